@@ -1,0 +1,1 @@
+"""subtile builds, checks and runs AMD GPU GEMM kernel libraries."""
