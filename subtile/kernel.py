@@ -1,0 +1,65 @@
+"""What the rest of the system needs to know of a kernel, without its geometry or its code.
+
+`subtile.geometry` states these once. The index stores them; runtime, verifier and export read them.
+"""
+
+from typing import NamedTuple
+
+from subtile.solution import Shape, Solution
+
+OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offsets switch a lane off
+SIZE_LIMIT = (1 << 31) - (1 << 16)  # M, N and K stay below this, so rounding up to tiles cannot overflow
+WORK_ITEM_LIMIT = 1 << 32  # a launch has fewer work-items than this
+
+
+class Limits(NamedTuple):
+    """A kernel is correct when K is a multiple of `k_multiple`, the constants above hold, and each
+    operand has `span * leading dimension * bytes per element < OFFSET_LIMIT`.
+    """
+
+    k_multiple: int
+    span_a: int
+    span_b: int
+    span_d: int  # of C too
+
+
+class Resources(NamedTuple):
+    threads: int
+    vgprs: int
+    agprs: int
+    lds_bytes: int
+    occupancy: int  # workgroups that fit one compute unit
+
+
+class Tiling(NamedTuple):
+    """The order of a pre-tiled B, with zeros in all padding. In elements, slowest axis first:
+
+        [N / rows] [K / (groups * run)] [groups] [rows] [run]
+
+    The kernel's `ldb` argument is K rounded up to a multiple of `groups * run`.
+    """
+
+    rows: int
+    groups: int
+    run: int
+
+
+class KernelInfo(NamedTuple):
+    solution: Solution
+    limits: Limits
+    resources: Resources
+    instruction: Shape  # the MFMA's shape, or the block that a wave's vector ALU covers
+    instruction_cycles: int
+    pipeline_depth: int  # tiles of K that pass before the loop is in its steady state
+    unroll: int  # tiles of K in one pass of the loop
+    tiling_b: Tiling | None
+    workspace_per_tile: int  # bytes for one output tile of one batch, all splits; 0 without split-K
+
+    @property
+    def reducer(self) -> str | None:
+        """The kernel that sums a split-K kernel's parts.
+
+        It takes the same arguments and threads, on one workgroup per output tile. The kernel itself
+        runs on `split_k` times as many.
+        """
+        return f"{self.solution.name}_reduce" if self.solution.split_k > 1 else None

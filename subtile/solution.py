@@ -1,0 +1,84 @@
+"""A solution: the parameters of one kernel on one target, exactly as a spec gave them.
+
+Nothing derived lives here. `None` means "derive it", which `subtile.geometry` does.
+"""
+
+import hashlib
+from typing import Literal, NamedTuple
+
+Shape = tuple[int, int, int]
+
+LAYOUTS = ("TN", "NN", "NT", "TT")
+GLOBAL_READ_TAGS = ("1x1", "1x2", "2x2", "TLU1")
+LOCAL_READ_TAGS = ("1x1", "1x2", "TLU1")
+BIAS_TYPES = ("f32", "bf16", "f16")
+ACTIVATIONS = ("relu", "gelu", "silu")
+SCALES = ("scalar", "vector")
+FRAGMENT_POINTS = ("prologue", "loop", "epilogue")
+
+# How each optional key shows in a name, in order. A new key adds a row; a row never changes.
+_NAME_PARTS = {
+    "mfma": "mi",
+    "read_a": "gra",
+    "read_b": "grb",
+    "local_read_a": "lra",
+    "local_read_b": "lrb",
+    "subtile_count_a": "sca",
+    "subtile_count_b": "scb",
+    "subtile_stride_a": "ssa",
+    "subtile_stride_b": "ssb",
+    "lds_buffers": "buf",
+    "source_swap": "swap",
+    "tiled_b": "tiledb",
+    "split_k": "sk",
+    "bias": "bias",
+    "activation": "",
+    "scale": "scale",
+    "fragments": "frag",
+}
+
+
+class Solution(NamedTuple):
+    target: str
+    a: str
+    b: str
+    d: str
+    layout: str
+    tile: Shape
+    waves: tuple[int, int]
+    mfma: Shape | Literal["none"] | None = None
+    read_a: str | None = None
+    read_b: str | None = None
+    local_read_a: str | None = None
+    local_read_b: str | None = None
+    subtile_count_a: int | None = None
+    subtile_count_b: int | None = None
+    subtile_stride_a: int | None = None
+    subtile_stride_b: int | None = None
+    lds_buffers: int | None = None
+    source_swap: bool = False
+    tiled_b: bool = False
+    split_k: int = 1
+    bias: str = "none"
+    activation: str = "none"
+    scale: str = "none"
+    fragments: tuple[tuple[str, str], ...] = ()  # sorted (point, "path/in/project.py:function")
+
+    @property
+    def name(self) -> str:
+        """The kernel's symbol. It leaves out the target, so one name serves a whole fat library."""
+        inputs = self.a if self.a == self.b else f"{self.a}x{self.b}"
+        parts = ["gemm", inputs, self.d, self.layout, spell(self.tile), f"w{spell(self.waves)}"]
+        for key, prefix in _NAME_PARTS.items():
+            value = getattr(self, key)
+            if value == self._field_defaults[key]:
+                continue
+            if key == "fragments":
+                value = hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+            parts.append(prefix if value is True else prefix + spell(value))
+        return "_".join(parts)
+
+
+def spell(value: object) -> str:
+    """A value as specs write it: (128, 128, 64) is `128x128x64`."""
+    return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -1,0 +1,42 @@
+"""The element types that specs can name."""
+
+from typing import NamedTuple
+
+MX_BLOCK = 32  # elements along K that share one E8M0 scale
+
+
+class Element(NamedTuple):
+    name: str
+    bits: int
+    numpy: str  # dtype name in NumPy or ml_dtypes; MX types hold one element per byte there
+    mnemonic: str  # how instructions spell the format
+    block_scaled: bool = False
+    largest: float | None = None  # where an 8-bit float output saturates
+
+    @property
+    def is_integer(self) -> bool:
+        return self.mnemonic.startswith("i")
+
+
+ELEMENTS = {
+    element.name: element
+    for element in (
+        Element("bf16", 16, "bfloat16", "bf16"),
+        Element("f16", 16, "float16", "f16"),
+        Element("f32", 32, "float32", "f32"),
+        Element("xf32", 32, "float32", "xf32"),
+        Element("i8", 8, "int8", "i8"),
+        Element("i32", 32, "int32", "i32"),
+        Element("fp8", 8, "float8_e4m3fn", "fp8", largest=448.0),
+        Element("bf8", 8, "float8_e5m2", "bf8", largest=57344.0),
+        Element("fp8_fnuz", 8, "float8_e4m3fnuz", "fp8", largest=240.0),
+        Element("bf8_fnuz", 8, "float8_e5m2fnuz", "bf8", largest=57344.0),
+        Element("mxfp8", 8, "float8_e4m3fn", "fp8", block_scaled=True),
+        Element("mxbf8", 8, "float8_e5m2", "bf8", block_scaled=True),
+        Element("mxfp6", 6, "float6_e2m3fn", "fp6", block_scaled=True),
+        Element("mxbf6", 6, "float6_e3m2fn", "bf6", block_scaled=True),
+        Element("mxfp4", 4, "float4_e2m1fn", "fp4", block_scaled=True),
+    )
+}
+
+OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz")

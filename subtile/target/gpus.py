@@ -1,0 +1,73 @@
+"""What each supported GPU has. Code asks these fields, never the target's name."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    name: str
+    elements: frozenset[str]
+    lds_bytes: int
+    lds_granule: int  # LDS is handed to workgroups in units of this
+    lds_read_banks: int  # banks that 8- and 16-byte reads see
+    wide_read_phases: tuple[tuple[int, ...], ...]  # lanes of a half-wave that a 16-byte read serves together
+    compute_units: int
+    clock_ghz: float
+    hbm_gb_per_s: int
+    wide_lds_loads: bool  # 16 bytes per lane straight from memory into LDS
+    transposed_reads: bool  # ds_read_b64_tr_*
+    packed_converts: bool  # v_cvt_pk_{bf16,f16}_f32
+    lane_swaps: bool  # v_permlane{16,32}_swap_b32
+    extra_mfma_wait: int  # wait states that a matrix result needs beyond gfx942's
+    wave_size: int = 64
+    simds: int = 4
+    xcds: int = 8
+    max_threads: int = 1024
+    max_waves_per_simd: int = 8
+    vector_registers: int = 512  # per lane and SIMD, shared by VGPRs and AGPRs
+    addressable_registers: int = 256  # of each kind
+    scalar_registers: int = 102
+    max_vmcnt: int = 63
+    max_lgkmcnt: int = 15
+
+
+def _lanes(*runs: int) -> tuple[int, ...]:
+    """The lanes of four-lane runs, each named by its first lane."""
+    return tuple(first + lane for first in runs for lane in range(4))
+
+
+_EVERYWHERE = frozenset({"bf16", "f16", "f32", "i8", "i32"})
+
+TARGETS = {
+    "gfx942": Target(
+        name="gfx942",
+        elements=_EVERYWHERE | {"xf32", "fp8_fnuz", "bf8_fnuz"},
+        lds_bytes=65536,
+        lds_granule=512,
+        lds_read_banks=32,
+        wide_read_phases=(_lanes(0, 20), _lanes(4, 16), _lanes(8, 28), _lanes(12, 24)),
+        compute_units=304,
+        clock_ghz=2.1,
+        hbm_gb_per_s=5300,
+        wide_lds_loads=False,
+        transposed_reads=False,
+        packed_converts=False,
+        lane_swaps=False,
+        extra_mfma_wait=0,
+    ),
+    "gfx950": Target(
+        name="gfx950",
+        elements=_EVERYWHERE | {"fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
+        lds_bytes=163840,
+        lds_granule=1280,
+        lds_read_banks=64,
+        wide_read_phases=(_lanes(0, 12, 20, 24), _lanes(4, 8, 16, 28)),
+        compute_units=256,
+        clock_ghz=2.4,
+        hbm_gb_per_s=8000,
+        wide_lds_loads=True,
+        transposed_reads=True,
+        packed_converts=True,
+        lane_swaps=True,
+        extra_mfma_wait=1,
+    ),
+}
