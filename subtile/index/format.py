@@ -1,0 +1,43 @@
+"""What the index's writer and reader agree on.
+
+An index holds one table per problem type, compressed apart, so a lookup inflates only what it needs.
+A table is stored by column, each as its distinct values and a code per row: that compresses well, and
+lets the runtime rank thousands of solutions without making an object for each.
+"""
+
+import hashlib
+import struct
+from typing import NamedTuple
+
+from subtile.errors import SubtileError
+from subtile.kernel import KernelInfo
+from subtile.solution import Shape
+
+INDEX_FILE = "subtile.index"
+MAGIC = b"SUBTILE\0"
+FORMAT_VERSION = 1
+
+PREAMBLE = struct.Struct("<8sIII")  # magic, version, CRC-32 of all that follows, size of the directory
+WORD = struct.Struct("<I")
+TABLE_KEYS = ("a", "b", "d", "layout")
+
+
+class InvalidIndex(SubtileError):
+    """An index or one of its code objects is missing, damaged, too new or from another build."""
+
+
+class Entry(NamedTuple):
+    info: KernelInfo
+    code_object: str  # a file beside the index
+    digest: str  # of that whole file
+    code_bytes: int  # this kernel's machine code
+    prefer_for: tuple[Shape, ...] = ()
+    libraries: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.info.solution.name
+
+
+def digest(code_object: bytes) -> str:
+    return hashlib.sha256(code_object).hexdigest()

@@ -1,0 +1,176 @@
+"""Index bytes to entries, one table at a time and only on demand."""
+
+import json
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from subtile.index.format import (
+    FORMAT_VERSION,
+    INDEX_FILE,
+    MAGIC,
+    PREAMBLE,
+    TABLE_KEYS,
+    WORD,
+    Entry,
+    InvalidIndex,
+    digest,
+)
+from subtile.kernel import KernelInfo, Limits, Resources, Tiling
+from subtile.solution import Solution
+
+_REMEDY = "rebuild or reinstall the library"
+
+
+class Column(NamedTuple):
+    values: list[Any]  # distinct, as JSON gives them
+    codes: memoryview | None  # a little-endian u32 per row; None when all rows share one value
+
+    def at(self, row: int) -> Any:
+        code = 0 if self.codes is None else WORD.unpack_from(self.codes, row * WORD.size)[0]
+        return _frozen(self.values[code])
+
+
+class Table:
+    """The solutions of one problem type, in order of name."""
+
+    def __init__(self, index: "Index", record: dict[str, Any], body: memoryview) -> None:
+        self.a, self.b, self.d, self.layout = (str(record[key]) for key in TABLE_KEYS)
+        self.rows: int = record["rows"]
+        self._index = index
+        self._stream = body[record["offset"] : record["offset"] + record["size"]]
+
+    def column(self, name: str) -> Column:
+        record, _, key = name.partition(".")
+        if name not in self._columns and record == "solution" and key in Solution._field_defaults:
+            return Column([Solution._field_defaults[key]], None)
+        with _decoding(self._index.path):
+            return self._columns[name]
+
+    @property
+    def names(self) -> list[str]:
+        return self.column("name").values
+
+    def row_of(self, name: str) -> int | None:
+        row = bisect_left(self.names, name)
+        return row if self.names[row : row + 1] == [name] else None
+
+    def entry(self, row: int) -> Entry:
+        with _decoding(self._index.path):
+            cells = {name: column.at(row) for name, column in self._columns.items()}
+            cells["solution"] = _record(Solution, cells, "solution.")
+            cells["limits"] = _record(Limits, cells, "limits.")
+            cells["resources"] = _record(Resources, cells, "resources.")
+            cells["tiling_b"] = cells["tiling_b"] and Tiling(*cells["tiling_b"])
+            cells["info"] = _record(KernelInfo, cells)
+            cells["digest"] = self._index.code_objects[cells["code_object"]]
+            entry: Entry = _record(Entry, cells)
+        return entry
+
+    @cached_property
+    def _columns(self) -> dict[str, Column]:
+        with _decoding(self._index.path):
+            data = memoryview(zlib.decompress(self._stream))
+            head_end = WORD.size + int.from_bytes(data[: WORD.size], "little")
+            columns = {
+                name: Column(
+                    column["values"],
+                    data[head_end + column["codes"] :][: self.rows * WORD.size]
+                    if "codes" in column
+                    else None,
+                )
+                for name, column in json.loads(bytes(data[WORD.size : head_end])).items()
+            }
+        for record, _, key in (name.partition(".") for name in columns):
+            # An unknown key or limit may change what a kernel computes, or for which problems.
+            known = {"solution": Solution._fields, "limits": Limits._fields}.get(record)
+            if known and key not in known:
+                raise InvalidIndex(
+                    f"{self._index.path} was written by a newer subtile: it uses `{key}`; upgrade subtile"
+                )
+        return columns
+
+
+class Index:
+    def __init__(self, path: Path, data: bytes) -> None:
+        self.path = path
+        content, directory_size = _checked_content(path, data)
+        with _decoding(path):
+            directory = json.loads(zlib.decompress(content[:directory_size]))
+            self.target: str = directory["target"]
+            self.code_objects: dict[str, str] = directory["code_objects"]  # file name to digest
+            self.tables = [Table(self, record, content[directory_size:]) for record in directory["tables"]]
+
+    def __len__(self) -> int:
+        return sum(table.rows for table in self.tables)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (table.entry(row) for table in self.tables for row in range(table.rows))
+
+    def names(self) -> list[str]:
+        return [name for table in self.tables for name in table.names]
+
+    def find(self, name: str) -> Entry | None:
+        for table in self.tables:
+            if (row := table.row_of(name)) is not None:
+                return table.entry(row)
+        return None
+
+    def load_code_object(self, file: str) -> bytes:
+        """The file's bytes, once they are known to be the ones that this index describes."""
+        path = self.path.parent / file
+        data = _read(path, "code object")
+        if digest(data) != self.code_objects[file]:
+            raise InvalidIndex(f"{path} is damaged, or from another build than its index; {_REMEDY}")
+        return data
+
+
+def read_index(folder: Path, target: str | None = None) -> Index:
+    """Open the index in one target's folder, and check that it is for `target` if that is given."""
+    path = folder / INDEX_FILE
+    index = Index(path, _read(path, "index"))
+    if target not in (None, index.target):
+        raise InvalidIndex(f"{path} is an index for {index.target}, not {target}")
+    return index
+
+
+def _read(path: Path, what: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidIndex(f"cannot read the {what} {path}: {error.strerror}; {_REMEDY}") from error
+
+
+def _checked_content(path: Path, data: bytes) -> tuple[memoryview, int]:
+    if len(data) < PREAMBLE.size or not data.startswith(MAGIC):
+        raise InvalidIndex(f"{path} is damaged, or not a subtile index; {_REMEDY}")
+    _, version, checksum, directory_size = PREAMBLE.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise InvalidIndex(
+            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads; "
+            "upgrade subtile"
+        )
+    content = memoryview(data)[PREAMBLE.size :]
+    if version == 0 or zlib.crc32(content) != checksum:
+        raise InvalidIndex(f"{path} is damaged: it fails its checksum; {_REMEDY}")
+    return content, directory_size
+
+
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zlib.error, ValueError, LookupError, TypeError) as error:
+        raise InvalidIndex(f"{path} is damaged: {error!r}; {_REMEDY}") from error
+
+
+def _record(kind: Any, cells: dict[str, Any], prefix: str = "") -> Any:
+    return kind(**{field: cells[prefix + field] for field in kind._fields if prefix + field in cells})
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

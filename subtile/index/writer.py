@@ -1,0 +1,86 @@
+"""Entries to index bytes. The result depends on the set of entries and not on their order."""
+
+import json
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from subtile.index.format import FORMAT_VERSION, INDEX_FILE, MAGIC, PREAMBLE, TABLE_KEYS, WORD, Entry
+from subtile.solution import Solution
+
+Columns = dict[str, Sequence[Any]]
+
+
+def write_index(folder: Path, target: str, entries: Iterable[Entry]) -> Path:
+    """Replace the index in a target's folder; a reader sees either the old file or the new."""
+    path = folder / INDEX_FILE
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(encode_index(target, entries))
+    return partial.replace(path)
+
+
+def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
+    groups: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
+    digests: dict[str, str] = {}
+    for entry in entries:
+        solution, name = entry.info.solution, entry.name
+        group = groups[tuple(getattr(solution, key) for key in TABLE_KEYS)]
+        if solution.target != target:
+            raise ValueError(f"{name} is for {solution.target}, not {target}")
+        if name in group:
+            raise ValueError(f"{name} is given twice")
+        if digests.setdefault(entry.code_object, entry.digest) != entry.digest:
+            raise ValueError(f"{entry.code_object} is given with two digests")
+        group[name] = entry
+
+    tables, body = [], bytearray()
+    for key, group in sorted(groups.items()):
+        stream = zlib.compress(_encode_table(_columns(group)))
+        place = {"rows": len(group), "offset": len(body), "size": len(stream)}
+        tables.append(dict(zip(TABLE_KEYS, key, strict=True)) | place)
+        body += stream
+    directory = zlib.compress(_json({"target": target, "code_objects": digests, "tables": tables}))
+    content = directory + body
+    return PREAMBLE.pack(MAGIC, FORMAT_VERSION, zlib.crc32(content), len(directory)) + content
+
+
+def _columns(group: dict[str, Entry]) -> Columns:
+    names = sorted(group)
+    columns = _transpose([group[name] for name in names])
+    del columns["digest"]  # the directory has it, once per file
+    columns |= _transpose(columns.pop("info"))
+    for record in ("solution", "limits", "resources"):
+        columns |= _transpose(columns.pop(record), f"{record}.")
+    # Leaving out unused keys keeps an index readable by releases from before the key.
+    for key, default in Solution._field_defaults.items():
+        if set(columns[f"solution.{key}"]) == {default}:
+            del columns[f"solution.{key}"]
+    for unordered in ("prefer_for", "libraries"):
+        columns[unordered] = [tuple(sorted(set(values))) for values in columns[unordered]]
+    return columns | {"name": names}
+
+
+def _transpose(records: Sequence[Any], prefix: str = "") -> Columns:
+    names = [prefix + field for field in records[0]._fields]
+    return dict(zip(names, zip(*records, strict=True), strict=True))
+
+
+def _encode_table(columns: Columns) -> bytes:
+    described: dict[str, dict[str, object]] = {}
+    codes = bytearray()
+    for name, cells in sorted(columns.items()):
+        code_of = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+        described[name] = {"values": list(code_of)}
+        if len(code_of) > 1:
+            described[name]["codes"] = len(codes)
+            codes += struct.pack(f"<{len(cells)}I", *map(code_of.__getitem__, cells))
+    head = _json(described)
+    head += b" " * (-len(head) % WORD.size)
+    return WORD.pack(len(head)) + head + codes
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
