@@ -1,0 +1,138 @@
+"""The short cut from assembly to machine code.
+
+An instruction's bytes depend only on its text, and the kernels of a sweep repeat most of their lines.
+So LLVM sees each distinct line once, and we fill in the branch offsets. A kernel with any line that
+might depend on its neighbours, or that LLVM refuses, goes to the assembler whole.
+"""
+
+import re
+import struct
+import tempfile
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from subtile.assembly import Assembly
+from subtile.toolchain import inprocess
+from subtile.toolchain.elf import Elf
+from subtile.toolchain.listing import LABEL, listing
+from subtile.toolchain.llvm import Toolchain, ToolchainError
+
+_MOST_LINES = 200_000  # remembered at once, which keeps memory flat
+_SEPARATOR = 0xFFFF_FFF1_FFFF_FFF7  # put after each line; its words begin no instruction
+_LABEL_LINE = re.compile(rf"({LABEL.pattern}):")
+_BRANCH = re.compile(rf"(s_branch|s_cbranch_\w+)\s+({LABEL.pattern})")
+# No dot but a number's, so no label or current address; no assignment, string or other kind of comment.
+_INSTRUCTION = re.compile(r"[a-z]\w*(?:[ \t][\w \t,:\[\]()|&+-]*(?:(?<=\d)\.[\w \t,:\[\]()|&+-]*)*)?")
+
+
+class Encoded(NamedTuple):
+    """A kernel that is ready to link."""
+
+    name: str
+    code: bytes
+    descriptor: dict[str, int]
+    metadata: bytes  # as the note holds it
+
+
+class Encoder:
+    """Encodes kernels for one target, remembering the bytes of every line."""
+
+    def __init__(self, toolchain: Toolchain, target: str) -> None:
+        self._toolchain = toolchain
+        self._target = target
+        self._known: dict[str, bytes] = {}  # by whole line, and by the instruction without its comment
+
+    def encode(self, kernel: Assembly) -> Encoded:
+        if len(self._known) > _MOST_LINES:
+            self._known.clear()
+        code = self._line_by_line(kernel.code.split("\n"))
+        if code is None:
+            code = self._whole(kernel)
+        return Encoded(kernel.name, code, kernel.descriptor, msgpack.packb(_sorted_keys(kernel.metadata)))
+
+    def _line_by_line(self, lines: list[str]) -> bytes | None:
+        known = self._known
+        pieces: list[Any] = list(map(known.get, lines))
+        unknown: dict[int, str] = {}
+        labels: dict[str, int] = {}
+        branches: dict[int, str] = {}
+        for row in [row for row, piece in enumerate(pieces) if piece is None]:
+            text = lines[row].partition("//")[0].strip()
+            if not text:
+                pieces[row] = known[lines[row]] = b""
+            elif ".L" not in text:
+                unknown[row] = text
+            elif (label := _LABEL_LINE.fullmatch(text)) and label[1] not in labels:
+                labels[label[1]], pieces[row] = row, b""
+            elif branch := _BRANCH.fullmatch(text):
+                unknown[row], branches[row] = f"{branch[1]} 0", branch[2]
+            else:
+                return None
+        if not self._learn([text for text in dict.fromkeys(unknown.values()) if text not in known]):
+            return None
+        for row, text in unknown.items():
+            pieces[row] = known[text]
+            if row not in branches:
+                known[lines[row]] = known[text]
+        return _join(pieces, labels, branches)
+
+    def _learn(self, instructions: list[str]) -> bool:
+        if not instructions:
+            return True
+        if not all(map(_INSTRUCTION.fullmatch, instructions)):
+            return False
+        data = self._assemble(f"\n.quad {_SEPARATOR:#x}\n".join([*instructions, ""]))
+        if data is None:
+            return False
+        elf = Elf(data)
+        text = elf.section(".text")
+        if text is None or elf.section(".rela.text"):
+            return False
+        *encodings, _padding = elf.contents(text).split(_SEPARATOR.to_bytes(8, "little"))
+        if len(encodings) != len(instructions) or any(len(code) not in (4, 8, 16) for code in encodings):
+            return False
+        self._known.update(zip(instructions, encodings, strict=True))
+        return True
+
+    def _assemble(self, source: str) -> bytes | None:
+        if self._toolchain.library:
+            return inprocess.assemble(self._toolchain.library, source, self._target)
+        try:
+            return self._run_assembler(source)
+        except ToolchainError:
+            return None
+
+    def _whole(self, kernel: Assembly) -> bytes:
+        elf = Elf(self._run_assembler(listing([kernel], self._target)))
+        if elf.section(".rela.text"):
+            names = ", ".join(elf.undefined) or "an address"
+            raise ToolchainError(f"kernel {kernel.name} refers to {names}, which it does not define")
+        return elf.contents(elf.symbols[kernel.name])
+
+    def _run_assembler(self, source: str) -> bytes:
+        with tempfile.TemporaryDirectory(prefix="subtile-") as folder:
+            return self._toolchain.assemble(source, self._target, Path(folder)).read_bytes()
+
+
+def _join(pieces: list[bytes], labels: dict[str, int], branches: dict[int, str]) -> bytes | None:
+    """Fill in each branch's distance, which counts words from the instruction after it."""
+    ends = list(accumulate(map(len, pieces)))
+    for row, label in branches.items():
+        if label not in labels:
+            return None
+        words = (ends[labels[label]] - ends[row]) // 4
+        if not -(1 << 15) <= words < 1 << 15:
+            return None
+        pieces[row] = struct.pack("<h", words) + pieces[row][2:]
+    return b"".join(pieces)
+
+
+def _sorted_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted_keys(value[key]) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return [_sorted_keys(item) for item in value]
+    return value

@@ -1,0 +1,130 @@
+"""Finding an LLVM and running its assembler and linker."""
+
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from subtile.errors import SubtileError
+from subtile.toolchain.listing import TRIPLE
+
+ENVIRONMENT_VARIABLE = "SUBTILE_LLVM"
+_MOST_ERRORS = 5
+_CLANG_ASSEMBLER = ("-cc1as", "-triple", TRIPLE, "-filetype", "obj", "-target-cpu")
+_MC_ASSEMBLER = ("-triple", TRIPLE, "-filetype", "obj", "-mcpu")
+
+
+class ToolchainError(SubtileError):
+    """LLVM is missing, or refused its input."""
+
+
+class Toolchain(NamedTuple):
+    assembler: tuple[str, ...]  # a command that takes the GPU's name next
+    linker: tuple[str, ...]
+    library: Path | None  # an LLVM that can assemble in this process
+    identity: str  # the same on any machine and path for the same tools
+
+    def assemble(self, source: str, target: str, folder: Path, name: str = "kernels") -> Path:
+        """Write an object file in `folder`, which is also where `.incbin` looks."""
+        (folder / f"{name}.s").write_text(source, encoding="utf-8")
+        failure = _run([*self.assembler, target, "-o", f"{name}.o", f"{name}.s"], folder)
+        if failure is not None:
+            raise ToolchainError(_explain_assembler_errors(failure, source, target))
+        return folder / f"{name}.o"
+
+    def link(self, objects: Sequence[Path], output: Path) -> None:
+        command = [*self.linker, "-shared", "--no-undefined", "--threads=1", "-o", output.name]
+        failure = _run([*command, *map(str, objects)], output.parent)
+        if failure is not None:
+            raise ToolchainError(f"cannot link {output}:\n{failure}")
+
+
+def build_code_object(source: str, target: str, toolchain: Toolchain | None = None) -> bytes:
+    """Assemble and link one complete assembly file."""
+    toolchain = toolchain or find_toolchain()
+    with tempfile.TemporaryDirectory(prefix="subtile-") as folder:
+        output = Path(folder, "kernels.co")
+        toolchain.link([toolchain.assemble(source, target, output.parent)], output)
+        return output.read_bytes()
+
+
+def find_toolchain(prefix: str | None = None) -> Toolchain:
+    """The LLVM under `prefix` or `$SUBTILE_LLVM`, or else the one that came with our wheels."""
+    prefix = prefix or os.environ.get(ENVIRONMENT_VARIABLE)
+    return _installed(Path(prefix).expanduser().absolute()) if prefix else _from_wheels()
+
+
+def _from_wheels() -> Toolchain:
+    zig, zig_release = _wheel_file("ziglang", "ziglang", "zig")
+    library, llvm_release = _wheel_file("rocm_llvm_python", "rocm", "llvm/librocmllvm.so")
+    assembler, linker = (str(zig), *_CLANG_ASSEMBLER), (str(zig), "ld.lld")
+    return Toolchain(assembler, linker, library, f"{zig_release}, {llvm_release}")
+
+
+def _wheel_file(distribution: str, package: str, name: str) -> tuple[Path, str]:
+    """A file of an installed wheel, and the wheel's release. Importing the package would be slow."""
+    spec = find_spec(package)
+    for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
+        for record in folder.parent.glob(f"{distribution}-*.dist-info"):
+            if (folder / name).is_file():
+                return folder / name, record.stem
+    raise ToolchainError(
+        f"the {distribution} package is not installed: install it, "
+        f"or name a ROCm or LLVM folder with --llvm or ${ENVIRONMENT_VARIABLE}"
+    )
+
+
+def _installed(prefix: Path) -> Toolchain:
+    for folder in (prefix / "lib/llvm/bin", prefix / "llvm/bin", prefix / "bin", prefix):
+        linker = folder / "ld.lld"
+        for assembler, flags in ((folder / "llvm-mc", _MC_ASSEMBLER), (folder / "clang", _CLANG_ASSEMBLER)):
+            if assembler.is_file() and linker.is_file():
+                identity = f"{_identify(assembler)}, {_identify(linker)}"
+                return Toolchain((str(assembler), *flags), (str(linker),), None, identity)
+    raise ToolchainError(
+        f"{prefix} holds no LLVM: expected ld.lld and either llvm-mc or clang, "
+        "in it or in its bin, llvm/bin or lib/llvm/bin"
+    )
+
+
+def _identify(tool: Path) -> str:
+    """The version covers a tool's shared libraries; the digest tells builds of one version apart."""
+    output = subprocess.run([tool, "--version"], capture_output=True, text=True, check=False).stdout
+    version = re.search(r"^.*\d+\.\d+.*$", output, re.MULTILINE)
+    with tool.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return f"{version[0].strip() if version else tool.name} [{digest}]"
+
+
+def _run(command: list[str], folder: Path) -> str | None:
+    """Run a tool, and return its complaint if it fails."""
+    done = subprocess.run(
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+    )
+    if done.returncode == 0:
+        return None
+    return done.stderr.strip() or f"{command[0]} ended with status {done.returncode}"
+
+
+def _explain_assembler_errors(output: str, source: str, target: str) -> str:
+    """Name the kernel and quote the instruction, since the file that LLVM names is gone."""
+    errors = re.findall(r"^\S+\.s:(\d+):\d+: error: (.*)$", output, re.MULTILINE)
+    if not errors:
+        return f"cannot assemble for {target}:\n{output}"
+    lines = source.split("\n")
+    report = [f"cannot assemble for {target}:"]
+    for number, message in errors[:_MOST_ERRORS]:
+        before = lines[: int(number)]
+        kernels = re.findall(r"^\s*\.globl\s+(\S+)", "\n".join(before), re.MULTILINE)
+        place = f"kernel {kernels[-1]}, line {number}" if kernels else f"line {number}"
+        if "simm16" in message:
+            message = "the label is beyond the 128 KiB that a branch reaches"
+        report.append(f"  {place}: `{before[-1].strip()}`: {message}")
+    if len(errors) > _MOST_ERRORS:
+        report.append(f"  and {len(errors) - _MOST_ERRORS} more")
+    return "\n".join(report)
