@@ -1,0 +1,28 @@
+"""Integer helpers, and the type of the coordinates that mappings take."""
+
+from typing import Any
+
+# Every mapping is written with + * // % ^ alone. Given integers it returns integers, and given the code
+# generator's symbolic values it returns the expression that the kernel evaluates. Nothing is written twice.
+Index = Any
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+def power_of_two_factor(value: int, most: int) -> int:
+    """The largest power of two that divides `value`, up to `most`."""
+    return min(value & -value, 1 << log2(most))
+
+
+def divisors(value: int) -> list[int]:
+    return [candidate for candidate in range(1, value + 1) if value % candidate == 0]
+
+
+def log2(value: int) -> int:
+    return value.bit_length() - 1

@@ -1,0 +1,97 @@
+"""A plan as plain data, for people and tools to read."""
+
+from typing import Any
+
+from subtile.geometry.direct_read import DirectRead
+from subtile.geometry.operand import LdsRoute, Operand
+from subtile.geometry.planner import Plan
+from subtile.geometry.subtiles import Subtiles
+from subtile.solution import spell
+
+
+def describe(plan: Plan) -> dict[str, Any]:
+    info, mma, output, pipeline = plan.info, plan.mma, plan.output, plan.pipeline
+    return {
+        "name": plan.solution.name,
+        "target": plan.solution.target,
+        "instruction": {
+            "mnemonic": mma.op.mnemonic if mma.op else "none",
+            "shape": spell(mma.shape),
+            "per_step": mma.depth,
+            "source_swap": mma.swapped,
+        },
+        "a": _operand(plan.a),
+        "b": _operand(plan.b),
+        "d": {
+            "wave_tile": spell(output.wave_shape),
+            "wave_mma_tiles": spell(output.tiles),
+            "accumulators": output.accumulators,
+            "batches": output.accumulators // output.values,
+            "stores": [{"row": run.row, "widths": [run.width, *run.edge_widths()]} for run in output.runs],
+        },
+        "pipeline": pipeline
+        and {**pipeline._asdict(), "fill": pipeline.fill.value, "unroll": pipeline.unroll},
+        "resources": info.resources._asdict(),
+        "limits": info.limits._asdict(),
+    }
+
+
+def _operand(operand: Operand) -> dict[str, Any]:
+    lanes = operand.lanes
+    described: dict[str, Any] = {
+        "type": operand.element.name,
+        "k_contiguous": operand.k_contiguous,
+        "lanes": {"rows": lanes.rows, "k_groups": lanes.groups, "run": lanes.run, "runs": lanes.runs},
+        "wave_mma_tiles": operand.tiles,
+        "steps": operand.steps,
+    }
+    if operand.lds:
+        described |= _lds_route(operand.lds)
+    for key, direct in (("tiled", operand.tiled), ("scales", operand.scales)):
+        if direct:
+            described[key] = _direct(direct)
+    return described
+
+
+def _lds_route(route: LdsRoute) -> dict[str, Any]:
+    image, subtiles = route.fill.image, route.global_subtiles
+    return {
+        "global_read": {
+            **_subtiles(subtiles),
+            "subtile_count": subtiles.count,
+            "subtile_stride": subtiles.stride,
+            "loads_per_wave": route.fill.load_count,
+            "bytes_per_lane": route.fill.chunk,
+        },
+        "lds": {
+            "lines": image.lines,
+            "panels": image.panels,
+            "panel_width": image.width,
+            "bytes": image.size,
+            "swizzle": [field._asdict() for field in image.swizzle],
+        },
+        "local_read": {
+            **_subtiles(route.local_subtiles),
+            "route": route.read.route.value,
+            "row_interleave": route.read.interleave,
+            "base_registers": len(route.bases.positions),
+        },
+    }
+
+
+def _subtiles(subtiles: Subtiles) -> dict[str, Any]:
+    return {
+        "tag": subtiles.tag,
+        "shape": spell(subtiles.shape),
+        "mma_grid": spell(subtiles.mma_grid),
+        "subtile_grid": list(subtiles.grid),
+        "strip_bytes": subtiles.strip_bytes,
+    }
+
+
+def _direct(direct: DirectRead) -> dict[str, Any]:
+    return {
+        "loads_per_wave": len(direct.fetches()),
+        "registers": direct.registers,
+        "tiles_per_register": spell(direct.packing),
+    }

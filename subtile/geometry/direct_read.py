@@ -1,0 +1,113 @@
+"""Operands that go from memory straight to registers: a pre-tiled B, and MX scales.
+
+Both are stored in the order that the lanes want, as `subtile.tiled` layouts. The host packs by the same
+layouts. Rows come in groups, and the kernel's leading dimension says how far apart the groups lie.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from subtile.geometry.arithmetic import Index
+from subtile.geometry.mma import LANE_BYTES, Lanes
+from subtile.kernel import Tiling
+from subtile.target import MX_BLOCK
+from subtile.tiled import TiledLayout, operand_layout, scale_layout
+
+_ANY_K = 1 << 31
+
+
+class Fetch(NamedTuple):
+    """One load of one wave."""
+
+    row: int  # which of the wave's row offsets it uses
+    k: int
+    byte: int
+    width: int
+    register: int
+
+
+class DirectRead(NamedTuple):
+    layout: TiledLayout  # of one group of rows
+    bits: int
+    k_per_item: int  # MX_BLOCK for scales
+    lanes: Lanes
+    tiles: int
+    steps: int
+    packing: tuple[int, int]  # tiles and steps that share one register
+
+    @property
+    def is_scale(self) -> bool:
+        return self.k_per_item > 1
+
+    @property
+    def group_rows(self) -> int:
+        return self.layout.shape[0]
+
+    @property
+    def row_offsets(self) -> int:
+        return self.tiles // self.packing[0]
+
+    @property
+    def unit_registers(self) -> int:
+        return 1 if self.is_scale else self.lanes.registers
+
+    @property
+    def registers(self) -> int:
+        return self.row_offsets * self.steps // self.packing[1] * self.unit_registers
+
+    def lane_position(self, wave: Index, lane: Index, row_offset: int) -> tuple[Index, Index]:
+        """The row and K at which a lane starts."""
+        tile = wave * self.tiles + row_offset * self.packing[0]
+        return tile * self.lanes.rows + self.lanes.row(lane), self.lanes.k(lane)
+
+    def byte_in_group(self, row: Index, k: Index) -> Index:
+        coordinate = (row, k // self.k_per_item)
+        levels = self.layout.levels
+        return (
+            sum(coordinate[axis] // step % extent * stride for axis, step, extent, stride in levels)
+            * self.bits
+            // 8
+        )
+
+    def slot(self, tile: int, step: int) -> tuple[int, int]:
+        """The first register of a fragment, and the byte of it that holds a scale."""
+        tiles, steps = self.packing
+        unit = step // steps * self.row_offsets + tile // tiles
+        return unit * self.unit_registers, step % steps * tiles + tile % tiles
+
+    def fetches(self) -> list[Fetch]:
+        tiles, steps = self.packing
+        run_bytes = tiles * steps if self.is_scale else self.lanes.run * self.bits // 8
+        return [
+            Fetch(
+                row,
+                step * self.lanes.step_k + self.lanes.k(0, run),
+                byte,
+                min(LANE_BYTES, run_bytes - byte),
+                self.slot(row * tiles, step)[0] + (run * run_bytes + byte) // 4,
+            )
+            for step in range(0, self.steps, steps)
+            for run in range(self.lanes.runs)
+            for row in range(self.row_offsets)
+            for byte in range(0, run_bytes, LANE_BYTES)
+        ]
+
+
+def tiling_of(lanes: Lanes) -> Tiling:
+    return Tiling(lanes.rows, lanes.groups, lanes.run)
+
+
+@cache
+def tiled_operand(lanes: Lanes, tiles: int, steps: int) -> DirectRead:
+    layout = operand_layout(tiling_of(lanes), lanes.rows, _ANY_K)
+    return DirectRead(layout, lanes.register_bits, 1, lanes, tiles, steps, (1, 1))
+
+
+@cache
+def block_scales(data: Lanes, tiles: int, steps: int) -> DirectRead:
+    """A dword of the layout holds 2x2 tiles of 16 rows by 128. A lane loads as much of it as it can use."""
+    layout = scale_layout(32, _ANY_K // MX_BLOCK)
+    paired_tiles = 2 if data.rows == 16 and tiles % 2 == 0 else 1
+    paired_steps = paired_tiles if steps % 2 == 0 else 1
+    lanes = data._replace(run=MX_BLOCK, runs=1)
+    return DirectRead(layout, 8, MX_BLOCK, lanes, tiles, steps, (paired_tiles, paired_steps))

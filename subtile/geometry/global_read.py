@@ -1,0 +1,93 @@
+"""How the waves share the loads that bring an operand's tile from memory into its LDS image.
+
+One load of one wave fills a *piece*: consecutive bytes of the image, one chunk for each lane. The waves
+split the lines, or the panels, or both, whichever wastes the least LDS.
+"""
+
+from math import lcm
+from typing import NamedTuple
+
+from subtile.geometry.arithmetic import Index, divisors, round_up
+from subtile.geometry.image import Image
+from subtile.geometry.mma import LANE_BYTES
+
+MAX_LOAD_OFFSET = 4095
+
+
+class Load(NamedTuple):
+    """One load that every wave makes, placed relative to the wave's first piece."""
+
+    number: int
+    panel: int
+    line: int  # a position in the image, which may hold another line of the tile
+    address: int  # in the image
+    immediate: int  # the part of `address` that a load to LDS can carry in its own offset field
+
+
+class GlobalRead(NamedTuple):
+    image: Image
+    wave_size: int
+    line_waves: int  # waves that split the lines; the rest split the panels
+    panel_waves: int
+    block: int  # consecutive lines that one wave takes
+
+    @property
+    def chunk(self) -> int:
+        return min(self.image.width, LANE_BYTES)
+
+    @property
+    def piece_bytes(self) -> int:
+        return self.wave_size * self.chunk
+
+    @property
+    def load_count(self) -> int:
+        return self.image.size // (self.piece_bytes * self.line_waves * self.panel_waves)
+
+    def loads(self) -> list[Load]:
+        image, loads, window = self.image, list[Load](), 0
+        lines = [
+            first + line
+            for first in range(0, image.lines, self.block * self.line_waves)
+            for line in range(0, self.block, self.piece_bytes // image.width)
+        ]
+        for panel in range(0, image.panels, self.panel_waves):
+            for line in lines:
+                address = panel * image.panel_bytes + line * image.width
+                # The offset field moves the address in memory too. Lanes subtract it, and must stay above 0.
+                least_line = line - line % (2 * image.paired_rows or 1)
+                if not loads or address - window > min(MAX_LOAD_OFFSET, least_line * image.width):
+                    window = address
+                loads.append(Load(len(loads), panel, line, address, address - window))
+        return loads
+
+    def wave_address(self, wave: Index) -> Index:
+        """Where a wave's first piece lies in the image."""
+        return self._first_panel(wave) * self.image.panel_bytes + self._first_line(wave) * self.image.width
+
+    def source(self, wave: Index, lane: Index, line: int, panel: int = 0) -> tuple[Index, Index]:
+        """The line and column of the tile that a lane fetches, in the load at `line` of `panel`."""
+        width = self.image.width
+        held, column = self.image.holds((self._first_line(wave) + line) * width + lane * self.chunk)
+        return held, (self._first_panel(wave) + panel) * width + column
+
+    def _first_line(self, wave: Index) -> Index:
+        return wave % self.line_waves * self.block
+
+    def _first_panel(self, wave: Index) -> Index:
+        return wave // self.line_waves
+
+
+def share_loads(image: Image, waves: int, wave_size: int, round_lines: int | None) -> GlobalRead | None:
+    """Pads `image` to whole pieces. With `round_lines`, waves take turns, and None says that they cannot."""
+    piece_lines = wave_size * min(image.width, LANE_BYTES) // image.width
+    options = []
+    for line_waves in reversed(divisors(waves)):
+        granule = line_waves * piece_lines
+        if image.panels % (waves // line_waves) or (round_lines and round_lines % granule):
+            continue
+        lines = round_up(image.lines, lcm(granule, 2 * image.paired_rows or 1))
+        block = (round_lines or lines) // line_waves
+        options.append(
+            GlobalRead(image._replace(lines=lines), wave_size, line_waves, waves // line_waves, block)
+        )
+    return min(options, key=lambda option: option.image.lines, default=None)

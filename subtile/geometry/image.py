@@ -1,0 +1,122 @@
+"""The image of an operand's tile in LDS.
+
+A tile is *lines* of bytes, as in memory: a line is a row if K is contiguous, and one K if it is not.
+The image cuts the lines into panels of one width and stores panel after panel:
+
+    address = panel * lines * width + swizzle(line * width + column % width)
+
+Loads to LDS fill it in address order, so the swizzle is undone on the side of memory. It XORs high address
+bits into the bits that pick a bank, which needs no padding and stays within 256 bytes.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from subtile.geometry.arithmetic import Index, log2
+
+CHUNK_BITS = 4  # a swizzle moves whole 16-byte chunks
+BANK_BYTES = 4
+
+
+class Field(NamedTuple):
+    """`bits` address bits from `source` upward, XORed onto those from `target` upward."""
+
+    source: int
+    bits: int
+    target: int
+
+
+class Image(NamedTuple):
+    lines: int  # rounded up, so that every wave makes the same loads
+    panels: int
+    width: int
+    paired_rows: int = 0  # if not 0, the lines of two MMA tiles of this many rows alternate
+    swizzle: tuple[Field, ...] = ()
+
+    @property
+    def panel_bytes(self) -> int:
+        return self.lines * self.width
+
+    @property
+    def size(self) -> int:
+        return self.panels * self.panel_bytes
+
+    @property
+    def period(self) -> int:
+        """Moving by this many lines moves every address by the same amount."""
+        reach = max((1 << (field.source + field.bits) for field in self.swizzle), default=0)
+        return max(1, reach // self.width, 2 * self.paired_rows)
+
+    def address(self, line: Index, column: Index) -> Index:
+        if rows := self.paired_rows:
+            line = line // (2 * rows) * 2 * rows + line % rows * 2 + line // rows % 2
+        in_panel = self._swizzled(line * self.width + column % self.width)
+        return column // self.width * self.panel_bytes + in_panel
+
+    def holds(self, in_panel: Index) -> tuple[Index, Index]:
+        """The line, and the column within its panel, that an offset in a panel stores."""
+        plain = self._swizzled(in_panel)
+        line = plain // self.width
+        if rows := self.paired_rows:
+            line = line // (2 * rows) * 2 * rows + line % 2 * rows + line // 2 % rows
+        return line, plain % self.width
+
+    def _swizzled(self, offset: Index) -> Index:
+        if not self.swizzle:
+            return offset
+        flips = sum(
+            offset // (1 << source) % (1 << bits) * (1 << target) for source, bits, target in self.swizzle
+        )
+        return offset ^ flips
+
+
+def conflicts(addresses: Iterable[int], width: int, banks: int) -> int:
+    """Extra cycles for one phase of lanes that each access `width` bytes."""
+    unit = max(width, BANK_BYTES)
+    slots = banks * BANK_BYTES // unit
+    return max(Counter(slot % slots for slot in {address // unit for address in addresses}).values()) - 1
+
+
+def best_swizzle(
+    phases: Sequence[Sequence[int]], width: int, banks: int, line_bytes: int
+) -> tuple[Field, ...]:
+    """The simplest swizzle with the fewest conflicts, for phases of unswizzled offsets in a panel."""
+    bank_bits = log2(banks * BANK_BYTES)
+    varying = 0
+    for phase in phases:
+        for offset in phase:
+            varying |= offset ^ phase[0]
+    sources = [
+        bit for bit in range(max(bank_bits, log2(line_bytes)), varying.bit_length()) if varying >> bit & 1
+    ]
+    best: tuple[Field, ...] = ()
+    fewest = None
+    for fields in _candidates(sources, bank_bits):
+        image = Image(0, 1, line_bytes, swizzle=fields)
+        cost = 0
+        for phase in phases:
+            cost += conflicts(map(image._swizzled, phase), width, banks)
+            if fewest is not None and cost >= fewest:
+                break
+        if fewest is None or cost < fewest:
+            best, fewest = fields, cost
+        if fewest == 0:
+            break
+    return best
+
+
+def _candidates(sources: list[int], bank_bits: int) -> Iterator[tuple[Field, ...]]:
+    single = [
+        Field(source, bits, target)
+        for bits in range(1, bank_bits - CHUNK_BITS + 1)
+        for source in sources
+        if all(source + bit in sources for bit in range(bits))
+        for target in range(CHUNK_BITS, bank_bits - bits + 1)
+    ]
+    yield ()
+    yield from ((field,) for field in single)
+    for first, second in combinations(single, 2):
+        if first.target + first.bits <= second.target or second.target + second.bits <= first.target:
+            yield first, second

@@ -1,0 +1,172 @@
+"""How a wave reads its fragments from an operand's LDS image.
+
+A *fragment* is one MMA tile's rows for one step of K, in the registers that the instruction takes. Each
+read's address is a base register, which depends on the lane, plus a constant. Reads share a base when their
+addresses differ by the same amount in every lane.
+"""
+
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+from subtile.geometry.arithmetic import Index, power_of_two_factor
+from subtile.geometry.image import Field, Image, best_swizzle
+from subtile.geometry.mma import LANE_BYTES, Lanes
+from subtile.target import Target
+
+TRANSPOSED_BYTES = 8
+TRANSPOSED_LANES = 16  # lanes that exchange their items in a transposed read
+NARROW_BANKS = 32
+
+
+class Route(Enum):
+    ROWS = "rows"  # K is contiguous: a lane reads its runs whole
+    TRANSPOSED = "transposed"  # it is not, and the hardware transposes while it reads
+    PERMUTED = "permuted"  # it is not: a lane reads one K of several tiles, and v_perm sorts them
+    ELEMENTS = "elements"  # each element goes to a register of its own
+
+
+class Read(NamedTuple):
+    line: int  # added to the lane's
+    column: int
+    width: int
+    register: int  # the first that it loads, within the fragment or, if permuted, the temporaries
+
+
+class LocalRead(NamedTuple):
+    route: Route
+    lanes: Lanes
+    bits: int
+    k_contiguous: bool
+    waves: int  # along this operand's rows
+    tiles: int  # MMA tiles of one wave
+    interleave: int  # tiles whose rows alternate, so that a lane holds neighbouring rows
+    steps: int
+
+    @property
+    def unit(self) -> int:
+        """Tiles whose fragments are read together."""
+        return self.interleave if self.route is Route.PERMUTED else 1
+
+    @property
+    def temporaries(self) -> int:
+        if self.route is not Route.PERMUTED:
+            return 0
+        return self.lanes.runs * self.lanes.run * self._permuted_registers
+
+    @property
+    def _permuted_registers(self) -> int:
+        return max(1, self.interleave * self.bits // 32)
+
+    def tile_row(self, tile: int) -> int:
+        return tile // self.interleave * self.interleave * self.lanes.rows + tile % self.interleave
+
+    def wave_row(self, wave: Index) -> Index:
+        return wave * self.tiles * self.lanes.rows
+
+    def lane_position(self, wave: Index, lane: Index) -> tuple[Index, Index]:
+        """The line and column at which a lane starts, for the wave at this position along the rows."""
+        row, k = self.lanes.row(lane) * self.interleave, self.lanes.k(lane)
+        if self.route is Route.TRANSPOSED:
+            items = 8 * TRANSPOSED_BYTES // self.bits
+            fetched = lane % TRANSPOSED_LANES * items
+            row = row // TRANSPOSED_LANES * TRANSPOSED_LANES + fetched % TRANSPOSED_LANES
+            k += fetched // TRANSPOSED_LANES
+        return self._position(self.wave_row(wave) + row, k)
+
+    def reads(self, tile: int, step: int) -> list[Read]:
+        """The reads of one unit of fragments."""
+        lanes, row = self.lanes, self.tile_row(tile)
+        if self.route is Route.ROWS:
+            width = power_of_two_factor(lanes.run * self.bits // 8, LANE_BYTES)
+            return self._run_pieces(row, step, width)
+        if self.route is Route.TRANSPOSED:
+            return self._run_pieces(row, step, TRANSPOSED_BYTES)
+        ks = [
+            step * lanes.step_k + lanes.k(0, run) + k for run in range(lanes.runs) for k in range(lanes.run)
+        ]
+        stride = self._permuted_registers if self.route is Route.PERMUTED else 1
+        width = self.unit * self.bits // 8
+        return [Read(*self._position(row, k), width, index * stride) for index, k in enumerate(ks)]
+
+    def _run_pieces(self, row: int, step: int, width: int) -> list[Read]:
+        run_bytes, reads = self.lanes.run * self.bits // 8, []
+        for run in range(self.lanes.runs):
+            line, column = self._position(row, step * self.lanes.step_k + self.lanes.k(0, run))
+            for byte in range(0, run_bytes, width):
+                register = (run * run_bytes + byte) // 4
+                if self.k_contiguous:
+                    reads.append(Read(line, column + byte, width, register))
+                else:
+                    reads.append(Read(line + byte * 8 // self.bits, column, width, register))
+        return reads
+
+    def _position(self, row: Index, k: Index) -> tuple[Index, Index]:
+        return (row, k * self.bits // 8) if self.k_contiguous else (k, row * self.bits // 8)
+
+
+def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) -> Route:
+    if lanes.register_bits != bits or (bits == 32 and not k_contiguous):
+        return Route.ELEMENTS
+    if k_contiguous:
+        return Route.ROWS
+    # A transposed read hands 16 lanes 8 bytes of K each, of 16 neighbouring rows.
+    whole_reads = lanes.run * bits >= 8 * TRANSPOSED_BYTES and lanes.rows >= TRANSPOSED_LANES
+    return Route.TRANSPOSED if target.transposed_reads and whole_reads else Route.PERMUTED
+
+
+def swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
+    # Bank patterns repeat from tile to tile, so one search serves a whole sweep.
+    pattern = local._replace(waves=1, tiles=local.interleave, steps=1)
+    return _swizzle_for(target, pattern, Image(0, 0, image.width, image.paired_rows))
+
+
+@lru_cache(maxsize=1024)
+def _swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
+    reads = local.reads(0, 0)
+    width = reads[0].width
+    if image.width < LANE_BYTES:
+        return ()
+    banks = target.lds_read_banks if width >= 8 else NARROW_BANKS
+    if width == LANE_BYTES:
+        phases: tuple[tuple[int, ...], ...] = target.wide_read_phases
+    else:
+        phases = (tuple(range(min(32, banks * 4 // width))),)
+    positions = [[local.lane_position(0, lane) for lane in phase] for phase in phases]
+    offsets = [
+        [image.address(line + read.line, column + read.column) for line, column in phase]
+        for read in reads[:3]
+        for phase in positions
+    ]
+    return best_swizzle(offsets, width, banks, image.width)
+
+
+class Bases(NamedTuple):
+    """`positions[i]` is the (line, column) that base i adds to the lane's. `of` is keyed by residue."""
+
+    positions: tuple[tuple[int, int], ...]
+    of: tuple[tuple[tuple[int, int], int], ...]
+
+
+@lru_cache(maxsize=4096)
+def read_bases(local: LocalRead, image: Image) -> Bases:
+    period, width = image.period, image.width
+    along_k = [read for step in range(local.steps) for read in local.reads(0, step)]
+    along_rows = [local.reads(tile, 0)[0] for tile in range(0, local.tiles, local.unit)]
+    residues = {
+        (line + more_lines, column + more_columns)
+        for line, column in {(read.line % period, read.column % width) for read in along_k}
+        for more_lines, more_columns in {(read.line % period, read.column % width) for read in along_rows}
+    }
+    # Each lane bit acts on the address alone, so these lanes show any difference. 48 is for 24-byte runs.
+    lanes = (0, 1, 2, 4, 8, 16, 32, 48)
+    probes = [local.lane_position(wave, lane) for wave in range(local.waves) for lane in lanes]
+    classes: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+    for line, column in sorted(residues, key=lambda residue: image.address(*residue)):
+        addresses = [image.address(line + down, column + across) for down, across in probes]
+        classes.setdefault(tuple(address - addresses[0] for address in addresses), []).append((line, column))
+    members = classes.values()
+    return Bases(
+        tuple(member[0] for member in members),
+        tuple((residue, base) for base, member in enumerate(members) for residue in member),
+    )

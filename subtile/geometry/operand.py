@@ -1,0 +1,174 @@
+"""One input of the product: its subtiles, and its route from memory to the multiplier."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from subtile.geometry.arithmetic import power_of_two_factor
+from subtile.geometry.direct_read import DirectRead, block_scales, tiled_operand
+from subtile.geometry.global_read import GlobalRead, share_loads
+from subtile.geometry.image import Image
+from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.local_read import Bases, LocalRead, Route, choose_route, read_bases, swizzle_for
+from subtile.geometry.mma import LANE_BYTES, Lanes, Mma
+from subtile.geometry.subtiles import (
+    GLOBAL_READ_SHAPES,
+    LOCAL_READ_SHAPES,
+    STRIDED_TAG,
+    Subtiles,
+    choose_tag,
+    strips,
+)
+from subtile.solution import Solution
+from subtile.target import ELEMENTS, TARGETS, Element
+
+NARROWEST_PANEL = 64  # half a cache line
+WIDEST_PANEL = 256  # one row of LDS banks
+
+
+class Pins(NamedTuple):
+    """The spec keys that shape one operand, without their `_a` or `_b`."""
+
+    read: str | None
+    local_read: str | None
+    subtile_count: int | None
+    subtile_stride: int | None
+
+
+class LdsRoute(NamedTuple):
+    global_subtiles: Subtiles
+    local_subtiles: Subtiles
+    fill: GlobalRead
+    read: LocalRead
+    bases: Bases
+
+
+class Operand(NamedTuple):
+    name: str  # "a" or "b"
+    element: Element
+    k_contiguous: bool
+    rows: int
+    tile_k: int
+    waves: tuple[int, int]
+    lanes: Lanes
+    lds: LdsRoute | None
+    tiled: DirectRead | None
+    scales: DirectRead | None
+
+    @property
+    def axis(self) -> int:
+        return "ab".index(self.name)
+
+    @property
+    def tiles(self) -> int:
+        """MMA tiles of one wave."""
+        return self.rows // (self.waves[self.axis] * self.lanes.rows)
+
+    @property
+    def steps(self) -> int:
+        return self.tile_k // self.lanes.step_k
+
+    @property
+    def interleave(self) -> int:
+        return self.lds.read.interleave if self.lds else 1
+
+    @property
+    def span(self) -> int:
+        """Lines that one descriptor reaches. The extra one covers the last line's own length."""
+        return 1 + (self.lds.fill.image.lines if self.lds else self.rows)
+
+
+def plan_operand(solution: Solution, mma: Mma, name: str) -> Operand:
+    axis = "ab".index(name)
+    pins = Pins(*(getattr(solution, f"{key}_{name}") for key in Pins._fields))
+    tiled = name == "b" and solution.tiled_b
+    if tiled and (pinned := [key for key, value in pins._asdict().items() if value is not None]):
+        raise Infeasible(f"{pinned[0]}_b", "a pre-tiled B goes straight to registers, so it has no subtiles")
+    operand = Operand(
+        name=name,
+        element=ELEMENTS[(solution.a, solution.b)[axis]],
+        k_contiguous=tiled or solution.layout[axis] == "TN"[axis],
+        rows=solution.tile[axis],
+        tile_k=solution.tile[2],
+        waves=solution.waves,
+        lanes=(mma.a, mma.b)[axis],
+        lds=None,
+        tiled=None,
+        scales=None,
+    )
+    block_scaled = ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled
+    # Where a lane's results are not neighbours along M, alternating the tiles' rows makes them so.
+    widen_stores = name == "a" and (mma.swapped or mma.op is None) and not block_scaled
+    store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.d].bits) if widen_stores else 1
+    return _route(solution.target, operand, pins, tiled, mma.depth, store_run)
+
+
+@lru_cache(maxsize=4096)
+def _route(target: str, operand: Operand, pins: Pins, tiled: bool, depth: int, store_run: int) -> Operand:
+    if operand.element.block_scaled:
+        operand = operand._replace(scales=block_scales(operand.lanes, operand.tiles, operand.steps))
+    if tiled:
+        return operand._replace(tiled=tiled_operand(operand.lanes, operand.tiles, operand.steps))
+    global_subtiles, local_subtiles = _subtiles(operand, pins, depth)
+    read = _local_read(target, operand, store_run)
+    image = _image(operand, global_subtiles)
+    image = image._replace(swizzle=swizzle_for(TARGETS[target], read, image))
+    takes_turns = global_subtiles.round_rows < global_subtiles.mma_grid[0]
+    round_lines = global_subtiles.round_rows * operand.lanes.rows if takes_turns else None
+    waves = operand.waves[0] * operand.waves[1]
+    fill = share_loads(image, waves, TARGETS[target].wave_size, round_lines)
+    if fill is None:
+        rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
+        derived = global_subtiles.mma_grid[0] // global_subtiles.count
+        raise Infeasible(f"subtile_stride_{operand.name}", rule, str(derived))
+    return operand._replace(
+        lds=LdsRoute(global_subtiles, local_subtiles, fill, read, read_bases(read, fill.image))
+    )
+
+
+def _subtiles(operand: Operand, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
+    name, lanes = operand.name, operand.lanes
+    grid = operand.rows // lanes.rows, operand.steps * depth
+    tile_bytes = lanes.rows * lanes.step_k // depth * operand.element.bits // 8
+    if operand.k_contiguous:
+        short_steps = lanes.step_k * operand.element.bits < 8 * 2 * NARROWEST_PANEL
+        derived = "1x2" if short_steps and grid[1] % 2 == 0 else "1x1", "1x1"
+    else:
+        derived = STRIDED_TAG, STRIDED_TAG
+    tag = choose_tag(f"read_{name}", pins.read, derived[0], GLOBAL_READ_SHAPES, grid)
+    local_tag = choose_tag(f"local_read_{name}", pins.local_read, derived[1], LOCAL_READ_SHAPES, grid)
+    if local_tag == "1x2" and operand.steps % 2:
+        raise Infeasible(f"local_read_{name}", f"1x2 needs K to be a multiple of {2 * lanes.step_k}", "1x1")
+    blocks = Subtiles(tag, GLOBAL_READ_SHAPES[tag], grid, tile_bytes)
+    return (
+        strips(name, blocks, operand.waves[operand.axis], pins.subtile_count, pins.subtile_stride),
+        Subtiles(local_tag, LOCAL_READ_SHAPES[local_tag], grid, tile_bytes),
+    )
+
+
+def _local_read(target: str, operand: Operand, store_run: int) -> LocalRead:
+    bits, lanes = operand.element.bits, operand.lanes
+    route = choose_route(TARGETS[target], lanes, bits, operand.k_contiguous)
+    if route is Route.PERMUTED:
+        wanted = 2 if lanes.rows == 32 else 4
+    else:
+        wanted = 1 if route is Route.TRANSPOSED else store_run
+    interleave = power_of_two_factor(operand.tiles, wanted)
+    waves = operand.waves[operand.axis]
+    return LocalRead(
+        route, lanes, bits, operand.k_contiguous, waves, operand.tiles, interleave, operand.steps
+    )
+
+
+def _image(operand: Operand, subtiles: Subtiles) -> Image:
+    """The tag's block sets the width of a panel, and so the shape of one load."""
+    bits, lanes = operand.element.bits, operand.lanes
+    if operand.k_contiguous:
+        lines, line_bytes = operand.rows, operand.tile_k * bits // 8
+        step_bytes = 1 << (lanes.step_k * bits // 8 - 1).bit_length()
+        block_bytes = max(step_bytes, NARROWEST_PANEL) * subtiles.shape[1]
+    else:
+        lines, line_bytes = operand.tile_k, operand.rows * bits // 8
+        block_bytes = subtiles.shape[0] * 16 * bits // 8
+    width = power_of_two_factor(line_bytes, min(block_bytes, WIDEST_PANEL))
+    paired_rows = lanes.rows if operand.k_contiguous and subtiles.shape[0] == 2 else 0
+    return Image(lines, line_bytes // width, width, paired_rows)

@@ -1,0 +1,115 @@
+"""The C/D tile: where each accumulator belongs, and how a lane's results are partitioned into stores.
+
+The epilogue works on one *batch* at a time: some of a lane's results, all in one column. A batch is cut into
+*runs* of neighbouring rows, each one store of up to 16 bytes. At the matrix's edge the last run is stored
+at halving widths. Where results come in fours, lanes can trade half of two runs to get one of eight.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from subtile.geometry.arithmetic import Index, divisors, power_of_two_factor
+from subtile.geometry.mma import LANE_BYTES, Mma
+
+
+class Run(NamedTuple):
+    first: int  # among the batch's values
+    row: int  # from the batch's first row, for lane 0
+    width: int
+    traded: bool  # its halves are exchanged between lanes first
+
+    def edge_widths(self) -> list[int]:
+        """The stores that together write any shorter part of the run."""
+        return [self.width >> shift for shift in range(1, self.width.bit_length())]
+
+
+class Batch(NamedTuple):
+    row: int  # from the wave's first
+    column: int
+    accumulators: tuple[int, ...]
+
+
+class Output(NamedTuple):
+    mma: Mma
+    tiles: tuple[int, int]  # of one wave
+    interleave: tuple[int, int]
+    batch_tiles: int  # along M
+    runs: tuple[Run, ...]
+
+    @property
+    def accumulators(self) -> int:
+        return self.tiles[0] * self.tiles[1] * self.mma.result_registers
+
+    @property
+    def values(self) -> int:
+        return self.runs[-1].first + self.runs[-1].width
+
+    @property
+    def wave_shape(self) -> tuple[int, int]:
+        return self.tiles[0] * self.mma.shape[0], self.tiles[1] * self.mma.shape[1]
+
+    @property
+    def lane_columns(self) -> int:
+        """How many columns the lanes of one store spread over."""
+        return self.mma.shape[1] * self.interleave[1]
+
+    def first_accumulator(self, tile_m: int, tile_n: int) -> int:
+        return (tile_n * self.tiles[0] + tile_m) * self.mma.result_registers
+
+    def lane_position(self, lane: Index, traded: bool = False) -> tuple[Index, Index]:
+        row, column = self.mma.result_lane(lane)
+        if traded:
+            group = row // 4
+            row = 8 * group if self.mma.shape[0] == 32 else 16 * (group % 2) + 8 * (group // 2)
+        return row * self.interleave[0], column * self.interleave[1]
+
+    def batches(self) -> list[Batch]:
+        """Column by column within each band of rows, so that vectors along M are loaded once a band."""
+        return [
+            Batch(first * self.mma.shape[0], column, tuple(index for _, index in results))
+            for first in range(0, self.tiles[0], self.batch_tiles)
+            for tile_n in range(self.tiles[1])
+            for column, results in self._columns(first, tile_n).items()
+        ]
+
+    def _columns(self, first_tile: int, tile_n: int) -> dict[int, list[tuple[int, int]]]:
+        """Column -> (row, accumulator) of lane 0's results, in row order."""
+        columns: dict[int, list[tuple[int, int]]] = {}
+        for register in range(self.mma.result_registers):
+            down, across = self.mma.result_register(register)
+            columns.setdefault(self._place(1, tile_n, across), []).extend(
+                (self._place(0, tile, down), self.first_accumulator(tile, tile_n) + register)
+                for tile in range(first_tile, first_tile + self.batch_tiles)
+            )
+        return {column: sorted(results) for column, results in columns.items()}
+
+    def _place(self, axis: int, tile: int, within: int) -> int:
+        group, member = divmod(tile, self.interleave[axis])
+        return (group * self.mma.shape[axis] + within) * self.interleave[axis] + member
+
+
+@lru_cache(maxsize=4096)
+def partition_output(
+    mma: Mma,
+    tiles: tuple[int, int],
+    interleave: tuple[int, int],
+    bits: int,
+    can_trade: bool,
+    most_values: int,
+) -> Output:
+    per_tile = 1 if mma.swapped else mma.result_registers
+    counts = [count for count in divisors(tiles[0]) if count % interleave[0] == 0]
+    batch_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
+    output = Output(mma, tiles, interleave, batch_tiles, ())
+    rows = [row for row, _ in output._columns(0, 0)[0]]
+    widest = min(8, 8 * LANE_BYTES // bits)
+    trades = can_trade and widest > 4 and not mma.swapped and interleave[0] == 1 and mma.shape[0] in (16, 32)
+    runs, first = [], 0
+    while first < len(rows):
+        traded = trades and first + 8 <= len(rows)
+        width = 8 if traded else power_of_two_factor(rows[first] or widest, widest)
+        while not traded and rows[first : first + width] != list(range(rows[first], rows[first] + width)):
+            width //= 2
+        runs.append(Run(first, rows[first], width, traded))
+        first += width
+    return output._replace(runs=tuple(runs))

@@ -1,0 +1,87 @@
+"""The ways in which a kernel's main loop can overlap loading with multiplying, best first."""
+
+from collections.abc import Iterator
+from enum import Enum
+from math import gcd, lcm
+from typing import NamedTuple
+
+from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.mma import LANE_BYTES, Mma
+from subtile.geometry.operand import Operand
+from subtile.solution import Solution
+from subtile.target import TARGETS
+
+MAX_LDS_BUFFERS = 4
+MEMORY_CYCLES = 1024  # multiplying that should lie between a load and its use
+LDS_CYCLES = 128
+
+
+class Fill(Enum):
+    """How the main loop fills LDS. The values name the templates."""
+
+    TO_LDS = "to_lds"
+    THROUGH_REGISTERS = "through_registers"
+
+
+class Pipeline(NamedTuple):
+    """A *trip* of the loop multiplies one tile of K, in *stages* of one or two steps."""
+
+    fill: Fill
+    buffers: int  # tiles in LDS
+    stages: int
+    sets: int  # stages whose fragments have registers at once
+    direct_sets: int  # tiles whose direct reads have registers at once
+
+    @property
+    def unroll(self) -> int:
+        """Trips after which every buffer and register is back in its first role."""
+        return lcm(self.buffers, self.sets // gcd(self.sets, self.stages), self.direct_sets)
+
+    @property
+    def depth(self) -> int:
+        return self.buffers + (self.fill is Fill.THROUGH_REGISTERS)
+
+
+def trip_multiplies(mma: Mma, a: Operand, b: Operand) -> int:
+    return a.tiles * b.tiles * a.steps * mma.depth
+
+
+def buffer_bytes(a: Operand, b: Operand) -> int:
+    return sum(operand.lds.fill.image.size for operand in (a, b) if operand.lds)
+
+
+def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[Pipeline]:
+    """Those that fit LDS. Registers are the budget's concern."""
+    target = TARGETS[solution.target]
+    routes = [operand.lds for operand in (a, b) if operand.lds]
+    wide = target.wide_lds_loads and all(route.fill.chunk == LANE_BYTES for route in routes)
+    fill = Fill.TO_LDS if wide else Fill.THROUGH_REGISTERS
+    trip_cycles = trip_multiplies(mma, a, b) * mma.cycles
+    stages = a.steps // max(route.local_subtiles.shape[1] for route in routes)
+    short_stages = stages % 4 == 0 and trip_cycles < LDS_CYCLES * stages
+    has_direct = any(operand.tiled or operand.scales for operand in (a, b))
+    for buffers in _buffer_counts(solution, fill, buffer_bytes(a, b), trip_cycles):
+        for sets in (4, 2, 1) if short_stages else (2, 1):
+            yield Pipeline(fill, buffers, stages, sets, max(2, buffers) if has_direct else 1)
+
+
+def _buffer_counts(solution: Solution, fill: Fill, size: int, trip_cycles: int) -> range:
+    capacity = TARGETS[solution.target].lds_bytes
+    fitting = min(capacity // size, MAX_LDS_BUFFERS)
+    if not fitting:
+        m, n, k = solution.tile
+        shallower = next(
+            (f"{m}x{n}x{k // f}" for f in (2, 4, 8) if k % f == 0 and size <= f * capacity), None
+        )
+        raise Infeasible("tile", f"one tile needs {size} bytes of LDS, and there are {capacity}", shallower)
+    if (pinned := solution.lds_buffers) is not None:
+        if not 1 <= pinned <= fitting:
+            rule = f"there is room for 1 to {fitting} buffers of {size} bytes"
+            raise Infeasible("lds_buffers", rule, str(fitting))
+        return range(pinned, pinned + 1)
+    # Beyond the least that overlaps anything, buffers are worth having while two workgroups still fit.
+    if fill is Fill.TO_LDS:
+        least, wanted = 2, 2 + MEMORY_CYCLES // (trip_cycles + 1)
+    else:
+        least, wanted = 1, 2
+    return range(min(fitting, max(least, min(wanted, capacity // (2 * size)))), 0, -1)

@@ -1,0 +1,143 @@
+"""From a solution to its plan: the best arrangement that fits the hardware."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from subtile.geometry import budget
+from subtile.geometry.arithmetic import ceil_div, round_up
+from subtile.geometry.direct_read import tiling_of
+from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.mma import Mma, choose_mma
+from subtile.geometry.operand import Operand, plan_operand
+from subtile.geometry.output import Output, partition_output
+from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
+from subtile.geometry.rules import check_rules
+from subtile.kernel import KernelInfo, Limits, Resources
+from subtile.solution import Solution
+from subtile.target import ELEMENTS, MX_BLOCK, TARGETS, Target
+
+REGISTER_GRANULE = 8
+BATCH_VALUES = (32, 16, 8, 4)
+# A branch reaches 128 KiB. With their reads and waits, this many multiplies stay within it.
+MAX_LOOP_MULTIPLIES = 4096
+
+
+class Plan(NamedTuple):
+    solution: Solution
+    mma: Mma
+    a: Operand
+    b: Operand
+    output: Output
+    pipeline: Pipeline | None  # None when only the guarded loop fits
+    loop: budget.LoopRegisters | None
+    guarded: budget.GuardedRegisters
+    shared: budget.SharedRegisters
+    epilogue: budget.EpilogueRegisters
+    agprs: int  # accumulators; the rest start at VGPR `spill`
+    spill: int
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.solution.target]
+
+    @property
+    def waves(self) -> int:
+        return self.solution.waves[0] * self.solution.waves[1]
+
+    @property
+    def buffers(self) -> int:
+        return self.pipeline.buffers if self.pipeline else 1
+
+    @property
+    def vgprs(self) -> int:
+        return self.spill + self.output.accumulators - self.agprs
+
+    def lds_offset(self, operand: Operand) -> int:
+        """An operand's buffers lie side by side, so that one base register often reaches them all."""
+        return self.buffers * self.a.lds.fill.image.size if operand.axis and self.a.lds else 0
+
+    @property
+    def info(self) -> KernelInfo:
+        solution, threads = self.solution, self.waves * self.target.wave_size
+        lds_bytes = self.buffers * buffer_bytes(self.a, self.b)
+        partial_sums = solution.split_k * threads * self.output.accumulators if solution.split_k > 1 else 0
+        return KernelInfo(
+            solution=solution,
+            limits=Limits(
+                k_multiple=MX_BLOCK if self.a.scales or self.b.scales else 1,
+                span_a=self.a.span,
+                span_b=self.b.span,
+                span_d=self.output.lane_columns + 1,
+            ),
+            resources=Resources(threads, self.vgprs, self.agprs, lds_bytes, self._occupancy(lds_bytes)),
+            instruction=self.mma.shape,
+            instruction_cycles=self.mma.cycles,
+            pipeline_depth=self.pipeline.depth if self.pipeline else 1,
+            unroll=self.pipeline.unroll if self.pipeline else 1,
+            tiling_b=tiling_of(self.b.lanes) if self.b.tiled else None,
+            workspace_per_tile=4 * partial_sums,
+        )
+
+    def _occupancy(self, lds_bytes: int) -> int:
+        target = self.target
+        registers = round_up(round_up(self.vgprs, 4) + self.agprs, REGISTER_GRANULE)
+        per_simd = min(target.max_waves_per_simd, target.vector_registers // registers)
+        by_lds = target.lds_bytes // round_up(lds_bytes, target.lds_granule)
+        return min(per_simd * target.simds // self.waves, by_lds)
+
+
+def plan(solution: Solution) -> Plan:
+    """The solution's geometry, or `Infeasible` with the rule that it breaks."""
+    check_rules(solution)
+    target, mma = TARGETS[solution.target], choose_mma(solution)
+    waves_per_simd = ceil_div(solution.waves[0] * solution.waves[1], target.simds)
+    allowed = target.vector_registers // waves_per_simd // REGISTER_GRANULE * REGISTER_GRANULE
+    wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
+    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result_registers
+    if accumulators >= allowed:
+        raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
+    a, b = plan_operand(solution, mma, "a"), plan_operand(solution, mma, "b")
+    agprs = min(accumulators, target.addressable_registers) if mma.op else 0
+    vgprs = min(target.addressable_registers, (allowed - agprs) // 4 * 4)
+    for candidate in _candidates(solution, mma, (a, b), agprs, room=vgprs - (accumulators - agprs)):
+        if candidate.vgprs <= vgprs:
+            return candidate
+    raise _too_many_registers(solution, str(candidate.vgprs + agprs), vgprs + agprs)
+
+
+def _candidates(
+    solution: Solution, mma: Mma, operands: tuple[Operand, Operand], agprs: int, room: int
+) -> Iterator[Plan]:
+    a, b = operands
+    multiplies = trip_multiplies(mma, a, b)
+    overlapped = [p for p in pipelines(solution, mma, a, b) if p.unroll * multiplies <= MAX_LOOP_MULTIPLIES]
+    if multiplies > MAX_LOOP_MULTIPLIES:
+        rule = f"a wave's {multiplies} multiplies for one tile are more code than a branch reaches"
+        raise Infeasible("tile", rule)
+    for values in BATCH_VALUES:
+        output = partition_output(
+            mma,
+            (a.tiles, b.tiles),
+            (a.interleave, b.interleave),
+            ELEMENTS[solution.d].bits,
+            TARGETS[solution.target].lane_swaps,
+            values,
+        )
+        epilogue = budget.epilogue_registers(solution, output)
+        if epilogue.end <= room:
+            break
+    for pipeline in overlapped if solution.lds_buffers and overlapped else [*overlapped, None]:
+        buffers = pipeline.buffers if pipeline else 1
+        loop = budget.loop_registers(operands, pipeline) if pipeline else None
+        addresses = budget.shared_registers(operands, buffers, 0).end
+        guarded_room = min(room - addresses, max(loop.end, epilogue.end - addresses) if loop else room)
+        guarded = budget.guarded_registers(operands, guarded_room)
+        shared = budget.shared_registers(operands, buffers, max(guarded.end, loop.end if loop else 0))
+        spill = max(shared.end, epilogue.end)
+        yield Plan(solution, mma, a, b, output, pipeline, loop, guarded, shared, epilogue, agprs, spill)
+
+
+def _too_many_registers(solution: Solution, needed: str, allowed: int) -> Infeasible:
+    m, n, k = solution.tile
+    halved = f"{m // 2}x{n}x{k}" if m >= n else f"{m}x{n // 2}x{k}"
+    return Infeasible("tile", f"a wave has {allowed} vector registers, and this needs {needed}", halved)

@@ -1,0 +1,45 @@
+"""Rules on a solution's types and sizes that hold whatever its tile looks like."""
+
+from subtile.geometry.infeasible import Infeasible
+from subtile.solution import Solution, spell
+from subtile.target import ELEMENTS, TARGETS
+
+MAX_SPLIT_K = 256
+MAX_TILE = 8192
+_OTHER_FLAVOUR = {"fp8": "fp8_fnuz", "bf8": "bf8_fnuz", "fp8_fnuz": "fp8", "bf8_fnuz": "bf8"}
+
+
+def check_rules(solution: Solution) -> None:
+    _check_types(solution)
+    _check_epilogue(solution)
+    target = TARGETS[solution.target]
+    most = target.max_threads // target.wave_size
+    if min(solution.waves) < 1 or solution.waves[0] * solution.waves[1] > most:
+        raise Infeasible("waves", f"a workgroup has 1 to {most} waves", "2x2")
+    if min(solution.tile) < 1 or max(solution.tile) > MAX_TILE:
+        nearest = tuple(min(max(size, 16), 256) for size in solution.tile)
+        raise Infeasible("tile", f"each side of a tile is 1 to {MAX_TILE}", spell(nearest))
+    if not 1 <= solution.split_k <= MAX_SPLIT_K:
+        raise Infeasible("split_k", f"K splits into 1 to {MAX_SPLIT_K} parts", str(MAX_SPLIT_K))
+
+
+def _check_types(solution: Solution) -> None:
+    for key in "abd":
+        name = getattr(solution, key)
+        if name not in TARGETS[solution.target].elements:
+            raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
+    a, b = ELEMENTS[solution.a], ELEMENTS[solution.b]
+    if solution.d == "i32" and not a.is_integer:
+        raise Infeasible("d", "only i8 inputs give i32 results", "f32")
+    if (a.block_scaled or b.block_scaled) and solution.layout != "TN":
+        raise Infeasible("layout", "MX types need K contiguous in both inputs", "TN")
+
+
+def _check_epilogue(solution: Solution) -> None:
+    inputs = ELEMENTS[solution.a], ELEMENTS[solution.b]
+    if solution.scale != "none" and any(element.bits != 8 or element.block_scaled for element in inputs):
+        raise Infeasible("scale", "input scales are for fp8, bf8 and i8", "none")
+    if solution.d == "i32":
+        for key, allowed in (("scale", ("none",)), ("bias", ("none",)), ("activation", ("none", "relu"))):
+            if getattr(solution, key) not in allowed:
+                raise Infeasible(key, "it works on floats, and an i32 result is computed in integers", "none")

@@ -1,0 +1,89 @@
+"""Subtiles: the blocks of MMA tiles in which an operand is read from memory and from LDS.
+
+A global-read subtile is `count` strips that lie `stride` MMA rows apart, each a block of the tag's shape.
+With shape 1x2, count 2 and stride 4, an operand of 8x2 MMA tiles has these four subtiles:
+
+    row       0 1 2 3 4 5 6 7
+    subtile   0 1 2 3 0 1 2 3
+
+Derived values give each row of waves one strip. Pinned ones make the waves share out `count * stride` rows
+at a time. A local-read subtile is a single block, and its shape may differ.
+"""
+
+from typing import NamedTuple
+
+from subtile.geometry.infeasible import Infeasible
+
+# Tag -> MMA tiles (along the rows, along K) in one block.
+GLOBAL_READ_SHAPES = {"1x1": (1, 1), "1x2": (1, 2), "2x2": (2, 2), "TLU1": (8, 1)}
+LOCAL_READ_SHAPES = {"1x1": (1, 1), "1x2": (1, 2), "TLU1": (8, 1)}
+STRIDED_TAG = "TLU1"  # the only tag for an operand whose K is not contiguous
+
+
+class Subtiles(NamedTuple):
+    tag: str
+    shape: tuple[int, int]
+    mma_grid: tuple[int, int]  # MMA tiles of the whole operand
+    mma_tile_bytes: int
+    count: int = 1
+    stride: int = 0
+
+    @property
+    def grid(self) -> tuple[float, float]:
+        """Blocks in the operand. It is fractional where the operand is narrower than a TLU1 block."""
+        return self.mma_grid[0] / self.shape[0], self.mma_grid[1] / self.shape[1]
+
+    @property
+    def strip_bytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.mma_tile_bytes
+
+    @property
+    def round_rows(self) -> int:
+        """MMA rows that the waves share out before they move on to the next ones."""
+        return self.count * self.stride or self.mma_grid[0]
+
+    def containing(self, row: int, column: int) -> tuple[int, int]:
+        """The subtile that holds an MMA tile."""
+        stride = self.stride or self.mma_grid[0]
+        per_round = -(-stride // self.shape[0])
+        return row // self.round_rows * per_round + row % stride // self.shape[0], column // self.shape[1]
+
+
+def choose_tag(
+    key: str, pinned: str | None, derived: str, shapes: dict[str, tuple[int, int]], mma_grid: tuple[int, int]
+) -> str:
+    """The pinned tag if it is legal. `derived` is legal, and tells whether K is contiguous."""
+    if pinned is None:
+        return derived
+    if (pinned == STRIDED_TAG) != (derived == STRIDED_TAG):
+        wants = "is not" if pinned == STRIDED_TAG else "is"
+        raise Infeasible(
+            key, f"{pinned} is for an operand whose K {wants} contiguous in this layout", derived
+        )
+    rows, columns = shapes[pinned]
+    if pinned != STRIDED_TAG and (mma_grid[0] % rows or mma_grid[1] % columns):
+        rule = f"{pinned} blocks must divide the operand's {mma_grid[0]}x{mma_grid[1]} MMA tiles"
+        raise Infeasible(key, rule, derived)
+    return pinned
+
+
+def strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: int | None) -> Subtiles:
+    """`blocks` with a count and stride: the pinned ones, and the wave group's for the rest."""
+    rows = blocks.mma_grid[0]
+    if blocks.tag == STRIDED_TAG:
+        for key, pinned, only in (("count", count, 1), ("stride", stride, 0)):
+            if pinned not in (None, only):
+                raise Infeasible(f"subtile_{key}_{name}", "a TLU1 subtile is one contiguous strip", str(only))
+        return blocks
+    if count is None and stride is None:
+        return blocks._replace(count=waves, stride=rows // waves)
+    if count is None:
+        count = waves
+    if count < 1 or rows % count:
+        raise Infeasible(f"subtile_count_{name}", f"it must divide the operand's {rows} MMA rows", str(waves))
+    if stride is None:
+        stride = rows // count
+    if (stride == 0 and count > 1) or rows % (count * stride or 1) or stride % blocks.shape[0]:
+        rule = f"{count} strips of whole {blocks.tag} blocks, this far apart, must divide {rows} MMA rows"
+        raise Infeasible(f"subtile_stride_{name}", rule, str(rows // count))
+    return blocks._replace(count=count, stride=stride)

@@ -1,0 +1,107 @@
+"""Registers, and the one bit space in which every effect of an instruction is declared."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from subtile.errors import SubtileError
+
+
+class IsaError(SubtileError):
+    """An instruction that the hardware would not run as written."""
+
+
+# File -> (its first bit in an effect mask, how many registers it has).
+_FILES = {"v": (0, 256), "a": (256, 256), "s": (512, 102), "special": (616, 8)}
+_FIRST_TOKEN = 624
+MAX_BUFFERS = 8
+
+
+class Register:
+    """A run of registers in one file. Make them with `v`, `a` and `s`, which share equal ones."""
+
+    __slots__ = ("count", "file", "index", "mask", "text")
+
+    def __init__(self, file: str, index: int, count: int, name: str | None = None) -> None:
+        first_bit, size = _FILES[file]
+        self.file, self.index, self.count = file, index, count
+        self.text = name or (f"{file}{index}" if count == 1 else f"{file}[{index}:{index + count - 1}]")
+        if index < 0 or count < 1 or index + count > size:
+            raise IsaError(f"{self.text} is outside {file}0 to {file}{size - 1}")
+        self.mask = ((1 << count) - 1) << (first_bit + index)
+
+    @property
+    def alignment(self) -> int:
+        """What the index must be a multiple of, for this run to be one operand."""
+        if self.count == 1:
+            return 1
+        return 4 if self.file == "s" and self.count > 2 else 2
+
+    def part(self, first: int, count: int = 1) -> "Register":
+        if first < 0 or first + count > self.count:
+            raise IsaError(f"{self.text} has no registers {first} to {first + count - 1}")
+        return register(self.file, self.index + first, count)
+
+    def __getitem__(self, index: int) -> "Register":
+        return self.part(index)
+
+    def __iter__(self) -> Iterator["Register"]:
+        return (register(self.file, self.index + offset, 1) for offset in range(self.count))
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@cache
+def register(file: str, index: int, count: int) -> Register:
+    return Register(file, index, count)
+
+
+def v(index: int, count: int = 1) -> Register:
+    return register("v", index, count)
+
+
+def a(index: int, count: int = 1) -> Register:
+    return register("a", index, count)
+
+
+def s(index: int, count: int = 1) -> Register:
+    return register("s", index, count)
+
+
+SPECIAL = {
+    name: Register("special", index, count, name)
+    for name, index, count in (
+        ("vcc", 0, 2),
+        ("vcc_lo", 0, 1),
+        ("vcc_hi", 1, 1),
+        ("exec", 2, 2),
+        ("exec_lo", 2, 1),
+        ("exec_hi", 3, 1),
+        ("m0", 4, 1),
+        ("scc", 5, 1),
+    )
+}
+VCC, EXEC, M0, SCC = (SPECIAL[name] for name in ("vcc", "exec", "m0", "scc"))
+
+VECTOR_MASK = v(0, 256).mask | a(0, 256).mask
+SCALAR_MASK = s(0, 102).mask | VCC.mask | EXEC.mask | M0.mask
+
+
+def lds_filled(buffer: int) -> int:
+    """A token that stays pending, like a loaded register, until a write to this LDS buffer has landed."""
+    return 1 << (_FIRST_TOKEN + 2 * buffer)
+
+
+def lds_read(buffer: int) -> int:
+    """The same for a read of the buffer. A barrier names the tokens that it must wait for."""
+    return lds_filled(buffer) << 1
+
+
+UNNAMED_LDS = lds_filled(MAX_BUFFERS)  # an access that does not say which buffer it touches
+ALL_LDS = (UNNAMED_LDS << 1) - lds_filled(0)
+
+
+def names_in(mask: int) -> str:
+    """The registers of an effect mask, for messages."""
+    every = [register(file, index, 1) for file in "vas" for index in range(_FILES[file][1])]
+    return ", ".join(reg.text for reg in (*every, VCC, EXEC, M0, SCC) if reg.mask & mask)
