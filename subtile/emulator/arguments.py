@@ -1,0 +1,84 @@
+"""Lays out the kernel's argument segment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from subtile.emulator.code_object import Kernel
+from subtile.emulator.hardware import U32, Array
+from subtile.emulator.memory import GlobalMemory
+from subtile.emulator.operation import Instruction
+from subtile.emulator.taint import Origin
+from subtile.errors import SubtileError
+
+_POINTER_BYTES = 8
+_WIDEST_SCALAR_LOAD = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    """An array's address with no alignment padding before it, for packed argument lists."""
+
+    array: Array
+
+
+Argument = Array | Pointer | np.generic | bytes
+
+
+def arrays_in(args: Sequence[Argument]) -> list[Array]:
+    unwrapped = (arg.array if isinstance(arg, Pointer) else arg for arg in args)
+    return [arg for arg in unwrapped if isinstance(arg, np.ndarray)]
+
+
+def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
+    packed = bytearray()
+    for index, arg in enumerate(args):
+        if isinstance(arg, np.ndarray):
+            value, alignment = memory.address_of(arg).to_bytes(_POINTER_BYTES, "little"), _POINTER_BYTES
+        elif isinstance(arg, Pointer) and isinstance(arg.array, np.ndarray):
+            value, alignment = memory.address_of(arg.array).to_bytes(_POINTER_BYTES, "little"), 1
+        elif isinstance(arg, bytes | bytearray):
+            value, alignment = bytes(arg), 1
+        elif isinstance(arg, np.generic):
+            value, alignment = arg.tobytes(), arg.dtype.alignment
+        else:
+            raise SubtileError(
+                f"argument {index} is of type {type(arg).__name__}; "
+                "pass an array, bytes, or a NumPy scalar such as np.int32(1), which has a size"
+            )
+        packed += bytes(-len(packed) % alignment) + value
+    return bytes(packed)
+
+
+class ArgumentSegment:
+    """The bytes behind the kernarg pointer. HIP copies only those that the metadata declares."""
+
+    def __init__(self, kernel: Kernel, packed: bytes, memory: GlobalMemory) -> None:
+        declared = kernel.arguments
+        if declared is None:
+            declared = ((0, kernel.argument_bytes or len(packed)),)
+        end = max([kernel.argument_bytes, *(offset + size for offset, size in declared)])
+        # Compilers widen loads past the last argument, which is harmless if the excess goes unused.
+        self.size = end + _WIDEST_SCALAR_LOAD
+        self.undeclared = np.full(self.size, 0xFF, np.uint8)
+        for offset, size in declared:
+            self.undeclared[offset : offset + size] = 0
+        self.data = np.frombuffer(packed[: self.size].ljust(self.size, b"\0"), np.uint8) & ~self.undeclared
+        self.data.flags.writeable = False
+        self.address = memory.add(self.data)
+
+    def dword(self, offset: int) -> tuple[int, int]:
+        """The value at `offset`, and which of its bits are undeclared."""
+        if offset + 4 > self.size:
+            return 0, U32
+        value, undeclared = (
+            data[offset : offset + 4].view("<u4").item() for data in (self.data, self.undeclared)
+        )
+        return value, undeclared
+
+    @staticmethod
+    def origin(offset: int, load: Instruction | None) -> Origin:
+        return Origin(
+            f"the argument at offset {offset}, which the metadata does not declare,", load, "argument"
+        )

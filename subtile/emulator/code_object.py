@@ -1,0 +1,165 @@
+"""Finds a kernel in a code object, and reads its descriptor and metadata."""
+
+import difflib
+import struct
+from dataclasses import dataclass
+
+from subtile.emulator.hardware import (
+    AGPR,
+    MAX_WORKGROUP_SIZE,
+    NAMED_SGPRS,
+    REGISTERS,
+    TARGETS,
+    VGPR,
+    Target,
+    mask_of,
+)
+from subtile.errors import SubtileError
+from subtile.toolchain.elf import Elf, Section, Symbol
+
+_ET_DYN = 3
+_XNACK_OFF = 2
+_DESCRIPTOR = struct.Struct("<III4xq20xIIIHH4x")
+
+# The user SGPRs in the order of their enable bits, with their sizes in registers.
+_USER_SGPRS = {
+    "private_segment_buffer": 4,
+    "dispatch": 2,
+    "queue": 2,
+    "arguments": 2,
+    "dispatch_id": 2,
+    "flat_scratch": 2,
+    "private_size": 1,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    target: Target
+    image: bytes
+    """The whole ELF file."""
+    entry: int
+    """The file offset of the first instruction."""
+    entry_address: int
+    code_bytes: int
+    text: range
+    """The addresses, relative to the entry, that hold code."""
+    lds_bytes: int
+    scratch_bytes: int
+    argument_bytes: int
+    arguments: tuple[tuple[int, int], ...] | None
+    """The offset and size of each declared argument; None if the kernel has no metadata."""
+    max_workgroup_size: int
+    vgprs: int
+    agprs: int
+    sgprs: int
+    user_sgprs: tuple[tuple[str, int], ...]
+    user_sgpr_count: int
+    preload: range
+    """The argument dwords that firmware may load into SGPRs."""
+    workgroup_id_axes: tuple[int, ...]
+    workitem_id_axes: int
+    rounding: int
+    f32_denormals: int
+    f16_denormals: int
+    may_replay: bool
+    """Whether the code must allow for xnack, which repeats a run of memory instructions."""
+
+    @property
+    def flushes_denormals(self) -> bool:
+        return self.f32_denormals & self.f16_denormals != 3
+
+    @property
+    def undeclared_registers(self) -> int:
+        return mask_of(
+            [
+                *range(self.sgprs, NAMED_SGPRS),
+                *range(VGPR + self.vgprs, AGPR),
+                *range(AGPR + self.agprs, REGISTERS),
+            ]
+        )
+
+
+def _bits(word: int, low: int, count: int = 1) -> int:
+    return word >> low & (1 << count) - 1
+
+
+class CodeObject:
+    """A linked ELF file for one target."""
+
+    def __init__(self, image: bytes) -> None:
+        self._elf = Elf(image)
+        targets = {target.name: target for target in TARGETS}
+        if self._elf.target not in targets:
+            raise SubtileError(
+                f"the code object is for {self._elf.target}; the emulator runs {' and '.join(targets)}"
+            )
+        if int.from_bytes(image[16:18], "little") != _ET_DYN:
+            raise SubtileError("the code object is not linked; link it with `ld.lld -shared`")
+        self.target = targets[self._elf.target]
+        try:
+            self._metadata = {
+                entry[".symbol"]: entry for entry in self._elf.metadata.get("amdhsa.kernels", ())
+            }
+        except (LookupError, TypeError, AttributeError):
+            raise SubtileError("the code object's metadata is damaged") from None
+
+    def kernel(self, name: str) -> Kernel:
+        descriptor = self._elf.symbols.get(f"{name}.kd")
+        if descriptor is None:
+            nearest = difflib.get_close_matches(str(name), self._elf.kernels, n=1, cutoff=0)
+            hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+            raise SubtileError(f"the code object has no kernel {name!r}{hint}")
+        try:
+            return self._read_kernel(name, descriptor)
+        except (struct.error, LookupError, TypeError, ValueError):
+            raise SubtileError(f"the descriptor or metadata of {name!r} is damaged") from None
+
+    def _read_kernel(self, name: str, descriptor: Symbol) -> Kernel:
+        lds, scratch, argument_bytes, to_entry, rsrc3, rsrc1, rsrc2, enables, preload = (
+            _DESCRIPTOR.unpack_from(self._elf.data, descriptor.offset)
+        )
+        entry = descriptor.address + to_entry
+        holders = [
+            part for part in self._elf.sections if part.address and 0 <= entry - part.address < part.size
+        ]
+        text = holders[0]
+        metadata = self._metadata.get(f"{name}.kd", {})
+        arguments = tuple((int(arg[".offset"]), int(arg[".size"])) for arg in metadata.get(".args", ()))
+        allocated = 8 * (_bits(rsrc1, 0, 6) + 1)
+        vgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated)
+        return Kernel(
+            name=name,
+            target=self.target,
+            image=self._elf.data,
+            entry=text.offset + entry - text.address,
+            entry_address=entry,
+            code_bytes=self._code_bytes(name, entry, text),
+            text=range(text.address - entry, text.address + text.size - entry),
+            lds_bytes=lds,
+            scratch_bytes=scratch,
+            argument_bytes=max(argument_bytes, metadata.get(".kernarg_segment_size", 0)),
+            arguments=arguments if metadata else None,
+            max_workgroup_size=metadata.get(".max_flat_workgroup_size", MAX_WORKGROUP_SIZE),
+            vgprs=vgprs,
+            agprs=min(allocated - vgprs, REGISTERS - AGPR),
+            sgprs=8 * (_bits(rsrc1, 6, 4) + 1),
+            user_sgprs=tuple(item for bit, item in enumerate(_USER_SGPRS.items()) if _bits(enables, bit)),
+            user_sgpr_count=_bits(rsrc2, 1, 5),
+            preload=range(preload >> 7, (preload >> 7) + _bits(preload, 0, 7)),
+            workgroup_id_axes=tuple(axis for axis in range(3) if _bits(rsrc2, 7 + axis)),
+            workitem_id_axes=_bits(rsrc2, 11, 2) + 1,
+            rounding=_bits(rsrc1, 12, 4),
+            f32_denormals=_bits(rsrc1, 16, 2),
+            f16_denormals=_bits(rsrc1, 18, 2),
+            may_replay=_bits(self._elf.flags, 8, 2) != _XNACK_OFF,
+        )
+
+    def _code_bytes(self, name: str, entry: int, text: Section) -> int:
+        """The symbol's size or, as hand-written code often gives none, the distance to the next kernel."""
+        symbols = self._elf.symbols
+        if name in symbols and symbols[name].size:
+            return symbols[name].size
+        starts = [symbols[kernel].address for kernel in self._elf.kernels if kernel in symbols]
+        return min([text.address + text.size, *(start for start in starts if start > entry)]) - entry

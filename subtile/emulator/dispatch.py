@@ -1,0 +1,196 @@
+"""`launch`: from a code object and arguments to waves in their initial state."""
+
+import functools
+import itertools
+import math
+import operator
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from subtile.emulator import taint
+from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack
+from subtile.emulator.code_object import CodeObject, Kernel
+from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, U32, VGPR
+from subtile.emulator.lds import Lds
+from subtile.emulator.memory import GlobalMemory
+from subtile.emulator.observer import Observer, Workgroup
+from subtile.emulator.operation import Instruction
+from subtile.emulator.program import Program
+from subtile.emulator.scheduler import Scheduler
+from subtile.emulator.waves import Environment, Waves, words_of
+from subtile.errors import SubtileError
+from subtile.toolchain.bundle import is_bundle, unbundle
+from subtile.toolchain.elf import is_elf
+
+_WAVES_PER_BATCH = 32
+_PRELOAD_ENTRY = 256
+
+
+def launch(
+    code_object: bytes,
+    kernel: str,
+    grid: Sequence[int],
+    block: Sequence[int],
+    args: Sequence[Argument],
+    dynamic_lds: int = 0,
+    check: bool = True,
+    *,
+    target: str | None = None,
+    workgroups: Iterable[int] | None = None,
+    cross_4gib: bool = False,
+    max_steps: int = 1_000_000,
+    preload: bool = True,
+    observer: Observer | None = None,
+) -> int:
+    """Runs a kernel, changing the arrays in `args` in place. Returns the instructions run, over all waves.
+
+    `grid` counts workgroups and `block` work-items. `check=False` turns off the wait, hazard and race
+    checks. `target` picks a bundle's entry. `workgroups` runs only those of the grid, numbered with
+    x fastest. `cross_4gib` puts a 4 GiB address boundary in the middle of every array. `max_steps`
+    limits one wave. `preload=False` acts as older firmware, which preloads no arguments.
+    """
+    program = _program(code_object, kernel, target)
+    grid, block = _three("grid", grid), _three("block", block)
+    _check_launch(program.kernel, grid, block, dynamic_lds)
+    lds_bytes = program.kernel.lds_bytes + int(dynamic_lds)
+    memory = GlobalMemory(arrays_in(args), cross_4gib)
+    arguments = ArgumentSegment(program.kernel, pack(args, memory), memory)
+    user_values = {"arguments": arguments.address, "dispatch_id": 0}
+    if "dispatch" in dict(program.kernel.user_sgprs):
+        user_values["dispatch"] = memory.add(_dispatch_packet(grid, block, lds_bytes, arguments))
+
+    waves_per_workgroup = math.ceil(math.prod(block) / LANES)
+    pending = _workgroups(grid, workgroups)
+    executed = 0
+    with np.errstate(all="ignore"):
+        while batch := list(itertools.islice(pending, _WAVES_PER_BATCH // waves_per_workgroup)):
+            lds = Lds(lds_bytes, len(batch), waves_per_workgroup, check)
+            environment = Environment(program.kernel, memory, arguments, lds, waves_per_workgroup)
+            waves = Waves(environment, len(batch) * waves_per_workgroup, check)
+            _set_scalars(waves, batch, user_values, preload)
+            _set_work_items(waves, block)
+            executed += Scheduler(program, waves, batch, check, max_steps, observer).run()
+    return executed
+
+
+def instructions(code_object: bytes, kernel: str, target: str | None = None) -> list[Instruction]:
+    """A kernel's instructions in address order."""
+    return list(_program(code_object, kernel, target).listing())
+
+
+def _program(code_object: bytes, kernel: str, target: str | None) -> Program:
+    if not isinstance(code_object, bytes | bytearray | memoryview):
+        raise SubtileError(f"the code object must be bytes, not {type(code_object).__name__}")
+    return _cached_program(bytes(code_object), kernel, target)
+
+
+@functools.lru_cache(maxsize=8)
+def _cached_program(code_object: bytes, kernel: str, target: str | None) -> Program:
+    return Program(_open(code_object, target).kernel(kernel))
+
+
+@functools.lru_cache(maxsize=4)
+def _open(data: bytes, target: str | None) -> CodeObject:
+    if not is_elf(data):
+        data = _from_bundle(data, target)
+    code_object = CodeObject(data)
+    if target not in (None, code_object.target.name):
+        raise SubtileError(f"the code object is for {code_object.target.name}, not {target}")
+    return code_object
+
+
+def _from_bundle(data: bytes, target: str | None) -> bytes:
+    if not is_bundle(data):
+        raise SubtileError("the code object is neither an ELF file nor an offload bundle")
+    entries = unbundle(data)
+    if target is None and len(entries) == 1:
+        (target,) = entries
+    if target not in entries:
+        raise SubtileError(f"the bundle holds {', '.join(entries) or 'no code'}; choose one with target=")
+    return entries[target]
+
+
+def _three(name: str, sizes: Sequence[int]) -> tuple[int, int, int]:
+    try:
+        x, y, z = map(operator.index, sizes)
+    except (TypeError, ValueError):
+        raise SubtileError(f"{name} must be three integers, not {sizes!r}") from None
+    if min(x, y, z) < 1:
+        raise SubtileError(f"{name} must be at least 1 along each axis, not {sizes!r}")
+    return x, y, z
+
+
+def _check_launch(kernel: Kernel, grid: Sequence[int], block: Sequence[int], dynamic_lds: int) -> None:
+    """Refuses what HIP would refuse, and floating-point modes that are not modelled."""
+    limit = min(kernel.max_workgroup_size, MAX_WORKGROUP_SIZE)
+    if math.prod(block) > limit:
+        raise SubtileError(
+            f"{kernel.name} takes at most {limit} work-items a workgroup, not {math.prod(block)}"
+        )
+    if max(map(operator.mul, grid, block)) > U32:
+        raise SubtileError(f"a grid of {grid} blocks of {block} has 2^32 or more work-items along one axis")
+    room = kernel.target.lds_bytes - kernel.lds_bytes
+    if not isinstance(dynamic_lds, int | np.integer) or not 0 <= dynamic_lds <= room:
+        raise SubtileError(
+            f"{kernel.name} cannot have {kernel.lds_bytes} static and {dynamic_lds!r} dynamic bytes of LDS: "
+            f"{kernel.target.name} has {kernel.target.lds_bytes}"
+        )
+    if kernel.rounding:
+        raise SubtileError(f"{kernel.name} sets a rounding mode other than to nearest, which is not modelled")
+
+
+def _workgroups(grid: Sequence[int], chosen: Iterable[int] | None) -> Iterator[Workgroup]:
+    everything = range(math.prod(grid))
+    numbers = everything if chosen is None else [operator.index(number) for number in chosen]
+    if chosen is not None and (strays := [number for number in numbers if number not in everything]):
+        raise SubtileError(f"workgroup {strays[0]} is not in a grid of {math.prod(grid)}")
+    return (
+        (number % grid[0], number // grid[0] % grid[1], number // grid[0] // grid[1]) for number in numbers
+    )
+
+
+def _dispatch_packet(
+    grid: Sequence[int], block: Sequence[int], lds_bytes: int, arguments: ArgumentSegment
+) -> np.ndarray:
+    work_items = map(operator.mul, grid, block)
+    packet = struct.pack("<2xH3H2x3I4xI8xQ16x", 3, *block, *work_items, lds_bytes, arguments.address)
+    return np.frombuffer(packet, np.uint8).copy()
+
+
+def _set_scalars(waves: Waves, batch: list[Workgroup], user_values: dict[str, int], preload: bool) -> None:
+    environment = waves.environment
+    kernel, arguments = environment.kernel, environment.arguments
+
+    def define(register: int, values: list[int]) -> None:
+        waves.s[register] = values
+        waves.tainted &= ~(1 << register)
+
+    register = 0
+    for name, size in kernel.user_sgprs:
+        if name in user_values:
+            define(register, [user_values[name] & U32] * waves.count)
+            define(register + 1, [user_values[name] >> 32] * waves.count)
+        register += size
+    if preload and kernel.preload:
+        waves.pc = _PRELOAD_ENTRY
+        for index, dword in enumerate(kernel.preload, register):
+            value, undeclared = arguments.dword(4 * dword)
+            define(index, [value] * waves.count)
+            bits = np.full(waves.count, undeclared, np.uint32)
+            taint.assign(waves, index, bits, arguments.origin(4 * dword, None))
+    for index, axis in enumerate(kernel.workgroup_id_axes, kernel.user_sgpr_count):
+        define(
+            index, [workgroup[axis] for workgroup in batch for _ in range(environment.waves_per_workgroup)]
+        )
+
+
+def _set_work_items(waves: Waves, block: Sequence[int]) -> None:
+    environment = waves.environment
+    item = (waves.ids % environment.waves_per_workgroup * LANES)[:, None] + np.arange(LANES)
+    ids = [item % block[0], item // block[0] % block[1], item // block[0] // block[1]]
+    waves.v[0] = sum(ids[axis] << 10 * axis for axis in range(min(environment.kernel.workitem_id_axes, 3)))
+    waves.s[EXEC : EXEC + 2] = words_of(item < math.prod(block))
+    waves.tainted &= ~(1 << VGPR | 3 << EXEC)
+    waves.exec_changed()

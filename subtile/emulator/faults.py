@@ -1,0 +1,77 @@
+"""How the emulator reports a kernel's mistake."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from subtile.errors import SubtileError
+
+if TYPE_CHECKING:
+    from subtile.emulator.operation import Instruction
+
+Kind = Literal[
+    "wait", "race", "hazard", "uninitialised", "bounds", "argument", "uncertain", "steps", "unmodelled"
+]
+
+
+class Fault(SubtileError):
+    """The kernel did something that is wrong, or that may be wrong, on a GPU.
+
+    `instruction` and `earlier` are an offset from the kernel's entry followed by the disassembly.
+    """
+
+    def __init__(
+        self,
+        kind: Kind,
+        cause: str,
+        kernel: str,
+        workgroup: tuple[int, int, int],
+        wave: int,
+        instruction: str,
+        earlier: str | None = None,
+    ) -> None:
+        super().__init__(kind, cause, kernel, workgroup, wave, instruction, earlier)
+        self.kind = kind
+        self.cause = cause
+        self.kernel = kernel
+        self.workgroup = workgroup
+        self.wave = wave
+        self.instruction = instruction
+        self.earlier = earlier
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.kernel}, workgroup {self.workgroup}, wave {self.wave}: {self.cause}",
+            f"  at      {self.instruction}",
+        ]
+        if self.earlier:
+            lines.append(f"  earlier {self.earlier}")
+        return "\n".join(lines)
+
+
+class Violation(Exception):
+    """A fault as seen where it is found. The scheduler adds the kernel, and the place if it is missing."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        cause: str,
+        *,
+        row: int = 0,
+        earlier: Instruction | None = None,
+        instruction: Instruction | None = None,
+        wave: int | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.kind = kind
+        self.cause = cause
+        self.row = row
+        """The wave, as an index into the group that is running."""
+        self.earlier = earlier
+        self.instruction = instruction
+        self.wave = wave
+        """The wave as an index into the batch, for a violation that is found after the event."""
+
+
+class Unmodelled(Exception):
+    """Raised while decoding; it becomes a fault if a wave reaches the instruction."""

@@ -1,0 +1,89 @@
+"""The emulator's own hardware facts, kept apart from the generator's so that the two cannot share a slip.
+
+All registers share one numbering, so that a set of them is a bit mask: scalars by their hardware
+code, then SCC, then v0..v255 from `VGPR` and a0..a255 from `AGPR`.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+LANES = 64
+MAX_WORKGROUP_SIZE = 1024
+MAX_VMCNT = 63
+MAX_LGKMCNT = 15
+
+U32 = 0xFFFF_FFFF
+U64 = 0xFFFF_FFFF_FFFF_FFFF
+
+NAMED_SGPRS = 102
+VCC = 106
+M0 = 124
+EXEC = 126
+SCC = 128
+VGPR = 256
+AGPR = 512
+REGISTERS = 768
+
+SPECIAL_REGISTERS = {
+    "vcc": (VCC, VCC + 1),
+    "vcc_lo": (VCC,),
+    "vcc_hi": (VCC + 1,),
+    "m0": (M0,),
+    "exec": (EXEC, EXEC + 1),
+    "exec_lo": (EXEC,),
+    "exec_hi": (EXEC + 1,),
+    "src_scc": (SCC,),
+}
+_SPECIAL_NAMES = {regs[0]: name for name, regs in SPECIAL_REGISTERS.items() if len(regs) == 1} | {SCC: "scc"}
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    lds_bytes: int
+    lds_dma_address_bits: int
+    ocp_fp8: bool
+    """Whether fp8 and bf8 are the OCP formats, not the FNUZ ones."""
+
+
+TARGETS = (
+    Target("gfx942", lds_bytes=65536, lds_dma_address_bits=16, ocp_fp8=False),
+    Target("gfx950", lds_bytes=163840, lds_dma_address_bits=18, ocp_fp8=True),
+)
+
+
+def mask_of(registers: Iterable[int]) -> int:
+    mask = 0
+    for register in registers:
+        mask |= 1 << register
+    return mask
+
+
+def registers_in(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def register_name(register: int) -> str:
+    if register >= AGPR:
+        return f"a{register - AGPR}"
+    if register >= VGPR:
+        return f"v{register - VGPR}"
+    return _SPECIAL_NAMES.get(register, f"s{register}")
+
+
+def first_name(mask: int) -> str:
+    """The name of the lowest register in a mask."""
+    return register_name(next(registers_in(mask)))
+
+
+SCALAR_MASK = (1 << VGPR) - 1
+VECTOR_MASK = (1 << REGISTERS) - 1 - SCALAR_MASK
+EXEC_MASK = mask_of(SPECIAL_REGISTERS["exec"])

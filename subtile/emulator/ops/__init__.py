@@ -1,0 +1,1 @@
+"""What each instruction does. A module per family turns disassembled text into an `Operation`."""

@@ -1,0 +1,125 @@
+"""Where each lane of a buffer, global or flat instruction goes in memory."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from subtile.emulator import taint
+from subtile.emulator.faults import Unmodelled, Violation
+from subtile.emulator.hardware import LANES, VGPR, Array
+from subtile.emulator.ops.scalar import reader
+from subtile.emulator.syntax import Operand, Statement
+from subtile.emulator.waves import Waves
+
+_SWIZZLE_ENABLE = 1 << 31
+_ADD_THREAD_ID_OR_TYPE = 1 << 23 | 3 << 30
+_DATA_FORMAT = 15 << 15
+
+
+class Located(NamedTuple):
+    addresses: Array
+    active: Array | None
+    """The lanes whose whole access happens, or None for all."""
+    dwords: list[Array] | None = None
+    """Only if some lane's access is cut short by the buffer's end: the lanes in which each dword happens."""
+
+
+class Addressing(Protocol):
+    registers: tuple[int, ...]
+    immediate: int
+
+    def locate(self, waves: Waves, size: int) -> Located: ...
+
+    def require_clean(self, waves: Waves) -> None: ...
+
+
+class BufferAddressing:
+    """A raw buffer: a descriptor's base, an offset per lane, a scalar offset, and a range check."""
+
+    def __init__(self, statement: Statement, offset: Operand, descriptor: Operand, soffset: Operand) -> None:
+        self.immediate = statement.number("offset")
+        self._offset = offset.registers if statement.flag("offen") else ()
+        self._descriptor = slice(descriptor.registers[0], descriptor.registers[-1] + 1)
+        self._read_soffset = reader(soffset)
+        self._scalars = descriptor.registers + soffset.registers
+        self.registers = self._offset + self._scalars
+
+    def _per_wave(self, waves: Waves) -> Array:
+        """As columns: the base plus soffset, the buffer's size, and that size less soffset."""
+        rows: list[tuple[int, int, int]] = []
+        for low, high, size, flags, soffset in zip(
+            *waves.s[self._descriptor], self._read_soffset(waves), strict=True
+        ):
+            if high & _SWIZZLE_ENABLE or flags & _ADD_THREAD_ID_OR_TYPE:
+                cause = "the emulator does not model swizzled, per-thread or image descriptors"
+                raise Violation("unmodelled", cause, row=len(rows))
+            size = size if flags & _DATA_FORMAT else 0  # no format means no buffer
+            rows.append((low + ((high & 0xFFFF) << 32) + soffset, size, size - soffset))
+        return np.array(rows).T[:, :, None]
+
+    def locate(self, waves: Waves, size: int) -> Located:
+        base, limit, room = self._per_wave(waves)
+        if self._offset:
+            words = waves.v[self._offset[0] - VGPR]
+            offsets = (words + np.uint32(self.immediate) if self.immediate else words).astype(np.int64)
+        else:
+            offsets = np.full((waves.count, LANES), self.immediate)
+        addresses, whole = base + offsets, offsets <= room - size
+        if waves.lanes is None and np.count_nonzero(whole) == whole.size:
+            return Located(addresses, None)
+        started = offsets < limit
+        if waves.lanes is not None:
+            whole &= waves.lanes
+            started &= waves.lanes
+        if np.count_nonzero(started) == np.count_nonzero(whole):
+            return Located(addresses, whole)
+        dwords = [
+            _dword_in_range(offsets + start, min(size, 4), started, limit, room)
+            for start in range(0, size, 4)
+        ]
+        return Located(addresses, whole, dwords)
+
+    def require_clean(self, waves: Waves) -> None:
+        lanes = np.ones((waves.count, LANES), bool) if waves.lanes is None else waves.lanes
+        taint.require_clean(waves, self._scalars, "a buffer descriptor or offset", lanes)
+        for register in self._offset:
+            if waves.tainted >> register & 1:
+                # A lane whose known bits already put it out of range goes nowhere.
+                smallest = waves.v[register - VGPR] & ~taint.bits_of(waves, register)
+                taint.require_clean(
+                    waves, [register], "an address", lanes & (smallest < self._per_wave(waves)[1])
+                )
+
+
+def _dword_in_range(offsets: Array, size: int, lanes: Array, limit: Array, room: Array) -> Array:
+    """The lanes in which a piece is in range. Sources give different rules, so they have to agree."""
+    strict, loose = lanes & (offsets + size <= room), lanes & (offsets < limit)
+    if (doubtful := strict != loose).any():
+        row, lane = np.argwhere(doubtful)[0].tolist()
+        offset, records, soffset = offsets[row, lane], limit[row, 0], limit[row, 0] - room[row, 0]
+        if offset < room[row, 0]:
+            what = f"{size} bytes at offset {offset + soffset} straddle the buffer's limit of {records}"
+        else:
+            what = f"offset {offset} is below {records} only if soffset {soffset} is not range-checked"
+        raise Violation("uncertain", f"the result in lane {lane} is uncertain: {what}", row=row)
+    return strict
+
+
+class GlobalAddressing:
+    """A 64-bit address per lane, or a scalar base and a 32-bit offset per lane."""
+
+    def __init__(self, statement: Statement, vector: Operand, base: Operand) -> None:
+        if not vector.registers:
+            raise Unmodelled("a global access without a vector address")
+        self.immediate = statement.number("offset")
+        self._vector = vector
+        self._read_base = reader(base, "i64") if base.registers else None
+        self.registers = vector.registers + base.registers
+
+    def locate(self, waves: Waves, size: int) -> Located:
+        words = waves.v[self._vector.rows].astype(np.int64)
+        high = np.array(self._read_base(waves))[:, None] if self._read_base else words[1] << 32
+        return Located(high + words[0] + self.immediate, waves.lanes)
+
+    def require_clean(self, waves: Waves) -> None:
+        taint.require_clean(waves, self.registers, "an address", waves.lanes)

@@ -1,0 +1,46 @@
+"""From one instruction's text to its `Operation`. Whatever is not modelled becomes one that faults."""
+
+import functools
+from collections.abc import Callable
+
+from subtile.emulator.faults import Kind, Unmodelled, Violation
+from subtile.emulator.hardware import Target
+from subtile.emulator.operation import Operation, Trait, Unit
+from subtile.emulator.ops import control, ds, lanes, mfma, scalar, smem, vector, vmem
+from subtile.emulator.syntax import Statement
+from subtile.emulator.waves import Waves
+
+_BINDERS: dict[str, Callable[[Statement], Operation]] = {
+    **scalar.BINDERS,
+    **control.BINDERS,
+    **smem.BINDERS,
+    **vector.BINDERS,
+    **lanes.BINDERS,
+    **mfma.BINDERS,
+    **ds.BINDERS,
+    **vmem.BINDERS,
+}
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def decode(text: str, encoding: bytes, target: Target) -> Operation:
+    statement = Statement(text, encoding, target)
+    try:
+        if "/*" in text:  # LLVM's remark on an operand that the opcode cannot take
+            raise Unmodelled("an invalid operand")
+        if statement.mnemonic not in _BINDERS:
+            raise Unmodelled(f"the opcode {statement.mnemonic}")
+        operation = _BINDERS[statement.mnemonic](statement)
+        if statement.modifiers:
+            raise Unmodelled(f"the modifier {next(iter(statement.modifiers))} on {statement.mnemonic}")
+    except Unmodelled as what:
+        operation = failing(text, "unmodelled", f"the emulator does not model {what}")
+    operation.text, operation.mnemonic = text, statement.mnemonic
+    return operation
+
+
+def failing(text: str, kind: Kind, cause: str) -> Operation:
+    def fail(waves: Waves) -> None:
+        raise Violation(kind, cause)
+
+    return Operation(Unit.CONTROL, fail, traits=Trait.FAILS, text=text, mnemonic=text.partition(" ")[0])

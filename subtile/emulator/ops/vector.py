@@ -1,0 +1,196 @@
+"""Binds vector ALU opcodes to their operands and modifiers."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from subtile.emulator.faults import Unmodelled
+from subtile.emulator.hardware import SPECIAL_REGISTERS, Array
+from subtile.emulator.operation import Operation, Trait
+from subtile.emulator.ops import dpp, vector_convert, vector_float, vector_integer
+from subtile.emulator.ops.vector_engine import Part, build
+from subtile.emulator.ops.vector_op import KINDS, VectorOp, op
+from subtile.emulator.ops.vector_operands import Destination, Field, destination, field_destination, source
+from subtile.emulator.syntax import Operand, Statement
+
+OPS = {**vector_integer.OPS, **vector_float.OPS}
+
+_HALVES = (Field(0, 16), Field(16, 16))
+_EXEC, _VCC = Operand(SPECIAL_REGISTERS["exec"]), Operand(SPECIAL_REGISTERS["vcc"])
+_PACKED = {
+    f"v_pk_{name}": OPS[f"v_{name}"]
+    for name in (
+        *("add_f32", "mul_f32", "fma_f32", "add_f16", "mul_f16", "fma_f16", "min_f16", "max_f16"),
+        *("add_u16", "add_i16", "sub_u16", "sub_i16", "mul_lo_u16", "mad_u16", "mad_i16"),
+        *("min_u16", "min_i16", "max_u16", "max_i16", "lshlrev_b16", "lshrrev_b16", "ashrrev_i16"),
+    )
+}
+
+
+def _with_output_modifiers(statement: Statement, base: VectorOp) -> VectorOp:
+    if not statement.flag("clamp"):
+        return base
+    if base.saturating:
+        return dataclasses.replace(base, compute=base.saturating, spreads=None)
+    if base.results not in (("f32",), ("f16",)):
+        raise Unmodelled(f"clamp on {statement.mnemonic}")
+
+    def clamped(*values: Array) -> Any:
+        return np.fmin(np.fmax(base.compute(*values), 0), 1)
+
+    return dataclasses.replace(base, compute=clamped)
+
+
+def _fields(statement: Statement, base: VectorOp) -> tuple[list[Field | None], Field | None, str]:
+    """The parts of the sources and of the destination that SDWA or `op_sel` selects, and the rest's fate."""
+    if statement.form == "sdwa":
+        fields = [
+            vector_convert.SDWA_FIELDS[statement.word(f"src{index}_sel", "DWORD")] for index in range(3)
+        ]
+        result = vector_convert.SDWA_FIELDS[statement.word("dst_sel", "DWORD")]
+        return fields, result, statement.word("dst_unused")
+    *selects, to_high = statement.numbers("op_sel")[: len(base.sources) + 1]
+    kinds = (*base.sources, base.results[0])
+    if any(high and KINDS[kind].width != 16 for high, kind in zip((*selects, to_high), kinds, strict=True)):
+        raise Unmodelled(f"op_sel on a 32-bit operand of {statement.mnemonic}")
+    is_half = base.keeps_other_half and KINDS[base.results[0]].width == 16
+    if to_high and not is_half:
+        raise Unmodelled(f"op_sel on the result of {statement.mnemonic}")
+    return (
+        [_HALVES[1] if high else None for high in selects],
+        _HALVES[to_high] if is_half else None,
+        "UNUSED_PRESERVE",
+    )
+
+
+def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Operation:
+    operands = statement.operands
+    outputs, inputs = operands[: len(base.results)], operands[len(base.results) :]
+    if base.accumulates:
+        inputs.append(outputs[0])
+    if statement.mnemonic == "v_div_fmas_f32":
+        inputs.append(_VCC)
+    sources = list(map(source, inputs, base.sources))
+    destinations = list(map(destination, outputs, base.results))
+    traits, enable = 0, None
+    if statement.modifiers or base.keeps_other_half:
+        base = _with_output_modifiers(statement, base)
+        fields, result_field, unused = _fields(statement, base)
+        for index, field in enumerate(fields):
+            if field:
+                sources[index] = source(inputs[index], base.sources[index], field)
+        if result_field:
+            destinations[0] = field_destination(outputs[0], result_field, unused)
+            if statement.form == "sdwa" or result_field.shift:
+                traits |= Trait.PARTIAL_WRITE
+        if statement.form == "dpp":
+            sources[0], enable = dpp.apply(statement, sources[0])
+            traits |= Trait.DPP
+    parts = [Part(base, sources, destinations)]
+    if writes_exec:
+        parts.append(Part(base, sources, [destination(_EXEC, "mask")]))
+    return build(parts, traits, enable)
+
+
+def _plain(statement: Statement) -> Operation:
+    return _bind(statement, OPS[statement.mnemonic])
+
+
+def _compare_into_exec(statement: Statement) -> Operation:
+    return _bind(statement, OPS[statement.mnemonic.replace("v_cmpx", "v_cmp")], writes_exec=True)
+
+
+def _bitop3(statement: Statement) -> Operation:
+    kind = "u16" if statement.mnemonic.endswith("b16") else "u32"
+    compute = vector_integer.truth_table(statement.number("bitop3"))
+    signature = f"{kind} = {kind} {kind} {kind}"
+    return _bind(statement, op(signature, compute, bitwise=(0, 1, 2), keeps_other_half=True))
+
+
+def _dword(operand: Operand, index: int) -> Operand:
+    """One register of a pair. A constant fills the low dword only."""
+    if operand.registers:
+        return Operand((operand.registers[index],))
+    return (
+        Operand(constant=-1 if operand.bits(64) >> 63 and type(operand.constant) is int else 0)
+        if index
+        else operand
+    )
+
+
+def _packed(statement: Statement) -> Operation:
+    base = _with_output_modifiers(statement, _PACKED[statement.mnemonic])
+    output, *inputs = statement.operands
+    selects = statement.numbers("op_sel"), statement.numbers("op_sel_hi", default=1)
+    negations = statement.numbers("neg_lo"), statement.numbers("neg_hi")
+    is_f32 = base.results == ("f32",)
+    parts = []
+    for half in (0, 1):
+        sources = []
+        for operand, kind, select, negate in zip(
+            inputs, base.sources, selects[half], negations[half], strict=False
+        ):
+            chosen = _dword(operand, select) if is_f32 else operand
+            if negate:
+                chosen = dataclasses.replace(chosen, negate=True)
+            sources.append(source(chosen, kind, None if is_f32 else _HALVES[select]))
+        parts.append(Part(base, sources, [_packed_destination(output, half, is_f32)]))
+    # LLVM asks for the wait state only when op_sel_hi's first bit is set, and its output runs on hardware.
+    is_late = statement.mnemonic in ("v_pk_mul_f32", "v_pk_fma_f32") and selects[1][0]
+    return build(parts, Trait.PACKED_F32 if is_late else 0)
+
+
+def _packed_destination(output: Operand, half: int, is_f32: bool) -> Destination:
+    if is_f32:
+        return destination(_dword(output, half), "f32")
+    return field_destination(output, _HALVES[half], "UNUSED_PRESERVE" if half else "UNUSED_PAD")._replace(
+        merges=False
+    )
+
+
+def _packed_move(statement: Statement) -> Operation:
+    output, *inputs = statement.operands
+    selects = statement.numbers("op_sel")
+    statement.numbers("op_sel_hi")  # has no effect on this opcode
+    return build(
+        [
+            Part(
+                OPS["v_mov_b32"],
+                [source(_dword(inputs[half], selects[half]), "u32")],
+                [destination(_dword(output, half), "u32")],
+            )
+            for half in (0, 1)
+        ]
+    )
+
+
+def _mixed_fma(statement: Statement) -> Operation:
+    """`op_sel_hi` makes a source f16, and `op_sel` then picks its half."""
+    output, *inputs = statement.operands
+    halves, is_f16 = statement.numbers("op_sel"), statement.numbers("op_sel_hi")
+    kinds = ["f16" if narrow else "f32" for narrow in is_f16[:3]]
+    sources = [
+        source(operand, kind, _HALVES[half] if kind == "f16" else None)
+        for operand, kind, half in zip(inputs, kinds, halves, strict=False)
+    ]
+    if statement.mnemonic == "v_fma_mix_f32":
+        result, written, traits = "f32", destination(output, "f32"), 0
+    else:
+        to_high = statement.mnemonic == "v_fma_mixhi_f16"
+        result, written = "f16", field_destination(output, _HALVES[to_high])
+        traits = Trait.PARTIAL_WRITE if to_high else 0
+    base = _with_output_modifiers(statement, op(f"{result} = {' '.join(kinds)}", vector_float.fma))
+    return build([Part(base, sources, [written])], traits)
+
+
+BINDERS: dict[str, Callable[[Statement], Operation]] = {
+    **dict.fromkeys(OPS, _plain),
+    **{name.replace("v_cmp", "v_cmpx"): _compare_into_exec for name in OPS if name.startswith("v_cmp_")},
+    **dict.fromkeys(_PACKED, _packed),
+    **dict.fromkeys(("v_bitop3_b32", "v_bitop3_b16"), _bitop3),
+    **dict.fromkeys(("v_fma_mix_f32", "v_fma_mixlo_f16", "v_fma_mixhi_f16"), _mixed_fma),
+    **vector_convert.BINDERS,
+    "v_pk_mov_b32": _packed_move,
+}

@@ -1,0 +1,187 @@
+"""Runs a vector ALU instruction whose operands are bound: on values, and on uninitialised bits."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subtile.emulator import taint
+from subtile.emulator.hardware import LANES, U32, VGPR, Array
+from subtile.emulator.operation import Action, Operation, Unit
+from subtile.emulator.ops.spread import bitwise_spread
+from subtile.emulator.ops.vector_float import flush
+from subtile.emulator.ops.vector_op import KINDS, VectorOp
+from subtile.emulator.ops.vector_operands import Destination, Registers, Source
+from subtile.emulator.waves import Waves
+
+Enable = Callable[[Registers], Array | None]
+"""The lanes that an instruction writes, where that is not simply EXEC."""
+
+_KEEP_INPUT_DENORMALS, _KEEP_OUTPUT_DENORMALS = 1, 2
+_SMALLEST_NORMAL: dict[str, Any] = {
+    "f32": np.finfo(np.float32).smallest_normal,
+    "f16": np.finfo(np.float16).smallest_normal,
+}
+
+
+class Part(NamedTuple):
+    """One evaluation of an opcode. A packed instruction has two."""
+
+    op: VectorOp
+    sources: Sequence[Source]
+    destinations: Sequence[Destination]
+
+
+def _denormal_mode(waves: Waves, kind: str) -> int:
+    kernel = waves.environment.kernel
+    return kernel.f32_denormals if kind == "f32" else kernel.f16_denormals if kind == "f16" else 3
+
+
+def _evaluate(waves: Waves, part: Part) -> list[Array]:
+    values = [
+        source.read(waves)
+        if _denormal_mode(waves, source.kind) & _KEEP_INPUT_DENORMALS
+        else flush(source.read(waves), _SMALLEST_NORMAL[source.kind])
+        for source in part.sources
+    ]
+    computed = part.op.compute(*values)
+    results = []
+    for kind, result in zip(
+        part.op.results, computed if type(computed) is tuple else [computed], strict=True
+    ):
+        if not _denormal_mode(waves, kind) & _KEEP_OUTPUT_DENORMALS:
+            result = flush(result.astype(_SMALLEST_NORMAL[kind].dtype), _SMALLEST_NORMAL[kind])
+        encode = KINDS[kind].encode
+        results.append(encode(result) if encode else result)
+    return results
+
+
+def _general(parts: Sequence[Part], enable: Enable | None) -> Action:
+    def run(waves: Waves) -> None:
+        lanes = enable(waves) if enable else waves.lanes
+        results = [_evaluate(waves, part) for part in parts]
+        if len(parts) > 1:  # a moved value may still be a view of a register that the other part writes
+            results = [[np.array(bits) for bits in part_results] for part_results in results]
+        for part, part_results in zip(parts, results, strict=True):
+            for destination, bits in zip(part.destinations, part_results, strict=True):
+                destination.write(waves, bits, lanes)
+
+    return run
+
+
+def _simple(part: Part, general: Action) -> Action:
+    """The common case, without loops: one result, written under EXEC, with denormals kept."""
+    compute, write, encode = part.op.compute, part.destinations[0].write, KINDS[part.op.results[0]].encode
+    readers = [source.read for source in part.sources]
+    has_floats = not _SMALLEST_NORMAL.keys().isdisjoint(part.op.results + part.op.sources)
+
+    def run(waves: Waves) -> None:
+        if has_floats and waves.environment.kernel.flushes_denormals:
+            general(waves)
+            return
+        result = compute(*[read(waves) for read in readers])
+        write(waves, encode(result) if encode else result, waves.lanes)
+
+    return run
+
+
+class _TaintRegisters:
+    """The uninitialised bits of the registers that one instruction names, in the shape of registers."""
+
+    def __init__(self, waves: Waves, registers: Sequence[int]) -> None:
+        self.count, self.lanes = waves.count, waves.lanes
+        self.v = {index - VGPR: taint.bits_of(waves, index) for index in registers if index >= VGPR}
+        self.s = {index: taint.bits_of(waves, index).tolist() for index in registers if index < VGPR}
+
+    def exec_changed(self) -> None:
+        """EXEC itself is never tainted."""
+
+    def bits(self, register: int) -> Array:
+        if register < VGPR:
+            return np.array(self.s[register], np.uint32)
+        return np.broadcast_to(self.v[register - VGPR], (self.count, LANES))
+
+
+def _spoiled(anywhere: Any, width: int) -> Array:
+    if width == 1:
+        return np.asarray(anywhere)
+    bits: Array = anywhere * (np.uint64 if width == 64 else np.uint32)((1 << width) - 1)
+    return bits
+
+
+def _raw_compute(part: Part) -> Callable[..., Array]:
+    encode = KINDS[part.op.results[0]].encode
+
+    def compute(*raws: Array) -> Array:
+        pairs = zip(part.sources, raws, strict=True)
+        result: Array = part.op.compute(
+            *[source.decode(raw) if source.decode else raw for source, raw in pairs]
+        )
+        return encode(result) if encode else result
+
+    return compute
+
+
+def _result_taints(waves: Waves, file: Registers, part: Part) -> list[Array]:
+    op = part.op
+    taints = {
+        index: source.raw(file) & 0xFFFF if KINDS[source.kind].width == 16 else source.raw(file)
+        for index, source in enumerate(part.sources)
+        if any(waves.tainted >> register & 1 for register in source.registers)
+    }
+    anywhere: Any = np.False_
+    for index, bits in taints.items():
+        if index not in op.bitwise:
+            anywhere = anywhere | (bits != 0)
+    results = [_spoiled(anywhere, KINDS[kind].width) for kind in op.results]
+    if exact := {index: bits for index, bits in taints.items() if index in op.bitwise}:
+        values = [source.raw(waves) for source in part.sources]
+        results[0] = results[0] | bitwise_spread(_raw_compute(part), values, exact)
+    elif op.spreads:
+        results[0] = results[0] & _reachable(op, taints).astype(results[0].dtype)
+    return results
+
+
+def _reachable(op: VectorOp, taints: dict[int, Array]) -> Array:
+    """The result bits that garbage can reach, for an opcode that does not spread it over the whole lane."""
+    reachable: Any = np.uint64(0)
+    for index, bits in taints.items():
+        if op.spreads == "upward":
+            reachable = reachable | bits | -bits.astype(np.uint64)
+        else:
+            width = 16 if op.spreads == "by_half" else 8
+            field = (1 << width) - 1 << width * index if index < 2 else U32
+            reachable = reachable | (bits != 0) * np.uint64(field)
+    return np.asarray(reachable)
+
+
+def build(parts: Sequence[Part], traits: int = 0, enable: Enable | None = None) -> Operation:
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+    merges: tuple[int, ...] = ()
+    for part in parts:
+        for source in part.sources:
+            reads += source.registers
+        for destination in part.destinations:
+            writes += destination.registers
+            if destination.merges or enable:
+                merges += destination.registers
+    run = _general(parts, enable)
+    if len(parts) == len(parts[0].destinations) == 1 and not enable:
+        run = _simple(parts[0], run)
+
+    def run_tainted(waves: Waves) -> None:
+        file = _TaintRegisters(waves, reads + writes)
+        lanes = enable(waves) if enable else waves.lanes
+        results = [_result_taints(waves, file, part) for part in parts]
+        for part, part_results in zip(parts, results, strict=True):
+            for destination, bits in zip(part.destinations, part_results, strict=True):
+                destination.write(file, bits, lanes)
+        origin = taint.origin_of(waves, reads + writes)
+        for register in writes:
+            taint.assign(waves, register, file.bits(register), origin)
+        run(waves)
+
+    op = parts[0].op
+    addend = parts[0].sources[-1].registers if op.traits else ()
+    return Operation(Unit.VALU, run, run_tainted, reads, writes, merges, traits | op.traits, data=addend)

@@ -1,0 +1,79 @@
+"""How a vector ALU opcode is described, and the kinds of value that its operands hold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from subtile.emulator.hardware import Array
+from subtile.emulator.ops import formats
+
+Convert = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A conversion to and from raw bits, which are uint32, uint64 for a pair, or bool for a lane mask."""
+
+    width: int
+    decode: Convert | None
+    encode: Convert | None
+    is_float: bool = False
+
+
+def _viewed(dtype: type, raw: type, is_float: bool = False) -> Kind:
+    width = 8 * np.dtype(raw).itemsize
+    return Kind(width, lambda bits: bits.view(dtype), lambda x: np.asarray(x, dtype).view(raw), is_float)
+
+
+def _half(dtype: type, is_float: bool = False) -> Kind:
+    return Kind(
+        16,
+        lambda bits: bits.astype(np.uint16).view(dtype),
+        lambda x: x.astype(dtype).view(np.uint16).astype(np.uint32),
+        is_float,
+    )
+
+
+KINDS = {
+    "u32": Kind(32, None, lambda x: x.astype(np.uint32, copy=False)),
+    "u64": Kind(64, None, lambda x: x.astype(np.uint64, copy=False)),
+    "i32": Kind(32, lambda bits: bits.view(np.int32), lambda x: x.astype(np.uint32)),
+    "i64": Kind(64, lambda bits: bits.view(np.int64), lambda x: x.astype(np.uint64)),
+    "f32": _viewed(np.float32, np.uint32, is_float=True),
+    "f64": _viewed(np.float64, np.uint64, is_float=True),
+    "u16": _half(np.uint16),
+    "i16": _half(np.int16),
+    "f16": _half(np.float16, is_float=True),
+    "bf16": Kind(16, formats.from_bf16, formats.to_bf16, is_float=True),
+    # Bits that take the sign modifiers but are never flushed.
+    "b32": Kind(32, None, None, is_float=True),
+    "b16": Kind(16, lambda bits: bits & 0xFFFF, None, is_float=True),
+    "mask": Kind(1, None, None),
+}
+
+
+@dataclass(frozen=True)
+class VectorOp:
+    results: tuple[str, ...]
+    sources: tuple[str, ...]
+    compute: Callable[..., Any]
+    """Takes an array per source, and returns one per result."""
+    bitwise: tuple[int, ...] = ()
+    """The sources that reach the result bit by bit. Garbage in another spoils the whole result."""
+    spreads: Literal["upward", "by_half", "by_byte"] | None = None
+    """Narrows that: garbage spoils only the bits above it, or source i only half or byte i."""
+    accumulates: bool = False
+    """Whether the destination is also the last source."""
+    keeps_other_half: bool = False
+    """For a 16-bit result. The older opcodes zero the upper half."""
+    saturating: Callable[..., Any] | None = None
+    """What an integer opcode computes with `clamp`."""
+    traits: int = 0
+
+
+def op(signature: str, compute: Callable[..., Any], **details: Any) -> VectorOp:
+    """`signature` is the results' kinds, `=`, and the sources' kinds."""
+    results, sources = signature.split("=")
+    return VectorOp(tuple(results.split()), tuple(sources.split()), compute, **details)

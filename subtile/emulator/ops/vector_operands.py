@@ -1,0 +1,164 @@
+"""Reading and writing a vector instruction's operands as raw bits.
+
+These only move bits, so the same functions serve the registers and a record of their uninitialised bits.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from subtile.emulator.faults import Unmodelled
+from subtile.emulator.hardware import EXEC, LANES, U32, VGPR, Array
+from subtile.emulator.ops.vector_op import KINDS, Convert, Kind
+from subtile.emulator.syntax import Operand
+from subtile.emulator.waves import lanes_of, words_of
+
+
+class Registers(Protocol):
+    v: Any
+    s: Any
+    count: int
+    lanes: Array | None
+
+    def exec_changed(self) -> None: ...
+
+
+Reader = Callable[[Registers], Array]
+Writer = Callable[[Registers, Array, Array | None], None]
+"""Takes the bits, and the lanes to write or None for all."""
+
+
+class Field(NamedTuple):
+    """Part of a 32-bit register."""
+
+    shift: int
+    width: int
+
+    def extract(self, bits: Array, signed: bool = False) -> Array:
+        if not signed:
+            return bits >> self.shift & (1 << self.width) - 1
+        top = (bits << 32 - self.shift - self.width).view(np.int32)
+        return (top >> 32 - self.width).view(np.uint32)
+
+
+class Source(NamedTuple):
+    kind: str
+    registers: tuple[int, ...]
+    raw: Reader
+    decode: Convert | None
+    """From raw bits to the value, sign modifiers included."""
+    read: Reader
+    """Both at once."""
+
+
+class Destination(NamedTuple):
+    registers: tuple[int, ...]
+    write: Writer
+    merges: bool = False
+    """Whether part of the old value stays."""
+
+
+def _scalar_column(values: list[int]) -> Array:
+    first = values[0]
+    if values.count(first) == len(values):
+        return np.array(first, np.uint32)
+    return np.array(values, np.uint32)[:, None]
+
+
+def _raw_reader(operand: Operand, width: int) -> Reader:
+    registers = operand.registers
+    if not registers:
+        constant = np.array(operand.bits(width), np.uint64 if width == 64 else np.uint32)
+        return lambda file: constant
+    first, last = registers[0], registers[-1]
+    if width == 1:
+        return lambda file: lanes_of(file.s[first], file.s[last])
+    if width == 64:
+        low, high = _raw_reader(Operand((first,)), 32), _raw_reader(Operand((last,)), 32)
+        return lambda file: high(file).astype(np.uint64) << 32 | low(file)
+    if first >= VGPR:
+        row = first - VGPR
+        return lambda file: file.v[row]
+    return lambda file: _scalar_column(file.s[first])
+
+
+def _decoder(operand: Operand, kind: Kind) -> Convert | None:
+    if not (operand.negate or operand.absolute):
+        return kind.decode
+    if not kind.is_float:
+        raise Unmodelled("a sign modifier on an integer operand")
+    raw_type = np.uint64 if kind.width == 64 else np.uint32
+    sign = raw_type(1 << kind.width - 1)
+    keep, flip = ~(sign * operand.absolute), sign * operand.negate
+    decode = kind.decode or (lambda bits: bits)
+    return lambda bits: decode(bits & keep ^ flip)
+
+
+def with_raw(source: Source, raw: Reader) -> Source:
+    decode = source.decode
+    return source._replace(raw=raw, read=raw if decode is None else lambda file: decode(raw(file)))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _source(operand: Operand, is_float: bool, kind: str, field: Field | None) -> Source:
+    whole = _raw_reader(operand, KINDS[kind].width if field is None or KINDS[kind].width == 16 else 32)
+    if field and not operand.registers and isinstance(operand.constant, int):
+        whole = _raw_reader(operand, 32)
+    raw = whole if field is None else lambda file: field.extract(whole(file), operand.sign_extend)
+    return with_raw(Source(kind, operand.registers, raw, _decoder(operand, KINDS[kind]), raw), raw)
+
+
+def source(operand: Operand, kind: str, field: Field | None = None) -> Source:
+    # 1 and 1.0 are equal as keys, but are different constants.
+    return _source(operand, isinstance(operand.constant, float), kind, field)
+
+
+def _register_writer(row: int) -> Writer:
+    def write(file: Registers, bits: Array, lanes: Array | None) -> None:
+        file.v[row] = bits if lanes is None else np.where(lanes, bits, file.v[row])
+
+    return write
+
+
+def _pair_writer(row: int) -> Writer:
+    low, high = _register_writer(row), _register_writer(row + 1)
+
+    def write(file: Registers, bits: Array, lanes: Array | None) -> None:
+        low(file, bits.astype(np.uint32), lanes)
+        high(file, (bits >> 32).astype(np.uint32), lanes)
+
+    return write
+
+
+def _mask_writer(register: int) -> Writer:
+    def write(file: Registers, bits: Array, lanes: Array | None) -> None:
+        if bits.shape != (file.count, LANES):
+            bits = np.broadcast_to(bits, (file.count, LANES))
+        file.s[register], file.s[register + 1] = words_of(bits if lanes is None else bits & lanes)
+        if register == EXEC:
+            file.exec_changed()
+
+    return write
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def destination(operand: Operand, kind: str) -> Destination:
+    first, width = operand.registers[0], KINDS[kind].width
+    if width == 1:
+        return Destination(operand.registers, _mask_writer(first))
+    return Destination(operand.registers, (_pair_writer if width == 64 else _register_writer)(first - VGPR))
+
+
+def field_destination(operand: Operand, field: Field, unused: str = "UNUSED_PRESERVE") -> Destination:
+    """Writes part of a register. `unused` says what becomes of the rest, in SDWA's words."""
+    row = operand.registers[0] - VGPR
+    write_whole, low_bits = _register_writer(row), Field(0, field.width)
+    kept = U32 ^ (1 << field.width) - 1 << field.shift
+
+    def write(file: Registers, bits: Array, lanes: Array | None) -> None:
+        placed = low_bits.extract(bits, signed=unused == "UNUSED_SEXT") << field.shift
+        write_whole(file, placed | file.v[row] & kept if unused == "UNUSED_PRESERVE" else placed, lanes)
+
+    return Destination(operand.registers, write, merges=unused == "UNUSED_PRESERVE")

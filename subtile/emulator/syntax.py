@@ -1,0 +1,116 @@
+"""Splits LLVM's disassembly of one instruction into mnemonic, operands and modifiers."""
+
+import functools
+import re
+import struct
+from dataclasses import dataclass
+
+from subtile.emulator.faults import Unmodelled
+from subtile.emulator.hardware import AGPR, SPECIAL_REGISTERS, VGPR, Target
+
+_REGISTER = re.compile(r"([sva])(?:(\d+)|\[(\d+):(\d+)\])")
+_INTEGER = re.compile(r"-?(?:0x[0-9a-f]+|\d+)")
+_FLOAT = re.compile(r"-?\d+\.\d+")
+_FILE_START = {"s": 0, "v": VGPR, "a": AGPR}
+_ENCODING_SUFFIXES = ("e32", "e64", "sdwa", "dpp")
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """Registers, or else a constant. `off` is neither."""
+
+    registers: tuple[int, ...] = ()
+    constant: int | float | None = None
+    negate: bool = False
+    absolute: bool = False
+    sign_extend: bool = False
+
+    @property
+    def is_vector(self) -> bool:
+        return bool(self.registers) and self.registers[0] >= VGPR
+
+    @property
+    def rows(self) -> slice:
+        """Where a vector operand lies in the vector register file."""
+        return slice(self.registers[0] - VGPR, self.registers[-1] + 1 - VGPR)
+
+    def bits(self, width: int = 32) -> int:
+        """The constant as an operand of `width` bits."""
+        if self.constant is None:
+            raise Unmodelled("this kind of operand")
+        if isinstance(self.constant, float):
+            packed = struct.pack({16: "<e", 32: "<f", 64: "<d"}[width], self.constant)
+            return int.from_bytes(packed, "little")
+        return self.constant & (1 << width) - 1
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def parse_operand(text: str) -> Operand:
+    if match := _REGISTER.fullmatch(text):
+        start = _FILE_START[match[1]]
+        first, last = (match[2], match[2]) if match[2] else (match[3], match[4])
+        return Operand(tuple(range(start + int(first), start + int(last) + 1)))
+    if text in SPECIAL_REGISTERS:
+        return Operand(SPECIAL_REGISTERS[text])
+    if text == "off":
+        return Operand()
+    if _INTEGER.fullmatch(text):
+        return Operand(constant=int(text, 0))
+    if _FLOAT.fullmatch(text):
+        return Operand(constant=float(text))
+    if text.startswith(("-", "neg(")):
+        inner = parse_operand(text[1:] if text[0] == "-" else text[4:-1])
+        return Operand(inner.registers, inner.constant, negate=True, absolute=inner.absolute)
+    if text.startswith("|"):
+        inner = parse_operand(text[1:-1])
+        return Operand(inner.registers, inner.constant, absolute=True)
+    if text.startswith("sext("):
+        inner = parse_operand(text[5:-1])
+        return Operand(inner.registers, inner.constant, sign_extend=True)
+    raise Unmodelled(f"the operand {text}")
+
+
+class Statement:
+    """One disassembled instruction. Modifiers are taken one by one, so that any left over can be refused."""
+
+    __slots__ = ("_operands", "encoding", "form", "mnemonic", "modifiers", "target", "text")
+
+    def __init__(self, text: str, encoding: bytes, target: Target) -> None:
+        self.text = text
+        self.encoding = encoding
+        self.target = target
+        name, _, rest = text.partition(" ")
+        stem, _, suffix = name.rpartition("_")
+        self.mnemonic, self.form = (stem, suffix) if suffix in _ENCODING_SUFFIXES else (name, "")
+        self._operands = rest.split(", ")
+        self._operands[-1], *modifiers = self._operands[-1].split(" ")
+        self.modifiers = {name: value for name, _, value in (word.partition(":") for word in modifiers)}
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [parse_operand(text) for text in self._operands]
+
+    @property
+    def immediate(self) -> int:
+        """The low 16 bits of the encoding, where some formats keep an immediate."""
+        return int.from_bytes(self.encoding[:2], "little")
+
+    @property
+    def signed_immediate(self) -> int:
+        return int.from_bytes(self.encoding[:2], "little", signed=True)
+
+    def flag(self, name: str) -> bool:
+        return self.modifiers.pop(name, None) is not None
+
+    def word(self, name: str, default: str = "") -> str:
+        return self.modifiers.pop(name, default)
+
+    def number(self, name: str, default: int = 0) -> int:
+        text = self.modifiers.pop(name, None)
+        return default if text is None else int(text, 0)
+
+    def numbers(self, name: str, default: int = 0) -> list[int]:
+        """A list such as `op_sel:[0,1]`, filled up to four entries with `default`."""
+        text = self.modifiers.pop(name, None)
+        given = [int(item) for item in text[1:-1].split(",")] if text else []
+        return given + [default] * (4 - len(given))
