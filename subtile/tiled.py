@@ -75,7 +75,11 @@ class TiledLayout(NamedTuple):
         """Where an element of the padded shape lies in the buffer."""
         if not self._replace(shape=self.padded_shape).contains(*coordinate):
             raise IndexError(f"{coordinate} is outside {self.padded_shape}")
-        return sum(coordinate[axis] // step % extent * stride for axis, step, extent, stride in self.levels)
+        return int(self.offsets(*coordinate))
+
+    def offsets(self, *coordinates: Any) -> Any:
+        """`offset` for arrays of coordinates, unchecked."""
+        return sum(coordinates[axis] // step % extent * stride for axis, step, extent, stride in self.levels)
 
     def pack(self, array: NDArray[Any], fill: int = 0) -> NDArray[Any]:
         """The flat buffer for `array`, with `fill` in padding and gaps."""

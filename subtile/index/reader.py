@@ -39,7 +39,7 @@ class Table:
     """The solutions of one problem type, in order of name."""
 
     def __init__(self, index: "Index", record: dict[str, Any], body: memoryview) -> None:
-        self.a, self.b, self.d, self.layout = (str(record[key]) for key in TABLE_KEYS)
+        self.type: dict[str, str] = {key: record[key] for key in TABLE_KEYS}
         self.rows: int = record["rows"]
         self._index = index
         self._stream = body[record["offset"] : record["offset"] + record["size"]]

@@ -1,0 +1,49 @@
+"""The emulator as a device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch
+from subtile.runtime.problem import InvalidArgument
+
+_STEPS = 1_000_000
+_STEPS_PER_K = 1000  # beyond what any tile needs, yet a kernel that hangs still stops
+
+
+class EmulatedDevice:
+    def __init__(
+        self, *, cross_4gib: bool = False, workgroups: Callable[[Launch], Sequence[int]] | None = None
+    ) -> None:
+        self.instructions = 0
+        self._cross_4gib = cross_4gib
+        self._workgroups = workgroups
+
+    def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
+        from subtile import emulator
+
+        scratch: dict[Scratch, Array] = {}
+
+        def argument(value: bytes | Memory) -> Any:
+            if isinstance(value, DeviceMemory):
+                raise InvalidArgument('the emulator takes NumPy arrays; GPU arrays need device="hip"')
+            if isinstance(value, Scratch):
+                if value not in scratch:
+                    scratch[value] = np.full(value.size, 0xFF, np.uint8)
+                value = scratch[value]
+            if isinstance(value, Resident):
+                value = value.array
+            return value if isinstance(value, bytes) else emulator.Pointer(value)
+
+        for launch in launches:
+            self.instructions += emulator.launch(
+                code_object,
+                launch.kernel,
+                (launch.workgroups, 1, 1),
+                (launch.threads, 1, 1),
+                [argument(value) for value in launch.arguments],
+                workgroups=self._workgroups(launch) if self._workgroups else None,
+                cross_4gib=self._cross_4gib,
+                max_steps=_STEPS + _STEPS_PER_K * launch.k,
+            )

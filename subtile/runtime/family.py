@@ -1,0 +1,165 @@
+"""The solutions that serve one kind of problem, found column by column, and why the rest do not."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subtile.index import Entry, Index, Table
+from subtile.runtime.cost import CostModel, Floats
+from subtile.runtime.problem import EPILOGUE_KEYS, Kind
+from subtile.solution import SCALES, Shape
+from subtile.target import TARGETS
+
+Rows = NDArray[np.intp]
+
+
+class Need(NamedTuple):
+    """One spec key's part in whether a solution serves a kind of problem."""
+
+    key: str
+    wanted: object
+    accepts: Callable[[Any], bool]
+
+    @property
+    def description(self) -> str:
+        return f"{self.key}: {_spelt(self.wanted)}"
+
+
+class Refusal(NamedTuple):
+    needs_met: int  # the nearest miss makes the most useful message
+    message: str
+
+
+def needs(kind: Kind) -> list[Need]:
+    """In the order in which a refusal explains them."""
+
+    def one_of(key: str, values: Sequence[object]) -> Need:
+        return Need(key, getattr(kind, key), values.__contains__)
+
+    layouts = [kind.layout[0] + letter for letter in ("NT" if kind.tiled_b else kind.layout[1])]
+    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d")]
+    found += [one_of("layout", layouts), one_of("tiled_b", [kind.tiled_b])]
+    # A kernel can switch its epilogue off, and a vector of scales can repeat one value.
+    for key in EPILOGUE_KEYS:
+        if (value := getattr(kind, key)) != "none":
+            found.append(one_of(key, SCALES if value == "scalar" else [value]))
+    return found
+
+
+def changes_result(fragments: Sequence[Sequence[str]]) -> bool:
+    return any(point == "epilogue" for point, _ in fragments)
+
+
+class _Part(NamedTuple):
+    table: Table
+    rows: Rows | None = None  # None is all of them, known without inflating the table
+
+    def numbers(self) -> Rows:
+        return np.arange(self.table.rows) if self.rows is None else self.rows
+
+    def codes(self, name: str) -> tuple[list[Any], Rows]:
+        values, codes = self.table.column(name)
+        rows = self.numbers()
+        return values, np.zeros_like(rows) if codes is None else np.frombuffer(codes, "<u4")[rows].astype(
+            np.intp
+        )
+
+    def mapped(self, name: str, function: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
+        values, codes = self.codes(name)
+        return np.array([function(value) for value in values], dtype).take(codes, axis=0)
+
+    def having(self, key: str, accepts: Callable[[Any], bool]) -> "_Part | None":
+        if key in self.table.type:
+            return self if accepts(self.table.type[key]) else None
+        rows = self.numbers()[self.mapped(f"solution.{key}", accepts, bool)]
+        return _Part(self.table, rows) if rows.size else None
+
+    def values(self, key: str) -> set[str]:
+        if key in self.table.type:
+            return {self.table.type[key]}
+        values, codes = self.codes(f"solution.{key}")
+        return {_spelt(values[code]) for code in set(codes.tolist())}
+
+
+class Family:
+    """Its members are numbered from 0. If there are none, `refusal` says why."""
+
+    def __init__(self, index: Index, kind: Kind, name: str | None = None) -> None:
+        self._index, self._kind = index, kind
+        self._entries: dict[int, Entry] = {}
+        self.refusal: Refusal | None = None
+        if name is None:
+            self._parts = [_Part(table) for table in index.tables]
+        else:
+            rows = ((table, table.row_of(name)) for table in index.tables)
+            self._parts = [_Part(table, np.array([row])) for table, row in rows if row is not None]
+
+        met: list[str] = []
+        for need in needs(kind):
+            before = self._parts
+            self._keep(need.key, need.accepts)
+            if not self._parts:
+                have = ", ".join(sorted({value for part in before for value in part.values(need.key)}))
+                self.refusal = Refusal(len(met), self._lacking(need, have or "none", met, name))
+                return
+            met += [need.description] if need.wanted else []
+        if name is None:
+            self._keep("fragments", lambda fragments: not changes_result(fragments))
+        if not self._parts:
+            message = "the only solutions that fit have an epilogue fragment; ask for one with `solution=`"
+            self.refusal = Refusal(len(met), message)
+
+    def entry(self, member: int) -> Entry:
+        if member not in self._entries:
+            position = member
+            for part in self._parts:
+                rows = part.numbers()
+                if position < len(rows):
+                    self._entries[member] = part.table.entry(int(rows[position]))
+                    break
+                position -= len(rows)
+        return self._entries[member]
+
+    @cached_property
+    def members(self) -> dict[str, int]:
+        names: list[str] = []
+        for part in self._parts:
+            names += map(part.table.names.__getitem__, part.numbers().tolist())
+        return {name: member for member, name in enumerate(names)}
+
+    @cached_property
+    def preferred(self) -> dict[Shape, list[int]]:
+        members = defaultdict(list)
+        first = 0
+        for part in self._parts:
+            values, codes = part.codes("prefer_for")
+            places = np.flatnonzero(part.mapped("prefer_for", bool, bool))
+            for place, code in zip(places.tolist(), codes[places].tolist(), strict=True):
+                for m, n, k in values[code]:
+                    members[m, n, k].append(first + place)
+            first += len(codes)
+        return dict(members)
+
+    @cached_property
+    def model(self) -> CostModel:
+        return CostModel(TARGETS[self._index.target], self._kind, self._column)
+
+    def _column(self, name: str, function: Callable[[Any], Any] = lambda value: value) -> Floats:
+        return np.concatenate([part.mapped(name, function, np.float32) for part in self._parts])
+
+    def _keep(self, key: str, accepts: Callable[[Any], bool]) -> None:
+        self._parts = [kept for part in self._parts if (kept := part.having(key, accepts))]
+
+    def _lacking(self, need: Need, have: str, met: list[str], name: str | None) -> str:
+        if name is not None:
+            return f"{name} has `{need.key}: {have}`, but the problem needs `{need.description}`"
+        among = f" with `{', '.join(met)}`" if met else ""
+        return f"no {self._index.target} solution{among} has `{need.description}` (the library has: {have})"
+
+
+def _spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,205 @@
+"""A built library on a device: the runtime's public face."""
+
+from __future__ import annotations
+
+import operator
+from functools import cache, cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from subtile.errors import SubtileError, Unsupported
+from subtile.index import INDEX_FILE, Index, InvalidIndex, read_index
+from subtile.runtime.call import Device, launches
+from subtile.runtime.emulated import EmulatedDevice
+from subtile.runtime.problem import InvalidArgument, Problem, named_kind
+from subtile.runtime.request import Prepared, prepare, read_request
+from subtile.runtime.routes import Binding, choose_route
+from subtile.runtime.selection import REMEMBERED, Choice, Selector
+from subtile.runtime.timings import read_timings
+from subtile.target import TARGETS
+
+DEVICES = ("emulator", "hip")
+
+
+class Kernel(NamedTuple):
+    """One of a library's solutions."""
+
+    name: str
+    code_object: Path
+
+
+class Library:
+    """The kernels of one target. Make one with `Library.open`."""
+
+    def __init__(self, selector: Selector, device: Device) -> None:
+        self.target = selector.index.target
+        self._selector, self._device = selector, device
+        self._folder = selector.index.path.parent
+        self._code_object = cache(selector.index.load_code_object)
+        self._selected = lru_cache(REMEMBERED)(self._select)
+
+    @classmethod
+    def open(
+        cls,
+        path: str | PathLike[str],
+        target: str | None = None,
+        device: str = "emulator",
+        *,
+        timings: str | PathLike[str] | None = None,
+    ) -> Library:
+        """Open `out/lib`, an installed `lib/subtile`, or one target's folder in either.
+
+        `target` defaults to the GPU's, or on the emulator to the only one there.
+        `timings` is a file from `subtile bench`, whose fastest solutions then win their sizes.
+        """
+        if device not in DEVICES:
+            raise InvalidArgument(f"device must be one of {', '.join(DEVICES)}, not {device!r}")
+        runner: Device = EmulatedDevice()
+        if device == "hip":
+            from subtile.runtime.hip import HipDevice
+
+            runner = HipDevice(target)
+            target = runner.target
+        measured = () if timings is None else read_timings(Path(timings))
+        return cls(Selector(open_index(Path(path), target), measured), runner)
+
+    @cached_property
+    def solutions(self) -> list[Kernel]:
+        paths = {file: self._folder / file for file in self._selector.index.code_objects}
+        return [
+            Kernel(name, paths[files.at(row)])
+            for table in self._selector.index.tables
+            for files in [table.column("code_object")]
+            for row, name in enumerate(table.names)
+        ]
+
+    def gemm(
+        self,
+        a: Any,
+        b: Any,
+        c: Any = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        out: Any = None,
+        solution: str | Kernel | None = None,
+        bias: Any = None,
+        activation: str | None = None,
+        scale_a: Any = None,
+        scale_b: Any = None,
+        *,
+        stream: Any = None,
+    ) -> Any:
+        """D = activation(alpha * (A @ B) + beta * C + bias), returned, and written to `out` if given.
+
+        Raises `Unsupported`, with the reason, if no kernel in the library can compute it.
+        """
+        handle = _stream_handle(stream)
+        request = read_request(
+            a,
+            b,
+            c=c,
+            alpha=alpha,
+            beta=beta,
+            out=out,
+            bias=bias,
+            activation=activation,
+            scale_a=scale_a,
+            scale_b=scale_b,
+            stream=handle,
+        )
+        route, entry = choose_route(self._selector, request, _name(solution))
+        binding = Binding(request, route, entry)
+        if work := launches(entry.info, binding.call()):
+            self._device.run(self._code_object(entry.code_object), work, binding.d.memory, handle)
+        result = binding.finish()
+        return result if out is None else out
+
+    def prepare(self, b: Any, scale_b: Any = None, *, solution: str | Kernel | None = None) -> Prepared:
+        """Pack a B operand, and swizzle its MX scales, once for many calls of `gemm`.
+
+        The first kernel that wants it pre-tiled has that done once too; `solution` does it now.
+        """
+        prepared = prepare(b, scale_b)
+        name = _name(solution)
+        if name is not None and (tiling := self._selector.named(name).info.tiling_b):
+            prepared._operand.tiled(tiling)
+        return prepared
+
+    def select(
+        self,
+        m: int,
+        n: int,
+        k: int,
+        *,
+        a: str,
+        b: str | None = None,
+        d: str | None = None,
+        layout: str = "TN",
+        batch: int = 1,
+        bias: str | None = None,
+        activation: str | None = None,
+        scale: str | None = None,
+        tiled_b: bool = False,
+    ) -> Kernel:
+        """The solution for a dense problem, described in a spec's words, without running anything."""
+        try:
+            return self._selected(m, n, k, batch, a, b, d, layout, bias, activation, scale, tiled_b)
+        except TypeError as error:
+            raise InvalidArgument(
+                f"sizes must be integers, and the rest as a spec spells it: {error}"
+            ) from error
+
+    def __repr__(self) -> str:
+        return f"<subtile.Library of {len(self._selector.index)} {self.target} solutions in {self._folder}>"
+
+    def _select(
+        self, m: int, n: int, k: int, batch: int, a: str, b: str | None, d: str | None, *rest: Any
+    ) -> Kernel:
+        m, n, k, batch = map(operator.index, (m, n, k, batch))
+        if min(m, n, k, batch) < 0:
+            raise InvalidArgument(f"sizes cannot be negative: {m}x{n}x{k}, batch {batch}")
+        outcome = self._selector.choose_output(Problem.dense(named_kind(a, b, d, *rest), m, n, k, batch))[1]
+        if not isinstance(outcome, Choice):
+            raise Unsupported(outcome.message)
+        return Kernel(outcome.entry.name, self._folder / outcome.entry.code_object)
+
+
+def open_index(path: Path, target: str | None) -> Index:
+    path = path.absolute()  # code objects are read later, perhaps after a change of directory
+    if not (path / INDEX_FILE).exists():
+        present = sorted(index.parent.name for index in path.glob(f"*/{INDEX_FILE}"))
+        if not present:
+            raise InvalidIndex(
+                f"{path} holds no library: it has no <target>/{INDEX_FILE}; run `subtile build`"
+            )
+        if target is None and len(present) > 1:
+            raise SubtileError(f"{path} has libraries for {' and '.join(present)}; name the target")
+        if target is not None and target not in present:
+            raise InvalidIndex(f"{path} has no library for {target}, only for {', '.join(present)}")
+        target = target or present[0]
+        path /= target
+    index = read_index(path, target)
+    if index.target not in TARGETS:
+        raise InvalidIndex(
+            f"{index.path} is for {index.target}, which this release does not know; upgrade subtile"
+        )
+    return index
+
+
+def _name(solution: object) -> str | None:
+    if isinstance(solution, Kernel):
+        return solution.name
+    if solution is None or isinstance(solution, str):
+        return solution
+    raise InvalidArgument(f"solution must be a name, not {solution!r}")
+
+
+def _stream_handle(stream: Any) -> int:
+    """A hipStream_t from an integer, or from the stream of hip-python, PyTorch or CuPy."""
+    if stream is None:
+        return 0
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, float) or not hasattr(handle, "__int__") or int(handle) < 0:
+        raise InvalidArgument(f"stream must be a HIP stream or its handle, not {stream!r}")
+    return int(handle)

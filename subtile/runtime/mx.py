@@ -1,0 +1,82 @@
+"""OCP microscaling (MX) on the host: quantizing floats, and packing narrow elements into bytes."""
+
+from math import lcm
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike
+
+from subtile.runtime.call import Array
+from subtile.runtime.problem import InvalidArgument
+from subtile.target import ELEMENTS, MX_BLOCK
+
+SCALE_TYPE = np.dtype(ml_dtypes.float8_e8m0fnu)
+_SCALE_BIAS = 127
+_SCALE_NAN = 0xFF
+
+
+def quantize_mx(values: ArrayLike, element: str, axis: int = -1) -> tuple[Array, Array]:
+    """Elements and scales for `values`, in blocks of 32 along `axis`, which is K: -1 for A, -2 for B.
+
+    By the OCP rule, a block's scale is the largest power of two not above its largest magnitude, divided by
+    the largest power of two that the element type holds. Elements round to nearest even and saturate.
+    A block with a NaN or an infinity gets a NaN scale.
+    """
+    names = [name for name, known in ELEMENTS.items() if known.block_scaled]
+    if element not in names:
+        raise InvalidArgument(f"{element!r} is not an MX type; choose from {', '.join(names)}")
+    dtype = np.dtype(ELEMENTS[element].numpy)
+    largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+    blocks = _blocks(values, axis)
+    peak = np.abs(blocks).max(axis=-1, keepdims=True)
+    finite = np.isfinite(peak)
+    exponent = np.where(peak > 0, np.frexp(peak)[1] - np.frexp(largest)[1], -_SCALE_BIAS)
+    exponent = exponent.clip(-_SCALE_BIAS, _SCALE_BIAS)
+    scaled = np.ldexp(np.where(finite, blocks, 0), -exponent).clip(-largest, largest)
+    scales = np.where(finite, exponent + _SCALE_BIAS, _SCALE_NAN).astype(np.uint8).view(SCALE_TYPE)
+    return _unblocked(scaled.astype(dtype), axis), _unblocked(scales, axis)
+
+
+def dequantize_mx(elements: ArrayLike, scales: ArrayLike, axis: int = -1) -> Array:
+    """The float32 values that MX elements and their scales stand for."""
+    blocks, factors = _blocks(elements, axis), np.asarray(scales)
+    wanted = np.moveaxis(blocks[..., 0], -1, axis).shape
+    if factors.dtype != SCALE_TYPE or factors.shape != wanted:
+        raise InvalidArgument(
+            f"scales must be {SCALE_TYPE} of shape {wanted}, not {factors.dtype} {factors.shape}"
+        )
+    with np.errstate(over="ignore"):
+        values = blocks * np.moveaxis(factors, axis, -1).astype(np.float32)[..., np.newaxis]
+        return _unblocked(values.astype(np.float32), axis)
+
+
+def pack_bits(elements: Array, bits: int) -> Array:
+    """The bytes of each row as a little-endian bit stream. Narrow types come one to a byte."""
+    codes = np.ascontiguousarray(elements).view(np.uint8)
+    if bits >= 8:
+        return codes
+    group_bits = lcm(bits, 8)
+    per_group, group_bytes = group_bits // bits, group_bits // 8
+    words = np.zeros((*codes.shape[:-1], codes.shape[-1] // per_group), "<u4")
+    for place in range(per_group):
+        words |= (codes[..., place::per_group] & ((1 << bits) - 1)).astype(np.uint32) << (place * bits)
+    packed = np.ascontiguousarray(words[..., np.newaxis].view(np.uint8)[..., :group_bytes])
+    return packed.reshape(*codes.shape[:-1], words.shape[-1] * group_bytes)
+
+
+def _blocks(values: ArrayLike, axis: int) -> Array:
+    try:
+        array = np.asarray(values)
+        array = array.astype(np.promote_types(array.dtype, np.float32))
+        rows = np.moveaxis(array, axis, -1)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"MX needs an array of real numbers with an axis {axis}: {error}") from error
+    if array.dtype.kind != "f":
+        raise InvalidArgument(f"MX needs real numbers, not {array.dtype}")
+    if rows.shape[-1] % MX_BLOCK:
+        raise InvalidArgument(f"axis {axis} has {rows.shape[-1]} elements, not a multiple of {MX_BLOCK}")
+    return rows.reshape(*rows.shape[:-1], rows.shape[-1] // MX_BLOCK, MX_BLOCK)
+
+
+def _unblocked(blocks: Array, axis: int) -> Array:
+    return np.moveaxis(blocks.reshape(*blocks.shape[:-2], blocks.shape[-2] * blocks.shape[-1]), -1, axis)

@@ -1,0 +1,111 @@
+"""The two inputs of a GEMM. Both are held as (batch, rows, K), so either can take either place."""
+
+import numpy as np
+
+from subtile.errors import Unsupported
+from subtile.kernel import Tiling
+from subtile.runtime.call import Array, Resident, Tensor
+from subtile.runtime.mx import SCALE_TYPE, pack_bits
+from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import View
+from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.tiled import TiledLayout, operand_layout, scale_layout
+
+
+def element_of(name: str, dtype: np.dtype, block_scaled: bool = False) -> str:
+    """The spec's name for a NumPy type. float32 is f32, which comes before xf32."""
+    matches = [element for element in ELEMENTS.values() if element.numpy == dtype.name]
+    for element in matches:
+        if element.block_scaled == block_scaled:
+            return element.name
+    if block_scaled:
+        raise Unsupported(f"{name} has MX scales, but {dtype} is not an MX element type")
+    if matches:
+        raise InvalidArgument(f"{name} is {dtype}, an MX type, so it needs scale_{name} in {SCALE_TYPE}")
+    raise Unsupported(f"{name} is {dtype}, which no kernel takes")
+
+
+class StridedOperand:
+    """The caller's own array, used in place."""
+
+    reusable = False
+    scales = Tensor()
+
+    def __init__(self, name: str, view: View) -> None:
+        self.element = element_of(name, view.dtype)
+        self.batch, self.rows, self.k = view.shape
+        self.can_tile = view.on_host
+        self._name, self._view = name, view
+        forms = {True: view.as_rows(), False: view.transposed().as_rows()}
+        self.forms = {k_contiguous: tensor for k_contiguous, tensor in forms.items() if tensor}
+        if not self.forms:
+            raise Unsupported(
+                f"the strides of {name} fit no kernel: one of its last two axes must be contiguous, and its "
+                "other strides aligned, positive and long enough that rows do not overlap; pass a copy"
+            )
+
+    def tiled(self, tiling: Tiling) -> Tensor:
+        return PackedOperand(self._name, self._view).tiled(tiling)
+
+
+class PackedOperand:
+    """A copy of an operand in the forms that kernels read: K contiguous, bit-packed, scales swizzled.
+
+    Each pre-tiled form is made when first needed, and kept.
+    """
+
+    can_tile = True
+
+    def __init__(self, name: str, view: View, scales: View | None = None, *, reusable: bool = False) -> None:
+        self.element = element_of(name, view.dtype, block_scaled=scales is not None)
+        self.batch, self.rows, self.k = view.shape
+        self.reusable = reusable
+        self.scales = self._swizzled(name, scales) if scales else Tensor()
+        self._bits = ELEMENTS[self.element].bits
+        elements = _without_repeats(view.host(f"packing {name}"))
+        self._bytes = pack_bits(elements.copy(), self._bits)
+        self.forms = {True: _tensor(self._bytes, max(self.k, 1), self.rows * self.k)}
+        self._tiled: dict[Tiling, Tensor] = {}
+
+    def tiled(self, tiling: Tiling) -> Tensor:
+        if tiling not in self._tiled:
+            layout = operand_layout(tiling, self.rows, self.k)
+            packed = _packed(tiled_bytes(tiling, self.rows, self.k, self._bits), self._bytes)
+            self._tiled[tiling] = _tensor(packed, layout.padded_shape[1], layout.size)
+        return self._tiled[tiling]
+
+    def _swizzled(self, name: str, scales: View) -> Tensor:
+        if self.k % MX_BLOCK:
+            raise Unsupported(f"K = {self.k} is not a multiple of {MX_BLOCK}, which MX types need")
+        layout = scale_layout(self.rows, self.k // MX_BLOCK)
+        if scales.shape[1:] != layout.shape or scales.shape[0] not in (1, self.batch):
+            wanted = layout.shape if name == "a" else layout.shape[::-1]
+            raise InvalidArgument(
+                f"scale_{name} must have shape {wanted}, one scale for each {MX_BLOCK} elements of K, "
+                f"and no batch axis but that of {name}"
+            )
+        codes = _without_repeats(scales.host(f"swizzling scale_{name}")).view(np.uint8)
+        return _tensor(_packed(layout, codes), layout.padded_shape[1], layout.size)
+
+
+Operand = StridedOperand | PackedOperand
+
+
+def tiled_bytes(tiling: Tiling, rows: int, k: int, bits: int) -> TiledLayout:
+    """A tiling of elements as a tiling of their packed bytes; a run is always whole bytes."""
+    return operand_layout(tiling._replace(run=tiling.run * bits // 8), rows, k * bits // 8)
+
+
+def _without_repeats(batch: Array) -> Array:
+    return batch[:1] if batch.strides[0] == 0 else batch
+
+
+def _packed(layout: TiledLayout, batch: Array) -> Array:
+    packed = np.empty((len(batch), layout.size), np.uint8)
+    for place, matrix in zip(packed, batch, strict=True):
+        place[...] = layout.pack(matrix)
+    return packed
+
+
+def _tensor(batch: Array, ld: int, batch_stride: int) -> Tensor:
+    return Tensor(Resident(batch) if batch.size else None, ld, batch_stride if len(batch) > 1 else 0)

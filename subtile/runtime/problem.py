@@ -1,0 +1,122 @@
+"""A problem as a kernel sees it, in numbers alone, and the limits that it must meet."""
+
+from typing import NamedTuple
+
+from subtile.errors import SubtileError
+from subtile.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
+from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
+
+EPILOGUE_KEYS = ("bias", "activation", "scale")
+_CHOICES = {
+    "a": tuple(ELEMENTS),
+    "b": tuple(ELEMENTS),
+    "d": OUTPUT_ELEMENTS,
+    "layout": LAYOUTS,
+    "bias": ("none", *BIAS_TYPES),
+    "activation": ("none", *ACTIVATIONS),
+    "scale": ("none", *SCALES),
+}
+
+
+class InvalidArgument(SubtileError, ValueError):
+    """The arguments describe no problem at all, whichever kernels the library has."""
+
+
+class Kind(NamedTuple):
+    """All of a problem that does not depend on its size, spelt as in a spec."""
+
+    a: str
+    b: str
+    d: str
+    layout: str
+    bias: str = "none"
+    activation: str = "none"
+    scale: str = "none"
+    tiled_b: bool = False
+
+
+class Problem(NamedTuple):
+    kind: Kind
+    m: int
+    n: int
+    k: int
+    batch: int
+    ld_a: int
+    ld_b: int
+    ld_d: int  # the larger of C's and D's
+
+    @classmethod
+    def dense(cls, kind: Kind, m: int, n: int, k: int, batch: int = 1) -> "Problem":
+        ld_a = k if kind.layout[0] == "T" else m
+        ld_b = k if kind.layout[1] == "N" else n
+        return cls(kind, m, n, k, batch, ld_a, ld_b, m)
+
+
+def named_kind(
+    a: str,
+    b: str | None,
+    d: str | None,
+    layout: str,
+    bias: str | None,
+    activation: str | None,
+    scale: str | None,
+    tiled_b: bool,
+) -> Kind:
+    """A kind from a user's words. Its `d` is empty if they left it open."""
+    kind = Kind(a, b or a, d or "", layout, bias or "none", activation or "none", scale or "none", tiled_b)
+    for key, choices in _CHOICES.items():
+        if (value := getattr(kind, key)) not in choices and (key, value) != ("d", ""):
+            raise InvalidArgument(f"{key} must be one of {', '.join(choices)}, not {value!r}")
+    return kind
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+def output_tiles(info: KernelInfo, m: int, n: int, batch: int) -> int:
+    tile_m, tile_n, _ = info.solution.tile
+    return ceil_div(m, tile_m) * ceil_div(n, tile_n) * batch
+
+
+def largest_ld(span: int, element: str) -> int:
+    return (OFFSET_LIMIT * 8 - 1) // (span * ELEMENTS[element].bits)
+
+
+def most_tiles(info: KernelInfo) -> int:
+    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * info.solution.split_k)
+
+
+def oversized(problem: Problem) -> str | None:
+    """Why no kernel at all can run a problem of this size, if that is so."""
+    if (size := max(problem.m, problem.n, problem.k, problem.batch)) >= SIZE_LIMIT:
+        return f"a size of {size} is too large: sizes must be under {SIZE_LIMIT}"
+    return None
+
+
+def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
+    """Why this kernel cannot run a problem of its own kind, or None if it can."""
+    solution, limits, tiling = info.solution, info.limits, info.tiling_b
+    if reason := oversized(problem):
+        return reason
+    if problem.k % limits.k_multiple:
+        return f"K = {problem.k} is not a multiple of {limits.k_multiple}"
+    ld_b = round_up(problem.k, tiling.groups * tiling.run) if tiling else problem.ld_b
+    for operand, ld, largest in (
+        ("A", problem.ld_a, largest_ld(limits.span_a, solution.a)),
+        ("B", ld_b, largest_ld(limits.span_b, solution.b)),
+        ("C or D", problem.ld_d, largest_ld(limits.span_d, solution.d)),
+    ):
+        if ld > largest:
+            return f"the leading dimension of {operand}, {ld}, is over the kernel's limit of {largest}"
+    tiles = output_tiles(info, problem.m, problem.n, problem.batch)
+    if tiles > most_tiles(info):
+        return (
+            f"{tiles} tiles need a grid of 2^32 work-items or more; the kernel's limit is {most_tiles(info)}"
+        )
+    return None

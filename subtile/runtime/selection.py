@@ -1,0 +1,141 @@
+"""Which solution a problem gets: the fastest measured, else one that prefers its size, else the model's."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from subtile.errors import SubtileError, Unsupported
+from subtile.index import Entry, Index
+from subtile.runtime.family import Family, Refusal, changes_result, needs
+from subtile.runtime.problem import Kind, Problem, broken_limit, oversized
+from subtile.runtime.timings import Timing
+from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
+
+REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
+_ALL_NEEDS = len(Kind._fields) + 1
+
+
+class Basis(IntEnum):
+    MEASURED = 0
+    PREFERRED = 1
+    MODELLED = 2
+
+
+class Choice(NamedTuple):
+    basis: Basis
+    microseconds: float  # modelled, unless the basis is a measurement
+    entry: Entry
+
+
+class Selector:
+    def __init__(self, index: Index, timings: Iterable[Timing] = ()) -> None:
+        self.index = index
+        self._measured: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
+        for target, name, m, n, k, batch, microseconds in timings:
+            if target != index.target:
+                continue
+            if all(table.row_of(name) is None for table in index.tables):
+                raise SubtileError(
+                    f"the timings name {name}, which is not in the library; rerun `subtile bench`"
+                )
+            self._measured[m, n, k, batch][name] = microseconds
+        self.choose = lru_cache(REMEMBERED)(self._choose)
+        self.named = lru_cache(REMEMBERED)(self._named)
+        self._family = lru_cache(REMEMBERED)(lambda kind, name: Family(index, kind, name))
+
+    def output_types(self, a: str, b: str) -> list[str]:
+        """The types to try for D when the caller names none: the inputs' own 16-bit type, then the widest."""
+        first = "i32" if ELEMENTS[a].is_integer else a if a in ("bf16", "f16") else "f32"
+        types = (table.type for table in self.index.tables)
+        present = {known["d"] for known in types if {known["a"], known["b"]} == {a, b}}
+        return [d for d in dict.fromkeys([first, *OUTPUT_ELEMENTS]) if d in present] or [first]
+
+    def choose_output(self, problem: Problem) -> tuple[Problem, Choice | Refusal]:
+        """`choose`, for a problem whose type of D may be open; also gives the problem as it was settled."""
+        kind = problem.kind
+        refused: dict[Problem, Refusal] = {}
+        for d in [kind.d] if kind.d else self.output_types(kind.a, kind.b):
+            settled = problem._replace(kind=kind._replace(d=d))
+            outcome = self.choose(settled, None)
+            if isinstance(outcome, Choice):
+                return settled, outcome
+            refused[settled] = outcome
+        return max(refused.items(), key=lambda item: item[1].needs_met)
+
+    def explain(self, problem: Problem) -> tuple[list[Choice], dict[str, str]]:
+        """The solutions that can run a problem, best first, and every other one's reason."""
+        family = self._family(problem.kind, None)
+        usable = not (family.refusal or oversized(problem))
+        ranking: dict[str, Choice] = {}
+        for choice in self._ranked(family, problem) if usable else ():
+            if not broken_limit(choice.entry.info, problem):
+                ranking.setdefault(choice.entry.name, choice)
+        others = {entry.name: _objection(entry, problem) for entry in self.index if entry.name not in ranking}
+        return list(ranking.values()), others
+
+    def _named(self, name: str) -> Entry:
+        if entry := self.index.find(name):
+            return entry
+        # Likeness is slow to score, so score only names that start the same way.
+        similar = [other for other in self.index.names() if other[:12] == name[:12]][:500]
+        hint = "".join(f"; the nearest is {near}" for near in get_close_matches(name, similar, 1))
+        raise Unsupported(f"the {self.index.target} library has no solution named {name!r}{hint}")
+
+    def _choose(self, problem: Problem, name: str | None = None) -> Choice | Refusal:
+        family = self._family(problem.kind, name)
+        if family.refusal:
+            return family.refusal
+        if reason := oversized(problem):
+            return Refusal(_ALL_NEEDS, reason)
+        nearest = None
+        for choice in self._ranked(family, problem):
+            if not (reason := broken_limit(choice.entry.info, problem)):
+                return choice
+            nearest = nearest or f"{choice.entry.name} cannot run the problem: {reason}"
+        others = "; the other solutions of its kind break a limit too" if len(family.members) > 1 else ""
+        return Refusal(_ALL_NEEDS, f"{nearest}{others}")
+
+    def _ranked(self, family: Family, problem: Problem) -> Iterator[Choice]:
+        """Every member at least once, best first, with no more work than the caller consumes."""
+        size = problem.m, problem.n, problem.k
+        measured = self._measured.get((*size, problem.batch), {})
+        for name in sorted(measured, key=measured.__getitem__):
+            if name in family.members:
+                yield Choice(Basis.MEASURED, measured[name], family.entry(family.members[name]))
+
+        times = family.model.microseconds(*size, problem.batch)
+
+        def choice(basis: Basis, member: int) -> Choice:
+            return Choice(basis, float(times[member]), family.entry(member))
+
+        for member in sorted(family.preferred.get(size, ()), key=times.item):
+            yield choice(Basis.PREFERRED, member)
+        yield choice(Basis.MODELLED, int(times.argmin()))
+        for member in np.argsort(times, kind="stable").tolist():
+            yield choice(Basis.MODELLED, member)
+
+
+def best(outcomes: Iterable[Choice | Refusal]) -> Choice | Refusal:
+    """The best choice, or failing any, the nearest miss. The first wins a tie."""
+
+    def merit(outcome: Choice | Refusal) -> tuple[float, ...]:
+        if isinstance(outcome, Refusal):
+            return 1, -outcome.needs_met
+        return 0, outcome.basis, outcome.microseconds
+
+    return min(outcomes, key=merit)
+
+
+def _objection(entry: Entry, problem: Problem) -> str:
+    solution = entry.info.solution
+    for need in needs(problem.kind):
+        if not need.accepts(getattr(solution, need.key)):
+            return f"the problem needs `{need.description}`"
+    if changes_result(solution.fragments):
+        return "it has an epilogue fragment, so it runs only by name"
+    return str(broken_limit(entry.info, problem))

@@ -1,0 +1,53 @@
+"""Measured times, which `subtile bench` writes and which then override selection."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from subtile.errors import SubtileError
+
+VERSION = 1
+
+
+class Timing(NamedTuple):
+    target: str
+    solution: str
+    m: int
+    n: int
+    k: int
+    batch: int
+    microseconds: float
+
+
+def write_timings(path: Path, timings: Iterable[Timing]) -> None:
+    document = {"version": VERSION, "timings": [timing._asdict() for timing in timings]}
+    try:
+        path.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise SubtileError(f"cannot write {path}: {error.strerror}") from error
+
+
+def read_timings(path: Path) -> list[Timing]:
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise SubtileError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise SubtileError(f"{path} is not JSON: {error}") from error
+    match document:
+        case {"version": int(version)} if version > VERSION:
+            raise SubtileError(f"{path} was written by a newer subtile (version {version}); upgrade subtile")
+        case {"version": int(), "timings": list(records)}:
+            return [_timing(path, number, record) for number, record in enumerate(records, 1)]
+    raise SubtileError(f"{path} is not a file from `subtile bench`: it needs `version` and `timings`")
+
+
+def _timing(path: Path, number: int, record: Any) -> Timing:
+    for field, kind in Timing.__annotations__.items():
+        value = record.get(field) if isinstance(record, dict) else None
+        is_number = type(value) is int or type(value) is kind
+        if not (isinstance(value, str) if kind is str else is_number and value >= 0):  # type: ignore[operator]
+            wanted = {str: "text", int: "a whole number", float: "a time"}[kind]
+            raise SubtileError(f"{path}: timing {number} needs {wanted} for `{field}`, not {value!r}")
+    return Timing(*(record[field] for field in Timing._fields))

@@ -1,0 +1,131 @@
+"""One description of a strided array, whether NumPy or a GPU library owns it."""
+
+import ctypes
+from math import prod
+from typing import Any, NamedTuple
+
+import ml_dtypes  # noqa: F401  (registers its types with NumPy by name)
+import numpy as np
+
+from subtile.errors import Unsupported
+from subtile.runtime.call import Array, DeviceMemory, Tensor
+from subtile.runtime.problem import InvalidArgument
+
+
+class View(NamedTuple):
+    memory: Array | DeviceMemory  # starts at the first element
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+
+    @classmethod
+    def of(cls, array: Array) -> "View":
+        return cls(array, array.dtype, array.shape, array.strides)
+
+    @property
+    def on_host(self) -> bool:
+        return isinstance(self.memory, np.ndarray)
+
+    def host(self, purpose: str) -> Array:
+        if isinstance(self.memory, DeviceMemory):
+            raise Unsupported(f"{purpose} is done on the host, so it needs a NumPy array, not a GPU array")
+        return self.memory
+
+    def batched(self, axes: int = 3) -> "View":
+        """With a leading axis of 1, if it has one axis too few."""
+        if len(self.shape) == axes:
+            return self
+        if isinstance(self.memory, np.ndarray):
+            return View.of(self.memory[np.newaxis])
+        return self._replace(shape=(1, *self.shape), strides=(0, *self.strides))
+
+    def transposed(self) -> "View":
+        if isinstance(self.memory, np.ndarray):
+            return View.of(self.memory.swapaxes(1, 2))
+        shape, strides = ((batch, second, first) for batch, first, second in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def as_rows(self) -> Tensor | None:
+        """This batch of matrices as a kernel's operand, if its rows are contiguous and do not overlap.
+
+        The stride of an axis with one element means nothing, and NumPy leaves any value there.
+        """
+        length, size = self.shape[2], self.dtype.itemsize
+        if 0 in self.shape:
+            return Tensor(None, max(length, 1), 0)
+        dense = (0, length * size, size)
+        between, ld, step = (self.strides[axis] if self.shape[axis] > 1 else dense[axis] for axis in range(3))
+        address = self.memory.ctypes.data if isinstance(self.memory, np.ndarray) else self.memory.address
+        if step != size or ld < length * size or between < 0 or any(v % size for v in (between, ld, address)):
+            return None
+        return Tensor(self.memory, ld // size, between // size)
+
+
+def view(name: str, value: object, stream: int) -> View:
+    if isinstance(value, np.ma.MaskedArray):
+        raise InvalidArgument(f"{name} is a masked array, and a kernel cannot honour the mask")
+    if isinstance(value, np.ndarray):
+        if not value.dtype.isnative:
+            raise Unsupported(f"{name} has its bytes swapped ({value.dtype.str}); convert it with astype")
+        return View.of(np.asarray(value))
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_ROCM:
+        return _from_dlpack(name, value, stream)
+    raise InvalidArgument(
+        f"{name} must be a NumPy array or an array on an AMD GPU, not {type(value).__name__}"
+    )
+
+
+_DLPACK_ROCM = 10
+_DLPACK_TYPES = {  # by DLDataTypeCode and bits
+    (0, 8): "int8",
+    (0, 32): "int32",
+    (2, 16): "float16",
+    (2, 32): "float32",
+    (4, 16): "bfloat16",
+    (10, 8): "float8_e4m3fn",
+    (11, 8): "float8_e4m3fnuz",
+    (12, 8): "float8_e5m2",
+    (13, 8): "float8_e5m2fnuz",
+    (14, 8): "float8_e8m0fnu",
+}
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _from_dlpack(name: str, value: Any, stream: int) -> View:
+    """DLPack is the one protocol that PyTorch, CuPy and JAX all speak on ROCm, with bf16 and fp8."""
+    try:
+        capsule = value.__dlpack__(stream=stream)  # the owner makes `stream` wait for its pending writes
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise InvalidArgument(f"{name} cannot be shared through DLPack: {error}") from error
+    # The capsule is left unconsumed, so it releases the array when the last view of it goes.
+    tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    if (tensor.code, tensor.bits) not in _DLPACK_TYPES or tensor.lanes != 1:
+        raise Unsupported(
+            f"no kernel takes the type of {name} (DLPack code {tensor.code}, {tensor.bits} bits)"
+        )
+    dtype = np.dtype(_DLPACK_TYPES[tensor.code, tensor.bits])
+    shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
+    steps = [
+        tensor.strides[axis] if tensor.strides else prod(shape[axis + 1 :]) for axis in range(len(shape))
+    ]
+    memory = DeviceMemory((tensor.data or 0) + tensor.byte_offset, tensor.device_id, capsule)
+    return View(memory, dtype, shape, tuple(step * dtype.itemsize for step in steps))

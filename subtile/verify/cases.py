@@ -1,0 +1,158 @@
+"""The problems that a kernel is checked on. Each tests several things at once, to keep launches few."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from subtile.kernel import SIZE_LIMIT, KernelInfo
+from subtile.runtime.call import workspace_bytes
+from subtile.runtime.problem import largest_ld, most_tiles, output_tiles, round_up
+from subtile.target import ELEMENTS
+
+SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
+
+# dense: no padding. wide: rows padded and aligned to 16 bytes. word: to 4 bytes and not to 8.
+# odd: an odd leading dimension. staggered: aligned rows, but an odd batch stride, or alone an odd start.
+# skewed: all of those. far: leading dimension and batch stride at their limits.
+Spacing = Literal["dense", "wide", "word", "odd", "staggered", "skewed", "far"]
+
+
+class Case(NamedTuple):
+    name: str
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    alpha: float = 1
+    beta: float = 0
+    spacing_a: Spacing = "wide"
+    spacing_b: Spacing = "wide"
+    spacing_d: Spacing = "wide"
+    c: Literal["apart", "same", "null"] = "apart"  # with beta = 0, a C that exists is all NaN
+    broadcast: str = ""  # the operands that have one matrix for the whole batch
+    epilogue: tuple[str, ...] = ("bias", "activation", "scale_a", "scale_b")  # as far as the kernel has them
+    random: bool = False  # real values and a bound, rather than small integers and exactness
+    cross_4gib: bool = False
+    corners: bool = False  # only the first and last tiles are run, over sparse memory
+
+    def __str__(self) -> str:
+        size = f"{self.m}x{self.n}x{self.k}, batch {self.batch}"
+        return f"{self.name} ({size}, alpha {self.alpha:g}, beta {self.beta:g})"
+
+
+def cases(info: KernelInfo) -> list[Case]:
+    found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
+    if info.solution.d == "i32":
+        return [case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta)) for case in found]
+    return found
+
+
+def _whole(value: float) -> int:
+    return ceil(abs(value)) * (-1 if value < 0 else 1)
+
+
+def _random_alpha(info: KernelInfo, k: int) -> float:
+    """Brings sums of random products near 1, where activations bend; for i32, makes them wrap."""
+    if info.solution.d == "i32":
+        return 100_003
+    return float(np.float32(k**-0.5 / (4096 if ELEMENTS[info.solution.a].is_integer else 1)))
+
+
+def _depth(info: KernelInfo, trips: int, tail: int = 0) -> int:
+    """The K that gives each split `trips` whole tiles, and leaves about `tail` over."""
+    return trips * info.solution.tile[2] * info.solution.split_k + round_up(tail, info.limits.k_multiple)
+
+
+def _trip_counts(info: KernelInfo) -> Iterator[Case]:
+    """Every way into and out of the loop, until its back edge has been taken."""
+    m, n, _ = info.solution.tile
+    variants = [
+        Case("", m, n, 0, c="null", spacing_a="dense", spacing_b="dense", spacing_d="dense"),
+        Case("", m + 1, max(1, n - 1), 0, alpha=2, beta=-1, epilogue=()),
+        Case("", min(7, m), n + 1, 0, alpha=-0.5, epilogue=("bias", "scale_b"), spacing_d="odd"),
+        Case("", m, n, 0, beta=2, c="same", epilogue=("activation", "scale_a"), cross_4gib=True),
+        Case("", m // 2 + 1, n // 2 + 1, 0, spacing_a="word", spacing_b="word", spacing_d="word", beta=1),
+    ]
+    for trips in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
+        yield variants[(trips - 1) % len(variants)]._replace(name=f"trips-{trips}", k=_depth(info, trips))
+
+
+def _tails(info: KernelInfo) -> Iterator[Case]:
+    """A tail alone, and after each position in the unrolled loop."""
+    m, n, k = info.solution.tile
+    step = info.limits.k_multiple
+    yield Case("tail-only", 1, 1, step, batch=2, beta=0.5, broadcast="c")
+    yield Case("batches", m + min(8, m // 2), n + 3, _depth(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
+    for position in range(info.unroll):
+        trips = info.pipeline_depth + position
+        tail = max(step, k - step) if position % 2 == 0 else 3
+        name = f"tail-after-{trips}"
+        if position:
+            yield Case(name, min(9, m), n, _depth(info, trips, tail), epilogue=())
+        else:
+            depth = _depth(info, trips, tail)
+            yield Case(
+                name,
+                max(1, m - 1),
+                n // 2 + 1,
+                depth,
+                alpha=_random_alpha(info, depth),
+                beta=0.75,
+                random=True,
+            )
+
+
+def _unaligned(info: KernelInfo) -> Iterator[Case]:
+    """Each cause of misalignment alone, for each operand, since any one must turn off aligned loads."""
+    m, n, k = info.solution.tile
+    odd = Case("odd-strides", m + 1, n - 1, _depth(info, 2, 5), beta=-2, c="same", cross_4gib=True)
+    yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
+    small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
+    yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
+    yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)
+    if not info.tiling_b:
+        yield small._replace(name="odd-b", spacing_b="odd")
+        yield small._replace(name="staggered-b", spacing_b="staggered", batch=2, broadcast="a")
+
+
+def _no_product(info: KernelInfo) -> Iterator[Case]:
+    """A and B are null in these."""
+    m, n, _ = info.solution.tile
+    yield Case("k-zero", min(m, 24), min(n, 9), 0, beta=2)
+    yield Case("alpha-zero", min(m, 8), min(n, 24), _depth(info, 2, 1), alpha=0, beta=-1)
+
+
+def _huge(info: KernelInfo) -> Iterator[Case]:
+    """Offsets and grids as near the kernel's limits as a sparse address range allows."""
+    solution, limits = info.solution, info.limits
+    m, n, _ = solution.tile
+    far = Case("far-strides", 2 * m - 1, 2 * n - 1, _depth(info, info.pipeline_depth + 1, 1), 3, beta=1)
+    yield far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
+
+    k = round_up(solution.tile[2], limits.k_multiple)
+    tallest = [largest_ld(limits.span_d, solution.d), _most_rows(info, m, k)]
+    tallest += [largest_ld(limits.span_a, solution.a)] if solution.layout[0] == "N" else []
+    widest = [_most_rows(info, n, k)]
+    widest += (
+        [largest_ld(limits.span_b, solution.b)] if solution.layout[1] == "T" and not info.tiling_b else []
+    )
+    margin = 128  # room for padding, with a last tile that is not whole
+    for name, rows, columns in (
+        ("far-m", min(tallest) - margin - 1, 5),
+        ("far-n", 5, min(widest) - margin - 1),
+    ):
+        case = Case(name, rows, columns, k, beta=1, corners=True)
+        batch = most_tiles(info) // output_tiles(info, case.m, case.n, 1)
+        if workspace := workspace_bytes(info, case.m, case.n, 1):
+            batch = min(batch, SPARSE_BYTES // workspace)
+        yield case._replace(batch=max(1, batch))
+
+
+def _most_rows(info: KernelInfo, tile: int, k: int) -> int:
+    """The largest M or N, with the other small, that fits the grid and the address range."""
+    solution = info.solution
+    row_bytes = k * max(ELEMENTS[solution.a].bits, ELEMENTS[solution.b].bits) // 8 + 64
+    tiles = min(most_tiles(info) // 2, SPARSE_BYTES // (2 * info.workspace_per_tile or 1))
+    return min(SIZE_LIMIT - 1, tiles * tile, SPARSE_BYTES // row_bytes)

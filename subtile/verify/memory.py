@@ -1,0 +1,111 @@
+"""Operands laid out to catch mistakes: poison in every gap, and not a byte to spare at either end."""
+
+from math import gcd
+
+import numpy as np
+
+from subtile.runtime.call import Array, Tensor
+from subtile.runtime.mx import pack_bits
+from subtile.runtime.problem import round_up
+from subtile.target import ELEMENTS
+from subtile.tiled import TiledLayout
+from subtile.verify.cases import SPARSE_BYTES, Spacing
+
+NAN_BYTE = 0xFF  # a NaN in every float type but the FNUZ ones, MX scales included
+_STRIDE_LIMIT = 1 << 32
+
+
+def poison_byte(element: str) -> int:
+    if ELEMENTS[element].is_integer:
+        return 0x55
+    return 0x80 if element.endswith("fnuz") else NAN_BYTE
+
+
+def allocate(size: int, fill: int, *, sparse: bool, misalign: int = 0) -> Array:
+    """Sparse memory is all zero and costs only the pages that are touched."""
+    if sparse:
+        from subtile.emulator import sparse_zeros
+
+        return sparse_zeros((max(size, 1),), np.uint8)[:size]
+    block = np.full(size + 32, fill, np.uint8)
+    start = -block.ctypes.data % 16 + misalign
+    return block[start : start + size]
+
+
+def _fitted(stride: int, batch: int, bits: int) -> int:
+    """A huge operand's batches all lie in one place, which is safe when only two corners are run."""
+    return stride if stride < _STRIDE_LIMIT and batch * stride * bits // 8 <= SPARSE_BYTES else 0
+
+
+class Matrices:
+    """A batch of strided matrices, indexed (batch, row, position), with the last axis contiguous."""
+
+    def __init__(
+        self, element: str, shape: tuple[int, int, int], spacing: Spacing, largest_ld: int, *, sparse: bool
+    ) -> None:
+        self._bits = bits = ELEMENTS[element].bits
+        self._dtype = np.dtype(ELEMENTS[element].numpy)
+        self._poison = poison_byte(element)
+        batch, rows, length = shape
+        ld, batch_stride, misalign = _spaced(spacing, shape, bits, largest_ld)
+        if batch == 1 or spacing != "far":
+            batch_stride = _fitted(batch_stride, batch, bits) if batch > 1 else 0
+        size = ((batch - 1) * batch_stride + (rows - 1) * ld + length) * bits // 8 if rows * length else 0
+        self._bytes = allocate(size, self._poison, sparse=sparse, misalign=misalign * bits // 8)
+        self._shape = batch, rows, length * bits // 8
+        self._strides = batch_stride * bits // 8, ld * bits // 8, 1
+        self.tensor = Tensor(self._bytes, ld, batch_stride)
+
+    def write(self, start: tuple[int, int, int], values: Array) -> None:
+        self._block(self._bytes, start, values.shape)[...] = pack_bits(values, self._bits)
+
+    def read(self, start: tuple[int, int, int], shape: tuple[int, ...]) -> Array:
+        return self._block(self._bytes, start, shape).copy().view(self._dtype)
+
+    def damaged_padding(self) -> Array:
+        """The offsets of the bytes between rows and batches that are no longer poison."""
+        changed = self._bytes != self._poison
+        np.ndarray(self._shape, bool, changed, strides=self._strides)[...] = False
+        return np.flatnonzero(changed)
+
+    def _block(self, buffer: Array, start: tuple[int, int, int], shape: tuple[int, ...]) -> Array:
+        view: Array = np.ndarray(self._shape, np.uint8, buffer, strides=self._strides)
+        batch, row, position = start
+        columns = slice(position * self._bits // 8, (position + shape[2]) * self._bits // 8)
+        return view[batch : batch + shape[0], row : row + shape[1], columns]
+
+
+def _spaced(
+    spacing: Spacing, shape: tuple[int, int, int], bits: int, largest_ld: int
+) -> tuple[int, int, int]:
+    """Leading dimension, batch stride and misalignment, in elements."""
+    batch, rows, length = shape
+    unit, word, wide = (aligned // gcd(aligned, bits) for aligned in (8, 32, 128))
+    padded = round_up(length, wide) + wide
+    if spacing == "far":
+        ld = largest_ld // wide * wide
+        # Batches start at different places in the gap between rows, so they never collide.
+        return ld, (_STRIDE_LIMIT // ld - 1) * ld + padded, 0
+    extra = {"word": word, "odd": unit, "skewed": unit}.get(spacing, 0)
+    ld = length if spacing == "dense" else padded + extra
+    gap = {"dense": 0, "staggered": wide + unit, "skewed": wide + unit}.get(spacing, wide)
+    odd_start = spacing == "skewed" or (spacing == "staggered" and batch == 1)
+    return ld, rows * ld + gap, unit if odd_start else word if spacing == "word" else 0
+
+
+class TiledMatrices:
+    """A batch of byte matrices in a tiled layout: MX scales, or a pre-tiled B."""
+
+    def __init__(self, layout: TiledLayout, batch: int, fill: int, bits: int = 8, *, sparse: bool) -> None:
+        self._layout, self._bits = layout, bits
+        batch_stride = _fitted(layout.size * 8 // bits, batch, bits) if batch > 1 else 0
+        self._batch_bytes = batch_stride * bits // 8
+        self._bytes = allocate((batch - 1) * self._batch_bytes + layout.size, fill, sparse=sparse)
+        self.tensor = Tensor(self._bytes, layout.padded_shape[1] * 8 // bits, batch_stride)
+
+    def write(self, start: tuple[int, int, int], values: Array) -> None:
+        packed = pack_bits(values, self._bits)
+        rows, positions = np.ogrid[start[1] : start[1] + packed.shape[1], : packed.shape[2]]
+        offsets = self._layout.offsets(rows, positions)
+        for batch, matrix in enumerate(packed, start[0]):
+            self._bytes[batch * self._batch_bytes + offsets] = matrix
