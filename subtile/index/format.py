@@ -17,7 +17,7 @@ INDEX_FILE = "subtile.index"
 MAGIC = b"SUBTILE\0"
 FORMAT_VERSION = 1
 
-PREAMBLE = struct.Struct("<8sIII")  # magic, version, CRC-32 of all that follows, size of the directory
+PREAMBLE = struct.Struct("<8sII")  # magic, version, CRC-32 of all that follows
 WORD = struct.Struct("<I")
 TABLE_KEYS = ("a", "b", "d", "layout")
 

@@ -74,16 +74,11 @@ class Table:
     @cached_property
     def _columns(self) -> dict[str, Column]:
         with _decoding(self._index.path):
-            data = memoryview(zlib.decompress(self._stream))
-            head_end = WORD.size + int.from_bytes(data[: WORD.size], "little")
+            head, codes = _framed(memoryview(zlib.decompress(self._stream)))
+            size = self.rows * WORD.size
             columns = {
-                name: Column(
-                    column["values"],
-                    data[head_end + column["codes"] :][: self.rows * WORD.size]
-                    if "codes" in column
-                    else None,
-                )
-                for name, column in json.loads(bytes(data[WORD.size : head_end])).items()
+                name: Column(column["values"], codes[column["codes"] :][:size] if "codes" in column else None)
+                for name, column in json.loads(bytes(head)).items()
             }
         for record, _, key in (name.partition(".") for name in columns):
             # An unknown key or limit may change what a kernel computes, or for which problems.
@@ -98,12 +93,12 @@ class Table:
 class Index:
     def __init__(self, path: Path, data: bytes) -> None:
         self.path = path
-        content, directory_size = _checked_content(path, data)
+        head, body = _framed(_checked_content(path, data))
         with _decoding(path):
-            directory = json.loads(zlib.decompress(content[:directory_size]))
+            directory = json.loads(zlib.decompress(head))
             self.target: str = directory["target"]
             self.code_objects: dict[str, str] = directory["code_objects"]  # file name to digest
-            self.tables = [Table(self, record, content[directory_size:]) for record in directory["tables"]]
+            self.tables = [Table(self, record, body) for record in directory["tables"]]
 
     def __len__(self) -> int:
         return sum(table.rows for table in self.tables)
@@ -145,10 +140,10 @@ def _read(path: Path, what: str) -> bytes:
         raise InvalidIndex(f"cannot read the {what} {path}: {error.strerror}; {_REMEDY}") from error
 
 
-def _checked_content(path: Path, data: bytes) -> tuple[memoryview, int]:
+def _checked_content(path: Path, data: bytes) -> memoryview:
     if len(data) < PREAMBLE.size or not data.startswith(MAGIC):
         raise InvalidIndex(f"{path} is damaged, or not a subtile index; {_REMEDY}")
-    _, version, checksum, directory_size = PREAMBLE.unpack_from(data)
+    _, version, checksum = PREAMBLE.unpack_from(data)
     if version > FORMAT_VERSION:
         raise InvalidIndex(
             f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this release reads; "
@@ -157,7 +152,13 @@ def _checked_content(path: Path, data: bytes) -> tuple[memoryview, int]:
     content = memoryview(data)[PREAMBLE.size :]
     if version == 0 or zlib.crc32(content) != checksum:
         raise InvalidIndex(f"{path} is damaged: it fails its checksum; {_REMEDY}")
-    return content, directory_size
+    return content
+
+
+def _framed(data: memoryview) -> tuple[memoryview, memoryview]:
+    """A part that is preceded by its size, and what follows it."""
+    end = WORD.size + int.from_bytes(data[: WORD.size], "little")
+    return data[WORD.size : end], data[end:]
 
 
 @contextmanager

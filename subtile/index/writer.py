@@ -43,8 +43,8 @@ def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
         tables.append(dict(zip(TABLE_KEYS, key, strict=True)) | place)
         body += stream
     directory = zlib.compress(_json({"target": target, "code_objects": digests, "tables": tables}))
-    content = directory + body
-    return PREAMBLE.pack(MAGIC, FORMAT_VERSION, zlib.crc32(content), len(directory)) + content
+    content = WORD.pack(len(directory)) + directory + body
+    return PREAMBLE.pack(MAGIC, FORMAT_VERSION, zlib.crc32(content)) + content
 
 
 def _columns(group: dict[str, Entry]) -> Columns:

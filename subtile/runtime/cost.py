@@ -27,6 +27,7 @@ EPILOGUE_FEATURE = 50  # so that a kernel without unneeded features wins a tie
 FETCH_BYTES_PER_CYCLE = 64  # from L2, for one compute unit
 STORE_BYTES_PER_CYCLE = 32
 PARTIAL_SUM_BYTES = 4
+UNHIDDEN = 0.15  # the share of other work that does not overlap with the slowest resource
 
 
 class Column(Protocol):
@@ -58,7 +59,8 @@ class CostModel:
         matrix = m * n * k / column("instruction").prod(axis=1) * column("instruction_cycles")
         lds = (m * a * waves_n + n * b * waves_m) * k / (4 * target.lds_read_banks)
         fetched = (m * a + n * b) * k
-        self._shared_trip = np.maximum.reduce([matrix / target.simds, lds, fetched / FETCH_BYTES_PER_CYCLE])
+        demands = np.array([matrix / target.simds, lds, fetched / FETCH_BYTES_PER_CYCLE])
+        self._shared_trip = (1 - UNHIDDEN) * demands.max(axis=0) + UNHIDDEN * demands.sum(axis=0)
         latency = MEMORY_LATENCY / np.maximum(column("pipeline_depth"), 1)
         alone = np.maximum.reduce([matrix / (waves_m * waves_n), self._shared_trip, latency])
         self._lone_trip = alone + TRIP_OVERHEAD
@@ -82,7 +84,6 @@ class CostModel:
             loop = trips * np.maximum(per_unit * self._shared_trip, rounds * self._lone_trip)
             busy = loop + rounds * WORKGROUP_START + per_unit * self._store
             memory = np.maximum(trips * self._memory_trip * workgroups, compulsory)
-            # The two overlap imperfectly; the small share also orders kernels that wait on the same floor.
-            cycles = np.maximum(busy, memory) + busy * 0.05 + workgroups * self._reduce + self._fixed
+            cycles = np.maximum(busy, memory + busy * UNHIDDEN) + workgroups * self._reduce + self._fixed
         times: Floats = cycles * (1e-3 / self._target.clock_ghz)
         return times

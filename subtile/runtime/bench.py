@@ -1,0 +1,63 @@
+"""Timing kernels on a GPU, each on a dense problem of its own kind with its whole epilogue on."""
+
+from functools import cache, lru_cache
+
+import numpy as np
+
+from subtile.kernel import KernelInfo
+from subtile.runtime.call import Call, Resident, Scratch, Tensor
+from subtile.runtime.mx import SCALE_TYPE, pack_bits
+from subtile.runtime.problem import Kind, Problem, round_up
+from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.tiled import operand_layout, scale_layout
+
+_PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and so run faster than real data
+
+
+def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Problem:
+    return Problem.dense(Kind(*(getattr(info.solution, key) for key in Kind._fields)), m, n, k, batch)
+
+
+def timing_call(info: KernelInfo, problem: Problem) -> Call:
+    kind, m, n, k, batch = problem[:5]
+    ld_b, size_b = problem.ld_b, n * k
+    if info.tiling_b:
+        layout = operand_layout(info.tiling_b, n, k)
+        ld_b, size_b = layout.padded_shape[1], layout.size
+
+    def strided(memory: Resident | Scratch, ld: int, size: int) -> Tensor:
+        return Tensor(memory, ld, size if batch > 1 else 0)
+
+    tensors = {
+        "a": strided(_random("a", kind.a, batch * m * k), problem.ld_a, m * k),
+        "b": strided(_random("b", kind.b, batch * size_b), ld_b, size_b),
+        "d": strided(Scratch(batch * m * n * ELEMENTS[kind.d].bits // 8), m, m * n),
+    }
+    for name, element, rows in (("a", kind.a, m), ("b", kind.b, n)):
+        if ELEMENTS[element].block_scaled:
+            layout = scale_layout(rows, k // MX_BLOCK)
+            scales = _ones(SCALE_TYPE.name, batch * layout.size)
+            tensors[f"mx_{name}"] = strided(scales, layout.padded_shape[1], layout.size)
+        if kind.scale != "none":
+            tensors[f"scale_{name}"] = Tensor(_ones("float32", rows))
+    if kind.bias != "none":
+        tensors["bias"] = Tensor(_ones(ELEMENTS[kind.bias].numpy, m))
+    return Call(m, n, k, batch, 1, 0, tensors, kind.activation)
+
+
+@lru_cache(4)
+def _random(operand: str, element: str, count: int) -> Resident:
+    """Kept between kernels, so that a run of one type and size is uploaded once."""
+    bits = ELEMENTS[element].bits
+    return Resident(np.resize(_pattern(operand, element), round_up(count * bits, 8) // 8))
+
+
+@cache
+def _pattern(operand: str, element: str) -> np.ndarray:
+    values = 2 * np.random.default_rng(ord(operand)).standard_normal(_PATTERN, np.float32)
+    return pack_bits(values.astype(ELEMENTS[element].numpy), ELEMENTS[element].bits)
+
+
+@lru_cache(8)
+def _ones(dtype: str, count: int) -> Resident:
+    return Resident(np.ones(count, np.float32).astype(dtype))
