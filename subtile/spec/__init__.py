@@ -1,0 +1,7 @@
+"""YAML specs to frozen solutions. See docs/specs.md."""
+
+from subtile.spec.loader import LoadedSpec, load_spec
+from subtile.spec.model import json_schema
+from subtile.spec.problems import Dropped, Problem, SpecError
+
+__all__ = ["Dropped", "LoadedSpec", "Problem", "SpecError", "json_schema", "load_spec"]

@@ -1,0 +1,198 @@
+"""One spec file to its solutions: validate, expand the sweeps, and drop what the hardware cannot run."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from subtile.geometry import Infeasible, plan
+from subtile.kernel import KernelInfo
+from subtile.solution import Shape, Solution
+from subtile.spec.document import Location, Node, read_document
+from subtile.spec.model import Entry, Fragments, Spec
+from subtile.spec.problems import Dropped, Problem, SpecError
+from subtile.spec.values import BadValue, as_shape, describe, nearest_word
+
+MAX_COMBINATIONS = 1_000_000  # in one file, over all its targets
+_REQUIRED = ("a", "d", "layout", "tile", "waves")
+_NOT_SWEPT = ("fragments", "prefer_for")
+_MOST_REASONS = 3  # shown for an entry that yields nothing
+_LEVELS = {
+    "at the top of the file": tuple(Spec.model_fields),
+    "in `defaults` or an entry of `solutions`": tuple(Entry.model_fields),
+    "under `fragments`": tuple(Fragments.model_fields),
+}
+
+
+@dataclass
+class LoadedSpec:
+    targets: tuple[str, ...]
+    solutions: dict[Solution, KernelInfo] = field(default_factory=dict)
+    prefer_for: dict[Solution, frozenset[Shape]] = field(default_factory=dict)
+    dropped: list[Dropped] = field(default_factory=list)
+    fragment_lines: dict[str, int] = field(default_factory=dict)  # where each fragment file is named
+
+
+def load_spec(data: bytes, file: str, wanted: Collection[str] = ()) -> LoadedSpec:
+    """Raises `SpecError` with all the file's problems, naming it as `file`.
+
+    If some targets are `wanted` and the file has none of them, only its `targets` are read.
+    """
+    return _Loader(file, *read_document(data, file)).load(wanted)
+
+
+class _Loader:
+    def __init__(self, file: str, root: Node, problems: list[Problem]) -> None:
+        self._file, self._root, self._problems = file, root, problems
+
+    def load(self, wanted: Collection[str]) -> LoadedSpec:
+        document = self._root.value
+        if not isinstance(document, dict):
+            rule = f"expected a mapping with `targets` and `solutions`, not {describe(document)}"
+            raise SpecError([self._problem((), rule)])
+        loaded = LoadedSpec(self._targets(document))
+        if wanted and loaded.targets and set(wanted).isdisjoint(loaded.targets):
+            return loaded
+        entries = self._entries(document)
+        self._check_size(entries, len(loaded.targets))
+        for index, keys in entries.items() if loaded.targets else ():
+            self._expand(index, keys, loaded)
+        if self._problems:
+            raise SpecError(self._problems)
+        loaded.dropped = list({dropped[:2]: dropped for dropped in loaded.dropped}.values())
+        return loaded
+
+    @staticmethod
+    def _targets(document: dict[str, Any]) -> tuple[str, ...]:
+        try:
+            spec = Spec.model_validate({"targets": document.get("targets"), "solutions": [{}]})
+        except ValidationError:
+            return ()  # reported with everything else
+        return tuple(sorted(set(spec.targets)))
+
+    def _entries(self, document: dict[str, Any]) -> dict[int, dict[str, Any]]:
+        """The keys of each sound entry, defaults included, so that one bad entry hides no other's faults."""
+        if document.get("defaults", {}) is None:
+            document = document | {"defaults": {}}
+        try:
+            spec = Spec.model_validate(document)
+            defaults, entries = spec.defaults, dict(enumerate(spec.solutions))
+        except ValidationError as error:
+            faults = error.errors(include_url=False)
+            self._problems += map(self._explain, faults)
+            broken = {fault["loc"][: 2 if fault["loc"][0] == "solutions" else 1] for fault in faults}
+            if not broken <= {("targets",), *(location for location in broken if len(location) == 2)}:
+                return {}  # the defaults or the list itself may be what is broken or misspelt
+            defaults = Entry.model_validate(document.get("defaults", {}))
+            sound = (
+                item for item in enumerate(document["solutions"]) if ("solutions", item[0]) not in broken
+            )
+            entries = {index: Entry.model_validate(value) for index, value in sound}
+        merged = {index: _given(defaults) | _given(entry) for index, entry in entries.items()}
+        return {index: keys for index, keys in merged.items() if self._is_complete(index, keys)}
+
+    def _is_complete(self, index: int, keys: dict[str, Any]) -> bool:
+        missing = [key for key in _REQUIRED if key not in keys]
+        rule = "required, in the entry or in `defaults`"
+        self._problems += [self._problem(("solutions", index, key), rule) for key in missing]
+        return not missing
+
+    def _check_size(self, entries: dict[int, dict[str, Any]], targets: int) -> None:
+        total = 0
+        for index, keys in entries.items():
+            total += targets * math.prod(map(len, _sweeps(keys).values()))
+            if total > MAX_COMBINATIONS:
+                rule = (
+                    f"this sweep brings the file to {total:,} combinations; the limit is {MAX_COMBINATIONS:,}"
+                )
+                raise SpecError([*self._problems, self._problem(("solutions", index), rule)])
+
+    def _expand(self, index: int, keys: dict[str, Any], loaded: LoadedSpec) -> None:
+        sizes = frozenset(keys.get("prefer_for", ()))
+        dropped: list[Dropped] = []
+        yielded = False
+        for solution in _combinations(loaded.targets, keys):
+            try:
+                loaded.solutions[solution] = loaded.solutions.get(solution) or plan(solution).info
+            except Infeasible as why:
+                reason = Problem(self._file, self._line(index, why.key), why.key, why.rule, why.nearest)
+                dropped.append(Dropped(solution.name, solution.target, reason))
+                continue
+            yielded = True
+            earlier = loaded.prefer_for.get(solution)
+            loaded.prefer_for[solution] = earlier | sizes if earlier else sizes
+        for _, function in _fragments(keys):
+            loaded.fragment_lines[function.rpartition(":")[0]] = self._line(index, "fragments")
+        loaded.dropped += dropped
+        if not yielded:
+            entry = f"; so the entry on line {self._root.line_of(('solutions', index))} yields no solution"
+            reasons = list(dict.fromkeys(drop.reason for drop in dropped))[:_MOST_REASONS]
+            self._problems += [reason._replace(rule=reason.rule + entry) for reason in reasons]
+
+    def _line(self, index: int, key: str) -> int:
+        """Where an entry's key got its value."""
+        document = self._root.value
+        inherited = key not in document["solutions"][index] and key in (document.get("defaults") or ())
+        return self._root.line_of(("defaults", key) if inherited else ("solutions", index, key))
+
+    def _explain(self, fault: ErrorDetails) -> Problem:
+        location, cause = fault["loc"], fault.get("ctx", {}).get("error")
+        if isinstance(cause, BadValue):
+            if cause.rule.startswith("expected MxN") and (shape := as_shape(self._value(location[:-1]))):
+                return self._problem(location[:-1], "a list is a sweep; write a shape with `x`", shape)
+            return self._problem(location, cause.rule, cause.nearest)
+        if fault["type"] == "extra_forbidden":
+            return self._unknown_key(location)
+        found = describe(fault["input"])
+        rules = {
+            "missing": "required",
+            "model_type": f"expected a mapping of keys to values, not {found}",
+            "list_type": f"expected a list of entries, each starting with `- `, not {found}",
+            "too_short": "expected at least one entry",
+        }
+        return self._problem(location, rules.get(fault["type"], fault["msg"]))
+
+    def _unknown_key(self, location: Location) -> Problem:
+        key = str(location[-1])
+        for place, keys in _LEVELS.items():
+            if key in keys:
+                return self._problem(location, f"misplaced key: it belongs {place}")
+        model = Spec if len(location) == 1 else Fragments if location[-2] == "fragments" else Entry
+        nearest = nearest_word(key, model.model_fields)
+        rule = "unknown key" if nearest else f"unknown key; the keys here are {', '.join(model.model_fields)}"
+        return self._problem(location, rule, nearest)
+
+    def _value(self, location: Location) -> Any:
+        value = self._root.value
+        for step in location:
+            value = value[step]
+        return value
+
+    def _problem(self, location: Location, rule: str, nearest: str | None = None) -> Problem:
+        key = next((step for step in reversed(location) if isinstance(step, str)), "")
+        key = key if key.isprintable() and len(key) <= 60 else describe(key)
+        return Problem(self._file, self._root.line_of(location), key, rule, nearest)
+
+
+def _given(entry: Entry) -> dict[str, Any]:
+    return {key: value for key, value in entry if key in entry.model_fields_set}
+
+
+def _sweeps(keys: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
+    return {key: tuple(dict.fromkeys(values)) for key, values in keys.items() if key not in _NOT_SWEPT}
+
+
+def _fragments(keys: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted((point, function) for point, function in keys.get("fragments", ()) if function))
+
+
+def _combinations(targets: tuple[str, ...], keys: dict[str, Any]) -> Iterator[Solution]:
+    sweeps = {"target": targets, "fragments": (_fragments(keys),), **_sweeps(keys)}
+    for values in itertools.product(*sweeps.values()):
+        chosen = dict(zip(sweeps, values, strict=True))
+        chosen.setdefault("b", chosen["a"])
+        yield Solution(**chosen)

@@ -1,0 +1,109 @@
+"""The keys of a spec file. Here each value is checked alone; `subtile.geometry` judges combinations."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import GenerateJsonSchema
+
+from subtile.kernel import SIZE_LIMIT
+from subtile.solution import (
+    ACTIVATIONS,
+    BIAS_TYPES,
+    GLOBAL_READ_TAGS,
+    LAYOUTS,
+    LOCAL_READ_TAGS,
+    SCALES,
+    Shape,
+)
+from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, OneOrMore
+from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
+
+_LARGEST = 4096  # of any size or count; the hardware's own limits are lower
+_DERIVED = {AUTO: None}
+
+_T = TypeVar("_T")
+Sweep = Annotated[tuple[_T, ...], OneOrMore()]
+Input = Annotated[str, Choice(name for name in ELEMENTS if name != "i32")]
+GlobalRead = Annotated[str | None, Choice(GLOBAL_READ_TAGS, _DERIVED)]
+LocalRead = Annotated[str | None, Choice(LOCAL_READ_TAGS, _DERIVED)]
+DerivedCount = Annotated[int | None, Count(1, _LARGEST, _DERIVED)]
+DerivedStride = Annotated[int | None, Count(0, _LARGEST, _DERIVED)]
+Instruction = Annotated[
+    Shape | Literal["none"] | None, Dimensions("MxNxK", _LARGEST, {"none": "none"} | _DERIVED)
+]
+Switch = Annotated[bool, Flag()]
+Size = Annotated[Shape, Dimensions("MxNxK", SIZE_LIMIT - 1)]
+Fragment = Annotated[str, Function()]
+
+
+def _key(description: str) -> Any:
+    return Field(default=(), description=description)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", defer_build=True)
+
+
+class Fragments(_Strict):
+    """Your own instructions, each as `path/in/project.py:function`."""
+
+    prologue: Fragment = Field(default="", description="Runs once, before the main loop.")
+    loop: Fragment = Field(default="", description="Runs in every trip of the main loop.")
+    epilogue: Fragment = Field(default="", description="Runs on the f32 results, before they are converted.")
+
+
+class Entry(_Strict):
+    """Solutions: the product of all lists, except `prefer_for`."""
+
+    a: Sweep[Input] = _key("Type of A. Required.")
+    b: Sweep[Input] = _key("Type of B. The default is A's.")
+    d: Sweep[Annotated[str, Choice(OUTPUT_ELEMENTS)]] = _key("Type of C and D. Required.")
+    layout: Sweep[Annotated[str, Choice(LAYOUTS)]] = _key("Transposes, as in column-major BLAS. Required.")
+    tile: Sweep[Annotated[Shape, Dimensions("MxNxK", _LARGEST)]] = _key("Macro tile and depth. Required.")
+    waves: Sweep[Annotated[tuple[int, int], Dimensions("MxN", _LARGEST)]] = _key("Wave group. Required.")
+    mfma: Sweep[Instruction] = _key("Shape of the matrix instruction, or `none` for the vector ALU.")
+    read_a: Sweep[GlobalRead] = _key("Subtile shape of A's global reads.")
+    read_b: Sweep[GlobalRead] = _key("Subtile shape of B's global reads.")
+    local_read_a: Sweep[LocalRead] = _key("Subtile shape of A's LDS reads.")
+    local_read_b: Sweep[LocalRead] = _key("Subtile shape of B's LDS reads.")
+    subtile_count_a: Sweep[DerivedCount] = _key("Strips that one global-read subtile of A covers.")
+    subtile_count_b: Sweep[DerivedCount] = _key("Strips that one global-read subtile of B covers.")
+    subtile_stride_a: Sweep[DerivedStride] = _key("Distance between those strips of A.")
+    subtile_stride_b: Sweep[DerivedStride] = _key("Distance between those strips of B.")
+    lds_buffers: Sweep[DerivedCount] = _key("Tiles of K that LDS holds at once.")
+    source_swap: Sweep[Switch] = _key("Swap the matrix instruction's inputs, transposing its result.")
+    tiled_b: Sweep[Switch] = _key("B arrives pre-tiled, as the runtime prepares it.")
+    split_k: Sweep[Annotated[int, Count(1, _LARGEST)]] = _key("Workgroups that share one output tile.")
+    bias: Sweep[Annotated[str, Choice(("none", *BIAS_TYPES))]] = _key("Type of a bias vector along M.")
+    activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS))]] = _key("GELU is the tanh form.")
+    scale: Sweep[Annotated[str, Choice(("none", *SCALES))]] = _key("f32 input scales, for fp8 and i8.")
+    fragments: Fragments = Field(default_factory=Fragments)
+    prefer_for: Annotated[tuple[Size, ...], OneOrMore(may_be_empty=True)] = _key(
+        "Problem sizes, MxNxK, that select these solutions."
+    )
+
+
+class Spec(_Strict):
+    """One library of kernels, named after its file."""
+
+    model_config = ConfigDict(title="subtile spec")
+
+    targets: Sweep[Annotated[str, Choice(TARGETS)]] = Field(description="The GPUs to build for.")
+    defaults: Entry = Field(default_factory=Entry, description="Values for keys that an entry leaves out.")
+    solutions: list[Entry] = Field(min_length=1)
+
+
+class _EditorSchema(GenerateJsonSchema):
+    """Leaves out titles, which repeat the key, and defaults, which here only mean "not given"."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a spec file, for editors."""
+    schema = Spec.model_json_schema(schema_generator=_EditorSchema)
+    return {"$schema": _EditorSchema.schema_dialect, **schema}
