@@ -28,6 +28,7 @@ class Toolchain(NamedTuple):
     linker: tuple[str, ...]
     library: Path | None  # an LLVM that can assemble in this process
     identity: str  # the same on any machine and path for the same tools
+    prefix: str | None = None  # what `find_toolchain` takes to find it again
 
     def assemble(self, source: str, target: str, folder: Path, name: str = "kernels") -> Path:
         """Write an object file in `folder`, which is also where `.incbin` looks."""
@@ -42,6 +43,7 @@ class Toolchain(NamedTuple):
         failure = _run([*command, *map(str, objects)], output.parent)
         if failure is not None:
             raise ToolchainError(f"cannot link {output}:\n{failure}")
+        output.chmod(output.stat().st_mode & ~0o111)  # it is no program for the host
 
 
 def build_code_object(source: str, target: str, toolchain: Toolchain | None = None) -> bytes:
@@ -85,7 +87,7 @@ def _installed(prefix: Path) -> Toolchain:
         for assembler, flags in ((folder / "llvm-mc", _MC_ASSEMBLER), (folder / "clang", _CLANG_ASSEMBLER)):
             if assembler.is_file() and linker.is_file():
                 identity = f"{_identify(assembler)}, {_identify(linker)}"
-                return Toolchain((str(assembler), *flags), (str(linker),), None, identity)
+                return Toolchain((str(assembler), *flags), (str(linker),), None, identity, str(prefix))
     raise ToolchainError(
         f"{prefix} holds no LLVM: expected ld.lld and either llvm-mc or clang, "
         "in it or in its bin, llvm/bin or lib/llvm/bin"

@@ -1,0 +1,5 @@
+"""`doit build`, `doit verify`, `doit package`, `doit report` and `doit clean`. See docs/commands.md."""
+
+from subtile.build.graph import doit_tasks
+
+globals().update(doit_tasks(__file__))

@@ -1,0 +1,5 @@
+import sys
+
+from subtile.cli import main
+
+sys.exit(main())

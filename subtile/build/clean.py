@@ -1,0 +1,22 @@
+"""Removing what builds made, and nothing else."""
+
+import shutil
+from contextlib import suppress
+
+from subtile.build.options import Options
+from subtile.build.session import Session
+
+
+def clean(options: Options) -> None:
+    """A shared cache is other people's too, so it stays."""
+    out = options.out_folder
+    if not out.is_dir():
+        return
+    with Session(options) as session:
+        session.outputs.remove(list(session.ledger.files))
+        session.cache.local.trim(0)
+        session.ledger.save()  # so that closing has nothing to add
+        shutil.rmtree(options.state_folder)
+    for folder in (out / "cache", out):
+        with suppress(OSError):
+            folder.rmdir()

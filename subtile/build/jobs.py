@@ -1,0 +1,99 @@
+"""The work that may run in another process or on another machine. Jobs take and give values, never paths."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import msgpack
+
+from subtile.build.inputs import Snapshot
+from subtile.build.sources import code_digest, code_on_disk
+from subtile.errors import SubtileError
+from subtile.kernel import KernelInfo
+from subtile.solution import Solution
+from subtile.toolchain import Toolchain, find_toolchain
+from subtile.toolchain.encoder import Encoded, Encoder
+
+if TYPE_CHECKING:
+    from subtile.codegen import Generator
+    from subtile.verify import Verdict
+
+Result = TypeVar("Result")
+_one_at_a_time = threading.Lock()  # generator, encoder and emulator all memoize
+
+
+class Mismatch(SubtileError):
+    """A worker would not compute what the build's keys promise."""
+
+
+class Requirement(NamedTuple):
+    """What a worker must share with the build."""
+
+    stage: str
+    code: str
+    llvm: str | None = None  # where to look for the toolchain
+    toolchain: str | None = None
+
+    def check(self) -> None:
+        if code_digest(self.stage) != self.code:
+            raise Mismatch(f"its {self.stage} differs from this build's")
+        if self.toolchain and (identity := _toolchain(self.llvm).identity) != self.toolchain:
+            raise Mismatch(f"its toolchain is {identity}, not {self.toolchain}")
+
+
+def run_job(requirement: Requirement, job: Callable[..., Result], *arguments: Any) -> Result:
+    with _one_at_a_time:
+        requirement.check()
+        result = job(*arguments)
+        if not _loaded_what_was_hashed(requirement.stage):
+            raise Mismatch(f"the source of its {requirement.stage} changed while it was starting")
+        return result
+
+
+@cache
+def _loaded_what_was_hashed(stage: str) -> bool:
+    return code_on_disk(stage) == code_digest(stage)
+
+
+def generate(
+    snapshot: Snapshot, llvm: str | None, solutions: list[Solution]
+) -> tuple[list[bytes], str | None]:
+    """Each solution's packed kernels. Stops at the first failure, and gives its message too."""
+    generator = _generator(tuple(snapshot.templates.items()), tuple(snapshot.fragments.items()))
+    payloads: list[bytes] = []
+    for solution in solutions:
+        try:
+            encoder = _encoder(_toolchain(llvm), solution.target)
+            payloads.append(msgpack.packb(list(map(encoder.encode, generator.render(solution)))))
+        except SubtileError as error:
+            return payloads, str(error)
+    return payloads, None
+
+
+def unpack(payload: bytes) -> list[Encoded]:
+    """The kernel, then its reducer if it has one."""
+    return [Encoded(*fields) for fields in msgpack.unpackb(payload)]
+
+
+def verify(
+    infos: list[KernelInfo], code_object: bytes, device: str, fragments: dict[str, str], only: str | None
+) -> list["Verdict"]:
+    from subtile.verify import verify_kernel
+
+    return [verify_kernel(info, code_object, device=device, fragments=fragments, only=only) for info in infos]
+
+
+_toolchain = cache(find_toolchain)
+
+
+@cache
+def _encoder(toolchain: Toolchain, target: str) -> Encoder:
+    return Encoder(toolchain, target)
+
+
+@lru_cache(maxsize=1)
+def _generator(templates: tuple[tuple[str, str], ...], fragments: tuple[tuple[str, str], ...]) -> "Generator":
+    from subtile.codegen import Generator
+
+    return Generator(dict(templates), dict(fragments))

@@ -1,0 +1,61 @@
+"""What a user can choose about a build. None of it but `llvm` changes the bytes that come out."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from subtile.errors import SubtileError
+from subtile.target import TARGETS
+
+DEVICES = ("emulator", "hip")
+DEFAULT_CACHE_SIZE = "10G"
+MAX_JOBS = 1024
+
+
+def processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def parse_size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([KMGT])I?)?B?", text.strip().upper())
+    if not match:
+        raise SubtileError(f"{text!r} is not a size such as 500M or 10G")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+@dataclass(frozen=True)
+class Options:
+    project: Path = Path()
+    out: Path | None = None
+    targets: tuple[str, ...] = ()  # none means all that the specs name
+    jobs: int = field(default_factory=processors)
+    cache: str | None = None  # a shared folder or fsspec URL, behind the one in `out`
+    cache_size: int = parse_size(DEFAULT_CACHE_SIZE)
+    llvm: str | None = None
+    scheduler: str | None = None
+    device: str = "emulator"
+    kernels: tuple[str, ...] = ()  # patterns of the names to verify; none means all
+    problem: str | None = None
+    junit: Path | None = None
+    package_version: str | None = None
+
+    def check(self) -> None:
+        for kind, values, known in (("target", self.targets, TARGETS), ("device", [self.device], DEVICES)):
+            for value in values:
+                if value not in known:
+                    raise SubtileError(f"unknown {kind} {value!r}: choose from {', '.join(known)}")
+        if not 1 <= self.jobs <= MAX_JOBS:
+            raise SubtileError(f"the number of jobs must be from 1 to {MAX_JOBS}, not {self.jobs}")
+
+    @property
+    def out_folder(self) -> Path:
+        return (self.out or self.project / "out").absolute()
+
+    @property
+    def state_folder(self) -> Path:
+        return self.out_folder / ".subtile"
+
+    @property
+    def shared_cache(self) -> str | None:
+        return self.cache or os.environ.get("SUBTILE_CACHE") or None

@@ -1,0 +1,112 @@
+"""The files that users take from `out/`. They are made aside, and moved in only once all are ready."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from subtile.build.ledger import Ledger, Written
+from subtile.build.storage import digest_file, remove_empty_folders, writing
+
+DIGEST_IN_NAME = 16  # hexadecimal digits
+
+
+class Outputs:
+    """Files are named relative to `out/`, and found by the key of the step that makes them."""
+
+    def __init__(self, out: Path, scratch: Path, ledger: Ledger) -> None:
+        self._out, self._scratch, self._ledger = out, scratch, ledger
+        self._names = {written.key: name for name, written in ledger.files.items()}
+        self._staged: dict[str, tuple[Path, Written]] = {}
+
+    def find(self, key: str) -> tuple[str, Written] | None:
+        """The file that has this key, if it is staged, or is in place and undamaged."""
+        name = self._names.get(key, "")
+        if name in self._staged:
+            return name, self._staged[name][1]
+        return (name, self._ledger.files[name]) if name and self.is_intact(name) else None
+
+    def is_intact(self, name: str) -> bool:
+        """A write changes a file's ctime, which no program can set back. So only then do we read it."""
+        written = self._ledger.files[name]
+        try:
+            signature = _signature(self._out / name)
+            if signature != written.signature and digest_file(self._out / name) != written.digest:
+                return False
+        except OSError:
+            return False
+        self._ledger.files[name] = written._replace(signature=signature)
+        return True
+
+    def scratch_file(self) -> Path:
+        """A fresh path, on the same disk as the outputs."""
+        with writing(self._scratch):
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            return Path(tempfile.mkdtemp(dir=self._scratch), "output")
+
+    def stage(self, key: str, file: Path, name: Callable[[str], str], holds: dict[str, str]) -> None:
+        """Take a finished scratch file. `name` is given its digest."""
+        written = Written(key, digest_file(file), holds)
+        self._staged[name(written.digest)] = file, written
+        self._names[key] = name(written.digest)
+
+    @property
+    def has_staged(self) -> bool:
+        return bool(self._staged)
+
+    def publish(self, obsolete: Iterable[str]) -> None:
+        """Code objects first, then the indexes that name them, then removals: each folder always loads."""
+        files = self._ledger.files
+        moves = {}
+        for name, (file, written) in self._staged.items():
+            if name in files and files[name].digest == written.digest and self.is_intact(name):
+                files[name] = written._replace(signature=files[name].signature)
+            else:
+                files[name], moves[name] = written, file
+        self._staged = {}
+        self._ledger.save()  # before any file appears, so that a killed build leaves none we do not know
+        for name in sorted(moves, key=_publishing_order):
+            path = self._out / name
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                moves[name].replace(path)
+                files[name] = files[name]._replace(signature=_signature(path))
+        self.remove(obsolete)
+
+    def replace_folder(self, name: str, made: Path, keep: Callable[[str], bool]) -> int:
+        """Publish a scratch folder's files under `name`, in place of our earlier ones but those to `keep`."""
+        files = {f"{name}/{path.relative_to(made)}": path for path in made.rglob("*") if path.is_file()}
+        self._staged |= {file: (path, Written("", digest_file(path), {})) for file, path in files.items()}
+        earlier = [file for file in self._ledger.files if file.startswith(f"{name}/")]
+        self.publish([file for file in earlier if file not in files and not keep(file)])
+        return len(files)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in sorted(names, key=_publishing_order, reverse=True):
+            path = self._out / name
+            if not path.is_dir():
+                path.unlink(missing_ok=True)
+            remove_empty_folders(path.parent, self._out)
+            del self._ledger.files[name]
+
+    def recover(self) -> None:
+        """Without a ledger, claim the code objects whose names prove them ours."""
+        for path in self._out.glob("lib/*/*.co"):
+            match = re.search(rf"-([0-9a-f]{{{DIGEST_IN_NAME}}})\.co$", path.name)
+            if match and path.is_file() and (digest := digest_file(path)).startswith(match[1]):
+                name = path.relative_to(self._out).as_posix()
+                self._ledger.files[name] = Written("", digest, {path.parent.name: ""})
+
+    def discard_scratch(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def _publishing_order(name: str) -> tuple[bool, bool]:
+    """A file comes after those that it names: ours and hipBLASLt's indexes, and hipBLASLt's master."""
+    return "TensileLibrary_lazy" in name, not name.endswith(".co")
+
+
+def _signature(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

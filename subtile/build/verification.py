@@ -1,0 +1,155 @@
+"""The verify stage. A pass is cached by the kernel's bytes; a failure is always run again."""
+
+import platform
+import shlex
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgpack
+
+from subtile.build import jobs
+from subtile.build.manifest import Kernel, Shard
+from subtile.build.sources import code_digest
+from subtile.build.stages import Stages
+from subtile.build.storage import digest, write_atomically
+from subtile.errors import SubtileError
+
+if TYPE_CHECKING:
+    from subtile.verify import Verdict
+
+_BATCH = 4  # kernels that travel with one copy of their code object
+_MOST_SHOWN = 20
+
+
+class VerificationFailed(SubtileError):
+    """Some kernel gave a wrong result or faulted."""
+
+
+class Verification:
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._session, self._options = stages, stages.session, stages.session.options
+        self.kernels = select(list(stages.manifest.kernels.values()), self._options.kernels)
+        self.checked: set[Kernel] = set()  # in this run
+        self.verdicts: dict[Kernel, Verdict] = {}
+        for kernel in () if self._options.problem else self.kernels:
+            if payload := self._session.cache.get(self._key(kernel), share=True):
+                self.verdicts[kernel] = _verdict(payload)
+        self._pending = set(self.kernels) - self.verdicts.keys()
+
+    @property
+    def failed(self) -> list[Kernel]:
+        return [
+            kernel for kernel in self.kernels if kernel in self.verdicts and not self.verdicts[kernel].passed
+        ]
+
+    def by_target(self) -> dict[str, list["Verdict"]]:
+        verdicts: dict[str, list[Verdict]] = {target: [] for target in self._stages.manifest.targets}
+        for kernel in filter(self.verdicts.__contains__, self.kernels):
+            verdicts[kernel.target].append(self.verdicts[kernel])
+        return verdicts
+
+    def batches(self, shard: Shard) -> list[list[Kernel]]:
+        pending = [kernel for kernel in shard.kernels if kernel in self._pending]
+        size = _BATCH if len(self._pending) > 16 * _BATCH * self._session.slots else 1
+        return [pending[start : start + size] for start in range(0, len(pending), size)]
+
+    def check(self, shard: Shard, kernels: list[Kernel]) -> None:
+        options = self._options
+        name, _ = self._stages.code_object(shard)
+        verdicts = self._session.workers.run(
+            jobs.Requirement("verifier", code_digest("verifier")),
+            jobs.verify,
+            [kernel.info for kernel in kernels],
+            (options.out_folder / name).read_bytes(),
+            options.device,
+            self._stages.manifest.snapshot.fragments,
+            options.problem,
+            brief=len(self._pending) == 1,
+        )
+        for kernel, verdict in zip(kernels, verdicts, strict=True):
+            self.verdicts[kernel] = verdict
+            self.checked.add(kernel)
+            if verdict.passed and not options.problem:
+                self._session.cache.put(self._key(kernel), msgpack.packb(verdict))
+
+    def is_concluded(self) -> bool:
+        return not (self._pending or self._options.junit)
+
+    def conclude(self) -> None:
+        self._session.cache.enforce_limit()
+        if self._options.junit:
+            write_atomically(self._options.junit, self._junit())
+        if failed := self.failed:
+            lines = [f"{len(failed)} of {len(self.kernels)} kernels failed verification"]
+            lines += [f"\n{kernel.label}: {self._failure(kernel)}" for kernel in failed[:_MOST_SHOWN]]
+            if len(failed) > _MOST_SHOWN:
+                lines.append(f"\nand {len(failed) - _MOST_SHOWN} more; --junit FILE records them all")
+            raise VerificationFailed("\n".join(lines))
+
+    def _key(self, kernel: Kernel) -> str:
+        device, fragments = self._options.device, self._stages.manifest.snapshot.fragments
+        return digest(
+            "verify",
+            code_digest("verifier"),
+            self._session.toolchain.identity,
+            device,
+            platform.node() if device == "hip" else None,  # a pass on one machine's GPU is only that
+            self._session.ledger.kernels[kernel.label].content,
+            kernel.info,
+            [fragments[path] for path in kernel.fragments],
+        )
+
+    def _failure(self, kernel: Kernel) -> str:
+        options, verdict = self._options, self.verdicts[kernel]
+        flags = {
+            "--target": kernel.target,
+            "--problem": verdict.failed_problem,
+            "--device": options.device if options.device != "emulator" else None,
+            "--llvm": options.llvm,
+            "-C": options.project if options.project.absolute() != Path.cwd() else None,
+            "--out": options.out,
+        }
+        words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        return f"{verdict.message}\n  reproduce: {shlex.join(['subtile', 'verify', kernel.name, *words])}"
+
+    def _junit(self) -> bytes:
+        from xml.etree import ElementTree
+
+        root = ElementTree.Element("testsuites", tests=str(len(self.kernels)), failures=str(len(self.failed)))
+        for target in self._stages.manifest.targets:
+            kernels = [kernel for kernel in self.kernels if kernel.target == target]
+            failures = sum(not self.verdicts[kernel].passed for kernel in kernels)
+            name = f"{target}.{self._options.device}"
+            suite = ElementTree.SubElement(
+                root, "testsuite", name=name, tests=str(len(kernels)), failures=str(failures)
+            )
+            for kernel in kernels:
+                case = ElementTree.SubElement(suite, "testcase", classname=name, name=kernel.name)
+                if not self.verdicts[kernel].passed:
+                    text = "".join(c if c.isprintable() or c == "\n" else " " for c in self._failure(kernel))
+                    ElementTree.SubElement(case, "failure", message=text.partition("\n")[0]).text = text
+        ElementTree.indent(root)
+        return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def select(kernels: list[Kernel], patterns: tuple[str, ...]) -> list[Kernel]:
+    """The kernels whose names match any shell pattern, or all if there is none."""
+    for pattern in patterns:
+        if not any(fnmatchcase(kernel.name.lower(), pattern.lower()) for kernel in kernels):
+            from difflib import get_close_matches
+
+            nearest = get_close_matches(pattern, sorted({kernel.name for kernel in kernels})[:20_000], n=1)
+            hint = f"the nearest is {nearest[0]}" if nearest else "`subtile list` names them"
+            raise SubtileError(f"no solution is called {pattern}; {hint}")
+    return [
+        kernel
+        for kernel in kernels
+        if not patterns or any(fnmatchcase(kernel.name.lower(), pattern.lower()) for pattern in patterns)
+    ]
+
+
+def _verdict(payload: bytes) -> "Verdict":
+    from subtile.verify import Verdict
+
+    return Verdict(*msgpack.unpackb(payload))

@@ -1,0 +1,88 @@
+"""Where jobs run on this machine.
+
+doit's threads decide how many run at once; each hands its job to a process and waits. These processes
+are plain children on pipes. Unlike a `multiprocessing` pool's, they do not import the user's main
+script, and they end when a killed build's pipes close.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from subtile.build.jobs import Mismatch, Requirement, Result, run_job
+from subtile.errors import SubtileError
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from subtile.build.workers import serve; serve()"
+
+
+class LocalWorkers:
+    def __init__(self) -> None:
+        self._all: list[subprocess.Popen[bytes]] = []
+        self._mine = threading.local()
+
+    def run(self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool) -> Result:
+        """A `brief` job is not worth starting a process for."""
+        try:
+            if brief or threading.current_thread() is threading.main_thread():
+                return run_job(need, job, *arguments)
+            result: Result = self._in_process((need, job, *arguments))
+            return result
+        except Mismatch as why:
+            raise SubtileError(f"subtile changed during the build ({why}): run it again") from None
+
+    def close(self) -> None:
+        for process in self._all:
+            process.kill()
+            with suppress(OSError), process:
+                pass  # closes its pipes and waits
+
+    def _in_process(self, request: tuple[Any, ...]) -> Any:
+        process = getattr(self._mine, "process", None) or self._start()
+        try:
+            pickle.dump(request, process.stdin)  # type: ignore[arg-type]
+            process.stdin.flush()  # type: ignore[union-attr]
+            result, error = pickle.load(process.stdout)  # type: ignore[arg-type]
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._mine.process = None
+            raise SubtileError(f"a worker process ended early, with status {process.wait()}") from None
+        if error:
+            raise error
+        return result
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        process = self._mine.process = subprocess.Popen(
+            [sys.executable, "-c", _START, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+            process_group=0,  # Ctrl-C is for the build to handle
+        )
+        self._all.append(process)
+        return process
+
+
+def serve() -> None:
+    """A worker process's whole life."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a user's fragment may print
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:
+        while True:
+            pickle.dump(_answer(pickle.load(sys.stdin.buffer)), replies)
+            replies.flush()
+
+
+def _answer(request: tuple[Any, ...]) -> tuple[Any, Exception | None]:
+    try:
+        return run_job(*request), None
+    except (Mismatch, OSError) as error:
+        return None, error
+    except SubtileError as error:
+        return None, SubtileError(str(error))  # a subclass may not survive pickling
+    except Exception:
+        return None, RuntimeError(f"in a worker process:\n{traceback.format_exc()}")

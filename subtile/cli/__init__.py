@@ -1,0 +1,63 @@
+"""The `subtile` command. See docs/commands.md.
+
+A command is one module with `configure(parser)` and `run(arguments)`, and one row in `COMMANDS`.
+Only the chosen command's module is imported.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from subtile.errors import SubtileError
+
+# name: (module, summary)
+COMMANDS = {
+    "init": ("init", "write a starter project"),
+    "build": ("build", "build out/lib and out/fat from specs/"),
+    "verify": ("verify", "build, then check each kernel"),
+    "package": ("package", "verify, then write out/dist"),
+    "list": ("solutions", "list the solutions and their resources"),
+    "show": ("show", "print one kernel's assembly or geometry"),
+    "explain": ("explain", "say what would be rebuilt, and why"),
+    "cache": ("cache", "show the cache's size, or trim it"),
+    "clean": ("clean", "remove what builds made"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = _parser(words[0] if words else None).parse_args(words)
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `subtile list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (SubtileError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="subtile", description="Build AMD GPU GEMM kernel libraries.")
+    parser.add_argument("--version", action="version", version=_version() if chosen == "--version" else "")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"{__name__}.{module_name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"subtile {version('subtile')}"

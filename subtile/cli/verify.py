@@ -1,0 +1,34 @@
+import json
+from argparse import ArgumentParser, Namespace
+
+from subtile.build.graph import Graph
+from subtile.build.session import Session
+from subtile.build.verification import VerificationFailed
+from subtile.cli import common
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("kernels", nargs="*", metavar="NAME", help="only these; shell patterns work")
+    parser.add_argument("--problem", metavar="NAME", help="only this problem, as a failure names it")
+    common.add_verify(parser)
+    common.add_json(parser)
+
+
+def run(arguments: Namespace) -> None:
+    with Session(common.options_from(arguments)) as session:
+        graph = Graph(session)
+        try:
+            graph.run("verify")
+        except VerificationFailed:
+            _summarize(graph, arguments.json)
+            raise
+        _summarize(graph, arguments.json)
+
+
+def _summarize(graph: Graph, as_json: bool) -> None:
+    verification = graph.verification
+    kernels, verified, failed = map(len, (verification.kernels, verification.checked, verification.failed))
+    if as_json:
+        print(json.dumps(graph.totals() | {"kernels": kernels, "verified": verified, "failed": failed}))
+    else:
+        print(f"{common.count(kernels, 'kernel')}: {verified:,} checked in this run, {failed:,} failed")

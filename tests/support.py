@@ -1,0 +1,52 @@
+"""Projects for tests to build."""
+
+import json
+from pathlib import Path
+
+from subtile.build.graph import Graph
+from subtile.build.options import Options
+from subtile.build.session import Session
+from subtile.solution import spell
+
+
+def spec_for(solutions):
+    """The text of a spec that gives exactly these solutions, which share one target."""
+    [target] = {solution.target for solution in solutions}
+    return json.dumps({"targets": [target], "solutions": list(map(_entry, solutions))})
+
+
+def _entry(solution):
+    entry = {key: value for key, value in solution._asdict().items() if value is not None}
+    del entry["target"]
+    entry["fragments"] = dict(solution.fragments)
+    return {key: spell(value) if isinstance(value, tuple) else value for key, value in entry.items()}
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def run_graph(project, goal="build", **options):
+    """Run a goal in this process, and return the finished graph."""
+    with Session(Options(project=Path(project), **{"jobs": 1, **options})) as session:
+        graph = Graph(session)
+        graph.run(goal)
+    return graph
+
+
+def build_library(folder, solutions, files=None):
+    """Build a spec's text, or some `Solution`s, and return `out/lib`. `files` adds fragments or templates."""
+    if isinstance(solutions, str):
+        specs = {"specs/test.yaml": solutions}
+    else:
+        solutions = list(solutions)
+        specs = {
+            f"specs/{target}.yaml": spec_for([s for s in solutions if s.target == target])
+            for target in {solution.target for solution in solutions}
+        }
+    write_files(folder, specs | (files or {}))
+    run_graph(folder)
+    return Path(folder, "out/lib")
