@@ -1,0 +1,94 @@
+"""What one wave's memory instruction costs, given the addresses of its lanes."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from subtile.emulator.cycles import constants
+from subtile.emulator.cycles.constants import LDS_SEND, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
+from subtile.target import TARGETS
+
+Lanes = Sequence[int | None]  # a byte address for each lane, or None where it makes no access
+
+_WAVE = 64
+_NARROW_BANKS = 32
+
+
+class LdsAccess(NamedTuple):
+    port_cycles: int
+    bank_cycles: int
+    banks: int = _NARROW_BANKS
+    # For each group of lanes that is served together, and each bank: a lane for each dword asked of it.
+    phases: tuple[dict[int, list[int]], ...] = ()
+
+    @property
+    def conflict_cycles(self) -> int:
+        return self.bank_cycles - len(self.phases) if self.phases else 0
+
+
+class MemoryAccess(NamedTuple):
+    cycles: int  # for the L1 to process it
+    lines: tuple[int, ...] = ()  # that it reads
+    is_store: bool = False
+    lds_cycles: int = 0  # in the banks, if it loads straight to LDS
+
+
+CROSSBAR = LdsAccess(port_cycles=2 * LDS_SEND, bank_cycles=2)  # permutes use the LDS but none of its banks
+NO_ACCESS = MemoryAccess(constants.NARROW_ACCESS)
+
+
+def lds_access(target: str, parts: Sequence[Lanes], size: int, *, is_write: bool) -> LdsAccess:
+    """`parts` has two entries for `ds_read2` and `ds_write2`; `size` is the bytes that a lane has in each."""
+    dwords = -(-size // 4)
+    banks, groups = _lane_groups(target, dwords, is_write)
+    phases = tuple(
+        phase for lanes in parts for group in groups if (phase := _bank_requests(lanes, group, size, banks))
+    )
+    if is_write:
+        port_cycles = LDS_SEND * (1 + dwords * len(parts))
+    else:
+        port_cycles = _WAVE * 4 * dwords * len(parts) // PIPELINES[target].lds_port_bytes
+    bank_cycles = sum(max(map(len, phase.values())) for phase in phases)
+    return LdsAccess(port_cycles, bank_cycles, banks, phases)
+
+
+def memory_access(lanes: Lanes, size: int, *, is_store: bool, to_lds: bool) -> MemoryAccess:
+    fewest = constants.NARROW_ACCESS if size <= 4 else constants.WIDE_ACCESS
+    if is_store:
+        segments = _blocks(lanes, size, STORE_SEGMENT_BYTES)
+        return MemoryAccess(max(fewest, constants.STORE_SEGMENT * len(segments)), is_store=True)
+    lines = _blocks(lanes, size, LINE_BYTES)
+    lds_cycles = _WAVE * max(size, 4) // constants.LDS_WRITE_BYTES if to_lds else 0
+    return MemoryAccess(max(fewest, constants.LINE_LOOKUP * len(lines)), lines, lds_cycles=lds_cycles)
+
+
+def _blocks(lanes: Lanes, size: int, block_bytes: int) -> tuple[int, ...]:
+    firsts = [address for address in lanes if address is not None]
+    blocks = {address // block_bytes for address in firsts}
+    return tuple(sorted(blocks.union((address + size - 1) // block_bytes for address in firsts)))
+
+
+def _bank_requests(lanes: Lanes, group: Sequence[int], size: int, banks: int) -> dict[int, list[int]]:
+    askers: dict[int, int] = {}  # lanes that ask for the same dword share one request
+    for lane in group:
+        if (address := lanes[lane]) is not None:
+            for dword in range(address // 4, (address + size + 3) // 4):
+                askers.setdefault(dword, lane)
+    requests: dict[int, list[int]] = {}
+    for dword, lane in askers.items():
+        requests.setdefault(dword % banks, []).append(lane)
+    return requests
+
+
+@cache
+def _lane_groups(target: str, dwords: int, is_write: bool) -> tuple[int, tuple[Sequence[int], ...]]:
+    """The number of banks that an access sees, and the groups of lanes that can collide in them."""
+    if not is_write and dwords >= 3:
+        # Twelve-byte reads behave on every target as 16-byte reads do on gfx942.
+        gpu = TARGETS[target if dwords == 4 else "gfx942"]
+        halves = range(0, _WAVE, _WAVE // 2)
+        groups = (tuple(half + lane for lane in phase) for phase in gpu.wide_read_phases for half in halves)
+        return gpu.lds_read_banks, tuple(groups)
+    banks = TARGETS[target].lds_read_banks if dwords == 2 and not is_write else _NARROW_BANKS
+    run = banks // (4 if dwords == 3 else dwords)
+    return banks, tuple(range(first, first + run) for first in range(0, _WAVE, run))

@@ -1,0 +1,56 @@
+"""Run one workgroup in the emulator, and time it on as full a compute unit as its resources allow."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from subtile.emulator.arguments import Argument
+from subtile.emulator.code_object import CodeObject, Kernel
+from subtile.emulator.cycles.figures import Profile, profile_steps
+from subtile.emulator.cycles.recorder import Recorder
+from subtile.emulator.cycles.schedule import Step
+from subtile.emulator.dispatch import launch
+from subtile.target import TARGETS
+
+
+class Recording(NamedTuple):
+    waves: list[list[Step]]
+    occupancy: int  # workgroups that fit one compute unit
+
+    def profile(self, workgroups: int | None = None) -> Profile:
+        """The timing of this many copies side by side; by default, all that fit."""
+        return profile_steps(self.waves, workgroups or self.occupancy)
+
+
+def record(
+    code_object: bytes,
+    kernel: str,
+    grid: Sequence[int],
+    block: Sequence[int],
+    args: Sequence[Argument],
+    dynamic_lds: int = 0,
+) -> Recording:
+    """Run the grid's first workgroup, with no checks. The arguments are those of `launch`."""
+    descriptor = CodeObject(code_object).kernel(kernel)
+    recorder = Recorder(descriptor.target.name)
+    launch(code_object, kernel, grid, block, args, dynamic_lds, False, workgroups=[0], observer=recorder)
+    return Recording(recorder.waves, _occupancy(descriptor, len(recorder.waves), dynamic_lds))
+
+
+def profile(
+    code_object: bytes,
+    kernel: str,
+    grid: Sequence[int],
+    block: Sequence[int],
+    args: Sequence[Argument],
+    dynamic_lds: int = 0,
+) -> Profile:
+    return record(code_object, kernel, grid, block, args, dynamic_lds).profile()
+
+
+def _occupancy(kernel: Kernel, waves: int, dynamic_lds: int) -> int:
+    gpu = TARGETS[kernel.target.name]
+    waves_per_simd = min(gpu.max_waves_per_simd, gpu.vector_registers // (kernel.vgprs + kernel.agprs))
+    by_registers = waves_per_simd * gpu.simds // waves
+    granules = -(-(kernel.lds_bytes + dynamic_lds) // gpu.lds_granule)
+    by_lds = gpu.lds_bytes // gpu.lds_granule // granules if granules else by_registers
+    return max(1, min(by_registers, by_lds))
