@@ -21,6 +21,9 @@ COMMANDS = {
     "list": ("solutions", "list the solutions and their resources"),
     "show": ("show", "print one kernel's assembly or geometry"),
     "explain": ("explain", "say what would be rebuilt, and why"),
+    "import-tensile": ("import_tensile", "turn Tensile logic files into specs"),
+    "select": ("select", "say which solution a problem gets, and why"),
+    "bench": ("bench", "time the kernels on a GPU"),
     "cache": ("cache", "show the cache's size, or trim it"),
     "clean": ("clean", "remove what builds made"),
 }

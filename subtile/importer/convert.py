@@ -1,0 +1,119 @@
+"""One logic file as the text of a spec, with an account of what changed on the way."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from subtile.errors import SubtileError
+from subtile.importer.fit import Fit, Fitter, Shaping
+from subtile.importer.logic import LogicFile, TensileSolution, read_logic, validated
+from subtile.importer.problem import Inexpressible, Problem, read_problem
+from subtile.importer.sizes import preferred_sizes
+from subtile.solution import Shape, spell
+
+_WIDTH = 100
+_TUNING_NOTE = "Tensile's other tuning (prefetch, LDS padding, workgroup order, size multiples) is not kept"
+
+
+class Conversion(NamedTuple):
+    spec: str
+    exact: int  # solutions that keep their tile, waves, instruction and way of splitting K
+    approximated: int
+    changes: Counter[str]  # solutions by kind of approximation
+    lost: Counter[str]  # solutions by the reason why they were left out
+    notes: list[str]  # about the whole file
+
+    @property
+    def report(self) -> list[str]:
+        return [
+            *self.notes,
+            *(f"approximated in {count}: {change}" for change, count in self.changes.most_common()),
+            *(f"left out {count}: {reason}" for reason, count in self.lost.most_common()),
+        ]
+
+
+def convert(data: bytes, source: str) -> Conversion:
+    """Raises `Inexpressible` if no solution can be carried over, and `SubtileError` for a faulty file."""
+    logic = read_logic(data)
+    problem = read_problem(logic)
+    fits, lost = _fit_all(logic, problem)
+    if not fits:
+        raise Inexpressible(list(lost) or ["the file has no solutions"], len(logic.solutions))
+    sizes, notes = preferred_sizes(logic, fits)
+    if logic.compute_units:
+        notes.append(
+            f"tuned for {logic.compute_units} compute units; the spec is for any {problem.base.target}"
+        )
+    changes = Counter(change for fit in fits.values() for change in fit.changes)
+    exact = sum(not fit.changes for fit in fits.values())
+    result = Conversion("", exact, len(fits) - exact, changes, lost, [*problem.notes, *notes, _TUNING_NOTE])
+    lines = [
+        *_comment(f"Imported from {source}. Solutions are numbered by their position there."),
+        *(line for note in result.report for line in _comment(f"- {note}")),
+        *_defaults(problem),
+        *_entries(fits, sizes),
+    ]
+    return result._replace(spec="\n".join(lines) + "\n")
+
+
+def _fit_all(logic: LogicFile, problem: Problem) -> tuple[dict[int, Fit], Counter[str]]:
+    fitter, fits, lost = Fitter(problem), {}, Counter[str]()
+    for position, keys in enumerate(logic.solutions):
+        try:
+            fits[position] = fitter.fit(validated(TensileSolution, (logic.default_solution or {}) | keys))
+        except SubtileError as error:
+            lost[str(error)] += 1
+    return fits, lost
+
+
+def _defaults(problem: Problem) -> Iterator[str]:
+    base = problem.base
+    yield f"targets: [{base.target}]"
+    yield "defaults:"
+    yield f"  a: {base.a}"
+    if base.b != base.a:
+        yield f"  b: {base.b}"
+    yield f"  d: {base.d}"
+    yield f"  layout: {base.layout}"
+    for key, values in problem.epilogue.items():
+        yield f"  {key}: {values[0] if len(values) == 1 else _flow(values)}"
+
+
+def _entries(fits: dict[int, Fit], sizes: dict[int, list[Shape]]) -> Iterator[str]:
+    """One entry for all the solutions that differ only in tuning that specs do not have."""
+    merged: dict[Shaping, list[int]] = defaultdict(list)
+    for position, fit in fits.items():
+        merged[fit.shaping].append(position)
+    yield "solutions:"
+    for shaping in sorted(merged, key=lambda shaping: (shaping.tile, shaping.waves, shaping.split_k)):
+        origins: dict[str, list[int]] = defaultdict(list)
+        for position in merged[shaping]:
+            origins["; ".join(fits[position].changes.values())].append(position)
+        for changes, positions in origins.items():
+            label = f"From {', '.join(map(str, positions))}"
+            yield from _comment(f"{label}: {changes}" if changes else label, indent="  ")
+        yield f"  - tile: {spell(shaping.tile)}"
+        yield f"    waves: {spell(shaping.waves)}"
+        if shaping.mfma:
+            yield f"    mfma: {spell(shaping.mfma)}"
+        if shaping.split_k > 1:
+            yield f"    split_k: {shaping.split_k}"
+        if preferred := sorted(size for position in merged[shaping] for size in sizes.get(position, ())):
+            text = f"prefer_for: {_flow(map(spell, preferred))}"
+            yield from textwrap.wrap(text, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 6)
+
+
+def _flow(values: Iterable[str]) -> str:
+    return f"[{', '.join(values)}]"
+
+
+def _comment(text: str, indent: str = "") -> Sequence[str]:
+    printable = "".join(character if character.isprintable() else "?" for character in text)
+    return textwrap.wrap(
+        printable,
+        _WIDTH,
+        initial_indent=f"{indent}# ",
+        subsequent_indent=f"{indent}#   ",
+        break_long_words=False,
+    )

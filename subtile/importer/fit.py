@@ -1,0 +1,146 @@
+"""One Tensile solution as the nearest shape that our geometry accepts."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from subtile.errors import SubtileError
+from subtile.geometry import Infeasible, plan
+from subtile.importer.logic import TensileSolution
+from subtile.importer.problem import Problem
+from subtile.solution import Shape, spell
+from subtile.target import TARGETS
+
+_WAVE_GROUPS = ((2, 2), (4, 1), (1, 4), (2, 1), (1, 2), (1, 1), (4, 2), (2, 4))
+_TILE_STEP = 16
+_FULL_INSTRUCTION = 9  # values: M, N, K, blocks, blocks along M, the wave tile, the wave group
+
+
+class Shaping(NamedTuple):
+    """The spec keys that differ between the solutions of one file."""
+
+    tile: Shape
+    waves: tuple[int, int]
+    mfma: Shape | Literal["none"] | None
+    split_k: int
+
+
+class Fit(NamedTuple):
+    shaping: Shaping
+    changes: dict[str, str]  # the kind of each approximation, and its details
+
+
+class Fitter:
+    def __init__(self, problem: Problem) -> None:
+        self._base = problem.base
+        sweeps = problem.epilogue
+        self._epilogues: list[dict[str, Any]] = [
+            dict(zip(sweeps, values, strict=True)) for values in itertools.product(*sweeps.values())
+        ]
+        self._faults: dict[Shaping, Infeasible | None] = {}
+
+    def fit(self, tensile: TensileSolution) -> Fit:
+        """Raises `SubtileError` when nothing near it can be built."""
+        wanted = _wanted(tensile, TARGETS[self._base.target].wave_size)
+        fault = self._fault(wanted)
+        chosen = next((shaping for shaping in _nearby(wanted) if not self._fault(shaping)), None)
+        if chosen is None:
+            raise SubtileError(f"no similar tile can be built: {fault and fault.rule}")
+        changes = _schedule_changes(tensile)
+        if fault:
+            derived = self._instruction(chosen)
+            changes |= _shape_changes(wanted, chosen._replace(mfma=chosen.mfma or derived), fault.rule)
+        plain = chosen._replace(mfma=None)
+        if chosen.mfma != "none" and not self._fault(plain) and self._instruction(plain) == chosen.mfma:
+            chosen = plain
+        return Fit(chosen, changes)
+
+    def _instruction(self, shaping: Shaping) -> Shape:
+        return plan(self._base._replace(**shaping._asdict())).info.instruction
+
+    def _fault(self, shaping: Shaping) -> Infeasible | None:
+        if shaping not in self._faults:
+            try:
+                for epilogue in self._epilogues:
+                    plan(self._base._replace(**shaping._asdict(), **epilogue))
+                self._faults[shaping] = None
+            except Infeasible as why:
+                self._faults[shaping] = why.with_traceback(None)
+        return self._faults[shaping]
+
+
+def _wanted(tensile: TensileSolution, wave_size: int) -> Shaping:
+    instruction = tensile.matrix_instruction if tensile.enable_matrix_instruction else ()
+    mfma: Shape | Literal["none"]
+    if len(instruction) >= 4:
+        full = len(instruction) == _FULL_INSTRUCTION
+        group = instruction[7:] if full else tensile.wave_group
+        wave_tile = instruction[5:7] if full else tensile.wave_tile
+        # How several blocks are arranged shows only in the macro tile.
+        factors = (instruction[:2], wave_tile, group) if instruction[3] == 1 else ((),)
+        mfma = (instruction[0], instruction[1], instruction[2])
+    else:
+        waves = max(1, math.prod(tensile.work_group[:2]) // wave_size)
+        group = (2, waves // 2) if waves % 2 == 0 else (waves, 1)
+        factors = (tensile.work_group[:2], tensile.thread_tile, (1, 1))
+        mfma = "none"
+    if len(group) != 2:
+        raise SubtileError("MIWaveGroup is missing, or not a pair")
+    if tensile.macro_tile0 and tensile.macro_tile1:
+        m, n = tensile.macro_tile0, tensile.macro_tile1
+    elif all(len(factor) == 2 for factor in factors):
+        m, n = map(math.prod, zip(*factors, strict=True))
+    else:
+        raise SubtileError("MacroTile0 or MacroTile1 is missing, and cannot be derived")
+    split_k = 1 if tensile.stream_k else max(1, tensile.global_split_u)
+    return Shaping((m, n, tensile.depth_u), (group[0], group[1]), mfma, split_k)
+
+
+def _nearby(wanted: Shaping) -> Iterator[Shaping]:
+    """The wanted shape, then others. The output tile and split-K matter most, so they change last."""
+    m, n, k = wanted.tile
+    depths = [k, *(k // divisor for divisor in (2, 4, 8, 16) if k % divisor == 0), 2 * k, 4 * k, 8 * k]
+    sides = [(m, n), (_rounded(m), _rounded(n))]
+    for _ in range(3):
+        m, n = sides[-1]
+        sides.append((_rounded(m // 2), n) if m > n else (m, _rounded(n // 2)))
+    options: list[Sequence[Any]] = [
+        (wanted.split_k, 1),
+        sides,
+        (wanted.waves, *_WAVE_GROUPS),
+        (wanted.mfma, None),
+        depths,
+    ]
+    for split_k, side, waves, mfma, depth in itertools.product(*options):
+        yield Shaping((side[0], side[1], depth), waves, mfma, split_k)
+
+
+def _rounded(extent: int) -> int:
+    return max(1, -(-extent // _TILE_STEP)) * _TILE_STEP
+
+
+def _shape_changes(wanted: Shaping, chosen: Shaping, rule: str) -> dict[str, str]:
+    parts = {
+        "output tile changed": ("tile", wanted.tile[:2], chosen.tile[:2]),
+        "unroll depth changed": ("depth", wanted.tile[2], chosen.tile[2]),
+        "wave group changed": ("waves", wanted.waves, chosen.waves),
+        "instruction changed": ("mfma", wanted.mfma, chosen.mfma),
+        "split-K dropped": ("split_k", wanted.split_k, chosen.split_k),
+    }
+    changes = {kind: f"{key} was {spell(old)}" for kind, (key, old, new) in parts.items() if old != new}
+    last = next(reversed(changes))
+    return changes | {last: f"{changes[last]} ({rule})"}
+
+
+def _schedule_changes(tensile: TensileSolution) -> dict[str, str]:
+    changes = {}
+    if tensile.stream_k:
+        changes["Stream-K became one workgroup per tile"] = "was Stream-K"
+    elif tensile.global_split_u < 0:
+        changes["automatic split-K became none"] = "split-K was automatic"
+    if tensile.local_split_u > 1:
+        changes["LocalSplitU dropped"] = f"LocalSplitU was {tensile.local_split_u}"
+    if tensile.custom_kernel_name:
+        changes["custom kernel replaced by a generated one"] = "was a custom kernel"
+    return changes

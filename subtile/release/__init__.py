@@ -1,0 +1,5 @@
+"""Verified libraries to packages and hipBLASLt folders. See docs/packaging.md."""
+
+from subtile.release.packages import package
+
+__all__ = ["package"]

@@ -1,0 +1,149 @@
+"""One set of files as a tarball, a .deb and an .rpm, with bytes that depend on nothing else."""
+
+import gzip
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from subtile.errors import SubtileError
+
+PREFIX = "opt/rocm"
+_TIMESTAMP = 1_000_000_000  # any fixed time but zero, which some tools take for "unset"
+_FILE_MODE, _FOLDER_MODE = 0o644, 0o755
+
+
+class Payload(NamedTuple):
+    name: str
+    version: str
+    summary: str
+    files: dict[str, Path]  # by path under the prefix
+
+
+class Format(NamedTuple):
+    suffix: str
+    tool: str
+    write: Callable[[Payload, Path], None]
+
+
+def write_tarball(payload: Payload, folder: Path) -> None:
+    """Files only, so that unpacking over an installed ROCm leaves its folders as they are."""
+    with (
+        (folder / f"{payload.name}-{payload.version}.tar.gz").open("wb") as output,
+        gzip.GzipFile("", "wb", 6, output, _TIMESTAMP) as compressed,
+        tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as archive,
+    ):
+        for name, source in sorted(payload.files.items()):
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime, member.mode = source.stat().st_size, _TIMESTAMP, _FILE_MODE
+            with source.open("rb") as content:
+                archive.addfile(member, content)
+
+
+def _write_deb(payload: Payload, folder: Path) -> None:
+    kibibytes = sum(-(-source.stat().st_size // 1024) for source in payload.files.values())
+    control = {
+        "Package": payload.name,
+        "Version": payload.version,
+        "Architecture": "all",
+        "Maintainer": "subtile",
+        "Installed-Size": kibibytes,
+        "Section": "libs",
+        "Priority": "optional",
+        "Description": payload.summary,
+    }
+    text = "".join(f"{key}: {value}\n" for key, value in control.items())
+    with _workshop(payload, {"DEBIAN/control": text}) as work:
+        _run(["dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", "root", "built.deb"], work)
+        shutil.copyfile(work / "built.deb", folder / f"{payload.name}_{payload.version}_all.deb")
+
+
+_RPM_SPEC = """\
+Name: {payload.name}
+Version: {payload.version}
+Release: 1
+Summary: {payload.summary}
+License: MIT
+BuildArch: noarch
+Prefix: /{prefix}
+AutoReqProv: no
+
+%description
+{payload.summary}
+
+%install
+cp -a "$PAYLOAD"/. "$RPM_BUILD_ROOT"
+
+%files
+%defattr(644, root, root, 755)
+%dir /{prefix}/lib/subtile
+%dir /{prefix}/share/subtile
+/{prefix}/lib/subtile/*
+/{prefix}/share/subtile/*
+"""
+
+_RPM_MACROS = (
+    "_buildhost subtile",
+    "use_source_date_epoch_as_buildtime 1",
+    "clamp_mtime_to_source_date_epoch 1",
+    "source_date_epoch_from_changelog 0",
+    "_binary_payload w6.gzdio",
+    # Code objects are ELF files, but not the host's: rpm must neither strip nor classify them.
+    "__os_install_post %{nil}",
+    "_binaries_in_noarch_packages_terminate_build 0",
+    "_build_id_links none",
+    "_rpmfilename built.rpm",
+)
+
+
+def _write_rpm(payload: Payload, folder: Path) -> None:
+    with _workshop(payload, {}) as work:
+        (work / "package.spec").write_text(_RPM_SPEC.format(payload=payload, prefix=PREFIX))
+        macros = (
+            *_RPM_MACROS,
+            *(f"{macro} %{{getenv:HOME}}" for macro in ("_topdir", "_tmppath", "_rpmdir")),
+        )
+        _run(["rpmbuild", "-bb", *(f"--define={macro}" for macro in macros), "package.spec"], work)
+        shutil.copyfile(work / "built.rpm", folder / f"{payload.name}-{payload.version}-1.noarch.rpm")
+
+
+NATIVE_FORMATS = (Format(".deb", "dpkg-deb", _write_deb), Format(".rpm", "rpmbuild", _write_rpm))
+
+
+@contextmanager
+def _workshop(payload: Payload, texts: dict[str, str]) -> Iterator[Path]:
+    """A scratch folder whose `root` holds the payload and `texts`, with fixed modes and times."""
+    with tempfile.TemporaryDirectory(prefix="subtile-") as scratch:
+        root = Path(scratch, "root")
+        for name, source in payload.files.items():
+            (root / PREFIX / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, root / PREFIX / name)
+        for name, text in texts.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        for path in (root, *root.rglob("*")):
+            path.chmod(_FOLDER_MODE if path.is_dir() else _FILE_MODE)
+            os.utime(path, (_TIMESTAMP, _TIMESTAMP))
+        yield root.parent
+
+
+def _run(command: list[str], work: Path) -> None:
+    # Only PATH is inherited: the user's ~/.rpmmacros and DPKG_DEB_* settings would change the bytes.
+    environment = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(work),
+        "TMPDIR": str(work),
+        "PAYLOAD": str(work / "root"),
+        "SOURCE_DATE_EPOCH": str(_TIMESTAMP),
+        "LC_ALL": "C.UTF-8",
+    }
+    result = subprocess.run(
+        command, cwd=work, env=environment, umask=0o022, capture_output=True, text=True, errors="replace"
+    )
+    if result.returncode:
+        raise SubtileError(f"{command[0]} failed with status {result.returncode}:\n{result.stderr.strip()}")

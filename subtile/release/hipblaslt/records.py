@@ -1,0 +1,79 @@
+"""One kernel as a TensileLite solution."""
+
+import hashlib
+from collections.abc import Iterable
+
+from subtile.kernel import KernelInfo
+from subtile.release.hipblaslt import predicates
+from subtile.release.hipblaslt.predicates import Node
+from subtile.release.hipblaslt.profiles import Profile
+from subtile.solution import Solution
+
+_INDEX_COUNT = 1 << 30
+
+
+def solution_indices(solutions: Iterable[Solution]) -> dict[Solution, int]:
+    """Applications store these as algorithm ids, so they come from the name, not from a position."""
+    owners: dict[int, Solution] = {}
+    for label, solution in sorted((f"{solution.target}/{solution.name}", solution) for solution in solutions):
+        index = int.from_bytes(hashlib.sha256(label.encode()).digest()[:4]) % _INDEX_COUNT
+        while index in owners:
+            index = (index + 1) % _INDEX_COUNT
+        owners[index] = solution
+    return {solution: index for index, solution in owners.items()}
+
+
+def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
+    solution = info.solution
+    checks = [
+        *predicates.type_checks(solution, profile),
+        *predicates.epilogue_checks(solution, profile),
+        *predicates.limit_checks(info),
+    ]
+    # Our kernels ignore the packed tuning words, so applications may not override them.
+    packing = {"version": 2, "gsu": False, "wgm": False, "staggerU": False, "useUniversalArgs": True}
+    extra = profile.extra_keys
+    return {
+        "name": solution.name,
+        "kernelName": solution.name,
+        "index": index,
+        "hardwarePredicate": predicates.processor(solution.target),
+        "problemPredicate": predicates.all_of(checks),
+        "debugKernel": False,
+        "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}),
+        "internalArgsSupport": packing | extra.get("internalArgsSupport", {}),
+        "problemType": predicates.problem_type(solution, profile),
+    } | extra.get("solution", {})
+
+
+def _size_mapping(info: KernelInfo) -> Node:
+    tile_m, tile_n, depth = info.solution.tile
+    waves_m, waves_n = info.solution.waves
+    return {
+        # These decide the launch.
+        "workGroup": [info.resources.threads, 1, 1],
+        "macroTile": [tile_m, tile_n, 1],
+        "globalSplitU": 1,
+        "globalAccumulation": 0,
+        "globalSplitUCoalesced": False,
+        "globalSplitUWorkGroupMappingRoundRobin": False,
+        "workGroupMapping": 1,
+        "workGroupMappingXCC": 1,
+        "workGroupMappingXCCGroup": -1,
+        "staggerU": 0,
+        "staggerUMapping": 0,
+        "staggerStrideShift": 0,
+        "workspaceSizePerElemC": 0,
+        "workspaceSizePerElemBias": 0,
+        "sourceKernel": False,
+        # These are required, but only describe the kernel.
+        "waveNum": waves_m * waves_n,
+        "threadTile": [1, 1],
+        "matrixInstruction": [*info.instruction, 1],
+        "depthU": depth,
+        "grvwA": 1,
+        "grvwB": 1,
+        "gwvwC": 1,
+        "gwvwD": 1,
+        "globalSplitUPGR": 16,
+    }

@@ -1,0 +1,153 @@
+"""The selection trees: which shard a problem goes to, and which kernel it gets there.
+
+A shard is one of our code objects, unchanged, so hipBLASLt launches the bytes that were verified.
+A size table can only name its own shard's kernels. So where several shards hold kernels for one problem,
+the master's predicates send each size to the shard that has the winner.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from pathlib import PurePath
+from typing import TypeVar
+
+from subtile.index import Entry
+from subtile.kernel import SIZE_LIMIT
+from subtile.release.hipblaslt import predicates
+from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
+from subtile.release.hipblaslt.profiles import Profile
+from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES, grid_winners, preferred_sizes
+from subtile.solution import Shape, Solution
+
+Key = TypeVar("Key", bound=Hashable)
+
+_SIZE_PROPERTIES = [check(kind, index=0) for kind in ("FreeSizeA", "FreeSizeB", "BatchSize", "BoundSize")]
+_UNREACHABLE = (SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)
+
+
+def shard_stem(entry: Entry) -> str:
+    return f"TensileLibrary_subtile_{PurePath(entry.code_object).stem}_{entry.info.solution.target}"
+
+
+def grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return groups
+
+
+def master_tree(entries: Sequence[Entry], profile: Profile) -> Node:
+    rows = defaultdict(list)
+    for members in grouped(entries, _problem).values():
+        solution = members[0].info.solution
+        row = _row(all_of(predicates.type_checks(solution, profile)), _routes(members, profile))
+        rows[predicates.operation(solution)].append(row)
+    by_layout = {
+        "type": "ProblemMap",
+        "property": check("OperationIdentifier"),
+        "map": {operation: _first_of(typed) for operation, typed in rows.items()},
+    }
+    hardware = predicates.processor(entries[0].info.solution.target)
+    return {"type": "Hardware", "rows": [_row(hardware, by_layout)]}
+
+
+def shard_tree(entries: Sequence[Entry], indices: Mapping[Solution, int], profile: Profile) -> Node:
+    exact, nearest = [], []
+    for family in _families(entries):
+        solution = family[0].info.solution
+        guard = all_of(
+            predicates.type_checks(solution, profile) + predicates.epilogue_checks(solution, profile)
+        )
+        if preferred := preferred_sizes(family):
+            # The 6.4 host reads past the end of an exact table when a size sorts after its last key.
+            table = _size_table("Equality", preferred | {_UNREACHABLE: family[0]}, indices)
+            exact.append(_row(guard, _first_of([_row(check("EqualityMatching"), table)])))
+        grid = _size_table("GridBased", grid_winners(family), indices)
+        # Kernels that win nowhere stay available to applications that list and time them all.
+        listing = {"type": "FreeSize", "table": [{"index": indices[entry.info.solution]} for entry in family]}
+        tables = [_row(check("TruePred"), grid), _row(check("FreeSizeMatching"), listing)]
+        nearest.append(_row(guard, _first_of(tables)))
+    return _first_of(exact + nearest)
+
+
+def _routes(entries: Sequence[Entry], profile: Profile) -> Node:
+    """The way from one layout and set of types to the shards that hold its kernels."""
+    if len(grouped(entries, shard_stem)) == 1:
+        return _placeholder(shard_stem(entries[0]))
+    exact, nearest = [], []
+    for family in _families(entries):
+        guard = all_of(predicates.epilogue_checks(family[0].info.solution, profile))
+        if preferred := _regions(preferred_sizes(family), _exactly):
+            exact.append(_row(guard, _first_of(_row(where, _placeholder(stem)) for stem, where in preferred)))
+        nearest.append(_row(guard, _first_of(_grid_routes(family))))
+    return _first_of(exact + nearest)
+
+
+def _grid_routes(family: Sequence[Entry]) -> list[Node]:
+    stems = grouped(family, shard_stem)
+    won = dict(_regions(grid_winners(family), _cell)) if len(stems) > 1 else {}
+    # The other shards come next, for when the winner's limits rule it out.
+    others = {stem: check("Not", won[stem]) if stem in won else check("TruePred") for stem in stems}
+    return [_row(where, _placeholder(stem)) for stem, where in (*won.items(), *others.items())]
+
+
+def _regions(winners: Mapping[Shape, Entry], region: Callable[[Shape], Node]) -> list[tuple[str, Node]]:
+    """Each shard that has winners, with a predicate for the sizes that they win."""
+    regions = defaultdict(list)
+    for size, entry in winners.items():
+        regions[shard_stem(entry)].append(region(size))
+    return [(stem, any_of(parts)) for stem, parts in regions.items()]
+
+
+def _exactly(size: Shape) -> Node:
+    extents = [check("SizeEqual", extent, index=axis) for axis, extent in zip(SIZE_AXES, size, strict=True)]
+    return all_of([*extents, check("BatchSizeEqual", 1, index=0)])
+
+
+def _cell(size: Shape) -> Node:
+    """The sizes that the host's grid lookup takes to this point: M and N round up, K to the nearest."""
+    midpoints = [(low + high - 1) // 2 for low, high in itertools.pairwise(GRID_DEPTHS)]
+    axes = ((GRID_SIDES, GRID_SIDES[:-1]), (GRID_SIDES, GRID_SIDES[:-1]), (GRID_DEPTHS, midpoints))
+    bounds = []
+    for axis, extent, (points, largest) in zip(SIZE_AXES, size, axes, strict=True):
+        step = points.index(extent)
+        if step > 0:
+            bounds.append(check("SizeGreaterThan", largest[step - 1], index=axis))
+        if step < len(largest):
+            bounds.append(check("SizeLessThan", largest[step] + 1, index=axis))
+    return all_of(bounds)
+
+
+def _problem(entry: Entry) -> tuple[str, ...]:
+    solution = entry.info.solution
+    return solution.a, solution.b, solution.d, solution.layout
+
+
+def _epilogue(entry: Entry) -> tuple[str, ...]:
+    solution = entry.info.solution
+    return solution.bias, solution.activation, solution.scale
+
+
+def _families(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """Kernels that accept the same requests. Those with the least epilogue come first."""
+    families = grouped(entries, lambda entry: _problem(entry) + _epilogue(entry)).values()
+    return sorted(families, key=lambda family: (-_epilogue(family[0]).count("none"), _epilogue(family[0])))
+
+
+def _size_table(distance: str, winners: Mapping[Shape, Entry], indices: Mapping[Solution, int]) -> Node:
+    table = [
+        {"key": [m, n, 1, k], "index": indices[entry.info.solution]} for (m, n, k), entry in winners.items()
+    ]
+    return {"type": "Matching", "properties": _SIZE_PROPERTIES, "distance": distance, "table": table}
+
+
+def _first_of(rows: Iterable[Node]) -> Node:
+    return {"type": "Problem", "rows": list(rows)}
+
+
+def _row(predicate: Node, library: Node) -> Node:
+    return {"predicate": predicate, "library": library}
+
+
+def _placeholder(stem: str) -> Node:
+    return {"type": "Placeholder", "value": stem}
