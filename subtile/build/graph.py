@@ -7,7 +7,7 @@ trusts timestamps, takes any existing target as good, and records a task's input
 import atexit
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,12 @@ from doit.cmd_base import ModuleTaskLoader
 from doit.doit_cmd import DoitMain
 from doit.exceptions import TaskFailed
 
-from subtile.build import deliverables
 from subtile.build.clean import clean
-from subtile.build.manifest import Shard
+from subtile.build.manifest import Kernel, Shard
 from subtile.build.options import Options
+from subtile.build.packaging import package
 from subtile.build.progress import Progress
+from subtile.build.reporting import Report
 from subtile.build.session import Session
 from subtile.build.stages import Stages
 from subtile.build.verification import Verification
@@ -36,8 +37,7 @@ class Graph:
         self.session = session
         self.errors: list[SubtileError] = []
         self.notes: list[str] = []  # for the user, once the run is over
-        self.stages: Stages | None = None  # once planned
-        self._is_built = False
+        self._is_planned = False
 
     def run(self, goal: str) -> None:
         """Raises the first task's error."""
@@ -51,7 +51,6 @@ class Graph:
             raise SubtileError("the build stopped on the unexpected error above")
 
     def totals(self) -> dict[str, int]:
-        assert self.stages
         manifest = self.stages.manifest
         return {
             "kernels": len(manifest.kernels),
@@ -74,9 +73,16 @@ class Graph:
         return {**creators, "DOIT_CONFIG": config}
 
     @cached_property
+    def stages(self) -> Stages:
+        return Stages(self.session)
+
+    @cached_property
     def verification(self) -> Verification:
-        assert self.stages
         return Verification(self.stages)
+
+    @cached_property
+    def report(self) -> Report:
+        return Report(self.stages, self.verification)
 
     def task_plan(self) -> Task:
         """Read the specs, and work out each solution's geometry."""
@@ -84,42 +90,51 @@ class Graph:
         def is_current() -> bool:
             if self.session.plans.are_stored():
                 self._plan()
-            return self.stages is not None
+            return self._is_planned
 
         return self._task(self._plan, is_current)
 
     @create_after("plan")  # type: ignore[untyped-decorator]
     def task_build(self) -> Iterator[Task]:
         """Generate, link and index the kernels, into out/lib and out/fat."""
-        steps = list(self._build_steps(self.stages)) if self.stages else []
-        last = self._task(self._publish, self._is_published, ["plan", *map(_full_name, steps)])
-        yield from steps
-        yield last | {"basename": "build", "doc": self.task_build.__doc__, "clean": [self._clean]}
+        last = self._task(lambda: self.stages.publish(), lambda: self.stages.is_published(), ["plan"])
+        return self._goal("build", self._build_steps, last | {"clean": [self._clean]})
 
     @create_after("build")  # type: ignore[untyped-decorator]
     def task_verify(self) -> Iterator[Task]:
         """Run every kernel on the emulator against a NumPy reference."""
-        steps = list(self._verify_steps(self.stages)) if self.stages and self._is_built else []
         last = self._task(
-            lambda: self.verification.conclude(),
-            lambda: self._is_built and self.verification.is_concluded(),
-            ["build", *map(_full_name, steps)],
+            lambda: self.verification.conclude(), lambda: self.verification.is_concluded(), ["build"]
         )
-        yield from steps
-        yield last | {"basename": "verify", "doc": self.task_verify.__doc__}
+        return self._goal("verify", self._verify_steps, last)
 
     def task_package(self) -> Task:
         """Write tarballs, packages and the hipBLASLt export, into out/dist."""
-        return self._task(self._package, after=["verify"])
+        return self._task(
+            lambda: self.notes.extend(package(self.stages, self.verification)), after=["verify"]
+        )
 
-    def _build_steps(self, stages: Stages) -> Iterator[Task]:
+    @create_after("build")  # type: ignore[untyped-decorator]
+    def task_report(self) -> Iterator[Task]:
+        """Model the kernels' speed and draw them, in out/report.html."""
+        last = self._task(lambda: self.notes.append(self.report.write()), after=["build"])
+        return self._goal("report", self._report_steps, last)
+
+    def _goal(self, name: str, make_steps: Callable[[], Iterator[Task]], last: Task) -> Iterator[Task]:
+        """A goal's steps, and then its own task. `doit list` and `doit clean` ask before there is a plan."""
+        steps: list[Task] = []
+        with suppress(SubtileError, OSError):  # the goal's own task will meet and report it
+            if self._is_planned and (name == "build" or not self.stages.stale):
+                steps = list(make_steps())
+        last["task_dep"] += map(_full_name, steps)
+        yield from steps
+        yield last | {"basename": name, "doc": getattr(self, f"task_{name}").__doc__}
+
+    def _build_steps(self) -> Iterator[Task]:
+        stages = self.stages
         generated: dict[str, list[str]] = {}  # by library that owns the kernels
         for shard in stages.manifest.shards:
-            batches = [
-                self._step("generate", f"{_name(shard)}.{number}", partial(stages.generate, batch))
-                | {"meta": {"kernels": len(batch)}}
-                for number, batch in enumerate(stages.batches(shard))
-            ]
+            batches = list(self._batches("generate", shard, stages.batches(shard), stages.generate))
             yield from batches
             after = list(map(_full_name, batches))
             generated.setdefault(shard.library, []).extend(after)
@@ -133,34 +148,18 @@ class Graph:
             after = [f"link:{_name(shard)}" for shard in stages.shards_of(target)]
             yield self._file_step("index", target, stages.index, stages.index_key, target, after)
 
-    def _verify_steps(self, stages: Stages) -> Iterator[Task]:
-        try:
-            verification = self.verification
-        except (SubtileError, OSError):
-            return  # the verify task itself will meet and report it
-        for shard in stages.manifest.shards:
-            for number, batch in enumerate(verification.batches(shard)):
-                step = self._step(
-                    "check", f"{_name(shard)}.{number}", partial(verification.check, shard, batch)
-                )
-                yield step | {"meta": {"kernels": len(batch)}}
+    def _verify_steps(self) -> Iterator[Task]:
+        verification = self.verification
+        for shard in self.stages.manifest.shards:
+            yield from self._batches("check", shard, verification.batches(shard), verification.check)
+
+    def _report_steps(self) -> Iterator[Task]:
+        for shard in self.stages.manifest.shards:
+            yield from self._batches("study", shard, self.report.batches(shard), self.report.study)
 
     def _plan(self) -> None:
-        self.stages = Stages(self.session)
-        _ = self.session.slots  # connects to any cluster, where an error can still be reported
-
-    def _is_published(self) -> bool:
-        self._is_built = self.stages is not None and self.stages.is_published()
-        return self._is_built
-
-    def _publish(self) -> None:
-        assert self.stages
-        self.stages.publish()
-        self._is_built = True
-
-    def _package(self) -> None:
-        assert self.stages
-        self.notes += deliverables.package(self.stages, self.verification)
+        _ = self.stages, self.session.slots  # reaches any cluster too, while an error can be reported
+        self._is_planned = True
 
     def _clean(self, dryrun: bool) -> None:
         if not dryrun:
@@ -180,8 +179,16 @@ class Graph:
 
         return self._task(partial(make, item), is_current, after) | {"basename": stage, "name": name}
 
-    def _step(self, stage: str, name: str, action: Callable[[], None]) -> Task:
-        return self._task(action) | {"basename": stage, "name": name}
+    def _batches(
+        self,
+        stage: str,
+        shard: Shard,
+        batches: list[list[Kernel]],
+        work: Callable[[Shard, list[Kernel]], None],
+    ) -> Iterator[Task]:
+        for number, batch in enumerate(batches):
+            names = {"basename": stage, "name": f"{_name(shard)}.{number}", "meta": {"kernels": len(batch)}}
+            yield self._task(partial(work, shard, batch)) | names
 
     def _task(
         self,

@@ -84,6 +84,12 @@ def verify(
     return [verify_kernel(info, code_object, device=device, fragments=fragments, only=only) for info in infos]
 
 
+def study(info: KernelInfo, code_object: bytes) -> bytes:
+    from subtile.report import study
+
+    return study(info, code_object)
+
+
 _toolchain = cache(find_toolchain)
 
 

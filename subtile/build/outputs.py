@@ -74,6 +74,10 @@ class Outputs:
                 files[name] = files[name]._replace(signature=_signature(path))
         self.remove(obsolete)
 
+    def replace_file(self, name: str, made: Path) -> None:
+        self._staged[name] = made, Written("", digest_file(made), {})
+        self.publish(obsolete=())
+
     def replace_folder(self, name: str, made: Path, keep: Callable[[str], bool]) -> int:
         """Publish a scratch folder's files under `name`, in place of our earlier ones but those to `keep`."""
         files = {f"{name}/{path.relative_to(made)}": path for path in made.rglob("*") if path.is_file()}

@@ -18,6 +18,7 @@ SOURCES = {
     "indexer": (*_FACTS, "build/stages.py", "geometry", "index"),
     "verifier": (*_FACTS, "build/jobs.py", "emulator", "index", "runtime", "toolchain", "verify"),
 }
+SOURCES["modeller"] = (*SOURCES["verifier"], "geometry", "report", "tune")
 
 
 def source_files(stage: str) -> list[Path]:

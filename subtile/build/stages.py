@@ -44,7 +44,7 @@ class Stages:
         size = max(_BRIEF, len(self.stale) // (_BATCHES_PER_SLOT * self.session.slots))
         return [stale[start : start + size] for start in range(0, len(stale), size)]
 
-    def generate(self, kernels: list[Kernel]) -> None:
+    def generate(self, shard: Shard, kernels: list[Kernel]) -> None:
         missing = []
         for kernel in kernels:
             if payload := self._cache.get(kernel.key, share=True):
@@ -71,6 +71,10 @@ class Stages:
         if found is None:
             raise SubtileError(f"a code object of {shard.library} changed during the build: run it again")
         return found
+
+    def read_code_object(self, shard: Shard) -> bytes:
+        """Once it is published."""
+        return (self.session.options.out_folder / self.code_object(shard)[0]).read_bytes()
 
     def bundle_key(self, library: str) -> str:
         return digest("bundle", zstandard.ZSTD_VERSION, library, self._holdings(library))
@@ -122,6 +126,7 @@ class Stages:
 
     def publish(self) -> None:
         self.outputs.publish(self._obsolete())
+        self.stale.clear()
         wanted = {kernel.label for kernel in self.manifest.kernels.values()}
         for label in self.ledger.kernels.keys() - wanted:
             if self.is_in_scope(label.partition("/")[0]):

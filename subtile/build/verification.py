@@ -56,12 +56,11 @@ class Verification:
 
     def check(self, shard: Shard, kernels: list[Kernel]) -> None:
         options = self._options
-        name, _ = self._stages.code_object(shard)
         verdicts = self._session.workers.run(
             jobs.Requirement("verifier", code_digest("verifier")),
             jobs.verify,
             [kernel.info for kernel in kernels],
-            (options.out_folder / name).read_bytes(),
+            self._stages.read_code_object(shard),
             options.device,
             self._stages.manifest.snapshot.fragments,
             options.problem,

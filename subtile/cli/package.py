@@ -11,7 +11,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    run_goal("package", arguments)
+
+
+def run_goal(goal: str, arguments: Namespace) -> None:
     with Session(common.options_from(arguments)) as session:
         graph = Graph(session)
-        graph.run("package")
+        graph.run(goal)
     print(*graph.notes, sep="\n")

@@ -19,7 +19,7 @@ from subtile.spec.values import BadValue, as_shape, describe, nearest_word
 
 MAX_COMBINATIONS = 1_000_000  # in one file, over all its targets
 _REQUIRED = ("a", "d", "layout", "tile", "waves")
-_NOT_SWEPT = ("fragments", "prefer_for")
+_NOT_SWEPT = ("fragments", "only_on", "prefer_for")
 _MOST_REASONS = 3  # shown for an entry that yields nothing
 _LEVELS = {
     "at the top of the file": tuple(Spec.model_fields),
@@ -112,10 +112,15 @@ class _Loader:
                 raise SpecError([*self._problems, self._problem(("solutions", index), rule)])
 
     def _expand(self, index: int, keys: dict[str, Any], loaded: LoadedSpec) -> None:
+        targets = tuple(sorted(set(keys.get("only_on", loaded.targets))))
+        if strangers := [target for target in targets if target not in loaded.targets]:
+            rule = f"{strangers[0]} is not among the file's `targets`"
+            self._problems.append(Problem(self._file, self._line(index, "only_on"), "only_on", rule))
+            return
         sizes = frozenset(keys.get("prefer_for", ()))
         dropped: list[Dropped] = []
         yielded = False
-        for solution in _combinations(loaded.targets, keys):
+        for solution in _combinations(targets, keys):
             try:
                 loaded.solutions[solution] = loaded.solutions.get(solution) or plan(solution).info
             except Infeasible as why:

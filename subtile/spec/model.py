@@ -31,6 +31,7 @@ DerivedStride = Annotated[int | None, Count(0, _LARGEST, _DERIVED)]
 Instruction = Annotated[
     Shape | Literal["none"] | None, Dimensions("MxNxK", _LARGEST, {"none": "none"} | _DERIVED)
 ]
+Targets = Sweep[Annotated[str, Choice(TARGETS)]]
 Switch = Annotated[bool, Flag()]
 Size = Annotated[Shape, Dimensions("MxNxK", SIZE_LIMIT - 1)]
 Fragment = Annotated[str, Function()]
@@ -53,7 +54,7 @@ class Fragments(_Strict):
 
 
 class Entry(_Strict):
-    """Solutions: the product of all lists, except `prefer_for`."""
+    """Solutions: the product of all lists, except `prefer_for` and `only_on`."""
 
     a: Sweep[Input] = _key("Type of A. Required.")
     b: Sweep[Input] = _key("Type of B. The default is A's.")
@@ -77,6 +78,7 @@ class Entry(_Strict):
     bias: Sweep[Annotated[str, Choice(("none", *BIAS_TYPES))]] = _key("Type of a bias vector along M.")
     activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS))]] = _key("GELU is the tanh form.")
     scale: Sweep[Annotated[str, Choice(("none", *SCALES))]] = _key("f32 input scales, for fp8 and i8.")
+    only_on: Targets = _key("Those of the file's targets that get these solutions. The default is all.")
     fragments: Fragments = Field(default_factory=Fragments)
     prefer_for: Annotated[tuple[Size, ...], OneOrMore(may_be_empty=True)] = _key(
         "Problem sizes, MxNxK, that select these solutions."
@@ -88,7 +90,7 @@ class Spec(_Strict):
 
     model_config = ConfigDict(title="subtile spec")
 
-    targets: Sweep[Annotated[str, Choice(TARGETS)]] = Field(description="The GPUs to build for.")
+    targets: Targets = Field(description="The GPUs to build for.")
     defaults: Entry = Field(default_factory=Entry, description="Values for keys that an entry leaves out.")
     solutions: list[Entry] = Field(min_length=1)
 

@@ -44,7 +44,7 @@ def test_an_entry_is_the_product_of_its_lists():
 
 
 def test_every_parameter_of_a_solution_is_a_key():
-    assert set(Entry.model_fields) == set(Solution._fields) - {"target"} | {"prefer_for"}
+    assert set(Entry.model_fields) == set(Solution._fields) - {"target"} | {"prefer_for", "only_on"}
     assert tuple(Fragments.model_fields) == FRAGMENT_POINTS
 
 
@@ -73,6 +73,12 @@ def test_a_type_that_only_one_target_has_is_a_drop():
     assert [dropped.target for dropped in loaded.dropped] == ["gfx942"]
 
 
+def test_an_entry_can_be_for_one_of_the_targets():
+    loaded = load(HEAD.replace("gfx950", "gfx950, gfx942") + "- {}\n- {only_on: gfx942, prefer_for: 1x2x3}")
+    preferred = {solution.target: sizes for solution, sizes in loaded.prefer_for.items()}
+    assert preferred == {"gfx950": set(), "gfx942": {(1, 2, 3)}}
+
+
 def test_another_targets_file_is_not_validated():
     assert load(HEAD + "- nonsense: 1", "gfx942").solutions == {}
 
@@ -98,6 +104,7 @@ def test_a_file_as_people_save_it_reads_the_same(saved):
     [
         ("tlie: 64x64x64", "tlie", "unknown key", "tile"),
         ("targets: [gfx950]", "targets", "belongs at the top", None),
+        ("only_on: gfx942", "only_on", "not among the file's", None),
         ("layout: NN", "layout", "repeated key, first given on line 4", None),
         ("LAYOUT: NN", "layout", "repeated key", None),
         ("split_k: true", "split_k", "integer from 1 to 4096, not true", None),

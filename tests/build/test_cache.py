@@ -1,0 +1,73 @@
+import os
+
+import pytest
+
+from subtile.build.cache import FolderStore
+from subtile.build.storage import digest
+from subtile.cli import main
+from subtile.errors import SubtileError
+from tests.build.projects import Project, damage, spec
+
+FILES = {"specs/one.yaml": spec("layout: [TN, NN]")}
+
+
+@pytest.mark.parametrize("form", ["{}", "file://{}", "memory://{}"])
+def test_checkouts_share_a_folder_or_url(form, tmp_path, capsys):
+    cache = form.format(tmp_path / "shared")
+    first, second, third = (Project(tmp_path / name, FILES) for name in "abc")
+    assert len(first.build()) == 2
+    assert first.build(cache=cache) == []  # and offers what it has
+    assert second.build(cache=cache) == []
+    assert second.outputs() == first.outputs()
+    assert main(["cache", "--cache", cache, "--trim", "0"]) == 0
+    assert "0 entries, 0.0 MiB; 2 removed" in capsys.readouterr().out
+    assert len(third.build(cache=cache)) == 2
+
+
+@pytest.mark.parametrize("spoil", ["flip", "empty", "swap"])
+def test_a_bad_entry_is_rebuilt_and_replaced(spoil, tmp_path):
+    cache = tmp_path / "shared"
+    first, second, third = (Project(tmp_path / name, FILES) for name in "abc")
+    first.build(cache=str(cache))
+    bad, other = cache.glob("*/*")
+    if spoil == "flip":
+        damage(bad)
+    else:
+        bad.write_bytes(other.read_bytes() if spoil == "swap" else b"")
+    assert len(second.build(cache=str(cache))) == 1
+    assert second.outputs() == first.outputs()
+    assert third.build(cache=str(cache)) == []
+
+
+def test_a_shared_cache_that_cannot_be_written_is_one_warning(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert len(Project(tmp_path, FILES).build(cache=str(tmp_path / "file/below"))) == 2
+    assert capsys.readouterr().err.count("warning: cannot write the cache") == 1
+
+
+def test_an_unknown_kind_of_url_is_refused(tmp_path):
+    with pytest.raises(SubtileError, match="cannot open the cache nonesuch://host/x"):
+        Project(tmp_path, FILES).build(cache="nonesuch://user:secret@host/x")
+
+
+def test_trimming_removes_the_least_recently_used_and_only_ours(tmp_path):
+    store, keys = FolderStore(tmp_path), [digest(number) for number in range(4)]
+    for age, key in enumerate(keys):
+        store.write(key, bytes(100))
+        os.utime(next(tmp_path.glob(f"*/{key}*")), (age, age))
+    mine = tmp_path / keys[1][:2] / "notes.txt"
+    mine.write_text("mine")
+    store.read(keys[0])
+    assert store.trim(250) == (2, 200, 2)
+    assert [store.read(key) is not None for key in keys] == [True, False, False, True]
+    assert mine.read_text() == "mine"
+
+
+def test_a_build_keeps_the_cache_within_its_bound_and_survives_that(tmp_path):
+    project = Project(tmp_path, FILES)
+    project.build(cache_size=100)
+    assert not list(project.out.glob("cache/*/*"))
+    assert project.build() == []
+    project.write({"specs/one.yaml": spec("layout: [TN, NN, TT]")})
+    assert len(project.build()) == 3
+    assert project.outputs() == project.clean_outputs()
