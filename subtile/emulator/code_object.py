@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from subtile.emulator.hardware import (
     AGPR,
+    FP16_OVERFLOW,
     MAX_WORKGROUP_SIZE,
     NAMED_SGPRS,
     REGISTERS,
@@ -60,15 +61,10 @@ class Kernel:
     """The argument dwords that firmware may load into SGPRs."""
     workgroup_id_axes: tuple[int, ...]
     workitem_id_axes: int
-    rounding: int
-    f32_denormals: int
-    f16_denormals: int
+    mode: int
+    """The MODE register at launch."""
     may_replay: bool
     """Whether the code must allow for xnack, which repeats a run of memory instructions."""
-
-    @property
-    def flushes_denormals(self) -> bool:
-        return self.f32_denormals & self.f16_denormals != 3
 
     @property
     def undeclared_registers(self) -> int:
@@ -150,9 +146,7 @@ class CodeObject:
             preload=range(preload >> 7, (preload >> 7) + _bits(preload, 0, 7)),
             workgroup_id_axes=tuple(axis for axis in range(3) if _bits(rsrc2, 7 + axis)),
             workitem_id_axes=_bits(rsrc2, 11, 2) + 1,
-            rounding=_bits(rsrc1, 12, 4),
-            f32_denormals=_bits(rsrc1, 16, 2),
-            f16_denormals=_bits(rsrc1, 18, 2),
+            mode=_bits(rsrc1, 12, 8) | FP16_OVERFLOW * _bits(rsrc1, 26),
             may_replay=_bits(self._elf.flags, 8, 2) != _XNACK_OFF,
         )
 

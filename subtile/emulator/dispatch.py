@@ -12,7 +12,7 @@ import numpy as np
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack
 from subtile.emulator.code_object import CodeObject, Kernel
-from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, U32, VGPR
+from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR
 from subtile.emulator.lds import Lds
 from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.observer import Observer, Workgroup
@@ -80,6 +80,11 @@ def instructions(code_object: bytes, kernel: str, target: str | None = None) -> 
     return list(_program(code_object, kernel, target).listing())
 
 
+def describe(code_object: bytes, kernel: str, target: str | None = None) -> Kernel:
+    """What a kernel's descriptor and metadata declare."""
+    return _program(code_object, kernel, target).kernel
+
+
 def _program(code_object: bytes, kernel: str, target: str | None) -> Program:
     if not isinstance(code_object, bytes | bytearray | memoryview):
         raise SubtileError(f"the code object must be bytes, not {type(code_object).__name__}")
@@ -137,7 +142,7 @@ def _check_launch(kernel: Kernel, grid: Sequence[int], block: Sequence[int], dyn
             f"{kernel.name} cannot have {kernel.lds_bytes} static and {dynamic_lds!r} dynamic bytes of LDS: "
             f"{kernel.target.name} has {kernel.target.lds_bytes}"
         )
-    if kernel.rounding:
+    if kernel.mode & ROUNDING:
         raise SubtileError(f"{kernel.name} sets a rounding mode other than to nearest, which is not modelled")
 
 

@@ -1,7 +1,7 @@
 """The emulator's own hardware facts, kept apart from the generator's so that the two cannot share a slip.
 
 All registers share one numbering, so that a set of them is a bit mask: scalars by their hardware
-code, then SCC, then v0..v255 from `VGPR` and a0..a255 from `AGPR`.
+code, then SCC and MODE, then v0..v255 from `VGPR` and a0..a255 from `AGPR`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,9 +25,16 @@ VCC = 106
 M0 = 124
 EXEC = 126
 SCC = 128
+MODE = 129
 VGPR = 256
 AGPR = 512
 REGISTERS = 768
+
+# Fields of MODE. In each pair of denormal bits, the lower keeps inputs and the upper keeps results.
+ROUNDING = 0xF
+F32_DENORMAL_SHIFT, F16_DENORMAL_SHIFT = 4, 6
+KEEP_DENORMALS = 0xF0
+FP16_OVERFLOW = 1 << 23
 
 SPECIAL_REGISTERS = {
     "vcc": (VCC, VCC + 1),
@@ -39,7 +46,10 @@ SPECIAL_REGISTERS = {
     "exec_hi": (EXEC + 1,),
     "src_scc": (SCC,),
 }
-_SPECIAL_NAMES = {regs[0]: name for name, regs in SPECIAL_REGISTERS.items() if len(regs) == 1} | {SCC: "scc"}
+_SPECIAL_NAMES = {regs[0]: name for name, regs in SPECIAL_REGISTERS.items() if len(regs) == 1} | {
+    SCC: "scc",
+    MODE: "MODE",
+}
 
 
 @dataclass(frozen=True, eq=False)

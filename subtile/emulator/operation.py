@@ -42,7 +42,8 @@ class Trait:
     LDS_DMA = 1 << 8
     STORE = 1 << 9
     FLAT = 1 << 10
-    FAILS = 1 << 11
+    LOW_CONVERT = 1 << 11
+    FAILS = 1 << 12
 
 
 def nothing(waves: Waves) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 from subtile.emulator.faults import Fault, Violation
@@ -128,6 +129,9 @@ class Scheduler:
         """Races are judged at barriers, so one that has not been reported yet may explain this violation."""
         log = self._environment.lds.log
         if log and violation.kind in ("uninitialised", "bounds"):
+            while self._ready:
+                with contextlib.suppress(Violation):
+                    self._advance(self._ready.pop())
             try:
                 log.barrier()
             except Violation as race:

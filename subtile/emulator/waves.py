@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from subtile.emulator.checks.waits import Counters
-from subtile.emulator.hardware import AGPR, EXEC, LANES, REGISTERS, SCC, U32, VGPR, Array
+from subtile.emulator.hardware import AGPR, EXEC, LANES, MODE, REGISTERS, SCC, U32, VGPR, Array
 
 if TYPE_CHECKING:
     from subtile.emulator.arguments import ArgumentSegment
@@ -67,14 +67,15 @@ class Waves:
         """Scalar registers, each a list with a value per wave. A list is replaced, never changed."""
         self.lanes: Array | None = None
         """EXEC as (wave, lane), or None while every lane is on."""
-        self.tainted = (1 << REGISTERS) - 1
+        self.tainted = (1 << REGISTERS) - 1 ^ 1 << MODE
         """The registers that hold any uninitialised bit."""
         self.taints: dict[int, Taint] = {}
         """Which bits, for those in `tainted`. One that is missing has never been written."""
         self.counters = Counters(check)
         self.recent: Recent = ()
-        self.scratch: dict[int, tuple[Array, Array]] = {}
-        """Private memory by dword offset: values and their uninitialised bits."""
+        self.scratch: Array | None = None
+        self.mode = kernel.mode
+        """The MODE register's fields for floating point."""
         self.accesses: list[Access] | None = None
         """Collects the current instruction's accesses, with a row per wave, while an observer is attached."""
         self.computed_targets: list[int | None] = []
@@ -106,7 +107,7 @@ class Waves:
             for register, taint in self.taints.items()
             if self.tainted >> register & 1
         }
-        part.scratch = {offset: (data[rows], bits[rows]) for offset, (data, bits) in self.scratch.items()}
+        part.scratch = None if self.scratch is None else self.scratch[:, rows]
         part.counters = self.counters.select(rows, self.environment.lds.log)
         part.exec_changed()
         return part

@@ -11,6 +11,7 @@ from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import (
     EXEC_MASK,
     M0,
+    MODE,
     SCALAR_MASK,
     VECTOR_MASK,
     Target,
@@ -27,7 +28,7 @@ _Need = tuple[int, int, str]
 """Wait states, the registers concerned, and what happens to them."""
 
 LONGEST_WAIT = 20
-_M0_MASK = 1 << M0
+_M0_MASK, _MODE_MASK = 1 << M0, 1 << MODE
 _MEMORY_UNITS = (Unit.SMEM, Unit.VMEM)
 
 
@@ -38,7 +39,7 @@ def _result_latency(mfma: Mfma, target: Target) -> int:
 
 
 def _accumulator_latency(first: Mfma, second: Mfma, target: Target) -> int:
-    if (first.shape, first.passes, first.d) == (second.shape, second.passes, second.c):
+    if (first.opcode, first.passes, first.d) == (second.opcode, second.passes, second.c):
         return 2 if first.passes == 2 else 0
     if not first.is_xdl:
         return first.passes
@@ -95,7 +96,9 @@ def _after_valu(first: Operation, second: Operation) -> Iterator[_Need]:
     if first.traits & Trait.TRANSCENDENTAL and not second.traits & Trait.TRANSCENDENTAL:
         yield 1, read, "a transcendental's result is read"
     if first.traits & Trait.PARTIAL_WRITE:
-        yield 1, written & second.input_mask, "a partly written register is used"
+        # LLVM fills a register by a low convert and a high one back to back, and that runs on hardware.
+        fills_the_rest = first.traits & Trait.LOW_CONVERT and first.mnemonic == second.mnemonic
+        yield 1, read if fills_the_rest else written & second.input_mask, "a partly written register is used"
     if first.traits & Trait.PACKED_F32:
         yield 1, read, "a packed f32 result is read"
 
@@ -106,6 +109,7 @@ def _needs(first: Operation, second: Operation, target: Target) -> Iterator[_Nee
     elif first.unit is Unit.VALU:
         yield from _after_valu(first, second)
     elif first.unit is Unit.SALU:
+        yield 2, first.write_mask & second.write_mask & _MODE_MASK, "a hardware register is set again"
         if second.traits & Trait.LDS_DMA:
             yield 1, first.write_mask & _M0_MASK, "a load to LDS follows a write of M0"
     elif second.unit in (Unit.VALU, Unit.MFMA):
@@ -120,8 +124,8 @@ def _reach(operation: Operation, target: Target) -> tuple[int, int]:
         if operation.write_mask & SCALAR_MASK:
             return 5, -1 if operation.write_mask & EXEC_MASK else operation.write_mask
         return 3 if operation.traits & Trait.DOT else 2, operation.write_mask
-    if operation.unit is Unit.SALU and operation.write_mask & _M0_MASK:
-        return 1, _M0_MASK
+    if operation.unit is Unit.SALU and (special := operation.write_mask & (_M0_MASK | _MODE_MASK)):
+        return 2, special
     if operation.unit is Unit.VMEM and len(operation.data) > 2:
         return 2, mask_of(operation.data)
     return 0, 0
@@ -166,9 +170,10 @@ def check_replay(path: Sequence[Instruction]) -> None:
         if operation.unit not in _MEMORY_UNITS:
             continue
         run.append(instruction)
+        follows_a_load = writes != 0  # stores alone leave nothing to replay
         reads |= operation.read_mask
         writes |= operation.write_mask
-        if len(run) > 1 and (clash := reads & writes):
+        if follows_a_load and (clash := reads & writes):
             involved = (
                 other for other in run if (other.operation.read_mask | other.operation.write_mask) & clash
             )

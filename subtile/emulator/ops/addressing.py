@@ -91,6 +91,31 @@ class BufferAddressing:
                 )
 
 
+class IndexedAddressing(BufferAddressing):
+    """A structured buffer: each lane names a record, and the range check counts records."""
+
+    def __init__(self, statement: Statement, vector: Operand, descriptor: Operand, soffset: Operand) -> None:
+        super().__init__(statement, Operand(vector.registers[1:]), descriptor, soffset)
+        self._index = vector.registers[0]
+        self.registers = (self._index, *self.registers)
+
+    def locate(self, waves: Waves, size: int) -> Located:
+        base, records, _ = self._per_wave(waves)
+        strides = [high >> 16 & 0x3FFF for high in waves.s[self._descriptor][1]]
+        if not all(strides):
+            raise Violation("unmodelled", "the emulator does not model idxen on a buffer with no stride")
+        index = waves.v[self._index - VGPR]
+        offsets = index * np.array(strides, np.uint32)[:, None] + np.uint32(self.immediate)
+        if self._offset:
+            offsets += waves.v[self._offset[0] - VGPR]
+        return Located(
+            base + offsets, index < records if waves.lanes is None else waves.lanes & (index < records)
+        )
+
+    def require_clean(self, waves: Waves) -> None:
+        taint.require_clean(waves, self.registers, "an address", waves.lanes)
+
+
 def _dword_in_range(offsets: Array, size: int, lanes: Array, limit: Array, room: Array) -> Array:
     """The lanes in which a piece is in range. Sources give different rules, so they have to agree."""
     strict, loose = lanes & (offsets + size <= room), lanes & (offsets < limit)

@@ -4,11 +4,13 @@ import functools
 from collections.abc import Callable
 
 from subtile.emulator import taint
-from subtile.emulator.hardware import EXEC, SCC, U32, VCC
+from subtile.emulator.faults import Unmodelled
+from subtile.emulator.hardware import EXEC, FP16_OVERFLOW, KEEP_DENORMALS, MODE, SCC, U32, VCC
 from subtile.emulator.operation import Action, Operation, Unit
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
 
+_HW_REG_MODE = 1
 _CODE_BASE = 0x7FFF_0000_0000
 """Where the ELF image is taken to be loaded."""
 
@@ -74,6 +76,24 @@ def _program_counter(statement: Statement) -> Operation:
     return Operation(Unit.SALU, run, run_tainted, reads=source, writes=saved, jump=jump)
 
 
+def _set_mode(statement: Statement) -> Operation:
+    """`s_setreg_imm32_b32`, for the fields of MODE that are modelled."""
+    register, shift, size = (
+        statement.immediate & 63,
+        statement.immediate >> 6 & 31,
+        (statement.immediate >> 11) + 1,
+    )
+    field = (1 << size) - 1 << shift
+    value = int.from_bytes(statement.encoding[4:], "little") << shift & field
+    if register != _HW_REG_MODE or value & ~(KEEP_DENORMALS | FP16_OVERFLOW):
+        raise Unmodelled("this hardware register field")
+
+    def run(waves: Waves) -> None:
+        waves.mode = waves.mode & ~field | value
+
+    return Operation(Unit.SALU, run, writes=(MODE,))
+
+
 def _waitcnt(statement: Statement) -> Operation:
     statement.modifiers.clear()
     bits = statement.immediate
@@ -99,6 +119,7 @@ BINDERS: dict[str, Callable[[Statement], Operation]] = {
     **dict.fromkeys(("s_getpc_b64", "s_setpc_b64", "s_swappc_b64"), _program_counter),
     # The scheduler acts on a barrier. The others change only timing, or caches that are not modelled.
     **dict.fromkeys(("s_barrier", "s_setprio", "s_sleep", "s_icache_inv", "v_nop"), _no_effect_on_state),
+    "s_setreg_imm32_b32": _set_mode,
     "s_waitcnt": _waitcnt,
     "s_nop": _nop,
     "s_endpgm": _end,

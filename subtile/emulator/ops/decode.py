@@ -6,7 +6,7 @@ from collections.abc import Callable
 from subtile.emulator.faults import Kind, Unmodelled, Violation
 from subtile.emulator.hardware import Target
 from subtile.emulator.operation import Operation, Trait, Unit
-from subtile.emulator.ops import control, ds, lanes, mfma, scalar, smem, vector, vmem
+from subtile.emulator.ops import control, ds, lanes, mfma, scalar, scratch, smem, vector, vmem
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
 
@@ -19,6 +19,7 @@ _BINDERS: dict[str, Callable[[Statement], Operation]] = {
     **mfma.BINDERS,
     **ds.BINDERS,
     **vmem.BINDERS,
+    **scratch.BINDERS,
 }
 
 

@@ -57,7 +57,7 @@ class Minifloat:
             code = np.minimum(code, special - 1)
         signed = code | np.signbit(values) * sign_bit
         if self.specials == "negative_zero_is_nan":
-            signed = np.where(code == 0, 0, signed)
+            signed = np.where(np.isnan(values), sign_bit, np.where(code == 0, 0, signed))
         elif self.specials != "none":
             signed = np.where(np.isnan(values), signed | sign_bit - 1, signed)
         codes: Array = signed.astype(np.uint32)

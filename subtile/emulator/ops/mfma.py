@@ -51,6 +51,7 @@ class Factor:
 
 @dataclass(frozen=True, slots=True)
 class Mfma:
+    opcode: str
     shape: Shape
     passes: int
     """Each pass is four cycles."""
@@ -113,6 +114,7 @@ def _bind(size: int, depth: int, passes: int, inputs: str, statement: Statement)
         ]
     factor_registers = a.registers + b.registers + factors[0].scale + factors[1].scale
     mfma = Mfma(
+        statement.mnemonic,
         _shape(size, depth, blocks, *forms, bool(scales), *lanes),
         passes,
         a=factors[0],

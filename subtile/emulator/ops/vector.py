@@ -110,14 +110,12 @@ def _bitop3(statement: Statement) -> Operation:
 
 
 def _dword(operand: Operand, index: int) -> Operand:
-    """One register of a pair. A constant fills the low dword only."""
+    """One register of a pair."""
     if operand.registers:
         return Operand((operand.registers[index],))
-    return (
-        Operand(constant=-1 if operand.bits(64) >> 63 and type(operand.constant) is int else 0)
-        if index
-        else operand
-    )
+    if index and operand.constant != 0:
+        raise Unmodelled("the upper dword of a packed constant; clear its bit in op_sel_hi")
+    return operand
 
 
 def _packed(statement: Statement) -> Operation:

@@ -73,14 +73,20 @@ def _narrow(name: str, statement: Statement) -> Operation:
     selects = statement.numbers("op_sel")
     part = selects[2] + 2 * selects[3] if name == "fp4" else selects[len(inputs)]
 
-    def compute(low: Array, high: Array, *scale: Array) -> Any:
-        codes = [narrow.encode(x / _scale(*scale) if scale else x, name == "fp4") for x in (low, high)]
+    def compute(low: Array, high: Array, *scale: Array, saturate: bool = name == "fp4") -> Any:
+        codes = [narrow.encode(x / _scale(*scale) if scale else x, saturate) for x in (low, high)]
         return codes[0] | codes[1] << narrow.bits
 
     kinds = ["f32", "f32", "u32"][: len(inputs)]
-    convert = op(f"u32 = {' '.join(kinds)}", compute, spreads=None if name == "fp4" else "by_byte")
+    convert = op(
+        f"u32 = {' '.join(kinds)}",
+        compute,
+        spreads=None if name == "fp4" else "by_byte",
+        without_overflow=functools.partial(compute, saturate=True),
+    )
     written = field_destination(output, Field(part * 2 * narrow.bits, 2 * narrow.bits))
-    return build([Part(convert, list(map(source, inputs, kinds)), [written])], Trait.PARTIAL_WRITE)
+    traits = Trait.PARTIAL_WRITE | (0 if part else Trait.LOW_CONVERT)
+    return build([Part(convert, list(map(source, inputs, kinds)), [written])], traits)
 
 
 _EIGHT_BIT, _SCALED = ("fp8", "bf8"), ("fp8", "bf8", "fp4")

@@ -6,10 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.hardware import LANES, U32, VGPR, Array
+from subtile.emulator.hardware import (
+    F16_DENORMAL_SHIFT,
+    F32_DENORMAL_SHIFT,
+    FP16_OVERFLOW,
+    KEEP_DENORMALS,
+    LANES,
+    U32,
+    VGPR,
+    Array,
+)
 from subtile.emulator.operation import Action, Operation, Unit
 from subtile.emulator.ops.spread import bitwise_spread
-from subtile.emulator.ops.vector_float import flush
+from subtile.emulator.ops.vector_float import clamp_to_f16, double, flush
 from subtile.emulator.ops.vector_op import KINDS, VectorOp
 from subtile.emulator.ops.vector_operands import Destination, Registers, Source
 from subtile.emulator.waves import Waves
@@ -18,6 +27,7 @@ Enable = Callable[[Registers], Array | None]
 """The lanes that an instruction writes, where that is not simply EXEC."""
 
 _KEEP_INPUT_DENORMALS, _KEEP_OUTPUT_DENORMALS = 1, 2
+_DENORMAL_SHIFTS = {"f32": F32_DENORMAL_SHIFT, "f16": F16_DENORMAL_SHIFT}
 _SMALLEST_NORMAL: dict[str, Any] = {
     "f32": np.finfo(np.float32).smallest_normal,
     "f16": np.finfo(np.float16).smallest_normal,
@@ -33,22 +43,25 @@ class Part(NamedTuple):
 
 
 def _denormal_mode(waves: Waves, kind: str) -> int:
-    kernel = waves.environment.kernel
-    return kernel.f32_denormals if kind == "f32" else kernel.f16_denormals if kind == "f16" else 3
+    return waves.mode >> _DENORMAL_SHIFTS[kind] if kind in _DENORMAL_SHIFTS else 3
 
 
 def _evaluate(waves: Waves, part: Part) -> list[Array]:
+    """An opcode's raw results under any MODE."""
+    op, clamps = part.op, waves.mode & FP16_OVERFLOW
     values = [
         source.read(waves)
         if _denormal_mode(waves, source.kind) & _KEEP_INPUT_DENORMALS
         else flush(source.read(waves), _SMALLEST_NORMAL[source.kind])
         for source in part.sources
     ]
-    computed = part.op.compute(*values)
+    if clamps and op.results == ("f16",):  # so that an overflow can be told from an infinity
+        values = [double(value) if value.dtype == np.float16 else value for value in values]
+    computed = (op.without_overflow if clamps and op.without_overflow else op.compute)(*values)
     results = []
-    for kind, result in zip(
-        part.op.results, computed if type(computed) is tuple else [computed], strict=True
-    ):
+    for kind, result in zip(op.results, computed if type(computed) is tuple else [computed], strict=True):
+        if clamps and kind == "f16":
+            result = clamp_to_f16(result)
         if not _denormal_mode(waves, kind) & _KEEP_OUTPUT_DENORMALS:
             result = flush(result.astype(_SMALLEST_NORMAL[kind].dtype), _SMALLEST_NORMAL[kind])
         encode = KINDS[kind].encode
@@ -70,13 +83,13 @@ def _general(parts: Sequence[Part], enable: Enable | None) -> Action:
 
 
 def _simple(part: Part, general: Action) -> Action:
-    """The common case, without loops: one result, written under EXEC, with denormals kept."""
+    """The common case, without loops: one result, written under EXEC, in the usual MODE."""
     compute, write, encode = part.op.compute, part.destinations[0].write, KINDS[part.op.results[0]].encode
     readers = [source.read for source in part.sources]
     has_floats = not _SMALLEST_NORMAL.keys().isdisjoint(part.op.results + part.op.sources)
 
     def run(waves: Waves) -> None:
-        if has_floats and waves.environment.kernel.flushes_denormals:
+        if has_floats and waves.mode != KEEP_DENORMALS:
             general(waves)
             return
         result = compute(*[read(waves) for read in readers])

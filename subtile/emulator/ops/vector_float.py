@@ -35,6 +35,7 @@ _TRANSCENDENTALS: dict[str, Callable[[Array], Any]] = {
     "cos": lambda x: np.cos(2 * np.pi * x),
 }
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
+_LARGEST_F16 = 65504
 
 
 def double(x: Array) -> Array:
@@ -48,6 +49,10 @@ def fma(a: Array, b: Array, c: Array) -> Any:
 
 def flush(x: Array, smallest_normal: Any = _SMALLEST_NORMAL) -> Array:
     return np.where(np.abs(x) < smallest_normal, x * 0, x)
+
+
+def clamp_to_f16(x: Array) -> Array:
+    return np.where(np.isinf(x), x, np.clip(double(x), -_LARGEST_F16, _LARGEST_F16))
 
 
 def _minimum(a: Array, b: Array) -> Any:
@@ -156,10 +161,11 @@ def _same(x: Array) -> Array:
     return x
 
 
-def _pair(kind: str, prepare: Callable[[Array], Array] = _same) -> VectorOp:
-    encode = KINDS[kind].encode
-    assert encode
-    return op("u32 = f32 f32", lambda a, b: encode(prepare(a)) | encode(prepare(b)) << 16, spreads="by_half")
+def _f16_pair(prepare: Callable[[Array], Array]) -> Callable[[Array, Array], Any]:
+    def bits(x: Array) -> Array:
+        return prepare(x).astype(np.float16).view(np.uint16).astype(np.uint32)
+
+    return lambda low, high: bits(low) | bits(high) << 16
 
 
 def _f16_toward_zero(x: Array) -> Array:
@@ -195,8 +201,10 @@ OPS: dict[str, VectorOp] = {
     **{f"v_cvt_u32_{kind}": op(f"u32 = {kind}", _to_integer(np.uint32)) for kind in ("f32", "f64")},
     "v_cvt_i16_f16": op("i16 = f16", _to_integer(np.int16)),
     "v_cvt_u16_f16": op("u16 = f16", _to_integer(np.uint16)),
-    "v_cvt_pk_f16_f32": _pair("f16"),
-    "v_cvt_pkrtz_f16_f32": _pair("f16", _f16_toward_zero),
+    "v_cvt_pk_f16_f32": op(
+        "u32 = f32 f32", _f16_pair(_same), spreads="by_half", without_overflow=_f16_pair(clamp_to_f16)
+    ),
+    "v_cvt_pkrtz_f16_f32": op("u32 = f32 f32", _f16_pair(_f16_toward_zero), spreads="by_half"),
     "v_cvt_pk_bf16_f32": op(
         "u32 = f32 f32", lambda a, b: formats.to_bf16(a) | formats.to_bf16(b) << 16, spreads="by_half"
     ),

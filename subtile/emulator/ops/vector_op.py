@@ -70,6 +70,8 @@ class VectorOp:
     """For a 16-bit result. The older opcodes zero the upper half."""
     saturating: Callable[..., Any] | None = None
     """What an integer opcode computes with `clamp`."""
+    without_overflow: Callable[..., Any] | None = None
+    """What a conversion computes when MODE.FP16_OVFL is set."""
     traits: int = 0
 
 

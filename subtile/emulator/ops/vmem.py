@@ -12,14 +12,20 @@ from subtile.emulator.hardware import LANES, M0, Array
 from subtile.emulator.observer import Access
 from subtile.emulator.operation import Operation, Trait, Unit
 from subtile.emulator.ops import formats
-from subtile.emulator.ops.addressing import Addressing, BufferAddressing, GlobalAddressing, Located
+from subtile.emulator.ops.addressing import (
+    Addressing,
+    BufferAddressing,
+    GlobalAddressing,
+    IndexedAddressing,
+    Located,
+)
 from subtile.emulator.ops.transfer import Width
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
 _DWORDS = {"dword": Width(4), "dwordx2": Width(8), "dwordx3": Width(12), "dwordx4": Width(16)}
 _NARROW = {"ubyte": Width(1), "sbyte": Width(1, True), "ushort": Width(2), "sshort": Width(2, True)}
-_LOADS = {
+LOADS = {
     **_DWORDS,
     **_NARROW,
     **{
@@ -28,7 +34,7 @@ _LOADS = {
         for half, suffix in enumerate(("", "_hi"))
     },
 }
-_STORES = {
+STORES = {
     **_DWORDS,
     "byte": Width(1),
     "short": Width(2),
@@ -60,12 +66,16 @@ _ATOMICS: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-def _addressing(statement: Statement, operands: list[Operand]) -> Addressing:
-    # There is one copy of memory here, so cache policy changes nothing.
+def ignore_cache_policy(statement: Statement) -> None:
+    """There is one copy of memory here, so cache policy changes nothing."""
     for policy in ("sc0", "sc1", "nt"):
         statement.flag(policy)
+
+
+def _addressing(statement: Statement, operands: list[Operand]) -> Addressing:
+    ignore_cache_policy(statement)
     if statement.mnemonic.startswith("buffer"):
-        return BufferAddressing(statement, *operands)
+        return (IndexedAddressing if statement.flag("idxen") else BufferAddressing)(statement, *operands)
     return GlobalAddressing(statement, operands[0], operands[1] if len(operands) > 1 else Operand())
 
 
@@ -223,8 +233,7 @@ def _atomic(dtype: str, update: Callable[..., Any], statement: Statement) -> Ope
 
 def _cache_control(statement: Statement) -> Operation:
     """A write-back counts in vmcnt. An invalidation is not counted, which only makes waits stricter."""
-    statement.flag("sc0")
-    statement.flag("sc1")
+    ignore_cache_policy(statement)
     if statement.mnemonic == "buffer_inv":
         return Operation(Unit.VMEM)
     return Operation(Unit.VMEM, lambda waves: waves.counters.issue_vector(waves.at))
@@ -233,8 +242,8 @@ def _cache_control(statement: Statement) -> Operation:
 _FAMILIES = ("buffer", "global", "flat")
 
 BINDERS: dict[str, Callable[[Statement], Operation]] = {
-    **{f"{f}_load_{name}": functools.partial(_load, w) for f in _FAMILIES for name, w in _LOADS.items()},
-    **{f"{f}_store_{name}": functools.partial(_store, w) for f in _FAMILIES for name, w in _STORES.items()},
+    **{f"{f}_load_{name}": functools.partial(_load, w) for f in _FAMILIES for name, w in LOADS.items()},
+    **{f"{f}_store_{name}": functools.partial(_store, w) for f in _FAMILIES for name, w in STORES.items()},
     **{
         f"{f}_atomic_{name}": functools.partial(_atomic, *a)
         for f in _FAMILIES

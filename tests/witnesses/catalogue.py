@@ -1,0 +1,5 @@
+"""Every witness."""
+
+from tests.witnesses import gemms
+
+WITNESSES = [*gemms.CORE]
