@@ -58,7 +58,7 @@ def _lds_route(route: LdsRoute) -> dict[str, Any]:
     return {
         "global_read": {
             **_subtiles(subtiles),
-            "subtile_count": subtiles.count,
+            "subtile_count": subtiles.strips,
             "subtile_stride": subtiles.stride,
             "loads_per_wave": route.fill.load_count,
             "bytes_per_lane": route.fill.chunk,

@@ -16,7 +16,7 @@ from subtile.geometry.subtiles import (
     STRIDED_TAG,
     Subtiles,
     choose_tag,
-    strips,
+    spread_strips,
 )
 from subtile.solution import Solution
 from subtile.target import ELEMENTS, TARGETS, Element
@@ -118,7 +118,7 @@ def _route(target: str, operand: Operand, pins: Pins, tiled: bool, depth: int, s
     fill = share_loads(image, waves, TARGETS[target].wave_size, round_lines)
     if fill is None:
         rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
-        derived = global_subtiles.mma_grid[0] // global_subtiles.count
+        derived = global_subtiles.mma_grid[0] // global_subtiles.strips
         raise Infeasible(f"subtile_stride_{operand.name}", rule, str(derived))
     return operand._replace(
         lds=LdsRoute(global_subtiles, local_subtiles, fill, read, read_bases(read, fill.image))
@@ -140,7 +140,7 @@ def _subtiles(operand: Operand, pins: Pins, depth: int) -> tuple[Subtiles, Subti
         raise Infeasible(f"local_read_{name}", f"1x2 needs K to be a multiple of {2 * lanes.step_k}", "1x1")
     blocks = Subtiles(tag, GLOBAL_READ_SHAPES[tag], grid, tile_bytes)
     return (
-        strips(name, blocks, operand.waves[operand.axis], pins.subtile_count, pins.subtile_stride),
+        spread_strips(name, blocks, operand.waves[operand.axis], pins.subtile_count, pins.subtile_stride),
         Subtiles(local_tag, LOCAL_READ_SHAPES[local_tag], grid, tile_bytes),
     )
 

@@ -25,7 +25,7 @@ class Subtiles(NamedTuple):
     shape: tuple[int, int]
     mma_grid: tuple[int, int]  # MMA tiles of the whole operand
     mma_tile_bytes: int
-    count: int = 1
+    strips: int = 1
     stride: int = 0
 
     @property
@@ -40,7 +40,7 @@ class Subtiles(NamedTuple):
     @property
     def round_rows(self) -> int:
         """MMA rows that the waves share out before they move on to the next ones."""
-        return self.count * self.stride or self.mma_grid[0]
+        return self.strips * self.stride or self.mma_grid[0]
 
     def containing(self, row: int, column: int) -> tuple[int, int]:
         """The subtile that holds an MMA tile."""
@@ -67,7 +67,7 @@ def choose_tag(
     return pinned
 
 
-def strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: int | None) -> Subtiles:
+def spread_strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: int | None) -> Subtiles:
     """`blocks` with a count and stride: the pinned ones, and the wave group's for the rest."""
     rows = blocks.mma_grid[0]
     if blocks.tag == STRIDED_TAG:
@@ -76,7 +76,7 @@ def strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: i
                 raise Infeasible(f"subtile_{key}_{name}", "a TLU1 subtile is one contiguous strip", str(only))
         return blocks
     if count is None and stride is None:
-        return blocks._replace(count=waves, stride=rows // waves)
+        return blocks._replace(strips=waves, stride=rows // waves)
     if count is None:
         count = waves
     if count < 1 or rows % count:
@@ -86,4 +86,4 @@ def strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: i
     if (stride == 0 and count > 1) or rows % (count * stride or 1) or stride % blocks.shape[0]:
         rule = f"{count} strips of whole {blocks.tag} blocks, this far apart, must divide {rows} MMA rows"
         raise Infeasible(f"subtile_stride_{name}", rule, str(rows // count))
-    return blocks._replace(count=count, stride=stride)
+    return blocks._replace(strips=count, stride=stride)

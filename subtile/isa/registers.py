@@ -84,7 +84,8 @@ SPECIAL = {
 VCC, EXEC, M0, SCC = (SPECIAL[name] for name in ("vcc", "exec", "m0", "scc"))
 
 VECTOR_MASK = v(0, 256).mask | a(0, 256).mask
-SCALAR_MASK = s(0, 102).mask | VCC.mask | EXEC.mask | M0.mask
+SCALAR_FILE_MASK = s(0, 102).mask
+SCALAR_MASK = SCALAR_FILE_MASK | VCC.mask | EXEC.mask | M0.mask
 
 
 def lds_filled(buffer: int) -> int:

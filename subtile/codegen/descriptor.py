@@ -1,0 +1,56 @@
+"""A kernel's descriptor and metadata: what the GPU and HIP need to launch it."""
+
+from typing import Any
+
+from subtile.assembly import Assembly
+from subtile.codegen.scalars import SCALAR_COUNT, Arguments
+from subtile.geometry.arithmetic import round_up
+from subtile.isa import IsaError
+from subtile.kernel import Resources
+from subtile.target import Target
+
+_HIDDEN_SGPRS = 6  # VCC and the like
+_KEEP_DENORMALS = 3
+
+
+def describe_kernel(
+    name: str, code: str, target: Target, resources: Resources, arguments: Arguments
+) -> Assembly:
+    if resources.lds_bytes > target.lds_bytes:  # the assembler would accept it
+        raise IsaError(
+            f"{name} asks for {resources.lds_bytes} bytes of LDS, and {target.name} has {target.lds_bytes}"
+        )
+    accum_offset = round_up(resources.vgprs, 4)
+    descriptor = {
+        "group_segment_fixed_size": resources.lds_bytes,
+        "kernarg_size": arguments.size,
+        "user_sgpr_kernarg_segment_ptr": 1,
+        "system_sgpr_workgroup_id_x": 1,
+        "next_free_vgpr": accum_offset + resources.agprs,
+        "next_free_sgpr": SCALAR_COUNT,
+        "accum_offset": accum_offset,
+        "float_denorm_mode_32": _KEEP_DENORMALS,
+        "float_denorm_mode_16_64": _KEEP_DENORMALS,
+    }
+    metadata = {
+        ".name": name,
+        ".symbol": f"{name}.kd",
+        ".kernarg_segment_size": arguments.size,
+        ".kernarg_segment_align": 8,
+        ".group_segment_fixed_size": resources.lds_bytes,
+        ".private_segment_fixed_size": 0,
+        ".wavefront_size": target.wave_size,
+        ".sgpr_count": SCALAR_COUNT + _HIDDEN_SGPRS,
+        ".vgpr_count": accum_offset + resources.agprs,
+        ".agpr_count": resources.agprs,
+        ".max_flat_workgroup_size": resources.threads,
+        ".args": [_argument(each.name, each.offset, each.size, each.kind) for each in arguments.layout],
+    }
+    return Assembly(name, code, descriptor, metadata)
+
+
+def _argument(name: str, offset: int, size: int, kind: str) -> dict[str, Any]:
+    entry = {".name": name, ".offset": offset, ".size": size}
+    if kind == "pointer":
+        return {**entry, ".value_kind": "global_buffer", ".address_space": "global"}
+    return {**entry, ".value_kind": "by_value"}

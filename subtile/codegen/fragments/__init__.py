@@ -1,0 +1,1 @@
+"""Fragments: the functions that templates call. Each returns instructions, without waits or nops."""

@@ -1,0 +1,230 @@
+"""The loop for what the main loop cannot take: the tail of K, and all of K if lines are misaligned.
+
+It loads through registers, where any alignment works, 16 bytes at a time and one tile ahead. Chunks that
+do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
+"""
+
+from functools import cached_property
+from itertools import pairwise, product
+
+from subtile.codegen import scalars
+from subtile.codegen.code import Code, Instructions, Temporary
+from subtile.codegen.fragments import memory
+from subtile.codegen.fragments.direct_reads import DirectSource, load_tile
+from subtile.codegen.fragments.global_reads import Source
+from subtile.codegen.fragments.inputs import Inputs
+from subtile.codegen.fragments.memory import THREAD
+from subtile.codegen.fragments.multiply import Input
+from subtile.codegen.symbolic import Value, symbol
+from subtile.geometry.arithmetic import round_up
+from subtile.geometry.budget import GuardedRegisters
+from subtile.geometry.global_read import Load
+from subtile.geometry.operand import Operand
+from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, await_, op, v
+from subtile.isa.registers import ALL_LDS, lds_filled
+from subtile.target import MX_BLOCK
+
+Staged = dict[Source, dict[Load, Register]]
+
+
+class GuardedLoop:
+    def __init__(self, inputs: Inputs, registers: GuardedRegisters) -> None:
+        self._inputs, self._registers = inputs, registers
+        self._k = symbol(scalars.K_IN_TILE, inputs.tile_k + 1)
+
+    @cached_property
+    def test_done(self) -> Instructions:
+        code = Code()
+        code.emit("s_cmp_ge_u32", symbol(scalars.K_TILE) * self._inputs.tile_k, scalars.K_END)
+        return code.finish()
+
+    def start(self) -> Instruction:
+        return op.s_mov_b32(scalars.TILE_IN_LDS, 0, note="no tile is in LDS yet")
+
+    def test_nothing_to_multiply(self) -> Instruction:
+        return op.s_cmp_eq_u32(scalars.TILE_IN_LDS, 0)
+
+    def advance(self) -> Instructions:
+        return op.s_mov_b32(scalars.TILE_IN_LDS, 1), op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1)
+
+    def meet(self, note: str) -> Instruction:
+        return memory.synchronise(self._inputs.waves, ALL_LDS, note)
+
+    @cached_property
+    def load(self) -> Instructions:
+        """As much of the tile as the staging registers hold."""
+        code = Code()
+        left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * self._inputs.tile_k
+        code.emit("s_min_u32", scalars.K_IN_TILE, left, self._inputs.tile_k)
+        for source in self._inputs.sources:
+            source.point(code, self._k)
+        return (*code.finish(), *self._loads(self._rounds[0]))
+
+    @cached_property
+    def store(self) -> tuple[Item, ...]:
+        """Those registers into LDS, then the rest of the tile."""
+        items: list[Item] = [*self._direct_loads(), *self._writes(self._rounds[0])]
+        for staged in self._rounds[1:]:
+            items += (*self._loads(staged), *self._writes(staged))
+        for source in self._inputs.sources:
+            items += self._patch(source)
+        return (*items, *self._finish_direct_loads())
+
+    @cached_property
+    def multiply(self) -> tuple[Item, ...]:
+        inputs = self._inputs
+        a, b = inputs.operands
+        slots = self._registers.slots
+        streams = b if b.lds and (slots[1] < b.tiles or slots[0] == a.tiles) else a
+        stays = a if streams is b else b
+        assert streams.lds
+        unit, ring = streams.lds.read.unit, slots[streams.axis]
+        items: list[Item] = []
+        for step in range(a.steps):
+            items += self._reads(stays, range(stays.tiles), step)
+            items += self._reads(streams, range(ring), step)
+            staying = [(tile, self._input(stays, tile, step)) for tile in range(stays.tiles)]
+            for first in range(0, streams.tiles, unit):
+                passing = [(tile, self._input(streams, tile, step)) for tile in range(first, first + unit)]
+                pairs = [(x, y) if streams is a else (y, x) for x, y in product(passing, staying)]
+                block = [
+                    inputs.multiplier.multiply(tile_m, tile_n, part, left, right)
+                    for part in range(inputs.plan.mma.depth)
+                    for (tile_m, left), (tile_n, right) in pairs
+                ]
+                items += (await_(block[0].reads | block[-1].reads), *block)
+                items += self._reads(
+                    streams, range(first + ring, min(first + ring + unit, streams.tiles)), step
+                )
+        return tuple(items)
+
+    def _place(self, operand: Operand, tile: int, step: int) -> int:
+        first = self._registers.fragments[operand.axis]
+        if operand.tiled:
+            return first + operand.tiled.slot(tile, step)[0]
+        return first + tile % self._registers.slots[operand.axis] * operand.lanes.registers
+
+    def _input(self, operand: Operand, tile: int, step: int) -> Input:
+        scales = self._registers.scales[operand.axis]
+        return self._inputs.input(operand, self._place(operand, tile, step), scales, tile, step)
+
+    def _reads(self, operand: Operand, tiles: range, step: int) -> list[Instruction]:
+        if operand.lds is None:
+            return []
+        reader = self._inputs.reader(operand, self._registers.permuting)
+        units = tiles[:: operand.lds.read.unit]
+        return [
+            each
+            for tile in units
+            for each in reader.fragment(tile, step, 0, self._place(operand, tile, step))
+        ]
+
+    @cached_property
+    def _rounds(self) -> list[Staged]:
+        """The loads, in as many rounds as the staging registers make necessary."""
+        first, end = self._registers.staging, self._registers.end
+        rounds: list[Staged] = [{}]
+        register = first
+        for source in self._inputs.sources:
+            count = source.fill.chunk // 4
+            for load in (load for chain in source.chains(source.fill.loads()) for load in chain):
+                register = round_up(register, min(count, 2))
+                if register + count > end:
+                    rounds.append({})
+                    register = first
+                rounds[-1].setdefault(source, {})[load] = v(register, count)
+                register += count
+        return rounds
+
+    def _loads(self, staged: Staged) -> list[Instruction]:
+        instructions: list[Instruction] = []
+        offset = scalars.VECTOR_TEMPORARIES[0]
+        for source, places in staged.items():
+            ld, mnemonic = symbol(source.tensor.ld), memory.buffer_load(source.fill.chunk)
+            for chain in source.chains(list(places)):
+                code = Code()
+                source.lane_offset(code, chain[0], source.extent(self._k)[1], offset)
+                for last, load in pairwise([chain[0], *chain]):
+                    if load is not last:
+                        code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
+                    code.emit(mnemonic, places[load], offset, source.scalars.descriptor, 0, mods="offen")
+                instructions += code.finish()
+        return instructions
+
+    def _writes(self, staged: Staged) -> list[Instruction]:
+        instructions: list[Instruction] = []
+        for source, places in staged.items():
+            code, loaded = Code(), 0
+            for load, data in places.items():
+                mnemonic, base, _, mods = source.write(load, 0, source.write_base, data)
+                code.emit(mnemonic, base, data, mods=mods, lds=lds_filled(0))
+                loaded |= data.mask
+            instructions += (await_(loaded), *code.finish())
+        return instructions
+
+    def _patch(self, source: Source) -> list[Item]:
+        operand, chunk = source.operand, source.fill.chunk
+        width = max(1, operand.element.bits // 8)
+        whole_blocks = any(each.scales for each in self._inputs.operands)
+        if chunk == width or (whole_blocks and MX_BLOCK * operand.element.bits % (8 * chunk) == 0):
+            return []
+        lines, line_bytes = source.extent(self._k)
+        again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
+        test = Code()
+        test.emit("s_cmp_eq_u32", line_bytes % chunk, 0)
+        threads = 64 * operand.waves[0] * operand.waves[1]
+        step = Code()
+        step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, threads * width // chunk)
+        step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
+        return [
+            *test.finish(),
+            op.s_cbranch_scc1(done, note=f"does a line of {operand.name.upper()} end within a chunk?"),
+            self.meet("the zeros that the patch replaces are written"),
+            op.s_mov_b32(scalars.PATCH_LINE, 0),
+            again,
+            *_patch_lines(source, lines, line_bytes, width),
+            *step.finish(),
+            op.s_cbranch_scc1(again),
+            done,
+        ]
+
+    def _direct_places(self) -> list[tuple[DirectSource, int]]:
+        registers = self._registers
+        return [
+            (each, (registers.scales if each.read.is_scale else registers.fragments)[each.operand.axis])
+            for each in self._inputs.direct
+        ]
+
+    def _direct_loads(self) -> Instructions:
+        code = Code()
+        for source in self._inputs.direct:
+            source.open(code)
+        return (*code.finish(), *load_tile(self._direct_places(), scalars.K_TILE, guarded=True))
+
+    def _finish_direct_loads(self) -> list[Instruction]:
+        """Waits here, or the multiplies would have to wait for the next tile's loads as well."""
+        instructions, loaded = list[Instruction](), 0
+        for source, first in self._direct_places():
+            loaded |= v(first, source.read.registers).mask
+            by_k: dict[int, Code] = {}
+            for fetch in source.read.fetches():
+                source.clear_padding(by_k.setdefault(fetch.k, Code()), fetch, first)
+            instructions += (instruction for code in by_k.values() for instruction in code.finish())
+        return [await_(loaded), *instructions]
+
+
+def _patch_lines(source: Source, lines: Value, line_bytes: Value, width: int) -> Instructions:
+    """Each thread copies one element of a partial chunk, or a zero for an element that does not exist."""
+    chunk, image = source.fill.chunk, source.fill.image
+    code = Code()
+    line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
+    column = line_bytes // chunk * chunk + THREAD % (chunk // width) * width
+    offset = memory.off_if_negative(code, line_bytes - 1 - column, line * symbol(source.tensor.ld) + column)
+    element = Temporary("v")
+    code.emit(memory.buffer_load(width), element, offset, source.scalars.descriptor, 0, mods="offen")
+    address = code.vector(image.address(line, column) + source.lds_offset)
+    code.emit("v_cmp_gt_u32", VCC, lines, line)
+    code.emit("s_mov_b64", EXEC, VCC)
+    code.emit(f"ds_write_b{8 * width}", address, element, lds=lds_filled(0))
+    code.emit("s_mov_b64", EXEC, -1)
+    return code.finish()

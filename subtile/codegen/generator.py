@@ -1,0 +1,148 @@
+"""From a solution to its assembly: plan, bind fragments to the plan, render, run the passes."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from subtile import abi
+from subtile.assembly import Assembly
+from subtile.codegen import passes, template_files
+from subtile.codegen.descriptor import describe_kernel
+from subtile.codegen.fragments.batches import Batches
+from subtile.codegen.fragments.fused import Fused, FusedPlan
+from subtile.codegen.fragments.guarded_loop import GuardedLoop
+from subtile.codegen.fragments.inputs import InputPlan, Inputs
+from subtile.codegen.fragments.launch import Launch
+from subtile.codegen.fragments.main_loop import MainLoop
+from subtile.codegen.fragments.multiply import Accumulators
+from subtile.codegen.fragments.partial_sums import PartialSums
+from subtile.codegen.fragments.results import ResultPlan, Results
+from subtile.codegen.scalars import SCALAR_COUNT, Arguments, argument_registers
+from subtile.codegen.templating import Templates
+from subtile.codegen.user_fragments import UserFragments
+from subtile.errors import SubtileError
+from subtile.geometry import Plan, plan
+from subtile.geometry.budget import EPILOGUE_ADDRESSES
+from subtile.isa import Label, a, s, v
+from subtile.kernel import Resources
+from subtile.solution import Solution, spell
+from subtile.target import ELEMENTS
+
+REMEMBERED_PARTS = 256
+
+
+class Generator:
+    """Renders kernels from the given texts of templates and fragment files. It reads no file itself.
+
+    Each part of a kernel is bound to only the part of the plan that it depends on, and remembered by it.
+    """
+
+    def __init__(self, templates: Mapping[str, str], fragments: Mapping[str, str]) -> None:
+        self._templates = Templates(templates)
+        self._user_fragments = UserFragments(fragments)
+        remember = lru_cache(maxsize=REMEMBERED_PARTS)
+        self._inputs, self._loop, self._guarded = remember(Inputs), remember(MainLoop), remember(GuardedLoop)
+        self._results, self._fused = remember(Results), remember(Fused)
+
+    def render(self, solution: Solution) -> tuple[Assembly, ...]:
+        """The kernel, followed by its reducer if it splits K."""
+        planned = plan(solution)
+        info, arguments = planned.info, argument_registers(abi.arguments(solution))
+        context = self._context(planned, arguments, info.workspace_per_tile)
+        kernel = self._render(solution.name, template_files.KERNEL, planned, info.resources, context)
+        if info.reducer is None:
+            return (kernel,)
+        context["launch"] = context["launch"]._replace(parts=1)
+        context["batches"] = context["batches"]._replace(accumulators=None)
+        resources = info.resources._replace(
+            vgprs=context["partial_sums"].reducer_registers, agprs=0, lds_bytes=0
+        )
+        return kernel, self._render(info.reducer, template_files.REDUCER, planned, resources, context)
+
+    def _render(
+        self, name: str, template: str, planned: Plan, resources: Resources, context: dict[str, Any]
+    ) -> Assembly:
+        declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
+        declared |= a(0, resources.agprs).mask if resources.agprs else 0
+        try:
+            items = self._templates.render(
+                template, fragment=self._user_fragments.placer(planned.solution), **context
+            )
+            code = passes.finish(items, planned.target, declared)
+        except SubtileError as error:
+            raise SubtileError(f"{name} ({planned.solution.target}): {error}") from error
+        return describe_kernel(name, code, planned.target, resources, context["launch"].arguments)
+
+    def _context(self, planned: Plan, arguments: Arguments, workspace_per_tile: int) -> dict[str, Any]:
+        solution, output, registers = planned.solution, planned.output, planned.epilogue
+        spilled = output.accumulators > planned.agprs
+        accumulators = Accumulators(output.accumulators, planned.agprs, planned.spill if spilled else 0)
+        inputs = self._inputs(_input_plan(planned, arguments, accumulators), self._templates)
+        results = self._results(_result_plan(planned, arguments))
+        integer = planned.a.element.is_integer
+        features = solution.scale, solution.bias, solution.activation
+        partial_sums = None
+        if solution.split_k > 1:
+            threads = planned.waves * planned.target.wave_size
+            partial_sums = PartialSums(
+                arguments["workspace"],
+                solution.split_k,
+                workspace_per_tile,
+                threads,
+                integer,
+                results.values,
+                registers.end,
+            )
+        return {
+            "solution": solution,
+            "summary": _summary(planned),
+            "label": Label,
+            "launch": Launch(arguments, solution.tile, solution.split_k, planned.target.xcds),
+            "accumulators": accumulators,
+            "inputs": inputs,
+            "loop": planned.pipeline and self._loop(inputs, planned.pipeline, planned.loop),
+            "guarded": self._guarded(inputs, planned.guarded),
+            "results": results,
+            "fused": self._fused(
+                FusedPlan(arguments, integer, solution.d == "i32", *features, registers), results
+            ),
+            "batches": Batches(output, accumulators, results.values),
+            "partial_sums": partial_sums,
+            "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
+        }
+
+
+def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:
+    block_scaled = planned.a.scales or planned.b.scales
+    return InputPlan(
+        planned.mma,
+        (planned.a, planned.b),
+        (arguments.tensor("a"), arguments.tensor("b")),
+        (arguments.tensor("mx_a"), arguments.tensor("mx_b")) if block_scaled else (),
+        (planned.lds_offset(planned.a), planned.lds_offset(planned.b)),
+        planned.buffers,
+        planned.shared,
+        accumulators,
+    )
+
+
+def _result_plan(planned: Plan, arguments: Arguments) -> ResultPlan:
+    registers, count = planned.epilogue, planned.output.values
+    return ResultPlan(
+        planned.target,
+        ELEMENTS[planned.solution.d],
+        planned.output,
+        planned.solution.waves,
+        (arguments["m"], arguments["n"]),
+        arguments.tensor("d"),
+        arguments.tensor("c"),
+        v(registers.values, count),
+        v(registers.incoming, count),
+        v(registers.addresses, EPILOGUE_ADDRESSES),
+    )
+
+
+def _summary(planned: Plan) -> str:
+    mma, output = planned.mma, planned.output
+    instruction = mma.op.mnemonic if mma.op else "the vector ALU"
+    return f"Each wave computes {spell(output.wave_shape)}, as {spell(output.tiles)} tiles of {instruction}."

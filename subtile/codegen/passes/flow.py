@@ -1,0 +1,86 @@
+"""Basic blocks, and a dataflow driver that follows every branch and back edge."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+from subtile.isa import Instruction, IsaError, Item, Label, Trait
+
+State = TypeVar("State")
+_LEAVES = Trait.BRANCH | Trait.ENDS_FLOW
+REMEMBERED_BLOCKS = 4096
+
+
+class Block:
+    """Items that run straight through. Make them with `block_of`, which shares equal ones."""
+
+    def __init__(self, items: tuple[Item, ...]) -> None:
+        self.items = items
+        first, last = items[0], items[-1]
+        self.label = first if isinstance(first, Label) else None
+        traits = last.traits if isinstance(last, Instruction) else 0
+        self.falls_through = not traits & Trait.ENDS_FLOW
+        self.jumps_to = last.operands[0] if isinstance(last, Instruction) and traits & Trait.BRANCH else None
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join([item.text for item in self.items]) + "\n"
+
+
+block_of = lru_cache(maxsize=REMEMBERED_BLOCKS)(Block)
+
+
+def split_blocks(items: Sequence[Item]) -> list[Block]:
+    cuts = {0, len(items)}
+    for position, item in enumerate(items):
+        if type(item) is Instruction:
+            if item.traits & _LEAVES:
+                cuts.add(position + 1)
+        elif type(item) is Label or item.text.startswith("\n"):
+            cuts.add(position)  # at headings too, since a shorter block is more often shared
+    edges = sorted(cuts)
+    return [block_of(tuple(items[start:end])) for start, end in zip(edges, edges[1:], strict=False)]
+
+
+def run_to_fixed_point(
+    blocks: list[Block],
+    initial: State,
+    join: Callable[[State, State], State],
+    rewrite: Callable[[Block, State, str], tuple[Block, State]],
+    target: str,
+) -> list[Block]:
+    """Rewrites each block for the join of all states that reach it. Unreachable blocks are dropped."""
+    successors = _successors(blocks)
+    entries = {0: initial}
+    rewritten: dict[int, Block] = {}
+    stale = [0]
+    while stale:
+        index = heapq.heappop(stale)
+        rewritten[index], state = rewrite(blocks[index], entries[index], target)
+        for successor in successors[index]:
+            if successor == len(blocks):
+                raise IsaError("the kernel runs past its last instruction; end it with s_endpgm")
+            known = entries.get(successor)
+            joined = state if known is None or known == state else join(known, state)
+            if joined != known:
+                entries[successor] = joined
+                if successor not in stale:
+                    heapq.heappush(stale, successor)
+    return [rewritten[index] for index in sorted(rewritten)]
+
+
+def _successors(blocks: list[Block]) -> list[list[int]]:
+    labelled: dict[object, int] = {}
+    for index, block in enumerate(blocks):
+        if block.label and labelled.setdefault(block.label, index) != index:
+            raise IsaError(f"the label .L{block.label.name} is defined twice")
+    successors = []
+    for index, block in enumerate(blocks):
+        following = [index + 1] if block.falls_through else []
+        if block.jumps_to is not None:
+            if block.jumps_to not in labelled:
+                raise IsaError(f"`{block.items[-1]}` branches to a label that is not defined")
+            following.append(labelled[block.jumps_to])
+        successors.append(following)
+    return successors

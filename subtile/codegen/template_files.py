@@ -1,0 +1,32 @@
+"""Where the templates are, and which of them a solution is rendered from."""
+
+from pathlib import Path
+
+from subtile.solution import Solution
+
+KERNEL = "kernel.s.j2"
+REDUCER = "reducer.s.j2"
+
+
+def builtin_templates() -> Path:
+    """A wheel carries them inside the package; a checkout has them beside it."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
+
+
+def template_name(folder: str, tag: str) -> str:
+    return f"{folder}/{tag}.s.j2"
+
+
+def template_names(solution: Solution) -> tuple[str, ...]:
+    """Those that the generator opens itself. They may include others."""
+    from subtile.geometry import plan  # a build with nothing to do never gets here
+
+    planned = plan(solution)
+    names = {KERNEL, REDUCER} if solution.split_k > 1 else {KERNEL}
+    if planned.pipeline:
+        names.add(template_name("fill", planned.pipeline.fill.value))
+        for route in filter(None, (planned.a.lds, planned.b.lds)):
+            names.add(template_name("global_read", route.global_subtiles.tag))
+            names.add(template_name("local_read", route.local_subtiles.tag))
+    return tuple(sorted(names))
