@@ -51,7 +51,7 @@ class TileWork(NamedTuple):
 class Event(NamedTuple):
     time: int
     stream: int
-    index: int
+    order: int  # within the stream
     earliest: int  # gap; gap n follows n multiplies
     latest: int
     item: Item
@@ -80,7 +80,7 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
     for event in fills:
         # Through registers, a load follows the write that frees them, and so belongs to the next tile.
         is_load = isinstance(event.item, Instruction) and event.item.traits & Trait.VMEM
-        early = staged and (is_load or event.index >= len(work.fill))
+        early = staged and (is_load or event.order >= len(work.fill))
         events.append(event._replace(time=event.time - trip) if early else event)
     direct_opens = TICKS - (pipeline.direct_sets - 1) * trip
     return events + _spread(work.direct, _DIRECT, direct_opens, int((trip - TICKS) * DIRECT_SHARE))

@@ -82,10 +82,10 @@ class Sum:
         if parts := self._digits(divisor):
             return parts[1] // (divisor // parts[0])
         match self._lone():
-            case Atom("div", inner, first):
-                return _div(inner, first * divisor)
-            case Atom("mod", inner, modulus) if modulus % divisor == 0:
-                return _div(inner, divisor) % (modulus // divisor)
+            case Atom("div", Sum() as inner, int(first)):
+                return inner // (first * divisor)
+            case Atom("mod", Sum() as inner, int(modulus)) if modulus % divisor == 0:
+                return inner // divisor % (modulus // divisor)
         return _atom("div", self, divisor, self.most // divisor)
 
     def __mod__(self, modulus: int) -> "Value":
@@ -137,10 +137,6 @@ def total(terms: list[tuple[Atom, int]], constant: int) -> Value:
 
 def constant_part(value: Value) -> int:
     return value if isinstance(value, int) else value.constant
-
-
-def _div(value: Sum, divisor: int) -> Value:
-    return value // divisor
 
 
 def _atom(kind: str, left: Sum, right: Value | Register, most: int) -> Sum:

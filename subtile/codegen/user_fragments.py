@@ -10,7 +10,7 @@ from subtile.codegen import scalars
 from subtile.codegen.templating import TemplateError
 from subtile.isa import Comment, Instruction, IsaError, Item, Label, Register
 from subtile.isa.parser import Parser
-from subtile.isa.registers import SCALAR_FILE_MASK, VECTOR_MASK, M0, names_in, v
+from subtile.isa.registers import M0, SCALAR_FILE_MASK, VECTOR_MASK, names_in
 from subtile.solution import Solution
 
 
@@ -20,7 +20,7 @@ class FragmentContext:
 
     solution: Solution
     values: tuple[Register, ...]  # in the epilogue, this lane's next results as f32 (or i32)
-    vgprs: Register = v(2, 6)
+    vgprs: Register = scalars.VECTOR_TEMPORARIES.part(1, 6)  # noqa: RUF009 - registers never change
     sgprs: Register = scalars.SCALAR_TEMPORARIES
 
 

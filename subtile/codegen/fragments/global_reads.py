@@ -6,7 +6,7 @@ Missing columns are switched off lane by lane. Neither depends on whether `soffs
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from subtile.codegen import scalars
@@ -71,7 +71,7 @@ class Source(NamedTuple):
             chains.setdefault((load.line % period, load.panel), []).append(load)
         return list(chains.values())
 
-    def write_base(self, window: int) -> Value:
+    def write_base(self, window: int) -> Any:
         wave = memory.wave_id(self.operand.waves)
         return self.fill.wave_address(wave) + LANE * self.fill.chunk + self.lds_offset + window * DS_REACH
 
@@ -149,7 +149,7 @@ def _prefetch_addresses(prefetch: Prefetch) -> Instructions:
         source.lane_offset(code, chain[0], line_bytes, first)
         if chain[0].immediate:
             code.assign(first, symbol(first) - chain[0].immediate)
-        for last, load in zip(chain, chain[1:], strict=False):
+        for last, load in pairwise(chain):
             step = ld * (load.line - last.line) + last.immediate - load.immediate
             code.emit("v_add_u32", v(prefetch.offsets + load.number), step, v(prefetch.offsets + last.number))
         instructions += code.finish()

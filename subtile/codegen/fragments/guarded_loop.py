@@ -218,13 +218,13 @@ def _patch_lines(source: Source, lines: Value, line_bytes: Value, width: int) ->
     chunk, image = source.fill.chunk, source.fill.image
     code = Code()
     line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
+    code.emit("v_cmp_gt_u32", VCC, lines, line)
+    code.emit("s_mov_b64", EXEC, VCC)
     column = line_bytes // chunk * chunk + THREAD % (chunk // width) * width
     offset = memory.off_if_negative(code, line_bytes - 1 - column, line * symbol(source.tensor.ld) + column)
     element = Temporary("v")
     code.emit(memory.buffer_load(width), element, offset, source.scalars.descriptor, 0, mods="offen")
     address = code.vector(image.address(line, column) + source.lds_offset)
-    code.emit("v_cmp_gt_u32", VCC, lines, line)
-    code.emit("s_mov_b64", EXEC, VCC)
     code.emit(f"ds_write_b{8 * width}", address, element, lds=lds_filled(0))
     code.emit("s_mov_b64", EXEC, -1)
     return code.finish()

@@ -14,7 +14,7 @@ from subtile.codegen.symbolic import symbol
 from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Fill, Pipeline
-from subtile.isa import Instruction, Item, await_, op, v
+from subtile.isa import Instruction, Item, await_, op
 from subtile.isa.registers import lds_filled, lds_read
 from subtile.kernel import SIZE_LIMIT
 
@@ -133,7 +133,7 @@ class MainLoop:
             unit = operand.lds.read.unit if operand.lds else 1
             middle = operand.tiles // unit // 2 * unit if self._pipeline.sets == 1 else 0
             halves.append([part for part in (range(middle), range(middle, operand.tiles)) if part])
-        return list(product(range(self._pipeline.stages), *halves))
+        return list(product(range(self._pipeline.stages), halves[0], halves[1]))
 
     def _place(self, operand: Operand, tile_of_k: int, tile: int, step: int) -> int:
         """The first register of a fragment."""

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import TypeVar
 
 from subtile.isa import Instruction, IsaError, Item, Label, Trait
@@ -40,7 +41,7 @@ def split_blocks(items: Sequence[Item]) -> list[Block]:
         elif type(item) is Label or item.text.startswith("\n"):
             cuts.add(position)  # at headings too, since a shorter block is more often shared
     edges = sorted(cuts)
-    return [block_of(tuple(items[start:end])) for start, end in zip(edges, edges[1:], strict=False)]
+    return [block_of(tuple(items[start:end])) for start, end in pairwise(edges)]
 
 
 def run_to_fixed_point(
