@@ -96,7 +96,7 @@ def _find_references(text: str) -> list[str | None]:
     from jinja2 import Environment, TemplateSyntaxError, meta
 
     try:
-        tree = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"]).parse(text)
+        tree = Environment().parse(text)
     except (TemplateSyntaxError, RecursionError):
         return [None]  # the generator will say what is wrong
     return list(meta.find_referenced_templates(tree))

@@ -18,7 +18,7 @@ SOURCES = {
     "indexer": (*_FACTS, "build/stages.py", "geometry", "index"),
     "verifier": (*_FACTS, "build/jobs.py", "emulator", "index", "runtime", "toolchain", "verify"),
 }
-SOURCES["modeller"] = (*SOURCES["verifier"], "geometry", "report", "tune")
+SOURCES["modeller"] = (*SOURCES["verifier"], "geometry", "report", "tune/profiling.py")
 
 
 def source_files(stage: str) -> list[Path]:

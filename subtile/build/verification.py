@@ -29,7 +29,7 @@ class VerificationFailed(SubtileError):
 class Verification:
     def __init__(self, stages: Stages) -> None:
         self._stages, self._session, self._options = stages, stages.session, stages.session.options
-        self.kernels = select(list(stages.manifest.kernels.values()), self._options.kernels)
+        self.kernels = select(self._runnable(), self._options.kernels)
         self.checked: set[Kernel] = set()  # in this run
         self.verdicts: dict[Kernel, Verdict] = {}
         for kernel in () if self._options.problem else self.kernels:
@@ -85,6 +85,18 @@ class Verification:
             if len(failed) > _MOST_SHOWN:
                 lines.append(f"\nand {len(failed) - _MOST_SHOWN} more; --junit FILE records them all")
             raise VerificationFailed("\n".join(lines))
+
+    def _runnable(self) -> list[Kernel]:
+        """This machine's GPU runs only its own target's kernels."""
+        options, kernels = self._options, list(self._stages.manifest.kernels.values())
+        if options.device != "hip" or options.targets or options.scheduler:
+            return kernels
+        from subtile.runtime.hip import HipDevice
+
+        target = HipDevice().target
+        if target not in self._stages.manifest.targets:
+            raise SubtileError(f"no spec has a solution for this machine's GPU, a {target}")
+        return [kernel for kernel in kernels if kernel.target == target]
 
     def _key(self, kernel: Kernel) -> str:
         device, fragments = self._options.device, self._stages.manifest.snapshot.fragments

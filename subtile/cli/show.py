@@ -3,11 +3,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from subtile import geometry
+from subtile.build.inputs import Snapshot
 from subtile.build.session import Session
 from subtile.build.verification import select
 from subtile.cli import common
 from subtile.codegen import Generator
 from subtile.errors import SubtileError
+from subtile.kernel import KernelInfo
 from subtile.toolchain import listing
 
 
@@ -17,7 +19,8 @@ def configure(parser: ArgumentParser) -> None:
     common.add_project(parser)
 
 
-def run(arguments: Namespace) -> None:
+def one_kernel(arguments: Namespace) -> tuple[KernelInfo, Snapshot]:
+    """The solution that `arguments.name` picks, and the texts to generate it from."""
     with Session(common.options_from(arguments), read_only=True) as session:
         manifest = session.manifest
     kernels = select(list(manifest.kernels.values()), (arguments.name,))
@@ -30,8 +33,13 @@ def run(arguments: Namespace) -> None:
     if others:
         also = " or ".join(f"--target {other.target}" for other in others)
         print(f"showing {kernel.target}; for the other, add {also}", file=sys.stderr)
-    solution = kernel.info.solution
+    return kernel.info, manifest.snapshot
+
+
+def run(arguments: Namespace) -> None:
+    info, snapshot = one_kernel(arguments)
+    solution = info.solution
     if arguments.geometry:
         print(json.dumps(geometry.describe(geometry.plan(solution)), indent=2))
     else:
-        print(listing(Generator(*manifest.snapshot).render(solution), kernel.target), end="")
+        print(listing(Generator(*snapshot).render(solution), solution.target), end="")

@@ -20,6 +20,11 @@ Location = tuple[str | int, ...]
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})")
+_HINTS = {
+    b"\t": "YAML is indented with spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): "this line or the one before has a no-break space",
+    b"```": "remove the Markdown fence",
+}
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("true", "yes", "on"), True),
     **dict.fromkeys(("false", "no", "off"), False),
@@ -56,8 +61,8 @@ def read_document(data: bytes, file: str) -> tuple[Node, list[Problem]]:
         started = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f", {error.context}{started}" if error.context else ""
         rule = f"not valid YAML: {error.problem}{context}"
-        if b"\t" in b"".join(data.splitlines()[line - 1 : line]):
-            rule += "; YAML is indented with spaces, not tabs"
+        nearby = b"".join(data.splitlines()[max(line - 2, 0) : line])
+        rule += "".join(f"; {hint}" for sign, hint in _HINTS.items() if sign in nearby)
         raise SpecError([Problem(file, line, "", rule)]) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1

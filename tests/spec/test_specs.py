@@ -164,6 +164,7 @@ NUMBERS = list(range(1, 200))
         (HEAD, "expected a list"),
         (HEAD + "\t- {}", "not tabs"),
         (HEAD + "- {}\n---\n" + SPEC, "one YAML document"),
+        (SPEC.replace("tile: 256", "tile:\xa0256"), "no-break space"),
         (HEAD + "- &me [*me]", "no complete anchor"),
         (HEAD + "- !!python/object:os.system {}", "tags"),
         (SPEC.encode() + b"# caf\xe9 au lait", "not UTF-8"),
