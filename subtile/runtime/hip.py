@@ -1,6 +1,7 @@
 """An AMD GPU as a device, through AMD's hip-python. Not yet run on hardware."""
 
 import ctypes
+import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -75,7 +76,7 @@ class HipDevice:
         except TypeError:  # hip-python 7 fills in a structure, where later releases return one
             properties = self._hip.hipDeviceProp_t()
             self._call("hipGetDeviceProperties", properties, self._id)
-        return bytes(properties.gcnArchName).decode().partition(":")[0]
+        return os.fsdecode(properties.gcnArchName).partition(":")[0]  # bytes or text, likewise
 
     def _function(self, code_object: bytes, kernel: str) -> Any:
         if code_object not in self._modules:

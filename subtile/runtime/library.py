@@ -165,10 +165,14 @@ class Library:
         return Kernel(outcome.entry.name, self._folder / outcome.entry.code_object)
 
 
+def targets_in(path: Path) -> list[str]:
+    return sorted(index.parent.name for index in path.glob(f"*/{INDEX_FILE}"))
+
+
 def open_index(path: Path, target: str | None) -> Index:
     path = path.absolute()  # code objects are read later, perhaps after a change of directory
     if not (path / INDEX_FILE).exists():
-        present = sorted(index.parent.name for index in path.glob(f"*/{INDEX_FILE}"))
+        present = targets_in(path)
         if not present:
             raise InvalidIndex(
                 f"{path} holds no library: it has no <target>/{INDEX_FILE}; run `subtile build`"

@@ -8,7 +8,7 @@ from subtile.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 EPILOGUE_KEYS = ("bias", "activation", "scale")
-_CHOICES = {
+CHOICES = {
     "a": tuple(ELEMENTS),
     "b": tuple(ELEMENTS),
     "d": OUTPUT_ELEMENTS,
@@ -65,7 +65,7 @@ def named_kind(
 ) -> Kind:
     """A kind from a user's words. Its `d` is empty if they left it open."""
     kind = Kind(a, b or a, d or "", layout, bias or "none", activation or "none", scale or "none", tiled_b)
-    for key, choices in _CHOICES.items():
+    for key, choices in CHOICES.items():
         if (value := getattr(kind, key)) not in choices and (key, value) != ("d", ""):
             raise InvalidArgument(f"{key} must be one of {', '.join(choices)}, not {value!r}")
     return kind

@@ -13,12 +13,12 @@ import numpy as np
 
 from subtile.errors import Unsupported
 from subtile.index import Entry
-from subtile.runtime.call import Array, Call, Tensor
+from subtile.runtime.call import Array, Call, DeviceMemory, Tensor
 from subtile.runtime.family import Refusal
 from subtile.runtime.operands import Operand
-from subtile.runtime.problem import Kind, Problem
+from subtile.runtime.problem import InvalidArgument, Kind, Problem
 from subtile.runtime.request import Request
-from subtile.runtime.selection import Choice, Selector, best
+from subtile.runtime.selection import OVER_A_LIMIT, Choice, Selector, best
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS
 
@@ -49,6 +49,8 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
             if isinstance(winner, Choice):
                 return next(route for route in outcomes if outcomes[route] is winner), winner.entry
             refusals.append(winner)
+            if winner.needs_met == OVER_A_LIMIT:
+                break  # copies make up for a layout, never for a limit
     if not refusals:
         raise Unsupported(
             "c and out are on the GPU, so both must be column-major, or both row-major with no bias"
@@ -146,7 +148,10 @@ class Binding:
     def _overwrites_an_input(self) -> bool:
         request = self._request
         inputs = [*request.a.forms.values(), *request.b.forms.values(), request.bias or Tensor()]
-        return any(_overlap(self._out.memory, tensor.memory) for tensor in inputs)
+        out = self._out.memory
+        if isinstance(out, DeviceMemory) and any(_address(t.memory) == out.address for t in inputs):
+            raise InvalidArgument("out overlaps an input, and both are on the GPU")
+        return any(_overlap(out, tensor.memory) for tensor in inputs)
 
     def _scalar(self, value: float) -> float:
         with np.errstate(over="ignore"):
@@ -184,4 +189,6 @@ def _overlap(first: object, second: object) -> bool:
 
 
 def _address(memory: object) -> int | None:
+    if isinstance(memory, DeviceMemory):
+        return memory.address
     return memory.ctypes.data if isinstance(memory, np.ndarray) else None

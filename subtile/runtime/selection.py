@@ -17,7 +17,7 @@ from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
-_ALL_NEEDS = len(Kind._fields) + 1
+OVER_A_LIMIT = len(Kind._fields) + 1  # as `needs_met`: a nearer miss than any other
 
 
 class Basis(IntEnum):
@@ -91,14 +91,14 @@ class Selector:
         if family.refusal:
             return family.refusal
         if reason := oversized(problem):
-            return Refusal(_ALL_NEEDS, reason)
+            return Refusal(OVER_A_LIMIT, reason)
         nearest = None
         for choice in self._ranked(family, problem):
             if not (reason := broken_limit(choice.entry.info, problem)):
                 return choice
             nearest = nearest or f"{choice.entry.name} cannot run the problem: {reason}"
         others = "; the other solutions of its kind break a limit too" if len(family.members) > 1 else ""
-        return Refusal(_ALL_NEEDS, f"{nearest}{others}")
+        return Refusal(OVER_A_LIMIT, f"{nearest}{others}")
 
     def _ranked(self, family: Family, problem: Problem) -> Iterator[Choice]:
         """Every member at least once, best first, with no more work than the caller consumes."""

@@ -1,0 +1,65 @@
+"""`subtile bench`"""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from subtile.cli import sizes
+from subtile.errors import SubtileError, Unsupported
+from subtile.index import Entry, Index
+from subtile.runtime.bench import dense_problem, timing_call
+from subtile.runtime.call import launches
+from subtile.runtime.hip import HipDevice
+from subtile.runtime.library import open_index
+from subtile.runtime.problem import broken_limit
+from subtile.runtime.timings import Timing, write_timings
+from subtile.solution import spell
+
+_USUAL_SIZES = [(4096, 4096, 4096), (1024, 1024, 1024), (8192, 32, 8192), (32, 8192, 8192)]
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "sizes", nargs="*", type=sizes.size, metavar="MxNxK", help="default: large, medium and skinny ones"
+    )
+    sizes.add_library(parser)
+    parser.add_argument("--match", default="*", metavar="PATTERN", help="only solutions with such names")
+    parser.add_argument("--repeats", type=sizes.positive, default=20, metavar="N", help="launches to average")
+    parser.add_argument("-o", dest="timings", type=Path, metavar="FILE", help="save, to override selection")
+
+
+def run(arguments: Namespace) -> None:
+    device = HipDevice()
+    index = open_index(sizes.library_folder(arguments), device.target)
+    entries = [entry for entry in index if fnmatchcase(entry.name, arguments.match)]
+    if not entries:
+        raise SubtileError(f"no {index.target} solution matches {arguments.match!r}")
+    if any(0 in size for size in arguments.sizes):
+        raise SubtileError("there is nothing to time in a size with a 0")
+    timings: list[Timing] = []
+    try:
+        timings.extend(_timings(device, index, entries, arguments))
+    finally:  # an interrupted run keeps what it has measured
+        if arguments.timings and timings:
+            write_timings(arguments.timings, timings)
+    if not timings:
+        raise Unsupported("no solution can run any of these sizes")
+
+
+def _timings(device: HipDevice, index: Index, entries: list[Entry], arguments: Namespace) -> Iterator[Timing]:
+    code_object = cache(index.load_code_object)
+    width = max(len(entry.name) for entry in entries)
+    for m, n, k in arguments.sizes or _USUAL_SIZES:
+        print(f"{index.target} {spell((m, n, k))}, batch {arguments.batch}")
+        for entry in entries:
+            problem = dense_problem(entry.info, m, n, k, arguments.batch)
+            if reason := broken_limit(entry.info, problem):
+                print(f"  {entry.name:{width}}  skipped: {reason}")
+                continue
+            work = launches(entry.info, timing_call(entry.info, problem))
+            time = device.microseconds(code_object(entry.code_object), work, arguments.repeats)
+            rate = 2e-6 * m * n * k * arguments.batch / time if time else float("inf")
+            print(f"  {entry.name:{width}}  {time:10.1f} us  {rate:8.1f} TFLOP/s", flush=True)
+            yield Timing(index.target, entry.name, m, n, k, arguments.batch, round(time, 3))

@@ -1,0 +1,125 @@
+"""`subtile select`"""
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from subtile.cli import common, sizes
+from subtile.errors import Unsupported
+from subtile.index import Index
+from subtile.runtime.library import open_index, targets_in
+from subtile.runtime.problem import CHOICES, Kind, Problem, named_kind
+from subtile.runtime.selection import Basis, Choice, Selector
+from subtile.runtime.timings import read_timings
+from subtile.solution import Shape, spell
+
+_SHOWN = 5
+_HELP = {
+    "a": "type of A (default: bf16, or else the library's first)",
+    "b": "type of B (default: that of A)",
+    "d": "type of C and D (default: as gemm would choose)",
+    "layout": "default: TN, or else the library's first",
+    "bias": "type of the bias",
+    "activation": None,
+    "scale": "f32 input scales",
+}
+_BECAUSE = {
+    Basis.MEASURED: "the fastest measured",
+    Basis.PREFERRED: "its prefer_for names this size",
+    Basis.MODELLED: "the lowest modelled time",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("sizes", nargs="+", type=sizes.size, metavar="MxNxK")
+    sizes.add_library(parser)
+    parser.add_argument("--target", type=str.lower, metavar="GPU", help="default: each in the library")
+    for key, text in _HELP.items():
+        case = str.upper if key == "layout" else str.lower
+        metavar = "TYPE" if key in ("a", "b", "d") else None
+        parser.add_argument(f"--{key}", type=case, choices=CHOICES[key], metavar=metavar, help=text)
+    parser.add_argument("--tiled-b", action="store_true", help="B is pre-tiled")
+    parser.add_argument("--timings", type=Path, metavar="FILE", help="overrides from `subtile bench`")
+    parser.add_argument("--all", action="store_true", help="list every solution, ranked or ruled out")
+    common.add_json(parser)
+
+
+def run(arguments: Namespace) -> None:
+    folder = sizes.library_folder(arguments)
+    timings = read_timings(arguments.timings) if arguments.timings else []
+    targets = [arguments.target] if arguments.target or not targets_in(folder) else targets_in(folder)
+    selectors = [Selector(open_index(folder, target), timings) for target in targets]
+    answers = {
+        size: [_answer(selector, size, arguments) for selector in selectors] for size in arguments.sizes
+    }
+    flat = [answer for group in answers.values() for answer in group]
+    if arguments.json:
+        print(json.dumps(flat))
+    else:
+        for number, answer in enumerate(flat):
+            print(end="\n" * bool(number))
+            _print(answer, arguments.all)
+    if unserved := [size for size, group in answers.items() if not any(one["selected"] for one in group)]:
+        raise Unsupported(f"no solution for {', '.join(map(spell, unserved))}")
+
+
+def _kind(index: Index, arguments: Namespace) -> Kind:
+    """What was asked, with the gaps filled from the library's most ordinary problem type that fits."""
+    given = {key: getattr(arguments, key) for key in ("a", "b", "d", "layout") if getattr(arguments, key)}
+    nearest = min(
+        (table.type for table in index.tables),
+        key=lambda known: (
+            [known[key] != value for key, value in given.items()],
+            [known["a"] != known["b"], known["a"] != "bf16", known["layout"] != "TN"],
+        ),
+        default={"a": "bf16", "b": "bf16", "layout": "TN"},
+    )
+    a = arguments.a or nearest["a"]
+    b = arguments.b or (nearest["b"] if a == nearest["a"] else a)
+    epilogue = arguments.bias, arguments.activation, arguments.scale
+    return named_kind(a, b, arguments.d, arguments.layout or nearest["layout"], *epilogue, arguments.tiled_b)
+
+
+def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, Any]:
+    asked = Problem.dense(_kind(selector.index, arguments), *size, arguments.batch)
+    problem, outcome = selector.choose_output(asked)
+    ranking, others = selector.explain(problem)
+    return {
+        "target": selector.index.target,
+        "size": size,
+        "batch": problem.batch,
+        "problem": problem.kind._asdict(),
+        "selected": outcome.entry.name if isinstance(outcome, Choice) else None,
+        "reason": _BECAUSE[outcome.basis] if isinstance(outcome, Choice) else outcome.message,
+        "ranking": [
+            {"name": entry.name, "basis": basis.name.lower(), "microseconds": round(time, 2)}
+            for basis, time, entry in ranking
+        ],
+        "ruled_out": others,
+    }
+
+
+def _print(answer: dict[str, Any], everything: bool) -> None:
+    keys = {key: value for key, value in answer["problem"].items() if value not in ("none", False)}
+    described = ", ".join(f"{key}: {value}" for key, value in keys.items())
+    print(f"{answer['target']} {spell(answer['size'])}, batch: {answer['batch']}, {described}")
+    print(f"{answer['selected'] or 'unsupported'}: {answer['reason']}")
+
+    ranking = answer["ranking"]
+    times = {"measured": "us measured", "preferred": "us modelled, preferred", "modelled": "us modelled"}
+    common.print_table(
+        [
+            ["", place, row["name"], f"{row['microseconds']:10.1f} {times[row['basis']]}"]
+            for place, row in enumerate(ranking if everything else ranking[:_SHOWN], 1)
+        ]
+    )
+    if not everything and len(ranking) > _SHOWN:
+        print(f"  and {len(ranking) - _SHOWN:,} more; --all lists them")
+
+    if answer["ruled_out"]:
+        print("ruled out:")
+        reasons = answer["ruled_out"].items()
+        counted = ((number, reason) for reason, number in Counter(answer["ruled_out"].values()).most_common())
+        common.print_table([["", *row] for row in (reasons if everything else counted)])

@@ -1,0 +1,32 @@
+"""What `subtile select` and `subtile bench` share: a built library, and problem sizes."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from subtile.cli import common
+from subtile.solution import Shape
+
+
+def add_library(parser: ArgumentParser) -> None:
+    common.add_folders(parser)
+    parser.add_argument("--lib", type=Path, metavar="DIR", help="an installed library, in place of out/lib")
+    parser.add_argument("--batch", type=positive, default=1, metavar="N", help="matrices in a batch")
+
+
+def library_folder(arguments: Namespace) -> Path:
+    folder: Path = arguments.lib or common.options_from(arguments).out_folder / "lib"
+    return folder
+
+
+def size(text: str) -> Shape:
+    match = re.fullmatch(r"(\d{1,18})x(\d{1,18})x(\d{1,18})", text.strip().lower())
+    if not match:
+        raise ArgumentTypeError(f"{text!r} is not a size such as 4096x4096x1024 (MxNxK)")
+    return int(match[1]), int(match[2]), int(match[3])
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch(r"\d{1,18}", text) or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
