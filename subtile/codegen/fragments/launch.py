@@ -86,13 +86,15 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
     a, b = scalars.OPERANDS
     code = Code()
     given, columns = symbol(scalars.WORKGROUP_ID, MOST_WORKGROUPS), symbol(across) * symbol(batches)
-    per_xcd = code.scalar("s_lshr_b32", columns * symbol(down) * parts, xcds.bit_length() - 1)
-    number = _select(code, (given, per_xcd * xcds), given % xcds * per_xcd + given // xcds, given)
     if parts > 1:
-        code.assign(scalars.OUTPUT_TILE, number // parts)
-        code.assign(scalars.SPLIT_PART, number - symbol(scalars.OUTPUT_TILE) * parts)
+        # Parts share no data, so it suits the caches that neighbouring ids go to different XCDs.
+        code.assign(scalars.OUTPUT_TILE, given // parts)
+        code.assign(scalars.SPLIT_PART, given - symbol(scalars.OUTPUT_TILE) * parts)
     else:
-        code.assign(scalars.OUTPUT_TILE, number)
+        per_xcd = code.scalar("s_lshr_b32", columns * symbol(down), xcds.bit_length() - 1)
+        regrouped = code.value(given % xcds * per_xcd + given // xcds)
+        code.emit("s_cmp_lt_u32", given, per_xcd * xcds)
+        code.emit("s_cselect_b32", scalars.OUTPUT_TILE, regrouped, given)
     column, row = _divide(code, symbol(scalars.OUTPUT_TILE), symbol(down))
     band = code.scalar("s_andn2_b32", column, BAND_COLUMNS - 1)
     in_band = code.scalar("s_add_i32", column % BAND_COLUMNS * symbol(down), row)
@@ -103,12 +105,6 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
     code.emit("s_cselect_b32", a.first_row, banded[0], row)
     code.emit("s_cselect_b32", b.first_row, banded[1], column)
     return code.finish()
-
-
-def _select(code: Code, less_than: tuple[Any, Any], then: Any, otherwise: Any) -> Any:
-    choices = code.value(then), code.value(otherwise)
-    code.emit("s_cmp_lt_u32", *less_than)
-    return symbol(code.compute("s_cselect_b32", *choices), MOST_WORKGROUPS)
 
 
 def _divide(code: Code, dividend: Any, divisor: Any) -> tuple[Any, Any]:

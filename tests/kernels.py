@@ -1,0 +1,87 @@
+"""Solutions written in one line, random solutions, and kernels generated without a build."""
+
+import random
+from functools import cache
+
+from subtile.codegen import Generator, builtin_templates
+from subtile.geometry import plan
+from subtile.solution import Solution
+from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS, matrix_ops
+from subtile.toolchain import build_code_object, listing
+from subtile.verify import verify_kernel
+
+WAVE_GROUPS = [(m, n) for m in range(1, 9) for n in range(1, 9) if m * n <= 8] + 6 * [(2, 2)] + [(4, 4)]
+
+
+def solution(text, **keys):
+    """From "target a[,b] d layout tile waves", as in "gfx950 bf16 f32 TN 64x64x64 2x2"."""
+    target, inputs, d, layout, tile, waves = text.split()
+    a, _, b = inputs.partition(",")
+    return Solution(target, a, b or a, d, layout, shape(tile), shape(waves), **keys)
+
+
+def shape(text):
+    return tuple(map(int, text.split("x")))
+
+
+def template_texts():
+    folder = builtin_templates()
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*.j2")}
+
+
+@cache
+def generator():
+    return Generator(template_texts(), {})
+
+
+def code_of(solution):
+    return generator().render(solution)[0].code
+
+
+def code_object_of(solution):
+    return build_code_object(listing(generator().render(solution), solution.target), solution.target)
+
+
+def verdict_of(solution):
+    return verify_kernel(plan(solution).info, code_object_of(solution))
+
+
+def random_solution(seed):
+    """Types that go together and a tile of whole instructions. It may not fit, and its tags may be illegal."""
+    draw = random.Random(seed)
+
+    def sometimes(chance, choices, otherwise=None):
+        return draw.choice(choices) if draw.random() < chance else otherwise
+
+    target = draw.choice(["gfx950", "gfx950", "gfx942"])
+    types = sorted(TARGETS[target].elements - {"i32"})
+    a = draw.choice(types + 2 * ["bf16", "f16"])
+    b = sometimes(0.5, [other for other in types if matrix_ops(target, a, other)], a)
+    outputs = [d for d in OUTPUT_ELEMENTS if d in TARGETS[target].elements and (d != "i32" or a == "i8")]
+    d = draw.choice([*outputs, "bf16", *(3 * ["i32"] if a == "i8" else [])])
+    block_scaled = ELEMENTS[a].block_scaled or ELEMENTS[b].block_scaled
+    shapes = [op.shape for op in matrix_ops(target, a, b)]
+    mfma = sometimes(0.5, shapes if block_scaled or a == "xf32" else [*shapes, "none"])
+    unit = (8, 8, 4) if mfma == "none" else mfma or draw.choice([s for s in shapes if s[:2] == (16, 16)])
+    waves = draw.choice(WAVE_GROUPS)
+    tiles = [draw.choice([1, 1, 2, 2, 3, 4, 4, 5, 6, 7, 8]) for _ in waves]
+    tile = (
+        *(side * count * (1 + (n - 1) * 16 // max(16, side)) for side, count, n in zip(unit, waves, tiles, strict=False)),
+        unit[2] * draw.choice([1, 1, 2, 2, 3, 4, 8]),
+    )
+    layout = "TN" if block_scaled else draw.choice(["TN", "NN", "NT", "TT"])
+    keys = {"mfma": mfma, "lds_buffers": sometimes(0.15, [1, 2, 3, 4])}
+    if mfma != "none":
+        keys |= {"tiled_b": draw.random() < 0.2, "source_swap": draw.random() < 0.2}
+    for name, k_contiguous in (("a", layout[0] == "T"), ("b", layout[1] == "N")):
+        if k_contiguous and not (name == "b" and keys.get("tiled_b")):
+            keys[f"read_{name}"] = sometimes(0.25, ["1x1", "1x2", "2x2"])
+            keys[f"local_read_{name}"] = sometimes(0.15, ["1x1", "1x2"])
+            keys[f"subtile_stride_{name}"] = sometimes(0.08, [1, 2])
+    keys["split_k"] = sometimes(0.15, [2, 3, 4, 16], 1)
+    keys["activation"] = sometimes(0.3, ["relu"] if d == "i32" else ["relu", "gelu", "silu"], "none")
+    if d != "i32":
+        keys["bias"] = sometimes(0.3, ["f32", "bf16", "f16"], "none")
+        if ELEMENTS[a].bits == 8 and not block_scaled:
+            keys["scale"] = sometimes(0.5, ["scalar", "vector"], "none")
+    return Solution(target, a, b, d, layout, tile, waves, **keys)
