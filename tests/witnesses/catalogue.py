@@ -1,5 +1,83 @@
 """Every witness."""
 
-from tests.witnesses import gemms
+from tests.witnesses.elementwise import AcrossLanes, Convert, Floats, Integers
+from tests.witnesses.gemms import Gemm
 
-WITNESSES = [*gemms.CORE]
+EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
+SMALL = (32, 32, 32)
+
+
+def _whole_tile_gemms(target, fp8):
+    for layout in ("tn", "nn", "nt"):
+        yield Gemm(target, "bf16", layout)
+    yield Gemm(target, "bf16", mfma=32)
+    yield Gemm(target, "fp16", output="fp16")
+    yield Gemm(target, "bf16", buffers=False)
+    yield Gemm(target, "bf16", async_copy=target == "gfx942")  # not the target's default
+    yield Gemm(target, "bf16", tile=(128, 128, 64), output="bf16")
+    yield Gemm(target, "bf16", tile=(256, 256, 64), waves=8, output="bf16")
+    for mfma in (16, 32):
+        yield Gemm(target, fp8, tile=(64, 64, 128), mfma=mfma)
+
+
+CORE = [
+    *_whole_tile_gemms("gfx950", "fp8e4nv"),
+    *_whole_tile_gemms("gfx942", "fp8e4b8"),
+    Gemm("gfx950", "bf16", tile=(256, 256, 64), output="bf16"),
+    Gemm("gfx950", "bf16", tile=(256, 256, 32), waves=8, output="bf16", stages=3),
+    Gemm("gfx950", "fp8e4nv", "nn", (64, 64, 128)),
+    Gemm("gfx950", "fp8e5", tile=(64, 64, 128)),
+    *(Gemm("gfx950", mx, tile=(64, 64, 256), mfma=mfma) for mx in ("mxfp4", "mxfp8") for mfma in (16, 32)),
+    # A mistake in the order of k cancels out unless the two formats differ.
+    Gemm("gfx950", "mxfp8-mxfp4", tile=(64, 64, 256)),
+    Gemm("gfx950", "mxfp4", tile=(256, 256, 256), waves=8, output="bf16"),
+]
+
+
+def _every_mfma():
+    for mfma in (16, 32):
+        for target, (fp8, bf8) in EIGHT_BIT.items():
+            yield Gemm(target, "i8", output="i32", mfma=mfma)
+            for inputs in (fp8, bf8, f"{fp8}-{bf8}", f"{bf8}-{fp8}"):
+                yield Gemm(target, inputs, tile=SMALL, mfma=mfma, waves=1)
+        for inputs in ("fp32", "xf32"):
+            yield Gemm("gfx942", inputs, tile=(32, 32, 16), mfma=mfma, waves=1)
+    for inputs, output in (("fp16", "fp32"), ("bf16", "fp32"), ("fp32", "fp32"), ("i8", "i32")):
+        yield Gemm("gfx942", inputs, tile=(4, 64, 64), mfma=0, waves=1, output=output)
+    yield Gemm("gfx942", "i8", tile=(8, 8, 16), mfma=0, waves=1, output="i32")  # too small for an MFMA
+
+
+def _as_people_write_them():
+    for target, (fp8, bf8) in EIGHT_BIT.items():
+        yield Gemm(target, "bf16", tile=SMALL, output="bf16", epilogue="relu", aligned=False)
+        yield Gemm(target, "fp16", mfma=32, output="fp16", epilogue="linear", buffers=False)
+        yield Gemm(target, fp8, output=fp8, epilogue="clamp")
+        yield Gemm(target, bf8, "tt", SMALL, output=bf8, epilogue="clamp", aligned=False)
+    yield Gemm("gfx942", "fp16", "nt", SMALL, epilogue="silu", aligned=False, buffers=False)
+    yield Gemm("gfx942", "bf16", "nn", SMALL, epilogue="gelu")
+    yield Gemm("gfx942", "bf16", tile=SMALL, epilogue="atomic")
+    yield Gemm("gfx950", "bf16", tile=SMALL, output="bf16", epilogue="atomic", buffers=False)
+    yield Gemm("gfx950", "mxbf8-mxfp4", tile=(64, 64, 128))
+    yield Gemm("gfx950", "mxfp4-mxbf8", tile=(64, 64, 128), mfma=32)
+    # This one spills registers to scratch memory.
+    yield Gemm("gfx950", "fp16", tile=(128, 128, 64), waves=1, output="fp16", epilogue="relu", buffers=False)
+
+
+SINGLE_INSTRUCTIONS = [
+    Integers("gfx942", uniform=True),
+    Integers("gfx942", uniform=False),
+    Floats("gfx950", 64),
+    Floats("gfx950", 128),
+    *(Convert("gfx942", name, "fp32") for name in EIGHT_BIT["gfx942"]),
+    *(Convert("gfx942", "fp32", name) for name in EIGHT_BIT["gfx942"]),
+    *(
+        Convert(target, "fp32", name, step)
+        for target, step in (("gfx950", 1), ("gfx942", 3))
+        for name in ("bf16", "fp16")
+    ),
+    AcrossLanes("gfx950", "transpose", "i8", 16, 16),
+    AcrossLanes("gfx950", "transpose", "i16", 16, 16),
+    AcrossLanes("gfx950", "row_sums", "fp32", 1, 64),
+]
+
+WITNESSES = [*CORE, *_every_mfma(), *_as_people_write_them(), *SINGLE_INSTRUCTIONS]

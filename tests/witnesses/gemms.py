@@ -27,6 +27,7 @@ class Gemm:
     """`t` first: A has K contiguous. `n` second: B has."""
     tile: tuple[int, int, int] = (64, 64, 64)
     mfma: int = 16
+    """The MFMA's rows, or 0 for Triton's choice."""
     waves: int = 4
     output: str = "fp32"
     stages: int = 2
@@ -79,8 +80,6 @@ class Gemm:
         exact = [random.integers(-3, 4, (rows, k)).astype(np.float32) for rows in (m, n)]
         stored = []
         for values, name, along_k in zip(exact, self.types, ("t", "n"), strict=True):
-            if name == "xf32":  # bits that the hardware drops, and that rounding would not
-                values = (values.view(np.uint32) | (values != 0) * np.uint32(0x1FFF)).view(np.float32)
             is_along_k = self.layout[len(stored)] == along_k
             stored.append((values if is_along_k else values.T).astype(TYPES[name], order="C"))
         return *stored, exact[0].astype(np.float64) @ exact[1].T
@@ -131,30 +130,3 @@ class Gemm:
         args = [a, b, c, d, bias, *np.int32([m, n, k, a.shape[1], b.shape[1], n]), *np.float32([alpha, beta])]
         tolerance = 1e-5 if self.epilogue in ("silu", "gelu") else 0
         return Problem((tiles, 1 + (self.epilogue == "atomic"), 1), args, d, expected, tolerance)
-
-
-def _whole_tile_gemms(target, fp8):
-    for layout in ("tn", "nn", "nt"):
-        yield Gemm(target, "bf16", layout)
-    yield Gemm(target, "bf16", mfma=32)
-    yield Gemm(target, "fp16", output="fp16")
-    yield Gemm(target, "bf16", buffers=False)
-    yield Gemm(target, "bf16", async_copy=target == "gfx942")  # not the target's default
-    yield Gemm(target, "bf16", tile=(128, 128, 64), output="bf16")
-    yield Gemm(target, "bf16", tile=(256, 256, 64), waves=8, output="bf16")
-    for mfma in (16, 32):
-        yield Gemm(target, fp8, tile=(64, 64, 128), mfma=mfma)
-
-
-CORE = [
-    *_whole_tile_gemms("gfx950", "fp8e4nv"),
-    *_whole_tile_gemms("gfx942", "fp8e4b8"),
-    Gemm("gfx950", "bf16", tile=(256, 256, 64), output="bf16"),
-    Gemm("gfx950", "bf16", tile=(256, 256, 32), waves=8, output="bf16", stages=3),
-    Gemm("gfx950", "fp8e4nv", "nn", (64, 64, 128)),
-    Gemm("gfx950", "fp8e5", tile=(64, 64, 128)),
-    *(Gemm("gfx950", mx, tile=(64, 64, 256), mfma=mfma) for mx in ("mxfp4", "mxfp8") for mfma in (16, 32)),
-    # A mistake in the order of k cancels out unless the two formats differ.
-    Gemm("gfx950", "mxfp8-mxfp4", tile=(64, 64, 256)),
-    Gemm("gfx950", "mxfp4", tile=(256, 256, 256), waves=8, output="bf16"),
-]

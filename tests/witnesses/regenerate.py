@@ -33,7 +33,7 @@ def compile_witness(witness):
     with triton.knobs.amd.scope():
         if recipe.async_copy is not None:
             triton.knobs.amd.use_async_copy = recipe.async_copy
-        options = {"num_warps": witness.waves, **recipe.options}
+        options = {"num_warps": witness.waves, "enable_fp_fusion": True, **recipe.options}
         kernel = triton.compile(source, GPUTarget("hip", witness.target, 64), options)
     return kernel.asm["hsaco"], kernel.metadata.shared
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.witnesses import gemms
-from tests.witnesses.catalogue import WITNESSES
+from tests.witnesses.catalogue import CORE, WITNESSES
 from tests.witnesses.witness import BINARIES, check
 
 
@@ -12,7 +11,7 @@ def test_witness(witness):
     check(witness)
 
 
-@pytest.mark.parametrize("witness", gemms.CORE[::5], ids=lambda witness: witness.name)
+@pytest.mark.parametrize("witness", CORE[::5], ids=lambda witness: witness.name)
 def test_without_preloaded_arguments_and_across_4_gib(witness):
     check(witness, preload=False, cross_4gib=True)
 

@@ -98,3 +98,74 @@ def any_size(
         elif EPILOGUE == "gelu":
             x = 0.5 * x * (1 + tl.erf(x * 0.7071067811865476))
         tl.store(d + rows * ldd + columns, x.to(d.dtype.element_ty), inside)
+
+
+@triton.jit
+def _store_rows(out, index, count: tl.constexpr, rows):
+    for row in tl.static_range(len(rows)):
+        tl.store(out + row * count + index, rows[row].to(out.dtype.element_ty))
+
+
+@triton.jit
+def integers(inputs, out, COUNT: tl.constexpr, UNIFORM: tl.constexpr):
+    """Integer arithmetic. With one item a workgroup, the compiler uses the scalar ALU."""
+    index = tl.program_id(0) if UNIFORM else tl.arange(0, COUNT)
+    x, y, z = tl.load(inputs + index), tl.load(inputs + COUNT + index), tl.load(inputs + 2 * COUNT + index)
+    i, j, k = x.to(tl.int32), y.to(tl.int32), z.to(tl.int32)
+    wide_x, wide_y = x.to(tl.uint64) << 32 | y, z.to(tl.uint64) << 32 | x
+    rows = (
+        x - y, 77 - z, x + y + z, x * y, tl.umulhi(x, y), (i.to(tl.int64) * k.to(tl.int64)) >> 32,
+        x // (y | 1), z % (y >> 20 | 1), i // (k >> 12 | 1),
+        tl.minimum(x, y), tl.maximum(x, z), tl.minimum(i, k), tl.maximum(j, k),
+        tl.minimum(tl.maximum(i >> 20, -100), 1000), tl.minimum(tl.maximum(y >> 20, 100), 1000),
+        x << (y & 31), x >> (z & 31), i >> (j & 31), (x >> 5) & 0x7F, (j << 9) >> 20,
+        x & y | z, x ^ z, y & ~z, ~x, z & y | ~z & x, (y << 7) | z, (x << 3) + y, (y + z) << 2,
+        (z << 1) + x, (z << 2) + y, (y << 4) + x, ((x * 0 + 1) << (y & 31)) - 1,
+        (x & 0xFFFFFF) * (y >> 8), (z >> 8) * (y & 0xFFFFFF) + x,
+        (i >> 8) * (k >> 8), (i >> 9) * (j >> 8) + k,
+        x >> 8 | y << 24, (y & 0xFF00) << 16 | z >> 16 & 0xFF, x & 0xFFFF | z << 16,
+        (wide_x + wide_y) >> 32, (wide_x - wide_y) >> 32, (wide_x << (z & 63)) >> 32, wide_y >> (y & 63),
+        tl.where(x < y, z, 3), tl.where(x <= z, y, 5), tl.where(y > z, x, 7), tl.where(y >= x >> 1, z, 9),
+        tl.where(i < j, y, 11), tl.where(i <= k, z, 13), tl.where(j > k, y, 15), tl.where(j >= i >> 1, x, 17),
+        tl.where(x == y, z, 19), tl.where(x != z, y, 21), tl.where((wide_x & 0x300000001) == 0, z, 23),
+    )  # fmt: skip
+    _store_rows(out, index, COUNT, rows)
+
+
+@triton.jit
+def floats(inputs, out, COUNT: tl.constexpr):
+    index = tl.arange(0, COUNT)
+    x, y, z = tl.load(inputs + index), tl.load(inputs + COUNT + index), tl.load(inputs + 2 * COUNT + index)
+    rows = (
+        x + y, y - z, x * z, tl.fma(x, y, z), tl.fma(-y, tl.abs(z), 3.0), x / y, (x * 1e30) / (z * 1e-6),
+        (y * 1e-32) / (z * 1e7) * 1e38, tl.exp2(z), tl.maximum(x, y),
+        tl.minimum(y, z), tl.clamp(x, -2.0, 3.0),
+        tl.floor(y), (x * 100).to(tl.int32), tl.abs(y * 100).to(tl.uint32), z.to(tl.int32, bitcast=True) >> 8,
+        tl.where(x < y, z, 1.0), tl.where(x > z, y, 2.0), tl.where(x != x, y, z), tl.where(x == x, y, 4.0),
+        y.to(tl.float16).to(tl.float32) * z + x,
+    )  # fmt: skip
+    _store_rows(out, index, COUNT, rows)
+
+
+@triton.jit
+def convert(inputs, out, COUNT: tl.constexpr, STEP: tl.constexpr):
+    """A change of type. With a step, accesses cannot be merged and keep their element's width."""
+    index = tl.arange(0, COUNT) * STEP
+    values = tl.load(inputs + index)
+    if inputs.dtype.element_ty != out.dtype.element_ty:
+        values = values.to(tl.float32)
+    tl.store(out + index, values.to(out.dtype.element_ty))
+
+
+@triton.jit
+def transpose(inputs, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Moves items between lanes, which the compiler does through LDS, shuffles or lane swaps."""
+    rows, columns = tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :]
+    tl.store(out + rows + columns * ROWS, tl.load(inputs + rows * COLUMNS + columns))
+
+
+@triton.jit
+def row_sums(inputs, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """A reduction across lanes, which the compiler does with DPP."""
+    rows, columns = tl.arange(0, ROWS), tl.arange(0, COLUMNS)
+    tl.store(out + rows, tl.sum(tl.load(inputs + rows[:, None] * COLUMNS + columns[None, :]), axis=1))

@@ -27,6 +27,10 @@ TYPES = {
 }
 
 
+class WrongResult(AssertionError):
+    pass
+
+
 class Recipe(NamedTuple):
     function: str
     signature: list[str]
@@ -59,11 +63,12 @@ def check(witness, compiled=None, **options):
     executed = launch(
         code, witness.recipe().function, problem.grid, block, problem.args, lds_bytes, **options
     )
-    result, expected = problem.result, problem.expected.astype(problem.result.dtype)
-    if problem.tolerance:
-        np.testing.assert_allclose(result, expected, rtol=problem.tolerance, atol=problem.tolerance)
-    elif result.dtype.kind in "iu":
-        np.testing.assert_array_equal(result, expected)
-    else:
-        np.testing.assert_array_equal(result.astype(np.float32), expected.astype(np.float32))
+    wide = np.int64 if problem.result.dtype.kind in "iu" else np.float64
+    result, expected = (
+        x.astype(problem.result.dtype).astype(wide) for x in (problem.result, problem.expected)
+    )
+    wrong = ~np.isclose(result, expected, problem.tolerance, problem.tolerance, equal_nan=True)
+    if wrong.any():
+        first = tuple(np.argwhere(wrong)[0].tolist())
+        raise WrongResult(f"{wrong.sum()} items differ; at {first}, {result[first]} is not {expected[first]}")
     return executed
