@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -102,7 +103,9 @@ _RPM_MACROS = (
 
 
 def _write_rpm(payload: Payload, folder: Path) -> None:
-    with _workshop(payload, {}) as work:
+    # rpmbuild hands its paths to a shell unquoted; /var/tmp is its own default.
+    parent = None if re.fullmatch(r"[\w/.+-]+", tempfile.gettempdir()) else "/var/tmp"
+    with _workshop(payload, {}, parent) as work:
         (work / "package.spec").write_text(_RPM_SPEC.format(payload=payload, prefix=PREFIX))
         macros = (
             *_RPM_MACROS,
@@ -116,9 +119,9 @@ NATIVE_FORMATS = (Format(".deb", "dpkg-deb", _write_deb), Format(".rpm", "rpmbui
 
 
 @contextmanager
-def _workshop(payload: Payload, texts: dict[str, str]) -> Iterator[Path]:
+def _workshop(payload: Payload, texts: dict[str, str], parent: str | None = None) -> Iterator[Path]:
     """A scratch folder whose `root` holds the payload and `texts`, with fixed modes and times."""
-    with tempfile.TemporaryDirectory(prefix="subtile-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="subtile-", dir=parent) as scratch:
         root = Path(scratch, "root")
         for name, source in payload.files.items():
             (root / PREFIX / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,6 @@
 """Everything in `out/dist/`."""
 
 import hashlib
-import importlib.metadata
 import json
 import re
 import shutil
@@ -14,10 +13,17 @@ from subtile.index import FORMAT_VERSION, INDEX_FILE, Index
 from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
 from subtile.release.checks import shippable
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, PROFILES, export
+from subtile.solution import Solution
 from subtile.verify import Verdict
+from subtile.version import __version__
 
 _VERSION = re.compile(r"[0-9][A-Za-z0-9+~]*(\.[A-Za-z0-9+~]+)*")  # what both dpkg and rpm accept
 _LONGEST_VERSION = 64
+_CACHE_WARNING = (
+    "warning: hipBLASLt caches its choice without the kind of activation or the type of bias, and each of "
+    "our kernels has one of each. A process that uses two for the very same shapes must check the choice "
+    "with matmulIsAlgoSupported; see docs/hipblaslt.md"
+)
 
 
 def package(
@@ -47,14 +53,18 @@ def package(
 
 
 def _versions(version: str | None, toolchain: str) -> dict[str, str]:
-    own = importlib.metadata.version("subtile")
-    version = own if version is None else version
+    version = __version__ if version is None else version
     if len(version) > _LONGEST_VERSION or not _VERSION.fullmatch(version):
         raise SubtileError(
             f"{version!r} is not a package version: it starts with a digit and has at most "
             f"{_LONGEST_VERSION} letters, digits, `+`, `~` and single dots between them, as in 1.2.0~rc1"
         )
-    return {"package": version, "subtile": own, "toolchain": toolchain, "index_format": str(FORMAT_VERSION)}
+    return {
+        "package": version,
+        "subtile": __version__,
+        "toolchain": toolchain,
+        "index_format": str(FORMAT_VERSION),
+    }
 
 
 def _package_target(
@@ -110,7 +120,14 @@ def _export_profiles(libraries: Sequence[Index], dist: Path) -> list[str]:
         if reasons:
             lines = "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common())
             notes.append(f"{reasons.total()} not exported, listed in {folder}/{NOT_EXPORTED_FILE}{lines}")
+    if any(map(_has_fixed_epilogue, (entry.info.solution for library in libraries for entry in library))):
+        notes.append(_CACHE_WARNING)
     return notes
+
+
+def _has_fixed_epilogue(solution: Solution) -> bool:
+    exported = any(profile.obstacle(solution) is None for profile in PROFILES)
+    return exported and (solution.bias, solution.activation) != ("none", "none")
 
 
 def _sha256(path: Path) -> str:

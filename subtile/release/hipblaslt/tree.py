@@ -60,13 +60,14 @@ def shard_tree(entries: Sequence[Entry], indices: Mapping[Solution, int], profil
         )
         if preferred := preferred_sizes(family):
             # The 6.4 host reads past the end of an exact table when a size sorts after its last key.
-            table = _size_table("Equality", preferred | {_UNREACHABLE: family[0]}, indices)
+            table = _size_table("Equality", [*preferred.items(), (_UNREACHABLE, family[0])], indices)
             exact.append(_row(guard, _first_of([_row(check("EqualityMatching"), table)])))
-        grid = _size_table("GridBased", grid_winners(family), indices)
-        # Kernels that win nowhere stay available to applications that list and time them all.
-        listing = {"type": "FreeSize", "table": [{"index": indices[entry.info.solution]} for entry in family]}
-        tables = [_row(check("TruePred"), grid), _row(check("FreeSizeMatching"), listing)]
-        nearest.append(_row(guard, _first_of(tables)))
+        winners = grid_winners(family)
+        # Kernels that win nowhere come next: for their wider limits, and for applications that time them all.
+        winning = {entry.name for entry in winners.values()}
+        others = [(entry.info.solution.tile, entry) for entry in family if entry.name not in winning]
+        tables = [_size_table("GridBased", rows, indices) for rows in (winners.items(), others) if rows]
+        nearest.append(_row(guard, _first_of(_row(check("TruePred"), table) for table in tables)))
     return _first_of(exact + nearest)
 
 
@@ -134,10 +135,8 @@ def _families(entries: Iterable[Entry]) -> list[list[Entry]]:
     return sorted(families, key=lambda family: (-_epilogue(family[0]).count("none"), _epilogue(family[0])))
 
 
-def _size_table(distance: str, winners: Mapping[Shape, Entry], indices: Mapping[Solution, int]) -> Node:
-    table = [
-        {"key": [m, n, 1, k], "index": indices[entry.info.solution]} for (m, n, k), entry in winners.items()
-    ]
+def _size_table(distance: str, rows: Iterable[tuple[Shape, Entry]], indices: Mapping[Solution, int]) -> Node:
+    table = [{"key": [m, n, 1, k], "index": indices[entry.info.solution]} for (m, n, k), entry in rows]
     return {"type": "Matching", "properties": _SIZE_PROPERTIES, "distance": distance, "table": table}
 
 

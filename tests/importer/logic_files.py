@@ -1,0 +1,46 @@
+"""Small logic files, written for these tests in the shape of Tensile's."""
+
+import yaml
+
+F32, F64, F16, I32, BF16, I8, XF32, FP8_FNUZ, FP8_BF8_FNUZ, FP8, FP4 = 0, 1, 4, 6, 7, 8, 10, 11, 13, 15, 21
+
+
+def solution(tile=(64, 32, 32), waves=(2, 1), instruction=(16, 16, 16, 1), **keys):
+    return {
+        "MacroTile0": tile[0],
+        "MacroTile1": tile[1],
+        "DepthU": tile[2],
+        "MIWaveGroup": list(waves),
+        "MatrixInstruction": list(instruction),
+        "PrefetchGlobalRead": 2,
+    } | keys
+
+
+def logic(
+    solutions=None, rows=None, *, kind="Equality", target="gfx942", form="list", defaults=None, **problem
+):
+    problem = {
+        "OperationType": "GEMM",
+        "DataType": BF16,
+        "ComputeDataType": F32,
+        "TransposeA": 1,
+        "TransposeB": False,
+        "HighPrecisionAccumulate": True,
+        "IndexAssignmentsA": [3, 0, 2],
+        "UseBeta": True,
+    } | problem
+    fields = {
+        "MinimumRequiredVersion": "4.33.0" if form == "mapping" else {"MinimumRequiredVersion": "4.33.0"},
+        "ScheduleName": "test",
+        "ArchitectureName": target,
+        "DeviceNames": ["Device 0001"],
+        "ProblemType": problem,
+        "Solutions": [solution()] if solutions is None else solutions,
+        "IndexOrder": [2, 3, 0, 1],
+        "ExactLogic": rows and [[list(size), [position, 1.5]] for size, position in rows],
+        "RangeLogic": None,
+        "TileSelectionIndices": None,
+        "PerfMetric": "DeviceEfficiency",
+        "LibraryType": kind,
+    } | ({"DefaultSolution": defaults} if defaults else {})
+    return yaml.safe_dump(fields if form == "mapping" else list(fields.values()), default_flow_style=None)

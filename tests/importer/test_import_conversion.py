@@ -1,0 +1,261 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from subtile.errors import SubtileError
+from subtile.importer import Inexpressible, convert
+from subtile.solution import Solution
+from subtile.spec import load_spec
+from tests.importer import logic_files as files
+from tests.importer.logic_files import logic, solution
+
+
+def imported(text):
+    conversion = convert(text.encode(), "logic.yaml")
+    loaded = load_spec(conversion.spec.encode(), "logic.yaml")
+    assert loaded.dropped == []
+    return loaded, conversion
+
+
+def only(text):
+    [found] = imported(text)[0].solutions
+    return found
+
+
+def report(text):
+    return "\n".join(imported(text)[1].report)
+
+
+@pytest.mark.parametrize("form", ["list", "mapping"])
+def test_types_layout_tile_waves_instruction_and_split_k_are_kept(form):
+    tensile = solution((128, 64, 32), (4, 1), (32, 32, 8, 1), GlobalSplitU=3)
+    loaded, conversion = imported(
+        logic([tensile], form=form, DestDataType=files.F32, TransposeB=1, TransposeA=0)
+    )
+    expected = Solution("gfx942", "bf16", "bf16", "f32", "NT", (128, 64, 32), (4, 1), (32, 32, 8), split_k=3)
+    assert list(loaded.solutions) == [expected]
+    assert (conversion.exact, conversion.approximated) == (1, 0)
+
+
+@pytest.mark.parametrize("form", ["list", "mapping"])
+def test_defaults_fill_in_and_the_tile_is_derived(form):
+    defaults = {"DepthU": 64, "MatrixInstruction": [16, 16, 16, 1], "MIWaveGroup": [2, 2], "GlobalSplitU": 4}
+    found = only(logic([{"MIWaveTile": [3, 1], "GlobalSplitU": 2}], form=form, defaults=defaults))
+    assert (found.tile, found.waves, found.mfma, found.split_k) == ((96, 32, 64), (2, 2), None, 2)
+
+
+def test_a_nine_value_instruction_gives_tile_and_waves():
+    found = only(logic([{"DepthU": 32, "MatrixInstruction": [16, 16, 16, 1, 1, 2, 3, 4, 1]}]))
+    assert (found.tile, found.waves) == ((128, 48, 32), (4, 1))
+
+
+def test_a_solution_without_a_matrix_instruction_uses_the_vector_alu():
+    tensile = {"DepthU": 16, "WorkGroup": [16, 16, 1], "ThreadTile": [4, 2], "MatrixInstruction": []}
+    found = only(logic([tensile], DataType=files.F32))
+    assert (found.tile, found.waves, found.mfma) == ((64, 32, 16), (2, 2), "none")
+
+
+@pytest.mark.parametrize(
+    ("problem", "types"),
+    [
+        ({"DataType": files.FP8_BF8_FNUZ, "DestDataType": files.F16}, ("fp8_fnuz", "bf8_fnuz", "f16")),
+        ({"DataType": files.F32, "F32XdlMathOp": files.XF32}, ("xf32", "xf32", "f32")),
+        (
+            {"DataType": files.I8, "DestDataType": files.I32, "ComputeDataType": files.I32},
+            ("i8", "i8", "i32"),
+        ),
+        ({"DataType": files.FP8, "target": "gfx950"}, ("fp8", "fp8", "fp8")),
+        (
+            {
+                "DataType": files.FP4,
+                "MXBlockA": 32,
+                "MXBlockB": 32,
+                "DestDataType": files.F32,
+                "target": "gfx950",
+            },
+            ("mxfp4", "mxfp4", "f32"),
+        ),
+    ],
+)
+def test_type_codes(problem, types):
+    found = only(logic(**problem))
+    assert (found.a, found.b, found.d) == types
+
+
+def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
+    solutions = [
+        solution(SolutionIndex=2),
+        solution((32, 32, 32), SolutionIndex=0),
+        solution(SolutionIndex=1, StaggerU=8),
+    ]
+    rows = [((1, 2, 1, 3, 9, 9, 9, 9), 0), ((4, 5, 1, 6), 1), ((7, 8, 1, 9), 2)]
+    loaded, _ = imported(logic(solutions, rows))
+    assert {found.tile: sizes for found, sizes in loaded.prefer_for.items()} == {
+        (64, 32, 32): {(1, 2, 3), (7, 8, 9)},
+        (32, 32, 32): {(4, 5, 6)},
+    }
+
+
+def test_an_unbatched_row_wins_over_a_batched_one_of_the_same_size():
+    rows = [((8, 8, 5, 8), 1), ((8, 8, 1, 8), 0), ((9, 9, 5, 9), 1), ((0, 9, 1, 9), 1)]
+    loaded, conversion = imported(logic([solution(), solution((32, 32, 32))], rows))
+    assert {found.tile[0]: sizes for found, sizes in loaded.prefer_for.items()} == {
+        64: {(8, 8, 8)},
+        32: {(9, 9, 9)},
+    }
+    assert sum("size table rows" in note for note in conversion.notes) == 3
+
+
+def test_epilogues_become_a_sweep():
+    keys = {"UseBias": 1, "BiasDataTypeList": [0, 7], "Activation": True, "ActivationType": "hipblaslt_all"}
+    loaded, _ = imported(logic(DataType=files.FP8_FNUZ, DestDataType=files.BF16, UseScaleAB="Vector", **keys))
+    assert {(found.bias, found.activation, found.scale) for found in loaded.solutions} == {
+        (bias, activation, "vector") for bias in ("f32", "bf16") for activation in ("relu", "gelu")
+    }
+
+
+@pytest.mark.parametrize(
+    ("problem", "words"),
+    [
+        ({"UseScaleAlphaVec": 1}, "dropped the alpha vector"),
+        ({"UseScaleCD": True}, "dropped the scales of C and D"),
+        ({"UseBias": 2}, "dropped the bias along N"),
+        ({"UseBias": 1, "BiasDataTypeList": [files.F64]}, "dropped the f64 bias"),
+        ({"UseScaleAB": "Scalar"}, "dropped `scale: scalar`"),
+        ({"UseTomorrow": True}, "unknown problem key 'UseTomorrow'"),
+    ],
+)
+def test_an_optional_feature_is_dropped_aloud_and_not_claimed(problem, words):
+    assert only(logic(**problem)) == only(logic())
+    assert words in report(logic(**problem))
+
+
+@pytest.mark.parametrize(
+    ("problem", "words"),
+    [
+        *(
+            ({key: True}, key)
+            for key in ("Gradient", "GroupedGemm", "UseE", "OutputAmaxD", "Sparse", "SwizzleTensorB")
+        ),
+        ({"StridedBatched": False}, "arrays of pointers"),
+        ({"DataType": files.F64}, "f64 inputs"),
+        ({"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, "converts"),
+        ({"DataType": files.F16, "ComputeDataType": files.F16}, "f16 alpha"),
+        ({"DataType": files.I8, "ComputeDataType": files.I32}, "i8 output"),
+        ({"DataType": files.I8, "DestDataType": files.BF16, "ComputeDataType": files.I32}, "i32 alpha"),
+        ({"DataType": files.FP4, "target": "gfx950"}, "fp4 inputs"),
+        ({"DataType": files.FP4, "MXBlockA": 16, "target": "gfx950"}, "block scales"),
+        ({"DataType": files.FP8}, "gfx942 has no fp8"),
+        ({"Activation": True, "ActivationType": "tanh"}, "tanh"),
+        ({"UseScaleAB": "Block"}, "UseScaleAB"),
+        ({"target": "gfx90a"}, "gfx90a"),
+        ({"solutions": []}, "no solutions"),
+    ],
+)
+def test_a_different_problem_is_refused_by_name(problem, words):
+    with pytest.raises(Inexpressible, match=words):
+        imported(logic(**problem))
+
+
+@pytest.mark.parametrize(
+    ("tensile", "change"),
+    [
+        (solution((256, 256, 256), (2, 2)), "unroll depth changed"),
+        (solution((64, 64, 32), (1, 1), (16, 16, 4, 4)), "instruction changed"),
+        (solution((512, 512, 32), (1, 1)), "output tile changed"),
+        (solution(GlobalSplitU=1000), "split-K dropped"),
+        (solution(StreamK=3, GlobalSplitU=0), "Stream-K"),
+        (solution(GlobalSplitU=-1), "automatic split-K"),
+        (solution(LocalSplitU=2), "LocalSplitU"),
+        (solution(CustomKernelName="mine"), "custom kernel"),
+    ],
+)
+def test_an_approximation_is_reported(tensile, change):
+    _, conversion = imported(logic([tensile]))
+    assert (conversion.exact, conversion.approximated) == (0, 1)
+    assert change in " ".join(conversion.changes)
+    assert "# From 0: " in conversion.spec
+
+
+def test_a_faulty_solution_is_left_out_with_its_sizes():
+    loaded, conversion = imported(logic([solution(DepthU="deep"), solution()], [((1, 1, 1, 1), 0)]))
+    assert list(loaded.prefer_for.values()) == [frozenset()]
+    assert "left out 1: DepthU" in conversion.spec
+    assert "dropped with their solutions: 1" in conversion.spec
+
+
+@pytest.mark.parametrize(
+    "target", [{"Architecture": "gfx942", "CUCount": 80}, "{Architecture: gfx942, CUCount: 80}"]
+)
+def test_a_compute_unit_count_is_reported(target):
+    assert "80 compute units" in report(logic(target=target))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    tile=st.tuples(st.integers(1, 600), st.integers(1, 600), st.integers(1, 600)),
+    waves=st.tuples(st.integers(1, 5), st.integers(1, 5)),
+    data_type=st.sampled_from([files.F32, files.BF16, files.FP8_FNUZ]),
+    transposes=st.tuples(st.booleans(), st.booleans()),
+)
+def test_any_shape_gives_a_spec_that_loads_or_a_refusal(tile, waves, data_type, transposes):
+    text = logic(
+        [solution(tile, waves)], DataType=data_type, TransposeA=transposes[0], TransposeB=transposes[1]
+    )
+    try:
+        loaded, conversion = imported(text)
+    except Inexpressible as refusal:
+        assert "no similar tile" in str(refusal)
+    else:
+        [found] = loaded.solutions
+        assert conversion.approximated or (found.tile, found.waves) == (tile, waves)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: f"---\n# note\n\n{text}\n\n---\n".encode(),
+        lambda text: text.replace("false", "False").replace("gfx942", "GFX942").encode(),
+    ],
+)
+def test_a_file_saved_another_way_gives_the_same_spec(resave):
+    text = logic(Gradient=False)
+    assert convert(resave(text), "x").spec == convert(text.encode(), "x").spec
+
+
+def test_anchors_are_followed():
+    shared = solution()
+    text = logic([shared, shared])
+    assert "*id001" in text
+    assert imported(text)[1].exact == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"", "one YAML document"),
+        (b"targets: [gfx942]", "not a Tensile logic file"),
+        (b"- [1\n", "not valid YAML"),
+        (b"\x80\x81", "not UTF-8"),
+        (b"[" * 30 + b"]" * 30, "nests at most"),
+        (b"[" * 100_000, "nest"),
+        (b"&a [*a]", "no complete anchor"),
+        (b"{[1]: 2}", "plain keys"),
+        (logic(TransposeA="perhaps").encode(), "ProblemType.TransposeA"),
+        (logic(rows=[((1, 1, 1, 1), 7)]).encode(), "names solution 7"),
+        (logic(rows=[((1, 1), 0)]).encode(), "ExactLogic.0"),
+        (logic(rows=[((1, "x", 1, 1), 0)]).encode(), "ExactLogic.0"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_faulty_file_gets_a_message(data, words):
+    with pytest.raises(SubtileError, match=words):
+        convert(data, "x")
+
+
+def test_a_file_name_stays_inside_its_comment():
+    spec = convert(logic().encode(), "a\nsolutions: []\u2028b: 1\udc80").spec
+    assert len(load_spec(spec.encode(), "x").solutions) == 1

@@ -1,0 +1,246 @@
+import json
+import random
+import struct
+from dataclasses import replace
+
+import msgpack
+import pytest
+
+from subtile import abi
+from subtile.index import read_index, write_index
+from subtile.kernel import SIZE_LIMIT
+from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
+from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
+from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES
+from subtile.runtime.problem import Kind, Problem, broken_limit, largest_ld
+from subtile.runtime.selection import Selector
+from tests import synthetic
+from tests.release.host_model import FLAGS, Host, Request
+
+KIND = Kind("bf16", "bf16", "bf16", "TN")
+
+
+def entry(*arguments, **keys):
+    return synthetic.entry(*arguments, **{"target": "gfx942"} | keys)
+
+
+def exported(folder, entries, profile=ROCM_6_4):
+    libraries = []
+    for target in {item.info.solution.target for item in entries}:
+        own = [item for item in entries if item.info.solution.target == target]
+        (folder / target).mkdir(parents=True)
+        for item in own:
+            (folder / target / item.code_object).write_text(item.code_object)
+        write_index(folder / target, target, own)
+        libraries.append(read_index(folder / target))
+    export(libraries, profile, folder / "export")
+    return folder / "export"
+
+
+def host_for(folder, entries, profile=ROCM_6_4):
+    return Host(exported(folder, entries, profile), entries[0].info.solution.target)
+
+
+def spread_over_shards(**keys):
+    sides = (16, 32, 64, 128, 256)
+    tiles = [(m, n, k) for m in sides for n in sides for k in (32, 128)]
+    return [entry(tile, file=f"part-{number % 3}.co", **keys) for number, tile in enumerate(tiles)]
+
+
+def test_every_grid_size_gets_what_our_runtime_picks_across_shards(tmp_path):
+    host = host_for(tmp_path, spread_over_shards())
+    selector = Selector(read_index(tmp_path / "gfx942"))
+    files = set()
+    for m in GRID_SIDES:
+        for n in GRID_SIDES:
+            for k in GRID_DEPTHS:
+                ours = selector.choose(Problem.dense(KIND, m, n, k)).entry
+                assert host.select(Request(m, n, k)) == ours.name
+                files.add(ours.code_object)
+    assert len(files) == 3
+
+
+def test_sizes_between_grid_points_are_selected_as_if_there_were_one_shard(tmp_path):
+    entries = spread_over_shards()
+    many = host_for(tmp_path / "many", entries)
+    one = host_for(tmp_path / "one", [entry(item.info.solution.tile) for item in entries])
+    draw = random.Random(1)
+    sides = [side + step for side in GRID_SIDES for step in (-1, 0, 1)]
+    for _ in range(200):
+        request = Request(draw.choice(sides), draw.choice(sides), draw.choice((0, 63, 543, 544, 545, 9000)))
+        assert many.select(request) == one.select(request) is not None
+
+
+@pytest.mark.parametrize("file", ["part-0.co", "own.co"])
+@pytest.mark.parametrize("epilogue", [{}, {"bias": "f32"}])
+def test_prefer_for_selects_at_exactly_its_size(tmp_path, file, epilogue):
+    poor = entry((16, 16, 16), prefer_for=[(4000, 4001, 4002)], file=file, **epilogue)
+    host = host_for(tmp_path, [*spread_over_shards(), poor])
+    assert host.select(Request(4000, 4001, 4002)) == poor.name
+    assert host.select(Request(4001, 4000, 4002)) not in (poor.name, None)
+
+
+def test_an_exact_table_ends_past_every_size_that_a_kernel_accepts(tmp_path):
+    host = host_for(tmp_path, [entry(prefer_for=[(8, 8, 8)])])
+    shard = host.read("TensileLibrary_subtile_kernels_gfx942")["library"]
+    [exact] = shard["rows"][0]["library"]["rows"]
+    assert [row["key"][0] for row in exact["library"]["table"]] == [8, SIZE_LIMIT]
+    assert host.select(Request(SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)) is None
+
+
+@pytest.mark.parametrize("second_file", ["kernels.co", "other.co"])
+def test_a_request_gets_only_its_own_epilogue_or_one_that_it_can_switch_off(tmp_path, second_file):
+    plain = entry(file=second_file)
+    relu = entry(bias="f32", activation="relu")
+    gelu = entry(bias="bf16", activation="gelu")
+    host = host_for(tmp_path, [relu, gelu, plain])
+    assert host.select(Request()) == plain.name
+    assert host.accepting(Request()) == {plain.name, relu.name, gelu.name}
+    for request, expected in [
+        (Request(bias="Float"), relu.name),
+        (Request(activation="Gelu"), gelu.name),
+        (Request(bias="BFloat16", activation="Gelu"), gelu.name),
+        (Request(bias="BFloat16", activation="Relu"), None),
+        (Request(bias="Half"), None),
+        (Request(activation="Silu"), None),
+        (Request(scale="Scalar"), None),
+    ]:
+        assert host.select(request) == expected
+        assert host.accepting(request) == {expected} - {None}
+
+
+OTHER_PROBLEMS = [
+    *(Request(features=(name,)) for name in (*FLAGS, "UseScaleCD", "UseScaleAlphaVec", "PointerArrays")),
+    Request(operation="Contraction_l_Ailk_Bljk_Cijk_Dijk"),
+    Request(types=("BFloat16", "BFloat16", "Float", "BFloat16", "BFloat16")),
+    Request(types=("Half",) * 5),
+    Request(math="XFloat32"),
+]
+
+
+def test_no_kernel_accepts_another_problem(tmp_path):
+    host = host_for(tmp_path, [entry(), entry(bias="f32", activation="relu")])
+    assert [request for request in OTHER_PROBLEMS if host.accepting(request)] == []
+
+
+def test_predicates_end_exactly_at_the_kernels_limits(tmp_path):
+    kernel = entry((96, 224, 64), k_multiple=32)
+    host, limits = host_for(tmp_path, [kernel]), kernel.info.limits
+    edges = {
+        "lda": largest_ld(limits.span_a, "bf16"),
+        "ldb": largest_ld(limits.span_b, "bf16"),
+        "ldc": largest_ld(limits.span_d, "bf16"),
+        "ldd": largest_ld(limits.span_d, "bf16"),
+    }
+    for key, largest in edges.items():
+        assert host.accepting(Request(**{key: largest}))
+        assert not host.accepting(Request(**{key: largest + 1}))
+    assert host.accepting(Request(k=SIZE_LIMIT - 32))
+    assert not host.accepting(Request(k=SIZE_LIMIT))
+    assert not host.accepting(Request(k=48))
+
+
+@pytest.mark.parametrize("waves", [(1, 1), (1, 3), (2, 2), (2, 4), (4, 4)])
+def test_no_grid_of_2_to_the_32_work_items_is_accepted(tmp_path, waves):
+    kernel = entry(waves=waves)
+    host = host_for(tmp_path, [kernel])
+    batch = -(-(1 << 32) // kernel.info.resources.threads)
+    assert broken_limit(kernel.info, Problem.dense(KIND, 1, 1, 1, batch))
+    assert not host.accepting(Request(1, 1, 1, batch))
+    assert host.accepting(Request(1, 1, 1, batch // 4))
+
+
+def test_a_kernel_that_wins_nowhere_serves_when_only_its_limits_allow(tmp_path):
+    winner, other = entry(k_multiple=32), entry(source_swap=True)  # a tie, which the first name wins
+    host = host_for(tmp_path, [winner, other])
+    assert host.select(Request(8192, 8192, 1024)) == winner.name
+    assert host.select(Request(8192, 8192, 1023)) == other.name
+
+
+def test_another_shard_serves_when_the_winners_shard_cannot(tmp_path):
+    large, small = entry((256, 256, 64), file="large.co"), entry((16, 16, 64), file="small.co")
+    host, request = host_for(tmp_path, [large, small]), Request(8192, 8192, 1024)
+    assert host.select(request) == large.name
+    assert host.select(replace(request, ldd=1 << 24)) == small.name
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"bias": "f16"}, {"activation": "silu"}, {"a": "fp8_fnuz", "scale": "vector", "bias": "f32"}]
+)
+def test_the_record_makes_the_host_pack_as_many_bytes_as_the_kernel_reads(tmp_path, keys):
+    kernel = entry(**keys)
+    problem = host_for(tmp_path, [kernel]).records()[0]["problemType"]
+    layout = "<8I4Q8I2f" + "2Q" * bool(problem["useScaleAB"]) + "Q2I" * problem["useBias"]
+    layout += "f" * problem["activationArgLength"] + "I" * (problem["activationType"] != "None")
+    last = abi.arguments(kernel.info.solution)[-1]
+    assert struct.calcsize(layout) == last.offset + last.size
+
+
+@pytest.mark.parametrize(
+    ("profile", "keys", "types"),
+    [
+        (ROCM_6_4, {"a": "fp8_fnuz", "b": "bf8_fnuz"}, "Float8 BFloat8 Float8BFloat8"),
+        (ROCM_7_2, {"a": "bf8_fnuz", "b": "fp8_fnuz"}, "BFloat8_fnuz Float8_fnuz BFloat8Float8_fnuz"),
+        (ROCM_7_2, {"a": "fp8", "target": "gfx950"}, "Float8 Float8 Float8"),
+    ],
+)
+def test_each_release_names_8_bit_floats_its_own_way(tmp_path, profile, keys, types):
+    a, b, compute_input = types.split()
+    kernel = entry(**keys)
+    request = Request(types=(a, b, "BFloat16", "BFloat16", compute_input))
+    assert host_for(tmp_path, [kernel], profile).select(request) == kernel.name
+
+
+def test_xf32_is_only_for_requests_that_allow_it(tmp_path):
+    exact, fast = entry(a="f32", d="f32"), entry(a="xf32", d="f32")
+    host = host_for(tmp_path, [exact, fast])
+    assert host.accepting(Request(types=("Float",) * 5)) == {exact.name}
+    assert host.select(Request(types=("Float",) * 5, math="XFloat32")) == fast.name
+
+
+def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path):
+    reasons = {
+        entry(split_k=2): "split-K",
+        entry(tiled_b=True): "tiled",
+        entry(fragments=(("epilogue", "f.py:f"),)): "fragment",
+        entry(a="i8", d="f32"): "integer alpha",
+        entry(a="mxfp4", target="gfx950"): "block-scaled",
+    }
+    kept = entry(fragments=(("loop", "f.py:f"),))
+    folder = exported(tmp_path, [kept, *reasons], ROCM_7_2)
+    listed = {
+        item["solution"]: item["reason"] for item in json.loads((folder / NOT_EXPORTED_FILE).read_text())
+    }
+    assert listed.keys() == {item.name for item in reasons}
+    assert all(word in listed[item.name] for item, word in reasons.items())
+    assert [record["name"] for record in Host(folder, "gfx942").records()] == [kept.name]
+    assert not list(folder.glob("*gfx950*"))
+
+
+def test_rocm_6_4_lists_gfx950_instead_of_writing_it(tmp_path):
+    folder = exported(tmp_path, [entry(target="gfx950")])
+    [listing] = folder.iterdir()
+    assert "does not support gfx950" in listing.read_text()
+
+
+def test_indices_survive_other_solutions_and_map_to_their_shards(tmp_path):
+    entries = spread_over_shards() + spread_over_shards(target="gfx950")
+
+    def indices(name, members):
+        records = host_for(tmp_path / name, members, ROCM_7_2).records()
+        return {record["index"]: (record["name"], str(record["hardwarePredicate"])) for record in records}
+
+    everything, some = indices("all", entries), indices("some", entries[::-7])
+    assert len(everything) == len(entries)
+    assert some.items() < everything.items()
+    host = Host(tmp_path / "all/export", "gfx950")
+    mapping = host.read("TensileLiteLibrary_lazy_Mapping")
+    assert mapping.keys() == everything.keys()
+    assert all(index in [s["index"] for s in host.read(stem)["solutions"]] for index, stem in mapping.items())
+
+
+def test_the_master_holds_no_solution_and_shards_are_the_verified_files(tmp_path):
+    folder = exported(tmp_path, spread_over_shards())
+    assert msgpack.unpackb((folder / "TensileLibrary_lazy_gfx942.dat").read_bytes())["solutions"] == []
+    originals = sorted(path.read_bytes() for path in (tmp_path / "gfx942").glob("*.co"))
+    assert sorted(path.read_bytes() for path in folder.glob("*.co")) == originals

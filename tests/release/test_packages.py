@@ -1,0 +1,221 @@
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import numpy as np
+import pytest
+
+import subtile
+from subtile.cli import main
+from subtile.errors import SubtileError
+from subtile.index import read_index, write_index
+from subtile.release import package
+from subtile.verify import Verdict
+from tests.support import run_graph, write_files
+
+TARGETS = ("gfx942", "gfx950")
+SPEC = """
+targets: [gfx942, gfx950]
+solutions:
+  - {a: f16, d: f32, layout: TN, tile: 16x16x32, waves: 1x1, split_k: [1, 2]}
+"""
+PLAIN = "gemm_f16_f32_TN_16x16x32_w1x1"
+
+
+def needs(tool):
+    return pytest.mark.skipif(not shutil.which(tool), reason=f"needs {tool}")
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    write_files(project, {"specs/small.yaml": SPEC})
+    run_graph(project, "package", package_version="1.2")
+    return project / "out"
+
+
+@pytest.fixture
+def copy(out, tmp_path):
+    """A project of the test's own, already built and packaged."""
+    return shutil.copytree(out.parent, tmp_path / "project")
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_installed_and_working(prefix, out):
+    assert contents(prefix / "lib/subtile") == contents(out / "lib")
+    draw = np.random.default_rng(0)
+    a, b = (
+        draw.integers(-4, 5, (19, 45)).astype(np.float16),
+        draw.integers(-4, 5, (21, 45)).astype(np.float16).T,
+    )
+    for target in TARGETS:
+        library = subtile.Library.open(prefix / "lib/subtile", target=target, device="emulator")
+        np.testing.assert_array_equal(library.gemm(a, b), a.astype(np.float32) @ b)
+
+
+def test_tarballs_unpacked_together_elsewhere_run_a_gemm(out, tmp_path):
+    for target in TARGETS:
+        subprocess.run(["tar", "-xkf", out / f"dist/subtile-{target}-1.2.tar.gz", "-C", tmp_path], check=True)
+    assert_installed_and_working(tmp_path, out)
+
+
+@needs("dpkg")
+def test_debs_installed_together_run_a_gemm(out, tmp_path):
+    dpkg = ["dpkg", f"--root={tmp_path}", "--force-not-root", "--force-bad-path", f"--log={tmp_path}/log"]
+    write_files(tmp_path, {"var/lib/dpkg/status": ""})
+    for folder in ("info", "updates"):
+        (tmp_path / "var/lib/dpkg" / folder).mkdir()
+    subprocess.run([*dpkg, "--install", *out.glob("dist/*.deb")], check=True)
+    assert_installed_and_working(tmp_path / "opt/rocm", out)
+    subprocess.run([*dpkg, "--remove", "subtile-gfx942"], check=True)
+    assert [path.name for path in (tmp_path / "opt/rocm/lib/subtile").iterdir()] == ["gfx950"]
+
+
+@needs("rpm")
+def test_rpms_installed_together_under_another_prefix_run_a_gemm(out, tmp_path):
+    rpm = ["rpm", "--dbpath", tmp_path / "db", "--install", "--nodeps", "--prefix", tmp_path / "rocm"]
+    subprocess.run([*rpm, *out.glob("dist/*.rpm")], check=True)
+    assert_installed_and_working(tmp_path / "rocm", out)
+
+
+@pytest.mark.parametrize(("name", "targets"), [("gfx950", ["gfx950"]), ("fat", list(TARGETS))])
+def test_the_manifest_covers_every_file_and_kernel(out, name, targets):
+    with tarfile.open(out / f"dist/subtile-{name}-1.2.tar.gz") as archive:
+        files = {member.name: archive.extractfile(member).read() for member in archive}
+    manifest = json.loads(files.pop(f"share/subtile/{name}/manifest.json"))
+    assert manifest["files"] == {
+        path: {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)} for path, data in files.items()
+    }
+    assert any(path.endswith(".co") for path in files)
+    assert manifest["versions"]["package"] == "1.2"
+    assert "LLVM" in manifest["versions"]["toolchain"].upper()
+    assert list(manifest["verification"]) == targets
+    for results in manifest["verification"].values():
+        assert results.keys() == {PLAIN, f"{PLAIN}_sk2"}
+        assert all(result["passed"] and result["problems"] > 0 for result in results.values())
+
+
+def test_another_path_clock_umask_and_hash_seed_give_the_same_bytes(out, tmp_path):
+    project = tmp_path / "else where"
+    write_files(project, {"specs/small.yaml": SPEC})
+    (tmp_path / "temp %{dir}").mkdir()
+    settings = {
+        "PYTHONHASHSEED": "77",
+        "TZ": "Asia/Tokyo",
+        "SOURCE_DATE_EPOCH": "5",
+        "DPKG_DEB_COMPRESSOR_TYPE": "xz",
+        "TMPDIR": str(tmp_path / "temp %{dir}"),
+    }
+    command = [sys.executable, "-m", "subtile", "package", "-j1", "--package-version=1.2"]
+    subprocess.run(command, cwd=project, env=os.environ | settings, umask=0o077, check=True)
+    assert contents(project / "out/dist") == contents(out / "dist")
+
+
+def test_old_packages_go_away_and_a_users_file_stays(copy, capsys):
+    write_files(copy, {"out/dist/notes.txt": "mine", "specs/small.yaml": SPEC.replace(", gfx950", "")})
+    assert main(["package", "-C", str(copy), "-j1", "--package-version=1.3"]) == 0
+    assert "split-K" in capsys.readouterr().out
+    names = contents(copy / "out/dist")
+    assert names["notes.txt"] == b"mine"
+    assert "subtile-gfx942-1.3.tar.gz" in names
+    assert [name for name in names if "gfx950" in name or "1.2" in name] == []
+
+
+def package_alone(project, verdicts=None, **keys):
+    lib, dist = project / "out/lib", project / "new"
+    dist.mkdir()
+    if verdicts is None:
+        verdicts = [Verdict(name, 1, 1) for name in (PLAIN, f"{PLAIN}_sk2")]
+    return package(lib, dist, verdicts={"gfx942": verdicts}, toolchain="test", **keys)
+
+
+def test_a_missing_tool_skips_its_package_and_says_so(copy, monkeypatch):
+    monkeypatch.setenv("PATH", str(copy))
+    notes = package_alone(copy)
+    assert "skipped the .deb for gfx942: dpkg-deb is not installed" in notes
+    assert "skipped the .rpm for gfx942: rpmbuild is not installed" in notes
+    assert len(list(copy.glob("new/*.tar.gz"))) == 1
+
+
+def test_exporting_an_epilogue_warns_of_hipblaslts_cache(copy, capsys):
+    assert not any("caches its choice" in note for note in package_alone(copy))
+    write_files(copy, {"specs/small.yaml": SPEC.replace("split_k: [1, 2]", "activation: relu")})
+    assert main(["package", "-C", str(copy), "-j1", "--target=gfx942"]) == 0
+    assert "caches its choice" in capsys.readouterr().out
+
+
+def test_a_failing_tool_is_an_error_and_leaves_the_old_packages(copy, monkeypatch, capsys):
+    write_files(copy, {"bin/dpkg-deb": "#!/bin/sh\necho no room >&2\nexit 2\n"})
+    (copy / "bin/dpkg-deb").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{copy / 'bin'}:{os.environ['PATH']}")
+    before = contents(copy / "out/dist")
+    assert main(["package", "-C", str(copy), "-j1", "--package-version=2"]) == 1
+    assert "no room" in capsys.readouterr().err
+    assert contents(copy / "out/dist") == before
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "words"),
+    [
+        ([Verdict(PLAIN, 1, 1, "edge", "wrong"), Verdict(f"{PLAIN}_sk2", 1, 1)], "failed verification"),
+        ([Verdict(f"{PLAIN}_sk2", 1, 1)], "have not been verified"),
+    ],
+)
+def test_a_kernel_that_has_not_passed_is_refused(copy, verdicts, words):
+    with pytest.raises(SubtileError, match=f"{words}: {PLAIN}$"):
+        package_alone(copy, verdicts)
+    assert contents(copy / "new") == {}
+
+
+def remove_code_object(folder):
+    next(folder.glob("*.co")).unlink()
+
+
+def damage_code_object(folder):
+    path = next(folder.glob("*.co"))
+    path.write_bytes(path.read_bytes() + b"\0")
+
+
+def add_code_object(folder):
+    shutil.copy(next(folder.glob("*.co")), folder / "stray.co")
+
+
+def drop_from_index(folder):
+    write_index(folder, "gfx942", [read_index(folder).find(PLAIN)])
+
+
+def add_to_index(folder):
+    entries = list(read_index(folder))
+    info = entries[0].info
+    phantom = entries[0]._replace(info=info._replace(solution=info.solution._replace(layout="NN")))
+    write_index(folder, "gfx942", [*entries, phantom])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (remove_code_object, "cannot read the code object"),
+        (damage_code_object, "is damaged"),
+        (add_code_object, "does not list: stray.co"),
+        (drop_from_index, f"does not list: {PLAIN}_sk2, {PLAIN}_sk2_reduce"),
+        (add_to_index, "lacks: gemm_f16_f32_NN"),
+    ],
+)
+def test_index_and_symbols_must_match_one_to_one(copy, spoil, words):
+    folder = copy / "out/lib/gfx942"
+    spoil(folder)
+    with pytest.raises(SubtileError, match=words):
+        package_alone(copy, [Verdict(name, 1, 1) for name in read_index(folder).names()])
+
+
+@pytest.mark.parametrize("version", ["", "v1", "1-2", "1..2", "1/../2", "1\nRelease: 9", "1%(id)", "1" * 65])
+def test_a_version_that_dpkg_or_rpm_would_misread_is_refused(tmp_path, version):
+    with pytest.raises(SubtileError, match="not a package version"):
+        package(tmp_path, tmp_path, verdicts={}, toolchain="test", version=version)
