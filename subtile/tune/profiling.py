@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from subtile.emulator import Pointer, cycles
+from subtile.emulator import Pointer, cycles, sparse_zeros
 from subtile.errors import SubtileError
 from subtile.kernel import KernelInfo
-from subtile.runtime.call import launches
+from subtile.runtime.bench import dense_problem, timing_call
+from subtile.runtime.call import Memory, Resident, Scratch, launches
 from subtile.runtime.problem import round_up
-from subtile.verify.cases import Case
-from subtile.verify.trial import Trial
 
 LONGEST_K = 1 << 16
 _STEADY_PASSES = 4
@@ -37,19 +36,26 @@ def record_kernel(
         size if size and size < tile else round_up(tile, _ALIGNED_ROWS)
         for size, tile in zip((m, n), info.solution.tile, strict=False)
     )
-    case = Case(
-        "profile", rows, columns, k, spacing_a="dense", spacing_b="dense", spacing_d="dense", c="null"
-    )
+    call = timing_call(info, dense_problem(info, rows, columns, k, 1))
     return [
         cycles.record(
             code_object,
             launch.kernel,
             (launch.workgroups, 1, 1),
             (launch.threads, 1, 1),
-            [value if isinstance(value, bytes) else Pointer(np.asarray(value)) for value in launch.arguments],
+            list(map(_argument, launch.arguments)),
         )
-        for launch in launches(info, Trial(info, case).call)
+        for launch in launches(info, call)
     ]
+
+
+def _argument(value: bytes | Memory) -> bytes | Pointer:
+    if isinstance(value, Scratch):
+        return Pointer(sparse_zeros(value.size, np.uint8))
+    if isinstance(value, Resident):
+        return Pointer(value.array)
+    assert isinstance(value, bytes)
+    return value
 
 
 def profile_kernel(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from subtile.emulator.arguments import Argument
-from subtile.emulator.code_object import CodeObject, Kernel
+from subtile.emulator.code_object import Kernel
 from subtile.emulator.cycles.figures import Profile, profile_steps
 from subtile.emulator.cycles.recorder import Recorder
-from subtile.emulator.cycles.schedule import Step
-from subtile.emulator.dispatch import launch
+from subtile.emulator.cycles.schedule import Step, replay
+from subtile.emulator.dispatch import describe, launch
 from subtile.target import TARGETS
 
 
@@ -20,6 +20,10 @@ class Recording(NamedTuple):
         """The timing of this many copies side by side; by default, all that fit."""
         return profile_steps(self.waves, workgroups or self.occupancy)
 
+    def cycles(self, workgroups: int) -> int:
+        """The profile's total alone, which is quicker."""
+        return max(wave.end for wave in replay(self.waves, workgroups))
+
 
 def record(
     code_object: bytes,
@@ -30,7 +34,7 @@ def record(
     dynamic_lds: int = 0,
 ) -> Recording:
     """Run the grid's first workgroup, with no checks. The arguments are those of `launch`."""
-    descriptor = CodeObject(code_object).kernel(kernel)
+    descriptor = describe(code_object, kernel, None)
     recorder = Recorder(descriptor.target.name)
     launch(code_object, kernel, grid, block, args, dynamic_lds, False, workgroups=[0], observer=recorder)
     return Recording(recorder.waves, _occupancy(descriptor, len(recorder.waves), dynamic_lds))

@@ -1,0 +1,152 @@
+"""Our kernels against their bars and AITER's: `python -m benchmarks.kernel_quality AITER_FOLDER`.
+
+Every cycle is modelled, so the figures are the same on any machine. Exits with 1 if a bar is missed.
+"""
+
+import argparse
+import statistics
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from benchmarks import aiter_peers
+from subtile.build.options import Options
+from subtile.build.session import Session
+from subtile.cli.common import print_table
+from subtile.codegen import Generator
+from subtile.errors import SubtileError
+from subtile.geometry import plan
+from subtile.solution import LAYOUTS, Solution, spell
+from subtile.toolchain import build_code_object, listing
+from subtile.toolchain.elf import Elf
+from subtile.tune.profiling import profile_kernel, steady_k
+
+PROJECT = Path(__file__).parent.parent
+DEPTHS = {"bf16": 64, "fp8": 128, "mxfp4": 256}
+LENGTHS = (1024, 8192)
+
+
+class Measure(NamedTuple):
+    title: str
+    ours: str
+    peer: str
+    bar: str
+    met: bool
+
+
+@cache
+def snapshot():
+    with Session(Options(project=PROJECT), read_only=True) as session:
+        return session.manifest.snapshot, [kernel.info for kernel in session.manifest.kernels.values()]
+
+
+@cache
+def generator():
+    return Generator(*snapshot()[0])
+
+
+@cache
+def code_object(solution):
+    return build_code_object(listing(generator().render(solution), solution.target), solution.target)
+
+
+@cache
+def profile(solution, k=None):
+    return profile_kernel(plan(solution).info, code_object(solution), k)
+
+
+def large(element, layout="TN", tiled_b=False):
+    """AITER's tile. Like AITER, we give each wave its own columns of a pre-tiled B."""
+    waves = (1, 4) if tiled_b else (2, 2)
+    tile = (256, 256, DEPTHS[element])
+    return Solution("gfx950", element, element, "bf16", layout, tile, waves, tiled_b=tiled_b)
+
+
+def loop_shapes(peers):
+    for element, most in (("bf16", 0.55), ("mxfp4", 0.75)):
+        ours = profile(large(element)).main_loop.counts
+        theirs = [result.main_loop.counts for (peer, k), result in peers.items() if peer.element == element]
+        ratio, best = ours.others_per_mfma, min(counts.others_per_mfma for counts in theirs)
+        yield Measure(
+            f"{element} TN: other per MFMA", f"{ratio:.3f}", f"{best:.3f}", f"<= {most}", ratio <= most
+        )
+        run, best = ours.longest_run, min(counts.longest_run for counts in theirs)
+        yield Measure(f"{element} TN: longest run", str(run), str(best), "<= 3", run <= 3)
+
+
+def whole_workgroups(peers):
+    for (peer, k), theirs in peers.items():
+        ours = profile(large(peer.element, tiled_b=peer.preshuffled), k).whole.cycles
+        title = f"{peer.element} TN{', tiled B' * peer.preshuffled}: cycles at K = {k}"
+        share = f"{ours:,} ({ours / theirs.whole.cycles:.1%})"
+        yield Measure(title, share, f"{theirs.whole.cycles:,}", "fewer", ours < theirs.whole.cycles)
+
+
+def utilisations():
+    for element, layout in [*(("bf16", layout) for layout in LAYOUTS), ("fp8", "TN")]:
+        share = profile(large(element, layout)).main_loop.steady.utilisation
+        yield Measure(f"{element} {layout}: loop utilisation", f"{share:.1%}", "", ">= 97%", share >= 0.97)
+
+
+def gfx942_loops():
+    for tile, most in (((128, 128, 64), 1.05), ((256, 224, 64), 0.80)):
+        solution = Solution("gfx942", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
+        ratio = profile(solution).main_loop.counts.others_per_mfma
+        title = f"gfx942 bf16 TN {spell(tile)}: other per MFMA"
+        yield Measure(title, f"{ratio:.3f}", "", f"<= {most:.2f}", ratio <= most)
+
+
+def shipped_kernels():
+    infos, sizes, conflicted = snapshot()[1], [], []
+    for info in tqdm(infos, unit=" kernels", leave=False, disable=None):
+        solution = info.solution
+        sizes.append(Elf(code_object(solution)).symbols[solution.name].size)
+        loop = profile_kernel(info, code_object(solution), steady_k(info, passes=1), workgroups=1).main_loop
+        if loop is None or loop.conflict_cycles:
+            conflicted.append(solution)
+            found = (
+                f"{loop.conflict_cycles} cycles of bank conflicts a pass" if loop else "no main loop found"
+            )
+            tqdm.write(f"{solution.target} {solution.name}: {found}", sys.stderr)
+    title = f"{len(infos)} shipped kernels"
+    yield Measure(f"{title}: loops with LDS bank conflicts", str(len(conflicted)), "", "none", not conflicted)
+    median, largest = statistics.median(sizes), max(sizes)
+    yield Measure(f"{title}: median code bytes", f"{median:,.0f}", "", "< 16 KB", median < 16_000)
+    yield Measure(f"{title}: most code bytes", f"{largest:,}", "", "<= 64 KB", largest <= 64_000)
+
+
+def measures(folder, with_shipped):
+    peers = {
+        (peer, k): aiter_peers.record(peer, folder, k).profile()
+        for peer in aiter_peers.PEERS
+        for k in LENGTHS
+    }
+    yield from loop_shapes(peers)
+    yield from whole_workgroups(peers)
+    yield from utilisations()
+    yield from gfx942_loops()
+    if with_shipped:
+        yield from shipped_kernels()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "peers", type=Path, help="a checkout of ROCm/aiter, or a folder with its code objects"
+    )
+    parser.add_argument("--quick", action="store_true", help="leave out the rows about all of specs/")
+    arguments = parser.parse_args()
+    try:
+        rows = list(measures(arguments.peers, not arguments.quick))
+    except SubtileError as error:
+        sys.exit(f"error: {error}")
+    heading = ("256x256 on gfx950, unless named", "subtile", "AITER", "bar", "")
+    print_table([heading, *((*row[:-1], "pass" if row.met else "FAIL") for row in rows)])
+    sys.exit(not all(row.met for row in rows))
+
+
+if __name__ == "__main__":
+    main()

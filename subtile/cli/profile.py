@@ -1,0 +1,36 @@
+from argparse import ArgumentParser, Namespace
+
+from subtile.cli import common
+from subtile.cli.show import one_kernel
+from subtile.codegen import Generator
+from subtile.emulator import cycles
+from subtile.errors import SubtileError
+from subtile.toolchain import build_code_object, listing
+from subtile.tune.profiling import profile_kernel, steady_k
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="a solution, as `subtile list` names it")
+    parser.add_argument(
+        "-k", type=int, metavar="K", help="the problem's K (default: enough for a steady loop)"
+    )
+    parser.add_argument(
+        "--workgroups", type=int, metavar="N", help="side by side on the compute unit (default: all that fit)"
+    )
+    parser.add_argument(
+        "--timeline", action="store_true", help="also print each instruction of one loop pass"
+    )
+    common.add_project(parser)
+
+
+def run(arguments: Namespace) -> None:
+    info, snapshot = one_kernel(arguments)
+    target, occupancy = info.solution.target, info.resources.occupancy
+    if arguments.workgroups is not None and not 1 <= arguments.workgroups <= occupancy:
+        raise SubtileError(f"--workgroups must be from 1 to {occupancy}, which is as many as fit")
+    k = steady_k(info) if arguments.k is None else arguments.k
+    code_object = build_code_object(listing(Generator(*snapshot).render(info.solution), target), target)
+    profile = profile_kernel(info, code_object, k, arguments.workgroups)
+    print(f"{info.solution.name} on {target}, K = {k}\n\n{cycles.summary(profile)}")
+    if arguments.timeline:
+        print(f"\n{cycles.timeline(profile)}")

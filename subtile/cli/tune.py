@@ -1,0 +1,128 @@
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, redirect_stdout
+from pathlib import Path
+
+from tqdm import tqdm
+
+from subtile.build.inputs import Snapshot, Templates, read_text
+from subtile.build.jobs import Requirement
+from subtile.build.options import DEVICES, Options
+from subtile.build.sources import code_digest
+from subtile.build.storage import write_atomically
+from subtile.build.workers import LocalWorkers
+from subtile.cli import common
+from subtile.cli.sizes import positive
+from subtile.errors import SubtileError
+from subtile.kernel import KernelInfo
+from subtile.solution import Shape, spell
+from subtile.spec import load_spec
+from subtile.tune import files
+from subtile.tune.search import Winner, Work, tune
+from subtile.tune.timing import time_candidate
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("sweep", type=Path, metavar="SWEEP", help="a spec of the candidates, outside specs/")
+    parser.add_argument("sizes", nargs="*", metavar="MxNxK", help="the problem sizes")
+    parser.add_argument("--sizes", dest="sizes_file", type=Path, metavar="FILE", help="more, one to a line")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the spec to write (default: print)"
+    )
+    parser.add_argument(
+        "--keep", type=positive, metavar="N", help="at most N kernels for each target and type"
+    )
+    parser.add_argument(
+        "--shortlist",
+        type=positive,
+        default=12,
+        metavar="N",
+        help="candidates timed for each size (default: 12)",
+    )
+    parser.add_argument(
+        "--device", type=str.lower, choices=DEVICES, help="hip times on the GPU (default: the cycle model)"
+    )
+    parser.add_argument("-C", dest="project", type=Path, metavar="DIR", help="the project (default: here)")
+    parser.add_argument("--target", dest="targets", action="append", metavar="GPU", help="only this GPU")
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="at once (default: one for each CPU)")
+
+
+def run(arguments: Namespace) -> None:
+    options = common.options_from(arguments)
+    options.check()
+    sizes = _sizes(arguments)
+    if arguments.output:
+        files.check_replaceable(arguments.output)
+        if arguments.output.exists() and arguments.output.samefile(arguments.sweep):
+            raise SubtileError(f"{arguments.output} is the sweep itself: name another output")
+    candidates, snapshot = _candidates(arguments.sweep, options)
+
+    with redirect_stdout(sys.stderr):  # a user's fragment may print, and stdout may be the spec
+        winners = tune(
+            candidates,
+            sizes,
+            lambda work: _time(work, snapshot, options),
+            arguments.shortlist,
+            arguments.keep,
+        )
+        _print_winners(winners, "measured" if options.device == "hip" else "modelled")
+    text = files.spec_text(winners, "timed on a GPU" if options.device == "hip" else "by the cycle model")
+    if arguments.output:
+        write_atomically(arguments.output, text.encode())
+        kept = common.count(len({winner.info for winner in winners}), "kernel")
+        print(f"wrote {arguments.output}: {kept} of {common.count(len(candidates), 'candidate')}")
+    else:
+        print(text, end="")
+
+
+def _sizes(arguments: Namespace) -> list[Shape]:
+    sizes = list(map(files.parse_size, arguments.sizes))
+    sizes += files.read_sizes(arguments.sizes_file) if arguments.sizes_file else []
+    if not sizes:
+        raise SubtileError("there are no sizes to tune for: give some as MxNxK, or in a file with --sizes")
+    return list(dict.fromkeys(sizes))
+
+
+def _candidates(sweep: Path, options: Options) -> tuple[list[KernelInfo], Snapshot]:
+    targets = options.targets
+    if options.device == "hip":
+        from subtile.runtime.hip import HipDevice
+
+        targets = tuple(HipDevice(target).target for target in targets or [None])
+    loaded = load_spec(sweep.read_bytes(), str(sweep), targets)
+    candidates = [
+        info for info in loaded.solutions.values() if not targets or info.solution.target in targets
+    ]
+    if missing := set(targets) - {info.solution.target for info in candidates}:
+        raise SubtileError(f"{sweep} has no candidate for {min(missing)}")
+    fragments = {path: read_text(options.project / path) for path in loaded.fragment_lines}
+    return candidates, Snapshot(Templates(options.project, {}).texts, fragments)
+
+
+def _time(work: Work, snapshot: Snapshot, options: Options) -> Iterator[Sequence[float]]:
+    jobs = 1 if options.device == "hip" else options.jobs  # kernels that share a GPU spoil each other's times
+    need = Requirement("generator", code_digest("generator"))
+    with ThreadPoolExecutor(jobs) as threads, closing(LocalWorkers()) as workers:
+
+        def time(info: KernelInfo) -> list[float]:
+            return workers.run(
+                need, time_candidate, *snapshot, options.device, info, work[info], brief=jobs == 1
+            )
+
+        yield from tqdm(threads.map(time, work), total=len(work), unit=" kernels", leave=False, disable=None)
+
+
+def _print_winners(winners: Sequence[Winner], basis: str) -> None:
+    rows = [
+        (
+            winner.info.solution.target,
+            spell(winner.size),
+            winner.info.solution.name,
+            f"{winner.microseconds:.1f}",
+            f"{winner.microseconds / winner.fastest - 1:.1%}" if winner.microseconds > winner.fastest else "",
+        )
+        for winner in winners
+    ]
+    common.print_table([("target", "size", "solution", f"{basis} us", "lost to --keep"), *rows])

@@ -1,0 +1,77 @@
+"""Sizes in, and a spec of winners out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from subtile.errors import SubtileError
+from subtile.kernel import SIZE_LIMIT
+from subtile.solution import Shape, Solution, spell
+from subtile.spec.values import BadValue, Dimensions
+from subtile.tune.search import Winner
+
+SIGNATURE = "# Written by `subtile tune`"
+_SIZE = Dimensions("MxNxK", SIZE_LIMIT - 1)
+_PER_ENTRY = ("only_on", "tile", "waves", "prefer_for")  # never moved to `defaults`
+
+
+def parse_size(text: str, place: str = "") -> Shape:
+    try:
+        m, n, k = _SIZE.parse(text)
+    except BadValue as error:
+        hint = f"; did you mean {error.nearest}?" if error.nearest else ""
+        raise SubtileError(f"{place}bad size: {error.rule}{hint}") from None
+    return m, n, k
+
+
+def read_sizes(path: Path) -> list[Shape]:
+    """One MxNxK to a line. Blank lines and `#` comments are skipped."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    texts = ((number, line.partition("#")[0].strip()) for number, line in enumerate(lines, 1))
+    return [parse_size(text, f"{path}:{number}: ") for number, text in texts if text]
+
+
+def check_replaceable(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise SubtileError(f"cannot write {path}: {path.parent} is not a folder")
+    if path.exists() and not path.read_text(encoding="utf-8-sig", errors="replace").startswith(SIGNATURE):
+        raise SubtileError(f"{path} exists and was not written by `subtile tune`: remove it or name another")
+
+
+def spec_text(winners: Sequence[Winner], method: str) -> str:
+    sizes: dict[Solution, list[Shape]] = defaultdict(list)
+    for winner in winners:
+        sizes[winner.info.solution].append(winner.size)
+    targets = sorted({solution.target for solution in sizes})
+    entries = [
+        ({"only_on": [solution.target]} if len(targets) > 1 else {})
+        | _keys(solution)
+        | {"prefer_for": list(map(spell, sorted(sizes[solution])))}
+        for solution in sorted(sizes, key=lambda solution: (solution.target, solution.tile, solution.name))
+    ]
+    defaults = _shared(entries)
+    solutions = [{key: value for key, value in entry.items() if key not in defaults} for entry in entries]
+    document = {"targets": targets, "defaults": defaults, "solutions": solutions}
+    body = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=100)
+    return f"{SIGNATURE}: the fastest candidate for each size, {method}.\n{body}"
+
+
+def _keys(solution: Solution) -> dict[str, Any]:
+    """The keys that a spec needs to give this solution."""
+    implied = Solution._field_defaults | {"target": solution.target, "b": solution.a}
+    keys = {key: value for key, value in solution._asdict().items() if (key, value) not in implied.items()}
+    if solution.fragments:
+        keys["fragments"] = dict(solution.fragments)
+    return {key: spell(value) if isinstance(value, tuple) else value for key, value in keys.items()}
+
+
+def _shared(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    first, *others = entries
+    return {
+        key: value
+        for key, value in first.items()
+        if key not in _PER_ENTRY and all(other.get(key) == value for other in others)
+    }

@@ -1,0 +1,108 @@
+"""`subtile tune` and `subtile profile`, on real kernels."""
+
+import sys
+from functools import cache
+from types import SimpleNamespace
+
+import pytest
+
+import subtile
+from subtile.cli import main
+from subtile.geometry import plan
+from subtile.runtime.cost import LAUNCH
+from subtile.solution import Solution
+from subtile.target import TARGETS
+from subtile.tune.grid import GridModel
+from subtile.tune.profiling import profile_kernel
+from tests.kernels import code_object_of
+from tests.runtime.hip_stand_in import Hip
+from tests.support import run_graph, write_files
+
+SWEEP = """
+targets: [gfx950]
+defaults: {a: bf16, d: bf16, layout: TN, waves: 2x2}
+solutions:
+  - tile: [32x32x64, 128x128x64]
+"""
+SMALL, LARGE = (f"gemm_bf16_bf16_TN_{tile}_w2x2" for tile in ("32x32x64", "128x128x64"))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    write_files(tmp_path, {"sweep.yaml": SWEEP, "sizes.txt": "4096x4096x4096\n", "specs/.keep": ""})
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@cache
+def built(**keys):
+    solution = Solution("gfx950", "bf16", "bf16", "bf16", "TN", (64, 64, 64), (2, 2), **keys)
+    return plan(solution).info, code_object_of(solution)
+
+
+def test_the_tuned_spec_builds_and_selects_its_winners(project, capsys):
+    assert (
+        main(["tune", "sweep.yaml", "256x256x512", "--sizes", "sizes.txt", "-o", "specs/t.yaml", "-j2"]) == 0
+    )
+    assert "2 kernels of 2 candidates" in capsys.readouterr().out
+    run_graph(project)
+    library = subtile.Library.open(project / "out/lib")
+    assert library.select(256, 256, 512, a="bf16").name == SMALL
+    assert library.select(4096, 4096, 4096, a="bf16").name == LARGE
+
+
+def test_a_gpus_times_decide_with_device_hip(project, monkeypatch, capsys):
+    class FasterOnItsSecondKernel(Hip):
+        def hipEventElapsedTime(self, start, stop):
+            status, _ = super().hipEventElapsedTime(start, stop)
+            return status, 1 / self.counts["modules"]
+
+    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=FasterOnItsSecondKernel()))
+    assert main(["tune", "sweep.yaml", "16x16x64", "--device", "hip"]) == 0
+    spec, table = capsys.readouterr()
+    assert "timed on a GPU" in spec
+    assert "tile: 128x128x64" in spec  # which no model would choose for this size
+    assert "measured us" in table
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sweep.yaml"], "no sizes"),
+        (["sweep.yaml", "64x64"], "bad size"),
+        (["missing.yaml", "64x64x64"], "missing.yaml"),
+        (["sweep.yaml", "64x64x64", "-o", "sweep.yaml"], "not written by `subtile tune`"),
+        (["sweep.yaml", "64x64x64", "-o", "nowhere/t.yaml"], "not a folder"),
+        (["sweep.yaml", "64x64x64", "--target", "gfx942"], "no candidate for gfx942"),
+    ],
+)
+def test_tune_refuses_mistakes_and_loses_nothing(project, capsys, arguments, message):
+    assert main(["tune", *arguments]) == 1
+    assert message in capsys.readouterr().err
+    assert (project / "sweep.yaml").read_text() == SWEEP
+
+
+@pytest.mark.parametrize("k", [4096, 4104])
+def test_extrapolation_agrees_with_running_all_of_k(k):
+    info, code_object = built()
+    modelled = GridModel(info, code_object).microseconds((64, 64, k))
+    cycles = modelled * 1000 * TARGETS["gfx950"].clock_ghz - LAUNCH
+    assert cycles == pytest.approx(profile_kernel(info, code_object, k, workgroups=1).whole.cycles, rel=0.03)
+
+
+def test_splitting_k_pays_only_when_the_gpu_would_be_idle():
+    whole, split = GridModel(*built()), GridModel(*built(split_k=4))
+    assert split.microseconds((128, 128, 32768)) < whole.microseconds((128, 128, 32768))
+    assert split.microseconds((4096, 4096, 1024)) > whole.microseconds((4096, 4096, 1024))
+
+
+def test_profile_prints_the_stalls_and_a_timeline(project, capsys):
+    write_files(project, {"specs/sweep.yaml": SWEEP})
+    assert main(["profile", SMALL, "-k", "1024", "--workgroups", "1", "--timeline"]) == 0
+    output = capsys.readouterr().out
+    assert f"{SMALL} on gfx950, K = 1024" in output
+    assert "idle: memory" in output
+    assert "v_mfma_f32_16x16x32_bf16" in output
+    for mistake, message in ((["-k", "0"], "K must be"), (["--workgroups", "99"], "as many as fit")):
+        assert main(["profile", SMALL, *mistake]) == 1
+        assert message in capsys.readouterr().err
