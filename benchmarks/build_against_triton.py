@@ -6,10 +6,10 @@ Triton compiles 8 kernels a tile (bf16 and f16, four layouts) to code objects, a
 They handle whole tiles only, with no alpha or beta; ours handle any problem. Our time is that of a whole
 `subtile build`, through to the index and fat library, three ways:
 
-  the same 8   Less our start-up, which is the time to build one other small kernel.
-  a sweep      Those 8 with 3 output types and 4 epilogues, start-up included. Kernels of a sweep share
-               most of their code, and we generate and assemble what they share once; Triton cannot.
-  marginal     The sweep less start-up: what one more kernel of a large build costs.
+  the same 8      Also after one untimed kernel, of another tile. The like-for-like figure.
+  a sweep of 96   Those 8 with 3 output types and 4 epilogues, timed the same way. Kernels of a sweep share
+                  most of their code, and we generate and assemble what they share once; Triton does not.
+  with start-up   That sweep, as a whole command: Python, imports and compiling the templates included.
 """
 
 import itertools
@@ -22,7 +22,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import triton
-from build_harness import build, write_spec
+from build_harness import build, cpu_once_started, write_spec
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -30,6 +30,7 @@ from tests.witnesses.triton_sources import whole_tiles
 
 TYPES = {"bf16": "bf16", "f16": "fp16"}  # ours: Triton's
 LAYOUTS = ["TN", "NN", "NT", "TT"]
+BASE = {"a": list(TYPES), "d": "bf16", "layout": LAYOUTS, "waves": "2x2"}
 WIDER = {"d": ["bf16", "f16", "f32"], "bias": ["none", "f32"], "activation": ["none", "gelu"]}
 ROUNDS = 3
 
@@ -49,38 +50,33 @@ def triton_seconds(side, element, layout):
     return sum(os.times()[:4]) - start
 
 
-def our_seconds(entry):
-    """The median CPU time of cold builds, and the number of kernels."""
-    runs = []
+def our_seconds(entry, *, with_start_up=False):
+    """For each kernel, as the median of several cold builds."""
+    rounds = []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as folder:
-            write_spec(Path(folder), "library", entry)
-            runs.append(build(Path(folder), "-j", "1"))
-    return statistics.median(run.cpu for run in runs), runs[0].built
+            first, project = Path(folder, "first"), Path(folder, "project")
+            write_spec(first, "library", BASE | {"a": "bf16", "layout": "TN", "tile": "32x32x64"})
+            write_spec(project, "library", entry)
+            cpu = build(project, "-j", "1").cpu if with_start_up else cpu_once_started(first, project)
+            rounds.append(cpu / build(project).kernels)
+    return statistics.median(rounds)
 
 
 def main():
     triton_seconds(32, "bf16", "TN")
-    start_up, _ = our_seconds({"a": "bf16", "d": "bf16", "layout": "TN", "tile": "32x32x64", "waves": "2x2"})
-    print(f"Triton {triton.__version__}; our start-up is {start_up:.2f} CPU s. CPU ms a kernel:")
-    print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep':>18}{'marginal':>18}")
+    print(f"CPU ms a kernel, and how many times less than Triton {triton.__version__}")
+    print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep of 96':>18}{'with start-up':>18}")
     for side in (64, 128, 256):
         kernels = itertools.product(TYPES.values(), LAYOUTS)
         theirs = statistics.mean(triton_seconds(side, element, layout) for element, layout in kernels)
-        entry = {
-            "a": list(TYPES),
-            "d": "bf16",
-            "layout": LAYOUTS,
-            "tile": f"{side}x{side}x64",
-            "waves": "2x2",
-        }
-        (few_cpu, few), (many_cpu, many) = our_seconds(entry), our_seconds(entry | WIDER)
-        ours = (few_cpu - start_up) / few, many_cpu / many, (many_cpu - start_up) / many
+        entry = BASE | {"tile": f"{side}x{side}x64"}
+        ours = our_seconds(entry), our_seconds(entry | WIDER), our_seconds(entry | WIDER, with_start_up=True)
         cells = "".join(f"{seconds * 1000:.1f} ({theirs / seconds:.0f}x)".rjust(18) for seconds in ours)
         print(f"{entry['tile']:<12}{theirs * 1000:>8.0f}{cells}", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["TRITON_CACHE_DIR"] = cache
+        os.environ.update(TRITON_CACHE_DIR=cache, TRITON_DEFAULT_FP_FUSION="1")
         main()

@@ -8,6 +8,16 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+# No shared cache, and with the bytecode that any installation has.
+ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("SUBTILE_CACHE", "PYTHONDONTWRITEBYTECODE")}
+_TWO_BUILDS = """
+import resource, sys
+from subtile.cli import main
+for project in sys.argv[1:]:
+    assert main(["build", "-j", "1", "-C", project]) == 0
+    print(sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)))
+"""
+
 
 class Run(NamedTuple):
     wall: float
@@ -19,9 +29,8 @@ class Run(NamedTuple):
 
 def build(project: Path, *flags: str) -> Run:
     command = [sys.executable, "-m", "subtile", "build", "--json", "-C", str(project), *flags]
-    environment = {name: value for name, value in os.environ.items() if name != "SUBTILE_CACHE"}
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - start
@@ -31,6 +40,13 @@ def build(project: Path, *flags: str) -> Run:
     return Run(
         wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, totals["kernels"], totals["built"]
     )
+
+
+def cpu_once_started(first: Path, project: Path) -> float:
+    """CPU seconds to build `project` in a process that has built `first`, and so has loaded everything."""
+    command = [sys.executable, "-c", _TWO_BUILDS, first, project]
+    _, before, _, after = subprocess.check_output(command, env=ENVIRONMENT, text=True).splitlines()
+    return float(after) - float(before)
 
 
 def write_spec(project: Path, name: str, *entries: dict) -> None:

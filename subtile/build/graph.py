@@ -27,6 +27,7 @@ from subtile.build.reporting import Report
 from subtile.build.session import Session
 from subtile.build.stages import Stages
 from subtile.build.verification import Verification
+from subtile.build.workers import collect_garbage_rarely
 from subtile.errors import SubtileError
 
 Task = dict[str, Any]
@@ -233,6 +234,7 @@ def doit_tasks(dodo: str) -> dict[str, Any]:
         device=get_var("device", None) or "emulator",
         junit=Path(junit) if junit else None,
     )
+    collect_garbage_rarely()
     graph = Graph(Session(options))
     atexit.register(lambda: sys.stderr.writelines(f"{note}\n" for note in graph.notes))
     atexit.register(graph.session.close)

@@ -1,12 +1,13 @@
 """The work that may run in another process or on another machine. Jobs take and give values, never paths."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgpack
 
+from subtile.assembly import Assembly
 from subtile.build.inputs import Snapshot
 from subtile.build.sources import code_digest, code_on_disk
 from subtile.errors import SubtileError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from subtile.verify import Verdict
 
 Result = TypeVar("Result")
+_ENCODED_TOGETHER = 16
 _one_at_a_time = threading.Lock()  # generator, encoder and emulator all memoize
 
 
@@ -59,16 +61,30 @@ def _loaded_what_was_hashed(stage: str) -> bool:
 def generate(
     snapshot: Snapshot, llvm: str | None, solutions: list[Solution]
 ) -> tuple[list[bytes], str | None]:
-    """Each solution's packed kernels. Stops at the first failure, and gives its message too."""
+    """The packed kernels of solutions for one target. Stops at the first failure, and gives its message."""
     generator = _generator(tuple(snapshot.templates.items()), tuple(snapshot.fragments.items()))
+    encoder = _encoder(_toolchain(llvm), solutions[0].target)
     payloads: list[bytes] = []
-    for solution in solutions:
-        try:
-            encoder = _encoder(_toolchain(llvm), solution.target)
-            payloads.append(msgpack.packb(list(map(encoder.encode, generator.render(solution)))))
-        except SubtileError as error:
-            return payloads, str(error)
+    try:
+        for group in _render(generator, solutions):
+            encoded = encoder.encode_all([kernel for kernels in group for kernel in kernels])
+            payloads.extend(msgpack.packb([next(encoded) for _ in kernels]) for kernels in group)
+    except SubtileError as error:
+        return payloads, str(error)
     return payloads, None
+
+
+def _render(generator: "Generator", solutions: list[Solution]) -> Iterator[list[tuple[Assembly, ...]]]:
+    """In groups. Those before a failure still come, so that their work is kept."""
+    for start in range(0, len(solutions), _ENCODED_TOGETHER):
+        group = []
+        try:
+            for solution in solutions[start : start + _ENCODED_TOGETHER]:
+                group.append(generator.render(solution))
+        except SubtileError:
+            yield group
+            raise
+        yield group
 
 
 def unpack(payload: bytes) -> list[Encoded]:

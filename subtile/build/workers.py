@@ -5,6 +5,7 @@ are plain children on pipes. Unlike a `multiprocessing` pool's, they do not impo
 script, and they end when a killed build's pipes close.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -67,8 +68,14 @@ class LocalWorkers:
         return process
 
 
+def collect_garbage_rarely() -> None:
+    """Builds make millions of small values and few cycles. Only a process that is ours may choose this."""
+    gc.set_threshold(100_000, 20, 20)
+
+
 def serve() -> None:
     """A worker process's whole life."""
+    collect_garbage_rarely()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a user's fragment may print
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:

@@ -1,8 +1,11 @@
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from subtile.build.graph import Graph
 from subtile.build.session import Session
+from subtile.build.workers import collect_garbage_rarely
 from subtile.cli import common
 
 
@@ -11,15 +14,21 @@ def configure(parser: ArgumentParser) -> None:
     common.add_json(parser)
 
 
-def run(arguments: Namespace) -> None:
+@contextmanager
+def open_graph(arguments: Namespace) -> Iterator[Graph]:
+    collect_garbage_rarely()
     with Session(common.options_from(arguments)) as session:
-        graph = Graph(session)
+        yield Graph(session)
+
+
+def run(arguments: Namespace) -> None:
+    with open_graph(arguments) as graph:
         graph.run("build")
     totals = graph.totals()
     if arguments.json:
         print(json.dumps(totals))
         return
     kernels = common.count(totals["kernels"], "kernel")
-    print(f"{kernels} in {session.options.out_folder}, {totals['built']:,} built")
+    print(f"{kernels} in {graph.session.options.out_folder}, {totals['built']:,} built")
     if dropped := totals["dropped"]:
         print(f"dropped {common.count(dropped, 'combination')}; `subtile list --dropped` says why")

@@ -1,8 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-from subtile.build.graph import Graph
-from subtile.build.session import Session
 from subtile.cli import common
+from subtile.cli.build import open_graph
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -11,11 +10,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    run_goal("package", arguments)
-
-
-def run_goal(goal: str, arguments: Namespace) -> None:
-    with Session(common.options_from(arguments)) as session:
-        graph = Graph(session)
-        graph.run(goal)
+    with open_graph(arguments) as graph:
+        graph.run("package")
     print(*graph.notes, sep="\n")

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from subtile.cli import common
-from subtile.cli.package import run_goal
+from subtile.cli.build import open_graph
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -10,4 +10,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    run_goal("report", arguments)
+    with open_graph(arguments) as graph:
+        graph.run("report")
+    print(*graph.notes, sep="\n")

@@ -2,9 +2,9 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from subtile.build.graph import Graph
-from subtile.build.session import Session
 from subtile.build.verification import VerificationFailed
 from subtile.cli import common
+from subtile.cli.build import open_graph
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,8 +15,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    with Session(common.options_from(arguments)) as session:
-        graph = Graph(session)
+    with open_graph(arguments) as graph:
         try:
             graph.run("verify")
         except VerificationFailed:

@@ -8,6 +8,7 @@ might depend on its neighbours, or that LLVM refuses, goes to the assembler whol
 import re
 import struct
 import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,16 @@ class Encoded(NamedTuple):
     metadata: bytes  # as the note holds it
 
 
+class _Draft(NamedTuple):
+    """A kernel's lines, by row, with the bytes of those that we know."""
+
+    lines: list[str]
+    pieces: list[Any]
+    unknown: dict[int, str]  # instructions, without their comments
+    labels: dict[str, int]
+    branches: dict[int, str]
+
+
 class Encoder:
     """Encodes kernels for one target, remembering the bytes of every line."""
 
@@ -46,40 +57,47 @@ class Encoder:
         self._known: dict[str, bytes] = {}  # by whole line, and by the instruction without its comment
 
     def encode(self, kernel: Assembly) -> Encoded:
+        return next(self.encode_all([kernel]))
+
+    def encode_all(self, kernels: Sequence[Assembly]) -> Iterator[Encoded]:
+        """Starting LLVM costs as much as fifty lines do, so one start serves all of these."""
         if len(self._known) > _MOST_LINES:
             self._known.clear()
-        code = self._line_by_line(kernel.code.split("\n"))
-        if code is None:
-            code = self._whole(kernel)
-        return Encoded(kernel.name, code, kernel.descriptor, msgpack.packb(_sorted_keys(kernel.metadata)))
+        drafts = [self._draft(kernel.code.split("\n")) for kernel in kernels]
+        learnt_all = self._learn(text for draft in drafts if draft for text in draft.unknown.values())
+        for kernel, draft in zip(kernels, drafts, strict=True):
+            code = (
+                self._finish(draft) if draft and (learnt_all or self._learn(draft.unknown.values())) else None
+            )
+            metadata = msgpack.packb(_sorted_keys(kernel.metadata))
+            yield Encoded(kernel.name, code or self._whole(kernel), kernel.descriptor, metadata)
 
-    def _line_by_line(self, lines: list[str]) -> bytes | None:
-        known = self._known
-        pieces: list[Any] = list(map(known.get, lines))
-        unknown: dict[int, str] = {}
-        labels: dict[str, int] = {}
-        branches: dict[int, str] = {}
-        for row in [row for row, piece in enumerate(pieces) if piece is None]:
+    def _draft(self, lines: list[str]) -> _Draft | None:
+        draft = _Draft(lines, list(map(self._known.get, lines)), {}, {}, {})
+        for row in [row for row, piece in enumerate(draft.pieces) if piece is None]:
             text = lines[row].partition("//")[0].strip()
             if not text:
-                pieces[row] = known[lines[row]] = b""
+                draft.pieces[row] = self._known[lines[row]] = b""
             elif ".L" not in text:
-                unknown[row] = text
-            elif (label := _LABEL_LINE.fullmatch(text)) and label[1] not in labels:
-                labels[label[1]], pieces[row] = row, b""
+                draft.unknown[row] = text
+            elif (label := _LABEL_LINE.fullmatch(text)) and label[1] not in draft.labels:
+                draft.labels[label[1]], draft.pieces[row] = row, b""
             elif branch := _BRANCH.fullmatch(text):
-                unknown[row], branches[row] = f"{branch[1]} 0", branch[2]
+                draft.unknown[row], draft.branches[row] = f"{branch[1]} 0", branch[2]
             else:
                 return None
-        if not self._learn([text for text in dict.fromkeys(unknown.values()) if text not in known]):
-            return None
-        for row, text in unknown.items():
-            pieces[row] = known[text]
-            if row not in branches:
-                known[lines[row]] = known[text]
-        return _join(pieces, labels, branches)
+        return draft
 
-    def _learn(self, instructions: list[str]) -> bool:
+    def _finish(self, draft: _Draft) -> bytes | None:
+        known = self._known
+        for row, text in draft.unknown.items():
+            draft.pieces[row] = known[text]
+            if row not in draft.branches:
+                known[draft.lines[row]] = known[text]
+        return _join(draft.pieces, draft.labels, draft.branches)
+
+    def _learn(self, texts: Iterable[str]) -> bool:
+        instructions = [text for text in dict.fromkeys(texts) if text not in self._known]
         if not instructions:
             return True
         if not all(map(_INSTRUCTION.fullmatch, instructions)):

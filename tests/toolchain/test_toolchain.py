@@ -55,7 +55,7 @@ def random_kernels(count):
 
 def short_cut(kernels, target, folder, toolchain=None):
     toolchain = toolchain or find_toolchain()
-    linker.link(map(Encoder(toolchain, target).encode, kernels), target, toolchain, folder / "k.co")
+    linker.link(Encoder(toolchain, target).encode_all(kernels), target, toolchain, folder / "k.co")
     return (folder / "k.co").read_bytes()
 
 
