@@ -13,18 +13,22 @@ what falls before time 0 is the prologue. Nothing drains, because loads past the
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import islice
+from operator import or_
 from typing import NamedTuple
 
 from subtile.geometry.pipeline import Fill, Pipeline
-from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait
+from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait, await_
 from subtile.isa.registers import SCC
 
 TICKS = 1000  # to a multiply; finer times only settle the order within one gap
 READ_LATENCY = 176  # cycles that a read is given before its use
 READ_SPACING = 32  # cycles between one wave's reads, so that four waves leave LDS room for the fills
 READ_SHARE = 0.5  # of a trip that its reads may spread over
-FILL_SHARE = 0.65
-DIRECT_SHARE = 0.5
+FILL_SHARE = 0.9
+LOAD_LATENCY = 900  # cycles that a direct read is given
+FILLER_PER_LOAD = 12
 _NO_BOUND = 1 << 40
 _READS, _BARRIERS, _FILLS, _DIRECT = range(4)
 
@@ -44,6 +48,8 @@ class TileWork(NamedTuple):
     fill: Sequence[Item]
     fill_advance: Sequence[Item]
     direct: Sequence[Item]
+    direct_stages: int  # over which its loads come into use
+    first_wait: Instruction  # for all that the first block of multiplies reads
     publish: Instruction
     free: Instruction | None  # None where the next tile's `publish` does that too
 
@@ -67,23 +73,47 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
     latency = READ_LATENCY * TICKS // cycles
     events = _read_events(work.reads, trip, latency, READ_SPACING * TICKS // cycles)
     publish, last_read = events[0].time - 50, events[-1].time
-    events.append(_event(publish, _BARRIERS, 0, work.publish))
+    if max(event.time for event in events if event.latest == 0) < -TICKS - latency // 2:
+        # The wait for the first block goes ahead of the branch, so that a multiply hides the branch alone.
+        events.append(_event(-TICKS + 600, _BARRIERS, 0, work.first_wait))
     free = publish + trip
     if work.free is not None:
         free = max(last_read + 50, min(last_read + latency, publish + trip * 3 // 4))
-        events.append(_event(free, _BARRIERS, 1, work.free))
+        events += _meet(work.free, free, not_before=last_read)
     opens = free - pipeline.buffers * trip + 10
+    fills = _fill_events(work, pipeline, trip, opens, publish - opens - 10, latency)
+    done = max(event.time for event in fills)
+    events += _meet(work.publish, publish, done if work.free else max(done, last_read - trip))
+    ahead = (pipeline.direct_sets - 1) * trip
+    in_time = work.direct_stages * (ahead - LOAD_LATENCY * TICKS // cycles)
+    span = min(max(in_time, trip // 4), int((trip - TICKS) * FILL_SHARE))
+    return events + fills + _spread(work.direct, _DIRECT, TICKS - ahead, span)
+
+
+def _meet(barrier: Instruction, time: int, not_before: int) -> list[Event]:
+    """A barrier's wait goes one multiply ahead of it, where neither holds the next multiply up."""
+    wait = [_event(time - TICKS, _BARRIERS, 1, await_(barrier.reads))] if time - TICKS > not_before else []
+    return [*wait, _event(time, _BARRIERS, 2, barrier)]
+
+
+def _fill_events(
+    work: TileWork, pipeline: Pipeline, trip: int, opens: int, room: int, latency: int
+) -> list[Event]:
+    """Memory delivers at a steady rate, so loads spread over as much of a trip as they safely can."""
     staged = pipeline.fill is Fill.THROUGH_REGISTERS
-    room = publish - opens - 10
-    span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else room)
-    fills = _spread([*work.fill, *work.fill_advance], _FILLS, opens, span)
-    for event in fills:
-        # Through registers, a load follows the write that frees them, and so belongs to the next tile.
-        is_load = isinstance(event.item, Instruction) and event.item.traits & Trait.VMEM
-        early = staged and (is_load or event.order >= len(work.fill))
-        events.append(event._replace(time=event.time - trip) if early else event)
-    direct_opens = TICKS - (pipeline.direct_sets - 1) * trip
-    return events + _spread(work.direct, _DIRECT, direct_opens, int((trip - TICKS) * DIRECT_SHARE))
+    span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else room * 2 // 3)
+    fills = _spread(work.fill, _FILLS, opens, span)
+    advance = [
+        _event(opens + span, _FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
+    ]
+    if not staged:
+        return fills + advance
+    # Through registers, a load follows the write that frees them, and so belongs to the next tile.
+    loads = [event for event in fills if _is_load(event.item)]
+    early = {event.order for event in (*loads, *advance)}
+    return [
+        event._replace(time=event.time - trip) if event.order in early else event for event in fills + advance
+    ]
 
 
 def _event(time: int, stream: int, index: int, item: Item) -> Event:
@@ -137,21 +167,65 @@ def _bundles(items: Sequence[Item]) -> list[list[Item]]:
     return bundles
 
 
-def prologue(tiles: list[list[Event]], multiplies: int, depth: int) -> tuple[list[Item], list[Item]]:
-    """All that precedes the first multiply: the first tile's loads, which wait for nothing, and the rest."""
+class Prologue(NamedTuple):
+    """All that precedes the first multiply. The first tile's loads wait for nothing, and so go first."""
+
+    first_fills: list[Item]
+    first_direct: list[Item]
+    rest: list[Item]
+
+
+def prologue(tiles: list[list[Event]], multiplies: int, depth: int) -> Prologue:
     trip = multiplies * TICKS
     early = [
-        (tile, event._replace(time=event.time + tile * trip))
+        (event.time + tile * trip, event.stream, event.order, tile, event.item)
         for tile in range(depth + 2)
         for event in tiles[tile % len(tiles)]
         if event.time + tile * trip < TICKS
     ]
-    loads, rest = list[Item](), list[Item]()
-    for tile, event in sorted(early, key=lambda each: each[1][:3]):
-        writes_lds = isinstance(event.item, Instruction) and event.item.traits & Trait.DS
-        is_load = event.stream == _DIRECT or (event.stream == _FILLS and not writes_lds)
-        (loads if tile == 0 and is_load else rest).append(event.item)
-    return loads, rest
+    parts = Prologue([], [], [])
+    for _, stream, _, tile, item in sorted(early, key=lambda each: each[:3]):
+        if tile == 0 and stream == _FILLS and not (isinstance(item, Instruction) and item.traits & Trait.DS):
+            parts.first_fills.append(item)
+        else:
+            (parts.first_direct if tile == 0 and stream == _DIRECT else parts.rest).append(item)
+    return parts
+
+
+def on_demand(items: Sequence[Item], pieces: Sequence[Sequence[Instruction]], results: int) -> list[Item]:
+    """Puts each piece just before the first item that reads one of its `results`, or else last."""
+    waiting = {
+        index: reduce(or_, (each.writes for each in piece), 0) & results for index, piece in enumerate(pieces)
+    }
+    merged: list[Item] = []
+    for item in items:
+        if isinstance(item, Instruction):
+            for index in [index for index, writes in waiting.items() if writes & item.reads]:
+                merged += pieces[index]
+                del waiting[index]
+        merged.append(item)
+    return merged + [instruction for index in waiting for instruction in pieces[index]]
+
+
+def behind_loads(parts: Sequence[Sequence[Item]], filler: Sequence[Instruction]) -> list[list[Item]]:
+    """Shares `filler` out after the parts' loads, where the wave would be waiting for memory's queue."""
+    loads = sum(1 for part in parts for item in part if _is_load(item))
+    share, left = min(FILLER_PER_LOAD, -(-len(filler) // loads)), iter(filler)
+    woven: list[list[Item]] = []
+    for part in parts:
+        woven.append([])
+        for item in part:
+            if isinstance(item, Instruction) and (
+                item.traits & (Trait.AWAIT | Trait.DS) or item.mnemonic == "s_barrier"
+            ):
+                woven[-1] += left
+            woven[-1] += (item, *islice(left, share if _is_load(item) else 0))
+    woven[-1] += left
+    return woven
+
+
+def _is_load(item: Item) -> bool:
+    return isinstance(item, Instruction) and bool(item.traits & Trait.VMEM)
 
 
 def fold(tiles: list[list[Event]], multiplies: int) -> list[list[Event]]:
@@ -193,12 +267,27 @@ def interleave(multiplies: Sequence[Sequence[Item]], events: list[Event], last: 
         gaps[position] = gap
     after: list[list[Item]] = [[] for _ in multiplies]
     for gap, event in zip(gaps, events, strict=True):
-        after[gap - 1].append(event.item)
+        _scalars_first(after[gap - 1], event.item)
     return [item for multiply, others in zip(multiplies, after, strict=True) for item in (*multiply, *others)]
 
 
+def _scalars_first(gap: list[Item], item: Item) -> None:
+    """Only scalar work can issue in the cycles right after an MFMA, so it overtakes what it does not affect."""
+    position = len(gap)
+    if isinstance(item, Instruction) and item.traits & Trait.SALU and item.writes:
+        while position and _independent(gap[position - 1], item):
+            position -= 1
+    gap.insert(position, item)
+
+
+def _independent(earlier: Item, scalar: Instruction) -> bool:
+    if not isinstance(earlier, Instruction) or not earlier.traits & (Trait.DS | Trait.VMEM | Trait.VALU):
+        return False
+    return not (earlier.touches & scalar.writes or earlier.writes & scalar.reads)
+
+
 def _weight(item: Item) -> int:
-    """Issue slots, counting the wait that a barrier or a write of loaded data brings with it."""
+    """Issue slots, counting the wait that a write of loaded data brings with it."""
     if not isinstance(item, Instruction):
         return 0
     return 2 if item.mnemonic == "s_barrier" or item.mnemonic.startswith("ds_write") else 1

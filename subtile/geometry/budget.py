@@ -122,7 +122,7 @@ def guarded_registers(operands: tuple[Operand, Operand], room: int) -> GuardedRe
 def shared_registers(operands: tuple[Operand, Operand], buffers: int, first: int) -> SharedRegisters:
     cursor = _Cursor(first)
     return SharedRegisters(
-        cursor.pair([len(x.lds.bases.positions) * windows(x.lds, buffers) if x.lds else 0 for x in operands]),
+        cursor.pair([len(x.lds.bases.registers) * windows(x.lds, buffers) if x.lds else 0 for x in operands]),
         cursor.pair([operand.tiled.row_offsets if operand.tiled else 0 for operand in operands]),
         cursor.pair([operand.scales.row_offsets if operand.scales else 0 for operand in operands]),
         cursor.take(sum(operand.scales is not None for operand in operands) % 2),

@@ -74,7 +74,7 @@ def _lds_route(route: LdsRoute) -> dict[str, Any]:
             **_subtiles(route.local_subtiles),
             "route": route.read.route.value,
             "row_interleave": route.read.interleave,
-            "base_registers": len(route.bases.positions),
+            "base_registers": len(route.bases.registers),
         },
     }
 

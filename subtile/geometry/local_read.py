@@ -1,8 +1,6 @@
 """How a wave reads its fragments from an operand's LDS image.
 
-A *fragment* is one MMA tile's rows for one step of K, in the registers that the instruction takes. Each
-read's address is a base register, which depends on the lane, plus a constant. Reads share a base when their
-addresses differ by the same amount in every lane.
+A *fragment* is one MMA tile's rows for one step of K, in the registers that the instruction takes.
 """
 
 from enum import Enum
@@ -139,34 +137,3 @@ def _swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field,
         for phase in positions
     ]
     return best_swizzle(offsets, width, banks, image.width)
-
-
-class Bases(NamedTuple):
-    """`positions[i]` is the (line, column) that base i adds to the lane's. `of` is keyed by residue."""
-
-    positions: tuple[tuple[int, int], ...]
-    of: tuple[tuple[tuple[int, int], int], ...]
-
-
-@lru_cache(maxsize=4096)
-def read_bases(local: LocalRead, image: Image) -> Bases:
-    period, width = image.period, image.width
-    along_k = [read for step in range(local.steps) for read in local.reads(0, step)]
-    along_rows = [local.reads(tile, 0)[0] for tile in range(0, local.tiles, local.unit)]
-    residues = {
-        (line + more_lines, column + more_columns)
-        for line, column in {(read.line % period, read.column % width) for read in along_k}
-        for more_lines, more_columns in {(read.line % period, read.column % width) for read in along_rows}
-    }
-    # Each lane bit acts on the address alone, so these lanes show any difference. 48 is for 24-byte runs.
-    lanes = (0, 1, 2, 4, 8, 16, 32, 48)
-    probes = [local.lane_position(wave, lane) for wave in range(local.waves) for lane in lanes]
-    classes: dict[tuple[int, ...], list[tuple[int, int]]] = {}
-    for line, column in sorted(residues, key=lambda residue: image.address(*residue)):
-        addresses = [image.address(line + down, column + across) for down, across in probes]
-        classes.setdefault(tuple(address - addresses[0] for address in addresses), []).append((line, column))
-    members = classes.values()
-    return Bases(
-        tuple(member[0] for member in members),
-        tuple((residue, base) for base, member in enumerate(members) for residue in member),
-    )

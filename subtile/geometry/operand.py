@@ -8,8 +8,9 @@ from subtile.geometry.direct_read import DirectRead, block_scales, tiled_operand
 from subtile.geometry.global_read import GlobalRead, share_loads
 from subtile.geometry.image import Image
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.local_read import Bases, LocalRead, Route, choose_route, read_bases, swizzle_for
+from subtile.geometry.local_read import LocalRead, Route, choose_route, swizzle_for
 from subtile.geometry.mma import LANE_BYTES, Lanes, Mma
+from subtile.geometry.read_bases import ReadBases, read_bases
 from subtile.geometry.subtiles import (
     GLOBAL_READ_SHAPES,
     LOCAL_READ_SHAPES,
@@ -39,7 +40,10 @@ class LdsRoute(NamedTuple):
     local_subtiles: Subtiles
     fill: GlobalRead
     read: LocalRead
-    bases: Bases
+
+    @property
+    def bases(self) -> ReadBases:
+        return read_bases(self.read, self.fill.image)
 
 
 class Operand(NamedTuple):
@@ -120,9 +124,7 @@ def _route(target: str, operand: Operand, pins: Pins, tiled: bool, depth: int, s
         rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
         derived = global_subtiles.mma_grid[0] // global_subtiles.strips
         raise Infeasible(f"subtile_stride_{operand.name}", rule, str(derived))
-    return operand._replace(
-        lds=LdsRoute(global_subtiles, local_subtiles, fill, read, read_bases(read, fill.image))
-    )
+    return operand._replace(lds=LdsRoute(global_subtiles, local_subtiles, fill, read))
 
 
 def _subtiles(operand: Operand, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:

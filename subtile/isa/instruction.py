@@ -89,7 +89,7 @@ class Instruction:
             reads = lds or ALL_LDS
         self.mnemonic, self.operands, self.modifiers, self.traits = mnemonic, operands, modifiers, traits
         self.reads, self.writes, self.touches = reads, writes, reads | writes
-        text = f"  {mnemonic} {', '.join(spelled)} {modifiers}".rstrip()
+        text = "  " + " ".join(filter(None, (mnemonic, ", ".join(spelled), modifiers)))
         self.text = f"{text:<{NOTE_COLUMN}} // {note}" if note else text
 
     def __repr__(self) -> str:

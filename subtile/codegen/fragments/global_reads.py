@@ -63,12 +63,12 @@ class Source(NamedTuple):
         else:
             memory.off_if_negative(code, line_bytes - column - self.fill.chunk, offset, into)
 
-    def chains(self, loads: list[Load]) -> list[list[Load]]:
+    def chains(self, loads: list[Load], across_panels: bool = False) -> list[list[Load]]:
         """Loads whose lanes differ only by whole lines, so that one offset follows from the last."""
         period = self.fill.image.period
         chains: dict[tuple[int, int], list[Load]] = {}
         for load in loads:
-            chains.setdefault((load.line % period, load.panel), []).append(load)
+            chains.setdefault((load.line % period, 0 if across_panels else load.panel), []).append(load)
         return list(chains.values())
 
     def write_base(self, window: int) -> Any:
@@ -96,7 +96,8 @@ class Prefetch(NamedTuple):
         loads = self.source.fill.loads()
         return [list(group) for _, group in groupby(loads, lambda load: load.address - load.immediate)]
 
-    def addresses(self) -> Instructions:
+    def addresses(self) -> tuple[Instructions, ...]:
+        """In independent pieces, so that each can wait until a load needs it."""
         return _prefetch_addresses(self)
 
     def point_m0(self, group: list[Load], buffer: int) -> Instruction:
@@ -134,7 +135,7 @@ class Prefetch(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def _prefetch_addresses(prefetch: Prefetch) -> Instructions:
+def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
     source, ld = prefetch.source, symbol(prefetch.source.tensor.ld)
     line_bytes = None
     if not source.operand.k_contiguous:
@@ -143,16 +144,17 @@ def _prefetch_addresses(prefetch: Prefetch) -> Instructions:
     loads = source.fill.loads()
     if not prefetch.to_lds:
         loads = [load._replace(immediate=0) for load in loads]
-    instructions: list[Instruction] = []
-    for chain in source.chains(loads):
+    pieces = []
+    for chain in source.chains(loads, across_panels=line_bytes is None):
         code, first = Code(), v(prefetch.offsets + chain[0].number)
         source.lane_offset(code, chain[0], line_bytes, first)
         if chain[0].immediate:
             code.assign(first, symbol(first) - chain[0].immediate)
         for last, load in pairwise(chain):
-            step = ld * (load.line - last.line) + last.immediate - load.immediate
-            code.emit("v_add_u32", v(prefetch.offsets + load.number), step, v(prefetch.offsets + last.number))
-        instructions += code.finish()
+            step = ld * (load.line - last.line) + (load.panel - last.panel) * source.fill.image.width
+            offsets = v(prefetch.offsets + load.number), v(prefetch.offsets + last.number)
+            code.emit("v_add_u32", offsets[0], step + last.immediate - load.immediate, offsets[1])
+        pieces.append(code.finish())
     code = Code()
     if prefetch.to_lds:
         wave = memory.wave_id(source.operand.waves)
@@ -160,4 +162,4 @@ def _prefetch_addresses(prefetch: Prefetch) -> Instructions:
     else:
         for window in range(-(-prefetch.buffers * source.fill.image.size // DS_REACH)):
             code.assign(v(prefetch.write_bases + window), source.write_base(window))
-    return (*instructions, *code.finish())
+    return (*pieces, code.finish())

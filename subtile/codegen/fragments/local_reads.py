@@ -11,7 +11,7 @@ from subtile.codegen.fragments.memory import LANE
 from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.local_read import Read, Route
 from subtile.geometry.operand import LdsRoute, Operand
-from subtile.isa import Instruction, Register, op, v
+from subtile.isa import Instruction, op, v
 from subtile.isa.registers import lds_read
 
 _LOW_HALVES = 0x05040100  # v_perm_b32 numbers the second source's bytes 0 to 3, and the first's 4 to 7
@@ -36,10 +36,12 @@ class Reader(NamedTuple):
         """Reads one unit of tiles into the registers from `first` on."""
         local, note = self.route.read, f"{self.operand.name.upper()} tile {tile}, step {step}"
         landing = self.permuting if local.route is Route.PERMUTED else first
-        reads, base_of = local.reads(tile, step), dict(self.route.bases.of)
+        reads, bases = local.reads(tile, step), self.route.bases
         instructions = []
         for read in reads:
-            base, offset = self._address(read, buffer, base_of)
+            number, distance = bases.locate(read)
+            window, offset = divmod(buffer * self.route.fill.image.size + distance, DS_REACH)
+            base = v(self.bases + window * len(bases.registers) + number)
             transposed = local.route is Route.TRANSPOSED
             mnemonic = f"ds_read_b64_tr_b{local.bits}" if transposed else memory.ds_read(read.width)
             data = v(landing + read.register, memory.dwords(read.width))
@@ -54,13 +56,6 @@ class Reader(NamedTuple):
                     self.operand.element, v(first + read.register), v(first + read.register)
                 )
         return instructions
-
-    def _address(self, read: Read, buffer: int, base_of: dict[tuple[int, int], int]) -> tuple[Register, int]:
-        image, positions = self.route.fill.image, self.route.bases.positions
-        base = base_of[read.line % image.period, read.column % image.width]
-        distance = image.address(read.line, read.column) - image.address(*positions[base])
-        window, offset = divmod(buffer * image.size + distance, DS_REACH)
-        return v(self.bases + window * len(positions) + base), offset
 
     def _sort(self, reads: list[Read], first: int) -> list[Instruction]:
         """Each read holds one K of several tiles. A fragment wants several K of one tile."""
@@ -94,15 +89,15 @@ def selectors(bits: int) -> Instructions:
 def _addresses(reader: Reader) -> Instructions:
     route, operand = reader.route, reader.operand
     line, column = route.read.lane_position(memory.wave_along(operand.waves, operand.axis), LANE)
-    positions, note = route.bases.positions, f"where this lane reads {operand.name.upper()} in LDS"
+    bases, note = route.bases.registers, f"where this lane reads {operand.name.upper()} in LDS"
     instructions: list[Instruction] = []
-    for base, (down, across) in enumerate(positions):
-        code = Code()
-        address = route.fill.image.address(line + down, column + across) + reader.lds_offset
-        code.assign(v(reader.bases + base), address, note)
-        instructions += code.finish()
-    for base in range(len(positions), len(positions) * windows(route, reader.buffers)):
-        instructions.append(
-            op.v_add_u32(v(reader.bases + base), DS_REACH, v(reader.bases + base - len(positions)))
-        )
-    return tuple(instructions)
+    for number, base in enumerate(bases):
+        if base.flips is None:
+            code = Code()
+            address = route.fill.image.address(line + base.line, column + base.column) + reader.lds_offset
+            code.assign(v(reader.bases + number), address, note)
+            instructions += code.finish()
+        else:
+            instructions.append(op.v_xor_b32(v(reader.bases + number), base.flips, v(reader.bases)))
+    further = range(reader.bases + len(bases), reader.bases + len(bases) * windows(route, reader.buffers))
+    return (*instructions, *(op.v_add_u32(v(base), DS_REACH, v(base - len(bases))) for base in further))

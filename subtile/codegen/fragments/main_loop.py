@@ -15,7 +15,7 @@ from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Fill, Pipeline
 from subtile.isa import Instruction, Item, await_, op
-from subtile.isa.registers import lds_filled, lds_read
+from subtile.isa.registers import SCC, lds_filled, lds_read
 from subtile.kernel import SIZE_LIMIT
 
 Block = tuple[int, range, range]  # a stage, and the tiles along M and N that it multiplies next
@@ -71,7 +71,7 @@ class MainLoop:
         return code.finish()
 
     @cached_property
-    def load_addresses(self) -> Instructions:
+    def open_descriptors(self) -> Instructions:
         code, inputs = Code(), self._inputs
         for source in inputs.sources:
             source.point(code, inputs.tile_k)
@@ -92,16 +92,16 @@ class MainLoop:
             *code.finish(),
             *memory.count_down(scalars.TRIPS, descriptors + [direct.descriptor for direct in inputs.direct]),
             *(op.s_mov_b32(counter, scalars.TRIPS) for counter in counters),
-            *(instruction for prefetch in self._prefetches for instruction in prefetch.addresses()),
         )
 
     @property
     def first_loads(self) -> list[Item]:
-        """The loads of the first tile. Whatever follows runs while they are in flight."""
+        """The first tile's loads, each as soon as its address is known."""
         return self._prologue[0]
 
     @property
     def ramp_up(self) -> list[Item]:
+        """The rest of the way to the first multiply. The accumulators are cleared between these loads."""
         return self._prologue[1]
 
     def test_no_trips(self) -> Instruction:
@@ -112,13 +112,18 @@ class MainLoop:
         """Each unrolled trip. It ends with SCC set if it was the last."""
         count = op.s_sub_u32(scalars.TRIPS, scalars.TRIPS, 1, note="one trip less")
         return [
-            tuple(schedule.interleave(self._multiply_tile(tile), events, count))
+            tuple(schedule.interleave(self._products[tile], events, count))
             for tile, events in enumerate(schedule.fold(self._timetables, self._multiplies))
         ]
 
     @cached_property
-    def _prologue(self) -> tuple[list[Item], list[Item]]:
-        return schedule.prologue(self._timetables, self._multiplies, self._pipeline.depth)
+    def _prologue(self) -> list[list[Item]]:
+        inputs = self._inputs
+        fills, direct, rest = schedule.prologue(self._timetables, self._multiplies, self._pipeline.depth)
+        pieces = [piece for prefetch in self._prefetches for piece in prefetch.addresses()]
+        temporaries = scalars.VECTOR_TEMPORARIES.mask | scalars.SCALAR_TEMPORARIES.mask | SCC.mask
+        first = [*schedule.on_demand(fills, pieces, ~temporaries), *inputs.direct_addresses, *direct]
+        return schedule.behind_loads([first, rest], inputs.plan.accumulators.clear())
 
     @cached_property
     def _timetables(self) -> list[list[schedule.Event]]:
@@ -155,6 +160,10 @@ class MainLoop:
         scales = self._registers.scales[operand.axis]
         scales += tile_of_k % self._pipeline.direct_sets * operand.scales.registers if operand.scales else 0
         return self._inputs.input(operand, self._place(operand, tile_of_k, tile, step), scales, tile, step)
+
+    @cached_property
+    def _products(self) -> list[list[tuple[Instruction, ...]]]:
+        return [self._multiply_tile(tile) for tile in range(self._pipeline.unroll)]
 
     def _multiply_tile(self, tile_of_k: int) -> list[tuple[Instruction, ...]]:
         """Each multiply; the first of a block comes with one wait for all that the block reads."""
@@ -194,7 +203,9 @@ class MainLoop:
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
-        return schedule.TileWork(reads, fill, self._advance, self._direct_reads(tile_of_k), publish, free)
+        direct_stages = pipeline.stages if inputs.operands[1].tiled else 1
+        direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
+        return schedule.TileWork(reads, fill, self._advance, direct, direct_stages, first_wait, publish, free)
 
     def _reads(self, operand: Operand, tile_of_k: int) -> list[schedule.Unit]:
         reader = self._inputs.reader(operand, self._registers.permuting)
