@@ -66,7 +66,10 @@ def random_solution(seed):
     waves = draw.choice(WAVE_GROUPS)
     tiles = [draw.choice([1, 1, 2, 2, 3, 4, 4, 5, 6, 7, 8]) for _ in waves]
     tile = (
-        *(side * count * (1 + (n - 1) * 16 // max(16, side)) for side, count, n in zip(unit, waves, tiles, strict=False)),
+        *(
+            side * count * (1 + (n - 1) * 16 // max(16, side))
+            for side, count, n in zip(unit, waves, tiles, strict=False)
+        ),
         unit[2] * draw.choice([1, 1, 2, 2, 3, 4, 8]),
     )
     layout = "TN" if block_scaled else draw.choice(["TN", "NN", "NT", "TT"])

@@ -8,7 +8,7 @@ from math import lcm
 from typing import NamedTuple
 
 from subtile.geometry.arithmetic import Index, divisors, round_up
-from subtile.geometry.image import Image
+from subtile.geometry.image import SWIZZLE_BYTES, Image
 from subtile.geometry.mma import LANE_BYTES
 
 MAX_LOAD_OFFSET = 4095
@@ -26,6 +26,7 @@ class Load(NamedTuple):
 
 class GlobalRead(NamedTuple):
     image: Image
+    lines: int  # that the loads cover: the tile's, rounded up so that every wave makes the same loads
     wave_size: int
     line_waves: int  # waves that split the lines; the rest split the panels
     panel_waves: int
@@ -41,13 +42,14 @@ class GlobalRead(NamedTuple):
 
     @property
     def load_count(self) -> int:
-        return self.image.size // (self.piece_bytes * self.line_waves * self.panel_waves)
+        covered = self.image.panels * self.lines * self.image.width
+        return covered // (self.piece_bytes * self.line_waves * self.panel_waves)
 
     def loads(self) -> list[Load]:
         image, loads, window = self.image, list[Load](), 0
         lines = [
             first + line
-            for first in range(0, image.lines, self.block * self.line_waves)
+            for first in range(0, self.lines, self.block * self.line_waves)
             for line in range(0, self.block, self.piece_bytes // image.width)
         ]
         for panel in range(0, image.panels, self.panel_waves):
@@ -70,6 +72,20 @@ class GlobalRead(NamedTuple):
         held, column = self.image.holds((self._first_line(wave) + line) * width + lane * self.chunk)
         return held, (self._first_panel(wave) + panel) * width + column
 
+    def stored_line(self, wave: Index, lane: Index, line: int) -> Index:
+        """The line of the image that a lane's chunk goes to. A trimmed image ends before some of them."""
+        return self._first_line(wave) + line + lane * self.chunk // self.image.width
+
+    def overhangs(self, load: Load) -> bool:
+        last = self.stored_line(self.line_waves - 1, self.wave_size - 1, load.line)
+        return bool(last >= self.image.lines)
+
+    def trimmed(self, lines: int) -> "GlobalRead":
+        """Without the image's padding, for a loop that can mask its writes."""
+        return self._replace(
+            image=self.image._replace(lines=round_up(lines, SWIZZLE_BYTES // self.image.width))
+        )
+
     def _first_line(self, wave: Index) -> Index:
         return wave % self.line_waves * self.block
 
@@ -88,6 +104,6 @@ def share_loads(image: Image, waves: int, wave_size: int, round_lines: int | Non
         lines = round_up(image.lines, lcm(granule, 2 * image.paired_rows or 1))
         block = (round_lines or lines) // line_waves
         options.append(
-            GlobalRead(image._replace(lines=lines), wave_size, line_waves, waves // line_waves, block)
+            GlobalRead(image._replace(lines=lines), lines, wave_size, line_waves, waves // line_waves, block)
         )
-    return min(options, key=lambda option: option.image.lines, default=None)
+    return min(options, key=lambda option: option.lines, default=None)

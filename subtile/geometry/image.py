@@ -17,6 +17,7 @@ from typing import NamedTuple
 from subtile.geometry.arithmetic import Index, log2
 
 CHUNK_BITS = 4  # a swizzle moves whole 16-byte chunks
+SWIZZLE_BYTES = 256  # and keeps them within this many bytes
 BANK_BYTES = 4
 
 
@@ -29,7 +30,7 @@ class Field(NamedTuple):
 
 
 class Image(NamedTuple):
-    lines: int  # rounded up, so that every wave makes the same loads
+    lines: int
     panels: int
     width: int
     paired_rows: int = 0  # if not 0, the lines of two MMA tiles of this many rows alternate

@@ -78,7 +78,14 @@ class Operand(NamedTuple):
     @property
     def span(self) -> int:
         """Lines that one descriptor reaches. The extra one covers the last line's own length."""
-        return 1 + (self.lds.fill.image.lines if self.lds else self.rows)
+        return 1 + (self.lds.fill.lines if self.lds else self.rows)
+
+    def trimmed(self) -> "Operand":
+        """With the smallest LDS image that holds the tile."""
+        if self.lds is None:
+            return self
+        fill = self.lds.fill.trimmed(self.rows if self.k_contiguous else self.tile_k)
+        return self._replace(lds=self.lds._replace(fill=fill))
 
 
 def plan_operand(solution: Solution, mma: Mma, name: str) -> Operand:

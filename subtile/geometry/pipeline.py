@@ -68,17 +68,11 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
 def _buffer_counts(solution: Solution, fill: Fill, size: int, trip_cycles: int) -> range:
     capacity = TARGETS[solution.target].lds_bytes
     fitting = min(capacity // size, MAX_LDS_BUFFERS)
-    if not fitting:
-        m, n, k = solution.tile
-        shallower = next(
-            (f"{m}x{n}x{k // f}" for f in (2, 4, 8) if k % f == 0 and size <= f * capacity), None
-        )
-        raise Infeasible("tile", f"one tile needs {size} bytes of LDS, and there are {capacity}", shallower)
     if (pinned := solution.lds_buffers) is not None:
-        if not 1 <= pinned <= fitting:
-            rule = f"there is room for 1 to {fitting} buffers of {size} bytes"
-            raise Infeasible("lds_buffers", rule, str(fitting))
-        return range(pinned, pinned + 1)
+        if not 1 <= pinned <= max(1, fitting):
+            rule = f"there is room for 1 to {max(1, fitting)} buffers of {size} bytes"
+            raise Infeasible("lds_buffers", rule, str(max(1, fitting)))
+        return range(pinned, min(pinned, fitting) + 1)
     # Beyond the least that overlaps anything, buffers are worth having while two workgroups still fit.
     if fill is Fill.TO_LDS:
         least, wanted = 2, 2 + MEMORY_CYCLES // (trip_cycles + 1)

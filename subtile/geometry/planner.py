@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from subtile.geometry import budget
-from subtile.geometry.arithmetic import ceil_div, round_up
+from subtile.geometry.arithmetic import ceil_div, divisors, round_up
 from subtile.geometry.direct_read import tiling_of
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
@@ -97,44 +97,69 @@ def plan(solution: Solution) -> Plan:
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, "a"), plan_operand(solution, mma, "b")
+    _check_size(solution, mma, a, b)
     agprs = min(accumulators, target.addressable_registers) if mma.op else 0
     vgprs = min(target.addressable_registers, (allowed - agprs) // 4 * 4)
-    for candidate in _candidates(solution, mma, (a, b), agprs, room=vgprs - (accumulators - agprs)):
+    for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
         if candidate.vgprs <= vgprs:
             return candidate
     raise _too_many_registers(solution, str(candidate.vgprs + agprs), vgprs + agprs)
 
 
-def _candidates(
-    solution: Solution, mma: Mma, operands: tuple[Operand, Operand], agprs: int, room: int
-) -> Iterator[Plan]:
-    a, b = operands
+def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
+    size, capacity = buffer_bytes(a.trimmed(), b.trimmed()), TARGETS[solution.target].lds_bytes
     multiplies = trip_multiplies(mma, a, b)
-    overlapped = [p for p in pipelines(solution, mma, a, b) if p.unroll * multiplies <= MAX_LOOP_MULTIPLIES]
-    if multiplies > MAX_LOOP_MULTIPLIES:
+    if size > capacity:
+        rule, excess = f"one tile needs {size} bytes of LDS, and there are {capacity}", size / capacity
+    elif multiplies > MAX_LOOP_MULTIPLIES:
         rule = f"a wave's {multiplies} multiplies for one tile are more code than a branch reaches"
-        raise Infeasible("tile", rule)
-    for values in BATCH_VALUES:
-        output = partition_output(
-            mma,
-            (a.tiles, b.tiles),
-            (a.interleave, b.interleave),
-            ELEMENTS[solution.d].bits,
-            TARGETS[solution.target].lane_swaps,
-            values,
-        )
-        epilogue = budget.epilogue_registers(solution, output)
-        if epilogue.end <= room:
-            break
-    for pipeline in overlapped if solution.lds_buffers and overlapped else [*overlapped, None]:
-        buffers = pipeline.buffers if pipeline else 1
+        excess = multiplies / MAX_LOOP_MULTIPLIES
+    else:
+        return
+    m, n, k = solution.tile
+    depths = (k // parts for parts in divisors(k // mma.shape[2]) if parts >= excess)
+    raise Infeasible("tile", rule, next((f"{m}x{n}x{depth}" for depth in depths), None))
+
+
+def _candidates(
+    solution: Solution, mma: Mma, a: Operand, b: Operand, agprs: int, room: int
+) -> Iterator[Plan]:
+    """Each pipeline, then the guarded loop alone, which needs the fewest registers and the least LDS."""
+    output, epilogue = _epilogue(solution, mma, a, b, room)
+    multiplies = trip_multiplies(mma, a, b)
+    options: list[Pipeline | None] = [
+        pipeline
+        for pipeline in pipelines(solution, mma, a, b)
+        if pipeline.unroll * multiplies <= MAX_LOOP_MULTIPLIES
+    ]
+    if solution.lds_buffers in (None, 1):
+        options.append(None)
+    elif not options:
+        raise Infeasible("lds_buffers", "the unrolled loop would be more code than a branch reaches", "1")
+    for pipeline in options:
+        operands, buffers = ((a, b), pipeline.buffers) if pipeline else ((a.trimmed(), b.trimmed()), 1)
         loop = budget.loop_registers(operands, pipeline) if pipeline else None
         addresses = budget.shared_registers(operands, buffers, 0).end
         guarded_room = min(room - addresses, max(loop.end, epilogue.end - addresses) if loop else room)
         guarded = budget.guarded_registers(operands, guarded_room)
         shared = budget.shared_registers(operands, buffers, max(guarded.end, loop.end if loop else 0))
         spill = max(shared.end, epilogue.end)
-        yield Plan(solution, mma, a, b, output, pipeline, loop, guarded, shared, epilogue, agprs, spill)
+        yield Plan(solution, mma, *operands, output, pipeline, loop, guarded, shared, epilogue, agprs, spill)
+
+
+def _epilogue(
+    solution: Solution, mma: Mma, a: Operand, b: Operand, room: int
+) -> tuple[Output, budget.EpilogueRegisters]:
+    """With the largest batches that fit."""
+    bits, can_trade = ELEMENTS[solution.d].bits, TARGETS[solution.target].lane_swaps
+    for values in BATCH_VALUES:
+        output = partition_output(
+            mma, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
+        )
+        registers = budget.epilogue_registers(solution, output)
+        if registers.end <= room:
+            break
+    return output, registers
 
 
 def _too_many_registers(solution: Solution, needed: str, allowed: int) -> Infeasible:

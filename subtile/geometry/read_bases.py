@@ -7,10 +7,8 @@ addresses differ by the same amount in every lane. Without a swizzle they all do
 from functools import lru_cache
 from typing import NamedTuple
 
-from subtile.geometry.image import Image
+from subtile.geometry.image import SWIZZLE_BYTES, Image
 from subtile.geometry.local_read import LocalRead, Read
-
-_SWIZZLED_BITS = 0xFF
 
 
 class Base(NamedTuple):
@@ -36,7 +34,7 @@ class ReadBases:
             addresses = [image.address(line + down, column + across) for down, across in probes]
             pattern = tuple(address - addresses[0] for address in addresses)
             if pattern not in numbers:
-                numbers[pattern], flips = len(numbers), addresses[0] & _SWIZZLED_BITS
+                numbers[pattern], flips = len(numbers), addresses[0] % SWIZZLE_BYTES
                 if self.registers and pattern == tuple((address ^ flips) - flips for address in first):
                     self.registers.append(Base(line, column, flips, flips))
                 else:

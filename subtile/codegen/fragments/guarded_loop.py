@@ -13,7 +13,7 @@ from subtile.codegen.fragments import memory
 from subtile.codegen.fragments.direct_reads import DirectSource, load_tile
 from subtile.codegen.fragments.global_reads import Source
 from subtile.codegen.fragments.inputs import Inputs
-from subtile.codegen.fragments.memory import THREAD
+from subtile.codegen.fragments.memory import LANE, THREAD
 from subtile.codegen.fragments.multiply import Input
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.arithmetic import round_up
@@ -157,7 +157,13 @@ class GuardedLoop:
             code, loaded = Code(), 0
             for load, data in places.items():
                 mnemonic, base, _, mods = source.write(load, 0, source.write_base, data)
-                code.emit(mnemonic, base, data, mods=mods, lds=lds_filled(0))
+                address, fill = code.value(base), source.fill
+                if fill.overhangs(load):
+                    line = fill.stored_line(memory.wave_id(source.operand.waves), LANE, load.line)
+                    _only_lanes_below(code, line, fill.image.lines)
+                code.emit(mnemonic, address, data, mods=mods, lds=lds_filled(0))
+                if fill.overhangs(load):
+                    code.emit("s_mov_b64", EXEC, -1)
                 loaded |= data.mask
             instructions += (await_(loaded), *code.finish())
         return instructions
@@ -213,13 +219,17 @@ class GuardedLoop:
         return [await_(loaded), *instructions]
 
 
+def _only_lanes_below(code: Code, line: Value, lines: Value) -> None:
+    code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
+    code.emit("s_mov_b64", EXEC, VCC)
+
+
 def _patch_lines(source: Source, lines: Value, line_bytes: Value, width: int) -> Instructions:
     """Each thread copies one element of a partial chunk, or a zero for an element that does not exist."""
     chunk, image = source.fill.chunk, source.fill.image
     code = Code()
     line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
-    code.emit("v_cmp_gt_u32", VCC, lines, line)
-    code.emit("s_mov_b64", EXEC, VCC)
+    _only_lanes_below(code, line, lines)
     column = line_bytes // chunk * chunk + THREAD % (chunk // width) * width
     offset = memory.off_if_negative(code, line_bytes - 1 - column, line * symbol(source.tensor.ld) + column)
     element = Temporary("v")

@@ -1,0 +1,188 @@
+"""Every coordinate of every mapping, enumerated against the hardware's layouts as the ISA guide gives them."""
+
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+
+from subtile.geometry import Infeasible, plan
+from subtile.geometry.local_read import Route
+from subtile.tiled import operand_layout, scale_layout
+from tests.kernels import random_solution, solution
+
+LANES = np.arange(64)
+CHOSEN = [
+    solution("gfx950 bf16 bf16 TN 256x256x64 2x2"),
+    solution("gfx950 bf16 bf16 NT 96x224x64 2x2"),
+    solution("gfx950 fp8 f32 NT 64x128x128 1x2"),
+    solution("gfx950 f16 f16 TN 128x64x128 2x1", read_a="2x2", read_b="1x1", local_read_b="1x2"),
+    solution("gfx950 f16 f16 TN 128x128x64 2x2", subtile_count_a=2, subtile_stride_a=1),
+    solution("gfx950 mxfp6,mxfp8 f32 TN 64x64x256 2x2", mfma=(32, 32, 64)),
+    solution("gfx950 mxfp4 bf16 TN 48x64x256 1x2", tiled_b=True),
+    solution("gfx950 bf16 bf16 NT 48x560x128 1x7"),
+    solution("gfx942 i8 i32 NT 128x96x64 2x3"),
+    solution("gfx942 bf16 bf16 TN 128x64x64 1x1", source_swap=True),
+    solution("gfx942 f16 f16 NN 8x8x128 2x2", mfma=(4, 4, 64)),
+]
+
+
+def plans(seeds):
+    for seed in seeds:
+        with suppress(Infeasible):
+            yield plan(random_solution(seed))
+
+
+def everywhere(check):
+    """Runs a check on the chosen plans and on random ones; on many more of those in the slow set."""
+    wide = [
+        pytest.param(plans, range(first, first + 250), marks=pytest.mark.slow)
+        for first in range(40, 1540, 250)
+    ]
+
+    @pytest.mark.parametrize(("source", "items"), [(partial(map, plan), CHOSEN), (plans, range(40)), *wide])
+    def test(source, items):
+        for planned in source(items):
+            print(planned.solution)
+            check(planned)
+
+    return test
+
+
+def spread(value):
+    return np.broadcast_to(value, LANES.shape)
+
+
+def wave_along(planned, wave, axis):
+    return divmod(wave, planned.solution.waves[0])[1 - axis]
+
+
+def filled_image(planned, operand):
+    """For each byte of LDS, the (line, column) of the tile that the loads put there."""
+    fill = operand.lds.fill
+    held = np.full((fill.image.size, 2), -1)
+    for wave, load, byte in product(range(planned.waves), fill.loads(), range(fill.chunk)):
+        address = fill.wave_address(wave) + load.address + LANES * fill.chunk + byte
+        stored = spread(fill.stored_line(wave, LANES, load.line)) < fill.image.lines
+        assert stored.all() or (fill.overhangs(load) and not planned.pipeline)
+        assert (held[address[stored]] == -1).all(), "two loads write the same bytes"
+        line, column = map(spread, fill.source(wave, LANES, load.line, load.panel))
+        held[address[stored]] = np.stack([line, column + byte], axis=-1)[stored]
+    return held
+
+
+@everywhere
+def test_each_byte_is_loaded_exactly_once_to_where_the_image_says(planned):
+    for operand in (x for x in (planned.a, planned.b) if x.lds):
+        held, image = filled_image(planned, operand), operand.lds.fill.image
+        lines, elements = (operand.rows, operand.tile_k)[:: 1 if operand.k_contiguous else -1]
+        line, column = np.meshgrid(np.arange(lines), np.arange(elements * operand.element.bits // 8))
+        assert (held[image.address(line, column)] == np.stack([line, column], axis=-1)).all()
+        assert (held[:, 0] < lines).sum() == line.size
+
+
+def read_addresses(operand, wave, read):
+    """As the kernel forms them: a base register and a constant."""
+    local, image, bases = operand.lds.read, operand.lds.fill.image, operand.lds.bases
+    line, column = local.lane_position(wave, LANES)
+    number, constant = bases.locate(read)
+    base = bases.registers[number]
+    assert constant >= 0
+    if base.flips is None:
+        return spread(image.address(line + base.line, column + base.column) + constant)
+    return spread((image.address(line, column) ^ base.flips) + constant)
+
+
+def fragment_bytes(operand, held, wave, tile, step):
+    """[lane, byte of the fragment] -> (line, column), after transposing or permuting."""
+    local, size = operand.lds.read, max(1, operand.element.bits // 8)
+    pieces = []
+    for read in local.reads(tile - tile % local.unit, step):
+        addresses = read_addresses(operand, wave, read)
+        assert (addresses % read.width == 0).all()
+        piece = held[addresses[:, None] + np.arange(read.width)]
+        if local.route is Route.TRANSPOSED:
+            rows_of_16 = piece.reshape(4, -1, 16, size, 2)
+            piece = rows_of_16.transpose(0, 2, 1, 3, 4).reshape(64, 8, 2)
+        elif local.route is Route.PERMUTED:
+            piece = piece[:, tile % local.unit * size :][:, :size]
+        pieces.append(piece)
+    return np.concatenate(pieces, axis=1)
+
+
+def hardware_position(planned, operand, item):
+    """The row, and the K within a step, that item number `item` of each lane is multiplied as."""
+    op, depth = planned.mma.op, planned.mma.depth
+    if op is None:
+        return (LANES // 8 if operand.axis else LANES % 8), spread(item)
+    rows = op.shape[operand.axis]
+    groups = 64 // max(op.m, op.n)
+    group, per_lane = LANES // rows % groups, op.k // groups
+    if op.names_formats and operand.element.bits == 8:
+        return LANES % rows, op.k // 2 * (item // 16) + 16 * group + item % 16
+    # Narrow instructions of one step may take K in any order that A and B agree on. This is ours.
+    return LANES % rows, depth * per_lane * group + item
+
+
+@everywhere
+def test_each_lane_reads_what_the_instruction_expects(planned):
+    for operand in (x for x in (planned.a, planned.b) if x.lds):
+        held, local, bits = filled_image(planned, operand), operand.lds.read, operand.element.bits
+        for wave, tile, step in product(range(local.waves), range(operand.tiles), range(operand.steps)):
+            got = fragment_bytes(operand, held, wave, tile, step)
+            for item in range(0, got.shape[1] * 8 // bits, 1 if bits >= 8 else 4):
+                row, k = hardware_position(planned, operand, item)
+                row = local.wave_row(wave) + local.tile_row(tile) + row * local.interleave
+                k = k + step * operand.lanes.step_k
+                line, column = (row, k) if operand.k_contiguous else (k, row)
+                assert (got[:, item * bits // 8] == np.stack([line, column * bits // 8], axis=-1)).all()
+
+
+@everywhere
+def test_direct_reads_find_what_the_host_packed(planned):
+    k_total = 4 * 256 * planned.solution.tile[2]
+    for operand, direct in ((x, d) for x in (planned.a, planned.b) for d in (x.tiled, x.scales) if d):
+        if direct.is_scale:
+            host, ld = scale_layout(operand.rows, k_total // 32), k_total // 32
+        else:
+            host, ld = (
+                operand_layout(planned.info.tiling_b, operand.rows, k_total),
+                k_total * direct.bits // 8,
+            )
+        wave, first_k = planned.solution.waves[operand.axis] - 1, 3 * planned.solution.tile[2]
+        for lane in (0, 5, 21, 42, 63):
+            loaded = {}
+            for fetch in direct.fetches():
+                row, k = direct.lane_position(wave, lane, fetch.row)
+                start = row // direct.group_rows * direct.group_rows * ld + direct.byte_in_group(
+                    row % direct.group_rows, k
+                )
+                start += direct.byte_in_group(0, first_k + fetch.k) + fetch.byte
+                loaded |= {4 * fetch.register + byte: start + byte for byte in range(fetch.width)}
+            for tile, step in product(range(operand.tiles), range(operand.steps)):
+                row, k = (int(each[lane]) for each in hardware_position(planned, operand, 0))
+                if direct.is_scale:
+                    k = 32 * (lane // operand.lanes.rows)
+                row += (wave * operand.tiles + tile) * operand.lanes.rows
+                k += first_k + step * operand.lanes.step_k
+                register, byte = direct.slot(tile, step)
+                assert (
+                    loaded[4 * register + byte] == host.offset(row, k // direct.k_per_item) * direct.bits // 8
+                )
+
+
+@everywhere
+def test_the_stores_write_each_result_once(planned):
+    output = planned.output
+    lanes = range(4) if output.mma.splits_k_over_lanes else range(64)
+    written = Counter()
+    for batch, run, lane in product(output.batches(), output.runs, lanes):
+        row, column = output.lane_position(lane, run.traded)
+        assert (row + run.row) % run.width == 0
+        written.update((batch.row + row + run.row + at, batch.column + column) for at in range(run.width))
+    assert written == Counter(product(*map(range, output.wave_shape)))
+    assert sorted(index for batch in output.batches() for index in batch.accumulators) == list(
+        range(output.accumulators)
+    )
