@@ -9,7 +9,7 @@ import numpy as np
 from subtile.emulator.checks.races import LdsAccess, LdsLog
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import Array
-from subtile.emulator.memory import Windows
+from subtile.emulator.memory import Windows, largest
 from subtile.emulator.observer import Access
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Lds:
         lanes = waves.lanes
         if lanes is not None:
             addresses = addresses * lanes
-        if int(addresses.max()) + size > self.size and (lanes is None or lanes.any()):
+        if largest(addresses) + size > self.size and (lanes is None or lanes.any()):
             outside = addresses.astype(np.int64) + size > self.size
             row, lane = np.argwhere(outside if lanes is None else outside & lanes)[0].tolist()
             cause = (
@@ -61,7 +61,7 @@ class Lds:
             raise Violation("bounds", cause, row=row)
         if waves.accesses is not None:
             waves.accesses.append(Access("lds", items is not None, size, addresses, lanes))
-        places: Array = addresses + waves.lds_base
+        places: Array = addresses.astype(np.intp) + waves.lds_base
         if self.log:
             access = LdsAccess(waves.at, waves.ids, places, lanes, size, items, is_dma, waves.counters.clock)
             self.log.accesses.append(access)

@@ -2,7 +2,7 @@
 
 import math
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Literal
 
@@ -33,6 +33,11 @@ def sparse_zeros(shape: int | Sequence[int], dtype: DTypeLike, order: Literal["C
     except (OSError, OverflowError) as error:
         raise SubtileError(f"cannot reserve {size} bytes of address space: {error}") from None
     return np.ndarray(shape, dtype, pages, order=order)
+
+
+def largest(values: Array) -> int:
+    """Several times faster than `max` on a small array."""
+    return int(values.item(values.argmax()))
 
 
 class Windows(dict[int, Array]):
@@ -106,7 +111,7 @@ class GlobalMemory:
 
     def load(self, addresses: Array, active: Array | None, size: int) -> Array:
         """Items of `size` bytes, zero in inactive lanes."""
-        pieces = list(self._locate(addresses, active, size, "load"))
+        pieces = self._locate(addresses, active, size, "load")
         if len(pieces) == 1 and pieces[0][2] is None:
             region, offsets, _ = pieces[0]
             return region.windows[size][offsets]
@@ -125,18 +130,17 @@ class GlobalMemory:
 
     def _locate(
         self, addresses: Array, active: Array | None, size: int, verb: str
-    ) -> Iterator[tuple[_Region, Array, Array | None]]:
+    ) -> list[tuple[_Region, Array, Array | None]]:
         """Each region touched, with offsets into it and the lanes that they belong to."""
         chosen = addresses if active is None else addresses[active]
         if not chosen.size:
-            return
+            return []
         if region := self._regions.get(chosen.item(0) >> _SLOT_BITS):
             offsets = chosen - region.base
-            if int(offsets.view(np.uint64).max()) + size <= region.size:  # a negative offset looks huge
-                yield region, offsets, active
-                return
+            if largest(offsets.view(np.uint64)) + size <= region.size:  # a negative offset looks huge
+                return [(region, offsets, active)]
         stray = np.ones(addresses.shape, bool) if active is None else active.copy()
-        pieces = []
+        pieces: list[tuple[_Region, Array, Array | None]] = []
         for region in self._regions.values():
             inside = stray & (addresses >= region.base) & (addresses <= region.base + region.size - size)
             if inside.any():
@@ -147,7 +151,7 @@ class GlobalMemory:
             where = self._describe(int(addresses[row, lane]))
             cause = f"a {size}-byte {verb} by lane {lane} is outside every array: {where}"
             raise Violation("bounds", cause, row=row)
-        yield from pieces
+        return pieces
 
     def _describe(self, address: int) -> str:
         if region := self._regions.get(address >> _SLOT_BITS):

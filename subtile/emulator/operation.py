@@ -11,6 +11,7 @@ from subtile.emulator.hardware import mask_of
 
 if TYPE_CHECKING:
     from subtile.emulator.ops.mfma import Mfma
+    from subtile.emulator.ops.vector_plain import Plain
     from subtile.emulator.waves import Waves
 
 Action = Callable[["Waves"], None]
@@ -72,6 +73,7 @@ class Operation:
     waits: tuple[int, int] | None = None
     """For `s_waitcnt`: its vmcnt and lgkmcnt."""
     mfma: Mfma | None = None
+    plain: Plain | None = None
     text: str = ""
     mnemonic: str = ""
     read_mask: int = field(init=False)

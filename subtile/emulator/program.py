@@ -4,27 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from subtile.emulator.checks import hazards
 from subtile.emulator.code_object import Kernel
 from subtile.emulator.hardware import first_name
-from subtile.emulator.operation import Action, Instruction, Operation, Trait, nothing
+from subtile.emulator.operation import Instruction, Operation, Trait
 from subtile.emulator.ops.decode import decode, failing
-from subtile.emulator.ops.mfma import MfmaBatch
+from subtile.emulator.tasks import plan
 from subtile.toolchain.disassembler import disassembler
-
-
-class Task(NamedTuple):
-    """One turn of the scheduler's inner loop, with its masks worked out beforehand."""
-
-    instruction: Instruction
-    touched: int
-    """Registers that must not be in flight."""
-    inputs: int
-    outputs: int
-    run: Action
-    run_tainted: Action
 
 
 class Block:
@@ -32,7 +19,7 @@ class Block:
         self.instructions = instructions
         self.last = instructions[-1]
         self.end = self.last.address + self.last.size
-        self.tasks = list(_plan(instructions))
+        self.tasks = list(plan(instructions))
         self._kernel = kernel
         self._entries: dict[hazards.Recent, hazards.Recent] = {}
 
@@ -47,30 +34,6 @@ class Block:
                 hazards.check_replay(self.instructions)
             after = self._entries[before] = hazards.most_recent(path)
         return after
-
-
-def _plan(instructions: list[Instruction]) -> Iterator[Task]:
-    """Puts each MFMA off until something depends on it, so that many are multiplied in one NumPy call."""
-    batch: MfmaBatch | None = None
-    for instruction in instructions:
-        operation = instruction.operation
-        if batch and not (batch.takes(operation) if operation.mfma else batch.commutes_with(operation)):
-            yield _batch_task(batch)
-            batch = None
-        touched = operation.read_mask | operation.write_mask
-        if operation.mfma:
-            batch = batch or MfmaBatch()
-            batch.add(instruction)
-            yield Task(instruction, touched, 0, 0, nothing, nothing)
-        else:
-            inputs, outputs = operation.input_mask, operation.write_mask
-            yield Task(instruction, touched, inputs, outputs, operation.run, operation.run_tainted)
-    if batch:
-        yield _batch_task(batch)
-
-
-def _batch_task(batch: MfmaBatch) -> Task:
-    return Task(batch.instructions[-1], 0, batch.inputs, batch.outputs, batch.run, batch.run_tainted)
 
 
 def _ends_block(operation: Operation) -> bool:

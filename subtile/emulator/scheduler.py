@@ -9,26 +9,9 @@ from subtile.emulator.faults import Fault, Violation
 from subtile.emulator.hardware import EXEC
 from subtile.emulator.observer import Access, Observer, Step, Workgroup
 from subtile.emulator.operation import Instruction
-from subtile.emulator.program import Block, Program, Task
+from subtile.emulator.program import Block, Program
+from subtile.emulator.tasks import execute
 from subtile.emulator.waves import Waves
-
-
-def _execute(waves: Waves, tasks: Sequence[Task]) -> None:
-    counters = waves.counters
-    for instruction, touched, inputs, outputs, run, run_tainted in tasks:
-        waves.at = instruction
-        if counters.in_flight & touched:
-            counters.check(instruction)
-        tainted = waves.tainted
-        if tainted & inputs:
-            run_tainted(waves)
-        elif not tainted & outputs:
-            run(waves)
-        elif waves.lanes is None:
-            waves.tainted = tainted & ~outputs
-            run(waves)
-        else:
-            run_tainted(waves)
 
 
 class Scheduler:
@@ -75,7 +58,7 @@ class Scheduler:
             if self._observer:
                 self._execute_observed(waves, block, self._observer)
             else:
-                _execute(waves, block.tasks)
+                execute(waves, block.tasks)
             waves.at = block.last
             waves.steps += len(block.instructions)
             self._executed += len(block.instructions) * waves.count
@@ -104,8 +87,8 @@ class Scheduler:
         seen: dict[Instruction, tuple[list[int], list[int], list[Access]]] = {}
         for task in block.tasks:
             waves.accesses = []
-            seen.setdefault(task.instruction, (waves.s[EXEC], waves.s[EXEC + 1], waves.accesses))
-            _execute(waves, [task])
+            seen.update(dict.fromkeys(task.issues, (waves.s[EXEC], waves.s[EXEC + 1], waves.accesses)))
+            execute(waves, [task])
         waves.at = block.last
         jump = block.last.operation.jump
         targets = jump(waves) if jump else [None] * waves.count

@@ -7,6 +7,7 @@ path share one `Waves`, with a row each. At a branch that they disagree on, it i
 from __future__ import annotations
 
 import copy
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -39,8 +40,15 @@ class Environment:
 
 def lanes_of(low: list[int], high: list[int]) -> Array:
     """A scalar register pair as one truth value per wave and lane."""
-    words = np.array([low, high], np.uint32).T.copy()
-    return np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").view(bool)
+    return _lanes_of((*low, *high))
+
+
+@functools.lru_cache(maxsize=256)
+def _lanes_of(words: tuple[int, ...]) -> Array:
+    pairs = np.array(words, np.uint32).reshape(2, -1).T.copy()
+    lanes = np.unpackbits(pairs.view(np.uint8), axis=1, bitorder="little").view(bool)
+    lanes.flags.writeable = False
+    return lanes
 
 
 def words_of(lanes: Array) -> list[list[int]]:
@@ -58,11 +66,11 @@ class Waves:
         self.ids = np.arange(count)
         """Each wave's index in the batch."""
         self.count = count
-        self.lds_base = (self.ids // environment.waves_per_workgroup * environment.lds.stride)[:, None]
+        starts = self.ids // environment.waves_per_workgroup * environment.lds.stride
+        self.lds_base = starts.repeat(LANES).reshape(count, LANES)
         kernel = environment.kernel
         rows = AGPR - VGPR + kernel.agprs if kernel.agprs else kernel.vgprs
-        self.v = np.zeros((rows, count, LANES), np.uint32)
-        """Vector registers as (register, wave, lane)."""
+        self._set_vectors(np.zeros((rows, count, LANES), np.uint32))
         self.s = [[0] * count] * (SCC + 1)
         """Scalar registers, each a list with a value per wave. A list is replaced, never changed."""
         self.lanes: Array | None = None
@@ -83,6 +91,11 @@ class Waves:
         self.pc = 0
         self.steps = 0
 
+    def _set_vectors(self, v: Array) -> None:
+        self.v = v
+        """Vector registers as (register, wave, lane)."""
+        self.typed: dict[str, Array] = {"u32": v, "i32": v.view(np.int32), "f32": v.view(np.float32)}
+
     def exec_changed(self) -> None:
         low, high = self.s[EXEC], self.s[EXEC + 1]
         self.lanes = None if min(low) == min(high) == U32 else lanes_of(low, high)
@@ -100,8 +113,8 @@ class Waves:
         part.ids = self.ids[rows]
         part.count = len(rows)
         part.lds_base = self.lds_base[rows]
-        part.v = self.v.take(rows, axis=1)
-        part.s = [[values[row] for row in rows] for values in self.s]
+        part._set_vectors(self.v.take(rows, axis=1))
+        part.s = np.array(self.s)[:, rows].tolist()
         part.taints = {
             register: taint._replace(bits=taint.bits[rows])
             for register, taint in self.taints.items()

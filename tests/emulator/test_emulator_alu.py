@@ -89,6 +89,8 @@ VECTOR = {
     "v_and_b32 v20, 0x0f0f0f0f, v12; v_perm_b32 v20, v10, v11, v20": lambda a, b, c: permute(
         a, b, c & 0x0F0F0F0F
     ),
+    "s_mov_b32 s20, 0x030c0406; v_perm_b32 v20, v10, v11, s20": lambda a, b, c: permute(a, b, 0x030C0406),
+    "s_mov_b32 s20, 0x0d090100; v_perm_b32 v20, v10, v11, s20": lambda a, b, c: permute(a, b, 0x0D090100),
     "v_alignbit_b32 v20, v10, v11, v12": lambda a, b, c: (a << 32 | b) >> c % 32,
     "v_alignbyte_b32 v20, v10, v11, v12": lambda a, b, c: (a << 32 | b) >> c % 4 * 8,
     "v_ffbh_u32 v20, v10": lambda a, b, c: 32 - a.bit_length() if a else -1,
@@ -130,6 +132,20 @@ def test_vector_integer_opcodes():
     for (code, reference), result in zip(VECTOR.items(), results, strict=True):
         got = [sum(word << 32 * index for index, word in enumerate(lane)) for lane in result.T.tolist()]
         assert got == [reference(*lane) % 2 ** (32 * len(result)) for lane in inputs.T.tolist()], code
+
+
+def test_neighbours_with_one_opcode_keep_their_order():
+    """The emulator computes such runs at once where it can."""
+    random, inputs = np.random.default_rng(7), operands(8)
+    registers, lines = list(inputs), []
+    for d, a, b in random.integers(0, 8, (200, 3)):
+        lines.append(f"v_sub_u32 v{10 + d}, v{10 + a}, v{10 + b}")
+        registers[d] = registers[a] - registers[b]
+        if d == a:  # keeps the values from dying out
+            lines += [f"v_add_u32 v{10 + index}, {d + 1}, v{11 + index}" for index in range(7)]
+            registers[:7] = [row + np.uint32(d + 1) for row in registers[1:]]
+    (result,) = evaluate([(";".join(lines), [f"v{10 + index}" for index in range(8)])], inputs)
+    np.testing.assert_array_equal(result, registers)
 
 
 def with_scc(value):

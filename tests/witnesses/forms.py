@@ -78,7 +78,9 @@ def _with_flips(operation, bits):
 
         return run
 
-    return dataclasses.replace(operation, run=wrong(actions[0]), run_tainted=wrong(actions[1]), mfma=None)
+    return dataclasses.replace(
+        operation, run=wrong(actions[0]), run_tainted=wrong(actions[1]), mfma=None, plain=None
+    )
 
 
 def _inverted(operation):

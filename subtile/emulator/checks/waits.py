@@ -106,7 +106,7 @@ class Counters:
                 f"{first_name(clash)} is {verb} while its load may still be in flight; "
                 f"it needs s_waitcnt {self._needed_wait(load)}"
             )
-            raise Violation("wait", cause, earlier=load)
+            raise Violation("wait", cause, earlier=load, instruction=instruction)
 
     def _needed_wait(self, load: Instruction) -> str:
         if load.operation.traits & Trait.FLAT:

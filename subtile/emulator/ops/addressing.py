@@ -1,6 +1,7 @@
 """Where each lane of a buffer, global or flat instruction goes in memory."""
 
-from typing import NamedTuple, Protocol
+import functools
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -33,6 +34,27 @@ class Addressing(Protocol):
     def require_clean(self, waves: Waves) -> None: ...
 
 
+@functools.lru_cache(maxsize=256)
+def _buffers(descriptors: tuple[tuple[int, ...], ...]) -> tuple[Any, Any, Any]:
+    """From each wave's descriptor and soffset: the base plus soffset, the size, and the size less soffset."""
+    rows: list[tuple[int, int, int]] = []
+    for low, high, size, flags, soffset in descriptors:
+        if high & _SWIZZLE_ENABLE or flags & _ADD_THREAD_ID_OR_TYPE:
+            cause = "the emulator does not model swizzled, per-thread or image descriptors"
+            raise Violation("unmodelled", cause, row=len(rows))
+        size = size if flags & _DATA_FORMAT else 0  # no format means no buffer
+        rows.append((low + ((high & 0xFFFF) << 32) + soffset, size, size - soffset))
+    bases, sizes, rooms = map(_per_lane, zip(*rows, strict=True))
+    return bases, sizes, rooms
+
+
+def _per_lane(values: tuple[int, ...]) -> Any:
+    """One number if the waves agree. Never a column, as NumPy is slow to broadcast one."""
+    if values.count(values[0]) == len(values):
+        return np.int64(values[0])
+    return np.array(values).repeat(LANES).reshape(-1, LANES)
+
+
 class BufferAddressing:
     """A raw buffer: a descriptor's base, an offset per lane, a scalar offset, and a range check."""
 
@@ -44,18 +66,8 @@ class BufferAddressing:
         self._scalars = descriptor.registers + soffset.registers
         self.registers = self._offset + self._scalars
 
-    def _per_wave(self, waves: Waves) -> Array:
-        """As columns: the base plus soffset, the buffer's size, and that size less soffset."""
-        rows: list[tuple[int, int, int]] = []
-        for low, high, size, flags, soffset in zip(
-            *waves.s[self._descriptor], self._read_soffset(waves), strict=True
-        ):
-            if high & _SWIZZLE_ENABLE or flags & _ADD_THREAD_ID_OR_TYPE:
-                cause = "the emulator does not model swizzled, per-thread or image descriptors"
-                raise Violation("unmodelled", cause, row=len(rows))
-            size = size if flags & _DATA_FORMAT else 0  # no format means no buffer
-            rows.append((low + ((high & 0xFFFF) << 32) + soffset, size, size - soffset))
-        return np.array(rows).T[:, :, None]
+    def _per_wave(self, waves: Waves) -> tuple[Any, Any, Any]:
+        return _buffers(tuple(zip(*waves.s[self._descriptor], self._read_soffset(waves), strict=True)))
 
     def locate(self, waves: Waves, size: int) -> Located:
         base, limit, room = self._per_wave(waves)
@@ -65,13 +77,13 @@ class BufferAddressing:
         else:
             offsets = np.full((waves.count, LANES), self.immediate)
         addresses, whole = base + offsets, offsets <= room - size
-        if waves.lanes is None and np.count_nonzero(whole) == whole.size:
+        if waves.lanes is None and False not in whole.tobytes():
             return Located(addresses, None)
         started = offsets < limit
         if waves.lanes is not None:
             whole &= waves.lanes
             started &= waves.lanes
-        if np.count_nonzero(started) == np.count_nonzero(whole):
+        if started.tobytes() == whole.tobytes():
             return Located(addresses, whole)
         dwords = [
             _dword_in_range(offsets + start, min(size, 4), started, limit, room)
@@ -121,8 +133,9 @@ def _dword_in_range(offsets: Array, size: int, lanes: Array, limit: Array, room:
     strict, loose = lanes & (offsets + size <= room), lanes & (offsets < limit)
     if (doubtful := strict != loose).any():
         row, lane = np.argwhere(doubtful)[0].tolist()
-        offset, records, soffset = offsets[row, lane], limit[row, 0], limit[row, 0] - room[row, 0]
-        if offset < room[row, 0]:
+        offset, records, left = (np.broadcast_to(x, offsets.shape)[row, lane] for x in (offsets, limit, room))
+        soffset = records - left
+        if offset < left:
             what = f"{size} bytes at offset {offset + soffset} straddle the buffer's limit of {records}"
         else:
             what = f"offset {offset} is below {records} only if soffset {soffset} is not range-checked"

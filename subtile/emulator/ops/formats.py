@@ -88,5 +88,7 @@ def from_bf16(bits: Array) -> Array:
 def to_bf16(values: Array) -> Array:
     """Rounds to nearest even, and keeps a NaN a NaN."""
     bits = values.view(np.uint32)
-    rounded = bits + 0x7FFF + (bits >> 16 & 1)
-    return np.where(np.isnan(values), bits | 0x400000, rounded) >> 16
+    rounded: Array = bits + 0x7FFF + (bits >> 16 & 1)
+    if np.count_nonzero(is_nan := np.isnan(values)):
+        rounded = np.where(is_nan, bits | 0x400000, rounded)
+    return rounded >> 16

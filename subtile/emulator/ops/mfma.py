@@ -185,16 +185,12 @@ class MfmaBatch:
         self.inputs = 0
         self.outputs = 0
 
-    def takes(self, operation: Operation) -> bool:
-        mfma = operation.mfma
-        assert mfma
+    def takes(self, mfma: Mfma) -> bool:
         fits = len(self._members) < _LARGEST_BATCH and mfma.shape is self._members[0].shape
         return fits and not mfma.factor_mask & self.outputs
 
-    def commutes_with(self, operation: Operation) -> bool:
-        return not (
-            operation.write_mask & (self.inputs | self.outputs) or operation.input_mask & self.outputs
-        )
+    def commutes_with(self, inputs: int, outputs: int) -> bool:
+        return not (outputs & (self.inputs | self.outputs) or inputs & self.outputs)
 
     def add(self, instruction: Instruction) -> None:
         operation = instruction.operation

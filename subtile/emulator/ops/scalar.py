@@ -34,12 +34,16 @@ def reader(operand: Operand, kind: str = "u32") -> Reader:
         return lambda waves: [value] * waves.count
     low, high = operand.registers[0], operand.registers[-1]
 
-    def unsigned(waves: Waves) -> list[int]:
-        if low == high:
-            return waves.s[low]
+    def pair(waves: Waves) -> list[int]:
         return [a | b << 32 for a, b in zip(waves.s[low], waves.s[high], strict=True)]
 
-    return (lambda waves: [_signed(value, width) for value in unsigned(waves)]) if is_signed else unsigned
+    unsigned: Reader = pair if low != high else lambda waves: waves.s[low]
+
+    def signed(waves: Waves) -> list[int]:
+        values = unsigned(waves)
+        return [_signed(value, width) for value in values] if max(values) >> width - 1 else values
+
+    return signed if is_signed else unsigned
 
 
 def _taint_of(waves: Waves, operand: Operand, kind: str) -> list[int]:
@@ -67,7 +71,10 @@ def _bind(op: ScalarOp, destination: Operand, sources: list[Operand]) -> Operati
     reads = tuple(register for source in sources for register in source.registers)
 
     def run(waves: Waves) -> None:
-        values = list(map(compute, *[read(waves) for read in readers]))
+        if len(readers) == 2:  # most opcodes, spared a loop
+            values = list(map(compute, readers[0](waves), readers[1](waves)))
+        else:
+            values = list(map(compute, *[read(waves) for read in readers]))
         waves.s[low] = [value & U32 for value in values]
         if is_pair:
             waves.s[low + 1] = [value >> 32 & U32 for value in values]

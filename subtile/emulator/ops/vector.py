@@ -9,7 +9,7 @@ import numpy as np
 from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import SPECIAL_REGISTERS, Array
 from subtile.emulator.operation import Operation, Trait
-from subtile.emulator.ops import dpp, vector_convert, vector_float, vector_integer
+from subtile.emulator.ops import dpp, vector_convert, vector_float, vector_integer, vector_plain
 from subtile.emulator.ops.vector_engine import Part, build
 from subtile.emulator.ops.vector_op import KINDS, VectorOp, op
 from subtile.emulator.ops.vector_operands import Destination, Field, destination, field_destination, source
@@ -75,7 +75,8 @@ def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Op
     sources = list(map(source, inputs, base.sources))
     destinations = list(map(destination, outputs, base.results))
     traits, enable = 0, None
-    if statement.modifiers or base.keeps_other_half:
+    has_modifiers = bool(statement.modifiers)
+    if has_modifiers or base.keeps_other_half:
         base = _with_output_modifiers(statement, base)
         fields, result_field, unused = _fields(statement, base)
         for index, field in enumerate(fields):
@@ -91,7 +92,10 @@ def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Op
     parts = [Part(base, sources, destinations)]
     if writes_exec:
         parts.append(Part(base, sources, [destination(_EXEC, "mask")]))
-    return build(parts, traits, enable)
+    operation = build(parts, traits, enable)
+    if not (has_modifiers or writes_exec) and (plain := vector_plain.as_plain(base, outputs, inputs)):
+        operation.plain, operation.run = plain, vector_plain.action([plain], operation.run)
+    return operation
 
 
 def _plain(statement: Statement) -> Operation:

@@ -44,7 +44,7 @@ def double(x: Array) -> Array:
 
 def fma(a: Array, b: Array, c: Array) -> Any:
     # The product of two f32 is exact in f64. The sum is rounded twice, which matters once in about 2^29.
-    return np.multiply(a, b, dtype=np.float64) + c
+    return double(a) * double(b) + double(c)
 
 
 def flush(x: Array, smallest_normal: Any = _SMALLEST_NORMAL) -> Array:

@@ -1,6 +1,8 @@
 """The vector ALU's integer and bit opcodes."""
 
 import dataclasses
+import functools
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -53,8 +55,31 @@ def _signed_field(value: Array, offset: Array, size: Array) -> Any:
     return (field ^ sign) - sign
 
 
+@functools.lru_cache(maxsize=256)
+def _byte_moves(selectors: int) -> list[Callable[[tuple[Array, Array]], Any]]:
+    """A selector that all lanes share, as one shift and mask for each distance that bytes move."""
+    masks: dict[tuple[int, int], int] = defaultdict(int)
+    for position, selector in enumerate(selectors.to_bytes(4, "little")):
+        if selector < 8:
+            masks[selector // 4, 8 * (position - selector % 4)] |= 0xFF << 8 * position
+        elif selector != 12:
+            return []
+
+    def move(source: int, distance: int, mask: int) -> Callable[[tuple[Array, Array]], Any]:
+        shift, by, kept = (
+            np.left_shift if distance > 0 else np.right_shift,
+            np.uint32(abs(distance)),
+            np.uint32(mask),
+        )
+        return lambda pair: (shift(pair[source], by) if distance else pair[source]) & kept
+
+    return [move(*key, mask) for key, mask in masks.items()]
+
+
 def _permute(high: Array, low: Array, selectors: Array) -> Any:
     """Selector 0-7 is a byte, 8-11 the sign of a half, 12 is 0x00, and anything above is 0xFF."""
+    if selectors.ndim == 0 and (moves := _byte_moves(int(selectors))):
+        return functools.reduce(np.bitwise_or, [move((low, high)) for move in moves])
     pool = _joined(high, low)
     result: Any = np.uint64(0)
     for position in (0, 8, 16, 24):

@@ -60,11 +60,9 @@ class Destination(NamedTuple):
     """Whether part of the old value stays."""
 
 
-def _scalar_column(values: list[int]) -> Array:
-    first = values[0]
-    if values.count(first) == len(values):
-        return np.array(first, np.uint32)
-    return np.array(values, np.uint32)[:, None]
+@functools.lru_cache(maxsize=1024)
+def _scalar_column(values: tuple[int, ...]) -> Array:
+    return np.array(values[0], np.uint32) if len(set(values)) == 1 else np.array(values, np.uint32)[:, None]
 
 
 def _raw_reader(operand: Operand, width: int) -> Reader:
@@ -81,7 +79,7 @@ def _raw_reader(operand: Operand, width: int) -> Reader:
     if first >= VGPR:
         row = first - VGPR
         return lambda file: file.v[row]
-    return lambda file: _scalar_column(file.s[first])
+    return lambda file: _scalar_column(tuple(file.s[first]))
 
 
 def _decoder(operand: Operand, kind: Kind) -> Convert | None:
