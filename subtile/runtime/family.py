@@ -41,8 +41,8 @@ def needs(kind: Kind) -> list[Need]:
         return Need(key, getattr(kind, key), values.__contains__)
 
     layouts = [kind.layout[0] + letter for letter in ("NT" if kind.tiled_b else kind.layout[1])]
-    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d")]
-    found += [one_of("layout", layouts), one_of("tiled_b", [kind.tiled_b])]
+    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_b")]
+    found.append(one_of("layout", layouts))
     # A kernel can switch its epilogue off, and a vector of scales can repeat one value.
     for key in EPILOGUE_KEYS:
         if (value := getattr(kind, key)) != "none":
@@ -98,7 +98,7 @@ class Family:
             rows = ((table, table.row_of(name)) for table in index.tables)
             self._parts = [_Part(table, np.array([row])) for table, row in rows if row is not None]
 
-        met: list[str] = []
+        met: list[Need] = []
         for need in needs(kind):
             before = self._parts
             self._keep(need.key, need.accepts)
@@ -106,7 +106,7 @@ class Family:
                 have = ", ".join(sorted({value for part in before for value in part.values(need.key)}))
                 self.refusal = Refusal(len(met), self._lacking(need, have or "none", met, name))
                 return
-            met += [need.description] if need.wanted else []
+            met.append(need)
         if name is None:
             self._keep("fragments", lambda fragments: not changes_result(fragments))
         if not self._parts:
@@ -154,10 +154,11 @@ class Family:
     def _keep(self, key: str, accepts: Callable[[Any], bool]) -> None:
         self._parts = [kept for part in self._parts if (kept := part.having(key, accepts))]
 
-    def _lacking(self, need: Need, have: str, met: list[str], name: str | None) -> str:
+    def _lacking(self, need: Need, have: str, met: list[Need], name: str | None) -> str:
         if name is not None:
             return f"{name} has `{need.key}: {have}`, but the problem needs `{need.description}`"
-        among = f" with `{', '.join(met)}`" if met else ""
+        described = ", ".join(earlier.description for earlier in met if earlier.wanted)
+        among = f" with `{described}`" if met else ""
         return f"no {self._index.target} solution{among} has `{need.description}` (the library has: {have})"
 
 

@@ -70,7 +70,7 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
     m, n, _ = info.solution.tile
     variants = [
         Case("", m, n, 0, c="null", spacing_a="dense", spacing_b="dense", spacing_d="dense"),
-        Case("", m + 1, max(1, n - 1), 0, alpha=2, beta=-1, epilogue=()),
+        Case("", m + 1, n, 0, alpha=2, beta=-1, epilogue=()),
         Case("", min(7, m), n + 1, 0, alpha=-0.5, epilogue=("bias", "scale_b"), spacing_d="odd"),
         Case("", m, n, 0, beta=2, c="same", epilogue=("activation", "scale_a"), cross_4gib=True),
         Case("", m // 2 + 1, n // 2 + 1, 0, spacing_a="word", spacing_b="word", spacing_d="word", beta=1),
@@ -83,7 +83,8 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
     """A tail alone, and after each position in the unrolled loop."""
     m, n, k = info.solution.tile
     step = info.limits.k_multiple
-    yield Case("tail-only", 1, 1, step, batch=2, beta=0.5, broadcast="c")
+    # Enough workgroups that any reordering of them has whole and partial groups, each with little to do.
+    yield Case("many-tiles", m + 1, 1, step, batch=9, beta=0.5, broadcast="c")
     yield Case("batches", m + min(8, m // 2), n + 3, _depth(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
     for position in range(info.unroll):
         trips = info.pipeline_depth + position
@@ -95,8 +96,8 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
             depth = _depth(info, trips, tail)
             yield Case(
                 name,
-                max(1, m - 1),
-                n // 2 + 1,
+                m - 1,
+                n - 1,
                 depth,
                 alpha=_random_alpha(info, depth),
                 beta=0.75,
@@ -107,7 +108,7 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
     """Each cause of misalignment alone, for each operand, since any one must turn off aligned loads."""
     m, n, k = info.solution.tile
-    odd = Case("odd-strides", m + 1, n - 1, _depth(info, 2, 5), beta=-2, c="same", cross_4gib=True)
+    odd = Case("odd-strides", m + 1, n, _depth(info, 2, 5), beta=-2, c="same", cross_4gib=True)
     yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)

@@ -1,8 +1,10 @@
 """Run each case of a kernel and judge it."""
 
+import sys
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -88,10 +90,11 @@ def _fragment_reference(solution: Solution, sources: Mapping[str, str]) -> Funct
     if location is None:
         return None
     path, _, name = location.rpartition(":")
-    namespace: dict[str, Any] = {"__name__": "subtile_fragment"}
+    # Dataclasses look their module up by name.
+    module = sys.modules[f"subtile_reference:{path}"] = ModuleType(f"subtile_reference:{path}")
     try:
-        exec(compile(sources[path], path, "exec"), namespace)
-        reference = getattr(namespace[name], "reference", None)
+        exec(compile(sources[path], path, "exec"), vars(module))
+        reference = getattr(getattr(module, name), "reference", None)
     except Exception as error:
         raise SubtileError(f"cannot load the epilogue fragment {location}: {error!r}") from error
     if reference is None:

@@ -1,0 +1,159 @@
+"""The HIP path, against a stand-in. It has not been run on a GPU."""
+
+import gc
+import json
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import subtile
+from subtile.cli import main
+from subtile.index import read_index
+from subtile.verify import verifier, verify_kernel
+from tests.runtime.hip_stand_in import OK, Hip
+from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
+
+
+@pytest.fixture
+def hip(monkeypatch):
+    stand_in = Hip()
+    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=stand_in))
+    verifier._gpu.cache_clear()
+    yield stand_in
+    verifier._gpu.cache_clear()
+
+
+@pytest.fixture
+def gpu(hip, built):
+    return subtile.Library.open(built, device="hip")
+
+
+def test_host_arrays_are_copied_in_and_out_and_a_module_is_loaded_once(hip, gpu):
+    a, b = operands(33, 20, 70, np.float16, "NN")
+    bias = integers((33,), np.float32)
+    c, holder = padded(integers((33, 20), np.float16, "F"), 3, fill=9)
+    for _ in range(2):
+        expected = product(a, b) + c + bias[:, np.newaxis]
+        assert_exact(gpu.gemm(a, b, c, beta=1, out=c, bias=bias), expected)
+    assert (holder[:, 33:] == 9).all()
+    assert hip.counts["modules"] == 1
+    assert not hip.allocations
+
+
+@pytest.mark.parametrize("stream", [7, SimpleNamespace(cuda_stream=7), SimpleNamespace(ptr=7)])
+def test_gpu_arrays_are_used_in_place_on_the_callers_stream(hip, gpu, stream):
+    a, b = operands(33, 20, 70, np.float16, "TT")
+    arrays = [hip.array(values) for values in (a, b, np.zeros((33, 20), np.float16))]
+    assert gpu.gemm(*arrays[:2], out=arrays[2], stream=stream) is arrays[2]
+    assert not arrays[2].contents.any(), "the call must not wait for the kernel"
+    hip.hipStreamSynchronize(7)
+    assert_exact(arrays[2].contents, product(a, b))
+    assert all(array.streams == [7] for array in arrays)
+    assert hip.counts == {"modules": 1}
+
+
+def test_split_k_launches_on_two_streams_interleave_over_dirty_workspaces(hip, gpu):
+    problems = {}
+    for stream, k in ((1001, 600), (1002, 333)):
+        a, b = operands(33, 9, k, np.float16)
+        out = hip.array(np.zeros((33, 9), np.float32, order="F"))
+        gpu.gemm(hip.array(a), hip.array(b), out=out, solution=NAMES["split"], stream=stream)
+        problems[stream] = out, product(a, b)
+    while any(hip.streams.values()):
+        for stream in problems:
+            hip.streams[stream].popleft()()
+    for out, expected in problems.values():
+        assert_exact(out.contents, expected)
+
+
+def test_prepared_weights_are_uploaded_once_and_freed_with_their_handle(hip, gpu):
+    a, b = operands(5, 33, 64, FP4)
+    scale_a, scale_b = block_scales(5, 33, 64)
+    weights, uploads = gpu.prepare(b, scale_b), []
+    for _ in range(2):
+        assert_exact(gpu.gemm(a, weights, scale_a=scale_a), product(a, b, scale_a, scale_b))
+        uploads.append(hip.counts.pop("hipMemcpyHostToDevice"))
+    assert uploads[0] - uploads[1] == 2
+    del weights
+    gc.collect()
+    assert not hip.allocations
+
+
+def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
+    a, b = map(hip.array, operands(8, 8, 8, np.float16, "NN"))
+    row_major = hip.array(np.zeros((8, 8), np.float16))
+    with pytest.raises(subtile.Unsupported, match="column-major"):
+        gpu.gemm(a, b, out=row_major, bias=np.zeros(8, np.float32))
+    with pytest.raises(subtile.SubtileError, match='need device="hip"'):
+        lib.gemm(a, b)
+    with pytest.raises(subtile.SubtileError, match="out overlaps"):
+        gpu.gemm(a, b, out=a)
+
+
+def test_a_failed_call_is_named_and_leaks_nothing(hip, gpu):
+    hip.memory_limit = 5000
+    with pytest.raises(subtile.SubtileError, match="hipMallocAsync failed with hipErrorOutOfMemory"):
+        gpu.gemm(*operands(8, 8, 1024))
+    hip.hipStreamSynchronize(0)
+    assert not hip.allocations
+
+
+def test_the_wrong_gpu_is_an_error(hip, gpu, built):
+    with pytest.raises(subtile.SubtileError, match="the GPU is gfx950, so it cannot run kernels for gfx942"):
+        subtile.Library.open(built, "gfx942", "hip")
+    hip.current = 1
+    with pytest.raises(subtile.SubtileError, match="GPU 1 is now current"):
+        gpu.gemm(*operands(8, 8, 8))
+
+
+def test_older_bindings_fill_in_the_device_properties(hip, built):
+    hip.hipDeviceProp_t = SimpleNamespace
+    hip.hipGetDeviceProperties = lambda properties, device: (
+        setattr(properties, "gcnArchName", b"gfx942") or OK,
+    )
+    assert subtile.Library.open(built, device="hip").target == "gfx942"
+
+
+def test_what_is_missing_is_named(hip, built, monkeypatch):
+    def no_rocm():
+        raise RuntimeError("failed to dlopen libamdhip64.so")
+
+    hip.devices = 0
+    with pytest.raises(subtile.SubtileError, match="no AMD GPU"):
+        subtile.Library.open(built, device="hip")
+    hip.hipGetDeviceCount = no_rocm
+    with pytest.raises(subtile.SubtileError, match="ROCm is not installed"):
+        subtile.Library.open(built, device="hip")
+    monkeypatch.setitem(sys.modules, "hip", None)
+    with pytest.raises(subtile.SubtileError, match=r"pip install 'subtile\[hip\]'"):
+        subtile.Library.open(built, device="hip")
+
+
+def test_the_verifier_runs_on_the_gpu(hip, built):
+    index = read_index(built / "gfx950")
+    entry = index.find(NAMES["split"])
+    verdict = verify_kernel(entry.info, index.load_code_object(entry.code_object), device="hip")
+    assert verdict.passed, verdict.message
+    assert hip.counts["hipMemcpyDeviceToHost"] == verdict.problems
+
+
+def test_bench_times_every_kernel_and_its_timings_override_selection(hip, built, tmp_path, capsys):
+    path = tmp_path / "timings.json"
+    assert main(["bench", "16x16x64", "16x16x1", "--lib", str(built), "--repeats", "1", "-o", str(path)]) == 0
+    assert "skipped: K = 1 is not a multiple of 32" in capsys.readouterr().out
+    document = json.loads(path.read_text())
+    timed = {timing["solution"]: timing for timing in document["timings"] if timing["k"] == 64}
+    assert set(timed) == set(read_index(built / "gfx950").names())
+    assert all(timing["microseconds"] > 0 for timing in timed.values())
+
+    def chosen():
+        return (
+            subtile.Library.open(built, "gfx950", timings=path).select(16, 16, 64, a="f16", layout="NN").name
+        )
+
+    assert chosen() == min(NAMES["f16 NN"], NAMES["relu"], key=lambda name: timed[name]["microseconds"])
+    timed[NAMES["relu"]]["microseconds"] = 0.5
+    path.write_text(json.dumps(document))
+    assert chosen() == NAMES["relu"]

@@ -1,0 +1,81 @@
+"""The problems cover what they claim to, and the reference is as strict as the docs say."""
+
+import numpy as np
+import pytest
+
+from subtile.geometry import plan
+from subtile.kernel import OFFSET_LIMIT, WORK_ITEM_LIMIT
+from subtile.runtime.call import launches
+from subtile.runtime.problem import Kind, Problem, broken_limit
+from subtile.target import ELEMENTS
+from subtile.verify.cases import cases
+from subtile.verify.reference import Inputs, expect
+from subtile.verify.trial import Trial
+from tests.runtime.kernels import solution
+
+SOLUTIONS = [
+    solution("bf16", "bf16", "TN", (256, 256, 64), (2, 2)),
+    solution("f16", "f32", "NT", (48, 96, 32), (1, 2), split_k=8, bias="f16"),
+    solution("i8", "i32", "NN", (64, 64, 64), (2, 2), target="gfx942"),
+    solution("mxfp6", "f16", "TN", (64, 64, 256), (2, 2), b="mxfp4"),
+    solution("bf16", "f32", "TN", (16, 64, 64), (1, 4), tiled_b=True),
+]
+
+
+@pytest.fixture(scope="module", params=SOLUTIONS, ids=lambda kernel: kernel.name)
+def calls(request):
+    info = plan(request.param).info
+    return info, {case.name: Trial(info, case).call for case in cases(info)}
+
+
+def test_every_problem_is_within_the_kernels_limits(calls):
+    info, by_name = calls
+    kind = Kind(*info.solution[1:5])
+    for call in by_name.values():
+        a, b, c, d = (call.tensors[name].ld for name in "abcd")
+        assert broken_limit(info, Problem(kind, *call[:4], a, b, max(c, d))) is None
+
+
+def test_every_trip_count_until_the_loop_has_repeated_is_run(calls):
+    info, by_name = calls
+    per_trip = info.solution.tile[2] * info.solution.split_k
+    depths = {call.k for call in by_name.values() if call.alpha}
+    assert {k // per_trip for k in depths} >= set(range(info.pipeline_depth + info.unroll + 2))
+    tails = {
+        k // per_trip % info.unroll for k in depths if k % per_trip and k > info.pipeline_depth * per_trip
+    }
+    assert tails == set(range(info.unroll))
+
+
+def test_the_far_problems_come_near_each_limit(calls):
+    info, by_name = calls
+    for name in "ad" if info.tiling_b else "abd":
+        tensor = by_name["far-strides"].tensors[name]
+        reach = (
+            tensor.ld * getattr(info.limits, f"span_{name}") * ELEMENTS[getattr(info.solution, name)].bits / 8
+        )
+        assert 0.999 * OFFSET_LIMIT < reach < OFFSET_LIMIT
+        assert 2**31 < tensor.batch_stride < 2**32
+    if info.solution.split_k == 1:
+        [launch] = launches(info, by_name["far-m"])
+        assert 0.5 * WORK_ITEM_LIMIT < launch.workgroups * launch.threads < WORK_ITEM_LIMIT
+
+
+def one_by_one(a, b, **keys):
+    return Inputs(np.array([[a]], float), np.array([b], float)[..., np.newaxis], **keys)
+
+
+def test_an_exact_result_allows_no_neighbour_and_no_nan():
+    expected = expect(one_by_one([3, 2], [3, -1]), "bf16", "f32", exact=True)
+    found = np.array([7, np.nextafter(np.float32(7), 8), np.nan], np.float32)
+    assert expected.misses(found).ravel().tolist() == [False, True, True]
+
+
+def test_a_narrow_result_must_round_to_nearest_even():
+    expected = expect(one_by_one([259], [1]), "bf16", "bf16", exact=True)
+    assert expected.misses(np.array([258, 260])).ravel().tolist() == [True, False]
+
+
+def test_the_bound_grows_with_the_terms_and_not_with_their_sum():
+    low, high = expect(one_by_one([1000, -1000], [1, 1]), "f16", "f32", exact=False)
+    assert -low.item() == high.item() == pytest.approx((2 + 8) * 2.0**-23 * 2000)
