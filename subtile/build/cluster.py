@@ -19,6 +19,7 @@ class ClusterWorkers:
     def __init__(self, address: str) -> None:
         try:
             import distributed
+            from distributed.comm.addressing import resolve_address
         except ImportError:
             raise SubtileError("--scheduler needs Dask: pip install 'subtile[dask]'") from None
         self._address = address
@@ -27,6 +28,7 @@ class ClusterWorkers:
         self._accepted: dict[Requirement, set[str]] = {}
         self._vetting = threading.Lock()
         try:
+            resolve_address(address)  # a client with a bad address hangs on its way out
             self._client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
             raise SubtileError(f"cannot reach the Dask scheduler at {address}: {error}") from None

@@ -73,6 +73,12 @@ class Templates:
                 waiting += self._used_by(name) if name in self.texts else ()
         return sorted(found)
 
+    def strays(self) -> list[str]:
+        """Templates of the project's that replace none of ours and that nothing uses: probably misnamed."""
+        added = [name for name in self._added if name.endswith(".j2")]
+        used = self.closure(self.texts.keys() - self._added) if added else []
+        return [name for name in added if name not in used]
+
     def _used_by(self, name: str) -> list[str]:
         key = self.digests[name]
         if key not in self.references:

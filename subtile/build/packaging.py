@@ -3,6 +3,7 @@
 from subtile.build.stages import Stages
 from subtile.build.storage import writing
 from subtile.build.verification import Verification
+from subtile.errors import SubtileError
 from subtile.target import TARGETS
 
 
@@ -11,6 +12,8 @@ def package(stages: Stages, verification: Verification) -> list[str]:
     from subtile import release
 
     options, out = stages.session.options, stages.session.options.out_folder
+    if not stages.manifest.kernels:
+        raise SubtileError("there is nothing to package: specs/ has no spec file")
     folder = stages.outputs.scratch_file()
     with writing(out / "dist"):
         folder.mkdir()

@@ -77,6 +77,8 @@ class Session:
         check_targets(plans, options.targets)
         templates = Templates(options.project, self.ledger.template_references)
         manifest = Manifest(options.project, plans, templates, self.toolchain.identity, options.targets)
+        for name in templates.strays():
+            print(f"warning: templates/{name} overrides none of ours, and none includes it", file=sys.stderr)
         self.ledger.template_references = templates.references
         self.ledger.contexts |= manifest.contexts
         return manifest

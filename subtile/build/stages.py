@@ -122,9 +122,11 @@ class Stages:
         self.outputs.stage(self.index_key(target), file, lambda _: name, holds={target: ""})
 
     def is_published(self) -> bool:
-        return not (self.stale or self.outputs.has_staged or self._obsolete())
+        return not (self.stale or self.outputs.has_staged or self._obsolete()) and self._is_complete()
 
     def publish(self) -> None:
+        if not self._is_complete():
+            raise SubtileError("a step was skipped, or an output changed during the build: run it again")
         self.outputs.publish(self._obsolete())
         self.stale.clear()
         wanted = {kernel.label for kernel in self.manifest.kernels.values()}
@@ -139,10 +141,21 @@ class Stages:
     def is_in_scope(self, target: str) -> bool:
         return not self.session.options.targets or target in self.session.options.targets
 
+    @cached_property
+    def _file_keys(self) -> list[str]:
+        """Of every file that this build gives. They are settled once every step has run."""
+        return [
+            *map(self.link_key, self.manifest.shards),
+            *map(self.index_key, self.manifest.targets),
+            *map(self.bundle_key, self.fat_libraries),
+        ]
+
+    def _is_complete(self) -> bool:
+        return all(map(self._is_generated, self.stale)) and all(map(self.outputs.find, self._file_keys))
+
     def _obsolete(self) -> list[str]:
         """Our files, of the targets being built, that a clean build would not give."""
-        keys = [*map(self.link_key, self.manifest.shards), *map(self.index_key, self.manifest.targets)]
-        wanted = {found[0] for found in map(self.outputs.find, keys) if found}
+        wanted = {found[0] for found in map(self.outputs.find, self._file_keys) if found}
         fat = {_fat_name(library): library for library in self.manifest.libraries}
         obsolete = []
         for name, written in self.ledger.files.items():
@@ -158,11 +171,16 @@ class Stages:
                 obsolete.append(name)
         return obsolete
 
-    def _is_current(self, kernel: Kernel) -> bool:
+    def _is_generated(self, kernel: Kernel) -> bool:
         generated = self.ledger.kernels.get(kernel.label)
-        if generated is None or generated.key != kernel.key:
-            return False
-        return self._cache.sharing_with in (None, generated.shared_with)
+        return generated is not None and generated.key == kernel.key
+
+    def _is_current(self, kernel: Kernel) -> bool:
+        """A shared cache that is new to us is offered what we already have."""
+        shared = self._cache.sharing_with
+        return self._is_generated(kernel) and (
+            not shared or shared == self.ledger.kernels[kernel.label].shared_with
+        )
 
     def _run_generator(self, kernels: list[Kernel], *, brief: bool) -> list[bytes]:
         if not kernels:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from subtile.errors import SubtileError
+from subtile.version import __version__
 
 # name: (module, summary)
 COMMANDS = {
@@ -52,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="subtile", description="Build AMD GPU GEMM kernel libraries.")
-    parser.add_argument("--version", action="version", version=_version() if chosen == "--version" else "")
+    parser.add_argument("--version", action="version", version=f"subtile {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, (module_name, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -61,9 +62,3 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             module.configure(command)
             command.set_defaults(run=module.run)
     return parser
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return f"subtile {version('subtile')}"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -86,6 +87,14 @@ def test_a_worker_with_another_toolchain_is_refused(dask, tmp_path):
     dask.add_workers({"SUBTILE_LLVM": "/usr/lib/llvm-22"})
     with pytest.raises(SubtileError, match="its toolchain is"):
         Project(tmp_path / "project", {"specs/a.yaml": spec()}).build(scheduler=dask.address)
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "nonesuch://x", "tcp://127.0.0.1:{}"])
+def test_a_bad_address_is_a_message(address, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed, pytest.raises(SubtileError, match="cannot reach the Dask scheduler"):
+        closed.bind(("127.0.0.1", 0))
+        Project(tmp_path, {"specs/a.yaml": spec()}).build(scheduler=address.format(closed.getsockname()[1]))
 
 
 def test_a_cluster_without_workers_is_a_message(dask, tmp_path, monkeypatch):

@@ -106,6 +106,12 @@ def test_what_a_template_includes_is_followed(project, name):
     assert project.outputs() == project.clean_outputs()
 
 
+def test_a_misnamed_override_is_pointed_out(project, capsys):
+    project.write({"templates/kernal.s.j2": ""})
+    assert project.build() == []
+    assert "templates/kernal.s.j2 overrides none of ours" in capsys.readouterr().err
+
+
 def test_a_template_saved_on_windows_is_the_same_template(project):
     [(name, text)] = strided_template("").items()
     (project.folder / name).parent.mkdir(parents=True)
