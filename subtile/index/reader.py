@@ -120,7 +120,7 @@ class Index:
         path = self.path.parent / file
         data = _read(path, "code object")
         if digest(data) != self.code_objects[file]:
-            raise InvalidIndex(f"{path} is damaged, or from another build than its index; {_REMEDY}")
+            raise InvalidIndex(f"{path} is damaged, or from another build than the open index; {_REMEDY}")
         return data
 
 

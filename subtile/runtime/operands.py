@@ -1,5 +1,7 @@
 """The two inputs of a GEMM. Both are held as (batch, rows, K), so either can take either place."""
 
+from functools import cache
+
 import numpy as np
 
 from subtile.errors import Unsupported
@@ -12,6 +14,7 @@ from subtile.target import ELEMENTS, MX_BLOCK
 from subtile.tiled import TiledLayout, operand_layout, scale_layout
 
 
+@cache
 def element_of(name: str, dtype: np.dtype, block_scaled: bool = False) -> str:
     """The spec's name for a NumPy type. float32 is f32, which comes before xf32."""
     matches = [element for element in ELEMENTS.values() if element.numpy == dtype.name]

@@ -1,6 +1,7 @@
 """The arguments of `Library.gemm`, checked against each other. Nothing here knows of any kernel."""
 
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -92,7 +93,7 @@ def read_request(
             f"c is {addend.dtype} and out is {result.dtype}, but kernels have one type for both"
         )
     if given := result or addend:
-        request.d = _type_among("out" if result else "c", given, OUTPUT_ELEMENTS)
+        request.d = _type_among("out" if result else "c", given.dtype, OUTPUT_ELEMENTS)
     if request.beta != 0:
         if addend is None:
             raise InvalidArgument(f"beta is {beta}, so c is needed; to add to out, pass it as c too")
@@ -101,11 +102,12 @@ def read_request(
     return request
 
 
-def _type_among(name: str, array: View, elements: tuple[str, ...]) -> str:
+@cache
+def _type_among(name: str, dtype: np.dtype, elements: tuple[str, ...]) -> str:
     types = {ELEMENTS[element].numpy: element for element in elements}
-    if array.dtype.name not in types:
-        raise Unsupported(f"{name} is {array.dtype}, but kernels have it only as {', '.join(types)}")
-    return types[array.dtype.name]
+    if dtype.name not in types:
+        raise Unsupported(f"{name} is {dtype}, but kernels have it only as {', '.join(types)}")
+    return types[dtype.name]
 
 
 def _matrices(name: str, value: object, stream: int) -> View:
@@ -204,7 +206,7 @@ def _bias(bias: View, shape: tuple[int, ...]) -> tuple[str, Tensor]:
 
     tensor = as_tensor(bias) or as_tensor(View.of(bias.host("making bias contiguous").copy()))
     assert tensor is not None
-    return _type_among("bias", bias, BIAS_TYPES), tensor
+    return _type_among("bias", bias.dtype, BIAS_TYPES), tensor
 
 
 def _output(out: View, shape: tuple[int, ...]) -> View:
