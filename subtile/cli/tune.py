@@ -68,13 +68,14 @@ def run(arguments: Namespace) -> None:
             arguments.keep,
         )
         _print_winners(winners, "measured" if options.device == "hip" else "modelled")
-    text = files.spec_text(winners, "timed on a GPU" if options.device == "hip" else "by the cycle model")
+    method = "timed on a GPU" if options.device == "hip" else "by the cycle model"
     if arguments.output:
+        text = files.spec_text(winners, method, (arguments.output.parent / files.SCHEMA).is_file())
         write_atomically(arguments.output, text.encode())
         kept = common.count(len({winner.info for winner in winners}), "kernel")
         print(f"wrote {arguments.output}: {kept} of {common.count(len(candidates), 'candidate')}")
     else:
-        print(text, end="")
+        print(files.spec_text(winners, method), end="")
 
 
 def _sizes(arguments: Namespace) -> list[Shape]:

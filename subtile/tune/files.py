@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 import yaml
@@ -14,6 +15,7 @@ from subtile.spec.values import BadValue, Dimensions
 from subtile.tune.search import Winner
 
 SIGNATURE = "# Written by `subtile tune`"
+SCHEMA = "spec.schema.json"
 _SIZE = Dimensions("MxNxK", SIZE_LIMIT - 1)
 _PER_ENTRY = ("only_on", "tile", "waves", "prefer_for")  # never moved to `defaults`
 
@@ -41,7 +43,7 @@ def check_replaceable(path: Path) -> None:
         raise SubtileError(f"{path} exists and was not written by `subtile tune`: remove it or name another")
 
 
-def spec_text(winners: Sequence[Winner], method: str) -> str:
+def spec_text(winners: Sequence[Winner], method: str, with_schema: bool = False) -> str:
     sizes: dict[Solution, list[Shape]] = defaultdict(list)
     for winner in winners:
         sizes[winner.info.solution].append(winner.size)
@@ -54,9 +56,15 @@ def spec_text(winners: Sequence[Winner], method: str) -> str:
     ]
     defaults = _shared(entries)
     solutions = [{key: value for key, value in entry.items() if key not in defaults} for entry in entries]
-    document = {"targets": targets, "defaults": defaults, "solutions": solutions}
-    body = yaml.safe_dump(document, sort_keys=False, default_flow_style=None, width=100)
-    return f"{SIGNATURE}: the fastest candidate for each size, {method}.\n{body}"
+    heading = f"{SIGNATURE}: the fastest candidate for each size, {method}.\n"
+    if with_schema:
+        heading += f"# yaml-language-server: $schema={SCHEMA}\n"
+    settings = _yaml({"targets": targets, "defaults": defaults})
+    return f"{heading}{settings}solutions:\n{indent(_yaml(solutions), '  ')}"
+
+
+def _yaml(value: object) -> str:
+    return yaml.safe_dump(value, sort_keys=False, default_flow_style=None, width=90)
 
 
 def _keys(solution: Solution) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The cycle model of one compute unit, extended to a whole grid."""
 
 from functools import cache
+from math import sqrt
 
 from subtile.emulator import cycles
 from subtile.kernel import KernelInfo
@@ -12,9 +13,7 @@ from subtile.target import ELEMENTS, TARGETS
 from subtile.tune.profiling import record_kernel, steady_k
 
 _EXTRA_PASSES = 3  # between the two values of K from which a longer one is extrapolated
-_EXPOSED = (
-    0.1  # assumed: the share of the shorter of computing and memory traffic that the longer leaves bare
-)
+_EXPOSED = 0.1  # assumed: this much of the shorter of computing and memory traffic is not hidden
 
 
 class GridModel:
@@ -38,14 +37,18 @@ class GridModel:
         busy = self._launch(0, tiles * solution.split_k, (*tile, k))
         if self._info.reducer:
             busy += self._launch(1, tiles, (*tile, k))
-        bits = sum(
-            ELEMENTS[name].bits * count
-            for name, count in ((solution.a, m * k), (solution.b, k * n), (solution.d, m * n))
-        )
-        traffic = bits / 8 + 2 * workspace_bytes(self._info, m, n, 1)
-        memory = traffic / (self._gpu.hbm_gb_per_s / self._gpu.clock_ghz)
+        memory = self._traffic(size, tiles) / (self._gpu.hbm_gb_per_s / self._gpu.clock_ghz)
         launches = LAUNCH * (2 if self._info.reducer else 1)
         return (launches + max(busy, memory) + _EXPOSED * min(busy, memory)) / self._gpu.clock_ghz / 1000
+
+    def _traffic(self, size: Shape, tiles: int) -> float:
+        """The bytes that miss L2. Workgroups that share one are taken to cover a square block of tiles."""
+        m, n, k = size
+        solution = self._info.solution
+        a, b, d = (ELEMENTS[name].bits / 8 for name in (solution.a, solution.b, solution.d))
+        fetched = tiles * k * (min(m, solution.tile[0]) * a + min(n, solution.tile[1]) * b)
+        inputs = max(k * (m * a + n * b), fetched / sqrt(self._gpu.compute_units / self._gpu.xcds))
+        return inputs + m * n * d + 2 * workspace_bytes(self._info, m, n, 1)
 
     def _launch(self, launch: int, workgroups: int, size: Shape) -> float:
         """The cycles of the kernel (launch 0) or its reducer (launch 1)."""

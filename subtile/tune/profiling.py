@@ -5,13 +5,16 @@ import numpy as np
 from subtile.emulator import Pointer, cycles, sparse_zeros
 from subtile.errors import SubtileError
 from subtile.kernel import KernelInfo
-from subtile.runtime.bench import dense_problem, timing_call
-from subtile.runtime.call import Memory, Resident, Scratch, launches
-from subtile.runtime.problem import round_up
+from subtile.runtime.bench import dense_problem
+from subtile.runtime.call import Call, Memory, Scratch, Tensor, launches
+from subtile.runtime.problem import Problem, broken_limit, ceil_div, round_up
+from subtile.target import MX_BLOCK
+from subtile.tiled import operand_layout, scale_layout
 
-LONGEST_K = 1 << 16
+LONGEST_K = 1 << 16  # for one workgroup
 _STEADY_PASSES = 4
 _ALIGNED_ROWS = 256  # elements: rows of this length start on a cache line in every type
+_WIDEST_ELEMENT = 4
 
 
 def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:
@@ -21,6 +24,13 @@ def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:
     return tiles * info.solution.tile[2] * info.solution.split_k
 
 
+def profile_kernel(
+    info: KernelInfo, code_object: bytes, k: int | None = None, workgroups: int | None = None
+) -> cycles.Profile:
+    """By default at a K just long enough for a steady loop, with as many workgroups as fit a compute unit."""
+    return record_kernel(info, code_object, steady_k(info) if k is None else k)[0].profile(workgroups)
+
+
 def record_kernel(
     info: KernelInfo, code_object: bytes, k: int, m: int | None = None, n: int | None = None
 ) -> list[cycles.Recording]:
@@ -28,15 +38,16 @@ def record_kernel(
 
     The tile is whole, and its rows aligned, unless `m` or `n` is smaller than it.
     """
-    multiple = info.limits.k_multiple
-    if not 0 < k <= LONGEST_K or k % multiple:
-        rule = f"a multiple of {multiple} " if multiple > 1 else ""
-        raise SubtileError(f"K must be {rule}from {multiple} to {LONGEST_K}, not {k}")
+    longest = LONGEST_K * info.solution.split_k
+    if not 0 < k <= longest:
+        raise SubtileError(f"K must be from 1 to {longest}, not {k}")
     rows, columns = (
         size if size and size < tile else round_up(tile, _ALIGNED_ROWS)
         for size, tile in zip((m, n), info.solution.tile, strict=False)
     )
-    call = timing_call(info, dense_problem(info, rows, columns, k, 1))
+    problem = dense_problem(info, rows, columns, k, 1)
+    if reason := broken_limit(info, problem):
+        raise SubtileError(f"cannot model {info.solution.name}: {reason}")
     return [
         cycles.record(
             code_object,
@@ -45,21 +56,28 @@ def record_kernel(
             (launch.threads, 1, 1),
             list(map(_argument, launch.arguments)),
         )
-        for launch in launches(info, call)
+        for launch in launches(info, _call(info, problem))
     ]
+
+
+def _call(info: KernelInfo, problem: Problem) -> Call:
+    """Timing depends on addresses and not on values, so every operand is untouched scratch memory."""
+    m, n, k = problem.m, problem.n, problem.k
+
+    def tensor(elements: int, ld: int = 0) -> Tensor:
+        return Tensor(Scratch(_WIDEST_ELEMENT * elements), ld)
+
+    tensors = {"a": tensor(m * k, problem.ld_a), "b": tensor(n * k, problem.ld_b), "d": tensor(m * n, m)}
+    tensors |= {"scale_a": tensor(m), "scale_b": tensor(n), "bias": tensor(m)}
+    layouts = {name: scale_layout(rows, ceil_div(k, MX_BLOCK)) for name, rows in (("mx_a", m), ("mx_b", n))}
+    if info.tiling_b:
+        layouts["b"] = operand_layout(info.tiling_b, n, k)
+    tensors |= {name: tensor(layout.size, layout.padded_shape[1]) for name, layout in layouts.items()}
+    return Call(m, n, k, 1, 1, 0, tensors, info.solution.activation)
 
 
 def _argument(value: bytes | Memory) -> bytes | Pointer:
     if isinstance(value, Scratch):
         return Pointer(sparse_zeros(value.size, np.uint8))
-    if isinstance(value, Resident):
-        return Pointer(value.array)
     assert isinstance(value, bytes)
     return value
-
-
-def profile_kernel(
-    info: KernelInfo, code_object: bytes, k: int | None = None, workgroups: int | None = None
-) -> cycles.Profile:
-    """By default at a K just long enough for a steady loop, with as many workgroups as fit a compute unit."""
-    return record_kernel(info, code_object, steady_k(info) if k is None else k)[0].profile(workgroups)

@@ -96,6 +96,10 @@ def test_splitting_k_pays_only_when_the_gpu_would_be_idle():
     assert split.microseconds((4096, 4096, 1024)) > whole.microseconds((4096, 4096, 1024))
 
 
+def test_many_splits_of_a_very_long_k_need_no_memory():
+    assert GridModel(*built(split_k=256)).microseconds((64, 64, 1 << 23)) > 250  # 2 GB at 8 TB/s
+
+
 def test_profile_prints_the_stalls_and_a_timeline(project, capsys):
     write_files(project, {"specs/sweep.yaml": SWEEP})
     assert main(["profile", SMALL, "-k", "1024", "--workgroups", "1", "--timeline"]) == 0
