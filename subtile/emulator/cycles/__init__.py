@@ -1,12 +1,12 @@
 """A cycle model of one compute unit, fed by the emulator. It takes anyone's kernel; see docs/cycle-model.md.
 
-result = profile(code_object, "name", grid, block, args)
+result = record(code_object, "name", grid, block, args).profile()
 result.whole.cycles, result.main_loop.steady.utilisation
 print(summary(result), timeline(result))
 """
 
 from subtile.emulator.cycles.figures import Phase, Profile
-from subtile.emulator.cycles.run import Recording, profile, record
+from subtile.emulator.cycles.run import Recording, record
 from subtile.emulator.cycles.text import summary, timeline
 
-__all__ = ["Phase", "Profile", "Recording", "profile", "record", "summary", "timeline"]
+__all__ = ["Phase", "Profile", "Recording", "record", "summary", "timeline"]

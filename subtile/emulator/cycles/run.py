@@ -40,17 +40,6 @@ def record(
     return Recording(recorder.waves, _occupancy(descriptor, len(recorder.waves), dynamic_lds))
 
 
-def profile(
-    code_object: bytes,
-    kernel: str,
-    grid: Sequence[int],
-    block: Sequence[int],
-    args: Sequence[Argument],
-    dynamic_lds: int = 0,
-) -> Profile:
-    return record(code_object, kernel, grid, block, args, dynamic_lds).profile()
-
-
 def _occupancy(kernel: Kernel, waves: int, dynamic_lds: int) -> int:
     gpu = TARGETS[kernel.target.name]
     waves_per_simd = min(gpu.max_waves_per_simd, gpu.vector_registers // (kernel.vgprs + kernel.agprs))
