@@ -16,6 +16,7 @@ from subtile.geometry.arithmetic import log2
 from subtile.isa import Instruction, IsaError, Register, op
 
 INLINE_CONSTANTS = range(-16, 65)
+_POOLS = {"v": tuple(VECTOR_TEMPORARIES), "s": tuple(SCALAR_TEMPORARIES)}
 Instructions = tuple[Instruction, ...]
 
 
@@ -78,7 +79,7 @@ class Code:
 
     def finish(self) -> Instructions:
         """Gives each temporary the register that has been free the longest, which spares nops."""
-        free = {"v": list(VECTOR_TEMPORARIES), "s": list(SCALAR_TEMPORARIES)}
+        free = {file: list(registers) for file, registers in _POOLS.items()}
         instructions = []
         for position, (mnemonic, operands, details) in enumerate(self._steps):
             temporaries = [operand for operand in dict.fromkeys(operands) if type(operand) is Temporary]

@@ -14,19 +14,21 @@ from subtile.codegen.fragments.guarded_loop import GuardedLoop
 from subtile.codegen.fragments.inputs import InputPlan, Inputs
 from subtile.codegen.fragments.launch import Launch
 from subtile.codegen.fragments.main_loop import MainLoop
-from subtile.codegen.fragments.multiply import Accumulators
+from subtile.codegen.fragments.multiply import Accumulators, Multiplier
 from subtile.codegen.fragments.partial_sums import PartialSums
 from subtile.codegen.fragments.results import ResultPlan, Results
+from subtile.codegen.fragments.whole_tile import WholeTile
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments, argument_registers
 from subtile.codegen.templating import Templates
 from subtile.codegen.user_fragments import UserFragments
 from subtile.errors import SubtileError
 from subtile.geometry import Plan, plan
 from subtile.geometry.budget import EPILOGUE_ADDRESSES
+from subtile.geometry.operand import Operand
 from subtile.isa import Label, a, s, v
 from subtile.kernel import Resources
 from subtile.solution import Solution, spell
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, Element
 
 REMEMBERED_PARTS = 256
 
@@ -42,7 +44,7 @@ class Generator:
         self._user_fragments = UserFragments(fragments)
         remember = lru_cache(maxsize=REMEMBERED_PARTS)
         self._inputs, self._loop, self._guarded = remember(Inputs), remember(MainLoop), remember(GuardedLoop)
-        self._results, self._fused = remember(Results), remember(Fused)
+        self._results, self._fused, self._whole_tile = remember(Results), remember(Fused), remember(WholeTile)
 
     def render(self, solution: Solution) -> tuple[Assembly, ...]:
         """The kernel, followed by its reducer if it splits K."""
@@ -100,6 +102,10 @@ class Generator:
             "launch": Launch(arguments, solution.tile, solution.split_k, planned.target.xcds),
             "accumulators": accumulators,
             "inputs": inputs,
+            "multiply": Multiplier(
+                planned.mma, (planned.a.element, planned.b.element), planned.a.tiles, accumulators
+            ),
+            "whole_tile": self._whole_tile(results, accumulators),
             "loop": planned.pipeline and self._loop(inputs, planned.pipeline, planned.loop),
             "guarded": self._guarded(inputs, planned.guarded),
             "results": results,
@@ -115,8 +121,9 @@ class Generator:
 def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:
     block_scaled = planned.a.scales or planned.b.scales
     return InputPlan(
-        planned.mma,
-        (planned.a, planned.b),
+        planned.mma.depth,
+        planned.mma.cycles,
+        (_by_width(planned.a), _by_width(planned.b)),
         (arguments.tensor("a"), arguments.tensor("b")),
         (arguments.tensor("mx_a"), arguments.tensor("mx_b")) if block_scaled else (),
         (planned.lds_offset(planned.a), planned.lds_offset(planned.b)),
@@ -126,12 +133,20 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
     )
 
 
+def _by_width(operand: Operand) -> Operand:
+    """Moving data needs only its width, unless it is converted on the way."""
+    if operand.lanes.register_bits != operand.element.bits:
+        return operand
+    return operand._replace(element=Element("", operand.element.bits, "", ""))
+
+
 def _result_plan(planned: Plan, arguments: Arguments) -> ResultPlan:
-    registers, count = planned.epilogue, planned.output.values
+    registers, count, mma = planned.epilogue, planned.output.values, planned.mma
     return ResultPlan(
         planned.target,
         ELEMENTS[planned.solution.d],
-        planned.output,
+        planned.a.element.is_integer,
+        planned.output._replace(mma=mma._replace(op=mma.op and mma.op._replace(mnemonic=""))),
         planned.solution.waves,
         (arguments["m"], arguments["n"]),
         arguments.tensor("d"),

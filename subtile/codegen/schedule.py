@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import islice
 from operator import or_
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from subtile.geometry.pipeline import Fill, Pipeline
 from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait, await_
@@ -29,6 +29,7 @@ READ_SHARE = 0.5  # of a trip that its reads may spread over
 FILL_SHARE = 0.9
 LOAD_LATENCY = 900  # cycles that a direct read is given
 FILLER_PER_LOAD = 12
+Multiply = TypeVar("Multiply")
 _NO_BOUND = 1 << 40
 _READS, _BARRIERS, _FILLS, _DIRECT = range(4)
 
@@ -240,7 +241,9 @@ def fold(tiles: list[list[Event]], multiplies: int) -> list[list[Event]]:
     return [sorted(events, key=lambda event: event[:3]) for events in trips]
 
 
-def interleave(multiplies: Sequence[Sequence[Item]], events: list[Event], last: Instruction) -> list[Item]:
+def interleave(
+    multiplies: Sequence[Sequence[Multiply]], events: list[Event], last: Instruction
+) -> list[Multiply | Item]:
     """One trip. Events keep their order but leave crowded gaps; `last` follows them all."""
     count = len(multiplies)
     events = [*events, _event(max(1, count - 1) * TICKS, 0, 0, last)]

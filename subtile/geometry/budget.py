@@ -7,6 +7,7 @@ Above them lie the addresses that both loops use, and above those any accumulato
 from typing import NamedTuple
 
 from subtile.geometry.arithmetic import ceil_div, round_up
+from subtile.geometry.global_read import GlobalRead
 from subtile.geometry.operand import LdsRoute, Operand
 from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Fill, Pipeline
@@ -46,6 +47,7 @@ class LoopRegisters(NamedTuple):
 
 class GuardedRegisters(NamedTuple):
     fragments: Pair
+    streaming: int  # the axis of the operand whose fragments take turns in a few registers
     slots: Pair  # how many fragments of each operand have registers
     scales: Pair
     permuting: int
@@ -70,9 +72,9 @@ class EpilogueRegisters(NamedTuple):
     end: int
 
 
-def windows(route: LdsRoute, buffers: int) -> int:
+def windows(fill: GlobalRead, buffers: int) -> int:
     """Base registers needed to reach all of an operand's buffers."""
-    return ceil_div(buffers * route.fill.image.size, DS_REACH)
+    return ceil_div(buffers * fill.image.size, DS_REACH)
 
 
 def staging_registers(route: LdsRoute) -> int:
@@ -93,7 +95,7 @@ def loop_registers(operands: tuple[Operand, Operand], pipeline: Pipeline) -> Loo
         cursor.take(max(route.read.temporaries for route in routes if route)),
         cursor.pair([staging_registers(route) if route and staged else 0 for route in routes]),
         cursor.pair([route.fill.load_count if route else 0 for route in routes]),
-        cursor.pair([windows(route, pipeline.buffers) if route and staged else 0 for route in routes]),
+        cursor.pair([windows(route.fill, pipeline.buffers) if route and staged else 0 for route in routes]),
         cursor.next,
     )
 
@@ -116,13 +118,17 @@ def guarded_registers(operands: tuple[Operand, Operand], room: int) -> GuardedRe
     permuting = cursor.take(max(route.read.temporaries for route in routes))
     whole_tile = sum(round_up(staging_registers(route), 2) for route in routes)
     staging = cursor.take(min(whole_tile, max(LEAST_STAGING, (room - cursor.next) // 2 * 2)))
-    return GuardedRegisters(fragments, (slots[0], slots[1]), scales, permuting, staging, cursor.next)
+    return GuardedRegisters(
+        fragments, streams.axis, (slots[0], slots[1]), scales, permuting, staging, cursor.next
+    )
 
 
 def shared_registers(operands: tuple[Operand, Operand], buffers: int, first: int) -> SharedRegisters:
     cursor = _Cursor(first)
     return SharedRegisters(
-        cursor.pair([len(x.lds.bases.registers) * windows(x.lds, buffers) if x.lds else 0 for x in operands]),
+        cursor.pair(
+            [len(x.lds.bases.registers) * windows(x.lds.fill, buffers) if x.lds else 0 for x in operands]
+        ),
         cursor.pair([operand.tiled.row_offsets if operand.tiled else 0 for operand in operands]),
         cursor.pair([operand.scales.row_offsets if operand.scales else 0 for operand in operands]),
         cursor.take(sum(operand.scales is not None for operand in operands) % 2),

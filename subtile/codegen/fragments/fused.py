@@ -12,7 +12,7 @@ from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.fragments import memory
 from subtile.codegen.fragments.activations import activate
 from subtile.codegen.fragments.conversions import float_bits, widen
-from subtile.codegen.fragments.results import Results
+from subtile.codegen.fragments.results import FACTOR, Results
 from subtile.codegen.scalars import VECTOR_DESCRIPTOR, Arguments
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import EpilogueRegisters
@@ -39,7 +39,7 @@ class Fused:
             None if kind == "none" else kind for kind in (plan.scale, plan.bias, plan.activation)
         )
         self._values = results.values
-        self._factor = v(plan.registers.addresses + 6)
+        self._factor = v(plan.registers.addresses + FACTOR)
 
     @property
     def only_alpha_and_beta(self) -> bool:

@@ -4,7 +4,6 @@ A descriptor starts at the tile and ends with the last line that exists, so miss
 Missing columns are switched off lane by lane. Neither depends on whether `soffset` is range-checked.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from subtile.codegen.fragments import memory
 from subtile.codegen.fragments.memory import LANE
 from subtile.codegen.scalars import OperandScalars, Tensor
 from subtile.codegen.symbolic import Value, symbol
-from subtile.geometry.budget import DS_REACH
+from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.global_read import GlobalRead, Load
 from subtile.geometry.operand import Operand
 from subtile.isa import M0, Instruction, Register, op, v
@@ -56,7 +55,7 @@ class Source(NamedTuple):
 
     def lane_offset(self, code: Code, load: Load, line_bytes: Value | None, into: Register) -> None:
         """One load's offset, off where its chunk does not lie whole within `line_bytes`."""
-        line, column = self.fill.source(memory.wave_id(self.operand.waves), LANE, load.line, load.panel)
+        line, column = _lane_source(self.fill, self.operand.waves, load.line, load.panel)
         offset = line * symbol(self.tensor.ld) + column
         if line_bytes is None:
             code.assign(into, offset)
@@ -75,10 +74,10 @@ class Source(NamedTuple):
         wave = memory.wave_id(self.operand.waves)
         return self.fill.wave_address(wave) + LANE * self.fill.chunk + self.lds_offset + window * DS_REACH
 
-    def write(self, load: Load, buffer: int, base: Callable[[int], Any], data: Register) -> tuple[Any, ...]:
-        """The mnemonic, operands and modifiers of the write that puts a load's data into the image."""
+    def write_address(self, load: Load, buffer: int) -> tuple[int, str]:
+        """Which write base puts a load's data into the image, and the offset from it."""
         window, offset = divmod(buffer * self.fill.image.size + load.address, DS_REACH)
-        return f"ds_write_b{8 * self.fill.chunk}", base(window), data, memory.ds_offset(offset)
+        return window, memory.ds_offset(offset)
 
 
 class Prefetch(NamedTuple):
@@ -115,11 +114,12 @@ class Prefetch(NamedTuple):
         return op[mnemonic](self._staged(load), *self._address(load), mods="offen", note=note)
 
     def write(self, load: Load, buffer: int) -> Instruction:
-        write = self.source.write(
-            load, buffer, lambda window: v(self.write_bases + window), self._staged(load)
-        )
+        window, mods = self.source.write_address(load, buffer)
         note = f"{self.source.operand.name.upper()} to LDS buffer {buffer}"
-        return op[write[0]](*write[1:3], mods=write[3], note=note, lds=lds_filled(buffer))
+        write = op[memory.ds_write(self.source.fill.chunk)]
+        return write(
+            v(self.write_bases + window), self._staged(load), mods=mods, note=note, lds=lds_filled(buffer)
+        )
 
     def _staged(self, load: Load) -> Register:
         count = self.source.fill.chunk // 4
@@ -132,6 +132,11 @@ class Prefetch(NamedTuple):
             own.descriptor,
             own.advance if self.source.operand.k_contiguous else 0,
         )
+
+
+@lru_cache(maxsize=4096)
+def _lane_source(fill: GlobalRead, waves: tuple[int, int], line: int, panel: int) -> tuple[Any, Any]:
+    return fill.source(memory.wave_id(waves), LANE, line, panel)
 
 
 @lru_cache(maxsize=2048)
@@ -160,6 +165,6 @@ def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
         wave = memory.wave_id(source.operand.waves)
         code.assign(source.scalars.lds_base, source.fill.wave_address(wave) + source.lds_offset)
     else:
-        for window in range(-(-prefetch.buffers * source.fill.image.size // DS_REACH)):
+        for window in range(windows(source.fill, prefetch.buffers)):
             code.assign(v(prefetch.write_bases + window), source.write_base(window))
     return (*pieces, code.finish())

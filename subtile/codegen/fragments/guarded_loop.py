@@ -4,8 +4,10 @@ It loads through registers, where any alignment works, 16 bytes at a time and on
 do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
 """
 
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise, product
+from math import prod
+from typing import Any
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions, Temporary
@@ -14,7 +16,7 @@ from subtile.codegen.fragments.direct_reads import DirectSource, load_tile
 from subtile.codegen.fragments.global_reads import Source
 from subtile.codegen.fragments.inputs import Inputs
 from subtile.codegen.fragments.memory import LANE, THREAD
-from subtile.codegen.fragments.multiply import Input
+from subtile.codegen.fragments.multiply import Input, Product, Recipe
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.arithmetic import round_up
 from subtile.geometry.budget import GuardedRegisters
@@ -30,7 +32,6 @@ Staged = dict[Source, dict[Load, Register]]
 class GuardedLoop:
     def __init__(self, inputs: Inputs, registers: GuardedRegisters) -> None:
         self._inputs, self._registers = inputs, registers
-        self._k = symbol(scalars.K_IN_TILE, inputs.tile_k + 1)
 
     @cached_property
     def test_done(self) -> Instructions:
@@ -57,7 +58,7 @@ class GuardedLoop:
         left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * self._inputs.tile_k
         code.emit("s_min_u32", scalars.K_IN_TILE, left, self._inputs.tile_k)
         for source in self._inputs.sources:
-            source.point(code, self._k)
+            source.point(code, _k_in_tile(source))
         return (*code.finish(), *self._loads(self._rounds[0]))
 
     @cached_property
@@ -67,36 +68,27 @@ class GuardedLoop:
         for staged in self._rounds[1:]:
             items += (*self._loads(staged), *self._writes(staged))
         for source in self._inputs.sources:
-            items += self._patch(source)
+            items += _patch(source, MX_BLOCK if any(x.scales for x in self._inputs.operands) else 1)
         return (*items, *self._finish_direct_loads())
 
     @cached_property
-    def multiply(self) -> tuple[Item, ...]:
-        inputs = self._inputs
-        a, b = inputs.operands
-        slots = self._registers.slots
-        streams = b if b.lds and (slots[1] < b.tiles or slots[0] == a.tiles) else a
-        stays = a if streams is b else b
+    def trip(self) -> Recipe:
+        """One operand's step stays in registers, while the other's passes through a ring of them."""
+        axis, operands = self._registers.streaming, self._inputs.operands
+        streams, stays = operands[axis], operands[1 - axis]
         assert streams.lds
-        unit, ring = streams.lds.read.unit, slots[streams.axis]
-        items: list[Item] = []
-        for step in range(a.steps):
-            items += self._reads(stays, range(stays.tiles), step)
-            items += self._reads(streams, range(ring), step)
-            staying = [(tile, self._input(stays, tile, step)) for tile in range(stays.tiles)]
+        unit, ring, parts = streams.lds.read.unit, self._registers.slots[axis], range(self._inputs.plan.depth)
+        items: list[Item | Product] = []
+        for step in range(stays.steps):
+            items += (*self._reads(stays, range(stays.tiles), step), *self._reads(streams, range(ring), step))
+            staying = [self._input(stays, tile, step) for tile in range(stays.tiles)]
             for first in range(0, streams.tiles, unit):
-                passing = [(tile, self._input(streams, tile, step)) for tile in range(first, first + unit)]
-                pairs = [(x, y) if streams is a else (y, x) for x, y in product(passing, staying)]
-                block = [
-                    inputs.multiplier.multiply(tile_m, tile_n, part, left, right)
-                    for part in range(inputs.plan.mma.depth)
-                    for (tile_m, left), (tile_n, right) in pairs
-                ]
-                items += (await_(block[0].reads | block[-1].reads), *block)
-                items += self._reads(
-                    streams, range(first + ring, min(first + ring + unit, streams.tiles)), step
-                )
-        return tuple(items)
+                passing = [self._input(streams, tile, step) for tile in range(first, first + unit)]
+                pairs = [(y, x) if axis else (x, y) for x, y in product(passing, staying)]
+                items.append(await_(passing[-1].mask | staying[-1].mask))
+                items += (Product(left, right, part) for part in parts for left, right in pairs)
+                items += self._reads(streams, range(streams.tiles)[first + ring :][:unit], step)
+        return Recipe(items)
 
     def _place(self, operand: Operand, tile: int, step: int) -> int:
         first = self._registers.fragments[operand.axis]
@@ -137,62 +129,10 @@ class GuardedLoop:
         return rounds
 
     def _loads(self, staged: Staged) -> list[Instruction]:
-        instructions: list[Instruction] = []
-        offset = scalars.VECTOR_TEMPORARIES[0]
-        for source, places in staged.items():
-            ld, mnemonic = symbol(source.tensor.ld), memory.buffer_load(source.fill.chunk)
-            for chain in source.chains(list(places)):
-                code = Code()
-                source.lane_offset(code, chain[0], source.extent(self._k)[1], offset)
-                for last, load in pairwise([chain[0], *chain]):
-                    if load is not last:
-                        code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
-                    code.emit(mnemonic, places[load], offset, source.scalars.descriptor, 0, mods="offen")
-                instructions += code.finish()
-        return instructions
+        return [each for source, places in staged.items() for each in _loads(source, tuple(places.items()))]
 
     def _writes(self, staged: Staged) -> list[Instruction]:
-        instructions: list[Instruction] = []
-        for source, places in staged.items():
-            code, loaded = Code(), 0
-            for load, data in places.items():
-                mnemonic, base, _, mods = source.write(load, 0, source.write_base, data)
-                address, fill = code.value(base), source.fill
-                if fill.overhangs(load):
-                    line = fill.stored_line(memory.wave_id(source.operand.waves), LANE, load.line)
-                    _only_lanes_below(code, line, fill.image.lines)
-                code.emit(mnemonic, address, data, mods=mods, lds=lds_filled(0))
-                if fill.overhangs(load):
-                    code.emit("s_mov_b64", EXEC, -1)
-                loaded |= data.mask
-            instructions += (await_(loaded), *code.finish())
-        return instructions
-
-    def _patch(self, source: Source) -> list[Item]:
-        operand, chunk = source.operand, source.fill.chunk
-        width = max(1, operand.element.bits // 8)
-        whole_blocks = any(each.scales for each in self._inputs.operands)
-        if chunk == width or (whole_blocks and MX_BLOCK * operand.element.bits % (8 * chunk) == 0):
-            return []
-        lines, line_bytes = source.extent(self._k)
-        again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
-        test = Code()
-        test.emit("s_cmp_eq_u32", line_bytes % chunk, 0)
-        threads = 64 * operand.waves[0] * operand.waves[1]
-        step = Code()
-        step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, threads * width // chunk)
-        step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
-        return [
-            *test.finish(),
-            op.s_cbranch_scc1(done, note=f"does a line of {operand.name.upper()} end within a chunk?"),
-            self.meet("the zeros that the patch replaces are written"),
-            op.s_mov_b32(scalars.PATCH_LINE, 0),
-            again,
-            *_patch_lines(source, lines, line_bytes, width),
-            *step.finish(),
-            op.s_cbranch_scc1(again),
-            done,
-        ]
+        return [each for source, places in staged.items() for each in _writes(source, tuple(places.items()))]
 
     def _direct_places(self) -> list[tuple[DirectSource, int]]:
         registers = self._registers
@@ -219,6 +159,70 @@ class GuardedLoop:
         return [await_(loaded), *instructions]
 
 
+def _k_in_tile(source: Source) -> Any:
+    return symbol(scalars.K_IN_TILE, source.operand.tile_k + 1)
+
+
+@lru_cache(maxsize=1024)
+def _loads(source: Source, places: tuple[tuple[Load, Register], ...]) -> Instructions:
+    instructions: list[Instruction] = []
+    offset, data = scalars.VECTOR_TEMPORARIES[0], dict(places)
+    ld, mnemonic = symbol(source.tensor.ld), memory.buffer_load(source.fill.chunk)
+    for chain in source.chains(list(data)):
+        code = Code()
+        source.lane_offset(code, chain[0], source.extent(_k_in_tile(source))[1], offset)
+        for last, load in pairwise([chain[0], *chain]):
+            if load is not last:
+                code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
+            code.emit(mnemonic, data[load], offset, source.scalars.descriptor, 0, mods="offen")
+        instructions += code.finish()
+    return tuple(instructions)
+
+
+@lru_cache(maxsize=1024)
+def _writes(source: Source, places: tuple[tuple[Load, Register], ...]) -> Instructions:
+    code, fill, loaded, base_of = Code(), source.fill, 0, cache(source.write_base)
+    for load, data in places:
+        window, mods = source.write_address(load, 0)
+        address = code.value(base_of(window))
+        if fill.overhangs(load):
+            _only_lanes_below(
+                code,
+                fill.stored_line(memory.wave_id(source.operand.waves), LANE, load.line),
+                fill.image.lines,
+            )
+        code.emit(memory.ds_write(fill.chunk), address, data, mods=mods, lds=lds_filled(0))
+        if fill.overhangs(load):
+            code.emit("s_mov_b64", EXEC, -1)
+        loaded |= data.mask
+    return (await_(loaded), *code.finish())
+
+
+@lru_cache(maxsize=1024)
+def _patch(source: Source, k_multiple: int) -> tuple[Item, ...]:
+    operand, chunk = source.operand, source.fill.chunk
+    if k_multiple * operand.element.bits % (8 * chunk) == 0:
+        return ()
+    width, threads = max(1, operand.element.bits // 8), source.fill.wave_size * prod(operand.waves)
+    lines, line_bytes = source.extent(_k_in_tile(source))
+    again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
+    test, step = Code(), Code()
+    test.emit("s_cmp_eq_u32", line_bytes % chunk, 0)
+    step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, threads * width // chunk)
+    step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
+    return (
+        *test.finish(),
+        op.s_cbranch_scc1(done, note=f"unless the lines of {operand.name.upper()} end within a chunk"),
+        memory.synchronise(operand.waves, ALL_LDS, "the zeros that the patch replaces are written"),
+        op.s_mov_b32(scalars.PATCH_LINE, 0),
+        again,
+        *_patch_lines(source, lines, line_bytes, width),
+        *step.finish(),
+        op.s_cbranch_scc1(again),
+        done,
+    )
+
+
 def _only_lanes_below(code: Code, line: Value, lines: Value) -> None:
     code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
     code.emit("s_mov_b64", EXEC, VCC)
@@ -235,6 +239,6 @@ def _patch_lines(source: Source, lines: Value, line_bytes: Value, width: int) ->
     element = Temporary("v")
     code.emit(memory.buffer_load(width), element, offset, source.scalars.descriptor, 0, mods="offen")
     address = code.vector(image.address(line, column) + source.lds_offset)
-    code.emit(f"ds_write_b{8 * width}", address, element, lds=lds_filled(0))
+    code.emit(memory.ds_write(width), address, element, lds=lds_filled(0))
     code.emit("s_mov_b64", EXEC, -1)
     return code.finish()

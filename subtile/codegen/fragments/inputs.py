@@ -9,21 +9,21 @@ from subtile.codegen.fragments import local_reads, memory
 from subtile.codegen.fragments.direct_reads import DirectSource
 from subtile.codegen.fragments.global_reads import Source
 from subtile.codegen.fragments.local_reads import Reader
-from subtile.codegen.fragments.multiply import UNIT_SCALES, Accumulators, Input, Multiplier
+from subtile.codegen.fragments.multiply import UNIT_SCALES, Accumulators, Input
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.templating import Templates
 from subtile.geometry.budget import SharedRegisters
 from subtile.geometry.local_read import Route
-from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.isa import Instruction, Item, Label, op, v
 
 
 class InputPlan(NamedTuple):
-    """The part of a plan that the loops depend on. Kernels that differ only in their epilogue share it."""
+    """The part of a plan that the loops depend on. It leaves out the epilogue and number formats."""
 
-    mma: Mma
+    depth: int
+    multiply_cycles: int
     operands: tuple[Operand, Operand]
     tensors: tuple[Tensor, Tensor]
     scale_tensors: tuple[Tensor, ...]
@@ -38,7 +38,6 @@ class Inputs:
         self.plan, self.templates = plan, templates
         self.operands, self.waves = plan.operands, plan.operands[0].waves
         self.tile_k = plan.operands[0].tile_k
-        self.multiplier = Multiplier(plan.mma, plan.operands, plan.accumulators)
         self.sources = [
             Source(x, plan.tensors[x.axis], plan.lds_offsets[x.axis]) for x in plan.operands if x.lds
         ]
@@ -57,10 +56,11 @@ class Inputs:
         return Reader(operand, plan.lds_offsets[axis], plan.buffers, plan.shared.read_bases[axis], permuting)
 
     def input(self, operand: Operand, first: int, scales: int, tile: int, step: int) -> Input:
+        mask = v(first, operand.lanes.registers).mask
         if operand.scales is None:
-            return Input(first, self.plan.shared.unit_scale)
+            return Input(tile, first, self.plan.shared.unit_scale, 0, mask)
         register, byte = operand.scales.slot(tile, step)
-        return Input(first, scales + register, byte)
+        return Input(tile, first, scales + register, byte, mask | v(scales + register).mask)
 
     @cached_property
     def read_addresses(self) -> Instructions:

@@ -99,5 +99,7 @@ def _addresses(reader: Reader) -> Instructions:
             instructions += code.finish()
         else:
             instructions.append(op.v_xor_b32(v(reader.bases + number), base.flips, v(reader.bases)))
-    further = range(reader.bases + len(bases), reader.bases + len(bases) * windows(route, reader.buffers))
+    further = range(
+        reader.bases + len(bases), reader.bases + len(bases) * windows(route.fill, reader.buffers)
+    )
     return (*instructions, *(op.v_add_u32(v(base), DS_REACH, v(base - len(bases))) for base in further))

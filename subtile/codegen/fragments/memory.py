@@ -29,6 +29,10 @@ def ds_read(width: int) -> str:
     return f"ds_read_{'u' if width < 4 else 'b'}{8 * width}"
 
 
+def ds_write(width: int) -> str:
+    return f"ds_write_b{8 * width}"
+
+
 def dwords(width: int) -> int:
     return max(1, width // 4)
 

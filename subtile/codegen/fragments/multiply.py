@@ -1,12 +1,13 @@
 """The accumulators, and the instruction that adds one product of fragments to them."""
 
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from subtile.codegen.code import Instructions
 from subtile.geometry.mma import Mma
-from subtile.geometry.operand import Operand
-from subtile.isa import Instruction, Register, a, op, v
+from subtile.isa import Instruction, Item, Register, a, op, v
+from subtile.target import Element
 from subtile.target.matrix import FORMAT_CODES
 
 UNIT_SCALES = 0x7F7F7F7F  # 1.0 in E8M0, four times
@@ -37,45 +38,77 @@ def _clear(accumulators: Accumulators) -> Instructions:
 
 
 class Input(NamedTuple):
-    """The registers of one fragment, and the register and byte that hold its scale."""
+    """One fragment: its tile, its registers, and the register and byte that hold its scale."""
 
+    tile: int
     first: int
-    scale: int = 0
-    scale_byte: int = 0
+    scale: int
+    scale_byte: int
+    mask: int  # of the registers that are loaded
 
 
-class Multiplier:
-    def __init__(self, mma: Mma, operands: tuple[Operand, Operand], accumulators: Accumulators) -> None:
-        self._mma, self._accumulators = mma, accumulators
-        self._tiles_m = operands[0].tiles
-        self._scaled = any(operand.scales for operand in operands)
-        self._integer = operands[0].element.is_integer
-        ordered = operands[::-1] if mma.swapped else operands
-        self._counts = [operand.lanes.registers // mma.depth for operand in ordered]
-        self._mnemonic, self._formats = "", ""
-        if mma.op:
-            self._mnemonic = mma.op.mnemonic
-            first, second = (operand.element.mnemonic for operand in ordered)
-            if mma.op.names_formats:
-                codes = zip(("cbsz", "blgp"), (FORMAT_CODES[first], FORMAT_CODES[second]), strict=True)
-                self._formats = " ".join(f"{field}:{code}" for field, code in codes if code)
-            elif first != second:
-                self._mnemonic = f"{self._mnemonic.rsplit('_', 2)[0]}_{first}_{second}"
+class Product(NamedTuple):
+    """Instruction number `part` of a step, for the tile where two fragments meet."""
 
-    def multiply(self, tile_m: int, tile_n: int, part: int, left: Input, right: Input) -> Instruction:
-        """Instruction number `part` of a step, for one tile of the wave's."""
-        mma, (count_x, count_y) = self._mma, self._counts
-        size = mma.result_registers
-        total = self._accumulators.at((tile_n * self._tiles_m + tile_m) * size, size)
-        x, y = (right, left) if mma.swapped else (left, right)
-        sources = v(x.first + part * count_x, count_x), v(y.first + part * count_y, count_y)
-        if mma.op is None:
-            return (
-                op.v_mad_i32_i24(total, *sources, total) if self._integer else op.v_fmac_f32(total, *sources)
+    left: Input
+    right: Input
+    part: int
+
+
+class Recipe:
+    """A loop's code with its multiplies left open. All types of one width share it."""
+
+    def __init__(self, items: Iterable[Item | Product]) -> None:
+        self.items = tuple(items)
+
+
+class Multiplier(NamedTuple):
+    mma: Mma
+    elements: tuple[Element, Element]
+    tiles_m: int
+    accumulators: Accumulators
+
+    def __call__(self, recipe: Recipe) -> tuple[Item, ...]:
+        return _follow(self, recipe)
+
+    def instruction(self) -> Callable[[Product], Instruction]:
+        mma, size = self.mma, self.mma.result_registers
+        order = -1 if mma.swapped else 1
+        count_x, count_y = (lanes.registers // mma.depth for lanes in (mma.a, mma.b)[::order])
+        mnemonic, formats = self._spelling(*(element.mnemonic for element in self.elements[::order]))
+        build, scaled = op[mnemonic], any(element.block_scaled for element in self.elements)
+
+        def multiply(product: Product) -> Instruction:
+            left, right, part = product
+            total = self.accumulators.at((right.tile * self.tiles_m + left.tile) * size, size)
+            x, y = (left, right)[::order]
+            sources = v(x.first + part * count_x, count_x), v(y.first + part * count_y, count_y)
+            if mnemonic == "v_fmac_f32":
+                return build(total, *sources)
+            if not scaled:
+                return build(total, *sources, total, mods=formats)
+            low = f"op_sel:[{x.scale_byte % 2},{y.scale_byte % 2},0]"
+            high = f"op_sel_hi:[{x.scale_byte // 2},{y.scale_byte // 2},0]"
+            return build(
+                total, *sources, total, v(x.scale), v(y.scale), mods=f"{low} {high} {formats}".rstrip()
             )
-        if not self._scaled:
-            return op[self._mnemonic](total, *sources, total, mods=self._formats)
-        low = f"op_sel:[{x.scale_byte % 2},{y.scale_byte % 2},0]"
-        high = f"op_sel_hi:[{x.scale_byte // 2},{y.scale_byte // 2},0]"
-        mods = f"{low} {high} {self._formats}".rstrip()
-        return op[self._mnemonic](total, *sources, total, v(x.scale), v(y.scale), mods=mods)
+
+        return multiply
+
+    def _spelling(self, first: str, second: str) -> tuple[str, str]:
+        """The mnemonic and modifiers for inputs of these formats, in the instruction's order."""
+        matrix_op = self.mma.op
+        if matrix_op is None:
+            return "v_mad_i32_i24" if self.elements[0].is_integer else "v_fmac_f32", ""
+        if matrix_op.names_formats:
+            codes = {"cbsz": FORMAT_CODES[first], "blgp": FORMAT_CODES[second]}
+            return matrix_op.mnemonic, " ".join(f"{field}:{code}" for field, code in codes.items() if code)
+        if first != second:
+            return f"{matrix_op.mnemonic.rsplit('_', 2)[0]}_{first}_{second}", ""
+        return matrix_op.mnemonic, ""
+
+
+@lru_cache(maxsize=512)
+def _follow(multiplier: Multiplier, recipe: Recipe) -> tuple[Item, ...]:
+    multiply = multiplier.instruction()
+    return tuple(multiply(item) if isinstance(item, Product) else item for item in recipe.items)

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.conversions import narrow, narrows_in_one_step, widen
+from subtile.codegen.fragments.conversions import narrow, widen
 from subtile.codegen.fragments.memory import LANE
-from subtile.codegen.fragments.multiply import Accumulators
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Output, Run
@@ -19,11 +18,14 @@ from subtile.isa import VCC, Instruction, Item, Label, Register, await_, op, v
 from subtile.target import Element, Target
 
 ROWS, COLUMNS = (operand.rows for operand in scalars.OPERANDS)  # from here on, the wave's
+# Places among the address registers. The first three are pairs: for plain runs, and for traded ones.
+_LANE_ROWS, _D_OFFSETS, _C_OFFSETS, FACTOR = 0, 2, 4, 6
 
 
 class ResultPlan(NamedTuple):
     target: Target
     element: Element
+    integer_sums: bool
     output: Output
     waves: tuple[int, int]
     sizes: tuple[Register, Register]
@@ -36,13 +38,16 @@ class ResultPlan(NamedTuple):
 
 class Results:
     def __init__(self, plan: ResultPlan) -> None:
-        self._plan, self._output, self._bytes = plan, plan.output, plan.element.bits // 8
+        self.plan, self._output, self._bytes = plan, plan.output, plan.element.bits // 8
         self.runs, self.values = plan.output.runs, plan.values
         self._widest = max(run.width for run in self.runs)
         self._kinds = sorted({run.traded for run in self.runs})
 
     def lane_row(self, traded: bool) -> Any:
-        return symbol(self._plan.addresses[traded], 1 << 16)
+        return symbol(self.plan.addresses[_LANE_ROWS + traded], 1 << 16)
+
+    def d_offset(self, run: Run) -> Register:
+        return self.plan.addresses[_D_OFFSETS + run.traded]
 
     @property
     def lane_column(self) -> Any:
@@ -50,7 +55,7 @@ class Results:
 
     @cached_property
     def move_to_wave(self) -> Instructions:
-        plan, instructions = self._plan, list[Instruction]()
+        plan, instructions = self.plan, list[Instruction]()
         code, origin = Code(), (scalars.WAVE_ROW, scalars.WAVE_COLUMN)
         for axis, first in enumerate(origin):
             along = memory.wave_along(plan.waves, axis) * self._output.wave_shape[axis]
@@ -73,77 +78,25 @@ class Results:
     def measure(self) -> Instructions:
         """What is left of the matrix from the wave's corner on, which may be less than nothing."""
         code = Code()
-        code.assign(ROWS, symbol(self._plan.sizes[0]) - symbol(scalars.WAVE_ROW))
-        code.assign(COLUMNS, symbol(self._plan.sizes[1]) - symbol(scalars.WAVE_COLUMN))
-        return (*code.finish(), memory.set_format(scalars.D_DESCRIPTOR), *self._lane_offsets(self._plan.d, 2))
+        code.assign(ROWS, symbol(self.plan.sizes[0]) - symbol(scalars.WAVE_ROW))
+        code.assign(COLUMNS, symbol(self.plan.sizes[1]) - symbol(scalars.WAVE_COLUMN))
+        return (
+            *code.finish(),
+            memory.set_format(scalars.D_DESCRIPTOR),
+            *self._lane_offsets(self.plan.d, _D_OFFSETS),
+        )
 
     @cached_property
     def prepare_batches(self) -> Instructions:
         code = Code()
         for traded in self._kinds:
             code.assign(
-                self._plan.addresses[traded],
+                self.plan.addresses[_LANE_ROWS + traded],
                 self._output.lane_position(LANE, traded)[0],
                 "this lane's first row",
             )
         formats = memory.set_format(scalars.C_DESCRIPTOR), memory.set_format(scalars.VECTOR_DESCRIPTOR)
-        return (*code.finish(), *formats, *self._lane_offsets(self._plan.c, 4))
-
-    @property
-    def has_short_cut(self) -> bool:
-        return (
-            narrows_in_one_step(self._plan.target, self._plan.element)
-            and not self._output.mma.splits_k_over_lanes
-        )
-
-    def unless_whole(self, label: Label) -> Instructions:
-        rows, columns = self._output.wave_shape
-        tests = op.s_cmp_lt_i32(ROWS, rows), op.s_cmp_lt_i32(COLUMNS, columns)
-        return tuple(instruction for test in tests for instruction in (test, op.s_cbranch_scc1(label)))
-
-    def store_whole(self, accumulators: Accumulators) -> Instructions:
-        """Straight-line stores of a wave's tile that lies inside D, and needs converting but nothing else."""
-        plan, descriptor = self._plan, scalars.D_DESCRIPTOR
-        code = Code()
-        code.assign(descriptor[2], symbol(plan.d.ld) * self._output.lane_columns)
-        instructions, band = [*code.finish()], None
-        for batch in self._output.batches():
-            code = Code()
-            if band != batch.row:
-                memory.add_offset(code, descriptor, plan.d.pointer, batch.row * self._bytes)
-                band, column = batch.row, 0
-            else:
-                memory.add_offset(code, descriptor, descriptor, symbol(plan.d.ld) * (batch.column - column))
-                column = batch.column
-            instructions += code.finish()
-            instructions += self._store_batch(accumulators, batch.accumulators)
-        return tuple(instructions)
-
-    def _store_batch(self, accumulators: Accumulators, indices: tuple[int, ...]) -> list[Instruction]:
-        instructions: list[Instruction] = []
-        for run in self.runs:
-            own = indices[run.first : run.first + run.width]
-            if (
-                self._bytes == 4
-                and own == tuple(range(own[0], own[0] + run.width))
-                and own[0] % run.width == 0
-            ):
-                instructions.append(self._store(run, accumulators.at(own[0], run.width)))
-                continue
-            instructions += map(accumulators.read, own, self._registers(run))
-            instructions += self._packed_store(run)
-        return instructions
-
-    def _packed_store(self, run: Run) -> list[Instruction]:
-        """Packing first halves the number of lane swaps."""
-        registers, packed = self._registers(run), self._packed(run)
-        converts = narrow(self._plan.target, self._plan.element, [registers])
-        return [*converts, *(self._trade(packed) if run.traded else ()), self._store(run, packed)]
-
-    def _store(self, run: Run, data: Register) -> Instruction:
-        store = op[memory.buffer_store(run.width * self._bytes)]
-        offset = self._plan.addresses[2 + run.traded]
-        return store(data, offset, scalars.D_DESCRIPTOR, 0, mods=memory.offen(run.row * self._bytes))
+        return (*code.finish(), *formats, *self._lane_offsets(self.plan.c, _C_OFFSETS))
 
     @cached_property
     def gather(self) -> Instructions:
@@ -151,25 +104,21 @@ class Results:
         instructions: list[Instruction] = []
         if self._output.mma.splits_k_over_lanes:
             partner = scalars.VECTOR_TEMPORARIES[0]
-            add = (
-                op.v_add_u32
-                if self._output.mma.op and "_i32_" in self._output.mma.op.mnemonic
-                else op.v_add_f32
-            )
+            add = op.v_add_u32 if self.plan.integer_sums else op.v_add_f32
             for distance in (4, 8, 16, 32):
                 code = Code()
                 code.assign(partner, (LANE ^ distance) * 4, f"add the sums of the lane {distance} away")
-                pairs = list(zip(self.values, self._plan.incoming, strict=True))
+                pairs = list(zip(self.values, self.plan.incoming, strict=True))
                 instructions += (
                     *code.finish(),
                     *(op.ds_bpermute_b32(other, partner, own) for own, other in pairs),
                 )
                 instructions += (
-                    await_(self._plan.incoming.mask),
+                    await_(self.plan.incoming.mask),
                     *(add(own, own, other) for own, other in pairs),
                 )
         for run in self.runs:
-            instructions += self._trade(self._registers(run)) if run.traded else ()
+            instructions += self.trade(self.registers(run)) if run.traded else ()
         return tuple(instructions)
 
     @cached_property
@@ -185,7 +134,7 @@ class Results:
     @cached_property
     def load_c(self) -> tuple[Item, ...]:
         """Into `incoming`, widened. Runs load whole unless the matrix ends within one."""
-        plan, ragged, loaded = self._plan, Label("ragged_c"), Label("c_loaded")
+        plan, ragged, loaded = self.plan, Label("ragged_c"), Label("c_loaded")
         items: list[Item] = [*self._point(scalars.C_DESCRIPTOR, plan.c)]
         whole = self._load_runs(self.runs)
         if self._widest == 1:
@@ -200,13 +149,13 @@ class Results:
         return (*items, *whole, op.s_branch(loaded), ragged, *self._load_runs(singles), loaded)
 
     def _load_runs(self, runs: list[Run] | tuple[Run, ...]) -> list[Instruction]:
-        code, element, widening = Code(), self._plan.element, list[Instruction]()
+        code, element, widening = Code(), self.plan.element, list[Instruction]()
         for run in runs:
-            landing = self._plan.incoming.part(run.first, run.width)
+            landing = self.plan.incoming.part(run.first, run.width)
             width = run.width * self._bytes
             operands = (
                 landing.part(0, memory.dwords(width)),
-                self._masked(code, run, 4),
+                self._masked(code, run, _C_OFFSETS),
                 scalars.C_DESCRIPTOR,
                 0,
             )
@@ -214,19 +163,19 @@ class Results:
             for at in reversed(range(run.width)):
                 word, item = divmod(at, 32 // element.bits)
                 widening += widen(element, landing[at], landing[word], item)
-        return [*code.finish(), await_(self._plan.incoming.mask), *widening]
+        return [*code.finish(), await_(self.plan.incoming.mask), *widening]
 
     @cached_property
     def store(self) -> tuple[Item, ...]:
-        plan, code = self._plan, Code()
+        plan, code = self.plan, Code()
         for run in self.runs:
-            operands = self._packed(run), self._masked(code, run, 2), scalars.D_DESCRIPTOR, 0
+            operands = self.packed(run), self._masked(code, run, _D_OFFSETS), scalars.D_DESCRIPTOR, 0
             code.emit(
                 memory.buffer_store(run.width * self._bytes),
                 *operands,
                 mods=memory.offen(run.row * self._bytes),
             )
-        converts = narrow(plan.target, plan.element, [self._registers(run) for run in self.runs])
+        converts = narrow(plan.target, plan.element, [self.registers(run) for run in self.runs])
         return (
             *self._point(scalars.D_DESCRIPTOR, plan.d),
             *converts,
@@ -249,9 +198,9 @@ class Results:
             code.emit("v_cmp_eq_u32", VCC, rows // run.width * run.width - run.row, self.lane_row(run.traded))
             code.emit(
                 "v_cndmask_b32",
-                self._plan.incoming[run.first],
+                self.plan.incoming[run.first],
                 off,
-                self._plan.addresses[2 + run.traded],
+                self.d_offset(run),
                 VCC,
             )
         items += code.finish()
@@ -264,7 +213,7 @@ class Results:
 
     def _store_part(self, run: Run, width: int) -> list[Instruction]:
         """Stores the run's next `width` elements, and moves the rest down to take their place."""
-        size, data, offset = width * self._bytes, self._packed(run), self._plan.incoming[run.first]
+        size, data, offset = width * self._bytes, self.packed(run), self.plan.incoming[run.first]
         count, mods = memory.dwords(size), memory.offen(run.row * self._bytes)
         store = op[memory.buffer_store(size)](data.part(0, count), offset, scalars.D_DESCRIPTOR, 0, mods=mods)
         if width == 1:
@@ -278,7 +227,7 @@ class Results:
     def _masked(self, code: Code, run: Run, first_address: int) -> Any:
         left = symbol(code.vector(symbol(scalars.BATCH_ROWS) - self.lane_row(run.traded)))
         return memory.off_if_negative(
-            code, left - run.row - run.width, self._plan.addresses[first_address + run.traded]
+            code, left - run.row - run.width, self.plan.addresses[first_address + run.traded]
         )
 
     def _lane_offsets(self, tensor: Tensor, first_address: int) -> Instructions:
@@ -287,7 +236,7 @@ class Results:
             row, column = self._output.lane_position(LANE, traded)
             offset, into = (
                 column * symbol(tensor.ld) + row * self._bytes,
-                self._plan.addresses[first_address + traded],
+                self.plan.addresses[first_address + traded],
             )
             if self._output.mma.splits_k_over_lanes:
                 memory.off_if_negative(code, 3 - LANE, offset, into)  # after the sum, four lanes hold it all
@@ -303,12 +252,12 @@ class Results:
         code.assign(descriptor[2], self.columns_left(code) * symbol(tensor.ld), "the columns that exist")
         return code.finish()
 
-    def _trade(self, registers: Register) -> list[Instruction]:
+    def trade(self, registers: Register) -> list[Instruction]:
         half, swap = registers.count // 2, op[f"v_permlane{self._output.mma.shape[0]}_swap_b32"]
         return [swap(registers[at], registers[half + at]) for at in range(half)]
 
-    def _registers(self, run: Run) -> Register:
+    def registers(self, run: Run) -> Register:
         return v(self.values.index + run.first, run.width)
 
-    def _packed(self, run: Run) -> Register:
-        return self._registers(run).part(0, memory.dwords(run.width * self._bytes))
+    def packed(self, run: Run) -> Register:
+        return self.registers(run).part(0, memory.dwords(run.width * self._bytes))

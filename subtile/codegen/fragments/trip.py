@@ -1,0 +1,73 @@
+"""One trip of the main loop: the order of its multiplies, and the registers of each fragment."""
+
+from itertools import accumulate, product
+
+from subtile.codegen.fragments.direct_reads import DirectSource
+from subtile.codegen.fragments.inputs import Inputs
+from subtile.codegen.fragments.multiply import Input, Product
+from subtile.geometry.budget import LoopRegisters
+from subtile.geometry.operand import Operand
+from subtile.geometry.pipeline import Pipeline
+from subtile.isa import Instruction, await_
+
+
+class Trip:
+    """A stage is multiplied in blocks of tiles. It is one block, unless there is only one set of registers:
+    then it is four quadrants, which frees the first fragments for reloading well before the stage ends.
+    """
+
+    def __init__(self, inputs: Inputs, pipeline: Pipeline, registers: LoopRegisters) -> None:
+        self._inputs, self._pipeline, self._registers = inputs, pipeline, registers
+        self._stage_steps = inputs.operands[0].steps // pipeline.stages
+        self._blocks = list(product(*map(self._halves, inputs.operands)))
+        per_tile = self._stage_steps * inputs.plan.depth
+        self._starts = [0, *accumulate(len(rows) * len(columns) * per_tile for rows, columns in self._blocks)]
+        self.multiplies = pipeline.stages * self._starts[-1]
+
+    def products(self, tile_of_k: int) -> list[tuple[Instruction | Product, ...]]:
+        """Each multiply. The first of a block comes with one wait for all that the block reads."""
+        a, b = self._inputs.operands
+        products: list[tuple[Instruction | Product, ...]] = []
+        for first_step, (rows, columns) in product(range(0, a.steps, self._stage_steps), self._blocks):
+            block, needs = list[Product](), 0
+            for step in range(first_step, first_step + self._stage_steps):
+                lefts = [self._input(a, tile_of_k, tile, step) for tile in rows]
+                rights = [self._input(b, tile_of_k, tile, step) for tile in columns]
+                parts = range(self._inputs.plan.depth)
+                block += (Product(left, right, part) for part in parts for right in rights for left in lefts)
+                for each in (*lefts, *rights):
+                    needs |= each.mask
+            products += [(await_(needs), block[0]), *((each,) for each in block[1:])]
+        return products
+
+    def window(self, axis: int, tiles: range, step: int) -> tuple[int, int]:
+        """After how many multiplies these fragments' registers are free, and after how many they are needed."""
+        using = [index for index, block in enumerate(self._blocks) if tiles[0] in block[axis]]
+        rows, columns = self._blocks[using[-1]]
+        unused_end = (columns[-1] - tiles[-1]) * len(rows) if axis else rows[-1] - tiles[-1]
+        stage, length = step // self._stage_steps, self._starts[-1]
+        free = (stage - self._pipeline.sets) * length + self._starts[using[-1] + 1] - unused_end
+        return free, stage * length + self._starts[using[0]]
+
+    def place(self, operand: Operand, tile_of_k: int, tile: int, step: int) -> int:
+        """The first register of a fragment."""
+        first = self._registers.fragments[operand.axis]
+        if operand.tiled:
+            first += tile_of_k % self._pipeline.direct_sets * operand.tiled.registers
+            return first + operand.tiled.slot(tile, step)[0]
+        slot = (tile_of_k * operand.steps + step) % (self._pipeline.sets * self._stage_steps)
+        return first + (slot * operand.tiles + tile) * operand.lanes.registers
+
+    def direct_place(self, direct: DirectSource, tile_of_k: int) -> int:
+        firsts = self._registers.scales if direct.read.is_scale else self._registers.fragments
+        return firsts[direct.operand.axis] + tile_of_k % self._pipeline.direct_sets * direct.read.registers
+
+    def _input(self, operand: Operand, tile_of_k: int, tile: int, step: int) -> Input:
+        scales = self._registers.scales[operand.axis]
+        scales += tile_of_k % self._pipeline.direct_sets * operand.scales.registers if operand.scales else 0
+        return self._inputs.input(operand, self.place(operand, tile_of_k, tile, step), scales, tile, step)
+
+    def _halves(self, operand: Operand) -> list[range]:
+        unit = operand.lds.read.unit if operand.lds else 1
+        middle = operand.tiles // unit // 2 * unit if self._pipeline.sets == 1 else 0
+        return [half for half in (range(middle), range(middle, operand.tiles)) if half]

@@ -1,0 +1,82 @@
+"""Different parameters give different code and different names, and nothing else changes the code."""
+
+import subprocess
+import sys
+
+import pytest
+
+from subtile.codegen import Generator, template_names
+from subtile.solution import GLOBAL_READ_TAGS, LOCAL_READ_TAGS, Solution
+from subtile.toolchain.elf import Elf
+from tests.kernels import code_object_of, code_of, solution, template_texts
+
+BASE = solution("gfx950 fp8 bf16 TN 128x128x256 2x2")
+CHANGES = {
+    "a": "bf8",
+    "b": "bf8",
+    "d": "f16",
+    "layout": "NN",
+    "tile": (128, 64, 256),
+    "waves": (1, 4),
+    "mfma": (32, 32, 64),
+    "read_a": "2x2",
+    "read_b": "2x2",
+    "local_read_a": "1x2",
+    "local_read_b": "1x2",
+    "subtile_count_a": 4,
+    "subtile_count_b": 4,
+    "subtile_stride_a": 1,
+    "subtile_stride_b": 1,
+    "lds_buffers": 1,
+    "source_swap": True,
+    "tiled_b": True,
+    "split_k": 2,
+    "bias": "f32",
+    "activation": "relu",
+    "scale": "scalar",
+    "fragments": (("epilogue", "f.py:f"),),
+}
+
+
+def machine_code(candidate):
+    elf = Elf(code_object_of(candidate))
+    return elf.contents(elf.symbols[candidate.name])
+
+
+def test_each_key_changes_the_name():
+    assert set(CHANGES) == set(Solution._fields) - {"target"}
+    names = {BASE._replace(**{key: value}).name for key, value in CHANGES.items()}
+    assert len(names | {BASE.name}) == len(CHANGES) + 1
+
+
+def test_names_stay_as_released():
+    assert BASE.name == "gemm_fp8_bf16_TN_128x128x256_w2x2"
+    assert BASE._replace(**CHANGES | {"fragments": ()}).name == (
+        "gemm_bf8_f16_NN_128x64x256_w1x4_mi32x32x64_gra2x2_grb2x2_lra1x2_lrb1x2_sca4_scb4_ssa1_ssb1"
+        "_buf1_swap_tiledb_sk2_biasf32_relu_scalescalar"
+    )
+
+
+@pytest.mark.parametrize(("key", "tags"), [("read_a", GLOBAL_READ_TAGS), ("local_read_a", LOCAL_READ_TAGS)])
+def test_each_tag_has_its_template_and_its_own_machine_code(key, tags):
+    base = solution("gfx950 bf16 bf16 TN 128x128x64 2x2")
+    tagged = {tag: base._replace(**{key: tag}, layout="NN" if tag == "TLU1" else "TN") for tag in tags}
+    assert len({machine_code(each) for each in tagged.values()}) == len(tags)
+    for tag, each in tagged.items():
+        name = f"{'global' if key == 'read_a' else 'local'}_read/{tag}.s.j2"
+        assert name in template_names(each)
+        texts = template_texts()
+        texts[name] += "s_setprio 2\n"
+        assert "s_setprio 2" in Generator(texts, {}).render(each)[0].code
+
+
+def test_code_does_not_depend_on_what_was_generated_before():
+    text = "gfx950 f16 bf16 NT 96x64x64 2x2"
+    for other in (
+        "gfx950 bf16 bf16 NT 96x64x64 2x2",
+        "gfx942 f16 bf16 NT 96x64x64 2x2",
+        "gfx950 f16 f32 NN 96x64x64 2x2",
+    ):
+        code_of(solution(other))
+    script = f"from tests.kernels import *; print(code_of(solution({text!r})), end='')"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == code_of(solution(text))

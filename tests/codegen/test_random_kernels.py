@@ -1,0 +1,70 @@
+"""Solutions drawn from the whole space: each builds and verifies, or is refused for a reason that holds."""
+
+from collections import Counter
+
+import pytest
+
+from subtile.geometry import Infeasible, plan
+from subtile.target import ELEMENTS, TARGETS
+from tests.kernels import random_solution, solution, verdict_of
+
+PINS = ("read_", "local_read_", "subtile_", "lds_buffers")
+
+
+def refusal_holds(candidate, refusal):
+    """Only a pinned key, or a tile too large for the hardware by a count made here, may be refused."""
+    if refusal.key.startswith(PINS):
+        return any(getattr(candidate, key) is not None for key in candidate._fields if key.startswith(PINS))
+    (m, n, k), waves = candidate.tile, candidate.waves[0] * candidate.waves[1]
+    a_bytes, b_bytes = m * k * ELEMENTS[candidate.a].bits // 8, n * k * ELEMENTS[candidate.b].bits // 8
+    if "LDS" in refusal.rule:
+        return a_bytes + (0 if candidate.tiled_b else b_bytes) > TARGETS[candidate.target].lds_bytes
+    if "branch" in refusal.rule:
+        unit = (8, 8, 1) if candidate.mfma == "none" else candidate.mfma or (16, 16, 4)
+        return m * n * k // (waves * unit[0] * unit[1] * unit[2]) > 4096
+    copies = 16 if candidate.mfma and candidate.mfma[:2] == (4, 4) else 1
+    results = copies * m * n // (64 * waves)
+    tiled = b_bytes // (256 * candidate.waves[1]) if candidate.tiled_b else 0
+    room = 256 if candidate.mfma == "none" else 512 // -(-waves // 4)
+    return results + tiled + 96 > room or tiled + 96 > 256
+
+
+def outcome(seed):
+    candidate = random_solution(seed)
+    try:
+        plan(candidate)
+    except Infeasible as refusal:
+        assert refusal_holds(candidate, refusal), f"{candidate.name}: {refusal}"
+        return "refused a pin" if refusal.key.startswith(PINS) else "too large"
+    verdict = verdict_of(candidate)
+    assert verdict.passed, f"seed {seed}, {candidate.name} on {candidate.target}: {verdict.message}"
+    return "verified"
+
+
+def test_a_few_random_solutions():
+    assert Counter(map(outcome, range(1000, 1012)))["verified"] >= 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 600, 50))
+def test_many_random_solutions(first):
+    counts = Counter(map(outcome, range(first, first + 50)))
+    print(dict(counts))
+    assert counts["verified"] >= 25
+
+
+@pytest.mark.parametrize(
+    "candidate",
+    [
+        solution("gfx950 mxfp6 f32 TN 64x64x256 2x2", mfma=(32, 32, 64)),  # runs of 24 bytes cross chunks
+        solution("gfx942 xf32 f32 NT 64x64x16 2x2"),  # the patch has more lanes than the tile has lines
+        solution(
+            "gfx942 bf16 bf16 TN 80x176x128 5x1"
+        ),  # fills LDS, with rows that the waves cannot share evenly
+        solution("gfx950 bf16 bf16 TN 128x144x32 1x1"),  # more accumulators than AGPRs
+    ],
+    ids=lambda candidate: candidate.name,
+)
+def test_corners_of_the_space(candidate):
+    verdict = verdict_of(candidate)
+    assert verdict.passed, verdict.message
