@@ -47,7 +47,7 @@ def verdict_of(solution):
 
 
 def random_solution(seed):
-    """Types that go together and a tile of whole instructions. It may not fit, and its tags may be illegal."""
+    """Types that go together and a tile of whole instructions. It may not fit, or pin illegal tags."""
     draw = random.Random(seed)
 
     def sometimes(chance, choices, otherwise=None):

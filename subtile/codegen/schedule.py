@@ -275,7 +275,7 @@ def interleave(
 
 
 def _scalars_first(gap: list[Item], item: Item) -> None:
-    """Only scalar work can issue in the cycles right after an MFMA, so it overtakes what it does not affect."""
+    """Only scalar work can issue right after an MFMA, so it overtakes what it does not affect."""
     position = len(gap)
     if isinstance(item, Instruction) and item.traits & Trait.SALU and item.writes:
         while position and _independent(gap[position - 1], item):

@@ -81,13 +81,16 @@ def staging_registers(route: LdsRoute) -> int:
     return route.fill.load_count * route.fill.chunk // 4
 
 
-def loop_registers(operands: tuple[Operand, Operand], pipeline: Pipeline) -> LoopRegisters:
+def loop_registers(operands: tuple[Operand, Operand], pipeline: Pipeline, tight: bool) -> LoopRegisters:
+    """If `tight`, A's fragments take over the temporaries, of which our own loop needs only v1."""
+
     def fragments(operand: Operand) -> int:
         if operand.tiled:
             return pipeline.direct_sets * operand.tiled.registers
         return pipeline.sets * operand.steps // pipeline.stages * operand.tiles * operand.lanes.registers
 
-    cursor, routes = _Cursor(FIRST_FREE), [operand.lds for operand in operands]
+    first = 2 if tight and fragments(operands[0]) >= FIRST_FREE else FIRST_FREE
+    cursor, routes = _Cursor(first), [operand.lds for operand in operands]
     staged = pipeline.fill is Fill.THROUGH_REGISTERS
     return LoopRegisters(
         cursor.pair([fragments(operand) for operand in operands]),

@@ -1,6 +1,7 @@
 """From a solution to its plan: the best arrangement that fits the hardware."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from subtile.geometry import budget
@@ -136,9 +137,10 @@ def _candidates(
         options.append(None)
     elif not options:
         raise Infeasible("lds_buffers", "the unrolled loop would be more code than a branch reaches", "1")
-    for pipeline in options:
+    squeezes = (False,) if "loop" in dict(solution.fragments) else (False, True)
+    for pipeline, tight in product(options, squeezes):
         operands, buffers = ((a, b), pipeline.buffers) if pipeline else ((a.trimmed(), b.trimmed()), 1)
-        loop = budget.loop_registers(operands, pipeline) if pipeline else None
+        loop = budget.loop_registers(operands, pipeline, tight) if pipeline else None
         addresses = budget.shared_registers(operands, buffers, 0).end
         guarded_room = min(room - addresses, max(loop.end, epilogue.end - addresses) if loop else room)
         guarded = budget.guarded_registers(operands, guarded_room)

@@ -1,4 +1,4 @@
-"""Every coordinate of every mapping, enumerated against the hardware's layouts as the ISA guide gives them."""
+"""Every coordinate of every mapping, against the hardware's layouts as the ISA guide gives them."""
 
 from collections import Counter
 from contextlib import suppress

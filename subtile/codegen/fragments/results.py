@@ -184,7 +184,7 @@ class Results:
         )
 
     def _store_partial_runs(self) -> list[Item]:
-        """Runs start at multiples of their width, so the bits of the row count say which stores are needed."""
+        """Runs start at multiples of their width, so the row count's bits say which stores to make."""
         runs = [run for run in self.runs if run.width > 1]
         if not runs:
             return []

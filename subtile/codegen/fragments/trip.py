@@ -41,7 +41,7 @@ class Trip:
         return products
 
     def window(self, axis: int, tiles: range, step: int) -> tuple[int, int]:
-        """After how many multiplies these fragments' registers are free, and after how many they are needed."""
+        """After how many multiplies these fragments' registers are free, and they are needed."""
         using = [index for index, block in enumerate(self._blocks) if tiles[0] in block[axis]]
         rows, columns = self._blocks[using[-1]]
         unused_end = (columns[-1] - tiles[-1]) * len(rows) if axis else rows[-1] - tiles[-1]
