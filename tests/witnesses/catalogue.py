@@ -1,6 +1,6 @@
 """Every witness."""
 
-from tests.witnesses.elementwise import AcrossLanes, Convert, Floats, Integers
+from tests.witnesses.elementwise import AcrossLanes, Convert, Floats, Integers, UniformSum
 from tests.witnesses.gemms import Gemm
 
 EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
@@ -58,7 +58,8 @@ def _as_people_write_them():
     yield Gemm("gfx942", "bf16", tile=SMALL, epilogue="atomic")
     yield Gemm("gfx950", "bf16", tile=SMALL, output="bf16", epilogue="atomic", buffers=False)
     yield Gemm("gfx950", "mxbf8-mxfp4", tile=(64, 64, 128))
-    yield Gemm("gfx950", "mxfp4-mxbf8", tile=(64, 64, 128), mfma=32)
+    for mfma in (16, 32):
+        yield Gemm("gfx950", "mxfp4-mxbf8", tile=(64, 64, 128), mfma=mfma)
     # This one spills registers to scratch memory.
     yield Gemm("gfx950", "fp16", tile=(128, 128, 64), waves=1, output="fp16", epilogue="relu", buffers=False)
 
@@ -66,6 +67,7 @@ def _as_people_write_them():
 SINGLE_INSTRUCTIONS = [
     Integers("gfx942", uniform=True),
     Integers("gfx942", uniform=False),
+    UniformSum("gfx942", 16),
     Floats("gfx950", 64),
     Floats("gfx950", 128),
     *(Convert("gfx942", name, "fp32") for name in EIGHT_BIT["gfx942"]),

@@ -49,11 +49,30 @@ def _integer_rows(x, y, z):
         (x & 0xFFFFFF) * (y >> 8), (z >> 8) * (y & 0xFFFFFF) + x,
         (i >> 8) * (k >> 8), (i >> 9) * (j >> 8) + k,
         x >> 8 | y << 24, (y & 0xFF00) << 16 | z >> 16 & 0xFF, x & 0xFFFF | z << 16,
-        (wide_x + wide_y) >> 32, (wide_x - wide_y) >> 32, (wide_x << (z & 63)) >> 32, wide_y >> (y & 63),
+        (wide_x + wide_y) >> 16, (wide_x - wide_y) >> 16, (wide_x << (z & 63)) >> 32, wide_y >> (y & 63),
         np.where(x < y, z, 3), np.where(x <= z, y, 5), np.where(y > z, x, 7), np.where(y >= x >> 1, z, 9),
         np.where(i < j, y, 11), np.where(i <= k, z, 13), np.where(j > k, y, 15), np.where(j >= i >> 1, x, 17),
         np.where(x == y, z, 19), np.where(x != z, y, 21), np.where(wide_x & 0x300000001 == 0, z, 23),
+        np.where(wide_y & 0x100000003 != 0, y, 25), (x & 0xFFF) // ((y & 0xFF) + 1),
     )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class UniformSum:
+    target: str
+    count: int
+    waves = 1
+
+    @property
+    def name(self):
+        return f"{self.target}_uniform_sum_{self.count}"
+
+    def recipe(self):
+        return Recipe("uniform_sum", ["*i32"] * 2, {"COUNT": self.count}, {}, buffers=False)
+
+    def problem(self, random):
+        inputs, out = random.integers(0, 99, self.count, np.int32), np.ones(1, np.int32)
+        return Problem(ONE, [inputs, out], out, np.int64([np.polyval(inputs.astype(np.int64), 3)]))
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,11 @@ branch, and skips it if it has no result. That of a modifier ignores it.
 
 import contextlib
 import dataclasses
+import functools
 import re
 from unittest import mock
+
+import numpy as np
 
 from subtile.emulator import Fault, dispatch, program
 from subtile.emulator.hardware import M0, SCC, VGPR
@@ -35,6 +38,7 @@ _MODIFIERS = {
 _FAMILY = re.compile(r"(buffer|global|ds)_(load|store|read2?|write2?)(?=_|st64)")
 
 
+@functools.cache
 def forms_of(text, target):
     name = re.sub(r"_e(32|64)$", "", text.partition(" ")[0])
     to_lds = " lds" * text.endswith(" lds")
@@ -121,7 +125,8 @@ def fresh_programs():
 
 def fails(witness, check_order=False):
     try:
-        check(witness, check=check_order, max_steps=20_000)
+        with np.errstate(invalid="ignore"):  # a wrong result may be a signalling NaN
+            check(witness, check=check_order, preload=False, max_steps=20_000)
     except (Fault, WrongResult):
         return True
     return False

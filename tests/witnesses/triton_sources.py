@@ -124,12 +124,22 @@ def integers(inputs, out, COUNT: tl.constexpr, UNIFORM: tl.constexpr):
         (x & 0xFFFFFF) * (y >> 8), (z >> 8) * (y & 0xFFFFFF) + x,
         (i >> 8) * (k >> 8), (i >> 9) * (j >> 8) + k,
         x >> 8 | y << 24, (y & 0xFF00) << 16 | z >> 16 & 0xFF, x & 0xFFFF | z << 16,
-        (wide_x + wide_y) >> 32, (wide_x - wide_y) >> 32, (wide_x << (z & 63)) >> 32, wide_y >> (y & 63),
+        (wide_x + wide_y) >> 16, (wide_x - wide_y) >> 16, (wide_x << (z & 63)) >> 32, wide_y >> (y & 63),
         tl.where(x < y, z, 3), tl.where(x <= z, y, 5), tl.where(y > z, x, 7), tl.where(y >= x >> 1, z, 9),
         tl.where(i < j, y, 11), tl.where(i <= k, z, 13), tl.where(j > k, y, 15), tl.where(j >= i >> 1, x, 17),
         tl.where(x == y, z, 19), tl.where(x != z, y, 21), tl.where((wide_x & 0x300000001) == 0, z, 23),
+        tl.where((wide_y & 0x100000003) != 0, y, 25), (x & 0xFFF) // ((y & 0xFF) + 1),
     )  # fmt: skip
     _store_rows(out, index, COUNT, rows)
+
+
+@triton.jit
+def uniform_sum(inputs, out, COUNT: tl.constexpr):
+    """A weighted sum of neighbouring scalars, whose loads the compiler merges."""
+    total = 0
+    for index in tl.static_range(COUNT):
+        total = total * 3 + tl.load(inputs + index)
+    tl.store(out, total)
 
 
 @triton.jit

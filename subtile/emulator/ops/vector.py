@@ -1,6 +1,7 @@
 """Binds vector ALU opcodes to their operands and modifiers."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import SPECIAL_REGISTERS, Array
-from subtile.emulator.operation import Operation, Trait
+from subtile.emulator.operation import Operation, Trait, Unit
 from subtile.emulator.ops import dpp, vector_convert, vector_float, vector_integer, vector_plain
 from subtile.emulator.ops.vector_engine import Part, build
 from subtile.emulator.ops.vector_op import KINDS, VectorOp, op
 from subtile.emulator.ops.vector_operands import Destination, Field, destination, field_destination, source
 from subtile.emulator.syntax import Operand, Statement
+from subtile.emulator.waves import Waves
 
 OPS = {**vector_integer.OPS, **vector_float.OPS}
 
@@ -75,8 +77,7 @@ def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Op
     sources = list(map(source, inputs, base.sources))
     destinations = list(map(destination, outputs, base.results))
     traits, enable = 0, None
-    has_modifiers = bool(statement.modifiers)
-    if has_modifiers or base.keeps_other_half:
+    if statement.modifiers or base.keeps_other_half:
         base = _with_output_modifiers(statement, base)
         fields, result_field, unused = _fields(statement, base)
         for index, field in enumerate(fields):
@@ -92,14 +93,42 @@ def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Op
     parts = [Part(base, sources, destinations)]
     if writes_exec:
         parts.append(Part(base, sources, [destination(_EXEC, "mask")]))
-    operation = build(parts, traits, enable)
-    if not (has_modifiers or writes_exec) and (plain := vector_plain.as_plain(base, outputs, inputs)):
-        operation.plain, operation.run = plain, vector_plain.action([plain], operation.run)
-    return operation
+    return build(parts, traits, enable)
 
 
-def _plain(statement: Statement) -> Operation:
-    return _bind(statement, OPS[statement.mnemonic])
+def _ordinary(statement: Statement) -> Operation:
+    base = OPS[statement.mnemonic]
+    plain = vector_plain.as_plain(base, statement)
+    if plain is None:
+        return _bind(statement, base)
+    # Most such instructions never leave the fast path, so the general one is bound when first needed.
+    general = _Lazy(statement, base)
+    reads = tuple(register for operand in plain.sources for register in operand.registers)
+    return Operation(
+        Unit.VALU,
+        vector_plain.action([plain], general.run),
+        general.run_tainted,
+        reads,
+        (plain.result,),
+        traits=base.traits,
+        data=plain.sources[-1].registers if base.traits else (),
+        plain=plain,
+    )
+
+
+class _Lazy:
+    def __init__(self, statement: Statement, base: VectorOp) -> None:
+        self._statement, self._base = statement, base
+
+    @functools.cached_property
+    def _operation(self) -> Operation:
+        return _bind(self._statement, self._base)
+
+    def run(self, waves: Waves) -> None:
+        self._operation.run(waves)
+
+    def run_tainted(self, waves: Waves) -> None:
+        self._operation.run_tainted(waves)
 
 
 def _compare_into_exec(statement: Statement) -> Operation:
@@ -188,7 +217,7 @@ def _mixed_fma(statement: Statement) -> Operation:
 
 
 BINDERS: dict[str, Callable[[Statement], Operation]] = {
-    **dict.fromkeys(OPS, _plain),
+    **dict.fromkeys(OPS, _ordinary),
     **{name.replace("v_cmp", "v_cmpx"): _compare_into_exec for name in OPS if name.startswith("v_cmp_")},
     **dict.fromkeys(_PACKED, _packed),
     **dict.fromkeys(("v_bitop3_b32", "v_bitop3_b16"), _bitop3),

@@ -15,7 +15,7 @@ import numpy as np
 from subtile.emulator.hardware import KEEP_DENORMALS, LANES, VGPR
 from subtile.emulator.operation import Action
 from subtile.emulator.ops.vector_op import VectorOp
-from subtile.emulator.syntax import Operand
+from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
 _TYPES = {"u32": np.uint32, "i32": np.int32, "f32": np.float32}
@@ -34,12 +34,13 @@ class Plain(NamedTuple):
         )
 
 
-def as_plain(op: VectorOp, outputs: Sequence[Operand], inputs: Sequence[Operand]) -> Plain | None:
-    if len(outputs) > 1 or not _TYPES.keys() >= {*op.results, *op.sources}:
+def as_plain(op: VectorOp, statement: Statement) -> Plain | None:
+    if statement.modifiers or len(op.results) > 1 or not _TYPES.keys() >= {*op.results, *op.sources}:
         return None
+    output, *inputs = statement.operands
     if any(operand.negate or operand.absolute for operand in inputs):
         return None
-    return Plain(op, outputs[0].registers[0], tuple(inputs))
+    return Plain(op, output.registers[0], (*inputs, output) if op.accumulates else tuple(inputs))
 
 
 @functools.lru_cache(maxsize=1024)
