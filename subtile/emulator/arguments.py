@@ -28,7 +28,10 @@ Argument = Array | Pointer | np.generic | bytes
 
 def arrays_in(args: Sequence[Argument]) -> list[Array]:
     unwrapped = (arg.array if isinstance(arg, Pointer) else arg for arg in args)
-    return [arg for arg in unwrapped if isinstance(arg, np.ndarray)]
+    arrays = [arg for arg in unwrapped if isinstance(arg, np.ndarray)]
+    if any(array.dtype.hasobject for array in arrays):
+        raise SubtileError("an array of Python objects cannot be passed to a kernel")
+    return arrays
 
 
 def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
@@ -51,6 +54,18 @@ def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
     return bytes(packed)
 
 
+def with_launch_sizes(packed: bytes, kernel: Kernel, grid: Sequence[int], block: Sequence[int]) -> bytes:
+    """Fills in the hidden arguments from which compiled code reads the grid and block, as HIP does."""
+    filled = bytearray(packed)
+    for kind, sizes, width in (("block_count", grid, 4), ("group_size", block, 2)):
+        for axis, size in zip("xyz", sizes, strict=True):
+            offset = kernel.hidden_arguments.get(f"hidden_{kind}_{axis}", -1)
+            if offset >= len(packed):
+                filled += bytes(max(offset - len(filled), 0))
+                filled[offset : offset + width] = size.to_bytes(width, "little")
+    return bytes(filled)
+
+
 class ArgumentSegment:
     """The bytes behind the kernarg pointer. HIP copies only those that the metadata declares."""
 
@@ -58,7 +73,7 @@ class ArgumentSegment:
         declared = kernel.arguments
         if declared is None:
             declared = ((0, kernel.argument_bytes or len(packed)),)
-        end = max([kernel.argument_bytes, *(offset + size for offset, size in declared)])
+        end = max([kernel.argument_bytes, *map(sum, declared)])
         # Compilers widen loads past the last argument, which is harmless if the excess goes unused.
         self.size = end + _WIDEST_SCALAR_LOAD
         self.undeclared = np.full(self.size, 0xFF, np.uint8)
@@ -66,7 +81,7 @@ class ArgumentSegment:
             self.undeclared[offset : offset + size] = 0
         self.data = np.frombuffer(packed[: self.size].ljust(self.size, b"\0"), np.uint8) & ~self.undeclared
         self.data.flags.writeable = False
-        self.address = memory.add(self.data)
+        self.address = memory.add(self.data, self.undeclared)
 
     def dword(self, offset: int) -> tuple[int, int]:
         """The value at `offset`, and which of its bits are undeclared."""

@@ -20,6 +20,7 @@ from subtile.toolchain.elf import Elf, Section, Symbol
 
 _ET_DYN = 3
 _XNACK_OFF = 2
+_MOST_ARGUMENT_BYTES = 1 << 20
 _DESCRIPTOR = struct.Struct("<III4xq20xIIIHH4x")
 
 # The user SGPRs in the order of their enable bits, with their sizes in registers.
@@ -51,6 +52,8 @@ class Kernel:
     argument_bytes: int
     arguments: tuple[tuple[int, int], ...] | None
     """The offset and size of each declared argument; None if the kernel has no metadata."""
+    hidden_arguments: dict[str, int]
+    """The offsets of those that the runtime fills in, by kind."""
     max_workgroup_size: int
     vgprs: int
     agprs: int
@@ -109,7 +112,7 @@ class CodeObject:
             raise SubtileError(f"the code object has no kernel {name!r}{hint}")
         try:
             return self._read_kernel(name, descriptor)
-        except (struct.error, LookupError, TypeError, ValueError):
+        except (struct.error, LookupError, TypeError, ValueError, AttributeError):
             raise SubtileError(f"the descriptor or metadata of {name!r} is damaged") from None
 
     def _read_kernel(self, name: str, descriptor: Symbol) -> Kernel:
@@ -122,7 +125,11 @@ class CodeObject:
         ]
         text = holders[0]
         metadata = self._metadata.get(f"{name}.kd", {})
-        arguments = tuple((int(arg[".offset"]), int(arg[".size"])) for arg in metadata.get(".args", ()))
+        declared = metadata.get(".args", ())
+        arguments = tuple((int(arg[".offset"]), int(arg[".size"])) for arg in declared)
+        argument_bytes = max(argument_bytes, metadata.get(".kernarg_segment_size", 0), *map(sum, arguments))
+        if argument_bytes > _MOST_ARGUMENT_BYTES or any(min(argument) < 0 for argument in arguments):
+            raise ValueError("the arguments cannot fit a segment")
         allocated = 8 * (_bits(rsrc1, 0, 6) + 1)
         vgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated)
         return Kernel(
@@ -135,9 +142,14 @@ class CodeObject:
             text=range(text.address - entry, text.address + text.size - entry),
             lds_bytes=lds,
             scratch_bytes=scratch,
-            argument_bytes=max(argument_bytes, metadata.get(".kernarg_segment_size", 0)),
+            argument_bytes=argument_bytes,
+            hidden_arguments={
+                arg[".value_kind"]: int(arg[".offset"])
+                for arg in declared
+                if arg[".value_kind"].startswith("hidden_")
+            },
             arguments=arguments if metadata else None,
-            max_workgroup_size=metadata.get(".max_flat_workgroup_size", MAX_WORKGROUP_SIZE),
+            max_workgroup_size=int(metadata.get(".max_flat_workgroup_size", MAX_WORKGROUP_SIZE)),
             vgprs=vgprs,
             agprs=min(allocated - vgprs, REGISTERS - AGPR),
             sgprs=8 * (_bits(rsrc1, 6, 4) + 1),

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack
+from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
 from subtile.emulator.code_object import CodeObject, Kernel
 from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR
 from subtile.emulator.lds import Lds
@@ -56,7 +56,8 @@ def launch(
     _check_launch(program.kernel, grid, block, dynamic_lds)
     lds_bytes = program.kernel.lds_bytes + int(dynamic_lds)
     memory = GlobalMemory(arrays_in(args), cross_4gib)
-    arguments = ArgumentSegment(program.kernel, pack(args, memory), memory)
+    packed = with_launch_sizes(pack(args, memory), program.kernel, grid, block)
+    arguments = ArgumentSegment(program.kernel, packed, memory)
     user_values = {"arguments": arguments.address, "dispatch_id": 0}
     if "dispatch" in dict(program.kernel.user_sgprs):
         user_values["dispatch"] = memory.add(_dispatch_packet(grid, block, lds_bytes, arguments))

@@ -64,7 +64,7 @@ class Lds:
         places: Array = addresses.astype(np.intp) + waves.lds_base
         if self.log:
             access = LdsAccess(waves.at, waves.ids, places, lanes, size, items, is_dma, waves.counters.clock)
-            self.log.accesses.append(access)
+            self.log.record(access)
             waves.counters.attach(access)
         return places if lanes is None else places[lanes]
 

@@ -69,6 +69,7 @@ class _Region:
             for array, (low, high) in zip(arrays, bounds, strict=True)
             if array.flags.writeable
         ]
+        self.undeclared: Array | None = None
         self._arrays = arrays  # keeps the bytes alive
         interface = {"version": 3, "shape": (self.size,), "typestr": "|u1", "data": (self.host, False)}
         self.windows = Windows(np.asarray(SimpleNamespace(__array_interface__=interface)))
@@ -92,26 +93,33 @@ class GlobalMemory:
         for group in _overlapping([array for array in arrays if array.size]):
             self._map(group, cross_4gib)
 
-    def add(self, array: Array) -> int:
-        """Maps an array that shares no bytes with the others, and returns its address."""
-        self._map([array], cross_4gib=False)
+    def add(self, array: Array, undeclared: Array | None = None) -> int:
+        """Maps an array that shares no bytes with the others, and returns its address.
+
+        For the argument segment, `undeclared` is non-zero at the bytes that may not be loaded.
+        """
+        self._map([array], cross_4gib=False).undeclared = undeclared
         return self.address_of(array)
 
     def address_of(self, array: Array) -> int:
         # An empty array has an address that is not null, with nothing behind it.
         return self._addresses.get(id(array), _USUAL_START)
 
-    def _map(self, arrays: list[Array], cross_4gib: bool) -> None:
+    def _map(self, arrays: list[Array], cross_4gib: bool) -> _Region:
         slot = len(self._regions) + 1
         if slot >= _SLOTS:
             raise SubtileError(f"a launch can take at most {_SLOTS - 3} separate arrays")
         region = self._regions[slot] = _Region(arrays, slot, cross_4gib)
         for array in arrays:
             self._addresses[id(array)] = region.base + array.ctypes.data - region.host
+        return region
 
-    def load(self, addresses: Array, active: Array | None, size: int) -> Array:
-        """Items of `size` bytes, zero in inactive lanes."""
+    def load(self, addresses: Array, active: Array | None, size: int, may_overread: bool = False) -> Array:
+        """Items of `size` bytes, zero in inactive lanes. `may_overread` allows undeclared argument bytes."""
         pieces = self._locate(addresses, active, size, "load")
+        for region, offsets, _ in pieces:
+            if region.undeclared is not None and not may_overread:
+                _require_declared(region.undeclared, offsets, size)
         if len(pieces) == 1 and pieces[0][2] is None:
             region, offsets, _ = pieces[0]
             return region.windows[size][offsets]
@@ -157,6 +165,12 @@ class GlobalMemory:
         if region := self._regions.get(address >> _SLOT_BITS):
             return f"offset {address - region.base} in an array of {region.size} bytes"
         return f"address {address % (1 << 64):#x}"
+
+
+def _require_declared(undeclared: Array, offsets: Array, size: int) -> None:
+    loaded = offsets[..., None] + np.arange(size)
+    if (strays := loaded[undeclared[loaded] != 0]).size:
+        raise Violation("argument", f"byte {strays[0]} is not part of an argument that the metadata declares")
 
 
 def _overlapping(arrays: list[Array]) -> list[list[Array]]:

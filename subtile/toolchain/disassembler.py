@@ -9,7 +9,8 @@ _LONGEST_TEXT = 512
 
 @functools.cache
 def _llvm() -> ctypes.CDLL:
-    llvm = ctypes.CDLL(str(importlib.resources.files("rocm.llvm") / "librocmllvm.so"))
+    # PyDLL keeps the GIL during a call, which makes the shared disassemblers safe for threads.
+    llvm = ctypes.PyDLL(str(importlib.resources.files("rocm.llvm") / "librocmllvm.so"))
     llvm.LLVMInitializeAMDGPUTargetInfo()
     llvm.LLVMInitializeAMDGPUTargetMC()
     llvm.LLVMInitializeAMDGPUDisassembler()

@@ -44,6 +44,13 @@ CASES = {
     "an AGPR": ("bounds", "ds_read_b64 a[{}], v1", ["126:127"], ["128:129"]),
     "a jump": ("bounds", "s_branch {}", [0], [0x7000]),
     "an undeclared argument": ("argument", "s_load_dword s20, s[0:1], {}", [24], [28]),
+    "an argument by a vector load": (
+        "argument",
+        "v_mov_b32 v5, {}; global_load_dword v20, v5, s[0:1]",
+        [24],
+        [25],
+    ),
+    "scratch": ("bounds", "s_mov_b64 exec, {}; scratch_store_dword off, v0, off", [0], [1]),
     "far past the arguments": ("argument", "s_load_dword s20, s[0:1], {}", [0], [4096]),
     "using part of a widened load": (
         "argument",

@@ -183,6 +183,7 @@ def test_a_fault_survives_being_sent_to_another_process():
         ({"grid": (1 << 26, 1, 1)}, r"2\^32 or more work-items"),
         ({"block": (1024, 1, 1)}, "at most 512 work-items"),
         ({"args": [3]}, "argument 0 is of type int"),
+        ({"args": [np.array([None])]}, "array of Python objects"),
         ({"dynamic_lds": 160 * 1024}, "gfx950 has 163840"),
         ({"target": "gfx942"}, "is for gfx950, not gfx942"),
         ({"workgroups": [1]}, "workgroup 1 is not in a grid of 1"),

@@ -16,7 +16,13 @@ def only(wave, code, label="x"):
     return f"s_cmp_lg_u32 s3, {wave}; s_cbranch_scc1 .L{label}; {code}; .L{label}:"
 
 
+def many_times(code):
+    """Long enough for the record of accesses to be compacted."""
+    return f"s_movk_i32 s20, 2500; .Lmany: {code}; s_sub_u32 s20, s20, 1; s_cbranch_scc0 .Lmany"
+
+
 SAFE = {
+    "a long loop on one's own bytes": [many_times(f"{DMA}; {VM}; {READ_OWN}; {LGKM}")],
     "publishing a write": [WRITE, LGKM, BARRIER, READ_PEER],
     "publishing a load": [DMA, VM, BARRIER, READ_PEER],
     "reusing the space": [FILLED, READ_PEER, LGKM, BARRIER, WRITE],
@@ -35,6 +41,7 @@ SAFE = {
     "waves part with a load in flight": [DMA, only(0, VM), only(1, VM, "y"), BARRIER, READ_PEER],
 }
 RACY = {
+    "long after the write": [only(0, many_times(WRITE)), only(1, READ_PEER, "y")],
     "no barrier": [WRITE, LGKM, READ_PEER],
     "no wait": [WRITE, BARRIER, READ_PEER],
     "the wait after the barrier": [WRITE, BARRIER, LGKM, READ_PEER],

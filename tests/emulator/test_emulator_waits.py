@@ -23,6 +23,7 @@ CASES = {
     "the other counter": (f"{A}; s_waitcnt {{}}; {USE}", "vmcnt(0)", "lgkmcnt(0)"),
     "a barrier drains nothing": (f"{A}; s_waitcnt {{}}; s_barrier; {USE}", "vmcnt(0)", "vmcnt(1)"),
     "overwriting": (f"{A}; s_waitcnt {{}}; v_mov_b32 v10, 0", "vmcnt(0)", "vmcnt(1)"),
+    "the second of a run": (f"{A}; s_waitcnt {{}}; v_mov_b32 v19, v0; {USE}", "vmcnt(0)", "vmcnt(1)"),
     "an MFMA": (f"{A}; s_waitcnt {{}}; {MFMA}; s_waitcnt vmcnt(0)", "vmcnt(0)", "vmcnt(1)"),
     "as an address": (f"{A}; s_waitcnt {{}}; ds_read_u8 v20, v10", "vmcnt(0)", "vmcnt(1)"),
     "a second load into it": (f"{A}; {A}; s_waitcnt {{}}; {USE}", "vmcnt(0)", "vmcnt(1)"),

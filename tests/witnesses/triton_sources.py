@@ -73,7 +73,9 @@ def any_size(
     rows = ((first_row + within % group_rows) * TILE_M + tl.arange(0, TILE_M))[:, None]
     columns = (within // group_rows * TILE_N + tl.arange(0, TILE_N))[None, :]
     total = tl.zeros((TILE_M, TILE_N), tl.int32 if a.dtype.element_ty == tl.int8 else tl.float32)
-    for step in range(tl.program_id(1), tl.cdiv(depth, TILE_K), 2 if EPILOGUE == "atomic" else 1):
+    for step in range(
+        tl.program_id(1), tl.cdiv(depth, TILE_K), tl.num_programs(1) if EPILOGUE == "atomic" else 1
+    ):
         k = step * TILE_K + tl.arange(0, TILE_K)
         a_tile = a + rows * lda + k[None, :] if A_ALONG_K else a + rows + k[None, :] * lda
         b_tile = b + k[:, None] + columns * ldb if B_ALONG_K else b + k[:, None] * ldb + columns

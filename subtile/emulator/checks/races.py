@@ -18,6 +18,7 @@ from subtile.emulator.hardware import LANES, Array
 from subtile.emulator.operation import Instruction
 
 _IN_FLIGHT = 1 << 62
+_COMPACT_FROM = 2048
 _NOBODY, _SEVERAL = 0, 255
 
 
@@ -77,6 +78,21 @@ class LdsLog:
         self._bytes = stride * workgroups
         self._waves_per_workgroup = waves_per_workgroup
         self.accesses: list[LdsAccess] = []
+        self._next_compaction = _COMPACT_FROM
+
+    def record(self, access: LdsAccess) -> None:
+        if len(self.accesses) >= self._next_compaction:
+            self._compact()
+        self.accesses.append(access)
+
+    def _compact(self) -> None:
+        """Keeps a loop with no barrier from filling memory: once judged, repeats of an access add nothing."""
+        distinct: dict[object, LdsAccess] = {}
+        for access in self._judge():
+            footprint = (access.instruction, access.waves.tobytes(), access.active(access.places).tobytes())
+            distinct[access if access.completed == _IN_FLIGHT else footprint] = access
+        self.accesses = list(distinct.values())
+        self._next_compaction = max(_COMPACT_FROM, 2 * len(self.accesses))
 
     def hand_over(self, access: LdsAccess, rows: list[int]) -> LdsAccess:
         """Gives some waves their own record of an access in flight, when their group is split."""
@@ -94,11 +110,13 @@ class LdsLog:
 
     def barrier(self) -> None:
         """Judges the accesses so far. Those still in flight are judged again with the next ones."""
+        self.accesses = [access for access in self._judge() if access.completed == _IN_FLIGHT]
+
+    def _judge(self) -> list[LdsAccess]:
         accesses = [access for access in self.accesses if not access.handed_over]
-        self.accesses = [access for access in accesses if access.completed == _IN_FLIGHT]
         written = [access for access in accesses if access.items is not None]
         if not written:
-            return
+            return accesses
         grain = _common_grain(accesses)
         writes = _Cells(written, grain)
         reads = _Cells([access for access in accesses if access.items is None], grain)
@@ -117,6 +135,7 @@ class LdsLog:
         dma_count = sum(access.is_dma for access in written)
         if dma_count and (reads_see_writes or dma_count < len(written)):
             self._check_within_waves(reads, writes, grain)
+        return accesses
 
     def _require_same_values(self, writes: _Cells, grain: int, contested: Array) -> None:
         """Compilers let several waves write one value to one place, which no order can change."""

@@ -26,7 +26,7 @@ class Counters:
         self._enabled = enabled
         self._vector: deque[_Pending] = deque()
         self._lds: deque[_Pending] = deque()
-        self._unordered: list[Instruction] = []
+        self._unordered: dict[Instruction, None] = {}
         """Scalar and flat accesses, which count in lgkmcnt and return in any order."""
         self._latest: list[LdsAccess] = []
         self.in_flight = 0
@@ -38,7 +38,7 @@ class Counters:
         if self._enabled:
             self._issue(self._vector, instruction, MAX_VMCNT)
             if instruction.operation.traits & Trait.FLAT:
-                self._unordered.append(instruction)
+                self._unordered[instruction] = None
 
     def issue_lds(self, instruction: Instruction) -> None:
         if self._enabled:
@@ -46,7 +46,7 @@ class Counters:
 
     def issue_scalar(self, instruction: Instruction) -> None:
         if self._enabled:
-            self._unordered.append(instruction)
+            self._unordered[instruction] = None
             self.in_flight |= instruction.operation.write_mask
 
     def attach(self, access: LdsAccess) -> None:
@@ -64,7 +64,7 @@ class Counters:
     def wait(self, vmcnt: int, lgkmcnt: int) -> None:
         self._retire(self._vector, vmcnt)
         if self._unordered and lgkmcnt == 0:
-            self._unordered = []
+            self._unordered = {}
             self._recount()
         if not self._unordered:
             self._retire(self._lds, lgkmcnt)
@@ -80,7 +80,7 @@ class Counters:
             self._recount()
 
     def _outstanding(self) -> list[Instruction]:
-        return [pending[0] for queue in (self._vector, self._lds) for pending in queue] + self._unordered
+        return [pending[0] for pending in (*self._vector, *self._lds)] + list(self._unordered)
 
     def _recount(self) -> None:
         in_flight = 0
@@ -124,7 +124,7 @@ class Counters:
             for mine, theirs in ((self._vector, part._vector), (self._lds, part._lds)):
                 for instruction, accesses in mine:
                     theirs.append((instruction, [log.hand_over(access, rows) for access in accesses]))
-        part._unordered = list(self._unordered)
+        part._unordered = dict(self._unordered)
         part.in_flight = self.in_flight
         part.clock = self.clock
         return part

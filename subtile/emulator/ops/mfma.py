@@ -10,10 +10,11 @@ import numpy as np
 
 from subtile.emulator import taint
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import LANES, U32, VGPR, Array, mask_of
+from subtile.emulator.hardware import F32_DENORMAL_SHIFT, LANES, MODE, U32, VGPR, Array, mask_of
 from subtile.emulator.operation import Instruction, Operation, Unit
 from subtile.emulator.ops import formats, mfma_layout
 from subtile.emulator.ops.mfma_layout import SCALE_BLOCK, Format, Shape
+from subtile.emulator.ops.vector_float import flush
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
 
@@ -190,7 +191,7 @@ class MfmaBatch:
         return fits and not mfma.factor_mask & self.outputs
 
     def commutes_with(self, inputs: int, outputs: int) -> bool:
-        return not (outputs & (self.inputs | self.outputs) or inputs & self.outputs)
+        return not (outputs & (self.inputs | self.outputs | 1 << MODE) or inputs & self.outputs)
 
     def add(self, instruction: Instruction) -> None:
         operation = instruction.operation
@@ -237,7 +238,10 @@ class MfmaBatch:
     def run(self, waves: Waves) -> None:
         a, b, rounds = self._plan
         shape = self._members[0].shape
-        products = a.matrices(waves.v) @ b.matrices(waves.v).swapaxes(-1, -2)
+        left, right = a.matrices(waves.v), b.matrices(waves.v)
+        if shape.a == "f32" and not waves.mode >> F32_DENORMAL_SHIFT & 1:  # only these inputs follow MODE
+            left, right = flush(left), flush(right)
+        products = left @ right.swapaxes(-1, -2)
         is_integer = shape.a == "i8"
         registers = waves.v.view(np.int32 if is_integer else np.float32)
         products = mfma_layout.to_registers(products.astype(np.int32) if is_integer else products, shape)

@@ -48,7 +48,7 @@ def _load(statement: Statement) -> Operation:
         column = np.array(addresses)[:, None]
         if waves.accesses is not None:
             waves.accesses.append(Access("scalar", False, size, column, None))
-        words = waves.environment.memory.load(column, None, size).view(np.uint32)
+        words = waves.environment.memory.load(column, None, size, may_overread=True).view(np.uint32)
         waves.s[results[0] : results[-1] + 1] = words.T.tolist()
         if undeclared:
             for register, bits in zip(results, undeclared[0], strict=True):
