@@ -135,7 +135,10 @@ def _read_events(units: list[Unit], trip: int, latency: int, spacing: int) -> li
     events: list[Event] = []
     time = start - spacing
     for unit, bundle in reads:
-        time = min(max(unit.release * TICKS, time + spacing), unit.need * TICKS + 500, start + trip - 400)
+        time = max(unit.release * TICKS, time + spacing)
+        if 0 <= time < TICKS:
+            time = TICKS  # the gap between two trips belongs to the branch
+        time = min(time, unit.need * TICKS + 500, start + trip - 400)
         for item in bundle:
             events.append(Event(time, _READS, len(events), unit.release, unit.need, item))
     return events

@@ -4,6 +4,7 @@ One load of one wave fills a *piece*: consecutive bytes of the image, one chunk 
 split the lines, or the panels, or both, whichever wastes the least LDS.
 """
 
+from itertools import product
 from math import lcm
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from subtile.geometry.image import SWIZZLE_BYTES, Image
 from subtile.geometry.mma import LANE_BYTES
 
 MAX_LOAD_OFFSET = 4095
+CACHE_LINE = 128
 
 
 class Load(NamedTuple):
@@ -52,14 +54,16 @@ class GlobalRead(NamedTuple):
             for first in range(0, self.lines, self.block * self.line_waves)
             for line in range(0, self.block, self.piece_bytes // image.width)
         ]
-        for panel in range(0, image.panels, self.panel_waves):
-            for line in lines:
-                address = panel * image.panel_bytes + line * image.width
-                # The offset field moves the address in memory too. Lanes subtract it, and must stay above 0.
-                least_line = line - line % (2 * image.paired_rows or 1)
-                if not loads or address - window > min(MAX_LOAD_OFFSET, least_line * image.width):
-                    window = address
-                loads.append(Load(len(loads), panel, line, address, address - window))
+        places = list(product(range(0, image.panels, self.panel_waves), lines))
+        if image.width < CACHE_LINE:
+            places.sort(key=lambda place: place[1])  # finish each cache line while it is still cached
+        for panel, line in places:
+            address = panel * image.panel_bytes + line * image.width
+            # The offset field moves the address in memory too. Lanes subtract it, and must stay above 0.
+            least_line = line - line % (2 * image.paired_rows or 1)
+            if not loads or not 0 <= address - window <= min(MAX_LOAD_OFFSET, least_line * image.width):
+                window = address
+            loads.append(Load(len(loads), panel, line, address, address - window))
         return loads
 
     def wave_address(self, wave: Index) -> Index:
