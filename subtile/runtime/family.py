@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtile.index import Entry, Index, Table
+from subtile.index.format import TABLE_KEYS
 from subtile.runtime.cost import CostModel, Floats
 from subtile.runtime.problem import EPILOGUE_KEYS, Kind
 from subtile.solution import SCALES, Shape
@@ -91,27 +92,19 @@ class Family:
     def __init__(self, index: Index, kind: Kind, name: str | None = None) -> None:
         self._index, self._kind = index, kind
         self._entries: dict[int, Entry] = {}
-        self.refusal: Refusal | None = None
         if name is None:
             self._parts = [_Part(table) for table in index.tables]
         else:
             rows = ((table, table.row_of(name)) for table in index.tables)
             self._parts = [_Part(table, np.array([row])) for table, row in rows if row is not None]
 
-        met: list[Need] = []
-        for need in needs(kind):
-            before = self._parts
-            self._keep(need.key, need.accepts)
-            if not self._parts:
-                have = ", ".join(sorted({value for part in before for value in part.values(need.key)}))
-                self.refusal = Refusal(len(met), self._lacking(need, have or "none", met, name))
-                return
-            met.append(need)
+        candidates, wanted = self._parts, needs(kind)
+        # Keys that whole tables share go first, so that the other tables are never inflated.
+        for need in sorted(wanted, key=lambda need: need.key not in TABLE_KEYS):
+            self._parts = _having(self._parts, need.key, need.accepts)
         if name is None:
-            self._keep("fragments", lambda fragments: not changes_result(fragments))
-        if not self._parts:
-            message = "the only solutions that fit have an epilogue fragment; ask for one with `solution=`"
-            self.refusal = Refusal(len(met), message)
+            self._parts = _having(self._parts, "fragments", lambda fragments: not changes_result(fragments))
+        self.refusal = None if self._parts else self._refusal(candidates, wanted, name)
 
     def entry(self, member: int) -> Entry:
         if member not in self._entries:
@@ -151,8 +144,15 @@ class Family:
     def _column(self, name: str, function: Callable[[Any], Any] = lambda value: value) -> Floats:
         return np.concatenate([part.mapped(name, function, np.float32) for part in self._parts])
 
-    def _keep(self, key: str, accepts: Callable[[Any], bool]) -> None:
-        self._parts = [kept for part in self._parts if (kept := part.having(key, accepts))]
+    def _refusal(self, parts: list[_Part], wanted: list[Need], name: str | None) -> Refusal:
+        for met, need in enumerate(wanted):
+            kept = _having(parts, need.key, need.accepts)
+            if not kept:
+                have = ", ".join(sorted({value for part in parts for value in part.values(need.key)}))
+                return Refusal(met, self._lacking(need, have or "none", wanted[:met], name))
+            parts = kept
+        message = "the only solutions that fit have an epilogue fragment; ask for one with `solution=`"
+        return Refusal(len(wanted), message)
 
     def _lacking(self, need: Need, have: str, met: list[Need], name: str | None) -> str:
         if name is not None:
@@ -160,6 +160,10 @@ class Family:
         described = ", ".join(earlier.description for earlier in met if earlier.wanted)
         among = f" with `{described}`" if met else ""
         return f"no {self._index.target} solution{among} has `{need.description}` (the library has: {have})"
+
+
+def _having(parts: list[_Part], key: str, accepts: Callable[[Any], bool]) -> list[_Part]:
+    return [kept for part in parts if (kept := part.having(key, accepts))]
 
 
 def _spelt(value: object) -> str:

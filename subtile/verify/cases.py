@@ -94,15 +94,10 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
             yield Case(name, min(9, m), n, _depth(info, trips, tail), epilogue=())
         else:
             depth = _depth(info, trips, tail)
-            yield Case(
-                name,
-                m - 1,
-                n - 1,
-                depth,
-                alpha=_random_alpha(info, depth),
-                beta=0.75,
-                random=True,
-            )
+            alpha = _random_alpha(info, depth)
+            yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, random=True)
+    # With one row, the boundary in the middle of an operand falls between the start of K and its tail.
+    yield Case("one-row", 1, 1, _depth(info, 2, 1), cross_4gib=True)
 
 
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
@@ -134,11 +129,11 @@ def _huge(info: KernelInfo) -> Iterator[Case]:
 
     k = round_up(solution.tile[2], limits.k_multiple)
     tallest = [largest_ld(limits.span_d, solution.d), _most_rows(info, m, k)]
-    tallest += [largest_ld(limits.span_a, solution.a)] if solution.layout[0] == "N" else []
+    if solution.layout[0] == "N":
+        tallest.append(largest_ld(limits.span_a, solution.a))
     widest = [_most_rows(info, n, k)]
-    widest += (
-        [largest_ld(limits.span_b, solution.b)] if solution.layout[1] == "T" and not info.tiling_b else []
-    )
+    if solution.layout[1] == "T" and not info.tiling_b:
+        widest.append(largest_ld(limits.span_b, solution.b))
     margin = 128  # room for padding, with a last tile that is not whole
     for name, rows, columns in (
         ("far-m", min(tallest) - margin - 1, 5),

@@ -71,6 +71,14 @@ def test_a_failure_names_a_problem_that_reproduces_it_and_says_where_d_differs()
     assert re.search(r"D\[0, 32, 0\] is nan, not -?\d+", first.message)
 
 
+def test_a_carry_lost_only_while_advancing_along_k_is_found():
+    tail = source("plain").partition("Guarded loop")[2]
+    advance = re.search(r"s_addc_u32 .*", tail)
+    rest = re.escape(tail[advance.end() :][:400])
+    spoilt = verdict("plain", rf"{re.escape(advance[0])}(?={rest})", "s_nop 0")
+    assert spoilt.failed_problem == "one-row"
+
+
 def test_a_limit_that_the_code_does_not_honour_is_found_at_the_far_corner():
     info = plan(KERNELS["plain"]).info
     for span in ("span_a", "span_b", "span_d"):
