@@ -45,6 +45,8 @@ def mfma_rules(opcode, same, into_xdl, into_f32, result, c_overwritten):
 
 READ_FIRST, COMPARE_X = "v_readfirstlane_b32 s20, v10", "v_cmpx_eq_u32 vcc, v0, v0"
 WIDE_STORE = "buffer_store_dwordx4 v[20:23], v2, s[8:11], {} offen"
+LOAD_BY_V20, LOAD_V20 = (f"buffer_load_dword {pair}, s[4:7], 0 offen" for pair in ("v21, v20", "v20, v1"))
+LOAD = "buffer_load_dword v22, v1, s[4:7], 0 offen;"
 SET_MODE = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1"
 DOT = "v_dot4_i32_i8 v20, v10, v10, v20"
 COMMON = [
@@ -81,6 +83,8 @@ COMMON = [
     (WIDE_STORE.format("s3"), "v_mov_b32 v23, 0", 2),
     ("buffer_store_dwordx2 v[20:21], v2, s[8:11], 0 offen", "v_mov_b32 v21, 0", 0),
     ("buffer_store_dword v20, v1, s[8:11], 0 offen", "buffer_load_dword v20, v1, s[4:7], 0 offen", 0),
+    (f"{LOAD_BY_V20}; {LOAD * 4}".rstrip(";"), LOAD_V20, 1),
+    (f"{LOAD_BY_V20}; {LOAD * 5}".rstrip(";"), LOAD_V20, 0),
     (SET_MODE, SET_MODE, 2),
     (DOT, DOT, 0),
     (DOT, "v_dot4_i32_i8 v21, v20, v10, v21", 3),

@@ -5,6 +5,7 @@ They depend only on the path taken, so each run of instructions is judged once, 
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 from subtile.emulator.faults import Violation
@@ -29,6 +30,8 @@ _Need = tuple[int, int, str]
 
 LONGEST_WAIT = 20
 _M0_MASK, _MODE_MASK = 1 << M0, 1 << MODE
+_REPLAY_WINDOW = 5
+"""How far back LLVM, the only source of that rule, is sure to apply it."""
 _MEMORY_UNITS = (Unit.SMEM, Unit.VMEM)
 
 
@@ -161,19 +164,19 @@ def _judge(earlier: Instruction, later: Instruction, between: int, target: Targe
 
 def check_replay(path: Sequence[Instruction]) -> None:
     """With xnack, a run of memory instructions may be repeated, so it must not overwrite its own inputs."""
-    run: list[Instruction] = []
-    reads = writes = 0
+    run: deque[Instruction] = deque(maxlen=_REPLAY_WINDOW)
     for instruction in path:
         operation = instruction.operation
         if run and operation.unit is not run[0].operation.unit:
-            run, reads, writes = [], 0, 0
+            run.clear()
         if operation.unit not in _MEMORY_UNITS:
             continue
-        run.append(instruction)
-        follows_a_load = writes != 0  # stores alone leave nothing to replay
-        reads |= operation.read_mask
-        writes |= operation.write_mask
-        if follows_a_load and (clash := reads & writes):
+        reads, writes = operation.read_mask, 0
+        for earlier in run:
+            reads |= earlier.operation.read_mask
+            writes |= earlier.operation.write_mask
+        # Stores alone leave nothing to replay.
+        if writes and (clash := reads & (writes | operation.write_mask)):
             involved = (
                 other for other in run if (other.operation.read_mask | other.operation.write_mask) & clash
             )
@@ -181,7 +184,8 @@ def check_replay(path: Sequence[Instruction]) -> None:
                 f"hazard on {first_name(clash)}: a run of memory instructions overwrites its own input, so "
                 "xnack cannot replay it; it needs 1 wait state, or an xnack- target"
             )
-            raise Violation("hazard", cause, earlier=next(involved), instruction=instruction)
+            raise Violation("hazard", cause, earlier=next(involved, run[-1]), instruction=instruction)
+        run.append(instruction)
 
 
 def most_recent(path: Sequence[Instruction]) -> Recent:

@@ -35,7 +35,7 @@ def _with_output_modifiers(statement: Statement, base: VectorOp) -> VectorOp:
     if not statement.flag("clamp"):
         return base
     if base.saturating:
-        return dataclasses.replace(base, compute=base.saturating, spreads=None)
+        return dataclasses.replace(base, compute=base.saturating, bitwise=(), carries=False)
     if base.results not in (("f32",), ("f16",)):
         raise Unmodelled(f"clamp on {statement.mnemonic}")
 

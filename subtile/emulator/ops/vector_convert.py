@@ -81,7 +81,7 @@ def _narrow(name: str, statement: Statement) -> Operation:
     convert = op(
         f"u32 = {' '.join(kinds)}",
         compute,
-        spreads=None if name == "fp4" else "by_byte",
+        part_width=narrow.bits,
         without_overflow=functools.partial(compute, saturate=True),
     )
     written = field_destination(output, Field(part * 2 * narrow.bits, 2 * narrow.bits))

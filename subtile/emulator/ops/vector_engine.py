@@ -12,7 +12,6 @@ from subtile.emulator.hardware import (
     FP16_OVERFLOW,
     KEEP_DENORMALS,
     LANES,
-    U32,
     VGPR,
     Array,
 )
@@ -122,14 +121,14 @@ def _spoiled(anywhere: Any, width: int) -> Array:
     return bits
 
 
-def _raw_compute(part: Part) -> Callable[..., Array]:
+def _raw_compute(part: Part) -> Callable[..., Any]:
+    """The opcode's first result, from raw bits to raw bits."""
     encode = KINDS[part.op.results[0]].encode
 
-    def compute(*raws: Array) -> Array:
+    def compute(*raws: Array) -> Any:
         pairs = zip(part.sources, raws, strict=True)
-        result: Array = part.op.compute(
-            *[source.decode(raw) if source.decode else raw for source, raw in pairs]
-        )
+        computed = part.op.compute(*[source.decode(raw) if source.decode else raw for source, raw in pairs])
+        result = computed[0] if type(computed) is tuple else computed
         return encode(result) if encode else result
 
     return compute
@@ -142,30 +141,18 @@ def _result_taints(waves: Waves, file: Registers, part: Part) -> list[Array]:
         for index, source in enumerate(part.sources)
         if any(waves.tainted >> register & 1 for register in source.registers)
     }
-    anywhere: Any = np.False_
+    width = KINDS[op.results[0]].width
+    first, anywhere = _spoiled(np.False_, width), np.False_
     for index, bits in taints.items():
-        if index not in op.bitwise:
-            anywhere = anywhere | (bits != 0)
-    results = [_spoiled(anywhere, KINDS[kind].width) for kind in op.results]
+        anywhere = anywhere | (bits != 0)
+        if op.part_width and index < 2:
+            first = first | _spoiled(bits != 0, op.part_width) << op.part_width * index
+        elif index not in op.bitwise:
+            first = first | _spoiled(bits != 0, width)
     if exact := {index: bits for index, bits in taints.items() if index in op.bitwise}:
-        values = [source.raw(waves) for source in part.sources]
-        results[0] = results[0] | bitwise_spread(_raw_compute(part), values, exact)
-    elif op.spreads:
-        results[0] = results[0] & _reachable(op, taints).astype(results[0].dtype)
-    return results
-
-
-def _reachable(op: VectorOp, taints: dict[int, Array]) -> Array:
-    """The result bits that garbage can reach, for an opcode that does not spread it over the whole lane."""
-    reachable: Any = np.uint64(0)
-    for index, bits in taints.items():
-        if op.spreads == "upward":
-            reachable = reachable | bits | -bits.astype(np.uint64)
-        else:
-            width = 16 if op.spreads == "by_half" else 8
-            field = (1 << width) - 1 << width * index if index < 2 else U32
-            reachable = reachable | (bits != 0) * np.uint64(field)
-    return np.asarray(reachable)
+        spread = bitwise_spread(_raw_compute(part), [source.raw(waves) for source in part.sources], exact)
+        first = first | (spread | -spread & _spoiled(np.True_, width) if op.carries else spread)
+    return [first, *(_spoiled(anywhere, KINDS[kind].width) for kind in op.results[1:])]
 
 
 def build(parts: Sequence[Part], traits: int = 0, enable: Enable | None = None) -> Operation:

@@ -202,11 +202,11 @@ OPS: dict[str, VectorOp] = {
     "v_cvt_i16_f16": op("i16 = f16", _to_integer(np.int16)),
     "v_cvt_u16_f16": op("u16 = f16", _to_integer(np.uint16)),
     "v_cvt_pk_f16_f32": op(
-        "u32 = f32 f32", _f16_pair(_same), spreads="by_half", without_overflow=_f16_pair(clamp_to_f16)
+        "u32 = f32 f32", _f16_pair(_same), part_width=16, without_overflow=_f16_pair(clamp_to_f16)
     ),
-    "v_cvt_pkrtz_f16_f32": op("u32 = f32 f32", _f16_pair(_f16_toward_zero), spreads="by_half"),
+    "v_cvt_pkrtz_f16_f32": op("u32 = f32 f32", _f16_pair(_f16_toward_zero), part_width=16),
     "v_cvt_pk_bf16_f32": op(
-        "u32 = f32 f32", lambda a, b: formats.to_bf16(a) | formats.to_bf16(b) << 16, spreads="by_half"
+        "u32 = f32 f32", lambda a, b: formats.to_bf16(a) | formats.to_bf16(b) << 16, part_width=16
     ),
     "v_pack_b32_f16": op("u32 = b16 b16", lambda a, b: a | b << 16, bitwise=(0, 1)),
     "v_fmac_f32": op(_THREE, fma, accumulates=True),

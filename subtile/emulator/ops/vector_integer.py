@@ -144,14 +144,19 @@ def _clamped(kind: str, exact: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *sources: np.clip(exact(*sources), limits.min, limits.max)
 
 
+def _carrying(signature: str, compute: Callable[..., Any], **details: Any) -> VectorOp:
+    """A sum or product. Unless `bitwise` says otherwise, every source is a term or a factor."""
+    terms = tuple(index for index, kind in enumerate(signature.split("=")[1].split()) if kind != "mask")
+    return op(signature, compute, carries=True, **{"bitwise": terms} | details)
+
+
 def _sums(kind: str) -> dict[str, VectorOp]:
     def entry(compute: Callable[[Array, Array], Any]) -> VectorOp:
         saturating = _clamped(kind, lambda a, b: compute(wide(a), wide(b)))
         newer = kind == "i16"
-        return op(
+        return _carrying(
             f"{kind} = {kind} {kind}",
             compute,
-            spreads="upward",
             saturating=saturating,
             keeps_other_half=newer,
         )
@@ -186,10 +191,6 @@ def _shifts(n: int) -> dict[str, VectorOp]:
 
 def _bits(signature: str, compute: Callable[..., Any], *sources: int) -> VectorOp:
     return op(signature, compute, bitwise=sources)
-
-
-def _upward(signature: str, compute: Callable[..., Any], **details: Any) -> VectorOp:
-    return op(signature, compute, spreads="upward", **details)
 
 
 _MOVE = _bits("u32 = u32", lambda x: x, 0)
@@ -229,34 +230,36 @@ OPS: dict[str, VectorOp] = {
     "v_bcnt_u32_b32": op(_TWO, lambda x, addend: np.bitwise_count(x) + addend),
     "v_mbcnt_lo_u32_b32": op(_TWO, lambda x, addend: np.bitwise_count(x & _LANES_BELOW) + addend),
     "v_mbcnt_hi_u32_b32": op(_TWO, lambda x, addend: np.bitwise_count(x & _LANES_BELOW >> 32) + addend),
-    "v_add3_u32": _upward(_THREE, lambda a, b, c: a + b + c),
-    "v_xad_u32": _upward(_THREE, lambda a, b, c: (a ^ b) + c),
-    "v_lshl_add_u32": _upward(_THREE, lambda a, shift, c: (a << (shift & 31)) + c),
-    "v_add_lshl_u32": _upward(_THREE, lambda a, b, shift: a + b << (shift & 31)),
-    "v_lshl_add_u64": _upward("u64 = u64 u32 u64", lambda a, shift, c: (a << (shift & 7)) + c),
-    "v_add_co_u32": _upward(_CARRY_OUT, lambda a, b: _with_carry(wide(a) + b)),
-    "v_sub_co_u32": _upward(_CARRY_OUT, lambda a, b: _with_carry(wide(a) - b)),
-    "v_subrev_co_u32": _upward(_CARRY_OUT, lambda a, b: _with_carry(wide(b) - a)),
-    "v_addc_co_u32": _upward(_CARRY_IN, lambda a, b, carry: _with_carry(wide(a) + b + carry)),
-    "v_subb_co_u32": _upward(_CARRY_IN, lambda a, b, borrow: _with_carry(wide(a) - b - borrow)),
-    "v_subbrev_co_u32": _upward(_CARRY_IN, lambda a, b, borrow: _with_carry(wide(b) - a - borrow)),
-    "v_mul_lo_u32": _upward(_TWO, np.multiply),
-    "v_mul_lo_u16": _upward("u16 = u16 u16", np.multiply),
+    "v_add3_u32": _carrying(_THREE, lambda a, b, c: a + b + c),
+    "v_xad_u32": _carrying(_THREE, lambda a, b, c: (a ^ b) + c),
+    "v_lshl_add_u32": _carrying(_THREE, lambda a, shift, c: (a << (shift & 31)) + c, bitwise=(0, 2)),
+    "v_add_lshl_u32": _carrying(_THREE, lambda a, b, shift: a + b << (shift & 31), bitwise=(0, 1)),
+    "v_lshl_add_u64": _carrying(
+        "u64 = u64 u32 u64", lambda a, shift, c: (a << (shift & 7)) + c, bitwise=(0, 2)
+    ),
+    "v_add_co_u32": _carrying(_CARRY_OUT, lambda a, b: _with_carry(wide(a) + b)),
+    "v_sub_co_u32": _carrying(_CARRY_OUT, lambda a, b: _with_carry(wide(a) - b)),
+    "v_subrev_co_u32": _carrying(_CARRY_OUT, lambda a, b: _with_carry(wide(b) - a)),
+    "v_addc_co_u32": _carrying(_CARRY_IN, lambda a, b, carry: _with_carry(wide(a) + b + carry)),
+    "v_subb_co_u32": _carrying(_CARRY_IN, lambda a, b, borrow: _with_carry(wide(a) - b - borrow)),
+    "v_subbrev_co_u32": _carrying(_CARRY_IN, lambda a, b, borrow: _with_carry(wide(b) - a - borrow)),
+    "v_mul_lo_u32": _carrying(_TWO, np.multiply),
+    "v_mul_lo_u16": _carrying("u16 = u16 u16", np.multiply),
     "v_mul_hi_u32": op(_TWO, lambda a, b: a.astype(np.uint64) * b >> 32),
     "v_mul_hi_i32": op("i32 = i32 i32", lambda a, b: wide(a) * b >> 32),
-    "v_mul_u32_u24": _upward(_TWO, lambda a, b: _u24(a) * _u24(b)),
-    "v_mul_i32_i24": _upward("i32 = i32 i32", lambda a, b: _i24(a) * _i24(b)),
+    "v_mul_u32_u24": _carrying(_TWO, lambda a, b: _u24(a) * _u24(b)),
+    "v_mul_i32_i24": _carrying("i32 = i32 i32", lambda a, b: _i24(a) * _i24(b)),
     "v_mul_hi_u32_u24": op(_TWO, lambda a, b: wide(_u24(a)) * _u24(b) >> 32),
     "v_mul_hi_i32_i24": op("i32 = i32 i32", lambda a, b: wide(_i24(a)) * _i24(b) >> 32),
-    "v_mad_u32_u24": _upward(_THREE, lambda a, b, c: _u24(a) * _u24(b) + c),
-    "v_mad_i32_i24": _upward("i32 = i32 i32 i32", lambda a, b, c: _i24(a) * _i24(b) + c),
-    "v_mad_legacy_u16": _upward("u16 = u16 u16 u16", lambda a, b, c: a * b + c),
-    "v_mad_u16": _upward("u16 = u16 u16 u16", lambda a, b, c: a * b + c, keeps_other_half=True),
-    "v_mad_i16": _upward("i16 = i16 i16 i16", lambda a, b, c: a * b + c, keeps_other_half=True),
-    "v_mad_u32_u16": _upward("u32 = u16 u16 u32", lambda a, b, c: wide(a) * b + c),
-    "v_mad_i32_i16": _upward("i32 = i16 i16 i32", lambda a, b, c: wide(a) * b + c),
-    "v_mad_u64_u32": _upward("u64 mask = u32 u32 u64", _multiply_add_u64),
-    "v_mad_i64_i32": _upward("i64 mask = i32 i32 i64", _multiply_add_i64),
+    "v_mad_u32_u24": _carrying(_THREE, lambda a, b, c: _u24(a) * _u24(b) + c),
+    "v_mad_i32_i24": _carrying("i32 = i32 i32 i32", lambda a, b, c: _i24(a) * _i24(b) + c),
+    "v_mad_legacy_u16": _carrying("u16 = u16 u16 u16", lambda a, b, c: a * b + c),
+    "v_mad_u16": _carrying("u16 = u16 u16 u16", lambda a, b, c: a * b + c, keeps_other_half=True),
+    "v_mad_i16": _carrying("i16 = i16 i16 i16", lambda a, b, c: a * b + c, keeps_other_half=True),
+    "v_mad_u32_u16": _carrying("u32 = u16 u16 u32", lambda a, b, c: wide(a) * b + c),
+    "v_mad_i32_i16": _carrying("i32 = i16 i16 i32", lambda a, b, c: wide(a) * b + c),
+    "v_mad_u64_u32": _carrying("u64 mask = u32 u32 u64", _multiply_add_u64),
+    "v_mad_i64_i32": _carrying("i64 mask = i32 i32 i64", _multiply_add_i64),
     "v_sad_u32": op(_THREE, lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c),
     "v_cvt_pk_u16_u32": op(_TWO, lambda a, b: np.minimum(a, 0xFFFF) | np.minimum(b, 0xFFFF) << 16),
     "v_cvt_pk_i16_i32": op(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -62,8 +62,10 @@ class VectorOp:
     """Takes an array per source, and returns one per result."""
     bitwise: tuple[int, ...] = ()
     """The sources that reach the result bit by bit. Garbage in another spoils the whole result."""
-    spreads: Literal["upward", "by_half", "by_byte"] | None = None
-    """Narrows that: garbage spoils only the bits above it, or source i only half or byte i."""
+    carries: bool = False
+    """Whether garbage in those sources also spoils every bit above the lowest that it reaches."""
+    part_width: int = 0
+    """For a conversion that packs its first two sources: the result bits that each makes."""
     accumulates: bool = False
     """Whether the destination is also the last source."""
     keeps_other_half: bool = False
