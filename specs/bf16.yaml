@@ -3,8 +3,8 @@
 targets: [gfx942, gfx950]
 defaults: {a: bf16, d: bf16, layout: [TN, NN, NT, TT]}
 solutions:
-  - {tile: 256x256x64, waves: 2x2, only_on: [gfx950]}
-  - {tile: 256x224x64, waves: 2x2, only_on: [gfx942]}
+  - {tile: 256x256x64, waves: 2x2}
+  - {tile: 256x224x64, waves: 2x2, layout: TN, only_on: [gfx942]}
   - {tile: 128x128x64, waves: 2x2}
   - {tile: 128x32x64, waves: 4x1}
   - {tile: 32x128x64, waves: 1x4, layout: TN}

@@ -3,7 +3,5 @@
 targets: [gfx942, gfx950]
 defaults: {a: i8, d: i32, layout: [TN, NN, NT, TT], waves: 2x2}
 solutions:
-  - {tile: 256x256x128, only_on: [gfx950]}
-  - {tile: 256x192x128, only_on: [gfx942]}
-  - {tile: 128x128x128}
+  - {tile: [256x256x128, 128x128x128]}
   - {tile: 128x32x128, waves: 4x1}

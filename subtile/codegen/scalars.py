@@ -45,7 +45,7 @@ TRIPS, FILLS_LEFT, DIRECT_READS_LEFT = s(91), s(92), s(93)
 DIRECT_TILE = s(94)
 
 # The guarded loop.
-TILE_IN_LDS, K_IN_TILE, PATCH_LINE = s(91), s(92), s(93)
+K_IN_TILE, PATCH_LINE = s(91), s(92)
 
 # The epilogue.
 D_DESCRIPTOR, C_DESCRIPTOR, VECTOR_DESCRIPTOR = s(44, 4), s(48, 4), s(52, 4)

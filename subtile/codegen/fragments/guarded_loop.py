@@ -22,7 +22,7 @@ from subtile.geometry.arithmetic import round_up
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import Operand
-from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, await_, op, v
+from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, Trait, await_, op, v
 from subtile.isa.registers import ALL_LDS, lds_filled
 from subtile.target import MX_BLOCK
 
@@ -39,14 +39,8 @@ class GuardedLoop:
         code.emit("s_cmp_ge_u32", symbol(scalars.K_TILE) * self._inputs.tile_k, scalars.K_END)
         return code.finish()
 
-    def start(self) -> Instruction:
-        return op.s_mov_b32(scalars.TILE_IN_LDS, 0, note="no tile is in LDS yet")
-
-    def test_nothing_to_multiply(self) -> Instruction:
-        return op.s_cmp_eq_u32(scalars.TILE_IN_LDS, 0)
-
-    def advance(self) -> Instructions:
-        return op.s_mov_b32(scalars.TILE_IN_LDS, 1), op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1)
+    def advance(self) -> Instruction:
+        return op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1)
 
     def meet(self, note: str) -> Instruction:
         return memory.synchronise(self._inputs.waves, ALL_LDS, note)
@@ -56,7 +50,9 @@ class GuardedLoop:
         """As much of the tile as the staging registers hold."""
         code = Code()
         left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * self._inputs.tile_k
-        code.emit("s_min_u32", scalars.K_IN_TILE, left, self._inputs.tile_k)
+        code.assign(
+            scalars.K_IN_TILE, memory.clamp(code, left, self._inputs.tile_k), "the tile's K that exists"
+        )
         for source in self._inputs.sources:
             source.point(code, _k_in_tile(source))
         return (*code.finish(), *self._loads(self._rounds[0]))
@@ -73,7 +69,10 @@ class GuardedLoop:
 
     @cached_property
     def trip(self) -> Recipe:
-        """One operand's step stays in registers, while the other's passes through a ring of them."""
+        """One operand's step stays in registers, while the other's passes through a ring of them.
+
+        The next tile's loads are spread among the multiplies.
+        """
         axis, operands = self._registers.streaming, self._inputs.operands
         streams, stays = operands[axis], operands[1 - axis]
         assert streams.lds
@@ -88,7 +87,7 @@ class GuardedLoop:
                 items.append(await_(passing[-1].mask | staying[-1].mask))
                 items += (Product(left, right, part) for part in parts for left, right in pairs)
                 items += self._reads(streams, range(streams.tiles)[first + ring :][:unit], step)
-        return Recipe(items)
+        return Recipe(_among_products(items, self.load))
 
     def _place(self, operand: Operand, tile: int, step: int) -> int:
         first = self._registers.fragments[operand.axis]
@@ -159,6 +158,17 @@ class GuardedLoop:
         return [await_(loaded), *instructions]
 
 
+def _among_products(items: list[Item | Product], loads: Instructions) -> list[Item | Product]:
+    """Each load, with the arithmetic before it, follows one of the first three quarters of the multiplies."""
+    products = [at for at, item in enumerate(items) if isinstance(item, Product)]
+    ends = [at + 1 for at, each in enumerate(loads) if each.traits & Trait.VMEM]
+    woven = list(items)
+    for number, (start, end) in reversed(list(enumerate(pairwise([0, *ends])))):
+        after = products[3 * number * len(products) // (4 * len(ends))] + 1
+        woven[after:after] = loads[start:end]
+    return woven
+
+
 def _k_in_tile(source: Source) -> Any:
     return symbol(scalars.K_IN_TILE, source.operand.tile_k + 1)
 
@@ -166,7 +176,7 @@ def _k_in_tile(source: Source) -> Any:
 @lru_cache(maxsize=1024)
 def _loads(source: Source, places: tuple[tuple[Load, Register], ...]) -> Instructions:
     instructions: list[Instruction] = []
-    offset, data = scalars.VECTOR_TEMPORARIES[0], dict(places)
+    offset, data = scalars.VECTOR_TEMPORARIES[6], dict(places)  # the reads between these loads may use v1
     ld, mnemonic = symbol(source.tensor.ld), memory.buffer_load(source.fill.chunk)
     for chain in source.chains(list(data)):
         code = Code()
