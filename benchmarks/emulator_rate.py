@@ -20,7 +20,7 @@ from subtile.verify import verify_kernel
 from tests.witnesses import witness
 from tests.witnesses.catalogue import CORE
 
-SAMPLE = 20
+SAMPLE = 10
 real_launch = emulator.launch
 
 
@@ -50,7 +50,7 @@ def report(title, jobs):
                 job()
     print(
         f"{title} ({len(jobs)} kernels, {first.executed:,} wave-instructions): first {first.rate:,.0f}, "
-        f"again {again.rate:,.0f}; the checks take {again.seconds / unchecked.seconds:.2f} times as long"
+        f"again {again.rate:,.0f}; with checks, {again.seconds / unchecked.seconds:.2f} times as long"
     )
 
 

@@ -53,6 +53,7 @@ COMMON = [
     *mfma_rules(F32[2], 2, 2, 2, 4, 0),
     *mfma_rules(F32[8], 0, 8, 8, 10, 0),
     *mfma_rules(F32[16], 0, 16, 16, 18, 0),
+    (f"{mfma(F32[8], d=2)}; {mfma(F32[8], d=0, c=2)}", mfma(F32[8]), 0),
     ("v_mov_b32 v10, 0", mfma(XDL[4]), 2),
     ("v_accvgpr_write_b32 a3, 0", mfma(XDL[4]), 2),
     (READ_FIRST, "buffer_load_dword v20, v1, s[4:7], s20 offen", 5),

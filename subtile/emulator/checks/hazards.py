@@ -146,6 +146,16 @@ def check_wait_states(path: Sequence[Instruction], target: Target) -> None:
         for _, registers, since, earlier in dangers:
             if registers & touched:
                 _judge(earlier, instruction, now - since, target)
+        if operation.mfma:  # its result takes the place of any earlier MFMA's in the same registers
+            dangers = [
+                (
+                    until,
+                    registers & ~operation.write_mask if earlier.operation.mfma else registers,
+                    since,
+                    earlier,
+                )
+                for until, registers, since, earlier in dangers
+            ]
         now += operation.wait_states
         reach, registers = _reach(operation, target)
         if reach:
