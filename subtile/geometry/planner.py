@@ -19,8 +19,8 @@ from subtile.target import ELEMENTS, MX_BLOCK, TARGETS, Target
 
 REGISTER_GRANULE = 8
 BATCH_VALUES = (32, 16, 8, 4)
-# A branch reaches 128 KiB. With their reads and waits, this many multiplies stay within it.
-MAX_LOOP_MULTIPLIES = 4096
+MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
+MAX_MULTIPLIES = 1 << 16  # of one wave in one tile of K, which is half a megabyte of code
 
 
 class Plan(NamedTuple):
@@ -112,9 +112,9 @@ def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
     multiplies = trip_multiplies(mma, a, b)
     if size > capacity:
         rule, excess = f"one tile needs {size} bytes of LDS, and there are {capacity}", size / capacity
-    elif multiplies > MAX_LOOP_MULTIPLIES:
-        rule = f"a wave's {multiplies} multiplies for one tile are more code than a branch reaches"
-        excess = multiplies / MAX_LOOP_MULTIPLIES
+    elif multiplies > MAX_MULTIPLIES:
+        rule = f"a wave would make {multiplies} multiplies for one tile, and the limit is {MAX_MULTIPLIES}"
+        excess = multiplies / MAX_MULTIPLIES
     else:
         return
     m, n, k = solution.tile
@@ -131,12 +131,12 @@ def _candidates(
     options: list[Pipeline | None] = [
         pipeline
         for pipeline in pipelines(solution, mma, a, b)
-        if pipeline.unroll * multiplies <= MAX_LOOP_MULTIPLIES
+        if pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
     ]
     if solution.lds_buffers in (None, 1):
         options.append(None)
     elif not options:
-        raise Infeasible("lds_buffers", "the unrolled loop would be more code than a branch reaches", "1")
+        raise Infeasible("lds_buffers", "the unrolled loop would not fit the instruction cache", "1")
     squeezes = (False,) if "loop" in dict(solution.fragments) else (False, True)
     for pipeline, tight in product(options, squeezes):
         operands, buffers = ((a, b), pipeline.buffers) if pipeline else ((a.trimmed(), b.trimmed()), 1)

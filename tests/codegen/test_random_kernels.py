@@ -19,9 +19,6 @@ def refusal_holds(candidate, refusal):
     a_bytes, b_bytes = m * k * ELEMENTS[candidate.a].bits // 8, n * k * ELEMENTS[candidate.b].bits // 8
     if "LDS" in refusal.rule:
         return a_bytes + (0 if candidate.tiled_b else b_bytes) > TARGETS[candidate.target].lds_bytes
-    if "branch" in refusal.rule:
-        unit = (8, 8, 1) if candidate.mfma == "none" else candidate.mfma or (16, 16, 4)
-        return m * n * k // (waves * unit[0] * unit[1] * unit[2]) > 4096
     copies = 16 if candidate.mfma and candidate.mfma[:2] == (4, 4) else 1
     results = copies * m * n // (64 * waves)
     tiled = b_bytes // (256 * candidate.waves[1]) if candidate.tiled_b else 0

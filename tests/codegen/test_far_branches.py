@@ -1,0 +1,27 @@
+"""Kernels longer than a branch reaches."""
+
+from subtile.codegen import Generator
+from subtile.geometry import plan
+from subtile.toolchain import build_code_object, listing
+from subtile.verify import verify_kernel
+from tests.kernels import solution, template_texts
+
+# Each pair needs two wait states, so a third of the loop's 135 KB is nops that a pass inserts.
+PADDING = """
+def pad(context):
+    return 11500 * [f"v_readfirstlane_b32 {context.sgprs[0]}, v0", f"v_mov_b32 {context.vgprs[0]}, {context.sgprs[0]}"]
+"""
+
+
+def test_forward_and_backward_branches_are_relayed():
+    candidate = solution(
+        "gfx950 bf16 f32 TN 16x16x32 1x1", lds_buffers=1, fragments=(("loop", "pad.py:pad"),)
+    )
+    fragments = {"pad.py": PADDING}
+    [kernel] = Generator(template_texts(), fragments).render(candidate)
+    assert ".Lguarded_via_" in kernel.code
+    assert ".Lmain_loop_via_" in kernel.code
+    code_object = build_code_object(listing([kernel], "gfx950"), "gfx950")
+    for problem in ("trips-2", "odd-a"):  # round the main loop; past it and round the guarded one
+        verdict = verify_kernel(plan(candidate).info, code_object, fragments=fragments, only=problem)
+        assert verdict.passed, verdict.message
