@@ -1,7 +1,7 @@
 """What a build is to make: every kernel with its key, and the shards and libraries that hold them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,10 +28,10 @@ class Kernel:
     key: str
     prefer_for: tuple[Shape, ...]
     libraries: tuple[str, ...] = ()
+    label: str = field(init=False)  # its name in the ledger and in messages
 
-    @property
-    def label(self) -> str:
-        return f"{self.target}/{self.name}"
+    def __post_init__(self) -> None:
+        self.label = f"{self.target}/{self.name}"
 
 
 class Shard(NamedTuple):

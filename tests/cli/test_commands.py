@@ -16,7 +16,7 @@ from subtile.toolchain.elf import Elf
 from tests.build.projects import SUBTILE, TN, Project, spec
 
 ROOT = Path(__file__).parents[2]
-WRONG = 'def stop(context):\n    return "s_endpgm"\n'
+WRONG = 'def spoil(context):\n    return f"v_mov_b32 {context.values[0]}, 1.0"\n'
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_fragment_may_not_be_a_link_out_of_the_project(project, subtile):
 
 
 def test_verify_caches_passes_and_tells_how_to_reproduce_failures(project, subtile):
-    project.write({"specs/bad.yaml": spec("fragments: {prologue: my.py:stop}"), "my.py": WRONG})
+    project.write({"specs/bad.yaml": spec("fragments: {epilogue: my.py:spoil}"), "my.py": WRONG})
     first = subtile("verify", "-j1", "--json", "--junit", "results.xml", status=1)
     assert (first["kernels"], first["verified"], first["failed"]) == (2, 2, 1)
     cases = ElementTree.parse("results.xml").findall("*/testcase")
@@ -121,6 +121,13 @@ def test_doit_builds_packages_and_cleans(project):
     assert doit("verify") == ["-- plan", "-- build", "-- verify"]
     doit("clean")
     assert sorted(project.out.rglob("*")) == [project.out / "lib", project.out / "lib/mine.txt"]
+
+
+def test_report_writes_a_page_that_clean_removes(project, subtile):
+    assert "report.html" in subtile("report", "-j1")
+    assert TN.name in (project.out / "report.html").read_text()
+    subtile("clean")
+    assert not project.out.exists()
 
 
 def test_a_terminal_gets_a_progress_bar(project):
