@@ -42,6 +42,7 @@ def launch(
     cross_4gib: bool = False,
     max_steps: int = 1_000_000,
     preload: bool = True,
+    hidden_arguments: bool = False,
     observer: Observer | None = None,
 ) -> int:
     """Runs a kernel, changing the arrays in `args` in place. Returns the instructions run, over all waves.
@@ -50,13 +51,16 @@ def launch(
     checks. `target` picks a bundle's entry. `workgroups` runs only those of the grid, numbered with
     x fastest. `cross_4gib` puts a 4 GiB address boundary in the middle of every array. `max_steps`
     limits one wave. `preload=False` acts as older firmware, which preloads no arguments.
+    `hidden_arguments` fills in the declared ones that give the grid and block, as HIP does.
     """
     program = _program(code_object, kernel, target)
     grid, block = _three("grid", grid), _three("block", block)
     _check_launch(program.kernel, grid, block, dynamic_lds)
     lds_bytes = program.kernel.lds_bytes + int(dynamic_lds)
     memory = GlobalMemory(arrays_in(args), cross_4gib)
-    packed = with_launch_sizes(pack(args, memory), program.kernel, grid, block)
+    packed = pack(args, memory)
+    if hidden_arguments:
+        packed = with_launch_sizes(packed, program.kernel, grid, block)
     arguments = ArgumentSegment(program.kernel, packed, memory)
     user_values = {"arguments": arguments.address, "dispatch_id": 0}
     if "dispatch" in dict(program.kernel.user_sgprs):

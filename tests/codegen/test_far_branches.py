@@ -9,7 +9,8 @@ from tests.kernels import solution, template_texts
 # Each pair needs two wait states, so a third of the loop's 135 KB is nops that a pass inserts.
 PADDING = """
 def pad(context):
-    return 11500 * [f"v_readfirstlane_b32 {context.sgprs[0]}, v0", f"v_mov_b32 {context.vgprs[0]}, {context.sgprs[0]}"]
+    scalar, vector = context.sgprs[0], context.vgprs[0]
+    return 11500 * [f"v_readfirstlane_b32 {scalar}, v0", f"v_mov_b32 {vector}, {scalar}"]
 """
 
 

@@ -60,6 +60,7 @@ def check(witness, compiled=None, **options):
     code, lds_bytes = compiled or binary(witness)
     problem = witness.problem(np.random.default_rng(0))
     block = (64 * witness.waves, 1, 1)
+    options = {"hidden_arguments": True, **options}
     executed = launch(
         code, witness.recipe().function, problem.grid, block, problem.args, lds_bytes, **options
     )
