@@ -4,10 +4,11 @@ What a fragment returns never becomes text: `{{ fragment() }}` leaves a mark, an
 back in its place. Only the lines that a template spells out are parsed, each text once.
 """
 
+import re
 import traceback
 from collections.abc import Mapping
 from functools import lru_cache, partial
-from itertools import groupby
+from types import FunctionType, MethodType
 from typing import Any
 
 import jinja2
@@ -18,9 +19,11 @@ from subtile.codegen.template_files import template_name
 from subtile.errors import SubtileError
 from subtile.geometry.pipeline import Fill
 from subtile.isa import Comment, Instruction, Item, Label
-from subtile.isa.parser import Parser, parse
+from subtile.isa.parser import ParseError, Parser, parse
 
 _MARK = "\x01"
+_ITEM_TYPES = frozenset({Instruction, Label, Comment})
+_JINJA_TAG = re.compile(r"{{.*?}}|{%.*?%}|{#.*?#}")
 
 
 class TemplateError(SubtileError):
@@ -29,7 +32,7 @@ class TemplateError(SubtileError):
 
 class Templates:
     def __init__(self, texts: Mapping[str, str]) -> None:
-        self._names = frozenset(texts)
+        self._texts = texts
         self._environment = jinja2.Environment(
             loader=jinja2.FunctionLoader(lambda name: (texts[name], name, None) if name in texts else None),
             undefined=jinja2.StrictUndefined,
@@ -62,7 +65,7 @@ class Templates:
         return self.render(
             template_name("global_read", operand.lds.global_subtiles.tag),
             operand=operand.name.upper(),
-            panels=[list(groups) for _, groups in groupby(prefetch.groups(), lambda group: group[0].panel)],
+            groups=prefetch.groups(),
             fetch=lambda group: self.render(
                 template_name("fill", route.value), loads=prefetch, group=group, buffer=buffer
             ),
@@ -78,7 +81,9 @@ class Templates:
     def _mark(self, value: Any) -> Any:
         if isinstance(value, (Instruction, Label, Comment)):
             value = (value,)
-        if not isinstance(value, (tuple, list)):
+        if isinstance(value, (MethodType, FunctionType, partial)):
+            raise SubtileError("this is a function; call it, with ( )")
+        if not isinstance(value, (tuple, list)) or not _ITEM_TYPES.issuperset(map(type, value)):
             return value
         self._fragments.append(value)
         return f"{_MARK}{len(self._fragments) - 1}{_MARK}"
@@ -86,10 +91,22 @@ class Templates:
     def _place(self, name: str, error: Exception) -> str:
         if isinstance(error, jinja2.TemplateSyntaxError):
             return f"{error.name}:{error.lineno}"
+        if isinstance(error, ParseError):
+            return self._find(name, error.statement.code) or name
         frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in self._names
+            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in self._texts
         ]
         return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else name
+
+    def _find(self, name: str, code: str) -> str | None:
+        """Rendering forgets where a line came from, so this looks for the one that has most of its text."""
+        scores = {}
+        for other in sorted(self._texts, key=lambda other: other != name):
+            for number, line in enumerate(self._texts[other].splitlines(), 1):
+                parts = [part.strip() for part in _JINJA_TAG.split(line.partition("//")[0])]
+                if code in line or (any(parts) and re.fullmatch(".*".join(map(re.escape, parts)), code)):
+                    scores[f"{other}:{number}"] = -abs(len(code) - len("".join(parts)))
+        return max(scores, key=scores.__getitem__, default=None)
 
 
 def heading(title: str) -> Comment:
@@ -105,7 +122,7 @@ def _read_step(
 def _assemble(pieces: list[str], fragments: list[Any]) -> list[Item]:
     """Pieces are text and a fragment's number by turns."""
     texts = pieces[::2]
-    parser = Parser().parse if any(".set" in text for text in texts) else _parse_once
+    parser = Parser().parse if any(".set" in text or ".macro" in text for text in texts) else _parse_once
     items: list[Item] = [*parser(texts[0])]
     for number, text in zip(pieces[1::2], texts[1:], strict=True):
         items += fragments[int(number)]

@@ -1,27 +1,36 @@
 """Fragments that a project writes itself and names in a spec, as `path.py:function`."""
 
 import sys
+import traceback
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from numbers import Number
 
 from subtile.codegen import scalars
 from subtile.codegen.templating import TemplateError
-from subtile.isa import Comment, Instruction, IsaError, Item, Label, Register
-from subtile.isa.parser import Parser
-from subtile.isa.registers import M0, SCALAR_FILE_MASK, VECTOR_MASK, names_in
-from subtile.solution import Solution
+from subtile.isa import EXEC, VCC, Comment, Instruction, IsaError, Item, Label, Register, Trait, op
+from subtile.isa.directives import MOST_STATEMENTS
+from subtile.isa.instruction import Borrowed, loan_marks
+from subtile.isa.parser import ParseError, Parser
+from subtile.isa.registers import SCC, names_in
+from subtile.solution import FRAGMENT_POINTS, Solution
+
+_SCRATCH_VGPRS = scalars.VECTOR_TEMPORARIES.part(1, 6)  # from an even register, so that pairs work
+_SCRATCH_SGPRS = scalars.SCALAR_TEMPORARIES
+_SCRATCH = _SCRATCH_VGPRS.mask | _SCRATCH_SGPRS.mask | VCC.mask | SCC.mask
+_WHAT_TO_RETURN = "return assembly text, instructions, a rocisa module or a list of these"
 
 
 @dataclass(frozen=True)
 class FragmentContext:
-    """What a fragment's function is called with. It may write these registers, VCC and SCC, and no others."""
+    """What a fragment's function is called with. It may write these registers, VCC, SCC and EXEC."""
 
     solution: Solution
     values: tuple[Register, ...]  # in the epilogue, this lane's next results as f32 (or i32)
-    vgprs: Register = scalars.VECTOR_TEMPORARIES.part(1, 6)  # noqa: RUF009 - registers never change
-    sgprs: Register = scalars.SCALAR_TEMPORARIES
+    vgprs: Register = _SCRATCH_VGPRS
+    sgprs: Register = _SCRATCH_SGPRS
 
 
 class UserFragments:
@@ -34,32 +43,32 @@ class UserFragments:
         named, placed = dict(solution.fragments), list[str]()
 
         def place(point: str, values: Iterable[Register] = ()) -> list[Item]:
+            if point not in FRAGMENT_POINTS:
+                raise IsaError(
+                    f"there is no fragment point {point!r}; there are {', '.join(FRAGMENT_POINTS)}"
+                )
             if point not in named:
                 return []
             placed.append(point)
-            context = FragmentContext(solution, tuple(values))
+            reference, context = named[point], FragmentContext(solution, tuple(values))
+            parser = Parser(_symbols(context), label_prefix=f"{point}{len(placed)}_", note=reference)
             try:
-                return self._run(named[point], context, f"{point}{len(placed)}_")
-            except Exception as error:
-                kind = "" if isinstance(error, IsaError) else f"{type(error).__name__}: "
-                raise TemplateError(f"{named[point]}: {kind}{error}") from error
+                return _fenced(parser.parse(self._text(reference, context)), context, reference)
+            except (Exception, SystemExit) as error:
+                raise TemplateError(_explain(reference, error)) from error
 
         return place
 
-    def _run(self, reference: str, context: FragmentContext, label_prefix: str) -> list[Item]:
+    def _text(self, reference: str, context: FragmentContext) -> str:
+        """Instructions too go through their text, so that what is checked is what gets assembled."""
         path, _, name = reference.rpartition(":")
         function = getattr(self._module(path), name, None)
         if not callable(function):
             raise IsaError(f"the file has no function `{name}`")
-        symbols = {"vgprTmp": context.vgprs.index, "sgprTmp": context.sgprs.index}
-        if context.values:
-            symbols["vgprValue"] = context.values[0].index
-        items = _items(function(context), Parser(symbols, label_prefix))
-        allowed = context.vgprs.mask | context.sgprs.mask | sum(value.mask for value in context.values)
-        for item in items:
-            if isinstance(item, Instruction) and (stray := item.writes & _KERNELS_OWN & ~allowed):
-                raise IsaError(f"`{item}` writes {names_in(stray)}, which the kernel is using")
-        return items
+        pieces = list(islice(_pieces(function(context)), MOST_STATEMENTS + 1))
+        if len(pieces) > MOST_STATEMENTS:
+            raise IsaError(f"it returned more than {MOST_STATEMENTS} lines")
+        return "\n".join(piece.removesuffix("\n") for piece in pieces)
 
     def _module(self, path: str) -> types.ModuleType:
         if path not in self._modules:
@@ -70,15 +79,66 @@ class UserFragments:
         return self._modules[path]
 
 
-_KERNELS_OWN = VECTOR_MASK | SCALAR_FILE_MASK | M0.mask
+def _symbols(context: FragmentContext) -> dict[str, int]:
+    """The context's registers, as rocisa's `vgpr("Tmp")` and the like spell them."""
+    symbols = {"vgprTmp": context.vgprs.index, "sgprTmp": context.sgprs.index}
+    return symbols | {"vgprValue": context.values[0].index} if context.values else symbols
 
 
-def _items(result: Any, parser: Parser) -> list[Item]:
-    """Text, instructions, anything that prints as assembly (a rocisa module does), or a list of these."""
-    if result is None:
-        raise IsaError("it returned nothing; return assembly text, instructions or a rocisa module")
+def _pieces(result: object) -> Iterator[str]:
     if isinstance(result, (Instruction, Label, Comment)):
-        return parser.parse(result.text)
-    if isinstance(result, (list, tuple, types.GeneratorType)):
-        return [item for each in result for item in _items(each, parser)]
-    return parser.parse(str(result))
+        yield result.text
+    elif isinstance(result, (list, tuple, Iterator)):
+        for each in result:
+            yield from _pieces(each)
+    elif isinstance(result, (bytes, Number)) or type(result).__str__ is object.__str__:
+        what = "None" if result is None else f"a value of type {type(result).__name__}"
+        raise IsaError(f"it returned {what}; {_WHAT_TO_RETURN}")
+    else:
+        yield str(result)
+
+
+def _fenced(items: list[Item], context: FragmentContext, reference: str) -> list[Item]:
+    """The items, if they leave the kernel alone, between marks that tell the checks what they overwrite."""
+    values = sum(value.mask for value in context.values)
+    labels = {item for item in items if isinstance(item, Label)}
+    written = 0
+    for item in items:
+        if isinstance(item, Instruction):
+            if offence := _offence(item, values | _SCRATCH | EXEC.mask, labels):
+                raise IsaError(f"`{item}` {offence}")
+            written |= item.writes
+    if written & EXEC.mask:
+        items = [*items, op.s_mov_b64(EXEC, -1, note="the kernel goes on with every lane")]
+    if not written & _SCRATCH:
+        return items
+    begin, end = loan_marks(Borrowed(reference, written & _SCRATCH))
+    return [begin, *items, end]
+
+
+def _offence(instruction: Instruction, writable: int, labels: set[Label]) -> str | None:
+    if stray := instruction.writes & ~writable:
+        return (
+            f"writes {names_in(stray)}; a fragment may write only its context's registers, VCC, SCC and EXEC"
+        )
+    if instruction.traits & (Trait.VMEM | Trait.DS) and not instruction.writes:
+        return "writes to memory or LDS, none of which is the fragment's"
+    if instruction.mnemonic in ("s_barrier", "s_endpgm"):
+        return "would put this wave out of step with its workgroup"
+    if instruction.traits & Trait.BRANCH and instruction.operands[0] not in labels:
+        return "branches to a label that the fragment does not define"
+    return None
+
+
+def _explain(reference: str, error: BaseException) -> str:
+    path = reference.rpartition(":")[0]
+    if isinstance(error, SyntaxError) and error.filename == path:
+        return f"{path}:{error.lineno}: {type(error).__name__}: {error.msg}"
+    problem = str(error) if isinstance(error, IsaError) else f"{type(error).__name__}: {error}"
+    if lines := [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
+    ]:
+        return f"{path}:{lines[-1]}: {problem}"
+    if isinstance(error, ParseError):
+        return f"{reference}, line {error.statement.line} of what it returned: {problem}"
+    return f"{reference}: {problem}"

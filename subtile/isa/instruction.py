@@ -1,5 +1,6 @@
 """The items of a kernel's code: instructions, labels and comments."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -13,6 +14,7 @@ __all__ = ["Comment", "Instruction", "IsaError", "Item", "Label", "Operand", "aw
 NOTE_COLUMN = 56
 _OFFSET = re.compile(r"\boffset:(-?\w+)")
 _OFFSET_RANGES = {"buffer": range(4096), "global": range(-4096, 4096), "ds": range(65536)}
+_COUNTS = {"s_nop": range(16), "s_setprio": range(4)}  # the hardware ignores higher bits
 _PARTIAL_WRITE = re.compile(r"dst_sel:(BYTE|WORD)|op_sel:\[[01,]*,1\]")
 _DPP = re.compile(r"quad_perm|row_|wave_")
 
@@ -36,7 +38,14 @@ class Modified(NamedTuple):
     text: str
 
 
-Operand = Register | Modified | Label | int | str  # floats are given as text, as in "1.0"
+class Borrowed(NamedTuple):
+    """Registers that a user's fragment overwrites, and that must hold nothing of the kernel's meanwhile."""
+
+    borrower: str
+    registers: int
+
+
+Operand = Register | Modified | Label | int | float | str
 
 
 class Instruction:
@@ -46,6 +55,7 @@ class Instruction:
     """
 
     __slots__ = (
+        "loan",
         "mnemonic",
         "modifiers",
         "operands",
@@ -78,9 +88,12 @@ class Instruction:
             else:
                 reads |= operand.register.mask if isinstance(operand, Modified) else 0
                 spelled.append(_spell(operand))
-        if mnemonic == "s_nop" and operands[0] not in range(16):
-            raise IsaError(f"s_nop {operands[0]}: only 0 to 15 can be encoded")
+        if mnemonic in _COUNTS and spelled not in ([str(count)] for count in _COUNTS[mnemonic]):
+            raise IsaError(
+                f"{mnemonic} {', '.join(spelled)}: only 0 to {_COUNTS[mnemonic][-1]} can be encoded"
+            )
         self.pending = 0
+        self.loan: Borrowed | None = None
         if traits & (Trait.DS | Trait.TO_LDS):
             self.pending = writes | (lds or UNNAMED_LDS)
         elif traits & (Trait.VMEM | Trait.SMEM):
@@ -104,7 +117,11 @@ def _spell(operand: Operand) -> str:
         return hex(operand) if operand > 0xFFFF else str(operand)
     if isinstance(operand, Label):
         return operand.text[:-1]
-    return operand if isinstance(operand, str) else operand.text
+    if isinstance(operand, float) and math.isfinite(operand):
+        return repr(float(operand))
+    if isinstance(operand, (str, Modified)):
+        return operand if isinstance(operand, str) else operand.text
+    raise IsaError(f"{operand!r} is not an operand: give a register, a label, an int or a finite float")
 
 
 @lru_cache(maxsize=8192)
@@ -134,13 +151,15 @@ class _Opcodes:
         return _builder(mnemonic)
 
 
-_shared = lru_cache(maxsize=1 << 16)(Instruction)
+@lru_cache(maxsize=1 << 16, typed=True)  # 2.0 equals 2, but is another operand
+def _shared(mnemonic: str, mods: str, note: str, lds: int, *operands: Operand) -> Instruction:
+    return Instruction(mnemonic, operands, mods, note, lds)
 
 
 @cache
 def _builder(mnemonic: str) -> Callable[..., Instruction]:
     def build(*operands: Operand, mods: str = "", note: str = "", lds: int = 0) -> Instruction:
-        return _shared(mnemonic, operands, mods, note, lds)
+        return _shared(mnemonic, mods, note, lds, *operands)
 
     return build
 
@@ -156,9 +175,23 @@ def barrier(lds: int = ALL_LDS, note: str = "") -> Instruction:
 @lru_cache(maxsize=4096)
 def await_(mask: int) -> Instruction:
     """Asks for these registers and tokens here, so that one wait serves many later uses. It has no code."""
-    marker = Instruction("s_nop", (0,))
-    marker.traits, marker.text = Trait.AWAIT, ""
+    marker = _marker(Trait.AWAIT)
     marker.reads = marker.touches = mask
+    return marker
+
+
+@lru_cache(maxsize=256)
+def loan_marks(loan: Borrowed) -> tuple[Instruction, Instruction]:
+    """They stand before and after the borrower, and have no code. The first counts as a write."""
+    begin, end = _marker(Trait.AWAIT | Trait.LOAN), _marker(Trait.AWAIT | Trait.LOAN)
+    begin.loan = end.loan = loan
+    begin.writes = loan.registers
+    return begin, end
+
+
+def _marker(traits: int) -> Instruction:
+    marker = Instruction("s_nop", (0,))
+    marker.traits, marker.text = traits, ""
     return marker
 
 

@@ -2,13 +2,16 @@
 
 The assembler knows which opcodes exist. This table only has to know their effects, so its rows are
 patterns: the first row of `_FAMILIES` that matches decides, and every matching row of `_EXTRAS` adds.
+An opcode whose effects are more than these rows can say is refused.
 """
 
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from subtile.isa.registers import EXEC, SCC, VCC, IsaError
+
+Row = TypeVar("Row")
 
 
 class Trait:
@@ -25,7 +28,7 @@ class Trait:
     TRANSCENDENTAL = 1 << 8
     LANE_ACCESS = 1 << 9  # v_readlane and its kin
     CROSS_LANE = 1 << 10  # DPP and lane swaps
-    SLOW_RESULT = 1 << 11  # writes part of a register, or is packed f32 arithmetic
+    SLOW_RESULT = 1 << 11  # writes part of a register, or is packed arithmetic
     DOT = 1 << 12
     WIDE_STORE = 1 << 13
     TO_LDS = 1 << 14
@@ -33,6 +36,10 @@ class Trait:
     CARRY_OUT = 1 << 16
     F32_INPUTS = 1 << 17
     AWAIT = 1 << 18  # not an instruction: see `await_`
+    BYPASSES_LDS = 1 << 19  # a DS instruction that only moves data between lanes
+    LATE_SCALAR_READ = 1 << 20  # needs four wait states after the VALU wrote a scalar, not two
+    STORE = 1 << 21
+    LOAN = 1 << 22  # not an instruction: see `loan_marks`
 
 
 class Effects(NamedTuple):
@@ -43,7 +50,18 @@ class Effects(NamedTuple):
     writes: int = 0
 
 
+# These would match a family below, or deserve a better answer than "not known".
+_REFUSED = {
+    r"s_[gs]etreg\w+|s_set_gpr_idx\w+": "the kernel's modes are fixed, and the passes rely on that",
+    r"s_(set|swap|get)pc_b64|s_call_b64": "waits can be placed only across branches to labels",
+    r"flat_\w+": "it counts in both wait counters; use global_* or buffer_*",
+    r"global_load_lds\w+": "use buffer_load_* with the lds modifier",
+    r"v_smfmac\w+|v_mfma_f64\w+": "the wait states of sparse and f64 matrix instructions are not known",
+    r"v_mfma_[fi]32_\d+x\d+x\d+[a-z]\w*": "use the name that it has on gfx942 and gfx950",
+    r"\w+_(addtid|wrexec)_\w+|buffer_store_lds\w+|v_movrel\w+": "it uses registers that it does not name",
+}
 _S, _V = Trait.SALU, Trait.VALU
+_KEEPS_A_PART = r"v_(fma_mix(lo|hi)|cvt_\w*(pk|sr)_(fp8|bf8|fp4)|cvt_(sr|scalef32)_b?f16|ashr_pk)_\w+"
 _FAMILIES = {
     r"s_branch": Effects(_S | Trait.BRANCH | Trait.ENDS_FLOW, 0),
     r"s_cbranch_scc[01]": Effects(_S | Trait.BRANCH, 0, reads=SCC.mask),
@@ -70,11 +88,11 @@ _FAMILIES = {
     r"v_cmpx_\w+": Effects(_V, writes=EXEC.mask),
     r"v_((add|sub|subrev)[cb]?_co|subbrev_co|mad_[iu]64|div_scale)_\w+": Effects(_V, 2),
     r"v_div_fmas_\w+": Effects(_V, reads=VCC.mask),
-    r"v_(fmac|mac|pk_fmac|dot\dc|writelane|fma_mix(lo|hi)|cvt_\w*(pk|sr)_(fp8|bf8|fp4))_\w+": (
-        Effects(_V, reads_results=True)
+    rf"v_(fmac|mac|pk_fmac|dot\dc|writelane|cvt_pkaccum)_\w+|{_KEEPS_A_PART}": Effects(
+        _V, reads_results=True
     ),
     r"v_\w+": Effects(_V),
-    r"(buffer|global)_store_\w+": Effects(Trait.VMEM, 0),
+    r"(buffer|global)_store_\w+": Effects(Trait.VMEM | Trait.STORE, 0),
     r"(buffer|global)_load_(?!lds)\w+": Effects(Trait.VMEM),
     r"ds_write\w+": Effects(Trait.DS, 0),
     r"ds_(read|b?permute|swizzle)\w+": Effects(Trait.DS),
@@ -82,17 +100,35 @@ _FAMILIES = {
 _EXTRAS = {
     r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_\w+": Trait.TRANSCENDENTAL,
     r"v_(readfirstlane|readlane|writelane)_\w+": Trait.LANE_ACCESS,
-    r"v_(pk_\w+_f32|fma_mix(lo|hi)_\w+|cvt_\w*(pk|sr)_(fp8|bf8|fp4)_\w+)": Trait.SLOW_RESULT,
+    r"v_(readlane|writelane|div_fmas)_\w+": Trait.LATE_SCALAR_READ,
+    rf"v_(pk|fma_mix)_\w+|{_KEEPS_A_PART}": Trait.SLOW_RESULT,
     r"v_dot\w+": Trait.DOT,
-    r"\w+_store_dwordx[34]": Trait.WIDE_STORE,
+    r"\w+_store_(dwordx[34]|format_xyzw?)": Trait.WIDE_STORE,
+    r"ds_(b?permute|swizzle)\w+": Trait.BYPASSES_LDS,
     r"v_mfma_\w+_f32": Trait.F32_INPUTS,
 }
+# The assembler lets these leave out VCC, which would hide it from the passes and shift the other operands.
+_OPERAND_COUNTS = {r"v_cmpx?_\w+": 3, r"v_(cndmask|(add|sub|subrev)_co)_\w+": 4, r"s_nop": 1}
+_ENCODING_SUFFIX = re.compile(r"_(e32|e64|dpp|sdwa)$")
 
 
 @cache
 def effects_of(mnemonic: str) -> Effects:
-    family = next((effects for row, effects in _FAMILIES.items() if re.fullmatch(row, mnemonic)), None)
+    mnemonic = _ENCODING_SUFFIX.sub("", mnemonic)
+    if reason := _first_match(_REFUSED, mnemonic):
+        raise IsaError(f"`{mnemonic}` is not supported: {reason}")
+    family = _first_match(_FAMILIES, mnemonic)
     if family is None:
         raise IsaError(f"the effects of `{mnemonic}` are not known, so waits cannot be placed around it")
     extra = sum(trait for row, trait in _EXTRAS.items() if re.fullmatch(row, mnemonic))
     return family._replace(traits=family.traits | extra)
+
+
+@cache
+def operand_count(mnemonic: str) -> int | None:
+    """How many operands must be written out, where the assembler cannot be left to judge."""
+    return _first_match(_OPERAND_COUNTS, mnemonic)
+
+
+def _first_match(table: dict[str, Row], mnemonic: str) -> Row | None:
+    return next((row for pattern, row in table.items() if re.fullmatch(pattern, mnemonic)), None)

@@ -1,41 +1,28 @@
 """Assembly text to instructions, for the lines of a template and for fragments given as text.
 
-It reads what rocisa prints too: `.set` symbols, `v[vgprName+1]`, `acc[0:3]` and both comment styles.
+It reads what rocisa prints too: symbolic registers such as `v[vgprName+1]`, `acc[0:3]`, both comment styles,
+and the directives in `directives`. Which opcodes exist, and which operands they take, the assembler decides.
 """
 
-import ast
-import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from subtile.isa.instruction import Comment, Item, Label, Modified, Operand, op
-from subtile.isa.opcodes import Trait, effects_of
+from subtile.isa.directives import COMMA, OUTSIDE_BRACKETS, Expander, ParseError, Statement, split_statements
+from subtile.isa.expressions import evaluate
+from subtile.isa.instruction import Comment, Instruction, Item, Label, Modified, Operand, op
+from subtile.isa.opcodes import Trait, effects_of, operand_count
 from subtile.isa.registers import SPECIAL, IsaError, Register, register
 
-_COMMENT = re.compile(r"(?://|;)([^\n]*)|/\*(.*?)\*/", re.DOTALL)
-_LABEL = re.compile(r"([.\w$]+):(?!\S)")
-_SET = re.compile(r"\.set\s+(\w+)\s*,(.+)")
-_REGISTER = re.compile(r"(v|s|acc|a)(?:(\d+)|\[([^\]:]+)(?::([^\]]+))?\])")
-_MODIFIED = re.compile(r"(-?(?:abs\(|neg\(|sext\(|\|)?)(.+?)([)|]?)")
-_FLOAT = re.compile(r"-?\d+(\.\d*(e[-+]?\d+)?|e[-+]?\d+)")
-_OUTSIDE_BRACKETS = r"(?![^\[(]*[\])])"
-_MODIFIER = re.compile(
-    rf"(?:^|[\s,]+)(?=\w+:|(?:offen|idxen|lds|glc|slc|sc0|sc1|nt|clamp|row_\w+)\b){_OUTSIDE_BRACKETS}"
-)
-_COMMA = re.compile(rf",{_OUTSIDE_BRACKETS}")
-_NUMERIC_MODIFIER = re.compile(r"\b(offset[01]?):(?!swizzle)(\S+)")
-_OPERATORS: dict[type, Callable[..., int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.floordiv,
-    ast.BitOr: operator.or_,
-    ast.BitAnd: operator.and_,
-    ast.LShift: lambda value, bits: value << min(bits, 64),
-    ast.RShift: operator.rshift,
-    ast.USub: operator.neg,
-    ast.Invert: operator.invert,
-}
+__all__ = ["ParseError", "Parser", "parse"]
+
+_REGISTER = re.compile(r"(v|s|acc|a)(?:(\d+)|\[([^\]:]+)(?::([^\]]+))?\])", re.ASCII)
+_MODIFIED = re.compile(r"((?:-|\||abs\(|neg\(|sext\()+)(.+?)([)|]*)")
+_FLOAT = re.compile(r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", re.ASCII)
+_FLAGS = "offen|idxen|lds|gds|glc|slc|sc0|sc1|nt|clamp|row_mirror|row_half_mirror"
+_MODIFIER = re.compile(rf"(?:^|[\s,]+)(?=\w+\s*:|(?:{_FLAGS})\b){OUTSIDE_BRACKETS}")
+_NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|UNUSED_[A-Z]+|swizzle\([\w\",]+\)")
+_COUNTER = re.compile(r"(vm|lgkm|exp)cnt\s*\(((?:[^()]|\([^()]*\))*)\)[\s,&]*")
+_LONGEST_STATEMENT = 1000
 
 
 def parse(text: str, symbols: Mapping[str, int] | None = None, label_prefix: str = "") -> list[Item]:
@@ -44,59 +31,81 @@ def parse(text: str, symbols: Mapping[str, int] | None = None, label_prefix: str
 
 
 class Parser:
-    """Keeps `.set` symbols from one piece of text to the next."""
+    """Keeps symbols and macros from one piece of text to the next. Uncommented instructions get `note`."""
 
-    def __init__(self, symbols: Mapping[str, int] | None = None, label_prefix: str = "") -> None:
-        self._symbols = dict(symbols or {})
-        self._label_prefix = label_prefix
+    def __init__(
+        self, symbols: Mapping[str, int] | None = None, label_prefix: str = "", note: str = ""
+    ) -> None:
+        self._expander = Expander(symbols or {})
+        self._label_prefix, self._note = label_prefix, note
 
     def parse(self, text: str) -> list[Item]:
-        items: list[Item] = []
-        for line in _COMMENT.sub(_one_style, text).split("\n"):
-            code, _, note = line.partition("\0")
-            code, note = code.strip(), " ".join(note.replace("\0", " ").split())
+        items = []
+        for statement in self._expander.expand(split_statements(text)):
             try:
-                items += self._statement(code, note)
+                items.append(self._item(statement))
             except IsaError as error:
-                raise IsaError(f"`{code}`: {error}") from None
+                raise ParseError(statement, error) from None
         return items
 
-    def _statement(self, code: str, note: str) -> list[Item]:
-        if not code:
-            return [Comment(f"  // {note}")] if note else []
-        if label := _LABEL.match(code):
-            return [self._label(label[1]), *self._statement(code[label.end() :].strip(), note)]
-        if assignment := _SET.fullmatch(code):
-            if assignment[2].strip() == "UNDEF":
-                self._symbols.pop(assignment[1], None)
-            else:
-                self._symbols[assignment[1]] = self._number(assignment[2])
-            return []
-        if code.startswith("."):
-            raise IsaError("`.set` is the only directive that a template or fragment may use")
-        mnemonic, *rest = code.split(None, 1)
-        mnemonic, text = mnemonic.lower(), "".join(rest)
+    def _item(self, statement: Statement) -> Item:
+        word, rest = statement.words
+        if not word:
+            return Comment(f"  // {statement.note}")
+        if word.endswith(":"):
+            return self._label(word[:-1])
+        if len(rest) > _LONGEST_STATEMENT:
+            raise IsaError(f"an instruction may be at most {_LONGEST_STATEMENT} characters long")
+        return self._instruction(word.lower(), rest, statement.note or self._note)
+
+    def _instruction(self, mnemonic: str, text: str, note: str) -> Instruction:
         if mnemonic == "s_waitcnt":
-            return [op.s_waitcnt(mods=text, note=note)]
+            return op.s_waitcnt(mods=self._counts(text), note=note)
         if effects_of(mnemonic).traits & Trait.BRANCH:
-            return [op[mnemonic](self._label(text), note=note)]
+            return op[mnemonic](self._label(text), note=note)
         listed, *modifiers = _MODIFIER.split(text)
-        operands = [self._operand(part.strip()) for part in _COMMA.split(listed) if part.strip()]
-        mods = _NUMERIC_MODIFIER.sub(lambda m: f"{m[1]}:{self._number(m[2])}", " ".join(modifiers))
-        if mnemonic == "s_nop" and len(operands) != 1:
-            raise IsaError("s_nop takes one count")
-        return [op[mnemonic](*operands, mods=mods, note=note)]
+        operands = [self._operand(part.strip()) for part in COMMA.split(listed)] if listed else []
+        if (count := operand_count(mnemonic)) not in (None, len(operands)):
+            implied = ", with vcc written out" if mnemonic.startswith("v_") else ""
+            raise IsaError(f"it takes {count} operand{'' if count == 1 else 's'}{implied}")
+        return op[mnemonic](*operands, mods=" ".join(map(self._modifier, modifiers)), note=note)
 
     def _label(self, name: str) -> Label:
+        if not re.fullmatch(r"[.\w$]+", name, re.ASCII):
+            raise IsaError("a label has only letters, digits, `_`, `.` and `$`")
         return Label(self._label_prefix + re.sub(r"\W", "_", name.removeprefix(".L")))
 
+    def _counts(self, text: str) -> str:
+        """The counters by name, whether they were given so or packed into one number."""
+        if _COUNTER.match(text) and not _COUNTER.sub("", text):
+            counts = {name: self._number(value) for name, value in _COUNTER.findall(text)}
+        elif (bits := self._number(text)) in range(1 << 16):
+            counts = {"vm": bits & 0xF | bits >> 14 << 4, "lgkm": bits >> 8 & 0xF}
+        else:
+            raise IsaError("the counts take 16 bits")
+        return " ".join(f"{name}cnt({count})" for name, count in counts.items())
+
+    def _modifier(self, text: str) -> str:
+        """In one spelling, so that the checks on offsets and the traits of modifiers cannot miss it."""
+        name, colon, value = (part.strip() for part in text.partition(":"))
+        if name == "gds" or not name.isidentifier():
+            raise IsaError(f"`{name}` is not a modifier of these GPUs")
+        if not colon:
+            return name
+        if value.startswith("[") and value.endswith("]"):
+            return f"{name}:[{','.join(str(self._number(each)) for each in value[1:-1].split(','))}]"
+        packed = "".join(value.split())
+        return f"{name}:{packed if _NAMED_VALUE.fullmatch(packed) else self._number(value)}"
+
     def _operand(self, text: str) -> Operand:
+        if not text:
+            raise IsaError("an operand is missing")
         if found := self._register(text):
             return found
         if text == "off" or _FLOAT.fullmatch(text):
             return text
         parts = _MODIFIED.fullmatch(text)
-        if parts and (found := self._register(parts[2])):
+        if parts and (found := self._register(parts[2].strip())):
             return Modified(found, parts[1] + found.text + parts[3])
         return self._number(text)
 
@@ -110,31 +119,4 @@ class Parser:
         return register(match[1][0], first, last - first + 1)
 
     def _number(self, text: str) -> int:
-        try:
-            return self._evaluate(ast.parse(text.strip(), mode="eval").body)
-        except (SyntaxError, ValueError, ZeroDivisionError):
-            raise IsaError(f"`{text.strip()}` is neither a register nor a whole number") from None
-
-    def _evaluate(self, node: ast.expr) -> int:
-        match node:
-            case ast.Constant(value=int(value)):
-                return value
-            case ast.Name(id=name):
-                if name not in self._symbols:
-                    raise IsaError(f"no `.set` defines `{name}`")
-                return self._symbols[name]
-            case ast.BinOp(left=left, op=kind, right=right) if type(kind) in _OPERATORS:
-                return _OPERATORS[type(kind)](self._evaluate(left), self._evaluate(right))
-            case ast.UnaryOp(op=kind, operand=operand) if type(kind) in _OPERATORS:
-                return _OPERATORS[type(kind)](self._evaluate(operand))
-        raise ValueError
-
-
-def _one_style(comment: re.Match[str]) -> str:
-    """Marks each line of a comment with a NUL. Code may follow a block comment on its last line."""
-    if comment[1] is not None:
-        return "\0" + comment[1]
-    rest_of_line = comment.string[comment.end() :].partition("\n")[0].strip()
-    if rest_of_line and not rest_of_line.startswith(("//", ";")):
-        return " "
-    return "\0" + comment[2].replace("\n", "\n\0")
+        return evaluate(text, self._expander.symbols)

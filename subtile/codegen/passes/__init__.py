@@ -6,7 +6,8 @@ sweep share most of their blocks, so most of the work is done once.
 
 from collections.abc import Sequence
 
-from subtile.codegen.passes.checks import check_block
+from subtile.codegen.passes.checks import check_blocks
+from subtile.codegen.passes.far_branches import relay_far_branches
 from subtile.codegen.passes.flow import run_to_fixed_point, split_blocks
 from subtile.codegen.passes.hazards import NO_HAZARDS, insert_nops, join_hazards
 from subtile.codegen.passes.waits import NOTHING_PENDING, insert_waits, join_pending
@@ -17,8 +18,7 @@ from subtile.target import Target
 def finish(items: Sequence[Item], target: Target, declared: int) -> str:
     """The kernel's text. `declared` is the mask of the registers that its descriptor asks for."""
     blocks = split_blocks(items)
-    for block in blocks:
-        check_block(block, declared)
+    check_blocks(blocks, declared)
     blocks = run_to_fixed_point(blocks, NOTHING_PENDING, join_pending, insert_waits, target.name)
     blocks = run_to_fixed_point(blocks, NO_HAZARDS, join_hazards, insert_nops, target.name)
-    return "".join(block.text for block in blocks)
+    return "".join(block.text for block in relay_far_branches(blocks))

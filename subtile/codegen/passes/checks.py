@@ -1,36 +1,70 @@
 """Mistakes that assemble without complaint and then give wrong results."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import or_
 
-from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block
-from subtile.isa import M0, Instruction, IsaError, Trait
+from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, run_to_fixed_point
+from subtile.isa import M0, Instruction, IsaError, Register, Trait
+from subtile.isa.instruction import Borrowed
 from subtile.isa.registers import SCALAR_FILE_MASK, SCC, VECTOR_MASK, names_in
 
 
-def check_block(block: Block, declared: int) -> None:
-    if undeclared := _registers_used(block) & ~declared:
-        culprit = next(
-            item for item in block.items if isinstance(item, Instruction) and item.touches & undeclared
-        )
-        raise IsaError(
-            f"`{culprit}` uses {names_in(culprit.touches & undeclared)}, which the kernel does not have"
-        )
+def check_blocks(blocks: list[Block], declared: int) -> None:
+    if not blocks:
+        raise IsaError("the kernel has no instructions")
+    loans: dict[Borrowed, None] = {}
+    for block in blocks:
+        used, ended_loans = _survey(block)
+        if undeclared := used & ~declared:
+            culprit = next(each for each in _instructions(block) if each.touches & undeclared)
+            names = names_in(culprit.touches & undeclared)
+            raise IsaError(f"`{culprit}` uses {names}, which the kernel does not have")
+        if ended_loans:
+            loans |= dict.fromkeys(ended_loans)
+    for loan in loans:
+        run_to_fixed_point(blocks, 0, or_, partial(_follow_loan, loan), "")
+
+
+def _instructions(block: Block) -> list[Instruction]:
+    return [item for item in block.items if type(item) is Instruction]
 
 
 @lru_cache(maxsize=REMEMBERED_BLOCKS)
-def _registers_used(block: Block) -> int:
-    """Checks each carry on the way."""
-    used, last_scc = 0, None
-    for item in block.items:
-        if type(item) is not Instruction:
+def _survey(block: Block) -> tuple[int, tuple[Borrowed, ...]]:
+    """The registers that the block uses, and the loans that end in it. Checks its carries on the way."""
+    instructions = _instructions(block)
+    used = traits = 0
+    for instruction in instructions:
+        used |= instruction.touches
+        traits |= instruction.traits
+    if traits & Trait.CARRY_IN:
+        _check_carries(instructions)
+    marks = instructions if traits & Trait.LOAN else ()
+    loans = tuple(each.loan for each in marks if each.loan and not each.writes)
+    return used & (VECTOR_MASK | SCALAR_FILE_MASK), loans
+
+
+def _check_carries(instructions: list[Instruction]) -> None:
+    last_scc = None
+    low_halves: dict[tuple[int, int] | None, Instruction] = {}
+    for each in instructions:
+        if not each.writes & SCC.mask or each.loan:
             continue
-        used |= item.touches
-        if item.traits & Trait.SALU:
-            if item.traits & Trait.CARRY_IN and last_scc and not _gives_carry(last_scc):
-                raise IsaError(f"`{last_scc}` overwrites the carry that `{item}` needs")
-            if item.writes & SCC.mask:
-                last_scc = item
-    return used & (VECTOR_MASK | SCALAR_FILE_MASK)
+        if each.traits & Trait.CARRY_IN and last_scc:
+            low_half = low_halves.pop(_pairs(each, 1), last_scc)
+            if low_half is not last_scc or not _gives_carry(last_scc):
+                raise IsaError(f"`{last_scc}` overwrites the carry that `{each}` needs")
+        elif each.traits & Trait.CARRY_OUT and (pairs := _pairs(each, 0)):
+            low_halves[pairs] = each
+        last_scc = each
+
+
+def _pairs(add: Instruction, half: int) -> tuple[int, int] | None:
+    """The register pairs of the result and the first source, if the add works on this half of both."""
+    match add.operands:
+        case Register(file="s", index=result), Register(file="s", index=source), _:
+            return (result // 2, source // 2) if result % 2 == source % 2 == half else None
+    return None
 
 
 def _gives_carry(instruction: Instruction) -> bool:
@@ -38,3 +72,24 @@ def _gives_carry(instruction: Instruction) -> bool:
     if instruction.writes == SCC.mask:
         return True
     return bool(instruction.traits & Trait.CARRY_OUT) and not instruction.writes & M0.mask
+
+
+def _follow_loan(loan: Borrowed, block: Block, spoilt: int, _target: str) -> tuple[Block, int]:
+    """What a user's fragment has overwritten, the kernel must write again before it reads it."""
+    for each in _instructions(block):
+        if each.loan == loan and not each.writes:
+            spoilt |= loan.registers
+        elif spoilt & each.touches or each.loan:
+            if read := spoilt & _inputs(each):
+                raise IsaError(f"{loan.borrower} overwrites {names_in(read)}, which `{each}` needs after it")
+            spoilt &= ~each.writes
+    return block, spoilt
+
+
+def _inputs(instruction: Instruction) -> int:
+    """An await reads nothing, and packing into a register part by part does not need what it held."""
+    if instruction.traits & Trait.AWAIT:
+        return 0
+    if instruction.traits & Trait.SLOW_RESULT and instruction.operands[0] not in instruction.operands[1:]:
+        return instruction.reads & ~instruction.writes
+    return instruction.reads

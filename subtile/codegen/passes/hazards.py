@@ -16,6 +16,8 @@ from subtile.target import TARGETS
 _MEMORY = Trait.VMEM | Trait.DS
 _REPLAYED = Trait.VMEM | Trait.SMEM
 _AFTER_VALU = Trait.MFMA | Trait.LANE_ACCESS | Trait.CROSS_LANE
+_AFTER_EXEC = _AFTER_VALU | Trait.VMEM  # these depend on EXEC without naming it, and read it early
+_FORWARDED_TO = Trait.VALU | Trait.MFMA | Trait.TO_LDS  # LLVM counts a load to LDS as a VALU instruction
 _SLOW_VALU = Trait.TRANSCENDENTAL | Trait.SLOW_RESULT
 _MFMA_SHAPE = re.compile(r"_(\d+)x\d+x(\d+)_(\d+b_)?")
 _MOST_NOPS = 16
@@ -50,17 +52,21 @@ def insert_nops(block: Block, entry: Hazards, target: str) -> tuple[Block, Hazar
             items.append(item)
             continue
         traits, needed = item.traits, 0
-        if item.touches & watched or (traits & _AFTER_VALU and watched & EXEC.mask):
+        if item.touches & watched or (traits & _AFTER_EXEC and watched & EXEC.mask):
             watched, recent = 0, [each for each in recent if each[0] > now]
             for _, issued, first in recent:
                 watched |= first.touches
                 if first.touches & (item.touches | EXEC.mask):
                     needed = max(needed, _wait_states(first, item, extra) - (now - issued))
-        if traits & _AFTER_VALU and item.reads & (last | before):
+        if traits & _AFTER_VALU and (last or before):
+            # DPP keeps its destination in lanes that have no source, so it reads that too.
+            inputs = item.touches if traits & Trait.CROSS_LANE else item.reads
             distance = 1 if traits & Trait.LANE_ACCESS else 2
-            needed = max(needed, distance if item.reads & last else distance - 1)
-        if traits & run_kind and run_writes and (run_reads | item.reads) & (run_writes | item.writes):
-            needed = max(needed, 1)  # a replay of the run would find its own results in place of its inputs
+            needed = max(needed, distance if inputs & last else distance - 1 if inputs & before else 0)
+        if traits & Trait.CROSS_LANE and item.modifiers and _ends_with_wait(items):
+            needed = max(needed, 1)  # for LLVM, DPP is two wait states behind a load too
+        if traits & run_kind and run_writes and _spoils_replay(item, run_reads, run_writes):
+            needed = max(needed, 1)
         if needed > 0:
             items += (op.s_nop(min(_MOST_NOPS, left) - 1) for left in range(needed, 0, -_MOST_NOPS))
             now, last, before, run_kind = now + needed, 0, last if needed == 1 else 0, 0
@@ -80,6 +86,16 @@ def insert_nops(block: Block, entry: Hazards, target: str) -> tuple[Block, Hazar
     live = frozenset((first, now - issued) for expiry, issued, first in recent if expiry > now)
     run = (run_kind, run_reads, run_writes) if run_kind else (0, 0, 0)
     return block_of(tuple(items)), Hazards(live, (last & VECTOR_MASK, before & VECTOR_MASK), run)
+
+
+def _ends_with_wait(items: list[Item]) -> bool:
+    return bool(items) and type(items[-1]) is Instruction and items[-1].mnemonic == "s_waitcnt"
+
+
+def _spoils_replay(instruction: Instruction, run_reads: int, run_writes: int) -> int:
+    """A replayed run must not find its own results in place of its inputs, in registers or in memory."""
+    overwrites_input = (run_reads | instruction.reads) & (run_writes | instruction.writes)
+    return overwrites_input or instruction.traits & (Trait.STORE | Trait.TO_LDS)
 
 
 def _slots(instruction: Instruction) -> int:
@@ -109,37 +125,28 @@ def _wait_states(first: Instruction, second: Instruction, extra: int) -> int:
         return _after_valu(first, second)
     if traits & Trait.SALU:
         return 1 if second.traits & Trait.TO_LDS else 0
-    overwrites = second.traits & (Trait.VALU | Trait.MFMA) and second.writes & _mask(
-        first, _store_data(first)
-    )
-    return 2 if overwrites else 0
-
-
-def _store_data(store: Instruction) -> int:
-    return 1 if store.mnemonic.startswith("global") else 0
+    stored = _mask(first, 1 if first.mnemonic.startswith("global") else 0)
+    return 2 if second.traits & (Trait.VALU | Trait.MFMA) and second.writes & stored else 0
 
 
 def _after_valu(first: Instruction, second: Instruction) -> int:
-    traits, waits = second.traits, [0]
-    if first.writes & EXEC.mask and traits & _AFTER_VALU:
-        waits.append(5)
-    if first.writes & second.reads & SCALAR_MASK or (first.writes & EXEC.mask and traits & Trait.VMEM):
+    traits = second.traits
+    if first.writes & EXEC.mask and traits & _AFTER_EXEC:
+        return 5
+    if first.writes & second.reads & SCALAR_MASK:
         if traits & Trait.VMEM:
-            waits.append(5)
-        elif traits & (Trait.VALU | Trait.MFMA):
-            waits.append(4 if traits & Trait.LANE_ACCESS else 2)
-    if first.writes & second.touches & VECTOR_MASK:
-        if first.traits & Trait.DOT:
-            waits.append(3)
-        if first.traits & Trait.SLOW_RESULT and traits & Trait.VALU:
-            waits.append(1)
-        if (
-            first.traits & ~traits & Trait.TRANSCENDENTAL
-            and traits & Trait.VALU
-            and first.writes & second.reads
-        ):
-            waits.append(1)
-    return max(waits)
+            return 5
+        if traits & (Trait.VALU | Trait.MFMA):
+            return 4 if traits & Trait.LATE_SCALAR_READ else 2
+    if not first.writes & second.touches & VECTOR_MASK:
+        return 0
+    if first.traits & Trait.DOT:
+        return 3
+    if not traits & _FORWARDED_TO:
+        return 0
+    inputs = second.touches if traits & Trait.SLOW_RESULT else second.reads
+    forwarded = first.traits & ~traits & Trait.TRANSCENDENTAL and first.writes & inputs
+    return 1 if forwarded or first.traits & Trait.SLOW_RESULT else 0
 
 
 def _after_mfma(first: Instruction, second: Instruction, extra: int) -> int:
@@ -172,17 +179,17 @@ def _mask(instruction: Instruction, index: int) -> int:
 
 
 def _passes(mfma: Instruction) -> int:
-    passes = _passes_of(mfma.mnemonic)
-    if mfma.mnemonic.endswith("f8f6f4") and any(_mask(mfma, index).bit_count() == 8 for index in (1, 2)):
+    passes = _passes_of(mfma.mnemonic, bool(mfma.traits & Trait.F32_INPUTS))
+    if "f8f6f4" in mfma.mnemonic and any(_mask(mfma, index).bit_count() == 8 for index in (1, 2)):
         return 2 * passes
     return passes
 
 
 @cache
-def _passes_of(mnemonic: str) -> int:
+def _passes_of(mnemonic: str, f32_inputs: bool) -> int:
     shape = _MFMA_SHAPE.search(mnemonic)
     side = int(shape[1]) if shape else 32
     if side == 4:
         return 2
-    slow = mnemonic.endswith(("_f32", "_f64")) or not shape or shape[3]
+    slow = f32_inputs or not shape or shape[3]
     return side // 4 * (2 if slow else 1)

@@ -4,6 +4,9 @@ Vector memory operations retire in order, and so do LDS operations. So the state
 entry n is what is pending n operations before the latest, and a count of n waits for it. Where paths join,
 their queues are laid over one another from the latest entry back. Scalar loads share LDS's counter but
 return in any order, so while one is pending only a count of 0 will do.
+
+Our own LDS accesses name their buffer, and barriers and awaits order them. An access that a user wrote names
+none, so it may touch any: every barrier waits for it, and loads to LDS and DS accesses wait for each other.
 """
 
 import re
@@ -14,6 +17,7 @@ from typing import NamedTuple
 
 from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, block_of
 from subtile.isa import Comment, Instruction, Item, Trait, op
+from subtile.isa.registers import ALL_LDS, UNNAMED_LDS
 from subtile.target import TARGETS
 
 _COUNTED = Trait.VMEM | Trait.DS | Trait.SMEM
@@ -30,8 +34,18 @@ NOTHING_PENDING = Pending((), (), 0)
 
 
 def join_pending(first: Pending, second: Pending) -> Pending:
-    vm, lds = (tuple(x | y for x, y in zip_longest(first[i], second[i], fillvalue=0)) for i in (0, 1))  # type: ignore[arg-type]
-    return Pending(vm, lds, first.scalar | second.scalar)
+    return Pending(
+        _overlay(first.vm, second.vm), _overlay(first.lds, second.lds), first.scalar | second.scalar
+    )
+
+
+def _overlay(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
+    """Only the latest entry for each register counts. Dropping the rest settles a loop in a pass or two."""
+    queue, seen = [], 0
+    for x, y in zip_longest(first, second, fillvalue=0):
+        queue.append((x | y) & ~seen)
+        seen |= x | y
+    return _trimmed(queue)
 
 
 class _Counters:
@@ -41,26 +55,36 @@ class _Counters:
         self.pending = self._union()
 
     def issue(self, instruction: Instruction) -> None:
-        self.pending |= instruction.pending
+        pending = instruction.pending
+        if pending & UNNAMED_LDS:
+            pending = pending & ~ALL_LDS if instruction.traits & Trait.BYPASSES_LDS else pending | ALL_LDS
+        self.pending |= pending
         if instruction.traits & Trait.SMEM:
-            self.scalar |= instruction.pending
+            self.scalar |= pending
             return
         queue, most = (
             (self.vm, self._most_vm) if instruction.traits & Trait.VMEM else (self.lds, self._most_lgkm)
         )
-        queue.insert(0, instruction.pending)
+        queue.insert(0, pending)
         if len(queue) > most + 1:
             oldest = queue.pop()
             queue[most] |= oldest
 
-    def counts_for(self, mask: int) -> dict[str, int]:
+    def counts_for(self, instruction: Instruction) -> dict[str, int]:
+        vm_mask = lds_mask = instruction.touches
+        if instruction.pending & ALL_LDS and not instruction.traits & Trait.BYPASSES_LDS:
+            rivals = ALL_LDS if instruction.pending & UNNAMED_LDS else UNNAMED_LDS
+            if instruction.traits & Trait.DS:
+                vm_mask |= rivals
+            else:
+                lds_mask |= rivals
         counts = {}
-        for name, queue in (("vm", self.vm), ("lgkm", self.lds)):
+        for name, queue, mask in (("vm", self.vm, vm_mask), ("lgkm", self.lds, lds_mask)):
             for count, entry in enumerate(queue):
                 if entry & mask:
                     counts[name] = count
                     break
-        if self.scalar and (self.scalar & mask or "lgkm" in counts):
+        if self.scalar and (self.scalar & lds_mask or "lgkm" in counts):
             counts["lgkm"] = 0
         return counts
 
@@ -94,17 +118,18 @@ def insert_waits(block: Block, entry: Pending, target: str) -> tuple[Block, Pend
     last_wait: tuple[int, dict[str, int]] = -1, {}
     for item in block.items:
         if type(item) is Instruction:
-            if item.touches & counters.pending:
-                counts = counters.counts_for(item.touches)
+            counted = item.traits & _COUNTED
+            may_wait = item.touches & counters.pending or (
+                counted and (item.pending | counters.pending) & UNNAMED_LDS
+            )
+            if may_wait and (counts := counters.counts_for(item)):
                 counters.wait(counts)
                 if last_wait[0] == len(items):
                     items.pop()
                     counts = last_wait[1] | counts
-                items.append(
-                    op.s_waitcnt(mods=" ".join(f"{name}cnt({counts[name]})" for name in sorted(counts)[::-1]))
-                )
+                items.append(_waitcnt(counts))
                 last_wait = len(items), counts
-            if item.traits & _COUNTED:
+            if counted:
                 counters.issue(item)
             elif item.traits & Trait.AWAIT:
                 continue
@@ -112,3 +137,9 @@ def insert_waits(block: Block, entry: Pending, target: str) -> tuple[Block, Pend
                 counters.wait({name: int(count) for name, count in _COUNT.findall(item.modifiers)})
         items.append(item)
     return block_of(tuple(items) or (Comment(""),)), counters.state()
+
+
+def _waitcnt(counts: dict[str, int]) -> Instruction:
+    return op.s_waitcnt(
+        mods=" ".join(f"{name}cnt({counts[name]})" for name in ("vm", "lgkm") if name in counts)
+    )

@@ -1,0 +1,200 @@
+"""Weakens a built kernel one wait, barrier or nop at a time, and asks whether the emulator notices.
+
+Each mutant is also judged without the emulator's checks: waits and barriers by `orderings`, and nops by
+LLVM, on the paths that the verifier's problems take. The two verdicts must agree.
+"""
+
+import re
+from bisect import bisect
+from collections import Counter
+from typing import NamedTuple
+
+from subtile import emulator
+from subtile.emulator.observer import Trace
+from subtile.geometry import plan
+from subtile.runtime.call import launches
+from subtile.toolchain import find_toolchain
+from subtile.toolchain.elf import Elf
+from subtile.toolchain.encoder import Encoder
+from subtile.verify.cases import cases
+from subtile.verify.trial import Trial
+from tests.assurance.llvm_oracle import missing_wait_states, statements
+from tests.assurance.orderings import Workgroup
+from tests.kernels import code_object_of, generator
+
+SETTLED = ("caught", "caught by LLVM alone", "needless", "not reached")
+_LARGEST_COUNTS = {"vm": 63, "lgkm": 15}
+_LONGEST_HAZARD = 20
+_FILLER = "s_setprio 0"  # takes one wait state and does nothing else
+
+
+class Mutant(NamedTuple):
+    kind: str
+    position: int
+    replacement: str  # "" drops the instruction
+
+
+class Run(NamedTuple):
+    """One launch of the kernel as it was built."""
+
+    case: str
+    launch: object
+    workgroups: dict  # id -> Workgroup, one for each way through the code
+    paths: set  # of waves, as positions in the program
+
+    def reaches(self, position):
+        return any(position in path for path in self.paths)
+
+
+class Subject:
+    """A solution's kernel or, with `part=1`, its reducer."""
+
+    def __init__(self, solution, part=0, problems=None):
+        self._target, self._image = solution.target, code_object_of(solution)
+        self._assembly = generator().render(solution)[part]
+        self._encoder = Encoder(find_toolchain(), solution.target)
+        self._statements = statements(self._assembly.code)
+        self._rows = [row for row, text in enumerate(self._statements) if not text.endswith(":")]
+        self.program = [self._statements[row] for row in self._rows]
+        info = plan(solution).info
+        chosen = [case for case in cases(info) if (case.name in problems if problems else not case.corners)]
+        self._runs = [
+            self._record(case.name, launches(info, Trial(info, case).call), part) for case in chosen
+        ]
+
+    def _record(self, case, all_launches, part):
+        for earlier in all_launches[:part]:
+            _launch(self._image, earlier)
+        trace, launch = Trace(), all_launches[part]
+        _launch(self._image, launch, observer=trace)
+        positions = {
+            each.address: at for at, each in enumerate(emulator.instructions(self._image, launch.kernel))
+        }
+        by_paths = {}
+        for number in range(launch.workgroups):
+            waves = [trace.waves[(number, 0, 0), wave] for wave in range(launch.threads // 64)]
+            steps = [
+                [(positions[step.instruction.address], step.accesses) for step in wave] for wave in waves
+            ]
+            by_paths.setdefault(tuple(tuple(at for at, _ in wave) for wave in steps), (number, steps))
+        workgroups = {number: Workgroup(self.program, steps) for number, steps in by_paths.values()}
+        assert not any(each.unordered(self.program) for each in workgroups.values()), (
+            f"unsafe as built: {case}"
+        )
+        return Run(case, launch, workgroups, {path for paths in by_paths for path in paths})
+
+    def between(self, first_label, last_label):
+        """The positions of the instructions between two labels."""
+        return range(
+            *(bisect(self._rows, self._statements.index(label)) for label in (first_label, last_label))
+        )
+
+    def mutants(self):
+        found = []
+        for position, text in enumerate(self.program):
+            if text == "s_barrier":
+                found.append(Mutant("barrier dropped", position, _FILLER))
+            for name, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text):
+                if int(count) < _LARGEST_COUNTS[name]:
+                    looser = text.replace(f"{name}cnt({count})", f"{name}cnt({int(count) + 1})")
+                    found.append(Mutant(f"{name}cnt loosened", position, looser))
+            if text.startswith("s_nop"):
+                found.append(Mutant("nop dropped", position, ""))
+                if count := int(text.split()[1]):
+                    found.append(Mutant("nop shortened", position, f"s_nop {count - 1}"))
+        return found
+
+    def judge(self, mutants):
+        """Each mutant's outcome: one of `SETTLED`, unless the two verdicts differ."""
+        nops = [mutant for mutant in mutants if mutant.kind.startswith("nop")]
+        verdicts = self._ask_llvm(nops) if nops else {}
+        return {
+            mutant: self._outcome(mutant, *verdicts.get(mutant) or self._ask_orderings(mutant))
+            for mutant in mutants
+        }
+
+    def _outcome(self, mutant, unsafe, others):
+        """`unsafe` are the runs that the independent judge objects to; `others` reach the mutant too."""
+        if not unsafe and not others:
+            return "not reached"
+        fault = self.fault(mutant, unsafe or others)
+        if not fault and unsafe and self._only_parts_a_load_from_a_store(mutant):
+            return "caught by LLVM alone"
+        if not fault:
+            return f"ESCAPED on {unsafe[0].case}" if unsafe else "needless"
+        # LLVM lacks a few wait-state rules, so there the emulator may be the stricter.
+        return "caught" if unsafe or fault.kind == "hazard" else f"FALSE ALARM: {fault}"
+
+    def _only_parts_a_load_from_a_store(self, mutant):
+        """LLVM ends a run of loads before any store or load to LDS. The emulator has no such rule."""
+        before, nop, after = self.program[mutant.position - 1 : mutant.position + 2]
+        stores = after.startswith("buffer_store") or after.endswith(" lds")
+        return before.startswith("buffer_") and nop == "s_nop 0" and stores
+
+    def fault(self, mutant, runs=None):
+        image = self._mutated_image(mutant)
+        for run in runs or self._runs:
+            try:
+                _launch(image, run.launch, workgroups=list(run.workgroups))
+            except emulator.Fault as fault:
+                return fault
+        return None
+
+    def _ask_orderings(self, mutant):
+        program = list(self.program)
+        program[mutant.position] = mutant.replacement
+        reaching = [run for run in self._runs if run.reaches(mutant.position)]
+        unsafe = [run for run in reaching if any(each.unordered(program) for each in run.workgroups.values())]
+        return unsafe, [] if unsafe else self._distinct_surroundings(mutant.position, reaching)
+
+    def _distinct_surroundings(self, position, runs):
+        return list({run.case: run for run in _windows(position, runs).values()}.values())
+
+    def _ask_llvm(self, mutants):
+        """LLVM sees each stretch of a path around the nop as straight code."""
+        asked = [
+            (mutant, *each) for mutant in mutants for each in _windows(mutant.position, self._runs).items()
+        ]
+        straight = [_FILLER if re.match(r"s_(c?branch|endpgm)", text) else text for text in self.program]
+        codes = [
+            "\n".join(mutant.replacement if at == mutant.position else straight[at] for at in window)
+            for mutant, window, _ in asked
+        ]
+        verdicts = {mutant: ({}, {}) for mutant in mutants}
+        for (mutant, _, run), missing in zip(asked, missing_wait_states(self._target, codes), strict=True):
+            verdicts[mutant][not missing][run.case] = run
+        return {mutant: [list(runs.values()) for runs in both] for mutant, both in verdicts.items()}
+
+    def _mutated_image(self, mutant):
+        lines = list(self._statements)
+        lines[self._rows[mutant.position]] = mutant.replacement
+        code = self._encoder.encode(self._assembly._replace(code="\n".join(lines))).code
+        start = Elf(self._image).symbols[self._assembly.name].offset
+        return self._image[:start] + code + self._image[start + len(code) :]
+
+
+def _windows(position, runs):
+    """Each different stretch of a path around the instruction, with the first run that has it."""
+    windows = {}
+    for run in runs:
+        for path in run.paths:
+            for time in (time for time, at in enumerate(path) if at == position):
+                windows.setdefault(path[max(0, time - _LONGEST_HAZARD) : time + _LONGEST_HAZARD + 1], run)
+    return windows
+
+
+def _launch(image, launch, **options):
+    arguments = [each if isinstance(each, bytes) else emulator.Pointer(each) for each in launch.arguments]
+    grid, block = (launch.workgroups, 1, 1), (launch.threads, 1, 1)
+    emulator.launch(image, launch.kernel, grid, block, arguments, **options)
+
+
+def tally(subject, mutants):
+    """Counts by (kind, outcome), and a line for each mutant on which the verdicts differ."""
+    outcomes = subject.judge(mutants)
+    disputes = [
+        f"instruction {mutant.position}, `{subject.program[mutant.position]}`, {mutant.kind}: {outcome}"
+        for mutant, outcome in outcomes.items()
+        if outcome not in SETTLED
+    ]
+    return Counter((mutant.kind, outcome) for mutant, outcome in outcomes.items()), disputes

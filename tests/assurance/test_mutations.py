@@ -1,0 +1,81 @@
+"""Every weakened wait, barrier and nop either faults on the emulator, or was needless on the paths run."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from tests.assurance.llvm_oracle import needs_llvm
+from tests.assurance.mutation import Subject, tally
+from tests.assurance.subjects import REPRESENTATIVE
+from tests.kernels import solution
+
+DEPTHS = [
+    solution(f"{target} bf16 f32 TN 64x32x64 2x1", lds_buffers=buffers)
+    for target in ("gfx950", "gfx942")
+    for buffers in (1, 2, 3, 4)
+]
+FULL_SIZE = [
+    solution("gfx950 bf16 bf16 TN 256x256x64 2x2"),
+    solution("gfx950 mxfp4 bf16 TN 256x256x256 2x2"),
+    solution("gfx942 bf16 bf16 TN 256x224x64 2x2"),
+]
+SHORT_LOOPS = ("trips-1", "trips-2", "trips-3")
+
+
+def name_of(each):
+    return f"{each.target}-{each.name}"
+
+
+@pytest.mark.parametrize("built", DEPTHS, ids=name_of)
+def test_each_prefetch_depth_is_safe_for_short_loops_and_needs_its_waits(built):
+    subject = Subject(built, problems=SHORT_LOOPS)  # which runs it unchanged, with the checks on
+    in_loop = [
+        each for each in subject.mutants() if each.position in subject.between(".Lmain_loop:", ".Lguarded:")
+    ]
+    first_of_each_kind = {each.kind: each for each in reversed(in_loop) if not each.kind.startswith("nop")}
+    counts, disputes = tally(subject, list(first_of_each_kind.values()))
+    assert not disputes
+    assert {kind for kind, outcome in counts if outcome == "caught"} >= {
+        "barrier dropped",
+        "lgkmcnt loosened",
+    }
+
+
+@needs_llvm
+@pytest.mark.parametrize("built", REPRESENTATIVE[2:4], ids=name_of)
+def test_a_sample_of_mutants_is_caught_or_needless(built):
+    subject = Subject(built, problems=("trips-2", "trips-5", "odd-strides"))
+    counts, disputes = tally(subject, random.Random(0).sample(subject.mutants(), 25))
+    assert not disputes
+    assert len({kind for kind, outcome in counts if outcome == "caught"}) >= 3
+
+
+def test_an_unsafe_mutant_that_the_emulator_misses_is_reported(monkeypatch):
+    subject = Subject(DEPTHS[1], problems=["trips-3"])
+    monkeypatch.setattr(subject, "fault", lambda *_: None)
+    _, disputes = tally(subject, [each for each in subject.mutants() if not each.kind.startswith("nop")])
+    for kind in ("barrier dropped", "vmcnt loosened", "lgkmcnt loosened"):
+        assert any(f"{kind}: ESCAPED" in dispute for dispute in disputes)
+
+
+@pytest.fixture(scope="module")
+def totals():
+    """Printed after the last test; `pytest -s` shows it."""
+    counts = Counter()
+    yield counts
+    print(
+        "\n" + "\n".join(f"{count:5} {kind}: {outcome}" for (kind, outcome), count in sorted(counts.items()))
+    )
+
+
+@needs_llvm
+@pytest.mark.slow
+@pytest.mark.parametrize("built", REPRESENTATIVE + DEPTHS + FULL_SIZE, ids=name_of)
+def test_every_mutant_is_caught_or_needless(built, totals):
+    for part in range(2 if built.split_k > 1 else 1):
+        subject = Subject(built, part)
+        counts, disputes = tally(subject, subject.mutants())
+        totals.update(counts)
+        assert not disputes
+        assert any(outcome == "caught" for _, outcome in counts)
