@@ -5,6 +5,7 @@ import re
 from functools import cache
 
 from subtile.target import TARGETS, matrix_ops
+from tests.assurance.llvm_oracle import FILLER
 
 # V is a VGPR and V4 a run of four; likewise A and S.
 _BOTH = """
@@ -44,23 +45,35 @@ _NARROW_INPUTS = [
 _BRANCHES = (".Lback:", "s_cbranch_scc0 .Lback", ".Lover:", "s_cbranch_vccz .Lover")
 
 
-def random_code(target, seed, *, branches, length=60):
-    """Code with branches has one form of MFMA.
-
-    Where paths join, LLVM pairs the distance to an MFMA on one of them with the latency of an MFMA on
-    another, and so asks for wait states that neither path needs.
-    """
+def random_code(target, seed, length=60):
+    """With two branches, since the rules hold across them too."""
     draw = random.Random(seed)
     plain = re.split(r" \| |\n", (_BOTH + (_GFX950[1:] if target == "gfx950" else "")).strip())
     matrix = _matrix_forms(target) + (_NARROW_INPUTS if target == "gfx950" else [])
-    matrix = [draw.choice(matrix)] if branches else matrix
     forms = [draw.choice(matrix if draw.random() < 0.12 else plain) for _ in range(length)]
     lines = [
         re.sub(r"\b([VAS])(\d*)\b", lambda match: _register(draw, *match.groups()), form) for form in forms
     ]
-    for line in _BRANCHES if branches else ():
+    for line in _BRANCHES:
         lines.insert(draw.randrange(len(lines)), line)
     return "\n".join(lines)
+
+
+def random_path(lines, seed, longest=300):
+    """One way through the code, as straight code in which a harmless instruction stands for each branch.
+
+    Where paths join, LLVM pairs the distance to an MFMA on one of them with the rule for an MFMA on another.
+    In code as dense as this, it then asks for wait states that neither path needs.
+    """
+    draw, path, row = random.Random(seed), [], 0
+    while row < len(lines) and len(path) < longest:
+        line, row = lines[row], row + 1
+        if line.startswith("s_cbranch"):
+            row = lines.index(f"{line.split()[1]}:") if draw.random() < 0.6 else row
+            path.append(FILLER)
+        elif not line.endswith(":"):
+            path.append(line)
+    return "\n".join(path)
 
 
 @cache

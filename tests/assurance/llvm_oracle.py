@@ -17,6 +17,8 @@ needs_llvm = pytest.mark.skipif(
     not (LLC and LLVM_MC), reason="LLVM's hazard recognizer needs llc-22 and llvm-mc-22: install llvm-22"
 )
 
+FILLER = "s_setprio 0"  # takes one wait state and does nothing else
+
 _BRANCH = re.compile(r"(s_c?branch\w*) (\.L\S+)")
 _RESULTS = {
     r"S_(NOP|WAITCNT|BARRIER|ENDPGM|C?BRANCH|CMP|BITCMP|SETPRIO|SLEEP)|V_NOP|V_CMPX?_.*_(e32|dpp)": 0,

@@ -18,14 +18,13 @@ from subtile.toolchain.elf import Elf
 from subtile.toolchain.encoder import Encoder
 from subtile.verify.cases import cases
 from subtile.verify.trial import Trial
-from tests.assurance.llvm_oracle import missing_wait_states, statements
+from tests.assurance.llvm_oracle import FILLER, missing_wait_states, statements
 from tests.assurance.orderings import Workgroup
 from tests.kernels import code_object_of, generator
 
 SETTLED = ("caught", "caught by LLVM alone", "needless", "not reached")
 _LARGEST_COUNTS = {"vm": 63, "lgkm": 15}
 _LONGEST_HAZARD = 20
-_FILLER = "s_setprio 0"  # takes one wait state and does nothing else
 
 
 class Mutant(NamedTuple):
@@ -93,7 +92,7 @@ class Subject:
         found = []
         for position, text in enumerate(self.program):
             if text == "s_barrier":
-                found.append(Mutant("barrier dropped", position, _FILLER))
+                found.append(Mutant("barrier dropped", position, FILLER))
             for name, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text):
                 if int(count) < _LARGEST_COUNTS[name]:
                     looser = text.replace(f"{name}cnt({count})", f"{name}cnt({int(count) + 1})")
@@ -155,7 +154,7 @@ class Subject:
         asked = [
             (mutant, *each) for mutant in mutants for each in _windows(mutant.position, self._runs).items()
         ]
-        straight = [_FILLER if re.match(r"s_(c?branch|endpgm)", text) else text for text in self.program]
+        straight = [FILLER if re.match(r"s_(c?branch|endpgm)", text) else text for text in self.program]
         codes = [
             "\n".join(mutant.replacement if at == mutant.position else straight[at] for at in window)
             for mutant, window, _ in asked

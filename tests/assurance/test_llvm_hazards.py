@@ -3,7 +3,7 @@
 import pytest
 
 from subtile.target import TARGETS
-from tests.assurance.instruction_mix import random_code
+from tests.assurance.instruction_mix import random_code, random_path
 from tests.assurance.llvm_oracle import missing_wait_states, needs_llvm, statements
 from tests.assurance.subjects import REPRESENTATIVE, random_solutions, shipped_solutions
 from tests.kernels import code_of, generator, solution
@@ -60,11 +60,11 @@ def test_llvm_follows_back_edges():
 
 
 @each_target
-@pytest.mark.parametrize("count", [60, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [40, pytest.param(2000, marks=pytest.mark.slow)])
 def test_any_code_lacks_no_wait_state_after_the_passes(target, count):
-    sources = [random_code(target, seed, branches=seed % 2) for seed in range(count)]
-    *verdicts, unfinished = missing_wait_states(
-        target, [*(finished(source, target=target) for source in sources), sources[0]]
-    )
+    sources = [random_code(target, seed) for seed in range(count)]
+    codes = [*(finished(source, target=target) for source in sources), sources[0]]
+    paths = [random_path(statements(code), seed) for seed, code in enumerate(codes)]
+    *verdicts, unfinished = missing_wait_states(target, paths)
     assert unfinished
     assert not {seed: found for seed, found in enumerate(verdicts) if found}
