@@ -3,6 +3,7 @@
     python benchmarks/selection.py
 
 Times are CPU times, each the median of several rounds. The entries are synthetic: no kernel is built.
+Importing NumPy and the runtime is not counted.
 """
 
 import random

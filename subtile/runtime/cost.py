@@ -6,6 +6,8 @@ workgroup's own latency when too few are resident to hide it. Memory bandwidth i
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property
 from math import sqrt
 from operator import attrgetter
 from typing import Any, Protocol
@@ -72,6 +74,33 @@ class CostModel:
         self._reduce = is_split * m * n * (2 * PARTIAL_SUM_BYTES / self._bandwidth)
         features = sum(column(f"solution.{key}", lambda value: value != "none") for key in EPILOGUE_KEYS)
         self._fixed = LAUNCH * (1 + is_split) + EPILOGUE_FEATURE * features
+
+    def fastest(self, m: float, n: float, k: float, batch: float = 1) -> tuple[int, float]:
+        """The number of a kernel with the lowest time, and that time."""
+        members, model = self._contenders
+        times = model.microseconds(m, n, k, batch)
+        winner = times.argmin()
+        return int(members[winner]), float(times[winner])
+
+    @cached_property
+    def _contenders(self) -> tuple[NDArray[np.intp], "CostModel"]:
+        """The kernels that can win at some size, and a model of them alone.
+
+        Kernels that cut a problem up alike differ only in costs that can never lower a time, so one that
+        is no cheaper than another in any of those need not be tried.
+        """
+        cuts = np.array([self._tile_m, self._tile_n, self._k_per_trip, self._split, self._occupancy])
+        costs = np.array([self._fixed, self._lone_trip, self._shared_trip])
+        order = np.lexsort([*costs, *cuts])
+        cuts, costs = cuts[:, order], costs[:, order]
+        leads = np.append(True, (cuts[:, 1:] != cuts[:, :-1]).any(axis=0))
+        leader = np.flatnonzero(leads)[leads.cumsum() - 1]
+        members = np.sort(order[leads | (costs < costs[:, leader]).any(axis=0)])
+        model = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(model, name, value[members])
+        return members, model
 
     def microseconds(self, m: float, n: float, k: float, batch: float = 1) -> Floats:
         a, b, d = self._bytes

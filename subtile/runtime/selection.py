@@ -108,16 +108,16 @@ class Selector:
             if name in family.members:
                 yield Choice(Basis.MEASURED, measured[name], family.entry(family.members[name]))
 
+        if preferred := family.preferred.get(size):
+            times = family.model.microseconds(*size, problem.batch)
+            for member in sorted(preferred, key=times.item):
+                yield Choice(Basis.PREFERRED, times.item(member), family.entry(member))
+
+        member, time = family.model.fastest(*size, problem.batch)
+        yield Choice(Basis.MODELLED, time, family.entry(member))
         times = family.model.microseconds(*size, problem.batch)
-
-        def choice(basis: Basis, member: int) -> Choice:
-            return Choice(basis, float(times[member]), family.entry(member))
-
-        for member in sorted(family.preferred.get(size, ()), key=times.item):
-            yield choice(Basis.PREFERRED, member)
-        yield choice(Basis.MODELLED, int(times.argmin()))
         for member in np.argsort(times, kind="stable").tolist():
-            yield choice(Basis.MODELLED, member)
+            yield Choice(Basis.MODELLED, times.item(member), family.entry(member))
 
 
 def best(outcomes: Iterable[Choice | Refusal]) -> Choice | Refusal:

@@ -141,9 +141,17 @@ def test_the_fast_choice_is_the_top_of_the_full_ranking(tmp_path):
         problem = Problem.dense(Kind("bf16", "bf16", "bf16", "NN"), *size)
         ranking, others = selector.explain(problem)
         assert ranking[0] == selector.choose(problem)
-        assert ranking[0].entry == usable[model.microseconds(*size).argmin()]
+        assert ranking[0].microseconds == model.microseconds(*size).min()
         assert len(ranking) == len(usable)
         assert set(others.values()) == {"the problem needs `layout: NN`"}
+
+
+def test_skipping_kernels_that_cannot_win_never_loses_the_best_time():
+    model = CostModel.of([known.info for known in sweep(5000)])
+    for size in (2 ** np.random.default_rng(1).uniform(0, 15, (200, 3))).astype(int).tolist():
+        member, time = model.fastest(*size)
+        times = model.microseconds(*size)
+        assert time == times[member] == times.min()
 
 
 def test_timings_override_the_model_and_prefer_for(library, tmp_path):
