@@ -5,7 +5,7 @@ from subtile.solution import Solution, spell
 from subtile.target import ELEMENTS, TARGETS
 
 MAX_SPLIT_K = 256
-MAX_TILE = 8192
+MAX_TILE = 4096
 _OTHER_FLAVOUR = {"fp8": "fp8_fnuz", "bf8": "bf8_fnuz", "fp8_fnuz": "fp8", "bf8_fnuz": "bf8"}
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,11 +69,12 @@ class _Loader:
 
     @staticmethod
     def _targets(document: dict[str, Any]) -> tuple[str, ...]:
-        try:
-            spec = Spec.model_validate({"targets": document.get("targets"), "solutions": [{}]})
-        except ValidationError:
-            return ()  # reported with everything else
-        return tuple(sorted(set(spec.targets)))
+        """The valid ones. The others are reported with everything else, and hide no entry's faults."""
+        given, targets = document.get("targets"), set[str]()
+        for target in given if isinstance(given, list) else [given]:
+            with suppress(ValidationError):
+                targets.update(Spec.model_validate({"targets": [target], "solutions": [{}]}).targets)
+        return tuple(sorted(targets))
 
     def _entries(self, document: dict[str, Any]) -> dict[int, dict[str, Any]]:
         """The keys of each sound entry, defaults included, so that one bad entry hides no other's faults."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema
 
+from subtile.geometry.rules import MAX_SPLIT_K
 from subtile.kernel import SIZE_LIMIT
 from subtile.solution import (
     ACTIVATIONS,
@@ -74,7 +75,7 @@ class Entry(_Strict):
     lds_buffers: Sweep[DerivedCount] = _key("Tiles of K that LDS holds at once.")
     source_swap: Sweep[Switch] = _key("Swap the matrix instruction's inputs, transposing its result.")
     tiled_b: Sweep[Switch] = _key("B arrives pre-tiled, as the runtime prepares it.")
-    split_k: Sweep[Annotated[int, Count(1, _LARGEST)]] = _key("Workgroups that share one output tile.")
+    split_k: Sweep[Annotated[int, Count(1, MAX_SPLIT_K)]] = _key("Workgroups that share one output tile.")
     bias: Sweep[Annotated[str, Choice(("none", *BIAS_TYPES))]] = _key("Type of a bias vector along M.")
     activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS))]] = _key("GELU is the tanh form.")
     scale: Sweep[Annotated[str, Choice(("none", *SCALES))]] = _key("f32 input scales, for fp8 and i8.")

@@ -107,7 +107,7 @@ def test_a_file_as_people_save_it_reads_the_same(saved):
         ("only_on: gfx942", "only_on", "not among the file's", None),
         ("layout: NN", "layout", "repeated key, first given on line 4", None),
         ("LAYOUT: NN", "layout", "repeated key", None),
-        ("split_k: true", "split_k", "integer from 1 to 4096, not true", None),
+        ("split_k: true", "split_k", "integer from 1 to 256, not true", None),
         ("split_k: '2'", "split_k", "integer", "2"),
         ("split_k: 2.0", "split_k", "integer", "2"),
         ("split_k: 010", "split_k", "integer", "10"),
@@ -203,3 +203,12 @@ def test_the_committed_schema_is_current():
     assert json.loads(committed.read_text()) == json_schema(), (
         "copy it from a project that `subtile init` wrote"
     )
+
+
+def test_a_misspelt_target_hides_no_other_problem():
+    text = (
+        "targets: [gfx950, gfx90a]\nsolutions: [{a: bf16, d: f32, layout: TN, tile: 100x64x64, waves: 2x2}]"
+    )
+    with pytest.raises(SpecError) as error:
+        load_spec(text.encode(), "x.yaml")
+    assert [problem.key for problem in error.value.problems] == ["targets", "tile"]
