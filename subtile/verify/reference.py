@@ -15,7 +15,12 @@ ACTIVATION_ERROR = 2.0**-20  # of GELU and SiLU, as a share of their argument's 
 ACTIVATION_SLOPE = 1.13  # the steepest that any of the activations gets
 FRAGMENT_ERROR = 2.0**-20
 
-Function = Callable[[Array], Array]
+
+class Fragment(NamedTuple):
+    """What a user's epilogue fragment says that it computes, and the absolute error that it admits to."""
+
+    reference: Callable[[Array], Array]
+    tolerance: float = 0.0
 
 
 class Inputs(NamedTuple):
@@ -52,13 +57,13 @@ def activate(name: str, x: Array) -> Array:
         return np.where(np.isneginf(x), 0, x / (1 + np.exp(-argument)))
 
 
-def expect(inputs: Inputs, a: str, d: str, *, exact: bool, fragment: Function | None = None) -> Expected:
+def expect(inputs: Inputs, a: str, d: str, *, exact: bool, fragment: Fragment | None = None) -> Expected:
     """`exact` promises inputs so small that every partial sum is exact in f32."""
     product = inputs.a @ inputs.b
     if d == "i32":
         total = inputs.factor * product + sum(inputs.addends)
         wrapped = activate(inputs.activation, total.astype(np.int64).astype(np.int32))
-        result = (fragment(wrapped) if fragment else wrapped).astype(np.float64)
+        result = (fragment.reference(wrapped) if fragment else wrapped).astype(np.float64)
         return Expected(result, result)
 
     x = inputs.factor * product + sum(inputs.addends)
@@ -73,8 +78,10 @@ def expect(inputs: Inputs, a: str, d: str, *, exact: bool, fragment: Function | 
     y = activate(inputs.activation, x)
     low, high = y - error, y + error
     if fragment:
-        images = np.array([fragment(values.astype(np.float32)) for values in (low, y, high)], np.float64)
-        slack = FRAGMENT_ERROR * np.nan_to_num(np.abs(images[1]), posinf=0)
+        images = np.array(
+            [fragment.reference(values.astype(np.float32)) for values in (low, y, high)], np.float64
+        )
+        slack = fragment.tolerance + FRAGMENT_ERROR * np.nan_to_num(np.abs(images[1]), posinf=0)
         low, high = images.min(axis=0) - slack, images.max(axis=0) + slack
     # Rounding is monotonic, so the bounds on the f32 value round to bounds on the stored one.
     return Expected(_stored(low, d), _stored(high, d))

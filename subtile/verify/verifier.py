@@ -16,7 +16,7 @@ from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
 from subtile.solution import Solution
 from subtile.verify.cases import Case, cases
-from subtile.verify.reference import Expected, Function, expect
+from subtile.verify.reference import Expected, Fragment, expect
 from subtile.verify.trial import Trial, Window
 
 _SHOWN = 4  # wrong elements that a message lists
@@ -85,7 +85,7 @@ def _corner_workgroups(solution: Solution, launch: Launch) -> list[int]:
     return [*range(per_tile), *range(launch.workgroups - per_tile, launch.workgroups)]
 
 
-def _fragment_reference(solution: Solution, sources: Mapping[str, str]) -> Function | None:
+def _fragment_reference(solution: Solution, sources: Mapping[str, str]) -> Fragment | None:
     location = dict(solution.fragments).get("epilogue")
     if location is None:
         return None
@@ -94,7 +94,8 @@ def _fragment_reference(solution: Solution, sources: Mapping[str, str]) -> Funct
     module = sys.modules[f"subtile_reference:{path}"] = ModuleType(f"subtile_reference:{path}")
     try:
         exec(compile(sources[path], path, "exec"), vars(module))
-        reference = getattr(getattr(module, name), "reference", None)
+        function = getattr(module, name)
+        reference, tolerance = getattr(function, "reference", None), float(getattr(function, "tolerance", 0))
     except Exception as error:
         raise SubtileError(f"cannot load the epilogue fragment {location}: {error!r}") from error
     if reference is None:
@@ -106,10 +107,10 @@ def _fragment_reference(solution: Solution, sources: Mapping[str, str]) -> Funct
         except Exception as error:
             raise SubtileError(f"the reference of {location} failed: {error!r}") from error
 
-    return guarded
+    return Fragment(guarded, tolerance)
 
 
-def _complaint(solution: Solution, case: Case, trial: Trial, fragment: Function | None) -> str | None:
+def _complaint(solution: Solution, case: Case, trial: Trial, fragment: Fragment | None) -> str | None:
     for window, inputs in zip(trial.windows, trial.inputs, strict=True):
         found = trial.d.read(window.start, window.shape).swapaxes(1, 2)
         expected = expect(inputs, solution.a, solution.d, exact=not case.random, fragment=fragment)

@@ -15,7 +15,7 @@ GRID_DEPTHS = (64, 1024)  # a K that the prologue and epilogue dominate, and one
 def grid_winners(family: Sequence[Entry]) -> dict[Shape, Entry]:
     model = CostModel.of([entry.info for entry in family])
     grid = itertools.product(GRID_SIDES, GRID_SIDES, GRID_DEPTHS)
-    return {size: family[int(model.microseconds(*size).argmin())] for size in grid}
+    return {size: family[model.fastest(*size)[0]] for size in grid}
 
 
 def preferred_sizes(family: Sequence[Entry]) -> dict[Shape, Entry]:
