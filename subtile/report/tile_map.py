@@ -36,7 +36,7 @@ def _loaders(operand: Operand, route: LdsRoute, waves: int) -> NDArray[np.int_]:
     """The wave that fetches each element, by row and K."""
     fill, bits = route.fill, operand.element.bits
     image = fill.image
-    by_byte = np.full((image.lines, image.panels * image.width), -1)
+    by_byte = np.full((fill.lines, image.panels * image.width), -1)
     wave, lane = np.broadcast_arrays(*np.ogrid[:waves, : fill.wave_size])
     for load in fill.loads():
         line, column = fill.source(wave, lane, load.line, load.panel)

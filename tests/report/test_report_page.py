@@ -13,6 +13,7 @@ from subtile.report.tile_map import tile_map
 from subtile.solution import Solution
 from tests import synthetic
 from tests.support import run_graph, write_files
+from tests.tune.test_random_profiles import feasible
 
 HOSTILE = "<script>alert(1)<!--&\"'"
 SPEC = """
@@ -24,8 +25,10 @@ solutions:
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 
 
-def solution(tile=(128, 64, 64), layout="TN", a="bf16", **keys):
-    return Solution("gfx950", a, a, "bf16", layout, tile, (2, 2), **keys)
+def solution(
+    tile=(128, 64, 64),
+):
+    return Solution("gfx950", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
 
 
 def data_of(page):
@@ -69,25 +72,21 @@ def test_a_browser_draws_the_chosen_kernel_sorts_and_shows_text_as_text(page, tm
     assert re.findall(r'<a href="#gfx950/\w+">(\w+)</a>', dom) == [solution().name, chosen]
 
 
-@pytest.mark.parametrize(
-    "drawn",
-    [
-        solution(),
-        solution((96, 192, 64), "NT"),
-        solution((64, 64, 256), a="mxfp6"),
-        solution(read_a="2x2", subtile_count_a=2, subtile_stride_a=2),
-    ],
-    ids=lambda drawn: drawn.name,
-)
-def test_the_map_gives_every_element_one_loader_and_one_subtile(drawn):
-    mapped = tile_map(plan(drawn))
-    for name, rows in zip("ab", drawn.tile, strict=False):
-        for rectangles in (mapped[name]["loads"], mapped[name]["subtiles"]):
-            covered = np.zeros((rows, drawn.tile[2]), int)
-            for row, k, height, depth, _ in rectangles:
-                covered[row : row + height, k : k + depth] += 1
-            assert (covered == 1).all()
-        assert {wave for *_, wave in mapped[name]["loads"]} <= {0, 1, 2, 3}
+def test_the_map_gives_every_element_one_loader_and_one_subtile():
+    trimmed = Solution(
+        "gfx950", "mxfp6", "mxfp6", "f32", "TN", (64, 240, 512), (1, 5), read_a="2x2", tiled_b=True
+    )
+    for info in [plan(trimmed).info, *feasible(range(150))]:
+        drawn = info.solution
+        mapped = tile_map(plan(drawn))
+        for name, rows in zip("a" if drawn.tiled_b else "ab", drawn.tile, strict=False):
+            for rectangles in (mapped[name]["loads"], mapped[name]["subtiles"]):
+                covered = np.zeros((rows, drawn.tile[2]), int)
+                for row, k, height, depth, _ in rectangles:
+                    covered[row : row + height, k : k + depth] += 1
+                assert (covered == 1).all(), drawn
+            waves = range(drawn.waves[0] * drawn.waves[1])
+            assert all(wave in waves for *_, wave in mapped[name]["loads"]), drawn
 
 
 def test_a_strided_subtile_is_drawn_in_two_places():
