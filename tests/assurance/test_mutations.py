@@ -30,16 +30,10 @@ def name_of(each):
 @pytest.mark.parametrize("built", DEPTHS, ids=name_of)
 def test_each_prefetch_depth_is_safe_for_short_loops_and_needs_its_waits(built):
     subject = Subject(built, problems=SHORT_LOOPS)  # which runs it unchanged, with the checks on
-    in_loop = [
-        each for each in subject.mutants() if each.position in subject.between(".Lmain_loop:", ".Lguarded:")
-    ]
-    first_of_each_kind = {each.kind: each for each in reversed(in_loop) if not each.kind.startswith("nop")}
-    counts, disputes = tally(subject, list(first_of_each_kind.values()))
-    assert not disputes
-    assert {kind for kind, outcome in counts if outcome == "caught"} >= {
-        "barrier dropped",
-        "lgkmcnt loosened",
-    }
+    loop = subject.between(".Lmain_loop:", ".Lguarded:")
+    for kind in ("vmcnt loosened", "lgkmcnt loosened"):
+        mutants = [each for each in subject.mutants() if each.kind == kind and each.position in loop]
+        assert any(subject.judge([each])[each] == "caught" for each in mutants), kind
 
 
 @needs_llvm

@@ -52,11 +52,12 @@ mine.reference = lambda values: values * (0.25 + 0.75 * (values > 0))
 
 
 @pytest.mark.parametrize("library", IMPORTS)
-def test_a_module_builds_and_verifies(tmp_path, capsys, library):
+def test_a_module_builds_and_verifies(tmp_path, capsys, monkeypatch, library):
     pytest.importorskip(library, reason=f"{library} is not importable; it comes with hipBLASLt's source")
     assembler = shutil.which("amdclang++") or shutil.which("clang-22")
     if not assembler:
         pytest.skip(f"{library} probes an assembler, and there is no amdclang++ or clang-22")
+    monkeypatch.chdir(tmp_path)  # the probes leave an a.out
     source = f"ASSEMBLER = {assembler!r}\n{IMPORTS[library]}{LEAKY_RELU}"
     with_fragment(tmp_path, source, text="gfx942 bf16 f32 TN 32x32x64 2x1")
     assert verifies(capsys, tmp_path)
