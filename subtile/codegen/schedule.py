@@ -14,13 +14,14 @@ what falls before time 0 is the prologue. Nothing drains, because loads past the
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import islice
+from itertools import accumulate, islice
 from operator import or_
 from typing import NamedTuple, TypeVar
 
+from subtile.geometry.mma import LANE_BYTES
 from subtile.geometry.pipeline import Fill, Pipeline
 from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait, await_
-from subtile.isa.registers import SCC
+from subtile.isa.registers import M0, SCC
 
 TICKS = 1000  # to a multiply; finer times only settle the order within one gap
 READ_LATENCY = 176  # cycles that a read is given before its use
@@ -145,11 +146,22 @@ def _read_events(units: list[Unit], trip: int, latency: int, spacing: int) -> li
 
 
 def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[Event]:
+    """Each load takes time in proportion to its size, so that memory is asked for bytes at an even rate."""
     bundles, events = _bundles(items), list[Event]()
-    for position, bundle in enumerate(bundles):
+    ends = [0, *accumulate(max(map(_share, bundle)) for bundle in bundles)]
+    for before, bundle in zip(ends, bundles, strict=False):
         for item in bundle:
-            events.append(_event(start + span * position // len(bundles), stream, len(events), item))
+            events.append(_event(start + span * before // ends[-1], stream, len(events), item))
     return events
+
+
+def _share(item: Item) -> int:
+    """The dwords that a lane loads. A write of M0 counts in full too, which keeps a nop from following it."""
+    if not isinstance(item, Instruction):
+        return 1
+    if item.touches & M0.mask:
+        return LANE_BYTES // 4
+    return max(1, item.writes.bit_count()) if item.traits & Trait.VMEM else 1
 
 
 def _bundles(items: Sequence[Item]) -> list[list[Item]]:
