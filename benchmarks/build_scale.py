@@ -48,6 +48,12 @@ def cold_build(project, files, jobs):
     return run
 
 
+def one_job_and_two(project, files):
+    serial, parallel = (cold_build(project, files, jobs) for jobs in (1, 2))
+    print(f"-j 2 against -j 1: {serial.wall / parallel.wall:.2f}x")
+    return parallel
+
+
 def kilobytes(folder):
     """As `du` counts them."""
     return sum(path.stat().st_blocks for path in folder.rglob("*")) * 512 / 1000
@@ -68,10 +74,7 @@ def edit(project, number):
 def main(files):
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project")
-        serial = cold_build(project, files // 10, jobs=1)
-        small = cold_build(project, files // 10, jobs=2)
-        large = cold_build(project, files, jobs=2)
-        print(f"-j 2 against -j 1: {serial.wall / small.wall:.2f}x")
+        small, large = (one_job_and_two(project, count) for count in (files // 10, files))
         print(
             f"{large.kernels:,} kernels against {small.kernels:,}: {large.wall / small.wall:.1f}x the time, "
             f"{large.cpu / small.cpu:.1f}x the CPU, {large.peak_mb / small.peak_mb:.2f}x the memory"

@@ -193,7 +193,3 @@ def _marker(traits: int) -> Instruction:
     marker = Instruction("s_nop", (0,))
     marker.traits, marker.text = traits, ""
     return marker
-
-
-def comment(text: str) -> Comment:
-    return Comment(f"  // {text}")

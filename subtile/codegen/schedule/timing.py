@@ -1,4 +1,4 @@
-"""The software pipeline: when each read, load and barrier runs among a loop's multiplies.
+"""When each read, load and barrier of one tile of K runs, among the multiplies.
 
 Time is counted in multiplies, from the first one of a tile of K, so a tile's own preparation has negative
 times. With two LDS buffers, two stages and T multiplies, one tile looks like this:
@@ -13,10 +13,8 @@ what falls before time 0 is the prologue. Nothing drains, because loads past the
 """
 
 from collections.abc import Sequence
-from functools import reduce
-from itertools import accumulate, islice
-from operator import or_
-from typing import NamedTuple, TypeVar
+from itertools import accumulate
+from typing import NamedTuple
 
 from subtile.geometry.mma import LANE_BYTES
 from subtile.geometry.pipeline import Fill, Pipeline
@@ -29,10 +27,8 @@ READ_SPACING = 32  # cycles between one wave's reads, so that four waves leave L
 READ_SHARE = 0.5  # of a trip that its reads may spread over
 FILL_SHARE = 0.9
 LOAD_LATENCY = 900  # cycles that a direct read is given
-FILLER_PER_LOAD = 12
-Multiply = TypeVar("Multiply")
 _NO_BOUND = 1 << 40
-_READS, _BARRIERS, _FILLS, _DIRECT = range(4)
+READS, BARRIERS, FILLS, DIRECT = range(4)
 
 
 class Unit(NamedTuple):
@@ -77,7 +73,7 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
     publish, last_read = events[0].time - 50, events[-1].time
     if max(event.time for event in events if event.latest == 0) < -TICKS - latency // 2:
         # The wait for the first block goes ahead of the branch, so that a multiply hides the branch alone.
-        events.append(_event(-TICKS + 600, _BARRIERS, 0, work.first_wait))
+        events.append(event_at(-TICKS + 600, BARRIERS, 0, work.first_wait))
     free = publish + trip
     if work.free is not None:
         free = max(last_read + 50, min(last_read + latency, publish + trip * 3 // 4))
@@ -89,13 +85,13 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
     ahead = (pipeline.direct_sets - 1) * trip
     in_time = work.direct_stages * (ahead - LOAD_LATENCY * TICKS // cycles)
     span = min(max(in_time, trip // 4), int((trip - TICKS) * FILL_SHARE))
-    return events + fills + _spread(work.direct, _DIRECT, TICKS - ahead, span)
+    return events + fills + _spread(work.direct, DIRECT, TICKS - ahead, span)
 
 
 def _meet(barrier: Instruction, time: int, not_before: int) -> list[Event]:
     """A barrier's wait goes one multiply ahead of it, where neither holds the next multiply up."""
-    wait = [_event(time - TICKS, _BARRIERS, 1, await_(barrier.reads))] if time - TICKS > not_before else []
-    return [*wait, _event(time, _BARRIERS, 2, barrier)]
+    wait = [event_at(time - TICKS, BARRIERS, 1, await_(barrier.reads))] if time - TICKS > not_before else []
+    return [*wait, event_at(time, BARRIERS, 2, barrier)]
 
 
 def _fill_events(
@@ -104,21 +100,21 @@ def _fill_events(
     """Memory delivers at a steady rate, so loads spread over as much of a trip as they safely can."""
     staged = pipeline.fill is Fill.THROUGH_REGISTERS
     span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else room * 2 // 3)
-    fills = _spread(work.fill, _FILLS, opens, span)
+    fills = _spread(work.fill, FILLS, opens, span)
     advance = [
-        _event(opens + span, _FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
+        event_at(opens + span, FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
     ]
     if not staged:
         return fills + advance
     # Through registers, a load follows the write that frees them, and so belongs to the next tile.
-    loads = [event for event in fills if _is_load(event.item)]
+    loads = [event for event in fills if is_load(event.item)]
     early = {event.order for event in (*loads, *advance)}
     return [
         event._replace(time=event.time - trip) if event.order in early else event for event in fills + advance
     ]
 
 
-def _event(time: int, stream: int, index: int, item: Item) -> Event:
+def event_at(time: int, stream: int, index: int, item: Item) -> Event:
     return Event(time, stream, index, -_NO_BOUND, _NO_BOUND, item)
 
 
@@ -141,7 +137,7 @@ def _read_events(units: list[Unit], trip: int, latency: int, spacing: int) -> li
             time = TICKS  # the gap between two trips belongs to the branch
         time = min(time, unit.need * TICKS + 500, start + trip - 400)
         for item in bundle:
-            events.append(Event(time, _READS, len(events), unit.release, unit.need, item))
+            events.append(Event(time, READS, len(events), unit.release, unit.need, item))
     return events
 
 
@@ -151,7 +147,7 @@ def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[E
     ends = [0, *accumulate(max(map(_share, bundle)) for bundle in bundles)]
     for before, bundle in zip(ends, bundles, strict=False):
         for item in bundle:
-            events.append(_event(start + span * before // ends[-1], stream, len(events), item))
+            events.append(event_at(start + span * before // ends[-1], stream, len(events), item))
     return events
 
 
@@ -183,129 +179,5 @@ def _bundles(items: Sequence[Item]) -> list[list[Item]]:
     return bundles
 
 
-class Prologue(NamedTuple):
-    """All that precedes the first multiply. The first tile's loads wait for nothing, and so go first."""
-
-    first_fills: list[Item]
-    first_direct: list[Item]
-    rest: list[Item]
-
-
-def prologue(tiles: list[list[Event]], multiplies: int, depth: int) -> Prologue:
-    trip = multiplies * TICKS
-    early = [
-        (event.time + tile * trip, event.stream, event.order, tile, event.item)
-        for tile in range(depth + 2)
-        for event in tiles[tile % len(tiles)]
-        if event.time + tile * trip < TICKS
-    ]
-    parts = Prologue([], [], [])
-    for _, stream, _, tile, item in sorted(early, key=lambda each: each[:3]):
-        if tile == 0 and stream == _FILLS and not (isinstance(item, Instruction) and item.traits & Trait.DS):
-            parts.first_fills.append(item)
-        else:
-            (parts.first_direct if tile == 0 and stream == _DIRECT else parts.rest).append(item)
-    return parts
-
-
-def on_demand(items: Sequence[Item], pieces: Sequence[Sequence[Instruction]], results: int) -> list[Item]:
-    """Puts each piece just before the first item that reads one of its `results`, or else last."""
-    waiting = {
-        index: reduce(or_, (each.writes for each in piece), 0) & results for index, piece in enumerate(pieces)
-    }
-    merged: list[Item] = []
-    for item in items:
-        if isinstance(item, Instruction):
-            for index in [index for index, writes in waiting.items() if writes & item.reads]:
-                merged += pieces[index]
-                del waiting[index]
-        merged.append(item)
-    return merged + [instruction for index in waiting for instruction in pieces[index]]
-
-
-def behind_loads(parts: Sequence[Sequence[Item]], filler: Sequence[Instruction]) -> list[list[Item]]:
-    """Shares `filler` out after the parts' loads, where the wave would be waiting for memory's queue."""
-    loads = sum(1 for part in parts for item in part if _is_load(item))
-    share, left = min(FILLER_PER_LOAD, -(-len(filler) // loads)), iter(filler)
-    woven: list[list[Item]] = []
-    for part in parts:
-        woven.append([])
-        for item in part:
-            if isinstance(item, Instruction) and (
-                item.traits & (Trait.AWAIT | Trait.DS) or item.mnemonic == "s_barrier"
-            ):
-                woven[-1] += left
-            woven[-1] += (item, *islice(left, share if _is_load(item) else 0))
-    woven[-1] += left
-    return woven
-
-
-def _is_load(item: Item) -> bool:
+def is_load(item: Item) -> bool:
     return isinstance(item, Instruction) and bool(item.traits & Trait.VMEM)
-
-
-def fold(tiles: list[list[Event]], multiplies: int) -> list[list[Event]]:
-    """The events of each trip of the unrolled loop, in order and timed from that trip's start."""
-    trips: list[list[Event]] = [[] for _ in tiles]
-    for tile, events in enumerate(tiles):
-        for time, stream, index, earliest, latest, item in events:
-            later = (time // TICKS - 1) // multiplies
-            shift = later * multiplies
-            moved = Event(time - shift * TICKS, stream, index, earliest - shift, latest - shift, item)
-            trips[(tile + later) % len(tiles)].append(moved)
-    return [sorted(events, key=lambda event: event[:3]) for events in trips]
-
-
-def interleave(
-    multiplies: Sequence[Sequence[Multiply]], events: list[Event], last: Instruction
-) -> list[Multiply | Item]:
-    """One trip. Events keep their order but leave crowded gaps; `last` follows them all."""
-    count = len(multiplies)
-    events = [*events, _event(max(1, count - 1) * TICKS, 0, 0, last)]
-    weights = [_weight(event.item) for event in events]
-    capacity = max(2, -(-sum(weights) // count))
-    gaps, floors = [], []
-    gap, floor, filled = 1, 1, 0
-    for event, weight in zip(events, weights, strict=True):
-        if event.time // TICKS > gap or (filled and filled + weight > capacity):
-            gap, filled = max(gap + 1, event.time // TICKS), 0
-        filled += weight
-        floor = max(floor, event.earliest)
-        gaps.append(gap)
-        floors.append(floor)
-    # Deadlines and the trip's end push back. The last gap is full already: the branch and a wait go there.
-    gap, filled = count, capacity
-    for position in reversed(range(len(events))):
-        wanted = min(gaps[position], events[position].latest)
-        if wanted < gap:
-            gap, filled = wanted, 0
-        elif filled + weights[position] > capacity and gap > floors[position]:
-            gap, filled = gap - 1, 0
-        filled += weights[position]
-        gaps[position] = gap
-    after: list[list[Item]] = [[] for _ in multiplies]
-    for gap, event in zip(gaps, events, strict=True):
-        _scalars_first(after[gap - 1], event.item)
-    return [item for multiply, others in zip(multiplies, after, strict=True) for item in (*multiply, *others)]
-
-
-def _scalars_first(gap: list[Item], item: Item) -> None:
-    """Only scalar work can issue right after an MFMA, so it overtakes what it does not affect."""
-    position = len(gap)
-    if isinstance(item, Instruction) and item.traits & Trait.SALU and item.writes:
-        while position and _independent(gap[position - 1], item):
-            position -= 1
-    gap.insert(position, item)
-
-
-def _independent(earlier: Item, scalar: Instruction) -> bool:
-    if not isinstance(earlier, Instruction) or not earlier.traits & (Trait.DS | Trait.VMEM | Trait.VALU):
-        return False
-    return not (earlier.touches & scalar.writes or earlier.writes & scalar.reads)
-
-
-def _weight(item: Item) -> int:
-    """Issue slots, counting the wait that a write of loaded data brings with it."""
-    if not isinstance(item, Instruction):
-        return 0
-    return 2 if item.mnemonic == "s_barrier" or item.mnemonic.startswith("ds_write") else 1
