@@ -69,14 +69,20 @@ class Solution(NamedTuple):
         """The kernel's symbol. It leaves out the target, so one name serves a whole fat library."""
         inputs = self.a if self.a == self.b else f"{self.a}x{self.b}"
         parts = ["gemm", inputs, self.d, self.layout, spell(self.tile), f"w{spell(self.waves)}"]
-        for key, prefix in _NAME_PARTS.items():
-            value = getattr(self, key)
-            if value == self._field_defaults[key]:
+        for key, prefix, position, default in _OPTIONAL:
+            value = self[position]
+            if value == default:
                 continue
             if key == "fragments":
                 value = hashlib.sha256(repr(value).encode()).hexdigest()[:12]
             parts.append(prefix if value is True else prefix + spell(value))
         return "_".join(parts)
+
+
+_OPTIONAL = [
+    (key, prefix, Solution._fields.index(key), Solution._field_defaults[key])
+    for key, prefix in _NAME_PARTS.items()
+]
 
 
 def spell(value: object) -> str:

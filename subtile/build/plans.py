@@ -1,8 +1,10 @@
 """The first stage: each spec file to its solutions and their geometries' summaries, kept between builds."""
 
 import pickle
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.build.inputs import SpecFile
 from subtile.build.sources import code_digest
@@ -10,6 +12,11 @@ from subtile.build.storage import digest, digest_bytes, read_if_possible, seal, 
 from subtile.errors import SubtileError
 from subtile.kernel import KernelInfo
 from subtile.solution import Shape
+
+if TYPE_CHECKING:
+    from subtile.spec import Problem
+
+Spread = Callable[[Callable[[SpecFile], Any], list[SpecFile]], Iterable[Any]]  # like `map`
 
 
 class Uses(NamedTuple):
@@ -44,11 +51,11 @@ class Plans:
     def are_stored(self) -> bool:
         return all((self._folder / key).exists() for key in self._keys.values())
 
-    def load(self, store: bool) -> dict[SpecFile, Plan]:
+    def load(self, store: bool, spread: Spread) -> dict[SpecFile, Plan]:
         """Every spec's plan. Raises the problems of all files together."""
         plans = {spec: plan for spec, key in self._keys.items() if (plan := self._stored(key))}
         if missing := [spec for spec in self._keys if spec not in plans]:
-            plans |= self._make(missing, store)
+            plans |= self._make(missing, store, spread)
         if store and self._folder.is_dir():
             for path in set(self._folder.iterdir()) - {self._folder / key for key in self._keys.values()}:
                 path.unlink()
@@ -62,22 +69,30 @@ class Plans:
         wanted = not self._targets or not set(self._targets).isdisjoint(plan.targets)
         return None if wanted and plan.kernels is None else plan
 
-    def _make(self, specs: list[SpecFile], store: bool) -> dict[SpecFile, Plan]:
-        from subtile.spec import Problem, SpecError
-
+    def _make(self, specs: list[SpecFile], store: bool, spread: Spread) -> dict[SpecFile, Plan]:
         plans: dict[SpecFile, Plan] = {}
         problems: list[Problem] = []
-        for spec in specs:
-            try:
-                plans[spec] = _plan(spec, self._targets)
-            except SpecError as error:
-                problems += error.problems
-            if store and spec in plans:
-                key = self._keys[spec]
-                write_atomically(self._folder / key, seal(key, pickle.dumps(plans[spec])))
+        for spec, result in zip(specs, spread(partial(_plan_or_problems, self._targets), specs), strict=True):
+            if isinstance(result, list):
+                problems += result
+                continue
+            plans[spec] = pickle.loads(result)
+            if store:
+                write_atomically(self._folder / self._keys[spec], seal(self._keys[spec], result))
         if problems:
+            from subtile.spec import SpecError
+
             raise SpecError(problems)
         return plans
+
+
+def _plan_or_problems(targets: tuple[str, ...], spec: SpecFile) -> "bytes | list[Problem]":
+    from subtile.spec import SpecError
+
+    try:
+        return pickle.dumps(_plan(spec, targets))
+    except SpecError as error:
+        return list(error.problems)
 
 
 def _plan(spec: SpecFile, targets: tuple[str, ...]) -> Plan:

@@ -3,17 +3,20 @@
 import fcntl
 import os
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from subtile.build.cache import Cache
 from subtile.build.inputs import SpecFile, Templates, read_specs
+from subtile.build.jobs import Requirement
 from subtile.build.ledger import Ledger
 from subtile.build.manifest import Manifest
 from subtile.build.options import Options
 from subtile.build.outputs import Outputs
 from subtile.build.plans import Plans, check_targets
+from subtile.build.sources import code_digest
 from subtile.build.storage import TEMPORARY_SUFFIX, writing
 from subtile.build.workers import LocalWorkers
 from subtile.errors import SubtileError
@@ -21,6 +24,8 @@ from subtile.toolchain import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
     from subtile.build.cluster import ClusterWorkers
+
+_FILES_WORTH_SPREADING = 8
 
 
 class Session:
@@ -73,7 +78,7 @@ class Session:
     @cached_property
     def manifest(self) -> Manifest:
         options = self.options
-        plans = self.plans.load(store=not self._read_only)
+        plans = self.plans.load(not self._read_only, self._spread_planning)
         check_targets(plans, options.targets)
         templates = Templates(options.project, self.ledger.template_references)
         manifest = Manifest(options.project, plans, templates, self.toolchain.identity, options.targets)
@@ -108,6 +113,17 @@ class Session:
         """How many tasks to run at once."""
         jobs = self.options.jobs
         return jobs if isinstance(self.workers, LocalWorkers) else max(jobs, self.workers.slots)
+
+    def _spread_planning(self, job: Callable[[SpecFile], Any], specs: list[SpecFile]) -> Iterator[Any]:
+        """Many files go to the processes that will generate their kernels next."""
+        if len(specs) < _FILES_WORTH_SPREADING or self.options.jobs == 1 or self.options.scheduler:
+            yield from map(job, specs)
+            return
+        from multiprocessing.pool import ThreadPool
+
+        workers, need = self.workers, Requirement("planner", code_digest("planner"))
+        with ThreadPool(self.options.jobs) as threads:
+            yield from threads.imap(lambda spec: workers.run(need, job, spec, brief=False), specs)
 
     def _lock(self) -> None:
         """The system releases the lock however its holder ends."""

@@ -25,7 +25,7 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from subtile.build.workers imp
 class LocalWorkers:
     def __init__(self) -> None:
         self._all: list[subprocess.Popen[bytes]] = []
-        self._mine = threading.local()
+        self._idle: list[subprocess.Popen[bytes]] = []
 
     def run(self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool) -> Result:
         """A `brief` job is not worth starting a process for."""
@@ -44,20 +44,23 @@ class LocalWorkers:
                 pass  # closes its pipes and waits
 
     def _in_process(self, request: tuple[Any, ...]) -> Any:
-        process = getattr(self._mine, "process", None) or self._start()
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            process = self._start()
         try:
             pickle.dump(request, process.stdin)  # type: ignore[arg-type]
             process.stdin.flush()  # type: ignore[union-attr]
             result, error = pickle.load(process.stdout)  # type: ignore[arg-type]
         except (EOFError, OSError, pickle.UnpicklingError):
-            self._mine.process = None
             raise SubtileError(f"a worker process ended early, with status {process.wait()}") from None
+        self._idle.append(process)
         if error:
             raise error
         return result
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        process = self._mine.process = subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-c", _START, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
