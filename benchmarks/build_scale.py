@@ -48,10 +48,12 @@ def cold_build(project, files, jobs):
     return run
 
 
-def one_job_and_two(project, files):
-    serial, parallel = (cold_build(project, files, jobs) for jobs in (1, 2))
-    print(f"-j 2 against -j 1: {serial.wall / parallel.wall:.2f}x")
-    return parallel
+def one_job_and_two(project, files, rounds):
+    """By turns, since a shared machine's speed drifts."""
+    pairs = [[cold_build(project, files, jobs) for jobs in (1, 2)] for _ in range(rounds)]
+    ratio = statistics.median(serial.wall / parallel.wall for serial, parallel in pairs)
+    print(f"-j 2 against -j 1: {ratio:.2f}x (median of {rounds})")
+    return sorted(parallel for _, parallel in pairs)[rounds // 2]
 
 
 def kilobytes(folder):
@@ -74,7 +76,8 @@ def edit(project, number):
 def main(files):
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project")
-        small, large = (one_job_and_two(project, count) for count in (files // 10, files))
+        small = one_job_and_two(project, files // 10, ROUNDS)
+        large = one_job_and_two(project, files, 1)
         print(
             f"{large.kernels:,} kernels against {small.kernels:,}: {large.wall / small.wall:.1f}x the time, "
             f"{large.cpu / small.cpu:.1f}x the CPU, {large.peak_mb / small.peak_mb:.2f}x the memory"
