@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+from subtile.cli import main
 from subtile.spec import load_spec
-from tests.support import build_library
+from tests.support import run_graph
 
 ROOT = Path(__file__).parent.parent
 
@@ -17,9 +18,9 @@ def test_the_spec_has_nine_solutions():
     assert len(load_spec(block("yaml").encode(), "README.md").solutions) == 9
 
 
-def test_the_example_matches_numpy(tmp_path, monkeypatch):
-    spec = "targets: [gfx950]\nsolutions: [{a: bf16, d: f32, layout: TN, tile: 128x128x64, waves: 2x2}]"
-    build_library(tmp_path, spec)
+def test_the_example_matches_numpy_in_a_starter_project(tmp_path, monkeypatch):
+    assert main(["init", str(tmp_path)]) == 0
+    run_graph(tmp_path)
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(block("python"), names)
