@@ -16,6 +16,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.kernel import Tiling
+from subtile.rounding import round_up
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -46,7 +47,7 @@ class TiledLayout(NamedTuple):
             steps = [order[place][1] for place in places]
             if not steps or steps[-1] != 1:
                 raise ValueError(f"axis {axis} needs a level with a step of 1")
-            enclosing = -(-size // steps[0]) * steps[0]
+            enclosing = round_up(size, steps[0])
             for place, step in zip(places, steps, strict=True):
                 if enclosing % step:
                     raise ValueError(f"axis {axis}: a step of {step} does not divide its tile of {enclosing}")

@@ -7,7 +7,7 @@ import subtile
 from subtile.build.storage import digest, digest_bytes
 
 _PACKAGE = Path(subtile.__file__).parent
-_FACTS = ("abi.py", "kernel.py", "solution.py", "target", "tiled.py")
+_FACTS = ("abi.py", "kernel.py", "rounding.py", "solution.py", "target", "tiled.py")
 _ASSEMBLER = ("toolchain/elf.py", "toolchain/listing.py", "toolchain/llvm.py")
 _CODEGEN = (*_FACTS, "assembly.py", "codegen", "geometry", "isa")
 

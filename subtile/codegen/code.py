@@ -14,6 +14,7 @@ from subtile.codegen.scalars import SCALAR_TEMPORARIES, VECTOR_TEMPORARIES
 from subtile.codegen.symbolic import Atom, Sum, Value, symbol, total
 from subtile.geometry.arithmetic import log2
 from subtile.isa import Instruction, IsaError, Register, op
+from subtile.rounding import ceil_div
 
 INLINE_CONSTANTS = range(-16, 65)
 _POOLS = {"v": tuple(VECTOR_TEMPORARIES), "s": tuple(SCALAR_TEMPORARIES)}
@@ -161,7 +162,7 @@ class Code:
         shift = log2(divisor)
         if divisor.bit_count() > 1:
             # The rounded-up reciprocal is exact for dividends below 2**31.
-            reciprocal: Place = -(-(1 << (32 + shift)) // divisor)
+            reciprocal: Place = ceil_div(1 << (32 + shift), divisor)
             if atom.per_lane:
                 quotient = self.compute("v_mul_hi_u32", quotient, self.compute("s_mov_b32", reciprocal))
             else:

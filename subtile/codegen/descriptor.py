@@ -4,9 +4,9 @@ from typing import Any
 
 from subtile.assembly import Assembly
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments
-from subtile.geometry.arithmetic import round_up
 from subtile.isa import IsaError
 from subtile.kernel import Resources
+from subtile.rounding import round_up
 from subtile.target import Target
 
 _HIDDEN_SGPRS = 6  # VCC and the like

@@ -7,14 +7,6 @@ from typing import Any
 Index = Any
 
 
-def ceil_div(value: int, divisor: int) -> int:
-    return -(-value // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
-
-
 def power_of_two_factor(value: int, most: int) -> int:
     """The largest power of two that divides `value`, up to `most`."""
     return min(value & -value, 1 << log2(most))

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from subtile.geometry import budget
-from subtile.geometry.arithmetic import ceil_div, divisors, round_up
+from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
@@ -14,6 +14,7 @@ from subtile.geometry.output import Output, partition_output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
 from subtile.geometry.rules import check_rules
 from subtile.kernel import KernelInfo, Limits, Resources
+from subtile.rounding import ceil_div, round_up
 from subtile.solution import Solution
 from subtile.target import ELEMENTS, MX_BLOCK, TARGETS, Target
 

@@ -13,6 +13,7 @@ at a time. A local-read subtile is a single block, and its shape may differ.
 from typing import NamedTuple
 
 from subtile.geometry.infeasible import Infeasible
+from subtile.rounding import ceil_div
 
 # Tag -> MMA tiles (along the rows, along K) in one block.
 GLOBAL_READ_SHAPES = {"1x1": (1, 1), "1x2": (1, 2), "2x2": (2, 2), "TLU1": (8, 1)}
@@ -45,7 +46,7 @@ class Subtiles(NamedTuple):
     def containing(self, row: int, column: int) -> tuple[int, int]:
         """The subtile that holds an MMA tile."""
         stride = self.stride or self.mma_grid[0]
-        per_round = -(-stride // self.shape[0])
+        per_round = ceil_div(stride, self.shape[0])
         return row // self.round_rows * per_round + row % stride // self.shape[0], column // self.shape[1]
 
 

@@ -9,6 +9,7 @@ from subtile.errors import SubtileError
 from subtile.geometry import Infeasible, plan
 from subtile.importer.logic import TensileSolution
 from subtile.importer.problem import Problem
+from subtile.rounding import ceil_div
 from subtile.solution import Shape, spell
 from subtile.target import TARGETS
 
@@ -117,7 +118,7 @@ def _nearby(wanted: Shaping) -> Iterator[Shaping]:
 
 
 def _rounded(extent: int) -> int:
-    return max(1, -(-extent // _TILE_STEP)) * _TILE_STEP
+    return max(1, ceil_div(extent, _TILE_STEP)) * _TILE_STEP
 
 
 def _shape_changes(wanted: Shaping, chosen: Shaping, rule: str) -> dict[str, str]:

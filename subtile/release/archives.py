@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.errors import SubtileError
+from subtile.rounding import ceil_div
 
 PREFIX = "opt/rocm"
 _TIMESTAMP = 1_000_000_000  # any fixed time but zero, which some tools take for "unset"
@@ -47,7 +48,7 @@ def write_tarball(payload: Payload, folder: Path) -> None:
 
 
 def _write_deb(payload: Payload, folder: Path) -> None:
-    kibibytes = sum(-(-source.stat().st_size // 1024) for source in payload.files.values())
+    kibibytes = sum(ceil_div(source.stat().st_size, 1024) for source in payload.files.values())
     control = {
         "Package": payload.name,
         "Version": payload.version,

@@ -5,9 +5,10 @@ from functools import cache, lru_cache
 import numpy as np
 
 from subtile.kernel import KernelInfo
+from subtile.rounding import round_up
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
 from subtile.runtime.mx import SCALE_TYPE, pack_bits
-from subtile.runtime.problem import Kind, Problem, round_up
+from subtile.runtime.problem import Kind, Problem
 from subtile.target import ELEMENTS, MX_BLOCK
 from subtile.tiled import operand_layout, scale_layout
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from subtile.errors import SubtileError
 from subtile.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.rounding import ceil_div, round_up
 from subtile.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
@@ -69,14 +70,6 @@ def named_kind(
         if (value := getattr(kind, key)) not in choices and (key, value) != ("d", ""):
             raise InvalidArgument(f"{key} must be one of {', '.join(choices)}, not {value!r}")
     return kind
-
-
-def ceil_div(value: int, divisor: int) -> int:
-    return -(-value // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
 
 
 def output_tiles(info: KernelInfo, m: int, n: int, batch: int) -> int:

@@ -5,9 +5,10 @@ from math import sqrt
 
 from subtile.emulator import cycles
 from subtile.kernel import KernelInfo
+from subtile.rounding import ceil_div
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.cost import LAUNCH
-from subtile.runtime.problem import ceil_div, output_tiles
+from subtile.runtime.problem import output_tiles
 from subtile.solution import Shape
 from subtile.target import ELEMENTS, TARGETS
 from subtile.tune.profiling import record_kernel, steady_k

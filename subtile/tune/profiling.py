@@ -5,9 +5,10 @@ import numpy as np
 from subtile.emulator import Pointer, cycles, sparse_zeros
 from subtile.errors import SubtileError
 from subtile.kernel import KernelInfo
+from subtile.rounding import ceil_div, round_up
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.call import Call, Memory, Scratch, Tensor, launches
-from subtile.runtime.problem import Problem, broken_limit, ceil_div, round_up
+from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import MX_BLOCK
 from subtile.tiled import operand_layout, scale_layout
 

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from subtile.kernel import SIZE_LIMIT, KernelInfo
+from subtile.rounding import round_up
 from subtile.runtime.call import workspace_bytes
-from subtile.runtime.problem import largest_ld, most_tiles, output_tiles, round_up
+from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS
 
 SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem

@@ -4,9 +4,9 @@ from math import gcd
 
 import numpy as np
 
+from subtile.rounding import round_up
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.mx import pack_bits
-from subtile.runtime.problem import round_up
 from subtile.target import ELEMENTS
 from subtile.tiled import TiledLayout
 from subtile.verify.cases import SPARSE_BYTES, Spacing

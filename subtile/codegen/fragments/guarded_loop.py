@@ -18,12 +18,12 @@ from subtile.codegen.fragments.inputs import Inputs
 from subtile.codegen.fragments.memory import LANE, THREAD
 from subtile.codegen.fragments.multiply import Input, Product, Recipe
 from subtile.codegen.symbolic import Value, symbol
-from subtile.geometry.arithmetic import round_up
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import Operand
 from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, Trait, await_, op, v
 from subtile.isa.registers import ALL_LDS, lds_filled
+from subtile.rounding import round_up
 from subtile.target import MX_BLOCK
 
 Staged = dict[Source, dict[Load, Register]]

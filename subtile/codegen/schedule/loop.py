@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from subtile.codegen.schedule.timing import TICKS, Event, event_at
 from subtile.isa import Instruction, Item, Trait
+from subtile.rounding import ceil_div
 
 Multiply = TypeVar("Multiply")
 
@@ -28,7 +29,7 @@ def interleave(
     count = len(multiplies)
     events = [*events, event_at(max(1, count - 1) * TICKS, 0, 0, last)]
     weights = [_weight(event.item) for event in events]
-    capacity = max(2, -(-sum(weights) // count))
+    capacity = max(2, ceil_div(sum(weights), count))
     gaps, floors = [], []
     gap, floor, filled = 1, 1, 0
     for event, weight in zip(events, weights, strict=True):

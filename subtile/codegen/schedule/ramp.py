@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from subtile.codegen.schedule.timing import DIRECT, FILLS, TICKS, Event, is_load
 from subtile.isa import Instruction, Item, Trait
+from subtile.rounding import ceil_div
 
 FILLER_PER_LOAD = 12  # instructions that fit in the time that memory takes to accept one load
 
@@ -55,7 +56,7 @@ def on_demand(items: Sequence[Item], pieces: Sequence[Sequence[Instruction]], re
 def behind_loads(parts: Sequence[Sequence[Item]], filler: Sequence[Instruction]) -> list[list[Item]]:
     """Shares `filler` out after the parts' loads, where the wave would be waiting for memory's queue."""
     loads = sum(1 for part in parts for item in part if is_load(item))
-    share, left = min(FILLER_PER_LOAD, -(-len(filler) // loads)), iter(filler)
+    share, left = min(FILLER_PER_LOAD, ceil_div(len(filler), loads)), iter(filler)
     woven: list[list[Item]] = []
     for part in parts:
         woven.append([])
