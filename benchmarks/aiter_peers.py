@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtile.emulator import cycles, instructions
-from subtile.errors import SubtileError
+from subtile import cycles
+from subtile.base.errors import SubtileError
+from subtile.emulator import instructions
 from subtile.toolchain.elf import Elf
 
 TILE = 256

@@ -9,9 +9,9 @@ from itertools import groupby
 from pathlib import Path
 
 from benchmarks import aiter_peers
+from subtile.base.errors import SubtileError
 from subtile.cli.common import print_table
-from subtile.emulator.cycles.operations import Kind
-from subtile.errors import SubtileError
+from subtile.cycles.operations import Kind
 from tests.cycles import loop_kernels, triton_peers
 
 K = 2048

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from benchmarks import aiter_peers
+from subtile.base.errors import SubtileError
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.cli.common import print_table
 from subtile.codegen import Generator
-from subtile.errors import SubtileError
+from subtile.contract.solution import LAYOUTS, Solution, spell
 from subtile.geometry import plan
-from subtile.solution import LAYOUTS, Solution, spell
 from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.elf import Elf
 from subtile.tune.profiling import profile_kernel, steady_k

@@ -4,8 +4,8 @@ import random
 from functools import cache
 
 from subtile.codegen import Generator, builtin_templates
+from subtile.contract.solution import Solution
 from subtile.geometry import plan
-from subtile.solution import Solution
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS, matrix_ops
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel

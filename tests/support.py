@@ -6,7 +6,7 @@ from pathlib import Path
 from subtile.build.graph import Graph
 from subtile.build.options import Options
 from subtile.build.session import Session
-from subtile.solution import spell
+from subtile.contract.solution import spell
 
 
 def spec_for(solutions):

@@ -3,9 +3,9 @@
 import itertools
 import random
 
+from subtile.contract.kernel import KernelInfo, Limits, Resources
+from subtile.contract.solution import Solution
 from subtile.index import Entry, digest
-from subtile.kernel import KernelInfo, Limits, Resources
-from subtile.solution import Solution
 
 
 def entry(tile=(128, 128, 64), *, prefer_for=(), occupancy=2, k_multiple=1, file="kernels.co", **keys):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from subtile.base.errors import SubtileError
 from subtile.build.options import Options
 from subtile.build.storage import (
     TEMPORARY_SUFFIX,
@@ -18,7 +19,6 @@ from subtile.build.storage import (
     unseal,
     write_atomically,
 )
-from subtile.errors import SubtileError
 
 _SUFFIX = ".subtile"
 _OURS = re.compile(rf"[0-9a-f]{{32}}\{_SUFFIX}(\.[0-9a-f]+\{TEMPORARY_SUFFIX})?")

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
 
+from subtile.base.errors import SubtileError
 from subtile.build.jobs import Mismatch, Requirement, Result, run_job
-from subtile.errors import SubtileError
 
 CONNECT_SECONDS = 10
 NO_WORKER_SECONDS = 60

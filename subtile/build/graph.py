@@ -18,6 +18,7 @@ from doit.cmd_base import ModuleTaskLoader
 from doit.doit_cmd import DoitMain
 from doit.exceptions import TaskFailed
 
+from subtile.base.errors import SubtileError
 from subtile.build.clean import clean
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.options import Options
@@ -28,7 +29,6 @@ from subtile.build.session import Session
 from subtile.build.stages import Stages
 from subtile.build.verification import Verification
 from subtile.build.workers import collect_garbage_rarely
-from subtile.errors import SubtileError
 
 Task = dict[str, Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from subtile.base.errors import SubtileError
 from subtile.build.storage import digest
 from subtile.codegen import builtin_templates
-from subtile.errors import SubtileError
 
 _SPEC_SUFFIXES = (".yaml", ".yml")
 _MOST_READ = 64 << 20  # far past what the spec reader accepts, yet quick

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgpack
 
-from subtile.assembly import Assembly
+from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot
 from subtile.build.sources import code_digest, code_on_disk
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
-from subtile.solution import Solution
+from subtile.contract.assembly import Assembly
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Solution
 from subtile.toolchain import Toolchain, find_toolchain
 from subtile.toolchain.encoder import Encoded, Encoder
 

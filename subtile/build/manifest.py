@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot, SpecFile, Templates, read_text
 from subtile.build.plans import Plan, Planned, Uses
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
-from subtile.solution import Shape
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape
 
 MEAN_SHARD = 64
 LARGEST_SHARD = 128

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")

@@ -1,9 +1,9 @@
 """The package stage: `subtile.release` fills a scratch folder, which we then publish as `out/dist`."""
 
+from subtile.base.errors import SubtileError
 from subtile.build.stages import Stages
 from subtile.build.storage import writing
 from subtile.build.verification import Verification
-from subtile.errors import SubtileError
 from subtile.target import TARGETS
 
 

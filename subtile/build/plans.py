@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from subtile.base.errors import SubtileError
 from subtile.build.inputs import SpecFile
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes, read_if_possible, seal, unseal, write_atomically
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
-from subtile.solution import Shape
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape
 
 if TYPE_CHECKING:
     from subtile.spec import Problem

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from subtile.base.errors import SubtileError
 from subtile.build.cache import Cache
 from subtile.build.inputs import SpecFile, Templates, read_specs
 from subtile.build.jobs import Requirement
@@ -19,7 +20,6 @@ from subtile.build.plans import Plans, check_targets
 from subtile.build.sources import code_digest
 from subtile.build.storage import TEMPORARY_SUFFIX, writing
 from subtile.build.workers import LocalWorkers
-from subtile.errors import SubtileError
 from subtile.toolchain import Toolchain, find_toolchain
 
 if TYPE_CHECKING:

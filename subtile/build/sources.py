@@ -3,13 +3,12 @@
 from functools import cache
 from pathlib import Path
 
-import subtile
 from subtile.build.storage import digest, digest_bytes
 
-_PACKAGE = Path(subtile.__file__).parent
-_FACTS = ("abi.py", "kernel.py", "rounding.py", "solution.py", "target", "tiled.py")
+_PACKAGE = Path(__file__).parent.parent
+_FACTS = ("base/rounding.py", "contract", "target")
 _ASSEMBLER = ("toolchain/elf.py", "toolchain/listing.py", "toolchain/llvm.py")
-_CODEGEN = (*_FACTS, "assembly.py", "codegen", "geometry", "isa")
+_CODEGEN = (*_FACTS, "codegen", "geometry", "isa")
 
 SOURCES = {
     "planner": (*_CODEGEN, "build/plans.py", "spec"),
@@ -18,7 +17,7 @@ SOURCES = {
     "indexer": (*_FACTS, "build/stages.py", "geometry", "index"),
     "verifier": (*_FACTS, "build/jobs.py", "emulator", "index", "runtime", "toolchain", "verify"),
 }
-SOURCES["modeller"] = (*SOURCES["verifier"], "geometry", "report", "tune/profiling.py")
+SOURCES["modeller"] = (*SOURCES["verifier"], "cycles", "geometry", "report", "tune/profiling.py")
 
 
 def source_files(stage: str) -> list[Path]:

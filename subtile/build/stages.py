@@ -7,6 +7,7 @@ from pathlib import Path
 
 import zstandard
 
+from subtile.base.errors import SubtileError
 from subtile.build import jobs
 from subtile.build.ledger import Generated, Written
 from subtile.build.manifest import Kernel, Shard
@@ -14,7 +15,6 @@ from subtile.build.outputs import DIGEST_IN_NAME
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes, writing
-from subtile.errors import SubtileError
 from subtile.toolchain.bundle import write_bundle
 from subtile.toolchain.encoder import Encoded
 from subtile.toolchain.linker import link

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import zstandard
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 TEMPORARY_SUFFIX = ".tmp"
 _CHECKSUM_SIZE = 16

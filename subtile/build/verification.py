@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import msgpack
 
+from subtile.base.errors import SubtileError
 from subtile.build import jobs
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
 from subtile.build.storage import digest, write_atomically
-from subtile.errors import SubtileError
 
 if TYPE_CHECKING:
     from subtile.verify import Verdict

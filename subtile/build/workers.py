@@ -16,8 +16,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from subtile.base.errors import SubtileError
 from subtile.build.jobs import Mismatch, Requirement, Result, run_job
-from subtile.errors import SubtileError
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from subtile.build.workers import serve; serve()"
 

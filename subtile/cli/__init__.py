@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from subtile.errors import SubtileError
-from subtile.version import __version__
+from subtile.base.errors import SubtileError
+from subtile.base.version import __version__
 
 # name: (module, summary)
 COMMANDS = {

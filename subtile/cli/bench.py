@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
+from subtile.base.errors import SubtileError, Unsupported
 from subtile.cli import sizes
-from subtile.errors import SubtileError, Unsupported
+from subtile.contract.solution import spell
 from subtile.index import Entry, Index
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
@@ -15,7 +16,6 @@ from subtile.runtime.hip import HipDevice
 from subtile.runtime.library import open_index
 from subtile.runtime.problem import broken_limit
 from subtile.runtime.timings import Timing, write_timings
-from subtile.solution import spell
 
 _USUAL_SIZES = [(4096, 4096, 4096), (1024, 1024, 1024), (8192, 32, 8192), (32, 8192, 8192)]
 

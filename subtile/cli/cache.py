@@ -1,10 +1,10 @@
 from argparse import ArgumentParser, Namespace
 from math import inf
 
+from subtile.base.errors import SubtileError
 from subtile.build.cache import Cache
 from subtile.build.options import parse_size
 from subtile.cli import common
-from subtile.errors import SubtileError
 
 
 def configure(parser: ArgumentParser) -> None:

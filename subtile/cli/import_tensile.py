@@ -3,8 +3,8 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 
+from subtile.base.errors import SubtileError
 from subtile.cli import common
-from subtile.errors import SubtileError
 from subtile.importer import Conversion, Inexpressible, import_file, spec_paths
 
 

@@ -3,8 +3,8 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from subtile.base.errors import SubtileError
 from subtile.build.storage import write_atomically
-from subtile.errors import SubtileError
 from subtile.spec import json_schema
 
 _SPEC = """\

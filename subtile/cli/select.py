@@ -6,14 +6,14 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from subtile.base.errors import Unsupported
 from subtile.cli import common, sizes
-from subtile.errors import Unsupported
+from subtile.contract.solution import Shape, spell
 from subtile.index import Index
 from subtile.runtime.library import open_index, targets_in
 from subtile.runtime.problem import CHOICES, Kind, Problem, named_kind
 from subtile.runtime.selection import Basis, Choice, Selector
 from subtile.runtime.timings import read_timings
-from subtile.solution import Shape, spell
 
 _SHOWN = 5
 _HELP = {

@@ -3,13 +3,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from subtile import geometry
+from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot
 from subtile.build.session import Session
 from subtile.build.verification import select
 from subtile.cli import common
 from subtile.codegen import Generator
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo
 from subtile.toolchain import listing
 
 

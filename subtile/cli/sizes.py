@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from subtile.cli import common
-from subtile.solution import Shape
+from subtile.contract.solution import Shape
 
 
 def add_library(parser: ArgumentParser) -> None:

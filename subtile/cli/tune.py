@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot, Templates, read_text
 from subtile.build.jobs import Requirement
 from subtile.build.options import DEVICES, Options
@@ -15,9 +16,8 @@ from subtile.build.storage import write_atomically
 from subtile.build.workers import LocalWorkers
 from subtile.cli import common
 from subtile.cli.sizes import positive
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
-from subtile.solution import Shape, spell
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape, spell
 from subtile.spec import load_spec
 from subtile.tune import files
 from subtile.tune.search import Winner, Work, tune

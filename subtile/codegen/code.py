@@ -10,11 +10,11 @@ A value is computed once for each `Code`, so its registers must not change meanw
 
 from typing import Any
 
+from subtile.base.rounding import ceil_div
 from subtile.codegen.scalars import SCALAR_TEMPORARIES, VECTOR_TEMPORARIES
 from subtile.codegen.symbolic import Atom, Sum, Value, symbol, total
 from subtile.geometry.arithmetic import log2
 from subtile.isa import Instruction, IsaError, Register, op
-from subtile.rounding import ceil_div
 
 INLINE_CONSTANTS = range(-16, 65)
 _POOLS = {"v": tuple(VECTOR_TEMPORARIES), "s": tuple(SCALAR_TEMPORARIES)}

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from subtile.assembly import Assembly
+from subtile.base.rounding import round_up
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments
+from subtile.contract.assembly import Assembly
+from subtile.contract.kernel import Resources
 from subtile.isa import IsaError
-from subtile.kernel import Resources
-from subtile.rounding import round_up
 from subtile.target import Target
 
 _HIDDEN_SGPRS = 6  # VCC and the like

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from subtile import abi
-from subtile.assembly import Assembly
+from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.descriptor import describe_kernel
 from subtile.codegen.fragments.batches import Batches
@@ -21,13 +20,14 @@ from subtile.codegen.fragments.whole_tile import WholeTile
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments, argument_registers
 from subtile.codegen.templating import Templates
 from subtile.codegen.user_fragments import UserFragments
-from subtile.errors import SubtileError
+from subtile.contract import abi
+from subtile.contract.assembly import Assembly
+from subtile.contract.kernel import Resources
+from subtile.contract.solution import Solution, spell
 from subtile.geometry import Plan, plan
 from subtile.geometry.budget import EPILOGUE_ADDRESSES
 from subtile.geometry.operand import Operand
 from subtile.isa import Label, a, s, v
-from subtile.kernel import Resources
-from subtile.solution import Solution, spell
 from subtile.target import ELEMENTS, Element
 
 REMEMBERED_PARTS = 256

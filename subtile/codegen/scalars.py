@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from subtile.abi import Argument
+from subtile.contract.abi import Argument
 from subtile.isa import Register, s, v
 
 THREAD_ID = v(0)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from subtile.solution import Solution
+from subtile.contract.solution import Solution
 
 KERNEL = "kernel.s.j2"
 REDUCER = "reducer.s.j2"

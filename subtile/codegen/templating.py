@@ -13,10 +13,10 @@ from typing import Any
 
 import jinja2
 
+from subtile.base.errors import SubtileError
 from subtile.codegen.fragments.global_reads import Prefetch
 from subtile.codegen.fragments.local_reads import Reader
 from subtile.codegen.template_files import template_name
-from subtile.errors import SubtileError
 from subtile.geometry.pipeline import Fill
 from subtile.isa import Comment, Instruction, Item, Label
 from subtile.isa.parser import ParseError, Parser, parse

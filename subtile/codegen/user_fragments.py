@@ -10,12 +10,12 @@ from numbers import Number
 
 from subtile.codegen import scalars
 from subtile.codegen.templating import TemplateError
+from subtile.contract.solution import FRAGMENT_POINTS, Solution
 from subtile.isa import EXEC, VCC, Comment, Instruction, IsaError, Item, Label, Register, Trait, op
 from subtile.isa.directives import MOST_STATEMENTS
 from subtile.isa.instruction import Borrowed, loan_marks
 from subtile.isa.parser import ParseError, Parser
 from subtile.isa.registers import SCC, names_in
-from subtile.solution import FRAGMENT_POINTS, Solution
 
 _SCRATCH_VGPRS = scalars.VECTOR_TEMPORARIES.part(1, 6)  # from an even register, so that pairs work
 _SCRATCH_SGPRS = scalars.SCALAR_TEMPORARIES

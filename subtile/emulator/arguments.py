@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from subtile.base.errors import SubtileError
 from subtile.emulator.code_object import Kernel
 from subtile.emulator.hardware import U32, Array
 from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.operation import Instruction
 from subtile.emulator.taint import Origin
-from subtile.errors import SubtileError
 
 _POINTER_BYTES = 8
 _WIDEST_SCALAR_LOAD = 64

@@ -4,6 +4,7 @@ import difflib
 import struct
 from dataclasses import dataclass
 
+from subtile.base.errors import SubtileError
 from subtile.emulator.hardware import (
     AGPR,
     FP16_OVERFLOW,
@@ -15,7 +16,6 @@ from subtile.emulator.hardware import (
     Target,
     mask_of,
 )
-from subtile.errors import SubtileError
 from subtile.toolchain.elf import Elf, Section, Symbol
 
 _ET_DYN = 3

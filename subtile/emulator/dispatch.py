@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from subtile.base.errors import SubtileError
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
 from subtile.emulator.code_object import CodeObject, Kernel
@@ -20,7 +21,6 @@ from subtile.emulator.operation import Instruction
 from subtile.emulator.program import Program
 from subtile.emulator.scheduler import Scheduler
 from subtile.emulator.waves import Environment, Waves, words_of
-from subtile.errors import SubtileError
 from subtile.toolchain.bundle import is_bundle, unbundle
 from subtile.toolchain.elf import is_elf
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 if TYPE_CHECKING:
     from subtile.emulator.operation import Instruction

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import DTypeLike
 
+from subtile.base.errors import SubtileError
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import Array
-from subtile.errors import SubtileError
 
 # Each region has a slot of the 48-bit address space to itself, so an address names its region.
 _SLOT_BITS = 39

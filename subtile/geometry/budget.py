@@ -6,12 +6,12 @@ Above them lie the addresses that both loops use, and above those any accumulato
 
 from typing import NamedTuple
 
+from subtile.base.rounding import ceil_div, round_up
+from subtile.contract.solution import Solution
 from subtile.geometry.global_read import GlobalRead
 from subtile.geometry.operand import LdsRoute, Operand
 from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Fill, Pipeline
-from subtile.rounding import ceil_div, round_up
-from subtile.solution import Solution
 
 FIRST_FREE = 8  # v0 keeps the thread's id, and v1 to v7 are temporaries
 DS_REACH = 65536  # bytes that one base register reaches

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from subtile.contract.solution import spell
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.operand import LdsRoute, Operand
 from subtile.geometry.planner import Plan
 from subtile.geometry.subtiles import Subtiles
-from subtile.solution import spell
 
 
 def describe(plan: Plan) -> dict[str, Any]:

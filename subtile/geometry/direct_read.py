@@ -1,17 +1,17 @@
 """Operands that go from memory straight to registers: a pre-tiled B, and MX scales.
 
-Both are stored in the order that the lanes want, as `subtile.tiled` layouts. The host packs by the same
+Both are stored in the order that the lanes want, as `contract.tiled` layouts. The host packs by the same
 layouts. Rows come in groups, and the kernel's leading dimension says how far apart the groups lie.
 """
 
 from functools import cache
 from typing import NamedTuple
 
+from subtile.contract.kernel import Tiling
+from subtile.contract.tiled import TiledLayout, operand_layout, scale_layout
 from subtile.geometry.arithmetic import Index
 from subtile.geometry.mma import LANE_BYTES, Lanes
-from subtile.kernel import Tiling
 from subtile.target import MX_BLOCK
-from subtile.tiled import TiledLayout, operand_layout, scale_layout
 
 _ANY_K = 1 << 31
 

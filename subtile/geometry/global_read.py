@@ -8,10 +8,10 @@ from itertools import product
 from math import lcm
 from typing import NamedTuple
 
+from subtile.base.rounding import round_up
 from subtile.geometry.arithmetic import Index, divisors
 from subtile.geometry.image import SWIZZLE_BYTES, Image
 from subtile.geometry.mma import LANE_BYTES
-from subtile.rounding import round_up
 
 MAX_LOAD_OFFSET = 4095
 CACHE_LINE = 128

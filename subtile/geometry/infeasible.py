@@ -1,6 +1,6 @@
 """How geometry refuses a solution."""
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 
 class Infeasible(SubtileError):

@@ -8,10 +8,10 @@ because both inputs do. Without matrix instructions a wave is 8x8 lanes that eac
 from functools import cache
 from typing import NamedTuple
 
+from subtile.base.rounding import round_up
+from subtile.contract.solution import Solution, spell
 from subtile.geometry.arithmetic import Index, power_of_two_factor
 from subtile.geometry.infeasible import Infeasible
-from subtile.rounding import round_up
-from subtile.solution import Solution, spell
 from subtile.target import ELEMENTS, TARGETS, MatrixOp, matrix_ops
 
 LANE_BYTES = 16  # the widest access that a lane can make

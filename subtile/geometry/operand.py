@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.contract.solution import Solution
 from subtile.geometry.arithmetic import power_of_two_factor
 from subtile.geometry.direct_read import DirectRead, block_scales, tiled_operand
 from subtile.geometry.global_read import GlobalRead, share_loads
@@ -19,7 +20,6 @@ from subtile.geometry.subtiles import (
     choose_tag,
     spread_strips,
 )
-from subtile.solution import Solution
 from subtile.target import ELEMENTS, TARGETS, Element
 
 NARROWEST_PANEL = 64  # half a cache line

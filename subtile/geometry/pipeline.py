@@ -5,10 +5,10 @@ from enum import Enum
 from math import gcd, lcm
 from typing import NamedTuple
 
+from subtile.contract.solution import Solution
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import LANE_BYTES, Mma
 from subtile.geometry.operand import Operand
-from subtile.solution import Solution
 from subtile.target import TARGETS
 
 MAX_LDS_BUFFERS = 4

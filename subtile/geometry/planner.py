@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from subtile.base.rounding import ceil_div, round_up
+from subtile.contract.kernel import KernelInfo, Limits, Resources
+from subtile.contract.solution import Solution
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
@@ -13,9 +16,6 @@ from subtile.geometry.operand import Operand, plan_operand
 from subtile.geometry.output import Output, partition_output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
 from subtile.geometry.rules import check_rules
-from subtile.kernel import KernelInfo, Limits, Resources
-from subtile.rounding import ceil_div, round_up
-from subtile.solution import Solution
 from subtile.target import ELEMENTS, MX_BLOCK, TARGETS, Target
 
 REGISTER_GRANULE = 8

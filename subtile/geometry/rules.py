@@ -1,7 +1,7 @@
 """Rules on a solution's types and sizes that hold whatever its tile looks like."""
 
+from subtile.contract.solution import Solution, spell
 from subtile.geometry.infeasible import Infeasible
-from subtile.solution import Solution, spell
 from subtile.target import ELEMENTS, TARGETS
 
 MAX_SPLIT_K = 256

@@ -12,8 +12,8 @@ at a time. A local-read subtile is a single block, and its shape may differ.
 
 from typing import NamedTuple
 
+from subtile.base.rounding import ceil_div
 from subtile.geometry.infeasible import Infeasible
-from subtile.rounding import ceil_div
 
 # Tag -> MMA tiles (along the rows, along K) in one block.
 GLOBAL_READ_SHAPES = {"1x1": (1, 1), "1x2": (1, 2), "2x2": (2, 2), "TLU1": (8, 1)}

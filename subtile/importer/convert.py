@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.contract.solution import Shape, spell
 from subtile.importer.fit import Fit, Fitter, Shaping
 from subtile.importer.logic import LogicFile, TensileSolution, read_logic, validated
 from subtile.importer.problem import Inexpressible, Problem, read_problem
 from subtile.importer.sizes import preferred_sizes
-from subtile.solution import Shape, spell
 
 _WIDTH = 100
 _TUNING_NOTE = "Tensile's other tuning (prefetch, LDS padding, workgroup order, size multiples) is not kept"

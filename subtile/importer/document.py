@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 _MAX_DEPTH = 16
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.importer.convert import Conversion, convert
 from subtile.spec import load_spec
 

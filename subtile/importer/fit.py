@@ -5,12 +5,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.base.rounding import ceil_div
+from subtile.contract.solution import Shape, spell
 from subtile.geometry import Infeasible, plan
 from subtile.importer.logic import TensileSolution
 from subtile.importer.problem import Problem
-from subtile.rounding import ceil_div
-from subtile.solution import Shape, spell
 from subtile.target import TARGETS
 
 _WAVE_GROUPS = ((2, 2), (4, 1), (1, 4), (2, 1), (1, 2), (1, 1), (4, 2), (2, 4))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_pascal
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.importer.document import read_yaml
 
 _LIST_FORM = {

@@ -7,10 +7,10 @@ and say so. Any other feature that we lack makes it a different problem, and the
 import re
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, Solution
 from subtile.geometry import Infeasible, plan
 from subtile.importer.logic import LogicFile, ProblemType
-from subtile.solution import ACTIVATIONS, BIAS_TYPES, Solution
 from subtile.target import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, TARGETS, matrix_ops
 
 # Tensile's type codes. A pair is the type of A, then of B.

@@ -5,10 +5,10 @@ from collections.abc import Container
 
 from pydantic import TypeAdapter, ValidationError
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.solution import Shape
 from subtile.importer.logic import LogicFile
-from subtile.kernel import SIZE_LIMIT
-from subtile.solution import Shape
 
 _Row = tuple[list[int], tuple[int, object]]  # [M, N, batch, K, ...], [position of the solution, speed]
 _WITHOUT_ROWS = ("freesize", "prediction", "range")

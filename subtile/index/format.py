@@ -9,9 +9,9 @@ import hashlib
 import struct
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
-from subtile.solution import Shape
+from subtile.base.errors import SubtileError
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape
 
 INDEX_FILE = "subtile.index"
 MAGIC = b"SUBTILE\0"

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling
+from subtile.contract.solution import Solution
 from subtile.index.format import (
     FORMAT_VERSION,
     INDEX_FILE,
@@ -20,8 +22,6 @@ from subtile.index.format import (
     InvalidIndex,
     digest,
 )
-from subtile.kernel import KernelInfo, Limits, Resources, Tiling
-from subtile.solution import Solution
 
 _REMEDY = "rebuild or reinstall the library"
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from subtile.contract.solution import Solution
 from subtile.index.format import FORMAT_VERSION, INDEX_FILE, MAGIC, PREAMBLE, TABLE_KEYS, WORD, Entry
-from subtile.solution import Solution
 
 Columns = dict[str, Sequence[Any]]
 

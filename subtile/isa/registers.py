@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 
 class IsaError(SubtileError):

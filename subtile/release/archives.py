@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
-from subtile.rounding import ceil_div
+from subtile.base.errors import SubtileError
+from subtile.base.rounding import ceil_div
 
 PREFIX = "opt/rocm"
 _TIMESTAMP = 1_000_000_000  # any fixed time but zero, which some tools take for "unset"

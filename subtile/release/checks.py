@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.index import Index, read_index
 from subtile.toolchain.elf import Elf
 from subtile.verify import Verdict

@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.base.version import __version__
+from subtile.contract.solution import Solution
 from subtile.index import FORMAT_VERSION, INDEX_FILE, Index
 from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
 from subtile.release.checks import shippable
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, PROFILES, export
-from subtile.solution import Solution
 from subtile.verify import Verdict
-from subtile.version import __version__
 
 _VERSION = re.compile(r"[0-9][A-Za-z0-9+~]*(\.[A-Za-z0-9+~]+)*")  # what both dpkg and rpm accept
 _LONGEST_VERSION = 64

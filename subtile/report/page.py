@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
 
-from subtile.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo
 from subtile.report.studies import headline
 
 MOST_STUDIED = 200

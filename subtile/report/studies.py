@@ -5,13 +5,13 @@ import zlib
 from operator import itemgetter
 from typing import Any
 
-from subtile.emulator.cycles import Phase, Profile
-from subtile.emulator.cycles.figures import Event, LoopProfile
-from subtile.emulator.cycles.schedule import Cause
-from subtile.emulator.cycles.text import KIND_NAMES
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.contract.kernel import KernelInfo
+from subtile.cycles import Phase, Profile
+from subtile.cycles.figures import Event, LoopProfile
+from subtile.cycles.schedule import Cause
+from subtile.cycles.text import KIND_NAMES
 from subtile.geometry import plan
-from subtile.kernel import KernelInfo
 from subtile.report.tile_map import tile_map
 from subtile.tune.profiling import profile_kernel, steady_k
 

@@ -4,13 +4,13 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from subtile.kernel import KernelInfo
-from subtile.rounding import round_up
+from subtile.base.rounding import round_up
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
 from subtile.runtime.mx import SCALE_TYPE, pack_bits
 from subtile.runtime.problem import Kind, Problem
 from subtile.target import ELEMENTS, MX_BLOCK
-from subtile.tiled import operand_layout, scale_layout
 
 _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and so run faster than real data
 

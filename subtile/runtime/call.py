@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from subtile import abi
-from subtile.errors import Unsupported
-from subtile.kernel import KernelInfo
+from subtile.base.errors import Unsupported
+from subtile.contract import abi
+from subtile.contract.kernel import KernelInfo
 from subtile.runtime.problem import output_tiles
 
 Array = NDArray[Any]

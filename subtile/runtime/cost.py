@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from subtile.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo
 from subtile.runtime.problem import EPILOGUE_KEYS, Kind
 from subtile.target import ELEMENTS, TARGETS, Target
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from subtile.contract.solution import SCALES, Shape
 from subtile.index import Entry, Index, Table
 from subtile.index.format import TABLE_KEYS
 from subtile.runtime.cost import CostModel, Floats
 from subtile.runtime.problem import EPILOGUE_KEYS, Kind
-from subtile.solution import SCALES, Shape
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch
 
 # HIP_LAUNCH_PARAM_* in hip_runtime_api.h

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from subtile.errors import SubtileError, Unsupported
+from subtile.base.errors import SubtileError, Unsupported
 from subtile.index import INDEX_FILE, Index, InvalidIndex, read_index
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice

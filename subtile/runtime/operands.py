@@ -4,14 +4,14 @@ from functools import cache
 
 import numpy as np
 
-from subtile.errors import Unsupported
-from subtile.kernel import Tiling
+from subtile.base.errors import Unsupported
+from subtile.contract.kernel import Tiling
+from subtile.contract.tiled import TiledLayout, operand_layout, scale_layout
 from subtile.runtime.call import Array, Resident, Tensor
 from subtile.runtime.mx import SCALE_TYPE, pack_bits
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS, MX_BLOCK
-from subtile.tiled import TiledLayout, operand_layout, scale_layout
 
 
 @cache

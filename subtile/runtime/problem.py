@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
-from subtile.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
-from subtile.rounding import ceil_div, round_up
-from subtile.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
+from subtile.base.errors import SubtileError
+from subtile.base.rounding import ceil_div, round_up
+from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 EPILOGUE_KEYS = ("bias", "activation", "scale")

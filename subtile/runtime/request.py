@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from subtile.errors import Unsupported
+from subtile.base.errors import Unsupported
+from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES
 from subtile.runtime.call import Tensor
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import Operand, PackedOperand, StridedOperand
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View, view
-from subtile.solution import ACTIVATIONS, BIAS_TYPES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtile.errors import Unsupported
+from subtile.base.errors import Unsupported
 from subtile.index import Entry
 from subtile.runtime.call import Array, Call, DeviceMemory, Tensor
 from subtile.runtime.family import Refusal

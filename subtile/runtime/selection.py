@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtile.errors import SubtileError, Unsupported
+from subtile.base.errors import SubtileError, Unsupported
 from subtile.index import Entry, Index
 from subtile.runtime.family import Family, Refusal, changes_result, needs
 from subtile.runtime.problem import Kind, Problem, broken_limit, oversized

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 VERSION = 1
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import ml_dtypes  # noqa: F401  (registers its types with NumPy by name)
 import numpy as np
 
-from subtile.errors import Unsupported
+from subtile.base.errors import Unsupported
 from subtile.runtime.call import Array, DeviceMemory, Tensor
 from subtile.runtime.problem import InvalidArgument
 

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape, Solution
 from subtile.geometry import Infeasible, plan
-from subtile.kernel import KernelInfo
-from subtile.solution import Shape, Solution
 from subtile.spec.document import Location, Node, read_document
 from subtile.spec.model import Entry, Fragments, Spec
 from subtile.spec.problems import Dropped, Problem, SpecError

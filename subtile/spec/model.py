@@ -5,9 +5,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema
 
-from subtile.geometry.rules import MAX_SPLIT_K
-from subtile.kernel import SIZE_LIMIT
-from subtile.solution import (
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.solution import (
     ACTIVATIONS,
     BIAS_TYPES,
     GLOBAL_READ_TAGS,
@@ -16,6 +15,7 @@ from subtile.solution import (
     SCALES,
     Shape,
 )
+from subtile.geometry.rules import MAX_SPLIT_K
 from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, OneOrMore
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 

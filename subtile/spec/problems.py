@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 _MOST_SHOWN = 200
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import zstandard
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.toolchain.listing import TRIPLE, target_id
 
 _PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"

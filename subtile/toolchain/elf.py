@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 
 MAGIC = b"\x7fELF"
 METADATA_NOTE = 32

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from subtile.assembly import Assembly
+from subtile.contract.assembly import Assembly
 
 TRIPLE = "amdgcn-amd-amdhsa"
 S_NOP = 0xBF800000

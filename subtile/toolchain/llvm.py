@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
 from subtile.toolchain.listing import TRIPLE
 
 ENVIRONMENT_VARIABLE = "SUBTILE_LLVM"

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from subtile.errors import SubtileError
-from subtile.kernel import SIZE_LIMIT
-from subtile.solution import Shape, Solution, spell
+from subtile.base.errors import SubtileError
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.solution import Shape, Solution, spell
 from subtile.spec.values import BadValue, Dimensions
 from subtile.tune.search import Winner
 

@@ -3,13 +3,13 @@
 from functools import cache
 from math import sqrt
 
-from subtile.emulator import cycles
-from subtile.kernel import KernelInfo
-from subtile.rounding import ceil_div
+from subtile import cycles
+from subtile.base.rounding import ceil_div
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.cost import LAUNCH
 from subtile.runtime.problem import output_tiles
-from subtile.solution import Shape
 from subtile.target import ELEMENTS, TARGETS
 from subtile.tune.profiling import record_kernel, steady_k
 

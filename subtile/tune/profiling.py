@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from subtile.emulator import Pointer, cycles, sparse_zeros
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
-from subtile.rounding import ceil_div, round_up
+from subtile import cycles
+from subtile.base.errors import SubtileError
+from subtile.base.rounding import ceil_div, round_up
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.tiled import operand_layout, scale_layout
+from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.call import Call, Memory, Scratch, Tensor, launches
 from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import MX_BLOCK
-from subtile.tiled import operand_layout, scale_layout
 
 LONGEST_K = 1 << 16  # for one workgroup
 _STEADY_PASSES = 4

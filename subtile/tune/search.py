@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
+from subtile.base.errors import SubtileError
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape, spell
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
 from subtile.runtime.problem import Kind, broken_limit
-from subtile.solution import Shape, spell
 
 _FAMILY_KEYS = ("target", *Kind._fields, "fragments")
 

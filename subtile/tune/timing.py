@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from subtile.codegen import Generator
-from subtile.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Shape
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
-from subtile.solution import Shape
 from subtile.toolchain import build_code_object, listing
 from subtile.tune.grid import GridModel
 

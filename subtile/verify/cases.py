@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from subtile.kernel import SIZE_LIMIT, KernelInfo
-from subtile.rounding import round_up
+from subtile.base.rounding import round_up
+from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS

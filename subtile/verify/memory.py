@@ -4,11 +4,11 @@ from math import gcd
 
 import numpy as np
 
-from subtile.rounding import round_up
+from subtile.base.rounding import round_up
+from subtile.contract.tiled import TiledLayout
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.mx import pack_bits
 from subtile.target import ELEMENTS
-from subtile.tiled import TiledLayout
 from subtile.verify.cases import SPARSE_BYTES, Spacing
 
 NAN_BYTE = 0xFF  # a NaN in every float type but the FNUZ ones, MX scales included

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtile.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.tiled import scale_layout
 from subtile.runtime.call import Array, Call, Tensor, workspace_bytes
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, MX_BLOCK
-from subtile.tiled import scale_layout
 from subtile.verify.cases import Case, Spacing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.reference import Inputs

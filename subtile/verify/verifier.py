@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subtile.base.errors import SubtileError
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Solution
 from subtile.emulator import Fault
-from subtile.errors import SubtileError
-from subtile.kernel import KernelInfo
 from subtile.runtime.call import Array, Launch, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
-from subtile.solution import Solution
 from subtile.verify.cases import Case, cases
 from subtile.verify.reference import Expected, Fragment, expect
 from subtile.verify.trial import Trial, Window

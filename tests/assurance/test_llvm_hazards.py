@@ -6,8 +6,8 @@ from subtile.target import TARGETS
 from tests.assurance.instruction_mix import random_code, random_path
 from tests.assurance.llvm_oracle import missing_wait_states, needs_llvm, statements
 from tests.assurance.subjects import REPRESENTATIVE, random_solutions, shipped_solutions
+from tests.codegen.passes.snippets import finished
 from tests.kernels import code_of, generator, solution
-from tests.passes.snippets import finished
 
 pytestmark = needs_llvm
 each_target = pytest.mark.parametrize("target", TARGETS)

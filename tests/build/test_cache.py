@@ -2,10 +2,10 @@ import os
 
 import pytest
 
+from subtile.base.errors import SubtileError
 from subtile.build.cache import FolderStore
 from subtile.build.storage import digest
 from subtile.cli import main
-from subtile.errors import SubtileError
 from tests.build.projects import Project, damage, spec
 
 FILES = {"specs/one.yaml": spec("layout: [TN, NN]")}

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import subtile
+from subtile.base.errors import SubtileError
 from subtile.build import cluster
-from subtile.errors import SubtileError
 from tests.build.projects import Project, fragment, spec
 from tests.support import run_graph
 

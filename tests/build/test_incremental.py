@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import subtile
+from subtile.base.errors import SubtileError
 from subtile.build import jobs, manifest, sources
 from subtile.build.explain import explain
 from subtile.build.options import Options
 from subtile.build.session import Session
-from subtile.errors import SubtileError
 from subtile.index import read_index
 from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.bundle import unbundle
@@ -161,7 +161,7 @@ def test_only_the_generators_own_source_is_in_a_key(project, tmp_path):
 def test_each_stages_key_covers_all_that_it_imports(stage, modules):
     script = f"import sys, {modules}; print(*(m.__file__ for n, m in sys.modules.items() if 'subtile.' in n))"
     loaded = set(map(Path, subprocess.check_output([sys.executable, "-c", script], text=True).split()))
-    harmless = {"errors.py", "__init__.py", "assembly.py"}
+    harmless = {"errors.py", "__init__.py", "moved.py"}
     assert {path for path in loaded if path.name not in harmless} <= set(sources.source_files(stage))
 
 

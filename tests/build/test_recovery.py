@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from subtile.base.errors import SubtileError
 from subtile.build import jobs
-from subtile.errors import SubtileError
 from subtile.index import read_index
 from tests.build.projects import NN, SUBTILE, Project, damage, fragment, spec, strided_template
 

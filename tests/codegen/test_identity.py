@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from subtile.codegen import Generator, template_names
-from subtile.solution import GLOBAL_READ_TAGS, LOCAL_READ_TAGS, Solution
+from subtile.contract.solution import GLOBAL_READ_TAGS, LOCAL_READ_TAGS, Solution
 from subtile.toolchain.elf import Elf
 from tests.kernels import code_object_of, code_of, solution, template_texts
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from subtile.assembly import Assembly
-from subtile.emulator import cycles
+from subtile import cycles
+from subtile.contract.assembly import Assembly
 from subtile.toolchain import build_code_object, listing
 
 BUFFER_BYTES = 1 << 22

@@ -1,8 +1,8 @@
 import pytest
 
-from subtile.emulator import cycles
-from subtile.emulator.cycles import constants
-from subtile.emulator.cycles.schedule import Cause, replay
+from subtile import cycles
+from subtile.cycles import constants
+from subtile.cycles.schedule import Cause, replay
 from tests.cycles import triton_peers
 from tests.cycles.loop_kernels import (
     GLUON_MEASUREMENTS,

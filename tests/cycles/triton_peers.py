@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subtile.emulator import cycles
+from subtile import cycles
 from tests.witnesses.gemms import Gemm
 from tests.witnesses.witness import binary
 

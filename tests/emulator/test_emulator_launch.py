@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from subtile.base.errors import SubtileError
 from subtile.emulator import Fault, Pointer, instructions, launch, sparse_zeros
 from subtile.emulator.observer import Trace
 from subtile.emulator.operation import Unit
-from subtile.errors import SubtileError
 from subtile.toolchain.bundle import bundle
 from tests.emulator.harness import LANE, build, fault, run
 

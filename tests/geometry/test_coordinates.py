@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 import pytest
 
+from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.geometry import Infeasible, plan
 from subtile.geometry.local_read import Route
-from subtile.tiled import operand_layout, scale_layout
 from tests.kernels import random_solution, solution
 
 LANES = np.arange(64)

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.contract.solution import Solution
 from subtile.importer import Inexpressible, convert
-from subtile.solution import Solution
 from subtile.spec import load_spec
 from tests.importer import logic_files as files
 from tests.importer.logic_files import logic, solution

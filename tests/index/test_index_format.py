@@ -8,8 +8,8 @@ import zlib
 import pytest
 
 import subtile
+from subtile.contract.kernel import Tiling
 from subtile.index import INDEX_FILE, InvalidIndex, encode_index, read_index, write_index
-from subtile.kernel import Tiling
 from tests.synthetic import entry, sweep
 
 
@@ -168,5 +168,5 @@ def test_inconsistent_entries_are_not_written(entries, message):
 
 
 def test_the_build_side_imports_no_numpy():
-    code = "import sys, subtile, subtile.index, subtile.tiled; sys.exit('numpy' in sys.modules)"
+    code = "import sys, subtile, subtile.index, subtile.contract.tiled; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

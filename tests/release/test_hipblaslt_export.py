@@ -6,9 +6,9 @@ from dataclasses import replace
 import msgpack
 import pytest
 
-from subtile import abi
+from subtile.contract import abi
+from subtile.contract.kernel import SIZE_LIMIT
 from subtile.index import read_index, write_index
-from subtile.kernel import SIZE_LIMIT
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
 from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
 from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import subtile
+from subtile.base.errors import SubtileError
 from subtile.cli import main
-from subtile.errors import SubtileError
 from subtile.index import read_index, write_index
 from subtile.release import package
 from subtile.verify import Verdict

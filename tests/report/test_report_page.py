@@ -7,10 +7,10 @@ import zlib
 import numpy as np
 import pytest
 
+from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.report import Row, render, sample, study
 from subtile.report.tile_map import tile_map
-from subtile.solution import Solution
 from tests import synthetic
 from tests.support import run_graph, write_files
 from tests.tune.test_random_profiles import feasible

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from subtile.solution import Solution
+from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS
 
 BF16, FP4, FP8, E8M0 = (

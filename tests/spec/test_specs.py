@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subtile.solution import FRAGMENT_POINTS, Solution
+from subtile.contract.solution import FRAGMENT_POINTS, Solution
 from subtile.spec import SpecError, json_schema, load_spec
 from subtile.spec.model import Entry, Fragments
 

@@ -8,9 +8,9 @@ import pytest
 
 import subtile
 from subtile.cli import main
+from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.runtime.cost import LAUNCH
-from subtile.solution import Solution
 from subtile.target import TARGETS
 from subtile.tune.grid import GridModel
 from subtile.tune.profiling import profile_kernel

@@ -2,9 +2,9 @@
 
 import pytest
 
-from subtile.errors import SubtileError
+from subtile.base.errors import SubtileError
+from subtile.contract.solution import Solution
 from subtile.geometry import plan
-from subtile.solution import Solution
 from subtile.spec import load_spec
 from subtile.tune import files
 from subtile.tune.search import Winner, tune

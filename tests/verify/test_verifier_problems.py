@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from subtile.contract.kernel import OFFSET_LIMIT, WORK_ITEM_LIMIT
 from subtile.geometry import plan
-from subtile.kernel import OFFSET_LIMIT, WORK_ITEM_LIMIT
 from subtile.runtime.call import launches
 from subtile.runtime.problem import Kind, Problem, broken_limit
 from subtile.target import ELEMENTS

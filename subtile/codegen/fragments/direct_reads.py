@@ -8,11 +8,11 @@ from subtile.codegen.fragments import memory
 from subtile.codegen.fragments.memory import LANE
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import Value, constant_part, symbol
+from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch
 from subtile.geometry.global_read import MAX_LOAD_OFFSET
 from subtile.geometry.operand import Operand
 from subtile.isa import Instruction, Register, v
-from subtile.kernel import SIZE_LIMIT
 
 
 class DirectSource(NamedTuple):

@@ -14,12 +14,12 @@ from subtile.codegen.fragments import memory
 from subtile.codegen.fragments.memory import LANE
 from subtile.codegen.scalars import OperandScalars, Tensor
 from subtile.codegen.symbolic import Value, symbol
+from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.global_read import GlobalRead, Load
 from subtile.geometry.operand import Operand
 from subtile.isa import M0, Instruction, Register, op, v
 from subtile.isa.registers import lds_filled
-from subtile.kernel import SIZE_LIMIT
 
 
 class Source(NamedTuple):

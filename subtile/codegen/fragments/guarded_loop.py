@@ -9,6 +9,7 @@ from itertools import pairwise, product
 from math import prod
 from typing import Any
 
+from subtile.base.rounding import round_up
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.fragments import memory
@@ -23,7 +24,6 @@ from subtile.geometry.global_read import Load
 from subtile.geometry.operand import Operand
 from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, Trait, await_, op, v
 from subtile.isa.registers import ALL_LDS, lds_filled
-from subtile.rounding import round_up
 from subtile.target import MX_BLOCK
 
 Staged = dict[Source, dict[Load, Register]]

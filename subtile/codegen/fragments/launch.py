@@ -7,9 +7,9 @@ from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.scalars import Arguments
 from subtile.codegen.symbolic import symbol
+from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT
+from subtile.contract.solution import Shape
 from subtile.isa import Item, Label, Register, op, s
-from subtile.kernel import OFFSET_LIMIT, SIZE_LIMIT
-from subtile.solution import Shape
 
 BAND_COLUMNS = 8  # an XCD's 32 or so workgroups then cover 4x8 tiles, and share what its L2 holds
 MOST_WORKGROUPS = 1 << 26

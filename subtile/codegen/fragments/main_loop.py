@@ -12,12 +12,12 @@ from subtile.codegen.fragments.inputs import Inputs
 from subtile.codegen.fragments.multiply import Recipe
 from subtile.codegen.fragments.trip import Trip
 from subtile.codegen.symbolic import symbol
+from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Fill, Pipeline
 from subtile.isa import Instruction, Item, op
 from subtile.isa.registers import SCC, lds_filled, lds_read
-from subtile.kernel import SIZE_LIMIT
 
 
 class MainLoop:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
+from subtile.base.rounding import ceil_div
 from subtile.codegen.schedule.timing import TICKS, Event, event_at
 from subtile.isa import Instruction, Item, Trait
-from subtile.rounding import ceil_div
 
 Multiply = TypeVar("Multiply")
 

@@ -6,9 +6,9 @@ from itertools import islice
 from operator import or_
 from typing import NamedTuple
 
+from subtile.base.rounding import ceil_div
 from subtile.codegen.schedule.timing import DIRECT, FILLS, TICKS, Event, is_load
 from subtile.isa import Instruction, Item, Trait
-from subtile.rounding import ceil_div
 
 FILLER_PER_LOAD = 12  # instructions that fit in the time that memory takes to accept one load
 

@@ -6,9 +6,9 @@ The host compares nothing else with a request, and may launch a kernel for any s
 from collections.abc import Iterable
 from typing import Any
 
-from subtile.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.solution import Solution
 from subtile.release.hipblaslt.profiles import Profile
-from subtile.solution import Solution
 from subtile.target import ELEMENTS
 
 Node = dict[str, Any]
@@ -43,7 +43,7 @@ def operation(solution: Solution) -> str:
 
 
 def problem_type(solution: Solution, profile: Profile) -> Node:
-    """The record that decides which arguments the host packs; `subtile.abi` is the kernel's side of it."""
+    """The record that decides which arguments the host packs; `contract.abi` is the kernel's side of it."""
     names = profile.type_names
     a, b, d = names[solution.a], names[solution.b], names[solution.d]
     compute = "Int32" if solution.d == "i32" else "Float"

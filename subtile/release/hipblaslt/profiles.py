@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from subtile.solution import Solution
+from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS
 
 

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Iterable
 
-from subtile.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Solution
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
-from subtile.solution import Solution
 
 _INDEX_COUNT = 1 << 30
 

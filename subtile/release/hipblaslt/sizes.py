@@ -4,9 +4,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
+from subtile.contract.solution import Shape
 from subtile.index import Entry
 from subtile.runtime.cost import CostModel
-from subtile.solution import Shape
 
 GRID_SIDES = tuple(16 << step for step in range(10))  # of M and N; larger sizes use the last
 GRID_DEPTHS = (64, 1024)  # a K that the prologue and epilogue dominate, and one that the loop does

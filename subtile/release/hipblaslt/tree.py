@@ -11,13 +11,13 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.solution import Shape, Solution
 from subtile.index import Entry
-from subtile.kernel import SIZE_LIMIT
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES, grid_winners, preferred_sizes
-from subtile.solution import Shape, Solution
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -5,7 +5,7 @@
 
 from typing import NamedTuple
 
-from subtile.solution import Shape, Solution
+from subtile.contract.solution import Shape, Solution
 
 OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offsets switch a lane off
 SIZE_LIMIT = (1 << 31) - (1 << 16)  # M, N and K stay below this, so rounding up to tiles cannot overflow

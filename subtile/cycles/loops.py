@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from subtile.emulator.cycles.operations import Kind
-from subtile.emulator.cycles.schedule import Step
+from subtile.cycles.operations import Kind
+from subtile.cycles.schedule import Step
 
 
 class Loop(NamedTuple):

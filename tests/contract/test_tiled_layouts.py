@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subtile.kernel import Tiling
-from subtile.tiled import Level, TiledLayout, operand_layout, scale_layout
+from subtile.contract.kernel import Tiling
+from subtile.contract.tiled import Level, TiledLayout, operand_layout, scale_layout
 
 
 @st.composite

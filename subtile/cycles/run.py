@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from subtile.cycles.figures import Profile, profile_steps
+from subtile.cycles.recorder import Recorder
+from subtile.cycles.schedule import Step, replay
 from subtile.emulator.arguments import Argument
 from subtile.emulator.code_object import Kernel
-from subtile.emulator.cycles.figures import Profile, profile_steps
-from subtile.emulator.cycles.recorder import Recorder
-from subtile.emulator.cycles.schedule import Step, replay
 from subtile.emulator.dispatch import describe, launch
 from subtile.target import TARGETS
 

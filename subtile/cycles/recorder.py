@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from subtile.cycles import accesses
+from subtile.cycles.accesses import Lanes, LdsAccess, MemoryAccess
+from subtile.cycles.operations import Kind, Operation, operation
+from subtile.cycles.schedule import Step
 from subtile.emulator import observer
-from subtile.emulator.cycles import accesses
-from subtile.emulator.cycles.accesses import Lanes, LdsAccess, MemoryAccess
-from subtile.emulator.cycles.operations import Kind, Operation, operation
-from subtile.emulator.cycles.schedule import Step
 
 
 class Recorder:

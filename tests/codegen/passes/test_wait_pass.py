@@ -2,7 +2,7 @@ import pytest
 
 from subtile.isa import await_, barrier, op, s, v
 from subtile.isa.registers import lds_filled, lds_read
-from tests.passes.snippets import waits
+from tests.codegen.passes.snippets import waits
 
 STORE = "buffer_store_dword v30, v0, s[0:3], 0 offen"
 RAW_FILL = "buffer_load_dword v0, s[0:3], 0 offen lds"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from subtile.emulator.cycles import constants
-from subtile.emulator.cycles.constants import SIMDS, SLOT
-from subtile.emulator.cycles.operations import Kind, Operation
-from subtile.emulator.cycles.units import Lds, VectorMemory
+from subtile.cycles import constants
+from subtile.cycles.constants import SIMDS, SLOT
+from subtile.cycles.operations import Kind, Operation
+from subtile.cycles.units import Lds, VectorMemory
 
 
 class Step(NamedTuple):

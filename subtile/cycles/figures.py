@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from subtile.emulator.cycles import loops
-from subtile.emulator.cycles.accesses import LdsAccess
-from subtile.emulator.cycles.constants import SIMDS
-from subtile.emulator.cycles.loops import Loop, LoopCounts
-from subtile.emulator.cycles.operations import Kind, Operation
-from subtile.emulator.cycles.schedule import Cause, Step, Wave, replay
+from subtile.cycles import loops
+from subtile.cycles.accesses import LdsAccess
+from subtile.cycles.constants import SIMDS
+from subtile.cycles.loops import Loop, LoopCounts
+from subtile.cycles.operations import Kind, Operation
+from subtile.cycles.schedule import Cause, Step, Wave, replay
 
 _CAUSE_WHILE_RUNNING = {Kind.NOP: Cause.NOP, Kind.BRANCH: Cause.BRANCH, Kind.BARRIER: Cause.BARRIER}
 

@@ -2,9 +2,9 @@
 
 from collections import deque
 
-from subtile.emulator.cycles import constants
-from subtile.emulator.cycles.accesses import LdsAccess, MemoryAccess
-from subtile.emulator.cycles.constants import L1_LINES, LDS_QUEUE, MEMORY_QUEUE, SIMDS
+from subtile.cycles import constants
+from subtile.cycles.accesses import LdsAccess, MemoryAccess
+from subtile.cycles.constants import L1_LINES, LDS_QUEUE, MEMORY_QUEUE, SIMDS
 
 
 class Lds:

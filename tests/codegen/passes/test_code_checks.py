@@ -3,7 +3,7 @@ import pytest
 from subtile.isa import IsaError, s, v
 from subtile.isa.instruction import Borrowed, loan_marks
 from subtile.isa.registers import SCC
-from tests.passes.snippets import finished, lines_of
+from tests.codegen.passes.snippets import finished, lines_of
 
 LOW, HIGH = "s_add_u32 s4, s4, s9", "s_addc_u32 s5, s5, 0"
 

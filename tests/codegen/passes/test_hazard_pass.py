@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.passes.snippets import lines_of, wait_states
+from tests.codegen.passes.snippets import lines_of, wait_states
 
 # With 2, 4, 8 and 16 passes. D, A, B and C are a[0:], v[0:], v[8:] and a[32:].
 XDL = [

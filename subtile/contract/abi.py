@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from subtile.solution import Solution
+from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS
 
 BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}

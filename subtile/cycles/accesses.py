@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from subtile.emulator.cycles import constants
-from subtile.emulator.cycles.constants import LDS_SEND, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
+from subtile.cycles import constants
+from subtile.cycles.constants import LDS_SEND, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
 from subtile.target import TARGETS
 
 Lanes = Sequence[int | None]  # a byte address for each lane, or None where it makes no access

@@ -1,8 +1,8 @@
 """A profile as text for a terminal."""
 
-from subtile.emulator.cycles.figures import Event, LoopProfile, Phase, Profile
-from subtile.emulator.cycles.operations import Kind
-from subtile.emulator.cycles.schedule import Cause
+from subtile.cycles.figures import Event, LoopProfile, Phase, Profile
+from subtile.cycles.operations import Kind
+from subtile.cycles.schedule import Cause
 
 KIND_NAMES = {
     Kind.MFMA: "MFMA",

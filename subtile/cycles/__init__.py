@@ -5,8 +5,8 @@ result.whole.cycles, result.main_loop.steady.utilisation
 print(summary(result), timeline(result))
 """
 
-from subtile.emulator.cycles.figures import Phase, Profile
-from subtile.emulator.cycles.run import Recording, record
-from subtile.emulator.cycles.text import summary, timeline
+from subtile.cycles.figures import Phase, Profile
+from subtile.cycles.run import Recording, record
+from subtile.cycles.text import summary, timeline
 
 __all__ = ["Phase", "Profile", "Recording", "record", "summary", "timeline"]

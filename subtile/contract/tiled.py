@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from subtile.kernel import Tiling
-from subtile.rounding import round_up
+from subtile.base.rounding import round_up
+from subtile.contract.kernel import Tiling
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

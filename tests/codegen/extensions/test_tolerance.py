@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fragments.projects import run, with_fragment
+from tests.codegen.extensions.projects import run, with_fragment
 
 OFF_BY_A_QUARTER = """
 def mine(context):

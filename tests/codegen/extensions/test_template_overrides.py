@@ -1,6 +1,6 @@
 import pytest
 
-from tests.fragments.projects import SMALL, run, verifies, with_template
+from tests.codegen.extensions.projects import SMALL, run, verifies, with_template
 from tests.kernels import solution, template_texts
 from tests.support import spec_for, write_files
 

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.fragments.projects import verifies, with_fragment
+from tests.codegen.extensions.projects import verifies, with_fragment
 
 IMPORTS = {
     "rocisa": """

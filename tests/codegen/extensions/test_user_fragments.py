@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 import subtile
+from subtile.base.errors import SubtileError
 from subtile.codegen import Generator
-from subtile.errors import SubtileError
-from subtile.solution import FRAGMENT_POINTS
+from subtile.contract.solution import FRAGMENT_POINTS
 from tests.assurance.llvm_oracle import statements
 from tests.assurance.subjects import REPRESENTATIVE, random_solutions, shipped_solutions
-from tests.fragments.projects import run, verifies, with_fragment
+from tests.codegen.extensions.projects import run, verifies, with_fragment
 from tests.kernels import template_texts
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 EVERYWHERE = tuple((point, "my.py:mine") for point in sorted(FRAGMENT_POINTS))
 
 # It overwrites all that a fragment may, leaves loads in flight and every lane off, and has a label.

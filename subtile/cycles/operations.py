@@ -3,8 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from subtile.emulator.cycles import constants
-from subtile.emulator.cycles.constants import PIPELINES, SLOT
+from subtile.cycles import constants
+from subtile.cycles.constants import PIPELINES, SLOT
 from subtile.emulator.operation import Instruction, Trait, Unit
 from subtile.emulator.ops.mfma import Mfma
 
