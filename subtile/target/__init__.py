@@ -1,5 +1,6 @@
 """Hardware facts as data: the GPUs, their element types and their matrix instructions."""
 
+from subtile.target.arch import Arch
 from subtile.target.elements import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, Element
 from subtile.target.gpus import TARGETS, Target
 from subtile.target.matrix import MatrixOp, matrix_ops
@@ -9,6 +10,7 @@ __all__ = [
     "MX_BLOCK",
     "OUTPUT_ELEMENTS",
     "TARGETS",
+    "Arch",
     "Element",
     "MatrixOp",
     "Target",

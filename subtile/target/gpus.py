@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+from subtile.target.arch import Arch
+from subtile.target.cdna import CDNA3, CDNA4
+
 
 class Target(NamedTuple):
     name: str
+    arch: Arch
     elements: frozenset[str]
     lds_bytes: int
     lds_granule: int  # LDS is handed to workgroups in units of this
@@ -18,7 +22,6 @@ class Target(NamedTuple):
     packed_converts: bool  # v_cvt_pk_{bf16,f16}_f32
     lane_swaps: bool  # v_permlane{16,32}_swap_b32
     extra_mfma_wait: int  # wait states that a matrix result needs beyond gfx942's
-    wave_size: int = 64
     simds: int = 4
     xcds: int = 8
     max_threads: int = 1024
@@ -28,6 +31,10 @@ class Target(NamedTuple):
     scalar_registers: int = 102
     max_vmcnt: int = 63
     max_lgkmcnt: int = 15
+
+    @property
+    def wave_size(self) -> int:
+        return self.arch.wave_size
 
 
 def _lanes(*runs: int) -> tuple[int, ...]:
@@ -40,6 +47,7 @@ _EVERYWHERE = frozenset({"bf16", "f16", "f32", "i8", "i32"})
 TARGETS = {
     "gfx942": Target(
         name="gfx942",
+        arch=CDNA3,
         elements=_EVERYWHERE | {"xf32", "fp8_fnuz", "bf8_fnuz"},
         lds_bytes=65536,
         lds_granule=512,
@@ -56,6 +64,7 @@ TARGETS = {
     ),
     "gfx950": Target(
         name="gfx950",
+        arch=CDNA4,
         elements=_EVERYWHERE | {"fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
         lds_bytes=163840,
         lds_granule=1280,
@@ -71,3 +80,5 @@ TARGETS = {
         extra_mfma_wait=1,
     ),
 }
+
+ARCHS = {target.arch.name: target.arch for target in TARGETS.values()}
