@@ -1,1 +1,1 @@
-"""What every other package may use: errors, rounding and the version."""
+"""What every other package may use: errors, rounding, the version, and reading users' files."""
