@@ -11,7 +11,7 @@ from subtile.build.plans import Plan, Planned, Uses
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape
+from subtile.contract.preferences import Preference
 
 MEAN_SHARD = 64
 LARGEST_SHARD = 128
@@ -26,7 +26,7 @@ class Kernel:
     fragments: tuple[str, ...]
     context: str  # a digest of all that it depends on besides its parameters
     key: str
-    prefer_for: tuple[Shape, ...]
+    prefer_for: tuple[Preference, ...]
     libraries: tuple[str, ...] = ()
     label: str = field(init=False)  # its name in the ledger and in messages
 

@@ -11,7 +11,7 @@ from subtile.build.inputs import SpecFile
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes, read_if_possible, seal, unseal, write_atomically
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape
+from subtile.contract.preferences import Preference
 
 if TYPE_CHECKING:
     from subtile.spec import Problem
@@ -30,7 +30,7 @@ class Planned(NamedTuple):
     name: str
     parameters: str  # a digest of the solution
     uses: Uses
-    prefer_for: tuple[Shape, ...]
+    prefer_for: tuple[Preference, ...]
     info: KernelInfo
 
 

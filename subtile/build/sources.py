@@ -6,7 +6,7 @@ from pathlib import Path
 from subtile.build.storage import digest, digest_bytes
 
 _PACKAGE = Path(__file__).parent.parent
-_FACTS = ("base/rounding.py", "contract", "target")
+_FACTS = ("base/rounding.py", "base/target_ids.py", "contract", "target")
 _ASSEMBLER = ("toolchain/elf.py", "toolchain/listing.py", "toolchain/llvm.py")
 _CODEGEN = (*_FACTS, "codegen", "geometry", "isa")
 

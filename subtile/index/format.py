@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape
+from subtile.contract.preferences import Preference
 
 INDEX_FILE = "subtile.index"
 MAGIC = b"SUBTILE\0"
@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 PREAMBLE = struct.Struct("<8sII")  # magic, version, CRC-32 of all that follows
 WORD = struct.Struct("<I")
 TABLE_KEYS = ("a", "b", "d", "layout")
+# Sizes with a number of compute units have a column of their own, as `prefer_for` holds only triples.
+PREFER_FOR_UNITS = "prefer_for_units"
 
 
 class InvalidIndex(SubtileError):
@@ -31,7 +33,7 @@ class Entry(NamedTuple):
     code_object: str  # a file beside the index
     digest: str  # of that whole file
     code_bytes: int  # this kernel's machine code
-    prefer_for: tuple[Shape, ...] = ()
+    prefer_for: tuple[Preference, ...] = ()
     libraries: tuple[str, ...] = ()
 
     @property

@@ -16,6 +16,7 @@ from subtile.index.format import (
     INDEX_FILE,
     MAGIC,
     PREAMBLE,
+    PREFER_FOR_UNITS,
     TABLE_KEYS,
     WORD,
     Entry,
@@ -24,6 +25,8 @@ from subtile.index.format import (
 )
 
 _REMEDY = "rebuild or reinstall the library"
+_WHEN_ABSENT: dict[str, Any] = {f"solution.{key}": value for key, value in Solution._field_defaults.items()}
+_WHEN_ABSENT[PREFER_FOR_UNITS] = ()
 
 
 class Column(NamedTuple):
@@ -45,9 +48,8 @@ class Table:
         self._stream = body[record["offset"] : record["offset"] + record["size"]]
 
     def column(self, name: str) -> Column:
-        record, _, key = name.partition(".")
-        if name not in self._columns and record == "solution" and key in Solution._field_defaults:
-            return Column([Solution._field_defaults[key]], None)
+        if name not in self._columns and name in _WHEN_ABSENT:
+            return Column([_WHEN_ABSENT[name]], None)
         with _decoding(self._index.path):
             return self._columns[name]
 
@@ -67,6 +69,7 @@ class Table:
             cells["resources"] = _record(Resources, cells, "resources.")
             cells["tiling_b"] = cells["tiling_b"] and Tiling(*cells["tiling_b"])
             cells["info"] = _record(KernelInfo, cells)
+            cells["prefer_for"] = tuple(sorted(cells["prefer_for"] + cells.get(PREFER_FOR_UNITS, ())))
             cells["digest"] = self._index.code_objects[cells["code_object"]]
             entry: Entry = _record(Entry, cells)
         return entry

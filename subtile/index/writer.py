@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from subtile.contract.solution import Solution
-from subtile.index.format import FORMAT_VERSION, INDEX_FILE, MAGIC, PREAMBLE, TABLE_KEYS, WORD, Entry
+from subtile.index.format import (
+    FORMAT_VERSION,
+    INDEX_FILE,
+    MAGIC,
+    PREAMBLE,
+    PREFER_FOR_UNITS,
+    TABLE_KEYS,
+    WORD,
+    Entry,
+)
 
 Columns = dict[str, Sequence[Any]]
 
@@ -60,6 +69,11 @@ def _columns(group: dict[str, Entry]) -> Columns:
             del columns[f"solution.{key}"]
     for unordered in ("prefer_for", "libraries"):
         columns[unordered] = [tuple(sorted(set(values))) for values in columns[unordered]]
+    preferences = columns["prefer_for"]
+    columns["prefer_for"] = [tuple(size for size in row if len(size) == 3) for row in preferences]
+    with_units = [tuple(size for size in row if len(size) == 4) for row in preferences]
+    if any(with_units):
+        columns[PREFER_FOR_UNITS] = with_units
     return columns | {"name": names}
 
 

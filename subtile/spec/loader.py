@@ -11,20 +11,21 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape, Solution
+from subtile.contract.preferences import Preference
+from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
 from subtile.spec.document import Location, Node, read_document
-from subtile.spec.model import Entry, Fragments, Spec
+from subtile.spec.model import Fragments, Spec, SpecEntry
 from subtile.spec.problems import Dropped, Problem, SpecError
 from subtile.spec.values import BadValue, as_shape, describe, nearest_word
 
 MAX_COMBINATIONS = 1_000_000  # in one file, over all its targets
 _REQUIRED = ("a", "d", "layout", "tile", "waves")
-_NOT_SWEPT = ("fragments", "only_on", "prefer_for")
+_NOT_SWEPT = ("fragments", "only_on", "prefer_for", "compute_units")
 _MOST_REASONS = 3  # shown for an entry that yields nothing
 _LEVELS = {
     "at the top of the file": tuple(Spec.model_fields),
-    "in `defaults` or an entry of `solutions`": tuple(Entry.model_fields),
+    "in `defaults` or an entry of `solutions`": tuple(SpecEntry.model_fields),
     "under `fragments`": tuple(Fragments.model_fields),
 }
 
@@ -33,7 +34,7 @@ _LEVELS = {
 class LoadedSpec:
     targets: tuple[str, ...]
     solutions: dict[Solution, KernelInfo] = field(default_factory=dict)
-    prefer_for: dict[Solution, frozenset[Shape]] = field(default_factory=dict)
+    prefer_for: dict[Solution, frozenset[Preference]] = field(default_factory=dict)
     dropped: list[Dropped] = field(default_factory=list)
     fragment_lines: dict[str, int] = field(default_factory=dict)  # where each fragment file is named
 
@@ -89,11 +90,11 @@ class _Loader:
             broken = {fault["loc"][: 2 if fault["loc"][0] == "solutions" else 1] for fault in faults}
             if not broken <= {("targets",), *(location for location in broken if len(location) == 2)}:
                 return {}  # the defaults or the list itself may be what is broken or misspelt
-            defaults = Entry.model_validate(document.get("defaults", {}))
+            defaults = SpecEntry.model_validate(document.get("defaults", {}))
             sound = (
                 item for item in enumerate(document["solutions"]) if ("solutions", item[0]) not in broken
             )
-            entries = {index: Entry.model_validate(value) for index, value in sound}
+            entries = {index: SpecEntry.model_validate(value) for index, value in sound}
         merged = {index: _given(defaults) | _given(entry) for index, entry in entries.items()}
         return {index: keys for index, keys in merged.items() if self._is_complete(index, keys)}
 
@@ -119,7 +120,8 @@ class _Loader:
             rule = f"{strangers[0]} is not among the file's `targets`"
             self._problems.append(Problem(self._file, self._line(index, "only_on"), "only_on", rule))
             return
-        sizes = frozenset(keys.get("prefer_for", ()))
+        units = keys.get("compute_units")
+        sizes = frozenset((*size, units) if units else size for size in keys.get("prefer_for", ()))
         dropped: list[Dropped] = []
         yielded = False
         for solution in _combinations(targets, keys):
@@ -168,7 +170,7 @@ class _Loader:
         for place, keys in _LEVELS.items():
             if key in keys:
                 return self._problem(location, f"misplaced key: it belongs {place}")
-        model = Spec if len(location) == 1 else Fragments if location[-2] == "fragments" else Entry
+        model = Spec if len(location) == 1 else Fragments if location[-2] == "fragments" else SpecEntry
         nearest = nearest_word(key, model.model_fields)
         rule = "unknown key" if nearest else f"unknown key; the keys here are {', '.join(model.model_fields)}"
         return self._problem(location, rule, nearest)
@@ -185,7 +187,7 @@ class _Loader:
         return Problem(self._file, self._root.line_of(location), key, rule, nearest)
 
 
-def _given(entry: Entry) -> dict[str, Any]:
+def _given(entry: SpecEntry) -> dict[str, Any]:
     return {key: value for key, value in entry if key in entry.model_fields_set}
 
 

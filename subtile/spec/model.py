@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema
 
+from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import (
     ACTIVATIONS,
     BIAS_TYPES,
@@ -32,7 +34,8 @@ DerivedStride = Annotated[int | None, Count(0, _LARGEST, _DERIVED)]
 Instruction = Annotated[
     Shape | Literal["none"] | None, Dimensions("MxNxK", _LARGEST, {"none": "none"} | _DERIVED)
 ]
-Targets = Sweep[Annotated[str, Choice(TARGETS)]]
+_WITHOUT_FEATURES = BeforeValidator(lambda value: processor_of(value) if isinstance(value, str) else value)
+Targets = Sweep[Annotated[str, Choice(TARGETS), _WITHOUT_FEATURES]]
 Switch = Annotated[bool, Flag()]
 Size = Annotated[Shape, Dimensions("MxNxK", SIZE_LIMIT - 1)]
 Fragment = Annotated[str, Function()]
@@ -54,7 +57,7 @@ class Fragments(_Strict):
     epilogue: Fragment = Field(default="", description="Runs on the f32 results, before they are converted.")
 
 
-class Entry(_Strict):
+class SpecEntry(_Strict):
     """Solutions: the product of all lists, except `prefer_for` and `only_on`."""
 
     a: Sweep[Input] = _key("Type of A. Required.")
@@ -84,6 +87,9 @@ class Entry(_Strict):
     prefer_for: Annotated[tuple[Size, ...], OneOrMore(may_be_empty=True)] = _key(
         "Problem sizes, MxNxK, that select these solutions."
     )
+    compute_units: Annotated[int | None, Count(1, MOST_COMPUTE_UNITS, {"any": None})] = Field(
+        default=None, description="`prefer_for` holds only on GPUs with this many. The default is any."
+    )
 
 
 class Spec(_Strict):
@@ -92,8 +98,10 @@ class Spec(_Strict):
     model_config = ConfigDict(title="subtile spec")
 
     targets: Targets = Field(description="The GPUs to build for.")
-    defaults: Entry = Field(default_factory=Entry, description="Values for keys that an entry leaves out.")
-    solutions: list[Entry] = Field(min_length=1)
+    defaults: SpecEntry = Field(
+        default_factory=SpecEntry, description="Values for keys that an entry leaves out."
+    )
+    solutions: list[SpecEntry] = Field(min_length=1)
 
 
 class _EditorSchema(GenerateJsonSchema):

@@ -14,7 +14,7 @@ from tests.synthetic import entry, sweep
 
 
 def varied():
-    tiled = entry(tiled_b=True, mfma=(32, 32, 16), a="f16", prefer_for=[(1, 2, 3), (4, 5, 6)])
+    tiled = entry(tiled_b=True, mfma=(32, 32, 16), a="f16", prefer_for=[(1, 2, 3), (1, 2, 3, 80), (4, 5, 6)])
     return [
         *sweep(50, layouts=("TN", "NT")),
         tiled._replace(info=tiled.info._replace(tiling_b=Tiling(16, 4, 8)), libraries=('naïve "lib"', "z")),

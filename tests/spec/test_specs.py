@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from subtile.contract.solution import FRAGMENT_POINTS, Solution
 from subtile.spec import SpecError, json_schema, load_spec
-from subtile.spec.model import Entry, Fragments
+from subtile.spec.model import Fragments, SpecEntry
 
 SPEC = """\
 targets: [gfx950]
@@ -44,7 +44,11 @@ def test_an_entry_is_the_product_of_its_lists():
 
 
 def test_every_parameter_of_a_solution_is_a_key():
-    assert set(Entry.model_fields) == set(Solution._fields) - {"target"} | {"prefer_for", "only_on"}
+    assert set(SpecEntry.model_fields) == set(Solution._fields) - {"target"} | {
+        "prefer_for",
+        "compute_units",
+        "only_on",
+    }
     assert tuple(Fragments.model_fields) == FRAGMENT_POINTS
 
 
@@ -188,7 +192,7 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(
-    st.dictionaries(st.sampled_from(sorted(Entry.model_fields)), VALUES, max_size=2),
+    st.dictionaries(st.sampled_from(sorted(SpecEntry.model_fields)), VALUES, max_size=2),
     st.dictionaries(st.sampled_from(["targets", "defaults", "solutions"]), VALUES, max_size=1),
 )
 def test_any_document_gives_solutions_or_a_spec_error(entry, top):
