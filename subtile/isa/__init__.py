@@ -7,6 +7,7 @@ Passes work from these declarations alone, so nobody counts waits by hand.
 """
 
 from subtile.isa.instruction import Comment, Instruction, IsaError, Item, Label, await_, barrier, op
+from subtile.isa.naming import RegisterName, with_register_names
 from subtile.isa.opcodes import Trait
 from subtile.isa.parser import parse
 from subtile.isa.registers import EXEC, M0, VCC, Register, a, s, v
@@ -21,6 +22,7 @@ __all__ = [
     "Item",
     "Label",
     "Register",
+    "RegisterName",
     "Trait",
     "a",
     "await_",
@@ -29,4 +31,5 @@ __all__ = [
     "parse",
     "s",
     "v",
+    "with_register_names",
 ]

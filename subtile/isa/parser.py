@@ -2,6 +2,12 @@
 
 It reads what rocisa prints too: symbolic registers such as `v[vgprName+1]`, `acc[0:3]`, both comment styles,
 and the directives in `directives`. Which opcodes exist, and which operands they take, the assembler decides.
+
+One modifier is ours, and never reaches the assembler. `lds_buffer:N` says which of the pipeline's LDS buffers
+an access touches, so that only that buffer's barriers wait for it:
+
+    buffer_load_dwordx4 v8, s[44:47], s86 offen lds lds_buffer:1
+    ds_read_b128 v[16:19], v9 offset:512 lds_buffer:0
 """
 
 import re
@@ -11,7 +17,7 @@ from subtile.isa.directives import COMMA, OUTSIDE_BRACKETS, Expander, ParseError
 from subtile.isa.expressions import evaluate
 from subtile.isa.instruction import Comment, Instruction, Item, Label, Modified, Operand, op
 from subtile.isa.opcodes import Trait, effects_of, operand_count
-from subtile.isa.registers import SPECIAL, IsaError, Register, register
+from subtile.isa.registers import MAX_BUFFERS, SPECIAL, IsaError, Register, lds_filled, lds_read, register
 
 __all__ = ["ParseError", "Parser", "parse"]
 
@@ -23,6 +29,7 @@ _MODIFIER = re.compile(rf"(?:^|[\s,]+)(?=\w+\s*:|(?:{_FLAGS})\b){OUTSIDE_BRACKET
 _NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|UNUSED_[A-Z]+|swizzle\([\w\",]+\)")
 _COUNTER = re.compile(r"(vm|lgkm|exp)cnt\s*\(((?:[^()]|\([^()]*\))*)\)[\s,&]*")
 _LONGEST_STATEMENT = 1000
+_BUFFER = "lds_buffer:"
 
 
 def parse(text: str, symbols: Mapping[str, int] | None = None, label_prefix: str = "") -> list[Item]:
@@ -68,7 +75,15 @@ class Parser:
         if (count := operand_count(mnemonic)) not in (None, len(operands)):
             implied = ", with vcc written out" if mnemonic.startswith("v_") else ""
             raise IsaError(f"it takes {count} operand{'' if count == 1 else 's'}{implied}")
-        return op[mnemonic](*operands, mods=" ".join(map(self._modifier, modifiers)), note=note)
+        spelled = list(map(self._modifier, modifiers))
+        buffers = [
+            int(each.removeprefix(_BUFFER)) for each in spelled if re.fullmatch(rf"{_BUFFER}-?\d+", each)
+        ]
+        mods = " ".join(each for each in spelled if not each.startswith(_BUFFER))
+        instruction = op[mnemonic](*operands, mods=mods, note=note)
+        if buffers:
+            return op[mnemonic](*operands, mods=mods, note=note, lds=_tokens(instruction, buffers))
+        return instruction
 
     def _label(self, name: str) -> Label:
         if not re.fullmatch(r"[.\w$]+", name, re.ASCII):
@@ -120,3 +135,14 @@ class Parser:
 
     def _number(self, text: str) -> int:
         return evaluate(text, self._expander.symbols)
+
+
+def _tokens(access: Instruction, buffers: list[int]) -> int:
+    """A barrier that names a buffer waits for both its reads and its writes."""
+    meets = access.mnemonic == "s_barrier"
+    if not (meets or access.traits & (Trait.DS | Trait.TO_LDS)):
+        raise IsaError("only an LDS access or a barrier can name an LDS buffer")
+    if not all(0 <= buffer < MAX_BUFFERS for buffer in buffers):
+        raise IsaError(f"LDS buffers are numbered 0 to {MAX_BUFFERS - 1}")
+    kinds = (lds_filled, lds_read) if meets else (lds_read,) if access.writes else (lds_filled,)
+    return sum(token(buffer) for token in kinds for buffer in set(buffers))

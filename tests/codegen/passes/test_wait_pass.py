@@ -1,6 +1,6 @@
 import pytest
 
-from subtile.isa import await_, barrier, op, s, v
+from subtile.isa import IsaError, await_, barrier, op, parse, s, v
 from subtile.isa.registers import lds_filled, lds_read
 from tests.codegen.passes.snippets import waits
 
@@ -96,6 +96,15 @@ def test_a_users_lds_access_is_ordered_against_the_other_route():
     assert waits(fill(0), read(1)) == waits(RAW_FILL, read_of(0)) == ["vmcnt(0) ds_read_b32"]
     assert waits(read(1), fill(0)) == waits(read_of(0), RAW_FILL) == ["lgkmcnt(0) buffer_load_dword"]
     assert waits(RAW_FILL, RAW_FILL) == waits("ds_write_b32 v0, v1", read(2)) == []
+
+
+def test_text_that_names_its_buffer_is_the_access_that_python_builds():
+    assert parse(f"{RAW_FILL} lds_buffer:1\n{read(9)} lds_buffer:1+1") == [fill(1), read_of(2)]
+    assert waits(fill(0), fill(1), read_of(0), "s_barrier lds_buffer:0") == ["vmcnt(1) lgkmcnt(0) s_barrier"]
+    with pytest.raises(IsaError, match="only an LDS access"):
+        parse(f"{load(1)} lds_buffer:0")
+    with pytest.raises(IsaError, match="numbered 0 to 7"):
+        parse(f"{read(1)} lds_buffer:8")
 
 
 def test_a_permute_counts_but_does_not_touch_lds():
