@@ -5,10 +5,29 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-# A package's row covers the modules in it. A row is never removed.
+# A package's row covers the modules in it that no earlier row names. A row is never removed.
 MOVED = {
     "subtile.abi": "subtile.contract.abi",
     "subtile.assembly": "subtile.contract.assembly",
+    "subtile.codegen.fragments.activations": "subtile.codegen.epilogue.activations",
+    "subtile.codegen.fragments.batches": "subtile.codegen.epilogue.batches",
+    "subtile.codegen.fragments.conversions": "subtile.codegen.conversions",
+    "subtile.codegen.fragments.direct_reads": "subtile.codegen.mainloop.direct_reads",
+    "subtile.codegen.fragments.fused": "subtile.codegen.epilogue.fused",
+    "subtile.codegen.fragments.global_reads": "subtile.codegen.mainloop.global_reads",
+    "subtile.codegen.fragments.guarded_loop": "subtile.codegen.mainloop.guarded_loop",
+    "subtile.codegen.fragments.inputs": "subtile.codegen.mainloop.inputs",
+    "subtile.codegen.fragments.launch": "subtile.codegen.tiles.launch",
+    "subtile.codegen.fragments.local_reads": "subtile.codegen.mainloop.local_reads",
+    "subtile.codegen.fragments.main_loop": "subtile.codegen.mainloop.main_loop",
+    "subtile.codegen.fragments.memory": "subtile.codegen.memory",
+    "subtile.codegen.fragments.multiply": "subtile.codegen.mainloop.multiply",
+    "subtile.codegen.fragments.partial_sums": "subtile.codegen.tiles.partial_sums",
+    "subtile.codegen.fragments.results": "subtile.codegen.epilogue.results",
+    "subtile.codegen.fragments.trip": "subtile.codegen.mainloop.trip",
+    "subtile.codegen.fragments.whole_tile": "subtile.codegen.epilogue.whole_tile",
+    "subtile.codegen.fragments": "subtile.codegen",
+    "subtile.codegen.schedule": "subtile.codegen.mainloop.schedule",
     "subtile.emulator.cycles": "subtile.cycles",
     "subtile.errors": "subtile.base.errors",
     "subtile.kernel": "subtile.contract.kernel",

@@ -7,28 +7,24 @@ from typing import Any
 from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.descriptor import describe_kernel
-from subtile.codegen.fragments.batches import Batches
-from subtile.codegen.fragments.fused import Fused, FusedPlan
-from subtile.codegen.fragments.guarded_loop import GuardedLoop
-from subtile.codegen.fragments.inputs import InputPlan, Inputs
-from subtile.codegen.fragments.launch import Launch
-from subtile.codegen.fragments.main_loop import MainLoop
-from subtile.codegen.fragments.multiply import Accumulators, Multiplier
-from subtile.codegen.fragments.partial_sums import PartialSums
-from subtile.codegen.fragments.results import ResultPlan, Results
-from subtile.codegen.fragments.whole_tile import WholeTile
+from subtile.codegen.epilogue.batches import Batches
+from subtile.codegen.epilogue.fused import Fused, FusedPlan
+from subtile.codegen.epilogue.results import ResultPlan, Results
+from subtile.codegen.epilogue.whole_tile import WholeTile
+from subtile.codegen.mainloop.binding import Loops
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments, argument_registers
 from subtile.codegen.templating import Templates
+from subtile.codegen.tiles.launch import Launch
+from subtile.codegen.tiles.partial_sums import PartialSums
 from subtile.codegen.user_fragments import UserFragments
 from subtile.contract import abi
 from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import Resources
 from subtile.contract.solution import Solution, spell
 from subtile.geometry import Plan, plan
-from subtile.geometry.budget import EPILOGUE_ADDRESSES
-from subtile.geometry.operand import Operand
+from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
 from subtile.isa import Label, a, s, v
-from subtile.target import ELEMENTS, Element
+from subtile.target import ELEMENTS
 
 REMEMBERED_PARTS = 256
 
@@ -43,7 +39,7 @@ class Generator:
         self._templates = Templates(templates)
         self._user_fragments = UserFragments(fragments)
         remember = lru_cache(maxsize=REMEMBERED_PARTS)
-        self._inputs, self._loop, self._guarded = remember(Inputs), remember(MainLoop), remember(GuardedLoop)
+        self._loops = Loops(self._templates)
         self._results, self._fused, self._whole_tile = remember(Results), remember(Fused), remember(WholeTile)
 
     def render(self, solution: Solution) -> tuple[Assembly, ...]:
@@ -77,9 +73,8 @@ class Generator:
 
     def _context(self, planned: Plan, arguments: Arguments, workspace_per_tile: int) -> dict[str, Any]:
         solution, output, registers = planned.solution, planned.output, planned.epilogue
-        spilled = output.accumulators > planned.agprs
-        accumulators = Accumulators(output.accumulators, planned.agprs, planned.spill if spilled else 0)
-        inputs = self._inputs(_input_plan(planned, arguments, accumulators), self._templates)
+        loops = self._loops.context(planned, arguments)
+        accumulators = loops["accumulators"]
         results = self._results(_result_plan(planned, arguments))
         integer = planned.a.element.is_integer
         features = solution.scale, solution.bias, solution.activation
@@ -100,14 +95,8 @@ class Generator:
             "summary": _summary(planned),
             "label": Label,
             "launch": Launch(arguments, solution.tile, solution.split_k, planned.target.xcds),
-            "accumulators": accumulators,
-            "inputs": inputs,
-            "multiply": Multiplier(
-                planned.mma, (planned.a.element, planned.b.element), planned.a.tiles, accumulators
-            ),
+            **loops,
             "whole_tile": self._whole_tile(results, accumulators),
-            "loop": planned.pipeline and self._loop(inputs, planned.pipeline, planned.loop),
-            "guarded": self._guarded(inputs, planned.guarded),
             "results": results,
             "fused": self._fused(
                 FusedPlan(arguments, integer, solution.d == "i32", *features, registers), results
@@ -116,28 +105,6 @@ class Generator:
             "partial_sums": partial_sums,
             "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
         }
-
-
-def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:
-    block_scaled = planned.a.scales or planned.b.scales
-    return InputPlan(
-        planned.mma.depth,
-        planned.mma.cycles,
-        (_by_width(planned.a), _by_width(planned.b)),
-        (arguments.tensor("a"), arguments.tensor("b")),
-        (arguments.tensor("mx_a"), arguments.tensor("mx_b")) if block_scaled else (),
-        (planned.lds_offset(planned.a), planned.lds_offset(planned.b)),
-        planned.buffers,
-        planned.shared,
-        accumulators,
-    )
-
-
-def _by_width(operand: Operand) -> Operand:
-    """Moving data needs only its width, unless it is converted on the way."""
-    if operand.lanes.register_bits != operand.element.bits:
-        return operand
-    return operand._replace(element=Element("", operand.element.bits, "", ""))
 
 
 def _result_plan(planned: Plan, arguments: Arguments) -> ResultPlan:

@@ -14,8 +14,8 @@ from typing import Any
 import jinja2
 
 from subtile.base.errors import SubtileError
-from subtile.codegen.fragments.global_reads import Prefetch
-from subtile.codegen.fragments.local_reads import Reader
+from subtile.codegen.mainloop.global_reads import Prefetch
+from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.template_files import template_name
 from subtile.geometry.pipeline import Fill
 from subtile.isa import Comment, Instruction, Item, Label

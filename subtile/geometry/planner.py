@@ -10,16 +10,17 @@ from subtile.contract.solution import Solution
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
+from subtile.geometry.epilogue import EpilogueRegisters, plan_epilogue
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
 from subtile.geometry.operand import Operand, plan_operand
-from subtile.geometry.output import Output, partition_output
+from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
+from subtile.geometry.register_map import ALWAYS, Region, RegisterMap
 from subtile.geometry.rules import check_rules
-from subtile.target import ELEMENTS, MX_BLOCK, TARGETS, Target
+from subtile.target import MX_BLOCK, TARGETS, Target
 
 REGISTER_GRANULE = 8
-BATCH_VALUES = (32, 16, 8, 4)
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
 MAX_MULTIPLIES = 1 << 16  # of one wave in one tile of K, which is half a megabyte of code
 
@@ -34,9 +35,10 @@ class Plan(NamedTuple):
     loop: budget.LoopRegisters | None
     guarded: budget.GuardedRegisters
     shared: budget.SharedRegisters
-    epilogue: budget.EpilogueRegisters
+    epilogue: EpilogueRegisters
     agprs: int  # accumulators; the rest start at VGPR `spill`
     spill: int
+    regions: tuple[Region, ...]  # of the VGPRs
 
     @property
     def target(self) -> Target:
@@ -127,7 +129,7 @@ def _candidates(
     solution: Solution, mma: Mma, a: Operand, b: Operand, agprs: int, room: int
 ) -> Iterator[Plan]:
     """Each pipeline, then the guarded loop alone, which needs the fewest registers and the least LDS."""
-    output, epilogue = _epilogue(solution, mma, a, b, room)
+    output, epilogue, fixed = plan_epilogue(solution, mma, a, b, budget.fixed_registers(), room)
     multiplies = trip_multiplies(mma, a, b)
     options: list[Pipeline | None] = [
         pipeline
@@ -141,28 +143,17 @@ def _candidates(
     squeezes = (False,) if "loop" in dict(solution.fragments) else (False, True)
     for pipeline, tight in product(options, squeezes):
         operands, buffers = ((a, b), pipeline.buffers) if pipeline else ((a.trimmed(), b.trimmed()), 1)
-        loop = budget.loop_registers(operands, pipeline, tight) if pipeline else None
-        addresses = budget.shared_registers(operands, buffers, 0).end
+        registers = fixed.copy()
+        loop = budget.loop_registers(registers, operands, pipeline, tight) if pipeline else None
+        addresses = budget.shared_registers(RegisterMap("v"), operands, buffers).end
         guarded_room = min(room - addresses, max(loop.end, epilogue.end - addresses) if loop else room)
-        guarded = budget.guarded_registers(operands, guarded_room)
-        shared = budget.shared_registers(operands, buffers, max(guarded.end, loop.end if loop else 0))
-        spill = max(shared.end, epilogue.end)
-        yield Plan(solution, mma, *operands, output, pipeline, loop, guarded, shared, epilogue, agprs, spill)
-
-
-def _epilogue(
-    solution: Solution, mma: Mma, a: Operand, b: Operand, room: int
-) -> tuple[Output, budget.EpilogueRegisters]:
-    """With the largest batches that fit."""
-    bits, can_trade = ELEMENTS[solution.d].bits, TARGETS[solution.target].lane_swaps
-    for values in BATCH_VALUES:
-        output = partition_output(
-            mma, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
+        guarded = budget.guarded_registers(registers, operands, guarded_room)
+        shared = budget.shared_registers(registers, operands, buffers)
+        spill = registers.take("spilled_sums", output.accumulators - agprs, ALWAYS)
+        places = loop, guarded, shared, epilogue, agprs, spill
+        yield Plan(
+            solution, mma, operands[0], operands[1], output, pipeline, *places, tuple(registers.regions)
         )
-        registers = budget.epilogue_registers(solution, output)
-        if registers.end <= room:
-            break
-    return output, registers
 
 
 def _too_many_registers(solution: Solution, needed: str, allowed: int) -> Infeasible:

@@ -80,7 +80,9 @@ def test_scratch_registers_are_free_in_shipped_and_random_kernels():
 def test_a_fragment_placed_where_the_kernel_needs_scc_is_refused():
     templates = template_texts()
     branch = "  s_cbranch_scc1 .Lepilogue"
-    templates["kernel.s.j2"] = templates["kernel.s.j2"].replace(branch, '{{ fragment("loop") }}\n' + branch)
+    templates["loop/run.s.j2"] = templates["loop/run.s.j2"].replace(
+        branch, '{{ fragment("loop") }}\n' + branch
+    )
     with pytest.raises(SubtileError, match=r"my.py:mine overwrites scc, which `s_cbranch_scc1 .Lepilogue`"):
         Generator(templates, {"my.py": UNTIDY}).render(REPRESENTATIVE[0]._replace(fragments=EVERYWHERE))
 

@@ -6,11 +6,10 @@ A descriptor starts at the batch and ends with the last column that exists. Rows
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.conversions import narrow, widen
-from subtile.codegen.fragments.memory import LANE
+from subtile.codegen.conversions import narrow, widen
+from subtile.codegen.memory import LANE
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Output, Run

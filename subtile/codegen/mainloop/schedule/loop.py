@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from subtile.base.rounding import ceil_div
-from subtile.codegen.schedule.timing import TICKS, Event, event_at
+from subtile.codegen.mainloop.schedule.timing import TICKS, Event, event_at
 from subtile.isa import Instruction, Item, Trait
 
 Multiply = TypeVar("Multiply")

@@ -7,7 +7,7 @@ from operator import or_
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div
-from subtile.codegen.schedule.timing import DIRECT, FILLS, TICKS, Event, is_load
+from subtile.codegen.mainloop.schedule.timing import DIRECT, FILLS, TICKS, Event, is_load
 from subtile.isa import Instruction, Item, Trait
 
 FILLER_PER_LOAD = 12  # instructions that fit in the time that memory takes to accept one load

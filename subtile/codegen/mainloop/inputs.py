@@ -3,13 +3,13 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import local_reads, memory
-from subtile.codegen.fragments.direct_reads import DirectSource
-from subtile.codegen.fragments.global_reads import Source
-from subtile.codegen.fragments.local_reads import Reader
-from subtile.codegen.fragments.multiply import UNIT_SCALES, Accumulators, Input
+from subtile.codegen.mainloop import local_reads
+from subtile.codegen.mainloop.direct_reads import DirectSource
+from subtile.codegen.mainloop.global_reads import Source
+from subtile.codegen.mainloop.local_reads import Reader
+from subtile.codegen.mainloop.multiply import UNIT_SCALES, Accumulators, Input
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.templating import Templates

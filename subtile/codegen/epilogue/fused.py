@@ -7,15 +7,14 @@ no bias, and activation 0 means none.
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.activations import activate
-from subtile.codegen.fragments.conversions import float_bits, widen
-from subtile.codegen.fragments.results import FACTOR, Results
+from subtile.codegen.conversions import float_bits, widen
+from subtile.codegen.epilogue.activations import activate
+from subtile.codegen.epilogue.results import FACTOR, Results
 from subtile.codegen.scalars import VECTOR_DESCRIPTOR, Arguments
 from subtile.codegen.symbolic import Value, symbol
-from subtile.geometry.budget import EpilogueRegisters
+from subtile.geometry.epilogue import EpilogueRegisters
 from subtile.isa import Instruction, Register, await_, op, v
 from subtile.target import ELEMENTS, Element
 

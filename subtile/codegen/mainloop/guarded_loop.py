@@ -10,14 +10,13 @@ from math import prod
 from typing import Any
 
 from subtile.base.rounding import round_up
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.direct_reads import DirectSource, load_tile
-from subtile.codegen.fragments.global_reads import Source
-from subtile.codegen.fragments.inputs import Inputs
-from subtile.codegen.fragments.memory import LANE, THREAD
-from subtile.codegen.fragments.multiply import Input, Product, Recipe
+from subtile.codegen.mainloop.direct_reads import DirectSource, load_tile
+from subtile.codegen.mainloop.global_reads import Source
+from subtile.codegen.mainloop.inputs import Inputs
+from subtile.codegen.mainloop.multiply import Input, Product, Recipe
+from subtile.codegen.memory import LANE, THREAD
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load

@@ -2,9 +2,9 @@
 
 from itertools import accumulate, product
 
-from subtile.codegen.fragments.direct_reads import DirectSource
-from subtile.codegen.fragments.inputs import Inputs
-from subtile.codegen.fragments.multiply import Input, Product
+from subtile.codegen.mainloop.direct_reads import DirectSource
+from subtile.codegen.mainloop.inputs import Inputs
+from subtile.codegen.mainloop.multiply import Input, Product
 from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Pipeline

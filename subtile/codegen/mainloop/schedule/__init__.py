@@ -1,8 +1,8 @@
 """The software pipeline. It orders instructions, and knows nothing of what they compute."""
 
-from subtile.codegen.schedule.loop import fold, interleave
-from subtile.codegen.schedule.ramp import behind_loads, on_demand, prologue
-from subtile.codegen.schedule.timing import Event, TileWork, Unit, shares_one_barrier, timetable
+from subtile.codegen.mainloop.schedule.loop import fold, interleave
+from subtile.codegen.mainloop.schedule.ramp import behind_loads, on_demand, prologue
+from subtile.codegen.mainloop.schedule.timing import Event, TileWork, Unit, shares_one_barrier, timetable
 
 __all__ = [
     "Event",

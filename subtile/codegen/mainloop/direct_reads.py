@@ -2,10 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.memory import LANE
+from subtile.codegen.memory import LANE
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT

@@ -3,14 +3,14 @@
 from functools import cached_property, partial
 from itertools import product
 
-from subtile.codegen import scalars, schedule
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.direct_reads import load_tile
-from subtile.codegen.fragments.global_reads import Prefetch
-from subtile.codegen.fragments.inputs import Inputs
-from subtile.codegen.fragments.multiply import Recipe
-from subtile.codegen.fragments.trip import Trip
+from subtile.codegen.mainloop import schedule
+from subtile.codegen.mainloop.direct_reads import load_tile
+from subtile.codegen.mainloop.global_reads import Prefetch
+from subtile.codegen.mainloop.inputs import Inputs
+from subtile.codegen.mainloop.multiply import Recipe
+from subtile.codegen.mainloop.trip import Trip
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters

@@ -5,7 +5,7 @@ from math import e, log2, pi, sqrt
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Instructions
-from subtile.codegen.fragments.conversions import float_bits, in_fours
+from subtile.codegen.conversions import float_bits, in_fours
 from subtile.isa import Instruction, Register, op
 
 _T = scalars.VECTOR_TEMPORARIES

@@ -6,10 +6,9 @@ can. The reducer has the same threads, and each reads back what its twins in the
 
 from typing import NamedTuple
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.memory import THREAD
+from subtile.codegen.memory import THREAD
 from subtile.codegen.scalars import D_DESCRIPTOR, PART_OFFSET, PARTS_LEFT, VECTOR_DESCRIPTOR
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.arithmetic import divisors, power_of_two_factor

@@ -3,11 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.conversions import widen
-from subtile.codegen.fragments.memory import LANE
+from subtile.codegen.conversions import widen
+from subtile.codegen.memory import LANE
 from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.local_read import Read, Route
 from subtile.geometry.operand import LdsRoute, Operand

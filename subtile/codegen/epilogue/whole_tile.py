@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
+from subtile.codegen import memory
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.fragments import memory
-from subtile.codegen.fragments.conversions import narrow, narrows_in_one_step
-from subtile.codegen.fragments.multiply import Accumulators
-from subtile.codegen.fragments.results import COLUMNS, ROWS, Results
+from subtile.codegen.conversions import narrow, narrows_in_one_step
+from subtile.codegen.epilogue.results import COLUMNS, ROWS, Results
+from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.scalars import D_DESCRIPTOR
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Run

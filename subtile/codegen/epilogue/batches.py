@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from subtile.codegen import scalars
-from subtile.codegen.fragments.multiply import Accumulators
+from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.geometry.output import Batch, Output
 from subtile.isa import Item, Label, Register, op, v
 

@@ -1,0 +1,1 @@
+"""From the accumulators to D: the operations between them, and the stores."""

@@ -1,1 +1,0 @@
-"""Fragments: the functions that templates call. Each returns instructions, without waits or nops."""

@@ -1,0 +1,1 @@
+"""Tile schedules: which work a workgroup does next, and where its sums go."""
