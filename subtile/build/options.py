@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from subtile.base.errors import SubtileError
+from subtile.base.target_ids import processor_of
 from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
@@ -39,6 +40,9 @@ class Options:
     problem: str | None = None
     junit: Path | None = None
     package_version: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "targets", tuple(dict.fromkeys(map(processor_of, self.targets))))
 
     def check(self) -> None:
         for kind, values, known in (("target", self.targets, TARGETS), ("device", [self.device], DEVICES)):

@@ -11,8 +11,8 @@ from subtile.cli import common, sizes
 from subtile.contract.solution import Shape, spell
 from subtile.index import Index
 from subtile.runtime.library import open_index, targets_in
-from subtile.runtime.problem import CHOICES, Kind, Problem, named_kind
-from subtile.runtime.selection import Basis, Choice, Selector
+from subtile.runtime.problem import CHOICES, Problem, ProblemType, named_type
+from subtile.runtime.selection import Basis, Ranked, Selector
 from subtile.runtime.timings import read_timings
 
 _SHOWN = 5
@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> None:
         raise Unsupported(f"no solution for {', '.join(map(spell, unserved))}")
 
 
-def _kind(index: Index, arguments: Namespace) -> Kind:
+def _kind(index: Index, arguments: Namespace) -> ProblemType:
     """What was asked, with the gaps filled from the library's most ordinary problem type that fits."""
     given = {key: getattr(arguments, key) for key in ("a", "b", "d", "layout") if getattr(arguments, key)}
     nearest = min(
@@ -79,7 +79,7 @@ def _kind(index: Index, arguments: Namespace) -> Kind:
     a = arguments.a or nearest["a"]
     b = arguments.b or (nearest["b"] if a == nearest["a"] else a)
     epilogue = arguments.bias, arguments.activation, arguments.scale
-    return named_kind(a, b, arguments.d, arguments.layout or nearest["layout"], *epilogue, arguments.tiled_b)
+    return named_type(a, b, arguments.d, arguments.layout or nearest["layout"], *epilogue, arguments.tiled_b)
 
 
 def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, Any]:
@@ -91,8 +91,8 @@ def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, 
         "size": size,
         "batch": problem.batch,
         "problem": problem.kind._asdict(),
-        "selected": outcome.entry.name if isinstance(outcome, Choice) else None,
-        "reason": _BECAUSE[outcome.basis] if isinstance(outcome, Choice) else outcome.message,
+        "selected": outcome.entry.name if isinstance(outcome, Ranked) else None,
+        "reason": _BECAUSE[outcome.basis] if isinstance(outcome, Ranked) else outcome.message,
         "ranking": [
             {"name": entry.name, "basis": basis.name.lower(), "microseconds": round(time, 2)}
             for basis, time, entry in ranking

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from subtile.base.errors import SubtileError
+from subtile.base.target_ids import processor_of
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
 from subtile.emulator.code_object import CodeObject, Kernel
@@ -93,7 +94,7 @@ def describe(code_object: bytes, kernel: str, target: str | None = None) -> Kern
 def _program(code_object: bytes, kernel: str, target: str | None) -> Program:
     if not isinstance(code_object, bytes | bytearray | memoryview):
         raise SubtileError(f"the code object must be bytes, not {type(code_object).__name__}")
-    return _cached_program(bytes(code_object), kernel, target)
+    return _cached_program(bytes(code_object), kernel, target and processor_of(target))
 
 
 @functools.lru_cache(maxsize=8)

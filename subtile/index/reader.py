@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling
 from subtile.contract.solution import Solution
 from subtile.index.format import (
@@ -131,7 +132,7 @@ def read_index(folder: Path, target: str | None = None) -> Index:
     """Open the index in one target's folder, and check that it is for `target` if that is given."""
     path = folder / INDEX_FILE
     index = Index(path, _read(path, "index"))
-    if target not in (None, index.target):
+    if target is not None and processor_of(target) != index.target:
         raise InvalidIndex(f"{path} is an index for {index.target}, not {target}")
     return index
 

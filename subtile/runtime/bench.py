@@ -9,14 +9,16 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
 from subtile.runtime.mx import SCALE_TYPE, pack_bits
-from subtile.runtime.problem import Kind, Problem
+from subtile.runtime.problem import Problem, ProblemType
 from subtile.target import ELEMENTS, MX_BLOCK
 
 _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and so run faster than real data
 
 
 def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Problem:
-    return Problem.dense(Kind(*(getattr(info.solution, key) for key in Kind._fields)), m, n, k, batch)
+    return Problem.dense(
+        ProblemType(*(getattr(info.solution, key) for key in ProblemType._fields)), m, n, k, batch
+    )
 
 
 def timing_call(info: KernelInfo, problem: Problem) -> Call:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtile.contract.kernel import KernelInfo
-from subtile.runtime.problem import EPILOGUE_KEYS, Kind
+from subtile.runtime.problem import EPILOGUE_KEYS, ProblemType
 from subtile.target import ELEMENTS, TARGETS, Target
 
 Floats = NDArray[np.float32]
@@ -32,7 +32,7 @@ PARTIAL_SUM_BYTES = 4
 UNHIDDEN = 0.15  # the share of other work that does not overlap with the slowest resource
 
 
-class Column(Protocol):
+class ColumnReader(Protocol):
     def __call__(self, name: str, function: Callable[[Any], Any] = ...) -> Floats:
         """An index column, mapped through `function`, with a row for each kernel."""
 
@@ -46,9 +46,9 @@ class CostModel:
             return np.array([function(attrgetter(name)(info)) for info in kernels], np.float32)
 
         first = kernels[0].solution
-        return cls(TARGETS[first.target], Kind(first.a, first.b, first.d, first.layout), column)
+        return cls(TARGETS[first.target], ProblemType(first.a, first.b, first.d, first.layout), column)
 
-    def __init__(self, target: Target, kind: Kind, column: Column) -> None:
+    def __init__(self, target: Target, kind: ProblemType, column: ColumnReader) -> None:
         self._target = target
         self._bytes = a, b, d = [ELEMENTS[name].bits / 8 for name in (kind.a, kind.b, kind.d)]
         self._bandwidth = target.hbm_gb_per_s / target.clock_ghz

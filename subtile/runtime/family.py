@@ -12,7 +12,7 @@ from subtile.contract.solution import SCALES, Shape
 from subtile.index import Entry, Index, Table
 from subtile.index.format import TABLE_KEYS
 from subtile.runtime.cost import CostModel, Floats
-from subtile.runtime.problem import EPILOGUE_KEYS, Kind
+from subtile.runtime.problem import EPILOGUE_KEYS, ProblemType
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]
@@ -35,7 +35,7 @@ class Refusal(NamedTuple):
     message: str
 
 
-def needs(kind: Kind) -> list[Need]:
+def needs(kind: ProblemType) -> list[Need]:
     """In the order in which a refusal explains them."""
 
     def one_of(key: str, values: Sequence[object]) -> Need:
@@ -89,7 +89,7 @@ class _Part(NamedTuple):
 class Family:
     """Its members are numbered from 0. If there are none, `refusal` says why."""
 
-    def __init__(self, index: Index, kind: Kind, name: str | None = None) -> None:
+    def __init__(self, index: Index, kind: ProblemType, name: str | None = None) -> None:
         self._index, self._kind = index, kind
         self._entries: dict[int, Entry] = {}
         if name is None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from subtile.base.errors import SubtileError
+from subtile.base.target_ids import processor_of
 from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch
 
 # HIP_LAUNCH_PARAM_* in hip_runtime_api.h
@@ -39,7 +40,7 @@ class HipDevice:
             raise HipError(f"HIP finds no AMD GPU ({status.name}); the emulator needs none")
         self._id = self._call("hipGetDevice")
         self.target = self._architecture()
-        if target not in (None, self.target):
+        if target is not None and processor_of(target) != self.target:
             raise HipError(f"the GPU is {self.target}, so it cannot run kernels for {target}")
         self._modules: dict[bytes, Any] = {}
         self._functions: dict[tuple[bytes, str], Any] = {}

@@ -9,20 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError, Unsupported
+from subtile.base.target_ids import processor_of
 from subtile.index import INDEX_FILE, Index, InvalidIndex, read_index
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.runtime.problem import InvalidArgument, Problem, named_kind
+from subtile.runtime.problem import InvalidArgument, Problem, named_type
 from subtile.runtime.request import Prepared, prepare, read_request
 from subtile.runtime.routes import Binding, choose_route
-from subtile.runtime.selection import REMEMBERED, Choice, Selector
+from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.timings import read_timings
 from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
 
 
-class Kernel(NamedTuple):
+class BuiltSolution(NamedTuple):
     """One of a library's solutions."""
 
     name: str
@@ -65,10 +66,10 @@ class Library:
         return cls(Selector(open_index(Path(path), target), measured), runner)
 
     @cached_property
-    def solutions(self) -> list[Kernel]:
+    def solutions(self) -> list[BuiltSolution]:
         paths = {file: self._folder / file for file in self._selector.index.code_objects}
         return [
-            Kernel(name, paths[files.at(row)])
+            BuiltSolution(name, paths[files.at(row)])
             for table in self._selector.index.tables
             for files in [table.column("code_object")]
             for row, name in enumerate(table.names)
@@ -82,7 +83,7 @@ class Library:
         alpha: float = 1.0,
         beta: float = 0.0,
         out: Any = None,
-        solution: str | Kernel | None = None,
+        solution: str | BuiltSolution | None = None,
         bias: Any = None,
         activation: str | None = None,
         scale_a: Any = None,
@@ -115,7 +116,9 @@ class Library:
         result = binding.finish()
         return result if out is None else out
 
-    def prepare(self, b: Any, scale_b: Any = None, *, solution: str | Kernel | None = None) -> Prepared:
+    def prepare(
+        self, b: Any, scale_b: Any = None, *, solution: str | BuiltSolution | None = None
+    ) -> Prepared:
         """Pack a B operand, and swizzle its MX scales, once for many calls of `gemm`.
 
         The first kernel that wants it pre-tiled has that done once too; `solution` does it now.
@@ -141,7 +144,7 @@ class Library:
         activation: str | None = None,
         scale: str | None = None,
         tiled_b: bool = False,
-    ) -> Kernel:
+    ) -> BuiltSolution:
         """The solution for a dense problem, described in a spec's words, without running anything."""
         try:
             return self._selected(m, n, k, batch, a, b, d, layout, bias, activation, scale, tiled_b)
@@ -155,14 +158,14 @@ class Library:
 
     def _select(
         self, m: int, n: int, k: int, batch: int, a: str, b: str | None, d: str | None, *rest: Any
-    ) -> Kernel:
+    ) -> BuiltSolution:
         m, n, k, batch = map(operator.index, (m, n, k, batch))
         if min(m, n, k, batch) < 0:
             raise InvalidArgument(f"sizes cannot be negative: {m}x{n}x{k}, batch {batch}")
-        outcome = self._selector.choose_output(Problem.dense(named_kind(a, b, d, *rest), m, n, k, batch))[1]
-        if not isinstance(outcome, Choice):
+        outcome = self._selector.choose_output(Problem.dense(named_type(a, b, d, *rest), m, n, k, batch))[1]
+        if not isinstance(outcome, Ranked):
             raise Unsupported(outcome.message)
-        return Kernel(outcome.entry.name, self._folder / outcome.entry.code_object)
+        return BuiltSolution(outcome.entry.name, self._folder / outcome.entry.code_object)
 
 
 def targets_in(path: Path) -> list[str]:
@@ -170,6 +173,7 @@ def targets_in(path: Path) -> list[str]:
 
 
 def open_index(path: Path, target: str | None) -> Index:
+    target = target and processor_of(target)
     path = path.absolute()  # code objects are read later, perhaps after a change of directory
     if not (path / INDEX_FILE).exists():
         present = targets_in(path)
@@ -192,7 +196,7 @@ def open_index(path: Path, target: str | None) -> Index:
 
 
 def _name(solution: object) -> str | None:
-    if isinstance(solution, Kernel):
+    if isinstance(solution, BuiltSolution):
         return solution.name
     if solution is None or isinstance(solution, str):
         return solution
@@ -207,3 +211,6 @@ def _stream_handle(stream: Any) -> int:
     if isinstance(handle, float) or not hasattr(handle, "__int__") or int(handle) < 0:
         raise InvalidArgument(f"stream must be a HIP stream or its handle, not {stream!r}")
     return int(handle)
+
+
+Kernel = BuiltSolution  # as release 0.1 named it

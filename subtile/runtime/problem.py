@@ -24,7 +24,7 @@ class InvalidArgument(SubtileError, ValueError):
     """The arguments describe no problem at all, whichever kernels the library has."""
 
 
-class Kind(NamedTuple):
+class ProblemType(NamedTuple):
     """All of a problem that does not depend on its size, spelt as in a spec."""
 
     a: str
@@ -38,7 +38,7 @@ class Kind(NamedTuple):
 
 
 class Problem(NamedTuple):
-    kind: Kind
+    kind: ProblemType
     m: int
     n: int
     k: int
@@ -48,13 +48,13 @@ class Problem(NamedTuple):
     ld_d: int  # the larger of C's and D's
 
     @classmethod
-    def dense(cls, kind: Kind, m: int, n: int, k: int, batch: int = 1) -> "Problem":
+    def dense(cls, kind: ProblemType, m: int, n: int, k: int, batch: int = 1) -> "Problem":
         ld_a = k if kind.layout[0] == "T" else m
         ld_b = k if kind.layout[1] == "N" else n
         return cls(kind, m, n, k, batch, ld_a, ld_b, m)
 
 
-def named_kind(
+def named_type(
     a: str,
     b: str | None,
     d: str | None,
@@ -63,9 +63,11 @@ def named_kind(
     activation: str | None,
     scale: str | None,
     tiled_b: bool,
-) -> Kind:
+) -> ProblemType:
     """A kind from a user's words. Its `d` is empty if they left it open."""
-    kind = Kind(a, b or a, d or "", layout, bias or "none", activation or "none", scale or "none", tiled_b)
+    kind = ProblemType(
+        a, b or a, d or "", layout, bias or "none", activation or "none", scale or "none", tiled_b
+    )
     for key, choices in CHOICES.items():
         if (value := getattr(kind, key)) not in choices and (key, value) != ("d", ""):
             raise InvalidArgument(f"{key} must be one of {', '.join(choices)}, not {value!r}")
@@ -113,3 +115,6 @@ def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
             f"{tiles} tiles need a grid of 2^32 work-items or more; the kernel's limit is {most_tiles(info)}"
         )
     return None
+
+
+Kind, named_kind = ProblemType, named_type  # as release 0.1 named them

@@ -16,9 +16,9 @@ from subtile.index import Entry
 from subtile.runtime.call import Array, Call, DeviceMemory, Tensor
 from subtile.runtime.family import Refusal
 from subtile.runtime.operands import Operand
-from subtile.runtime.problem import InvalidArgument, Kind, Problem
+from subtile.runtime.problem import InvalidArgument, Problem, ProblemType
 from subtile.runtime.request import Request
-from subtile.runtime.selection import OVER_A_LIMIT, Choice, Selector, best
+from subtile.runtime.selection import OVER_A_LIMIT, Ranked, Selector, best
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS
 
@@ -41,12 +41,12 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
     refusals: list[Refusal] = []
     for d in outputs:
         if d == "i32" and (reason := _not_integers(request)):
-            refusals.append(Refusal(len(Kind._fields), reason))
+            refusals.append(Refusal(len(ProblemType._fields), reason))
             continue
         for _, routes in groupby(sorted(_routes(request, a, b, d), key=_copies), _copies):
             outcomes = {route: selector.choose(route.problem, name) for route in routes}
             winner = best(outcomes.values())
-            if isinstance(winner, Choice):
+            if isinstance(winner, Ranked):
                 return next(route for route in outcomes if outcomes[route] is winner), winner.entry
             refusals.append(winner)
             if winner.needs_met == OVER_A_LIMIT:
@@ -91,7 +91,7 @@ def _routes(request: Request, a: str, b: str, d: str) -> Iterator[Route]:
         for (along_k, form_a), (letter_b, ld_b, tiled) in product(first.forms.items(), forms_b):
             types = (b, a, d) if swapped else (a, b, d)
             layout = ("T" if along_k else "N") + letter_b
-            kind = Kind(*types, layout, request.bias_type, request.activation, request.scale, tiled)
+            kind = ProblemType(*types, layout, request.bias_type, request.activation, request.scale, tiled)
             tiling = 3 if tiled and not second.reusable else 0
             yield Route(copies + tiling, swapped, Problem(kind, *sizes, form_a.ld, ld_b, ld_d))
 

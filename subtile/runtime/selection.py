@@ -12,12 +12,12 @@ import numpy as np
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.index import Entry, Index
 from subtile.runtime.family import Family, Refusal, changes_result, needs
-from subtile.runtime.problem import Kind, Problem, broken_limit, oversized
+from subtile.runtime.problem import Problem, ProblemType, broken_limit, oversized
 from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
-OVER_A_LIMIT = len(Kind._fields) + 1  # as `needs_met`: a nearer miss than any other
+OVER_A_LIMIT = len(ProblemType._fields) + 1  # as `needs_met`: a nearer miss than any other
 
 
 class Basis(IntEnum):
@@ -26,7 +26,7 @@ class Basis(IntEnum):
     MODELLED = 2
 
 
-class Choice(NamedTuple):
+class Ranked(NamedTuple):
     basis: Basis
     microseconds: float  # modelled, unless the basis is a measurement
     entry: Entry
@@ -55,23 +55,23 @@ class Selector:
         present = {known["d"] for known in types if {known["a"], known["b"]} == {a, b}}
         return [d for d in dict.fromkeys([first, *OUTPUT_ELEMENTS]) if d in present] or [first]
 
-    def choose_output(self, problem: Problem) -> tuple[Problem, Choice | Refusal]:
+    def choose_output(self, problem: Problem) -> tuple[Problem, Ranked | Refusal]:
         """`choose`, for a problem whose type of D may be open; also gives the problem as it was settled."""
         kind = problem.kind
         refused: dict[Problem, Refusal] = {}
         for d in [kind.d] if kind.d else self.output_types(kind.a, kind.b):
             settled = problem._replace(kind=kind._replace(d=d))
             outcome = self.choose(settled, None)
-            if isinstance(outcome, Choice):
+            if isinstance(outcome, Ranked):
                 return settled, outcome
             refused[settled] = outcome
         return max(refused.items(), key=lambda item: item[1].needs_met)
 
-    def explain(self, problem: Problem) -> tuple[list[Choice], dict[str, str]]:
+    def explain(self, problem: Problem) -> tuple[list[Ranked], dict[str, str]]:
         """The solutions that can run a problem, best first, and every other one's reason."""
         family = self._family(problem.kind, None)
         usable = not (family.refusal or oversized(problem))
-        ranking: dict[str, Choice] = {}
+        ranking: dict[str, Ranked] = {}
         for choice in self._ranked(family, problem) if usable else ():
             if not broken_limit(choice.entry.info, problem):
                 ranking.setdefault(choice.entry.name, choice)
@@ -86,7 +86,7 @@ class Selector:
         hint = "".join(f"; the nearest is {near}" for near in get_close_matches(name, similar, 1))
         raise Unsupported(f"the {self.index.target} library has no solution named {name!r}{hint}")
 
-    def _choose(self, problem: Problem, name: str | None = None) -> Choice | Refusal:
+    def _choose(self, problem: Problem, name: str | None = None) -> Ranked | Refusal:
         family = self._family(problem.kind, name)
         if family.refusal:
             return family.refusal
@@ -100,30 +100,30 @@ class Selector:
         others = "; the other solutions of its kind break a limit too" if len(family.members) > 1 else ""
         return Refusal(OVER_A_LIMIT, f"{nearest}{others}")
 
-    def _ranked(self, family: Family, problem: Problem) -> Iterator[Choice]:
+    def _ranked(self, family: Family, problem: Problem) -> Iterator[Ranked]:
         """Every member at least once, best first, with no more work than the caller consumes."""
         size = problem.m, problem.n, problem.k
         measured = self._measured.get((*size, problem.batch), {})
         for name in sorted(measured, key=measured.__getitem__):
             if name in family.members:
-                yield Choice(Basis.MEASURED, measured[name], family.entry(family.members[name]))
+                yield Ranked(Basis.MEASURED, measured[name], family.entry(family.members[name]))
 
         if preferred := family.preferred.get(size):
             times = family.model.microseconds(*size, problem.batch)
             for member in sorted(preferred, key=times.item):
-                yield Choice(Basis.PREFERRED, times.item(member), family.entry(member))
+                yield Ranked(Basis.PREFERRED, times.item(member), family.entry(member))
 
         member, time = family.model.fastest(*size, problem.batch)
-        yield Choice(Basis.MODELLED, time, family.entry(member))
+        yield Ranked(Basis.MODELLED, time, family.entry(member))
         times = family.model.microseconds(*size, problem.batch)
         for member in np.argsort(times, kind="stable").tolist():
-            yield Choice(Basis.MODELLED, times.item(member), family.entry(member))
+            yield Ranked(Basis.MODELLED, times.item(member), family.entry(member))
 
 
-def best(outcomes: Iterable[Choice | Refusal]) -> Choice | Refusal:
+def best(outcomes: Iterable[Ranked | Refusal]) -> Ranked | Refusal:
     """The best choice, or failing any, the nearest miss. The first wins a tie."""
 
-    def merit(outcome: Choice | Refusal) -> tuple[float, ...]:
+    def merit(outcome: Ranked | Refusal) -> tuple[float, ...]:
         if isinstance(outcome, Refusal):
             return 1, -outcome.needs_met
         return 0, outcome.basis, outcome.microseconds
@@ -139,3 +139,6 @@ def _objection(entry: Entry, problem: Problem) -> str:
     if changes_result(solution.fragments):
         return "it has an epilogue fragment, so it runs only by name"
     return str(broken_limit(entry.info, problem))
+
+
+Choice = Ranked  # as release 0.1 named it

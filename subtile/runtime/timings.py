@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.base.target_ids import processor_of
 
 VERSION = 1
 
@@ -50,4 +51,4 @@ def _timing(path: Path, number: int, record: Any) -> Timing:
         if not (isinstance(value, str) if kind is str else is_number and value >= 0):  # type: ignore[operator]
             wanted = {str: "text", int: "a whole number", float: "a time"}[kind]
             raise SubtileError(f"{path}: timing {number} needs {wanted} for `{field}`, not {value!r}")
-    return Timing(*(record[field] for field in Timing._fields))
+    return Timing(processor_of(record["target"]), *(record[field] for field in Timing._fields[1:]))

@@ -12,9 +12,9 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Shape, spell
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
-from subtile.runtime.problem import Kind, broken_limit
+from subtile.runtime.problem import ProblemType, broken_limit
 
-_FAMILY_KEYS = ("target", *Kind._fields, "fragments")
+_FAMILY_KEYS = ("target", *ProblemType._fields, "fragments")
 
 Work = Mapping[KernelInfo, Sequence[Shape]]
 Timer = Callable[[Work], Iterable[Sequence[float]]]  # microseconds for each kernel and size, in order

@@ -12,12 +12,12 @@ from subtile.index import read_index, write_index
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
 from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
 from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES
-from subtile.runtime.problem import Kind, Problem, broken_limit, largest_ld
+from subtile.runtime.problem import Problem, ProblemType, broken_limit, largest_ld
 from subtile.runtime.selection import Selector
 from tests import synthetic
 from tests.release.host_model import FLAGS, Host, Request
 
-KIND = Kind("bf16", "bf16", "bf16", "TN")
+KIND = ProblemType("bf16", "bf16", "bf16", "TN")
 
 
 def entry(*arguments, **keys):

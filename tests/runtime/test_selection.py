@@ -8,7 +8,7 @@ import subtile
 from subtile.index import read_index, write_index
 from subtile.runtime.call import Call, launches
 from subtile.runtime.cost import CostModel
-from subtile.runtime.problem import Kind, Problem
+from subtile.runtime.problem import Problem, ProblemType
 from subtile.runtime.selection import Selector
 from subtile.runtime.timings import Timing, write_timings
 from tests.synthetic import entry, sweep
@@ -138,7 +138,7 @@ def test_the_fast_choice_is_the_top_of_the_full_ranking(tmp_path):
     usable = sorted((e for e in entries if e.info.solution.layout == "NN"), key=lambda e: e.name)
     model = CostModel.of([known.info for known in usable])
     for size in np.random.default_rng(0).integers(1, 9000, (5, 3)).tolist():
-        problem = Problem.dense(Kind("bf16", "bf16", "bf16", "NN"), *size)
+        problem = Problem.dense(ProblemType("bf16", "bf16", "bf16", "NN"), *size)
         ranking, others = selector.explain(problem)
         assert ranking[0] == selector.choose(problem)
         assert ranking[0].microseconds == model.microseconds(*size).min()

@@ -6,7 +6,7 @@ import pytest
 from subtile.contract.kernel import OFFSET_LIMIT, WORK_ITEM_LIMIT
 from subtile.geometry import plan
 from subtile.runtime.call import launches
-from subtile.runtime.problem import Kind, Problem, broken_limit
+from subtile.runtime.problem import Problem, ProblemType, broken_limit
 from subtile.target import ELEMENTS
 from subtile.verify.cases import cases
 from subtile.verify.reference import Inputs, expect
@@ -30,7 +30,7 @@ def calls(request):
 
 def test_every_problem_is_within_the_kernels_limits(calls):
     info, by_name = calls
-    kind = Kind(*info.solution[1:5])
+    kind = ProblemType(*info.solution[1:5])
     for call in by_name.values():
         a, b, c, d = (call.tensors[name].ld for name in "abcd")
         assert broken_limit(info, Problem(kind, *call[:4], a, b, max(c, d))) is None
