@@ -40,6 +40,10 @@ class Options:
     problem: str | None = None
     junit: Path | None = None
     package_version: str | None = None
+    package_name: str | None = None
+    package_prefix: str | None = None
+    package_maintainer: str | None = None
+    package_licence: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "targets", tuple(dict.fromkeys(map(processor_of, self.targets))))

@@ -1,9 +1,15 @@
 """The package stage: `subtile.release` fills a scratch folder, which we then publish as `out/dist`."""
 
+import re
+from dataclasses import replace
+
 from subtile.base.errors import SubtileError
+from subtile.build.options import Options
+from subtile.build.session import Session
 from subtile.build.stages import Stages
 from subtile.build.storage import writing
 from subtile.build.verification import Verification
+from subtile.contract.solution import Solution
 from subtile.target import TARGETS
 
 
@@ -23,13 +29,29 @@ def package(stages: Stages, verification: Verification) -> list[str]:
             verdicts=verification.by_target(),
             fat=[out / "fat" / f"{library}.co" for library in stages.fat_libraries],
             toolchain=stages.session.toolchain.identity,
-            version=options.package_version,
+            project=options.project,
+            other_shards=_other_shards(options),
+            **package_settings(options),
         )
 
     def is_another_targets_package(name: str) -> bool:
         """The hipBLASLt export has files that all its targets share, so it is replaced whole."""
         others = (target for target in TARGETS if not stages.is_in_scope(target))
-        return name.count("/") == 1 and any(target in name for target in others)
+        return any(re.fullmatch(rf"dist/[^/]+-{target}[-_][0-9][^/]*", name) for target in others)
 
     count = stages.outputs.replace_folder("dist", folder, keep=is_another_targets_package)
     return [*notes, f"wrote {count} files in {out / 'dist'}"]
+
+
+def package_settings(options: Options) -> dict[str, str | None]:
+    names = ("name", "version", "prefix", "maintainer", "licence")
+    return {name: getattr(options, f"package_{name}") for name in names}
+
+
+def _other_shards(options: Options) -> list[list[Solution]]:
+    """The solutions in each code object of the targets that this run leaves out. Planning them is enough."""
+    if not options.targets:
+        return []
+    with Session(replace(options, targets=()), read_only=True) as whole:
+        shards = [shard for shard in whole.manifest.shards if shard.target not in options.targets]
+        return [[kernel.info.solution for kernel in shard.kernels] for shard in shards]

@@ -14,17 +14,27 @@ from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div
+from subtile.release.scriptlets import deb_scripts, rpm_scripts
+from subtile.release.settings import Settings
 
-PREFIX = "opt/rocm"
 _TIMESTAMP = 1_000_000_000  # any fixed time but zero, which some tools take for "unset"
-_FILE_MODE, _FOLDER_MODE = 0o644, 0o755
+_FILE_MODE, _EXECUTABLE_MODE = 0o644, 0o755
 
 
 class Payload(NamedTuple):
-    name: str
-    version: str
+    settings: Settings
+    label: str  # what follows the project's name in the package's
     summary: str
     files: dict[str, Path]  # by path under the prefix
+    target: str | None = None  # the folder of `lib/subtile` that ROCm gets a link to
+
+    @property
+    def name(self) -> str:
+        return f"{self.settings.name}-{self.label}"
+
+    @property
+    def version(self) -> str:
+        return self.settings.version
 
 
 class Format(NamedTuple):
@@ -53,14 +63,18 @@ def _write_deb(payload: Payload, folder: Path) -> None:
         "Package": payload.name,
         "Version": payload.version,
         "Architecture": "all",
-        "Maintainer": "subtile",
+        "Maintainer": payload.settings.maintainer,
         "Installed-Size": kibibytes,
         "Section": "libs",
         "Priority": "optional",
         "Description": payload.summary,
     }
     text = "".join(f"{key}: {value}\n" for key, value in control.items())
-    with _workshop(payload, {"DEBIAN/control": text}) as work:
+    scripts = deb_scripts(payload.name, payload.settings.prefix, payload.target)
+    texts = {f"DEBIAN/{name}": content for name, content in (scripts | {"control": text}).items()}
+    with _workshop(payload, texts) as work:
+        for name in scripts:
+            (work / "root/DEBIAN" / name).chmod(_EXECUTABLE_MODE)
         _run(["dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", "root", "built.deb"], work)
         shutil.copyfile(work / "built.deb", folder / f"{payload.name}_{payload.version}_all.deb")
 
@@ -70,9 +84,10 @@ Name: {payload.name}
 Version: {payload.version}
 Release: 1
 Summary: {payload.summary}
-License: MIT
+License: {payload.settings.licence}
+Packager: {payload.settings.maintainer}
 BuildArch: noarch
-Prefix: /{prefix}
+Prefix: {payload.settings.prefix}
 AutoReqProv: no
 
 %description
@@ -81,12 +96,10 @@ AutoReqProv: no
 %install
 cp -a "$PAYLOAD"/. "$RPM_BUILD_ROOT"
 
+{scripts}
 %files
 %defattr(644, root, root, 755)
-%dir /{prefix}/lib/subtile
-%dir /{prefix}/share/subtile
-/{prefix}/lib/subtile/*
-/{prefix}/share/subtile/*
+{files}
 """
 
 _RPM_MACROS = (
@@ -107,13 +120,27 @@ def _write_rpm(payload: Payload, folder: Path) -> None:
     # rpmbuild hands its paths to a shell unquoted; /var/tmp is its own default.
     parent = None if re.fullmatch(r"[\w/.+-]+", tempfile.gettempdir()) else "/var/tmp"
     with _workshop(payload, {}, parent) as work:
-        (work / "package.spec").write_text(_RPM_SPEC.format(payload=payload, prefix=PREFIX))
+        scripts = rpm_scripts(payload.settings.prefix, payload.target)
+        spec = _RPM_SPEC.format(payload=payload, scripts=scripts, files="\n".join(_rpm_files(payload)))
+        (work / "package.spec").write_text(spec, encoding="utf-8")
         macros = (
             *_RPM_MACROS,
             *(f"{macro} %{{getenv:HOME}}" for macro in ("_topdir", "_tmppath", "_rpmdir")),
         )
         _run(["rpmbuild", "-bb", *(f"--define={macro}" for macro in macros), "package.spec"], work)
         shutil.copyfile(work / "built.rpm", folder / f"{payload.name}-{payload.version}-1.noarch.rpm")
+
+
+def _rpm_files(payload: Payload) -> list[str]:
+    """A prefix such as /usr, and the folders directly in it, belong to the system."""
+    prefix = Path(payload.settings.prefix)
+    shared_levels = 0 if prefix.name == payload.settings.name else 2
+    folders = {
+        prefix / folder for name in payload.files for folder in Path(name).parents[::-1][shared_levels:]
+    }
+    return [f"%dir {folder}" for folder in sorted(folders)] + sorted(
+        f"{prefix}/{name}" for name in payload.files
+    )
 
 
 NATIVE_FORMATS = (Format(".deb", "dpkg-deb", _write_deb), Format(".rpm", "rpmbuild", _write_rpm))
@@ -125,13 +152,14 @@ def _workshop(payload: Payload, texts: dict[str, str], parent: str | None = None
     with tempfile.TemporaryDirectory(prefix="subtile-", dir=parent) as scratch:
         root = Path(scratch, "root")
         for name, source in payload.files.items():
-            (root / PREFIX / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, root / PREFIX / name)
+            path = root / payload.settings.prefix.lstrip("/") / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, path)
         for name, text in texts.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(text)
+            (root / name).write_text(text, encoding="utf-8")
         for path in (root, *root.rglob("*")):
-            path.chmod(_FOLDER_MODE if path.is_dir() else _FILE_MODE)
+            path.chmod(_EXECUTABLE_MODE if path.is_dir() else _FILE_MODE)
             os.utime(path, (_TIMESTAMP, _TIMESTAMP))
         yield root.parent
 

@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-import re
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.version import __version__
@@ -15,10 +15,9 @@ from subtile.index import FORMAT_VERSION, INDEX_FILE, Index
 from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
 from subtile.release.checks import shippable
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, PROFILES, export
+from subtile.release.settings import Settings, licence_files, settings
 from subtile.verify import Verdict
 
-_VERSION = re.compile(r"[0-9][A-Za-z0-9+~]*(\.[A-Za-z0-9+~]+)*")  # what both dpkg and rpm accept
-_LONGEST_VERSION = 64
 _CACHE_WARNING = (
     "warning: hipBLASLt caches its choice without the kind of activation or the type of bias, and each of "
     "our kernels has one of each. A process that uses two for the very same shapes must check the choice "
@@ -33,90 +32,98 @@ def package(
     verdicts: Mapping[str, Sequence[Verdict]],
     fat: Sequence[Path] = (),
     toolchain: str,
-    version: str | None = None,
+    project: Path | None = None,
+    other_shards: Sequence[Sequence[Solution]] = (),
+    **chosen: str | None,
 ) -> list[str]:
-    """Fill the empty folder `dist` for the targets in `verdicts`, and return notes on what was left out."""
-    versions = _versions(version, toolchain)
+    """Fill the empty folder `dist` for the targets in `verdicts`, and return notes on what was left out.
+
+    `project` may have licence files. `other_shards` are those of its targets that are packaged apart.
+    `chosen` are the keywords of `settings`.
+    """
+    release = _Release(settings(**chosen), toolchain, licence_files(project), dist)
     libraries = [shippable(lib / target, target, verdicts[target]) for target in sorted(verdicts)]
     notes = []
     try:
         for library in libraries:
-            notes += _package_target(library, verdicts[library.target], versions, dist)
+            notes += release.write_target(library, verdicts[library.target])
         if fat:
-            files = {f"lib/subtile-fat/{path.name}": path for path in fat}
-            payload = Payload("subtile-fat", versions["package"], "GEMM kernels for several AMD GPUs", files)
-            write_tarball(_with_manifest(payload, "fat", verdicts, versions, dist), dist)
-        notes += _export_profiles(libraries, dist)
+            release.write_fat(fat, verdicts)
+        notes += _export_profiles(libraries, other_shards, dist)
     except OSError as error:
         raise SubtileError(f"cannot write the packages in {dist}: {error}") from error
     return notes
 
 
-def _versions(version: str | None, toolchain: str) -> dict[str, str]:
-    version = __version__ if version is None else version
-    if len(version) > _LONGEST_VERSION or not _VERSION.fullmatch(version):
-        raise SubtileError(
-            f"{version!r} is not a package version: it starts with a digit and has at most "
-            f"{_LONGEST_VERSION} letters, digits, `+`, `~` and single dots between them, as in 1.2.0~rc1"
-        )
-    return {
-        "package": version,
-        "subtile": __version__,
-        "toolchain": toolchain,
-        "index_format": str(FORMAT_VERSION),
-    }
+class _Release(NamedTuple):
+    """What all the packages of one run share."""
+
+    settings: Settings
+    toolchain: str
+    licences: dict[str, Path]
+    dist: Path
+
+    def write_target(self, library: Index, verdicts: Sequence[Verdict]) -> list[str]:
+        target, folder = library.target, library.path.parent
+        files = {
+            f"lib/subtile/{target}/{name}": folder / name for name in (INDEX_FILE, *library.code_objects)
+        }
+        payload = Payload(self.settings, target, f"GEMM kernels for AMD {target} GPUs", files, target)
+        return self._write_every_format(self._documented(payload, {target: verdicts}))
+
+    def write_fat(self, fat: Sequence[Path], verdicts: Mapping[str, Sequence[Verdict]]) -> None:
+        files = {f"lib/subtile-fat/{path.name}": path for path in fat}
+        payload = Payload(self.settings, "fat", "GEMM kernels for several AMD GPUs", files)
+        write_tarball(self._documented(payload, verdicts), self.dist)
+
+    def _write_every_format(self, payload: Payload) -> list[str]:
+        write_tarball(payload, self.dist)
+        notes = []
+        for native in NATIVE_FORMATS:
+            if shutil.which(native.tool):
+                native.write(payload, self.dist)
+            else:
+                notes.append(
+                    f"skipped the {native.suffix} for {payload.label}: {native.tool} is not installed"
+                )
+        return notes
+
+    def _documented(self, payload: Payload, verdicts: Mapping[str, Sequence[Verdict]]) -> Payload:
+        """The payload with its licences and its manifest, of which a copy stays beside the packages."""
+        share = f"share/subtile/{payload.label}"
+        files = payload.files | {f"{share}/licenses/{name}": path for name, path in self.licences.items()}
+        manifest = {
+            "package": payload.name,
+            "versions": {
+                "package": payload.version,
+                "subtile": __version__,
+                "toolchain": self.toolchain,
+                "index_format": str(FORMAT_VERSION),
+            },
+            "files": {
+                name: {"sha256": _sha256(path), "bytes": path.stat().st_size} for name, path in files.items()
+            },
+            "verification": {
+                target: {
+                    verdict.kernel: {"passed": verdict.passed, "problems": verdict.problems}
+                    for verdict in results
+                }
+                for target, results in verdicts.items()
+            },
+        }
+        path = self.dist / f"{payload.name}-{payload.version}.manifest.json"
+        path.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
+        return payload._replace(files=files | {f"{share}/manifest.json": path})
 
 
-def _package_target(
-    library: Index, verdicts: Sequence[Verdict], versions: dict[str, str], dist: Path
+def _export_profiles(
+    libraries: Sequence[Index], other_shards: Sequence[Sequence[Solution]], dist: Path
 ) -> list[str]:
-    target, folder = library.target, library.path.parent
-    files = {f"lib/subtile/{target}/{name}": folder / name for name in (INDEX_FILE, *library.code_objects)}
-    payload = Payload(f"subtile-{target}", versions["package"], f"GEMM kernels for AMD {target} GPUs", files)
-    payload = _with_manifest(payload, target, {target: verdicts}, versions, dist)
-    write_tarball(payload, dist)
-    notes = []
-    for native in NATIVE_FORMATS:
-        if shutil.which(native.tool):
-            native.write(payload, dist)
-        else:
-            notes.append(f"skipped the {native.suffix} for {target}: {native.tool} is not installed")
-    return notes
-
-
-def _with_manifest(
-    payload: Payload,
-    label: str,
-    verdicts: Mapping[str, Sequence[Verdict]],
-    versions: dict[str, str],
-    dist: Path,
-) -> Payload:
-    """The payload with its manifest, of which a copy stays beside the packages."""
-    manifest = {
-        "package": payload.name,
-        "versions": versions,
-        "files": {
-            name: {"sha256": _sha256(path), "bytes": path.stat().st_size}
-            for name, path in payload.files.items()
-        },
-        "verification": {
-            target: {
-                verdict.kernel: {"passed": verdict.passed, "problems": verdict.problems}
-                for verdict in results
-            }
-            for target, results in verdicts.items()
-        },
-    }
-    path = dist / f"{payload.name}-{payload.version}.manifest.json"
-    path.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
-    return payload._replace(files=payload.files | {f"share/subtile/{label}/manifest.json": path})
-
-
-def _export_profiles(libraries: Sequence[Index], dist: Path) -> list[str]:
     notes = []
     for profile in PROFILES:
         folder = f"hipblaslt/{profile.name}"
-        reasons = Counter(item["reason"] for item in export(libraries, profile, dist / folder))
+        left_out = export(libraries, profile, dist / folder, other_shards)
+        reasons = Counter(item["reason"] for item in left_out)
         if reasons:
             lines = "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common())
             notes.append(f"{reasons.total()} not exported, listed in {folder}/{NOT_EXPORTED_FILE}{lines}")

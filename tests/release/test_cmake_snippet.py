@@ -37,8 +37,8 @@ def configure(tmp_path, gpus, targets="[gfx942, gfx950]"):
 
 
 def test_it_builds_outside_the_source_follows_edits_and_installs(tmp_path):
-    source, build, output = configure(tmp_path, "gfx90a;gfx942:xnack-;gfx942:xnack+")
-    assert "does not support gfx90a" in output
+    source, build, output = configure(tmp_path, "gfx908;gfx942:xnack-;gfx942:xnack+")
+    assert "does not support gfx908" in output
     cmake("--build", build)
     write_files(source, {"gemm/specs/small.yaml": SPEC.format(targets="[gfx942]", tile="32x16x32")})
     cmake("--build", build)
@@ -56,7 +56,7 @@ def test_a_supported_gpu_with_no_specs_fails_the_build_by_name(tmp_path):
 
 
 def test_a_project_for_other_gpus_builds_no_kernels(tmp_path):
-    _, build, _ = configure(tmp_path, "gfx1100")
+    _, build, _ = configure(tmp_path, "gfx1030")
     cmake("--build", build)
     cmake("--install", build, "--prefix", tmp_path / "rocm")
     assert not (tmp_path / "rocm/lib").exists()

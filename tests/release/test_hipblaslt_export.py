@@ -1,6 +1,7 @@
 import json
 import random
 import struct
+from collections import namedtuple
 from dataclasses import replace
 
 import msgpack
@@ -8,6 +9,7 @@ import pytest
 
 from subtile.contract import abi
 from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.solution import Solution
 from subtile.index import read_index, write_index
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
 from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
@@ -82,7 +84,8 @@ def test_prefer_for_selects_at_exactly_its_size(tmp_path, file, epilogue):
 
 def test_an_exact_table_ends_past_every_size_that_a_kernel_accepts(tmp_path):
     host = host_for(tmp_path, [entry(prefer_for=[(8, 8, 8)])])
-    shard = host.read("TensileLibrary_subtile_kernels_gfx942")["library"]
+    [path] = host.folder.glob("*.co")
+    shard = host.read(path.stem)["library"]
     [exact] = shard["rows"][0]["library"]["rows"]
     assert [row["key"][0] for row in exact["library"]["table"]] == [8, SIZE_LIMIT]
     assert host.select(Request(SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)) is None
@@ -215,6 +218,27 @@ def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path
     assert all(word in listed[item.name] for item, word in reasons.items())
     assert [record["name"] for record in Host(folder, "gfx942").records()] == [kept.name]
     assert not list(folder.glob("*gfx950*"))
+
+
+@pytest.mark.parametrize(
+    "keys", [{"activation": "tanh"}, {"bias": "i32"}, {"scale": "rows"}, {"d": "mxfp8"}, {"layout": "CN"}]
+)
+def test_a_value_that_the_export_does_not_list_is_refused(keys):
+    [(key, value)] = keys.items()
+    assert f"`{key}: {value}`" in ROCM_7_2.obstacle(entry().info.solution._replace(**keys))
+
+
+def test_a_key_that_the_export_does_not_list_is_refused_unless_it_has_its_default():
+    later = namedtuple(
+        "later", [*Solution._fields, "novel"], defaults=[*Solution._field_defaults.values(), 0]
+    )
+    assert ROCM_7_2.obstacle(later(*entry().info.solution)) is None
+    assert "`novel: 2`" in ROCM_7_2.obstacle(later(*entry().info.solution, 2))
+
+
+def test_rocm_7_2_has_no_key_of_a_later_release(tmp_path):
+    [record] = host_for(tmp_path, [entry()], ROCM_7_2).records()
+    assert "customMainLoopScheduling" not in record["sizeMapping"]
 
 
 def test_rocm_6_4_lists_gfx950_instead_of_writing_it(tmp_path):

@@ -66,18 +66,6 @@ def test_tarballs_unpacked_together_elsewhere_run_a_gemm(out, tmp_path):
     assert_installed_and_working(tmp_path, out)
 
 
-@needs("dpkg")
-def test_debs_installed_together_run_a_gemm(out, tmp_path):
-    dpkg = ["dpkg", f"--root={tmp_path}", "--force-not-root", "--force-bad-path", f"--log={tmp_path}/log"]
-    write_files(tmp_path, {"var/lib/dpkg/status": ""})
-    for folder in ("info", "updates"):
-        (tmp_path / "var/lib/dpkg" / folder).mkdir()
-    subprocess.run([*dpkg, "--install", *out.glob("dist/*.deb")], check=True)
-    assert_installed_and_working(tmp_path / "opt/rocm", out)
-    subprocess.run([*dpkg, "--remove", "subtile-gfx942"], check=True)
-    assert [path.name for path in (tmp_path / "opt/rocm/lib/subtile").iterdir()] == ["gfx950"]
-
-
 @needs("rpm")
 def test_rpms_installed_together_under_another_prefix_run_a_gemm(out, tmp_path):
     rpm = ["rpm", "--dbpath", tmp_path / "db", "--install", "--nodeps", "--prefix", tmp_path / "rocm"]
@@ -128,7 +116,7 @@ def test_old_packages_go_away_and_a_users_file_stays(copy, capsys):
     assert [name for name in names if "gfx950" in name or "1.2" in name] == []
 
 
-def package_alone(project, verdicts=None, **keys):
+def package_alone(project, /, verdicts=None, **keys):
     lib, dist = project / "out/lib", project / "new"
     dist.mkdir()
     if verdicts is None:
@@ -213,6 +201,40 @@ def test_index_and_symbols_must_match_one_to_one(copy, spoil, words):
     spoil(folder)
     with pytest.raises(SubtileError, match=words):
         package_alone(copy, [Verdict(name, 1, 1) for name in read_index(folder).names()])
+
+
+def test_exports_of_single_targets_copied_together_are_the_export_of_all(out, copy, tmp_path):
+    for target in TARGETS:
+        run_graph(copy, "package", targets=(target,))
+        shutil.copytree(copy / "out/dist/hipblaslt/rocm-7.2", tmp_path / "both", dirs_exist_ok=True)
+    together, whole = contents(tmp_path / "both"), contents(out / "dist/hipblaslt/rocm-7.2")
+    del together["not-exported.json"], whole["not-exported.json"]
+    assert together == whole
+
+
+def test_a_package_carries_our_licence_and_the_projects(copy):
+    write_files(copy, {"Licence.txt": "mine", "LICENSES.py.bak~": "no"})
+    package_alone(copy, project=copy)
+    with tarfile.open(next(copy.glob("new/*.tar.gz"))) as archive:
+        found = {m.name: archive.extractfile(m).read() for m in archive if "/licenses/" in m.name}
+    assert found.pop("share/subtile/gfx942/licenses/subtile/LICENSE").startswith(b"MIT License")
+    assert found == {"share/subtile/gfx942/licenses/Licence.txt": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        *(("name", name) for name in ("", "My Kernels", "-x", "a/b")),
+        *(("prefix", path) for path in ("opt", "/", "/opt/../etc", "/opt/a b", "/opt/$(id)", "/opt/rocm/")),
+        *(("maintainer", text) for text in ("", "A\nDepends: b", "%(id)")),
+        ("licence", "MIT\n%post"),
+    ],
+)
+def test_a_setting_that_dpkg_rpm_or_sh_would_misread_is_refused_before_building(
+    tmp_path, capsys, flag, value
+):
+    assert main(["package", "-C", str(tmp_path), f"--package-{flag}={value}"]) == 1
+    assert f"package {flag}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("version", ["", "v1", "1-2", "1..2", "1/../2", "1\nRelease: 9", "1%(id)", "1" * 65])

@@ -1,9 +1,26 @@
 """The hipBLASLt releases that we write for. Its format has no stable version, so each has a profile."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
-from subtile.contract.solution import Solution
+from subtile.contract.solution import Solution, spell
 from subtile.target import ELEMENTS
+
+# Keys that change how a kernel computes, but neither what it computes nor how it is launched.
+_INTERNAL_KEYS = frozenset(
+    {
+        *("tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b"),
+        *("subtile_count_a", "subtile_count_b", "subtile_stride_a", "subtile_stride_b"),
+        *("lds_buffers", "source_swap"),
+    }
+)
+# What the records and predicates can state. A key or value in neither table would pass for a plain GEMM.
+_STATED_VALUES: dict[str, Container[object]] = {
+    "layout": ("TN", "NN", "NT", "TT"),
+    "bias": ("f32", "bf16", "f16"),
+    "activation": ("relu", "gelu", "silu"),
+    "scale": ("scalar", "vector"),
+}
 
 
 class Profile(NamedTuple):
@@ -27,6 +44,16 @@ class Profile(NamedTuple):
             return "an epilogue fragment may change the result"
         if ELEMENTS[solution.a].is_integer and not ELEMENTS[solution.d].is_integer:
             return "hipBLASLt may pass integer alpha and beta for i8 inputs; this kernel takes them as f32"
+        return self._unknown_key(solution)
+
+    def _unknown_key(self, solution: Solution) -> str | None:
+        stated = _STATED_VALUES | {"target": self.targets} | dict.fromkeys("abd", self.type_names)
+        for key, value in solution._asdict().items():
+            is_default = key in solution._field_defaults and value == solution._field_defaults[key]
+            if key == "fragments":
+                is_default = all(point in ("prologue", "loop") for point, _ in value)
+            if not (is_default or key in _INTERNAL_KEYS or value in stated.get(key, ())):
+                return f"the export cannot state `{key}: {spell(value)}` to hipBLASLt"
         return None
 
 
@@ -47,7 +74,7 @@ ROCM_6_4 = Profile(
     mapping_file=None,
 )
 
-# The loader is strict about int and bool, but ignores keys that it does not know.
+# The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.
 ROCM_7_2 = Profile(
     name="rocm-7.2",
     targets=("gfx942", "gfx950"),
@@ -63,7 +90,6 @@ ROCM_7_2 = Profile(
             "synchronizerSizePerWG": 0,
             "nonTemporalA": 0,
             "nonTemporalB": 0,
-            "customMainLoopScheduling": 0,
         },
     },
     mapping_file="TensileLiteLibrary_lazy_Mapping.dat",

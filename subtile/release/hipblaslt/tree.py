@@ -26,7 +26,7 @@ _UNREACHABLE = (SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)
 
 
 def shard_stem(entry: Entry) -> str:
-    return f"TensileLibrary_subtile_{PurePath(entry.code_object).stem}_{entry.info.solution.target}"
+    return PurePath(entry.code_object).stem
 
 
 def grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:

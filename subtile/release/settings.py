@@ -1,0 +1,84 @@
+"""What a project may choose about its packages. Each value ends up in a control file or a shell script."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from subtile.base.errors import SubtileError
+from subtile.base.version import __version__
+
+ROCM = "/opt/rocm"
+_LICENCE_FILES = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)([.-][A-Z0-9.-]+)?", re.IGNORECASE | re.ASCII)
+
+# setting: (what both dpkg and rpm accept, the most characters, the rule in words)
+_RULES = {
+    "name": (
+        r"[a-z0-9][a-z0-9+.-]+",
+        64,
+        "it has lower-case letters, digits, `+`, `.` and `-`, and starts with a letter or digit",
+    ),
+    "version": (
+        r"[0-9][A-Za-z0-9+~]*(\.[A-Za-z0-9+~]+)*",
+        64,
+        "it starts with a digit and has letters, digits, `+`, `~` and single dots, as in 1.2.0~rc1",
+    ),
+    "prefix": (
+        r"(/[A-Za-z0-9_][A-Za-z0-9_+.-]*)+",
+        200,
+        "it is an absolute path of letters, digits, `_`, `+`, `.` and `-`, as in /opt/kernels",
+    ),
+    "maintainer": (r"[^\s%][^%\n]*", 200, "it is one line with no `%`, as in Name <address>"),
+    "licence": (
+        r"[A-Za-z0-9(][A-Za-z0-9()+.: -]*",
+        200,
+        "it is an SPDX expression, as in MIT AND Apache-2.0",
+    ),
+}
+
+
+class Settings(NamedTuple):
+    name: str
+    version: str
+    prefix: str
+    maintainer: str
+    licence: str
+
+
+def settings(
+    *,
+    name: str | None = None,
+    version: str | None = None,
+    prefix: str | None = None,
+    maintainer: str | None = None,
+    licence: str | None = None,
+) -> Settings:
+    """These values with the defaults filled in, or an error that names the one that cannot be used."""
+    name = "subtile" if name is None else name
+    chosen = Settings(
+        name=name,
+        version=__version__ if version is None else version,
+        prefix=f"/opt/{name}" if prefix is None else prefix.removesuffix("/"),
+        maintainer=name if maintainer is None else maintainer,
+        licence="MIT" if licence is None else licence,
+    )
+    for setting, value in chosen._asdict().items():
+        pattern, longest, rule = _RULES[setting]
+        if len(value) > longest or not value.isprintable() or not re.fullmatch(pattern, value):
+            raise SubtileError(f"{value!r} is not a package {setting}: {rule}, within {longest} characters")
+    if chosen.prefix == ROCM:
+        raise SubtileError(
+            f"{ROCM} cannot be the package prefix: it and its folders are links that ROCm's packages make. "
+            f"Under any other prefix, the package links itself into {ROCM}/lib/subtile"
+        )
+    return chosen
+
+
+def licence_files(project: Path | None) -> dict[str, Path]:
+    """By name in the package: ours, since kernels are rendered from our templates, and the project's."""
+    package = Path(__file__).resolve().parent.parent
+    ours = package / "LICENSE" if (package / "LICENSE").is_file() else package.parent / "LICENSE"
+    found = sorted(project.iterdir()) if project else []
+    theirs = [path for path in found if _LICENCE_FILES.fullmatch(path.name) and path.is_file()]
+    return {"subtile/LICENSE": ours} | {
+        path.name: path for path in theirs if path.read_bytes() != ours.read_bytes()
+    }
