@@ -1,55 +1,53 @@
-"""TensileLite's kernel arguments, version 2: the one layout that kernels read and the runtime packs."""
+"""TensileLite's kernel arguments, version 2: the one layout that kernels read and the runtime packs.
+
+The operand formats, the epilogue's operations and the tile schedule each add their own.
+"""
 
 from functools import cache
-from typing import NamedTuple
 
+from subtile.contract.arguments import Argument, Source, argument, lay_out, strides
+from subtile.contract.epilogue import BIAS_TYPE_CODES, Operation, epilogue_arguments, operations
+from subtile.contract.schedules import TileSchedule, schedule_of
 from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS
 
-BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}
+__all__ = ["BIAS_TYPE_CODES", "Argument", "arguments", "input_tensors"]
 
-
-class Argument(NamedTuple):
-    name: str
-    offset: int
-    kind: str  # "pointer", "u32", "f32" or "i32"
-
-    @property
-    def size(self) -> int:
-        return 8 if self.kind == "pointer" else 4
+_HEADER = (
+    argument("gemm_info", "u32", Source.CONSTANT, 1),  # one GEMM, whose arguments follow
+    argument("internal_args", "u32", Source.CONSTANT, 1),  # TensileLite's own split of K, which is 1
+    argument("internal_args1", "u32", Source.CONSTANT),
+    argument("workgroups", "u32", Source.LAUNCH),
+)
+_SIZES = tuple(argument(name, "u32") for name in ("m", "n", "batch", "k"))
 
 
 def arguments(solution: Solution) -> tuple[Argument, ...]:
     """The kernel's arguments in order, packed with no padding. Strides count elements."""
-    return _arguments(
-        block_scaled=ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled,
-        scalar="i32" if solution.d == "i32" else "f32",
-        scale=solution.scale != "none",
-        bias=solution.bias != "none",
-        activation=solution.activation != "none",
-        split=solution.split_k > 1,
-    )
+    scalar = "i32" if solution.d == "i32" else "f32"
+    return _arguments(input_tensors(solution), scalar, operations(solution), schedule_of(solution))
+
+
+def input_tensors(solution: Solution) -> tuple[str, ...]:
+    """The matrices that the loops read, each with a pointer and two strides."""
+    scaled = ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled
+    return ("a", "mx_a", "b", "mx_b") if scaled else ("a", "b")
 
 
 @cache
 def _arguments(
-    *, block_scaled: bool, scalar: str, scale: bool, bias: bool, activation: bool, split: bool
+    inputs: tuple[str, ...], scalar: str, epilogue: tuple[Operation, ...], schedule: TileSchedule
 ) -> tuple[Argument, ...]:
-    tensors = ("d", "c", "a", "mx_a", "b", "mx_b") if block_scaled else ("d", "c", "a", "b")
-    header = ("gemm_info", "internal_args", "internal_args1", "workgroups", "m", "n", "batch", "k")
-    fields = [(name, "u32") for name in header]
-    fields += [(name, "pointer") for name in tensors]
-    fields += [(f"{stride}_{name}", "u32") for name in tensors for stride in ("ld", "batch_stride")]
-    fields += [("alpha", scalar), ("beta", scalar)]
-    if scale:
-        fields += [("scale_a", "pointer"), ("scale_b", "pointer")]
-    if bias:
-        fields += [("bias", "pointer"), ("bias_type", "u32"), ("batch_stride_bias", "u32")]
-    if activation:
-        fields += [("activation_alpha", "f32"), ("activation_beta", "f32"), ("activation", "u32")]
-    if split:
-        fields.append(("workspace", "pointer"))
-    packed: list[Argument] = []
-    for name, kind in fields:
-        packed.append(Argument(name, packed[-1].offset + packed[-1].size if packed else 0, kind))
-    return tuple(packed)
+    tensors = ("d", "c", *inputs)  # each may be null where the problem leaves it unread
+    return lay_out(
+        (
+            *_HEADER,
+            *_SIZES,
+            *(argument(name, "pointer", Source.OPTIONAL) for name in tensors),
+            *(stride for name in tensors for stride in strides(name)),
+            argument("alpha", scalar),
+            argument("beta", scalar),
+            *epilogue_arguments(epilogue),
+            *schedule.last_arguments,
+        )
+    )

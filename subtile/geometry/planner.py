@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.contract.kernel import KernelInfo, Limits, Resources
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
@@ -64,7 +65,7 @@ class Plan(NamedTuple):
     def info(self) -> KernelInfo:
         solution, threads = self.solution, self.waves * self.target.wave_size
         lds_bytes = self.buffers * buffer_bytes(self.a, self.b)
-        partial_sums = solution.split_k * threads * self.output.accumulators if solution.split_k > 1 else 0
+        partial_sums = schedule_of(solution).copies_of_sums(solution) * threads * self.output.accumulators
         return KernelInfo(
             solution=solution,
             limits=Limits(

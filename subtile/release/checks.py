@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from subtile.base.errors import SubtileError
+from subtile.contract.launch import launch_plan
 from subtile.index import Index, read_index
 from subtile.toolchain.elf import Elf
 from subtile.verify import Verdict
@@ -28,7 +29,7 @@ def _check_symbols(library: Index) -> None:
     _refuse(library.target, f"{folder} holds code objects that its index does not list", strays)
     listed: dict[str, set[str]] = {file: set() for file in library.code_objects}
     for entry in library:
-        listed[entry.code_object].update(filter(None, (entry.name, entry.info.reducer)))
+        listed[entry.code_object].update(step.kernel for step in launch_plan(entry.info).steps)
     for file, names in listed.items():
         symbols = set(Elf(library.load_code_object(file)).kernels)
         _refuse(library.target, f"the index lists kernels that {file} lacks", names - symbols)

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from subtile.base.errors import Unsupported
-from subtile.contract import abi
+from subtile.contract.arguments import Argument, Source
+from subtile.contract.epilogue import ACTIVATION_CODES
 from subtile.contract.kernel import KernelInfo
-from subtile.runtime.problem import output_tiles
+from subtile.contract.launch import launch_plan
+from subtile.contract.schedules import Sizes
+from subtile.runtime.problem import InvalidArgument
 
 Array = NDArray[Any]
 
-_ACTIVATION_CODES = {"none": 0, "gelu": 3, "relu": 5, "silu": 10}
 _FORMATS = {"u32": "<I", "i32": "<i", "f32": "<f"}
 
 
@@ -72,41 +74,50 @@ class Device(Protocol):
 
 
 def workspace_bytes(info: KernelInfo, m: int, n: int, batch: int) -> int:
-    return info.workspace_per_tile * output_tiles(info, m, n, batch)
+    return launch_plan(info).values(Sizes(m, n, 0, batch))["workspace"]
 
 
 def launches(info: KernelInfo, call: Call) -> list[Launch]:
-    """The kernel, then its reducer if it has one; nothing for an empty D."""
-    solution, threads = info.solution, info.resources.threads
-    tiles = output_tiles(info, call.m, call.n, call.batch)
-    if not tiles:
+    """Each step of the kernel's launch plan; nothing for an empty D."""
+    plan = launch_plan(info)
+    derived = plan.values(Sizes(call.m, call.n, call.k, call.batch))
+    if not derived["tiles"]:
         return []
-    arguments = _arguments(info, call, tiles * solution.split_k)
-    first = Launch(solution.name, tiles * solution.split_k, threads, call.k, arguments)
-    return [first, Launch(info.reducer, tiles, threads, call.k, arguments)] if info.reducer else [first]
+    given = _given(call)
+    taken = {argument.name for step in plan.steps for argument in step.arguments}
+    if ignored := [
+        name for name, tensor in call.tensors.items() if name not in taken and tensor.memory is not None
+    ]:
+        raise Unsupported(f"{info.solution.name} takes no {', '.join(ignored)}")
+    return [
+        Launch(
+            step.kernel,
+            derived[step.grid],
+            step.threads,
+            call.k,
+            [_packed(argument, given, derived) for argument in step.arguments],
+        )
+        for step in plan.steps
+    ]
 
 
-def _arguments(info: KernelInfo, call: Call, workgroups: int) -> list[bytes | Memory]:
-    values: dict[str, Any] = call._asdict() | {
-        "gemm_info": 1,
-        "internal_args": 1,
-        "workgroups": workgroups,
-        "bias_type": abi.BIAS_TYPE_CODES.get(info.solution.bias, 0),
-        "activation": _ACTIVATION_CODES[call.activation],
-        "workspace": Scratch(workspace_bytes(info, call.m, call.n, call.batch)),
-    }
+def _given(call: Call) -> dict[str, Any]:
+    values: dict[str, Any] = call._asdict() | {"activation": ACTIVATION_CODES[call.activation]}
     for name, (memory, ld, batch_stride) in call.tensors.items():
         if batch_stride >> 32:
             raise Unsupported(f"the batch stride of {name}, {batch_stride} elements, does not fit 32 bits")
         values |= {name: memory, f"ld_{name}": ld, f"batch_stride_{name}": batch_stride}
+    return values
 
-    packed: list[bytes | Memory] = []
-    for argument in abi.arguments(info.solution):
-        value = values.get(argument.name)
-        if value is None:
-            packed.append(bytes(argument.size))
-        else:
-            packed.append(
-                value if argument.kind == "pointer" else struct.pack(_FORMATS[argument.kind], value)
-            )
+
+def _packed(argument: Argument, given: Mapping[str, Any], derived: Mapping[str, int]) -> bytes | Memory:
+    name, is_pointer = argument.name, argument.kind == "pointer"
+    value: Any = None if argument.source is Source.CONSTANT else given.get(name)
+    if value is None:
+        if argument.source is Source.CALLER:
+            raise InvalidArgument(f"the kernel needs `{name}`, which the call does not give")
+        value = derived[name] if argument.source is Source.LAUNCH else argument.default
+        if is_pointer:
+            return Scratch(value) if value else bytes(argument.size)
+    packed: bytes | Memory = value if is_pointer else struct.pack(_FORMATS[argument.kind], value)
     return packed

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.base.rounding import ceil_div, round_up
+from subtile.base.rounding import round_up
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.launch import launch_plan
+from subtile.contract.schedules import Sizes
 from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
@@ -75,8 +77,7 @@ def named_type(
 
 
 def output_tiles(info: KernelInfo, m: int, n: int, batch: int) -> int:
-    tile_m, tile_n, _ = info.solution.tile
-    return ceil_div(m, tile_m) * ceil_div(n, tile_n) * batch
+    return launch_plan(info).grid.tiles(Sizes(m, n, 0, batch))
 
 
 def largest_ld(span: int, element: str) -> int:
@@ -84,7 +85,7 @@ def largest_ld(span: int, element: str) -> int:
 
 
 def most_tiles(info: KernelInfo) -> int:
-    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * info.solution.split_k)
+    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * launch_plan(info).grid.parts)
 
 
 def oversized(problem: Problem) -> str | None:

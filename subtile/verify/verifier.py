@@ -10,6 +10,7 @@ import numpy as np
 
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
 from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch, launches
@@ -58,7 +59,7 @@ def verify_kernel(
         trial = Trial(info, case)
         emulator = EmulatedDevice(
             cross_4gib=case.cross_4gib,
-            workgroups=(lambda launch: _corner_workgroups(solution, launch)) if case.corners else None,
+            workgroups=(lambda launch: _corner_workgroups(info, launch)) if case.corners else None,
         )
         try:
             runner = emulator if device == "emulator" else _gpu(solution.target)
@@ -79,9 +80,9 @@ def _gpu(target: str) -> HipDevice:
     return HipDevice(target)
 
 
-def _corner_workgroups(solution: Solution, launch: Launch) -> list[int]:
+def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
     """The workgroups of the first and last tiles. The splits of one tile have adjacent numbers."""
-    per_tile = solution.split_k if launch.kernel == solution.name else 1
+    per_tile = launch_plan(info).grid.parts if launch.kernel == info.solution.name else 1
     return [*range(per_tile), *range(launch.workgroups - per_tile, launch.workgroups)]
 
 

@@ -1,0 +1,45 @@
+"""A kernel's arguments as data: where each lies, and who supplies it."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+SIZES = {"pointer": 8, "u32": 4, "i32": 4, "f32": 4}  # bytes of each kind
+
+
+class Source(IntEnum):
+    CALLER = 0  # the call must give it, under the argument's name
+    OPTIONAL = 1  # the call may give it; otherwise it is `default`
+    CONSTANT = 2  # always `default`
+    LAUNCH = 3  # the launch plan works it out, or sizes the memory that it points to
+
+
+class Argument(NamedTuple):
+    name: str
+    offset: int
+    kind: str
+    source: Source = Source.CALLER
+    default: int = 0
+
+    @property
+    def size(self) -> int:
+        return SIZES[self.kind]
+
+
+def argument(name: str, kind: str, source: Source = Source.CALLER, default: int = 0) -> Argument:
+    """One that has no place yet."""
+    return Argument(name, 0, kind, source, default)
+
+
+def strides(tensor: str) -> tuple[Argument, ...]:
+    """Both count elements."""
+    return tuple(argument(f"{stride}_{tensor}", "u32", Source.OPTIONAL) for stride in ("ld", "batch_stride"))
+
+
+def lay_out(arguments: Iterable[Argument]) -> tuple[Argument, ...]:
+    """In order, with no padding."""
+    placed, offset = [], 0
+    for each in arguments:
+        placed.append(each._replace(offset=offset))
+        offset += each.size
+    return tuple(placed)

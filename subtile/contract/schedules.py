@@ -1,0 +1,71 @@
+"""What each tile schedule asks of the host. `codegen.tiles` has the code that follows it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from subtile.base.rounding import ceil_div
+from subtile.contract.arguments import Argument, Source, argument
+from subtile.contract.solution import Shape, Solution
+
+
+class Sizes(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+
+
+class Grid(NamedTuple):
+    """The numbers of one kernel that its schedule's rule needs."""
+
+    tile: Shape
+    parts: int  # workgroups for one output tile
+    workspace_per_tile: int  # bytes
+
+    def tiles(self, sizes: Sizes) -> int:
+        return ceil_div(sizes.m, self.tile[0]) * ceil_div(sizes.n, self.tile[1]) * sizes.batch
+
+
+class TileSchedule:
+    """One workgroup computes one tile. The other schedules say how they differ."""
+
+    name = "one_tile"
+    last_arguments: tuple[Argument, ...] = ()
+    followers: tuple[tuple[str, str], ...] = ()  # kernels that run after it: name suffix, and grid
+
+    def takes(self, solution: Solution) -> bool:
+        return True
+
+    def copies_of_sums(self, solution: Solution) -> int:
+        """How many of a tile's sums the workspace holds."""
+        return 0
+
+    def values(self, grid: Grid, sizes: Sizes) -> Mapping[str, int]:
+        """Grids, arguments and bytes of memory, by name."""
+        tiles = grid.tiles(sizes)
+        return {
+            "tiles": tiles,
+            "workgroups": tiles * grid.parts,
+            "workspace": tiles * grid.workspace_per_tile,
+        }
+
+
+class SplitK(TileSchedule):
+    """Each tile's K is cut into parts, whose sums a second kernel adds."""
+
+    name = "split_k"
+    last_arguments = (argument("workspace", "pointer", Source.LAUNCH),)
+    followers = (("_reduce", "tiles"),)
+
+    def takes(self, solution: Solution) -> bool:
+        return solution.split_k > 1
+
+    def copies_of_sums(self, solution: Solution) -> int:
+        return solution.split_k
+
+
+SCHEDULES = {schedule.name: schedule for schedule in (SplitK(), TileSchedule())}
+
+
+def schedule_of(solution: Solution) -> TileSchedule:
+    return next(schedule for schedule in SCHEDULES.values() if schedule.takes(solution))
