@@ -5,7 +5,7 @@ import itertools
 import math
 import operator
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from subtile.base.target_ids import processor_of
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
 from subtile.emulator.code_object import CodeObject, Kernel
-from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR
+from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR, Array
 from subtile.emulator.lds import Lds
 from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.observer import Observer, Workgroup
@@ -45,6 +45,7 @@ def launch(
     preload: bool = True,
     hidden_arguments: bool = False,
     observer: Observer | None = None,
+    placed: Mapping[int, Array] | None = None,
 ) -> int:
     """Runs a kernel, changing the arrays in `args` in place. Returns the instructions run, over all waves.
 
@@ -53,12 +54,13 @@ def launch(
     x fastest. `cross_4gib` puts a 4 GiB address boundary in the middle of every array. `max_steps`
     limits one wave. `preload=False` acts as older firmware, which preloads no arguments.
     `hidden_arguments` fills in the declared ones that give the grid and block, as HIP does.
+    `placed` is further memory, by address, for pointers that are passed as bytes or stored in memory.
     """
     program = _program(code_object, kernel, target)
     grid, block = _three("grid", grid), _three("block", block)
     _check_launch(program.kernel, grid, block, dynamic_lds)
     lds_bytes = program.kernel.lds_bytes + int(dynamic_lds)
-    memory = GlobalMemory(arrays_in(args), cross_4gib)
+    memory = GlobalMemory(arrays_in(args), cross_4gib, placed)
     packed = pack(args, memory)
     if hidden_arguments:
         packed = with_launch_sizes(packed, program.kernel, grid, block)

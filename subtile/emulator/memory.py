@@ -1,8 +1,9 @@
 """Global memory: the caller's arrays, used in place, each far from the others in the address space."""
 
+import bisect
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Literal
 
@@ -87,11 +88,18 @@ class _Region:
 class GlobalMemory:
     """Accesses take byte addresses as (wave, lane), and the lanes that are active or None for all."""
 
-    def __init__(self, arrays: Sequence[Array], cross_4gib: bool = False) -> None:
+    def __init__(
+        self, arrays: Sequence[Array], cross_4gib: bool = False, placed: Mapping[int, Array] | None = None
+    ) -> None:
+        """`placed` are arrays at addresses of the caller's choice, above the slots of the others."""
         self._regions: dict[int, _Region] = {}
         self._addresses: dict[int, int] = {}
         for group in _overlapping([array for array in arrays if array.size]):
             self._map(group, cross_4gib)
+        self._placed: list[_Region] = []
+        for address, array in sorted((placed or {}).items()):
+            self._placed.append(_Region([array], 0, cross_4gib=False))
+            self._placed[-1].base = address
 
     def add(self, array: Array, undeclared: Array | None = None) -> int:
         """Maps an array that shares no bytes with the others, and returns its address.
@@ -143,13 +151,13 @@ class GlobalMemory:
         chosen = addresses if active is None else addresses[active]
         if not chosen.size:
             return []
-        if region := self._regions.get(chosen.item(0) >> _SLOT_BITS):
+        if region := self._region_near(chosen.item(0)):
             offsets = chosen - region.base
             if largest(offsets.view(np.uint64)) + size <= region.size:  # a negative offset looks huge
                 return [(region, offsets, active)]
         stray = np.ones(addresses.shape, bool) if active is None else active.copy()
         pieces: list[tuple[_Region, Array, Array | None]] = []
-        for region in self._regions.values():
+        for region in (*self._regions.values(), *self._placed):
             inside = stray & (addresses >= region.base) & (addresses <= region.base + region.size - size)
             if inside.any():
                 pieces.append((region, addresses[inside] - region.base, inside))
@@ -161,8 +169,14 @@ class GlobalMemory:
             raise Violation("bounds", cause, row=row)
         return pieces
 
-    def _describe(self, address: int) -> str:
+    def _region_near(self, address: int) -> _Region | None:
         if region := self._regions.get(address >> _SLOT_BITS):
+            return region
+        following = bisect.bisect(self._placed, address, key=lambda region: region.base)
+        return self._placed[following - 1] if following else None
+
+    def _describe(self, address: int) -> str:
+        if region := self._region_near(address):
             return f"offset {address - region.base} in an array of {region.size} bytes"
         return f"address {address % (1 << 64):#x}"
 
