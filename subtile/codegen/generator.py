@@ -8,21 +8,24 @@ from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.descriptor import describe_kernel
 from subtile.codegen.epilogue.batches import Batches
-from subtile.codegen.epilogue.fused import Fused, FusedPlan
+from subtile.codegen.epilogue.driver import Operations
 from subtile.codegen.epilogue.results import ResultPlan, Results
 from subtile.codegen.epilogue.whole_tile import WholeTile
+from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
+from subtile.codegen.prologue import Prologue
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments, argument_registers
 from subtile.codegen.templating import Templates
-from subtile.codegen.tiles.launch import Launch
-from subtile.codegen.tiles.partial_sums import PartialSums
+from subtile.codegen.tiles import ROLES, OneTile
 from subtile.codegen.user_fragments import UserFragments
 from subtile.contract import abi
 from subtile.contract.assembly import Assembly
-from subtile.contract.kernel import Resources
+from subtile.contract.epilogue import operations
+from subtile.contract.schedules import Role, roles
 from subtile.contract.solution import Solution, spell
 from subtile.geometry import Plan, plan
 from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
+from subtile.geometry.register_map import ALWAYS, EPILOGUE, Region
 from subtile.isa import Label, a, s, v
 from subtile.target import ELEMENTS
 
@@ -40,71 +43,64 @@ class Generator:
         self._user_fragments = UserFragments(fragments)
         remember = lru_cache(maxsize=REMEMBERED_PARTS)
         self._loops = Loops(self._templates)
-        self._results, self._fused, self._whole_tile = remember(Results), remember(Fused), remember(WholeTile)
+        self._results, self._whole_tile = remember(Results), remember(WholeTile)
+        self._operations = remember(Operations)
 
-    def render(self, solution: Solution) -> tuple[Assembly, ...]:
-        """The kernel, followed by its reducer if it splits K."""
+    def render(self, solution: Solution, *, named: bool = False) -> tuple[Assembly, ...]:
+        """The solution's kernels, in the order of their launches. If `named`, registers have names."""
         planned = plan(solution)
         info, arguments = planned.info, argument_registers(abi.arguments(solution))
-        context = self._context(planned, arguments, info.workspace_per_tile)
-        kernel = self._render(solution.name, template_files.KERNEL, planned, info.resources, context)
-        if info.reducer is None:
-            return (kernel,)
-        context["launch"] = context["launch"]._replace(parts=1)
-        context["batches"] = context["batches"]._replace(accumulators=None)
-        resources = info.resources._replace(
-            vgprs=context["partial_sums"].reducer_registers, agprs=0, lds_bytes=0
-        )
-        return kernel, self._render(info.reducer, template_files.REDUCER, planned, resources, context)
+        context = self._context(planned, arguments)
+        kernels = []
+        for role in roles(solution):
+            schedule = ROLES[role.name](planned, info, arguments, context["results"])
+            kernel = self._render(role, schedule, context)
+            if named:
+                kernel = kernel._replace(code=with_legend(kernel.code, _regions(schedule)))
+            kernels.append(kernel)
+        return tuple(kernels)
 
-    def _render(
-        self, name: str, template: str, planned: Plan, resources: Resources, context: dict[str, Any]
-    ) -> Assembly:
+    def _render(self, role: Role, schedule: OneTile, context: dict[str, Any]) -> Assembly:
+        planned, resources = schedule.planned, schedule.resources
+        name = planned.solution.name + role.suffix
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
         declared |= a(0, resources.agprs).mask if resources.agprs else 0
+        accumulators = context["accumulators"] if schedule.has_accumulators else None
         try:
             items = self._templates.render(
-                template, fragment=self._user_fragments.placer(planned.solution), **context
+                template_files.role_template(role.name),
+                fragment=self._user_fragments.placer(planned.solution),
+                schedule=schedule,
+                batches=Batches(planned.output, accumulators, schedule.results.values),
+                **context,
             )
             code = passes.finish(items, planned.target, declared)
         except SubtileError as error:
             raise SubtileError(f"{name} ({planned.solution.target}): {error}") from error
-        return describe_kernel(name, code, planned.target, resources, context["launch"].arguments)
+        return describe_kernel(name, code, planned.target, resources, schedule.arguments)
 
-    def _context(self, planned: Plan, arguments: Arguments, workspace_per_tile: int) -> dict[str, Any]:
-        solution, output, registers = planned.solution, planned.output, planned.epilogue
-        loops = self._loops.context(planned, arguments)
-        accumulators = loops["accumulators"]
+    def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
+        """What templates can use, whichever of the solution's kernels they make."""
+        solution, loops = planned.solution, self._loops.context(planned, arguments)
         results = self._results(_result_plan(planned, arguments))
-        integer = planned.a.element.is_integer
-        features = solution.scale, solution.bias, solution.activation
-        partial_sums = None
-        if solution.split_k > 1:
-            threads = planned.waves * planned.target.wave_size
-            partial_sums = PartialSums(
-                arguments["workspace"],
-                solution.split_k,
-                workspace_per_tile,
-                threads,
-                integer,
-                results.values,
-                registers.end,
-            )
         return {
             "solution": solution,
             "summary": _summary(planned),
             "label": Label,
-            "launch": Launch(arguments, solution.tile, solution.split_k, planned.target.xcds),
+            "prologue": Prologue(arguments, planned.target.arch),
             **loops,
-            "whole_tile": self._whole_tile(results, accumulators),
+            "whole_tile": self._whole_tile(results, loops["accumulators"]),
             "results": results,
-            "fused": self._fused(
-                FusedPlan(arguments, integer, solution.d == "i32", *features, registers), results
-            ),
-            "batches": Batches(output, accumulators, results.values),
-            "partial_sums": partial_sums,
+            "operations": self._operations(operations(solution), results, arguments, planned.epilogue.rows),
             "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
         }
+
+
+def _regions(schedule: OneTile) -> list[Region]:
+    planned = schedule.planned
+    sums = [Region("sums", "a", 0, planned.agprs, ALWAYS)] if planned.agprs else []
+    regions = [*schedule.arguments.regions, *planned.regions, *sums]
+    return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
 
 def _result_plan(planned: Plan, arguments: Arguments) -> ResultPlan:

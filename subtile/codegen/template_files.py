@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from subtile.contract.schedules import roles
 from subtile.contract.solution import Solution
 
 KERNEL = "kernel.s.j2"
@@ -18,12 +19,16 @@ def template_name(folder: str, tag: str) -> str:
     return f"{folder}/{tag}.s.j2"
 
 
+def role_template(role: str) -> str:
+    return {"one_tile": KERNEL, "reducer": REDUCER}.get(role) or template_name("tiles", role)
+
+
 def template_names(solution: Solution) -> tuple[str, ...]:
     """Those that the generator opens itself. They may include others."""
     from subtile.geometry import plan  # a build with nothing to do never gets here
 
     planned = plan(solution)
-    names = {KERNEL, REDUCER} if solution.split_k > 1 else {KERNEL}
+    names = {role_template(role.name) for role in roles(solution)}
     if planned.pipeline:
         names.add(template_name("fill", planned.pipeline.fill.value))
         for route in filter(None, (planned.a.lds, planned.b.lds)):

@@ -14,6 +14,7 @@ from typing import Any
 import jinja2
 
 from subtile.base.errors import SubtileError
+from subtile.codegen.labels import LabelScopes
 from subtile.codegen.mainloop.global_reads import Prefetch
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.template_files import template_name
@@ -124,8 +125,9 @@ def _assemble(pieces: list[str], fragments: list[Any]) -> list[Item]:
     texts = pieces[::2]
     parser = Parser().parse if any(".set" in text or ".macro" in text for text in texts) else _parse_once
     items: list[Item] = [*parser(texts[0])]
+    scopes = LabelScopes()
     for number, text in zip(pieces[1::2], texts[1:], strict=True):
-        items += fragments[int(number)]
+        items += scopes.place(fragments[int(number)])
         if not text.isspace():
             items += parser(text)
     return items

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from subtile.contract import abi
 from subtile.contract.arguments import Argument
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.schedules import SCHEDULES, Grid, Sizes, schedule_of
+from subtile.contract.schedules import SCHEDULES, Grid, Sizes, roles, schedule_of
 
 
 class Step(NamedTuple):
@@ -33,9 +33,6 @@ class LaunchPlan(NamedTuple):
 def launch_plan(info: KernelInfo) -> LaunchPlan:
     solution, schedule = info.solution, schedule_of(info.solution)
     threads, arguments = info.resources.threads, abi.arguments(solution)
-    steps = [
-        Step(solution.name + suffix, threads, grid, arguments)
-        for suffix, grid in (("", "workgroups"), *schedule.followers)
-    ]
+    steps = [Step(solution.name + role.suffix, threads, role.grid, arguments) for role in roles(solution)]
     grid = Grid(solution.tile, solution.split_k, info.workspace_per_tile)
     return LaunchPlan(schedule.name, grid, tuple(steps))

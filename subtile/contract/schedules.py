@@ -26,12 +26,20 @@ class Grid(NamedTuple):
         return ceil_div(sizes.m, self.tile[0]) * ceil_div(sizes.n, self.tile[1]) * sizes.batch
 
 
+class Role(NamedTuple):
+    """One of a solution's kernels."""
+
+    name: str  # picks its template and its code
+    suffix: str  # of its symbol
+    grid: str  # which of the launch's values counts its workgroups
+
+
 class TileSchedule:
     """One workgroup computes one tile. The other schedules say how they differ."""
 
     name = "one_tile"
     last_arguments: tuple[Argument, ...] = ()
-    followers: tuple[tuple[str, str], ...] = ()  # kernels that run after it: name suffix, and grid
+    followers: tuple[Role, ...] = ()  # kernels that run after the first
 
     def takes(self, solution: Solution) -> bool:
         return True
@@ -55,7 +63,7 @@ class SplitK(TileSchedule):
 
     name = "split_k"
     last_arguments = (argument("workspace", "pointer", Source.LAUNCH),)
-    followers = (("_reduce", "tiles"),)
+    followers = (Role("reducer", "_reduce", "tiles"),)
 
     def takes(self, solution: Solution) -> bool:
         return solution.split_k > 1
@@ -69,3 +77,9 @@ SCHEDULES = {schedule.name: schedule for schedule in (SplitK(), TileSchedule())}
 
 def schedule_of(solution: Solution) -> TileSchedule:
     return next(schedule for schedule in SCHEDULES.values() if schedule.takes(solution))
+
+
+def roles(solution: Solution) -> tuple[Role, ...]:
+    """In the order in which they are launched."""
+    schedule = schedule_of(solution)
+    return Role(schedule.name, "", "workgroups"), *schedule.followers

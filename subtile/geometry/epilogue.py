@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from subtile.contract.epilogue import operations
 from subtile.contract.solution import Solution
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
@@ -17,8 +18,7 @@ class EpilogueRegisters(NamedTuple):
     addresses: int
     values: int
     incoming: int  # C, or partial sums
-    bias: int
-    row_scales: int
+    rows: tuple[tuple[str, int], ...]  # of each parameter along M, by name
     end: int
 
 
@@ -43,7 +43,11 @@ def _take(registers: RegisterMap, solution: Solution, values: int) -> EpilogueRe
         registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE),
         registers.take("values", values, EPILOGUE),
         registers.take("incoming", values, EPILOGUE),
-        registers.take("bias", values if solution.bias != "none" else 0, EPILOGUE),
-        registers.take("row_scales", values if solution.scale == "vector" else 0, EPILOGUE),
+        tuple(
+            (each.name, registers.take(each.name, values, EPILOGUE))
+            for operation in reversed(operations(solution))
+            for each in operation.parameters
+            if each.extent == "m"
+        ),
         registers.end(EPILOGUE),
     )

@@ -18,7 +18,7 @@ from subtile.target import Element, Target
 
 ROWS, COLUMNS = (operand.rows for operand in scalars.OPERANDS)  # from here on, the wave's
 # Places among the address registers. The first three are pairs: for plain runs, and for traded ones.
-_LANE_ROWS, _D_OFFSETS, _C_OFFSETS, FACTOR = 0, 2, 4, 6
+_LANE_ROWS, _D_OFFSETS, _C_OFFSETS, _FACTOR = 0, 2, 4, 6
 
 
 class ResultPlan(NamedTuple):
@@ -39,6 +39,7 @@ class Results:
     def __init__(self, plan: ResultPlan) -> None:
         self.plan, self._output, self._bytes = plan, plan.output, plan.element.bits // 8
         self.runs, self.values = plan.output.runs, plan.values
+        self.factor, self.in_integers = plan.addresses[_FACTOR], plan.element.is_integer
         self._widest = max(run.width for run in self.runs)
         self._kinds = sorted({run.traded for run in self.runs})
 

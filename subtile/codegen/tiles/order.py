@@ -1,63 +1,32 @@
-"""The start of a kernel: its arguments, and which tile and which part of K a workgroup takes."""
+"""The order in which workgroups take the tiles of D."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions, Temporary
-from subtile.codegen.scalars import Arguments
 from subtile.codegen.symbolic import symbol
-from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT
-from subtile.contract.solution import Shape
-from subtile.isa import Item, Label, Register, op, s
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.isa import Item, Label, Register, op
 
 BAND_COLUMNS = 8  # an XCD's 32 or so workgroups then cover 4x8 tiles, and share what its L2 holds
 MOST_WORKGROUPS = 1 << 26
 _ALMOST_2_TO_THE_32 = 0x4F7FFFFE  # as a float; it keeps a reciprocal from rounding up
 
 
-class Launch(NamedTuple):
-    arguments: Arguments
-    tile: Shape
-    parts: int  # workgroups for one output tile
-    xcds: int
+class Tiles(NamedTuple):
+    """The tiles of D."""
 
-    def load_arguments(self) -> Instructions:
-        return _load_arguments(self.arguments)
-
-    def find_wave(self) -> Instructions:
-        return (
-            op.v_readfirstlane_b32(scalars.WAVE_ID, scalars.THREAD_ID),
-            op.s_lshr_b32(scalars.WAVE_ID, scalars.WAVE_ID, 6, note="this wave's number"),
-            op.s_mov_b32(scalars.LANE_OFF, OFFSET_LIMIT),
-        )
-
-    def find_tile(self) -> tuple[Item, ...]:
-        sizes = (self.arguments["m"], self.arguments["n"], self.arguments["batch"])
-        return _find_tile(sizes, self.tile[:2], self.parts, self.xcds)
-
-    def find_k_range(self) -> Instructions:
-        integer = any(argument.kind == "i32" for argument in self.arguments.layout)
-        return _find_k_range(self.arguments["k"], self.arguments["alpha"], integer, self.tile[2], self.parts)
-
-
-@lru_cache(maxsize=64)
-def _load_arguments(arguments: Arguments) -> Instructions:
-    loads, offset = [], scalars.SKIPPED_ARGUMENT_BYTES
-    while offset < arguments.size:
-        count = next(count for count in (16, 8, 4, 2, 1) if offset + 4 * count <= arguments.size)
-        first = scalars.FIRST_ARGUMENT + (offset - scalars.SKIPPED_ARGUMENT_BYTES) // 4
-        names = " ".join(each.name for each in arguments.layout if 0 <= each.offset - offset < 4 * count)
-        mnemonic = "s_load_dword" + (f"x{count}" if count > 1 else "")
-        loads.append(op[mnemonic](s(first, count), scalars.KERNEL_ARGUMENTS, offset, note=names))
-        offset += 4 * count
-    return tuple(loads)
+    m: Register
+    n: Register
+    batch: Register
+    shape: tuple[int, int]
 
 
 @lru_cache(maxsize=1024)
-def _find_tile(sizes: tuple[Register, ...], tile: tuple[int, int], parts: int, xcds: int) -> tuple[Item, ...]:
+def find_tile(tiles: Tiles, parts: int, xcds: int) -> tuple[Item, ...]:
     """Consecutive ids run on different XCDs, so each XCD first gets a run of its own, walked in bands."""
-    a, b = scalars.OPERANDS
+    (a, b), sizes, tile = scalars.OPERANDS, tiles[:3], tiles.shape
     code = Code()
     down, across = a.rows, b.rows  # these hold the tile counts until the end
     for count, size, side in zip((down, across), sizes, tile, strict=False):
@@ -120,20 +89,3 @@ def _divide(code: Code, dividend: Any, divisor: Any) -> tuple[Any, Any]:
     code.emit("s_cmp_ge_u32", remainder, divisor)
     excess = code.compute("s_cselect_b32", divisor, 0)
     return code.scalar("s_addc_u32", quotient, 0), code.scalar("s_sub_i32", remainder, excess)
-
-
-@lru_cache(maxsize=256)
-def _find_k_range(k: Register, alpha: Register, integer: bool, tile_k: int, parts: int) -> Instructions:
-    code = Code()
-    code.compute("s_and_b32", alpha, -1 if integer else 0x7FFFFFFF)
-    code.emit("s_cselect_b32", scalars.K_END, k, 0, note="with alpha = 0, A and B are never read")
-    if parts == 1:
-        code.assign(scalars.K_TILE, 0)
-        return code.finish()
-    share = (symbol(scalars.K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
-    share = (share + parts - 1) // parts
-    code.assign(scalars.K_TILE, symbol(scalars.SPLIT_PART) * share, "this part's first tile of K")
-    first = symbol(scalars.K_TILE) * tile_k
-    end = code.compute("s_min_u32", scalars.K_END, first + share * tile_k)
-    code.emit("s_max_u32", scalars.K_END, end, first, note="a part may be empty")
-    return code.finish()

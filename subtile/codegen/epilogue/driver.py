@@ -1,0 +1,50 @@
+"""A kernel's operations, as the pieces of code that the epilogue's template places."""
+
+from functools import cached_property
+
+from subtile.codegen import scalars
+from subtile.codegen.epilogue.ops import OPS
+from subtile.codegen.epilogue.results import Results
+from subtile.codegen.labels import Items, skipped_if
+from subtile.codegen.scalars import Arguments
+from subtile.contract.epilogue import Operation
+from subtile.isa import Comment, Label, op, v
+
+GENERAL = Label("general")
+
+
+class Operations:
+    def __init__(
+        self,
+        declared: tuple[Operation, ...],
+        results: Results,
+        arguments: Arguments,
+        rows: tuple[tuple[str, int], ...],
+    ) -> None:
+        registers = {name: v(first, results.values.count) for name, first in rows}
+        self._ops = [OPS[each.name](each, results, arguments, registers) for each in declared]
+
+    @cached_property
+    def unless_idle(self) -> Items | None:
+        """Branches to .Lgeneral if any has work to do. None if some are not worth asking."""
+        tests = [each.unless_idle(GENERAL) for each in self._ops]
+        return None if None in tests else tuple(item for test in tests for item in test or ())
+
+    @cached_property
+    def begin(self) -> Items:
+        return tuple(item for each in self._ops for item in each.begin())
+
+    @cached_property
+    def load_rows(self) -> Items:
+        loads = [item for each in reversed(self._ops) for item in each.load_rows()]
+        new_rows = op.s_cmp_eq_u32(scalars.BATCH_COLUMN, 0, note="a band of rows starts at column 0")
+        return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
+
+    @cached_property
+    def steps(self) -> list[Items]:
+        """Each operation's work on one batch, in order."""
+        return [(Comment(f"// {each.title}"), *each.apply()) for each in self._ops]
+
+    @cached_property
+    def end(self) -> Items:
+        return tuple(item for each in self._ops for item in each.end())

@@ -1,0 +1,27 @@
+"""Names for a kernel's registers, in the listings that people read."""
+
+from collections.abc import Iterable
+
+from subtile.geometry.register_map import EPILOGUE, GUARDED_LOOP, MAIN_LOOP, Region
+from subtile.isa.naming import RegisterName, with_register_names
+from subtile.isa.registers import register
+
+_STARTS: dict[int, str | int] = {MAIN_LOOP: 0, GUARDED_LOOP: "guarded", EPILOGUE: "Epilogue"}
+
+
+def with_legend(code: str, regions: Iterable[Region]) -> str:
+    """Each name is defined where its first phase starts. Those that the code never uses are left out."""
+    names = [
+        RegisterName(
+            region.name,
+            register(region.file, region.first, region.length),
+            next(start for phase, start in _STARTS.items() if phase & region.phases),
+        )
+        for region in regions
+    ]
+    named = with_register_names(code, names)
+    return with_register_names(code, [x for x in names if f"[{x.name}]" in named or _indexed(x.name, named)])
+
+
+def _indexed(name: str, code: str) -> bool:
+    return f"[{name}+" in code or f"[{name}:" in code

@@ -1,0 +1,48 @@
+"""The plainest schedule, and the base of the others: a workgroup computes one whole tile, and ends."""
+
+from subtile.codegen import scalars
+from subtile.codegen.code import Code
+from subtile.codegen.epilogue.results import Results
+from subtile.codegen.labels import Items
+from subtile.codegen.scalars import Arguments
+from subtile.codegen.tiles import order
+from subtile.contract.kernel import KernelInfo, Resources
+from subtile.geometry import Plan
+from subtile.isa import op
+
+
+class OneTile:
+    has_accumulators = True
+
+    def __init__(self, planned: Plan, info: KernelInfo, arguments: Arguments, results: Results) -> None:
+        self.planned, self.info, self.arguments, self.results = planned, info, arguments, results
+        self.tiles = order.Tiles(
+            arguments["m"], arguments["n"], arguments["batch"], planned.solution.tile[:2]
+        )
+
+    @property
+    def resources(self) -> Resources:
+        return self.info.resources
+
+    def find_work(self) -> Items:
+        """Sets BATCH, each operand's first row and rows, K_TILE and K_END."""
+        code = Code()
+        self.find_k_end(code)
+        code.assign(scalars.K_TILE, 0)
+        return (*self.find_own_tile(), *code.finish())
+
+    def complete_sums(self) -> Items:
+        """Adds to a batch what other workgroups have summed of it."""
+        return ()
+
+    def leave(self) -> Items:
+        """After a tile's last store."""
+        return (op.s_endpgm(),)
+
+    def find_own_tile(self) -> Items:
+        return order.find_tile(self.tiles, 1, self.planned.target.xcds)
+
+    def find_k_end(self, code: Code) -> None:
+        code.compute("s_and_b32", self.arguments["alpha"], -1 if self.results.in_integers else 0x7FFFFFFF)
+        k = self.arguments["k"]
+        code.emit("s_cselect_b32", scalars.K_END, k, 0, note="with alpha = 0, A and B are never read")
