@@ -8,6 +8,7 @@
 A value is computed once for each `Code`, so its registers must not change meanwhile, unless by `assign`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from subtile.base.rounding import ceil_div
@@ -78,10 +79,28 @@ class Code:
         place = self.value(value)
         return place if _file(place) == "v" else self.compute("v_mov_b32", place)
 
+    def hole(self, *operands: Any) -> None:
+        """Keeps these operands ready at this point, for an instruction that a template spells."""
+        self.emit("", *operands)
+
     def finish(self) -> Instructions:
+        return tuple([op[mnemonic](*operands, **details) for mnemonic, operands, details in self._placed()])
+
+    def finish_holes(self) -> list[tuple[Instructions, list[Any]]]:
+        """For each hole, the instructions since the last one, and its operands. A hole ends the code."""
+        holes, before = [], []
+        for mnemonic, operands, details in self._placed():
+            if mnemonic:
+                before.append(op[mnemonic](*operands, **details))
+            else:
+                holes.append((tuple(before), operands))
+                before = []
+        assert not before
+        return holes
+
+    def _placed(self) -> Iterator[tuple[str, list[Any], dict[str, Any]]]:
         """Gives each temporary the register that has been free the longest, which spares nops."""
         free = {file: list(registers) for file, registers in _POOLS.items()}
-        instructions = []
         for position, (mnemonic, operands, details) in enumerate(self._steps):
             temporaries = [operand for operand in dict.fromkeys(operands) if type(operand) is Temporary]
             for temporary in reversed(temporaries):
@@ -94,8 +113,7 @@ class Code:
                 if temporary.last_use == position:
                     free[temporary.file].append(temporary.register)
             placed = [operand.register if type(operand) is Temporary else operand for operand in operands]
-            instructions.append(op[mnemonic](*placed, **details))
-        return tuple(instructions)
+            yield mnemonic, placed, details
 
     def _scalar_sum(self, value: Sum) -> Place:
         result: Place | None = None

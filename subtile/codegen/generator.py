@@ -104,12 +104,12 @@ def _regions(schedule: OneTile) -> list[Region]:
 
 
 def _result_plan(planned: Plan, arguments: Arguments) -> ResultPlan:
-    registers, count, mma = planned.epilogue, planned.output.values, planned.mma
+    registers, count = planned.epilogue, planned.output.values
     return ResultPlan(
         planned.target,
         ELEMENTS[planned.solution.d],
         planned.a.element.is_integer,
-        planned.output._replace(mma=mma._replace(op=mma.op and mma.op._replace(mnemonic=""))),
+        planned.output,
         planned.solution.waves,
         (arguments["m"], arguments["n"]),
         arguments.tensor("d"),

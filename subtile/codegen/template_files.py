@@ -7,6 +7,9 @@ from subtile.contract.solution import Solution
 
 KERNEL = "kernel.s.j2"
 REDUCER = "reducer.s.j2"
+GUARDED_LOADS = "fill/guarded_loads.s.j2"
+GUARDED_WRITES = "fill/guarded_writes.s.j2"
+DIRECT_READ = "global_read/direct.s.j2"
 
 
 def builtin_templates() -> Path:
@@ -31,7 +34,11 @@ def template_names(solution: Solution) -> tuple[str, ...]:
     names = {role_template(role.name) for role in roles(solution)}
     if planned.pipeline:
         names.add(template_name("fill", planned.pipeline.fill.value))
-        for route in filter(None, (planned.a.lds, planned.b.lds)):
+    for operand in (planned.a, planned.b):
+        if route := operand.lds:
+            names |= {GUARDED_LOADS, GUARDED_WRITES}
             names.add(template_name("global_read", route.global_subtiles.tag))
             names.add(template_name("local_read", route.local_subtiles.tag))
+        if operand.tiled or operand.scales:
+            names.add(DIRECT_READ)
     return tuple(sorted(names))

@@ -1,12 +1,12 @@
 """Renders Jinja templates to instructions.
 
 What a fragment returns never becomes text: `{{ fragment() }}` leaves a mark, and the instructions are put
-back in its place. Only the lines that a template spells out are parsed, each text once.
+back in its place. Only the lines that a template spells out are parsed, each line once.
 """
 
 import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from types import FunctionType, MethodType
 from typing import Any
@@ -15,15 +15,13 @@ import jinja2
 
 from subtile.base.errors import SubtileError
 from subtile.codegen.labels import LabelScopes
-from subtile.codegen.mainloop.global_reads import Prefetch
-from subtile.codegen.mainloop.local_reads import Reader
-from subtile.codegen.template_files import template_name
-from subtile.geometry.pipeline import Fill
-from subtile.isa import Comment, Instruction, Item, Label
-from subtile.isa.parser import ParseError, Parser, parse
+from subtile.isa import Comment, Instruction, Item, Label, Register
+from subtile.isa.parser import ParseError, Parser
 
 _MARK = "\x01"
 _ITEM_TYPES = frozenset({Instruction, Label, Comment})
+_PRINTED = frozenset({Register, int, str})
+_SPANS_LINES = re.compile(r"\.(set|macro|if)|/\*", re.IGNORECASE)  # then a line's meaning depends on others
 _JINJA_TAG = re.compile(r"{{.*?}}|{%.*?%}|{#.*?#}")
 
 
@@ -43,51 +41,53 @@ class Templates:
         )
         self._environment.globals = {"range": range, "heading": heading}
         self._fragments: list[Any] = []
-        self.fill = lru_cache(maxsize=1024)(self._fill)
-        self.read_subtile = lru_cache(maxsize=16384)(self._read_subtile)
+        self._lds_buffer: int | None = None
 
     def render(self, name: str, /, **context: Any) -> list[Item]:
-        outer, self._fragments = self._fragments, []
+        return self.render_for(None, name, **context)
+
+    def render_for(self, lds_buffer: int | None, name: str, /, **context: Any) -> list[Item]:
+        """The LDS accesses that the template spells touch this buffer, unless they name another."""
+        outer = self._fragments, self._lds_buffer
+        self._fragments, self._lds_buffer = [], lds_buffer
         try:
-            return _assemble(
-                self._environment.get_template(name).render(context).split(_MARK), self._fragments
-            )
+            return self.items(self._environment.get_template(name).render(context))
         except TemplateError:
             raise
         except Exception as error:
             raise TemplateError(f"templates/{self._place(name, error)}: {_describe(error)}") from error
         finally:
-            self._fragments = outer
+            self._fragments, self._lds_buffer = outer
 
-    def _fill(self, prefetch: Prefetch, buffer: int, route: Fill) -> list[Item]:
-        """One operand's loads for one tile, by its tag's template."""
-        operand = prefetch.source.operand
-        assert operand.lds
-        return self.render(
-            template_name("global_read", operand.lds.global_subtiles.tag),
-            operand=operand.name.upper(),
-            groups=prefetch.groups(),
-            fetch=lambda group: self.render(
-                template_name("fill", route.value), loads=prefetch, group=group, buffer=buffer
-            ),
-        )
+    def items(self, text: str) -> list[Item]:
+        """What a piece of the template that is being rendered stands for."""
+        pieces = text.split(_MARK)  # text and a fragment's number by turns
+        if _SPANS_LINES.search(text):
+            parse = Parser(lds_buffer=self._lds_buffer).parse
+        else:
+            parse = partial(_parse_lines, self._lds_buffer)
+        items, scopes = parse(pieces[0]), LabelScopes()
+        for number, piece in zip(pieces[1::2], pieces[2::2], strict=True):
+            items += scopes.place(self._fragments[int(number)])
+            if not piece.isspace():
+                items += parse(piece)
+        return items
 
-    def _read_subtile(
-        self, reader: Reader, tile: int, step: int, buffer: int, places: tuple[int, ...]
-    ) -> list[Item]:
-        """One local-read subtile, by its tag's template. `places` has the registers for each of its steps."""
-        read = partial(_read_step, reader, tile, step, buffer, places)
-        return self.render(template_name("local_read", reader.route.local_subtiles.tag), read=read)
+    def as_text(self, items: Sequence[Item]) -> str:
+        """A mark that stands for the items, in the template that is being rendered."""
+        self._fragments.append(items)
+        return f"{_MARK}{len(self._fragments) - 1}{_MARK}"
 
     def _mark(self, value: Any) -> Any:
+        if type(value) in _PRINTED:
+            return value
         if isinstance(value, (Instruction, Label, Comment)):
             value = (value,)
         if isinstance(value, (MethodType, FunctionType, partial)):
             raise SubtileError("this is a function; call it, with ( )")
         if not isinstance(value, (tuple, list)) or not _ITEM_TYPES.issuperset(map(type, value)):
             return value
-        self._fragments.append(value)
-        return f"{_MARK}{len(self._fragments) - 1}{_MARK}"
+        return self.as_text(value)
 
     def _place(self, name: str, error: Exception) -> str:
         if isinstance(error, jinja2.TemplateSyntaxError):
@@ -114,26 +114,13 @@ def heading(title: str) -> Comment:
     return Comment(f"\n// ---- {' '.join(title.split())}")
 
 
-def _read_step(
-    reader: Reader, tile: int, first_step: int, buffer: int, places: tuple[int, ...], step: int
-) -> Any:
-    return reader.fragment(tile, first_step + step, buffer, places[step])
+def _parse_lines(lds_buffer: int | None, text: str) -> list[Item]:
+    return [item for line in text.split("\n") if line for item in _parse_line(lds_buffer, line)]
 
 
-def _assemble(pieces: list[str], fragments: list[Any]) -> list[Item]:
-    """Pieces are text and a fragment's number by turns."""
-    texts = pieces[::2]
-    parser = Parser().parse if any(".set" in text or ".macro" in text for text in texts) else _parse_once
-    items: list[Item] = [*parser(texts[0])]
-    scopes = LabelScopes()
-    for number, text in zip(pieces[1::2], texts[1:], strict=True):
-        items += scopes.place(fragments[int(number)])
-        if not text.isspace():
-            items += parser(text)
-    return items
-
-
-_parse_once = lru_cache(maxsize=4096)(parse)
+@lru_cache(maxsize=1 << 15)
+def _parse_line(lds_buffer: int | None, line: str) -> list[Item]:
+    return Parser(lds_buffer=lds_buffer).parse(line)
 
 
 def _describe(error: Exception) -> str:

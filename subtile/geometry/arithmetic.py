@@ -6,6 +6,8 @@ from typing import Any
 # generator's symbolic values it returns the expression that the kernel evaluates. Nothing is written twice.
 Index = Any
 
+LANE_BYTES = 16  # the widest access that a lane can make
+
 
 def power_of_two_factor(value: int, most: int) -> int:
     """The largest power of two that divides `value`, up to `most`."""

@@ -23,6 +23,7 @@ Pair = tuple[int, int]  # first registers for A and for B
 class LoopRegisters(NamedTuple):
     fragments: Pair
     scales: Pair
+    scratch: Pair
     permuting: int
     staging: Pair
     load_offsets: Pair
@@ -35,6 +36,7 @@ class GuardedRegisters(NamedTuple):
     streaming: int  # the axis of the operand whose fragments take turns in a few registers
     slots: Pair  # how many fragments of each operand have registers
     scales: Pair
+    scratch: Pair
     permuting: int
     staging: int
     end: int
@@ -44,7 +46,7 @@ class SharedRegisters(NamedTuple):
     read_bases: Pair
     direct_offsets: Pair
     scale_offsets: Pair
-    unit_scale: int
+    constants: Pair
     end: int
 
 
@@ -85,6 +87,7 @@ def loop_registers(
     return LoopRegisters(
         pair("fragments", [fragments(operand) for operand in operands]),
         pair("scales", [pipeline.direct_sets * x.scales.registers if x.scales else 0 for x in operands]),
+        pair("decoding", [operand.scratch for operand in operands]),
         registers.take("permuting", max(route.read.temporaries for route in routes if route), MAIN_LOOP),
         pair("staging", [staging_registers(route) if route and staged else 0 for route in routes]),
         pair("load_offsets", [route.fill.load_count if route else 0 for route in routes]),
@@ -98,7 +101,7 @@ def guarded_registers(
 ) -> GuardedRegisters:
     """One operand's step stays in registers while the other streams past. Staging gets up to `room`."""
     a, b = operands
-    streams = a if b.tiled or a.tiles * a.lanes.registers > b.tiles * b.lanes.registers else b
+    streams = max((x for x in (b, a) if x.lds), key=lambda x: x.tiles * x.lanes.registers)
     assert streams.lds
     ring = min(streams.tiles, max(GUARDED_RING * 4 // max(4, streams.lanes.registers), streams.lds.read.unit))
     slots = [ring if operand is streams else operand.tiles for operand in operands]
@@ -109,6 +112,7 @@ def guarded_registers(
     fragments = _pair(registers, "tail_fragments", counts, GUARDED_LOOP)
     counts = [operand.scales.registers if operand.scales else 0 for operand in operands]
     scales = _pair(registers, "tail_scales", counts, GUARDED_LOOP)
+    scratch = _pair(registers, "tail_decoding", [operand.scratch for operand in operands], GUARDED_LOOP)
     permuting = registers.take(
         "tail_permuting", max(route.read.temporaries for route in routes), GUARDED_LOOP
     )
@@ -116,7 +120,14 @@ def guarded_registers(
     spare = max(LEAST_STAGING, (room - registers.end(GUARDED_LOOP)) // 2 * 2)
     staging = registers.take("tail_staging", min(whole_tile, spare), GUARDED_LOOP)
     return GuardedRegisters(
-        fragments, streams.axis, (slots[0], slots[1]), scales, permuting, staging, registers.end(GUARDED_LOOP)
+        fragments,
+        streams.axis,
+        (slots[0], slots[1]),
+        scales,
+        scratch,
+        permuting,
+        staging,
+        registers.end(GUARDED_LOOP),
     )
 
 
@@ -128,7 +139,7 @@ def shared_registers(
         _pair(registers, "read_bases", bases, LOOPS),
         _pair(registers, "direct_offsets", [x.tiled.row_offsets if x.tiled else 0 for x in operands], LOOPS),
         _pair(registers, "scale_offsets", [x.scales.row_offsets if x.scales else 0 for x in operands], LOOPS),
-        registers.take("unit_scale", sum(operand.scales is not None for operand in operands) % 2, LOOPS),
+        _pair(registers, "constants", [operand.decoding.constants for operand in operands], LOOPS),
         registers.end(LOOPS),
     )
 

@@ -17,6 +17,8 @@ def describe(plan: Plan) -> dict[str, Any]:
         "instruction": {
             "mnemonic": mma.op.mnemonic if mma.op else "none",
             "shape": spell(mma.shape),
+            "sums": mma.atom.sums.name,
+            "cycles": mma.cycles,
             "per_step": mma.depth,
             "source_swap": mma.swapped,
         },
@@ -26,7 +28,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             "wave_tile": spell(output.wave_shape),
             "wave_mma_tiles": spell(output.tiles),
             "accumulators": output.accumulators,
-            "batches": output.accumulators // output.values,
+            "batches": len(output.batches()),
             "stores": [{"row": run.row, "widths": [run.width, *run.edge_widths()]} for run in output.runs],
         },
         "pipeline": pipeline
@@ -40,6 +42,7 @@ def _operand(operand: Operand) -> dict[str, Any]:
     lanes = operand.lanes
     described: dict[str, Any] = {
         "type": operand.element.name,
+        "compute_type": operand.format.compute.name,
         "k_contiguous": operand.k_contiguous,
         "lanes": {"rows": lanes.rows, "k_groups": lanes.groups, "run": lanes.run, "runs": lanes.runs},
         "wave_mma_tiles": operand.tiles,

@@ -1,4 +1,4 @@
-"""Operands that go from memory straight to registers: a pre-tiled B, and MX scales.
+"""Operands that go from memory straight to registers: pre-tiled ones, and scales.
 
 Both are stored in the order that the lanes want, as `contract.tiled` layouts. The host packs by the same
 layouts. Rows come in groups, and the kernel's leading dimension says how far apart the groups lie.
@@ -8,12 +8,11 @@ from functools import cache
 from typing import NamedTuple
 
 from subtile.contract.kernel import Tiling
-from subtile.contract.tiled import TiledLayout, operand_layout, scale_layout
-from subtile.geometry.arithmetic import Index
-from subtile.geometry.mma import LANE_BYTES, Lanes
-from subtile.target import MX_BLOCK
+from subtile.contract.tiled import TiledLayout, operand_layout
+from subtile.geometry.arithmetic import LANE_BYTES, Index
+from subtile.target.atom import Lanes
 
-_ANY_K = 1 << 31
+ANY_K = 1 << 31
 
 
 class Fetch(NamedTuple):
@@ -29,11 +28,12 @@ class Fetch(NamedTuple):
 class DirectRead(NamedTuple):
     layout: TiledLayout  # of one group of rows
     bits: int
-    k_per_item: int  # MX_BLOCK for scales
+    k_per_item: int  # more than 1 for scales
     lanes: Lanes
     tiles: int
     steps: int
     packing: tuple[int, int]  # tiles and steps that share one register
+    tensor: str = ""  # scales are the kernel's argument `<tensor>_a` or `<tensor>_b`
 
     @property
     def is_scale(self) -> bool:
@@ -99,15 +99,5 @@ def tiling_of(lanes: Lanes) -> Tiling:
 
 @cache
 def tiled_operand(lanes: Lanes, tiles: int, steps: int) -> DirectRead:
-    layout = operand_layout(tiling_of(lanes), lanes.rows, _ANY_K)
+    layout = operand_layout(tiling_of(lanes), lanes.rows, ANY_K)
     return DirectRead(layout, lanes.register_bits, 1, lanes, tiles, steps, (1, 1))
-
-
-@cache
-def block_scales(data: Lanes, tiles: int, steps: int) -> DirectRead:
-    """A dword of the layout holds 2x2 tiles of 16 rows by 128. A lane loads as much of it as it can use."""
-    layout = scale_layout(32, _ANY_K // MX_BLOCK)
-    paired_tiles = 2 if data.rows == 16 and tiles % 2 == 0 else 1
-    paired_steps = paired_tiles if steps % 2 == 0 else 1
-    lanes = data._replace(run=MX_BLOCK, runs=1)
-    return DirectRead(layout, 8, MX_BLOCK, lanes, tiles, steps, (paired_tiles, paired_steps))

@@ -29,7 +29,7 @@ def plan_epilogue(
     bits, can_trade = ELEMENTS[solution.d].bits, TARGETS[solution.target].lane_swaps
     for values in BATCH_VALUES:
         output = partition_output(
-            mma, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
+            mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
         )
         registers = fixed.copy()
         taken = _take(registers, solution, output.values)

@@ -9,9 +9,8 @@ from math import lcm
 from typing import NamedTuple
 
 from subtile.base.rounding import round_up
-from subtile.geometry.arithmetic import Index, divisors
+from subtile.geometry.arithmetic import LANE_BYTES, Index, divisors
 from subtile.geometry.image import SWIZZLE_BYTES, Image
-from subtile.geometry.mma import LANE_BYTES
 
 MAX_LOAD_OFFSET = 4095
 CACHE_LINE = 128

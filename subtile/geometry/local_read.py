@@ -7,10 +7,10 @@ from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
-from subtile.geometry.arithmetic import Index, power_of_two_factor
+from subtile.geometry.arithmetic import LANE_BYTES, Index, power_of_two_factor
 from subtile.geometry.image import Field, Image, best_swizzle
-from subtile.geometry.mma import LANE_BYTES, Lanes
 from subtile.target import Target
+from subtile.target.atom import Lanes
 
 TRANSPOSED_BYTES = 8
 TRANSPOSED_LANES = 16  # lanes that exchange their items in a transposed read

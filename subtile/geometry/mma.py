@@ -1,8 +1,7 @@
-"""Which instruction multiplies a solution's tiles, and which lane holds which element for it.
+"""Which atom multiplies a solution's tiles, and how much of K a wave reads for it at once.
 
-A *step* is the unit of K that a wave reads at once. It is one instruction's K, or that of up to four narrow
-instructions, so that a lane reads 16 bytes. The narrow ones then see K in another order, which is harmless
-because both inputs do. Without matrix instructions a wave is 8x8 lanes that each multiply one pair.
+A *step* is that unit of K. It is one instruction's K, or that of up to four narrow instructions, so that a
+lane reads 16 bytes. The narrow ones then see K in another order, which is harmless because both inputs do.
 """
 
 from functools import cache
@@ -10,137 +9,89 @@ from typing import NamedTuple
 
 from subtile.base.rounding import round_up
 from subtile.contract.solution import Solution, spell
-from subtile.geometry.arithmetic import Index, power_of_two_factor
+from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
+from subtile.geometry.formats import Formats
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import ELEMENTS, TARGETS, MatrixOp, matrix_ops
+from subtile.target import TARGETS, matrix_ops
+from subtile.target.atom import Lanes, MmaAtom, ResultLayout
+from subtile.target.vector_alu import vector_atom
 
-LANE_BYTES = 16  # the widest access that a lane can make
-VALU_SIDE = 8
-VALU_SHAPE = (VALU_SIDE, VALU_SIDE, 1)
-
-
-class Lanes(NamedTuple):
-    """One input's step: each lane holds `runs` runs of `run` elements along K, of one row."""
-
-    rows: int
-    lanes_per_row: int  # consecutive lanes that hold the same row
-    groups: int  # lane groups that hold different K
-    run: int
-    runs: int
-    register_bits: int  # per element; the vector ALU widens everything to 32
-
-    def row(self, lane: Index) -> Index:
-        return lane // self.lanes_per_row % self.rows
-
-    def k(self, lane: Index, run_index: int = 0) -> Index:
-        """Where one of the lane's runs starts within the step."""
-        return (run_index * self.groups + lane // self.rows % self.groups) * self.run
-
-    @property
-    def step_k(self) -> int:
-        return self.runs * self.groups * self.run
-
-    @property
-    def registers(self) -> int:
-        return self.runs * self.run * self.register_bits // 32
+SMALLEST_FULL_RATE = 16  # instructions with a shorter side run at a fraction of the rate
 
 
 class Mma(NamedTuple):
-    op: MatrixOp | None  # None on the vector ALU
-    shape: tuple[int, int, int]
+    """An atom as a kernel uses it. All but `atom` itself is in the kernel's order: A, then B."""
+
+    atom: MmaAtom
     depth: int  # instructions in a step
-    swapped: bool  # B is the instruction's first input, so the result is transposed
-    a: Lanes
+    swapped: bool  # B is the atom's first input
+    a: Lanes  # of one step
     b: Lanes
+    result: ResultLayout
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return *self.result.shape, self.atom.k
 
     @property
     def cycles(self) -> int:
-        return 4 * (self.op.passes if self.op else 1)
+        return self.atom.cycles
 
     @property
-    def result_registers(self) -> int:
-        if self.op is None:
-            return 1
-        return 16 if self.op.side == 32 else 4
-
-    @property
-    def splits_k_over_lanes(self) -> bool:
-        """The 16 blocks lie along K, so their results are summed across lanes at the end."""
-        return self.shape[:2] == (4, 4)
-
-    def result_lane(self, lane: Index) -> tuple[Index, Index]:
-        """The row and column of a lane's first result."""
-        if self.op is None:
-            return self.a.row(lane), self.b.row(lane)
-        side, (m, n, _) = self.op.side, self.shape
-        group = 4 * (lane // side)
-        if side > 4:
-            return self._oriented(group, lane % side)
-        row, column = self._oriented(0, lane % side)
-        return row + group % m, column + group % n
-
-    def result_register(self, index: int) -> tuple[int, int]:
-        """How far the result in a register lies from the lane's first."""
-        return self._oriented(8 * (index // 4) + index % 4, 0)
-
-    def _oriented(self, first: Index, second: Index) -> tuple[Index, Index]:
-        return (second, first) if self.swapped else (first, second)
+    def op(self) -> MmaAtom | None:
+        """The matrix instruction, or None on the vector ALU."""
+        return self.atom if self.atom.on_matrix_unit else None
 
 
-def choose_mma(solution: Solution) -> Mma:
+def choose_mma(solution: Solution, formats: Formats) -> Mma:
     if solution.mfma == "none":
-        return _vector_alu(solution)
-    ops = matrix_ops(solution.target, solution.a, solution.b)
-    if not ops:
+        return _on_vector_alu(solution, formats)
+    bits = min(each.loaded_bits for each in formats)
+    for atom in _atoms(solution, formats):
+        if _divides(atom.shape, solution):
+            if solution.source_swap:
+                shape = atom.n, atom.m, atom.k
+                atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == shape)
+            return _in_steps(atom, bits, solution.tile[2], solution.source_swap)
+    raise _misfit((_atoms(solution, formats) or _matrix_ops(solution, formats))[0].shape, solution)
+
+
+def _matrix_ops(solution: Solution, formats: Formats) -> tuple[MmaAtom, ...]:
+    return matrix_ops(solution.target, formats[0].compute.name, formats[1].compute.name)
+
+
+def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
+    """The one that the spec names, or those that it may get unasked."""
+    atoms = _matrix_ops(solution, formats)
+    if not atoms:
         rule = f"{solution.target} has no instruction that multiplies {solution.a} by {solution.b}"
         raise Infeasible("b", rule, solution.a)
-    if solution.mfma is not None:
-        named = tuple(op for op in ops if op.shape == solution.mfma)
-        if not named:
-            shapes = [spell(op.shape) for op in ops]
-            nearest = min(ops, key=lambda op: _distance(op.shape, solution.mfma))
-            rule = f"{solution.target} multiplies these types as {', '.join(shapes)}"
-            raise Infeasible("mfma", rule, spell(nearest.shape))
-        ops = named
-    # A 4x4 instruction runs at a fraction of the rate, so only a tile that asks for one gets it unasked.
-    skinny = solution.mfma is not None or min(solution.tile[:2]) < 16
-    for op in ops:
-        if (skinny or op.side > 4) and _divides(op.shape, solution):
-            bits = ELEMENTS[solution.a].bits, ELEMENTS[solution.b].bits
-            wave_size = TARGETS[solution.target].wave_size
-            return _matrix_unit(op, bits, solution.tile[2], solution.source_swap, wave_size)
-    raise _misfit(ops[0].shape, solution)
+    if solution.mfma is None:
+        skinny = min(solution.tile[:2]) < SMALLEST_FULL_RATE
+        return [atom for atom in atoms if skinny or atom.side >= SMALLEST_FULL_RATE]
+    if named := [atom for atom in atoms if atom.shape == solution.mfma]:
+        return named
+    nearest = min(atoms, key=lambda atom: _distance(atom.shape, solution.mfma))
+    rule = f"{solution.target} multiplies these types as {', '.join(spell(atom.shape) for atom in atoms)}"
+    raise Infeasible("mfma", rule, spell(nearest.shape))
 
 
 @cache
-def _matrix_unit(op: MatrixOp, bits: tuple[int, int], tile_k: int, swapped: bool, wave_size: int) -> Mma:
-    groups = wave_size // max(op.m, op.n)
-    elements = op.k // groups
-    depth = power_of_two_factor(tile_k // op.k, max(1, 8 * LANE_BYTES // (elements * max(bits))))
-
-    def lanes(rows: int, bits: int) -> Lanes:
-        # An 8-bit input of f8f6f4 is two runs, half of K apart. With scales or a narrower partner it shows.
-        runs = 2 if op.names_formats and bits == 8 else 1
-        return Lanes(rows, 1, groups, depth * elements // runs, runs, bits)
-
-    return Mma(op, op.shape, depth, swapped, lanes(op.m, bits[0]), lanes(op.n, bits[1]))
+def _in_steps(atom: MmaAtom, loaded_bits: int, tile_k: int, swapped: bool) -> Mma:
+    lane_bits = atom.first.runs * atom.first.run * loaded_bits
+    depth = power_of_two_factor(tile_k // atom.k, max(1, 8 * LANE_BYTES // lane_bits))
+    first, second = (lanes._replace(run=depth * lanes.run) for lanes in (atom.first, atom.second))
+    if swapped:
+        return Mma(atom, depth, swapped, second, first, atom.result.transposed())
+    return Mma(atom, depth, swapped, first, second, atom.result)
 
 
-def _vector_alu(solution: Solution) -> Mma:
-    first, second = ELEMENTS[solution.a], ELEMENTS[solution.b]
-    if first.block_scaled or second.block_scaled or "xf32" in (solution.a, solution.b):
-        raise Infeasible("mfma", "MX types and xf32 exist only in matrix instructions")
-    if not matrix_ops(solution.target, solution.a, solution.b):
-        raise Infeasible("b", f"{solution.a} cannot be multiplied by {solution.b}", solution.a)
-    for key in ("tiled_b", "source_swap"):
-        if getattr(solution, key):
-            raise Infeasible(key, "it applies to matrix instructions, not to `mfma: none`", "false")
-    whole_dwords = (VALU_SIDE, VALU_SIDE, 32 // first.bits)
+def _on_vector_alu(solution: Solution, formats: Formats) -> Mma:
+    atom = vector_atom(TARGETS[solution.target].arch, formats[0].compute)
+    whole_dwords = atom.m, atom.n, max(1, 32 // formats[0].storage.bits)
     if not _divides(whole_dwords, solution):
         raise _misfit(whole_dwords, solution)
-    run = power_of_two_factor(solution.tile[2], 4)
-    a, b = (Lanes(VALU_SIDE, lanes_per_row, 1, run, 1, 32) for lanes_per_row in (1, VALU_SIDE))
-    return Mma(None, VALU_SHAPE, run, False, a, b)
+    return _in_steps(atom, atom.sums.bits, solution.tile[2], False)
 
 
 def _granule(shape: tuple[int, int, int], solution: Solution) -> tuple[int, int, int]:

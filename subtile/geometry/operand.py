@@ -1,16 +1,19 @@
 """One input of the product: its subtiles, and its route from memory to the multiplier."""
 
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from subtile.contract.solution import Solution
-from subtile.geometry.arithmetic import power_of_two_factor
-from subtile.geometry.direct_read import DirectRead, block_scales, tiled_operand
+from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
+from subtile.geometry.direct_read import DirectRead, tiled_operand
+from subtile.geometry.formats import Decoding, Formats, OperandFormat, WaveTile
 from subtile.geometry.global_read import GlobalRead, share_loads
 from subtile.geometry.image import Image
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.local_read import LocalRead, Route, choose_route, swizzle_for
-from subtile.geometry.mma import LANE_BYTES, Lanes, Mma
+from subtile.geometry.mma import Mma
 from subtile.geometry.read_bases import ReadBases, read_bases
 from subtile.geometry.subtiles import (
     GLOBAL_READ_SHAPES,
@@ -20,7 +23,8 @@ from subtile.geometry.subtiles import (
     choose_tag,
     spread_strips,
 )
-from subtile.target import ELEMENTS, TARGETS, Element
+from subtile.target import ELEMENTS, TARGETS, Arch, Element
+from subtile.target.atom import Lanes
 
 NARROWEST_PANEL = 64  # half a cache line
 WIDEST_PANEL = 256  # one row of LDS banks
@@ -46,17 +50,23 @@ class LdsRoute(NamedTuple):
         return read_bases(self.read, self.fill.image)
 
 
-class Operand(NamedTuple):
+@dataclass(frozen=True)
+class OperandPath:
+    """How an operand's bits reach the multiplier. It is all that the loops know, so types can share code."""
+
+    arch: Arch
     name: str  # "a" or "b"
-    element: Element
+    bits: int  # of a stored element
+    decoding: Decoding
     k_contiguous: bool
     rows: int
     tile_k: int
     waves: tuple[int, int]
-    lanes: Lanes
-    lds: LdsRoute | None
-    tiled: DirectRead | None
-    scales: DirectRead | None
+    lanes: Lanes  # of one step, as it is loaded
+    lds: LdsRoute | None = None
+    tiled: DirectRead | None = None
+    scales: DirectRead | None = None
+    scratch: int = 0  # registers that the decoding needs in each loop
 
     @property
     def axis(self) -> int:
@@ -80,66 +90,86 @@ class Operand(NamedTuple):
         """Lines that one descriptor reaches. The extra one covers the last line's own length."""
         return 1 + (self.lds.fill.lines if self.lds else self.rows)
 
+
+@dataclass(frozen=True, kw_only=True)
+class Operand(OperandPath):
+    """A path with the format that takes it."""
+
+    format: OperandFormat
+
+    @property
+    def element(self) -> Element:
+        return self.format.storage
+
+    @property
+    def path(self) -> OperandPath:
+        return OperandPath(*_path_fields(self))
+
     def trimmed(self) -> "Operand":
         """With the smallest LDS image that holds the tile."""
         if self.lds is None:
             return self
         fill = self.lds.fill.trimmed(self.rows if self.k_contiguous else self.tile_k)
-        return self._replace(lds=self.lds._replace(fill=fill))
+        return self if fill == self.lds.fill else replace(self, lds=self.lds._replace(fill=fill))
 
 
-def plan_operand(solution: Solution, mma: Mma, name: str) -> Operand:
-    axis = "ab".index(name)
+_path_fields = attrgetter(*(field.name for field in fields(OperandPath)))
+
+
+def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> Operand:
+    name, own = "ab"[axis], formats[axis]
     pins = Pins(*(getattr(solution, f"{key}_{name}") for key in Pins._fields))
-    tiled = name == "b" and solution.tiled_b
-    if tiled and (pinned := [key for key, value in pins._asdict().items() if value is not None]):
-        raise Infeasible(f"{pinned[0]}_b", "a pre-tiled B goes straight to registers, so it has no subtiles")
-    operand = Operand(
+    if own.tiled and (pinned := [key for key, value in pins._asdict().items() if value is not None]):
+        rule = f"a pre-tiled {name.upper()} goes straight to registers, so it has no subtiles"
+        raise Infeasible(f"{pinned[0]}_{name}", rule)
+    path = OperandPath(
+        arch=TARGETS[solution.target].arch,
         name=name,
-        element=ELEMENTS[(solution.a, solution.b)[axis]],
-        k_contiguous=tiled or solution.layout[axis] == "TN"[axis],
+        bits=own.storage.bits,
+        decoding=own.decoding,
+        k_contiguous=own.tiled or solution.layout[axis] == "TN"[axis],
         rows=solution.tile[axis],
         tile_k=solution.tile[2],
         waves=solution.waves,
-        lanes=(mma.a, mma.b)[axis],
-        lds=None,
-        tiled=None,
-        scales=None,
+        lanes=(mma.a, mma.b)[axis]._replace(register_bits=own.loaded_bits),
     )
-    block_scaled = ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled
+    tile = WaveTile(axis, (mma.a, mma.b)[axis], path.tiles, path.steps, mma.result)
     # Where a lane's results are not neighbours along M, alternating the tiles' rows makes them so.
-    widen_stores = name == "a" and (mma.swapped or mma.op is None) and not block_scaled
+    widen_stores = axis == 0 and not mma.result.item_row and not mma.atom.takes_scales
     store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.d].bits) if widen_stores else 1
-    return _route(solution.target, operand, pins, tiled, mma.depth, store_run)
+    path = _route(solution.target, path, tile, pins, own.tiled, mma.depth, store_run)
+    return Operand(*_path_fields(path), format=own)
 
 
 @lru_cache(maxsize=4096)
-def _route(target: str, operand: Operand, pins: Pins, tiled: bool, depth: int, store_run: int) -> Operand:
-    if operand.element.block_scaled:
-        operand = operand._replace(scales=block_scales(operand.lanes, operand.tiles, operand.steps))
+def _route(
+    target: str, operand: OperandPath, tile: WaveTile, pins: Pins, tiled: bool, depth: int, store_run: int
+) -> OperandPath:
+    operand = replace(operand, scales=operand.decoding.scales(tile), scratch=operand.decoding.scratch(tile))
     if tiled:
-        return operand._replace(tiled=tiled_operand(operand.lanes, operand.tiles, operand.steps))
+        return replace(operand, tiled=tiled_operand(operand.lanes, operand.tiles, operand.steps))
     global_subtiles, local_subtiles = _subtiles(operand, pins, depth)
-    read = _local_read(target, operand, store_run)
+    # Scales are loaded for rows in their own order.
+    read = _local_read(target, operand, 1 if operand.scales else store_run)
     image = _image(operand, global_subtiles)
     image = image._replace(swizzle=swizzle_for(TARGETS[target], read, image))
     takes_turns = global_subtiles.round_rows < global_subtiles.mma_grid[0]
     round_lines = global_subtiles.round_rows * operand.lanes.rows if takes_turns else None
     waves = operand.waves[0] * operand.waves[1]
-    fill = share_loads(image, waves, TARGETS[target].wave_size, round_lines)
+    fill = share_loads(image, waves, operand.arch.wave_size, round_lines)
     if fill is None:
         rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
         derived = global_subtiles.mma_grid[0] // global_subtiles.strips
         raise Infeasible(f"subtile_stride_{operand.name}", rule, str(derived))
-    return operand._replace(lds=LdsRoute(global_subtiles, local_subtiles, fill, read))
+    return replace(operand, lds=LdsRoute(global_subtiles, local_subtiles, fill, read))
 
 
-def _subtiles(operand: Operand, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
+def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
     name, lanes = operand.name, operand.lanes
     grid = operand.rows // lanes.rows, operand.steps * depth
-    tile_bytes = lanes.rows * lanes.step_k // depth * operand.element.bits // 8
+    tile_bytes = lanes.rows * lanes.step_k // depth * operand.bits // 8
     if operand.k_contiguous:
-        short_steps = lanes.step_k * operand.element.bits < 8 * 2 * NARROWEST_PANEL
+        short_steps = lanes.step_k * operand.bits < 8 * 2 * NARROWEST_PANEL
         derived = "1x2" if short_steps and grid[1] % 2 == 0 else "1x1", "1x1"
     else:
         derived = STRIDED_TAG, STRIDED_TAG
@@ -154,8 +184,8 @@ def _subtiles(operand: Operand, pins: Pins, depth: int) -> tuple[Subtiles, Subti
     )
 
 
-def _local_read(target: str, operand: Operand, store_run: int) -> LocalRead:
-    bits, lanes = operand.element.bits, operand.lanes
+def _local_read(target: str, operand: OperandPath, store_run: int) -> LocalRead:
+    bits, lanes = operand.bits, operand.lanes
     route = choose_route(TARGETS[target], lanes, bits, operand.k_contiguous)
     if route is Route.PERMUTED:
         wanted = 2 if lanes.rows == 32 else 4
@@ -168,9 +198,9 @@ def _local_read(target: str, operand: Operand, store_run: int) -> LocalRead:
     )
 
 
-def _image(operand: Operand, subtiles: Subtiles) -> Image:
+def _image(operand: OperandPath, subtiles: Subtiles) -> Image:
     """The tag's block sets the width of a panel, and so the shape of one load."""
-    bits, lanes = operand.element.bits, operand.lanes
+    bits, lanes = operand.bits, operand.lanes
     if operand.k_contiguous:
         lines, line_bytes = operand.rows, operand.tile_k * bits // 8
         step_bytes = 1 << (lanes.step_k * bits // 8 - 1).bit_length()

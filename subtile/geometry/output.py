@@ -8,8 +8,8 @@ at halving widths. Where results come in fours, lanes can trade half of two runs
 from functools import lru_cache
 from typing import NamedTuple
 
-from subtile.geometry.arithmetic import Index, divisors, power_of_two_factor
-from subtile.geometry.mma import LANE_BYTES, Mma
+from subtile.geometry.arithmetic import LANE_BYTES, Index, divisors, power_of_two_factor
+from subtile.target.atom import ResultLayout
 
 
 class Run(NamedTuple):
@@ -26,11 +26,11 @@ class Run(NamedTuple):
 class Batch(NamedTuple):
     row: int  # from the wave's first
     column: int
-    accumulators: tuple[int, ...]
+    accumulators: tuple[int, ...]  # the first register of each value
 
 
 class Output(NamedTuple):
-    mma: Mma
+    mma: ResultLayout  # of one MMA tile
     tiles: tuple[int, int]  # of one wave
     interleave: tuple[int, int]
     batch_tiles: int  # along M
@@ -38,7 +38,8 @@ class Output(NamedTuple):
 
     @property
     def accumulators(self) -> int:
-        return self.tiles[0] * self.tiles[1] * self.mma.result_registers
+        """In registers."""
+        return self.tiles[0] * self.tiles[1] * self.mma.registers
 
     @property
     def values(self) -> int:
@@ -54,10 +55,10 @@ class Output(NamedTuple):
         return self.mma.shape[1] * self.interleave[1]
 
     def first_accumulator(self, tile_m: int, tile_n: int) -> int:
-        return (tile_n * self.tiles[0] + tile_m) * self.mma.result_registers
+        return (tile_n * self.tiles[0] + tile_m) * self.mma.registers
 
     def lane_position(self, lane: Index, traded: bool = False) -> tuple[Index, Index]:
-        row, column = self.mma.result_lane(lane)
+        row, column = self.mma.lane_position(lane)
         if traded:
             group = row // 4
             row = 8 * group if self.mma.shape[0] == 32 else 16 * (group % 2) + 8 * (group // 2)
@@ -75,8 +76,8 @@ class Output(NamedTuple):
     def _columns(self, first_tile: int, tile_n: int) -> dict[int, list[tuple[int, int]]]:
         """Column -> (row, accumulator) of lane 0's results, in row order."""
         columns: dict[int, list[tuple[int, int]]] = {}
-        for register in range(self.mma.result_registers):
-            down, across = self.mma.result_register(register)
+        for item in range(self.mma.items):
+            (down, across), register = self.mma.item_position(item), item * self.mma.item_registers
             columns.setdefault(self._place(1, tile_n, across), []).extend(
                 (self._place(0, tile, down), self.first_accumulator(tile, tile_n) + register)
                 for tile in range(first_tile, first_tile + self.batch_tiles)
@@ -90,20 +91,20 @@ class Output(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def partition_output(
-    mma: Mma,
+    mma: ResultLayout,
     tiles: tuple[int, int],
     interleave: tuple[int, int],
     bits: int,
     can_trade: bool,
     most_values: int,
 ) -> Output:
-    per_tile = 1 if mma.swapped else mma.result_registers
+    per_tile = mma.items if mma.item_row else 1
     counts = [count for count in divisors(tiles[0]) if count % interleave[0] == 0]
     batch_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
     output = Output(mma, tiles, interleave, batch_tiles, ())
     rows = [row for row, _ in output._columns(0, 0)[0]]
     widest = min(8, 8 * LANE_BYTES // bits)
-    trades = can_trade and widest > 4 and not mma.swapped and interleave[0] == 1 and mma.shape[0] in (16, 32)
+    trades = can_trade and widest > 4 and per_tile > 1 and interleave[0] == 1 and mma.shape[0] in (16, 32)
     runs, first = [], 0
     while first < len(rows):
         traded = trades and first + 8 <= len(rows)

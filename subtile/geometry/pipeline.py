@@ -6,8 +6,9 @@ from math import gcd, lcm
 from typing import NamedTuple
 
 from subtile.contract.solution import Solution
+from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.mma import LANE_BYTES, Mma
+from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.target import TARGETS
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from math import lcm
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
@@ -12,6 +13,7 @@ from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
 from subtile.geometry.epilogue import EpilogueRegisters, plan_epilogue
+from subtile.geometry.formats import choose_formats
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
 from subtile.geometry.operand import Operand, plan_operand
@@ -19,7 +21,7 @@ from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
 from subtile.geometry.register_map import ALWAYS, Region, RegisterMap
 from subtile.geometry.rules import check_rules
-from subtile.target import MX_BLOCK, TARGETS, Target
+from subtile.target import TARGETS, Target
 
 REGISTER_GRANULE = 8
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
@@ -69,7 +71,7 @@ class Plan(NamedTuple):
         return KernelInfo(
             solution=solution,
             limits=Limits(
-                k_multiple=MX_BLOCK if self.a.scales or self.b.scales else 1,
+                k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
                 span_a=self.a.span,
                 span_b=self.b.span,
                 span_d=self.output.lane_columns + 1,
@@ -94,16 +96,17 @@ class Plan(NamedTuple):
 def plan(solution: Solution) -> Plan:
     """The solution's geometry, or `Infeasible` with the rule that it breaks."""
     check_rules(solution)
-    target, mma = TARGETS[solution.target], choose_mma(solution)
+    target, formats = TARGETS[solution.target], choose_formats(solution)
+    mma = choose_mma(solution, formats)
     waves_per_simd = ceil_div(solution.waves[0] * solution.waves[1], target.simds)
     allowed = target.vector_registers // waves_per_simd // REGISTER_GRANULE * REGISTER_GRANULE
     wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
-    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result_registers
+    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
-    a, b = plan_operand(solution, mma, "a"), plan_operand(solution, mma, "b")
+    a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
     _check_size(solution, mma, a, b)
-    agprs = min(accumulators, target.addressable_registers) if mma.op else 0
+    agprs = min(accumulators, target.arch.agprs) if mma.atom.on_matrix_unit else 0
     vgprs = min(target.addressable_registers, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
         if candidate.vgprs <= vgprs:

@@ -28,11 +28,8 @@ def _check_types(solution: Solution) -> None:
         name = getattr(solution, key)
         if name not in TARGETS[solution.target].elements:
             raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
-    a, b = ELEMENTS[solution.a], ELEMENTS[solution.b]
-    if solution.d == "i32" and not a.is_integer:
+    if solution.d == "i32" and not ELEMENTS[solution.a].is_integer:
         raise Infeasible("d", "only i8 inputs give i32 results", "f32")
-    if (a.block_scaled or b.block_scaled) and solution.layout != "TN":
-        raise Infeasible("layout", "MX types need K contiguous in both inputs", "TN")
 
 
 def _check_epilogue(solution: Solution) -> None:

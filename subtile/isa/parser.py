@@ -17,7 +17,16 @@ from subtile.isa.directives import COMMA, OUTSIDE_BRACKETS, Expander, ParseError
 from subtile.isa.expressions import evaluate
 from subtile.isa.instruction import Comment, Instruction, Item, Label, Modified, Operand, op
 from subtile.isa.opcodes import Trait, effects_of, operand_count
-from subtile.isa.registers import MAX_BUFFERS, SPECIAL, IsaError, Register, lds_filled, lds_read, register
+from subtile.isa.registers import (
+    MAX_BUFFERS,
+    SPECIAL,
+    UNNAMED_LDS,
+    IsaError,
+    Register,
+    lds_filled,
+    lds_read,
+    register,
+)
 
 __all__ = ["ParseError", "Parser", "parse"]
 
@@ -38,13 +47,20 @@ def parse(text: str, symbols: Mapping[str, int] | None = None, label_prefix: str
 
 
 class Parser:
-    """Keeps symbols and macros from one piece of text to the next. Uncommented instructions get `note`."""
+    """Keeps symbols and macros from one piece of text to the next.
+
+    Uncommented instructions get `note`, and LDS accesses that name no buffer get `lds_buffer`.
+    """
 
     def __init__(
-        self, symbols: Mapping[str, int] | None = None, label_prefix: str = "", note: str = ""
+        self,
+        symbols: Mapping[str, int] | None = None,
+        label_prefix: str = "",
+        note: str = "",
+        lds_buffer: int | None = None,
     ) -> None:
         self._expander = Expander(symbols or {})
-        self._label_prefix, self._note = label_prefix, note
+        self._label_prefix, self._note, self._lds_buffer = label_prefix, note, lds_buffer
 
     def parse(self, text: str) -> list[Item]:
         items = []
@@ -81,6 +97,8 @@ class Parser:
         ]
         mods = " ".join(each for each in spelled if not each.startswith(_BUFFER))
         instruction = op[mnemonic](*operands, mods=mods, note=note)
+        if not buffers and self._lds_buffer is not None and instruction.pending & UNNAMED_LDS:
+            buffers = [] if instruction.traits & Trait.BYPASSES_LDS else [self._lds_buffer]
         if buffers:
             return op[mnemonic](*operands, mods=mods, note=note, lds=_tokens(instruction, buffers))
         return instruction

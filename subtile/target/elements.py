@@ -17,6 +17,14 @@ class Element(NamedTuple):
     def is_integer(self) -> bool:
         return self.mnemonic.startswith("i")
 
+    def suffix_with(self, second: "Element") -> str | None:
+        """How an instruction that multiplies these two, unscaled, names them. None if there can be none."""
+        if self.block_scaled or second.block_scaled:
+            return None
+        if {self.mnemonic, second.mnemonic} <= {"fp8", "bf8"}:
+            return f"{self.mnemonic}_{second.mnemonic}"
+        return self.mnemonic if self == second else None
+
 
 ELEMENTS = {
     element.name: element
@@ -40,3 +48,8 @@ ELEMENTS = {
 }
 
 OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz")
+
+
+def sum_type(element: Element) -> Element:
+    """The type in which products of this one are summed."""
+    return ELEMENTS["i32" if element.is_integer else "f32"]

@@ -1,21 +1,23 @@
-"""Loads straight into the multiplier's registers: a pre-tiled B, and MX scales."""
+"""Loads straight into the multiplier's registers: pre-tiled operands, and scales."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
+from subtile.codegen.mainloop.accesses import BufferLoad
 from subtile.codegen.memory import LANE
 from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch
 from subtile.geometry.global_read import MAX_LOAD_OFFSET
-from subtile.geometry.operand import Operand
+from subtile.geometry.operand import OperandPath
 from subtile.isa import Instruction, Register, v
 
 
 class DirectSource(NamedTuple):
-    operand: Operand
+    operand: OperandPath
     read: DirectRead
     tensor: Tensor
     offsets: int
@@ -56,30 +58,22 @@ class DirectSource(NamedTuple):
         group = self.read.group_rows
         code.assign(self.descriptor[2], (rows + group - 1) // group * group * symbol(self.tensor.ld))
 
-    def load(self, code: Code, fetch: Fetch, tile: Register, first: int, guarded: bool) -> None:
-        k = self._first_k(tile) + fetch.k
+    def leave_load(self, code: Code, fetch: Fetch, tile: Register, first: int, guarded: bool) -> None:
+        """Leaves a hole with the operands of a `BufferLoad`."""
+        k = self.first_k(tile) + fetch.k
         position = self.read.byte_in_group(0, k) + fetch.byte
         immediate = constant_part(position) % (MAX_LOAD_OFFSET + 1)
         offset: Any = v(self.offsets + fetch.row)
         if guarded:
-            offset = memory.off_if_negative(code, self._margin(k), offset)
+            offset = memory.off_if_negative(code, self.margin(k), offset)
         data = v(first + fetch.register, memory.dwords(fetch.width))
-        operands = data, offset, self.descriptor, position - immediate
-        code.emit(memory.buffer_load(fetch.width), *operands, mods=memory.offen(immediate), note=self._name)
+        code.hole(fetch.width, data, offset, self.descriptor, position - immediate, immediate)
 
-    def clear_padding(self, code: Code, fetch: Fetch, first: int) -> None:
-        """A scale past the end of K may be NaN, which zero data would not cancel."""
-        if self.read.packing[1] == 1:
-            return
-        second_step = self._first_k(scalars.K_TILE) + fetch.k + self.read.lanes.step_k
-        missing = code.compute("v_ashrrev_i32", 31, self._margin(second_step))
-        dropped = code.compute("v_lshlrev_b32", 16, missing)
-        code.emit("v_bfi_b32", v(first + fetch.register), dropped, 0, v(first + fetch.register))
-
-    def _first_k(self, tile: Register) -> Any:
+    def first_k(self, tile: Register) -> Any:
         return symbol(tile, SIZE_LIMIT // self.operand.tile_k) * self.operand.tile_k
 
-    def _margin(self, k: Value) -> Value:
+    def margin(self, k: Value) -> Value:
+        """Below 0 in lanes whose part of the step at `k` lies past the end of K."""
         margin: Value = symbol(scalars.K_END) - 1 - k - self.read.lanes.k(LANE)
         return margin
 
@@ -88,10 +82,18 @@ class DirectSource(NamedTuple):
         return self.operand.name.upper() + ("'s scales" if self.read.is_scale else "")
 
 
-def load_tile(sources: list[tuple[DirectSource, int]], tile: Register, guarded: bool) -> Instructions:
+def tile_loads(
+    sources: Sequence[tuple[DirectSource, int]], tile: Register, guarded: bool
+) -> list[tuple[DirectSource, BufferLoad]]:
     """Every source's loads for one tile of K, earliest K first, into the registers paired with it."""
-    by_k: dict[int, Code] = {}
+    by_k: dict[int, tuple[Code, list[DirectSource]]] = {}
     for source, first in sources:
         for fetch in source.read.fetches():
-            source.load(by_k.setdefault(fetch.k, Code()), fetch, tile, first, guarded)
-    return tuple(instruction for k in sorted(by_k) for instruction in by_k[k].finish())
+            code, owners = by_k.setdefault(fetch.k, (Code(), []))
+            source.leave_load(code, fetch, tile, first, guarded)
+            owners.append(source)
+    return [
+        (source, BufferLoad(*operands)._replace(setup=setup))
+        for code, owners in (by_k[k] for k in sorted(by_k))
+        for source, (setup, operands) in zip(owners, code.finish_holes(), strict=True)
+    ]

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.memory import LANE
 from subtile.codegen.scalars import OperandScalars, Tensor
 from subtile.codegen.symbolic import Value, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.global_read import GlobalRead, Load
-from subtile.geometry.operand import Operand
-from subtile.isa import M0, Instruction, Register, op, v
-from subtile.isa.registers import lds_filled
+from subtile.geometry.operand import OperandPath
+from subtile.isa import Register, v
 
 
 class Source(NamedTuple):
     """An operand that passes through LDS, as both loops see it."""
 
-    operand: Operand
+    operand: OperandPath
     tensor: Tensor
     lds_offset: int
 
@@ -34,12 +34,21 @@ class Source(NamedTuple):
         return self.operand.lds.fill
 
     @property
+    def name(self) -> str:
+        return self.operand.name.upper()
+
+    @property
+    def tag(self) -> str:
+        assert self.operand.lds
+        return self.operand.lds.global_subtiles.tag
+
+    @property
     def scalars(self) -> OperandScalars:
         return scalars.OPERANDS[self.operand.axis]
 
     def extent(self, k: Value) -> tuple[Value, Value]:
         """The tile's lines that exist, and the bytes of each, when `k` elements of K do."""
-        rows, bits = symbol(self.scalars.rows, self.operand.rows + 1), self.operand.element.bits
+        rows, bits = symbol(self.scalars.rows, self.operand.rows + 1), self.operand.bits
         return (rows, k * bits // 8) if self.operand.k_contiguous else (k, rows * bits // 8)
 
     def point(self, code: Code, k: Value) -> None:
@@ -47,17 +56,17 @@ class Source(NamedTuple):
         operand, descriptor, ld = self.operand, self.scalars.descriptor, symbol(self.tensor.ld)
         first_k = symbol(scalars.K_TILE, SIZE_LIMIT // operand.tile_k) * operand.tile_k
         if operand.k_contiguous:
-            memory.add_offset(code, descriptor, self.tensor.pointer, first_k * operand.element.bits // 8)
+            memory.add_offset(code, descriptor, self.tensor.pointer, first_k * operand.bits // 8)
         else:
             memory.add_product(code, descriptor, self.tensor.pointer, first_k, ld)
-        code.assign(descriptor[2], self.extent(k)[0] * ld, f"the lines of {operand.name.upper()} that exist")
+        code.assign(descriptor[2], self.extent(k)[0] * ld, f"the lines of {self.name} that exist")
 
     def lane_offset(self, code: Code, load: Load, line_bytes: Value | None, into: Register) -> None:
         """One load's offset, off where its chunk does not lie whole within `line_bytes`."""
         line, column = _lane_source(self.fill, self.operand.waves, load.line, load.panel)
         offset = line * symbol(self.tensor.ld) + column
         if line_bytes is None:
-            code.assign(into, offset)
+            code.assign(into, offset, f"where this lane loads {self.name}")
         else:
             memory.off_if_negative(code, line_bytes - column - self.fill.chunk, offset, into)
 
@@ -73,10 +82,9 @@ class Source(NamedTuple):
         wave = memory.wave_id(self.operand.waves)
         return self.fill.wave_address(wave) + LANE * self.fill.chunk + self.lds_offset + window * DS_REACH
 
-    def write_address(self, load: Load, buffer: int) -> tuple[int, str]:
+    def write_address(self, load: Load, buffer: int) -> tuple[int, int]:
         """Which write base puts a load's data into the image, and the offset from it."""
-        window, offset = divmod(buffer * self.fill.image.size + load.address, DS_REACH)
-        return window, memory.ds_offset(offset)
+        return divmod(buffer * self.fill.image.size + load.address, DS_REACH)
 
 
 class Prefetch(NamedTuple):
@@ -89,48 +97,25 @@ class Prefetch(NamedTuple):
     staging: int
     write_bases: int
 
-    def groups(self) -> list[list[Load]]:
-        """Loads that one value of M0 serves."""
-        loads = self.source.fill.loads()
-        return [list(group) for _, group in groupby(loads, lambda load: load.address - load.immediate)]
+    def groups(self, buffer: int) -> list[list[BufferLoad]]:
+        """The loads of one tile, in groups that one value of M0 serves."""
+        groups = groupby(self.source.fill.loads(), lambda load: load.address - load.immediate)
+        return [[self._load(load, buffer) for load in group] for _, group in groups]
 
     def addresses(self) -> tuple[Instructions, ...]:
         """In independent pieces, so that each can wait until a load needs it."""
         return _prefetch_addresses(self)
 
-    def point_m0(self, group: list[Load], buffer: int) -> Instruction:
-        address = buffer * self.source.fill.image.size + group[0].address
-        return op.s_add_i32(M0, self.source.scalars.lds_base, address)
-
-    def load_to_lds(self, load: Load, buffer: int) -> Instruction:
-        note = f"{self.source.operand.name.upper()} to LDS buffer {buffer}"
-        mods = f"{memory.offen(load.immediate)} lds"
-        return op.buffer_load_dwordx4(*self._address(load), mods=mods, note=note, lds=lds_filled(buffer))
-
-    def load(self, load: Load) -> Instruction:
-        note = f"{self.source.operand.name.upper()} to registers"
-        mnemonic = memory.buffer_load(self.source.fill.chunk)
-        return op[mnemonic](self._staged(load), *self._address(load), mods="offen", note=note)
-
-    def write(self, load: Load, buffer: int) -> Instruction:
-        window, mods = self.source.write_address(load, buffer)
-        note = f"{self.source.operand.name.upper()} to LDS buffer {buffer}"
-        write = op[memory.ds_write(self.source.fill.chunk)]
-        return write(
-            v(self.write_bases + window), self._staged(load), mods=mods, note=note, lds=lds_filled(buffer)
-        )
-
-    def _staged(self, load: Load) -> Register:
-        count = self.source.fill.chunk // 4
-        return v(self.staging + load.number * count, count)
-
-    def _address(self, load: Load) -> tuple[Register, Register, Register | int]:
-        own = self.source.scalars
-        return (
-            v(self.offsets + load.number),
-            own.descriptor,
-            own.advance if self.source.operand.k_contiguous else 0,
-        )
+    def _load(self, load: Load, buffer: int) -> BufferLoad:
+        own, chunk = self.source.scalars, self.source.fill.chunk
+        soffset = own.advance if self.source.operand.k_contiguous else 0
+        address = v(self.offsets + load.number), own.descriptor, soffset
+        if self.to_lds:
+            return BufferLoad(chunk, None, *address, load.immediate, place=load)
+        staged = v(self.staging + load.number * chunk // 4, chunk // 4)
+        window, offset = self.source.write_address(load, buffer)
+        write = LdsAccess(chunk, staged, v(self.write_bases + window), offset)
+        return BufferLoad(chunk, staged, *address, write=write, place=load)
 
 
 @lru_cache(maxsize=4096)
@@ -162,8 +147,16 @@ def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
     code = Code()
     if prefetch.to_lds:
         wave = memory.wave_id(source.operand.waves)
-        code.assign(source.scalars.lds_base, source.fill.wave_address(wave) + source.lds_offset)
+        code.assign(
+            source.scalars.lds_base,
+            source.fill.wave_address(wave) + source.lds_offset,
+            f"where this wave's {source.name} goes in LDS",
+        )
     else:
         for window in range(windows(source.fill, prefetch.buffers)):
-            code.assign(v(prefetch.write_bases + window), source.write_base(window))
+            code.assign(
+                v(prefetch.write_bases + window),
+                source.write_base(window),
+                f"where this lane writes {source.name} in LDS",
+            )
     return (*pieces, code.finish())

@@ -6,31 +6,34 @@ do not exist whole become zeros; a patch then fetches the last partial chunk of 
 
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise, product
-from math import prod
+from math import lcm, prod
 from typing import Any
 
 from subtile.base.rounding import round_up
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
-from subtile.codegen.mainloop.direct_reads import DirectSource, load_tile
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.global_reads import Source
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Input, Product, Recipe
+from subtile.codegen.mainloop.schedule.timing import is_load
+from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.memory import LANE, THREAD
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load
-from subtile.geometry.operand import Operand
-from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, Trait, await_, op, v
-from subtile.isa.registers import ALL_LDS, lds_filled
-from subtile.target import MX_BLOCK
+from subtile.geometry.operand import OperandPath
+from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, await_, op, v
+from subtile.isa.registers import ALL_LDS
 
 Staged = dict[Source, dict[Load, Register]]
 
 
 class GuardedLoop:
     def __init__(self, inputs: Inputs, registers: GuardedRegisters) -> None:
-        self._inputs, self._registers = inputs, registers
+        self._inputs, self._registers, self._spelling = inputs, registers, inputs.spelling
+        self._decoders = inputs.decoders(registers.scratch)
 
     @cached_property
     def test_done(self) -> Instructions:
@@ -45,7 +48,7 @@ class GuardedLoop:
         return memory.synchronise(self._inputs.waves, ALL_LDS, note)
 
     @cached_property
-    def load(self) -> Instructions:
+    def load(self) -> tuple[Item, ...]:
         """As much of the tile as the staging registers hold."""
         code = Code()
         left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * self._inputs.tile_k
@@ -63,7 +66,9 @@ class GuardedLoop:
         for staged in self._rounds[1:]:
             items += (*self._loads(staged), *self._writes(staged))
         for source in self._inputs.sources:
-            items += _patch(source, MX_BLOCK if any(x.scales for x in self._inputs.operands) else 1)
+            items += _patch(
+                self._spelling, source, lcm(*(x.decoding.k_multiple for x in self._inputs.operands))
+            )
         return (*items, *self._finish_direct_loads())
 
     @cached_property
@@ -86,19 +91,21 @@ class GuardedLoop:
                 items.append(await_(passing[-1].mask | staying[-1].mask))
                 items += (Product(left, right, part) for part in parts for left, right in pairs)
                 items += self._reads(streams, range(streams.tiles)[first + ring :][:unit], step)
+        for decoder in self._decoders:
+            items = decoder.rewrite(items)
         return Recipe(_among_products(items, self.load))
 
-    def _place(self, operand: Operand, tile: int, step: int) -> int:
+    def _place(self, operand: OperandPath, tile: int, step: int) -> int:
         first = self._registers.fragments[operand.axis]
         if operand.tiled:
             return first + operand.tiled.slot(tile, step)[0]
         return first + tile % self._registers.slots[operand.axis] * operand.lanes.registers
 
-    def _input(self, operand: Operand, tile: int, step: int) -> Input:
+    def _input(self, operand: OperandPath, tile: int, step: int) -> Input:
         scales = self._registers.scales[operand.axis]
-        return self._inputs.input(operand, self._place(operand, tile, step), scales, tile, step)
+        return self._decoders[operand.axis].input(self._place(operand, tile, step), scales, tile, step)
 
-    def _reads(self, operand: Operand, tiles: range, step: int) -> list[Instruction]:
+    def _reads(self, operand: OperandPath, tiles: range, step: int) -> list[Item]:
         if operand.lds is None:
             return []
         reader = self._inputs.reader(operand, self._registers.permuting)
@@ -106,7 +113,9 @@ class GuardedLoop:
         return [
             each
             for tile in units
-            for each in reader.fragment(tile, step, 0, self._place(operand, tile, step))
+            for each in self._spelling.read_subtile(
+                reader, tile, step, 0, (self._place(operand, tile, step),)
+            )
         ]
 
     @cached_property
@@ -126,11 +135,19 @@ class GuardedLoop:
                 register += count
         return rounds
 
-    def _loads(self, staged: Staged) -> list[Instruction]:
-        return [each for source, places in staged.items() for each in _loads(source, tuple(places.items()))]
+    def _loads(self, staged: Staged) -> list[Item]:
+        return [
+            each
+            for source, places in staged.items()
+            for each in _loads(self._spelling, source, tuple(places.items()))
+        ]
 
-    def _writes(self, staged: Staged) -> list[Instruction]:
-        return [each for source, places in staged.items() for each in _writes(source, tuple(places.items()))]
+    def _writes(self, staged: Staged) -> list[Item]:
+        return [
+            each
+            for source, places in staged.items()
+            for each in _writes(self._spelling, source, tuple(places.items()))
+        ]
 
     def _direct_places(self) -> list[tuple[DirectSource, int]]:
         registers = self._registers
@@ -139,28 +156,29 @@ class GuardedLoop:
             for each in self._inputs.direct
         ]
 
-    def _direct_loads(self) -> Instructions:
+    def _direct_loads(self) -> tuple[Item, ...]:
         code = Code()
         for source in self._inputs.direct:
             source.open(code)
-        return (*code.finish(), *load_tile(self._direct_places(), scalars.K_TILE, guarded=True))
+        return (
+            *code.finish(),
+            *self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, guarded=True),
+        )
 
     def _finish_direct_loads(self) -> list[Instruction]:
         """Waits here, or the multiplies would have to wait for the next tile's loads as well."""
         instructions, loaded = list[Instruction](), 0
         for source, first in self._direct_places():
             loaded |= v(first, source.read.registers).mask
-            by_k: dict[int, Code] = {}
-            for fetch in source.read.fetches():
-                source.clear_padding(by_k.setdefault(fetch.k, Code()), fetch, first)
-            instructions += (instruction for code in by_k.values() for instruction in code.finish())
+            instructions += self._decoders[source.operand.axis].after_tail_load(source, first)
         return [await_(loaded), *instructions]
 
 
-def _among_products(items: list[Item | Product], loads: Instructions) -> list[Item | Product]:
+def _among_products(items: list[Item | Product], loads: tuple[Item, ...]) -> list[Item | Product]:
     """Each load, with the arithmetic before it, follows one of the first three quarters of the multiplies."""
     products = [at for at, item in enumerate(items) if isinstance(item, Product)]
-    ends = [at + 1 for at, each in enumerate(loads) if each.traits & Trait.VMEM]
+    ends = [at + 1 for at, each in enumerate(loads) if is_load(each)]
+    ends[-1:] = [len(loads)]
     woven = list(items)
     for number, (start, end) in reversed(list(enumerate(pairwise([0, *ends])))):
         after = products[3 * number * len(products) // (4 * len(ends))] + 1
@@ -173,46 +191,49 @@ def _k_in_tile(source: Source) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _loads(source: Source, places: tuple[tuple[Load, Register], ...]) -> Instructions:
-    instructions: list[Instruction] = []
+def _loads(spelling: Spelling, source: Source, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     offset, data = scalars.VECTOR_TEMPORARIES[6], dict(places)  # the reads between these loads may use v1
-    ld, mnemonic = symbol(source.tensor.ld), memory.buffer_load(source.fill.chunk)
+    ld, address, groups = symbol(source.tensor.ld), (offset, source.scalars.descriptor, 0), []
     for chain in source.chains(list(data)):
         code = Code()
         source.lane_offset(code, chain[0], source.extent(_k_in_tile(source))[1], offset)
-        for last, load in pairwise([chain[0], *chain]):
-            if load is not last:
-                code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
-            code.emit(mnemonic, data[load], offset, source.scalars.descriptor, 0, mods="offen")
-        instructions += code.finish()
-    return tuple(instructions)
+        code.hole()
+        for last, load in pairwise(chain):
+            code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
+            code.hole()
+        groups.append(
+            [
+                BufferLoad(source.fill.chunk, data[load], *address, setup=setup, place=load)
+                for load, (setup, _) in zip(chain, code.finish_holes(), strict=True)
+            ]
+        )
+    return spelling.guarded_loads(source, groups)
 
 
 @lru_cache(maxsize=1024)
-def _writes(source: Source, places: tuple[tuple[Load, Register], ...]) -> Instructions:
+def _writes(spelling: Spelling, source: Source, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     code, fill, loaded, base_of = Code(), source.fill, 0, cache(source.write_base)
     for load, data in places:
-        window, mods = source.write_address(load, 0)
-        address = code.value(base_of(window))
+        window, offset = source.write_address(load, 0)
+        base = code.value(base_of(window))
         if fill.overhangs(load):
-            _only_lanes_below(
-                code,
-                fill.stored_line(memory.wave_id(source.operand.waves), LANE, load.line),
-                fill.image.lines,
-            )
-        code.emit(memory.ds_write(fill.chunk), address, data, mods=mods, lds=lds_filled(0))
-        if fill.overhangs(load):
-            code.emit("s_mov_b64", EXEC, -1)
+            line = fill.stored_line(memory.wave_id(source.operand.waves), LANE, load.line)
+            code.emit("v_cmp_gt_u32", VCC, fill.image.lines, code.vector(line))
+        code.hole(data, base, offset)
         loaded |= data.mask
-    return (await_(loaded), *code.finish())
+    writes = [
+        LdsAccess(fill.chunk, data, base, offset, setup, fill.overhangs(load))
+        for (load, _), (setup, (data, base, offset)) in zip(places, code.finish_holes(), strict=True)
+    ]
+    return [await_(loaded), *spelling.guarded_writes(source, writes)]
 
 
 @lru_cache(maxsize=1024)
-def _patch(source: Source, k_multiple: int) -> tuple[Item, ...]:
+def _patch(spelling: Spelling, source: Source, k_multiple: int) -> tuple[Item, ...]:
     operand, chunk = source.operand, source.fill.chunk
-    if k_multiple * operand.element.bits % (8 * chunk) == 0:
+    if k_multiple * operand.bits % (8 * chunk) == 0:
         return ()
-    width, threads = max(1, operand.element.bits // 8), source.fill.wave_size * prod(operand.waves)
+    width, threads = max(1, operand.bits // 8), source.fill.wave_size * prod(operand.waves)
     lines, line_bytes = source.extent(_k_in_tile(source))
     again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
     test, step = Code(), Code()
@@ -225,29 +246,30 @@ def _patch(source: Source, k_multiple: int) -> tuple[Item, ...]:
         memory.synchronise(operand.waves, ALL_LDS, "the zeros that the patch replaces are written"),
         op.s_mov_b32(scalars.PATCH_LINE, 0),
         again,
-        *_patch_lines(source, lines, line_bytes, width),
+        *_patch_lines(spelling, source, lines, line_bytes, width),
         *step.finish(),
         op.s_cbranch_scc1(again),
         done,
     )
 
 
-def _only_lanes_below(code: Code, line: Value, lines: Value) -> None:
-    code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
-    code.emit("s_mov_b64", EXEC, VCC)
-
-
-def _patch_lines(source: Source, lines: Value, line_bytes: Value, width: int) -> Instructions:
+def _patch_lines(
+    spelling: Spelling, source: Source, lines: Value, line_bytes: Value, width: int
+) -> list[Item]:
     """Each thread copies one element of a partial chunk, or a zero for an element that does not exist."""
     chunk, image = source.fill.chunk, source.fill.image
-    code = Code()
+    code, element = Code(), Temporary("v")
     line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
-    _only_lanes_below(code, line, lines)
+    code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
+    code.emit("s_mov_b64", EXEC, VCC, note="only lanes whose line exists")
     column = line_bytes // chunk * chunk + THREAD % (chunk // width) * width
     offset = memory.off_if_negative(code, line_bytes - 1 - column, line * symbol(source.tensor.ld) + column)
-    element = Temporary("v")
-    code.emit(memory.buffer_load(width), element, offset, source.scalars.descriptor, 0, mods="offen")
-    address = code.vector(image.address(line, column) + source.lds_offset)
-    code.emit(memory.ds_write(width), address, element, lds=lds_filled(0))
-    code.emit("s_mov_b64", EXEC, -1)
-    return code.finish()
+    code.hole(element, offset)
+    code.hole(code.vector(image.address(line, column) + source.lds_offset), element)
+    (find_offset, (data, at)), (find_base, (base, _)) = code.finish_holes()
+    load = BufferLoad(width, data, at, source.scalars.descriptor, 0, setup=find_offset)
+    return [
+        *spelling.guarded_loads(source, [[load]]),
+        *spelling.guarded_writes(source, [LdsAccess(width, data, base, 0, find_base)]),
+        op.s_mov_b64(EXEC, -1),
+    ]

@@ -1,27 +1,31 @@
 """Reads of fragments from an operand's LDS image into the registers that the multiplier takes."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.conversions import widen
+from subtile.codegen.mainloop.accesses import Fragment, Join, LdsAccess
+from subtile.codegen.mainloop.decoders import DECODERS
 from subtile.codegen.memory import LANE
 from subtile.geometry.budget import DS_REACH, windows
-from subtile.geometry.local_read import Read, Route
-from subtile.geometry.operand import LdsRoute, Operand
-from subtile.isa import Instruction, op, v
-from subtile.isa.registers import lds_read
+from subtile.geometry.local_read import Route
+from subtile.geometry.operand import LdsRoute, OperandPath
+from subtile.isa import Instruction, Register, op, v
 
 _LOW_HALVES = 0x05040100  # v_perm_b32 numbers the second source's bytes 0 to 3, and the first's 4 to 7
+# By width, the selector that joins item i of two registers.
+_ITEMS = {16: (_LOW_HALVES, 0x07060302), 8: tuple(0x04000400 + 0x01010101 * item for item in range(4))}
 
 
 class Reader(NamedTuple):
-    operand: Operand
+    operand: OperandPath
     lds_offset: int
     buffers: int
     bases: int
     permuting: int
+    selectors: tuple[int, ...]
 
     @property
     def route(self) -> LdsRoute:
@@ -29,59 +33,53 @@ class Reader(NamedTuple):
         return self.operand.lds
 
     def addresses(self) -> Instructions:
-        return _addresses(self._replace(permuting=0))
+        return _addresses(self._replace(permuting=0, selectors=()))
 
-    def fragment(self, tile: int, step: int, buffer: int, first: int) -> list[Instruction]:
+    def fragment(self, tile: int, step: int, buffer: int, first: int) -> Fragment:
         """Reads one unit of tiles into the registers from `first` on."""
-        local, note = self.route.read, f"{self.operand.name.upper()} tile {tile}, step {step}"
-        landing = self.permuting if local.route is Route.PERMUTED else first
-        reads, bases = local.reads(tile, step), self.route.bases
-        instructions = []
-        for read in reads:
+        route, decoding = self.route, self.operand.decoding
+        permuted, bases = route.read.route is Route.PERMUTED, route.bases
+        landing, reads = self.permuting if permuted else first, []
+        for read in route.read.reads(tile, step):
             number, distance = bases.locate(read)
-            window, offset = divmod(buffer * self.route.fill.image.size + distance, DS_REACH)
+            window, offset = divmod(buffer * route.fill.image.size + distance, DS_REACH)
             base = v(self.bases + window * len(bases.registers) + number)
-            transposed = local.route is Route.TRANSPOSED
-            mnemonic = f"ds_read_b64_tr_b{local.bits}" if transposed else memory.ds_read(read.width)
             data = v(landing + read.register, memory.dwords(read.width))
-            instructions.append(
-                op[mnemonic](data, base, mods=memory.ds_offset(offset), note=note, lds=lds_read(buffer))
-            )
-        if local.route is Route.PERMUTED:
-            instructions += self._sort(reads, first)
-        elif local.route is Route.ELEMENTS:
-            for read in reads:
-                instructions += widen(
-                    self.operand.element, v(first + read.register), v(first + read.register)
-                )
-        return instructions
+            reads.append(LdsAccess(read.width, data, base, offset))
+        after_read = DECODERS[type(decoding)].after_read
+        decode = tuple(each for read in reads for each in after_read(decoding, read.data))
+        return Fragment(tile, step, reads, self._joins(reads, first) if permuted else [], decode)
 
-    def _sort(self, reads: list[Read], first: int) -> list[Instruction]:
+    def _joins(self, reads: list[LdsAccess], first: int) -> list[Join]:
         """Each read holds one K of several tiles. A fragment wants several K of one tile."""
-        local, selectors = self.route.read, scalars.SELECTORS
-        per_register = 32 // local.bits
-        instructions = []
+        local, joins = self.route.read, []
+        per_register, upper = 32 // local.bits, scalars.VECTOR_TEMPORARIES[0]
         for register in range(local.lanes.registers):
             group = reads[register * per_register : (register + 1) * per_register]
             for tile in range(local.unit):
                 result = v(first + tile * local.lanes.registers + register)
                 word, item = divmod(tile, per_register)
-                low, high, *rest = (v(self.permuting + read.register + word) for read in group)
-                instructions.append(op.v_perm_b32(result, high, low, selectors[item]))
+                low, high, *rest = (read.data[word] for read in group)
+                selector = self._selector(_ITEMS[local.bits][item])
+                joins.append(Join(result, high, low, selector))
                 if rest:
-                    upper = scalars.VECTOR_TEMPORARIES[0]
-                    instructions.append(op.v_perm_b32(upper, rest[1], rest[0], selectors[item]))
-                    instructions.append(op.v_perm_b32(result, upper, result, selectors[4]))
-        return instructions
+                    joins.append(Join(upper, rest[1], rest[0], selector))
+                    joins.append(Join(result, upper, result, self._selector(_LOW_HALVES)))
+        return joins
+
+    def _selector(self, value: int) -> Register:
+        return scalars.SELECTORS[self.selectors.index(value)]
 
 
-def selectors(bits: int) -> Instructions:
-    """Selector i joins item i of two registers. The last joins the two low halves."""
-    values = (
-        [_LOW_HALVES, 0x07060302] if bits == 16 else [0x04000400 + 0x01010101 * item for item in range(4)]
-    )
-    joins = (op.s_mov_b32(scalars.SELECTORS[4], _LOW_HALVES),) if bits == 8 else ()
-    return (*(op.s_mov_b32(scalars.SELECTORS[item], value) for item, value in enumerate(values)), *joins)
+def selectors_for(operands: Sequence[OperandPath]) -> tuple[int, ...]:
+    """The values of `scalars.SELECTORS` that these operands need."""
+    widths = sorted(x.bits for x in operands if x.lds and x.lds.read.route is Route.PERMUTED)
+    return tuple(dict.fromkeys(value for bits in widths for value in (*_ITEMS[bits], _LOW_HALVES)))
+
+
+def set_selectors(values: Sequence[int]) -> Instructions:
+    note = "a selector for v_perm_b32"
+    return tuple(op.s_mov_b32(scalars.SELECTORS[at], value, note=note) for at, value in enumerate(values))
 
 
 @lru_cache(maxsize=2048)

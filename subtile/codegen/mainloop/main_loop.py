@@ -6,7 +6,6 @@ from itertools import product
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import schedule
-from subtile.codegen.mainloop.direct_reads import load_tile
 from subtile.codegen.mainloop.global_reads import Prefetch
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Recipe
@@ -14,7 +13,7 @@ from subtile.codegen.mainloop.trip import Trip
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
-from subtile.geometry.operand import Operand
+from subtile.geometry.operand import OperandPath
 from subtile.geometry.pipeline import Fill, Pipeline
 from subtile.isa import Instruction, Item, op
 from subtile.isa.registers import SCC, lds_filled, lds_read
@@ -123,26 +122,22 @@ class MainLoop:
         else:
             publish = meet(lds_filled(buffer), f"buffer {buffer} is full")
             free = meet(lds_read(buffer), f"buffer {buffer} is free")
-        fill = [
-            item
-            for prefetch in self._prefetches
-            for item in inputs.templates.fill(prefetch, buffer, pipeline.fill)
-        ]
+        fill = [item for prefetch in self._prefetches for item in inputs.spelling.fill(prefetch, buffer)]
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
-        direct_stages = pipeline.stages if inputs.operands[1].tiled else 1
+        direct_stages = pipeline.stages if any(operand.tiled for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
         return schedule.TileWork(reads, fill, self._advance, direct, direct_stages, first_wait, publish, free)
 
-    def _reads(self, operand: Operand, tile_of_k: int) -> list[schedule.Unit]:
+    def _reads(self, operand: OperandPath, tile_of_k: int) -> list[schedule.Unit]:
         reader, buffer = self._inputs.reader(operand, self._permuting), tile_of_k % self._pipeline.buffers
         unit, steps = reader.route.read.unit, reader.route.local_subtiles.shape[1]
         units = []
         for tile, step in product(range(0, operand.tiles, unit), range(0, operand.steps, steps)):
             places = tuple(self._trip.place(operand, tile_of_k, tile, step + more) for more in range(steps))
-            items = self._inputs.templates.read_subtile(reader, tile, step, buffer, places)
+            items = self._inputs.spelling.read_subtile(reader, tile, step, buffer, places)
             units.append(
                 schedule.Unit(*self._trip.window(operand.axis, range(tile, tile + unit), step), items)
             )
@@ -154,20 +149,20 @@ class MainLoop:
         for source in self._inputs.sources:
             own = source.scalars
             if source.operand.k_contiguous:
-                tile_bytes = self._inputs.tile_k * source.operand.element.bits // 8
+                tile_bytes = self._inputs.tile_k * source.operand.bits // 8
                 code.assign(own.advance, symbol(own.advance) + tile_bytes, "on to the next tile")
             else:
                 memory.add_offset(code, own.descriptor, own.descriptor, symbol(own.advance))
         descriptors = [source.scalars.descriptor for source in self._inputs.sources]
         return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors))
 
-    def _direct_reads(self, tile_of_k: int) -> Instructions:
+    def _direct_reads(self, tile_of_k: int) -> tuple[Item, ...]:
         direct = self._inputs.direct
         if not direct:
             return ()
         places = [(source, self._trip.direct_place(source, tile_of_k)) for source in direct]
         return (
-            *load_tile(places, scalars.DIRECT_TILE, guarded=False),
+            *self._inputs.spelling.direct_loads(places, scalars.DIRECT_TILE, guarded=False),
             op.s_add_i32(scalars.DIRECT_TILE, scalars.DIRECT_TILE, 1),
             *memory.count_down(scalars.DIRECT_READS_LEFT, [source.descriptor for source in direct]),
         )

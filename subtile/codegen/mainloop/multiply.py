@@ -7,10 +7,6 @@ from typing import NamedTuple
 from subtile.codegen.code import Instructions
 from subtile.geometry.mma import Mma
 from subtile.isa import Instruction, Item, Register, a, op, v
-from subtile.target import Element
-from subtile.target.matrix import FORMAT_CODES
-
-UNIT_SCALES = 0x7F7F7F7F  # 1.0 in E8M0, four times
 
 
 class Accumulators(NamedTuple):
@@ -38,21 +34,24 @@ def _clear(accumulators: Accumulators) -> Instructions:
 
 
 class Input(NamedTuple):
-    """One fragment: its tile, its registers, and the register and byte that hold its scale."""
+    """One fragment, and the register and byte that hold its scale."""
 
     tile: int
-    first: int
-    scale: int
+    step: int
+    first: int  # register
+    scale: Register | None
     scale_byte: int
     mask: int  # of the registers that are loaded
 
 
 class Product(NamedTuple):
-    """Instruction number `part` of a step, for the tile where two fragments meet."""
+    """Instruction number `part` of a step: `into = left * right + onto`. Both default to the tile's sums."""
 
     left: Input
     right: Input
     part: int
+    into: Register | None = None
+    onto: Register | int | None = None
 
 
 class Recipe:
@@ -64,7 +63,6 @@ class Recipe:
 
 class Multiplier(NamedTuple):
     mma: Mma
-    elements: tuple[Element, Element]
     tiles_m: int
     accumulators: Accumulators
 
@@ -72,40 +70,25 @@ class Multiplier(NamedTuple):
         return _follow(self, recipe)
 
     def instruction(self) -> Callable[[Product], Instruction]:
-        mma, size = self.mma, self.mma.result_registers
-        order = -1 if mma.swapped else 1
-        count_x, count_y = (lanes.registers // mma.depth for lanes in (mma.a, mma.b)[::order])
-        mnemonic, formats = self._spelling(*(element.mnemonic for element in self.elements[::order]))
-        build, scaled = op[mnemonic], any(element.block_scaled for element in self.elements)
+        atom, order = self.mma.atom, -1 if self.mma.swapped else 1
+        size, count_x, count_y = atom.result.registers, atom.first.registers, atom.second.registers
+        build = op[atom.mnemonic]
 
         def multiply(product: Product) -> Instruction:
-            left, right, part = product
-            total = self.accumulators.at((right.tile * self.tiles_m + left.tile) * size, size)
+            left, right, part, into, onto = product
+            total = into or self.accumulators.at((right.tile * self.tiles_m + left.tile) * size, size)
             x, y = (left, right)[::order]
-            sources = v(x.first + part * count_x, count_x), v(y.first + part * count_y, count_y)
-            if mnemonic == "v_fmac_f32":
-                return build(total, *sources)
-            if not scaled:
-                return build(total, *sources, total, mods=formats)
+            operands = total, v(x.first + part * count_x, count_x), v(y.first + part * count_y, count_y)
+            if atom.adds_in_place:
+                return build(*operands)
+            addend = total if onto is None else onto
+            if not atom.takes_scales:
+                return build(*operands, addend, mods=atom.modifiers)
             low = f"op_sel:[{x.scale_byte % 2},{y.scale_byte % 2},0]"
             high = f"op_sel_hi:[{x.scale_byte // 2},{y.scale_byte // 2},0]"
-            return build(
-                total, *sources, total, v(x.scale), v(y.scale), mods=f"{low} {high} {formats}".rstrip()
-            )
+            return build(*operands, addend, x.scale, y.scale, mods=f"{low} {high} {atom.modifiers}".rstrip())
 
         return multiply
-
-    def _spelling(self, first: str, second: str) -> tuple[str, str]:
-        """The mnemonic and modifiers for inputs of these formats, in the instruction's order."""
-        matrix_op = self.mma.op
-        if matrix_op is None:
-            return "v_mad_i32_i24" if self.elements[0].is_integer else "v_fmac_f32", ""
-        if matrix_op.names_formats:
-            codes = {"cbsz": FORMAT_CODES[first], "blgp": FORMAT_CODES[second]}
-            return matrix_op.mnemonic, " ".join(f"{field}:{code}" for field, code in codes.items() if code)
-        if first != second:
-            return f"{matrix_op.mnemonic.rsplit('_', 2)[0]}_{first}_{second}", ""
-        return matrix_op.mnemonic, ""
 
 
 @lru_cache(maxsize=512)

@@ -1,14 +1,15 @@
 """One trip of the main loop: the order of its multiplies, and the registers of each fragment."""
 
-from itertools import accumulate, product
+from itertools import accumulate, pairwise, product
 
+from subtile.codegen.mainloop.decoders import Steps
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Input, Product
 from subtile.geometry.budget import LoopRegisters
-from subtile.geometry.operand import Operand
+from subtile.geometry.operand import OperandPath
 from subtile.geometry.pipeline import Pipeline
-from subtile.isa import Instruction, await_
+from subtile.isa import await_
 
 
 class Trip:
@@ -18,16 +19,17 @@ class Trip:
 
     def __init__(self, inputs: Inputs, pipeline: Pipeline, registers: LoopRegisters) -> None:
         self._inputs, self._pipeline, self._registers = inputs, pipeline, registers
+        self._decoders = inputs.decoders(registers.scratch)
         self._stage_steps = inputs.operands[0].steps // pipeline.stages
         self._blocks = list(product(*map(self._halves, inputs.operands)))
         per_tile = self._stage_steps * inputs.plan.depth
         self._starts = [0, *accumulate(len(rows) * len(columns) * per_tile for rows, columns in self._blocks)]
         self.multiplies = pipeline.stages * self._starts[-1]
 
-    def products(self, tile_of_k: int) -> list[tuple[Instruction | Product, ...]]:
-        """Each multiply. The first of a block comes with one wait for all that the block reads."""
+    def products(self, tile_of_k: int) -> list[Steps]:
+        """Each multiply, with the steps before it. A block starts with one wait for all that it reads."""
         a, b = self._inputs.operands
-        products: list[tuple[Instruction | Product, ...]] = []
+        steps: Steps = []
         for first_step, (rows, columns) in product(range(0, a.steps, self._stage_steps), self._blocks):
             block, needs = list[Product](), 0
             for step in range(first_step, first_step + self._stage_steps):
@@ -37,8 +39,11 @@ class Trip:
                 block += (Product(left, right, part) for part in parts for right in rights for left in lefts)
                 for each in (*lefts, *rights):
                     needs |= each.mask
-            products += [(await_(needs), block[0]), *((each,) for each in block[1:])]
-        return products
+            steps += (await_(needs), *block)
+        for decoder in self._decoders:
+            steps = decoder.rewrite(steps)
+        ends = [at + 1 for at, step in enumerate(steps) if type(step) is Product]
+        return [steps[start:end] for start, end in pairwise([0, *ends[:-1], len(steps)])]
 
     def window(self, axis: int, tiles: range, step: int) -> tuple[int, int]:
         """After how many multiplies these fragments' registers are free, and they are needed."""
@@ -49,7 +54,7 @@ class Trip:
         free = (stage - self._pipeline.sets) * length + self._starts[using[-1] + 1] - unused_end
         return free, stage * length + self._starts[using[0]]
 
-    def place(self, operand: Operand, tile_of_k: int, tile: int, step: int) -> int:
+    def place(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> int:
         """The first register of a fragment."""
         first = self._registers.fragments[operand.axis]
         if operand.tiled:
@@ -62,12 +67,14 @@ class Trip:
         firsts = self._registers.scales if direct.read.is_scale else self._registers.fragments
         return firsts[direct.operand.axis] + tile_of_k % self._pipeline.direct_sets * direct.read.registers
 
-    def _input(self, operand: Operand, tile_of_k: int, tile: int, step: int) -> Input:
+    def _input(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> Input:
         scales = self._registers.scales[operand.axis]
         scales += tile_of_k % self._pipeline.direct_sets * operand.scales.registers if operand.scales else 0
-        return self._inputs.input(operand, self.place(operand, tile_of_k, tile, step), scales, tile, step)
+        return self._decoders[operand.axis].input(
+            self.place(operand, tile_of_k, tile, step), scales, tile, step
+        )
 
-    def _halves(self, operand: Operand) -> list[range]:
+    def _halves(self, operand: OperandPath) -> list[range]:
         unit = operand.lds.read.unit if operand.lds else 1
         middle = operand.tiles // unit // 2 * unit if self._pipeline.sets == 1 else 0
         return [half for half in (range(middle), range(middle, operand.tiles)) if half]

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from subtile.geometry.mma import LANE_BYTES
+from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.pipeline import Fill, Pipeline
 from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait, await_
 from subtile.isa.registers import M0, SCC

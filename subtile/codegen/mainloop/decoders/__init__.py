@@ -1,0 +1,19 @@
+"""The instructions of each operand format. `geometry/formats/` has their data."""
+
+from typing import Any
+
+from subtile.codegen.mainloop.decoders.decoder import Decoder, DecoderRegisters, Steps
+from subtile.codegen.mainloop.decoders.mx import MxDecoder, UnitScalesDecoder
+from subtile.codegen.mainloop.decoders.widened import WideningDecoder
+from subtile.geometry.formats import Decoding
+from subtile.geometry.formats.mx import MxScales, UnitScales
+from subtile.geometry.formats.widened import Widened
+
+__all__ = ["DECODERS", "Decoder", "DecoderRegisters", "Steps"]
+
+DECODERS: dict[type[Decoding], type[Decoder[Any]]] = {
+    Decoding: Decoder,
+    MxScales: MxDecoder,
+    UnitScales: UnitScalesDecoder,
+    Widened: WideningDecoder,
+}

@@ -1,0 +1,58 @@
+"""The instructions of an operand's decoding. Both loops call these hooks, for A as for B."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+from subtile.codegen.code import Instructions
+from subtile.codegen.mainloop.direct_reads import DirectSource
+from subtile.codegen.mainloop.multiply import Accumulators, Input, Product
+from subtile.geometry.formats import Decoding
+from subtile.geometry.operand import OperandPath
+from subtile.isa import Item, Register, v
+
+Own = TypeVar("Own", bound=Decoding)
+Steps = list[Item | Product]
+
+
+class DecoderRegisters(NamedTuple):
+    """The first of what the decoding asked for, and the sums."""
+
+    constants: int
+    scratch: int  # which differs between the loops
+    sums: Accumulators
+
+
+class Decoder(Generic[Own]):
+    """This base is for an operand that is multiplied as it is loaded."""
+
+    def __init__(self, decoding: Own, operand: OperandPath, registers: DecoderRegisters) -> None:
+        self.decoding, self.operand, self.registers = decoding, operand, registers
+
+    def set_up(self) -> Instructions:
+        """Once in a kernel, before its arguments have arrived."""
+        return ()
+
+    @classmethod
+    def after_read(cls, decoding: Own, loaded: Register) -> Instructions:
+        """Follows a fragment's LDS reads, for the registers of each. It works in place."""
+        return ()
+
+    def after_tail_load(self, source: DirectSource, first: int) -> Instructions:
+        """In the guarded loop, when the operand's direct loads have arrived. K may end within the tile."""
+        return ()
+
+    def input(self, first: int, scales: int, tile: int, step: int) -> Input:
+        """The fragment loaded at register `first`. The scales of its tile of K start at register `scales`."""
+        mask = v(first, self.operand.lanes.registers).mask
+        if self.operand.scales is None:
+            return Input(tile, step, first, None, 0, mask)
+        register, byte = self.operand.scales.slot(tile, step)
+        return Input(tile, step, first, v(scales + register), byte, mask | v(scales + register).mask)
+
+    def rewrite(self, steps: Steps) -> Steps:
+        """The multiplies of one tile of K, with any steps that must stand beside them.
+
+        A conversion goes before a product, and points its input at scratch registers. A scale of partial
+        sums points products at scratch registers, and adds those to the sums afterwards. The products keep
+        their number and order, and a loaded register is valid only until the last product that names it.
+        """
+        return steps

@@ -1,0 +1,13 @@
+"""Widening for the vector ALU, in the register that an element was read to."""
+
+from subtile.codegen.code import Instructions
+from subtile.codegen.conversions import widen
+from subtile.codegen.mainloop.decoders.decoder import Decoder
+from subtile.geometry.formats.widened import Widened
+from subtile.isa import Register
+
+
+class WideningDecoder(Decoder[Widened]):
+    @classmethod
+    def after_read(cls, decoding: Widened, loaded: Register) -> Instructions:
+        return tuple(widen(decoding.storage, loaded, loaded)) if decoding.storage.bits < 32 else ()

@@ -1,0 +1,96 @@
+"""Has the small templates spell the loops' loads and LDS accesses. `docs/extending.md` lists what they see.
+
+A tag's template spells the load, and passes it to `fetch`, which renders the fill's template around it.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from subtile.codegen.mainloop import first_release
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
+from subtile.codegen.mainloop.global_reads import Prefetch, Source
+from subtile.codegen.mainloop.local_reads import Reader
+from subtile.codegen.template_files import DIRECT_READ, GUARDED_LOADS, GUARDED_WRITES, template_name
+from subtile.codegen.templating import Templates
+from subtile.geometry.local_read import Route
+from subtile.geometry.pipeline import Fill
+from subtile.isa import Item, Register
+
+Groups = Sequence[Sequence[BufferLoad]]
+
+
+class TagLoads(first_release.FillNames):
+    """What a fill's template calls `loads`: each load as the tag's template spells it."""
+
+    def __init__(self, source: Source, spell: Callable[[BufferLoad], Any]) -> None:
+        self.source, self.load = source, spell
+
+    def load_to_lds(self, load: BufferLoad, _buffer: int) -> Any:
+        return self.load(load)
+
+
+class Spelling:
+    def __init__(self, templates: Templates) -> None:
+        self._templates = templates
+        self.fill = lru_cache(maxsize=1024)(self._fill)
+        self.read_subtile = lru_cache(maxsize=16384)(self._read_subtile)
+
+    def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
+        """One operand's loads for one tile of the main loop."""
+        fill = Fill.TO_LDS if prefetch.to_lds else Fill.THROUGH_REGISTERS
+        return self._by_tag(
+            prefetch.source, prefetch.groups(buffer), template_name("fill", fill.value), buffer
+        )
+
+    def guarded_loads(self, source: Source, groups: Groups) -> list[Item]:
+        return self._by_tag(source, groups, GUARDED_LOADS, 0)
+
+    def guarded_writes(self, source: Source, writes: Sequence[LdsAccess]) -> list[Item]:
+        return self._templates.render_for(0, GUARDED_WRITES, operand=source.name, writes=writes)
+
+    def direct_loads(
+        self, sources: Sequence[tuple[DirectSource, int]], tile: Register, guarded: bool
+    ) -> list[Item]:
+        """One tile of K of each source, into the registers from the one that is paired with it."""
+        items = []
+        for source, run in groupby(tile_loads(sources, tile, guarded), itemgetter(0)):
+            operand, is_scale, loads = source.operand.name.upper(), source.read.is_scale, [x for _, x in run]
+            items += self._templates.render(DIRECT_READ, operand=operand, is_scale=is_scale, loads=loads)
+        return items
+
+    def _by_tag(self, source: Source, groups: Groups, fill: str, buffer: int) -> list[Item]:
+        render = partial(self._templates.render_for, buffer, operand=source.name, buffer=buffer)
+
+        def fetch(group: Sequence[BufferLoad], caller: Callable[[BufferLoad], str] | None = None) -> Any:
+            def spell(load: BufferLoad) -> Any:
+                items = self._templates.items(caller(load)) if caller else [first_release.load(load, buffer)]
+                return items[0] if len(items) == 1 else items
+
+            lds_base, image_bytes = source.scalars.lds_base, source.fill.image.size
+            loads = TagLoads(source, spell)
+            items = render(fill, loads=loads, group=group, lds_base=lds_base, image_bytes=image_bytes)
+            return self._templates.as_text(items) if caller else items
+
+        return render(template_name("global_read", source.tag), groups=groups, fetch=fetch)
+
+    def _read_subtile(
+        self, reader: Reader, tile: int, step: int, buffer: int, places: tuple[int, ...]
+    ) -> list[Item]:
+        """`places` has the first register for each step of the subtile."""
+        fragments = [reader.fragment(tile, step + more, buffer, first) for more, first in enumerate(places)]
+        local = reader.route.read
+        transposed = local.route is Route.TRANSPOSED
+        return self._templates.render_for(
+            buffer,
+            template_name("local_read", reader.route.local_subtiles.tag),
+            operand=reader.operand.name.upper(),
+            buffer=buffer,
+            bits=local.bits,
+            transposed=transposed,
+            fragments=fragments,
+            read=partial(first_release.read, fragments, local.bits if transposed else None, buffer),
+        )

@@ -1,0 +1,90 @@
+"""CDNA's matrix instructions, in gfx942's spelling. Layouts and passes are from the ISA guides' chapter 7."""
+
+from collections.abc import Iterator
+
+from subtile.target.arch import Arch
+from subtile.target.atom import PASS_CYCLES, Digit, MmaAtom, ResultLayout, plain_lanes
+from subtile.target.elements import Element, sum_type
+
+# How f8f6f4 instructions number their input formats, in `cbsz` (first input) and `blgp` (second).
+FORMAT_CODES = {"fp8": 0, "bf8": 1, "fp6": 2, "bf6": 3, "fp4": 4}
+_LANES = 64
+_BLOCKS = 16  # of a 4x4 instruction
+
+# (formats, K of the 16x16 form, its passes on each architecture), widest first.
+# The 32x32 form has half the K and twice the passes.
+_SQUARE = (
+    (("f16", "bf16"), 32, {"CDNA4": 4}),
+    (("f16", "bf16"), 16, {"CDNA3": 4, "CDNA4": 4}),
+    (("i8",), 64, {"CDNA4": 4}),
+    (("i8", "fp8", "bf8"), 32, {"CDNA3": 4, "CDNA4": 4}),
+    (("xf32",), 8, {"CDNA3": 4}),
+    (("f32",), 4, {"CDNA3": 8, "CDNA4": 8}),
+)
+_BLOCK_K = {"f16": 4, "bf16": 4, "i8": 4, "f32": 1}
+_HAS_BLOCKS = ("CDNA3", "CDNA4")
+_HAS_F8F6F4 = ("CDNA4",)
+
+
+def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
+    """Best first: 16x16, then 32x32, each with the widest K first, then 4x4."""
+    for side in (16, 32):
+        if arch.name in _HAS_F8F6F4 and {first.mnemonic, second.mnemonic} <= FORMAT_CODES.keys():
+            yield _f8f6f4(side, first, second)
+        if suffix := first.suffix_with(second):
+            for formats, k, passes in _SQUARE:
+                if first.mnemonic in formats and arch.name in passes:
+                    yield _square(side, k, passes[arch.name], suffix, first, second)
+    if arch.name in _HAS_BLOCKS and first == second and first.name in _BLOCK_K:
+        yield from (_blocks(axis, first) for axis in "nmk")
+
+
+def _square(side: int, k: int, passes: int, suffix: str, first: Element, second: Element) -> MmaAtom:
+    """`k` and `passes` are those of the 16x16 form."""
+    k, passes, groups, sums = k * 16 // side, passes * side // 16, _LANES // side, sum_type(first)
+    item_row = (Digit(1, 4),) if side == 16 else (Digit(4, 4, 8), Digit(1, 4))
+    return MmaAtom(
+        mnemonic=f"v_mfma_{sums.name}_{side}x{side}x{k}_{suffix}",
+        modifiers="",
+        cycles=PASS_CYCLES * passes,
+        sums=sums,
+        first=plain_lanes(side, groups, k, first.bits),
+        second=plain_lanes(side, groups, k, second.bits),
+        result=ResultLayout((side, side), 1, (Digit(side, groups, 4),), (Digit(1, side),), item_row, ()),
+    )
+
+
+def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
+    atom = _square(side, 128, 8 if 8 in (first.bits, second.bits) else 4, "f8f6f4", first, second)
+    scaled = first.block_scaled or second.block_scaled
+    codes = {"cbsz": FORMAT_CODES[first.mnemonic], "blgp": FORMAT_CODES[second.mnemonic]}
+    # An 8-bit input is two runs, half of K apart.
+    x, y = (
+        plain_lanes(side, _LANES // side, atom.k, each.bits, runs=2 if each.bits == 8 else 1)
+        for each in (first, second)
+    )
+    return atom._replace(
+        mnemonic=atom.mnemonic.replace("v_mfma", "v_mfma_scale") if scaled else atom.mnemonic,
+        modifiers=" ".join(f"{field}:{code}" for field, code in codes.items() if code),
+        first=x,
+        second=y,
+        takes_scales=scaled,
+    )
+
+
+def _blocks(axis: str, element: Element) -> MmaAtom:
+    """16 blocks of 4x4, four lanes each, laid along one of M, N and K."""
+    along_m, along_n, along_k = (_BLOCKS if axis == each else 1 for each in "mnk")
+    k, sums = _BLOCK_K[element.name], sum_type(element)
+    result = ResultLayout(
+        shape=(4 * along_m, 4 * along_n),
+        item_registers=1,
+        lane_row=(Digit(4, along_m, 4),),
+        lane_column=(Digit(1, 4), Digit(4, along_n, 4)),
+        item_row=(Digit(1, 4),),
+        item_column=(),
+        summed_lanes=(4, 8, 16, 32) if axis == "k" else (),
+    )
+    first, second = (plain_lanes(rows, along_k, k * along_k, element.bits) for rows in result.shape)
+    mnemonic = f"v_mfma_{sums.name}_4x4x{k}_16b_{element.name}"
+    return MmaAtom(mnemonic, "", 2 * PASS_CYCLES, sums, first, second, result)

@@ -1,0 +1,26 @@
+"""The vector ALU as an atom: the lanes form a grid, and each multiplies one pair of elements."""
+
+from subtile.target.arch import Arch
+from subtile.target.atom import Digit, Lanes, MmaAtom, ResultLayout
+from subtile.target.elements import Element
+
+_ROWS = 8
+_LANES_PER_CYCLE = 16
+_MNEMONICS = {"f32": "v_fmac_f32", "i32": "v_mad_i32_i24"}
+
+
+def vector_atom(arch: Arch, sums: Element) -> MmaAtom:
+    """Its inputs have the type of the sums."""
+    columns = arch.wave_size // _ROWS
+    down, across = (Digit(1, _ROWS),), (Digit(_ROWS, columns),)
+    return MmaAtom(
+        mnemonic=_MNEMONICS[sums.name],
+        modifiers="",
+        cycles=arch.wave_size // _LANES_PER_CYCLE,
+        sums=sums,
+        first=Lanes(_ROWS, down, 1, 1, 1, sums.bits),
+        second=Lanes(columns, across, 1, 1, 1, sums.bits),
+        result=ResultLayout((_ROWS, columns), sums.bits // 32, down, across, (), ()),
+        on_matrix_unit=False,
+        adds_in_place=not sums.is_integer,
+    )
