@@ -3,11 +3,12 @@
 import os
 import re
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.build.options import Options
@@ -104,14 +105,25 @@ class UrlStore(Store):
     """Any fsspec file system. A half-written entry fails its checksum, so no rename is needed."""
 
     def __init__(self, url: str) -> None:
+        self._url, self._of_thread = url, threading.local()
+        self.location = re.sub(r"(?<=://)[^/]*@", "", url)  # we print and store this: no password
+        self._root = self._open().rstrip("/")
+
+    @property
+    def _files(self) -> Any:
+        """Each thread has its own, since an FTP or SFTP file system is one connection."""
+        if not hasattr(self._of_thread, "files"):
+            self._open()
+        return self._of_thread.files
+
+    def _open(self) -> str:
         import fsspec
 
-        self.location = re.sub(r"(?<=://)[^/]*@", "", url)  # we print and store this: no password
         try:
-            self._files, root = fsspec.core.url_to_fs(url)
+            self._of_thread.files, root = fsspec.core.url_to_fs(self._url, skip_instance_cache=True)
         except Exception as error:  # each file system has errors of its own
             raise SubtileError(f"cannot open the cache {self.location}: {error}") from error
-        self._root = root.rstrip("/")
+        return str(root)
 
     def read(self, key: str) -> bytes | None:
         with suppress(FileNotFoundError):

@@ -1,15 +1,22 @@
 """Reading a project. Each file is read once, so an edit during a build cannot part a key from its result."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import Reach, UserFiles
+from subtile.base.user_files import read_at_most, read_text_at_most
+from subtile.build.sources import modules_digest
 from subtile.build.storage import digest
 from subtile.codegen import builtin_templates
 
 _SPEC_SUFFIXES = (".yaml", ".yml")
-_MOST_READ = 64 << 20  # far past what the spec reader accepts, yet quick
+_SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
+_TEXT_MEBIBYTES = 8
+_MOST_TEMPLATES = 10_000
 
 
 class SpecFile(NamedTuple):
@@ -22,7 +29,7 @@ class Snapshot(NamedTuple):
     """All the text that the generator may use, by relative name. Workers get this, not our disk."""
 
     templates: dict[str, str]
-    fragments: dict[str, str]
+    fragments: UserFiles
 
 
 def read_specs(project: Path) -> list[SpecFile]:
@@ -37,17 +44,23 @@ def read_specs(project: Path) -> list[SpecFile]:
             raise SubtileError(f"rename {path.name!a} in specs/: a library's name must be printable")
         if twin := specs.get(path.stem.casefold()):
             raise SubtileError(f"{twin.path} and specs/{path.name} name the same library: rename one")
-        with path.open("rb") as file:
-            data = file.read(min(path.stat().st_size + 1, _MOST_READ))
+        _refuse_special(path)
+        data = read_at_most(path, _SPEC_MEBIBYTES)
         specs[path.stem.casefold()] = SpecFile(path.stem, f"specs/{path.name}", data)
     return list(specs.values())
 
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise SubtileError(f"{path} is not UTF-8 text: {error.reason} at byte {error.start}") from None
+    return read_text_at_most(path, _TEXT_MEBIBYTES)
+
+
+def reach_parts(reach: Reach) -> dict[str, str]:
+    """A digest of each thing that a project's Python file depends on, by what `explain` calls it."""
+    parts = {path: digest(text) for path, text in reach.sources.items()} | reach.files
+    parts |= {f"the package {name}": value for name, value in reach.packages.items()}
+    parts |= {f"${name}": digest(value) for name, value in reach.variables.items() if value is not None}
+    parts |= {f"the folder {folder or '.'}": "on the path" for folder in reach.folders}
+    return parts | {name: modules_digest((name,)) for name in reach.subtile_modules}
 
 
 class Templates:
@@ -89,12 +102,29 @@ class Templates:
 
 
 def _read_folder(folder: Path) -> dict[str, str]:
-    names = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-    return {
-        name: read_text(names[name])
-        for name in sorted(names)
-        if not name.endswith("~") and not any(part.startswith(".") for part in name.split("/"))
-    }
+    paths = list(islice(_files_in(folder, ()), _MOST_TEMPLATES + 1)) if os.path.lexists(folder) else []
+    if len(paths) > _MOST_TEMPLATES:
+        raise SubtileError(f"{folder} holds more than {_MOST_TEMPLATES:,} files")
+    return {path.relative_to(folder).as_posix(): read_text(path) for path in paths}
+
+
+def _files_in(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Follows links, which `rglob` does not. A broken one is given as a file, so that reading it fails."""
+    if not path.is_dir():
+        _refuse_special(path)
+        yield path
+    elif path.resolve() in above:
+        raise SubtileError(f"{path} is a link to a folder that holds it")
+    else:
+        for child in sorted(path.iterdir()):
+            if not child.name.startswith(".") and not child.name.endswith("~"):  # editors' own files
+                yield from _files_in(child, (*above, path.resolve()))
+
+
+def _refuse_special(path: Path) -> None:
+    """Opening a pipe would wait for ever."""
+    if not path.is_file() and path.exists():
+        raise SubtileError(f"{path} is not a regular file")
 
 
 def _find_references(text: str) -> list[str | None]:

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgpack
 
 from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot
-from subtile.build.sources import code_digest, code_on_disk
+from subtile.build.sources import code_digest, is_unchanged_on_disk
 from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
@@ -55,14 +55,14 @@ def run_job(requirement: Requirement, job: Callable[..., Result], *arguments: An
 
 @cache
 def _loaded_what_was_hashed(stage: str) -> bool:
-    return code_on_disk(stage) == code_digest(stage)
+    return is_unchanged_on_disk(stage)
 
 
 def generate(
     snapshot: Snapshot, llvm: str | None, solutions: list[Solution]
 ) -> tuple[list[bytes], str | None]:
     """The packed kernels of solutions for one target. Stops at the first failure, and gives its message."""
-    generator = _generator(tuple(snapshot.templates.items()), tuple(snapshot.fragments.items()))
+    generator = generator_for(snapshot)
     encoder = _encoder(_toolchain(llvm), solutions[0].target)
     payloads: list[bytes] = []
     try:
@@ -114,8 +114,13 @@ def _encoder(toolchain: Toolchain, target: str) -> Encoder:
     return Encoder(toolchain, target)
 
 
-@lru_cache(maxsize=1)
-def _generator(templates: tuple[tuple[str, str], ...], fragments: tuple[tuple[str, str], ...]) -> "Generator":
+_generators: list[tuple[object, "Generator"]] = []
+
+
+def generator_for(snapshot: Snapshot) -> "Generator":
     from subtile.codegen import Generator
 
-    return Generator(dict(templates), dict(fragments))
+    inputs = snapshot.templates, snapshot.fragments.project, snapshot.fragments.reaches
+    if not _generators or _generators[0][0] != inputs:
+        _generators[:] = [(inputs, Generator(*snapshot))]
+    return _generators[0][1]

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.build.inputs import Snapshot, SpecFile, Templates, read_text
+from subtile.base.user_code import UserFiles
+from subtile.base.user_code.survey import survey
+from subtile.build.inputs import Snapshot, SpecFile, Templates, reach_parts
 from subtile.build.plans import Plan, Planned, Uses
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes
@@ -94,7 +96,7 @@ class Manifest:
         for name in self._templates.closure(uses.templates):
             parts[f"templates/{name}"] = self._templates.digests.get(name, "absent")
         for path in uses.fragments:
-            parts[path] = digest(self.snapshot.fragments[path])
+            parts |= reach_parts(self.snapshot.fragments.reaches[path])
         context = self._context_of[uses] = digest(parts)
         self.contexts[context] = parts
         return context
@@ -121,8 +123,7 @@ def _runs(kernels: list[Kernel]) -> Iterator[list[Kernel]]:
         yield run
 
 
-def _read_fragments(project: Path, plans: dict[SpecFile, Plan]) -> dict[str, str]:
-    texts: dict[str, str] = {}
+def _read_fragments(project: Path, plans: dict[SpecFile, Plan]) -> UserFiles:
     problems = []
     for spec, plan in plans.items():
         for name, line in plan.fragment_lines.items():
@@ -131,8 +132,6 @@ def _read_fragments(project: Path, plans: dict[SpecFile, Plan]) -> dict[str, str
                 problems.append(f"{spec.path}:{line}: fragments: the project has no file {name}")
             elif not path.resolve().is_relative_to(project.resolve()):
                 problems.append(f"{spec.path}:{line}: fragments: {name} is a link that leaves the project")
-            elif name not in texts:
-                texts[name] = read_text(path)
     if problems:
         raise SubtileError("\n".join(problems))
-    return texts
+    return survey(project, {name for plan in plans.values() for name in plan.fragment_lines})

@@ -10,6 +10,7 @@ import msgpack
 
 from subtile.base.errors import SubtileError
 from subtile.build import jobs
+from subtile.build.inputs import reach_parts
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
@@ -108,7 +109,7 @@ class Verification:
             platform.node() if device == "hip" else None,  # a pass on one machine's GPU is only that
             self._session.ledger.kernels[kernel.label].content,
             kernel.info,
-            [fragments[path] for path in kernel.fragments],
+            [reach_parts(fragments.reaches[path]) for path in kernel.fragments],
         )
 
     def _failure(self, kernel: Kernel) -> str:

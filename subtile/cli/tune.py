@@ -8,7 +8,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from subtile.base.errors import SubtileError
-from subtile.build.inputs import Snapshot, Templates, read_text
+from subtile.base.user_code.survey import survey
+from subtile.base.user_files import read_at_most
+from subtile.build.inputs import Snapshot, Templates
 from subtile.build.jobs import Requirement
 from subtile.build.options import DEVICES, Options
 from subtile.build.sources import code_digest
@@ -19,6 +21,7 @@ from subtile.cli.sizes import positive
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Shape, spell
 from subtile.spec import load_spec
+from subtile.spec.document import LIMITS
 from subtile.tune import files
 from subtile.tune.search import Winner, Work, tune
 from subtile.tune.timing import time_candidate
@@ -92,13 +95,13 @@ def _candidates(sweep: Path, options: Options) -> tuple[list[KernelInfo], Snapsh
         from subtile.runtime.hip import HipDevice
 
         targets = tuple(HipDevice(target).target for target in targets or [None])
-    loaded = load_spec(sweep.read_bytes(), str(sweep), targets)
+    loaded = load_spec(read_at_most(sweep, LIMITS.mebibytes), str(sweep), targets)
     candidates = [
         info for info in loaded.solutions.values() if not targets or info.solution.target in targets
     ]
     if missing := set(targets) - {info.solution.target for info in candidates}:
         raise SubtileError(f"{sweep} has no candidate for {min(missing)}")
-    fragments = {path: read_text(options.project / path) for path in loaded.fragment_lines}
+    fragments = survey(options.project, loaded.fragment_lines)
     return candidates, Snapshot(Templates(options.project, {}).texts, fragments)
 
 

@@ -48,7 +48,10 @@ class Generator:
 
     def render(self, solution: Solution, *, named: bool = False) -> tuple[Assembly, ...]:
         """The solution's kernels, in the order of their launches. If `named`, registers have names."""
-        planned = plan(solution)
+        return self.render_plan(plan(solution), named=named)
+
+    def render_plan(self, planned: Plan, *, named: bool = False) -> tuple[Assembly, ...]:
+        solution = planned.solution
         info, arguments = planned.info, argument_registers(abi.arguments(solution))
         context = self._context(planned, arguments)
         kernels = []

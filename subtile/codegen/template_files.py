@@ -1,9 +1,13 @@
 """Where the templates are, and which of them a solution is rendered from."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from subtile.contract.schedules import roles
 from subtile.contract.solution import Solution
+
+if TYPE_CHECKING:
+    from subtile.geometry import Plan
 
 KERNEL = "kernel.s.j2"
 REDUCER = "reducer.s.j2"
@@ -30,8 +34,11 @@ def template_names(solution: Solution) -> tuple[str, ...]:
     """Those that the generator opens itself. They may include others."""
     from subtile.geometry import plan  # a build with nothing to do never gets here
 
-    planned = plan(solution)
-    names = {role_template(role.name) for role in roles(solution)}
+    return templates_of(plan(solution))
+
+
+def templates_of(planned: "Plan") -> tuple[str, ...]:
+    names = {role_template(role.name) for role in roles(planned.solution)}
     if planned.pipeline:
         names.add(template_name("fill", planned.pipeline.fill.value))
     for operand in (planned.a, planned.b):

@@ -1,13 +1,12 @@
 """Fragments that a project writes itself and names in a spec, as `path.py:function`."""
 
-import sys
-import traceback
-import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from numbers import Number
 
+from subtile.base.errors import SubtileError
+from subtile.base.user_code import UserCode
 from subtile.codegen import scalars
 from subtile.codegen.templating import TemplateError
 from subtile.contract.solution import FRAGMENT_POINTS, Solution
@@ -35,8 +34,7 @@ class FragmentContext:
 
 class UserFragments:
     def __init__(self, sources: Mapping[str, str]) -> None:
-        self._sources = sources
-        self._modules: dict[str, types.ModuleType] = {}
+        self._code = UserCode(sources)
 
     def placer(self, solution: Solution) -> Callable[..., list[Item]]:
         """The `fragment(point, values)` that one kernel's templates call."""
@@ -54,29 +52,24 @@ class UserFragments:
             parser = Parser(_symbols(context), label_prefix=f"{point}{len(placed)}_", note=reference)
             try:
                 return _fenced(parser.parse(self._text(reference, context)), context, reference)
-            except (Exception, SystemExit) as error:
-                raise TemplateError(_explain(reference, error)) from error
+            except ParseError as error:
+                where = f"{reference}, line {error.statement.line} of what it returned"
+                raise TemplateError(f"{where}: {error}") from error
+            except IsaError as error:
+                raise TemplateError(f"{reference}: {error}") from error
 
         return place
 
     def _text(self, reference: str, context: FragmentContext) -> str:
         """Instructions too go through their text, so that what is checked is what gets assembled."""
-        path, _, name = reference.rpartition(":")
-        function = getattr(self._module(path), name, None)
-        if not callable(function):
-            raise IsaError(f"the file has no function `{name}`")
-        pieces = list(islice(_pieces(function(context)), MOST_STATEMENTS + 1))
+        try:
+            with self._code.using(reference) as function:
+                pieces = list(islice(_pieces(function(context)), MOST_STATEMENTS + 1))
+        except SubtileError as error:
+            raise TemplateError(str(error)) from error
         if len(pieces) > MOST_STATEMENTS:
             raise IsaError(f"it returned more than {MOST_STATEMENTS} lines")
         return "\n".join(piece.removesuffix("\n") for piece in pieces)
-
-    def _module(self, path: str) -> types.ModuleType:
-        if path not in self._modules:
-            # Dataclasses and the like look their module up by name.
-            module = sys.modules[f"subtile_fragment:{path}"] = types.ModuleType(f"subtile_fragment:{path}")
-            exec(compile(self._sources[path], path, "exec"), module.__dict__)
-            self._modules[path] = module
-        return self._modules[path]
 
 
 def _symbols(context: FragmentContext) -> dict[str, int]:
@@ -128,17 +121,3 @@ def _offence(instruction: Instruction, writable: int, labels: set[Label]) -> str
     if instruction.traits & Trait.BRANCH and instruction.operands[0] not in labels:
         return "branches to a label that the fragment does not define"
     return None
-
-
-def _explain(reference: str, error: BaseException) -> str:
-    path = reference.rpartition(":")[0]
-    if isinstance(error, SyntaxError) and error.filename == path:
-        return f"{path}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    problem = str(error) if isinstance(error, IsaError) else f"{type(error).__name__}: {error}"
-    if lines := [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
-    ]:
-        return f"{path}:{lines[-1]}: {problem}"
-    if isinstance(error, ParseError):
-        return f"{reference}, line {error.statement.line} of what it returned: {problem}"
-    return f"{reference}: {problem}"

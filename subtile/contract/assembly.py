@@ -8,3 +8,4 @@ class Assembly(NamedTuple):
     code: str  # instructions, `//` comments and `.L` labels that are unique within this kernel only
     descriptor: dict[str, int]  # `.amdhsa_kernel` directives, without their `.amdhsa_` prefix
     metadata: dict[str, Any]  # the kernel's entry in `amdhsa.kernels`
+    warnings: tuple[str, ...] = ()  # for the user, without the kernel's name

@@ -1,5 +1,6 @@
 """Finding an LLVM and running its assembler and linker."""
 
+import errno
 import hashlib
 import os
 import re
@@ -39,11 +40,12 @@ class Toolchain(NamedTuple):
         return folder / f"{name}.o"
 
     def link(self, objects: Sequence[Path], output: Path) -> None:
-        command = [*self.linker, "-shared", "--no-undefined", "--threads=1", "-o", output.name]
-        failure = _run([*command, *map(str, objects)], output.parent)
+        """lld would map its output file, and meet a full disk as a bus error. So it writes to ours."""
+        command = [*self.linker, "-shared", "--no-undefined", "--threads=1", "-o", "-", *map(str, objects)]
+        with output.open("wb") as file:
+            failure = _run(command, output.parent, file.fileno())
         if failure is not None:
             raise ToolchainError(f"cannot link {output}:\n{failure}")
-        output.chmod(output.stat().st_mode & ~0o111)  # it is no program for the host
 
 
 def build_code_object(source: str, target: str, toolchain: Toolchain | None = None) -> bytes:
@@ -103,11 +105,13 @@ def _identify(tool: Path) -> str:
     return f"{version[0].strip() if version else tool.name} [{digest}]"
 
 
-def _run(command: list[str], folder: Path) -> str | None:
+def _run(command: list[str], folder: Path, output: int = subprocess.DEVNULL) -> str | None:
     """Run a tool, and return its complaint if it fails."""
     done = subprocess.run(
-        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+        command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE, errors="replace"
     )
+    if done.returncode and (full := os.strerror(errno.ENOSPC)) in done.stderr:
+        raise OSError(errno.ENOSPC, full, str(folder))
     if done.returncode == 0:
         return None
     return done.stderr.strip() or f"{command[0]} ended with status {done.returncode}"

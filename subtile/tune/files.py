@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import read_text_at_most
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.solution import Shape, Solution, spell
 from subtile.spec.values import BadValue, Dimensions
@@ -31,7 +32,7 @@ def parse_size(text: str, place: str = "") -> Shape:
 
 def read_sizes(path: Path) -> list[Shape]:
     """One MxNxK to a line. Blank lines and `#` comments are skipped."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    lines = read_text_at_most(path, 64).splitlines()
     texts = ((number, line.partition("#")[0].strip()) for number, line in enumerate(lines, 1))
     return [parse_size(text, f"{path}:{number}: ") for number, text in texts if text]
 

@@ -1,14 +1,13 @@
 """Run each case of a kernel and judge it."""
 
-import sys
 from collections.abc import Mapping
 from functools import cache
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import UserCode
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
@@ -90,23 +89,18 @@ def _fragment_reference(solution: Solution, sources: Mapping[str, str]) -> Fragm
     location = dict(solution.fragments).get("epilogue")
     if location is None:
         return None
-    path, _, name = location.rpartition(":")
-    # Dataclasses look their module up by name.
-    module = sys.modules[f"subtile_reference:{path}"] = ModuleType(f"subtile_reference:{path}")
-    try:
-        exec(compile(sources[path], path, "exec"), vars(module))
-        function = getattr(module, name)
+    code = UserCode(sources)
+    with code.using(location) as function:
         reference, tolerance = getattr(function, "reference", None), float(getattr(function, "tolerance", 0))
-    except Exception as error:
-        raise SubtileError(f"cannot load the epilogue fragment {location}: {error!r}") from error
     if reference is None:
         return None
 
     def guarded(values: Array) -> Array:
         try:
-            return np.asarray(reference(values.copy()), values.dtype).reshape(values.shape)
-        except Exception as error:
-            raise SubtileError(f"the reference of {location} failed: {error!r}") from error
+            with code.using(location):
+                return np.asarray(reference(values.copy()), values.dtype).reshape(values.shape)
+        except SubtileError as error:
+            raise SubtileError(f"the reference of {location} failed: {error}") from error
 
     return Fragment(guarded, tolerance)
 

@@ -149,20 +149,15 @@ def test_only_the_generators_own_source_is_in_a_key(project, tmp_path):
     assert explain_after_editing("isa/__init__.py").count("the generator changed") == 2
 
 
-@pytest.mark.parametrize(
-    ("stage", "modules"),
-    [
-        ("planner", "subtile.spec, subtile.codegen"),
-        ("generator", "subtile.toolchain.encoder; from subtile.codegen import Generator"),
-        ("indexer", "subtile.index"),
-        ("verifier", "subtile.verify.verifier, subtile.emulator; from subtile.emulator import launch"),
-    ],
-)
-def test_each_stages_key_covers_all_that_it_imports(stage, modules):
-    script = f"import sys, {modules}; print(*(m.__file__ for n, m in sys.modules.items() if 'subtile.' in n))"
-    loaded = set(map(Path, subprocess.check_output([sys.executable, "-c", script], text=True).split()))
-    harmless = {"errors.py", "__init__.py", "moved.py"}
-    assert {path for path in loaded if path.name not in harmless} <= set(sources.source_files(stage))
+@pytest.mark.parametrize("stage", sources.STAGES)
+def test_each_stages_key_covers_all_that_it_imports(stage):
+    modules = sources.STAGES[stage].modules
+    files = "m.__file__ for n, m in sys.modules.items() if 'subtile.' in n"
+    script = f"import sys, {', '.join(modules)}; print(*({files}))"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    top = Path(subtile.__file__).parents[1]
+    unseen = {str(Path(path).relative_to(top)) for path in loaded} - set(sources.source_files(modules))
+    assert unseen <= {"subtile/base/moved.py", "subtile/base/errors.py"}
 
 
 def test_a_solution_in_two_libraries_is_in_both_fat_files_and_once_in_the_index(project):
