@@ -3,16 +3,17 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cache
 from pathlib import Path
 
 from subtile.base.errors import SubtileError, Unsupported
+from subtile.build.options import parse_size
 from subtile.cli import sizes
 from subtile.contract.solution import spell
 from subtile.index import Entry, Index
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
 from subtile.runtime.hip import HipDevice
+from subtile.runtime.hip_timing import ROTATING_BYTES
 from subtile.runtime.library import open_index
 from subtile.runtime.problem import broken_limit
 from subtile.runtime.timings import Timing, write_timings
@@ -27,6 +28,13 @@ def configure(parser: ArgumentParser) -> None:
     sizes.add_library(parser)
     parser.add_argument("--match", default="*", metavar="PATTERN", help="only solutions with such names")
     parser.add_argument("--repeats", type=sizes.positive, default=20, metavar="N", help="launches to average")
+    parser.add_argument(
+        "--rotate",
+        type=parse_size,
+        default=ROTATING_BYTES,
+        metavar="SIZE",
+        help="memory to rotate through (default: 512M)",
+    )
     parser.add_argument("-o", dest="timings", type=Path, metavar="FILE", help="save, to override selection")
 
 
@@ -49,7 +57,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _timings(device: HipDevice, index: Index, entries: list[Entry], arguments: Namespace) -> Iterator[Timing]:
-    code_object = cache(index.load_code_object)
+    # All are read now, since a build may replace them while this runs.
+    code_objects = {file: index.load_code_object(file) for file in {entry.code_object for entry in entries}}
     width = max(len(entry.name) for entry in entries)
     for m, n, k in arguments.sizes or _USUAL_SIZES:
         print(f"{index.target} {spell((m, n, k))}, batch {arguments.batch}")
@@ -59,7 +68,11 @@ def _timings(device: HipDevice, index: Index, entries: list[Entry], arguments: N
                 print(f"  {entry.name:{width}}  skipped: {reason}")
                 continue
             work = launches(entry.info, timing_call(entry.info, problem))
-            time = device.microseconds(code_object(entry.code_object), work, arguments.repeats)
+            time = device.microseconds(
+                code_objects[entry.code_object], work, arguments.repeats, arguments.rotate
+            )
             rate = 2e-6 * m * n * k * arguments.batch / time if time else float("inf")
             print(f"  {entry.name:{width}}  {time:10.1f} us  {rate:8.1f} TFLOP/s", flush=True)
-            yield Timing(index.target, entry.name, m, n, k, arguments.batch, round(time, 3))
+            yield Timing(
+                index.target, entry.name, m, n, k, arguments.batch, round(time, 3), device.compute_units
+            )

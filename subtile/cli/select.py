@@ -40,6 +40,7 @@ def configure(parser: ArgumentParser) -> None:
         case = str.upper if key == "layout" else str.lower
         metavar = "TYPE" if key in ("a", "b", "d") else None
         parser.add_argument(f"--{key}", type=case, choices=CHOICES[key], metavar=metavar, help=text)
+    sizes.add_compute_units(parser)
     parser.add_argument("--tiled-b", action="store_true", help="B is pre-tiled")
     parser.add_argument("--timings", type=Path, metavar="FILE", help="overrides from `subtile bench`")
     parser.add_argument("--all", action="store_true", help="list every solution, ranked or ruled out")
@@ -50,7 +51,7 @@ def run(arguments: Namespace) -> None:
     folder = sizes.library_folder(arguments)
     timings = read_timings(arguments.timings) if arguments.timings else []
     targets = [arguments.target] if arguments.target or not targets_in(folder) else targets_in(folder)
-    selectors = [Selector(open_index(folder, target), timings) for target in targets]
+    selectors = [Selector(open_index(folder, target), timings, arguments.compute_units) for target in targets]
     answers = {
         size: [_answer(selector, size, arguments) for selector in selectors] for size in arguments.sizes
     }
@@ -88,6 +89,7 @@ def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, 
     ranking, others = selector.explain(problem)
     return {
         "target": selector.index.target,
+        "compute_units": selector.compute_units,
         "size": size,
         "batch": problem.batch,
         "problem": problem.kind._asdict(),

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from subtile.cli import common
+from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import Shape
 
 
@@ -12,6 +13,15 @@ def add_library(parser: ArgumentParser) -> None:
     common.add_folders(parser)
     parser.add_argument("--lib", type=Path, metavar="DIR", help="an installed library, in place of out/lib")
     parser.add_argument("--batch", type=positive, default=1, metavar="N", help="matrices in a batch")
+
+
+def add_compute_units(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--compute-units",
+        type=_compute_units,
+        metavar="N",
+        help="of a partitioned or smaller GPU (default: all)",
+    )
 
 
 def library_folder(arguments: Namespace) -> Path:
@@ -29,4 +39,10 @@ def size(text: str) -> Shape:
 def positive(text: str) -> int:
     if not re.fullmatch(r"\d{1,18}", text) or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _compute_units(text: str) -> int:
+    if positive(text) > MOST_COMPUTE_UNITS:
+        raise ArgumentTypeError(f"{text} is over the limit of {MOST_COMPUTE_UNITS}")
     return int(text)

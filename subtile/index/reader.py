@@ -96,7 +96,7 @@ class Table:
 
 class Index:
     def __init__(self, path: Path, data: bytes) -> None:
-        self.path = path
+        self.path, self._preamble = path, data[: PREAMBLE.size]
         head, body = _framed(_checked_content(path, data))
         with _decoding(path):
             directory = json.loads(zlib.decompress(head))
@@ -118,6 +118,14 @@ class Index:
             if (row := table.row_of(name)) is not None:
                 return table.entry(row)
         return None
+
+    def successor(self) -> "Index | None":
+        """The index that a build has since put in this one's place, if there is one."""
+        try:
+            present = read_index(self.path.parent, self.target)
+        except InvalidIndex:
+            return None
+        return None if present._preamble == self._preamble else present
 
     def load_code_object(self, file: str) -> bytes:
         """The file's bytes, once they are known to be the ones that this index describes."""

@@ -1,7 +1,7 @@
 """From the memory and sizes of one GEMM to the launches that compute it."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -13,7 +13,8 @@ from subtile.contract.epilogue import ACTIVATION_CODES
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sizes
-from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.problem import InvalidArgument, most_tiles, output_tiles
+from subtile.target import ELEMENTS
 
 Array = NDArray[Any]
 
@@ -31,16 +32,29 @@ class Resident:
     """Host memory that never changes, so that a device needs to copy it only once."""
 
     array: Array
-    copies: dict[int, DeviceMemory] = field(default_factory=dict)
+    copies: dict[Hashable, DeviceMemory] = field(default_factory=dict)  # by runtime and GPU
 
 
 class Scratch(NamedTuple):
     """Memory that the device supplies for the length of one call."""
 
     size: int
+    purpose: str = ""  # equal values are the same memory
 
 
-Memory = Array | DeviceMemory | Resident | Scratch
+class Within(NamedTuple):
+    """A place inside other memory."""
+
+    memory: Array | DeviceMemory | Resident | Scratch
+    offset: int  # in bytes
+
+
+Memory = Array | DeviceMemory | Resident | Scratch | Within
+
+
+def identity(memory: Memory) -> Hashable:
+    """Equal for the same memory. Arrays cannot be compared or hashed themselves."""
+    return memory if isinstance(memory, Scratch) else id(memory)
 
 
 class Tensor(NamedTuple):
@@ -67,6 +81,12 @@ class Launch(NamedTuple):
     k: int  # how long the kernel may be expected to run
     arguments: list[bytes | Memory]  # to be joined with no padding, memory as its address
 
+    @property
+    def memories(self) -> list[Memory]:
+        """Those that the arguments point into."""
+        pointers = (value for value in self.arguments if not isinstance(value, bytes))
+        return [value.memory if isinstance(value, Within) else value for value in pointers]
+
 
 class Device(Protocol):
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
@@ -78,6 +98,30 @@ def workspace_bytes(info: KernelInfo, m: int, n: int, batch: int) -> int:
 
 
 def launches(info: KernelInfo, call: Call) -> list[Launch]:
+    """All that compute the call, in order. A batch that overflows one grid is taken a part at a time."""
+    most = most_tiles(info) // max(output_tiles(info, call.m, call.n, 1), 1)
+    if call.batch <= most or not most:
+        return _launches(info, call)
+    parts = (_part(info, call, first, most) for first in range(0, call.batch, most))
+    return [launch for part in parts for launch in _launches(info, part)]
+
+
+def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
+    solution, tensors = info.solution, dict(call.tensors)
+    elements = {"a": solution.a, "b": solution.b, "c": solution.d, "d": solution.d, "bias": solution.bias}
+    bits = {name: ELEMENTS[element].bits for name, element in elements.items() if element in ELEMENTS}
+    bits |= {"mx_a": 8, "mx_b": 8, "scale_a": 32, "scale_b": 32}
+    for name, tensor in call.tensors.items():
+        if tensor.memory is None:
+            continue
+        if name not in bits or isinstance(tensor.memory, Within):
+            raise Unsupported(f"a batch of {call.batch} needs several launches, which {name} cannot span")
+        offset = first * tensor.batch_stride * bits[name] // 8
+        tensors[name] = tensor._replace(memory=Within(tensor.memory, offset))
+    return call._replace(batch=min(count, call.batch - first), tensors=tensors)
+
+
+def _launches(info: KernelInfo, call: Call) -> list[Launch]:
     """Each step of the kernel's launch plan; nothing for an empty D."""
     plan = launch_plan(info)
     derived = plan.values(Sizes(call.m, call.n, call.k, call.batch))
@@ -118,6 +162,6 @@ def _packed(argument: Argument, given: Mapping[str, Any], derived: Mapping[str, 
             raise InvalidArgument(f"the kernel needs `{name}`, which the call does not give")
         value = derived[name] if argument.source is Source.LAUNCH else argument.default
         if is_pointer:
-            return Scratch(value) if value else bytes(argument.size)
+            return Scratch(value, name) if value else bytes(argument.size)
     packed: bytes | Memory = value if is_pointer else struct.pack(_FORMATS[argument.kind], value)
     return packed

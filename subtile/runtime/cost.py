@@ -41,12 +41,13 @@ class CostModel:
     """Times for many kernels of one kind at once."""
 
     @classmethod
-    def of(cls, kernels: Sequence[KernelInfo]) -> "CostModel":
+    def of(cls, kernels: Sequence[KernelInfo], compute_units: int | None = None) -> "CostModel":
         def column(name: str, function: Callable[[Any], Any] = lambda value: value) -> Floats:
             return np.array([function(attrgetter(name)(info)) for info in kernels], np.float32)
 
         first = kernels[0].solution
-        return cls(TARGETS[first.target], ProblemType(first.a, first.b, first.d, first.layout), column)
+        target = TARGETS[first.target].with_compute_units(compute_units)
+        return cls(target, ProblemType(first.a, first.b, first.d, first.layout), column)
 
     def __init__(self, target: Target, kind: ProblemType, column: ColumnReader) -> None:
         self._target = target

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
-from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch
+from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Within
 from subtile.runtime.problem import InvalidArgument
 
 _STEPS = 1_000_000
@@ -26,6 +28,8 @@ class EmulatedDevice:
         scratch: dict[Scratch, Array] = {}
 
         def argument(value: bytes | Memory) -> Any:
+            if isinstance(value, Within):
+                return emulator.Pointer(_bytes_from(argument(value.memory).array, value.offset))
             if isinstance(value, DeviceMemory):
                 raise InvalidArgument('the emulator takes NumPy arrays; GPU arrays need device="hip"')
             if isinstance(value, Scratch):
@@ -47,3 +51,9 @@ class EmulatedDevice:
                 cross_4gib=self._cross_4gib,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,
             )
+
+
+def _bytes_from(array: Array, offset: int) -> Array:
+    """A view of the memory from `offset` bytes after the array's first element to its end."""
+    first = array[(slice(1),) * array.ndim].reshape(1).view(np.uint8)
+    return as_strided(first, (byte_bounds(array)[1] - array.ctypes.data,), (1,))[offset:]

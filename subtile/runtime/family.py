@@ -8,14 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from subtile.contract.solution import SCALES, Shape
+from subtile.contract.preferences import sizes_preferred_on
+from subtile.contract.solution import SCALES, Shape, Solution
 from subtile.index import Entry, Index, Table
-from subtile.index.format import TABLE_KEYS
+from subtile.index.format import PREFER_FOR_UNITS, TABLE_KEYS
 from subtile.runtime.cost import CostModel, Floats
 from subtile.runtime.problem import EPILOGUE_KEYS, ProblemType
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]
+
+# Keys that change how a kernel computes, and never what. Any other key must be part of a `ProblemType`:
+# one that is in neither list could mean anything, so a solution that sets it is refused.
+TUNING_KEYS = frozenset({
+    "target", "tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b", "subtile_count_a",
+    "subtile_count_b", "subtile_stride_a", "subtile_stride_b", "lds_buffers", "source_swap", "split_k",
+})  # fmt: skip
+_HARMLESS_FRAGMENTS = ("prologue", "loop")
 
 
 class Need(NamedTuple):
@@ -48,11 +57,15 @@ def needs(kind: ProblemType) -> list[Need]:
     for key in EPILOGUE_KEYS:
         if (value := getattr(kind, key)) != "none":
             found.append(one_of(key, SCALES if value == "scalar" else [value]))
-    return found
+    understood = {*TUNING_KEYS, *ProblemType._fields, "fragments"}
+    defaults = Solution._field_defaults.items()
+    return found + [
+        Need(key, value, [value].__contains__) for key, value in defaults if key not in understood
+    ]
 
 
 def changes_result(fragments: Sequence[Sequence[str]]) -> bool:
-    return any(point == "epilogue" for point, _ in fragments)
+    return any(point not in _HARMLESS_FRAGMENTS for point, _ in fragments)
 
 
 class _Part(NamedTuple):
@@ -89,8 +102,11 @@ class _Part(NamedTuple):
 class Family:
     """Its members are numbered from 0. If there are none, `refusal` says why."""
 
-    def __init__(self, index: Index, kind: ProblemType, name: str | None = None) -> None:
+    def __init__(
+        self, index: Index, kind: ProblemType, name: str | None = None, compute_units: int | None = None
+    ) -> None:
         self._index, self._kind = index, kind
+        self._gpu = TARGETS[index.target].with_compute_units(compute_units)
         self._entries: dict[int, Entry] = {}
         if name is None:
             self._parts = [_Part(table) for table in index.tables]
@@ -126,20 +142,21 @@ class Family:
 
     @cached_property
     def preferred(self) -> dict[Shape, list[int]]:
-        members = defaultdict(list)
+        members: dict[Shape, list[int]] = defaultdict(list)
         first = 0
         for part in self._parts:
-            values, codes = part.codes("prefer_for")
-            places = np.flatnonzero(part.mapped("prefer_for", bool, bool))
-            for place, code in zip(places.tolist(), codes[places].tolist(), strict=True):
-                for m, n, k in values[code]:
-                    members[m, n, k].append(first + place)
+            for column in ("prefer_for", PREFER_FOR_UNITS):
+                values, codes = part.codes(column)
+                places = np.flatnonzero(part.mapped(column, bool, bool))
+                for place, code in zip(places.tolist(), codes[places].tolist(), strict=True):
+                    for size in sizes_preferred_on(self._gpu.compute_units, map(tuple, values[code])):
+                        members[size].append(first + place)
             first += len(codes)
         return dict(members)
 
     @cached_property
     def model(self) -> CostModel:
-        return CostModel(TARGETS[self._index.target], self._kind, self._column)
+        return CostModel(self._gpu, self._kind, self._column)
 
     def _column(self, name: str, function: Callable[[Any], Any] = lambda value: value) -> Floats:
         return np.concatenate([part.mapped(name, function, np.float32) for part in self._parts])

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import operator
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.base.target_ids import processor_of
-from subtile.index import INDEX_FILE, Index, InvalidIndex, read_index
+from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.index import INDEX_FILE, Entry, Index, InvalidIndex, read_index
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.problem import InvalidArgument, Problem, named_type
-from subtile.runtime.request import Prepared, prepare, read_request
-from subtile.runtime.routes import Binding, choose_route
+from subtile.runtime.request import Prepared, Request, prepare, read_request
+from subtile.runtime.routes import Binding, Route, choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
+from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
 from subtile.target import TARGETS
 
@@ -35,10 +37,8 @@ class Library:
 
     def __init__(self, selector: Selector, device: Device) -> None:
         self.target = selector.index.target
-        self._selector, self._device = selector, device
-        self._folder = selector.index.path.parent
-        self._code_object = cache(selector.index.load_code_object)
-        self._selected = lru_cache(REMEMBERED)(self._select)
+        self._device, self._folder = device, selector.index.path.parent
+        self._use(selector)
 
     @classmethod
     def open(
@@ -48,22 +48,30 @@ class Library:
         device: str = "emulator",
         *,
         timings: str | PathLike[str] | None = None,
+        compute_units: int | None = None,
     ) -> Library:
         """Open `out/lib`, an installed `lib/subtile`, or one target's folder in either.
 
         `target` defaults to the GPU's, or on the emulator to the only one there.
         `timings` is a file from `subtile bench`, whose fastest solutions then win their sizes.
+        `compute_units` is how many to select for. It defaults to the GPU's, or to all that the target has.
         """
         if device not in DEVICES:
             raise InvalidArgument(f"device must be one of {', '.join(DEVICES)}, not {device!r}")
+        if compute_units is not None and not (
+            type(compute_units) is int and 0 < compute_units <= MOST_COMPUTE_UNITS
+        ):
+            raise InvalidArgument(
+                f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
+            )
         runner: Device = EmulatedDevice()
         if device == "hip":
             from subtile.runtime.hip import HipDevice
 
             runner = HipDevice(target)
-            target = runner.target
+            target, compute_units = runner.target, compute_units or runner.compute_units
         measured = () if timings is None else read_timings(Path(timings))
-        return cls(Selector(open_index(Path(path), target), measured), runner)
+        return cls(Selector(open_index(Path(path), target), measured, compute_units), runner)
 
     @cached_property
     def solutions(self) -> list[BuiltSolution]:
@@ -95,7 +103,7 @@ class Library:
 
         Raises `Unsupported`, with the reason, if no kernel in the library can compute it.
         """
-        handle = _stream_handle(stream)
+        handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b))
         request = read_request(
             a,
             b,
@@ -109,10 +117,10 @@ class Library:
             scale_b=scale_b,
             stream=handle,
         )
-        route, entry = choose_route(self._selector, request, _name(solution))
+        route, entry, code_object = self._route(request, _name(solution))
         binding = Binding(request, route, entry)
         if work := launches(entry.info, binding.call()):
-            self._device.run(self._code_object(entry.code_object), work, binding.d.memory, handle)
+            self._device.run(code_object, work, binding.d.memory, handle)
         result = binding.finish()
         return result if out is None else out
 
@@ -155,6 +163,28 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<subtile.Library of {len(self._selector.index)} {self.target} solutions in {self._folder}>"
+
+    def _use(self, selector: Selector) -> None:
+        self._selector = selector
+        self._code_objects: dict[str, bytes] = {}  # by digest
+        self._selected = lru_cache(REMEMBERED)(self._select)
+        vars(self).pop("solutions", None)
+
+    def _route(self, request: Request, name: str | None) -> tuple[Route, Entry, bytes]:
+        """A build replaces code objects, which are read on first use. The library then follows its index."""
+        while True:
+            selector = self._selector
+            route, entry = choose_route(selector, request, name)
+            try:
+                code_object = self._code_objects.get(entry.digest) or selector.index.load_code_object(
+                    entry.code_object
+                )
+            except InvalidIndex:
+                if (rebuilt := selector.index.successor()) is None:
+                    raise
+                self._use(selector.for_index(rebuilt))
+            else:
+                return route, entry, self._code_objects.setdefault(entry.digest, code_object)
 
     def _select(
         self, m: int, n: int, k: int, batch: int, a: str, b: str | None, d: str | None, *rest: Any
@@ -201,16 +231,6 @@ def _name(solution: object) -> str | None:
     if solution is None or isinstance(solution, str):
         return solution
     raise InvalidArgument(f"solution must be a name, not {solution!r}")
-
-
-def _stream_handle(stream: Any) -> int:
-    """A hipStream_t from an integer, or from the stream of hip-python, PyTorch or CuPy."""
-    if stream is None:
-        return 0
-    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if isinstance(handle, float) or not hasattr(handle, "__int__") or int(handle) < 0:
-        raise InvalidArgument(f"stream must be a HIP stream or its handle, not {stream!r}")
-    return int(handle)
 
 
 Kernel = BuiltSolution  # as release 0.1 named it

@@ -110,7 +110,7 @@ def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
     ):
         if ld > largest:
             return f"the leading dimension of {operand}, {ld}, is over the kernel's limit of {largest}"
-    tiles = output_tiles(info, problem.m, problem.n, problem.batch)
+    tiles = output_tiles(info, problem.m, problem.n, 1)  # a batch may take several launches
     if tiles > most_tiles(info):
         return (
             f"{tiles} tiles need a grid of 2^32 work-items or more; the kernel's limit is {most_tiles(info)}"

@@ -140,6 +140,8 @@ def _operand(name: str, data: View | Prepared, scale: Any, stream: int) -> tuple
         return matrices.batched() if name == "a" else matrices.batched().transposed()
 
     scales = None
+    if isinstance(scale, np.uint8 | np.int8):
+        scale = np.array(scale)
     if isinstance(scale, int | float | np.generic):
         scales = View.of(np.array([_number(f"scale_{name}", scale)]))
     elif scale is not None:
@@ -160,6 +162,11 @@ def _operand(name: str, data: View | Prepared, scale: Any, stream: int) -> tuple
 
 def _factors(operand: str, scales: View, rows: int) -> View:
     name, column = f"scale_{operand}", (rows, 1) if operand == "a" else (1, rows)
+    if scales.dtype in (np.uint8, np.int8):  # as checkpoints store MX scales, where 127 stands for 1
+        raise InvalidArgument(
+            f"{name} is {scales.dtype}, which could be numbers or the bytes of MX scales; "
+            f"convert it to float32, or view it as {SCALE_TYPE}"
+        )
     if scales.shape not in ((), (1,), (1, 1), (rows,), column):
         raise InvalidArgument(
             f"{name} must be one value or {rows}, or MX scales in {SCALE_TYPE}; "

@@ -38,24 +38,38 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
         a = b = "xf32"
     outputs = [request.d] if request.d else [named.d] if named else selector.output_types(a, b)
 
-    refusals: list[Refusal] = []
+    refusals: list[
+        tuple[int, bool, str]
+    ] = []  # how near each came, whether a and b kept their places, and why
     for d in outputs:
         if d == "i32" and (reason := _not_integers(request)):
-            refusals.append(Refusal(len(ProblemType._fields), reason))
+            refusals.append((len(ProblemType._fields), True, reason))
             continue
         for _, routes in groupby(sorted(_routes(request, a, b, d), key=_copies), _copies):
             outcomes = {route: selector.choose(route.problem, name) for route in routes}
             winner = best(outcomes.values())
             if isinstance(winner, Ranked):
                 return next(route for route in outcomes if outcomes[route] is winner), winner.entry
-            refusals.append(winner)
+            refusals += [_in_callers_terms(request, route, outcome) for route, outcome in outcomes.items()]  # type: ignore[arg-type]
             if winner.needs_met == OVER_A_LIMIT:
                 break  # copies make up for a layout, never for a limit
     if not refusals:
         raise Unsupported(
             "c and out are on the GPU, so both must be column-major, or both row-major with no bias"
         )
-    raise Unsupported(max(refusals, key=lambda refusal: refusal.needs_met).message)
+    raise Unsupported(max(refusals, key=lambda refusal: refusal[:2])[2])
+
+
+def _in_callers_terms(request: Request, route: Route, refusal: Refusal) -> tuple[int, bool, str]:
+    message = refusal.message
+    name, result = ("out", request.out) if request.out else ("c", request.c)
+    is_row_major = result and not _as_columns(result, swapped=False) and _as_columns(result, swapped=True)
+    if route.swapped:
+        cause = f"{name} is row-major, so" if is_row_major else "the nearest fit is one where"
+        message = f"{cause} a kernel takes b as its `a` and a as its `b`, and then {message}"
+    elif is_row_major and not request.bias:
+        message += f"; nor does any take a and b swapped, as the row-major {name} would have them"
+    return refusal.needs_met, not route.swapped, message
 
 
 def _copies(route: Route) -> int:
@@ -117,6 +131,8 @@ class Binding:
         alpha, beta = self._scalar(request.alpha), self._scalar(request.beta)
         first, second = (request.b, request.a) if self._swapped else (request.a, request.b)
         scales = (request.scale_b, request.scale_a) if self._swapped else (request.scale_a, request.scale_b)
+        if alpha == 0 or problem.k == 0:  # the kernels of release 0.1 would multiply a zero by inf or NaN
+            alpha, scales = self._scalar(0), (None, None)
         tensors = {
             "a": first.forms[problem.kind.layout[0] == "T"],
             "b": self._b(second),

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.base.errors import SubtileError, Unsupported
+from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
 from subtile.runtime.family import Family, Refusal, changes_result, needs
-from subtile.runtime.problem import Problem, ProblemType, broken_limit, oversized
+from subtile.runtime.problem import Problem, broken_limit, oversized
 from subtile.runtime.timings import Timing
-from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
+from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 
 REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
-OVER_A_LIMIT = len(ProblemType._fields) + 1  # as `needs_met`: a nearer miss than any other
+OVER_A_LIMIT = len(Solution._fields) + 1  # as `needs_met`: a nearer miss than any other
 
 
 class Basis(IntEnum):
@@ -33,11 +34,14 @@ class Ranked(NamedTuple):
 
 
 class Selector:
-    def __init__(self, index: Index, timings: Iterable[Timing] = ()) -> None:
-        self.index = index
+    def __init__(
+        self, index: Index, timings: Iterable[Timing] = (), compute_units: int | None = None
+    ) -> None:
+        self.index, self._timings = index, list(timings)
+        self.compute_units = compute_units or TARGETS[index.target].compute_units
         self._measured: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
-        for target, name, m, n, k, batch, microseconds in timings:
-            if target != index.target:
+        for target, name, m, n, k, batch, microseconds, units in self._timings:
+            if target != index.target or units not in (None, self.compute_units):
                 continue
             if all(table.row_of(name) is None for table in index.tables):
                 raise SubtileError(
@@ -46,7 +50,12 @@ class Selector:
             self._measured[m, n, k, batch][name] = microseconds
         self.choose = lru_cache(REMEMBERED)(self._choose)
         self.named = lru_cache(REMEMBERED)(self._named)
-        self._family = lru_cache(REMEMBERED)(lambda kind, name: Family(index, kind, name))
+        self._family = lru_cache(REMEMBERED)(lambda kind, name: Family(index, kind, name, compute_units))
+
+    def for_index(self, index: Index) -> "Selector":
+        """The same for a later build of the library, with the timings of the solutions that it still has."""
+        kept = [timing for timing in self._timings if index.find(timing.solution)]
+        return Selector(index, kept, self.compute_units)
 
     def output_types(self, a: str, b: str) -> list[str]:
         """The types to try for D when the caller names none: the inputs' own 16-bit type, then the widest."""

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
+from subtile.base.user_files import read_at_most
 
 VERSION = 1
+_MOST_MEBIBYTES = 128  # over half a million timings
 
 
 class Timing(NamedTuple):
@@ -19,6 +21,7 @@ class Timing(NamedTuple):
     k: int
     batch: int
     microseconds: float
+    compute_units: int | None = None  # of the GPU that was timed; None holds for any
 
 
 def write_timings(path: Path, timings: Iterable[Timing]) -> None:
@@ -31,9 +34,7 @@ def write_timings(path: Path, timings: Iterable[Timing]) -> None:
 
 def read_timings(path: Path) -> list[Timing]:
     try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise SubtileError(f"cannot read {path}: {error.strerror}") from error
+        document = json.loads(read_at_most(path, _MOST_MEBIBYTES))
     except (ValueError, RecursionError) as error:
         raise SubtileError(f"{path} is not JSON: {error}") from error
     match document:
@@ -45,10 +46,14 @@ def read_timings(path: Path) -> list[Timing]:
 
 
 def _timing(path: Path, number: int, record: Any) -> Timing:
-    for field, kind in Timing.__annotations__.items():
-        value = record.get(field) if isinstance(record, dict) else None
+    record = record if isinstance(record, dict) else {}
+    kinds = Timing.__annotations__ | {"compute_units": int}
+    for field, kind in kinds.items():
+        value = record.get(field)
+        if value is None and field in Timing._field_defaults:
+            continue
         is_number = type(value) is int or type(value) is kind
-        if not (isinstance(value, str) if kind is str else is_number and value >= 0):  # type: ignore[operator]
+        if not (isinstance(value, str) if kind is str else is_number and value >= 0):
             wanted = {str: "text", int: "a whole number", float: "a time"}[kind]
             raise SubtileError(f"{path}: timing {number} needs {wanted} for `{field}`, not {value!r}")
-    return Timing(processor_of(record["target"]), *(record[field] for field in Timing._fields[1:]))
+    return Timing(processor_of(record["target"]), *(record.get(field) for field in Timing._fields[1:]))

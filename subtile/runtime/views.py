@@ -1,6 +1,7 @@
 """One description of a strided array, whether NumPy or a GPU library owns it."""
 
 import ctypes
+import sys
 from math import prod
 from typing import Any, NamedTuple
 
@@ -61,18 +62,47 @@ class View(NamedTuple):
         return Tensor(self.memory, ld // size, between // size)
 
 
-def view(name: str, value: object, stream: int) -> View:
+def view(name: str, value: Any, stream: int) -> View:
     if isinstance(value, np.ma.MaskedArray):
         raise InvalidArgument(f"{name} is a masked array, and a kernel cannot honour the mask")
     if isinstance(value, np.ndarray):
         if not value.dtype.isnative:
             raise Unsupported(f"{name} has its bytes swapped ({value.dtype.str}); convert it with astype")
         return View.of(np.asarray(value))
-    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_ROCM:
+    if is_torch(value):
+        value = value.detach()  # a parameter refuses to be shared while it records gradients
+        if not is_on_gpu(value):
+            return View.of(_from_torch(name, value))
+    if is_on_gpu(value):
         return _from_dlpack(name, value, stream)
     raise InvalidArgument(
-        f"{name} must be a NumPy array or an array on an AMD GPU, not {type(value).__name__}"
+        f"{name} must be a NumPy array, a tensor or an array on an AMD GPU, not {type(value).__name__}"
     )
+
+
+def is_torch(value: object) -> bool:
+    """PyTorch is never imported here: a program that has a tensor has done that."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_on_gpu(value: Any) -> bool:
+    try:
+        return bool(value.__dlpack_device__()[0] == _DLPACK_ROCM)
+    except (AttributeError, ValueError):  # PyTorch raises the second for a device that DLPack lacks
+        return False
+
+
+def _from_torch(name: str, tensor: Any) -> Array:
+    """The same memory. `Tensor.numpy` knows no bf16 or fp8, so the elements go across as integers."""
+    torch, type_name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
+    try:
+        integers = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
+        array: Array = integers.numpy().view(type_name)
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise InvalidArgument(
+            f"{name}, a {type_name} tensor on {tensor.device}, cannot be read: {error}"
+        ) from error
+    return array
 
 
 _DLPACK_ROCM = 10

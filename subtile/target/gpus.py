@@ -36,6 +36,14 @@ class Target(NamedTuple):
     def wave_size(self) -> int:
         return self.arch.wave_size
 
+    def with_compute_units(self, count: int | None) -> "Target":
+        """A partition of this GPU, or a smaller product: it has only the dies that so many units need."""
+        if count is None:
+            return self
+        return self._replace(
+            compute_units=count, xcds=min(self.xcds, -(-count * self.xcds // self.compute_units))
+        )
+
 
 def _lanes(*runs: int) -> tuple[int, ...]:
     """The lanes of four-lane runs, each named by its first lane."""

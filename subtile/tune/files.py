@@ -44,7 +44,9 @@ def check_replaceable(path: Path) -> None:
         raise SubtileError(f"{path} exists and was not written by `subtile tune`: remove it or name another")
 
 
-def spec_text(winners: Sequence[Winner], method: str, with_schema: bool = False) -> str:
+def spec_text(
+    winners: Sequence[Winner], method: str, with_schema: bool = False, compute_units: int | None = None
+) -> str:
     sizes: dict[Solution, list[Shape]] = defaultdict(list)
     for winner in winners:
         sizes[winner.info.solution].append(winner.size)
@@ -55,7 +57,7 @@ def spec_text(winners: Sequence[Winner], method: str, with_schema: bool = False)
         | {"prefer_for": list(map(spell, sorted(sizes[solution])))}
         for solution in sorted(sizes, key=lambda solution: (solution.target, solution.tile, solution.name))
     ]
-    defaults = _shared(entries)
+    defaults = _shared(entries) | ({"compute_units": compute_units} if compute_units else {})
     solutions = [{key: value for key, value in entry.items() if key not in defaults} for entry in entries]
     heading = f"{SIGNATURE}: the fastest candidate for each size, {method}.\n"
     if with_schema:

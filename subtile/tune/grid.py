@@ -24,9 +24,9 @@ class GridModel:
     steady, so two short runs, with the same tail as the real K, give them for any length.
     """
 
-    def __init__(self, info: KernelInfo, code_object: bytes) -> None:
+    def __init__(self, info: KernelInfo, code_object: bytes, compute_units: int | None = None) -> None:
         self._info, self._code_object = info, code_object
-        self._gpu = TARGETS[info.solution.target]
+        self._gpu = TARGETS[info.solution.target].with_compute_units(compute_units)
         self._record = cache(self._record_uncached)
         self._round = cache(self._round_uncached)
 

@@ -29,14 +29,19 @@ class Winner(NamedTuple):
 
 
 def tune(
-    candidates: Iterable[KernelInfo], sizes: Sequence[Shape], timer: Timer, shortlist: int, keep: int | None
+    candidates: Iterable[KernelInfo],
+    sizes: Sequence[Shape],
+    timer: Timer,
+    shortlist: int,
+    keep: int | None,
+    compute_units: int | None = None,
 ) -> list[Winner]:
     """A winner for each size in each family: the kernels of one target that compute the same thing."""
     families: dict[tuple[object, ...], list[KernelInfo]] = defaultdict(list)
     for info in candidates:
         families[tuple(getattr(info.solution, key) for key in _FAMILY_KEYS)].append(info)
     # All shortlists come first, so that a size which nothing can run is refused before the slow part.
-    shortlists = [_shortlists(family, sizes, shortlist) for family in families.values()]
+    shortlists = [_shortlists(family, sizes, shortlist, compute_units) for family in families.values()]
     return [winner for listed in shortlists for winner in _winners(listed, timer, keep)]
 
 
@@ -45,10 +50,10 @@ def _objection(info: KernelInfo, size: Shape) -> str | None:
 
 
 def _shortlists(
-    family: list[KernelInfo], sizes: Sequence[Shape], length: int
+    family: list[KernelInfo], sizes: Sequence[Shape], length: int, compute_units: int | None
 ) -> dict[Shape, list[KernelInfo]]:
     """The runtime's analytical model is coarse, but ranks thousands of kernels without generating them."""
-    model = CostModel.of(family)
+    model = CostModel.of(family, compute_units)
     shortlists = {}
     for size in sizes:
         ranked = [family[index] for index in np.argsort(model.microseconds(*size), kind="stable")]

@@ -19,13 +19,14 @@ def time_candidate(
     device: str,
     info: KernelInfo,
     sizes: Sequence[Shape],
+    compute_units: int | None = None,
 ) -> list[float]:
     """Microseconds for each size: measured if the device is `hip`, and otherwise modelled."""
     target = info.solution.target
     kernels = Generator(templates, fragments).render(info.solution)
     code_object = build_code_object(listing(kernels, target), target)
     if device != "hip":
-        return list(map(GridModel(info, code_object).microseconds, sizes))
+        return list(map(GridModel(info, code_object, compute_units).microseconds, sizes))
 
     from subtile.runtime.hip import HipDevice
 

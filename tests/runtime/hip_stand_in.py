@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from subtile import emulator
+from subtile.target import TARGETS
 from subtile.toolchain.elf import Elf
 
 
@@ -26,7 +27,11 @@ OK = Status.hipSuccess
 
 
 class Hip:
-    hipMemcpyKind = IntEnum("hipMemcpyKind", {"hipMemcpyHostToDevice": 1, "hipMemcpyDeviceToHost": 2})
+    hipMemcpyKind = IntEnum(
+        "hipMemcpyKind",
+        {"hipMemcpyHostToDevice": 1, "hipMemcpyDeviceToHost": 2, "hipMemcpyDeviceToDevice": 3},
+    )
+    hipStreamCaptureMode = IntEnum("hipStreamCaptureMode", {"hipStreamCaptureModeThreadLocal": 1})
 
     def __init__(self, target="gfx950", devices=1):
         self.target, self.devices, self.current = target, devices, 0
@@ -35,6 +40,9 @@ class Hip:
         self.streams = defaultdict(deque)
         self.memory_limit = 1 << 30
         self.clock = 0
+        self.compute_units = TARGETS[target].compute_units
+        self.captures = {}
+        self.launched = []  # the argument bytes of each launch that ran
 
     def hipGetDeviceCount(self):
         return (OK if self.devices else Status.hipErrorNoDevice), self.devices
@@ -43,9 +51,12 @@ class Hip:
         return OK, self.current
 
     def hipGetDeviceProperties(self, device):
-        return OK, SimpleNamespace(gcnArchName=f"{self.target}:sramecc+:xnack-")
+        return OK, SimpleNamespace(
+            gcnArchName=f"{self.target}:sramecc+:xnack-", multiProcessorCount=self.compute_units
+        )
 
     def hipModuleLoadData(self, image):
+        assert not self.captures
         self.counts["modules"] += 1
         assert Elf(image).target == self.target
         return OK, image
@@ -59,7 +70,8 @@ class Hip:
     def hipMalloc(self, size):
         if size > self.memory_limit:
             return Status.hipErrorOutOfMemory, None
-        block = np.full(size + 256, 0xFF, np.uint8)
+        block = np.empty(size + 256, np.uint8)
+        block[: 1 << 24] = 0xFF
         block = block[-block.ctypes.data % 256 :][:size]
         self.allocations[block.ctypes.data] = block
         return OK, block.ctypes.data
@@ -100,6 +112,7 @@ class Hip:
             return emulator.Pointer(self._from(address)) if is_pointer else value
 
         def run():
+            self.launched.append(packed)
             arguments = [argument(entry) for entry in kernel[".args"]]
             self.clock += emulator.launch(module, kernel[".name"], (gx, gy, gz), (bx, by, bz), arguments, lds)
 
@@ -109,6 +122,37 @@ class Hip:
         while self.streams[stream]:
             self.streams[stream].popleft()()
         return (OK,)
+
+    def hipMemsetAsync(self, address, value, size, stream):
+        self.counts["bytes set"] += size
+        return self._queue(stream, lambda: self._from(address)[: min(size, 1 << 20)].fill(value))
+
+    def hipStreamCreate(self):
+        return OK, 1 + max(self.streams, default=100)
+
+    def hipStreamDestroy(self, stream):
+        return self.hipStreamSynchronize(stream)
+
+    def hipStreamBeginCapture(self, stream, mode):
+        assert stream
+        self.captures[stream] = []
+        return (OK,)
+
+    def hipStreamEndCapture(self, stream):
+        return OK, self.captures.pop(stream)
+
+    def hipGraphInstantiateWithFlags(self, graph, flags):
+        return OK, list(graph)
+
+    def hipGraphLaunch(self, graph, stream):
+        self.counts["graphs"] += 1
+        self.streams[stream].extend(graph)
+        return (OK,)
+
+    def hipGraphDestroy(self, graph):
+        return (OK,)
+
+    hipGraphExecDestroy = hipGraphDestroy
 
     def hipEventCreate(self):
         return OK, SimpleNamespace()
@@ -135,7 +179,7 @@ class Hip:
         return GpuArray(stored)
 
     def _queue(self, stream, action):
-        self.streams[stream].append(action)
+        self.captures.get(stream, self.streams[stream]).append(action)
         return (OK,)
 
     def _from(self, address):

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import subtile
+from subtile.runtime.timings import Timing, write_timings
 from subtile.toolchain.elf import Elf
 from tests.runtime.kernels import KERNELS, NAMES, assert_exact, operands, product
 from tests.support import build_library
@@ -43,3 +44,21 @@ def test_a_name_outlives_edits_to_other_solutions_and_a_removed_one_is_an_error(
     assert_exact(after.gemm(a, b, solution=NAMES["wide"]), product(a, b))
     with pytest.raises(subtile.Unsupported, match=f"no solution named '{NAMES['plain']}'"):
         after.gemm(a, b, solution=NAMES["plain"])
+
+
+def test_an_open_library_follows_a_rebuild(tmp_path):
+    a, b = operands(5, 5, 5)
+    timings = tmp_path / "timings.json"
+    write_timings(timings, [Timing("gfx950", NAMES["plain"], 5, 5, 5, 1, 1.0)])
+    folder = build_library(tmp_path, [KERNELS["plain"], KERNELS["wide"]])
+    by_name, by_selection, removed = (subtile.Library.open(folder, timings=timings) for _ in range(3))
+    assert by_selection.select(5, 5, 5, a="bf16").name == NAMES["plain"]
+    replacement = KERNELS["plain"]._replace(tile=(32, 64, 64))
+    build_library(tmp_path, [replacement, KERNELS["wide"]])
+
+    assert_exact(by_name.gemm(a, b, solution=NAMES["wide"]), product(a, b))
+    assert_exact(by_selection.gemm(a, b), product(a, b))
+    assert by_selection.select(5, 5, 5, a="bf16").name == replacement.name
+    assert all(kernel.code_object.exists() for kernel in by_selection.solutions)
+    with pytest.raises(subtile.Unsupported, match="no solution named"):
+        removed.gemm(a, b, solution=NAMES["plain"])

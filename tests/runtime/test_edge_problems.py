@@ -161,3 +161,38 @@ def test_nothing_is_read_past_an_operand_narrower_than_the_tile(lib, dtype, layo
 def test_an_odd_leading_dimension(lib):
     a, b = (padded(operand, 50257 - 200)[0] for operand in operands(5, 33, 200))
     assert_exact(lib.gemm(a, b), product(a, b))
+
+
+def test_a_batch_too_large_for_one_grid_is_selected_for(lib):
+    assert lib.select(3, 1, 3, a="bf16", d="bf16", batch=18_670_176).name == NAMES["plain"]
+
+
+def test_a_batch_of_18_million_reaches_its_first_and_last_products(lib, monkeypatch):
+    batch, grids = 18_670_176, []
+
+    def ends(launch):
+        grids.append(launch.workgroups)
+        return [0, launch.workgroups - 1]
+
+    monkeypatch.setattr(lib, "_device", EmulatedDevice(workgroups=ends))
+    a, out = emulator.sparse_zeros((batch, 3, 3), BF16), emulator.sparse_zeros((batch, 3, 1), BF16)
+    places = [0, 2**24 - 2, 2**24 - 1, batch - 1]
+    a[places], b = integers((4, 3, 3), BF16), np.ones((3, 1), BF16)
+    lib.gemm(a, b, out=out, solution=NAMES["plain"])
+    assert grids == [2**24 - 1, batch - 2**24 + 1]
+    assert_exact(out[places], product(a[places], b))
+
+
+@pytest.mark.parametrize("device", ["lib", "gpu"])
+@pytest.mark.parametrize("key", ["split", "mxfp4 fused"])
+def test_every_batched_array_advances_between_the_launches(request, monkeypatch, device, key):
+    monkeypatch.setattr("subtile.runtime.call.most_tiles", lambda info: 2)
+    kernel, options = KERNELS[key], {}
+    a, b = integers((5, 9, 64), dtype_of(kernel.a)), integers((5, 64, 3), dtype_of(kernel.b), "F")
+    c, expected = integers((5, 9, 3), dtype_of(kernel.d), "F"), product(a, b)
+    if kernel.a == "mxfp4":
+        scale_a, scale_b = block_scales(45, 3, 64)
+        options = {"scale_a": scale_a.reshape(5, 9, 2), "scale_b": scale_b, "bias": integers((5, 9), BF16)}
+        expected = product(a, b, options["scale_a"], scale_b) + options["bias"][..., np.newaxis]
+    found = request.getfixturevalue(device).gemm(a, b, c, beta=1, solution=kernel.name, **options)
+    assert_exact(found, expected + c)

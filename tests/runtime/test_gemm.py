@@ -248,3 +248,13 @@ def test_scalar_scales_may_be_numbers_or_arrays(lib):
     a, b = operands(5, 5, 8, dtype_of("fp8"))
     for half in (0.5, np.float32(0.5), np.array(0.5), np.full(1, 0.5, np.float32)):
         assert_exact(lib.gemm(a, b, scale_a=half, scale_b=4), 2 * product(a, b))
+
+
+def test_a_refusal_names_the_operands_as_the_caller_did_and_a_row_major_out(lib):
+    a, b = operands(4, 6, 32, dtype_of("bf8"), b_dtype=FP4)
+    with pytest.raises(subtile.Unsupported, match=r"^no gfx950 solution has `a: bf8`.*the row-major out"):
+        lib.gemm(a, b.astype(np.float16).astype(dtype_of("fp8_fnuz")), out=np.empty((4, 6), np.float32))
+    with pytest.raises(
+        subtile.Unsupported, match=r"^out is row-major, so a kernel takes b as its `a`.*`b: bf8`"
+    ):
+        lib.gemm(a, b, scale_b=SCALE_B, out=np.empty((4, 6), np.float32))

@@ -10,24 +10,12 @@ import pytest
 
 import subtile
 from subtile.cli import main
-from subtile.index import read_index
-from subtile.verify import verifier, verify_kernel
-from tests.runtime.hip_stand_in import OK, Hip
+from subtile.index import read_index, write_index
+from subtile.runtime.timings import read_timings
+from subtile.verify import verify_kernel
+from tests.runtime.hip_stand_in import OK
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
-
-
-@pytest.fixture
-def hip(monkeypatch):
-    stand_in = Hip()
-    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=stand_in))
-    verifier._gpu.cache_clear()
-    yield stand_in
-    verifier._gpu.cache_clear()
-
-
-@pytest.fixture
-def gpu(hip, built):
-    return subtile.Library.open(built, device="hip")
+from tests.synthetic import entry
 
 
 def test_host_arrays_are_copied_in_and_out_and_a_module_is_loaded_once(hip, gpu):
@@ -133,8 +121,8 @@ def test_what_is_missing_is_named(hip, built, monkeypatch):
 
 def test_the_verifier_runs_on_the_gpu(hip, built):
     index = read_index(built / "gfx950")
-    entry = index.find(NAMES["split"])
-    verdict = verify_kernel(entry.info, index.load_code_object(entry.code_object), device="hip")
+    split = index.find(NAMES["split"])
+    verdict = verify_kernel(split.info, index.load_code_object(split.code_object), device="hip")
     assert verdict.passed, verdict.message
     assert hip.counts["hipMemcpyDeviceToHost"] == verdict.problems
 
@@ -157,3 +145,22 @@ def test_bench_times_every_kernel_and_its_timings_override_selection(hip, built,
     timed[NAMES["relu"]]["microseconds"] = 0.5
     path.write_text(json.dumps(document))
     assert chosen() == NAMES["relu"]
+
+
+def test_selection_is_for_the_gpus_own_compute_units(hip, tmp_path):
+    small, large = entry((32, 32, 256), occupancy=1), entry((128, 128, 64))
+    write_index(tmp_path, "gfx950", [small, large])
+    for hip.compute_units, winner in ((256, small), (16, large)):
+        assert (
+            subtile.Library.open(tmp_path, device="hip").select(512, 512, 512, a="bf16").name == winner.name
+        )
+
+
+@pytest.mark.parametrize(("rotate", "copies"), [("0", 1), ("4K", 2), ("1M", 4)])
+def test_bench_times_one_graph_whose_launches_rotate_through_copies(hip, built, tmp_path, rotate, copies):
+    words = ["bench", "8x8x64", "--lib", str(built), "--match", NAMES["wide"], "-o", str(tmp_path / "t.json")]
+    hip.compute_units = 32
+    assert main([*words, "--repeats", "4", "--rotate", rotate]) == 0
+    assert (hip.counts["graphs"], len(hip.launched), len(set(hip.launched))) == (2, 8, copies)
+    assert (hip.counts["bytes set"] > 1_000_000) == (rotate == "1M"), "the rest of the megabyte evicts them"
+    assert read_timings(tmp_path / "t.json")[0].compute_units == 32

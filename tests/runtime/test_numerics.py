@@ -96,3 +96,19 @@ def test_fp8_output_saturates_and_keeps_nan(lib, lib942, key, element, largest):
         found = library.gemm(a, b, alpha=alpha, solution=NAMES[key]).astype(float).ravel()
         np.testing.assert_array_equal(found[[0, 1, 2, 4, 5]], [largest, -largest, np.nan, largest, -largest])
         assert found[3] == half if half else largest / 2 < found[3] < largest
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_the_bytes_of_mx_scales_are_never_taken_for_numbers(lib, dtype):
+    a, codes = np.ones((2, 32), dtype_of("fp8")), np.full((2, 1), 127, dtype)
+    for scales in ({"scale_a": codes, "scale_b": codes.T}, {"scale_b": dtype(127)}):
+        with pytest.raises(ValueError, match=f"is {np.dtype(dtype)}.*view it as float8_e8m0fnu"):
+            lib.gemm(a, a.T, **scales)
+
+
+@pytest.mark.parametrize(
+    ("k", "alpha", "scale"), [(8, 0, np.nan), (8, 1e-60, np.inf), (0, np.inf, 1), (0, 1, np.nan)]
+)
+def test_without_a_product_the_result_is_beta_c_whatever_the_factors(lib, k, alpha, scale):
+    a, c = np.ones((2, k), np.int8), np.full((2, 2), 3, np.float32)
+    assert (lib.gemm(a, a.T, c, alpha, 2, scale_a=scale) == 6).all()

@@ -64,3 +64,10 @@ def test_bad_flags_are_usage_errors(select, words):
 def test_it_says_when_nothing_is_built(tmp_path, capsys):
     assert main(["select", "1x1x1", "-C", str(tmp_path)]) == 1
     assert "run `subtile build`" in capsys.readouterr().err
+
+
+def test_fewer_compute_units_take_longer(select):
+    words = "4096x4096x4096", "--target", "gfx950", "--json"
+    [whole], [part] = (json.loads(select(*words, *more)[1]) for more in ((), ("--compute-units", "32")))
+    assert (whole["compute_units"], part["compute_units"]) == (256, 32)
+    assert part["ranking"][0]["microseconds"] > 4 * whole["ranking"][0]["microseconds"]

@@ -6,6 +6,7 @@ import pytest
 
 import subtile
 from subtile.index import read_index, write_index
+from subtile.runtime import family
 from subtile.runtime.call import Call, launches
 from subtile.runtime.cost import CostModel
 from subtile.runtime.problem import Problem, ProblemType
@@ -204,3 +205,29 @@ def test_opening_explains_what_is_missing(tmp_path):
     assert (
         subtile.Library.open(str(tmp_path), target="gfx942").solutions[0].code_object.parent.name == "gfx942"
     )
+
+
+def test_preferences_and_timings_hold_only_for_their_own_compute_units(library, tmp_path):
+    size, path = (8192, 8192, 8192), tmp_path / "t.json"
+    write_timings(path, [Timing("gfx950", SPLIT.name, *size, 1, 1.0, compute_units=64)])
+    entries = LARGE, SPLIT, SKINNY._replace(prefer_for=((*size, 32),))
+    for units, winner in ((None, LARGE), (32, SKINNY), (64, SPLIT)):
+        assert (
+            library(*entries, timings=path, compute_units=units).select(*size, a="bf16").name == winner.name
+        )
+    with pytest.raises(ValueError, match="compute_units must be"):
+        library(LARGE, compute_units=0)
+
+
+def test_a_key_that_selection_does_not_list_is_never_taken_for_a_plain_gemm(library, monkeypatch):
+    monkeypatch.setattr(family, "TUNING_KEYS", family.TUNING_KEYS - {"source_swap"})
+    novel = entry(source_swap=True, prefer_for=[(64, 64, 64)])
+    assert library(novel, LARGE).select(64, 64, 64, a="bf16").name == LARGE.name
+    a = np.ones((2, 2), ml_dtypes.bfloat16)
+    with pytest.raises(subtile.Unsupported, match="has `source_swap: true`"):
+        library(novel).gemm(a, a.T, solution=novel.name)
+
+
+def test_an_endless_timing_file_is_refused(library):
+    with pytest.raises(subtile.SubtileError, match="limit of 128 MiB"):
+        library(LARGE, timings="/dev/zero")

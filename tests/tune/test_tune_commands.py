@@ -110,3 +110,16 @@ def test_profile_prints_the_stalls_and_a_timeline(project, capsys):
     for mistake, message in ((["-k", "0"], "K must be"), (["--workgroups", "99"], "as many as fit")):
         assert main(["profile", SMALL, *mistake]) == 1
         assert message in capsys.readouterr().err
+
+
+def test_a_partition_gets_its_own_winner_and_the_spec_says_for_how_many_units(tmp_path, capsys):
+    sweep = tmp_path / "sweep.yaml"
+    entry = "{a: bf16, d: bf16, layout: TN, waves: 2x2, tile: [32x32x64, 128x128x64]}"
+    sweep.write_text(f"{{targets: [gfx950], solutions: [{entry}]}}")
+    words = ["tune", str(sweep), "512x512x256", "-j1", "-C", str(tmp_path)]
+    assert main(words) == 0
+    assert "tile: 32x32x64" in capsys.readouterr().out
+    assert main([*words, "--compute-units", "8"]) == 0
+    spec = capsys.readouterr().out
+    assert "tile: 128x128x64" in spec
+    assert "compute_units: 8" in spec

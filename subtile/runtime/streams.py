@@ -1,0 +1,30 @@
+"""Which HIP stream a call goes on."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import is_on_gpu, is_torch
+
+
+def stream_handle(stream: Any, arrays: Iterable[object] = ()) -> int:
+    """A hipStream_t from an integer, or from the stream of hip-python, PyTorch or CuPy.
+
+    With none, it is the stream on which the arrays' own library would put its next operation.
+    """
+    if stream is None:
+        return _current_stream(arrays)
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, float) or not hasattr(handle, "__int__") or not 0 <= int(handle) < 1 << 64:
+        raise InvalidArgument(f"stream must be a HIP stream or its handle, not {stream!r}")
+    return int(handle)
+
+
+def _current_stream(arrays: Iterable[object]) -> int:
+    for array in filter(is_on_gpu, arrays):
+        if is_torch(array):
+            return int(sys.modules["torch"].cuda.current_stream().cuda_stream)
+        if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
+            return int(cupy.cuda.get_current_stream().ptr)
+    return 0
