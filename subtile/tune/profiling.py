@@ -5,6 +5,7 @@ import numpy as np
 from subtile import cycles
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div, round_up
+from subtile.contract.abi import arguments
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.emulator import Pointer, sparse_zeros
@@ -75,6 +76,7 @@ def _call(info: KernelInfo, problem: Problem) -> Call:
     if info.tiling_b:
         layouts["b"] = operand_layout(info.tiling_b, n, k)
     tensors |= {name: tensor(layout.size, layout.padded_shape[1]) for name, layout in layouts.items()}
+    tensors = {each.name: tensors[each.name] for each in arguments(info.solution) if each.name in tensors}
     return Call(m, n, k, 1, 1, 0, tensors, info.solution.activation)
 
 
