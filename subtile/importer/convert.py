@@ -8,8 +8,8 @@ from typing import NamedTuple
 from subtile.base.errors import SubtileError
 from subtile.contract.solution import Shape, spell
 from subtile.importer.fit import Fit, Fitter, Shaping
-from subtile.importer.logic import LogicFile, TensileSolution, read_logic, validated
-from subtile.importer.problem import Inexpressible, Problem, read_problem
+from subtile.importer.logic import LogicFile, read_logic
+from subtile.importer.problem import Inexpressible, SpecDefaults, read_defaults
 from subtile.importer.sizes import preferred_sizes
 
 _WIDTH = 100
@@ -20,7 +20,7 @@ class Conversion(NamedTuple):
     spec: str
     exact: int  # solutions that keep their tile, waves, instruction and way of splitting K
     approximated: int
-    changes: Counter[str]  # solutions by kind of approximation
+    changes: Counter[str]  # solutions by what was approximated
     lost: Counter[str]  # solutions by the reason why they were left out
     notes: list[str]  # about the whole file
 
@@ -35,40 +35,47 @@ class Conversion(NamedTuple):
 
 def convert(data: bytes, source: str) -> Conversion:
     """Raises `Inexpressible` if no solution can be carried over, and `SubtileError` for a faulty file."""
-    logic = read_logic(data)
-    problem = read_problem(logic)
-    fits, lost = _fit_all(logic, problem)
+    return convert_logic(read_logic(data), source)
+
+
+def convert_logic(logic: LogicFile, source: str) -> Conversion:
+    defaults = read_defaults(logic)
+    fits, lost = _fit_all(logic, defaults)
     if not fits:
         raise Inexpressible(list(lost) or ["the file has no solutions"], len(logic.solutions))
     sizes, notes = preferred_sizes(logic, fits)
-    if logic.compute_units:
-        notes.append(
-            f"tuned for {logic.compute_units} compute units; the spec is for any {problem.base.target}"
-        )
+    notes += _hardware_notes(logic)
     changes = Counter(change for fit in fits.values() for change in fit.changes)
     exact = sum(not fit.changes for fit in fits.values())
-    result = Conversion("", exact, len(fits) - exact, changes, lost, [*problem.notes, *notes, _TUNING_NOTE])
+    result = Conversion("", exact, len(fits) - exact, changes, lost, [*defaults.notes, *notes, _TUNING_NOTE])
     lines = [
         *_comment(f"Imported from {source}. Solutions are numbered by their position there."),
         *(line for note in result.report for line in _comment(f"- {note}")),
-        *_defaults(problem),
+        *_defaults(defaults, logic.compute_units),
         *_entries(fits, sizes),
     ]
     return result._replace(spec="\n".join(lines) + "\n")
 
 
-def _fit_all(logic: LogicFile, problem: Problem) -> tuple[dict[int, Fit], Counter[str]]:
-    fitter, fits, lost = Fitter(problem), {}, Counter[str]()
-    for position, keys in enumerate(logic.solutions):
+def _hardware_notes(logic: LogicFile) -> Iterator[str]:
+    if logic.compute_units:
+        yield f"tuned for {logic.compute_units} compute units: its sizes select only on such a {logic.target}"
+    if logic.is_apu is not None:
+        yield f"tuned for {'an APU' if logic.is_apu else 'a discrete GPU'} (IsAPU), which a spec cannot say"
+
+
+def _fit_all(logic: LogicFile, defaults: SpecDefaults) -> tuple[dict[int, Fit], Counter[str]]:
+    fitter, fits, lost = Fitter(defaults), {}, Counter[str]()
+    for position in range(len(logic.solutions)):
         try:
-            fits[position] = fitter.fit(validated(TensileSolution, (logic.default_solution or {}) | keys))
+            fits[position] = fitter.fit(logic.solution(position))
         except SubtileError as error:
             lost[str(error)] += 1
     return fits, lost
 
 
-def _defaults(problem: Problem) -> Iterator[str]:
-    base = problem.base
+def _defaults(defaults: SpecDefaults, compute_units: int | None) -> Iterator[str]:
+    base = defaults.base
     yield f"targets: [{base.target}]"
     yield "defaults:"
     yield f"  a: {base.a}"
@@ -76,8 +83,10 @@ def _defaults(problem: Problem) -> Iterator[str]:
         yield f"  b: {base.b}"
     yield f"  d: {base.d}"
     yield f"  layout: {base.layout}"
-    for key, values in problem.epilogue.items():
-        yield f"  {key}: {values[0] if len(values) == 1 else _flow(values)}"
+    for key, values in defaults.sweeps.items():
+        yield f"  {key}: {_spelled(values[0]) if len(values) == 1 else _flow(values)}"
+    if compute_units:
+        yield f"  compute_units: {compute_units}"
 
 
 def _entries(fits: dict[int, Fit], sizes: dict[int, list[Shape]]) -> Iterator[str]:
@@ -99,13 +108,19 @@ def _entries(fits: dict[int, Fit], sizes: dict[int, list[Shape]]) -> Iterator[st
             yield f"    mfma: {spell(shaping.mfma)}"
         if shaping.split_k > 1:
             yield f"    split_k: {shaping.split_k}"
+        for key, value in shaping.techniques:
+            yield f"    {key}: {_spelled(value)}"
         if preferred := sorted(size for position in merged[shaping] for size in sizes.get(position, ())):
-            text = f"prefer_for: {_flow(map(spell, preferred))}"
+            text = f"prefer_for: {_flow(preferred)}"
             yield from textwrap.wrap(text, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 6)
 
 
-def _flow(values: Iterable[str]) -> str:
-    return f"[{', '.join(values)}]"
+def _spelled(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else spell(value)
+
+
+def _flow(values: Iterable[object]) -> str:
+    return f"[{', '.join(map(_spelled, values))}]"
 
 
 def _comment(text: str, indent: str = "") -> Sequence[str]:

@@ -1,60 +1,87 @@
 """Logic YAML as plain values.
 
-These files run to tens of megabytes. Building values straight from the parser's events is several times
-faster than a stock loader, and can stop early in a file that nests without end.
+These files run to tens of megabytes, nearly all of it solution keys that the importer never reads. Those are
+cut from the text first, and the values are built straight from the parser's events.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
 import yaml
 
+from subtile.base.bounded_yaml import YamlError, YamlLimits, bounded_events
 from subtile.base.errors import SubtileError
 
-_MAX_DEPTH = 16
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LIMITS = YamlLimits("a logic file", mebibytes=256, depth=16, values=5_000_000)
+
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
-_WORDS = {"true": True, "yes": True, "false": False, "no": False, "null": None, "~": None, "": None}
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("", "~", "null"), None),
+}
+# Where the solutions start and end, in the list form and in the mapping form. Tensile writes no other layout.
+_SOLUTION_LISTS = (
+    (re.compile(rb"\n- (?=- \w+:)"), re.compile(rb"\n[^\s#]"), b"  "),
+    (re.compile(rb"\nSolutions:\r?\n(?=- \w+:)"), re.compile(rb"\n[^\s#-]"), b""),
+)
+_MOST_CUTS = 1_000_000  # bounds the memory that cutting takes; keys after that are parsed
 
 
 def read_yaml(data: bytes) -> Any:
-    try:
-        events, anchors = yaml.parse(data, _LOADER), dict[str, Any]()
-        roots = [_value(event, events, anchors, 0) for event in events if isinstance(event, yaml.NodeEvent)]
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SubtileError(f"line {line}: not valid YAML: {error.problem}") from None
-    except yaml.reader.ReaderError as error:
-        raise SubtileError(f"not UTF-8 text: {error.reason}") from None
-    documents = [root for root in roots if root is not None]
+    events, anchors = bounded_events(data, LIMITS), dict[str, Any]()
+    documents = [root for event in events if (root := _value(event, events, anchors)) is not None]
     if len(documents) != 1:
         raise SubtileError(f"a logic file holds one YAML document, not {len(documents)}")
     return documents[0]
 
 
-def _value(event: Any, events: Iterator[Any], anchors: dict[str, Any], depth: int) -> Any:
+def without_unread_keys(data: bytes, read: Iterable[str]) -> bytes:
+    """The text with blank lines in place of the solutions' other keys, so that line numbers hold.
+
+    This only saves time. A key that holds an anchor stays, and so does all of a file with another layout.
+    """
+    for opening, closing, margin in _SOLUTION_LISTS:
+        if not (start := opening.search(data)):
+            continue
+        end = closing.search(data, start.end())
+        first, last = start.end(), end.start() if end else len(data)
+        solutions = data[first:last]
+        if re.search(rb"\n%b-(?! \w+:)" % margin, solutions):
+            break  # a solution in braces may have several keys on a line
+        cut = _unread_keys(margin, read).sub(lambda run: b"\n" * run[0].count(b"\n"), solutions, _MOST_CUTS)
+        return data[:first] + cut + data[last:]
+    return data
+
+
+def _unread_keys(margin: bytes, read: Iterable[str]) -> re.Pattern[bytes]:
+    """Matches a run of whole keys, each with the lines of its value."""
+    line = rb"\n%b  " % margin
+    key = rb"%b(?!(?:%b):)\w++:[^\n&]*+" % (line, "|".join(read).encode())
+    further_lines = rb"(?:%b[ -][^\n&]*+)*+" % line
+    next_key = rb"(?=%b\w|\n%b- )" % (line, margin)
+    return re.compile(rb"(?:%b%b%b){1,512}" % (key, further_lines, next_key))
+
+
+def _value(event: Any, events: Iterator[Any], anchors: dict[str, Any]) -> Any:
     kind = type(event)
     value: Any
     if kind is yaml.ScalarEvent:
         value = event.value if event.style else _plain_scalar(event.value)
     elif kind is yaml.AliasEvent:
-        if event.anchor not in anchors:
-            raise _fault(event, f"the alias *{event.anchor} has no complete anchor before it")
         return anchors[event.anchor]
-    elif depth > _MAX_DEPTH:
-        raise _fault(event, f"a logic file nests at most {_MAX_DEPTH} deep")
     elif kind is yaml.SequenceStartEvent:
         value = []
         while type(item := next(events)) is not yaml.SequenceEndEvent:
-            value.append(_value(item, events, anchors, depth + 1))
+            value.append(_value(item, events, anchors))
     else:
         value = {}
         while type(key := next(events)) is not yaml.MappingEndEvent:
-            if type(key) is not yaml.ScalarEvent or key.value == "<<":
-                raise _fault(key, "a logic file has only plain keys, and no merges")
-            value[key.value] = _value(next(events), events, anchors, depth + 1)
+            if type(key) is not yaml.ScalarEvent or key.value == "<<" or key.anchor:
+                raise YamlError(key.start_mark.line + 1, "a logic file has only plain keys, and no merges")
+            value[key.value] = _value(next(events), events, anchors)
     if event.anchor:
         anchors[event.anchor] = value
     return value
@@ -64,7 +91,3 @@ def _value(event: Any, events: Iterator[Any], anchors: dict[str, Any], depth: in
 def _plain_scalar(text: str) -> str | int | bool | None:
     """Floats stay text: the only ones are measured speeds, which specs do not keep."""
     return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text.lower(), text)
-
-
-def _fault(event: Any, rule: str) -> SubtileError:
-    return SubtileError(f"line {event.start_mark.line + 1}: {rule}")

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from subtile.base.errors import SubtileError
 from subtile.importer.convert import Conversion, convert
+from subtile.importer.document import LIMITS
 from subtile.spec import load_spec
 
-MAX_BYTES = 256 << 20
+MAX_BYTES = LIMITS.mebibytes << 20
 
 
 def spec_paths(sources: Iterable[Path], folder: Path) -> dict[Path, Path]:
     """A spec is named after its source, and where sources share a name, after their folders too."""
-    resolved = {source.resolve(): source for source in sources}
+    # Unlike `Path.resolve`, this does not raise for a link to itself, which is reported when it is read.
+    resolved = {Path(os.path.realpath(source)): source for source in sources}
     stems = Counter(source.stem.lower() for source in resolved.values())
     top = Path(os.path.commonpath([path.parent for path in resolved]))
     paths = {}

@@ -2,15 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div
-from subtile.contract.solution import Shape, spell
+from subtile.contract.solution import Shape, Solution, spell
 from subtile.geometry import Infeasible, plan
+from subtile.importer.features import SpecKeys
 from subtile.importer.logic import TensileSolution
-from subtile.importer.problem import Problem
+from subtile.importer.problem import SpecDefaults
 from subtile.target import TARGETS
 
 _WAVE_GROUPS = ((2, 2), (4, 1), (1, 4), (2, 1), (1, 2), (1, 1), (4, 2), (2, 4))
@@ -25,60 +26,104 @@ class Shaping(NamedTuple):
     waves: tuple[int, int]
     mfma: Shape | Literal["none"] | None
     split_k: int
+    techniques: tuple[tuple[str, Any], ...] = ()  # the spec keys of those that are kept
+
+
+class Technique(NamedTuple):
+    """A way in which Tensile runs a tile. To carry one over, give its row `spec_keys`."""
+
+    is_used: Callable[[TensileSolution], object]
+    change: str  # what the report says if it is lost
+    detail: str  # what the spec's comment says; `{0}` is the solution
+    spec_keys: SpecKeys | None = None
+
+
+TECHNIQUES = [
+    Technique(lambda it: it.stream_k, "Stream-K became one workgroup per tile", "was Stream-K"),
+    Technique(
+        lambda it: it.global_split_u < 0 and not it.stream_k,
+        "automatic split-K became none",
+        "split-K was automatic",
+    ),
+    Technique(lambda it: it.local_split_u > 1, "LocalSplitU dropped", "LocalSplitU was {0.local_split_u}"),
+    Technique(
+        lambda it: it.custom_kernel_name, "custom kernel replaced by a generated one", "was a custom kernel"
+    ),
+]
 
 
 class Fit(NamedTuple):
     shaping: Shaping
-    changes: dict[str, str]  # the kind of each approximation, and its details
+    changes: dict[str, str]  # each approximation, as the report and as the spec's comment say it
 
 
 class Fitter:
-    def __init__(self, problem: Problem) -> None:
-        self._base = problem.base
-        sweeps = problem.epilogue
-        self._epilogues: list[dict[str, Any]] = [
+    def __init__(self, defaults: SpecDefaults) -> None:
+        self._base = defaults.base
+        sweeps = defaults.sweeps
+        self._variants: list[dict[str, Any]] = [
             dict(zip(sweeps, values, strict=True)) for values in itertools.product(*sweeps.values())
         ]
         self._faults: dict[Shaping, Infeasible | None] = {}
+        self._nearest: dict[Shaping, Fit] = {}
 
     def fit(self, tensile: TensileSolution) -> Fit:
         """Raises `SubtileError` when nothing near it can be built."""
-        wanted = _wanted(tensile, TARGETS[self._base.target].wave_size)
+        wanted = read_shaping(tensile, TARGETS[self._base.target].wave_size)
+        if wanted not in self._nearest:
+            self._nearest[wanted] = self._nearest_to(wanted)
+        shaping, changes = self._nearest[wanted]
+        lost = {}
+        for technique in (technique for technique in TECHNIQUES if technique.is_used(tensile)):
+            keys = tuple((technique.spec_keys or {}).items())
+            if keys and not self._fault(kept := shaping._replace(techniques=shaping.techniques + keys)):
+                shaping = kept
+            else:
+                lost[technique.change] = technique.detail.format(tensile)
+        return Fit(shaping, lost | changes)
+
+    def _nearest_to(self, wanted: Shaping) -> Fit:
         fault = self._fault(wanted)
         chosen = next((shaping for shaping in _nearby(wanted) if not self._fault(shaping)), None)
         if chosen is None:
             raise SubtileError(f"no similar tile can be built: {fault and fault.rule}")
-        changes = _schedule_changes(tensile)
+        changes = {}
         if fault:
             derived = self._instruction(chosen)
-            changes |= _shape_changes(wanted, chosen._replace(mfma=chosen.mfma or derived), fault.rule)
+            changes = _shape_changes(wanted, chosen._replace(mfma=chosen.mfma or derived), fault.rule)
         plain = chosen._replace(mfma=None)
         if chosen.mfma != "none" and not self._fault(plain) and self._instruction(plain) == chosen.mfma:
             chosen = plain
         return Fit(chosen, changes)
 
     def _instruction(self, shaping: Shaping) -> Shape:
-        return plan(self._base._replace(**shaping._asdict())).info.instruction
+        return plan(self._solution(shaping)).info.instruction
+
+    def _solution(self, shaping: Shaping) -> Solution:
+        keys = shaping._asdict()
+        keys.update(keys.pop("techniques"))
+        return self._base._replace(**keys)
 
     def _fault(self, shaping: Shaping) -> Infeasible | None:
         if shaping not in self._faults:
             try:
-                for epilogue in self._epilogues:
-                    plan(self._base._replace(**shaping._asdict(), **epilogue))
+                for variant in self._variants:
+                    plan(self._solution(shaping)._replace(**variant))
                 self._faults[shaping] = None
             except Infeasible as why:
                 self._faults[shaping] = why.with_traceback(None)
         return self._faults[shaping]
 
 
-def _wanted(tensile: TensileSolution, wave_size: int) -> Shaping:
+def read_shaping(tensile: TensileSolution, wave_size: int) -> Shaping:
+    """The shape as the file has it, whether or not we can build it."""
     instruction = tensile.matrix_instruction if tensile.enable_matrix_instruction else ()
     mfma: Shape | Literal["none"]
     if len(instruction) >= 4:
         full = len(instruction) == _FULL_INSTRUCTION
         group = instruction[7:] if full else tensile.wave_group
         wave_tile = instruction[5:7] if full else tensile.wave_tile
-        # How several blocks are arranged shows only in the macro tile.
+        # The tile of an instruction with several blocks cannot be derived from these.
         factors = (instruction[:2], wave_tile, group) if instruction[3] == 1 else ((),)
         mfma = (instruction[0], instruction[1], instruction[2])
     else:
@@ -129,19 +174,6 @@ def _shape_changes(wanted: Shaping, chosen: Shaping, rule: str) -> dict[str, str
         "instruction changed": ("mfma", wanted.mfma, chosen.mfma),
         "split-K dropped": ("split_k", wanted.split_k, chosen.split_k),
     }
-    changes = {kind: f"{key} was {spell(old)}" for kind, (key, old, new) in parts.items() if old != new}
+    changes = {change: f"{key} was {spell(old)}" for change, (key, old, new) in parts.items() if old != new}
     last = next(reversed(changes))
     return changes | {last: f"{changes[last]} ({rule})"}
-
-
-def _schedule_changes(tensile: TensileSolution) -> dict[str, str]:
-    changes = {}
-    if tensile.stream_k:
-        changes["Stream-K became one workgroup per tile"] = "was Stream-K"
-    elif tensile.global_split_u < 0:
-        changes["automatic split-K became none"] = "split-K was automatic"
-    if tensile.local_split_u > 1:
-        changes["LocalSplitU dropped"] = f"LocalSplitU was {tensile.local_split_u}"
-    if tensile.custom_kernel_name:
-        changes["custom kernel replaced by a generated one"] = "was a custom kernel"
-    return changes

@@ -1,23 +1,21 @@
-"""The parts of a logic file that the importer reads, from either of its two forms."""
+"""The parts of a logic file that the importer reads, from any of its forms."""
 
 import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_pascal
 
 from subtile.base.errors import SubtileError
-from subtile.importer.document import read_yaml
+from subtile.base.target_ids import processor_of
+from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.importer.document import read_yaml, without_unread_keys
 
-_LIST_FORM = {
-    2: "ArchitectureName",
-    4: "ProblemType",
-    5: "Solutions",
-    7: "ExactLogic",
-    11: "LibraryType",
-    12: "DefaultSolution",
-}
+# The list form, by position. Classic Tensile and TensileLite use the items after these differently.
+_LIST_FORM = {2: "ArchitectureName", 4: "ProblemType", 5: "Solutions", 7: "ExactLogic", 8: "RangeLogic"}
 _SHORTEST_LIST_FORM = 8
+_FIRST_DIALECT_ITEM = 11
+_CLASSIC_FLAGS = ("Fp16AltImpl", "Fp16AltImplRound")
 
 Extent = Annotated[int, Field(ge=1, le=4096)]
 
@@ -42,19 +40,28 @@ class ProblemType(_Keys):
     mac_data_type_b: int | None = None
     dest_data_type: int | None = None
     compute_data_type: int | None = None
+    high_precision_accumulate: bool = False
     f32_xdl_math_op: int = 0
     block_a: int = Field(0, alias="MXBlockA")
     block_b: int = Field(0, alias="MXBlockB")
     block_scale_a: int | str = Field("E8", alias="DataTypeMXSA")
     block_scale_b: int | str = Field("E8", alias="DataTypeMXSB")
-    transpose_a: bool = False
-    transpose_b: bool = True
+    transpose_a: bool | None = None
+    transpose_b: bool | None = None
+    index_assignments_a: tuple[int, ...] | None = None
+    index_assignments_b: tuple[int, ...] | None = None
+    batched: bool = True
     strided_batched: bool = True
     use_bias: int = 0
     bias_data_type_list: list[int] = []
     activation: bool | None = None
     activation_type: str | None = None
     use_scale_ab: bool | str | None = Field(None, alias="UseScaleAB")
+
+    @property
+    def given(self) -> set[str]:
+        """The keys that the file has, as it spells them."""
+        return set(self.model_dump(by_alias=True, exclude_unset=True))
 
 
 class TensileSolution(_Keys):
@@ -74,33 +81,69 @@ class TensileSolution(_Keys):
 
 
 class LogicFile(_Keys):
-    architecture_name: str
-    compute_units: int | None = Field(None, alias="CUCount")
+    target: Annotated[str, AfterValidator(processor_of)] = Field(alias="ArchitectureName")
+    compute_units: int | None = Field(None, alias="CUCount", ge=1, le=MOST_COMPUTE_UNITS)
+    is_apu: bool | None = Field(None, alias="IsAPU")
     problem_type: ProblemType
     solutions: list[dict[str, Any]]
     default_solution: dict[str, Any] | None = None
     exact_logic: list[Any] | None = None
-    library_type: str | None = None
+    range_logic: Any = None
+    library_type: str | None = None  # how a solution is selected
+    distance: str | None = None  # the same, for the library type `Matching`
+
+    @property
+    def selection(self) -> str:
+        return self.distance or self.library_type or "Euclidean"
+
+    def solution(self, position: int) -> TensileSolution:
+        return _validated(TensileSolution, (self.default_solution or {}) | self.solutions[position])
 
 
 def read_logic(data: bytes) -> LogicFile:
-    root = read_yaml(data)
+    read = [field.alias or to_pascal(name) for name, field in TensileSolution.model_fields.items()]
+    root = read_yaml(without_unread_keys(data, read))
     if isinstance(root, list) and len(root) >= _SHORTEST_LIST_FORM:
-        root = {key: root[position] for position, key in _LIST_FORM.items() if position < len(root)}
+        root = _as_mapping(root)
     if not isinstance(root, dict) or "ProblemType" not in root:
         raise SubtileError(
             f"not a Tensile logic file, which is a list of at least {_SHORTEST_LIST_FORM} items "
             "or a mapping with `ProblemType` and `Solutions`"
         )
-    hardware = root.get("ArchitectureName")
-    if isinstance(hardware, str) and re.fullmatch(r"\{.*\}", hardware):
-        hardware = read_yaml(hardware.encode())  # a few shipped files have this mapping in quotes
-    if isinstance(hardware, dict):
-        root |= {"ArchitectureName": hardware.get("Architecture"), "CUCount": hardware.get("CUCount")}
-    return validated(LogicFile, root)
+    if isinstance(library := root.get("Library"), dict):
+        root |= {"ExactLogic": root.get("ExactLogic") or library.get("table")}
+        root |= {"Distance": library.get("distance")}
+    if isinstance(root["ProblemType"], dict):
+        root["ProblemType"] |= {flag: True for flag in _CLASSIC_FLAGS if root.get(flag)}
+    return _validated(LogicFile, root | _hardware(root.get("ArchitectureName")))
 
 
-def validated(model: type[Model], keys: dict[str, Any]) -> Model:
+def _as_mapping(items: list[Any]) -> dict[str, Any]:
+    root = {key: items[position] for position, key in _LIST_FORM.items() if position < len(items)}
+    for position, item in enumerate(items[_FIRST_DIALECT_ITEM:], _FIRST_DIALECT_ITEM):
+        if item in _CLASSIC_FLAGS:
+            root[item] = True
+        elif item and position == _FIRST_DIALECT_ITEM:
+            root["LibraryType"] = item
+        elif item and position == _FIRST_DIALECT_ITEM + 1:
+            is_distance = isinstance(item, str)
+            root |= (
+                {"LibraryType": "Matching", "Distance": item} if is_distance else {"DefaultSolution": item}
+            )
+    return root
+
+
+def _hardware(value: Any) -> dict[str, Any]:
+    if isinstance(value, str) and re.fullmatch(r"\{.*\}", value):
+        value = read_yaml(value.encode())  # a few shipped files have this mapping in quotes
+    if not isinstance(value, dict):
+        return {}
+    return {"ArchitectureName": value.get("Architecture")} | {
+        key: value[key] for key in ("CUCount", "IsAPU") if key in value
+    }
+
+
+def _validated(model: type[Model], keys: dict[str, Any]) -> Model:
     try:
         return model.model_validate(keys)
     except ValidationError as error:

@@ -1,57 +1,26 @@
-"""A logic file's problem type as spec keys.
+"""A logic file's problem type as the `defaults` of a spec.
 
-A feature is optional if Tensile also runs the kernel for requests without it. We may drop one of those,
-and say so. Any other feature that we lack makes it a different problem, and the file is refused.
+The tables of `subtile.target` and the geometry's rules decide what can be built, so a new target or pair of
+input types needs no change here.
 """
 
-import re
-from typing import NamedTuple
+from collections import defaultdict
+from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, Solution
+from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
+from subtile.importer.dialects import GemmTypes, read_types
+from subtile.importer.features import Feature, unknown_keys, wanted_features
+from subtile.importer.layouts import read_layout
 from subtile.importer.logic import LogicFile, ProblemType
-from subtile.target import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, TARGETS, matrix_ops
+from subtile.target import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, TARGETS
 
-# Tensile's type codes. A pair is the type of A, then of B.
-_TYPES = {
-    **{0: "f32", 1: "f64", 2: "complex f32", 3: "complex f64", 4: "f16", 5: "i8x4", 6: "i32", 7: "bf16"},
-    **{8: "i8", 9: "i64", 10: "xf32", 11: "fp8_fnuz", 12: "bf8_fnuz", 15: "fp8", 16: "bf8"},
-    **{19: "fp6", 20: "bf6", 21: "fp4"},
-}
-_PAIRS = {13: (11, 12), 14: (12, 11), 17: (15, 16), 18: (16, 15)}
-_XF32, _E8 = 10, 22
-_BIAS_ALONG_M, _BIAS_ALONG_N = 1, 2
-
-_ESSENTIAL = {
-    "Gradient": "a gradient epilogue",
-    "GroupedGemm": "grouped GEMM",
-    "UseE": "an auxiliary output",
-    "OutputAmaxD": "an amax output",
-    "Sparse": "structured sparsity",
-    "StochasticRounding": "stochastic rounding",
-    "SwizzleTensorA": "a swizzled A",
-    "SwizzleTensorB": "a swizzled B",
-    "MirrorDimsA": "a mirrored A",
-    "MirrorDimsB": "a mirrored B",
-    "SetConstStrideA": "a fixed stride of A",
-    "SetConstStrideB": "a fixed stride of B",
-    "UseGateResidual": "a gated residual",
-    "FusedGemmA2A": "a fused all-to-all",
-    "ScaleBlockSizeA": "block dequantization",
-}
-_OPTIONAL = {
-    "UseScaleAlphaVec": "the alpha vector",
-    "UseScaleCD": "the scales of C and D",
-    "UseInitialStridesAB": "non-unit inner strides of A and B",
-    "UseInitialStridesCD": "non-unit inner strides of C and D",
-}
-# Keys that Tensile derives from the others, or that matter only to a feature that is checked above.
-_IMMATERIAL = re.compile(
-    r"Ind(ex|ices).*|NumIndices.*|TotalIndices|Tensor[01]|Tile.*|TLU.*|Assigned.*|Activation.*|Batched|BiasSrc"
-    r"|BetaOnlyUseBias|UseBeta|.*HighPrecisionAccumulate|SupportUserArgs|DataType(E|AmaxD)|Int4EncodingA|isMixMode"
-)
-_ACTIVATION_SETS = {"none": (), "hipblaslt_all": ("relu", "gelu"), "all": ACTIVATIONS}
+_E8M0 = (22, "E8")  # as TensileLite's code, and by name
+_COMPUTE_TYPES = {"i32": "i32", "f64": "f64"}  # of our kernels, by D's type; any other has f32
+_STAND_INS = {"xf32": "f32"}  # for a type that the GPU lacks and Tensile emulates: as wide, and more precise
+_XF32_PRODUCT = ("f32", "f32"), ("xf32", "xf32")  # stored, and multiplied
+_TRIAL_TILES = [(64, 64, depth) for depth in (16, 32, 64, 128, 256)]  # types differ in their least depth
 
 
 class Inexpressible(SubtileError):
@@ -63,139 +32,114 @@ class Inexpressible(SubtileError):
         self.solutions = solutions
 
 
-class Problem(NamedTuple):
-    base: Solution  # the smallest solution for these types and layout, with no epilogue
-    epilogue: dict[str, tuple[str, ...]]  # spec keys to sweep, since our kernels each have one epilogue
+class SpecDefaults(NamedTuple):
+    base: Solution  # a small solution with these types and this layout, and no feature
+    sweeps: dict[str, list[Any]]  # the spec keys of the features, each with all its values
     notes: list[str]
-
-
-def read_problem(logic: LogicFile) -> Problem:
-    keys, target = logic.problem_type, logic.architecture_name.lower()
-    try:
-        if reasons := _missing_features(keys, target):
-            raise Inexpressible(reasons, len(logic.solutions))
-        base = _base_solution(keys, target)
-        notes = _dropped_features(keys)
-        epilogue = {
-            "bias": _biases(keys, base, notes),
-            "activation": _activations(keys, base, notes),
-            "scale": _scales(keys, base, notes),
-        }
-    except _Lacking as error:
-        raise Inexpressible([str(error)], len(logic.solutions)) from None
-    return Problem(base, {key: values for key, values in epilogue.items() if values}, notes)
 
 
 class _Lacking(Exception):
     pass
 
 
-def _missing_features(keys: ProblemType, target: str) -> list[str]:
-    extra = keys.model_extra or {}
-    reasons = [f"{feature} ({key})" for key, feature in _ESSENTIAL.items() if extra.get(key)]
-    if target not in TARGETS:
-        reasons.insert(0, f"the target {target!r}, which is not one of {', '.join(TARGETS)}")
-    if keys.operation_type.upper() != "GEMM":
-        reasons.append(f"the operation {keys.operation_type!r} (OperationType)")
-    if not keys.strided_batched:
-        reasons.append("batches as arrays of pointers (StridedBatched: false)")
-    return reasons
+def read_defaults(logic: LogicFile) -> SpecDefaults:
+    keys, types = logic.problem_type, read_types(logic)
+    features = wanted_features(keys, types)
+    try:
+        defaults = _without_features(logic, types)
+    except _Lacking as lack:
+        others = [feature.name for feature in features if not feature.optional and feature.spec_keys is None]
+        raise Inexpressible([str(lack), *others], len(logic.solutions)) from None
+    reasons = [reason for feature in features if (reason := _add(feature, defaults))]
+    if reasons:
+        raise Inexpressible(reasons, len(logic.solutions))
+    for key in unknown_keys(keys):
+        defaults.notes.append(
+            f"ignored the unknown problem key {key!r}: check that it leaves the result alone"
+        )
+    return defaults
 
 
-def _dropped_features(keys: ProblemType) -> list[str]:
-    notes = []
-    for key in (key for key, value in (keys.model_extra or {}).items() if value):
-        if key in _OPTIONAL:
-            notes.append(f"dropped {_OPTIONAL[key]} ({key}): the kernels do not claim it")
-        elif not _IMMATERIAL.fullmatch(key):
-            notes.append(f"ignored the unknown problem key {key!r}: check that it leaves the result alone")
-    return notes
+def _without_features(logic: LogicFile, types: GemmTypes) -> SpecDefaults:
+    keys, layout = logic.problem_type, read_layout(logic.problem_type)
+    if logic.target not in TARGETS:
+        raise _Lacking(f"the target {logic.target!r}, which is not one of {', '.join(TARGETS)}")
+    if layout is None:
+        raise _Lacking(f"the operation {keys.operation_type!r}, which is no matrix product (OperationType)")
+    wanted = _input_types(keys, types)
+    available = TARGETS[logic.target].elements
+    a, b = (name if name in available else _STAND_INS.get(name, name) for name in wanted)
+    notes = [
+        f"{logic.target} has no {name}, which Tensile emulates: imported as {stand_in}, which is more precise"
+        for name, stand_in in dict(zip(wanted, (a, b), strict=True)).items()
+        if name != stand_in
+    ]
+    _check_output(types)
+    faults = []
+    for tile in _TRIAL_TILES:
+        base = Solution(logic.target, a, b, types.d, layout, tile, (1, 1))
+        if (fault := _fault(base)) is None:
+            return SpecDefaults(base, defaultdict(list), notes)
+        faults.append(fault.rule)
+    raise _Lacking(_conversion(types) if _converts(types) else faults[-1])
 
 
-def _base_solution(keys: ProblemType, target: str) -> Solution:
-    a = _input_type(keys, 0, keys.data_type_a, keys.mac_data_type_a, keys.block_a, keys.block_scale_a)
-    b = _input_type(keys, 1, keys.data_type_b, keys.mac_data_type_b, keys.block_b, keys.block_scale_b)
-    d = _type_name(keys.data_type if keys.dest_data_type is None else keys.dest_data_type)
-    if d not in OUTPUT_ELEMENTS:
-        raise _Lacking(f"{d} output (DestDataType)")
-    compute = "i32" if d == "i32" else "f32"
-    if keys.compute_data_type is not None and (wanted := _type_name(keys.compute_data_type)) != compute:
-        raise _Lacking(f"{wanted} alpha and beta with {d} output (ComputeDataType)")
-    layout = "NT"[keys.transpose_a] + "NT"[keys.transpose_b]
-    instructions = matrix_ops(target, a, b)
-    base = Solution(target, a, b, d, layout, instructions[0].shape if instructions else (16, 16, 32), (1, 1))
-    for depth in (1, 2, 4):  # some types need more than one instruction's K
-        solution = base._replace(tile=(64, 64, base.tile[2] * depth))
-        if (fault := _fault(solution)) is None:
-            return solution
-    raise _Lacking(fault)
+def _check_output(types: GemmTypes) -> None:
+    if types.d not in OUTPUT_ELEMENTS:
+        raise _Lacking(f"{types.d} output (DestDataType)")
+    if types.compute != _COMPUTE_TYPES.get(types.d, "f32"):
+        raise _Lacking(f"{types.compute} alpha and beta with {types.d} output (ComputeDataType)")
 
 
-def _input_type(
-    keys: ProblemType, side: int, stored: int | None, multiplied: int | None, block: int, scale: int | str
-) -> str:
-    """The type of A (side 0) or B (side 1)."""
-    multiplied = keys.data_type if multiplied is None else multiplied
-    name = _type_name(multiplied, side)
-    if stored is not None and _type_name(stored, side) != name:
-        raise _Lacking("an input that the kernel converts to another type first (DataTypeA, DataTypeB)")
-    if block and (block != MX_BLOCK or scale not in (_E8, "E8")):
+def _input_types(keys: ProblemType, types: GemmTypes) -> tuple[str, str]:
+    names = types.stored if _converts(types) else types.multiplied
+    a = _with_block_scale(names[0], keys.block_a, keys.block_scale_a)
+    b = _with_block_scale(names[1], keys.block_b, keys.block_scale_b)
+    # The only conversion that a spec's two types can stand for is of the narrower to the wider.
+    wider = max((a, b), key=lambda name: ELEMENTS[name].bits)
+    if _converts(types) and types.multiplied != (wider, wider):
+        raise _Lacking(_conversion(types))
+    return a, b
+
+
+def _converts(types: GemmTypes) -> bool:
+    return types.stored != types.multiplied and (types.stored, types.multiplied) != _XF32_PRODUCT
+
+
+def _conversion(types: GemmTypes) -> str:
+    stored, multiplied = " x ".join(types.stored), " x ".join(types.multiplied)
+    return f"{stored} inputs that the kernel converts to {multiplied} (DataTypeA, DataTypeB)"
+
+
+def _with_block_scale(name: str, block: int, scale: int | str) -> str:
+    if block and (block != MX_BLOCK or scale not in _E8M0):
         raise _Lacking(f"block scales other than one E8M0 value per {MX_BLOCK} elements (MXBlockA, MXBlockB)")
-    if block:
-        name = f"mx{name}"
-    elif name == "f32" and keys.f32_xdl_math_op == _XF32:
-        name = "xf32"
+    name = f"mx{name}" if block else name
     if name not in ELEMENTS or name == "i32":
         raise _Lacking(f"{name} inputs (DataType)")
     return name
 
 
-def _type_name(code: int, side: int = 0) -> str:
-    return _TYPES.get(_PAIRS[code][side] if code in _PAIRS else code, f"type {code}")
+def _add(feature: Feature, defaults: SpecDefaults) -> str | None:
+    """Puts the feature's keys in `defaults`, or a note if it can be dropped. Else returns why it cannot."""
+    if feature.spec_keys is None:
+        lack = feature.name
+    elif fault := _fault(defaults.base._replace(**feature.spec_keys)):
+        lack = f"{feature.name}: {fault.rule}"
+    else:
+        for key, value in feature.spec_keys.items():
+            if value not in defaults.sweeps[key]:
+                defaults.sweeps[key].append(value)
+        return None
+    if not feature.optional:
+        return lack
+    defaults.notes.append(f"dropped {lack}")
+    return None
 
 
-def _biases(keys: ProblemType, base: Solution, notes: list[str]) -> tuple[str, ...]:
-    if keys.use_bias & _BIAS_ALONG_N:
-        notes.append("dropped the bias along N (UseBias): ours runs along M")
-    if not keys.use_bias & _BIAS_ALONG_M:
-        return ()
-    wanted = list(dict.fromkeys(map(_type_name, keys.bias_data_type_list))) or ["f32"]
-    notes += [f"dropped the {name} bias: no spec has that type" for name in wanted if name not in BIAS_TYPES]
-    return _supported(base, "bias", [name for name in wanted if name in BIAS_TYPES], notes)
-
-
-def _activations(keys: ProblemType, base: Solution, notes: list[str]) -> tuple[str, ...]:
-    default = "hipblaslt_all" if keys.activation else "none"
-    kind = "none" if keys.activation is False else (keys.activation_type or default).lower()
-    if kind not in _ACTIVATION_SETS:
-        if kind not in ACTIVATIONS or _fault(base._replace(activation=kind)):
-            raise _Lacking(f"the activation {kind!r} with {base.d} output (ActivationType)")
-        return (kind,)
-    # Tensile has no GELU or SiLU for integers either, so leaving them out loses nothing.
-    kept = tuple(name for name in _ACTIVATION_SETS[kind] if not _fault(base._replace(activation=name)))
-    if kind != "none":
-        notes.append(
-            f"`{kind}` became a kernel for each of: {', '.join(kept)}; other activations are dropped"
-        )
-    return kept
-
-
-def _scales(keys: ProblemType, base: Solution, notes: list[str]) -> tuple[str, ...]:
-    kind = "scalar" if keys.use_scale_ab is True else (keys.use_scale_ab or "").lower()
-    if kind not in ("", "scalar", "vector"):
-        raise _Lacking(f"input scales of kind {kind!r} (UseScaleAB)")
-    return _supported(base, "scale", [kind] if kind else [], notes)
-
-
-def _supported(base: Solution, key: str, values: list[str], notes: list[str]) -> tuple[str, ...]:
-    faults = {value: _fault(base._replace(**{key: value})) for value in values}  # type: ignore[arg-type]
-    notes += [f"dropped `{key}: {value}`: {fault}" for value, fault in faults.items() if fault]
-    return tuple(value for value, fault in faults.items() if not fault)
-
-
-def _fault(solution: Solution) -> str | None:
+def _fault(solution: Solution) -> Infeasible | None:
     try:
         plan(solution)
     except Infeasible as why:
-        return why.rule
+        return why
     return None

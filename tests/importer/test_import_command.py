@@ -2,6 +2,7 @@ import pytest
 
 from subtile.cli import main
 from subtile.importer import files
+from subtile.spec import load_spec
 from tests.importer.logic_files import F16, logic, solution
 from tests.support import write_files
 
@@ -56,3 +57,23 @@ def test_unreadable_and_oversized_files_are_named(run, tmp_path, capsys, monkeyp
     assert run({"x.yaml": logic()}) == 1
     assert "holds at most" in capsys.readouterr().err
     assert not (tmp_path / "specs").exists()
+
+
+def test_a_link_to_itself_is_named(run, tmp_path, capsys):
+    (tmp_path / "loop.yaml").symlink_to("loop.yaml")
+    assert main(["import-tensile", "loop.yaml", "-o", "specs"]) == 1
+    assert "loop.yaml: cannot read it" in capsys.readouterr().err
+
+
+def test_files_tuned_for_different_compute_units_stay_apart(run, tmp_path):
+    def tuned(count, tile):
+        return logic(
+            [solution(tile)], [((9, 9, 1, 9), 0)], target={"Architecture": "gfx942", "CUCount": count}
+        )
+
+    assert run({"80cu/x.yaml": tuned(80, (64, 32, 32)), "228cu/x.yaml": tuned(228, (32, 32, 32))}) == 0
+    specs = [load_spec(path.read_bytes(), path.name) for path in (tmp_path / "specs").iterdir()]
+    assert {found.tile[0]: sizes for spec in specs for found, sizes in spec.prefer_for.items()} == {
+        64: {(9, 9, 9, 80)},
+        32: {(9, 9, 9, 228)},
+    }

@@ -3,27 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subtile.base.errors import SubtileError
+from subtile.contract.preferences import sizes_preferred_on
 from subtile.contract.solution import Solution
-from subtile.importer import Inexpressible, convert
+from subtile.importer import Inexpressible, convert, features, fit
 from subtile.spec import load_spec
 from tests.importer import logic_files as files
-from tests.importer.logic_files import logic, solution
-
-
-def imported(text):
-    conversion = convert(text.encode(), "logic.yaml")
-    loaded = load_spec(conversion.spec.encode(), "logic.yaml")
-    assert loaded.dropped == []
-    return loaded, conversion
-
-
-def only(text):
-    [found] = imported(text)[0].solutions
-    return found
-
-
-def report(text):
-    return "\n".join(imported(text)[1].report)
+from tests.importer.logic_files import imported, logic, only, report, solution
 
 
 @pytest.mark.parametrize("form", ["list", "mapping"])
@@ -138,7 +123,7 @@ def test_an_optional_feature_is_dropped_aloud_and_not_claimed(problem, words):
             for key in ("Gradient", "GroupedGemm", "UseE", "OutputAmaxD", "Sparse", "SwizzleTensorB")
         ),
         ({"StridedBatched": False}, "arrays of pointers"),
-        ({"DataType": files.F64}, "f64 inputs"),
+        ({"DataType": files.COMPLEX_F32}, "complex f32 inputs"),
         ({"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, "converts"),
         ({"DataType": files.F16, "ComputeDataType": files.F16}, "f16 alpha"),
         ({"DataType": files.I8, "ComputeDataType": files.I32}, "i8 output"),
@@ -148,7 +133,7 @@ def test_an_optional_feature_is_dropped_aloud_and_not_claimed(problem, words):
         ({"DataType": files.FP8}, "gfx942 has no fp8"),
         ({"Activation": True, "ActivationType": "tanh"}, "tanh"),
         ({"UseScaleAB": "Block"}, "UseScaleAB"),
-        ({"target": "gfx90a"}, "gfx90a"),
+        ({"target": "gfx906"}, "gfx906"),
         ({"solutions": []}, "no solutions"),
     ],
 )
@@ -187,8 +172,42 @@ def test_a_faulty_solution_is_left_out_with_its_sizes():
 @pytest.mark.parametrize(
     "target", [{"Architecture": "gfx942", "CUCount": 80}, "{Architecture: gfx942, CUCount: 80}"]
 )
-def test_a_compute_unit_count_is_reported(target):
-    assert "80 compute units" in report(logic(target=target))
+def test_sizes_tuned_for_a_number_of_compute_units_hold_only_there(target):
+    loaded, conversion = imported(logic(rows=[((1, 2, 1, 3), 0)], target=target))
+    [sizes] = loaded.prefer_for.values()
+    assert (sizes_preferred_on(80, sizes), sizes_preferred_on(304, sizes)) == ([(1, 2, 3)], [])
+    assert "80 compute units" in conversion.spec
+
+
+def test_the_mapping_form_has_its_compute_units_at_the_top():
+    text = logic(rows=[((1, 2, 1, 3), 0)], form="mapping") + "CUCount: 38\n"
+    assert list(imported(text)[0].prefer_for.values()) == [{(1, 2, 3, 38)}]
+
+
+@pytest.mark.parametrize(
+    "target", ["gfx942:sramecc+:xnack-", "gfx942-xnack+", {"Architecture": "gfx942:xnack-", "IsAPU": 0}]
+)
+def test_a_target_id_may_have_features(target):
+    assert only(logic(target=target)).target == "gfx942"
+
+
+def test_emulated_tf32_becomes_f32_with_a_note():
+    tensile = solution((64, 96, 64), (2, 2), (16, 16, 32, 1), UseF32XEmulation=True)
+    text = logic([tensile], target="gfx950", DataType=files.F32, F32XdlMathOp=files.XF32)
+    found = only(text)
+    assert (found.a, found.b, found.d, found.tile, found.waves) == ("f32", "f32", "f32", (64, 96, 64), (2, 2))
+    assert "gfx950 has no xf32, which Tensile emulates: imported as f32" in report(text)
+
+
+def test_a_row_with_spec_keys_carries_a_feature_or_technique_over(monkeypatch):
+    monkeypatch.setitem(
+        features.SWITCHES, "UseSwap", features.Feature("a swap", False, {"source_swap": True})
+    )
+    single = fit.Technique(lambda it: it.local_split_u == 0, "lost", "lost", {"lds_buffers": 1})
+    monkeypatch.setattr(fit, "TECHNIQUES", [single])
+    loaded, conversion = imported(logic([solution(), solution(LocalSplitU=0)], UseSwap=True))
+    assert {(found.source_swap, found.lds_buffers) for found in loaded.solutions} == {(True, None), (True, 1)}
+    assert conversion.exact == 2
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -245,6 +264,8 @@ def test_anchors_are_followed():
         (b"[" * 100_000, "nest"),
         (b"&a [*a]", "no complete anchor"),
         (b"{[1]: 2}", "plain keys"),
+        (logic(target={"Architecture": "gfx942", "CUCount": -4}).encode(), "CUCount"),
+        (logic(DataType=99).encode(), "type code 99"),
         (logic(TransposeA="perhaps").encode(), "ProblemType.TransposeA"),
         (logic(rows=[((1, 1, 1, 1), 7)]).encode(), "names solution 7"),
         (logic(rows=[((1, 1), 0)]).encode(), "ExactLogic.0"),
