@@ -121,7 +121,7 @@ def read_shaping(tensile: TensileSolution, wave_size: int) -> Shaping:
     mfma: Shape | Literal["none"]
     if len(instruction) >= 4:
         full = len(instruction) == _FULL_INSTRUCTION
-        group = instruction[7:] if full else tensile.wave_group
+        group = instruction[7:] if full else tensile.wave_group or _early_wave_group(tensile, wave_size)
         wave_tile = instruction[5:7] if full else tensile.wave_tile
         # The tile of an instruction with several blocks cannot be derived from these.
         factors = (instruction[:2], wave_tile, group) if instruction[3] == 1 else ((),)
@@ -141,6 +141,16 @@ def read_shaping(tensile: TensileSolution, wave_size: int) -> Shaping:
         raise SubtileError("MacroTile0 or MacroTile1 is missing, and cannot be derived")
     split_k = 1 if tensile.stream_k else max(1, tensile.global_split_u)
     return Shaping((m, n, tensile.depth_u), (group[0], group[1]), mfma, split_k)
+
+
+def _early_wave_group(tensile: TensileSolution, wave_size: int) -> tuple[int, ...]:
+    """Before `MIWaveGroup` existed, a wave took an instruction's rows of all its blocks from `WorkGroup`."""
+    if len(tensile.work_group) < 2:
+        return ()
+    rows, _, _, blocks = tensile.matrix_instruction[:4]
+    waves = max(1, math.prod(tensile.work_group[:2]) // wave_size)
+    along_m = min(waves, max(1, tensile.work_group[0] // (rows * blocks)))
+    return along_m, waves // along_m
 
 
 def _nearby(wanted: Shaping) -> Iterator[Shaping]:

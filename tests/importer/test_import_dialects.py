@@ -158,3 +158,10 @@ def test_a_gemm_takes_its_layout_from_its_transposes_and_never_guesses():
     assert only(logic(TransposeA=None, TransposeB=None)).layout == "NT"
     with pytest.raises(SubtileError, match="TransposeA is missing"):
         imported(logic(TransposeA=None, IndexAssignmentsA=[3, 0, 2]))
+
+
+@pytest.mark.parametrize(("work_group", "waves"), [([64, 4, 1], (1, 4)), ([128, 2, 1], (2, 2))])
+def test_an_early_solution_has_its_waves_in_its_work_group(work_group, waves):
+    tensile = files.solution((128, 128, 32), (), (32, 32, 4, 2), WorkGroup=work_group)
+    del tensile["MIWaveGroup"]
+    assert only(classic_logic([tensile])).waves == waves
