@@ -168,3 +168,10 @@ def test_an_installed_llvm_gives_the_same_code(assembler, tmp_path, monkeypatch)
 def test_a_folder_without_llvm_is_named(tmp_path):
     with pytest.raises(ToolchainError, match="holds no LLVM"):
         find_toolchain(str(tmp_path))
+
+
+def test_a_disk_that_fills_while_linking_is_named(tmp_path):
+    toolchain = find_toolchain()
+    (output := tmp_path / "kernels.co").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=f"No space left on device: .{tmp_path}"):
+        toolchain.link([toolchain.assemble("s_endpgm", "gfx942", tmp_path)], output)
