@@ -22,6 +22,7 @@ class Target(NamedTuple):
     packed_converts: bool  # v_cvt_pk_{bf16,f16}_f32
     lane_swaps: bool  # v_permlane{16,32}_swap_b32
     extra_mfma_wait: int  # wait states that a matrix result needs beyond gfx942's
+    other_compute_units: tuple[int, ...] = ()  # of smaller products and of one-die partitions
     simds: int = 4
     xcds: int = 8
     max_threads: int = 1024
@@ -69,6 +70,7 @@ TARGETS = {
         packed_converts=False,
         lane_swaps=False,
         extra_mfma_wait=0,
+        other_compute_units=(38, 80, 228),
     ),
     "gfx950": Target(
         name="gfx950",
@@ -86,6 +88,7 @@ TARGETS = {
         packed_converts=True,
         lane_swaps=True,
         extra_mfma_wait=1,
+        other_compute_units=(32,),
     ),
 }
 

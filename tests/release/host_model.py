@@ -30,6 +30,7 @@ class Request:
     ldb: int = 256
     ldc: int = 256
     ldd: int = 256
+    compute_units: int = 304
 
     @property
     def sizes(self):
@@ -43,6 +44,9 @@ class Request:
 RULES = {
     "TruePred": lambda r, v, i: True,
     "EqualityMatching": lambda r, v, i: True,
+    "AMDGPU": lambda r, v, i: holds(v, r),
+    "Processor": lambda r, v, i: True,
+    "CUCount": lambda r, v, i: v == r.compute_units,
     "And": lambda r, v, i: all(holds(part, r) for part in v),
     "Or": lambda r, v, i: any(holds(part, r) for part in v),
     "Not": lambda r, v, i: not holds(v, r),
@@ -85,7 +89,7 @@ class Host:
         self.read = cache(
             lambda stem: msgpack.unpackb((folder / f"{stem}.dat").read_bytes(), strict_map_key=False)
         )
-        self.tree = self.read(f"TensileLibrary_lazy_{target}")["library"]["rows"][0]["library"]
+        self.tree = self.read(f"TensileLibrary_lazy_{target}")["library"]
 
     def select(self, request):
         """The first kernel's name, or None."""
@@ -104,7 +108,7 @@ class Host:
     def _walk(self, node, request, records):
         if node["type"] == "ProblemMap" and request.operation in node["map"]:
             yield from self._walk(node["map"][request.operation], request, records)
-        elif node["type"] == "Problem":
+        elif node["type"] in ("Hardware", "Problem"):
             for row in node["rows"]:
                 if holds(row["predicate"], request):
                     yield from self._walk(row["library"], request, records)

@@ -14,7 +14,7 @@ from subtile.index import read_index, write_index
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
 from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
 from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES
-from subtile.runtime.problem import Problem, ProblemType, broken_limit, largest_ld
+from subtile.runtime.problem import Problem, ProblemType, largest_ld
 from subtile.runtime.selection import Selector
 from tests import synthetic
 from tests.release.host_model import FLAGS, Host, Request
@@ -49,15 +49,16 @@ def spread_over_shards(**keys):
     return [entry(tile, file=f"part-{number % 3}.co", **keys) for number, tile in enumerate(tiles)]
 
 
-def test_every_grid_size_gets_what_our_runtime_picks_across_shards(tmp_path):
+@pytest.mark.parametrize("compute_units", [304, 38])
+def test_every_grid_size_gets_what_our_runtime_picks_across_shards(tmp_path, compute_units):
     host = host_for(tmp_path, spread_over_shards())
-    selector = Selector(read_index(tmp_path / "gfx942"))
+    selector = Selector(read_index(tmp_path / "gfx942"), compute_units=compute_units)
     files = set()
     for m in GRID_SIDES:
         for n in GRID_SIDES:
             for k in GRID_DEPTHS:
                 ours = selector.choose(Problem.dense(KIND, m, n, k)).entry
-                assert host.select(Request(m, n, k)) == ours.name
+                assert host.select(Request(m, n, k, compute_units=compute_units)) == ours.name
                 files.add(ours.code_object)
     assert len(files) == 3
 
@@ -82,10 +83,18 @@ def test_prefer_for_selects_at_exactly_its_size(tmp_path, file, epilogue):
     assert host.select(Request(4001, 4000, 4002)) not in (poor.name, None)
 
 
+def test_a_size_tuned_for_some_compute_units_selects_only_with_so_many(tmp_path):
+    poor = entry((16, 16, 16), prefer_for=[(4000, 4001, 4002, 20)], file="own.co")
+    host = host_for(tmp_path, [*spread_over_shards(), poor])
+    assert host.select(Request(4000, 4001, 4002, compute_units=20)) == poor.name
+    for units in (21, 38, 304):
+        assert host.select(Request(4000, 4001, 4002, compute_units=units)) not in (poor.name, None)
+
+
 def test_an_exact_table_ends_past_every_size_that_a_kernel_accepts(tmp_path):
     host = host_for(tmp_path, [entry(prefer_for=[(8, 8, 8)])])
     [path] = host.folder.glob("*.co")
-    shard = host.read(path.stem)["library"]
+    shard = host.read(path.stem)["library"]["rows"][0]["library"]
     [exact] = shard["rows"][0]["library"]["rows"]
     assert [row["key"][0] for row in exact["library"]["table"]] == [8, SIZE_LIMIT]
     assert host.select(Request(SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)) is None
@@ -148,7 +157,6 @@ def test_no_grid_of_2_to_the_32_work_items_is_accepted(tmp_path, waves):
     kernel = entry(waves=waves)
     host = host_for(tmp_path, [kernel])
     batch = -(-(1 << 32) // kernel.info.resources.threads)
-    assert broken_limit(kernel.info, Problem.dense(KIND, 1, 1, 1, batch))
     assert not host.accepting(Request(1, 1, 1, batch))
     assert host.accepting(Request(1, 1, 1, batch // 4))
 

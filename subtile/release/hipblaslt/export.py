@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgpack
@@ -11,7 +12,8 @@ from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.records import solution_indices, solution_record
-from subtile.release.hipblaslt.tree import grouped, master_tree, shard_stem, shard_tree
+from subtile.release.hipblaslt.sizes import other_compute_units
+from subtile.release.hipblaslt.tree import by_hardware, grouped, master_tree, shard_stem, shard_tree
 
 NOT_EXPORTED_FILE = "not-exported.json"
 
@@ -50,14 +52,17 @@ def export(
             stems |= dict.fromkeys(solutions, _stem(solutions))
     indices = solution_indices(stems)
 
-    for stem, entries in grouped(carried, shard_stem).items():
-        records = [solution_record(entry.info, indices[entry.info.solution], profile) for entry in entries]
-        _pack(
-            folder / f"{stem}.dat", {"solutions": records, "library": shard_tree(entries, indices, profile)}
-        )
     for target, entries in grouped(carried, lambda entry: entry.info.solution.target).items():
+        counts = other_compute_units(entries)
+        for stem, shard in grouped(entries, shard_stem).items():
+            records = [solution_record(entry.info, indices[entry.info.solution], profile) for entry in shard]
+            tree = by_hardware(target, counts, partial(shard_tree, shard, indices, profile))
+            _pack(folder / f"{stem}.dat", {"solutions": records, "library": tree})
         # A solution kept in the master would never have its code object loaded.
-        master = {"solutions": [], "library": master_tree(entries, profile)}
+        master = {
+            "solutions": [],
+            "library": by_hardware(target, counts, partial(master_tree, entries, profile)),
+        }
         _pack(folder / f"TensileLibrary_lazy_{target}.dat", master)
     if profile.mapping_file and carried:
         _pack(folder / profile.mapping_file, dict(sorted((indices[s], stem) for s, stem in stems.items())))

@@ -32,8 +32,9 @@ def any_of(predicates: Iterable[Node]) -> Node:
     return check("Or", list(predicates))
 
 
-def processor(target: str) -> Node:
-    return check("AMDGPU", check("Processor", target))
+def processor(target: str, compute_units: int | None = None) -> Node:
+    gpu = check("Processor", target)
+    return check("AMDGPU", all_of([gpu, check("CUCount", compute_units)]) if compute_units else gpu)
 
 
 def operation(solution: Solution) -> str:

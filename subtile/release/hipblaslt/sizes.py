@@ -14,19 +14,26 @@ GRID_SIDES = tuple(16 << step for step in range(10))  # of M and N; larger sizes
 GRID_DEPTHS = (64, 1024)  # a K that the prologue and epilogue dominate, and one that the loop does
 
 
-def grid_winners(family: Sequence[Entry]) -> dict[Shape, Entry]:
-    model = CostModel.of([entry.info for entry in family])
+def other_compute_units(entries: Sequence[Entry]) -> list[int]:
+    """The numbers, besides the whole GPU's, that products have or that sizes were tuned for."""
+    target = TARGETS[entries[0].info.solution.target]
+    tuned = {units for entry in entries for size in entry.prefer_for for units in size[3:]}
+    return sorted({*target.other_compute_units, *tuned} - {target.compute_units})
+
+
+def grid_winners(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:
+    model = CostModel.of([entry.info for entry in family], compute_units)
     grid = itertools.product(GRID_SIDES, GRID_SIDES, GRID_DEPTHS)
     return {size: family[model.fastest(*size)[0]] for size in grid}
 
 
-def preferred_sizes(family: Sequence[Entry]) -> dict[Shape, Entry]:
+def preferred_sizes(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:
     """Each size that a `prefer_for` names. The model decides between kernels that name the same one."""
     claims = defaultdict(list)
     for member, entry in enumerate(family):
-        for size in sizes_preferred_on(TARGETS[entry.info.solution.target].compute_units, entry.prefer_for):
+        for size in sizes_preferred_on(compute_units, entry.prefer_for):
             claims[size].append(member)
-    model = CostModel.of([entry.info for entry in family])
+    model = CostModel.of([entry.info for entry in family], compute_units)
     return {
         size: family[members[model.microseconds(*size)[members].argmin()] if members[1:] else members[0]]
         for size, members in sorted(claims.items())

@@ -18,6 +18,7 @@ from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES, grid_winners, preferred_sizes
+from subtile.target import TARGETS
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -36,33 +37,43 @@ def grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, 
     return groups
 
 
-def master_tree(entries: Sequence[Entry], profile: Profile) -> Node:
+def by_hardware(target: str, other_compute_units: Iterable[int], tree: Callable[[int], Node]) -> Node:
+    """The tree of each number of compute units that chooses otherwise, then the whole GPU's for the rest."""
+    whole = tree(TARGETS[target].compute_units)
+    trees = {units: own for units in other_compute_units if (own := tree(units)) != whole}
+    rows = [_row(predicates.processor(target, units), own) for units, own in trees.items()]
+    return {"type": "Hardware", "rows": [*rows, _row(predicates.processor(target), whole)]}
+
+
+def master_tree(entries: Sequence[Entry], profile: Profile, compute_units: int) -> Node:
     rows = defaultdict(list)
     for members in grouped(entries, _problem).values():
         solution = members[0].info.solution
-        row = _row(all_of(predicates.type_checks(solution, profile)), _routes(members, profile))
+        row = _row(
+            all_of(predicates.type_checks(solution, profile)), _routes(members, profile, compute_units)
+        )
         rows[predicates.operation(solution)].append(row)
-    by_layout = {
+    return {
         "type": "ProblemMap",
         "property": check("OperationIdentifier"),
         "map": {operation: _first_of(typed) for operation, typed in rows.items()},
     }
-    hardware = predicates.processor(entries[0].info.solution.target)
-    return {"type": "Hardware", "rows": [_row(hardware, by_layout)]}
 
 
-def shard_tree(entries: Sequence[Entry], indices: Mapping[Solution, int], profile: Profile) -> Node:
+def shard_tree(
+    entries: Sequence[Entry], indices: Mapping[Solution, int], profile: Profile, compute_units: int
+) -> Node:
     exact, nearest = [], []
     for family in _families(entries):
         solution = family[0].info.solution
         guard = all_of(
             predicates.type_checks(solution, profile) + predicates.epilogue_checks(solution, profile)
         )
-        if preferred := preferred_sizes(family):
+        if preferred := preferred_sizes(family, compute_units):
             # The 6.4 host reads past the end of an exact table when a size sorts after its last key.
             table = _size_table("Equality", [*preferred.items(), (_UNREACHABLE, family[0])], indices)
             exact.append(_row(guard, _first_of([_row(check("EqualityMatching"), table)])))
-        winners = grid_winners(family)
+        winners = grid_winners(family, compute_units)
         # Kernels that win nowhere come next: for their wider limits, and for applications that time them all.
         winning = {entry.name for entry in winners.values()}
         others = [(entry.info.solution.tile, entry) for entry in family if entry.name not in winning]
@@ -71,22 +82,22 @@ def shard_tree(entries: Sequence[Entry], indices: Mapping[Solution, int], profil
     return _first_of(exact + nearest)
 
 
-def _routes(entries: Sequence[Entry], profile: Profile) -> Node:
+def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> Node:
     """The way from one layout and set of types to the shards that hold its kernels."""
     if len(grouped(entries, shard_stem)) == 1:
         return _placeholder(shard_stem(entries[0]))
     exact, nearest = [], []
     for family in _families(entries):
         guard = all_of(predicates.epilogue_checks(family[0].info.solution, profile))
-        if preferred := _regions(preferred_sizes(family), _exactly):
+        if preferred := _regions(preferred_sizes(family, compute_units), _exactly):
             exact.append(_row(guard, _first_of(_row(where, _placeholder(stem)) for stem, where in preferred)))
-        nearest.append(_row(guard, _first_of(_grid_routes(family))))
+        nearest.append(_row(guard, _first_of(_grid_routes(family, compute_units))))
     return _first_of(exact + nearest)
 
 
-def _grid_routes(family: Sequence[Entry]) -> list[Node]:
+def _grid_routes(family: Sequence[Entry], compute_units: int) -> list[Node]:
     stems = grouped(family, shard_stem)
-    won = dict(_regions(grid_winners(family), _cell)) if len(stems) > 1 else {}
+    won = dict(_regions(grid_winners(family, compute_units), _cell)) if len(stems) > 1 else {}
     # The other shards come next, for when the winner's limits rule it out.
     others = {stem: check("Not", won[stem]) if stem in won else check("TruePred") for stem in stems}
     return [_row(where, _placeholder(stem)) for stem, where in (*won.items(), *others.items())]
