@@ -7,7 +7,7 @@ back in its place. Only the lines that a template spells out are parsed, each li
 import re
 import traceback
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -15,6 +15,7 @@ import jinja2
 
 from subtile.base.errors import SubtileError
 from subtile.codegen.labels import LabelScopes
+from subtile.codegen.template_lines import parse_lines
 from subtile.isa import Comment, Instruction, Item, Label, Register
 from subtile.isa.parser import ParseError, Parser
 
@@ -65,7 +66,7 @@ class Templates:
         if _SPANS_LINES.search(text):
             parse = Parser(lds_buffer=self._lds_buffer).parse
         else:
-            parse = partial(_parse_lines, self._lds_buffer)
+            parse = partial(parse_lines, self._lds_buffer)
         items, scopes = parse(pieces[0]), LabelScopes()
         for number, piece in zip(pieces[1::2], pieces[2::2], strict=True):
             items += scopes.place(self._fragments[int(number)])
@@ -112,15 +113,6 @@ class Templates:
 
 def heading(title: str) -> Comment:
     return Comment(f"\n// ---- {' '.join(title.split())}")
-
-
-def _parse_lines(lds_buffer: int | None, text: str) -> list[Item]:
-    return [item for line in text.split("\n") if line for item in _parse_line(lds_buffer, line)]
-
-
-@lru_cache(maxsize=1 << 15)
-def _parse_line(lds_buffer: int | None, line: str) -> list[Item]:
-    return Parser(lds_buffer=lds_buffer).parse(line)
 
 
 def _describe(error: Exception) -> str:

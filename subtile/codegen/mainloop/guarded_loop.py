@@ -24,7 +24,7 @@ from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import OperandPath
-from subtile.isa import EXEC, VCC, Instruction, Item, Label, Register, await_, op, v
+from subtile.isa import EXEC, VCC, Comment, Instruction, Item, Label, Register, await_, op, v
 from subtile.isa.registers import ALL_LDS
 
 Staged = dict[Source, dict[Load, Register]]
@@ -38,11 +38,13 @@ class GuardedLoop:
     @cached_property
     def test_done(self) -> Instructions:
         code = Code()
-        code.emit("s_cmp_ge_u32", symbol(scalars.K_TILE) * self._inputs.tile_k, scalars.K_END)
+        code.emit(
+            "s_cmp_ge_u32", symbol(scalars.K_TILE) * self._inputs.tile_k, scalars.K_END, note="is K used up?"
+        )
         return code.finish()
 
     def advance(self) -> Instruction:
-        return op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1)
+        return op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1, note="on to the next tile")
 
     def meet(self, note: str) -> Instruction:
         return memory.synchronise(self._inputs.waves, ALL_LDS, note)
@@ -61,7 +63,7 @@ class GuardedLoop:
 
     @cached_property
     def store(self) -> tuple[Item, ...]:
-        """Those registers into LDS, then the rest of the tile."""
+        """Writes what `load` fetched to LDS, then loads and writes the rest of the tile."""
         items: list[Item] = [*self._direct_loads(), *self._writes(self._rounds[0])]
         for staged in self._rounds[1:]:
             items += (*self._loads(staged), *self._writes(staged))
@@ -241,6 +243,7 @@ def _patch(spelling: Spelling, source: Source, k_multiple: int) -> tuple[Item, .
     step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, threads * width // chunk)
     step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
     return (
+        Comment(f"  // {source.name}: the last partial chunk of each line, element by element"),
         *test.finish(),
         op.s_cbranch_scc1(done, note=f"unless the lines of {operand.name.upper()} end within a chunk"),
         memory.synchronise(operand.waves, ALL_LDS, "the zeros that the patch replaces are written"),

@@ -1,4 +1,4 @@
-"""The pipelined loop over whole tiles of K. `schedule` decides when; this says what."""
+"""The pipelined loop over whole tiles of K. This lists each tile's work, and `schedule` orders it."""
 
 from functools import cached_property, partial
 from itertools import product
@@ -38,9 +38,14 @@ class MainLoop:
         k = symbol(scalars.K_END) - symbol(scalars.K_TILE) * inputs.tile_k
         for source in inputs.sources:
             if not source.operand.k_contiguous:
+                # A chunk that hangs over the last row would leave the array on its last line.
                 overhang = source.extent(0)[1] % source.fill.chunk
                 k -= code.scalar("s_min_u32", overhang, 1)
-        code.assign(scalars.TRIPS, symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k)
+        code.assign(
+            scalars.TRIPS,
+            symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k,
+            "the whole tiles of K",
+        )
         for prefetch in self._prefetches:
             source = prefetch.source
             code.compute("s_and_b32", code.compute("s_or_b32", source.tensor.pointer[0], source.tensor.ld), 3)
@@ -57,7 +62,7 @@ class MainLoop:
         for source in inputs.sources:
             source.point(code, inputs.tile_k)
             advance = 0 if source.operand.k_contiguous else symbol(source.tensor.ld) * inputs.tile_k
-            code.assign(source.scalars.advance, advance)
+            code.assign(source.scalars.advance, advance, f"how {source.name} moves along K")
         for direct in inputs.direct:
             direct.open(code)
         if inputs.direct:
@@ -86,7 +91,7 @@ class MainLoop:
         return self._prologue[1]
 
     def test_no_trips(self) -> Instruction:
-        return op.s_cmp_lt_i32(scalars.TRIPS, 0)
+        return op.s_cmp_lt_i32(scalars.TRIPS, 0, note="no whole tile of K?")
 
     @cached_property
     def trips(self) -> list[Recipe]:

@@ -29,7 +29,8 @@ class Accumulators(NamedTuple):
 def _clear(accumulators: Accumulators) -> Instructions:
     registers = map(accumulators.at, range(accumulators.total))
     return tuple(
-        (op.v_accvgpr_write_b32 if each.file == "a" else op.v_mov_b32)(each, 0) for each in registers
+        (op.v_accvgpr_write_b32 if each.file == "a" else op.v_mov_b32)(each, 0, note="clear a sum")
+        for each in registers
     )
 
 

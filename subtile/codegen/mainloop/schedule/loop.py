@@ -39,7 +39,8 @@ def interleave(
         floor = max(floor, event.earliest)
         gaps.append(gap)
         floors.append(floor)
-    # Deadlines and the trip's end push back. The last gap is full already: the branch and a wait go there.
+    # Going backwards, move events earlier to meet their deadlines and the trip's end.
+    # The last gap is full already: the branch and a wait go there.
     gap, filled = count, capacity
     for position in reversed(range(len(events))):
         wanted = min(gaps[position], events[position].latest)

@@ -22,13 +22,21 @@ from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait, awai
 from subtile.isa.registers import M0, SCC
 
 TICKS = 1000  # to a multiply; finer times only settle the order within one gap
+JUST = 10  # ticks by which one event precedes or follows another, in the same gap
+CLEAR = 50  # the same between a barrier and the reads, which leaves room for fills in between
+MID_GAP = TICKS // 2
+LATE_IN_GAP = 600  # after the reads at MID_GAP
 READ_LATENCY = 176  # cycles that a read is given before its use
 READ_SPACING = 32  # cycles between one wave's reads, so that four waves leave LDS room for the fills
 READ_SHARE = 0.5  # of a trip that its reads may spread over
-FILL_SHARE = 0.9
+FILL_SHARE = 0.9  # of a trip that its loads may spread over
+LATEST_FREE = 0.75  # of a trip after its publishing, by which a buffer is freed if its reads allow
+TO_LDS_SHARE = 2 / 3  # of the time that a buffer is open, in which loads to it are issued
+LEAST_DIRECT_SHARE = 0.25  # of a trip that direct reads spread over, even if they then come late
 LOAD_LATENCY = 900  # cycles that a direct read is given
 _NO_BOUND = 1 << 40
-READS, BARRIERS, FILLS, DIRECT = range(4)
+READS, BARRIERS, FILLS, DIRECT = range(4)  # streams; at one time, their events go in this order
+FIRST_WAIT, BARRIER_WAIT, BARRIER = range(3)  # the order within BARRIERS
 
 
 class Unit(NamedTuple):
@@ -67,31 +75,41 @@ def shares_one_barrier(pipeline: Pipeline) -> bool:
 
 
 def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) -> list[Event]:
+    """Reads are timed by their multiplies, barriers by the reads, and loads by the barriers."""
     trip = multiplies * TICKS
     latency = READ_LATENCY * TICKS // cycles
     events = _read_events(work.reads, trip, latency, READ_SPACING * TICKS // cycles)
-    publish, last_read = events[0].time - 50, events[-1].time
+    publish, last_read = events[0].time - CLEAR, events[-1].time
     if max(event.time for event in events if event.latest == 0) < -TICKS - latency // 2:
         # The wait for the first block goes ahead of the branch, so that a multiply hides the branch alone.
-        events.append(event_at(-TICKS + 600, BARRIERS, 0, work.first_wait))
+        events.append(event_at(-TICKS + LATE_IN_GAP, BARRIERS, FIRST_WAIT, work.first_wait))
     free = publish + trip
     if work.free is not None:
-        free = max(last_read + 50, min(last_read + latency, publish + trip * 3 // 4))
+        free = max(last_read + CLEAR, min(last_read + latency, publish + int(trip * LATEST_FREE)))
         events += _meet(work.free, free, not_before=last_read)
-    opens = free - pipeline.buffers * trip + 10
-    fills = _fill_events(work, pipeline, trip, opens, publish - opens - 10, latency)
+    opens = free - pipeline.buffers * trip + JUST  # the buffer, for this tile's fills
+    fills = _fill_events(work, pipeline, trip, opens, publish - opens - JUST, latency)
     done = max(event.time for event in fills)
     events += _meet(work.publish, publish, done if work.free else max(done, last_read - trip))
+    return events + fills + _direct_events(work, pipeline, trip, cycles)
+
+
+def _direct_events(work: TileWork, pipeline: Pipeline, trip: int, cycles: int) -> list[Event]:
+    """They start when their registers are free, and spread as far as still lets each arrive in time."""
     ahead = (pipeline.direct_sets - 1) * trip
     in_time = work.direct_stages * (ahead - LOAD_LATENCY * TICKS // cycles)
-    span = min(max(in_time, trip // 4), int((trip - TICKS) * FILL_SHARE))
-    return events + fills + _spread(work.direct, DIRECT, TICKS - ahead, span)
+    span = min(max(in_time, int(trip * LEAST_DIRECT_SHARE)), int((trip - TICKS) * FILL_SHARE))
+    return _spread(work.direct, DIRECT, TICKS - ahead, span)
 
 
 def _meet(barrier: Instruction, time: int, not_before: int) -> list[Event]:
     """A barrier's wait goes one multiply ahead of it, where neither holds the next multiply up."""
-    wait = [event_at(time - TICKS, BARRIERS, 1, await_(barrier.reads))] if time - TICKS > not_before else []
-    return [*wait, event_at(time, BARRIERS, 2, barrier)]
+    wait = (
+        [event_at(time - TICKS, BARRIERS, BARRIER_WAIT, await_(barrier.reads))]
+        if time - TICKS > not_before
+        else []
+    )
+    return [*wait, event_at(time, BARRIERS, BARRIER, barrier)]
 
 
 def _fill_events(
@@ -99,7 +117,7 @@ def _fill_events(
 ) -> list[Event]:
     """Memory delivers at a steady rate, so loads spread over as much of a trip as they safely can."""
     staged = pipeline.fill is Fill.THROUGH_REGISTERS
-    span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else room * 2 // 3)
+    span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else int(room * TO_LDS_SHARE))
     fills = _spread(work.fill, FILLS, opens, span)
     advance = [
         event_at(opens + span, FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
@@ -128,21 +146,23 @@ def _read_events(units: list[Unit], trip: int, latency: int, spacing: int) -> li
     spacing = min(spacing, int(trip * READ_SHARE) // len(reads))
     start = min(unit.need * TICKS - latency - index * spacing for index, (unit, _) in enumerate(reads))
     # All of a tile's reads must fit in one trip, to stay ahead of the next tile's.
-    start = max(start, max(unit.release for unit in units) * TICKS - trip + 500, reads[0][0].release * TICKS)
+    start = max(
+        start, max(unit.release for unit in units) * TICKS - trip + MID_GAP, reads[0][0].release * TICKS
+    )
     events: list[Event] = []
     time = start - spacing
     for unit, bundle in reads:
         time = max(unit.release * TICKS, time + spacing)
         if 0 <= time < TICKS:
             time = TICKS  # the gap between two trips belongs to the branch
-        time = min(time, unit.need * TICKS + 500, start + trip - 400)
+        time = min(time, unit.need * TICKS + MID_GAP, start + trip - TICKS + LATE_IN_GAP)
         for item in bundle:
             events.append(Event(time, READS, len(events), unit.release, unit.need, item))
     return events
 
 
 def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[Event]:
-    """Each load takes time in proportion to its size, so that memory is asked for bytes at an even rate."""
+    """Spaces the loads by their size, so that memory is asked for bytes at an even rate."""
     bundles, events = _bundles(items), list[Event]()
     ends = [0, *accumulate(max(map(_share, bundle)) for bundle in bundles)]
     for before, bundle in zip(ends, bundles, strict=False):
@@ -152,7 +172,7 @@ def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[E
 
 
 def _share(item: Item) -> int:
-    """The dwords that a lane loads. A write of M0 counts in full too, which keeps a nop from following it."""
+    """The dwords that a lane loads. A write of M0 gets as much time, so that its load needs no nop."""
     if not isinstance(item, Instruction):
         return 1
     if item.touches & M0.mask:
@@ -161,7 +181,7 @@ def _share(item: Item) -> int:
 
 
 def _bundles(items: Sequence[Item]) -> list[list[Item]]:
-    """Runs that no other stream may come between: one sets SCC and the rest read it, or are comments."""
+    """Items that stay together: a write of SCC with its readers, and a comment with its instruction."""
     bundles: list[list[Item]] = []
     setter = 0
     for item in items:

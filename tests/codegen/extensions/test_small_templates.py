@@ -1,0 +1,108 @@
+"""The templates that spell the loops' loads and LDS accesses."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from subtile.codegen import Generator, template_names
+from subtile.codegen.template_lines import parse_lines
+from subtile.isa.parser import Parser
+from tests.codegen.extensions.projects import run, verifies
+from tests.kernels import code_of, solution, template_texts
+
+ROOT = Path(__file__).parents[3]
+
+TAG = "// {{ operand }}\n{% for group in groups %}\n{{ fetch(group) }}\n{% endfor %}\n"
+FIRST_RELEASE = {
+    **{f"global_read/{tag}.s.j2": TAG for tag in ("1x1", "1x2", "2x2", "TLU1")},
+    "local_read/1x1.s.j2": "{{ read(0) }}\n",
+    "local_read/1x2.s.j2": "{{ read(0) }}\n{{ read(1) }}\n",
+    "local_read/TLU1.s.j2": "{{ read(0) }}\n",
+    "fill/to_lds.s.j2": "{{ loads.point_m0(group, buffer) }}\n"
+    "{% for load in group %}\n{{ loads.load_to_lds(load, buffer) }}\n{% endfor %}\n",
+    "fill/through_registers.s.j2": "{% for load in group %}\n"
+    "{{ loads.write(load, buffer) }}\n{{ loads.load(load) }}\n{% endfor %}\n",
+}
+KERNELS = [
+    solution("gfx950 bf16 bf16 TT 64x64x128 2x2", local_read_a="1x2"),
+    solution("gfx942 i8 i32 NN 64x32x64 2x1"),
+    solution("gfx942 f16 f32 TN 16x16x16 1x1", mfma="none"),
+    solution("gfx950 mxfp4 bf16 TN 32x64x256 1x2", tiled_b=True),
+]
+
+
+def instructions(code):
+    lines = (line.partition("//")[0].replace(" offset:0", "").strip() for line in code.splitlines())
+    return list(filter(None, lines))
+
+
+def with_overrides(kernel, overrides):
+    return Generator(template_texts() | overrides, {}).render(kernel)[0]
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+def test_the_example_adds_nt_to_one_tags_loads_and_nothing_else(target):
+    kernel = solution(f"{target} bf16 bf16 TN 128x64x64 2x2", read_a="2x2")
+    name = "global_read/2x2.s.j2"
+    edited = with_overrides(kernel, {name: (ROOT / "examples/streaming/templates" / name).read_text()})
+    assert [line.replace(" nt", "") for line in instructions(edited.code)] == instructions(code_of(kernel))
+    assert not edited.warnings
+    pipelined, _, rest = edited.code.partition(".Lguarded:")
+    for part in (pipelined, rest.partition(".Lepilogue:")[0]):
+        loads = [line for line in part.splitlines() if "buffer_load" in line]
+        assert {(line.partition("// ")[2][0], " nt" in line) for line in loads} == {("A", True), ("B", False)}
+    assert re.search(r"buffer_load_ushort .* nt ", rest)
+
+
+def test_the_example_verifies(tmp_path, capsys):
+    project = shutil.copytree(
+        ROOT / "examples/streaming", tmp_path / "p", ignore=shutil.ignore_patterns("out")
+    )
+    assert verifies(capsys, project, kernels=2)
+    assert " nt" in run(capsys, project, "show", "*", "--target", "gfx950")
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+@pytest.mark.parametrize("folder", ["global_read", "fill", "local_read", ""])
+def test_overrides_from_the_first_release_give_the_stock_kernel(kernel, folder):
+    overrides = {name: text for name, text in FIRST_RELEASE.items() if name.startswith(folder)}
+    assert instructions(with_overrides(kernel, overrides).code) == instructions(code_of(kernel))
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_every_load_and_lds_access_of_both_loops_is_spelled_by_a_template(kernel):
+    marked = {
+        name: re.sub(r"(?m)^(  (?:ds_|buffer_load|v_perm)[^/\n]*).*", r"\1 // spelled", text)
+        for name, text in template_texts().items()
+    }
+    loops = with_overrides(kernel, marked).code.partition(".Lepilogue:")[0]
+    accesses = [line for line in loops.splitlines() if re.match(r"  (ds_|buffer_load|v_perm)", line)]
+    assert accesses
+    assert all(line.endswith("// spelled") for line in accesses)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_a_kernel_names_each_small_template_that_it_opens(kernel):
+    texts, named = template_texts(), template_names(kernel)
+    small = [name for name in texts if re.match(r"(fill|\w+_read)/(?!base)", name)]
+    unnamed = {name: "{{ 1 // 0 }}" for name in small if name not in named}
+    assert with_overrides(kernel, unnamed).code == code_of(kernel)
+
+
+@pytest.mark.parametrize("buffer", [None, 0, 3])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "  ds_read_b128 v[8:11], v2 offset:4096  // A tile 0, step 1",
+        "  ds_read_u8 v8, v2",
+        "  ds_write_b64 v2, v[8:9] offset:16",
+        "  buffer_load_dwordx4 v9, s[44:47], s86 offen offset:1024  lds  // A to LDS",
+        "  buffer_load_dwordx2 v[4:5], v9, s[44:47], 0 offen   // B",
+        "  v_perm_b32 v1, v2, v3, s78",
+    ],
+)
+def test_plain_lines_are_read_as_the_parser_reads_them(line, buffer):
+    [quick], [parsed] = parse_lines(buffer, line), Parser(lds_buffer=buffer).parse(line)
+    assert (quick.text, quick.pending, quick.touches) == (parsed.text, parsed.pending, parsed.touches)
