@@ -120,7 +120,7 @@ _generators: list[tuple[object, "Generator"]] = []
 def generator_for(snapshot: Snapshot) -> "Generator":
     from subtile.codegen import Generator
 
-    inputs = snapshot.templates, snapshot.fragments.project, snapshot.fragments.reaches
+    inputs = snapshot, getattr(snapshot.fragments, "__dict__", None)  # `UserFiles` has more than its texts
     if not _generators or _generators[0][0] != inputs:
         _generators[:] = [(inputs, Generator(*snapshot))]
     return _generators[0][1]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from subtile.base.rounding import round_up
 from subtile.codegen.scalars import SCALAR_COUNT, Arguments
 from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import Resources
@@ -20,15 +19,15 @@ def describe_kernel(
         raise IsaError(
             f"{name} asks for {resources.lds_bytes} bytes of LDS, and {target.name} has {target.lds_bytes}"
         )
-    accum_offset = round_up(resources.vgprs, 4)
+    own = target.arch.descriptor(resources.vgprs, resources.agprs)
     descriptor = {
         "group_segment_fixed_size": resources.lds_bytes,
         "kernarg_size": arguments.size,
         "user_sgpr_kernarg_segment_ptr": 1,
         "system_sgpr_workgroup_id_x": 1,
-        "next_free_vgpr": accum_offset + resources.agprs,
+        "next_free_vgpr": own["next_free_vgpr"],
         "next_free_sgpr": SCALAR_COUNT,
-        "accum_offset": accum_offset,
+        **own,
         "float_denorm_mode_32": _KEEP_DENORMALS,
         "float_denorm_mode_16_64": _KEEP_DENORMALS,
     }
@@ -41,7 +40,7 @@ def describe_kernel(
         ".private_segment_fixed_size": 0,
         ".wavefront_size": target.wave_size,
         ".sgpr_count": SCALAR_COUNT + _HIDDEN_SGPRS,
-        ".vgpr_count": accum_offset + resources.agprs,
+        ".vgpr_count": own["next_free_vgpr"],
         ".agpr_count": resources.agprs,
         ".max_flat_workgroup_size": resources.threads,
         ".args": [_argument(each.name, each.offset, each.size, each.kind) for each in arguments.layout],

@@ -69,6 +69,7 @@ class Generator:
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
         declared |= a(0, resources.agprs).mask if resources.agprs else 0
         accumulators = context["accumulators"] if schedule.has_accumulators else None
+        full_waits: list[passes.FullWait] = []
         try:
             items = self._templates.render(
                 template_files.role_template(role.name),
@@ -77,10 +78,11 @@ class Generator:
                 batches=Batches(planned.output, accumulators, schedule.results.values),
                 **context,
             )
-            code = passes.finish(items, planned.target, declared)
+            code = passes.finish(items, planned.target, declared, full_waits.append)
         except SubtileError as error:
             raise SubtileError(f"{name} ({planned.solution.target}): {error}") from error
-        return describe_kernel(name, code, planned.target, resources, schedule.arguments)
+        kernel = describe_kernel(name, code, planned.target, resources, schedule.arguments)
+        return kernel._replace(warnings=tuple(dict.fromkeys(map(str, full_waits))))
 
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         """What templates can use, whichever of the solution's kernels they make."""

@@ -12,7 +12,7 @@ from subtile.codegen.templating import TemplateError
 from subtile.contract.solution import FRAGMENT_POINTS, Solution
 from subtile.isa import EXEC, VCC, Comment, Instruction, IsaError, Item, Label, Register, Trait, op
 from subtile.isa.directives import MOST_STATEMENTS
-from subtile.isa.instruction import Borrowed, loan_marks
+from subtile.isa.instruction import Borrowed, loan_marks, with_origin
 from subtile.isa.parser import ParseError, Parser
 from subtile.isa.registers import SCC, names_in
 
@@ -101,6 +101,7 @@ def _fenced(items: list[Item], context: FragmentContext, reference: str) -> list
             if offence := _offence(item, values | _SCRATCH | EXEC.mask, labels):
                 raise IsaError(f"`{item}` {offence}")
             written |= item.writes
+    items = [with_origin(each, Trait.FROM_FRAGMENT) if type(each) is Instruction else each for each in items]
     if written & EXEC.mask:
         items = [*items, op.s_mov_b64(EXEC, -1, note="the kernel goes on with every lane")]
     if not written & _SCRATCH:
@@ -114,9 +115,9 @@ def _offence(instruction: Instruction, writable: int, labels: set[Label]) -> str
         return (
             f"writes {names_in(stray)}; a fragment may write only its context's registers, VCC, SCC and EXEC"
         )
-    if instruction.traits & (Trait.VMEM | Trait.DS) and not instruction.writes:
+    if instruction.traits & (Trait.STORE | Trait.ATOMIC | Trait.TO_LDS | Trait.LDS_WRITE):
         return "writes to memory or LDS, none of which is the fragment's"
-    if instruction.mnemonic in ("s_barrier", "s_endpgm"):
+    if instruction.traits & Trait.BARRIER or instruction.mnemonic == "s_endpgm":
         return "would put this wave out of step with its workgroup"
     if instruction.traits & Trait.BRANCH and instruction.operands[0] not in labels:
         return "branches to a label that the fragment does not define"

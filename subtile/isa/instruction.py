@@ -3,20 +3,26 @@
 import math
 import re
 from collections.abc import Callable
+from copy import copy
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from subtile.isa.opcodes import Trait, effects_of
-from subtile.isa.registers import ALL_LDS, M0, UNNAMED_LDS, IsaError, Register
+from subtile.isa.opcodes import CONSTANT, LABEL, Effects, Slot, Trait, effects_of
+from subtile.isa.registers import ALL_LDS, M0, SCALAR_MASK, UNNAMED_LDS, IsaError, Register
 
 __all__ = ["Comment", "Instruction", "IsaError", "Item", "Label", "Operand", "await_", "barrier", "op"]
 
 NOTE_COLUMN = 56
-_OFFSET = re.compile(r"\boffset:(-?\w+)")
+OFFSET = re.compile(r"\boffset:(-?\w+)")
 _OFFSET_RANGES = {"buffer": range(4096), "global": range(-4096, 4096), "ds": range(65536)}
 _COUNTS = {"s_nop": range(16), "s_setprio": range(4)}  # the hardware ignores higher bits
-_PARTIAL_WRITE = re.compile(r"dst_sel:(BYTE|WORD)|op_sel:\[[01,]*,1\]")
-_DPP = re.compile(r"quad_perm|row_|wave_")
+_MEMORY = Trait.VMEM | Trait.SMEM | Trait.DS
+_RETURNS = re.compile(r"\b(sc0|glc)\b|TH_ATOMIC_\w*RETURN")
+_VALU_MODIFIERS = (
+    (re.compile(r"dst_sel:(BYTE|WORD)|op_sel:\[[01,]*,1\]"), Trait.SLOW_RESULT),
+    (re.compile(r"quad_perm|row_|wave_|dpp8"), Trait.DPP | Trait.CROSS_LANE),
+    (re.compile(r"(dst|src[01])_sel|dst_unused"), Trait.SDWA),
+)
 
 
 class Label(NamedTuple):
@@ -29,6 +35,7 @@ class Label(NamedTuple):
 
 class Comment(NamedTuple):
     text: str  # the whole line
+    is_comment: bool = True  # tuples compare by their fields, and this keeps it from equalling a label
 
 
 class Modified(NamedTuple):
@@ -52,12 +59,16 @@ class Instruction:
     """One instruction. `reads` and `writes` are masks over registers, hidden ones included.
 
     `pending` is what stays unfinished until its counter is waited for: loaded registers and LDS tokens.
+    `mnemonic` is the portable name, even once lowering has given the text a target's `own_name`.
     """
 
     __slots__ = (
+        "effects",
+        "lds",
         "loan",
         "mnemonic",
         "modifiers",
+        "note",
         "operands",
         "pending",
         "reads",
@@ -68,48 +79,104 @@ class Instruction:
     )
 
     def __init__(
-        self, mnemonic: str, operands: tuple[Operand, ...], modifiers: str = "", note: str = "", lds: int = 0
+        self,
+        mnemonic: str,
+        operands: tuple[Operand, ...],
+        modifiers: str = "",
+        note: str = "",
+        lds: int = 0,
+        own_name: str = "",
     ) -> None:
-        traits, results, reads_results, reads, writes = effects_of(mnemonic)
-        if modifiers:
-            traits |= _traits_of_modifiers(mnemonic, modifiers)
+        self.effects = effects = effects_of(mnemonic)
+        self.mnemonic = mnemonic = effects.name + effects.suffix
+        reads, writes, spelled = _check_operands(effects, operands)
+        traits = effects.traits | _traits_of_modifiers(mnemonic, modifiers) if modifiers else effects.traits
+        pending = 0
+        if traits & _MEMORY:
             if traits & Trait.TO_LDS:
-                results, reads = 0, M0.mask
-        spelled = []
-        for position, operand in enumerate(operands):
-            if type(operand) is Register:
-                if operand.count > 1 and operand.index % operand.alignment:
-                    raise IsaError(f"{mnemonic}: {operand} must start on a multiple of {operand.alignment}")
-                if position < results:
-                    writes |= operand.mask
-                if position >= results or reads_results:
-                    reads |= operand.mask
-                spelled.append(operand.text)
-            else:
-                reads |= operand.register.mask if isinstance(operand, Modified) else 0
-                spelled.append(_spell(operand))
-        if mnemonic in _COUNTS and spelled not in ([str(count)] for count in _COUNTS[mnemonic]):
-            raise IsaError(
-                f"{mnemonic} {', '.join(spelled)}: only 0 to {_COUNTS[mnemonic][-1]} can be encoded"
-            )
-        self.pending = 0
+                reads |= M0.mask
+            elif traits & Trait.ATOMIC and traits & Trait.LOAD:
+                traits, writes = traits & ~Trait.STORE, writes or mask_of(operands[0])
+            pending = writes | (lds or UNNAMED_LDS) if traits & (Trait.DS | Trait.TO_LDS) else writes
+        elif traits & Trait.VALU:
+            traits |= Trait.SCALAR_RESULT if writes & SCALAR_MASK else 0
+        elif traits & Trait.BARRIER:
+            reads = 0 if mnemonic == "s_barrier_wait" else lds or ALL_LDS
+        elif writes & M0.mask:
+            traits |= Trait.SETS_M0
+        self.operands, self.modifiers, self.note, self.lds = operands, modifiers, note, lds
+        self.reads, self.writes, self.touches, self.pending = reads, writes, reads | writes, pending
+        self.traits = traits
         self.loan: Borrowed | None = None
-        if traits & (Trait.DS | Trait.TO_LDS):
-            self.pending = writes | (lds or UNNAMED_LDS)
-        elif traits & (Trait.VMEM | Trait.SMEM):
-            self.pending = writes
-        elif mnemonic == "s_barrier":
-            reads = lds or ALL_LDS
-        self.mnemonic, self.operands, self.modifiers, self.traits = mnemonic, operands, modifiers, traits
-        self.reads, self.writes, self.touches = reads, writes, reads | writes
-        text = "  " + " ".join(filter(None, (mnemonic, ", ".join(spelled), modifiers)))
+        text = "  " + " ".join(filter(None, (own_name or mnemonic, spelled, modifiers)))
         self.text = f"{text:<{NOTE_COLUMN}} // {note}" if note else text
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        """What each operand is to it."""
+        return self.effects.forms[len(self.operands)]
 
     def __repr__(self) -> str:
         return self.text.split("//")[0].strip()
 
 
 Item = Instruction | Label | Comment
+
+
+def mask_of(operand: Operand) -> int:
+    if isinstance(operand, Modified):
+        return operand.register.mask
+    return operand.mask if isinstance(operand, Register) else 0
+
+
+def _check_operands(effects: Effects, operands: tuple[Operand, ...]) -> tuple[int, int, str]:
+    """What the instruction reads and writes, and its operands as text."""
+    name, reads, writes, spelled = effects.name, effects.reads, effects.writes, list[str]()
+    if name in _COUNTS and [*map(_spell, operands)] not in ([str(count)] for count in _COUNTS[name]):
+        given = ", ".join(map(_spell, operands))
+        raise IsaError(f"{name} {given}: only 0 to {_COUNTS[name][-1]} can be encoded")
+    slots = effects.forms.get(len(operands))
+    if slots is None:
+        raise IsaError(_explain_count(effects))
+    for operand, (allowed, read, written, _) in zip(operands, slots, strict=False):
+        if type(operand) is Register:
+            if operand.count > 1 and operand.index % operand.alignment:
+                raise IsaError(f"{name}: {operand} must start on a multiple of {operand.alignment}")
+            if written:
+                writes |= operand.mask
+            if read:
+                reads |= operand.mask
+            shape, text = operand.shape, operand.text
+        else:
+            reads |= mask_of(operand)
+            shape, text = _shape(operand), _spell(operand)
+        if shape not in allowed and shape:
+            raise IsaError(f"{name}: operand {len(spelled) + 1} must be {_describe(allowed)}, not {text}")
+        spelled.append(text)
+    return reads, writes, ", ".join(spelled)
+
+
+def _shape(operand: Operand) -> str:
+    """A word such as `off` has none, and is left to the assembler."""
+    if isinstance(operand, Modified):
+        return operand.register.shape
+    return "" if isinstance(operand, str) else LABEL if isinstance(operand, Label) else CONSTANT
+
+
+def _describe(allowed: frozenset[str]) -> str:
+    """As in "2 VGPRs, 2 SGPRs or a constant"."""
+    *others, last = (
+        f"{shape[1:]} {shape[0].upper()}GPR{'s' * (shape[1:] != '1')}" if shape[1:].isdigit() else shape
+        for shape in sorted(allowed, reverse=True)
+    )
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _explain_count(effects: Effects) -> str:
+    counts = sorted(effects.forms)
+    implied = effects.traits & Trait.VALU and any(slot.lane_mask for slot in effects.forms[counts[0]])
+    wanted = f"{' or '.join(map(str, counts))} operand{'' if counts == [1] else 's'}"
+    return f"{effects.name} takes {wanted}{', with vcc written out' if implied else ''}"
 
 
 def _spell(operand: Operand) -> str:
@@ -119,22 +186,24 @@ def _spell(operand: Operand) -> str:
         return operand.text[:-1]
     if isinstance(operand, float) and math.isfinite(operand):
         return repr(float(operand))
-    if isinstance(operand, (str, Modified)):
+    if isinstance(operand, (str, Modified, Register)):
         return operand if isinstance(operand, str) else operand.text
     raise IsaError(f"{operand!r} is not an operand: give a register, a label, an int or a finite float")
 
 
 @lru_cache(maxsize=8192)
 def _traits_of_modifiers(mnemonic: str, modifiers: str) -> int:
-    """Also refuses offsets that the assembler would truncate without a word."""
-    family = mnemonic.partition("_")[0]
+    """Also refuses offsets that some target's assembler would truncate without a word."""
+    family, traits = mnemonic.partition("_")[0], effects_of(mnemonic).traits
     if family in _OFFSET_RANGES:
-        offset, allowed = _OFFSET.search(modifiers), _OFFSET_RANGES[family]
+        offset, allowed = OFFSET.search(modifiers), _OFFSET_RANGES[family]
         if offset and mnemonic != "ds_swizzle_b32" and int(offset[1], 0) not in allowed:
             raise IsaError(f"{mnemonic}: {offset[0]} is outside {allowed[0]} to {allowed[-1]}")
+    if traits & Trait.ATOMIC:
+        return Trait.LOAD if _RETURNS.search(modifiers) else 0
+    if traits & Trait.VMEM:
         return Trait.TO_LDS if "lds" in modifiers.split() else 0
-    partial = Trait.SLOW_RESULT if _PARTIAL_WRITE.search(modifiers) else 0
-    return partial | (Trait.CROSS_LANE if _DPP.search(modifiers) else 0)
+    return sum(bits for pattern, bits in _VALU_MODIFIERS if traits & Trait.VALU and pattern.search(modifiers))
 
 
 class _Opcodes:
@@ -187,6 +256,14 @@ def loan_marks(loan: Borrowed) -> tuple[Instruction, Instruction]:
     begin.loan = end.loan = loan
     begin.writes = loan.registers
     return begin, end
+
+
+@lru_cache(maxsize=4096)
+def with_origin(instruction: Instruction, origin: int) -> Instruction:
+    """A copy with one more trait, which tells the passes where it comes from."""
+    marked = copy(instruction)
+    marked.traits |= origin
+    return marked
 
 
 def _marker(traits: int) -> Instruction:

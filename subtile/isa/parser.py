@@ -1,7 +1,7 @@
 """Assembly text to instructions, for the lines of a template and for fragments given as text.
 
 It reads what rocisa prints too: symbolic registers such as `v[vgprName+1]`, `acc[0:3]`, both comment styles,
-and the directives in `directives`. Which opcodes exist, and which operands they take, the assembler decides.
+and the directives in `directives`.
 
 One modifier is ours, and never reaches the assembler. `lds_buffer:N` says which of the pipeline's LDS buffers
 an access touches, so that only that buffer's barriers wait for it:
@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from subtile.isa.directives import COMMA, OUTSIDE_BRACKETS, Expander, ParseError, Statement, split_statements
 from subtile.isa.expressions import evaluate
 from subtile.isa.instruction import Comment, Instruction, Item, Label, Modified, Operand, op
-from subtile.isa.opcodes import Trait, effects_of, operand_count
+from subtile.isa.opcodes import Trait, effects_of
 from subtile.isa.registers import (
     MAX_BUFFERS,
     SPECIAL,
@@ -33,12 +33,13 @@ __all__ = ["ParseError", "Parser", "parse"]
 _REGISTER = re.compile(r"(v|s|acc|a)(?:(\d+)|\[([^\]:]+)(?::([^\]]+))?\])", re.ASCII)
 _MODIFIED = re.compile(r"((?:-|\||abs\(|neg\(|sext\()+)(.+?)([)|]*)")
 _FLOAT = re.compile(r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", re.ASCII)
-_FLAGS = "offen|idxen|lds|gds|glc|slc|sc0|sc1|nt|clamp|row_mirror|row_half_mirror"
+_FLAGS = "offen|idxen|lds|gds|glc|slc|dlc|sc0|sc1|nt|clamp|row_mirror|row_half_mirror"
 _MODIFIER = re.compile(rf"(?:^|[\s,]+)(?=\w+\s*:|(?:{_FLAGS})\b){OUTSIDE_BRACKETS}")
-_NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|UNUSED_[A-Z]+|swizzle\([\w\",]+\)")
+_NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|(UNUSED|TH|SCOPE)_[A-Z_]+|swizzle\([\w\",]+\)")
 _COUNTER = re.compile(r"(vm|lgkm|exp)cnt\s*\(((?:[^()]|\([^()]*\))*)\)[\s,&]*")
 _LONGEST_STATEMENT = 1000
 _BUFFER = "lds_buffer:"
+_HINTS = ("s_delay_alu", "s_clause")  # these affect only speed, and what the passes insert would undo them
 
 
 def parse(text: str, symbols: Mapping[str, int] | None = None, label_prefix: str = "") -> list[Item]:
@@ -77,6 +78,8 @@ class Parser:
             return Comment(f"  // {statement.note}")
         if word.endswith(":"):
             return self._label(word[:-1])
+        if word.lower() in _HINTS:
+            return Comment(f"  // {word.lower()} is left out")
         if len(rest) > _LONGEST_STATEMENT:
             raise IsaError(f"an instruction may be at most {_LONGEST_STATEMENT} characters long")
         return self._instruction(word.lower(), rest, statement.note or self._note)
@@ -88,9 +91,6 @@ class Parser:
             return op[mnemonic](self._label(text), note=note)
         listed, *modifiers = _MODIFIER.split(text)
         operands = [self._operand(part.strip()) for part in COMMA.split(listed)] if listed else []
-        if (count := operand_count(mnemonic)) not in (None, len(operands)):
-            implied = ", with vcc written out" if mnemonic.startswith("v_") else ""
-            raise IsaError(f"it takes {count} operand{'' if count == 1 else 's'}{implied}")
         spelled = list(map(self._modifier, modifiers))
         buffers = [
             int(each.removeprefix(_BUFFER)) for each in spelled if re.fullmatch(rf"{_BUFFER}-?\d+", each)
@@ -135,7 +135,7 @@ class Parser:
             raise IsaError("an operand is missing")
         if found := self._register(text):
             return found
-        if text == "off" or _FLOAT.fullmatch(text):
+        if text in ("off", "null") or _FLOAT.fullmatch(text):
             return text
         parts = _MODIFIED.fullmatch(text)
         if parts and (found := self._register(parts[2].strip())):
@@ -157,7 +157,7 @@ class Parser:
 
 def _tokens(access: Instruction, buffers: list[int]) -> int:
     """A barrier that names a buffer waits for both its reads and its writes."""
-    meets = access.mnemonic == "s_barrier"
+    meets = access.traits & Trait.BARRIER
     if not (meets or access.traits & (Trait.DS | Trait.TO_LDS)):
         raise IsaError("only an LDS access or a barrier can name an LDS buffer")
     if not all(0 <= buffer < MAX_BUFFERS for buffer in buffers):

@@ -19,7 +19,7 @@ MAX_BUFFERS = 8
 class Register:
     """A run of registers in one file. Make them with `v`, `a` and `s`, which share equal ones."""
 
-    __slots__ = ("count", "file", "index", "mask", "text")
+    __slots__ = ("count", "file", "index", "mask", "shape", "text")
 
     def __init__(self, file: str, index: int, count: int, name: str | None = None) -> None:
         first_bit, size = _FILES[file]
@@ -27,6 +27,7 @@ class Register:
         self.text = name or (f"{file}{index}" if count == 1 else f"{file}[{index}:{index + count - 1}]")
         if index < 0 or count < 1 or index + count > size:
             raise IsaError(f"{self.text} is outside {file}0 to {file}{size - 1}")
+        self.shape = f"{file[0]}{count}"  # as the opcode tables spell it; special registers are scalars
         self.mask = ((1 << count) - 1) << (first_bit + index)
 
     @property
@@ -83,9 +84,17 @@ SPECIAL = {
 }
 VCC, EXEC, M0, SCC = (SPECIAL[name] for name in ("vcc", "exec", "m0", "scc"))
 
-VECTOR_MASK = v(0, 256).mask | a(0, 256).mask
+AGPR_MASK = a(0, 256).mask
+VECTOR_MASK = v(0, 256).mask | AGPR_MASK
 SCALAR_FILE_MASK = s(0, 102).mask
 SCALAR_MASK = SCALAR_FILE_MASK | VCC.mask | EXEC.mask | M0.mask
+
+
+def low_half(mask: Register) -> Register:
+    """What a wave of 32 uses of a lane mask."""
+    if mask.count == 1:
+        return mask
+    return SPECIAL[f"{mask.text}_lo"] if mask.file == "special" else mask[0]
 
 
 def lds_filled(buffer: int) -> int:
@@ -100,6 +109,20 @@ def lds_read(buffer: int) -> int:
 
 UNNAMED_LDS = lds_filled(MAX_BUFFERS)  # an access that does not say which buffer it touches
 ALL_LDS = (UNNAMED_LDS << 1) - lds_filled(0)
+
+
+def runs_in(mask: int) -> list[Register]:
+    """The VGPRs, AGPRs and SGPRs of an effect mask, in as few runs as there can be."""
+    runs = []
+    for file in "vas":
+        first_bit, size = _FILES[file]
+        bits = mask >> first_bit & (1 << size) - 1
+        while bits:
+            start = (bits & -bits).bit_length() - 1
+            above = bits + (1 << start)
+            runs.append(register(file, start, (above & -above).bit_length() - 1 - start))
+            bits &= above
+    return runs
 
 
 def names_in(mask: int) -> str:

@@ -1,14 +1,29 @@
 """An architecture: what a family of GPUs has in common, and all that the passes need to know of it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
+
+from subtile.target.hazards import Hazards
+from subtile.target.opcodes import expand, opcodes
 
 
 class Counter(NamedTuple):
-    """A count of a wave's unfinished memory operations, which a wait holds the wave for."""
+    """A count of a wave's unfinished memory operations. They finish in order, but for scalar loads."""
 
     name: str
     most: int  # the largest count that a wait can name
+    counts: int  # the traits of its operations
+    wait: str = "s_waitcnt"  # which names its counters. Any other opcode takes the count as an operand
+
+
+class CacheBits(NamedTuple):
+    """For each kind of access, gfx942's cache modifiers and what they become."""
+
+    load: Mapping[str, str]
+    store: Mapping[str, str]
+    atomic: Mapping[str, str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +34,53 @@ class Arch:
     wave_size: int
     agprs: int  # accumulation registers that an instruction can name
     buffer_word: int  # the last word of a buffer descriptor, for untyped access with a range check
-    counters: tuple[Counter, ...]
+
+    # What it can run, and how it spells that.
+    opcode_sets: frozenset[str]  # as the tables in `opcodes` name them
+    renames: str = ""  # lines of `portable names -> its own`
+    cache_bits: CacheBits | None = None  # None if they are gfx942's
+    instruction_bytes: int = 8  # at most, but for a matrix instruction with scales
+    sdwa: bool = False
+    loads_to_lds: bool = False
+    constant_soffset: bool = True
+    cmpx_writes_mask: bool = True  # besides EXEC
+    release: str = ""  # the assembly of `fence_release`
+    acquire: str = ""
+
+    # What the passes must add.
+    counters: tuple[Counter, ...] = ()
+    joint_wait: tuple[str, str, str] | None = None  # an opcode for two counters, and their names
+    hazards: Hazards = field(default_factory=Hazards)
+
+    # How a kernel starts.
+    workgroup_id: str = "s2"  # where the hardware puts it
+    descriptor: Callable[[int, int], dict[str, int]] = lambda vgprs, agprs: {}  # its own directives
+
+    @cached_property
+    def own_names(self) -> dict[str, str]:
+        """By portable name, where the two differ."""
+        rows = [line.split("->") for line in self.renames.splitlines() if line]
+        return {
+            old: new for left, right in rows for old, new in zip(expand(left), expand(right), strict=True)
+        }
+
+    @cached_property
+    def _passes(self) -> dict[str, int]:
+        """For every opcode that it has, under both names."""
+        found = {
+            name: opcode.sets[key]
+            for name, opcode in opcodes().items()
+            for key in opcode.sets
+            if key in self.opcode_sets
+        }
+        return found | {new: found[old] for old, new in self.own_names.items() if old in found}
+
+    def has(self, mnemonic: str) -> bool:
+        return mnemonic in self._passes
+
+    def passes(self, mnemonic: str) -> int:
+        """Of four cycles each, that a matrix instruction takes. For f8f6f4, with inputs of under 8 bits."""
+        return self._passes[mnemonic]
 
     def __repr__(self) -> str:
         return self.name

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from subtile.target.arch import Arch
-from subtile.target.cdna import CDNA3, CDNA4
+from subtile.target.cdna import CDNA2, CDNA3, CDNA4
+from subtile.target.rdna import RDNA3, RDNA3_5, RDNA4
 
 
 class Target(NamedTuple):
@@ -21,7 +22,6 @@ class Target(NamedTuple):
     transposed_reads: bool  # ds_read_b64_tr_*
     packed_converts: bool  # v_cvt_pk_{bf16,f16}_f32
     lane_swaps: bool  # v_permlane{16,32}_swap_b32
-    extra_mfma_wait: int  # wait states that a matrix result needs beyond gfx942's
     other_compute_units: tuple[int, ...] = ()  # of smaller products and of one-die partitions
     simds: int = 4
     xcds: int = 8
@@ -30,8 +30,6 @@ class Target(NamedTuple):
     vector_registers: int = 512  # per lane and SIMD, shared by VGPRs and AGPRs
     addressable_registers: int = 256  # of each kind
     scalar_registers: int = 102
-    max_vmcnt: int = 63
-    max_lgkmcnt: int = 15
 
     @property
     def wave_size(self) -> int:
@@ -69,7 +67,6 @@ TARGETS = {
         transposed_reads=False,
         packed_converts=False,
         lane_swaps=False,
-        extra_mfma_wait=0,
         other_compute_units=(38, 80, 228),
     ),
     "gfx950": Target(
@@ -87,9 +84,8 @@ TARGETS = {
         transposed_reads=True,
         packed_converts=True,
         lane_swaps=True,
-        extra_mfma_wait=1,
         other_compute_units=(32,),
     ),
 }
 
-ARCHS = {target.arch.name: target.arch for target in TARGETS.values()}
+ARCHS = {arch.name: arch for arch in (CDNA2, CDNA3, CDNA4, RDNA3, RDNA3_5, RDNA4)}

@@ -83,7 +83,7 @@ def test_a_file_of_sizes_may_be_saved_any_way(tmp_path):
     assert files.read_sizes(path) == [SMALL, LARGE]
 
 
-@pytest.mark.parametrize("line", [b"64x64", b"0x64x64", b"64,64,64", b"\xff\xfe", b"64x64x99999999999"])
+@pytest.mark.parametrize("line", [b"64x64", b"0x64x64", b"64,64,64", b"64x64x99999999999"])
 def test_a_bad_size_is_named_with_its_line(tmp_path, line):
     path = tmp_path / "sizes.txt"
     path.write_bytes(b"1x1x1\n" + line)

@@ -1,6 +1,6 @@
 """Mistakes that assemble without complaint and then give wrong results."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from operator import or_
 
 from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, run_to_fixed_point
@@ -16,27 +16,22 @@ def check_blocks(blocks: list[Block], declared: int) -> None:
     for block in blocks:
         used, ended_loans = _survey(block)
         if undeclared := used & ~declared:
-            culprit = next(each for each in _instructions(block) if each.touches & undeclared)
+            culprit = next(each for each in block.instructions if each.touches & undeclared)
             names = names_in(culprit.touches & undeclared)
             raise IsaError(f"`{culprit}` uses {names}, which the kernel does not have")
         if ended_loans:
             loans |= dict.fromkeys(ended_loans)
     for loan in loans:
-        run_to_fixed_point(blocks, 0, or_, partial(_follow_loan, loan), "")
-
-
-def _instructions(block: Block) -> list[Instruction]:
-    return [item for item in block.items if type(item) is Instruction]
+        run_to_fixed_point(blocks, 0, or_, _follow_loan, loan)
 
 
 @lru_cache(maxsize=REMEMBERED_BLOCKS)
 def _survey(block: Block) -> tuple[int, tuple[Borrowed, ...]]:
     """The registers that the block uses, and the loans that end in it. Checks its carries on the way."""
-    instructions = _instructions(block)
-    used = traits = 0
+    instructions = block.instructions
+    used, traits = 0, block.traits
     for instruction in instructions:
         used |= instruction.touches
-        traits |= instruction.traits
     if traits & Trait.CARRY_IN:
         _check_carries(instructions)
     marks = instructions if traits & Trait.LOAN else ()
@@ -74,9 +69,9 @@ def _gives_carry(instruction: Instruction) -> bool:
     return bool(instruction.traits & Trait.CARRY_OUT) and not instruction.writes & M0.mask
 
 
-def _follow_loan(loan: Borrowed, block: Block, spoilt: int, _target: str) -> tuple[Block, int]:
+def _follow_loan(block: Block, spoilt: int, loan: Borrowed) -> tuple[Block, int]:
     """What a user's fragment has overwritten, the kernel must write again before it reads it."""
-    for each in _instructions(block):
+    for each in block.instructions:
         if each.loan == loan and not each.writes:
             spoilt |= loan.registers
         elif spoilt & each.touches or each.loan:

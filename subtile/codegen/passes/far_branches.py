@@ -7,16 +7,17 @@ branch only lengthens the distances that waits and nops were counted for.
 
 from subtile.codegen.passes.flow import Block
 from subtile.isa import Instruction, Item, Label, Trait, op
+from subtile.target import Arch
 
 BRANCH_REACH = 128 << 10
 STRETCH_BYTES = 56 << 10  # two of these and their islands are within reach
-LONGEST_INSTRUCTION = 16
+LONGEST_INSTRUCTION = 16  # a matrix instruction with scales
 
 
-def relay_far_branches(blocks: list[Block]) -> list[Block]:
+def relay_far_branches(blocks: list[Block], arch: Arch) -> list[Block]:
     if sum(len(block.items) for block in blocks) * LONGEST_INSTRUCTION < BRANCH_REACH:
         return blocks
-    stretches = _stretches([item for block in blocks for item in block.items])
+    stretches = _stretches([item for block in blocks for item in block.items], arch.instruction_bytes)
     home = {
         item: number for number, items in enumerate(stretches) for item in items if isinstance(item, Label)
     }
@@ -45,12 +46,12 @@ def relay_far_branches(blocks: list[Block]) -> list[Block]:
     return [Block(tuple(items)) for items in stretches]
 
 
-def _stretches(items: list[Item]) -> list[list[Item]]:
+def _stretches(items: list[Item], usual_limit: int) -> list[list[Item]]:
     stretches: list[list[Item]] = [[]]
     size = 0
     for item in items:
         if isinstance(item, Instruction):
-            size += LONGEST_INSTRUCTION if "_scale_" in item.mnemonic else 8
+            size += LONGEST_INSTRUCTION if item.traits & Trait.CHOSEN_FORMATS else usual_limit
             if size > STRETCH_BYTES:
                 stretches.append([])
                 size = 0

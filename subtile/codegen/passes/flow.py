@@ -2,13 +2,15 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import pairwise
+from operator import or_
 from typing import TypeVar
 
 from subtile.isa import Instruction, IsaError, Item, Label, Trait
 
 State = TypeVar("State")
+Context = TypeVar("Context")
 _LEAVES = Trait.BRANCH | Trait.ENDS_FLOW
 REMEMBERED_BLOCKS = 4096
 
@@ -16,13 +18,23 @@ REMEMBERED_BLOCKS = 4096
 class Block:
     """Items that run straight through. Make them with `block_of`, which shares equal ones."""
 
-    def __init__(self, items: tuple[Item, ...]) -> None:
+    def __init__(self, items: tuple[Item, ...], drains: tuple[tuple[Instruction, str], ...] = ()) -> None:
         self.items = items
+        self.drains = drains  # the wait pass's note of where a user's code empties which counter
         first, last = items[0], items[-1]
         self.label = first if isinstance(first, Label) else None
         traits = last.traits if isinstance(last, Instruction) else 0
         self.falls_through = not traits & Trait.ENDS_FLOW
         self.jumps_to = last.operands[0] if isinstance(last, Instruction) and traits & Trait.BRANCH else None
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        return [item for item in self.items if type(item) is Instruction]
+
+    @cached_property
+    def traits(self) -> int:
+        """That any of its instructions has."""
+        return reduce(or_, [each.traits for each in self.instructions], 0)
 
     @cached_property
     def text(self) -> str:
@@ -48,8 +60,8 @@ def run_to_fixed_point(
     blocks: list[Block],
     initial: State,
     join: Callable[[State, State], State],
-    rewrite: Callable[[Block, State, str], tuple[Block, State]],
-    target: str,
+    rewrite: Callable[[Block, State, Context], tuple[Block, State]],
+    context: Context,
 ) -> list[Block]:
     """Rewrites each block for the join of all states that reach it. Unreachable blocks are dropped."""
     successors = _successors(blocks)
@@ -58,7 +70,7 @@ def run_to_fixed_point(
     stale = [0]
     while stale:
         index = heapq.heappop(stale)
-        rewritten[index], state = rewrite(blocks[index], entries[index], target)
+        rewritten[index], state = rewrite(blocks[index], entries[index], context)
         for successor in successors[index]:
             if successor == len(blocks):
                 raise IsaError("the kernel runs past its last instruction; end it with s_endpgm")
@@ -69,6 +81,19 @@ def run_to_fixed_point(
                 if successor not in stale:
                     heapq.heappush(stale, successor)
     return [rewritten[index] for index in sorted(rewritten)]
+
+
+def innermost_loops(blocks: list[Block]) -> list[tuple[Label, list[Block]]]:
+    """The blocks from a label to the last branch back to it, where they hold no other such stretch."""
+    starts: dict[object, int] = {block.label: index for index, block in enumerate(blocks) if block.label}
+    ends = {starts[block.jumps_to]: index for index, block in enumerate(blocks) if block.jumps_to}
+    loops = {start: end for start, end in ends.items() if start <= end}
+    return [
+        (label, blocks[start : end + 1])
+        for start, end in loops.items()
+        if (label := blocks[start].label)
+        and not any(start < inner and loops[inner] <= end for inner in loops)
+    ]
 
 
 def _successors(blocks: list[Block]) -> list[list[int]]:

@@ -1,195 +1,219 @@
-"""Inserts `s_nop` wherever the hardware needs wait states between two instructions and does not add them.
+"""Inserts `s_nop` wherever an architecture's `WaitStates` ask for more instructions than lie between two."""
 
-The rules are those of AMD's ISA guides, sections "Manually inserted wait states" and "Dependency resolution",
-and of LLVM's hazard recognizer. Where they differ, the longer wait is used.
-"""
-
-import re
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, block_of
-from subtile.isa import EXEC, M0, Instruction, Item, Register, Trait, op
+from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, block_of, run_to_fixed_point
+from subtile.isa import EXEC, Instruction, Item, Trait, op
+from subtile.isa.instruction import mask_of
 from subtile.isa.registers import SCALAR_MASK, VECTOR_MASK
-from subtile.target import TARGETS
+from subtile.target import Arch
+from subtile.target.hazards import Link
 
-_MEMORY = Trait.VMEM | Trait.DS
+_C = 3  # a matrix instruction's operands are D, A, B, C and any scales
+_MOST_NOPS = 16  # wait states in one s_nop
 _REPLAYED = Trait.VMEM | Trait.SMEM
-_AFTER_VALU = Trait.MFMA | Trait.LANE_ACCESS | Trait.CROSS_LANE
-_AFTER_EXEC = _AFTER_VALU | Trait.VMEM  # these depend on EXEC without naming it, and read it early
-_FORWARDED_TO = Trait.VALU | Trait.MFMA | Trait.TO_LDS  # LLVM counts a load to LDS as a VALU instruction
-_SLOW_VALU = Trait.TRANSCENDENTAL | Trait.SLOW_RESULT
-_MFMA_SHAPE = re.compile(r"_(\d+)x\d+x(\d+)_(\d+b_)?")
-_MOST_NOPS = 16
+_CHANGES_MEMORY = Trait.STORE | Trait.ATOMIC | Trait.TO_LDS
 
 
-class Hazards(NamedTuple):
-    recent: frozenset[tuple[Instruction, int]]  # each with the wait states that have passed since
-    plain_writes: tuple[int, int]  # vector registers written by the last VALU, and by the one before
-    run: tuple[int, int, int]  # back-to-back memory instructions: their kind, reads and writes
+class History(NamedTuple):
+    """What may still matter of the instructions before a point."""
+
+    recent: frozenset[tuple[Instruction, int]] = frozenset()  # each with the wait states that have passed
+    vector_writes: tuple[int, int] = (0, 0)  # by the VALU, one and two instructions back
+    run: tuple[int, int, int] = (0, 0, 0)  # back-to-back memory instructions: their kind, reads and writes
 
 
-NO_HAZARDS = Hazards(frozenset(), (0, 0), (0, 0, 0))
+def insert_nops(blocks: list[Block], arch: Arch) -> list[Block]:
+    if not arch.hazards.wait_states:
+        return blocks
+    return run_to_fixed_point(blocks, History(), _join, _insert_nops, arch)
 
 
-def join_hazards(first: Hazards, second: Hazards) -> Hazards:
-    (a, b), (c, d) = first.plain_writes, second.plain_writes
+def _join(first: History, second: History) -> History:
+    (a, b), (c, d) = first.vector_writes, second.vector_writes
     kind, reads, writes = (x | y for x, y in zip(first.run, second.run, strict=True))
-    return Hazards(first.recent | second.recent, (a | c, b | d), (kind, reads, writes))
+    return History(first.recent | second.recent, (a | c, b | d), (kind, reads, writes))
 
 
 @lru_cache(maxsize=REMEMBERED_BLOCKS)
-def insert_nops(block: Block, entry: Hazards, target: str) -> tuple[Block, Hazards]:
-    extra = TARGETS[target].extra_mfma_wait
-    now, items = 0, list[Item]()
-    # (the time from which it is harmless, the time after it issued, the instruction)
-    recent = [(_reach(first, extra) - passed, -passed, first) for first, passed in entry.recent]
-    watched = -1 if recent else 0  # covers all that `recent` touches
-    last, before = entry.plain_writes
-    run_kind, run_reads, run_writes = entry.run
+def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
+    """`watched` and the tests on traits spare most instructions any call, since this loop is hot."""
+    rules, items = _rules(arch), list[Item]()
+    recent, run = _Recent(entry.recent, rules), _Run(*entry.run)
+    now, (last, before) = 0, entry.vector_writes
     for item in block.items:
-        if type(item) is not Instruction:
-            items.append(item)
-            continue
-        traits, needed = item.traits, 0
-        if item.touches & watched or (traits & _AFTER_EXEC and watched & EXEC.mask):
-            watched, recent = 0, [each for each in recent if each[0] > now]
-            for _, issued, first in recent:
-                watched |= first.touches
-                if first.touches & (item.touches | EXEC.mask):
-                    needed = max(needed, _wait_states(first, item, extra) - (now - issued))
-        if traits & _AFTER_VALU and (last or before):
-            # DPP keeps its destination in lanes that have no source, so it reads that too.
-            inputs = item.touches if traits & Trait.CROSS_LANE else item.reads
-            distance = 1 if traits & Trait.LANE_ACCESS else 2
-            needed = max(needed, distance if inputs & last else distance - 1 if inputs & before else 0)
-        if traits & Trait.CROSS_LANE and item.modifiers and _ends_with_wait(items):
-            needed = max(needed, 1)  # for LLVM, DPP is two wait states behind a load too
-        if traits & run_kind and run_writes and _spoils_replay(item, run_reads, run_writes):
-            needed = max(needed, 1)
-        if needed > 0:
-            items += (op.s_nop(min(_MOST_NOPS, left) - 1) for left in range(needed, 0, -_MOST_NOPS))
-            now, last, before, run_kind = now + needed, 0, last if needed == 1 else 0, 0
+        if type(item) is Instruction:
+            traits, needed = item.traits, 0
+            if (item.touches | EXEC.mask) & recent.watched:
+                needed = recent.needed_before(item, now)
+            if traits & rules.after_vector_write and (last or before):
+                needed = max(needed, rules.after_writes(item, last, before))
+            if traits & run.kind and run.is_spoilt_by(item):
+                needed = max(needed, 1)
+            if traits & Trait.DPP and _ends_with_wait(items):
+                needed = max(needed, 1)  # for LLVM, DPP is two wait states behind a load too
+            if needed > 0:
+                items += (op.s_nop(min(_MOST_NOPS, left) - 1) for left in range(needed, 0, -_MOST_NOPS))
+                now, last, before, run.kind = now + needed, 0, last if needed == 1 else 0, 0
+            length = _length(item) if item.mnemonic == "s_nop" else 1
+            now += length
+            last, before = item.writes if traits & Trait.VALU else 0, last if length == 1 else 0
+            if traits & rules.replayed:
+                run.add(item)
+            else:
+                run.kind = 0
+            if traits & rules.firsts:
+                recent.add(item, now)
         items.append(item)
-        slots = _slots(item) if traits & Trait.SALU else 1
-        now += slots
-        last, before = item.writes if traits & Trait.VALU else 0, last if slots == 1 else 0
-        if not traits & _REPLAYED:
-            run_kind = 0
-        elif traits & run_kind:
-            run_reads, run_writes = run_reads | item.reads, run_writes | item.writes
-        else:
-            run_kind, run_reads, run_writes = traits & _REPLAYED, item.reads, item.writes
-        if reach := _reach(item, extra):
-            recent.append((now + reach, now, item))
-            watched |= item.writes if traits & Trait.SALU else item.touches
-    live = frozenset((first, now - issued) for expiry, issued, first in recent if expiry > now)
-    run = (run_kind, run_reads, run_writes) if run_kind else (0, 0, 0)
-    return block_of(tuple(items)), Hazards(live, (last & VECTOR_MASK, before & VECTOR_MASK), run)
+    history = History(recent.at(now), (last & VECTOR_MASK, before & VECTOR_MASK), run.state())
+    return block_of(tuple(items)), history
+
+
+def _length(nop: Instruction) -> int:
+    return 1 + int(str(nop.operands[0]))
 
 
 def _ends_with_wait(items: list[Item]) -> bool:
-    return bool(items) and type(items[-1]) is Instruction and items[-1].mnemonic == "s_waitcnt"
+    return bool(items) and type(items[-1]) is Instruction and bool(items[-1].traits & Trait.WAIT)
 
 
-def _spoils_replay(instruction: Instruction, run_reads: int, run_writes: int) -> int:
-    """A replayed run must not find its own results in place of its inputs, in registers or in memory."""
-    overwrites_input = (run_reads | instruction.reads) & (run_writes | instruction.writes)
-    return overwrites_input or instruction.traits & (Trait.STORE | Trait.TO_LDS)
+class _Run:
+    """After a page fault a run of memory instructions starts again, and must find its inputs as they were."""
+
+    def __init__(self, kind: int, reads: int, writes: int) -> None:
+        self.kind, self._reads, self._writes = kind, reads, writes
+
+    def add(self, access: Instruction) -> None:
+        if not access.traits & self.kind:
+            self.kind, self._reads, self._writes = access.traits & _REPLAYED, 0, 0
+        self._reads |= access.reads
+        self._writes |= access.writes
+
+    def is_spoilt_by(self, access: Instruction) -> bool:
+        overwritten = (self._reads | access.reads) & (self._writes | access.writes)
+        return bool(self._writes and (overwritten or access.traits & _CHANGES_MEMORY))
+
+    def state(self) -> tuple[int, int, int]:
+        return (self.kind, self._reads, self._writes) if self.kind else (0, 0, 0)
 
 
-def _slots(instruction: Instruction) -> int:
-    count = instruction.operands[0] if instruction.mnemonic == "s_nop" else 0
-    return 1 + count if isinstance(count, int) else 1
+class _Recent:
+    """The instructions that a rule may yet apply to. Times are in wait states from the start of the block."""
+
+    def __init__(self, entry: frozenset[tuple[Instruction, int]], rules: "_Rules") -> None:
+        self._rules = rules
+        self._entries: list[tuple[int, int, Instruction]] = []  # harmless from, issued before, what
+        self.watched = 0  # covers all that they touch
+        for first, passed in entry:
+            self.add(first, -passed)
+
+    def add(self, first: Instruction, now: int) -> None:
+        self._entries.append((now + self._rules.reach(first), now, first))
+        self.watched |= first.writes if first.traits & Trait.SALU else first.touches
+
+    def needed_before(self, second: Instruction, now: int) -> int:
+        self._entries = [each for each in self._entries if each[0] > now]
+        needed = self.watched = 0
+        for _, issued, first in self._entries:
+            self.watched |= first.touches
+            if first.touches & (second.touches | EXEC.mask):
+                needed = max(needed, self._rules.between(first, second) - (now - issued))
+        return needed
+
+    def at(self, now: int) -> frozenset[tuple[Instruction, int]]:
+        return frozenset((first, now - issued) for expiry, issued, first in self._entries if expiry > now)
 
 
-def _reach(first: Instruction, extra: int) -> int:
-    """The most wait states that anything needs after this. Plain VALU results are tracked apart."""
-    traits = first.traits
-    if traits & Trait.MFMA:
-        return _result_wait(first, extra)
-    if traits & Trait.VALU:
-        if first.writes & SCALAR_MASK:
-            return 5
-        return 3 if traits & Trait.DOT else 1 if traits & _SLOW_VALU else 0
-    if traits & Trait.SALU:
-        return 1 if first.writes & M0.mask else 0
-    return 2 if traits & Trait.WIDE_STORE else 0
+class _Rules:
+    """An architecture's tables, indexed by traits."""
 
+    def __init__(self, arch: Arch) -> None:
+        self._arch, self._hazards = arch, arch.hazards
+        self.firsts = self.after_vector_write = 0
+        for rule in arch.hazards.wait_states:
+            self.firsts |= rule.first
+        for each in arch.hazards.after_vector_write:
+            self.after_vector_write |= each.second
+        self.replayed = _REPLAYED if arch.hazards.replays else 0
+        self._applying = cache(self._find)
+        self._reach = cache(lambda first, passes: max(count for _, count in self._find(first, passes, -1)))
 
-def _wait_states(first: Instruction, second: Instruction, extra: int) -> int:
-    traits = first.traits
-    if traits & Trait.MFMA:
-        return _after_mfma(first, second, extra)
-    if traits & Trait.VALU:
-        return _after_valu(first, second)
-    if traits & Trait.SALU:
-        return 1 if second.traits & Trait.TO_LDS else 0
-    stored = _mask(first, 1 if first.mnemonic.startswith("global") else 0)
-    return 2 if second.traits & (Trait.VALU | Trait.MFMA) and second.writes & stored else 0
+    def reach(self, first: Instruction) -> int:
+        """The most wait states that anything needs after it."""
+        return self._reach(first.traits, self._passes(first))
 
-
-def _after_valu(first: Instruction, second: Instruction) -> int:
-    traits = second.traits
-    if first.writes & EXEC.mask and traits & _AFTER_EXEC:
-        return 5
-    if first.writes & second.reads & SCALAR_MASK:
-        if traits & Trait.VMEM:
-            return 5
-        if traits & (Trait.VALU | Trait.MFMA):
-            return 4 if traits & Trait.LATE_SCALAR_READ else 2
-    if not first.writes & second.touches & VECTOR_MASK:
+    def between(self, first: Instruction, second: Instruction) -> int:
+        for linked, count in self._applying(first.traits, self._passes(first), second.traits):
+            if linked(first, second):
+                return count
         return 0
-    if first.traits & Trait.DOT:
-        return 3
-    if not traits & _FORWARDED_TO:
-        return 0
-    inputs = second.touches if traits & Trait.SLOW_RESULT else second.reads
-    forwarded = first.traits & ~traits & Trait.TRANSCENDENTAL and first.writes & inputs
-    return 1 if forwarded or first.traits & Trait.SLOW_RESULT else 0
 
+    def after_writes(self, second: Instruction, last: int, before: int) -> int:
+        needed = 0
+        for traits, link, count in self._hazards.after_vector_write:
+            if second.traits & traits:
+                used = second.reads if link is Link.READS else second.touches if link is Link.TOUCHES else -1
+                used &= VECTOR_MASK
+                needed = max(needed, count if used & last else count - 1 if used & before else 0)
+        return needed
 
-def _after_mfma(first: Instruction, second: Instruction, extra: int) -> int:
-    passes, result = _passes(first), first.writes
-    if not second.traits & Trait.MFMA:
-        if not second.traits & (Trait.VALU | _MEMORY):
+    def _find(self, first: int, passes: int, second: int) -> list[tuple["_Test", int]]:
+        """Longest first. `second` is -1 for any."""
+        found = [
+            (_LINKS[rule.link], rule.least if isinstance(rule.least, int) else rule.least[passes])
+            for rule in self._hazards.wait_states
+            if rule.first & first and rule.second & second and (second == -1 or not rule.unless & second)
+        ]
+        return sorted(found, key=lambda rule: -rule[1])
+
+    def _passes(self, instruction: Instruction) -> int:
+        if not instruction.traits & Trait.MATRIX:
             return 0
-        if result & second.touches:
-            return _result_wait(first, extra)
-        return passes - 1 if second.writes & _mask(first, 3) and not first.traits & Trait.F32_INPUTS else 0
-    if not result & second.reads:
-        return 0
-    if any(result & _mask(second, index) for index in range(1, len(second.operands)) if index != 3):
-        return _result_wait(first, extra)
-    if result == _mask(second, 3) and first.mnemonic == second.mnemonic and passes == _passes(second):
-        return 2 if passes == 2 else 0
-    return passes if first.traits & Trait.F32_INPUTS else passes + 1 + extra
+        return self._arch.passes(instruction.effects.name) * (2 if _has_8_bit_format(instruction) else 1)
 
 
-def _result_wait(mfma: Instruction, extra: int) -> int:
-    passes = _passes(mfma)
-    if mfma.traits & Trait.F32_INPUTS:
-        return passes + 2
-    return passes + 3 + (extra if passes > 2 else 0)
+_rules = cache(_Rules)
 
 
-def _mask(instruction: Instruction, index: int) -> int:
-    operand = instruction.operands[index] if index < len(instruction.operands) else None
-    return operand.mask if isinstance(operand, Register) else 0
+def _has_8_bit_format(matrix: Instruction) -> bool:
+    if not matrix.traits & Trait.CHOSEN_FORMATS:
+        return False
+    return 8 in (mask_of(matrix.operands[1]).bit_count(), mask_of(matrix.operands[2]).bit_count())
 
 
-def _passes(mfma: Instruction) -> int:
-    passes = _passes_of(mfma.mnemonic, bool(mfma.traits & Trait.F32_INPUTS))
-    if "f8f6f4" in mfma.mnemonic and any(_mask(mfma, index).bit_count() == 8 for index in (1, 2)):
-        return 2 * passes
-    return passes
+def _stored(store: Instruction) -> int:
+    return mask_of(store.operands[1 if store.mnemonic.startswith("global") else 0])
 
 
-@cache
-def _passes_of(mnemonic: str, f32_inputs: bool) -> int:
-    shape = _MFMA_SHAPE.search(mnemonic)
-    side = int(shape[1]) if shape else 32
-    if side == 4:
-        return 2
-    slow = f32_inputs or not shape or shape[3]
-    return side // 4 * (2 if slow else 1)
+def _multiplies(first: Instruction, second: Instruction) -> int:
+    operands = second.operands
+    inputs = mask_of(operands[1]) | mask_of(operands[2])
+    if len(operands) > _C + 1:
+        inputs |= mask_of(operands[_C + 1]) | mask_of(operands[_C + 2])
+    return first.writes & inputs
+
+
+def _accumulates(first: Instruction, second: Instruction) -> int:
+    same_opcode = first.effects.name == second.effects.name
+    same_passes = _has_8_bit_format(first) == _has_8_bit_format(second)
+    return same_opcode and same_passes and first.writes == mask_of(second.operands[_C])
+
+
+def _overlaps_c(first: Instruction, second: Instruction) -> int:
+    return first.writes & mask_of(second.operands[_C]) and not _accumulates(first, second)
+
+
+_Test = Callable[[Instruction, Instruction], int]
+_LINKS: dict[Link, _Test] = {
+    Link.READS: lambda first, second: first.writes & second.reads & VECTOR_MASK,
+    Link.TOUCHES: lambda first, second: first.writes & second.touches & VECTOR_MASK,
+    Link.READS_SCALAR: lambda first, second: first.writes & second.reads & SCALAR_MASK,
+    Link.RUNS_UNDER_EXEC: lambda first, _: first.writes & EXEC.mask,
+    Link.OVERWRITES_DATA: lambda first, second: second.writes & _stored(first),
+    Link.OVERWRITES_C: lambda first, second: second.writes & mask_of(first.operands[_C]),
+    Link.MULTIPLIES: _multiplies,
+    Link.ACCUMULATES: _accumulates,
+    Link.OVERLAPS_C: _overlaps_c,
+}

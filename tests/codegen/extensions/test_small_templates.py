@@ -106,3 +106,14 @@ def test_a_kernel_names_each_small_template_that_it_opens(kernel):
 def test_plain_lines_are_read_as_the_parser_reads_them(line, buffer):
     [quick], [parsed] = parse_lines(buffer, line), Parser(lds_buffer=buffer).parse(line)
     assert (quick.text, quick.pending, quick.touches) == (parsed.text, parsed.pending, parsed.touches)
+
+
+@pytest.mark.parametrize(
+    ("line", "counter"),
+    [("s_waitcnt vmcnt(0)", "vmcnt"), ("ds_read_b32 v2, v0", "lgkmcnt"), ("s_nop 0", None)],
+)
+def test_code_that_forces_a_full_wait_in_the_loop_gets_a_warning(line, counter):
+    chosen = solution("gfx950 bf16 f32 TN 64x64x64 2x2", fragments=(("loop", "f.py:f"),))
+    [kernel] = Generator(template_texts(), {"f.py": f"def f(context): return {line!r}"}).render(chosen)
+    assert bool(kernel.warnings) == bool(counter)
+    assert not counter or any(f"until {counter} is 0" in warning for warning in kernel.warnings)

@@ -2,10 +2,12 @@
 
 from subtile.codegen import passes
 from subtile.isa import parse
-from subtile.target import TARGETS
+from subtile.target import TARGETS, gpus
 from tests.assurance.llvm_oracle import statements
+from tests.target.test_opcodes import GPUS
 
 EVERY_REGISTER = -1
+ARCHS = {gpu: gpus.ARCHS[name] for name, gpu in GPUS.items()}
 
 
 def items_of(*parts):
@@ -17,12 +19,14 @@ def items_of(*parts):
 
 
 def finished(*parts, target="gfx950", declared=EVERY_REGISTER):
-    return passes.finish(items_of(*parts, "s_endpgm"), TARGETS[target], declared)
+    return passes.finish(
+        items_of(*parts, "s_endpgm"), TARGETS["gfx950"]._replace(arch=ARCHS[target]), declared
+    )
 
 
 def lines_of(*parts, **options):
-    """The finished code's labels and instructions, without the closing s_endpgm."""
-    return statements(finished(*parts, **options))[:-1]
+    """The finished code's labels and instructions, without what every kernel starts and ends with."""
+    return statements(finished(".Lstart:", *parts, **options).partition(".Lstart:")[2])[:-1]
 
 
 def wait_states(*parts, **options):

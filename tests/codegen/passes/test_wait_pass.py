@@ -1,8 +1,13 @@
+import re
+
 import pytest
 
-from subtile.isa import IsaError, await_, barrier, op, parse, s, v
+from subtile.codegen import passes
+from subtile.isa import IsaError, Trait, await_, barrier, op, parse, s, v
+from subtile.isa.instruction import with_origin
 from subtile.isa.registers import lds_filled, lds_read
-from tests.codegen.passes.snippets import waits
+from subtile.target import TARGETS
+from tests.codegen.passes.snippets import EVERY_REGISTER, finished, items_of, lines_of, waits
 
 STORE = "buffer_store_dword v30, v0, s[0:3], 0 offen"
 RAW_FILL = "buffer_load_dword v0, s[0:3], 0 offen lds"
@@ -109,3 +114,67 @@ def test_text_that_names_its_buffer_is_the_access_that_python_builds():
 
 def test_a_permute_counts_but_does_not_touch_lds():
     assert waits(fill(0), read_of(1), "ds_bpermute_b32 v2, v0, v3", use(9)) == ["lgkmcnt(1) v_mov_b32"]
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ("gfx90a", ["s_waitcnt vmcnt(2) lgkmcnt(0)"]),
+        ("gfx1100", ["s_waitcnt vmcnt(1) lgkmcnt(0)"]),
+        ("gfx1201", ["s_wait_loadcnt_dscnt 0x101"]),
+    ],
+)
+def test_each_architecture_counts_in_its_own_way(target, expected):
+    code = load(1), STORE, load(2), read(3), read(4), "s_load_dword s8, s[0:1], 0", "v_add_f32 v5, v1, v3"
+    assert [line for line in lines_of(*code, target=target) if line.startswith("s_wait")] == expected
+
+
+def test_an_atomic_counts_as_a_load_only_if_it_returns():
+    atomic = "buffer_atomic_add v7, v0, s[0:3], 0 offen"
+    assert waits(load(1), atomic, use(1), use(7), target="gfx1100") == ["vmcnt(0) v_mov_b32"]
+    assert waits(load(1), f"{atomic} sc0", use(1), use(7), target="gfx1100") == [
+        "vmcnt(1) v_mov_b32",
+        "vmcnt(0) v_mov_b32",
+    ]
+
+
+def test_a_prefetch_for_the_next_tile_is_followed_round_an_outer_loop():
+    inner = ".Linner:", use(1), load(1), load(2), "s_cbranch_scc0 .Linner"
+    tiles = load(1), load(2), ".Ltile:", *inner, "v_mov_b32 v1, v2", load(1), "s_cbranch_scc0 .Ltile"
+    assert waits(*tiles)[0] == "vmcnt(0) v_mov_b32"
+
+
+def test_a_wait_says_what_it_is_for():
+    code = finished(load(1), load(2), "v_add_f32 v3, v1, v2", fill(1), read_of(1), "s_barrier lds_buffer:1")
+    assert re.findall(r"s_waitcnt.*// (.*)", code) == [
+        "for v[1:2]",
+        "for the fill of LDS buffer 1, reads of LDS buffer 1",
+    ]
+
+
+def in_fragment(text):
+    return with_origin(parse(text)[0], Trait.FROM_FRAGMENT)
+
+
+@pytest.mark.parametrize(
+    ("inserted", "culprit"),
+    [
+        ([], None),
+        (["s_waitcnt vmcnt(1)"], None),
+        ([load(1), use(1)], None),
+        (["s_waitcnt vmcnt(0)"], "s_waitcnt"),
+        (["s_barrier"], "s_barrier"),
+        ([read(1)], "ds_read_b32"),
+        ([RAW_FILL], "s_barrier"),
+        ([in_fragment(load(1)), in_fragment(use(1))], "v_mov_b32"),
+    ],
+)
+def test_a_full_wait_that_a_user_causes_in_a_loop_is_reported(inserted, culprit):
+    def reports(*parts):
+        found = []
+        passes.finish(items_of(*parts, "s_endpgm"), TARGETS["gfx950"], EVERY_REGISTER, found.append)
+        return [(each.loop, each.culprit.mnemonic, each.counter) for each in found]
+
+    body = fill(0), fill(1), *inserted, barrier(lds_filled(0))
+    assert reports(".Lk:", *body, "s_cbranch_scc0 .Lk") == ([("k", culprit, "vmcnt")] if culprit else [])
+    assert not reports(".Lk:", "s_cbranch_scc0 .Lk", *body)
