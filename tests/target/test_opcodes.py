@@ -34,6 +34,8 @@ def example(arch, name, form):
         first = 16 * position * (1 + (file == "v"))
         constant = letter in "il" or (name == "v_writelane_b32" and position == 2)
         operands.append("1" if constant else f"{file}[{first}:{first + count - 1}]")
+    if name.startswith("v_cmpx_") and not arch.cmpx_writes_mask:
+        del operands[0]
     modifiers = ""
     if name.startswith("buffer_") and operands:
         modifiers = "offen lds" if len(operands) == 3 else "offen"

@@ -110,7 +110,7 @@ def test_plain_lines_are_read_as_the_parser_reads_them(line, buffer):
 
 @pytest.mark.parametrize(
     ("line", "counter"),
-    [("s_waitcnt vmcnt(0)", "vmcnt"), ("ds_read_b32 v2, v0", "lgkmcnt"), ("s_nop 0", None)],
+    [("s_waitcnt vmcnt(0)", "vmcnt"), ("ds_read_b32 v2, v0", "vmcnt"), ("s_nop 0", None)],
 )
 def test_code_that_forces_a_full_wait_in_the_loop_gets_a_warning(line, counter):
     chosen = solution("gfx950 bf16 f32 TN 64x64x64 2x2", fragments=(("loop", "f.py:f"),))

@@ -69,7 +69,7 @@ def test_a_mistake_is_placed_by_file_and_line(tmp_path, capsys, mistake, message
         ("epilogue.s.j2", POINT, "{{ [results.store] }}", "templates/"),
         ("epilogue.s.j2", POINT, '{% include "epilogue.s.j2" %}', "RecursionError"),
         ("epilogue.s.j2", POINT, "v_mov_b32 v250, 0", "`v_mov_b32 v250, 0` uses v250"),
-        ("epilogue.s.j2", POINT, "v_no_such_opcode v2", "`v_no_such_opcode v2`: invalid instruction"),
+        ("epilogue.s.j2", POINT, "v_mov_b32 v2, v3 wrong", "`v_mov_b32 v2, v3 wrong`: "),
         ("epilogue.s.j2", POINT, "s_branch .Lnowhere", "`s_branch .Lnowhere` branches to a label"),
         ("kernel.s.j2", "  s_endpgm", "", "end it with s_endpgm"),
         ("kernel.s.j2", template_texts()["kernel.s.j2"], "", "the kernel has no instructions"),

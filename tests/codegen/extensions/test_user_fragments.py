@@ -146,7 +146,8 @@ def test_a_mistake_in_python_is_placed(tmp_path, capsys, source, message):
         ("s_setreg_b32 hwreg(HW_REG_MODE), s60", "modes are fixed"),
         ("here:\nhere:", "_here is defined twice"),
         ("v_mov_b32 v2, v255", "uses v255, which the kernel does not have"),
-        ("v_no_such_opcode v2, v2", "// my.py:mine`: invalid instruction"),
+        ("v_no_such_opcode v2, v2", "the effects of `v_no_such_opcode` are not known"),
+        ("v_add_f32 v2, s0, s1", "// my.py:mine`: "),
         ("v_add_f32 v2, s60, s61", "// my.py:mine`: invalid operand"),
     ],
 )
