@@ -1,8 +1,6 @@
 """One spec file to its solutions: validate, expand the sweeps, and drop what the hardware cannot run."""
 
-import itertools
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +12,15 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.preferences import Preference
 from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
-from subtile.spec.document import Location, Node, read_document
+from subtile.spec.document import Location, read_document
+from subtile.spec.entries import Entry
 from subtile.spec.model import Fragments, Spec, SpecEntry
 from subtile.spec.problems import Dropped, Problem, SpecError
+from subtile.spec.suggestions import nearest_valid
 from subtile.spec.values import BadValue, as_shape, describe, nearest_word
 
 MAX_COMBINATIONS = 1_000_000  # in one file, over all its targets
+MAX_SWEEP = 250_000  # in one entry, for each target: more than a whole ROCm release has, so a slip
 _REQUIRED = ("a", "d", "layout", "tile", "waves")
 _NOT_SWEPT = ("fragments", "only_on", "prefer_for", "compute_units")
 _MOST_REASONS = 3  # shown for an entry that yields nothing
@@ -44,29 +45,84 @@ def load_spec(data: bytes, file: str, wanted: Collection[str] = ()) -> LoadedSpe
 
     If some targets are `wanted` and the file has none of them, only its `targets` are read.
     """
-    return _Loader(file, *read_document(data, file)).load(wanted)
+    reader = SpecReader(data, file, wanted)
+    loaded = LoadedSpec(reader.targets, fragment_lines=reader.fragment_lines)
+    dropped: dict[Solution, Dropped] = {}
+    for index, entry in reader.entries.items():
+        sizes, yielded = frozenset(entry.prefer_for), False
+        for solution in entry.solutions():
+            try:
+                loaded.solutions[solution] = loaded.solutions.get(solution) or plan(solution).info
+            except Infeasible as why:
+                dropped[solution] = Dropped(
+                    solution.name, solution.target, reader.reason(index, solution, why)
+                )
+                continue
+            yielded = True
+            earlier = loaded.prefer_for.get(solution)
+            loaded.prefer_for[solution] = earlier | sizes if earlier else sizes
+        if not yielded:
+            reader.check_yield(index)
+    if reader.problems:
+        raise SpecError(reader.problems)
+    loaded.dropped = list(dropped.values())
+    return loaded
 
 
-class _Loader:
-    def __init__(self, file: str, root: Node, problems: list[Problem]) -> None:
-        self._file, self._root, self._problems = file, root, problems
+def spec_problems(data: bytes, file: str, wanted: Collection[str] = ()) -> list[Problem]:
+    """What `load_spec` would raise, found without expanding the sweeps."""
+    try:
+        reader = SpecReader(data, file, wanted)
+    except SpecError as error:
+        return error.problems
+    for index in reader.entries:
+        reader.check_yield(index)
+    return reader.problems
 
-    def load(self, wanted: Collection[str]) -> LoadedSpec:
+
+class SpecReader:
+    """A file's sound entries, by position, and the problems of the others. It expands no sweep.
+
+    Raises `SpecError` for a file that cannot be read at all, or that is too large to expand.
+    """
+
+    def __init__(self, data: bytes, file: str, wanted: Collection[str] = ()) -> None:
+        self._file = file
+        self._root, self.problems = read_document(data, file)
+        self.entries: dict[int, Entry] = {}
+        self.fragment_lines: dict[str, int] = {}
         document = self._root.value
         if not isinstance(document, dict):
             rule = f"expected a mapping with `targets` and `solutions`, not {describe(document)}"
             raise SpecError([self._problem((), rule)])
-        loaded = LoadedSpec(self._targets(document))
-        if wanted and loaded.targets and set(wanted).isdisjoint(loaded.targets):
-            return loaded
+        self.targets = self._targets(document)
+        if wanted and self.targets and set(wanted).isdisjoint(self.targets):
+            self.problems.clear()
+            return
         entries = self._entries(document)
-        self._check_size(entries, len(loaded.targets))
-        for index, keys in entries.items() if loaded.targets else ():
-            self._expand(index, keys, loaded)
-        if self._problems:
-            raise SpecError(self._problems)
-        loaded.dropped = list({dropped[:2]: dropped for dropped in loaded.dropped}.values())
-        return loaded
+        for index, keys in entries.items() if self.targets else ():
+            self._add(index, keys)
+        self._check_size()
+
+    def reason(self, index: int, solution: Solution, why: Infeasible) -> Problem:
+        return Problem(
+            self._file, self._line(index, why.key), why.key, why.rule, nearest_valid(solution, why)
+        )
+
+    def check_yield(self, index: int) -> None:
+        """An entry of which the hardware can run nothing is a problem."""
+        refused: dict[str, tuple[Solution, Infeasible]] = {}
+        for solution in self.entries[index].solutions():
+            try:
+                plan(solution)
+            except Infeasible as why:
+                if len(refused) < _MOST_REASONS:
+                    refused.setdefault(str(why), (solution, why))
+            else:
+                return
+        entry = f"; so the entry on line {self._root.line_of(('solutions', index))} yields no solution"
+        reasons = [self.reason(index, *each) for each in refused.values()]
+        self.problems += [reason._replace(rule=reason.rule + entry) for reason in reasons]
 
     @staticmethod
     def _targets(document: dict[str, Any]) -> tuple[str, ...]:
@@ -86,7 +142,7 @@ class _Loader:
             defaults, entries = spec.defaults, dict(enumerate(spec.solutions))
         except ValidationError as error:
             faults = error.errors(include_url=False)
-            self._problems += map(self._explain, faults)
+            self.problems += map(self._explain, faults)
             broken = {fault["loc"][: 2 if fault["loc"][0] == "solutions" else 1] for fault in faults}
             if not broken <= {("targets",), *(location for location in broken if len(location) == 2)}:
                 return {}  # the defaults or the list itself may be what is broken or misspelt
@@ -101,46 +157,36 @@ class _Loader:
     def _is_complete(self, index: int, keys: dict[str, Any]) -> bool:
         missing = [key for key in _REQUIRED if key not in keys]
         rule = "required, in the entry or in `defaults`"
-        self._problems += [self._problem(("solutions", index, key), rule) for key in missing]
+        self.problems += [self._problem(("solutions", index, key), rule) for key in missing]
         return not missing
 
-    def _check_size(self, entries: dict[int, dict[str, Any]], targets: int) -> None:
+    def _add(self, index: int, keys: dict[str, Any]) -> None:
+        targets = tuple(sorted(set(keys.get("only_on", self.targets))))
+        if strangers := [target for target in targets if target not in self.targets]:
+            rule = f"{strangers[0]} is not among the file's `targets`"
+            self.problems.append(Problem(self._file, self._line(index, "only_on"), "only_on", rule))
+            return
+        units, fragments = keys.get("compute_units"), _fragments(keys)
+        sizes = {(*size, units) if units else size for size in keys.get("prefer_for", ())}
+        sweeps = {"target": targets, "fragments": (fragments,), **_sweeps(keys)}
+        self.entries[index] = Entry(sweeps, tuple(sorted(sizes)))
+        for _, function in fragments:
+            self.fragment_lines[function.rpartition(":")[0]] = self._line(index, "fragments")
+
+    def _check_size(self) -> None:
         total = 0
-        for index, keys in entries.items():
-            total += targets * math.prod(map(len, _sweeps(keys).values()))
-            if total > MAX_COMBINATIONS:
+        for index, entry in self.entries.items():
+            total += entry.combinations
+            if (each := entry.combinations // len(entry.sweeps["target"])) > MAX_SWEEP:
+                rule = f"this sweep has {each:,} combinations, and one entry may have {MAX_SWEEP:,}"
+                rule += ": if they are all meant, split it into several"
+            elif total > MAX_COMBINATIONS:
                 rule = (
                     f"this sweep brings the file to {total:,} combinations; the limit is {MAX_COMBINATIONS:,}"
                 )
-                raise SpecError([*self._problems, self._problem(("solutions", index), rule)])
-
-    def _expand(self, index: int, keys: dict[str, Any], loaded: LoadedSpec) -> None:
-        targets = tuple(sorted(set(keys.get("only_on", loaded.targets))))
-        if strangers := [target for target in targets if target not in loaded.targets]:
-            rule = f"{strangers[0]} is not among the file's `targets`"
-            self._problems.append(Problem(self._file, self._line(index, "only_on"), "only_on", rule))
-            return
-        units = keys.get("compute_units")
-        sizes = frozenset((*size, units) if units else size for size in keys.get("prefer_for", ()))
-        dropped: list[Dropped] = []
-        yielded = False
-        for solution in _combinations(targets, keys):
-            try:
-                loaded.solutions[solution] = loaded.solutions.get(solution) or plan(solution).info
-            except Infeasible as why:
-                reason = Problem(self._file, self._line(index, why.key), why.key, why.rule, why.nearest)
-                dropped.append(Dropped(solution.name, solution.target, reason))
+            else:
                 continue
-            yielded = True
-            earlier = loaded.prefer_for.get(solution)
-            loaded.prefer_for[solution] = earlier | sizes if earlier else sizes
-        for _, function in _fragments(keys):
-            loaded.fragment_lines[function.rpartition(":")[0]] = self._line(index, "fragments")
-        loaded.dropped += dropped
-        if not yielded:
-            entry = f"; so the entry on line {self._root.line_of(('solutions', index))} yields no solution"
-            reasons = list(dict.fromkeys(drop.reason for drop in dropped))[:_MOST_REASONS]
-            self._problems += [reason._replace(rule=reason.rule + entry) for reason in reasons]
+            raise SpecError([*self.problems, self._problem(("solutions", index), rule)])
 
     def _line(self, index: int, key: str) -> int:
         """Where an entry's key got its value."""
@@ -188,20 +234,15 @@ class _Loader:
 
 
 def _given(entry: SpecEntry) -> dict[str, Any]:
-    return {key: value for key, value in entry if key in entry.model_fields_set}
+    given = entry.model_fields_set
+    return {key: value for key, value in vars(entry).items() if key in given}
 
 
 def _sweeps(keys: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
-    return {key: tuple(dict.fromkeys(values)) for key, values in keys.items() if key not in _NOT_SWEPT}
+    """In the order of `Solution`'s fields, which is that of a name's parts."""
+    swept = (key for key in Solution._fields if key in keys and key not in _NOT_SWEPT)
+    return {key: tuple(dict.fromkeys(keys[key])) for key in swept}
 
 
 def _fragments(keys: dict[str, Any]) -> tuple[tuple[str, str], ...]:
     return tuple(sorted((point, function) for point, function in keys.get("fragments", ()) if function))
-
-
-def _combinations(targets: tuple[str, ...], keys: dict[str, Any]) -> Iterator[Solution]:
-    sweeps = {"target": targets, "fragments": (_fragments(keys),), **_sweeps(keys)}
-    for values in itertools.product(*sweeps.values()):
-        chosen = dict(zip(sweeps, values, strict=True))
-        chosen.setdefault("b", chosen["a"])
-        yield Solution(**chosen)

@@ -102,6 +102,8 @@ class Count(Kind):
             re.fullmatch(r"(-?[0-9]{1,20})(\.[0-9]*)?", str(value)) if isinstance(value, int | str) else None
         )
         nearest = str(min(max(int(number[1]), self.least), self.most)) if number else None
+        if number and int(number[1]) > self.most and None in self.words.values():
+            nearest = AUTO  # the bound of a derived count is far past what any hardware takes
         raise self.refuse(value, f"an integer from {self.least} to {self.most}", nearest)
 
     def schema(self) -> dict[str, Any]:

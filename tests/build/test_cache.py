@@ -1,9 +1,13 @@
 import os
+import threading
+from typing import ClassVar
 
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from subtile.base.errors import SubtileError
-from subtile.build.cache import FolderStore
+from subtile.build.cache import FolderStore, UrlStore
 from subtile.build.storage import digest
 from subtile.cli import main
 from tests.build.projects import Project, damage, spec
@@ -71,3 +75,25 @@ def test_a_build_keeps_the_cache_within_its_bound_and_survives_that(tmp_path):
     project.write({"specs/one.yaml": spec("layout: [TN, NN, TT]")})
     assert len(project.build()) == 3
     assert project.outputs() == project.clean_outputs()
+
+
+class OneConnection(MemoryFileSystem):
+    """Like FTP's file system, whose single connection two threads would garble."""
+
+    protocol = "oneconnection"
+    users: ClassVar[dict] = {}
+
+    def cat_file(self, path, **options):
+        self.users.setdefault(id(self), (self, set()))[1].add(threading.current_thread())
+        return super().cat_file(path, **options)
+
+
+def test_no_two_threads_share_a_file_system():
+    fsspec.register_implementation(OneConnection.protocol, OneConnection, clobber=True)
+    store = UrlStore("oneconnection://cache")
+    threads = [threading.Thread(target=store.read, args=[digest(number)]) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert [len(users) for _, users in OneConnection.users.values()] == [1] * 4

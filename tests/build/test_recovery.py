@@ -13,6 +13,7 @@ import pytest
 from subtile.base.errors import SubtileError
 from subtile.build import jobs
 from subtile.index import read_index
+from subtile.toolchain import Toolchain
 from tests.build.projects import NN, SUBTILE, Project, damage, fragment, spec, strided_template
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -84,6 +85,22 @@ def test_a_full_disk_names_the_file_and_loses_no_work(project, monkeypatch):
     assert not list(project.out.rglob("*.tmp"))
     assert len(project.build()) == 10 - 4
     assert project.outputs() == project.clean_outputs()
+
+
+@pytest.mark.parametrize("tool", ["assemble", "link"])
+def test_a_disk_that_fills_under_llvm_is_named_as_the_cause(project, monkeypatch, tool):
+    good, real = project.outputs(), getattr(Toolchain, tool)
+
+    def onto_a_full_disk(toolchain, *arguments):
+        output = arguments[1] if tool == "link" else arguments[2] / f"{arguments[3]}.o"
+        output.symlink_to("/dev/full")
+        return real(toolchain, *arguments)
+
+    monkeypatch.setattr(Toolchain, tool, onto_a_full_disk)
+    project.write({"specs/one.yaml": spec()})
+    with pytest.raises(SubtileError, match=r"cannot write .*out/.*: No space left on device"):
+        project.build()
+    assert project.outputs() == good
 
 
 @pytest.mark.parametrize("line", ["v_frobnicate v0", "{{ no_such_thing() }}", "{% if %}"])

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from subtile.contract.solution import FRAGMENT_POINTS, Solution
 from subtile.spec import SpecError, json_schema, load_spec
+from subtile.spec.loader import SpecReader
 from subtile.spec.model import Fragments, SpecEntry
+from tests.support import spec_for
 
 SPEC = """\
 targets: [gfx950]
@@ -141,6 +143,43 @@ def test_an_error_gives_line_key_rule_and_nearest_value(entry, key, words, neare
     assert str(problem).startswith(f"specs/x.yaml:5: {key}: ")
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "tile: 4096x4096x4096",
+        "tile: 2048x64x64",
+        "tile: 64x64x4096",
+        "tile: 1000x1000x1000",
+        "lds_buffers: 9999",
+    ],
+)
+def test_the_nearest_value_is_accepted(entry):
+    [problem] = problems(f"{HEAD}- {entry}")
+    assert load(f"{HEAD}- {problem.key}: {problem.nearest}").solutions
+
+
+def test_every_value_suggested_for_a_dropped_combination_is_accepted():
+    sweep = "{tile: [64x64x64, 40x72x48, 512x512x512], waves: [2x2, 3x1], "
+    sweep += "lds_buffers: [auto, 9], read_a: [auto, TLU1]}"
+    [entry] = SpecReader(f"{HEAD}- {sweep}".encode(), "x").entries.values()
+    solutions = {solution.name: solution for solution in entry.solutions()}
+    suggested = [drop for drop in load(f"{HEAD}- {sweep}").dropped if drop.reason.nearest]
+    assert len({drop.reason.key for drop in suggested}) > 1
+    for name, _, reason in suggested:
+        [keys] = json.loads(spec_for([solutions[name]]))["solutions"]
+        assert load(
+            HEAD + "- " + json.dumps(keys | {reason.key: "@"}).replace('"@"', reason.nearest)
+        ).solutions
+
+
+def test_slices_of_an_entry_are_its_solutions():
+    [entry] = SpecReader(
+        f"{HEAD}- {{split_k: [1, 2, 3], layout: [TN, NN], a: [f16, bf16]}}".encode(), "x"
+    ).entries.values()
+    assert [part.combinations for part in entry.slices(4)] == [3] * 4
+    assert [solution for part in entry.slices(4) for solution in part.solutions()] == list(entry.solutions())
+
+
 def test_all_errors_come_together():
     found = problems(SPEC + "  - {tile: 72x64x64, waves: 2x2}\n  - {tile: 64x64x64}\n  - {d: f64, e: 1}\n")
     assert [problem[1:3] for problem in found] == [(9, "tile"), (10, "waves"), (11, "d"), (11, "e")]
@@ -176,6 +215,11 @@ NUMBERS = list(range(1, 200))
         (BOMB, "aliases written out"),
         ("#" * (9 << 20), "8 MiB"),
         (HEAD + f"- {{split_k: {NUMBERS}, lds_buffers: {NUMBERS}, subtile_count_a: {NUMBERS}}}", "7,880,599"),
+        (
+            HEAD + f"- {{split_k: {NUMBERS}, lds_buffers: {NUMBERS}, subtile_count_a: {NUMBERS[:25]}}}",
+            "990,025",
+        ),
+        (HEAD + f"- {{split_k: {NUMBERS}, lds_buffers: {NUMBERS}}}\n" * 26, "brings the file to 1,029,626"),
     ],
     ids=lambda value: str(value)[-20:],
 )
