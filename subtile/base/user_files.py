@@ -28,5 +28,6 @@ def read_text_at_most(path: Path, mebibytes: int) -> str:
     try:
         text = read_at_most(path, mebibytes).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise SubtileError(f"{path} is not UTF-8 text: {error.reason} at byte {error.start}") from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SubtileError(f"{path}:{line}: not UTF-8 text: {error.reason}") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
