@@ -11,12 +11,12 @@ from pathlib import Path
 from benchmarks import aiter_peers
 from subtile.base.errors import SubtileError
 from subtile.cli.common import print_table
-from subtile.cycles.operations import Kind
+from subtile.cycles.operations import IssueKind
 from tests.cycles import loop_kernels, triton_peers
 
 K = 2048
 GOOD, POOR = 0.95, 0.85
-_FENCES = (Kind.WAIT, Kind.BARRIER, Kind.BRANCH, Kind.END)
+_FENCES = (IssueKind.WAIT, IssueKind.BARRIER, IssueKind.BRANCH, IssueKind.END)
 
 
 def clumped(steps):
@@ -25,14 +25,14 @@ def clumped(steps):
     return [
         step
         for _, stretch in stretches
-        for step in sorted(stretch, key=lambda step: step.operation.kind is Kind.MFMA)
+        for step in sorted(stretch, key=lambda step: step.operation.kind is IssueKind.MFMA)
     ]
 
 
 def drained(steps):
     return [
         step._replace(operation=step.operation._replace(vmcnt=0))
-        if step.operation.kind is Kind.WAIT
+        if step.operation.kind is IssueKind.WAIT
         else step
         for step in steps
     ]
@@ -42,7 +42,7 @@ def conflicted(steps):
     """Four lanes to a bank, which is what rows of 128 bytes give without padding."""
     return [
         step._replace(access=step.access._replace(bank_cycles=4 * step.access.bank_cycles))
-        if step.operation.kind is Kind.LDS
+        if step.operation.kind is IssueKind.LDS
         else step
         for step in steps
     ]

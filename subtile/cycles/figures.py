@@ -10,10 +10,14 @@ from subtile.cycles import loops
 from subtile.cycles.accesses import LdsAccess
 from subtile.cycles.constants import SIMDS
 from subtile.cycles.loops import Loop, LoopCounts
-from subtile.cycles.operations import Kind, Operation
+from subtile.cycles.operations import IssueKind, Operation
 from subtile.cycles.schedule import Cause, Step, Wave, replay
 
-_CAUSE_WHILE_RUNNING = {Kind.NOP: Cause.NOP, Kind.BRANCH: Cause.BRANCH, Kind.BARRIER: Cause.BARRIER}
+_CAUSE_WHILE_RUNNING = {
+    IssueKind.NOP: Cause.NOP,
+    IssueKind.BRANCH: Cause.BRANCH,
+    IssueKind.BARRIER: Cause.BARRIER,
+}
 
 
 class Phase(NamedTuple):
@@ -97,7 +101,7 @@ def _loop_profile(spans: list[_Span], looping: list[tuple[Wave, Loop]]) -> LoopP
             step.access.conflict_cycles
             for steps in passes
             for step in steps
-            if step.operation.kind is Kind.LDS
+            if step.operation.kind is IssueKind.LDS
         ),
         timeline=tuple(_event(wave, at, origin) for at in typical),
         timeline_cycles=wave.ready[typical.stop] - origin,
@@ -111,7 +115,7 @@ def _passes_between(wave: Wave, loop: Loop, start: int, stop: int) -> float:
 
 def _event(wave: Wave, at: int, origin: int) -> Event:
     operation, access = wave.steps[at]
-    lds = access if operation.kind is Kind.LDS else None
+    lds = access if operation.kind is IssueKind.LDS else None
     return Event(operation, wave.issued[at] - origin, wave.issued[at] - wave.ready[at], wave.causes[at], lds)
 
 
@@ -131,7 +135,7 @@ def _spans(waves: list[Wave], end: int) -> Iterator[_Span]:
         (time, step.operation.cycles, index)
         for index, wave in enumerate(waves)
         for time, step in zip(wave.issued, wave.steps, strict=True)
-        if step.operation.kind is Kind.MFMA
+        if step.operation.kind is IssueKind.MFMA
     )
     working_since = idle_since = 0
     for time, cycles, index in mfmas:

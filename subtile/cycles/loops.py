@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from subtile.cycles.operations import Kind
+from subtile.cycles.operations import IssueKind
 from subtile.cycles.schedule import Step
 
 
@@ -32,14 +32,14 @@ class Loop(NamedTuple):
 class LoopCounts(NamedTuple):
     """The instructions in one wave's pass through the main loop."""
 
-    kinds: dict[Kind, int]
+    kinds: dict[IssueKind, int]
     longest_run: int  # without an MFMA, also across the back edge
     lds_writes: int
     drains: int  # waits for vmcnt(0)
 
     @property
     def mfmas(self) -> int:
-        return self.kinds.get(Kind.MFMA, 0)
+        return self.kinds.get(IssueKind.MFMA, 0)
 
     @property
     def others(self) -> int:
@@ -58,7 +58,7 @@ def main_loop(steps: Sequence[Step]) -> Loop | None:
     for branch, following in pairwise(operations):
         if branch.branch_target == following.address <= branch.address and runs[following] > 1:
             ends[following.address] = max(branch.address, ends.get(following.address, 0))
-    work = Counter({op: count for op, count in runs.items() if op.kind is Kind.MFMA}) or runs
+    work = Counter({op: count for op, count in runs.items() if op.kind is IssueKind.MFMA}) or runs
     weights = {
         head: sum(count for op, count in work.items() if head <= op.address <= end)
         for head, end in ends.items()
@@ -77,7 +77,7 @@ def main_loop(steps: Sequence[Step]) -> Loop | None:
 
 def count(one_pass: Sequence[Step]) -> LoopCounts:
     operations = [step.operation for step in one_pass]
-    twice = groupby(op.kind is Kind.MFMA for op in operations * 2)
+    twice = groupby(op.kind is IssueKind.MFMA for op in operations * 2)
     longest_run = max((len(list(run)) for is_mfma, run in twice if not is_mfma), default=0)
     return LoopCounts(
         kinds=dict(sorted(Counter(op.kind for op in operations).items())),

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from subtile.cycles import constants
 from subtile.cycles.constants import PIPELINES, SLOT
-from subtile.emulator.operation import Instruction, Trait, Unit
-from subtile.emulator.ops.mfma import Mfma
+from subtile.emulator.operation import Instruction, Matrix, Trait, Unit
 
 
-class Kind(IntEnum):
+class IssueKind(IntEnum):
     MFMA = 0
     VALU = 1
     LDS = 2
@@ -27,7 +26,7 @@ class Kind(IntEnum):
 class Operation(NamedTuple):
     address: int
     text: str
-    kind: Kind
+    kind: IssueKind
     cycles: int = SLOT  # for which it holds its wave or, if an MFMA, the matrix unit
     blocks_valu: int = 0  # cycles after an MFMA's issue in which no vector instruction issues
     blocks_memory: int = 0  # the same for LDS and memory instructions
@@ -39,33 +38,33 @@ class Operation(NamedTuple):
 
 
 _BY_MNEMONIC = {
-    "s_waitcnt": Kind.WAIT,
-    "s_barrier": Kind.BARRIER,
-    "s_nop": Kind.NOP,
-    "s_setprio": Kind.PRIORITY,
-    "s_endpgm": Kind.END,
+    "s_waitcnt": IssueKind.WAIT,
+    "s_barrier": IssueKind.BARRIER,
+    "s_nop": IssueKind.NOP,
+    "s_setprio": IssueKind.PRIORITY,
+    "s_endpgm": IssueKind.END,
 }
 _BY_UNIT = {
-    Unit.MFMA: Kind.MFMA,
-    Unit.VALU: Kind.VALU,
-    Unit.LDS: Kind.LDS,
-    Unit.VMEM: Kind.MEMORY,
-    Unit.SMEM: Kind.SCALAR_LOAD,
+    Unit.MFMA: IssueKind.MFMA,
+    Unit.VALU: IssueKind.VALU,
+    Unit.LDS: IssueKind.LDS,
+    Unit.VMEM: IssueKind.MEMORY,
+    Unit.SMEM: IssueKind.SCALAR_LOAD,
 }
 _WIDE_FACTOR = 8  # registers; only the 8-bit inputs of f8f6f4 take so many
 
 
 def operation(target: str, instruction: Instruction) -> Operation:
     decoded = instruction.operation
-    kind = _BY_MNEMONIC.get(decoded.mnemonic, _BY_UNIT.get(decoded.unit, Kind.SALU))
+    kind = _BY_MNEMONIC.get(decoded.mnemonic, _BY_UNIT.get(decoded.unit, IssueKind.SALU))
     plain = Operation(instruction.address, decoded.text, kind)
     if decoded.mfma:
         return _matrix(target, plain, decoded.mfma)
-    if decoded.jump:
-        return plain._replace(kind=Kind.BRANCH, branch_target=instruction.branch_target)
+    if decoded.traits & Trait.BRANCH:
+        return plain._replace(kind=IssueKind.BRANCH, branch_target=instruction.branch_target)
     if decoded.waits:
-        return plain._replace(vmcnt=decoded.waits[0], lgkmcnt=decoded.waits[1])
-    if kind is Kind.PRIORITY:
+        return plain._replace(vmcnt=decoded.waits.get("vmcnt"), lgkmcnt=decoded.waits.get("lgkmcnt"))
+    if kind is IssueKind.PRIORITY:
         return plain._replace(priority=instruction.encoding[0])
     if decoded.traits & Trait.TRANSCENDENTAL:
         return plain._replace(cycles=constants.TRANSCENDENTAL)
@@ -75,7 +74,7 @@ def operation(target: str, instruction: Instruction) -> Operation:
     return plain._replace(cycles=SLOT * decoded.wait_states, needs_idle_matrix_unit=packed)
 
 
-def _matrix(target: str, plain: Operation, mfma: Mfma) -> Operation:
+def _matrix(target: str, plain: Operation, mfma: Matrix) -> Operation:
     pipelines, cycles = PIPELINES[target], mfma.passes * SLOT
     delay = min(pipelines.mfma_delay, cycles - SLOT)
     if not mfma.is_xdl:

@@ -6,7 +6,7 @@ import numpy as np
 
 from subtile.cycles import accesses
 from subtile.cycles.accesses import Lanes, LdsAccess, MemoryAccess
-from subtile.cycles.operations import Kind, Operation, operation
+from subtile.cycles.operations import IssueKind, Operation, operation
 from subtile.cycles.schedule import Step
 from subtile.emulator import observer
 
@@ -32,9 +32,9 @@ class Recorder:
         if address not in self._operations:
             self._operations[address] = operation(self._target, step.instruction)
         timed = self._operations[address]
-        if timed.kind is Kind.LDS:
+        if timed.kind is IssueKind.LDS:
             return Step(timed, self._lds_access(step.accesses))
-        if timed.kind is Kind.MEMORY:
+        if timed.kind is IssueKind.MEMORY:
             return Step(timed, _memory_access(step.accesses))
         return Step(timed)
 

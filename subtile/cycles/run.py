@@ -7,7 +7,7 @@ from subtile.cycles.figures import Profile, profile_steps
 from subtile.cycles.recorder import Recorder
 from subtile.cycles.schedule import Step, replay
 from subtile.emulator.arguments import Argument
-from subtile.emulator.code_object import Kernel
+from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.dispatch import describe, launch
 from subtile.target import TARGETS
 
@@ -40,7 +40,7 @@ def record(
     return Recording(recorder.waves, _occupancy(descriptor, len(recorder.waves), dynamic_lds))
 
 
-def _occupancy(kernel: Kernel, waves: int, dynamic_lds: int) -> int:
+def _occupancy(kernel: LoadedKernel, waves: int, dynamic_lds: int) -> int:
     gpu = TARGETS[kernel.target.name]
     waves_per_simd = min(gpu.max_waves_per_simd, gpu.vector_registers // (kernel.vgprs + kernel.agprs))
     by_registers = waves_per_simd * gpu.simds // waves

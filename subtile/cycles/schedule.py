@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from subtile.cycles import constants
 from subtile.cycles.constants import SIMDS, SLOT
-from subtile.cycles.operations import Kind, Operation
+from subtile.cycles.operations import IssueKind, Operation
 from subtile.cycles.units import Lds, VectorMemory
 
 
@@ -58,7 +58,7 @@ class _Simd:
     """When each kind of instruction may next issue, from any of the SIMD's waves."""
 
     def __init__(self) -> None:
-        self.free = [0] * len(Kind)
+        self.free = [0] * len(IssueKind)
         self.matrix_free = 0
 
 
@@ -90,10 +90,10 @@ class _ComputeUnit:
             if earliest > now:
                 wave.longest_hold = max(wave.longest_hold, (earliest - now, cause))
                 self._wake(index, earliest, queueing=cause in _QUEUES)
-            elif step.operation.kind is Kind.BARRIER:
+            elif step.operation.kind is IssueKind.BARRIER:
                 self._at_barrier[wave.workgroup].append(index)
                 self._open_barrier(wave.workgroup, now)
-            elif step.operation.kind is Kind.END:
+            elif step.operation.kind is IssueKind.END:
                 self._advance(wave, now, SLOT)
                 self._running[wave.workgroup] -= 1
                 self._open_barrier(wave.workgroup, now)
@@ -104,15 +104,15 @@ class _ComputeUnit:
 
     def _earliest(self, wave: Wave, operation: Operation) -> tuple[int, Cause]:
         simd, kind = self._simds[wave.simd], operation.kind
-        if kind is Kind.MFMA or operation.needs_idle_matrix_unit:
-            return max((simd.matrix_free, Cause.MATRIX_UNIT), (simd.free[Kind.VALU], Cause.ISSUE))
-        if kind is Kind.LDS:
+        if kind is IssueKind.MFMA or operation.needs_idle_matrix_unit:
+            return max((simd.matrix_free, Cause.MATRIX_UNIT), (simd.free[IssueKind.VALU], Cause.ISSUE))
+        if kind is IssueKind.LDS:
             return max((simd.free[kind], Cause.ISSUE), (self._lds.has_room_at(wave.simd), Cause.LDS_QUEUE))
-        if kind is Kind.MEMORY:
+        if kind is IssueKind.MEMORY:
             return max((simd.free[kind], Cause.ISSUE), (self._memory.has_room_at(), Cause.MEMORY_QUEUE))
-        if kind is Kind.WAIT:
+        if kind is IssueKind.WAIT:
             return _counters_reach(wave, operation.vmcnt, operation.lgkmcnt)
-        if kind is Kind.END:
+        if kind is IssueKind.END:
             return _counters_reach(wave, 0, 0)
         return simd.free[kind], Cause.ISSUE
 
@@ -120,26 +120,26 @@ class _ComputeUnit:
         """Claim what the step uses, and say for how long it holds its wave."""
         simd, operation = self._simds[wave.simd], step.operation
         match operation.kind:
-            case Kind.MFMA:
+            case IssueKind.MFMA:
                 simd.matrix_free = now + operation.cycles
-                simd.free[Kind.VALU] = now + operation.blocks_valu
-                simd.free[Kind.LDS] = simd.free[Kind.MEMORY] = now + operation.blocks_memory
+                simd.free[IssueKind.VALU] = now + operation.blocks_valu
+                simd.free[IssueKind.LDS] = simd.free[IssueKind.MEMORY] = now + operation.blocks_memory
                 return SLOT
-            case Kind.LDS:
+            case IssueKind.LDS:
                 wave.lds_done.append(self._lds.serve(now, wave.simd, step.access))
-            case Kind.MEMORY:
+            case IssueKind.MEMORY:
                 done = self._memory.serve(now, wave.workgroup, step.access)
                 wave.memory_done.append(max([done, *wave.memory_done[-1:]]))  # they retire in order
                 self._lds.fill(now, step.access.lds_cycles)
-            case Kind.SCALAR_LOAD:
+            case IssueKind.SCALAR_LOAD:
                 wave.scalar_done = now + constants.SCALAR_LATENCY
-            case Kind.BRANCH:
+            case IssueKind.BRANCH:
                 taken = wave.steps[len(wave.issued) + 1].operation.address == operation.branch_target
                 return constants.TAKEN_BRANCH if taken else SLOT
-            case Kind.PRIORITY:
+            case IssueKind.PRIORITY:
                 wave.priority = operation.priority
                 return SLOT
-            case Kind.WAIT | Kind.NOP:
+            case IssueKind.WAIT | IssueKind.NOP:
                 return operation.cycles
         simd.free[operation.kind] = now + operation.cycles
         return operation.cycles

@@ -1,22 +1,22 @@
 """A profile as text for a terminal."""
 
 from subtile.cycles.figures import Event, LoopProfile, Phase, Profile
-from subtile.cycles.operations import Kind
+from subtile.cycles.operations import IssueKind
 from subtile.cycles.schedule import Cause
 
 KIND_NAMES = {
-    Kind.MFMA: "MFMA",
-    Kind.VALU: "vector",
-    Kind.LDS: "LDS",
-    Kind.MEMORY: "memory",
-    Kind.SALU: "scalar",
-    Kind.SCALAR_LOAD: "scalar load",
-    Kind.BRANCH: "branch",
-    Kind.WAIT: "wait",
-    Kind.BARRIER: "barrier",
-    Kind.NOP: "nop",
-    Kind.PRIORITY: "priority",
-    Kind.END: "end",
+    IssueKind.MFMA: "MFMA",
+    IssueKind.VALU: "vector",
+    IssueKind.LDS: "LDS",
+    IssueKind.MEMORY: "memory",
+    IssueKind.SALU: "scalar",
+    IssueKind.SCALAR_LOAD: "scalar load",
+    IssueKind.BRANCH: "branch",
+    IssueKind.WAIT: "wait",
+    IssueKind.BARRIER: "barrier",
+    IssueKind.NOP: "nop",
+    IssueKind.PRIORITY: "priority",
+    IssueKind.END: "end",
 }
 
 
@@ -44,12 +44,12 @@ def timeline(profile: Profile) -> str:
     if not profile.main_loop:
         return ""
     events = profile.main_loop.timeline
-    mfmas = [event for event in events if event.operation.kind is Kind.MFMA]
+    mfmas = [event for event in events if event.operation.kind is IssueKind.MFMA]
     busy_until = _end(mfmas[-1]) - profile.main_loop.timeline_cycles if mfmas else 0
     lines = [f"{'cycle':>6}  {'gap':>4}  instruction"]
     for event in events:
         gap = 0
-        if event.operation.kind is Kind.MFMA:
+        if event.operation.kind is IssueKind.MFMA:
             gap, busy_until = event.issued - busy_until, _end(event)
         lines.append(f"{event.issued:>6}  {gap if gap > 0 else '':>4}  {event.operation.text}{_notes(event)}")
     return "\n".join(lines)

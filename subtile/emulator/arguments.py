@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from subtile.base.errors import SubtileError
-from subtile.emulator.code_object import Kernel
+from subtile.emulator.code_object import LoadedKernel
+from subtile.emulator.faults import Origin
 from subtile.emulator.hardware import U32, Array
 from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.operation import Instruction
-from subtile.emulator.taint import Origin
 
 _POINTER_BYTES = 8
 _WIDEST_SCALAR_LOAD = 64
@@ -54,7 +54,9 @@ def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
     return bytes(packed)
 
 
-def with_launch_sizes(packed: bytes, kernel: Kernel, grid: Sequence[int], block: Sequence[int]) -> bytes:
+def with_launch_sizes(
+    packed: bytes, kernel: LoadedKernel, grid: Sequence[int], block: Sequence[int]
+) -> bytes:
     """Fills in the hidden arguments from which compiled code reads the grid and block, as HIP does."""
     filled = bytearray(packed)
     for kind, sizes, width in (("block_count", grid, 4), ("group_size", block, 2)):
@@ -69,7 +71,7 @@ def with_launch_sizes(packed: bytes, kernel: Kernel, grid: Sequence[int], block:
 class ArgumentSegment:
     """The bytes behind the kernarg pointer. HIP copies only those that the metadata declares."""
 
-    def __init__(self, kernel: Kernel, packed: bytes, memory: GlobalMemory) -> None:
+    def __init__(self, kernel: LoadedKernel, packed: bytes, memory: GlobalMemory, is_checked: bool) -> None:
         declared = kernel.arguments
         if declared is None:
             declared = ((0, kernel.argument_bytes or len(packed)),)
@@ -81,6 +83,8 @@ class ArgumentSegment:
             self.undeclared[offset : offset + size] = 0
         self.data = np.frombuffer(packed[: self.size].ljust(self.size, b"\0"), np.uint8) & ~self.undeclared
         self.data.flags.writeable = False
+        if not is_checked:
+            self.undeclared[:] = 0
         self.address = memory.add(self.data, self.undeclared)
 
     def dword(self, offset: int) -> tuple[int, int]:

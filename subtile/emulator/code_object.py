@@ -9,13 +9,11 @@ from subtile.emulator.hardware import (
     AGPR,
     FP16_OVERFLOW,
     MAX_WORKGROUP_SIZE,
-    NAMED_SGPRS,
     REGISTERS,
-    TARGETS,
     VGPR,
-    Target,
     mask_of,
 )
+from subtile.emulator.targets import TARGETS, Architecture, Target
 from subtile.toolchain.elf import Elf, Section, Symbol
 
 _ET_DYN = 3
@@ -36,7 +34,9 @@ _USER_SGPRS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class LoadedKernel:
+    """A kernel's code, and what its descriptor and metadata declare."""
+
     name: str
     target: Target
     image: bytes
@@ -70,10 +70,14 @@ class Kernel:
     """Whether the code must allow for xnack, which repeats a run of memory instructions."""
 
     @property
+    def architecture(self) -> Architecture:
+        return self.target.architecture
+
+    @property
     def undeclared_registers(self) -> int:
         return mask_of(
             [
-                *range(self.sgprs, NAMED_SGPRS),
+                *range(self.sgprs, self.architecture.named_sgprs),
                 *range(VGPR + self.vgprs, AGPR),
                 *range(AGPR + self.agprs, REGISTERS),
             ]
@@ -89,14 +93,13 @@ class CodeObject:
 
     def __init__(self, image: bytes) -> None:
         self._elf = Elf(image)
-        targets = {target.name: target for target in TARGETS}
-        if self._elf.target not in targets:
+        if self._elf.target not in TARGETS:
             raise SubtileError(
-                f"the code object is for {self._elf.target}; the emulator runs {' and '.join(targets)}"
+                f"the code object is for {self._elf.target}; the emulator runs {', '.join(TARGETS)}"
             )
         if int.from_bytes(image[16:18], "little") != _ET_DYN:
             raise SubtileError("the code object is not linked; link it with `ld.lld -shared`")
-        self.target = targets[self._elf.target]
+        self.target = TARGETS[self._elf.target]
         try:
             self._metadata = {
                 entry[".symbol"]: entry for entry in self._elf.metadata.get("amdhsa.kernels", ())
@@ -104,7 +107,7 @@ class CodeObject:
         except (LookupError, TypeError, AttributeError):
             raise SubtileError("the code object's metadata is damaged") from None
 
-    def kernel(self, name: str) -> Kernel:
+    def kernel(self, name: str) -> LoadedKernel:
         descriptor = self._elf.symbols.get(f"{name}.kd")
         if descriptor is None:
             nearest = difflib.get_close_matches(str(name), self._elf.kernels, n=1, cutoff=0)
@@ -115,7 +118,7 @@ class CodeObject:
         except (struct.error, LookupError, TypeError, ValueError, AttributeError):
             raise SubtileError(f"the descriptor or metadata of {name!r} is damaged") from None
 
-    def _read_kernel(self, name: str, descriptor: Symbol) -> Kernel:
+    def _read_kernel(self, name: str, descriptor: Symbol) -> LoadedKernel:
         lds, scratch, argument_bytes, to_entry, rsrc3, rsrc1, rsrc2, enables, preload = (
             _DESCRIPTOR.unpack_from(self._elf.data, descriptor.offset)
         )
@@ -132,7 +135,7 @@ class CodeObject:
             raise ValueError("the arguments cannot fit a segment")
         allocated = 8 * (_bits(rsrc1, 0, 6) + 1)
         vgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated)
-        return Kernel(
+        return LoadedKernel(
             name=name,
             target=self.target,
             image=self._elf.data,

@@ -5,7 +5,7 @@ import itertools
 import math
 import operator
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
-from subtile.emulator.code_object import CodeObject, Kernel
-from subtile.emulator.hardware import EXEC, LANES, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR, Array
+from subtile.emulator.code_object import CodeObject, LoadedKernel
+from subtile.emulator.faults import CHECKS
+from subtile.emulator.hardware import EXEC, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR, Array
 from subtile.emulator.lds import Lds
 from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.observer import Observer, Workgroup
@@ -38,6 +39,7 @@ def launch(
     dynamic_lds: int = 0,
     check: bool = True,
     *,
+    unchecked: Collection[str] = (),
     target: str | None = None,
     workgroups: Iterable[int] | None = None,
     cross_4gib: bool = False,
@@ -50,13 +52,15 @@ def launch(
     """Runs a kernel, changing the arrays in `args` in place. Returns the instructions run, over all waves.
 
     `grid` counts workgroups and `block` work-items. `check=False` turns off the wait, hazard and race
-    checks. `target` picks a bundle's entry. `workgroups` runs only those of the grid, numbered with
-    x fastest. `cross_4gib` puts a 4 GiB address boundary in the middle of every array. `max_steps`
+    checks, and `unchecked` those that it names. `target` picks a bundle's entry. `workgroups` runs only
+    those of the grid, numbered with x fastest.
+    `cross_4gib` puts a 4 GiB address boundary in the middle of every array. `max_steps`
     limits one wave. `preload=False` acts as older firmware, which preloads no arguments.
     `hidden_arguments` fills in the declared ones that give the grid and block, as HIP does.
     `placed` is further memory, by address, for pointers that are passed as bytes or stored in memory.
     """
     program = _program(code_object, kernel, target)
+    architecture, checks = program.kernel.architecture, _checks(check, unchecked)
     grid, block = _three("grid", grid), _three("block", block)
     _check_launch(program.kernel, grid, block, dynamic_lds)
     lds_bytes = program.kernel.lds_bytes + int(dynamic_lds)
@@ -64,22 +68,22 @@ def launch(
     packed = pack(args, memory)
     if hidden_arguments:
         packed = with_launch_sizes(packed, program.kernel, grid, block)
-    arguments = ArgumentSegment(program.kernel, packed, memory)
+    arguments = ArgumentSegment(program.kernel, packed, memory, "argument" in checks)
     user_values = {"arguments": arguments.address, "dispatch_id": 0}
     if "dispatch" in dict(program.kernel.user_sgprs):
         user_values["dispatch"] = memory.add(_dispatch_packet(grid, block, lds_bytes, arguments))
 
-    waves_per_workgroup = math.ceil(math.prod(block) / LANES)
+    waves_per_workgroup = math.ceil(math.prod(block) / architecture.wave_size)
     pending = _workgroups(grid, workgroups)
     executed = 0
     with np.errstate(all="ignore"):
         while batch := list(itertools.islice(pending, _WAVES_PER_BATCH // waves_per_workgroup)):
-            lds = Lds(lds_bytes, len(batch), waves_per_workgroup, check)
-            environment = Environment(program.kernel, memory, arguments, lds, waves_per_workgroup)
-            waves = Waves(environment, len(batch) * waves_per_workgroup, check)
+            lds = Lds(lds_bytes, len(batch), waves_per_workgroup, architecture.counters, checks)
+            environment = Environment(program.kernel, memory, arguments, lds, waves_per_workgroup, checks)
+            waves = Waves(environment, len(batch) * waves_per_workgroup)
             _set_scalars(waves, batch, user_values, preload)
             _set_work_items(waves, block)
-            executed += Scheduler(program, waves, batch, check, max_steps, observer).run()
+            executed += Scheduler(program, waves, batch, max_steps, observer).run()
     return executed
 
 
@@ -88,7 +92,7 @@ def instructions(code_object: bytes, kernel: str, target: str | None = None) -> 
     return list(_program(code_object, kernel, target).listing())
 
 
-def describe(code_object: bytes, kernel: str, target: str | None = None) -> Kernel:
+def describe(code_object: bytes, kernel: str, target: str | None = None) -> LoadedKernel:
     """What a kernel's descriptor and metadata declare."""
     return _program(code_object, kernel, target).kernel
 
@@ -125,6 +129,13 @@ def _from_bundle(data: bytes, target: str | None) -> bytes:
     return entries[target]
 
 
+def _checks(check: bool, unchecked: Collection[str]) -> frozenset[str]:
+    names = [unchecked] if isinstance(unchecked, str) else list(unchecked)
+    if strays := [name for name in names if name not in CHECKS]:
+        raise SubtileError(f"there is no check {strays[0]!r}; the checks are {', '.join(CHECKS)}")
+    return frozenset(CHECKS).difference(names, () if check else ("wait", "race", "hazard"))
+
+
 def _three(name: str, sizes: Sequence[int]) -> tuple[int, int, int]:
     try:
         x, y, z = map(operator.index, sizes)
@@ -135,7 +146,7 @@ def _three(name: str, sizes: Sequence[int]) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _check_launch(kernel: Kernel, grid: Sequence[int], block: Sequence[int], dynamic_lds: int) -> None:
+def _check_launch(kernel: LoadedKernel, grid: Sequence[int], block: Sequence[int], dynamic_lds: int) -> None:
     """Refuses what HIP would refuse, and floating-point modes that are not modelled."""
     limit = min(kernel.max_workgroup_size, MAX_WORKGROUP_SIZE)
     if math.prod(block) > limit:
@@ -144,11 +155,11 @@ def _check_launch(kernel: Kernel, grid: Sequence[int], block: Sequence[int], dyn
         )
     if max(map(operator.mul, grid, block)) > U32:
         raise SubtileError(f"a grid of {grid} blocks of {block} has 2^32 or more work-items along one axis")
-    room = kernel.target.lds_bytes - kernel.lds_bytes
+    room = kernel.architecture.lds_bytes - kernel.lds_bytes
     if not isinstance(dynamic_lds, int | np.integer) or not 0 <= dynamic_lds <= room:
         raise SubtileError(
             f"{kernel.name} cannot have {kernel.lds_bytes} static and {dynamic_lds!r} dynamic bytes of LDS: "
-            f"{kernel.target.name} has {kernel.target.lds_bytes}"
+            f"{kernel.target.name} has {kernel.architecture.lds_bytes}"
         )
     if kernel.mode & ROUNDING:
         raise SubtileError(f"{kernel.name} sets a rounding mode other than to nearest, which is not modelled")
@@ -201,9 +212,11 @@ def _set_scalars(waves: Waves, batch: list[Workgroup], user_values: dict[str, in
 
 def _set_work_items(waves: Waves, block: Sequence[int]) -> None:
     environment = waves.environment
-    item = (waves.ids % environment.waves_per_workgroup * LANES)[:, None] + np.arange(LANES)
+    item = (waves.ids % environment.waves_per_workgroup * waves.wave_size)[:, None] + np.arange(
+        waves.wave_size
+    )
     ids = [item % block[0], item // block[0] % block[1], item // block[0] // block[1]]
     waves.v[0] = sum(ids[axis] << 10 * axis for axis in range(min(environment.kernel.workitem_id_axes, 3)))
-    waves.s[EXEC : EXEC + 2] = words_of(item < math.prod(block))
+    waves.s[waves.exec] = words_of(item < math.prod(block))
     waves.tainted &= ~(1 << VGPR | 3 << EXEC)
     waves.exec_changed()

@@ -1,17 +1,25 @@
 """How the emulator reports a kernel's mistake."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.emulator.operation import Instruction
 
-if TYPE_CHECKING:
-    from subtile.emulator.operation import Instruction
-
-Kind = Literal[
+FaultKind = Literal[
     "wait", "race", "hazard", "uninitialised", "bounds", "argument", "uncertain", "steps", "unmodelled"
 ]
+
+CHECKS = ("wait", "race", "hazard", "uninitialised", "bounds", "argument", "uncertain")
+"""The kinds of fault that a launch can be told not to look for."""
+
+
+class Origin(NamedTuple):
+    """Where uninitialised bits came from, for the fault that they may cause later."""
+
+    what: str
+    instruction: Instruction | None = None
+    """The instruction that first read them."""
+    kind: FaultKind = "uninitialised"
 
 
 class Fault(SubtileError):
@@ -22,7 +30,7 @@ class Fault(SubtileError):
 
     def __init__(
         self,
-        kind: Kind,
+        kind: FaultKind,
         cause: str,
         kernel: str,
         workgroup: tuple[int, int, int],
@@ -54,7 +62,7 @@ class Violation(Exception):
 
     def __init__(
         self,
-        kind: Kind,
+        kind: FaultKind,
         cause: str,
         *,
         row: int = 0,

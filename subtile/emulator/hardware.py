@@ -1,26 +1,22 @@
-"""The emulator's own hardware facts, kept apart from the generator's so that the two cannot share a slip.
+"""The register numbering that the whole emulator uses.
 
-All registers share one numbering, so that a set of them is a bit mask: scalars by their hardware
+All registers share one numbering, so that a set of them is a bit mask: scalars by their CDNA hardware
 code, then SCC and MODE, then v0..v255 from `VGPR` and a0..a255 from `AGPR`.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-LANES = 64
 MAX_WORKGROUP_SIZE = 1024
-MAX_VMCNT = 63
-MAX_LGKMCNT = 15
 
 U32 = 0xFFFF_FFFF
 
-NAMED_SGPRS = 102
 VCC = 106
+TTMP = 108
 M0 = 124
 EXEC = 126
 SCC = 128
@@ -45,25 +41,12 @@ SPECIAL_REGISTERS = {
     "exec_hi": (EXEC + 1,),
     "src_scc": (SCC,),
 }
-_SPECIAL_NAMES = {regs[0]: name for name, regs in SPECIAL_REGISTERS.items() if len(regs) == 1} | {
+_SPECIAL_NAMES = {
+    **{registers[0]: name for name, registers in SPECIAL_REGISTERS.items() if len(registers) == 1},
+    **{TTMP + index: f"ttmp{index}" for index in range(16)},
     SCC: "scc",
     MODE: "MODE",
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    name: str
-    lds_bytes: int
-    lds_dma_address_bits: int
-    ocp_fp8: bool
-    """Whether fp8 and bf8 are the OCP formats, not the FNUZ ones."""
-
-
-TARGETS = (
-    Target("gfx942", lds_bytes=65536, lds_dma_address_bits=16, ocp_fp8=False),
-    Target("gfx950", lds_bytes=163840, lds_dma_address_bits=18, ocp_fp8=True),
-)
 
 
 def mask_of(registers: Iterable[int]) -> int:

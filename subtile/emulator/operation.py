@@ -1,20 +1,11 @@
-"""A decoded instruction: what it reads and writes, and the function that carries it out."""
-
-from __future__ import annotations
+"""What an instruction is: its unit, and the registers that it reads and writes. `action` adds the rest."""
 
 import enum
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
 
 from subtile.emulator.hardware import mask_of
-
-if TYPE_CHECKING:
-    from subtile.emulator.ops.mfma import Mfma
-    from subtile.emulator.ops.vector_plain import Plain
-    from subtile.emulator.waves import Waves
-
-Action = Callable[["Waves"], None]
 
 
 class Unit(enum.Enum):
@@ -28,9 +19,11 @@ class Unit(enum.Enum):
     LDS = "lds"
     VMEM = "vmem"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and units are keys in hot caches
+
 
 class Trait:
-    """Bits that set an instruction apart in the rules for waits and wait states."""
+    """Bits that set an instruction apart in the rules for waits and hazards."""
 
     TRANSCENDENTAL = 1 << 0
     PARTIAL_WRITE = 1 << 1
@@ -45,20 +38,54 @@ class Trait:
     FLAT = 1 << 10
     LOW_CONVERT = 1 << 11
     FAILS = 1 << 12
+    BRANCH = 1 << 13
+    BARRIER = 1 << 14
+    """Waits for the other waves of the workgroup."""
+    END = 1 << 15
+    DIVIDE_FINISH = 1 << 16
+    F64_FMA = 1 << 17
+    F64_MFMA = 1 << 18
 
 
-def nothing(waves: Waves) -> None:
-    """The action of an instruction that only takes time."""
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """A or B of a matrix instruction."""
+
+    registers: tuple[int, ...]
+    scale: tuple[int, ...] = ()
+    scale_byte: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """The operands of a matrix instruction."""
+
+    opcode: str
+    pipeline: Literal["xdl", "f32", "f64"]
+    """The guides' XDL, SGEMM and DGEMM, whose results arrive at different times."""
+    size: int
+    """Rows of A, and columns of B."""
+    passes: int
+    """Each pass is four cycles."""
+    a: Factor
+    b: Factor
+    c: tuple[int, ...]
+    """Empty if C is a constant."""
+    d: tuple[int, ...]
+    factor_mask: int
+    c_mask: int
+
+    @property
+    def is_xdl(self) -> bool:
+        return self.pipeline == "xdl"
 
 
 @dataclass(slots=True, eq=False)
 class Operation:
-    """The meaning of one encoding, wherever it stands. Registers are numbered as in `hardware`."""
+    """The facts of one encoding, wherever it stands. Registers are numbered as in `hardware`."""
 
     unit: Unit
-    run: Action = nothing
-    run_tainted: Action = nothing
-    """Takes the place of `run` when a register involved holds uninitialised bits."""
+    _: KW_ONLY
     reads: tuple[int, ...] = ()
     writes: tuple[int, ...] = ()
     merges: tuple[int, ...] = ()
@@ -67,13 +94,10 @@ class Operation:
     data: tuple[int, ...] = ()
     """Those of `reads` that are a store's data, a dot product's addend or a lane select."""
     wait_states: int = 1
-    jump: Callable[[Waves], list[int | None]] | None = None
-    """For a branch: where each wave goes, as an offset from the kernel's entry, or None if not taken."""
     branch_offset: int | None = None
-    waits: tuple[int, int] | None = None
-    """For `s_waitcnt`: its vmcnt and lgkmcnt."""
-    mfma: Mfma | None = None
-    plain: Plain | None = None
+    waits: Mapping[str, int] | None = None
+    """For a wait: by a counter's name, the count that it waits for."""
+    mfma: Matrix | None = None
     text: str = ""
     mnemonic: str = ""
     read_mask: int = field(init=False)

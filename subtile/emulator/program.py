@@ -4,64 +4,66 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
-from subtile.emulator.checks import hazards
-from subtile.emulator.code_object import Kernel
+from subtile.emulator.action import RunnableInstruction
+from subtile.emulator.checks import bugs, hazards
+from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.hardware import first_name
-from subtile.emulator.operation import Instruction, Operation, Trait
+from subtile.emulator.operation import Trait
 from subtile.emulator.ops.decode import decode, failing
 from subtile.emulator.tasks import plan
 from subtile.toolchain.disassembler import disassembler
 
+_ENDS_BLOCK = Trait.BRANCH | Trait.BARRIER | Trait.END | Trait.FAILS
+
 
 class Block:
-    def __init__(self, instructions: list[Instruction], kernel: Kernel) -> None:
+    def __init__(self, instructions: list[RunnableInstruction], kernel: LoadedKernel) -> None:
         self.instructions = instructions
         self.last = instructions[-1]
         self.end = self.last.address + self.last.size
         self.tasks = list(plan(instructions))
         self._kernel = kernel
-        self._entries: dict[hazards.Recent, hazards.Recent] = {}
+        self._entries: dict[Any, Any] = {}
+        """By the hazard check's state on entry, its state on exit."""
 
-    def check_hazards(self, before: hazards.Recent) -> hazards.Recent:
-        """Judges the block as entered after `before`, and returns what the next block comes after."""
+    def check_hazards(self, before: Any) -> Any:
+        """Hazards depend only on the path, so each way into the block is judged once."""
         after = self._entries.get(before)
         if after is None:
-            path = [*before, *self.instructions]
-            judged = path[: len(before) + hazards.LONGEST_WAIT] if self._entries else path
-            hazards.check_wait_states(judged, self._kernel.target)
-            if self._kernel.may_replay and not self._entries:
+            kernel, is_first = self._kernel, not self._entries
+            if is_first:
+                bugs.check_bugs(self.instructions, kernel)
+            after = hazards.check(before or (), self.instructions, kernel.architecture, is_first)
+            if is_first and kernel.may_replay:
                 hazards.check_replay(self.instructions)
-            after = self._entries[before] = hazards.most_recent(path)
+            self._entries[before] = after
         return after
 
 
-def _ends_block(operation: Operation) -> bool:
-    return bool(
-        operation.jump or operation.traits & Trait.FAILS or operation.mnemonic in ("s_barrier", "s_endpgm")
-    )
-
-
 class Program:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel
         self._disassembler = disassembler(kernel.target.name)
         self._undeclared = kernel.undeclared_registers
         self.block_at = functools.cache(self._decode_block)
 
-    def instruction_at(self, address: int) -> Instruction:
+    def instruction_at(self, address: int) -> RunnableInstruction:
         offset = self.kernel.entry + address
         if address not in self.kernel.text or address % 4:
             outside = failing("(no code)", "bounds", "execution has left the code object's code")
-            return Instruction(address, offset, bytes(4), outside)
+            return RunnableInstruction(address, offset, bytes(4), outside)
         if decoded := self._disassembler.decode(self.kernel.image, offset):
             encoding, text = decoded
-            return Instruction(address, offset, encoding, decode(text, encoding, self.kernel.target))
+            return RunnableInstruction(address, offset, encoding, decode(text, encoding, self.kernel.target))
         word = self.kernel.image[offset : offset + 4]
         cause = f"these bytes are not a {self.kernel.target.name} instruction"
-        return Instruction(address, offset, word, failing(f".long 0x{word[::-1].hex()}", "unmodelled", cause))
+        return RunnableInstruction(
+            address, offset, word, failing(f".long 0x{word[::-1].hex()}", "unmodelled", cause)
+        )
 
-    def listing(self) -> Iterator[Instruction]:
+    def listing(self) -> Iterator[RunnableInstruction]:
         address = 0
         while address < self.kernel.code_bytes:
             instruction = self.instruction_at(address)
@@ -76,7 +78,7 @@ class Program:
             if stray := (operation.read_mask | operation.write_mask) & self._undeclared:
                 instruction.operation = operation = failing(operation.text, "bounds", self._stray(stray))
             instructions.append(instruction)
-            if _ends_block(operation):
+            if operation.traits & _ENDS_BLOCK:
                 return Block(instructions, self.kernel)
             address += instruction.size
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from subtile.emulator.faults import Fault, Violation
 from subtile.emulator.hardware import EXEC
 from subtile.emulator.observer import Access, Observer, Step, Workgroup
-from subtile.emulator.operation import Instruction
+from subtile.emulator.operation import Instruction, Trait
 from subtile.emulator.program import Block, Program
 from subtile.emulator.tasks import execute
 from subtile.emulator.waves import Waves
@@ -20,14 +20,13 @@ class Scheduler:
         program: Program,
         waves: Waves,
         workgroups: Sequence[Workgroup],
-        check: bool,
         max_steps: int,
         observer: Observer | None,
     ) -> None:
         self._program = program
         self._environment = waves.environment
         self._workgroups = workgroups
-        self._check = check
+        self._checks_hazards = "hazard" in waves.environment.checks
         self._max_steps = max_steps
         self._observer = observer
         self._ready = [waves]
@@ -50,11 +49,11 @@ class Scheduler:
         return self._executed
 
     def _advance(self, waves: Waves) -> None:
-        """Runs until the waves end, reach a barrier or part ways."""
+        """Runs until the waves end, reach a barrier or branch to different places."""
         while True:
             block = self._program.block_at(waves.pc)
-            if self._check:
-                waves.recent = block.check_hazards(waves.recent)
+            if self._checks_hazards:
+                waves.hazards = block.check_hazards(waves.hazards)
             if self._observer:
                 self._execute_observed(waves, block, self._observer)
             else:
@@ -68,7 +67,7 @@ class Scheduler:
             waves.pc = block.end
             jump = block.last.operation.jump
             if jump is None:
-                if block.last.mnemonic == "s_barrier":
+                if block.last.operation.traits & Trait.BARRIER:
                     self._at_barrier.append(waves)
                 return
             targets = [block.end if target is None else target for target in jump(waves)]

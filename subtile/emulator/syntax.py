@@ -6,7 +6,8 @@ import struct
 from dataclasses import dataclass
 
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import AGPR, SPECIAL_REGISTERS, VGPR, Target
+from subtile.emulator.hardware import AGPR, SPECIAL_REGISTERS, VGPR
+from subtile.emulator.targets import Target
 
 _REGISTER = re.compile(r"([sva])(?:(\d+)|\[(\d+):(\d+)\])")
 _INTEGER = re.compile(r"-?(?:0x[0-9a-f]+|\d+)")
@@ -73,12 +74,13 @@ def parse_operand(text: str) -> Operand:
 class Statement:
     """One disassembled instruction. Modifiers are taken one by one, so that any left over can be refused."""
 
-    __slots__ = ("_operands", "encoding", "form", "mnemonic", "modifiers", "target", "text")
+    __slots__ = ("_operands", "architecture", "encoding", "form", "mnemonic", "modifiers", "target", "text")
 
     def __init__(self, text: str, encoding: bytes, target: Target) -> None:
         self.text = text
         self.encoding = encoding
         self.target = target
+        self.architecture = target.architecture
         name, _, rest = text.partition(" ")
         stem, _, suffix = name.rpartition("_")
         self.mnemonic, self.form = (stem, suffix) if suffix in _ENCODING_SUFFIXES else (name, "")

@@ -1,41 +1,20 @@
 """Tracks uninitialised bits through registers, bit by bit and lane by lane.
 
-Holding or computing with garbage is harmless. It is a fault only when it reaches an address,
-a branch, EXEC or a stored result.
+Such bits are called garbage, and a register that holds any is tainted. Computing with garbage is
+harmless. It is a fault only when it reaches an address, a branch, EXEC or a stored result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from subtile.emulator.faults import Kind, Violation
-from subtile.emulator.hardware import EXEC, LANES, U32, VGPR, Array, register_name
-
-if TYPE_CHECKING:
-    from subtile.emulator.operation import Instruction
-    from subtile.emulator.waves import Waves
-
-
-class Origin(NamedTuple):
-    """Where garbage came from."""
-
-    what: str
-    instruction: Instruction | None = None
-    """The instruction that first read it."""
-    kind: Kind = "uninitialised"
-
-
-class Taint(NamedTuple):
-    bits: Array
-    """Set where a bit is uninitialised: (wave, lane) for a vector register, (wave,) for a scalar."""
-    origin: Origin
+from subtile.emulator.faults import Origin, Violation
+from subtile.emulator.hardware import EXEC, U32, VGPR, Array, register_name
+from subtile.emulator.waves import Taint, Waves
 
 
 def bits_of(waves: Waves, register: int) -> Array:
-    shape = (waves.count, LANES) if register >= VGPR else (waves.count,)
+    shape = waves.shape if register >= VGPR else (waves.count,)
     if not waves.tainted >> register & 1:
         return np.zeros(shape, np.uint32)
     taint = waves.taints.get(register)
@@ -61,7 +40,7 @@ def assign(waves: Waves, register: int, bits: Array, origin: Origin) -> None:
     if not np.count_nonzero(bits):
         waves.tainted &= ~(1 << register)
         return
-    if register in (EXEC, EXEC + 1):
+    if EXEC <= register < waves.exec.stop:
         raise violation(waves, origin, "EXEC", bits)
     waves.tainted |= 1 << register
     waves.taints[register] = Taint(bits, origin)

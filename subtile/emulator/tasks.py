@@ -6,7 +6,8 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from subtile.emulator.operation import Action, Instruction, nothing
+from subtile.emulator.action import Action, RunnableInstruction, nothing
+from subtile.emulator.operation import Instruction
 from subtile.emulator.ops import vector_plain
 from subtile.emulator.ops.mfma import MfmaBatch
 from subtile.emulator.waves import Waves
@@ -26,12 +27,12 @@ class Task(NamedTuple):
 
 
 def execute(waves: Waves, tasks: Sequence[Task]) -> None:
-    counters = waves.counters
+    in_flight = waves.in_flight
     for instruction, issues, touched, inputs, outputs, run, run_tainted in tasks:
         waves.at = instruction
-        if counters.in_flight & touched:
+        if in_flight.registers & touched:
             for issued in issues:
-                counters.check(issued)
+                in_flight.check(issued)
         tainted = waves.tainted
         if tainted & inputs:
             run_tainted(waves)
@@ -44,7 +45,7 @@ def execute(waves: Waves, tasks: Sequence[Task]) -> None:
             run_tainted(waves)
 
 
-def plan(instructions: Sequence[Instruction]) -> Iterator[Task]:
+def plan(instructions: Sequence[RunnableInstruction]) -> Iterator[Task]:
     """Puts each MFMA off until something depends on it, so that many are multiplied in one NumPy call."""
     batch: MfmaBatch | None = None
     for run in _runs(instructions):
@@ -62,13 +63,13 @@ def plan(instructions: Sequence[Instruction]) -> Iterator[Task]:
         yield _deferred(batch)
 
 
-def _runs(instructions: Sequence[Instruction]) -> list[list[Instruction]]:
+def _runs(instructions: Sequence[RunnableInstruction]) -> list[list[RunnableInstruction]]:
     """Groups neighbouring vector instructions that can be computed as one."""
-    runs: list[list[Instruction]] = []
+    runs: list[list[RunnableInstruction]] = []
     previous, written = None, 0
     for instruction in instructions:
         operation = instruction.operation
-        plain = operation.plain
+        plain = vector_plain.of(operation)
         depends = written & (operation.read_mask | operation.write_mask)
         if not (plain and previous and not depends and plain.joins(previous)):
             runs.append([])
@@ -78,7 +79,7 @@ def _runs(instructions: Sequence[Instruction]) -> list[list[Instruction]]:
     return runs
 
 
-def _single(instruction: Instruction) -> Task:
+def _single(instruction: RunnableInstruction) -> Task:
     operation = instruction.operation
     inputs, outputs = operation.input_mask, operation.write_mask
     return Task(
@@ -86,13 +87,13 @@ def _single(instruction: Instruction) -> Task:
     )
 
 
-def _joined(run: list[Instruction]) -> Task:
+def _joined(run: list[RunnableInstruction]) -> Task:
     singles = [_single(instruction) for instruction in run]
     inputs = outputs = 0
     for single in singles:
         inputs, outputs = inputs | single.inputs, outputs | single.outputs
     one_by_one = functools.partial(execute, tasks=singles)
-    members = [plain for instruction in run if (plain := instruction.operation.plain)]
+    members = [plain for instruction in run if (plain := vector_plain.of(instruction.operation))]
     return Task(
         run[0], run, inputs | outputs, inputs, outputs, vector_plain.action(members, one_by_one), one_by_one
     )

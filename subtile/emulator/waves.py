@@ -8,45 +8,50 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from subtile.emulator.checks.waits import Counters
-from subtile.emulator.hardware import AGPR, EXEC, LANES, MODE, REGISTERS, SCC, U32, VGPR, Array
-
-if TYPE_CHECKING:
-    from subtile.emulator.arguments import ArgumentSegment
-    from subtile.emulator.checks.hazards import Recent
-    from subtile.emulator.code_object import Kernel
-    from subtile.emulator.lds import Lds
-    from subtile.emulator.memory import GlobalMemory
-    from subtile.emulator.observer import Access
-    from subtile.emulator.operation import Instruction
-    from subtile.emulator.taint import Taint
+from subtile.emulator.arguments import ArgumentSegment
+from subtile.emulator.checks.waits import InFlight
+from subtile.emulator.code_object import LoadedKernel
+from subtile.emulator.faults import Origin, Violation
+from subtile.emulator.hardware import AGPR, EXEC, MODE, REGISTERS, SCC, U32, VGPR, Array
+from subtile.emulator.lds import Lds
+from subtile.emulator.memory import GlobalMemory
+from subtile.emulator.observer import Access
+from subtile.emulator.operation import Instruction
 
 
 @dataclass(frozen=True)
 class Environment:
     """What the waves of a batch of workgroups share."""
 
-    kernel: Kernel
+    kernel: LoadedKernel
     memory: GlobalMemory
     arguments: ArgumentSegment
     lds: Lds
     waves_per_workgroup: int
+    checks: frozenset[str]
 
 
-def lanes_of(low: list[int], high: list[int]) -> Array:
-    """A scalar register pair as one truth value per wave and lane."""
-    return _lanes_of((*low, *high))
+class Taint(NamedTuple):
+    bits: Array
+    """Set where a bit is uninitialised: (wave, lane) for a vector register, (wave,) for a scalar."""
+    origin: Origin
+
+
+def lanes_of(words: list[list[int]]) -> Array:
+    """The one or two scalar registers of a lane mask, as one truth value per wave and lane."""
+    return _lanes_of(tuple(map(tuple, words)))
 
 
 @functools.lru_cache(maxsize=256)
-def _lanes_of(words: tuple[int, ...]) -> Array:
-    pairs = np.array(words, np.uint32).reshape(2, -1).T.copy()
-    lanes = np.unpackbits(pairs.view(np.uint8), axis=1, bitorder="little").view(bool)
+def _lanes_of(words: tuple[tuple[int, ...], ...]) -> Array:
+    by_wave = np.array(words, np.uint32).T.copy()
+    lanes = np.unpackbits(by_wave.view(np.uint8), axis=1, bitorder="little").view(bool)
     lanes.flags.writeable = False
     return lanes
 
@@ -61,26 +66,32 @@ class Waves:
     at: Instruction
     """The instruction being executed."""
 
-    def __init__(self, environment: Environment, count: int, check: bool) -> None:
+    def __init__(self, environment: Environment, count: int) -> None:
+        kernel = environment.kernel
         self.environment = environment
         self.ids = np.arange(count)
         """Each wave's index in the batch."""
         self.count = count
+        self.wave_size = kernel.architecture.wave_size
+        self.shape = (count, self.wave_size)
+        """That of one vector register."""
+        self.exec = slice(EXEC, EXEC + self.wave_size // 32)
+        """Where EXEC's bits lie in `s`."""
         starts = self.ids // environment.waves_per_workgroup * environment.lds.stride
-        self.lds_base = starts.repeat(LANES).reshape(count, LANES)
-        kernel = environment.kernel
+        self.lds_base = starts.repeat(self.wave_size).reshape(self.shape)
         rows = AGPR - VGPR + kernel.agprs if kernel.agprs else kernel.vgprs
-        self._set_vectors(np.zeros((rows, count, LANES), np.uint32))
+        self._set_vectors(np.zeros((rows, *self.shape), np.uint32))
         self.s = [[0] * count] * (SCC + 1)
         """Scalar registers, each a list with a value per wave. A list is replaced, never changed."""
         self.lanes: Array | None = None
         """EXEC as (wave, lane), or None while every lane is on."""
-        self.tainted = (1 << REGISTERS) - 1 ^ 1 << MODE
+        self.tainted = (1 << REGISTERS) - 1 ^ 1 << MODE if "uninitialised" in environment.checks else 0
         """The registers that hold any uninitialised bit."""
         self.taints: dict[int, Taint] = {}
         """Which bits, for those in `tainted`. One that is missing has never been written."""
-        self.counters = Counters(check)
-        self.recent: Recent = ()
+        self.in_flight = InFlight(kernel.architecture, environment.checks)
+        self.hazards: Hashable = None
+        """What the hazard check remembers of the path so far."""
         self.scratch: Array | None = None
         self.mode = kernel.mode
         """The MODE register's fields for floating point."""
@@ -97,8 +108,8 @@ class Waves:
         self.typed: dict[str, Array] = {"u32": v, "i32": v.view(np.int32), "f32": v.view(np.float32)}
 
     def exec_changed(self) -> None:
-        low, high = self.s[EXEC], self.s[EXEC + 1]
-        self.lanes = None if min(low) == min(high) == U32 else lanes_of(low, high)
+        words = self.s[self.exec]
+        self.lanes = None if min(words[0]) == min(words[-1]) == U32 else lanes_of(words)
 
     def write(self, rows: slice, values: Array) -> None:
         """Writes vector registers under EXEC."""
@@ -107,11 +118,21 @@ class Waves:
         else:
             np.copyto(self.v[rows], values, where=self.lanes)
 
+    def uncertain(self, cause: str, row: int = 0) -> None:
+        """Faults where the sources do not settle what hardware does. If unchecked, the likeliest is done."""
+        if "uncertain" in self.environment.checks:
+            raise Violation("uncertain", cause, row=row)
+
+    def require_all_or_no_lanes(self, cause: str) -> None:
+        if self.lanes is not None and (partial := self.lanes.any(axis=1) & ~self.lanes.all(axis=1)).any():
+            self.uncertain(cause, int(partial.argmax()))
+
     def select(self, rows: list[int]) -> Waves:
         """An independent copy of some of the waves."""
         part = copy.copy(self)
         part.ids = self.ids[rows]
         part.count = len(rows)
+        part.shape = (part.count, self.wave_size)
         part.lds_base = self.lds_base[rows]
         part._set_vectors(self.v.take(rows, axis=1))
         part.s = np.array(self.s)[:, rows].tolist()
@@ -121,6 +142,6 @@ class Waves:
             if self.tainted >> register & 1
         }
         part.scratch = None if self.scratch is None else self.scratch[:, rows]
-        part.counters = self.counters.select(rows, self.environment.lds.log)
+        part.in_flight = self.in_flight.select(rows, self.environment.lds.log)
         part.exec_changed()
         return part

@@ -62,6 +62,7 @@ COMMON = [
     (READ_FIRST, "v_add_u32 v20, s20, v0", 2),
     (READ_FIRST, "s_add_u32 s21, s20, 1", 0),
     ("v_cmp_eq_u32 vcc, v0, v1", "v_cndmask_b32 v20, v0, v1, vcc", 2),
+    ("v_cmp_eq_u32 vcc, v0, v1", "v_div_fmas_f32 v20, v10, v10, v10", 4),
     ("v_cmp_eq_u32 vcc, v0, v1", "s_cbranch_vccz 0", 0),
     ("v_mov_b32 v10, 0", READ_FIRST, 1),
     ("v_mov_b32 v10, 0", "v_mov_b32_dpp v20, v10 row_shr:1", 2),
@@ -167,3 +168,10 @@ def test_rules_hold_across(name):
 def test_s_nop_counts_only_four_bits():
     fault("hazard", f"{SETUP}; {MULTIPLY}; s_nop 16; v_accvgpr_read_b32 v20, a0")
     run(f"{SETUP}; {MULTIPLY}; s_nop 15; v_accvgpr_read_b32 v20, a0")
+
+
+def test_a_negative_scratch_offset_beside_an_sgpr_is_a_known_bug():
+    store, settings = "scratch_store_dword {} offset:-4", {"private_segment_fixed_size": 16}
+    run("v_mov_b32 v10, 8;" + store.format("v10, v0, off"), **settings)
+    found = fault("hazard", "s_mov_b32 s20, 8;" + store.format("off, v0, s20"), **settings)
+    assert "negative-scratch-offset-bug" in found.cause

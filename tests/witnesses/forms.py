@@ -14,8 +14,9 @@ from unittest import mock
 import numpy as np
 
 from subtile.emulator import Fault, dispatch, program
+from subtile.emulator.action import Runnable
 from subtile.emulator.hardware import M0, SCC, VGPR
-from subtile.emulator.operation import Instruction, Operation, Trait, Unit
+from subtile.emulator.operation import Instruction, Trait, Unit
 from subtile.emulator.ops.decode import decode
 from subtile.emulator.ops.mfma import MfmaBatch
 from tests.witnesses.witness import WrongResult, check
@@ -82,9 +83,8 @@ def _with_flips(operation, bits):
 
         return run
 
-    return dataclasses.replace(
-        operation, run=wrong(actions[0]), run_tainted=wrong(actions[1]), mfma=None, plain=None
-    )
+    facts = {name: getattr(operation, name) for name in ("reads", "writes", "merges", "traits", "text")}
+    return Runnable(operation.unit, *map(wrong, actions), operation.jump, **facts)
 
 
 def _inverted(operation):
@@ -109,7 +109,7 @@ def misreading(form, bits=FLIPPED_BITS):
         if operation.branch_offset is not None:
             return _inverted(operation)
         if operation.unit is Unit.CONTROL:
-            return Operation(Unit.CONTROL, wait_states=0)
+            return Runnable(Unit.CONTROL, wait_states=0)
         return _with_flips(operation, bits)
 
     with fresh_programs(), mock.patch.object(program, "decode", wrong_decode):

@@ -43,7 +43,7 @@ def agpr_factors_taken_as_vgprs(right):
 
 
 def fp8_is_ocp_everywhere(right):
-    return lambda name, target: right(name, dataclasses.replace(target, ocp_fp8=True))
+    return lambda name, architecture: right(name, dataclasses.replace(architecture, ocp_fp8=True))
 
 
 def no_transposition(right):

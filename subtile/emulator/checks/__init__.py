@@ -1,1 +1,1 @@
-"""The checks that `check=False` turns off: waits, wait states and LDS races."""
+"""The checks that need a record of what ran earlier: waits, hazards and races."""

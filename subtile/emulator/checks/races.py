@@ -6,16 +6,15 @@ written by one wave and touched by another. Within a wave, DS instructions keep 
 loads to LDS, but only a wait orders one kind against the other.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
 from subtile.emulator.faults import Violation
-from subtile.emulator.hardware import LANES, Array
+from subtile.emulator.hardware import Array
 from subtile.emulator.operation import Instruction
+from subtile.emulator.targets import Counters
 
 _IN_FLIGHT = 1 << 62
 _COMPACT_FROM = 2048
@@ -35,7 +34,7 @@ class LdsAccess:
     is_dma: bool
     issued: int
     completed: int = _IN_FLIGHT
-    """Like `issued`, a reading of the wave's own clock."""
+    """`issued` and `completed` are values of the wave's `InFlight.clock`."""
     handed_over: bool = False
 
     def active(self, values: Array) -> Array:
@@ -58,7 +57,7 @@ class _Cells:
             first = access.active(access.places) >> shift
             per_lane = access.size // grain
             cells.append(first if per_lane == 1 else (first[:, None] + np.arange(per_lane)).ravel())
-            lanes = LANES if access.lanes is None else access.lanes.sum(axis=1)
+            lanes = access.places.shape[1] if access.lanes is None else access.lanes.sum(axis=1)
             owners.append(access.waves.repeat(lanes * per_lane))
         self.parts = cells
         self.cells = np.concatenate(cells) if cells else np.zeros(0, np.intp)
@@ -71,9 +70,10 @@ class _Cells:
 
 
 class LdsLog:
-    """The accesses of a batch that no barrier has yet put in the past."""
+    """The accesses of a batch that a later access could still race with."""
 
-    def __init__(self, stride: int, workgroups: int, waves_per_workgroup: int) -> None:
+    def __init__(self, stride: int, workgroups: int, waves_per_workgroup: int, counters: Counters) -> None:
+        self._counters = counters
         self._stride = stride
         self._bytes = stride * workgroups
         self._waves_per_workgroup = waves_per_workgroup
@@ -86,7 +86,7 @@ class LdsLog:
         self.accesses.append(access)
 
     def _compact(self) -> None:
-        """Keeps a loop with no barrier from filling memory: once judged, repeats of an access add nothing."""
+        """Judges the accesses so far and drops repeats, so that a loop with no barrier cannot fill memory."""
         distinct: dict[object, LdsAccess] = {}
         for access in self._judge():
             footprint = (access.instruction, access.waves.tobytes(), access.active(access.places).tobytes())
@@ -152,7 +152,7 @@ class LdsLog:
             raise self._between_waves(writes, entry, writes, int(rivals.argmax()), grain)
 
     def _check_within_waves(self, reads: _Cells, writes: _Cells, grain: int) -> None:
-        # No written cell is shared between waves any more, so the clock readings on a cell are one wave's.
+        # Races between waves are ruled out by now, so a written cell's accesses use one wave's clock.
         events = [
             *zip(reads.accesses, reads.parts, strict=True),
             *zip(writes.accesses, writes.parts, strict=True),
@@ -171,13 +171,16 @@ class LdsLog:
                 cause = (
                     f"LDS race: byte {cell * grain % self._stride} is {access.verb} while this wave's "
                     f"earlier access to it may still be in flight; it needs a wait on "
-                    f"{'vmcnt' if earlier.is_dma else 'lgkmcnt'}"
+                    f"{self._counter_of(earlier)}"
                 )
                 wave = int(writes.owners[writes.cells == cell][0]) - 1
                 raise Violation(
                     "race", cause, earlier=earlier.instruction, instruction=access.instruction, wave=wave
                 )
             busy_until[int(access.is_dma)][cells] = access.completed
+
+    def _counter_of(self, access: LdsAccess) -> str:
+        return (self._counters.loads if access.is_dma else self._counters.lds).name
 
     def _between_waves(self, one: _Cells, entry: int, other: _Cells, rival: int, grain: int) -> Violation:
         sides = [
@@ -188,7 +191,7 @@ class LdsLog:
         cause = (
             f"LDS race: byte {int(one.cells[entry]) * grain % self._stride} is {second.verb} here and "
             f"{first.verb} by wave {first_wave % self._waves_per_workgroup}, with no wait on "
-            f"{'vmcnt' if first.is_dma else 'lgkmcnt'} and then a barrier between them"
+            f"{self._counter_of(first)} and then a barrier between them"
         )
         return Violation(
             "race", cause, earlier=first.instruction, instruction=second.instruction, wave=second_wave

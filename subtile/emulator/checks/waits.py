@@ -1,73 +1,85 @@
-"""What is still in flight, by the rules of `vmcnt` and `lgkmcnt`.
+"""Which memory instructions are still in flight, by the rules of the architecture's counters.
 
 The emulator completes a load at once, and remembers that hardware might not have: until a wait
 covers the load, its destination may be neither read nor written.
 """
 
-from __future__ import annotations
-
+import copy
 from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
+from subtile.emulator.checks.races import LdsAccess, LdsLog
 from subtile.emulator.faults import Violation
-from subtile.emulator.hardware import MAX_LGKMCNT, MAX_VMCNT, first_name
+from subtile.emulator.hardware import first_name
 from subtile.emulator.operation import Instruction, Trait, Unit
+from subtile.emulator.targets import Architecture, Counter
 
-if TYPE_CHECKING:
-    from subtile.emulator.checks.races import LdsAccess, LdsLog
-
-_Pending = tuple[Instruction, list["LdsAccess"]]
+_Pending = tuple[Instruction, list[LdsAccess]]
 
 
-class Counters:
-    """The outstanding memory instructions of waves that run in step, oldest first."""
+class InFlight:
+    """The outstanding memory instructions of waves that run in step."""
 
-    def __init__(self, enabled: bool) -> None:
-        self._enabled = enabled
-        self._vector: deque[_Pending] = deque()
-        self._lds: deque[_Pending] = deque()
-        self._unordered: dict[Instruction, None] = {}
-        """Scalar and flat accesses, which count in lgkmcnt and return in any order."""
+    def __init__(self, architecture: Architecture, checks: frozenset[str]) -> None:
+        self._counters = architecture.counters
+        self._is_tracked = not checks.isdisjoint(("wait", "race"))
+        self._guarded = -1 if "wait" in checks else 0
+        self._queues: dict[str, deque[_Pending]] = {counter.name: deque() for counter in self._counters}
+        """By counter, the instructions that complete in order, oldest first."""
+        self._unordered: dict[Instruction, str] = {}
+        """Scalar loads and the LDS half of flat accesses, which complete in any order, with their counter."""
         self._latest: list[LdsAccess] = []
-        self.in_flight = 0
-        """The registers that an outstanding load will write."""
+        self.registers = 0
+        """Those that an outstanding load will write."""
         self.clock = 0
         """Counts memory instructions, to order one wave's LDS accesses."""
 
     def issue_vector(self, instruction: Instruction) -> None:
-        if self._enabled:
-            self._issue(self._vector, instruction, MAX_VMCNT)
+        if self._is_tracked:
+            self._issue(self._counter_of(instruction), instruction)
             if instruction.operation.traits & Trait.FLAT:
-                self._unordered[instruction] = None
+                self._unordered[instruction] = self._counters.lds.name
 
     def issue_lds(self, instruction: Instruction) -> None:
-        if self._enabled:
-            self._issue(self._lds, instruction, MAX_LGKMCNT)
+        if self._is_tracked:
+            self._issue(self._counters.lds, instruction)
 
     def issue_scalar(self, instruction: Instruction) -> None:
-        if self._enabled:
-            self._unordered[instruction] = None
-            self.in_flight |= instruction.operation.write_mask
+        if self._is_tracked:
+            self._unordered[instruction] = self._counters.scalar.name
+            self.registers |= instruction.operation.write_mask & self._guarded
 
     def attach(self, access: LdsAccess) -> None:
         """Ties an LDS access to the instruction just issued, with which it completes."""
         self._latest.append(access)
 
-    def _issue(self, queue: deque[_Pending], instruction: Instruction, capacity: int) -> None:
-        if len(queue) == capacity:  # a full counter holds the next instruction back
-            self._retire(queue, capacity - 1)
+    def _counter_of(self, instruction: Instruction) -> Counter:
+        operation = instruction.operation
+        if operation.unit is Unit.VMEM:
+            is_store = operation.traits & Trait.STORE and not operation.writes
+            return self._counters.stores if is_store else self._counters.loads
+        return self._counters.lds if operation.unit is Unit.LDS else self._counters.scalar
+
+    def _issue(self, counter: Counter, instruction: Instruction) -> None:
+        queue = self._queues[counter.name]
+        if len(queue) == counter.most:
+            self._retire(queue, counter.most - 1)
         self.clock += 1
         self._latest = []
         queue.append((instruction, self._latest))
-        self.in_flight |= instruction.operation.write_mask
+        self.registers |= instruction.operation.write_mask & self._guarded
 
-    def wait(self, vmcnt: int, lgkmcnt: int) -> None:
-        self._retire(self._vector, vmcnt)
-        if self._unordered and lgkmcnt == 0:
-            self._unordered = {}
-            self._recount()
-        if not self._unordered:
-            self._retire(self._lds, lgkmcnt)
+    def wait(self, counts: Mapping[str, int]) -> None:
+        for name, count in counts.items():
+            if self._unordered and name in self._unordered.values():
+                if count:
+                    continue
+                self._unordered = {load: other for load, other in self._unordered.items() if other != name}
+                self._recount()
+            self._retire(self._queues[name], count)
+
+    def drain(self) -> None:
+        self.wait(dict.fromkeys(self._queues, 0))
 
     def _retire(self, queue: deque[_Pending], left: int) -> None:
         freed = 0
@@ -80,16 +92,16 @@ class Counters:
             self._recount()
 
     def _outstanding(self) -> list[Instruction]:
-        return [pending[0] for pending in (*self._vector, *self._lds)] + list(self._unordered)
+        return [pending[0] for queue in self._queues.values() for pending in queue] + list(self._unordered)
 
     def _recount(self) -> None:
-        in_flight = 0
+        registers = 0
         for instruction in self._outstanding():
-            in_flight |= instruction.operation.write_mask
-        self.in_flight = in_flight
+            registers |= instruction.operation.write_mask
+        self.registers = registers & self._guarded
 
     def check(self, instruction: Instruction) -> None:
-        """Judges an instruction that names a register in `in_flight`."""
+        """Judges an instruction that names one of `registers`."""
         operation = instruction.operation
         for load in reversed(self._outstanding()):
             earlier = load.operation
@@ -104,27 +116,28 @@ class Counters:
                 continue
             cause = (
                 f"{first_name(clash)} is {verb} while its load may still be in flight; "
-                f"it needs s_waitcnt {self._needed_wait(load)}"
+                f"it needs {self._needed_wait(load)}"
             )
             raise Violation("wait", cause, earlier=load, instruction=instruction)
 
     def _needed_wait(self, load: Instruction) -> str:
+        counter = self._counter_of(load)
         if load.operation.traits & Trait.FLAT:
-            return "vmcnt(0) lgkmcnt(0)"
-        is_vector = load.operation.unit is Unit.VMEM
-        if not is_vector and self._unordered:
-            return "lgkmcnt(0), as scalar loads return out of order"
-        newest_first = [pending[0] for pending in reversed(self._vector if is_vector else self._lds)]
-        return f"{'vmcnt' if is_vector else 'lgkmcnt'}({newest_first.index(load)})"
+            return f"{counter.wait.format(0)} and {self._counters.lds.wait.format(0)}"
+        if counter.name in self._unordered.values():
+            return f"{counter.wait.format(0)}, as scalar loads return out of order"
+        newest_first = [pending[0] for pending in reversed(self._queues[counter.name])]
+        return counter.wait.format(newest_first.index(load))
 
-    def select(self, rows: list[int], log: LdsLog | None) -> Counters:
-        """The counters of some of the waves, which from now on complete their accesses by themselves."""
-        part = Counters(self._enabled)
-        if log:
-            for mine, theirs in ((self._vector, part._vector), (self._lds, part._lds)):
-                for instruction, accesses in mine:
-                    theirs.append((instruction, [log.hand_over(access, rows) for access in accesses]))
+    def select(self, rows: list[int], log: LdsLog | None) -> "InFlight":
+        """A copy for some of the waves, which from now on complete their accesses by themselves."""
+        part = copy.copy(self)
+        part._queues = {
+            name: deque(
+                (instruction, [log.hand_over(access, rows) for access in accesses] if log else [])
+                for instruction, accesses in queue
+            )
+            for name, queue in self._queues.items()
+        }
         part._unordered = dict(self._unordered)
-        part.in_flight = self.in_flight
-        part.clock = self.clock
         return part

@@ -1,1 +1,1 @@
-"""What each instruction does. A module per family turns disassembled text into an `Operation`."""
+"""What each instruction does. A module per family turns disassembled text into a `Runnable`."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from subtile.emulator import taint
 from subtile.emulator.faults import Unmodelled, Violation
-from subtile.emulator.hardware import LANES, VGPR, Array
+from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
@@ -35,24 +35,24 @@ class Addressing(Protocol):
 
 
 @functools.lru_cache(maxsize=256)
-def _buffers(descriptors: tuple[tuple[int, ...], ...]) -> tuple[Any, Any, Any]:
+def _buffers(descriptors: tuple[tuple[int, ...], ...], wave_size: int) -> tuple[Any, Any, Any]:
     """From each wave's descriptor and soffset: the base plus soffset, the size, and the size less soffset."""
     rows: list[tuple[int, int, int]] = []
     for low, high, size, flags, soffset in descriptors:
         if high & _SWIZZLE_ENABLE or flags & _ADD_THREAD_ID_OR_TYPE:
             cause = "the emulator does not model swizzled, per-thread or image descriptors"
             raise Violation("unmodelled", cause, row=len(rows))
-        size = size if flags & _DATA_FORMAT else 0  # no format means no buffer
+        size = size if flags & _DATA_FORMAT else 0  # a descriptor with no data format is unbound
         rows.append((low + ((high & 0xFFFF) << 32) + soffset, size, size - soffset))
-    bases, sizes, rooms = map(_per_lane, zip(*rows, strict=True))
+    bases, sizes, rooms = (_per_lane(column, wave_size) for column in zip(*rows, strict=True))
     return bases, sizes, rooms
 
 
-def _per_lane(values: tuple[int, ...]) -> Any:
-    """One number if the waves agree. Never a column, as NumPy is slow to broadcast one."""
+def _per_lane(values: tuple[int, ...], wave_size: int) -> Any:
+    """One number if the waves agree, or else a whole (wave, lane) array: NumPy broadcasts a column slowly."""
     if values.count(values[0]) == len(values):
         return np.int64(values[0])
-    return np.array(values).repeat(LANES).reshape(-1, LANES)
+    return np.array(values).repeat(wave_size).reshape(-1, wave_size)
 
 
 class BufferAddressing:
@@ -67,7 +67,8 @@ class BufferAddressing:
         self.registers = self._offset + self._scalars
 
     def _per_wave(self, waves: Waves) -> tuple[Any, Any, Any]:
-        return _buffers(tuple(zip(*waves.s[self._descriptor], self._read_soffset(waves), strict=True)))
+        descriptors = zip(*waves.s[self._descriptor], self._read_soffset(waves), strict=True)
+        return _buffers(tuple(descriptors), waves.wave_size)
 
     def locate(self, waves: Waves, size: int) -> Located:
         base, limit, room = self._per_wave(waves)
@@ -75,7 +76,7 @@ class BufferAddressing:
             words = waves.v[self._offset[0] - VGPR]
             offsets = (words + np.uint32(self.immediate) if self.immediate else words).astype(np.int64)
         else:
-            offsets = np.full((waves.count, LANES), self.immediate)
+            offsets = np.full(waves.shape, self.immediate)
         addresses, whole = base + offsets, offsets <= room - size
         if waves.lanes is None and False not in whole.tobytes():
             return Located(addresses, None)
@@ -86,13 +87,13 @@ class BufferAddressing:
         if started.tobytes() == whole.tobytes():
             return Located(addresses, whole)
         dwords = [
-            _dword_in_range(offsets + start, min(size, 4), started, limit, room)
+            _dword_in_range(waves, offsets + start, min(size, 4), started, limit, room)
             for start in range(0, size, 4)
         ]
         return Located(addresses, whole, dwords)
 
     def require_clean(self, waves: Waves) -> None:
-        lanes = np.ones((waves.count, LANES), bool) if waves.lanes is None else waves.lanes
+        lanes = np.ones(waves.shape, bool) if waves.lanes is None else waves.lanes
         taint.require_clean(waves, self._scalars, "a buffer descriptor or offset", lanes)
         for register in self._offset:
             if waves.tainted >> register & 1:
@@ -128,8 +129,10 @@ class IndexedAddressing(BufferAddressing):
         taint.require_clean(waves, self.registers, "an address", waves.lanes)
 
 
-def _dword_in_range(offsets: Array, size: int, lanes: Array, limit: Array, room: Array) -> Array:
-    """The lanes in which a piece is in range. Sources give different rules, so they have to agree."""
+def _dword_in_range(
+    waves: Waves, offsets: Array, size: int, lanes: Array, limit: Array, room: Array
+) -> Array:
+    """The lanes in which a piece is in range. It is uncertain where the sources' two rules differ."""
     strict, loose = lanes & (offsets + size <= room), lanes & (offsets < limit)
     if (doubtful := strict != loose).any():
         row, lane = np.argwhere(doubtful)[0].tolist()
@@ -139,7 +142,7 @@ def _dword_in_range(offsets: Array, size: int, lanes: Array, limit: Array, room:
             what = f"{size} bytes at offset {offset + soffset} straddle the buffer's limit of {records}"
         else:
             what = f"offset {offset} is below {records} only if soffset {soffset} is not range-checked"
-        raise Violation("uncertain", f"the result in lane {lane} is uncertain: {what}", row=row)
+        waves.uncertain(f"the result in lane {lane} is uncertain: {what}", row)
     return strict
 
 

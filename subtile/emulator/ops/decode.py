@@ -1,16 +1,17 @@
-"""From one instruction's text to its `Operation`. Whatever is not modelled becomes one that faults."""
+"""From one instruction's text to its `Runnable`. Whatever is not modelled becomes one that faults."""
 
 import functools
 from collections.abc import Callable
 
-from subtile.emulator.faults import Kind, Unmodelled, Violation
-from subtile.emulator.hardware import Target
-from subtile.emulator.operation import Operation, Trait, Unit
+from subtile.emulator.action import Runnable
+from subtile.emulator.faults import FaultKind, Unmodelled, Violation
+from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops import control, ds, lanes, mfma, scalar, scratch, smem, vector, vmem
 from subtile.emulator.syntax import Statement
+from subtile.emulator.targets import Target
 from subtile.emulator.waves import Waves
 
-_BINDERS: dict[str, Callable[[Statement], Operation]] = {
+_BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **scalar.BINDERS,
     **control.BINDERS,
     **smem.BINDERS,
@@ -24,7 +25,7 @@ _BINDERS: dict[str, Callable[[Statement], Operation]] = {
 
 
 @functools.lru_cache(maxsize=1 << 15)
-def decode(text: str, encoding: bytes, target: Target) -> Operation:
+def decode(text: str, encoding: bytes, target: Target) -> Runnable:
     statement = Statement(text, encoding, target)
     try:
         if "/*" in text:  # LLVM's remark on an operand that the opcode cannot take
@@ -40,8 +41,8 @@ def decode(text: str, encoding: bytes, target: Target) -> Operation:
     return operation
 
 
-def failing(text: str, kind: Kind, cause: str) -> Operation:
+def failing(text: str, kind: FaultKind, cause: str) -> Runnable:
     def fail(waves: Waves) -> None:
         raise Violation(kind, cause)
 
-    return Operation(Unit.CONTROL, fail, traits=Trait.FAILS, text=text, mnemonic=text.partition(" ")[0])
+    return Runnable(Unit.CONTROL, fail, traits=Trait.FAILS, text=text, mnemonic=text.partition(" ")[0])

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import LANES, Array
+from subtile.emulator.hardware import Array
 from subtile.emulator.ops.vector_engine import Enable
 from subtile.emulator.ops.vector_operands import Registers, Source, with_raw
 from subtile.emulator.syntax import Statement
 
-_LANE = np.arange(LANES)
+_LANE = np.arange(64)
 _ROW, _COLUMN = _LANE & 48, _LANE & 15
 _NONE = -1
 
@@ -22,8 +22,8 @@ _CONTROLS: dict[str, Callable[[int], Any]] = {
     "row_ror": lambda n: _ROW + (_COLUMN - n) % 16,
     "wave_shl": lambda n: np.where(_LANE < 63, _LANE + 1, _NONE),
     "wave_shr": lambda n: _LANE - 1,
-    "wave_rol": lambda n: (_LANE + 1) % LANES,
-    "wave_ror": lambda n: (_LANE - 1) % LANES,
+    "wave_rol": lambda n: (_LANE + 1) % 64,
+    "wave_ror": lambda n: (_LANE - 1) % 64,
     "row_mirror": lambda n: _LANE ^ 15,
     "row_half_mirror": lambda n: _LANE ^ 7,
     "row_bcast": lambda n: (_ROW if n == 15 else _LANE & 32) - 1,
@@ -33,7 +33,7 @@ _CONTROLS: dict[str, Callable[[int], Any]] = {
 
 def _source_lanes(statement: Statement) -> Array:
     if "quad_perm" in statement.modifiers:
-        lanes: Array = (_LANE & ~3) + np.tile(statement.numbers("quad_perm"), LANES // 4)
+        lanes: Array = (_LANE & ~3) + np.tile(statement.numbers("quad_perm"), 16)
         return lanes
     for name, control in _CONTROLS.items():
         if name in statement.modifiers:
@@ -43,9 +43,10 @@ def _source_lanes(statement: Statement) -> Array:
 
 def apply(statement: Statement, source: Source) -> tuple[Source, Enable]:
     """The shuffled source, and the lanes that are written."""
-    origin = _source_lanes(statement)
+    wave_size = statement.architecture.wave_size
+    origin = _source_lanes(statement)[:wave_size]
     rows, banks = statement.number("row_mask", 15), statement.number("bank_mask", 15)
-    selected = (rows >> _LANE // 16 & banks >> _COLUMN // 4 & 1).astype(bool)
+    selected = (rows >> _LANE // 16 & banks >> _COLUMN // 4 & 1).astype(bool)[:wave_size]
     zero_if_missing = statement.flag("bound_ctrl")
 
     def present(file: Registers) -> Array:

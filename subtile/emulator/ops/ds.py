@@ -6,14 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.faults import Unmodelled, Violation
-from subtile.emulator.hardware import LANES, VGPR, Array
-from subtile.emulator.operation import Operation, Unit
+from subtile.emulator.action import Runnable
+from subtile.emulator.faults import Origin, Unmodelled
+from subtile.emulator.hardware import VGPR, Array
+from subtile.emulator.operation import Unit
+from subtile.emulator.ops import lds_access
 from subtile.emulator.ops.transfer import Width
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
-_LANE = np.arange(LANES)
 _DWORDS = {f"b{8 * size}": Width(size) for size in (4, 8, 12, 16)}
 _READS = {
     **_DWORDS,
@@ -44,7 +45,7 @@ def _split(operand: Operand, count: int) -> list[Operand]:
 
 def _read(
     width: Width, pair_step: int, statement: Statement, rearrange: Callable[[Array], Array] | None = None
-) -> Operation:
+) -> Runnable:
     output, address = statement.operands
     offsets = _offsets(statement, pair_step)
     pieces = [(piece.registers, piece.rows) for piece in _split(output, len(offsets))]
@@ -54,32 +55,26 @@ def _read(
         return width.to_registers(rearrange(items) if rearrange else items)
 
     def run(waves: Waves) -> None:
-        waves.counters.issue_lds(waves.at)
-        lds = waves.environment.lds
+        waves.in_flight.issue_lds(waves.at)
         addresses = [waves.v[address_row] + offset for offset in offsets]
         if rearrange:
             _require_transposable(waves, addresses[0], width.size)
         for (registers, rows), lane_addresses in zip(pieces, addresses, strict=True):
-            items, garbage = lds.read(waves, lane_addresses, width.size)
+            items, garbage = lds_access.read(waves, lane_addresses, width.size)
             waves.write(rows, unpack(items))
             if garbage is not None:
-                taint.assign_active(
-                    waves, registers, unpack(garbage), taint.Origin("uninitialised LDS", waves.at)
-                )
+                taint.assign_active(waves, registers, unpack(garbage), Origin("uninitialised LDS", waves.at))
 
     def run_tainted(waves: Waves) -> None:
         taint.require_clean(waves, address.registers, "an LDS address", waves.lanes)
         taint.clear_active(waves, output.registers)
         run(waves)
 
-    return Operation(Unit.LDS, run, run_tainted, address.registers, output.registers)
+    return Runnable(Unit.LDS, run, run_tainted, reads=address.registers, writes=output.registers)
 
 
 def _require_transposable(waves: Waves, addresses: Array, size: int) -> None:
-    if waves.lanes is not None and (partial := waves.lanes.any(axis=1) & ~waves.lanes.all(axis=1)).any():
-        raise Violation(
-            "uncertain", "a transposed read needs every lane on in EXEC", row=int(partial.argmax())
-        )
+    waves.require_all_or_no_lanes("a transposed read needs every lane on in EXEC")
     alignment = 8 if size == 8 else 4
     misaligned = (
         addresses & alignment - 1 if waves.lanes is None else (addresses & alignment - 1) * waves.lanes
@@ -87,7 +82,7 @@ def _require_transposable(waves: Waves, addresses: Array, size: int) -> None:
     if np.count_nonzero(misaligned):
         row, lane = np.argwhere(misaligned)[0].tolist()
         cause = f"a transposed read needs {alignment}-byte alignment; lane {lane} has {addresses[row, lane]}"
-        raise Violation("uncertain", cause, row=row)
+        waves.uncertain(cause, row)
 
 
 def transpose(items: Array, item_bits: int) -> Array:
@@ -96,55 +91,55 @@ def transpose(items: Array, item_bits: int) -> Array:
         cells = np.unpackbits(items.view(np.uint8), bitorder="little").view(f"V{item_bits}")
     else:
         cells = items.view(f"u{item_bits // 8}")
-    columns: Array = cells.reshape(len(items), LANES // 16, -1, 16).swapaxes(2, 3).copy()
+    columns: Array = cells.reshape(len(items), items.shape[1] // 16, -1, 16).swapaxes(2, 3).copy()
     if item_bits % 8:
         columns = np.packbits(columns.view(np.uint8), bitorder="little")
     return columns.reshape(len(items), -1).view(items.dtype)
 
 
-def _transposed_read(size: int, item_bits: int, statement: Statement) -> Operation:
+def _transposed_read(size: int, item_bits: int, statement: Statement) -> Runnable:
     return _read(Width(size), 0, statement, lambda items: transpose(items, item_bits))
 
 
-def _write(width: Width, pair_step: int, statement: Statement) -> Operation:
+def _write(width: Width, pair_step: int, statement: Statement) -> Runnable:
     address, *data = statement.operands
     pieces = list(zip(data, _offsets(statement, pair_step), strict=True))
     address_row = address.registers[0] - VGPR
 
     def run(waves: Waves, with_garbage: bool = False) -> None:
-        waves.counters.issue_lds(waves.at)
+        waves.in_flight.issue_lds(waves.at)
         for operand, offset in pieces:
             garbage = width.to_items(taint.stacked_bits(waves, operand.registers)) if with_garbage else None
             items = width.to_items(waves.v[operand.rows])
-            waves.environment.lds.write(waves, waves.v[address_row] + offset, items, garbage)
+            lds_access.write(waves, waves.v[address_row] + offset, items, garbage)
 
     def run_tainted(waves: Waves) -> None:
         taint.require_clean(waves, address.registers, "an LDS address", waves.lanes)
         run(waves, with_garbage=True)
 
     stored = tuple(register for operand in data for register in operand.registers)
-    return Operation(Unit.LDS, run, run_tainted, address.registers + stored, data=stored)
+    return Runnable(Unit.LDS, run, run_tainted, reads=address.registers + stored, data=stored)
 
 
-def _swizzle_lanes(pattern: int) -> Array:
+def _swizzle_lanes(pattern: int, lane: Array) -> Array:
     if pattern >> 8 == 0x80:
-        return (_LANE & ~3) + (pattern >> 2 * (_LANE & 3) & 3)
+        return (lane & ~3) + (pattern >> 2 * (lane & 3) & 3)
     if pattern >> 15:
         raise Unmodelled("the rotate and FFT patterns of ds_swizzle_b32")
     keep, force, flip = pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31
-    return _LANE & 32 | (_LANE & keep | force) ^ flip
+    return lane & 32 | (lane & keep | force) ^ flip
 
 
-def _shuffle(statement: Statement) -> Operation:
+def _shuffle(statement: Statement) -> Runnable:
     """`ds_bpermute_b32` and `ds_swizzle_b32` pull from a lane, `ds_permute_b32` pushes to one."""
     output, *index, data = statement.operands
     statement.word("offset")
     offset, pushes = statement.immediate, statement.mnemonic == "ds_permute_b32"
-    fixed = None if index else _swizzle_lanes(offset)[None]
+    fixed = None if index else _swizzle_lanes(offset, np.arange(statement.architecture.wave_size))[None]
     selector = index[0].registers if index else ()
 
     def move(waves: Waves, values: Array) -> Array:
-        other = (waves.v[selector[0] - VGPR] + offset) // 4 % LANES if fixed is None else fixed
+        other = (waves.v[selector[0] - VGPR] + offset) // 4 % waves.wave_size if fixed is None else fixed
         if not pushes:  # a lane that is off gives zero
             return np.take_along_axis(values if waves.lanes is None else values * waves.lanes, other, axis=1)
         moved = np.zeros_like(values)
@@ -153,7 +148,7 @@ def _shuffle(statement: Statement) -> Operation:
         return moved
 
     def run(waves: Waves) -> None:
-        waves.counters.issue_lds(waves.at)
+        waves.in_flight.issue_lds(waves.at)
         waves.write(output.rows, move(waves, waves.v[data.rows][0]))
 
     def run_tainted(waves: Waves) -> None:
@@ -164,10 +159,10 @@ def _shuffle(statement: Statement) -> Operation:
         )
         run(waves)
 
-    return Operation(Unit.LDS, run, run_tainted, selector + data.registers, output.registers)
+    return Runnable(Unit.LDS, run, run_tainted, reads=selector + data.registers, writes=output.registers)
 
 
-BINDERS: dict[str, Callable[[Statement], Operation]] = {
+BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **{f"ds_read_{name}": functools.partial(_read, width, 0) for name, width in _READS.items()},
     **{f"ds_write_{name}": functools.partial(_write, width, 0) for name, width in _WRITES.items()},
     **{

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from subtile.emulator.hardware import Array, Target
+from subtile.emulator.hardware import Array
+from subtile.emulator.targets import Architecture
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,10 @@ E2M1 = Minifloat(2, 1, 1, "none")
 E8M0_VALUES = np.append(np.ldexp(1.0, np.arange(255) - 127), np.nan)
 
 
-def eight_bit(name: str, target: Target) -> Minifloat:
-    """What `fp8` or `bf8` in a mnemonic means on `target`."""
+def eight_bit(name: str, architecture: Architecture) -> Minifloat:
+    """What `fp8` or `bf8` in a mnemonic means there."""
     ocp, fnuz = {"fp8": (E4M3, E4M3_FNUZ), "bf8": (E5M2, E5M2_FNUZ)}[name]
-    return ocp if target.ocp_fp8 else fnuz
+    return ocp if architecture.ocp_fp8 else fnuz
 
 
 def from_bf16(bits: Array) -> Array:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.faults import Violation
-from subtile.emulator.hardware import LANES, VGPR, Array
-from subtile.emulator.operation import Operation, Trait, Unit
+from subtile.emulator.action import Runnable
+from subtile.emulator.hardware import VGPR, Array
+from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
@@ -18,14 +18,14 @@ def _first_active(waves: Waves) -> list[int]:
     return [0] * waves.count if waves.lanes is None else waves.lanes.argmax(axis=1).tolist()
 
 
-def _read_lane(statement: Statement) -> Operation:
+def _read_lane(statement: Statement) -> Runnable:
     output, vector, *select = statement.operands
     (result,), (register,) = output.registers, vector.registers
     chosen = reader(select[0]) if select else _first_active
     selector = select[0].registers if select else ()
 
     def pick(waves: Waves, values: Array) -> Array:
-        return values[np.arange(waves.count), [lane % LANES for lane in chosen(waves)]]
+        return values[np.arange(waves.count), [lane % waves.wave_size for lane in chosen(waves)]]
 
     def run(waves: Waves) -> None:
         waves.s[result] = pick(waves, waves.v[register - VGPR]).tolist()
@@ -38,16 +38,18 @@ def _read_lane(statement: Statement) -> Operation:
         run(waves)
 
     reads = (register, *selector)
-    return Operation(Unit.VALU, run, run_tainted, reads, (result,), traits=Trait.READ_LANE, data=selector)
+    return Runnable(
+        Unit.VALU, run, run_tainted, reads=reads, writes=(result,), traits=Trait.READ_LANE, data=selector
+    )
 
 
-def _write_lane(statement: Statement) -> Operation:
+def _write_lane(statement: Statement) -> Runnable:
     output, value, select = statement.operands
     (result,) = output.registers
     read_value, chosen = reader(value), reader(select)
 
     def places(waves: Waves) -> tuple[Array, list[int]]:
-        return np.arange(waves.count), [lane % LANES for lane in chosen(waves)]
+        return np.arange(waves.count), [lane % waves.wave_size for lane in chosen(waves)]
 
     def run(waves: Waves) -> None:
         waves.v[result - VGPR][places(waves)] = read_value(waves)
@@ -60,16 +62,25 @@ def _write_lane(statement: Statement) -> Operation:
         run(waves)
 
     reads, writes = value.registers + select.registers, (result,)
-    return Operation(Unit.VALU, run, run_tainted, reads, writes, writes, Trait.WRITE_LANE, select.registers)
+    return Runnable(
+        Unit.VALU,
+        run,
+        run_tainted,
+        reads=reads,
+        writes=writes,
+        merges=writes,
+        traits=Trait.WRITE_LANE,
+        data=select.registers,
+    )
 
 
 def swap_rows(first: Array, second: Array, width: int) -> Array:
     """Exchanges the odd runs of `width` lanes in `first` with the even runs in `second`."""
-    runs = np.array([first, second]).reshape(2, -1, LANES // width // 2, 2, width)
-    return runs.swapaxes(0, 3).reshape(2, -1, LANES)
+    runs = np.array([first, second]).reshape(2, -1, first.shape[1] // width // 2, 2, width)
+    return runs.swapaxes(0, 3).reshape(2, -1, first.shape[1])
 
 
-def _permlane_swap(width: int, statement: Statement) -> Operation:
+def _permlane_swap(width: int, statement: Statement) -> Runnable:
     registers = tuple(operand.registers[0] for operand in statement.operands)
     first, second = (register - VGPR for register in registers)
     # Both concern only lanes that are off.
@@ -78,9 +89,7 @@ def _permlane_swap(width: int, statement: Statement) -> Operation:
 
     def run(waves: Waves) -> None:
         swapped = swap_rows(waves.v[first], waves.v[second], width)
-        if waves.lanes is not None and (partial := waves.lanes.any(axis=1) & ~waves.lanes.all(axis=1)).any():
-            cause = "the result of a lane swap under a partial EXEC is uncertain"
-            raise Violation("uncertain", cause, row=int(partial.argmax()))
+        waves.require_all_or_no_lanes("the result of a lane swap under a partial EXEC is uncertain")
         waves.write(slice(first, first + 1), swapped[0])
         waves.write(slice(second, second + 1), swapped[1])
 
@@ -89,10 +98,10 @@ def _permlane_swap(width: int, statement: Statement) -> Operation:
         taint.assign_active(waves, registers, bits, taint.origin_of(waves, registers))
         run(waves)
 
-    return Operation(Unit.VALU, run, run_tainted, registers, registers, traits=Trait.SWAP)
+    return Runnable(Unit.VALU, run, run_tainted, reads=registers, writes=registers, traits=Trait.SWAP)
 
 
-def _swap(statement: Statement) -> Operation:
+def _swap(statement: Statement) -> Runnable:
     registers = tuple(operand.registers[0] for operand in statement.operands)
     first, second = (register - VGPR for register in registers)
 
@@ -106,10 +115,10 @@ def _swap(statement: Statement) -> Operation:
         taint.assign_active(waves, registers, bits, taint.origin_of(waves, registers))
         run(waves)
 
-    return Operation(Unit.VALU, run, run_tainted, registers, registers)
+    return Runnable(Unit.VALU, run, run_tainted, reads=registers, writes=registers)
 
 
-BINDERS: dict[str, Callable[[Statement], Operation]] = {
+BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     "v_readfirstlane_b32": _read_lane,
     "v_readlane_b32": _read_lane,
     "v_writelane_b32": _write_lane,

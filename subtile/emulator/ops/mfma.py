@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from subtile.emulator import taint
+from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import F32_DENORMAL_SHIFT, LANES, MODE, U32, VGPR, Array, mask_of
-from subtile.emulator.operation import Instruction, Operation, Unit
+from subtile.emulator.hardware import F32_DENORMAL_SHIFT, MODE, U32, VGPR, Array, mask_of
+from subtile.emulator.operation import Factor, Instruction, Matrix, Unit
 from subtile.emulator.ops import formats, mfma_layout
-from subtile.emulator.ops.mfma_layout import SCALE_BLOCK, Format, Shape
+from subtile.emulator.ops.mfma_layout import SCALE_BLOCK, InputFormat, MatrixLayout
 from subtile.emulator.ops.vector_float import flush
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
@@ -42,32 +43,10 @@ _OPCODES = [
 
 
 @dataclass(frozen=True, slots=True)
-class Factor:
-    """A or B."""
-
-    registers: tuple[int, ...]
-    scale: tuple[int, ...] = ()
-    scale_byte: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Mfma:
-    opcode: str
-    shape: Shape
-    passes: int
-    """Each pass is four cycles."""
-    a: Factor
-    b: Factor
-    c: tuple[int, ...]
-    """Empty if C is `constant`."""
+class Mfma(Matrix):
+    shape: MatrixLayout
     constant: int
-    d: tuple[int, ...]
-    factor_mask: int
-    c_mask: int
-
-    @property
-    def is_xdl(self) -> bool:
-        return self.shape.a != "f32"
+    """C, if it is not registers."""
 
 
 def _broadcasts(statement: Statement, blocks: int) -> tuple[tuple[int, ...] | None, tuple[int, ...] | None]:
@@ -75,21 +54,21 @@ def _broadcasts(statement: Statement, blocks: int) -> tuple[tuple[int, ...] | No
     share, chosen, pattern = 1 << statement.number("cbsz"), statement.number("abid"), statement.number("blgp")
     if share > blocks or chosen >= share:
         raise Unmodelled("a broadcast of A over more blocks than the opcode has")
-    lane, per_block = np.arange(LANES), LANES // blocks
+    lane, per_block = np.arange(64), 64 // blocks
     a_lanes = (lane // per_block // share * share + chosen) * per_block + lane % per_block
-    b_lanes = [lane, lane % 32, lane % 32 + 32, (lane + 16) % LANES, *(lane % 16 + 16 * i for i in range(4))]
+    b_lanes = [lane, lane % 32, lane % 32 + 32, (lane + 16) % 64, *(lane % 16 + 16 * i for i in range(4))]
     return tuple(a_lanes.tolist()) if share > 1 else None, tuple(
         b_lanes[pattern].tolist()
     ) if pattern else None
 
 
-_shape = functools.cache(Shape)
+_shape = functools.cache(MatrixLayout)
 
 
-def _bind(size: int, depth: int, passes: int, inputs: str, statement: Statement) -> Operation:
+def _bind(size: int, depth: int, passes: int, inputs: str, statement: Statement) -> Runnable:
     d, a, b, c, *scales = statement.operands
     blocks = 16 if size == 4 else 1
-    forms: Sequence[Format]
+    forms: Sequence[InputFormat]
     lanes: tuple[tuple[int, ...] | None, ...] = (None, None)
     if inputs == "f8f6f4":
         codes = statement.number("cbsz"), statement.number("blgp")
@@ -99,7 +78,7 @@ def _bind(size: int, depth: int, passes: int, inputs: str, statement: Statement)
         passes *= 2 if min(codes) < 2 else 1
     else:
         forms = (
-            [formats.eight_bit(n, statement.target) for n in inputs.split("_")]
+            [formats.eight_bit(n, statement.architecture) for n in inputs.split("_")]
             if "_" in inputs
             else [inputs] * 2
         )
@@ -116,8 +95,10 @@ def _bind(size: int, depth: int, passes: int, inputs: str, statement: Statement)
     factor_registers = a.registers + b.registers + factors[0].scale + factors[1].scale
     mfma = Mfma(
         statement.mnemonic,
-        _shape(size, depth, blocks, *forms, bool(scales), *lanes),
+        "f32" if inputs == "f32" else "xdl",
+        size,
         passes,
+        shape=_shape(size, depth, blocks, *forms, bool(scales), *lanes),
         a=factors[0],
         b=factors[1],
         c=c.registers,
@@ -126,7 +107,7 @@ def _bind(size: int, depth: int, passes: int, inputs: str, statement: Statement)
         factor_mask=mask_of(factor_registers),
         c_mask=mask_of(c.registers),
     )
-    return Operation(Unit.MFMA, reads=factor_registers + c.registers, writes=d.registers, mfma=mfma)
+    return Runnable(Unit.MFMA, reads=factor_registers + c.registers, writes=d.registers, mfma=mfma)
 
 
 def _rows(tuples: Sequence[tuple[int, ...]]) -> Array:
@@ -137,7 +118,7 @@ class _Side:
     """The distinct A operands of a batch, or its B operands, so that each is decoded once."""
 
     def __init__(
-        self, factors: Sequence[Factor], shape: Shape, form: Format, lanes: tuple[int, ...] | None
+        self, factors: Sequence[Factor], shape: MatrixLayout, form: InputFormat, lanes: tuple[int, ...] | None
     ) -> None:
         distinct = {factor: index for index, factor in enumerate(dict.fromkeys(factors))}
         self._shape, self._form, self._lanes = shape, form, lanes
@@ -186,7 +167,8 @@ class MfmaBatch:
         self.inputs = 0
         self.outputs = 0
 
-    def takes(self, mfma: Mfma) -> bool:
+    def takes(self, mfma: Matrix) -> bool:
+        assert isinstance(mfma, Mfma)
         fits = len(self._members) < _LARGEST_BATCH and mfma.shape is self._members[0].shape
         return fits and not mfma.factor_mask & self.outputs
 
@@ -195,7 +177,7 @@ class MfmaBatch:
 
     def add(self, instruction: Instruction) -> None:
         operation = instruction.operation
-        assert operation.mfma
+        assert isinstance(operation.mfma, Mfma)
         self.instructions.append(instruction)
         self._members.append(operation.mfma)
         self.inputs |= operation.read_mask & ~self.outputs
@@ -247,9 +229,7 @@ class MfmaBatch:
         products = mfma_layout.to_registers(products.astype(np.int32) if is_integer else products, shape)
         for step in rounds:
             if step.c is None:
-                total = np.full((*step.d.shape, waves.count, LANES), step.constant, np.uint32).view(
-                    registers.dtype
-                )
+                total = np.full((*step.d.shape, *waves.shape), step.constant, np.uint32).view(registers.dtype)
             else:
                 total = registers[step.c]
             addends = products[step.members]
@@ -277,7 +257,7 @@ class MfmaBatch:
     def _spread_garbage(self, waves: Waves) -> None:
         (mfma,), (a, b, _) = self._members, self._plan
         spoiled = a.spoiled_rows(waves)[..., :, None] | b.spoiled_rows(waves)[..., None, :]
-        spoiled = mfma_layout.to_registers(spoiled, mfma.shape).reshape(-1, waves.count, LANES)
+        spoiled = mfma_layout.to_registers(spoiled, mfma.shape).reshape(-1, *waves.shape)
         if mfma.c:
             spoiled = spoiled | (taint.stacked_bits(waves, mfma.c) != 0)
         origin = taint.origin_of(waves, self.instructions[0].operation.reads)
@@ -285,8 +265,8 @@ class MfmaBatch:
             taint.assign(waves, register, lanes, origin)
 
 
-def _binders() -> dict[str, Callable[[Statement], Operation]]:
-    binders: dict[str, Callable[[Statement], Operation]] = {}
+def _binders() -> dict[str, Callable[[Statement], Runnable]]:
+    binders: dict[str, Callable[[Statement], Runnable]] = {}
     for size, depth, passes, all_inputs in _OPCODES:
         for inputs in all_inputs:
             result = "i32" if inputs == "i8" else "f32"

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subtile.emulator.hardware import LANES, Array
+from subtile.emulator.hardware import Array
 from subtile.emulator.ops import formats
 from subtile.emulator.ops.formats import Minifloat
 
-Format = str | Minifloat
+InputFormat = str | Minifloat
 """f32, xf32, f16, bf16 or i8, or a narrow float."""
 
 SCALE_BLOCK = 32
@@ -21,13 +21,13 @@ _XF32_BITS = np.uint32(0xFFFFE000)
 
 
 @dataclass(frozen=True)
-class Shape:
+class MatrixLayout:
     size: int
     """Rows of A, and columns of B."""
     depth: int
     blocks: int
-    a: Format
-    b: Format
+    a: InputFormat
+    b: InputFormat
     scaled: bool = False
     a_lanes: tuple[int, ...] | None = None
     """With a broadcast, the lane from which each lane takes A."""
@@ -36,10 +36,10 @@ class Shape:
     @property
     def groups(self) -> int:
         """Lanes that share a row, each holding part of k."""
-        return LANES // (self.size * self.blocks)
+        return 64 // (self.size * self.blocks)
 
 
-def rows_of(words: Array, shape: Shape, form: Format, lanes: tuple[int, ...] | None) -> Array:
+def rows_of(words: Array, shape: MatrixLayout, form: InputFormat, lanes: tuple[int, ...] | None) -> Array:
     """The dwords of each row, in k order."""
     if lanes:
         words = words[..., lanes]
@@ -58,7 +58,7 @@ def _pairs(form: Minifloat) -> Array:
     return np.stack([form.values[low], form.values[high]], axis=1).view(np.uint64)[:, 0]
 
 
-def values_of(rows: Array, form: Format) -> Array:
+def values_of(rows: Array, form: InputFormat) -> Array:
     """The items of `rows_of` as f32, which holds every format exactly."""
     if isinstance(form, Minifloat):
         if form.bits == 8:
@@ -78,19 +78,19 @@ def values_of(rows: Array, form: Format) -> Array:
     )
 
 
-def scale_bytes(words: Array, selects: Array, shape: Shape) -> Array:
+def scale_bytes(words: Array, selects: Array, shape: MatrixLayout) -> Array:
     """From (tuple, wave, lane) to each row's byte for each 32 of k. Lane `row + size * j` gives block j."""
     chosen = words >> 8 * selects[:, None, None] & 0xFF
     by_row: Array = chosen.reshape(len(words), -1, 1, shape.groups, shape.size).swapaxes(3, 4)
     return by_row
 
 
-def to_registers(products: Array, shape: Shape) -> Array:
+def to_registers(products: Array, shape: MatrixLayout) -> Array:
     """From (tuple, wave, block, row, column) to a view as (tuple, run, item, wave, lane group, column).
 
     A lane holds runs of four rows. With the last two axes joined as the lane, and the two before the
     wave as the register, this is C and D.
     """
     tuples, waves = products.shape[:2]
-    lane_groups = LANES // shape.size
+    lane_groups = 64 // shape.size
     return products.reshape(tuples, waves, -1, lane_groups, 4, shape.size).transpose(0, 2, 4, 1, 3, 5)

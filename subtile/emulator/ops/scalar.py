@@ -6,15 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from subtile.emulator import taint
+from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import EXEC, SCC, SPECIAL_REGISTERS, U32
-from subtile.emulator.operation import Operation, Unit
+from subtile.emulator.operation import Unit
 from subtile.emulator.ops.scalar_table import LOGIC, OPS, WITH_16_BIT_IMMEDIATE, ScalarOp
 from subtile.emulator.ops.spread import bitwise_spread
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
-Reader = Callable[[Waves], list[int]]
+ScalarReader = Callable[[Waves], list[int]]
 
 _SCC = Operand((SCC,))
 _EXEC = Operand(SPECIAL_REGISTERS["exec"])
@@ -24,7 +25,7 @@ def _signed(value: int, width: int) -> int:
     return value - (value >> width - 1 << width)
 
 
-def reader(operand: Operand, kind: str = "u32") -> Reader:
+def reader(operand: Operand, kind: str = "u32") -> ScalarReader:
     """A function that gives a scalar operand's value in each wave."""
     width, is_signed = 64 if kind.endswith("64") else 32, kind[0] == "i"
     if not operand.registers:
@@ -37,7 +38,7 @@ def reader(operand: Operand, kind: str = "u32") -> Reader:
     def pair(waves: Waves) -> list[int]:
         return [a | b << 32 for a, b in zip(waves.s[low], waves.s[high], strict=True)]
 
-    unsigned: Reader = pair if low != high else lambda waves: waves.s[low]
+    unsigned: ScalarReader = pair if low != high else lambda waves: waves.s[low]
 
     def signed(waves: Waves) -> list[int]:
         values = unsigned(waves)
@@ -61,7 +62,7 @@ def _result_taint(op: ScalarOp, values: tuple[int, ...], taints: tuple[int, ...]
     return int(bitwise_spread(op.compute, values, {i: bits for i, bits in enumerate(taints) if bits}))
 
 
-def _bind(op: ScalarOp, destination: Operand, sources: list[Operand]) -> Operation:
+def _bind(op: ScalarOp, destination: Operand, sources: list[Operand]) -> Runnable:
     kinds = op.kinds.split()[1:]
     readers = [reader(source, kind) for source, kind in zip(sources, kinds, strict=True)]
     compute, scc, results = op.compute, op.scc, destination.registers
@@ -71,7 +72,7 @@ def _bind(op: ScalarOp, destination: Operand, sources: list[Operand]) -> Operati
     reads = tuple(register for source in sources for register in source.registers)
 
     def run(waves: Waves) -> None:
-        if len(readers) == 2:  # most opcodes, spared a loop
+        if len(readers) == 2:  # the usual case, written out because it is faster
             values = list(map(compute, readers[0](waves), readers[1](waves)))
         else:
             values = list(map(compute, *[read(waves) for read in readers]))
@@ -95,10 +96,10 @@ def _bind(op: ScalarOp, destination: Operand, sources: list[Operand]) -> Operati
             taint.assign(waves, SCC, np.array([bits != 0 for bits in spread], np.uint32), origin)
         run(waves)
 
-    return Operation(Unit.SALU, run, run_tainted, reads, (*results, SCC) if scc else results)
+    return Runnable(Unit.SALU, run, run_tainted, reads=reads, writes=(*results, SCC) if scc else results)
 
 
-def _alu(statement: Statement) -> Operation:
+def _alu(statement: Statement) -> Runnable:
     op = OPS[statement.mnemonic]
     destination_kind, *kinds = op.kinds.split()
     named = statement.operands
@@ -115,7 +116,7 @@ _SAVE_EXEC = {
 }
 
 
-def _save_exec(statement: Statement) -> Operation:
+def _save_exec(statement: Statement) -> Runnable:
     saved, source = statement.operands
     update = _bind(_SAVE_EXEC[statement.mnemonic], _EXEC, [source, _EXEC])
     pair = slice(saved.registers[0], saved.registers[1] + 1)
@@ -133,7 +134,7 @@ def _save_exec(statement: Statement) -> Operation:
         waves.s[pair] = before
         waves.exec_changed()
 
-    return Operation(Unit.SALU, run, run_tainted, update.reads, update.writes + saved.registers)
+    return Runnable(Unit.SALU, run, run_tainted, reads=update.reads, writes=update.writes + saved.registers)
 
 
 BINDERS = {**dict.fromkeys(OPS, _alu), **dict.fromkeys(_SAVE_EXEC, _save_exec)}

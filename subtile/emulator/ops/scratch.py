@@ -5,9 +5,10 @@ import functools
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.faults import Violation
-from subtile.emulator.hardware import LANES, VGPR, Array
-from subtile.emulator.operation import Operation, Trait, Unit
+from subtile.emulator.action import Runnable
+from subtile.emulator.faults import Origin, Violation
+from subtile.emulator.hardware import VGPR, Array
+from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.ops.transfer import Width
 from subtile.emulator.ops.vmem import LOADS, STORES, ignore_cache_policy
@@ -26,9 +27,9 @@ class _Address:
 
     def locate(self, waves: Waves, size: int) -> tuple[Array, tuple[Array, ...]]:
         """The waves' private bytes as (data or garbage, wave, lane, byte), and an index of those accessed."""
-        waves.counters.issue_vector(waves.at)
+        waves.in_flight.issue_vector(waves.at)
         limit = waves.environment.kernel.scratch_bytes
-        offsets = np.full((waves.count, LANES), self._immediate)
+        offsets = np.full(waves.shape, self._immediate)
         if self._read_scalar:
             offsets += np.array(self._read_scalar(waves))[:, None]
         if self._vector.registers:
@@ -39,29 +40,29 @@ class _Address:
             cause = f"scratch offset {offsets[outside][0]} is outside the {limit} bytes that are declared"
             raise Violation("bounds", cause, row=int(rows[outside][0]))
         if waves.scratch is None:
-            waves.scratch = np.zeros((2, waves.count, LANES, limit), np.uint8)
-            waves.scratch[_GARBAGE] = 0xFF
+            waves.scratch = np.zeros((2, *waves.shape, limit), np.uint8)
+            waves.scratch[_GARBAGE] = 0xFF if "uninitialised" in waves.environment.checks else 0
         return waves.scratch, (rows[:, None], lanes[:, None], offsets[:, None] + np.arange(size))
 
 
-def _load(width: Width, statement: Statement) -> Operation:
+def _load(width: Width, statement: Statement) -> Runnable:
     output, *rest = statement.operands
     address = _Address(statement, *rest)
 
     def run(waves: Waves) -> None:
         taint.require_clean(waves, address.registers, "an address", waves.lanes)
         scratch, index = address.locate(waves, width.size)
-        items = np.zeros((2, waves.count, LANES), f"V{width.size}")
+        items = np.zeros((2, *waves.shape), f"V{width.size}")
         for part in (_DATA, _GARBAGE):
             items[part][index[:2]] = scratch[part][index].view(items.dtype)
         waves.write(output.rows, width.to_registers(items[_DATA]))
-        origin = taint.Origin("uninitialised scratch memory", waves.at)
+        origin = Origin("uninitialised scratch memory", waves.at)
         taint.assign_active(waves, output.registers, width.to_registers(items[_GARBAGE]), origin)
 
-    return Operation(Unit.VMEM, run, run, address.registers, output.registers)
+    return Runnable(Unit.VMEM, run, run, reads=address.registers, writes=output.registers)
 
 
-def _store(width: Width, statement: Statement) -> Operation:
+def _store(width: Width, statement: Statement) -> Runnable:
     vector, data, scalar = statement.operands
     address = _Address(statement, vector, scalar)
 
@@ -75,7 +76,7 @@ def _store(width: Width, statement: Statement) -> Operation:
             scratch[part][index] = width.to_items(words)[index[:2]].view(np.uint8)
 
     reads = address.registers + data.registers
-    return Operation(Unit.VMEM, run, run, reads, traits=Trait.STORE, data=data.registers)
+    return Runnable(Unit.VMEM, run, run, reads=reads, traits=Trait.STORE, data=data.registers)
 
 
 BINDERS = {

@@ -3,10 +3,11 @@
 import numpy as np
 
 from subtile.emulator import taint
+from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import Array
 from subtile.emulator.observer import Access
-from subtile.emulator.operation import Operation, Unit
+from subtile.emulator.operation import Unit
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
@@ -31,7 +32,7 @@ def _undeclared_bits(waves: Waves, addresses: list[int], size: int) -> tuple[Arr
     return None if first is None else (bits.view(np.uint32).T, first)
 
 
-def _load(statement: Statement) -> Operation:
+def _load(statement: Statement) -> Runnable:
     destination, base, offset = statement.operands
     results, size = destination.registers, 4 * len(destination.registers)
     immediate = statement.number("offset")
@@ -40,7 +41,7 @@ def _load(statement: Statement) -> Operation:
     reads = base.registers + offset.registers
 
     def run(waves: Waves) -> None:
-        waves.counters.issue_scalar(waves.at)
+        waves.in_flight.issue_scalar(waves.at)
         pairs = zip(read_base(waves), read_offset(waves), strict=True)
         addresses = [(start + step + immediate & ~3) % (1 << 63) for start, step in pairs]
         same_for_all = addresses.count(addresses[0]) == len(addresses)
@@ -62,7 +63,7 @@ def _load(statement: Statement) -> Operation:
         taint.clear_active(waves, results)
         run(waves)
 
-    return Operation(Unit.SMEM, run, run_tainted, reads, results)
+    return Runnable(Unit.SMEM, run, run_tainted, reads=reads, writes=results)
 
 
 BINDERS = {f"s_load_dword{suffix}": _load for suffix in ("", "x2", "x4", "x8", "x16")}

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import SPECIAL_REGISTERS, Array
-from subtile.emulator.operation import Operation, Trait, Unit
+from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops import dpp, vector_convert, vector_float, vector_integer, vector_plain
 from subtile.emulator.ops.vector_engine import Part, build
-from subtile.emulator.ops.vector_op import KINDS, VectorOp, op
-from subtile.emulator.ops.vector_operands import Destination, Field, destination, field_destination, source
+from subtile.emulator.ops.vector_op import VALUE_TYPES, VectorOp, op
+from subtile.emulator.ops.vector_operands import BitField, Destination, destination, field_destination, source
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
 OPS = {**vector_integer.OPS, **vector_float.OPS}
 
-_HALVES = (Field(0, 16), Field(16, 16))
+_HALVES = (BitField(0, 16), BitField(16, 16))
 _EXEC, _VCC = Operand(SPECIAL_REGISTERS["exec"]), Operand(SPECIAL_REGISTERS["vcc"])
 _PACKED = {
     f"v_pk_{name}": OPS[f"v_{name}"]
@@ -45,8 +46,9 @@ def _with_output_modifiers(statement: Statement, base: VectorOp) -> VectorOp:
     return dataclasses.replace(base, compute=clamped)
 
 
-def _fields(statement: Statement, base: VectorOp) -> tuple[list[Field | None], Field | None, str]:
-    """The parts of the sources and of the destination that SDWA or `op_sel` selects, and the rest's fate."""
+def _fields(statement: Statement, base: VectorOp) -> tuple[list[BitField | None], BitField | None, str]:
+    """The parts of the sources and of the destination that SDWA or `op_sel` selects, and what becomes
+    of the destination's other bits."""
     if statement.form == "sdwa":
         fields = [
             vector_convert.SDWA_FIELDS[statement.word(f"src{index}_sel", "DWORD")] for index in range(3)
@@ -55,9 +57,11 @@ def _fields(statement: Statement, base: VectorOp) -> tuple[list[Field | None], F
         return fields, result, statement.word("dst_unused")
     *selects, to_high = statement.numbers("op_sel")[: len(base.sources) + 1]
     kinds = (*base.sources, base.results[0])
-    if any(high and KINDS[kind].width != 16 for high, kind in zip((*selects, to_high), kinds, strict=True)):
+    if any(
+        high and VALUE_TYPES[kind].width != 16 for high, kind in zip((*selects, to_high), kinds, strict=True)
+    ):
         raise Unmodelled(f"op_sel on a 32-bit operand of {statement.mnemonic}")
-    is_half = base.keeps_other_half and KINDS[base.results[0]].width == 16
+    is_half = base.keeps_other_half and VALUE_TYPES[base.results[0]].width == 16
     if to_high and not is_half:
         raise Unmodelled(f"op_sel on the result of {statement.mnemonic}")
     return (
@@ -67,7 +71,7 @@ def _fields(statement: Statement, base: VectorOp) -> tuple[list[Field | None], F
     )
 
 
-def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Operation:
+def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Runnable:
     operands = statement.operands
     outputs, inputs = operands[: len(base.results)], operands[len(base.results) :]
     if base.accumulates:
@@ -96,7 +100,7 @@ def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Op
     return build(parts, traits, enable)
 
 
-def _ordinary(statement: Statement) -> Operation:
+def _ordinary(statement: Statement) -> Runnable:
     base = OPS[statement.mnemonic]
     plain = vector_plain.as_plain(base, statement)
     if plain is None:
@@ -104,12 +108,12 @@ def _ordinary(statement: Statement) -> Operation:
     # Most such instructions never leave the fast path, so the general one is bound when first needed.
     general = _Lazy(statement, base)
     reads = tuple(register for operand in plain.sources for register in operand.registers)
-    return Operation(
+    return vector_plain.PlainRunnable(
         Unit.VALU,
         vector_plain.action([plain], general.run),
         general.run_tainted,
-        reads,
-        (plain.result,),
+        reads=reads,
+        writes=(plain.result,),
         traits=base.traits,
         data=plain.sources[-1].registers if base.traits else (),
         plain=plain,
@@ -121,7 +125,7 @@ class _Lazy:
         self._statement, self._base = statement, base
 
     @functools.cached_property
-    def _operation(self) -> Operation:
+    def _operation(self) -> Runnable:
         return _bind(self._statement, self._base)
 
     def run(self, waves: Waves) -> None:
@@ -131,11 +135,11 @@ class _Lazy:
         self._operation.run_tainted(waves)
 
 
-def _compare_into_exec(statement: Statement) -> Operation:
+def _compare_into_exec(statement: Statement) -> Runnable:
     return _bind(statement, OPS[statement.mnemonic.replace("v_cmpx", "v_cmp")], writes_exec=True)
 
 
-def _bitop3(statement: Statement) -> Operation:
+def _bitop3(statement: Statement) -> Runnable:
     kind = "u16" if statement.mnemonic.endswith("b16") else "u32"
     compute = vector_integer.truth_table(statement.number("bitop3"))
     signature = f"{kind} = {kind} {kind} {kind}"
@@ -151,7 +155,7 @@ def _dword(operand: Operand, index: int) -> Operand:
     return operand
 
 
-def _packed(statement: Statement) -> Operation:
+def _packed(statement: Statement) -> Runnable:
     base = _with_output_modifiers(statement, _PACKED[statement.mnemonic])
     output, *inputs = statement.operands
     selects = statement.numbers("op_sel"), statement.numbers("op_sel_hi", default=1)
@@ -181,7 +185,7 @@ def _packed_destination(output: Operand, half: int, is_f32: bool) -> Destination
     )
 
 
-def _packed_move(statement: Statement) -> Operation:
+def _packed_move(statement: Statement) -> Runnable:
     output, *inputs = statement.operands
     selects = statement.numbers("op_sel")
     statement.numbers("op_sel_hi")  # has no effect on this opcode
@@ -197,7 +201,7 @@ def _packed_move(statement: Statement) -> Operation:
     )
 
 
-def _mixed_fma(statement: Statement) -> Operation:
+def _mixed_fma(statement: Statement) -> Runnable:
     """`op_sel_hi` makes a source f16, and `op_sel` then picks its half."""
     output, *inputs = statement.operands
     halves, is_f16 = statement.numbers("op_sel"), statement.numbers("op_sel_hi")
@@ -216,7 +220,7 @@ def _mixed_fma(statement: Statement) -> Operation:
     return build([Part(base, sources, [written])], traits)
 
 
-BINDERS: dict[str, Callable[[Statement], Operation]] = {
+BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **dict.fromkeys(OPS, _ordinary),
     **{name.replace("v_cmp", "v_cmpx"): _compare_into_exec for name in OPS if name.startswith("v_cmp_")},
     **dict.fromkeys(_PACKED, _packed),

@@ -4,23 +4,24 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from subtile.emulator.action import Runnable
 from subtile.emulator.hardware import Array
-from subtile.emulator.operation import Operation, Trait
+from subtile.emulator.operation import Trait
 from subtile.emulator.ops import formats
 from subtile.emulator.ops.vector_engine import Part, build
 from subtile.emulator.ops.vector_op import op
-from subtile.emulator.ops.vector_operands import Field, destination, field_destination, source
+from subtile.emulator.ops.vector_operands import BitField, destination, field_destination, source
 from subtile.emulator.syntax import Operand, Statement
 
-SDWA_FIELDS: dict[str, Field | None] = {
-    **{f"BYTE_{index}": Field(8 * index, 8) for index in range(4)},
-    **{f"WORD_{index}": Field(16 * index, 16) for index in range(2)},
+SDWA_FIELDS: dict[str, BitField | None] = {
+    **{f"BYTE_{index}": BitField(8 * index, 8) for index in range(4)},
+    **{f"WORD_{index}": BitField(16 * index, 16) for index in range(2)},
     "DWORD": None,
 }
 
 
 def _format(name: str, statement: Statement) -> formats.Minifloat:
-    return formats.E2M1 if name == "fp4" else formats.eight_bit(name, statement.target)
+    return formats.E2M1 if name == "fp4" else formats.eight_bit(name, statement.architecture)
 
 
 def _scale(bits: Array) -> Array:
@@ -29,7 +30,7 @@ def _scale(bits: Array) -> Array:
     return scale
 
 
-def _widen(name: str, count: int, statement: Statement) -> Operation:
+def _widen(name: str, count: int, statement: Statement) -> Runnable:
     """`v_cvt_f32_fp8` and `v_cvt_pk_f32_fp8`: SDWA picks the byte or the pair."""
     output, packed = statement.operands
     values = _format(name, statement).values
@@ -37,7 +38,11 @@ def _widen(name: str, count: int, statement: Statement) -> Operation:
     field = SDWA_FIELDS[statement.word("src0_sel", "DWORD")]
     first = field.shift if field else 0
     parts = [
-        Part(convert, [source(packed, "u32", Field(first + 8 * i, 8))], [destination(_nth(output, i), "f32")])
+        Part(
+            convert,
+            [source(packed, "u32", BitField(first + 8 * i, 8))],
+            [destination(_nth(output, i), "f32")],
+        )
         for i in range(count)
     ]
     return build(parts)
@@ -47,7 +52,7 @@ def _nth(operand: Operand, index: int) -> Operand:
     return Operand((operand.registers[index],))
 
 
-def _widen_scaled(name: str, result: str, count: int, statement: Statement) -> Operation:
+def _widen_scaled(name: str, result: str, count: int, statement: Statement) -> Runnable:
     """`v_cvt_scalef32_[pk_]f32_fp8` and the like: `op_sel` picks the item or the pair."""
     output, packed, scale = statement.operands
     narrow = _format(name, statement)
@@ -60,13 +65,13 @@ def _widen_scaled(name: str, result: str, count: int, statement: Statement) -> O
             written = destination(_nth(output, index), result)
         else:
             unused = "UNUSED_PRESERVE" if index else "UNUSED_PAD"
-            written = field_destination(output, Field(16 * index, 16), unused)._replace(merges=False)
-        code = source(packed, "u32", Field(first + index * narrow.bits, narrow.bits))
+            written = field_destination(output, BitField(16 * index, 16), unused)._replace(merges=False)
+        code = source(packed, "u32", BitField(first + index * narrow.bits, narrow.bits))
         parts.append(Part(convert, [code, source(scale, "u32")], [written]))
     return build(parts)
 
 
-def _narrow(name: str, statement: Statement) -> Operation:
+def _narrow(name: str, statement: Statement) -> Runnable:
     """`v_cvt_[scalef32_]pk_fp8_f32`: two values into the part of the destination that `op_sel` picks."""
     output, *inputs = statement.operands
     narrow = _format(name, statement)
@@ -84,14 +89,14 @@ def _narrow(name: str, statement: Statement) -> Operation:
         part_width=narrow.bits,
         without_overflow=functools.partial(compute, saturate=True),
     )
-    written = field_destination(output, Field(part * 2 * narrow.bits, 2 * narrow.bits))
+    written = field_destination(output, BitField(part * 2 * narrow.bits, 2 * narrow.bits))
     traits = Trait.PARTIAL_WRITE | (0 if part else Trait.LOW_CONVERT)
     return build([Part(convert, list(map(source, inputs, kinds)), [written])], traits)
 
 
 _EIGHT_BIT, _SCALED = ("fp8", "bf8"), ("fp8", "bf8", "fp4")
 
-BINDERS: dict[str, Callable[[Statement], Operation]] = {
+BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **{f"v_cvt_f32_{name}": functools.partial(_widen, name, 1) for name in _EIGHT_BIT},
     **{f"v_cvt_pk_f32_{name}": functools.partial(_widen, name, 2) for name in _EIGHT_BIT},
     **{f"v_cvt_pk_{name}_f32": functools.partial(_narrow, name) for name in _EIGHT_BIT},

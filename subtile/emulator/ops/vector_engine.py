@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subtile.emulator import taint
+from subtile.emulator.action import Action, Runnable
 from subtile.emulator.hardware import (
     F16_DENORMAL_SHIFT,
     F32_DENORMAL_SHIFT,
     FP16_OVERFLOW,
     KEEP_DENORMALS,
-    LANES,
     VGPR,
     Array,
 )
-from subtile.emulator.operation import Action, Operation, Unit
+from subtile.emulator.operation import Unit
 from subtile.emulator.ops.spread import bitwise_spread
 from subtile.emulator.ops.vector_float import clamp_to_f16, double, flush
-from subtile.emulator.ops.vector_op import KINDS, VectorOp
+from subtile.emulator.ops.vector_op import VALUE_TYPES, VectorOp
 from subtile.emulator.ops.vector_operands import Destination, Registers, Source
 from subtile.emulator.waves import Waves
 
@@ -63,7 +63,7 @@ def _evaluate(waves: Waves, part: Part) -> list[Array]:
             result = clamp_to_f16(result)
         if not _denormal_mode(waves, kind) & _KEEP_OUTPUT_DENORMALS:
             result = flush(result.astype(_SMALLEST_NORMAL[kind].dtype), _SMALLEST_NORMAL[kind])
-        encode = KINDS[kind].encode
+        encode = VALUE_TYPES[kind].encode
         results.append(encode(result) if encode else result)
     return results
 
@@ -83,7 +83,11 @@ def _general(parts: Sequence[Part], enable: Enable | None) -> Action:
 
 def _simple(part: Part, general: Action) -> Action:
     """The common case, without loops: one result, written under EXEC, in the usual MODE."""
-    compute, write, encode = part.op.compute, part.destinations[0].write, KINDS[part.op.results[0]].encode
+    compute, write, encode = (
+        part.op.compute,
+        part.destinations[0].write,
+        VALUE_TYPES[part.op.results[0]].encode,
+    )
     readers = [source.read for source in part.sources]
     has_floats = not _SMALLEST_NORMAL.keys().isdisjoint(part.op.results + part.op.sources)
 
@@ -101,7 +105,7 @@ class _TaintRegisters:
     """The uninitialised bits of the registers that one instruction names, in the shape of registers."""
 
     def __init__(self, waves: Waves, registers: Sequence[int]) -> None:
-        self.count, self.lanes = waves.count, waves.lanes
+        self.shape, self.lanes = waves.shape, waves.lanes
         self.v = {index - VGPR: taint.bits_of(waves, index) for index in registers if index >= VGPR}
         self.s = {index: taint.bits_of(waves, index).tolist() for index in registers if index < VGPR}
 
@@ -111,7 +115,7 @@ class _TaintRegisters:
     def bits(self, register: int) -> Array:
         if register < VGPR:
             return np.array(self.s[register], np.uint32)
-        return np.broadcast_to(self.v[register - VGPR], (self.count, LANES))
+        return np.broadcast_to(self.v[register - VGPR], self.shape)
 
 
 def _spoiled(anywhere: Any, width: int) -> Array:
@@ -123,7 +127,7 @@ def _spoiled(anywhere: Any, width: int) -> Array:
 
 def _raw_compute(part: Part) -> Callable[..., Any]:
     """The opcode's first result, from raw bits to raw bits."""
-    encode = KINDS[part.op.results[0]].encode
+    encode = VALUE_TYPES[part.op.results[0]].encode
 
     def compute(*raws: Array) -> Any:
         pairs = zip(part.sources, raws, strict=True)
@@ -137,11 +141,11 @@ def _raw_compute(part: Part) -> Callable[..., Any]:
 def _result_taints(waves: Waves, file: Registers, part: Part) -> list[Array]:
     op = part.op
     taints = {
-        index: source.raw(file) & 0xFFFF if KINDS[source.kind].width == 16 else source.raw(file)
+        index: source.raw(file) & 0xFFFF if VALUE_TYPES[source.kind].width == 16 else source.raw(file)
         for index, source in enumerate(part.sources)
         if any(waves.tainted >> register & 1 for register in source.registers)
     }
-    width = KINDS[op.results[0]].width
+    width = VALUE_TYPES[op.results[0]].width
     first, anywhere = _spoiled(np.False_, width), np.False_
     for index, bits in taints.items():
         anywhere = anywhere | (bits != 0)
@@ -152,10 +156,10 @@ def _result_taints(waves: Waves, file: Registers, part: Part) -> list[Array]:
     if exact := {index: bits for index, bits in taints.items() if index in op.bitwise}:
         spread = bitwise_spread(_raw_compute(part), [source.raw(waves) for source in part.sources], exact)
         first = first | (spread | -spread & _spoiled(np.True_, width) if op.carries else spread)
-    return [first, *(_spoiled(anywhere, KINDS[kind].width) for kind in op.results[1:])]
+    return [first, *(_spoiled(anywhere, VALUE_TYPES[kind].width) for kind in op.results[1:])]
 
 
-def build(parts: Sequence[Part], traits: int = 0, enable: Enable | None = None) -> Operation:
+def build(parts: Sequence[Part], traits: int = 0, enable: Enable | None = None) -> Runnable:
     reads: tuple[int, ...] = ()
     writes: tuple[int, ...] = ()
     merges: tuple[int, ...] = ()
@@ -184,4 +188,13 @@ def build(parts: Sequence[Part], traits: int = 0, enable: Enable | None = None) 
 
     op = parts[0].op
     addend = parts[0].sources[-1].registers if op.traits else ()
-    return Operation(Unit.VALU, run, run_tainted, reads, writes, merges, traits | op.traits, data=addend)
+    return Runnable(
+        Unit.VALU,
+        run,
+        run_tainted,
+        reads=reads,
+        writes=writes,
+        merges=merges,
+        traits=traits | op.traits,
+        data=addend,
+    )

@@ -12,7 +12,7 @@ from subtile.emulator.hardware import Array
 from subtile.emulator.operation import Trait
 from subtile.emulator.ops import formats
 from subtile.emulator.ops.vector_integer import median
-from subtile.emulator.ops.vector_op import KINDS, VectorOp, op
+from subtile.emulator.ops.vector_op import VALUE_TYPES, VectorOp, op
 
 _COMPARISONS: dict[str, Callable[[Array, Array], Any]] = {
     "f": lambda a, b: np.zeros((), bool),
@@ -174,7 +174,7 @@ def _f16_toward_zero(x: Array) -> Array:
 
 
 def _dot2(kind: str, accumulates: bool) -> VectorOp:
-    decode = KINDS[kind].decode
+    decode = VALUE_TYPES[kind].decode
     assert decode
 
     def compute(a: Array, b: Array, addend: Array) -> Any:
@@ -220,5 +220,5 @@ OPS: dict[str, VectorOp] = {
     "v_cmp_class_f32": op("mask = b32 u32", _classify(8, 23)),
     "v_cmp_class_f16": op("mask = b16 u32", _classify(5, 10)),
     "v_div_scale_f32": op("f32 mask = f32 f32 f32", _divide_scale),
-    "v_div_fmas_f32": op("f32 = f32 f32 f32 mask", _divide_finish),
+    "v_div_fmas_f32": op("f32 = f32 f32 f32 mask", _divide_finish, traits=Trait.DIVIDE_FINISH),
 }

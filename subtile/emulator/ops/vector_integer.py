@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from subtile.emulator.hardware import LANES, Array
+from subtile.emulator.hardware import Array
 from subtile.emulator.operation import Trait
 from subtile.emulator.ops.vector_op import VectorOp, op
 
 _TWO, _THREE = "u32 = u32 u32", "u32 = u32 u32 u32"
 _ONE = np.uint32(1)
-_LANES_BELOW = (np.uint64(1) << np.arange(LANES, dtype=np.uint64)) - np.uint64(1)
+_LANES_BELOW = (np.uint64(1) << np.arange(64, dtype=np.uint64)) - np.uint64(1)
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint32)
 
 COMPARISONS: dict[str, Callable[[Array, Array], Any]] = {

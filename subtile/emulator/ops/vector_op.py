@@ -13,7 +13,7 @@ Convert = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueType:
     """A conversion to and from raw bits, which are uint32, uint64 for a pair, or bool for a lane mask."""
 
     width: int
@@ -22,13 +22,13 @@ class Kind:
     is_float: bool = False
 
 
-def _viewed(dtype: type, raw: type, is_float: bool = False) -> Kind:
+def _viewed(dtype: type, raw: type, is_float: bool = False) -> ValueType:
     width = 8 * np.dtype(raw).itemsize
-    return Kind(width, lambda bits: bits.view(dtype), lambda x: np.asarray(x, dtype).view(raw), is_float)
+    return ValueType(width, lambda bits: bits.view(dtype), lambda x: np.asarray(x, dtype).view(raw), is_float)
 
 
-def _half(dtype: type, is_float: bool = False) -> Kind:
-    return Kind(
+def _half(dtype: type, is_float: bool = False) -> ValueType:
+    return ValueType(
         16,
         lambda bits: bits.astype(np.uint16).view(dtype),
         lambda x: x.astype(dtype).view(np.uint16).astype(np.uint32),
@@ -36,21 +36,21 @@ def _half(dtype: type, is_float: bool = False) -> Kind:
     )
 
 
-KINDS = {
-    "u32": Kind(32, None, lambda x: x.astype(np.uint32, copy=False)),
-    "u64": Kind(64, None, lambda x: x.astype(np.uint64, copy=False)),
-    "i32": Kind(32, lambda bits: bits.view(np.int32), lambda x: x.astype(np.uint32)),
-    "i64": Kind(64, lambda bits: bits.view(np.int64), lambda x: x.astype(np.uint64)),
+VALUE_TYPES = {
+    "u32": ValueType(32, None, lambda x: x.astype(np.uint32, copy=False)),
+    "u64": ValueType(64, None, lambda x: x.astype(np.uint64, copy=False)),
+    "i32": ValueType(32, lambda bits: bits.view(np.int32), lambda x: x.astype(np.uint32)),
+    "i64": ValueType(64, lambda bits: bits.view(np.int64), lambda x: x.astype(np.uint64)),
     "f32": _viewed(np.float32, np.uint32, is_float=True),
     "f64": _viewed(np.float64, np.uint64, is_float=True),
     "u16": _half(np.uint16),
     "i16": _half(np.int16),
     "f16": _half(np.float16, is_float=True),
-    "bf16": Kind(16, formats.from_bf16, formats.to_bf16, is_float=True),
+    "bf16": ValueType(16, formats.from_bf16, formats.to_bf16, is_float=True),
     # Bits that take the sign modifiers but are never flushed.
-    "b32": Kind(32, None, None, is_float=True),
-    "b16": Kind(16, lambda bits: bits & 0xFFFF, None, is_float=True),
-    "mask": Kind(1, None, None),
+    "b32": ValueType(32, None, None, is_float=True),
+    "b16": ValueType(16, lambda bits: bits & 0xFFFF, None, is_float=True),
+    "mask": ValueType(1, None, None),
 }
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import EXEC, LANES, U32, VGPR, Array
-from subtile.emulator.ops.vector_op import KINDS, Convert, Kind
+from subtile.emulator.hardware import EXEC, U32, VGPR, Array
+from subtile.emulator.ops.vector_op import VALUE_TYPES, Convert, ValueType
 from subtile.emulator.syntax import Operand
 from subtile.emulator.waves import lanes_of, words_of
 
@@ -19,7 +19,7 @@ from subtile.emulator.waves import lanes_of, words_of
 class Registers(Protocol):
     v: Any
     s: Any
-    count: int
+    shape: tuple[int, int]
     lanes: Array | None
 
     def exec_changed(self) -> None: ...
@@ -30,7 +30,7 @@ Writer = Callable[[Registers, Array, Array | None], None]
 """Takes the bits, and the lanes to write or None for all."""
 
 
-class Field(NamedTuple):
+class BitField(NamedTuple):
     """Part of a 32-bit register."""
 
     shift: int
@@ -72,7 +72,7 @@ def _raw_reader(operand: Operand, width: int) -> Reader:
         return lambda file: constant
     first, last = registers[0], registers[-1]
     if width == 1:
-        return lambda file: lanes_of(file.s[first], file.s[last])
+        return lambda file: lanes_of([file.s[register] for register in registers])
     if width == 64:
         low, high = _raw_reader(Operand((first,)), 32), _raw_reader(Operand((last,)), 32)
         return lambda file: high(file).astype(np.uint64) << 32 | low(file)
@@ -82,7 +82,7 @@ def _raw_reader(operand: Operand, width: int) -> Reader:
     return lambda file: _scalar_column(tuple(file.s[first]))
 
 
-def _decoder(operand: Operand, kind: Kind) -> Convert | None:
+def _decoder(operand: Operand, kind: ValueType) -> Convert | None:
     if not (operand.negate or operand.absolute):
         return kind.decode
     if not kind.is_float:
@@ -100,15 +100,17 @@ def with_raw(source: Source, raw: Reader) -> Source:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _source(operand: Operand, is_float: bool, kind: str, field: Field | None) -> Source:
-    whole = _raw_reader(operand, KINDS[kind].width if field is None or KINDS[kind].width == 16 else 32)
+def _source(operand: Operand, is_float: bool, kind: str, field: BitField | None) -> Source:
+    whole = _raw_reader(
+        operand, VALUE_TYPES[kind].width if field is None or VALUE_TYPES[kind].width == 16 else 32
+    )
     if field and not operand.registers and isinstance(operand.constant, int):
         whole = _raw_reader(operand, 32)
     raw = whole if field is None else lambda file: field.extract(whole(file), operand.sign_extend)
-    return with_raw(Source(kind, operand.registers, raw, _decoder(operand, KINDS[kind]), raw), raw)
+    return with_raw(Source(kind, operand.registers, raw, _decoder(operand, VALUE_TYPES[kind]), raw), raw)
 
 
-def source(operand: Operand, kind: str, field: Field | None = None) -> Source:
+def source(operand: Operand, kind: str, field: BitField | None = None) -> Source:
     # 1 and 1.0 are equal as keys, but are different constants.
     return _source(operand, isinstance(operand.constant, float), kind, field)
 
@@ -132,9 +134,10 @@ def _pair_writer(row: int) -> Writer:
 
 def _mask_writer(register: int) -> Writer:
     def write(file: Registers, bits: Array, lanes: Array | None) -> None:
-        if bits.shape != (file.count, LANES):
-            bits = np.broadcast_to(bits, (file.count, LANES))
-        file.s[register], file.s[register + 1] = words_of(bits if lanes is None else bits & lanes)
+        if bits.shape != file.shape:
+            bits = np.broadcast_to(bits, file.shape)
+        for index, word in enumerate(words_of(bits if lanes is None else bits & lanes), register):
+            file.s[index] = word
         if register == EXEC:
             file.exec_changed()
 
@@ -143,16 +146,16 @@ def _mask_writer(register: int) -> Writer:
 
 @functools.lru_cache(maxsize=1 << 12)
 def destination(operand: Operand, kind: str) -> Destination:
-    first, width = operand.registers[0], KINDS[kind].width
+    first, width = operand.registers[0], VALUE_TYPES[kind].width
     if width == 1:
         return Destination(operand.registers, _mask_writer(first))
     return Destination(operand.registers, (_pair_writer if width == 64 else _register_writer)(first - VGPR))
 
 
-def field_destination(operand: Operand, field: Field, unused: str = "UNUSED_PRESERVE") -> Destination:
+def field_destination(operand: Operand, field: BitField, unused: str = "UNUSED_PRESERVE") -> Destination:
     """Writes part of a register. `unused` says what becomes of the rest, in SDWA's words."""
     row = operand.registers[0] - VGPR
-    write_whole, low_bits = _register_writer(row), Field(0, field.width)
+    write_whole, low_bits = _register_writer(row), BitField(0, field.width)
     kept = U32 ^ (1 << field.width) - 1 << field.shift
 
     def write(file: Registers, bits: Array, lanes: Array | None) -> None:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from subtile.emulator.hardware import KEEP_DENORMALS, LANES, VGPR
-from subtile.emulator.operation import Action
+from subtile.emulator.action import Action, Runnable
+from subtile.emulator.hardware import KEEP_DENORMALS, VGPR
+from subtile.emulator.operation import Operation
 from subtile.emulator.ops.vector_op import VectorOp
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
@@ -34,6 +36,15 @@ class Plain(NamedTuple):
         )
 
 
+@dataclass(slots=True, eq=False)
+class PlainRunnable(Runnable):
+    plain: Plain | None = None
+
+
+def of(operation: Operation) -> Plain | None:
+    return operation.plain if isinstance(operation, PlainRunnable) else None
+
+
 def as_plain(op: VectorOp, statement: Statement) -> Plain | None:
     if statement.modifiers or len(op.results) > 1 or not _TYPES.keys() >= {*op.results, *op.sources}:
         return None
@@ -44,10 +55,10 @@ def as_plain(op: VectorOp, statement: Statement) -> Plain | None:
 
 
 @functools.lru_cache(maxsize=1024)
-def _scalar(values: tuple[int, ...], kind: str) -> Any:
-    """Never a column, as NumPy is slow to broadcast one."""
+def _scalar(values: tuple[int, ...], kind: str, wave_size: int = 0) -> Any:
+    """One number if the waves agree, or else a whole (wave, lane) array: NumPy broadcasts a column slowly."""
     typed = np.array(values, np.uint32).view(_TYPES[kind])
-    return typed[0] if len(set(values)) == 1 else typed.repeat(LANES).reshape(-1, LANES)
+    return typed[0] if len(set(values)) == 1 else typed.repeat(wave_size).reshape(-1, wave_size)
 
 
 def _rows(registers: Sequence[int]) -> Any:
@@ -67,7 +78,7 @@ def _reader(operands: Sequence[Operand], kind: str) -> Callable[[Waves], Any]:
         return lambda waves: waves.typed[kind][rows]
     if operands[0].registers:
         register = operands[0].registers[0]
-        return lambda waves: _scalar(tuple(waves.s[register]), kind)
+        return lambda waves: _scalar(tuple(waves.s[register]), kind, waves.wave_size)
     constant = _scalar((operands[0].bits(),), kind)
     return lambda waves: constant
 
@@ -84,7 +95,7 @@ def action(members: Sequence[Plain], otherwise: Action) -> Action:
         if waves.lanes is not None or not (is_integer or waves.mode == KEEP_DENORMALS):
             otherwise(waves)
             return
-        if len(read) == 2:  # spelt out, since a loop would cost as much as the arithmetic
+        if len(read) == 2:  # written out, since a loop would cost as much as the arithmetic
             result = compute(read[0](waves), read[1](waves))
         elif len(read) == 3:
             result = compute(read[0](waves), read[1](waves), read[2](waves))

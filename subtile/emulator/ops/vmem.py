@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.faults import Unmodelled, Violation
-from subtile.emulator.hardware import LANES, M0, Array
+from subtile.emulator.action import Runnable
+from subtile.emulator.faults import Unmodelled
+from subtile.emulator.hardware import M0, Array
 from subtile.emulator.observer import Access
-from subtile.emulator.operation import Operation, Trait, Unit
-from subtile.emulator.ops import formats
+from subtile.emulator.operation import Trait, Unit
+from subtile.emulator.ops import formats, lds_access
 from subtile.emulator.ops.addressing import (
     Addressing,
     BufferAddressing,
@@ -84,7 +85,7 @@ def _flat(statement: Statement) -> int:
 
 
 def _begin(waves: Waves, addressing: Addressing, size: int, is_write: bool) -> Located:
-    waves.counters.issue_vector(waves.at)
+    waves.in_flight.issue_vector(waves.at)
     located = addressing.locate(waves, size)
     if waves.accesses is not None:
         active = located.dwords[0] if located.dwords else located.active
@@ -100,7 +101,7 @@ def _fetch(waves: Waves, located: Located, size: int) -> Array:
     return np.stack(dwords, axis=-1).view(f"V{size}")[..., 0]
 
 
-def _load(width: Width, statement: Statement) -> Operation:
+def _load(width: Width, statement: Statement) -> Runnable:
     if statement.flag("lds"):
         return _load_to_lds(width, statement)
     output, *rest = statement.operands
@@ -115,17 +116,24 @@ def _load(width: Width, statement: Statement) -> Operation:
         taint.clear_active(waves, output.registers)
         run(waves)
 
-    return Operation(
-        Unit.VMEM, run, run_tainted, addressing.registers, output.registers, traits=_flat(statement)
+    return Runnable(
+        Unit.VMEM,
+        run,
+        run_tainted,
+        reads=addressing.registers,
+        writes=output.registers,
+        traits=_flat(statement),
     )
 
 
-def _load_to_lds(width: Width, statement: Statement) -> Operation:
+def _load_to_lds(width: Width, statement: Statement) -> Runnable:
     if width.half is not None or width.size == 8:
         raise Unmodelled(f"{statement.mnemonic} to LDS")
     addressing = _addressing(statement, statement.operands)
-    lane_offsets = np.arange(LANES) * (4 if width.size <= 4 else 16) + addressing.immediate
-    address_limit = 1 << statement.target.lds_dma_address_bits
+    lane_offsets = (
+        np.arange(statement.architecture.wave_size) * (4 if width.size <= 4 else 16) + addressing.immediate
+    )
+    address_limit = 1 << statement.architecture.lds_dma_address_bits
 
     def run(waves: Waves) -> None:
         located = _begin(waves, addressing, width.size, is_write=False)
@@ -137,21 +145,21 @@ def _load_to_lds(width: Width, statement: Statement) -> Operation:
         if width.size < 4:
             items = width.to_registers(items)[0].view("V4")
         addresses = (np.array(starts)[:, None] + lane_offsets).astype(np.uint32)
-        waves.environment.lds.write(waves, addresses, items, is_dma=True)
+        lds_access.write(waves, addresses, items, is_dma=True)
 
     def run_tainted(waves: Waves) -> None:
         addressing.require_clean(waves)
         taint.require_clean(waves, [M0], "an LDS address", waves.lanes)
         run(waves)
 
-    return Operation(Unit.VMEM, run, run_tainted, (*addressing.registers, M0), traits=Trait.LDS_DMA)
+    return Runnable(Unit.VMEM, run, run_tainted, reads=(*addressing.registers, M0), traits=Trait.LDS_DMA)
 
 
 def _require_aligned(waves: Waves, located: Located, alignment: int, lds_starts: list[int]) -> None:
     for row, start in enumerate(lds_starts):
         if start % 4 and (waves.lanes is None or waves.lanes[row].any()):
             cause = f"the result of a misaligned load to LDS is uncertain: the LDS address is {start}"
-            raise Violation("uncertain", cause, row=row)
+            waves.uncertain(cause, row)
     excess = located.addresses & alignment - 1
     if np.count_nonzero(excess):
         active = located.dwords[0] if located.dwords else located.active
@@ -160,7 +168,7 @@ def _require_aligned(waves: Waves, located: Located, alignment: int, lds_starts:
                 f"the result of a misaligned load to LDS is uncertain: "
                 f"lane {lane}'s address is {excess[row, lane]} past a multiple of {alignment}"
             )
-            raise Violation("uncertain", cause, row=row)
+            waves.uncertain(cause, row)
 
 
 def _data_and_addressing(statement: Statement, operands: list[Operand]) -> tuple[Operand, Addressing]:
@@ -179,7 +187,7 @@ def _require_clean_data(waves: Waves, data: Operand, width: Width, located: Loca
             raise taint.violation(waves, taint.origin_of(waves, [register]), "a stored result", bits)
 
 
-def _store(width: Width, statement: Statement) -> Operation:
+def _store(width: Width, statement: Statement) -> Runnable:
     data, addressing = _data_and_addressing(statement, statement.operands)
 
     def run(waves: Waves) -> None:
@@ -197,10 +205,10 @@ def _store(width: Width, statement: Statement) -> Operation:
         run(waves)
 
     reads, traits = addressing.registers + data.registers, Trait.STORE | _flat(statement)
-    return Operation(Unit.VMEM, run, run_tainted, reads, traits=traits, data=data.registers)
+    return Runnable(Unit.VMEM, run, run_tainted, reads=reads, traits=traits, data=data.registers)
 
 
-def _atomic(dtype: str, update: Callable[..., Any], statement: Statement) -> Operation:
+def _atomic(dtype: str, update: Callable[..., Any], statement: Statement) -> Runnable:
     operands, returns = statement.operands, "sc0" in statement.modifiers
     is_buffer = statement.mnemonic.startswith("buffer")
     output = operands.pop(0) if returns and not is_buffer else Operand(operands[0].registers[: int(returns)])
@@ -228,20 +236,22 @@ def _atomic(dtype: str, update: Callable[..., Any], statement: Statement) -> Ope
         run(waves)
 
     reads, traits = addressing.registers + data.registers, Trait.STORE | _flat(statement)
-    return Operation(Unit.VMEM, run, run_tainted, reads, output.registers, traits=traits, data=data.registers)
+    return Runnable(
+        Unit.VMEM, run, run_tainted, reads=reads, writes=output.registers, traits=traits, data=data.registers
+    )
 
 
-def _cache_control(statement: Statement) -> Operation:
+def _cache_control(statement: Statement) -> Runnable:
     """A write-back counts in vmcnt. An invalidation is not counted, which only makes waits stricter."""
     ignore_cache_policy(statement)
     if statement.mnemonic == "buffer_inv":
-        return Operation(Unit.VMEM)
-    return Operation(Unit.VMEM, lambda waves: waves.counters.issue_vector(waves.at))
+        return Runnable(Unit.VMEM)
+    return Runnable(Unit.VMEM, lambda waves: waves.in_flight.issue_vector(waves.at))
 
 
 _FAMILIES = ("buffer", "global", "flat")
 
-BINDERS: dict[str, Callable[[Statement], Operation]] = {
+BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **{f"{f}_load_{name}": functools.partial(_load, w) for f in _FAMILIES for name, w in LOADS.items()},
     **{f"{f}_store_{name}": functools.partial(_store, w) for f in _FAMILIES for name, w in STORES.items()},
     **{

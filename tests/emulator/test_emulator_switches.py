@@ -1,0 +1,40 @@
+"""Each check can be switched off by itself, and the others stay on."""
+
+import pytest
+
+from subtile import SubtileError
+from subtile.emulator.faults import CHECKS
+from tests.emulator.harness import Variants
+
+STORE = "buffer_store_dword v10, v1, s[8:11], 0 offen"
+MISTAKES = {
+    "wait": "buffer_load_dword v10, v1, s[4:7], 0 offen; v_mov_b32 v11, v10",
+    "race": "v_mov_b32 v10, 0; ds_write_b32 v10, v0",
+    "hazard": "v_exp_f32 v20, v0; v_add_f32 v21, v20, v20",
+    "uninitialised": f"v_mov_b32 v11, 64; ds_read_b32 v10, v11; s_waitcnt lgkmcnt(0); {STORE}",
+    "bounds": (
+        "v_add_u32 v11, 4092, v1; v_add_u32 v10, 7, v0; ds_write_b32 v11, v10; ds_read_b32 v10, v11;"
+        f"s_waitcnt lgkmcnt(0); {STORE}"
+    ),
+    "argument": "s_load_dword s20, s[0:1], 32",
+    "uncertain": (
+        f"s_mov_b32 s20, 4092; buffer_load_dword v10, v1, s[4:7], s20 offen;s_waitcnt vmcnt(0); {STORE}"
+    ),
+}
+KERNELS = Variants(tuple(MISTAKES.values()))
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_only_its_own_switch_silences_a_check(name):
+    KERNELS.run(MISTAKES[name], waves=2, unchecked=[name])
+    KERNELS.fault(name, MISTAKES[name], waves=2, unchecked=set(CHECKS) - {name})
+
+
+def test_unchecked_accesses_out_of_range_give_zero():
+    assert KERNELS.run(MISTAKES["bounds"], unchecked=["bounds"])[:3].tolist() == [7, 0, 0]
+    assert KERNELS.run(MISTAKES["uncertain"], unchecked=["uncertain"])[:3].tolist() == [1023, 0, 0]
+
+
+def test_an_unknown_check_is_refused():
+    with pytest.raises(SubtileError, match="no check 'hazards'; the checks are wait, race, hazard"):
+        KERNELS.run(MISTAKES["wait"], unchecked=["hazards"])
