@@ -23,7 +23,7 @@ MOVED = {
     "subtile.codegen.fragments.memory": "subtile.codegen.memory",
     "subtile.codegen.fragments.multiply": "subtile.codegen.mainloop.multiply",
     "subtile.codegen.fragments.partial_sums": "subtile.codegen.tiles.partial_sums",
-    "subtile.codegen.fragments.results": "subtile.codegen.epilogue.results",
+    "subtile.codegen.fragments.results": "subtile.codegen.epilogue.matrix",
     "subtile.codegen.fragments.trip": "subtile.codegen.mainloop.trip",
     "subtile.codegen.fragments.whole_tile": "subtile.codegen.epilogue.whole_tile",
     "subtile.codegen.fragments": "subtile.codegen",

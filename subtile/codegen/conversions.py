@@ -37,12 +37,12 @@ def widen(element: Element, result: Register, source: Register, item: int = 0) -
 
 
 def narrows_in_one_step(target: Target, element: Element) -> bool:
-    return element.bits == 32 or (element.bits == 16 and target.packed_converts)
+    return element.bits >= 32 or (element.bits == 16 and target.packed_converts)
 
 
 def narrow(target: Target, element: Element, runs: list[Register]) -> list[Instruction]:
     """Rounds each run's values to nearest even, and packs them into the run's first registers."""
-    if element.bits == 32:
+    if element.bits >= 32:
         return []
     values = [value for run in runs for value in run]
     pairs = [

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from subtile.codegen.scalars import SCALAR_COUNT, Arguments
+from subtile.codegen.arguments import Arguments
+from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import Resources
 from subtile.isa import IsaError

@@ -6,15 +6,17 @@ from typing import Any
 
 from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
+from subtile.codegen.arguments import Arguments, argument_registers
 from subtile.codegen.descriptor import describe_kernel
 from subtile.codegen.epilogue.batches import Batches
 from subtile.codegen.epilogue.driver import Operations
-from subtile.codegen.epilogue.results import ResultPlan, Results
+from subtile.codegen.epilogue.frame import Frame, FramePlan
+from subtile.codegen.epilogue.matrix import Matrix
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
 from subtile.codegen.prologue import Prologue
-from subtile.codegen.scalars import SCALAR_COUNT, Arguments, argument_registers
+from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import ROLES, OneTile
 from subtile.codegen.user_fragments import UserFragments
@@ -28,6 +30,7 @@ from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, Region
 from subtile.isa import Label, a, s, v
 from subtile.target import ELEMENTS
+from subtile.target.elements import working_type
 
 REMEMBERED_PARTS = 256
 
@@ -43,7 +46,7 @@ class Generator:
         self._user_fragments = UserFragments(fragments)
         remember = lru_cache(maxsize=REMEMBERED_PARTS)
         self._loops = Loops(self._templates)
-        self._results, self._whole_tile = remember(Results), remember(WholeTile)
+        self._frame, self._matrix, self._whole_tile = remember(Frame), remember(Matrix), remember(WholeTile)
         self._operations = remember(Operations)
 
     def render(self, solution: Solution, *, named: bool = False) -> tuple[Assembly, ...]:
@@ -75,7 +78,7 @@ class Generator:
                 template_files.role_template(role.name),
                 fragment=self._user_fragments.placer(planned.solution),
                 schedule=schedule,
-                batches=Batches(planned.output, accumulators, schedule.results.values),
+                batches=Batches(planned.output, accumulators, schedule.frame.values),
                 **context,
             )
             code = passes.finish(items, planned.target, declared, full_waits.append)
@@ -87,16 +90,18 @@ class Generator:
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         """What templates can use, whichever of the solution's kernels they make."""
         solution, loops = planned.solution, self._loops.context(planned, arguments)
-        results = self._results(_result_plan(planned, arguments))
+        frame = self._frame(_frame_plan(planned))
+        d = self._matrix("D", frame, arguments.tensor("d"), ELEMENTS[solution.d])
         return {
             "solution": solution,
             "summary": _summary(planned),
             "label": Label,
             "prologue": Prologue(arguments, planned.target.arch),
             **loops,
-            "whole_tile": self._whole_tile(results, loops["accumulators"]),
-            "results": results,
-            "operations": self._operations(operations(solution), results, arguments, planned.epilogue.rows),
+            "whole_tile": self._whole_tile(d, loops["accumulators"]),
+            "results": frame,
+            "d": d,
+            "operations": self._operations(operations(solution), frame, arguments, planned.epilogue.own),
             "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
         }
 
@@ -108,17 +113,14 @@ def _regions(schedule: OneTile) -> list[Region]:
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
 
-def _result_plan(planned: Plan, arguments: Arguments) -> ResultPlan:
-    registers, count = planned.epilogue, planned.output.values
-    return ResultPlan(
+def _frame_plan(planned: Plan) -> FramePlan:
+    registers, count = planned.epilogue, planned.output.batch_registers
+    return FramePlan(
         planned.target,
-        ELEMENTS[planned.solution.d],
-        planned.a.element.is_integer,
+        planned.mma.atom.sums,
+        working_type(ELEMENTS[planned.solution.d]),
         planned.output,
         planned.solution.waves,
-        (arguments["m"], arguments["n"]),
-        arguments.tensor("d"),
-        arguments.tensor("c"),
         v(registers.values, count),
         v(registers.incoming, count),
         v(registers.addresses, EPILOGUE_ADDRESSES),

@@ -3,13 +3,13 @@
 from typing import Any
 
 from subtile.codegen import scalars
+from subtile.codegen.arguments import Tensor
 from subtile.codegen.code import Code, Place, Temporary
-from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import Value, symbol
 from subtile.isa import Instruction, Register, barrier, op
 from subtile.isa.instruction import await_
+from subtile.target import Arch
 
-RAW_BUFFER = 0x00020000  # the last word of a descriptor for untyped access
 THREAD = symbol(scalars.THREAD_ID, 1024)
 LANE = THREAD % 64
 
@@ -85,8 +85,8 @@ def ld_to_bytes(code: Code, tensor: Tensor, bits: int) -> None:
     )
 
 
-def set_format(descriptor: Register) -> Instruction:
-    return op.s_mov_b32(descriptor[3], RAW_BUFFER)
+def set_format(descriptor: Register, arch: Arch) -> Instruction:
+    return op.s_mov_b32(descriptor[3], arch.buffer_word)
 
 
 def off_if_negative(

@@ -5,11 +5,12 @@ The operand formats, the epilogue's operations and the tile schedule each add th
 
 from functools import cache
 
-from subtile.contract.arguments import Argument, Source, argument, lay_out, strides
+from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
 from subtile.contract.epilogue import BIAS_TYPE_CODES, Operation, epilogue_arguments, operations
 from subtile.contract.schedules import TileSchedule, schedule_of
 from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS
+from subtile.target.elements import working_type
 
 __all__ = ["BIAS_TYPE_CODES", "Argument", "arguments", "input_tensors"]
 
@@ -17,14 +18,14 @@ _HEADER = (
     argument("gemm_info", "u32", Source.CONSTANT, 1),  # one GEMM, whose arguments follow
     argument("internal_args", "u32", Source.CONSTANT, 1),  # TensileLite's own split of K, which is 1
     argument("internal_args1", "u32", Source.CONSTANT),
-    argument("workgroups", "u32", Source.LAUNCH),
+    argument("workgroups", "u32", Source.LAUNCH, use=Use.NEVER),
 )
-_SIZES = tuple(argument(name, "u32") for name in ("m", "n", "batch", "k"))
+_SIZES = tuple(argument(name, "u32", use=Use.THROUGHOUT) for name in ("m", "n", "batch", "k"))
 
 
 def arguments(solution: Solution) -> tuple[Argument, ...]:
     """The kernel's arguments in order, packed with no padding. Strides count elements."""
-    scalar = "i32" if solution.d == "i32" else "f32"
+    scalar = working_type(ELEMENTS[solution.d]).name
     return _arguments(input_tensors(solution), scalar, operations(solution), schedule_of(solution))
 
 
@@ -38,14 +39,15 @@ def input_tensors(solution: Solution) -> tuple[str, ...]:
 def _arguments(
     inputs: tuple[str, ...], scalar: str, epilogue: tuple[Operation, ...], schedule: TileSchedule
 ) -> tuple[Argument, ...]:
-    tensors = ("d", "c", *inputs)  # each may be null where the problem leaves it unread
+    # Each may be null where the problem leaves it unread.
+    tensors = {"d": Use.EPILOGUE, "c": Use.EPILOGUE} | dict.fromkeys(inputs, Use.LOOPS)
     return lay_out(
         (
             *_HEADER,
             *_SIZES,
-            *(argument(name, "pointer", Source.OPTIONAL) for name in tensors),
-            *(stride for name in tensors for stride in strides(name)),
-            argument("alpha", scalar),
+            *(argument(name, "pointer", Source.OPTIONAL, use=use) for name, use in tensors.items()),
+            *(stride for name, use in tensors.items() for stride in strides(name, use)),
+            argument("alpha", scalar, use=Use.THROUGHOUT),
             argument("beta", scalar),
             *epilogue_arguments(epilogue),
             *schedule.last_arguments,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-SIZES = {"pointer": 8, "u32": 4, "i32": 4, "f32": 4}  # bytes of each kind
+SIZES = {"pointer": 8, "u32": 4, "i32": 4, "f32": 4, "f64": 8}  # bytes of each kind
 
 
 class Source(IntEnum):
@@ -14,26 +14,39 @@ class Source(IntEnum):
     LAUNCH = 3  # the launch plan works it out, or sizes the memory that it points to
 
 
+class Use(IntEnum):
+    """When a kernel has an argument in registers. It loads each afresh for every tile."""
+
+    EPILOGUE = 0
+    LOOPS = 1
+    THROUGHOUT = 2
+    NEVER = 3
+
+
 class Argument(NamedTuple):
     name: str
     offset: int
     kind: str
     source: Source = Source.CALLER
     default: int = 0
+    use: Use = Use.EPILOGUE
 
     @property
     def size(self) -> int:
         return SIZES[self.kind]
 
 
-def argument(name: str, kind: str, source: Source = Source.CALLER, default: int = 0) -> Argument:
+def argument(
+    name: str, kind: str, source: Source = Source.CALLER, default: int = 0, use: Use = Use.EPILOGUE
+) -> Argument:
     """One that has no place yet."""
-    return Argument(name, 0, kind, source, default)
+    return Argument(name, 0, kind, source, default, Use.NEVER if source is Source.CONSTANT else use)
 
 
-def strides(tensor: str) -> tuple[Argument, ...]:
+def strides(tensor: str, use: Use = Use.EPILOGUE) -> tuple[Argument, ...]:
     """Both count elements."""
-    return tuple(argument(f"{stride}_{tensor}", "u32", Source.OPTIONAL) for stride in ("ld", "batch_stride"))
+    names = f"ld_{tensor}", f"batch_stride_{tensor}"
+    return tuple(argument(name, "u32", Source.OPTIONAL, use=use) for name in names)
 
 
 def lay_out(arguments: Iterable[Argument]) -> tuple[Argument, ...]:

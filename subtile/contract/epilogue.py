@@ -30,11 +30,13 @@ class Operation(NamedTuple):
     setting: str = ""  # which variant, in a spec's word
     parameters: tuple[Parameter, ...] = ()
     arguments: tuple[Argument, ...] = ()
+    vgprs: int = 0  # that it keeps from one batch to the next
 
 
 class EpilogueKeys(NamedTuple):
     """The keys of a solution that decide its operations."""
 
+    d: str
     scale: str
     bias: str
     activation: str
@@ -47,14 +49,14 @@ def _optional(name: str, kind: str = "pointer", default: int = 0) -> Argument:
 def _scale(keys: EpilogueKeys) -> Operation:
     """Alpha, and the scales of A and B."""
     if keys.scale == "none":
-        return Operation("scale", keys.scale)
+        return Operation("scale", keys.scale, vgprs=2)
     along: tuple[Extent, Extent] = ("m", "n") if keys.scale == "vector" else ("one", "one")
     parameters = Parameter("scale_a", along[0], "f32"), Parameter("scale_b", along[1], "f32")
-    return Operation("scale", keys.scale, parameters, (_optional("scale_a"), _optional("scale_b")))
+    return Operation("scale", keys.scale, parameters, (_optional("scale_a"), _optional("scale_b")), vgprs=2)
 
 
 def _add_c(keys: EpilogueKeys) -> Operation:
-    return Operation("add_c")
+    return Operation("add_c", keys.d)
 
 
 def _bias(keys: EpilogueKeys) -> Operation | None:

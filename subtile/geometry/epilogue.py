@@ -7,18 +7,18 @@ from subtile.contract.solution import Solution
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output, partition_output
-from subtile.geometry.register_map import EPILOGUE, RegisterMap
+from subtile.geometry.register_map import EPILOGUE, Region, RegisterMap
 from subtile.target import ELEMENTS, TARGETS
 
 BATCH_VALUES = (32, 16, 8, 4)
-EPILOGUE_ADDRESSES = 8
+EPILOGUE_ADDRESSES = 6
 
 
 class EpilogueRegisters(NamedTuple):
     addresses: int
     values: int
     incoming: int  # C, or partial sums
-    rows: tuple[tuple[str, int], ...]  # of each parameter along M, by name
+    own: tuple[Region, ...]  # each operation's by its name, and those of each parameter along M
     end: int
 
 
@@ -32,22 +32,19 @@ def plan_epilogue(
             mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
         )
         registers = fixed.copy()
-        taken = _take(registers, solution, output.values)
+        taken = _take(registers, solution, output.batch_registers)
         if taken.end <= room:
             break
     return output, taken, registers
 
 
-def _take(registers: RegisterMap, solution: Solution, values: int) -> EpilogueRegisters:
-    return EpilogueRegisters(
-        registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE),
-        registers.take("values", values, EPILOGUE),
-        registers.take("incoming", values, EPILOGUE),
-        tuple(
-            (each.name, registers.take(each.name, values, EPILOGUE))
-            for operation in reversed(operations(solution))
-            for each in operation.parameters
-            if each.extent == "m"
-        ),
-        registers.end(EPILOGUE),
-    )
+def _take(registers: RegisterMap, solution: Solution, batch: int) -> EpilogueRegisters:
+    addresses = registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE)
+    values, incoming = (registers.take(name, batch, EPILOGUE) for name in ("values", "incoming"))
+    before = len(registers.regions)
+    for operation in operations(solution):
+        registers.take(operation.name, operation.vgprs, EPILOGUE)
+        for each in operation.parameters:
+            registers.take(f"{each.name}_rows", batch if each.extent == "m" else 0, EPILOGUE)
+    own = tuple(registers.regions[before:])
+    return EpilogueRegisters(addresses, values, incoming, own, registers.end(EPILOGUE))

@@ -18,6 +18,10 @@ class Run(NamedTuple):
     width: int
     traded: bool  # its halves are exchanged between lanes first
 
+    def cut(self, most: int) -> list["Run"]:
+        width = min(self.width, most)
+        return [Run(self.first + at, self.row + at, width, self.traded) for at in range(0, self.width, width)]
+
     def edge_widths(self) -> list[int]:
         """The stores that together write any shorter part of the run."""
         return [self.width >> shift for shift in range(1, self.width.bit_length())]
@@ -46,6 +50,10 @@ class Output(NamedTuple):
         return self.runs[-1].first + self.runs[-1].width
 
     @property
+    def batch_registers(self) -> int:
+        return self.values * self.mma.item_registers
+
+    @property
     def wave_shape(self) -> tuple[int, int]:
         return self.tiles[0] * self.mma.shape[0], self.tiles[1] * self.mma.shape[1]
 
@@ -53,6 +61,10 @@ class Output(NamedTuple):
     def lane_columns(self) -> int:
         """How many columns the lanes of one store spread over."""
         return self.mma.shape[1] * self.interleave[1]
+
+    def registers_of(self, accumulators: tuple[int, ...]) -> list[int]:
+        """Every register of the values that start at these."""
+        return [first + word for first in accumulators for word in range(self.mma.item_registers)]
 
     def first_accumulator(self, tile_m: int, tile_n: int) -> int:
         return (tile_n * self.tiles[0] + tile_m) * self.mma.registers

@@ -59,10 +59,13 @@ class RegisterMap:
 
     def fit(self, name: str, length: int, phases: int, alignment: int = 1) -> int:
         """The same, in the lowest gap that holds it."""
+        return self.place(name, self.gap(length, phases, alignment), length, phases)
+
+    def gap(self, length: int, phases: int, alignment: int = 1) -> int:
         used, wanted, first = self._mask(phases), (1 << length) - 1, 0
         while used >> first & wanted:
             first += alignment
-        return self.place(name, first, length, phases)
+        return first
 
     def place(self, name: str, first: int, length: int, phases: int) -> int:
         if not length:

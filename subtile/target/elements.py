@@ -53,3 +53,8 @@ OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_f
 def sum_type(element: Element) -> Element:
     """The type in which products of this one are summed."""
     return ELEMENTS["i32" if element.is_integer else "f32"]
+
+
+def working_type(d: Element) -> Element:
+    """The type of alpha, beta and the epilogue's arithmetic, for results of this one."""
+    return d if d.bits >= 32 else ELEMENTS["f32"]

@@ -5,12 +5,15 @@ import re
 import pytest
 
 from subtile.codegen import Generator
-from subtile.codegen.scalars import Arguments
+from subtile.codegen.arguments import Arguments
 from subtile.contract import abi
 from subtile.contract.arguments import argument, lay_out
+from subtile.geometry import plan
 from subtile.geometry.register_map import RegisterOverlap
+from subtile.toolchain import build_code_object, listing
+from subtile.verify import verify_kernel
 from tests.assurance.subjects import REPRESENTATIVE
-from tests.kernels import template_texts
+from tests.kernels import solution, template_texts
 
 
 @pytest.mark.parametrize("solution", REPRESENTATIVE, ids=lambda solution: solution.name)
@@ -24,7 +27,7 @@ def test_a_named_listing_spells_no_scalar_or_accumulator_by_number(solution):
 
 def test_a_fragment_with_labels_can_stand_twice():
     templates = template_texts()
-    store = "{{ results.store }}"
+    store = "{{ d.store_values }}"
     templates["epilogue.s.j2"] = templates["epilogue.s.j2"].replace(store, f"{store}\n{store}")
     code = Generator(templates, {}).render(REPRESENTATIVE[0])[0].code
     labels = re.findall(r"^(\.L\w+):", code, re.MULTILINE)
@@ -37,3 +40,26 @@ def test_more_arguments_than_registers_are_refused():
     extra = [argument(f"extra_{number}", "pointer") for number in range(40)]
     with pytest.raises(RegisterOverlap):
         Arguments(lay_out([*abi.arguments(REPRESENTATIVE[0]), *extra]))
+
+
+@pytest.mark.parametrize("text", ["gfx942 bf16 f32 NT 32x32x32 2x1", "gfx950 mxfp4 bf16 TN 32x32x256 1x1"])
+def test_a_second_tile_starts_from_the_same_arguments(text):
+    """The first time round the kernel has no rows to store, so the second alone gives the result."""
+    templates, chosen = template_texts(), solution(text, bias="f32")
+    templates["plain.s.j2"] = templates["kernel.s.j2"]
+    templates["kernel.s.j2"] = """{% extends "plain.s.j2" %}
+        {% block tile %}
+          s_mov_b32 s20, 0
+        .Lagain:
+        {{ super() }}
+          s_barrier
+          s_xor_b32 s20, s20, 1
+          s_cbranch_scc1 .Lagain
+        {% endblock %}
+        {% block deliver %}
+          s_mul_i32 s17, s17, s20
+        {{ super() }}
+        {% endblock %}"""
+    code = listing(Generator(templates, {}).render(chosen), chosen.target)
+    verdict = verify_kernel(plan(chosen).info, build_code_object(code, chosen.target))
+    assert verdict.passed, verdict.message

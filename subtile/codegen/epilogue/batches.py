@@ -10,7 +10,7 @@ from typing import NamedTuple
 from subtile.codegen import scalars
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.geometry.output import Batch, Output
-from subtile.isa import Item, Label, Register, op, v
+from subtile.isa import Item, Label, Register, op
 
 BODY = Label("batch")
 
@@ -36,8 +36,10 @@ def _stubs(loop: Batches) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
         place = [op.s_mov_b32(scalars.BATCH_ROW, batch.row), op.s_mov_b32(scalars.BATCH_COLUMN, batch.column)]
         if loop.accumulators is None:
             return [*place]
-        first, read = loop.values.index, loop.accumulators.read
-        return [*place, *(read(index, v(first + at)) for at, index in enumerate(batch.accumulators))]
+        return [
+            *place,
+            *map(loop.accumulators.read, loop.output.registers_of(batch.accumulators), loop.values),
+        ]
 
     def search(low: int, high: int) -> list[Item]:
         if high - low == 1:

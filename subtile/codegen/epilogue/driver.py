@@ -3,11 +3,12 @@
 from functools import cached_property
 
 from subtile.codegen import scalars
+from subtile.codegen.arguments import Arguments
+from subtile.codegen.epilogue.frame import Frame
 from subtile.codegen.epilogue.ops import OPS
-from subtile.codegen.epilogue.results import Results
 from subtile.codegen.labels import Items, skipped_if
-from subtile.codegen.scalars import Arguments
 from subtile.contract.epilogue import Operation
+from subtile.geometry.register_map import Region
 from subtile.isa import Comment, Label, op, v
 
 GENERAL = Label("general")
@@ -17,12 +18,12 @@ class Operations:
     def __init__(
         self,
         declared: tuple[Operation, ...],
-        results: Results,
+        frame: Frame,
         arguments: Arguments,
-        rows: tuple[tuple[str, int], ...],
+        own: tuple[Region, ...],
     ) -> None:
-        registers = {name: v(first, results.values.count) for name, first in rows}
-        self._ops = [OPS[each.name](each, results, arguments, registers) for each in declared]
+        registers = {region.name: v(region.first, region.length) for region in own}
+        self._ops = [OPS[each.name](each, frame, arguments, registers) for each in declared]
 
     @cached_property
     def unless_idle(self) -> Items | None:
@@ -36,7 +37,7 @@ class Operations:
 
     @cached_property
     def load_rows(self) -> Items:
-        loads = [item for each in reversed(self._ops) for item in each.load_rows()]
+        loads = [item for each in self._ops for item in each.load_rows()]
         new_rows = op.s_cmp_eq_u32(scalars.BATCH_COLUMN, 0, note="a band of rows starts at column 0")
         return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
 

@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from subtile.codegen.epilogue.results import Results
-from subtile.codegen.scalars import Arguments
+from subtile.codegen.arguments import Arguments
+from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.epilogue.matrix import Matrix
+from subtile.codegen.epilogue.vectors import Vector
 from subtile.contract.epilogue import Operation
 from subtile.isa import Item, Label, Register
+from subtile.target import ELEMENTS
 
 
 class EpilogueOp:
@@ -15,11 +18,18 @@ class EpilogueOp:
     title: ClassVar[str]  # heads its code in a listing
 
     def __init__(
-        self, declared: Operation, results: Results, arguments: Arguments, rows: Mapping[str, Register]
+        self, declared: Operation, frame: Frame, arguments: Arguments, registers: Mapping[str, Register]
     ) -> None:
         self.setting, self.parameters = declared.setting, {each.name: each for each in declared.parameters}
-        self.results, self.values, self.arguments = results, results.values, arguments
-        self.rows = rows  # for each parameter along M, a register beside each value
+        self.frame, self.values, self.arguments = frame, frame.each(frame.values), arguments
+        self.registers = registers  # its own by its name, and NAME_rows for each parameter along M
+
+    def vector(self, name: str) -> Vector:
+        stride = self.arguments.get(f"batch_stride_{name}")
+        return Vector(name, self.arguments[name], ELEMENTS[self.parameters[name].element], stride)
+
+    def matrix(self, name: str, element: str) -> Matrix:
+        return Matrix(name, self.frame, self.arguments.tensor(name), ELEMENTS[element])
 
     def begin(self) -> Iterable[Item]:
         """Once for each tile, before its first batch."""

@@ -1,57 +1,61 @@
 """Loads of the epilogue's vectors. A null pointer, like a row that does not exist, reads no memory."""
 
-from typing import Any
+from typing import NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Temporary
 from subtile.codegen.conversions import widen
-from subtile.codegen.epilogue.results import Results
-from subtile.codegen.scalars import VECTOR_DESCRIPTOR
+from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import Value, symbol
 from subtile.isa import Instruction, Register, await_
 from subtile.target import Element
 
 
-def load_factor(
-    code: Code, pointer: Register, first: Value, count: Value, lane: Value, note: str
-) -> Temporary:
-    """Item `first + lane` of an f32 vector, or 1 if the pointer is null."""
-    _point(code, pointer, first, count, 4)
-    default, factor = code.compute("s_cselect_b32", "1.0", 0), Temporary("v")
-    code.emit(
-        "buffer_load_dword", factor, code.vector(lane * 4), VECTOR_DESCRIPTOR, 0, mods="offen", note=note
-    )
-    return code.compute("v_or_b32", default, factor)
+class Vector(NamedTuple):
+    name: str
+    pointer: Register
+    element: Element
+    batch_stride: Register | None = None
 
+    def load_one(self, code: Code, if_null: str | None = None) -> Temporary:
+        return self._load_for_lane(code, 0, 1, 0, if_null)
 
-def load_rows(
-    results: Results, into: Register, pointer: Register, element: Element, note: str, batch_stride: Any = 0
-) -> list[Instruction]:
-    """A vector's items for the batch's rows, widened. Those that are missing load as zeros."""
-    code, size = Code(), element.bits // 8
-    row = symbol(scalars.WAVE_ROW) + symbol(scalars.BATCH_ROW)
-    _point(code, pointer, row, symbol(scalars.BATCH_ROWS), size)
-    if batch_stride != 0:
-        memory.add_product(
-            code, VECTOR_DESCRIPTOR, VECTOR_DESCRIPTOR, symbol(scalars.BATCH) * size, batch_stride
-        )
-    for run in results.runs:
-        offset = results.lane_row(run.traded) * size
-        for at in range(run.width):
-            operands = into[run.first + at], offset, VECTOR_DESCRIPTOR, 0
-            code.emit(
-                memory.buffer_load(size), *operands, mods=memory.offen((run.row + at) * size), note=note
-            )
-    widening = [instruction for each in into for instruction in widen(element, each, each)]
-    return [*code.finish(), await_(into.mask), *widening]
+    def load_column(self, code: Code, frame: Frame, if_null: str | None = None) -> Temporary:
+        """The item for this lane's column."""
+        return self._load_for_lane(code, frame.first_column, frame.columns(code), frame.lane_column, if_null)
 
+    def load_rows(self, frame: Frame, into: Register) -> list[Instruction]:
+        """The items for the batch's rows, widened. Those that are missing load as zeros."""
+        code, size = Code(), self.element.bits // 8
+        self._point(code, frame.first_row, symbol(scalars.BATCH_ROWS))
+        for run in (single for whole in frame.runs for single in whole.cut(1)):
+            operands = into[run.first], frame.lane_row(run.traded) * size, DESCRIPTOR, 0
+            code.emit(memory.buffer_load(size), *operands, mods=memory.offen(run.row * size), note=self.name)
+        widening = [instruction for each in into for instruction in widen(self.element, each, each)]
+        return [*code.finish(), await_(into.mask), *widening]
 
-def _point(code: Code, pointer: Register, first: Value, count: Value, size: int) -> None:
-    """Leaves SCC set if the pointer is null."""
-    if first == 0:
-        code.emit("s_mov_b64", VECTOR_DESCRIPTOR.part(0, 2), pointer)
-    else:
-        memory.add_product(code, VECTOR_DESCRIPTOR, pointer, first, size)
-    records = code.value(count * size)
-    code.emit("s_cmp_eq_u64", pointer, 0)
-    code.emit("s_cselect_b32", VECTOR_DESCRIPTOR[2], 0, records)
+    def _load_for_lane(
+        self, code: Code, first: Value, count: Value, lane: Value, if_null: str | None
+    ) -> Temporary:
+        """As it is stored. A null pointer gives the constant `if_null`, or 0."""
+        self._point(code, first, count)
+        default = if_null and code.compute("s_cselect_b32", if_null, 0)
+        item, size = Temporary("v"), self.element.bits // 8
+        operands = item, code.vector(lane * size), DESCRIPTOR, 0
+        code.emit(memory.buffer_load(size), *operands, mods="offen", note=self.name)
+        return code.compute("v_or_b32", default, item) if default else item
+
+    def _point(self, code: Code, first: Value, count: Value) -> None:
+        """Leaves SCC set if the pointer is null."""
+        size = self.element.bits // 8
+        if first == 0:
+            code.emit("s_mov_b64", DESCRIPTOR.part(0, 2), self.pointer)
+        else:
+            memory.add_product(code, DESCRIPTOR, self.pointer, first, size)
+        if self.batch_stride:
+            batches = symbol(scalars.BATCH) * size
+            memory.add_product(code, DESCRIPTOR, DESCRIPTOR, batches, symbol(self.batch_stride))
+        records = code.value(count * size)
+        code.emit("s_cmp_eq_u64", self.pointer, 0)
+        code.emit("s_cselect_b32", DESCRIPTOR[2], 0, records)

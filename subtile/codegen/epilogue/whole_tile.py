@@ -5,58 +5,59 @@ from functools import cached_property
 from subtile.codegen import memory
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.conversions import narrow, narrows_in_one_step
-from subtile.codegen.epilogue.results import COLUMNS, ROWS, Results
+from subtile.codegen.epilogue.matrix import Matrix
 from subtile.codegen.mainloop.multiply import Accumulators
-from subtile.codegen.scalars import D_DESCRIPTOR
+from subtile.codegen.scalars import COLUMNS_LEFT, DESCRIPTOR, ROWS_LEFT
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Run
 from subtile.isa import Instruction, Label, Register, op
 
 
 class WholeTile:
-    def __init__(self, results: Results, accumulators: Accumulators) -> None:
-        self._results, self._plan, self._accumulators = results, results.plan, accumulators
-        self._bytes = results.plan.element.bits // 8
+    def __init__(self, d: Matrix, accumulators: Accumulators) -> None:
+        self._d, self._frame, self._output, self._accumulators = d, d.frame, d.frame.output, accumulators
 
     @property
     def is_short(self) -> bool:
         """Elsewhere the conversions would make too much code to repeat for every result."""
-        plan = self._plan
-        return narrows_in_one_step(plan.target, plan.element) and not plan.output.mma.splits_k_over_lanes
+        in_one_step = narrows_in_one_step(self._frame.target, self._d.element)
+        return in_one_step and not self._output.mma.splits_k_over_lanes
 
     def unless_inside(self, label: Label) -> Instructions:
-        rows, columns = self._plan.output.wave_shape
-        tests = op.s_cmp_lt_i32(ROWS, rows), op.s_cmp_lt_i32(COLUMNS, columns)
+        rows, columns = self._output.wave_shape
+        tests = op.s_cmp_lt_i32(ROWS_LEFT, rows), op.s_cmp_lt_i32(COLUMNS_LEFT, columns)
         return tuple(instruction for test in tests for instruction in (test, op.s_cbranch_scc1(label)))
 
     @cached_property
     def store(self) -> Instructions:
-        plan, ld, code = self._plan, symbol(self._plan.d.ld), Code()
-        code.assign(D_DESCRIPTOR[2], ld * plan.output.lane_columns)
+        d, ld, code = self._d, symbol(self._d.tensor.ld), Code()
+        code.assign(DESCRIPTOR[2], ld * self._output.lane_columns)
+        d.lane_offsets(code)
         instructions, last = [*code.finish()], None
-        stores = {run: self._convert_and_store(run) for run in plan.output.runs}
-        for batch in plan.output.batches():
+        stores = {run: self._convert_and_store(run) for run in d.runs}
+        for batch in self._output.batches():
             code = Code()
             if last and last.row == batch.row:
-                memory.add_offset(code, D_DESCRIPTOR, D_DESCRIPTOR, ld * (batch.column - last.column))
+                memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (batch.column - last.column))
             else:
-                memory.add_offset(code, D_DESCRIPTOR, plan.d.pointer, batch.row * self._bytes)
+                memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, batch.row * d.size)
             instructions += code.finish()
             for run, store in stores.items():
-                own = batch.accumulators[run.first : run.first + run.width]
-                if self._bytes == 4 and own[0] % run.width == 0 and own == tuple(range(own[0], own[-1] + 1)):
-                    instructions.append(self._store(run, self._accumulators.at(own[0], run.width)))
+                own = self._output.registers_of(batch.accumulators[run.first : run.first + run.width])
+                if d.size >= 4 and own[0] % len(own) == 0 and own == list(range(own[0], own[-1] + 1)):
+                    instructions.append(self._store(run, self._accumulators.at(own[0], len(own))))
                 else:
-                    instructions += (*map(self._accumulators.read, own, self._results.registers(run)), *store)
+                    copies = map(self._accumulators.read, own, self._frame.part(self._frame.values, run))
+                    instructions += (*copies, *store)
             last = batch
         return tuple(instructions)
 
     def _convert_and_store(self, run: Run) -> list[Instruction]:
         """Packing first halves the number of lane swaps."""
-        results, packed = self._results, self._results.packed(run)
-        converts = narrow(self._plan.target, self._plan.element, [results.registers(run)])
-        return [*converts, *(results.trade(packed) if run.traded else ()), self._store(run, packed)]
+        frame, packed = self._frame, self._d.packed(self._frame.values, run)
+        converts = narrow(frame.target, self._d.element, [frame.part(frame.values, run)])
+        return [*converts, *(frame.trade(packed) if run.traded else ()), self._store(run, packed)]
 
     def _store(self, run: Run, data: Register) -> Instruction:
-        store, offset = op[memory.buffer_store(run.width * self._bytes)], self._results.d_offset(run)
-        return store(data, offset, D_DESCRIPTOR, 0, mods=memory.offen(run.row * self._bytes))
+        store = op[memory.buffer_store(run.width * self._d.size)]
+        return store(data, self._frame.offsets[run.traded], DESCRIPTOR, 0, mods=self._d.offen(run))

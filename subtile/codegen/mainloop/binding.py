@@ -3,12 +3,12 @@
 from functools import lru_cache
 from typing import Any
 
+from subtile.codegen.arguments import Arguments
 from subtile.codegen.mainloop.guarded_loop import GuardedLoop
 from subtile.codegen.mainloop.inputs import InputPlan, Inputs
 from subtile.codegen.mainloop.main_loop import MainLoop
 from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
 from subtile.codegen.mainloop.spelling import Spelling
-from subtile.codegen.scalars import Arguments
 from subtile.codegen.templating import Templates
 from subtile.geometry import Plan
 
@@ -38,6 +38,7 @@ class Loops:
 
 def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:
     return InputPlan(
+        planned.target.arch,
         planned.mma.depth,
         planned.mma.cycles,
         (planned.a.path, planned.b.path),

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
+from subtile.codegen.arguments import Tensor
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad
 from subtile.codegen.memory import LANE
-from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch

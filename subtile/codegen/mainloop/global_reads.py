@@ -9,10 +9,11 @@ from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
+from subtile.codegen.arguments import Tensor
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.memory import LANE
-from subtile.codegen.scalars import OperandScalars, Tensor
+from subtile.codegen.scalars import OperandScalars
 from subtile.codegen.symbolic import Value, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import DS_REACH, windows

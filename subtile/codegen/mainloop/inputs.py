@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
+from subtile.codegen.arguments import Tensor
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import local_reads
 from subtile.codegen.mainloop.decoders import DECODERS, Decoder, DecoderRegisters
@@ -12,16 +13,17 @@ from subtile.codegen.mainloop.global_reads import Source
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
-from subtile.codegen.scalars import Tensor
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.budget import Pair, SharedRegisters
 from subtile.geometry.operand import OperandPath
 from subtile.isa import Instruction, Item, Label, op
+from subtile.target import Arch
 
 
 class InputPlan(NamedTuple):
     """The part of a plan that the loops depend on."""
 
+    arch: Arch
     depth: int
     multiply_cycles: int
     operands: tuple[OperandPath, OperandPath]
@@ -84,7 +86,7 @@ class Inputs:
             *(s.scalars.descriptor for s in self.sources),
             *(d.descriptor for d in self.direct),
         ):
-            instructions.append(memory.set_format(descriptor))
+            instructions.append(memory.set_format(descriptor, self.plan.arch))
         return tuple(instructions)
 
     @cached_property

@@ -1,10 +1,10 @@
 """The plainest schedule, and the base of the others: a workgroup computes one whole tile, and ends."""
 
 from subtile.codegen import scalars
+from subtile.codegen.arguments import Arguments
 from subtile.codegen.code import Code
-from subtile.codegen.epilogue.results import Results
+from subtile.codegen.epilogue.frame import Frame
 from subtile.codegen.labels import Items
-from subtile.codegen.scalars import Arguments
 from subtile.codegen.tiles import order
 from subtile.contract.kernel import KernelInfo, Resources
 from subtile.geometry import Plan
@@ -14,8 +14,8 @@ from subtile.isa import op
 class OneTile:
     has_accumulators = True
 
-    def __init__(self, planned: Plan, info: KernelInfo, arguments: Arguments, results: Results) -> None:
-        self.planned, self.info, self.arguments, self.results = planned, info, arguments, results
+    def __init__(self, planned: Plan, info: KernelInfo, arguments: Arguments, frame: Frame) -> None:
+        self.planned, self.info, self.arguments, self.frame = planned, info, arguments, frame
         self.tiles = order.Tiles(
             arguments["m"], arguments["n"], arguments["batch"], planned.solution.tile[:2]
         )
@@ -43,6 +43,6 @@ class OneTile:
         return order.find_tile(self.tiles, 1, self.planned.target.xcds)
 
     def find_k_end(self, code: Code) -> None:
-        code.compute("s_and_b32", self.arguments["alpha"], -1 if self.results.in_integers else 0x7FFFFFFF)
+        self.frame.arithmetic.test_not_zero(code, self.arguments["alpha"])
         k = self.arguments["k"]
         code.emit("s_cselect_b32", scalars.K_END, k, 0, note="with alpha = 0, A and B are never read")

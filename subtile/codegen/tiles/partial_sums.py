@@ -1,15 +1,16 @@
 """Split-K's workspace. Its order is [output tile][part][batch of results][piece][thread].
 
 That is the order of the registers, so partial sums need no masks and always go 16 bytes at a time if they
-can. The reducer has the same threads, and each reads back what its twins in the parts wrote.
+can. The reducer has as many threads as a part, and thread i adds up what thread i of each part wrote.
 """
 
 from typing import NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
+from subtile.codegen.epilogue.frame import Frame
 from subtile.codegen.memory import THREAD
-from subtile.codegen.scalars import D_DESCRIPTOR, PART_OFFSET, PARTS_LEFT, VECTOR_DESCRIPTOR
+from subtile.codegen.scalars import DESCRIPTOR, PART_OFFSET, PARTS_LEFT
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.arithmetic import divisors, power_of_two_factor
 from subtile.isa import Item, Label, Register, await_, op, v
@@ -22,9 +23,12 @@ class PartialSums(NamedTuple):
     parts: int
     tile_bytes: int
     threads: int
-    integer: bool
-    values: Register
+    frame: Frame
     landing: int  # the reducer's first free register
+
+    @property
+    def values(self) -> Register:
+        return self.frame.values
 
     @property
     def _width(self) -> int:
@@ -42,15 +46,15 @@ class PartialSums(NamedTuple):
     def store(self) -> Instructions:
         code = Code()
         part = symbol(scalars.SPLIT_PART) * (self.tile_bytes // self.parts)
-        self._point(code, D_DESCRIPTOR)
+        self._point(code)
         code.assign(PART_OFFSET, part + self._batch_offset)
-        self._access(code, memory.buffer_store(4 * self._width), D_DESCRIPTOR, self.values, 0)
+        self._access(code, memory.buffer_store(4 * self._width), self.values, 0)
         return code.finish()
 
     def add_up(self) -> tuple[Item, ...]:
         """Part 0 first and the last part last, whatever order they ran in, so results are reproducible."""
         start, again, count = Code(), Label("more_parts"), self.parts_in_flight
-        self._point(start, VECTOR_DESCRIPTOR)
+        self._point(start)
         start.assign(PART_OFFSET, self._batch_offset)
         start.assign(PARTS_LEFT, self.parts // count - 1)
         items: list[Item] = [*start.finish(), *(op.v_mov_b32(value, 0) for value in self.values), again]
@@ -59,16 +63,15 @@ class PartialSums(NamedTuple):
             self._access(
                 code,
                 memory.buffer_load(4 * self._width),
-                VECTOR_DESCRIPTOR,
                 self._landing(part),
                 part * part_bytes,
             )
         items += code.finish()
-        add = op.v_add_u32 if self.integer else op.v_add_f32
+        add, totals = op[self.frame.sums.add], self.frame.each(self.values)
         for part in range(count):
             items += (
                 await_(self._landing(part).mask),
-                *map(add, self.values, self.values, self._landing(part)),
+                *map(add, totals, totals, self.frame.each(self._landing(part))),
             )
         advance = (
             op.s_add_i32(PART_OFFSET, PART_OFFSET, count * part_bytes),
@@ -84,25 +87,25 @@ class PartialSums(NamedTuple):
     def _landing(self, part: int) -> Register:
         return v(self.landing + part * (self.values.count + self.values.count % 2), self.values.count)
 
-    def _point(self, code: Code, descriptor: Register) -> None:
+    def _point(self, code: Code) -> None:
         memory.add_product(
             code,
-            descriptor,
+            DESCRIPTOR,
             self.workspace,
             symbol(scalars.OUTPUT_TILE),
             code.scalar("s_mov_b32", self.tile_bytes),
         )
-        code.assign(descriptor[2], self.tile_bytes)
-        code.assign(descriptor[3], memory.RAW_BUFFER)
+        code.assign(DESCRIPTOR[2], self.tile_bytes)
+        code.assign(DESCRIPTOR[3], self.frame.target.arch.buffer_word)
 
-    def _access(self, code: Code, mnemonic: str, descriptor: Register, data: Register, offset: int) -> None:
+    def _access(self, code: Code, mnemonic: str, data: Register, offset: int) -> None:
         for first in range(0, data.count, self._width):
             position = symbol(PART_OFFSET) + offset + 4 * first * self.threads
             code.emit(
                 mnemonic,
                 data.part(first, self._width),
                 THREAD * 4 * self._width,
-                descriptor,
+                DESCRIPTOR,
                 position,
                 mods="offen",
             )

@@ -20,8 +20,7 @@ class SplitK(OneTile):
             self.planned.solution.split_k,
             self.info.workspace_per_tile,
             self.info.resources.threads,
-            self.results.plan.integer_sums,
-            self.results.values,
+            self.frame,
             self.planned.epilogue.end,
         )
 

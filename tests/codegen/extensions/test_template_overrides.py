@@ -42,7 +42,7 @@ def test_a_template_saved_on_windows_gives_the_same_kernel(tmp_path, capsys):
     ("mistake", "message"),
     [
         ("{% fi %}", "Encountered unknown tag 'fi'"),
-        ("{{ results.store }", "unexpected '}'"),
+        ("{{ d.store_values }", "unexpected '}'"),
         ("{{ nothing }}", "'nothing' is undefined"),
         ("{{ results.nothing }}", "has no attribute 'nothing'"),
         ("{{ batches.repeat }}", "this is a function; call it"),

@@ -14,5 +14,8 @@ class Activation(EpilogueOp):
     def apply(self) -> Iterable[Item]:
         wanted = op.s_cmp_lg_u32(self.arguments["activation"], 0)
         return skipped_if(
-            [wanted], 0, "activated", activate(self.setting, self.values, self.results.in_integers)
+            [wanted],
+            0,
+            "activated",
+            activate(self.setting, self.frame.values, self.frame.arithmetic.name == "i32"),
         )

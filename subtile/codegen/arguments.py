@@ -1,0 +1,88 @@
+"""Which registers a kernel's arguments are loaded into, and when.
+
+The loops and the epilogue each load their own as they start, and then move the pointers to their tile. What
+is in memory stays as it is, so the next tile starts from the same values.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+from subtile.codegen import scalars
+from subtile.contract.arguments import Argument, Use
+from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, RegisterOverlap
+from subtile.isa import Instruction, Register, op, s
+
+_PHASES = {Use.THROUGHOUT: ALWAYS, Use.LOOPS: LOOPS, Use.EPILOGUE: EPILOGUE}
+_LOAD_WORDS = (8, 4, 2, 1)
+
+
+class Tensor(NamedTuple):
+    """Once it is moved, the pointer is at a tile and `ld` counts bytes."""
+
+    pointer: Register
+    ld: Register
+    batch_stride: Register
+
+
+class Arguments:
+    """The register of each argument, by name. Too many raise `RegisterOverlap`."""
+
+    def __init__(self, layout: tuple[Argument, ...]) -> None:
+        self.layout = layout
+        self.size = layout[-1].offset + layout[-1].size
+        self._registers, self._map = dict[str, Register](), scalars.FIXED.copy()
+        self.loads = {
+            use: tuple(self._load(group, phases) for group in _groups([x for x in layout if x.use is use]))
+            for use, phases in _PHASES.items()
+        }
+        self.regions = tuple(self._map.regions)
+
+    def __getitem__(self, name: str) -> Register:
+        return self._registers[name]
+
+    def get(self, name: str) -> Register | None:
+        return self._registers.get(name)
+
+    def tensor(self, name: str) -> Tensor:
+        return Tensor(self[name], self[f"ld_{name}"], self[f"batch_stride_{name}"])
+
+    def fetch(self, name: str, into: Register) -> Instruction:
+        """Loads one argument, whatever its use, into registers of the caller's."""
+        return _load([next(each for each in self.layout if each.name == name)], into)
+
+    def _load(self, group: list[Argument], phases: int) -> Instruction:
+        words = sum(each.size for each in group) // 4
+        first = self._map.gap(words, phases, alignment=min(words, 4))
+        if first + words > scalars.SCALAR_COUNT:
+            raise RegisterOverlap(f"no scalar registers are left for the argument {group[0].name}")
+        for each in group:
+            index, count = first + (each.offset - group[0].offset) // 4, each.size // 4
+            self._registers[each.name] = s(self._map.place(f"arg_{each.name}", index, count, phases), count)
+        return _load(group, s(first, words))
+
+
+def _load(group: list[Argument], into: Register) -> Instruction:
+    load = op["s_load_dword" + (f"x{into.count}" if into.count > 1 else "")]
+    return load(into, scalars.KERNEL_ARGUMENTS, group[0].offset, note=" ".join(each.name for each in group))
+
+
+def _groups(arguments: list[Argument]) -> list[list[Argument]]:
+    """Neighbours that one instruction can load, with each 64-bit value in an aligned pair of registers."""
+    groups = []
+    while arguments:
+        candidates = (_leading(arguments, words) for words in _LOAD_WORDS)
+        groups.append(next(group for group in candidates if group))
+        arguments = arguments[len(groups[-1]) :]
+    return groups
+
+
+def _leading(arguments: list[Argument], words: int) -> list[Argument]:
+    start = arguments[0].offset
+    group = [each for each in arguments if each.offset + each.size <= start + 4 * words]
+    whole = sum(each.size for each in group) == 4 * words
+    return group if whole and not any((each.offset - start) % each.size for each in group) else []
+
+
+@cache
+def argument_registers(layout: tuple[Argument, ...]) -> Arguments:
+    return Arguments(layout)

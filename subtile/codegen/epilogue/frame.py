@@ -1,0 +1,114 @@
+"""A batch of results in registers, and where in D each of them belongs.
+
+A value's row is `WAVE_ROW + BATCH_ROW + lane_row + run.row` and its place in the run. Its column is
+`WAVE_COLUMN + BATCH_COLUMN + lane_column`, the same for all of a lane's batch.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from subtile.codegen import memory, scalars
+from subtile.codegen.code import Code, Instructions
+from subtile.codegen.epilogue.arithmetic import ARITHMETIC
+from subtile.codegen.symbolic import symbol
+from subtile.geometry.output import Output, Run
+from subtile.isa import Instruction, Register, await_, op
+from subtile.target import Element, Target
+
+_NO_ROW = 1 << 10  # past the rows of any batch
+
+
+class FramePlan(NamedTuple):
+    target: Target
+    sums: Element
+    working: Element  # the type of the epilogue's arithmetic
+    output: Output
+    waves: tuple[int, int]
+    values: Register
+    incoming: Register  # as many again, for any operation to use
+    addresses: Register
+
+
+class Frame:
+    def __init__(self, plan: FramePlan) -> None:
+        self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
+        self.values, self.incoming, self._waves = plan.values, plan.incoming, plan.waves
+        self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]
+        self.kinds = sorted({run.traded for run in self.runs})
+        self.lane = memory.THREAD % plan.target.wave_size
+        # Each pair has a register for plain runs, and one for traded runs.
+        self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
+        self._lane_column = plan.addresses[4]
+
+    def each(self, batch: Register) -> list[Register]:
+        """The registers of each value."""
+        words = self.output.mma.item_registers
+        return [batch.part(first, words) for first in range(0, batch.count, words)]
+
+    def part(self, batch: Register, run: Run) -> Register:
+        words = self.output.mma.item_registers
+        return batch.part(run.first * words, run.width * words)
+
+    @property
+    def first_row(self) -> Any:
+        return symbol(scalars.WAVE_ROW) + symbol(scalars.BATCH_ROW)
+
+    @property
+    def first_column(self) -> Any:
+        return symbol(scalars.WAVE_COLUMN) + symbol(scalars.BATCH_COLUMN)
+
+    def lane_row(self, traded: bool) -> Any:
+        return symbol(self._lane_rows[traded], 1 << 16)
+
+    @property
+    def lane_column(self) -> Any:
+        return symbol(self._lane_column, self.output.lane_columns)
+
+    def columns(self, code: Code) -> Any:
+        """How many of the batch's columns exist."""
+        left = symbol(scalars.COLUMNS_LEFT) - symbol(scalars.BATCH_COLUMN)
+        return memory.clamp(code, left, self.output.lane_columns)
+
+    @cached_property
+    def find_wave(self) -> Instructions:
+        """Its corner, and what is left of the tile from there on, which may be less than nothing."""
+        code = Code()
+        places = (scalars.WAVE_ROW, scalars.ROWS_LEFT), (scalars.WAVE_COLUMN, scalars.COLUMNS_LEFT)
+        for axis, ((first, left), what) in enumerate(zip(places, ("row", "column"), strict=True)):
+            tile = scalars.OPERANDS[axis]
+            along = memory.wave_along(self._waves, axis) * self.output.wave_shape[axis]
+            code.assign(first, symbol(tile.first_row) + along, f"the wave's first {what}")
+            code.assign(left, symbol(tile.rows) - along)
+        summed = self.output.mma.summed_lanes
+        for traded in self.kinds:
+            row, column = self.output.lane_position(self.lane, traded)
+            repeats = self.lane // summed[0] if summed else 0  # after `gather`, the first lanes hold it all
+            code.assign(self._lane_rows[traded], row + repeats * _NO_ROW, "this lane's first row")
+        code.assign(self._lane_column, column, "this lane's column")
+        return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
+
+    @cached_property
+    def find_rows(self) -> Instructions:
+        code, band = Code(), self.output.batch_tiles * self.output.mma.shape[0]
+        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.BATCH_ROW), band)
+        code.assign(scalars.BATCH_ROWS, rows, "the batch's rows that exist")
+        return code.finish()
+
+    @cached_property
+    def gather(self) -> Instructions:
+        """Brings each run's values into one lane."""
+        instructions: list[Instruction] = []
+        partner, own, others = scalars.VECTOR_TEMPORARIES[0], self.each(self.values), self.each(self.incoming)
+        for distance in self.output.mma.summed_lanes:
+            code = Code()
+            code.assign(partner, (self.lane ^ distance) * 4, f"add the sums of the lane {distance} away")
+            instructions += code.finish()
+            instructions += map(op.ds_bpermute_b32, self.incoming, [partner] * self.values.count, self.values)
+            instructions += (await_(self.incoming.mask), *map(op[self.sums.add], own, own, others))
+        for run in self.runs:
+            instructions += self.trade(self.part(self.values, run)) if run.traded else ()
+        return tuple(instructions)
+
+    def trade(self, registers: Register) -> list[Instruction]:
+        half, swap = registers.count // 2, op[f"v_permlane{self.output.mma.shape[0]}_swap_b32"]
+        return [swap(registers[at], registers[half + at]) for at in range(half)]
