@@ -100,7 +100,9 @@ def examine(path):
         outcome.counts["solutions"] = len(logic.solutions)
         said = named_problem(path.stem, logic.target)
         outcome.counts["named"] = int(bool(said))
-        found = read_types(logic)._asdict() | {"layout": read_layout(logic.problem_type)}
+        found = read_types(logic)._asdict()
+        if layout := read_layout(logic.problem_type):  # a convolution has none, and is refused below
+            found["layout"] = layout
         outcome.faults += differences(said, found)
         read_rows(logic)
         for position in range(len(logic.solutions)):

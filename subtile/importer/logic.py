@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_pascal
 
 from subtile.base.errors import SubtileError
@@ -18,6 +18,15 @@ _FIRST_DIALECT_ITEM = 11
 _CLASSIC_FLAGS = ("Fp16AltImpl", "Fp16AltImplRound")
 
 Extent = Annotated[int, Field(ge=1, le=4096)]
+
+
+def _unquoted(value: Any) -> Any:
+    """A few shipped files have a list or a mapping in quotes."""
+    is_quoted = isinstance(value, str) and re.fullmatch(r"\[.*\]|\{.*\}", value)
+    return read_yaml(value.encode()) if is_quoted else value
+
+
+Extents = Annotated[tuple[Extent, ...], BeforeValidator(_unquoted)]
 
 
 class _Keys(BaseModel):
@@ -68,12 +77,12 @@ class TensileSolution(_Keys):
     macro_tile0: Extent | None = None
     macro_tile1: Extent | None = None
     depth_u: Extent
-    matrix_instruction: tuple[Extent, ...] = ()
+    matrix_instruction: Extents = ()
     enable_matrix_instruction: bool = True
-    wave_group: tuple[Extent, ...] = Field((), alias="MIWaveGroup")
-    wave_tile: tuple[Extent, ...] = Field((), alias="MIWaveTile")
-    work_group: tuple[Extent, ...] = ()
-    thread_tile: tuple[Extent, ...] = ()
+    wave_group: Extents = Field((), alias="MIWaveGroup")
+    wave_tile: Extents = Field((), alias="MIWaveTile")
+    work_group: Extents = ()
+    thread_tile: Extents = ()
     global_split_u: int = Field(1, le=4096)
     local_split_u: int = 1
     stream_k: int = 0
@@ -103,6 +112,12 @@ class LogicFile(_Keys):
 def read_logic(data: bytes) -> LogicFile:
     read = [field.alias or to_pascal(name) for name, field in TensileSolution.model_fields.items()]
     root = read_yaml(without_unread_keys(data, read))
+    if isinstance(root, list) and any(
+        isinstance(item, dict) and "OperationType" in item for item in root[:4]
+    ):
+        raise SubtileError(
+            "it names no architecture: Tensile 3 or older wrote it, for a GPU that subtile lacks"
+        )
     if isinstance(root, list) and len(root) >= _SHORTEST_LIST_FORM:
         root = _as_mapping(root)
     if not isinstance(root, dict) or "ProblemType" not in root:
@@ -134,9 +149,7 @@ def _as_mapping(items: list[Any]) -> dict[str, Any]:
 
 
 def _hardware(value: Any) -> dict[str, Any]:
-    if isinstance(value, str) and re.fullmatch(r"\{.*\}", value):
-        value = read_yaml(value.encode())  # a few shipped files have this mapping in quotes
-    if not isinstance(value, dict):
+    if not isinstance(value := _unquoted(value), dict):
         return {}
     return {"ArchitectureName": value.get("Architecture")} | {
         key: value[key] for key in ("CUCount", "IsAPU") if key in value

@@ -165,3 +165,13 @@ def test_an_early_solution_has_its_waves_in_its_work_group(work_group, waves):
     tensile = files.solution((128, 128, 32), (), (32, 32, 4, 2), WorkGroup=work_group)
     del tensile["MIWaveGroup"]
     assert only(classic_logic([tensile])).waves == waves
+
+
+def test_a_list_in_quotes_is_a_list():
+    tensile = files.solution((128, 32, 32), (), (32, 32, 8, 1), MIWaveGroup="[4, 1]")
+    assert only(classic_logic([tensile])).waves == (4, 1)
+
+
+def test_a_file_from_before_architectures_had_names_is_refused_as_such():
+    with pytest.raises(SubtileError, match="names no architecture: Tensile 3"):
+        imported("[{MinimumRequiredVersion: 3.0.0}, Fiji, [R9 Nano], {OperationType: GEMM}, [], [], [], []]")
