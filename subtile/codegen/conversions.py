@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from subtile.codegen import scalars
 from subtile.isa import Instruction, Register, op
-from subtile.target import Element, Target
+from subtile.target import Arch, Element, Target
 
 _HIGH_HALVES = 0x07060302  # a selector for v_perm_b32
 _QUIET_NAN = 0x7FC00000
@@ -24,7 +24,9 @@ def in_fours(values: Sequence[Register]) -> list[list[tuple[Register, Register]]
     return [list(zip(values[first:], MASKS, strict=False)) for first in range(0, len(values), len(MASKS))]
 
 
-def widen(element: Element, result: Register, source: Register, item: int = 0) -> list[Instruction]:
+def widen(
+    arch: Arch, element: Element, result: Register, source: Register, item: int = 0
+) -> list[Instruction]:
     """Item number `item` of `source`, as an f32 or, for integers, an i32."""
     if element.bits == 32:
         return [] if result is source else [op.v_mov_b32(result, source)]
@@ -32,6 +34,8 @@ def widen(element: Element, result: Register, source: Register, item: int = 0) -
         return [op.v_and_b32(result, 0xFFFF0000, source) if item else op.v_lshlrev_b32(result, 16, source)]
     if element.is_integer:
         return [op.v_bfe_i32(result, source, item * element.bits, element.bits)]
+    if element.bits == 8 and arch.sdwa:  # on gfx942 the plain form is unreliable: LLVM's `cvt-fp8-vop1-bug`
+        return [op[f"v_cvt_f32_{element.mnemonic}_sdwa"](result, source, mods=f"src0_sel:BYTE_{item}")]
     shift = [op.v_lshrrev_b32(result, item * element.bits, source)] if item else []
     return [*shift, op[f"v_cvt_f32_{element.mnemonic}"](result, result if item else source)]
 

@@ -1,7 +1,7 @@
 """The problems that a kernel is checked on. Each tests several things at once, to keep launches few."""
 
 from collections.abc import Iterator
-from math import ceil
+from math import ceil, inf
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -115,9 +115,9 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
 
 
 def _no_product(info: KernelInfo) -> Iterator[Case]:
-    """A and B are null in these."""
+    """A and B are null in these, and no factor may reach the result."""
     m, n, _ = info.solution.tile
-    yield Case("k-zero", min(m, 24), min(n, 9), 0, beta=2)
+    yield Case("k-zero", min(m, 24), min(n, 9), 0, alpha=3 if info.solution.d == "i32" else inf, beta=2)
     yield Case("alpha-zero", min(m, 8), min(n, 24), _depth(info, 2, 1), alpha=0, beta=-1)
 
 

@@ -53,7 +53,7 @@ class Trial:
             Inputs(
                 a[i],
                 b[i].swapaxes(1, 2),
-                case.alpha * scales_a[i][:, np.newaxis] * scales_b[i],
+                case.alpha * scales_a[i][:, np.newaxis] * scales_b[i] if case.k and case.alpha else 0.0,
                 tuple(addend[i] for addend in addends if addend),
                 activation,
             )
@@ -187,5 +187,5 @@ class Trial:
         extents = [window.rows if name == "scale_a" else window.columns for window in self.windows]
         parts = [vector if kind == "scalar" else vector[extent.start : extent.stop] for extent in extents]
         for part in parts:
-            part[...] = self._random.choice(_FACTORS, len(part))
+            part[...] = self._random.choice(_FACTORS, len(part)) if case.k and case.alpha else np.nan
         return [part.astype(np.float64) for part in parts]

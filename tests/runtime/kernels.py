@@ -31,6 +31,7 @@ KERNELS = {
     "silu": solution("f32", "f32", tile=(32, 32, 16), bias="bf16", activation="silu"),
     "i8": solution("i8", "i32"),
     "i8 scaled": solution("i8", "f32", scale="vector"),
+    "i8 scalar": solution("i8", "f32", scale="scalar"),
     "fp8": solution("fp8", "fp8", tile=(32, 32, 128), scale="scalar"),
     "bf8 out": solution("fp8", "bf8", tile=(32, 32, 128)),
     "mxfp4": solution("mxfp4", "f32", tile=(32, 32, 256)),

@@ -112,3 +112,14 @@ def test_the_bytes_of_mx_scales_are_never_taken_for_numbers(lib, dtype):
 def test_without_a_product_the_result_is_beta_c_whatever_the_factors(lib, k, alpha, scale):
     a, c = np.ones((2, k), np.int8), np.full((2, 2), 3, np.float32)
     assert (lib.gemm(a, a.T, c, alpha, 2, scale_a=scale) == 6).all()
+
+
+@pytest.mark.parametrize("key", ["i8 scaled", "i8 scalar"])
+@pytest.mark.parametrize(
+    ("alpha", "scale_a", "scale_b"),
+    [(1e30, 1e30, 1e-30), (1e30, 1e-30, 1e30), (1e10, 1e-36, 1e32), (1e-30, 1e-30, 1e30)],
+)
+def test_factors_overflow_only_if_their_product_does(lib, key, alpha, scale_a, scale_b):
+    a = np.ones((2, 32), np.int8)
+    found = lib.gemm(a, a.T, alpha=alpha, scale_a=scale_a, scale_b=scale_b, solution=NAMES[key])
+    np.testing.assert_allclose(found, 32 * alpha * scale_a * scale_b, rtol=1e-6)

@@ -89,7 +89,9 @@ class Matrix:
             code.emit(memory.buffer_load(run.width * self.size), *operands, mods=self.offen(run))
             landing = self.frame.part(into, run)
             for at in reversed(range(run.width) if per_word > 1 else ()):
-                widening += widen(self.element, landing[at], landing[at // per_word], at % per_word)
+                widening += widen(
+                    self.frame.target.arch, self.element, landing[at], landing[at // per_word], at % per_word
+                )
         return [*code.finish(), await_(into.mask), *widening]
 
     def _masked(self, code: Code, run: Run) -> Any:

@@ -32,7 +32,9 @@ class Vector(NamedTuple):
         for run in (single for whole in frame.runs for single in whole.cut(1)):
             operands = into[run.first], frame.lane_row(run.traded) * size, DESCRIPTOR, 0
             code.emit(memory.buffer_load(size), *operands, mods=memory.offen(run.row * size), note=self.name)
-        widening = [instruction for each in into for instruction in widen(self.element, each, each)]
+        widening = [
+            instruction for each in into for instruction in widen(frame.target.arch, self.element, each, each)
+        ]
         return [*code.finish(), await_(into.mask), *widening]
 
     def _load_for_lane(

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from subtile.contract.solution import Solution
 from subtile.geometry.formats.format import Decoding, Formats, OperandFormat
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import Element
+from subtile.target import TARGETS, Arch, Element
 from subtile.target.elements import sum_type
 
 
 @dataclass(frozen=True)
 class Widened(Decoding):
+    arch: Arch
     storage: Element
 
 
@@ -25,9 +26,10 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
     for key in ("tiled_b", "source_swap"):
         if getattr(solution, key):
             raise Infeasible(key, "it applies to matrix instructions, not to `mfma: none`", "false")
-    return _widened(a), _widened(b)
+    arch = TARGETS[solution.target].arch
+    return _widened(arch, a), _widened(arch, b)
 
 
-def _widened(storage: Element) -> OperandFormat:
+def _widened(arch: Arch, storage: Element) -> OperandFormat:
     compute = sum_type(storage)
-    return OperandFormat(storage, compute, compute.bits, False, Widened(storage))
+    return OperandFormat(storage, compute, compute.bits, False, Widened(arch, storage))

@@ -10,4 +10,8 @@ from subtile.isa import Register
 class WideningDecoder(Decoder[Widened]):
     @classmethod
     def after_read(cls, decoding: Widened, loaded: Register) -> Instructions:
-        return tuple(widen(decoding.storage, loaded, loaded)) if decoding.storage.bits < 32 else ()
+        return (
+            tuple(widen(decoding.arch, decoding.storage, loaded, loaded))
+            if decoding.storage.bits < 32
+            else ()
+        )
