@@ -10,7 +10,7 @@ MOVED = {
     "subtile.abi": "subtile.contract.abi",
     "subtile.assembly": "subtile.contract.assembly",
     "subtile.codegen.fragments.activations": "subtile.codegen.epilogue.activations",
-    "subtile.codegen.fragments.batches": "subtile.codegen.epilogue.batches",
+    "subtile.codegen.fragments.batches": "subtile.codegen.epilogue.portions",
     "subtile.codegen.fragments.conversions": "subtile.codegen.conversions",
     "subtile.codegen.fragments.direct_reads": "subtile.codegen.mainloop.direct_reads",
     "subtile.codegen.fragments.fused": "subtile.codegen.epilogue.driver",

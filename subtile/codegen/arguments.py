@@ -16,7 +16,7 @@ _PHASES = {Use.THROUGHOUT: ALWAYS, Use.LOOPS: LOOPS, Use.EPILOGUE: EPILOGUE}
 _LOAD_WORDS = (8, 4, 2, 1)
 
 
-class Tensor(NamedTuple):
+class TensorRegisters(NamedTuple):
     """Once it is moved, the pointer is at a tile and `ld` counts bytes."""
 
     pointer: Register
@@ -43,8 +43,8 @@ class Arguments:
     def get(self, name: str) -> Register | None:
         return self._registers.get(name)
 
-    def tensor(self, name: str) -> Tensor:
-        return Tensor(self[name], self[f"ld_{name}"], self[f"batch_stride_{name}"])
+    def tensor(self, name: str) -> TensorRegisters:
+        return TensorRegisters(self[name], self[f"ld_{name}"], self[f"batch_stride_{name}"])
 
     def fetch(self, name: str, into: Register) -> Instruction:
         """Loads one argument, whatever its use, into registers of the caller's."""

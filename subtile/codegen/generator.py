@@ -8,10 +8,10 @@ from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.arguments import Arguments, argument_registers
 from subtile.codegen.descriptor import describe_kernel
-from subtile.codegen.epilogue.batches import Batches
 from subtile.codegen.epilogue.driver import Operations
 from subtile.codegen.epilogue.frame import Frame, FramePlan
 from subtile.codegen.epilogue.matrix import Matrix
+from subtile.codegen.epilogue.portions import Portions
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
@@ -78,7 +78,7 @@ class Generator:
                 template_files.role_template(role.name),
                 fragment=self._user_fragments.placer(planned.solution),
                 schedule=schedule,
-                batches=Batches(planned.output, accumulators, schedule.frame.values),
+                portions=Portions(planned.output, accumulators, schedule.frame.values),
                 **context,
             )
             code = passes.finish(items, planned.target, declared, full_waits.append)
@@ -114,7 +114,7 @@ def _regions(schedule: OneTile) -> list[Region]:
 
 
 def _frame_plan(planned: Plan) -> FramePlan:
-    registers, count = planned.epilogue, planned.output.batch_registers
+    registers, count = planned.epilogue, planned.output.portion_registers
     return FramePlan(
         planned.target,
         planned.mma.atom.sums,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from subtile.codegen import scalars
-from subtile.codegen.arguments import Tensor
+from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Place, Temporary
 from subtile.codegen.symbolic import Value, symbol
 from subtile.isa import Instruction, Register, barrier, op
@@ -69,7 +69,7 @@ def add_product(code: Code, result: Register, pointer: Register, left: Value, ri
     add_offset(code, result, pointer, left * right, code.compute("s_mul_hi_u32", left, right))
 
 
-def move_to_batch(code: Code, tensor: Tensor, bits: int) -> None:
+def move_to_batch(code: Code, tensor: TensorRegisters, bits: int) -> None:
     batch, stride = symbol(scalars.BATCH), symbol(tensor.batch_stride)
     if bits % 8:
         add_product(
@@ -79,7 +79,7 @@ def move_to_batch(code: Code, tensor: Tensor, bits: int) -> None:
         add_product(code, tensor.pointer, tensor.pointer, batch * (bits // 8), stride)
 
 
-def ld_to_bytes(code: Code, tensor: Tensor, bits: int) -> None:
+def ld_to_bytes(code: Code, tensor: TensorRegisters, bits: int) -> None:
     code.assign(
         tensor.ld, symbol(tensor.ld, 1 << 30) * bits // 8, "the leading dimension, in bytes from now on"
     )

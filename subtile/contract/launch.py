@@ -10,7 +10,7 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import SCHEDULES, Grid, Sizes, roles, schedule_of
 
 
-class Step(NamedTuple):
+class LaunchStep(NamedTuple):
     """One launch."""
 
     kernel: str
@@ -22,7 +22,7 @@ class Step(NamedTuple):
 class LaunchPlan(NamedTuple):
     schedule: str
     grid: Grid
-    steps: tuple[Step, ...]
+    steps: tuple[LaunchStep, ...]
 
     def values(self, sizes: Sizes) -> Mapping[str, int]:
         """Each step's grid, and each argument whose source is the launch: for a pointer, its bytes."""
@@ -33,6 +33,8 @@ class LaunchPlan(NamedTuple):
 def launch_plan(info: KernelInfo) -> LaunchPlan:
     solution, schedule = info.solution, schedule_of(info.solution)
     threads, arguments = info.resources.threads, abi.arguments(solution)
-    steps = [Step(solution.name + role.suffix, threads, role.grid, arguments) for role in roles(solution)]
+    steps = [
+        LaunchStep(solution.name + role.suffix, threads, role.grid, arguments) for role in roles(solution)
+    ]
     grid = Grid(solution.tile, solution.split_k, info.workspace_per_tile)
     return LaunchPlan(schedule.name, grid, tuple(steps))

@@ -28,7 +28,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             "wave_tile": spell(output.wave_shape),
             "wave_mma_tiles": spell(output.tiles),
             "accumulators": output.accumulators,
-            "batches": len(output.batches()),
+            "batches": len(output.portions()),
             "stores": [{"row": run.row, "widths": [run.width, *run.edge_widths()]} for run in output.runs],
         },
         "pipeline": pipeline

@@ -1,6 +1,6 @@
 """The C/D tile: where each accumulator belongs, and how a lane's results are partitioned into stores.
 
-The epilogue works on one *batch* at a time: some of a lane's results, all in one column. A batch is cut into
+The epilogue works on one *portion* at a time: some of a lane's results, all in one column. It is cut into
 *runs* of neighbouring rows, each one store of up to 16 bytes. At the matrix's edge the last run is stored
 at halving widths. Where results come in fours, lanes can trade half of two runs to get one of eight.
 """
@@ -13,8 +13,8 @@ from subtile.target.atom import ResultLayout
 
 
 class Run(NamedTuple):
-    first: int  # among the batch's values
-    row: int  # from the batch's first row, for lane 0
+    first: int  # among the portion's values
+    row: int  # from the portion's first row, for lane 0
     width: int
     traded: bool  # its halves are exchanged between lanes first
 
@@ -27,7 +27,7 @@ class Run(NamedTuple):
         return [self.width >> shift for shift in range(1, self.width.bit_length())]
 
 
-class Batch(NamedTuple):
+class Portion(NamedTuple):
     row: int  # from the wave's first
     column: int
     accumulators: tuple[int, ...]  # the first register of each value
@@ -37,7 +37,7 @@ class Output(NamedTuple):
     mma: ResultLayout  # of one MMA tile
     tiles: tuple[int, int]  # of one wave
     interleave: tuple[int, int]
-    batch_tiles: int  # along M
+    portion_tiles: int  # along M
     runs: tuple[Run, ...]
 
     @property
@@ -50,7 +50,7 @@ class Output(NamedTuple):
         return self.runs[-1].first + self.runs[-1].width
 
     @property
-    def batch_registers(self) -> int:
+    def portion_registers(self) -> int:
         return self.values * self.mma.item_registers
 
     @property
@@ -76,11 +76,11 @@ class Output(NamedTuple):
             row = 8 * group if self.mma.shape[0] == 32 else 16 * (group % 2) + 8 * (group // 2)
         return row * self.interleave[0], column * self.interleave[1]
 
-    def batches(self) -> list[Batch]:
+    def portions(self) -> list[Portion]:
         """Column by column within each band of rows, so that vectors along M are loaded once a band."""
         return [
-            Batch(first * self.mma.shape[0], column, tuple(index for _, index in results))
-            for first in range(0, self.tiles[0], self.batch_tiles)
+            Portion(first * self.mma.shape[0], column, tuple(index for _, index in results))
+            for first in range(0, self.tiles[0], self.portion_tiles)
             for tile_n in range(self.tiles[1])
             for column, results in self._columns(first, tile_n).items()
         ]
@@ -92,7 +92,7 @@ class Output(NamedTuple):
             (down, across), register = self.mma.item_position(item), item * self.mma.item_registers
             columns.setdefault(self._place(1, tile_n, across), []).extend(
                 (self._place(0, tile, down), self.first_accumulator(tile, tile_n) + register)
-                for tile in range(first_tile, first_tile + self.batch_tiles)
+                for tile in range(first_tile, first_tile + self.portion_tiles)
             )
         return {column: sorted(results) for column, results in columns.items()}
 
@@ -112,8 +112,8 @@ def partition_output(
 ) -> Output:
     per_tile = mma.items if mma.item_row else 1
     counts = [count for count in divisors(tiles[0]) if count % interleave[0] == 0]
-    batch_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
-    output = Output(mma, tiles, interleave, batch_tiles, ())
+    portion_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
+    output = Output(mma, tiles, interleave, portion_tiles, ())
     rows = [row for row, _ in output._columns(0, 0)[0]]
     widest = min(8, 8 * LANE_BYTES // bits)
     trades = can_trade and widest > 4 and per_tile > 1 and interleave[0] == 1 and mma.shape[0] in (16, 32)

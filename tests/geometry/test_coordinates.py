@@ -178,11 +178,11 @@ def test_the_stores_write_each_result_once(planned):
     output = planned.output
     lanes = range(4) if output.mma.splits_k_over_lanes else range(64)
     written = Counter()
-    for batch, run, lane in product(output.batches(), output.runs, lanes):
+    for portion, run, lane in product(output.portions(), output.runs, lanes):
         row, column = output.lane_position(lane, run.traded)
         assert (row + run.row) % run.width == 0
-        written.update((batch.row + row + run.row + at, batch.column + column) for at in range(run.width))
+        written.update((portion.row + row + run.row + at, portion.column + column) for at in range(run.width))
     assert written == Counter(product(*map(range, output.wave_shape)))
-    assert sorted(index for batch in output.batches() for index in batch.accumulators) == list(
+    assert sorted(index for portion in output.portions() for index in portion.accumulators) == list(
         range(output.accumulators)
     )

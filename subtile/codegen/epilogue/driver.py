@@ -38,12 +38,12 @@ class Operations:
     @cached_property
     def load_rows(self) -> Items:
         loads = [item for each in self._ops for item in each.load_rows()]
-        new_rows = op.s_cmp_eq_u32(scalars.BATCH_COLUMN, 0, note="a band of rows starts at column 0")
+        new_rows = op.s_cmp_eq_u32(scalars.PORTION_COLUMN, 0, note="a band of rows starts at column 0")
         return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
 
     @cached_property
     def steps(self) -> list[Items]:
-        """Each operation's work on one batch, in order."""
+        """Each operation's work on one portion, in order."""
         return [(Comment(f"// {each.title}"), *each.apply()) for each in self._ops]
 
     @cached_property

@@ -1,7 +1,7 @@
-"""A batch of results in registers, and where in D each of them belongs.
+"""A portion of results in registers, and where in D each of them belongs.
 
-A value's row is `WAVE_ROW + BATCH_ROW + lane_row + run.row` and its place in the run. Its column is
-`WAVE_COLUMN + BATCH_COLUMN + lane_column`, the same for all of a lane's batch.
+A value's row is `WAVE_ROW + PORTION_ROW + lane_row + run.row` and its place in the run. Its column is
+`WAVE_COLUMN + PORTION_COLUMN + lane_column`, the same for all of a lane's portion.
 """
 
 from functools import cached_property
@@ -15,7 +15,7 @@ from subtile.geometry.output import Output, Run
 from subtile.isa import Instruction, Register, await_, op
 from subtile.target import Element, Target
 
-_NO_ROW = 1 << 10  # past the rows of any batch
+_NO_ROW = 1 << 10  # past the rows of any portion
 
 
 class FramePlan(NamedTuple):
@@ -40,22 +40,22 @@ class Frame:
         self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
         self._lane_column = plan.addresses[4]
 
-    def each(self, batch: Register) -> list[Register]:
+    def each(self, portion: Register) -> list[Register]:
         """The registers of each value."""
         words = self.output.mma.item_registers
-        return [batch.part(first, words) for first in range(0, batch.count, words)]
+        return [portion.part(first, words) for first in range(0, portion.count, words)]
 
-    def part(self, batch: Register, run: Run) -> Register:
+    def part(self, portion: Register, run: Run) -> Register:
         words = self.output.mma.item_registers
-        return batch.part(run.first * words, run.width * words)
+        return portion.part(run.first * words, run.width * words)
 
     @property
     def first_row(self) -> Any:
-        return symbol(scalars.WAVE_ROW) + symbol(scalars.BATCH_ROW)
+        return symbol(scalars.WAVE_ROW) + symbol(scalars.PORTION_ROW)
 
     @property
     def first_column(self) -> Any:
-        return symbol(scalars.WAVE_COLUMN) + symbol(scalars.BATCH_COLUMN)
+        return symbol(scalars.WAVE_COLUMN) + symbol(scalars.PORTION_COLUMN)
 
     def lane_row(self, traded: bool) -> Any:
         return symbol(self._lane_rows[traded], 1 << 16)
@@ -65,8 +65,8 @@ class Frame:
         return symbol(self._lane_column, self.output.lane_columns)
 
     def columns(self, code: Code) -> Any:
-        """How many of the batch's columns exist."""
-        left = symbol(scalars.COLUMNS_LEFT) - symbol(scalars.BATCH_COLUMN)
+        """How many of the portion's columns exist."""
+        left = symbol(scalars.COLUMNS_LEFT) - symbol(scalars.PORTION_COLUMN)
         return memory.clamp(code, left, self.output.lane_columns)
 
     @cached_property
@@ -89,9 +89,9 @@ class Frame:
 
     @cached_property
     def find_rows(self) -> Instructions:
-        code, band = Code(), self.output.batch_tiles * self.output.mma.shape[0]
-        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.BATCH_ROW), band)
-        code.assign(scalars.BATCH_ROWS, rows, "the batch's rows that exist")
+        code, band = Code(), self.output.portion_tiles * self.output.mma.shape[0]
+        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.PORTION_ROW), band)
+        code.assign(scalars.PORTION_ROWS, rows, "the portion's rows that exist")
         return code.finish()
 
     @cached_property

@@ -1,18 +1,18 @@
-"""A matrix shaped like D: the loads and stores of one batch of it.
+"""A matrix shaped like D: the loads and stores of one portion of it.
 
-The descriptor starts at the batch and ends with the last column that exists. Rows are masked lane by lane.
+The descriptor starts at the portion and ends with the last column that exists. Rows are masked lane by lane.
 """
 
 from functools import cached_property
 from typing import Any
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.arguments import Tensor
+from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.conversions import narrow, widen
 from subtile.codegen.epilogue.frame import Frame
 from subtile.codegen.labels import Items, scoped, skipped_if
-from subtile.codegen.scalars import BATCH_ROWS, DESCRIPTOR
+from subtile.codegen.scalars import DESCRIPTOR, PORTION_ROWS
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.output import Run
@@ -21,7 +21,7 @@ from subtile.target import Element
 
 
 class Matrix:
-    def __init__(self, name: str, frame: Frame, tensor: Tensor, element: Element) -> None:
+    def __init__(self, name: str, frame: Frame, tensor: TensorRegisters, element: Element) -> None:
         self.name, self.frame, self.tensor, self.element = name, frame, tensor, element
         self.size = element.bits // 8
         self.runs = [piece for run in frame.runs for piece in run.cut(LANE_BYTES // self.size)]
@@ -58,7 +58,7 @@ class Matrix:
         return self.store(self.frame.values, self.frame.incoming)
 
     def store(self, data: Register, scratch: Register) -> Items:
-        """It overwrites both, which are each a batch's registers."""
+        """It overwrites both, which are each a portion's registers."""
         code, frame = Code(), self.frame
         for run in self.runs:
             operands = self.packed(data, run), self._masked(code, run), DESCRIPTOR, 0
@@ -75,9 +75,9 @@ class Matrix:
 
     def _point(self) -> Instructions:
         code, output, ld = Code(), self.frame.output, symbol(self.tensor.ld)
-        memory.add_product(code, DESCRIPTOR, self.tensor.pointer, symbol(scalars.BATCH_COLUMN), ld)
-        if output.batch_tiles < output.tiles[0]:
-            memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, symbol(scalars.BATCH_ROW) * self.size)
+        memory.add_product(code, DESCRIPTOR, self.tensor.pointer, symbol(scalars.PORTION_COLUMN), ld)
+        if output.portion_tiles < output.tiles[0]:
+            memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, symbol(scalars.PORTION_ROW) * self.size)
         code.assign(DESCRIPTOR[2], self.frame.columns(code) * ld, "the columns that exist")
         self.lane_offsets(code)
         return code.finish()
@@ -95,11 +95,11 @@ class Matrix:
         return [*code.finish(), await_(into.mask), *widening]
 
     def _masked(self, code: Code, run: Run) -> Any:
-        left = symbol(code.vector(symbol(BATCH_ROWS) - self.frame.lane_row(run.traded)))
+        left = symbol(code.vector(symbol(PORTION_ROWS) - self.frame.lane_row(run.traded)))
         return memory.off_if_negative(code, left - run.row - run.width, self.frame.offsets[run.traded])
 
     def _test_rows(self, bits: int) -> Instruction:
-        return op.s_and_b32(scalars.SCALAR_TEMPORARIES[0], BATCH_ROWS, bits)
+        return op.s_and_b32(scalars.SCALAR_TEMPORARIES[0], PORTION_ROWS, bits)
 
     def _store_partial_runs(self, data: Register, offsets: Register) -> Items:
         """Runs start at multiples of their width, so the row count's bits say which stores to make."""
@@ -108,7 +108,7 @@ class Matrix:
             return ()
         off = code.vector(symbol(scalars.LANE_OFF))
         for run in runs:
-            partial_row = symbol(BATCH_ROWS) // run.width * run.width - run.row
+            partial_row = symbol(PORTION_ROWS) // run.width * run.width - run.row
             code.emit("v_cmp_eq_u32", VCC, partial_row, frame.lane_row(run.traded))
             code.emit("v_cndmask_b32", offsets[run.first], off, frame.offsets[run.traded], VCC)
         items: list[Item] = [*code.finish()]
@@ -120,9 +120,9 @@ class Matrix:
             items += skipped_if([self._test_rows(width)], 0, f"no_{width}_left", stores)
         return skipped_if([self._test_rows(self._widest - 1)], 0, "stored", items)
 
-    def _store_part(self, run: Run, width: int, batch: Register, offset: Register) -> list[Instruction]:
+    def _store_part(self, run: Run, width: int, portion: Register, offset: Register) -> list[Instruction]:
         """Stores the run's next `width` elements, and moves the rest down to take their place."""
-        size, data = width * self.size, self.packed(batch, run)
+        size, data = width * self.size, self.packed(portion, run)
         count = memory.dwords(size)
         store = op[memory.buffer_store(size)](
             data.part(0, count), offset, DESCRIPTOR, 0, mods=self.offen(run)

@@ -32,19 +32,19 @@ class EpilogueOp:
         return Matrix(name, self.frame, self.arguments.tensor(name), ELEMENTS[element])
 
     def begin(self) -> Iterable[Item]:
-        """Once for each tile, before its first batch."""
+        """Once for each tile, before its first portion."""
         return ()
 
     def load_rows(self) -> Iterable[Item]:
-        """Whenever a batch has other rows than the last."""
+        """Whenever a portion has other rows than the last."""
         return ()
 
     def apply(self) -> Iterable[Item]:
-        """For each batch, on `values`."""
+        """For each portion, on `values`."""
         raise NotImplementedError
 
     def end(self) -> Iterable[Item]:
-        """After the tile's last batch."""
+        """After the tile's last portion."""
         return ()
 
     def unless_idle(self, busy: Label) -> Iterable[Item] | None:

@@ -26,9 +26,9 @@ class Vector(NamedTuple):
         return self._load_for_lane(code, frame.first_column, frame.columns(code), frame.lane_column, if_null)
 
     def load_rows(self, frame: Frame, into: Register) -> list[Instruction]:
-        """The items for the batch's rows, widened. Those that are missing load as zeros."""
+        """The items for the portion's rows, widened. Those that are missing load as zeros."""
         code, size = Code(), self.element.bits // 8
-        self._point(code, frame.first_row, symbol(scalars.BATCH_ROWS))
+        self._point(code, frame.first_row, symbol(scalars.PORTION_ROWS))
         for run in (single for whole in frame.runs for single in whole.cut(1)):
             operands = into[run.first], frame.lane_row(run.traded) * size, DESCRIPTOR, 0
             code.emit(memory.buffer_load(size), *operands, mods=memory.offen(run.row * size), note=self.name)

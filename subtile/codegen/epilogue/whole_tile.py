@@ -35,21 +35,21 @@ class WholeTile:
         d.lane_offsets(code)
         instructions, last = [*code.finish()], None
         stores = {run: self._convert_and_store(run) for run in d.runs}
-        for batch in self._output.batches():
+        for portion in self._output.portions():
             code = Code()
-            if last and last.row == batch.row:
-                memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (batch.column - last.column))
+            if last and last.row == portion.row:
+                memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (portion.column - last.column))
             else:
-                memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, batch.row * d.size)
+                memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, portion.row * d.size)
             instructions += code.finish()
             for run, store in stores.items():
-                own = self._output.registers_of(batch.accumulators[run.first : run.first + run.width])
+                own = self._output.registers_of(portion.accumulators[run.first : run.first + run.width])
                 if d.size >= 4 and own[0] % len(own) == 0 and own == list(range(own[0], own[-1] + 1)):
                     instructions.append(self._store(run, self._accumulators.at(own[0], len(own))))
                 else:
                     copies = map(self._accumulators.read, own, self._frame.part(self._frame.values, run))
                     instructions += (*copies, *store)
-            last = batch
+            last = portion
         return tuple(instructions)
 
     def _convert_and_store(self, run: Run) -> list[Instruction]:

@@ -71,7 +71,7 @@ class Join(NamedTuple):
     selector: Register
 
 
-class Fragment(NamedTuple):
+class FragmentReads(NamedTuple):
     """The reads of one MMA tile for one step of K, or of the few tiles that are read together."""
 
     tile: int

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.arguments import Tensor
+from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad
 from subtile.codegen.memory import LANE
@@ -19,7 +19,7 @@ from subtile.isa import Instruction, Register, v
 class DirectSource(NamedTuple):
     operand: OperandPath
     read: DirectRead
-    tensor: Tensor
+    tensor: TensorRegisters
     offsets: int
 
     @property

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from subtile.codegen import memory
-from subtile.codegen.mainloop.accesses import BufferLoad, Fragment
-from subtile.codegen.mainloop.global_reads import Source
+from subtile.codegen.mainloop.accesses import BufferLoad, FragmentReads
+from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.isa import M0, Instruction, op
 from subtile.isa.registers import lds_filled, lds_read
 
 
 class FillNames:
-    source: Source
+    source: LdsSource
 
     def point_m0(self, group: Sequence[BufferLoad], buffer: int) -> Instruction:
         address = buffer * self.source.fill.image.size + group[0].address
@@ -31,7 +31,7 @@ def load(load: BufferLoad, buffer: int) -> Instruction:
 
 
 def read(
-    fragments: Sequence[Fragment], transposed_bits: int | None, buffer: int, step: int
+    fragments: Sequence[FragmentReads], transposed_bits: int | None, buffer: int, step: int
 ) -> list[Instruction]:
     """`read(step)`. The guarded loop reads one step at a time, so there a second step is nothing."""
     instructions = []

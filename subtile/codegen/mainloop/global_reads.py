@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.arguments import Tensor
+from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.memory import LANE
@@ -22,11 +22,11 @@ from subtile.geometry.operand import OperandPath
 from subtile.isa import Register, v
 
 
-class Source(NamedTuple):
+class LdsSource(NamedTuple):
     """An operand that passes through LDS, as both loops see it."""
 
     operand: OperandPath
-    tensor: Tensor
+    tensor: TensorRegisters
     lds_offset: int
 
     @property
@@ -91,7 +91,7 @@ class Source(NamedTuple):
 class Prefetch(NamedTuple):
     """A source in the main loop, where each load keeps its offset in a register."""
 
-    source: Source
+    source: LdsSource
     to_lds: bool
     buffers: int
     offsets: int

@@ -14,7 +14,7 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.mainloop.direct_reads import DirectSource
-from subtile.codegen.mainloop.global_reads import Source
+from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Input, Product, Recipe
 from subtile.codegen.mainloop.schedule.timing import is_load
@@ -27,7 +27,7 @@ from subtile.geometry.operand import OperandPath
 from subtile.isa import EXEC, VCC, Comment, Instruction, Item, Label, Register, await_, op, v
 from subtile.isa.registers import ALL_LDS
 
-Staged = dict[Source, dict[Load, Register]]
+Staged = dict[LdsSource, dict[Load, Register]]
 
 
 class GuardedLoop:
@@ -188,12 +188,12 @@ def _among_products(items: list[Item | Product], loads: tuple[Item, ...]) -> lis
     return woven
 
 
-def _k_in_tile(source: Source) -> Any:
+def _k_in_tile(source: LdsSource) -> Any:
     return symbol(scalars.K_IN_TILE, source.operand.tile_k + 1)
 
 
 @lru_cache(maxsize=1024)
-def _loads(spelling: Spelling, source: Source, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
+def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     offset, data = scalars.VECTOR_TEMPORARIES[6], dict(places)  # the reads between these loads may use v1
     ld, address, groups = symbol(source.tensor.ld), (offset, source.scalars.descriptor, 0), []
     for chain in source.chains(list(data)):
@@ -213,7 +213,7 @@ def _loads(spelling: Spelling, source: Source, places: tuple[tuple[Load, Registe
 
 
 @lru_cache(maxsize=1024)
-def _writes(spelling: Spelling, source: Source, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
+def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     code, fill, loaded, base_of = Code(), source.fill, 0, cache(source.write_base)
     for load, data in places:
         window, offset = source.write_address(load, 0)
@@ -231,7 +231,7 @@ def _writes(spelling: Spelling, source: Source, places: tuple[tuple[Load, Regist
 
 
 @lru_cache(maxsize=1024)
-def _patch(spelling: Spelling, source: Source, k_multiple: int) -> tuple[Item, ...]:
+def _patch(spelling: Spelling, source: LdsSource, k_multiple: int) -> tuple[Item, ...]:
     operand, chunk = source.operand, source.fill.chunk
     if k_multiple * operand.bits % (8 * chunk) == 0:
         return ()
@@ -257,7 +257,7 @@ def _patch(spelling: Spelling, source: Source, k_multiple: int) -> tuple[Item, .
 
 
 def _patch_lines(
-    spelling: Spelling, source: Source, lines: Value, line_bytes: Value, width: int
+    spelling: Spelling, source: LdsSource, lines: Value, line_bytes: Value, width: int
 ) -> list[Item]:
     """Each thread copies one element of a partial chunk, or a zero for an element that does not exist."""
     chunk, image = source.fill.chunk, source.fill.image

@@ -4,12 +4,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.arguments import Tensor
+from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import local_reads
 from subtile.codegen.mainloop.decoders import DECODERS, Decoder, DecoderRegisters
 from subtile.codegen.mainloop.direct_reads import DirectSource
-from subtile.codegen.mainloop.global_reads import Source
+from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
@@ -27,8 +27,8 @@ class InputPlan(NamedTuple):
     depth: int
     multiply_cycles: int
     operands: tuple[OperandPath, OperandPath]
-    tensors: tuple[Tensor, Tensor]
-    scale_tensors: tuple[Tensor | None, ...]
+    tensors: tuple[TensorRegisters, TensorRegisters]
+    scale_tensors: tuple[TensorRegisters | None, ...]
     lds_offsets: tuple[int, int]
     buffers: int
     shared: SharedRegisters
@@ -42,7 +42,7 @@ class Inputs:
         self.tile_k = plan.operands[0].tile_k
         self._selectors = local_reads.selectors_for(plan.operands)
         self.sources = [
-            Source(x, plan.tensors[x.axis], plan.lds_offsets[x.axis]) for x in plan.operands if x.lds
+            LdsSource(x, plan.tensors[x.axis], plan.lds_offsets[x.axis]) for x in plan.operands if x.lds
         ]
         self.direct = [
             DirectSource(operand, read, tensor, offsets[operand.axis])

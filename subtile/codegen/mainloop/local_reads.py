@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.mainloop.accesses import Fragment, Join, LdsAccess
+from subtile.codegen.mainloop.accesses import FragmentReads, Join, LdsAccess
 from subtile.codegen.mainloop.decoders import DECODERS
 from subtile.codegen.memory import LANE
 from subtile.geometry.budget import DS_REACH, windows
@@ -35,7 +35,7 @@ class Reader(NamedTuple):
     def addresses(self) -> Instructions:
         return _addresses(self._replace(permuting=0, selectors=()))
 
-    def fragment(self, tile: int, step: int, buffer: int, first: int) -> Fragment:
+    def fragment(self, tile: int, step: int, buffer: int, first: int) -> FragmentReads:
         """Reads one unit of tiles into the registers from `first` on."""
         route, decoding = self.route, self.operand.decoding
         permuted, bases = route.read.route is Route.PERMUTED, route.bases
@@ -48,7 +48,7 @@ class Reader(NamedTuple):
             reads.append(LdsAccess(read.width, data, base, offset))
         after_read = DECODERS[type(decoding)].after_read
         decode = tuple(each for read in reads for each in after_read(decoding, read.data))
-        return Fragment(tile, step, reads, self._joins(reads, first) if permuted else [], decode)
+        return FragmentReads(tile, step, reads, self._joins(reads, first) if permuted else [], decode)
 
     def _joins(self, reads: list[LdsAccess], first: int) -> list[Join]:
         """Each read holds one K of several tiles. A fragment wants several K of one tile."""

@@ -12,7 +12,7 @@ from typing import Any
 from subtile.codegen.mainloop import first_release
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
-from subtile.codegen.mainloop.global_reads import Prefetch, Source
+from subtile.codegen.mainloop.global_reads import LdsSource, Prefetch
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.template_files import DIRECT_READ, GUARDED_LOADS, GUARDED_WRITES, template_name
 from subtile.codegen.templating import Templates
@@ -26,7 +26,7 @@ Groups = Sequence[Sequence[BufferLoad]]
 class TagLoads(first_release.FillNames):
     """What a fill's template calls `loads`: each load as the tag's template spells it."""
 
-    def __init__(self, source: Source, spell: Callable[[BufferLoad], Any]) -> None:
+    def __init__(self, source: LdsSource, spell: Callable[[BufferLoad], Any]) -> None:
         self.source, self.load = source, spell
 
     def load_to_lds(self, load: BufferLoad, _buffer: int) -> Any:
@@ -46,10 +46,10 @@ class Spelling:
             prefetch.source, prefetch.groups(buffer), template_name("fill", fill.value), buffer
         )
 
-    def guarded_loads(self, source: Source, groups: Groups) -> list[Item]:
+    def guarded_loads(self, source: LdsSource, groups: Groups) -> list[Item]:
         return self._by_tag(source, groups, GUARDED_LOADS, 0)
 
-    def guarded_writes(self, source: Source, writes: Sequence[LdsAccess]) -> list[Item]:
+    def guarded_writes(self, source: LdsSource, writes: Sequence[LdsAccess]) -> list[Item]:
         return self._templates.render_for(0, GUARDED_WRITES, operand=source.name, writes=writes)
 
     def direct_loads(
@@ -62,7 +62,7 @@ class Spelling:
             items += self._templates.render(DIRECT_READ, operand=operand, is_scale=is_scale, loads=loads)
         return items
 
-    def _by_tag(self, source: Source, groups: Groups, fill: str, buffer: int) -> list[Item]:
+    def _by_tag(self, source: LdsSource, groups: Groups, fill: str, buffer: int) -> list[Item]:
         render = partial(self._templates.render_for, buffer, operand=source.name, buffer=buffer)
 
         def fetch(group: Sequence[BufferLoad], caller: Callable[[BufferLoad], str] | None = None) -> Any:

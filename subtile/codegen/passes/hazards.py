@@ -22,7 +22,7 @@ class History(NamedTuple):
 
     recent: frozenset[tuple[Instruction, int]] = frozenset()  # each with the wait states that have passed
     vector_writes: tuple[int, int] = (0, 0)  # by the VALU, one and two instructions back
-    run: tuple[int, int, int] = (0, 0, 0)  # back-to-back memory instructions: their kind, reads and writes
+    clause: tuple[int, int, int] = (0, 0, 0)  # back-to-back memory instructions: their kind, reads and writes
 
 
 def insert_nops(blocks: list[Block], arch: Arch) -> list[Block]:
@@ -33,7 +33,7 @@ def insert_nops(blocks: list[Block], arch: Arch) -> list[Block]:
 
 def _join(first: History, second: History) -> History:
     (a, b), (c, d) = first.vector_writes, second.vector_writes
-    kind, reads, writes = (x | y for x, y in zip(first.run, second.run, strict=True))
+    kind, reads, writes = (x | y for x, y in zip(first.clause, second.clause, strict=True))
     return History(first.recent | second.recent, (a | c, b | d), (kind, reads, writes))
 
 
@@ -41,7 +41,7 @@ def _join(first: History, second: History) -> History:
 def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
     """`watched` and the tests on traits spare most instructions any call, since this loop is hot."""
     rules, items = _rules(arch), list[Item]()
-    recent, run = _Recent(entry.recent, rules), _Run(*entry.run)
+    recent, clause = _Recent(entry.recent, rules), _Clause(*entry.clause)
     now, (last, before) = 0, entry.vector_writes
     for item in block.items:
         if type(item) is Instruction:
@@ -50,24 +50,24 @@ def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, Histo
                 needed = recent.needed_before(item, now)
             if traits & rules.after_vector_write and (last or before):
                 needed = max(needed, rules.after_writes(item, last, before))
-            if traits & run.kind and run.is_spoilt_by(item):
+            if traits & clause.kind and clause.is_spoilt_by(item):
                 needed = max(needed, 1)
             if traits & Trait.DPP and _ends_with_wait(items):
                 needed = max(needed, 1)  # for LLVM, DPP is two wait states behind a load too
             if needed > 0:
                 items += (op.s_nop(min(_MOST_NOPS, left) - 1) for left in range(needed, 0, -_MOST_NOPS))
-                now, last, before, run.kind = now + needed, 0, last if needed == 1 else 0, 0
+                now, last, before, clause.kind = now + needed, 0, last if needed == 1 else 0, 0
             length = _length(item) if item.mnemonic == "s_nop" else 1
             now += length
             last, before = item.writes if traits & Trait.VALU else 0, last if length == 1 else 0
             if traits & rules.replayed:
-                run.add(item)
+                clause.add(item)
             else:
-                run.kind = 0
+                clause.kind = 0
             if traits & rules.firsts:
                 recent.add(item, now)
         items.append(item)
-    history = History(recent.at(now), (last & VECTOR_MASK, before & VECTOR_MASK), run.state())
+    history = History(recent.at(now), (last & VECTOR_MASK, before & VECTOR_MASK), clause.state())
     return block_of(tuple(items)), history
 
 
@@ -79,8 +79,8 @@ def _ends_with_wait(items: list[Item]) -> bool:
     return bool(items) and type(items[-1]) is Instruction and bool(items[-1].traits & Trait.WAIT)
 
 
-class _Run:
-    """After a page fault a run of memory instructions starts again, and must find its inputs as they were."""
+class _Clause:
+    """Back-to-back memory instructions. After a page fault they start again, and need their old inputs."""
 
     def __init__(self, kind: int, reads: int, writes: int) -> None:
         self.kind, self._reads, self._writes = kind, reads, writes

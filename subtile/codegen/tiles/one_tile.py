@@ -32,7 +32,7 @@ class OneTile:
         return (*self.find_own_tile(), *code.finish())
 
     def complete_sums(self) -> Items:
-        """Adds to a batch what other workgroups have summed of it."""
+        """Adds to a portion what other workgroups have summed of it."""
         return ()
 
     def leave(self) -> Items:

@@ -1,4 +1,4 @@
-"""Split-K's workspace. Its order is [output tile][part][batch of results][piece][thread].
+"""Split-K's workspace. Its order is [output tile][part][portion of results][piece][thread].
 
 That is the order of the registers, so partial sums need no masks and always go 16 bytes at a time if they
 can. The reducer has as many threads as a part, and thread i adds up what thread i of each part wrote.
@@ -47,7 +47,7 @@ class PartialSums(NamedTuple):
         code = Code()
         part = symbol(scalars.SPLIT_PART) * (self.tile_bytes // self.parts)
         self._point(code)
-        code.assign(PART_OFFSET, part + self._batch_offset)
+        code.assign(PART_OFFSET, part + self._portion_offset)
         self._access(code, memory.buffer_store(4 * self._width), self.values, 0)
         return code.finish()
 
@@ -55,7 +55,7 @@ class PartialSums(NamedTuple):
         """Part 0 first and the last part last, whatever order they ran in, so results are reproducible."""
         start, again, count = Code(), Label("more_parts"), self.parts_in_flight
         self._point(start)
-        start.assign(PART_OFFSET, self._batch_offset)
+        start.assign(PART_OFFSET, self._portion_offset)
         start.assign(PARTS_LEFT, self.parts // count - 1)
         items: list[Item] = [*start.finish(), *(op.v_mov_b32(value, 0) for value in self.values), again]
         code, part_bytes = Code(), self.tile_bytes // self.parts
@@ -80,8 +80,8 @@ class PartialSums(NamedTuple):
         return (*items, *advance, op.s_cbranch_scc0(again))
 
     @property
-    def _batch_offset(self) -> int:
-        offset: int = symbol(scalars.BATCH_NUMBER) * (4 * self.values.count * self.threads)
+    def _portion_offset(self) -> int:
+        offset: int = symbol(scalars.PORTION_NUMBER) * (4 * self.values.count * self.threads)
         return offset
 
     def _landing(self, part: int) -> Register:

@@ -1,0 +1,59 @@
+"""The loop over a lane's portions of results.
+
+Accumulators cannot be indexed, so each portion has a stub that copies its own into the same VGPRs, and one
+body serves them all. That keeps the epilogue small, however large the tile and however much it fuses.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from subtile.codegen import scalars
+from subtile.codegen.mainloop.multiply import Accumulators
+from subtile.geometry.output import Output, Portion
+from subtile.isa import Item, Label, Register, op
+
+BODY = Label("portion")
+
+
+class Portions(NamedTuple):
+    output: Output
+    accumulators: Accumulators | None  # None where the values come from memory instead
+    values: Register
+
+    def begin(self) -> tuple[Item, ...]:
+        return _stubs(self)[0]
+
+    def repeat(self) -> tuple[Item, ...]:
+        """Goes back for the next portion, and falls through after the last."""
+        return _stubs(self)[1]
+
+
+@lru_cache(maxsize=512)
+def _stubs(loop: Portions) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
+    portions, number, done = loop.output.portions(), scalars.PORTION_NUMBER, Label("portions_done")
+
+    def enter(portion: Portion) -> list[Item]:
+        place = [
+            op.s_mov_b32(scalars.PORTION_ROW, portion.row),
+            op.s_mov_b32(scalars.PORTION_COLUMN, portion.column),
+        ]
+        if loop.accumulators is None:
+            return [*place]
+        return [
+            *place,
+            *map(loop.accumulators.read, loop.output.registers_of(portion.accumulators), loop.values),
+        ]
+
+    def search(low: int, high: int) -> list[Item]:
+        if high - low == 1:
+            return [*enter(portions[low]), op.s_branch(BODY)]
+        middle = (low + high) // 2
+        upper = Label(f"portion_{middle}")
+        test = op.s_cmp_ge_u32(number, middle), op.s_cbranch_scc1(upper)
+        return [*test, *search(low, middle), upper, *search(middle, high)]
+
+    begin = (op.s_mov_b32(number, 0), *enter(portions[0]), BODY)
+    if len(portions) == 1:
+        return begin, ()
+    step = op.s_add_i32(number, number, 1), op.s_cmp_eq_u32(number, len(portions)), op.s_cbranch_scc1(done)
+    return begin, (*step, *search(1, len(portions)), done)
