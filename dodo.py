@@ -1,4 +1,4 @@
-"""`doit build`, `doit verify`, `doit package`, `doit report` and `doit clean`. See docs/commands.md."""
+"""`doit build`, `doit verify`, `doit package`, `doit report` and more: see docs/commands.md."""
 
 from subtile.build.graph import doit_tasks
 

@@ -27,10 +27,11 @@ class Run(NamedTuple):
     built: int
 
 
-def build(project: Path, *flags: str) -> Run:
-    command = [sys.executable, "-m", "subtile", "build", "--json", "-C", str(project), *flags]
+def build(project: Path, *flags: str, checkout: Path | None = None) -> Run:
+    """With the `subtile` in the folder `checkout`, if that is given."""
+    command = [sys.executable, "-m", "subtile", "build", "--json", "-C", str(project.absolute()), *flags]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT, cwd=checkout) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - start

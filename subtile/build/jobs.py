@@ -9,18 +9,21 @@ import msgpack
 
 from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot
+from subtile.build.planning import Geometry, restore
 from subtile.build.sources import code_digest, is_unchanged_on_disk
+from subtile.build.storage import digest_bytes
 from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Solution
-from subtile.toolchain import Toolchain, find_toolchain
+from subtile.toolchain import Toolchain, find_toolchain, listing
 from subtile.toolchain.encoder import Encoded, Encoder
 
 if TYPE_CHECKING:
     from subtile.codegen import Generator
+    from subtile.geometry import Plan
     from subtile.verify import Verdict
 
 Result = TypeVar("Result")
+PAYLOAD_FORMAT = 2  # of what `generate` gives, and so part of a kernel's key
 _ENCODED_TOGETHER = 16
 _one_at_a_time = threading.Lock()  # generator, encoder and emulator all memoize
 
@@ -59,37 +62,67 @@ def _loaded_what_was_hashed(stage: str) -> bool:
 
 
 def generate(
-    snapshot: Snapshot, llvm: str | None, solutions: list[Solution]
+    snapshot: Snapshot, llvm: str | None, geometries: list[Geometry]
 ) -> tuple[list[bytes], str | None]:
     """The packed kernels of solutions for one target. Stops at the first failure, and gives its message."""
-    generator = generator_for(snapshot)
-    encoder = _encoder(_toolchain(llvm), solutions[0].target)
+    generator, plans = generator_for(snapshot), list(map(restore, geometries))
+    encoder = _encoder(_toolchain(llvm), plans[0].solution.target)
     payloads: list[bytes] = []
     try:
-        for group in _render(generator, solutions):
+        for group in _render(generator, plans):
             encoded = encoder.encode_all([kernel for kernels in group for kernel in kernels])
-            payloads.extend(msgpack.packb([next(encoded) for _ in kernels]) for kernels in group)
+            for kernels in group:
+                code = msgpack.packb([next(encoded) for _ in kernels])
+                payloads.append(msgpack.packb([code, warnings_of(kernels)]))
     except SubtileError as error:
         return payloads, str(error)
     return payloads, None
 
 
-def _render(generator: "Generator", solutions: list[Solution]) -> Iterator[list[tuple[Assembly, ...]]]:
+def _render(generator: "Generator", plans: list["Plan"]) -> Iterator[list[tuple[Assembly, ...]]]:
     """In groups. Those before a failure still come, so that their work is kept."""
-    for start in range(0, len(solutions), _ENCODED_TOGETHER):
+    for start in range(0, len(plans), _ENCODED_TOGETHER):
         group = []
         try:
-            for solution in solutions[start : start + _ENCODED_TOGETHER]:
-                group.append(generator.render(solution))
+            for planned in plans[start : start + _ENCODED_TOGETHER]:
+                group.append(generator.render_plan(planned))
         except SubtileError:
             yield group
             raise
         yield group
 
 
+def warnings_of(kernels: tuple[Assembly, ...]) -> list[str]:
+    return list(dict.fromkeys(warning for kernel in kernels for warning in kernel.warnings))
+
+
 def unpack(payload: bytes) -> list[Encoded]:
     """The kernel, then its reducer if it has one."""
-    return [Encoded(*fields) for fields in msgpack.unpackb(payload)]
+    return [Encoded(*fields) for fields in msgpack.unpackb(msgpack.unpackb(payload)[0])]
+
+
+def summarize(payload: bytes) -> tuple[str, int, tuple[str, ...]]:
+    """A digest of the encoded kernels, the size of the first one's code, and their warnings."""
+    kernels, warnings = msgpack.unpackb(payload)
+    return digest_bytes(kernels), len(Encoded(*msgpack.unpackb(kernels)[0]).code), tuple(warnings)
+
+
+def describe(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str, list[str]]]:
+    """Each geometry as JSON, with no warnings."""
+    import json
+
+    from subtile import geometry
+
+    return [(json.dumps(geometry.describe(restore(each)), indent=2) + "\n", []) for each in geometries]
+
+
+def spell_out(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str, list[str]]]:
+    """Each solution as a complete assembly file with named registers, and its warnings."""
+    texts = []
+    for planned in map(restore, geometries):
+        kernels = generator_for(snapshot).render_plan(planned, named=True)
+        texts.append((listing(kernels, planned.solution.target), warnings_of(kernels)))
+    return texts
 
 
 def verify(

@@ -9,14 +9,17 @@ import msgpack
 from subtile.build.storage import read_if_possible, seal, unseal, write_atomically
 
 _FORMAT = "ledger 1"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
-class Generated(NamedTuple):
-    key: str
-    context: str
-    content: str  # a digest of the encoded kernel: later stages depend on this, not on the key
-    code_bytes: int
-    shared_with: str | None  # the shared cache that was offered it
+class Finished(NamedTuple):
+    """A shard whose kernels have all been generated."""
+
+    target: str
+    content: str  # a digest of the encoded kernels: later stages depend on this, not on the key
+    contexts: tuple[str, ...]
+    warnings: dict[str, tuple[str, int]]  # for each cause, its first kernel and how many it has
+    shared_with: str | None  # the shared cache that was offered them
 
 
 class Written(NamedTuple):
@@ -35,23 +38,29 @@ class Ledger:
         self._saved = unseal(_FORMAT, read_if_possible(path))
         stored: dict[str, Any] = msgpack.unpackb(self._saved, use_list=False) if self._saved else {}
         self.was_lost = not stored
-        self.kernels = {label: Generated(*row) for label, row in stored.get("kernels", {}).items()}
-        self.files = {name: Written(*row) for name, row in stored.get("files", {}).items()}
+        self._boot = read_if_possible(_BOOT_ID)
+        # After a power failure, a file may have its old status and yet not its data.
+        fields = None if stored.get("boot") == self._boot else Written._fields.index("signature")
+        self.files = {name: Written(*row[:fields]) for name, row in stored.get("files", {}).items()}
+        self.shards = {key: Finished(*row) for key, row in stored.get("shards", {}).items()}
+        self.borrowings: dict[str, str] = stored.get("borrowings", {})
         self.contexts: dict[str, dict[str, str]] = stored.get("contexts", {})
         self.template_references: dict[str, list[str | None]] = stored.get("template_references", {})
 
     def save(self) -> None:
         with self._saving:
-            kernels = self.kernels.copy()  # after an interrupt, other threads may still be adding to it
-            used = {generated.context for generated in kernels.values()}
+            shards = self.shards.copy()  # after an interrupt, other threads may still be adding to it
+            used = {context for finished in shards.values() for context in finished.contexts}
             payload = msgpack.packb(
                 {
-                    "kernels": kernels,
+                    "boot": self._boot,
                     "files": self.files.copy(),
+                    "shards": shards,
+                    "borrowings": self.borrowings.copy(),
                     "contexts": {key: parts for key, parts in self.contexts.items() if key in used},
                     "template_references": self.template_references,
                 }
             )
             if payload != self._saved:
-                write_atomically(self._path, seal(_FORMAT, payload))
+                write_atomically(self._path, seal(_FORMAT, payload), durable=True)
                 self._saved = payload

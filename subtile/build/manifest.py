@@ -1,22 +1,28 @@
-"""What a build is to make: every kernel with its key, and the shards and libraries that hold them."""
+"""What a build is to make: every shard with its key. A shard's kernels are loaded only when asked for."""
 
-from collections.abc import Iterator
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from fnmatch import translate
+from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserFiles
 from subtile.base.user_code.survey import survey
 from subtile.build.inputs import Snapshot, SpecFile, Templates, reach_parts
-from subtile.build.plans import Plan, Planned, Uses
+from subtile.build.jobs import PAYLOAD_FORMAT
+from subtile.build.layout import Contents, Source
+from subtile.build.planning import Geometry, Planned, Uses
+from subtile.build.plans import Plans
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.preferences import Preference
 
-MEAN_SHARD = 64
-LARGEST_SHARD = 128
+_MOST_COMPARED = 20_000  # names, in search of the nearest
 
 
 @dataclass(slots=True, eq=False)
@@ -29,67 +35,121 @@ class Kernel:
     context: str  # a digest of all that it depends on besides its parameters
     key: str
     prefer_for: tuple[Preference, ...]
+    shard: "Shard"
+    planned_in: tuple[Source, int]  # a piece, and its place there
     libraries: tuple[str, ...] = ()
-    label: str = field(init=False)  # its name in the ledger and in messages
+    label: str = field(init=False)  # its name in messages
 
     def __post_init__(self) -> None:
         self.label = f"{self.target}/{self.name}"
 
 
-class Shard(NamedTuple):
+class Shard:
     """The kernels of one code object."""
 
-    target: str
-    library: str
-    number: int
-    kernels: list[Kernel]
+    __slots__ = ("_kernels", "_manifest", "contents", "contexts", "key", "library", "number", "target")
+
+    def __init__(self, manifest: "Manifest", contents: Contents, contexts: tuple[str, ...]) -> None:
+        self._manifest, self.contents, self.contexts = manifest, contents, contexts
+        self.target, self.library, self.number = contents[:3]
+        self.key = digest_bytes(f"{PAYLOAD_FORMAT} {contents.code} {' '.join(contexts)}".encode())
+        self._kernels: list[Kernel] = []
+
+    @property
+    def names(self) -> list[str]:
+        return self.contents.names.split("\n")
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        with self._manifest.loading:
+            self._kernels = self._kernels or self._manifest.load_kernels(self)
+        return self._kernels
 
 
 class Manifest:
     def __init__(
-        self,
-        project: Path,
-        plans: dict[SpecFile, Plan],
-        templates: Templates,
-        toolchain: str,
-        targets: tuple[str, ...],
+        self, project: Path, specs: list[SpecFile], plans: Plans, templates: Templates, toolchain: str
     ) -> None:
-        self.kernels: dict[tuple[str, str], Kernel] = {}
-        self.libraries: dict[str, dict[str, list[Kernel]]] = {}  # by library, then target; sorted by name
+        layout = self._layout = plans.layout
+        self._plans, self._templates, self._toolchain = plans, templates, toolchain
+        self.libraries = [spec.library for spec in specs]
+        self.dropped = layout.dropped
+        self.snapshot = Snapshot(templates.texts, _read_fragments(project, specs, layout.fragments))
         self.contexts: dict[str, dict[str, str]] = {}  # each context's parts, by what `explain` calls them
-        self.snapshot = Snapshot(templates.texts, _read_fragments(project, plans))
-        self.dropped = sum(
-            count
-            for plan in plans.values()
-            for target, count in plan.dropped.items()
-            if not targets or target in targets
-        )
-        self._templates, self._toolchain = templates, toolchain
-        self._context_of: dict[Uses, str] = {}
-        for spec, plan in plans.items():
-            library = self.libraries[spec.library] = {}
-            for planned in sorted(plan.kernels or (), key=lambda planned: planned.name):
-                if not targets or planned.info.solution.target in targets:
-                    kernel = self._add(planned, spec.library)
-                    library.setdefault(kernel.target, []).append(kernel)
-        self.targets = sorted({target for target, _ in self.kernels})
-        self.shards = list(self._shards())
+        self._context_of = {uses: self._add_context(uses) for uses in layout.uses.values()}
+        contexts = cache(lambda keys: tuple(self._context_of[layout.uses[key]] for key in keys))
+        self.shards = [Shard(self, contents, contexts(contents.uses)) for contents in layout.shards]
+        self.size = sum(contents.size for contents in layout.shards)
+        self.targets = sorted({shard.target for shard in self.shards})
+        self._own: dict[tuple[str, str], list[Shard]] = defaultdict(list)
+        for shard in self.shards:
+            self._own[shard.library, shard.target].append(shard)
+        self.loading = threading.Lock()
+        self._loaded: dict[int, dict[tuple[str, str], tuple[int, Planned]]] = {}  # by source
 
-    def _add(self, planned: Planned, library: str) -> Kernel:
+    @cached_property
+    def kernels(self) -> dict[tuple[str, str], Kernel]:
+        """All of them, by target and name. That takes long in a large project."""
+        return {(kernel.target, kernel.name): kernel for shard in self.shards for kernel in shard.kernels}
+
+    def own_shards(self, library: str, target: str) -> list[Shard]:
+        return self._own.get((library, target), [])
+
+    def borrowed(self, library: str, target: str) -> dict[Shard, str]:
+        """The library's kernels that are in shards of earlier ones: their names, one to a line."""
+        return {
+            self.shards[k]: names for k, names in self._layout.borrowed.get((library, target), {}).items()
+        }
+
+    def select(self, patterns: tuple[str, ...]) -> list[Kernel]:
+        """The kernels whose names match any shell pattern, or all if there is none."""
+        if not patterns:
+            return list(self.kernels.values())
+        found: dict[Shard, set[str]] = defaultdict(set)
+        for pattern in patterns:
+            matches, start = (
+                re.compile(translate(pattern.lower())).match,
+                re.split(r"[*?[]", pattern.lower())[0],
+            )
+            likely = (shard for shard in self.shards if start in shard.contents.names.lower())
+            matching = [(shard, name) for shard in likely for name in shard.names if matches(name.lower())]
+            if not matching:
+                raise SubtileError(f"no solution is called {pattern}; {self._hint(pattern)}")
+            for shard, name in matching:
+                found[shard].add(name)
+        shards = filter(found.__contains__, self.shards)
+        return [kernel for shard in shards for kernel in shard.kernels if kernel.name in found[shard]]
+
+    def geometries(self, kernels: Iterable[Kernel]) -> list[Geometry]:
+        """As the plan stage computed them."""
+        of_piece = cache(lambda source: self._plans.piece(source).geometries())
+        return [of_piece(source)[place] for source, place in (kernel.planned_in for kernel in kernels)]
+
+    def load_kernels(self, shard: Shard) -> list[Kernel]:
+        wanted = {(shard.target, name) for name in shard.names}
+        kernels: dict[str, Kernel] = {}
+        for number in shard.contents.sources:
+            source, held = self._layout.sources[number], self._planned_in(number)
+            for place, planned in map(held.__getitem__, held.keys() & wanted):
+                if kernel := kernels.get(planned.name):
+                    kernel.prefer_for = tuple(sorted({*kernel.prefer_for, *planned.prefer_for}))
+                else:
+                    kernel = kernels[planned.name] = self._kernel(planned, shard, (source, place))
+                if source.library not in kernel.libraries:
+                    kernel.libraries += (source.library,)
+        return [kernels[name] for name in shard.names]
+
+    def _planned_in(self, number: int) -> dict[tuple[str, str], tuple[int, Planned]]:
+        if number not in self._loaded:
+            kernels = enumerate(self._plans.piece(self._layout.sources[number]).kernels())
+            self._loaded[number] = {(each.info.solution.target, each.name): (k, each) for k, each in kernels}
+        return self._loaded[number]
+
+    def _kernel(self, planned: Planned, shard: Shard, place: tuple[Source, int]) -> Kernel:
         name, parameters, uses, sizes, info = planned
-        target = info.solution.target
-        kernel = self.kernels.get((target, name))
-        if kernel is None:
-            context = self._context_of.get(uses) or self._add_context(uses)
-            key = digest_bytes(f"{context} {parameters}".encode())
-            kernel = Kernel(target, name, info, parameters, uses.fragments, context, key, sizes)
-            self.kernels[target, name] = kernel
-        elif kernel.parameters != parameters:
-            raise SubtileError(f"two solutions are called {name}: {kernel.info.solution} and {info.solution}")
-        else:
-            kernel.prefer_for = tuple(sorted({*kernel.prefer_for, *sizes}))
-        kernel.libraries += (library,)
-        return kernel
+        context = self._context_of[uses]
+        key = digest_bytes(f"{PAYLOAD_FORMAT} {context} {parameters}".encode())
+        return Kernel(shard.target, name, info, parameters, uses.fragments, context, key, sizes, shard, place)
 
     def _add_context(self, uses: Uses) -> str:
         parts = {"the generator": code_digest("generator"), "the toolchain": self._toolchain}
@@ -97,41 +157,33 @@ class Manifest:
             parts[f"templates/{name}"] = self._templates.digests.get(name, "absent")
         for path in uses.fragments:
             parts |= reach_parts(self.snapshot.fragments.reaches[path])
-        context = self._context_of[uses] = digest(parts)
+        context = digest(parts)
         self.contexts[context] = parts
         return context
 
-    def _shards(self) -> Iterator[Shard]:
-        """A kernel that several libraries share goes with the first of them."""
-        for library, by_target in self.libraries.items():
-            for target, kernels in sorted(by_target.items()):
-                own = [kernel for kernel in kernels if kernel.libraries[0] == library]
-                for number, run in enumerate(_runs(own)):
-                    yield Shard(target, library, number, run)
+    def _hint(self, pattern: str) -> str:
+        from difflib import get_close_matches
+
+        names = sorted({name for shard in self.shards for name in shard.names})
+        nearest = get_close_matches(pattern, names[:_MOST_COMPARED], n=1)
+        return f"the nearest is {nearest[0]}" if nearest else "`subtile list` names them"
 
 
-def _runs(kernels: list[Kernel]) -> Iterator[list[Kernel]]:
-    """Cut where a kernel's own digest says so. Adding or removing one then moves no cut but those near it."""
-    run: list[Kernel] = []
-    for kernel in kernels:
-        run.append(kernel)
-        is_boundary = len(kernels) > MEAN_SHARD and int(kernel.parameters[:8], 16) % MEAN_SHARD == 0
-        if is_boundary or len(run) == LARGEST_SHARD:
-            yield run
-            run = []
-    if run:
-        yield run
-
-
-def _read_fragments(project: Path, plans: dict[SpecFile, Plan]) -> UserFiles:
+def _read_fragments(project: Path, specs: list[SpecFile], named: dict[str, tuple[str, ...]]) -> UserFiles:
     problems = []
-    for spec, plan in plans.items():
-        for name, line in plan.fragment_lines.items():
+    for spec in specs:
+        for name in named.get(spec.library, ()):
             path = project / name
             if not path.is_file():
-                problems.append(f"{spec.path}:{line}: fragments: the project has no file {name}")
+                problems.append(f"{_place(spec, name)}: fragments: the project has no file {name}")
             elif not path.resolve().is_relative_to(project.resolve()):
-                problems.append(f"{spec.path}:{line}: fragments: {name} is a link that leaves the project")
+                problems.append(f"{_place(spec, name)}: fragments: {name} is a link that leaves the project")
     if problems:
         raise SubtileError("\n".join(problems))
-    return survey(project, {name for plan in plans.values() for name in plan.fragment_lines})
+    return survey(project, {name for names in named.values() for name in names})
+
+
+def _place(spec: SpecFile, fragment: str) -> str:
+    from subtile.spec.loader import SpecReader
+
+    return f"{spec.path}:{SpecReader(spec.data, spec.path).fragment_lines[fragment]}"

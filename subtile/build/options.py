@@ -36,7 +36,7 @@ class Options:
     llvm: str | None = None
     scheduler: str | None = None
     device: str = "emulator"
-    kernels: tuple[str, ...] = ()  # patterns of the names to verify; none means all
+    kernels: tuple[str, ...] = ()  # patterns of the names to verify, report or write out; none means all
     problem: str | None = None
     junit: Path | None = None
     package_version: str | None = None
@@ -55,6 +55,9 @@ class Options:
                     raise SubtileError(f"unknown {kind} {value!r}: choose from {', '.join(known)}")
         if not 1 <= self.jobs <= MAX_JOBS:
             raise SubtileError(f"the number of jobs must be from 1 to {MAX_JOBS}, not {self.jobs}")
+
+    def includes(self, target: str) -> bool:
+        return not self.targets or target in self.targets
 
     @property
     def out_folder(self) -> Path:

@@ -1,15 +1,14 @@
 """The files that users take from `out/`. They are made aside, and moved in only once all are ready."""
 
-import re
+import itertools
+import os
 import shutil
-import tempfile
+import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from subtile.build.ledger import Ledger, Written
 from subtile.build.storage import digest_file, remove_empty_folders, writing
-
-DIGEST_IN_NAME = 16  # hexadecimal digits
 
 
 class Outputs:
@@ -19,52 +18,74 @@ class Outputs:
         self._out, self._scratch, self._ledger = out, scratch, ledger
         self._names = {written.key: name for name, written in ledger.files.items()}
         self._staged: dict[str, tuple[Path, Written]] = {}
+        self._seen_intact: set[str] = set()
+        self._scratch_numbers = itertools.count()
+        self._moving = threading.RLock()
 
-    def find(self, key: str) -> tuple[str, Written] | None:
+    def find(self, key: str | None) -> tuple[str, Written] | None:
         """The file that has this key, if it is staged, or is in place and undamaged."""
-        name = self._names.get(key, "")
-        if name in self._staged:
-            return name, self._staged[name][1]
-        return (name, self._ledger.files[name]) if name and self.is_intact(name) else None
+        with self._moving:
+            name = self._names.get(key, "") if key else ""
+            if name in self._staged:
+                return name, self._staged[name][1]
+            is_there = name in self._ledger.files and self.is_intact(name)
+            return (name, self._ledger.files[name]) if is_there else None
+
+    def path(self, name: str) -> Path:
+        return self._staged[name][0] if name in self._staged else self._out / name
+
+    def look_again(self) -> None:
+        """Until this is called, a file that was found intact is taken to stay so."""
+        self._seen_intact.clear()
 
     def is_intact(self, name: str) -> bool:
         """A write changes a file's ctime, which no program can set back. So only then do we read it."""
+        if name in self._seen_intact:
+            return True
         written = self._ledger.files[name]
         try:
-            signature = _signature(self._out / name)
-            if signature != written.signature and digest_file(self._out / name) != written.digest:
-                return False
+            signature = _signature(f"{self._out}/{name}")
+            if signature != written.signature:
+                if digest_file(self._out / name) != written.digest:
+                    return False
+                self._ledger.files[name] = written._replace(signature=signature)
         except OSError:
             return False
-        self._ledger.files[name] = written._replace(signature=signature)
+        self._seen_intact.add(name)
         return True
 
     def scratch_file(self) -> Path:
         """A fresh path, on the same disk as the outputs."""
         with writing(self._scratch):
             self._scratch.mkdir(parents=True, exist_ok=True)
-            return Path(tempfile.mkdtemp(dir=self._scratch), "output")
+        return self._scratch / str(next(self._scratch_numbers))
 
     def stage(self, key: str, file: Path, name: Callable[[str], str], holds: dict[str, str]) -> None:
         """Take a finished scratch file. `name` is given its digest."""
         written = Written(key, digest_file(file), holds)
-        self._staged[name(written.digest)] = file, written
-        self._names[key] = name(written.digest)
+        with self._moving:
+            self._staged[name(written.digest)] = file, written
+            self._names[key] = name(written.digest)
 
-    @property
-    def has_staged(self) -> bool:
-        return bool(self._staged)
+    def has_staged(self, folders: tuple[str, ...]) -> bool:
+        return any(name.startswith(folders) for name in self._staged.copy())
 
-    def publish(self, obsolete: Iterable[str]) -> None:
+    def publish(self, obsolete: Iterable[str], folders: tuple[str, ...]) -> None:
         """Code objects first, then the indexes that name them, then removals: each folder always loads."""
+        with self._moving:
+            self._move_in([name for name in self._staged if name.startswith(folders)])
+            self.remove(obsolete)
+
+    def _move_in(self, names: list[str]) -> None:
         files = self._ledger.files
         moves = {}
-        for name, (file, written) in self._staged.items():
+        for name in names:
+            file, written = self._staged.pop(name)
             if name in files and files[name].digest == written.digest and self.is_intact(name):
                 files[name] = written._replace(signature=files[name].signature)
             else:
                 files[name], moves[name] = written, file
-        self._staged = {}
+                self._seen_intact.discard(name)
         self._ledger.save()  # before any file appears, so that a killed build leaves none we do not know
         for name in sorted(moves, key=_publishing_order):
             path = self._out / name
@@ -72,18 +93,17 @@ class Outputs:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 moves[name].replace(path)
                 files[name] = files[name]._replace(signature=_signature(path))
-        self.remove(obsolete)
 
     def replace_file(self, name: str, made: Path) -> None:
         self._staged[name] = made, Written("", digest_file(made), {})
-        self.publish(obsolete=())
+        self.publish((), (name,))
 
     def replace_folder(self, name: str, made: Path, keep: Callable[[str], bool]) -> int:
         """Publish a scratch folder's files under `name`, in place of our earlier ones but those to `keep`."""
         files = {f"{name}/{path.relative_to(made)}": path for path in made.rglob("*") if path.is_file()}
         self._staged |= {file: (path, Written("", digest_file(path), {})) for file, path in files.items()}
         earlier = [file for file in self._ledger.files if file.startswith(f"{name}/")]
-        self.publish([file for file in earlier if file not in files and not keep(file)])
+        self.publish([file for file in earlier if file not in files and not keep(file)], (f"{name}/",))
         return len(files)
 
     def remove(self, names: Iterable[str]) -> None:
@@ -92,15 +112,8 @@ class Outputs:
             if not path.is_dir():
                 path.unlink(missing_ok=True)
             remove_empty_folders(path.parent, self._out)
-            del self._ledger.files[name]
-
-    def recover(self) -> None:
-        """Without a ledger, claim the code objects whose names prove them ours."""
-        for path in self._out.glob("lib/*/*.co"):
-            match = re.search(rf"-([0-9a-f]{{{DIGEST_IN_NAME}}})\.co$", path.name)
-            if match and path.is_file() and (digest := digest_file(path)).startswith(match[1]):
-                name = path.relative_to(self._out).as_posix()
-                self._ledger.files[name] = Written("", digest, {path.parent.name: ""})
+            self._ledger.files.pop(name, None)
+            self._seen_intact.discard(name)
 
     def discard_scratch(self) -> None:
         shutil.rmtree(self._scratch, ignore_errors=True)
@@ -111,6 +124,6 @@ def _publishing_order(name: str) -> tuple[bool, bool]:
     return "TensileLibrary_lazy" in name, not name.endswith(".co")
 
 
-def _signature(path: Path) -> tuple[int, ...]:
-    status = path.stat()
+def _signature(path: Path | str) -> tuple[int, ...]:
+    status = os.stat(path)  # noqa: PTH116
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -18,7 +18,7 @@ def package(stages: Stages, verification: Verification) -> list[str]:
     from subtile import release
 
     options, out = stages.session.options, stages.session.options.out_folder
-    if not stages.manifest.kernels:
+    if not stages.manifest.size:
         raise SubtileError("there is nothing to package: specs/ has no spec file")
     folder = stages.outputs.scratch_file()
     with writing(out / "dist"):

@@ -1,118 +1,122 @@
-"""The first stage: each spec file to its solutions and their geometries' summaries, kept between builds."""
+"""The plan stage: from the spec files to their layout, redoing only the pieces that an edit touched."""
 
-import pickle
+import sys
 from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from subtile.base.errors import SubtileError
 from subtile.build.inputs import SpecFile
+from subtile.build.layout import Layout, Source, lay_out
+from subtile.build.meter import Meter
+from subtile.build.planning import Outline, Piece, outline, plan_piece
 from subtile.build.sources import code_digest
-from subtile.build.storage import digest, digest_bytes, read_if_possible, seal, unseal, write_atomically
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.preferences import Preference
+from subtile.build.storage import Shelf, digest, digest_bytes
 
 if TYPE_CHECKING:
-    from subtile.spec import Problem
+    from subtile.spec.entries import Entry
 
-Spread = Callable[[Callable[[SpecFile], Any], list[SpecFile]], Iterable[Any]]  # like `map`
-
-
-class Uses(NamedTuple):
-    """The files that a kernel is generated from, before following what its templates include."""
-
-    templates: tuple[str, ...]
-    fragments: tuple[str, ...]
-
-
-class Planned(NamedTuple):
-    name: str
-    parameters: str  # a digest of the solution
-    uses: Uses
-    prefer_for: tuple[Preference, ...]
-    info: KernelInfo
-
-
-class Plan(NamedTuple):
-    targets: tuple[str, ...]
-    kernels: list[Planned] | None  # None when the file is only for targets that were not asked for
-    dropped: dict[str, int]  # by target
-    fragment_lines: dict[str, int]
+Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # like `map`
+_WORTH_ANNOUNCING = 20_000  # combinations
 
 
 class Plans:
-    """A folder of plans, each named after everything that it depends on."""
+    """Outlines, pieces and the layout, each stored under a digest of everything that it depends on."""
 
-    def __init__(self, folder: Path, specs: list[SpecFile], targets: tuple[str, ...]) -> None:
-        self._folder, self._targets = folder, targets
-        self._keys = {spec: digest(code_digest("planner"), digest_bytes(spec.data)) for spec in specs}
+    def __init__(self, shelf: Shelf, specs: list[SpecFile], targets: tuple[str, ...], spread: Spread) -> None:
+        self._shelf, self._targets, self._spread = shelf, targets, spread
+        self._specs = {spec.library: spec for spec in specs}
+        self._planner = code_digest("planner")
+        self._texts = {spec.library: self._key(digest_bytes(spec.data)) for spec in specs}
+        key = self._key(digest(self._texts, sorted(targets)))
+        stored = shelf.get(key)
+        self.were_current = stored is not None
+        self.layout: Layout = stored or self._lay_out(key)
 
-    def are_stored(self) -> bool:
-        return all((self._folder / key).exists() for key in self._keys.values())
+    def piece(self, source: Source) -> Piece:
+        """Planned again if its file has since been lost."""
+        piece: Piece | None = self._shelf.get(self._key(source.piece))
+        if piece is None:
+            read = outline(self._specs[source.library].data, ())
+            assert read
+            piece = plan_piece(read[1][source.piece])
+            self._shelf.put(self._key(source.piece), piece)
+        return piece
 
-    def load(self, store: bool, spread: Spread) -> dict[SpecFile, Plan]:
-        """Every spec's plan. Raises the problems of all files together."""
-        plans = {spec: plan for spec, key in self._keys.items() if (plan := self._stored(key))}
-        if missing := [spec for spec in self._keys if spec not in plans]:
-            plans |= self._make(missing, store, spread)
-        if store and self._folder.is_dir():
-            for path in set(self._folder.iterdir()) - {self._folder / key for key in self._keys.values()}:
-                path.unlink()
-        return {spec: plans[spec] for spec in self._keys}
+    def _key(self, content: str) -> str:
+        return digest_bytes(f"{self._planner} {content}".encode())
 
-    def _stored(self, key: str) -> Plan | None:
-        payload = unseal(key, read_if_possible(self._folder / key))
-        if payload is None:
-            return None
-        plan: Plan = pickle.loads(payload)
-        wanted = not self._targets or not set(self._targets).isdisjoint(plan.targets)
-        return None if wanted and plan.kernels is None else plan
+    def _lay_out(self, key: str) -> Layout:
+        outlines: dict[str, Outline] = {}
+        pieces: dict[str, Piece] = {}
+        for library, text in self._texts.items():
+            if (stored := self._shelf.get(text)) and self._load_pieces(stored, pieces):
+                outlines[library] = stored
+        outlines |= self._plan(
+            [spec for spec in self._specs.values() if spec.library not in outlines], pieces
+        )
+        wanted = {library: outlines[library] for library in self._specs if self._wants(outlines[library])}
+        layout = lay_out(
+            {
+                Source(library, piece): pieces[piece]
+                for library, each in wanted.items()
+                for piece in each.pieces
+            },
+            {library: each.fragments for library, each in wanted.items()},
+            self._targets,
+        )
+        self._shelf.put(key, layout)
+        held = (self._key(piece) for each in outlines.values() for piece in each.pieces)
+        self._shelf.keep_only({key, *self._texts.values(), *held})
+        return layout
 
-    def _make(self, specs: list[SpecFile], store: bool, spread: Spread) -> dict[SpecFile, Plan]:
-        plans: dict[SpecFile, Plan] = {}
-        problems: list[Problem] = []
-        for spec, result in zip(specs, spread(partial(_plan_or_problems, self._targets), specs), strict=True):
-            if isinstance(result, list):
-                problems += result
-                continue
-            plans[spec] = pickle.loads(result)
-            if store:
-                write_atomically(self._folder / self._keys[spec], seal(self._keys[spec], result))
-        if problems:
+    def _wants(self, outline: Outline) -> bool:
+        return not self._targets or not set(self._targets).isdisjoint(outline.targets)
+
+    def _load_pieces(self, outline: Outline, pieces: dict[str, Piece]) -> bool:
+        """Whether all that this build needs of a stored outline is there."""
+        if not self._wants(outline):
+            return True
+        return bool(outline.pieces) and all(self._load_piece(key, pieces) for key in outline.pieces)
+
+    def _load_piece(self, key: str, pieces: dict[str, Piece]) -> bool:
+        if key not in pieces and (piece := self._shelf.get(self._key(key))):
+            pieces[key] = piece
+        return key in pieces
+
+    def _plan(self, specs: list[SpecFile], pieces: dict[str, Piece]) -> dict[str, Outline]:
+        """Raises the problems of all these files together."""
+        reads = list(self._spread(partial(outline, targets=self._targets), [spec.data for spec in specs]))
+        if not all(reads):
+            self._raise_problems(specs)
+        outlines = {spec.library: read[0] for spec, read in zip(specs, reads, strict=True)}
+        entries = {key: each for _, held in reads for key, each in held.items()}
+        self._plan_pieces({key: entries[key] for key in entries if not self._load_piece(key, pieces)}, pieces)
+        self._raise_problems(
+            [
+                spec
+                for spec in specs
+                if any(pieces[key].has_barren_entry for key in outlines[spec.library].pieces)
+            ]
+        )
+        for library, each in outlines.items():
+            self._shelf.put(self._texts[library], each)
+        return outlines
+
+    def _plan_pieces(self, missing: dict[str, list["Entry"]], pieces: dict[str, Piece]) -> None:
+        sizes = {key: sum(entry.combinations for entry in entries) for key, entries in missing.items()}
+        total = sum(sizes.values())
+        if total >= _WORTH_ANNOUNCING:
+            print(f"planning {total:,} combinations", file=sys.stderr)
+        with Meter("plan", total, "combinations") as meter:
+            for key, piece in zip(missing, self._spread(plan_piece, list(missing.values())), strict=True):
+                self._shelf.put(self._key(key), piece)
+                pieces[key] = piece
+                meter.advance(sizes[key])
+
+    def _raise_problems(self, specs: list[SpecFile]) -> None:
+        if specs:
             from subtile.spec import SpecError
+            from subtile.spec.loader import spec_problems
 
-            raise SpecError(problems)
-        return plans
-
-
-def _plan_or_problems(targets: tuple[str, ...], spec: SpecFile) -> "bytes | list[Problem]":
-    from subtile.spec import SpecError
-
-    try:
-        return pickle.dumps(_plan(spec, targets))
-    except SpecError as error:
-        return list(error.problems)
-
-
-def _plan(spec: SpecFile, targets: tuple[str, ...]) -> Plan:
-    from subtile.codegen import template_names
-    from subtile.spec import load_spec
-
-    loaded = load_spec(spec.data, spec.path, targets)
-    shared: dict[Uses, Uses] = {}  # so that the stored plan holds each once
-    kernels = []
-    for solution, info in loaded.solutions.items():
-        files = sorted({function.rpartition(":")[0] for _, function in solution.fragments})
-        uses = Uses(template_names(solution), tuple(files))
-        sizes = tuple(sorted(loaded.prefer_for[solution]))
-        kernels.append(Planned(solution.name, digest(solution), shared.setdefault(uses, uses), sizes, info))
-    dropped = {target: sum(drop.target == target for drop in loaded.dropped) for target in loaded.targets}
-    return Plan(loaded.targets, kernels or None, dropped, loaded.fragment_lines)
-
-
-def check_targets(plans: dict[SpecFile, Plan], targets: tuple[str, ...]) -> None:
-    for target in targets:
-        kernels = (kernel for plan in plans.values() for kernel in plan.kernels or ())
-        if not any(kernel.info.solution.target == target for kernel in kernels):
-            raise SubtileError(f"no spec has a solution for {target}")
+            if problems := [p for spec in specs for p in spec_problems(spec.data, spec.path, self._targets)]:
+                raise SpecError(problems)

@@ -19,27 +19,36 @@ class Report:
             kernel: self._session.cache.get(self._key(kernel), share=True)
             for kernel in sample(verification.kernels)
         }
+        self._meter = self._session.meter("study", sum(not study for study in self._studies.values()))
 
-    def batches(self, shard: Shard) -> list[list[Kernel]]:
-        return [[kernel] for kernel in shard.kernels if kernel in self._studies and not self._studies[kernel]]
+    def is_current(self, shard: Shard) -> bool:
+        return not self._missing(shard)
 
-    def study(self, shard: Shard, kernels: list[Kernel]) -> None:
+    def study(self, shard: Shard) -> None:
         need = jobs.Requirement("modeller", code_digest("modeller"))
-        code_object = self._stages.read_code_object(shard)
-        for kernel in kernels:
-            study = self._session.workers.run(need, jobs.study, kernel.info, code_object, brief=False)
-            self._session.cache.put(self._key(kernel), study)
-            self._studies[kernel] = study
+        code_object, workers = self._stages.read_code_object(shard), self._session.workers
+
+        def study(kernel: Kernel) -> None:
+            made = self._studies[kernel] = workers.run(
+                need, jobs.study, kernel.info, code_object, brief=False
+            )
+            self._session.cache.put(self._key(kernel), made)
+
+        for _ in self._session.threads.map(study, self._missing(shard)):
+            self._meter.advance(1)
+
+    def _missing(self, shard: Shard) -> list[Kernel]:
+        return [kernel for kernel, study in self._studies.items() if kernel.shard is shard and not study]
 
     def write(self) -> str:
         """Returns a note for the user."""
         from subtile.report import Row, render
 
-        generated, passed = self._session.ledger.kernels, self._verification.verdicts
+        generation, passed = self._stages.generation, self._verification.verdicts
         rows = [
             Row(
                 kernel.info,
-                generated[kernel.label].code_bytes,
+                generation.record(kernel).code_bytes,
                 kernel.libraries,
                 passed[kernel].passed if kernel in passed else None,
                 self._studies.get(kernel),
@@ -54,5 +63,5 @@ class Report:
         return f"wrote {page}"
 
     def _key(self, kernel: Kernel) -> str:
-        content = self._session.ledger.kernels[kernel.label].content
+        content = self._stages.generation.record(kernel).content
         return digest("study", code_digest("modeller"), content, kernel.info)

@@ -14,18 +14,21 @@ from subtile.build.inputs import SpecFile, Templates, read_specs
 from subtile.build.jobs import Requirement
 from subtile.build.ledger import Ledger
 from subtile.build.manifest import Manifest
+from subtile.build.meter import Meter
+from subtile.build.names import recognise
 from subtile.build.options import Options
 from subtile.build.outputs import Outputs
-from subtile.build.plans import Plans, check_targets
+from subtile.build.plans import Plans
 from subtile.build.sources import code_digest
-from subtile.build.storage import TEMPORARY_SUFFIX, writing
+from subtile.build.storage import TEMPORARY_SUFFIX, Shelf, writing
+from subtile.build.threads import Threads
 from subtile.build.workers import LocalWorkers
 from subtile.toolchain import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
     from subtile.build.cluster import ClusterWorkers
 
-_FILES_WORTH_SPREADING = 8
+_JOBS_WORTH_SPREADING = 8
 
 
 class Session:
@@ -61,7 +64,7 @@ class Session:
             outputs.discard_scratch()
             self._closing.callback(outputs.discard_scratch)
         if self.ledger.was_lost:
-            outputs.recover()
+            self.ledger.files |= recognise(self.options)
         return outputs
 
     @cached_property
@@ -73,15 +76,13 @@ class Session:
 
     @cached_property
     def plans(self) -> Plans:
-        return Plans(self.options.state_folder / "plans", self.specs, self.options.targets)
+        return Plans(self.shelf("plans"), self.specs, self.options.targets, self._spread_planning)
 
     @cached_property
     def manifest(self) -> Manifest:
-        options = self.options
-        plans = self.plans.load(not self._read_only, self._spread_planning)
-        check_targets(plans, options.targets)
-        templates = Templates(options.project, self.ledger.template_references)
-        manifest = Manifest(options.project, plans, templates, self.toolchain.identity, options.targets)
+        project, plans = self.options.project, self.plans
+        templates = Templates(project, self.ledger.template_references)
+        manifest = Manifest(project, self.specs, plans, templates, self.toolchain.identity)
         for name in templates.strays():
             print(f"warning: templates/{name} overrides none of ours, and none includes it", file=sys.stderr)
         self.ledger.template_references = templates.references
@@ -114,16 +115,24 @@ class Session:
         jobs = self.options.jobs
         return jobs if isinstance(self.workers, LocalWorkers) else max(jobs, self.workers.slots)
 
-    def _spread_planning(self, job: Callable[[SpecFile], Any], specs: list[SpecFile]) -> Iterator[Any]:
-        """Many files go to the processes that will generate their kernels next."""
-        if len(specs) < _FILES_WORTH_SPREADING or self.options.jobs == 1 or self.options.scheduler:
-            yield from map(job, specs)
-            return
-        from multiprocessing.pool import ThreadPool
+    @cached_property
+    def threads(self) -> Threads:
+        threads = Threads(self.slots)
+        self._closing.callback(threads.close)
+        return threads
 
+    def shelf(self, name: str) -> Shelf:
+        return Shelf(self.options.state_folder / name, read_only=self._read_only)
+
+    def meter(self, stage: str, kernels: int) -> Meter:
+        return self._closing.enter_context(Meter(stage, kernels))
+
+    def _spread_planning(self, job: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+        """Much work goes to the processes that will generate its kernels next."""
+        if len(items) < _JOBS_WORTH_SPREADING or self.options.scheduler:
+            return map(job, items)
         workers, need = self.workers, Requirement("planner", code_digest("planner"))
-        with ThreadPool(self.options.jobs) as threads:
-            yield from threads.imap(lambda spec: workers.run(need, job, spec, brief=False), specs)
+        return self.threads.map(lambda item: workers.run(need, job, item, brief=False), items)
 
     def _lock(self) -> None:
         """The system releases the lock however its holder ends."""

@@ -20,7 +20,7 @@ class StageCode(NamedTuple):
 
 
 STAGES = {
-    "planner": StageCode(("subtile.spec", "subtile.codegen.template_files"), ("pydantic",)),
+    "planner": StageCode(("subtile.build.planning", "subtile.build.layout"), ("pydantic",)),
     "generator": StageCode(("subtile.codegen.generator", "subtile.toolchain.encoder"), ("jinja2",)),
     "linker": StageCode(("subtile.toolchain.linker", "subtile.toolchain.bundle"), ("zstandard",)),
     "indexer": StageCode(("subtile.index",), ("zstandard",)),

@@ -1,68 +1,56 @@
-"""The steps from planned kernels to libraries: generate, link, bundle, index and publish."""
+"""The steps from generated kernels to libraries: link, bundle, index and publish."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 import zstandard
 
 from subtile.base.errors import SubtileError
-from subtile.build import jobs
-from subtile.build.ledger import Generated, Written
+from subtile.build.generation import Generation
+from subtile.build.ledger import Written
 from subtile.build.manifest import Kernel, Shard
-from subtile.build.outputs import DIGEST_IN_NAME
+from subtile.build.names import code_object_name, fat_name, index_name
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes, writing
 from subtile.toolchain.bundle import write_bundle
-from subtile.toolchain.encoder import Encoded
 from subtile.toolchain.linker import link
 
-_BRIEF = 4  # kernels that take no longer to generate than a worker takes to start
-_BATCHES_PER_SLOT = 3
+_LIBRARY_FOLDERS = ("lib/", "fat/")
 
 
 class Stages:
-    """A step's key covers the content of its inputs, so an input that came out the same stops a rebuild."""
+    """A step's key covers the content of its inputs, so an input that came out the same stops a rebuild.
+
+    A key is None until all the step's kernels are generated.
+    """
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.manifest, self.ledger, self.outputs = session.manifest, session.ledger, session.outputs
-        self._cache = session.cache
-        self.built: set[Kernel] = set()
-        self.stale = {kernel for kernel in self.manifest.kernels.values() if not self._is_current(kernel)}
+        self.generation = Generation(session)
+        self.built = self.generation.built
+        self._linker = digest(code_digest("linker"), session.toolchain.identity)
+        self._borrowings: dict[str, str] = {}  # those of the ledger's that this build has needed
 
     @property
     def fat_libraries(self) -> list[str]:
         """A build of some targets leaves these to a full one."""
-        return [] if self.session.options.targets else list(self.manifest.libraries)
+        return [] if self.session.options.targets else self.manifest.libraries
 
-    def batches(self, shard: Shard) -> list[list[Kernel]]:
-        """Neighbours share most of their code, so batches are as large as keeping all workers busy allows."""
-        stale = [kernel for kernel in shard.kernels if kernel in self.stale]
-        size = max(_BRIEF, len(self.stale) // (_BATCHES_PER_SLOT * self.session.slots))
-        return [stale[start : start + size] for start in range(0, len(stale), size)]
-
-    def generate(self, shard: Shard, kernels: list[Kernel]) -> None:
-        missing = []
-        for kernel in kernels:
-            if payload := self._cache.get(kernel.key, share=True):
-                self._record(kernel, payload)
-            else:
-                missing.append(kernel)
-        self._run_generator(missing, brief=len(self.stale) <= _BRIEF)
-
-    def link_key(self, shard: Shard) -> str:
-        return digest("link", shard.library, self._contents(shard.kernels))
+    def link_key(self, shard: Shard) -> str | None:
+        if not self.generation.is_generated(shard):
+            return None
+        content = self.generation.content(shard)
+        return digest_bytes(f"link {self._linker} {shard.target} {content} {shard.library}".encode())
 
     def link(self, shard: Shard) -> None:
         file = self._link(shard.kernels, shard.target)
-        stem = re.sub(r"[^\w.-]", "_", shard.library, flags=re.ASCII)[:64]
         self.outputs.stage(
-            self.link_key(shard),
+            _settled(self.link_key(shard)),
             file,
-            lambda digest: f"lib/{shard.target}/{stem}-{digest[:DIGEST_IN_NAME]}.co",
+            lambda digest: code_object_name(shard.target, shard.library, digest),
             holds={shard.target: ""},
         )
 
@@ -73,35 +61,37 @@ class Stages:
         return found
 
     def read_code_object(self, shard: Shard) -> bytes:
-        """Once it is published."""
-        return (self.session.options.out_folder / self.code_object(shard)[0]).read_bytes()
+        return self.outputs.path(self.code_object(shard)[0]).read_bytes()
 
-    def bundle_key(self, library: str) -> str:
-        return digest("bundle", zstandard.ZSTD_VERSION, library, self._holdings(library))
+    def shards_in(self, library: str) -> Iterator[Shard]:
+        """Those that hold any of its kernels."""
+        for target in self.manifest.targets:
+            yield from self.manifest.own_shards(library, target)
+            yield from self.manifest.borrowed(library, target)
+
+    def bundle_key(self, library: str) -> str | None:
+        holdings = self._holdings(library)
+        return None if holdings is None else digest("bundle", zstandard.ZSTD_VERSION, library, holdings)
 
     def bundle(self, library: str) -> None:
-        linked = {
-            target: self._link(kernels, target)
-            for target, kernels in self.manifest.libraries[library].items()
-        }
+        linked = {target: self._link_library(library, target) for target in self._holdings(library) or ()}
         file = self.outputs.scratch_file()
-        with writing(self.session.options.out_folder / _fat_name(library)), file.open("wb") as output:
+        with writing(self.session.options.out_folder / fat_name(library)), file.open("wb") as output:
             write_bundle(linked, output)
         for path in linked.values():
             path.unlink()
-        self.outputs.stage(
-            self.bundle_key(library), file, lambda _: _fat_name(library), self._holdings(library)
-        )
+        holdings = self._holdings(library) or {}
+        self.outputs.stage(_settled(self.bundle_key(library)), file, lambda _: fat_name(library), holdings)
 
-    def index_key(self, target: str) -> str:
+    def index_key(self, target: str) -> str | None:
         shards = self.shards_of(target)
-        rows = [(kernel.prefer_for, kernel.libraries) for shard in shards for kernel in shard.kernels]
-        parameters = "".join(kernel.parameters for shard in shards for kernel in shard.kernels)
-        links = list(map(self.link_key, shards))
-        return digest("index", code_digest("indexer"), zstandard.ZSTD_VERSION, links, parameters, rows)
+        if not all(links := list(map(self.link_key, shards))):
+            return None
+        listings = [shard.contents.listing for shard in shards]
+        return digest("index", code_digest("indexer"), zstandard.ZSTD_VERSION, links, listings)
 
     def index(self, target: str) -> None:
-        from subtile.index import INDEX_FILE, Entry, encode_index
+        from subtile.index import Entry, encode_index
 
         entries = []
         for shard in self.shards_of(target):
@@ -111,129 +101,120 @@ class Stages:
                     kernel.info,
                     code_object=name.rpartition("/")[2],
                     digest=written.digest,
-                    code_bytes=self.ledger.kernels[kernel.label].code_bytes,
+                    code_bytes=self.generation.record(kernel).code_bytes,
                     prefer_for=kernel.prefer_for,
                     libraries=kernel.libraries,
                 )
                 entries.append(entry)
-        name, file = f"lib/{target}/{INDEX_FILE}", self.outputs.scratch_file()
+        name, file = index_name(target), self.outputs.scratch_file()
         with writing(self.session.options.out_folder / name):
             file.write_bytes(encode_index(target, entries))
-        self.outputs.stage(self.index_key(target), file, lambda _: name, holds={target: ""})
+        self.outputs.stage(_settled(self.index_key(target)), file, lambda _: name, holds={target: ""})
 
     def is_published(self) -> bool:
-        return not (self.stale or self.outputs.has_staged or self._obsolete()) and self._is_complete()
+        if self.generation.stale or self.outputs.has_staged(_LIBRARY_FOLDERS):
+            return False
+        names = self._file_names()
+        return None not in names and not self._obsolete(names)
 
     def publish(self) -> None:
-        if not self._is_complete():
+        self.outputs.look_again()
+        if None in (names := self._file_names()):
             raise SubtileError("a step was skipped, or an output changed during the build: run it again")
-        self.outputs.publish(self._obsolete())
-        self.stale.clear()
-        wanted = {kernel.label for kernel in self.manifest.kernels.values()}
-        for label in self.ledger.kernels.keys() - wanted:
-            if self.is_in_scope(label.partition("/")[0]):
-                del self.ledger.kernels[label]
-        self._cache.enforce_limit()
+        obsolete = self._obsolete(names)
+        self.generation.stale.clear()
+        self.generation.forget_replaced()
+        if self.fat_libraries:
+            self.ledger.borrowings = self._borrowings
+        self.outputs.publish(obsolete, _LIBRARY_FOLDERS)
+        self.session.cache.enforce_limit()
+
+    def publish_steps(self) -> None:
+        """What single steps have made. A target's old code objects go only once it has its new index."""
+        done = (target for target in self.manifest.targets if self.outputs.find(self.index_key(target)))
+        folders = tuple(f"lib/{target}/" for target in done)
+        obsolete = [name for name in self._obsolete(self._file_names()) if name.startswith(folders)]
+        self.outputs.publish(obsolete, _LIBRARY_FOLDERS)
 
     def shards_of(self, target: str) -> list[Shard]:
-        return [shard for shard in self.manifest.shards if shard.target == target]
+        return self._shards_by_target[target]
 
     def is_in_scope(self, target: str) -> bool:
-        return not self.session.options.targets or target in self.session.options.targets
+        return self.session.options.includes(target)
 
     @cached_property
-    def _file_keys(self) -> list[str]:
-        """Of every file that this build gives. They are settled once every step has run."""
-        return [
+    def _shards_by_target(self) -> dict[str, list[Shard]]:
+        shards = self.manifest.shards
+        return {
+            target: [each for each in shards if each.target == target] for target in self.manifest.targets
+        }
+
+    def _file_names(self) -> set[str | None]:
+        """Of every file that this build gives, with None for any that is not ready."""
+        keys = [
             *map(self.link_key, self.manifest.shards),
             *map(self.index_key, self.manifest.targets),
             *map(self.bundle_key, self.fat_libraries),
         ]
+        return {found[0] if found else None for found in map(self.outputs.find, keys)}
 
-    def _is_complete(self) -> bool:
-        return all(map(self._is_generated, self.stale)) and all(map(self.outputs.find, self._file_keys))
-
-    def _obsolete(self) -> list[str]:
+    def _obsolete(self, wanted: set[str | None]) -> list[str]:
         """Our files, of the targets being built, that a clean build would not give."""
-        wanted = {found[0] for found in map(self.outputs.find, self._file_keys) if found}
-        fat = {_fat_name(library): library for library in self.manifest.libraries}
+        others = [item for item in self.ledger.files.copy().items() if item[0] not in wanted]
+        kept_fat = {
+            fat_name(library): library for library in self.manifest.libraries if not self.fat_libraries
+        }
         obsolete = []
-        for name, written in self.ledger.files.items():
+        for name, written in others:
             holds = {target: part for target, part in written.holds.items() if self.is_in_scope(target)}
-            if name.startswith("lib/"):
-                is_obsolete = bool(holds) and name not in wanted
-            elif name in fat:
-                is_kept = holds == self._holdings(fat[name]) and self.outputs.is_intact(name)
-                is_obsolete = not (self.fat_libraries or is_kept)
+            if name in kept_fat:
+                is_obsolete = holds != self._holdings(kept_fat[name]) or not self.outputs.is_intact(name)
             else:
-                is_obsolete = name.startswith("fat/")
+                is_obsolete = name.startswith("fat/") or (name.startswith("lib/") and bool(holds))
             if is_obsolete:
                 obsolete.append(name)
         return obsolete
 
-    def _is_generated(self, kernel: Kernel) -> bool:
-        generated = self.ledger.kernels.get(kernel.label)
-        return generated is not None and generated.key == kernel.key
-
-    def _is_current(self, kernel: Kernel) -> bool:
-        """A shared cache that is new to us is offered what we already have."""
-        shared = self._cache.sharing_with
-        return self._is_generated(kernel) and (
-            not shared or shared == self.ledger.kernels[kernel.label].shared_with
-        )
-
-    def _run_generator(self, kernels: list[Kernel], *, brief: bool) -> list[bytes]:
-        if not kernels:
-            return []
-        session, llvm = self.session, self.session.toolchain.prefix
-        need = jobs.Requirement("generator", code_digest("generator"), llvm, session.toolchain.identity)
-        solutions = [kernel.info.solution for kernel in kernels]
-        payloads, failure = session.workers.run(
-            need, jobs.generate, self.manifest.snapshot, llvm, solutions, brief=brief
-        )
-        for kernel, payload in zip(kernels, payloads, strict=False):
-            self._cache.put(kernel.key, payload)
-            self._record(kernel, payload)
-            self.built.add(kernel)
-        if failure:
-            kernel = kernels[len(payloads)]
-            raise SubtileError(f"cannot generate {kernel.label}, of library {kernel.libraries[0]}: {failure}")
-        return payloads
-
-    def _record(self, kernel: Kernel, payload: bytes) -> None:
-        size = len(jobs.unpack(payload)[0].code)
-        generated = Generated(
-            kernel.key, kernel.context, digest_bytes(payload), size, self._cache.sharing_with
-        )
-        self.ledger.kernels[kernel.label] = generated
-
     def _link(self, kernels: list[Kernel], target: str) -> Path:
         file = self.outputs.scratch_file()
         with writing(file):
-            link(self._encoded(kernels), target, self.session.toolchain, file)
+            link(self.generation.encoded(kernels), target, self.session.toolchain, file)
         return file
 
-    def _encoded(self, kernels: Iterable[Kernel]) -> Iterator[Encoded]:
-        """From the cache, or made again if it has since lost or damaged them."""
-        for kernel in kernels:
-            payload = self._cache.get(kernel.key) or self._run_generator([kernel], brief=False)[0]
-            if digest_bytes(payload) != self.ledger.kernels[kernel.label].content:
-                self._record(kernel, payload)
-            yield from jobs.unpack(payload)
+    def _link_library(self, library: str, target: str) -> Path:
+        kernels = [kernel for shard in self.manifest.own_shards(library, target) for kernel in shard.kernels]
+        for shard in self.manifest.borrowed(library, target):
+            kernels += [kernel for kernel in shard.kernels if library in kernel.libraries]
+        return self._link(sorted(kernels, key=lambda kernel: kernel.name), target)
 
-    def _contents(self, kernels: list[Kernel]) -> str:
-        generated = self.ledger.kernels
-        contents = "".join(generated[kernel.label].content for kernel in kernels)
-        return digest_bytes(f"{kernels[0].target} {self._linker} {contents}".encode())
+    def _holdings(self, library: str) -> dict[str, str] | None:
+        """For each of its targets, a digest of the library's kernels."""
+        holdings, generation = {}, self.generation
+        for target in self.manifest.targets:
+            own, borrowed = self.manifest.own_shards(library, target), self.manifest.borrowed(library, target)
+            if not all(map(generation.is_generated, [*own, *borrowed])):
+                return None
+            if own or borrowed:
+                contents = [self._linker, *map(generation.content, own), self._borrowing(borrowed)]
+                holdings[target] = digest_bytes(" ".join(contents).encode())
+        return holdings
 
-    def _holdings(self, library: str) -> dict[str, str]:
-        by_target = self.manifest.libraries[library]
-        return {target: self._contents(by_target[target]) for target in sorted(by_target)}
+    def _borrowing(self, borrowed: dict[Shard, str]) -> str:
+        """A digest of only these kernels of other libraries' shards, remembered by those shards' content."""
+        if not borrowed:
+            return ""
+        key = digest([(self.generation.content(shard), names) for shard, names in borrowed.items()])
+        if key not in self.ledger.borrowings:
+            records = (
+                self.generation.records(shard)[name]
+                for shard in borrowed
+                for name in borrowed[shard].split("\n")
+            )
+            self.ledger.borrowings[key] = digest(sorted(record.content for record in records))
+        self._borrowings[key] = self.ledger.borrowings[key]
+        return self._borrowings[key]
 
-    @cached_property
-    def _linker(self) -> str:
-        return digest(code_digest("linker"), self.session.toolchain.identity)
 
-
-def _fat_name(library: str) -> str:
-    return f"fat/{library}.co"
+def _settled(key: str | None) -> str:
+    assert key, "the step ran before its kernels were generated"
+    return key

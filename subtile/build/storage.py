@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import zstandard
 
@@ -45,9 +47,10 @@ def _checksum(key: str, data: bytes) -> bytes:
     return hashlib.sha256(key.encode() + data).digest()[:_CHECKSUM_SIZE]
 
 
-def read_if_possible(path: Path) -> bytes | None:
+def read_if_possible(path: Path | str) -> bytes | None:
     try:
-        return path.read_bytes()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return file.read()
     except OSError:
         return None
 
@@ -61,17 +64,47 @@ def writing(path: Path) -> Iterator[None]:
         raise SubtileError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
+    """If `durable`, even a power failure leaves either the old file or the new."""
     temporary = path.with_name(f"{path.name}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             temporary.write_bytes(data)
+            if durable:
+                with temporary.open("rb") as file:
+                    os.fsync(file.fileno())
             temporary.replace(path)
         except BaseException:
             with suppress(OSError):
                 temporary.unlink()
             raise
+
+
+class Shelf:
+    """Values by key, as sealed files in a folder of their own. If `read_only`, new ones stay in memory."""
+
+    def __init__(self, folder: Path, *, read_only: bool) -> None:
+        self._folder, self._read_only = folder, read_only
+        self._unsaved: dict[str, Any] = {}
+
+    def get(self, key: str) -> Any:
+        """None if it is absent or damaged."""
+        if key in self._unsaved:
+            return self._unsaved[key]
+        payload = unseal(key, read_if_possible(f"{self._folder}/{key}"))
+        return payload and pickle.loads(payload)
+
+    def put(self, key: str, value: object) -> None:
+        if self._read_only:
+            self._unsaved[key] = value
+        else:
+            write_atomically(self._folder / key, seal(key, pickle.dumps(value)))
+
+    def keep_only(self, keys: set[str]) -> None:
+        if not self._read_only and self._folder.is_dir():
+            for name in set(os.listdir(self._folder)) - keys:  # noqa: PTH208
+                (self._folder / name).unlink()
 
 
 def remove_empty_folders(folder: Path, top: Path) -> None:

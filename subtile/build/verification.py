@@ -2,7 +2,7 @@
 
 import platform
 import shlex
-from fnmatch import fnmatchcase
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from subtile.base.errors import SubtileError
 from subtile.build import jobs
 from subtile.build.inputs import reach_parts
 from subtile.build.manifest import Kernel, Shard
+from subtile.build.meter import Meter
 from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
 from subtile.build.storage import digest, write_atomically
@@ -30,13 +31,15 @@ class VerificationFailed(SubtileError):
 class Verification:
     def __init__(self, stages: Stages) -> None:
         self._stages, self._session, self._options = stages, stages.session, stages.session.options
-        self.kernels = select(self._runnable(), self._options.kernels)
+        self.kernels = self._runnable(stages.manifest.select(self._options.kernels))
+        self._selected = set(self.kernels)
+        self._shards = {kernel.shard for kernel in self.kernels}
         self.checked: set[Kernel] = set()  # in this run
         self.verdicts: dict[Kernel, Verdict] = {}
         for kernel in () if self._options.problem else self.kernels:
             if payload := self._session.cache.get(self._key(kernel), share=True):
                 self.verdicts[kernel] = _verdict(payload)
-        self._pending = set(self.kernels) - self.verdicts.keys()
+        self._pending = self._selected - self.verdicts.keys()
 
     @property
     def failed(self) -> list[Kernel]:
@@ -50,18 +53,31 @@ class Verification:
             verdicts[kernel.target].append(self.verdicts[kernel])
         return verdicts
 
-    def batches(self, shard: Shard) -> list[list[Kernel]]:
-        pending = [kernel for kernel in shard.kernels if kernel in self._pending]
-        size = _BATCH if len(self._pending) > 16 * _BATCH * self._session.slots else 1
-        return [pending[start : start + size] for start in range(0, len(pending), size)]
+    def is_current(self, shard: Shard) -> bool:
+        return shard not in self._shards or self._pending.isdisjoint(shard.kernels)
 
-    def check(self, shard: Shard, kernels: list[Kernel]) -> None:
+    def check(self, shard: Shard) -> None:
+        """A shard that is current, as under `doit run --always-execute`, is checked again."""
+        wanted = self._selected if self.is_current(shard) else self._pending
+        kernels = [kernel for kernel in shard.kernels if kernel in wanted]
+        size = _BATCH if len(self._pending) > 16 * _BATCH * self._session.slots else 1
+        batches = [kernels[start : start + size] for start in range(0, len(kernels), size)]
+        for count in self._session.threads.map(
+            partial(self._check, self._stages.read_code_object(shard)), batches
+        ):
+            self._meter.advance(count)
+
+    @cached_property
+    def _meter(self) -> Meter:
+        return self._session.meter("check", len(self._pending))
+
+    def _check(self, code_object: bytes, kernels: list[Kernel]) -> int:
         options = self._options
         verdicts = self._session.workers.run(
             jobs.Requirement("verifier", code_digest("verifier")),
             jobs.verify,
             [kernel.info for kernel in kernels],
-            self._stages.read_code_object(shard),
+            code_object,
             options.device,
             self._stages.manifest.snapshot.fragments,
             options.problem,
@@ -72,6 +88,7 @@ class Verification:
             self.checked.add(kernel)
             if verdict.passed and not options.problem:
                 self._session.cache.put(self._key(kernel), msgpack.packb(verdict))
+        return len(kernels)
 
     def is_concluded(self) -> bool:
         return not (self._pending or self._options.junit)
@@ -80,6 +97,9 @@ class Verification:
         self._session.cache.enforce_limit()
         if self._options.junit:
             write_atomically(self._options.junit, self._junit())
+        self.raise_failures()
+
+    def raise_failures(self) -> None:
         if failed := self.failed:
             lines = [f"{len(failed)} of {len(self.kernels)} kernels failed verification"]
             lines += [f"\n{kernel.label}: {self._failure(kernel)}" for kernel in failed[:_MOST_SHOWN]]
@@ -87,9 +107,9 @@ class Verification:
                 lines.append(f"\nand {len(failed) - _MOST_SHOWN} more; --junit FILE records them all")
             raise VerificationFailed("\n".join(lines))
 
-    def _runnable(self) -> list[Kernel]:
+    def _runnable(self, kernels: list[Kernel]) -> list[Kernel]:
         """This machine's GPU runs only its own target's kernels."""
-        options, kernels = self._options, list(self._stages.manifest.kernels.values())
+        options = self._options
         if options.device != "hip" or options.targets or options.scheduler:
             return kernels
         from subtile.runtime.hip import HipDevice
@@ -97,7 +117,9 @@ class Verification:
         target = HipDevice().target
         if target not in self._stages.manifest.targets:
             raise SubtileError(f"no spec has a solution for this machine's GPU, a {target}")
-        return [kernel for kernel in kernels if kernel.target == target]
+        if not (runnable := [kernel for kernel in kernels if kernel.target == target]):
+            raise SubtileError(f"none of these solutions is for this machine's GPU, a {target}")
+        return runnable
 
     def _key(self, kernel: Kernel) -> str:
         device, fragments = self._options.device, self._stages.manifest.snapshot.fragments
@@ -107,7 +129,7 @@ class Verification:
             self._session.toolchain.identity,
             device,
             platform.node() if device == "hip" else None,  # a pass on one machine's GPU is only that
-            self._session.ledger.kernels[kernel.label].content,
+            self._stages.generation.record(kernel).content,
             kernel.info,
             [reach_parts(fragments.reaches[path]) for path in kernel.fragments],
         )
@@ -143,22 +165,6 @@ class Verification:
                     ElementTree.SubElement(case, "failure", message=text.partition("\n")[0]).text = text
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
-
-
-def select(kernels: list[Kernel], patterns: tuple[str, ...]) -> list[Kernel]:
-    """The kernels whose names match any shell pattern, or all if there is none."""
-    for pattern in patterns:
-        if not any(fnmatchcase(kernel.name.lower(), pattern.lower()) for kernel in kernels):
-            from difflib import get_close_matches
-
-            nearest = get_close_matches(pattern, sorted({kernel.name for kernel in kernels})[:20_000], n=1)
-            hint = f"the nearest is {nearest[0]}" if nearest else "`subtile list` names them"
-            raise SubtileError(f"no solution is called {pattern}; {hint}")
-    return [
-        kernel
-        for kernel in kernels
-        if not patterns or any(fnmatchcase(kernel.name.lower(), pattern.lower()) for pattern in patterns)
-    ]
 
 
 def _verdict(payload: bytes) -> "Verdict":

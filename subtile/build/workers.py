@@ -1,6 +1,6 @@
 """Where jobs run on this machine.
 
-doit's threads decide how many run at once; each hands its job to a process and waits. These processes
+The build's threads decide how many run at once; each hands its job to a process and waits. These processes
 are plain children on pipes. Unlike a `multiprocessing` pool's, they do not import the user's main
 script, and they end when a killed build's pipes close.
 """
@@ -26,6 +26,7 @@ class LocalWorkers:
     def __init__(self) -> None:
         self._all: list[subprocess.Popen[bytes]] = []
         self._idle: list[subprocess.Popen[bytes]] = []
+        self._is_closed = False
 
     def run(self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool) -> Result:
         """A `brief` job is not worth starting a process for."""
@@ -38,6 +39,7 @@ class LocalWorkers:
             raise SubtileError(f"subtile changed during the build ({why}): run it again") from None
 
     def close(self) -> None:
+        self._is_closed = True
         for process in self._all:
             process.kill()
             with suppress(OSError), process:
@@ -52,7 +54,7 @@ class LocalWorkers:
             pickle.dump(request, process.stdin)  # type: ignore[arg-type]
             process.stdin.flush()  # type: ignore[union-attr]
             result, error = pickle.load(process.stdout)  # type: ignore[arg-type]
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             raise SubtileError(f"a worker process ended early, with status {process.wait()}") from None
         self._idle.append(process)
         if error:
@@ -60,6 +62,8 @@ class LocalWorkers:
         return result
 
     def _start(self) -> "subprocess.Popen[bytes]":
+        if self._is_closed:
+            raise SubtileError("the build has stopped")
         process = subprocess.Popen(
             [sys.executable, "-c", _START, *sys.path],
             stdin=subprocess.PIPE,

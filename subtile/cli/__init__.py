@@ -20,6 +20,8 @@ COMMANDS = {
     "verify": ("verify", "build, then check each kernel"),
     "package": ("package", "verify, then write out/dist"),
     "report": ("report", "build, then model and draw the kernels in out/report.html"),
+    "geometry": ("geometry", "write each solution's geometry in out/geometry"),
+    "asm": ("asm", "write each solution's assembly in out/asm"),
     "list": ("solutions", "list the solutions and their resources"),
     "show": ("show", "print one kernel's assembly or geometry"),
     "explain": ("explain", "say what would be rebuilt, and why"),

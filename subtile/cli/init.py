@@ -21,7 +21,7 @@ solutions:
 """
 
 _DODO = '''\
-"""`doit build`, `doit verify`, `doit package`, `doit report` and `doit clean`."""
+"""`doit build`, `doit verify`, `doit package`, `doit report` and more: see `doit list`."""
 
 from subtile.build.graph import doit_tasks
 

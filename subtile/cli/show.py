@@ -1,16 +1,14 @@
-import json
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 
-from subtile import geometry
 from subtile.base.errors import SubtileError
+from subtile.build import jobs
 from subtile.build.inputs import Snapshot
+from subtile.build.manifest import Kernel, Manifest
 from subtile.build.session import Session
-from subtile.build.verification import select
 from subtile.cli import common
-from subtile.codegen import Generator
 from subtile.contract.kernel import KernelInfo
-from subtile.toolchain import listing
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,9 +19,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def one_kernel(arguments: Namespace) -> tuple[KernelInfo, Snapshot]:
     """The solution that `arguments.name` picks, and the texts to generate it from."""
+    kernel, manifest = _pick(arguments)
+    return kernel.info, manifest.snapshot
+
+
+def _pick(arguments: Namespace) -> tuple[Kernel, Manifest]:
     with Session(common.options_from(arguments), read_only=True) as session:
         manifest = session.manifest
-    kernels = select(list(manifest.kernels.values()), (arguments.name,))
+    kernels = manifest.select((arguments.name,))
     names = sorted({kernel.name for kernel in kernels})
     if len(names) > 1:
         raise SubtileError(
@@ -33,13 +36,13 @@ def one_kernel(arguments: Namespace) -> tuple[KernelInfo, Snapshot]:
     if others:
         also = " or ".join(f"--target {other.target}" for other in others)
         print(f"showing {kernel.target}; for the other, add {also}", file=sys.stderr)
-    return kernel.info, manifest.snapshot
+    return kernel, manifest
 
 
 def run(arguments: Namespace) -> None:
-    info, snapshot = one_kernel(arguments)
-    solution = info.solution
-    if arguments.geometry:
-        print(json.dumps(geometry.describe(geometry.plan(solution)), indent=2))
-    else:
-        print(listing(Generator(*snapshot).render(solution), solution.target), end="")
+    kernel, manifest = _pick(arguments)
+    job = jobs.describe if arguments.geometry else jobs.spell_out
+    with redirect_stdout(sys.stderr):  # a user's fragment may print
+        [(text, warnings)] = job(manifest.snapshot, manifest.geometries([kernel]))
+    sys.stderr.writelines(f"warning: {warning}\n" for warning in warnings)
+    print(text, end="")

@@ -18,7 +18,7 @@ from tests.support import run_graph
 
 distributed = pytest.importorskip("distributed")
 
-# Kills the first worker that has $DIE_ONCE set, in the middle of a job.
+# Kills the first worker that runs it, in the middle of a job.
 FATAL = """\
 import os
 if (mark := os.environ.get("DIE_ONCE")) and not os.path.exists(mark):
@@ -58,10 +58,11 @@ def dask(tmp_path):
         yield Cluster(tmp_path, stack)
 
 
-def test_a_cluster_gives_the_local_bytes_though_a_worker_dies(dask, tmp_path):
+def test_a_cluster_gives_the_local_bytes_though_a_worker_dies(dask, tmp_path, monkeypatch):
     entry = "layout: [TN, NN], d: [f16, bf16, f32], fragments: {prologue: my.py:mark}"
     project = Project(tmp_path / "project", {"specs/a.yaml": spec(entry), "my.py": FATAL + fragment(1)})
-    dask.add_workers(*[{"DIE_ONCE": str(tmp_path / "died")}] * 2)
+    monkeypatch.setenv("DIE_ONCE", str(tmp_path / "died"))
+    dask.add_workers({}, {})
     assert len(project.build(scheduler=dask.address)) == 6
     assert {worker.poll() for worker in dask.workers} == {None, -9}
     assert project.outputs() == project.clean_outputs()

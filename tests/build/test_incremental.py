@@ -10,7 +10,7 @@ import pytest
 
 import subtile
 from subtile.base.errors import SubtileError
-from subtile.build import jobs, manifest, sources
+from subtile.build import jobs, layout, plans, sources, stages
 from subtile.build.explain import explain
 from subtile.build.options import Options
 from subtile.build.session import Session
@@ -19,7 +19,7 @@ from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.bundle import unbundle
 from subtile.toolchain.elf import Elf
 from tests.build.projects import NN, SUBTILE, TN, Project, fragment, spec, strided_template
-from tests.support import spec_for
+from tests.support import run_graph, spec_for
 
 BOTH = "gfx942, gfx950"
 SYSTEM_LLVM = "/usr/lib/llvm-22"
@@ -149,7 +149,7 @@ def test_only_the_generators_own_source_is_in_a_key(project, tmp_path):
     assert explain_after_editing("isa/__init__.py").count("the generator changed") == 2
 
 
-@pytest.mark.parametrize("stage", sources.STAGES)
+@pytest.mark.parametrize("stage", ["planner", "generator", "linker", "indexer", "verifier", "modeller"])
 def test_each_stages_key_covers_all_that_it_imports(stage):
     modules = sources.STAGES[stage].modules
     files = "m.__file__ for n, m in sys.modules.items() if 'subtile.' in n"
@@ -158,6 +158,55 @@ def test_each_stages_key_covers_all_that_it_imports(stage):
     top = Path(subtile.__file__).parents[1]
     unseen = {str(Path(path).relative_to(top)) for path in loaded} - set(sources.source_files(modules))
     assert unseen <= {"subtile/base/moved.py", "subtile/base/errors.py"}
+
+
+def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch):
+    """The planner's list must hold what planning calls, and so on. Moving values about is the build's own."""
+    top, ran = Path(subtile.__file__).parents[1], {stage: set() for stage in sources.STAGES}
+    entries = {
+        "planner": [(plans, "outline"), (plans, "plan_piece"), (plans, "lay_out")],
+        "generator": [(jobs, "generate")],
+        "linker": [(stages, "link"), (stages, "write_bundle")],
+        "indexer": [(stages.Stages, "index")],
+        "verifier": [(jobs, "verify")],
+        "modeller": [(jobs, "study")],
+    }
+
+    def watched(function, files):
+        def run(*arguments, **keywords):
+            sys.settrace(lambda frame, *_: files.add(frame.f_code.co_filename))
+            try:
+                return function(*arguments, **keywords)
+            finally:
+                sys.settrace(None)
+
+        return run
+
+    for stage, functions in entries.items():
+        for owner, name in functions:
+            monkeypatch.setattr(owner, name, watched(getattr(owner, name), ran[stage]))
+    Project(tmp_path, {"specs/a.yaml": spec("split_k: 2, bias: f32")})
+    run_graph(tmp_path, "verify")
+    run_graph(tmp_path, "report")
+    for stage, files in ran.items():
+        ours = {str(Path(file).relative_to(top)) for file in files if file.startswith(f"{top}/subtile/")}
+        working = {file for file in ours if not file.startswith(("subtile/build/", "subtile/base/moved"))}
+        assert working, stage
+        assert working <= set(sources.source_files(sources.STAGES[stage].modules)), stage
+
+
+def test_a_library_is_bundled_again_only_for_the_kernels_that_it_borrows(project, monkeypatch):
+    project.write({"specs/two.yaml": spec("", "d: f16")})
+    project.build()
+    bundled, bundle = [], stages.Stages.bundle
+    monkeypatch.setattr(
+        stages.Stages, "bundle", lambda self, name: bundled.append(name) or bundle(self, name)
+    )
+    project.write(strided_template("s_setprio 1"))
+    assert (project.build(), bundled) == ([NN.name], ["one"])
+    project.write({"specs/one.yaml": spec("layout: NN")})
+    assert project.build() == []
+    assert project.outputs() == project.clean_outputs()
 
 
 def test_a_solution_in_two_libraries_is_in_both_fat_files_and_once_in_the_index(project):
@@ -242,8 +291,22 @@ def test_shards_are_bounded_and_an_edit_moves_few(tmp_path):
             return {tuple(kernel.name for kernel in shard.kernels) for shard in session.manifest.shards}
 
     before, after = shards(solutions), shards(solutions[1:])
-    assert max(map(len, before)) <= manifest.LARGEST_SHARD
+    assert max(map(len, before)) <= layout.LARGEST_SHARD
     assert 1 <= len(after - before) <= 3 < len(after)
+
+
+def test_a_new_key_at_its_default_moves_no_kernel(tmp_path, monkeypatch):
+    Project(tmp_path, {"specs/a.yaml": spec(f"split_k: {list(range(1, 250))}")})
+
+    def shards():
+        with Session(Options(project=tmp_path, jobs=1), read_only=True) as session:
+            return {tuple(shard.names): shard.key for shard in session.manifest.shards}
+
+    before, spelled = shards(), type(TN).__repr__
+    monkeypatch.setattr(type(TN), "__repr__", lambda self: f"{spelled(self)[:-1]}, new_key=False)")
+    after = shards()
+    assert list(before) == list(after)
+    assert len({*before.values(), *after.values()}) == 2 * len(before) > 4
 
 
 def test_every_parameter_changes_the_name():

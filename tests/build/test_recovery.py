@@ -11,10 +11,13 @@ from pathlib import Path
 import pytest
 
 from subtile.base.errors import SubtileError
-from subtile.build import jobs
+from subtile.build import jobs, ledger, outputs
+from subtile.build.clean import clean
+from subtile.build.options import Options
 from subtile.index import read_index
 from subtile.toolchain import Toolchain
 from tests.build.projects import NN, SUBTILE, Project, damage, fragment, spec, strided_template
+from tests.support import run_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -45,6 +48,47 @@ def test_old_code_objects_go_even_without_the_ledger(project):
     shutil.rmtree(project.out / ".subtile")
     project.write({"specs/one.yaml": spec()})
     project.build()
+    assert project.outputs() == project.clean_outputs()
+
+
+@pytest.mark.parametrize("repair", ["build", "clean"])
+@pytest.mark.parametrize("cut", [lambda data: b"", lambda data: data[:-100], lambda data: bytes(len(data))])
+def test_every_file_cut_short_is_repaired(project, cut, repair):
+    project.write({"specs/two.yaml": spec("d: f16"), "out/lib/gfx950/mine-0123456789abcdef.co": "mine"})
+    run_graph(project.folder, "asm")
+    project.build()
+    for path in list(project.out.rglob("*")):
+        if path.is_file() and not path.name.startswith(("mine", "subtile.index")):
+            path.write_bytes(cut(path.read_bytes()))
+    (project.folder / "specs/two.yaml").unlink()
+    project.write({"specs/one.yaml": spec("layout: TT")})
+    if repair == "clean":
+        clean(Options(project=project.folder))
+        assert [path.read_text() for path in project.out.rglob("*") if path.is_file()] == ["mine"]
+    project.build()
+    assert project.outputs() == project.clean_outputs() | {"lib/gfx950/mine-0123456789abcdef.co": b"mine"}
+
+
+def test_after_a_restart_no_file_is_trusted_by_its_status(project, monkeypatch, tmp_path):
+    """A power failure can leave a file's size and times, and lose its data."""
+    good = project.outputs()
+    monkeypatch.setattr(outputs, "_signature", lambda path: (1,))
+    project.build()
+    damage(project.out / "fat/one.co")
+    project.build()
+    assert project.outputs() != good
+    (tmp_path / "boot").write_text("another")
+    monkeypatch.setattr(ledger, "_BOOT_ID", tmp_path / "boot")
+    project.build()
+    assert project.outputs() == good
+
+
+@pytest.mark.parametrize("folder", ["plans", "shards"])
+def test_any_one_file_of_the_state_may_be_lost(project, folder):
+    for number in range(len(list(project.out.glob(f".subtile/{folder}/*")))):
+        damage(sorted(project.out.glob(f".subtile/{folder}/*"))[number])
+        shutil.rmtree(project.out / "lib")
+        assert project.build() == []
     assert project.outputs() == project.clean_outputs()
 
 

@@ -1,0 +1,173 @@
+"""The plan stage's two jobs: a spec's text to pieces of about a hundred solutions, and a piece to geometries.
+
+A piece is named after its own entries, so an edit anywhere else in the file leaves it as it was.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import zstandard
+
+from subtile.build import rows
+from subtile.build.storage import digest
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.preferences import Preference
+from subtile.contract.solution import Solution
+
+if TYPE_CHECKING:
+    from subtile.geometry import Plan
+    from subtile.spec.entries import Entry
+
+Geometry = tuple[bytes, ...]  # a `Plan`, with each field pickled apart since many solutions share one
+_MEAN_PIECE = 128  # combinations
+
+
+class Uses(NamedTuple):
+    """The files that a kernel is generated from, before following what its templates include."""
+
+    templates: tuple[str, ...]
+    fragments: tuple[str, ...]
+
+
+class Planned(NamedTuple):
+    name: str
+    parameters: str  # a digest of the solution
+    uses: Uses
+    prefer_for: tuple[Preference, ...]
+    info: KernelInfo
+
+
+class Outline(NamedTuple):
+    """What the text of a spec says, short of its solutions."""
+
+    targets: tuple[str, ...]
+    pieces: tuple[str, ...]  # by key; none if the file is only for targets that were not asked for
+    combinations: int
+    fragments: tuple[str, ...]
+
+
+class Piece(NamedTuple):
+    rows: dict[str, str]  # by target, one to a line
+    uses: dict[str, Uses]  # by the digest that rows hold
+    dropped: dict[str, list[str]]  # names, by target
+    has_barren_entry: bool  # one that gave no solution here, though it may in another piece
+    packed_kernels: bytes
+    packed_geometries: bytes
+
+    def kernels(self) -> list[Planned]:
+        kernels: list[Planned] = _unpack(self.packed_kernels)
+        return kernels
+
+    def geometries(self) -> list[Geometry]:
+        """In the order of `kernels`."""
+        geometries: list[Geometry] = _unpack(self.packed_geometries)
+        return geometries
+
+
+def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, list["Entry"]]] | None:
+    """With each piece's entries. None if the text has a problem."""
+    from subtile.spec import SpecError
+    from subtile.spec.loader import SpecReader
+
+    try:
+        reader = SpecReader(text, "", targets)
+    except SpecError:
+        return None
+    if reader.problems:
+        return None
+    pieces = dict(_pieces(reader.entries.values()))
+    combinations = sum(entry.combinations for entry in reader.entries.values())
+    return Outline(reader.targets, tuple(pieces), combinations, tuple(reader.fragment_lines)), pieces
+
+
+def _pieces(entries: Iterable["Entry"]) -> Iterator[tuple[str, list["Entry"]]]:
+    """Cut after an entry whose own digest says so. The more combinations it has, the likelier that is."""
+    group: list[Entry] = []
+    keys: list[str] = []
+    for entry in (part for whole in entries for part in whole.slices(_MEAN_PIECE)):
+        group.append(entry)
+        keys.append(digest(entry))
+        if int(keys[-1][:8], 16) % _MEAN_PIECE < entry.combinations or len(group) == 4 * _MEAN_PIECE:
+            yield digest(keys), group
+            group, keys = [], []
+    if group:
+        yield digest(keys), group
+
+
+def plan_piece(entries: list["Entry"]) -> Piece:
+    """The one place where a build computes geometry."""
+    from subtile.geometry import Infeasible, plan
+
+    plans: dict[Solution, Plan] = {}
+    sizes: dict[Solution, set[Preference]] = defaultdict(set)
+    dropped: dict[str, list[str]] = defaultdict(list)
+    has_barren_entry = False
+    for entry in entries:
+        is_barren = True
+        for solution in entry.solutions():
+            try:
+                plans[solution] = plans.get(solution) or plan(solution)
+            except Infeasible:
+                dropped[solution.target].append(solution.name)
+            else:
+                sizes[solution].update(entry.prefer_for)
+                is_barren = False
+        has_barren_entry |= is_barren
+    kernels = [_planned(each, tuple(sorted(sizes[solution]))) for solution, each in plans.items()]
+    uses = {each: digest(each) for each in dict.fromkeys(kernel.uses for kernel in kernels)}
+    lines: dict[str, list[str]] = defaultdict(list)
+    for name, parameters, used, prefer_for, info in kernels:
+        lines[info.solution.target].append(rows.row(name, parameters, uses[used], digest(info, prefer_for)))
+    return Piece(
+        rows={target: "\n".join(sorted(each)) for target, each in lines.items()},
+        uses={key[: rows.USES_DIGITS]: each for each, key in uses.items()},
+        dropped=dict(dropped),
+        has_barren_entry=has_barren_entry,
+        packed_kernels=_pack(kernels),
+        packed_geometries=_pack(_geometries(plans.values())),
+    )
+
+
+def _planned(planned: "Plan", prefer_for: tuple[Preference, ...]) -> Planned:
+    from subtile.codegen.template_files import templates_of
+
+    solution = planned.solution
+    files = sorted({function.rpartition(":")[0] for _, function in solution.fragments})
+    uses = _shared_uses(templates_of(planned), tuple(files))
+    return Planned(solution.name, digest(solution), uses, prefer_for, planned.info)
+
+
+_shared_uses = lru_cache(maxsize=1024)(Uses)  # so that a stored piece holds each once
+
+
+def _geometries(plans: Iterable["Plan"]) -> list[Geometry]:
+    by_identity: dict[int, bytes] = {}
+    distinct: dict[bytes, bytes] = {}
+
+    def pickled(field: object) -> bytes:
+        if id(field) not in by_identity:
+            data = pickle.dumps(field)
+            by_identity[id(field)] = distinct.setdefault(data, data)
+        return by_identity[id(field)]
+
+    return [tuple(map(pickled, each)) for each in plans]
+
+
+def restore(geometry: Geometry) -> "Plan":
+    from subtile.geometry import Plan
+
+    return Plan(*map(_field, geometry))
+
+
+_field = lru_cache(maxsize=4096)(pickle.loads)
+
+
+def _pack(value: object) -> bytes:
+    return zstandard.compress(pickle.dumps(value))
+
+
+def _unpack(packed: bytes) -> Any:
+    return pickle.loads(zstandard.decompress(packed))
