@@ -1,4 +1,4 @@
-"""Runs gfx942 and gfx950 code objects on the CPU, and catches what would go wrong on a GPU."""
+"""Runs CDNA and RDNA code objects on the CPU, and catches what would go wrong on a GPU."""
 
 from subtile.emulator.arguments import Pointer
 from subtile.emulator.dispatch import instructions, launch

@@ -18,6 +18,7 @@ from subtile.toolchain.elf import Elf, Section, Symbol
 
 _ET_DYN = 3
 _XNACK_OFF = 2
+_WAVE32_BIT = 10
 _MOST_ARGUMENT_BYTES = 1 << 20
 _DESCRIPTOR = struct.Struct("<III4xq20xIIIHH4x")
 
@@ -60,6 +61,7 @@ class LoadedKernel:
     sgprs: int
     user_sgprs: tuple[tuple[str, int], ...]
     user_sgpr_count: int
+    system_sgpr_count: int
     preload: range
     """The argument dwords that firmware may load into SGPRs."""
     workgroup_id_axes: tuple[int, ...]
@@ -134,7 +136,14 @@ class CodeObject:
         if argument_bytes > _MOST_ARGUMENT_BYTES or any(min(argument) < 0 for argument in arguments):
             raise ValueError("the arguments cannot fit a segment")
         allocated = 8 * (_bits(rsrc1, 0, 6) + 1)
-        vgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated)
+        architecture = self.target.architecture
+        if architecture.is_rdna:
+            if not _bits(enables, _WAVE32_BIT):
+                raise SubtileError(f"{name} has waves of 64; on {self.target.name} only 32 are modelled")
+            vgprs, sgprs = min(allocated, AGPR - VGPR), architecture.named_sgprs
+            allocated = vgprs
+        else:
+            vgprs, sgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated), 8 * (_bits(rsrc1, 6, 4) + 1)
         return LoadedKernel(
             name=name,
             target=self.target,
@@ -155,14 +164,15 @@ class CodeObject:
             max_workgroup_size=int(metadata.get(".max_flat_workgroup_size", MAX_WORKGROUP_SIZE)),
             vgprs=vgprs,
             agprs=min(allocated - vgprs, REGISTERS - AGPR),
-            sgprs=8 * (_bits(rsrc1, 6, 4) + 1),
+            sgprs=sgprs,
             user_sgprs=tuple(item for bit, item in enumerate(_USER_SGPRS.items()) if _bits(enables, bit)),
             user_sgpr_count=_bits(rsrc2, 1, 5),
+            system_sgpr_count=_bits(rsrc2, 7, 4).bit_count(),
             preload=range(preload >> 7, (preload >> 7) + _bits(preload, 0, 7)),
             workgroup_id_axes=tuple(axis for axis in range(3) if _bits(rsrc2, 7 + axis)),
             workitem_id_axes=_bits(rsrc2, 11, 2) + 1,
             mode=_bits(rsrc1, 12, 8) | FP16_OVERFLOW * _bits(rsrc1, 26),
-            may_replay=_bits(self._elf.flags, 8, 2) != _XNACK_OFF,
+            may_replay=not architecture.is_rdna and _bits(self._elf.flags, 8, 2) != _XNACK_OFF,
         )
 
     def _code_bytes(self, name: str, entry: int, text: Section) -> int:

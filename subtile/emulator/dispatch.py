@@ -14,8 +14,8 @@ from subtile.base.target_ids import processor_of
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
 from subtile.emulator.code_object import CodeObject, LoadedKernel
-from subtile.emulator.faults import CHECKS
-from subtile.emulator.hardware import EXEC, MAX_WORKGROUP_SIZE, ROUNDING, U32, VGPR, Array
+from subtile.emulator.faults import CHECKS, Origin
+from subtile.emulator.hardware import EXEC, MAX_WORKGROUP_SIZE, ROUNDING, TTMP, U32, VGPR, Array
 from subtile.emulator.lds import Lds
 from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.observer import Observer, Workgroup
@@ -26,8 +26,9 @@ from subtile.emulator.waves import Environment, Waves, words_of
 from subtile.toolchain.bundle import is_bundle, unbundle
 from subtile.toolchain.elf import is_elf
 
-_WAVES_PER_BATCH = 32
+_LANES_PER_BATCH = 2048
 _PRELOAD_ENTRY = 256
+_WAVE_ID_SHIFT = 25
 
 
 def launch(
@@ -77,7 +78,9 @@ def launch(
     pending = _workgroups(grid, workgroups)
     executed = 0
     with np.errstate(all="ignore"):
-        while batch := list(itertools.islice(pending, _WAVES_PER_BATCH // waves_per_workgroup)):
+        while batch := list(
+            itertools.islice(pending, _LANES_PER_BATCH // architecture.wave_size // waves_per_workgroup)
+        ):
             lds = Lds(lds_bytes, len(batch), waves_per_workgroup, architecture.counters, checks)
             environment = Environment(program.kernel, memory, arguments, lds, waves_per_workgroup, checks)
             waves = Waves(environment, len(batch) * waves_per_workgroup)
@@ -155,6 +158,8 @@ def _check_launch(kernel: LoadedKernel, grid: Sequence[int], block: Sequence[int
         )
     if max(map(operator.mul, grid, block)) > U32:
         raise SubtileError(f"a grid of {grid} blocks of {block} has 2^32 or more work-items along one axis")
+    if kernel.architecture.ids_in_trap_registers and max(grid[1:]) > 1 << 16:
+        raise SubtileError(f"{kernel.target.name} has at most 65536 workgroups along y and z, not {grid[1:]}")
     room = kernel.architecture.lds_bytes - kernel.lds_bytes
     if not isinstance(dynamic_lds, int | np.integer) or not 0 <= dynamic_lds <= room:
         raise SubtileError(
@@ -204,10 +209,18 @@ def _set_scalars(waves: Waves, batch: list[Workgroup], user_values: dict[str, in
             define(index, [value] * waves.count)
             bits = np.full(waves.count, undeclared, np.uint32)
             taint.assign(waves, index, bits, arguments.origin(4 * dword, None))
-    for index, axis in enumerate(kernel.workgroup_id_axes, kernel.user_sgpr_count):
-        define(
-            index, [workgroup[axis] for workgroup in batch for _ in range(environment.waves_per_workgroup)]
-        )
+    ids = [workgroup for workgroup in batch for _ in range(environment.waves_per_workgroup)]
+    if not kernel.architecture.ids_in_trap_registers:
+        for index, axis in enumerate(kernel.workgroup_id_axes, kernel.user_sgpr_count):
+            define(index, [workgroup[axis] for workgroup in ids])
+        return
+    define(TTMP + 9, [x for x, _, _ in ids])
+    if {1, 2} & set(kernel.workgroup_id_axes):
+        define(TTMP + 7, [y | z << 16 for _, y, z in ids])
+    define(TTMP + 8, (waves.ids % environment.waves_per_workgroup << _WAVE_ID_SHIFT).tolist())
+    if "uninitialised" in environment.checks:
+        dispatch_index = np.full(waves.count, U32 ^ 31 << _WAVE_ID_SHIFT, np.uint32)
+        taint.assign(waves, TTMP + 8, dispatch_index, Origin("a bit of ttmp8 other than the wave's number"))
 
 
 def _set_work_items(waves: Waves, block: Sequence[int]) -> None:

@@ -6,7 +6,16 @@ from subtile.base.errors import SubtileError
 from subtile.emulator.operation import Instruction
 
 FaultKind = Literal[
-    "wait", "race", "hazard", "uninitialised", "bounds", "argument", "uncertain", "steps", "unmodelled"
+    "wait",
+    "race",
+    "hazard",
+    "uninitialised",
+    "bounds",
+    "argument",
+    "uncertain",
+    "steps",
+    "hang",
+    "unmodelled",
 ]
 
 CHECKS = ("wait", "race", "hazard", "uninitialised", "bounds", "argument", "uncertain")

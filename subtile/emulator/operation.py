@@ -7,6 +7,9 @@ from typing import Literal
 
 from subtile.emulator.hardware import mask_of
 
+Pipeline = Literal["xdl", "f32", "f64", "wmma"]
+"""CDNA's XDL, SGEMM and DGEMM, whose results arrive at different times, and RDNA's WMMA."""
+
 
 class Unit(enum.Enum):
     """The part of a compute unit that executes an instruction."""
@@ -16,6 +19,7 @@ class Unit(enum.Enum):
     SMEM = "smem"
     VALU = "valu"
     MFMA = "mfma"
+    """WMMA too."""
     LDS = "lds"
     VMEM = "vmem"
 
@@ -61,8 +65,7 @@ class Matrix:
     """The operands of a matrix instruction."""
 
     opcode: str
-    pipeline: Literal["xdl", "f32", "f64"]
-    """The guides' XDL, SGEMM and DGEMM, whose results arrive at different times."""
+    pipeline: Pipeline
     size: int
     """Rows of A, and columns of B."""
     passes: int

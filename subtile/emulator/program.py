@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from subtile.emulator.action import RunnableInstruction
-from subtile.emulator.checks import bugs, hazards
+from subtile.emulator.checks import bugs, guards, hazards
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.hardware import first_name
 from subtile.emulator.operation import Trait
@@ -35,7 +35,10 @@ class Block:
             kernel, is_first = self._kernel, not self._entries
             if is_first:
                 bugs.check_bugs(self.instructions, kernel)
-            after = hazards.check(before or (), self.instructions, kernel.architecture, is_first)
+            if kernel.architecture.is_rdna:
+                after = guards.check(before or guards.State(), self.instructions, kernel.target)
+            else:
+                after = hazards.check(before or (), self.instructions, kernel.architecture, is_first)
             if is_first and kernel.may_replay:
                 hazards.check_replay(self.instructions)
             self._entries[before] = after

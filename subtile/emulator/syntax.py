@@ -3,28 +3,31 @@
 import functools
 import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import AGPR, SPECIAL_REGISTERS, VGPR
+from subtile.emulator.hardware import AGPR, SPECIAL_REGISTERS, TTMP, VGPR
+from subtile.emulator.spelling import cdna_name
 from subtile.emulator.targets import Target
 
-_REGISTER = re.compile(r"([sva])(?:(\d+)|\[(\d+):(\d+)\])")
+_REGISTER = re.compile(r"([sva]|ttmp)(?:(\d+)|\[(\d+):(\d+)\])(\.[lh])?")
 _INTEGER = re.compile(r"-?(?:0x[0-9a-f]+|\d+)")
 _FLOAT = re.compile(r"-?\d+\.\d+")
-_FILE_START = {"s": 0, "v": VGPR, "a": AGPR}
+_FILE_START = {"s": 0, "v": VGPR, "a": AGPR, "ttmp": TTMP}
 _ENCODING_SUFFIXES = ("e32", "e64", "sdwa", "dpp")
 
 
 @dataclass(frozen=True, slots=True)
 class Operand:
-    """Registers, or else a constant. `off` is neither."""
+    """Registers, or else a constant. `off` is neither, and `null` is the constant 0."""
 
     registers: tuple[int, ...] = ()
     constant: int | float | None = None
     negate: bool = False
     absolute: bool = False
     sign_extend: bool = False
+    is_high: bool = False
+    """Whether it names the upper half of its register, as `v0.h` does."""
 
     @property
     def is_vector(self) -> bool:
@@ -50,31 +53,40 @@ def parse_operand(text: str) -> Operand:
     if match := _REGISTER.fullmatch(text):
         start = _FILE_START[match[1]]
         first, last = (match[2], match[2]) if match[2] else (match[3], match[4])
-        return Operand(tuple(range(start + int(first), start + int(last) + 1)))
+        return Operand(tuple(range(start + int(first), start + int(last) + 1)), is_high=match[5] == ".h")
     if text in SPECIAL_REGISTERS:
         return Operand(SPECIAL_REGISTERS[text])
     if text == "off":
         return Operand()
+    if text == "null":
+        return Operand(constant=0)
     if _INTEGER.fullmatch(text):
         return Operand(constant=int(text, 0))
     if _FLOAT.fullmatch(text):
         return Operand(constant=float(text))
     if text.startswith(("-", "neg(")):
-        inner = parse_operand(text[1:] if text[0] == "-" else text[4:-1])
-        return Operand(inner.registers, inner.constant, negate=True, absolute=inner.absolute)
+        return replace(parse_operand(text[1:] if text[0] == "-" else text[4:-1]), negate=True)
     if text.startswith("|"):
-        inner = parse_operand(text[1:-1])
-        return Operand(inner.registers, inner.constant, absolute=True)
+        return replace(parse_operand(text[1:-1]), absolute=True)
     if text.startswith("sext("):
-        inner = parse_operand(text[5:-1])
-        return Operand(inner.registers, inner.constant, sign_extend=True)
+        return replace(parse_operand(text[5:-1]), sign_extend=True)
     raise Unmodelled(f"the operand {text}")
 
 
 class Statement:
     """One disassembled instruction. Modifiers are taken one by one, so that any left over can be refused."""
 
-    __slots__ = ("_operands", "architecture", "encoding", "form", "mnemonic", "modifiers", "target", "text")
+    __slots__ = (
+        "_operands",
+        "architecture",
+        "encoding",
+        "form",
+        "mnemonic",
+        "modifiers",
+        "spelling",
+        "target",
+        "text",
+    )
 
     def __init__(self, text: str, encoding: bytes, target: Target) -> None:
         self.text = text
@@ -83,7 +95,10 @@ class Statement:
         self.architecture = target.architecture
         name, _, rest = text.partition(" ")
         stem, _, suffix = name.rpartition("_")
-        self.mnemonic, self.form = (stem, suffix) if suffix in _ENCODING_SUFFIXES else (name, "")
+        self.spelling, self.form = (stem, suffix) if suffix in _ENCODING_SUFFIXES else (name, "")
+        if self.form == "dpp":
+            self.spelling = self.spelling.removesuffix("_e64")
+        self.mnemonic = cdna_name(self.spelling)
         self._operands = rest.split(", ")
         self._operands[-1], *modifiers = self._operands[-1].split(" ")
         self.modifiers = {name: value for name, _, value in (word.partition(":") for word in modifiers)}

@@ -1,6 +1,6 @@
 """The emulator's own facts about each GPU. They are not the generator's, so one mistake cannot be in both.
 
-The source is each architecture's ISA guide. Bugs are named as LLVM 22 names its subtarget features.
+The source is each architecture's ISA guide. Bugs are named as LLVM 22 names them.
 """
 
 from dataclasses import dataclass
@@ -36,9 +36,19 @@ class Architecture:
     counters: Counters
     lds_bytes: int
     """The most that one workgroup can have."""
-    lds_dma_address_bits: int
-    ocp_fp8: bool
+    lds_dma_address_bits: int = 16
+    ocp_fp8: bool = True
     """Whether fp8 and bf8 are the OCP formats, not the FNUZ ones."""
+    keeps_other_half: bool = False
+    """Whether every 16-bit result and d16 load does. CDNA's loads zero it, as ECC is on."""
+    loads_write_in_order: bool = True
+    """Whether of two vector loads into one register, the later wins with no wait between them."""
+    ids_in_trap_registers: bool = False
+    """Whether the workgroup's id comes in `ttmp9` and `ttmp7`, not after the user SGPRs."""
+
+    @property
+    def is_rdna(self) -> bool:
+        return self.name.startswith("RDNA")
 
     @property
     def exec(self) -> tuple[int, ...]:
@@ -61,15 +71,57 @@ _VMCNT = Counter("vmcnt", 63, "s_waitcnt vmcnt({})")
 _LGKMCNT = Counter("lgkmcnt", 15, "s_waitcnt lgkmcnt({})")
 _CDNA_COUNTERS = Counters(loads=_VMCNT, stores=_VMCNT, lds=_LGKMCNT, scalar=_LGKMCNT)
 
-CDNA2 = Architecture("CDNA2", 64, 102, _CDNA_COUNTERS, 65536, lds_dma_address_bits=16, ocp_fp8=False)
-CDNA3 = Architecture("CDNA3", 64, 102, _CDNA_COUNTERS, 65536, lds_dma_address_bits=16, ocp_fp8=False)
-CDNA4 = Architecture("CDNA4", 64, 102, _CDNA_COUNTERS, 163840, lds_dma_address_bits=18, ocp_fp8=True)
+CDNA2 = Architecture("CDNA2", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False)
+CDNA3 = Architecture("CDNA3", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False)
+CDNA4 = Architecture("CDNA4", 64, 102, _CDNA_COUNTERS, 163840, lds_dma_address_bits=18)
 CDNA = (CDNA2, CDNA3, CDNA4)
+
+RDNA3 = Architecture(
+    "RDNA3",
+    32,
+    106,
+    Counters(
+        loads=_VMCNT,
+        stores=Counter("vscnt", 63, "s_waitcnt_vscnt null, {}"),
+        lds=_LGKMCNT._replace(most=63),
+        scalar=_LGKMCNT._replace(most=63),
+    ),
+    65536,
+    keeps_other_half=True,
+)
+"""RDNA3.5 too, which adds opcodes and changes none."""
+RDNA4 = Architecture(
+    "RDNA4",
+    32,
+    106,
+    Counters(
+        loads=Counter("loadcnt", 63, "s_wait_loadcnt {}"),
+        stores=Counter("storecnt", 63, "s_wait_storecnt {}"),
+        lds=Counter("dscnt", 63, "s_wait_dscnt {}"),
+        scalar=Counter("kmcnt", 31, "s_wait_kmcnt {}"),
+    ),
+    65536,
+    keeps_other_half=True,
+    loads_write_in_order=False,
+    ids_in_trap_registers=True,
+)
+
+_CDNA_BUGS = ("negative-scratch-offset-bug",)
+_RDNA_BUGS = ("vcmpx-permlane-hazard",)
+_GFX110_BUGS = (*_RDNA_BUGS, "mad-intra-fwd-bug", "valu-trans-use-hazard")
 
 TARGETS = {
     target.name: target
     for target in (
-        Target("gfx942", CDNA3, ("negative-scratch-offset-bug", "cvt-fp8-vop1-bug")),
-        Target("gfx950", CDNA4, ("negative-scratch-offset-bug",)),
+        Target("gfx90a", CDNA2, (*_CDNA_BUGS, "Shift64HighRegBug")),
+        Target("gfx942", CDNA3, (*_CDNA_BUGS, "cvt-fp8-vop1-bug")),
+        Target("gfx950", CDNA4, _CDNA_BUGS),
+        Target("gfx1100", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
+        Target("gfx1101", RDNA3, _GFX110_BUGS),
+        Target("gfx1102", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
+        Target("gfx1150", RDNA3, _RDNA_BUGS),
+        Target("gfx1151", RDNA3, _RDNA_BUGS),
+        Target("gfx1200", RDNA4, _RDNA_BUGS),
+        Target("gfx1201", RDNA4, _RDNA_BUGS),
     )
 }

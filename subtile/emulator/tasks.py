@@ -9,7 +9,7 @@ from typing import NamedTuple
 from subtile.emulator.action import Action, RunnableInstruction, nothing
 from subtile.emulator.operation import Instruction
 from subtile.emulator.ops import vector_plain
-from subtile.emulator.ops.mfma import MfmaBatch
+from subtile.emulator.ops.matrix_batch import MfmaBatch
 from subtile.emulator.waves import Waves
 
 

@@ -3,8 +3,12 @@
 import ctypes
 import functools
 import importlib.resources
+from collections.abc import Iterator
 
 _LONGEST_TEXT = 512
+_RDNA_VOP3 = 0b110101
+_VOP3_SOURCE_SHIFTS = (50, 41)
+_INLINE_ZERO = 0x80
 
 
 @functools.cache
@@ -15,8 +19,8 @@ def _llvm() -> ctypes.CDLL:
     llvm.LLVMInitializeAMDGPUTargetMC()
     llvm.LLVMInitializeAMDGPUDisassembler()
     pointer, text, u64 = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint64
-    llvm.LLVMCreateDisasmCPU.restype = pointer
-    llvm.LLVMCreateDisasmCPU.argtypes = [text, text, pointer, ctypes.c_int, pointer, pointer]
+    llvm.LLVMCreateDisasmCPUFeatures.restype = pointer
+    llvm.LLVMCreateDisasmCPUFeatures.argtypes = [text, text, text, pointer, ctypes.c_int, pointer, pointer]
     llvm.LLVMDisasmInstruction.restype = ctypes.c_size_t
     llvm.LLVMDisasmInstruction.argtypes = [pointer, text, u64, u64, text, ctypes.c_size_t]
     return llvm
@@ -28,26 +32,41 @@ class Disassembler:
     LONGEST_INSTRUCTION = 16
 
     def __init__(self, target: str) -> None:
-        self._context = _llvm().LLVMCreateDisasmCPU(
-            b"amdgcn-amd-amdhsa", target.encode(), None, 0, None, None
+        self._is_rdna = target.startswith(("gfx11", "gfx12"))
+        features = b"+real-true16" if self._is_rdna else b""  # without it, `v0.h` does not decode
+        self._context = _llvm().LLVMCreateDisasmCPUFeatures(
+            b"amdgcn-amd-amdhsa", target.encode(), features, None, 0, None, None
         )
         self._texts: dict[bytes, str] = {}
 
     def decode(self, code: bytes, offset: int = 0) -> tuple[bytes, str] | None:
         """The encoding and text of the instruction at `offset`, or None if the bytes are not one."""
         # No encoding is a prefix of another, so a remembered prefix settles the length too.
-        for size in (8, 4, 16):
+        for size in (8, 4, 12, 16):
             encoding = code[offset : offset + size]
             if text := self._texts.get(encoding):
                 return encoding, text
         window = code[offset : offset + self.LONGEST_INSTRUCTION]
         output = ctypes.create_string_buffer(_LONGEST_TEXT)
-        size = _llvm().LLVMDisasmInstruction(self._context, window, len(window), 0, output, _LONGEST_TEXT)
-        if not size:
-            return None
-        encoding = window[:size]
-        text = self._texts[encoding] = output.value.decode().strip()
-        return encoding, text
+        for attempt in _readings(window) if self._is_rdna else [window]:
+            size = _llvm().LLVMDisasmInstruction(
+                self._context, attempt, len(window), 0, output, _LONGEST_TEXT
+            )
+            if size:
+                encoding = window[:size]
+                text = self._texts[encoding] = output.value.decode().strip()
+                return encoding, text
+        return None
+
+
+def _readings(window: bytes) -> Iterator[bytes]:
+    """Newer LLVMs fill VOP3's unused sources with an inline zero, where this one accepts only 0."""
+    yield window
+    bits = int.from_bytes(window, "little")
+    for shift in _VOP3_SOURCE_SHIFTS:
+        if bits >> 26 & 63 == _RDNA_VOP3 and bits >> shift & 0x1FF == _INLINE_ZERO:
+            bits ^= _INLINE_ZERO << shift
+            yield bits.to_bytes(len(window), "little")
 
 
 @functools.cache

@@ -13,7 +13,18 @@ from subtile.base.errors import SubtileError
 MAGIC = b"\x7fELF"
 METADATA_NOTE = 32
 _EM_AMDGPU = 224
-_MACHINES = {0x4C: "gfx942", 0x4F: "gfx950"}
+_MACHINES = {
+    0x3F: "gfx90a",
+    0x4C: "gfx942",
+    0x4F: "gfx950",
+    0x41: "gfx1100",
+    0x46: "gfx1101",
+    0x47: "gfx1102",
+    0x43: "gfx1150",
+    0x4A: "gfx1151",
+    0x48: "gfx1200",
+    0x4E: "gfx1201",
+}
 _SYMTAB, _NOTE, _NOBITS, _DYNSYM = 2, 7, 8, 11
 _HEADER = struct.Struct("<4sBB12xH20xQI6xHHH")
 _SECTION = struct.Struct("<II8xQQQI20x")

@@ -98,7 +98,7 @@ CASES = {
         [18],
         [31],
     ),
-    "an operand": ("unmodelled", "s_mov_b32 s20, {}", ["s0"], ["ttmp0"]),
+    "an operand": ("unmodelled", "s_mov_b32 s20, {}", ["s0"], ["src_execz"]),
     "no instruction": ("unmodelled", "s_branch {}; .long 0xffffffff", [1], [0]),
 }
 ENDLESS = "s_mov_b32 s20, 0; .Ltop: s_add_u32 s20, s20, 1; s_barrier; s_branch .Ltop"

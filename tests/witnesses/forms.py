@@ -18,7 +18,7 @@ from subtile.emulator.action import Runnable
 from subtile.emulator.hardware import M0, SCC, VGPR
 from subtile.emulator.operation import Instruction, Trait, Unit
 from subtile.emulator.ops.decode import decode
-from subtile.emulator.ops.mfma import MfmaBatch
+from subtile.emulator.ops.matrix_batch import MfmaBatch
 from tests.witnesses.witness import WrongResult, check
 
 FLIPPED_BITS = 0x00400051

@@ -36,6 +36,12 @@ class LdsAccess:
     completed: int = _IN_FLIGHT
     """`issued` and `completed` are values of the wave's `InFlight.clock`."""
     handed_over: bool = False
+    after_signal: bool = False
+    """Whether it completed between the two halves of a split barrier, which so does not order it."""
+
+    @property
+    def outlasts_barrier(self) -> bool:
+        return self.completed == _IN_FLIGHT or self.after_signal
 
     def active(self, values: Array) -> Array:
         """The entries of a (wave, lane) array that belong to active lanes."""
@@ -90,7 +96,7 @@ class LdsLog:
         distinct: dict[object, LdsAccess] = {}
         for access in self._judge():
             footprint = (access.instruction, access.waves.tobytes(), access.active(access.places).tobytes())
-            distinct[access if access.completed == _IN_FLIGHT else footprint] = access
+            distinct[access if access.outlasts_barrier else footprint] = access
         self.accesses = list(distinct.values())
         self._next_compaction = max(_COMPACT_FROM, 2 * len(self.accesses))
 
@@ -110,7 +116,9 @@ class LdsLog:
 
     def barrier(self) -> None:
         """Judges the accesses so far. Those still in flight are judged again with the next ones."""
-        self.accesses = [access for access in self._judge() if access.completed == _IN_FLIGHT]
+        self.accesses = [access for access in self._judge() if access.outlasts_barrier]
+        for access in self.accesses:
+            access.after_signal = False
 
     def _judge(self) -> list[LdsAccess]:
         accesses = [access for access in self.accesses if not access.handed_over]

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from subtile.emulator.checks.races import LdsAccess, LdsLog
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import first_name
-from subtile.emulator.operation import Instruction, Trait, Unit
+from subtile.emulator.operation import Instruction, Operation, Trait, Unit
 from subtile.emulator.targets import Architecture, Counter
 
 _Pending = tuple[Instruction, list[LdsAccess]]
@@ -22,6 +22,7 @@ class InFlight:
 
     def __init__(self, architecture: Architecture, checks: frozenset[str]) -> None:
         self._counters = architecture.counters
+        self._loads_write_in_order = architecture.loads_write_in_order
         self._is_tracked = not checks.isdisjoint(("wait", "race"))
         self._guarded = -1 if "wait" in checks else 0
         self._queues: dict[str, deque[_Pending]] = {counter.name: deque() for counter in self._counters}
@@ -33,6 +34,8 @@ class InFlight:
         """Those that an outstanding load will write."""
         self.clock = 0
         """Counts memory instructions, to order one wave's LDS accesses."""
+        self.has_signalled = False
+        """Whether the waves are between `s_barrier_signal` and `s_barrier_wait`."""
 
     def issue_vector(self, instruction: Instruction) -> None:
         if self._is_tracked:
@@ -87,7 +90,7 @@ class InFlight:
             instruction, accesses = queue.popleft()
             freed |= instruction.operation.write_mask
             for access in accesses:
-                access.completed = self.clock
+                access.completed, access.after_signal = self.clock, self.has_signalled
         if freed:
             self._recount()
 
@@ -109,8 +112,7 @@ class InFlight:
                 verb = "read"
             elif clash := earlier.write_mask & operation.write_mask:
                 verb = "overwritten"
-                in_order = earlier.unit is operation.unit is not Unit.SMEM
-                if in_order and not (earlier.traits | operation.traits) & Trait.FLAT:
+                if self._may_overwrite(earlier, operation):
                     continue
             else:
                 continue
@@ -119,6 +121,14 @@ class InFlight:
                 f"it needs {self._needed_wait(load)}"
             )
             raise Violation("wait", cause, earlier=load, instruction=instruction)
+
+    def _may_overwrite(self, load: Operation, later: Operation) -> bool:
+        if load.unit is not later.unit or load.unit is Unit.SMEM or (load.traits | later.traits) & Trait.FLAT:
+            return False
+        if load.unit is Unit.LDS or self._loads_write_in_order:
+            return True
+        is_high = ["_d16_hi" in operation.mnemonic for operation in (load, later) if operation.merges]
+        return sorted(is_high) == [False, True]
 
     def _needed_wait(self, load: Instruction) -> str:
         counter = self._counter_of(load)

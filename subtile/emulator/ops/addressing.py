@@ -10,11 +10,13 @@ from subtile.emulator.faults import Unmodelled, Violation
 from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.syntax import Operand, Statement
+from subtile.emulator.targets import RDNA3, Architecture
 from subtile.emulator.waves import Waves
 
-_SWIZZLE_ENABLE = 1 << 31
 _ADD_THREAD_ID_OR_TYPE = 1 << 23 | 3 << 30
-_DATA_FORMAT = 15 << 15
+_RAW, _STRUCTURED = 3, 0
+"""Two of RDNA's range-check modes. The other two ask only that the buffer is not empty."""
+_UNLIMITED = 1 << 40
 
 
 class Located(NamedTuple):
@@ -35,17 +37,31 @@ class Addressing(Protocol):
 
 
 @functools.lru_cache(maxsize=256)
-def _buffers(descriptors: tuple[tuple[int, ...], ...], wave_size: int) -> tuple[Any, Any, Any]:
-    """From each wave's descriptor and soffset: the base plus soffset, the size, and the size less soffset."""
+def _buffers(descriptors: tuple[tuple[int, ...], ...], architecture: Architecture) -> tuple[Any, Any, Any]:
+    """From each wave's descriptor and soffset: the base plus soffset, and two readings of the limit.
+
+    The first leaves soffset out of the range check, and the second counts it.
+    """
     rows: list[tuple[int, int, int]] = []
     for low, high, size, flags, soffset in descriptors:
-        if high & _SWIZZLE_ENABLE or flags & _ADD_THREAD_ID_OR_TYPE:
+        if high >> (30 if architecture.is_rdna else 31) or flags & _ADD_THREAD_ID_OR_TYPE:
             cause = "the emulator does not model swizzled, per-thread or image descriptors"
             raise Violation("unmodelled", cause, row=len(rows))
-        size = size if flags & _DATA_FORMAT else 0  # a descriptor with no data format is unbound
-        rows.append((low + ((high & 0xFFFF) << 32) + soffset, size, size - soffset))
+        limits = _limits(architecture, high >> 16 & 0x3FFF, size, flags, soffset)
+        rows.append((low + ((high & 0xFFFF) << 32) + soffset, *limits))
+    wave_size = architecture.wave_size
     bases, sizes, rooms = (_per_lane(column, wave_size) for column in zip(*rows, strict=True))
     return bases, sizes, rooms
+
+
+def _limits(architecture: Architecture, stride: int, size: int, flags: int, soffset: int) -> tuple[int, int]:
+    data_format = flags >> 12 & 63 if architecture.is_rdna else flags >> 15 & 15
+    if not data_format or not size:  # a descriptor with no format is unbound
+        return 0, 0
+    mode = flags >> 28 & 3 if architecture.is_rdna else _RAW
+    if mode != _RAW:
+        return (stride, stride) if mode == _STRUCTURED else (_UNLIMITED, _UNLIMITED)
+    return size - soffset * (architecture is RDNA3), size - soffset  # only RDNA3's guide says that it counts
 
 
 def _per_lane(values: tuple[int, ...], wave_size: int) -> Any:
@@ -61,6 +77,7 @@ class BufferAddressing:
     def __init__(self, statement: Statement, offset: Operand, descriptor: Operand, soffset: Operand) -> None:
         self.immediate = statement.number("offset")
         self._offset = offset.registers if statement.flag("offen") else ()
+        self._architecture = statement.architecture
         self._descriptor = slice(descriptor.registers[0], descriptor.registers[-1] + 1)
         self._read_soffset = reader(soffset)
         self._scalars = descriptor.registers + soffset.registers
@@ -68,7 +85,7 @@ class BufferAddressing:
 
     def _per_wave(self, waves: Waves) -> tuple[Any, Any, Any]:
         descriptors = zip(*waves.s[self._descriptor], self._read_soffset(waves), strict=True)
-        return _buffers(tuple(descriptors), waves.wave_size)
+        return _buffers(tuple(descriptors), self._architecture)
 
     def locate(self, waves: Waves, size: int) -> Located:
         base, limit, room = self._per_wave(waves)
@@ -108,6 +125,8 @@ class IndexedAddressing(BufferAddressing):
     """A structured buffer: each lane names a record, and the range check counts records."""
 
     def __init__(self, statement: Statement, vector: Operand, descriptor: Operand, soffset: Operand) -> None:
+        if statement.architecture.is_rdna:
+            raise Unmodelled("idxen on RDNA")
         super().__init__(statement, Operand(vector.registers[1:]), descriptor, soffset)
         self._index = vector.registers[0]
         self.registers = (self._index, *self.registers)

@@ -1,4 +1,4 @@
-"""Branches, waits and other instructions that steer a wave."""
+"""Branches and other instructions that steer a wave."""
 
 import functools
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from subtile.emulator import taint
 from subtile.emulator.action import Action, Runnable
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import FP16_OVERFLOW, KEEP_DENORMALS, MODE, SCC, U32
+from subtile.emulator.hardware import F32_DENORMAL_SHIFT, FP16_OVERFLOW, KEEP_DENORMALS, MODE, SCC, U32
 from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
@@ -14,6 +14,9 @@ from subtile.emulator.waves import Waves
 _HW_REG_MODE = 1
 _CODE_BASE = 0x7FFF_0000_0000
 """Where the ELF image is taken to be loaded."""
+
+_HINTS = ("s_setprio", "s_sleep", "s_icache_inv", "s_delay_alu", "s_clause", "s_set_inst_prefetch_distance")
+"""These change only timing."""
 
 # Whether the branch is taken when the register in its name is zero.
 _CONDITIONS = {"scc0": True, "scc1": False, "vccz": True, "vccnz": False, "execz": True, "execnz": False}
@@ -96,39 +99,37 @@ def _set_mode(statement: Statement) -> Runnable:
     return Runnable(Unit.SALU, run, writes=(MODE,))
 
 
-def _waitcnt(statement: Statement) -> Runnable:
-    statement.modifiers.clear()
-    bits = statement.immediate
-    counts = {"vmcnt": bits & 15 | bits >> 14 << 4, "lgkmcnt": bits >> 8 & 15}
-    return Runnable(Unit.CONTROL, lambda waves: waves.in_flight.wait(counts), waits=counts)
-
-
 def _nop(statement: Statement) -> Runnable:
     return Runnable(Unit.CONTROL, wait_states=(statement.immediate & 15) + 1)
 
 
-def _end(statement: Statement) -> Runnable:
-    # The hardware waits for everything that is outstanding before it ends a wave.
-    return Runnable(Unit.CONTROL, lambda waves: waves.in_flight.drain(), traits=Trait.END)
+def _set_denormals(statement: Statement) -> Runnable:
+    value = statement.immediate << F32_DENORMAL_SHIFT & KEEP_DENORMALS
+
+    def run(waves: Waves) -> None:
+        waves.mode = waves.mode & ~KEEP_DENORMALS | value
+
+    return Runnable(Unit.SALU, run, writes=(MODE,))
 
 
-def _barrier(statement: Statement) -> Runnable:
-    """The scheduler holds the waves here."""
-    return Runnable(Unit.CONTROL, traits=Trait.BARRIER)
+def _message(statement: Statement) -> Runnable:
+    if "MSG_DEALLOC_VGPRS" not in statement.text:
+        raise Unmodelled("this message")
+    return Runnable(Unit.CONTROL)
 
 
-def _no_effect_on_state(statement: Statement) -> Runnable:
+def _hint(statement: Statement) -> Runnable:
+    statement.modifiers.clear()
     return Runnable(Unit.CONTROL)
 
 
 BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **dict.fromkeys(("s_branch", *(f"s_cbranch_{name}" for name in _CONDITIONS)), _branch),
     **dict.fromkeys(("s_getpc_b64", "s_setpc_b64", "s_swappc_b64"), _program_counter),
-    # These change only timing, or caches that are not modelled.
-    **dict.fromkeys(("s_setprio", "s_sleep", "s_icache_inv", "v_nop"), _no_effect_on_state),
+    **dict.fromkeys(_HINTS, _hint),
+    "v_nop": lambda statement: Runnable(Unit.VALU),
+    "s_sendmsg": _message,
+    "s_denorm_mode": _set_denormals,
     "s_setreg_imm32_b32": _set_mode,
-    "s_waitcnt": _waitcnt,
     "s_nop": _nop,
-    "s_barrier": _barrier,
-    "s_endpgm": _end,
 }

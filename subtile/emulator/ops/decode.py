@@ -6,18 +6,35 @@ from collections.abc import Callable
 from subtile.emulator.action import Runnable
 from subtile.emulator.faults import FaultKind, Unmodelled, Violation
 from subtile.emulator.operation import Trait, Unit
-from subtile.emulator.ops import control, ds, lanes, mfma, scalar, scratch, smem, vector, vmem
+from subtile.emulator.ops import (
+    control,
+    ds,
+    dual,
+    lanes,
+    mfma,
+    scalar,
+    scalar_float,
+    scratch,
+    smem,
+    vector,
+    vmem,
+    waiting,
+    wmma,
+)
 from subtile.emulator.syntax import Statement
 from subtile.emulator.targets import Target
 from subtile.emulator.waves import Waves
 
 _BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **scalar.BINDERS,
+    **scalar_float.BINDERS,
     **control.BINDERS,
+    **waiting.BINDERS,
     **smem.BINDERS,
     **vector.BINDERS,
     **lanes.BINDERS,
     **mfma.BINDERS,
+    **wmma.BINDERS,
     **ds.BINDERS,
     **vmem.BINDERS,
     **scratch.BINDERS,
@@ -30,14 +47,15 @@ def decode(text: str, encoding: bytes, target: Target) -> Runnable:
     try:
         if "/*" in text:  # LLVM's remark on an operand that the opcode cannot take
             raise Unmodelled("an invalid operand")
-        if statement.mnemonic not in _BINDERS:
-            raise Unmodelled(f"the opcode {statement.mnemonic}")
-        operation = _BINDERS[statement.mnemonic](statement)
+        bind = dual.bind if text.startswith("v_dual_") else _BINDERS.get(statement.mnemonic)
+        if bind is None:
+            raise Unmodelled(f"the opcode {statement.spelling}")
+        operation = bind(statement)
         if statement.modifiers:
-            raise Unmodelled(f"the modifier {next(iter(statement.modifiers))} on {statement.mnemonic}")
+            raise Unmodelled(f"the modifier {next(iter(statement.modifiers))} on {statement.spelling}")
     except Unmodelled as what:
         operation = failing(text, "unmodelled", f"the emulator does not model {what}")
-    operation.text, operation.mnemonic = text, statement.mnemonic
+    operation.text, operation.mnemonic = text, statement.spelling
     return operation
 
 

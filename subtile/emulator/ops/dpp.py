@@ -28,6 +28,8 @@ _CONTROLS: dict[str, Callable[[int], Any]] = {
     "row_half_mirror": lambda n: _LANE ^ 7,
     "row_bcast": lambda n: (_ROW if n == 15 else _LANE & 32) - 1,
     "row_newbcast": lambda n: _ROW + n,
+    "row_share": lambda n: _ROW + n,
+    "row_xmask": lambda n: _LANE ^ n,
 }
 
 
@@ -35,6 +37,8 @@ def _source_lanes(statement: Statement) -> Array:
     if "quad_perm" in statement.modifiers:
         lanes: Array = (_LANE & ~3) + np.tile(statement.numbers("quad_perm"), 16)
         return lanes
+    if "dpp8" in statement.modifiers:
+        return np.asarray((_LANE & ~7) + np.tile(statement.numbers("dpp8"), 8))
     for name, control in _CONTROLS.items():
         if name in statement.modifiers:
             return np.asarray(control(int(statement.word(name) or 0)))
@@ -44,14 +48,16 @@ def _source_lanes(statement: Statement) -> Array:
 def apply(statement: Statement, source: Source) -> tuple[Source, Enable]:
     """The shuffled source, and the lanes that are written."""
     wave_size = statement.architecture.wave_size
+    is_dpp8 = "dpp8" in statement.modifiers
     origin = _source_lanes(statement)[:wave_size]
     rows, banks = statement.number("row_mask", 15), statement.number("bank_mask", 15)
     selected = (rows >> _LANE // 16 & banks >> _COLUMN // 4 & 1).astype(bool)[:wave_size]
-    zero_if_missing = statement.flag("bound_ctrl")
+    zero_if_missing = statement.flag("bound_ctrl") or is_dpp8
+    reads_inactive = statement.flag("fi")
 
     def present(file: Registers) -> Array:
         exists: Array = origin != _NONE
-        return exists if file.lanes is None else exists & file.lanes[:, origin]
+        return exists if file.lanes is None or reads_inactive else exists & file.lanes[:, origin]
 
     def enable(file: Registers) -> Array:
         lanes: Array = selected if zero_if_missing else selected & present(file)

@@ -11,7 +11,7 @@ from subtile.emulator.faults import Origin, Unmodelled
 from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.operation import Unit
 from subtile.emulator.ops import lds_access
-from subtile.emulator.ops.transfer import Width
+from subtile.emulator.ops.transfer import Loaded, Width
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
@@ -48,29 +48,30 @@ def _read(
 ) -> Runnable:
     output, address = statement.operands
     offsets = _offsets(statement, pair_step)
-    pieces = [(piece.registers, piece.rows) for piece in _split(output, len(offsets))]
+    pieces = [Loaded(piece, width, statement.architecture) for piece in _split(output, len(offsets))]
     address_row = address.registers[0] - VGPR
-
-    def unpack(items: Array) -> Array:
-        return width.to_registers(rearrange(items) if rearrange else items)
 
     def run(waves: Waves) -> None:
         waves.in_flight.issue_lds(waves.at)
         addresses = [waves.v[address_row] + offset for offset in offsets]
         if rearrange:
             _require_transposable(waves, addresses[0], width.size)
-        for (registers, rows), lane_addresses in zip(pieces, addresses, strict=True):
+        for piece, lane_addresses in zip(pieces, addresses, strict=True):
             items, garbage = lds_access.read(waves, lane_addresses, width.size)
-            waves.write(rows, unpack(items))
+            piece.write(waves, rearrange(items) if rearrange else items)
             if garbage is not None:
-                taint.assign_active(waves, registers, unpack(garbage), Origin("uninitialised LDS", waves.at))
+                origin = Origin("uninitialised LDS", waves.at)
+                piece.set_garbage(waves, rearrange(garbage) if rearrange else garbage, origin)
 
     def run_tainted(waves: Waves) -> None:
         taint.require_clean(waves, address.registers, "an LDS address", waves.lanes)
-        taint.clear_active(waves, output.registers)
+        for piece in pieces:
+            piece.clear_garbage(waves)
         run(waves)
 
-    return Runnable(Unit.LDS, run, run_tainted, reads=address.registers, writes=output.registers)
+    return Runnable(
+        Unit.LDS, run, run_tainted, reads=address.registers, writes=output.registers, merges=pieces[0].merges
+    )
 
 
 def _require_transposable(waves: Waves, addresses: Array, size: int) -> None:
@@ -85,13 +86,13 @@ def _require_transposable(waves: Waves, addresses: Array, size: int) -> None:
         waves.uncertain(cause, row)
 
 
-def transpose(items: Array, item_bits: int) -> Array:
-    """Joins the items that 16 lanes fetched, cuts them into rows of 16, and gives lane c column c."""
+def transpose(items: Array, item_bits: int, group: int = 16) -> Array:
+    """Joins what a group of lanes fetched, cuts it into rows as long, and gives lane c column c."""
     if item_bits % 8:
         cells = np.unpackbits(items.view(np.uint8), bitorder="little").view(f"V{item_bits}")
     else:
         cells = items.view(f"u{item_bits // 8}")
-    columns: Array = cells.reshape(len(items), items.shape[1] // 16, -1, 16).swapaxes(2, 3).copy()
+    columns: Array = cells.reshape(len(items), items.shape[1] // group, -1, group).swapaxes(2, 3).copy()
     if item_bits % 8:
         columns = np.packbits(columns.view(np.uint8), bitorder="little")
     return columns.reshape(len(items), -1).view(items.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 
 from subtile.emulator import taint
 from subtile.emulator.action import Runnable
+from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops.scalar import reader
@@ -101,6 +102,39 @@ def _permlane_swap(width: int, statement: Statement) -> Runnable:
     return Runnable(Unit.VALU, run, run_tainted, reads=registers, writes=registers, traits=Trait.SWAP)
 
 
+def _permlane(is_across: bool, statement: Statement) -> Runnable:
+    """Two scalars give each lane of a row of 16 the lane to read, in its own row or in the other one."""
+    output, vector, *selects = statement.operands
+    (register,), readers = vector.registers, [reader(select) for select in selects]
+    selectors = tuple(register for select in selects for register in select.registers)
+    reads_inactive = statement.numbers("op_sel")[0]
+    lane = np.arange(statement.architecture.wave_size)
+
+    def origins(waves: Waves) -> Array:
+        words = np.array([read(waves) for read in readers]).T
+        chosen: Array = lane & 16 ^ 16 * is_across | words[:, lane >> 3 & 1] >> 4 * (lane & 7) & 15
+        return chosen
+
+    def run(waves: Waves) -> None:
+        chosen = origins(waves)
+        if waves.lanes is not None and not reads_inactive:
+            missing = (waves.lanes & ~np.take_along_axis(waves.lanes, chosen, axis=1)).any(axis=1)
+            if missing.any():
+                cause = "the emulator does not model v_permlane from a lane that is off"
+                raise Violation("unmodelled", cause, row=int(missing.argmax()))
+        waves.write(output.rows, np.take_along_axis(waves.v[register - VGPR], chosen, axis=1))
+
+    def run_tainted(waves: Waves) -> None:
+        taint.require_clean(waves, selectors, "a lane select")
+        bits = np.take_along_axis(taint.bits_of(waves, register), origins(waves), axis=1)
+        origin = taint.origin_of(waves, (register, *output.registers))
+        taint.assign_active(waves, output.registers, bits[None], origin)
+        run(waves)
+
+    reads = (register, *selectors)
+    return Runnable(Unit.VALU, run, run_tainted, reads=reads, writes=output.registers, traits=Trait.SWAP)
+
+
 def _swap(statement: Statement) -> Runnable:
     registers = tuple(operand.registers[0] for operand in statement.operands)
     first, second = (register - VGPR for register in registers)
@@ -124,5 +158,7 @@ BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     "v_writelane_b32": _write_lane,
     "v_permlane16_swap_b32": functools.partial(_permlane_swap, 16),
     "v_permlane32_swap_b32": functools.partial(_permlane_swap, 32),
+    "v_permlane16_b32": functools.partial(_permlane, False),
+    "v_permlanex16_b32": functools.partial(_permlane, True),
     "v_swap_b32": _swap,
 }

@@ -8,7 +8,7 @@ import numpy as np
 from subtile.emulator import taint
 from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import EXEC, SCC, SPECIAL_REGISTERS, U32
+from subtile.emulator.hardware import EXEC, SCC, U32
 from subtile.emulator.operation import Unit
 from subtile.emulator.ops.scalar_table import LOGIC, OPS, WITH_16_BIT_IMMEDIATE, ScalarOp
 from subtile.emulator.ops.spread import bitwise_spread
@@ -18,7 +18,6 @@ from subtile.emulator.waves import Waves
 ScalarReader = Callable[[Waves], list[int]]
 
 _SCC = Operand((SCC,))
-_EXEC = Operand(SPECIAL_REGISTERS["exec"])
 
 
 def _signed(value: int, width: int) -> int:
@@ -111,24 +110,28 @@ def _alu(statement: Statement) -> Runnable:
 
 
 _SAVE_EXEC = {
-    f"s_{name}_saveexec_b64": dataclasses.replace(OPS["s_and_b64"], compute=logic)
+    f"s_{name}_saveexec_b{width}": dataclasses.replace(OPS[f"s_and_b{width}"], compute=logic)
     for name, logic in {**LOGIC, "andn1": lambda a, b: ~a & b, "orn1": lambda a, b: ~a | b}.items()
+    for width in (32, 64)
 }
 
 
 def _save_exec(statement: Statement) -> Runnable:
     saved, source = statement.operands
-    update = _bind(_SAVE_EXEC[statement.mnemonic], _EXEC, [source, _EXEC])
-    pair = slice(saved.registers[0], saved.registers[1] + 1)
+    if not saved.registers:
+        raise Unmodelled("this kind of destination")
+    mask = Operand((EXEC, EXEC + 1)[: len(saved.registers)])
+    update = _bind(_SAVE_EXEC[statement.mnemonic], mask, [source, mask])
+    pair, old = slice(saved.registers[0], saved.registers[-1] + 1), slice(EXEC, EXEC + len(saved.registers))
 
     def run(waves: Waves) -> None:
-        before = waves.s[EXEC : EXEC + 2]
+        before = waves.s[old]
         update.run(waves)
         waves.s[pair] = before
         waves.exec_changed()
 
     def run_tainted(waves: Waves) -> None:
-        before = waves.s[EXEC : EXEC + 2]
+        before = waves.s[old]
         update.run_tainted(waves)
         taint.clear_active(waves, saved.registers)
         waves.s[pair] = before

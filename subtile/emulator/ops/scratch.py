@@ -10,7 +10,7 @@ from subtile.emulator.faults import Origin, Violation
 from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops.scalar import reader
-from subtile.emulator.ops.transfer import Width
+from subtile.emulator.ops.transfer import Loaded, Width
 from subtile.emulator.ops.vmem import LOADS, STORES, ignore_cache_policy
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
@@ -48,6 +48,7 @@ class _Address:
 def _load(width: Width, statement: Statement) -> Runnable:
     output, *rest = statement.operands
     address = _Address(statement, *rest)
+    loaded = Loaded(output, width, statement.architecture)
 
     def run(waves: Waves) -> None:
         taint.require_clean(waves, address.registers, "an address", waves.lanes)
@@ -55,11 +56,13 @@ def _load(width: Width, statement: Statement) -> Runnable:
         items = np.zeros((2, *waves.shape), f"V{width.size}")
         for part in (_DATA, _GARBAGE):
             items[part][index[:2]] = scratch[part][index].view(items.dtype)
-        waves.write(output.rows, width.to_registers(items[_DATA]))
+        loaded.write(waves, items[_DATA])
         origin = Origin("uninitialised scratch memory", waves.at)
-        taint.assign_active(waves, output.registers, width.to_registers(items[_GARBAGE]), origin)
+        loaded.set_garbage(waves, items[_GARBAGE], origin)
 
-    return Runnable(Unit.VMEM, run, run, reads=address.registers, writes=output.registers)
+    return Runnable(
+        Unit.VMEM, run, run, reads=address.registers, writes=output.registers, merges=loaded.merges
+    )
 
 
 def _store(width: Width, statement: Statement) -> Runnable:

@@ -9,6 +9,7 @@ from subtile.emulator.hardware import Array
 from subtile.emulator.observer import Access
 from subtile.emulator.operation import Unit
 from subtile.emulator.ops.scalar import reader
+from subtile.emulator.ops.vmem import ignore_cache_policy
 from subtile.emulator.syntax import Statement
 from subtile.emulator.waves import Waves
 
@@ -36,7 +37,7 @@ def _load(statement: Statement) -> Runnable:
     destination, base, offset = statement.operands
     results, size = destination.registers, 4 * len(destination.registers)
     immediate = statement.number("offset")
-    statement.flag("glc")
+    ignore_cache_policy(statement)
     read_base, read_offset = reader(base, "u64"), reader(offset, "u32" if offset.registers else "i32")
     reads = base.registers + offset.registers
 
@@ -66,4 +67,4 @@ def _load(statement: Statement) -> Runnable:
     return Runnable(Unit.SMEM, run, run_tainted, reads=reads, writes=results)
 
 
-BINDERS = {f"s_load_dword{suffix}": _load for suffix in ("", "x2", "x4", "x8", "x16")}
+BINDERS = {f"s_load_dword{suffix}": _load for suffix in ("", "x2", "x3", "x4", "x8", "x16")}

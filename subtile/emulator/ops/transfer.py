@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subtile.emulator.hardware import Array
+from subtile.emulator import taint
+from subtile.emulator.faults import Origin
+from subtile.emulator.hardware import Array, register_name
+from subtile.emulator.syntax import Operand
+from subtile.emulator.targets import Architecture
+from subtile.emulator.waves import Waves
 
 
 @dataclass(frozen=True)
@@ -13,7 +18,7 @@ class Width:
     """Bytes per lane."""
     signed: bool = False
     half: int | None = None
-    """For the d16 forms, which half of the register. With ECC on, a load zeroes the other."""
+    """For the d16 forms, which half of the register."""
 
     def to_registers(self, items: Array) -> Array:
         """From (wave, lane) items to (register, wave, lane) dwords."""
@@ -29,3 +34,33 @@ class Width:
         words = registers[0] >> 16 if self.half else registers[0]
         items: Array = words.astype(f"u{self.size}").view(f"V{self.size}")
         return items
+
+
+class Loaded:
+    """The registers that a load writes."""
+
+    def __init__(self, operand: Operand, width: Width, architecture: Architecture) -> None:
+        self.registers, self._rows, self._width = operand.registers, operand.rows, width
+        keeps = width.half is not None and architecture.keeps_other_half
+        self._kept = np.uint32((0xFFFF if width.half else 0xFFFF0000) * keeps)
+        self.merges = self.registers if keeps else ()
+
+    def write(self, waves: Waves, items: Array) -> None:
+        words = self._width.to_registers(items)
+        waves.write(self._rows, words | waves.v[self._rows] & self._kept if self.merges else words)
+
+    def clear_garbage(self, waves: Waves) -> None:
+        if not self.merges:
+            taint.clear_active(waves, self.registers)
+        elif waves.tainted >> self.registers[0] & 1:
+            origin = Origin(f"a half of {register_name(self.registers[0])} that was never written")
+            taint.assign_active(waves, self.registers, self._kept_garbage(waves), origin)
+
+    def set_garbage(self, waves: Waves, items: Array, origin: Origin) -> None:
+        bits = self._width.to_registers(items)
+        taint.assign_active(
+            waves, self.registers, bits | self._kept_garbage(waves) if self.merges else bits, origin
+        )
+
+    def _kept_garbage(self, waves: Waves) -> Array:
+        return taint.stacked_bits(waves, self.registers) & self._kept

@@ -9,7 +9,7 @@ import numpy as np
 
 from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import SPECIAL_REGISTERS, Array
+from subtile.emulator.hardware import Array
 from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops import dpp, vector_convert, vector_float, vector_integer, vector_plain
 from subtile.emulator.ops.vector_engine import Part, build
@@ -21,7 +21,6 @@ from subtile.emulator.waves import Waves
 OPS = {**vector_integer.OPS, **vector_float.OPS}
 
 _HALVES = (BitField(0, 16), BitField(16, 16))
-_EXEC, _VCC = Operand(SPECIAL_REGISTERS["exec"]), Operand(SPECIAL_REGISTERS["vcc"])
 _PACKED = {
     f"v_pk_{name}": OPS[f"v_{name}"]
     for name in (
@@ -46,7 +45,9 @@ def _with_output_modifiers(statement: Statement, base: VectorOp) -> VectorOp:
     return dataclasses.replace(base, compute=clamped)
 
 
-def _fields(statement: Statement, base: VectorOp) -> tuple[list[BitField | None], BitField | None, str]:
+def _fields(
+    statement: Statement, base: VectorOp, operands: list[Operand]
+) -> tuple[list[BitField | None], BitField | None, str]:
     """The parts of the sources and of the destination that SDWA or `op_sel` selects, and what becomes
     of the destination's other bits."""
     if statement.form == "sdwa":
@@ -55,13 +56,14 @@ def _fields(statement: Statement, base: VectorOp) -> tuple[list[BitField | None]
         ]
         result = vector_convert.SDWA_FIELDS[statement.word("dst_sel", "DWORD")]
         return fields, result, statement.word("dst_unused")
-    *selects, to_high = statement.numbers("op_sel")[: len(base.sources) + 1]
+    chosen = zip(statement.numbers("op_sel"), operands, strict=False)
+    *selects, to_high = (bit or operand.is_high for bit, operand in chosen)
     kinds = (*base.sources, base.results[0])
     if any(
         high and VALUE_TYPES[kind].width != 16 for high, kind in zip((*selects, to_high), kinds, strict=True)
     ):
         raise Unmodelled(f"op_sel on a 32-bit operand of {statement.mnemonic}")
-    is_half = base.keeps_other_half and VALUE_TYPES[base.results[0]].width == 16
+    is_half = _keeps_other_half(statement, base)
     if to_high and not is_half:
         raise Unmodelled(f"op_sel on the result of {statement.mnemonic}")
     return (
@@ -71,19 +73,39 @@ def _fields(statement: Statement, base: VectorOp) -> tuple[list[BitField | None]
     )
 
 
-def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Runnable:
-    operands = statement.operands
+def _keeps_other_half(statement: Statement, base: VectorOp) -> bool:
+    is_half = VALUE_TYPES[base.results[0]].width == 16
+    return is_half and (base.keeps_other_half or statement.architecture.keeps_other_half)
+
+
+def _operands(statement: Statement, base: VectorOp) -> tuple[list[Operand], list[Operand]]:
+    """Outputs and inputs, with those that the text leaves out."""
+    operands, architecture = statement.operands, statement.architecture
+    if architecture.is_rdna and statement.mnemonic.startswith("v_cmpx"):
+        operands.insert(0, Operand(architecture.exec))
     outputs, inputs = operands[: len(base.results)], operands[len(base.results) :]
     if base.accumulates:
         inputs.append(outputs[0])
-    if statement.mnemonic == "v_div_fmas_f32":
-        inputs.append(_VCC)
+    if base.traits & Trait.DIVIDE_FINISH:
+        inputs.append(Operand(architecture.vcc))
+    return outputs, inputs
+
+
+def part_of(statement: Statement) -> Part:
+    """For an instruction with no modifiers."""
+    base = OPS[statement.mnemonic]
+    outputs, inputs = _operands(statement, base)
+    return Part(base, list(map(source, inputs, base.sources)), list(map(destination, outputs, base.results)))
+
+
+def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Runnable:
+    outputs, inputs = _operands(statement, base)
     sources = list(map(source, inputs, base.sources))
     destinations = list(map(destination, outputs, base.results))
     traits, enable = 0, None
-    if statement.modifiers or base.keeps_other_half:
+    if statement.modifiers or ".h" in statement.text or _keeps_other_half(statement, base):
         base = _with_output_modifiers(statement, base)
-        fields, result_field, unused = _fields(statement, base)
+        fields, result_field, unused = _fields(statement, base, [*inputs, outputs[0]])
         for index, field in enumerate(fields):
             if field:
                 sources[index] = source(inputs[index], base.sources[index], field)
@@ -96,7 +118,7 @@ def _bind(statement: Statement, base: VectorOp, writes_exec: bool = False) -> Ru
             traits |= Trait.DPP
     parts = [Part(base, sources, destinations)]
     if writes_exec:
-        parts.append(Part(base, sources, [destination(_EXEC, "mask")]))
+        parts.append(Part(base, sources, [destination(Operand(statement.architecture.exec), "mask")]))
     return build(parts, traits, enable)
 
 
@@ -115,7 +137,7 @@ def _ordinary(statement: Statement) -> Runnable:
         reads=reads,
         writes=(plain.result,),
         traits=base.traits,
-        data=plain.sources[-1].registers if base.traits else (),
+        data=plain.sources[-1].registers if base.traits & Trait.DOT else (),
         plain=plain,
     )
 
@@ -136,7 +158,22 @@ class _Lazy:
 
 
 def _compare_into_exec(statement: Statement) -> Runnable:
-    return _bind(statement, OPS[statement.mnemonic.replace("v_cmpx", "v_cmp")], writes_exec=True)
+    """CDNA writes the named mask and EXEC. RDNA names none, and writes only EXEC."""
+    return _bind(
+        statement,
+        OPS[statement.mnemonic.replace("v_cmpx", "v_cmp")],
+        writes_exec=not statement.architecture.is_rdna,
+    )
+
+
+def _count_lanes_below(statement: Statement) -> Runnable:
+    is_high = "_hi_" in statement.mnemonic
+    return _bind(statement, vector_integer.lane_count(statement.architecture.wave_size, is_high))
+
+
+def _mixed_sign_dot(bits: int, statement: Statement) -> Runnable:
+    a, b, *_ = ("ui"[is_signed] for is_signed in statement.numbers("neg_lo"))
+    return _bind(statement, vector_integer.dot(bits, a, b, "i"))
 
 
 def _bitop3(statement: Statement) -> Runnable:
@@ -226,6 +263,8 @@ BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **dict.fromkeys(_PACKED, _packed),
     **dict.fromkeys(("v_bitop3_b32", "v_bitop3_b16"), _bitop3),
     **dict.fromkeys(("v_fma_mix_f32", "v_fma_mixlo_f16", "v_fma_mixhi_f16"), _mixed_fma),
+    **dict.fromkeys(("v_mbcnt_lo_u32_b32", "v_mbcnt_hi_u32_b32"), _count_lanes_below),
+    **{f"v_dot{32 // bits}_i32_iu{bits}": functools.partial(_mixed_sign_dot, bits) for bits in (4, 8)},
     **vector_convert.BINDERS,
     "v_pk_mov_b32": _packed_move,
 }

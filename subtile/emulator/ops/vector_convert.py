@@ -31,12 +31,13 @@ def _scale(bits: Array) -> Array:
 
 
 def _widen(name: str, count: int, statement: Statement) -> Runnable:
-    """`v_cvt_f32_fp8` and `v_cvt_pk_f32_fp8`: SDWA picks the byte or the pair."""
+    """`v_cvt_f32_fp8` and `v_cvt_pk_f32_fp8`: SDWA or, on RDNA4, a modifier picks the byte or the pair."""
     output, packed = statement.operands
     values = _format(name, statement).values
     convert = op("f32 = u32", lambda code: values[code])
     field = SDWA_FIELDS[statement.word("src0_sel", "DWORD")]
-    first = field.shift if field else 0
+    is_high = count == 2 and (statement.numbers("op_sel")[0] or packed.is_high)
+    first = field.shift if field else 16 if is_high else 8 * statement.number("byte_sel")
     parts = [
         Part(
             convert,
@@ -76,7 +77,7 @@ def _narrow(name: str, statement: Statement) -> Runnable:
     output, *inputs = statement.operands
     narrow = _format(name, statement)
     selects = statement.numbers("op_sel")
-    part = selects[2] + 2 * selects[3] if name == "fp4" else selects[len(inputs)]
+    part = selects[2] + 2 * selects[3] if name == "fp4" else selects[len(inputs)] or output.is_high
 
     def compute(low: Array, high: Array, *scale: Array, saturate: bool = name == "fp4") -> Any:
         codes = [narrow.encode(x / _scale(*scale) if scale else x, saturate) for x in (low, high)]

@@ -15,7 +15,7 @@ from subtile.emulator.hardware import (
     VGPR,
     Array,
 )
-from subtile.emulator.operation import Unit
+from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops.spread import bitwise_spread
 from subtile.emulator.ops.vector_float import clamp_to_f16, double, flush
 from subtile.emulator.ops.vector_op import VALUE_TYPES, VectorOp
@@ -26,9 +26,10 @@ Enable = Callable[[Registers], Array | None]
 """The lanes that an instruction writes, where that is not simply EXEC."""
 
 _KEEP_INPUT_DENORMALS, _KEEP_OUTPUT_DENORMALS = 1, 2
-_DENORMAL_SHIFTS = {"f32": F32_DENORMAL_SHIFT, "f16": F16_DENORMAL_SHIFT}
+_DENORMAL_SHIFTS = {"f32": F32_DENORMAL_SHIFT, "f16": F16_DENORMAL_SHIFT, "f64": F16_DENORMAL_SHIFT}
 _SMALLEST_NORMAL: dict[str, Any] = {
     "f32": np.finfo(np.float32).smallest_normal,
+    "f64": np.finfo(np.float64).smallest_normal,
     "f16": np.finfo(np.float16).smallest_normal,
 }
 
@@ -45,7 +46,7 @@ def _denormal_mode(waves: Waves, kind: str) -> int:
     return waves.mode >> _DENORMAL_SHIFTS[kind] if kind in _DENORMAL_SHIFTS else 3
 
 
-def _evaluate(waves: Waves, part: Part) -> list[Array]:
+def evaluate(waves: Waves, part: Part) -> list[Array]:
     """An opcode's raw results under any MODE."""
     op, clamps = part.op, waves.mode & FP16_OVERFLOW
     values = [
@@ -71,7 +72,7 @@ def _evaluate(waves: Waves, part: Part) -> list[Array]:
 def _general(parts: Sequence[Part], enable: Enable | None) -> Action:
     def run(waves: Waves) -> None:
         lanes = enable(waves) if enable else waves.lanes
-        results = [_evaluate(waves, part) for part in parts]
+        results = [evaluate(waves, part) for part in parts]
         if len(parts) > 1:  # a moved value may still be a view of a register that the other part writes
             results = [[np.array(bits) for bits in part_results] for part_results in results]
         for part, part_results in zip(parts, results, strict=True):
@@ -187,7 +188,7 @@ def build(parts: Sequence[Part], traits: int = 0, enable: Enable | None = None) 
         run(waves)
 
     op = parts[0].op
-    addend = parts[0].sources[-1].registers if op.traits else ()
+    addend = parts[0].sources[-1].registers if op.traits & Trait.DOT else ()
     return Runnable(
         Unit.VALU,
         run,

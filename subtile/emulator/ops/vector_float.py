@@ -47,6 +47,22 @@ def fma(a: Array, b: Array, c: Array) -> Any:
     return double(a) * double(b) + double(c)
 
 
+def _split(x: Array) -> tuple[Array, Array]:
+    """Two parts of at most 26 bits each, so that products of parts are exact."""
+    high = (np.asarray(x).view(np.uint64) + np.uint64(1 << 26) >> 27 << 27).view(np.float64)
+    return high, x - high
+
+
+def fma_f64(a: Array, b: Array, c: Array) -> Any:
+    """Adds back what the product and the sum lose to rounding (Dekker; Knuth)."""
+    product, (a_high, a_low), (b_high, b_low) = a * b, _split(a), _split(b)
+    product_error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    total = product + c
+    from_c = total - product
+    error = (product - (total - from_c)) + (c - from_c) + product_error
+    return np.where(np.isfinite(error) & (error != 0), total + error, total)
+
+
 def flush(x: Array, smallest_normal: Any = _SMALLEST_NORMAL) -> Array:
     return np.where(np.abs(x) < smallest_normal, x * 0, x)
 
@@ -80,7 +96,7 @@ def _classify(exponent_bits: int, mantissa_bits: int) -> Callable[[Array, Array]
 
     def compute(bits: Array, mask: Array) -> Any:
         exponent, mantissa = bits >> mantissa_bits & top, bits & (1 << mantissa_bits) - 1
-        size = np.where(exponent == top, 3, np.where(exponent > 0, 2, mantissa > 0))
+        size = np.where(exponent == top, 3, np.where(exponent > 0, 2, mantissa > 0)).astype(np.uint32)
         index = np.where(bits >> exponent_bits + mantissa_bits, 5 - size, 6 + size)
         index = np.where((exponent == top) & (mantissa > 0), mantissa >> mantissa_bits - 1, index)
         return mask >> index & 1 != 0
@@ -131,8 +147,9 @@ def _negated(compare: Callable[[Array, Array], Any]) -> Callable[[Array, Array],
 
 
 def _of_kind(f: str) -> dict[str, VectorOp]:
-    """The opcodes that come in f16 and in f32."""
+    """The opcodes that come in f16, f32 and f64. LLVM decodes only those that exist."""
     one, two, three, test = f"{f} = {f}", f"{f} = {f} {f}", f"{f} = {f} {f} {f}", f"mask = {f} {f}"
+    fused, fused_traits = (fma_f64, Trait.F64_FMA) if f == "f64" else (fma, 0)
     return {
         **{f"v_{name}_{f}": _transcendental(f, function) for name, function in _TRANSCENDENTALS.items()},
         **{f"v_cmp_{name}_{f}": op(test, compare) for name, compare in _COMPARISONS.items()},
@@ -141,7 +158,14 @@ def _of_kind(f: str) -> dict[str, VectorOp]:
         f"v_sub_{f}": op(two, np.subtract),
         f"v_subrev_{f}": op(two, lambda a, b: b - a),
         f"v_mul_{f}": op(two, np.multiply),
-        f"v_fma_{f}": op(three, fma, keeps_other_half=True),
+        f"v_fma_{f}": op(three, fused, keeps_other_half=True, traits=fused_traits),
+        f"v_fmac_{f}": op(three, fused, accumulates=True, traits=fused_traits),
+        f"v_fmaak_{f}": op(three, fused),
+        f"v_fmamk_{f}": op(three, fused),
+        f"v_minimum_{f}": op(two, np.minimum),
+        f"v_maximum_{f}": op(two, np.maximum),
+        f"v_maxmin_{f}": op(three, lambda a, b, c: _minimum(_maximum(a, b), c)),
+        f"v_minmax_{f}": op(three, lambda a, b, c: _maximum(_minimum(a, b), c)),
         f"v_min_{f}": op(two, _minimum),
         f"v_max_{f}": op(two, _maximum),
         f"v_min3_{f}": op(three, lambda a, b, c: _minimum(_minimum(a, b), c), keeps_other_half=True),
@@ -192,6 +216,7 @@ _THREE = "f32 = f32 f32 f32"
 OPS: dict[str, VectorOp] = {
     **_of_kind("f16"),
     **_of_kind("f32"),
+    **_of_kind("f64"),
     **{f"v_cvt_f32_ubyte{index}": _unsigned_byte(index) for index in range(4)},
     **{f"v_dot2{c}_f32_{kind}": _dot2(kind, bool(c)) for c in ("", "c") for kind in ("f16", "bf16")},
     **{f"v_cvt_f32_{kind}": op(f"f32 = {kind}", _same) for kind in ("i32", "u32", "f16", "bf16", "f64")},
@@ -209,12 +234,12 @@ OPS: dict[str, VectorOp] = {
         "u32 = f32 f32", lambda a, b: formats.to_bf16(a) | formats.to_bf16(b) << 16, part_width=16
     ),
     "v_pack_b32_f16": op("u32 = b16 b16", lambda a, b: a | b << 16, bitwise=(0, 1)),
-    "v_fmac_f32": op(_THREE, fma, accumulates=True),
-    "v_fmaak_f32": op(_THREE, fma),
-    "v_fmamk_f32": op(_THREE, fma),
     "v_minimum3_f32": op(_THREE, lambda a, b, c: np.minimum(np.minimum(a, b), c)),
     "v_maximum3_f32": op(_THREE, lambda a, b, c: np.maximum(np.maximum(a, b), c)),
     "v_ldexp_f32": op("f32 = f32 i32", np.ldexp),
+    "v_ldexp_f64": op("f64 = f64 i32", np.ldexp),
+    "v_frexp_exp_i32_f64": op("i32 = f64", lambda x: np.frexp(x)[1]),
+    "v_cmp_class_f64": op("mask = u64 u32", _classify(11, 52)),
     "v_frexp_exp_i32_f32": op("i32 = f32", lambda x: np.frexp(x)[1]),
     "v_rcp_iflag_f32": _transcendental("f32", np.reciprocal),
     "v_cmp_class_f32": op("mask = b32 u32", _classify(8, 23)),

@@ -14,7 +14,6 @@ from subtile.emulator.ops.vector_op import VectorOp, op
 
 _TWO, _THREE = "u32 = u32 u32", "u32 = u32 u32 u32"
 _ONE = np.uint32(1)
-_LANES_BELOW = (np.uint64(1) << np.arange(64, dtype=np.uint64)) - np.uint64(1)
 _REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint32)
 
 COMPARISONS: dict[str, Callable[[Array, Array], Any]] = {
@@ -131,12 +130,21 @@ def _multiply_add_i64(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
     return total, np.where((product < 0) == (c < 0), c < 0, total < 0)
 
 
-def _dot(kind: str, bits: int) -> VectorOp:
+def dot(bits: int, a_sign: str, b_sign: str, sign: str) -> VectorOp:
+    """A sign is `i` or `u`."""
+
     def compute(a: Array, b: Array, addend: Array) -> Any:
         tops = range(0, 32, bits)
         return wide(addend) + sum(wide(a << top >> 32 - bits) * (b << top >> 32 - bits) for top in tops)
 
-    return op(f"{kind} = {kind} {kind} {kind}", compute, saturating=_clamped(kind, compute), traits=Trait.DOT)
+    signature = f"{sign}32 = {a_sign}32 {b_sign}32 {sign}32"
+    return op(signature, compute, saturating=_clamped(f"{sign}32", compute), traits=Trait.DOT)
+
+
+def lane_count(wave_size: int, is_high: bool) -> VectorOp:
+    """`v_mbcnt`: the bits of one half of a mask that belong to lower lanes, plus an addend."""
+    below = (np.uint64(1) << np.arange(wave_size, dtype=np.uint64)) - np.uint64(1) >> 32 * is_high
+    return op(_TWO, lambda x, addend: np.bitwise_count(x & below) + addend)
 
 
 def _clamped(kind: str, exact: Callable[..., Any]) -> Callable[..., Any]:
@@ -175,6 +183,8 @@ def _orderings(kind: str) -> dict[str, VectorOp]:
         f"v_max_{kind}": op(two, np.maximum),
         f"v_min3_{kind}": op(three, lambda a, b, c: np.minimum(np.minimum(a, b), c), keeps_other_half=True),
         f"v_max3_{kind}": op(three, lambda a, b, c: np.maximum(np.maximum(a, b), c), keeps_other_half=True),
+        f"v_maxmin_{kind}": op(three, lambda a, b, c: np.minimum(np.maximum(a, b), c)),
+        f"v_minmax_{kind}": op(three, lambda a, b, c: np.maximum(np.minimum(a, b), c)),
         f"v_med3_{kind}": op(three, median, keeps_other_half=True),
     }
 
@@ -213,6 +223,15 @@ OPS: dict[str, VectorOp] = {
     "v_or_b32": _bits(_TWO, np.bitwise_or, 0, 1),
     "v_xor_b32": _bits(_TWO, np.bitwise_xor, 0, 1),
     "v_xnor_b32": _bits(_TWO, lambda a, b: ~(a ^ b), 0, 1),
+    "v_xor3_b32": _bits(_THREE, lambda a, b, c: a ^ b ^ c, 0, 1, 2),
+    "v_mov_b16": _bits("b16 = b16", lambda x: x, 0),
+    "v_not_b16": _bits("u16 = u16", np.invert, 0),
+    "v_and_b16": _bits("u16 = u16 u16", np.bitwise_and, 0, 1),
+    "v_or_b16": _bits("u16 = u16 u16", np.bitwise_or, 0, 1),
+    "v_xor_b16": _bits("u16 = u16 u16", np.bitwise_xor, 0, 1),
+    "v_cndmask_b16": _bits("b16 = b16 b16 mask", lambda a, b, mask: np.where(mask, b, a), 0, 1),
+    "v_cvt_u32_u16": _bits("u32 = u16", lambda x: x, 0),
+    "v_cvt_i32_i16": _bits("i32 = i16", lambda x: x, 0),
     "v_or3_b32": _bits(_THREE, lambda a, b, c: a | b | c, 0, 1, 2),
     "v_and_or_b32": _bits(_THREE, lambda a, b, c: a & b | c, 0, 1, 2),
     "v_lshl_or_b32": _bits(_THREE, lambda a, shift, c: a << (shift & 31) | c, 0, 2),
@@ -228,8 +247,6 @@ OPS: dict[str, VectorOp] = {
     "v_ffbh_i32": op("u32 = i32", lambda x: _leading_zeros(np.maximum(x, ~x))),
     "v_ffbl_b32": op("u32 = u32", lambda x: np.where(x == 0, -1, wide(np.bitwise_count(~x & x - _ONE)))),
     "v_bcnt_u32_b32": op(_TWO, lambda x, addend: np.bitwise_count(x) + addend),
-    "v_mbcnt_lo_u32_b32": op(_TWO, lambda x, addend: np.bitwise_count(x & _LANES_BELOW) + addend),
-    "v_mbcnt_hi_u32_b32": op(_TWO, lambda x, addend: np.bitwise_count(x & _LANES_BELOW >> 32) + addend),
     "v_add3_u32": _carrying(_THREE, lambda a, b, c: a + b + c),
     "v_xad_u32": _carrying(_THREE, lambda a, b, c: (a ^ b) + c),
     "v_lshl_add_u32": _carrying(_THREE, lambda a, shift, c: (a << (shift & 31)) + c, bitwise=(0, 2)),
@@ -266,12 +283,12 @@ OPS: dict[str, VectorOp] = {
         "i32 = i32 i32", lambda a, b: np.clip(a, -32768, 32767) & 0xFFFF | np.clip(b, -32768, 32767) << 16
     ),
     **{
-        f"v_dot{32 // bits}_{sign}32_{sign}{bits}": _dot(f"{sign}32", bits)
+        f"v_dot{32 // bits}_{sign}32_{sign}{bits}": dot(bits, sign, sign, sign)
         for sign in "iu"
         for bits in (4, 8, 16)
     },
     **{
-        f"v_dot{32 // bits}c_i32_i{bits}": dataclasses.replace(_dot("i32", bits), accumulates=True)
+        f"v_dot{32 // bits}c_i32_i{bits}": dataclasses.replace(dot(bits, "i", "i", "i"), accumulates=True)
         for bits in (4, 8, 16)
     },
 }

@@ -3,6 +3,7 @@
 These only move bits, so the same functions serve the registers and a record of their uninitialised bits.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -67,6 +68,9 @@ def _scalar_column(values: tuple[int, ...]) -> Array:
 
 def _raw_reader(operand: Operand, width: int) -> Reader:
     registers = operand.registers
+    if not registers and width == 1:
+        bits = operand.bits(64)
+        return lambda file: lanes_of([[bits & U32], [bits >> 32]][: file.shape[1] // 32])
     if not registers:
         constant = np.array(operand.bits(width), np.uint64 if width == 64 else np.uint32)
         return lambda file: constant
@@ -101,6 +105,9 @@ def with_raw(source: Source, raw: Reader) -> Source:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _source(operand: Operand, is_float: bool, kind: str, field: BitField | None) -> Source:
+    if kind == "f64" and not is_float and operand.constant is not None and not -16 <= operand.constant <= 64:
+        # A literal gives the high half.
+        operand = dataclasses.replace(operand, constant=int(operand.constant) << 32)
     whole = _raw_reader(
         operand, VALUE_TYPES[kind].width if field is None or VALUE_TYPES[kind].width == 16 else 32
     )
@@ -146,6 +153,8 @@ def _mask_writer(register: int) -> Writer:
 
 @functools.lru_cache(maxsize=1 << 12)
 def destination(operand: Operand, kind: str) -> Destination:
+    if not operand.registers:  # null
+        return Destination((), lambda file, bits, lanes: None)
     first, width = operand.registers[0], VALUE_TYPES[kind].width
     if width == 1:
         return Destination(operand.registers, _mask_writer(first))

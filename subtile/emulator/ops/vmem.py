@@ -12,7 +12,7 @@ from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import M0, Array
 from subtile.emulator.observer import Access
 from subtile.emulator.operation import Trait, Unit
-from subtile.emulator.ops import formats, lds_access
+from subtile.emulator.ops import ds, formats, lds_access
 from subtile.emulator.ops.addressing import (
     Addressing,
     BufferAddressing,
@@ -20,7 +20,7 @@ from subtile.emulator.ops.addressing import (
     IndexedAddressing,
     Located,
 )
-from subtile.emulator.ops.transfer import Width
+from subtile.emulator.ops.transfer import Loaded, Width
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
@@ -69,7 +69,7 @@ _ATOMICS: dict[str, tuple[str, Callable[..., Any]]] = {
 
 def ignore_cache_policy(statement: Statement) -> None:
     """There is one copy of memory here, so cache policy changes nothing."""
-    for policy in ("sc0", "sc1", "nt"):
+    for policy in ("sc0", "sc1", "nt", "glc", "slc", "dlc", "scc", "th", "scope"):
         statement.flag(policy)
 
 
@@ -101,19 +101,23 @@ def _fetch(waves: Waves, located: Located, size: int) -> Array:
     return np.stack(dwords, axis=-1).view(f"V{size}")[..., 0]
 
 
-def _load(width: Width, statement: Statement) -> Runnable:
+def _load(width: Width, statement: Statement, rearrange: Callable[[Array], Array] | None = None) -> Runnable:
     if statement.flag("lds"):
         return _load_to_lds(width, statement)
     output, *rest = statement.operands
-    addressing, rows = _addressing(statement, rest), output.rows
+    addressing, loaded = _addressing(statement, rest), Loaded(output, width, statement.architecture)
 
     def run(waves: Waves) -> None:
         located = _begin(waves, addressing, width.size, is_write=False)
-        waves.write(rows, width.to_registers(_fetch(waves, located, width.size)))
+        items = _fetch(waves, located, width.size)
+        if rearrange:
+            waves.require_all_or_no_lanes("a transposed load needs every lane on in EXEC")
+            items = rearrange(items)
+        loaded.write(waves, items)
 
     def run_tainted(waves: Waves) -> None:
         addressing.require_clean(waves)
-        taint.clear_active(waves, output.registers)
+        loaded.clear_garbage(waves)
         run(waves)
 
     return Runnable(
@@ -122,6 +126,7 @@ def _load(width: Width, statement: Statement) -> Runnable:
         run_tainted,
         reads=addressing.registers,
         writes=output.registers,
+        merges=loaded.merges,
         traits=_flat(statement),
     )
 
@@ -208,8 +213,13 @@ def _store(width: Width, statement: Statement) -> Runnable:
     return Runnable(Unit.VMEM, run, run_tainted, reads=reads, traits=traits, data=data.registers)
 
 
+def _returns_old_value(statement: Statement) -> bool:
+    modifiers = statement.modifiers
+    return "sc0" in modifiers or "glc" in modifiers or "RETURN" in modifiers.get("th", "")
+
+
 def _atomic(dtype: str, update: Callable[..., Any], statement: Statement) -> Runnable:
-    operands, returns = statement.operands, "sc0" in statement.modifiers
+    operands, returns = statement.operands, _returns_old_value(statement)
     is_buffer = statement.mnemonic.startswith("buffer")
     output = operands.pop(0) if returns and not is_buffer else Operand(operands[0].registers[: int(returns)])
     data, addressing = _data_and_addressing(statement, operands)
@@ -242,13 +252,31 @@ def _atomic(dtype: str, update: Callable[..., Any], statement: Statement) -> Run
 
 
 def _cache_control(statement: Statement) -> Runnable:
-    """A write-back counts in vmcnt. An invalidation is not counted, which only makes waits stricter."""
+    """Where no guide says that one is counted, it is not, which only makes waits stricter."""
     ignore_cache_policy(statement)
-    if statement.mnemonic == "buffer_inv":
+    if statement.mnemonic not in _COUNTED_CACHE_CONTROLS:
         return Runnable(Unit.VMEM)
-    return Runnable(Unit.VMEM, lambda waves: waves.in_flight.issue_vector(waves.at))
+    traits = _COUNTED_CACHE_CONTROLS[statement.mnemonic]
+    return Runnable(Unit.VMEM, lambda waves: waves.in_flight.issue_vector(waves.at), traits=traits)
 
 
+def _transposed_load(size: int, statement: Statement) -> Runnable:
+    """Each eight lanes fetch the rows of an 8x8 block, and receive its columns."""
+    return _load(Width(size), statement, lambda items: ds.transpose(items, size, group=8))
+
+
+_COUNTED_CACHE_CONTROLS = {
+    **dict.fromkeys(("buffer_wbl2", "global_wb", "global_wbinv"), Trait.STORE),
+    "global_inv": 0,
+}
+_INVALIDATIONS = (
+    "buffer_inv",
+    "buffer_invl2",
+    "buffer_wbinvl1",
+    "buffer_wbinvl1_vol",
+    "buffer_gl0_inv",
+    "buffer_gl1_inv",
+)
 _FAMILIES = ("buffer", "global", "flat")
 
 BINDERS: dict[str, Callable[[Statement], Runnable]] = {
@@ -263,5 +291,6 @@ BINDERS: dict[str, Callable[[Statement], Runnable]] = {
         f"global_load_lds_{name}": functools.partial(_load_to_lds, w)
         for name, w in (_DWORDS | _NARROW).items()
     },
-    **dict.fromkeys(("buffer_wbl2", "buffer_inv"), _cache_control),
+    **{f"global_load_tr_b{8 * size}": functools.partial(_transposed_load, size) for size in (8, 16)},
+    **dict.fromkeys((*_COUNTED_CACHE_CONTROLS, *_INVALIDATIONS), _cache_control),
 }
