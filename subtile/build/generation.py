@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple
 
+import msgpack
+
 from subtile.base.errors import SubtileError
 from subtile.build import jobs
 from subtile.build.ledger import Finished
@@ -96,7 +98,7 @@ class Generation:
             record = _record(kernel, payload := self._payload(kernel))
             if record != self.record(kernel):  # lost, and a fragment gave other code this time
                 self._finish(kernel.shard, self.records(kernel.shard) | {kernel.name: record})
-            yield from jobs.unpack(payload)
+            yield from jobs.unpack(payload.packed)
 
     def warnings(self) -> list[str]:
         """One for each cause, whenever its kernels were generated."""
@@ -127,22 +129,26 @@ class Generation:
             record, finished = self.earlier[kernel.label]
             if record.key == kernel.key and self._was_shared(finished):
                 return record
-        payload = self._cache.get(kernel.key, share=True)
+        payload = self._cached(kernel, share=True)
         return _record(kernel, payload) if payload else None
 
-    def _payload(self, kernel: Kernel) -> bytes:
-        """From the cache, or made again if it has since lost or damaged it."""
-        return self._cache.get(kernel.key) or self._run_generator([kernel], brief=False)[0]
+    def _cached(self, kernel: Kernel, *, share: bool = False) -> jobs.Made | None:
+        entry = self._cache.get(kernel.key, share=share)
+        return jobs.Made(*msgpack.unpackb(entry)) if entry else None
 
-    def _run_generator(self, kernels: list[Kernel], *, brief: bool) -> list[bytes]:
+    def _payload(self, kernel: Kernel) -> jobs.Made:
+        """From the cache, or made again if it has since lost or damaged it."""
+        return self._cached(kernel) or self._run_generator([kernel], brief=False)[0]
+
+    def _run_generator(self, kernels: list[Kernel], *, brief: bool) -> list[jobs.Made]:
         session, llvm = self._session, self._session.toolchain.prefix
         need = jobs.Requirement("generator", code_digest("generator"), llvm, session.toolchain.identity)
         geometries = self._manifest.geometries(kernels)
         payloads, failure = session.workers.run(
-            need, jobs.generate, self._manifest.snapshot, llvm, geometries, brief=brief
+            need, jobs.generate_planned, self._manifest.snapshot, llvm, geometries, brief=brief
         )
         for kernel, payload in zip(kernels, payloads, strict=False):
-            self._cache.put(kernel.key, payload)
+            self._cache.put(kernel.key, msgpack.packb(payload))
             self.built.add(kernel)
         if failure:
             kernel = kernels[len(payloads)]
@@ -163,5 +169,6 @@ class Generation:
         )
 
 
-def _record(kernel: Kernel, payload: bytes) -> Generated:
-    return Generated(kernel.key, kernel.context, *jobs.summarize(payload))
+def _record(kernel: Kernel, payload: jobs.Made) -> Generated:
+    content = digest_bytes(payload.packed)
+    return Generated(kernel.key, kernel.context, content, payload.code_bytes, tuple(payload.warnings))

@@ -11,9 +11,9 @@ from subtile.base.errors import SubtileError
 from subtile.build.inputs import Snapshot
 from subtile.build.planning import Geometry, restore
 from subtile.build.sources import code_digest, is_unchanged_on_disk
-from subtile.build.storage import digest_bytes
 from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.solution import Solution
 from subtile.toolchain import Toolchain, find_toolchain, listing
 from subtile.toolchain.encoder import Encoded, Encoder
 
@@ -23,13 +23,21 @@ if TYPE_CHECKING:
     from subtile.verify import Verdict
 
 Result = TypeVar("Result")
-PAYLOAD_FORMAT = 2  # of what `generate` gives, and so part of a kernel's key
+PAYLOAD_FORMAT = 3  # of `Made`, and so part of a kernel's key
 _ENCODED_TOGETHER = 16
 _one_at_a_time = threading.Lock()  # generator, encoder and emulator all memoize
 
 
 class Mismatch(SubtileError):
     """A worker would not compute what the build's keys promise."""
+
+
+class Made(NamedTuple):
+    """A solution's kernels, as the cache holds them."""
+
+    packed: bytes  # for `unpack`
+    code_bytes: int  # of the first
+    warnings: list[str]
 
 
 class Requirement(NamedTuple):
@@ -62,21 +70,34 @@ def _loaded_what_was_hashed(stage: str) -> bool:
 
 
 def generate(
-    snapshot: Snapshot, llvm: str | None, geometries: list[Geometry]
+    snapshot: Snapshot, llvm: str | None, solutions: list[Solution]
 ) -> tuple[list[bytes], str | None]:
     """The packed kernels of solutions for one target. Stops at the first failure, and gives its message."""
-    generator, plans = generator_for(snapshot), list(map(restore, geometries))
-    encoder = _encoder(_toolchain(llvm), plans[0].solution.target)
-    payloads: list[bytes] = []
+    from subtile.geometry import plan
+
+    made, failure = _generate(snapshot, llvm, list(map(plan, solutions)))
+    return [each.packed for each in made], failure
+
+
+def generate_planned(
+    snapshot: Snapshot, llvm: str | None, geometries: list[Geometry]
+) -> tuple[list[Made], str | None]:
+    """The same from stored geometries, with the warnings."""
+    return _generate(snapshot, llvm, list(map(restore, geometries)))
+
+
+def _generate(snapshot: Snapshot, llvm: str | None, plans: list["Plan"]) -> tuple[list[Made], str | None]:
+    generator, encoder = generator_for(snapshot), _encoder(_toolchain(llvm), plans[0].solution.target)
+    made: list[Made] = []
     try:
         for group in _render(generator, plans):
             encoded = encoder.encode_all([kernel for kernels in group for kernel in kernels])
             for kernels in group:
-                code = msgpack.packb([next(encoded) for _ in kernels])
-                payloads.append(msgpack.packb([code, warnings_of(kernels)]))
+                own = [next(encoded) for _ in kernels]
+                made.append(Made(msgpack.packb(own), len(own[0].code), warnings_of(kernels)))
     except SubtileError as error:
-        return payloads, str(error)
-    return payloads, None
+        return made, str(error)
+    return made, None
 
 
 def _render(generator: "Generator", plans: list["Plan"]) -> Iterator[list[tuple[Assembly, ...]]]:
@@ -98,13 +119,7 @@ def warnings_of(kernels: tuple[Assembly, ...]) -> list[str]:
 
 def unpack(payload: bytes) -> list[Encoded]:
     """The kernel, then its reducer if it has one."""
-    return [Encoded(*fields) for fields in msgpack.unpackb(msgpack.unpackb(payload)[0])]
-
-
-def summarize(payload: bytes) -> tuple[str, int, tuple[str, ...]]:
-    """A digest of the encoded kernels, the size of the first one's code, and their warnings."""
-    kernels, warnings = msgpack.unpackb(payload)
-    return digest_bytes(kernels), len(Encoded(*msgpack.unpackb(kernels)[0]).code), tuple(warnings)
+    return [Encoded(*fields) for fields in msgpack.unpackb(payload)]
 
 
 def describe(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str, list[str]]]:

@@ -165,7 +165,7 @@ def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch)
     top, ran = Path(subtile.__file__).parents[1], {stage: set() for stage in sources.STAGES}
     entries = {
         "planner": [(plans, "outline"), (plans, "plan_piece"), (plans, "lay_out")],
-        "generator": [(jobs, "generate")],
+        "generator": [(jobs, "generate_planned")],
         "linker": [(stages, "link"), (stages, "write_bundle")],
         "indexer": [(stages.Stages, "index")],
         "verifier": [(jobs, "verify")],
@@ -278,6 +278,13 @@ def test_the_build_gives_the_bytes_of_the_plain_route(target, tmp_path, monkeypa
     plain = build_code_object(listing(kernels, target), target)
     assert [path.read_bytes() for path in project.out.glob("lib/*/*.co")] == [plain]
     assert unbundle((project.out / "fat/a.co").read_bytes()) == {target: plain}
+
+
+def test_generating_from_a_solution_gives_what_the_build_does(project):
+    with Session(Options(project=project.folder), read_only=True) as session:
+        [payload], failure = jobs.generate(session.manifest.snapshot, None, [TN])
+    [kernel], elf = jobs.unpack(payload), Elf(next(project.out.glob("lib/*/*.co")).read_bytes())
+    assert (kernel.code, failure) == (elf.contents(elf.symbols[TN.name]), None)
 
 
 def test_shards_are_bounded_and_an_edit_moves_few(tmp_path):

@@ -158,14 +158,14 @@ def test_a_broken_template_is_a_message_and_leaves_the_library(project, line):
 
 def test_an_edit_during_a_build_is_left_for_the_next(project, monkeypatch):
     project.write(strided_template("s_setprio 1"))
-    expected, generate = project.clean_outputs(), jobs.generate
+    expected, generate = project.clean_outputs(), jobs.generate_planned
 
     def edit_first(*arguments):
         project.write(strided_template("s_setprio 2") | {"specs/one.yaml": spec("layout: NN")})
         return generate(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "generate", edit_first)
+        patch.setattr(jobs, "generate_planned", edit_first)
         project.build()
     assert project.outputs() == expected
     assert project.build() == [NN.name]
