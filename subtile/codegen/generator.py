@@ -10,7 +10,7 @@ from subtile.codegen.arguments import Arguments, argument_registers
 from subtile.codegen.descriptor import describe_kernel
 from subtile.codegen.epilogue.driver import Operations
 from subtile.codegen.epilogue.frame import Frame, FramePlan
-from subtile.codegen.epilogue.matrix import Matrix
+from subtile.codegen.epilogue.matrix import matrix_of
 from subtile.codegen.epilogue.portions import Portions
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
@@ -46,7 +46,7 @@ class Generator:
         self._user_fragments = UserFragments(fragments)
         remember = lru_cache(maxsize=REMEMBERED_PARTS)
         self._loops = Loops(self._templates)
-        self._frame, self._matrix, self._whole_tile = remember(Frame), remember(Matrix), remember(WholeTile)
+        self._frame, self._whole_tile = remember(Frame), remember(WholeTile)
         self._operations = remember(Operations)
 
     def render(self, solution: Solution, *, named: bool = False) -> tuple[Assembly, ...]:
@@ -91,7 +91,7 @@ class Generator:
         """What templates can use, whichever of the solution's kernels they make."""
         solution, loops = planned.solution, self._loops.context(planned, arguments)
         frame = self._frame(_frame_plan(planned))
-        d = self._matrix("D", frame, arguments.tensor("d"), ELEMENTS[solution.d])
+        d = matrix_of("D", frame, arguments.tensor("d"), ELEMENTS[solution.d])
         return {
             "solution": solution,
             "summary": _summary(planned),

@@ -3,7 +3,7 @@
 The descriptor starts at the portion and ends with the last column that exists. Rows are masked lane by lane.
 """
 
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from subtile.codegen import memory, scalars
@@ -26,6 +26,7 @@ class Matrix:
         self.size = element.bits // 8
         self.runs = [piece for run in frame.runs for piece in run.cut(LANE_BYTES // self.size)]
         self._widest = max(run.width for run in self.runs)
+        self.load = cache(self._load)
 
     @cached_property
     def move_to_wave(self) -> Instructions:
@@ -42,7 +43,7 @@ class Matrix:
             offset = frame.lane_column * symbol(self.tensor.ld) + frame.lane_row(traded) * self.size
             code.assign(frame.offsets[traded], offset, f"this lane's place in {self.name}")
 
-    def load(self, into: Register) -> Items:
+    def _load(self, into: Register) -> Items:
         """Widened. Runs load whole unless the matrix ends within one. What does not exist loads as 0."""
         whole = self._load_runs(self.runs, into)
         if self._widest == 1:
@@ -134,3 +135,6 @@ class Matrix:
         else:
             moves = [op.v_mov_b32(data[word], data[count + word]) for word in range(count)]
         return [store, op.v_add_u32(offset, size, offset), *moves]
+
+
+matrix_of = lru_cache(maxsize=1024)(Matrix)  # kernels that differ only in other operations share its code

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.epilogue.frame import Frame
-from subtile.codegen.epilogue.matrix import Matrix
+from subtile.codegen.epilogue.matrix import Matrix, matrix_of
 from subtile.codegen.epilogue.vectors import Vector
 from subtile.contract.epilogue import Operation
 from subtile.isa import Item, Label, Register
@@ -29,7 +29,7 @@ class EpilogueOp:
         return Vector(name, self.arguments[name], ELEMENTS[self.parameters[name].element], stride)
 
     def matrix(self, name: str, element: str) -> Matrix:
-        return Matrix(name, self.frame, self.arguments.tensor(name), ELEMENTS[element])
+        return matrix_of(name, self.frame, self.arguments.tensor(name), ELEMENTS[element])
 
     def begin(self) -> Iterable[Item]:
         """Once for each tile, before its first portion."""

@@ -12,6 +12,7 @@ from subtile.target import Arch
 from subtile.target.hazards import Link
 
 _C = 3  # a matrix instruction's operands are D, A, B, C and any scales
+_EXEC = EXEC.mask
 _MOST_NOPS = 16  # wait states in one s_nop
 _REPLAYED = Trait.VMEM | Trait.SMEM
 _CHANGES_MEMORY = Trait.STORE | Trait.ATOMIC | Trait.TO_LDS
@@ -39,14 +40,14 @@ def _join(first: History, second: History) -> History:
 
 @lru_cache(maxsize=REMEMBERED_BLOCKS)
 def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
-    """`watched` and the tests on traits spare most instructions any call, since this loop is hot."""
+    """The tests on masks and traits spare most instructions any call, since this loop is hot."""
     rules, items = _rules(arch), list[Item]()
     recent, clause = _Recent(entry.recent, rules), _Clause(*entry.clause)
     now, (last, before) = 0, entry.vector_writes
     for item in block.items:
         if type(item) is Instruction:
             traits, needed = item.traits, 0
-            if (item.touches | EXEC.mask) & recent.watched:
+            if item.touches & recent.written or item.writes & recent.touched or recent.written & _EXEC:
                 needed = recent.needed_before(item, now)
             if traits & rules.after_vector_write and (last or before):
                 needed = max(needed, rules.after_writes(item, last, before))
@@ -105,20 +106,22 @@ class _Recent:
     def __init__(self, entry: frozenset[tuple[Instruction, int]], rules: "_Rules") -> None:
         self._rules = rules
         self._entries: list[tuple[int, int, Instruction]] = []  # harmless from, issued before, what
-        self.watched = 0  # covers all that they touch
+        self.written = self.touched = 0  # by any of them
         for first, passed in entry:
             self.add(first, -passed)
 
     def add(self, first: Instruction, now: int) -> None:
         self._entries.append((now + self._rules.reach(first), now, first))
-        self.watched |= first.writes if first.traits & Trait.SALU else first.touches
+        self.written |= first.writes
+        self.touched |= first.writes if first.traits & Trait.SALU else first.touches
 
     def needed_before(self, second: Instruction, now: int) -> int:
         self._entries = [each for each in self._entries if each[0] > now]
-        needed = self.watched = 0
+        needed = self.written = self.touched = 0
         for _, issued, first in self._entries:
-            self.watched |= first.touches
-            if first.touches & (second.touches | EXEC.mask):
+            self.written |= first.writes
+            self.touched |= first.touches
+            if first.writes & (second.touches | _EXEC) or first.touches & second.writes:
                 needed = max(needed, self._rules.between(first, second) - (now - issued))
         return needed
 

@@ -135,7 +135,7 @@ class _Counters:
         asks_for_all = culprit.traits & Trait.WAIT or (
             culprit.pending & UNNAMED_LDS and not culprit.traits & Trait.BYPASSES_LDS
         )
-        asks_for_all = asks_for_all or (culprit.traits & Trait.BARRIER and culprit.reads == ALL_LDS)
+        asks_for_all = asks_for_all or (culprit.traits & Trait.BARRIER and culprit.reads and not culprit.lds)
         for place in [place for place, count in counts.items() if count == 0]:
             queue, scalar = self.queues[place], self.scalar if place == self._scalar_place else 0
             latest = scalar | (queue[0] if queue else 0)

@@ -9,8 +9,9 @@ import pytest
 from subtile.codegen import Generator, template_names
 from subtile.codegen.template_lines import parse_lines
 from subtile.isa.parser import Parser
+from tests.assurance.subjects import REPRESENTATIVE
 from tests.codegen.extensions.projects import run, verifies
-from tests.kernels import code_of, solution, template_texts
+from tests.kernels import code_of, generator, solution, template_texts
 
 ROOT = Path(__file__).parents[3]
 
@@ -117,3 +118,10 @@ def test_code_that_forces_a_full_wait_in_the_loop_gets_a_warning(line, counter):
     [kernel] = Generator(template_texts(), {"f.py": f"def f(context): return {line!r}"}).render(chosen)
     assert bool(kernel.warnings) == bool(counter)
     assert not counter or any(f"until {counter} is 0" in warning for warning in kernel.warnings)
+
+
+@pytest.mark.parametrize(
+    "chosen", [*REPRESENTATIVE, solution("gfx950 mxfp4 bf16 TN 64x64x256 2x2")], ids=lambda each: each.name
+)
+def test_our_own_code_gets_no_warning(chosen):
+    assert not any(kernel.warnings for kernel in generator().render(chosen))
