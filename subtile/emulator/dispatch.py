@@ -136,7 +136,7 @@ def _checks(check: bool, unchecked: Collection[str]) -> frozenset[str]:
     names = [unchecked] if isinstance(unchecked, str) else list(unchecked)
     if strays := [name for name in names if name not in CHECKS]:
         raise SubtileError(f"there is no check {strays[0]!r}; the checks are {', '.join(CHECKS)}")
-    return frozenset(CHECKS).difference(names, () if check else ("wait", "race", "hazard"))
+    return frozenset(CHECKS).difference(names, () if check else ("wait", "race", "hazard", "bug"))
 
 
 def _three(name: str, sizes: Sequence[int]) -> tuple[int, int, int]:

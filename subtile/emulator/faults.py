@@ -9,6 +9,7 @@ FaultKind = Literal[
     "wait",
     "race",
     "hazard",
+    "bug",
     "uninitialised",
     "bounds",
     "argument",
@@ -18,7 +19,7 @@ FaultKind = Literal[
     "unmodelled",
 ]
 
-CHECKS = ("wait", "race", "hazard", "uninitialised", "bounds", "argument", "uncertain")
+CHECKS = ("wait", "race", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain")
 """The kinds of fault that a launch can be told not to look for."""
 
 

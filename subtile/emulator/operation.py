@@ -49,6 +49,9 @@ class Trait:
     DIVIDE_FINISH = 1 << 16
     F64_FMA = 1 << 17
     F64_MFMA = 1 << 18
+    LOW_HALF = 1 << 19
+    HIGH_HALF = 1 << 20
+    """A load that writes, or a store that reads, only that half of its register."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,16 +25,20 @@ class Block:
         self.end = self.last.address + self.last.size
         self.tasks = list(plan(instructions))
         self._kernel = kernel
+        self._is_free_of_bugs = False
         self._entries: dict[Any, Any] = {}
         """By the hazard check's state on entry, its state on exit."""
+
+    def check_bugs(self) -> None:
+        if not self._is_free_of_bugs:
+            bugs.check_bugs(self.instructions, self._kernel)
+            self._is_free_of_bugs = True
 
     def check_hazards(self, before: Any) -> Any:
         """Hazards depend only on the path, so each way into the block is judged once."""
         after = self._entries.get(before)
         if after is None:
             kernel, is_first = self._kernel, not self._entries
-            if is_first:
-                bugs.check_bugs(self.instructions, kernel)
             if kernel.architecture.is_rdna:
                 after = guards.check(before or guards.State(), self.instructions, kernel.target)
             else:

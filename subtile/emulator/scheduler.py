@@ -26,7 +26,7 @@ class Scheduler:
         self._program = program
         self._environment = waves.environment
         self._workgroups = workgroups
-        self._checks_hazards = "hazard" in waves.environment.checks
+        self._checks = waves.environment.checks
         self._max_steps = max_steps
         self._observer = observer
         self._ready = [waves]
@@ -52,7 +52,9 @@ class Scheduler:
         """Runs until the waves end, reach a barrier or branch to different places."""
         while True:
             block = self._program.block_at(waves.pc)
-            if self._checks_hazards:
+            if "bug" in self._checks:
+                block.check_bugs()
+            if "hazard" in self._checks:
                 waves.hazards = block.check_hazards(waves.hazards)
             if self._observer:
                 self._execute_observed(waves, block, self._observer)

@@ -6,7 +6,7 @@ import importlib.resources
 from collections.abc import Iterator
 
 _LONGEST_TEXT = 512
-_RDNA_VOP3 = 0b110101
+_CDNA_VOP3, _RDNA_VOP3 = 0b110100, 0b110101
 _VOP3_SOURCE_SHIFTS = (50, 41)
 _INLINE_ZERO = 0x80
 
@@ -32,8 +32,9 @@ class Disassembler:
     LONGEST_INSTRUCTION = 16
 
     def __init__(self, target: str) -> None:
-        self._is_rdna = target.startswith(("gfx11", "gfx12"))
-        features = b"+real-true16" if self._is_rdna else b""  # without it, `v0.h` does not decode
+        is_rdna = target.startswith(("gfx11", "gfx12"))
+        self._vop3 = _RDNA_VOP3 if is_rdna else _CDNA_VOP3
+        features = b"+real-true16" if is_rdna else b""  # without it, `v0.h` does not decode
         self._context = _llvm().LLVMCreateDisasmCPUFeatures(
             b"amdgcn-amd-amdhsa", target.encode(), features, None, 0, None, None
         )
@@ -48,7 +49,7 @@ class Disassembler:
                 return encoding, text
         window = code[offset : offset + self.LONGEST_INSTRUCTION]
         output = ctypes.create_string_buffer(_LONGEST_TEXT)
-        for attempt in _readings(window) if self._is_rdna else [window]:
+        for attempt in _readings(window, self._vop3):
             size = _llvm().LLVMDisasmInstruction(
                 self._context, attempt, len(window), 0, output, _LONGEST_TEXT
             )
@@ -59,12 +60,12 @@ class Disassembler:
         return None
 
 
-def _readings(window: bytes) -> Iterator[bytes]:
+def _readings(window: bytes, vop3: int) -> Iterator[bytes]:
     """Newer LLVMs fill VOP3's unused sources with an inline zero, where this one accepts only 0."""
     yield window
     bits = int.from_bytes(window, "little")
     for shift in _VOP3_SOURCE_SHIFTS:
-        if bits >> 26 & 63 == _RDNA_VOP3 and bits >> shift & 0x1FF == _INLINE_ZERO:
+        if bits >> 26 & 63 == vop3 and bits >> shift & 0x1FF == _INLINE_ZERO:
             bits ^= _INLINE_ZERO << shift
             yield bits.to_bytes(len(window), "little")
 

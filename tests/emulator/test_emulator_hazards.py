@@ -173,5 +173,5 @@ def test_s_nop_counts_only_four_bits():
 def test_a_negative_scratch_offset_beside_an_sgpr_is_a_known_bug():
     store, settings = "scratch_store_dword {} offset:-4", {"private_segment_fixed_size": 16}
     run("v_mov_b32 v10, 8;" + store.format("v10, v0, off"), **settings)
-    found = fault("hazard", "s_mov_b32 s20, 8;" + store.format("off, v0, s20"), **settings)
+    found = fault("bug", "s_mov_b32 s20, 8;" + store.format("off, v0, s20"), **settings)
     assert "negative-scratch-offset-bug" in found.cause

@@ -64,4 +64,4 @@ def check_bugs(instructions: Sequence[Instruction], kernel: LoadedKernel) -> Non
                     instruction, kernel
                 ):
                     cause = f"{kernel.target.name} has LLVM's {name}: {bug.advice}"
-                    raise Violation("hazard", cause, instruction=instruction)
+                    raise Violation("bug", cause, instruction=instruction)

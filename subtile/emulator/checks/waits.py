@@ -15,6 +15,13 @@ from subtile.emulator.operation import Instruction, Operation, Trait, Unit
 from subtile.emulator.targets import Architecture, Counter
 
 _Pending = tuple[Instruction, list[LdsAccess]]
+_HALVES = Trait.LOW_HALF | Trait.HIGH_HALF
+
+
+def _uses_only_the_other_half(load: Operation, later: Operation) -> bool:
+    register = load.writes[0]
+    is_other = (load.traits ^ later.traits) & _HALVES == _HALVES
+    return is_other and later.reads.count(register) == later.data.count(register)
 
 
 class InFlight:
@@ -108,6 +115,8 @@ class InFlight:
         operation = instruction.operation
         for load in reversed(self._outstanding()):
             earlier = load.operation
+            if earlier.merges and _uses_only_the_other_half(earlier, operation):
+                continue
             if clash := earlier.write_mask & operation.read_mask:
                 verb = "read"
             elif clash := earlier.write_mask & operation.write_mask:
@@ -125,10 +134,7 @@ class InFlight:
     def _may_overwrite(self, load: Operation, later: Operation) -> bool:
         if load.unit is not later.unit or load.unit is Unit.SMEM or (load.traits | later.traits) & Trait.FLAT:
             return False
-        if load.unit is Unit.LDS or self._loads_write_in_order:
-            return True
-        is_high = ["_d16_hi" in operation.mnemonic for operation in (load, later) if operation.merges]
-        return sorted(is_high) == [False, True]
+        return load.unit is Unit.LDS or self._loads_write_in_order
 
     def _needed_wait(self, load: Instruction) -> str:
         counter = self._counter_of(load)

@@ -107,7 +107,7 @@ class BufferAddressing:
             _dword_in_range(waves, offsets + start, min(size, 4), started, limit, room)
             for start in range(0, size, 4)
         ]
-        return Located(addresses, whole, dwords)
+        return Located(addresses, whole, dwords if size > 4 else None)
 
     def require_clean(self, waves: Waves) -> None:
         lanes = np.ones(waves.shape, bool) if waves.lanes is None else waves.lanes

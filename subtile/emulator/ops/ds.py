@@ -70,7 +70,13 @@ def _read(
         run(waves)
 
     return Runnable(
-        Unit.LDS, run, run_tainted, reads=address.registers, writes=output.registers, merges=pieces[0].merges
+        Unit.LDS,
+        run,
+        run_tainted,
+        reads=address.registers,
+        writes=output.registers,
+        merges=pieces[0].merges,
+        traits=pieces[0].traits,
     )
 
 
@@ -119,7 +125,9 @@ def _write(width: Width, pair_step: int, statement: Statement) -> Runnable:
         run(waves, with_garbage=True)
 
     stored = tuple(register for operand in data for register in operand.registers)
-    return Runnable(Unit.LDS, run, run_tainted, reads=address.registers + stored, data=stored)
+    return Runnable(
+        Unit.LDS, run, run_tainted, reads=address.registers + stored, data=stored, traits=width.traits
+    )
 
 
 def _swizzle_lanes(pattern: int, lane: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from subtile.emulator import taint
 from subtile.emulator.faults import Origin
 from subtile.emulator.hardware import Array, register_name
+from subtile.emulator.operation import Trait
 from subtile.emulator.syntax import Operand
 from subtile.emulator.targets import Architecture
 from subtile.emulator.waves import Waves
@@ -19,6 +20,10 @@ class Width:
     signed: bool = False
     half: int | None = None
     """For the d16 forms, which half of the register."""
+
+    @property
+    def traits(self) -> int:
+        return 0 if self.size > 2 else Trait.HIGH_HALF if self.half else Trait.LOW_HALF
 
     def to_registers(self, items: Array) -> Array:
         """From (wave, lane) items to (register, wave, lane) dwords."""
@@ -44,6 +49,7 @@ class Loaded:
         keeps = width.half is not None and architecture.keeps_other_half
         self._kept = np.uint32((0xFFFF if width.half else 0xFFFF0000) * keeps)
         self.merges = self.registers if keeps else ()
+        self.traits = width.traits if keeps else 0
 
     def write(self, waves: Waves, items: Array) -> None:
         words = self._width.to_registers(items)

@@ -127,7 +127,7 @@ def _load(width: Width, statement: Statement, rearrange: Callable[[Array], Array
         reads=addressing.registers,
         writes=output.registers,
         merges=loaded.merges,
-        traits=_flat(statement),
+        traits=_flat(statement) | loaded.traits,
     )
 
 
@@ -209,7 +209,7 @@ def _store(width: Width, statement: Statement) -> Runnable:
         _require_clean_data(waves, data, width, addressing.locate(waves, width.size))
         run(waves)
 
-    reads, traits = addressing.registers + data.registers, Trait.STORE | _flat(statement)
+    reads, traits = addressing.registers + data.registers, Trait.STORE | _flat(statement) | width.traits
     return Runnable(Unit.VMEM, run, run_tainted, reads=reads, traits=traits, data=data.registers)
 
 
