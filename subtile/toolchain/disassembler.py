@@ -9,6 +9,8 @@ _LONGEST_TEXT = 512
 _CDNA_VOP3, _RDNA_VOP3 = 0b110100, 0b110101
 _VOP3_SOURCE_SHIFTS = (50, 41)
 _INLINE_ZERO = 0x80
+_COMPARISONS = range(0x20, 0x100)
+_WRITES_EXEC = 0x10 << 16
 
 
 @functools.cache
@@ -33,7 +35,8 @@ class Disassembler:
 
     def __init__(self, target: str) -> None:
         is_rdna = target.startswith(("gfx11", "gfx12"))
-        self._vop3 = _RDNA_VOP3 if is_rdna else _CDNA_VOP3
+        self._readings = _rdna_readings if is_rdna else _cdna_readings
+        features = b"+real-true16" if is_rdna else _CDNA_VOP3
         features = b"+real-true16" if is_rdna else b""  # without it, `v0.h` does not decode
         self._context = _llvm().LLVMCreateDisasmCPUFeatures(
             b"amdgcn-amd-amdhsa", target.encode(), features, None, 0, None, None
@@ -49,25 +52,35 @@ class Disassembler:
                 return encoding, text
         window = code[offset : offset + self.LONGEST_INSTRUCTION]
         output = ctypes.create_string_buffer(_LONGEST_TEXT)
-        for attempt in _readings(window, self._vop3):
+        for attempt, suffix in self._readings(window):
             size = _llvm().LLVMDisasmInstruction(
                 self._context, attempt, len(window), 0, output, _LONGEST_TEXT
             )
             if size:
                 encoding = window[:size]
-                text = self._texts[encoding] = output.value.decode().strip()
+                text = self._texts[encoding] = (
+                    output.value.decode().strip().replace("v_cmp", f"v_cmp{suffix}")
+                )
                 return encoding, text
         return None
 
 
-def _readings(window: bytes, vop3: int) -> Iterator[bytes]:
+def _rdna_readings(window: bytes) -> Iterator[tuple[bytes, str]]:
     """Newer LLVMs fill VOP3's unused sources with an inline zero, where this one accepts only 0."""
-    yield window
+    yield window, ""
     bits = int.from_bytes(window, "little")
     for shift in _VOP3_SOURCE_SHIFTS:
-        if bits >> 26 & 63 == vop3 and bits >> shift & 0x1FF == _INLINE_ZERO:
+        if bits >> 26 & 63 == _RDNA_VOP3 and bits >> shift & 0x1FF == _INLINE_ZERO:
             bits ^= _INLINE_ZERO << shift
-            yield bits.to_bytes(len(window), "little")
+            yield bits.to_bytes(len(window), "little"), ""
+
+
+def _cdna_readings(window: bytes) -> Iterator[tuple[bytes, str]]:
+    """This LLVM refuses a `v_cmpx` that names an SGPR pair, so that is read as its `v_cmp`, with an x."""
+    yield window, ""
+    bits = int.from_bytes(window, "little")
+    if bits >> 26 & 63 == _CDNA_VOP3 and bits >> 16 & 0x3FF in _COMPARISONS and bits & _WRITES_EXEC:
+        yield (bits ^ _WRITES_EXEC).to_bytes(len(window), "little"), "x"
 
 
 @functools.cache

@@ -376,3 +376,12 @@ def test_moves_between_lanes():
     )
     for (code, source), (result,) in zip(SHUFFLES.items(), results, strict=True):
         assert result.tolist() == [U32 if source(lane) is None else source(lane) for lane in range(64)], code
+
+
+def test_a_compare_into_exec_may_also_name_a_pair():
+    """The words are `v_cmpx_eq_u32_e64 s[12:13], v6, s12`, as AMD's kernels have it."""
+    code = "v_mov_b32 v6, v0; s_mov_b32 s12, 33; .long 0xd0da000c, 0x1906; s_mov_b64 s[20:21], s[12:13]"
+    (found,) = evaluate(
+        [(f"{code}; s_mov_b32 s22, exec_hi; s_mov_b64 exec, -1", ["s20", "s21", "s22"])], [LANE]
+    )
+    assert found[:, 0].tolist() == [0, 2, 2]

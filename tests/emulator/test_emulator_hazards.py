@@ -93,14 +93,50 @@ COMMON = [
     (DOT, "v_mov_b32 v21, v20", 3),
     ("s_mov_b64 s[20:21], s[0:1]; s_load_dword s22, s[20:21], 0", "s_load_dword s20, s[0:1], 0", 1),
 ]
+
+
+def f64_rules(large, small, accumulated, result):
+    first = f"{large} v[20:27], v[10:11], v[10:11], v[20:27]"
+    yield first, first, 0
+    yield first, f"{large} v[30:37], v[10:11], v[10:11], v[22:29]", accumulated
+    yield first, f"{large} v[30:37], v[20:21], v[10:11], 0", result
+    yield first, "v_mov_b32 v30, v27", result
+    yield first, "v_mov_b32 v27, 0", result
+    yield first, "ds_write_b32 v1, v27", 18
+    yield first, "v_fma_f64 v[30:31], v[10:11], v[10:11], v[10:11]", 2
+    first = f"{small} v[20:21], v[10:11], v[10:11], v[20:21]"
+    yield first, first, 4
+    yield first, "v_mov_b32 v30, v21", 6
+    yield first, "ds_write_b32 v1, v21", 9
+
+
+def cdna2_rules():
+    for name, size, passes in (("4x4x4f16", 4, 2), ("16x16x16f16", 4, 8), ("32x32x8f16", 16, 16)):
+        first = mfma((f"v_mfma_f32_{name}", size))
+        yield first, first, 0
+        yield first, mfma(("v_mfma_f32_16x16x16bf16_1k", 4), d=20, c=2), passes
+        yield first, "v_accvgpr_read_b32 v20, a1", passes + 3
+        yield mfma((f"v_mfma_f32_{name}", size), d=16, c=0), "v_accvgpr_write_b32 a1, 0", passes - 1
+    yield "v_mfma_f32_16x16x4f32 a[0:3], v10, v10, 0", "v_accvgpr_read_b32 v20, a1", 11
+    yield WIDE_STORE.format(0), "v_mov_b32 v23, 0", 1
+    yield READ_FIRST, "buffer_load_dword v20, v1, s[4:7], s20 offen", 5
+    yield READ_FIRST, "v_add_u32 v20, s20, v0", 0
+    yield "v_exp_f32 v20, v10", "v_add_f32 v21, v20, v20", 0
+    yield "v_mov_b32 v10, 0", READ_FIRST, 0
+
+
+F64 = ("v_mfma_f64_16x16x4_f64", "v_mfma_f64_4x4x4_4b_f64")
 RULES = {
+    "gfx90a": [*cdna2_rules(), *f64_rules("v_mfma_f64_16x16x4f64", "v_mfma_f64_4x4x4f64", 9, 11)],
     "gfx942": [
+        *f64_rules(*F64, 9, 11),
         *COMMON,
         *mfma_rules(XDL[2], 2, 3, 3, 5, 1),
         *mfma_rules(XDL[4], 0, 5, 5, 7, 3),
         *mfma_rules(XDL[8], 0, 9, 9, 11, 7),
     ],
     "gfx950": [
+        *f64_rules(*F64, 17, 19),
         *COMMON,
         *mfma_rules(XDL[2], 2, 4, 3, 5, 1),
         *mfma_rules(XDL[4], 0, 6, 6, 8, 3),
@@ -170,8 +206,7 @@ def test_s_nop_counts_only_four_bits():
     run(f"{SETUP}; {MULTIPLY}; s_nop 15; v_accvgpr_read_b32 v20, a0")
 
 
-def test_a_negative_scratch_offset_beside_an_sgpr_is_a_known_bug():
-    store, settings = "scratch_store_dword {} offset:-4", {"private_segment_fixed_size": 16}
-    run("v_mov_b32 v10, 8;" + store.format("v10, v0, off"), **settings)
-    found = fault("bug", "s_mov_b32 s20, 8;" + store.format("off, v0, s20"), **settings)
-    assert "negative-scratch-offset-bug" in found.cause
+def test_gfx90a_forgets_to_wait_for_the_valu_across_an_f64_mfma():
+    code = SETUP + "; v_mov_b32 v30, 0; {} v[20:21], v[10:11], v[10:11], 0; ds_write_b32 v1, v30"
+    assert "across an f64 MFMA" in fault("hazard", code.format("v_mfma_f64_4x4x4f64"), target="gfx90a").cause
+    run(code.format(F64[1]), target="gfx942")

@@ -179,3 +179,22 @@ def test_batching_keeps_the_order_of_dependent_instructions():
     ]
     (result,) = evaluate([(";".join(steps), ["v20", "v24", "v28", "v32"])], uniform(0x3F800000))
     assert result.view(np.float32)[:, 0].tolist() == [5, 12, 53, 16]
+
+
+def test_f64_blocks_of_4x4():
+    a, b, c = np.random.default_rng(2).integers(-9, 9, (3, 4, 4, 4)) + 2.0**-20
+    lane = np.arange(64)
+    block, low, high = lane // 4 % 4, lane % 4, lane // 16
+    lanes = [a[block, low, high], b[block, high, low], c[block, high, low]]
+    inputs = np.concatenate([values.view(np.uint32).reshape(64, 2).T for values in lanes])
+    code = "v_mfma_f64_4x4x4_4b_f64 v[20:21], v[10:11], v[12:13], v[14:15]"
+    (found,) = evaluate([(code, ["v20", "v21"])], inputs)
+    assert (found.T.copy().view(np.float64)[:, 0] == (a @ b + c)[block, high, low]).all()
+
+
+@pytest.mark.parametrize(("target", "opcode", "kept"), [("gfx90a", "16f16", 0), ("gfx942", "16_f16", 1)])
+def test_only_gfx90a_flushes_denormal_factors(target, opcode, kept):
+    inputs = np.repeat(np.uint32([0x00010001, 0x00010001, 0x3C003C00, 0x3C003C00]), 64).reshape(4, 64)
+    code = f"v_mfma_f32_16x16x{opcode} v[20:23], v[10:11], v[12:13], 0"
+    (found,) = evaluate([(code, ["v20"])], inputs, target=target)
+    assert (found.view(np.float32) == kept * 16 * 2.0**-24).all()

@@ -11,6 +11,7 @@ MISTAKES = {
     "wait": "buffer_load_dword v10, v1, s[4:7], 0 offen; v_mov_b32 v11, v10",
     "race": "v_mov_b32 v10, 0; ds_write_b32 v10, v0",
     "hazard": "v_exp_f32 v20, v0; v_add_f32 v21, v20, v20",
+    "bug": "s_mov_b32 s20, 8; s_mov_b64 exec, 0; scratch_store_dword off, v0, s20 offset:-4",
     "uninitialised": f"v_mov_b32 v11, 64; ds_read_b32 v10, v11; s_waitcnt lgkmcnt(0); {STORE}",
     "bounds": (
         "v_add_u32 v11, 4092, v1; v_add_u32 v10, 7, v0; ds_write_b32 v11, v10; ds_read_b32 v10, v11;"

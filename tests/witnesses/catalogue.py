@@ -1,6 +1,6 @@
 """Every witness."""
 
-from tests.witnesses.elementwise import AcrossLanes, Convert, Floats, Integers, UniformSum
+from tests.witnesses.elementwise import AcrossLanes, Convert, Doubles, Floats, Integers, UniformSum
 from tests.witnesses.gemms import Gemm
 
 EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
@@ -82,4 +82,58 @@ SINGLE_INSTRUCTIONS = [
     AcrossLanes("gfx950", "row_sums", "fp32", 1, 64),
 ]
 
-WITNESSES = [*CORE, *_every_mfma(), *_as_people_write_them(), *SINGLE_INSTRUCTIONS]
+
+def _rdna_and_cdna2():
+    for target in ("gfx1100", "gfx1151", "gfx1201", "gfx90a"):
+        for layout in ("tn", "nn", "nt"):
+            yield Gemm(target, "fp16", layout)
+        yield Gemm(target, "bf16")
+        yield Gemm(target, "bf16", "nn", output="bf16")
+        for layout in ("tn", "nt"):
+            yield Gemm(target, "i8", layout, output="i32")
+        for inputs, output in (("fp16", "fp32"), ("bf16", "fp32"), ("i8", "i32")):
+            yield Gemm(target, inputs, output=output, buffers=False)
+        yield Gemm(target, "fp16", tile=(128, 128, 32), output="fp16")
+        yield Gemm(target, "fp16", tile=(128, 128, 64), waves=8, output="fp16")
+    yield from (Gemm("gfx1201", *kind) for kind in (("fp8e4nv", "tn"), ("fp8e5", "tn"), ("fp8e4nv", "nn")))
+    yield Gemm("gfx90a", "fp16", mfma=32)
+    yield Gemm("gfx90a", "i8", mfma=32, output="i32")
+    for target in ("gfx90a", "gfx942", "gfx950"):
+        for layout in ("tn", "nt"):
+            yield Gemm(target, "fp64", layout, (64, 64, 16), output="fp64")
+
+
+def _more_rdna_and_cdna2():
+    for target in ("gfx90a", "gfx1101", "gfx1150", "gfx1200"):
+        yield Gemm(target, "bf16", tile=SMALL, output="bf16", epilogue="relu", aligned=False)
+        yield Gemm(
+            target, "fp16", "nt", SMALL, output="fp16", epilogue="linear", aligned=False, buffers=False
+        )
+    for target in ("gfx1102", "gfx1200"):
+        yield Gemm(target, "bf16", "nn", SMALL, epilogue="gelu")
+        yield Gemm(target, "bf16", tile=SMALL, epilogue="atomic")
+        yield Gemm(target, "fp32", tile=(32, 32, 16), epilogue="silu")  # on the vector ALU
+        yield from (Integers(target, uniform) for uniform in (True, False))
+        yield Floats(target, 64)
+        yield AcrossLanes(target, "transpose", "i16", 16, 16)
+        yield AcrossLanes(target, "row_sums", "fp32", 1, 64)
+    yield Floats("gfx1201", 1)  # on the scalar ALU
+    for name in EIGHT_BIT["gfx950"]:
+        yield Convert("gfx1200", name, "fp32")
+        yield Convert("gfx1200", "fp32", name)
+    for inputs in ("fp8e4nv-fp8e5", "fp8e5-fp8e4nv"):
+        yield Gemm("gfx1200", inputs, tile=SMALL, waves=1)
+    for mfma in (16, 32):
+        yield Gemm("gfx90a", "fp32", tile=(32, 32, 16), mfma=mfma, waves=1)
+    yield Gemm("gfx90a", "bf16", tile=SMALL, mfma=32, waves=1)
+    yield Doubles("gfx90a")
+
+
+WITNESSES = [
+    *CORE,
+    *_every_mfma(),
+    *_as_people_write_them(),
+    *SINGLE_INSTRUCTIONS,
+    *_rdna_and_cdna2(),
+    *_more_rdna_and_cdna2(),
+]

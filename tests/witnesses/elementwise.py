@@ -1,6 +1,7 @@
 """Witnesses for single instructions: arithmetic, conversions and moves between lanes, on arbitrary values."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -105,6 +106,33 @@ class Floats:
         expected = np.float32(rows)
         out = np.ones_like(expected)
         return Problem(ONE, [inputs, out], out, expected, tolerance=2e-7)
+
+
+@dataclass(frozen=True)
+class Doubles:
+    target: str
+    waves = 1
+    count = 64
+
+    @property
+    def name(self):
+        return f"{self.target}_doubles"
+
+    def recipe(self):
+        return Recipe("doubles", ["*fp64"] * 2, {"COUNT": self.count}, {})
+
+    def problem(self, random):
+        inputs = random.uniform(-8, 8, (3, self.count))
+        x, y, z = inputs
+        z[::2] = -(x * y)[::2]  # only a fused product leaves anything
+        fma = np.vectorize(lambda a, b, c: float(Fraction(a) * Fraction(b) + Fraction(c)))
+        rows = (
+            x + y, y - z, x * z, fma(x, y, z), fma(-y, abs(z), 3.0), x * 100, np.maximum(x, y),
+            np.minimum(y, z), np.floor(y), np.trunc(x * 100), x.astype("f4"),
+            np.where(x < y, z, 1), np.where(x > z, y, 2), z,
+        )  # fmt: skip
+        out = np.ones((len(rows), self.count))
+        return Problem(ONE, [inputs, out], out, np.array(rows))
 
 
 @dataclass(frozen=True)

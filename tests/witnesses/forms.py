@@ -41,6 +41,8 @@ _FAMILY = re.compile(r"(buffer|global|ds)_(load|store|read2?|write2?)(?=_|st64)"
 
 @functools.cache
 def forms_of(text, target):
+    if " :: " in text:
+        return {"v_dual"}
     name = re.sub(r"_e(32|64)$", "", text.partition(" ")[0])
     to_lds = " lds" * text.endswith(" lds")
     family = (match[0] if (match := _FAMILY.match(name)) else name) + to_lds
@@ -49,6 +51,8 @@ def forms_of(text, target):
         fields = (re.search(rf"{field}:\d", text) for field in ("cbsz", "blgp"))
         return forms | {f"{name} {field[0]}" if field else name for field in fields}
     flavour = f" on {target}" * ("fp8" in name or "bf8" in name)
+    if "wmma" in name or (flavour and target.startswith("gfx12")):
+        flavour = f" on {target[:5]}"
     return forms | {name + to_lds + flavour + "".join(re.findall(r" (?:cbsz|blgp)(?=:)", text))}
 
 
@@ -135,4 +139,4 @@ def fails(witness, check_order=False):
 def catches(witness, form):
     """Whether a witness fails when `form` is misread. Only waits, nops and barriers may do so by a check."""
     with misreading(form):
-        return fails(witness, check_order=form in ("s_waitcnt", "s_nop", "s_barrier"))
+        return fails(witness, check_order=form.startswith(("s_wait", "s_nop", "s_barrier")))

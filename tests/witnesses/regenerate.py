@@ -12,6 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+from tests.emulator.harness import wave_size
 from tests.witnesses import triton_sources
 from tests.witnesses.catalogue import WITNESSES
 from tests.witnesses.witness import BINARIES, LDS_SIZES
@@ -34,7 +35,7 @@ def compile_witness(witness):
         if recipe.async_copy is not None:
             triton.knobs.amd.use_async_copy = recipe.async_copy
         options = {"num_warps": witness.waves, "enable_fp_fusion": True, **recipe.options}
-        kernel = triton.compile(source, GPUTarget("hip", witness.target, 64), options)
+        kernel = triton.compile(source, GPUTarget("hip", witness.target, wave_size(witness.target)), options)
     return kernel.asm["hsaco"], kernel.metadata.shared
 
 

@@ -49,6 +49,7 @@ def witness_for(form):
     return next((item for item in smallest_first if form in forms_in(item) and catches(item, form)), None)
 
 
+@pytest.mark.slow
 def test_the_docs_list_exactly_the_forms_with_no_witness():
     section = (
         (ROOT / "docs/emulator.md").read_text().partition("### Forms with no witness")[2].partition("\n#")[0]

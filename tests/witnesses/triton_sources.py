@@ -19,7 +19,8 @@ def whole_tiles(
     k = tl.arange(0, TILE_K)
     a_tile = a + rows * lda + k[None, :] if A_ALONG_K else a + rows + k[None, :] * lda
     b_tile = b + k[:, None] + columns * ldb if B_ALONG_K else b + k[:, None] * ldb + columns
-    total = tl.zeros((TILE_M, TILE_N), tl.int32 if a.dtype.element_ty == tl.int8 else tl.float32)
+    floats: tl.constexpr = tl.float64 if a.dtype.element_ty == tl.float64 else tl.float32
+    total = tl.zeros((TILE_M, TILE_N), tl.int32 if a.dtype.element_ty == tl.int8 else floats)
     for _ in range(depth // TILE_K):
         total = tl.dot(tl.load(a_tile), tl.load(b_tile), total, PRECISION, out_dtype=total.dtype)
         a_tile += TILE_K if A_ALONG_K else TILE_K * lda
@@ -155,6 +156,18 @@ def floats(inputs, out, COUNT: tl.constexpr):
         tl.floor(y), (x * 100).to(tl.int32), tl.abs(y * 100).to(tl.uint32), z.to(tl.int32, bitcast=True) >> 8,
         tl.where(x < y, z, 1.0), tl.where(x > z, y, 2.0), tl.where(x != x, y, z), tl.where(x == x, y, 4.0),
         y.to(tl.float16).to(tl.float32) * z + x,
+    )  # fmt: skip
+    _store_rows(out, index, COUNT, rows)
+
+
+@triton.jit
+def doubles(inputs, out, COUNT: tl.constexpr):
+    index = tl.arange(0, COUNT)
+    x, y, z = tl.load(inputs + index), tl.load(inputs + COUNT + index), tl.load(inputs + 2 * COUNT + index)
+    rows = (
+        x + y, y - z, x * z, tl.fma(x, y, z), tl.fma(-y, tl.abs(z), 3.0), x * 100.0, tl.maximum(x, y),
+        tl.minimum(y, z), tl.floor(y), (x * 100).to(tl.int32), x.to(tl.float32),
+        tl.where(x < y, z, 1.0), tl.where(x > z, y, 2.0), tl.where(x != x, y, z),
     )  # fmt: skip
     _store_rows(out, index, COUNT, rows)
 

@@ -9,12 +9,14 @@ import ml_dtypes
 import numpy as np
 
 from subtile.emulator import launch
+from tests.emulator.harness import wave_size
 
 BINARIES = Path(__file__).parent / "binaries"
 LDS_SIZES = BINARIES / "lds_bytes.json"
 """Triton leaves the LDS size out of the code object."""
 
 TYPES = {
+    "fp64": np.float64,
     "fp32": np.float32,
     "xf32": np.float32,
     "fp16": np.float16,
@@ -59,7 +61,7 @@ def check(witness, compiled=None, **options):
     """Runs a witness, and raises unless it gives NumPy's answer."""
     code, lds_bytes = compiled or binary(witness)
     problem = witness.problem(np.random.default_rng(0))
-    block = (64 * witness.waves, 1, 1)
+    block = (wave_size(witness.target) * witness.waves, 1, 1)
     options = {"hidden_arguments": True, **options}
     executed = launch(
         code, witness.recipe().function, problem.grid, block, problem.args, lds_bytes, **options

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.faults import Violation
-from subtile.emulator.hardware import VECTOR_MASK, VGPR
+from subtile.emulator.hardware import VECTOR_MASK, VGPR, mask_of
 from subtile.emulator.operation import Instruction
 
 
@@ -25,7 +25,11 @@ def _has_negative_offset_and_sgpr(instruction: Instruction, kernel: LoadedKernel
 
 
 def _result_overlaps_a_source(instruction: Instruction, kernel: LoadedKernel) -> int:
-    return instruction.operation.write_mask & instruction.operation.read_mask & VECTOR_MASK
+    """LLVM lets the result overlap the addend's upper half, which can spoil only the result's own."""
+    reads = instruction.operation.reads
+    has_vector_addend = instruction.text.rpartition(", ")[2].startswith("v[")
+    is_shifted = has_vector_addend and reads[-1] == instruction.operation.writes[0]
+    return instruction.operation.write_mask & mask_of(reads[:-1] if is_shifted else reads) & VECTOR_MASK
 
 
 def _shifts_by_the_last_register(instruction: Instruction, kernel: LoadedKernel) -> bool:
@@ -36,7 +40,14 @@ def _starts_with_few_sgprs(instruction: Instruction, kernel: LoadedKernel) -> bo
     return instruction.address == 0 and kernel.user_sgpr_count + kernel.system_sgpr_count < 16
 
 
+def _is_not_sdwa(instruction: Instruction, kernel: LoadedKernel) -> bool:
+    return "_sdwa " not in instruction.text
+
+
 _BUGS = {
+    "cvt-fp8-vop1-bug": Bug(
+        ("v_cvt_f32_fp8", "v_cvt_f32_bf8"), _is_not_sdwa, "this form is unreliable; use the SDWA form"
+    ),
     "negative-scratch-offset-bug": Bug(
         "scratch_", _has_negative_offset_and_sgpr, "a negative offset beside an SGPR causes a page fault"
     ),
