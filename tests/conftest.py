@@ -1,5 +1,7 @@
 import pytest
 
+from tests.runtime.emulated_gpu import hip, use_gpu  # noqa: F401  (fixtures)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _no_shared_cache():

@@ -28,6 +28,7 @@ COMMANDS = {
     "import-tensile": ("import_tensile", "turn Tensile logic files into specs"),
     "select": ("select", "say which solution a problem gets, and why"),
     "bench": ("bench", "time the kernels on a GPU"),
+    "run": ("run", "run a HIP program on an emulated GPU"),
     "profile": ("profile", "model one kernel's cycles and stalls"),
     "tune": ("tune", "write a spec of the fastest candidates for some sizes"),
     "cache": ("cache", "show the cache's size, or trim it"),

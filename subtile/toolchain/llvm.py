@@ -64,13 +64,13 @@ def find_toolchain(prefix: str | None = None) -> Toolchain:
 
 
 def _from_wheels() -> Toolchain:
-    zig, zig_release = _wheel_file("ziglang", "ziglang", "zig")
-    library, llvm_release = _wheel_file("rocm_llvm_python", "rocm", "llvm/librocmllvm.so")
+    zig, zig_release = wheel_file("ziglang", "ziglang", "zig")
+    library, llvm_release = wheel_file("rocm_llvm_python", "rocm", "llvm/librocmllvm.so")
     assembler, linker = (str(zig), *_CLANG_ASSEMBLER), (str(zig), "ld.lld")
     return Toolchain(assembler, linker, library, f"{zig_release}, {llvm_release}")
 
 
-def _wheel_file(distribution: str, package: str, name: str) -> tuple[Path, str]:
+def wheel_file(distribution: str, package: str, name: str) -> tuple[Path, str]:
     """A file of an installed wheel, and the wheel's release. Importing the package would be slow."""
     spec = find_spec(package)
     for folder in map(Path, (spec and spec.submodule_search_locations) or ()):

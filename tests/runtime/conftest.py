@@ -1,11 +1,6 @@
-import sys
-from types import SimpleNamespace
-
 import pytest
 
 import subtile
-from subtile.verify import verifier
-from tests.runtime.hip_stand_in import Hip
 from tests.runtime.kernels import KERNELS
 from tests.support import build_library
 
@@ -23,15 +18,6 @@ def lib(built):
 @pytest.fixture(scope="session")
 def lib942(built):
     return subtile.Library.open(built, target="gfx942")
-
-
-@pytest.fixture
-def hip(monkeypatch):
-    stand_in = Hip()
-    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=stand_in))
-    verifier._gpu.cache_clear()
-    yield stand_in
-    verifier._gpu.cache_clear()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define EXPORT __attribute__((visibility("default")))
-#define DOES_NOTHING(name) \
+#define DOES_NOTHING(name)                                                                                   \
     EXPORT int name(void) { return 0; }
 
 enum { COMPUTE_UNITS_AT = 388, NAME_AT = 1160, PROPERTIES_BYTES = 1472, MOST_ARGUMENT_BYTES = 512 };

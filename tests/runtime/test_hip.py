@@ -1,4 +1,4 @@
-"""The HIP path, against a stand-in. It has not been run on a GPU."""
+"""The HIP path, on the emulated GPU. It has not been run on a real one."""
 
 import gc
 import json
@@ -13,9 +13,10 @@ from subtile.cli import main
 from subtile.index import read_index, write_index
 from subtile.runtime.timings import read_timings
 from subtile.verify import verify_kernel
-from tests.runtime.hip_stand_in import OK
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
 from tests.synthetic import entry
+
+PARTITION = {"compute_units": 16, "memory": 2 << 20}
 
 
 def test_host_arrays_are_copied_in_and_out_and_a_module_is_loaded_once(hip, gpu):
@@ -26,32 +27,33 @@ def test_host_arrays_are_copied_in_and_out_and_a_module_is_loaded_once(hip, gpu)
         expected = product(a, b) + c + bias[:, np.newaxis]
         assert_exact(gpu.gemm(a, b, c, beta=1, out=c, bias=bias), expected)
     assert (holder[:, 33:] == 9).all()
-    assert hip.counts["modules"] == 1
-    assert not hip.allocations
+    assert hip.counts["hipModuleLoadData"] == 1
+    assert not hip.leaked_bytes
 
 
-@pytest.mark.parametrize("stream", [7, SimpleNamespace(cuda_stream=7), SimpleNamespace(ptr=7)])
-def test_gpu_arrays_are_used_in_place_on_the_callers_stream(hip, gpu, stream):
+@pytest.mark.parametrize("attribute", [None, "cuda_stream", "ptr"])
+def test_gpu_arrays_are_used_in_place_on_the_callers_stream(hip, gpu, attribute):
+    handle = hip.new("StreamCreateWithFlags", 1)
+    stream = SimpleNamespace(**{attribute: handle}) if attribute else handle
     a, b = operands(33, 20, 70, np.float16, "TT")
     arrays = [hip.array(values) for values in (a, b, np.zeros((33, 20), np.float16))]
     assert gpu.gemm(*arrays[:2], out=arrays[2], stream=stream) is arrays[2]
     assert not arrays[2].contents.any(), "the call must not wait for the kernel"
-    hip.hipStreamSynchronize(7)
+    hip.StreamSynchronize(handle)
     assert_exact(arrays[2].contents, product(a, b))
-    assert all(array.streams == [7] for array in arrays)
-    assert hip.counts == {"modules": 1}
+    assert all(array.streams == [handle] for array in arrays)
+    assert not {"uploads", "downloads", "hipMallocAsync"} & set(hip.counts)
 
 
 def test_split_k_launches_on_two_streams_interleave_over_dirty_workspaces(hip, gpu):
     problems = {}
-    for stream, k in ((1001, 600), (1002, 333)):
+    for k in (600, 333):
+        stream = hip.new("StreamCreateWithFlags", 1)
         a, b = operands(33, 9, k, np.float16)
         out = hip.array(np.zeros((33, 9), np.float32, order="F"))
         gpu.gemm(hip.array(a), hip.array(b), out=out, solution=NAMES["split"], stream=stream)
         problems[stream] = out, product(a, b)
-    while any(hip.streams.values()):
-        for stream in problems:
-            hip.streams[stream].popleft()()
+    hip.DeviceSynchronize()  # in which the streams take turns
     for out, expected in problems.values():
         assert_exact(out.contents, expected)
 
@@ -62,11 +64,12 @@ def test_prepared_weights_are_uploaded_once_and_freed_with_their_handle(hip, gpu
     weights, uploads = gpu.prepare(b, scale_b), []
     for _ in range(2):
         assert_exact(gpu.gemm(a, weights, scale_a=scale_a), product(a, b, scale_a, scale_b))
-        uploads.append(hip.counts.pop("hipMemcpyHostToDevice"))
+        uploads.append(hip.counts["uploads"])
+        hip.forget_calls()
     assert uploads[0] - uploads[1] == 2
     del weights
     gc.collect()
-    assert not hip.allocations
+    assert not hip.leaked_bytes
 
 
 def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
@@ -80,41 +83,44 @@ def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
         gpu.gemm(a, b, out=a)
 
 
-def test_a_failed_call_is_named_and_leaks_nothing(hip, gpu):
-    hip.memory_limit = 5000
+def test_a_failed_call_is_named_and_leaks_nothing(use_gpu, built):
+    hip, gpu = use_gpu(**PARTITION), subtile.Library.open(built, device="hip")
     with pytest.raises(subtile.SubtileError, match="hipMallocAsync failed with hipErrorOutOfMemory"):
-        gpu.gemm(*operands(8, 8, 1024))
-    hip.hipStreamSynchronize(0)
-    assert not hip.allocations
+        gpu.gemm(*operands(8, 8, 100_000))
+    assert [call["result"] for call in hip.calls("hipMallocAsync")].count(0), "something was allocated first"
+    assert not hip.leaked_bytes
 
 
 def test_the_wrong_gpu_is_an_error(hip, gpu, built):
     with pytest.raises(subtile.SubtileError, match="the GPU is gfx950, so it cannot run kernels for gfx942"):
         subtile.Library.open(built, "gfx942", "hip")
-    hip.current = 1
+    hip.SetDevice(1)
     with pytest.raises(subtile.SubtileError, match="GPU 1 is now current"):
         gpu.gemm(*operands(8, 8, 8))
 
 
-def test_older_bindings_fill_in_the_device_properties(hip, built):
-    hip.hipDeviceProp_t = SimpleNamespace
-    hip.hipGetDeviceProperties = lambda properties, device: (
-        setattr(properties, "gcnArchName", b"gfx942") or OK,
-    )
+def test_older_bindings_fill_in_the_device_properties(hip, built, monkeypatch):
+    def fill_in(properties, device):
+        properties.gcnArchName = b"gfx942"
+        return (0,)
+
+    monkeypatch.setattr(hip.bindings, "hipDeviceProp_t", SimpleNamespace, raising=False)
+    monkeypatch.setattr(hip.bindings, "hipGetDeviceProperties", fill_in)
     assert subtile.Library.open(built, device="hip").target == "gfx942"
 
 
-def test_what_is_missing_is_named(hip, built, monkeypatch):
+def test_what_is_missing_is_named(use_gpu, built, monkeypatch):
     def no_rocm():
         raise RuntimeError("failed to dlopen libamdhip64.so")
 
-    hip.devices = 0
+    hip = use_gpu(devices=0)
     with pytest.raises(subtile.SubtileError, match="no AMD GPU"):
         subtile.Library.open(built, device="hip")
-    hip.hipGetDeviceCount = no_rocm
+    monkeypatch.setattr(hip.bindings, "hipGetDeviceCount", no_rocm)
     with pytest.raises(subtile.SubtileError, match="ROCm is not installed"):
         subtile.Library.open(built, device="hip")
     monkeypatch.setitem(sys.modules, "hip", None)
+    monkeypatch.setattr("subtile.runtime.hip_api._FILE", "libabsent.so")
     with pytest.raises(subtile.SubtileError, match=r"pip install 'subtile\[hip\]'"):
         subtile.Library.open(built, device="hip")
 
@@ -124,12 +130,13 @@ def test_the_verifier_runs_on_the_gpu(hip, built):
     split = index.find(NAMES["split"])
     verdict = verify_kernel(split.info, index.load_code_object(split.code_object), device="hip")
     assert verdict.passed, verdict.message
-    assert hip.counts["hipMemcpyDeviceToHost"] == verdict.problems
+    assert hip.counts["downloads"] == verdict.problems
 
 
 def test_bench_times_every_kernel_and_its_timings_override_selection(hip, built, tmp_path, capsys):
     path = tmp_path / "timings.json"
-    assert main(["bench", "16x16x64", "16x16x1", "--lib", str(built), "--repeats", "1", "-o", str(path)]) == 0
+    words = ["bench", "16x16x64", "16x16x1", "--lib", str(built), "--repeats", "1", "--rotate", "0"]
+    assert main([*words, "-o", str(path)]) == 0
     assert "skipped: K = 1 is not a multiple of 32" in capsys.readouterr().out
     document = json.loads(path.read_text())
     timed = {timing["solution"]: timing for timing in document["timings"] if timing["k"] == 64}
@@ -147,20 +154,23 @@ def test_bench_times_every_kernel_and_its_timings_override_selection(hip, built,
     assert chosen() == NAMES["relu"]
 
 
-def test_selection_is_for_the_gpus_own_compute_units(hip, tmp_path):
+def test_selection_is_for_the_gpus_own_compute_units(use_gpu, tmp_path):
     small, large = entry((32, 32, 256), occupancy=1), entry((128, 128, 64))
     write_index(tmp_path, "gfx950", [small, large])
-    for hip.compute_units, winner in ((256, small), (16, large)):
+    for settings, winner in (({}, small), (PARTITION, large)):
+        use_gpu(**settings)
         assert (
             subtile.Library.open(tmp_path, device="hip").select(512, 512, 512, a="bf16").name == winner.name
         )
 
 
 @pytest.mark.parametrize(("rotate", "copies"), [("0", 1), ("4K", 2), ("1M", 4)])
-def test_bench_times_one_graph_whose_launches_rotate_through_copies(hip, built, tmp_path, rotate, copies):
+def test_bench_times_one_graph_whose_launches_rotate_through_copies(use_gpu, built, tmp_path, rotate, copies):
     words = ["bench", "8x8x64", "--lib", str(built), "--match", NAMES["wide"], "-o", str(tmp_path / "t.json")]
-    hip.compute_units = 32
+    hip = use_gpu(**PARTITION)
     assert main([*words, "--repeats", "4", "--rotate", rotate]) == 0
-    assert (hip.counts["graphs"], len(hip.launched), len(set(hip.launched))) == (2, 8, copies)
-    assert (hip.counts["bytes set"] > 1_000_000) == (rotate == "1M"), "the rest of the megabyte evicts them"
-    assert read_timings(tmp_path / "t.json")[0].compute_units == 32
+    launched = [call["arguments"] for call in hip.calls("hipModuleLaunchKernel")]
+    assert (hip.counts["hipGraphLaunch"], len(launched), len(set(launched))) == (2, 4, copies)
+    filled = sum(call["bytes"] for call in hip.calls("hipMemsetAsync"))
+    assert (filled > 1_000_000) == (rotate == "1M"), "the rest of the megabyte evicts them"
+    assert read_timings(tmp_path / "t.json")[0].compute_units == 16

@@ -19,10 +19,11 @@ def test_cpu_tensors_and_parameters_are_used_in_place(lib):
 def test_gpu_tensors_go_on_torchs_current_stream_unless_one_is_given(hip, gpu, monkeypatch):
     a, b = operands(5, 9, 40, np.float16)
     x, w = on_gpu(hip, a), on_gpu(hip, b.T).requires_grad_()
-    use_stream(monkeypatch, 7)
-    for stream, used in ((None, 7), (0, 0), (9, 9)):
+    current, other = (hip.new("StreamCreateWithFlags", 1) for _ in range(2))
+    use_stream(monkeypatch, current)
+    for stream, used in ((None, current), (0, 0), (other, other)):
         out = on_gpu(hip, np.zeros((5, 9), np.float16))
         gpu.gemm(x, w.T, out=out, stream=stream)
         assert not out.numpy().any()
-        hip.hipStreamSynchronize(used)
+        hip.StreamSynchronize(used)
         assert_exact(out.numpy(), product(a, b))

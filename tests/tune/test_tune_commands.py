@@ -1,8 +1,6 @@
 """`subtile tune` and `subtile profile`, on real kernels."""
 
-import sys
 from functools import cache
-from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +13,6 @@ from subtile.target import TARGETS
 from subtile.tune.grid import GridModel
 from subtile.tune.profiling import profile_kernel
 from tests.kernels import code_object_of
-from tests.runtime.hip_stand_in import Hip
 from tests.support import run_graph, write_files
 
 SWEEP = """
@@ -51,13 +48,11 @@ def test_the_tuned_spec_builds_and_selects_its_winners(project, capsys):
     assert library.select(4096, 4096, 4096, a="bf16").name == LARGE
 
 
-def test_a_gpus_times_decide_with_device_hip(project, monkeypatch, capsys):
-    class FasterOnItsSecondKernel(Hip):
-        def hipEventElapsedTime(self, start, stop):
-            status, _ = super().hipEventElapsedTime(start, stop)
-            return status, 1 / self.counts["modules"]
+def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
+    def faster_on_the_second_kernel(start, stop):
+        return 0, 1 / hip.counts["hipModuleLoadData"]
 
-    monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=FasterOnItsSecondKernel()))
+    monkeypatch.setattr(hip.bindings, "hipEventElapsedTime", faster_on_the_second_kernel)
     assert main(["tune", "sweep.yaml", "16x16x64", "--device", "hip"]) == 0
     spec, table = capsys.readouterr()
     assert "timed on a GPU" in spec

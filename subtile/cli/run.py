@@ -1,0 +1,41 @@
+import os
+import signal
+from argparse import REMAINDER, ArgumentParser, Namespace
+from pathlib import Path
+
+from subtile.base.errors import SubtileError
+from subtile.base.target_ids import processor_of
+from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.emulated_hip import Settings, environment
+from subtile.emulated_hip.products import PRODUCTS
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--target", required=True, metavar="GPU", help="the GPU to emulate")
+    parser.add_argument("--compute-units", type=int, metavar="N", help="(default: those of the whole GPU)")
+    parser.add_argument("--deferred", action="store_true", help="run work only once the program waits for it")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="write a line of JSON for each HIP call")
+    parser.add_argument("program", nargs=REMAINDER, metavar="-- PROGRAM ARGS")
+
+
+def run(arguments: Namespace) -> None:
+    """Becomes the program, so that its exit status and signals are the command's."""
+    command = arguments.program[arguments.program[:1] == ["--"] :]
+    target, units = processor_of(arguments.target), arguments.compute_units
+    if not command:
+        raise SubtileError("name a program, as in: subtile run --target gfx942 -- ./my-program")
+    if target not in PRODUCTS:
+        raise SubtileError(f"unknown target {arguments.target!r}: choose from {', '.join(PRODUCTS)}")
+    if units is not None and not 1 <= units <= MOST_COMPUTE_UNITS:
+        raise SubtileError(f"the number of compute units must be from 1 to {MOST_COMPUTE_UNITS}, not {units}")
+    trace = None
+    if arguments.trace:
+        arguments.trace.write_text("")
+        trace = str(arguments.trace.absolute())
+    variables = os.environ | environment(Settings(target, units, deferred=arguments.deferred, trace=trace))
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, variables)
+    except (OSError, ValueError) as error:
+        raise SubtileError(f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}") from error

@@ -1,0 +1,14 @@
+"""What the user chooses about the emulated GPU."""
+
+from typing import NamedTuple
+
+ARENA_BYTES = 64 << 30  # of address space; only pages that are touched take memory
+
+
+class Settings(NamedTuple):
+    target: str
+    compute_units: int | None = None  # the target's usual number
+    devices: int = 1
+    memory: int = 16 << 30  # the most bytes that may be allocated at once
+    deferred: bool = False  # work waits in its stream until the program waits for it
+    trace: str | None = None  # a file that gets a line of JSON for each call

@@ -1,0 +1,143 @@
+"""Sends problems through hipBLASLt's C API, all in one process so that they share its cache.
+
+`multiply` starts this file as a program. The numbers are those of hipblaslt.h and library_types.h.
+"""
+
+import ctypes
+import json
+import pickle
+import sys
+import tempfile
+from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14}
+TYPES |= {"float8_e4m3fn": 28, "float8_e5m2": 29, "float8_e4m3fnuz": 1000, "float8_e5m2fnuz": 1001}
+EPILOGUES = {None: 0, "relu": 2, "gelu": 32, "silu": 1 << 16, "clamp": 1 << 17, "sigmoid": 1 << 18}
+SCALE_MODES = {"scalar": 0, "mx": 2, "vector": 3}
+_BIAS = 4
+_WORKSPACE_BYTES = 1 << 25
+
+
+class Problem(NamedTuple):
+    """D = activation(alpha * A B + beta * C + bias), in the layout that the orders of `a` and `b` give."""
+
+    a: np.ndarray
+    b: np.ndarray
+    c: np.ndarray
+    alpha: float = 1
+    beta: float = 0
+    bias: np.ndarray | None = None
+    activation: str | None = None
+    clamp: tuple = (0, 0)
+    scales: tuple | None = None  # a key of SCALE_MODES, A's and B's
+
+
+class Result(NamedTuple):
+    d: np.ndarray | None  # None if hipBLASLt found no kernel
+    index: int | None
+    launches: list  # as `subtile run --trace` records them
+
+
+def multiply(hipblaslt, target, kernels, problems, variables=None):
+    with tempfile.TemporaryDirectory() as scratch:
+        trace, answers = Path(scratch, "trace"), Path(scratch, "answers")
+        done = hipblaslt.run(
+            *(target, kernels, [sys.executable, __file__, answers]),
+            flags=["--trace", trace],
+            variables=variables,
+            input=pickle.dumps(list(map(tuple, problems))),
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        launches = [[]]
+        for call in map(json.loads, trace.read_text().splitlines()):
+            if "kernel" in call:
+                launches[-1].append(call)
+            elif call["function"] == "hipStreamQuery":
+                launches.append([])
+        pairs = zip(pickle.loads(answers.read_bytes()), launches[:-1], strict=True)
+        return [Result(*answer, own) for answer, own in pairs]
+
+
+class _Library:
+    def __init__(self, name, prefix):
+        self._library, self._prefix = ctypes.CDLL(name), prefix
+
+    def __call__(self, function, *arguments):
+        status = self._library[self._prefix + function](*arguments)
+        assert status == 0, f"{self._prefix}{function} returned {status}"
+
+    def new(self, function, *arguments):
+        self(function, byref(made := c_void_p()), *arguments)
+        return made
+
+
+class _Host:
+    def __init__(self):
+        self.hip, self.lt = _Library("libamdhip64.so.7", "hip"), _Library("libhipblaslt.so.1", "hipblasLt")
+        self.handle = self.lt.new("Create")
+        self.workspace = self.hip.new("Malloc", c_int64(_WORKSPACE_BYTES))
+        self.preference = self.lt.new("MatmulPreferenceCreate")
+        self.lt(
+            "MatmulPreferenceSetAttribute", self.preference, 1, byref(c_int64(_WORKSPACE_BYTES)), c_int64(8)
+        )
+
+    def upload(self, array):
+        address = self.hip.new("Malloc", c_int64(array.nbytes))
+        self.hip("MemcpyHtoD", address, c_void_p(array.ctypes.data), c_int64(array.nbytes))
+        return address
+
+    def layout(self, array):
+        rows, columns = array.shape if array.flags.f_contiguous else array.shape[::-1]
+        return self.lt.new(
+            "MatrixLayoutCreate", TYPES[array.dtype.name], *map(c_int64, (rows, columns, rows))
+        )
+
+    def describe(self, problem, compute, scale_type):
+        attributes = {
+            0: c_int(112 - problem.a.flags.f_contiguous),
+            1: c_int(112 - problem.b.flags.f_contiguous),
+        }
+        attributes[2] = c_int(EPILOGUES[problem.activation] | _BIAS * (problem.bias is not None) or 1)
+        if problem.bias is not None:
+            attributes |= {3: self.upload(problem.bias), 4: c_int(TYPES[problem.bias.dtype.name])}
+        if problem.scales:
+            mode, *scales = problem.scales
+            attributes |= dict(zip((5, 6), map(self.upload, scales), strict=True))
+            attributes |= dict.fromkeys((31, 32), c_int(SCALE_MODES[mode]))
+        if problem.activation == "clamp":
+            attributes |= dict(zip((102, 103), map(c_float, problem.clamp), strict=True))
+        description = self.lt.new("MatmulDescCreate", compute, scale_type)
+        for name, value in attributes.items():
+            self.lt("MatmulDescSetAttribute", description, name, byref(value), c_int64(ctypes.sizeof(value)))
+        return description
+
+    def multiply(self, problem):
+        kinds = {"int8": (9, 10, c_int), "float64": (7, 1, c_double)}
+        compute, scale_type, number = kinds.get(problem.a.dtype.name, (2, 0, c_float))
+        description = self.describe(problem, compute, scale_type)
+        d = np.zeros_like(problem.c)
+        layouts = [self.layout(matrix) for matrix in (problem.a, problem.b, problem.c, d)]
+        choice, found = (c_int * 16)(), c_int()
+        self.lt._library.hipblasLtMatmulAlgoGetHeuristic(
+            self.handle, description, *layouts, self.preference, 1, choice, byref(found)
+        )
+        if not found.value:
+            return None, None
+        a, b, c, out = zip(map(self.upload, (problem.a, problem.b, problem.c, d)), layouts, strict=True)
+        alpha, beta = byref(number(problem.alpha)), byref(number(problem.beta))
+        workspace = self.workspace, c_int64(_WORKSPACE_BYTES)
+        self.lt("Matmul", self.handle, description, alpha, *a, *b, beta, *c, *out, choice, *workspace, None)
+        self.hip("MemcpyDtoH", c_void_p(d.ctypes.data), out[0], c_int64(d.nbytes))
+        return d, choice[0]
+
+
+if __name__ == "__main__":
+    host, results = _Host(), []
+    for fields in pickle.load(sys.stdin.buffer):
+        results.append(host.multiply(Problem(*fields)))
+        host.hip("StreamQuery", None)  # parts one problem's launches from the next's in the trace
+    Path(sys.argv[1]).write_bytes(pickle.dumps(results))

@@ -1,0 +1,99 @@
+"""The GPU of `subtile run --deferred`, for the runtime in the test's own process.
+
+Work waits in its stream until that is synchronized, and a kernel may touch only allocated memory. So a
+missing wait, an early free or a host pointer shows as a wrong result or a failed call.
+"""
+
+import ctypes
+import json
+import sys
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from subtile.emulated_hip import Settings
+from subtile.emulated_hip.errors import Status
+from subtile.runtime.hip_api import HipLibrary
+from subtile.verify import verifier
+from tests.emulated_hip.calls import TO_DEVICE, TO_HOST, Hip, start_gpu
+
+_GPUS = {}  # by their settings, since each takes a second to start
+
+
+class EmulatedGpu(Hip):
+    def __init__(self, folder, settings):
+        self._trace = folder / "trace"
+        path = start_gpu(folder, settings._replace(trace=str(self._trace)))
+        super().__init__(path)
+        self.bindings = HipLibrary(path)
+
+    def reset(self):
+        self.DeviceSynchronize()
+        self.SetDevice(0)
+        self._available = self.new("MemGetInfo", np.zeros(1))
+        self.forget_calls()
+
+    def forget_calls(self):
+        self._trace.write_text("")
+
+    def calls(self, function=None):
+        calls = map(json.loads, self._trace.read_text().splitlines())
+        return [call for call in calls if function in (None, call["function"])]
+
+    @property
+    def counts(self):
+        """Of the calls by function, with `uploads` and `downloads` for the copies."""
+        names = {TO_DEVICE: "uploads", TO_HOST: "downloads"}
+        return Counter(names.get(call.get("kind"), call["function"]) for call in self.calls())
+
+    @property
+    def leaked_bytes(self):
+        assert self.DeviceSynchronize() == Status.Success
+        return self._available - self.new("MemGetInfo", np.zeros(1))
+
+    def array(self, values):
+        memory = (ctypes.c_byte * values.nbytes).from_address(self.new("Malloc", values.nbytes))
+        stored = np.ndarray(
+            values.shape, values.dtype, memory, order="F" if values.flags.f_contiguous else "C"
+        )
+        stored[...] = values
+        return GpuArray(stored)
+
+
+class GpuArray:
+    """Says that it is on a GPU, as a PyTorch or CuPy array does. NumPy writes its DLPack capsule."""
+
+    def __init__(self, contents):
+        self.contents, self.streams = contents, []
+
+    def __dlpack_device__(self):
+        return 10, 0
+
+    def __dlpack__(self, *, stream=None):
+        self.streams.append(stream)
+        return self.contents.__dlpack__()
+
+
+@pytest.fixture
+def use_gpu(monkeypatch, tmp_path_factory):
+    """Gives `device="hip"` a GPU with these settings. It passes for hip-python, so that it can be changed."""
+
+    def use(target="gfx950", **keys):
+        settings = Settings(target, **{"devices": 2, "deferred": True} | keys)
+        if settings not in _GPUS:
+            _GPUS[settings] = EmulatedGpu(tmp_path_factory.mktemp("gpu"), settings)
+        gpu = _GPUS[settings]
+        gpu.reset()
+        monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=gpu.bindings))
+        verifier._gpu.cache_clear()
+        return gpu
+
+    yield use
+    verifier._gpu.cache_clear()
+
+
+@pytest.fixture
+def hip(use_gpu):
+    return use_gpu()
