@@ -43,6 +43,16 @@ def build(project: Path, *flags: str, checkout: Path | None = None) -> Run:
     )
 
 
+def cpu_of(*words: str | Path) -> float:
+    """CPU seconds of any `subtile` command."""
+    command = [sys.executable, "-m", "subtile", *words]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"subtile {words[0]} failed")
+    return usage.ru_utime + usage.ru_stime
+
+
 def cpu_once_started(first: Path, project: Path) -> float:
     """CPU seconds to build `project` in a process that has built `first`, and so has loaded everything."""
     command = [sys.executable, "-c", _TWO_BUILDS, first, project]

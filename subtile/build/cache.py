@@ -23,6 +23,8 @@ from subtile.build.storage import (
 
 _SUFFIX = ".subtile"
 _OURS = re.compile(rf"[0-9a-f]{{32}}\{_SUFFIX}(\.[0-9a-f]+\{TEMPORARY_SUFFIX})?")
+_BUCKETS = 256  # folders, named by the start of a key
+_SAMPLE = 512  # entries
 _ABANDONED_AFTER = 3600  # seconds without a write to a temporary file
 
 
@@ -90,11 +92,26 @@ class FolderStore(Store):
         write_atomically(self._folder / _relative_path(key), sealed)
 
     def entries(self) -> Iterator[Entry]:
-        for bucket in self._folder.glob("[0-9a-f][0-9a-f]/"):
-            with suppress(OSError), os.scandir(bucket) as files:  # another build may be trimming too
-                for file in files:
-                    if _OURS.fullmatch(file.name):
-                        yield Entry(file.stat().st_mtime, file.stat().st_size, file.path)
+        for bucket in range(_BUCKETS):
+            yield from self._entries_in(bucket)
+
+    def may_exceed(self, limit: float) -> bool:
+        """Keys are digests, so a few buckets tell the size of all. It errs towards yes."""
+        sample: list[Entry] = []
+        for bucket in range(_BUCKETS):
+            sample += self._entries_in(bucket)
+            if len(sample) >= _SAMPLE:
+                return sum(entry.size for entry in sample) * _BUCKETS / (bucket + 1) > limit / 2
+        return True  # and it is small enough to look through
+
+    def _entries_in(self, bucket: int) -> Iterator[Entry]:
+        with (
+            suppress(OSError),
+            os.scandir(f"{self._folder}/{bucket:02x}") as files,
+        ):  # another build may be trimming
+            for file in files:
+                if _OURS.fullmatch(file.name):
+                    yield Entry(file.stat().st_mtime, file.stat().st_size, file.path)
 
     def remove(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)
@@ -187,8 +204,9 @@ class Cache:
         """Listing a remote store is slow, so only `subtile cache` trims one."""
         if self._has_grown:
             self._has_grown = False
-            self.local.trim(self._limit)
-            if isinstance(self.shared, FolderStore):
+            if self.local.may_exceed(self._limit):
+                self.local.trim(self._limit)
+            if isinstance(self.shared, FolderStore) and self.shared.may_exceed(self._limit):
                 with suppress(OSError):
                     self.shared.trim(self._limit)
 

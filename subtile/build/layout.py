@@ -6,8 +6,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.build.planning import Piece, Uses
-from subtile.build.rows import CODE, CUT, MEAN_SHARD, NAME, USES, with_listing
+from subtile.build.planning import Kind, Piece, Uses
+from subtile.build.rows import CODE, CUT, KIND, MEAN_SHARD, NAME, with_listing
 from subtile.build.storage import digest, digest_bytes
 
 LARGEST_SHARD = 128
@@ -28,7 +28,8 @@ class Contents(NamedTuple):
     names: str  # sorted, one to a line
     code: str  # a digest of its kernels' parameters
     listing: str  # a digest of all that the index says of them
-    uses: tuple[str, ...]  # keys of `Layout.uses`
+    uses: tuple[int, ...]  # places in `Layout.uses`
+    types: tuple[tuple[str, ...], ...]  # of problem
     sources: tuple[int, ...]  # the places in `Layout.sources` that hold its kernels
 
 
@@ -37,7 +38,7 @@ class Layout(NamedTuple):
     # A kernel that several libraries share is in a shard of the first. The others borrow it from there.
     borrowed: dict[tuple[str, str], dict[int, str]]  # by library and target, then the shard's place: names
     sources: list[Source]
-    uses: dict[str, Uses]
+    uses: list[Uses]
     fragments: dict[str, tuple[str, ...]]  # the files that each library names
     dropped: int
 
@@ -46,14 +47,15 @@ def lay_out(
     pieces: dict[Source, Piece], fragments: dict[str, tuple[str, ...]], targets: tuple[str, ...]
 ) -> Layout:
     """`pieces` come in the order of their libraries."""
-    uses = {key: each for piece in pieces.values() for key, each in piece.uses.items()}
+    kinds = {key: kind for piece in pieces.values() for key, kind in piece.kinds.items()}
+    uses = sorted({kind.uses for kind in kinds.values()})
     layout = Layout([], {}, list(pieces), uses, fragments, _count_dropped(pieces, targets))
     present = {target for piece in pieces.values() for target in piece.rows}
     if missing := [target for target in targets if target not in present]:
         raise SubtileError(f"no spec has a solution for {missing[0]}")
     for target in sorted(targets or present):
         rows = [piece.rows[target].split("\n") if target in piece.rows else [] for piece in pieces.values()]
-        _Target(layout, target, rows).add_shards()
+        _Target(layout, kinds, target, rows).add_shards()
     return layout
 
 
@@ -69,7 +71,8 @@ def _count_dropped(pieces: dict[Source, Piece], targets: tuple[str, ...]) -> int
 class _Target:
     """Every edit runs this over all kernels, so it does little for one that a single piece holds."""
 
-    def __init__(self, layout: Layout, target: str, rows: list[list[str]]) -> None:
+    def __init__(self, layout: Layout, kinds: dict[str, Kind], target: str, rows: list[list[str]]) -> None:
+        self._kinds = {key: (layout.uses.index(kind.uses), kind.problem_type) for key, kind in kinds.items()}
         self._layout, self._target, self._rows = layout, target, rows
         self._names = [[row[NAME] for row in each] for each in rows]
         self._holders: dict[str, list[tuple[int, str]]] = {}  # of a repeated name: each source and its row
@@ -124,6 +127,7 @@ class _Target:
         for name in self._holders.keys() & names if self._holders else ():
             self._shard_of[name] = len(self._layout.shards)
             sources.update(source for source, _ in self._holders[name])
+        uses, types = zip(*map(self._kinds.__getitem__, {row[KIND] for row in run}), strict=True)
         contents = Contents(
             self._target,
             library,
@@ -132,7 +136,8 @@ class _Target:
             names="\n".join(names),
             code=digest_bytes("".join([row[CODE] for row in run]).encode()),
             listing=digest_bytes("".join([library, *run]).encode()),
-            uses=tuple(sorted({row[USES] for row in run})),
+            uses=tuple(sorted(set(uses))),
+            types=tuple(sorted(set(types))),
             sources=tuple(sorted(sources)),
         )
         self._layout.shards.append(contents)

@@ -1,5 +1,6 @@
 """What a build is to make: every shard with its key. A shard's kernels are loaded only when asked for."""
 
+import pickle
 import re
 import threading
 from collections import defaultdict
@@ -76,7 +77,7 @@ class Manifest:
         self.dropped = layout.dropped
         self.snapshot = Snapshot(templates.texts, _read_fragments(project, specs, layout.fragments))
         self.contexts: dict[str, dict[str, str]] = {}  # each context's parts, by what `explain` calls them
-        self._context_of = {uses: self._add_context(uses) for uses in layout.uses.values()}
+        self._context_of = {uses: self._add_context(uses) for uses in layout.uses}
         contexts = cache(lambda keys: tuple(self._context_of[layout.uses[key]] for key in keys))
         self.shards = [Shard(self, contents, contexts(contents.uses)) for contents in layout.shards]
         self.size = sum(contents.size for contents in layout.shards)
@@ -85,7 +86,7 @@ class Manifest:
         for shard in self.shards:
             self._own[shard.library, shard.target].append(shard)
         self.loading = threading.Lock()
-        self._loaded: dict[int, dict[tuple[str, str], tuple[int, Planned]]] = {}  # by source
+        self._loaded: dict[int, dict[tuple[str, str], tuple[int, bytes]]] = {}  # by source
 
     @cached_property
     def kernels(self) -> dict[tuple[str, str], Kernel]:
@@ -130,7 +131,8 @@ class Manifest:
         kernels: dict[str, Kernel] = {}
         for number in shard.contents.sources:
             source, held = self._layout.sources[number], self._planned_in(number)
-            for place, planned in map(held.__getitem__, held.keys() & wanted):
+            for place, pickled in map(held.__getitem__, held.keys() & wanted):
+                planned: Planned = pickle.loads(pickled)
                 if kernel := kernels.get(planned.name):
                     kernel.prefer_for = tuple(sorted({*kernel.prefer_for, *planned.prefer_for}))
                 else:
@@ -139,10 +141,9 @@ class Manifest:
                     kernel.libraries += (source.library,)
         return [kernels[name] for name in shard.names]
 
-    def _planned_in(self, number: int) -> dict[tuple[str, str], tuple[int, Planned]]:
+    def _planned_in(self, number: int) -> dict[tuple[str, str], tuple[int, bytes]]:
         if number not in self._loaded:
-            kernels = enumerate(self._plans.piece(self._layout.sources[number]).kernels())
-            self._loaded[number] = {(each.info.solution.target, each.name): (k, each) for k, each in kernels}
+            self._loaded[number] = self._plans.piece(self._layout.sources[number]).kernels()
         return self._loaded[number]
 
     def _kernel(self, planned: Planned, shard: Shard, place: tuple[Source, int]) -> Kernel:

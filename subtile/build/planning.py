@@ -32,6 +32,13 @@ class Uses(NamedTuple):
     fragments: tuple[str, ...]
 
 
+class Kind(NamedTuple):
+    """What the layout must know of a kernel, and many have in common."""
+
+    uses: Uses
+    problem_type: tuple[str, ...]  # that of its table in the index
+
+
 class Planned(NamedTuple):
     name: str
     parameters: str  # a digest of the solution
@@ -51,18 +58,19 @@ class Outline(NamedTuple):
 
 class Piece(NamedTuple):
     rows: dict[str, str]  # by target, one to a line
-    uses: dict[str, Uses]  # by the digest that rows hold
+    kinds: dict[str, Kind]  # by the digest that rows hold
     dropped: dict[str, list[str]]  # names, by target
     has_barren_entry: bool  # one that gave no solution here, though it may in another piece
     packed_kernels: bytes
     packed_geometries: bytes
 
-    def kernels(self) -> list[Planned]:
-        kernels: list[Planned] = _unpack(self.packed_kernels)
+    def kernels(self) -> dict[tuple[str, str], tuple[int, bytes]]:
+        """By target and name: its place in this piece, and its `Planned`, pickled."""
+        kernels: dict[tuple[str, str], tuple[int, bytes]] = _unpack(self.packed_kernels)
         return kernels
 
     def geometries(self) -> list[Geometry]:
-        """In the order of `kernels`."""
+        """By place."""
         geometries: list[Geometry] = _unpack(self.packed_geometries)
         return geometries
 
@@ -100,6 +108,7 @@ def _pieces(entries: Iterable["Entry"]) -> Iterator[tuple[str, list["Entry"]]]:
 def plan_piece(entries: list["Entry"]) -> Piece:
     """The one place where a build computes geometry."""
     from subtile.geometry import Infeasible, plan
+    from subtile.index.writer import table_key
 
     plans: dict[Solution, Plan] = {}
     sizes: dict[Solution, set[Preference]] = defaultdict(set)
@@ -117,16 +126,21 @@ def plan_piece(entries: list["Entry"]) -> Piece:
                 is_barren = False
         has_barren_entry |= is_barren
     kernels = [_planned(each, tuple(sorted(sizes[solution]))) for solution, each in plans.items()]
-    uses = {each: digest(each) for each in dict.fromkeys(kernel.uses for kernel in kernels)}
+    kinds: dict[Kind, str] = {}
     lines: dict[str, list[str]] = defaultdict(list)
-    for name, parameters, used, prefer_for, info in kernels:
-        lines[info.solution.target].append(rows.row(name, parameters, uses[used], digest(info, prefer_for)))
+    for name, parameters, uses, prefer_for, info in kernels:
+        kind = Kind(uses, table_key(info.solution))
+        kinds[kind] = kinds.get(kind) or digest(kind)[: rows.KIND_DIGITS]
+        lines[info.solution.target].append(rows.row(name, parameters, kinds[kind], digest(info, prefer_for)))
+    packed = {
+        (each.info.solution.target, each.name): (k, pickle.dumps(each)) for k, each in enumerate(kernels)
+    }
     return Piece(
         rows={target: "\n".join(sorted(each)) for target, each in lines.items()},
-        uses={key[: rows.USES_DIGITS]: each for each, key in uses.items()},
+        kinds={key: kind for kind, key in kinds.items()},
         dropped=dict(dropped),
         has_barren_entry=has_barren_entry,
-        packed_kernels=_pack(kernels),
+        packed_kernels=_pack(packed),
         packed_geometries=_pack(_geometries(plans.values())),
     )
 
@@ -136,11 +150,8 @@ def _planned(planned: "Plan", prefer_for: tuple[Preference, ...]) -> Planned:
 
     solution = planned.solution
     files = sorted({function.rpartition(":")[0] for _, function in solution.fragments})
-    uses = _shared_uses(templates_of(planned), tuple(files))
+    uses = Uses(templates_of(planned), tuple(files))
     return Planned(solution.name, digest(solution), uses, prefer_for, planned.info)
-
-
-_shared_uses = lru_cache(maxsize=1024)(Uses)  # so that a stored piece holds each once
 
 
 def _geometries(plans: Iterable["Plan"]) -> list[Geometry]:

@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.build.inputs import SpecFile
 from subtile.build.layout import Layout, Source, lay_out
 from subtile.build.meter import Meter
 from subtile.build.planning import Outline, Piece, outline, plan_piece
 from subtile.build.sources import code_digest
+from subtile.build.splitting import Excerpt, split, unsplit
 from subtile.build.storage import Shelf, digest, digest_bytes
 
 if TYPE_CHECKING:
+    from subtile.spec import Problem
     from subtile.spec.entries import Entry
 
 Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # like `map`
@@ -26,8 +28,7 @@ class Plans:
         self._shelf, self._targets, self._spread = shelf, targets, spread
         self._specs = {spec.library: spec for spec in specs}
         self._planner = code_digest("planner")
-        self._texts = {spec.library: self._key(digest_bytes(spec.data)) for spec in specs}
-        key = self._key(digest(self._texts, sorted(targets)))
+        key = self._key(digest([(spec.library, digest_bytes(spec.data)) for spec in specs], sorted(targets)))
         stored = shelf.get(key)
         self.were_current = stored is not None
         self.layout: Layout = stored or self._lay_out(key)
@@ -36,9 +37,11 @@ class Plans:
         """Planned again if its file has since been lost."""
         piece: Piece | None = self._shelf.get(self._key(source.piece))
         if piece is None:
-            read = outline(self._specs[source.library].data, ())
-            assert read
-            piece = plan_piece(read[1][source.piece])
+            data = self._specs[source.library].data
+            reads = (outline(excerpt.text(), ()) for excerpt in [*split(data), unsplit(data)])
+            piece = plan_piece(
+                next(read[1][source.piece] for read in reads if read and source.piece in read[1])
+            )
             self._shelf.put(self._key(source.piece), piece)
         return piece
 
@@ -46,63 +49,119 @@ class Plans:
         return digest_bytes(f"{self._planner} {content}".encode())
 
     def _lay_out(self, key: str) -> Layout:
-        outlines: dict[str, Outline] = {}
-        pieces: dict[str, Piece] = {}
-        for library, text in self._texts.items():
-            if (stored := self._shelf.get(text)) and self._load_pieces(stored, pieces):
-                outlines[library] = stored
-        outlines |= self._plan(
-            [spec for spec in self._specs.values() if spec.library not in outlines], pieces
-        )
-        wanted = {library: outlines[library] for library in self._specs if self._wants(outlines[library])}
-        layout = lay_out(
-            {
-                Source(library, piece): pieces[piece]
-                for library, each in wanted.items()
-                for piece in each.pieces
-            },
-            {library: each.fragments for library, each in wanted.items()},
-            self._targets,
-        )
+        planning = _Planning(self._shelf, self._key, self._targets, self._spread)
+        outlines = planning.outlines(list(self._specs.values()))
+        wanted = {
+            library: [each for each in held if planning.wants(each)] for library, held in outlines.items()
+        }
+        pieces = {
+            Source(library, piece): planning.pieces[piece]
+            for library, held in wanted.items()
+            for each in held
+            for piece in each.pieces
+        }
+        fragments = {
+            library: tuple(dict.fromkeys(path for each in held for path in each.fragments))
+            for library, held in wanted.items()
+        }
+        layout = lay_out(pieces, fragments, self._targets)
         self._shelf.put(key, layout)
-        held = (self._key(piece) for each in outlines.values() for piece in each.pieces)
-        self._shelf.keep_only({key, *self._texts.values(), *held})
+        held_pieces = (piece for held in outlines.values() for each in held for piece in each.pieces)
+        self._shelf.keep_only({key, *planning.text_keys, *map(self._key, held_pieces)})
         return layout
 
-    def _wants(self, outline: Outline) -> bool:
+
+class _Text(NamedTuple):
+    spec: SpecFile
+    excerpt: Excerpt
+    key: str
+
+
+class _Planning:
+    """Loads the outlines and pieces that are stored, and makes the rest."""
+
+    def __init__(
+        self, shelf: Shelf, key: Callable[[str], str], targets: tuple[str, ...], spread: Spread
+    ) -> None:
+        self._shelf, self._key, self._targets, self._spread = shelf, key, targets, spread
+        self.pieces: dict[str, Piece] = {}
+        self.text_keys: set[str] = set()
+        self._outlines: dict[str, Outline | None] = {}  # by the text's key; None for one with a problem
+        self._entries: dict[str, list[Entry]] = {}  # of the pieces in the texts that were read
+        self._read_texts: list[_Text] = []
+
+    def outlines(self, specs: list[SpecFile]) -> dict[str, list[Outline]]:
+        """Of each library's excerpts. Raises the problems of all files together."""
+        texts = {spec.library: self._texts(spec, split(spec.data)) for spec in specs}
+        self._load([text for each in texts.values() for text in each])
+        whole = {
+            spec.library: self._texts(spec, [unsplit(spec.data)])
+            for spec in specs
+            if self._was_cut_badly(texts[spec.library])
+        }
+        self._load([text for each in whole.values() for text in each])
+        texts |= whole
+        self._read_texts = [text for text in self._read_texts if text in texts[text.spec.library]]
+        if not all(self._outlines[text.key] for text in self._read_texts):
+            self._raise_problems(self._read_texts)
+        self._plan_pieces()
+        self._raise_problems([text for text in self._read_texts if self._may_have_barren_entry(text)])
+        for text in self._read_texts:
+            self._shelf.put(text.key, self._outlines[text.key])
+        self.text_keys = {text.key for each in texts.values() for text in each}
+        return {library: list(map(self._outline, each)) for library, each in texts.items()}
+
+    def wants(self, outline: Outline) -> bool:
         return not self._targets or not set(self._targets).isdisjoint(outline.targets)
 
-    def _load_pieces(self, outline: Outline, pieces: dict[str, Piece]) -> bool:
-        """Whether all that this build needs of a stored outline is there."""
-        if not self._wants(outline):
-            return True
-        return bool(outline.pieces) and all(self._load_piece(key, pieces) for key in outline.pieces)
+    def _texts(self, spec: SpecFile, excerpts: list[Excerpt]) -> list[_Text]:
+        return [_Text(spec, excerpt, self._key(digest_bytes(excerpt.text()))) for excerpt in excerpts]
 
-    def _load_piece(self, key: str, pieces: dict[str, Piece]) -> bool:
-        if key not in pieces and (piece := self._shelf.get(self._key(key))):
-            pieces[key] = piece
-        return key in pieces
+    def _outline(self, text: _Text) -> Outline:
+        found = self._outlines[text.key]
+        assert found
+        return found
 
-    def _plan(self, specs: list[SpecFile], pieces: dict[str, Piece]) -> dict[str, Outline]:
-        """Raises the problems of all these files together."""
-        reads = list(self._spread(partial(outline, targets=self._targets), [spec.data for spec in specs]))
-        if not all(reads):
-            self._raise_problems(specs)
-        outlines = {spec.library: read[0] for spec, read in zip(specs, reads, strict=True)}
-        entries = {key: each for _, held in reads for key, each in held.items()}
-        self._plan_pieces({key: entries[key] for key in entries if not self._load_piece(key, pieces)}, pieces)
-        self._raise_problems(
-            [
-                spec
-                for spec in specs
-                if any(pieces[key].has_barren_entry for key in outlines[spec.library].pieces)
-            ]
+    def _load(self, texts: list[_Text]) -> None:
+        missing = []
+        for text in texts:
+            if (stored := self._shelf.get(text.key)) and self._load_pieces(stored):
+                self._outlines[text.key] = stored
+            else:
+                missing.append(text)
+        reads = self._spread(
+            partial(outline, targets=self._targets), [text.excerpt.text() for text in missing]
         )
-        for library, each in outlines.items():
-            self._shelf.put(self._texts[library], each)
-        return outlines
+        for text, read in zip(missing, reads, strict=True):
+            self._outlines[text.key], entries = read or (None, {})
+            self._entries |= entries
+        self._read_texts += missing
 
-    def _plan_pieces(self, missing: dict[str, list["Entry"]], pieces: dict[str, Piece]) -> None:
+    def _load_pieces(self, outline: Outline) -> bool:
+        """Whether all that this build needs of a stored outline is there."""
+        return not self.wants(outline) or (
+            bool(outline.pieces) and all(map(self._load_piece, outline.pieces))
+        )
+
+    def _load_piece(self, key: str) -> bool:
+        if key not in self.pieces and (piece := self._shelf.get(self._key(key))):
+            self.pieces[key] = piece
+        return key in self.pieces
+
+    def _was_cut_badly(self, texts: list[_Text]) -> bool:
+        """Or has a problem that only the whole file shows rightly: with its syntax, or with its size."""
+        if len(texts) == 1:
+            return False
+        from subtile.spec.loader import MAX_COMBINATIONS
+
+        outlines = [self._outlines[text.key] for text in texts]
+        broken = (text for text, found in zip(texts, outlines, strict=True) if not found)
+        is_unreadable = any(not problem.key for text in broken for problem in self._problems(text))
+        return is_unreadable or sum(found.combinations for found in outlines if found) > MAX_COMBINATIONS
+
+    def _plan_pieces(self) -> None:
+        keys = dict.fromkeys(key for text in self._read_texts for key in self._outline(text).pieces)
+        missing = {key: self._entries[key] for key in keys if not self._load_piece(key)}
         sizes = {key: sum(entry.combinations for entry in entries) for key, entries in missing.items()}
         total = sum(sizes.values())
         if total >= _WORTH_ANNOUNCING:
@@ -110,13 +169,19 @@ class Plans:
         with Meter("plan", total, "combinations") as meter:
             for key, piece in zip(missing, self._spread(plan_piece, list(missing.values())), strict=True):
                 self._shelf.put(self._key(key), piece)
-                pieces[key] = piece
+                self.pieces[key] = piece
                 meter.advance(sizes[key])
 
-    def _raise_problems(self, specs: list[SpecFile]) -> None:
-        if specs:
-            from subtile.spec import SpecError
-            from subtile.spec.loader import spec_problems
+    def _may_have_barren_entry(self, text: _Text) -> bool:
+        return any(self.pieces[key].has_barren_entry for key in self._outline(text).pieces)
 
-            if problems := [p for spec in specs for p in spec_problems(spec.data, spec.path, self._targets)]:
-                raise SpecError(problems)
+    def _problems(self, text: _Text) -> list["Problem"]:
+        from subtile.spec.loader import spec_problems
+
+        return spec_problems(text.excerpt.text(same_lines=True), text.spec.path, self._targets)
+
+    def _raise_problems(self, texts: list[_Text]) -> None:
+        if problems := [problem for text in texts for problem in self._problems(text)]:
+            from subtile.spec import SpecError
+
+            raise SpecError(problems)

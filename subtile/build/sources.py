@@ -22,8 +22,8 @@ class StageCode(NamedTuple):
 STAGES = {
     "planner": StageCode(("subtile.build.planning", "subtile.build.layout"), ("pydantic",)),
     "generator": StageCode(("subtile.codegen.generator", "subtile.toolchain.encoder"), ("jinja2",)),
-    "linker": StageCode(("subtile.toolchain.linker", "subtile.toolchain.bundle"), ("zstandard",)),
-    "indexer": StageCode(("subtile.index",), ("zstandard",)),
+    "linker": StageCode(("subtile.toolchain.linker", "subtile.toolchain.merge"), ("zstandard",)),
+    "indexer": StageCode(("subtile.index", "subtile.build.indexing"), ("zstandard",)),
     "verifier": StageCode(("subtile.verify",), ("numpy", "ml_dtypes")),
     "modeller": StageCode(("subtile.report",), ("numpy", "ml_dtypes")),
 }

@@ -14,7 +14,7 @@ from subtile.build.names import code_object_name, fat_name, index_name
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes, writing
-from subtile.toolchain.bundle import write_bundle
+from subtile.toolchain.bundle import Stream, write_bundle
 from subtile.toolchain.linker import link
 
 _LIBRARY_FOLDERS = ("lib/", "fat/")
@@ -61,7 +61,7 @@ class Stages:
         return found
 
     def read_code_object(self, shard: Shard) -> bytes:
-        return self.outputs.path(self.code_object(shard)[0]).read_bytes()
+        return self._path_of(shard).read_bytes()
 
     def shards_in(self, library: str) -> Iterator[Shard]:
         """Those that hold any of its kernels."""
@@ -74,12 +74,10 @@ class Stages:
         return None if holdings is None else digest("bundle", zstandard.ZSTD_VERSION, library, holdings)
 
     def bundle(self, library: str) -> None:
-        linked = {target: self._link_library(library, target) for target in self._holdings(library) or ()}
+        linked = {target: self._join(library, target) for target in self._holdings(library) or ()}
         file = self.outputs.scratch_file()
         with writing(self.session.options.out_folder / fat_name(library)), file.open("wb") as output:
             write_bundle(linked, output)
-        for path in linked.values():
-            path.unlink()
         holdings = self._holdings(library) or {}
         self.outputs.stage(_settled(self.bundle_key(library)), file, lambda _: fat_name(library), holdings)
 
@@ -91,24 +89,17 @@ class Stages:
         return digest("index", code_digest("indexer"), zstandard.ZSTD_VERSION, links, listings)
 
     def index(self, target: str) -> None:
-        from subtile.index import Entry, encode_index
+        from subtile.build import indexing
 
-        entries = []
-        for shard in self.shards_of(target):
+        def code_object(shard: Shard) -> tuple[str, str]:
             name, written = self.code_object(shard)
-            for kernel in shard.kernels:
-                entry = Entry(
-                    kernel.info,
-                    code_object=name.rpartition("/")[2],
-                    digest=written.digest,
-                    code_bytes=self.generation.record(kernel).code_bytes,
-                    prefer_for=kernel.prefer_for,
-                    libraries=kernel.libraries,
-                )
-                entries.append(entry)
+            return name.rpartition("/")[2], written.digest
+
+        shelf = self.session.shelf(f"tables/{target}")
+        data = indexing.encode(self.shards_of(target), self.generation, code_object, shelf)
         name, file = index_name(target), self.outputs.scratch_file()
         with writing(self.session.options.out_folder / name):
-            file.write_bytes(encode_index(target, entries))
+            file.write_bytes(data)
         self.outputs.stage(_settled(self.index_key(target)), file, lambda _: name, holds={target: ""})
 
     def is_published(self) -> bool:
@@ -181,11 +172,27 @@ class Stages:
             link(self.generation.encoded(kernels), target, self.session.toolchain, file)
         return file
 
-    def _link_library(self, library: str, target: str) -> Path:
-        kernels = [kernel for shard in self.manifest.own_shards(library, target) for kernel in shard.kernels]
-        for shard in self.manifest.borrowed(library, target):
-            kernels += [kernel for kernel in shard.kernels if library in kernel.libraries]
-        return self._link(sorted(kernels, key=lambda kernel: kernel.name), target)
+    def _join(self, library: str, target: str) -> Path | Stream:
+        """One code object of the library's own shards, and then of the kernels that it borrows."""
+        from subtile.toolchain.merge import Part, UnknownLayout, merge
+
+        own = self.manifest.own_shards(library, target)
+        borrowed = {
+            shard: [kernel for kernel in shard.kernels if library in kernel.libraries]
+            for shard in self.manifest.borrowed(library, target)
+        }
+        parts = [Part(self._path_of(shard)) for shard in own]
+        parts += [Part(self._path_of(shard), _symbols(kernels)) for shard, kernels in borrowed.items()]
+        if len(own) == len(parts) == 1:
+            return parts[0].path
+        try:
+            return merge(parts, target)
+        except UnknownLayout:
+            lists = [*(shard.kernels for shard in own), *borrowed.values()]
+            return self._link([kernel for kernels in lists for kernel in kernels], target)
+
+    def _path_of(self, shard: Shard) -> Path:
+        return self.outputs.path(self.code_object(shard)[0])
 
     def _holdings(self, library: str) -> dict[str, str] | None:
         """For each of its targets, a digest of the library's kernels."""
@@ -210,9 +217,15 @@ class Stages:
                 for shard in borrowed
                 for name in borrowed[shard].split("\n")
             )
-            self.ledger.borrowings[key] = digest(sorted(record.content for record in records))
+            self.ledger.borrowings[key] = digest([record.content for record in records])
         self._borrowings[key] = self.ledger.borrowings[key]
         return self._borrowings[key]
+
+
+def _symbols(kernels: list[Kernel]) -> set[str]:
+    from subtile.contract.schedules import roles
+
+    return {kernel.name + role.suffix for kernel in kernels for role in roles(kernel.info.solution)}
 
 
 def _settled(key: str | None) -> str:

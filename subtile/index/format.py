@@ -1,6 +1,7 @@
 """What the index's writer and reader agree on.
 
-An index holds one table per problem type, compressed apart, so a lookup inflates only what it needs.
+An index holds a table per problem type, or several for a large one. They are compressed apart, so a
+lookup inflates only what it needs.
 A table is stored by column, each as its distinct values and a code per row: that compresses well, and
 lets the runtime rank thousands of solutions without making an object for each.
 """

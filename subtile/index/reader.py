@@ -40,7 +40,7 @@ class Column(NamedTuple):
 
 
 class Table:
-    """The solutions of one problem type, in order of name."""
+    """Solutions of one problem type, in order of name."""
 
     def __init__(self, index: "Index", record: dict[str, Any], body: memoryview) -> None:
         self.type: dict[str, str] = {key: record[key] for key in TABLE_KEYS}

@@ -6,7 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from subtile.contract.solution import Solution
 from subtile.index.format import (
@@ -23,6 +23,12 @@ from subtile.index.format import (
 Columns = dict[str, Sequence[Any]]
 
 
+class EncodedTable(NamedTuple):
+    key: tuple[str, ...]  # the values of `TABLE_KEYS`
+    rows: int
+    stream: bytes
+
+
 def write_index(folder: Path, target: str, entries: Iterable[Entry]) -> Path:
     """Replace the index in a target's folder; a reader sees either the old file or the new."""
     path = folder / INDEX_FILE
@@ -36,7 +42,7 @@ def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
     digests: dict[str, str] = {}
     for entry in entries:
         solution, name = entry.info.solution, entry.name
-        group = groups[tuple(getattr(solution, key) for key in TABLE_KEYS)]
+        group = groups[table_key(solution)]
         if solution.target != target:
             raise ValueError(f"{name} is for {solution.target}, not {target}")
         if name in group:
@@ -44,11 +50,25 @@ def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
         if digests.setdefault(entry.code_object, entry.digest) != entry.digest:
             raise ValueError(f"{entry.code_object} is given with two digests")
         group[name] = entry
+    return join_tables(target, digests, (encode_table(groups[key].values()) for key in sorted(groups)))
 
+
+def table_key(solution: Solution) -> tuple[str, ...]:
+    return tuple(getattr(solution, key) for key in TABLE_KEYS)
+
+
+def encode_table(entries: Iterable[Entry]) -> EncodedTable:
+    """Of entries that have the same `table_key`."""
+    group = {entry.name: entry for entry in entries}
+    key = table_key(next(iter(group.values())).info.solution)
+    return EncodedTable(key, len(group), zlib.compress(_encode_table(_columns(group))))
+
+
+def join_tables(target: str, digests: dict[str, str], encoded: Iterable[EncodedTable]) -> bytes:
+    """The index of these tables, whose code objects have these digests."""
     tables, body = [], bytearray()
-    for key, group in sorted(groups.items()):
-        stream = zlib.compress(_encode_table(_columns(group)))
-        place = {"rows": len(group), "offset": len(body), "size": len(stream)}
+    for key, rows, stream in encoded:
+        place = {"rows": rows, "offset": len(body), "size": len(stream)}
         tables.append(dict(zip(TABLE_KEYS, key, strict=True)) | place)
         body += stream
     directory = zlib.compress(_json({"target": target, "code_objects": digests, "tables": tables}))

@@ -7,9 +7,9 @@ import hashlib
 import io
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import zstandard
 
@@ -26,6 +26,13 @@ _ENTRY = struct.Struct("<QQQ")
 _HEADERS = {2: struct.Struct("<4sHHII8s"), 3: struct.Struct("<4sHHQQ8s")}
 
 
+class Stream(NamedTuple):
+    """A code object that is made as it is read."""
+
+    size: int
+    pieces: Iterable[bytes]
+
+
 def is_bundle(data: bytes) -> bool:
     return data.startswith((_PLAIN_MAGIC, _COMPRESSED_MAGIC))
 
@@ -37,16 +44,17 @@ def bundle(code_objects: Mapping[str, bytes]) -> bytes:
     return output.getvalue()
 
 
-def write_bundle(code_objects: Mapping[str, bytes | Path], output: BinaryIO) -> None:
+def write_bundle(code_objects: Mapping[str, bytes | Path | Stream], output: BinaryIO) -> None:
     """The same, into an empty file, without holding code objects that are files in memory."""
-    table, size = _table({target: _size(code_objects[target]) for target in sorted(code_objects)})
+    streams = {target: _stream(code_objects[target]) for target in sorted(code_objects)}
+    table, size = _table({target: stream.size for target, stream in streams.items()})
     if size >= 1 << 32:
         raise SubtileError("a fat library holds less than 4 GiB of code: split its spec file")
     header = _HEADERS[2]
     output.write(bytes(header.size))
     checksum = hashlib.md5(usedforsecurity=False)
     compressor = zstandard.ZstdCompressor(level=3).compressobj(size)
-    for piece in _pieces(table, [code_objects[target] for target in sorted(code_objects)]):
+    for piece in _pieces(table, streams.values()):
         checksum.update(piece)
         output.write(compressor.compress(piece))
     output.write(compressor.flush())
@@ -65,8 +73,16 @@ def unbundle(data: bytes) -> dict[str, bytes]:
         raise SubtileError("the offload bundle is damaged or cut short") from error
 
 
-def _size(code_object: bytes | Path) -> int:
-    return code_object.stat().st_size if isinstance(code_object, Path) else len(code_object)
+def _stream(code_object: bytes | Path | Stream) -> Stream:
+    if isinstance(code_object, Path):
+        return Stream(code_object.stat().st_size, _read_in_pieces(code_object))
+    return code_object if isinstance(code_object, Stream) else Stream(len(code_object), [code_object])
+
+
+def _read_in_pieces(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            yield piece
 
 
 def _table(sizes: dict[str, int]) -> tuple[bytes, int]:
@@ -81,15 +97,13 @@ def _table(sizes: dict[str, int]) -> tuple[bytes, int]:
     return table, end
 
 
-def _pieces(table: bytes, code_objects: list[bytes | Path]) -> Iterator[bytes]:
+def _pieces(table: bytes, code_objects: Iterable[Stream]) -> Iterator[bytes]:
     yield table.ljust(_ALIGNMENT, b"\0")
     padding = 0
     for code_object in code_objects:
         yield bytes(padding)
-        with code_object.open("rb") if isinstance(code_object, Path) else io.BytesIO(code_object) as file:
-            while piece := file.read(1 << 20):
-                yield piece
-        padding = -_size(code_object) % _ALIGNMENT
+        yield from code_object.pieces
+        padding = -code_object.size % _ALIGNMENT
 
 
 def _decompress(data: bytes) -> bytes:

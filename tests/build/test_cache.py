@@ -97,3 +97,10 @@ def test_no_two_threads_share_a_file_system():
     for thread in threads:
         thread.join()
     assert [len(users) for _, users in OneConnection.users.values()] == [1] * 4
+
+
+def test_a_large_cache_is_looked_through_only_if_it_may_be_too_large(tmp_path):
+    store = FolderStore(tmp_path)
+    for number in range(1000):
+        store.write(digest(number), bytes(100))
+    assert [store.may_exceed(limit) for limit in (99_999, 300_000)] == [True, False]

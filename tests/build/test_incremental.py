@@ -10,12 +10,12 @@ import pytest
 
 import subtile
 from subtile.base.errors import SubtileError
-from subtile.build import jobs, layout, plans, sources, stages
+from subtile.build import indexing, jobs, layout, plans, sources, stages
 from subtile.build.explain import explain
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.index import read_index
-from subtile.toolchain import build_code_object, listing
+from subtile.toolchain import build_code_object, listing, merge
 from subtile.toolchain.bundle import unbundle
 from subtile.toolchain.elf import Elf
 from tests.build.projects import NN, SUBTILE, TN, Project, fragment, spec, strided_template
@@ -166,8 +166,8 @@ def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch)
     entries = {
         "planner": [(plans, "outline"), (plans, "plan_piece"), (plans, "lay_out")],
         "generator": [(jobs, "generate_planned")],
-        "linker": [(stages, "link"), (stages, "write_bundle")],
-        "indexer": [(stages.Stages, "index")],
+        "linker": [(stages, "link"), (stages, "write_bundle"), (merge, "merge")],
+        "indexer": [(indexing, "encode")],
         "verifier": [(jobs, "verify")],
         "modeller": [(jobs, "study")],
     }
@@ -185,7 +185,10 @@ def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch)
     for stage, functions in entries.items():
         for owner, name in functions:
             monkeypatch.setattr(owner, name, watched(getattr(owner, name), ran[stage]))
-    Project(tmp_path, {"specs/a.yaml": spec("split_k: 2, bias: f32")})
+    Project(
+        tmp_path,
+        {"specs/a.yaml": spec("split_k: 2, bias: f32"), "specs/b.yaml": spec("split_k: 2, bias: f32")},
+    )
     run_graph(tmp_path, "verify")
     run_graph(tmp_path, "report")
     for stage, files in ran.items():
