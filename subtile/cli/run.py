@@ -8,12 +8,16 @@ from subtile.base.target_ids import processor_of
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.emulated_hip import Settings, environment
 from subtile.emulated_hip.products import PRODUCTS
+from subtile.emulator.faults import CHECKS
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--target", required=True, metavar="GPU", help="the GPU to emulate")
     parser.add_argument("--compute-units", type=int, metavar="N", help="(default: those of the whole GPU)")
     parser.add_argument("--deferred", action="store_true", help="run work only once the program waits for it")
+    parser.add_argument(
+        "--unchecked", action="append", choices=CHECKS, help="turn a check off; may be repeated"
+    )
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write a line of JSON for each HIP call")
     parser.add_argument("program", nargs=REMAINDER, metavar="-- PROGRAM ARGS")
 
@@ -32,7 +36,9 @@ def run(arguments: Namespace) -> None:
     if arguments.trace:
         arguments.trace.write_text("")
         trace = str(arguments.trace.absolute())
-    variables = os.environ | environment(Settings(target, units, deferred=arguments.deferred, trace=trace))
+    unchecked = tuple(arguments.unchecked or ())
+    settings = Settings(target, units, deferred=arguments.deferred, unchecked=unchecked, trace=trace)
+    variables = os.environ | environment(settings)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -157,3 +157,24 @@ def error_name(gpu: Gpu, number: Int) -> int:
     with suppress(ValueError):
         status = Status(number)
     return gpu.arena.constant(status.hip_name.encode() + b"\0")
+
+
+@provides("rsmi_init")
+def initialize_monitor(gpu: Gpu) -> None:
+    """ROCm SMI's success is 0 too."""
+
+
+@provides("rsmi_num_monitor_devices")
+def count_monitored_devices(gpu: Gpu, out: int) -> None:
+    gpu.program.put("I", out, gpu.settings.devices)
+
+
+@provides("rsmi_dev_pci_id_get")
+def get_bus_address(gpu: Gpu, _device: Int, out: int) -> None:
+    """Programs match it with the one in HIP's properties, which is 0."""
+    gpu.program.put("Q", out, 0)
+
+
+@provides("rsmi_dev_metrics_xcd_counter_get")
+def count_dies(gpu: Gpu, _device: Int, out: int) -> None:
+    gpu.program.put("H", out, PRODUCTS[gpu.settings.target].dies)

@@ -213,6 +213,7 @@ def _launch(
             gpu.clock += emulator.launch(
                 *(function.module.code_object, function.name, grid, block, [packed], lds),
                 max_steps=_MOST_STEPS,
+                unchecked=gpu.settings.unchecked,
                 hidden_arguments=True,
                 placed=gpu.arena.allocations,
             )

@@ -11,4 +11,5 @@ class Settings(NamedTuple):
     devices: int = 1
     memory: int = 16 << 30  # the most bytes that may be allocated at once
     deferred: bool = False  # work waits in its stream until the program waits for it
+    unchecked: tuple[str, ...] = ()  # the emulator's checks that are off
     trace: str | None = None  # a file that gets a line of JSON for each call

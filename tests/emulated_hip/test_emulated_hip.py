@@ -147,6 +147,11 @@ def test_a_fault_prints_the_report_and_fails_only_its_call(hip):
     assert (hip.GetLastError(), hip.GetLastError(), hip.add(address, 1)) == (Status.LaunchFailure, OK, OK)
 
 
+def test_a_check_can_be_turned_off(tmp_path):
+    hip = Session(tmp_path, unchecked=("wait",))
+    assert hip.add(hip.upload(VALUES), 1, function=hip.function(code(wait=""))) == OK
+
+
 def test_freed_and_unpinned_memory_are_out_of_a_kernels_reach(hip):
     address = hip.upload(VALUES)
     assert (hip.Free(address), hip.Free(address)) == (OK, Status.InvalidValue)

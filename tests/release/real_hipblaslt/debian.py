@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from typing import NamedTuple
 
 import pytest
@@ -40,12 +41,15 @@ class Installation(NamedTuple):
         return path
 
     def run(self, target, kernels, command, *, flags=(), variables=None, **keys):
-        """A program under `subtile run`, with hipBLASLt's kernels taken from the folder `kernels`."""
+        """A program under `subtile run`, with hipBLASLt's kernels taken from the folder `kernels`.
+
+        Its errors are in its `stdout`, in their places.
+        """
         search = f"{library_folder()}:{self.libraries}"
         loader = [self.libraries / "ld-linux-x86-64.so.2", "--library-path", search]
         chosen = {"HIPBLASLT_TENSILE_LIBPATH": str(kernels), "OMP_NUM_THREADS": "1"} | (variables or {})
         words = [sys.executable, "-m", "subtile", "run", "--target", target, *flags, "--", *loader, *command]
-        return subprocess.run(words, env=os.environ | chosen, capture_output=True, **keys)
+        return subprocess.run(words, env=os.environ | chosen, stdout=PIPE, stderr=STDOUT, **keys)
 
 
 def installation():

@@ -42,16 +42,16 @@ class Result(NamedTuple):
     launches: list  # as `subtile run --trace` records them
 
 
-def multiply(hipblaslt, target, kernels, problems, variables=None):
+def multiply(hipblaslt, target, kernels, problems, variables=None, flags=()):
     with tempfile.TemporaryDirectory() as scratch:
         trace, answers = Path(scratch, "trace"), Path(scratch, "answers")
         done = hipblaslt.run(
             *(target, kernels, [sys.executable, __file__, answers]),
-            flags=["--trace", trace],
+            flags=["--trace", trace, *flags],
             variables=variables,
             input=pickle.dumps(list(map(tuple, problems))),
         )
-        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        assert done.returncode == 0, done.stdout.decode()
         launches = [[]]
         for call in map(json.loads, trace.read_text().splitlines()):
             if "kernel" in call:
