@@ -19,6 +19,7 @@ COMMANDS = {
     "build": ("build", "build out/lib and out/fat from specs/"),
     "verify": ("verify", "build, then check each kernel"),
     "package": ("package", "verify, then write out/dist"),
+    "merge": ("merge", "verify, then add the kernels to a copy of hipBLASLt's"),
     "report": ("report", "build, then model and draw the kernels in out/report.html"),
     "geometry": ("geometry", "write each solution's geometry in out/geometry"),
     "asm": ("asm", "write each solution's assembly in out/asm"),

@@ -5,17 +5,28 @@ import json
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgpack
 
 from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
+from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.records import solution_indices, solution_record
 from subtile.release.hipblaslt.sizes import other_compute_units
-from subtile.release.hipblaslt.tree import by_hardware, grouped, master_tree, shard_stem, shard_tree
+from subtile.release.hipblaslt.tree import by_hardware, grouped, master_rows, shard_stem, shard_tree
 
 NOT_EXPORTED_FILE = "not-exported.json"
+
+
+class Shards(NamedTuple):
+    """What a master and the mapping file need to know of the shards in a folder."""
+
+    entries: dict[str, list[Entry]]  # by target, each naming its shard's code object
+    indices: dict[Solution, int]
+    mapping: dict[int, str]  # each index's shard
+    left_out: list[dict[str, str]]  # the solutions that the profile cannot carry, each with the reason
 
 
 def export(
@@ -28,9 +39,24 @@ def export(
 
     All targets share the mapping file, so it also covers `other_shards`, which are exported apart.
     """
+    folder.mkdir(parents=True)
+    shards = write_shards(libraries, profile, folder, other_shards)
+    for target, entries in shards.entries.items():
+        write_master(folder, target, master_rows(entries, profile))
+    if profile.mapping_file and shards.entries:
+        pack(folder / profile.mapping_file, shards.mapping)
+    return shards.left_out
+
+
+def write_shards(
+    libraries: Iterable[Index],
+    profile: Profile,
+    folder: Path,
+    other_shards: Sequence[Sequence[Solution]] = (),
+    lowest_index: int = 0,
+) -> Shards:
     carried: list[Entry] = []
     left_out = []
-    folder.mkdir(parents=True)
     for library in sorted(libraries, key=lambda library: library.target):
         entries = sorted(library, key=lambda entry: entry.name)
         reasons = {entry.name: profile.obstacle(entry.info.solution) for entry in entries}
@@ -50,31 +76,38 @@ def export(
     for other in other_shards:
         if solutions := [solution for solution in other if not profile.obstacle(solution)]:
             stems |= dict.fromkeys(solutions, _stem(solutions))
-    indices = solution_indices(stems)
+    indices = solution_indices(stems, lowest_index)
 
-    for target, entries in grouped(carried, lambda entry: entry.info.solution.target).items():
+    by_target = grouped(carried, lambda entry: entry.info.solution.target)
+    for target, entries in by_target.items():
         counts = other_compute_units(entries)
         for stem, shard in grouped(entries, shard_stem).items():
             records = [solution_record(entry.info, indices[entry.info.solution], profile) for entry in shard]
-            tree = by_hardware(target, counts, partial(shard_tree, shard, indices, profile))
-            _pack(folder / f"{stem}.dat", {"solutions": records, "library": tree})
-        # A solution kept in the master would never have its code object loaded.
-        master = {
-            "solutions": [],
-            "library": by_hardware(target, counts, partial(master_tree, entries, profile)),
-        }
-        _pack(folder / f"TensileLibrary_lazy_{target}.dat", master)
-    if profile.mapping_file and carried:
-        _pack(folder / profile.mapping_file, dict(sorted((indices[s], stem) for s, stem in stems.items())))
+            rows = by_hardware(target, counts, partial(shard_tree, shard, indices, profile))
+            pack(folder / f"{stem}.dat", {"solutions": records, "library": _hardware(rows)})
     (folder / NOT_EXPORTED_FILE).write_text(json.dumps(left_out, indent=2) + "\n")
-    return left_out
+    mapping = dict(sorted((indices[solution], stem) for solution, stem in stems.items()))
+    return Shards(by_target, indices, mapping, left_out)
+
+
+def master_file(target: str) -> str:
+    return f"TensileLibrary_lazy_{target}.dat"
+
+
+def write_master(folder: Path, target: str, rows: list[Node], other_keys: Node | None = None) -> None:
+    """A solution kept in the master would never have its code object loaded, so ours has none."""
+    pack(folder / master_file(target), {"solutions": [], **(other_keys or {}), "library": _hardware(rows)})
+
+
+def pack(path: Path, content: object) -> None:
+    path.write_bytes(msgpack.packb(content))
+
+
+def _hardware(rows: list[Node]) -> Node:
+    return {"type": "Hardware", "rows": rows}
 
 
 def _stem(shard: Sequence[Solution]) -> str:
     """It comes from the kernels' names alone, so that it is known for a target that has not been built."""
     names = " ".join(sorted(solution.name for solution in shard))
     return f"TensileLibrary_subtile_{hashlib.sha256(names.encode()).hexdigest()[:16]}_{shard[0].target}"
-
-
-def _pack(path: Path, content: object) -> None:
-    path.write_bytes(msgpack.packb(content))

@@ -3,9 +3,10 @@
 The host compares nothing else with a request, and may launch a kernel for any size that they allow.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from subtile.contract import abi
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.solution import Solution
 from subtile.release.hipblaslt.profiles import Profile
@@ -37,6 +38,27 @@ def processor(target: str, compute_units: int | None = None) -> Node:
     return check("AMDGPU", all_of([gpu, check("CUCount", compute_units)]) if compute_units else gpu)
 
 
+def processor_without(target: str, compute_units: Collection[int]) -> Node:
+    """The target, unless it has one of these numbers of compute units."""
+    if not compute_units:
+        return processor(target)
+    excluded = any_of(check("CUCount", count) for count in compute_units)
+    return check("AMDGPU", all_of([check("Processor", target), check("Not", excluded)]))
+
+
+def compute_type(solution: Solution) -> str:
+    """That of alpha and beta."""
+    return next(argument.kind for argument in abi.arguments(solution) if argument.name == "alpha")
+
+
+def bias_types(solution: Solution) -> tuple[str, ...]:
+    return () if solution.bias == "none" else (solution.bias,)
+
+
+def activations(solution: Solution) -> tuple[str, ...]:
+    return () if solution.activation == "none" else (solution.activation,)
+
+
 def operation(solution: Solution) -> str:
     a = "Alik" if solution.layout[0] == "T" else "Ailk"
     b = "Bjlk" if solution.layout[1] == "T" else "Bljk"
@@ -47,7 +69,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
     """The record that decides which arguments the host packs; `contract.abi` is the kernel's side of it."""
     names = profile.type_names
     a, b, d = names[solution.a], names[solution.b], names[solution.d]
-    compute = "Int32" if solution.d == "i32" else "Float"
+    compute = names[compute_type(solution)]
     has_bias, has_activation = solution.bias != "none", solution.activation != "none"
     return {
         "operationIdentifier": operation(solution),
@@ -64,7 +86,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
         "useBeta": True,
         "useScaleAB": "" if solution.scale == "none" else solution.scale.capitalize(),
         "useBias": int(has_bias),
-        "biasDataTypeWhiteList": [names[solution.bias]] if has_bias else [],
+        "biasDataTypeWhiteList": [names[name] for name in bias_types(solution)],
         "biasSrcWhiteList": [BIAS_SOURCE_D] if has_bias else [],
         "activationType": "Hipblaslt_all" if has_activation else "None",
         "activationArgLength": 2 if has_activation else 0,
@@ -99,7 +121,7 @@ def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
         check("BiasSrcWhiteList", problem["biasSrcWhiteList"]),
         check("Activation", problem["activationType"]),
         check("ActivationComputeType", problem["activationComputeDataType"]),
-        check("ActivationEnumWhiteList", sorted({"None", solution.activation.capitalize()})),
+        check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *activations(solution))))),
     ]
 
 

@@ -9,18 +9,21 @@ from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 
-_INDEX_COUNT = 1 << 30
+INDEX_COUNT = 1 << 30
 
 
-def solution_indices(solutions: Iterable[Solution]) -> dict[Solution, int]:
-    """Applications store these as algorithm ids, so they come from the name, not from a position."""
+def solution_indices(solutions: Iterable[Solution], lowest: int = 0) -> dict[Solution, int]:
+    """Applications store these as algorithm ids, so they come from the name, not from a position.
+
+    The few that would fall below `lowest`, among the stock kernels', move above all that a name can give.
+    """
     owners: dict[int, Solution] = {}
     for label, solution in sorted((f"{solution.target}/{solution.name}", solution) for solution in solutions):
-        index = int.from_bytes(hashlib.sha256(label.encode()).digest()[:4]) % _INDEX_COUNT
+        index = int.from_bytes(hashlib.sha256(label.encode()).digest()[:4]) % INDEX_COUNT
         while index in owners:
-            index = (index + 1) % _INDEX_COUNT
+            index = (index + 1) % INDEX_COUNT
         owners[index] = solution
-    return {solution: index for index, solution in owners.items()}
+    return {solution: index + INDEX_COUNT * (index < lowest) for index, solution in owners.items()}
 
 
 def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:

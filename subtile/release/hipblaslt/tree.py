@@ -17,10 +17,17 @@ from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
 from subtile.release.hipblaslt.profiles import Profile
-from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES, grid_winners, preferred_sizes
+from subtile.release.hipblaslt.sizes import (
+    GRID_DEPTHS,
+    GRID_SIDES,
+    grid_winners,
+    other_compute_units,
+    preferred_sizes,
+)
 from subtile.target import TARGETS
 
 Key = TypeVar("Key", bound=Hashable)
+Routes = Callable[[Sequence[Entry], Profile, int], list[Node]]
 
 _SIZE_PROPERTIES = [check(kind, index=0) for kind in ("FreeSizeA", "FreeSizeB", "BatchSize", "BoundSize")]
 _UNREACHABLE = (SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)
@@ -37,34 +44,47 @@ def grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, 
     return groups
 
 
-def by_hardware(target: str, other_compute_units: Iterable[int], tree: Callable[[int], Node]) -> Node:
+def by_hardware(target: str, other_counts: Iterable[int], tree: Callable[[int], Node]) -> list[Node]:
     """The tree of each number of compute units that chooses otherwise, then the whole GPU's for the rest."""
     whole = tree(TARGETS[target].compute_units)
-    trees = {units: own for units in other_compute_units if (own := tree(units)) != whole}
+    trees = {units: own for units in other_counts if (own := tree(units)) != whole}
     rows = [_row(predicates.processor(target, units), own) for units, own in trees.items()]
-    return {"type": "Hardware", "rows": [*rows, _row(predicates.processor(target), whole)]}
+    others = predicates.processor_without(target, trees)
+    return [*rows, _row(others, whole)]
 
 
-def master_tree(entries: Sequence[Entry], profile: Profile, compute_units: int) -> Node:
-    rows = defaultdict(list)
-    for members in grouped(entries, _problem).values():
-        solution = members[0].info.solution
-        row = _row(
-            all_of(predicates.type_checks(solution, profile)), _routes(members, profile, compute_units)
-        )
-        rows[predicates.operation(solution)].append(row)
-    return {
-        "type": "ProblemMap",
-        "property": check("OperationIdentifier"),
-        "map": {operation: _first_of(typed) for operation, typed in rows.items()},
-    }
+def master_rows(entries: Sequence[Entry], profile: Profile) -> list[Node]:
+    """The way to one target's shards, for every request that they serve."""
+    return _master_rows(entries, profile, _routes)
+
+
+def tuned_rows(entries: Sequence[Entry], profile: Profile) -> list[Node]:
+    """The same for only the sizes that a `prefer_for` names."""
+    return _master_rows(entries, profile, _tuned_routes)
+
+
+def _master_rows(entries: Sequence[Entry], profile: Profile, routes: Routes) -> list[Node]:
+    def tree(compute_units: int) -> Node:
+        rows = defaultdict(list)
+        for members in grouped(entries, _problem).values():
+            solution = members[0].info.solution
+            if onward := routes(members, profile, compute_units):
+                guard = all_of(predicates.type_checks(solution, profile))
+                rows[predicates.operation(solution)].append(_row(guard, _first_of(onward)))
+        return {
+            "type": "ProblemMap",
+            "property": check("OperationIdentifier"),
+            "map": {operation: _first_of(typed) for operation, typed in rows.items()},
+        }
+
+    return by_hardware(entries[0].info.solution.target, other_compute_units(entries), tree)
 
 
 def shard_tree(
     entries: Sequence[Entry], indices: Mapping[Solution, int], profile: Profile, compute_units: int
 ) -> Node:
     exact, nearest = [], []
-    for family in _families(entries):
+    for family in families(entries):
         solution = family[0].info.solution
         guard = all_of(
             predicates.type_checks(solution, profile) + predicates.epilogue_checks(solution, profile)
@@ -82,17 +102,30 @@ def shard_tree(
     return _first_of(exact + nearest)
 
 
-def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> Node:
+def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
     """The way from one layout and set of types to the shards that hold its kernels."""
     if len(grouped(entries, shard_stem)) == 1:
-        return _placeholder(shard_stem(entries[0]))
-    exact, nearest = [], []
-    for family in _families(entries):
-        guard = all_of(predicates.epilogue_checks(family[0].info.solution, profile))
-        if preferred := _regions(preferred_sizes(family, compute_units), _exactly):
-            exact.append(_row(guard, _first_of(_row(where, _placeholder(stem)) for stem, where in preferred)))
-        nearest.append(_row(guard, _first_of(_grid_routes(family, compute_units))))
-    return _first_of(exact + nearest)
+        return [_row(check("TruePred"), _placeholder(shard_stem(entries[0])))]
+    nearest = [
+        _row(_epilogue_guard(family, profile), _first_of(_grid_routes(family, compute_units)))
+        for family in families(entries)
+    ]
+    return _tuned_routes(entries, profile, compute_units) + nearest
+
+
+def _tuned_routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
+    return [
+        _row(
+            _epilogue_guard(family, profile),
+            _first_of(_row(where, _placeholder(stem)) for stem, where in won),
+        )
+        for family in families(entries)
+        if (won := _regions(preferred_sizes(family, compute_units), _exactly))
+    ]
+
+
+def _epilogue_guard(family: Sequence[Entry], profile: Profile) -> Node:
+    return all_of(predicates.epilogue_checks(family[0].info.solution, profile))
 
 
 def _grid_routes(family: Sequence[Entry], compute_units: int) -> list[Node]:
@@ -140,10 +173,10 @@ def _epilogue(entry: Entry) -> tuple[str, ...]:
     return solution.bias, solution.activation, solution.scale
 
 
-def _families(entries: Iterable[Entry]) -> list[list[Entry]]:
+def families(entries: Iterable[Entry]) -> list[list[Entry]]:
     """Kernels that accept the same requests. Those with the least epilogue come first."""
-    families = grouped(entries, lambda entry: _problem(entry) + _epilogue(entry)).values()
-    return sorted(families, key=lambda family: (-_epilogue(family[0]).count("none"), _epilogue(family[0])))
+    groups = grouped(entries, lambda entry: _problem(entry) + _epilogue(entry)).values()
+    return sorted(groups, key=lambda family: (-_epilogue(family[0]).count("none"), _epilogue(family[0])))
 
 
 def _size_table(distance: str, rows: Iterable[tuple[Shape, Entry]], indices: Mapping[Solution, int]) -> Node:

@@ -1,0 +1,50 @@
+"""`subtile merge`"""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from subtile.cli import common, sizes
+from subtile.cli.build import open_graph
+from subtile.release.hipblaslt import NOT_EXPORTED_FILE
+from subtile.release.hipblaslt.merge import ORDERS, MergeOptions, merge
+from subtile.release.hipblaslt.stock import Stock
+from subtile.runtime.library import open_index, targets_in
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("stock", type=Path, metavar="HIPBLASLT", help="its folder of kernels, or its ROCm")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="the merged folder")
+    parser.add_argument(
+        "--order", type=str.lower, choices=ORDERS, default="tuned", help="where ours win (default: tuned)"
+    )
+    parser.add_argument("--lib", type=Path, metavar="DIR", help="an installed library, in place of a project")
+    parser.add_argument("--copy", action="store_true", help="copy the stock files rather than link to them")
+    parser.add_argument("--git-revision", metavar="TEXT", help="hipBLASLt's (default: from its headers)")
+    parser.add_argument(
+        "--tunableop", type=Path, metavar="FILE", help="PyTorch's results, to add our rows to"
+    )
+    sizes.add_compute_units(parser)
+    common.add_verify(parser)
+
+
+def run(arguments: Namespace) -> None:
+    stock = Stock(arguments.stock)  # a mistake need not wait for verification
+    if not arguments.lib:
+        with open_graph(arguments) as graph:
+            graph.run("verify")
+    folder = sizes.library_folder(arguments)
+    targets = common.options_from(arguments).targets or targets_in(folder)
+    libraries = [open_index(folder, target) for target in targets] or [open_index(folder, None)]
+    options = MergeOptions(*(getattr(arguments, name) for name in MergeOptions._fields))
+    merged = merge(libraries, stock, arguments.output, options)
+
+    for target, kernels in merged.kernels.items():
+        print(f"{target}: {common.count(kernels, 'kernel')} added")
+    if merged.left_out:
+        print(f"{len(merged.left_out):,} not exported, listed in {arguments.output / NOT_EXPORTED_FILE}")
+    if options.order == "tuned" and not merged.tuned_sizes:
+        print("no spec has `prefer_for` sizes, so these win only where hipBLASLt has no kernel; see --order")
+    if not merged.has_overrides:
+        print("no override file was written: hipBLASLt's headers are not installed, so give --git-revision")
+    print(f"export HIPBLASLT_TENSILE_LIBPATH={shlex.quote(str(arguments.output.absolute()))}")

@@ -1,0 +1,142 @@
+"""Merging with a small folder in the stock format. `real_hipblaslt/` has the real library judge it."""
+
+import json
+
+import msgpack
+import pytest
+
+from subtile.cli import main
+from subtile.release.hipblaslt.records import INDEX_COUNT
+from tests.release.host_model import Host, Request
+from tests.release.test_hipblaslt_export import ROCM_7_2, entry, exported
+
+MAPPING = "TensileLiteLibrary_lazy_Mapping.dat"
+THEIRS = entry((96, 96, 32))
+TUNED = entry((16, 16, 16), prefer_for=[(100, 200, 300)], file="tuned.co")
+GENERAL = entry((64, 64, 64))
+BIASED = entry(bias="f32")
+VALIDATORS = "Validator,PT_VERSION,2.9.0\nValidator,GCN_ARCH_NAME,gfx942:sramecc+:xnack-\n"
+
+
+def read(path):
+    return msgpack.unpackb(path.read_bytes(), strict_map_key=False)
+
+
+def edit_record(stock, change):
+    [path] = stock.glob("TensileLibrary_stock_*.dat")
+    change((shard := read(path))["solutions"][0])
+    path.write_bytes(msgpack.packb(shard))
+
+
+@pytest.fixture
+def stock(tmp_path):
+    """An export of ours under other names, with the index 7."""
+    folder = tmp_path / "rocm/lib/hipblaslt/library"
+    folder.mkdir(parents=True)
+    made = exported(tmp_path / "theirs", [THEIRS], ROCM_7_2)
+    [index] = read(made / MAPPING)
+    for path in made.glob("Tensile*"):
+        data = path.read_bytes().replace(b"_subtile_", b"_stock_00").replace(msgpack.packb(index), b"\x07")
+        (folder / path.name.replace("_subtile_", "_stock_00")).write_bytes(data)
+    (folder.parent.parent / "libhipblaslt.so.1.2.70200").touch()
+    (header := tmp_path / "rocm/include/hipblaslt/hipblaslt-version.h").parent.mkdir(parents=True)
+    header.write_text("#define HIPBLASLT_VERSION_TWEAK     5b515cf1\n")
+    return folder
+
+
+@pytest.fixture
+def merge(tmp_path, stock, capsys):
+    exported(tmp_path / "lib", [TUNED, GENERAL, BIASED, entry(target="gfx950")])
+
+    def run(*words, output=tmp_path / "merged", source=tmp_path / "rocm"):
+        status = main(list(map(str, ["merge", source, "--lib", tmp_path / "lib", "-o", output, *words])))
+        return capsys.readouterr().err if status else output
+
+    return run
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("words", "at_tuned_size", "elsewhere"),
+    [([], TUNED, THEIRS), (["--order=first"], TUNED, GENERAL), (["--order=last", "--copy"], THEIRS, THEIRS)],
+)
+def test_who_wins_and_the_installation_is_unchanged(merge, tmp_path, words, at_tuned_size, elsewhere):
+    before = contents(tmp_path / "rocm")
+    host = Host(merge(*words), "gfx942")
+    assert host.select(Request(100, 200, 300)) == at_tuned_size.name
+    assert host.select(Request(4096, 4096, 300)) == elsewhere.name
+    assert host.select(Request(100, 200, 300, bias="Float")) == BIASED.name, "they have no such kernel"
+    assert Host(host.folder, "gfx950").select(Request()), "nor any for this target"
+    assert any(path.is_symlink() for path in host.folder.iterdir()) == ("--copy" not in words)
+    assert contents(tmp_path / "rocm") == before
+
+
+def test_our_indices_lie_above_every_stock_one_and_otherwise_are_the_exports(merge, stock):
+    plain = sorted(read(merge() / MAPPING))
+    assert len(plain) == 5
+    edit_record(stock, lambda record: record.update(index=plain[2]))
+    assert sorted(read(merge() / MAPPING)) == [7, *plain[3:], *(index + INDEX_COUNT for index in plain[1:3])]
+
+
+def test_the_text_files_name_the_tuned_kernel(merge, tmp_path):
+    rows = "GemmTunableOp_BFloat16_TN,tn_100_200_300_ld_300_300_100,Default,1\nOther,row,Default,2\n"
+    (given := tmp_path / "results.csv").write_text(f"{VALIDATORS}\n{rows}", "utf-8-sig", newline="\r\n")
+    folder = merge("--tunableop", given)
+    index = json.loads((folder / "subtile-merge.json").read_text())["indices"]["gfx942"][TUNED.name]
+    first, _header, values = (folder / "override-gfx942.txt").read_text().splitlines()
+    assert (first, values) == (
+        "Git Version: 5b515cf1",
+        f"T,N,1,100,200,300,bf16_r,bf16_r,bf16_r,f32_r,{index}",
+    )
+    ours = f"GemmTunableOp_BFloat16_TN,tn_100_200_300_ld_300_300_100,Gemm_Hipblaslt_{index}"
+    assert (folder / "tunableop.csv").read_text().rpartition(",")[
+        0
+    ] == f"{VALIDATORS}Other,row,Default,2\n{ours}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a,b,c,d", "no Validator rows"), (VALIDATORS.replace("942", "90a"), "is for gfx90a")],
+)
+def test_a_failed_merge_leaves_the_last_one(merge, tmp_path, text, message):
+    merge()
+    (tmp_path / "results.csv").write_text(text)
+    before = contents(tmp_path)
+    assert message in merge("--tunableop", tmp_path / "results.csv")
+    assert contents(tmp_path) == before
+
+
+def test_nothing_but_an_earlier_merge_is_replaced(merge, stock, tmp_path):
+    (merge() / "notes.txt").touch()
+    (tmp_path / "link").symlink_to(stock)
+    before = contents(tmp_path)
+    assert "holds notes.txt" in merge()
+    for output in (stock, stock / "inside", tmp_path / "link", tmp_path):
+        assert "never changed" in merge(output=output)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda stock: (stock / "../../libhipblaslt.so.1.3").touch(), "it is version 1.3"),
+        (lambda stock: (stock / MAPPING).unlink(), f"it has no {MAPPING}"),
+        (lambda stock: (stock / MAPPING).write_bytes(b"\x92"), "is damaged"),
+        (
+            lambda stock: edit_record(stock, lambda it: it["sizeMapping"].update(WaveGroup=1)),
+            "the key WaveGroup",
+        ),
+        (lambda stock: edit_record(stock, lambda it: it.pop("taskPredicate")), "other keys"),
+    ],
+)
+def test_an_unknown_release_is_refused(merge, stock, spoil, message):
+    spoil(stock)
+    assert message in merge()
+
+
+def test_the_source_must_be_hipblaslts_own_folder(merge, tmp_path):
+    assert "has subtile's kernels already" in merge(source=merge(), output=tmp_path / "again")
+    assert "has no hipBLASLt kernels" in merge(source=tmp_path / "absent")
