@@ -43,7 +43,7 @@ def run_suite(hipblaslt, target, kernels, category, *, pattern="", sample=None, 
         names = [name for name in listed if re.search(pattern, name)]
         if sample and sample < len(names):
             names = random.Random(0).sample(names, sample)
-        chosen = "*" if len(names) == len(listed) else ":".join(_GROUP + name for name in names)
+        chosen = f"{_GROUP}*" if len(names) == len(listed) else ":".join(_GROUP + name for name in names)
         (flags := Path(scratch, "flags")).write_text(f"--gtest_filter={chosen}")
         return _outcomes(names, run(f"--gtest_flagfile={flags}"))
 
