@@ -68,6 +68,8 @@ class LoadedKernel:
     workitem_id_axes: int
     mode: int
     """The MODE register at launch."""
+    spans_two_units: bool
+    """RDNA's WGP mode: a workgroup's waves may be on two compute units, each with its own cache."""
     may_replay: bool
     """Whether the code must allow for xnack, which repeats a run of memory instructions."""
 
@@ -172,6 +174,7 @@ class CodeObject:
             workgroup_id_axes=tuple(axis for axis in range(3) if _bits(rsrc2, 7 + axis)),
             workitem_id_axes=_bits(rsrc2, 11, 2) + 1,
             mode=_bits(rsrc1, 12, 8) | FP16_OVERFLOW * _bits(rsrc1, 26),
+            spans_two_units=architecture.is_rdna and bool(_bits(rsrc1, 29)),
             may_replay=not architecture.is_rdna and _bits(self._elf.flags, 8, 2) != _XNACK_OFF,
         )
 

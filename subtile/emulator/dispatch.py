@@ -1,9 +1,9 @@
 """`launch`: from a code object and arguments to waves in their initial state."""
 
 import functools
-import itertools
 import math
 import operator
+import random
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -13,7 +13,9 @@ from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.emulator import taint
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
+from subtile.emulator.checks.global_log import GlobalLog
 from subtile.emulator.code_object import CodeObject, LoadedKernel
+from subtile.emulator.cohort import Run
 from subtile.emulator.faults import CHECKS, Origin
 from subtile.emulator.hardware import EXEC, MAX_WORKGROUP_SIZE, ROUNDING, TTMP, U32, VGPR, Array
 from subtile.emulator.lds import Lds
@@ -21,12 +23,12 @@ from subtile.emulator.memory import GlobalMemory
 from subtile.emulator.observer import Observer, Workgroup
 from subtile.emulator.operation import Instruction
 from subtile.emulator.program import Program
-from subtile.emulator.scheduler import Scheduler
+from subtile.emulator.scheduler import run_all
 from subtile.emulator.waves import Environment, Waves, words_of
 from subtile.toolchain.bundle import is_bundle, unbundle
 from subtile.toolchain.elf import is_elf
 
-_LANES_PER_BATCH = 2048
+_ORDERS = ("ascending", "descending", "shuffled")
 _PRELOAD_ENTRY = 256
 _WAVE_ID_SHIFT = 25
 
@@ -43,6 +45,8 @@ def launch(
     unchecked: Collection[str] = (),
     target: str | None = None,
     workgroups: Iterable[int] | None = None,
+    order: str = "ascending",
+    resident: int | None = None,
     cross_4gib: bool = False,
     max_steps: int = 1_000_000,
     preload: bool = True,
@@ -52,13 +56,7 @@ def launch(
 ) -> int:
     """Runs a kernel, changing the arrays in `args` in place. Returns the instructions run, over all waves.
 
-    `grid` counts workgroups and `block` work-items. `check=False` turns off the wait, hazard and race
-    checks, and `unchecked` those that it names. `target` picks a bundle's entry. `workgroups` runs only
-    those of the grid, numbered with x fastest.
-    `cross_4gib` puts a 4 GiB address boundary in the middle of every array. `max_steps`
-    limits one wave. `preload=False` acts as older firmware, which preloads no arguments.
-    `hidden_arguments` fills in the declared ones that give the grid and block, as HIP does.
-    `placed` is further memory, by address, for pointers that are passed as bytes or stored in memory.
+    `grid` counts workgroups and `block` work-items. docs/emulator.md describes the options.
     """
     program = _program(code_object, kernel, target)
     architecture, checks = program.kernel.architecture, _checks(check, unchecked)
@@ -75,19 +73,24 @@ def launch(
         user_values["dispatch"] = memory.add(_dispatch_packet(grid, block, lds_bytes, arguments))
 
     waves_per_workgroup = math.ceil(math.prod(block) / architecture.wave_size)
-    pending = _workgroups(grid, workgroups)
-    executed = 0
+    log = GlobalLog() if "coherence" in checks and math.prod(grid) > 1 else None
+
+    def start(batch: list[Workgroup], first_wave: int) -> Waves:
+        lds = Lds(lds_bytes, len(batch), waves_per_workgroup, architecture.counters, checks)
+        shared = Environment(
+            program.kernel, memory, arguments, lds, waves_per_workgroup, checks, log, first_wave
+        )
+        waves = Waves(shared, len(batch) * waves_per_workgroup)
+        _set_scalars(waves, batch, user_values, preload)
+        _set_work_items(waves, block)
+        return waves
+
+    if resident is not None and (not isinstance(resident, int | np.integer) or resident < 1):
+        raise SubtileError(f"resident must be a positive number of workgroups, not {resident!r}")
+    run = Run(program, waves_per_workgroup, max_steps, observer, [])
     with np.errstate(all="ignore"):
-        while batch := list(
-            itertools.islice(pending, _LANES_PER_BATCH // architecture.wave_size // waves_per_workgroup)
-        ):
-            lds = Lds(lds_bytes, len(batch), waves_per_workgroup, architecture.counters, checks)
-            environment = Environment(program.kernel, memory, arguments, lds, waves_per_workgroup, checks)
-            waves = Waves(environment, len(batch) * waves_per_workgroup)
-            _set_scalars(waves, batch, user_values, preload)
-            _set_work_items(waves, block)
-            executed += Scheduler(program, waves, batch, max_steps, observer).run()
-    return executed
+        run_all(run, _workgroups(grid, workgroups, order), start, resident, log)
+    return run.executed
 
 
 def instructions(code_object: bytes, kernel: str, target: str | None = None) -> list[Instruction]:
@@ -136,7 +139,9 @@ def _checks(check: bool, unchecked: Collection[str]) -> frozenset[str]:
     names = [unchecked] if isinstance(unchecked, str) else list(unchecked)
     if strays := [name for name in names if name not in CHECKS]:
         raise SubtileError(f"there is no check {strays[0]!r}; the checks are {', '.join(CHECKS)}")
-    return frozenset(CHECKS).difference(names, () if check else ("wait", "race", "hazard", "bug"))
+    return frozenset(CHECKS).difference(
+        names, () if check else ("wait", "race", "coherence", "hazard", "bug")
+    )
 
 
 def _three(name: str, sizes: Sequence[int]) -> tuple[int, int, int]:
@@ -170,11 +175,15 @@ def _check_launch(kernel: LoadedKernel, grid: Sequence[int], block: Sequence[int
         raise SubtileError(f"{kernel.name} sets a rounding mode other than to nearest, which is not modelled")
 
 
-def _workgroups(grid: Sequence[int], chosen: Iterable[int] | None) -> Iterator[Workgroup]:
+def _workgroups(grid: Sequence[int], chosen: Iterable[int] | None, order: str) -> Iterator[Workgroup]:
     everything = range(math.prod(grid))
-    numbers = everything if chosen is None else [operator.index(number) for number in chosen]
+    numbers: Sequence[int] = everything if chosen is None else [operator.index(number) for number in chosen]
     if chosen is not None and (strays := [number for number in numbers if number not in everything]):
         raise SubtileError(f"workgroup {strays[0]} is not in a grid of {math.prod(grid)}")
+    if order not in _ORDERS:
+        raise SubtileError(f"order must be one of {', '.join(_ORDERS)}, not {order!r}")
+    if order != "ascending":
+        numbers = numbers[::-1] if order == "descending" else random.Random(0).sample(numbers, len(numbers))
     return (
         (number % grid[0], number // grid[0] % grid[1], number // grid[0] // grid[1]) for number in numbers
     )

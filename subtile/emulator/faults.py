@@ -8,6 +8,7 @@ from subtile.emulator.operation import Instruction
 FaultKind = Literal[
     "wait",
     "race",
+    "coherence",
     "hazard",
     "bug",
     "uninitialised",
@@ -19,7 +20,7 @@ FaultKind = Literal[
     "unmodelled",
 ]
 
-CHECKS = ("wait", "race", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain")
+CHECKS = ("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain")
 """The kinds of fault that a launch can be told not to look for."""
 
 
@@ -88,7 +89,7 @@ class Violation(Exception):
         self.earlier = earlier
         self.instruction = instruction
         self.wave = wave
-        """The wave as an index into the batch, for a violation that is found after the event."""
+        """The wave, for a violation that is found after the event: its index in the batch."""
 
 
 class Unmodelled(Exception):

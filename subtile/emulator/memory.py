@@ -5,7 +5,7 @@ import math
 import mmap
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -53,7 +53,7 @@ class Windows(dict[int, Array]):
         return view
 
 
-class _Region:
+class Region:
     """The host bytes under one array, or under several that overlap."""
 
     def __init__(self, arrays: list[Array], slot: int, cross_4gib: bool) -> None:
@@ -71,6 +71,7 @@ class _Region:
             if array.flags.writeable
         ]
         self.undeclared: Array | None = None
+        self.is_written = False
         self._arrays = arrays  # keeps the bytes alive
         interface = {"version": 3, "shape": (self.size,), "typestr": "|u1", "data": (self.host, False)}
         self.windows = Windows(np.asarray(SimpleNamespace(__array_interface__=interface)))
@@ -85,6 +86,15 @@ class _Region:
         return refused if refused.any() else None
 
 
+class Piece(NamedTuple):
+    """The part of an access that lies in one region."""
+
+    region: Region
+    offsets: Array
+    lanes: Array | None
+    """Those that `offsets` belong to, in order; None if it is (wave, lane) and has them all."""
+
+
 class GlobalMemory:
     """Accesses take byte addresses as (wave, lane), and the lanes that are active or None for all."""
 
@@ -92,13 +102,13 @@ class GlobalMemory:
         self, arrays: Sequence[Array], cross_4gib: bool = False, placed: Mapping[int, Array] | None = None
     ) -> None:
         """`placed` are arrays at addresses of the caller's choice, above the slots of the others."""
-        self._regions: dict[int, _Region] = {}
+        self._regions: dict[int, Region] = {}
         self._addresses: dict[int, int] = {}
         for group in _overlapping([array for array in arrays if array.size]):
             self._map(group, cross_4gib)
-        self._placed: list[_Region] = []
+        self._placed: list[Region] = []
         for address, array in sorted((placed or {}).items()):
-            self._placed.append(_Region([array], 0, cross_4gib=False))
+            self._placed.append(Region([array], 0, cross_4gib=False))
             self._placed[-1].base = address
 
     def add(self, array: Array, undeclared: Array | None = None) -> int:
@@ -113,54 +123,54 @@ class GlobalMemory:
         # An empty array has an address that is not null, with nothing behind it.
         return self._addresses.get(id(array), _USUAL_START)
 
-    def _map(self, arrays: list[Array], cross_4gib: bool) -> _Region:
+    def _map(self, arrays: list[Array], cross_4gib: bool) -> Region:
         slot = len(self._regions) + 1
         if slot >= _SLOTS:
             raise SubtileError(f"a launch can take at most {_SLOTS - 3} separate arrays")
-        region = self._regions[slot] = _Region(arrays, slot, cross_4gib)
+        region = self._regions[slot] = Region(arrays, slot, cross_4gib)
         for array in arrays:
             self._addresses[id(array)] = region.base + array.ctypes.data - region.host
         return region
 
-    def load(self, addresses: Array, active: Array | None, size: int, may_overread: bool = False) -> Array:
-        """Items of `size` bytes, zero in inactive lanes. `may_overread` allows undeclared argument bytes."""
-        pieces = self._locate(addresses, active, size, "load")
+    def read(self, pieces: list[Piece], shape: tuple[int, ...], size: int, may_overread: bool) -> Array:
         for region, offsets, _ in pieces:
             if region.undeclared is not None and not may_overread:
                 _require_declared(region.undeclared, offsets, size)
         if len(pieces) == 1 and pieces[0][2] is None:
             region, offsets, _ = pieces[0]
             return region.windows[size][offsets]
-        items = np.zeros(addresses.shape, f"V{size}")
+        items = np.zeros(shape, f"V{size}")
         for region, offsets, lanes in pieces:
             items[lanes] = region.windows[size][offsets]
         return items
 
-    def store(self, addresses: Array, active: Array | None, items: Array) -> None:
-        size = items.itemsize
-        for region, offsets, lanes in self._locate(addresses, active, size, "store"):
+    def write(self, pieces: list[Piece], items: Array) -> None:
+        for region, offsets, lanes in pieces:
+            region.windows[items.itemsize][offsets] = items if lanes is None else items[lanes]
+
+    def locate(self, addresses: Array, active: Array | None, size: int, is_write: bool) -> list[Piece]:
+        pieces = self._locate(addresses, active, size, "store" if is_write else "load")
+        for region, offsets, lanes in pieces if is_write else ():
             if (refused := region.read_only(offsets, size)) is not None:
                 row, lane = _position(refused, lanes)
                 raise Violation("bounds", f"lane {lane} stores to a read-only array", row=row)
-            region.windows[size][offsets] = items if lanes is None else items[lanes]
+            region.is_written = True
+        return pieces
 
-    def _locate(
-        self, addresses: Array, active: Array | None, size: int, verb: str
-    ) -> list[tuple[_Region, Array, Array | None]]:
-        """Each region touched, with offsets into it and the lanes that they belong to."""
+    def _locate(self, addresses: Array, active: Array | None, size: int, verb: str) -> list[Piece]:
         chosen = addresses if active is None else addresses[active]
         if not chosen.size:
             return []
         if region := self._region_near(chosen.item(0)):
             offsets = chosen - region.base
             if largest(offsets.view(np.uint64)) + size <= region.size:  # a negative offset looks huge
-                return [(region, offsets, active)]
+                return [Piece(region, offsets, active)]
         stray = np.ones(addresses.shape, bool) if active is None else active.copy()
-        pieces: list[tuple[_Region, Array, Array | None]] = []
+        pieces = []
         for region in (*self._regions.values(), *self._placed):
             inside = stray & (addresses >= region.base) & (addresses <= region.base + region.size - size)
             if inside.any():
-                pieces.append((region, addresses[inside] - region.base, inside))
+                pieces.append(Piece(region, addresses[inside] - region.base, inside))
                 stray &= ~inside
         if stray.any():
             row, lane = _position(stray, None)
@@ -169,7 +179,7 @@ class GlobalMemory:
             raise Violation("bounds", cause, row=row)
         return pieces
 
-    def _region_near(self, address: int) -> _Region | None:
+    def _region_near(self, address: int) -> Region | None:
         if region := self._regions.get(address >> _SLOT_BITS):
             return region
         following = bisect.bisect(self._placed, address, key=lambda region: region.base)

@@ -52,6 +52,16 @@ class Trait:
     LOW_HALF = 1 << 19
     HIGH_HALF = 1 << 20
     """A load that writes, or a store that reads, only that half of its register."""
+    ATOMIC = 1 << 21
+    COHERENT = 1 << 22
+    """A global access that happens where the whole device sees it."""
+    WRITES_BACK = 1 << 23
+    INVALIDATES_SHARED = 1 << 24
+    """The caches between the compute unit's own and the point where the whole device agrees."""
+    INVALIDATES_OWN = 1 << 25
+    INVALIDATES_SCALAR = 1 << 26
+    SWITCH = 1 << 27
+    """Changes the wave's `IssueMode`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,11 +11,12 @@ from subtile.emulator.checks import bugs, guards, hazards
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.hardware import first_name
 from subtile.emulator.operation import Trait
-from subtile.emulator.ops.decode import decode, failing
+from subtile.emulator.ops.decode import decode, decode_in_mode, failing
 from subtile.emulator.tasks import plan
+from subtile.emulator.waves import IssueMode
 from subtile.toolchain.disassembler import disassembler
 
-_ENDS_BLOCK = Trait.BRANCH | Trait.BARRIER | Trait.END | Trait.FAILS
+_ENDS_BLOCK = Trait.BRANCH | Trait.BARRIER | Trait.END | Trait.SWITCH | Trait.FAILS
 
 
 class Block:
@@ -77,10 +78,13 @@ class Program:
             yield instruction
             address += instruction.size
 
-    def _decode_block(self, address: int) -> Block:
+    def _decode_block(self, address: int, mode: IssueMode) -> Block:
         instructions = []
         while True:
             instruction = self.instruction_at(address)
+            if any(mode) and not instruction.text.startswith((".", "(")):
+                target = self.kernel.target
+                instruction.operation = decode_in_mode(instruction.text, instruction.encoding, target, mode)
             operation = instruction.operation
             if stray := (operation.read_mask | operation.write_mask) & self._undeclared:
                 instruction.operation = operation = failing(operation.text, "bounds", self._stray(stray))

@@ -14,6 +14,8 @@ _REGISTER = re.compile(r"([sva]|ttmp)(?:(\d+)|\[(\d+):(\d+)\])(\.[lh])?")
 _INTEGER = re.compile(r"-?(?:0x[0-9a-f]+|\d+)")
 _FLOAT = re.compile(r"-?\d+\.\d+")
 _FILE_START = {"s": 0, "v": VGPR, "a": AGPR, "ttmp": TTMP}
+_LDS_APERTURE = 1 << 48
+"""Where flat addresses of LDS would start. No array lies there."""
 _ENCODING_SUFFIXES = ("e32", "e64", "sdwa", "dpp")
 
 
@@ -58,6 +60,8 @@ def parse_operand(text: str) -> Operand:
         return Operand(SPECIAL_REGISTERS[text])
     if text == "off":
         return Operand()
+    if text == "src_shared_base":
+        return Operand(constant=_LDS_APERTURE)
     if text == "null":
         return Operand(constant=0)
     if _INTEGER.fullmatch(text):
@@ -106,6 +110,9 @@ class Statement:
     @property
     def operands(self) -> list[Operand]:
         return [parse_operand(text) for text in self._operands]
+
+    def operand(self, index: int) -> Operand:
+        return parse_operand(self._operands[index])
 
     @property
     def immediate(self) -> int:

@@ -45,6 +45,13 @@ class Architecture:
     """Whether of two vector loads into one register, the later wins with no wait between them."""
     ids_in_trap_registers: bool = False
     """Whether the workgroup's id comes in `ttmp9` and `ttmp7`, not after the user SGPRs."""
+    device_scope: str = "glc"
+    """The modifier that takes a vector access past the caches that are not coherent."""
+
+    @property
+    def has_several_l2s(self) -> bool:
+        """Each die of CDNA3 and CDNA4 has its own, which keeps plain stores until they are written back."""
+        return self.device_scope == "sc1"
 
     @property
     def is_rdna(self) -> bool:
@@ -72,8 +79,8 @@ _LGKMCNT = Counter("lgkmcnt", 15, "s_waitcnt lgkmcnt({})")
 _CDNA_COUNTERS = Counters(loads=_VMCNT, stores=_VMCNT, lds=_LGKMCNT, scalar=_LGKMCNT)
 
 CDNA2 = Architecture("CDNA2", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False)
-CDNA3 = Architecture("CDNA3", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False)
-CDNA4 = Architecture("CDNA4", 64, 102, _CDNA_COUNTERS, 163840, lds_dma_address_bits=18)
+CDNA3 = Architecture("CDNA3", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False, device_scope="sc1")
+CDNA4 = Architecture("CDNA4", 64, 102, _CDNA_COUNTERS, 163840, lds_dma_address_bits=18, device_scope="sc1")
 CDNA = (CDNA2, CDNA3, CDNA4)
 
 RDNA3 = Architecture(
@@ -104,6 +111,7 @@ RDNA4 = Architecture(
     keeps_other_half=True,
     loads_write_in_order=False,
     ids_in_trap_registers=True,
+    device_scope="scope",
 )
 
 _CDNA_BUGS = ("negative-scratch-offset-bug",)

@@ -15,12 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.emulator.arguments import ArgumentSegment
+from subtile.emulator.checks.global_log import GlobalLog, Logged
 from subtile.emulator.checks.waits import InFlight
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.faults import Origin, Violation
 from subtile.emulator.hardware import AGPR, EXEC, MODE, REGISTERS, SCC, U32, VGPR, Array
 from subtile.emulator.lds import Lds
-from subtile.emulator.memory import GlobalMemory
+from subtile.emulator.memory import GlobalMemory, Piece
 from subtile.emulator.observer import Access
 from subtile.emulator.operation import Instruction
 
@@ -35,6 +36,18 @@ class Environment:
     lds: Lds
     waves_per_workgroup: int
     checks: frozenset[str]
+    global_log: GlobalLog | None
+    first_wave: int
+    """The number in the launch of the batch's first wave."""
+
+
+class IssueMode(NamedTuple):
+    """What changes the meaning of vector instructions."""
+
+    skips: bool = False
+    indexed: int = 0
+    """A bit for each of the three sources and for the destination, to whose register `offset` is added."""
+    offset: int = 0
 
 
 class Taint(NamedTuple):
@@ -71,6 +84,8 @@ class Waves:
         self.environment = environment
         self.ids = np.arange(count)
         """Each wave's index in the batch."""
+        self.numbers = self.ids + environment.first_wave
+        """And in the launch."""
         self.count = count
         self.wave_size = kernel.architecture.wave_size
         self.shape = (count, self.wave_size)
@@ -90,6 +105,7 @@ class Waves:
         self.taints: dict[int, Taint] = {}
         """Which bits, for those in `tainted`. One that is missing has never been written."""
         self.in_flight = InFlight(kernel.architecture, environment.checks)
+        self.lds_log = environment.lds.log
         self.hazards: Hashable = None
         """What the hazard check remembers of the path so far."""
         self.scratch: Array | None = None
@@ -99,6 +115,13 @@ class Waves:
         """Collects the current instruction's accesses, with a row per wave, while an observer is attached."""
         self.computed_targets: list[int | None] = []
         """Where the last `s_setpc_b64` sends each wave."""
+        self.issue_mode = IssueMode()
+        self.next_modes: list[IssueMode] = []
+        """What the last instruction that switches `issue_mode` chose for each wave."""
+        self.polls: dict[Instruction, bytes] = {}
+        """What each load that could be reading a flag saw last."""
+        self.stalled_at: Instruction | None = None
+        """One that has just seen the same again."""
         self.pc = 0
         self.steps = 0
 
@@ -118,6 +141,11 @@ class Waves:
         else:
             np.copyto(self.v[rows], values, where=self.lanes)
 
+    def log(self, piece: Piece | None = None, size: int = 0, items: Array | None = None) -> None:
+        """Notes the current instruction, a global access, a fence or a barrier, for the coherence check."""
+        if log := self.environment.global_log:
+            log.add(Logged(self.at, self.numbers, self.in_flight.progress(), piece, size, items))
+
     def uncertain(self, cause: str, row: int = 0) -> None:
         """Faults where the sources do not settle what hardware does. If unchecked, the likeliest is done."""
         if "uncertain" in self.environment.checks:
@@ -131,6 +159,8 @@ class Waves:
         """An independent copy of some of the waves."""
         part = copy.copy(self)
         part.ids = self.ids[rows]
+        part.numbers = self.numbers[rows]
+        part.polls = {}
         part.count = len(rows)
         part.shape = (part.count, self.wave_size)
         part.lds_base = self.lds_base[rows]
@@ -142,6 +172,6 @@ class Waves:
             if self.tainted >> register & 1
         }
         part.scratch = None if self.scratch is None else self.scratch[:, rows]
-        part.in_flight = self.in_flight.select(rows, self.environment.lds.log)
+        part.in_flight = self.in_flight.select(rows, self.lds_log)
         part.exec_changed()
         return part

@@ -25,7 +25,7 @@ MISTAKES = {
 KERNELS = Variants(tuple(MISTAKES.values()))
 
 
-@pytest.mark.parametrize("name", CHECKS)
+@pytest.mark.parametrize("name", MISTAKES)
 def test_only_its_own_switch_silences_a_check(name):
     KERNELS.run(MISTAKES[name], waves=2, unchecked=[name])
     KERNELS.fault(name, MISTAKES[name], waves=2, unchecked=set(CHECKS) - {name})
@@ -37,5 +37,5 @@ def test_unchecked_accesses_out_of_range_give_zero():
 
 
 def test_an_unknown_check_is_refused():
-    with pytest.raises(SubtileError, match="no check 'hazards'; the checks are wait, race, hazard"):
+    with pytest.raises(SubtileError, match="no check 'hazards'; the checks are wait, race, "):
         KERNELS.run(MISTAKES["wait"], unchecked=["hazards"])

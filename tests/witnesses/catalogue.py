@@ -2,6 +2,7 @@
 
 from tests.witnesses.elementwise import AcrossLanes, Convert, Doubles, Floats, Integers, UniformSum
 from tests.witnesses.gemms import Gemm
+from tests.witnesses.protocols import FUNCTIONS, Protocol
 
 EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
 SMALL = (32, 32, 32)
@@ -129,6 +130,10 @@ def _more_rdna_and_cdna2():
     yield Doubles("gfx90a")
 
 
+PROTOCOLS = [
+    Protocol(target, name) for target in ("gfx90a", "gfx942", "gfx1100", "gfx1201") for name in FUNCTIONS
+]
+
 WITNESSES = [
     *CORE,
     *_every_mfma(),
@@ -136,4 +141,5 @@ WITNESSES = [
     *SINGLE_INSTRUCTIONS,
     *_rdna_and_cdna2(),
     *_more_rdna_and_cdna2(),
+    *PROTOCOLS,
 ]

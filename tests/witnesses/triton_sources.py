@@ -194,3 +194,44 @@ def row_sums(inputs, out, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     """A reduction across lanes, which the compiler does with DPP."""
     rows, columns = tl.arange(0, ROWS), tl.arange(0, COLUMNS)
     tl.store(out + rows, tl.sum(tl.load(inputs + rows[:, None] * COLUMNS + columns[None, :]), axis=1))
+
+
+@triton.jit
+def last_one_sums(parts, flags, out, COUNT: tl.constexpr, WORKGROUPS: tl.constexpr):
+    """Split K's ending: each workgroup stores its part and counts itself, and the last adds them up."""
+    index, me = tl.arange(0, COUNT), tl.program_id(0)
+    tl.store(parts + me * COUNT + index, index + me)
+    tl.debug_barrier()
+    if tl.atomic_add(flags, 1, sem="acq_rel") == WORKGROUPS - 1:
+        total = tl.zeros((COUNT,), tl.int32)
+        for other in tl.static_range(WORKGROUPS):
+            total += tl.load(parts + other * COUNT + index)
+        tl.store(out + index, total)
+
+
+@triton.jit
+def first_one_waits(parts, flags, out, COUNT: tl.constexpr, WORKGROUPS: tl.constexpr):
+    """Stream-K's ending: workgroup 0 polls each other one's flag, clears it, and adds that one's part."""
+    index, me = tl.arange(0, COUNT), tl.program_id(0)
+    if me > 0:
+        tl.store(parts + me * COUNT + index, index + me)
+        tl.debug_barrier()
+        tl.atomic_xchg(flags + me, 1, sem="release")
+    else:
+        total = index
+        for other in range(1, WORKGROUPS):
+            while tl.atomic_cas(flags + other, 1, 0, sem="acquire") != 1:
+                pass
+            total += tl.load(parts + other * COUNT + index)
+        tl.store(out + index, total)
+
+
+@triton.jit
+def each_takes_a_lock(parts, flags, out, COUNT: tl.constexpr, WORKGROUPS: tl.constexpr):
+    """The lock of Triton's tutorial on layer normalisation."""
+    index, me = tl.arange(0, COUNT), tl.program_id(0)
+    while tl.atomic_cas(flags, 0, 1) == 1:
+        pass
+    tl.store(out + index, tl.load(out + index) + index + me)
+    tl.debug_barrier()
+    tl.atomic_xchg(flags, 0)

@@ -6,6 +6,7 @@ written by one wave and touched by another. Within a wave, DS instructions keep 
 loads to LDS, but only a wait orders one kind against the other.
 """
 
+import copy
 import dataclasses
 from dataclasses import dataclass
 
@@ -42,6 +43,16 @@ class LdsAccess:
     @property
     def outlasts_barrier(self) -> bool:
         return self.completed == _IN_FLIGHT or self.after_signal
+
+    def of_rows(self, rows: list[int]) -> "LdsAccess":
+        return dataclasses.replace(
+            self,
+            waves=self.waves[rows],
+            places=self.places[rows],
+            lanes=None if self.lanes is None else self.lanes[rows],
+            items=None if self.items is None else self.items[rows],
+            handed_over=False,
+        )
 
     def active(self, values: Array) -> Array:
         """The entries of a (wave, lane) array that belong to active lanes."""
@@ -102,17 +113,22 @@ class LdsLog:
 
     def hand_over(self, access: LdsAccess, rows: list[int]) -> LdsAccess:
         """Gives some waves their own record of an access in flight, when their group is split."""
-        part = dataclasses.replace(
-            access,
-            waves=access.waves[rows],
-            places=access.places[rows],
-            lanes=None if access.lanes is None else access.lanes[rows],
-            items=None if access.items is None else access.items[rows],
-            handed_over=False,
-        )
+        part = access.of_rows(rows)
         access.handed_over = True
         self.accesses.append(part)
         return part
+
+    def by_workgroup(self) -> dict[int, "LdsLog"]:
+        """Judges the accesses so far, and gives each workgroup a log of its own."""
+        logs = {workgroup: copy.copy(self) for workgroup in range(self._bytes // self._stride)}
+        for log in logs.values():
+            log.accesses = []
+        for access in self._judge():
+            owners = (access.waves // self._waves_per_workgroup).tolist()
+            for owner in set(owners):
+                rows = [row for row, other in enumerate(owners) if other == owner]
+                logs[owner].accesses.append(access if len(rows) == len(owners) else access.of_rows(rows))
+        return logs
 
     def barrier(self) -> None:
         """Judges the accesses so far. Those still in flight are judged again with the next ones."""

@@ -8,13 +8,15 @@ import copy
 from collections import deque
 from collections.abc import Mapping
 
+from subtile.emulator.checks.global_log import Progress
 from subtile.emulator.checks.races import LdsAccess, LdsLog
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import first_name
 from subtile.emulator.operation import Instruction, Operation, Trait, Unit
 from subtile.emulator.targets import Architecture, Counter
 
-_Pending = tuple[Instruction, list[LdsAccess]]
+_Pending = tuple[Instruction, list[LdsAccess], int]
+"""With the LDS accesses that complete with it, and its value of the clock."""
 _HALVES = Trait.LOW_HALF | Trait.HIGH_HALF
 
 
@@ -30,17 +32,18 @@ class InFlight:
     def __init__(self, architecture: Architecture, checks: frozenset[str]) -> None:
         self._counters = architecture.counters
         self._loads_write_in_order = architecture.loads_write_in_order
-        self._is_tracked = not checks.isdisjoint(("wait", "race"))
+        self._is_tracked = not checks.isdisjoint(("wait", "race", "coherence"))
         self._guarded = -1 if "wait" in checks else 0
         self._queues: dict[str, deque[_Pending]] = {counter.name: deque() for counter in self._counters}
         """By counter, the instructions that complete in order, oldest first."""
         self._unordered: dict[Instruction, str] = {}
         """Scalar loads and the LDS half of flat accesses, which complete in any order, with their counter."""
+        self._oldest_scalar = 0
         self._latest: list[LdsAccess] = []
         self.registers = 0
         """Those that an outstanding load will write."""
         self.clock = 0
-        """Counts memory instructions, to order one wave's LDS accesses."""
+        """Counts memory instructions, to order one wave's accesses."""
         self.has_signalled = False
         """Whether the waves are between `s_barrier_signal` and `s_barrier_wait`."""
 
@@ -56,6 +59,8 @@ class InFlight:
 
     def issue_scalar(self, instruction: Instruction) -> None:
         if self._is_tracked:
+            self.clock += 1
+            self._oldest_scalar = self._oldest_scalar or self.clock
             self._unordered[instruction] = self._counters.scalar.name
             self.registers |= instruction.operation.write_mask & self._guarded
 
@@ -76,7 +81,7 @@ class InFlight:
             self._retire(queue, counter.most - 1)
         self.clock += 1
         self._latest = []
-        queue.append((instruction, self._latest))
+        queue.append((instruction, self._latest, self.clock))
         self.registers |= instruction.operation.write_mask & self._guarded
 
     def wait(self, counts: Mapping[str, int]) -> None:
@@ -86,7 +91,16 @@ class InFlight:
                     continue
                 self._unordered = {load: other for load, other in self._unordered.items() if other != name}
                 self._recount()
+                if name == self._counters.scalar.name:
+                    self._oldest_scalar = 0
             self._retire(self._queues[name], count)
+
+    def progress(self) -> Progress:
+        clock, loads, stores = self.clock, *(self._queues[counter.name] for counter in self._counters[:2])
+        scalar = self._oldest_scalar - 1 if self._oldest_scalar else clock
+        return Progress(
+            clock, loads[0][2] - 1 if loads else clock, stores[0][2] - 1 if stores else clock, scalar
+        )
 
     def drain(self) -> None:
         self.wait(dict.fromkeys(self._queues, 0))
@@ -94,7 +108,7 @@ class InFlight:
     def _retire(self, queue: deque[_Pending], left: int) -> None:
         freed = 0
         while len(queue) > left:
-            instruction, accesses = queue.popleft()
+            instruction, accesses, _ = queue.popleft()
             freed |= instruction.operation.write_mask
             for access in accesses:
                 access.completed, access.after_signal = self.clock, self.has_signalled
@@ -150,8 +164,8 @@ class InFlight:
         part = copy.copy(self)
         part._queues = {
             name: deque(
-                (instruction, [log.hand_over(access, rows) for access in accesses] if log else [])
-                for instruction, accesses in queue
+                (instruction, [log.hand_over(access, rows) for access in accesses] if log else [], issued)
+                for instruction, accesses, issued in queue
             )
             for name, queue in self._queues.items()
         }

@@ -5,11 +5,15 @@ from collections.abc import Callable
 
 from subtile.emulator.action import Runnable
 from subtile.emulator.faults import FaultKind, Unmodelled, Violation
+from subtile.emulator.hardware import M0
 from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops import (
+    atomics,
+    caches,
     control,
     ds,
     dual,
+    issue_modes,
     lanes,
     mfma,
     scalar,
@@ -23,7 +27,7 @@ from subtile.emulator.ops import (
 )
 from subtile.emulator.syntax import Statement
 from subtile.emulator.targets import Target
-from subtile.emulator.waves import Waves
+from subtile.emulator.waves import IssueMode, Waves
 
 _BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **scalar.BINDERS,
@@ -37,6 +41,9 @@ _BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **wmma.BINDERS,
     **ds.BINDERS,
     **vmem.BINDERS,
+    **atomics.BINDERS,
+    **caches.BINDERS,
+    **issue_modes.BINDERS,
     **scratch.BINDERS,
 }
 
@@ -56,6 +63,20 @@ def decode(text: str, encoding: bytes, target: Target) -> Runnable:
     except Unmodelled as what:
         operation = failing(text, "unmodelled", f"the emulator does not model {what}")
     operation.text, operation.mnemonic = text, statement.spelling
+    return operation
+
+
+def decode_in_mode(text: str, encoding: bytes, target: Target, mode: IssueMode) -> Runnable:
+    operation = decode(text, encoding, target)
+    if mode.skips and not text.startswith("s_"):
+        return Runnable(Unit.CONTROL, text=f"{text} (skipped)")
+    if mode.indexed and operation.unit is Unit.VALU:
+        destinations = (
+            2 if "_co_" in text or text.startswith(("v_mad_u64", "v_mad_i64", "v_div_scale")) else 1
+        )
+        return decode(issue_modes.indexed(text, mode, destinations), encoding, target)
+    if mode.indexed and not operation.traits & Trait.SWITCH and (operation.mfma or M0 in operation.writes):
+        return failing(text, "unmodelled", "the emulator does not model this under register indexing")
     return operation
 
 

@@ -46,9 +46,9 @@ def _locate(
     if waves.accesses is not None:
         waves.accesses.append(Access("lds", items is not None, size, addresses, lanes))
     places: Array = addresses.astype(np.intp) + waves.lds_base
-    if lds.log:
+    if log := waves.lds_log:
         access = LdsAccess(waves.at, waves.ids, places, lanes, size, items, is_dma, waves.in_flight.clock)
-        lds.log.record(access)
+        log.record(access)
         waves.in_flight.attach(access)
     return places if lanes is None else places[lanes], lanes
 

@@ -9,9 +9,10 @@ from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Origin, Violation
 from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.operation import Trait, Unit
+from subtile.emulator.ops.caches import take_policy
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.ops.transfer import Loaded, Width
-from subtile.emulator.ops.vmem import LOADS, STORES, ignore_cache_policy
+from subtile.emulator.ops.vmem import LOADS, STORES
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.waves import Waves
 
@@ -20,7 +21,7 @@ _DATA, _GARBAGE = 0, 1
 
 class _Address:
     def __init__(self, statement: Statement, vector: Operand, scalar: Operand) -> None:
-        ignore_cache_policy(statement)
+        take_policy(statement)
         self.registers = vector.registers + scalar.registers
         self._vector, self._immediate = vector, statement.number("offset")
         self._read_scalar = reader(scalar) if scalar.registers else None

@@ -224,6 +224,7 @@ OPS: dict[str, VectorOp] = {
     **{f"v_cvt_f64_{kind}": op(f"f64 = {kind}", _same) for kind in ("i32", "u32", "f32")},
     **{f"v_cvt_i32_{kind}": op(f"i32 = {kind}", _to_integer(np.int32)) for kind in ("f32", "f64")},
     **{f"v_cvt_u32_{kind}": op(f"u32 = {kind}", _to_integer(np.uint32)) for kind in ("f32", "f64")},
+    "v_cvt_off_f32_i4": op("f32 = i32", lambda x: (x << 28 >> 28) / 16),
     "v_cvt_i16_f16": op("i16 = f16", _to_integer(np.int16)),
     "v_cvt_u16_f16": op("u16 = f16", _to_integer(np.uint16)),
     "v_cvt_pk_f16_f32": op(

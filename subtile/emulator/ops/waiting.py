@@ -50,7 +50,7 @@ def _alu(statement: Statement) -> Runnable:
 
 def _barrier(statement: Statement) -> Runnable:
     """The scheduler holds the waves here."""
-    return Runnable(Unit.CONTROL, traits=Trait.BARRIER)
+    return Runnable(Unit.CONTROL, Waves.log, traits=Trait.BARRIER)
 
 
 def _signal(statement: Statement) -> Runnable:
@@ -61,6 +61,7 @@ def _signal(statement: Statement) -> Runnable:
         if waves.in_flight.has_signalled:
             raise Violation("hang", "the wave signals the barrier again before it has waited for it")
         waves.in_flight.has_signalled = True
+        waves.log()
 
     return Runnable(Unit.CONTROL, run)
 
@@ -82,6 +83,7 @@ def _end(statement: Statement) -> Runnable:
         if waves.in_flight.has_signalled:
             raise Violation("hang", "the wave ends after signalling the barrier, which can leave it unusable")
         waves.in_flight.drain()  # as the hardware does before it ends a wave
+        waves.log()
 
     return Runnable(Unit.CONTROL, run, traits=Trait.END)
 
