@@ -2,7 +2,6 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from subtile.runtime.selection import Basis, Ranked, Selector
 from subtile.runtime.timings import read_timings
 
 _SHOWN = 5
+_EXAMINED = 200  # of the best, for the limits that the problem breaks
 _HELP = {
     "a": "type of A (default: bf16, or else the library's first)",
     "b": "type of B (default: that of A)",
@@ -86,7 +86,12 @@ def _kind(index: Index, arguments: Namespace) -> ProblemType:
 def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, Any]:
     asked = Problem.dense(_kind(selector.index, arguments), *size, arguments.batch)
     problem, outcome = selector.choose_output(asked)
-    ranking, others = selector.explain(problem)
+    if arguments.all or arguments.json:
+        ranking, others = selector.explain(problem)
+        rest: dict[str, Any] = {"ruled_out": others}
+    else:
+        ranking, more, reasons = selector.summarize(problem, _EXAMINED)
+        rest = {"more": more + len(ranking[_SHOWN:]), "reasons": reasons}
     return {
         "target": selector.index.target,
         "compute_units": selector.compute_units,
@@ -99,7 +104,7 @@ def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, 
             {"name": entry.name, "basis": basis.name.lower(), "microseconds": round(time, 2)}
             for basis, time, entry in ranking
         ],
-        "ruled_out": others,
+        **rest,
     }
 
 
@@ -117,11 +122,12 @@ def _print(answer: dict[str, Any], everything: bool) -> None:
             for place, row in enumerate(ranking if everything else ranking[:_SHOWN], 1)
         ]
     )
-    if not everything and len(ranking) > _SHOWN:
-        print(f"  and {len(ranking) - _SHOWN:,} more; --all lists them")
+    if answer.get("more"):
+        print(f"  and {answer['more']:,} more; --all lists them")
 
-    if answer["ruled_out"]:
+    rows = (
+        answer["ruled_out"].items() if everything else [row[::-1] for row in answer["reasons"].most_common()]
+    )
+    if rows:
         print("ruled out:")
-        reasons = answer["ruled_out"].items()
-        counted = ((number, reason) for reason, number in Counter(answer["ruled_out"].values()).most_common())
-        common.print_table([["", *row] for row in (reasons if everything else counted)])
+        common.print_table([["", *row] for row in rows])

@@ -99,6 +99,17 @@ class _Part(NamedTuple):
         return {_spelt(values[code]) for code in set(codes.tolist())}
 
 
+def count_misfits(index: Index, kind: ProblemType) -> dict[Need, int]:
+    """How many solutions each need rules out. Tables of other types are counted, and never inflated."""
+    parts, counts = [_Part(table) for table in index.tables], {}
+    for need in sorted(needs(kind), key=lambda need: need.key not in TABLE_KEYS):
+        before, parts = parts, _having(parts, need.key, need.accepts)
+        counts[need] = sum(len(part.numbers()) for part in before) - sum(
+            len(part.numbers()) for part in parts
+        )
+    return counts
+
+
 class Family:
     """Its members are numbered from 0. If there are none, `refusal` says why."""
 
@@ -121,6 +132,10 @@ class Family:
         if name is None:
             self._parts = _having(self._parts, "fragments", lambda fragments: not changes_result(fragments))
         self.refusal = None if self._parts else self._refusal(candidates, wanted, name)
+
+    @property
+    def size(self) -> int:
+        return sum(len(part.numbers()) for part in self._parts)
 
     def entry(self, member: int) -> Entry:
         if member not in self._entries:

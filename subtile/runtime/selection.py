@@ -1,6 +1,6 @@
 """Which solution a problem gets: the fastest measured, else one that prefers its size, else the model's."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from enum import IntEnum
@@ -12,13 +12,14 @@ import numpy as np
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
-from subtile.runtime.family import Family, Refusal, changes_result, needs
+from subtile.runtime.family import Family, Need, Refusal, changes_result, count_misfits, needs
 from subtile.runtime.problem import Problem, broken_limit, oversized
 from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 
 REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
 OVER_A_LIMIT = len(Solution._fields) + 1  # as `needs_met`: a nearer miss than any other
+_ONLY_BY_NAME = "it has an epilogue fragment, so it runs only by name"
 
 
 class Basis(IntEnum):
@@ -87,6 +88,25 @@ class Selector:
         others = {entry.name: _objection(entry, problem) for entry in self.index if entry.name not in ranking}
         return list(ranking.values()), others
 
+    def summarize(self, problem: Problem, most: int) -> tuple[list[Ranked], int, Counter[str]]:
+        """`explain` for only the `most` best of the problem's kind, however large the library is.
+
+        Gives their ranking, how many more there are of that kind, and how many each reason rules out.
+        """
+        family, misfits = self._family(problem.kind, None), count_misfits(self.index, problem.kind)
+        reasons = Counter({_needed(need): count for need, count in misfits.items()})
+        reasons[_ONLY_BY_NAME] = len(self.index) - reasons.total() - family.size
+        seen: dict[str, Ranked] = {}
+        if reason := oversized(problem):
+            return [], 0, +(reasons + Counter({reason: family.size}))
+        for choice in () if family.refusal else self._ranked(family, problem):
+            seen.setdefault(choice.entry.name, choice)
+            if len(seen) == most:
+                break
+        limits = {name: broken_limit(choice.entry.info, problem) for name, choice in seen.items()}
+        reasons.update(filter(None, limits.values()))
+        return [seen[name] for name in seen if not limits[name]], family.size - len(seen), +reasons
+
     def _named(self, name: str) -> Entry:
         if entry := self.index.find(name):
             return entry
@@ -140,13 +160,17 @@ def best(outcomes: Iterable[Ranked | Refusal]) -> Ranked | Refusal:
     return min(outcomes, key=merit)
 
 
+def _needed(need: Need) -> str:
+    return f"the problem needs `{need.description}`"
+
+
 def _objection(entry: Entry, problem: Problem) -> str:
     solution = entry.info.solution
     for need in needs(problem.kind):
         if not need.accepts(getattr(solution, need.key)):
-            return f"the problem needs `{need.description}`"
+            return _needed(need)
     if changes_result(solution.fragments):
-        return "it has an epilogue fragment, so it runs only by name"
+        return _ONLY_BY_NAME
     return str(broken_limit(entry.info, problem))
 
 

@@ -1,9 +1,10 @@
 import json
+from collections import Counter
 
 import pytest
 
 from subtile.cli import main
-from subtile.index import write_index
+from subtile.index import Table, write_index
 from tests.synthetic import entry
 
 LARGE, SMALL = entry((256, 256, 64), occupancy=1), entry((32, 32, 64), prefer_for=[(9000, 9000, 64)])
@@ -71,3 +72,15 @@ def test_fewer_compute_units_take_longer(select):
     [whole], [part] = (json.loads(select(*words, *more)[1]) for more in ((), ("--compute-units", "32")))
     assert (whole["compute_units"], part["compute_units"]) == (256, 32)
     assert part["ranking"][0]["microseconds"] > 4 * whole["ranking"][0]["microseconds"]
+
+
+def test_the_summary_counts_what_the_full_list_names_and_opens_no_other_types_table(select, monkeypatch):
+    words = "8192x8192x8256", "--target", "gfx950"
+    [answer] = json.loads(select(*words, "--json")[1])
+    opened, column = set(), Table.column
+    monkeypatch.setattr(
+        Table, "column", lambda self, name: opened.add(tuple(self.type.values())) or column(self, name)
+    )
+    counted = [line.split(maxsplit=1) for line in select(*words)[1].partition("ruled out:\n")[2].splitlines()]
+    assert {reason: int(count) for count, reason in counted} == Counter(answer["ruled_out"].values())
+    assert opened == {("bf16", "bf16", "bf16", "TN")}
