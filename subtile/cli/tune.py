@@ -1,8 +1,10 @@
+import re
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -18,20 +20,57 @@ from subtile.build.storage import write_atomically
 from subtile.build.workers import LocalWorkers
 from subtile.cli import common
 from subtile.cli.sizes import add_compute_units, positive
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape, spell
+from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.runtime.problem import CHOICES
 from subtile.spec import load_spec
 from subtile.spec.document import LIMITS
 from subtile.target import TARGETS
 from subtile.tune import files
-from subtile.tune.search import Winner, Work, tune
+from subtile.tune.contests import Matcher, Wishes
+from subtile.tune.search import Winner, Work, decide, spell_size
 from subtile.tune.timing import time_candidate
+from subtile.tune.workload import Call, Workload, model_config, read_workload
+from subtile.tune.workload.calls import NATIVE_BF8, NATIVE_FP8
+from subtile.tune.workload.model_config import DEFAULT_TOKENS
+from subtile.tune.workload.reading import PLAIN
+
+_SIZE = re.compile(r"\d+\s*[xX]\s*\d")
+_MOST_REASONS = 30
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("sweep", type=Path, metavar="SWEEP", help="a spec of the candidates, outside specs/")
+    parser.add_argument(
+        "sweep",
+        nargs="?",
+        type=Path,
+        metavar="SWEEP",
+        help="a spec of the candidates (default: ours for each type)",
+    )
     parser.add_argument("sizes", nargs="*", metavar="MxNxK", help="the problem sizes")
-    parser.add_argument("--sizes", dest="sizes_file", type=Path, metavar="FILE", help="more, one to a line")
+    parser.add_argument(
+        "--sizes",
+        dest="sizes_files",
+        type=Path,
+        action="append",
+        metavar="FILE",
+        help="a list, a hipBLASLt log, a TunableOp or AITER table, or a model's config.json; may be repeated",
+    )
+    parser.add_argument(
+        "--type",
+        type=str.lower,
+        choices=CHOICES["a"],
+        metavar="TYPE",
+        help="of the inputs, where a file has none",
+    )
+    parser.add_argument(
+        "--tokens",
+        type=_counts,
+        metavar="N,N...",
+        help=f"for a config.json (default: {','.join(map(str, DEFAULT_TOKENS))})",
+    )
+    parser.add_argument(
+        "--tensor-parallel", "--tp", type=positive, metavar="N", help="ranks, for a config.json (default: 1)"
+    )
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="the spec to write (default: print)"
     )
@@ -57,40 +96,86 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     options = common.options_from(arguments)
     options.check()
-    sizes = _sizes(arguments)
+    if arguments.sweep and not arguments.sweep.exists() and _SIZE.match(str(arguments.sweep)):
+        arguments.sweep, arguments.sizes = None, [str(arguments.sweep), *arguments.sizes]
+    workloads = _workloads(arguments)
     if arguments.output:
         files.check_replaceable(arguments.output)
-        if arguments.output.exists() and arguments.output.samefile(arguments.sweep):
+        if arguments.sweep and arguments.output.exists() and arguments.output.samefile(arguments.sweep):
             raise SubtileError(f"{arguments.output} is the sweep itself: name another output")
-    candidates, snapshot = _candidates(arguments.sweep, options)
-    units = _compute_units(arguments.compute_units, options)
+    targets = _targets(options)
+    sweep, snapshot = _candidates(arguments.sweep, targets, options)
+    matcher = Matcher(
+        sweep, Wishes(targets, _compute_units(arguments.compute_units, options), _element(arguments))
+    )
+    for name, workload in workloads.items():
+        matcher.enter(workload)
+        _print_workload(name, workload)
+    if not matcher.contests:
+        raise SubtileError("there are no sizes to tune for that we can serve")
 
-    with redirect_stdout(sys.stderr):  # a user's fragment may print, and stdout may be the spec
-        winners = tune(
-            candidates,
-            sizes,
-            lambda work: _time(work, snapshot, options, units),
-            arguments.shortlist,
-            arguments.keep,
-            units,
+    # A user's fragment may print, and stdout may be the spec.
+    with redirect_stdout(sys.stderr), closing(LocalWorkers()) as workers:
+        time = partial(_time, workers, snapshot, options)
+        winners = decide(
+            matcher.contests, lambda units: partial(time, units), arguments.shortlist, arguments.keep
         )
         _print_winners(winners, "measured" if options.device == "hip" else "modelled")
     method = "timed on a GPU" if options.device == "hip" else "by the cycle model"
     if arguments.output:
-        text = files.spec_text(winners, method, (arguments.output.parent / files.SCHEMA).is_file(), units)
+        text = files.spec_text(winners, method, (arguments.output.parent / files.SCHEMA).is_file())
         write_atomically(arguments.output, text.encode())
         kept = common.count(len({winner.info for winner in winners}), "kernel")
+        candidates = {info for contest in matcher.contests for info in contest.candidates}
         print(f"wrote {arguments.output}: {kept} of {common.count(len(candidates), 'candidate')}")
     else:
-        print(files.spec_text(winners, method, compute_units=units), end="")
+        print(files.spec_text(winners, method), end="")
 
 
-def _sizes(arguments: Namespace) -> list[Shape]:
-    sizes = list(map(files.parse_size, arguments.sizes))
-    sizes += files.read_sizes(arguments.sizes_file) if arguments.sizes_file else []
-    if not sizes:
+def _counts(text: str) -> list[int]:
+    counts = list(dict.fromkeys(map(positive, text.replace(",", " ").split() or [text])))
+    if max(counts) >= SIZE_LIMIT:
+        raise ArgumentTypeError(f"{max(counts)} is over the limit of {SIZE_LIMIT - 1}")
+    return counts
+
+
+def _element(arguments: Namespace) -> str | None:
+    element: str | None = arguments.type
+    return {"fp8": NATIVE_FP8, "bf8": NATIVE_BF8}.get(element or "", element)
+
+
+def _workloads(arguments: Namespace) -> dict[str, Workload]:
+    typed = Workload({PLAIN})
+    for text in arguments.sizes:
+        typed.add(Call(files.parse_size(text)), text)
+    settings = _element(arguments), arguments.tokens or DEFAULT_TOKENS, arguments.tensor_parallel or 1
+    workloads = {"": typed} | {
+        str(path): read_workload(path, *settings) for path in arguments.sizes_files or ()
+    }
+    has_config = any(model_config.NAME in workload.formats for workload in workloads.values())
+    if (arguments.tokens or arguments.tensor_parallel) and not has_config:
+        raise SubtileError("--tokens and --tensor-parallel are for a model's config.json, given with --sizes")
+    if not any(workload.calls or workload.unserved for workload in workloads.values()):
         raise SubtileError("there are no sizes to tune for: give some as MxNxK, or in a file with --sizes")
-    return list(dict.fromkeys(sizes))
+    return workloads
+
+
+def _print_workload(name: str, workload: Workload) -> None:
+    """What a file was taken for, and all of it that will not be tuned."""
+    lines = []
+    if workload.formats != {PLAIN}:
+        problems, skipped = common.count(len(workload.calls), "problem"), workload.other_lines
+        other = f"; skipped {common.count(skipped, 'other line')}" * bool(skipped)
+        lines.append(f"{name}: {problems} from {' and '.join(sorted(workload.formats))}{other}")
+    lines += [f"{name}: {note}" for note in workload.notes]
+    for reason, tally in list(workload.unserved.items())[:_MOST_REASONS]:
+        more = f" and {common.count(tally.rows - 1, 'more row')}" * (tally.rows > 1)
+        lines.append(f"warning: not tuned: {tally.place}{more}: {reason}")
+    if rest := list(workload.unserved.values())[_MOST_REASONS:]:
+        lines.append(
+            f"warning: not tuned: {common.count(sum(tally.rows for tally in rest), 'more row')} of {name}"
+        )
+    sys.stderr.writelines(f"{line}\n" for line in lines)
 
 
 def _compute_units(asked: int | None, options: Options) -> int | None:
@@ -106,12 +191,20 @@ def _compute_units(asked: int | None, options: Options) -> int | None:
     return asked if is_whole else gpu.compute_units
 
 
-def _candidates(sweep: Path, options: Options) -> tuple[list[KernelInfo], Snapshot]:
-    targets = options.targets
-    if options.device == "hip":
-        from subtile.runtime.hip import HipDevice
+def _targets(options: Options) -> tuple[str, ...]:
+    if options.device != "hip":
+        return options.targets
+    from subtile.runtime.hip import HipDevice
 
-        targets = tuple(HipDevice(target).target for target in targets or [None])
+    return tuple(HipDevice(target).target for target in options.targets or [None])
+
+
+def _candidates(
+    sweep: Path | None, targets: tuple[str, ...], options: Options
+) -> tuple[list[KernelInfo] | None, Snapshot]:
+    templates = Templates(options.project, {}).texts
+    if sweep is None:
+        return None, Snapshot(templates, survey(options.project, ()))
     loaded = load_spec(read_at_most(sweep, LIMITS.mebibytes), str(sweep), targets)
     candidates = [
         info for info in loaded.solutions.values() if not targets or info.solution.target in targets
@@ -119,13 +212,15 @@ def _candidates(sweep: Path, options: Options) -> tuple[list[KernelInfo], Snapsh
     if missing := set(targets) - {info.solution.target for info in candidates}:
         raise SubtileError(f"{sweep} has no candidate for {min(missing)}")
     fragments = survey(options.project, loaded.fragment_lines)
-    return candidates, Snapshot(Templates(options.project, {}).texts, fragments)
+    return candidates, Snapshot(templates, fragments)
 
 
-def _time(work: Work, snapshot: Snapshot, options: Options, units: int | None) -> Iterator[Sequence[float]]:
+def _time(
+    workers: LocalWorkers, snapshot: Snapshot, options: Options, units: int | None, work: Work
+) -> Iterator[Sequence[float]]:
     jobs = 1 if options.device == "hip" else options.jobs  # kernels that share a GPU spoil each other's times
     need = Requirement("generator", code_digest("generator"))
-    with ThreadPoolExecutor(jobs) as threads, closing(LocalWorkers()) as workers:
+    with ThreadPoolExecutor(jobs) as threads:
 
         def time(info: KernelInfo) -> list[float]:
             return workers.run(
@@ -138,8 +233,8 @@ def _time(work: Work, snapshot: Snapshot, options: Options, units: int | None) -
 def _print_winners(winners: Sequence[Winner], basis: str) -> None:
     rows = [
         (
-            winner.info.solution.target,
-            spell(winner.size),
+            winner.info.solution.target + f" ({winner.compute_units} CUs)" * bool(winner.compute_units),
+            spell_size(winner.size),
             winner.info.solution.name,
             f"{winner.microseconds:.1f}",
             f"{winner.microseconds / winner.fastest - 1:.1%}" if winner.microseconds > winner.fastest else "",

@@ -47,17 +47,20 @@ def check_replaceable(path: Path) -> None:
 def spec_text(
     winners: Sequence[Winner], method: str, with_schema: bool = False, compute_units: int | None = None
 ) -> str:
-    sizes: dict[Solution, list[Shape]] = defaultdict(list)
+    sizes: dict[tuple[Solution, int], set[tuple[int, ...]]] = defaultdict(set)
     for winner in winners:
-        sizes[winner.info.solution].append(winner.size)
-    targets = sorted({solution.target for solution in sizes})
+        sizes[winner.info.solution, winner.compute_units or compute_units or 0].add(winner.size[:3])
+    targets = sorted({solution.target for solution, _ in sizes})
     entries = [
         ({"only_on": [solution.target]} if len(targets) > 1 else {})
         | _keys(solution)
-        | {"prefer_for": list(map(spell, sorted(sizes[solution])))}
-        for solution in sorted(sizes, key=lambda solution: (solution.target, solution.tile, solution.name))
+        | ({"compute_units": units} if units else {})
+        | {"prefer_for": list(map(spell, sorted(sizes[solution, units])))}
+        for solution, units in sorted(
+            sizes, key=lambda key: (key[0].target, key[0].tile, key[0].name, key[1])
+        )
     ]
-    defaults = _shared(entries) | ({"compute_units": compute_units} if compute_units else {})
+    defaults = _shared(entries)
     solutions = [{key: value for key, value in entry.items() if key not in defaults} for entry in entries]
     heading = f"{SIGNATURE}: the fastest candidate for each size, {method}.\n"
     if with_schema:

@@ -30,15 +30,15 @@ class GridModel:
         self._record = cache(self._record_uncached)
         self._round = cache(self._round_uncached)
 
-    def microseconds(self, size: Shape) -> float:
+    def microseconds(self, size: Shape, batch: int = 1) -> float:
         m, n, k = size
         solution = self._info.solution
         tile = min(m, solution.tile[0]), min(n, solution.tile[1])
-        tiles = output_tiles(self._info, m, n, 1)
+        tiles = output_tiles(self._info, m, n, batch)
         busy = self._launch(0, tiles * solution.split_k, (*tile, k))
         if self._info.reducer:
             busy += self._launch(1, tiles, (*tile, k))
-        memory = self._traffic(size, tiles) / (self._gpu.hbm_gb_per_s / self._gpu.clock_ghz)
+        memory = batch * self._traffic(size, tiles // batch) / (self._gpu.hbm_gb_per_s / self._gpu.clock_ghz)
         launches = LAUNCH * (2 if self._info.reducer else 1)
         return (launches + max(busy, memory) + _EXPOSED * min(busy, memory)) / self._gpu.clock_ghz / 1000
 

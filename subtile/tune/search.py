@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
 from math import inf, log
 from typing import NamedTuple
 
@@ -16,16 +18,37 @@ from subtile.runtime.problem import ProblemType, broken_limit
 
 _FAMILY_KEYS = ("target", *ProblemType._fields, "fragments")
 
-Work = Mapping[KernelInfo, Sequence[Shape]]
+Size = tuple[int, ...]  # M, N and K, and then the batch unless that is 1
+Work = Mapping[KernelInfo, Sequence[Size]]
 Timer = Callable[[Work], Iterable[Sequence[float]]]  # microseconds for each kernel and size, in order
-Times = dict[Shape, dict[KernelInfo, float]]
+Times = dict[Size, dict[KernelInfo, float]]
+
+
+class Demand(NamedTuple):
+    """What is known of a size's use."""
+
+    calls: int = 0  # if they were counted
+    leading: tuple[int, ...] | None = None  # of A, B, and C or D, if they are not dense
+
+    def joined(self, other: "Demand") -> "Demand":
+        both = self.leading and other.leading and tuple(map(max, self.leading, other.leading))
+        return Demand(self.calls + other.calls, both or self.leading or other.leading)
+
+
+class Contest(NamedTuple):
+    """Kernels of one target that compute the same thing, and the sizes that they compete for."""
+
+    candidates: list[KernelInfo]
+    demands: dict[Size, Demand]
+    compute_units: int | None = None
 
 
 class Winner(NamedTuple):
-    size: Shape
+    size: Size
     info: KernelInfo
     microseconds: float
     fastest: float  # of all that were timed; less only if the fastest kernel was not kept
+    compute_units: int | None = None
 
 
 def tune(
@@ -36,57 +59,93 @@ def tune(
     keep: int | None,
     compute_units: int | None = None,
 ) -> list[Winner]:
-    """A winner for each size in each family: the kernels of one target that compute the same thing."""
-    families: dict[tuple[object, ...], list[KernelInfo]] = defaultdict(list)
+    """A winner for each size in each family."""
+    contests = [Contest(each, dict.fromkeys(sizes, Demand()), compute_units) for each in families(candidates)]
+    return decide(contests, lambda _: timer, shortlist, keep)
+
+
+def families(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
+    """The kernels of one target that compute the same thing."""
+    found: dict[tuple[object, ...], list[KernelInfo]] = defaultdict(list)
     for info in candidates:
-        families[tuple(getattr(info.solution, key) for key in _FAMILY_KEYS)].append(info)
+        found[tuple(getattr(info.solution, key) for key in _FAMILY_KEYS)].append(info)
+    return list(found.values())
+
+
+def decide(
+    contests: Sequence[Contest], timer: Callable[[int | None], Timer], shortlist: int, keep: int | None
+) -> list[Winner]:
+    """`timer` is given a contest's number of compute units."""
     # All shortlists come first, so that a size which nothing can run is refused before the slow part.
-    shortlists = [_shortlists(family, sizes, shortlist, compute_units) for family in families.values()]
-    return [winner for listed in shortlists for winner in _winners(listed, timer, keep)]
+    shortlists = [_shortlists(contest, shortlist) for contest in contests]
+    return [
+        winner
+        for contest, listed in zip(contests, shortlists, strict=True)
+        for winner in _winners(contest, listed, timer(contest.compute_units), keep)
+    ]
 
 
-def _objection(info: KernelInfo, size: Shape) -> str | None:
-    return broken_limit(info, dense_problem(info, *size, 1))
+def with_batch(size: Size) -> tuple[int, int, int, int]:
+    m, n, k, batch = (*size, 1)[:4]
+    return m, n, k, batch
 
 
-def _shortlists(
-    family: list[KernelInfo], sizes: Sequence[Shape], length: int, compute_units: int | None
-) -> dict[Shape, list[KernelInfo]]:
+def spell_size(size: Size) -> str:
+    return spell(size[:3]) + "".join(f" (batch {batch})" for batch in size[3:])
+
+
+def objection(info: KernelInfo, size: Size, demand: Demand) -> str | None:
+    problem = dense_problem(info, *with_batch(size))
+    if demand.leading:
+        a, b, d = map(max, demand.leading, (problem.ld_a, problem.ld_b, problem.ld_d))
+        problem = problem._replace(ld_a=a, ld_b=b, ld_d=d)
+    return broken_limit(info, problem)
+
+
+def _shortlists(contest: Contest, length: int) -> dict[Size, list[KernelInfo]]:
     """The runtime's analytical model is coarse, but ranks thousands of kernels without generating them."""
-    model = CostModel.of(family, compute_units)
+    family = contest.candidates
+    model = CostModel.of(family, contest.compute_units)
     shortlists = {}
-    for size in sizes:
-        ranked = [family[index] for index in np.argsort(model.microseconds(*size), kind="stable")]
-        shortlists[size] = [info for info in ranked if not _objection(info, size)][:length]
+    for size, demand in contest.demands.items():
+        ranked = [family[index] for index in np.argsort(model.microseconds(*with_batch(size)), kind="stable")]
+        shortlists[size] = list(
+            islice((info for info in ranked if not objection(info, size, demand)), length)
+        )
         if not shortlists[size]:
             nearest = ranked[0].solution
             raise SubtileError(
-                f"no candidate like {nearest.name} on {nearest.target} can run {spell(size)}: "
-                f"{_objection(ranked[0], size)}"
+                f"no candidate like {nearest.name} on {nearest.target} can run {spell_size(size)}: "
+                f"{objection(ranked[0], size, demand)}"
             )
     return shortlists
 
 
-def _winners(shortlists: dict[Shape, list[KernelInfo]], timer: Timer, keep: int | None) -> list[Winner]:
+def _winners(
+    contest: Contest, shortlists: dict[Size, list[KernelInfo]], timer: Timer, keep: int | None
+) -> list[Winner]:
+    demands = contest.demands
     times: Times = {size: {} for size in shortlists}
     _fill(times, shortlists, timer)
     kept = list(dict.fromkeys(min(timed, key=timed.__getitem__) for timed in times.values()))
     # One size's winner may beat another's shortlist, or be the next best once that size's own is dropped.
-    _fill(times, {size: [info for info in kept if not _objection(info, size)] for size in times}, timer)
+    able = {size: [info for info in kept if not objection(info, size, demands[size])] for size in times}
+    _fill(times, able, timer)
+    cost = partial(_cost, times, demands)
     while keep is not None and len(kept) > keep:
-        smaller = min(([info for info in kept if info != out] for out in kept), key=lambda s: _cost(times, s))
-        if _cost(times, smaller) == inf:
+        smaller = min(([info for info in kept if info != out] for out in kept), key=cost)
+        if cost(smaller) == inf:
             raise SubtileError(f"these sizes need {len(kept)} of the winners, but --keep allows {keep}")
         kept = smaller
     winners = []
     for size, timed in times.items():
         best = min((info for info in kept if info in timed), key=timed.__getitem__)
-        winners.append(Winner(size, best, timed[best], min(timed.values())))
+        winners.append(Winner(size, best, timed[best], min(timed.values()), contest.compute_units))
     return winners
 
 
-def _fill(times: Times, wanted: dict[Shape, list[KernelInfo]], timer: Timer) -> None:
-    work: dict[KernelInfo, list[Shape]] = defaultdict(list)
+def _fill(times: Times, wanted: dict[Size, list[KernelInfo]], timer: Timer) -> None:
+    work: dict[KernelInfo, list[Size]] = defaultdict(list)
     for size, kernels in wanted.items():
         for info in kernels:
             if info not in times[size]:
@@ -96,6 +155,9 @@ def _fill(times: Times, wanted: dict[Shape, list[KernelInfo]], timer: Timer) -> 
             times[size][info] = microseconds
 
 
-def _cost(times: Times, kept: list[KernelInfo]) -> float:
-    """Orders sets of kernels as the geometric mean of their times does, so every size counts equally."""
-    return sum(log(min(timed.get(info, inf) for info in kept)) for timed in times.values())
+def _cost(times: Times, demands: dict[Size, Demand], kept: list[KernelInfo]) -> float:
+    """The time of all calls, if they were counted. Otherwise every size counts equally."""
+    best = {size: min(timed.get(info, inf) for info in kept) for size, timed in times.items()}
+    if all(demand.calls for demand in demands.values()):
+        return sum(demands[size].calls * time for size, time in best.items())
+    return sum(map(log, best.values()))

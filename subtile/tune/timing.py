@@ -4,13 +4,24 @@ from collections.abc import Mapping, Sequence
 
 from subtile.codegen import Generator
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
 from subtile.toolchain import build_code_object, listing
 from subtile.tune.grid import GridModel
+from subtile.tune.search import Size, with_batch
 
 _REPEATS = 20
+
+
+_last: list[tuple[object, Generator]] = []
+
+
+def _generator(templates: Mapping[str, str], fragments: Mapping[str, str]) -> Generator:
+    """Compiling the templates takes longer than generating a kernel."""
+    inputs = dict(templates), getattr(fragments, "reaches", None), dict(fragments)
+    if not _last or _last[0][0] != inputs:
+        _last[:] = [(inputs, Generator(templates, fragments))]
+    return _last[0][1]
 
 
 def time_candidate(
@@ -18,18 +29,19 @@ def time_candidate(
     fragments: Mapping[str, str],
     device: str,
     info: KernelInfo,
-    sizes: Sequence[Shape],
+    sizes: Sequence[Size],
     compute_units: int | None = None,
 ) -> list[float]:
     """Microseconds for each size: measured if the device is `hip`, and otherwise modelled."""
     target = info.solution.target
-    kernels = Generator(templates, fragments).render(info.solution)
+    kernels = _generator(templates, fragments).render(info.solution)
     code_object = build_code_object(listing(kernels, target), target)
     if device != "hip":
-        return list(map(GridModel(info, code_object, compute_units).microseconds, sizes))
+        model = GridModel(info, code_object, compute_units)
+        return [model.microseconds((m, n, k), batch) for m, n, k, batch in map(with_batch, sizes)]
 
     from subtile.runtime.hip import HipDevice
 
     gpu = HipDevice(target)
-    calls = (timing_call(info, dense_problem(info, *size, 1)) for size in sizes)
+    calls = (timing_call(info, dense_problem(info, *with_batch(size))) for size in sizes)
     return [gpu.microseconds(code_object, launches(info, call), _REPEATS) for call in calls]

@@ -8,7 +8,9 @@ import subtile
 from subtile.cli import main
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
+from subtile.index import read_index
 from subtile.runtime.cost import LAUNCH
+from subtile.spec import load_spec
 from subtile.target import TARGETS
 from subtile.tune.grid import GridModel
 from subtile.tune.profiling import profile_kernel
@@ -48,6 +50,32 @@ def test_the_tuned_spec_builds_and_selects_its_winners(project, capsys):
     assert library.select(4096, 4096, 4096, a="bf16").name == LARGE
 
 
+def test_one_command_goes_from_a_log_to_a_library_that_serves_it(project, capsys):
+    call = "hipblaslt-bench -m 256 -n 16 -k 512 --transA T -r f16_r --bias_vector --batch_count 2"
+    (project / "gemms.log").write_text(f"starting\n{call}\n{call} --gradient\n")
+    (project / "bf16.csv").write_text("gfx,cu_num,M,N,K\ngfx950,32,8,128,256\n")
+    words = ["--sizes", "gemms.log", "--sizes", "bf16.csv", "--target", "gfx950", "--shortlist", "2", "-j1"]
+    assert main(["tune", *words, "-o", "specs/t.yaml"]) == 0
+    said = capsys.readouterr().err
+    assert "gemms.log: 1 problem from hipblaslt-bench commands; skipped 1 other line" in said
+    assert "warning: not tuned: gemms.log:3: it computes a gradient" in said
+    run_graph(project)
+    entries = {entry.info.solution.a: entry for entry in read_index(project / "out/lib/gfx950")}
+    assert (entries["f16"].info.solution.bias, entries["f16"].prefer_for) == ("f16", ((256, 16, 512),))
+    assert entries["bf16"].prefer_for == ((128, 8, 256, 32),)
+
+
+def test_bare_sizes_need_no_sweep(project, capsys):
+    assert main(["tune", "64x64x64", "--target", "gfx942", "--type", "fp8", "--shortlist", "1", "-j1"]) == 0
+    [solution] = load_spec(capsys.readouterr().out.encode(), "printed").solutions
+    assert (solution.target, solution.a, solution.layout) == ("gfx942", "fp8_fnuz", "TN")
+
+
+def test_a_batch_counts_as_more_tiles():
+    model = GridModel(*built())
+    assert model.microseconds((64, 64, 512), 4096) > 4 * model.microseconds((64, 64, 512), 2)
+
+
 def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
     def faster_on_the_second_kernel(start, stop):
         return 0, 1 / hip.counts["hipModuleLoadData"]
@@ -65,6 +93,11 @@ def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
     [
         (["sweep.yaml"], "no sizes"),
         (["sweep.yaml", "64x64"], "bad size"),
+        (["--sizes", "missing.log"], "missing.log"),
+        (["--sizes", "specs"], "cannot read specs"),
+        (["--sizes", "/dev/zero"], "limit of 64 MiB"),
+        (["64x64x64", "--tokens", "1,2"], "for a model's config.json"),
+        (["64x64x64", "--type", "mxfp4", "--target", "gfx942"], "gfx942 has no mxfp4"),
         (["missing.yaml", "64x64x64"], "missing.yaml"),
         (["sweep.yaml", "64x64x64", "-o", "sweep.yaml"], "not written by `subtile tune`"),
         (["sweep.yaml", "64x64x64", "-o", "nowhere/t.yaml"], "not a folder"),

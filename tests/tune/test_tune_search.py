@@ -7,7 +7,7 @@ from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.spec import load_spec
 from subtile.tune import files
-from subtile.tune.search import Winner, tune
+from subtile.tune.search import Contest, Demand, Winner, decide, tune
 
 SMALL, MEDIUM, LARGE = (64, 64, 64), (1024, 1024, 1024), (8192, 8192, 8192)
 
@@ -40,6 +40,11 @@ def test_keep_drops_the_kernel_that_is_missed_least(keep, expected):
     winners = tune(map(kernel, TIMES), [SMALL, MEDIUM, LARGE], timer_of(TIMES), 12, keep)
     assert sides(winners) == expected
     assert [winner.fastest for winner in winners] == [10, 20, 1000]
+
+
+def test_keep_weighs_each_size_by_its_calls():
+    contest = Contest(list(map(kernel, TIMES)), {SMALL: Demand(calls=10**6), LARGE: Demand(calls=1)})
+    assert sides(decide([contest], lambda _: timer_of(TIMES), 12, keep=1)) == [32, 32]
 
 
 def test_only_the_shortlist_and_other_sizes_winners_are_timed_and_each_once():

@@ -1,0 +1,215 @@
+"""Each format gives its problems in the kernel's terms, and accounts for every other line."""
+
+import pytest
+
+from subtile.base.errors import SubtileError
+from subtile.contract.solution import Solution
+from subtile.geometry import plan
+from subtile.target import TARGETS
+from subtile.tune.contests import Matcher, Wishes
+from subtile.tune.workload import read_workload
+
+BENCH = (
+    "hipblaslt-bench --api_method c -m 1536 -n 16 -k 4096 --lda 4096 --ldb 4160 --ldc 1536 --ldd 1536  "
+    "--stride_a 0 --alpha -1.000000 --beta 0 --transA T --transB N --batch_count 1 --scaleA 0 --scaleB 0  "
+    "--a_type bf16_r --b_type bf16_r --c_type bf16_r --d_type bf16_r --scale_type f32_r --bias_type f32_r  "
+    "--compute_type f32_r --algo_method index --solution_index -21 --activation_type none --any_stride"
+)
+PROFILE = (
+    "- { function: matmul, M: 1536, N: 16, K: 4096, lda: 4096, ldb: 4160, ldc: 1536, ldd: 1536, transA: T, "
+    "transB: N, batch_count: 1, scaleA: 0, scaleB: 0, scaleC: 0, swizzleA: false, gradient: false, "
+    "bias_vector: false, bias_source: d, a_type: bf16_r, b_type: bf16_r, c_type: bf16_r, d_type: bf16_r, "
+    "bias_type: f32_r, compute_type: c_f32_r, activation_type: none, call_count: 7 }"
+)
+RESULTS = (
+    "[0]:transA,transB,grouped_gemm,batch_count,m,n,k,a_type,b_type,c_type,compute_type,swizzle_a,bias_type\n"
+    "    T,N,0,1,1536,16,4096,bf16_r,bf16_r,bf16_r,f32_r,0,non-supported type"
+)
+TUNABLE = "GemmTunableOp_BFloat16_TN,tn_1536_16_4096_ld_4096_4160_1536,Gemm_Hipblaslt_7,0.02"
+AITER = "M,N,K,bias,dtype,outdtype,scaleAB\n16, 1536, 4096,False,torch.bfloat16,torch.bfloat16,False"
+SCALED = "ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e5m2fnuz_Half_TN,tn_64_8_128_ld_128_128_64"
+FP8 = BENCH.replace("a_type bf16", "a_type f8").replace("b_type bf16", "b_type f8")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(text, name="sizes", sweep=None, **wishes):
+        """What would be tuned: the target, the family's name without its tile, and the size."""
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        run.workload = read_workload(tmp_path / name, wishes.get("element"))
+        run.matcher = Matcher(sweep, Wishes(**wishes))
+        run.matcher.enter(run.workload)
+        first = ((contest.candidates[0].solution, contest) for contest in run.matcher.contests)
+        return sorted(
+            (each.target, family(each), size) for each, contest in first for size in contest.demands
+        )
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def one_default_candidate(monkeypatch):
+    monkeypatch.setattr("subtile.tune.sweeps._GROUPS", [(((64, 64),), (128,), ((2, 2),), (1,))])
+
+
+def family(solution):
+    parts = solution.name.split("_")
+    tile = parts.index(solution.layout) + 1
+    return "_".join(parts[1:tile] + parts[tile + 2 :])
+
+
+def kernel(a="bf16", **keys):
+    return plan(Solution("gfx950", a, a, "bf16", "TN", (64, 64, 128), (2, 2), **keys)).info
+
+
+SAVED = {
+    "as written": str.encode,
+    "on Windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "by PowerShell": lambda text: text.encode("utf-16"),
+    "among other output": lambda text: b"INFO 12, 3x3x3 caf\xe9\n\n" + text.encode() + b"\nM is done\n",
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("text", [BENCH, PROFILE, RESULTS, TUNABLE, AITER], ids=lambda text: text[:12])
+def test_every_format_gives_the_same_layer(read, text, saved):
+    assert read(SAVED[saved](text), targets=("gfx950",)) == [("gfx950", "bf16_bf16_TN", (1536, 16, 4096))]
+    assert (read.workload.other_lines, read.workload.unserved) == (2 * ("other" in saved), {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"(Worker pid=3) {BENCH}",
+        BENCH.replace(" --", " \\\n   --"),
+        "./hipblaslt-bench --sizem=1536 -n 16 -k 4096 -r bf16_r --transA t > out.txt",
+        AITER.replace(",", ";"),
+        AITER.replace(",", "\t").lower(),
+        'us,K,N,M,dtype,,\n,,,,,,\n1.5,4096,"1536",16.0,bfloat16,,',
+        "GemmTunableOp_BFloat16_TN,tn_1536_16_4096",
+    ],
+)
+def test_other_spellings(read, text):
+    assert read(text, targets=("gfx950",)) == [("gfx950", "bf16_bf16_TN", (1536, 16, 4096))]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("", BENCH.replace("none", "swish --bias_vector"), {"gfx950": "bf16_bf16_TN_biasf32_silu"}),
+        (
+            "",
+            BENCH.replace("bf16", "f32").replace("compute_type f", "compute_type xf"),
+            {"gfx942": "xf32_f32_TN"},
+        ),
+        (
+            "",
+            FP8.replace("B 0", "B 2"),
+            {"gfx942": "fp8_fnuz_bf16_TN_scalevector", "gfx950": "fp8_bf16_TN_scalevector"},
+        ),
+        ("", FP8.replace("A 0 --scaleB 0", "A --scaleB"), {"gfx950": "fp8_bf16_TN_scalescalar"}),
+        (
+            "",
+            FP8.replace("A 0 --scaleB 0", "A 3 --scaleB 3").replace("f8", "f4"),
+            {"gfx950": "mxfp4_bf16_TN"},
+        ),
+        ("", "GemmAndBiasTunableOp_Half_NT,nt_64_8_128", {"gfx950": "f16_f16_NT_biasf16"}),
+        ("", "GemmTunableOp_tf32_NN,nn_64_8_128", {"gfx942": "xf32_f32_NN"}),
+        ("", f"{SCALED}_rw_1_bias_BFloat16", {"gfx942": "fp8_fnuzxbf8_fnuz_f16_TN_biasbf16_scalevector"}),
+        ("", f"{SCALED}_rw_0_bias_None", {"gfx942": "fp8_fnuzxbf8_fnuz_f16_TN_scalescalar"}),
+        ("a4w4_blockscale_untuned_gemm.csv", "M,N,K\n1,64,256", {"gfx950": "mxfp4_bf16_TN"}),
+        (
+            "a8w8_untuned_gemm.csv",
+            "M,N,K,q_dtype_w\n1,64,256,torch.int8",
+            {"gfx950": "i8_bf16_TN_scalevector"},
+        ),
+        ("x.csv", AITER.replace("False", "True", 1), {"gfx950": "bf16_bf16_TN_biasbf16"}),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_types_and_epilogues_are_kept(read, name, text, expected):
+    assert expected.items() <= {target: name for target, name, _ in read(text, name or "log")}.items()
+
+
+def test_batch_calls_leading_dimensions_and_gpu_are_kept(read):
+    read(f"{BENCH}\n{BENCH}\n{PROFILE}\n{BENCH.replace('count 1', 'count 9')}", targets=("gfx950",))
+    leading = 4096, 4160, 1536
+    assert read.matcher.contests[0].demands == {
+        (1536, 16, 4096): (9, leading),
+        (1536, 16, 4096, 9): (1, leading),
+    }
+    batched = "GemmStridedBatchedTunableOp_Half_TN,tn_64_8_128_B_5_ld_128_128_64"
+    assert read(f"Validator,GCN_ARCH_NAME,gfx942:sramecc+:xnack-\n{batched}") == [
+        ("gfx942", "f16_f16_TN", (64, 8, 128, 5))
+    ]
+    rows = read("cu_num,B,M,N,K\n80,2,1,64,32\n304,1,2,64,32\n256,1,3,64,32", "bf16_tuned_batched_gemm.csv")
+    assert [(target, size) for target, _, size in rows] == [
+        ("gfx942", (64, 1, 32, 2)),
+        ("gfx942", (64, 2, 32)),
+        ("gfx950", (64, 3, 32)),
+    ]
+    assert [contest.compute_units for contest in read.matcher.contests] == [80, None, None]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (f"{BENCH} -m 8 -n 8 -k 8 --grouped_gemm", "grouped"),
+        (f"{BENCH} --gradient", "gradient"),
+        (BENCH + BENCH, "mixed up"),
+        (BENCH[:42], "its N is not a whole number"),
+        (BENCH.replace("-n 16", "-n 0"), "its N is not from 1"),
+        (BENCH.replace("c_type bf16", "c_type f32"), "different types"),
+        (BENCH.replace("a_type bf16_r", "a_type f32_c"), "no type 'f32_c'"),
+        (BENCH.replace("none", "tanh"), "`activation: tanh`"),
+        (BENCH.replace("--lda 4096", "--lda 2000000000"), "leading dimension of A"),
+        (FP8.replace("A 0", "A 7"), "scaling mode '7'"),
+        (PROFILE.replace("swizzleA: false", "swizzleA: true"), "swizzled"),
+        (PROFILE[:150], "cut short"),
+        ("GemmTunableOp_c10::complex<float>_NN,nn_8_8_8", "no type"),
+        ("GemmTunableOp_Half_NN,nn_8_8", "parameters"),
+        (f"{SCALED}_rw_0_bias_None", "gfx950 has no fp8_fnuz"),
+        (f"Validator,GCN_ARCH_NAME,gfx942 {TUNABLE}".replace(" ", "\n"), "another GPU, 'gfx942'"),
+        ("M,N,K\n1,64,64", "add --type"),
+        ("M,N,K\n1,1,024,64", "more cells"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_row_that_we_cannot_serve_is_reported_and_the_rest_are_kept(read, line, reason):
+    assert len(read(f"{BENCH}\n{line}", targets=("gfx950",))) == 1
+    [(given, tally)] = read.workload.unserved.items()
+    assert reason in given
+    assert tally.place.endswith(f"sizes:{2 + line.count(chr(10))}")
+
+
+def test_a_sweep_serves_the_rows_of_its_own_types(read):
+    sweep = [kernel(), kernel(bias="f32"), kernel("f16", activation="relu")]
+    assert [name for _, name, _ in read(BENCH, sweep=sweep)] == ["bf16_bf16_TN"]
+    assert [name for _, name, _ in read(BENCH, sweep=sweep[1:])] == ["bf16_bf16_TN_biasf32"]
+    assert len(read("64x64x64", sweep=sweep)) == 3
+    assert read(BENCH, sweep=sweep[2:]) == []
+    assert list(read.workload.unserved) == [
+        "the sweep has no gfx950 candidate with `a: bf16, b: bf16, d: bf16, layout: TN`"
+    ]
+
+
+def test_the_type_flag_fills_in_only_what_a_file_leaves_open(read):
+    rows = read(f"{BENCH}\nM,N,K\n1,64,128", element="i8", targets=("gfx950",))
+    assert [name for _, name, _ in rows] == ["bf16_bf16_TN", "i8_bf16_TN_scalevector"]
+
+
+@pytest.mark.parametrize(
+    "text", ["token,model_dim,expert\n1,2,3", "{not json", "\0" * 200_000 + "x", "[" * 99_999]
+)
+def test_a_file_of_no_known_format_is_refused(read, text):
+    with pytest.raises(SubtileError, match=r"(?s)sizes:1: bad size.*a log of hipBLASLt's"):
+        read(text)
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+def test_every_type_of_a_target_has_default_candidates_for_decode_and_prefill(read, monkeypatch, target):
+    monkeypatch.undo()
+    for element in sorted(TARGETS[target].elements - {"i32"}):
+        assert read("256x256x256", element=element, targets=(target,))
+        tiles = {info.solution.tile[:2] for info in read.matcher.contests[0].candidates}
+        assert {(64, 16), (16, 64), (128, 128)} <= tiles, element
