@@ -192,9 +192,9 @@ def _store(width: Width, statement: Statement) -> Runnable:
     return Runnable(Unit.VMEM, run, run_tainted, reads=reads, traits=traits, data=data.registers)
 
 
-def _transposed_load(size: int, statement: Statement) -> Runnable:
+def _transposed_load(statement: Statement) -> Runnable:
     """Each eight lanes fetch the rows of an 8x8 block, and receive its columns."""
-    return _load(Width(size), statement, lambda items: ds.transpose(items, size, group=8))
+    return _load(Width(16), statement, lambda items: ds.transpose(items, 16, group=8))
 
 
 _FAMILIES = ("buffer", "global", "flat")
@@ -206,5 +206,5 @@ BINDERS: dict[str, Callable[[Statement], Runnable]] = {
         f"global_load_lds_{name}": functools.partial(_load_to_lds, w)
         for name, w in (_DWORDS | _NARROW).items()
     },
-    **{f"global_load_tr_b{8 * size}": functools.partial(_transposed_load, size) for size in (8, 16)},
+    "global_load_tr_b128": _transposed_load,
 }
