@@ -46,6 +46,36 @@ def verdict_of(solution):
     return verify_kernel(plan(solution).info, code_object_of(solution))
 
 
+def random_epilogue(seed):
+    """A small tile with any of the epilogue's keys, which need not go together."""
+    draw = random.Random(seed)
+    base = random_solution(seed)
+    units = [min(base.tile[axis] // base.waves[axis], 64) for axis in (0, 1)]
+    waves = draw.choice([(1, 1), (2, 1), (1, 2), (2, 2)])
+    keys = {"waves": waves, "tile": (units[0] * waves[0], units[1] * waves[1], base.tile[2])}
+    choices = {
+        "activation": ["relu", "gelu", "silu", "sigmoid", "clamp", "any", "any"],
+        "bias": ["f32", "bf16", "f16", "any"],
+        "scale": ["scalar", "vector", "any"],
+        "aux": ["f32", "bf16", "f16"],
+    }
+    keys |= {key: draw.choice(values) for key, values in choices.items() if draw.random() < 0.6}
+    keys |= {key: draw.random() < 0.4 for key in ("scale_cd", "alpha_vector", "amax", "residual")}
+    keys |= draw.choice(
+        [
+            {},
+            {"bias_axis": draw.choice(["n", "any"]), "bias": draw.choice(["bf16", "any"])},
+            {"gate": True, "aux": "none", "scale_cd": False},
+            {"gradient": True, "activation": draw.choice(["gelu", "relu", "any"]), "aux": "bf16"},
+            {"bias_gradient": draw.choice("abd"), "bias": draw.choice(["f16", "any"])},
+        ]
+    )
+    if ELEMENTS[base.a].block_scaled or ELEMENTS[base.b].block_scaled:
+        keys["scale"] = "none"
+    kept = {key: getattr(base, key) for key in ("mfma", "tiled_b", "source_swap", "split_k")}
+    return Solution(*base[:5], **kept, **keys)
+
+
 def random_solution(seed):
     """Types that go together and a tile of whole instructions. It may not fit, or pin illegal tags."""
     draw = random.Random(seed)

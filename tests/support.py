@@ -17,7 +17,7 @@ def spec_for(solutions):
 
 def _entry(solution):
     entry = {key: value for key, value in solution._asdict().items() if value is not None}
-    del entry["target"]
+    del entry["target"], entry["own_arguments"]
     entry["fragments"] = dict(solution.fragments)
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in entry.items()}
 

@@ -75,7 +75,7 @@ class Manifest:
         self._plans, self._templates, self._toolchain = plans, templates, toolchain
         self.libraries = [spec.library for spec in specs]
         self.dropped = layout.dropped
-        self.snapshot = Snapshot(templates.texts, _read_fragments(project, specs, layout.fragments))
+        self.snapshot = Snapshot(templates.texts, read_fragments(project, specs, layout.fragments))
         self.contexts: dict[str, dict[str, str]] = {}  # each context's parts, by what `explain` calls them
         self._context_of = {uses: self._add_context(uses) for uses in layout.uses}
         contexts = cache(lambda keys: tuple(self._context_of[layout.uses[key]] for key in keys))
@@ -170,7 +170,7 @@ class Manifest:
         return f"the nearest is {nearest[0]}" if nearest else "`subtile list` names them"
 
 
-def _read_fragments(project: Path, specs: list[SpecFile], named: dict[str, tuple[str, ...]]) -> UserFiles:
+def read_fragments(project: Path, specs: list[SpecFile], named: dict[str, tuple[str, ...]]) -> UserFiles:
     problems = []
     for spec in specs:
         for name in named.get(spec.library, ()):

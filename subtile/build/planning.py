@@ -5,7 +5,7 @@ A piece is named after its own entries, so an edit anywhere else in the file lea
 
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +20,7 @@ from subtile.contract.solution import Solution
 if TYPE_CHECKING:
     from subtile.geometry import Plan
     from subtile.spec.entries import Entry
+    from subtile.spec.operations import Declared
 
 Geometry = tuple[bytes, ...]  # a `Plan`, with each field pickled apart since many solutions share one
 _MEAN_PIECE = 128  # combinations
@@ -54,6 +55,7 @@ class Outline(NamedTuple):
     pieces: tuple[str, ...]  # by key; none if the file is only for targets that were not asked for
     combinations: int
     fragments: tuple[str, ...]
+    operations: tuple[str, ...]
 
 
 class Piece(NamedTuple):
@@ -88,7 +90,9 @@ def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, l
         return None
     pieces = dict(_pieces(reader.entries.values()))
     combinations = sum(entry.combinations for entry in reader.entries.values())
-    return Outline(reader.targets, tuple(pieces), combinations, tuple(reader.fragment_lines)), pieces
+    named = (dict(each.sweeps["fragments"][0]).get("operation") for each in reader.entries.values())
+    fragments, operations = tuple(reader.fragment_lines), tuple(dict.fromkeys(filter(None, named)))
+    return Outline(reader.targets, tuple(pieces), combinations, fragments, operations), pieces
 
 
 def _pieces(entries: Iterable["Entry"]) -> Iterator[tuple[str, list["Entry"]]]:
@@ -105,7 +109,7 @@ def _pieces(entries: Iterable["Entry"]) -> Iterator[tuple[str, list["Entry"]]]:
         yield digest(keys), group
 
 
-def plan_piece(entries: list["Entry"]) -> Piece:
+def plan_piece(entries: list["Entry"], declared: Mapping[str, "Declared"]) -> Piece:
     """The one place where a build computes geometry."""
     from subtile.geometry import Infeasible, plan
     from subtile.index.writer import table_key
@@ -116,7 +120,7 @@ def plan_piece(entries: list["Entry"]) -> Piece:
     has_barren_entry = False
     for entry in entries:
         is_barren = True
-        for solution in entry.solutions():
+        for solution in (each.declaring(declared) for each in entry.solutions()):
             try:
                 plans[solution] = plans.get(solution) or plan(solution)
             except Infeasible:

@@ -16,22 +16,36 @@ from subtile.build.storage import Shelf, digest, digest_bytes
 if TYPE_CHECKING:
     from subtile.spec import Problem
     from subtile.spec.entries import Entry
+    from subtile.spec.operations import Declared
 
 Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # like `map`
+Declare = Callable[[Layout, tuple[str, ...]], dict[str, "Declared"]]  # reads the operations that are named
+_DECLARED = digest("the arguments of operations")
 _WORTH_ANNOUNCING = 20_000  # combinations
 
 
 class Plans:
     """Outlines, pieces and the layout, each stored under a digest of everything that it depends on."""
 
-    def __init__(self, shelf: Shelf, specs: list[SpecFile], targets: tuple[str, ...], spread: Spread) -> None:
+    def __init__(
+        self, shelf: Shelf, specs: list[SpecFile], targets: tuple[str, ...], spread: Spread, declare: Declare
+    ) -> None:
         self._shelf, self._targets, self._spread = shelf, targets, spread
         self._specs = {spec.library: spec for spec in specs}
-        self._planner = code_digest("planner")
-        key = self._key(digest([(spec.library, digest_bytes(spec.data)) for spec in specs], sorted(targets)))
-        stored = shelf.get(key)
-        self.were_current = stored is not None
-        self.layout: Layout = stored or self._lay_out(key)
+        self.were_current = True
+        # Only the specs say which operations there are, so the arguments of the last build are tried first.
+        self.layout, operations = self._plan(shelf.get(_DECLARED) or {})
+        if (declared := declare(self.layout, operations) if operations else {}) != self._declared:
+            self.layout, _ = self._plan(declared)
+            shelf.put(_DECLARED, declared)
+
+    def _plan(self, declared: dict[str, "Declared"]) -> tuple[Layout, tuple[str, ...]]:
+        self._declared, self._planner = declared, digest(code_digest("planner"), declared)
+        texts = [(library, digest_bytes(spec.data)) for library, spec in self._specs.items()]
+        key = self._key(digest(texts, sorted(self._targets)))
+        stored = self._shelf.get(key)
+        self.were_current &= stored is not None
+        return stored or self._lay_out(key)
 
     def piece(self, source: Source) -> Piece:
         """Planned again if its file has since been lost."""
@@ -40,7 +54,8 @@ class Plans:
             data = self._specs[source.library].data
             reads = (outline(excerpt.text(), ()) for excerpt in [*split(data), unsplit(data)])
             piece = plan_piece(
-                next(read[1][source.piece] for read in reads if read and source.piece in read[1])
+                next(read[1][source.piece] for read in reads if read and source.piece in read[1]),
+                self._declared,
             )
             self._shelf.put(self._key(source.piece), piece)
         return piece
@@ -48,8 +63,8 @@ class Plans:
     def _key(self, content: str) -> str:
         return digest_bytes(f"{self._planner} {content}".encode())
 
-    def _lay_out(self, key: str) -> Layout:
-        planning = _Planning(self._shelf, self._key, self._targets, self._spread)
+    def _lay_out(self, key: str) -> tuple[Layout, tuple[str, ...]]:
+        planning = _Planning(self._shelf, self._key, self._targets, self._spread, self._declared)
         outlines = planning.outlines(list(self._specs.values()))
         wanted = {
             library: [each for each in held if planning.wants(each)] for library, held in outlines.items()
@@ -65,10 +80,11 @@ class Plans:
             for library, held in wanted.items()
         }
         layout = lay_out(pieces, fragments, self._targets)
-        self._shelf.put(key, layout)
+        operations = tuple(sorted({x for held in wanted.values() for each in held for x in each.operations}))
+        self._shelf.put(key, (layout, operations))
         held_pieces = (piece for held in outlines.values() for each in held for piece in each.pieces)
-        self._shelf.keep_only({key, *planning.text_keys, *map(self._key, held_pieces)})
-        return layout
+        self._shelf.keep_only({key, _DECLARED, *planning.text_keys, *map(self._key, held_pieces)})
+        return layout, operations
 
 
 class _Text(NamedTuple):
@@ -81,8 +97,14 @@ class _Planning:
     """Loads the outlines and pieces that are stored, and makes the rest."""
 
     def __init__(
-        self, shelf: Shelf, key: Callable[[str], str], targets: tuple[str, ...], spread: Spread
+        self,
+        shelf: Shelf,
+        key: Callable[[str], str],
+        targets: tuple[str, ...],
+        spread: Spread,
+        declared: dict[str, "Declared"],
     ) -> None:
+        self._plan_piece = partial(plan_piece, declared=declared)
         self._shelf, self._key, self._targets, self._spread = shelf, key, targets, spread
         self.pieces: dict[str, Piece] = {}
         self.text_keys: set[str] = set()
@@ -167,7 +189,9 @@ class _Planning:
         if total >= _WORTH_ANNOUNCING:
             print(f"planning {total:,} combinations", file=sys.stderr)
         with Meter("plan", total, "combinations") as meter:
-            for key, piece in zip(missing, self._spread(plan_piece, list(missing.values())), strict=True):
+            for key, piece in zip(
+                missing, self._spread(self._plan_piece, list(missing.values())), strict=True
+            ):
                 self._shelf.put(self._key(key), piece)
                 self.pieces[key] = piece
                 meter.advance(sizes[key])

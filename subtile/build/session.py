@@ -12,8 +12,9 @@ from subtile.base.errors import SubtileError
 from subtile.build.cache import Cache
 from subtile.build.inputs import SpecFile, Templates, read_specs
 from subtile.build.jobs import Requirement
+from subtile.build.layout import Layout
 from subtile.build.ledger import Ledger
-from subtile.build.manifest import Manifest
+from subtile.build.manifest import Manifest, read_fragments
 from subtile.build.meter import Meter
 from subtile.build.names import recognise
 from subtile.build.options import Options
@@ -27,6 +28,7 @@ from subtile.toolchain import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
     from subtile.build.cluster import ClusterWorkers
+    from subtile.spec.operations import Declared
 
 _JOBS_WORTH_SPREADING = 8
 
@@ -76,7 +78,16 @@ class Session:
 
     @cached_property
     def plans(self) -> Plans:
-        return Plans(self.shelf("plans"), self.specs, self.options.targets, self._spread_planning)
+        return Plans(
+            self.shelf("plans"), self.specs, self.options.targets, self._spread_planning, self._declare
+        )
+
+    def _declare(self, layout: Layout, operations: tuple[str, ...]) -> dict[str, "Declared"]:
+        from subtile.spec.operations import declared_arguments
+
+        return declared_arguments(
+            read_fragments(self.options.project, self.specs, layout.fragments), operations
+        )
 
     @cached_property
     def manifest(self) -> Manifest:

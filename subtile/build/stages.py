@@ -223,7 +223,7 @@ class Stages:
 
 
 def _symbols(kernels: list[Kernel]) -> set[str]:
-    from subtile.contract.schedules import roles
+    from subtile.contract.launch import roles
 
     return {kernel.name + role.suffix for kernel in kernels for role in roles(kernel.info.solution)}
 

@@ -11,6 +11,7 @@ from subtile.codegen.descriptor import describe_kernel
 from subtile.codegen.epilogue.driver import Operations
 from subtile.codegen.epilogue.frame import Frame, FramePlan
 from subtile.codegen.epilogue.matrix import matrix_of
+from subtile.codegen.epilogue.operation import StoredInput
 from subtile.codegen.epilogue.portions import Portions
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
@@ -23,7 +24,8 @@ from subtile.codegen.user_fragments import UserFragments
 from subtile.contract import abi
 from subtile.contract.assembly import Assembly
 from subtile.contract.epilogue import operations
-from subtile.contract.schedules import Role, roles
+from subtile.contract.launch import roles
+from subtile.contract.schedules import Role
 from subtile.contract.solution import Solution, spell
 from subtile.geometry import Plan, plan
 from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
@@ -59,7 +61,8 @@ class Generator:
         context = self._context(planned, arguments)
         kernels = []
         for role in roles(solution):
-            schedule = ROLES[role.name](planned, info, arguments, context["results"])
+            own = argument_registers(role.arguments) if role.arguments else arguments
+            schedule = ROLES[role.name](planned, info, own, context["results"])
             kernel = self._render(role, schedule, context)
             if named:
                 kernel = kernel._replace(code=with_legend(kernel.code, _regions(schedule)))
@@ -76,9 +79,9 @@ class Generator:
         try:
             items = self._templates.render(
                 template_files.role_template(role.name),
-                fragment=self._user_fragments.placer(planned.solution),
+                prologue=Prologue(schedule.arguments, planned.target.arch),
                 schedule=schedule,
-                portions=Portions(planned.output, accumulators, schedule.frame.values),
+                portions=Portions(planned.output, accumulators, schedule.frame.all_values),
                 **context,
             )
             code = passes.finish(items, planned.target, declared, full_waits.append)
@@ -90,18 +93,21 @@ class Generator:
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         """What templates can use, whichever of the solution's kernels they make."""
         solution, loops = planned.solution, self._loops.context(planned, arguments)
-        frame = self._frame(_frame_plan(planned))
+        frame = self._frame(_frame_plan(planned, arguments))
+        place = self._user_fragments.placer(solution)
+        inputs = tuple(StoredInput(x.element, x.k_contiguous) for x in (planned.a, planned.b))
+        around = frame, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
         d = matrix_of("D", frame, arguments.tensor("d"), ELEMENTS[solution.d])
         return {
             "solution": solution,
             "summary": _summary(planned),
             "label": Label,
-            "prologue": Prologue(arguments, planned.target.arch),
+            "fragment": place,
             **loops,
             "whole_tile": self._whole_tile(d, loops["accumulators"]),
             "results": frame,
             "d": d,
-            "operations": self._operations(operations(solution), frame, arguments, planned.epilogue.own),
+            "operations": self._operations(operations(solution), *around),
             "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
         }
 
@@ -113,7 +119,7 @@ def _regions(schedule: OneTile) -> list[Region]:
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
 
-def _frame_plan(planned: Plan) -> FramePlan:
+def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
     registers, count = planned.epilogue, planned.output.portion_registers
     return FramePlan(
         planned.target,
@@ -121,9 +127,10 @@ def _frame_plan(planned: Plan) -> FramePlan:
         working_type(ELEMENTS[planned.solution.d]),
         planned.output,
         planned.solution.waves,
-        v(registers.values, count),
+        v(registers.values, count * planned.output.halves),
         v(registers.incoming, count),
         v(registers.addresses, EPILOGUE_ADDRESSES),
+        arguments["m"],
     )
 
 

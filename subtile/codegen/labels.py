@@ -1,9 +1,9 @@
 """Labels belong to the piece of code that defines them, so a piece can stand in a kernel twice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
-from subtile.isa import Instruction, Item, Label, Trait, op
+from subtile.isa import Instruction, Item, Label, Register, Trait, op
 
 Items = tuple[Item, ...]
 
@@ -46,3 +46,16 @@ def skipped_if(
     """The body, unless the test leaves this value in SCC."""
     end = Label(name)
     return (*test, op[f"s_cbranch_scc{scc}"](end, note=note), *body, end)
+
+
+def switch(
+    name: str, register: Register, cases: Mapping[tuple[int, ...], Iterable[Item]], otherwise: Iterable[Item]
+) -> Items:
+    """The body of the case that has the register's value."""
+    end, tests, bodies = Label(f"{name}_done"), list[Item](), list[Item]()
+    for values, body in cases.items():
+        label = Label(f"{name}_{values[0]}")
+        for value in values:
+            tests += op.s_cmp_eq_u32(register, value), op.s_cbranch_scc1(label)
+        bodies += op.s_branch(end), label, *scoped(str(values[0]), body)
+    return *tests, *otherwise, *bodies, end

@@ -27,7 +27,9 @@ OUTPUT_TILE = _place("output_tile", 12)  # its number among all tiles of all bat
 SPLIT_PART = _place("split_part", 13)
 K_TILE = _place("k_tile", 14)  # the next tile of K that no loop has taken
 K_END = _place("k_end", 15)
-SCHEDULE = _place("schedule", 20, 6)  # what a tile schedule remembers from one tile to the next
+K_FIRST = _place("k_first", 24)  # where a gated kernel starts again
+HALF = _place("half", 25)  # of a gated product, which the loops are at
+SCHEDULE = _place("schedule", 20, 4)  # what a tile schedule remembers from one tile to the next
 SELECTORS = _place("selectors", 74, 5, LOOPS)  # for v_perm_b32
 
 
@@ -69,5 +71,9 @@ PORTION_NUMBER = _place("portion_number", 72, 1, EPILOGUE)
 PORTION_ROW = _place("portion_row", 73, 1, EPILOGUE)
 PORTION_COLUMN = _place("portion_column", 74, 1, EPILOGUE)
 PORTION_ROWS = _place("portion_rows", 75, 1, EPILOGUE)
+LAST_WAVE = _place("last_wave", 96, 1, EPILOGUE)
+SUMMED_ROW = _place("summed_row", 97, 1, EPILOGUE)
+SUMMANDS_LEFT = _place("summands_left", 98, 1, EPILOGUE)
+SUMMAND_STEP = _place("summand_step", 99, 1, EPILOGUE)
 PARTS_LEFT = _place("parts_left", 100, 1, EPILOGUE)
 PART_OFFSET = _place("part_offset", 101, 1, EPILOGUE)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from subtile.contract.schedules import roles
+from subtile.contract.launch import roles
 from subtile.contract.solution import Solution
 
 if TYPE_CHECKING:
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 KERNEL = "kernel.s.j2"
 REDUCER = "reducer.s.j2"
+ROW_SUMS = "row_sums.s.j2"
 GUARDED_LOADS = "fill/guarded_loads.s.j2"
 GUARDED_WRITES = "fill/guarded_writes.s.j2"
 DIRECT_READ = "global_read/direct.s.j2"
@@ -27,7 +28,9 @@ def template_name(folder: str, tag: str) -> str:
 
 
 def role_template(role: str) -> str:
-    return {"one_tile": KERNEL, "reducer": REDUCER}.get(role) or template_name("tiles", role)
+    return {"one_tile": KERNEL, "reducer": REDUCER, "row_sums": ROW_SUMS}.get(role) or template_name(
+        "tiles", role
+    )
 
 
 def template_names(solution: Solution) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
 """Fragments that a project writes itself and names in a spec, as `path.py:function`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from numbers import Number
+from typing import Any
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserCode
@@ -30,6 +31,10 @@ class FragmentContext:
     values: tuple[Register, ...]  # in the epilogue, this lane's next results as f32 (or i32)
     vgprs: Register = _SCRATCH_VGPRS
     sgprs: Register = _SCRATCH_SGPRS
+    # Only for an operation, which may read these and not write them.
+    arguments: Mapping[str, Register | tuple[Register, ...]] = field(default_factory=dict)
+    rows: tuple[Register, ...] = ()  # of D, for each value
+    column: Register | None = None
 
 
 class UserFragments:
@@ -40,7 +45,7 @@ class UserFragments:
         """The `fragment(point, values)` that one kernel's templates call."""
         named, placed = dict(solution.fragments), list[str]()
 
-        def place(point: str, values: Iterable[Register] = ()) -> list[Item]:
+        def place(point: str, values: Iterable[Register] = (), **more: Any) -> list[Item]:
             if point not in FRAGMENT_POINTS:
                 raise IsaError(
                     f"there is no fragment point {point!r}; there are {', '.join(FRAGMENT_POINTS)}"
@@ -48,7 +53,7 @@ class UserFragments:
             if point not in named:
                 return []
             placed.append(point)
-            reference, context = named[point], FragmentContext(solution, tuple(values))
+            reference, context = named[point], FragmentContext(solution, tuple(values), **more)
             parser = Parser(_symbols(context), label_prefix=f"{point}{len(placed)}_", note=reference)
             try:
                 return _fenced(parser.parse(self._text(reference, context)), context, reference)

@@ -6,7 +6,8 @@ The operand formats, the epilogue's operations and the tile schedule each add th
 from functools import cache
 
 from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
-from subtile.contract.epilogue import BIAS_TYPE_CODES, Operation, epilogue_arguments, operations
+from subtile.contract.epilogue import BIAS_TYPE_CODES, epilogue_arguments, operations
+from subtile.contract.operation import Operation
 from subtile.contract.schedules import TileSchedule, schedule_of
 from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS

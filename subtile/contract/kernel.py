@@ -13,14 +13,15 @@ WORK_ITEM_LIMIT = 1 << 32  # a launch has fewer work-items than this
 
 
 class Limits(NamedTuple):
-    """A kernel is correct when K is a multiple of `k_multiple`, the constants above hold, and each
-    operand has `span * leading dimension * bytes per element < OFFSET_LIMIT`.
+    """A kernel is correct when K is a multiple of `k_multiple`, M one of `m_multiple`, the constants above
+    hold, and each operand has `span * leading dimension * bytes per element < OFFSET_LIMIT`.
     """
 
     k_multiple: int
     span_a: int
     span_b: int
-    span_d: int  # of C too
+    span_d: int  # of every matrix shaped like D
+    m_multiple: int = 1
 
 
 class Resources(NamedTuple):

@@ -32,6 +32,7 @@ class Role(NamedTuple):
     name: str  # picks its template and its code
     suffix: str  # of its symbol
     grid: str  # which of the launch's values counts its workgroups
+    arguments: tuple[Argument, ...] = ()  # unless they are the first kernel's
 
 
 class TileSchedule:
@@ -77,9 +78,3 @@ SCHEDULES = {schedule.name: schedule for schedule in (SplitK(), TileSchedule())}
 
 def schedule_of(solution: Solution) -> TileSchedule:
     return next(schedule for schedule in SCHEDULES.values() if schedule.takes(solution))
-
-
-def roles(solution: Solution) -> tuple[Role, ...]:
-    """In the order in which they are launched."""
-    schedule = schedule_of(solution)
-    return Role(schedule.name, "", "workgroups"), *schedule.followers

@@ -4,6 +4,7 @@ Nothing derived lives here. `None` means "derive it", which `subtile.geometry` d
 """
 
 import hashlib
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 Shape = tuple[int, int, int]
@@ -12,9 +13,10 @@ LAYOUTS = ("TN", "NN", "NT", "TT")
 GLOBAL_READ_TAGS = ("1x1", "1x2", "2x2", "TLU1")
 LOCAL_READ_TAGS = ("1x1", "1x2", "TLU1")
 BIAS_TYPES = ("f32", "bf16", "f16")
-ACTIVATIONS = ("relu", "gelu", "silu")
+ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
 SCALES = ("scalar", "vector")
-FRAGMENT_POINTS = ("prologue", "loop", "epilogue")
+ANY = "any"  # as the value of a key: the kernel reads it from its arguments
+FRAGMENT_POINTS = ("prologue", "loop", "epilogue", "operation")
 
 # How each optional key shows in a name, in order. A new key adds a row; a row never changes.
 _NAME_PARTS = {
@@ -35,6 +37,15 @@ _NAME_PARTS = {
     "activation": "",
     "scale": "scale",
     "fragments": "frag",
+    "bias_axis": "along",
+    "scale_cd": "scalecd",
+    "alpha_vector": "alphavec",
+    "aux": "aux",
+    "gradient": "grad",
+    "bias_gradient": "bgrad",
+    "amax": "amax",
+    "gate": "gate",
+    "residual": "res",
 }
 
 
@@ -63,6 +74,22 @@ class Solution(NamedTuple):
     activation: str = "none"
     scale: str = "none"
     fragments: tuple[tuple[str, str], ...] = ()  # sorted (point, "path/in/project.py:function")
+    bias_axis: str = "m"
+    scale_cd: bool = False
+    alpha_vector: bool = False
+    aux: str = "none"
+    gradient: bool = False
+    bias_gradient: str = "none"
+    amax: bool = False
+    gate: bool = False
+    residual: bool = False
+    # (name, extent, type) of each argument that the `operation` fragment declares. No spec gives this.
+    own_arguments: tuple[tuple[str, str, str], ...] = ()
+
+    def declaring(self, arguments: Mapping[str, tuple[tuple[str, str, str], ...]]) -> "Solution":
+        """With the arguments of its operation, out of those of several."""
+        own = arguments and arguments.get(dict(self.fragments).get("operation", ""))
+        return self._replace(own_arguments=own) if own else self
 
     @property
     def name(self) -> str:

@@ -1,8 +1,10 @@
 """The epilogue's vector registers, and the largest portions of results that they leave room for."""
 
+from math import lcm
 from typing import NamedTuple
 
-from subtile.contract.epilogue import operations
+from subtile.contract.epilogue import EpilogueKeys, operations
+from subtile.contract.kernel import Limits
 from subtile.contract.solution import Solution
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
@@ -12,14 +14,37 @@ from subtile.target import ELEMENTS, TARGETS
 
 PORTION_VALUES = (32, 16, 8, 4)
 EPILOGUE_ADDRESSES = 6
+SUMMED_AT_ONCE = 256  # elements of a row, for a bias gradient
 
 
 class EpilogueRegisters(NamedTuple):
     addresses: int
     values: int
     incoming: int  # C, or partial sums
-    own: tuple[Region, ...]  # each operation's by its name, and those of each parameter along M
+    own: tuple[Region, ...]  # each operation's by its name, and NAME_values for each held parameter
     end: int
+
+
+def halves(solution: Solution) -> int:
+    return EpilogueKeys.of(solution).halves
+
+
+def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
+    """The limits, tightened by what the operations read and write."""
+    declared = operations(solution)
+    names = [
+        each.element for operation in declared for each in operation.parameters if each.extent == "matrix"
+    ]
+    names += ["f32"] if solution.bias_gradient == "d" else []
+    widest = max(ELEMENTS[name].bits for name in (solution.d, *names))
+    limits = limits._replace(span_d=limits.span_d * widest // ELEMENTS[solution.d].bits)
+    if solution.bias_gradient != "none":
+        span = f"span_{solution.bias_gradient}"
+        summed = SUMMED_AT_ONCE * (32 // ELEMENTS[solution.d].bits if solution.bias_gradient == "d" else 1)
+        limits = limits._replace(**{span: max(getattr(limits, span), summed)})
+    if solution.gate:  # the second half must start where a group of A's scales does
+        limits = limits._replace(m_multiple=lcm(*(read.group_rows for read in (a.scales, a.tiled) if read)))
+    return limits
 
 
 def plan_epilogue(
@@ -31,20 +56,23 @@ def plan_epilogue(
         output = partition_output(
             mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
         )
-        registers = fixed.copy()
-        taken = _take(registers, solution, output.portion_registers)
+        output, registers = output._replace(halves=halves(solution)), fixed.copy()
+        taken = _take(registers, solution, output)
         if taken.end <= room:
             break
     return output, taken, registers
 
 
-def _take(registers: RegisterMap, solution: Solution, portion: int) -> EpilogueRegisters:
+def _take(registers: RegisterMap, solution: Solution, output: Output) -> EpilogueRegisters:
     addresses = registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE)
-    values, incoming = (registers.take(name, portion, EPILOGUE) for name in ("values", "incoming"))
+    portion, in_each_half = output.portion_registers, output.portion_registers * output.halves
+    values = registers.take("values", in_each_half, EPILOGUE)
+    incoming = registers.take("incoming", portion, EPILOGUE)
     before = len(registers.regions)
     for operation in operations(solution):
         registers.take(operation.name, operation.vgprs, EPILOGUE)
         for each in operation.parameters:
-            registers.take(f"{each.name}_rows", portion if each.extent == "m" else 0, EPILOGUE)
+            count = in_each_half if operation.on_each_half else portion
+            registers.take(f"{each.name}_values", count if each.held else 0, EPILOGUE)
     own = tuple(registers.regions[before:])
     return EpilogueRegisters(addresses, values, incoming, own, registers.end(EPILOGUE))

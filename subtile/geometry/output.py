@@ -39,11 +39,16 @@ class Output(NamedTuple):
     interleave: tuple[int, int]
     portion_tiles: int  # along M
     runs: tuple[Run, ...]
+    halves: int = 1  # a gated kernel has sums for two tiles of the product
 
     @property
     def accumulators(self) -> int:
-        """In registers."""
+        """In registers, for one half."""
         return self.tiles[0] * self.tiles[1] * self.mma.registers
+
+    @property
+    def all_accumulators(self) -> int:
+        return self.halves * self.accumulators
 
     @property
     def values(self) -> int:
@@ -63,8 +68,9 @@ class Output(NamedTuple):
         return self.mma.shape[1] * self.interleave[1]
 
     def registers_of(self, accumulators: tuple[int, ...]) -> list[int]:
-        """Every register of the values that start at these."""
-        return [first + word for first in accumulators for word in range(self.mma.item_registers)]
+        """Every register of the values that start at these, in each half."""
+        words, halves = range(self.mma.item_registers), range(0, self.all_accumulators, self.accumulators)
+        return [half + first + word for half in halves for first in accumulators for word in words]
 
     def first_accumulator(self, tile_m: int, tile_n: int) -> int:
         return (tile_n * self.tiles[0] + tile_m) * self.mma.registers

@@ -12,7 +12,7 @@ from subtile.contract.solution import Solution
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
-from subtile.geometry.epilogue import EpilogueRegisters, plan_epilogue
+from subtile.geometry.epilogue import EpilogueRegisters, halves, plan_epilogue, within_epilogue
 from subtile.geometry.formats import choose_formats
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
@@ -57,7 +57,7 @@ class Plan(NamedTuple):
 
     @property
     def vgprs(self) -> int:
-        return self.spill + self.output.accumulators - self.agprs
+        return self.spill + self.output.all_accumulators - self.agprs
 
     def lds_offset(self, operand: Operand) -> int:
         """An operand's buffers lie side by side, so that one base register often reaches them all."""
@@ -67,15 +67,16 @@ class Plan(NamedTuple):
     def info(self) -> KernelInfo:
         solution, threads = self.solution, self.waves * self.target.wave_size
         lds_bytes = self.buffers * buffer_bytes(self.a, self.b)
-        partial_sums = schedule_of(solution).copies_of_sums(solution) * threads * self.output.accumulators
+        partial_sums = schedule_of(solution).copies_of_sums(solution) * threads * self.output.all_accumulators
+        limits = Limits(
+            k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
+            span_a=self.a.span,
+            span_b=self.b.span,
+            span_d=self.output.lane_columns + 1,
+        )
         return KernelInfo(
             solution=solution,
-            limits=Limits(
-                k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
-                span_a=self.a.span,
-                span_b=self.b.span,
-                span_d=self.output.lane_columns + 1,
-            ),
+            limits=within_epilogue(limits, solution, self.a),
             resources=Resources(threads, self.vgprs, self.agprs, lds_bytes, self._occupancy(lds_bytes)),
             instruction=self.mma.shape,
             instruction_cycles=self.mma.cycles,
@@ -101,7 +102,7 @@ def plan(solution: Solution) -> Plan:
     waves_per_simd = ceil_div(solution.waves[0] * solution.waves[1], target.simds)
     allowed = target.vector_registers // waves_per_simd // REGISTER_GRANULE * REGISTER_GRANULE
     wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
-    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers
+    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * halves(solution)
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
@@ -153,7 +154,7 @@ def _candidates(
         guarded_room = min(room - addresses, max(loop.end, epilogue.end - addresses) if loop else room)
         guarded = budget.guarded_registers(registers, operands, guarded_room)
         shared = budget.shared_registers(registers, operands, buffers)
-        spill = registers.take("spilled_sums", output.accumulators - agprs, ALWAYS)
+        spill = registers.take("spilled_sums", output.all_accumulators - agprs, ALWAYS)
         places = loop, guarded, shared, epilogue, agprs, spill
         yield Plan(
             solution, mma, operands[0], operands[1], output, pipeline, *places, tuple(registers.regions)

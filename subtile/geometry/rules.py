@@ -1,6 +1,7 @@
 """Rules on a solution's types and sizes that hold whatever its tile looks like."""
 
 from subtile.contract.solution import Solution, spell
+from subtile.geometry.epilogue_rules import check_epilogue
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import ELEMENTS, TARGETS
 
@@ -11,7 +12,7 @@ _OTHER_FLAVOUR = {"fp8": "fp8_fnuz", "bf8": "bf8_fnuz", "fp8_fnuz": "fp8", "bf8_
 
 def check_rules(solution: Solution) -> None:
     _check_types(solution)
-    _check_epilogue(solution)
+    check_epilogue(solution)
     target = TARGETS[solution.target]
     most = target.max_threads // target.wave_size
     if min(solution.waves) < 1 or solution.waves[0] * solution.waves[1] > most:
@@ -30,13 +31,3 @@ def _check_types(solution: Solution) -> None:
             raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
     if solution.d == "i32" and not ELEMENTS[solution.a].is_integer:
         raise Infeasible("d", "only i8 inputs give i32 results", "f32")
-
-
-def _check_epilogue(solution: Solution) -> None:
-    inputs = ELEMENTS[solution.a], ELEMENTS[solution.b]
-    if solution.scale != "none" and any(element.bits != 8 or element.block_scaled for element in inputs):
-        raise Infeasible("scale", "input scales are for fp8, bf8 and i8", "none")
-    if solution.d == "i32":
-        for key, allowed in (("scale", ("none",)), ("bias", ("none",)), ("activation", ("none", "relu"))):
-            if getattr(solution, key) not in allowed:
-                raise Infeasible(key, "it works on floats, and an i32 result is computed in integers", "none")

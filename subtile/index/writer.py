@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from subtile.contract.kernel import Limits
 from subtile.contract.solution import Solution
 from subtile.index.format import (
     FORMAT_VERSION,
@@ -84,9 +85,10 @@ def _columns(group: dict[str, Entry]) -> Columns:
     for record in ("solution", "limits", "resources"):
         columns |= _transpose(columns.pop(record), f"{record}.")
     # Leaving out unused keys keeps an index readable by releases from before the key.
-    for key, default in Solution._field_defaults.items():
-        if set(columns[f"solution.{key}"]) == {default}:
-            del columns[f"solution.{key}"]
+    for record, kind in (("solution", Solution), ("limits", Limits)):
+        for key, default in kind._field_defaults.items():
+            if set(columns[f"{record}.{key}"]) == {default}:
+                del columns[f"{record}.{key}"]
     for unordered in ("prefer_for", "libraries"):
         columns[unordered] = [tuple(sorted(set(values))) for values in columns[unordered]]
     preferences = columns["prefer_for"]

@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from subtile.base.rounding import round_up
+from subtile.contract.epilogue import OWN, EpilogueKeys
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
@@ -16,13 +17,21 @@ _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and
 
 
 def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Problem:
-    return Problem.dense(
-        ProblemType(*(getattr(info.solution, key) for key in ProblemType._fields)), m, n, k, batch
+    solution = info.solution
+    kind = ProblemType.of(
+        solution.a,
+        solution.b,
+        solution.d,
+        solution.layout,
+        solution.tiled_b,
+        EpilogueKeys.of(solution).settled(),
     )
+    return Problem.dense(kind, m, n, k, batch)
 
 
 def timing_call(info: KernelInfo, problem: Problem) -> Call:
     kind, m, n, k, batch = problem[:5]
+    rows_a = m * kind.epilogue.halves
     ld_b, size_b = problem.ld_b, n * k
     if info.tiling_b:
         layout = operand_layout(info.tiling_b, n, k)
@@ -32,20 +41,29 @@ def timing_call(info: KernelInfo, problem: Problem) -> Call:
         return Tensor(memory, ld, size if batch > 1 else 0)
 
     tensors = {
-        "a": strided(_random("a", kind.a, batch * m * k), problem.ld_a, m * k),
+        "a": strided(_random("a", kind.a, batch * rows_a * k), problem.ld_a, rows_a * k),
         "b": strided(_random("b", kind.b, batch * size_b), ld_b, size_b),
         "d": strided(Scratch(batch * m * n * ELEMENTS[kind.d].bits // 8), m, m * n),
     }
-    for name, element, rows in (("a", kind.a, m), ("b", kind.b, n)):
+    for name, element, rows in (("a", kind.a, rows_a), ("b", kind.b, n)):
         if ELEMENTS[element].block_scaled:
             layout = scale_layout(rows, k // MX_BLOCK)
             scales = _ones(SCALE_TYPE.name, batch * layout.size)
             tensors[f"mx_{name}"] = strided(scales, layout.padded_shape[1], layout.size)
         if kind.scale != "none":
             tensors[f"scale_{name}"] = Tensor(_ones("float32", rows))
-    if kind.bias != "none":
-        tensors["bias"] = Tensor(_ones(ELEMENTS[kind.bias].numpy, m))
-    return Call(m, n, k, batch, 1, 0, tensors, kind.activation)
+    if kind.bias != "none" and kind.epilogue.bias_gradient == "none":
+        tensors["bias"] = Tensor(_ones(ELEMENTS[kind.bias].numpy, max(rows_a, n)))
+    return Call(m, n, k, batch, 1, 0, tensors, numbers=typical_numbers(info))
+
+
+def typical_numbers(info: KernelInfo) -> dict[str, float]:
+    """For a run that is only timed: the first of each choice, and 1 for an operation's own scalars."""
+    keys = EpilogueKeys.of(info.solution).settled()
+    return {
+        **keys.choices(),
+        **{OWN + name: 1 for name, extent, _ in keys.own_arguments if extent == "scalar"},
+    }
 
 
 @lru_cache(4)

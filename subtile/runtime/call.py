@@ -9,16 +9,18 @@ from numpy.typing import NDArray
 
 from subtile.base.errors import Unsupported
 from subtile.contract.arguments import Argument, Source
-from subtile.contract.epilogue import ACTIVATION_CODES
+from subtile.contract.epilogue import ACTIVATION_CODES, BIAS_TYPE_CODES, operations
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.launch import launch_plan
+from subtile.contract.launch import ZEROED, launch_plan
+from subtile.contract.operation import Parameter
 from subtile.contract.schedules import Sizes
+from subtile.contract.solution import ANY
 from subtile.runtime.problem import InvalidArgument, most_tiles, output_tiles
 from subtile.target import ELEMENTS
 
 Array = NDArray[Any]
 
-_FORMATS = {"u32": "<I", "i32": "<i", "f32": "<f"}
+_FORMATS = {"u32": "<I", "i32": "<i", "f32": "<f", "f64": "<d"}
 
 
 class DeviceMemory(NamedTuple):
@@ -40,6 +42,10 @@ class Scratch(NamedTuple):
 
     size: int
     purpose: str = ""  # equal values are the same memory
+
+    @property
+    def zeroed(self) -> bool:
+        return self.purpose in ZEROED
 
 
 class Within(NamedTuple):
@@ -72,6 +78,7 @@ class Call(NamedTuple):
     beta: float
     tensors: Mapping[str, Tensor]  # by the ABI's pointer names; one left out is null
     activation: str = "none"
+    numbers: Mapping[str, float] = {}  # further arguments, by name. A kernel takes those that it has
 
 
 class Launch(NamedTuple):
@@ -80,6 +87,7 @@ class Launch(NamedTuple):
     threads: int
     k: int  # how long the kernel may be expected to run
     arguments: list[bytes | Memory]  # to be joined with no padding, memory as its address
+    written: tuple[Memory, ...] = ()  # besides D and scratch memory
 
     @property
     def memories(self) -> list[Memory]:
@@ -108,9 +116,15 @@ def launches(info: KernelInfo, call: Call) -> list[Launch]:
 
 def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
     solution, tensors = info.solution, dict(call.tensors)
-    elements = {"a": solution.a, "b": solution.b, "c": solution.d, "d": solution.d, "bias": solution.bias}
-    bits = {name: ELEMENTS[element].bits for name, element in elements.items() if element in ELEMENTS}
-    bits |= {"mx_a": 8, "mx_b": 8, "scale_a": 32, "scale_b": 32}
+    elements = {"a": solution.a, "b": solution.b, "c": solution.d, "d": solution.d}
+    elements |= {
+        each.name: each.element for each in _parameters(info) if each.extent == "matrix" or not each.written
+    }
+    if elements.get("bias") == ANY:
+        elements["bias"] = {code: name for name, code in BIAS_TYPE_CODES.items()}[
+            int(call.numbers.get("bias_type", 0))
+        ]
+    bits = {"mx_a": 8, "mx_b": 8} | {name: ELEMENTS[element].bits for name, element in elements.items()}
     for name, tensor in call.tensors.items():
         if tensor.memory is None:
             continue
@@ -124,15 +138,15 @@ def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
 def _launches(info: KernelInfo, call: Call) -> list[Launch]:
     """Each step of the kernel's launch plan; nothing for an empty D."""
     plan = launch_plan(info)
-    derived = plan.values(Sizes(call.m, call.n, call.k, call.batch))
+    arrays = {name: tensor.memory for name, tensor in call.tensors.items() if tensor.memory is not None}
+    derived = plan.values(Sizes(call.m, call.n, call.k, call.batch), arrays)
     if not derived["tiles"]:
         return []
     given = _given(call)
     taken = {argument.name for step in plan.steps for argument in step.arguments}
-    if ignored := [
-        name for name, tensor in call.tensors.items() if name not in taken and tensor.memory is not None
-    ]:
+    if ignored := [name for name in arrays if name not in taken]:
         raise Unsupported(f"{info.solution.name} takes no {', '.join(ignored)}")
+    written = tuple(arrays[each.name] for each in _parameters(info) if each.written and each.name in arrays)
     return [
         Launch(
             step.kernel,
@@ -140,17 +154,26 @@ def _launches(info: KernelInfo, call: Call) -> list[Launch]:
             step.threads,
             call.k,
             [_packed(argument, given, derived) for argument in step.arguments],
+            written,
         )
         for step in plan.steps
+        if derived[step.grid]
     ]
 
 
+def _parameters(info: KernelInfo) -> list[Parameter]:
+    return [each for operation in operations(info.solution) for each in operation.parameters]
+
+
 def _given(call: Call) -> dict[str, Any]:
-    values: dict[str, Any] = call._asdict() | {"activation": ACTIVATION_CODES[call.activation]}
+    values: dict[str, Any] = call._asdict() | {
+        "activation": ACTIVATION_CODES[call.activation],
+        **call.numbers,
+    }
     for name, (memory, ld, batch_stride) in call.tensors.items():
         if batch_stride >> 32:
             raise Unsupported(f"the batch stride of {name}, {batch_stride} elements, does not fit 32 bits")
-        values |= {name: memory, f"ld_{name}": ld, f"batch_stride_{name}": batch_stride}
+        values |= {name: memory, f"batch_stride_{name}": batch_stride} | ({f"ld_{name}": ld} if ld else {})
     return values
 
 

@@ -7,7 +7,7 @@ workgroup's own latency when too few are resident to hide it. Memory bandwidth i
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from math import sqrt
 from operator import attrgetter
 from typing import Any, Protocol
@@ -15,8 +15,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import KernelInfo
-from subtile.runtime.problem import EPILOGUE_KEYS, ProblemType
+from subtile.contract.solution import ANY
+from subtile.runtime.problem import ProblemType
 from subtile.target import ELEMENTS, TARGETS, Target
 
 Floats = NDArray[np.float32]
@@ -30,6 +32,12 @@ FETCH_BYTES_PER_CYCLE = 64  # from L2, for one compute unit
 STORE_BYTES_PER_CYCLE = 32
 PARTIAL_SUM_BYTES = 4
 UNHIDDEN = 0.15  # the share of other work that does not overlap with the slowest resource
+_SWITCHES = {key: off for key, off in EpilogueKeys._field_defaults.items() if key != "own_arguments"}
+
+
+def _extent(off: object, value: object) -> float:
+    """Of an epilogue feature. One that is chosen at run time has more code than one that is fixed."""
+    return 0 if value == off else 1.5 if value == ANY else 1
 
 
 class ColumnReader(Protocol):
@@ -73,7 +81,7 @@ class CostModel:
         is_split = (self._split > 1).astype(np.float32)
         self._store = m * n * (d + is_split * (PARTIAL_SUM_BYTES - d)) / STORE_BYTES_PER_CYCLE
         self._reduce = is_split * m * n * (2 * PARTIAL_SUM_BYTES / self._bandwidth)
-        features = sum(column(f"solution.{key}", lambda value: value != "none") for key in EPILOGUE_KEYS)
+        features = sum(column(f"solution.{key}", partial(_extent, off)) for key, off in _SWITCHES.items())
         self._fixed = LAUNCH * (1 + is_split) + EPILOGUE_FEATURE * features
 
     def fastest(self, m: float, n: float, k: float, batch: float = 1) -> tuple[int, float]:

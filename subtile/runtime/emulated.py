@@ -1,6 +1,6 @@
 """The emulator as a device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,14 @@ _STEPS_PER_K = 1000  # beyond what any tile needs, yet a kernel that hangs still
 
 class EmulatedDevice:
     def __init__(
-        self, *, cross_4gib: bool = False, workgroups: Callable[[Launch], Sequence[int]] | None = None
+        self,
+        *,
+        unchecked: Collection[str] = (),
+        cross_4gib: bool = False,
+        workgroups: Callable[[Launch], Sequence[int]] | None = None,
     ) -> None:
         self.instructions = 0
-        self._cross_4gib = cross_4gib
+        self._unchecked, self._cross_4gib = unchecked, cross_4gib
         self._workgroups = workgroups
 
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
@@ -34,7 +38,7 @@ class EmulatedDevice:
                 raise InvalidArgument('the emulator takes NumPy arrays; GPU arrays need device="hip"')
             if isinstance(value, Scratch):
                 if value not in scratch:
-                    scratch[value] = np.full(value.size, 0xFF, np.uint8)
+                    scratch[value] = np.full(value.size, 0 if value.zeroed else 0xFF, np.uint8)
                 value = scratch[value]
             if isinstance(value, Resident):
                 value = value.array
@@ -49,6 +53,7 @@ class EmulatedDevice:
                 [argument(value) for value in launch.arguments],
                 workgroups=self._workgroups(launch) if self._workgroups else None,
                 cross_4gib=self._cross_4gib,
+                unchecked=self._unchecked,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,
             )
 

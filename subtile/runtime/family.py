@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtile.contract.preferences import sizes_preferred_on
-from subtile.contract.solution import SCALES, Shape, Solution
+from subtile.contract.solution import Shape, Solution
 from subtile.index import Entry, Index, Table
 from subtile.index.format import PREFER_FOR_UNITS, TABLE_KEYS
 from subtile.runtime.cost import CostModel, Floats
-from subtile.runtime.problem import EPILOGUE_KEYS, ProblemType
+from subtile.runtime.problem import ProblemType
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]
@@ -53,11 +53,11 @@ def needs(kind: ProblemType) -> list[Need]:
     layouts = [kind.layout[0] + letter for letter in ("NT" if kind.tiled_b else kind.layout[1])]
     found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_b")]
     found.append(one_of("layout", layouts))
-    # A kernel can switch its epilogue off, and a vector of scales can repeat one value.
-    for key in EPILOGUE_KEYS:
-        if (value := getattr(kind, key)) != "none":
-            found.append(one_of(key, SCALES if value == "scalar" else [value]))
-    understood = {*TUNING_KEYS, *ProblemType._fields, "fragments"}
+    epilogue = kind.epilogue
+    for key, value in epilogue._asdict().items():
+        if (values := epilogue.served_by(key)) is not None:
+            found.append(Need(key, value, values.__contains__))
+    understood = {*TUNING_KEYS, *ProblemType._fields, *epilogue._fields, "fragments"}
     defaults = Solution._field_defaults.items()
     return found + [
         Need(key, value, [value].__contains__) for key, value in defaults if key not in understood
@@ -189,7 +189,7 @@ class Family:
     def _lacking(self, need: Need, have: str, met: list[Need], name: str | None) -> str:
         if name is not None:
             return f"{name} has `{need.key}: {have}`, but the problem needs `{need.description}`"
-        described = ", ".join(earlier.description for earlier in met if earlier.wanted)
+        described = ", ".join(earlier.description for earlier in met if earlier.wanted not in (False, "none"))
         among = f" with `{described}`" if met else ""
         return f"no {self._index.target} solution{among} has `{need.description}` (the library has: {have})"
 

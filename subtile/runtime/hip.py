@@ -44,9 +44,11 @@ class HipDevice:
         """Only queues work on the stream, unless some array is on the host."""
         with self.placed(launches, stream) as addresses:
             self.launch(code_object, launches, addresses, stream)
-            if isinstance(output, np.ndarray):
-                start, end = byte_bounds(output)
-                source = addresses[identity(output)] - (output.ctypes.data - start)
+            written = [output, *(memory for launch in launches for memory in launch.written)]
+            arrays = (memory.memory if isinstance(memory, Within) else memory for memory in written)
+            for array in {id(each): each for each in arrays if isinstance(each, np.ndarray)}.values():
+                start, end = byte_bounds(array)
+                source = addresses[identity(array)] - (array.ctypes.data - start)
                 self.copy(start, source, end - start, "hipMemcpyDeviceToHost", stream)
 
     def microseconds(
@@ -120,6 +122,8 @@ class HipDevice:
                     addresses[key] = self._upload(memory, allocate(end - start + _ALIGNMENT), stream)
                 elif isinstance(memory, Scratch):
                     addresses[key] = allocate(memory.size)
+                    if memory.zeroed:
+                        self.call("hipMemsetAsync", addresses[key], 0, memory.size, stream)
                 elif isinstance(memory, Resident):
                     addresses[key] = self._resident(memory, stream).address
                 elif isinstance(memory, DeviceMemory):

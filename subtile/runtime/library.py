@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -12,11 +13,13 @@ from subtile.base.errors import SubtileError, Unsupported
 from subtile.base.target_ids import processor_of
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.index import INDEX_FILE, Entry, Index, InvalidIndex, read_index
+from subtile.runtime.binding import Binding
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
+from subtile.runtime.epilogue_request import EpilogueOptions
 from subtile.runtime.problem import InvalidArgument, Problem, named_type
 from subtile.runtime.request import Prepared, Request, prepare, read_request
-from subtile.runtime.routes import Binding, Route, choose_route
+from subtile.runtime.routes import Route, choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
@@ -64,7 +67,8 @@ class Library:
             raise InvalidArgument(
                 f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
             )
-        runner: Device = EmulatedDevice()
+        # Errata are for `verify` to find. A library from before we knew of one must still run.
+        runner: Device = EmulatedDevice(unchecked={"bug"})
         if device == "hip":
             from subtile.runtime.hip import HipDevice
 
@@ -93,17 +97,34 @@ class Library:
         out: Any = None,
         solution: str | BuiltSolution | None = None,
         bias: Any = None,
-        activation: str | None = None,
+        activation: str | tuple[str, float, float] | None = None,
         scale_a: Any = None,
         scale_b: Any = None,
         *,
         stream: Any = None,
+        bias_axis: str = "m",
+        scale_c: Any = None,
+        scale_d: Any = None,
+        alpha_vector: Any = None,
+        aux: Any = None,
+        gradient: str | None = None,
+        bias_gradient: tuple[str, Any] | None = None,
+        amax: Any = None,
+        gate: str | None = None,
+        residual: Any = None,
+        arguments: Mapping[str, Any] | None = None,
     ) -> Any:
         """D = activation(alpha * (A @ B) + beta * C + bias), returned, and written to `out` if given.
 
         Raises `Unsupported`, with the reason, if no kernel in the library can compute it.
         """
         handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b))
+        options = EpilogueOptions(
+            *(bias, bias_axis, activation, scale_c, scale_d, alpha_vector, aux),
+            *(gradient, bias_gradient, amax, gate, residual, arguments),
+        )
+        name = _name(solution)
+        named = None if name is None else self._selector.named(name).info.solution
         request = read_request(
             a,
             b,
@@ -111,13 +132,15 @@ class Library:
             alpha=alpha,
             beta=beta,
             out=out,
-            bias=bias,
-            activation=activation,
             scale_a=scale_a,
             scale_b=scale_b,
+            options=options,
+            declared=named.own_arguments if named and "operation" in dict(named.fragments) else None,
             stream=handle,
         )
-        route, entry, code_object = self._route(request, _name(solution))
+        route, entry, code_object = self._route(request, name)
+        if request.epilogue.written.keys() - {"aux"} and 0 in request.shape:
+            raise InvalidArgument("the result is empty, so it has no amax and no bias gradient")
         binding = Binding(request, route, entry)
         if work := launches(entry.info, binding.call()):
             self._device.run(code_object, work, binding.d.memory, handle)

@@ -1,16 +1,16 @@
 """A problem as a kernel sees it, in numbers alone, and the limits that it must meet."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
+from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sizes
 from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
-EPILOGUE_KEYS = ("bias", "activation", "scale")
 CHOICES = {
     "a": tuple(ELEMENTS),
     "b": tuple(ELEMENTS),
@@ -37,6 +37,17 @@ class ProblemType(NamedTuple):
     activation: str = "none"
     scale: str = "none"
     tiled_b: bool = False
+    more: tuple[tuple[str, Any], ...] = ()  # the epilogue's other keys, where they are not at their defaults
+
+    @classmethod
+    def of(cls, a: str, b: str, d: str, layout: str, tiled_b: bool, epilogue: EpilogueKeys) -> "ProblemType":
+        keys = epilogue._asdict().items()
+        more = [(key, x) for key, x in keys if key not in cls._fields and x != epilogue._field_defaults[key]]
+        return cls(a, b, d, layout, epilogue.bias, epilogue.activation, epilogue.scale, tiled_b, tuple(more))
+
+    @property
+    def epilogue(self) -> EpilogueKeys:
+        return EpilogueKeys(self.bias, self.activation, self.scale, **dict(self.more))
 
 
 class Problem(NamedTuple):
@@ -51,7 +62,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def dense(cls, kind: ProblemType, m: int, n: int, k: int, batch: int = 1) -> "Problem":
-        ld_a = k if kind.layout[0] == "T" else m
+        ld_a = k if kind.layout[0] == "T" else m * kind.epilogue.halves
         ld_b = k if kind.layout[1] == "N" else n
         return cls(kind, m, n, k, batch, ld_a, ld_b, m)
 
@@ -102,6 +113,8 @@ def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
         return reason
     if problem.k % limits.k_multiple:
         return f"K = {problem.k} is not a multiple of {limits.k_multiple}"
+    if problem.m % limits.m_multiple:
+        return f"M = {problem.m} is not a multiple of {limits.m_multiple}"
     ld_b = round_up(problem.k, tiling.groups * tiling.run) if tiling else problem.ld_b
     for operand, ld, largest in (
         ("A", problem.ld_a, largest_ld(limits.span_a, solution.a)),

@@ -10,6 +10,7 @@ from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import (
     ACTIVATIONS,
+    ANY,
     BIAS_TYPES,
     GLOBAL_READ_TAGS,
     LAYOUTS,
@@ -23,6 +24,7 @@ from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 
 _LARGEST = 4096  # of any size or count; the hardware's own limits are lower
 _DERIVED = {AUTO: None}
+_FLOAT_OUTPUTS = [name for name in OUTPUT_ELEMENTS if name not in ("i32", "f64")]
 
 _T = TypeVar("_T")
 Sweep = Annotated[tuple[_T, ...], OneOrMore()]
@@ -55,6 +57,7 @@ class Fragments(_Strict):
     prologue: Fragment = Field(default="", description="Runs once, before the main loop.")
     loop: Fragment = Field(default="", description="Runs in every trip of the main loop.")
     epilogue: Fragment = Field(default="", description="Runs on the f32 results, before they are converted.")
+    operation: Fragment = Field(default="", description="The same with arguments of its own, before amax.")
 
 
 class SpecEntry(_Strict):
@@ -79,9 +82,24 @@ class SpecEntry(_Strict):
     source_swap: Sweep[Switch] = _key("Swap the matrix instruction's inputs, transposing its result.")
     tiled_b: Sweep[Switch] = _key("B arrives pre-tiled, as the runtime prepares it.")
     split_k: Sweep[Annotated[int, Count(1, MAX_SPLIT_K)]] = _key("Workgroups that share one output tile.")
-    bias: Sweep[Annotated[str, Choice(("none", *BIAS_TYPES))]] = _key("Type of a bias vector along M.")
-    activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS))]] = _key("GELU is the tanh form.")
-    scale: Sweep[Annotated[str, Choice(("none", *SCALES))]] = _key("f32 input scales, for fp8 and i8.")
+    bias: Sweep[Annotated[str, Choice(("none", *BIAS_TYPES, ANY))]] = _key("Type of a bias vector.")
+    bias_axis: Sweep[Annotated[str, Choice(("m", "n", ANY))]] = _key(
+        "The axis of D that the bias lies along."
+    )
+    activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS, ANY))]] = _key("GELU is the tanh form.")
+    scale: Sweep[Annotated[str, Choice(("none", *SCALES, ANY))]] = _key("f32 scales of A and B.")
+    scale_cd: Sweep[Switch] = _key("One f32 scale for C, and one for D.")
+    alpha_vector: Sweep[Switch] = _key("An f32 factor for each row of the product.")
+    aux: Sweep[Annotated[str, Choice(("none", *_FLOAT_OUTPUTS))]] = _key(
+        "Type of the activation's input, as stored."
+    )
+    gradient: Sweep[Switch] = _key("Multiply by the activation's derivative at `aux`.")
+    bias_gradient: Sweep[Annotated[str, Choice(("none", "a", "b", "d"))]] = _key(
+        "Write this matrix's sums to the bias."
+    )
+    amax: Sweep[Switch] = _key("Write the largest magnitude of the result.")
+    gate: Sweep[Switch] = _key("A has twice D's rows: the activated first half multiplies the second.")
+    residual: Sweep[Switch] = _key("Add a matrix like D after the activation.")
     only_on: Targets = _key("Those of the file's targets that get these solutions. The default is all.")
     fragments: Fragments = Field(default_factory=Fragments)
     prefer_for: Annotated[tuple[Size, ...], OneOrMore(may_be_empty=True)] = _key(

@@ -9,7 +9,7 @@ from subtile.contract.abi import arguments
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.emulator import Pointer, sparse_zeros
-from subtile.runtime.bench import dense_problem
+from subtile.runtime.bench import dense_problem, typical_numbers
 from subtile.runtime.call import Call, Memory, Scratch, Tensor, launches
 from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import MX_BLOCK
@@ -66,18 +66,21 @@ def record_kernel(
 def _call(info: KernelInfo, problem: Problem) -> Call:
     """Timing depends on addresses and not on values, so every operand is untouched scratch memory."""
     m, n, k = problem.m, problem.n, problem.k
+    rows_a = m * problem.kind.epilogue.halves
 
     def tensor(elements: int, ld: int = 0) -> Tensor:
         return Tensor(Scratch(_WIDEST_ELEMENT * elements), ld)
 
-    tensors = {"a": tensor(m * k, problem.ld_a), "b": tensor(n * k, problem.ld_b), "d": tensor(m * n, m)}
-    tensors |= {"scale_a": tensor(m), "scale_b": tensor(n), "bias": tensor(m)}
-    layouts = {name: scale_layout(rows, ceil_div(k, MX_BLOCK)) for name, rows in (("mx_a", m), ("mx_b", n))}
+    tensors = {"a": tensor(rows_a * k, problem.ld_a), "b": tensor(n * k, problem.ld_b), "d": tensor(m * n, m)}
+    tensors |= {"scale_a": tensor(rows_a), "scale_b": tensor(n), "bias": tensor(max(rows_a, n))}
+    layouts = {
+        name: scale_layout(rows, ceil_div(k, MX_BLOCK)) for name, rows in (("mx_a", rows_a), ("mx_b", n))
+    }
     if info.tiling_b:
         layouts["b"] = operand_layout(info.tiling_b, n, k)
     tensors |= {name: tensor(layout.size, layout.padded_shape[1]) for name, layout in layouts.items()}
     tensors = {each.name: tensors[each.name] for each in arguments(info.solution) if each.name in tensors}
-    return Call(m, n, k, 1, 1, 0, tensors, info.solution.activation)
+    return Call(m, n, k, 1, 1, 0, tensors, numbers=typical_numbers(info))
 
 
 def _argument(value: bytes | Memory) -> bytes | Pointer:

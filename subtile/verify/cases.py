@@ -1,6 +1,7 @@
 """The problems that a kernel is checked on. Each tests several things at once, to keep launches few."""
 
 from collections.abc import Iterator
+from itertools import count
 from math import ceil, inf
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS
@@ -33,10 +35,14 @@ class Case(NamedTuple):
     spacing_d: Spacing = "wide"
     c: Literal["apart", "same", "null"] = "apart"  # with beta = 0, a C that exists is all NaN
     broadcast: str = ""  # the operands that have one matrix for the whole batch
-    epilogue: tuple[str, ...] = ("bias", "activation", "scale_a", "scale_b")  # as far as the kernel has them
+    epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
+    variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
     random: bool = False  # real values and a bound, rather than small integers and exactness
     cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory
+
+    def has(self, name: str) -> bool:
+        return self.epilogue is None or name in self.epilogue
 
     def __str__(self) -> str:
         size = f"{self.m}x{self.n}x{self.k}, batch {self.batch}"
@@ -45,9 +51,19 @@ class Case(NamedTuple):
 
 def cases(info: KernelInfo) -> list[Case]:
     found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
+    turns = count()
+    return [
+        _fitted(info, case._replace(variant=next(turns)) if case.epilogue is None else case) for case in found
+    ]
+
+
+def _fitted(info: KernelInfo, case: Case) -> Case:
+    case = case._replace(m=round_up(case.m, info.limits.m_multiple))
+    if info.solution.gate:
+        return case._replace(beta=0, c="null")
     if info.solution.d == "i32":
-        return [case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta)) for case in found]
-    return found
+        return case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta))
+    return case
 
 
 def _whole(value: float) -> int:
@@ -72,8 +88,25 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
     variants = [
         Case("", m, n, 0, c="null", spacing_a="dense", spacing_b="dense", spacing_d="dense"),
         Case("", m + 1, n, 0, alpha=2, beta=-1, epilogue=()),
-        Case("", min(7, m), n + 1, 0, alpha=-0.5, epilogue=("bias", "scale_b"), spacing_d="odd"),
-        Case("", m, n, 0, beta=2, c="same", epilogue=("activation", "scale_a"), cross_4gib=True),
+        Case(
+            "",
+            min(7, m),
+            n + 1,
+            0,
+            alpha=-0.5,
+            epilogue=("bias", "scale_b", "aux", "scale_d"),
+            spacing_d="odd",
+        ),
+        Case(
+            "",
+            m,
+            n,
+            0,
+            beta=2,
+            c="same",
+            epilogue=("activation", "scale_a", "residual", "amax"),
+            cross_4gib=True,
+        ),
         Case("", m // 2 + 1, n // 2 + 1, 0, spacing_a="word", spacing_b="word", spacing_d="word", beta=1),
     ]
     for trips in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
@@ -135,9 +168,9 @@ def _huge(info: KernelInfo) -> Iterator[Case]:
     widest = [_most_rows(info, n, k)]
     if solution.layout[1] == "T" and not info.tiling_b:
         widest.append(largest_ld(limits.span_b, solution.b))
-    margin = 128  # room for padding, with a last tile that is not whole
+    margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
     for name, rows, columns in (
-        ("far-m", min(tallest) - margin - 1, 5),
+        ("far-m", min(tallest) // halves(solution) - margin - 1, 5),
         ("far-n", 5, min(widest) - margin - 1),
     ):
         case = Case(name, rows, columns, k, beta=1, corners=True)

@@ -1,89 +1,92 @@
-"""One case made real: its memory filled with seeded values, and the values kept for the reference."""
+"""One case on one kernel: its memory filled with seeded values, and what the kernel should make of them."""
 
-import zlib
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from subtile.contract.arguments import Source
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.launch import ZEROED, launch_plan
+from subtile.contract.schedules import Sizes
 from subtile.contract.tiled import scale_layout
-from subtile.runtime.call import Array, Call, Tensor, workspace_bytes
+from subtile.geometry.epilogue import halves
+from subtile.runtime.call import Array, Call, Tensor
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, MX_BLOCK
 from subtile.verify.cases import Case, Spacing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
-from subtile.verify.reference import Inputs
+from subtile.verify.operations import Work, follow
+from subtile.verify.parameters import Parameters
+from subtile.verify.reference import Estimate, Expected, FragmentReference
+from subtile.verify.values import Values
+from subtile.verify.windows import Window, windows
 
-_SMALL = np.arange(-3, 4)  # exact in every type, fp4 included
-_FACTORS = np.array([0.5, 2, -1, 3])
 _BLOCK_SCALES = np.array([0.5, 1, 2])
 
 
-class Window(NamedTuple):
-    """A block of D that gets checked."""
+class Outcome(NamedTuple):
+    """One window of an array that the kernel has written."""
 
-    batches: range
-    rows: range
-    columns: range
-
-    @property
-    def start(self) -> tuple[int, int, int]:
-        return self.batches.start, self.columns.start, self.rows.start
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """In D's order in memory, like `start`."""
-        return len(self.batches), len(self.columns), len(self.rows)
+    name: str
+    window: Window
+    found: Array
+    expected: Expected
 
 
 class Trial:
     def __init__(self, info: KernelInfo, case: Case) -> None:
         self._info, self._solution, self._case = info, info.solution, case
-        self._random = np.random.default_rng(zlib.crc32(case.name.encode()))
-        self._tensors: dict[str, Tensor] = {}
-        self.windows = self._windows()
-        self.d = self._outputs(case.batch, case.spacing_d)
-        a, b = self._operand("a"), self._operand("b")
-        scales_a, scales_b = self._factors("scale_a"), self._factors("scale_b")
-        addends = self._c(), self._bias()
-        activation = self._solution.activation if "activation" in case.epilogue else "none"
-        self.inputs = [
-            Inputs(
-                a[i],
-                b[i].swapaxes(1, 2),
-                case.alpha * scales_a[i][:, np.newaxis] * scales_b[i] if case.k and case.alpha else 0.0,
-                tuple(addend[i] for addend in addends if addend),
-                activation,
-            )
-            for i in range(len(self.windows))
-        ]
-        self._tensors["d"] = self.d.tensor
-        if size := workspace_bytes(info, case.m, case.n, case.batch):
-            self._tensors["workspace"] = Tensor(allocate(size, NAN_BYTE, sparse=case.corners))
-        self.call = Call(case.m, case.n, case.k, case.batch, case.alpha, case.beta, self._tensors, activation)
+        self._values, self._tensors = Values(case), dict[str, Tensor]()
+        self.windows = windows(case, info.solution.tile[:2])
+        self.d = self._like_d(info.solution.d, case.batch, case.spacing_d)
+        self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
+        self._parameters = Parameters(info.solution, case, self.windows, self._values, self._other_matrix)
+        self._tensors |= {"d": self.d.tensor, **self._parameters.tensors}
+        self._add_workspaces()
+        sizes = case.m, case.n, case.k, case.batch
+        self.call = Call(*sizes, case.alpha, case.beta, self._tensors, numbers=self._parameters.numbers)
 
-    def _windows(self) -> list[Window]:
-        case = self._case
-        sizes, tile = (case.batch, case.m, case.n), (1, *self._solution.tile[:2])
-        if not case.corners:
-            return [Window(*map(range, sizes))]
-        first = Window(*(range(min(size, step)) for size, step in zip(sizes, tile, strict=True)))
-        last = Window(
-            *(range((size - 1) // step * step, size) for size, step in zip(sizes, tile, strict=True))
-        )
-        return [first, last]
+    def outcomes(self, fragments: Mapping[str, FragmentReference]) -> Iterator[Outcome]:
+        """After the run."""
+        solution, case, parameters = self._solution, self._case, self._parameters
+        for at, window in enumerate(self.windows):
+            a, b = self._a[at], self._b[at].swapaxes(1, 2)
+            given = {"a": a, "b": b, "beta": case.beta, **parameters.numbers, **parameters.given[at]}
+            given |= {"rows": np.array(window.rows)[:, np.newaxis], "columns": np.array(window.columns)}
+            given |= {"alpha": case.alpha if case.k else 0} | ({"c": self._cs[at]} if self._cs else {})
+            product = Estimate.product(a, b, solution.a, exact=not case.random)
+            shape = len(window.batches), *product.value.shape[1:]
+            product = Estimate(*(np.broadcast_to(each, shape) for each in product))
+            work = Work(product, given, solution.d == "i32", fragments)
+            written = follow(work, parameters.operations, len(window.rows))
+            found = self.d.read(window.start, window.shape).swapaxes(1, 2)
+            yield Outcome("D", window, found, written["d"].stored_as(solution.d))
+            for name, (parameter, _) in parameters.outputs.items():
+                yield Outcome(
+                    name, window, parameters.read(name, window), written[name].stored_as(parameter.element)
+                )
 
-    def _values(self, element: str, shape: tuple[int, ...]) -> Array:
-        dtype = np.dtype(ELEMENTS[element].numpy)
-        if not self._case.random:
-            return self._random.choice(_SMALL.astype(np.float32).astype(dtype), shape)
-        if ELEMENTS[element].is_integer:
-            return self._random.integers(
-                np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True
-            )
-        return self._random.standard_normal(shape, np.float32).astype(dtype)
+    def damage(self) -> str | None:
+        """What the run has left changed that it should not have."""
+        outputs = {"D": self.d} | {name: storage for name, (_, storage) in self._parameters.outputs.items()}
+        for name, storage in () if self._case.corners else outputs.items():
+            if (damaged := storage.damaged_padding()).size:
+                return f"{damaged.size} bytes of {name}'s padding were overwritten, from byte {damaged[0]}"
+        for name in ZEROED:
+            if isinstance(memory := self._tensors.get(name, Tensor()).memory, np.ndarray) and memory.any():
+                return f"`{name}` does not hold zeros again, as the next launch needs"
+        return None
+
+    def _add_workspaces(self) -> None:
+        case, plan = self._case, launch_plan(self._info)
+        sizes = plan.values(Sizes(case.m, case.n, case.k, case.batch), self._tensors)
+        for name, _, kind, source, *_ in plan.steps[0].arguments:
+            if source is Source.LAUNCH and kind == "pointer" and sizes[name]:
+                fill = 0 if name in ZEROED else NAN_BYTE
+                self._tensors[name] = Tensor(allocate(sizes[name], fill, sparse=case.corners))
 
     def _batches(self, name: str, window: Window) -> range:
         return range(1) if name in self._case.broadcast else window.batches
@@ -91,12 +94,13 @@ class Trial:
     def _operand(self, name: str) -> list[Array]:
         """Each window's rows of A, or columns of B, as (batch, rows, K)."""
         case, element = self._case, getattr(self._solution, name)
-        extents = [window.rows if name == "a" else window.columns for window in self.windows]
-        rows, batch = case.m if name == "a" else case.n, 1 if name in case.broadcast else case.batch
+        count, batch = halves(self._solution), 1 if name in case.broadcast else case.batch
+        extents = [each.halves(count, case.m) if name == "a" else [each.columns] for each in self.windows]
+        rows = count * case.m if name == "a" else case.n
         if case.alpha == 0 or case.k == 0:
             along_k = self._along_k(name)
             self._tensors[name] = Tensor(None, max(case.k, 1) if along_k else rows)
-            return [np.zeros((1, len(extent), 0)) for extent in extents]
+            return [np.zeros((1, sum(map(len, parts)), 0)) for parts in extents]
 
         storage = self._storage(name, batch, rows)
         self._tensors[name] = storage.tensor
@@ -108,23 +112,29 @@ class Trial:
             self._tensors[f"mx_{name}"] = scales.tensor
 
         written: dict[tuple[int, int], Array] = {}
-        places = []
-        for window, extent in zip(self.windows, extents, strict=True):
-            batches = self._batches(name, window)
-            places.append(place := (batches.start if storage.tensor.batch_stride else 0, extent.start))
+
+        def block(batches: range, extent: range) -> Array:
+            place = batches.start if storage.tensor.batch_stride else 0, extent.start
             if place in written:
-                continue
-            values = self._values(element, (len(batches), len(extent), case.k))
+                return written[place]
+            values = self._values.elements(element, (len(batches), len(extent), case.k))
             if self._along_k(name):
                 storage.write((*place, 0), values)
             else:
                 storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
             written[place] = values.astype(np.float64)
             if scales:
-                factors = self._random.choice(_BLOCK_SCALES, (len(batches), len(extent), case.k // MX_BLOCK))
+                factors = self._values.random.choice(
+                    _BLOCK_SCALES, (len(batches), len(extent), case.k // MX_BLOCK)
+                )
                 scales.write((batches.start, extent.start, 0), factors.astype(SCALE_TYPE))
                 written[place] *= factors.repeat(MX_BLOCK, axis=2)
-        return [written[place] for place in places]
+            return written[place]
+
+        return [
+            np.concatenate([block(self._batches(name, window), part) for part in parts], axis=1)
+            for window, parts in zip(self.windows, extents, strict=True)
+        ]
 
     def _along_k(self, name: str) -> bool:
         layout = self._solution.layout
@@ -140,10 +150,14 @@ class Trial:
         limit = largest_ld(getattr(self._info.limits, f"span_{name}"), element)
         return Matrices(element, shape, getattr(case, f"spacing_{name}"), limit, sparse=case.corners)
 
-    def _outputs(self, batch: int, spacing: Spacing, extra_rows: int = 0) -> Matrices:
-        case, d = self._case, self._solution.d
-        limit = largest_ld(self._info.limits.span_d, d) - extra_rows
-        return Matrices(d, (batch, case.n, case.m), spacing, limit, sparse=case.corners)
+    def _like_d(self, element: str, batch: int, spacing: Spacing, extra_rows: int = 0) -> Matrices:
+        case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.d) - extra_rows
+        return Matrices(element, (batch, case.n, case.m), spacing, limit, sparse=case.corners)
+
+    def _other_matrix(self, element: str) -> Matrices:
+        """With strides unlike C's and D's."""
+        spacings: dict[Spacing, Spacing] = {"far": "far", "word": "odd"}
+        return self._like_d(element, self._case.batch, spacings.get(self._case.spacing_d, "word"), 128)
 
     def _c(self) -> list[Array]:
         case = self._case
@@ -153,39 +167,14 @@ class Trial:
         # C's strides differ from D's, so that a kernel which confuses them is caught.
         spacing: Spacing = {"wide": "dense", "far": "far"}.get(case.spacing_d, "wide")  # type: ignore[assignment]
         batch = 1 if "c" in case.broadcast else case.batch
-        storage = self.d if case.c == "same" else self._outputs(batch, spacing, extra_rows=64)
+        storage = (
+            self.d if case.c == "same" else self._like_d(self._solution.d, batch, spacing, extra_rows=64)
+        )
         self._tensors["c"] = storage.tensor
         addends = []
         for window in self.windows if case.beta else ():
             batches = self._batches("c", window)
-            values = self._values(self._solution.d, (len(batches), *window.shape[1:]))
+            values = self._values.elements(self._solution.d, (len(batches), *window.shape[1:]))
             storage.write((batches.start, *window.start[1:]), values)
-            addends.append(case.beta * values.astype(np.float64).swapaxes(1, 2))
+            addends.append(values.astype(np.float64).swapaxes(1, 2))
         return addends
-
-    def _bias(self) -> list[Array]:
-        case, element = self._case, self._solution.bias
-        if element == "none" or "bias" not in case.epilogue:
-            return []
-        storage = Matrices(element, (case.batch, 1, case.m), "staggered", 0, sparse=case.corners)
-        self._tensors["bias"] = storage.tensor
-        for window in self.windows:
-            values = self._values(element, (len(window.batches), 1, len(window.rows)))
-            storage.write((window.batches.start, 0, window.rows.start), values)
-        blocks = (
-            ((w.batches.start, 0, w.rows.start), (len(w.batches), 1, len(w.rows))) for w in self.windows
-        )
-        return [storage.read(*block).astype(np.float64).swapaxes(1, 2) for block in blocks]
-
-    def _factors(self, name: str) -> list[Array]:
-        case, kind = self._case, self._solution.scale
-        if kind == "none" or name not in case.epilogue:
-            return [np.ones(1)] * len(self.windows)
-        length = 1 if kind == "scalar" else case.m if name == "scale_a" else case.n
-        vector = allocate(4 * length, NAN_BYTE, sparse=case.corners, misalign=4).view(np.float32)
-        self._tensors[name] = Tensor(vector)
-        extents = [window.rows if name == "scale_a" else window.columns for window in self.windows]
-        parts = [vector if kind == "scalar" else vector[extent.start : extent.stop] for extent in extents]
-        for part in parts:
-            part[...] = self._random.choice(_FACTORS, len(part)) if case.k and case.alpha else np.nan
-        return [part.astype(np.float64) for part in parts]

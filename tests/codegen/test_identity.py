@@ -35,6 +35,10 @@ CHANGES = {
     "activation": "relu",
     "scale": "scalar",
     "fragments": (("epilogue", "f.py:f"),),
+    "bias_axis": "n",
+    "aux": "f16",
+    "bias_gradient": "a",
+    **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax", "gate", "residual"), True),
 }
 
 
@@ -44,7 +48,7 @@ def machine_code(candidate):
 
 
 def test_each_key_changes_the_name():
-    assert set(CHANGES) == set(Solution._fields) - {"target"}
+    assert set(CHANGES) == set(Solution._fields) - {"target", "own_arguments"}
     names = {BASE._replace(**{key: value}).name for key, value in CHANGES.items()}
     assert len(names | {BASE.name}) == len(CHANGES) + 1
 

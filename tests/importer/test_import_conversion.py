@@ -106,7 +106,6 @@ def test_epilogues_become_a_sweep():
         ({"UseScaleCD": True}, "dropped the scales of C and D"),
         ({"UseBias": 2}, "dropped the bias along N"),
         ({"UseBias": 1, "BiasDataTypeList": [files.F64]}, "dropped the f64 bias"),
-        ({"UseScaleAB": "Scalar"}, "dropped `scale: scalar`"),
         ({"UseTomorrow": True}, "unknown problem key 'UseTomorrow'"),
     ],
 )

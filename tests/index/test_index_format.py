@@ -118,7 +118,7 @@ def test_a_newer_version_asks_for_an_upgrade(tmp_path):
         opened(tmp_path, data[:8] + struct.pack("<I", 2) + data[12:])
 
 
-@pytest.mark.parametrize("column", ["solution.sparsity", "limits.m_multiple"])
+@pytest.mark.parametrize("column", ["solution.sparsity", "limits.n_multiple"])
 def test_an_unknown_key_or_limit_is_never_ignored(tmp_path, column):
     data = with_columns(encode_index("gfx950", [entry()]), lambda c: c.update({column: {"values": [2]}}))
     with pytest.raises(InvalidIndex, match="newer subtile"):

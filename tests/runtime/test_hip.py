@@ -75,7 +75,7 @@ def test_prepared_weights_are_uploaded_once_and_freed_with_their_handle(hip, gpu
 def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
     a, b = map(hip.array, operands(8, 8, 8, np.float16, "NN"))
     row_major = hip.array(np.zeros((8, 8), np.float16))
-    with pytest.raises(subtile.Unsupported, match="column-major"):
+    with pytest.raises(subtile.Unsupported, match="out is row-major"):
         gpu.gemm(a, b, out=row_major, bias=np.zeros(8, np.float32))
     with pytest.raises(subtile.SubtileError, match='need device="hip"'):
         lib.gemm(a, b)

@@ -46,7 +46,7 @@ def test_an_entry_is_the_product_of_its_lists():
 
 
 def test_every_parameter_of_a_solution_is_a_key():
-    assert set(SpecEntry.model_fields) == set(Solution._fields) - {"target"} | {
+    assert set(SpecEntry.model_fields) == set(Solution._fields) - {"target", "own_arguments"} | {
         "prefer_for",
         "compute_units",
         "only_on",

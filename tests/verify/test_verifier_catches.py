@@ -17,6 +17,10 @@ KERNELS = {
     "fused": solution("gfx950 fp8 fp8 TN 16x16x128 1x1", bias="f32", activation="gelu", scale="vector"),
     "split": solution("gfx942 f16 f16 NT 32x32x32 1x1", split_k=2),
     "mx": solution("gfx950 mxfp4 f32 TN 32x32x256 1x1", lds_buffers=2),
+    "outputs": solution(
+        "gfx942 f16 f32 TN 16x16x16 1x1", aux="f16", amax=True, bias="f32", bias_gradient="a"
+    ),
+    "gate": solution("gfx942 f16 f32 TN 16x16x16 1x1", gate=True, activation="any"),
 }
 
 
@@ -55,6 +59,12 @@ SPOILT = {
     "no saturation": ("fused", r"v_med3_f32 (v\d+), (v\d+), .*", r"v_mov_b32 \1, \2"),
     "one scale for all of K": ("mx", r"op_sel_hi:\[1,1,0\]", "op_sel_hi:[0,0,0]"),
     "a reducer that drops a part": ("split", r"v_(pk_)?add_f32", r"v_\1mul_f32"),
+    "no auxiliary output": ("outputs", r"buffer_store_short .*", "s_nop 0"),
+    "the smallest for amax": ("outputs", r"v_max_u32", "v_min_u32"),
+    "a synchronizer left dirty": ("outputs", r"buffer_atomic_swap .* offset:0 .*", "s_nop 0"),
+    "a bias gradient of one lane": ("outputs", r"ds_bpermute_b32 (v\d+), .*", r"v_mov_b32 \1, 0"),
+    "a gate that forgets a half": ("gate", r"v_accvgpr_mov_b32 (a\d+), .*", r"v_accvgpr_write_b32 \1, 0"),
+    "a clamp with one bound": ("gate", r"v_cmp_nlt_f32", "v_cmp_o_f32"),
 }
 
 

@@ -9,7 +9,7 @@ from subtile.runtime.call import launches
 from subtile.runtime.problem import Problem, ProblemType, broken_limit
 from subtile.target import ELEMENTS
 from subtile.verify.cases import cases
-from subtile.verify.reference import Inputs, expect
+from subtile.verify.reference import Estimate
 from subtile.verify.trial import Trial
 from tests.runtime.kernels import solution
 
@@ -61,21 +61,22 @@ def test_the_far_problems_come_near_each_limit(calls):
         assert 0.5 * WORK_ITEM_LIMIT < launch.workgroups * launch.threads < WORK_ITEM_LIMIT
 
 
-def one_by_one(a, b, **keys):
-    return Inputs(np.array([[a]], float), np.array([b], float)[..., np.newaxis], **keys)
+def expect(a, b, element, d, exact):
+    row, column = np.array([[a]], float), np.array([b], float)[..., np.newaxis]
+    return Estimate.product(row, column, element, exact=exact).stored_as(d)
 
 
 def test_an_exact_result_allows_no_neighbour_and_no_nan():
-    expected = expect(one_by_one([3, 2], [3, -1]), "bf16", "f32", exact=True)
+    expected = expect([3, 2], [3, -1], "bf16", "f32", exact=True)
     found = np.array([7, np.nextafter(np.float32(7), 8), np.nan], np.float32)
     assert expected.misses(found).ravel().tolist() == [False, True, True]
 
 
 def test_a_narrow_result_must_round_to_nearest_even():
-    expected = expect(one_by_one([259], [1]), "bf16", "bf16", exact=True)
+    expected = expect([259], [1], "bf16", "bf16", exact=True)
     assert expected.misses(np.array([258, 260])).ravel().tolist() == [True, False]
 
 
 def test_the_bound_grows_with_the_terms_and_not_with_their_sum():
-    low, high = expect(one_by_one([1000, -1000], [1, 1]), "f16", "f32", exact=False)
+    low, high = expect([1000, -1000], [1, 1], "f16", "f32", exact=False)
     assert -low.item() == high.item() == pytest.approx((2 + 8) * 2.0**-23 * 2000)

@@ -1,5 +1,6 @@
-"""Activation functions, applied in place."""
+"""Activation functions and their derivatives, applied in place. NaN survives each of them."""
 
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from math import e, log2, pi, sqrt
 
@@ -9,42 +10,103 @@ from subtile.codegen.conversions import float_bits, in_fours
 from subtile.isa import Instruction, Register, op
 
 _T = scalars.VECTOR_TEMPORARIES
-_GELU_SLOPE = -2 * sqrt(2 / pi) * log2(e)
+_GELU_SLOPE = 2 * sqrt(2 / pi)
 _GELU_CUBIC = 0.044715
 _FLOOR = -1e4  # the sigmoid is 0 well above this, and 0 times minus infinity would be NaN
+_FLAT = 100.0  # the sigmoid's slope is 0 beyond this, where x cubed might overflow
+
+Chain = list[Instruction]
 
 
 @lru_cache(maxsize=256)
-def activate(kind: str, values: Register, integer: bool) -> Instructions:
-    if integer:
-        return tuple(op.v_max_i32(value, 0, value) for value in values)
-    instructions: list[Instruction] = []
-    if kind == "gelu":
-        instructions.append(op.v_mov_b32(_T[4], float_bits(_GELU_SLOPE * _GELU_CUBIC)))
-    for group in in_fours(list(values)):
-        instructions += (
-            _relu(group) if kind == "relu" else _times_sigmoid(kind, [value for value, _ in group])
+def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> Instructions:
+    """`bounds` are the scalars that a clamp takes."""
+    if kind == "relu":
+        return _replace_where("v_cmp_ngt_f32", 0, values, values)
+    if kind == "clamp":
+        low, high = _T[4], _T[5]
+        return (
+            *map(op.v_mov_b32, (low, high), bounds),
+            *_replace_where("v_cmp_nlt_f32", high, values, values),
+            *_replace_where("v_cmp_ngt_f32", low, values, values),
         )
+    chains = {"gelu": _gelu, "silu": _silu, "sigmoid": lambda x, t: _sigmoid(x, x)}
+    return *(_gelu_constant() if kind == "gelu" else ()), *_interleaved(chains[kind], values, 4)
+
+
+@lru_cache(maxsize=256)
+def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
+    """It overwrites `at`. As in PyTorch, ReLU's is 0 at 0."""
+    if kind == "relu":
+        return _replace_where("v_cmp_nge_f32", 0, at, values)
+    slopes = _interleaved(_gelu_slope, at, 2)
+    return *_gelu_constant(), *slopes, *map(op.v_mul_f32, values, values, at)
+
+
+def _replace_where(keep: str, bound: Register | int, tested: Register, values: Register) -> Instructions:
+    """A value becomes `bound` unless the compare holds. v_max and v_min would lose a NaN."""
+    instructions: Chain = []
+    for tests, group in zip(in_fours(list(tested)), in_fours(list(values)), strict=True):
+        instructions += [op[keep](mask, bound, each) for each, mask in tests]
+        instructions += [op.v_cndmask_b32(value, bound, value, mask) for value, mask in group]
     return tuple(instructions)
 
 
-def _relu(group: list[tuple[Register, Register]]) -> list[Instruction]:
-    """A compare keeps NaN, where v_max would turn it into 0."""
-    compares = [op.v_cmp_ngt_f32(mask, 0, value) for value, mask in group]
-    return [*compares, *(op.v_cndmask_b32(value, 0, value, mask) for value, mask in group)]
+def _interleaved(
+    chain: Callable[[Register, Register], Chain], values: Iterable[Register], width: int
+) -> Chain:
+    """A few values' chains run side by side, each with temporaries of its own, so that none needs a nop."""
+    every, temporaries, instructions = list(values), 4 // width, list[Instruction]()
+    for first in range(0, len(every), width):
+        group = enumerate(every[first : first + width])
+        chains = [chain(value, _T.part(at * temporaries, temporaries)) for at, value in group]
+        instructions += [each for level in zip(*chains, strict=True) for each in level]
+    return instructions
 
 
-def _times_sigmoid(kind: str, values: list[Register]) -> list[Instruction]:
-    """x / (1 + 2**t). GELU's tanh form is that too, since (1 + tanh(u)) / 2 is the sigmoid of 2u."""
+def _gelu_constant() -> Chain:
+    return [op.v_mov_b32(_T[4], float_bits(-_GELU_SLOPE * log2(e) * _GELU_CUBIC))]
 
-    def chain(x: Register, t: Register) -> list[Instruction]:
-        if kind == "gelu":
-            cubic = op.v_fmaak_f32(t, t, _T[4], float_bits(_GELU_SLOPE))
-            exponent = [op.v_mul_f32(t, x, x), cubic, op.v_mul_f32(t, t, x)]
-        else:
-            exponent = [op.v_mul_f32(t, float_bits(-log2(e)), x)]
-        sigmoid = op.v_exp_f32(t, t), op.v_add_f32(t, "1.0", t), op.v_rcp_f32(t, t)
-        return [*exponent, *sigmoid, op.v_max_f32(x, float_bits(_FLOOR), x), op.v_mul_f32(x, x, t)]
 
-    chains = [chain(value, _T[index]) for index, value in enumerate(values)]
-    return [instruction for level in zip(*chains, strict=True) for instruction in level]
+def _logistic(t: Register) -> Chain:
+    """1 / (1 + 2**t)."""
+    return [op.v_exp_f32(t, t), op.v_add_f32(t, "1.0", t), op.v_rcp_f32(t, t)]
+
+
+def _sigmoid(x: Register, t: Register) -> Chain:
+    return [op.v_mul_f32(t, float_bits(-log2(e)), x), *_logistic(t)]
+
+
+def _gelu_sigmoid(x: Register, t: Register) -> Chain:
+    """GELU's (1 + tanh(u)) / 2 is the sigmoid of 2u."""
+    cubic = op.v_fmaak_f32(t, t, _T[4], float_bits(-_GELU_SLOPE * log2(e)))
+    return [op.v_mul_f32(t, x, x), cubic, op.v_mul_f32(t, t, x), *_logistic(t)]
+
+
+def _times(x: Register, t: Register) -> Chain:
+    return [op.v_max_f32(x, float_bits(_FLOOR), x), op.v_mul_f32(x, x, t)]
+
+
+def _silu(x: Register, t: Register) -> Chain:
+    return [*_sigmoid(x, t), *_times(x, t)]
+
+
+def _gelu(x: Register, t: Register) -> Chain:
+    return [*_gelu_sigmoid(x, t), *_times(x, t)]
+
+
+def _gelu_slope(x: Register, temporaries: Register) -> Chain:
+    """With s the sigmoid of 2u, it is s + s (1 - s) x 2u'."""
+    s, t = temporaries
+    return [
+        *_gelu_sigmoid(x, s),
+        op.v_min_f32(x, float_bits(_FLAT), x),
+        op.v_max_f32(x, float_bits(-_FLAT), x),
+        op.v_mul_f32(t, x, x),
+        op.v_mul_f32(t, float_bits(3 * _GELU_CUBIC * _GELU_SLOPE), t),
+        op.v_add_f32(t, float_bits(_GELU_SLOPE), t),
+        op.v_mul_f32(x, x, t),
+        op.v_sub_f32(t, "1.0", s),
+        op.v_mul_f32(t, t, s),
+        op.v_fma_f32(x, x, t, s),
+    ]

@@ -1,15 +1,17 @@
 """A kernel's operations, as the pieces of code that the epilogue's template places."""
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from subtile.codegen import scalars
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.epilogue.operation import EpilogueOp, StoredInput, Surroundings
 from subtile.codegen.epilogue.ops import OPS
-from subtile.codegen.labels import Items, skipped_if
-from subtile.contract.epilogue import Operation
+from subtile.codegen.labels import Items, scoped, skipped_if
+from subtile.contract.operation import Operation
 from subtile.geometry.register_map import Region
-from subtile.isa import Comment, Label, op, v
+from subtile.isa import Comment, Item, Label, op, v
 
 GENERAL = Label("general")
 
@@ -21,9 +23,17 @@ class Operations:
         frame: Frame,
         arguments: Arguments,
         own: tuple[Region, ...],
+        inputs: tuple[StoredInput, StoredInput],
+        place_fragment: Callable[..., list[Item]] | None,
     ) -> None:
         registers = {region.name: v(region.first, region.length) for region in own}
-        self._ops = [OPS[each.name](each, frame, arguments, registers) for each in declared]
+        around = Surroundings(frame, arguments, dict(zip("ab", inputs, strict=True)), place_fragment)
+        self._instances = [
+            OPS[each.name](each, around._replace(frame=half), registers)
+            for each in declared
+            for half in (frame.halves if each.on_each_half else [frame])
+        ]
+        self._ops = [each for each in self._instances if each.frame is frame]
 
     @cached_property
     def unless_idle(self) -> Items | None:
@@ -37,15 +47,19 @@ class Operations:
 
     @cached_property
     def load_rows(self) -> Items:
-        loads = [item for each in self._ops for item in each.load_rows()]
+        loads = [item for each in self._instances for item in _of_half(each, each.load_rows())]
         new_rows = op.s_cmp_eq_u32(scalars.PORTION_COLUMN, 0, note="a band of rows starts at column 0")
         return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
 
     @cached_property
     def steps(self) -> list[Items]:
         """Each operation's work on one portion, in order."""
-        return [(Comment(f"// {each.title}"), *each.apply()) for each in self._ops]
+        return [(Comment(f"// {each.title}"), *_of_half(each, each.apply())) for each in self._instances]
 
     @cached_property
     def end(self) -> Items:
         return tuple(item for each in self._ops for item in each.end())
+
+
+def _of_half(operation: EpilogueOp, items: Iterable[Item]) -> Iterable[Item]:
+    return scoped("second_half", items) if operation.frame.half else items

@@ -24,21 +24,29 @@ class FramePlan(NamedTuple):
     working: Element  # the type of the epilogue's arithmetic
     output: Output
     waves: tuple[int, int]
-    values: Register
+    values: Register  # of each half
     incoming: Register  # as many again, for any operation to use
     addresses: Register
+    m: Register
 
 
 class Frame:
-    def __init__(self, plan: FramePlan) -> None:
+    def __init__(self, plan: FramePlan, half: int = 0) -> None:
+        self._plan, self.half, count = plan, half, plan.incoming.count
         self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
-        self.values, self.incoming, self._waves = plan.values, plan.incoming, plan.waves
+        self.all_values, self.values = plan.values, plan.values.part(half * count, count)
+        self.incoming, self.waves = plan.incoming, plan.waves
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]
         self.kinds = sorted({run.traded for run in self.runs})
         self.lane = memory.THREAD % plan.target.wave_size
         # Each pair has a register for plain runs, and one for traded runs.
         self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
         self._lane_column = plan.addresses[4]
+
+    @cached_property
+    def halves(self) -> list["Frame"]:
+        """This, and for a gated product the frame of its second half, which lies M rows further down."""
+        return [self, *(Frame(self._plan, half) for half in range(1, self.output.halves))]
 
     def each(self, portion: Register) -> list[Register]:
         """The registers of each value."""
@@ -51,7 +59,16 @@ class Frame:
 
     @property
     def first_row(self) -> Any:
-        return symbol(scalars.WAVE_ROW) + symbol(scalars.PORTION_ROW)
+        return symbol(scalars.WAVE_ROW) + symbol(scalars.PORTION_ROW) + symbol(self._plan.m) * self.half
+
+    @property
+    def tile(self) -> list[int]:
+        return [side * count for side, count in zip(self.output.wave_shape, self.waves, strict=True)]
+
+    @property
+    def singles(self) -> list[Run]:
+        """A run of one for each value."""
+        return [single for run in self.runs for single in run.cut(1)]
 
     @property
     def first_column(self) -> Any:
@@ -76,7 +93,7 @@ class Frame:
         places = (scalars.WAVE_ROW, scalars.ROWS_LEFT), (scalars.WAVE_COLUMN, scalars.COLUMNS_LEFT)
         for axis, ((first, left), what) in enumerate(zip(places, ("row", "column"), strict=True)):
             tile = scalars.OPERANDS[axis]
-            along = memory.wave_along(self._waves, axis) * self.output.wave_shape[axis]
+            along = memory.wave_along(self.waves, axis) * self.output.wave_shape[axis]
             code.assign(first, symbol(tile.first_row) + along, f"the wave's first {what}")
             code.assign(left, symbol(tile.rows) - along)
         summed = self.output.mma.summed_lanes
@@ -97,6 +114,9 @@ class Frame:
     @cached_property
     def gather(self) -> Instructions:
         """Brings each run's values into one lane."""
+        return tuple(instruction for half in self.halves for instruction in half._gather_half())
+
+    def _gather_half(self) -> Instructions:
         instructions: list[Instruction] = []
         partner, own, others = scalars.VECTOR_TEMPORARIES[0], self.each(self.values), self.each(self.incoming)
         for distance in self.output.mma.summed_lanes:

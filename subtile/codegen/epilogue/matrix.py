@@ -3,6 +3,7 @@
 The descriptor starts at the portion and ends with the last column that exists. Rows are masked lane by lane.
 """
 
+from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
@@ -36,6 +37,19 @@ class Matrix:
         memory.add_product(code, pointer, pointer, symbol(scalars.WAVE_COLUMN), symbol(ld))
         memory.add_product(code, pointer, pointer, symbol(scalars.WAVE_ROW), self.size)
         return code.finish()
+
+    def open_if_given(self) -> Instructions:
+        """`move_to_wave`, for a pointer that may be null. A leading dimension of 0 then says so."""
+        pointer, ld, _ = self.tensor
+        return op.s_cmp_eq_u64(pointer, 0), op.s_cselect_b32(ld, 0, ld), *self.move_to_wave
+
+    def if_given(self, body: Iterable[Item]) -> Items:
+        return skipped_if([op.s_cmp_lg_u32(self.tensor.ld, 0)], 0, f"no_{self.name}", body)
+
+    def store_copy(self, scratch: Register) -> Items:
+        """Stores the values, and leaves them as they are."""
+        frame = self.frame
+        return *map(op.v_mov_b32, frame.incoming, frame.values), *self.store(frame.incoming, scratch)
 
     def lane_offsets(self, code: Code) -> None:
         frame = self.frame

@@ -18,7 +18,7 @@ BODY = Label("portion")
 class Portions(NamedTuple):
     output: Output
     accumulators: Accumulators | None  # None where the values come from memory instead
-    values: Register
+    values: Register  # of each half
 
     def begin(self) -> tuple[Item, ...]:
         return _stubs(self)[0]

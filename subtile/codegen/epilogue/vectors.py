@@ -1,14 +1,17 @@
 """Loads of the epilogue's vectors. A null pointer, like a row that does not exist, reads no memory."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Temporary
 from subtile.codegen.conversions import widen
 from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.labels import Items, skipped_if, switch
 from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import Value, symbol
-from subtile.isa import Instruction, Register, await_
+from subtile.contract.epilogue import BIAS_TYPE_CODES
+from subtile.isa import Instruction, Item, Register, await_, op
 from subtile.target import Element
 
 
@@ -17,39 +20,37 @@ class Vector(NamedTuple):
     pointer: Register
     element: Element
     batch_stride: Register | None = None
+    step: Register | None = None  # 1, or 0 if one value serves every row or column
+
+    def unless_null(self, label: str, body: Iterable[Item]) -> Items:
+        return skipped_if([op.s_cmp_lg_u64(self.pointer, 0)], 0, label, body)
 
     def load_one(self, code: Code, if_null: str | None = None) -> Temporary:
         return self._load_for_lane(code, 0, 1, 0, if_null)
 
     def load_column(self, code: Code, frame: Frame, if_null: str | None = None) -> Temporary:
         """The item for this lane's column."""
-        return self._load_for_lane(code, frame.first_column, frame.columns(code), frame.lane_column, if_null)
+        step: Any = symbol(self.step, 2) if self.step else 1
+        count = (frame.columns(code) - 1) * step + 1
+        return self._load_for_lane(code, frame.first_column * step, count, frame.lane_column * step, if_null)
+
+    def load_widened_column(self, frame: Frame, into: Register) -> list[Instruction]:
+        code = Code()
+        code.emit("v_mov_b32", into, self.load_column(code, frame))
+        return [*code.finish(), *widen(frame.target.arch, self.element, into, into)]
 
     def load_rows(self, frame: Frame, into: Register) -> list[Instruction]:
         """The items for the portion's rows, widened. Those that are missing load as zeros."""
         code, size = Code(), self.element.bits // 8
-        self._point(code, frame.first_row, symbol(scalars.PORTION_ROWS))
-        for run in (single for whole in frame.runs for single in whole.cut(1)):
+        self.point(code, frame.first_row, symbol(scalars.PORTION_ROWS))
+        for run in frame.singles:
             operands = into[run.first], frame.lane_row(run.traded) * size, DESCRIPTOR, 0
             code.emit(memory.buffer_load(size), *operands, mods=memory.offen(run.row * size), note=self.name)
-        widening = [
-            instruction for each in into for instruction in widen(frame.target.arch, self.element, each, each)
-        ]
+        widening = [step for each in into for step in widen(frame.target.arch, self.element, each, each)]
         return [*code.finish(), await_(into.mask), *widening]
 
-    def _load_for_lane(
-        self, code: Code, first: Value, count: Value, lane: Value, if_null: str | None
-    ) -> Temporary:
-        """As it is stored. A null pointer gives the constant `if_null`, or 0."""
-        self._point(code, first, count)
-        default = if_null and code.compute("s_cselect_b32", if_null, 0)
-        item, size = Temporary("v"), self.element.bits // 8
-        operands = item, code.vector(lane * size), DESCRIPTOR, 0
-        code.emit(memory.buffer_load(size), *operands, mods="offen", note=self.name)
-        return code.compute("v_or_b32", default, item) if default else item
-
-    def _point(self, code: Code, first: Value, count: Value) -> None:
-        """Leaves SCC set if the pointer is null."""
+    def point(self, code: Code, first: Value, count: Value) -> None:
+        """Aims the descriptor at so many items. Leaves SCC set if the pointer is null."""
         size = self.element.bits // 8
         if first == 0:
             code.emit("s_mov_b64", DESCRIPTOR.part(0, 2), self.pointer)
@@ -61,3 +62,23 @@ class Vector(NamedTuple):
         records = code.value(count * size)
         code.emit("s_cmp_eq_u64", self.pointer, 0)
         code.emit("s_cselect_b32", DESCRIPTOR[2], 0, records)
+
+    def _load_for_lane(
+        self, code: Code, first: Value, count: Value, lane: Value, if_null: str | None
+    ) -> Temporary:
+        """As it is stored. A null pointer gives the constant `if_null`, or 0."""
+        self.point(code, first, count)
+        default = if_null and code.compute("s_cselect_b32", if_null, 0)
+        item, size = Temporary("v"), self.element.bits // 8
+        operands = item, code.vector(lane * size), DESCRIPTOR, 0
+        code.emit(memory.buffer_load(size), *operands, mods="offen", note=self.name)
+        return code.compute("v_or_b32", default, item) if default else item
+
+
+def by_bias_type(
+    name: str, element: str, code: Register | None, body: Callable[[str], Iterable[Item]]
+) -> Items:
+    """`body` for the bias's type. If a register holds its code, that chooses; an unknown one does nothing."""
+    if code is None:
+        return tuple(body(element))
+    return switch(name, code, {(number,): body(each) for each, number in BIAS_TYPE_CODES.items()}, ())

@@ -5,6 +5,7 @@ from typing import Any
 
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.mainloop.guarded_loop import GuardedLoop
+from subtile.codegen.mainloop.halves import Halves
 from subtile.codegen.mainloop.inputs import InputPlan, Inputs
 from subtile.codegen.mainloop.main_loop import MainLoop
 from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
@@ -24,12 +25,13 @@ class Loops:
         self._inputs, self._main, self._guarded = remember(Inputs), remember(MainLoop), remember(GuardedLoop)
 
     def context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
-        total = planned.output.accumulators
-        accumulators = Accumulators(total, planned.agprs, planned.spill if total > planned.agprs else 0)
+        spill = planned.spill if planned.output.all_accumulators > planned.agprs else 0
+        accumulators = Accumulators(planned.output.accumulators, planned.agprs, spill)
         inputs = self._inputs(_input_plan(planned, arguments, accumulators), self._spelling)
         return {
             "accumulators": accumulators,
             "inputs": inputs,
+            "halves": Halves(arguments["m"], accumulators) if planned.output.halves > 1 else None,
             "multiply": Multiplier(planned.mma, planned.a.tiles, accumulators),
             "loop": planned.pipeline and self._main(inputs, planned.pipeline, planned.loop),
             "guarded": self._guarded(inputs, planned.guarded),

@@ -10,7 +10,7 @@ from subtile.isa import Instruction, Item, Register, a, op, v
 
 
 class Accumulators(NamedTuple):
-    total: int
+    total: int  # that the loops add to. A gated kernel keeps as many again after them
     agprs: int
     spill: int  # the first VGPR of those that are not AGPRs
 

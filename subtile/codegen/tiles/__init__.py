@@ -1,9 +1,15 @@
 """Tile schedules: which work a workgroup does next, and where its sums go."""
 
 from subtile.codegen.tiles.one_tile import OneTile
+from subtile.codegen.tiles.row_sums import RowSummer
 from subtile.codegen.tiles.split_k import Reducer, SplitK
 
 __all__ = ["ROLES", "OneTile"]
 
-# By the roles that `contract.schedules` gives a solution's kernels.
-ROLES: dict[str, type[OneTile]] = {"one_tile": OneTile, "split_k": SplitK, "reducer": Reducer}
+# By the roles that `contract.launch` gives a solution's kernels.
+ROLES: dict[str, type[OneTile]] = {
+    "one_tile": OneTile,
+    "split_k": SplitK,
+    "reducer": Reducer,
+    "row_sums": RowSummer,
+}

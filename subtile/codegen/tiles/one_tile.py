@@ -16,9 +16,11 @@ class OneTile:
 
     def __init__(self, planned: Plan, info: KernelInfo, arguments: Arguments, frame: Frame) -> None:
         self.planned, self.info, self.arguments, self.frame = planned, info, arguments, frame
-        self.tiles = order.Tiles(
-            arguments["m"], arguments["n"], arguments["batch"], planned.solution.tile[:2]
-        )
+
+    @property
+    def tiles(self) -> order.Tiles:
+        arguments = self.arguments
+        return order.Tiles(arguments["m"], arguments["n"], arguments["batch"], self.planned.solution.tile[:2])
 
     @property
     def resources(self) -> Resources:

@@ -7,7 +7,7 @@ from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.isa import Item, Label, Register, op
+from subtile.isa import Comment, Item, Label, Register, op
 
 BAND_COLUMNS = 8  # an XCD's 32 or so workgroups then cover 4x8 tiles, and share what its L2 holds
 MOST_WORKGROUPS = 1 << 26
@@ -25,18 +25,22 @@ class Tiles(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def find_tile(tiles: Tiles, parts: int, xcds: int) -> tuple[Item, ...]:
-    """Consecutive ids run on different XCDs, so each XCD first gets a run of its own, walked in bands."""
+    """Consecutive ids run on different XCDs, so each XCD first gets a stretch of tiles, walked in bands."""
     (a, b), sizes, tile = scalars.OPERANDS, tiles[:3], tiles.shape
     code = Code()
     down, across = a.rows, b.rows  # these hold the tile counts until the end
     for count, size, side in zip((down, across), sizes, tile, strict=False):
         code.assign(count, (symbol(size, SIZE_LIMIT) + side - 1) // side)
-    items: list[Item] = [*code.finish(), *_walk_bands(down, across, sizes[2], parts, xcds)]
+    items: list[Item] = [Comment("  // Count the tiles down and across"), *code.finish()]
+    items += (
+        Comment("  // Number ours, and find its place in its band"),
+        *_walk_bands(down, across, sizes[2], parts, xcds),
+    )
 
     one_batch = Label("one_batch")
     items += (op.s_mov_b32(scalars.BATCH, 0), op.s_cmp_eq_u32(sizes[2], 1), op.s_cbranch_scc1(one_batch))
     code = Code()
-    batch, column = _divide(code, symbol(b.first_row), symbol(across))
+    batch, column = _divide(code, symbol(b.first_row), symbol(across), "the column by the tiles across")
     code.assign(scalars.BATCH, batch)
     code.assign(b.first_row, column)
     items += (*code.finish(), one_batch)
@@ -62,9 +66,11 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
     else:
         per_xcd = code.scalar("s_lshr_b32", columns * symbol(down), xcds.bit_length() - 1)
         regrouped = code.value(given % xcds * per_xcd + given // xcds)
-        code.emit("s_cmp_lt_u32", given, per_xcd * xcds)
+        code.emit("s_cmp_lt_u32", given, per_xcd * xcds, note="each XCD takes a stretch of tiles")
         code.emit("s_cselect_b32", scalars.OUTPUT_TILE, regrouped, given)
-    column, row = _divide(code, symbol(scalars.OUTPUT_TILE), symbol(down))
+    column, row = _divide(
+        code, symbol(scalars.OUTPUT_TILE), symbol(down), "the tile's number by the tiles down"
+    )
     band = code.scalar("s_andn2_b32", column, BAND_COLUMNS - 1)
     in_band = code.scalar("s_add_i32", column % BAND_COLUMNS * symbol(down), row)
     banded = code.value(in_band // BAND_COLUMNS), code.value(band + in_band % BAND_COLUMNS)
@@ -76,9 +82,11 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
     return code.finish()
 
 
-def _divide(code: Code, dividend: Any, divisor: Any) -> tuple[Any, Any]:
+def _divide(code: Code, dividend: Any, divisor: Any, what: str) -> tuple[Any, Any]:
     """Quotient and remainder. One Newton step leaves the quotient of a workgroup id at most 1 too low."""
-    estimate = code.compute("v_rcp_iflag_f32", code.compute("v_cvt_f32_u32", divisor))
+    as_float = Temporary("v")
+    code.emit("v_cvt_f32_u32", as_float, divisor, note=f"divide {what}, through a reciprocal")
+    estimate = code.compute("v_rcp_iflag_f32", as_float)
     estimate = code.compute("v_cvt_u32_f32", code.compute("v_mul_f32", _ALMOST_2_TO_THE_32, estimate))
     scalar_estimate = Temporary("s")
     code.emit("v_readfirstlane_b32", scalar_estimate, estimate)
@@ -86,6 +94,6 @@ def _divide(code: Code, dividend: Any, divisor: Any) -> tuple[Any, Any]:
     reciprocal += code.scalar("s_mul_hi_u32", reciprocal, divisor * -1 * reciprocal)
     quotient = code.scalar("s_mul_hi_u32", dividend, reciprocal)
     remainder = code.value(dividend - quotient * divisor)
-    code.emit("s_cmp_ge_u32", remainder, divisor)
+    code.emit("s_cmp_ge_u32", remainder, divisor, note="the quotient may be 1 too low")
     excess = code.compute("s_cselect_b32", divisor, 0)
     return code.scalar("s_addc_u32", quotient, 0), code.scalar("s_sub_i32", remainder, excess)

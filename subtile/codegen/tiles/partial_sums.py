@@ -28,7 +28,7 @@ class PartialSums(NamedTuple):
 
     @property
     def values(self) -> Register:
-        return self.frame.values
+        return self.frame.all_values
 
     @property
     def _width(self) -> int:

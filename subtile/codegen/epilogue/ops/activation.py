@@ -1,21 +1,64 @@
-"""Applies the activation, unless the argument that names it is 0."""
+"""The activation, its derivative and the gate. A kind of 0 switches the first two off."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from subtile.codegen.epilogue.activations import activate
+from subtile.codegen.epilogue.activations import activate, times_derivative
 from subtile.codegen.epilogue.operation import EpilogueOp
-from subtile.codegen.labels import skipped_if
+from subtile.codegen.labels import skipped_if, switch
+from subtile.contract.epilogue import ACTIVATION_CODES, DERIVATIVE_CODES, LATER_ACTIVATION_CODES
+from subtile.contract.solution import ANY
 from subtile.isa import Item, op
+
+_POISON = 0x7FC00000  # a NaN, for a code that we do not know
 
 
 class Activation(EpilogueOp):
     title = "Activate"
 
     def apply(self) -> Iterable[Item]:
-        wanted = op.s_cmp_lg_u32(self.arguments["activation"], 0)
-        return skipped_if(
-            [wanted],
-            0,
-            "activated",
-            activate(self.setting, self.frame.values, self.frame.arithmetic.name == "i32"),
-        )
+        kind = self.arguments["activation"]
+        if self.setting == ANY:
+            unknown = [op.v_mov_b32(value, _POISON) for value in self.values]
+            cases = {codes: self._function(name) for name, codes in self._codes().items() if name != "none"}
+            body: Iterable[Item] = switch("activation", kind, cases, unknown)
+        else:
+            body = self._function(self.setting)
+        return skipped_if([op.s_cmp_lg_u32(kind, 0)], 0, "activated", (*self._prepare(), *body))
+
+    def _codes(self) -> Mapping[str, tuple[int, ...]]:
+        if self.frame.arithmetic.name == "i32":
+            return {"relu": (ACTIVATION_CODES["relu"],)}
+        tables = ACTIVATION_CODES, LATER_ACTIVATION_CODES
+        return {name: tuple(table[name] for table in tables if name in table) for name in ACTIVATION_CODES}
+
+    def _prepare(self) -> Iterable[Item]:
+        return ()
+
+    def _function(self, name: str) -> Iterable[Item]:
+        if self.frame.arithmetic.name == "i32":
+            return [op.v_max_i32(value, 0, value) for value in self.values]
+        names = ("activation_alpha", "activation_beta") if name == "clamp" else ()
+        return activate(name, self.frame.values, tuple(self.arguments[each] for each in names))
+
+
+class Gradient(Activation):
+    title = "Multiply by the activation's derivative"
+
+    def begin(self) -> Iterable[Item]:
+        return self.matrix("aux").open_if_given()
+
+    def _codes(self) -> Mapping[str, tuple[int, ...]]:
+        return {name: (code,) for name, code in DERIVATIVE_CODES.items()}
+
+    def _prepare(self) -> Iterable[Item]:
+        return self.matrix("aux").load(self.frame.incoming)
+
+    def _function(self, name: str) -> Iterable[Item]:
+        return times_derivative(name, self.frame.values, self.frame.incoming)
+
+
+class Gate(EpilogueOp):
+    title = "Multiply by the second half"
+
+    def apply(self) -> Iterable[Item]:
+        return map(op.v_mul_f32, self.values, self.values, self.frame.halves[1].values)

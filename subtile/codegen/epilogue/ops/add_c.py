@@ -1,4 +1,4 @@
-"""Adds beta times C."""
+"""Adds beta times C, and times its scale if it has one."""
 
 from collections.abc import Iterable
 
@@ -12,11 +12,16 @@ class AddC(EpilogueOp):
     title = "Add beta times C"
 
     def begin(self) -> Iterable[Item]:
-        return self.matrix("c", self.setting).move_to_wave
+        code = Code()
+        if self.parameters:
+            code.emit(
+                "v_mul_f32", self.own, self.arguments["beta"], self.vector("scale_c").load_one(code, "1.0")
+            )
+        return *self.matrix("c", self.setting).move_to_wave, *code.finish()
 
     def apply(self) -> Iterable[Item]:
-        frame = self.frame
-        adds = frame.arithmetic.add_product(self.values, self.arguments["beta"], frame.each(frame.incoming))
+        frame, factor = self.frame, self.own if self.parameters else self.arguments["beta"]
+        adds = frame.arithmetic.add_product(self.values, factor, frame.each(frame.incoming))
         body = (*self.matrix("c", self.setting).load(frame.incoming), *adds)
         return skipped_if(self._test_beta(), 0, "c_added", body, "with beta = 0, C is never read")
 

@@ -15,8 +15,12 @@ from subtile.isa import Item, Label, op
 class Scale(EpilogueOp):
     title = "Multiply by alpha and the scales"
 
+    @property
+    def _by_rows(self) -> bool:
+        return self.setting not in ("none", "scalar")
+
     def begin(self) -> Iterable[Item]:
-        code, own, alpha = Code(), self.registers["scale"], self.arguments["alpha"]
+        code, own, alpha = Code(), self.own, self.arguments["alpha"]
         for word, half in zip(own, alpha, strict=False):
             code.emit(
                 "s_cmp_eq_u32", self.arguments["k"], 0, note="with K = 0 the product is 0, whatever alpha"
@@ -24,10 +28,7 @@ class Scale(EpilogueOp):
             code.emit("v_mov_b32", word, code.compute("s_cselect_b32", 0, half))
         if not self.parameters:
             return code.finish()
-        self.frame.arithmetic.test_not_zero(code, alpha)
-        code.emit("s_cmp_lg_u32", code.compute("s_cselect_b32", self.arguments["k"], 0), 0)
-        for pointer in (self.arguments[name] for name in self.parameters):
-            code.emit("s_cselect_b64", pointer, pointer, 0, note="without a product, scales do not count")
+        _drop_without_product(self, code)
         mantissa, exponent = own
         code.emit("v_frexp_exp_i32_f32", exponent, mantissa)
         code.emit("v_frexp_mant_f32", mantissa, mantissa)
@@ -39,23 +40,27 @@ class Scale(EpilogueOp):
         return code.finish()
 
     def load_rows(self) -> Iterable[Item]:
-        if self.setting != "vector":
+        if not self._by_rows:
             return ()
-        rows, vector = self.registers["scale_a_rows"], self.vector("scale_a")
-        ones = [op.v_mov_b32(each, "1.0") for each in rows]
-        has_scales = op.s_cmp_lg_u64(vector.pointer, 0)
-        return *ones, *skipped_if([has_scales], 0, "no_scale_a", vector.load_rows(self.frame, rows))
+        code, rows, vector = Code(), self.held("scale_a"), self.vector("scale_a")
+        one = vector.load_one(code, "1.0") if vector.step else "1.0"
+        for each in rows:
+            code.emit("v_mov_b32", each, one)
+        loads = vector.unless_null("no_scale_a", vector.load_rows(self.frame, rows))
+        if vector.step:
+            loads = skipped_if([op.s_cmp_lg_u32(vector.step, 0)], 0, "one_scale_a", loads)
+        return *code.finish(), *loads
 
     def apply(self) -> Iterable[Item]:
-        code, frame, own = Code(), self.frame, self.registers["scale"]
+        code, frame, own = Code(), self.frame, self.own
         factors = [own.part(0, self.arguments["alpha"].count)] * len(self.values)
         if frame.sums != frame.arithmetic:
             for value in self.values:
                 code.emit("v_cvt_f32_i32", value, value)
-        if self.setting == "vector":
+        if self._by_rows:
             mantissa, exponent = _times(code, own, self.vector("scale_b").load_column(code, frame, "1.0"))
             factors = list(frame.incoming)
-            for factor, row in zip(factors, self.registers["scale_a_rows"], strict=True):
+            for factor, row in zip(factors, self.held("scale_a"), strict=True):
                 code.emit("v_mul_f32", factor, mantissa, row)
                 code.emit("v_ldexp_f32", factor, factor, exponent)
         return *code.finish(), *map(op[frame.arithmetic.multiply], self.values, factors, self.values)
@@ -66,6 +71,45 @@ class Scale(EpilogueOp):
         code = Code()
         self.frame.arithmetic.test_one(code, self.arguments["alpha"])
         return *code.finish(), op.s_cbranch_scc1(busy)
+
+
+class AlphaVector(EpilogueOp):
+    title = "Multiply by the alpha vector"
+
+    def load_rows(self) -> Iterable[Item]:
+        vector = self.vector("alpha_vector")
+        return vector.unless_null("no_alpha_rows", vector.load_rows(self.frame, self.held("alpha_vector")))
+
+    def begin(self) -> Iterable[Item]:
+        code = Code()
+        _drop_without_product(self, code)
+        return code.finish()
+
+    def apply(self) -> Iterable[Item]:
+        products = map(op.v_mul_f32, self.values, self.values, self.held("alpha_vector"))
+        return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
+
+
+class ScaleD(EpilogueOp):
+    title = "Multiply by D's scale"
+
+    def begin(self) -> Iterable[Item]:
+        code = Code()
+        code.emit("v_mov_b32", self.own, self.vector("scale_d").load_one(code))
+        return code.finish()
+
+    def apply(self) -> Iterable[Item]:
+        products = [op.v_mul_f32(value, self.own, value) for value in self.values]
+        return self.vector("scale_d").unless_null("no_scale_d", products)
+
+
+def _drop_without_product(operation: EpilogueOp, code: Code) -> None:
+    """Makes its pointers null if alpha or K is 0, so that a NaN among the factors does not count."""
+    arguments = operation.arguments
+    operation.frame.arithmetic.test_not_zero(code, arguments["alpha"])
+    code.emit("s_cmp_lg_u32", code.compute("s_cselect_b32", arguments["k"], 0), 0, note="is there a product?")
+    for name in operation.parameters:
+        code.emit("s_cselect_b64", arguments[name], arguments[name], 0)
 
 
 def _times(code: Code, factor: Any, scale: Any) -> tuple[Any, Any]:

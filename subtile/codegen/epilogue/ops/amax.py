@@ -1,0 +1,79 @@
+"""Finds the largest magnitude in D, before D's scale. A NaN counts as the largest.
+
+Each wave raises the synchronizer's second word to its own largest, and then counts itself in the first. The
+last to arrive takes the result and leaves both words 0. Only atomics touch them, so no cache has a copy.
+"""
+
+from collections.abc import Iterable
+
+from subtile.codegen import scalars
+from subtile.codegen.code import Code, Instructions
+from subtile.codegen.epilogue.across_lanes import across_lanes
+from subtile.codegen.epilogue.operation import EpilogueOp
+from subtile.codegen.labels import skipped_if
+from subtile.codegen.scalars import DESCRIPTOR
+from subtile.codegen.symbolic import symbol
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.isa import EXEC, Instruction, Item, Register, await_, op
+
+_COUNT, _LARGEST = 0, 4  # in the synchronizer
+
+
+class Amax(EpilogueOp):
+    title = "Keep the largest magnitude"
+
+    def begin(self) -> Iterable[Item]:
+        return [op.v_mov_b32(self.own, 0)]
+
+    def apply(self) -> Iterable[Item]:
+        code, frame = Code(), self.frame
+        no_column = code.compute("v_ashrrev_i32", 31, frame.columns(code) - 1 - frame.lane_column)
+        counted = code.compute("v_lshrrev_b32", 1, code.compute("v_not_b32", no_column))  # and no sign
+        for run, value in zip(frame.singles, self.values, strict=True):
+            left = symbol(scalars.PORTION_ROWS) - frame.lane_row(run.traded)
+            exists = code.compute("v_ashrrev_i32", 31, code.compute("v_sub_u32", run.row, code.vector(left)))
+            magnitude = code.compute("v_and_b32", exists, code.compute("v_and_b32", counted, value))
+            code.emit("v_max_u32", self.own, self.own, magnitude)
+        return self.vector("amax").unless_null("no_amax", code.finish())
+
+    def end(self) -> Iterable[Item]:
+        largest, count, arrived = self.own, scalars.VECTOR_TEMPORARIES[0], scalars.SCALAR_TEMPORARIES[0]
+        is_last = op.v_readfirstlane_b32(arrived, count), op.s_cmp_eq_u32(arrived, scalars.LAST_WAVE)
+        finish = (
+            *(op.v_mov_b32(each, 0) for each in (largest, count)),
+            _atomic("swap", largest, _LARGEST),
+            _atomic("swap", count, _COUNT),
+            *self._point("amax", 1),
+            op.buffer_store_dword(largest, "off", DESCRIPTOR, 0),
+        )
+        body = (
+            *across_lanes(self.frame.target.arch, "v_max_u32", largest),
+            *self._point("synchronizer", 2),
+            *self._count_waves(),
+            op.s_mov_mask(EXEC, 1),
+            _atomic("umax", largest, _LARGEST),
+            await_(largest.mask),
+            op.v_mov_b32(count, 1),
+            _atomic("add", count, _COUNT),
+            *skipped_if(is_last, 0, "amax_left_to_others", finish),
+            op.s_mov_mask(EXEC, -1),
+        )
+        return self.vector("amax").unless_null("amax_done", body)
+
+    def _point(self, name: str, words: int) -> Instructions:
+        return op.s_mov_b64(DESCRIPTOR.part(0, 2), self.arguments[name]), op.s_mov_b32(
+            DESCRIPTOR[2], 4 * words
+        )
+
+    def _count_waves(self) -> Instructions:
+        code, frame = Code(), self.frame
+        waves = symbol(self.arguments["batch"]) * (frame.waves[0] * frame.waves[1])
+        for size, side in zip("mn", frame.tile, strict=True):
+            waves *= (symbol(self.arguments[size], SIZE_LIMIT) + side - 1) // side
+        code.assign(scalars.LAST_WAVE, waves - 1)
+        return code.finish()
+
+
+def _atomic(kind: str, data: Register, offset: int) -> Instruction:
+    """It returns the old value, so a wait for that is a wait for its effect."""
+    return op[f"buffer_atomic_{kind}"](data, "off", DESCRIPTOR, 0, mods=f"offset:{offset} sc0")

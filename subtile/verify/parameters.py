@@ -1,0 +1,113 @@
+"""The arrays that a kernel's operations declare, as one case fills and reads them."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from subtile.contract.abi import arguments
+from subtile.contract.epilogue import OWN, EpilogueKeys, operations_for
+from subtile.contract.operation import Operation, Parameter
+from subtile.contract.solution import ANY, Solution
+from subtile.runtime.call import Array, Tensor
+from subtile.verify.cases import Case
+from subtile.verify.memory import Matrices
+from subtile.verify.values import Values
+from subtile.verify.windows import Window
+
+_PRODUCTS_FACTORS = ("scale_a", "scale_b", "alpha_vector")
+_FACTORS = (*_PRODUCTS_FACTORS, "scale_c", "scale_d")
+_OF_EVERY_TILE = ("amax", "input_sums", "result_sums")  # operations that a few corners cannot check
+_STEPS = list(product((1, 0), repeat=2))
+
+
+class Parameters:
+    def __init__(
+        self,
+        solution: Solution,
+        case: Case,
+        windows: list[Window],
+        values: Values,
+        like_d: Callable[[str], Matrices],
+    ) -> None:
+        self._case, self._windows, self._values, self._like_d = case, windows, values, like_d
+        self._taken = {each.name for each in arguments(solution)}
+        self.keys = _settled(solution, case)
+        self.operations = operations_for(self.keys, solution.d, "operation" in dict(solution.fragments))
+        self.numbers: dict[str, float] = {
+            **self.keys.choices(),
+            "activation_alpha": -2.5,
+            "activation_beta": 4,
+        }
+        self.numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[case.variant % len(_STEPS)], strict=True)
+        self.numbers |= {OWN + name: 1.5 for name, extent, _ in solution.own_arguments if extent == "scalar"}
+        self.tensors: dict[str, Tensor] = {}
+        self.given: list[dict[str, Array]] = [{} for _ in windows]
+        self.outputs: dict[str, tuple[Parameter, Matrices]] = {}
+        for operation in self.operations:
+            for parameter in operation.parameters:
+                if self._is_given(operation, parameter):
+                    self._add(parameter, self.keys.halves if operation.on_each_half else 1)
+
+    def read(self, name: str, window: Window) -> Array:
+        """What the kernel wrote, as (batch, M, N) with axes of 1 where it has no extent."""
+        return self._read(*self.outputs[name], window, 1)
+
+    def _is_given(self, operation: Operation, parameter: Parameter) -> bool:
+        case = self._case
+        if (operation.name in _OF_EVERY_TILE and case.corners) or (operation.followers and case.batch > 1):
+            return False
+        return case.has(parameter.name) or operation.name in ("own", "gradient")
+
+    def _add(self, parameter: Parameter, halves: int) -> None:
+        case, name = self._case, parameter.name
+        if parameter.extent == ANY:
+            along = {"scale_a": "m", "scale_b": "n"}[name]
+            parameter = parameter._replace(extent=along if self.numbers[f"step_{name}"] else "one")
+        if parameter.extent == "matrix":
+            storage = self._like_d(parameter.element)
+        else:
+            batch = case.batch if f"batch_stride_{name}" in self._taken else 1
+            length = {"one": 1, "m": halves * case.m, "n": case.n}[parameter.extent]
+            storage = Matrices(parameter.element, (batch, 1, length), "staggered", 0, sparse=case.corners)
+        self.tensors[name] = storage.tensor
+        if parameter.written:
+            self.outputs[name] = parameter, storage
+        elif name not in _PRODUCTS_FACTORS or (
+            case.k and case.alpha
+        ):  # otherwise they stay NaN, and must not count
+            for start, shape in (
+                x for each in self._windows for x in _blocks(parameter, storage, each, halves, case.m)
+            ):
+                is_factor = name in _FACTORS
+                storage.write(
+                    start,
+                    self._values.factors(shape)
+                    if is_factor
+                    else self._values.elements(parameter.element, shape),
+                )
+            for given, window in zip(self.given, self._windows, strict=True):
+                given[name] = self._read(parameter, storage, window, halves).astype(np.float64)
+
+    def _read(self, parameter: Parameter, storage: Matrices, window: Window, halves: int) -> Array:
+        blocks = _blocks(parameter, storage, window, halves, self._case.m)
+        joined = np.concatenate([storage.read(*block) for block in blocks], axis=2)
+        return joined if parameter.extent == "n" else joined.swapaxes(1, 2)
+
+
+def _blocks(
+    parameter: Parameter, storage: Matrices, window: Window, halves: int, m: int
+) -> list[tuple[tuple[int, int, int], tuple[int, int, int]]]:
+    """The start and shape of each part of the storage that a window uses."""
+    if parameter.extent == "matrix":
+        return [(window.start, window.shape)]
+    batches = window.batches if storage.tensor.batch_stride else range(1)
+    parts = {"one": [range(1)], "m": window.halves(halves, m), "n": [window.columns]}[parameter.extent]
+    return [((batches.start, 0, part.start), (len(batches), 1, len(part))) for part in parts]
+
+
+def _settled(solution: Solution, case: Case) -> EpilogueKeys:
+    keys = EpilogueKeys.of(solution).settled(
+        0 if solution.d == "i32" else case.variant
+    )  # integers have only ReLU
+    return keys if case.has("activation") else keys._replace(activation="none")
