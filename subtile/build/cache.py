@@ -28,7 +28,7 @@ _SAMPLE = 512  # entries
 _ABANDONED_AFTER = 3600  # seconds without a write to a temporary file
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     used: float
     size: int
     path: str
@@ -49,7 +49,7 @@ class Store:
     def write(self, key: str, sealed: bytes) -> None:
         raise NotImplementedError
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CacheEntry]:
         """Only files that are named as ours are: the place may hold others."""
         raise NotImplementedError
 
@@ -91,27 +91,27 @@ class FolderStore(Store):
     def write(self, key: str, sealed: bytes) -> None:
         write_atomically(self._folder / _relative_path(key), sealed)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CacheEntry]:
         for bucket in range(_BUCKETS):
             yield from self._entries_in(bucket)
 
     def may_exceed(self, limit: float) -> bool:
         """Keys are digests, so a few buckets tell the size of all. It errs towards yes."""
-        sample: list[Entry] = []
+        sample: list[CacheEntry] = []
         for bucket in range(_BUCKETS):
             sample += self._entries_in(bucket)
             if len(sample) >= _SAMPLE:
                 return sum(entry.size for entry in sample) * _BUCKETS / (bucket + 1) > limit / 2
         return True  # and it is small enough to look through
 
-    def _entries_in(self, bucket: int) -> Iterator[Entry]:
+    def _entries_in(self, bucket: int) -> Iterator[CacheEntry]:
         with (
             suppress(OSError),
             os.scandir(f"{self._folder}/{bucket:02x}") as files,
         ):  # another build may be trimming
             for file in files:
                 if _OURS.fullmatch(file.name):
-                    yield Entry(file.stat().st_mtime, file.stat().st_size, file.path)
+                    yield CacheEntry(file.stat().st_mtime, file.stat().st_size, file.path)
 
     def remove(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)
@@ -151,11 +151,11 @@ class UrlStore(Store):
         self._files.makedirs(f"{self._root}/{key[:2]}", exist_ok=True)
         self._files.pipe_file(f"{self._root}/{_relative_path(key)}", sealed)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CacheEntry]:
         for path, details in self._files.find(self._root, maxdepth=2, detail=True).items():
             if _OURS.fullmatch(path.rpartition("/")[2]):
                 stamp = details.get("mtime") or self._files.modified(path).timestamp()
-                yield Entry(
+                yield CacheEntry(
                     stamp if isinstance(stamp, int | float) else stamp.timestamp(), details["size"], path
                 )
 

@@ -30,7 +30,7 @@ from subtile.build.reporting import Report
 from subtile.build.request import GOALS, Request
 from subtile.build.session import Session
 from subtile.build.stages import Stages
-from subtile.build.steps import Step, build_steps, shard_name, shard_step
+from subtile.build.steps import BuildStep, build_steps, shard_name, shard_step
 from subtile.build.verification import Verification
 from subtile.build.views import KINDS, View
 from subtile.build.workers import collect_garbage_rarely
@@ -123,7 +123,7 @@ class Graph:
         return self.views[folder]
 
     def _tasks(self, request: Request) -> list[Task]:
-        plan, steps = Step("plan", "", lambda: None, lambda: self.session.plans.were_current, ()), []
+        plan, steps = BuildStep("plan", "", lambda: None, lambda: self.session.plans.were_current, ()), []
         try:
             steps = list(self._steps(request.plain_goals)) if request.needs_steps else []
         except (SubtileError, OSError) as error:
@@ -151,7 +151,7 @@ class Graph:
             tasks.append(task)
         return tasks
 
-    def _steps(self, goals: set[str] | None) -> Iterator[Step]:
+    def _steps(self, goals: set[str] | None) -> Iterator[BuildStep]:
         """All of them, or only those that these goals may run: doit spends time even on a current one."""
         shards, _ = self.session.manifest.shards, self.session.slots  # reaches any cluster
         wanted = set(GOALS) if goals is None else goals
@@ -171,11 +171,13 @@ class Graph:
         if "report" in wanted:
             yield from _lazy_steps("study", shards, lambda: self.report, "study", after_build)
 
-    def _stage_steps(self, steps: dict[str, list[str]]) -> Iterator[Step]:
+    def _stage_steps(self, steps: dict[str, list[str]]) -> Iterator[BuildStep]:
         """The task that stands for all of a stage, or that concludes a goal."""
 
-        def goal(name: str, action: Callable[[], None], is_current: Callable[[], bool], *after: str) -> Step:
-            return Step(name, "", action, is_current, after)
+        def goal(
+            name: str, action: Callable[[], None], is_current: Callable[[], bool], *after: str
+        ) -> BuildStep:
+            return BuildStep(name, "", action, is_current, after)
 
         for stage in (*_BUILDING, "check", "study"):
             yield goal(stage, lambda: None, lambda: True, "plan", *steps[stage])
@@ -205,7 +207,7 @@ class Graph:
             self.session.close()  # it may hold the lock
             clean(self.session.options)
 
-    def _action(self, step: Step, *, publishes: bool) -> Callable[[], TaskFailed | None]:
+    def _action(self, step: BuildStep, *, publishes: bool) -> Callable[[], TaskFailed | None]:
         """A step that was asked for by name `publishes` its file, since no goal will."""
 
         def run() -> TaskFailed | None:
@@ -229,7 +231,7 @@ class Graph:
 class _Check:
     """Whether a step is current. `doit info` prints this object as the reason why it is not."""
 
-    def __init__(self, step: Step, *, is_group: bool) -> None:
+    def __init__(self, step: BuildStep, *, is_group: bool) -> None:
         self._step, self._is_group = step, is_group
 
     def __call__(self) -> bool:
@@ -244,7 +246,7 @@ class _Check:
 
 def _lazy_steps(
     stage: str, shards: list[Shard], owner: Callable[[], Any], work: str, after: Callable[[Shard], list[str]]
-) -> Iterator[Step]:
+) -> Iterator[BuildStep]:
     """Steps of an object that is costly to make, or that can be made only after the build."""
     for shard in shards:
         yield shard_step(

@@ -6,14 +6,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.build.planning import Kind, Piece, Uses
+from subtile.build.planning import KernelGroup, Piece, Uses
 from subtile.build.rows import CODE, CUT, KIND, MEAN_SHARD, NAME, with_listing
 from subtile.build.storage import digest, digest_bytes
 
 LARGEST_SHARD = 128
 
 
-class Source(NamedTuple):
+class PieceOf(NamedTuple):
     library: str
     piece: str  # its key
 
@@ -37,14 +37,14 @@ class Layout(NamedTuple):
     shards: list[Contents]
     # A kernel that several libraries share is in a shard of the first. The others borrow it from there.
     borrowed: dict[tuple[str, str], dict[int, str]]  # by library and target, then the shard's place: names
-    sources: list[Source]
+    sources: list[PieceOf]
     uses: list[Uses]
     fragments: dict[str, tuple[str, ...]]  # the files that each library names
     dropped: int
 
 
 def lay_out(
-    pieces: dict[Source, Piece], fragments: dict[str, tuple[str, ...]], targets: tuple[str, ...]
+    pieces: dict[PieceOf, Piece], fragments: dict[str, tuple[str, ...]], targets: tuple[str, ...]
 ) -> Layout:
     """`pieces` come in the order of their libraries."""
     kinds = {key: kind for piece in pieces.values() for key, kind in piece.kinds.items()}
@@ -59,7 +59,7 @@ def lay_out(
     return layout
 
 
-def _count_dropped(pieces: dict[Source, Piece], targets: tuple[str, ...]) -> int:
+def _count_dropped(pieces: dict[PieceOf, Piece], targets: tuple[str, ...]) -> int:
     names: dict[tuple[str, str], set[str]] = defaultdict(set)
     for source, piece in pieces.items():
         for target, dropped in piece.dropped.items():
@@ -71,7 +71,9 @@ def _count_dropped(pieces: dict[Source, Piece], targets: tuple[str, ...]) -> int
 class _Target:
     """Every edit runs this over all kernels, so it does little for one that a single piece holds."""
 
-    def __init__(self, layout: Layout, kinds: dict[str, Kind], target: str, rows: list[list[str]]) -> None:
+    def __init__(
+        self, layout: Layout, kinds: dict[str, KernelGroup], target: str, rows: list[list[str]]
+    ) -> None:
         self._kinds = {key: (layout.uses.index(kind.uses), kind.problem_type) for key, kind in kinds.items()}
         self._layout, self._target, self._rows = layout, target, rows
         self._names = [[row[NAME] for row in each] for each in rows]

@@ -15,7 +15,7 @@ from subtile.base.user_code import UserFiles
 from subtile.base.user_code.survey import survey
 from subtile.build.inputs import Snapshot, SpecFile, Templates, reach_parts
 from subtile.build.jobs import PAYLOAD_FORMAT
-from subtile.build.layout import Contents, Source
+from subtile.build.layout import Contents, PieceOf
 from subtile.build.planning import Geometry, Planned, Uses
 from subtile.build.plans import Plans
 from subtile.build.sources import code_digest
@@ -37,7 +37,7 @@ class Kernel:
     key: str
     prefer_for: tuple[Preference, ...]
     shard: "Shard"
-    planned_in: tuple[Source, int]  # a piece, and its place there
+    planned_in: tuple[PieceOf, int]  # a piece, and its place there
     libraries: tuple[str, ...] = ()
     label: str = field(init=False)  # its name in messages
 
@@ -146,7 +146,7 @@ class Manifest:
             self._loaded[number] = self._plans.piece(self._layout.sources[number]).kernels()
         return self._loaded[number]
 
-    def _kernel(self, planned: Planned, shard: Shard, place: tuple[Source, int]) -> Kernel:
+    def _kernel(self, planned: Planned, shard: Shard, place: tuple[PieceOf, int]) -> Kernel:
         name, parameters, uses, sizes, info = planned
         context = self._context_of[uses]
         key = digest_bytes(f"{PAYLOAD_FORMAT} {context} {parameters}".encode())

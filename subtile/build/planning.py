@@ -19,7 +19,7 @@ from subtile.contract.solution import Solution
 
 if TYPE_CHECKING:
     from subtile.geometry import Plan
-    from subtile.spec.entries import Entry
+    from subtile.spec.entries import SweepEntry
     from subtile.spec.operations import Declared
 
 Geometry = tuple[bytes, ...]  # a `Plan`, with each field pickled apart since many solutions share one
@@ -33,7 +33,7 @@ class Uses(NamedTuple):
     fragments: tuple[str, ...]
 
 
-class Kind(NamedTuple):
+class KernelGroup(NamedTuple):
     """What the layout must know of a kernel, and many have in common."""
 
     uses: Uses
@@ -60,7 +60,7 @@ class Outline(NamedTuple):
 
 class Piece(NamedTuple):
     rows: dict[str, str]  # by target, one to a line
-    kinds: dict[str, Kind]  # by the digest that rows hold
+    kinds: dict[str, KernelGroup]  # by the digest that rows hold
     dropped: dict[str, list[str]]  # names, by target
     has_barren_entry: bool  # one that gave no solution here, though it may in another piece
     packed_kernels: bytes
@@ -77,7 +77,7 @@ class Piece(NamedTuple):
         return geometries
 
 
-def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, list["Entry"]]] | None:
+def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, list["SweepEntry"]]] | None:
     """With each piece's entries. None if the text has a problem."""
     from subtile.spec import SpecError
     from subtile.spec.loader import SpecReader
@@ -95,9 +95,9 @@ def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, l
     return Outline(reader.targets, tuple(pieces), combinations, fragments, operations), pieces
 
 
-def _pieces(entries: Iterable["Entry"]) -> Iterator[tuple[str, list["Entry"]]]:
+def _pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, list["SweepEntry"]]]:
     """Cut after an entry whose own digest says so. The more combinations it has, the likelier that is."""
-    group: list[Entry] = []
+    group: list[SweepEntry] = []
     keys: list[str] = []
     for entry in (part for whole in entries for part in whole.slices(_MEAN_PIECE)):
         group.append(entry)
@@ -109,7 +109,7 @@ def _pieces(entries: Iterable["Entry"]) -> Iterator[tuple[str, list["Entry"]]]:
         yield digest(keys), group
 
 
-def plan_piece(entries: list["Entry"], declared: Mapping[str, "Declared"]) -> Piece:
+def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) -> Piece:
     """The one place where a build computes geometry."""
     from subtile.geometry import Infeasible, plan
     from subtile.index.writer import table_key
@@ -130,10 +130,10 @@ def plan_piece(entries: list["Entry"], declared: Mapping[str, "Declared"]) -> Pi
                 is_barren = False
         has_barren_entry |= is_barren
     kernels = [_planned(each, tuple(sorted(sizes[solution]))) for solution, each in plans.items()]
-    kinds: dict[Kind, str] = {}
+    kinds: dict[KernelGroup, str] = {}
     lines: dict[str, list[str]] = defaultdict(list)
     for name, parameters, uses, prefer_for, info in kernels:
-        kind = Kind(uses, table_key(info.solution))
+        kind = KernelGroup(uses, table_key(info.solution))
         kinds[kind] = kinds.get(kind) or digest(kind)[: rows.KIND_DIGITS]
         lines[info.solution.target].append(rows.row(name, parameters, kinds[kind], digest(info, prefer_for)))
     packed = {

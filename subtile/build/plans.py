@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.build.inputs import SpecFile
-from subtile.build.layout import Layout, Source, lay_out
+from subtile.build.layout import Layout, PieceOf, lay_out
 from subtile.build.meter import Meter
 from subtile.build.planning import Outline, Piece, outline, plan_piece
 from subtile.build.sources import code_digest
@@ -14,8 +14,8 @@ from subtile.build.splitting import Excerpt, split, unsplit
 from subtile.build.storage import Shelf, digest, digest_bytes
 
 if TYPE_CHECKING:
-    from subtile.spec import Problem
-    from subtile.spec.entries import Entry
+    from subtile.spec import Mistake
+    from subtile.spec.entries import SweepEntry
     from subtile.spec.operations import Declared
 
 Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # like `map`
@@ -47,7 +47,7 @@ class Plans:
         self.were_current &= stored is not None
         return stored or self._lay_out(key)
 
-    def piece(self, source: Source) -> Piece:
+    def piece(self, source: PieceOf) -> Piece:
         """Planned again if its file has since been lost."""
         piece: Piece | None = self._shelf.get(self._key(source.piece))
         if piece is None:
@@ -70,7 +70,7 @@ class Plans:
             library: [each for each in held if planning.wants(each)] for library, held in outlines.items()
         }
         pieces = {
-            Source(library, piece): planning.pieces[piece]
+            PieceOf(library, piece): planning.pieces[piece]
             for library, held in wanted.items()
             for each in held
             for piece in each.pieces
@@ -109,7 +109,7 @@ class _Planning:
         self.pieces: dict[str, Piece] = {}
         self.text_keys: set[str] = set()
         self._outlines: dict[str, Outline | None] = {}  # by the text's key; None for one with a problem
-        self._entries: dict[str, list[Entry]] = {}  # of the pieces in the texts that were read
+        self._entries: dict[str, list[SweepEntry]] = {}  # of the pieces in the texts that were read
         self._read_texts: list[_Text] = []
 
     def outlines(self, specs: list[SpecFile]) -> dict[str, list[Outline]]:
@@ -199,7 +199,7 @@ class _Planning:
     def _may_have_barren_entry(self, text: _Text) -> bool:
         return any(self.pieces[key].has_barren_entry for key in self._outline(text).pieces)
 
-    def _problems(self, text: _Text) -> list["Problem"]:
+    def _problems(self, text: _Text) -> list["Mistake"]:
         from subtile.spec.loader import spec_problems
 
         return spec_problems(text.excerpt.text(same_lines=True), text.spec.path, self._targets)

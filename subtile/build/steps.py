@@ -10,7 +10,7 @@ from subtile.build.names import fat_name, index_name
 from subtile.build.stages import Stages
 
 
-class Step(NamedTuple):
+class BuildStep(NamedTuple):
     stage: str
     name: str
     action: Callable[[], None]
@@ -29,21 +29,21 @@ def shard_name(shard: Shard) -> str:
 
 def shard_step(
     stage: str, shard: Shard, work: Callable[[Shard], None], is_current: Callable[[Shard], bool], *after: str
-) -> Step:
-    return Step(stage, shard_name(shard), partial(work, shard), partial(is_current, shard), after)
+) -> BuildStep:
+    return BuildStep(stage, shard_name(shard), partial(work, shard), partial(is_current, shard), after)
 
 
-def build_steps(stages: Stages, *, only_stale: bool) -> Iterator[Step]:
+def build_steps(stages: Stages, *, only_stale: bool) -> Iterator[BuildStep]:
     """With `only_stale`, it leaves out those that are known to be current already."""
     generation, manifest, find = stages.generation, stages.manifest, stages.outputs.find
 
     def file_step(
         stage: str, name: str, make: Callable[[Any], None], key: Callable[[Any], str | None], item: Any
-    ) -> Step:
+    ) -> BuildStep:
         def action() -> None:
             list(stages.session.threads.map(make, [item]))
 
-        return Step(stage, name, action, lambda: find(key(item)) is not None, ())
+        return BuildStep(stage, name, action, lambda: find(key(item)) is not None, ())
 
     for shard in generation.stale if only_stale else manifest.shards:
         yield shard_step("generate", shard, generation.generate, generation.is_current, "plan")

@@ -18,15 +18,15 @@ from subtile.build.storage import digest, writing
 _BATCH = 16
 
 
-class Kind(NamedTuple):
+class ViewFormat(NamedTuple):
     stage: str  # whose code makes the text
     job: Callable[[Snapshot, list[Geometry]], list[tuple[str, list[str]]]]
     inputs: Callable[[Kernel], str]
 
 
 KINDS = {
-    "geometry": Kind("planner", jobs.describe, lambda kernel: kernel.parameters),
-    "asm": Kind("generator", jobs.spell_out, lambda kernel: kernel.key),
+    "geometry": ViewFormat("planner", jobs.describe, lambda kernel: kernel.parameters),
+    "asm": ViewFormat("generator", jobs.spell_out, lambda kernel: kernel.key),
 }
 
 

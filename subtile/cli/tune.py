@@ -21,9 +21,11 @@ from subtile.build.workers import LocalWorkers
 from subtile.cli import common
 from subtile.cli.sizes import add_compute_units, positive
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.geometry import plan
 from subtile.runtime.problem import CHOICES
 from subtile.spec import load_spec
 from subtile.spec.document import LIMITS
+from subtile.spec.operations import declared_arguments
 from subtile.target import TARGETS
 from subtile.tune import files
 from subtile.tune.contests import Matcher, Wishes
@@ -212,6 +214,9 @@ def _candidates(
     if missing := set(targets) - {info.solution.target for info in candidates}:
         raise SubtileError(f"{sweep} has no candidate for {min(missing)}")
     fragments = survey(options.project, loaded.fragment_lines)
+    operations = {dict(info.solution.fragments).get("operation") for info in candidates}
+    if declared := declared_arguments(fragments, filter(None, operations)):
+        candidates = [plan(info.solution.declaring(declared)).info for info in candidates]
     return candidates, Snapshot(templates, fragments)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from subtile.base.bounded_yaml import YamlError, YamlLimits, bounded_events
-from subtile.spec.problems import Problem, SpecError
+from subtile.spec.problems import Mistake, SpecError
 
 LIMITS = YamlLimits("a spec file", mebibytes=8, depth=16, values=2_000_000)
 
@@ -41,18 +41,18 @@ class Node:
         return line
 
 
-def read_document(data: bytes, file: str) -> tuple[Node, list[Problem]]:
+def read_document(data: bytes, file: str) -> tuple[Node, list[Mistake]]:
     """The file's root and its repeated keys. A file that cannot be read at all raises `SpecError`."""
     reader = _Reader(data, file)
     try:
         return reader.document(), reader.problems
     except YamlError as error:
-        raise SpecError([*reader.problems, Problem(file, error.line, "", error.rule)]) from None
+        raise SpecError([*reader.problems, Mistake(file, error.line, "", error.rule)]) from None
 
 
 class _Reader:
     def __init__(self, data: bytes, file: str) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[Mistake] = []
         self._file = file
         self._events = bounded_events(data, LIMITS)
         self._anchors: dict[str | None, Node] = {}
@@ -99,7 +99,7 @@ class _Reader:
             key, item = event.value.lower(), self._node(next(self._events))
             if key in own:
                 rule = f"repeated key, first given on line {own[key][0]}"
-                self.problems.append(Problem(self._file, key_line, key, rule))
+                self.problems.append(Mistake(self._file, key_line, key, rule))
             else:
                 own[key] = key_line, item
         if "<<" in own:

@@ -9,7 +9,7 @@ from subtile.contract.preferences import Preference
 from subtile.contract.solution import Solution
 
 
-class Entry(NamedTuple):
+class SweepEntry(NamedTuple):
     sweeps: dict[str, tuple[Any, ...]]  # the values of each field of `Solution` that the entry gives
     prefer_for: tuple[Preference, ...]  # sorted
 
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
             chosen.setdefault("b", chosen["a"])
             yield Solution(**chosen)
 
-    def slices(self, most: int) -> Iterator["Entry"]:
+    def slices(self, most: int) -> Iterator["SweepEntry"]:
         """The same solutions, as entries of at most so many combinations."""
         if self.combinations <= most:
             yield self

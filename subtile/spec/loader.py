@@ -13,9 +13,9 @@ from subtile.contract.preferences import Preference
 from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
 from subtile.spec.document import Location, read_document
-from subtile.spec.entries import Entry
+from subtile.spec.entries import SweepEntry
 from subtile.spec.model import Fragments, Spec, SpecEntry
-from subtile.spec.problems import Dropped, Problem, SpecError
+from subtile.spec.problems import Dropped, Mistake, SpecError
 from subtile.spec.suggestions import nearest_valid
 from subtile.spec.values import BadValue, as_shape, describe, nearest_word
 
@@ -69,7 +69,7 @@ def load_spec(data: bytes, file: str, wanted: Collection[str] = ()) -> LoadedSpe
     return loaded
 
 
-def spec_problems(data: bytes, file: str, wanted: Collection[str] = ()) -> list[Problem]:
+def spec_problems(data: bytes, file: str, wanted: Collection[str] = ()) -> list[Mistake]:
     """What `load_spec` would raise, found without expanding the sweeps."""
     try:
         reader = SpecReader(data, file, wanted)
@@ -89,13 +89,14 @@ class SpecReader:
     def __init__(self, data: bytes, file: str, wanted: Collection[str] = ()) -> None:
         self._file = file
         self._root, self.problems = read_document(data, file)
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, SweepEntry] = {}
         self.fragment_lines: dict[str, int] = {}
         document = self._root.value
         if not isinstance(document, dict):
             rule = f"expected a mapping with `targets` and `solutions`, not {describe(document)}"
             raise SpecError([self._problem((), rule)])
         self.targets = self._targets(document)
+        self._large_sweeps = document.get("large_sweeps") is True
         if wanted and self.targets and set(wanted).isdisjoint(self.targets):
             self.problems.clear()
             return
@@ -104,8 +105,8 @@ class SpecReader:
             self._add(index, keys)
         self._check_size()
 
-    def reason(self, index: int, solution: Solution, why: Infeasible) -> Problem:
-        return Problem(
+    def reason(self, index: int, solution: Solution, why: Infeasible) -> Mistake:
+        return Mistake(
             self._file, self._line(index, why.key), why.key, why.rule, nearest_valid(solution, why)
         )
 
@@ -164,12 +165,12 @@ class SpecReader:
         targets = tuple(sorted(set(keys.get("only_on", self.targets))))
         if strangers := [target for target in targets if target not in self.targets]:
             rule = f"{strangers[0]} is not among the file's `targets`"
-            self.problems.append(Problem(self._file, self._line(index, "only_on"), "only_on", rule))
+            self.problems.append(Mistake(self._file, self._line(index, "only_on"), "only_on", rule))
             return
         units, fragments = keys.get("compute_units"), _fragments(keys)
         sizes = {(*size, units) if units else size for size in keys.get("prefer_for", ())}
         sweeps = {"target": targets, "fragments": (fragments,), **_sweeps(keys)}
-        self.entries[index] = Entry(sweeps, tuple(sorted(sizes)))
+        self.entries[index] = SweepEntry(sweeps, tuple(sorted(sizes)))
         for _, function in fragments:
             self.fragment_lines[function.rpartition(":")[0]] = self._line(index, "fragments")
 
@@ -177,9 +178,11 @@ class SpecReader:
         total = 0
         for index, entry in self.entries.items():
             total += entry.combinations
-            if (each := entry.combinations // len(entry.sweeps["target"])) > MAX_SWEEP:
+            if (
+                each := entry.combinations // len(entry.sweeps["target"])
+            ) > MAX_SWEEP and not self._large_sweeps:
                 rule = f"this sweep has {each:,} combinations, and one entry may have {MAX_SWEEP:,}"
-                rule += ": if they are all meant, split it into several"
+                rule += ": if they are all meant, add `large_sweeps: true` to the file"
             elif total > MAX_COMBINATIONS:
                 rule = (
                     f"this sweep brings the file to {total:,} combinations; the limit is {MAX_COMBINATIONS:,}"
@@ -194,7 +197,7 @@ class SpecReader:
         inherited = key not in document["solutions"][index] and key in (document.get("defaults") or ())
         return self._root.line_of(("defaults", key) if inherited else ("solutions", index, key))
 
-    def _explain(self, fault: ErrorDetails) -> Problem:
+    def _explain(self, fault: ErrorDetails) -> Mistake:
         location, cause = fault["loc"], fault.get("ctx", {}).get("error")
         if isinstance(cause, BadValue):
             if cause.rule.startswith("expected MxN") and (shape := as_shape(self._value(location[:-1]))):
@@ -211,7 +214,7 @@ class SpecReader:
         }
         return self._problem(location, rules.get(fault["type"], fault["msg"]))
 
-    def _unknown_key(self, location: Location) -> Problem:
+    def _unknown_key(self, location: Location) -> Mistake:
         key = str(location[-1])
         for place, keys in _LEVELS.items():
             if key in keys:
@@ -227,10 +230,10 @@ class SpecReader:
             value = value[step]
         return value
 
-    def _problem(self, location: Location, rule: str, nearest: str | None = None) -> Problem:
+    def _problem(self, location: Location, rule: str, nearest: str | None = None) -> Mistake:
         key = next((step for step in reversed(location) if isinstance(step, str)), "")
         key = key if key.isprintable() and len(key) <= 60 else describe(key)
-        return Problem(self._file, self._root.line_of(location), key, rule, nearest)
+        return Mistake(self._file, self._root.line_of(location), key, rule, nearest)
 
 
 def _given(entry: SpecEntry) -> dict[str, Any]:

@@ -120,6 +120,7 @@ class Spec(_Strict):
         default_factory=SpecEntry, description="Values for keys that an entry leaves out."
     )
     solutions: list[SpecEntry] = Field(min_length=1)
+    large_sweeps: Switch = Field(default=False, description="Lets an entry have over 250,000 combinations.")
 
 
 class _EditorSchema(GenerateJsonSchema):

@@ -8,7 +8,7 @@ from subtile.base.errors import SubtileError
 _MOST_SHOWN = 200
 
 
-class Problem(NamedTuple):
+class Mistake(NamedTuple):
     file: str
     line: int
     key: str
@@ -26,13 +26,13 @@ class Dropped(NamedTuple):
 
     name: str
     target: str
-    reason: Problem
+    reason: Mistake
 
 
 class SpecError(SubtileError):
     """Every problem found in one run."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
+    def __init__(self, problems: Iterable[Mistake]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem[:2])
         super().__init__(self.problems)
 

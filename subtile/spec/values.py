@@ -35,7 +35,7 @@ def describe(value: Any) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
-class Kind:
+class ValueReader:
     """Annotates a pydantic field. `words` stand for values of their own beside the kind's."""
 
     def __init__(self, words: dict[str, Any] | None = None) -> None:
@@ -63,7 +63,7 @@ class Kind:
         return {"anyOf": [self.schema(), {"enum": list(self.words)}]} if self.words else self.schema()
 
 
-class Choice(Kind):
+class Choice(ValueReader):
     def __init__(self, choices: Iterable[str], words: dict[str, Any] | None = None) -> None:
         super().__init__(words)
         self.choices = {choice.lower(): choice for choice in choices}
@@ -90,7 +90,7 @@ _OTHER_NAMES = {
 }
 
 
-class Count(Kind):
+class Count(ValueReader):
     def __init__(self, least: int, most: int, words: dict[str, Any] | None = None) -> None:
         super().__init__(words)
         self.least, self.most = least, most
@@ -110,7 +110,7 @@ class Count(Kind):
         return {"type": "integer", "minimum": self.least, "maximum": self.most}
 
 
-class Flag(Kind):
+class Flag(ValueReader):
     def parse(self, value: Any) -> bool:
         if isinstance(value, bool):
             return value
@@ -121,7 +121,7 @@ class Flag(Kind):
         return {"type": "boolean"}
 
 
-class Dimensions(Kind):
+class Dimensions(ValueReader):
     def __init__(self, form: str, most: int, words: dict[str, Any] | None = None) -> None:
         super().__init__(words)
         self.form, self.rank, self.most = form, form.count("x") + 1, most
@@ -142,7 +142,7 @@ class Dimensions(Kind):
         return {"type": "string", "pattern": f"^{'x'.join(['[1-9][0-9]*'] * self.rank)}$"}
 
 
-class Function(Kind):
+class Function(ValueReader):
     """A Python function in the project, as `path/to/file.py:name`."""
 
     def parse(self, value: Any) -> str:

@@ -260,3 +260,16 @@ def test_a_misspelt_target_hides_no_other_problem():
     with pytest.raises(SpecError) as error:
         load_spec(text.encode(), "x.yaml")
     assert [problem.key for problem in error.value.problems] == ["targets", "tile"]
+
+
+def test_a_sweep_past_the_limit_opens_once_the_file_says_that_it_is_meant():
+    counts = list(range(1, 65))
+    entry = {"a": "f16", "d": "f16", "layout": "TN", "tile": "64x64x64", "waves": "2x2"} | dict.fromkeys(
+        ("split_k", "subtile_count_a", "subtile_count_b"), counts
+    )
+    text = f"targets: gfx950\nsolutions: [{entry}]\n"
+    with pytest.raises(SpecError, match=r"262,144 combinations.*`large_sweeps: true`"):
+        SpecReader(text.encode(), "x.yaml")
+    reader = SpecReader(f"{text}large_sweeps: true".encode(), "x.yaml")
+    assert not reader.problems
+    assert reader.entries[0].combinations == 64**3
