@@ -8,6 +8,7 @@ from subtile.contract.arguments import Argument, Source, Use, argument, lay_out,
 from subtile.contract.operation import Operation, Parameter
 from subtile.contract.schedules import Role
 from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES, Solution
+from subtile.target import ELEMENTS
 
 # As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
 BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}
@@ -39,14 +40,31 @@ class EpilogueKeys(NamedTuple):
     def of(cls, solution: Solution) -> "EpilogueKeys":
         return cls(*[getattr(solution, key) for key in cls._fields])
 
+    @classmethod
+    def as_generated(cls, solution: Solution) -> "EpilogueKeys":
+        """hipBLASLt's cache hands a kernel other activations and bias types than it was selected for.
+
+        So a kernel that hipBLASLt could launch has them all, and the spec's kinds only decide selection.
+        """
+        keys = cls.of(solution)
+        has_own_result = {"epilogue", "operation"} & dict(solution.fragments).keys()
+        is_foreign = keys.gate or keys.residual or keys.scale == ANY or keys.bias_axis == "n"
+        has_own_inputs = (
+            solution.tiled_b or ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled
+        )
+        if has_own_result or is_foreign or has_own_inputs or keys.bias_gradient == "d":
+            return keys
+        kinds: dict[str, Any] = {key: ANY for key in ("bias", "activation") if getattr(keys, key) != "none"}
+        return keys._replace(**kinds)
+
     @property
     def halves(self) -> int:
         """A has this many times D's rows."""
         return 2 if self.gate else 1
 
-    def settled(self, turn: int = 0) -> "EpilogueKeys":
+    def settled(self, turn: int = 0, activations: tuple[str, ...] = ACTIVATIONS) -> "EpilogueKeys":
         """A problem that a kernel with these keys computes: each `any` takes one of its values, by turns."""
-        kinds = ("gelu", "relu") if self.gradient else ACTIVATIONS
+        kinds = ("gelu", "relu") if self.gradient else activations
         values = {"activation": kinds, "bias": BIAS_TYPES, "bias_axis": "mn"}
         chosen: dict[str, Any] = {
             key: x[turn % len(x)] for key, x in values.items() if getattr(self, key) == ANY
@@ -99,7 +117,7 @@ def _scale(keys: EpilogueKeys, d: str) -> Operation:
 def _alpha_vector(keys: EpilogueKeys, d: str) -> Operation | None:
     if not keys.alpha_vector:
         return None
-    parameter = Parameter("alpha_vector", "m", "f32", held=True)
+    parameter = Parameter("alpha_vector", "m", "i32" if d == "i32" else "f32", held=True)
     return Operation("alpha_vector", "", (parameter,), (_optional("alpha_vector"),), on_each_half=True)
 
 
@@ -138,7 +156,8 @@ def _activation(keys: EpilogueKeys, d: str) -> Operation | None:
     if keys.activation == "none":
         return None
     use = Use.EPILOGUE if keys.activation in ("clamp", ANY) else Use.NEVER
-    bounds = [argument(f"activation_{name}", "f32", Source.OPTIONAL, use=use) for name in ("alpha", "beta")]
+    kind = "i32" if d == "i32" else "f32"
+    bounds = [argument(f"activation_{name}", kind, Source.OPTIONAL, use=use) for name in ("alpha", "beta")]
     arguments = *bounds, _optional("activation", "u32")
     if keys.gradient:
         parameter = Parameter("aux", "matrix", keys.aux)
@@ -209,7 +228,9 @@ _HIPBLASLTS = (
 
 
 def operations(solution: Solution) -> tuple[Operation, ...]:
-    return operations_for(EpilogueKeys.of(solution), solution.d, "operation" in dict(solution.fragments))
+    return operations_for(
+        EpilogueKeys.as_generated(solution), solution.d, "operation" in dict(solution.fragments)
+    )
 
 
 @cache

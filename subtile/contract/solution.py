@@ -14,6 +14,7 @@ GLOBAL_READ_TAGS = ("1x1", "1x2", "2x2", "TLU1")
 LOCAL_READ_TAGS = ("1x1", "1x2", "TLU1")
 BIAS_TYPES = ("f32", "bf16", "f16")
 ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
+INTEGER_ACTIVATIONS = ("relu", "clamp")
 SCALES = ("scalar", "vector")
 ANY = "any"  # as the value of a key: the kernel reads it from its arguments
 FRAGMENT_POINTS = ("prologue", "loop", "epilogue", "operation")

@@ -4,7 +4,7 @@ from functools import cache
 
 from subtile.contract.arguments import Use
 from subtile.contract.epilogue import DERIVATIVE_CODES, EpilogueKeys, epilogue_arguments, operations_for
-from subtile.contract.solution import ANY, Solution
+from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS, Solution
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import ELEMENTS, TARGETS
 
@@ -51,11 +51,8 @@ def _check_keys(keys: EpilogueKeys, d: str) -> None:
 def _check_without_f32(keys: EpilogueKeys, d: str) -> None:
     for key, value in keys._asdict().items():
         default = keys._field_defaults[key]
-        if (
-            value == default
-            or key == "residual"
-            or (d == "i32" and key == "activation" and value in ("relu", ANY))
-        ):
+        in_integers = key == "alpha_vector" or (key == "activation" and value in (*INTEGER_ACTIVATIONS, ANY))
+        if value == default or key == "residual" or (d == "i32" and in_integers):
             continue
         rule = f"it works on f32 floats, and an {d} result is computed in {'integers' if d == 'i32' else d}"
         if key == "own_arguments":

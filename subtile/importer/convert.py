@@ -83,8 +83,8 @@ def _defaults(defaults: SpecDefaults, compute_units: int | None) -> Iterator[str
         yield f"  b: {base.b}"
     yield f"  d: {base.d}"
     yield f"  layout: {base.layout}"
-    for key, values in defaults.sweeps.items():
-        yield f"  {key}: {_spelled(values[0]) if len(values) == 1 else _flow(values)}"
+    for key, value in defaults.features.items():
+        yield f"  {key}: {_spelled(value)}"
     if compute_units:
         yield f"  compute_units: {compute_units}"
 

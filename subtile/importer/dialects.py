@@ -55,6 +55,7 @@ class GemmTypes(NamedTuple):
     d: str
     compute: str  # of alpha and beta
     biases: tuple[str, ...]
+    aux: str
 
 
 def read_types(logic: LogicFile) -> GemmTypes:
@@ -110,7 +111,8 @@ def _read_as(dialect: Dialect, logic: LogicFile) -> GemmTypes:
             )
         multiplied = math, math
     biases = tuple(map(name, dict.fromkeys(keys.bias_data_type_list)))
-    return GemmTypes(stored, multiplied, name(keys.dest_data_type), compute, biases)
+    aux = name(keys.data_type_e, keys.dest_data_type) if keys.use_e else "none"
+    return GemmTypes(stored, multiplied, name(keys.dest_data_type), compute, biases, aux)
 
 
 def _described(types: GemmTypes) -> str:

@@ -5,10 +5,10 @@ and say so. Any other feature that we lack makes it a different problem, and the
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES
+from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES
 from subtile.importer.dialects import GemmTypes
 from subtile.importer.logic import ProblemType
 
@@ -23,10 +23,8 @@ class Feature(NamedTuple):
 
 # Features that one key of the problem type switches on. To carry one over, give its row `spec_keys`.
 SWITCHES = {
-    "Gradient": Feature("a gradient epilogue"),
     "GroupedGemm": Feature("grouped GEMM"),
-    "UseE": Feature("an auxiliary output"),
-    "OutputAmaxD": Feature("an amax output"),
+    "OutputAmaxD": Feature("an amax output", spec_keys={"amax": True}),
     "Sparse": Feature("structured sparsity"),
     "StochasticRounding": Feature("stochastic rounding"),
     "SwizzleTensorA": Feature("a swizzled A"),
@@ -42,33 +40,31 @@ SWITCHES = {
     "ScaleBlockSizeA": Feature("block dequantization"),
     "Fp16AltImpl": Feature("f16 inputs multiplied as bf16"),
     "Fp16AltImplRound": Feature("f16 inputs rounded to bf16"),
-    "UseScaleAlphaVec": Feature("the alpha vector", optional=True),
-    "UseScaleCD": Feature("the scales of C and D", optional=True),
+    "UseScaleCD": Feature("the scales of C and D", True, {"scale_cd": True}),
     "UseInitialStrides": Feature("non-unit inner strides", optional=True),
     "UseInitialStridesAB": Feature("non-unit inner strides of A and B", optional=True),
     "UseInitialStridesCD": Feature("non-unit inner strides of C and D", optional=True),
 }
-# Tensile's kernels choose among these at run time. Each value here becomes a kernel.
-ACTIVATION_SETS = {"none": (), "hipblaslt_all": ("relu", "gelu"), "all": ("relu", "gelu", "silu")}
+ACTIVATION_SETS = ("hipblaslt_all", "all")  # Tensile's kernels choose among these at run time
 INPUT_SCALES = ("scalar", "vector")
 
-_BIAS_ALONG_M, _BIAS_ALONG_N = 1, 2
+_AXES = {1: "m", 2: "n", 3: ANY}  # of UseBias and UseScaleAlphaVec
 # Keys that Tensile derives from the others, that leave the result alone, or that matter only to a feature
 # or type that is checked by itself.
 _IMMATERIAL = re.compile(
-    r"Ind(ex|ices).*|NumIndices.*|TotalIndices|Tensor[01]|Tile.*|TLU.*|Assigned.*|Activation.*|BiasSrc"
-    r"|BetaOnlyUseBias|UseBeta|SilentHighPrecisionAccumulate|SupportUserArgs|DataType(E|AmaxD)|Int4EncodingA"
+    r"Ind(ex|ices).*|NumIndices.*|TotalIndices|Tensor[01]|Tile.*|TLU.*|Assigned.*|Activation.*"
+    r"|BetaOnlyUseBias|UseBeta|SilentHighPrecisionAccumulate|SupportUserArgs|DataTypeAmaxD|Int4EncodingA"
     r"|isMixMode|ComplexConjugate[AB]|Fp32toFp8SWClip|Fp8NoPackUpConversion"
 )
 
 
 def wanted_features(keys: ProblemType, types: GemmTypes) -> list[Feature]:
-    """Features that give one spec key several values are alternatives, and become a kernel each."""
     extra = keys.model_extra or {}
     switched = [row._replace(name=f"{row.name} ({key})") for key, row in SWITCHES.items() if extra.get(key)]
     if not keys.strided_batched:
         switched.append(Feature("batches as arrays of pointers (StridedBatched: false)"))
-    return [*switched, *_biases(keys, types), *_activations(keys), *_input_scales(keys)]
+    epilogue = *_bias(keys, types), *_activation(keys, types), *_alpha_vector(keys), *_input_scales(keys)
+    return [*switched, *epilogue]
 
 
 def unknown_keys(keys: ProblemType) -> list[str]:
@@ -76,30 +72,54 @@ def unknown_keys(keys: ProblemType) -> list[str]:
     return [key for key in given if key not in SWITCHES and not _IMMATERIAL.fullmatch(key)]
 
 
-def _biases(keys: ProblemType, types: GemmTypes) -> list[Feature]:
-    along_m = (types.biases or ("f32",)) if keys.use_bias & _BIAS_ALONG_M else ()
-    along_n = [Feature("the bias along N (UseBias)", optional=True)] if keys.use_bias & _BIAS_ALONG_N else []
-    return along_n + [
-        Feature(f"the {name} bias (BiasDataTypeList)", True, {"bias": name} if name in BIAS_TYPES else None)
-        for name in along_m
-    ]
+def _bias(keys: ProblemType, types: GemmTypes) -> Iterator[Feature]:
+    if not keys.use_bias:
+        return
+    listed = types.biases or ("f32",)
+    known = [name for name in listed if name in BIAS_TYPES]
+    for name in (name for name in listed if name not in known):
+        yield Feature(f"the {name} bias (BiasDataTypeList)", optional=True)
+    if not known:
+        return
+    bias = {"bias": known[0] if len(known) == 1 else ANY}
+    if keys.gradient:
+        source = keys.bias_src.lower()
+        summed = bias | {"bias_gradient": source} if source in ("a", "b", "d") else None
+        # D's comes with a derivative, which Tensile also runs alone.
+        yield Feature(f"the bias gradient of {keys.bias_src} (Gradient)", keys.use_e, summed)
+    elif axis := _AXES.get(keys.use_bias):
+        yield Feature("the bias (UseBias)", True, bias | ({"bias_axis": axis} if axis != "m" else {}))
+    else:
+        yield Feature(f"a bias of the form {keys.use_bias} (UseBias)")
 
 
-def _activations(keys: ProblemType) -> list[Feature]:
+def _activation(keys: ProblemType, types: GemmTypes) -> Iterator[Feature]:
     default = "hipblaslt_all" if keys.activation else "none"
     chosen = "none" if keys.activation is False else (keys.activation_type or default).lower()
-    is_set = chosen in ACTIVATION_SETS
-    features = [
-        Feature(
-            f"the activation {name!r} (ActivationType)",
-            optional=is_set,
-            spec_keys={"activation": name} if name in ACTIVATIONS else None,
-        )
-        for name in ACTIVATION_SETS.get(chosen, (chosen,))
-    ]
-    if is_set and features:
-        features.append(Feature(f"the other activations of `{chosen}` (ActivationType)", optional=True))
-    return features
+    is_set, name = chosen in ACTIVATION_SETS, f"the activation {chosen!r} (ActivationType)"
+    if keys.gradient and keys.use_e:
+        kind = ANY if is_set else chosen.removeprefix("d")
+        derivative = {"activation": kind, "gradient": True, "aux": types.aux}
+        yield Feature(f"the derivative of {name}", False, derivative if kind in (ANY, *ACTIVATIONS) else None)
+        return
+    if keys.gradient and not keys.use_bias:
+        yield Feature("a gradient of neither an activation nor a bias (Gradient)")
+    if keys.use_e:
+        yield Feature("an auxiliary output (UseE)", spec_keys={"aux": types.aux})
+    if is_set:
+        yield Feature(name, True, {"activation": ANY})
+        if chosen == "all":
+            yield Feature("the activations that hipBLASLt lacks (ActivationType: all)", optional=True)
+    elif chosen != "none":
+        yield Feature(name, spec_keys={"activation": chosen} if chosen in ACTIVATIONS else None)
+
+
+def _alpha_vector(keys: ProblemType) -> Iterator[Feature]:
+    axis = _AXES.get(keys.use_scale_alpha_vec)
+    if axis in ("m", ANY):
+        yield Feature("the alpha vector (UseScaleAlphaVec)", True, {"alpha_vector": True})
+    if keys.use_scale_alpha_vec and axis != "m":
+        yield Feature("the alpha vector along N (UseScaleAlphaVec)", optional=True)
 
 
 def _input_scales(keys: ProblemType) -> list[Feature]:

@@ -59,11 +59,7 @@ class Fit(NamedTuple):
 
 class Fitter:
     def __init__(self, defaults: SpecDefaults) -> None:
-        self._base = defaults.base
-        sweeps = defaults.sweeps
-        self._variants: list[dict[str, Any]] = [
-            dict(zip(sweeps, values, strict=True)) for values in itertools.product(*sweeps.values())
-        ]
+        self._base = defaults.base._replace(**defaults.features)
         self._faults: dict[Shaping, Infeasible | None] = {}
         self._nearest: dict[Shaping, Fit] = {}
 
@@ -107,8 +103,7 @@ class Fitter:
     def _fault(self, shaping: Shaping) -> Infeasible | None:
         if shaping not in self._faults:
             try:
-                for variant in self._variants:
-                    plan(self._solution(shaping)._replace(**variant))
+                plan(self._solution(shaping))
                 self._faults[shaping] = None
             except Infeasible as why:
                 self._faults[shaping] = why.with_traceback(None)

@@ -62,6 +62,11 @@ class ProblemType(_Keys):
     batched: bool = True
     strided_batched: bool = True
     use_bias: int = 0
+    bias_src: str = "D"
+    use_e: bool = False
+    data_type_e: int | None = None
+    gradient: bool = False
+    use_scale_alpha_vec: int = 0
     bias_data_type_list: list[int] = []
     activation: bool | None = None
     activation_type: str | None = None

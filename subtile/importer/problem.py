@@ -4,7 +4,6 @@ The tables of `subtile.target` and the geometry's rules decide what can be built
 input types needs no change here.
 """
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
@@ -34,7 +33,7 @@ class Inexpressible(SubtileError):
 
 class SpecDefaults(NamedTuple):
     base: Solution  # a small solution with these types and this layout, and no feature
-    sweeps: dict[str, list[Any]]  # the spec keys of the features, each with all its values
+    features: dict[str, Any]  # their spec keys
     notes: list[str]
 
 
@@ -79,7 +78,7 @@ def _without_features(logic: LogicFile, types: GemmTypes) -> SpecDefaults:
     for tile in _TRIAL_TILES:
         base = Solution(logic.target, a, b, types.d, layout, tile, (1, 1))
         if (fault := _fault(base)) is None:
-            return SpecDefaults(base, defaultdict(list), notes)
+            return SpecDefaults(base, {}, notes)
         faults.append(fault.rule)
     raise _Lacking(_conversion(types) if _converts(types) else faults[-1])
 
@@ -124,12 +123,10 @@ def _add(feature: Feature, defaults: SpecDefaults) -> str | None:
     """Puts the feature's keys in `defaults`, or a note if it can be dropped. Else returns why it cannot."""
     if feature.spec_keys is None:
         lack = feature.name
-    elif fault := _fault(defaults.base._replace(**feature.spec_keys)):
+    elif fault := _fault(defaults.base._replace(**{**defaults.features, **feature.spec_keys})):
         lack = f"{feature.name}: {fault.rule}"
     else:
-        for key, value in feature.spec_keys.items():
-            if value not in defaults.sweeps[key]:
-                defaults.sweeps[key].append(value)
+        defaults.features.update(feature.spec_keys)
         return None
     if not feature.optional:
         return lack

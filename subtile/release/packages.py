@@ -18,12 +18,6 @@ from subtile.release.hipblaslt import NOT_EXPORTED_FILE, PROFILES, export
 from subtile.release.settings import Settings, licence_files, settings
 from subtile.verify import Verdict
 
-_CACHE_WARNING = (
-    "warning: hipBLASLt caches its choice without the kind of activation or the type of bias, and each of "
-    "our kernels has one of each. A process that uses two for the very same shapes must check the choice "
-    "with matmulIsAlgoSupported; see docs/hipblaslt.md"
-)
-
 
 def package(
     lib: Path,
@@ -127,14 +121,7 @@ def _export_profiles(
         if reasons:
             lines = "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common())
             notes.append(f"{reasons.total()} not exported, listed in {folder}/{NOT_EXPORTED_FILE}{lines}")
-    if any(map(_has_fixed_epilogue, (entry.info.solution for library in libraries for entry in library))):
-        notes.append(_CACHE_WARNING)
     return notes
-
-
-def _has_fixed_epilogue(solution: Solution) -> bool:
-    exported = any(profile.obstacle(solution) is None for profile in PROFILES)
-    return exported and (solution.bias, solution.activation) != ("none", "none")
 
 
 def _sha256(path: Path) -> str:

@@ -53,6 +53,10 @@ class Binding:
         numbers |= {
             f"step_scale_{x}": int(each.shape != (1,)) for x, each in zip("ab", scales, strict=True) if each
         }
+        if self._element.is_integer:
+            numbers = {name: int(value) for name, value in numbers.items()}
+            if isinstance(factors := tensors.get("alpha_vector", Tensor()).memory, np.ndarray):
+                tensors["alpha_vector"] = Tensor(factors.astype(np.int32))
         return Call(problem.m, problem.n, problem.k, problem.batch, alpha, beta, tensors, numbers=numbers)
 
     def finish(self) -> Array | None:

@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from itertools import groupby, product
 from typing import NamedTuple
 
+import numpy as np
+
 from subtile.base.errors import Unsupported
+from subtile.contract.solution import INTEGER_ACTIVATIONS
 from subtile.index import Entry
 from subtile.runtime.call import Tensor
 from subtile.runtime.family import Refusal
@@ -77,6 +80,18 @@ def _not_integers(request: Request) -> str | None:
     for name, value in (("alpha", request.alpha), ("beta", request.beta)):
         if not (-(2**31) <= value < 2**31 and value == int(value)):
             return f"D is i32, so {name} must be a 32-bit integer, not {value}"
+    epilogue = request.epilogue
+    if epilogue.keys.activation not in ("none", *INTEGER_ACTIVATIONS):
+        return f"D is i32, so the activation must be {' or '.join(INTEGER_ACTIVATIONS)}"
+    factors = [epilogue.vectors["alpha_vector"].memory] if epilogue.keys.alpha_vector else []
+    for values in (np.array(list(epilogue.numbers.values())), *factors):  # both have been through f32
+        if (
+            not isinstance(values, np.ndarray)
+            or not ((abs(values) < 2**24) & (values == values.round())).all()
+        ):
+            return (
+                "D is i32, so a clamp's bounds and an alpha vector must be integers below 2^24, on the host"
+            )
     return None
 
 

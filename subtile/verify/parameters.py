@@ -8,7 +8,7 @@ import numpy as np
 from subtile.contract.abi import arguments
 from subtile.contract.epilogue import OWN, EpilogueKeys, operations_for
 from subtile.contract.operation import Operation, Parameter
-from subtile.contract.solution import ANY, Solution
+from subtile.contract.solution import ACTIVATIONS, ANY, INTEGER_ACTIVATIONS, Solution
 from subtile.runtime.call import Array, Tensor
 from subtile.verify.cases import Case
 from subtile.verify.memory import Matrices
@@ -36,7 +36,7 @@ class Parameters:
         self.operations = operations_for(self.keys, solution.d, "operation" in dict(solution.fragments))
         self.numbers: dict[str, float] = {
             **self.keys.choices(),
-            "activation_alpha": -2.5,
+            "activation_alpha": -3 if solution.d == "i32" else -2.5,
             "activation_beta": 4,
         }
         self.numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[case.variant % len(_STEPS)], strict=True)
@@ -79,7 +79,7 @@ class Parameters:
             for start, shape in (
                 x for each in self._windows for x in _blocks(parameter, storage, each, halves, case.m)
             ):
-                is_factor = name in _FACTORS
+                is_factor = name in _FACTORS and parameter.element != "i32"
                 storage.write(
                     start,
                     self._values.factors(shape)
@@ -107,7 +107,6 @@ def _blocks(
 
 
 def _settled(solution: Solution, case: Case) -> EpilogueKeys:
-    keys = EpilogueKeys.of(solution).settled(
-        0 if solution.d == "i32" else case.variant
-    )  # integers have only ReLU
+    activations = INTEGER_ACTIVATIONS if solution.d == "i32" else ACTIVATIONS
+    keys = EpilogueKeys.as_generated(solution).settled(case.variant, activations)
     return keys if case.has("activation") else keys._replace(activation="none")

@@ -32,7 +32,7 @@ def test_one_refusal_fails_the_command_but_not_the_other_files(run, tmp_path, ca
     assert run({"back.yaml": logic(Gradient=True), "forward.yaml": logic(UseScaleAlphaVec=1)}) == 1
     out, err = capsys.readouterr()
     assert written(tmp_path) == ["forward.yaml"]
-    assert "back.yaml: cannot be expressed: a gradient epilogue (Gradient)" in err
+    assert "back.yaml: cannot be expressed: a gradient of neither" in err
     assert "dropped the alpha vector" in out
     assert "in all: 2 solutions, 1 kept, 0 approximated, 1 left out" in out
 

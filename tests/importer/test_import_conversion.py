@@ -91,20 +91,37 @@ def test_an_unbatched_row_wins_over_a_batched_one_of_the_same_size():
     assert sum("size table rows" in note for note in conversion.notes) == 3
 
 
-def test_epilogues_become_a_sweep():
-    keys = {"UseBias": 1, "BiasDataTypeList": [0, 7], "Activation": True, "ActivationType": "hipblaslt_all"}
-    loaded, _ = imported(logic(DataType=files.FP8_FNUZ, DestDataType=files.BF16, UseScaleAB="Vector", **keys))
-    assert {(found.bias, found.activation, found.scale) for found in loaded.solutions} == {
-        (bias, activation, "vector") for bias in ("f32", "bf16") for activation in ("relu", "gelu")
-    }
+ALL = {"Activation": True, "ActivationType": "hipblaslt_all"}
+BIAS = {"UseBias": 1, "BiasDataTypeList": [files.F32, files.BF16]}
+
+
+@pytest.mark.parametrize(
+    ("problem", "keys"),
+    [
+        (BIAS | ALL, {"bias": "any", "activation": "any"}),
+        ({"UseBias": 2, "ActivationType": "relu"}, {"bias": "f32", "bias_axis": "n", "activation": "relu"}),
+        (
+            BIAS | {"UseBias": 3, "UseScaleAlphaVec": 3},
+            {"bias": "any", "bias_axis": "any", "alpha_vector": True},
+        ),
+        ({"UseScaleAB": "Vector", "UseScaleCD": True}, {"scale": "vector", "scale_cd": True}),
+        ({"OutputAmaxD": True, "UseE": True}, {"amax": True, "aux": "bf16"}),
+        ({"UseE": True, "DataTypeE": files.F16}, {"aux": "f16"}),
+        (BIAS | {"Gradient": True, "BiasSrc": "B"}, {"bias": "any", "bias_gradient": "b"}),
+        (
+            BIAS | ALL | {"Gradient": True, "UseE": True},
+            {"bias": "any", "bias_gradient": "d", "activation": "any", "gradient": True, "aux": "bf16"},
+        ),
+    ],
+)
+def test_an_epilogue_becomes_one_kernels_keys(problem, keys):
+    assert only(logic(**problem)) == only(logic())._replace(**keys)
 
 
 @pytest.mark.parametrize(
     ("problem", "words"),
     [
-        ({"UseScaleAlphaVec": 1}, "dropped the alpha vector"),
-        ({"UseScaleCD": True}, "dropped the scales of C and D"),
-        ({"UseBias": 2}, "dropped the bias along N"),
+        ({"UseScaleAlphaVec": 2}, "dropped the alpha vector along N"),
         ({"UseBias": 1, "BiasDataTypeList": [files.F64]}, "dropped the f64 bias"),
         ({"UseTomorrow": True}, "unknown problem key 'UseTomorrow'"),
     ],
@@ -117,10 +134,7 @@ def test_an_optional_feature_is_dropped_aloud_and_not_claimed(problem, words):
 @pytest.mark.parametrize(
     ("problem", "words"),
     [
-        *(
-            ({key: True}, key)
-            for key in ("Gradient", "GroupedGemm", "UseE", "OutputAmaxD", "Sparse", "SwizzleTensorB")
-        ),
+        *(({key: True}, key) for key in ("Gradient", "GroupedGemm", "Sparse", "SwizzleTensorB")),
         ({"StridedBatched": False}, "arrays of pointers"),
         ({"DataType": files.COMPLEX_F32}, "complex f32 inputs"),
         ({"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, "converts"),

@@ -8,6 +8,7 @@ import msgpack
 import pytest
 
 from subtile.contract import abi
+from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.solution import Solution
 from subtile.index import read_index, write_index
@@ -135,6 +136,28 @@ def test_no_kernel_accepts_another_problem(tmp_path):
     assert [request for request in OTHER_PROBLEMS if host.accepting(request)] == []
 
 
+def test_an_output_or_a_gradient_is_never_switched_off(tmp_path):
+    kernels = {"UseE": entry(aux="bf16"), "AmaxDCheck": entry(amax=True), "UseScaleCD": entry(scale_cd=True)}
+    host = host_for(tmp_path, [*kernels.values(), entry(bias="f32", bias_gradient="a")])
+    assert host.accepting(Request()) == {kernels["UseScaleCD"].name}
+    for feature, kernel in kernels.items():
+        assert host.accepting(Request(features=(feature,))) == {kernel.name}
+
+
+@pytest.mark.parametrize("profile", [ROCM_6_4, ROCM_7_2])
+def test_every_exported_kernel_has_each_kind_that_the_hosts_cache_may_hand_it(profile):
+    others = [{}, {"scale": "vector"}, {"aux": "bf16"}, {"bias_gradient": "d"}, {"residual": True}]
+    others += [
+        {"tiled_b": True},
+        {"fragments": (("loop", "f.py:f"),)},
+        {"fragments": (("epilogue", "f.py:f"),)},
+    ]
+    for keys in others:
+        solution = entry(bias="f16", activation="relu", **keys).info.solution
+        is_general = EpilogueKeys.as_generated(solution)[:2] == ("any", "any")
+        assert is_general == (profile.obstacle(solution) is None), keys
+
+
 def test_predicates_end_exactly_at_the_kernels_limits(tmp_path):
     kernel = entry((96, 224, 64), k_multiple=32)
     host, limits = host_for(tmp_path, [kernel]), kernel.info.limits
@@ -176,13 +199,27 @@ def test_another_shard_serves_when_the_winners_shard_cannot(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keys", [{}, {"bias": "f16"}, {"activation": "silu"}, {"a": "fp8_fnuz", "scale": "vector", "bias": "f32"}]
+    "keys",
+    [
+        *({}, {"bias": "f16"}, {"activation": "silu"}, {"a": "fp8_fnuz", "scale": "vector", "bias": "f32"}),
+        {"scale_cd": True, "alpha_vector": True, "aux": "f32", "amax": True},
+        {"bias": "any", "bias_axis": "any"},
+        {"bias": "f32", "bias_gradient": "a"},
+    ],
 )
 def test_the_record_makes_the_host_pack_as_many_bytes_as_the_kernel_reads(tmp_path, keys):
     kernel = entry(**keys)
-    problem = host_for(tmp_path, [kernel]).records()[0]["problemType"]
-    layout = "<8I4Q8I2f" + "2Q" * bool(problem["useScaleAB"]) + "Q2I" * problem["useBias"]
-    layout += "f" * problem["activationArgLength"] + "I" * (problem["activationType"] != "None")
+    problem = host_for(tmp_path, [kernel], ROCM_7_2).records()[0]["problemType"]
+    fields = {
+        "useScaleAB": "2Q",
+        "useScaleCD": "2Q",
+        "useScaleAlphaVec": "Q",
+        "useBias": "Q2I",
+        "useE": "Q2I",
+    }
+    fields |= {"activationArgLength": "2fI", "outputAmaxD": "3Q"}
+    layout = "<8I4Q8I2f" + "".join(more for key, more in fields.items() if problem[key])
+    layout += "I" * (problem["useBias"] == 3)
     last = abi.arguments(kernel.info.solution)[-1]
     assert struct.calcsize(layout) == last.offset + last.size
 
@@ -229,7 +266,11 @@ def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path
 
 
 @pytest.mark.parametrize(
-    "keys", [{"activation": "tanh"}, {"bias": "i32"}, {"scale": "rows"}, {"d": "mxfp8"}, {"layout": "CN"}]
+    "keys",
+    [
+        *({"activation": "tanh"}, {"bias": "i32"}, {"scale": "any"}, {"d": "mxfp8"}, {"layout": "CN"}),
+        *({"gate": True}, {"residual": True}, {"bias_axis": "n"}),
+    ],
 )
 def test_a_value_that_the_export_does_not_list_is_refused(keys):
     [(key, value)] = keys.items()

@@ -132,13 +132,6 @@ def test_a_missing_tool_skips_its_package_and_says_so(copy, monkeypatch):
     assert len(list(copy.glob("new/*.tar.gz"))) == 1
 
 
-def test_exporting_an_epilogue_warns_of_hipblaslts_cache(copy, capsys):
-    assert not any("caches its choice" in note for note in package_alone(copy))
-    write_files(copy, {"specs/small.yaml": SPEC.replace("split_k: [1, 2]", "activation: relu")})
-    assert main(["package", "-C", str(copy), "-j1", "--target=gfx942"]) == 0
-    assert "caches its choice" in capsys.readouterr().out
-
-
 def test_a_failing_tool_is_an_error_and_leaves_the_old_packages(copy, monkeypatch, capsys):
     write_files(copy, {"bin/dpkg-deb": "#!/bin/sh\necho no room >&2\nexit 2\n"})
     (copy / "bin/dpkg-deb").chmod(0o755)

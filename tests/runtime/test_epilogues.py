@@ -175,3 +175,14 @@ def test_options_that_contradict_each_other_write_nothing(lib, options, message)
         lib.gemm(*operands(M, N, K, np.float32), out=OUT, **options)
     assert not OUT.any()
     assert not ONE.any()
+
+
+def test_an_integer_result_takes_whole_factors_and_bounds_and_no_smooth_activation(tmp_path):
+    kernel = solution("i8", "i32", tile=(32, 32, 64), waves=(2, 1), activation="any", alpha_vector=True)
+    lib, (a, b) = subtile.Library.open(build_library(tmp_path, [kernel])), operands(M, N, K, np.int8)
+    factors = np.arange(M, dtype=np.float32) - 9
+    result = lib.gemm(a, b, alpha_vector=factors, activation=("clamp", -40, 7))
+    np.testing.assert_array_equal(result, (product(a, b) * factors[:, None]).clip(-40, 7))
+    for options in ({"activation": "gelu"}, {"activation": ("clamp", 0, 0.5)}, {"alpha_vector": factors / 2}):
+        with pytest.raises(subtile.Unsupported, match="D is i32"):
+            lib.gemm(a, b, **options)

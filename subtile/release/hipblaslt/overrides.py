@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.contract.solution import Shape, Solution
+from subtile.contract.solution import ANY, Shape, Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.sizes import preferred_sizes
@@ -20,7 +20,6 @@ _TORCH_TYPES = {
     **{"fp8_fnuz": "Float8_e4m3fnuz", "bf8_fnuz": "Float8_e5m2fnuz"},
 }
 _TORCH_BIASES = {"f32": "Float", "f16": "Half", "bf16": "BFloat16"}
-_TORCH_ACTIVATIONS = {"relu", "gelu"}
 _MOST_BYTES = 64 << 20
 
 
@@ -93,6 +92,8 @@ def _tunableop_keys(solution: Solution, size: Shape) -> Iterator[str]:
     """The operator and parameters of each call with dense matrices that the kernel serves."""
     if not {solution.a, solution.b, solution.d} <= _TORCH_TYPES.keys():
         return
+    if solution.aux != "none" or solution.amax or solution.bias_gradient != "none":
+        return  # hipBLASLt gives such a kernel only requests that have these
     (m, n, k), layout = size, solution.layout
     a, b, d = (_TORCH_TYPES[name] for name in (solution.a, solution.b, solution.d))
     sizes = (
@@ -110,5 +111,5 @@ def _tunableop_keys(solution: Solution, size: Shape) -> Iterator[str]:
     ):
         yield f"GemmTunableOp_{a}_{layout},{sizes}"
         # PyTorch uses this row whatever the activation, and fails if the kernel lacks it.
-        if solution.d in biases and set(predicates.activations(solution)) >= _TORCH_ACTIVATIONS:
+        if solution.d in biases and solution.activation == ANY:
             yield f"GemmAndBiasTunableOp_{a}_{layout},{sizes}"

@@ -8,14 +8,29 @@ from typing import Any
 
 from subtile.contract import abi
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
-from subtile.contract.solution import Solution
+from subtile.contract.solution import ANY, BIAS_TYPES, INTEGER_ACTIVATIONS, Solution
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.target import ELEMENTS
 
 Node = dict[str, Any]
 
 SIZE_AXES = (0, 1, 3)  # M, N and K, as size predicates number them; 2 is the batch
-BIAS_SOURCE_D = 3
+_BIAS_AXES = {"m": 1, ANY: 3}
+_BIAS_SOURCES = {"a": 0, "b": 1, "d": 3, "none": 3}  # a bias that is added counts as D's
+# Each compares the request with this key of the problem type.
+_EPILOGUE_PREDICATES = {
+    "UseScaleAB": "useScaleAB",
+    "UseScaleCD": "useScaleCD",
+    "UseScaleAlphaVec": "useScaleAlphaVec",
+    "UseBias": "useBias",
+    "BiasDataTypeWhiteList": "biasDataTypeWhiteList",
+    "BiasSrcWhiteList": "biasSrcWhiteList",
+    "UseE": "useE",
+    "UseGradient": "useGradient",
+    "AmaxDCheck": "outputAmaxD",
+    "Activation": "activationType",
+    "ActivationComputeType": "activationComputeDataType",
+}
 _HOST_OFFSET_LIMIT = 1 << 32
 _HOST_WORKGROUP_LIMIT = 1 << 24
 
@@ -52,11 +67,16 @@ def compute_type(solution: Solution) -> str:
 
 
 def bias_types(solution: Solution) -> tuple[str, ...]:
-    return () if solution.bias == "none" else (solution.bias,)
+    return {"none": (), ANY: BIAS_TYPES}.get(solution.bias, (solution.bias,))
 
 
-def activations(solution: Solution) -> tuple[str, ...]:
-    return () if solution.activation == "none" else (solution.activation,)
+def activations(solution: Solution, profile: Profile) -> tuple[str, ...]:
+    """Those that select the kernel. With a gradient, they stand for their derivatives."""
+    if solution.activation != ANY:
+        return () if solution.activation == "none" else (solution.activation,)
+    if solution.gradient:
+        return profile.derivatives
+    return tuple(name for name in profile.activations if solution.d != "i32" or name in INTEGER_ACTIVATIONS)
 
 
 def operation(solution: Solution) -> str:
@@ -68,8 +88,7 @@ def operation(solution: Solution) -> str:
 def problem_type(solution: Solution, profile: Profile) -> Node:
     """The record that decides which arguments the host packs; `contract.abi` is the kernel's side of it."""
     names = profile.type_names
-    a, b, d = names[solution.a], names[solution.b], names[solution.d]
-    compute = names[compute_type(solution)]
+    a, b, d, compute = (names[name] for name in (solution.a, solution.b, solution.d, compute_type(solution)))
     has_bias, has_activation = solution.bias != "none", solution.activation != "none"
     return {
         "operationIdentifier": operation(solution),
@@ -79,26 +98,40 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
         "bType": b,
         "cType": d,
         "dType": d,
-        "computeInputType": a if a == b else a.removesuffix("_fnuz") + b,  # as in Float8BFloat8_fnuz
+        "eType": names.get(solution.aux, d),
+        "computeInputType": _multiplied_type(solution, profile),
         "computeType": compute,
         "f32XdlMathOp": "XFloat32" if solution.a == "xf32" else "Float",
         "highPrecisionAccumulate": ELEMENTS[solution.a].bits < 32,
         "useBeta": True,
         "useScaleAB": "" if solution.scale == "none" else solution.scale.capitalize(),
-        "useBias": int(has_bias),
+        "useScaleCD": solution.scale_cd,
+        "useScaleAlphaVec": int(solution.alpha_vector),
+        "useBias": _BIAS_AXES[solution.bias_axis] * has_bias,
         "biasDataTypeWhiteList": [names[name] for name in bias_types(solution)],
-        "biasSrcWhiteList": [BIAS_SOURCE_D] if has_bias else [],
+        "biasSrcWhiteList": [_BIAS_SOURCES[solution.bias_gradient]] if has_bias else [],
+        "useE": solution.aux != "none",
+        "useGradient": solution.gradient or solution.bias_gradient != "none",
+        "outputAmaxD": solution.amax,
         "activationType": "Hipblaslt_all" if has_activation else "None",
         "activationArgLength": 2 if has_activation else 0,
         "activationComputeDataType": compute,
     }
 
 
+def _multiplied_type(solution: Solution, profile: Profile) -> str:
+    """The wider input's, or both names of two 8-bit types, as in Float8BFloat8_fnuz."""
+    a, b = profile.type_names[solution.a], profile.type_names[solution.b]
+    extra_bits = ELEMENTS[solution.a].bits - ELEMENTS[solution.b].bits
+    if a == b or extra_bits:
+        return a if extra_bits > 0 else b
+    return a.removesuffix("_fnuz") + b
+
+
 def type_checks(solution: Solution, profile: Profile) -> list[Node]:
     """Layout and types are the kernel's, and no feature is requested that none of our kernels has."""
     problem = problem_type(solution, profile)
     types = [problem[key] for key in ("aType", "bType", "cType", "dType", "computeInputType")]
-    lacking = ("GroupedGemm", "UseGradient", "UseE", "AmaxDCheck", "UseScaleCD")
     return [
         check("TypesEqual", types),
         check("OperationIdentifierEqual", problem["operationIdentifier"]),
@@ -106,23 +139,18 @@ def type_checks(solution: Solution, profile: Profile) -> list[Node]:
         check("F32XdlMathOp", problem["f32XdlMathOp"]),
         check("StridedBatched", True),
         check("Sparse", 0),
-        check("UseScaleAlphaVec", 0),
-        *(check(feature, False) for feature in (*lacking, "SwizzleTensorA", "SwizzleTensorB")),
+        *(check(feature, False) for feature in ("GroupedGemm", "SwizzleTensorA", "SwizzleTensorB")),
     ]
 
 
 def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
-    """Each part of the epilogue is either not requested or exactly the kernel's own."""
+    """The kernel has each part of the epilogue that is requested, and can switch off any other."""
     problem = problem_type(solution, profile)
-    return [
-        check("UseScaleAB", problem["useScaleAB"]),
-        check("UseBias", problem["useBias"]),
-        check("BiasDataTypeWhiteList", problem["biasDataTypeWhiteList"]),
-        check("BiasSrcWhiteList", problem["biasSrcWhiteList"]),
-        check("Activation", problem["activationType"]),
-        check("ActivationComputeType", problem["activationComputeDataType"]),
-        check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *activations(solution))))),
-    ]
+    kinds = (("d" if solution.gradient else "") + name for name in activations(solution, profile))
+    checks = [check(predicate, problem[key]) for predicate, key in _EPILOGUE_PREDICATES.items()]
+    if problem["useE"] and profile.checks_aux_type:
+        checks.append(check("DataTypeE", problem["eType"]))
+    return [*checks, check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *kinds))))]
 
 
 def limit_checks(info: KernelInfo) -> list[Node]:

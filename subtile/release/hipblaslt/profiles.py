@@ -3,7 +3,7 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from subtile.contract.solution import Solution, spell
+from subtile.contract.solution import ANY, Solution, spell
 from subtile.target import ELEMENTS
 
 # Keys that change how a kernel computes, but neither what it computes nor how it is launched.
@@ -17,9 +17,11 @@ _INTERNAL_KEYS = frozenset(
 # What the records and predicates can state. A key or value in neither table would pass for a plain GEMM.
 _STATED_VALUES: dict[str, Container[object]] = {
     "layout": ("TN", "NN", "NT", "TT"),
-    "bias": ("f32", "bf16", "f16"),
-    "activation": ("relu", "gelu", "silu"),
+    "bias": ("f32", "bf16", "f16", ANY),
+    "bias_axis": (ANY,),
+    "bias_gradient": ("a", "b"),
     "scale": ("scalar", "vector"),
+    **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax"), (True,)),
 }
 
 
@@ -29,6 +31,9 @@ class Profile(NamedTuple):
     type_names: dict[str, str]
     extra_keys: dict[str, dict[str, object]]  # required by this release, by section of a solution's record
     mapping_file: str | None  # says which shard holds which solution index
+    activations: tuple[str, ...]
+    derivatives: tuple[str, ...] = ("gelu",)
+    checks_aux_type: bool = True  # otherwise the auxiliary matrix always has D's type
 
     def obstacle(self, solution: Solution) -> str | None:
         """Why this release cannot launch the solution correctly, if it cannot."""
@@ -44,10 +49,18 @@ class Profile(NamedTuple):
             return "an epilogue fragment may change the result"
         if ELEMENTS[solution.a].is_integer and not ELEMENTS[solution.d].is_integer:
             return "hipBLASLt may pass integer alpha and beta for i8 inputs; this kernel takes them as f32"
+        if solution.bias_gradient == "d":
+            return (
+                "for D's bias gradient hipBLASLt launches a summing kernel of its own, which we do not ship"
+            )
+        if solution.gradient and solution.bias != "none" and solution.bias_gradient == "none":
+            return "with a gradient, hipBLASLt takes a bias for an output"
         return self._unknown_key(solution)
 
     def _unknown_key(self, solution: Solution) -> str | None:
         stated = _STATED_VALUES | {"target": self.targets} | dict.fromkeys("abd", self.type_names)
+        stated["activation"] = (ANY, *(self.derivatives if solution.gradient else self.activations))
+        stated["aux"] = self.type_names if self.checks_aux_type else (solution.d,)
         for key, value in solution._asdict().items():
             is_default = key in solution._field_defaults and value == solution._field_defaults[key]
             if key == "fragments":
@@ -58,6 +71,7 @@ class Profile(NamedTuple):
 
 
 _PLAIN_TYPES = {
+    "f64": "Double",
     "f32": "Float",
     "xf32": "Float",  # told apart by the F32XdlMathOp predicate
     "f16": "Half",
@@ -72,6 +86,8 @@ ROCM_6_4 = Profile(
     type_names=_PLAIN_TYPES | {"fp8_fnuz": "Float8", "bf8_fnuz": "BFloat8"},
     extra_keys={},
     mapping_file=None,
+    activations=("relu", "gelu", "silu", "sigmoid"),
+    checks_aux_type=False,
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.
@@ -93,6 +109,7 @@ ROCM_7_2 = Profile(
         },
     },
     mapping_file="TensileLiteLibrary_lazy_Mapping.dat",
+    activations=("relu", "gelu", "silu", "sigmoid", "clamp"),
 )
 
 PROFILES = (ROCM_6_4, ROCM_7_2)

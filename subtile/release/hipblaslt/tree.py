@@ -11,8 +11,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
+from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.solution import Shape, Solution
+from subtile.contract.solution import ANY, Shape, Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
@@ -168,15 +169,18 @@ def _problem(entry: Entry) -> tuple[str, ...]:
     return solution.a, solution.b, solution.d, solution.layout
 
 
-def _epilogue(entry: Entry) -> tuple[str, ...]:
-    solution = entry.info.solution
-    return solution.bias, solution.activation, solution.scale
+def _epilogue(entry: Entry) -> tuple[int, str]:
+    """Its size, in which a kind that is read at run time counts twice, and then what it is."""
+    keys = EpilogueKeys.of(entry.info.solution)
+    return sum(
+        (value != default) + (value == ANY) for value, default in zip(keys, EpilogueKeys(), strict=True)
+    ), repr(keys)
 
 
 def families(entries: Iterable[Entry]) -> list[list[Entry]]:
     """Kernels that accept the same requests. Those with the least epilogue come first."""
-    groups = grouped(entries, lambda entry: _problem(entry) + _epilogue(entry)).values()
-    return sorted(groups, key=lambda family: (-_epilogue(family[0]).count("none"), _epilogue(family[0])))
+    groups = grouped(entries, lambda entry: (_problem(entry), _epilogue(entry))).values()
+    return sorted(groups, key=lambda family: _epilogue(family[0]))
 
 
 def _size_table(distance: str, rows: Iterable[tuple[Shape, Entry]], indices: Mapping[Solution, int]) -> Node:

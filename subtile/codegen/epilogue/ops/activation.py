@@ -6,7 +6,7 @@ from subtile.codegen.epilogue.activations import activate, times_derivative
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import skipped_if, switch
 from subtile.contract.epilogue import ACTIVATION_CODES, DERIVATIVE_CODES, LATER_ACTIVATION_CODES
-from subtile.contract.solution import ANY
+from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS
 from subtile.isa import Item, op
 
 _POISON = 0x7FC00000  # a NaN, for a code that we do not know
@@ -26,19 +26,20 @@ class Activation(EpilogueOp):
         return skipped_if([op.s_cmp_lg_u32(kind, 0)], 0, "activated", (*self._prepare(), *body))
 
     def _codes(self) -> Mapping[str, tuple[int, ...]]:
-        if self.frame.arithmetic.name == "i32":
-            return {"relu": (ACTIVATION_CODES["relu"],)}
+        names = INTEGER_ACTIVATIONS if self.frame.arithmetic.name == "i32" else ACTIVATION_CODES
         tables = ACTIVATION_CODES, LATER_ACTIVATION_CODES
-        return {name: tuple(table[name] for table in tables if name in table) for name in ACTIVATION_CODES}
+        return {name: tuple(table[name] for table in tables if name in table) for name in names}
 
     def _prepare(self) -> Iterable[Item]:
         return ()
 
     def _function(self, name: str) -> Iterable[Item]:
-        if self.frame.arithmetic.name == "i32":
-            return [op.v_max_i32(value, 0, value) for value in self.values]
         names = ("activation_alpha", "activation_beta") if name == "clamp" else ()
-        return activate(name, self.frame.values, tuple(self.arguments[each] for each in names))
+        bounds = tuple(self.arguments[each] for each in names)
+        if self.frame.arithmetic.name == "i32":
+            limits = list(zip((op.v_max_i32, op.v_min_i32), bounds or (0,), strict=False))
+            return [limit(value, bound, value) for limit, bound in reversed(limits) for value in self.values]
+        return activate(name, self.frame.values, bounds)
 
 
 class Gradient(Activation):

@@ -86,7 +86,9 @@ class AlphaVector(EpilogueOp):
         return code.finish()
 
     def apply(self) -> Iterable[Item]:
-        products = map(op.v_mul_f32, self.values, self.values, self.held("alpha_vector"))
+        products = map(
+            op[self.frame.arithmetic.multiply], self.values, self.values, self.held("alpha_vector")
+        )
         return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
 
 

@@ -1,0 +1,28 @@
+# yaml-language-server: $schema=spec.schema.json
+# One kernel for each kind of request that hipBLASLt's own tests make. The other specs have the faster tiles.
+targets: [gfx942, gfx950]
+defaults: {layout: [TN, NN, NT, TT], tile: 64x64x64, waves: 2x2, bias: any, activation: any, alpha_vector: true}
+solutions:
+  - {a: bf16, d: [bf16, f32], tile: 128x128x64}
+  - {a: f16, d: [f16, f32], tile: 128x128x64}
+  - {a: f32, d: f32, tile: 64x64x32}
+  - {a: i8, d: i32, tile: 64x64x128, bias: none}
+
+  # Training: the auxiliary output, the activation's derivative, and the bias gradients of A and B.
+  - {a: bf16, d: bf16, aux: bf16}
+  - {a: f16, d: f16, aux: f16}
+  - {a: [bf16, f16, f32], d: f32, aux: f32, tile: 64x64x32, only_on: [gfx942]}
+  - {a: bf16, d: bf16, aux: bf16, gradient: true, bias: none, layout: NN}
+  - {a: f16, d: f16, aux: f16, gradient: true, bias: none, only_on: [gfx942]}
+  - {a: f16, d: f16, bias_gradient: [a, b], activation: none, only_on: [gfx942]}
+  - {a: bf16, d: [bf16, f32], bias_gradient: b, activation: none, layout: NT}
+
+  # 8-bit floats.
+  - {a: [fp8, bf8], b: [fp8, bf8], d: [bf16, f16, f32, fp8], layout: TN, tile: 64x64x128,
+     scale: scalar, scale_cd: true, only_on: [gfx950]}
+  - {a: [fp8_fnuz, bf8_fnuz], b: [fp8_fnuz, bf8_fnuz], d: [bf16, f16, f32, fp8_fnuz, bf8_fnuz],
+     scale: scalar, scale_cd: true, only_on: [gfx942]}
+  - {a: [fp8_fnuz, bf8_fnuz], b: [fp8_fnuz, bf8_fnuz], d: [fp8_fnuz, bf8_fnuz],
+     scale: scalar, scale_cd: true, amax: true, only_on: [gfx942]}
+  - {a: [fp8_fnuz, bf8_fnuz], b: [fp8_fnuz, bf8_fnuz], d: f32,
+     scale: scalar, bias_gradient: b, activation: none, only_on: [gfx942]}
