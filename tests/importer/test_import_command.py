@@ -29,7 +29,7 @@ def test_an_imported_spec_builds_and_verifies(run):
 
 
 def test_one_refusal_fails_the_command_but_not_the_other_files(run, tmp_path, capsys):
-    assert run({"back.yaml": logic(Gradient=True), "forward.yaml": logic(UseScaleAlphaVec=1)}) == 1
+    assert run({"back.yaml": logic(Gradient=True), "forward.yaml": logic(UseScaleAlphaVec=2)}) == 1
     out, err = capsys.readouterr()
     assert written(tmp_path) == ["forward.yaml"]
     assert "back.yaml: cannot be expressed: a gradient of neither" in err
