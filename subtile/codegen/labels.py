@@ -48,13 +48,17 @@ def skipped_if(
     return (*test, op[f"s_cbranch_scc{scc}"](end, note=note), *body, end)
 
 
+def case_label(name: str, values: tuple[int, ...]) -> Label:
+    return Label(f"{name}_{values[0]}")
+
+
 def switch(
     name: str, register: Register, cases: Mapping[tuple[int, ...], Iterable[Item]], otherwise: Iterable[Item]
 ) -> Items:
     """The body of the case that has the register's value."""
     end, tests, bodies = Label(f"{name}_done"), list[Item](), list[Item]()
     for values, body in cases.items():
-        label = Label(f"{name}_{values[0]}")
+        label = case_label(name, values)
         for value in values:
             tests += op.s_cmp_eq_u32(register, value), op.s_cbranch_scc1(label)
         bodies += op.s_branch(end), label, *scoped(str(values[0]), body)

@@ -228,9 +228,11 @@ _HIPBLASLTS = (
 
 
 def operations(solution: Solution) -> tuple[Operation, ...]:
-    return operations_for(
-        EpilogueKeys.as_generated(solution), solution.d, "operation" in dict(solution.fragments)
-    )
+    with_own = "operation" in dict(solution.fragments)
+    declared = operations_for(EpilogueKeys.as_generated(solution), solution.d, with_own)
+    if solution.activation in ("none", ANY):
+        return declared
+    return tuple(x._replace(fallback=solution.activation) if x.name == "activation" else x for x in declared)
 
 
 @cache

@@ -23,4 +23,5 @@ class Operation(NamedTuple):
     arguments: tuple[Argument, ...] = ()
     vgprs: int = 0  # that it keeps from one portion to the next
     on_each_half: bool = False  # of a gated product
+    fallback: str = ""  # where the setting is `any`: the variant for a code that the kernel does not know
     followers: tuple[Role, ...] = ()  # kernels that finish its work

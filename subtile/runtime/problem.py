@@ -1,6 +1,6 @@
 """A problem as a kernel sees it, in numbers alone, and the limits that it must meet."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
@@ -37,17 +37,26 @@ class ProblemType(NamedTuple):
     activation: str = "none"
     scale: str = "none"
     tiled_b: bool = False
-    more: tuple[tuple[str, Any], ...] = ()  # the epilogue's other keys, where they are not at their defaults
+    bias_axis: str = "m"
+    scale_cd: bool = False
+    alpha_vector: bool = False
+    aux: str = "none"
+    gradient: bool = False
+    bias_gradient: str = "none"
+    amax: bool = False
+    gate: bool = False
+    residual: bool = False
 
     @classmethod
     def of(cls, a: str, b: str, d: str, layout: str, tiled_b: bool, epilogue: EpilogueKeys) -> "ProblemType":
-        keys = epilogue._asdict().items()
-        more = [(key, x) for key, x in keys if key not in cls._fields and x != epilogue._field_defaults[key]]
-        return cls(a, b, d, layout, epilogue.bias, epilogue.activation, epilogue.scale, tiled_b, tuple(more))
+        return cls(a, b, d, layout, tiled_b=tiled_b, **{key: getattr(epilogue, key) for key in _EPILOGUE})
 
     @property
     def epilogue(self) -> EpilogueKeys:
-        return EpilogueKeys(self.bias, self.activation, self.scale, **dict(self.more))
+        return EpilogueKeys(**{key: getattr(self, key) for key in _EPILOGUE})
+
+
+_EPILOGUE = [key for key in EpilogueKeys._fields if key != "own_arguments"]  # an operation runs only by name
 
 
 class Problem(NamedTuple):

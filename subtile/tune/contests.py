@@ -111,7 +111,7 @@ class Matcher:
             return (
                 self._matching(target, keys) or f"the sweep has no {target} candidate with `{_spelt(keys)}`"
             )
-        if missing := [key for key in ProblemType._fields if key not in keys]:
+        if missing := [key for key in ProblemType._fields if key not in keys | ProblemType._field_defaults]:
             return f"it does not give `{missing[0]}`: add --type, or a sweep"
         try:
             return [self._defaults(target, tuple(sorted(keys.items())))]
@@ -144,5 +144,5 @@ def _on(target: str, value: Any) -> Any:
 
 
 def _spelt(keys: dict[str, Any]) -> str:
-    ordered = (key for key in ProblemType._fields if keys.get(key, "none") not in ("none", False))
+    ordered = (key for key in ProblemType._fields if keys.get(key, "none") not in ("none", "m", False))
     return ", ".join(f"{key}: {keys[key]}" for key in ordered)

@@ -77,6 +77,7 @@ def _keys(solution: Solution) -> dict[str, Any]:
     """The keys that a spec needs to give this solution."""
     implied = Solution._field_defaults | {"target": solution.target, "b": solution.a}
     keys = {key: value for key, value in solution._asdict().items() if (key, value) not in implied.items()}
+    keys.pop("own_arguments", None)  # the operation's file gives them
     if solution.fragments:
         keys["fragments"] = dict(solution.fragments)
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in keys.items()}

@@ -27,7 +27,7 @@ from tests.kernels import solution
         ("gfx950 bf16 f32 TN 64x64x64 2x2", {"subtile_count_a": 3}, "subtile_count_a", "4 MMA rows", "2"),
         ("gfx950 bf16 f32 TN 64x64x64 2x2", {"tiled_b": True, "read_b": "1x1"}, "read_b", "registers", None),
         ("gfx950 bf16 f32 TN 256x256x64 2x2", {"lds_buffers": 3}, "lds_buffers", "1 to 2", "2"),
-        ("gfx950 bf16 f32 TN 64x64x64 2x2", {"scale": "scalar"}, "scale", "fp8", "none"),
+        ("gfx950 mxfp4 f32 TN 64x64x128 2x2", {"scale": "scalar"}, "scale", "MX", "none"),
         ("gfx950 i8 i32 TN 64x64x64 2x2", {"activation": "gelu"}, "activation", "integers", "none"),
     ],
 )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import subtile
+from subtile.contract.epilogue import EpilogueKeys
 from subtile.geometry import Infeasible, plan
 from tests.runtime.kernels import NAMES, dtype_of, solution
 from tests.support import build_library
@@ -123,3 +124,8 @@ def test_factors_overflow_only_if_their_product_does(lib, key, alpha, scale_a, s
     a = np.ones((2, 32), np.int8)
     found = lib.gemm(a, a.T, alpha=alpha, scale_a=scale_a, scale_b=scale_b, solution=NAMES[key])
     np.testing.assert_allclose(found, 32 * alpha * scale_a * scale_b, rtol=1e-6)
+
+
+def test_a_kernel_with_a_fixed_activation_applies_it_for_a_code_that_it_does_not_know(lib, monkeypatch):
+    monkeypatch.setattr(EpilogueKeys, "choices", lambda _: {"activation": 1})
+    assert through_epilogue(lib, NAMES["relu"], [-2, 2], np.float16).tolist() == [0, 2]

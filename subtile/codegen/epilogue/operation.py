@@ -41,7 +41,7 @@ class EpilogueOp:
         self.setting, self.parameters = declared.setting, {each.name: each for each in declared.parameters}
         self.around, self.frame, self.arguments = around, around.frame, around.arguments
         self.values = self.frame.each(self.frame.values)
-        self._name, self._registers = declared.name, registers
+        self.fallback, self._name, self._registers = declared.fallback, declared.name, registers
 
     @property
     def own(self) -> Register:

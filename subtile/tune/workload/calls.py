@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.solution import Shape
+from subtile.runtime.problem import ProblemType
 
 NATIVE_FP8, NATIVE_BF8 = "native fp8", "native bf8"  # FNUZ or OCP, whichever the target has
 TORCH_TYPES = {
@@ -68,7 +69,7 @@ class Row(NamedTuple):
 
 def stated(**keys: str | bool | None) -> tuple[tuple[str, str | bool], ...]:
     """A plain GEMM, but for these keys. One that is None is left open."""
-    plain: dict[str, str | bool] = {"bias": "none", "activation": "none", "scale": "none", "tiled_b": False}
+    plain: dict[str, str | bool] = ProblemType._field_defaults
     return tuple(sorted((key, value) for key, value in (plain | keys).items() if value is not None))
 
 

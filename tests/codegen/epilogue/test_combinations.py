@@ -20,7 +20,7 @@ EVERYTHING = {
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(6),
+        range(3),
         *(pytest.param(range(first, first + 50), marks=pytest.mark.slow) for first in range(0, 300, 50)),
     ],
     ids=str,

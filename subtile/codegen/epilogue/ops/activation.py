@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from subtile.codegen.epilogue.activations import activate, times_derivative
 from subtile.codegen.epilogue.operation import EpilogueOp
-from subtile.codegen.labels import skipped_if, switch
+from subtile.codegen.labels import case_label, skipped_if, switch
 from subtile.contract.epilogue import ACTIVATION_CODES, DERIVATIVE_CODES, LATER_ACTIVATION_CODES
 from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS
 from subtile.isa import Item, op
@@ -19,6 +19,8 @@ class Activation(EpilogueOp):
         kind = self.arguments["activation"]
         if self.setting == ANY:
             unknown = [op.v_mov_b32(value, _POISON) for value in self.values]
+            if self.fallback:
+                unknown = [op.s_branch(case_label("activation", self._codes()[self.fallback]))]
             cases = {codes: self._function(name) for name, codes in self._codes().items() if name != "none"}
             body: Iterable[Item] = switch("activation", kind, cases, unknown)
         else:
