@@ -3,6 +3,7 @@
 import itertools
 import random
 
+from subtile.contract.hipblaslt import hipblaslt_could_launch
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.solution import Solution
 from subtile.index import Entry, digest
@@ -23,6 +24,7 @@ def entry(tile=(128, 128, 64), *, prefer_for=(), occupancy=2, k_multiple=1, file
         unroll=2,
         tiling_b=None,
         workspace_per_tile=4 * m * n * solution.split_k if solution.split_k > 1 else 0,
+        serves_hipblaslt=hipblaslt_could_launch(solution),
     )
     return Entry(info, file, digest(file.encode()), 2000 + m * n // 7 + k, tuple(prefer_for), ("synthetic",))
 

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
+from subtile.contract.hipblaslt import hipblaslt_could_launch
 from subtile.contract.operation import Operation, Parameter
 from subtile.contract.schedules import Role
 from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES, Solution
-from subtile.target import ELEMENTS
 
 # As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
 BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}
@@ -47,12 +47,7 @@ class EpilogueKeys(NamedTuple):
         So a kernel that hipBLASLt could launch has them all, and the spec's kinds only decide selection.
         """
         keys = cls.of(solution)
-        has_own_result = {"epilogue", "operation"} & dict(solution.fragments).keys()
-        is_foreign = keys.gate or keys.residual or keys.scale == ANY or keys.bias_axis == "n"
-        has_own_inputs = (
-            solution.tiled_b or ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled
-        )
-        if has_own_result or is_foreign or has_own_inputs or keys.bias_gradient == "d":
+        if not hipblaslt_could_launch(solution):
             return keys
         kinds: dict[str, Any] = {key: ANY for key in ("bias", "activation") if getattr(keys, key) != "none"}
         return keys._replace(**kinds)

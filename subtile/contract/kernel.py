@@ -55,6 +55,7 @@ class KernelInfo(NamedTuple):
     unroll: int  # tiles of K in one pass of the loop
     tiling_b: Tiling | None
     workspace_per_tile: int  # bytes for one output tile of one batch, all splits; 0 without split-K
+    serves_hipblaslt: bool = False  # it has what `contract.hipblaslt` lists, which older releases' lack
 
     @property
     def reducer(self) -> str | None:

@@ -12,7 +12,7 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import SCHEDULES, Grid, Role, Sizes, schedule_of
 from subtile.contract.solution import Solution
 
-ZEROED = ("synchronizer",)  # memory that must hold zeros at a launch, and does again after it
+ZEROED = ("synchronizer", "arrivals")  # memory that must hold zeros at a launch, and does again after it
 
 # What operations ask of a launch, by name: the array without which it is 0, and otherwise its value.
 _FOR_OPERATIONS: dict[str, tuple[str, Callable[[Sizes], int]]] = {

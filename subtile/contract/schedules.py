@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div
-from subtile.contract.arguments import Argument, Source, argument
+from subtile.contract.arguments import Argument, Source, Use, argument
+from subtile.contract.hipblaslt import hipblaslt_could_launch
 from subtile.contract.solution import Shape, Solution
 
 
@@ -63,7 +64,7 @@ class SplitK(TileSchedule):
     """Each tile's K is cut into parts, whose sums a second kernel adds."""
 
     name = "split_k"
-    last_arguments = (argument("workspace", "pointer", Source.LAUNCH),)
+    last_arguments: tuple[Argument, ...] = (argument("workspace", "pointer", Source.LAUNCH),)
     followers = (Role("reducer", "_reduce", "tiles"),)
 
     def takes(self, solution: Solution) -> bool:
@@ -73,7 +74,25 @@ class SplitK(TileSchedule):
         return solution.split_k
 
 
-SCHEDULES = {schedule.name: schedule for schedule in (SplitK(), TileSchedule())}
+class SplitKEitherWay(SplitK):
+    """The first kernel can also add the parts itself, as hipBLASLt needs: it launches no reducer of ours.
+
+    It does so if `arrivals` is not null. As hipBLASLt packs them, `d` is then the workspace and `workspace`
+    is D. `arrivals` has a u32 for each wave of each tile, which must be 0 and is left so.
+    """
+
+    name = "split_k_either_way"
+    last_arguments = (
+        *SplitK.last_arguments,
+        argument("arrivals", "pointer", Source.OPTIONAL, use=Use.NEVER),
+        argument("arrivals_mode", "u32", Source.CONSTANT),
+    )
+
+    def takes(self, solution: Solution) -> bool:
+        return solution.split_k > 1 and hipblaslt_could_launch(solution)
+
+
+SCHEDULES = {schedule.name: schedule for schedule in (SplitKEitherWay(), SplitK(), TileSchedule())}
 
 
 def schedule_of(solution: Solution) -> TileSchedule:

@@ -6,6 +6,7 @@ from math import lcm
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
+from subtile.contract.hipblaslt import hipblaslt_could_launch
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
@@ -84,6 +85,7 @@ class Plan(NamedTuple):
             unroll=self.pipeline.unroll if self.pipeline else 1,
             tiling_b=tiling_of(self.b.lanes) if self.b.tiled else None,
             workspace_per_tile=4 * partial_sums,
+            serves_hipblaslt=hipblaslt_could_launch(solution),
         )
 
     def _occupancy(self, lds_bytes: int) -> int:

@@ -40,6 +40,7 @@ class Case(NamedTuple):
     random: bool = False  # real values and a bound, rather than small integers and exactness
     cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory
+    one_launch: bool = False  # split-K as hipBLASLt launches it
 
     def has(self, name: str) -> bool:
         return self.epilogue is None or name in self.epilogue
@@ -51,6 +52,7 @@ class Case(NamedTuple):
 
 def cases(info: KernelInfo) -> list[Case]:
     found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
+    found += _in_one_launch(info)
     turns = count()
     return [
         _fitted(info, case._replace(variant=next(turns)) if case.epilogue is None else case) for case in found
@@ -152,6 +154,12 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
     m, n, _ = info.solution.tile
     yield Case("k-zero", min(m, 24), min(n, 9), 0, alpha=3 if info.solution.d == "i32" else inf, beta=2)
     yield Case("alpha-zero", min(m, 8), min(n, 24), _depth(info, 2, 1), alpha=0, beta=-1)
+
+
+def _in_one_launch(info: KernelInfo) -> Iterator[Case]:
+    if info.serves_hipblaslt and info.solution.split_k > 1:
+        m, n, _ = info.solution.tile
+        yield Case("one-launch", m + 1, n - 1, _depth(info, 1, 3), 2, alpha=2, beta=-1, one_launch=True)
 
 
 def _huge(info: KernelInfo) -> Iterator[Case]:

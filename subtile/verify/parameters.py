@@ -7,8 +7,9 @@ import numpy as np
 
 from subtile.contract.abi import arguments
 from subtile.contract.epilogue import OWN, EpilogueKeys, operations_for
+from subtile.contract.kernel import KernelInfo
 from subtile.contract.operation import Operation, Parameter
-from subtile.contract.solution import ACTIVATIONS, ANY, INTEGER_ACTIVATIONS, Solution
+from subtile.contract.solution import ACTIVATIONS, ANY, INTEGER_ACTIVATIONS
 from subtile.runtime.call import Array, Tensor
 from subtile.verify.cases import Case
 from subtile.verify.memory import Matrices
@@ -24,15 +25,16 @@ _STEPS = list(product((1, 0), repeat=2))
 class Parameters:
     def __init__(
         self,
-        solution: Solution,
+        info: KernelInfo,
         case: Case,
         windows: list[Window],
         values: Values,
         like_d: Callable[[str], Matrices],
     ) -> None:
+        solution = info.solution
         self._case, self._windows, self._values, self._like_d = case, windows, values, like_d
         self._taken = {each.name for each in arguments(solution)}
-        self.keys = _settled(solution, case)
+        self.keys = _settled(info, case)
         self.operations = operations_for(self.keys, solution.d, "operation" in dict(solution.fragments))
         self.numbers: dict[str, float] = {
             **self.keys.choices(),
@@ -106,7 +108,9 @@ def _blocks(
     return [((batches.start, 0, part.start), (len(batches), 1, len(part))) for part in parts]
 
 
-def _settled(solution: Solution, case: Case) -> EpilogueKeys:
+def _settled(info: KernelInfo, case: Case) -> EpilogueKeys:
+    solution = info.solution
     activations = INTEGER_ACTIVATIONS if solution.d == "i32" else ACTIVATIONS
-    keys = EpilogueKeys.as_generated(solution).settled(case.variant, activations)
+    keys = EpilogueKeys.as_generated(solution) if info.serves_hipblaslt else EpilogueKeys.of(solution)
+    keys = keys.settled(case.variant, activations)
     return keys if case.has("activation") else keys._replace(activation="none")

@@ -11,7 +11,7 @@ from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.schedules import Sizes
 from subtile.contract.tiled import scale_layout
 from subtile.geometry.epilogue import halves
-from subtile.runtime.call import Array, Call, Tensor
+from subtile.runtime.call import Array, Call, Launch, Tensor, launches
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
@@ -43,11 +43,18 @@ class Trial:
         self.windows = windows(case, info.solution.tile[:2])
         self.d = self._like_d(info.solution.d, case.batch, case.spacing_d)
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
-        self._parameters = Parameters(info.solution, case, self.windows, self._values, self._other_matrix)
+        self._parameters = Parameters(info, case, self.windows, self._values, self._other_matrix)
         self._tensors |= {"d": self.d.tensor, **self._parameters.tensors}
         self._add_workspaces()
         sizes = case.m, case.n, case.k, case.batch
         self.call = Call(*sizes, case.alpha, case.beta, self._tensors, numbers=self._parameters.numbers)
+
+    def launches(self) -> list[Launch]:
+        if not self._case.one_launch:
+            return launches(self._info, self.call)
+        d, workspace = self._tensors["d"], self._tensors["workspace"]
+        exchanged = {"d": d._replace(memory=workspace.memory), "workspace": Tensor(d.memory)}
+        return launches(self._info, self.call._replace(tensors=self._tensors | exchanged))[:1]
 
     def outcomes(self, fragments: Mapping[str, FragmentReference]) -> Iterator[Outcome]:
         """After the run."""
@@ -87,6 +94,9 @@ class Trial:
             if source is Source.LAUNCH and kind == "pointer" and sizes[name]:
                 fill = 0 if name in ZEROED else NAN_BYTE
                 self._tensors[name] = Tensor(allocate(sizes[name], fill, sparse=case.corners))
+        if case.one_launch:
+            waves = sizes["tiles"] * self._solution.waves[0] * self._solution.waves[1]
+            self._tensors["arrivals"] = Tensor(allocate(4 * waves, 0, sparse=False))
 
     def _batches(self, name: str, window: Window) -> range:
         return range(1) if name in self._case.broadcast else window.batches

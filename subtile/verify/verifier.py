@@ -10,7 +10,7 @@ from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.emulator import Fault
-from subtile.runtime.call import Array, Launch, launches
+from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
 from subtile.verify.cases import Case, cases
@@ -62,7 +62,7 @@ def verify_kernel(
         )
         try:
             runner = emulator if device == "emulator" else _gpu(solution.target)
-            runner.run(code_object, launches(info, trial.call), trial.d.tensor.memory)
+            runner.run(code_object, trial.launches(), trial.d.tensor.memory)
             complaint = _complaint(trial, references)
         except Fault as fault:
             complaint = str(fault)

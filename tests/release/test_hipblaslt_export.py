@@ -147,6 +147,7 @@ def test_an_output_or_a_gradient_is_never_switched_off(tmp_path):
 @pytest.mark.parametrize("profile", [ROCM_6_4, ROCM_7_2])
 def test_every_exported_kernel_has_each_kind_that_the_hosts_cache_may_hand_it(profile):
     others = [{}, {"scale": "vector"}, {"aux": "bf16"}, {"bias_gradient": "d"}, {"residual": True}]
+    others += [{"amax": True, "split_k": 2}]
     others += [
         {"tiled_b": True},
         {"fragments": (("loop", "f.py:f"),)},
@@ -248,7 +249,7 @@ def test_xf32_is_only_for_requests_that_allow_it(tmp_path):
 
 def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path):
     reasons = {
-        entry(split_k=2): "split-K",
+        entry(split_k=2, amax=True): "split-K",
         entry(tiled_b=True): "tiled",
         entry(fragments=(("epilogue", "f.py:f"),)): "fragment",
         entry(a="i8", d="f32"): "integer alpha",
@@ -283,6 +284,17 @@ def test_a_key_that_the_export_does_not_list_is_refused_unless_it_has_its_defaul
     )
     assert ROCM_7_2.obstacle(later(*entry().info.solution)) is None
     assert "`novel: 2`" in ROCM_7_2.obstacle(later(*entry().info.solution, 2))
+
+
+def test_split_k_asks_for_its_parts_workgroups_and_workspace(tmp_path):
+    kernel = entry(split_k=8)
+    host = host_for(tmp_path, [kernel], ROCM_7_2)
+    [record] = host.records()
+    sizes = [
+        record["sizeMapping"][key] for key in ("globalSplitU", "globalAccumulation", "workspaceSizePerElemC")
+    ]
+    assert (sizes, record["taskPredicate"]) == ([8, 3, 4], {"type": "WorkspaceCheck"})
+    assert not host.accepting(Request(1, 1, 1, batch=(1 << 32) // (8 * kernel.info.resources.threads)))
 
 
 def test_rocm_7_2_has_no_key_of_a_later_release(tmp_path):

@@ -6,6 +6,7 @@ import msgpack
 import pytest
 
 from subtile.cli import main
+from subtile.index import write_index
 from subtile.release.hipblaslt.records import INDEX_COUNT
 from tests.release.host_model import Host, Request
 from tests.release.test_hipblaslt_export import ROCM_7_2, entry, exported
@@ -135,6 +136,15 @@ def test_nothing_but_an_earlier_merge_is_replaced(merge, stock, tmp_path):
 def test_an_unknown_release_is_refused(merge, stock, spoil, message):
     spoil(stock)
     assert message in merge()
+
+
+def test_a_library_whose_kernels_know_only_their_own_bias_type_is_refused(merge, tmp_path):
+    write_index(
+        tmp_path / "lib/gfx942",
+        "gfx942",
+        [BIASED._replace(info=BIASED.info._replace(serves_hipblaslt=False))],
+    )
+    assert "an older subtile built" in merge()
 
 
 def test_the_source_must_be_hipblaslts_own_folder(merge, tmp_path):

@@ -12,13 +12,15 @@ from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.geometry.output import Output, Portion
 from subtile.isa import Item, Label, Register, op
 
-BODY = Label("portion")
-
 
 class Portions(NamedTuple):
     output: Output
     accumulators: Accumulators | None  # None where the values come from memory instead
     values: Register  # of each half
+    name: str = "portion"  # starts its labels, so that a kernel can have two loops
+
+    def from_memory(self) -> "Portions":
+        return self._replace(accumulators=None, name="summed_portion")
 
     def begin(self) -> tuple[Item, ...]:
         return _stubs(self)[0]
@@ -30,7 +32,8 @@ class Portions(NamedTuple):
 
 @lru_cache(maxsize=512)
 def _stubs(loop: Portions) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
-    portions, number, done = loop.output.portions(), scalars.PORTION_NUMBER, Label("portions_done")
+    portions, number, done = loop.output.portions(), scalars.PORTION_NUMBER, Label(f"{loop.name}s_done")
+    body = Label(loop.name)
 
     def enter(portion: Portion) -> list[Item]:
         place = [
@@ -46,13 +49,13 @@ def _stubs(loop: Portions) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
 
     def search(low: int, high: int) -> list[Item]:
         if high - low == 1:
-            return [*enter(portions[low]), op.s_branch(BODY)]
+            return [*enter(portions[low]), op.s_branch(body)]
         middle = (low + high) // 2
-        upper = Label(f"portion_{middle}")
+        upper = Label(f"{loop.name}_{middle}")
         test = op.s_cmp_ge_u32(number, middle), op.s_cbranch_scc1(upper)
         return [*test, *search(low, middle), upper, *search(middle, high)]
 
-    begin = (op.s_mov_b32(number, 0), *enter(portions[0]), BODY)
+    begin = (op.s_mov_b32(number, 0), *enter(portions[0]), body)
     if len(portions) == 1:
         return begin, ()
     step = op.s_add_i32(number, number, 1), op.s_cmp_eq_u32(number, len(portions)), op.s_cbranch_scc1(done)

@@ -2,7 +2,7 @@
 
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.row_sums import RowSummer
-from subtile.codegen.tiles.split_k import Reducer, SplitK
+from subtile.codegen.tiles.split_k import Reducer, SplitK, SplitKEitherWay
 
 __all__ = ["ROLES", "OneTile"]
 
@@ -10,6 +10,7 @@ __all__ = ["ROLES", "OneTile"]
 ROLES: dict[str, type[OneTile]] = {
     "one_tile": OneTile,
     "split_k": SplitK,
+    "split_k_either_way": SplitKEitherWay,
     "reducer": Reducer,
     "row_sums": RowSummer,
 }

@@ -25,6 +25,7 @@ class PartialSums(NamedTuple):
     threads: int
     frame: Frame
     landing: int  # the reducer's first free register
+    registers: int = REDUCER_REGISTERS  # that it may use in all
 
     @property
     def values(self) -> Register:
@@ -36,7 +37,7 @@ class PartialSums(NamedTuple):
 
     @property
     def parts_in_flight(self) -> int:
-        room = min(64, REDUCER_REGISTERS - self.landing) // (self.values.count + self.values.count % 2)
+        room = min(64, self.registers - self.landing) // (self.values.count + self.values.count % 2)
         return max(count for count in divisors(self.parts) if count <= max(1, room))
 
     @property

@@ -2,14 +2,16 @@
 
 from functools import cached_property
 
-from subtile.codegen import scalars
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code
 from subtile.codegen.labels import Items
+from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles import order
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.partial_sums import PartialSums
 from subtile.contract.kernel import SIZE_LIMIT, Resources
+from subtile.isa import EXEC, Label, op
 
 
 class SplitK(OneTile):
@@ -48,3 +50,53 @@ class Reducer(SplitK):
 
     def complete_sums(self) -> Items:
         return self.partial_sums.add_up()
+
+
+class SplitKEitherWay(SplitK):
+    """With `arrivals`, each wave counts itself there, and the last of a tile's parts acts as the reducer.
+
+    A wave adds only what the same wave of each part stored, so none waits for another.
+    """
+
+    @cached_property
+    def as_reducer(self) -> Reducer:
+        """It has this kernel's registers, and where no others are free it loads into `incoming`."""
+        reducer, sums = Reducer(self.planned, self.info, self.arguments, self.frame), self.partial_sums
+        reducer.partial_sums = sums._replace(registers=self.resources.vgprs)
+        if reducer.partial_sums.reducer_registers > self.resources.vgprs:
+            reducer.partial_sums = sums._replace(landing=self.frame.incoming.index, registers=0)
+        return reducer
+
+    def sort_pointers(self) -> Items:
+        d, workspace, spare = self.arguments["d"], self.arguments["workspace"], DESCRIPTOR.part(2, 2)
+        return (
+            *self._test_arrivals(),
+            op.s_cselect_b64(spare, workspace, d),
+            op.s_cselect_b64(workspace, d, workspace),
+            op.s_mov_b64(d, spare),
+        )
+
+    def arrive(self, done: Label) -> Items:
+        """Falls through in the last wave to arrive, once it can read what the others stored."""
+        code, last, count = Code(), self.planned.solution.split_k - 1, self.frame.incoming[0]
+        wave = symbol(scalars.OUTPUT_TILE) * self.planned.waves + symbol(scalars.WAVE_ID)
+        memory.add_product(code, DESCRIPTOR, DESCRIPTOR, wave, 4)
+        code.assign(DESCRIPTOR[2], 4)
+        return (
+            *self._test_arrivals(),
+            op.s_cbranch_scc0(done),
+            *code.finish(),
+            op.fence_release(),
+            op.s_mov_mask(EXEC, 1),
+            op.v_mov_b32(count, last),
+            op.buffer_atomic_inc(count, "off", DESCRIPTOR, 0, mods="sc0", note="the last wraps it to 0"),
+            op.v_readfirstlane_b32(scalars.PARTS_LEFT, count),
+            op.s_mov_mask(EXEC, -1),
+            op.s_cmp_eq_u32(scalars.PARTS_LEFT, last),
+            op.s_cbranch_scc0(done),
+            op.fence_acquire(),
+        )
+
+    def _test_arrivals(self) -> Items:
+        arrivals = DESCRIPTOR.part(0, 2)
+        return self.arguments.fetch("arrivals", arrivals), op.s_cmp_lg_u64(arrivals, 0)

@@ -38,6 +38,7 @@ class Merged(NamedTuple):
 
 
 def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: MergeOptions) -> Merged:
+    _refuse_older_kernels(libraries, stock)
     with _replacing(folder, stock) as new:
         shards = write_shards(libraries, stock.profile, new, lowest_index=stock.largest_index + 1)
         if not shards.entries:
@@ -59,6 +60,17 @@ def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: Merge
         _write_record(shards, stock, new, options.order)
         _add_stock_files(stock, new, options.copy)  # last, so that nothing is written through a link
     return merged
+
+
+def _refuse_older_kernels(libraries: Sequence[Index], stock: Stock) -> None:
+    for entry in (entry for library in libraries for entry in library):
+        solution = entry.info.solution
+        needs_more = solution.split_k > 1 or (solution.bias, solution.activation) != ("none", "none")
+        if needs_more and not entry.info.serves_hipblaslt and not stock.profile.obstacle(solution):
+            raise SubtileError(
+                f"an older subtile built this library, and under hipBLASLt its {entry.name} "
+                "could give wrong results; build it again"
+            )
 
 
 def _write_text_files(shards: Shards, stock: Stock, folder: Path, options: MergeOptions) -> Merged:

@@ -159,6 +159,7 @@ def limit_checks(info: KernelInfo) -> list[Node]:
     tile_m, tile_n, _ = info.solution.tile
     offset_factor = _HOST_OFFSET_LIMIT // OFFSET_LIMIT
     grid_factor = _HOST_WORKGROUP_LIMIT * info.resources.threads // WORK_ITEM_LIMIT + 1
+    grid_factor *= info.solution.split_k
     spans = {"DUorMT0": limits.span_a * offset_factor, "DUorMT1": limits.span_b * offset_factor}
     return [
         check("BoundSizeMultiple", limits.k_multiple, index=-1),

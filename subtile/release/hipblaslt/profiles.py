@@ -18,6 +18,7 @@ _INTERNAL_KEYS = frozenset(
 _STATED_VALUES: dict[str, Container[object]] = {
     "layout": ("TN", "NN", "NT", "TT"),
     "bias": ("f32", "bf16", "f16", ANY),
+    "split_k": range(1 << 14),
     "bias_axis": (ANY,),
     "bias_gradient": ("a", "b"),
     "scale": ("scalar", "vector"),
@@ -34,6 +35,7 @@ class Profile(NamedTuple):
     activations: tuple[str, ...]
     derivatives: tuple[str, ...] = ("gelu",)
     checks_aux_type: bool = True  # otherwise the auxiliary matrix always has D's type
+    splits_k: bool = True
 
     def obstacle(self, solution: Solution) -> str | None:
         """Why this release cannot launch the solution correctly, if it cannot."""
@@ -41,8 +43,10 @@ class Profile(NamedTuple):
             return f"this release does not support {solution.target}"
         if ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled:
             return "this release's index has no block-scaled types"
-        if solution.split_k > 1:
-            return "split-K needs our workspace argument and reducer, which hipBLASLt does not know"
+        if solution.split_k > 1 and not self.splits_k:
+            return "for split-K this release passes no strides of C and D"
+        if solution.split_k > 1 and solution.amax:
+            return "split-K and amax would both count in hipBLASLt's one synchronizer"
         if solution.tiled_b:
             return "hipBLASLt does not prepare B in our tiled order"
         if "epilogue" in dict(solution.fragments):
@@ -88,6 +92,7 @@ ROCM_6_4 = Profile(
     mapping_file=None,
     activations=("relu", "gelu", "silu", "sigmoid"),
     checks_aux_type=False,
+    splits_k=False,
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.

@@ -10,6 +10,7 @@ from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 
 INDEX_COUNT = 1 << 30
+_ONE_LAUNCH = 3  # TensileLite's MultipleBufferSingleKernel
 
 
 def solution_indices(solutions: Iterable[Solution], lowest: int = 0) -> dict[Solution, int]:
@@ -36,28 +37,37 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
     # Our kernels ignore the packed tuning words, so applications may not override them.
     packing = {"version": 2, "gsu": False, "wgm": False, "staggerU": False, "useUniversalArgs": True}
     extra = profile.extra_keys
-    return {
-        "name": solution.name,
-        "kernelName": solution.name,
-        "index": index,
-        "hardwarePredicate": predicates.processor(solution.target),
-        "problemPredicate": predicates.all_of(checks),
-        "debugKernel": False,
-        "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}),
-        "internalArgsSupport": packing | extra.get("internalArgsSupport", {}),
-        "problemType": predicates.problem_type(solution, profile),
-    } | extra.get("solution", {})
+    return (
+        {
+            "name": solution.name,
+            "kernelName": solution.name,
+            "index": index,
+            "hardwarePredicate": predicates.processor(solution.target),
+            "problemPredicate": predicates.all_of(checks),
+            "debugKernel": False,
+            "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}),
+            "internalArgsSupport": packing | extra.get("internalArgsSupport", {}),
+            "problemType": predicates.problem_type(solution, profile),
+        }
+        | extra.get("solution", {})
+        | _workspace_check(solution)
+    )
+
+
+def _workspace_check(solution: Solution) -> Node:
+    """The host then passes over the kernel unless the caller's workspace is large enough."""
+    return {"taskPredicate": predicates.check("WorkspaceCheck")} if solution.split_k > 1 else {}
 
 
 def _size_mapping(info: KernelInfo) -> Node:
     tile_m, tile_n, depth = info.solution.tile
-    waves_m, waves_n = info.solution.waves
+    (waves_m, waves_n), parts = info.solution.waves, info.solution.split_k
     return {
         # These decide the launch.
         "workGroup": [info.resources.threads, 1, 1],
         "macroTile": [tile_m, tile_n, 1],
-        "globalSplitU": 1,
-        "globalAccumulation": 0,
+        "globalSplitU": parts,
+        "globalAccumulation": _ONE_LAUNCH * (parts > 1),
         "globalSplitUCoalesced": False,
         "globalSplitUWorkGroupMappingRoundRobin": False,
         "workGroupMapping": 1,
@@ -66,7 +76,7 @@ def _size_mapping(info: KernelInfo) -> Node:
         "staggerU": 0,
         "staggerUMapping": 0,
         "staggerStrideShift": 0,
-        "workspaceSizePerElemC": 0,
+        "workspaceSizePerElemC": info.workspace_per_tile // (parts * tile_m * tile_n),
         "workspaceSizePerElemBias": 0,
         "sourceKernel": False,
         # These are required, but only describe the kernel.

@@ -21,6 +21,7 @@ defaults: {tile: 32x32x128, waves: 2x2, d: bf16, layout: TN}
 solutions:
   - {a: bf16, layout: [TN, NN, NT, TT]}
   - {a: fp8, scale: scalar}
+  - {a: f16, d: f32, split_k: 4, bias: f32}
 """
 
 
@@ -56,6 +57,15 @@ def test_the_strict_loader_takes_the_export_and_every_layout_is_right(hipblaslt,
     for asked, result in zip(problems, results, strict=True):
         np.testing.assert_array_equal(result.d.astype(np.float64), product(asked))
     assert lacking.d is None
+
+
+def test_split_k_runs_in_one_launch_and_leaves_the_synchronizer_clean_for_the_next(hipblaslt, folder):
+    sizes = ((37, 70, 1500), (37, 70, 1500), (5, 3, 7))
+    problems = [problem(np.float16, size=size, d=np.float32, alpha=2, beta=3) for size in sizes]
+    results = multiply(hipblaslt, "gfx950", folder, problems, {"TENSILE_DB": "0x1000"})
+    for asked, result in zip(problems, results, strict=True):
+        np.testing.assert_array_equal(result.d, product(asked))
+    assert [launch["grid"] for launch in results[0].launches] == [[2 * 3 * 4, 1, 1]]
 
 
 def test_the_host_shows_its_index_no_difference_between_mx_and_scalar_scales(hipblaslt, folder, tmp_path):

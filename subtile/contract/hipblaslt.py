@@ -1,0 +1,17 @@
+"""What hipBLASLt asks of a kernel beyond what its spec says, and which kernels it could ask."""
+
+from subtile.contract.solution import ANY, Solution
+from subtile.target import ELEMENTS
+
+
+def hipblaslt_could_launch(solution: Solution) -> bool:
+    """Such a kernel reads its activation and bias type from its arguments, and can split K in one launch.
+
+    The export decides what it really carries, and carries no kernel that this leaves out.
+    """
+    has_own_result = bool({"epilogue", "operation"} & dict(solution.fragments).keys())
+    is_foreign = solution.gate or solution.residual or solution.scale == ANY or solution.bias_axis == "n"
+    has_own_inputs = solution.tiled_b or any(ELEMENTS[name].block_scaled for name in (solution.a, solution.b))
+    # hipBLASLt has one synchronizer, which amax and split-K would both count in.
+    lacks_a_protocol = solution.bias_gradient == "d" or (solution.amax and solution.split_k > 1)
+    return not (has_own_result or is_foreign or has_own_inputs or lacks_a_protocol)
