@@ -156,6 +156,8 @@ def _decode(shown):
         operands.append({"Reg": register, "Imm": value, "Expr": "%bb.0"}[kind])
     if re.match(r"S_(MOVK|ADDK|MULK|CMPK_\w+_I32)", name):  # machine IR has these 16 bits signed
         operands[-1] = str((int(operands[-1]) & 0xFFFF ^ 0x8000) - 0x8000)
+    if name.startswith("BUFFER_ATOMIC"):  # the assembler adds a swizzle bit, which only loads and stores have
+        operands.pop()
     return name, operands
 
 

@@ -23,6 +23,7 @@ REPRESENTATIVE = [
     solution("gfx950 f32 f32 NN 64x64x16 2x2", source_swap=True),
     solution("gfx942 bf16 bf16 TN 8x8x128 2x1", mfma=(4, 4, 64)),
     solution("gfx950 f16 f16 TN 32x32x16 2x1", mfma="none"),
+    solution("gfx942 f16 f16 TN 16x16x32 1x1", amax=True, aux="f32", bias="f16", bias_gradient="a"),
 ]
 
 
