@@ -115,7 +115,7 @@ class Generator:
 def _regions(schedule: OneTile) -> list[Region]:
     planned = schedule.planned
     sums = [Region("sums", "a", 0, planned.agprs, ALWAYS)] if planned.agprs else []
-    regions = [*schedule.arguments.regions, *planned.regions, *sums]
+    regions = [*schedule.arguments.regions, *planned.regions, *sums, *schedule.regions]
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
 

@@ -8,6 +8,7 @@ from subtile.codegen.labels import Items
 from subtile.codegen.tiles import order
 from subtile.contract.kernel import KernelInfo, Resources
 from subtile.geometry import Plan
+from subtile.geometry.register_map import Region
 from subtile.isa import op
 
 
@@ -25,6 +26,11 @@ class OneTile:
     @property
     def resources(self) -> Resources:
         return self.info.resources
+
+    @property
+    def regions(self) -> list[Region]:
+        """The registers that it uses beyond the plan's, for listings."""
+        return []
 
     def find_work(self) -> Items:
         """Sets BATCH, each operand's first row and rows, K_TILE and K_END."""

@@ -11,6 +11,7 @@ from subtile.codegen.tiles import order
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.partial_sums import PartialSums
 from subtile.contract.kernel import SIZE_LIMIT, Resources
+from subtile.geometry.register_map import EPILOGUE, Region
 from subtile.isa import EXEC, Label, op
 
 
@@ -66,6 +67,12 @@ class SplitKEitherWay(SplitK):
         if reducer.partial_sums.reducer_registers > self.resources.vgprs:
             reducer.partial_sums = sums._replace(landing=self.frame.incoming.index, registers=0)
         return reducer
+
+    @property
+    def regions(self) -> list[Region]:
+        sums = self.as_reducer.partial_sums
+        parts = Region("parts", "v", sums.landing, sums.reducer_registers - sums.landing, EPILOGUE)
+        return [parts] if sums.registers else []
 
     def sort_pointers(self) -> Items:
         d, workspace, spare = self.arguments["d"], self.arguments["workspace"], DESCRIPTOR.part(2, 2)

@@ -4,6 +4,7 @@ python -m tests.release.real_hipblaslt.suite TARGET CATEGORY [--kernels FOLDER] 
 """
 
 import argparse
+import math
 import random
 import re
 import sys
@@ -14,14 +15,14 @@ from typing import NamedTuple
 
 from tests.release.real_hipblaslt.debian import installation
 
-PASSED, NO_KERNEL, FAILED = "passed", "no kernel", "failed"
+PASSED, NO_KERNEL, FAILED, TOO_LARGE = OUTCOMES = "passed", "no kernel", "failed", "too large"
 _SIGNATURE_START, _SIGNATURE_END = b"hipBLASLt\0", b"HIPblaslT\0"
 _FUNCTION, _CATEGORY = slice(0, 64), slice(128, 192)  # of a record in the suite's data
 _GROUP = "_/matmul_test."
 
 
 class Outcomes(NamedTuple):
-    by_test: dict  # PASSED, NO_KERNEL or FAILED
+    by_test: dict  # one of OUTCOMES
     printed: dict  # what each test that failed wrote, the emulator's reports included
 
     @property
@@ -30,7 +31,10 @@ class Outcomes(NamedTuple):
 
 
 def run_suite(hipblaslt, target, kernels, category, *, pattern="", sample=None, unchecked=()):
-    """`pattern` is searched for in the tests' names. `sample` draws so many of them, always the same."""
+    """`pattern` is searched for in the tests' names. `sample` draws so many of them, always the same.
+
+    Of those, any with more than 2^32 multiplications is not run, since it would take many minutes.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         _write_category(hipblaslt.program("hipblaslt_gtest.data"), category, data := Path(scratch, "data"))
 
@@ -43,9 +47,17 @@ def run_suite(hipblaslt, target, kernels, category, *, pattern="", sample=None, 
         names = [name for name in listed if re.search(pattern, name)]
         if sample and sample < len(names):
             names = random.Random(0).sample(names, sample)
+        large = dict.fromkeys(filter(_is_too_large, names), TOO_LARGE)
+        names = [name for name in names if name not in large]
         chosen = f"{_GROUP}*" if len(names) == len(listed) else ":".join(_GROUP + name for name in names)
         (flags := Path(scratch, "flags")).write_text(f"--gtest_filter={chosen}")
-        return _outcomes(names, run(f"--gtest_flagfile={flags}"))
+        outcomes = _outcomes(names, run(f"--gtest_flagfile={flags}"))
+    return outcomes._replace(by_test=outcomes.by_test | large)
+
+
+def _is_too_large(name):
+    sizes = re.search(r"_[NTC]{2}_(\d+)_(\d+)_(\d+)", name)
+    return sizes and math.prod(map(int, sizes.groups())) > 1 << 32
 
 
 def _write_category(source, category, path):
@@ -93,7 +105,7 @@ def main():
     for name, outcome in outcomes.by_test.items():
         if outcome != PASSED:
             print(f"{outcome}: {name}", *outcomes.printed.get(name, "").splitlines(), sep="\n    ")
-    print(", ".join(f"{outcomes.counts[outcome]:,} {outcome}" for outcome in (PASSED, NO_KERNEL, FAILED)))
+    print(", ".join(f"{outcomes.counts[outcome]:,} {outcome}" for outcome in OUTCOMES))
     return int(bool(outcomes.printed))
 
 
