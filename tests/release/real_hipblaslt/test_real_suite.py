@@ -1,4 +1,4 @@
-"""hipBLASLt's own tests. docs/hipblaslt.md has the counts for whole categories."""
+"""hipBLASLt's own tests. docs/run.md has the counts of longer runs."""
 
 import pytest
 
