@@ -46,10 +46,10 @@ def verdict_of(solution):
     return verify_kernel(plan(solution).info, code_object_of(solution))
 
 
-def random_epilogue(seed):
+def random_epilogue(seed, **where):
     """A small tile with any of the epilogue's keys, which need not go together."""
     draw = random.Random(seed)
-    base = random_solution(seed)
+    base = random_solution(seed, **where)
     units = [min(base.tile[axis] // base.waves[axis], 64) for axis in (0, 1)]
     waves = draw.choice([(1, 1), (2, 1), (1, 2), (2, 2)])
     keys = {"waves": waves, "tile": (units[0] * waves[0], units[1] * waves[1], base.tile[2])}
@@ -76,23 +76,27 @@ def random_epilogue(seed):
     return Solution(*base[:5], **kept, **keys)
 
 
-def random_solution(seed):
+def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
     """Types that go together and a tile of whole instructions. It may not fit, or pin illegal tags."""
     draw = random.Random(seed)
 
     def sometimes(chance, choices, otherwise=None):
         return draw.choice(choices) if draw.random() < chance else otherwise
 
-    target = draw.choice(["gfx950", "gfx950", "gfx942"])
-    types = sorted(TARGETS[target].elements - {"i32"})
+    target = draw.choice(targets)
+    types = sorted(TARGETS[target].elements - {"i32"} - (set() if f64 else {"f64"}))
     a = draw.choice(types + 2 * ["bf16", "f16"])
     b = sometimes(0.5, [other for other in types if matrix_ops(target, a, other)], a)
-    outputs = [d for d in OUTPUT_ELEMENTS if d in TARGETS[target].elements and (d != "i32" or a == "i8")]
+    outputs = [
+        d for d in OUTPUT_ELEMENTS if d in TARGETS[target].elements - {"f64"} and (d != "i32" or a == "i8")
+    ]
     d = draw.choice([*outputs, "bf16", *(3 * ["i32"] if a == "i8" else [])])
+    d = "f64" if a == "f64" else d
     block_scaled = ELEMENTS[a].block_scaled or ELEMENTS[b].block_scaled
     shapes = [op.shape for op in matrix_ops(target, a, b)]
     mfma = sometimes(0.5, shapes if block_scaled or a == "xf32" else [*shapes, "none"])
-    unit = (8, 8, 4) if mfma == "none" else mfma or draw.choice([s for s in shapes if s[:2] == (16, 16)])
+    on_vector_alu = mfma == "none" or not shapes
+    unit = (8, 8, 4) if on_vector_alu else mfma or draw.choice([s for s in shapes if s[:2] == (16, 16)])
     waves = draw.choice(WAVE_GROUPS)
     tiles = [draw.choice([1, 1, 2, 2, 3, 4, 4, 5, 6, 7, 8]) for _ in waves]
     tile = (
@@ -104,7 +108,7 @@ def random_solution(seed):
     )
     layout = "TN" if block_scaled else draw.choice(["TN", "NN", "NT", "TT"])
     keys = {"mfma": mfma, "lds_buffers": sometimes(0.15, [1, 2, 3, 4])}
-    if mfma != "none":
+    if not on_vector_alu:
         keys |= {"tiled_b": draw.random() < 0.2, "source_swap": draw.random() < 0.2}
     for name, k_contiguous in (("a", layout[0] == "T"), ("b", layout[1] == "N")):
         if k_contiguous and not (name == "b" and keys.get("tiled_b")):
@@ -112,6 +116,8 @@ def random_solution(seed):
             keys[f"local_read_{name}"] = sometimes(0.15, ["1x1", "1x2"])
             keys[f"subtile_stride_{name}"] = sometimes(0.08, [1, 2])
     keys["split_k"] = sometimes(0.15, [2, 3, 4, 16], 1)
+    if d == "f64":
+        return Solution(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d == "i32" else ["relu", "gelu", "silu"], "none")
     if d != "i32":
         keys["bias"] = sometimes(0.3, ["f32", "bf16", "f16"], "none")

@@ -37,6 +37,7 @@ class Options:
     scheduler: str | None = None
     device: str = "emulator"
     kernels: tuple[str, ...] = ()  # patterns of the names to verify, report or write out; none means all
+    sample: int | None = None  # how many of those to verify
     problem: str | None = None
     junit: Path | None = None
     package_version: str | None = None

@@ -32,6 +32,10 @@ class Verification:
     def __init__(self, stages: Stages) -> None:
         self._stages, self._session, self._options = stages, stages.session, stages.session.options
         self.kernels = self._runnable(stages.manifest.select(self._options.kernels))
+        if self._options.sample:  # by name, so that one stays in the sample while others come and go
+            self.kernels = sorted(self.kernels, key=lambda kernel: digest(kernel.label))[
+                : self._options.sample
+            ]
         self._selected = set(self.kernels)
         self._shards = {kernel.shard for kernel in self.kernels}
         self.checked: set[Kernel] = set()  # in this run

@@ -5,11 +5,13 @@ from subtile.build.graph import Graph
 from subtile.build.verification import VerificationFailed
 from subtile.cli import common
 from subtile.cli.build import open_graph
+from subtile.cli.sizes import positive
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("kernels", nargs="*", metavar="NAME", help="only these; shell patterns work")
     parser.add_argument("--problem", metavar="NAME", help="only this problem, as a failure names it")
+    parser.add_argument("--sample", type=positive, metavar="N", help="only so many, the same on every run")
     common.add_verify(parser)
     common.add_json(parser)
 

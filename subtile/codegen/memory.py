@@ -11,10 +11,13 @@ from subtile.isa.instruction import await_
 from subtile.target import Arch
 
 THREAD = symbol(scalars.THREAD_ID, 1024)
-LANE = THREAD % 64
 
 _LOADS = {1: "ubyte", 2: "ushort", 4: "dword", 8: "dwordx2", 16: "dwordx4"}
 _STORES = {**_LOADS, 1: "byte", 2: "short"}
+
+
+def lane(wave_size: int) -> Any:
+    return THREAD % wave_size
 
 
 def buffer_load(width: int) -> str:

@@ -5,12 +5,12 @@ from functools import cache
 from typing import NamedTuple
 
 from subtile.cycles import constants
-from subtile.cycles.constants import LDS_SEND, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
+from subtile.cycles.constants import LDS_SEND_LANES, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
 from subtile.target import TARGETS
 
 Lanes = Sequence[int | None]  # a byte address for each lane, or None where it makes no access
 
-_WAVE = 64
+_HALF = 32  # lanes that a target's read phases are given for
 _NARROW_BANKS = 32
 
 
@@ -33,21 +33,22 @@ class MemoryAccess(NamedTuple):
     lds_cycles: int = 0  # in the banks, if it loads straight to LDS
 
 
-CROSSBAR = LdsAccess(port_cycles=2 * LDS_SEND, bank_cycles=2)  # permutes use the LDS but none of its banks
+CROSSBAR = LdsAccess(port_cycles=8, bank_cycles=2)  # permutes use the LDS but none of its banks
 NO_ACCESS = MemoryAccess(constants.NARROW_ACCESS)
 
 
 def lds_access(target: str, parts: Sequence[Lanes], size: int, *, is_write: bool) -> LdsAccess:
     """`parts` has two entries for `ds_read2` and `ds_write2`; `size` is the bytes that a lane has in each."""
     dwords = -(-size // 4)
+    wave = len(parts[0])
     banks, groups = _lane_groups(target, dwords, is_write)
     phases = tuple(
         phase for lanes in parts for group in groups if (phase := _bank_requests(lanes, group, size, banks))
     )
     if is_write:
-        port_cycles = LDS_SEND * (1 + dwords * len(parts))
+        port_cycles = wave // LDS_SEND_LANES * (1 + dwords * len(parts))
     else:
-        port_cycles = _WAVE * 4 * dwords * len(parts) // PIPELINES[target].lds_port_bytes
+        port_cycles = wave * 4 * dwords * len(parts) // PIPELINES[target].lds_port_bytes
     bank_cycles = sum(max(map(len, phase.values())) for phase in phases)
     return LdsAccess(port_cycles, bank_cycles, banks, phases)
 
@@ -58,7 +59,7 @@ def memory_access(lanes: Lanes, size: int, *, is_store: bool, to_lds: bool) -> M
         segments = _blocks(lanes, size, STORE_SEGMENT_BYTES)
         return MemoryAccess(max(fewest, constants.STORE_SEGMENT * len(segments)), is_store=True)
     lines = _blocks(lanes, size, LINE_BYTES)
-    lds_cycles = _WAVE * max(size, 4) // constants.LDS_WRITE_BYTES if to_lds else 0
+    lds_cycles = len(lanes) * max(size, 4) // constants.LDS_WRITE_BYTES if to_lds else 0
     return MemoryAccess(max(fewest, constants.LINE_LOOKUP * len(lines)), lines, lds_cycles=lds_cycles)
 
 
@@ -83,12 +84,13 @@ def _bank_requests(lanes: Lanes, group: Sequence[int], size: int, banks: int) ->
 @cache
 def _lane_groups(target: str, dwords: int, is_write: bool) -> tuple[int, tuple[Sequence[int], ...]]:
     """The number of banks that an access sees, and the groups of lanes that can collide in them."""
+    wave = TARGETS[target].wave_size
     if not is_write and dwords >= 3:
         # Twelve-byte reads behave on every target as 16-byte reads do on gfx942.
         gpu = TARGETS[target if dwords == 4 else "gfx942"]
-        halves = range(0, _WAVE, _WAVE // 2)
+        halves = range(0, wave, _HALF)
         groups = (tuple(half + lane for lane in phase) for phase in gpu.wide_read_phases for half in halves)
         return gpu.lds_read_banks, tuple(groups)
     banks = TARGETS[target].lds_read_banks if dwords == 2 and not is_write else _NARROW_BANKS
     run = banks // (4 if dwords == 3 else dwords)
-    return banks, tuple(range(first, first + run) for first in range(0, _WAVE, run))
+    return banks, tuple(range(first, first + run) for first in range(0, wave, run))

@@ -5,11 +5,13 @@ They were fixed against other people's kernels and measurements. Change one only
 
 from typing import NamedTuple
 
+from subtile.target import TARGETS
+
 SIMDS = 4
-SLOT = 4  # a wave issues at most one instruction per slot, and an MFMA pass lasts one
+PASS = 4  # of a matrix instruction
 
 TAKEN_BRANCH = 20
-TRANSCENDENTAL = 16
+TRANSCENDENTAL_SLOTS = 4
 LANE_SWAP = 8
 BARRIER = 8  # assumed: from the last wave's arrival until all go on
 SCALAR_LATENCY = 200  # assumed: kernel arguments miss the scalar cache
@@ -17,7 +19,7 @@ SCALAR_LATENCY = 200  # assumed: kernel arguments miss the scalar cache
 LDS_QUEUE = 8  # instructions, for each pair of SIMDs
 LDS_LATENCY = 52  # after service, so a lone 16-byte read takes about 60
 LDS_WRITE_BYTES = 128  # per cycle
-LDS_SEND = 4  # to send an instruction's addresses, and again for each dword that a lane writes
+LDS_SEND_LANES = 16  # per cycle: to send an instruction's addresses, and again for each dword that they write
 
 MEMORY_QUEUE = 12  # instructions, for the whole compute unit
 LINE_BYTES = 128
@@ -32,14 +34,22 @@ STORE_SEGMENT = 2  # a compute unit's share of its L2's write ports
 
 
 class Pipelines(NamedTuple):
-    """What differs between targets. The delays count from an MFMA's issue, while it reads its inputs."""
+    """What differs between architectures. Delays count from an MFMA's issue, while it reads its inputs."""
 
     lds_port_bytes: int  # per cycle, from the LDS to one pair of SIMDs
     mfma_delay: int  # until a vector, LDS or memory instruction may issue
     wide_mfma_delay: int  # until a vector instruction may, after an f8f6f4 MFMA with an 8-bit input
+    slot: int = 4  # a wave issues at most one instruction in this time
+    matrix_is_vector_alu: bool = False  # so the two never overlap
+    halves: int = 1  # with 2, each pair of SIMDs has LDS banks and a vector cache of its own
+    counts_stores: bool = True  # with loads
 
 
-PIPELINES = {
-    "gfx942": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
-    "gfx950": Pipelines(lds_port_bytes=128, mfma_delay=8, wide_mfma_delay=12),
+_RDNA = Pipelines(128, 1, 1, slot=1, matrix_is_vector_alu=True, halves=2, counts_stores=False)
+_BY_ARCH = {
+    "CDNA2": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
+    "CDNA3": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
+    "CDNA4": Pipelines(lds_port_bytes=128, mfma_delay=8, wide_mfma_delay=12),
+    **dict.fromkeys(("RDNA3", "RDNA3.5", "RDNA4"), _RDNA),
 }
+PIPELINES = {name: _BY_ARCH[target.arch.name] for name, target in TARGETS.items()}

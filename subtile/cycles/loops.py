@@ -82,6 +82,6 @@ def count(one_pass: Sequence[Step]) -> LoopCounts:
     return LoopCounts(
         kinds=dict(sorted(Counter(op.kind for op in operations).items())),
         longest_run=min(longest_run, len(operations)),
-        lds_writes=sum(op.text.startswith("ds_write") for op in operations),
+        lds_writes=sum(op.text.startswith(("ds_write", "ds_store")) for op in operations),
         drains=sum(op.vmcnt == 0 for op in operations),
     )

@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from subtile.cycles import constants
-from subtile.cycles.constants import PIPELINES, SLOT
+from subtile.cycles.constants import PASS, PIPELINES
 from subtile.emulator.operation import Instruction, Matrix, Trait, Unit
 
 
@@ -27,18 +27,20 @@ class Operation(NamedTuple):
     address: int
     text: str
     kind: IssueKind
-    cycles: int = SLOT  # for which it holds its wave or, if an MFMA, the matrix unit
+    pipelines: constants.Pipelines
+    cycles: int  # for which it holds its wave or, if an MFMA, the matrix unit
     blocks_valu: int = 0  # cycles after an MFMA's issue in which no vector instruction issues
     blocks_memory: int = 0  # the same for LDS and memory instructions
     needs_idle_matrix_unit: bool = False
     vmcnt: int | None = None
-    lgkmcnt: int | None = None
+    lgkmcnt: int | None = None  # of LDS accesses
+    awaits_scalars: bool = False
     priority: int = 0
     branch_target: int | None = None
 
 
 _BY_MNEMONIC = {
-    "s_waitcnt": IssueKind.WAIT,
+    "s_barrier_wait": IssueKind.BARRIER,  # its signal is taken to stand just before it
     "s_barrier": IssueKind.BARRIER,
     "s_nop": IssueKind.NOP,
     "s_setprio": IssueKind.PRIORITY,
@@ -57,28 +59,34 @@ _WIDE_FACTOR = 8  # registers; only the 8-bit inputs of f8f6f4 take so many
 def operation(target: str, instruction: Instruction) -> Operation:
     decoded = instruction.operation
     kind = _BY_MNEMONIC.get(decoded.mnemonic, _BY_UNIT.get(decoded.unit, IssueKind.SALU))
-    plain = Operation(instruction.address, decoded.text, kind)
+    pipelines = PIPELINES[target]
+    plain = Operation(instruction.address, decoded.text, kind, pipelines, pipelines.slot)
     if decoded.mfma:
-        return _matrix(target, plain, decoded.mfma)
+        return _matrix(plain, decoded.mfma)
     if decoded.traits & Trait.BRANCH:
         return plain._replace(kind=IssueKind.BRANCH, branch_target=instruction.branch_target)
-    if decoded.waits:
-        return plain._replace(vmcnt=decoded.waits.get("vmcnt"), lgkmcnt=decoded.waits.get("lgkmcnt"))
+    if (counts := decoded.waits) is not None:
+        return plain._replace(
+            kind=IssueKind.WAIT,
+            vmcnt=counts.get("vmcnt", counts.get("loadcnt")),
+            lgkmcnt=counts.get("lgkmcnt", counts.get("dscnt")),
+            awaits_scalars=counts.get("lgkmcnt", counts.get("kmcnt")) == 0,  # they return out of order
+        )
     if kind is IssueKind.PRIORITY:
         return plain._replace(priority=instruction.encoding[0])
     if decoded.traits & Trait.TRANSCENDENTAL:
-        return plain._replace(cycles=constants.TRANSCENDENTAL)
+        return plain._replace(cycles=constants.TRANSCENDENTAL_SLOTS * pipelines.slot)
     if decoded.traits & Trait.SWAP:
         return plain._replace(cycles=constants.LANE_SWAP)
     packed = bool(decoded.traits & Trait.PACKED_F32)
-    return plain._replace(cycles=SLOT * decoded.wait_states, needs_idle_matrix_unit=packed)
+    return plain._replace(cycles=pipelines.slot * decoded.wait_states, needs_idle_matrix_unit=packed)
 
 
-def _matrix(target: str, plain: Operation, mfma: Matrix) -> Operation:
-    pipelines, cycles = PIPELINES[target], mfma.passes * SLOT
-    delay = min(pipelines.mfma_delay, cycles - SLOT)
-    if not mfma.is_xdl:
-        blocks_valu = cycles  # f32 instructions run on the vector ALU
+def _matrix(plain: Operation, mfma: Matrix) -> Operation:
+    pipelines, cycles = plain.pipelines, mfma.passes * PASS
+    delay = min(pipelines.mfma_delay, cycles - PASS)
+    if not mfma.is_xdl or pipelines.matrix_is_vector_alu:
+        blocks_valu = cycles  # f32 instructions, and RDNA's, run on the vector ALU
     elif _WIDE_FACTOR in (len(mfma.a.registers), len(mfma.b.registers)):
         blocks_valu = pipelines.wide_mfma_delay
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from subtile.base.rounding import round_up
 from subtile.cycles.figures import Profile, profile_steps
 from subtile.cycles.recorder import Recorder
 from subtile.cycles.schedule import Step, replay
@@ -42,8 +43,9 @@ def record(
 
 def _occupancy(kernel: LoadedKernel, waves: int, dynamic_lds: int) -> int:
     gpu = TARGETS[kernel.target.name]
-    waves_per_simd = min(gpu.max_waves_per_simd, gpu.vector_registers // (kernel.vgprs + kernel.agprs))
+    registers = round_up(kernel.vgprs + kernel.agprs, gpu.register_granule)
+    waves_per_simd = min(gpu.max_waves_per_simd, gpu.vector_registers // registers)
     by_registers = waves_per_simd * gpu.simds // waves
     granules = -(-(kernel.lds_bytes + dynamic_lds) // gpu.lds_granule)
-    by_lds = gpu.lds_bytes // gpu.lds_granule // granules if granules else by_registers
+    by_lds = gpu.halves * gpu.lds_bytes // gpu.lds_granule // granules if granules else by_registers
     return max(1, min(by_registers, by_lds))

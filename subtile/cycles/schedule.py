@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from subtile.cycles import constants
-from subtile.cycles.constants import SIMDS, SLOT
+from subtile.cycles.constants import SIMDS
 from subtile.cycles.operations import IssueKind, Operation
 from subtile.cycles.units import Lds, VectorMemory
 
@@ -47,7 +47,7 @@ class Wave:
         self.longest_hold = (0, Cause.ISSUE)
         self.memory_done: list[int] = []  # completion times, in order of issue
         self.lds_done: list[int] = []
-        self.scalar_done = 0
+        self.scalar_done = self.stores_done = 0  # stores only where they have a counter of their own
 
     @property
     def end(self) -> int:
@@ -75,8 +75,10 @@ class _ComputeUnit:
             for index, steps in enumerate(workgroup, start=copy * len(workgroup))
         ]
         self._simds = [_Simd() for _ in range(SIMDS)]
-        self._lds = Lds()
-        self._memory = VectorMemory()
+        self._pipelines = workgroup[0][0].operation.pipelines
+        self._slot, halves = self._pipelines.slot, self._pipelines.halves
+        units = [(Lds(), VectorMemory()) for _ in range(halves)]
+        self._units = [units[simd * halves // SIMDS] for simd in range(SIMDS)]
         self._running = [len(workgroup)] * copies
         self._at_barrier: list[list[int]] = [[] for _ in range(copies)]
         self._turns = [(0, 0, 0, index) for index in range(len(self._waves))]
@@ -94,7 +96,7 @@ class _ComputeUnit:
                 self._at_barrier[wave.workgroup].append(index)
                 self._open_barrier(wave.workgroup, now)
             elif step.operation.kind is IssueKind.END:
-                self._advance(wave, now, SLOT)
+                self._advance(wave, now, self._slot)
                 self._running[wave.workgroup] -= 1
                 self._open_barrier(wave.workgroup, now)
             else:
@@ -103,42 +105,45 @@ class _ComputeUnit:
         return self._waves
 
     def _earliest(self, wave: Wave, operation: Operation) -> tuple[int, Cause]:
-        simd, kind = self._simds[wave.simd], operation.kind
+        simd, kind, (lds, memory) = self._simds[wave.simd], operation.kind, self._units[wave.simd]
         if kind is IssueKind.MFMA or operation.needs_idle_matrix_unit:
             return max((simd.matrix_free, Cause.MATRIX_UNIT), (simd.free[IssueKind.VALU], Cause.ISSUE))
         if kind is IssueKind.LDS:
-            return max((simd.free[kind], Cause.ISSUE), (self._lds.has_room_at(wave.simd), Cause.LDS_QUEUE))
+            return max((simd.free[kind], Cause.ISSUE), (lds.has_room_at(wave.simd), Cause.LDS_QUEUE))
         if kind is IssueKind.MEMORY:
-            return max((simd.free[kind], Cause.ISSUE), (self._memory.has_room_at(), Cause.MEMORY_QUEUE))
+            return max((simd.free[kind], Cause.ISSUE), (memory.has_room_at(), Cause.MEMORY_QUEUE))
         if kind is IssueKind.WAIT:
-            return _counters_reach(wave, operation.vmcnt, operation.lgkmcnt)
+            return _counters_reach(wave, operation.vmcnt, operation.lgkmcnt, operation.awaits_scalars)
         if kind is IssueKind.END:
-            return _counters_reach(wave, 0, 0)
+            return max(_counters_reach(wave, 0, 0, True), (wave.stores_done, Cause.MEMORY_WAIT))
         return simd.free[kind], Cause.ISSUE
 
     def _issue(self, wave: Wave, step: Step, now: int) -> int:
         """Claim what the step uses, and say for how long it holds its wave."""
-        simd, operation = self._simds[wave.simd], step.operation
+        simd, operation, (lds, memory) = self._simds[wave.simd], step.operation, self._units[wave.simd]
         match operation.kind:
             case IssueKind.MFMA:
                 simd.matrix_free = now + operation.cycles
                 simd.free[IssueKind.VALU] = now + operation.blocks_valu
                 simd.free[IssueKind.LDS] = simd.free[IssueKind.MEMORY] = now + operation.blocks_memory
-                return SLOT
+                return self._slot
             case IssueKind.LDS:
-                wave.lds_done.append(self._lds.serve(now, wave.simd, step.access))
+                wave.lds_done.append(lds.serve(now, wave.simd, step.access))
             case IssueKind.MEMORY:
-                done = self._memory.serve(now, wave.workgroup, step.access)
-                wave.memory_done.append(max([done, *wave.memory_done[-1:]]))  # they retire in order
-                self._lds.fill(now, step.access.lds_cycles)
+                done = memory.serve(now, wave.workgroup, step.access)
+                if step.access.is_store and not self._pipelines.counts_stores:
+                    wave.stores_done = done
+                else:
+                    wave.memory_done.append(max([done, *wave.memory_done[-1:]]))  # they retire in order
+                lds.fill(now, step.access.lds_cycles)
             case IssueKind.SCALAR_LOAD:
                 wave.scalar_done = now + constants.SCALAR_LATENCY
             case IssueKind.BRANCH:
                 taken = wave.steps[len(wave.issued) + 1].operation.address == operation.branch_target
-                return constants.TAKEN_BRANCH if taken else SLOT
+                return constants.TAKEN_BRANCH if taken else self._slot
             case IssueKind.PRIORITY:
                 wave.priority = operation.priority
-                return SLOT
+                return self._slot
             case IssueKind.WAIT | IssueKind.NOP:
                 return operation.cycles
         simd.free[operation.kind] = now + operation.cycles
@@ -152,7 +157,7 @@ class _ComputeUnit:
         for index in waiting:
             wave = self._waves[index]
             wave.longest_hold = (0, Cause.BARRIER)
-            self._advance(wave, now + constants.BARRIER - SLOT, SLOT)
+            self._advance(wave, now + constants.BARRIER - self._slot, self._slot)
             self._wake(index, wave.ready[-1])
         waiting.clear()
 
@@ -165,16 +170,15 @@ class _ComputeUnit:
 
     def _wake(self, index: int, time: int, queueing: bool = False) -> None:
         """Within a slot, priority wins; then the longest wait for a shared queue; then the oldest wave."""
-        wave, slot = self._waves[index], time + -time % SLOT
+        wave, slot = self._waves[index], time + -time % self._slot
         heapq.heappush(self._turns, (slot, -wave.priority, wave.ready[-1] if queueing else slot, index))
 
 
-def _counters_reach(wave: Wave, vmcnt: int | None, lgkmcnt: int | None) -> tuple[int, Cause]:
-    # Scalar loads return out of order, so only lgkmcnt(0) is sure to cover them.
+def _counters_reach(wave: Wave, vmcnt: int | None, lgkmcnt: int | None, scalars: bool) -> tuple[int, Cause]:
     return max(
         (_all_but(wave.memory_done, vmcnt), Cause.MEMORY_WAIT),
         (_all_but(wave.lds_done, lgkmcnt), Cause.LDS_WAIT),
-        (wave.scalar_done if lgkmcnt == 0 else 0, Cause.SCALAR_WAIT),
+        (wave.scalar_done if scalars else 0, Cause.SCALAR_WAIT),
     )
 
 

@@ -17,6 +17,8 @@ def check_epilogue(solution: Solution) -> None:
     inputs = {"a": ELEMENTS[solution.a], "b": ELEMENTS[solution.b]}
     if keys.scale != "none" and any(element.block_scaled for element in inputs.values()):
         raise Infeasible("scale", "MX types have scales of their own", "none")
+    if solution.d == "f64" and {"epilogue", "operation"} & dict(solution.fragments).keys():
+        raise Infeasible("fragments", "an epilogue fragment works on 32-bit values")
     if keys.aux != "none" and keys.aux not in TARGETS[solution.target].elements:
         raise Infeasible("aux", f"{solution.target} has no {keys.aux}", "f32")
     summed, tiled = inputs.get(keys.bias_gradient), keys.bias_gradient == "b" and solution.tiled_b

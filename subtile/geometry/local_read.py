@@ -83,7 +83,7 @@ class LocalRead(NamedTuple):
         ks = [
             step * lanes.step_k + lanes.k(0, run) + k for run in range(lanes.runs) for k in range(lanes.run)
         ]
-        stride = self._permuted_registers if self.route is Route.PERMUTED else 1
+        stride = self._permuted_registers if self.route is Route.PERMUTED else lanes.register_bits // 32
         width = self.unit * self.bits // 8
         return [Read(*self._position(row, k), width, index * stride) for index, k in enumerate(ks)]
 
@@ -104,7 +104,7 @@ class LocalRead(NamedTuple):
 
 
 def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) -> Route:
-    if lanes.register_bits != bits or (bits == 32 and not k_contiguous):
+    if lanes.register_bits != bits or (bits >= 32 and not k_contiguous):
         return Route.ELEMENTS
     if k_contiguous:
         return Route.ROWS

@@ -11,6 +11,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.solution import Solution, spell
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
 from subtile.geometry.formats import Formats
+from subtile.geometry.formats.widened import on_vector_alu
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import TARGETS, matrix_ops
 from subtile.target.atom import Lanes, MmaAtom, ResultLayout
@@ -44,7 +45,7 @@ class Mma(NamedTuple):
 
 
 def choose_mma(solution: Solution, formats: Formats) -> Mma:
-    if solution.mfma == "none":
+    if on_vector_alu(solution):
         return _on_vector_alu(solution, formats)
     bits = min(each.loaded_bits for each in formats)
     for atom in _atoms(solution, formats):

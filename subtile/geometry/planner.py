@@ -24,7 +24,6 @@ from subtile.geometry.register_map import ALWAYS, Region, RegisterMap
 from subtile.geometry.rules import check_rules
 from subtile.target import TARGETS, Target
 
-REGISTER_GRANULE = 8
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
 MAX_MULTIPLIES = 1 << 16  # of one wave in one tile of K, which is half a megabyte of code
 
@@ -90,9 +89,9 @@ class Plan(NamedTuple):
 
     def _occupancy(self, lds_bytes: int) -> int:
         target = self.target
-        registers = round_up(round_up(self.vgprs, 4) + self.agprs, REGISTER_GRANULE)
+        registers = round_up(round_up(self.vgprs, 4) + self.agprs, target.register_granule)
         per_simd = min(target.max_waves_per_simd, target.vector_registers // registers)
-        by_lds = target.lds_bytes // round_up(lds_bytes, target.lds_granule)
+        by_lds = target.halves * target.lds_bytes // round_up(lds_bytes, target.lds_granule)
         return min(per_simd * target.simds // self.waves, by_lds)
 
 
@@ -102,7 +101,8 @@ def plan(solution: Solution) -> Plan:
     target, formats = TARGETS[solution.target], choose_formats(solution)
     mma = choose_mma(solution, formats)
     waves_per_simd = ceil_div(solution.waves[0] * solution.waves[1], target.simds)
-    allowed = target.vector_registers // waves_per_simd // REGISTER_GRANULE * REGISTER_GRANULE
+    share = target.vector_registers // waves_per_simd // target.register_granule * target.register_granule
+    allowed = min(share, target.addressable_registers + target.arch.agprs)
     wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
     accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * halves(solution)
     if accumulators >= allowed:

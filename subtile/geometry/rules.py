@@ -29,5 +29,9 @@ def _check_types(solution: Solution) -> None:
         name = getattr(solution, key)
         if name not in TARGETS[solution.target].elements:
             raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
+    if (solution.d == "f64") != (solution.a == "f64"):
+        raise Infeasible(
+            "d", "f64 inputs, and only they, give f64 results", "f64" if solution.a == "f64" else "f32"
+        )
     if solution.d == "i32" and not ELEMENTS[solution.a].is_integer:
         raise Infeasible("d", "only i8 inputs give i32 results", "f32")

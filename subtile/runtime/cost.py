@@ -68,9 +68,9 @@ class CostModel:
         self._occupancy = column("resources.occupancy")
 
         matrix = m * n * k / column("instruction").prod(axis=1) * column("instruction_cycles")
-        lds = (m * a * waves_n + n * b * waves_m) * k / (4 * target.lds_read_banks)
+        lds = (m * a * waves_n + n * b * waves_m) * k / (4 * target.lds_read_banks * target.halves)
         fetched = (m * a + n * b) * k
-        demands = np.array([matrix / target.simds, lds, fetched / FETCH_BYTES_PER_CYCLE])
+        demands = np.array([matrix / target.simds, lds, fetched / (FETCH_BYTES_PER_CYCLE * target.halves)])
         self._shared_trip = (1 - UNHIDDEN) * demands.max(axis=0) + UNHIDDEN * demands.sum(axis=0)
         latency = MEMORY_LATENCY / np.maximum(column("pipeline_depth"), 1)
         alone = np.maximum.reduce([matrix / (waves_m * waves_n), self._shared_trip, latency])

@@ -60,7 +60,7 @@ class Selector:
 
     def output_types(self, a: str, b: str) -> list[str]:
         """The types to try for D when the caller names none: the inputs' own 16-bit type, then the widest."""
-        first = "i32" if ELEMENTS[a].is_integer else a if a in ("bf16", "f16") else "f32"
+        first = "i32" if ELEMENTS[a].is_integer else a if a in ("bf16", "f16", "f64") else "f32"
         types = (table.type for table in self.index.tables)
         present = {known["d"] for known in types if {known["a"], known["b"]} == {a, b}}
         return [d for d in dict.fromkeys([first, *OUTPUT_ELEMENTS]) if d in present] or [first]

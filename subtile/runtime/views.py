@@ -111,6 +111,7 @@ _DLPACK_TYPES = {  # by DLDataTypeCode and bits
     (0, 32): "int32",
     (2, 16): "float16",
     (2, 32): "float32",
+    (2, 64): "float64",
     (4, 16): "bfloat16",
     (10, 8): "float8_e4m3fn",
     (11, 8): "float8_e4m3fnuz",

@@ -47,6 +47,8 @@ class Arch:
     release: str = ""  # the assembly of `fence_release`
     acquire: str = ""
 
+    exact_sums: bool = True  # of float matrix instructions, wherever every partial sum fits
+
     # What the passes must add.
     counters: tuple[Counter, ...] = ()
     joint_wait: tuple[str, str, str] | None = None  # an opcode for two counters, and their names
@@ -54,6 +56,7 @@ class Arch:
 
     # How a kernel starts.
     workgroup_id: str = "s2"  # where the hardware puts it
+    workgroup_yz: str | None = None  # y | z << 16, where hipBLASLt launches a grid of three dimensions
     descriptor: Callable[[int, int], dict[str, int]] = lambda vgprs, agprs: {}  # its own directives
 
     @cached_property

@@ -32,6 +32,7 @@ ELEMENTS = {
         Element("bf16", 16, "bfloat16", "bf16"),
         Element("f16", 16, "float16", "f16"),
         Element("f32", 32, "float32", "f32"),
+        Element("f64", 64, "float64", "f64"),
         Element("xf32", 32, "float32", "xf32"),
         Element("i8", 8, "int8", "i8"),
         Element("i32", 32, "int32", "i32"),
@@ -47,12 +48,12 @@ ELEMENTS = {
     )
 }
 
-OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz")
+OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "f64")
 
 
 def sum_type(element: Element) -> Element:
     """The type in which products of this one are summed."""
-    return ELEMENTS["i32" if element.is_integer else "f32"]
+    return ELEMENTS["i32" if element.is_integer else "f64" if element.bits == 64 else "f32"]
 
 
 def working_type(d: Element) -> Element:

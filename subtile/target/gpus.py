@@ -14,15 +14,17 @@ class Target(NamedTuple):
     lds_bytes: int
     lds_granule: int  # LDS is handed to workgroups in units of this
     lds_read_banks: int  # banks that 8- and 16-byte reads see
-    wide_read_phases: tuple[tuple[int, ...], ...]  # lanes of a half-wave that a 16-byte read serves together
-    compute_units: int
+    wide_read_phases: tuple[tuple[int, ...], ...]  # those of 32 lanes that a 16-byte read serves together
+    compute_units: int  # as HIP counts them: on RDNA, workgroup processors of two CUs each
     clock_ghz: float
     hbm_gb_per_s: int
-    wide_lds_loads: bool  # 16 bytes per lane straight from memory into LDS
-    transposed_reads: bool  # ds_read_b64_tr_*
-    packed_converts: bool  # v_cvt_pk_{bf16,f16}_f32
-    lane_swaps: bool  # v_permlane{16,32}_swap_b32
+    wide_lds_loads: bool = False  # 16 bytes per lane straight from memory into LDS
+    transposed_reads: bool = False  # ds_read_b64_tr_*
+    packed_converts: bool = False  # v_cvt_pk_{bf16,f16}_f32
+    lane_swaps: bool = False  # v_permlane{16,32}_swap_b32
     other_compute_units: tuple[int, ...] = ()  # of smaller products and of one-die partitions
+    halves: int = 1  # of a compute unit, each with `lds_bytes`, LDS banks and a vector cache
+    register_granule: int = 8
     simds: int = 4
     xcds: int = 8
     max_threads: int = 1024
@@ -51,28 +53,75 @@ def _lanes(*runs: int) -> tuple[int, ...]:
 
 _EVERYWHERE = frozenset({"bf16", "f16", "f32", "i8", "i32"})
 
+_PHASES_OF_GFX942 = _lanes(0, 20), _lanes(4, 16), _lanes(8, 28), _lanes(12, 24)
+
+
+def _radeon(
+    name: str, arch: Arch, units: int, ghz: float, gb_per_s: int, *, small_file: bool = False
+) -> Target:
+    """The figures are those of the largest product. Read phases were measured on gfx1100 and gfx1201."""
+    is_rdna4 = arch is RDNA4
+    return Target(
+        name=name,
+        arch=arch,
+        elements=_EVERYWHERE | {"fp8", "bf8"} if is_rdna4 else _EVERYWHERE,
+        lds_bytes=65536,
+        lds_granule=1024,
+        lds_read_banks=32,
+        wide_read_phases=tuple(_lanes(x, x + 4) for x in range(0, 32, 8)) if is_rdna4 else _PHASES_OF_GFX942,
+        compute_units=units,
+        clock_ghz=ghz,
+        hbm_gb_per_s=gb_per_s,
+        halves=2,
+        register_granule=16 if small_file else 24,
+        xcds=1,
+        max_waves_per_simd=16,
+        vector_registers=1024 if small_file else 1536,
+    )
+
+
+_RADEONS = (
+    _radeon("gfx1100", RDNA3, 48, 2.5, 960),
+    _radeon("gfx1101", RDNA3, 30, 2.43, 624),
+    _radeon("gfx1102", RDNA3, 16, 2.65, 288, small_file=True),
+    _radeon("gfx1150", RDNA3_5, 8, 2.9, 120, small_file=True),
+    _radeon("gfx1151", RDNA3_5, 20, 2.9, 256),
+    _radeon("gfx1200", RDNA4, 16, 3.13, 320),
+    _radeon("gfx1201", RDNA4, 32, 2.97, 640),
+)
+
 TARGETS = {
-    "gfx942": Target(
-        name="gfx942",
-        arch=CDNA3,
-        elements=_EVERYWHERE | {"xf32", "fp8_fnuz", "bf8_fnuz"},
+    "gfx90a": Target(
+        name="gfx90a",
+        arch=CDNA2,
+        elements=_EVERYWHERE | {"f64"},
         lds_bytes=65536,
         lds_granule=512,
         lds_read_banks=32,
-        wide_read_phases=(_lanes(0, 20), _lanes(4, 16), _lanes(8, 28), _lanes(12, 24)),
+        wide_read_phases=_PHASES_OF_GFX942,
+        compute_units=104,
+        clock_ghz=1.7,
+        hbm_gb_per_s=1600,
+        other_compute_units=(110,),
+        xcds=1,
+    ),
+    "gfx942": Target(
+        name="gfx942",
+        arch=CDNA3,
+        elements=_EVERYWHERE | {"f64", "xf32", "fp8_fnuz", "bf8_fnuz"},
+        lds_bytes=65536,
+        lds_granule=512,
+        lds_read_banks=32,
+        wide_read_phases=_PHASES_OF_GFX942,
         compute_units=304,
         clock_ghz=2.1,
         hbm_gb_per_s=5300,
-        wide_lds_loads=False,
-        transposed_reads=False,
-        packed_converts=False,
-        lane_swaps=False,
         other_compute_units=(38, 80, 228),
     ),
     "gfx950": Target(
         name="gfx950",
         arch=CDNA4,
-        elements=_EVERYWHERE | {"fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
+        elements=_EVERYWHERE | {"f64", "fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
         lds_bytes=163840,
         lds_granule=1280,
         lds_read_banks=64,
@@ -86,6 +135,7 @@ TARGETS = {
         lane_swaps=True,
         other_compute_units=(32,),
     ),
+    **{each.name: each for each in _RADEONS},
 }
 
 ARCHS = {arch.name: arch for arch in (CDNA2, CDNA3, CDNA4, RDNA3, RDNA3_5, RDNA4)}

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from subtile.target import mfma
+from subtile.target import mfma, wmma
 from subtile.target.atom import MmaAtom
 from subtile.target.elements import ELEMENTS
 from subtile.target.gpus import TARGETS
@@ -13,7 +13,7 @@ __all__ = ["FORMAT_CODES", "MatrixOp", "matrix_ops"]
 MatrixOp = MmaAtom  # its name in the first release
 
 # Each gives its atoms for an architecture and a pair of types, best first.
-FAMILIES = (mfma.atoms,)
+FAMILIES = (mfma.atoms, wmma.atoms)
 
 
 @cache

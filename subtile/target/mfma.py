@@ -15,14 +15,16 @@ _BLOCKS = 16  # of a 4x4 instruction
 # The 32x32 form has half the K and twice the passes.
 _SQUARE = (
     (("f16", "bf16"), 32, {"CDNA4": 4}),
-    (("f16", "bf16"), 16, {"CDNA3": 4, "CDNA4": 4}),
+    (("f16", "bf16"), 16, {"CDNA2": 8, "CDNA3": 4, "CDNA4": 4}),
     (("i8",), 64, {"CDNA4": 4}),
     (("i8", "fp8", "bf8"), 32, {"CDNA3": 4, "CDNA4": 4}),
+    (("i8",), 16, {"CDNA2": 8}),
     (("xf32",), 8, {"CDNA3": 4}),
-    (("f32",), 4, {"CDNA3": 8, "CDNA4": 8}),
+    (("f32",), 4, {"CDNA2": 8, "CDNA3": 8, "CDNA4": 8}),
 )
 _BLOCK_K = {"f16": 4, "bf16": 4, "i8": 4, "f32": 1}
-_HAS_BLOCKS = ("CDNA3", "CDNA4")
+_F64 = "v_mfma_f64_16x16x4_f64"
+_HAS_BLOCKS = ("CDNA2", "CDNA3", "CDNA4")
 _HAS_F8F6F4 = ("CDNA4",)
 
 
@@ -35,6 +37,8 @@ def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
             for formats, k, passes in _SQUARE:
                 if first.mnemonic in formats and arch.name in passes:
                     yield _square(side, k, passes[arch.name], suffix, first, second)
+    if first == second and first.name == "f64" and arch.has(_F64):
+        yield _f64(arch, first)
     if arch.name in _HAS_BLOCKS and first == second and first.name in _BLOCK_K:
         yield from (_blocks(axis, first) for axis in "nmk")
 
@@ -52,6 +56,13 @@ def _square(side: int, k: int, passes: int, suffix: str, first: Element, second:
         second=plain_lanes(side, groups, k, second.bits),
         result=ResultLayout((side, side), 1, (Digit(side, groups, 4),), (Digit(1, side),), item_row, ()),
     )
+
+
+def _f64(arch: Arch, element: Element) -> MmaAtom:
+    """The hardware gives a lane every fourth row. Feeding it the rows in that order makes them neighbours."""
+    atom = _square(16, 4, arch.passes(_F64), element.name, element, element)
+    first = atom.first._replace(lane_row=(Digit(1, 4, 4), Digit(4, 4)))
+    return atom._replace(first=first, result=atom.result._replace(item_registers=2))
 
 
 def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:

@@ -70,6 +70,10 @@ def _descriptor(vgprs: int, _agprs: int) -> dict[str, int]:
     return {"next_free_vgpr": vgprs, "wavefront_size32": 1}
 
 
+def _descriptor_with_yz(vgprs: int, agprs: int) -> dict[str, int]:
+    return _descriptor(vgprs, agprs) | {"system_sgpr_workgroup_id_y": 1, "system_sgpr_workgroup_id_z": 1}
+
+
 def _padded_descriptor(vgprs: int, agprs: int) -> dict[str, int]:
     """gfx1100 and gfx1102 set up SGPRs rightly only if there are 16 to set (LLVM's `UserSGPRInit16Bug`)."""
     return _descriptor(vgprs, agprs) | {"user_sgpr_count": 15}
@@ -89,6 +93,7 @@ RDNA3_5 = Arch(
         atomic={"sc0": "glc", "sc1": "", "sc0 sc1": "glc", "nt": "slc"},
     ),
     cmpx_writes_mask=False,
+    exact_sums=False,  # even small integers may be off in the 24th bit: ROCm/rocm-systems #12056
     release="s_waitcnt vmcnt(0) \n s_waitcnt_vscnt null, 0",
     acquire="s_waitcnt vmcnt(0) \n s_waitcnt_vscnt null, 0 \n buffer_gl1_inv \n buffer_gl0_inv",
     counters=(
@@ -129,6 +134,7 @@ RDNA4 = replace(
         },
     ),
     constant_soffset=False,
+    exact_sums=True,
     release="s_wait_loadcnt 0 \n s_wait_storecnt 0",
     acquire="s_wait_loadcnt 0 \n s_wait_storecnt 0 \n global_inv scope:SCOPE_DEV",
     counters=(
@@ -140,4 +146,6 @@ RDNA4 = replace(
     joint_wait=("s_wait_loadcnt_dscnt", "loadcnt", "dscnt"),
     hazards=Hazards(guards=(_WMMA_INPUT, *_SCALAR_RESULTS)),
     workgroup_id="ttmp9",
+    workgroup_yz="ttmp7",
+    descriptor=_descriptor_with_yz,
 )

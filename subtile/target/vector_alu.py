@@ -5,8 +5,8 @@ from subtile.target.atom import Digit, Lanes, MmaAtom, ResultLayout
 from subtile.target.elements import Element
 
 _ROWS = 8
-_LANES_PER_CYCLE = 16
-_MNEMONICS = {"f32": "v_fmac_f32", "i32": "v_mad_i32_i24"}
+_CYCLES = {64: 4, 32: 1}  # by the wave's size
+_MNEMONICS = {"f32": "v_fmac_f32", "f64": "v_fmac_f64", "i32": "v_mad_i32_i24"}
 
 
 def vector_atom(arch: Arch, sums: Element) -> MmaAtom:
@@ -16,7 +16,7 @@ def vector_atom(arch: Arch, sums: Element) -> MmaAtom:
     return MmaAtom(
         mnemonic=_MNEMONICS[sums.name],
         modifiers="",
-        cycles=arch.wave_size // _LANES_PER_CYCLE,
+        cycles=_CYCLES[arch.wave_size],
         sums=sums,
         first=Lanes(_ROWS, down, 1, 1, 1, sums.bits),
         second=Lanes(columns, across, 1, 1, 1, sums.bits),

@@ -110,7 +110,7 @@ class Encoder:
         if text is None or elf.section(".rela.text"):
             return False
         *encodings, _padding = elf.contents(text).split(_SEPARATOR.to_bytes(8, "little"))
-        if len(encodings) != len(instructions) or any(len(code) not in (4, 8, 16) for code in encodings):
+        if len(encodings) != len(instructions) or any(len(code) not in (4, 8, 12, 16) for code in encodings):
             return False
         self._known.update(zip(instructions, encodings, strict=True))
         return True

@@ -17,7 +17,7 @@ from subtile.target import MX_BLOCK
 LONGEST_K = 1 << 16  # for one workgroup
 _STEADY_PASSES = 4
 _ALIGNED_ROWS = 256  # elements: rows of this length start on a cache line in every type
-_WIDEST_ELEMENT = 4
+_WIDEST_ELEMENT = 8
 
 
 def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:

@@ -18,17 +18,21 @@ class Work:
 
     x: Estimate
     given: Mapping[str, Any]  # arrays and numbers by the arguments' names, without those that are null
-    in_integers: bool
+    working: str  # the type of the arithmetic
     fragments: Mapping[str, FragmentReference]
     second_half: Estimate | None = None
     written: dict[str, Estimate] = field(default_factory=dict)
+
+    @property
+    def in_integers(self) -> bool:
+        return self.working == "i32"
 
     def become(self, result: Estimate) -> None:
         if self.in_integers:
             wrapped = result.value.astype(np.int64).astype(np.int32).astype(np.float64)
             self.x = Estimate(wrapped, np.zeros_like(wrapped))
         else:
-            self.x = result.rounded()
+            self.x = result.rounded(self.working)
 
     def scale(self, *names: str) -> None:
         for factor in (self.given[name] for name in names if name in self.given):
@@ -37,7 +41,11 @@ class Work:
     def add(self, name: str, factor: Any = 1) -> None:
         if name in self.given:
             addend = Estimate(np.asarray(factor * self.given[name]), np.zeros(1))
-            self.become(self.x.plus(addend if self.in_integers else addend.rounded().rounded()))
+            self.become(
+                self.x.plus(
+                    addend if self.in_integers else addend.rounded(self.working).rounded(self.working)
+                )
+            )
 
     def run_fragment(self, point: str, arguments: Mapping[str, Any]) -> None:
         if (fragment := self.fragments.get(point)) is None:

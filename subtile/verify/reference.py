@@ -1,4 +1,4 @@
-"""What D should be: plain NumPy in float64, sharing nothing with the generator or the emulator."""
+"""What D should be: plain NumPy in float64 or more, sharing nothing with the generator or the emulator."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
 
 ROUNDING = 2.0**-23  # of one f32 operation, allowing for hardware that truncates inside an MFMA
+F64_ROUNDING = 2.0**-52
 EPILOGUE_OPERATIONS = 8
 XF32_ERROR = 2.0**-9  # of a product whose inputs both keep 10 bits of mantissa
 FRAGMENT_ERROR = 2.0**-20
@@ -44,10 +45,12 @@ class Estimate(NamedTuple):
     @classmethod
     def product(cls, a: Array, b: Array, element: str, *, exact: bool) -> "Estimate":
         """`exact` promises inputs so small that every partial sum is exact in f32."""
-        value = a @ b
         if exact:
+            value = a @ b
             return cls(value, np.zeros_like(value))
-        share = (a.shape[-1] + EPILOGUE_OPERATIONS) * ROUNDING + (XF32_ERROR if element == "xf32" else 0)
+        value = a.astype(np.longdouble) @ b if element == "f64" else a @ b
+        rounding = F64_ROUNDING if element == "f64" else ROUNDING
+        share = (a.shape[-1] + EPILOGUE_OPERATIONS) * rounding + (XF32_ERROR if element == "xf32" else 0)
         return cls(value, share * (np.abs(a) @ np.abs(b)))
 
     def times(self, factor: Array | float, error: Array | float = 0) -> "Estimate":
@@ -57,11 +60,12 @@ class Estimate(NamedTuple):
     def plus(self, addend: "Estimate") -> "Estimate":
         return Estimate(self.value + addend.value, self.error + addend.error)
 
-    def rounded(self) -> "Estimate":
-        """After an f32 operation, which changes nothing where an exact result fits."""
+    def rounded(self, element: str) -> "Estimate":
+        """After an operation in f32 or f64, which changes nothing where an exact result fits."""
         with np.errstate(over="ignore"):
-            fits = (self.error == 0) & (self.value == self.value.astype(np.float32))
-        return self._replace(error=self.error + np.where(fits, 0, ROUNDING * np.abs(self.value)))
+            fits = (self.error == 0) & (self.value == self.value.astype(ELEMENTS[element].numpy))
+        rounding = F64_ROUNDING if element == "f64" else ROUNDING
+        return self._replace(error=self.error + np.where(fits, 0, rounding * np.abs(self.value)))
 
     def through(self, fragment: FragmentReference, *arguments: object) -> "Estimate":
         points = self.value - self.error, self.value, self.value + self.error

@@ -11,11 +11,13 @@ from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.schedules import Sizes
 from subtile.contract.tiled import scale_layout
 from subtile.geometry.epilogue import halves
+from subtile.geometry.formats.widened import on_vector_alu
 from subtile.runtime.call import Array, Call, Launch, Tensor, launches
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
-from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.target import ELEMENTS, MX_BLOCK, TARGETS
+from subtile.target.elements import working_type
 from subtile.verify.cases import Case, Spacing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operations import Work, follow
@@ -64,10 +66,10 @@ class Trial:
             given = {"a": a, "b": b, "beta": case.beta, **parameters.numbers, **parameters.given[at]}
             given |= {"rows": np.array(window.rows)[:, np.newaxis], "columns": np.array(window.columns)}
             given |= {"alpha": case.alpha if case.k else 0} | ({"c": self._cs[at]} if self._cs else {})
-            product = Estimate.product(a, b, solution.a, exact=not case.random)
+            product = Estimate.product(a, b, solution.a, exact=self._sums_are_exact)
             shape = len(window.batches), *product.value.shape[1:]
             product = Estimate(*(np.broadcast_to(each, shape) for each in product))
-            work = Work(product, given, solution.d == "i32", fragments)
+            work = Work(product, given, working_type(ELEMENTS[solution.d]).name, fragments)
             written = follow(work, parameters.operations, len(window.rows))
             found = self.d.read(window.start, window.shape).swapaxes(1, 2)
             yield Outcome("D", window, found, written["d"].stored_as(solution.d))
@@ -75,6 +77,12 @@ class Trial:
                 yield Outcome(
                     name, window, parameters.read(name, window), written[name].stored_as(parameter.element)
                 )
+
+    @property
+    def _sums_are_exact(self) -> bool:
+        solution = self._solution
+        on_matrix_unit = not (ELEMENTS[solution.a].is_integer or on_vector_alu(solution))
+        return not self._case.random and (TARGETS[solution.target].arch.exact_sums or not on_matrix_unit)
 
     def damage(self) -> str | None:
         """What the run has left changed that it should not have."""

@@ -22,7 +22,9 @@ class Values:
             return self.random.choice(_SMALL.astype(np.float32).astype(dtype), shape)
         if ELEMENTS[element].is_integer:
             return self.random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-        return self.random.standard_normal(shape, np.float32).astype(dtype)
+        return self.random.standard_normal(shape, np.float64 if element == "f64" else np.float32).astype(
+            dtype
+        )
 
     def factors(self, shape: tuple[int, ...]) -> Array:
         return self.random.choice(_FACTORS, shape)

@@ -1,13 +1,14 @@
 """Asks LLVM's hazard recognizer which wait states a piece of assembly lacks.
 
 The recognizer works on machine IR. `llvm-mc -show-inst` prints each instruction's opcode and operands in
-that order, so the translation is mechanical. Every `S_NOP` that the pass then adds is a missing wait state.
+that order, so the translation is mechanical. Whatever the pass then adds is a missing wait state or guard.
 """
 
 import re
 import shutil
 import subprocess
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import pytest
@@ -20,9 +21,11 @@ needs_llvm = pytest.mark.skipif(
 FILLER = "s_setprio 0"  # takes one wait state and does nothing else
 
 _BRANCH = re.compile(r"(s_c?branch\w*) (\.L\S+)")
+_MARK = re.compile(r"<mcsymbol f\d+_(\d+)>")
 _RESULTS = {
-    r"S_(NOP|WAITCNT|BARRIER|ENDPGM|C?BRANCH|CMP|BITCMP|SETPRIO|SLEEP)|V_NOP|V_CMPX?_.*_(e32|dpp)": 0,
-    r"DS_WRITE|(BUFFER|GLOBAL)_STORE|BUFFER_LOAD_.*_LDS_": 0,
+    r"S_(NOP|WAIT|BARRIER|ENDPGM|C?BRANCH|CMP|BITCMP|SETPRIO|SLEEP)|V_NOP|V_CMPX?_.*_(e32|dpp)": 0,
+    r"DS_(WRITE|STORE)|(BUFFER|GLOBAL)_STORE|BUFFER_LOAD_.*_LDS_": 0,
+    r"BUFFER_(WB|INV|GL)|GLOBAL_INV": 0,
     r"V_(PERMLANE\d+_)?SWAP|V_(ADD|SUB|SUBREV)_CO_U32_e64|V_(ADDC|SUBB|SUBBREV)_U32_e64": 2,
     r"V_MAD_[UI]64|V_DIV_SCALE": 2,
 }
@@ -47,34 +50,38 @@ def missing_wait_states(target, codes):
     programs = [statements(code) for code in codes]
     translator = _translator(target)
     translator.learn(text for program in programs for text in program if not text.endswith(":"))
-    result = _recognize(target, [translator.body(program) for program in programs])
+    result = _recognize(target, [translator.body(*each) for each in enumerate(programs)])
     assert not result.returncode, result.stderr[:2000]
     bodies = result.stdout.split("\nbody:")[1:]
     return [_added(program, body) for program, body in zip(programs, bodies, strict=True)]
 
 
 def _added(program, body):
+    """Our own instructions are marked with their positions, so what has no mark is LLVM's."""
     texts = [text for text in program if not text.endswith(":")]
-    printed = re.findall(r"^    ((?:\$|[A-Z]|early-clobber).*)", body.partition("\n...")[0], re.MULTILINE)
-    pairs = zip(_nops_before(texts), _nops_before(printed), strict=True)
-    return [Missing(at, texts[at], theirs - ours) for (at, ours), (_, theirs) in pairs if theirs > ours]
-
-
-def _nops_before(texts):
-    """The position of each instruction but the nops, and the wait states of the nops just before it."""
-    wait_states = 0
-    for position, text in enumerate(texts):
-        if text.lower().startswith("s_nop"):
-            wait_states += int(text.split()[1], 0) + 1
-        else:
-            yield position, wait_states
-            wait_states = 0
+    found, added = [], 0
+    for line in re.findall(r"^ +((?:\$|[A-Z]|early-clobber).*)", body.partition("\n...")[0], re.MULTILINE):
+        if not (mark := _MARK.search(line)):
+            added += int(line.split()[1]) + 1 if line.startswith("S_NOP") else 1
+            continue
+        text = texts[int(mark[1])]
+        if line.startswith("S_WAITCNT_DEPCTR"):  # LLVM merges a guard into one of ours
+            added += int(line.split()[1].rstrip(",")) & 0xFFFF != int(text.split()[1], 0)
+        if added and not text.startswith("s_nop"):
+            found.append(Missing(int(mark[1]), text, added))
+            added = 0
+    return found
 
 
 def _recognize(target, bodies):
     functions = "".join(f"---\nname: f{number}\nbody: |\n{body}\n...\n" for number, body in enumerate(bodies))
+    # Only in a kernel does LLVM trust the scalar registers on entry. It is one line, to keep the count easy.
+    kernels = " ".join(
+        f"define amdgpu_kernel void @f{number}() {{ ret void }}" for number in range(len(bodies))
+    )
+    passes = "-run-pass=post-RA-hazard-rec,amdgpu-wait-sgpr-hazards"
     return _run(
-        [LLC, "-mtriple=amdgcn-amd-amdhsa", "-x=mir", "-run-pass=post-RA-hazard-rec"], target, functions
+        [LLC, "-mtriple=amdgcn-amd-amdhsa", "-x=mir", passes], target, f"--- |\n  {kernels}\n...\n{functions}"
     )
 
 
@@ -90,7 +97,7 @@ class _Translator:
         self._target = target
         self._lines = {}
 
-    def body(self, program):
+    def body(self, function, program):
         blocks, numbers = [[]], {}
         for text in program:
             if text.endswith(":"):
@@ -99,11 +106,12 @@ class _Translator:
                 blocks[-1].append(text)
             if text.endswith(":") or text.startswith(("s_branch", "s_cbranch", "s_endpgm")):
                 blocks.append([])
-        lines = []
+        lines, positions = [], count()
         for number, block in enumerate(blocks):
             lines.append(f"  bb.{number}:")
             for text in block:
-                line = self._lines[text]
+                mark = f"pre-instr-symbol <mcsymbol f{function}_{next(positions)}>"
+                line = self._lines[text] + (" " if self._lines[text].endswith(" ") else ", ") + mark
                 branch = _BRANCH.fullmatch(text)
                 lines.append(line.replace("%bb.0", f"%bb.{numbers[branch[2]]}") if branch else line)
         return "\n".join(lines)
@@ -131,19 +139,21 @@ class _Translator:
             if not found:
                 assert not complaint, complaint
                 return
-            names = names[(int(found[1]) - 1) // 7 :]  # each function has seven lines
+            names = names[(int(found[1]) - 4) // 7 :]  # each function has seven lines
             opcode = _OPCODES[names[0]]
             if found[2].startswith("missing"):
                 opcode[1].append(found[3])
+            elif opcode[0].endswith("_e64"):  # RDNA renamed it; the encoded opcode has the same flags
+                opcode[0] = names[0]
             else:
-                assert not opcode[0].endswith("_e64"), complaint
+                assert opcode[0] != names[0], complaint
                 opcode[0] += "_e64"
 
     def _line(self, name, operands):
         opcode, implicit = _OPCODES[name]
-        count = next((count for pattern, count in _RESULTS.items() if re.match(pattern, opcode)), 1)
-        results = ", ".join(operands[:count]) + " = " if count else ""
-        return f"    {results}{opcode} {', '.join(operands[count:] + implicit)}"
+        written = next((number for pattern, number in _RESULTS.items() if re.match(pattern, opcode)), 1)
+        results = ", ".join(operands[:written]) + " = " if written else ""
+        return f"    {results}{opcode} {', '.join(operands[written:] + implicit)}"
 
 
 _translator = cache(_Translator)
@@ -152,7 +162,7 @@ _translator = cache(_Translator)
 def _decode(shown):
     name, operands = shown.split()[1].rstrip(">"), []
     for kind, value in re.findall(r"<MCOperand (\w+):([^>]*)>", shown):
-        register = "$" + re.sub(r"_(gfxpre11|vi)$", "", value).lower()
+        register = "$" + re.sub(r"_(gfxpre11|gfx11plus|gfx9plus|vi)$", "", value).lower()
         operands.append({"Reg": register, "Imm": value, "Expr": "%bb.0"}[kind])
     if re.match(r"S_(MOVK|ADDK|MULK|CMPK_\w+_I32)", name):  # machine IR has these 16 bits signed
         operands[-1] = str((int(operands[-1]) & 0xFFFF ^ 0x8000) - 0x8000)
@@ -163,7 +173,7 @@ def _decode(shown):
 
 def _pseudo_opcode(name):
     """Code generation knows an opcode without the suffix for its encoding."""
-    if mfma := re.fullmatch(r"(V_MFMA\w+)_gfx940_([av])cd", name):
+    if mfma := re.fullmatch(r"(V_MFMA\w+)_gfx9[04][0a]_([av])cd", name):
         return mfma[1] + ("_e64" if mfma[2] == "a" else "_vgprcd_e64")
-    name = re.sub(r"_(vi|gfx9|gfx90a|gfx940|gfx950)$", "", name)
+    name = re.sub(r"_(vi|gfx9|gfx90a|gfx940|gfx950|gfx11|gfx12)$", "", name).replace("_twoaddr", "_threeaddr")
     return re.sub(r"^V_(ADDC|SUBB|SUBBREV)_CO_", r"V_\1_", name)

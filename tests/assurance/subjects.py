@@ -25,6 +25,13 @@ REPRESENTATIVE = [
     solution("gfx950 f16 f16 TN 32x32x16 2x1", mfma="none"),
     solution("gfx942 f16 f16 TN 16x16x32 1x1", amax=True, aux="f32", bias="f16", bias_gradient="a"),
 ]
+NEWER_TARGETS = [
+    solution("gfx90a bf16 bf16 NT 64x64x32 2x2", bias="f32", activation="gelu"),
+    solution("gfx90a f64 f64 NN 32x32x16 2x1"),
+    solution("gfx1100 f16 f16 TN 64x64x32 2x2", activation="silu"),
+    solution("gfx1151 bf16 f32 NT 32x32x32 1x2", split_k=2),
+    solution("gfx1201 fp8 bf16 TN 64x64x64 2x2", scale="vector", activation="gelu"),
+]
 
 
 def shipped_solutions():
@@ -32,11 +39,11 @@ def shipped_solutions():
     return list(dict.fromkeys(each for spec in loaded for each in spec.solutions))
 
 
-def random_solutions(count):
+def random_solutions(count, **where):
     """The first `count` that fit."""
     found, seed = [], 0
     while len(found) < count:
-        candidate, seed = random_solution(seed), seed + 1
+        candidate, seed = random_solution(seed, **where), seed + 1
         try:
             plan(candidate)
         except Infeasible:

@@ -5,12 +5,13 @@ import pytest
 from subtile.target import TARGETS
 from tests.assurance.instruction_mix import random_code, random_path
 from tests.assurance.llvm_oracle import missing_wait_states, needs_llvm, statements
-from tests.assurance.subjects import REPRESENTATIVE, random_solutions, shipped_solutions
+from tests.assurance.subjects import NEWER_TARGETS, REPRESENTATIVE, random_solutions, shipped_solutions
 from tests.codegen.passes.snippets import finished
 from tests.kernels import code_of, generator, solution
 
 pytestmark = needs_llvm
-each_target = pytest.mark.parametrize("target", TARGETS)
+each_target = pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+every_target = pytest.mark.parametrize("target", TARGETS)
 KERNELS_AT_ONCE = 25
 
 
@@ -27,13 +28,13 @@ def assert_nothing_missing(target, solutions):
     print(f"\n{target}: nothing missing in {len(kernels)} kernels and reducers, {instructions} instructions")
 
 
-@each_target
+@pytest.mark.parametrize("target", sorted({each.target for each in (*REPRESENTATIVE, *NEWER_TARGETS)}))
 def test_representative_kernels_lack_no_wait_state(target):
-    assert_nothing_missing(target, REPRESENTATIVE)
+    assert_nothing_missing(target, [*REPRESENTATIVE, *NEWER_TARGETS])
 
 
 @pytest.mark.slow
-@each_target
+@every_target
 def test_shipped_kernels_lack_no_wait_state(target):
     assert_nothing_missing(target, shipped_solutions())
 
@@ -51,6 +52,12 @@ def test_llvm_notices_a_dropped_nop():
     )
     [[missing]] = missing_wait_states("gfx950", ["\n".join(lines[:row] + lines[row + 1 :])])
     assert (missing.instruction, missing.wait_states) == (lines[row + 1], 1)
+
+
+@pytest.mark.parametrize(("target", "guard"), [("gfx1100", "s_waitcnt_depctr"), ("gfx1201", "s_wait_alu")])
+def test_llvm_notices_dropped_guards(target, guard):
+    lines = statements(code_of(solution(f"{target} f16 f16 TN 32x32x32 1x1")))
+    assert missing_wait_states(target, ["\n".join(line for line in lines if not line.startswith(guard))])[0]
 
 
 def test_llvm_follows_back_edges():

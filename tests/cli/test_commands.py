@@ -59,7 +59,7 @@ def test_list_show_and_explain_write_nothing(project, subtile):
     [
         ({}, ["show", TN.name + "x"], f"the nearest is {TN.name}"),
         ({}, ["verify", "nothing"], "no solution is called nothing"),
-        ({}, ["build", "--target", "gfx90a"], "choose from gfx942, gfx950"),
+        ({}, ["build", "--target", "gfx908"], "choose from gfx90a, gfx942"),
         ({}, ["build", "-j", "0"], "number of jobs"),
         ({}, ["build", "--cache-size", "big"], "not a size"),
         ({}, ["build", "--cache", "specs/one.yaml"], "is a file"),
@@ -83,6 +83,12 @@ def test_a_fragment_may_not_be_a_link_out_of_the_project(project, subtile):
     Path("link.py").symlink_to(__file__)
     subtile("build", status=1)
     assert "leaves the project" in subtile.err
+
+
+def test_verify_takes_the_same_sample_every_time(project, subtile):
+    project.write({"specs/more.yaml": spec("split_k: [2, 3]")})
+    runs = [subtile("verify", "-j1", "--json", "--sample", "1") for _ in range(2)]
+    assert [(run["kernels"], run["verified"]) for run in runs] == [(1, 1), (1, 0)]
 
 
 def test_verify_caches_passes_and_tells_how_to_reproduce_failures(project, subtile):

@@ -68,6 +68,12 @@ def test_strided_operands_are_transposed_by_the_read(a, read):
     assert {line.split()[0] for line in loop if line.startswith("ds_")} == {read}
 
 
+@pytest.mark.parametrize(("target", "ratio"), [("gfx1201", 1.5), ("gfx1100", 2.0)])
+def test_few_other_instructions_stand_between_the_wmmas(target, ratio):
+    loop = main_loop(f"{target} f16 f16 TN 128x128x32 2x2")
+    assert len(loop) / sum(line.startswith("v_wmma") for line in loop) - 1 <= ratio
+
+
 def test_a_pre_tiled_b_never_passes_through_lds():
     loop = main_loop("gfx950 bf16 bf16 TN 256x256x64 1x4", tiled_b=True)
     loads = [line for line in loop if line.startswith("buffer_load_dwordx4")]

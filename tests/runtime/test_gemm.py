@@ -216,13 +216,13 @@ def test_bad_arguments_are_explained(lib, arguments, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"a": A.astype(float)}, "float64, which no kernel takes"),
+        ({"a": A.astype(np.int16)}, "int16, which no kernel takes"),
         ({"a": A.astype(">f2")}, "bytes swapped"),
         ({"b": B.astype(np.float16)}, "has `b: f16`"),
         ({"a": A[:, ::-1]}, "strides of a"),
         ({"a": np.broadcast_to(A[0], A.shape)}, "strides of a"),
         ({"b": np.ascontiguousarray(B), "out": np.zeros((4, 6), BF16, "F")}, "has `layout: TT`"),
-        ({"out": np.zeros((4, 6))}, "out is float64"),
+        ({"out": np.zeros((4, 6), np.int16)}, "out is int16"),
         ({"c": np.zeros((4, 6), BF16), "out": np.zeros((4, 6), np.float32)}, "one type for both"),
         ({"bias": np.zeros(4, BF16)}, "has `bias: bf16`"),
         ({"activation": "tanh"}, "choose from relu, gelu, silu"),

@@ -181,7 +181,7 @@ def test_slices_of_an_entry_are_its_solutions():
 
 
 def test_all_errors_come_together():
-    found = problems(SPEC + "  - {tile: 72x64x64, waves: 2x2}\n  - {tile: 64x64x64}\n  - {d: f64, e: 1}\n")
+    found = problems(SPEC + "  - {tile: 72x64x64, waves: 2x2}\n  - {tile: 64x64x64}\n  - {d: f128, e: 1}\n")
     assert [problem[1:3] for problem in found] == [(9, "tile"), (10, "waves"), (11, "d"), (11, "e")]
 
 
@@ -255,7 +255,7 @@ def test_the_committed_schema_is_current():
 
 def test_a_misspelt_target_hides_no_other_problem():
     text = (
-        "targets: [gfx950, gfx90a]\nsolutions: [{a: bf16, d: f32, layout: TN, tile: 100x64x64, waves: 2x2}]"
+        "targets: [gfx950, gfx908]\nsolutions: [{a: bf16, d: f32, layout: TN, tile: 100x64x64, waves: 2x2}]"
     )
     with pytest.raises(SpecError) as error:
         load_spec(text.encode(), "x.yaml")

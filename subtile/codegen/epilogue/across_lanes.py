@@ -8,7 +8,7 @@ from subtile.target import Arch
 
 def across_lanes(arch: Arch, mnemonic: str, value: Register) -> list[Instruction]:
     """Every lane gets the result, combined in a fixed order."""
-    lane, instructions = memory.THREAD % arch.wave_size, list[Instruction]()
+    lane, instructions = memory.lane(arch.wave_size), list[Instruction]()
     other = scalars.VECTOR_TEMPORARIES[6]
     for bit in range(arch.wave_size.bit_length() - 1):
         code = Code()

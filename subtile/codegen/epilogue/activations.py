@@ -31,7 +31,7 @@ def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> 
             *_replace_where("v_cmp_ngt_f32", low, values, values),
         )
     chains = {"gelu": _gelu, "silu": _silu, "sigmoid": lambda x, t: _sigmoid(x, x)}
-    return *(_gelu_constant() if kind == "gelu" else ()), *_interleaved(chains[kind], values, 4)
+    return *(_gelu_constants() if kind == "gelu" else ()), *_interleaved(chains[kind], values, 4)
 
 
 @lru_cache(maxsize=256)
@@ -40,7 +40,7 @@ def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
     if kind == "relu":
         return _replace_where("v_cmp_nge_f32", 0, at, values)
     slopes = _interleaved(_gelu_slope, at, 2)
-    return *_gelu_constant(), *slopes, *map(op.v_mul_f32, values, values, at)
+    return *_gelu_constants(), *slopes, *map(op.v_mul_f32, values, values, at)
 
 
 def _replace_where(keep: str, bound: Register | int, tested: Register, values: Register) -> Instructions:
@@ -64,8 +64,9 @@ def _interleaved(
     return instructions
 
 
-def _gelu_constant() -> Chain:
-    return [op.v_mov_b32(_T[4], float_bits(-_GELU_SLOPE * log2(e) * _GELU_CUBIC))]
+def _gelu_constants() -> Chain:
+    slope = -_GELU_SLOPE * log2(e)
+    return [op.v_mov_b32(_T[4], float_bits(slope * _GELU_CUBIC)), op.v_mov_b32(_T[5], float_bits(slope))]
 
 
 def _logistic(t: Register) -> Chain:
@@ -79,7 +80,7 @@ def _sigmoid(x: Register, t: Register) -> Chain:
 
 def _gelu_sigmoid(x: Register, t: Register) -> Chain:
     """GELU's (1 + tanh(u)) / 2 is the sigmoid of 2u."""
-    cubic = op.v_fmaak_f32(t, t, _T[4], float_bits(-_GELU_SLOPE * log2(e)))
+    cubic = op.v_fma_f32(t, t, _T[4], _T[5])
     return [op.v_mul_f32(t, x, x), cubic, op.v_mul_f32(t, t, x), *_logistic(t)]
 
 

@@ -38,7 +38,7 @@ class Frame:
         self.incoming, self.waves = plan.incoming, plan.waves
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]
         self.kinds = sorted({run.traded for run in self.runs})
-        self.lane = memory.THREAD % plan.target.wave_size
+        self.lane = memory.lane(plan.target.wave_size)
         # Each pair has a register for plain runs, and one for traded runs.
         self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
         self._lane_column = plan.addresses[4]

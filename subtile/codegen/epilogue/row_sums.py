@@ -48,7 +48,7 @@ class RowSums(NamedTuple):
         total, offset, *landing = self.registers.part(0, 2 + SUMMED_AT_ONCE // arch.wave_size)
         step, size = symbol(SUMMAND_STEP), self.element.bits // 8
         code.assign(DESCRIPTOR[2], code.scalar("s_min_u32", SUMMANDS_LEFT, SUMMED_AT_ONCE) * step)
-        code.assign(offset, memory.THREAD % arch.wave_size * step)
+        code.assign(offset, memory.lane(arch.wave_size) * step)
         for each in landing:
             code.emit(memory.buffer_load(size), each, offset, DESCRIPTOR, 0, mods="offen")
             code.emit("v_add_u32", offset, step * arch.wave_size, offset)
@@ -67,6 +67,6 @@ class RowSums(NamedTuple):
         code, element, total = Code(), ELEMENTS[bias_type], self.registers[0]
         stride = self.arguments.get("batch_stride_bias")
         Vector("bias", self.arguments["bias"], element, stride).point(code, symbol(SUMMED_ROW), 1)
-        offset = code.vector(memory.THREAD % self.target.wave_size * 4)
+        offset = code.vector(memory.lane(self.target.wave_size) * 4)
         code.emit(memory.buffer_store(element.bits // 8), total, offset, DESCRIPTOR, 0, mods="offen")
         return [*narrow(self.target, element, [total]), *code.finish()]

@@ -7,7 +7,6 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad
-from subtile.codegen.memory import LANE
 from subtile.codegen.symbolic import Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch
@@ -44,7 +43,7 @@ class DirectSource(NamedTuple):
         period = max(1, group // (self.read.lanes.rows * self.read.packing[0]))
         for first in range(min(period, self.read.row_offsets)):
             code = Code()
-            row, k = self.read.lane_position(wave, LANE, first)
+            row, k = self.read.lane_position(wave, self._lane, first)
             row += self._rows_before
             offset = row // group * group * ld + self.read.byte_in_group(row % group, k)
             code.assign(v(self.offsets + first), offset, f"where this lane reads {self._name}")
@@ -74,8 +73,12 @@ class DirectSource(NamedTuple):
 
     def margin(self, k: Value) -> Value:
         """Below 0 in lanes whose part of the step at `k` lies past the end of K."""
-        margin: Value = symbol(scalars.K_END) - 1 - k - self.read.lanes.k(LANE)
+        margin: Value = symbol(scalars.K_END) - 1 - k - self.read.lanes.k(self._lane)
         return margin
+
+    @property
+    def _lane(self) -> Any:
+        return memory.lane(self.operand.arch.wave_size)
 
     @property
     def _name(self) -> str:

@@ -12,7 +12,6 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
-from subtile.codegen.memory import LANE
 from subtile.codegen.scalars import OperandScalars
 from subtile.codegen.symbolic import Value, symbol
 from subtile.contract.kernel import SIZE_LIMIT
@@ -81,7 +80,12 @@ class LdsSource(NamedTuple):
 
     def write_base(self, window: int) -> Any:
         wave = memory.wave_id(self.operand.waves)
-        return self.fill.wave_address(wave) + LANE * self.fill.chunk + self.lds_offset + window * DS_REACH
+        return (
+            self.fill.wave_address(wave)
+            + memory.lane(self.fill.wave_size) * self.fill.chunk
+            + self.lds_offset
+            + window * DS_REACH
+        )
 
     def write_address(self, load: Load, buffer: int) -> tuple[int, int]:
         """Which write base puts a load's data into the image, and the offset from it."""
@@ -121,7 +125,7 @@ class Prefetch(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _lane_source(fill: GlobalRead, waves: tuple[int, int], line: int, panel: int) -> tuple[Any, Any]:
-    return fill.source(memory.wave_id(waves), LANE, line, panel)
+    return fill.source(memory.wave_id(waves), memory.lane(fill.wave_size), line, panel)
 
 
 @lru_cache(maxsize=2048)

@@ -19,7 +19,7 @@ from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Input, Product, Recipe
 from subtile.codegen.mainloop.schedule.timing import is_load
 from subtile.codegen.mainloop.spelling import Spelling
-from subtile.codegen.memory import LANE, THREAD
+from subtile.codegen.memory import THREAD
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load
@@ -219,7 +219,9 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
         window, offset = source.write_address(load, 0)
         base = code.value(base_of(window))
         if fill.overhangs(load):
-            line = fill.stored_line(memory.wave_id(source.operand.waves), LANE, load.line)
+            line = fill.stored_line(
+                memory.wave_id(source.operand.waves), memory.lane(fill.wave_size), load.line
+            )
             code.emit("v_cmp_gt_u32", VCC, fill.image.lines, code.vector(line))
         code.hole(data, base, offset)
         loaded |= data.mask
@@ -235,7 +237,7 @@ def _patch(spelling: Spelling, source: LdsSource, k_multiple: int) -> tuple[Item
     operand, chunk = source.operand, source.fill.chunk
     if k_multiple * operand.bits % (8 * chunk) == 0:
         return ()
-    width, threads = max(1, operand.bits // 8), source.fill.wave_size * prod(operand.waves)
+    width, threads = min(max(1, operand.bits // 8), 4), source.fill.wave_size * prod(operand.waves)
     lines, line_bytes = source.extent(_k_in_tile(source))
     again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
     test, step = Code(), Code()

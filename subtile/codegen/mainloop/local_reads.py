@@ -8,7 +8,6 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import FragmentReads, Join, LdsAccess
 from subtile.codegen.mainloop.decoders import DECODERS
-from subtile.codegen.memory import LANE
 from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.local_read import Route
 from subtile.geometry.operand import LdsRoute, OperandPath
@@ -85,7 +84,9 @@ def set_selectors(values: Sequence[int]) -> Instructions:
 @lru_cache(maxsize=2048)
 def _addresses(reader: Reader) -> Instructions:
     route, operand = reader.route, reader.operand
-    line, column = route.read.lane_position(memory.wave_along(operand.waves, operand.axis), LANE)
+    line, column = route.read.lane_position(
+        memory.wave_along(operand.waves, operand.axis), memory.lane(operand.arch.wave_size)
+    )
     bases, note = route.bases.registers, f"where this lane reads {operand.name.upper()} in LDS"
     instructions: list[Instruction] = []
     for number, base in enumerate(bases):

@@ -1,7 +1,8 @@
 """The pipelined loop over whole tiles of K. This lists each tile's work, and `schedule` orders it."""
 
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import product
+from operator import or_
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
@@ -15,8 +16,10 @@ from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import OperandPath
 from subtile.geometry.pipeline import Fill, Pipeline
-from subtile.isa import Instruction, Item, op
+from subtile.isa import Instruction, Item, Trait, await_, op
 from subtile.isa.registers import SCC, lds_filled, lds_read
+
+WRITES_PER_WAIT = 4
 
 
 class MainLoop:
@@ -127,7 +130,7 @@ class MainLoop:
         else:
             publish = meet(lds_filled(buffer), f"buffer {buffer} is full")
             free = meet(lds_read(buffer), f"buffer {buffer} is free")
-        fill = [item for prefetch in self._prefetches for item in inputs.spelling.fill(prefetch, buffer)]
+        fill = [item for prefetch in self._prefetches for item in self._fill(prefetch, buffer)]
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
@@ -135,6 +138,18 @@ class MainLoop:
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
         return schedule.TileWork(reads, fill, self._advance, direct, direct_stages, first_wait, publish, free)
+
+    def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
+        """A wave of 32 makes twice the loads, so there one wait serves a few writes to LDS."""
+        items = self._inputs.spelling.fill(prefetch, buffer)
+        if prefetch.to_lds or prefetch.source.fill.wave_size == 64:
+            return items
+        writes = [x for x in items if isinstance(x, Instruction) and x.traits & Trait.LDS_WRITE]
+        groups = (writes[first : first + WRITES_PER_WAIT] for first in range(0, len(writes), WRITES_PER_WAIT))
+        waits: dict[Item, Item] = {
+            group[0]: await_(reduce(or_, (x.reads for x in group))) for group in groups
+        }
+        return [each for item in items for each in ((waits[item], item) if item in waits else (item,))]
 
     def _reads(self, operand: OperandPath, tile_of_k: int) -> list[schedule.Unit]:
         reader, buffer = self._inputs.reader(operand, self._permuting), tile_of_k % self._pipeline.buffers

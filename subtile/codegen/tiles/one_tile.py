@@ -48,7 +48,7 @@ class OneTile:
         return (op.s_endpgm(),)
 
     def find_own_tile(self) -> Items:
-        return order.find_tile(self.tiles, 1, self.planned.target.xcds)
+        return order.find_tile(self.tiles, 1, self.planned.target)
 
     def find_k_end(self, code: Code) -> None:
         self.frame.arithmetic.test_not_zero(code, self.arguments["alpha"])

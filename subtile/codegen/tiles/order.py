@@ -8,6 +8,7 @@ from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.isa import Comment, Item, Label, Register, op
+from subtile.target import Target
 
 BAND_COLUMNS = 8  # an XCD's 32 or so workgroups then cover 4x8 tiles, and share what its L2 holds
 MOST_WORKGROUPS = 1 << 26
@@ -24,17 +25,21 @@ class Tiles(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def find_tile(tiles: Tiles, parts: int, xcds: int) -> tuple[Item, ...]:
+def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
     """Consecutive ids run on different XCDs, so each XCD first gets a stretch of tiles, walked in bands."""
     (a, b), sizes, tile = scalars.OPERANDS, tiles[:3], tiles.shape
     code = Code()
     down, across = a.rows, b.rows  # these hold the tile counts until the end
     for count, size, side in zip((down, across), sizes, tile, strict=False):
         code.assign(count, (symbol(size, SIZE_LIMIT) + side - 1) // side)
+    if target.arch.workgroup_yz:
+        yz, own = code.scalar("s_mov_b32", target.arch.workgroup_yz), symbol(scalars.WORKGROUP_ID)
+        later = yz % (1 << 16) + yz // (1 << 16) * parts * symbol(across)
+        code.assign(scalars.WORKGROUP_ID, own + later * symbol(down), "its number, if the grid is not flat")
     items: list[Item] = [Comment("  // Count the tiles down and across"), *code.finish()]
     items += (
         Comment("  // Number ours, and find its place in its band"),
-        *_walk_bands(down, across, sizes[2], parts, xcds),
+        *_walk_bands(down, across, sizes[2], parts, target.xcds),
     )
 
     one_batch = Label("one_batch")

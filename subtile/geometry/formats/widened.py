@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from subtile.contract.solution import Solution
 from subtile.geometry.formats.format import Decoding, Formats, OperandFormat
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import TARGETS, Arch, Element
+from subtile.target import TARGETS, Arch, Element, matrix_ops
 from subtile.target.elements import sum_type
 
 
@@ -15,8 +15,15 @@ class Widened(Decoding):
     storage: Element
 
 
+def on_vector_alu(solution: Solution) -> bool:
+    """Where the spec asks for it, and for f32 on a target whose matrix instructions lack that type."""
+    if solution.mfma is None and solution.a == solution.b == "f32":
+        return not matrix_ops(solution.target, solution.a, solution.b)
+    return solution.mfma == "none"
+
+
 def choose(solution: Solution, stored: Formats) -> Formats | None:
-    if solution.mfma != "none":
+    if not on_vector_alu(solution):
         return None
     a, b = (each.storage for each in stored)
     if a.block_scaled or b.block_scaled or "xf32" in (a.name, b.name):
@@ -25,7 +32,7 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
         raise Infeasible("b", f"{a.name} cannot be multiplied by {b.name}", a.name)
     for key in ("tiled_b", "source_swap"):
         if getattr(solution, key):
-            raise Infeasible(key, "it applies to matrix instructions, not to `mfma: none`", "false")
+            raise Infeasible(key, "it applies to matrix instructions, not to the vector ALU", "false")
     arch = TARGETS[solution.target].arch
     return _widened(arch, a), _widened(arch, b)
 

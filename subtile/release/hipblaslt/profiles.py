@@ -4,7 +4,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from subtile.contract.solution import ANY, Solution, spell
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, TARGETS
 
 # Keys that change how a kernel computes, but neither what it computes nor how it is launched.
 _INTERNAL_KEYS = frozenset(
@@ -75,9 +75,9 @@ class Profile(NamedTuple):
 
 
 _PLAIN_TYPES = {
-    "f64": "Double",
     "f32": "Float",
     "xf32": "Float",  # told apart by the F32XdlMathOp predicate
+    "f64": "Double",
     "f16": "Half",
     "bf16": "BFloat16",
     "i8": "Int8",
@@ -98,7 +98,7 @@ ROCM_6_4 = Profile(
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.
 ROCM_7_2 = Profile(
     name="rocm-7.2",
-    targets=("gfx942", "gfx950"),
+    targets=tuple(TARGETS),
     type_names=_PLAIN_TYPES
     | {"fp8": "Float8", "bf8": "BFloat8", "fp8_fnuz": "Float8_fnuz", "bf8_fnuz": "BFloat8_fnuz"},
     extra_keys={

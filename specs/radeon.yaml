@@ -1,0 +1,16 @@
+# yaml-language-server: $schema=spec.schema.json
+# Radeon and Ryzen AI. hipblaslt_small.yaml adds a small tile for each type and layout.
+targets: [gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+defaults: {layout: TN, waves: 2x2}
+solutions:
+  - {a: bf16, d: bf16, tile: 128x128x32}
+  - {a: f16, d: f16, tile: 128x128x32}
+  - {a: bf16, d: bf16, tile: 128x128x16, layout: [NN, NT, TT]}
+  - {a: f16, d: f16, tile: 128x128x16, layout: [NN, NT, TT]}
+  - {a: bf16, d: bf16, tile: 64x16x128, waves: 4x1, split_k: [1, 4]}
+  - {a: f16, d: f16, tile: 64x16x128, waves: 4x1}
+  - {a: i8, d: i32, tile: 128x128x64}
+  - {a: fp8, d: [bf16, f16], tile: 128x128x64, scale: any, bias: any, only_on: [gfx1200, gfx1201]}
+  - {a: bf16, d: bf16, tile: 64x64x32, bias: any, activation: any, residual: true, gate: true}
+  - {a: f16, d: f16, tile: 64x64x32, bias: any, activation: any, residual: true, bias_axis: any}
+  - {a: bf16, d: bf16, tile: 64x64x32, bias: any, activation: any, aux: bf16, amax: true, scale_cd: true}
