@@ -7,12 +7,12 @@ LLVM, on the paths that the verifier's problems take. The two verdicts must agre
 import re
 from bisect import bisect
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 from subtile import emulator
 from subtile.emulator.observer import Trace
 from subtile.geometry import plan
-from subtile.runtime.call import launches
 from subtile.toolchain import find_toolchain
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.encoder import Encoder
@@ -57,9 +57,10 @@ class Subject:
         self.program = [self._statements[row] for row in self._rows]
         info = plan(solution).info
         chosen = [case for case in cases(info) if (case.name in problems if problems else not case.corners)]
-        self._runs = [
-            self._record(case.name, launches(info, Trial(info, case).call), part) for case in chosen
-        ]
+        launches = {case.name: Trial(info, case).launches() for case in chosen}
+        self._runs = [self._record(name, each, part) for name, each in launches.items() if each[part:]]
+        # There a workgroup's path depends on the others, and on counters that a fault leaves half-way.
+        self._afresh = {case.name: partial(Trial, info, case) for case in chosen if case.one_launch}
 
     def _record(self, case, all_launches, part):
         for earlier in all_launches[:part]:
@@ -125,16 +126,19 @@ class Subject:
         return "caught" if unsafe or fault.kind == "hazard" else f"FALSE ALARM: {fault}"
 
     def _only_parts_a_load_from_a_store(self, mutant):
-        """LLVM ends a run of loads before any store or load to LDS. The emulator has no such rule."""
+        """LLVM ends a run of loads before any store, atomic or load to LDS. The emulator has no such rule."""
         before, nop, after = self.program[mutant.position - 1 : mutant.position + 2]
-        stores = after.startswith("buffer_store") or after.endswith(" lds")
+        stores = after.startswith(("buffer_store", "buffer_atomic")) or after.endswith(" lds")
         return before.startswith("buffer_") and nop == "s_nop 0" and stores
 
     def fault(self, mutant, runs=None):
         image = self._mutated_image(mutant)
         for run in runs or self._runs:
             try:
-                _launch(image, run.launch, workgroups=list(run.workgroups))
+                if trial := self._afresh.get(run.case):
+                    _launch(image, *trial().launches())
+                else:
+                    _launch(image, run.launch, workgroups=list(run.workgroups))
             except emulator.Fault as fault:
                 return fault
         return None

@@ -1,9 +1,9 @@
 """Decides from a recorded run whether a wait or a barrier was needed, without the emulator's checks.
 
-It lists once which instructions depend on which: a load and the next user of its registers, and any two
-accesses to one byte of LDS of which one writes. A changed program is safe on that run if its waits and
-barriers still order every pair. Of the emulator it uses only the path and the addresses; what an
-instruction means, it reads from the text.
+It lists once which instructions depend on which: a load and the next user of its registers, a write-back
+and the next atomic, and any two accesses to one byte of LDS of which one writes. A changed program is safe
+on that run if its waits and barriers still order every pair. Of the emulator it uses only the path and the
+addresses; what an instruction means, it reads from the text.
 """
 
 import re
@@ -54,7 +54,7 @@ class Workgroup:
                 (t, at) for t, at, _ in timed if _meaning(program[at]).queue or program[at].startswith(_ACTS)
             ]
             self._events.append((timed[0][0], acting, self._length - 1))
-            uses += _register_uses(program, timed)
+            uses += _register_uses(program, timed) + _releases(program, timed)
             accesses += _lds_accesses(program, timed, wave)
         within, between = _lds_conflicts(accesses)
         self._within = np.array(uses + within, int).reshape(-1, 2).T
@@ -106,6 +106,18 @@ def _register_uses(program, timed):
                 uses.add((load, time))
         loading |= dict.fromkeys(meaning.loaded, (time, meaning.queue))
     return list(uses)
+
+
+def _releases(program, timed):
+    """(write-back, next atomic): LLVM's memory model has the first complete before the second starts."""
+    pairs, write_backs = [], []
+    for time, position, _ in timed:
+        if program[position].startswith("buffer_wbl2"):
+            write_backs.append(time)
+        elif program[position].startswith("buffer_atomic"):
+            pairs += [(earlier, time) for earlier in write_backs]
+            write_backs.clear()
+    return pairs
 
 
 class _Access(NamedTuple):
