@@ -11,11 +11,9 @@ import numpy as np
 
 from subtile import cycles
 from subtile.base.errors import SubtileError
-from subtile.emulator import instructions
 from subtile.toolchain.elf import Elf
 
 TILE = 256
-_S_MOV_M0_ZERO = 0xBEFC0080
 _SLOT_BYTES = 16  # each argument has a slot of its own
 
 
@@ -43,16 +41,7 @@ def record(peer: Peer, folder: Path, k: int) -> cycles.Recording:
     (name,) = Elf(images[0]).kernels
     slots = _bf16_arguments(k) if peer.element == "bf16" else _mxfp4_arguments(k)
     args = [part for slot in range(max(slots) + 1) for part in _in_slot(slots.get(slot, 0))]
-    return cycles.record(_without_register_indexing(images[0], name), name, (1, 1, 1), (256, 1, 1), args)
-
-
-def _without_register_indexing(image, name):
-    """One kernel indexes registers as it stores, which the emulator lacks. That moves data, never time."""
-    patched = bytearray(image)
-    for instruction in instructions(image, name):
-        if instruction.text.startswith("s_set_gpr_idx_"):
-            struct.pack_into("<I", patched, instruction.file_offset, _S_MOV_M0_ZERO)
-    return bytes(patched)
+    return cycles.record(images[0], name, (1, 1, 1), (256, 1, 1), args)
 
 
 def _rows(row_bytes):
