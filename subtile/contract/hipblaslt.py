@@ -12,6 +12,6 @@ def hipblaslt_could_launch(solution: Solution) -> bool:
     has_own_result = bool({"epilogue", "operation"} & dict(solution.fragments).keys())
     is_foreign = solution.gate or solution.residual or solution.scale == ANY or solution.bias_axis == "n"
     has_own_inputs = solution.tiled_b or any(ELEMENTS[name].block_scaled for name in (solution.a, solution.b))
-    # hipBLASLt has one synchronizer, which amax and split-K would both count in.
-    lacks_a_protocol = solution.bias_gradient == "d" or (solution.amax and solution.split_k > 1)
+    # hipBLASLt has one synchronizer and one workspace, which split-K cannot share.
+    lacks_a_protocol = solution.split_k > 1 and (solution.amax or solution.bias_gradient == "d")
     return not (has_own_result or is_foreign or has_own_inputs or lacks_a_protocol)

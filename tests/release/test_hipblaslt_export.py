@@ -146,8 +146,9 @@ def test_an_output_or_a_gradient_is_never_switched_off(tmp_path):
 
 @pytest.mark.parametrize("profile", [ROCM_6_4, ROCM_7_2])
 def test_every_exported_kernel_has_each_kind_that_the_hosts_cache_may_hand_it(profile):
-    others = [{}, {"scale": "vector"}, {"aux": "bf16"}, {"bias_gradient": "d"}, {"residual": True}]
-    others += [{"amax": True, "split_k": 2}]
+    others = [{}, {"scale": "vector"}, {"aux": "bf16"}, {"residual": True}]
+    others += [{"amax": True, "split_k": 2}, {"bias_gradient": "d", "split_k": 2}]
+    others += [{"bias_gradient": "d"}] * profile.checks_workspace
     others += [
         {"tiled_b": True},
         {"fragments": (("loop", "f.py:f"),)},

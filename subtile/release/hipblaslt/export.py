@@ -14,6 +14,7 @@ from subtile.index import Entry, Index
 from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.records import solution_indices, solution_record
+from subtile.release.hipblaslt.row_sums import add_summing_kernels
 from subtile.release.hipblaslt.sizes import other_compute_units
 from subtile.release.hipblaslt.tree import by_hardware, grouped, master_rows, shard_stem, shard_tree
 
@@ -69,6 +70,8 @@ def write_shards(
         for code_object, shard in grouped(usable, lambda entry: entry.code_object).items():
             file = f"{_stem([entry.info.solution for entry in shard])}.co"
             (folder / file).write_bytes(library.load_code_object(code_object))
+            if any(entry.info.solution.bias_gradient == "d" for entry in shard):
+                add_summing_kernels(folder / file, library.target)
             carried += [entry._replace(code_object=file) for entry in shard]
     carried.sort(key=lambda entry: entry.name)
 

@@ -150,6 +150,8 @@ def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
     checks = [check(predicate, problem[key]) for predicate, key in _EPILOGUE_PREDICATES.items()]
     if problem["useE"] and profile.checks_aux_type:
         checks.append(check("DataTypeE", problem["eType"]))
+    if solution.bias_gradient == "d":
+        checks.append(check("BatchSizeEqual", 1, index=0))
     return [*checks, check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *kinds))))]
 
 

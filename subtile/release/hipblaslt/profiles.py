@@ -20,7 +20,7 @@ _STATED_VALUES: dict[str, Container[object]] = {
     "bias": ("f32", "bf16", "f16", ANY),
     "split_k": range(1 << 14),
     "bias_axis": (ANY,),
-    "bias_gradient": ("a", "b"),
+    "bias_gradient": ("a", "b", "d"),
     "scale": ("scalar", "vector"),
     **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax"), (True,)),
 }
@@ -36,6 +36,7 @@ class Profile(NamedTuple):
     derivatives: tuple[str, ...] = ("gelu",)
     checks_aux_type: bool = True  # otherwise the auxiliary matrix always has D's type
     splits_k: bool = True
+    checks_workspace: bool = True
 
     def obstacle(self, solution: Solution) -> str | None:
         """Why this release cannot launch the solution correctly, if it cannot."""
@@ -53,10 +54,10 @@ class Profile(NamedTuple):
             return "an epilogue fragment may change the result"
         if ELEMENTS[solution.a].is_integer and not ELEMENTS[solution.d].is_integer:
             return "hipBLASLt may pass integer alpha and beta for i8 inputs; this kernel takes them as f32"
-        if solution.bias_gradient == "d":
-            return (
-                "for D's bias gradient hipBLASLt launches a summing kernel of its own, which we do not ship"
-            )
+        if solution.bias_gradient == "d" and not self.checks_workspace:
+            return "D's bias gradient needs a workspace, which we ask of later releases only"
+        if solution.bias_gradient == "d" and solution.split_k > 1:
+            return "split-K and D's bias gradient would both use hipBLASLt's one workspace"
         if solution.gradient and solution.bias != "none" and solution.bias_gradient == "none":
             return "with a gradient, hipBLASLt takes a bias for an output"
         return self._unknown_key(solution)
@@ -93,6 +94,7 @@ ROCM_6_4 = Profile(
     activations=("relu", "gelu", "silu", "sigmoid"),
     checks_aux_type=False,
     splits_k=False,
+    checks_workspace=False,
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.

@@ -56,7 +56,8 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
 
 def _workspace_check(solution: Solution) -> Node:
     """The host then passes over the kernel unless the caller's workspace is large enough."""
-    return {"taskPredicate": predicates.check("WorkspaceCheck")} if solution.split_k > 1 else {}
+    needs_one = solution.split_k > 1 or solution.bias_gradient == "d"
+    return {"taskPredicate": predicates.check("WorkspaceCheck")} if needs_one else {}
 
 
 def _size_mapping(info: KernelInfo) -> Node:
@@ -77,7 +78,7 @@ def _size_mapping(info: KernelInfo) -> Node:
         "staggerUMapping": 0,
         "staggerStrideShift": 0,
         "workspaceSizePerElemC": info.workspace_per_tile // (parts * tile_m * tile_n),
-        "workspaceSizePerElemBias": 0,
+        "workspaceSizePerElemBias": 4 * (info.solution.bias_gradient == "d"),
         "sourceKernel": False,
         # These are required, but only describe the kernel.
         "waveNum": waves_m * waves_n,

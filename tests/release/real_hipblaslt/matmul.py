@@ -18,7 +18,7 @@ TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10, "bflo
 TYPES |= {"float8_e4m3fn": 28, "float8_e5m2": 29, "float8_e4m3fnuz": 1000, "float8_e5m2fnuz": 1001}
 EPILOGUES = {None: 0, "relu": 2, "gelu": 32, "silu": 1 << 16, "clamp": 1 << 17, "sigmoid": 1 << 18}
 SCALE_MODES = {"scalar": 0, "mx": 2, "vector": 3}
-_BIAS = 4
+_BIAS, _DGELU_BGRAD = 4, 208
 _WORKSPACE_BYTES = 1 << 25
 
 
@@ -34,11 +34,13 @@ class Problem(NamedTuple):
     activation: str | None = None
     clamp: tuple = (0, 0)
     scales: tuple | None = None  # a key of SCALE_MODES, A's and B's
+    aux: np.ndarray | None = None  # asks for GELU's derivative at it, and the gradient of `bias`
 
 
 class Result(NamedTuple):
     d: np.ndarray | None  # None if hipBLASLt found no kernel
     index: int | None
+    bias: np.ndarray | None  # as it is afterwards
     launches: list  # as `subtile run --trace` records them
 
 
@@ -96,14 +98,20 @@ class _Host:
             "MatrixLayoutCreate", TYPES[array.dtype.name], *map(c_int64, (rows, columns, rows))
         )
 
-    def describe(self, problem, compute, scale_type):
+    def describe(self, problem, compute, scale_type, bias):
         attributes = {
             0: c_int(112 - problem.a.flags.f_contiguous),
             1: c_int(112 - problem.b.flags.f_contiguous),
         }
         attributes[2] = c_int(EPILOGUES[problem.activation] | _BIAS * (problem.bias is not None) or 1)
         if problem.bias is not None:
-            attributes |= {3: self.upload(problem.bias), 4: c_int(TYPES[problem.bias.dtype.name])}
+            attributes |= {3: bias, 4: c_int(TYPES[problem.bias.dtype.name])}
+        if problem.aux is not None:
+            attributes |= {
+                2: c_int(_DGELU_BGRAD),
+                10: self.upload(problem.aux),
+                11: c_int64(len(problem.aux)),
+            }
         if problem.scales:
             mode, *scales = problem.scales
             attributes |= dict(zip((5, 6), map(self.upload, scales), strict=True))
@@ -118,7 +126,8 @@ class _Host:
     def multiply(self, problem):
         kinds = {"int8": (9, 10, c_int), "float64": (7, 1, c_double)}
         compute, scale_type, number = kinds.get(problem.a.dtype.name, (2, 0, c_float))
-        description = self.describe(problem, compute, scale_type)
+        bias = None if problem.bias is None else self.upload(problem.bias)
+        description = self.describe(problem, compute, scale_type, bias)
         d = np.zeros_like(problem.c)
         layouts = [self.layout(matrix) for matrix in (problem.a, problem.b, problem.c, d)]
         choice, found = (c_int * 16)(), c_int()
@@ -126,13 +135,15 @@ class _Host:
             self.handle, description, *layouts, self.preference, 1, choice, byref(found)
         )
         if not found.value:
-            return None, None
+            return None, None, None
         a, b, c, out = zip(map(self.upload, (problem.a, problem.b, problem.c, d)), layouts, strict=True)
         alpha, beta = byref(number(problem.alpha)), byref(number(problem.beta))
         workspace = self.workspace, c_int64(_WORKSPACE_BYTES)
         self.lt("Matmul", self.handle, description, alpha, *a, *b, beta, *c, *out, choice, *workspace, None)
         self.hip("MemcpyDtoH", c_void_p(d.ctypes.data), out[0], c_int64(d.nbytes))
-        return d, choice[0]
+        if bias:
+            self.hip("MemcpyDtoH", c_void_p(problem.bias.ctypes.data), bias, c_int64(problem.bias.nbytes))
+        return d, choice[0], problem.bias
 
 
 if __name__ == "__main__":

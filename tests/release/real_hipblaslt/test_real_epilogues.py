@@ -1,6 +1,6 @@
 """hipBLASLt's cache gives a kernel that it chose for one activation and bias type every other one too."""
 
-from itertools import permutations
+from itertools import cycle, permutations
 
 import numpy as np
 import pytest
@@ -54,3 +54,21 @@ def test_an_integer_kernel_for_relu_clamps_when_the_cache_asks_it_to(hipblaslt, 
     problems = [problem(np.int8, d=np.int32, activation=kind, clamp=(-2, 3)) for kind in ("relu", "clamp")]
     for asked, result in zip(problems, multiply(hipblaslt, "gfx942", folder, problems), strict=True):
         np.testing.assert_array_equal(result.d, FUNCTIONS[asked.activation](product(asked)))
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100", "gfx1201"])
+def test_the_bias_gradient_of_d_is_right_with_each_kernel_that_sums_it(hipblaslt, tmp_path, target):
+    keys = "activation: gelu, aux: f32, gradient: true, bias: any, bias_gradient: d"
+    kernel = f"{{a: bf16, d: f32, layout: TN, tile: 32x32x16, waves: 1x1, {keys}}}"
+    own = exported(tmp_path, f"targets: {target}\nsolutions: [{kernel}]")
+    problems = []
+    for n, dtype in zip([1, *range(2, 33, 2), 7, 300, 8192], cycle(BIASES), strict=False):
+        m = 131 if n > 1 else 300  # more than one workgroup's rows
+        aux = np.asfortranarray(np.random.default_rng(n).choice([-20, 0, 20], (m, n)), np.float32)
+        problems.append(problem(size=(m, n, 16), d=np.float32, aux=aux, bias=np.full(m, 77, dtype)))
+    results = multiply(hipblaslt, target, own, problems, {"TENSILE_DB": "0x1000"})
+    for asked, result in zip(problems, results, strict=True):
+        expected = product(asked) * (np.sign(asked.aux) + 1) / 2  # the derivative is 0, 1/2 and 1 there
+        np.testing.assert_array_equal(result.d, expected)
+        np.testing.assert_array_equal(result.bias, expected.sum(axis=1).astype(asked.bias.dtype))
+    assert len({result.launches[-1]["kernel"].partition("_MT")[2] for result in results}) == 18
