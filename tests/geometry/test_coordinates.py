@@ -26,6 +26,7 @@ CHOSEN = [
     solution("gfx942 i8 i32 NT 128x96x64 2x3"),
     solution("gfx942 bf16 bf16 TN 128x64x64 1x1", source_swap=True),
     solution("gfx942 f16 f16 NN 8x8x128 2x2", mfma=(4, 4, 64)),
+    solution("gfx950 f16 bf16 NT 128x8x4 2x1", mfma=(64, 4, 4), source_swap=True, tiled_b=True),
 ]
 
 
@@ -117,7 +118,7 @@ def hardware_position(planned, operand, item):
     op, depth = planned.mma.op, planned.mma.depth
     if op is None:
         return (LANES // 8 if operand.axis else LANES % 8), spread(item)
-    rows = op.shape[operand.axis]
+    rows = op.shape[operand.axis ^ planned.solution.source_swap]
     groups = 64 // max(op.m, op.n)
     group, per_lane = LANES // rows % groups, op.k // groups
     if op.names_formats and operand.element.bits == 8:
