@@ -86,7 +86,7 @@ def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
     target = draw.choice(targets)
     types = sorted(TARGETS[target].elements - {"i32"} - (set() if f64 else {"f64"}))
     a = draw.choice(types + 2 * ["bf16", "f16"])
-    b = sometimes(0.5, [other for other in types if matrix_ops(target, a, other)], a)
+    b = sometimes(0.5, [other for other in types if matrix_ops(target, a, other)] or [a], a)
     outputs = [
         d for d in OUTPUT_ELEMENTS if d in TARGETS[target].elements - {"f64"} and (d != "i32" or a == "i8")
     ]
