@@ -15,6 +15,7 @@ ONE_OF_EACH = [
     solution("gfx950 f64 f64 NT 16x32x8 1x1", source_swap=True),
     solution("gfx1100 f16 bf16 NN 32x16x16 1x1", bias="f32", amax=True),
     solution("gfx1151 i8 i32 TN 16x32x32 1x2", tiled_b=True),
+    solution("gfx1100 i8 i32 NT 32x32x16 1x1", source_swap=True),  # its columns are stored out of order
     solution("gfx1150 f32 f32 TT 16x8x8 1x1"),
     solution("gfx1201 fp8,bf8 fp8 TN 32x16x32 2x1", split_k=2),
 ]

@@ -37,10 +37,11 @@ class WholeTile:
         stores = {run: self._convert_and_store(run) for run in d.runs}
         for portion in self._output.portions():
             code = Code()
-            if last and last.row == portion.row:
+            if last and last.row == portion.row and last.column < portion.column:  # offsets have no sign
                 memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (portion.column - last.column))
             else:
-                memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, portion.row * d.size)
+                offset = portion.row * d.size + ld * portion.column
+                memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, offset)
             instructions += code.finish()
             for run, store in stores.items():
                 own = self._output.registers_of(portion.accumulators[run.first : run.first + run.width])
