@@ -13,6 +13,7 @@ from subtile.verify.cases import SPARSE_BYTES, Spacing
 
 NAN_BYTE = 0xFF  # a NaN in every float type but the FNUZ ones, MX scales included
 _STRIDE_LIMIT = 1 << 32
+_FAR_BYTES = 1 << 37  # of one matrix with far rows: half of what the emulator takes, so its batches fit too
 
 
 def poison_byte(element: str) -> int:
@@ -83,7 +84,7 @@ def _spaced(
     unit, word, wide = (aligned // gcd(aligned, bits) for aligned in (8, 32, 128))
     padded = round_up(length, wide) + wide
     if spacing == "far":
-        ld = largest_ld // wide * wide
+        ld = min(largest_ld, _FAR_BYTES * 8 // bits // max(rows, 1)) // wide * wide
         # Batches start at different places in the gap between rows, so they never collide.
         return ld, (_STRIDE_LIMIT // ld - 1) * ld + padded, 0
     extra = {"word": word, "odd": unit, "skewed": unit}.get(spacing, 0)
