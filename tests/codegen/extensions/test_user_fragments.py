@@ -74,7 +74,8 @@ def test_scratch_registers_are_free_at_every_point():
 
 @pytest.mark.slow
 def test_scratch_registers_are_free_in_shipped_and_random_kernels():
-    assert_scratch_is_free(shipped_solutions() + random_solutions(400))
+    shipped = [each for each in shipped_solutions() if each.d != "f64"]  # which takes no epilogue fragment
+    assert_scratch_is_free(shipped + random_solutions(400))
 
 
 def test_a_fragment_placed_where_the_kernel_needs_scc_is_refused():
