@@ -1,7 +1,7 @@
 """The solutions that serve one kind of problem, found column by column, and why the rest do not."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,63 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtile.contract.preferences import sizes_preferred_on
-from subtile.contract.solution import Shape, Solution
+from subtile.contract.solution import Shape
 from subtile.index import Entry, Index, Table
 from subtile.index.format import PREFER_FOR_UNITS, TABLE_KEYS
 from subtile.runtime.cost import CostModel, Floats
+from subtile.runtime.needs import Need, changes_result, needs, spelt
 from subtile.runtime.problem import ProblemType
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]
 
-# Keys that change how a kernel computes, and never what. Any other key must be part of a `ProblemType`:
-# one that is in neither list could mean anything, so a solution that sets it is refused.
-TUNING_KEYS = frozenset({
-    "target", "tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b", "subtile_count_a",
-    "subtile_count_b", "subtile_stride_a", "subtile_stride_b", "lds_buffers", "source_swap", "split_k",
-})  # fmt: skip
-_HARMLESS_FRAGMENTS = ("prologue", "loop")
-
-
-class Need(NamedTuple):
-    """One spec key's part in whether a solution serves a kind of problem."""
-
-    key: str
-    wanted: object
-    accepts: Callable[[Any], bool]
-
-    @property
-    def description(self) -> str:
-        return f"{self.key}: {_spelt(self.wanted)}"
-
 
 class Refusal(NamedTuple):
     needs_met: int  # the nearest miss makes the most useful message
     message: str
-
-
-def needs(kind: ProblemType) -> list[Need]:
-    """In the order in which a refusal explains them."""
-
-    def one_of(key: str, values: Sequence[object]) -> Need:
-        return Need(key, getattr(kind, key), values.__contains__)
-
-    layouts = [kind.layout[0] + letter for letter in ("NT" if kind.tiled_b else kind.layout[1])]
-    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_b")]
-    found.append(one_of("layout", layouts))
-    epilogue = kind.epilogue
-    for key, value in epilogue._asdict().items():
-        if (values := epilogue.served_by(key)) is not None:
-            found.append(Need(key, value, values.__contains__))
-    understood = {*TUNING_KEYS, *ProblemType._fields, *epilogue._fields, "fragments"}
-    defaults = Solution._field_defaults.items()
-    return found + [
-        Need(key, value, [value].__contains__) for key, value in defaults if key not in understood
-    ]
-
-
-def changes_result(fragments: Sequence[Sequence[str]]) -> bool:
-    return any(point not in _HARMLESS_FRAGMENTS for point, _ in fragments)
 
 
 class _Part(NamedTuple):
@@ -96,7 +53,7 @@ class _Part(NamedTuple):
         if key in self.table.type:
             return {self.table.type[key]}
         values, codes = self.codes(f"solution.{key}")
-        return {_spelt(values[code]) for code in set(codes.tolist())}
+        return {spelt(values[code]) for code in set(codes.tolist())}
 
 
 def count_misfits(index: Index, kind: ProblemType) -> dict[Need, int]:
@@ -196,7 +153,3 @@ class Family:
 
 def _having(parts: list[_Part], key: str, accepts: Callable[[Any], bool]) -> list[_Part]:
     return [kept for part in parts if (kept := part.having(key, accepts))]
-
-
-def _spelt(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

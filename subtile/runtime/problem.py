@@ -1,13 +1,15 @@
 """A problem as a kernel sees it, in numbers alone, and the limits that it must meet."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from subtile.base.branchless import Value, maximum
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
 from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
-from subtile.contract.schedules import Sizes
+from subtile.contract.schedules import Grid, Sizes
 from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
@@ -20,6 +22,7 @@ CHOICES = {
     "activation": ("none", *ACTIVATIONS),
     "scale": ("none", *SCALES),
 }
+_OVERSIZED = f"a size of {{}} is too large: sizes must be under {SIZE_LIMIT}"
 
 
 class InvalidArgument(SubtileError, ValueError):
@@ -105,38 +108,52 @@ def largest_ld(span: int, element: str) -> int:
 
 
 def most_tiles(info: KernelInfo) -> int:
-    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * launch_plan(info).grid.parts)
+    return _most_tiles(info, launch_plan(info).grid)
+
+
+def _most_tiles(info: KernelInfo, grid: Grid) -> int:
+    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * grid.parts)
 
 
 def oversized(problem: Problem) -> str | None:
     """Why no kernel at all can run a problem of this size, if that is so."""
     if (size := max(problem.m, problem.n, problem.k, problem.batch)) >= SIZE_LIMIT:
-        return f"a size of {size} is too large: sizes must be under {SIZE_LIMIT}"
+        return _OVERSIZED.format(size)
     return None
+
+
+class Limit(NamedTuple):
+    is_broken: Value
+    message: str  # with a `{}` for each of the numbers
+    numbers: tuple[Value, ...]
+
+
+def limits(info: KernelInfo, grid: Grid, problem: Problem) -> Iterator[Limit]:
+    """All that a kernel asks of a problem of its own kind. The C runtime gets these by tracing them."""
+    solution, stated, tiling = info.solution, info.limits, info.tiling_b
+    size = maximum(problem.m, problem.n, problem.k, problem.batch)
+    yield Limit(size >= SIZE_LIMIT, _OVERSIZED, (size,))
+    for name, size, multiple in (("K", problem.k, stated.k_multiple), ("M", problem.m, stated.m_multiple)):
+        yield Limit(size % multiple > 0, name + " = {} is not a multiple of {}", (size, multiple))
+    ld_b = round_up(problem.k, tiling.groups * tiling.run) if tiling else problem.ld_b
+    for operand, ld, largest in (
+        ("A", problem.ld_a, largest_ld(stated.span_a, solution.a)),
+        ("B", ld_b, largest_ld(stated.span_b, solution.b)),
+        ("C or D", problem.ld_d, largest_ld(stated.span_d, solution.d)),
+    ):
+        message = "the leading dimension of " + operand + ", {}, is over the kernel's limit of {}"
+        yield Limit(ld > largest, message, (ld, largest))
+    tiles = grid.tiles(Sizes(problem.m, problem.n, 0, 1))  # a batch may take several launches
+    most = _most_tiles(info, grid)
+    message = "{} tiles need a grid of 2^32 work-items or more; the kernel's limit is {}"
+    yield Limit(tiles > most, message, (tiles, most))
 
 
 def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
     """Why this kernel cannot run a problem of its own kind, or None if it can."""
-    solution, limits, tiling = info.solution, info.limits, info.tiling_b
-    if reason := oversized(problem):
-        return reason
-    if problem.k % limits.k_multiple:
-        return f"K = {problem.k} is not a multiple of {limits.k_multiple}"
-    if problem.m % limits.m_multiple:
-        return f"M = {problem.m} is not a multiple of {limits.m_multiple}"
-    ld_b = round_up(problem.k, tiling.groups * tiling.run) if tiling else problem.ld_b
-    for operand, ld, largest in (
-        ("A", problem.ld_a, largest_ld(limits.span_a, solution.a)),
-        ("B", ld_b, largest_ld(limits.span_b, solution.b)),
-        ("C or D", problem.ld_d, largest_ld(limits.span_d, solution.d)),
-    ):
-        if ld > largest:
-            return f"the leading dimension of {operand}, {ld}, is over the kernel's limit of {largest}"
-    tiles = output_tiles(info, problem.m, problem.n, 1)  # a batch may take several launches
-    if tiles > most_tiles(info):
-        return (
-            f"{tiles} tiles need a grid of 2^32 work-items or more; the kernel's limit is {most_tiles(info)}"
-        )
+    for is_broken, message, numbers in limits(info, launch_plan(info).grid, problem):
+        if is_broken:
+            return message.format(*numbers)
     return None
 
 

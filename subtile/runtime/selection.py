@@ -12,7 +12,8 @@ import numpy as np
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
-from subtile.runtime.family import Family, Need, Refusal, changes_result, count_misfits, needs
+from subtile.runtime.family import Family, Refusal, count_misfits
+from subtile.runtime.needs import Need, changes_result, needs
 from subtile.runtime.problem import Problem, broken_limit, oversized
 from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS

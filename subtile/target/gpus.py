@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from subtile.base.branchless import minimum
+from subtile.base.rounding import ceil_div
 from subtile.target.arch import Arch
 from subtile.target.cdna import CDNA2, CDNA3, CDNA4
 from subtile.target.rdna import RDNA3, RDNA3_5, RDNA4
@@ -42,7 +44,7 @@ class Target(NamedTuple):
         if count is None:
             return self
         return self._replace(
-            compute_units=count, xcds=min(self.xcds, -(-count * self.xcds // self.compute_units))
+            compute_units=count, xcds=minimum(self.xcds, ceil_div(count * self.xcds, self.compute_units))
         )
 
 

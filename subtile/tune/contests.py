@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from subtile.contract.kernel import KernelInfo
 from subtile.geometry import Infeasible
-from subtile.runtime.family import needs
+from subtile.runtime.needs import needs
 from subtile.runtime.problem import CHOICES, ProblemType
 from subtile.target import TARGETS
 from subtile.tune.search import Contest, Demand, families, objection

@@ -6,7 +6,7 @@ import pytest
 
 import subtile
 from subtile.index import read_index, write_index
-from subtile.runtime import family
+from subtile.runtime import needs
 from subtile.runtime.call import Call, launches
 from subtile.runtime.cost import CostModel
 from subtile.runtime.problem import Problem, ProblemType
@@ -220,7 +220,7 @@ def test_preferences_and_timings_hold_only_for_their_own_compute_units(library, 
 
 
 def test_a_key_that_selection_does_not_list_is_never_taken_for_a_plain_gemm(library, monkeypatch):
-    monkeypatch.setattr(family, "TUNING_KEYS", family.TUNING_KEYS - {"source_swap"})
+    monkeypatch.setattr(needs, "TUNING_KEYS", needs.TUNING_KEYS - {"source_swap"})
     novel = entry(source_swap=True, prefer_for=[(64, 64, 64)])
     assert library(novel, LARGE).select(64, 64, 64, a="bf16").name == LARGE.name
     a = np.ones((2, 2), ml_dtypes.bfloat16)
