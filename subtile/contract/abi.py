@@ -7,6 +7,7 @@ from functools import cache
 
 from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
 from subtile.contract.epilogue import BIAS_TYPE_CODES, epilogue_arguments, operations
+from subtile.contract.formats import format_arguments, input_tensors
 from subtile.contract.operation import Operation
 from subtile.contract.schedules import TileSchedule, schedule_of
 from subtile.contract.solution import Solution
@@ -30,12 +31,6 @@ def arguments(solution: Solution) -> tuple[Argument, ...]:
     return _arguments(input_tensors(solution), scalar, operations(solution), schedule_of(solution))
 
 
-def input_tensors(solution: Solution) -> tuple[str, ...]:
-    """The matrices that the loops read, each with a pointer and two strides."""
-    scaled = ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled
-    return ("a", "mx_a", "b", "mx_b") if scaled else ("a", "b")
-
-
 @cache
 def _arguments(
     inputs: tuple[str, ...], scalar: str, epilogue: tuple[Operation, ...], schedule: TileSchedule
@@ -51,6 +46,7 @@ def _arguments(
             argument("alpha", scalar, use=Use.THROUGHOUT),
             argument("beta", scalar),
             *epilogue_arguments(epilogue),
+            *format_arguments(inputs),
             *schedule.last_arguments,
         )
     )

@@ -8,7 +8,7 @@ from subtile.contract.arguments import Argument, Source, Use, argument, lay_out,
 from subtile.contract.hipblaslt import hipblaslt_could_launch
 from subtile.contract.operation import Operation, Parameter
 from subtile.contract.schedules import Role
-from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES, Solution
+from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES, BLOCK, SCALES, Solution
 
 # As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
 BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}
@@ -73,6 +73,8 @@ class EpilogueKeys(NamedTuple):
             return [value]
         if key == "bias_axis":
             return None if self.bias == "none" else [value, ANY]
+        if key == "scale" and value in ("none", BLOCK):  # the loops cannot switch block scales off
+            return [BLOCK] if value == BLOCK else ["none", *SCALES, ANY]
         if value == self._field_defaults[key] or key == "own_arguments":
             return None
         return [value, "vector", ANY] if value == "scalar" else [value, ANY]  # a vector can repeat one value
@@ -96,8 +98,9 @@ def _matrix(name: str) -> tuple[Argument, ...]:
 
 def _scale(keys: EpilogueKeys, d: str) -> Operation:
     """Alpha, and the scales of A and B."""
-    operation = Operation("scale", keys.scale, vgprs=2, on_each_half=True)
-    if keys.scale == "none":
+    kind = "none" if keys.scale == BLOCK else keys.scale
+    operation = Operation("scale", kind, vgprs=2, on_each_half=True)
+    if kind == "none":
         return operation
     rows, columns = {"scalar": ("one", "one"), "vector": "mn", ANY: (ANY, ANY)}[keys.scale]
     parameters = Parameter("scale_a", rows, "f32", held=rows != "one"), Parameter("scale_b", columns, "f32")

@@ -1,7 +1,7 @@
 """What hipBLASLt asks of a kernel beyond what its spec says, and which kernels it could ask."""
 
+from subtile.contract.formats import scale_arrays
 from subtile.contract.solution import ANY, Solution
-from subtile.target import ELEMENTS
 
 
 def hipblaslt_could_launch(solution: Solution) -> bool:
@@ -11,7 +11,7 @@ def hipblaslt_could_launch(solution: Solution) -> bool:
     """
     has_own_result = bool({"epilogue", "operation"} & dict(solution.fragments).keys())
     is_foreign = solution.gate or solution.residual or solution.scale == ANY or solution.bias_axis == "n"
-    has_own_inputs = solution.tiled_b or any(ELEMENTS[name].block_scaled for name in (solution.a, solution.b))
+    has_own_inputs = solution.tiled_b or any(scale_arrays(solution))
     # hipBLASLt has one synchronizer and one workspace, which split-K cannot share.
     lacks_a_protocol = solution.split_k > 1 and (solution.amax or solution.bias_gradient == "d")
     return not (has_own_result or is_foreign or has_own_inputs or lacks_a_protocol)

@@ -15,7 +15,8 @@ LOCAL_READ_TAGS = ("1x1", "1x2", "TLU1")
 BIAS_TYPES = ("f32", "bf16", "f16")
 ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
 INTEGER_ACTIVATIONS = ("relu", "clamp")
-SCALES = ("scalar", "vector")
+SCALES = ("scalar", "vector")  # that the epilogue applies
+BLOCK = "block"  # as the value of `scale`: the loops apply one for each 128 of K
 ANY = "any"  # as the value of a key: the kernel reads it from its arguments
 FRAGMENT_POINTS = ("prologue", "loop", "epilogue", "operation")
 
@@ -47,6 +48,7 @@ _NAME_PARTS = {
     "amax": "amax",
     "gate": "gate",
     "residual": "res",
+    "plain_scales": "plainscales",
 }
 
 
@@ -86,6 +88,7 @@ class Solution(NamedTuple):
     residual: bool = False
     # (name, extent, type) of each argument that the `operation` fragment declares. No spec gives this.
     own_arguments: tuple[tuple[str, str, str], ...] = ()
+    plain_scales: bool = False
 
     def declaring(self, arguments: Mapping[str, tuple[tuple[str, str, str], ...]]) -> "Solution":
         """With the arguments of its operation, out of those of several."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from subtile.base.errors import Unsupported
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.epilogue import ACTIVATION_CODES, BIAS_TYPE_CODES, operations
+from subtile.contract.formats import SCALE_BITS
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
@@ -124,7 +125,7 @@ def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
         elements["bias"] = {code: name for name, code in BIAS_TYPE_CODES.items()}[
             int(call.numbers.get("bias_type", 0))
         ]
-    bits = {"mx_a": 8, "mx_b": 8} | {name: ELEMENTS[element].bits for name, element in elements.items()}
+    bits = SCALE_BITS | {name: ELEMENTS[element].bits for name, element in elements.items()}
     for name, tensor in call.tensors.items():
         if tensor.memory is None:
             continue

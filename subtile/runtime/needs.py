@@ -34,7 +34,7 @@ def needs(kind: ProblemType) -> list[Need]:
         return Need(key, getattr(kind, key), values.__contains__)
 
     layouts = [kind.layout[0] + letter for letter in ("NT" if kind.tiled_b else kind.layout[1])]
-    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_b")]
+    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_b", "plain_scales")]
     found.append(one_of("layout", layouts))
     epilogue = kind.epilogue
     for key, value in epilogue._asdict().items():

@@ -17,7 +17,7 @@ from subtile.target import ELEMENTS, MX_BLOCK
 @cache
 def element_of(name: str, dtype: np.dtype, block_scaled: bool = False) -> str:
     """The spec's name for a NumPy type. float32 is f32, which comes before xf32."""
-    matches = [element for element in ELEMENTS.values() if element.numpy == dtype.name]
+    matches = [element for element in ELEMENTS.values() if element.numpy == dtype.name != "uint4"]
     for element in matches:
         if element.block_scaled == block_scaled:
             return element.name

@@ -10,7 +10,7 @@ from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Grid, Sizes
-from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, LAYOUTS, SCALES
+from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, BLOCK, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 CHOICES = {
@@ -20,7 +20,7 @@ CHOICES = {
     "layout": LAYOUTS,
     "bias": ("none", *BIAS_TYPES),
     "activation": ("none", *ACTIVATIONS),
-    "scale": ("none", *SCALES),
+    "scale": ("none", *SCALES, BLOCK),
 }
 _OVERSIZED = f"a size of {{}} is too large: sizes must be under {SIZE_LIMIT}"
 
@@ -49,6 +49,7 @@ class ProblemType(NamedTuple):
     amax: bool = False
     gate: bool = False
     residual: bool = False
+    plain_scales: bool = False
 
     @classmethod
     def of(cls, a: str, b: str, d: str, layout: str, tiled_b: bool, epilogue: EpilogueKeys) -> "ProblemType":

@@ -35,6 +35,7 @@ ELEMENTS = {
         Element("f64", 64, "float64", "f64"),
         Element("xf32", 32, "float32", "xf32"),
         Element("i8", 8, "int8", "i8"),
+        Element("u4", 4, "uint4", "u4"),  # weights, whose groups each have a scale and a zero point
         Element("i32", 32, "int32", "i32"),
         Element("fp8", 8, "float8_e4m3fn", "fp8", largest=448.0),
         Element("bf8", 8, "float8_e5m2", "bf8", largest=57344.0),
