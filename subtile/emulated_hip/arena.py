@@ -62,10 +62,15 @@ class Arena:
     def holds(self, address: int) -> bool:
         return 0 <= address - self._address < ARENA_BYTES
 
-    def start_of(self, address: int) -> int:
-        """Of the allocation that has this address."""
+    def find(self, address: int) -> int | None:
+        """The start of the allocation that has this address."""
         following = bisect.bisect(self._starts, address)
         if not following or address - (start := self._starts[following - 1]) >= len(self.allocations[start]):
+            return None
+        return start
+
+    def start_of(self, address: int) -> int:
+        if (start := self.find(address)) is None:
             raise Failure(Status.InvalidValue, f"{address:#x} is in no allocation")
         return start
 

@@ -9,6 +9,7 @@ from typing import NewType, TypeVar
 from subtile.emulated_hip.arena import Arena
 from subtile.emulated_hip.errors import Failure, Status
 from subtile.emulated_hip.program import Program
+from subtile.emulated_hip.replay import Replay
 from subtile.emulated_hip.settings import Settings
 
 # An argument of 32 bits. The other half of its word is garbage, which the server clears.
@@ -60,6 +61,7 @@ class Gpu:
         self.details: dict[str, object] = {}  # of the present call, for the trace
         self.clock = 0  # wave-instructions run
         self.null_stream = Stream()
+        self.replay = Replay(arena) if settings.replay else None
         self.registered: dict[int, tuple[int, str]] = {}  # fat binary and kernel, by its host stub's address
         self.notes: set[str] = set()  # that have been printed
         self._things: dict[int, object] = dict.fromkeys(_DEFAULT_STREAMS, self.null_stream)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from subtile.emulated_hip.gpu import Gpu, Int, provides
 from subtile.emulated_hip.images import code_objects, read_image
 from subtile.emulated_hip.streams import record_event
 from subtile.emulator.dispatch import describe
+from subtile.emulator.hardware import Array
 from subtile.emulator.targets import TARGETS
 from subtile.toolchain.elf import Elf
 
@@ -46,6 +47,7 @@ class FatBinary:
 class Function(NamedTuple):
     module: Module
     name: str
+    is_the_programs: bool = False  # it came in a fat binary
 
 
 @contextmanager
@@ -171,7 +173,8 @@ def launch_registered(
         images = _images_at(gpu, fat_binary.address)
         fat_binary.module = _module(images, _target_for_own_kernels(gpu, images))
     (gy, gx), (by, bx) = divmod(grid, 1 << 32), divmod(block, 1 << 32)
-    _launch(gpu, Function(fat_binary.module, name), (gx, gy, gz), (bx, by, bz), lds, stream, parameters, 0)
+    function = Function(fat_binary.module, name, is_the_programs=True)
+    _launch(gpu, function, (gx, gy, gz), (bx, by, bz), lds, stream, parameters, 0)
 
 
 def _target_for_own_kernels(gpu: Gpu, images: dict[str, bytes]) -> str:
@@ -208,15 +211,22 @@ def _launch(
     gpu.details = {"kernel": function.name, "grid": grid, "block": block, "stream": stream}
     gpu.details["arguments"] = packed.hex()
 
+    def emulate(memory: Mapping[int, Array]) -> int:
+        return emulator.launch(
+            *(function.module.code_object, function.name, grid, block, [packed], lds),
+            max_steps=_MOST_STEPS,
+            unchecked=gpu.settings.unchecked,
+            hidden_arguments=True,
+            placed=memory,
+        )
+
     def run() -> None:
         with _failing_with(Status.LaunchFailure):
-            gpu.clock += emulator.launch(
-                *(function.module.code_object, function.name, grid, block, [packed], lds),
-                max_steps=_MOST_STEPS,
-                unchecked=gpu.settings.unchecked,
-                hidden_arguments=True,
-                placed=gpu.arena.allocations,
-            )
+            if gpu.replay and function.is_the_programs:
+                identity = function.module.code_object, function.name, grid, block, lds
+                gpu.clock += gpu.replay.launch(identity, packed, emulate)
+            else:
+                gpu.clock += emulate(gpu.arena.allocations)
 
     gpu.submit(stream, run)
 

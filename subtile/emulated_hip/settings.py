@@ -11,5 +11,6 @@ class Settings(NamedTuple):
     devices: int = 1
     memory: int = 16 << 30  # the most bytes that may be allocated at once
     deferred: bool = False  # work waits in its stream until the program waits for it
+    replay: bool = False  # repeated launches of the program's own kernels are not emulated again
     unchecked: tuple[str, ...] = ()  # the emulator's checks that are off
     trace: str | None = None  # a file that gets a line of JSON for each call

@@ -1,8 +1,10 @@
 import ctypes
 import json
 import os
+import struct
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -13,6 +15,10 @@ from subtile.cli import main
 from subtile.emulated_hip import Settings, library, library_folder, server
 from subtile.emulated_hip.errors import Status
 from subtile.emulated_hip.products import PRODUCTS
+from subtile.emulated_hip.arena import Arena
+from subtile.emulated_hip.replay import Replay
+from subtile.emulated_hip.settings import ARENA_BYTES
+from subtile.emulator import launch
 from subtile.emulator.targets import TARGETS
 from subtile.toolchain import build_code_object
 from subtile.toolchain.bundle import bundle
@@ -136,6 +142,29 @@ def test_a_programs_own_kernel_runs_from_its_fat_binary_even_if_built_for_a_sibl
     assert hip.LaunchKernel(stub, 1 << 32 | 1, 1, 1 << 32 | 8, 1, pointers, 0, 0) == OK
     assert (hip.download(int(values[0]), VALUES) == VALUES + 3).all()
     assert "that for gfx950 runs" in hip.printed()
+
+
+def test_replay_emulates_only_a_launch_that_differs_in_its_arguments_or_memory():
+    with tempfile.TemporaryFile() as file:
+        file.truncate(ARENA_BYTES)
+        arena = Arena(file.fileno(), 1 << 40, 1 << 20)
+    replay, emulated = Replay(arena), []
+
+    def add(amount, first, offset=0):
+        memory = arena.allocations[address := arena.allocate(64)].view(np.uint32)
+        memory[:] = first
+        packed = struct.pack("<QI", address + offset, amount)
+
+        def emulate(placed):
+            emulated.append((amount, first, offset))
+            return launch(code(), "add", (1, 1, 1), (8, 1, 1), [packed], placed=placed)
+
+        replay.launch("add", packed, emulate)
+        return memory[[0, 8]].tolist()
+
+    results = [add(1, 5), add(2, 5), add(1, 6), add(1, 5, offset=4), add(1, 5)]
+    assert results == [[6, 5], [7, 5], [7, 6], [5, 6], [6, 5]]
+    assert len(emulated) == len(set(emulated)) == 4
 
 
 def test_a_fault_prints_the_report_and_fails_only_its_call(hip):

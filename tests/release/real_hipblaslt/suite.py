@@ -1,10 +1,10 @@
 """Runs hipBLASLt's own tests of its GEMMs on the emulated GPU.
 
-python -m tests.release.real_hipblaslt.suite TARGET CATEGORY [--kernels FOLDER] [--sample N]
+python -m tests.release.real_hipblaslt.suite TARGET CATEGORY [--kernels FOLDER] [--sample N] [--journal FILE]
 """
 
 import argparse
-import math
+import json
 import random
 import re
 import sys
@@ -14,77 +14,85 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.release.real_hipblaslt.debian import installation
+from tests.release.real_hipblaslt.records import Records
 
 PASSED, NO_KERNEL, FAILED, TOO_LARGE = OUTCOMES = "passed", "no kernel", "failed", "too large"
-_SIGNATURE_START, _SIGNATURE_END = b"hipBLASLt\0", b"HIPblaslT\0"
-_FUNCTION, _CATEGORY = slice(0, 64), slice(128, 192)  # of a record in the suite's data
-_GROUP = "_/matmul_test."
+_MOST_MULTIPLICATIONS = 1 << 32  # more would take many minutes
+_TESTS_IN_A_PROCESS = 250
+_GROUP = "_/matmul_test.matmul/"
 
 
-class Outcomes(NamedTuple):
-    by_test: dict  # one of OUTCOMES
-    printed: dict  # what each test that failed wrote, the emulator's reports included
+class Result(NamedTuple):
+    number: int  # of the test's record
+    name: str
+    outcome: str
+    printed: str = ""  # by a test that failed, the emulator's reports included
 
+
+class Results(list):
     @property
     def counts(self):
-        return Counter(self.by_test.values())
+        return Counter(result.outcome for result in self)
+
+    def having(self, *outcomes):
+        return [result for result in self if result.outcome in outcomes]
 
 
-def run_suite(hipblaslt, target, kernels, category, *, pattern="", sample=None, unchecked=()):
+def run_suite(
+    hipblaslt, target, kernels, category, *, pattern="", sample=None, unchecked=(), journal=None, tests_of=None
+):
     """`pattern` is searched for in the tests' names. `sample` draws so many of them, always the same.
 
-    Of those, any with more than 2^32 multiplications is not run, since it would take many minutes.
+    The file `journal` gets each result, and tests that it records as passed are not run again.
+    `tests_of` is another target, whose list of tests is taken.
     """
-    with tempfile.TemporaryDirectory() as scratch:
-        _write_category(hipblaslt.program("hipblaslt_gtest.data"), category, data := Path(scratch, "data"))
+    records = Records.of(hipblaslt)
 
-        def run(*words, variables=None):
+    def run(numbers, *words):
+        with tempfile.TemporaryDirectory() as scratch:
+            (data := Path(scratch, "data")).write_bytes(records.file_with(numbers))
             command = [hipblaslt.program("hipblaslt-test"), "--data", data, *words]
-            flags = [f"--unchecked={check}" for check in unchecked]
-            return hipblaslt.run(target, kernels, command, flags=flags, variables=variables).stdout.decode()
+            flags = ["--replay", *(f"--unchecked={check}" for check in unchecked)]
+            return hipblaslt.run(target, kernels, command, flags=flags).stdout.decode(errors="replace")
 
-        listed = re.findall(rf"^  (matmul/{category}_\S+)", run("--gtest_list_tests"), re.M)
-        names = [name for name in listed if re.search(pattern, name)]
-        if sample and sample < len(names):
-            names = random.Random(0).sample(names, sample)
-        large = dict.fromkeys(filter(_is_too_large, names), TOO_LARGE)
-        names = [name for name in names if name not in large]
-        chosen = f"{_GROUP}*" if len(names) == len(listed) else ":".join(_GROUP + name for name in names)
-        (flags := Path(scratch, "flags")).write_text(f"--gtest_filter={chosen}")
-        outcomes = _outcomes(names, run(f"--gtest_flagfile={flags}"))
-    return outcomes._replace(by_test=outcomes.by_test | large)
-
-
-def _is_too_large(name):
-    sizes = re.search(r"_[NTC]{2}_(\d+)_(\d+)_(\d+)", name)
-    return sizes and math.prod(map(int, sizes.groups())) > 1 << 32
-
-
-def _write_category(source, category, path):
-    """The suite takes many seconds to read all of its data, which is a signature and then a record a test."""
-    with source.open("rb") as records, path.open("wb") as kept:
-        head = records.read(1 << 16)
-        size = head.index(_SIGNATURE_END) - len(_SIGNATURE_START)
-        records.seek(kept.write(head[: size + len(_SIGNATURE_START + _SIGNATURE_END)]))
-        while record := records.read(size):
-            if (
-                record[_FUNCTION].startswith(b"matmul")
-                and record[_CATEGORY].rstrip(b"\0") == category.encode()
-            ):
-                kept.write(record)
+    numbers = records.numbers(tests_of or target, category)
+    if pattern:
+        listed = re.findall(rf"^  matmul/{category}_((\d+)\S+)", run(numbers, "--gtest_list_tests"), re.M)
+        numbers = [int(number) for name, number in listed if re.search(pattern, name)]
+    if sample and sample < len(numbers):
+        numbers = sorted(random.Random(0).sample(numbers, sample))
+    known = _passed_before(journal)
+    for number in numbers:
+        if records.multiplications(number) > _MOST_MULTIPLICATIONS:
+            known[number] = Result(number, f"{number}_{records.group(number)}", TOO_LARGE)
+    while waiting := [number for number in numbers if number not in known][:_TESTS_IN_A_PROCESS]:
+        output = run(waiting, f"--gtest_filter={_GROUP}*")
+        results = list(_results(category, output))
+        assert results, f"the suite ran none of the tests {waiting}:\n{output}"
+        known |= {result.number: result for result in results}
+        if journal:
+            with journal.open("a") as file:
+                file.writelines(json.dumps(result) + "\n" for result in results)
+    return Results(known[number] for number in numbers)
 
 
-def _outcomes(names, output):
-    """A test that the suite never finished has failed."""
-    by_test, printed = dict.fromkeys(names, FAILED), dict.fromkeys(names, "never ran")
-    for section in output.split(f"[ RUN      ] {_GROUP}")[1:]:
+def _passed_before(journal):
+    lines = journal.read_text().splitlines() if journal and journal.exists() else ()
+    results = (Result(*json.loads(line)) for line in lines)
+    return {result.number: result for result in results if result.outcome == PASSED}
+
+
+def _results(category, output):
+    """A test that the suite started and never finished has failed."""
+    for section in output.split(f"[ RUN      ] {_GROUP}{category}_")[1:]:
         name, _, text = section.partition("\n")
-        printed[name] = text.partition("[  FAILED  ]")[0]
-        if f"[       OK ] {_GROUP}{name} " in text:
-            by_test[name] = PASSED
-        elif "NO solution found" in printed[name] and printed[name].count(": Failure") == 1:
-            by_test[name] = NO_KERNEL
-    return Outcomes(by_test, {name: printed[name] for name in names if by_test[name] == FAILED})
+        number, printed = int(name.partition("_")[0]), text.partition("[  FAILED  ]")[0]
+        if f"[       OK ] {_GROUP}{category}_{name} " in text:
+            yield Result(number, name, PASSED)
+        elif "NO solution found" in printed and printed.count(": Failure") == 1:
+            yield Result(number, name, NO_KERNEL)
+        else:
+            yield Result(number, name, FAILED, printed)
 
 
 def main():
@@ -95,18 +103,21 @@ def main():
     parser.add_argument("--match", default="", metavar="REGEX", help="only tests with this in their name")
     parser.add_argument("--sample", type=int, metavar="N")
     parser.add_argument("--unchecked", action="append", default=[], metavar="CHECK")
+    parser.add_argument("--journal", type=Path, metavar="FILE", help="keeps results, for a later run to resume")
+    parser.add_argument("--tests-of", metavar="TARGET", help="take the tests that this target would run")
     given, hipblaslt = parser.parse_args(), installation()
-    outcomes = run_suite(
+    results = run_suite(
         *(hipblaslt, given.target, (given.kernels or hipblaslt.stock_kernels).absolute(), given.category),
         pattern=given.match,
         sample=given.sample,
         unchecked=given.unchecked,
+        journal=given.journal,
+        tests_of=given.tests_of,
     )
-    for name, outcome in outcomes.by_test.items():
-        if outcome != PASSED:
-            print(f"{outcome}: {name}", *outcomes.printed.get(name, "").splitlines(), sep="\n    ")
-    print(", ".join(f"{outcomes.counts[outcome]:,} {outcome}" for outcome in OUTCOMES))
-    return int(bool(outcomes.printed))
+    for result in results.having(NO_KERNEL, FAILED, TOO_LARGE):
+        print(f"{result.outcome}: {result.name}", *result.printed.splitlines(), sep="\n    ")
+    print(", ".join(f"{results.counts[outcome]:,} {outcome}" for outcome in OUTCOMES))
+    return int(bool(results.having(FAILED)))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.release.real_hipblaslt.suite import PASSED, run_suite
+from tests.release.real_hipblaslt.suite import FAILED, PASSED, run_suite
 
 pytestmark = pytest.mark.slow
 
@@ -19,4 +19,4 @@ def test_the_stock_kernels_pass_on_the_emulator(hipblaslt, target):
     pattern = "" if target == "gfx90a" else "_b?f16_r|_i8_r"  # RDNA's others have waves of 64
     keys = {"pattern": pattern, "sample": 60, "unchecked": BROKEN_BY_STOCK[target]}
     outcomes = run_suite(hipblaslt, target, hipblaslt.stock_kernels, "smoke", **keys)
-    assert outcomes.counts == {PASSED: 60}, outcomes.printed
+    assert outcomes.counts == {PASSED: 60}, outcomes.having(FAILED)
