@@ -7,12 +7,18 @@ solutions:
   - {a: f16, d: [f16, f32], tile: 128x128x64}
   - {a: f32, d: f32, tile: 64x64x32}
   - {a: i8, d: i32, tile: 64x64x128, bias: none}
+  - {a: i8, d: i8, tile: 64x64x128, bias: none, only_on: [gfx942]}
 
   # Training: the auxiliary output, the activation's derivative, and the bias gradients of A and B.
   - {a: bf16, d: bf16, aux: bf16}
   - {a: f16, d: f16, aux: f16}
   - {a: [bf16, f16, f32], d: f32, aux: f32, tile: 64x64x32, only_on: [gfx942]}
+  - {a: f16, d: f32, aux: f16, only_on: [gfx942]}
   - {a: bf16, d: bf16, aux: bf16, gradient: true, bias: none, layout: NN}
+  - {a: f32, d: f32, aux: f32, gradient: true, bias: none, tile: 64x64x32, only_on: [gfx942]}
+  - {a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, only_on: [gfx942]}
+  - {a: f32, d: f32, bias_gradient: b, activation: none, tile: 64x64x32, only_on: [gfx942]}
+  - {a: f16, d: f32, bias_gradient: b, activation: none, layout: NT, only_on: [gfx942]}
   - {a: f16, d: f16, aux: f16, gradient: true, bias: none, only_on: [gfx942]}
   - {a: f16, d: f16, bias_gradient: [a, b], activation: none, only_on: [gfx942]}
   - {a: bf16, d: [bf16, f32], bias_gradient: b, activation: none, layout: NT}
@@ -24,5 +30,8 @@ solutions:
      scale: scalar, scale_cd: true, only_on: [gfx942]}
   - {a: [fp8_fnuz, bf8_fnuz], b: [fp8_fnuz, bf8_fnuz], d: [fp8_fnuz, bf8_fnuz],
      scale: scalar, scale_cd: true, amax: true, only_on: [gfx942]}
+  - {a: fp8_fnuz, d: bf16, layout: TN, scale: vector, only_on: [gfx942]}
+  - {a: fp8_fnuz, d: fp8_fnuz, layout: TN, scale: scalar, scale_cd: true, aux: [fp8_fnuz, f16], only_on: [gfx942]}
+  - {a: fp8_fnuz, d: fp8_fnuz, layout: TN, scale: scalar, scale_cd: true, aux: f16, amax: true, only_on: [gfx942]}
   - {a: [fp8_fnuz, bf8_fnuz], b: [fp8_fnuz, bf8_fnuz], d: f32,
      scale: scalar, bias_gradient: b, activation: none, only_on: [gfx942]}

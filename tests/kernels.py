@@ -88,7 +88,9 @@ def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
     a = draw.choice(types + 2 * ["bf16", "f16"])
     b = sometimes(0.5, [other for other in types if matrix_ops(target, a, other)] or [a], a)
     outputs = [
-        d for d in OUTPUT_ELEMENTS if d in TARGETS[target].elements - {"f64"} and (d != "i32" or a == "i8")
+        d
+        for d in OUTPUT_ELEMENTS
+        if d in TARGETS[target].elements - {"f64"} and (d not in ("i32", "i8") or a == "i8")
     ]
     d = draw.choice([*outputs, "bf16", *(3 * ["i32"] if a == "i8" else [])])
     d = "f64" if a == "f64" else d
@@ -118,8 +120,8 @@ def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
     keys["split_k"] = sometimes(0.15, [2, 3, 4, 16], 1)
     if d == "f64":
         return Solution(target, a, b, d, layout, tile, waves, **keys)
-    keys["activation"] = sometimes(0.3, ["relu"] if d == "i32" else ["relu", "gelu", "silu"], "none")
-    if d != "i32":
+    keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")
+    if d not in ("i32", "i8"):
         keys["bias"] = sometimes(0.3, ["f32", "bf16", "f16"], "none")
         if ELEMENTS[a].bits == 8 and not block_scaled:
             keys["scale"] = sometimes(0.5, ["scalar", "vector"], "none")

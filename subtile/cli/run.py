@@ -15,7 +15,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--target", required=True, metavar="GPU", help="the GPU to emulate")
     parser.add_argument("--compute-units", type=int, metavar="N", help="(default: those of the whole GPU)")
     parser.add_argument("--deferred", action="store_true", help="run work only once the program waits for it")
-    parser.add_argument("--replay", action="store_true", help="emulate equal launches of the program's own once")
+    parser.add_argument(
+        "--replay", action="store_true", help="emulate equal launches of the program's own once"
+    )
     parser.add_argument(
         "--unchecked", action="append", choices=CHECKS, help="turn a check off; may be repeated"
     )
@@ -38,7 +40,9 @@ def run(arguments: Namespace) -> None:
         arguments.trace.write_text("")
         trace = str(arguments.trace.absolute())
     unchecked = tuple(arguments.unchecked or ())
-    settings = Settings(target, units, deferred=arguments.deferred, replay=arguments.replay, unchecked=unchecked, trace=trace)
+    settings = Settings(
+        target, units, deferred=arguments.deferred, replay=arguments.replay, unchecked=unchecked, trace=trace
+    )
     variables = os.environ | environment(settings)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)

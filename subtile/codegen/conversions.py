@@ -48,6 +48,8 @@ def narrow(target: Target, element: Element, runs: list[Register]) -> list[Instr
     """Rounds each run's values to nearest even, and packs them into the run's first registers."""
     if element.bits >= 32:
         return []
+    if element.is_integer:
+        return _saturated_bytes(runs)
     values = [value for run in runs for value in run]
     pairs = [
         (run[first * element.bits // 32], run[first], run[min(first + 1, run.count - 1)], first % 4 == 2)
@@ -65,6 +67,20 @@ def narrow(target: Target, element: Element, runs: list[Register]) -> list[Instr
         return [*(op.v_cvt_f16_f32(value, value) for value in values), *joins]
     joins = [op.v_perm_b32(packed, high, low, CONSTANT) for packed, low, high, _ in pairs]
     return [*_round_to_high_half(values), op.s_mov_b32(CONSTANT, _HIGH_HALVES), *joins]
+
+
+def _saturated_bytes(runs: list[Register]) -> list[Instruction]:
+    instructions = [op.s_mov_b32(CONSTANT, 127), op.v_mov_b32(_T[4], -128)]
+    for run in runs:
+        for place, value in enumerate(run):
+            word, byte = run[place // 4], place % 4
+            instructions += (
+                op.v_med3_i32(value, value, CONSTANT, _T[4]),
+                op.v_and_b32(value if byte else word, 0xFF, value),
+            )
+            if byte:
+                instructions.append(op.v_lshl_or_b32(word, value, 8 * byte, word))
+    return instructions
 
 
 def _saturate(values: list[Register], largest: float) -> list[Instruction]:

@@ -9,6 +9,7 @@ from subtile.contract.hipblaslt import hipblaslt_could_launch
 from subtile.contract.operation import Operation, Parameter
 from subtile.contract.schedules import Role
 from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES, BLOCK, SCALES, Solution
+from subtile.target import INTEGER_OUTPUTS
 
 # As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
 BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}
@@ -115,7 +116,7 @@ def _scale(keys: EpilogueKeys, d: str) -> Operation:
 def _alpha_vector(keys: EpilogueKeys, d: str) -> Operation | None:
     if not keys.alpha_vector:
         return None
-    parameter = Parameter("alpha_vector", "m", "i32" if d == "i32" else "f32", held=True)
+    parameter = Parameter("alpha_vector", "m", "i32" if d in INTEGER_OUTPUTS else "f32", held=True)
     return Operation("alpha_vector", "", (parameter,), (_optional("alpha_vector"),), on_each_half=True)
 
 
@@ -154,7 +155,7 @@ def _activation(keys: EpilogueKeys, d: str) -> Operation | None:
     if keys.activation == "none":
         return None
     use = Use.EPILOGUE if keys.activation in ("clamp", ANY) else Use.NEVER
-    kind = "i32" if d == "i32" else "f32"
+    kind = "i32" if d in INTEGER_OUTPUTS else "f32"
     bounds = [argument(f"activation_{name}", kind, Source.OPTIONAL, use=use) for name in ("alpha", "beta")]
     arguments = *bounds, _optional("activation", "u32")
     if keys.gradient:

@@ -49,7 +49,7 @@ class Replay:
         return instructions
 
     def _relative(self, arguments: bytes) -> tuple[dict[int, Array], bytes]:
-        """The allocations that the arguments point into, and the arguments with no trace of their addresses."""
+        """The allocations that the arguments point into, and the arguments without their addresses."""
         reached: dict[int, Array] = {}
         relative, places = bytearray(arguments), []
         for place in range(0, len(arguments) - 7, 8):

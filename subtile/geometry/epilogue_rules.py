@@ -6,7 +6,7 @@ from subtile.contract.arguments import Use
 from subtile.contract.epilogue import DERIVATIVE_CODES, EpilogueKeys, epilogue_arguments, operations_for
 from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS, Solution
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import ELEMENTS, TARGETS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
 MOST_ARGUMENT_BYTES = 128  # what the scalar registers hold beside those of C and D
 
@@ -28,7 +28,7 @@ def check_epilogue(solution: Solution) -> None:
 
 @cache
 def _check_keys(keys: EpilogueKeys, d: str) -> None:
-    if d in ("i32", "f64"):
+    if d in (*INTEGER_OUTPUTS, "f64"):
         _check_without_f32(keys, d)
     if keys.bias == "none" and keys.bias_gradient != "none":
         raise Infeasible("bias", "a bias gradient needs a type, which this key gives", "f32")
@@ -54,9 +54,9 @@ def _check_without_f32(keys: EpilogueKeys, d: str) -> None:
     for key, value in keys._asdict().items():
         default = keys._field_defaults[key]
         in_integers = key == "alpha_vector" or (key == "activation" and value in (*INTEGER_ACTIVATIONS, ANY))
-        if value == default or key == "residual" or (d == "i32" and in_integers):
+        if value == default or key == "residual" or (d != "f64" and in_integers):
             continue
-        rule = f"it works on f32 floats, and an {d} result is computed in {'integers' if d == 'i32' else d}"
+        rule = f"it works on f32 floats, and an {d} result is computed in {d if d == 'f64' else 'integers'}"
         if key == "own_arguments":
             raise Infeasible("fragments", rule)
         raise Infeasible(key, rule, str(default).lower())

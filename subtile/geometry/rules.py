@@ -3,7 +3,7 @@
 from subtile.contract.solution import Solution, spell
 from subtile.geometry.epilogue_rules import check_epilogue
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import ELEMENTS, TARGETS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
 MAX_SPLIT_K = 256
 MAX_TILE = 4096
@@ -33,5 +33,5 @@ def _check_types(solution: Solution) -> None:
         raise Infeasible(
             "d", "f64 inputs, and only they, give f64 results", "f64" if solution.a == "f64" else "f32"
         )
-    if solution.d == "i32" and not ELEMENTS[solution.a].is_integer:
-        raise Infeasible("d", "only i8 inputs give i32 results", "f32")
+    if solution.d in INTEGER_OUTPUTS and not ELEMENTS[solution.a].is_integer:
+        raise Infeasible("d", f"only i8 inputs give {solution.d} results", "f32")

@@ -16,7 +16,7 @@ from subtile.importer.logic import LogicFile, ProblemType
 from subtile.target import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, TARGETS
 
 _E8M0 = (22, "E8")  # as TensileLite's code, and by name
-_COMPUTE_TYPES = {"i32": "i32", "f64": "f64"}  # of our kernels, by D's type; any other has f32
+_COMPUTE_TYPES = {"i32": "i32", "i8": "i32", "f64": "f64"}  # of our kernels, by D's type; any other has f32
 _STAND_INS = {"xf32": "f32"}  # for a type that the GPU lacks and Tensile emulates: as wide, and more precise
 _XF32_PRODUCT = ("f32", "f32"), ("xf32", "xf32")  # stored, and multiplied
 _TRIAL_TILES = [(64, 64, depth) for depth in (16, 32, 64, 128, 256)]  # types differ in their least depth

@@ -20,6 +20,7 @@ from subtile.runtime.problem import Problem, ProblemType
 from subtile.runtime.request import Request
 from subtile.runtime.selection import OVER_A_LIMIT, Ranked, Selector, best
 from subtile.runtime.views import View
+from subtile.target import INTEGER_OUTPUTS
 
 
 class Route(NamedTuple):
@@ -41,7 +42,7 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
         tuple[int, bool, str]
     ] = []  # how near each came, whether a and b kept their places, and why
     for d in outputs:
-        if d == "i32" and (reason := _not_integers(request)):
+        if d in INTEGER_OUTPUTS and (reason := _not_integers(request)):
             refusals.append((OVER_A_LIMIT - 1, True, reason))
             continue
         for _, routes in groupby(sorted(_routes(request, a, b, d), key=_copies), _copies):
@@ -79,19 +80,17 @@ def _copies(route: Route) -> int:
 def _not_integers(request: Request) -> str | None:
     for name, value in (("alpha", request.alpha), ("beta", request.beta)):
         if not (-(2**31) <= value < 2**31 and value == int(value)):
-            return f"D is i32, so {name} must be a 32-bit integer, not {value}"
+            return f"D is an integer, so {name} must be a 32-bit integer, not {value}"
     epilogue = request.epilogue
     if epilogue.keys.activation not in ("none", *INTEGER_ACTIVATIONS):
-        return f"D is i32, so the activation must be {' or '.join(INTEGER_ACTIVATIONS)}"
+        return f"D is an integer, so the activation must be {' or '.join(INTEGER_ACTIVATIONS)}"
     factors = [epilogue.vectors["alpha_vector"].memory] if epilogue.keys.alpha_vector else []
     for values in (np.array(list(epilogue.numbers.values())), *factors):  # both have been through f32
         if (
             not isinstance(values, np.ndarray)
             or not ((abs(values) < 2**24) & (values == values.round())).all()
         ):
-            return (
-                "D is i32, so a clamp's bounds and an alpha vector must be integers below 2^24, on the host"
-            )
+            return "D is an integer, so a clamp's bounds and an alpha vector must be host integers < 2^24"
     return None
 
 

@@ -20,11 +20,11 @@ from subtile.contract.solution import (
 )
 from subtile.geometry.rules import MAX_SPLIT_K
 from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, OneOrMore
-from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, OUTPUT_ELEMENTS, TARGETS
 
 _LARGEST = 4096  # of any size or count; the hardware's own limits are lower
 _DERIVED = {AUTO: None}
-_FLOAT_OUTPUTS = [name for name in OUTPUT_ELEMENTS if name not in ("i32", "f64")]
+_FLOAT_OUTPUTS = [name for name in OUTPUT_ELEMENTS if name not in (*INTEGER_OUTPUTS, "f64")]
 
 _T = TypeVar("_T")
 Sweep = Annotated[tuple[_T, ...], OneOrMore()]

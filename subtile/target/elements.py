@@ -49,7 +49,8 @@ ELEMENTS = {
     )
 }
 
-OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "f64")
+OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "f64", "i8")
+INTEGER_OUTPUTS = ("i32", "i8")  # their epilogues work in i32
 
 
 def sum_type(element: Element) -> Element:
@@ -59,4 +60,4 @@ def sum_type(element: Element) -> Element:
 
 def working_type(d: Element) -> Element:
     """The type of alpha, beta and the epilogue's arithmetic, for results of this one."""
-    return d if d.bits >= 32 else ELEMENTS["f32"]
+    return sum_type(d)

@@ -12,7 +12,7 @@ from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS
 
 SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
 
@@ -63,7 +63,7 @@ def _fitted(info: KernelInfo, case: Case) -> Case:
     case = case._replace(m=round_up(case.m, info.limits.m_multiple))
     if info.solution.gate:
         return case._replace(beta=0, c="null")
-    if info.solution.d == "i32":
+    if info.solution.d in INTEGER_OUTPUTS:
         return case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta))
     return case
 
@@ -76,6 +76,8 @@ def _random_alpha(info: KernelInfo, k: int) -> float:
     """Brings sums of random products near 1, where activations bend; for i32, makes them wrap."""
     if info.solution.d == "i32":
         return 100_003
+    if info.solution.d == "i8":
+        return 1
     return float(np.float32(k**-0.5 / (4096 if ELEMENTS[info.solution.a].is_integer else 1)))
 
 
@@ -152,7 +154,9 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
 def _no_product(info: KernelInfo) -> Iterator[Case]:
     """A and B are null in these, and no factor may reach the result."""
     m, n, _ = info.solution.tile
-    yield Case("k-zero", min(m, 24), min(n, 9), 0, alpha=3 if info.solution.d == "i32" else inf, beta=2)
+    yield Case(
+        "k-zero", min(m, 24), min(n, 9), 0, alpha=3 if info.solution.d in INTEGER_OUTPUTS else inf, beta=2
+    )
     yield Case("alpha-zero", min(m, 8), min(n, 24), _depth(info, 2, 1), alpha=0, beta=-1)
 
 

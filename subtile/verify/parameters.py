@@ -11,6 +11,7 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.operation import Operation, Parameter
 from subtile.contract.solution import ACTIVATIONS, ANY, INTEGER_ACTIVATIONS
 from subtile.runtime.call import Array, Tensor
+from subtile.target import INTEGER_OUTPUTS
 from subtile.verify.cases import Case
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
@@ -38,7 +39,7 @@ class Parameters:
         self.operations = operations_for(self.keys, solution.d, "operation" in dict(solution.fragments))
         self.numbers: dict[str, float] = {
             **self.keys.choices(),
-            "activation_alpha": -3 if solution.d == "i32" else -2.5,
+            "activation_alpha": -3 if solution.d in INTEGER_OUTPUTS else -2.5,
             "activation_beta": 4,
         }
         self.numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[case.variant % len(_STEPS)], strict=True)
@@ -110,7 +111,7 @@ def _blocks(
 
 def _settled(info: KernelInfo, case: Case) -> EpilogueKeys:
     solution = info.solution
-    activations = INTEGER_ACTIVATIONS if solution.d == "i32" else ACTIVATIONS
+    activations = INTEGER_ACTIVATIONS if solution.d in INTEGER_OUTPUTS else ACTIVATIONS
     keys = EpilogueKeys.as_generated(solution) if info.serves_hipblaslt else EpilogueKeys.of(solution)
     keys = keys.settled(case.variant, activations)
     return keys if case.has("activation") else keys._replace(activation="none")

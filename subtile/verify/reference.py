@@ -83,6 +83,8 @@ def _stored(values: Array, name: str) -> Array:
     element = ELEMENTS[name]
     if element.largest:
         values = values.clip(-element.largest, element.largest)
+    if name == "i8":
+        values = values.clip(-128, 127)
     with np.errstate(over="ignore"):
         working = values.astype(working_type(element).numpy)
         return working.astype(element.numpy).astype(np.float64)

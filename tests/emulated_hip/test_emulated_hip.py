@@ -13,9 +13,9 @@ import pytest
 
 from subtile.cli import main
 from subtile.emulated_hip import Settings, library, library_folder, server
+from subtile.emulated_hip.arena import Arena
 from subtile.emulated_hip.errors import Status
 from subtile.emulated_hip.products import PRODUCTS
-from subtile.emulated_hip.arena import Arena
 from subtile.emulated_hip.replay import Replay
 from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import launch

@@ -184,5 +184,5 @@ def test_an_integer_result_takes_whole_factors_and_bounds_and_no_smooth_activati
     result = lib.gemm(a, b, alpha_vector=factors, activation=("clamp", -40, 7))
     np.testing.assert_array_equal(result, (product(a, b) * factors[:, None]).clip(-40, 7))
     for options in ({"activation": "gelu"}, {"activation": ("clamp", 0, 0.5)}, {"alpha_vector": factors / 2}):
-        with pytest.raises(subtile.Unsupported, match="D is i32"):
+        with pytest.raises(subtile.Unsupported, match="D is an integer"):
             lib.gemm(a, b, **options)

@@ -10,7 +10,7 @@ from subtile.contract import abi
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.solution import ANY, BIAS_TYPES, INTEGER_ACTIVATIONS, Solution
 from subtile.release.hipblaslt.profiles import Profile
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS
 
 Node = dict[str, Any]
 
@@ -76,7 +76,11 @@ def activations(solution: Solution, profile: Profile) -> tuple[str, ...]:
         return () if solution.activation == "none" else (solution.activation,)
     if solution.gradient:
         return profile.derivatives
-    return tuple(name for name in profile.activations if solution.d != "i32" or name in INTEGER_ACTIVATIONS)
+    return tuple(
+        name
+        for name in profile.activations
+        if solution.d not in INTEGER_OUTPUTS or name in INTEGER_ACTIVATIONS
+    )
 
 
 def operation(solution: Solution) -> str:

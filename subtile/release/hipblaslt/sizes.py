@@ -22,8 +22,10 @@ def other_compute_units(entries: Sequence[Entry]) -> list[int]:
 
 
 def grid_winners(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:
-    model = CostModel.of([entry.info for entry in family], compute_units)
     grid = itertools.product(GRID_SIDES, GRID_SIDES, GRID_DEPTHS)
+    if len(family) == 1:
+        return dict.fromkeys(grid, family[0])
+    model = CostModel.of([entry.info for entry in family], compute_units)
     return {size: family[model.fastest(*size)[0]] for size in grid}
 
 
@@ -33,6 +35,8 @@ def preferred_sizes(family: Sequence[Entry], compute_units: int) -> dict[Shape, 
     for member, entry in enumerate(family):
         for size in sizes_preferred_on(compute_units, entry.prefer_for):
             claims[size].append(member)
+    if not claims:
+        return {}
     model = CostModel.of([entry.info for entry in family], compute_units)
     return {
         size: family[members[model.microseconds(*size)[members].argmin()] if members[1:] else members[0]]

@@ -29,7 +29,9 @@ class Records(NamedTuple):
         gpu = target.removeprefix("gfx").encode()
         return [
             int(number)
-            for number, function, only, never, bugs in zip(found, *(tests[x][found] for x in fields), strict=True)
+            for number, function, only, never, bugs in zip(
+                found, *(tests[x][found] for x in fields), strict=True
+            )
             if function.startswith(b"matmul") and re.match(only, gpu)
             if not (never and re.match(never, gpu)) and gpu not in bugs
         ]
@@ -43,7 +45,7 @@ class Records(NamedTuple):
         return int((test["M"] * test["N"] * test["K"]).sum() * test["batch_count"])
 
     def file_with(self, numbers):
-        """Each test's name then starts with its number, which is the same in every selection. It runs on any GPU."""
+        """Each test's name then starts with its number, and it runs on any GPU."""
         chosen = np.array(self.tests[numbers])
         chosen["name"] = [f"{number}_{self.group(number)}"[:63] for number in numbers]
         chosen["gpu_arch"] = chosen["gpu_arch_exclude"] = b""

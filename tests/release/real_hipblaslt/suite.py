@@ -39,7 +39,16 @@ class Results(list):
 
 
 def run_suite(
-    hipblaslt, target, kernels, category, *, pattern="", sample=None, unchecked=(), journal=None, tests_of=None
+    hipblaslt,
+    target,
+    kernels,
+    category,
+    *,
+    pattern="",
+    sample=None,
+    unchecked=(),
+    journal=None,
+    tests_of=None,
 ):
     """`pattern` is searched for in the tests' names. `sample` draws so many of them, always the same.
 
@@ -103,7 +112,9 @@ def main():
     parser.add_argument("--match", default="", metavar="REGEX", help="only tests with this in their name")
     parser.add_argument("--sample", type=int, metavar="N")
     parser.add_argument("--unchecked", action="append", default=[], metavar="CHECK")
-    parser.add_argument("--journal", type=Path, metavar="FILE", help="keeps results, for a later run to resume")
+    parser.add_argument(
+        "--journal", type=Path, metavar="FILE", help="keeps results, for a later run to resume"
+    )
     parser.add_argument("--tests-of", metavar="TARGET", help="take the tests that this target would run")
     given, hipblaslt = parser.parse_args(), installation()
     results = run_suite(
