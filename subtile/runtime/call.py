@@ -101,6 +101,12 @@ class Device(Protocol):
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
         """Run the launches in order. If `output` is host memory, it holds the result on return."""
 
+    def keep(self, memory: Resident, stream: int) -> object:
+        """Copy it to the device now, so that no call has to."""
+
+    def allocate(self, size: int, stream: int) -> DeviceMemory:
+        """Memory for a result on the GPU."""
+
 
 def workspace_bytes(info: KernelInfo, m: int, n: int, batch: int) -> int:
     return launch_plan(info).values(Sizes(m, n, 0, batch))["workspace"]

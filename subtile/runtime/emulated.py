@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Within
 from subtile.runtime.problem import InvalidArgument
 
+_NOT_A_GPU = 'the emulator takes NumPy arrays; GPU arrays need device="hip"'
 _STEPS = 1_000_000
 _STEPS_PER_K = 1000  # beyond what any tile needs, yet a kernel that hangs still stops
 
@@ -26,6 +27,12 @@ class EmulatedDevice:
         self._unchecked, self._cross_4gib = unchecked, cross_4gib
         self._workgroups = workgroups
 
+    def keep(self, memory: Resident, stream: int) -> None:
+        """The emulator reads the host's memory."""
+
+    def allocate(self, size: int, stream: int) -> DeviceMemory:
+        raise InvalidArgument(_NOT_A_GPU)
+
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
         from subtile import emulator
 
@@ -35,7 +42,7 @@ class EmulatedDevice:
             if isinstance(value, Within):
                 return emulator.Pointer(_bytes_from(argument(value.memory).array, value.offset))
             if isinstance(value, DeviceMemory):
-                raise InvalidArgument('the emulator takes NumPy arrays; GPU arrays need device="hip"')
+                raise InvalidArgument(_NOT_A_GPU)
             if isinstance(value, Scratch):
                 if value not in scratch:
                     scratch[value] = np.full(value.size, 0 if value.zeroed else 0xFF, np.uint8)

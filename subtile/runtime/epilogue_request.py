@@ -70,6 +70,11 @@ class EpilogueReader:
         self._own(declared)
         return self._request
 
+    def read_activation(self) -> EpilogueRequest:
+        """Only that or the gate, for a caller that reads its own arrays."""
+        self._activation()
+        return self._request
+
     def _set(self, **keys: Any) -> None:
         self._request.keys = self._request.keys._replace(**keys)
 

@@ -22,6 +22,10 @@ _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
 _ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
 
 
+class _Allocation:
+    pass
+
+
 class HipDevice:
     """The GPU that is current when this is made. It must be current for each call too."""
 
@@ -105,8 +109,7 @@ class HipDevice:
 
         Temporaries are allocated in stream order, so calls on different streams never share a workspace.
         """
-        if (current := self.call("hipGetDevice")) != self._id:
-            raise HipError(f"the library was opened on GPU {self._id}, but GPU {current} is now current")
+        self.check_is_current()
         memories = {identity(value): value for launch in launches for value in launch.memories}
         addresses: dict[Hashable, int] = {}
         temporaries: list[int] = []
@@ -125,7 +128,7 @@ class HipDevice:
                     if memory.zeroed:
                         self.call("hipMemsetAsync", addresses[key], 0, memory.size, stream)
                 elif isinstance(memory, Resident):
-                    addresses[key] = self._resident(memory, stream).address
+                    addresses[key] = self.keep(memory, stream).address
                 elif isinstance(memory, DeviceMemory):
                     if memory.device not in (None, self._id):
                         raise HipError(
@@ -139,9 +142,30 @@ class HipDevice:
         if any(isinstance(memory, np.ndarray) for memory in memories.values()):
             self.call("hipStreamSynchronize", stream)
 
-    def _resident(self, memory: Resident, stream: int) -> DeviceMemory:
+    def check_is_current(self) -> None:
+        if (current := self.call("hipGetDevice")) != self._id:
+            raise HipError(f"the library was opened on GPU {self._id}, but GPU {current} is now current")
+
+    def allocate(self, size: int, stream: int) -> DeviceMemory:
+        """Memory that is taken in stream order, and freed so when the last reference to it goes."""
+        self.check_is_current()
+        address, owner = int(self.call("hipMallocAsync", max(size, 1), stream)), _Allocation()
+        weakref.finalize(owner, self.hip.hipFreeAsync, address, stream).atexit = False
+        return DeviceMemory(address, self._id, owner)
+
+    def order(self, first: int, then: int) -> None:
+        """Makes one stream's later work wait for what another has queued. The host does not wait."""
+        event = self.call("hipEventCreate")
+        try:
+            self.call("hipEventRecord", event, first)
+            self.call("hipStreamWaitEvent", then, event, 0)
+        finally:
+            self.release("hipEventDestroy", event)
+
+    def keep(self, memory: Resident, stream: int) -> DeviceMemory:
         place = id(self.hip), self._id
         if place not in memory.copies:
+            self.check_is_current()
             allocation = int(self.call("hipMalloc", memory.array.nbytes + _ALIGNMENT))
             weakref.finalize(memory, self.hip.hipFree, allocation)  # hipFree waits for running kernels
             address = self._upload(memory.array, allocation, stream)

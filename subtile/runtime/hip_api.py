@@ -69,6 +69,7 @@ _SIGNATURES: dict[str, tuple[tuple[Any, ...], Any]] = {
     "hipStreamDestroy": ((c_void_p,), None),
     "hipStreamEndCapture": ((c_void_p, _OUT), c_void_p),
     "hipStreamSynchronize": ((c_void_p,), None),
+    "hipStreamWaitEvent": ((c_void_p, c_void_p, c_uint), None),
 }
 _SYMBOLS = {"hipGetDeviceProperties": "hipGetDevicePropertiesR0600"}
 

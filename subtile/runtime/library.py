@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.base.target_ids import processor_of
@@ -17,15 +17,20 @@ from subtile.runtime.binding import Binding
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.epilogue_request import EpilogueOptions
+from subtile.runtime.linear.arrays import Arrays
+from subtile.runtime.linear.request import LinearRequest
+from subtile.runtime.linear.results import empty_like
+from subtile.runtime.linear.weights import Weight, read_weight
 from subtile.runtime.problem import InvalidArgument, Problem, named_type
-from subtile.runtime.request import Prepared, Request, prepare, read_request
-from subtile.runtime.routes import Route, choose_route
+from subtile.runtime.request import Prepared, prepare, read_request
+from subtile.runtime.routes import choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
 from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
+_How = TypeVar("_How")
 
 
 class BuiltSolution(NamedTuple):
@@ -138,7 +143,7 @@ class Library:
             declared=named.own_arguments if named and "operation" in dict(named.fragments) else None,
             stream=handle,
         )
-        route, entry, code_object = self._route(request, name)
+        route, entry, code_object = self._load(lambda selector: choose_route(selector, request, name))
         if request.epilogue.written.keys() - {"aux"} and 0 in request.shape:
             raise InvalidArgument("the result is empty, so it has no amax and no bias gradient")
         binding = Binding(request, route, entry)
@@ -159,6 +164,48 @@ class Library:
         if name is not None and (tiling := self._selector.named(name).info.tiling_b):
             prepared._operand.tiled(tiling)
         return prepared
+
+    def prepare_weight(self, w: Any, scale: Any = None, zero: Any = None) -> Weight:
+        """Pack a layer's (N, K) weight, with its scales and zero points, once for many calls of `linear`."""
+        if isinstance(w, Weight):
+            raise InvalidArgument("w is prepared already")
+        arrays = Arrays(stream_handle(None, (w, scale, zero)), w=w, scale=scale, zero=zero)
+        weight = read_weight(arrays, lasting=True)
+        for memory in weight.residents:
+            self._device.keep(memory, arrays.stream)
+        return weight
+
+    def linear(
+        self,
+        x: Any,
+        w: Any,
+        bias: Any = None,
+        *,
+        activation: str | tuple[str, float, float] | None = None,
+        gate: str | None = None,
+        residual: Any = None,
+        scale_x: Any = None,
+        out: Any = None,
+        solution: str | BuiltSolution | None = None,
+        stream: Any = None,
+    ) -> Any:
+        """`activation(x @ w.T + bias) + residual`, as one GEMM over all of x's leading axes.
+
+        With a gate, w and bias have 2N rows, and the result is `gate(first half) * second half`.
+        """
+        handle = stream_handle(stream, (x, out, w, bias, residual, scale_x))
+        arrays = Arrays(handle, x=x, bias=bias, residual=residual, scale_x=scale_x, out=out)
+        weight = self._weight(w, arrays)
+        if weight.experts is not None:
+            raise InvalidArgument(f"w is {weight.shape}, but linear takes one matrix, (N, K)")
+        request, name = LinearRequest(weight, arrays, activation, gate), _name(solution)
+        product, entry, code_object = self._load(lambda selector: request.choose(selector, name))
+        result = self._result(request)
+        call = request.call(product, result)
+        if work := launches(entry.info, call):
+            self._device.run(code_object, work, call.tensors["d"].memory, handle)
+        request.finish()
+        return result
 
     def select(
         self,
@@ -193,11 +240,26 @@ class Library:
         self._selected = lru_cache(REMEMBERED)(self._select)
         vars(self).pop("solutions", None)
 
-    def _route(self, request: Request, name: str | None) -> tuple[Route, Entry, bytes]:
+    def _weight(self, w: Any, arrays: Arrays) -> Weight:
+        """One that is not prepared joins the call's arrays."""
+        if isinstance(w, Weight):
+            return w
+        if isinstance(w, Prepared):
+            raise InvalidArgument("w comes from prepare, which is for gemm; use prepare_weight")
+        arrays.given["w"] = w
+        return read_weight(arrays, lasting=False)
+
+    def _result(self, request: LinearRequest) -> Any:
+        arrays = request.arrays
+        if "out" in arrays:
+            return arrays.given["out"]
+        return empty_like(arrays.given["x"], request.shape, request.dtype, self._device, arrays.stream)
+
+    def _load(self, choose: Callable[[Selector], tuple[_How, Entry]]) -> tuple[_How, Entry, bytes]:
         """A build replaces code objects, which are read on first use. The library then follows its index."""
         while True:
             selector = self._selector
-            route, entry = choose_route(selector, request, name)
+            how, entry = choose(selector)
             try:
                 code_object = self._code_objects.get(entry.digest) or selector.index.load_code_object(
                     entry.code_object
@@ -207,7 +269,7 @@ class Library:
                     raise
                 self._use(selector.for_index(rebuilt))
             else:
-                return route, entry, self._code_objects.setdefault(entry.digest, code_object)
+                return how, entry, self._code_objects.setdefault(entry.digest, code_object)
 
     def _select(
         self, m: int, n: int, k: int, batch: int, a: str, b: str | None, d: str | None, *rest: Any

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from math import prod
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  (registers its types with NumPy by name)
@@ -11,6 +12,9 @@ import numpy as np
 from subtile.base.errors import Unsupported
 from subtile.runtime.call import Array, DeviceMemory, Tensor
 from subtile.runtime.problem import InvalidArgument
+
+# PyTorch's type for two fp4 elements in a byte, the first in its low bits. NumPy has no such type.
+FP4_PAIRS = np.dtype([("float4_e2m1fn_x2", np.uint8)])
 
 
 class View(NamedTuple):
@@ -26,6 +30,51 @@ class View(NamedTuple):
     @property
     def on_host(self) -> bool:
         return isinstance(self.memory, np.ndarray)
+
+    @property
+    def address(self) -> int:
+        return self.memory.ctypes.data if isinstance(self.memory, np.ndarray) else self.memory.address
+
+    @property
+    def per_item(self) -> int:
+        """How many elements one item of the array packs."""
+        return 2 if self.dtype == FP4_PAIRS else 1
+
+    @property
+    def unpacked_shape(self) -> tuple[int, ...]:
+        return (*self.shape[:-1], *(size * self.per_item for size in self.shape[-1:]))
+
+    @property
+    def unpacked_dtype(self) -> np.dtype[Any]:
+        return np.dtype("float4_e2m1fn") if self.dtype == FP4_PAIRS else self.dtype
+
+    def outline(self) -> Array:
+        """A NumPy array at the same addresses, to reason about them. It must never be read."""
+        if isinstance(self.memory, np.ndarray):
+            return self.memory
+        interface: dict[str, Any] = {
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": f"<u{self.dtype.itemsize}",
+        }
+        interface |= {"data": (self.address or self.dtype.itemsize, False), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+    def reshaped(self, shape: tuple[int, ...]) -> "View | None":
+        """The same memory in another shape, if strides can say that."""
+        axes = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
+        strides, left, step = list[int](), 1, 0  # `left` elements, `step` apart, have no new axis yet
+        for size in reversed(shape):
+            while 0 not in shape and left % size:
+                length, stride = axes.pop()
+                if left > 1 and stride != left * step:
+                    return None
+                left, step = left * length, step if left > 1 else stride
+            strides.insert(0, step)
+            left, step = left // max(size, 1), step * size
+        if isinstance(self.memory, np.ndarray):
+            return View.of(self.memory.reshape(shape))
+        return self._replace(shape=shape, strides=tuple(strides))
 
     def host(self, purpose: str) -> Array:
         if isinstance(self.memory, DeviceMemory):
@@ -56,10 +105,19 @@ class View(NamedTuple):
             return Tensor(None, max(length, 1), 0)
         dense = (0, length * size, size)
         between, ld, step = (self.strides[axis] if self.shape[axis] > 1 else dense[axis] for axis in range(3))
-        address = self.memory.ctypes.data if isinstance(self.memory, np.ndarray) else self.memory.address
-        if step != size or ld < length * size or between < 0 or any(v % size for v in (between, ld, address)):
+        is_aligned = not (between % size or ld % size or self.address % size)
+        if step != size or ld < length * size or between < 0 or not is_aligned:
             return None
         return Tensor(self.memory, ld // size, between // size)
+
+
+def overlap(first: View, second: View) -> bool:
+    if first.on_host != second.on_host:
+        return False
+    try:
+        return bool(np.shares_memory(first.outline(), second.outline(), max_work=10_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
 
 
 def view(name: str, value: Any, stream: int) -> View:
@@ -87,7 +145,7 @@ def is_torch(value: object) -> bool:
 
 def is_on_gpu(value: Any) -> bool:
     try:
-        return bool(value.__dlpack_device__()[0] == _DLPACK_ROCM)
+        return bool(value.__dlpack_device__()[0] == DLPACK_ROCM)
     except (AttributeError, ValueError):  # PyTorch raises the second for a device that DLPack lacks
         return False
 
@@ -97,7 +155,7 @@ def _from_torch(name: str, tensor: Any) -> Array:
     torch, type_name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
     try:
         integers = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
-        array: Array = integers.numpy().view(type_name)
+        array: Array = integers.numpy().view(FP4_PAIRS if type_name == "float4_e2m1fn_x2" else type_name)
     except (AttributeError, RuntimeError, TypeError) as error:
         raise InvalidArgument(
             f"{name}, a {type_name} tensor on {tensor.device}, cannot be read: {error}"
@@ -105,19 +163,20 @@ def _from_torch(name: str, tensor: Any) -> Array:
     return array
 
 
-_DLPACK_ROCM = 10
-_DLPACK_TYPES = {  # by DLDataTypeCode and bits
-    (0, 8): "int8",
-    (0, 32): "int32",
-    (2, 16): "float16",
-    (2, 32): "float32",
-    (2, 64): "float64",
-    (4, 16): "bfloat16",
-    (10, 8): "float8_e4m3fn",
-    (11, 8): "float8_e4m3fnuz",
-    (12, 8): "float8_e5m2",
-    (13, 8): "float8_e5m2fnuz",
-    (14, 8): "float8_e8m0fnu",
+DLPACK_ROCM = 10
+DLPACK_TYPES: dict[tuple[int, int, int], Any] = {  # by DLDataTypeCode, bits and lanes
+    (0, 8, 1): "int8",
+    (0, 32, 1): "int32",
+    (2, 16, 1): "float16",
+    (2, 32, 1): "float32",
+    (2, 64, 1): "float64",
+    (4, 16, 1): "bfloat16",
+    (10, 8, 1): "float8_e4m3fn",
+    (11, 8, 1): "float8_e4m3fnuz",
+    (12, 8, 1): "float8_e5m2",
+    (13, 8, 1): "float8_e5m2fnuz",
+    (14, 8, 1): "float8_e8m0fnu",
+    (17, 4, 2): FP4_PAIRS,
 }
 
 
@@ -141,6 +200,10 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def dl_tensor(capsule: object) -> _DLTensor:
+    return _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
 def _from_dlpack(name: str, value: Any, stream: int) -> View:
     """DLPack is the one protocol that PyTorch, CuPy and JAX all speak on ROCm, with bf16 and fp8."""
     try:
@@ -148,12 +211,12 @@ def _from_dlpack(name: str, value: Any, stream: int) -> View:
     except (BufferError, RuntimeError, TypeError) as error:
         raise InvalidArgument(f"{name} cannot be shared through DLPack: {error}") from error
     # The capsule is left unconsumed, so it releases the array when the last view of it goes.
-    tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
-    if (tensor.code, tensor.bits) not in _DLPACK_TYPES or tensor.lanes != 1:
+    tensor = dl_tensor(capsule)
+    if (tensor.code, tensor.bits, tensor.lanes) not in DLPACK_TYPES:
         raise Unsupported(
             f"no kernel takes the type of {name} (DLPack code {tensor.code}, {tensor.bits} bits)"
         )
-    dtype = np.dtype(_DLPACK_TYPES[tensor.code, tensor.bits])
+    dtype = np.dtype(DLPACK_TYPES[tensor.code, tensor.bits, tensor.lanes])
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     steps = [
         tensor.strides[axis] if tensor.strides else prod(shape[axis + 1 :]) for axis in range(len(shape))

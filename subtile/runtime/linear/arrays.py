@@ -1,0 +1,62 @@
+"""The arrays of one call, each known by the caller's name for it."""
+
+import sys
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from subtile.base.errors import Unsupported
+from subtile.runtime.call import Tensor
+from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import View, is_torch, view
+
+
+class Arrays:
+    def __init__(self, stream: int, **given: Any) -> None:
+        self.stream, self.given = stream, {name: x for name, x in given.items() if x is not None}
+        self.views: dict[str, View] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.given
+
+    def __getitem__(self, name: str) -> View:
+        if name not in self.views:
+            if name not in self.given:
+                raise InvalidArgument(f"{name} must be an array, not None")
+            self.views[name] = view(name, self.given[name], self.stream)
+        return self.views[name]
+
+    def shaped(self, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
+        if self[name].shape not in shapes:
+            wanted = " or ".join(map(str, dict.fromkeys(shapes)))
+            raise InvalidArgument(f"{name} must have shape {wanted}, {meaning}, not {self[name].shape}")
+        return self[name]
+
+    def rows(self, name: str, shape: tuple[int, int, int]) -> Tensor:
+        """The array, reshaped to (batch, rows, length), as a kernel reads it. It is copied if it must be."""
+        found = self[name]
+        if tensor := as_rows(found, shape):
+            return tensor
+        if isinstance(found.memory, np.ndarray):
+            found = View.of(found.memory.copy())
+        elif is_torch(self.given[name]) and self.stream == _torchs_stream():
+            # On another stream, PyTorch could reuse the copy's memory before the kernel has read it.
+            found = view(name, self.given[name].contiguous(), self.stream)
+        if tensor := as_rows(found, shape):
+            return tensor
+        raise Unsupported(f"{name} is on the GPU with strides {found.strides}; make it contiguous")
+
+    def vectors(self, name: str, batch: int = 1) -> Tensor:
+        """The array as `batch` contiguous vectors."""
+        rows = self.rows(name, (batch, 1, prod(self[name].shape) // max(batch, 1)))
+        return rows._replace(ld=0)
+
+
+def as_rows(array: View, shape: tuple[int, int, int]) -> Tensor | None:
+    reshaped = array.reshaped(shape)
+    return reshaped and reshaped.as_rows()
+
+
+def _torchs_stream() -> int:
+    return int(sys.modules["torch"].cuda.current_stream().cuda_stream)

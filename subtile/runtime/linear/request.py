@@ -1,0 +1,145 @@
+"""The arguments of `Library.linear`, checked against each other and put to a kernel."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from subtile.base.errors import Unsupported
+from subtile.contract.solution import BIAS_TYPES
+from subtile.index import Entry
+from subtile.runtime.call import Array, Call, Tensor
+from subtile.runtime.checks import type_among, writable
+from subtile.runtime.epilogue_request import EpilogueOptions, EpilogueReader
+from subtile.runtime.linear.arrays import Arrays, as_rows
+from subtile.runtime.linear.weights import Product, Weight
+from subtile.runtime.problem import InvalidArgument, Problem, ProblemType
+from subtile.runtime.selection import Ranked, Selector
+from subtile.runtime.views import View, overlap
+from subtile.target import ELEMENTS
+
+_NAMES = "w is the kernel's `a`, x its `b` and the result its `d`"
+
+
+class LinearRequest:
+    """`arrays` has `x`, and perhaps `bias`, `residual`, `scale_x` and `out`.
+
+    The result has a row for each token, unless `rows` says how many.
+    """
+
+    def __init__(
+        self, weight: Weight, arrays: Arrays, activation: Any, gate: Any, rows: int | None = None
+    ) -> None:
+        self.weight, self.arrays = weight, arrays
+        x = arrays["x"]
+        if x.unpacked_shape[-1:] != (weight.k,):
+            raise InvalidArgument(
+                f"x is {x.unpacked_shape} and w is {weight.shape}: their last axes, K, must be equal"
+            )
+        options = EpilogueOptions(activation=activation, gate=gate)
+        epilogue = EpilogueReader(options, (), arrays.stream).read_activation()
+        if weight.rows % epilogue.keys.halves:
+            raise InvalidArgument(f"with a gate, w must have an even number of rows, not {weight.rows}")
+        self.features = weight.rows // epilogue.keys.halves
+        self.shape = (*(x.shape[:-1] if rows is None else [rows]), self.features)
+        self.rows = prod(self.shape[:-1])
+        self._products = weight.products(arrays, prod(x.shape[:-1]))
+        self.d = self._result_type()
+        self.dtype = np.dtype(ELEMENTS[self.d].numpy)
+        self._tensors: dict[str, Tensor] = {}
+        self._keys = epilogue.keys._replace(bias=self._bias(), residual=self._residual())
+        self._numbers = {**self._keys.choices(), **epilogue.numbers}
+        self._has_out = "out" in arrays
+        self._out = self._checked_out() if self._has_out else None
+        self._staged: Array | None = None
+
+    def choose(self, selector: Selector, name: str | None, **keys: Any) -> tuple[Product, Entry]:
+        """`keys` are further ones of the `ProblemType`."""
+        refusals = []
+        for product in self._products:
+            outcome = selector.choose(self._problem(product, keys), name)
+            if not isinstance(outcome, Ranked):
+                refusals.append(outcome)
+            elif product.fits(outcome.entry.info.solution):
+                return product, outcome.entry
+        reason = max(refusals, key=lambda refusal: refusal.needs_met).message
+        raise Unsupported(
+            f"no kernel computes this layer, with w of {self.weight.dtype} and x of "
+            f"{self.arrays['x'].dtype} ({_NAMES}): {reason}"
+        )
+
+    def call(self, product: Product, result: Any) -> Call:
+        """`result` is `out`, or else a new array of `shape` and `dtype`."""
+        self.arrays.given["out"] = result
+        d = self._out if self._has_out else self._as_result(self.arrays["out"])
+        if d is None:
+            # The rows that a kernel leaves alone must keep their values.
+            self._staged = self.arrays["out"].host("copying the result").copy()
+            d = self._as_result(View.of(self._staged))
+        assert d
+        tensors = {**product.tensors, **self._tensors, "c": Tensor(None, d.ld), "d": d}
+        sizes = self.features, self.rows, self.weight.k, 1
+        return Call(*sizes, product.alpha, 0.0, tensors, numbers={**self._numbers, **product.numbers})
+
+    def finish(self) -> None:
+        """Delivers a result that went through a copy."""
+        if self._staged is not None:
+            self.arrays["out"].host("copying the result")[...] = self._staged
+
+    def _problem(self, product: Product, keys: Mapping[str, Any]) -> Problem:
+        kind = ProblemType.of("", "", self.d, "TN", False, self._keys)._replace(**product.keys, **keys)
+        like_d = self._out, self._tensors.get("residual")
+        ld_d = max([self.features, *(each.ld for each in like_d if each)])
+        lds = product.tensors["a"].ld, product.tensors["b"].ld, ld_d
+        return Problem(kind, self.features, self.rows, self.weight.k, 1, *lds)
+
+    def _result_type(self) -> str:
+        """x's. Where that is narrower than 16 bits, `out` or `residual` may ask for another than bf16."""
+        x = self.arrays["x"].dtype
+        if x.itemsize > 1:
+            return type_among("x", x, BIAS_TYPES)
+        for name in ("out", "residual"):
+            if name in self.arrays:
+                return type_among(name, self.arrays[name].dtype, BIAS_TYPES)
+        return "bf16"
+
+    def _bias(self) -> str:
+        if "bias" not in self.arrays:
+            return "none"
+        bias = self.arrays.shaped("bias", [self.weight.shape[:-1]], "one value for each row of w")
+        element = type_among("bias", bias.dtype, BIAS_TYPES)
+        self._tensors["bias"] = self.arrays.vectors("bias", self.weight.batch)
+        return element
+
+    def _residual(self) -> bool:
+        if "residual" in self.arrays:
+            self._like_result("residual")
+            self._tensors["residual"] = self.arrays.rows("residual", (1, self.rows, self.features))
+        return "residual" in self.arrays
+
+    def _like_result(self, name: str) -> View:
+        found = self.arrays.shaped(name, [self.shape], "like the result")
+        if found.dtype != self.dtype:
+            raise InvalidArgument(f"{name} must be {self.dtype}, like the result, not {found.dtype}")
+        return found
+
+    def _checked_out(self) -> Tensor | None:
+        """`out` as a kernel writes it, or None if the result must go through a copy."""
+        out = writable("out", self._like_result("out"), self.shape)
+        tensor = self._as_result(out)
+        others = {name: each for name, each in self.arrays.views.items() if name != "out"}
+        residual = others.get("residual")
+        if residual and (residual.address, residual.strides) == (out.address, out.strides):
+            del others["residual"]  # a lane reads an element before it writes it
+        overlapped = next((name for name, each in others.items() if overlap(out, each)), None)
+        if out.on_host:
+            return None if overlapped else tensor
+        if overlapped:
+            raise InvalidArgument(f"out overlaps {overlapped}, and both are on the GPU")
+        if tensor is None:
+            raise Unsupported(f"out is on the GPU with strides {out.strides}, and must be row-major")
+        return tensor
+
+    def _as_result(self, array: View) -> Tensor | None:
+        return as_rows(array, (1, self.rows, self.features))
