@@ -30,6 +30,7 @@ K_END = _place("k_end", 15)
 K_FIRST = _place("k_first", 24)  # where a gated kernel starts again
 HALF = _place("half", 25)  # of a gated product, which the loops are at
 SCHEDULE = _place("schedule", 20, 4)  # what a tile schedule remembers from one tile to the next
+BETWEEN_TILES = s(80, 16)  # for a schedule's search, when neither loops nor epilogue hold any registers
 SELECTORS = _place("selectors", 74, 5, LOOPS)  # for v_perm_b32
 
 

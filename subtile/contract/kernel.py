@@ -54,7 +54,7 @@ class KernelInfo(NamedTuple):
     pipeline_depth: int  # tiles of K that pass before the loop is in its steady state
     unroll: int  # tiles of K in one pass of the loop
     tiling_b: Tiling | None
-    workspace_per_tile: int  # bytes for one output tile of one batch, all splits; 0 without split-K
+    workspace_per_tile: int  # bytes of partial sums for one output tile; 0 if its schedule stores none
     serves_hipblaslt: bool = False  # it has what `contract.hipblaslt` lists, which older releases' lack
 
     @property

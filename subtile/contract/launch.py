@@ -11,6 +11,7 @@ from subtile.contract.epilogue import SUMMED_ROWS, operations
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import SCHEDULES, Grid, Role, Sizes, schedule_of
 from subtile.contract.solution import Solution
+from subtile.target import TARGETS
 
 ZEROED = ("synchronizer", "arrivals")  # memory that must hold zeros at a launch, and does again after it
 
@@ -62,5 +63,6 @@ def launch_plan(info: KernelInfo) -> LaunchPlan:
         LaunchStep(solution.name + role.suffix, threads, role.grid, role.arguments or arguments)
         for role in roles(solution)
     ]
-    grid = Grid(solution.tile, solution.split_k, info.workspace_per_tile)
+    waves = threads // TARGETS[solution.target].wave_size
+    grid = Grid(solution.tile, solution.split_k, info.workspace_per_tile, waves, info.resources.occupancy)
     return LaunchPlan(schedule_of(solution).name, grid, tuple(steps))

@@ -17,6 +17,7 @@ ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
 INTEGER_ACTIVATIONS = ("relu", "clamp")
 SCALES = ("scalar", "vector")  # that the epilogue applies
 BLOCK = "block"  # as the value of `scale`: the loops apply one for each 128 of K
+GROUPINGS = ("experts",)
 ANY = "any"  # as the value of a key: the kernel reads it from its arguments
 FRAGMENT_POINTS = ("prologue", "loop", "epilogue", "operation")
 
@@ -49,6 +50,8 @@ _NAME_PARTS = {
     "gate": "gate",
     "residual": "res",
     "plain_scales": "plainscales",
+    "stream_k": "streamk",
+    "grouped": "",
 }
 
 
@@ -86,6 +89,8 @@ class Solution(NamedTuple):
     amax: bool = False
     gate: bool = False
     residual: bool = False
+    stream_k: bool = False
+    grouped: str = "none"
     # (name, extent, type) of each argument that the `operation` fragment declares. No spec gives this.
     own_arguments: tuple[tuple[str, str, str], ...] = ()
     plain_scales: bool = False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from subtile.contract.epilogue import EpilogueKeys, operations
 from subtile.contract.kernel import Limits
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
@@ -20,8 +21,9 @@ SUMMED_AT_ONCE = 256  # elements of a row, for a bias gradient
 class EpilogueRegisters(NamedTuple):
     addresses: int
     values: int
-    incoming: int  # C, or partial sums
+    incoming: int  # C, and the like
     own: tuple[Region, ...]  # each operation's by its name, and NAME_values for each held parameter
+    parts: int  # where partial sums land, up to the kernel's last register
     end: int
 
 
@@ -75,4 +77,5 @@ def _take(registers: RegisterMap, solution: Solution, output: Output) -> Epilogu
             count = in_each_half if operation.on_each_half else portion
             registers.take(f"{each.name}_values", count if each.held else 0, EPILOGUE)
     own = tuple(registers.regions[before:])
-    return EpilogueRegisters(addresses, values, incoming, own, registers.end(EPILOGUE))
+    parts = registers.take("parts", in_each_half * schedule_of(solution).adds_parts, EPILOGUE)
+    return EpilogueRegisters(addresses, values, incoming, own, parts, registers.end(EPILOGUE))

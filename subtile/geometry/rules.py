@@ -22,6 +22,15 @@ def check_rules(solution: Solution) -> None:
         raise Infeasible("tile", f"each side of a tile is 1 to {MAX_TILE}", spell(nearest))
     if not 1 <= solution.split_k <= MAX_SPLIT_K:
         raise Infeasible("split_k", f"K splits into 1 to {MAX_SPLIT_K} parts", str(MAX_SPLIT_K))
+    _check_schedule(solution)
+
+
+def _check_schedule(solution: Solution) -> None:
+    keys = [key for key in ("split_k", "stream_k", "grouped") if getattr(solution, key) != Solution._field_defaults[key]]
+    if len(keys) > 1:
+        raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
+    if solution.grouped == "experts":
+        raise Infeasible("grouped", "no kernel is generated for it", "none")
 
 
 def _check_types(solution: Solution) -> None:

@@ -17,7 +17,7 @@ from subtile.contract.operation import Parameter
 from subtile.contract.schedules import Sizes
 from subtile.contract.solution import ANY
 from subtile.runtime.problem import InvalidArgument, most_tiles, output_tiles
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, TARGETS
 
 Array = NDArray[Any]
 
@@ -80,6 +80,8 @@ class Call(NamedTuple):
     tensors: Mapping[str, Tensor]  # by the ABI's pointer names; one left out is null
     activation: str = "none"
     numbers: Mapping[str, float] = {}  # further arguments, by name. A kernel takes those that it has
+    compute_units: int | None = None  # of the device, if not its target's
+    launch_values: Mapping[str, int] = {}  # that replace the launch plan's
 
 
 class Launch(NamedTuple):
@@ -110,6 +112,11 @@ class Device(Protocol):
 
 def workspace_bytes(info: KernelInfo, m: int, n: int, batch: int) -> int:
     return launch_plan(info).values(Sizes(m, n, 0, batch))["workspace"]
+
+
+def sizes_of(info: KernelInfo, call: Call) -> Sizes:
+    units = call.compute_units or TARGETS[info.solution.target].compute_units
+    return Sizes(call.m, call.n, call.k, call.batch, units)
 
 
 def launches(info: KernelInfo, call: Call) -> list[Launch]:
@@ -146,7 +153,7 @@ def _launches(info: KernelInfo, call: Call) -> list[Launch]:
     """Each step of the kernel's launch plan; nothing for an empty D."""
     plan = launch_plan(info)
     arrays = {name: tensor.memory for name, tensor in call.tensors.items() if tensor.memory is not None}
-    derived = plan.values(Sizes(call.m, call.n, call.k, call.batch), arrays)
+    derived = {**plan.values(sizes_of(info, call), arrays), **call.launch_values}
     if not derived["tiles"]:
         return []
     given = _given(call)

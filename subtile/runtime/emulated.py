@@ -22,10 +22,11 @@ class EmulatedDevice:
         unchecked: Collection[str] = (),
         cross_4gib: bool = False,
         workgroups: Callable[[Launch], Sequence[int]] | None = None,
+        order: str = "ascending",
     ) -> None:
         self.instructions = 0
         self._unchecked, self._cross_4gib = unchecked, cross_4gib
-        self._workgroups = workgroups
+        self._workgroups, self._order = workgroups, order
 
     def keep(self, memory: Resident, stream: int) -> None:
         """The emulator reads the host's memory."""
@@ -59,6 +60,7 @@ class EmulatedDevice:
                 (launch.threads, 1, 1),
                 [argument(value) for value in launch.arguments],
                 workgroups=self._workgroups(launch) if self._workgroups else None,
+                order=self._order,
                 cross_4gib=self._cross_4gib,
                 unchecked=self._unchecked,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,

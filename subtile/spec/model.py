@@ -13,6 +13,7 @@ from subtile.contract.solution import (
     ANY,
     BIAS_TYPES,
     GLOBAL_READ_TAGS,
+    GROUPINGS,
     LAYOUTS,
     LOCAL_READ_TAGS,
     SCALES,
@@ -82,6 +83,8 @@ class SpecEntry(_Strict):
     source_swap: Sweep[Switch] = _key("Swap the matrix instruction's inputs, transposing its result.")
     tiled_b: Sweep[Switch] = _key("B arrives pre-tiled, as the runtime prepares it.")
     split_k: Sweep[Annotated[int, Count(1, MAX_SPLIT_K)]] = _key("Workgroups that share one output tile.")
+    stream_k: Sweep[Switch] = _key("One launch, whose workgroups share the tiles of K of all output tiles.")
+    grouped: Sweep[Annotated[str, Choice(("none", *GROUPINGS))]] = _key("Many GEMMs of unlike sizes at once.")
     bias: Sweep[Annotated[str, Choice(("none", *BIAS_TYPES, ANY))]] = _key("Type of a bias vector.")
     bias_axis: Sweep[Annotated[str, Choice(("m", "n", ANY))]] = _key(
         "The axis of D that the bias lies along."

@@ -9,6 +9,8 @@ import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.contract.launch import launch_plan
+from subtile.contract.schedules import Sharing
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
@@ -41,6 +43,8 @@ class Case(NamedTuple):
     cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory
     one_launch: bool = False  # split-K as hipBLASLt launches it
+    sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
+    order: str = "ascending"  # in which workgroups start
 
     def has(self, name: str) -> bool:
         return self.epilogue is None or name in self.epilogue
@@ -52,7 +56,8 @@ class Case(NamedTuple):
 
 def cases(info: KernelInfo) -> list[Case]:
     found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
-    found += _in_one_launch(info)
+    if adapt := _FOR_SCHEDULE.get(launch_plan(info).schedule):
+        found = adapt(info, found)
     turns = count()
     return [
         _fitted(info, case._replace(variant=next(turns)) if case.epilogue is None else case) for case in found
@@ -83,7 +88,7 @@ def _random_alpha(info: KernelInfo, k: int) -> float:
 
 def _depth(info: KernelInfo, trips: int, tail: int = 0) -> int:
     """The K that gives each split `trips` whole tiles, and leaves about `tail` over."""
-    return trips * info.solution.tile[2] * info.solution.split_k + round_up(tail, info.limits.k_multiple)
+    return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(tail, info.limits.k_multiple)
 
 
 def _trip_counts(info: KernelInfo) -> Iterator[Case]:
@@ -160,10 +165,29 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
     yield Case("alpha-zero", min(m, 8), min(n, 24), _depth(info, 2, 1), alpha=0, beta=-1)
 
 
-def _in_one_launch(info: KernelInfo) -> Iterator[Case]:
-    if info.serves_hipblaslt and info.solution.split_k > 1:
-        m, n, _ = info.solution.tile
-        yield Case("one-launch", m + 1, n - 1, _depth(info, 1, 3), 2, alpha=2, beta=-1, one_launch=True)
+def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
+    m, n, _ = info.solution.tile
+    case = Case("one-launch", m + 1, n - 1, _depth(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
+    return [*found, case] if info.serves_hipblaslt else found
+
+
+def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
+    """The host shares nothing of problems this small, so these say how to."""
+    m, n, _ = info.solution.tile
+    few = Case("", min(m, 20), min(n, 9), _depth(info, 2, 3), batch=2, sharing=Sharing(3, 3, 2))
+    own = (
+        Case("whole-and-shared", m + 1, n, _depth(info, 2, 1), 3, 2, -1, sharing=Sharing(3, 2, 3)),
+        Case("whole-tiles", m, n, _depth(info, 1), 3, c="null", epilogue=(), sharing=Sharing(2, 0, 0)),
+        Case("many-parts", m, n, _depth(info, 11), c="null", epilogue=(), sharing=Sharing(13, 12, 1), order="shuffled"),
+        few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending"),
+        few._replace(name="shared-alpha-zero", alpha=0, beta=2),
+        few._replace(name="shared-k-zero", k=0, beta=2),
+    )
+    tiles = [Sharing(output_tiles(info, case.m, case.n, case.batch), 0, 0) for case in found]
+    return [*(x._replace(sharing=one_each) if x.corners else x for x, one_each in zip(found, tiles, strict=True)), *own]
+
+
+_FOR_SCHEDULE = {"split_k_either_way": _with_one_launch, "stream_k": _with_sharing}
 
 
 def _huge(info: KernelInfo) -> Iterator[Case]:

@@ -8,11 +8,11 @@ import numpy as np
 from subtile.contract.arguments import Source
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
-from subtile.contract.schedules import Sizes
+from subtile.contract.schedules import StreamK
 from subtile.contract.tiled import scale_layout
 from subtile.geometry.epilogue import halves
 from subtile.geometry.formats.widened import on_vector_alu
-from subtile.runtime.call import Array, Call, Launch, Tensor, launches
+from subtile.runtime.call import Array, Call, Launch, Tensor, launches, sizes_of
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
@@ -47,9 +47,12 @@ class Trial:
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
         self._parameters = Parameters(info, case, self.windows, self._values, self._other_matrix)
         self._tensors |= {"d": self.d.tensor, **self._parameters.tensors}
-        self._add_workspaces()
         sizes = case.m, case.n, case.k, case.batch
         self.call = Call(*sizes, case.alpha, case.beta, self._tensors, numbers=self._parameters.numbers)
+        if case.sharing:
+            chosen = StreamK().values_for(case.sharing, launch_plan(info).grid, sizes_of(info, self.call))
+            self.call = self.call._replace(launch_values=chosen)
+        self._add_workspaces()
 
     def launches(self) -> list[Launch]:
         if not self._case.one_launch:
@@ -97,7 +100,7 @@ class Trial:
 
     def _add_workspaces(self) -> None:
         case, plan = self._case, launch_plan(self._info)
-        sizes = plan.values(Sizes(case.m, case.n, case.k, case.batch), self._tensors)
+        sizes = {**plan.values(sizes_of(self._info, self.call), self._tensors), **self.call.launch_values}
         for name, _, kind, source, *_ in plan.steps[0].arguments:
             if source is Source.LAUNCH and kind == "pointer" and sizes[name]:
                 fill = 0 if name in ZEROED else NAN_BYTE

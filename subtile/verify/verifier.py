@@ -58,6 +58,7 @@ def verify_kernel(
         trial = Trial(info, case)
         emulator = EmulatedDevice(
             cross_4gib=case.cross_4gib,
+            order=case.order,
             workgroups=(lambda launch: _corner_workgroups(info, launch)) if case.corners else None,
         )
         try:

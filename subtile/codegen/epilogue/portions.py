@@ -19,6 +19,9 @@ class Portions(NamedTuple):
     values: Register  # of each half
     name: str = "portion"  # starts its labels, so that a kernel can have two loops
 
+    def for_parts(self) -> "Portions":
+        return self._replace(name="stored_portion")
+
     def from_memory(self) -> "Portions":
         return self._replace(accumulators=None, name="summed_portion")
 

@@ -3,6 +3,7 @@
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.row_sums import RowSummer
 from subtile.codegen.tiles.split_k import Reducer, SplitK, SplitKEitherWay
+from subtile.codegen.tiles.stream_k import StreamK
 
 __all__ = ["ROLES", "OneTile"]
 
@@ -11,6 +12,7 @@ ROLES: dict[str, type[OneTile]] = {
     "one_tile": OneTile,
     "split_k": SplitK,
     "split_k_either_way": SplitKEitherWay,
+    "stream_k": StreamK,
     "reducer": Reducer,
     "row_sums": RowSummer,
 }

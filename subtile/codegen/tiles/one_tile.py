@@ -9,7 +9,7 @@ from subtile.codegen.tiles import order
 from subtile.contract.kernel import KernelInfo, Resources
 from subtile.geometry import Plan
 from subtile.geometry.register_map import Region
-from subtile.isa import op
+from subtile.isa import Label, op
 
 
 class OneTile:
@@ -38,6 +38,10 @@ class OneTile:
         self.find_k_end(code)
         code.assign(scalars.K_TILE, 0)
         return (*self.find_own_tile(), *code.finish())
+
+    def unless_complete(self, label: Label) -> Items:
+        """Branches if the accumulators lack what `complete_sums` adds."""
+        return ()
 
     def complete_sums(self) -> Items:
         """Adds to a portion what other workgroups have summed of it."""

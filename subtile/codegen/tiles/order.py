@@ -1,18 +1,18 @@
 """The order in which workgroups take the tiles of D."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from subtile.codegen import scalars
-from subtile.codegen.code import Code, Instructions, Temporary
+from subtile.codegen.code import Code, Instructions
 from subtile.codegen.symbolic import symbol
+from subtile.codegen.tiles.division import divide
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.isa import Comment, Item, Label, Register, op
 from subtile.target import Target
 
 BAND_COLUMNS = 8  # an XCD's 32 or so workgroups then cover 4x8 tiles, and share what its L2 holds
 MOST_WORKGROUPS = 1 << 26
-_ALMOST_2_TO_THE_32 = 0x4F7FFFFE  # as a float; it keeps a reciprocal from rounding up
 
 
 class Tiles(NamedTuple):
@@ -45,7 +45,7 @@ def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
     one_batch = Label("one_batch")
     items += (op.s_mov_b32(scalars.BATCH, 0), op.s_cmp_eq_u32(sizes[2], 1), op.s_cbranch_scc1(one_batch))
     code = Code()
-    batch, column = _divide(code, symbol(b.first_row), symbol(across), "the column by the tiles across")
+    batch, column = divide(code, symbol(b.first_row), symbol(across), "the column by the tiles across")
     code.assign(scalars.BATCH, batch)
     code.assign(b.first_row, column)
     items += (*code.finish(), one_batch)
@@ -73,7 +73,7 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
         regrouped = code.value(given % xcds * per_xcd + given // xcds)
         code.emit("s_cmp_lt_u32", given, per_xcd * xcds, note="each XCD takes a stretch of tiles")
         code.emit("s_cselect_b32", scalars.OUTPUT_TILE, regrouped, given)
-    column, row = _divide(
+    column, row = divide(
         code, symbol(scalars.OUTPUT_TILE), symbol(down), "the tile's number by the tiles down"
     )
     band = code.scalar("s_andn2_b32", column, BAND_COLUMNS - 1)
@@ -85,20 +85,3 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
     code.emit("s_cselect_b32", a.first_row, banded[0], row)
     code.emit("s_cselect_b32", b.first_row, banded[1], column)
     return code.finish()
-
-
-def _divide(code: Code, dividend: Any, divisor: Any, what: str) -> tuple[Any, Any]:
-    """Quotient and remainder. One Newton step leaves the quotient of a workgroup id at most 1 too low."""
-    as_float = Temporary("v")
-    code.emit("v_cvt_f32_u32", as_float, divisor, note=f"divide {what}, through a reciprocal")
-    estimate = code.compute("v_rcp_iflag_f32", as_float)
-    estimate = code.compute("v_cvt_u32_f32", code.compute("v_mul_f32", _ALMOST_2_TO_THE_32, estimate))
-    scalar_estimate = Temporary("s")
-    code.emit("v_readfirstlane_b32", scalar_estimate, estimate)
-    reciprocal = symbol(scalar_estimate)
-    reciprocal += code.scalar("s_mul_hi_u32", reciprocal, divisor * -1 * reciprocal)
-    quotient = code.scalar("s_mul_hi_u32", dividend, reciprocal)
-    remainder = code.value(dividend - quotient * divisor)
-    code.emit("s_cmp_ge_u32", remainder, divisor, note="the quotient may be 1 too low")
-    excess = code.compute("s_cselect_b32", divisor, 0)
-    return code.scalar("s_addc_u32", quotient, 0), code.scalar("s_sub_i32", remainder, excess)

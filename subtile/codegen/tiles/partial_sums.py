@@ -1,7 +1,7 @@
-"""Split-K's workspace. Its order is [output tile][part][portion of results][piece][thread].
+"""The workspace for parts of a tile's sums. Its order is [slot][portion of results][piece][thread].
 
-That is the order of the registers, so partial sums need no masks and always go 16 bytes at a time if they
-can. The reducer has as many threads as a part, and thread i adds up what thread i of each part wrote.
+A tile's parts lie in neighbouring slots. The rest is the order of the registers, so partial sums need no masks
+and always go 16 bytes at a time if they can. Thread i adds up what thread i of each part wrote.
 """
 
 from typing import NamedTuple
@@ -9,23 +9,28 @@ from typing import NamedTuple
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.labels import Items
 from subtile.codegen.memory import THREAD
 from subtile.codegen.scalars import DESCRIPTOR, PART_OFFSET, PARTS_LEFT
-from subtile.codegen.symbolic import symbol
-from subtile.geometry.arithmetic import divisors, power_of_two_factor
-from subtile.isa import Item, Label, Register, await_, op, v
+from subtile.codegen.symbolic import Value, symbol
+from subtile.geometry.arithmetic import power_of_two_factor
+from subtile.geometry.register_map import EPILOGUE, Region
+from subtile.isa import EXEC, Item, Label, Register, await_, op, v
 
 REDUCER_REGISTERS = 128  # what even the largest workgroup may have
+_MOST_IN_FLIGHT = 64  # registers
 
 
 class PartialSums(NamedTuple):
     workspace: Register
-    parts: int
-    tile_bytes: int
+    first_slot: Value  # of the tile. This workgroup's is SPLIT_PART further on
+    other_parts: Register | int  # one less than the tile has
+    usual_parts: int  # more than this are not worth loading at once
+    slot_bytes: int
     threads: int
     frame: Frame
-    landing: int  # the reducer's first free register
-    registers: int = REDUCER_REGISTERS  # that it may use in all
+    landing: int  # the first register for parts that are loaded
+    registers: int = REDUCER_REGISTERS  # that the kernel may use in all
 
     @property
     def values(self) -> Register:
@@ -37,76 +42,73 @@ class PartialSums(NamedTuple):
 
     @property
     def parts_in_flight(self) -> int:
-        room = min(64, self.registers - self.landing) // (self.values.count + self.values.count % 2)
-        return max(count for count in divisors(self.parts) if count <= max(1, room))
+        room = min(_MOST_IN_FLIGHT, self.registers - self.landing) // (self.values.count + self.values.count % 2)
+        return max(1, min(room, self.usual_parts))
 
     @property
     def reducer_registers(self) -> int:
         return self._landing(self.parts_in_flight - 1).index + self.values.count
 
+    @property
+    def further_regions(self) -> list[Region]:
+        """The plan has registers for one part. The others take those that the loops have left."""
+        first = self._landing(1).index
+        return [Region("more_parts", "v", first, self.reducer_registers - first, EPILOGUE)][: self.parts_in_flight - 1]
+
     def store(self) -> Instructions:
         code = Code()
-        part = symbol(scalars.SPLIT_PART) * (self.tile_bytes // self.parts)
-        self._point(code)
-        code.assign(PART_OFFSET, part + self._portion_offset)
-        self._access(code, memory.buffer_store(4 * self._width), self.values, 0)
+        self._point(code, self.first_slot + symbol(scalars.SPLIT_PART))
+        self._access(code, memory.buffer_store(4 * self._width), self.values)
         return code.finish()
 
-    def add_up(self) -> tuple[Item, ...]:
-        """Part 0 first and the last part last, whatever order they ran in, so results are reproducible."""
-        start, again, count = Code(), Label("more_parts"), self.parts_in_flight
-        self._point(start)
-        start.assign(PART_OFFSET, self._portion_offset)
-        start.assign(PARTS_LEFT, self.parts // count - 1)
-        items: list[Item] = [*start.finish(), *(op.v_mov_b32(value, 0) for value in self.values), again]
-        code, part_bytes = Code(), self.tile_bytes // self.parts
-        for part in range(count):
-            self._access(
-                code,
-                memory.buffer_load(4 * self._width),
-                self._landing(part),
-                part * part_bytes,
-            )
-        items += code.finish()
-        add, totals = op[self.frame.sums.add], self.frame.each(self.values)
-        for part in range(count):
-            items += (
-                await_(self._landing(part).mask),
-                *map(add, totals, totals, self.frame.each(self._landing(part))),
-            )
-        advance = (
-            op.s_add_i32(PART_OFFSET, PART_OFFSET, count * part_bytes),
-            op.s_sub_u32(PARTS_LEFT, PARTS_LEFT, 1),
-        )
-        return (*items, *advance, op.s_cbranch_scc0(again))
+    def arrive(self, counters: Value, done: Label) -> Items:
+        """Counts this wave in the tile's set of counters, out of those that DESCRIPTOR starts at.
 
-    @property
-    def _portion_offset(self) -> int:
-        offset: int = symbol(scalars.PORTION_NUMBER) * (4 * self.values.count * self.threads)
-        return offset
+        It falls through in the last wave to arrive, once that can read what the others stored.
+        """
+        code, count, waves = Code(), self.frame.incoming[0], self.threads // self.frame.target.wave_size
+        memory.add_product(code, DESCRIPTOR, DESCRIPTOR, counters * waves + symbol(scalars.WAVE_ID), 4)
+        code.assign(DESCRIPTOR[2], 4)
+        return (
+            *code.finish(),
+            op.fence_release(),
+            op.s_mov_mask(EXEC, 1),
+            op.v_mov_b32(count, self.other_parts),
+            op.buffer_atomic_inc(count, "off", DESCRIPTOR, 0, mods="sc0", note="the last wraps it to 0"),
+            op.v_readfirstlane_b32(PARTS_LEFT, count),
+            op.s_mov_mask(EXEC, -1),
+            op.s_cmp_eq_u32(PARTS_LEFT, self.other_parts),
+            op.s_cbranch_scc0(done),
+            op.fence_acquire(),
+        )
+
+    def add_up(self) -> Items:
+        """Part 0 first and the last part last, whatever order they ran in, so results are reproducible."""
+        start, again, parts = Code(), Label("more_parts"), range(self.parts_in_flight)
+        self._point(start, self.first_slot)
+        start.emit("s_mov_b32", PARTS_LEFT, self.other_parts)
+        items: list[Item] = [*start.finish(), *(op.v_mov_b32(value, 0) for value in self.values), again]
+        for part in parts:
+            code = Code()
+            self._access(code, memory.buffer_load(4 * self._width), self._landing(part))
+            memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, self.slot_bytes)
+            items += (*code.finish(), *memory.count_down(PARTS_LEFT, [DESCRIPTOR]))
+        add, totals = op[self.frame.sums.add], self.frame.each(self.values)
+        for landing in map(self._landing, parts):
+            items += (await_(landing.mask), *map(add, totals, totals, self.frame.each(landing)))
+        return (*items, op.s_cmp_ge_i32(PARTS_LEFT, 0), op.s_cbranch_scc1(again))
 
     def _landing(self, part: int) -> Register:
         return v(self.landing + part * (self.values.count + self.values.count % 2), self.values.count)
 
-    def _point(self, code: Code) -> None:
-        memory.add_product(
-            code,
-            DESCRIPTOR,
-            self.workspace,
-            symbol(scalars.OUTPUT_TILE),
-            code.scalar("s_mov_b32", self.tile_bytes),
-        )
-        code.assign(DESCRIPTOR[2], self.tile_bytes)
+    def _point(self, code: Code, slot: Value) -> None:
+        memory.add_product(code, DESCRIPTOR, self.workspace, slot, code.scalar("s_mov_b32", self.slot_bytes))
+        code.assign(DESCRIPTOR[2], self.slot_bytes)
         code.assign(DESCRIPTOR[3], self.frame.target.arch.buffer_word)
+        code.assign(PART_OFFSET, symbol(scalars.PORTION_NUMBER) * (4 * self.values.count * self.threads))
 
-    def _access(self, code: Code, mnemonic: str, data: Register, offset: int) -> None:
+    def _access(self, code: Code, mnemonic: str, data: Register) -> None:
         for first in range(0, data.count, self._width):
-            position = symbol(PART_OFFSET) + offset + 4 * first * self.threads
-            code.emit(
-                mnemonic,
-                data.part(first, self._width),
-                THREAD * 4 * self._width,
-                DESCRIPTOR,
-                position,
-                mods="offen",
-            )
+            position = symbol(PART_OFFSET) + 4 * first * self.threads
+            operands = data.part(first, self._width), THREAD * 4 * self._width, DESCRIPTOR, position
+            code.emit(mnemonic, *operands, mods="offen")

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from subtile.codegen import memory, scalars
+from subtile.codegen import scalars
 from subtile.codegen.code import Code
 from subtile.codegen.labels import Items
 from subtile.codegen.scalars import DESCRIPTOR
@@ -11,20 +11,23 @@ from subtile.codegen.tiles import order
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.partial_sums import PartialSums
 from subtile.contract.kernel import SIZE_LIMIT, Resources
-from subtile.geometry.register_map import EPILOGUE, Region
-from subtile.isa import EXEC, Label, op
+from subtile.geometry.register_map import Region
+from subtile.isa import Label, op
 
 
 class SplitK(OneTile):
     @cached_property
     def partial_sums(self) -> PartialSums:
+        parts = self.planned.solution.split_k
         return PartialSums(
             self.arguments["workspace"],
-            self.planned.solution.split_k,
-            self.info.workspace_per_tile,
+            symbol(scalars.OUTPUT_TILE) * parts,
+            parts - 1,
+            parts,
+            self.info.workspace_per_tile // parts,
             self.info.resources.threads,
             self.frame,
-            self.planned.epilogue.end,
+            self.planned.epilogue.parts,
         )
 
     def find_work(self) -> Items:
@@ -61,18 +64,13 @@ class SplitKEitherWay(SplitK):
 
     @cached_property
     def as_reducer(self) -> Reducer:
-        """It has this kernel's registers, and where no others are free it loads into `incoming`."""
-        reducer, sums = Reducer(self.planned, self.info, self.arguments, self.frame), self.partial_sums
-        reducer.partial_sums = sums._replace(registers=self.resources.vgprs)
-        if reducer.partial_sums.reducer_registers > self.resources.vgprs:
-            reducer.partial_sums = sums._replace(landing=self.frame.incoming.index, registers=0)
+        reducer = Reducer(self.planned, self.info, self.arguments, self.frame)
+        reducer.partial_sums = self.partial_sums._replace(registers=self.resources.vgprs)
         return reducer
 
     @property
     def regions(self) -> list[Region]:
-        sums = self.as_reducer.partial_sums
-        parts = Region("parts", "v", sums.landing, sums.reducer_registers - sums.landing, EPILOGUE)
-        return [parts] if sums.registers else []
+        return self.as_reducer.partial_sums.further_regions
 
     def sort_pointers(self) -> Items:
         d, workspace, spare = self.arguments["d"], self.arguments["workspace"], DESCRIPTOR.part(2, 2)
@@ -84,25 +82,8 @@ class SplitKEitherWay(SplitK):
         )
 
     def arrive(self, done: Label) -> Items:
-        """Falls through in the last wave to arrive, once it can read what the others stored."""
-        code, last, count = Code(), self.planned.solution.split_k - 1, self.frame.incoming[0]
-        wave = symbol(scalars.OUTPUT_TILE) * self.planned.waves + symbol(scalars.WAVE_ID)
-        memory.add_product(code, DESCRIPTOR, DESCRIPTOR, wave, 4)
-        code.assign(DESCRIPTOR[2], 4)
-        return (
-            *self._test_arrivals(),
-            op.s_cbranch_scc0(done),
-            *code.finish(),
-            op.fence_release(),
-            op.s_mov_mask(EXEC, 1),
-            op.v_mov_b32(count, last),
-            op.buffer_atomic_inc(count, "off", DESCRIPTOR, 0, mods="sc0", note="the last wraps it to 0"),
-            op.v_readfirstlane_b32(scalars.PARTS_LEFT, count),
-            op.s_mov_mask(EXEC, -1),
-            op.s_cmp_eq_u32(scalars.PARTS_LEFT, last),
-            op.s_cbranch_scc0(done),
-            op.fence_acquire(),
-        )
+        counted = self.partial_sums.arrive(symbol(scalars.OUTPUT_TILE), done)
+        return *self._test_arrivals(), op.s_cbranch_scc0(done), *counted
 
     def _test_arrivals(self) -> Items:
         arrivals = DESCRIPTOR.part(0, 2)

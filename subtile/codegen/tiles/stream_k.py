@@ -1,0 +1,152 @@
+"""Stream-K: a workgroup takes whole tiles in turn, and then its run of the trips of the shared tiles.
+
+A run may start or end within a tile. Each wave then stores its part and counts itself, and the last to arrive
+adds them all. No wave waits for another, so nothing depends on which workgroups are running.
+"""
+
+from functools import cached_property
+
+from subtile.codegen import scalars
+from subtile.codegen.code import Code, Instructions
+from subtile.codegen.labels import Items, skipped_if
+from subtile.codegen.scalars import BETWEEN_TILES, DESCRIPTOR, K_END, K_TILE, SCHEDULE, WORKGROUP_ID
+from subtile.codegen.symbolic import symbol
+from subtile.codegen.tiles.division import Divisor
+from subtile.codegen.tiles.one_tile import OneTile
+from subtile.codegen.tiles.partial_sums import PartialSums
+from subtile.contract.kernel import SIZE_LIMIT
+from subtile.geometry.register_map import Region
+from subtile.isa import Comment, Instruction, Label, op
+
+NEXT = Label("next_tile")
+USUAL_PARTS = 8
+
+# TRIP counts through all shared tiles. Until its run starts, it holds the workgroup's own number.
+NEXT_WHOLE, TRIP, RUN_END, OTHER_PARTS = SCHEDULE
+_NOT_STARTED = -1  # in RUN_END
+_WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _TRIPS, _RUN, _TILE, _END_TRIP, _FIRST_SLOT = BETWEEN_TILES.part(0, 9)
+
+
+class StreamK(OneTile):
+    @cached_property
+    def partial_sums(self) -> PartialSums:
+        resources = self.info.resources
+        return PartialSums(
+            self.arguments["workspace"],
+            symbol(scalars.OUTPUT_TILE),
+            OTHER_PARTS,
+            USUAL_PARTS,
+            self.info.workspace_per_tile,
+            resources.threads,
+            self.frame,
+            self.planned.epilogue.parts,
+            resources.vgprs,
+        )
+
+    @property
+    def regions(self) -> list[Region]:
+        return self.partial_sums.further_regions
+
+    def start(self) -> Instructions:
+        return (
+            op.s_mov_b32(NEXT_WHOLE, WORKGROUP_ID),
+            op.s_mov_b32(TRIP, WORKGROUP_ID),
+            op.s_mov_b32(RUN_END, _NOT_STARTED),
+        )
+
+    def take_next(self, finished: Label) -> Items:
+        """Sets what `find_work` does elsewhere. OUTPUT_TILE is the first slot of the tile's parts."""
+        shared, taken = Label("shared_tile"), Label("taken")
+        return (
+            *self._count_tiles(),
+            op.s_cmp_lt_u32(NEXT_WHOLE, _WHOLE),
+            op.s_cbranch_scc0(shared),
+            Comment("  // A whole tile"),
+            op.s_mov_b32(WORKGROUP_ID, NEXT_WHOLE),
+            op.s_add_u32(NEXT_WHOLE, NEXT_WHOLE, _WORKGROUPS),
+            *(op.s_mov_b32(each, 0) for each in (K_TILE, OTHER_PARTS, _FIRST_SLOT)),
+            op.s_branch(taken),
+            shared,
+            op.s_cmp_eq_u32(_SHARERS, 0),
+            op.s_cbranch_scc1(finished),
+            *self._measure_runs(),
+            *skipped_if([op.s_cmp_eq_u32(RUN_END, _NOT_STARTED)], 0, "run_started", self._start_run(finished)),
+            op.s_cmp_ge_u32(TRIP, RUN_END),
+            op.s_cbranch_scc1(finished),
+            Comment("  // The part of a shared tile that lies in our run"),
+            *self._take_part(),
+            *self._find_slots(),
+            taken,
+            *self.find_own_tile(),
+            op.s_mov_b32(scalars.OUTPUT_TILE, _FIRST_SLOT),
+        )
+
+    def find_work(self) -> Items:
+        return ()
+
+    def test_whole(self) -> Instruction:
+        return op.s_cmp_eq_u32(OTHER_PARTS, 0, note="has this workgroup summed all of K?")
+
+    def arrive(self) -> Items:
+        counters = self.arguments.fetch("arrivals", DESCRIPTOR.part(0, 2))
+        return counters, *self.partial_sums.arrive(symbol(scalars.OUTPUT_TILE), NEXT)
+
+    def unless_complete(self, label: Label) -> Items:
+        return self.test_whole(), op.s_cbranch_scc0(label)
+
+    def complete_sums(self) -> Items:
+        return skipped_if([self.test_whole()], 1, "sums_complete", self.partial_sums.add_up())
+
+    def leave(self) -> Items:
+        return (op.s_branch(NEXT),)
+
+    def _count_tiles(self) -> Instructions:
+        code, (m, n, batch, tile) = Code(), self.tiles
+        wanted = {"workgroups": _WORKGROUPS, "sharers": _SHARERS, "shared_tiles": _SHARED}
+        down, across = ((symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip((m, n), tile, strict=True))
+        self.find_k_end(code)
+        code.assign(_WHOLE, down * across * symbol(batch), "all tiles")
+        code.emit("s_min_u32", _SHARED, _SHARED, _WHOLE)
+        code.emit("s_sub_u32", _WHOLE, _WHOLE, _SHARED, note="those that are not shared")
+        return *(self.arguments.fetch(*each) for each in wanted.items()), *code.finish()
+
+    def _measure_runs(self) -> Instructions:
+        code, tile_k = Code(), self.planned.solution.tile[2]
+        trips = (symbol(K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
+        code.emit("s_max_u32", _TRIPS, trips, 1, note="of one tile; even an empty K needs its epilogue")
+        sharers = Divisor.of(code, symbol(_SHARERS), "the shared trips by the sharers")
+        run, _ = sharers.divide(code, symbol(_SHARED) * symbol(_TRIPS) + sharers.value - 1)
+        code.assign(_RUN, run, "the length of each run")
+        return code.finish()
+
+    def _start_run(self, finished: Label) -> Instructions:
+        code = Code()
+        code.assign(TRIP, symbol(TRIP) * symbol(_RUN))
+        code.emit("s_min_u32", RUN_END, symbol(TRIP) + symbol(_RUN), symbol(_SHARED) * symbol(_TRIPS))
+        return (
+            op.s_add_u32(TRIP, TRIP, _SHARERS),
+            op.s_sub_u32(TRIP, TRIP, _WORKGROUPS, note="our number among the sharers"),
+            op.s_cbranch_scc1(finished, note="we are not one"),
+            *code.finish(),
+        )
+
+    def _take_part(self) -> Instructions:
+        code, trips = Code(), symbol(_TRIPS)
+        tile, first = Divisor.of(code, trips, "our next trip by those of a tile").divide(code, symbol(TRIP))
+        code.assign(_TILE, tile)
+        code.assign(K_TILE, first)
+        code.assign(WORKGROUP_ID, symbol(_WHOLE) + symbol(_TILE))
+        code.emit("s_min_u32", _END_TRIP, symbol(RUN_END) - symbol(_TILE) * trips, trips)
+        code.emit("s_min_u32", K_END, K_END, symbol(_END_TRIP) * self.planned.solution.tile[2])
+        return code.finish()
+
+    def _find_slots(self) -> Instructions:
+        """The parts of a tile are those of the sharers from its first trip's to its last's."""
+        code, start = Code(), symbol(_TILE) * symbol(_TRIPS)
+        runs = Divisor.of(code, symbol(_RUN), "trips by the length of a run")
+        first = runs.divide(code, start)[0]
+        code.assign(_FIRST_SLOT, first + symbol(_TILE))
+        code.assign(scalars.SPLIT_PART, runs.divide(code, symbol(TRIP))[0] - first)
+        code.assign(OTHER_PARTS, runs.divide(code, start + symbol(_TRIPS) - 1)[0] - first)
+        code.assign(TRIP, start + symbol(_END_TRIP), "where we go on")
+        return code.finish()
