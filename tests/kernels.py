@@ -72,7 +72,7 @@ def random_epilogue(seed, **where):
     )
     if ELEMENTS[base.a].block_scaled or ELEMENTS[base.b].block_scaled:
         keys["scale"] = "none"
-    kept = {key: getattr(base, key) for key in ("mfma", "tiled_b", "source_swap", "split_k")}
+    kept = {key: getattr(base, key) for key in ("mfma", "tiled_b", "source_swap", "split_k", "stream_k")}
     return Solution(*base[:5], **kept, **keys)
 
 
@@ -118,6 +118,7 @@ def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
             keys[f"local_read_{name}"] = sometimes(0.15, ["1x1", "1x2"])
             keys[f"subtile_stride_{name}"] = sometimes(0.08, [1, 2])
     keys["split_k"] = sometimes(0.15, [2, 3, 4, 16], 1)
+    keys["stream_k"] = keys["split_k"] == 1 and seed % 7 == 3
     if d == "f64":
         return Solution(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")

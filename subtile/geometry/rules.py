@@ -26,7 +26,11 @@ def check_rules(solution: Solution) -> None:
 
 
 def _check_schedule(solution: Solution) -> None:
-    keys = [key for key in ("split_k", "stream_k", "grouped") if getattr(solution, key) != Solution._field_defaults[key]]
+    keys = [
+        key
+        for key in ("split_k", "stream_k", "grouped")
+        if getattr(solution, key) != Solution._field_defaults[key]
+    ]
     if len(keys) > 1:
         raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
     if solution.grouped == "experts":

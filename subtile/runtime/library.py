@@ -147,7 +147,7 @@ class Library:
         if request.epilogue.written.keys() - {"aux"} and 0 in request.shape:
             raise InvalidArgument("the result is empty, so it has no amax and no bias gradient")
         binding = Binding(request, route, entry)
-        if work := launches(entry.info, binding.call()):
+        if work := launches(entry.info, binding.call()._replace(compute_units=self._selector.compute_units)):
             self._device.run(code_object, work, binding.d.memory, handle)
         result = binding.finish()
         return result if out is None else out

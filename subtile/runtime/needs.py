@@ -11,6 +11,7 @@ from subtile.runtime.problem import ProblemType
 TUNING_KEYS = frozenset({
     "target", "tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b", "subtile_count_a",
     "subtile_count_b", "subtile_stride_a", "subtile_stride_b", "lds_buffers", "source_swap", "split_k",
+    "stream_k",
 })  # fmt: skip
 _HARMLESS_FRAGMENTS = ("prologue", "loop")
 

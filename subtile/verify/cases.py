@@ -88,7 +88,9 @@ def _random_alpha(info: KernelInfo, k: int) -> float:
 
 def _depth(info: KernelInfo, trips: int, tail: int = 0) -> int:
     """The K that gives each split `trips` whole tiles, and leaves about `tail` over."""
-    return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(tail, info.limits.k_multiple)
+    return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(
+        tail, info.limits.k_multiple
+    )
 
 
 def _trip_counts(info: KernelInfo) -> Iterator[Case]:
@@ -178,13 +180,25 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
     own = (
         Case("whole-and-shared", m + 1, n, _depth(info, 2, 1), 3, 2, -1, sharing=Sharing(3, 2, 3)),
         Case("whole-tiles", m, n, _depth(info, 1), 3, c="null", epilogue=(), sharing=Sharing(2, 0, 0)),
-        Case("many-parts", m, n, _depth(info, 11), c="null", epilogue=(), sharing=Sharing(13, 12, 1), order="shuffled"),
+        Case(
+            "many-parts",
+            m,
+            n,
+            _depth(info, 11),
+            c="null",
+            epilogue=(),
+            sharing=Sharing(13, 12, 1),
+            order="shuffled",
+        ),
         few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending"),
         few._replace(name="shared-alpha-zero", alpha=0, beta=2),
         few._replace(name="shared-k-zero", k=0, beta=2),
     )
     tiles = [Sharing(output_tiles(info, case.m, case.n, case.batch), 0, 0) for case in found]
-    return [*(x._replace(sharing=one_each) if x.corners else x for x, one_each in zip(found, tiles, strict=True)), *own]
+    return [
+        *(x._replace(sharing=one_each) if x.corners else x for x, one_each in zip(found, tiles, strict=True)),
+        *own,
+    ]
 
 
 _FOR_SCHEDULE = {"split_k_either_way": _with_one_launch, "stream_k": _with_sharing}

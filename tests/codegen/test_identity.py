@@ -30,6 +30,8 @@ CHANGES = {
     "lds_buffers": 1,
     "source_swap": True,
     "tiled_b": True,
+    "stream_k": True,
+    "grouped": "experts",
     "split_k": 2,
     "bias": "f32",
     "activation": "relu",

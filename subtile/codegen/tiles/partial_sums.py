@@ -1,7 +1,7 @@
 """The workspace for parts of a tile's sums. Its order is [slot][portion of results][piece][thread].
 
-A tile's parts lie in neighbouring slots. The rest is the order of the registers, so partial sums need no masks
-and always go 16 bytes at a time if they can. Thread i adds up what thread i of each part wrote.
+A tile's parts lie in neighbouring slots. The rest is the order of the registers, so partial sums need no
+masks and always go 16 bytes at a time if they can. Thread i adds up what thread i of each part wrote.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,9 @@ class PartialSums(NamedTuple):
 
     @property
     def parts_in_flight(self) -> int:
-        room = min(_MOST_IN_FLIGHT, self.registers - self.landing) // (self.values.count + self.values.count % 2)
+        room = min(_MOST_IN_FLIGHT, self.registers - self.landing) // (
+            self.values.count + self.values.count % 2
+        )
         return max(1, min(room, self.usual_parts))
 
     @property
@@ -53,7 +55,9 @@ class PartialSums(NamedTuple):
     def further_regions(self) -> list[Region]:
         """The plan has registers for one part. The others take those that the loops have left."""
         first = self._landing(1).index
-        return [Region("more_parts", "v", first, self.reducer_registers - first, EPILOGUE)][: self.parts_in_flight - 1]
+        return [Region("more_parts", "v", first, self.reducer_registers - first, EPILOGUE)][
+            : self.parts_in_flight - 1
+        ]
 
     def store(self) -> Instructions:
         code = Code()

@@ -70,7 +70,9 @@ class StreamK(OneTile):
             op.s_cmp_eq_u32(_SHARERS, 0),
             op.s_cbranch_scc1(finished),
             *self._measure_runs(),
-            *skipped_if([op.s_cmp_eq_u32(RUN_END, _NOT_STARTED)], 0, "run_started", self._start_run(finished)),
+            *skipped_if(
+                [op.s_cmp_eq_u32(RUN_END, _NOT_STARTED)], 0, "run_started", self._start_run(finished)
+            ),
             op.s_cmp_ge_u32(TRIP, RUN_END),
             op.s_cbranch_scc1(finished),
             Comment("  // The part of a shared tile that lies in our run"),
@@ -103,7 +105,9 @@ class StreamK(OneTile):
     def _count_tiles(self) -> Instructions:
         code, (m, n, batch, tile) = Code(), self.tiles
         wanted = {"workgroups": _WORKGROUPS, "sharers": _SHARERS, "shared_tiles": _SHARED}
-        down, across = ((symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip((m, n), tile, strict=True))
+        down, across = (
+            (symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip((m, n), tile, strict=True)
+        )
         self.find_k_end(code)
         code.assign(_WHOLE, down * across * symbol(batch), "all tiles")
         code.emit("s_min_u32", _SHARED, _SHARED, _WHOLE)

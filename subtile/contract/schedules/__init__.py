@@ -1,0 +1,25 @@
+"""What each tile schedule asks of the host. `codegen.tiles` has the code that follows it."""
+
+from subtile.contract.schedules.one_tile import Effort, Grid, Role, Sizes, TileSchedule
+from subtile.contract.schedules.split_k import SplitK, SplitKEitherWay
+from subtile.contract.schedules.stream_k import Sharing, StreamK
+from subtile.contract.solution import Solution
+
+__all__ = [
+    "SCHEDULES",
+    "Effort",
+    "Grid",
+    "Role",
+    "Sharing",
+    "Sizes",
+    "StreamK",
+    "TileSchedule",
+    "schedule_of",
+]
+
+# A solution has the first that takes it.
+SCHEDULES = {each.name: each for each in (StreamK(), SplitKEitherWay(), SplitK(), TileSchedule())}
+
+
+def schedule_of(solution: Solution) -> TileSchedule:
+    return next(schedule for schedule in SCHEDULES.values() if schedule.takes(solution))

@@ -1,0 +1,85 @@
+"""The base of all schedules. Their rules never branch on a size, so that the index can store them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from subtile.base.branchless import Value, maximum
+from subtile.base.rounding import ceil_div
+from subtile.contract.arguments import Argument
+from subtile.contract.solution import Shape, Solution
+
+
+class Sizes(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    compute_units: int = 1  # of the device
+
+
+class Grid(NamedTuple):
+    """The numbers of one kernel that its schedule's rule needs."""
+
+    tile: Shape
+    parts: int  # workgroups for one output tile
+    workspace_per_tile: int  # bytes
+    waves: int = 1  # of one workgroup
+    occupancy: int = 1  # workgroups that fit one compute unit
+
+    def tiles(self, sizes: Sizes) -> int:
+        return ceil_div(sizes.m, self.tile[0]) * ceil_div(sizes.n, self.tile[1]) * sizes.batch
+
+    def trips(self, sizes: Sizes) -> Value:
+        """The tiles of K of one output tile. An empty K counts as one."""
+        return maximum(ceil_div(sizes.k, self.tile[2]), 1)
+
+
+class Effort(NamedTuple):
+    """What a launch asks of its busiest workgroup, for the speed model."""
+
+    workgroups: int
+    tiles: int  # output tiles that it starts
+    trips: int  # tiles of K, over all of those
+    parts: int  # of one output tile, which go through memory if there are several
+    partial_bytes: int  # that the whole launch stores, and loads again
+
+
+class Role(NamedTuple):
+    """One of a solution's kernels."""
+
+    name: str  # picks its template and its code
+    suffix: str  # of its symbol
+    grid: str  # which of the launch's values counts its workgroups
+    arguments: tuple[Argument, ...] = ()  # unless they are the first kernel's
+
+
+class TileSchedule:
+    """One workgroup computes one tile. The other schedules say how they differ."""
+
+    name = "one_tile"
+    # Its arguments, at the three places where hipBLASLt has some.
+    after_pointers: tuple[Argument, ...] = ()
+    after_scalars: tuple[Argument, ...] = ()
+    last_arguments: tuple[Argument, ...] = ()
+    followers: tuple[Role, ...] = ()  # kernels that run after the first
+    adds_parts = False  # its first kernel loads partial sums, and needs registers for them
+
+    def takes(self, solution: Solution) -> bool:
+        return True
+
+    def copies_of_sums(self, solution: Solution) -> int:
+        """How many of a tile's sums the workspace holds."""
+        return 0
+
+    def values(self, grid: Grid, sizes: Sizes) -> Mapping[str, int]:
+        """Grids, arguments and bytes of memory, by name."""
+        tiles = grid.tiles(sizes)
+        return {
+            "tiles": tiles,
+            "workgroups": tiles * grid.parts,
+            "workspace": tiles * grid.workspace_per_tile,
+        }
+
+    def effort(self, grid: Grid, sizes: Sizes) -> Effort:
+        tiles, trips = grid.tiles(sizes), ceil_div(grid.trips(sizes), grid.parts)
+        return Effort(tiles * grid.parts, 1, trips, grid.parts, tiles * grid.workspace_per_tile)

@@ -1,0 +1,88 @@
+"""Stream-K: which tiles its workgroups share."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from subtile.base.branchless import maximum, minimum, where
+from subtile.base.rounding import ceil_div
+from subtile.contract.arguments import Argument, Source, Use, argument
+from subtile.contract.schedules.one_tile import Effort, Grid, Sizes, TileSchedule
+from subtile.contract.solution import Solution
+
+
+class Sharing(NamedTuple):
+    """How Stream-K divides a launch. A kernel is right for any such numbers."""
+
+    workgroups: int
+    sharers: int  # the last workgroups. After their whole tiles, they take equal runs of the shared trips
+    shared_tiles: int  # the last output tiles. The others go round the workgroups, whole
+
+
+def _unread(name: str, source: Source = Source.CONSTANT) -> Argument:
+    return argument(name, "u32", source, use=Use.NEVER)
+
+
+class StreamK(TileSchedule):
+    """As many workgroups as the device runs at once, which share the tiles that would leave it half idle.
+
+    The arguments are those of hipBLASLt's Stream-K, which always has all workgroups share.
+    """
+
+    LEAST_K = 256  # of one part. Handing sums over takes about as long as twice this K
+    MOST_PARTS = 16  # of one output tile, since one workgroup adds them all
+    MOST_TRIPS = 1 << 31  # of all shared tiles
+
+    name = "stream_k"
+    adds_parts = True
+    after_pointers = (
+        argument("workspace", "pointer", Source.LAUNCH),
+        argument("arrivals", "pointer", Source.LAUNCH, use=Use.NEVER),
+    )
+    after_scalars = (
+        *map(_unread, ("trips", "trips_reciprocal", "trips_shift", "all_trips", "trips_per_workgroup")),
+        *(_unread(name, Source.LAUNCH) for name in ("sharers", "shared_tiles")),
+    )
+
+    def takes(self, solution: Solution) -> bool:
+        return solution.stream_k
+
+    def copies_of_sums(self, solution: Solution) -> int:
+        return 1
+
+    def values(self, grid: Grid, sizes: Sizes) -> Mapping[str, int]:
+        return self.values_for(self.sharing(grid, sizes), grid, sizes)
+
+    def values_for(self, sharing: Sharing, grid: Grid, sizes: Sizes) -> Mapping[str, int]:
+        """Sharer s keeps its sums of shared tile t in slot s + t."""
+        slots = sharing.sharers + sharing.shared_tiles
+        memory = {"workspace": slots * grid.workspace_per_tile, "arrivals": slots * grid.waves * 4}
+        return {"tiles": grid.tiles(sizes), **sharing._asdict(), **memory}
+
+    def sharing(self, grid: Grid, sizes: Sizes) -> Sharing:
+        """The tiles of the last round are shared, with one more for each sharer if there was a round before.
+
+        That cuts each into at most two parts, so a large tile is not held up by adding many.
+        """
+        tiles, units = grid.tiles(sizes), sizes.compute_units
+        resident = units * maximum(minimum(tiles // units, grid.occupancy), 1)
+        left_over, has_a_round = tiles % resident, minimum(tiles // resident, 1)
+        sharers = minimum(left_over * minimum(sizes.k // self.LEAST_K, self.MOST_PARTS), resident)
+        pays = sizes.k * (sharers - left_over) > 2 * self.LEAST_K * sharers
+        shares = where(pays & ((sharers + left_over) * grid.trips(sizes) < self.MOST_TRIPS), 1, 0)
+        workgroups = maximum(minimum(tiles, resident), shares * sharers)
+        return Sharing(workgroups, shares * sharers, shares * (has_a_round * sharers + left_over))
+
+    def effort(self, grid: Grid, sizes: Sizes) -> Effort:
+        workgroups, sharers, shared = self.sharing(grid, sizes)
+        whole, trips = grid.tiles(sizes) - shared, grid.trips(sizes)
+        first_rounds, last_rounds = ceil_div(whole, maximum(workgroups, 1)), whole // maximum(workgroups, 1)
+        run = ceil_div(shared * trips, maximum(sharers, 1))
+        cuts_tiles, straddles = run % trips > 0, trips % maximum(run, 1) > 0
+        pieces = ceil_div(run, trips) + where(cuts_tiles & straddles & (run < trips), 1, 0)
+        return Effort(
+            workgroups,
+            maximum(first_rounds, last_rounds + pieces),
+            maximum(first_rounds * trips, last_rounds * trips + run),
+            where(cuts_tiles, maximum(ceil_div(trips, maximum(run, 1)), 2), 1),
+            where(cuts_tiles, sharers + shared, 0) * grid.workspace_per_tile,
+        )
