@@ -58,7 +58,8 @@ def test_the_bits_do_not_depend_on_which_workgroup_arrives_last():
 
 
 @pytest.mark.parametrize(
-    ("tiles", "expected"), [(512, (256, 0, 0)), (257, (256, 16, 17)), (384, (256, 256, 384)), (4, (64, 64, 4))]
+    ("tiles", "expected"),
+    [(512, (256, 0, 0)), (257, (256, 16, 17)), (384, (256, 256, 384)), (4, (64, 64, 4))],
 )
 def test_the_documented_divisions(tiles, expected):
     assert StreamK().sharing(GRID, Sizes(256 * tiles, 256, 8192, 1, 256)) == expected
