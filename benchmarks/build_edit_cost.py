@@ -5,8 +5,10 @@
 The large project has FILES (default 1,000) groups of 100 small kernels, and the small one has 10. Each is
 written three ways: a file for each group; one file with a sweep for each; and one file with a line for every
 kernel, shuffled. Those with one file are built with `--target`, so that no fat library is rewritten.
-Only the first way generates its kernels; the others take them from its cache. FOLDER keeps the projects for
-another run. All times are CPU seconds, the least of several rounds in which the two sizes take turns.
+The projects' templates leave each kernel's body empty: that is most of a cold build, and no part of the costs
+measured here. Only the first way generates its kernels; the others take them from its cache.
+FOLDER keeps the projects for another run. All times are CPU seconds, the least of several rounds in which the
+two sizes take turns.
 """
 
 import itertools
@@ -27,7 +29,7 @@ KINDS = {
     "activation": ["none", "relu", "gelu", "silu"],
 }
 SPLITS = list(range(2, 102))
-SMALL, ROUNDS = 10, 5
+SMALL, ROUNDS = 10, 3
 HEAD = "targets: [gfx950]\ndefaults: {waves: 1x1, bias: none, activation: none}\nsolutions:\n"
 
 
@@ -61,6 +63,9 @@ def one_file_of_lines(project, count, extra):
 
 def first_build(project, write, count, flags, cache):
     (project / "specs").mkdir(parents=True, exist_ok=True)
+    (project / "templates").mkdir(exist_ok=True)
+    for name in ("kernel", "reducer"):
+        (project / f"templates/{name}.s.j2").write_text("s_endpgm\n")
     write(project, count, [])
     run = build(project, *flags, *(["--cache", str(cache)] if cache else []))
     if run.built == run.kernels:
