@@ -28,6 +28,7 @@ MOVED = {
     "subtile.codegen.fragments.whole_tile": "subtile.codegen.epilogue.whole_tile",
     "subtile.codegen.fragments": "subtile.codegen",
     "subtile.codegen.schedule": "subtile.codegen.mainloop.schedule",
+    "subtile.emulator.cycles.constants": "subtile.target.timing",
     "subtile.emulator.cycles": "subtile.cycles",
     "subtile.errors": "subtile.base.errors",
     "subtile.kernel": "subtile.contract.kernel",

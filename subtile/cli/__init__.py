@@ -29,6 +29,7 @@ COMMANDS = {
     "import-tensile": ("import_tensile", "turn Tensile logic files into specs"),
     "select": ("select", "say which solution a problem gets, and why"),
     "bench": ("bench", "time the kernels on a GPU"),
+    "calibrate": ("calibrate", "fit the speed model to timings from a GPU"),
     "run": ("run", "run a HIP program on an emulated GPU"),
     "profile": ("profile", "model one kernel's cycles and stalls"),
     "tune": ("tune", "write a spec of the fastest candidates for some sizes"),

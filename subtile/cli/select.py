@@ -43,6 +43,7 @@ def configure(parser: ArgumentParser) -> None:
     sizes.add_compute_units(parser)
     parser.add_argument("--tiled-b", action="store_true", help="B is pre-tiled")
     parser.add_argument("--timings", type=Path, metavar="FILE", help="overrides from `subtile bench`")
+    sizes.add_calibration(parser)
     parser.add_argument("--all", action="store_true", help="list every solution, ranked or ruled out")
     common.add_json(parser)
 
@@ -51,7 +52,8 @@ def run(arguments: Namespace) -> None:
     folder = sizes.library_folder(arguments)
     timings = read_timings(arguments.timings) if arguments.timings else []
     targets = [arguments.target] if arguments.target or not targets_in(folder) else targets_in(folder)
-    selectors = [Selector(open_index(folder, target), timings, arguments.compute_units) for target in targets]
+    settings = timings, arguments.compute_units, sizes.calibration(arguments)
+    selectors = [Selector(open_index(folder, target), *settings) for target in targets]
     answers = {
         size: [_answer(selector, size, arguments) for selector in selectors] for size in arguments.sizes
     }

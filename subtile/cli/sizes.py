@@ -7,6 +7,8 @@ from pathlib import Path
 from subtile.cli import common
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import Shape
+from subtile.contract.speed_constants import Calibration
+from subtile.runtime.calibration import read_calibration
 
 
 def add_library(parser: ArgumentParser) -> None:
@@ -22,6 +24,14 @@ def add_compute_units(parser: ArgumentParser) -> None:
         metavar="N",
         help="of a partitioned or smaller GPU (default: all)",
     )
+
+
+def add_calibration(parser: ArgumentParser) -> None:
+    parser.add_argument("--calibration", type=Path, metavar="FILE", help="from `subtile calibrate`")
+
+
+def calibration(arguments: Namespace) -> Calibration | None:
+    return read_calibration(arguments.calibration) if arguments.calibration else None
 
 
 def library_folder(arguments: Namespace) -> Path:

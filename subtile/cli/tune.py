@@ -2,7 +2,6 @@ import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from subtile.build.sources import code_digest
 from subtile.build.storage import write_atomically
 from subtile.build.workers import LocalWorkers
 from subtile.cli import common
-from subtile.cli.sizes import add_compute_units, positive
+from subtile.cli.sizes import add_calibration, add_compute_units, calibration, positive
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.geometry import plan
 from subtile.runtime.problem import CHOICES
@@ -84,14 +83,15 @@ def configure(parser: ArgumentParser) -> None:
         type=positive,
         default=12,
         metavar="N",
-        help="candidates timed for each size (default: 12)",
+        help="candidates timed for each size with --device hip (default: 12)",
     )
     parser.add_argument(
-        "--device", type=str.lower, choices=DEVICES, help="hip times on the GPU (default: the cycle model)"
+        "--device", type=str.lower, choices=DEVICES, help="hip times on the GPU (default: the speed model)"
     )
     parser.add_argument("-C", dest="project", type=Path, metavar="DIR", help="the project (default: here)")
     parser.add_argument("--target", dest="targets", action="append", metavar="GPU", help="only this GPU")
     add_compute_units(parser)
+    add_calibration(parser)
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="at once (default: one for each CPU)")
 
 
@@ -105,7 +105,7 @@ def run(arguments: Namespace) -> None:
         files.check_replaceable(arguments.output)
         if arguments.sweep and arguments.output.exists() and arguments.output.samefile(arguments.sweep):
             raise SubtileError(f"{arguments.output} is the sweep itself: name another output")
-    targets = _targets(options)
+    targets, constants = _targets(options), calibration(arguments)
     sweep, snapshot = _candidates(arguments.sweep, targets, options)
     matcher = Matcher(
         sweep, Wishes(targets, _compute_units(arguments.compute_units, options), _element(arguments))
@@ -118,12 +118,10 @@ def run(arguments: Namespace) -> None:
 
     # A user's fragment may print, and stdout may be the spec.
     with redirect_stdout(sys.stderr), closing(LocalWorkers()) as workers:
-        time = partial(_time, workers, snapshot, options)
-        winners = decide(
-            matcher.contests, lambda units: partial(time, units), arguments.shortlist, arguments.keep
-        )
+        time = partial(_measure, workers, snapshot) if options.device == "hip" else None
+        winners = decide(matcher.contests, time, arguments.shortlist, arguments.keep, constants)
         _print_winners(winners, "measured" if options.device == "hip" else "modelled")
-    method = "timed on a GPU" if options.device == "hip" else "by the cycle model"
+    method = "timed on a GPU" if options.device == "hip" else "by the speed model"
     if arguments.output:
         text = files.spec_text(winners, method, (arguments.output.parent / files.SCHEMA).is_file())
         write_atomically(arguments.output, text.encode())
@@ -220,19 +218,11 @@ def _candidates(
     return candidates, Snapshot(templates, fragments)
 
 
-def _time(
-    workers: LocalWorkers, snapshot: Snapshot, options: Options, units: int | None, work: Work
-) -> Iterator[Sequence[float]]:
-    jobs = 1 if options.device == "hip" else options.jobs  # kernels that share a GPU spoil each other's times
+def _measure(workers: LocalWorkers, snapshot: Snapshot, work: Work) -> Iterator[Sequence[float]]:
+    """One at a time, since kernels that share a GPU spoil each other's times."""
     need = Requirement("generator", code_digest("generator"))
-    with ThreadPoolExecutor(jobs) as threads:
-
-        def time(info: KernelInfo) -> list[float]:
-            return workers.run(
-                need, time_candidate, *snapshot, options.device, info, work[info], units, brief=jobs == 1
-            )
-
-        yield from tqdm(threads.map(time, work), total=len(work), unit=" kernels", leave=False, disable=None)
+    for info, sizes in tqdm(work.items(), unit=" kernels", leave=False, disable=None):
+        yield workers.run(need, time_candidate, *snapshot, "hip", info, sizes, brief=True)
 
 
 def _print_winners(winners: Sequence[Winner], basis: str) -> None:

@@ -45,6 +45,20 @@ class Tiling(NamedTuple):
     run: int
 
 
+class TripTime(NamedTuple):
+    """What one workgroup asks of its compute unit for one tile of K, by the cycle model's rules."""
+
+    matrix: float  # cycles of multiplying, as a mean over the SIMDs
+    vector: float  # cycles of the vector ALU, likewise
+    shared: float  # cycles that it takes from other workgroups, on the busiest resource but memory
+    alone: float  # cycles if it has the compute unit to itself, and memory answers at once
+    fetched_a: float  # bytes of cache lines, for each of the tile's rows of A
+    fetched_b: float
+    stored_a: float  # bytes of such a row itself, with its scales
+    stored_b: float
+    ahead: float  # tiles of K whose loads are in flight
+
+
 class KernelInfo(NamedTuple):
     solution: Solution
     limits: Limits
@@ -56,6 +70,7 @@ class KernelInfo(NamedTuple):
     tiling_b: Tiling | None
     workspace_per_tile: int  # bytes of partial sums for one output tile; 0 if its schedule stores none
     serves_hipblaslt: bool = False  # it has what `contract.hipblaslt` lists, which older releases' lack
+    trip: TripTime | None = None  # None in older releases' libraries
 
     @property
     def reducer(self) -> str | None:

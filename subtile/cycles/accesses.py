@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from subtile.cycles import constants
-from subtile.cycles.constants import LDS_SEND_LANES, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
-from subtile.target import TARGETS
+from subtile.target import TARGETS, timing
+from subtile.target.timing import LDS_SEND_LANES, LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
 
 Lanes = Sequence[int | None]  # a byte address for each lane, or None where it makes no access
 
@@ -34,7 +33,7 @@ class MemoryAccess(NamedTuple):
 
 
 CROSSBAR = LdsAccess(port_cycles=8, bank_cycles=2)  # permutes use the LDS but none of its banks
-NO_ACCESS = MemoryAccess(constants.NARROW_ACCESS)
+NO_ACCESS = MemoryAccess(timing.NARROW_ACCESS)
 
 
 def lds_access(target: str, parts: Sequence[Lanes], size: int, *, is_write: bool) -> LdsAccess:
@@ -54,13 +53,13 @@ def lds_access(target: str, parts: Sequence[Lanes], size: int, *, is_write: bool
 
 
 def memory_access(lanes: Lanes, size: int, *, is_store: bool, to_lds: bool) -> MemoryAccess:
-    fewest = constants.NARROW_ACCESS if size <= 4 else constants.WIDE_ACCESS
+    fewest = timing.NARROW_ACCESS if size <= 4 else timing.WIDE_ACCESS
     if is_store:
         segments = _blocks(lanes, size, STORE_SEGMENT_BYTES)
-        return MemoryAccess(max(fewest, constants.STORE_SEGMENT * len(segments)), is_store=True)
+        return MemoryAccess(max(fewest, timing.STORE_SEGMENT * len(segments)), is_store=True)
     lines = _blocks(lanes, size, LINE_BYTES)
-    lds_cycles = len(lanes) * max(size, 4) // constants.LDS_WRITE_BYTES if to_lds else 0
-    return MemoryAccess(max(fewest, constants.LINE_LOOKUP * len(lines)), lines, lds_cycles=lds_cycles)
+    lds_cycles = len(lanes) * max(size, 4) // timing.LDS_WRITE_BYTES if to_lds else 0
+    return MemoryAccess(max(fewest, timing.LINE_LOOKUP * len(lines)), lines, lds_cycles=lds_cycles)
 
 
 def _blocks(lanes: Lanes, size: int, block_bytes: int) -> tuple[int, ...]:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from subtile.cycles import loops
 from subtile.cycles.accesses import LdsAccess
-from subtile.cycles.constants import SIMDS
 from subtile.cycles.loops import Loop, LoopCounts
 from subtile.cycles.operations import IssueKind, Operation
 from subtile.cycles.schedule import Cause, Step, Wave, replay
+from subtile.target.timing import SIMDS
 
 _CAUSE_WHILE_RUNNING = {
     IssueKind.NOP: Cause.NOP,

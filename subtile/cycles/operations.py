@@ -3,9 +3,9 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from subtile.cycles import constants
-from subtile.cycles.constants import PASS, PIPELINES
 from subtile.emulator.operation import Instruction, Matrix, Trait, Unit
+from subtile.target import timing
+from subtile.target.timing import PASS, PIPELINES
 
 
 class IssueKind(IntEnum):
@@ -27,7 +27,7 @@ class Operation(NamedTuple):
     address: int
     text: str
     kind: IssueKind
-    pipelines: constants.Pipelines
+    pipelines: timing.Pipelines
     cycles: int  # for which it holds its wave or, if an MFMA, the matrix unit
     blocks_valu: int = 0  # cycles after an MFMA's issue in which no vector instruction issues
     blocks_memory: int = 0  # the same for LDS and memory instructions
@@ -75,9 +75,9 @@ def operation(target: str, instruction: Instruction) -> Operation:
     if kind is IssueKind.PRIORITY:
         return plain._replace(priority=instruction.encoding[0])
     if decoded.traits & Trait.TRANSCENDENTAL:
-        return plain._replace(cycles=constants.TRANSCENDENTAL_SLOTS * pipelines.slot)
+        return plain._replace(cycles=timing.TRANSCENDENTAL_SLOTS * pipelines.slot)
     if decoded.traits & Trait.SWAP:
-        return plain._replace(cycles=constants.LANE_SWAP)
+        return plain._replace(cycles=timing.LANE_SWAP)
     packed = bool(decoded.traits & Trait.PACKED_F32)
     return plain._replace(cycles=pipelines.slot * decoded.wait_states, needs_idle_matrix_unit=packed)
 

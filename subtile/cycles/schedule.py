@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from subtile.cycles import constants
-from subtile.cycles.constants import SIMDS
 from subtile.cycles.operations import IssueKind, Operation
 from subtile.cycles.units import Lds, VectorMemory
+from subtile.target import timing
+from subtile.target.timing import SIMDS
 
 
 class Step(NamedTuple):
@@ -137,10 +137,10 @@ class _ComputeUnit:
                     wave.memory_done.append(max([done, *wave.memory_done[-1:]]))  # they retire in order
                 lds.fill(now, step.access.lds_cycles)
             case IssueKind.SCALAR_LOAD:
-                wave.scalar_done = now + constants.SCALAR_LATENCY
+                wave.scalar_done = now + timing.SCALAR_LATENCY
             case IssueKind.BRANCH:
                 taken = wave.steps[len(wave.issued) + 1].operation.address == operation.branch_target
-                return constants.TAKEN_BRANCH if taken else self._slot
+                return timing.TAKEN_BRANCH if taken else self._slot
             case IssueKind.PRIORITY:
                 wave.priority = operation.priority
                 return self._slot
@@ -157,7 +157,7 @@ class _ComputeUnit:
         for index in waiting:
             wave = self._waves[index]
             wave.longest_hold = (0, Cause.BARRIER)
-            self._advance(wave, now + constants.BARRIER - self._slot, self._slot)
+            self._advance(wave, now + timing.BARRIER - self._slot, self._slot)
             self._wake(index, wave.ready[-1])
         waiting.clear()
 

@@ -2,9 +2,9 @@
 
 from collections import deque
 
-from subtile.cycles import constants
 from subtile.cycles.accesses import LdsAccess, MemoryAccess
-from subtile.cycles.constants import L1_LINES, LDS_QUEUE, MEMORY_QUEUE, SIMDS
+from subtile.target import timing
+from subtile.target.timing import L1_LINES, LDS_QUEUE, MEMORY_QUEUE, SIMDS
 
 
 class Lds:
@@ -26,7 +26,7 @@ class Lds:
         self._banks_free = max(now, self._banks_free) + access.bank_cycles
         served = max(self._ports_free[pair], self._banks_free)
         self._queues[pair].append(served)
-        return served + constants.LDS_LATENCY
+        return served + timing.LDS_LATENCY
 
     def fill(self, now: int, cycles: int) -> None:
         """Charge the banks for a load to LDS. Charging at issue, not arrival, leaves the throughput right."""
@@ -55,8 +55,8 @@ class VectorMemory:
             processed = max(processed, self._arrivals.pop(self._oldest_first.popleft()))
         self._queue.append(processed)
         if not misses and not access.is_store:
-            return max([processed + constants.L1_LATENCY, *hits])
-        arrival = processed + constants.MEMORY_LATENCY
+            return max([processed + timing.L1_LATENCY, *hits])
+        arrival = processed + timing.MEMORY_LATENCY
         self._arrivals.update(dict.fromkeys(misses, arrival))
         self._oldest_first.extend(misses)
         return arrival

@@ -22,6 +22,7 @@ from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
 from subtile.geometry.register_map import ALWAYS, Region, RegisterMap
 from subtile.geometry.rules import check_rules
+from subtile.geometry.trip_time import trip_time
 from subtile.target import TARGETS, Target
 
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
@@ -85,6 +86,9 @@ class Plan(NamedTuple):
             tiling_b=tiling_of(self.b.lanes) if self.b.tiled else None,
             workspace_per_tile=4 * partial_sums,
             serves_hipblaslt=hipblaslt_could_launch(solution),
+            trip=trip_time(
+                self.target, self.mma, self.a, self.b, self.pipeline, self.waves, halves(solution)
+            ),
         )
 
     def _occupancy(self, lds_bytes: int) -> int:

@@ -23,6 +23,8 @@ WORD = struct.Struct("<I")
 TABLE_KEYS = ("a", "b", "d", "layout")
 # Sizes with a number of compute units have a column of their own, as `prefer_for` holds only triples.
 PREFER_FOR_UNITS = "prefer_for_units"
+SPEED = "speed."  # starts the name of a column for each of the speed model's terms
+SCHEDULE = "speed.schedule"
 
 
 class InvalidIndex(SubtileError):

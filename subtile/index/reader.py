@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.base.target_ids import processor_of
-from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling
+from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling, TripTime
 from subtile.contract.solution import Solution
 from subtile.index.format import (
     FORMAT_VERSION,
@@ -18,6 +18,7 @@ from subtile.index.format import (
     MAGIC,
     PREAMBLE,
     PREFER_FOR_UNITS,
+    SPEED,
     TABLE_KEYS,
     WORD,
     Entry,
@@ -54,6 +55,9 @@ class Table:
         with _decoding(self._index.path):
             return self._columns[name]
 
+    def has_column(self, name: str) -> bool:
+        return name in self._columns
+
     @property
     def names(self) -> list[str]:
         return self.column("name").values
@@ -69,6 +73,7 @@ class Table:
             cells["limits"] = _record(Limits, cells, "limits.")
             cells["resources"] = _record(Resources, cells, "resources.")
             cells["tiling_b"] = cells["tiling_b"] and Tiling(*cells["tiling_b"])
+            cells["trip"] = _record(TripTime, cells, SPEED) if cells.get("trip") else None
             cells["info"] = _record(KernelInfo, cells)
             cells["prefer_for"] = tuple(sorted(cells["prefer_for"] + cells.get(PREFER_FOR_UNITS, ())))
             cells["digest"] = self._index.code_objects[cells["code_object"]]

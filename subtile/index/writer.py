@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.contract.kernel import Limits
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
+from subtile.contract.speed import terms_of
 from subtile.index.format import (
     FORMAT_VERSION,
     INDEX_FILE,
     MAGIC,
     PREAMBLE,
     PREFER_FOR_UNITS,
+    SCHEDULE,
+    SPEED,
     TABLE_KEYS,
     WORD,
     Entry,
@@ -81,7 +85,10 @@ def _columns(group: dict[str, Entry]) -> Columns:
     names = sorted(group)
     columns = _transpose([group[name] for name in names])
     del columns["digest"]  # the directory has it, once per file
-    columns |= _transpose(columns.pop("info"))
+    infos = columns.pop("info")
+    columns |= _transpose(infos) | _transpose(list(map(terms_of, infos)), SPEED)
+    columns[SCHEDULE] = [schedule_of(info.solution).name for info in infos]
+    columns["trip"] = [info.trip is not None for info in infos]  # its figures are among the terms
     for record in ("solution", "limits", "resources"):
         columns |= _transpose(columns.pop(record), f"{record}.")
     # Leaving out unused keys keeps an index readable by releases from before the key.

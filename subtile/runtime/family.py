@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from subtile.contract.preferences import sizes_preferred_on
 from subtile.contract.solution import Shape
+from subtile.contract.speed import Terms
+from subtile.contract.speed_constants import Calibration, constants_for
 from subtile.index import Entry, Index, Table
-from subtile.index.format import PREFER_FOR_UNITS, TABLE_KEYS
-from subtile.runtime.cost import CostModel, Floats
+from subtile.index.format import PREFER_FOR_UNITS, SCHEDULE, SPEED, TABLE_KEYS
+from subtile.runtime.cost import SCHEDULE_NUMBERS, CostModel
 from subtile.runtime.needs import Need, changes_result, needs, spelt
 from subtile.runtime.problem import ProblemType
 from subtile.target import TARGETS
@@ -71,9 +73,14 @@ class Family:
     """Its members are numbered from 0. If there are none, `refusal` says why."""
 
     def __init__(
-        self, index: Index, kind: ProblemType, name: str | None = None, compute_units: int | None = None
+        self,
+        index: Index,
+        kind: ProblemType,
+        name: str | None = None,
+        compute_units: int | None = None,
+        calibration: Calibration | None = None,
     ) -> None:
-        self._index, self._kind = index, kind
+        self._index, self._calibration = index, calibration
         self._gpu = TARGETS[index.target].with_compute_units(compute_units)
         self._entries: dict[int, Entry] = {}
         if name is None:
@@ -128,10 +135,15 @@ class Family:
 
     @cached_property
     def model(self) -> CostModel:
-        return CostModel(self._gpu, self._kind, self._column)
+        if not all(part.table.has_column(SCHEDULE) for part in self._parts):  # an older release's
+            infos = [part.table.entry(row).info for part in self._parts for row in part.numbers().tolist()]
+            return CostModel.of(infos, self._gpu.compute_units, self._calibration)
+        schedules = self._column(SCHEDULE, SCHEDULE_NUMBERS.__getitem__, np.intp)
+        terms = np.array([self._column(SPEED + name, float, np.float64) for name in Terms._fields])
+        return CostModel(self._gpu, schedules, terms, constants_for(self._gpu.name, self._calibration))
 
-    def _column(self, name: str, function: Callable[[Any], Any] = lambda value: value) -> Floats:
-        return np.concatenate([part.mapped(name, function, np.float32) for part in self._parts])
+    def _column(self, name: str, function: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
+        return np.concatenate([part.mapped(name, function, dtype) for part in self._parts])
 
     def _refusal(self, parts: list[_Part], wanted: list[Need], name: str | None) -> Refusal:
         for met, need in enumerate(wanted):

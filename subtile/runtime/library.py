@@ -13,7 +13,9 @@ from subtile.base.errors import SubtileError, Unsupported
 from subtile.base.target_ids import processor_of
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.index import INDEX_FILE, Entry, Index, InvalidIndex, read_index
+from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
+from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.epilogue_request import EpilogueOptions
@@ -21,7 +23,7 @@ from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.request import LinearRequest
 from subtile.runtime.linear.results import empty_like
 from subtile.runtime.linear.weights import Weight, read_weight
-from subtile.runtime.problem import InvalidArgument, Problem, named_type
+from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, prepare, read_request
 from subtile.runtime.routes import choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
@@ -57,12 +59,14 @@ class Library:
         *,
         timings: str | PathLike[str] | None = None,
         compute_units: int | None = None,
+        calibration: str | PathLike[str] | None = None,
     ) -> Library:
         """Open `out/lib`, an installed `lib/subtile`, or one target's folder in either.
 
         `target` defaults to the GPU's, or on the emulator to the only one there.
         `timings` is a file from `subtile bench`, whose fastest solutions then win their sizes.
         `compute_units` is how many to select for. It defaults to the GPU's, or to all that the target has.
+        `calibration` is a file from `subtile calibrate`, whose constants the speed model then uses.
         """
         if device not in DEVICES:
             raise InvalidArgument(f"device must be one of {', '.join(DEVICES)}, not {device!r}")
@@ -80,7 +84,8 @@ class Library:
             runner = HipDevice(target)
             target, compute_units = runner.target, compute_units or runner.compute_units
         measured = () if timings is None else read_timings(Path(timings))
-        return cls(Selector(open_index(Path(path), target), measured, compute_units), runner)
+        constants = None if calibration is None else read_calibration(Path(calibration))
+        return cls(Selector(open_index(Path(path), target), measured, compute_units, constants), runner)
 
     @cached_property
     def solutions(self) -> list[BuiltSolution]:
@@ -230,6 +235,22 @@ class Library:
             raise InvalidArgument(
                 f"sizes must be integers, and the rest as a spec spells it: {error}"
             ) from error
+
+    def estimate(self, m: int, n: int, k: int, *, solution: str | BuiltSolution, batch: int = 1) -> float:
+        """The solution's modelled microseconds for a dense problem: what selection and tuning rank by."""
+        try:
+            m, n, k, batch = map(operator.index, (m, n, k, batch))
+        except TypeError as error:
+            raise InvalidArgument(f"sizes must be integers: {error}") from error
+        if min(m, n, k, batch) < 0:
+            raise InvalidArgument(f"sizes cannot be negative: {m}x{n}x{k}, batch {batch}")
+        if (name := _name(solution)) is None:
+            raise InvalidArgument("an estimate needs a solution; `select` gives one")
+        info = self._selector.named(name).info
+        problem = dense_problem(info, m, n, k, batch)
+        if reason := oversized(problem) or broken_limit(info, problem):
+            raise Unsupported(f"{name} cannot run the problem: {reason}")
+        return self._selector.estimate(name, m, n, k, batch)
 
     def __repr__(self) -> str:
         return f"<subtile.Library of {len(self._selector.index)} {self.target} solutions in {self._folder}>"

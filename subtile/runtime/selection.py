@@ -11,7 +11,9 @@ import numpy as np
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.contract.solution import Solution
+from subtile.contract.speed_constants import Calibration
 from subtile.index import Entry, Index
+from subtile.runtime.cost import CostModel
 from subtile.runtime.family import Family, Refusal, count_misfits
 from subtile.runtime.needs import Need, changes_result, needs
 from subtile.runtime.problem import Problem, broken_limit, oversized
@@ -37,9 +39,13 @@ class Ranked(NamedTuple):
 
 class Selector:
     def __init__(
-        self, index: Index, timings: Iterable[Timing] = (), compute_units: int | None = None
+        self,
+        index: Index,
+        timings: Iterable[Timing] = (),
+        compute_units: int | None = None,
+        calibration: Calibration | None = None,
     ) -> None:
-        self.index, self._timings = index, list(timings)
+        self.index, self._timings, self._calibration = index, list(timings), calibration
         self.compute_units = compute_units or TARGETS[index.target].compute_units
         self._measured: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
         for target, name, m, n, k, batch, microseconds, units in self._timings:
@@ -52,12 +58,18 @@ class Selector:
             self._measured[m, n, k, batch][name] = microseconds
         self.choose = lru_cache(REMEMBERED)(self._choose)
         self.named = lru_cache(REMEMBERED)(self._named)
-        self._family = lru_cache(REMEMBERED)(lambda kind, name: Family(index, kind, name, compute_units))
+        self._family = lru_cache(REMEMBERED)(
+            lambda kind, name: Family(index, kind, name, compute_units, calibration)
+        )
 
     def for_index(self, index: Index) -> "Selector":
         """The same for a later build of the library, with the timings of the solutions that it still has."""
         kept = [timing for timing in self._timings if index.find(timing.solution)]
-        return Selector(index, kept, self.compute_units)
+        return Selector(index, kept, self.compute_units, self._calibration)
+
+    def estimate(self, name: str, m: int, n: int, k: int, batch: int) -> float:
+        model = CostModel.of([self.named(name).info], self.compute_units, self._calibration)
+        return float(model.microseconds(m, n, k, batch)[0])
 
     def output_types(self, a: str, b: str) -> list[str]:
         """The types to try for D when the caller names none: the inputs' own 16-bit type, then the widest."""

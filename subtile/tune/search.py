@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from math import inf, log
 from typing import NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Shape, spell
+from subtile.contract.speed_constants import Calibration
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
 from subtile.runtime.problem import ProblemType, broken_limit
@@ -61,7 +62,7 @@ def tune(
 ) -> list[Winner]:
     """A winner for each size in each family."""
     contests = [Contest(each, dict.fromkeys(sizes, Demand()), compute_units) for each in families(candidates)]
-    return decide(contests, lambda _: timer, shortlist, keep)
+    return decide(contests, timer, shortlist, keep)
 
 
 def families(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
@@ -73,16 +74,27 @@ def families(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
 
 
 def decide(
-    contests: Sequence[Contest], timer: Callable[[int | None], Timer], shortlist: int, keep: int | None
+    contests: Sequence[Contest],
+    timer: Timer | None,
+    shortlist: int,
+    keep: int | None,
+    calibration: Calibration | None = None,
 ) -> list[Winner]:
-    """`timer` is given a contest's number of compute units."""
+    """Without a `timer`, the speed model's times decide."""
+    models = [CostModel.of(contest.candidates, contest.compute_units, calibration) for contest in contests]
     # All shortlists come first, so that a size which nothing can run is refused before the slow part.
-    shortlists = [_shortlists(contest, shortlist) for contest in contests]
+    shortlists = [_shortlists(*pair, shortlist) for pair in zip(contests, models, strict=True)]
     return [
         winner
-        for contest, listed in zip(contests, shortlists, strict=True)
-        for winner in _winners(contest, listed, timer(contest.compute_units), keep)
+        for contest, model, listed in zip(contests, models, shortlists, strict=True)
+        for winner in _winners(contest, listed, timer or _modelled(contest.candidates, model), keep)
     ]
+
+
+def _modelled(candidates: Sequence[KernelInfo], model: CostModel) -> Timer:
+    members = {info: member for member, info in enumerate(candidates)}
+    times = cache(lambda size: model.microseconds(*with_batch(size)))
+    return lambda work: ([times(size).item(members[info]) for size in sizes] for info, sizes in work.items())
 
 
 def with_batch(size: Size) -> tuple[int, int, int, int]:
@@ -102,10 +114,8 @@ def objection(info: KernelInfo, size: Size, demand: Demand) -> str | None:
     return broken_limit(info, problem)
 
 
-def _shortlists(contest: Contest, length: int) -> dict[Size, list[KernelInfo]]:
-    """The runtime's analytical model is coarse, but ranks thousands of kernels without generating them."""
+def _shortlists(contest: Contest, model: CostModel, length: int) -> dict[Size, list[KernelInfo]]:
     family = contest.candidates
-    model = CostModel.of(family, contest.compute_units)
     shortlists = {}
     for size, demand in contest.demands.items():
         ranked = [family[index] for index in np.argsort(model.microseconds(*with_batch(size)), kind="stable")]

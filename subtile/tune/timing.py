@@ -33,12 +33,12 @@ def time_candidate(
     compute_units: int | None = None,
 ) -> list[float]:
     """Microseconds for each size: measured if the device is `hip`, and otherwise modelled."""
+    if device != "hip":
+        model = GridModel(info, compute_units=compute_units)
+        return [model.microseconds((m, n, k), batch) for m, n, k, batch in map(with_batch, sizes)]
     target = info.solution.target
     kernels = _generator(templates, fragments).render(info.solution)
     code_object = build_code_object(listing(kernels, target), target)
-    if device != "hip":
-        model = GridModel(info, code_object, compute_units)
-        return [model.microseconds((m, n, k), batch) for m, n, k, batch in map(with_batch, sizes)]
 
     from subtile.runtime.hip import HipDevice
 

@@ -1,8 +1,8 @@
 import pytest
 
 from subtile import cycles
-from subtile.cycles import constants
 from subtile.cycles.schedule import Cause, replay
+from subtile.target import timing
 from tests.cycles import triton_peers
 from tests.cycles.loop_kernels import (
     GLUON_MEASUREMENTS,
@@ -17,7 +17,7 @@ from tests.cycles.loop_kernels import (
 )
 
 # After a loop's last MFMA issues come two scalar instructions and a taken branch.
-CLOSING = 4 + 2 * 4 + constants.TAKEN_BRANCH
+CLOSING = 4 + 2 * 4 + timing.TAKEN_BRANCH
 F8F6F4 = "v_mfma_f32_16x16x128_f8f6f4 a[0:3]"
 
 
@@ -89,7 +89,7 @@ def streaming(lane_stride, advance):
 def test_memory_throughput_follows_the_lines_that_miss():
     assert 4 * 1024 / streaming(16, advance=4096) == pytest.approx(44, rel=0.05)
     assert streaming(128, advance=32768) == pytest.approx(8 * streaming(16, advance=4096), rel=0.05)
-    assert streaming(16, advance=0) == pytest.approx(4 * constants.WIDE_ACCESS, rel=0.15)
+    assert streaming(16, advance=0) == pytest.approx(4 * timing.WIDE_ACCESS, rel=0.15)
 
 
 @pytest.mark.parametrize("tile", [(128, 128), (256, 64), (128, 64)])
@@ -151,7 +151,7 @@ def test_every_cycle_is_accounted_for_once(waves, workgroups):
     phases = (result.prologue, result.loop, result.epilogue)
     assert sum(phase.cycles for phase in phases) == result.whole.cycles
     assert result.whole.matrix_cycles == 12 * 32 * 16 * waves * workgroups / 4
-    assert result.epilogue.cycles >= constants.MEMORY_LATENCY
+    assert result.epilogue.cycles >= timing.MEMORY_LATENCY
     for phase in phases:
         assert phase.matrix_cycles + sum(phase.stalls.values()) == pytest.approx(phase.cycles)
 
@@ -173,7 +173,7 @@ def test_kernels_without_a_loop_or_an_mfma_still_have_a_profile():
     assert "No loop" in cycles.summary(straight)
     vector = profile(loop(["v_fma_f32 v30, v8, v9, v10"] * 8))
     assert vector.main_loop.counts.others_per_mfma is None
-    assert vector.main_loop.timeline_cycles == 8 * 4 + 2 * 4 + constants.TAKEN_BRANCH
+    assert vector.main_loop.timeline_cycles == 8 * 4 + 2 * 4 + timing.TAKEN_BRANCH
     assert len(cycles.timeline(vector).splitlines()) == 1 + 11
 
 

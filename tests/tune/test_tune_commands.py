@@ -9,12 +9,8 @@ from subtile.cli import main
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.index import read_index
-from subtile.runtime.cost import LAUNCH
 from subtile.spec import load_spec
-from subtile.target import TARGETS
 from subtile.tune.grid import GridModel
-from subtile.tune.profiling import profile_kernel
-from tests.kernels import code_object_of
 from tests.support import run_graph, write_files
 
 SWEEP = """
@@ -36,7 +32,7 @@ def project(tmp_path, monkeypatch):
 @cache
 def built(**keys):
     solution = Solution("gfx950", "bf16", "bf16", "bf16", "TN", (64, 64, 64), (2, 2), **keys)
-    return plan(solution).info, code_object_of(solution)
+    return plan(solution).info
 
 
 def test_the_tuned_spec_builds_and_selects_its_winners(project, capsys):
@@ -72,7 +68,7 @@ def test_bare_sizes_need_no_sweep(project, capsys):
 
 
 def test_a_batch_counts_as_more_tiles():
-    model = GridModel(*built())
+    model = GridModel(built())
     assert model.microseconds((64, 64, 512), 4096) > 4 * model.microseconds((64, 64, 512), 2)
 
 
@@ -110,22 +106,14 @@ def test_tune_refuses_mistakes_and_loses_nothing(project, capsys, arguments, mes
     assert (project / "sweep.yaml").read_text() == SWEEP
 
 
-@pytest.mark.parametrize("k", [4096, 4104])
-def test_extrapolation_agrees_with_running_all_of_k(k):
-    info, code_object = built()
-    modelled = GridModel(info, code_object).microseconds((64, 64, k))
-    cycles = modelled * 1000 * TARGETS["gfx950"].clock_ghz - LAUNCH
-    assert cycles == pytest.approx(profile_kernel(info, code_object, k, workgroups=1).whole.cycles, rel=0.03)
-
-
 def test_splitting_k_pays_only_when_the_gpu_would_be_idle():
-    whole, split = GridModel(*built()), GridModel(*built(split_k=4))
+    whole, split = GridModel(built()), GridModel(built(split_k=4))
     assert split.microseconds((128, 128, 32768)) < whole.microseconds((128, 128, 32768))
     assert split.microseconds((4096, 4096, 1024)) > whole.microseconds((4096, 4096, 1024))
 
 
-def test_many_splits_of_a_very_long_k_need_no_memory():
-    assert GridModel(*built(split_k=256)).microseconds((64, 64, 1 << 23)) > 250  # 2 GB at 8 TB/s
+def test_many_splits_do_not_beat_the_memorys_bandwidth():
+    assert GridModel(built(split_k=256)).microseconds((64, 64, 1 << 23)) > 250  # 2 GB at 8 TB/s
 
 
 def test_profile_prints_the_stalls_and_a_timeline(project, capsys):

@@ -44,7 +44,7 @@ def test_keep_drops_the_kernel_that_is_missed_least(keep, expected):
 
 def test_keep_weighs_each_size_by_its_calls():
     contest = Contest(list(map(kernel, TIMES)), {SMALL: Demand(calls=10**6), LARGE: Demand(calls=1)})
-    assert sides(decide([contest], lambda _: timer_of(TIMES), 12, keep=1)) == [32, 32]
+    assert sides(decide([contest], timer_of(TIMES), 12, keep=1)) == [32, 32]
 
 
 def test_only_the_shortlist_and_other_sizes_winners_are_timed_and_each_once():

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from subtile.base.branchless import Value, maximum
-from subtile.base.rounding import ceil_div
+from subtile.base.branchless import Value, ceil, maximum
 from subtile.contract.arguments import Argument
 from subtile.contract.solution import Shape, Solution
 
@@ -27,11 +26,13 @@ class Grid(NamedTuple):
     occupancy: int = 1  # workgroups that fit one compute unit
 
     def tiles(self, sizes: Sizes) -> int:
-        return ceil_div(sizes.m, self.tile[0]) * ceil_div(sizes.n, self.tile[1]) * sizes.batch
+        # On arrays, this is many times faster than `//`.
+        tiles: int = ceil(sizes.m / self.tile[0]) * ceil(sizes.n / self.tile[1]) * sizes.batch
+        return tiles
 
     def trips(self, sizes: Sizes) -> Value:
         """The tiles of K of one output tile. An empty K counts as one."""
-        return maximum(ceil_div(sizes.k, self.tile[2]), 1)
+        return maximum(ceil(sizes.k / self.tile[2]), 1)
 
 
 class Effort(NamedTuple):
@@ -81,5 +82,5 @@ class TileSchedule:
         }
 
     def effort(self, grid: Grid, sizes: Sizes) -> Effort:
-        tiles, trips = grid.tiles(sizes), ceil_div(grid.trips(sizes), grid.parts)
+        tiles, trips = grid.tiles(sizes), ceil(grid.trips(sizes) / grid.parts)
         return Effort(tiles * grid.parts, 1, trips, grid.parts, tiles * grid.workspace_per_tile)

@@ -44,6 +44,10 @@ class Decoding:
         """VGPRs that each loop sets aside for converted fragments or partial sums."""
         return 0
 
+    def vector_instructions(self, tile: WaveTile) -> int:
+        """About how many one wave spends on this in a tile of K, for the speed model."""
+        return 0
+
 
 class OperandFormat(NamedTuple):
     storage: Element

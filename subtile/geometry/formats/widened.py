@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from subtile.contract.solution import Solution
-from subtile.geometry.formats.format import Decoding, Formats, OperandFormat
+from subtile.geometry.formats.format import Decoding, Formats, OperandFormat, WaveTile
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import TARGETS, Arch, Element, matrix_ops
 from subtile.target.elements import sum_type
@@ -13,6 +13,9 @@ from subtile.target.elements import sum_type
 class Widened(Decoding):
     arch: Arch
     storage: Element
+
+    def vector_instructions(self, tile: WaveTile) -> int:
+        return tile.tiles * tile.steps * tile.lanes.run if self.storage.bits < 32 else 0
 
 
 def on_vector_alu(solution: Solution) -> bool:

@@ -1,11 +1,11 @@
-"""The model's constants, in cycles unless named otherwise. docs/cycle-model.md gives each one's source.
+"""The cycle model's constants, in cycles unless named otherwise. docs/cycle-model.md gives each one's source.
 
 They were fixed against other people's kernels and measurements. Change one only for a better source.
 """
 
 from typing import NamedTuple
 
-from subtile.target import TARGETS
+from subtile.target.gpus import TARGETS
 
 SIMDS = 4
 PASS = 4  # of a matrix instruction

@@ -1,0 +1,168 @@
+"""The speed model: a kernel's time for a size. Selection, tuning and the export all rank by it.
+
+The formula has no branch. Its values may be numbers, arrays with an item for each kernel, or symbols that
+record it for another runtime. docs/speed-model.md explains each part.
+"""
+
+from typing import NamedTuple
+
+from subtile.base.branchless import Value, ceil, floor, maximum, minimum, sqrt
+from subtile.contract.epilogue import EpilogueKeys
+from subtile.contract.kernel import KernelInfo, TripTime
+from subtile.contract.schedules import Grid, Sizes, TileSchedule
+from subtile.contract.solution import ANY
+from subtile.contract.speed_constants import Constants
+from subtile.target import ELEMENTS, TARGETS, Target
+
+_EPILOGUE_FEATURE = 50  # cycles, so that a kernel without unneeded features wins a tie
+_TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two loops wins one
+_SWITCHES = {key: off for key, off in EpilogueKeys._field_defaults.items() if key != "own_arguments"}
+
+
+class Terms(NamedTuple):
+    """All that the model knows of a kernel. Cycles and bytes are those of `TripTime`."""
+
+    tile_m: Value
+    tile_n: Value
+    tile_k: Value
+    parts: Value
+    workspace_per_tile: Value
+    occupancy: Value
+    matrix: Value
+    vector: Value
+    shared: Value
+    alone: Value
+    fetched_a: Value
+    fetched_b: Value
+    stored_a: Value
+    stored_b: Value
+    ahead: Value
+    result_bytes: Value  # of an element
+    features: Value  # of the epilogue
+    is_8_bits: Value  # 1 or 0: which of the constants gives its multiplier's duty
+    is_4_bits: Value
+    is_integer: Value
+
+
+class Gpu(NamedTuple):
+    compute_units: Value
+    dies: Value  # each with an L2 of its own
+    clock_ghz: Value
+    gb_per_s: Value
+    vector_caches: Value = 1  # of a compute unit
+
+
+class Rates(NamedTuple):
+    """What follows from a kernel's terms whatever the size, in microseconds."""
+
+    shared: Value  # for a trip
+    alone: Value
+    power: Value
+    latency: Value
+    store: Value  # for an element of the result
+    fixed: Value
+
+
+def gpu_of(target: Target) -> Gpu:
+    return Gpu(target.compute_units, target.xcds, target.clock_ghz, target.hbm_gb_per_s, target.halves)
+
+
+def terms_of(info: KernelInfo) -> Terms:
+    solution, trip = info.solution, info.trip or _plain_trip(info)
+    a, b = ELEMENTS[solution.a], ELEMENTS[solution.b]
+    wider = max(a, b, key=lambda element: element.bits)
+    values = ((getattr(solution, key), off) for key, off in _SWITCHES.items())
+    return Terms(
+        *solution.tile,
+        parts=solution.split_k,
+        workspace_per_tile=info.workspace_per_tile,
+        occupancy=info.resources.occupancy,
+        **trip._asdict(),
+        result_bytes=ELEMENTS[solution.d].bits / 8,
+        # A feature that is chosen at run time has more code than one that is fixed.
+        features=sum(1.5 if value == ANY else 1 for value, off in values if value != off),
+        is_8_bits=int(wider.bits == 8 and not wider.is_integer),
+        is_4_bits=int(wider.bits < 8 and not wider.is_integer),
+        is_integer=int(wider.is_integer),
+    )
+
+
+def _plain_trip(info: KernelInfo) -> TripTime:
+    """For an older release's kernel, whose index says too little for more than its multiplies and bytes."""
+    solution, target = info.solution, TARGETS[info.solution.target]
+    (m, n, k), (waves_m, waves_n), instruction = solution.tile, solution.waves, info.instruction
+    a, b = (k * ELEMENTS[name].bits / 8 for name in (solution.a, solution.b))
+    matrix = m * n * k / (instruction[0] * instruction[1] * instruction[2]) * info.instruction_cycles
+    lds = (m * a * (waves_n + 1) + n * b * (waves_m + 1)) / (4 * target.lds_read_banks * target.halves)
+    shared = max(matrix / target.simds, lds)
+    alone = max(matrix / (waves_m * waves_n), shared)
+    return TripTime(matrix / target.simds, 0, shared, alone, a, b, a, b, max(info.pipeline_depth - 1, 1))
+
+
+def microseconds(schedule: TileSchedule, terms: Terms, sizes: Sizes, gpu: Gpu, constants: Constants) -> Value:
+    return at_rates(schedule, terms, rates_of(terms, gpu, constants), sizes, gpu, constants)
+
+
+def rates_of(terms: Terms, gpu: Gpu, constants: Constants) -> Rates:
+    cycle = 1e-3 / gpu.clock_ghz
+    duty = (
+        constants.duty * (1 - terms.is_8_bits - terms.is_4_bits - terms.is_integer)
+        + constants.duty_8_bits * terms.is_8_bits
+        + constants.duty_4_bits * terms.is_4_bits
+        + constants.duty_integer * terms.is_integer
+    )
+    decoding = terms.vector * constants.vector_delay
+    return Rates(
+        shared=(terms.shared + decoding) * cycle,
+        alone=(terms.alone + decoding) * cycle,
+        power=(terms.matrix / duty + terms.vector * constants.vector_power) * cycle,
+        latency=constants.latency / sqrt(terms.ahead),
+        store=terms.result_bytes * (cycle / (constants.store_rate * gpu.vector_caches)),
+        fixed=terms.features * (_EPILOGUE_FEATURE * cycle)
+        + (terms.matrix + terms.shared + terms.alone) * _TIE_BREAK,
+    )
+
+
+def at_rates(
+    schedule: TileSchedule, terms: Terms, rates: Rates, sizes: Sizes, gpu: Gpu, constants: Constants
+) -> Value:
+    m, n, k, batch = (maximum(size, 1.0) for size in sizes[:4])
+    cycle, byte = 1e-3 / gpu.clock_ghz, 1e-3 / gpu.gb_per_s
+    fetch = cycle / (constants.fetch_rate * gpu.vector_caches)
+    along_m, along_n, depth = ceil(m / terms.tile_m), ceil(n / terms.tile_n), k / terms.tile_k
+    tiles, trips = along_m * along_n * batch, ceil(depth)
+    rows, columns = m / along_m, n / along_n  # of a mean tile: an edge tile loads and stores less
+    tile = terms.tile_m, terms.tile_n, terms.tile_k
+    grid = Grid(tile, terms.parts, terms.workspace_per_tile, occupancy=terms.occupancy)
+    effort = schedule.effort(grid, Sizes(m, n, k, batch, gpu.compute_units))
+
+    # The busiest compute unit takes its workgroups in rounds of as many as fit.
+    queued = ceil(effort.workgroups / gpu.compute_units)
+    rounds = ceil(queued / terms.occupancy)
+    fetched = rows * terms.fetched_a + columns * terms.fetched_b
+    loop = effort.trips * maximum(queued * rates.shared, rounds * rates.alone)
+    fetching = effort.trips * queued * fetched * fetch
+    waiting = rounds * (effort.trips + trips - floor(depth)) * rates.latency  # a tail of K waits once more
+
+    # These limits hold for the whole GPU. Workgroups that share an L2 cover a roughly square block of tiles.
+    all_trips = tiles * trips
+    power = all_trips * (rates.power + fetched * (constants.fetch_power * cycle)) / gpu.compute_units
+    inputs = depth * (m * terms.stored_a + n * terms.stored_b) * (batch * byte / constants.read_share)
+    misses = all_trips * fetched * (byte / (constants.cache_share * sqrt(gpu.compute_units / gpu.dies)))
+
+    # The limits overlap imperfectly, and least where they are alike.
+    computing, memory = maximum(loop, power), maximum(inputs, misses)
+    overlapped = sqrt(computing * computing + fetching * fetching + waiting * waiting + memory * memory)
+
+    results = terms.result_bytes * (m * n * batch * byte / constants.write_share)
+    storing = maximum(queued * effort.tiles * rows * columns * rates.store, results)
+    launches = (1 + len(schedule.followers)) * constants.launch
+    total = overlapped + rounds * effort.tiles * constants.start + storing + rates.fixed + launches
+    if not (schedule.followers or schedule.adds_parts):
+        return total
+
+    # Partial sums go through memory, and one workgroup loads all those of a tile.
+    is_split = minimum(effort.parts - 1, 1.0)
+    adding = effort.parts * terms.workspace_per_tile / terms.parts * fetch
+    moving = effort.partial_bytes * (2 * byte / constants.partial_share)
+    return total + is_split * (maximum(adding, moving) + (0 if schedule.followers else constants.handover))

@@ -1,0 +1,129 @@
+"""The cycle model's steady state for one trip of a planned loop, without generating or running it.
+
+A trip's instructions are counted from the plan, and charged to the units that the cycle model charges, at
+its rates. `benchmarks/speed_model.py` compares the result with the cycle model's replay of the real code.
+"""
+
+from functools import lru_cache
+from math import gcd, hypot
+from typing import NamedTuple
+
+from subtile.base.rounding import ceil_div
+from subtile.contract.kernel import TripTime
+from subtile.geometry.formats import WaveTile
+from subtile.geometry.local_read import Route
+from subtile.geometry.mma import Mma
+from subtile.geometry.operand import Operand
+from subtile.geometry.pipeline import Fill, Pipeline, trip_multiplies
+from subtile.target import Target, timing
+from subtile.target.timing import LINE_BYTES, PIPELINES
+
+_CONTROL_INSTRUCTIONS = 10  # of a trip: advancing addresses, counting, waiting
+_LEAST_AHEAD = 0.6  # with one buffer, loads wait for its last read
+_MEETING = timing.LDS_LATENCY + timing.BARRIER  # a barrier, and the first read after it
+
+
+class _Traffic(NamedTuple):
+    """Of one wave in one trip."""
+
+    loads: int = 0
+    load_bytes: int = 0  # for one lane, as all bytes here
+    reads: int = 0  # of LDS
+    read_bytes: int = 0
+    fills: int = 0  # the loads that are for LDS
+    fill_bytes: int = 0
+    vector: int = 0  # instructions
+
+    def plus(self, other: "_Traffic") -> "_Traffic":
+        return _Traffic(*map(sum, zip(self, other, strict=True)))
+
+
+@lru_cache(maxsize=4096)
+def trip_time(
+    target: Target, mma: Mma, a: Operand, b: Operand, pipeline: Pipeline | None, waves: int, passes: int
+) -> TripTime:
+    """`passes` is how often a workgroup goes over K, each time with other rows of A."""
+    rates, traffic = PIPELINES[target.name], _traffic(mma, a).plus(_traffic(mma, b))
+    to_lds = pipeline is not None and pipeline.fill is Fill.TO_LDS
+    writes = 0 if to_lds else traffic.fills
+    multiplies = trip_multiplies(mma, a, b)
+    matrix = multiplies * mma.cycles
+    others = traffic.loads + traffic.reads + writes + traffic.vector + _CONTROL_INSTRUCTIONS
+    if rates.matrix_is_vector_alu or not mma.atom.on_matrix_unit:
+        simd = matrix + traffic.vector * rates.slot
+    else:
+        simd = max(matrix, multiplies * min(rates.mfma_delay, mma.cycles) + traffic.vector * rates.slot)
+    issue = (
+        multiplies * max(rates.slot, min(rates.mfma_delay, mma.cycles - timing.PASS)) + others * rates.slot
+    )
+
+    port = traffic.read_bytes * target.wave_size / rates.lds_port_bytes
+    port += (writes + traffic.fill_bytes / 4 * (not to_lds)) * target.wave_size / timing.LDS_SEND_LANES
+    banks = target.wave_size * (
+        traffic.read_bytes / (4 * target.lds_read_banks) + traffic.fill_bytes / timing.LDS_WRITE_BYTES
+    )
+    cache = max(traffic.loads * timing.NARROW_ACCESS, traffic.load_bytes * timing.WIDE_ACCESS / 16)
+    units = max(port / 2, banks / rates.halves, cache / rates.halves) * waves
+    shared = max(simd * waves / target.simds, units)
+
+    busy = max(simd * ceil_div(waves, target.simds), issue, port * ceil_div(waves, 2), units)
+    if pipeline is None:
+        alone, ahead = busy + port + 2 * _MEETING + timing.MEMORY_LATENCY, _LEAST_AHEAD
+    else:
+        meetings = 0 if not traffic.fills else 1 if pipeline.buffers > 1 else 2
+        alone = hypot(busy, 2 * meetings * _MEETING)
+        ahead = _ahead(pipeline, bool(traffic.fills))
+    fetched_a, fetched_b = (passes * size for size in _fetched(a, b))
+    return TripTime(
+        matrix=passes * matrix * waves / target.simds,
+        vector=passes * traffic.vector * rates.slot * waves / target.simds,
+        shared=passes * shared,
+        alone=passes * round(alone, 1),
+        fetched_a=fetched_a,
+        fetched_b=fetched_b,
+        stored_a=passes * _stored(a),
+        stored_b=_stored(b),
+        ahead=ahead / passes,
+    )
+
+
+def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
+    if not uses_lds:
+        return max(pipeline.direct_sets - 1, _LEAST_AHEAD)
+    return max(pipeline.buffers - 1, _LEAST_AHEAD) if pipeline.fill is Fill.TO_LDS else 1
+
+
+def _traffic(mma: Mma, operand: Operand) -> _Traffic:
+    tile = WaveTile(operand.axis, (mma.a, mma.b)[operand.axis], operand.tiles, operand.steps, mma.result)
+    total = _Traffic(vector=operand.decoding.vector_instructions(tile))
+    for direct in filter(None, (operand.tiled, operand.scales)):
+        fetches = direct.fetches()
+        total = total.plus(_Traffic(len(fetches), sum(fetch.width for fetch in fetches)))
+    if operand.lds:
+        fill, read = operand.lds.fill, operand.lds.read
+        units, reads = operand.tiles // read.unit * operand.steps, read.reads(0, 0)
+        loads, read_bytes = fill.load_count, sum(max(4, each.width) for each in reads)
+        permutes = operand.tiles * operand.steps * operand.lanes.registers * (read.route is Route.PERMUTED)
+        filled = loads, loads * fill.chunk
+        total = total.plus(_Traffic(*filled, units * len(reads), units * read_bytes, *filled, permutes))
+    return total
+
+
+def _stored(operand: Operand) -> float:
+    scales = operand.scales
+    return operand.tile_k * (operand.bits + (scales.bits / scales.k_per_item if scales else 0)) / 8
+
+
+def _fetched(a: Operand, b: Operand) -> tuple[float, float]:
+    """A cache line that a trip uses in part is fetched again by the next, unless the cache still has it."""
+    first, second = (_stored(operand) * _waste(operand) for operand in (a, b))
+    if first * a.rows + second * b.rows <= timing.L1_LINES * LINE_BYTES / 2:
+        first, second = (_stored(each) * (1 if each.k_contiguous else _waste(each)) for each in (a, b))
+    return first, second
+
+
+def _waste(operand: Operand) -> float:
+    if not operand.lds:
+        return 1
+    line = (operand.tile_k if operand.k_contiguous else operand.rows) * operand.bits // 8
+    return (line + LINE_BYTES - gcd(line, LINE_BYTES)) / line

@@ -1,0 +1,104 @@
+"""The constants under which the speed model agrees best with some samples."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from subtile.contract.schedules import Sizes, TileSchedule
+from subtile.contract.speed import Terms, gpu_of, microseconds
+from subtile.contract.speed_constants import OWN_TO_A_TARGET, Calibration, Constants
+from subtile.runtime.cost import Floats
+from subtile.target import TARGETS
+from subtile.tune.calibration.samples import Sample
+
+FOLDS = 5
+_STEPS = 30
+_NOISE = 0.03  # a smaller error counts as its square, and a larger as itself, so that outliers pull little
+_PRIOR = 1.0  # holds a constant of which the samples say nothing at its start
+_DAMPING = 3.0
+_LONGEST_STEP = 0.4
+_FARTHEST = np.log(100)  # from the start
+_NUDGE = 1e-4
+_CONVERGED = 2e-3
+
+
+class Samples:
+    """As arrays, in groups that one evaluation of the formula covers."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        groups: dict[tuple[str, int, TileSchedule], list[int]] = defaultdict(list)
+        for number, sample in enumerate(samples):
+            groups[sample.target, sample.compute_units, sample.schedule].append(number)
+        terms = np.array([sample.terms for sample in samples], float)
+        sizes = np.array([sample.sizes for sample in samples], float)
+        self._measured = np.array([sample.microseconds for sample in samples])
+        self._groups = [
+            (key, np.array(numbers), Terms(*terms[numbers].T.copy()), Sizes(*sizes[numbers].T.copy()))
+            for key, numbers in groups.items()
+        ]
+
+    def log_ratios(self, calibration: Calibration) -> Floats:
+        """Of each modelled time to the measured one."""
+        times = np.empty_like(self._measured)
+        for (target, units, schedule), numbers, terms, sizes in self._groups:
+            gpu = gpu_of(TARGETS[target].with_compute_units(units))
+            times[numbers] = microseconds(schedule, terms, sizes, gpu, calibration[target])
+        ratios: Floats = np.log(times / self._measured)
+        return ratios
+
+
+def errors(samples: Sequence[Sample], calibration: Calibration) -> Floats:
+    """The larger of the modelled and the measured time over the smaller, less 1."""
+    return np.expm1(np.abs(Samples(samples).log_ratios(calibration)))
+
+
+def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
+    """Damped Gauss-Newton steps on the constants' logarithms, with weights that make the loss robust."""
+    data = Samples(samples)
+    places = {
+        (target, name): (target if name in OWN_TO_A_TARGET else "", name)
+        for target in start
+        for name in Constants._fields
+    }
+    unknowns = {place: number for number, place in enumerate(dict.fromkeys(places.values()))}
+
+    def moved(logs: Floats) -> Calibration:
+        factors = np.exp(logs).tolist()
+        return {
+            target: Constants(
+                **{
+                    name: value * factors[unknowns[places[target, name]]]
+                    for name, value in own._asdict().items()
+                }
+            )
+            for target, own in start.items()
+        }
+
+    logs, axes = np.zeros(len(unknowns)), np.eye(len(unknowns))
+    for _ in range(_STEPS):
+        ratios = data.log_ratios(moved(logs))
+        slopes = np.array([data.log_ratios(moved(logs + _NUDGE * axis)) - ratios for axis in axes]) / _NUDGE
+        weighted = slopes / np.hypot(ratios, _NOISE)
+        curvature = np.einsum("is,js->ij", weighted, slopes) + (_PRIOR + _DAMPING) * axes
+        step = np.linalg.solve(curvature, (weighted * ratios).sum(axis=1) + _PRIOR * logs)
+        logs = np.clip(logs - np.clip(step, -_LONGEST_STEP, _LONGEST_STEP), -_FARTHEST, _FARTHEST)
+        if np.abs(step).max() < _CONVERGED:
+            break
+    return {target: Constants(*(float(f"{x:.3g}") for x in own)) for target, own in moved(logs).items()}
+
+
+def held_out_errors(samples: Sequence[Sample], start: Calibration) -> Floats | None:
+    """Each sample's error under a fit that saw no sample with its M and K. None if all have the same."""
+    shapes = sorted({(sample.sizes.m, sample.sizes.k) for sample in samples})
+    if len(shapes) < 2:
+        return None
+    Random(0).shuffle(shapes)
+    fold_of = {shape: number % FOLDS for number, shape in enumerate(shapes)}
+    folds = np.array([fold_of[sample.sizes.m, sample.sizes.k] for sample in samples])
+    found = np.empty(len(samples))
+    for fold in np.unique(folds):
+        seen = [sample for sample, own in zip(samples, folds, strict=True) if own != fold]
+        found[folds == fold] = errors(samples, fit(seen, start))[folds == fold]
+    return found
