@@ -72,12 +72,36 @@ def random_epilogue(seed, **where):
     )
     if ELEMENTS[base.a].block_scaled or ELEMENTS[base.b].block_scaled:
         keys["scale"] = "none"
-    kept = {key: getattr(base, key) for key in ("mfma", "tiled_b", "source_swap", "split_k", "stream_k")}
+    kept = {
+        key: getattr(base, key)
+        for key in ("mfma", "tiled_a", "tiled_b", "source_swap", "split_k", "stream_k", "waves_k")
+    }
     return Solution(*base[:5], **kept, **keys)
 
 
 def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
     """Types that go together and a tile of whole instructions. It may not fit, or pin illegal tags."""
+    drawn = _random_tile(seed, targets, f64)
+    return as_decode(drawn, seed) if seed % 5 == 4 else drawn
+
+
+def as_decode(base, seed):
+    """With any of the keys of decode kernels: K split among waves, and operands that skip LDS."""
+    draw = random.Random(seed)
+    waves_k = draw.choice([n for n in (1, 2, 2, 3, 4, 8) if n * base.waves[0] * base.waves[1] <= 16])
+    keys = {"waves_k": waves_k, "tile": (*base.tile[:2], base.tile[2] * waves_k)}
+    for name, k_contiguous in (("a", base.layout[0] == "T"), ("b", base.layout[1] == "N")):
+        route = draw.choice(["lds", "tiled", *(2 * ["direct"] if k_contiguous else [])])
+        if route != "lds" and base.mfma != "none":
+            keys |= dict.fromkeys((f"local_read_{name}", f"subtile_stride_{name}", "lds_buffers"))
+            keys |= {
+                f"tiled_{name}": route == "tiled",
+                f"read_{name}": "direct" if route == "direct" else None,
+            }
+    return base._replace(**keys)
+
+
+def _random_tile(seed, targets, f64):
     draw = random.Random(seed)
 
     def sometimes(chance, choices, otherwise=None):

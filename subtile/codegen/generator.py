@@ -126,7 +126,7 @@ def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
         planned.mma.atom.sums,
         working_type(ELEMENTS[planned.solution.d]),
         planned.output,
-        planned.solution.waves,
+        planned.solution.wave_group,
         v(registers.values, count * planned.output.halves),
         v(registers.incoming, count),
         v(registers.addresses, EPILOGUE_ADDRESSES),

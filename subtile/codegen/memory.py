@@ -1,5 +1,6 @@
 """Pointers, buffer descriptors and lane masks: what every fragment that touches memory needs."""
 
+from math import prod
 from typing import Any
 
 from subtile.codegen import scalars
@@ -48,18 +49,18 @@ def ds_offset(offset: int) -> str:
     return f"offset:{offset}" if offset else ""
 
 
-def wave_id(waves: tuple[int, int]) -> Any:
-    return symbol(scalars.WAVE_ID, waves[0] * waves[1])
+def wave_id(waves: tuple[int, ...]) -> Any:
+    return symbol(scalars.WAVE_ID, prod(waves))
 
 
-def wave_along(waves: tuple[int, int], axis: int) -> Any:
-    """A wave's place in its group, along M (axis 0) or N."""
-    return wave_id(waves) // waves[0] if axis else wave_id(waves) % waves[0]
+def wave_along(waves: tuple[int, ...], axis: int) -> Any:
+    """A wave's place in its group, along M (axis 0), N or K."""
+    return wave_id(waves) // prod(waves[:axis]) % waves[axis]
 
 
-def synchronise(waves: tuple[int, int], lds: int, note: str) -> Instruction:
+def synchronise(waves: tuple[int, ...], lds: int, note: str) -> Instruction:
     """A lone wave has nobody to meet, and only waits for its own accesses."""
-    return await_(lds) if waves == (1, 1) else barrier(lds, note)
+    return await_(lds) if prod(waves) == 1 else barrier(lds, note)
 
 
 def add_offset(code: Code, result: Register, pointer: Register, offset: Value, high: Place = 0) -> None:

@@ -42,13 +42,13 @@ def template_names(solution: Solution) -> tuple[str, ...]:
 
 def templates_of(planned: "Plan") -> tuple[str, ...]:
     names = {role_template(role.name) for role in roles(planned.solution)}
-    if planned.pipeline:
-        names.add(template_name("fill", planned.pipeline.fill.value))
     for operand in (planned.a, planned.b):
         if route := operand.lds:
             names |= {GUARDED_LOADS, GUARDED_WRITES}
+            if planned.pipeline:
+                names.add(template_name("fill", planned.pipeline.fill.value))
             names.add(template_name("global_read", route.global_subtiles.tag))
             names.add(template_name("local_read", route.local_subtiles.tag))
-        if operand.tiled or operand.scales:
+        if operand.direct or operand.scales:
             names.add(DIRECT_READ)
     return tuple(sorted(names))

@@ -33,11 +33,11 @@ class Resources(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    """The order of a pre-tiled B, with zeros in all padding. In elements, slowest axis first:
+    """The order of a pre-tiled A or B, with zeros in all padding. In elements, slowest axis first:
 
-        [N / rows] [K / (groups * run)] [groups] [rows] [run]
+        [M or N / rows] [K / (groups * run)] [groups] [rows] [run]
 
-    The kernel's `ldb` argument is K rounded up to a multiple of `groups * run`.
+    Its leading dimension is K rounded up to a multiple of `groups * run`.
     """
 
     rows: int
@@ -71,6 +71,11 @@ class KernelInfo(NamedTuple):
     workspace_per_tile: int  # bytes of partial sums for one output tile; 0 if its schedule stores none
     serves_hipblaslt: bool = False  # it has what `contract.hipblaslt` lists, which older releases' lack
     trip: TripTime | None = None  # None in older releases' libraries
+    tiling_a: Tiling | None = None
+
+    def tiling(self, operand: str) -> Tiling | None:
+        """Of "a" or "b"."""
+        return self.tiling_a if operand == "a" else self.tiling_b
 
     @property
     def reducer(self) -> str | None:

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 Shape = tuple[int, int, int]
 
 LAYOUTS = ("TN", "NN", "NT", "TT")
-GLOBAL_READ_TAGS = ("1x1", "1x2", "2x2", "TLU1")
+DIRECT = "direct"  # as a global-read tag: straight to the registers that are multiplied, and not to LDS
+GLOBAL_READ_TAGS = ("1x1", "1x2", "2x2", "TLU1", DIRECT)
 LOCAL_READ_TAGS = ("1x1", "1x2", "TLU1")
 BIAS_TYPES = ("f32", "bf16", "f16")
 ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
@@ -52,6 +53,8 @@ _NAME_PARTS = {
     "plain_scales": "plainscales",
     "stream_k": "streamk",
     "grouped": "",
+    "waves_k": "wk",
+    "tiled_a": "tileda",
 }
 
 
@@ -91,6 +94,8 @@ class Solution(NamedTuple):
     residual: bool = False
     stream_k: bool = False
     grouped: str = "none"
+    waves_k: int = 1
+    tiled_a: bool = False
     # (name, extent, type) of each argument that the `operation` fragment declares. No spec gives this.
     own_arguments: tuple[tuple[str, str, str], ...] = ()
     plain_scales: bool = False
@@ -99,6 +104,11 @@ class Solution(NamedTuple):
         """With the arguments of its operation, out of those of several."""
         own = arguments and arguments.get(dict(self.fragments).get("operation", ""))
         return self._replace(own_arguments=own) if own else self
+
+    @property
+    def wave_group(self) -> Shape:
+        """The workgroup's waves along M, N and K."""
+        return *self.waves, self.waves_k
 
     @property
     def name(self) -> str:

@@ -116,6 +116,6 @@ def scale_layout(rows: int, blocks: int) -> TiledLayout:
 
 
 def operand_layout(tiling: Tiling, n: int, k: int) -> TiledLayout:
-    """A pre-tiled B, by (column, K)."""
+    """A pre-tiled operand, by (row of A or column of B, K)."""
     rows, groups, run = tiling
     return TiledLayout.dense((n, k), [(0, rows), (1, groups * run), (1, run), (0, 1), (1, 1)])

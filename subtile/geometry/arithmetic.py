@@ -14,6 +14,11 @@ def power_of_two_factor(value: int, most: int) -> int:
     return min(value & -value, 1 << log2(most))
 
 
+def element_bytes(bits: int) -> int:
+    """Of a load that takes no more than one element, or one byte."""
+    return min(max(1, bits // 8), 4)
+
+
 def divisors(value: int) -> list[int]:
     return [candidate for candidate in range(1, value + 1) if value % candidate == 0]
 

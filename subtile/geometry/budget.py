@@ -74,8 +74,8 @@ def loop_registers(
     """If `tight`, A's fragments take over the temporaries, of which our own loop needs only v1."""
 
     def fragments(operand: Operand) -> int:
-        if operand.tiled:
-            return pipeline.direct_sets * operand.tiled.registers
+        if operand.direct:
+            return pipeline.direct_sets * operand.direct.registers
         return pipeline.sets * operand.steps // pipeline.stages * operand.tiles * operand.lanes.registers
 
     def pair(name: str, counts: list[int]) -> Pair:
@@ -88,7 +88,7 @@ def loop_registers(
         pair("fragments", [fragments(operand) for operand in operands]),
         pair("scales", [pipeline.direct_sets * x.scales.registers if x.scales else 0 for x in operands]),
         pair("decoding", [operand.scratch for operand in operands]),
-        registers.take("permuting", max(route.read.temporaries for route in routes if route), MAIN_LOOP),
+        registers.take("permuting", _permuting(operands), MAIN_LOOP),
         pair("staging", [staging_registers(route) if route and staged else 0 for route in routes]),
         pair("load_offsets", [route.fill.load_count if route else 0 for route in routes]),
         pair("write_bases", [windows(x.fill, pipeline.buffers) if x and staged else 0 for x in routes]),
@@ -101,24 +101,23 @@ def guarded_registers(
 ) -> GuardedRegisters:
     """One operand's step stays in registers while the other streams past. Staging gets up to `room`."""
     a, b = operands
-    streams = max((x for x in (b, a) if x.lds), key=lambda x: x.tiles * x.lanes.registers)
-    assert streams.lds
-    ring = min(streams.tiles, max(GUARDED_RING * 4 // max(4, streams.lanes.registers), streams.lds.read.unit))
+    streams = max((b, a), key=lambda x: x.tiles * x.lanes.registers if x.lds else 0)
+    ring = min(streams.tiles, max(GUARDED_RING * 4 // max(4, streams.lanes.registers), streams.unit))
     slots = [ring if operand is streams else operand.tiles for operand in operands]
     routes = [operand.lds for operand in operands if operand.lds]
     counts = [
-        x.tiled.registers if x.tiled else n * x.lanes.registers for x, n in zip(operands, slots, strict=True)
+        x.direct.registers if x.direct else n * x.lanes.registers
+        for x, n in zip(operands, slots, strict=True)
     ]
     fragments = _pair(registers, "tail_fragments", counts, GUARDED_LOOP)
     counts = [operand.scales.registers if operand.scales else 0 for operand in operands]
     scales = _pair(registers, "tail_scales", counts, GUARDED_LOOP)
     scratch = _pair(registers, "tail_decoding", [operand.scratch for operand in operands], GUARDED_LOOP)
-    permuting = registers.take(
-        "tail_permuting", max(route.read.temporaries for route in routes), GUARDED_LOOP
-    )
+    permuting = registers.take("tail_permuting", _permuting(operands), GUARDED_LOOP)
     whole_tile = sum(round_up(staging_registers(route), 2) for route in routes)
     spare = max(LEAST_STAGING, (room - registers.end(GUARDED_LOOP)) // 2 * 2)
-    staging = registers.take("tail_staging", min(whole_tile, spare), GUARDED_LOOP)
+    patching = max(x.direct.chunk_elements if x.direct and not x.tiled else 0 for x in operands)
+    staging = registers.take("tail_staging", max(min(whole_tile, spare), patching), GUARDED_LOOP)
     return GuardedRegisters(
         fragments,
         streams.axis,
@@ -137,11 +136,17 @@ def shared_registers(
     bases = [len(x.lds.bases.registers) * windows(x.lds.fill, buffers) if x.lds else 0 for x in operands]
     return SharedRegisters(
         _pair(registers, "read_bases", bases, LOOPS),
-        _pair(registers, "direct_offsets", [x.tiled.row_offsets if x.tiled else 0 for x in operands], LOOPS),
+        _pair(
+            registers, "direct_offsets", [x.direct.row_offsets if x.direct else 0 for x in operands], LOOPS
+        ),
         _pair(registers, "scale_offsets", [x.scales.row_offsets if x.scales else 0 for x in operands], LOOPS),
         _pair(registers, "constants", [operand.decoding.constants for operand in operands], LOOPS),
         registers.end(LOOPS),
     )
+
+
+def _permuting(operands: tuple[Operand, Operand]) -> int:
+    return max(operand.lds.read.temporaries if operand.lds else 0 for operand in operands)
 
 
 def _pair(registers: RegisterMap, name: str, counts: list[int], phases: int) -> Pair:

@@ -50,7 +50,7 @@ def _operand(operand: Operand) -> dict[str, Any]:
     }
     if operand.lds:
         described |= _lds_route(operand.lds)
-    for key, direct in (("tiled", operand.tiled), ("scales", operand.scales)):
+    for key, direct in (("tiled" if operand.tiled else "direct", operand.direct), ("scales", operand.scales)):
         if direct:
             described[key] = _direct(direct)
     return described

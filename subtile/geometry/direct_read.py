@@ -1,7 +1,8 @@
-"""Operands that go from memory straight to registers: pre-tiled ones, and scales.
+"""Operands that go from memory straight to registers: pre-tiled ones, scales, and plain rows.
 
-Both are stored in the order that the lanes want, as `contract.tiled` layouts. The host packs by the same
-layouts. Rows come in groups, and the kernel's leading dimension says how far apart the groups lie.
+The first two are stored in the order that the lanes want, as `contract.tiled` layouts. The host packs by the
+same layouts. Rows come in groups, and the kernel's leading dimension says how far apart the groups lie.
+Plain rows are groups of one.
 """
 
 from functools import cache
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from subtile.contract.kernel import Tiling
 from subtile.contract.tiled import TiledLayout, operand_layout
-from subtile.geometry.arithmetic import LANE_BYTES, Index
+from subtile.geometry.arithmetic import LANE_BYTES, Index, element_bytes
 from subtile.target.atom import Lanes
 
 ANY_K = 1 << 31
@@ -40,6 +41,11 @@ class DirectRead(NamedTuple):
         return self.k_per_item > 1
 
     @property
+    def is_padded(self) -> bool:
+        """K is stored in whole steps. A plain row ends with its last element."""
+        return self.is_scale or self.group_rows > 1
+
+    @property
     def group_rows(self) -> int:
         return self.layout.shape[0]
 
@@ -54,6 +60,16 @@ class DirectRead(NamedTuple):
     @property
     def registers(self) -> int:
         return self.row_offsets * self.steps // self.packing[1] * self.unit_registers
+
+    @property
+    def chunk(self) -> int:
+        """The most bytes that a lane loads of an operand at once."""
+        return min(LANE_BYTES, self.lanes.run * self.bits // 8)
+
+    @property
+    def chunk_elements(self) -> int:
+        """The loads that fetch a chunk element by element, each into a register of its own."""
+        return self.chunk // element_bytes(self.bits)
 
     def lane_position(self, wave: Index, lane: Index, row_offset: int) -> tuple[Index, Index]:
         """The row and K at which a lane starts."""
@@ -95,6 +111,12 @@ class DirectRead(NamedTuple):
 
 def tiling_of(lanes: Lanes) -> Tiling:
     return Tiling(lanes.rows, lanes.groups, lanes.run)
+
+
+@cache
+def plain_operand(lanes: Lanes, tiles: int, steps: int) -> DirectRead:
+    layout = TiledLayout.dense((1, ANY_K), [(0, 1), (1, 1)])
+    return DirectRead(layout, lanes.register_bits, 1, lanes, tiles, steps, (1, 1))
 
 
 @cache

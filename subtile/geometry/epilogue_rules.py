@@ -21,8 +21,8 @@ def check_epilogue(solution: Solution) -> None:
         raise Infeasible("fragments", "an epilogue fragment works on 32-bit values")
     if keys.aux != "none" and keys.aux not in TARGETS[solution.target].elements:
         raise Infeasible("aux", f"{solution.target} has no {keys.aux}", "f32")
-    summed, tiled = inputs.get(keys.bias_gradient), keys.bias_gradient == "b" and solution.tiled_b
-    if summed and (summed.block_scaled or summed.is_integer or tiled):
+    summed, tiled = inputs.get(keys.bias_gradient), {"a": solution.tiled_a, "b": solution.tiled_b}
+    if summed and (summed.block_scaled or summed.is_integer or tiled[keys.bias_gradient]):
         raise Infeasible("bias_gradient", "it sums a plain matrix of floats", "none")
 
 

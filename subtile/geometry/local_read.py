@@ -39,7 +39,8 @@ class LocalRead(NamedTuple):
     waves: int  # along this operand's rows
     tiles: int  # MMA tiles of one wave
     interleave: int  # tiles whose rows alternate, so that a lane holds neighbouring rows
-    steps: int
+    steps: int  # of one wave
+    waves_k: int = 1
 
     @property
     def unit(self) -> int:
@@ -62,9 +63,10 @@ class LocalRead(NamedTuple):
     def wave_row(self, wave: Index) -> Index:
         return wave * self.tiles * self.lanes.rows
 
-    def lane_position(self, wave: Index, lane: Index) -> tuple[Index, Index]:
-        """The line and column at which a lane starts, for the wave at this position along the rows."""
-        row, k = self.lanes.row(lane) * self.interleave, self.lanes.k(lane)
+    def lane_position(self, wave: Index, lane: Index, wave_k: Index = 0) -> tuple[Index, Index]:
+        """The line and column at which a lane starts, for the wave at these places along the rows and K."""
+        row = self.lanes.row(lane) * self.interleave
+        k = wave_k * self.steps * self.lanes.step_k + self.lanes.k(lane)
         if self.route is Route.TRANSPOSED:
             items = 8 * TRANSPOSED_BYTES // self.bits
             fetched = lane % TRANSPOSED_LANES * items
@@ -115,7 +117,7 @@ def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) ->
 
 def swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
     # Bank patterns repeat from tile to tile, so one search serves a whole sweep.
-    pattern = local._replace(waves=1, tiles=local.interleave, steps=1)
+    pattern = local._replace(waves=1, tiles=local.interleave, steps=1, waves_k=1)
     return _swizzle_for(target, pattern, Image(0, 0, image.width, image.paired_rows))
 
 

@@ -53,7 +53,7 @@ def choose_mma(solution: Solution, formats: Formats) -> Mma:
             if solution.source_swap:
                 shape = atom.n, atom.m, atom.k
                 atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == shape)
-            return _in_steps(atom, bits, solution.tile[2], solution.source_swap)
+            return _in_steps(atom, bits, _wave_k(solution), solution.source_swap)
     raise _misfit((_atoms(solution, formats) or _matrix_ops(solution, formats))[0].shape, solution)
 
 
@@ -78,9 +78,9 @@ def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
 
 
 @cache
-def _in_steps(atom: MmaAtom, loaded_bits: int, tile_k: int, swapped: bool) -> Mma:
+def _in_steps(atom: MmaAtom, loaded_bits: int, wave_k: int, swapped: bool) -> Mma:
     lane_bits = atom.first.runs * atom.first.run * loaded_bits
-    depth = power_of_two_factor(tile_k // atom.k, max(1, 8 * LANE_BYTES // lane_bits))
+    depth = power_of_two_factor(wave_k // atom.k, max(1, 8 * LANE_BYTES // lane_bits))
     first, second = (lanes._replace(run=depth * lanes.run) for lanes in (atom.first, atom.second))
     if swapped:
         return Mma(atom, depth, swapped, second, first, atom.result.transposed())
@@ -92,11 +92,15 @@ def _on_vector_alu(solution: Solution, formats: Formats) -> Mma:
     whole_dwords = atom.m, atom.n, max(1, 32 // formats[0].storage.bits)
     if not _divides(whole_dwords, solution):
         raise _misfit(whole_dwords, solution)
-    return _in_steps(atom, atom.sums.bits, solution.tile[2], False)
+    return _in_steps(atom, atom.sums.bits, _wave_k(solution), False)
+
+
+def _wave_k(solution: Solution) -> int:
+    return solution.tile[2] // solution.waves_k
 
 
 def _granule(shape: tuple[int, int, int], solution: Solution) -> tuple[int, int, int]:
-    return shape[0] * solution.waves[0], shape[1] * solution.waves[1], shape[2]
+    return shape[0] * solution.waves[0], shape[1] * solution.waves[1], shape[2] * solution.waves_k
 
 
 def _divides(shape: tuple[int, int, int], solution: Solution) -> bool:
@@ -108,9 +112,10 @@ def _misfit(shape: tuple[int, int, int], solution: Solution) -> Infeasible:
     nearest = tuple(
         round_up(max(1, size - unit // 2), unit) for size, unit in zip(solution.tile, granule, strict=True)
     )
+    waves = solution.wave_group if solution.waves_k > 1 else solution.waves
     rule = (
         f"the tile must be a multiple of {spell(granule)}, "
-        f"the instruction shape {spell(shape)} times the waves {spell(solution.waves)}"
+        f"the instruction shape {spell(shape)} times the waves {spell(waves)}"
     )
     return Infeasible("tile", rule, spell(nearest))
 

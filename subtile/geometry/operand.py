@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
+from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
-from subtile.contract.solution import Solution
+from subtile.contract.solution import DIRECT, Shape, Solution
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
-from subtile.geometry.direct_read import DirectRead, tiled_operand
+from subtile.geometry.direct_read import DirectRead, plain_operand, tiled_operand
 from subtile.geometry.formats import Decoding, Formats, OperandFormat, WaveTile
 from subtile.geometry.global_read import GlobalRead, share_loads
 from subtile.geometry.image import Image
@@ -61,10 +62,10 @@ class OperandPath:
     k_contiguous: bool
     rows: int
     tile_k: int
-    waves: tuple[int, int]
+    waves: Shape  # along M, N and K
     lanes: Lanes  # of one step, as it is loaded
     lds: LdsRoute | None = None
-    tiled: DirectRead | None = None
+    direct: DirectRead | None = None  # if it skips LDS
     scales: DirectRead | None = None
     scratch: int = 0  # registers that the decoding needs in each loop
 
@@ -79,11 +80,21 @@ class OperandPath:
 
     @property
     def steps(self) -> int:
-        return self.tile_k // self.lanes.step_k
+        """Of one wave in one tile of K."""
+        return self.tile_k // (self.waves[2] * self.lanes.step_k)
+
+    @property
+    def tiled(self) -> bool:
+        return self.direct is not None and self.direct.is_padded
 
     @property
     def interleave(self) -> int:
         return self.lds.read.interleave if self.lds else 1
+
+    @property
+    def unit(self) -> int:
+        """Tiles whose fragments are read together."""
+        return self.lds.read.unit if self.lds else 1
 
     @property
     def span(self) -> int:
@@ -119,18 +130,18 @@ _path_fields = attrgetter(*(field.name for field in fields(OperandPath)))
 def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> Operand:
     name, own = "ab"[axis], formats[axis]
     pins = Pins(*(getattr(solution, f"{key}_{name}") for key in Pins._fields))
-    if own.tiled and (pinned := [key for key, value in pins._asdict().items() if value is not None]):
-        rule = f"a pre-tiled {name.upper()} goes straight to registers, so it has no subtiles"
-        raise Infeasible(f"{pinned[0]}_{name}", rule)
+    k_contiguous = own.tiled or solution.layout[axis] == "TN"[axis]
+    if own.tiled or pins.read == DIRECT:
+        _check_direct(name, pins, k_contiguous, mma)
     path = OperandPath(
         arch=TARGETS[solution.target].arch,
         name=name,
         bits=own.storage.bits,
         decoding=own.decoding,
-        k_contiguous=own.tiled or solution.layout[axis] == "TN"[axis],
+        k_contiguous=k_contiguous,
         rows=solution.tile[axis],
         tile_k=solution.tile[2],
-        waves=solution.waves,
+        waves=solution.wave_group,
         lanes=(mma.a, mma.b)[axis]._replace(register_bits=own.loaded_bits),
     )
     tile = WaveTile(axis, (mma.a, mma.b)[axis], path.tiles, path.steps, mma.result)
@@ -141,13 +152,28 @@ def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> O
     return Operand(*_path_fields(path), format=own)
 
 
+def _check_direct(name: str, pins: Pins, k_contiguous: bool, mma: Mma) -> None:
+    if pinned := [key for key, value in pins._asdict().items() if value not in (None, DIRECT)]:
+        raise Infeasible(
+            f"{pinned[0]}_{name}", f"{name.upper()} goes straight to registers, so it has no subtiles"
+        )
+    if not k_contiguous:
+        rule = f"{DIRECT} is for an operand whose K is contiguous in this layout"
+        raise Infeasible(f"read_{name}", rule, STRIDED_TAG)
+    if not mma.atom.on_matrix_unit:
+        raise Infeasible(
+            f"read_{name}", f"{DIRECT} is for matrix instructions, not for the vector ALU", "auto"
+        )
+
+
 @lru_cache(maxsize=4096)
 def _route(
     target: str, operand: OperandPath, tile: WaveTile, pins: Pins, tiled: bool, depth: int, store_run: int
 ) -> OperandPath:
     operand = replace(operand, scales=operand.decoding.scales(tile), scratch=operand.decoding.scratch(tile))
-    if tiled:
-        return replace(operand, tiled=tiled_operand(operand.lanes, operand.tiles, operand.steps))
+    if tiled or pins.read == DIRECT:
+        stored = tiled_operand if tiled else plain_operand
+        return replace(operand, direct=stored(operand.lanes, operand.tiles, operand.steps))
     global_subtiles, local_subtiles = _subtiles(operand, pins, depth)
     # Scales are loaded for rows in their own order.
     read = _local_read(target, operand, 1 if operand.scales else store_run)
@@ -155,7 +181,7 @@ def _route(
     image = image._replace(swizzle=swizzle_for(TARGETS[target], read, image))
     takes_turns = global_subtiles.round_rows < global_subtiles.mma_grid[0]
     round_lines = global_subtiles.round_rows * operand.lanes.rows if takes_turns else None
-    waves = operand.waves[0] * operand.waves[1]
+    waves = prod(operand.waves)
     fill = share_loads(image, waves, operand.arch.wave_size, round_lines)
     if fill is None:
         rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
@@ -166,7 +192,7 @@ def _route(
 
 def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
     name, lanes = operand.name, operand.lanes
-    grid = operand.rows // lanes.rows, operand.steps * depth
+    grid = operand.rows // lanes.rows, operand.tile_k // lanes.step_k * depth
     tile_bytes = lanes.rows * lanes.step_k // depth * operand.bits // 8
     if operand.k_contiguous:
         short_steps = lanes.step_k * operand.bits < 8 * 2 * NARROWEST_PANEL
@@ -176,7 +202,8 @@ def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, S
     tag = choose_tag(f"read_{name}", pins.read, derived[0], GLOBAL_READ_SHAPES, grid)
     local_tag = choose_tag(f"local_read_{name}", pins.local_read, derived[1], LOCAL_READ_SHAPES, grid)
     if local_tag == "1x2" and operand.steps % 2:
-        raise Infeasible(f"local_read_{name}", f"1x2 needs K to be a multiple of {2 * lanes.step_k}", "1x1")
+        rule = f"1x2 needs K to be a multiple of {2 * lanes.step_k * operand.waves[2]}"
+        raise Infeasible(f"local_read_{name}", rule, "1x1")
     blocks = Subtiles(tag, GLOBAL_READ_SHAPES[tag], grid, tile_bytes)
     return (
         spread_strips(name, blocks, operand.waves[operand.axis], pins.subtile_count, pins.subtile_stride),
@@ -194,7 +221,15 @@ def _local_read(target: str, operand: OperandPath, store_run: int) -> LocalRead:
     interleave = power_of_two_factor(operand.tiles, wanted)
     waves = operand.waves[operand.axis]
     return LocalRead(
-        route, lanes, bits, operand.k_contiguous, waves, operand.tiles, interleave, operand.steps
+        route,
+        lanes,
+        bits,
+        operand.k_contiguous,
+        waves,
+        operand.tiles,
+        interleave,
+        operand.steps,
+        operand.waves[2],
     )
 
 

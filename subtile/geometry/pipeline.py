@@ -5,6 +5,7 @@ from enum import Enum
 from math import gcd, lcm
 from typing import NamedTuple
 
+from subtile.base.rounding import ceil_div
 from subtile.contract.solution import Solution
 from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.infeasible import Infeasible
@@ -15,6 +16,8 @@ from subtile.target import TARGETS
 MAX_LDS_BUFFERS = 4
 MEMORY_CYCLES = 1024  # multiplying that should lie between a load and its use
 LDS_CYCLES = 128
+MOST_DIRECT_SETS = 4
+BYTES_IN_FLIGHT = 32768  # of one workgroup: as many as keep a compute unit's vector cache full
 
 
 class Fill(Enum):
@@ -22,6 +25,7 @@ class Fill(Enum):
 
     TO_LDS = "to_lds"
     THROUGH_REGISTERS = "through_registers"
+    NONE = "none"  # both operands skip LDS
 
 
 class Pipeline(NamedTuple):
@@ -40,7 +44,11 @@ class Pipeline(NamedTuple):
 
     @property
     def depth(self) -> int:
-        return self.buffers + (self.fill is Fill.THROUGH_REGISTERS)
+        return (
+            self.direct_sets
+            if self.fill is Fill.NONE
+            else self.buffers + (self.fill is Fill.THROUGH_REGISTERS)
+        )
 
 
 def trip_multiplies(mma: Mma, a: Operand, b: Operand) -> int:
@@ -55,15 +63,26 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     """Those that fit LDS. Registers are the budget's concern."""
     target = TARGETS[solution.target]
     routes = [operand.lds for operand in (a, b) if operand.lds]
+    if not routes:
+        yield from _without_lds(solution, a, b)
+        return
     wide = target.wide_lds_loads and all(route.fill.chunk == LANE_BYTES for route in routes)
     fill = Fill.TO_LDS if wide else Fill.THROUGH_REGISTERS
     trip_cycles = trip_multiplies(mma, a, b) * mma.cycles
     stages = a.steps // max(route.local_subtiles.shape[1] for route in routes)
     short_stages = stages % 4 == 0 and trip_cycles < LDS_CYCLES * stages
-    has_direct = any(operand.tiled or operand.scales for operand in (a, b))
+    has_direct = any(operand.direct or operand.scales for operand in (a, b))
     for buffers in _buffer_counts(solution, fill, buffer_bytes(a, b), trip_cycles):
         for sets in (4, 2, 1) if short_stages else (2, 1):
             yield Pipeline(fill, buffers, stages, sets, max(2, buffers) if has_direct else 1)
+
+
+def _without_lds(solution: Solution, a: Operand, b: Operand) -> Iterator[Pipeline]:
+    if solution.lds_buffers is not None:
+        raise Infeasible("lds_buffers", "neither operand passes through LDS", "auto")
+    tile_bytes = sum(operand.rows * operand.tile_k * operand.bits // 8 for operand in (a, b))
+    for direct_sets in range(min(1 + ceil_div(BYTES_IN_FLIGHT, tile_bytes), MOST_DIRECT_SETS), 1, -1):
+        yield Pipeline(Fill.NONE, 1, a.steps, a.steps, direct_sets)
 
 
 def _buffer_counts(solution: Solution, fill: Fill, size: int, trip_cycles: int) -> range:

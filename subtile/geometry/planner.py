@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from math import lcm
+from math import lcm, prod
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
@@ -23,6 +23,7 @@ from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_mu
 from subtile.geometry.register_map import ALWAYS, Region, RegisterMap
 from subtile.geometry.rules import check_rules
 from subtile.geometry.trip_time import trip_time
+from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
 from subtile.target import TARGETS, Target
 
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
@@ -50,7 +51,7 @@ class Plan(NamedTuple):
 
     @property
     def waves(self) -> int:
-        return self.solution.waves[0] * self.solution.waves[1]
+        return prod(self.solution.wave_group)
 
     @property
     def buffers(self) -> int:
@@ -60,6 +61,14 @@ class Plan(NamedTuple):
     def vgprs(self) -> int:
         return self.spill + self.output.all_accumulators - self.agprs
 
+    @property
+    def wave_sums(self) -> WaveSums | None:
+        return plan_wave_sums(self.solution, self.output.all_accumulators, self._loop_lds_bytes)
+
+    @property
+    def _loop_lds_bytes(self) -> int:
+        return self.buffers * buffer_bytes(self.a, self.b)
+
     def lds_offset(self, operand: Operand) -> int:
         """An operand's buffers lie side by side, so that one base register often reaches them all."""
         return self.buffers * self.a.lds.fill.image.size if operand.axis and self.a.lds else 0
@@ -67,8 +76,9 @@ class Plan(NamedTuple):
     @property
     def info(self) -> KernelInfo:
         solution, threads = self.solution, self.waves * self.target.wave_size
-        lds_bytes = self.buffers * buffer_bytes(self.a, self.b)
-        partial_sums = schedule_of(solution).copies_of_sums(solution) * threads * self.output.all_accumulators
+        lds_bytes = max(self._loop_lds_bytes, sums.lds_bytes if (sums := self.wave_sums) else 0)
+        owners = threads // solution.waves_k
+        partial_sums = schedule_of(solution).copies_of_sums(solution) * owners * self.output.all_accumulators
         limits = Limits(
             k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
             span_a=self.a.span,
@@ -84,6 +94,7 @@ class Plan(NamedTuple):
             pipeline_depth=self.pipeline.depth if self.pipeline else 1,
             unroll=self.pipeline.unroll if self.pipeline else 1,
             tiling_b=tiling_of(self.b.lanes) if self.b.tiled else None,
+            tiling_a=tiling_of(self.a.lanes) if self.a.tiled else None,
             workspace_per_tile=4 * partial_sums,
             serves_hipblaslt=hipblaslt_could_launch(solution),
             trip=trip_time(
@@ -95,7 +106,7 @@ class Plan(NamedTuple):
         target = self.target
         registers = round_up(round_up(self.vgprs, 4) + self.agprs, target.register_granule)
         per_simd = min(target.max_waves_per_simd, target.vector_registers // registers)
-        by_lds = target.halves * target.lds_bytes // round_up(lds_bytes, target.lds_granule)
+        by_lds = target.halves * target.lds_bytes // round_up(lds_bytes or 1, target.lds_granule)
         return min(per_simd * target.simds // self.waves, by_lds)
 
 
@@ -104,7 +115,7 @@ def plan(solution: Solution) -> Plan:
     check_rules(solution)
     target, formats = TARGETS[solution.target], choose_formats(solution)
     mma = choose_mma(solution, formats)
-    waves_per_simd = ceil_div(solution.waves[0] * solution.waves[1], target.simds)
+    waves_per_simd = ceil_div(prod(solution.wave_group), target.simds)
     share = target.vector_registers // waves_per_simd // target.register_granule * target.register_granule
     allowed = min(share, target.addressable_registers + target.arch.agprs)
     wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
@@ -132,7 +143,7 @@ def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
     else:
         return
     m, n, k = solution.tile
-    depths = (k // parts for parts in divisors(k // mma.shape[2]) if parts >= excess)
+    depths = (k // parts for parts in divisors(k // (mma.shape[2] * solution.waves_k)) if parts >= excess)
     raise Infeasible("tile", rule, next((f"{m}x{n}x{depth}" for depth in depths), None))
 
 

@@ -5,6 +5,7 @@ addresses differ by the same amount in every lane. Without a swizzle they all do
 """
 
 from functools import lru_cache
+from itertools import product, starmap
 from typing import NamedTuple
 
 from subtile.geometry.image import SWIZZLE_BYTES, Image
@@ -25,7 +26,7 @@ class ReadBases:
         self._image = image
         # Each lane bit acts on the address alone, so single bits show any difference. Runs of 24 bytes carry.
         lanes = range(64) if local.bits == 6 else (0, 1, 2, 4, 8, 16, 32)
-        probes = [local.lane_position(wave, lane) for wave in range(local.waves) for lane in lanes]
+        probes = list(starmap(local.lane_position, product(range(local.waves), lanes, range(local.waves_k))))
         first = [image.address(*probe) for probe in probes]
         numbers: dict[tuple[int, ...], int] = {}
         self.registers: list[Base] = []

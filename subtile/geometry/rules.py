@@ -7,6 +7,7 @@ from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
 MAX_SPLIT_K = 256
 MAX_TILE = 4096
+MAX_WAVES_K = 16
 _OTHER_FLAVOUR = {"fp8": "fp8_fnuz", "bf8": "bf8_fnuz", "fp8_fnuz": "fp8", "bf8_fnuz": "bf8"}
 
 
@@ -17,6 +18,9 @@ def check_rules(solution: Solution) -> None:
     most = target.max_threads // target.wave_size
     if min(solution.waves) < 1 or solution.waves[0] * solution.waves[1] > most:
         raise Infeasible("waves", f"a workgroup has 1 to {most} waves", "2x2")
+    room = min(MAX_WAVES_K, most // (solution.waves[0] * solution.waves[1]))
+    if not 1 <= solution.waves_k <= room:
+        raise Infeasible("waves_k", f"{spell(solution.waves)} waves leave room for 1 to {room} along K", "1")
     if min(solution.tile) < 1 or max(solution.tile) > MAX_TILE:
         nearest = tuple(min(max(size, 16), 256) for size in solution.tile)
         raise Infeasible("tile", f"each side of a tile is 1 to {MAX_TILE}", spell(nearest))

@@ -96,9 +96,12 @@ def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
 def _traffic(mma: Mma, operand: Operand) -> _Traffic:
     tile = WaveTile(operand.axis, (mma.a, mma.b)[operand.axis], operand.tiles, operand.steps, mma.result)
     total = _Traffic(vector=operand.decoding.vector_instructions(tile))
-    for direct in filter(None, (operand.tiled, operand.scales)):
+    for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
-        total = total.plus(_Traffic(len(fetches), sum(fetch.width for fetch in fetches)))
+        least = (
+            0 if direct.is_padded else timing.LINE_LOOKUP * direct.lanes.rows
+        )  # each row is a line to look up
+        total = total.plus(_Traffic(len(fetches), sum(max(fetch.width, least) for fetch in fetches)))
     if operand.lds:
         fill, read = operand.lds.fill, operand.lds.read
         units, reads = operand.tiles // read.unit * operand.steps, read.reads(0, 0)

@@ -72,8 +72,8 @@ class Table:
             cells["solution"] = _record(Solution, cells, "solution.")
             cells["limits"] = _record(Limits, cells, "limits.")
             cells["resources"] = _record(Resources, cells, "resources.")
-            cells["tiling_b"] = cells["tiling_b"] and Tiling(*cells["tiling_b"])
             cells["trip"] = _record(TripTime, cells, SPEED) if cells.get("trip") else None
+            cells |= {key: Tiling(*cells[key]) for key in ("tiling_a", "tiling_b") if cells.get(key)}
             cells["info"] = _record(KernelInfo, cells)
             cells["prefer_for"] = tuple(sorted(cells["prefer_for"] + cells.get(PREFER_FOR_UNITS, ())))
             cells["digest"] = self._index.code_objects[cells["code_object"]]

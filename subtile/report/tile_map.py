@@ -24,7 +24,7 @@ def tile_map(plan: Plan) -> dict[str, Any]:
 def _operand(operand: Operand, plan: Plan) -> dict[str, Any]:
     """Rectangles are (row, k, rows, depth, label), where a row of B is a column of D."""
     if operand.lds is None:
-        return {"tag": "pre-tiled", "loads": [], "subtiles": []}
+        return {"tag": "pre-tiled" if operand.tiled else "direct", "loads": [], "subtiles": []}
     return {
         "tag": operand.lds.global_subtiles.tag,
         "loads": _rectangles(_loaders(operand, operand.lds, plan.waves)),

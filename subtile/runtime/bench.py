@@ -26,23 +26,26 @@ def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Probl
         solution.tiled_b,
         EpilogueKeys.of(solution).settled(),
     )
-    return Problem.dense(kind, m, n, k, batch)
+    return Problem.dense(kind._replace(tiled_a=solution.tiled_a), m, n, k, batch)
 
 
 def timing_call(info: KernelInfo, problem: Problem) -> Call:
     kind, m, n, k, batch = problem[:5]
     rows_a = m * kind.epilogue.halves
-    ld_b, size_b = problem.ld_b, n * k
-    if info.tiling_b:
-        layout = operand_layout(info.tiling_b, n, k)
-        ld_b, size_b = layout.padded_shape[1], layout.size
 
     def strided(memory: Resident | Scratch, ld: int, size: int) -> Tensor:
         return Tensor(memory, ld, size if batch > 1 else 0)
 
+    def operand(name: str, rows: int, ld: int) -> Tensor:
+        size = rows * k
+        if tiling := info.tiling(name):
+            layout = operand_layout(tiling, rows, k)
+            ld, size = layout.padded_shape[1], layout.size
+        return strided(_random(name, getattr(kind, name), batch * size), ld, size)
+
     tensors = {
-        "a": strided(_random("a", kind.a, batch * rows_a * k), problem.ld_a, rows_a * k),
-        "b": strided(_random("b", kind.b, batch * size_b), ld_b, size_b),
+        "a": operand("a", rows_a, problem.ld_a),
+        "b": operand("b", n, problem.ld_b),
         "d": strided(Scratch(batch * m * n * ELEMENTS[kind.d].bits // 8), m, m * n),
     }
     for name, element, rows in (("a", kind.a, rows_a), ("b", kind.b, n)):

@@ -35,8 +35,8 @@ class Binding:
         if alpha == 0 or problem.k == 0:  # the kernels of release 0.1 would multiply a zero by inf or NaN
             alpha, scales = self._scalar(0), (None, None)
         tensors = {
-            "a": first.forms[problem.kind.layout[0] == "T"],
-            "b": self._b(second),
+            "a": self._stored("a", first),
+            "b": self._stored("b", second),
             "mx_a": first.scales,
             "mx_b": second.scales,
             "c": self._input("c", request.c) if request.c else Tensor(None, self.d.ld),
@@ -128,9 +128,11 @@ class Binding:
             scalar: float = np.array(value).astype(working_type(self._element).numpy).item()
         return scalar
 
-    def _b(self, operand: Operand) -> Tensor:
-        tiling = self._info.tiling_b
-        return operand.tiled(tiling) if tiling else operand.forms[self._problem.kind.layout[1] == "N"]
+    def _stored(self, name: str, operand: Operand) -> Tensor:
+        tiling, axis = self._info.tiling(name), "ab".index(name)
+        return (
+            operand.tiled(tiling) if tiling else operand.forms[self._problem.kind.layout[axis] == "TN"[axis]]
+        )
 
     def _factors(self, scales: View | None, length: int) -> Tensor:
         if scales is None:

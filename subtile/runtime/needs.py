@@ -12,6 +12,7 @@ TUNING_KEYS = frozenset({
     "target", "tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b", "subtile_count_a",
     "subtile_count_b", "subtile_stride_a", "subtile_stride_b", "lds_buffers", "source_swap", "split_k",
     "stream_k",
+    "waves_k",
 })  # fmt: skip
 _HARMLESS_FRAGMENTS = ("prologue", "loop")
 
@@ -34,8 +35,14 @@ def needs(kind: ProblemType) -> list[Need]:
     def one_of(key: str, values: Sequence[object]) -> Need:
         return Need(key, getattr(kind, key), values.__contains__)
 
-    layouts = [kind.layout[0] + letter for letter in ("NT" if kind.tiled_b else kind.layout[1])]
-    found = [one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_b", "plain_scales")]
+    layouts = [
+        x + y
+        for x in ("TN" if kind.tiled_a else kind.layout[0])
+        for y in ("NT" if kind.tiled_b else kind.layout[1])
+    ]
+    found = [
+        one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_a", "tiled_b", "plain_scales")
+    ]
     found.append(one_of("layout", layouts))
     epilogue = kind.epilogue
     for key, value in epilogue._asdict().items():

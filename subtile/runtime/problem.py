@@ -49,6 +49,7 @@ class ProblemType(NamedTuple):
     amax: bool = False
     gate: bool = False
     residual: bool = False
+    tiled_a: bool = False
     plain_scales: bool = False
 
     @classmethod
@@ -131,14 +132,17 @@ class Limit(NamedTuple):
 
 def limits(info: KernelInfo, grid: Grid, problem: Problem) -> Iterator[Limit]:
     """All that a kernel asks of a problem of its own kind. The C runtime gets these by tracing them."""
-    solution, stated, tiling = info.solution, info.limits, info.tiling_b
+    solution, stated = info.solution, info.limits
     size = maximum(problem.m, problem.n, problem.k, problem.batch)
     yield Limit(size >= SIZE_LIMIT, _OVERSIZED, (size,))
     for name, size, multiple in (("K", problem.k, stated.k_multiple), ("M", problem.m, stated.m_multiple)):
         yield Limit(size % multiple > 0, name + " = {} is not a multiple of {}", (size, multiple))
-    ld_b = round_up(problem.k, tiling.groups * tiling.run) if tiling else problem.ld_b
+    ld_a, ld_b = (
+        round_up(problem.k, tiling.groups * tiling.run) if tiling else ld
+        for tiling, ld in ((info.tiling_a, problem.ld_a), (info.tiling_b, problem.ld_b))
+    )
     for operand, ld, largest in (
-        ("A", problem.ld_a, largest_ld(stated.span_a, solution.a)),
+        ("A", ld_a, largest_ld(stated.span_a, solution.a)),
         ("B", ld_b, largest_ld(stated.span_b, solution.b)),
         ("C or D", problem.ld_d, largest_ld(stated.span_d, solution.d)),
     ):

@@ -16,6 +16,7 @@ from subtile.contract.solution import INTEGER_ACTIVATIONS
 from subtile.index import Entry
 from subtile.runtime.call import Tensor
 from subtile.runtime.family import Refusal
+from subtile.runtime.operands import Operand
 from subtile.runtime.problem import Problem, ProblemType
 from subtile.runtime.request import Request
 from subtile.runtime.selection import OVER_A_LIMIT, Ranked, Selector, best
@@ -113,11 +114,21 @@ def _routes(request: Request, a: str, b: str, d: str) -> Iterator[Route]:
         ld_d = max([m, *(tensor.ld for _, tensor in given if tensor)])
         sizes = m, second.rows, first.k, request.batch
 
-        forms_b = [("N" if along_k else "T", form.ld, False) for along_k, form in second.forms.items()]
-        forms_b += [("N", second.k, True)] if second.can_tile else []
-        for (along_k, form_a), (letter_b, ld_b, tiled) in product(first.forms.items(), forms_b):
+        for x, y in product(_forms(first, "TN"), _forms(second, "NT")):
             types = (b, a, d) if swapped else (a, b, d)
-            layout = ("T" if along_k else "N") + letter_b
-            kind = ProblemType.of(*types, layout, tiled, epilogue)
-            tiling = 3 if tiled and not second.reusable else 0
-            yield Route(copies + tiling, swapped, Problem(kind, *sizes, form_a.ld, ld_b, ld_d))
+            kind = ProblemType.of(*types, x.letter + y.letter, y.tiled, epilogue)._replace(tiled_a=x.tiled)
+            yield Route(copies + x.copies + y.copies, swapped, Problem(kind, *sizes, x.ld, y.ld, ld_d))
+
+
+class _Form(NamedTuple):
+    letter: str  # of the layout
+    ld: int
+    tiled: bool = False
+    copies: int = 0
+
+
+def _forms(operand: Operand, letters: str) -> list[_Form]:
+    """`letters` has the layout's letter where K is contiguous, and then where it is not."""
+    forms = [_Form(letters[not along_k], form.ld) for along_k, form in operand.forms.items()]
+    tiled = _Form(letters[0], operand.k, True, 0 if operand.reusable else 3)
+    return [*forms, tiled] if operand.can_tile else forms

@@ -19,7 +19,7 @@ from subtile.contract.solution import (
     SCALES,
     Shape,
 )
-from subtile.geometry.rules import MAX_SPLIT_K
+from subtile.geometry.rules import MAX_SPLIT_K, MAX_WAVES_K
 from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, OneOrMore
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, OUTPUT_ELEMENTS, TARGETS
 
@@ -70,9 +70,10 @@ class SpecEntry(_Strict):
     layout: Sweep[Annotated[str, Choice(LAYOUTS)]] = _key("Transposes, as in column-major BLAS. Required.")
     tile: Sweep[Annotated[Shape, Dimensions("MxNxK", _LARGEST)]] = _key("Macro tile and depth. Required.")
     waves: Sweep[Annotated[tuple[int, int], Dimensions("MxN", _LARGEST)]] = _key("Wave group. Required.")
+    waves_k: Sweep[Annotated[int, Count(1, MAX_WAVES_K)]] = _key("Waves that share out each tile of K.")
     mfma: Sweep[Instruction] = _key("Shape of the matrix instruction, or `none` for the vector ALU.")
-    read_a: Sweep[GlobalRead] = _key("Subtile shape of A's global reads.")
-    read_b: Sweep[GlobalRead] = _key("Subtile shape of B's global reads.")
+    read_a: Sweep[GlobalRead] = _key("Subtile shape of A's global reads, or `direct` to skip LDS.")
+    read_b: Sweep[GlobalRead] = _key("Subtile shape of B's global reads, or `direct` to skip LDS.")
     local_read_a: Sweep[LocalRead] = _key("Subtile shape of A's LDS reads.")
     local_read_b: Sweep[LocalRead] = _key("Subtile shape of B's LDS reads.")
     subtile_count_a: Sweep[DerivedCount] = _key("Strips that one global-read subtile of A covers.")
@@ -81,6 +82,7 @@ class SpecEntry(_Strict):
     subtile_stride_b: Sweep[DerivedStride] = _key("Distance between those strips of B.")
     lds_buffers: Sweep[DerivedCount] = _key("Tiles of K that LDS holds at once.")
     source_swap: Sweep[Switch] = _key("Swap the matrix instruction's inputs, transposing its result.")
+    tiled_a: Sweep[Switch] = _key("A arrives pre-tiled, as the runtime prepares it.")
     tiled_b: Sweep[Switch] = _key("B arrives pre-tiled, as the runtime prepares it.")
     split_k: Sweep[Annotated[int, Count(1, MAX_SPLIT_K)]] = _key("Workgroups that share one output tile.")
     stream_k: Sweep[Switch] = _key("One launch, whose workgroups share the tiles of K of all output tiles.")

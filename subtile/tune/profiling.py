@@ -76,8 +76,9 @@ def _call(info: KernelInfo, problem: Problem) -> Call:
     layouts = {
         name: scale_layout(rows, ceil_div(k, MX_BLOCK)) for name, rows in (("mx_a", rows_a), ("mx_b", n))
     }
-    if info.tiling_b:
-        layouts["b"] = operand_layout(info.tiling_b, n, k)
+    for name, rows in (("a", rows_a), ("b", n)):
+        if tiling := info.tiling(name):
+            layouts[name] = operand_layout(tiling, rows, k)
     tensors |= {name: tensor(layout.size, layout.padded_shape[1]) for name, layout in layouts.items()}
     tensors = {each.name: tensors[each.name] for each in arguments(info.solution) if each.name in tensors}
     return Call(m, n, k, 1, 1, 0, tensors, numbers=typical_numbers(info))

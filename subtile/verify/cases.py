@@ -152,7 +152,8 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
-    yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)
+    if not info.tiling_a:
+        yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)
     if not info.tiling_b:
         yield small._replace(name="odd-b", spacing_b="odd")
         yield small._replace(name="staggered-b", spacing_b="staggered", batch=2, broadcast="a")
@@ -213,7 +214,7 @@ def _huge(info: KernelInfo) -> Iterator[Case]:
 
     k = round_up(solution.tile[2], limits.k_multiple)
     tallest = [largest_ld(limits.span_d, solution.d), _most_rows(info, m, k)]
-    if solution.layout[0] == "N":
+    if solution.layout[0] == "N" and not info.tiling_a:
         tallest.append(largest_ld(limits.span_a, solution.a))
     widest = [_most_rows(info, n, k)]
     if solution.layout[1] == "T" and not info.tiling_b:

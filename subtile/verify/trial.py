@@ -1,6 +1,7 @@
 """One case on one kernel: its memory filled with seeded values, and what the kernel should make of them."""
 
 from collections.abc import Iterator, Mapping
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +107,7 @@ class Trial:
                 fill = 0 if name in ZEROED else NAN_BYTE
                 self._tensors[name] = Tensor(allocate(sizes[name], fill, sparse=case.corners))
         if case.one_launch:
-            waves = sizes["tiles"] * self._solution.waves[0] * self._solution.waves[1]
+            waves = sizes["tiles"] * prod(self._solution.wave_group)
             self._tensors["arrivals"] = Tensor(allocate(4 * waves, 0, sparse=False))
 
     def _batches(self, name: str, window: Window) -> range:
@@ -158,14 +159,14 @@ class Trial:
         ]
 
     def _along_k(self, name: str) -> bool:
-        layout = self._solution.layout
-        return layout[0] == "T" if name == "a" else layout[1] == "N" or self._solution.tiled_b
+        axis = "ab".index(name)
+        return self._solution.layout[axis] == "TN"[axis] or self._info.tiling(name) is not None
 
     def _storage(self, name: str, batch: int, rows: int) -> Matrices | TiledMatrices:
         case, element = self._case, getattr(self._solution, name)
-        if name == "b" and self._info.tiling_b:
+        if tiling := self._info.tiling(name):
             bits = ELEMENTS[element].bits
-            layout = tiled_bytes(self._info.tiling_b, rows, case.k, bits)
+            layout = tiled_bytes(tiling, rows, case.k, bits)
             return TiledMatrices(layout, batch, 0, bits, sparse=case.corners)
         shape = (batch, rows, case.k) if self._along_k(name) else (batch, case.k, rows)
         limit = largest_ld(getattr(self._info.limits, f"span_{name}"), element)

@@ -1,6 +1,7 @@
 """Solutions drawn from the whole space: each builds and verifies, or is refused for a reason that holds."""
 
 from collections import Counter
+from math import prod
 
 import pytest
 
@@ -15,13 +16,15 @@ def refusal_holds(candidate, refusal):
     """Only a pinned key, or a tile too large for the hardware by a count made here, may be refused."""
     if refusal.key.startswith(PINS):
         return any(getattr(candidate, key) is not None for key in candidate._fields if key.startswith(PINS))
-    (m, n, k), waves = candidate.tile, candidate.waves[0] * candidate.waves[1]
+    (m, n, k), waves = candidate.tile, prod(candidate.wave_group)
     a_bytes, b_bytes = m * k * ELEMENTS[candidate.a].bits // 8, n * k * ELEMENTS[candidate.b].bits // 8
+    direct_a = a_bytes if candidate.tiled_a or candidate.read_a == "direct" else 0
+    direct_b = b_bytes if candidate.tiled_b or candidate.read_b == "direct" else 0
     if "LDS" in refusal.rule:
-        return a_bytes + (0 if candidate.tiled_b else b_bytes) > TARGETS[candidate.target].lds_bytes
+        return a_bytes + b_bytes - direct_a - direct_b > TARGETS[candidate.target].lds_bytes
     copies = 16 if candidate.mfma and candidate.mfma[:2] == (4, 4) else 1
-    results = copies * m * n // (64 * waves)
-    tiled = b_bytes // (256 * candidate.waves[1]) if candidate.tiled_b else 0
+    results = copies * m * n * candidate.waves_k // (64 * waves)
+    tiled = (direct_a // candidate.waves[0] + direct_b // candidate.waves[1]) // (256 * candidate.waves_k)
     room = 256 if candidate.mfma == "none" else 512 // -(-waves // 4)
     return results + tiled + 96 > room or tiled + 96 > 256
 

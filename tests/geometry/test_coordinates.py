@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from subtile.contract.kernel import Tiling
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.geometry import Infeasible, plan
 from subtile.geometry.local_read import Route
@@ -84,10 +85,10 @@ def test_each_byte_is_loaded_exactly_once_to_where_the_image_says(planned):
         assert (held[:, 0] < lines).sum() == line.size
 
 
-def read_addresses(operand, wave, read):
+def read_addresses(operand, wave, wave_k, read):
     """As the kernel forms them: a base register and a constant."""
     local, image, bases = operand.lds.read, operand.lds.fill.image, operand.lds.bases
-    line, column = local.lane_position(wave, LANES)
+    line, column = local.lane_position(wave, LANES, wave_k)
     number, constant = bases.locate(read)
     base = bases.registers[number]
     assert constant >= 0
@@ -96,12 +97,12 @@ def read_addresses(operand, wave, read):
     return spread((image.address(line, column) ^ base.flips) + constant)
 
 
-def fragment_bytes(operand, held, wave, tile, step):
+def fragment_bytes(operand, held, wave, wave_k, tile, step):
     """[lane, byte of the fragment] -> (line, column), after transposing or permuting."""
     local, size = operand.lds.read, max(1, operand.element.bits // 8)
     pieces = []
     for read in local.reads(tile - tile % local.unit, step):
-        addresses = read_addresses(operand, wave, read)
+        addresses = read_addresses(operand, wave, wave_k, read)
         assert (addresses % read.width == 0).all()
         piece = held[addresses[:, None] + np.arange(read.width)]
         if local.route is Route.TRANSPOSED:
@@ -131,12 +132,13 @@ def hardware_position(planned, operand, item):
 def test_each_lane_reads_what_the_instruction_expects(planned):
     for operand in (x for x in (planned.a, planned.b) if x.lds):
         held, local, bits = filled_image(planned, operand), operand.lds.read, operand.element.bits
-        for wave, tile, step in product(range(local.waves), range(operand.tiles), range(operand.steps)):
-            got = fragment_bytes(operand, held, wave, tile, step)
+        counts = local.waves, planned.solution.waves_k, operand.tiles, operand.steps
+        for wave, wave_k, tile, step in product(*map(range, counts)):
+            got = fragment_bytes(operand, held, wave, wave_k, tile, step)
             for item in range(0, got.shape[1] * 8 // bits, 1 if bits >= 8 else 4):
                 row, k = hardware_position(planned, operand, item)
                 row = local.wave_row(wave) + local.tile_row(tile) + row * local.interleave
-                k = k + step * operand.lanes.step_k
+                k = k + (wave_k * operand.steps + step) * operand.lanes.step_k
                 line, column = (row, k) if operand.k_contiguous else (k, row)
                 assert (got[:, item * bits // 8] == np.stack([line, column * bits // 8], axis=-1)).all()
 
@@ -144,14 +146,12 @@ def test_each_lane_reads_what_the_instruction_expects(planned):
 @everywhere
 def test_direct_reads_find_what_the_host_packed(planned):
     k_total = 4 * 256 * planned.solution.tile[2]
-    for operand, direct in ((x, d) for x in (planned.a, planned.b) for d in (x.tiled, x.scales) if d):
+    for operand, direct in ((x, d) for x in (planned.a, planned.b) for d in (x.direct, x.scales) if d):
         if direct.is_scale:
             host, ld = scale_layout(operand.rows, k_total // 32), k_total // 32
         else:
-            host, ld = (
-                operand_layout(planned.info.tiling_b, operand.rows, k_total),
-                k_total * direct.bits // 8,
-            )
+            tiling = planned.info.tiling(operand.name) or Tiling(1, 1, 1)  # which is plain rows
+            host, ld = operand_layout(tiling, operand.rows, k_total), k_total * direct.bits // 8
         wave, first_k = planned.solution.waves[operand.axis] - 1, 3 * planned.solution.tile[2]
         for lane in (0, 5, 21, 42, 63):
             loaded = {}

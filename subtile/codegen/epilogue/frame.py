@@ -23,7 +23,7 @@ class FramePlan(NamedTuple):
     sums: Element
     working: Element  # the type of the epilogue's arithmetic
     output: Output
-    waves: tuple[int, int]
+    waves: tuple[int, int, int]
     values: Register  # of each half
     incoming: Register  # as many again, for any operation to use
     addresses: Register
@@ -35,7 +35,9 @@ class Frame:
         self._plan, self.half, count = plan, half, plan.incoming.count
         self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
         self.all_values, self.values = plan.values, plan.values.part(half * count, count)
-        self.incoming, self.waves = plan.incoming, plan.waves
+        self.incoming = plan.incoming
+        # Waves that only helped along K count as lying past the tile's last column, so they store nothing.
+        self.waves = plan.waves[0], plan.waves[1] * plan.waves[2]
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]
         self.kinds = sorted({run.traded for run in self.runs})
         self.lane = memory.lane(plan.target.wave_size)
@@ -63,7 +65,12 @@ class Frame:
 
     @property
     def tile(self) -> list[int]:
-        return [side * count for side, count in zip(self.output.wave_shape, self.waves, strict=True)]
+        return [side * count for side, count in zip(self.output.wave_shape, self._plan.waves, strict=False)]
+
+    @property
+    def owners(self) -> int:
+        """The threads that have results. They are the workgroup's first."""
+        return self._plan.waves[0] * self._plan.waves[1] * self.target.wave_size
 
     @property
     def singles(self) -> list[Run]:

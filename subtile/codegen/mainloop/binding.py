@@ -10,10 +10,14 @@ from subtile.codegen.mainloop.inputs import InputPlan, Inputs
 from subtile.codegen.mainloop.main_loop import MainLoop
 from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
 from subtile.codegen.mainloop.spelling import Spelling
+from subtile.codegen.mainloop.wave_sums import WaveAdder
 from subtile.codegen.templating import Templates
 from subtile.geometry import Plan
+from subtile.geometry.budget import FIRST_FREE
+from subtile.isa import v
 
 REMEMBERED_LOOPS = 256
+MOST_LANDING = 32  # registers: as many reads as LDS queues
 
 
 class Loops:
@@ -34,8 +38,16 @@ class Loops:
             "halves": Halves(arguments["m"], accumulators) if planned.output.halves > 1 else None,
             "multiply": Multiplier(planned.mma, planned.a.tiles, accumulators),
             "loop": planned.pipeline and self._main(inputs, planned.pipeline, planned.loop),
+            "wave_sums": _wave_adder(planned, accumulators),
             "guarded": self._guarded(inputs, planned.guarded),
         }
+
+
+def _wave_adder(planned: Plan, accumulators: Accumulators) -> WaveAdder | None:
+    if (layout := planned.wave_sums) is None:
+        return None
+    landing = v(FIRST_FREE, min(planned.spill - FIRST_FREE, MOST_LANDING))
+    return WaveAdder(layout, planned.solution.wave_group, accumulators, planned.mma.atom.sums, landing)
 
 
 def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:

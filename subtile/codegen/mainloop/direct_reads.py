@@ -1,6 +1,7 @@
-"""Loads straight into the multiplier's registers: pre-tiled operands, and scales."""
+"""Loads straight into the multiplier's registers: operands that skip LDS, and scales."""
 
 from collections.abc import Sequence
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
@@ -10,7 +11,7 @@ from subtile.codegen.mainloop.accesses import BufferLoad
 from subtile.codegen.symbolic import Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch
-from subtile.geometry.global_read import MAX_LOAD_OFFSET
+from subtile.geometry.global_read import CACHE_LINE, MAX_LOAD_OFFSET
 from subtile.geometry.operand import OperandPath
 from subtile.isa import Instruction, Register, v
 
@@ -40,7 +41,8 @@ class DirectSource(NamedTuple):
         memory.add_product(code, self.descriptor, self.tensor.pointer, first_row, ld)
         wave = memory.wave_along(self.operand.waves, self.operand.axis)
         instructions: list[Instruction] = [*code.finish()]
-        period = max(1, group // (self.read.lanes.rows * self.read.packing[0]))
+        apart = self.read.lanes.rows * self.read.packing[0]
+        period = max(1, group // apart)
         for first in range(min(period, self.read.row_offsets)):
             code = Code()
             row, k = self.read.lane_position(wave, self._lane, first)
@@ -48,7 +50,12 @@ class DirectSource(NamedTuple):
             offset = row // group * group * ld + self.read.byte_in_group(row % group, k)
             code.assign(v(self.offsets + first), offset, f"where this lane reads {self._name}")
             for index in range(first + period, self.read.row_offsets, period):
-                code.emit("v_add_u32", v(self.offsets + index), ld * group, v(self.offsets + index - period))
+                code.emit(
+                    "v_add_u32",
+                    v(self.offsets + index),
+                    ld * (period * apart),
+                    v(self.offsets + index - period),
+                )
             instructions += code.finish()
         return tuple(instructions)
 
@@ -64,17 +71,41 @@ class DirectSource(NamedTuple):
         immediate = constant_part(position) % (MAX_LOAD_OFFSET + 1)
         offset: Any = v(self.offsets + fetch.row)
         if guarded:
-            offset = memory.off_if_negative(code, self.margin(k), offset)
+            margin = self.margin(k) if self.read.is_padded else self._bytes_after(position + fetch.width)
+            offset = memory.off_if_negative(code, margin, offset)
         data = v(first + fetch.register, memory.dwords(fetch.width))
         code.hole(fetch.width, data, offset, self.descriptor, position - immediate, immediate)
 
     def first_k(self, tile: Register) -> Any:
-        return symbol(tile, SIZE_LIMIT // self.operand.tile_k) * self.operand.tile_k
+        """Of this wave's share of a tile of K."""
+        tile_k, waves = self.operand.tile_k, self.operand.waves
+        return symbol(tile, SIZE_LIMIT // tile_k) * tile_k + memory.wave_along(waves, 2) * (
+            tile_k // waves[2]
+        )
 
     def margin(self, k: Value) -> Value:
         """Below 0 in lanes whose part of the step at `k` lies past the end of K."""
         margin: Value = symbol(scalars.K_END) - 1 - k - self.read.lanes.k(self._lane)
         return margin
+
+    @property
+    def row_bytes(self) -> Any:
+        """Of a plain row, up to the end of K."""
+        return symbol(scalars.K_END, SIZE_LIMIT) * self.read.bits // 8
+
+    @property
+    def lane_byte(self) -> Any:
+        """Where a lane starts in a step of a plain row."""
+        return self.read.byte_in_group(0, self.read.lanes.k(self._lane))
+
+    def _bytes_after(self, position: Value) -> Any:
+        return self.row_bytes - position - self.lane_byte
+
+    def turn(self, fetch: Fetch) -> int:
+        """Loads go in this order. Those that share cache lines follow one another, before any is evicted."""
+        if self.read.is_padded:
+            return fetch.k
+        return fetch.k - fetch.k % (8 * CACHE_LINE // self.read.bits)
 
     @property
     def _lane(self) -> Any:
@@ -89,14 +120,23 @@ def tile_loads(
     sources: Sequence[tuple[DirectSource, int]], tile: Register, guarded: bool
 ) -> list[tuple[DirectSource, BufferLoad]]:
     """Every source's loads for one tile of K, earliest K first, into the registers paired with it."""
-    by_k: dict[int, tuple[Code, list[DirectSource]]] = {}
+    by_k: dict[int, list[tuple[DirectSource, int, Fetch]]] = {}
     for source, first in sources:
         for fetch in source.read.fetches():
-            code, owners = by_k.setdefault(fetch.k, (Code(), []))
+            by_k.setdefault(source.turn(fetch), []).append((source, first, fetch))
+    turns = [sorted(by_k[k], key=_by_row) for k in sorted(by_k)]
+    loads = []
+    # Loads share their arithmetic. Guards need too many temporaries for that.
+    in_order = list(chain(*turns))
+    for turn in [list(x) for _, x in groupby(in_order, lambda load: guarded and load[2].k)]:
+        code = Code()
+        for source, first, fetch in turn:
             source.leave_load(code, fetch, tile, first, guarded)
-            owners.append(source)
-    return [
-        (source, BufferLoad(*operands)._replace(setup=setup))
-        for code, owners in (by_k[k] for k in sorted(by_k))
-        for source, (setup, operands) in zip(owners, code.finish_holes(), strict=True)
-    ]
+        for (source, _, _), (setup, operands) in zip(turn, code.finish_holes(), strict=True):
+            loads.append((source, BufferLoad(*operands)._replace(setup=setup)))
+    return loads
+
+
+def _by_row(load: tuple[DirectSource, int, Fetch]) -> tuple[int, bool, int]:
+    source, _, fetch = load
+    return source.operand.axis, not source.read.is_scale, fetch.row

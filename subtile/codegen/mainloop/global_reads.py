@@ -124,7 +124,7 @@ class Prefetch(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _lane_source(fill: GlobalRead, waves: tuple[int, int], line: int, panel: int) -> tuple[Any, Any]:
+def _lane_source(fill: GlobalRead, waves: tuple[int, ...], line: int, panel: int) -> tuple[Any, Any]:
     return fill.source(memory.wave_id(waves), memory.lane(fill.wave_size), line, panel)
 
 

@@ -13,6 +13,7 @@ from subtile.base.rounding import round_up
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.direct_patch import patch_direct
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.inputs import Inputs
@@ -21,6 +22,7 @@ from subtile.codegen.mainloop.schedule.timing import is_load
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.memory import THREAD
 from subtile.codegen.symbolic import Value, symbol
+from subtile.geometry.arithmetic import element_bytes
 from subtile.geometry.budget import GuardedRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import OperandPath
@@ -34,6 +36,7 @@ class GuardedLoop:
     def __init__(self, inputs: Inputs, registers: GuardedRegisters) -> None:
         self._inputs, self._registers, self._spelling = inputs, registers, inputs.spelling
         self._decoders = inputs.decoders(registers.scratch)
+        self._k_multiple = lcm(*(x.decoding.k_multiple for x in inputs.operands))
 
     @cached_property
     def test_done(self) -> Instructions:
@@ -46,8 +49,8 @@ class GuardedLoop:
     def advance(self) -> Instruction:
         return op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1, note="on to the next tile")
 
-    def meet(self, note: str) -> Instruction:
-        return memory.synchronise(self._inputs.waves, ALL_LDS, note)
+    def meet(self, note: str) -> Instructions:
+        return (memory.synchronise(self._inputs.waves, ALL_LDS, note),) if self._inputs.sources else ()
 
     @cached_property
     def load(self) -> tuple[Item, ...]:
@@ -68,9 +71,7 @@ class GuardedLoop:
         for staged in self._rounds[1:]:
             items += (*self._loads(staged), *self._writes(staged))
         for source in self._inputs.sources:
-            items += _patch(
-                self._spelling, source, lcm(*(x.decoding.k_multiple for x in self._inputs.operands))
-            )
+            items += _patch(self._spelling, source, self._k_multiple)
         return (*items, *self._finish_direct_loads())
 
     @cached_property
@@ -81,8 +82,7 @@ class GuardedLoop:
         """
         axis, operands = self._registers.streaming, self._inputs.operands
         streams, stays = operands[axis], operands[1 - axis]
-        assert streams.lds
-        unit, ring, parts = streams.lds.read.unit, self._registers.slots[axis], range(self._inputs.plan.depth)
+        unit, ring, parts = streams.unit, self._registers.slots[axis], range(self._inputs.plan.depth)
         items: list[Item | Product] = []
         for step in range(stays.steps):
             items += (*self._reads(stays, range(stays.tiles), step), *self._reads(streams, range(ring), step))
@@ -99,8 +99,8 @@ class GuardedLoop:
 
     def _place(self, operand: OperandPath, tile: int, step: int) -> int:
         first = self._registers.fragments[operand.axis]
-        if operand.tiled:
-            return first + operand.tiled.slot(tile, step)[0]
+        if operand.direct:
+            return first + operand.direct.slot(tile, step)[0]
         return first + tile % self._registers.slots[operand.axis] * operand.lanes.registers
 
     def _input(self, operand: OperandPath, tile: int, step: int) -> Input:
@@ -167,10 +167,13 @@ class GuardedLoop:
             *self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, guarded=True),
         )
 
-    def _finish_direct_loads(self) -> list[Instruction]:
+    def _finish_direct_loads(self) -> list[Item]:
         """Waits here, or the multiplies would have to wait for the next tile's loads as well."""
-        instructions, loaded = list[Instruction](), 0
+        instructions, loaded = list[Item](), 0
         for source, first in self._direct_places():
+            instructions += patch_direct(
+                self._spelling, source, first, self._registers.staging, self._k_multiple
+            )
             loaded |= v(first, source.read.registers).mask
             instructions += self._decoders[source.operand.axis].after_tail_load(source, first)
         return [await_(loaded), *instructions]
@@ -237,7 +240,7 @@ def _patch(spelling: Spelling, source: LdsSource, k_multiple: int) -> tuple[Item
     operand, chunk = source.operand, source.fill.chunk
     if k_multiple * operand.bits % (8 * chunk) == 0:
         return ()
-    width, threads = min(max(1, operand.bits // 8), 4), source.fill.wave_size * prod(operand.waves)
+    width, threads = element_bytes(operand.bits), source.fill.wave_size * prod(operand.waves)
     lines, line_bytes = source.extent(_k_in_tile(source))
     again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
     test, step = Code(), Code()

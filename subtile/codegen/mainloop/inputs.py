@@ -49,7 +49,7 @@ class Inputs:
             for operand in plan.operands
             for read, tensor, offsets in (
                 (operand.scales, plan.scale_tensors[operand.axis], plan.shared.scale_offsets),
-                (operand.tiled, plan.tensors[operand.axis], plan.shared.direct_offsets),
+                (operand.direct, plan.tensors[operand.axis], plan.shared.direct_offsets),
             )
             if read and tensor
         ]

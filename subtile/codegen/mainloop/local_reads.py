@@ -85,7 +85,9 @@ def set_selectors(values: Sequence[int]) -> Instructions:
 def _addresses(reader: Reader) -> Instructions:
     route, operand = reader.route, reader.operand
     line, column = route.read.lane_position(
-        memory.wave_along(operand.waves, operand.axis), memory.lane(operand.arch.wave_size)
+        memory.wave_along(operand.waves, operand.axis),
+        memory.lane(operand.arch.wave_size),
+        memory.wave_along(operand.waves, 2),
     )
     bases, note = route.bases.registers, f"where this lane reads {operand.name.upper()} in LDS"
     instructions: list[Instruction] = []

@@ -76,11 +76,11 @@ class MainLoop:
             "what is left for the guarded loop",
         )
         descriptors = [source.scalars.descriptor for source in inputs.sources]
-        counters = (scalars.FILLS_LEFT, scalars.DIRECT_READS_LEFT) if inputs.direct else (scalars.FILLS_LEFT,)
+        counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: inputs.direct}
         return (
             *code.finish(),
             *memory.count_down(scalars.TRIPS, descriptors + [direct.descriptor for direct in inputs.direct]),
-            *(op.s_mov_b32(counter, scalars.TRIPS) for counter in counters),
+            *(op.s_mov_b32(counter, scalars.TRIPS) for counter, users in counters.items() if users),
         )
 
     @property
@@ -134,7 +134,7 @@ class MainLoop:
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
-        direct_stages = pipeline.stages if any(operand.tiled for operand in inputs.operands) else 1
+        direct_stages = pipeline.stages if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
         return schedule.TileWork(reads, fill, self._advance, direct, direct_stages, first_wait, publish, free)

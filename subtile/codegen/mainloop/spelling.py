@@ -58,9 +58,12 @@ class Spelling:
         """One tile of K of each source, into the registers from the one that is paired with it."""
         items = []
         for source, run in groupby(tile_loads(sources, tile, guarded), itemgetter(0)):
-            operand, is_scale, loads = source.operand.name.upper(), source.read.is_scale, [x for _, x in run]
-            items += self._templates.render(DIRECT_READ, operand=operand, is_scale=is_scale, loads=loads)
+            items += self.direct_read(source, [load for _, load in run])
         return items
+
+    def direct_read(self, source: DirectSource, loads: Sequence[BufferLoad]) -> list[Item]:
+        operand, is_scale = source.operand.name.upper(), source.read.is_scale
+        return self._templates.render(DIRECT_READ, operand=operand, is_scale=is_scale, loads=loads)
 
     def _by_tag(self, source: LdsSource, groups: Groups, fill: str, buffer: int) -> list[Item]:
         render = partial(self._templates.render_for, buffer, operand=source.name, buffer=buffer)

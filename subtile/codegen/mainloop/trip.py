@@ -57,9 +57,9 @@ class Trip:
     def place(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> int:
         """The first register of a fragment."""
         first = self._registers.fragments[operand.axis]
-        if operand.tiled:
-            first += tile_of_k % self._pipeline.direct_sets * operand.tiled.registers
-            return first + operand.tiled.slot(tile, step)[0]
+        if operand.direct:
+            first += tile_of_k % self._pipeline.direct_sets * operand.direct.registers
+            return first + operand.direct.slot(tile, step)[0]
         slot = (tile_of_k * operand.steps + step) % (self._pipeline.sets * self._stage_steps)
         return first + (slot * operand.tiles + tile) * operand.lanes.registers
 
@@ -75,6 +75,6 @@ class Trip:
         )
 
     def _halves(self, operand: OperandPath) -> list[range]:
-        unit = operand.lds.read.unit if operand.lds else 1
+        unit = operand.unit
         middle = operand.tiles // unit // 2 * unit if self._pipeline.sets == 1 else 0
         return [half for half in (range(middle), range(middle, operand.tiles)) if half]

@@ -4,7 +4,7 @@ A tile's parts lie in neighbouring slots. The rest is the order of the registers
 masks and always go 16 bytes at a time if they can. Thread i adds up what thread i of each part wrote.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
@@ -27,7 +27,7 @@ class PartialSums(NamedTuple):
     other_parts: Register | int  # one less than the tile has
     usual_parts: int  # more than this are not worth loading at once
     slot_bytes: int
-    threads: int
+    threads: int  # of a workgroup. Only the frame's owners have a place in a slot
     frame: Frame
     landing: int  # the first register for parts that are loaded
     registers: int = REDUCER_REGISTERS  # that the kernel may use in all
@@ -109,10 +109,14 @@ class PartialSums(NamedTuple):
         memory.add_product(code, DESCRIPTOR, self.workspace, slot, code.scalar("s_mov_b32", self.slot_bytes))
         code.assign(DESCRIPTOR[2], self.slot_bytes)
         code.assign(DESCRIPTOR[3], self.frame.target.arch.buffer_word)
-        code.assign(PART_OFFSET, symbol(scalars.PORTION_NUMBER) * (4 * self.values.count * self.threads))
+        code.assign(PART_OFFSET, symbol(scalars.PORTION_NUMBER) * (4 * self.values.count * self.frame.owners))
 
     def _access(self, code: Code, mnemonic: str, data: Register) -> None:
+        owners = self.frame.owners
+        place: Any = THREAD * 4 * self._width
+        if owners < self.threads:
+            place = memory.off_if_negative(code, owners - 1 - THREAD, place)
         for first in range(0, data.count, self._width):
-            position = symbol(PART_OFFSET) + 4 * first * self.threads
-            operands = data.part(first, self._width), THREAD * 4 * self._width, DESCRIPTOR, position
+            position = symbol(PART_OFFSET) + 4 * first * owners
+            operands = data.part(first, self._width), place, DESCRIPTOR, position
             code.emit(mnemonic, *operands, mods="offen")

@@ -13,5 +13,5 @@ FORMATS = (widened.choose, mx.choose)
 
 
 def choose_formats(solution: Solution) -> Formats:
-    stored = plain(ELEMENTS[solution.a], False), plain(ELEMENTS[solution.b], solution.tiled_b)
+    stored = plain(ELEMENTS[solution.a], solution.tiled_a), plain(ELEMENTS[solution.b], solution.tiled_b)
     return next(filter(None, (choose(solution, stored) for choose in FORMATS)), stored)

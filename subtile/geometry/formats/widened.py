@@ -33,7 +33,7 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
         raise Infeasible("mfma", "MX types and xf32 exist only in matrix instructions")
     if not a.suffix_with(b):
         raise Infeasible("b", f"{a.name} cannot be multiplied by {b.name}", a.name)
-    for key in ("tiled_b", "source_swap"):
+    for key in ("tiled_a", "tiled_b", "source_swap"):
         if getattr(solution, key):
             raise Infeasible(key, "it applies to matrix instructions, not to the vector ALU", "false")
     arch = TARGETS[solution.target].arch

@@ -11,7 +11,7 @@ _INTERNAL_KEYS = frozenset(
     {
         *("tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b"),
         *("subtile_count_a", "subtile_count_b", "subtile_stride_a", "subtile_stride_b"),
-        *("lds_buffers", "source_swap"),
+        *("lds_buffers", "source_swap", "waves_k"),
     }
 )
 # What the records and predicates can state. A key or value in neither table would pass for a plain GEMM.
@@ -48,8 +48,8 @@ class Profile(NamedTuple):
             return "for split-K this release passes no strides of C and D"
         if solution.split_k > 1 and solution.amax:
             return "split-K and amax would both count in hipBLASLt's one synchronizer"
-        if solution.tiled_b:
-            return "hipBLASLt does not prepare B in our tiled order"
+        if solution.tiled_a or solution.tiled_b:
+            return f"hipBLASLt does not prepare {'A' if solution.tiled_a else 'B'} in our tiled order"
         if "epilogue" in dict(solution.fragments):
             return "an epilogue fragment may change the result"
         if ELEMENTS[solution.a].is_integer and not ELEMENTS[solution.d].is_integer:

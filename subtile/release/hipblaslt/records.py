@@ -62,7 +62,7 @@ def _workspace_check(solution: Solution) -> Node:
 
 def _size_mapping(info: KernelInfo) -> Node:
     tile_m, tile_n, depth = info.solution.tile
-    (waves_m, waves_n), parts = info.solution.waves, info.solution.split_k
+    (waves_m, waves_n, waves_k), parts = info.solution.wave_group, info.solution.split_k
     return {
         # These decide the launch.
         "workGroup": [info.resources.threads, 1, 1],
@@ -81,7 +81,7 @@ def _size_mapping(info: KernelInfo) -> Node:
         "workspaceSizePerElemBias": 4 * (info.solution.bias_gradient == "d"),
         "sourceKernel": False,
         # These are required, but only describe the kernel.
-        "waveNum": waves_m * waves_n,
+        "waveNum": waves_m * waves_n * waves_k,
         "threadTile": [1, 1],
         "matrixInstruction": [*info.instruction, 1],
         "depthU": depth,

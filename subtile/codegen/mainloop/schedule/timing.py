@@ -77,6 +77,8 @@ def shares_one_barrier(pipeline: Pipeline) -> bool:
 def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) -> list[Event]:
     """Reads are timed by their multiplies, barriers by the reads, and loads by the barriers."""
     trip = multiplies * TICKS
+    if pipeline.fill is Fill.NONE:
+        return _direct_events(work, pipeline, trip, cycles)
     latency = READ_LATENCY * TICKS // cycles
     events = _read_events(work.reads, trip, latency, READ_SPACING * TICKS // cycles)
     publish, last_read = events[0].time - CLEAR, events[-1].time
