@@ -12,6 +12,7 @@ from subtile.target import TARGETS
 from subtile.tune.search import Contest, Demand, families, objection
 from subtile.tune.sweeps import default_candidates
 from subtile.tune.workload.calls import NATIVE_BF8, NATIVE_FP8, Call, Tally, Unserved, Workload
+from subtile.tune.workload.quantization import in_type
 
 DEFAULT_TARGETS = ("gfx942", "gfx950")
 _NATIVE = {NATIVE_FP8: ("fp8", "fp8_fnuz"), NATIVE_BF8: ("bf8", "bf8_fnuz")}
@@ -135,7 +136,7 @@ def _able_to_serve(candidates: list[list[KernelInfo]], keys: dict[str, Any]) -> 
 
 def _implied_by(element: str) -> dict[str, Any]:
     d = {"f16": "f16", "f32": "f32", "xf32": "f32", "f64": "f64", "i8": "i32"}.get(element, "bf16")
-    return ProblemType(element, element, d, "TN")._asdict()
+    return ProblemType(element, in_type(element, d).b, d, "TN")._asdict()
 
 
 def _on(target: str, value: Any) -> Any:

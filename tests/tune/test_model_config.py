@@ -68,6 +68,31 @@ def test_quantization_reaches_all_but_the_head(read, quantization, element, expe
     assert (head["a"], head["scale"]) == ("bf16", "none")
 
 
+def compressed(inputs=None, **weights):
+    group = {"weights": weights, "input_activations": inputs}
+    return {"quant_method": "compressed-tensors", "config_groups": {"0": group}}
+
+
+@pytest.mark.parametrize(
+    ("quantization", "expected"),
+    [
+        ({"quant_method": "awq", "bits": 4, "group_size": 128}, ("u4", "none")),
+        ({"quant_method": "gptq", "bits": 4, "group_size": 32}, ("u4", "none")),
+        (compressed(type="int", num_bits=4, strategy="group", group_size=64), ("u4", "none")),
+        (compressed(type="float", num_bits=4, strategy="group", group_size=32), ("mxfp4", "none")),
+        (compressed(type="float", num_bits=8, strategy="channel"), ("fp8", "vector")),
+        ({"quant_method": "gptq", "bits": 3, "group_size": 128}, None),
+        ({"quant_method": "gptq", "bits": 4, "group_size": -1}, None),
+        ({"quant_method": "fp8", "weight_block_size": [64, 64]}, None),
+        (compressed(type="float", num_bits=4, strategy="tensor_group", group_size=16), None),
+        (compressed(INT8, type="int", num_bits=4, strategy="group", group_size=64), None),
+    ],
+)
+def test_weights_that_alone_are_quantized_meet_the_models_own_type(read, quantization, expected):
+    *layers, _ = read(LLAMA | {"quantization_config": quantization}).values()
+    assert [(keys["a"], keys["scale"], keys["b"]) for keys in layers] == ([(*expected, "bf16")] * 4 if expected else [])
+
+
 def test_what_is_left_out_or_assumed_is_said(read):
     assert len(read(LLAMA | {"quantization_config": {"quant_method": "awq"}})) == 1
     assert [tally.rows for tally in read.workload.unserved.values()] == [4]

@@ -182,6 +182,22 @@ def test_a_row_that_we_cannot_serve_is_reported_and_the_rest_are_kept(read, line
     assert tally.place.endswith(f"sizes:{2 + line.count(chr(10))}")
 
 
+@pytest.mark.parametrize(
+    ("flags", "keys"),
+    [
+        ("--use_e --aux_type f32_r --activation_type gelu", "gelu_auxf32"),
+        ("--use_e --aux_type non-supported type --activation_type gelu", "gelu_auxbf16"),
+        ("--gradient --use_e --activation_type gelu", "gelu_auxbf16_grad"),
+        ("--gradient --bias_vector --bias_source b", "biasf32_bgradb"),
+        ("--gradient --use_e --bias_vector --activation_type relu", "biasf32_relu_auxbf16_grad_bgradd"),
+        ("--scaleC --scaleD --amaxD", "scalecd_amax"),
+        ("--scaleAlpha_vector", "alphavec"),
+    ],
+)
+def test_a_logs_epilogue_is_kept(read, flags, keys):
+    assert read(f"{BENCH} {flags}", targets=("gfx950",)) == [("gfx950", f"bf16_bf16_TN_{keys}", (1536, 16, 4096))]
+
+
 def test_a_sweep_serves_the_rows_of_its_own_types(read):
     sweep = [kernel(), kernel(bias="f32"), kernel("f16", activation="relu")]
     assert [name for _, name, _ in read(BENCH, sweep=sweep)] == ["bf16_bf16_TN"]

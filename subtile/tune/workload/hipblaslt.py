@@ -32,12 +32,6 @@ _SCALES = {
 _EXACT_COMPUTE_TYPES = ("f32", "s", "f64", "i32")
 _REFUSED = {
     "grouped_gemm": "it is a grouped GEMM",
-    "gradient": "it computes a gradient",
-    "use_e": "it has an auxiliary output",
-    "amaxd": "it outputs amax",
-    "scalealpha_vector": "it has a vector of alphas",
-    "scalec": "it scales C",
-    "scaled": "it scales D",
     "swizzlea": "its A is in hipBLASLt's swizzled order",
     "swizzleb": "its B is in hipBLASLt's swizzled order",
     "compute_input_typea": "it converts its inputs",
@@ -111,7 +105,7 @@ def _command(text: str) -> Row | None:
 
 def _call(given: dict[str, str]) -> Call:
     for key, reason in _REFUSED.items():
-        if is_set(given.get(key) or None) and given[key] != "non-supported type":
+        if _has(given, key):
             raise Unserved(reason)
     m, n, k = (count(given.get(key), key.upper()) for key in "mnk")
     layout = "".join(_transpose(given.get(key, "n")) for key in ("transa", "transb"))
@@ -134,8 +128,7 @@ def _call(given: dict[str, str]) -> Call:
         b=b,
         d=d,
         layout=layout,
-        bias=_bias(given, d),
-        activation={"swish": "silu"}.get(activation := given.get("activation_type") or "none", activation),
+        **_epilogue(given, d),
         scale=max(
             (scale for scale in scales if scale != _MX),
             key=["none", "scalar", "vector"].index,
@@ -143,6 +136,36 @@ def _call(given: dict[str, str]) -> Call:
         ),
     )
     return Call((m, n, k), keys, count(given.get("batch_count", 1), "batch"), _leading(given))
+
+
+def _has(given: dict[str, str], key: str) -> bool:
+    """hipBLASLt writes `non-supported type` for a type that is not set."""
+    return is_set(given.get(key) or None) and not given[key].startswith("non-supported")
+
+
+def _epilogue(given: dict[str, str], d: str | None) -> dict[str, str | bool | None]:
+    """With `gradient`, the activation is its derivative, and the bias is written as a sum."""
+    activation = given.get("activation_type") or "none"
+    has_bias, is_backward = _has(given, "bias_vector"), _has(given, "gradient")
+    source, has_derivative = given.get("bias_source") or "d", is_backward and activation != "none"
+    if is_backward and not (has_bias or has_derivative):
+        raise Unserved("it computes a gradient of neither a bias nor an activation")
+    if has_bias and source not in (("a", "b", "d") if is_backward else ("d",)):
+        raise Unserved("its bias is not along D's rows")
+
+    def own_type(key: str) -> str | None:
+        return _type(given, key, _TYPES) if _has(given, key) and given[key] != "default" else d
+
+    return {
+        "bias": own_type("bias_type") if has_bias else "none",  # its type is written even without one
+        "activation": {"swish": "silu"}.get(activation, activation),
+        "aux": own_type("aux_type") if has_derivative or _has(given, "use_e") else "none",
+        "gradient": has_derivative,
+        "bias_gradient": source if is_backward and has_bias else "none",
+        "amax": _has(given, "amaxd"),
+        "alpha_vector": _has(given, "scalealpha_vector"),
+        "scale_cd": _has(given, "scalec") or _has(given, "scaled"),
+    }
 
 
 def _transpose(letter: str) -> str:
@@ -162,15 +185,6 @@ def _type(given: dict[str, str], key: str, names: dict[str, str]) -> str | None:
     if text and text.removesuffix("_r") not in names:
         raise Unserved(f"we have no type {text[:40]!a}{' with MX scales' * (names is _MX_TYPES)}")
     return names[text.removesuffix("_r")] if text else None
-
-
-def _bias(given: dict[str, str], d: str | None) -> str | None:
-    """`bias_type` is written even when there is no bias."""
-    if not is_set(given.get("bias_vector")):
-        return "none"
-    if given.get("bias_source", "d") != "d":
-        raise Unserved("its bias is not along D's rows")
-    return d if given.get("bias_type", "default") == "default" else _type(given, "bias_type", _TYPES)
 
 
 def _leading(given: dict[str, str]) -> tuple[int, int, int] | None:

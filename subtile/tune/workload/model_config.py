@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div, round_up
-from subtile.tune.workload.calls import NATIVE_FP8, Call, Unserved, Workload, count, stated, torch_type
+from subtile.tune.workload.calls import Call, Unserved, Workload, count, stated, torch_type
+from subtile.tune.workload.quantization import Inputs, as_configured, in_type
 
 NAME = "a model's config.json"
 DEFAULT_TOKENS = (1, 16, 128, 1024, 8192)
@@ -37,7 +38,6 @@ _OTHER_NAMES = {
     "intermediate_size": ("n_inner", "ffn_dim"),
     "num_experts": ("num_local_experts", "n_routed_experts"),
 }
-_STRATEGIES = {"tensor": "scalar", "channel": "vector", "token": "vector", "block": "block"}
 
 
 class Layer(NamedTuple):
@@ -155,33 +155,9 @@ class Model:
 def _keys(
     layer: Layer, plain: str, chosen: str | None, quantization: Any
 ) -> tuple[tuple[str, str | bool], ...]:
-    element, scale = plain, "none"
     if chosen in ("bf16", "f16", "f32"):
-        element = plain = chosen
-    elif chosen and layer.is_quantized:
-        element, scale = chosen, "vector" if "8" in chosen and not chosen.startswith("mx") else "none"
-    elif quantization and layer.is_quantized:
-        element, scale = _quantized(quantization)
-    return stated(
-        a=element, b=element, d=plain, layout="TN", bias=plain if layer.has_bias else "none", scale=scale
-    )
-
-
-def _quantized(quantization: Any) -> tuple[str, str]:
-    """The type of both inputs, and their kind of scale."""
-    try:
-        method = quantization["quant_method"]
-        if method == "fp8":
-            return NATIVE_FP8, "block" if quantization.get("weight_block_size") else "scalar"
-        if method == "fbgemm_fp8":
-            return NATIVE_FP8, "vector"
-        if method == "compressed-tensors":
-            [group] = quantization["config_groups"].values()
-            weights, inputs = group["weights"], group["input_activations"]
-            if (weights["num_bits"], inputs["num_bits"], weights["type"]) == (8, 8, inputs["type"]):
-                is_by_token = inputs.get("strategy") == "token"
-                scale = "vector" if is_by_token else _STRATEGIES[weights["strategy"]]
-                return {"float": NATIVE_FP8, "int": "i8"}[weights["type"]], scale
-    except (KeyError, TypeError, ValueError, AttributeError):
-        pass
-    raise Unserved("we have no kernels for this model's quantization; --type tunes its sizes in another type")
+        plain, chosen, quantization = chosen, None, None
+    inputs = Inputs(plain, plain)
+    if layer.is_quantized and (chosen or quantization):
+        inputs = in_type(chosen, plain) if chosen else as_configured(quantization, plain)
+    return stated(**inputs._asdict(), d=plain, layout="TN", bias=plain if layer.has_bias else "none")

@@ -1,0 +1,85 @@
+"""The speed model: `Library.estimate`, and what any GPU's times must obey."""
+
+import numpy as np
+import pytest
+
+import subtile
+from subtile.contract.solution import Solution
+from subtile.contract.speed_constants import FITTED, OWN_TO_A_TARGET, Constants
+from subtile.geometry import plan
+from subtile.index import write_index
+from subtile.runtime.cost import CostModel
+from subtile.target import TARGETS, timing
+from subtile.tune.profiling import profile_kernel, steady_k
+from tests.kernels import code_object_of
+from tests.synthetic import entry, sweep
+
+
+def planned(tile=(128, 128, 64), waves=(2, 2), target="gfx950", a="bf16", **keys):
+    return plan(Solution(target, a, keys.pop("b", a), "bf16", "TN", tile, waves, **keys)).info
+
+
+def time(info, *size):
+    return CostModel.of([info]).microseconds(*size)[0]
+
+
+def test_the_estimate_is_what_selection_ranks_by(tmp_path):
+    write_index(tmp_path, "gfx950", sweep(40))
+    lib = subtile.Library.open(tmp_path)
+    for size in ((4096, 1, 4096), (3000, 3001, 512), (0, 0, 0)):
+        times = {each: lib.estimate(*size, solution=each, batch=2) for each in lib.solutions}
+        assert lib.select(*size, a="bf16", batch=2) == min(times, key=times.get)
+
+
+@pytest.mark.parametrize(
+    ("size", "solution", "error"),
+    [
+        ((1.5, 1, 32), "", ValueError),
+        ((-1, 1, 32), "", ValueError),
+        ((1, 1, 32), None, ValueError),
+        ((1, 1, 32), "gemm", subtile.Unsupported),
+        ((1, 1, 33), "", subtile.Unsupported),
+        ((1 << 1100, 1, 32), "", subtile.Unsupported),
+    ],
+)
+def test_an_estimate_of_what_cannot_run_is_refused(tmp_path, size, solution, error):
+    write_index(tmp_path, "gfx950", [known := entry(k_multiple=32)])
+    with pytest.raises(error):
+        subtile.Library.open(tmp_path).estimate(*size, solution=known.name if solution == "" else solution)
+
+
+def test_pruning_keeps_the_first_of_the_fastest():
+    infos = [planned((64, 64, 64), waves, lds_buffers=n) for waves in ((1, 1), (4, 1), (1, 4), (2, 2)) for n in (1, 2)]
+    model = CostModel.of(infos + infos)
+    for size in (2 ** np.random.default_rng(0).uniform(0, 15, (50, 3))).astype(int).tolist():
+        assert model.fastest(*size)[0] == model.microseconds(*size).argmin()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_nothing_beats_the_peak_rates(target):
+    info, gpu = planned((64, 64, 64), target=target), TARGETS[target]
+    assert time(info, 65536, 1, 16384) > 2 * 65536 * 16384 / (1e3 * gpu.hbm_gb_per_s)
+    cycles = 8192**3 / np.prod(info.instruction) * info.instruction_cycles / (gpu.simds * gpu.compute_units)
+    assert time(info, 8192, 8192, 8192) > cycles / (1e3 * gpu.clock_ghz)
+
+
+def test_stream_k_pays_when_the_last_round_is_nearly_empty():
+    whole, shared = (planned((256, 256, 64), stream_k=x) for x in (False, True))
+    assert time(shared, 4352, 4096, 8192) < 0.9 * time(whole, 4352, 4096, 8192)
+    assert time(shared, 4096, 4096, 8192) >= time(whole, 4096, 4096, 8192)
+
+
+def test_there_are_at_most_50_constants():
+    shared = set(Constants._fields) - set(OWN_TO_A_TARGET)
+    assert all(len({getattr(each, name) for each in FITTED.values()}) == 1 for name in shared)
+    assert len(shared) + len(OWN_TO_A_TARGET) * len(FITTED) <= 50
+
+
+@pytest.mark.parametrize(("target", "tile"), [("gfx950", (64, 64, 64)), ("gfx942", (64, 64, 64))])
+def test_a_planned_trip_takes_what_the_cycle_model_replays(target, tile):
+    info = planned(tile, target=target)
+    profile = profile_kernel(info, code_object_of(info.solution), steady_k(info, 2))
+    replayed = profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll / profile.workgroups
+    fetched = info.trip.fetched_a * tile[0] + info.trip.fetched_b * tile[1]
+    memory = fetched * timing.MEMORY_LATENCY / (timing.L1_LINES * timing.LINE_BYTES)
+    assert max(info.trip.shared, memory) == pytest.approx(replayed, rel=0.1)
