@@ -164,5 +164,5 @@ def at_rates(
     # Partial sums go through memory, and one workgroup loads all those of a tile.
     is_split = minimum(effort.parts - 1, 1.0)
     adding = effort.parts * terms.workspace_per_tile / terms.parts * fetch
-    moving = effort.partial_bytes * (2 * byte / constants.partial_share)
+    moving = effort.partial_bytes * (byte / constants.write_share + byte / constants.read_share)
     return total + is_split * (maximum(adding, moving) + (0 if schedule.followers else constants.handover))

@@ -13,9 +13,8 @@ class Constants(NamedTuple):
     latency: float = 0.35  # microseconds for a tile of K to arrive
     fetch_rate: float = 45.0  # bytes a cycle into one vector cache
     store_rate: float = 30.0  # and out of it
-    read_share: float = 0.7  # of the memory's peak bandwidth, for the inputs
-    write_share: float = 0.7  # for the result
-    partial_share: float = 0.7  # for partial sums
+    read_share: float = 0.7  # of the memory's peak bandwidth, for loads
+    write_share: float = 0.7  # for results and partial sums
     cache_share: float = 2.0  # for what misses L2, and is found in the last cache
     duty: float = 0.7  # the share of the peak rate of multiplying that the power limit allows
     duty_8_bits: float = 0.7
@@ -35,7 +34,7 @@ OWN_TO_A_TARGET = (
 )
 
 _SHARED = Constants(
-    start=0.136, handover=0.451, write_share=0.537, partial_share=0.273, cache_share=4.23,
+    start=0.136, handover=0.451, write_share=0.537, cache_share=4.23,
     duty_4_bits=0.741, vector_delay=1.91, vector_power=1.46, fetch_power=0.00355,
 )  # fmt: skip
 FITTED = {
