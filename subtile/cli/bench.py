@@ -67,7 +67,8 @@ def _timings(device: HipDevice, index: Index, entries: list[Entry], arguments: N
             if reason := broken_limit(entry.info, problem):
                 print(f"  {entry.name:{width}}  skipped: {reason}")
                 continue
-            work = launches(entry.info, timing_call(entry.info, problem))
+            call = timing_call(entry.info, problem)._replace(compute_units=device.compute_units)
+            work = launches(entry.info, call)
             time = device.microseconds(
                 code_objects[entry.code_object], work, arguments.repeats, arguments.rotate
             )

@@ -1,1 +1,1 @@
-"""Our kernels on the cycle model, and the choice of the best for each size. See docs/tuning.md."""
+"""The best kernel for each size, profiles, and the speed model's fit. See docs/tuning.md."""

@@ -1,5 +1,7 @@
 """Launch one of our kernels on the cycle model."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from subtile import cycles
@@ -7,6 +9,8 @@ from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div, round_up
 from subtile.contract.abi import arguments
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.launch import launch_plan
+from subtile.contract.schedules import Sharing, Sizes, StreamK, schedule_of
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem, typical_numbers
@@ -81,7 +85,17 @@ def _call(info: KernelInfo, problem: Problem) -> Call:
             layouts[name] = operand_layout(tiling, rows, k)
     tensors |= {name: tensor(layout.size, layout.padded_shape[1]) for name, layout in layouts.items()}
     tensors = {each.name: tensors[each.name] for each in arguments(info.solution) if each.name in tensors}
-    return Call(m, n, k, 1, 1, 0, tensors, numbers=typical_numbers(info))
+    return Call(
+        m, n, k, 1, 1, 0, tensors, numbers=typical_numbers(info), launch_values=_unshared(info, m, n, k)
+    )
+
+
+def _unshared(info: KernelInfo, m: int, n: int, k: int) -> Mapping[str, int]:
+    """The launch values that give a Stream-K workgroup one whole tile."""
+    schedule, grid, sizes = schedule_of(info.solution), launch_plan(info).grid, Sizes(m, n, k)
+    if not isinstance(schedule, StreamK):
+        return {}
+    return schedule.values_for(Sharing(grid.tiles(sizes), 0, 0), grid, sizes)
 
 
 def _argument(value: bytes | Memory) -> bytes | Pointer:

@@ -44,4 +44,5 @@ def time_candidate(
 
     gpu = HipDevice(target)
     calls = (timing_call(info, dense_problem(info, *with_batch(size))) for size in sizes)
-    return [gpu.microseconds(code_object, launches(info, call), _REPEATS) for call in calls]
+    work = (launches(info, call._replace(compute_units=gpu.compute_units)) for call in calls)
+    return [gpu.microseconds(code_object, each, _REPEATS) for each in work]

@@ -49,7 +49,11 @@ def test_an_estimate_of_what_cannot_run_is_refused(tmp_path, size, solution, err
 
 
 def test_pruning_keeps_the_first_of_the_fastest():
-    infos = [planned((64, 64, 64), waves, lds_buffers=n) for waves in ((1, 1), (4, 1), (1, 4), (2, 2)) for n in (1, 2)]
+    infos = [
+        planned((64, 64, 64), waves, lds_buffers=n)
+        for waves in ((1, 1), (4, 1), (1, 4), (2, 2))
+        for n in (1, 2)
+    ]
     model = CostModel.of(infos + infos)
     for size in (2 ** np.random.default_rng(0).uniform(0, 15, (50, 3))).astype(int).tolist():
         assert model.fastest(*size)[0] == model.microseconds(*size).argmin()

@@ -31,7 +31,8 @@ def test_a_fit_to_benchs_file_predicts_sizes_that_it_never_saw(project, capsys):
     gpu = subtile.Library.open("out/lib", calibration="truth.json")
     sizes = product(KERNELS, (512, 16384), (1, 128, 8192), (8192,))
     timings = [
-        Timing("gfx950", each.name, *size, 1, gpu.estimate(*size, solution=each.name)) for each, *size in sizes
+        Timing("gfx950", each.name, *size, 1, gpu.estimate(*size, solution=each.name))
+        for each, *size in sizes
     ]
     write_timings(project / "timings.json", timings)
     assert main(["calibrate", "timings.json", "-o", "fit.json"]) == 0
@@ -53,7 +54,9 @@ def test_select_and_tune_give_the_calibrated_estimate(project, capsys):
         "{targets: [gfx950], solutions: [{a: bf16, d: bf16, layout: TN, tile: 32x32x64, waves: 2x2}]}"
     )
     (project / "specs").mkdir()
-    assert main(["tune", "sweep.yaml", "512x16x4096", "--calibration", "truth.json", "-o", "specs/t.yaml"]) == 0
+    assert (
+        main(["tune", "sweep.yaml", "512x16x4096", "--calibration", "truth.json", "-o", "specs/t.yaml"]) == 0
+    )
     name, time = capsys.readouterr().err.split()[-2:]
     assert main(["build", "--out", "real", "-j1"]) == 0
     built = subtile.Library.open("real/lib", calibration="truth.json")

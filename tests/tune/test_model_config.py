@@ -90,7 +90,9 @@ def compressed(inputs=None, **weights):
 )
 def test_weights_that_alone_are_quantized_meet_the_models_own_type(read, quantization, expected):
     *layers, _ = read(LLAMA | {"quantization_config": quantization}).values()
-    assert [(keys["a"], keys["scale"], keys["b"]) for keys in layers] == ([(*expected, "bf16")] * 4 if expected else [])
+    assert [(keys["a"], keys["scale"], keys["b"]) for keys in layers] == (
+        [(*expected, "bf16")] * 4 if expected else []
+    )
 
 
 def test_what_is_left_out_or_assumed_is_said(read):

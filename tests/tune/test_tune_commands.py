@@ -11,6 +11,8 @@ from subtile.geometry import plan
 from subtile.index import read_index
 from subtile.spec import load_spec
 from subtile.tune.grid import GridModel
+from subtile.tune.profiling import profile_kernel
+from tests.kernels import code_object_of
 from tests.support import run_graph, write_files
 
 SWEEP = """
@@ -54,7 +56,7 @@ def test_one_command_goes_from_a_log_to_a_library_that_serves_it(project, capsys
     assert main(["tune", *words, "-o", "specs/t.yaml"]) == 0
     said = capsys.readouterr().err
     assert "gemms.log: 1 problem from hipblaslt-bench commands; skipped 1 other line" in said
-    assert "warning: not tuned: gemms.log:3: it computes a gradient" in said
+    assert "warning: not tuned: gemms.log:3: it computes a gradient of neither" in said
     run_graph(project)
     entries = {entry.info.solution.a: entry for entry in read_index(project / "out/lib/gfx950")}
     assert (entries["f16"].info.solution.bias, entries["f16"].prefer_for) == ("f16", ((256, 16, 512),))
@@ -126,6 +128,14 @@ def test_profile_prints_the_stalls_and_a_timeline(project, capsys):
     for mistake, message in ((["-k", "0"], "K must be"), (["--workgroups", "99"], "as many as fit")):
         assert main(["profile", SMALL, *mistake]) == 1
         assert message in capsys.readouterr().err
+
+
+def test_a_stream_k_workgroup_is_profiled_on_one_whole_tile():
+    plain, streamed = (
+        profile_kernel(info, code_object_of(info.solution), 1024, 1).whole.matrix_cycles
+        for info in (built(), built(stream_k=True))
+    )
+    assert streamed == plain
 
 
 def test_a_partition_gets_its_own_winner_and_the_spec_says_for_how_many_units(tmp_path, capsys):

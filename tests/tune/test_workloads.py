@@ -195,7 +195,9 @@ def test_a_row_that_we_cannot_serve_is_reported_and_the_rest_are_kept(read, line
     ],
 )
 def test_a_logs_epilogue_is_kept(read, flags, keys):
-    assert read(f"{BENCH} {flags}", targets=("gfx950",)) == [("gfx950", f"bf16_bf16_TN_{keys}", (1536, 16, 4096))]
+    assert read(f"{BENCH} {flags}", targets=("gfx950",)) == [
+        ("gfx950", f"bf16_bf16_TN_{keys}", (1536, 16, 4096))
+    ]
 
 
 def test_a_sweep_serves_the_rows_of_its_own_types(read):
