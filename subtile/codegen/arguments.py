@@ -46,9 +46,10 @@ class Arguments:
     def tensor(self, name: str) -> TensorRegisters:
         return TensorRegisters(self[name], self[f"ld_{name}"], self[f"batch_stride_{name}"])
 
-    def fetch(self, name: str, into: Register) -> Instruction:
+    def fetch(self, name: str, into: Register, offset: int | None = None) -> Instruction:
         """Loads one argument, whatever its use, into registers of the caller's."""
-        return _load([next(each for each in self.layout if each.name == name)], into)
+        argument = next(each for each in self.layout if each.name == name)
+        return _load([argument if offset is None else argument._replace(offset=offset)], into)
 
     def _load(self, group: list[Argument], phases: int) -> Instruction:
         words = sum(each.size for each in group) // 4

@@ -18,7 +18,7 @@ ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
 INTEGER_ACTIVATIONS = ("relu", "clamp")
 SCALES = ("scalar", "vector")  # that the epilogue applies
 BLOCK = "block"  # as the value of `scale`: the loops apply one for each 128 of K
-GROUPINGS = ("experts",)
+GROUPINGS = ("experts", "problems")
 ANY = "any"  # as the value of a key: the kernel reads it from its arguments
 FRAGMENT_POINTS = ("prologue", "loop", "epilogue", "operation")
 

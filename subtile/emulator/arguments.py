@@ -23,12 +23,20 @@ class Pointer:
     array: Array
 
 
-Argument = Array | Pointer | np.generic | bytes
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The address, with no padding before it, of read-only memory that holds further arguments."""
+
+    entries: Sequence["Argument"]
+
+
+Argument = Array | Pointer | Table | np.generic | bytes
 
 
 def arrays_in(args: Sequence[Argument]) -> list[Array]:
     unwrapped = (arg.array if isinstance(arg, Pointer) else arg for arg in args)
     arrays = [arg for arg in unwrapped if isinstance(arg, np.ndarray)]
+    arrays += (array for arg in args if isinstance(arg, Table) for array in arrays_in(arg.entries))
     if any(array.dtype.hasobject for array in arrays):
         raise SubtileError("an array of Python objects cannot be passed to a kernel")
     return arrays
@@ -41,6 +49,9 @@ def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
             value, alignment = memory.address_of(arg).to_bytes(_POINTER_BYTES, "little"), _POINTER_BYTES
         elif isinstance(arg, Pointer) and isinstance(arg.array, np.ndarray):
             value, alignment = memory.address_of(arg.array).to_bytes(_POINTER_BYTES, "little"), 1
+        elif isinstance(arg, Table):
+            address = memory.add(np.frombuffer(pack(arg.entries, memory), np.uint8))
+            value, alignment = address.to_bytes(_POINTER_BYTES, "little"), 1
         elif isinstance(arg, bytes | bytearray):
             value, alignment = bytes(arg), 1
         elif isinstance(arg, np.generic):

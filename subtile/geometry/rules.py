@@ -1,5 +1,8 @@
 """Rules on a solution's types and sizes that hold whatever its tile looks like."""
 
+from subtile.contract import abi
+from subtile.contract.arguments import Use
+from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
 from subtile.contract.solution import Solution, spell
 from subtile.geometry.epilogue_rules import check_epilogue
 from subtile.geometry.infeasible import Infeasible
@@ -37,8 +40,19 @@ def _check_schedule(solution: Solution) -> None:
     ]
     if len(keys) > 1:
         raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
+    if solution.grouped == "problems":
+        _check_records(solution)
     if solution.grouped == "experts":
         raise Infeasible("grouped", "no kernel is generated for it", "none")
+
+
+def _check_records(solution: Solution) -> None:
+    used = (each.name for each in abi.arguments(solution) if each.use is not Use.NEVER)
+    lacking = [name for name in used if name not in (*USER_OFFSETS, *ZERO_FOR_USERS)]
+    if lacking:
+        raise Infeasible(
+            "grouped", f"hipBLASLt's records of problems have no place for `{lacking[0]}`", "none"
+        )
 
 
 def _check_types(solution: Solution) -> None:

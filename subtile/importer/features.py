@@ -23,7 +23,7 @@ class Feature(NamedTuple):
 
 # Features that one key of the problem type switches on. To carry one over, give its row `spec_keys`.
 SWITCHES = {
-    "GroupedGemm": Feature("grouped GEMM"),
+    "GroupedGemm": Feature("grouped GEMM", spec_keys={"grouped": "problems"}),
     "OutputAmaxD": Feature("an amax output", spec_keys={"amax": True}),
     "Sparse": Feature("structured sparsity"),
     "StochasticRounding": Feature("stochastic rounding"),

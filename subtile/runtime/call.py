@@ -1,7 +1,7 @@
 """From the memory and sizes of one GEMM to the launches that compute it."""
 
 import struct
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -56,7 +56,14 @@ class Within(NamedTuple):
     offset: int  # in bytes
 
 
-Memory = Array | DeviceMemory | Resident | Scratch | Within
+@dataclass(eq=False)
+class Table:
+    """Memory that holds addresses, which only the device knows. A kernel only reads it."""
+
+    entries: list["bytes | Memory"]  # as a launch's arguments
+
+
+Memory = Array | DeviceMemory | Resident | Scratch | Within | Table
 
 
 def identity(memory: Memory) -> Hashable:
@@ -94,9 +101,16 @@ class Launch(NamedTuple):
 
     @property
     def memories(self) -> list[Memory]:
-        """Those that the arguments point into."""
-        pointers = (value for value in self.arguments if not isinstance(value, bytes))
-        return [value.memory if isinstance(value, Within) else value for value in pointers]
+        """Those that the arguments point into. A table comes after those that it points into."""
+        return list(_memories(self.arguments))
+
+
+def _memories(values: list[bytes | Memory]) -> Iterator[Memory]:
+    for value in values:
+        if isinstance(value, Table):
+            yield from _memories(value.entries)
+        if not isinstance(value, bytes):
+            yield value.memory if isinstance(value, Within) else value
 
 
 class Device(Protocol):
@@ -142,7 +156,7 @@ def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
     for name, tensor in call.tensors.items():
         if tensor.memory is None:
             continue
-        if name not in bits or isinstance(tensor.memory, Within):
+        if name not in bits or isinstance(tensor.memory, Within | Table):
             raise Unsupported(f"a batch of {call.batch} needs several launches, which {name} cannot span")
         offset = first * tensor.batch_stride * bits[name] // 8
         tensors[name] = tensor._replace(memory=Within(tensor.memory, offset))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Within
+from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Table, Within
 from subtile.runtime.problem import InvalidArgument
 
 _NOT_A_GPU = 'the emulator takes NumPy arrays; GPU arrays need device="hip"'
@@ -42,6 +42,8 @@ class EmulatedDevice:
         def argument(value: bytes | Memory) -> Any:
             if isinstance(value, Within):
                 return emulator.Pointer(_bytes_from(argument(value.memory).array, value.offset))
+            if isinstance(value, Table):
+                return emulator.Table([argument(entry) for entry in value.entries])
             if isinstance(value, DeviceMemory):
                 raise InvalidArgument(_NOT_A_GPU)
             if isinstance(value, Scratch):

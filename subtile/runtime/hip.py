@@ -11,7 +11,17 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from subtile.base.target_ids import processor_of
-from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Within, identity
+from subtile.runtime.call import (
+    Array,
+    DeviceMemory,
+    Launch,
+    Memory,
+    Resident,
+    Scratch,
+    Table,
+    Within,
+    identity,
+)
 from subtile.runtime.hip_api import HipError, error_name, load_hip
 from subtile.runtime.hip_timing import ROTATING_BYTES, graph_microseconds
 
@@ -127,6 +137,9 @@ class HipDevice:
                     addresses[key] = allocate(memory.size)
                     if memory.zeroed:
                         self.call("hipMemsetAsync", addresses[key], 0, memory.size, stream)
+                elif isinstance(memory, Table):
+                    packed = np.frombuffer(b"".join(_packed(x, addresses) for x in memory.entries), np.uint8)
+                    addresses[key] = self._upload(packed, allocate(packed.size + _ALIGNMENT), stream)
                 elif isinstance(memory, Resident):
                     addresses[key] = self.keep(memory, stream).address
                 elif isinstance(memory, DeviceMemory):

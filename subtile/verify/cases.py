@@ -11,6 +11,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sharing
+from subtile.contract.schedules.problems import RecordKind
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
@@ -44,6 +45,8 @@ class Case(NamedTuple):
     corners: bool = False  # only the first and last tiles are run, over sparse memory
     one_launch: bool = False  # split-K as hipBLASLt launches it
     sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
+    members: tuple["Case", ...] = ()  # problems that one launch computes in place of this one
+    records: RecordKind = RecordKind.NONE  # of the members
     order: str = "ascending"  # in which workgroups start
 
     def has(self, name: str) -> bool:
@@ -202,7 +205,23 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
     ]
 
 
-_FOR_SCHEDULE = {"split_k_either_way": _with_one_launch, "stream_k": _with_sharing}
+def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:
+    """The members differ in every argument. Empty ones fill more records than a wave has lanes."""
+    m, n, _ = info.solution.tile
+    empty = Case("", 0, n, 1), Case("", m, 0, 1), Case("", m, n, 1, batch=0)
+    wanted = (
+        empty[0],
+        Case("batched", m + 1, min(n, 9), _depth(info, 1), 2, 2, -1, epilogue=(), spacing_d="odd"),
+        Case("first-kinds", min(m, 20), n + 1, _depth(info, 1, 3), alpha=3, beta=2, variant=1),
+        *empty * 21,
+        Case("other-kinds", min(m, 7), min(n, 5), _depth(info, 0, 2), alpha=-1, c="null", variant=4),
+    )
+    members = tuple(_fitted(info, member) for member in wanted)
+    kinds = {"host-records": RecordKind.HOST, "user-records": RecordKind.USER}
+    return [*found, *(Case(name, 0, 0, 0, members=members, records=kind) for name, kind in kinds.items())]
+
+
+_FOR_SCHEDULE = {"problems": _with_groups, "split_k_either_way": _with_one_launch, "stream_k": _with_sharing}
 
 
 def _huge(info: KernelInfo) -> Iterator[Case]:

@@ -15,6 +15,7 @@ from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
 from subtile.verify.cases import Case, cases
 from subtile.verify.fragments import fragment_references
+from subtile.verify.groups import GroupTrial
 from subtile.verify.reference import FragmentReference
 from subtile.verify.trial import Outcome, Trial
 from subtile.verify.windows import Window
@@ -55,7 +56,7 @@ def verify_kernel(
 
     instructions = 0
     for count, case in enumerate(chosen, 1):
-        trial = Trial(info, case)
+        trial = GroupTrial(info, case) if case.members else Trial(info, case)
         emulator = EmulatedDevice(
             cross_4gib=case.cross_4gib,
             order=case.order,
@@ -86,7 +87,7 @@ def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
     return [*range(per_tile), *range(launch.workgroups - per_tile, launch.workgroups)]
 
 
-def _complaint(trial: Trial, fragments: Mapping[str, FragmentReference]) -> str | None:
+def _complaint(trial: Trial | GroupTrial, fragments: Mapping[str, FragmentReference]) -> str | None:
     for outcome in trial.outcomes(fragments):
         if (wrong := outcome.expected.misses(outcome.found)).any():
             return _differences(outcome, wrong)
@@ -107,6 +108,8 @@ def _differences(outcome: Outcome, wrong: Array) -> str:
     return "\n".join(lines)
 
 
-def _described(case: Case, trial: Trial) -> str:
+def _described(case: Case, trial: Trial | GroupTrial) -> str:
+    if case.members:
+        return f"problem {case.name} (a group of {len(case.members)})"
     strides = ", ".join(f"ld{name} {trial.call.tensors[name].ld}" for name in "abcd")
     return f"problem {case} with {strides}"

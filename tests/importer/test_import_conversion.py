@@ -134,7 +134,7 @@ def test_an_optional_feature_is_dropped_aloud_and_not_claimed(problem, words):
 @pytest.mark.parametrize(
     ("problem", "words"),
     [
-        *(({key: True}, key) for key in ("Gradient", "GroupedGemm", "Sparse", "SwizzleTensorB")),
+        *(({key: True}, key) for key in ("Gradient", "Sparse", "SwizzleTensorB")),
         ({"StridedBatched": False}, "arrays of pointers"),
         ({"DataType": files.COMPLEX_F32}, "complex f32 inputs"),
         ({"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, "converts"),

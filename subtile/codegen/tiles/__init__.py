@@ -1,6 +1,7 @@
 """Tile schedules: which work a workgroup does next, and where its sums go."""
 
 from subtile.codegen.tiles.one_tile import OneTile
+from subtile.codegen.tiles.problems import Problems
 from subtile.codegen.tiles.row_sums import RowSummer
 from subtile.codegen.tiles.split_k import Reducer, SplitK, SplitKEitherWay
 from subtile.codegen.tiles.stream_k import StreamK
@@ -13,6 +14,7 @@ ROLES: dict[str, type[OneTile]] = {
     "split_k": SplitK,
     "split_k_either_way": SplitKEitherWay,
     "stream_k": StreamK,
+    "problems": Problems,
     "reducer": Reducer,
     "row_sums": RowSummer,
 }

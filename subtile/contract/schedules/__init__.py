@@ -1,6 +1,7 @@
 """What each tile schedule asks of the host. `codegen.tiles` has the code that follows it."""
 
 from subtile.contract.schedules.one_tile import Effort, Grid, Role, Sizes, TileSchedule
+from subtile.contract.schedules.problems import Problems
 from subtile.contract.schedules.split_k import SplitK, SplitKEitherWay
 from subtile.contract.schedules.stream_k import Sharing, StreamK
 from subtile.contract.solution import Solution
@@ -18,7 +19,7 @@ __all__ = [
 ]
 
 # A solution has the first that takes it.
-SCHEDULES = {each.name: each for each in (StreamK(), SplitKEitherWay(), SplitK(), TileSchedule())}
+SCHEDULES = {each.name: each for each in (Problems(), StreamK(), SplitKEitherWay(), SplitK(), TileSchedule())}
 
 
 def schedule_of(solution: Solution) -> TileSchedule:

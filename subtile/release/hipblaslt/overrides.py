@@ -40,6 +40,7 @@ def tuned_choices(
             float(CostModel.of([entry.info], compute_units).microseconds(*size)[0]),
         )
         for family in families(entries)
+        if family[0].info.solution.grouped == "none"  # the files name single GEMMs
         for size, entry in preferred_sizes(family, compute_units).items()
     ]
 

@@ -94,6 +94,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
     names = profile.type_names
     a, b, d, compute = (names[name] for name in (solution.a, solution.b, solution.d, compute_type(solution)))
     has_bias, has_activation = solution.bias != "none", solution.activation != "none"
+    is_grouped = solution.grouped == "problems"
     return {
         "operationIdentifier": operation(solution),
         "transA": solution.layout[0] == "T",
@@ -108,6 +109,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
         "f32XdlMathOp": "XFloat32" if solution.a == "xf32" else "Float",
         "highPrecisionAccumulate": ELEMENTS[solution.a].bits < 32,
         "useBeta": True,
+        **dict.fromkeys(("groupedGemm", "supportDeviceUserArguments") if is_grouped else (), True),
         "useScaleAB": "" if solution.scale == "none" else solution.scale.capitalize(),
         "useScaleCD": solution.scale_cd,
         "useScaleAlphaVec": int(solution.alpha_vector),
@@ -143,7 +145,8 @@ def type_checks(solution: Solution, profile: Profile) -> list[Node]:
         check("F32XdlMathOp", problem["f32XdlMathOp"]),
         check("StridedBatched", True),
         check("Sparse", 0),
-        *(check(feature, False) for feature in ("GroupedGemm", "SwizzleTensorA", "SwizzleTensorB")),
+        check("GroupedGemm", solution.grouped == "problems"),
+        *(check(feature, False) for feature in ("SwizzleTensorA", "SwizzleTensorB")),
     ]
 
 

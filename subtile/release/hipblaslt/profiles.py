@@ -19,6 +19,7 @@ _STATED_VALUES: dict[str, Container[object]] = {
     "layout": ("TN", "NN", "NT", "TT"),
     "bias": ("f32", "bf16", "f16", ANY),
     "split_k": range(1 << 14),
+    "grouped": ("problems",),
     "bias_axis": (ANY,),
     "bias_gradient": ("a", "b", "d"),
     "scale": ("scalar", "vector"),
@@ -37,6 +38,7 @@ class Profile(NamedTuple):
     checks_aux_type: bool = True  # otherwise the auxiliary matrix always has D's type
     splits_k: bool = True
     checks_workspace: bool = True
+    groups: bool = True
 
     def obstacle(self, solution: Solution) -> str | None:
         """Why this release cannot launch the solution correctly, if it cannot."""
@@ -46,6 +48,8 @@ class Profile(NamedTuple):
             return "this release's index has no block-scaled types"
         if solution.split_k > 1 and not self.splits_k:
             return "for split-K this release passes no strides of C and D"
+        if solution.grouped == "problems" and not self.groups:
+            return "grouped GEMM has been tried only with later releases"
         if solution.split_k > 1 and solution.amax:
             return "split-K and amax would both count in hipBLASLt's one synchronizer"
         if solution.tiled_a or solution.tiled_b:
@@ -95,6 +99,7 @@ ROCM_6_4 = Profile(
     checks_aux_type=False,
     splits_k=False,
     checks_workspace=False,
+    groups=False,
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.

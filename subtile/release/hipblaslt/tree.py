@@ -166,7 +166,7 @@ def _cell(size: Shape) -> Node:
 
 def _problem(entry: Entry) -> tuple[str, ...]:
     solution = entry.info.solution
-    return solution.a, solution.b, solution.d, solution.layout
+    return solution.a, solution.b, solution.d, solution.layout, solution.grouped
 
 
 def _epilogue(entry: Entry) -> tuple[int, str]:

@@ -42,7 +42,8 @@ class Records(NamedTuple):
 
     def multiplications(self, number):
         test = self.tests[number]
-        return int((test["M"] * test["N"] * test["K"]).sum() * test["batch_count"])
+        products = (test["M"] * test["N"] * test["K"])[: max(test["grouped_gemm"], 1)]
+        return int(products.sum() * test["batch_count"])
 
     def file_with(self, numbers):
         """Each test's name then starts with its number, and it runs on any GPU."""
