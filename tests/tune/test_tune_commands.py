@@ -50,13 +50,13 @@ def test_the_tuned_spec_builds_and_selects_its_winners(project, capsys):
 
 def test_one_command_goes_from_a_log_to_a_library_that_serves_it(project, capsys):
     call = "hipblaslt-bench -m 256 -n 16 -k 512 --transA T -r f16_r --bias_vector --batch_count 2"
-    (project / "gemms.log").write_text(f"starting\n{call}\n{call} --gradient\n")
+    (project / "gemms.log").write_text(f"starting\n{call}\n{call} --swizzleA\n")
     (project / "bf16.csv").write_text("gfx,cu_num,M,N,K\ngfx950,32,8,128,256\n")
     words = ["--sizes", "gemms.log", "--sizes", "bf16.csv", "--target", "gfx950", "--shortlist", "2", "-j1"]
     assert main(["tune", *words, "-o", "specs/t.yaml"]) == 0
     said = capsys.readouterr().err
     assert "gemms.log: 1 problem from hipblaslt-bench commands; skipped 1 other line" in said
-    assert "warning: not tuned: gemms.log:3: it computes a gradient of neither" in said
+    assert "warning: not tuned: gemms.log:3: its A is in hipBLASLt's swizzled order" in said
     run_graph(project)
     entries = {entry.info.solution.a: entry for entry in read_index(project / "out/lib/gfx950")}
     assert (entries["f16"].info.solution.bias, entries["f16"].prefer_for) == ("f16", ((256, 16, 512),))
