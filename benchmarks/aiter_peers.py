@@ -1,6 +1,6 @@
-"""Launches AITER's hand-written 256x256 gfx950 kernels on the cycle model.
+"""Launches AITER's hand-written kernels on the cycle model.
 
-The code objects are in ROCm/aiter under `hsa/gfx950/`. They are not part of this project.
+The code objects are in ROCm/aiter under `hsa/`. They are not part of this project.
 """
 
 import struct
@@ -14,6 +14,7 @@ from subtile.base.errors import SubtileError
 from subtile.toolchain.elf import Elf
 
 TILE = 256
+BLOCK_SCALED = "fp8gemm_bf16_blockscale_BpreShuffle_128x128.co"
 _SLOT_BYTES = 16  # each argument has a slot of its own
 
 
@@ -34,14 +35,28 @@ PEERS = (
 
 def record(peer: Peer, folder: Path, k: int) -> cycles.Recording:
     """One whole tile of bf16 output, with alpha 1 and beta 0. The file may lie anywhere under `folder`."""
-    paths = sorted(folder.rglob(peer.file))
-    images = [image for image in map(Path.read_bytes, paths) if Elf(image).target == "gfx950"]
-    if not images:
-        raise SubtileError(f"{folder} holds no {peer.file} for gfx950")
-    (name,) = Elf(images[0]).kernels
+    image = _image(folder, peer.file, "gfx950")
+    (name,) = Elf(image).kernels
     slots = _bf16_arguments(k) if peer.element == "bf16" else _mxfp4_arguments(k)
     args = [part for slot in range(max(slots) + 1) for part in _in_slot(slots.get(slot, 0))]
-    return cycles.record(images[0], name, (1, 1, 1), (256, 1, 1), args)
+    return cycles.record(image, name, (1, 1, 1), (256, 1, 1), args)
+
+
+def record_block_scaled(target: str, folder: Path, k: int) -> cycles.Recording:
+    """One 128x128 tile of fp8 with block scales. The scales of its tokens are transposed, as (K/128, M)."""
+    image, side, blocks = _image(folder, BLOCK_SCALED, target), 128, k // 128
+    d, a, b = (np.zeros((side, size), np.uint8) for size in (2 * side, k, k))
+    floats = (np.zeros(shape, np.float32) for shape in ((blocks, side), (1, blocks), side))
+    values = [d, a, b, *floats, side, side, k, k, k, 2 * side, 1, side, 1, blocks]
+    (name,) = Elf(image).kernels
+    return cycles.record(image, name, (1, 1, 1), (256, 1, 1), [x for each in values for x in _in_slot(each)])
+
+
+def _image(folder, file, target):
+    for image in map(Path.read_bytes, sorted(folder.rglob(file))):
+        if Elf(image).target == target:
+            return image
+    raise SubtileError(f"{folder} holds no {file} for {target}")
 
 
 def _rows(row_bytes):

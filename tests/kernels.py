@@ -152,3 +152,39 @@ def _random_tile(seed, targets, f64):
         if ELEMENTS[a].bits == 8 and not block_scaled:
             keys["scale"] = sometimes(0.5, ["scalar", "vector"], "none")
     return Solution(target, a, b, d, layout, tile, waves, **keys)
+
+
+def random_format(seed):
+    """Quantized or mixed inputs, by any route and with any schedule. It may not fit."""
+    draw = random.Random(seed)
+    target = draw.choice(["gfx950", "gfx950", "gfx942", "gfx942", "gfx90a", "gfx1100", "gfx1151", "gfx1201"])
+    own = sorted(name for name in TARGETS[target].elements if ELEMENTS[name].largest)
+    kind = draw.choice(
+        ["u4", "mxfp4", "narrow", *(["block"] if own else []), *(["mx"] * (target == "gfx950"))]
+    )
+    a, b, layout, keys = kind, draw.choice(["bf16", "f16"]), "TN", {}
+    if kind == "narrow":
+        a, layout = draw.choice(["i8", "fp8", "bf8", *own]), draw.choice(["TN", "TN", "NN", "NT", "TT"])
+        keys["scale"] = draw.choice(["none", "any"])
+    elif kind == "block":
+        a, b, keys = draw.choice(own), draw.choice(own), {"scale": "block"}
+    elif kind == "mx":
+        a, b, keys = "mxfp4", draw.choice(["mxfp4", "mxfp6", "mxfp8"]), {"plain_scales": True}
+    shapes = [op.shape for op in matrix_ops(target, *((a, b) if kind in ("block", "mx") else (b, b)))]
+    unit = draw.choice(shapes) if draw.random() < 0.3 else shapes[0]
+    if kind in ("narrow", "mxfp4") and draw.random() < 0.3:
+        a, b = b, a
+    waves, waves_k = draw.choice([(1, 1), (2, 1), (1, 2), (2, 2), (4, 1)]), draw.choice([1, 1, 1, 2])
+    sides = (
+        side * count * draw.choice([1, 1, 2, 3, 4][: 2 + 48 // side])
+        for side, count in zip(unit, waves, strict=False)
+    )
+    tile = *sides, max(unit[2], draw.choice([32, 64, 96, 128, 128, 256])) * waves_k
+    keys |= {"mfma": unit, "waves_k": waves_k, "source_swap": draw.random() < 0.1}
+    keys |= draw.choice([{}, {}, {"split_k": draw.choice([2, 3])}, {"stream_k": True}])
+    keys |= draw.choice([{}, {"gate": True, "activation": "silu"}, {"residual": True}])
+    for name, letter, along_k in zip("ab", layout, "TN", strict=True):
+        keys |= draw.choice(
+            [{}, {}, {}, {f"tiled_{name}": True}, {f"read_{name}": "direct"} if letter == along_k else {}]
+        )
+    return Solution(target, a, b, draw.choice(["bf16", "f32"]), layout, tile, waves, **keys)

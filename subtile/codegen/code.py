@@ -55,6 +55,14 @@ class Code:
         """The same as a symbol, for further arithmetic."""
         return symbol(self.compute(mnemonic, *sources))
 
+    def shifted(self, value: Sum, count: Register) -> Place:
+        """`value >> count`, computed once."""
+        key = Atom("shifted", value, count, value.most, value.per_lane)
+        if key not in self._known:
+            shift = ("v_lshrrev_b32", count, value) if value.per_lane else ("s_lshr_b32", value, count)
+            self._known[key] = self.compute(*shift)
+        return self._known[key]
+
     def assign(self, destination: Register, value: Value, note: str = "") -> None:
         steps = len(self._steps)
         place = self.value(value)

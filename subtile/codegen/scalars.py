@@ -31,7 +31,8 @@ K_FIRST = _place("k_first", 24)  # where a gated kernel starts again
 HALF = _place("half", 25)  # of a gated product, which the loops are at
 SCHEDULE = _place("schedule", 20, 4)  # what a tile schedule remembers from one tile to the next
 BETWEEN_TILES = s(80, 16)  # for a schedule's search, when neither loops nor epilogue hold any registers
-SELECTORS = _place("selectors", 74, 5, LOOPS)  # for v_perm_b32
+# For v_perm_b32. Only inputs of two widths need the last.
+SELECTORS = (*_place("selectors", 74, 5, LOOPS), _place("last_selector", 101, 1, LOOPS))
 
 
 class OperandScalars(NamedTuple):

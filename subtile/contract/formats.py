@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.base.rounding import ceil_div
-from subtile.contract.arguments import Argument, Use, argument
+from subtile.contract.arguments import Argument, Source, Use, argument
 from subtile.contract.solution import BLOCK, Solution
 from subtile.contract.tiled import TiledLayout, scale_layout
 from subtile.target import ELEMENTS, MX_BLOCK
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 BLOCK_SIDE = 128  # of `scale: block`
 SMALLEST_GROUP = 32  # of u4. A group is any power of two from here on, which the kernel reads at run time
 GROUP_SHIFT = "group_shift"  # the argument: log2 of the group's size
+USUAL_GROUP = 128  # which that argument's default and the speed model take
 NIBBLE_ORDER = (0, 2, 4, 6, 1, 3, 5, 7)  # the K in each nibble of a u4 dword, so one mask gives neighbours
 ZERO_BITS = 0xE400  # -1024 in f16, whose last place is 1: with a zero point in its low bits, -(1024 + zero)
 SIGNED_ZERO = 8  # int4 is stored as u4, with this zero point
@@ -50,6 +51,10 @@ class ScaleArray(NamedTuple):
     def layout(self, rows: int, k: int, group: int | None = None) -> TiledLayout:
         """For an operand of this size. Only u4 has a choice of `group`."""
         return self.order(ceil_div(rows, self.rows_per_item), ceil_div(k, group or self.k_per_item))
+
+    def usual_layout(self, rows: int, k: int) -> TiledLayout:
+        """For a call that names no group."""
+        return self.layout(rows, k, USUAL_GROUP if self == GROUPS_A else None)
 
 
 MX_A, MX_B = (ScaleArray(f"mx_{x}", "float8_e8m0fnu", 8, scale_layout, MX_BLOCK) for x in "ab")
@@ -82,7 +87,10 @@ def input_tensors(solution: Solution) -> tuple[str, ...]:
 
 
 def format_arguments(inputs: tuple[str, ...]) -> tuple[Argument, ...]:
-    return (argument(GROUP_SHIFT, "u32", use=Use.LOOPS),) if GROUPS_A.name in inputs else ()
+    usual = USUAL_GROUP.bit_length() - 1
+    return (
+        (argument(GROUP_SHIFT, "u32", Source.OPTIONAL, usual, Use.LOOPS),) if GROUPS_A.name in inputs else ()
+    )
 
 
 def pack_u4(codes: NDArray[Any]) -> NDArray[Any]:
@@ -95,7 +103,7 @@ def pack_u4(codes: NDArray[Any]) -> NDArray[Any]:
 
 
 def group_words(scales: NDArray[Any], zeros: NDArray[Any] | int) -> NDArray[Any]:
-    """The items of `groups_a`, from scales of B's type and zero points of 0 to 16."""
+    """The items of `groups_a`, from scales of B's type and zero points of 0 to 23."""
     import numpy as np
 
     words: NDArray[Any] = scales.view(np.uint16) | (np.asarray(zeros).astype(np.uint32) | ZERO_BITS) << 16

@@ -101,7 +101,7 @@ def guarded_registers(
 ) -> GuardedRegisters:
     """One operand's step stays in registers while the other streams past. Staging gets up to `room`."""
     a, b = operands
-    streams = max((b, a), key=lambda x: x.tiles * x.lanes.registers if x.lds else 0)
+    streams = max((b, a), key=_gain_by_streaming)
     ring = min(streams.tiles, max(GUARDED_RING * 4 // max(4, streams.lanes.registers), streams.unit))
     slots = [ring if operand is streams else operand.tiles for operand in operands]
     routes = [operand.lds for operand in operands if operand.lds]
@@ -143,6 +143,11 @@ def shared_registers(
         _pair(registers, "constants", [operand.decoding.constants for operand in operands], LOOPS),
         registers.end(LOOPS),
     )
+
+
+def _gain_by_streaming(operand: Operand) -> tuple[bool, int]:
+    """An operand that stays would be converted again for each tile that passes."""
+    return (operand.decoding.converts, operand.tiles * operand.lanes.registers) if operand.lds else (False, 0)
 
 
 def _permuting(operands: tuple[Operand, Operand]) -> int:

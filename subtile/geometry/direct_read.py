@@ -8,6 +8,7 @@ Plain rows are groups of one.
 from functools import cache
 from typing import NamedTuple
 
+from subtile.contract.formats import ScaleArray
 from subtile.contract.kernel import Tiling
 from subtile.contract.tiled import TiledLayout, operand_layout
 from subtile.geometry.arithmetic import LANE_BYTES, Index, element_bytes
@@ -34,7 +35,27 @@ class DirectRead(NamedTuple):
     tiles: int
     steps: int
     packing: tuple[int, int]  # tiles and steps that share one register
-    tensor: str = ""  # scales are the kernel's argument `<tensor>_a` or `<tensor>_b`
+    # The rest are for scales.
+    tensor: str = ""  # the kernel's argument
+    rows_per_item: int = 1
+    k_shift: str = ""  # the argument that gives log2 of the K of an item, which is then `k_per_item` or more
+    gated: bool = False  # so the tile's first row may be any multiple of `row_multiple`
+    wave_rows: int = 0  # if they are more than those of its `tiles`
+
+    @classmethod
+    def of_scales(cls, array: ScaleArray, lanes: Lanes, tiles: int, steps: int) -> "DirectRead":
+        layout = array.layout(1, ANY_K)
+        group = layout._replace(shape=layout.padded_shape)
+        return cls(
+            group, array.bits, array.k_per_item, lanes, tiles, steps, (1, 1), array.name, array.rows_per_item
+        )
+
+    @property
+    def row_multiple(self) -> int:
+        """A tile can start only at a multiple of this row."""
+        if self.rows_per_item > 1:
+            return self.lanes.rows
+        return 1 if self.is_scale and self.packing[0] == 1 else self.group_rows
 
     @property
     def is_scale(self) -> bool:
@@ -47,7 +68,7 @@ class DirectRead(NamedTuple):
 
     @property
     def group_rows(self) -> int:
-        return self.layout.shape[0]
+        return self.layout.shape[0] * self.rows_per_item
 
     @property
     def row_offsets(self) -> int:
@@ -73,11 +94,13 @@ class DirectRead(NamedTuple):
 
     def lane_position(self, wave: Index, lane: Index, row_offset: int) -> tuple[Index, Index]:
         """The row and K at which a lane starts."""
-        tile = wave * self.tiles + row_offset * self.packing[0]
-        return tile * self.lanes.rows + self.lanes.row(lane), self.lanes.k(lane)
+        first = wave * (self.wave_rows or self.tiles * self.lanes.rows)
+        return first + row_offset * self.packing[0] * self.lanes.rows + self.lanes.row(lane), self.lanes.k(
+            lane
+        )
 
     def byte_in_group(self, row: Index, k: Index) -> Index:
-        coordinate = (row, k // self.k_per_item)
+        coordinate = (row // self.rows_per_item, k // self.k_per_item)
         levels = self.layout.levels
         return (
             sum(coordinate[axis] // step % extent * stride for axis, step, extent, stride in levels)
@@ -93,7 +116,7 @@ class DirectRead(NamedTuple):
 
     def fetches(self) -> list[Fetch]:
         tiles, steps = self.packing
-        run_bytes = tiles * steps if self.is_scale else self.lanes.run * self.bits // 8
+        run_bytes = (tiles * steps if self.is_scale else self.lanes.run) * self.bits // 8
         return [
             Fetch(
                 row,

@@ -45,7 +45,9 @@ def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
         summed = SUMMED_AT_ONCE * (32 // ELEMENTS[solution.d].bits if solution.bias_gradient == "d" else 1)
         limits = limits._replace(**{span: max(getattr(limits, span), summed)})
     if solution.gate:  # the second half must start where a group of A's scales does
-        limits = limits._replace(m_multiple=lcm(*(read.group_rows for read in (a.scales, a.direct) if read)))
+        limits = limits._replace(
+            m_multiple=lcm(*(read.row_multiple for read in (a.scales, a.direct) if read))
+        )
     return limits
 
 

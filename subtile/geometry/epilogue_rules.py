@@ -4,7 +4,7 @@ from functools import cache
 
 from subtile.contract.arguments import Use
 from subtile.contract.epilogue import DERIVATIVE_CODES, EpilogueKeys, epilogue_arguments, operations_for
-from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS, Solution
+from subtile.contract.solution import ANY, BLOCK, INTEGER_ACTIVATIONS, Solution
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
@@ -22,7 +22,14 @@ def check_epilogue(solution: Solution) -> None:
     if keys.aux != "none" and keys.aux not in TARGETS[solution.target].elements:
         raise Infeasible("aux", f"{solution.target} has no {keys.aux}", "f32")
     summed, tiled = inputs.get(keys.bias_gradient), {"a": solution.tiled_a, "b": solution.tiled_b}
-    if summed and (summed.block_scaled or summed.is_integer or tiled[keys.bias_gradient]):
+    is_foreign = summed and summed.name not in TARGETS[solution.target].elements
+    if summed and (
+        is_foreign
+        or keys.scale == BLOCK
+        or summed.block_scaled
+        or summed.is_integer
+        or tiled[keys.bias_gradient]
+    ):
         raise Infeasible("bias_gradient", "it sums a plain matrix of floats", "none")
 
 

@@ -144,7 +144,8 @@ def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> O
         waves=solution.wave_group,
         lanes=(mma.a, mma.b)[axis]._replace(register_bits=own.loaded_bits),
     )
-    tile = WaveTile(axis, (mma.a, mma.b)[axis], path.tiles, path.steps, mma.result)
+    other_tiles = solution.tile[1 - axis] // (solution.waves[1 - axis] * mma.shape[1 - axis])
+    tile = WaveTile(axis, (mma.a, mma.b)[axis], path.tiles, path.steps, mma.result, mma.depth, other_tiles)
     # Where a lane's results are not neighbours along M, alternating the tiles' rows makes them so.
     widen_stores = axis == 0 and not mma.result.item_row and not mma.atom.takes_scales
     store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.d].bits) if widen_stores else 1
@@ -196,7 +197,8 @@ def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, S
     tile_bytes = lanes.rows * lanes.step_k // depth * operand.bits // 8
     if operand.k_contiguous:
         short_steps = lanes.step_k * operand.bits < 8 * 2 * NARROWEST_PANEL
-        derived = "1x2" if short_steps and grid[1] % 2 == 0 else "1x1", "1x1"
+        paired = lanes.step_k < operand.decoding.stage_k and operand.steps % 2 == 0
+        derived = "1x2" if short_steps and grid[1] % 2 == 0 else "1x1", "1x2" if paired else "1x1"
     else:
         derived = STRIDED_TAG, STRIDED_TAG
     tag = choose_tag(f"read_{name}", pins.read, derived[0], GLOBAL_READ_SHAPES, grid)

@@ -124,7 +124,8 @@ def plan(solution: Solution) -> Plan:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
     _check_size(solution, mma, a, b)
-    agprs = min(accumulators, target.arch.agprs) if mma.atom.on_matrix_unit else 0
+    in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_sums for each in formats)
+    agprs = min(accumulators, target.arch.agprs) if in_agprs else 0
     vgprs = min(target.addressable_registers, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
         if candidate.vgprs <= vgprs:

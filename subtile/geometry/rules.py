@@ -5,6 +5,7 @@ from subtile.contract.arguments import Use
 from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
 from subtile.contract.solution import Solution, spell
 from subtile.geometry.epilogue_rules import check_epilogue
+from subtile.geometry.formats.converted import widening_of
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
@@ -58,11 +59,17 @@ def _check_records(solution: Solution) -> None:
 def _check_types(solution: Solution) -> None:
     for key in "abd":
         name = getattr(solution, key)
+        if key != "d" and widening_of(solution, key):
+            continue
+        if name == "u4":
+            raise Infeasible("b", "u4 weights go with a 16-bit float", "bf16")
         if name not in TARGETS[solution.target].elements:
             raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
+    if solution.plain_scales and not ELEMENTS[solution.b].block_scaled:
+        raise Infeasible("plain_scales", "it is for a B of an MX type", "false")
     if (solution.d == "f64") != (solution.a == "f64"):
         raise Infeasible(
             "d", "f64 inputs, and only they, give f64 results", "f64" if solution.a == "f64" else "f32"
         )
-    if solution.d in INTEGER_OUTPUTS and not ELEMENTS[solution.a].is_integer:
+    if solution.d in INTEGER_OUTPUTS and not all(ELEMENTS[x].is_integer for x in (solution.a, solution.b)):
         raise Infeasible("d", f"only i8 inputs give {solution.d} results", "f32")

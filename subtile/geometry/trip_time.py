@@ -9,6 +9,7 @@ from math import gcd, hypot
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div
+from subtile.contract.formats import USUAL_GROUP
 from subtile.contract.kernel import TripTime
 from subtile.geometry.formats import WaveTile
 from subtile.geometry.local_read import Route
@@ -43,7 +44,7 @@ def trip_time(
     target: Target, mma: Mma, a: Operand, b: Operand, pipeline: Pipeline | None, waves: int, passes: int
 ) -> TripTime:
     """`passes` is how often a workgroup goes over K, each time with other rows of A."""
-    rates, traffic = PIPELINES[target.name], _traffic(mma, a).plus(_traffic(mma, b))
+    rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
     to_lds = pipeline is not None and pipeline.fill is Fill.TO_LDS
     writes = 0 if to_lds else traffic.fills
     multiplies = trip_multiplies(mma, a, b)
@@ -93,8 +94,9 @@ def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
     return max(pipeline.buffers - 1, _LEAST_AHEAD) if pipeline.fill is Fill.TO_LDS else 1
 
 
-def _traffic(mma: Mma, operand: Operand) -> _Traffic:
-    tile = WaveTile(operand.axis, (mma.a, mma.b)[operand.axis], operand.tiles, operand.steps, mma.result)
+def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
+    lanes = (mma.a, mma.b)[operand.axis]
+    tile = WaveTile(operand.axis, lanes, operand.tiles, operand.steps, mma.result, mma.depth, other.tiles)
     total = _Traffic(vector=operand.decoding.vector_instructions(tile))
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
@@ -114,7 +116,10 @@ def _traffic(mma: Mma, operand: Operand) -> _Traffic:
 
 def _stored(operand: Operand) -> float:
     scales = operand.scales
-    return operand.tile_k * (operand.bits + (scales.bits / scales.k_per_item if scales else 0)) / 8
+    if scales is None:
+        return operand.tile_k * operand.bits / 8
+    sharing = (USUAL_GROUP if scales.k_shift else scales.k_per_item) * scales.rows_per_item
+    return operand.tile_k * (operand.bits + scales.bits / sharing) / 8
 
 
 def _fetched(a: Operand, b: Operand) -> tuple[float, float]:

@@ -6,12 +6,14 @@ import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.contract.epilogue import OWN, EpilogueKeys
+from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, group_words, scale_arrays
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.tiled import operand_layout, scale_layout
+from subtile.contract.solution import BLOCK
+from subtile.contract.tiled import operand_layout
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
-from subtile.runtime.mx import SCALE_TYPE, pack_bits
+from subtile.runtime.mx import pack_bits
 from subtile.runtime.problem import Problem, ProblemType
-from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.target import ELEMENTS
 
 _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and so run faster than real data
 
@@ -26,7 +28,8 @@ def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Probl
         solution.tiled_b,
         EpilogueKeys.of(solution).settled(),
     )
-    return Problem.dense(kind._replace(tiled_a=solution.tiled_a), m, n, k, batch)
+    kind = kind._replace(tiled_a=solution.tiled_a, plain_scales=solution.plain_scales)
+    return Problem.dense(kind, m, n, k, batch)
 
 
 def timing_call(info: KernelInfo, problem: Problem) -> Call:
@@ -48,12 +51,13 @@ def timing_call(info: KernelInfo, problem: Problem) -> Call:
         "b": operand("b", n, problem.ld_b),
         "d": strided(Scratch(batch * m * n * ELEMENTS[kind.d].bits // 8), m, m * n),
     }
-    for name, element, rows in (("a", kind.a, rows_a), ("b", kind.b, n)):
-        if ELEMENTS[element].block_scaled:
-            layout = scale_layout(rows, k // MX_BLOCK)
-            scales = _ones(SCALE_TYPE.name, batch * layout.size)
-            tensors[f"mx_{name}"] = strided(scales, layout.padded_shape[1], layout.size)
-        if kind.scale != "none":
+    for name, array, rows in zip("ab", scale_arrays(info.solution), (rows_a, n), strict=True):
+        if array:
+            layout = array.usual_layout(rows, k)
+            count = batch * layout.size
+            scales = _unit_groups(kind.b, count) if array == GROUPS_A else _ones(array.numpy, count)
+            tensors[array.name] = strided(scales, layout.padded_shape[1], layout.size)
+        if kind.scale not in ("none", BLOCK):
             tensors[f"scale_{name}"] = Tensor(_ones("float32", rows))
     if kind.bias != "none" and kind.epilogue.bias_gradient == "none":
         tensors["bias"] = Tensor(_ones(ELEMENTS[kind.bias].numpy, max(rows_a, n)))
@@ -79,7 +83,13 @@ def _random(operand: str, element: str, count: int) -> Resident:
 @cache
 def _pattern(operand: str, element: str) -> np.ndarray:
     values = 2 * np.random.default_rng(ord(operand)).standard_normal(_PATTERN, np.float32)
+    values = (values + SIGNED_ZERO).clip(0, 15) if element == "u4" else values
     return pack_bits(values.astype(ELEMENTS[element].numpy), ELEMENTS[element].bits)
+
+
+@lru_cache(2)
+def _unit_groups(element: str, count: int) -> Resident:
+    return Resident(group_words(np.ones(count, ELEMENTS[element].numpy), SIGNED_ZERO))
 
 
 @lru_cache(8)

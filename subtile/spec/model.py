@@ -12,6 +12,7 @@ from subtile.contract.solution import (
     ACTIVATIONS,
     ANY,
     BIAS_TYPES,
+    BLOCK,
     GLOBAL_READ_TAGS,
     GROUPINGS,
     LAYOUTS,
@@ -92,7 +93,8 @@ class SpecEntry(_Strict):
         "The axis of D that the bias lies along."
     )
     activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS, ANY))]] = _key("GELU is the tanh form.")
-    scale: Sweep[Annotated[str, Choice(("none", *SCALES, ANY))]] = _key("f32 scales of A and B.")
+    scale: Sweep[Annotated[str, Choice(("none", *SCALES, BLOCK, ANY))]] = _key("f32 scales of A and B.")
+    plain_scales: Sweep[Switch] = _key("B's MX scales are row-major, not swizzled.")
     scale_cd: Sweep[Switch] = _key("One f32 scale for C, and one for D.")
     alpha_vector: Sweep[Switch] = _key("An f32 factor for each row of the product.")
     aux: Sweep[Annotated[str, Choice(("none", *_FLOAT_OUTPUTS))]] = _key(

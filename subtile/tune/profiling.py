@@ -6,17 +6,17 @@ import numpy as np
 
 from subtile import cycles
 from subtile.base.errors import SubtileError
-from subtile.base.rounding import ceil_div, round_up
+from subtile.base.rounding import round_up
 from subtile.contract.abi import arguments
+from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sharing, Sizes, StreamK, schedule_of
-from subtile.contract.tiled import operand_layout, scale_layout
+from subtile.contract.tiled import operand_layout
 from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem, typical_numbers
 from subtile.runtime.call import Call, Memory, Scratch, Tensor, launches
 from subtile.runtime.problem import Problem, broken_limit
-from subtile.target import MX_BLOCK
 
 LONGEST_K = 1 << 16  # for one workgroup
 _STEADY_PASSES = 4
@@ -77,9 +77,8 @@ def _call(info: KernelInfo, problem: Problem) -> Call:
 
     tensors = {"a": tensor(rows_a * k, problem.ld_a), "b": tensor(n * k, problem.ld_b), "d": tensor(m * n, m)}
     tensors |= {"scale_a": tensor(rows_a), "scale_b": tensor(n), "bias": tensor(max(rows_a, n))}
-    layouts = {
-        name: scale_layout(rows, ceil_div(k, MX_BLOCK)) for name, rows in (("mx_a", rows_a), ("mx_b", n))
-    }
+    scales = zip(scale_arrays(info.solution), (rows_a, n), strict=True)
+    layouts = {array.name: array.usual_layout(rows, k) for array, rows in scales if array}
     for name, rows in (("a", rows_a), ("b", n)):
         if tiling := info.tiling(name):
             layouts[name] = operand_layout(tiling, rows, k)

@@ -94,8 +94,23 @@ def _spaced(
     return ld, rows * ld + gap, unit if odd_start else word if spacing == "word" else 0
 
 
+class TiledItems:
+    """A batch of matrices of scales, in a tiled layout whose padding is poison."""
+
+    def __init__(self, layout: TiledLayout, batch: int, bits: int, *, sparse: bool) -> None:
+        self._layout, self._stride = layout, _fitted(layout.size, batch, bits) if batch > 1 else 0
+        memory = allocate(((batch - 1) * self._stride + layout.size) * bits // 8, NAN_BYTE, sparse=sparse)
+        self._items = memory.view(f"u{bits // 8}")
+        self.tensor = Tensor(memory, layout.padded_shape[1], self._stride)
+
+    def write(self, start: tuple[int, int, int], values: Array) -> None:
+        offsets = self._layout.offsets(*np.ogrid[start[1] : start[1] + values.shape[1], : values.shape[2]])
+        for batch, matrix in enumerate(values.view(self._items.dtype), start[0]):
+            self._items[batch * self._stride + offsets] = matrix
+
+
 class TiledMatrices:
-    """A batch of byte matrices in a tiled layout: MX scales, or a pre-tiled B."""
+    """A batch of byte matrices in a tiled layout: a pre-tiled operand."""
 
     def __init__(self, layout: TiledLayout, batch: int, fill: int, bits: int = 8, *, sparse: bool) -> None:
         self._layout, self._bits = layout, bits

@@ -7,27 +7,25 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.contract.arguments import Source
+from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.schedules import StreamK
-from subtile.contract.tiled import scale_layout
 from subtile.geometry.epilogue import halves
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.runtime.call import Array, Call, Launch, Tensor, launches, sizes_of
-from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
-from subtile.target import ELEMENTS, MX_BLOCK, TARGETS
+from subtile.target import ELEMENTS, TARGETS
 from subtile.target.elements import working_type
 from subtile.verify.cases import Case, Spacing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operations import Work, follow
 from subtile.verify.parameters import Parameters
 from subtile.verify.reference import Estimate, Expected, FragmentReference
+from subtile.verify.scales import Scales
 from subtile.verify.values import Values
 from subtile.verify.windows import Window, windows
-
-_BLOCK_SCALES = np.array([0.5, 1, 2])
 
 
 class Outcome(NamedTuple):
@@ -43,13 +41,16 @@ class Trial:
     def __init__(self, info: KernelInfo, case: Case) -> None:
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
+        self._numbers: dict[str, float] = {}
         self.windows = windows(case, info.solution.tile[:2])
         self.d = self._like_d(info.solution.d, case.batch, case.spacing_d)
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
         self._parameters = Parameters(info, case, self.windows, self._values, self._other_matrix)
         self._tensors |= {"d": self.d.tensor, **self._parameters.tensors}
         sizes = case.m, case.n, case.k, case.batch
-        self.call = Call(*sizes, case.alpha, case.beta, self._tensors, numbers=self._parameters.numbers)
+        self.call = Call(
+            *sizes, case.alpha, case.beta, self._tensors, numbers=self._numbers | self._parameters.numbers
+        )
         if case.sharing:
             chosen = StreamK().values_for(case.sharing, launch_plan(info).grid, sizes_of(info, self.call))
             self.call = self.call._replace(launch_values=chosen)
@@ -85,7 +86,7 @@ class Trial:
     @property
     def _sums_are_exact(self) -> bool:
         solution = self._solution
-        on_matrix_unit = not (ELEMENTS[solution.a].is_integer or on_vector_alu(solution))
+        on_matrix_unit = not (solution.a == solution.b == "i8" or on_vector_alu(solution))
         return not self._case.random and (TARGETS[solution.target].arch.exact_sums or not on_matrix_unit)
 
     def damage(self) -> str | None:
@@ -127,11 +128,10 @@ class Trial:
         storage = self._storage(name, batch, rows)
         self._tensors[name] = storage.tensor
         scales = None
-        if ELEMENTS[element].block_scaled:
-            scales = TiledMatrices(
-                scale_layout(rows, case.k // MX_BLOCK), batch, NAN_BYTE, sparse=case.corners
-            )
-            self._tensors[f"mx_{name}"] = scales.tensor
+        if array := scale_arrays(self._solution)["ab".index(name)]:
+            scales = Scales(array, case, batch, rows, self._solution.b)
+            self._tensors[array.name] = scales.tensor
+            self._numbers |= scales.numbers
 
         written: dict[tuple[int, int], Array] = {}
 
@@ -141,16 +141,12 @@ class Trial:
                 return written[place]
             values = self._values.elements(element, (len(batches), len(extent), case.k))
             if self._along_k(name):
-                storage.write((*place, 0), values)
+                storage.write((*place, 0), scales.stored(values) if scales else values)
             else:
                 storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
             written[place] = values.astype(np.float64)
             if scales:
-                factors = self._values.random.choice(
-                    _BLOCK_SCALES, (len(batches), len(extent), case.k // MX_BLOCK)
-                )
-                scales.write((batches.start, extent.start, 0), factors.astype(SCALE_TYPE))
-                written[place] *= factors.repeat(MX_BLOCK, axis=2)
+                written[place] = scales.apply(written[place], batches, extent)
             return written[place]
 
         return [

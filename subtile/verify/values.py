@@ -18,6 +18,8 @@ class Values:
 
     def elements(self, element: str, shape: tuple[int, ...]) -> Array:
         dtype = np.dtype(ELEMENTS[element].numpy)
+        if element == "u4":
+            return self.random.integers(0, 16, shape, np.uint8)
         if not self._real:
             return self.random.choice(_SMALL.astype(np.float32).astype(dtype), shape)
         if ELEMENTS[element].is_integer:

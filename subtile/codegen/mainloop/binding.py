@@ -57,9 +57,10 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         planned.mma.cycles,
         (planned.a.path, planned.b.path),
         (arguments.tensor("a"), arguments.tensor("b")),
-        tuple(x.scales and arguments.tensor(f"{x.scales.tensor}_{x.name}") for x in (planned.a, planned.b)),
+        tuple(x.scales and arguments.tensor(x.scales.tensor) for x in (planned.a, planned.b)),
         (planned.lds_offset(planned.a), planned.lds_offset(planned.b)),
         planned.buffers,
         planned.shared,
         accumulators,
+        planned.a.scales and arguments.get(planned.a.scales.k_shift),
     )

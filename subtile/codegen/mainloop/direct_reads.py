@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import chain, groupby
+from math import gcd
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad
-from subtile.codegen.symbolic import Value, constant_part, symbol
+from subtile.codegen.symbolic import Sum, Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch
 from subtile.geometry.global_read import CACHE_LINE, MAX_LOAD_OFFSET
@@ -21,6 +22,7 @@ class DirectSource(NamedTuple):
     read: DirectRead
     tensor: TensorRegisters
     offsets: int
+    k_shift: Register | None = None
 
     @property
     def descriptor(self) -> Register:
@@ -30,15 +32,20 @@ class DirectSource(NamedTuple):
     @property
     def _rows_before(self) -> Any:
         """Rows of the tile's first group that belong to an earlier tile."""
-        if self.operand.rows % self.read.group_rows == 0:
+        first_rows = gcd(self.operand.rows, self.read.row_multiple if self.read.gated else 0)
+        if first_rows % self.read.group_rows == 0:
             return 0
         return symbol(scalars.OPERANDS[self.operand.axis].first_row) % self.read.group_rows
 
     def addresses(self) -> Instructions:
         """The descriptor's base, which never moves, and an offset for each row of tiles."""
         code, ld, group = Code(), symbol(self.tensor.ld), self.read.group_rows
-        first_row = symbol(scalars.OPERANDS[self.operand.axis].first_row) - self._rows_before
-        memory.add_product(code, self.descriptor, self.tensor.pointer, first_row, ld)
+        shared = self.read.rows_per_item
+        own_row = symbol(scalars.OPERANDS[self.operand.axis].first_row)
+        first_row = own_row - self._rows_before
+        memory.add_product(
+            code, self.descriptor, self.tensor.pointer, first_row if shared == 1 else own_row // shared, ld
+        )
         wave = memory.wave_along(self.operand.waves, self.operand.axis)
         instructions: list[Instruction] = [*code.finish()]
         apart = self.read.lanes.rows * self.read.packing[0]
@@ -47,13 +54,13 @@ class DirectSource(NamedTuple):
             code = Code()
             row, k = self.read.lane_position(wave, self._lane, first)
             row += self._rows_before
-            offset = row // group * group * ld + self.read.byte_in_group(row % group, k)
+            offset = row // group * (group // shared) * ld + self._byte_in_group(code, row % group, k)
             code.assign(v(self.offsets + first), offset, f"where this lane reads {self._name}")
             for index in range(first + period, self.read.row_offsets, period):
                 code.emit(
                     "v_add_u32",
                     v(self.offsets + index),
-                    ld * (period * apart),
+                    ld * (period * apart // shared),
                     v(self.offsets + index - period),
                 )
             instructions += code.finish()
@@ -62,12 +69,15 @@ class DirectSource(NamedTuple):
     def open(self, code: Code) -> None:
         rows = symbol(scalars.OPERANDS[self.operand.axis].rows, self.operand.rows + 1) + self._rows_before
         group = self.read.group_rows
-        code.assign(self.descriptor[2], (rows + group - 1) // group * group * symbol(self.tensor.ld))
+        code.assign(
+            self.descriptor[2],
+            (rows + group - 1) // group * self.read.layout.shape[0] * symbol(self.tensor.ld),
+        )
 
     def leave_load(self, code: Code, fetch: Fetch, tile: Register, first: int, guarded: bool) -> None:
         """Leaves a hole with the operands of a `BufferLoad`."""
         k = self.first_k(tile) + fetch.k
-        position = self.read.byte_in_group(0, k) + fetch.byte
+        position = self._byte_in_group(code, 0, k) + fetch.byte
         immediate = constant_part(position) % (MAX_LOAD_OFFSET + 1)
         offset: Any = v(self.offsets + fetch.row)
         if guarded:
@@ -75,6 +85,13 @@ class DirectSource(NamedTuple):
             offset = memory.off_if_negative(code, margin, offset)
         data = v(first + fetch.register, memory.dwords(fetch.width))
         code.hole(fetch.width, data, offset, self.descriptor, position - immediate, immediate)
+
+    def _byte_in_group(self, code: Code, row: Any, k: Any) -> Any:
+        each = self.read.k_per_item
+        if self.k_shift and isinstance(k, Sum) and k.most >= each:
+            item = code.shifted(k, self.k_shift)
+            k = symbol(item, min(k.most, SIZE_LIMIT) // each + 1) * each
+        return self.read.byte_in_group(row, k)
 
     def first_k(self, tile: Register) -> Any:
         """Of this wave's share of a tile of K."""

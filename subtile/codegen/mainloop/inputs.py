@@ -16,7 +16,7 @@ from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.budget import Pair, SharedRegisters
 from subtile.geometry.operand import OperandPath
-from subtile.isa import Instruction, Item, Label, op
+from subtile.isa import Instruction, Item, Label, Register, op
 from subtile.target import Arch
 
 
@@ -33,6 +33,7 @@ class InputPlan(NamedTuple):
     buffers: int
     shared: SharedRegisters
     accumulators: Accumulators
+    k_shift: Register | None = None  # of the scales whose K is an argument
 
 
 class Inputs:
@@ -45,7 +46,7 @@ class Inputs:
             LdsSource(x, plan.tensors[x.axis], plan.lds_offsets[x.axis]) for x in plan.operands if x.lds
         ]
         self.direct = [
-            DirectSource(operand, read, tensor, offsets[operand.axis])
+            DirectSource(operand, read, tensor, offsets[operand.axis], plan.k_shift if read.k_shift else None)
             for operand in plan.operands
             for read, tensor, offsets in (
                 (operand.scales, plan.scale_tensors[operand.axis], plan.shared.scale_offsets),

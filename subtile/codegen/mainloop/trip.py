@@ -49,7 +49,8 @@ class Trip:
         """After how many multiplies these fragments' registers are free, and they are needed."""
         using = [index for index, block in enumerate(self._blocks) if tiles[0] in block[axis]]
         rows, columns = self._blocks[using[-1]]
-        unused_end = (columns[-1] - tiles[-1]) * len(rows) if axis else rows[-1] - tiles[-1]
+        each_column = 1 if self._inputs.operands[0].decoding.converts else len(rows)
+        unused_end = (columns[-1] - tiles[-1]) * each_column if axis else rows[-1] - tiles[-1]
         stage, length = step // self._stage_steps, self._starts[-1]
         free = (stage - self._pipeline.sets) * length + self._starts[using[-1] + 1] - unused_end
         return free, stage * length + self._starts[using[0]]

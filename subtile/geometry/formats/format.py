@@ -1,7 +1,7 @@
 """An operand format: how an operand is stored, and how it becomes the atom's input."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from subtile.geometry.direct_read import DirectRead
 from subtile.target import Element
@@ -16,6 +16,8 @@ class WaveTile(NamedTuple):
     tiles: int
     steps: int
     result: ResultLayout
+    depth: int  # instructions in a step
+    other_tiles: int  # of the other operand
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,14 @@ class Decoding:
     A subclass says what it needs, and a `Decoder` in `codegen/mainloop/decoders/` gives its instructions.
     The loops are remembered by this value, so it holds the fields that those instructions depend on.
     """
+
+    converts: ClassVar[bool] = False  # so the multiplies go in the order of this operand's fragments
+    reads_sums: ClassVar[bool] = False  # with the vector ALU, so they cannot be AGPRs
+
+    @property
+    def stage_k(self) -> int:
+        """The K that a tile's multiplies had best take at a stretch."""
+        return 1
 
     @property
     def k_multiple(self) -> int:

@@ -3,23 +3,34 @@
 from dataclasses import dataclass
 from functools import cache
 
+from subtile.contract.formats import MX_A, ScaleArray, scale_arrays
 from subtile.contract.solution import Solution
-from subtile.contract.tiled import scale_layout
-from subtile.geometry.direct_read import ANY_K, DirectRead
+from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.formats.format import Decoding, Formats, WaveTile
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import MX_BLOCK
 from subtile.target.atom import Lanes
 
+_PAIRED_K = 128  # between the two blocks that share a dword of the swizzled layout
+
 
 @dataclass(frozen=True)
 class MxScales(Decoding):
+    array: ScaleArray
+    gated: bool
+
+    @classmethod
+    def of(cls, solution: Solution, key: str) -> "MxScales":
+        array = scale_arrays(solution)["ab".index(key)]
+        assert array
+        return cls(array, solution.gate and key == "a")
+
     @property
     def k_multiple(self) -> int:
         return MX_BLOCK
 
     def scales(self, tile: WaveTile) -> DirectRead:
-        return block_scales(tile.lanes, tile.tiles, tile.steps)
+        return block_scales(tile.lanes, tile.tiles, tile.steps, self.array)._replace(gated=self.gated)
 
 
 @dataclass(frozen=True)
@@ -37,16 +48,17 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
     if solution.layout != "TN":
         raise Infeasible("layout", "MX types need K contiguous in both inputs", "TN")
     a, b = (
-        each._replace(decoding=MxScales() if each.storage.block_scaled else UnitScales()) for each in stored
+        each._replace(decoding=MxScales.of(solution, key) if each.storage.block_scaled else UnitScales())
+        for key, each in zip("ab", stored, strict=True)
     )
     return a, b
 
 
 @cache
-def block_scales(data: Lanes, tiles: int, steps: int) -> DirectRead:
+def block_scales(data: Lanes, tiles: int, steps: int, array: ScaleArray = MX_A) -> DirectRead:
     """A dword of the layout holds 2x2 tiles of 16 rows by 128. A lane loads as much of it as it can use."""
-    layout = scale_layout(32, ANY_K // MX_BLOCK)
-    paired_tiles = 2 if data.rows == 16 and tiles % 2 == 0 else 1
-    paired_steps = paired_tiles if steps % 2 == 0 else 1
-    lanes = data._replace(run=MX_BLOCK, runs=1)
-    return DirectRead(layout, 8, MX_BLOCK, lanes, tiles, steps, (paired_tiles, paired_steps), "mx")
+    lanes = data._replace(run=data.runs * data.run, runs=1)
+    read = DirectRead.of_scales(array, lanes, tiles, steps)
+    paired_tiles = 2 if data.rows == 16 and tiles % 2 == 0 and read.group_rows > 1 else 1
+    paired_steps = paired_tiles if steps % 2 == 0 and lanes.step_k == _PAIRED_K else 1
+    return read._replace(packing=(paired_tiles, paired_steps))

@@ -1,5 +1,6 @@
 """The instructions of an operand's decoding. Both loops call these hooks, for A as for B."""
 
+from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from subtile.codegen.code import Instructions
@@ -11,6 +12,20 @@ from subtile.isa import Item, Register, v
 
 Own = TypeVar("Own", bound=Decoding)
 Steps = list[Item | Product]
+
+
+def blocks_of(steps: Steps) -> Iterator[tuple[Steps, list[Product]]]:
+    """Each run of products, after the steps that precede it. The last run may be empty."""
+    others, products = Steps(), list[Product]()
+    for step in steps:
+        if type(step) is Product:
+            products.append(step)
+            continue
+        if products:
+            yield others, products
+            others, products = [], []
+        others.append(step)
+    yield others, products
 
 
 class DecoderRegisters(NamedTuple):
@@ -53,6 +68,7 @@ class Decoder(Generic[Own]):
 
         A conversion goes before a product, and points its input at scratch registers. A scale of partial
         sums points products at scratch registers, and adds those to the sums afterwards. The products keep
-        their number and order, and a loaded register is valid only until the last product that names it.
+        their number. They may change places within a block, as far as `Trip.window` allows: a loaded
+        register is valid only until the last product that names it.
         """
         return steps

@@ -11,19 +11,23 @@ from subtile.isa import op, v
 UNIT_SCALES = 0x7F7F7F7F  # 1.0 in E8M0, four times
 
 
+def clear_missing_scales(source: DirectSource, first: int) -> Instructions:
+    """A dword's second step may lie past the end of K. Zeros would not cancel a NaN there."""
+    if source.read.packing[1] == 1:
+        return ()
+    by_k: dict[int, Code] = {}
+    for fetch in source.read.fetches():
+        code, loaded = by_k.setdefault(fetch.k, Code()), v(first + fetch.register)
+        second_step = source.first_k(scalars.K_TILE) + fetch.k + source.read.lanes.step_k
+        missing = code.compute("v_ashrrev_i32", 31, source.margin(second_step))
+        dropped = code.compute("v_lshlrev_b32", 16, missing)
+        code.emit("v_bfi_b32", loaded, dropped, 0, loaded, note="clear the scales past the end of K")
+    return tuple(instruction for code in by_k.values() for instruction in code.finish())
+
+
 class MxDecoder(Decoder[MxScales]):
     def after_tail_load(self, source: DirectSource, first: int) -> Instructions:
-        """A dword's second step may lie past the end of K. Zeros would not cancel a NaN there."""
-        if source.read.packing[1] == 1:
-            return ()
-        by_k: dict[int, Code] = {}
-        for fetch in source.read.fetches():
-            code, loaded = by_k.setdefault(fetch.k, Code()), v(first + fetch.register)
-            second_step = source.first_k(scalars.K_TILE) + fetch.k + source.read.lanes.step_k
-            missing = code.compute("v_ashrrev_i32", 31, source.margin(second_step))
-            dropped = code.compute("v_lshlrev_b32", 16, missing)
-            code.emit("v_bfi_b32", loaded, dropped, 0, loaded, note="clear the scales past the end of K")
-        return tuple(instruction for code in by_k.values() for instruction in code.finish())
+        return clear_missing_scales(source, first)
 
 
 class UnitScalesDecoder(Decoder[UnitScales]):

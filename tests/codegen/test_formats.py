@@ -1,0 +1,135 @@
+"""Quantized and mixed inputs: every code converts exactly, and every route and schedule verifies."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, MX_A, group_words, pack_u4
+from subtile.geometry import Infeasible, plan
+from subtile.runtime.call import Call, Tensor, launches
+from subtile.runtime.emulated import EmulatedDevice
+from subtile.runtime.mx import pack_bits
+from subtile.target import ELEMENTS
+from tests.kernels import code_object_of, code_of, random_format, solution, verdict_of
+
+ONE_OF_EACH_ARCH = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+K = 32
+
+
+def weights_seen(target, narrow, wide, packed, numbers=None, **scales):
+    """A's values as the kernel multiplies them: their product with an identity, in f32."""
+    kernel, rows = solution(f"{target} {narrow},{wide} f32 TN 256x32x32 4x1"), len(packed)
+    d = np.zeros((K, rows), np.float32)
+    tensors = {
+        "a": Tensor(packed, K),
+        "b": Tensor(np.eye(K, dtype=ELEMENTS[wide].numpy), K),
+        "d": Tensor(d, rows),
+    }
+    call = Call(rows, K, K, 1, 1, 0, tensors | scales, numbers=numbers or {})
+    EmulatedDevice().run(code_object_of(kernel), launches(plan(kernel).info, call), d)
+    return d.T
+
+
+def assert_are(seen, exact, wide):
+    with np.errstate(all="ignore"):
+        rounded = exact.astype(np.float32).astype(ELEMENTS[wide].numpy).astype(np.float64)
+        wanted = (rounded[:, :, np.newaxis] * np.eye(K)).sum(axis=1)  # an infinity times 0 spoils its row
+    ordinary = (
+        (np.abs(wanted) >= ml_dtypes.finfo(ELEMENTS[wide].numpy).tiny) | (wanted == 0) | np.isnan(wanted)
+    )
+    # gfx90a's multiplier flushes subnormals, and RDNA3's sums may be off in their last bit.
+    np.testing.assert_allclose(seen[ordinary], wanted[ordinary], rtol=2**-22, atol=0)
+
+
+@pytest.mark.parametrize("wide", ["bf16", "f16"])
+@pytest.mark.parametrize("target", ONE_OF_EACH_ARCH)
+class TestEveryCode:
+    def test_eight_bits(self, target, wide):
+        codes = np.zeros((256, K), np.uint8)
+        for position in range(4):
+            codes[:, position] = np.arange(256) if position == 0 else 0
+            codes[np.arange(256), 4 + position + np.arange(256) % 7 * 4] = np.arange(256)
+        for narrow in ["i8", "fp8", "bf8", *(["fp8_fnuz", "bf8_fnuz"] if target == "gfx942" else [])]:
+            exact = codes.view(ELEMENTS[narrow].numpy).astype(np.float64)
+            assert_are(weights_seen(target, narrow, wide, codes), exact, wide)
+
+    def test_u4_rounds_once_to_nearest_even(self, target, wide):
+        random = np.random.default_rng(0)
+        codes = random.permuted(np.tile(np.arange(K, dtype=np.uint8) % 16, (256, 1)), axis=1)
+        signs_and_sizes = random.choice([1, -1, 2**-9, 300], (256, 1))
+        scales = ((1 + np.arange(256)[:, np.newaxis] / 256) * signs_and_sizes).astype(ELEMENTS[wide].numpy)
+        zeros = random.integers(0, 24, (256, 1))
+        groups = Tensor(GROUPS_A.layout(256, K).pack(group_words(scales, zeros)), 1)
+        seen = weights_seen(target, "u4", wide, pack_u4(codes), {GROUP_SHIFT: 5}, groups_a=groups)
+        assert_are(seen, (codes - zeros) * scales.astype(np.float64), wide)
+
+    def test_mxfp4_with_every_scale(self, target, wide):
+        codes = np.random.default_rng(0).permuted(
+            np.tile(np.arange(K, dtype=np.uint8) % 16, (256, 1)), axis=1
+        )
+        exponents = np.arange(256, dtype=np.uint8)[:, np.newaxis]
+        if wide == "f16":  # whose range a scale must lie in
+            exponents[:-1] = exponents[:-1].clip(127 - 24, 127 + 15)
+        layout = MX_A.layout(256, K)
+        scales = Tensor(layout.pack(exponents), layout.padded_shape[1])
+        exact = codes.view(ml_dtypes.float4_e2m1fn).astype(np.float64) * exponents.view(MX_A.numpy).astype(
+            float
+        )
+        assert_are(weights_seen(target, "mxfp4", wide, pack_bits(codes, 4), mx_a=scales), exact, wide)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("gfx942 u4,bf16 bf16 TN 16x16x128 1x1", {"gate": True, "activation": "silu"}),
+        ("gfx950 mxfp4,bf16 bf16 TN 32x16x256 1x1", {}),
+        ("gfx942 fp8_fnuz bf16 TN 16x32x128 1x1", {"scale": "block", "gate": True, "activation": "silu"}),
+        ("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}),
+        ("gfx942 f16,fp8_fnuz f16 NT 32x32x32 1x1", {"scale": "scalar"}),
+    ],
+)
+def test_a_kernel_of_each_format_verifies(text, keys):
+    kernel = solution(text, **keys)
+    verdict = verdict_of(kernel)
+    assert verdict.passed, verdict.message
+    assert plan(kernel).info.limits.m_multiple == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(200))
+def test_random_formats_verify(seed):
+    try:
+        verdict = verdict_of(random_format(seed))
+    except Infeasible as refusal:
+        pytest.skip(str(refusal))
+    assert verdict.passed, verdict.message
+
+
+def test_block_scales_use_the_widest_instruction_of_gfx950():
+    assert "v_mfma_f32_16x16x128_f8f6f4" in code_of(
+        solution("gfx950 fp8 bf16 TN 64x64x128 2x2", scale="block")
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "key"),
+    [
+        ("gfx950 u4 bf16 TN 64x64x64 2x2", {}, "b"),
+        ("gfx950 u4,f32 f32 TN 64x64x64 2x2", {}, "b"),
+        ("gfx950 bf16,u4 bf16 TN 64x64x64 2x2", {}, "b"),
+        ("gfx950 u4,bf16 bf16 NN 64x64x64 2x2", {}, "layout"),
+        ("gfx942 u4,bf16 bf16 TN 64x64x16 2x2", {}, "tile"),
+        ("gfx950 u4,bf16 bf16 TN 64x64x64 2x2", {"mfma": "none"}, "b"),
+        ("gfx950 fp8_fnuz,f16 f16 TN 64x64x64 2x2", {}, "a"),
+        ("gfx950 i8,f16 i32 TN 64x64x64 2x2", {}, "d"),
+        ("gfx90a fp8,f16 f16 TN 64x64x64 2x2", {"bias": "f32", "bias_gradient": "a"}, "bias_gradient"),
+        ("gfx950 fp8,bf16 bf16 TN 64x64x128 2x2", {"scale": "block"}, "scale"),
+        ("gfx950 fp8 bf16 NN 64x64x128 2x2", {"scale": "block"}, "layout"),
+        ("gfx942 fp8_fnuz bf16 TN 64x64x96 2x2", {"scale": "block"}, "tile"),
+        ("gfx950 fp8 bf16 TN 64x64x128 2x2", {"plain_scales": True}, "plain_scales"),
+    ],
+)
+def test_what_does_not_go_together_is_refused_by_its_key(text, keys, key):
+    with pytest.raises(Infeasible) as refusal:
+        plan(solution(text, **keys))
+    assert refusal.value.key == key
