@@ -25,7 +25,7 @@ from subtile.contract import abi
 from subtile.contract.assembly import Assembly
 from subtile.contract.epilogue import operations
 from subtile.contract.launch import roles
-from subtile.contract.schedules import Role
+from subtile.contract.schedules import Role, schedule_of
 from subtile.contract.solution import Solution, spell
 from subtile.geometry import Plan, plan
 from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
@@ -131,6 +131,7 @@ def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
         v(registers.incoming, count),
         v(registers.addresses, EPILOGUE_ADDRESSES),
         arguments["m"],
+        (arguments["scatter"], arguments["n"]) if schedule_of(planned.solution).is_indexed else None,
     )
 
 

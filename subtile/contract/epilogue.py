@@ -35,6 +35,7 @@ class EpilogueKeys(NamedTuple):
     amax: bool = False
     gate: bool = False
     residual: bool = False
+    column_scale: bool = False
     own_arguments: tuple[tuple[str, str, str], ...] = ()
 
     @classmethod
@@ -174,6 +175,14 @@ def _residual(keys: EpilogueKeys, d: str) -> Operation | None:
     return Operation("residual", "", (Parameter("residual", "matrix", d),), _matrix("residual"))
 
 
+def _column_scale(keys: EpilogueKeys, d: str) -> Operation | None:
+    if not keys.column_scale:
+        return None
+    return Operation(
+        "column_scale", "", (Parameter("column_scale", "n", "f32"),), (_optional("column_scale"),)
+    )
+
+
 def _own(keys: EpilogueKeys, d: str) -> Operation:
     parameters, arguments = list[Parameter](), list[Argument]()
     for name, extent, element in keys.own_arguments:
@@ -217,7 +226,7 @@ def _scale_d(keys: EpilogueKeys, d: str) -> Operation | None:
 # In the order of the arithmetic.
 _OPERATIONS: tuple[Callable[[EpilogueKeys, str], Operation | None], ...] = (
     *(_scale, _alpha_vector, _add_c, _bias, _aux, _activation),
-    *(_gate, _residual, _own, _bias_gradient, _amax, _scale_d),
+    *(_gate, _residual, _column_scale, _own, _bias_gradient, _amax, _scale_d),
 )
 # The order in which hipBLASLt passes their arguments. Those of the others follow.
 _HIPBLASLTS = (

@@ -12,7 +12,7 @@ def hipblaslt_could_launch(solution: Solution) -> bool:
     has_own_result = bool({"epilogue", "operation"} & dict(solution.fragments).keys())
     is_foreign = solution.gate or solution.residual or solution.scale == ANY or solution.bias_axis == "n"
     has_own_inputs = solution.tiled_a or solution.tiled_b or any(scale_arrays(solution))
-    is_foreign |= solution.grouped == "experts"
+    is_foreign |= solution.column_scale or solution.grouped == "experts"
     # hipBLASLt has one synchronizer and one workspace, which partial sums cannot share.
     has_parts = solution.split_k > 1 or solution.stream_k
     lacks_a_protocol = has_parts and (solution.amax or solution.bias_gradient == "d")

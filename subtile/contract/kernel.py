@@ -8,6 +8,7 @@ from typing import NamedTuple
 from subtile.contract.solution import Shape, Solution
 
 OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offsets switch a lane off
+INDEXED_LEAD = 1 << 12  # bytes of that reach which lie before a matrix whose rows are gathered
 SIZE_LIMIT = (1 << 31) - (1 << 16)  # M, N and K stay below this, so rounding up to tiles cannot overflow
 WORK_ITEM_LIMIT = 1 << 32  # a launch has fewer work-items than this
 

@@ -55,6 +55,7 @@ _NAME_PARTS = {
     "grouped": "",
     "waves_k": "wk",
     "tiled_a": "tileda",
+    "column_scale": "colscale",
 }
 
 
@@ -96,6 +97,7 @@ class Solution(NamedTuple):
     grouped: str = "none"
     waves_k: int = 1
     tiled_a: bool = False
+    column_scale: bool = False
     # (name, extent, type) of each argument that the `operation` fragment declares. No spec gives this.
     own_arguments: tuple[tuple[str, str, str], ...] = ()
     plain_scales: bool = False

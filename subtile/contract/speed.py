@@ -126,7 +126,7 @@ def rates_of(terms: Terms, gpu: Gpu, constants: Constants) -> Rates:
 def at_rates(
     schedule: TileSchedule, terms: Terms, rates: Rates, sizes: Sizes, gpu: Gpu, constants: Constants
 ) -> Value:
-    m, n, k, batch = (maximum(size, 1.0) for size in sizes[:4])
+    m, n, k, batch = (maximum(size, 1.0) for size in schedule.as_batch(sizes)[:4])
     cycle, byte = 1e-3 / gpu.clock_ghz, 1e-3 / gpu.gb_per_s
     fetch = cycle / (constants.fetch_rate * gpu.vector_caches)
     along_m, along_n, depth = ceil(m / terms.tile_m), ceil(n / terms.tile_n), k / terms.tile_k

@@ -1,12 +1,10 @@
 """Rules on a solution's types and sizes that hold whatever its tile looks like."""
 
-from subtile.contract import abi
-from subtile.contract.arguments import Use
-from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
 from subtile.contract.solution import Solution, spell
 from subtile.geometry.epilogue_rules import check_epilogue
 from subtile.geometry.formats.converted import widening_of
 from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.schedule_rules import check_schedule
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
 MAX_SPLIT_K = 256
@@ -30,30 +28,7 @@ def check_rules(solution: Solution) -> None:
         raise Infeasible("tile", f"each side of a tile is 1 to {MAX_TILE}", spell(nearest))
     if not 1 <= solution.split_k <= MAX_SPLIT_K:
         raise Infeasible("split_k", f"K splits into 1 to {MAX_SPLIT_K} parts", str(MAX_SPLIT_K))
-    _check_schedule(solution)
-
-
-def _check_schedule(solution: Solution) -> None:
-    keys = [
-        key
-        for key in ("split_k", "stream_k", "grouped")
-        if getattr(solution, key) != Solution._field_defaults[key]
-    ]
-    if len(keys) > 1:
-        raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
-    if solution.grouped == "problems":
-        _check_records(solution)
-    if solution.grouped == "experts":
-        raise Infeasible("grouped", "no kernel is generated for it", "none")
-
-
-def _check_records(solution: Solution) -> None:
-    used = (each.name for each in abi.arguments(solution) if each.use is not Use.NEVER)
-    lacking = [name for name in used if name not in (*USER_OFFSETS, *ZERO_FOR_USERS)]
-    if lacking:
-        raise Infeasible(
-            "grouped", f"hipBLASLt's records of problems have no place for `{lacking[0]}`", "none"
-        )
+    check_schedule(solution)
 
 
 def _check_types(solution: Solution) -> None:

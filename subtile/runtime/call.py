@@ -14,7 +14,7 @@ from subtile.contract.formats import SCALE_BITS
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
-from subtile.contract.schedules import Sizes
+from subtile.contract.schedules import Sizes, schedule_of
 from subtile.contract.solution import ANY
 from subtile.runtime.problem import InvalidArgument, most_tiles, output_tiles
 from subtile.target import ELEMENTS, TARGETS
@@ -136,7 +136,7 @@ def sizes_of(info: KernelInfo, call: Call) -> Sizes:
 def launches(info: KernelInfo, call: Call) -> list[Launch]:
     """All that compute the call, in order. A batch that overflows one grid is taken a part at a time."""
     most = most_tiles(info) // max(output_tiles(info, call.m, call.n, 1), 1)
-    if call.batch <= most or not most:
+    if call.batch <= most or not most or schedule_of(info.solution).is_indexed:
         return _launches(info, call)
     parts = (_part(info, call, first, most) for first in range(0, call.batch, most))
     return [launch for part in parts for launch in _launches(info, part)]

@@ -22,6 +22,7 @@ from subtile.runtime.epilogue_request import EpilogueOptions
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.request import LinearRequest
 from subtile.runtime.linear.results import empty_like
+from subtile.runtime.linear.routing import Routing
 from subtile.runtime.linear.weights import Weight, read_weight
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, prepare, read_request
@@ -29,6 +30,7 @@ from subtile.runtime.routes import choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
+from subtile.runtime.views import is_on_gpu
 from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
@@ -209,6 +211,46 @@ class Library:
         call = request.call(product, result)
         if work := launches(entry.info, call):
             self._device.run(code_object, work, call.tensors["d"].memory, handle)
+        request.finish()
+        return result
+
+    def grouped_linear(
+        self,
+        x: Any,
+        w: Any,
+        offsets: Any,
+        bias: Any = None,
+        *,
+        gather: Any = None,
+        scatter: Any = None,
+        row_scale: Any = None,
+        activation: str | tuple[str, float, float] | None = None,
+        gate: str | None = None,
+        residual: Any = None,
+        scale_x: Any = None,
+        out: Any = None,
+        solution: str | BuiltSolution | None = None,
+        stream: Any = None,
+    ) -> Any:
+        """`y[scatter[t]] = row_scale[t] * linear(x[gather[t]], w[e], bias[e])`, in one launch.
+
+        Row t belongs to expert e if `offsets[e - 1] <= t < offsets[e]`. Later rows are not computed.
+        """
+        given = {"x": x, "out": out, "bias": bias, "residual": residual, "scale_x": scale_x}
+        given |= {"offsets": offsets, "gather": gather, "scatter": scatter, "row_scale": row_scale}
+        arrays = Arrays(stream_handle(stream, (*given.values(), w)), **given)
+        weight = self._weight(w, arrays)
+        routing, name = Routing(weight, arrays), _name(solution)
+        request = LinearRequest(weight, arrays, activation, gate, routing.gathered_rows)
+        product, entry, code_object = self._load(
+            lambda selector: request.choose(selector, name, **routing.keys)
+        )
+        result = self._result(request)
+        if out is None and not is_on_gpu(result):
+            result[...] = 0
+        call = routing.added_to(request.call(product, result))
+        if work := launches(entry.info, call):
+            self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
         request.finish()
         return result
 

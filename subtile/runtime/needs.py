@@ -41,7 +41,8 @@ def needs(kind: ProblemType) -> list[Need]:
         for y in ("NT" if kind.tiled_b else kind.layout[1])
     ]
     found = [
-        one_of(key, [getattr(kind, key)]) for key in ("a", "b", "d", "tiled_a", "tiled_b", "plain_scales")
+        one_of(key, [getattr(kind, key)])
+        for key in ("a", "b", "d", "tiled_a", "tiled_b", "plain_scales", "grouped")
     ]
     found.append(one_of("layout", layouts))
     epilogue = kind.epilogue

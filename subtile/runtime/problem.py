@@ -7,9 +7,9 @@ from subtile.base.branchless import Value, maximum
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
 from subtile.contract.epilogue import EpilogueKeys
-from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.kernel import INDEXED_LEAD, OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
-from subtile.contract.schedules import Grid, Sizes
+from subtile.contract.schedules import Grid, Sizes, schedule_of
 from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, BLOCK, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
@@ -50,6 +50,8 @@ class ProblemType(NamedTuple):
     gate: bool = False
     residual: bool = False
     tiled_a: bool = False
+    column_scale: bool = False
+    grouped: str = "none"
     plain_scales: bool = False
 
     @classmethod
@@ -73,6 +75,7 @@ class Problem(NamedTuple):
     ld_a: int
     ld_b: int
     ld_d: int  # the larger of C's and D's
+    rows_of_b: int = 0  # that indices may name, where a kernel gathers them
 
     @classmethod
     def dense(cls, kind: ProblemType, m: int, n: int, k: int, batch: int = 1) -> "Problem":
@@ -148,7 +151,20 @@ def limits(info: KernelInfo, grid: Grid, problem: Problem) -> Iterator[Limit]:
     ):
         message = "the leading dimension of " + operand + ", {}, is over the kernel's limit of {}"
         yield Limit(ld > largest, message, (ld, largest))
-    tiles = grid.tiles(Sizes(problem.m, problem.n, 0, 1))  # a batch may take several launches
+    schedule = schedule_of(solution)
+    if schedule.is_indexed:  # one descriptor must reach any row, and the one after the last
+        for name, rows, ld, element in (
+            ("B", problem.rows_of_b, ld_b, solution.b),
+            ("D", problem.n, problem.ld_d, solution.d),
+        ):
+            size = (rows + 1) * ld * ELEMENTS[element].bits // 8
+            yield Limit(
+                size + INDEXED_LEAD >= OFFSET_LIMIT,
+                name + " has about {} bytes, and indices reach 2 GiB",
+                (size,),
+            )
+    at_once = problem.batch if schedule.is_indexed else 1  # any other batch may take several launches
+    tiles = schedule.tiles(grid, Sizes(problem.m, problem.n, 0, at_once))
     most = _most_tiles(info, grid)
     message = "{} tiles need a grid of 2^32 work-items or more; the kernel's limit is {}"
     yield Limit(tiles > most, message, (tiles, most))

@@ -107,6 +107,7 @@ class SpecEntry(_Strict):
     amax: Sweep[Switch] = _key("Write the largest magnitude of the result.")
     gate: Sweep[Switch] = _key("A has twice D's rows: the activated first half multiplies the second.")
     residual: Sweep[Switch] = _key("Add a matrix like D after the activation.")
+    column_scale: Sweep[Switch] = _key("An f32 factor for each column of the result, after the residual.")
     only_on: Targets = _key("Those of the file's targets that get these solutions. The default is all.")
     fragments: Fragments = Field(default_factory=Fragments)
     prefer_for: Annotated[tuple[Size, ...], OneOrMore(may_be_empty=True)] = _key(

@@ -2,82 +2,29 @@
 
 from collections.abc import Iterator
 from itertools import count
-from math import ceil, inf
-from typing import Literal, NamedTuple
+from math import inf
 
 import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
-from subtile.contract.schedules import Sharing
-from subtile.contract.schedules.problems import RecordKind
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS
-
-SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
-
-# dense: no padding. wide: rows padded and aligned to 16 bytes. word: to 4 bytes and not to 8.
-# odd: an odd leading dimension. staggered: aligned rows, but an odd batch stride, or alone an odd start.
-# skewed: all of those. far: leading dimension and batch stride at their limits.
-Spacing = Literal["dense", "wide", "word", "odd", "staggered", "skewed", "far"]
-
-
-class Case(NamedTuple):
-    name: str
-    m: int
-    n: int
-    k: int
-    batch: int = 1
-    alpha: float = 1
-    beta: float = 0
-    spacing_a: Spacing = "wide"
-    spacing_b: Spacing = "wide"
-    spacing_d: Spacing = "wide"
-    c: Literal["apart", "same", "null"] = "apart"  # with beta = 0, a C that exists is all NaN
-    broadcast: str = ""  # the operands that have one matrix for the whole batch
-    epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
-    variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
-    random: bool = False  # real values and a bound, rather than small integers and exactness
-    cross_4gib: bool = False
-    corners: bool = False  # only the first and last tiles are run, over sparse memory
-    one_launch: bool = False  # split-K as hipBLASLt launches it
-    sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
-    members: tuple["Case", ...] = ()  # problems that one launch computes in place of this one
-    records: RecordKind = RecordKind.NONE  # of the members
-    order: str = "ascending"  # in which workgroups start
-
-    def has(self, name: str) -> bool:
-        return self.epilogue is None or name in self.epilogue
-
-    def __str__(self) -> str:
-        size = f"{self.m}x{self.n}x{self.k}, batch {self.batch}"
-        return f"{self.name} ({size}, alpha {self.alpha:g}, beta {self.beta:g})"
+from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
+from subtile.verify.schedule_cases import FOR_SCHEDULE
 
 
 def cases(info: KernelInfo) -> list[Case]:
     found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
-    if adapt := _FOR_SCHEDULE.get(launch_plan(info).schedule):
+    if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
         found = adapt(info, found)
     turns = count()
     return [
-        _fitted(info, case._replace(variant=next(turns)) if case.epilogue is None else case) for case in found
+        fitted(info, case._replace(variant=next(turns)) if case.epilogue is None else case) for case in found
     ]
-
-
-def _fitted(info: KernelInfo, case: Case) -> Case:
-    case = case._replace(m=round_up(case.m, info.limits.m_multiple))
-    if info.solution.gate:
-        return case._replace(beta=0, c="null")
-    if info.solution.d in INTEGER_OUTPUTS:
-        return case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta))
-    return case
-
-
-def _whole(value: float) -> int:
-    return ceil(abs(value)) * (-1 if value < 0 else 1)
 
 
 def _random_alpha(info: KernelInfo, k: int) -> float:
@@ -87,13 +34,6 @@ def _random_alpha(info: KernelInfo, k: int) -> float:
     if info.solution.d == "i8":
         return 1
     return float(np.float32(k**-0.5 / (4096 if ELEMENTS[info.solution.a].is_integer else 1)))
-
-
-def _depth(info: KernelInfo, trips: int, tail: int = 0) -> int:
-    """The K that gives each split `trips` whole tiles, and leaves about `tail` over."""
-    return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(
-        tail, info.limits.k_multiple
-    )
 
 
 def _trip_counts(info: KernelInfo) -> Iterator[Case]:
@@ -124,7 +64,7 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
         Case("", m // 2 + 1, n // 2 + 1, 0, spacing_a="word", spacing_b="word", spacing_d="word", beta=1),
     ]
     for trips in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
-        yield variants[(trips - 1) % len(variants)]._replace(name=f"trips-{trips}", k=_depth(info, trips))
+        yield variants[(trips - 1) % len(variants)]._replace(name=f"trips-{trips}", k=k_for(info, trips))
 
 
 def _tails(info: KernelInfo) -> Iterator[Case]:
@@ -133,25 +73,25 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
     step = info.limits.k_multiple
     # Enough workgroups that any reordering of them has whole and partial groups, each with little to do.
     yield Case("many-tiles", m + 1, 1, step, batch=9, beta=0.5, broadcast="c")
-    yield Case("batches", m + min(8, m // 2), n + 3, _depth(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
+    yield Case("batches", m + min(8, m // 2), n + 3, k_for(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
     for position in range(info.unroll):
         trips = info.pipeline_depth + position
         tail = max(step, k - step) if position % 2 == 0 else 3
         name = f"tail-after-{trips}"
         if position:
-            yield Case(name, min(9, m), n, _depth(info, trips, tail), epilogue=())
+            yield Case(name, min(9, m), n, k_for(info, trips, tail), epilogue=())
         else:
-            depth = _depth(info, trips, tail)
+            depth = k_for(info, trips, tail)
             alpha = _random_alpha(info, depth)
             yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, random=True)
     # With one row, the boundary in the middle of an operand falls between the start of K and its tail.
-    yield Case("one-row", 1, 1, _depth(info, 2, 1), cross_4gib=True)
+    yield Case("one-row", 1, 1, k_for(info, 2, 1), cross_4gib=True)
 
 
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
     """Each cause of misalignment alone, for each operand, since any one must turn off aligned loads."""
     m, n, k = info.solution.tile
-    odd = Case("odd-strides", m + 1, n, _depth(info, 2, 5), beta=-2, c="same", cross_4gib=True)
+    odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same", cross_4gib=True)
     yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
@@ -168,67 +108,14 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
     yield Case(
         "k-zero", min(m, 24), min(n, 9), 0, alpha=3 if info.solution.d in INTEGER_OUTPUTS else inf, beta=2
     )
-    yield Case("alpha-zero", min(m, 8), min(n, 24), _depth(info, 2, 1), alpha=0, beta=-1)
-
-
-def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
-    m, n, _ = info.solution.tile
-    case = Case("one-launch", m + 1, n - 1, _depth(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
-    return [*found, case] if info.serves_hipblaslt else found
-
-
-def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """The host shares nothing of problems this small, so these say how to."""
-    m, n, _ = info.solution.tile
-    few = Case("", min(m, 20), min(n, 9), _depth(info, 2, 3), batch=2, sharing=Sharing(3, 3, 2))
-    own = (
-        Case("whole-and-shared", m + 1, n, _depth(info, 2, 1), 3, 2, -1, sharing=Sharing(3, 2, 3)),
-        Case("whole-tiles", m, n, _depth(info, 1), 3, c="null", epilogue=(), sharing=Sharing(2, 0, 0)),
-        Case(
-            "many-parts",
-            m,
-            n,
-            _depth(info, 11),
-            c="null",
-            epilogue=(),
-            sharing=Sharing(13, 12, 1),
-            order="shuffled",
-        ),
-        few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending"),
-        few._replace(name="shared-alpha-zero", alpha=0, beta=2),
-        few._replace(name="shared-k-zero", k=0, beta=2),
-    )
-    tiles = [Sharing(output_tiles(info, case.m, case.n, case.batch), 0, 0) for case in found]
-    return [
-        *(x._replace(sharing=one_each) if x.corners else x for x, one_each in zip(found, tiles, strict=True)),
-        *own,
-    ]
-
-
-def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """The members differ in every argument. Empty ones fill more records than a wave has lanes."""
-    m, n, _ = info.solution.tile
-    empty = Case("", 0, n, 1), Case("", m, 0, 1), Case("", m, n, 1, batch=0)
-    wanted = (
-        empty[0],
-        Case("batched", m + 1, min(n, 9), _depth(info, 1), 2, 2, -1, epilogue=(), spacing_d="odd"),
-        Case("first-kinds", min(m, 20), n + 1, _depth(info, 1, 3), alpha=3, beta=2, variant=1),
-        *empty * 21,
-        Case("other-kinds", min(m, 7), min(n, 5), _depth(info, 0, 2), alpha=-1, c="null", variant=4),
-    )
-    members = tuple(_fitted(info, member) for member in wanted)
-    kinds = {"host-records": RecordKind.HOST, "user-records": RecordKind.USER}
-    return [*found, *(Case(name, 0, 0, 0, members=members, records=kind) for name, kind in kinds.items())]
-
-
-_FOR_SCHEDULE = {"problems": _with_groups, "split_k_either_way": _with_one_launch, "stream_k": _with_sharing}
+    yield Case("alpha-zero", min(m, 8), min(n, 24), k_for(info, 2, 1), alpha=0, beta=-1)
 
 
 def _huge(info: KernelInfo) -> Iterator[Case]:
     """Offsets and grids as near the kernel's limits as a sparse address range allows."""
     solution, limits = info.solution, info.limits
     m, n, _ = solution.tile
-    far = Case("far-strides", 2 * m - 1, 2 * n - 1, _depth(info, info.pipeline_depth + 1, 1), 3, beta=1)
+    far = Case("far-strides", 2 * m - 1, 2 * n - 1, k_for(info, info.pipeline_depth + 1, 1), 3, beta=1)
     yield far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
 
     k = round_up(solution.tile[2], limits.k_multiple)

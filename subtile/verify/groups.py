@@ -14,7 +14,7 @@ from subtile.contract.schedules.problems import (
     RecordKind,
 )
 from subtile.runtime.call import Launch, Memory, Table
-from subtile.verify.cases import Case
+from subtile.verify.case import Case
 from subtile.verify.reference import FragmentReference
 from subtile.verify.trial import Outcome, Trial
 

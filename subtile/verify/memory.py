@@ -9,7 +9,7 @@ from subtile.contract.tiled import TiledLayout
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.mx import pack_bits
 from subtile.target import ELEMENTS
-from subtile.verify.cases import SPARSE_BYTES, Spacing
+from subtile.verify.case import SPARSE_BYTES, Spacing
 
 NAN_BYTE = 0xFF  # a NaN in every float type but the FNUZ ones, MX scales included
 _STRIDE_LIMIT = 1 << 32

@@ -110,6 +110,7 @@ REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
     "gradient": _gradient,
     "gate": _gate,
     "residual": lambda work, _: work.add("residual"),
+    "column_scale": lambda work, _: work.scale("column_scale"),
     "own": _own,
     "input_sums": _input_sums,
     "result_sums": lambda work, _: work.written.update(bias=_sums(work.x, 2)),

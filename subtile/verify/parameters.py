@@ -12,13 +12,14 @@ from subtile.contract.operation import Operation, Parameter
 from subtile.contract.solution import ACTIVATIONS, ANY, INTEGER_ACTIVATIONS
 from subtile.runtime.call import Array, Tensor
 from subtile.target import INTEGER_OUTPUTS
-from subtile.verify.cases import Case
+from subtile.verify.case import Case
+from subtile.verify.experts import Routing
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
 from subtile.verify.windows import Window
 
 _PRODUCTS_FACTORS = ("scale_a", "scale_b", "alpha_vector")
-_FACTORS = (*_PRODUCTS_FACTORS, "scale_c", "scale_d")
+_FACTORS = (*_PRODUCTS_FACTORS, "scale_c", "scale_d", "column_scale")
 _OF_EVERY_TILE = ("amax", "input_sums", "result_sums")  # operations that a few corners cannot check
 _STEPS = list(product((1, 0), repeat=2))
 
@@ -31,9 +32,11 @@ class Parameters:
         windows: list[Window],
         values: Values,
         like_d: Callable[[str], Matrices],
+        routing: Routing,
     ) -> None:
         solution = info.solution
         self._case, self._windows, self._values, self._like_d = case, windows, values, like_d
+        self._routing = routing
         self._taken = {each.name for each in arguments(solution)}
         self.keys = _settled(info, case)
         self.operations = operations_for(self.keys, solution.d, "operation" in dict(solution.fragments))
@@ -71,8 +74,11 @@ class Parameters:
             storage = self._like_d(parameter.element)
         else:
             batch = case.batch if f"batch_stride_{name}" in self._taken else 1
+            batch = min(batch, self._routing.shared_batch) if name == "scale_b" else batch
             length = {"one": 1, "m": halves * case.m, "n": case.n}[parameter.extent]
             storage = Matrices(parameter.element, (batch, 1, length), "staggered", 0, sparse=case.corners)
+            if (name, parameter.extent) == ("scale_b", "n"):
+                storage = self._routing.through("gather", storage, axis=2)
         self.tensors[name] = storage.tensor
         if parameter.written:
             self.outputs[name] = parameter, storage

@@ -7,7 +7,7 @@ import numpy as np
 from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, ScaleArray, group_words, pack_u4, row_major
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS
-from subtile.verify.cases import Case
+from subtile.verify.case import Case
 from subtile.verify.memory import Matrices, TiledItems
 
 _EXACT = np.array([0.5, 1, 2])
@@ -24,14 +24,14 @@ class Scales:
             self._group = 1 << shift
         layout = array.layout(rows, case.k, self._group)
         self._items = layout.shape[1]
-        self._storage: Matrices | TiledItems
+        self.storage: Matrices | TiledItems
         if array.order is row_major:
             element = "f32" if array.bits == 32 else "mxfp8"  # any type of that width will do
             shape, dense = (batch, layout.shape[0], self._items), case.spacing_b == "dense"
-            self._storage = Matrices(element, shape, "dense" if dense else "odd", 0, sparse=case.corners)
+            self.storage = Matrices(element, shape, "dense" if dense else "odd", 0, sparse=case.corners)
         else:
-            self._storage = TiledItems(layout, batch, array.bits, sparse=case.corners)
-        self.tensor = self._storage.tensor
+            self.storage = TiledItems(layout, batch, array.bits, sparse=case.corners)
+        self.tensor = self.storage.tensor
 
     def stored(self, elements: Array) -> Array:
         """The operand's elements, in the order that memory has them, one in each byte if narrower."""
@@ -51,10 +51,10 @@ class Scales:
             return by_row[..., np.arange(self._case.k) // self._group]
 
         if array != GROUPS_A:
-            self._storage.write((batches.start, own.start, 0), factors)
+            self.storage.write((batches.start, own.start, 0), factors)
             return values * spread(factors)
         zeros = self._draws(batches, own, 1) % 24
-        self._storage.write((batches.start, own.start, 0), group_words(factors, zeros))
+        self.storage.write((batches.start, own.start, 0), group_words(factors, zeros))
         weights: Array = ((values - spread(zeros)) * spread(factors)).astype(self._wide)
         return weights.astype(np.float64)
 

@@ -18,7 +18,8 @@ from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, TARGETS
 from subtile.target.elements import working_type
-from subtile.verify.cases import Case, Spacing
+from subtile.verify.case import Case, Spacing
+from subtile.verify.experts import Routing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operations import Work, follow
 from subtile.verify.parameters import Parameters
@@ -43,14 +44,16 @@ class Trial:
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
         self.windows = windows(case, info.solution.tile[:2])
+        self._routing = Routing(case, self._values.random)
         self.d = self._like_d(info.solution.d, case.batch, case.spacing_d)
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
-        self._parameters = Parameters(info, case, self.windows, self._values, self._other_matrix)
-        self._tensors |= {"d": self.d.tensor, **self._parameters.tensors}
-        sizes = case.m, case.n, case.k, case.batch
-        self.call = Call(
-            *sizes, case.alpha, case.beta, self._tensors, numbers=self._numbers | self._parameters.numbers
+        self._parameters = Parameters(
+            info, case, self.windows, self._values, self._other_matrix, self._routing
         )
+        self._tensors |= {"d": self.d.tensor, **self._parameters.tensors, **self._routing.tensors}
+        sizes = case.m, case.n, case.k, case.batch
+        numbers = self._numbers | self._parameters.numbers | self._routing.numbers
+        self.call = Call(*sizes, case.alpha, case.beta, self._tensors, numbers=numbers)
         if case.sharing:
             chosen = StreamK().values_for(case.sharing, launch_plan(info).grid, sizes_of(info, self.call))
             self.call = self.call._replace(launch_values=chosen)
@@ -118,6 +121,7 @@ class Trial:
         """Each window's rows of A, or columns of B, as (batch, rows, K)."""
         case, element = self._case, getattr(self._solution, name)
         count, batch = halves(self._solution), 1 if name in case.broadcast else case.batch
+        batch = min(batch, self._routing.shared_batch) if name == "b" else batch
         extents = [each.halves(count, case.m) if name == "a" else [each.columns] for each in self.windows]
         rows = count * case.m if name == "a" else case.n
         if case.alpha == 0 or case.k == 0:
@@ -132,7 +136,11 @@ class Trial:
             scales = Scales(array, case, batch, rows, self._solution.b)
             self._tensors[array.name] = scales.tensor
             self._numbers |= scales.numbers
+            if name == "b":
+                scales.storage = self._routing.through("gather", scales.storage)
 
+        if name == "b":
+            storage = self._routing.through("gather", storage)
         written: dict[tuple[int, int], Array] = {}
 
         def block(batches: range, extent: range) -> Array:
@@ -170,7 +178,8 @@ class Trial:
 
     def _like_d(self, element: str, batch: int, spacing: Spacing, extra_rows: int = 0) -> Matrices:
         case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.d) - extra_rows
-        return Matrices(element, (batch, case.n, case.m), spacing, limit, sparse=case.corners)
+        shape = min(batch, self._routing.shared_batch), case.n, case.m
+        return self._routing.through("scatter", Matrices(element, shape, spacing, limit, sparse=case.corners))
 
     def _other_matrix(self, element: str) -> Matrices:
         """With strides unlike C's and D's."""

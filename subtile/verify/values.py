@@ -6,7 +6,7 @@ import numpy as np
 
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS
-from subtile.verify.cases import Case
+from subtile.verify.case import Case
 
 _SMALL = np.arange(-3, 4)  # exact in every type, fp4 included
 _FACTORS = np.array([0.5, 2, -1, 3], np.float32)

@@ -13,7 +13,8 @@ from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
-from subtile.verify.cases import Case, cases
+from subtile.verify.case import Case
+from subtile.verify.cases import cases
 from subtile.verify.fragments import fragment_references
 from subtile.verify.groups import GroupTrial
 from subtile.verify.reference import FragmentReference

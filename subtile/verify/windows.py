@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from subtile.verify.cases import Case
+from subtile.verify.case import Case
+from subtile.verify.experts import stretches
 
 
 class Window(NamedTuple):
@@ -26,6 +27,8 @@ class Window(NamedTuple):
 
 def windows(case: Case, tile: tuple[int, int]) -> list[Window]:
     sizes, steps = (case.batch, case.m, case.n), (1, *tile)
+    if case.offsets:
+        return [Window(range(expert, expert + 1), range(case.m), own) for expert, own in stretches(case)]
     if not case.corners:
         return [Window(*map(range, sizes))]
     first = Window(*(range(min(size, step)) for size, step in zip(sizes, steps, strict=True)))

@@ -33,6 +33,7 @@ CHANGES = {
     "tiled_b": True,
     "plain_scales": True,
     "stream_k": True,
+    "column_scale": True,
     "grouped": "experts",
     "waves_k": 2,
     "split_k": 2,
@@ -63,7 +64,7 @@ def test_names_stay_as_released():
     assert BASE._replace(**CHANGES | {"fragments": ()}).name == (
         "gemm_bf8_f16_NN_128x64x256_w1x4_mi32x32x64_gra2x2_grb2x2_lra1x2_lrb1x2_sca4_scb4_ssa1_ssb1"
         "_buf1_swap_tiledb_sk2_biasf32_relu_scalescalar_alongn_scalecd_alphavec_auxf16_grad_bgrada_amax_gate_res"
-        "_plainscales_streamk_experts_wk2_tileda"
+        "_plainscales_streamk_experts_wk2_tileda_colscale"
     )
 
 

@@ -9,7 +9,7 @@ import pytest
 from subtile.contract.schedules import Grid, Sharing, Sizes, StreamK
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.verify.cases import Case
+from subtile.verify.case import Case
 from subtile.verify.trial import Trial
 from tests.kernels import code_object_of, solution, verdict_of
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.epilogue.arithmetic import ARITHMETIC
+from subtile.codegen.epilogue.columns import Columns, ScatteredColumns
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Output, Run
 from subtile.isa import Instruction, Register, await_, op
@@ -28,6 +29,7 @@ class FramePlan(NamedTuple):
     incoming: Register  # as many again, for any operation to use
     addresses: Register
     m: Register
+    scatter: tuple[Register, Register] | None  # with N, where indices may place the columns
 
 
 class Frame:
@@ -44,6 +46,9 @@ class Frame:
         # Each pair has a register for plain runs, and one for traded runs.
         self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
         self._lane_column = plan.addresses[4]
+        self.placement = (
+            ScatteredColumns(self, *plan.scatter, plan.addresses[5]) if plan.scatter else Columns(self)
+        )
 
     @cached_property
     def halves(self) -> list["Frame"]:

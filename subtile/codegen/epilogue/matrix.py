@@ -31,10 +31,10 @@ class Matrix:
 
     @cached_property
     def move_to_wave(self) -> Instructions:
-        code, (pointer, ld, _) = Code(), self.tensor
+        code, pointer = Code(), self.tensor.pointer
         memory.move_to_batch(code, self.tensor, self.element.bits)
         memory.ld_to_bytes(code, self.tensor, self.element.bits)
-        memory.add_product(code, pointer, pointer, symbol(scalars.WAVE_COLUMN), symbol(ld))
+        self.frame.placement.move_to_wave(code, self.tensor)
         memory.add_product(code, pointer, pointer, symbol(scalars.WAVE_ROW), self.size)
         return code.finish()
 
@@ -54,7 +54,7 @@ class Matrix:
     def lane_offsets(self, code: Code) -> None:
         frame = self.frame
         for traded in frame.kinds:
-            offset = frame.lane_column * symbol(self.tensor.ld) + frame.lane_row(traded) * self.size
+            offset = frame.placement.of_lane * symbol(self.tensor.ld) + frame.lane_row(traded) * self.size
             code.assign(frame.offsets[traded], offset, f"this lane's place in {self.name}")
 
     def _load(self, into: Register) -> Items:
@@ -90,10 +90,10 @@ class Matrix:
 
     def _point(self) -> Instructions:
         code, output, ld = Code(), self.frame.output, symbol(self.tensor.ld)
-        memory.add_product(code, DESCRIPTOR, self.tensor.pointer, symbol(scalars.PORTION_COLUMN), ld)
+        self.frame.placement.point(code, self.tensor)
         if output.portion_tiles < output.tiles[0]:
             memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, symbol(scalars.PORTION_ROW) * self.size)
-        code.assign(DESCRIPTOR[2], self.frame.columns(code) * ld, "the columns that exist")
+        code.assign(DESCRIPTOR[2], self.frame.placement.reached(code) * ld, "the columns that exist")
         self.lane_offsets(code)
         return code.finish()
 

@@ -28,11 +28,15 @@ class Vector(NamedTuple):
     def load_one(self, code: Code, if_null: str | None = None) -> Temporary:
         return self._load_for_lane(code, 0, 1, 0, if_null)
 
-    def load_column(self, code: Code, frame: Frame, if_null: str | None = None) -> Temporary:
+    def load_column(self, code: Code, frame: Frame) -> Temporary:
         """The item for this lane's column."""
+        return self._load_for_lane(code, frame.first_column, frame.columns(code), frame.lane_column, None)
+
+    def load_row_of_b(self, code: Code, frame: Frame, if_null: str) -> Temporary:
+        """The item for the row of B that this lane's column comes from."""
         step: Any = symbol(self.step, 2) if self.step else 1
-        count = (frame.columns(code) - 1) * step + 1
-        return self._load_for_lane(code, frame.first_column * step, count, frame.lane_column * step, if_null)
+        first, count, own = frame.placement.rows_of_b(code)
+        return self._load_for_lane(code, first * step, (count - 1) * step + 1, own * step, if_null)
 
     def load_widened_column(self, frame: Frame, into: Register) -> list[Instruction]:
         code = Code()

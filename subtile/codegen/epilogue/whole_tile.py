@@ -21,7 +21,7 @@ class WholeTile:
     def is_short(self) -> bool:
         """Elsewhere the conversions would make too much code to repeat for every result."""
         in_one_step = narrows_in_one_step(self._frame.target, self._d.element)
-        return in_one_step and not self._output.mma.splits_k_over_lanes
+        return in_one_step and self._frame.placement.in_order and not self._output.mma.splits_k_over_lanes
 
     def unless_inside(self, label: Label) -> Instructions:
         rows, columns = self._output.wave_shape

@@ -11,7 +11,9 @@ from subtile.codegen.mainloop.main_loop import MainLoop
 from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.mainloop.wave_sums import WaveAdder
+from subtile.codegen.rows import rows_of
 from subtile.codegen.templating import Templates
+from subtile.contract.schedules import schedule_of
 from subtile.geometry import Plan
 from subtile.geometry.budget import FIRST_FREE
 from subtile.isa import v
@@ -62,5 +64,6 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         planned.buffers,
         planned.shared,
         accumulators,
+        rows_of(planned.solution.tile, schedule_of(planned.solution).is_indexed),
         planned.a.scales and arguments.get(planned.a.scales.k_shift),
     )

@@ -9,6 +9,7 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad
+from subtile.codegen.rows import Rows
 from subtile.codegen.symbolic import Sum, Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.direct_read import DirectRead, Fetch
@@ -22,6 +23,7 @@ class DirectSource(NamedTuple):
     read: DirectRead
     tensor: TensorRegisters
     offsets: int
+    rows: Rows
     k_shift: Register | None = None
 
     @property
@@ -39,6 +41,23 @@ class DirectSource(NamedTuple):
 
     def addresses(self) -> Instructions:
         """The descriptor's base, which never moves, and an offset for each row of tiles."""
+        return self._spaced_addresses() if self.rows.evenly_spaced else self._gathered_addresses()
+
+    def _gathered_addresses(self) -> Instructions:
+        """Only plain rows can be gathered."""
+        look_ups, offsets = Code(), list[Instruction]()
+        wave = memory.wave_along(self.operand.waves, self.operand.axis)
+        look_ups.emit("s_mov_b64", self.descriptor.part(0, 2), self.tensor.pointer)
+        for index in range(self.read.row_offsets):
+            code, own = Code(), v(self.offsets + index)
+            row, k = self.read.lane_position(wave, self._lane, index)
+            self.rows.look_up(look_ups, row, own)
+            start = self.rows.place(code, row, own) * symbol(self.tensor.ld)
+            code.assign(own, start + self.read.byte_in_group(0, k), f"where this lane reads {self._name}")
+            offsets += code.finish()
+        return *look_ups.finish(), *offsets
+
+    def _spaced_addresses(self) -> Instructions:
         code, ld, group = Code(), symbol(self.tensor.ld), self.read.group_rows
         shared = self.read.rows_per_item
         own_row = symbol(scalars.OPERANDS[self.operand.axis].first_row)
@@ -67,7 +86,7 @@ class DirectSource(NamedTuple):
         return tuple(instructions)
 
     def open(self, code: Code) -> None:
-        rows = symbol(scalars.OPERANDS[self.operand.axis].rows, self.operand.rows + 1) + self._rows_before
+        rows = self.rows.count + self._rows_before
         group = self.read.group_rows
         code.assign(
             self.descriptor[2],

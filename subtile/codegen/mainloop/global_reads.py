@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
-from subtile.codegen.code import Code, Instructions
+from subtile.codegen.code import Code, Instructions, Place
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.rows import Rows
 from subtile.codegen.scalars import OperandScalars
 from subtile.codegen.symbolic import Value, symbol
 from subtile.contract.kernel import SIZE_LIMIT
@@ -27,6 +28,7 @@ class LdsSource(NamedTuple):
     operand: OperandPath
     tensor: TensorRegisters
     lds_offset: int
+    rows: Rows
 
     @property
     def fill(self) -> GlobalRead:
@@ -59,12 +61,22 @@ class LdsSource(NamedTuple):
             memory.add_offset(code, descriptor, self.tensor.pointer, first_k * operand.bits // 8)
         else:
             memory.add_product(code, descriptor, self.tensor.pointer, first_k, ld)
-        code.assign(descriptor[2], self.extent(k)[0] * ld, f"the lines of {self.name} that exist")
+        lines = self.rows.count if operand.k_contiguous else k
+        code.assign(descriptor[2], lines * ld + self.rows.lead, f"the lines of {self.name} that exist")
 
-    def lane_offset(self, code: Code, load: Load, line_bytes: Value | None, into: Register) -> None:
+    def look_up(self, code: Code, load: Load, into: Register) -> None:
+        """Where rows are gathered, `lane_offset` needs what this loads."""
+        self.rows.look_up(code, _lane_source(self.fill, self.operand.waves, load.line, load.panel)[0], into)
+
+    def line_offset(self, code: Code, line: Value, looked_up: Place) -> Any:
+        return self.rows.place(code, line, looked_up) * symbol(self.tensor.ld) + self.rows.lead
+
+    def lane_offset(
+        self, code: Code, load: Load, line_bytes: Value | None, into: Register, looked_up: Register
+    ) -> None:
         """One load's offset, off where its chunk does not lie whole within `line_bytes`."""
         line, column = _lane_source(self.fill, self.operand.waves, load.line, load.panel)
-        offset = line * symbol(self.tensor.ld) + column
+        offset = self.line_offset(code, line, looked_up) + column
         if line_bytes is None:
             code.assign(into, offset, f"where this lane loads {self.name}")
         else:
@@ -72,7 +84,7 @@ class LdsSource(NamedTuple):
 
     def chains(self, loads: list[Load], across_panels: bool = False) -> list[list[Load]]:
         """Loads whose lanes differ only by whole lines, so that one offset follows from the last."""
-        period = self.fill.image.period
+        period = self.fill.image.period if self.rows.evenly_spaced else SIZE_LIMIT
         chains: dict[tuple[int, int], list[Load]] = {}
         for load in loads:
             chains.setdefault((load.line % period, 0 if across_panels else load.panel), []).append(load)
@@ -138,10 +150,11 @@ def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
     loads = source.fill.loads()
     if not prefetch.to_lds:
         loads = [load._replace(immediate=0) for load in loads]
-    pieces = []
-    for chain in source.chains(loads, across_panels=line_bytes is None):
+    chains, look_ups, pieces = source.chains(loads, across_panels=line_bytes is None), Code(), []
+    for chain in chains:
+        source.look_up(look_ups, chain[0], v(prefetch.offsets + chain[0].number))
         code, first = Code(), v(prefetch.offsets + chain[0].number)
-        source.lane_offset(code, chain[0], line_bytes, first)
+        source.lane_offset(code, chain[0], line_bytes, first, first)
         if chain[0].immediate:
             code.assign(first, symbol(first) - chain[0].immediate)
         for last, load in pairwise(chain):
@@ -149,6 +162,8 @@ def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
             offsets = v(prefetch.offsets + load.number), v(prefetch.offsets + last.number)
             code.emit("v_add_u32", offsets[0], step + last.immediate - load.immediate, offsets[1])
         pieces.append(code.finish())
+    if indices := look_ups.finish():  # in one piece, or each would wait for the load before it
+        pieces = [sum(pieces, indices)]
     code = Code()
     if prefetch.to_lds:
         wave = memory.wave_id(source.operand.waves)

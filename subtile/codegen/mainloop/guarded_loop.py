@@ -199,9 +199,12 @@ def _k_in_tile(source: LdsSource) -> Any:
 def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     offset, data = scalars.VECTOR_TEMPORARIES[6], dict(places)  # the reads between these loads may use v1
     ld, address, groups = symbol(source.tensor.ld), (offset, source.scalars.descriptor, 0), []
+    look_ups = list[Item]()
     for chain in source.chains(list(data)):
-        code = Code()
-        source.lane_offset(code, chain[0], source.extent(_k_in_tile(source))[1], offset)
+        look_up, code, index = Code(), Code(), data[chain[0]][0]
+        source.look_up(look_up, chain[0], index)
+        look_ups += look_up.finish()
+        source.lane_offset(code, chain[0], source.extent(_k_in_tile(source))[1], offset, index)
         code.hole()
         for last, load in pairwise(chain):
             code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
@@ -212,7 +215,7 @@ def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Regi
                 for load, (setup, _) in zip(chain, code.finish_holes(), strict=True)
             ]
         )
-    return spelling.guarded_loads(source, groups)
+    return [*look_ups, *spelling.guarded_loads(source, groups)]
 
 
 @lru_cache(maxsize=1024)
@@ -271,7 +274,9 @@ def _patch_lines(
     code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
     code.emit("s_mov_b64", EXEC, VCC, note="only lanes whose line exists")
     column = line_bytes // chunk * chunk + THREAD % (chunk // width) * width
-    offset = memory.off_if_negative(code, line_bytes - 1 - column, line * symbol(source.tensor.ld) + column)
+    source.rows.look_up(code, line, index := Temporary("v"))
+    start = source.line_offset(code, line, index)
+    offset = memory.off_if_negative(code, line_bytes - 1 - column, start + column)
     code.hole(element, offset)
     code.hole(code.vector(image.address(line, column) + source.lds_offset), element)
     (find_offset, (data, at)), (find_base, (base, _)) = code.finish_holes()

@@ -13,6 +13,7 @@ from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
+from subtile.codegen.rows import Rows
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.budget import Pair, SharedRegisters
 from subtile.geometry.operand import OperandPath
@@ -33,6 +34,7 @@ class InputPlan(NamedTuple):
     buffers: int
     shared: SharedRegisters
     accumulators: Accumulators
+    rows: tuple[Rows, Rows]
     k_shift: Register | None = None  # of the scales whose K is an argument
 
 
@@ -43,10 +45,19 @@ class Inputs:
         self.tile_k = plan.operands[0].tile_k
         self._selectors = local_reads.selectors_for(plan.operands)
         self.sources = [
-            LdsSource(x, plan.tensors[x.axis], plan.lds_offsets[x.axis]) for x in plan.operands if x.lds
+            LdsSource(x, plan.tensors[x.axis], plan.lds_offsets[x.axis], plan.rows[x.axis])
+            for x in plan.operands
+            if x.lds
         ]
         self.direct = [
-            DirectSource(operand, read, tensor, offsets[operand.axis], plan.k_shift if read.k_shift else None)
+            DirectSource(
+                operand,
+                read,
+                tensor,
+                offsets[operand.axis],
+                plan.rows[operand.axis],
+                plan.k_shift if read.k_shift else None,
+            )
             for operand in plan.operands
             for read, tensor, offsets in (
                 (operand.scales, plan.scale_tensors[operand.axis], plan.shared.scale_offsets),
@@ -101,7 +112,7 @@ class Inputs:
         for source in self.sources:
             pointer, operand = source.tensor.pointer, source.operand
             row_bytes = symbol(source.tensor.ld) if operand.k_contiguous else operand.bits // 8
-            memory.add_product(code, pointer, pointer, symbol(source.scalars.first_row), row_bytes)
+            source.rows.move(code, pointer, row_bytes)
         skip = op.s_cmp_eq_u32(scalars.BATCH, 0), op.s_cbranch_scc1(first_batch)
         return (*skip, *batch.finish(), first_batch, *code.finish())
 

@@ -1,5 +1,6 @@
 """Tile schedules: which work a workgroup does next, and where its sums go."""
 
+from subtile.codegen.tiles.experts import Experts
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.problems import Problems
 from subtile.codegen.tiles.row_sums import RowSummer
@@ -15,6 +16,7 @@ ROLES: dict[str, type[OneTile]] = {
     "split_k_either_way": SplitKEitherWay,
     "stream_k": StreamK,
     "problems": Problems,
+    "experts": Experts,
     "reducer": Reducer,
     "row_sums": RowSummer,
 }

@@ -34,10 +34,7 @@ class OneTile:
 
     def find_work(self) -> Items:
         """Sets BATCH, each operand's first row and rows, K_TILE and K_END."""
-        code = Code()
-        self.find_k_end(code)
-        code.assign(scalars.K_TILE, 0)
-        return (*self.find_own_tile(), *code.finish())
+        return *self.find_own_tile(), *self.take_all_of_k()
 
     def unless_complete(self, label: Label) -> Items:
         """Branches if the accumulators lack what `complete_sums` adds."""
@@ -53,6 +50,12 @@ class OneTile:
 
     def find_own_tile(self) -> Items:
         return order.find_tile(self.tiles, 1, self.planned.target)
+
+    def take_all_of_k(self) -> Items:
+        code = Code()
+        self.find_k_end(code)
+        code.assign(scalars.K_TILE, 0)
+        return code.finish()
 
     def find_k_end(self, code: Code) -> None:
         self.frame.arithmetic.test_not_zero(code, self.arguments["alpha"])

@@ -1,5 +1,6 @@
 """What each tile schedule asks of the host. `codegen.tiles` has the code that follows it."""
 
+from subtile.contract.schedules.experts import Experts
 from subtile.contract.schedules.one_tile import Effort, Grid, Role, Sizes, TileSchedule
 from subtile.contract.schedules.problems import Problems
 from subtile.contract.schedules.split_k import SplitK, SplitKEitherWay
@@ -19,7 +20,10 @@ __all__ = [
 ]
 
 # A solution has the first that takes it.
-SCHEDULES = {each.name: each for each in (Problems(), StreamK(), SplitKEitherWay(), SplitK(), TileSchedule())}
+SCHEDULES = {
+    each.name: each
+    for each in (Experts(), Problems(), StreamK(), SplitKEitherWay(), SplitK(), TileSchedule())
+}
 
 
 def schedule_of(solution: Solution) -> TileSchedule:

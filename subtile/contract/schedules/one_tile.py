@@ -64,6 +64,7 @@ class TileSchedule:
     last_arguments: tuple[Argument, ...] = ()
     followers: tuple[Role, ...] = ()  # kernels that run after the first
     adds_parts = False  # its first kernel loads partial sums, and needs registers for them
+    is_indexed = False  # arrays of indices may place B's rows and D's columns, which the whole batch shares
 
     def takes(self, solution: Solution) -> bool:
         return True
@@ -72,9 +73,17 @@ class TileSchedule:
         """How many of a tile's sums the workspace holds."""
         return 0
 
+    def tiles(self, grid: Grid, sizes: Sizes) -> Value:
+        """The most that a launch has."""
+        return grid.tiles(sizes)
+
+    def as_batch(self, sizes: Sizes) -> Sizes:
+        """A batch of plain GEMMs that is as much work. `effort` takes that."""
+        return sizes
+
     def values(self, grid: Grid, sizes: Sizes) -> Mapping[str, int]:
         """Grids, arguments and bytes of memory, by name."""
-        tiles = grid.tiles(sizes)
+        tiles = self.tiles(grid, sizes)
         return {
             "tiles": tiles,
             "workgroups": tiles * grid.parts,

@@ -8,6 +8,7 @@ import numpy as np
 
 from subtile.base.errors import Unsupported
 from subtile.runtime.call import Tensor
+from subtile.runtime.checks import scales_view
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View, is_torch, view
 
@@ -32,6 +33,20 @@ class Arrays:
             wanted = " or ".join(map(str, dict.fromkeys(shapes)))
             raise InvalidArgument(f"{name} must have shape {wanted}, {meaning}, not {self[name].shape}")
         return self[name]
+
+    def floats(self, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
+        """Scales as f32. Those on the host may be a number, or floats of any width."""
+        if isinstance(self.given[name], int | float | np.generic):
+            self.views[name] = scales_view(name, self.given[name], self.stream)
+        given = self[name]
+        if given.shape not in shapes:
+            raise InvalidArgument(f"{name} must be {meaning}; its shape is {given.shape}")
+        if isinstance(given.memory, np.ndarray) and given.dtype.name in ("float64", "float16", "bfloat16"):
+            with np.errstate(over="ignore"):
+                given = self.views[name] = View.of(given.memory.astype(np.float32))
+        if given.dtype != np.float32:
+            raise InvalidArgument(f"{name} must be float32, not {given.dtype}")
+        return given
 
     def rows(self, name: str, shape: tuple[int, int, int]) -> Tensor:
         """The array, reshaped to (batch, rows, length), as a kernel reads it. It is copied if it must be."""

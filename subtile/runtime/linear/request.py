@@ -92,7 +92,8 @@ class LinearRequest:
         like_d = self._out, self._tensors.get("residual")
         ld_d = max([self.features, *(each.ld for each in like_d if each)])
         lds = product.tensors["a"].ld, product.tensors["b"].ld, ld_d
-        return Problem(kind, self.features, self.rows, self.weight.k, 1, *lds)
+        sizes = self.features, self.rows, self.weight.k, self.weight.batch
+        return Problem(kind, *sizes, *lds, prod(self.arrays["x"].shape[:-1]) if keys else 0)
 
     def _result_type(self) -> str:
         """x's. Where that is narrower than 16 bits, `out` or `residual` may ask for another than bf16."""

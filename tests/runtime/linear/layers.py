@@ -5,6 +5,7 @@ import numpy as np
 from tests.runtime.kernels import solution
 
 FUSED = {"bias": "any", "activation": "any", "residual": True}
+EXPERTS = {"grouped": "experts", "column_scale": True, **FUSED}
 KERNELS = {
     "bf16": solution("bf16", "bf16", **FUSED),
     "f16": solution("f16", "f16", **FUSED),
@@ -12,6 +13,9 @@ KERNELS = {
     "f16 gate": solution("f16", "f16", gate=True, **FUSED),
     "i8": solution("i8", "bf16", scale="any", **FUSED),
     "i8 gate": solution("i8", "bf16", scale="any", gate=True, **FUSED),
+    "experts": solution("f32", "f32", **EXPERTS),
+    "experts gate": solution("f32", "f32", gate=True, **EXPERTS),
+    "experts i8": solution("i8", "bf16", scale="any", **EXPERTS),
     "i8 vector": solution("i8", "f16", scale="vector"),
     "i8 scalar": solution("i8", "f32", scale="scalar"),
 }

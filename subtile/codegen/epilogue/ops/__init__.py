@@ -8,7 +8,7 @@ from subtile.codegen.epilogue.ops.bias import Bias
 from subtile.codegen.epilogue.ops.bias_gradient import InputSums, ResultSums
 from subtile.codegen.epilogue.ops.matrices import Aux, Residual
 from subtile.codegen.epilogue.ops.own import Own
-from subtile.codegen.epilogue.ops.scale import AlphaVector, Scale, ScaleD
+from subtile.codegen.epilogue.ops.scale import AlphaVector, ColumnScale, Scale, ScaleD
 
 OPS: dict[str, type[EpilogueOp]] = {
     "scale": Scale,
@@ -20,6 +20,7 @@ OPS: dict[str, type[EpilogueOp]] = {
     "gradient": Gradient,
     "gate": Gate,
     "residual": Residual,
+    "column_scale": ColumnScale,
     "own": Own,
     "input_sums": InputSums,
     "result_sums": ResultSums,

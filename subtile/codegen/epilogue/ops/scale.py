@@ -58,7 +58,7 @@ class Scale(EpilogueOp):
             for value in self.values:
                 code.emit("v_cvt_f32_i32", value, value)
         if self._by_rows:
-            mantissa, exponent = _times(code, own, self.vector("scale_b").load_column(code, frame, "1.0"))
+            mantissa, exponent = _times(code, own, self.vector("scale_b").load_row_of_b(code, frame, "1.0"))
             factors = list(frame.incoming)
             for factor, row in zip(factors, self.held("scale_a"), strict=True):
                 code.emit("v_mul_f32", factor, mantissa, row)
@@ -90,6 +90,17 @@ class AlphaVector(EpilogueOp):
             op[self.frame.arithmetic.multiply], self.values, self.values, self.held("alpha_vector")
         )
         return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
+
+
+class ColumnScale(EpilogueOp):
+    title = "Multiply by the column's scale"
+
+    def apply(self) -> Iterable[Item]:
+        code, vector = Code(), self.vector("column_scale")
+        factor = vector.load_column(code, self.frame)
+        for value in self.values:
+            code.emit("v_mul_f32", value, factor, value)
+        return vector.unless_null("no_column_scale", code.finish())
 
 
 class ScaleD(EpilogueOp):

@@ -7,12 +7,9 @@ import numpy as np
 
 from subtile.contract.solution import ANY
 from subtile.runtime.call import Tensor
-from subtile.runtime.checks import scales_view
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.weight import Product, Weight
 from subtile.runtime.operands import element_of
-from subtile.runtime.problem import InvalidArgument
-from subtile.runtime.views import View
 
 EIGHT_BIT_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
@@ -39,7 +36,7 @@ class ChannelScaledWeight(Weight):
         if "scale_x" in arrays:
             leading = arrays["x"].shape[:-1]
             shapes = [(), (1,), (1, 1), (tokens,), (tokens, 1), leading, (*leading, 1)]
-            given = _floats(arrays, "scale_x", shapes, f"one value, or one for each of {tokens} tokens")
+            given = arrays.floats("scale_x", shapes, f"one value, or one for each of {tokens} tokens")
             if prod(given.shape) != 1 or not isinstance(given.memory, np.ndarray):
                 is_one = prod(given.shape) == 1
                 scales["b"] = _Scales(arrays.vectors("scale_x"), is_one, not is_one)
@@ -67,7 +64,7 @@ class ChannelScaledWeight(Weight):
         for_all, for_each = [(), (1,), (1, 1)], [experts, (*experts, 1), (*experts, 1, 1)]
         for_rows = [(*experts, self.rows), (*experts, self.rows, 1)]
         meaning = f"one value{' for each expert' * len(experts)}, or one for each row: {for_rows[0]}"
-        given = _floats(arrays, "scale", for_all + for_each + for_rows, meaning)
+        given = arrays.floats("scale", for_all + for_each + for_rows, meaning)
         batch = 1 if given.shape in for_all else self.batch
         is_uniform = prod(given.shape) == batch
         if not isinstance(given.memory, np.ndarray):
@@ -75,18 +72,3 @@ class ChannelScaledWeight(Weight):
         values = np.empty((batch, 1, self.rows), np.float32)
         values[...] = given.memory.reshape(batch, 1, 1 if is_uniform else self.rows)
         return _Scales(self._kept(values)._replace(ld=0), is_uniform, True)
-
-
-def _floats(arrays: Arrays, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
-    """Scales as f32. Those on the host may be a number, or floats of any width."""
-    if isinstance(arrays.given[name], int | float | np.generic):
-        arrays.views[name] = scales_view(name, arrays.given[name], arrays.stream)
-    given = arrays[name]
-    if given.shape not in shapes:
-        raise InvalidArgument(f"{name} must be {meaning}; its shape is {given.shape}")
-    if isinstance(given.memory, np.ndarray) and given.dtype.name in ("float64", "float16", "bfloat16"):
-        with np.errstate(over="ignore"):
-            given = arrays.views[name] = View.of(given.memory.astype(np.float32))
-    if given.dtype != np.float32:
-        raise InvalidArgument(f"{name} must be float32, not {given.dtype}")
-    return given

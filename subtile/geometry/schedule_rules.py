@@ -1,0 +1,48 @@
+"""Which keys each tile schedule goes with."""
+
+from subtile.contract import abi
+from subtile.contract.arguments import Use
+from subtile.contract.formats import MX_B, scale_arrays
+from subtile.contract.schedules import schedule_of
+from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
+from subtile.contract.solution import ANY, SCALES, Solution
+from subtile.geometry.infeasible import Infeasible
+
+
+def check_schedule(solution: Solution) -> None:
+    keys = [
+        key
+        for key in ("split_k", "stream_k", "grouped")
+        if getattr(solution, key) != Solution._field_defaults[key]
+    ]
+    if len(keys) > 1:
+        raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
+    if solution.grouped == "problems":
+        _check_records(solution)
+    if schedule_of(solution).is_indexed:
+        _check_indexed(solution)
+
+
+def _check_indexed(solution: Solution) -> None:
+    if solution.layout[1] != "N":
+        raise Infeasible(
+            "layout", "only rows of B that are contiguous can be gathered", solution.layout[0] + "N"
+        )
+    if scale_arrays(solution)[1] == MX_B:
+        raise Infeasible("plain_scales", "B's scales are gathered with its rows", "true")
+    if solution.scale in SCALES:
+        raise Infeasible("scale", "each expert has scales of its own", ANY)
+    for key in ("tiled_b", "amax", "aux", "bias_gradient"):
+        if getattr(solution, key) != Solution._field_defaults[key]:
+            raise Infeasible(key, f"it cannot go with `grouped: {solution.grouped}`")
+    if "operation" in dict(solution.fragments):
+        raise Infeasible("fragments", f"an operation cannot go with `grouped: {solution.grouped}`")
+
+
+def _check_records(solution: Solution) -> None:
+    used = (each.name for each in abi.arguments(solution) if each.use is not Use.NEVER)
+    lacking = [name for name in used if name not in (*USER_OFFSETS, *ZERO_FOR_USERS)]
+    if lacking:
+        raise Infeasible(
+            "grouped", f"hipBLASLt's records of problems have no place for `{lacking[0]}`", "none"
+        )

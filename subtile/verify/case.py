@@ -1,0 +1,72 @@
+"""One problem that a kernel is checked on."""
+
+from math import ceil
+from typing import Literal, NamedTuple
+
+from subtile.base.rounding import round_up
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.launch import launch_plan
+from subtile.contract.schedules import Sharing
+from subtile.contract.schedules.problems import RecordKind
+from subtile.target import INTEGER_OUTPUTS
+
+SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
+
+# dense: no padding. wide: rows padded and aligned to 16 bytes. word: to 4 bytes and not to 8.
+# odd: an odd leading dimension. staggered: aligned rows, but an odd batch stride, or alone an odd start.
+# skewed: all of those. far: leading dimension and batch stride at their limits.
+Spacing = Literal["dense", "wide", "word", "odd", "staggered", "skewed", "far"]
+
+
+class Case(NamedTuple):
+    name: str
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    alpha: float = 1
+    beta: float = 0
+    spacing_a: Spacing = "wide"
+    spacing_b: Spacing = "wide"
+    spacing_d: Spacing = "wide"
+    c: Literal["apart", "same", "null"] = "apart"  # with beta = 0, a C that exists is all NaN
+    broadcast: str = ""  # the operands that have one matrix for the whole batch
+    epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
+    variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
+    random: bool = False  # real values and a bound, rather than small integers and exactness
+    cross_4gib: bool = False
+    corners: bool = False  # only the first and last tiles are run, over sparse memory
+    one_launch: bool = False  # split-K as hipBLASLt launches it
+    sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
+    members: tuple["Case", ...] = ()  # problems that one launch computes in place of this one
+    records: RecordKind = RecordKind.NONE  # of the members
+    order: str = "ascending"  # in which workgroups start
+    offsets: tuple[int, ...] = ()  # where each expert's columns end
+    indices: Literal["none", "shuffled", "wild"] = "none"  # that gather and scatter those
+
+    def has(self, name: str) -> bool:
+        return self.epilogue is None or name in self.epilogue
+
+    def __str__(self) -> str:
+        size = f"{self.m}x{self.n}x{self.k}, batch {self.batch}"
+        return f"{self.name} ({size}, alpha {self.alpha:g}, beta {self.beta:g})"
+
+
+def fitted(info: KernelInfo, case: Case) -> Case:
+    case = case._replace(m=round_up(case.m, info.limits.m_multiple))
+    if info.solution.gate:
+        return case._replace(beta=0, c="null")
+    if info.solution.d in INTEGER_OUTPUTS:
+        return case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta))
+    return case
+
+
+def _whole(value: float) -> int:
+    return ceil(abs(value)) * (-1 if value < 0 else 1)
+
+
+def k_for(info: KernelInfo, trips: int, tail: int = 0) -> int:
+    """The K that gives each split `trips` whole tiles, and leaves about `tail` over."""
+    return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(
+        tail, info.limits.k_multiple
+    )

@@ -1,0 +1,94 @@
+"""What each tile schedule adds to the problems that every kernel is checked on, or changes in them."""
+
+from itertools import accumulate
+
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.schedules import Sharing
+from subtile.contract.schedules.problems import RecordKind
+from subtile.runtime.problem import output_tiles
+from subtile.verify.case import Case, fitted, k_for
+
+
+def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
+    m, n, _ = info.solution.tile
+    case = Case("one-launch", m + 1, n - 1, k_for(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
+    return [*found, case] if info.serves_hipblaslt else found
+
+
+def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
+    """The host shares nothing of problems this small, so these say how to."""
+    m, n, _ = info.solution.tile
+    few = Case("", min(m, 20), min(n, 9), k_for(info, 2, 3), batch=2, sharing=Sharing(3, 3, 2))
+    own = (
+        Case("whole-and-shared", m + 1, n, k_for(info, 2, 1), 3, 2, -1, sharing=Sharing(3, 2, 3)),
+        Case("whole-tiles", m, n, k_for(info, 1), 3, c="null", epilogue=(), sharing=Sharing(2, 0, 0)),
+        Case(
+            "many-parts",
+            m,
+            n,
+            k_for(info, 11),
+            c="null",
+            epilogue=(),
+            sharing=Sharing(13, 12, 1),
+            order="shuffled",
+        ),
+        few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending"),
+        few._replace(name="shared-alpha-zero", alpha=0, beta=2),
+        few._replace(name="shared-k-zero", k=0, beta=2),
+    )
+    tiles = [Sharing(output_tiles(info, case.m, case.n, case.batch), 0, 0) for case in found]
+    return [
+        *(x._replace(sharing=one_each) if x.corners else x for x, one_each in zip(found, tiles, strict=True)),
+        *own,
+    ]
+
+
+def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:
+    """The members differ in every argument. Empty ones fill more records than a wave has lanes."""
+    m, n, _ = info.solution.tile
+    empty = Case("", 0, n, 1), Case("", m, 0, 1), Case("", m, n, 1, batch=0)
+    wanted = (
+        empty[0],
+        Case("batched", m + 1, min(n, 9), k_for(info, 1), 2, 2, -1, epilogue=(), spacing_d="odd"),
+        Case("first-kinds", min(m, 20), n + 1, k_for(info, 1, 3), alpha=3, beta=2, variant=1),
+        *empty * 21,
+        Case("other-kinds", min(m, 7), min(n, 5), k_for(info, 0, 2), alpha=-1, c="null", variant=4),
+    )
+    members = tuple(fitted(info, member) for member in wanted)
+    kinds = {"host-records": RecordKind.HOST, "user-records": RecordKind.USER}
+    return [*found, *(Case(name, 0, 0, 0, members=members, records=kind) for name, kind in kinds.items())]
+
+
+def _with_experts(info: KernelInfo, found: list[Case]) -> list[Case]:
+    """A batch becomes as many experts. Huge problems are beyond the limits of indices."""
+    m, n, _ = info.solution.tile
+
+    def routed(number: int, case: Case) -> Case:
+        offsets = tuple(case.n * (expert + 1) // case.batch for expert in range(case.batch))
+        return case._replace(offsets=offsets, indices="none" if number % 3 == 2 else "shuffled")
+
+    few = Case("", min(m, 9), 9, k_for(info, 1), 3, indices="shuffled")
+    columns = {
+        0: 2,
+        31: 1,
+        32: 2 * n + 1,
+        63: 3,
+        64: n + 1,
+        128: 1,
+    }  # at the ends of what a wave searches at once
+    ends = tuple(accumulate(columns.get(expert, 0) for expert in range(131)))
+    own = (
+        few._replace(name="mostly-empty", n=ends[-1] + 2, batch=len(ends), offsets=ends, order="shuffled"),
+        few._replace(
+            name="wild-indices", k=k_for(info, 1, 1), offsets=(5, 1 << 30, -1), indices="wild", beta=1
+        ),
+    )
+    return [*(routed(*each) for each in enumerate(x for x in found if not x.corners)), *own]
+
+
+FOR_SCHEDULE = {
+    "experts": _with_experts,
+    "problems": _with_groups,
+    "split_k_either_way": _with_one_launch,
+    "stream_k": _with_sharing,
+}
