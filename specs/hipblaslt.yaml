@@ -35,3 +35,7 @@ solutions:
   - {a: fp8_fnuz, d: fp8_fnuz, layout: TN, scale: scalar, scale_cd: true, aux: f16, amax: true, only_on: [gfx942]}
   - {a: [fp8_fnuz, bf8_fnuz], b: [fp8_fnuz, bf8_fnuz], d: f32,
      scale: scalar, bias_gradient: b, activation: none, only_on: [gfx942]}
+
+  # An 8-bit float that the kernel widens to the other input's f16.
+  - {a: fp8_fnuz, b: f16, d: [f16, f32, fp8_fnuz], scale: scalar, scale_cd: true, only_on: [gfx942]}
+  - {a: f16, b: fp8_fnuz, d: [f16, f32, fp8_fnuz], scale: scalar, scale_cd: true, only_on: [gfx942]}

@@ -4,6 +4,11 @@ from subtile.contract.formats import scale_arrays
 from subtile.contract.solution import ANY, Solution
 
 
+def is_the_same_for_hipblaslt(solution: Solution) -> bool:
+    """Whether it needs none of the additions below."""
+    return solution.split_k == 1 and {solution.bias, solution.activation} <= {"none", ANY}
+
+
 def hipblaslt_could_launch(solution: Solution) -> bool:
     """Such a kernel reads its activation and bias type from its arguments, and can split K in one launch.
 
@@ -11,7 +16,9 @@ def hipblaslt_could_launch(solution: Solution) -> bool:
     """
     has_own_result = bool({"epilogue", "operation"} & dict(solution.fragments).keys())
     is_foreign = solution.gate or solution.residual or solution.scale == ANY or solution.bias_axis == "n"
-    has_own_inputs = solution.tiled_a or solution.tiled_b or any(scale_arrays(solution))
+    # Few tiled kernels have hipBLASLt's swizzled order, so none is made larger for it.
+    is_tiled = solution.tiled_a or solution.tiled_b
+    has_own_inputs = any(scale_arrays(solution)) or (is_tiled and not is_the_same_for_hipblaslt(solution))
     is_foreign |= solution.column_scale or solution.grouped == "experts"
     # hipBLASLt has one synchronizer and one workspace, which partial sums cannot share.
     has_parts = solution.split_k > 1 or solution.stream_k

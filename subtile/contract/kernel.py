@@ -38,7 +38,7 @@ class Tiling(NamedTuple):
 
         [M or N / rows] [K / (groups * run)] [groups] [rows] [run]
 
-    Its leading dimension is K rounded up to a multiple of `groups * run`.
+    Its leading dimension is K rounded up to a multiple of `groups * run`, whatever the argument says.
     """
 
     rows: int

@@ -35,17 +35,27 @@ class Technique(NamedTuple):
     is_used: Callable[[TensileSolution], object]
     change: str  # what the report says if it is lost
     detail: str  # what the spec's comment says; `{0}` is the solution
-    spec_keys: SpecKeys | None = None
+    spec_keys: Callable[[TensileSolution], SpecKeys] = lambda it: {}
 
 
 TECHNIQUES = [
-    Technique(lambda it: it.stream_k, "Stream-K became one workgroup per tile", "was Stream-K"),
+    Technique(
+        lambda it: it.stream_k,
+        "Stream-K became one workgroup per tile",
+        "was Stream-K",
+        lambda it: {"stream_k": True},
+    ),
     Technique(
         lambda it: it.global_split_u < 0 and not it.stream_k,
         "automatic split-K became none",
         "split-K was automatic",
     ),
-    Technique(lambda it: it.local_split_u > 1, "LocalSplitU dropped", "LocalSplitU was {0.local_split_u}"),
+    Technique(
+        lambda it: it.local_split_u > 1,
+        "LocalSplitU dropped",
+        "LocalSplitU was {0.local_split_u}",
+        lambda it: {"waves_k": it.local_split_u},
+    ),
     Technique(
         lambda it: it.custom_kernel_name, "custom kernel replaced by a generated one", "was a custom kernel"
     ),
@@ -71,7 +81,7 @@ class Fitter:
         shaping, changes = self._nearest[wanted]
         lost = {}
         for technique in (technique for technique in TECHNIQUES if technique.is_used(tensile)):
-            keys = tuple((technique.spec_keys or {}).items())
+            keys = tuple(technique.spec_keys(tensile).items())
             if keys and not self._fault(kept := shaping._replace(techniques=shaping.techniques + keys)):
                 shaping = kept
             else:

@@ -171,7 +171,10 @@ class Trial:
         if tiling := self._info.tiling(name):
             bits = ELEMENTS[element].bits
             layout = tiled_bytes(tiling, rows, case.k, bits)
-            return TiledMatrices(layout, batch, 0, bits, sparse=case.corners)
+            tiled = TiledMatrices(layout, batch, 0, bits, sparse=case.corners)
+            if self._info.serves_hipblaslt:  # which passes the leading dimension from before tiling
+                tiled.tensor = tiled.tensor._replace(ld=case.k)
+            return tiled
         shape = (batch, rows, case.k) if self._along_k(name) else (batch, case.k, rows)
         limit = largest_ld(getattr(self._info.limits, f"span_{name}"), element)
         return Matrices(element, shape, getattr(case, f"spacing_{name}"), limit, sparse=case.corners)

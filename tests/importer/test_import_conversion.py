@@ -134,12 +134,11 @@ def test_an_optional_feature_is_dropped_aloud_and_not_claimed(problem, words):
 @pytest.mark.parametrize(
     ("problem", "words"),
     [
-        *(({key: True}, key) for key in ("Gradient", "Sparse", "SwizzleTensorB")),
+        *(({key: True}, key) for key in ("Gradient", "Sparse")),
         ({"StridedBatched": False}, "arrays of pointers"),
         ({"DataType": files.COMPLEX_F32}, "complex f32 inputs"),
-        ({"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, "converts"),
+        ({"DataType": files.FP8_FNUZ, "DataTypeA": files.F16}, "converts"),
         ({"DataType": files.F16, "ComputeDataType": files.F16}, "f16 alpha"),
-        ({"DataType": files.I8, "ComputeDataType": files.I32}, "i8 output"),
         ({"DataType": files.I8, "DestDataType": files.BF16, "ComputeDataType": files.I32}, "i32 alpha"),
         ({"DataType": files.FP4, "target": "gfx950"}, "fp4 inputs"),
         ({"DataType": files.FP4, "MXBlockA": 16, "target": "gfx950"}, "block scales"),
@@ -162,9 +161,8 @@ def test_a_different_problem_is_refused_by_name(problem, words):
         (solution((64, 64, 32), (1, 1), (16, 16, 4, 4)), "instruction changed"),
         (solution((512, 512, 32), (1, 1)), "output tile changed"),
         (solution(GlobalSplitU=1000), "split-K dropped"),
-        (solution(StreamK=3, GlobalSplitU=0), "Stream-K"),
+        (solution(StreamK=3, GlobalSplitU=0, LocalSplitU=64), "LocalSplitU"),
         (solution(GlobalSplitU=-1), "automatic split-K"),
-        (solution(LocalSplitU=2), "LocalSplitU"),
         (solution(CustomKernelName="mine"), "custom kernel"),
     ],
 )
@@ -173,6 +171,21 @@ def test_an_approximation_is_reported(tensile, change):
     assert (conversion.exact, conversion.approximated) == (0, 1)
     assert change in " ".join(conversion.changes)
     assert "# From 0: " in conversion.spec
+
+
+@pytest.mark.parametrize(
+    ("tensile", "problem", "keys"),
+    [
+        (solution(StreamK=3, GlobalSplitU=0), {}, {"stream_k": True, "split_k": 1}),
+        (solution((32, 32, 128), (1, 1), LocalSplitU=2), {}, {"waves_k": 2}),
+        (solution(GlobalSplitU=4), {"GroupedGemm": True}, {"grouped": "problems", "split_k": 1}),
+        (solution(), {"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, {"a": "fp8_fnuz", "b": "f16"}),
+        (solution(), {"SwizzleTensorA": True}, {"tiled_a": True}),
+    ],
+)
+def test_schedules_and_operand_formats_are_kept(tensile, problem, keys):
+    found = only(logic([tensile], **problem))
+    assert {key: getattr(found, key) for key in keys} == keys
 
 
 def test_a_faulty_solution_is_left_out_with_its_sizes():
@@ -216,7 +229,7 @@ def test_a_row_with_spec_keys_carries_a_feature_or_technique_over(monkeypatch):
     monkeypatch.setitem(
         features.SWITCHES, "UseSwap", features.Feature("a swap", False, {"source_swap": True})
     )
-    single = fit.Technique(lambda it: it.local_split_u == 0, "lost", "lost", {"lds_buffers": 1})
+    single = fit.Technique(lambda it: it.local_split_u == 0, "lost", "lost", lambda it: {"lds_buffers": 1})
     monkeypatch.setattr(fit, "TECHNIQUES", [single])
     loaded, conversion = imported(logic([solution(), solution(LocalSplitU=0)], UseSwap=True))
     assert {(found.source_swap, found.lds_buffers) for found in loaded.solutions} == {(True, None), (True, 1)}

@@ -248,10 +248,31 @@ def test_xf32_is_only_for_requests_that_allow_it(tmp_path):
     assert host.select(Request(types=("Float",) * 5, math="XFloat32")) == fast.name
 
 
+def test_grouped_and_swizzled_requests_get_only_their_own_kernels(tmp_path):
+    kernels = {
+        (): entry(),
+        ("GroupedGemm",): entry(grouped="problems"),
+        ("SwizzleTensorA",): entry(tiled_a=True),
+        ("SwizzleTensorB",): entry(tiled_b=True),
+    }
+    host = host_for(tmp_path, list(kernels.values()), ROCM_7_2)
+    for features, kernel in kernels.items():
+        assert host.accepting(Request(features=features)) == {kernel.name}
+        assert host.select(Request(features=features)) == kernel.name
+
+
+def test_stream_k_is_refused_where_the_host_could_not_pack_its_numbers(tmp_path):
+    host = host_for(tmp_path, [entry((64, 64, 64), stream_k=True)], ROCM_7_2)
+    sizes = {(64 * 255, 64 * 256, 64): True, (64 * 256, 64 * 256, 64): False, (64, 64, 64 << 15): False}
+    assert {size: bool(host.select(Request(*size))) for size in sizes} == sizes
+
+
 def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path):
     reasons = {
         entry(split_k=2, amax=True): "split-K",
-        entry(tiled_b=True): "tiled",
+        entry(tiled_b=True, split_k=2): "swizzled",
+        entry(tiled_a=True, mfma=(32, 32, 8)): "tiled order",
+        entry(stream_k=True, amax=True): "Stream-K",
         entry(fragments=(("epilogue", "f.py:f"),)): "fragment",
         entry(a="i8", d="f32"): "integer alpha",
         entry(a="mxfp4", target="gfx950"): "block-scaled",

@@ -65,5 +65,6 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         planned.shared,
         accumulators,
         rows_of(planned.solution.tile, schedule_of(planned.solution).is_indexed),
+        arguments["k"],
         planned.a.scales and arguments.get(planned.a.scales.k_shift),
     )

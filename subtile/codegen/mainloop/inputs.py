@@ -15,6 +15,7 @@ from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.rows import Rows
 from subtile.codegen.symbolic import symbol
+from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import Pair, SharedRegisters
 from subtile.geometry.operand import OperandPath
 from subtile.isa import Instruction, Item, Label, Register, op
@@ -35,6 +36,7 @@ class InputPlan(NamedTuple):
     shared: SharedRegisters
     accumulators: Accumulators
     rows: tuple[Rows, Rows]
+    k: Register
     k_shift: Register | None = None  # of the scales whose K is an argument
 
 
@@ -106,6 +108,10 @@ class Inputs:
         tensors = [(source.tensor, source.operand.bits) for source in self.sources]
         tensors += [(source.tensor, source.read.bits) for source in self.direct]
         batch, code, first_batch = Code(), Code(), Label("first_batch")
+        for operand in (each for each in self.operands if each.tiled):
+            step, ld = operand.lanes.groups * operand.lanes.run, self.plan.tensors[operand.axis].ld
+            padded = (symbol(self.plan.k, SIZE_LIMIT) + step - 1) // step * step
+            code.assign(ld, padded, "hipBLASLt passes the leading dimension from before tiling")
         for tensor, bits in tensors:
             memory.move_to_batch(batch, tensor, bits)
             memory.ld_to_bytes(code, tensor, bits)

@@ -104,10 +104,12 @@ class StreamK(OneTile):
 
     def _count_tiles(self) -> Instructions:
         code, (m, n, batch, tile) = Code(), self.tiles
-        wanted = {"workgroups": _WORKGROUPS, "sharers": _SHARERS, "shared_tiles": _SHARED}
+        wanted = {"workgroups": _WORKGROUPS, "sharing": _SHARED}
         down, across = (
             (symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip((m, n), tile, strict=True)
         )
+        code.emit("s_lshr_b32", _SHARERS, _SHARED, 16)
+        code.emit("s_and_b32", _SHARED, _SHARED, 0xFFFF)
         self.find_k_end(code)
         code.assign(_WHOLE, down * across * symbol(batch), "all tiles")
         code.emit("s_min_u32", _SHARED, _SHARED, _WHOLE)

@@ -25,12 +25,13 @@ def _unread(name: str, source: Source = Source.CONSTANT) -> Argument:
 class StreamK(TileSchedule):
     """As many workgroups as the device runs at once, which share the tiles that would leave it half idle.
 
-    The arguments are those of hipBLASLt's Stream-K, which always has all workgroups share.
+    The arguments are those that hipBLASLt gives a custom Stream-K kernel. It has all workgroups share.
     """
 
     LEAST_K = 256  # of one part. Handing sums over takes about as long as twice this K
     MOST_PARTS = 16  # of one output tile, since one workgroup adds them all
     MOST_TRIPS = 1 << 31  # of all shared tiles
+    MOST_SHARED = 1 << 16  # there are fewer sharers, and fewer shared tiles
 
     name = "stream_k"
     adds_parts = True
@@ -39,8 +40,9 @@ class StreamK(TileSchedule):
         argument("arrivals", "pointer", Source.LAUNCH, use=Use.NEVER),
     )
     after_scalars = (
-        *map(_unread, ("trips", "trips_reciprocal", "trips_shift", "all_trips", "trips_per_workgroup")),
-        *(_unread(name, Source.LAUNCH) for name in ("sharers", "shared_tiles")),
+        *map(_unread, ("trips", "all_trips", "trips_per_workgroup")),
+        _unread("sharing", Source.LAUNCH),  # sharers * MOST_SHARED + shared tiles
+        _unread("extra_trips"),
     )
 
     def takes(self, solution: Solution) -> bool:
@@ -56,7 +58,8 @@ class StreamK(TileSchedule):
         """Sharer s keeps its sums of shared tile t in slot s + t."""
         slots = sharing.sharers + sharing.shared_tiles
         memory = {"workspace": slots * grid.workspace_per_tile, "arrivals": slots * grid.waves * 4}
-        return {"tiles": grid.tiles(sizes), **sharing._asdict(), **memory}
+        packed = sharing.sharers * self.MOST_SHARED + sharing.shared_tiles
+        return {"tiles": grid.tiles(sizes), **sharing._asdict(), "sharing": packed, **memory}
 
     def sharing(self, grid: Grid, sizes: Sizes) -> Sharing:
         """The tiles of the last round are shared, with one more for each sharer if there was a round before.
@@ -68,7 +71,8 @@ class StreamK(TileSchedule):
         left_over, has_a_round = tiles % resident, minimum(tiles // resident, 1)
         sharers = minimum(left_over * minimum(sizes.k // self.LEAST_K, self.MOST_PARTS), resident)
         pays = sizes.k * (sharers - left_over) > 2 * self.LEAST_K * sharers
-        shares = where(pays & ((sharers + left_over) * grid.trips(sizes) < self.MOST_TRIPS), 1, 0)
+        most = sharers + left_over
+        shares = where(pays & (most < self.MOST_SHARED) & (most * grid.trips(sizes) < self.MOST_TRIPS), 1, 0)
         workgroups = maximum(minimum(tiles, resident), shares * sharers)
         return Sharing(workgroups, shares * sharers, shares * (has_a_round * sharers + left_over))
 

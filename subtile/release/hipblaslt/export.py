@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import msgpack
 
+from subtile.contract.hipblaslt import hipblaslt_could_launch
+from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
 from subtile.release.hipblaslt.predicates import Node
@@ -60,7 +62,7 @@ def write_shards(
     left_out = []
     for library in sorted(libraries, key=lambda library: library.target):
         entries = sorted(library, key=lambda entry: entry.name)
-        reasons = {entry.name: profile.obstacle(entry.info.solution) for entry in entries}
+        reasons = {entry.name: _obstacle(entry.info, profile) for entry in entries}
         left_out += [
             {"target": library.target, "solution": name, "reason": reason}
             for name, reason in reasons.items()
@@ -91,6 +93,12 @@ def write_shards(
     (folder / NOT_EXPORTED_FILE).write_text(json.dumps(left_out, indent=2) + "\n")
     mapping = dict(sorted((indices[solution], stem) for solution, stem in stems.items()))
     return Shards(by_target, indices, mapping, left_out)
+
+
+def _obstacle(info: KernelInfo, profile: Profile) -> str | None:
+    if info.solution.tiled_b and hipblaslt_could_launch(info.solution) and not info.serves_hipblaslt:
+        return "an older subtile built it, and it takes another leading dimension for its tiled B"
+    return profile.obstacle(info.solution)
 
 
 def master_file(target: str) -> str:

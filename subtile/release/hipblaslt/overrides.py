@@ -40,9 +40,14 @@ def tuned_choices(
             float(CostModel.of([entry.info], compute_units).microseconds(*size)[0]),
         )
         for family in families(entries)
-        if family[0].info.solution.grouped == "none"  # the files name single GEMMs
+        if _is_plain(family[0].info.solution)
         for size, entry in preferred_sizes(family, compute_units).items()
     ]
+
+
+def _is_plain(solution: Solution) -> bool:
+    """The files name single GEMMs of ordinary matrices."""
+    return solution.grouped == "none" and not solution.tiled_a and not solution.tiled_b
 
 
 def override_file(choices: Sequence[Choice], git_revision: str) -> str:

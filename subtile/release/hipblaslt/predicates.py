@@ -8,8 +8,10 @@ from typing import Any
 
 from subtile.contract import abi
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.schedules import StreamK
 from subtile.contract.solution import ANY, BIAS_TYPES, INTEGER_ACTIVATIONS, Solution
 from subtile.release.hipblaslt.profiles import Profile
+from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS
 
 Node = dict[str, Any]
@@ -109,6 +111,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
         "f32XdlMathOp": "XFloat32" if solution.a == "xf32" else "Float",
         "highPrecisionAccumulate": ELEMENTS[solution.a].bits < 32,
         "useBeta": True,
+        **{f"swizzleTensor{x.upper()}": True for x in "ab" if getattr(solution, f"tiled_{x}")},
         **dict.fromkeys(("groupedGemm", "supportDeviceUserArguments") if is_grouped else (), True),
         "useScaleAB": "" if solution.scale == "none" else solution.scale.capitalize(),
         "useScaleCD": solution.scale_cd,
@@ -146,7 +149,8 @@ def type_checks(solution: Solution, profile: Profile) -> list[Node]:
         check("StridedBatched", True),
         check("Sparse", 0),
         check("GroupedGemm", solution.grouped == "problems"),
-        *(check(feature, False) for feature in ("SwizzleTensorA", "SwizzleTensorB")),
+        check("SwizzleTensorA", solution.tiled_a),
+        check("SwizzleTensorB", solution.tiled_b),
     ]
 
 
@@ -165,14 +169,22 @@ def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
 def limit_checks(info: KernelInfo) -> list[Node]:
     """The kernel's limits. The host's own are wider, so its checks get factors that make up for it."""
     limits = info.limits
-    tile_m, tile_n, _ = info.solution.tile
+    tile_m, tile_n, tile_k = info.solution.tile
     offset_factor = _HOST_OFFSET_LIMIT // OFFSET_LIMIT
     grid_factor = _HOST_WORKGROUP_LIMIT * info.resources.threads // WORK_ITEM_LIMIT + 1
     grid_factor *= info.solution.split_k
+    sizes = dict.fromkeys(SIZE_AXES, SIZE_LIMIT)
+    if info.solution.stream_k:  # the host may share all tiles
+        grid_factor = _HOST_WORKGROUP_LIMIT // StreamK.MOST_SHARED + 1
+        sizes[SIZE_AXES[2]] = min(SIZE_LIMIT, StreamK.MOST_TRIPS // StreamK.MOST_SHARED * tile_k)
+    for name in "ab":  # the host checks a tiled operand's leading dimension, and not its padded K
+        if tiling := info.tiling(name):
+            longest = largest_ld(getattr(limits, f"span_{name}"), getattr(info.solution, name))
+            sizes[SIZE_AXES[2]] = min(sizes[SIZE_AXES[2]], longest - tiling.groups * tiling.run)
     spans = {"DUorMT0": limits.span_a * offset_factor, "DUorMT1": limits.span_b * offset_factor}
     return [
         check("BoundSizeMultiple", limits.k_multiple, index=-1),
-        *(check("SizeLessThan", SIZE_LIMIT, index=axis) for axis in SIZE_AXES),
+        *(check("SizeLessThan", limit, index=axis) for axis, limit in sizes.items()),
         check("WorkgroupNumberCheck", [tile_m, tile_n, grid_factor], index=0),
         check("BufferLoadOffsetLimitCheck", spans | {"ShiftPtrElemA": 0, "ShiftPtrElemB": 0}),
         check("BufferLoadOffsetLimitCheck_Beta", limits.span_d * offset_factor),

@@ -11,6 +11,9 @@ from subtile.release.hipblaslt.profiles import Profile
 
 INDEX_COUNT = 1 << 30
 _ONE_LAUNCH = 3  # TensileLite's MultipleBufferSingleKernel
+_PARTIAL_TILES = 4  # its PartialsBuffer
+_TWO_TILE_STREAM_K = 3  # whole tiles first, and then fewer than two shared tiles for each workgroup
+_SLOTS_PER_WORKGROUP = 3  # one as a sharer, and those of its shared tiles
 
 
 def solution_indices(solutions: Iterable[Solution], lowest: int = 0) -> dict[Solution, int]:
@@ -45,7 +48,7 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
             "hardwarePredicate": predicates.processor(solution.target),
             "problemPredicate": predicates.all_of(checks),
             "debugKernel": False,
-            "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}),
+            "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}) | _stream_k(info),
             "internalArgsSupport": packing | extra.get("internalArgsSupport", {}),
             "problemType": predicates.problem_type(solution, profile),
         }
@@ -56,8 +59,24 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
 
 def _workspace_check(solution: Solution) -> Node:
     """The host then passes over the kernel unless the caller's workspace is large enough."""
-    needs_one = solution.split_k > 1 or solution.bias_gradient == "d"
+    needs_one = solution.split_k > 1 or solution.stream_k or solution.bias_gradient == "d"
     return {"taskPredicate": predicates.check("WorkspaceCheck")} if needs_one else {}
+
+
+def _stream_k(info: KernelInfo) -> Node:
+    """The host chooses the grid, and one workgroup for each tile if the workspace is too small to share."""
+    if not info.solution.stream_k:
+        return {}
+    tile_m, tile_n, _ = info.solution.tile
+    return {
+        "streamK": _TWO_TILE_STREAM_K,
+        "globalSplitU": 0,
+        "globalAccumulation": _PARTIAL_TILES,
+        "workspaceSizePerElemC": _SLOTS_PER_WORKGROUP * info.workspace_per_tile // (tile_m * tile_n),
+        "CUOccupancy": info.resources.occupancy,
+        # Otherwise, for few tiles and a long K, it would add the parts with a kernel of its own.
+        "CustomKernelName": info.solution.name,
+    }
 
 
 def _size_mapping(info: KernelInfo) -> Node:

@@ -164,9 +164,17 @@ def _cell(size: Shape) -> Node:
     return all_of(bounds)
 
 
-def _problem(entry: Entry) -> tuple[str, ...]:
+def _problem(entry: Entry) -> tuple[Hashable, ...]:
     solution = entry.info.solution
-    return solution.a, solution.b, solution.d, solution.layout, solution.grouped
+    return (
+        solution.a,
+        solution.b,
+        solution.d,
+        solution.layout,
+        solution.grouped,
+        solution.tiled_a,
+        solution.tiled_b,
+    )
 
 
 def _epilogue(entry: Entry) -> tuple[int, str]:
