@@ -36,6 +36,7 @@ class Pipeline(NamedTuple):
     stages: int
     sets: int  # stages whose fragments have registers at once
     direct_sets: int  # tiles whose direct reads have registers at once
+    direct_batch: int = 1  # tiles whose direct reads follow one another, as they share cache lines
 
     @property
     def unroll(self) -> int:
@@ -72,8 +73,12 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     stages = a.steps // max(route.local_subtiles.shape[1] for route in routes)
     short_stages = stages % 4 == 0 and trip_cycles < LDS_CYCLES * stages
     has_direct = any(operand.direct or operand.scales for operand in (a, b))
+    # Row-major scales use a few bytes of each row's cache line, and a trip's loads would evict it.
+    shares_lines = b.scales is not None and b.scales.group_rows == 1 and not (a.direct or b.direct)
     for buffers in _buffer_counts(solution, fill, buffer_bytes(a, b), trip_cycles):
         for sets in (4, 2, 1) if short_stages else (2, 1):
+            if shares_lines and wide and MOST_DIRECT_SETS % buffers == 0:
+                yield Pipeline(fill, buffers, stages, sets, MOST_DIRECT_SETS, MOST_DIRECT_SETS // 2)
             yield Pipeline(fill, buffers, stages, sets, max(2, buffers) if has_direct else 1)
 
 

@@ -137,7 +137,9 @@ class MainLoop:
         direct_stages = pipeline.stages if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
-        return schedule.TileWork(reads, fill, self._advance, direct, direct_stages, first_wait, publish, free)
+        return schedule.TileWork(
+            reads, fill, self._advance, direct, direct_stages, first_wait, publish, free, tile_of_k
+        )
 
     def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
         """A wave of 32 makes twice the loads, so there one wait serves a few writes to LDS."""

@@ -58,6 +58,7 @@ class TileWork(NamedTuple):
     first_wait: Instruction  # for all that the first block of multiplies reads
     publish: Instruction
     free: Instruction | None  # None where the next tile's `publish` does that too
+    tile: int = 0  # its number in the unrolled loop
 
 
 class Event(NamedTuple):
@@ -98,10 +99,11 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
 
 def _direct_events(work: TileWork, pipeline: Pipeline, trip: int, cycles: int) -> list[Event]:
     """They start when their registers are free, and spread as far as still lets each arrive in time."""
-    ahead = (pipeline.direct_sets - 1) * trip
+    ahead = (pipeline.direct_sets - pipeline.direct_batch) * trip
     in_time = work.direct_stages * (ahead - LOAD_LATENCY * TICKS // cycles)
     span = min(max(in_time, int(trip * LEAST_DIRECT_SHARE)), int((trip - TICKS) * FILL_SHARE))
-    return _spread(work.direct, DIRECT, TICKS - ahead, span)
+    share, turn = span // pipeline.direct_batch, work.tile % pipeline.direct_batch
+    return _spread(work.direct, DIRECT, TICKS - ahead + turn * (share - trip), share)
 
 
 def _meet(barrier: Instruction, time: int, not_before: int) -> list[Event]:
