@@ -123,6 +123,9 @@ class Device(Protocol):
     def allocate(self, size: int, stream: int) -> DeviceMemory:
         """Memory for a result on the GPU."""
 
+    def download(self, outline: Array, stream: int) -> Array:
+        """A copy of the array on the GPU that has these addresses."""
+
 
 def workspace_bytes(info: KernelInfo, m: int, n: int, batch: int) -> int:
     return launch_plan(info).values(Sizes(m, n, 0, batch))["workspace"]

@@ -34,6 +34,9 @@ class EmulatedDevice:
     def allocate(self, size: int, stream: int) -> DeviceMemory:
         raise InvalidArgument(_NOT_A_GPU)
 
+    def download(self, outline: Array, stream: int) -> Array:
+        raise InvalidArgument(_NOT_A_GPU)
+
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
         from subtile import emulator
 

@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -22,18 +22,23 @@ from subtile.runtime.call import (
     Within,
     identity,
 )
-from subtile.runtime.hip_api import HipError, error_name, load_hip
+from subtile.runtime.hip_api import HipError, error_name, launch_extra, load_hip
 from subtile.runtime.hip_timing import ROTATING_BYTES, graph_microseconds
 
 __all__ = ["HipDevice", "HipError"]
 
-# HIP_LAUNCH_PARAM_* in hip_runtime_api.h
-_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
+_PER_THREAD_STREAM = 2  # hipStreamPerThread
+_MOST_ZEROED = 256  # so that a program with ever new streams does not grow without end
 _ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
 
 
-class _Allocation:
-    pass
+class _Allocation(NamedTuple):
+    free: Any
+    address: int
+    stream: int
+
+    def __del__(self) -> None:
+        self.free(self.address, self.stream)
 
 
 class HipDevice:
@@ -51,6 +56,7 @@ class HipDevice:
             raise HipError(f"the GPU is {self.target}, so it cannot run kernels for {target}")
         # A partition of a GPU, or a smaller product of the same target, has fewer than the target's row says.
         self.compute_units: int | None = getattr(properties, "multiProcessorCount", None) or None
+        self._zeroed: dict[tuple[int, str], tuple[int | None, int]] = {}  # address and size
         self._modules: dict[bytes, Any] = {}
         self._functions: dict[tuple[bytes, str], Any] = {}
 
@@ -102,16 +108,10 @@ class HipDevice:
     ) -> None:
         for launch in launches:
             packed = b"".join(_packed(value, addresses) for value in launch.arguments)
-            # Given a tuple, hip-python would align each argument, but this ABI has no padding.
-            buffer, size = ctypes.create_string_buffer(packed), ctypes.c_size_t(len(packed))
-            extra = (ctypes.c_void_p * 5)(
-                _BUFFER_POINTER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
-            )
+            extra, _kept = launch_extra(ctypes.create_string_buffer(packed, len(packed)))
             function = self.function(code_object, launch.kernel)
             grid, block = (launch.workgroups, 1, 1), (launch.threads, 1, 1)
-            self.call(
-                "hipModuleLaunchKernel", function, *grid, *block, 0, stream, None, ctypes.addressof(extra)
-            )
+            self.call("hipModuleLaunchKernel", function, *grid, *block, 0, stream, None, extra)
 
     @contextmanager
     def placed(self, launches: list[Launch], stream: Any) -> Iterator[dict[Hashable, int]]:
@@ -123,48 +123,87 @@ class HipDevice:
         memories = {identity(value): value for launch in launches for value in launch.memories}
         addresses: dict[Hashable, int] = {}
         temporaries: list[int] = []
-
-        def allocate(size: int) -> int:
-            temporaries.append(int(self.call("hipMallocAsync", size, stream)))
-            return temporaries[-1]
-
         try:
             for key, memory in memories.items():
                 if isinstance(memory, np.ndarray):
                     start, end = byte_bounds(memory)
-                    addresses[key] = self._upload(memory, allocate(end - start + _ALIGNMENT), stream)
+                    room = self.scratch(Scratch(end - start + _ALIGNMENT), stream, temporaries)
+                    addresses[key] = self._upload(memory, room, stream)
                 elif isinstance(memory, Scratch):
-                    addresses[key] = allocate(memory.size)
-                    if memory.zeroed:
-                        self.call("hipMemsetAsync", addresses[key], 0, memory.size, stream)
+                    addresses[key] = self.scratch(memory, stream, temporaries)
                 elif isinstance(memory, Table):
                     packed = np.frombuffer(b"".join(_packed(x, addresses) for x in memory.entries), np.uint8)
-                    addresses[key] = self._upload(packed, allocate(packed.size + _ALIGNMENT), stream)
+                    room = self.scratch(Scratch(packed.size + _ALIGNMENT), stream, temporaries)
+                    addresses[key] = self._upload(packed, room, stream)
                 elif isinstance(memory, Resident):
                     addresses[key] = self.keep(memory, stream).address
                 elif isinstance(memory, DeviceMemory):
-                    if memory.device not in (None, self._id):
-                        raise HipError(
-                            f"an array is on GPU {memory.device}, but the library on GPU {self._id}"
-                        )
-                    addresses[key] = memory.address
+                    addresses[key] = self.address_of(memory)
             yield addresses
         finally:
-            for address in temporaries:
-                self.release("hipFreeAsync", address, stream)
+            self.free(temporaries, stream)
         if any(isinstance(memory, np.ndarray) for memory in memories.values()):
             self.call("hipStreamSynchronize", stream)
 
+    def scratch(self, memory: Scratch, stream: Any, temporaries: list[int]) -> int:
+        """Its address. What the caller must `free` after its launches is added to `temporaries`."""
+        if memory.zeroed and (address := self._streams_own(memory, stream)):
+            return address
+        temporaries.append(address := int(self.call("hipMallocAsync", memory.size, stream)))
+        if memory.zeroed:
+            self.call("hipMemsetAsync", address, 0, memory.size, stream)
+        return address
+
+    def _streams_own(self, memory: Scratch, stream: Any) -> int | None:
+        """Kernels leave such memory zeroed, so a stream keeps its own and clears it once.
+
+        Not so a graph, which may be replayed on any stream, or the handle that means each thread's stream.
+        """
+        status, capturing = self.hip.hipStreamIsCapturing(stream)
+        if int(status) or int(capturing) or int(stream) == _PER_THREAD_STREAM:
+            return None
+        key = int(stream), memory.purpose
+        address, size = self._zeroed.get(key, (None, 0))
+        if size < memory.size:
+            if address is None and len(self._zeroed) >= _MOST_ZEROED:
+                return None
+            size = max(memory.size, 2 * size)
+            address = int(self.call("hipMallocAsync", size, stream))
+            weakref.finalize(self, self.hip.hipFree, address)  # another thread may still use one outgrown
+            self.call("hipMemsetAsync", address, 0, size, stream)
+            self._zeroed[key] = address, size
+        return address
+
+    def free(self, temporaries: list[int], stream: Any) -> None:
+        for address in temporaries:
+            self.hip.hipFreeAsync(address, stream)
+
+    def address_of(self, memory: DeviceMemory) -> int:
+        if memory.device not in (None, self._id):
+            raise HipError(f"an array is on GPU {memory.device}, but the library on GPU {self._id}")
+        return memory.address
+
+    def download(self, outline: Array, stream: int) -> Array:
+        start, end = byte_bounds(outline)
+        copy = np.empty(end - start, np.uint8)
+        if copy.size:
+            self.copy(copy.ctypes.data, start, copy.size, "hipMemcpyDeviceToHost", stream)
+            self.call("hipStreamSynchronize", stream)
+        return np.ndarray(outline.shape, outline.dtype, copy, outline.ctypes.data - start, outline.strides)
+
+    def is_current(self) -> bool:
+        status, current = self.hip.hipGetDevice()
+        return bool(current == self._id and not int(status))
+
     def check_is_current(self) -> None:
-        if (current := self.call("hipGetDevice")) != self._id:
+        if not self.is_current():
+            current = self.call("hipGetDevice")
             raise HipError(f"the library was opened on GPU {self._id}, but GPU {current} is now current")
 
     def allocate(self, size: int, stream: int) -> DeviceMemory:
         """Memory that is taken in stream order, and freed so when the last reference to it goes."""
-        self.check_is_current()
-        address, owner = int(self.call("hipMallocAsync", max(size, 1), stream)), _Allocation()
-        weakref.finalize(owner, self.hip.hipFreeAsync, address, stream).atexit = False
-        return DeviceMemory(address, self._id, owner)
+        address = int(self.call("hipMallocAsync", max(size, 1), stream))
+        return DeviceMemory(address, self._id, _Allocation(self.hip.hipFreeAsync, address, stream))
 
     def order(self, first: int, then: int) -> None:
         """Makes one stream's later work wait for what another has queued. The host does not wait."""

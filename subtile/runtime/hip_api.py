@@ -22,6 +22,8 @@ _MISSING = (
     "ROCm is not installed, or not on the library path: {}. Set ROCM_PATH, "
     "or let AMD's hip-python find it: pip install 'subtile[hip]'"
 )
+# HIP_LAUNCH_PARAM_* in hip_runtime_api.h
+_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
 
 
 class HipError(SubtileError):
@@ -68,6 +70,7 @@ _SIGNATURES: dict[str, tuple[tuple[Any, ...], Any]] = {
     "hipStreamCreate": ((_OUT,), c_void_p),
     "hipStreamDestroy": ((c_void_p,), None),
     "hipStreamEndCapture": ((c_void_p, _OUT), c_void_p),
+    "hipStreamIsCapturing": ((c_void_p, _OUT), c_int),
     "hipStreamSynchronize": ((c_void_p,), None),
     "hipStreamWaitEvent": ((c_void_p, c_void_p, c_uint), None),
 }
@@ -116,6 +119,18 @@ def _returning(function: Any, place: int, kind: Any) -> Callable[..., tuple[Any,
         return status, result if kind is _Properties else result.value or 0
 
     return call
+
+
+def launch_extra(buffer: ctypes.Array[ctypes.c_char]) -> tuple[int, object]:
+    """A launch's `extra` for these arguments, and what must be kept while it is used.
+
+    Given a tuple, hip-python would align each argument, but this ABI has no padding.
+    """
+    size = c_size_t(len(buffer))
+    extra = (c_void_p * 5)(
+        _BUFFER_POINTER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
+    )
+    return ctypes.addressof(extra), (buffer, size, extra)
 
 
 def load_hip() -> Any:

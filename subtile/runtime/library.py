@@ -19,10 +19,9 @@ from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.epilogue_request import EpilogueOptions
+from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.request import LinearRequest
-from subtile.runtime.linear.results import empty_like
-from subtile.runtime.linear.routing import Routing
+from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
 from subtile.runtime.linear.weights import Weight, read_weight
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, prepare, read_request
@@ -30,7 +29,6 @@ from subtile.runtime.routes import choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
-from subtile.runtime.views import is_on_gpu
 from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
@@ -78,11 +76,8 @@ class Library:
             raise InvalidArgument(
                 f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
             )
-        # Errata are for `verify` to find. A library from before we knew of one must still run.
-        runner: Device = EmulatedDevice(unchecked={"bug"})
+        runner = _emulator()
         if device == "hip":
-            from subtile.runtime.hip import HipDevice
-
             runner = HipDevice(target)
             target, compute_units = runner.target, compute_units or runner.compute_units
         measured = () if timings is None else read_timings(Path(timings))
@@ -172,14 +167,16 @@ class Library:
             prepared._operand.tiled(tiling)
         return prepared
 
-    def prepare_weight(self, w: Any, scale: Any = None, zero: Any = None) -> Weight:
-        """Pack a layer's (N, K) weight, with its scales and zero points, once for many calls of `linear`."""
+    def prepare_weight(self, w: Any, scale: Any = None, zero: Any = None, *, tiled: bool = False) -> Weight:
+        """Pack a layer's (N, K) weight, with its scales and zero points, once for many calls of `linear`.
+
+        With `tiled`, it may be copied again for kernels that want it pre-tiled, wherever those are faster.
+        """
         if isinstance(w, Weight):
             raise InvalidArgument("w is prepared already")
         arrays = Arrays(stream_handle(None, (w, scale, zero)), w=w, scale=scale, zero=zero)
-        weight = read_weight(arrays, lasting=True)
-        for memory in weight.residents:
-            self._device.keep(memory, arrays.stream)
+        weight = read_weight(arrays, self._device)
+        weight.prefers_tiled = tiled
         return weight
 
     def linear(
@@ -200,19 +197,8 @@ class Library:
 
         With a gate, w and bias have 2N rows, and the result is `gate(first half) * second half`.
         """
-        handle = stream_handle(stream, (x, out, w, bias, residual, scale_x))
-        arrays = Arrays(handle, x=x, bias=bias, residual=residual, scale_x=scale_x, out=out)
-        weight = self._weight(w, arrays)
-        if weight.experts is not None:
-            raise InvalidArgument(f"w is {weight.shape}, but linear takes one matrix, (N, K)")
-        request, name = LinearRequest(weight, arrays, activation, gate), _name(solution)
-        product, entry, code_object = self._load(lambda selector: request.choose(selector, name))
-        result = self._result(request)
-        call = request.call(product, result)
-        if work := launches(entry.info, call):
-            self._device.run(code_object, work, call.tensors["d"].memory, handle)
-        request.finish()
-        return result
+        values = x, residual, out, bias, scale_x, w
+        return self._linear.run(self._load, LINEAR, values, (activation, gate, _name(solution)), stream)
 
     def grouped_linear(
         self,
@@ -236,23 +222,8 @@ class Library:
 
         Row t belongs to expert e if `offsets[e - 1] <= t < offsets[e]`. Later rows are not computed.
         """
-        given = {"x": x, "out": out, "bias": bias, "residual": residual, "scale_x": scale_x}
-        given |= {"offsets": offsets, "gather": gather, "scatter": scatter, "row_scale": row_scale}
-        arrays = Arrays(stream_handle(stream, (*given.values(), w)), **given)
-        weight = self._weight(w, arrays)
-        routing, name = Routing(weight, arrays), _name(solution)
-        request = LinearRequest(weight, arrays, activation, gate, routing.gathered_rows)
-        product, entry, code_object = self._load(
-            lambda selector: request.choose(selector, name, **routing.keys)
-        )
-        result = self._result(request)
-        if out is None and not is_on_gpu(result):
-            result[...] = 0
-        call = routing.added_to(request.call(product, result))
-        if work := launches(entry.info, call):
-            self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
-        request.finish()
-        return result
+        values = x, residual, out, bias, scale_x, offsets, gather, scatter, row_scale, w
+        return self._linear.run(self._load, GROUPED, values, (activation, gate, _name(solution)), stream)
 
     def select(
         self,
@@ -300,23 +271,19 @@ class Library:
     def _use(self, selector: Selector) -> None:
         self._selector = selector
         self._code_objects: dict[str, bytes] = {}  # by digest
+        self._linear = LinearRunner(self._device, selector.compute_units)
         self._selected = lru_cache(REMEMBERED)(self._select)
         vars(self).pop("solutions", None)
 
-    def _weight(self, w: Any, arrays: Arrays) -> Weight:
-        """One that is not prepared joins the call's arrays."""
-        if isinstance(w, Weight):
-            return w
-        if isinstance(w, Prepared):
-            raise InvalidArgument("w comes from prepare, which is for gemm; use prepare_weight")
-        arrays.given["w"] = w
-        return read_weight(arrays, lasting=False)
-
-    def _result(self, request: LinearRequest) -> Any:
-        arrays = request.arrays
-        if "out" in arrays:
-            return arrays.given["out"]
-        return empty_like(arrays.given["x"], request.shape, request.dtype, self._device, arrays.stream)
+    def _reopened(self, device: str) -> Library:
+        """The same kernels on the emulator, or on the GPU that is now current."""
+        own = self._device
+        if device == "emulator":
+            return Library(self._selector, _emulator() if isinstance(own, HipDevice) else own)
+        if isinstance(own, HipDevice) and own.is_current():
+            return Library(self._selector, own)
+        gpu = HipDevice(self.target)
+        return Library(self._selector.for_index(self._selector.index, gpu.compute_units), gpu)
 
     def _load(self, choose: Callable[[Selector], tuple[_How, Entry]]) -> tuple[_How, Entry, bytes]:
         """A build replaces code objects, which are read on first use. The library then follows its index."""
@@ -371,6 +338,11 @@ def open_index(path: Path, target: str | None) -> Index:
             f"{index.path} is for {index.target}, which this release does not know; upgrade subtile"
         )
     return index
+
+
+def _emulator() -> Device:
+    """Errata are for `verify` to find. A library from before we knew of one must still run."""
+    return EmulatedDevice(unchecked={"bug"})
 
 
 def _name(solution: object) -> str | None:

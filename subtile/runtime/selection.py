@@ -62,10 +62,10 @@ class Selector:
             lambda kind, name: Family(index, kind, name, compute_units, calibration)
         )
 
-    def for_index(self, index: Index) -> "Selector":
+    def for_index(self, index: Index, compute_units: int | None = None) -> "Selector":
         """The same for a later build of the library, with the timings of the solutions that it still has."""
         kept = [timing for timing in self._timings if index.find(timing.solution)]
-        return Selector(index, kept, self.compute_units, self._calibration)
+        return Selector(index, kept, compute_units or self.compute_units, self._calibration)
 
     def estimate(self, name: str, m: int, n: int, k: int, batch: int) -> float:
         model = CostModel.of([self.named(name).info], self.compute_units, self._calibration)

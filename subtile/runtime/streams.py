@@ -21,10 +21,18 @@ def stream_handle(stream: Any, arrays: Iterable[object] = ()) -> int:
     return int(handle)
 
 
+def torch_stream(tensor: Any) -> int:
+    """PyTorch's current stream. Its compiler's way to ask is many times quicker than the public one."""
+    torch = sys.modules["torch"]
+    if tensor.is_cuda and (quickly := getattr(torch._C, "_cuda_getCurrentRawStream", None)):
+        return int(quickly(tensor.get_device()))
+    return int(torch.cuda.current_stream().cuda_stream)
+
+
 def _current_stream(arrays: Iterable[object]) -> int:
     for array in filter(is_on_gpu, arrays):
         if is_torch(array):
-            return int(sys.modules["torch"].cuda.current_stream().cuda_stream)
+            return torch_stream(array)
         if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
             return int(cupy.cuda.get_current_stream().ptr)
     return 0

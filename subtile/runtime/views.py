@@ -1,6 +1,7 @@
 """One description of a strided array, whether NumPy or a GPU library owns it."""
 
 import ctypes
+import struct
 import sys
 from math import prod
 from types import SimpleNamespace
@@ -195,6 +196,10 @@ class _DLTensor(ctypes.Structure):
     )
 
 
+_DL_FIELDS = struct.Struct("QQiIQQQ")  # the same, with the device in one field and the type in another
+_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast(
+    "B"
+)  # slices are quicker than ctypes
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -202,6 +207,18 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 
 def dl_tensor(capsule: object) -> _DLTensor:
     return _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+
+
+def describe_dlpack(value: Any, stream: int) -> tuple[int, tuple[Any, ...], object]:
+    """Quickly: a GPU array's address, all else that its view depends on, and what keeps it alive."""
+    if value.__dlpack_device__()[0] != DLPACK_ROCM:
+        raise TypeError("the array is not on a GPU")
+    capsule = value.__dlpack__(stream=stream)
+    start = _capsule_pointer(capsule, b"dltensor")
+    data, device, ndim, kind, shape, strides, offset = _DL_FIELDS.unpack_from(_MEMORY, start)
+    size = 8 * ndim
+    steps = strides and bytes(_MEMORY[strides : strides + size])
+    return data + offset, (device, kind, bytes(_MEMORY[shape : shape + size]), steps), capsule
 
 
 def _from_dlpack(name: str, value: Any, stream: int) -> View:

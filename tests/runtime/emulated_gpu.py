@@ -16,9 +16,12 @@ import pytest
 from subtile.emulated_hip import Settings
 from subtile.emulated_hip.errors import Status
 from subtile.runtime.hip_api import HipLibrary
+from subtile.runtime.mx import pack_bits
+from subtile.runtime.views import DLPACK_TYPES, FP4_PAIRS, dl_tensor
 from subtile.verify import verifier
 from tests.emulated_hip.calls import TO_DEVICE, TO_HOST, Hip, start_gpu
 
+_DLPACK_CODES = {np.dtype(name): code for code, name in DLPACK_TYPES.items()}
 _GPUS = {}  # by their settings, since each takes a second to start
 
 
@@ -54,6 +57,8 @@ class EmulatedGpu(Hip):
         return self._available - self.new("MemGetInfo", np.zeros(1))
 
     def array(self, values):
+        if values.dtype.name == "float4_e2m1fn":
+            values = pack_bits(values, 4).view(FP4_PAIRS)
         memory = (ctypes.c_byte * values.nbytes).from_address(self.new("Malloc", values.nbytes))
         stored = np.ndarray(
             values.shape, values.dtype, memory, order="F" if values.flags.f_contiguous else "C"
@@ -73,7 +78,10 @@ class GpuArray:
 
     def __dlpack__(self, *, stream=None):
         self.streams.append(stream)
-        return self.contents.__dlpack__()
+        capsule = self.contents.view(f"u{self.contents.itemsize}").__dlpack__()  # NumPy knows few types
+        tensor = dl_tensor(capsule)
+        tensor.code, tensor.bits, tensor.lanes = _DLPACK_CODES.get(self.contents.dtype, (1, tensor.bits, 1))
+        return capsule
 
 
 @pytest.fixture

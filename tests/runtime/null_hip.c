@@ -22,6 +22,7 @@ static int handle(void **result) {
 
 EXPORT int hipGetDeviceCount(int *count) { return *count = 1, 0; }
 EXPORT int hipGetDevice(int *device) { return *device = 0; }
+EXPORT int hipStreamIsCapturing(void *stream, int *status) { return (void)stream, *status = 0; }
 EXPORT const char *hipGetErrorName(void) { return "hipErrorUnknown"; }
 EXPORT int hipMalloc(void **memory) { return handle(memory); }
 EXPORT int hipMallocAsync(void **memory) { return handle(memory); }

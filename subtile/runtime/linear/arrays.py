@@ -1,6 +1,5 @@
 """The arrays of one call, each known by the caller's name for it."""
 
-import sys
 from math import prod
 from typing import Any
 
@@ -10,7 +9,10 @@ from subtile.base.errors import Unsupported
 from subtile.runtime.call import Tensor
 from subtile.runtime.checks import scales_view
 from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.streams import torch_stream
 from subtile.runtime.views import View, is_torch, view
+
+_MAY_BE_NUMBERS = ("scale", "scale_x", "row_scale")
 
 
 class Arrays:
@@ -25,7 +27,8 @@ class Arrays:
         if name not in self.views:
             if name not in self.given:
                 raise InvalidArgument(f"{name} must be an array, not None")
-            self.views[name] = view(name, self.given[name], self.stream)
+            read = scales_view if name in _MAY_BE_NUMBERS else view
+            self.views[name] = read(name, self.given[name], self.stream)
         return self.views[name]
 
     def shaped(self, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
@@ -36,8 +39,6 @@ class Arrays:
 
     def floats(self, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
         """Scales as f32. Those on the host may be a number, or floats of any width."""
-        if isinstance(self.given[name], int | float | np.generic):
-            self.views[name] = scales_view(name, self.given[name], self.stream)
         given = self[name]
         if given.shape not in shapes:
             raise InvalidArgument(f"{name} must be {meaning}; its shape is {given.shape}")
@@ -55,7 +56,7 @@ class Arrays:
             return tensor
         if isinstance(found.memory, np.ndarray):
             found = View.of(found.memory.copy())
-        elif is_torch(self.given[name]) and self.stream == _torchs_stream():
+        elif is_torch(self.given[name]) and self.stream == torch_stream(self.given[name]):
             # On another stream, PyTorch could reuse the copy's memory before the kernel has read it.
             found = view(name, self.given[name].contiguous(), self.stream)
         if tensor := as_rows(found, shape):
@@ -71,7 +72,3 @@ class Arrays:
 def as_rows(array: View, shape: tuple[int, int, int]) -> Tensor | None:
     reshaped = array.reshaped(shape)
     return reshaped and reshaped.as_rows()
-
-
-def _torchs_stream() -> int:
-    return int(sys.modules["torch"].cuda.current_stream().cuda_stream)

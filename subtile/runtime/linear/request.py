@@ -15,7 +15,7 @@ from subtile.runtime.epilogue_request import EpilogueOptions, EpilogueReader
 from subtile.runtime.linear.arrays import Arrays, as_rows
 from subtile.runtime.linear.weights import Product, Weight
 from subtile.runtime.problem import InvalidArgument, Problem, ProblemType
-from subtile.runtime.selection import Ranked, Selector
+from subtile.runtime.selection import Ranked, Selector, best
 from subtile.runtime.views import View, overlap
 from subtile.target import ELEMENTS
 
@@ -58,7 +58,11 @@ class LinearRequest:
         """`keys` are further ones of the `ProblemType`."""
         refusals = []
         for product in self._products:
-            outcome = selector.choose(self._problem(product, keys), name)
+            problem = self._problem(product, keys)
+            outcome = selector.choose(problem, name)
+            if self.weight.is_prepared and (self.weight.prefers_tiled or not isinstance(outcome, Ranked)):
+                tiled = problem._replace(kind=problem.kind._replace(tiled_a=True))
+                outcome = best([outcome, selector.choose(tiled, name)])
             if not isinstance(outcome, Ranked):
                 refusals.append(outcome)
             elif product.fits(outcome.entry.info.solution):
@@ -130,6 +134,7 @@ class LinearRequest:
         out = writable("out", self._like_result("out"), self.shape)
         tensor = self._as_result(out)
         others = {name: each for name, each in self.arrays.views.items() if name != "out"}
+        others |= self.weight.shared
         residual = others.get("residual")
         if residual and (residual.address, residual.strides) == (out.address, out.strides):
             del others["residual"]  # a lane reads an element before it writes it

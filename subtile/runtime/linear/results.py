@@ -1,6 +1,7 @@
 """A new array for a result, of the same kind as another and on its device."""
 
 import sys
+from collections.abc import Callable
 from math import prod
 from types import SimpleNamespace
 from typing import Any
@@ -13,14 +14,27 @@ from subtile.runtime.views import DLPACK_ROCM, DLPACK_TYPES, dl_tensor, is_on_gp
 _DLPACK_CODES = {name: code for code, name in DLPACK_TYPES.items()}
 
 
-def empty_like(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, stream: int) -> Any:
-    if is_torch(array):
-        return array.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
-    if not is_on_gpu(array):
-        return np.empty(shape, dtype)
-    result = GpuArray(device, device.allocate(prod(shape) * dtype.itemsize, stream), shape, dtype, stream)
-    cupy = sys.modules.get("cupy")
-    return cupy.from_dlpack(result) if cupy and isinstance(array, cupy.ndarray) else result
+def allocator(
+    example: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device
+) -> Callable[[Any, int], tuple[Any, int]]:
+    """A function of an array like the example, and a stream. It gives a new array and its address."""
+    size, cupy = prod(shape) * dtype.itemsize, sys.modules.get("cupy")
+    torch_type = getattr(sys.modules["torch"], dtype.name) if is_torch(example) else None
+
+    def tensor(like: Any, stream: int) -> tuple[Any, int]:
+        result = like.new_empty(shape, dtype=torch_type)
+        return result, result.data_ptr()
+
+    def on_host(like: Any, stream: int) -> tuple[Any, int]:
+        result = np.empty(shape, dtype)
+        return result, result.ctypes.data
+
+    def on_gpu(like: Any, stream: int) -> tuple[Any, int]:
+        memory = device.allocate(size, stream)
+        result = GpuArray(device, memory, shape, dtype, stream)
+        return cupy.from_dlpack(result) if cupy and isinstance(like, cupy.ndarray) else result, memory.address
+
+    return tensor if torch_type else on_gpu if is_on_gpu(example) else on_host
 
 
 class GpuArray:

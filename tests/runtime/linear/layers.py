@@ -10,7 +10,9 @@ KERNELS = {
     "bf16": solution("bf16", "bf16", **FUSED),
     "f16": solution("f16", "f16", **FUSED),
     "f16 split": solution("f16", "f16", split_k=2),
+    "f16 stream-K": solution("f16", "f16", stream_k=True),
     "f16 gate": solution("f16", "f16", gate=True, **FUSED),
+    "f16 tiled": solution("f16", "f16", tiled_a=True),
     "i8": solution("i8", "bf16", scale="any", **FUSED),
     "i8 gate": solution("i8", "bf16", scale="any", gate=True, **FUSED),
     "experts": solution("f32", "f32", **EXPERTS),
@@ -19,6 +21,14 @@ KERNELS = {
     "i8 vector": solution("i8", "f16", scale="vector"),
     "i8 scalar": solution("i8", "f32", scale="scalar"),
 }
+_SMALL = {"tile": (32, 16, 128), "bias": "any"}
+QUANTIZED = [
+    solution("u4", "f16", b="f16", **_SMALL),
+    solution("mxfp4", "bf16", b="bf16", **_SMALL),
+    solution("mxfp4", "bf16", plain_scales=True, **_SMALL),
+    solution("fp8", "bf16", scale="block", **_SMALL),
+    solution("fp8", "bf16", b="bf16", scale="any", **_SMALL),
+]
 NAMES = {key: kernel.name for key, kernel in KERNELS.items()}
 
 _ACTIVATIONS = {

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import subtile
+from subtile.runtime.linear.request import LinearRequest
 from subtile.runtime.views import view
 from tests.runtime.emulated_gpu import GpuArray
 from tests.runtime.kernels import assert_exact, integers
@@ -75,3 +76,103 @@ def test_host_arrays_are_copied_and_the_emulator_refuses_gpu_arrays(hip, gpu, li
     assert not hip.leaked_bytes
     with pytest.raises(ValueError, match='need device="hip"'):
         lib.linear(hip.array(x), w)
+
+
+def test_a_weight_is_prepared_from_the_gpu_and_out_must_not_overlap_it(hip, gpu):
+    w = hip.array(integers((16, 16), F16))
+    weight, x = gpu.prepare_weight(w), hip.array(integers((16, 16), F16, seed=1))
+    gpu.linear(x, weight, out=hip.array(np.zeros((16, 16), F16)))
+    with pytest.raises(ValueError, match="out overlaps w"):
+        gpu.linear(x, weight, out=w)
+
+
+@pytest.fixture
+def full_calls(monkeypatch):
+    """Those that were not replayed."""
+    calls, call = [], LinearRequest.call
+    monkeypatch.setattr(LinearRequest, "call", lambda *x: calls.append(x) or call(*x))
+    return calls
+
+
+@pytest.mark.parametrize("kernel", ["f16", "f16 split", "f16 stream-K"])
+@pytest.mark.parametrize("prepared", [False, True])
+def test_a_repeated_call_is_replayed_with_its_own_arrays(hip, gpu, full_calls, kernel, prepared):
+    results = []
+    for seed in range(3):
+        x, w = integers((5, 200), F16, seed=seed), integers((9, 200), F16, seed=seed)
+        weight = gpu.prepare_weight(w) if prepared else hip.array(w)
+        results.append((gpu.linear(hip.array(x), weight, solution=NAMES[kernel]), layer(x, w), weight))
+    hip.DeviceSynchronize()
+    assert len(full_calls) == 1
+    for y, expected, _ in results:
+        assert_exact(contents(y), expected)
+
+
+def test_a_tiled_kernel_gets_one_copy_of_each_weight(hip, gpu, full_calls):
+    x, first, second = (integers((40, 72), F16, seed=seed) for seed in range(3))
+    weights = [(gpu.prepare_weight(hip.array(w)), w) for w in (first, second)]
+    for weight, w in weights * 2:
+        y = gpu.linear(hip.array(x), weight, solution=NAMES["f16 tiled"])
+        hip.DeviceSynchronize()
+        assert_exact(contents(y), layer(x, w))
+    assert (hip.counts["uploads"], len(full_calls)) == (2, 3)
+
+
+def test_a_call_that_differs_is_not_replayed(hip, gpu, full_calls):
+    wide, w = hip.array(integers((4, 64), np.int8)).contents, integers((4, 32), np.int8)
+    dense = hip.array(wide[:, :32].copy()).contents
+    cases = [
+        (dense, 1.0, 2.0, {}),
+        (dense, 1.0, 4.0, {}),
+        (dense, np.arange(4, dtype=np.float32), 4.0, {}),
+        (dense, 1.0, np.array([8], np.float32), {}),
+        (dense, 1.0, np.array([16], np.float32), {}),
+        (dense, 1.0, 2.0, {"activation": "relu"}),
+        (dense[:3], 1.0, 2.0, {}),
+        (wide[:, 32:], 1.0, 2.0, {}),
+    ]
+    for x, scale, scale_x, options in cases:
+        y = gpu.linear(GpuArray(x), weight := gpu.prepare_weight(w, scale), scale_x=scale_x, **options)
+        hip.DeviceSynchronize()
+        assert_exact(contents(y), layer(x * scale_x, (w.T * scale).T, **options))
+    assert len(full_calls) == len(cases) and weight.shape == w.shape
+
+
+def test_a_replay_still_refuses_an_overlap_and_another_gpu(hip, gpu, full_calls):
+    rows, weight = hip.array(integers((12, 16), F16)).contents, gpu.prepare_weight(integers((16, 16), F16))
+
+    def call(x, residual, out):
+        x, residual, out = (GpuArray(rows[first : first + 4]) for first in (x, residual, out))
+        gpu.linear(x, weight, residual=residual, out=out)
+
+    for places in ((0, 4, 8), (4, 8, 0), (0, 4, 4)):
+        call(*places)
+    assert len(full_calls) == 1
+    for places, name in (((0, 8, 3), "x"), ((3, 8, 0), "x"), ((0, 4, 5), "residual")):
+        with pytest.raises(ValueError, match=f"out overlaps {name}"):
+            call(*places)
+    hip.SetDevice(1)
+    with pytest.raises(subtile.SubtileError, match="GPU 1 is now current"):
+        call(0, 4, 8)
+
+
+def test_each_stream_keeps_its_flags_and_a_graph_has_its_own(hip, gpu):
+    x, w = integers((5, 1280), F16), integers((9, 1280), F16)
+    on_gpu, weight = hip.array(x), gpu.prepare_weight(w)
+    streams = [hip.new("StreamCreateWithFlags", 1) for _ in range(2)]
+    outs = [hip.array(np.zeros((5, 9), F16)) for _ in range(5)]
+
+    def call(out, stream):
+        gpu.linear(on_gpu, weight, out=out, solution=NAMES["f16 stream-K"], stream=stream)
+
+    for out, stream in zip(outs, streams * 2, strict=False):
+        call(out, stream)
+    assert hip.counts["hipMemsetAsync"] == 2
+    gpu._device.call("hipStreamBeginCapture", streams[0], 1)
+    call(outs[4], streams[0])
+    graph = gpu._device.call("hipStreamEndCapture", streams[0])
+    assert hip.counts["hipMemsetAsync"] == 3
+    gpu._device.call("hipGraphLaunch", gpu._device.call("hipGraphInstantiateWithFlags", graph, 0), streams[1])
+    hip.DeviceSynchronize()
+    for out in outs:
+        assert_exact(out.contents, layer(x, w))

@@ -8,10 +8,8 @@ import numpy as np
 from subtile.contract.solution import ANY
 from subtile.runtime.call import Tensor
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import Product, Weight
+from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, SIXTEEN_BIT_FLOATS, Product, Weight
 from subtile.runtime.operands import element_of
-
-EIGHT_BIT_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
 
 class _Scales(NamedTuple):
@@ -31,7 +29,9 @@ class ChannelScaledWeight(Weight):
         self._a = self._matrices(arrays, "w")
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        x = self._tokens(arrays, tokens, self.dtype)
+        x = self._tokens(arrays, tokens, *SIXTEEN_BIT_FLOATS, self.dtype.name)
+        if arrays["x"].dtype != self.dtype:
+            self._refuse(arrays, "scale_x", "x")
         scales, alpha = {"a": self._scales} if self._scales else {}, 1.0
         if "scale_x" in arrays:
             leading = arrays["x"].shape[:-1]
@@ -68,7 +68,8 @@ class ChannelScaledWeight(Weight):
         batch = 1 if given.shape in for_all else self.batch
         is_uniform = prod(given.shape) == batch
         if not isinstance(given.memory, np.ndarray):
-            return _Scales(arrays.vectors("scale", batch), is_uniform, not is_uniform)
+            shared = self._shared(arrays, "scale", arrays.vectors("scale", batch))
+            return _Scales(shared, is_uniform, not is_uniform)
         values = np.empty((batch, 1, self.rows), np.float32)
         values[...] = given.memory.reshape(batch, 1, 1 if is_uniform else self.rows)
-        return _Scales(self._kept(values)._replace(ld=0), is_uniform, True)
+        return _Scales(self._kept(arrays, values)._replace(ld=0), is_uniform, True)

@@ -16,6 +16,6 @@ class PlainWeight(Weight):
         self._a = self._matrices(arrays, "w")
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        x, element = self._tokens(arrays, tokens, self.dtype), element_of("w", self.dtype)
-        self._refuse(arrays, "scale_x")
+        x, element = self._tokens(arrays, tokens, self.dtype.name), element_of("w", self.dtype)
+        self._refuse(arrays, "scale_x", "x")
         return [Product({"a": element, "b": element}, {"a": self._a, "b": x})]
