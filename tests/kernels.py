@@ -187,4 +187,6 @@ def random_format(seed):
         keys |= draw.choice(
             [{}, {}, {}, {f"tiled_{name}": True}, {f"read_{name}": "direct"} if letter == along_k else {}]
         )
+    if a == "u4" and draw.random() < 0.4:
+        keys |= {"large_groups": True, "source_swap": True}
     return Solution(target, a, b, draw.choice(["bf16", "f32"]), layout, tile, waves, **keys)

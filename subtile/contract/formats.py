@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 BLOCK_SIDE = 128  # of `scale: block`
 SMALLEST_GROUP = 32  # of u4. A group is any power of two from here on, which the kernel reads at run time
+LARGE_GROUP = 128  # and the smallest for a kernel with `large_groups`
 GROUP_SHIFT = "group_shift"  # the argument: log2 of the group's size
 USUAL_GROUP = 128  # which that argument's default and the speed model take
 NIBBLE_ORDER = (0, 2, 4, 6, 1, 3, 5, 7)  # the K in each nibble of a u4 dword, so one mask gives neighbours

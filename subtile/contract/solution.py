@@ -51,6 +51,7 @@ _NAME_PARTS = {
     "gate": "gate",
     "residual": "res",
     "plain_scales": "plainscales",
+    "large_groups": "largegroups",
     "stream_k": "streamk",
     "grouped": "",
     "waves_k": "wk",
@@ -101,6 +102,7 @@ class Solution(NamedTuple):
     # (name, extent, type) of each argument that the `operation` fragment declares. No spec gives this.
     own_arguments: tuple[tuple[str, str, str], ...] = ()
     plain_scales: bool = False
+    large_groups: bool = False
 
     def declaring(self, arguments: Mapping[str, tuple[tuple[str, str, str], ...]]) -> "Solution":
         """With the arguments of its operation, out of those of several."""

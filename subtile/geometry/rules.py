@@ -40,6 +40,8 @@ def _check_types(solution: Solution) -> None:
             raise Infeasible("b", "u4 weights go with a 16-bit float", "bf16")
         if name not in TARGETS[solution.target].elements:
             raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
+    if solution.large_groups and solution.a != "u4":
+        raise Infeasible("large_groups", "it is for u4 weights", "false")
     if solution.plain_scales and not ELEMENTS[solution.b].block_scaled:
         raise Infeasible("plain_scales", "it is for a B of an MX type", "false")
     if (solution.d == "f64") != (solution.a == "f64"):

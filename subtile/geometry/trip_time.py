@@ -47,7 +47,7 @@ def trip_time(
     rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
     to_lds = pipeline is not None and pipeline.fill is Fill.TO_LDS
     writes = 0 if to_lds else traffic.fills
-    multiplies = trip_multiplies(mma, a, b)
+    multiplies = trip_multiplies(mma, a, b) * a.decoding.multiplies
     matrix = multiplies * mma.cycles
     others = traffic.loads + traffic.reads + writes + traffic.vector + _CONTROL_INSTRUCTIONS
     if rates.matrix_is_vector_alu or not mma.atom.on_matrix_unit:

@@ -28,7 +28,9 @@ def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Probl
         solution.tiled_b,
         EpilogueKeys.of(solution).settled(),
     )
-    kind = kind._replace(tiled_a=solution.tiled_a, plain_scales=solution.plain_scales)
+    kind = kind._replace(
+        tiled_a=solution.tiled_a, plain_scales=solution.plain_scales, large_groups=solution.large_groups
+    )
     return Problem.dense(kind, m, n, k, batch)
 
 

@@ -44,7 +44,7 @@ def needs(kind: ProblemType) -> list[Need]:
         one_of(key, [getattr(kind, key)])
         for key in ("a", "b", "d", "tiled_a", "tiled_b", "plain_scales", "grouped")
     ]
-    found.append(one_of("layout", layouts))
+    found += one_of("layout", layouts), one_of("large_groups", [False, kind.large_groups])
     epilogue = kind.epilogue
     for key, value in epilogue._asdict().items():
         if (values := epilogue.served_by(key)) is not None:

@@ -53,6 +53,7 @@ class ProblemType(NamedTuple):
     column_scale: bool = False
     grouped: str = "none"
     plain_scales: bool = False
+    large_groups: bool = False  # of u4, which more kernels serve
 
     @classmethod
     def of(cls, a: str, b: str, d: str, layout: str, tiled_b: bool, epilogue: EpilogueKeys) -> "ProblemType":

@@ -94,6 +94,9 @@ class SpecEntry(_Strict):
     )
     activation: Sweep[Annotated[str, Choice(("none", *ACTIVATIONS, ANY))]] = _key("GELU is the tanh form.")
     scale: Sweep[Annotated[str, Choice(("none", *SCALES, BLOCK, ANY))]] = _key("f32 scales of A and B.")
+    large_groups: Sweep[Switch] = _key(
+        "Only for u4 in groups of 128 or more, which is faster with few columns."
+    )
     plain_scales: Sweep[Switch] = _key("B's MX scales are row-major, not swizzled.")
     scale_cd: Sweep[Switch] = _key("One f32 scale for C, and one for D.")
     alpha_vector: Sweep[Switch] = _key("An f32 factor for each row of the product.")

@@ -3,7 +3,7 @@
 Every result is the element's true value, times its scale, rounded once to nearest even. Operands are named:
 
     w            the loaded dword            o0 to o3   the results, two elements in each
-    s            the register of its scale   byte       the first bit of that scale, if it is 8 bits
+    s            the register of its scale   {byte}     where an 8-bit scale is in it; {bit} too
     t0 to t7     temporaries; t01 is a pair  p0 to p2   what `prepare` has made of the scale
     #0x64006400  a constant that a VGPR holds, since CDNA's three-operand forms take no literal
 
@@ -41,6 +41,22 @@ def widening(arch: Arch, narrow: str, wide: str) -> Widening | None:
 
     constants = tuple(dict.fromkeys(re.findall(r"#\w+", text)))
     return Widening(tuple(prepare), tuple(convert), constants, count("t"), count("p"))
+
+
+_BIASES = {"bf16": "#0x43004300", "f16": "#0x64006400"}  # 128 and 1024, whose last place is 1
+# For v_perm_b32, to make -(bias + zero) twice from a group's word: the high byte, and the selector.
+ZERO_CONSTANTS = {"bf16": ("#0xc3", "#0x04020402"), "f16": ("#0xe4", "#0x04020402")}
+
+
+@cache
+def biased_u4(wide: str) -> Widening:
+    """Each code plus a bias, with no scale."""
+    shifts = [f"v_lshrrev_b32 o{pair}, {4 * pair}, w" for pair in (1, 2, 3)]
+    masks = [
+        f"v_and_or_b32 o{pair}, {f'o{pair}' if pair else 'w'}, #0x000f000f, {_BIASES[wide]}"
+        for pair in range(4)
+    ]
+    return Widening((), (*shifts, *masks), ("#0x000f000f", _BIASES[wide], *ZERO_CONSTANTS[wide]), 0, 0)
 
 
 def _each(pairs: int, *stages: str) -> Lines:
@@ -101,7 +117,9 @@ def _u4(arch: Arch, wide: str) -> tuple[Lines, Lines]:
 
 
 def _fp4(arch: Arch, wide: str) -> tuple[Lines, Lines]:
-    prepare = ["v_bfe_u32 p0, s, byte, 8", "v_lshlrev_b32 p0, 23, p0"]
+    prepare = ["v_bfe_u32 p0, s, {bit}, 8", "v_lshlrev_b32 p0, 23, p0"]
+    if arch.sdwa:
+        prepare = ["v_lshlrev_b32_sdwa p0, 23, s src1_sel:BYTE_{byte}"]
     if _has_scaled_converts(arch):
         selects = (f"op_sel:[{pair % 2},{pair // 2},0]" for pair in range(4))
         return prepare, [f"v_cvt_scalef32_pk_{wide}_fp4 o{at}, w, p0 {x}" for at, x in enumerate(selects)]

@@ -4,24 +4,35 @@ import zlib
 
 import numpy as np
 
-from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, ScaleArray, group_words, pack_u4, row_major
+from subtile.contract.formats import (
+    GROUP_SHIFT,
+    GROUPS_A,
+    LARGE_GROUP,
+    ScaleArray,
+    group_words,
+    pack_u4,
+    row_major,
+)
+from subtile.contract.solution import Solution
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS
 from subtile.verify.case import Case
 from subtile.verify.memory import Matrices, TiledItems
 
 _EXACT = np.array([0.5, 1, 2])
-_GROUP_SHIFTS = (5, 6, 7, 5, 8)
+_GROUPS = (32, 64, 128, 32, 256)
 
 
 class Scales:
-    def __init__(self, array: ScaleArray, case: Case, batch: int, rows: int, other_type: str) -> None:
-        self._array, self._case, self._wide = array, case, ELEMENTS[other_type].numpy
+    def __init__(self, array: ScaleArray, case: Case, batch: int, rows: int, solution: Solution) -> None:
+        self._array, self._case, self._wide = array, case, ELEMENTS[solution.b].numpy
+        self._rounds_weights = not solution.large_groups
         self._seed = zlib.crc32(f"{case.name} {array.name}".encode())
         self.numbers, self._group = dict[str, float](), array.k_per_item
         if array == GROUPS_A:
-            self.numbers[GROUP_SHIFT] = shift = _GROUP_SHIFTS[self._seed % len(_GROUP_SHIFTS)]
-            self._group = 1 << shift
+            groups = [each for each in _GROUPS if each >= LARGE_GROUP or not solution.large_groups]
+            self._group = groups[self._seed % len(groups)]
+            self.numbers[GROUP_SHIFT] = self._group.bit_length() - 1
         layout = array.layout(rows, case.k, self._group)
         self._items = layout.shape[1]
         self.storage: Matrices | TiledItems
@@ -55,8 +66,8 @@ class Scales:
             return values * spread(factors)
         zeros = self._draws(batches, own, 1) % 24
         self.storage.write((batches.start, own.start, 0), group_words(factors, zeros))
-        weights: Array = ((values - spread(zeros)) * spread(factors)).astype(self._wide)
-        return weights.astype(np.float64)
+        weights: Array = (values - spread(zeros)) * spread(factors)
+        return weights.astype(self._wide).astype(np.float64) if self._rounds_weights else weights
 
     def _factors(self, batches: range, rows: range) -> Array:
         draws = self._draws(batches, rows, 0)

@@ -82,6 +82,7 @@ class TestEveryCode:
     ("text", "keys"),
     [
         ("gfx942 u4,bf16 bf16 TN 16x16x128 1x1", {"gate": True, "activation": "silu"}),
+        ("gfx1201 u4,bf16 bf16 TN 16x16x64 1x1", {"large_groups": True, "source_swap": True}),
         ("gfx950 mxfp4,bf16 bf16 TN 32x16x256 1x1", {}),
         ("gfx942 fp8_fnuz bf16 TN 16x32x128 1x1", {"scale": "block", "gate": True, "activation": "silu"}),
         ("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}),
@@ -120,6 +121,8 @@ def test_block_scales_use_the_widest_instruction_of_gfx950():
         ("gfx950 u4,bf16 bf16 NN 64x64x64 2x2", {}, "layout"),
         ("gfx942 u4,bf16 bf16 TN 64x64x16 2x2", {}, "tile"),
         ("gfx950 u4,bf16 bf16 TN 64x64x64 2x2", {"mfma": "none"}, "b"),
+        ("gfx950 u4,bf16 bf16 TN 64x64x64 2x2", {"large_groups": True}, "source_swap"),
+        ("gfx950 bf16 bf16 TN 64x64x64 2x2", {"large_groups": True}, "large_groups"),
         ("gfx950 fp8_fnuz,f16 f16 TN 64x64x64 2x2", {}, "a"),
         ("gfx950 i8,f16 i32 TN 64x64x64 2x2", {}, "d"),
         ("gfx90a fp8,f16 f16 TN 64x64x64 2x2", {"bias": "f32", "bias_gradient": "a"}, "bias_gradient"),

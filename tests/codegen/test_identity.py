@@ -32,6 +32,7 @@ CHANGES = {
     "tiled_a": True,
     "tiled_b": True,
     "plain_scales": True,
+    "large_groups": True,
     "stream_k": True,
     "column_scale": True,
     "grouped": "experts",
@@ -64,7 +65,7 @@ def test_names_stay_as_released():
     assert BASE._replace(**CHANGES | {"fragments": ()}).name == (
         "gemm_bf8_f16_NN_128x64x256_w1x4_mi32x32x64_gra2x2_grb2x2_lra1x2_lrb1x2_sca4_scb4_ssa1_ssb1"
         "_buf1_swap_tiledb_sk2_biasf32_relu_scalescalar_alongn_scalecd_alphavec_auxf16_grad_bgrada_amax_gate_res"
-        "_plainscales_streamk_experts_wk2_tileda_colscale"
+        "_plainscales_largegroups_streamk_experts_wk2_tileda_colscale"
     )
 
 

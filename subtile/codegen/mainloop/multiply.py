@@ -55,6 +55,10 @@ class Product(NamedTuple):
     onto: Register | int | None = None
 
 
+class ExtraProduct(Product):
+    """One that a decoder adds. The pipeline does not count it."""
+
+
 class Recipe:
     """A loop's code with its multiplies left open. All types of one width share it."""
 

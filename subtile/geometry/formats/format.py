@@ -30,6 +30,7 @@ class Decoding:
 
     converts: ClassVar[bool] = False  # so the multiplies go in the order of this operand's fragments
     reads_sums: ClassVar[bool] = False  # with the vector ALU, so they cannot be AGPRs
+    multiplies: ClassVar[int] = 1  # instructions for each of a plain operand
 
     @property
     def stage_k(self) -> int:

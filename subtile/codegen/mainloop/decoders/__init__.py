@@ -5,11 +5,13 @@ from typing import Any
 from subtile.codegen.mainloop.decoders.block_scaled import BlockScalesDecoder, ColumnScalesDecoder
 from subtile.codegen.mainloop.decoders.converted import ConvertingDecoder
 from subtile.codegen.mainloop.decoders.decoder import Decoder, DecoderRegisters, Steps
+from subtile.codegen.mainloop.decoders.large_groups import LargeGroupsDecoder
 from subtile.codegen.mainloop.decoders.mx import MxDecoder, UnitScalesDecoder
 from subtile.codegen.mainloop.decoders.widened import WideningDecoder
 from subtile.geometry.formats import Decoding
 from subtile.geometry.formats.block_scaled import BlockScales, ColumnScales
 from subtile.geometry.formats.converted import Converted
+from subtile.geometry.formats.large_groups import LargeGroups
 from subtile.geometry.formats.mx import MxScales, UnitScales
 from subtile.geometry.formats.widened import Widened
 
@@ -20,6 +22,7 @@ DECODERS: dict[type[Decoding], type[Decoder[Any]]] = {
     MxScales: MxDecoder,
     UnitScales: UnitScalesDecoder,
     Converted: ConvertingDecoder,
+    LargeGroups: LargeGroupsDecoder,
     BlockScales: BlockScalesDecoder,
     ColumnScales: ColumnScalesDecoder,
     Widened: WideningDecoder,

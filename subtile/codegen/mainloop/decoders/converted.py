@@ -26,7 +26,7 @@ class _Places(NamedTuple):
     constants: int
     temporaries: int
 
-    def operand(self, name: str, loaded: int, results: int, scale: Register | None, byte: int) -> Operand:
+    def operand(self, name: str, loaded: int, results: int, scale: Register | None) -> Operand:
         match name[0]:
             case "#":
                 return v(self.constants + self.widening.constants.index(name))
@@ -38,9 +38,9 @@ class _Places(NamedTuple):
                 return v(results + int(name[1]))
         if name in ("w", "sext(w)"):
             return v(loaded) if name == "w" else Modified(v(loaded), f"sext({v(loaded)})")
-        if name in ("s", "byte"):
+        if name == "s":
             assert scale
-            return scale if name == "s" else 8 * byte
+            return scale
         return float(name) if "." in name else int(name, 0)
 
 
@@ -50,8 +50,8 @@ def _spelled(
 ) -> Instructions:
     instructions = []
     for line in places.widening.prepare if prepares else places.widening.convert:
-        mnemonic, *words = line.replace(", ", " ").split()
-        operands = [places.operand(each, loaded, results, scale, byte) for each in words if ":" not in each]
+        mnemonic, *words = line.format(byte=byte, bit=8 * byte).replace(", ", " ").split()
+        operands = [places.operand(each, loaded, results, scale) for each in words if ":" not in each]
         instructions.append(op[mnemonic](*operands, mods=" ".join(each for each in words if ":" in each)))
     return tuple(instructions)
 

@@ -1,0 +1,54 @@
+"""`large_groups`: a step of u4 lies in one group, so its scale can wait until the step is summed.
+
+The loop then multiplies by `bias + code`, which costs only a mask, and by `-(bias + zero)` in a second
+instruction. That doubles the multiplies and spares most of the converting, which pays with few columns.
+"""
+
+from dataclasses import dataclass
+
+from subtile.contract.formats import LARGE_GROUP
+from subtile.contract.solution import Solution
+from subtile.geometry.direct_read import DirectRead
+from subtile.geometry.formats.converted import Converted, GroupScales
+from subtile.geometry.formats.format import Formats, WaveTile
+from subtile.geometry.infeasible import Infeasible
+from subtile.target.widening import biased_u4
+
+PARTIAL_SUMS = 2  # for each tile of B: one is scaled while the next is under way
+
+
+@dataclass(frozen=True)
+class LargeGroups(Converted):
+    wide: str
+
+    reads_sums = True
+    multiplies = 2
+
+    def scales(self, tile: WaveTile) -> DirectRead | None:
+        """A lane needs the step's scale even if its own part of the step lies past the end of K."""
+        return super().scales(tile._replace(lanes=tile.lanes._replace(groups=1, run=tile.lanes.step_k)))
+
+    def scratch(self, tile: WaveTile) -> int:
+        if (
+            tile.lanes.step_k > LARGE_GROUP
+            or tile.result.shape[0] != tile.result.shape[1]
+            or tile.lanes.rows < 16
+        ):
+            raise Infeasible("mfma", "large groups are for the 16x16 and 32x32 instructions", "auto")
+        zeros, partial = tile.lanes.registers // tile.depth, tile.other_tiles * tile.result.registers
+        return super().scratch(tile) + zeros + PARTIAL_SUMS * partial + 2
+
+    def vector_instructions(self, tile: WaveTile) -> int:
+        each = tile.lanes.registers // tile.depth + 1 + tile.other_tiles * tile.result.registers
+        return super().vector_instructions(tile) + tile.tiles * tile.steps * each
+
+
+def choose(solution: Solution, stored: Formats) -> Formats | None:
+    if not solution.large_groups:
+        return None
+    if solution.layout[0] != "T":
+        raise Infeasible("layout", "u4 needs its K contiguous", "TN")
+    if not solution.source_swap:
+        raise Infeasible("source_swap", "with large groups, a lane's results must lie in one row", "true")
+    decoding = LargeGroups(biased_u4(solution.b), 4, GroupScales(solution.gate), solution.b)
+    return stored[0]._replace(compute=stored[1].compute, decoding=decoding), stored[1]
