@@ -8,7 +8,7 @@ from subtile.base.target_ids import processor_of
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.emulated_hip import Settings, environment
 from subtile.emulated_hip.products import PRODUCTS
-from subtile.emulator.faults import CHECKS
+from subtile.emulator.faults import CHECKS, RULES
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
         "--replay", action="store_true", help="emulate equal launches of the program's own once"
     )
     parser.add_argument(
-        "--unchecked", action="append", choices=CHECKS, help="turn a check off; may be repeated"
+        "--unchecked", action="append", choices=CHECKS + RULES, help="turn a check or rule off; repeatable"
     )
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write a line of JSON for each HIP call")
     parser.add_argument("program", nargs=REMAINDER, metavar="-- PROGRAM ARGS")

@@ -16,7 +16,7 @@ from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pac
 from subtile.emulator.checks.global_log import GlobalLog
 from subtile.emulator.code_object import CodeObject, LoadedKernel
 from subtile.emulator.cohort import Run
-from subtile.emulator.faults import CHECKS, Origin
+from subtile.emulator.faults import CHECKS, RULES, Origin
 from subtile.emulator.hardware import EXEC, MAX_WORKGROUP_SIZE, ROUNDING, TTMP, U32, VGPR, Array
 from subtile.emulator.lds import Lds
 from subtile.emulator.memory import GlobalMemory
@@ -58,8 +58,9 @@ def launch(
 
     `grid` counts workgroups and `block` work-items. docs/emulator.md describes the options.
     """
-    program = _program(code_object, kernel, target)
-    architecture, checks = program.kernel.architecture, _checks(check, unchecked)
+    checks = _checks(check, unchecked)
+    program = _program(code_object, kernel, target).waiving(frozenset(RULES) - checks)
+    architecture = program.kernel.architecture
     grid, block = _three("grid", grid), _three("block", block)
     _check_launch(program.kernel, grid, block, dynamic_lds)
     lds_bytes = program.kernel.lds_bytes + int(dynamic_lds)
@@ -137,9 +138,9 @@ def _from_bundle(data: bytes, target: str | None) -> bytes:
 
 def _checks(check: bool, unchecked: Collection[str]) -> frozenset[str]:
     names = [unchecked] if isinstance(unchecked, str) else list(unchecked)
-    if strays := [name for name in names if name not in CHECKS]:
-        raise SubtileError(f"there is no check {strays[0]!r}; the checks are {', '.join(CHECKS)}")
-    return frozenset(CHECKS).difference(
+    if strays := [name for name in names if name not in CHECKS + RULES]:
+        raise SubtileError(f"there is no check {strays[0]!r}; the checks are {', '.join(CHECKS + RULES)}")
+    return frozenset(CHECKS + RULES).difference(
         names, () if check else ("wait", "race", "coherence", "hazard", "bug")
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.hardware import first_name
 from subtile.emulator.operation import Trait
 from subtile.emulator.ops.decode import decode, decode_in_mode, failing
+from subtile.emulator.targets import Target
 from subtile.emulator.tasks import plan
 from subtile.emulator.waves import IssueMode
 from subtile.toolchain.disassembler import disassembler
@@ -50,12 +52,26 @@ class Block:
         return after
 
 
+@functools.cache
+def _with_bugs(target: Target, bugs: tuple[str, ...]) -> Target:
+    return dataclasses.replace(target, bugs=bugs)
+
+
 class Program:
     def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel
         self._disassembler = disassembler(kernel.target.name)
         self._undeclared = kernel.undeclared_registers
         self.block_at = functools.cache(self._decode_block)
+        self._variants = {kernel.target.bugs: self}
+
+    def waiving(self, rules: frozenset[str]) -> Program:
+        """The same code on a GPU without those bugs. Blocks keep their verdicts, so it has its own."""
+        bugs = tuple(bug for bug in self.kernel.target.bugs if bug not in rules)
+        if bugs not in self._variants:
+            target = _with_bugs(self.kernel.target, bugs)
+            self._variants[bugs] = Program(dataclasses.replace(self.kernel, target=target))
+        return self._variants[bugs]
 
     def instruction_at(self, address: int) -> RunnableInstruction:
         offset = self.kernel.entry + address

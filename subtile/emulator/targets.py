@@ -116,6 +116,7 @@ RDNA4 = Architecture(
 
 _CDNA_BUGS = ("negative-scratch-offset-bug",)
 _RDNA_BUGS = ("vcmpx-permlane-hazard",)
+_GFX120_BUGS = (*_RDNA_BUGS, "valu-read-sgpr-hazard")
 _GFX110_BUGS = (*_RDNA_BUGS, "mad-intra-fwd-bug", "valu-trans-use-hazard")
 
 TARGETS = {
@@ -129,7 +130,7 @@ TARGETS = {
         Target("gfx1102", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
         Target("gfx1150", RDNA3, _RDNA_BUGS),
         Target("gfx1151", RDNA3, _RDNA_BUGS),
-        Target("gfx1200", RDNA4, _RDNA_BUGS),
-        Target("gfx1201", RDNA4, _RDNA_BUGS),
+        Target("gfx1200", RDNA4, _GFX120_BUGS),
+        Target("gfx1201", RDNA4, _GFX120_BUGS),
     )
 }

@@ -6,11 +6,15 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from subtile.emulator import taint
 from subtile.emulator.action import Action, RunnableInstruction, nothing
-from subtile.emulator.operation import Instruction
+from subtile.emulator.hardware import EXEC, EXEC_MASK, U32, VECTOR_MASK
+from subtile.emulator.operation import Instruction, Operation, Unit
 from subtile.emulator.ops import vector_plain
 from subtile.emulator.ops.matrix_batch import MfmaBatch
-from subtile.emulator.waves import Waves
+from subtile.emulator.waves import Waves, lanes_of
 
 
 class Task(NamedTuple):
@@ -48,8 +52,10 @@ def execute(waves: Waves, tasks: Sequence[Task]) -> None:
 def plan(instructions: Sequence[RunnableInstruction]) -> Iterator[Task]:
     """Puts each MFMA off until something depends on it, so that many are multiplied in one NumPy call."""
     batch: MfmaBatch | None = None
-    for run in _runs(instructions):
-        task = _single(run[0]) if len(run) == 1 else _joined(run)
+    runs = _runs(instructions)
+    tasks = [_single(run[0]) if len(run) == 1 else _joined(run) for run in runs]
+    _allow_garbage_masks(tasks)
+    for run, task in zip(runs, tasks, strict=True):
         mfma = run[0].operation.mfma
         if batch and not (batch.takes(mfma) if mfma else batch.commutes_with(task.inputs, task.outputs)):
             yield _deferred(batch)
@@ -57,8 +63,7 @@ def plan(instructions: Sequence[RunnableInstruction]) -> Iterator[Task]:
         if mfma:
             batch = batch or MfmaBatch()
             batch.add(run[0])
-            task = Task(run[0], run, task.touched, 0, 0, nothing, nothing)
-        yield task
+        yield Task(run[0], run, task.touched, 0, 0, nothing, nothing) if mfma else task
     if batch:
         yield _deferred(batch)
 
@@ -97,6 +102,40 @@ def _joined(run: list[RunnableInstruction]) -> Task:
     return Task(
         run[0], run, inputs | outputs, inputs, outputs, vector_plain.action(members, one_by_one), one_by_one
     )
+
+
+def _allow_garbage_masks(tasks: list[Task]) -> None:
+    """EXEC may hold garbage over one lane-wise instruction, whose result is then garbage in those lanes.
+
+    hipBLASLt's gfx12 kernels divide an unset register in this way, and never use the quotient.
+    """
+    for at, (narrow, task, widen) in enumerate(zip(tasks, tasks[1:], tasks[2:], strict=False)):
+        if narrow.outputs & EXEC_MASK and widen.outputs == narrow.outputs and not widen.inputs:
+            first, masked = narrow.instruction.operation, task.instruction.operation
+            are_moves = all(each.instruction.mnemonic.startswith("s_mov_") for each in (narrow, widen))
+            if are_moves and first.writes[0] == EXEC and _is_lane_wise(masked, task.outputs):
+                tasks[at] = narrow._replace(run_tainted=narrow.run)
+                tasks[at + 1] = _under_mask(task, first)
+
+
+def _is_lane_wise(operation: Operation, outputs: int) -> bool:
+    return operation.unit is Unit.VALU and not operation.traits and not outputs & ~VECTOR_MASK
+
+
+def _under_mask(task: Task, move: Operation) -> Task:
+    written = [register for each in task.issues for register in each.operation.writes]
+
+    def run_tainted(waves: Waves) -> None:
+        execute(waves, [task])
+        if waves.tainted & move.read_mask:
+            doubtful = lanes_of(taint.stacked_bits(waves, move.reads).tolist())[:, : waves.wave_size]
+            bits = np.zeros(waves.shape, np.uint32)
+            bits[:, : doubtful.shape[1]] = doubtful * U32
+            origin = taint.origin_of(waves, move.reads)
+            for register in written:
+                taint.assign(waves, register, taint.bits_of(waves, register) | bits, origin)
+
+    return task._replace(inputs=task.inputs | move.read_mask, run_tainted=run_tainted)
 
 
 def _deferred(batch: MfmaBatch) -> Task:

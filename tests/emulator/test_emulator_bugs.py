@@ -42,4 +42,5 @@ def test_an_instruction_with_a_bug(name, affected, sound, code, avoided):
 def test_gfx1100_needs_16_initial_sgprs():
     assert "user-sgpr-init16-bug" in fault("bug", "", target="gfx1100", user_sgpr_count=14).cause
     run("", target="gfx1100", user_sgpr_count=14, system_sgpr_workgroup_id_y=1)
+    run("", target="gfx1100", user_sgpr_count=2, options={"unchecked": ["user-sgpr-init16-bug"]})
     run("", target="gfx1101", user_sgpr_count=2)

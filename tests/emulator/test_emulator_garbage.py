@@ -20,6 +20,7 @@ SCALED = (
     "op_sel_hi:[{},0,0] cbsz:4 blgp:4"
 )
 
+MASKED = "s_mov_b64 exec, s[50:51]; v_mov_b32 {}, 1; s_mov_b64 exec, -1"
 HARMLESS = {
     "never stored": "v_add_f32 v20, v50, v51; s_add_u32 s20, s50, 1; ds_write_b32 v1, v50",
     "overwritten": f"v_mov_b32 v20, v50; v_mov_b32 v20, 1; {STORE}",
@@ -60,6 +61,7 @@ HARMLESS = {
     "in another column": (
         f"{BAD_COLUMN}; s_mov_b32 exec_lo, 0xffdfffdf;s_mov_b32 exec_hi, exec_lo; {STORE_FOUR}"
     ),
+    "in EXEC, over a result that is not used": f"v_mov_b32 v20, 0; {MASKED.format('v21')}; {STORE}",
     "in another scale byte": f"{SCALED.format('v_lshlrev_b32 v34, 8, v50', 0)}; {STORE}",
 }
 HARMFUL = {
@@ -81,6 +83,11 @@ HARMFUL = {
     "the high half of a pair": (f"v_cvt_pk_bf16_f32 v20, v0, v50; {STORE}", "v50"),
     "half a convert": (f"v_cvt_pk_fp8_f32 v20, v0, v0; {STORE}", "a stored result"),
     "a lane that DPP leaves": (f"v_mov_b32_dpp v20, v0 row_shr:1; {STORE}", "in lane 0"),
+    "EXEC, over a result": (f"v_mov_b32 v20, 0; {MASKED.format('v20')}; {STORE}", "s50 reaches a stored"),
+    "EXEC, over a store": (
+        f"v_mov_b32 v20, 0; s_mov_b64 exec, s[50:51]; {STORE}; s_mov_b64 exec, -1",
+        "s50 reaches EXEC",
+    ),
     "a selecting mask": (f"v_cndmask_b32 v20, v0, v1, vcc; {STORE}", "uninitialised vcc_lo"),
     "through a lane read": (f"v_readfirstlane_b32 s20, v50; s_nop 1; v_mov_b32 v20, s20; {STORE}", "v50"),
     "through a swap": (f"v_mov_b32 v20, 0; s_nop 1; v_permlane32_swap_b32 v20, v50; {STORE}", "in lane 32"),

@@ -108,6 +108,16 @@ def test_a_transposed_load_exchanges_lanes_and_items_in_blocks_of_8():
     assert (result.reshape(4, 8, 8) == source.reshape(4, 8, 8).swapaxes(1, 2)).all()
 
 
+def test_a_transposed_load_of_bytes_takes_a_block_from_alternate_fours_of_lanes():
+    code = "v_lshlrev_b32 v2, 3, v0; global_load_tr_b64 v[12:13], v2, s[4:5]; s_wait_loadcnt 0;"
+    code += "buffer_store_b64 v[12:13], v2, s[8:11], null offen"
+    result = run(code, np.arange(256, dtype=np.uint8), target="gfx1201").view(np.uint8)[:256]
+    lane, item = np.divmod(result.reshape(32, 8), 8)
+    assert (item == LANE[:, None] % 8).all()
+    assert lane[0].tolist() == [0, 1, 2, 3, 8, 9, 10, 11]
+    assert lane[31].tolist() == [20, 21, 22, 23, 28, 29, 30, 31]
+
+
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "i32": np.int32, "iu8": np.int8}
 
 

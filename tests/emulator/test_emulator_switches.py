@@ -36,6 +36,29 @@ def test_unchecked_accesses_out_of_range_give_zero():
     assert KERNELS.run(MISTAKES["uncertain"], unchecked=["uncertain"])[:3].tolist() == [1023, 0, 0]
 
 
+@pytest.mark.parametrize(
+    ("rule", "target", "breach"),
+    [
+        ("valu-trans-use-hazard", "gfx1100", "v_exp_f32 v10, v0; v_mov_b32 v11, v10"),
+        ("valu-read-sgpr-hazard", "gfx1201", "v_mov_b32 v10, s6; s_mov_b32 s6, 0; v_mov_b32 v10, s6"),
+    ],
+)
+def test_waiving_a_rule_leaves_the_rest_of_its_check(rule, target, breach):
+    other = "v_cmpx_eq_u32 v0, v0; v_permlanex16_b32 v20, v0, 0, 0"
+    kernels = Variants((breach, other), target)
+    kernels.run(breach, unchecked=[rule])
+    kernels.fault("hazard", breach)
+    assert "v_permlane" in kernels.fault("hazard", other, unchecked=[rule]).cause
+
+
+def test_waiving_the_range_of_soffset_leaves_other_uncertainties():
+    assert KERNELS.run(MISTAKES["uncertain"], unchecked=["soffset-range"])[:3].tolist() == [1023, 0, 0]
+    straddle = KERNELS.fault(
+        "uncertain", MISTAKES["uncertain"], limits=(4094, 4096), unchecked=["soffset-range"]
+    )
+    assert "straddle" in straddle.cause
+
+
 def test_an_unknown_check_is_refused():
     with pytest.raises(SubtileError, match="no check 'hazards'; the checks are wait, race, "):
         KERNELS.run(MISTAKES["wait"], unchecked=["hazards"])

@@ -11,7 +11,7 @@ from subtile.emulator.checks.hazard_rules import Side, factors, read, regardless
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import EXEC_MASK, M0, VCC, VECTOR_MASK, first_name
 from subtile.emulator.operation import Instruction, Operation, Trait, Unit
-from subtile.emulator.targets import RDNA4, Target
+from subtile.emulator.targets import Target
 
 _VCC = 3 << VCC
 _SGPRS = (1 << M0) - 1 & ~_VCC
@@ -52,8 +52,8 @@ def _commits_scalars(counter: str, by_salu_read_of: int = 0) -> Callable[[Operat
     )
 
 
-def _is_rdna4(target: Target) -> bool:
-    return target.architecture is RDNA4
+def _has_sgpr_hazard(target: Target) -> bool:
+    return "valu-read-sgpr-hazard" in target.bugs
 
 
 # fmt: off
@@ -71,13 +71,13 @@ GUARDS = (
     Guard("a scalar that the SALU wrote is read",
           Side((Unit.SALU,), written(_SGPRS | _VCC)), Side(_SALU + _VALU, read),
           "s_wait_alu 0xfffe", _commits_scalars("sa_sdst"),
-          "guide, 5.7", _is_rdna4, only_once_read=True),
+          "guide, 5.7", _has_sgpr_hazard, only_once_read=True),
     Guard("a scalar that the VALU wrote is read by the VALU", Side(_VALU, written(_SGPRS)), Side(_VALU, read),
           "s_wait_alu 0xf1ff", _commits_scalars("va_sdst", _SGPRS),
-          "guide, 5.7", _is_rdna4, only_once_read=True),
+          "guide, 5.7", _has_sgpr_hazard, only_once_read=True),
     Guard("VCC that the VALU wrote is read by the VALU", Side(_VALU, written(_VCC)), Side(_VALU, read),
           "s_wait_alu 0xfffd", _commits_scalars("va_vcc", _VCC),
-          "guide, 5.7", _is_rdna4, only_once_read=True),
+          "guide, 5.7", _has_sgpr_hazard, only_once_read=True),
 )
 # fmt: on
 
@@ -104,7 +104,7 @@ def _guards_after(target: Target, unit: Unit, traits: int) -> list[tuple[int, Gu
 
 def check(before: State, block: Sequence[Instruction], target: Target) -> State:
     once_read, dangers = before
-    tracks_reads = _is_rdna4(target)
+    tracks_reads = _has_sgpr_hazard(target)
     for instruction in block:
         operation = instruction.operation
         if dangers:

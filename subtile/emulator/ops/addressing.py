@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from subtile.emulator import taint
-from subtile.emulator.faults import Unmodelled, Violation
+from subtile.emulator.faults import SOFFSET_RANGE, Unmodelled, Violation
 from subtile.emulator.hardware import VGPR, Array
 from subtile.emulator.ops.scalar import reader
 from subtile.emulator.syntax import Operand, Statement
@@ -89,6 +89,8 @@ class BufferAddressing:
 
     def locate(self, waves: Waves, size: int) -> Located:
         base, limit, room = self._per_wave(waves)
+        if SOFFSET_RANGE not in waves.environment.checks:
+            limit = room
         if self._offset:
             words = waves.v[self._offset[0] - VGPR]
             offsets = (words + np.uint32(self.immediate) if self.immediate else words).astype(np.int64)

@@ -197,6 +197,12 @@ def _transposed_load(statement: Statement) -> Runnable:
     return _load(Width(16), statement, lambda items: ds.transpose(items, 16, group=8))
 
 
+def _transposed_bytes(statement: Statement) -> Runnable:
+    """The same, but a block's rows come from lanes 0-3 and 8-11 of a half wave, or from the other eight."""
+    lanes = np.arange(32).reshape(2, 2, 2, 4).swapaxes(1, 2).ravel()
+    return _load(Width(8), statement, lambda items: ds.transpose(items.take(lanes, axis=1), 8, group=8))
+
+
 _FAMILIES = ("buffer", "global", "flat")
 
 BINDERS: dict[str, Callable[[Statement], Runnable]] = {
@@ -207,4 +213,5 @@ BINDERS: dict[str, Callable[[Statement], Runnable]] = {
         for name, w in (_DWORDS | _NARROW).items()
     },
     "global_load_tr_b128": _transposed_load,
+    "global_load_tr_b64": _transposed_bytes,
 }

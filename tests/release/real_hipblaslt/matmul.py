@@ -6,6 +6,7 @@
 import ctypes
 import json
 import pickle
+import re
 import sys
 import tempfile
 from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
@@ -20,6 +21,7 @@ EPILOGUES = {None: 0, "relu": 2, "gelu": 32, "silu": 1 << 16, "clamp": 1 << 17, 
 SCALE_MODES = {"scalar": 0, "mx": 2, "vector": 3}
 _BIAS, _DGELU_BGRAD = 4, 208
 _WORKSPACE_BYTES = 1 << 25
+_CHOICE_WORDS = 14  # of a hipblasLtMatmulHeuristicResult_t
 
 
 class Problem(NamedTuple):
@@ -35,16 +37,18 @@ class Problem(NamedTuple):
     clamp: tuple = (0, 0)
     scales: tuple | None = None  # a key of SCALE_MODES, A's and B's
     aux: np.ndarray | None = None  # asks for GELU's derivative at it, and the gradient of `bias`
+    rank: int = 0  # of the kernel, among those that hipBLASLt offers
 
 
 class Result(NamedTuple):
-    d: np.ndarray | None  # None if hipBLASLt found no kernel
+    d: np.ndarray | None  # None if hipBLASLt found no kernel, or if that faulted
     index: int | None
     bias: np.ndarray | None  # as it is afterwards
     launches: list  # as `subtile run --trace` records them
+    fault: str | None = None  # the emulator's report
 
 
-def multiply(hipblaslt, target, kernels, problems, variables=None, flags=()):
+def multiply(hipblaslt, target, kernels, problems, variables=None, flags=(), *, may_fault=False):
     with tempfile.TemporaryDirectory() as scratch:
         trace, answers = Path(scratch, "trace"), Path(scratch, "answers")
         done = hipblaslt.run(
@@ -60,8 +64,13 @@ def multiply(hipblaslt, target, kernels, problems, variables=None, flags=()):
                 launches[-1].append(call)
             elif call["function"] == "hipStreamQuery":
                 launches.append([])
+        faults = re.findall(r"LaunchKernel: (.*)", done.stdout.decode())
+        assert may_fault or not faults, done.stdout.decode()
         pairs = zip(pickle.loads(answers.read_bytes()), launches[:-1], strict=True)
-        return [Result(*answer, own) for answer, own in pairs]
+        return [
+            Result(*answer, own, faults.pop(0) if any(call["result"] for call in own) else None)
+            for answer, own in pairs
+        ]
 
 
 class _Library:
@@ -77,7 +86,7 @@ class _Library:
         return made
 
 
-class _Host:
+class Host:
     def __init__(self):
         self.hip, self.lt = _Library("libamdhip64.so.7", "hip"), _Library("libhipblaslt.so.1", "hipblasLt")
         self.handle = self.lt.new("Create")
@@ -91,6 +100,9 @@ class _Host:
         address = self.hip.new("Malloc", c_int64(array.nbytes))
         self.hip("MemcpyHtoD", address, c_void_p(array.ctypes.data), c_int64(array.nbytes))
         return address
+
+    def download(self, array, address):
+        self.hip("MemcpyDtoH", c_void_p(array.ctypes.data), address, c_int64(array.nbytes))
 
     def layout(self, array):
         rows, columns = array.shape if array.flags.f_contiguous else array.shape[::-1]
@@ -130,24 +142,28 @@ class _Host:
         description = self.describe(problem, compute, scale_type, bias)
         d = np.zeros_like(problem.c)
         layouts = [self.layout(matrix) for matrix in (problem.a, problem.b, problem.c, d)]
-        choice, found = (c_int * 16)(), c_int()
+        choices, found = (c_int * _CHOICE_WORDS * (problem.rank + 1))(), c_int()
         self.lt._library.hipblasLtMatmulAlgoGetHeuristic(
-            self.handle, description, *layouts, self.preference, 1, choice, byref(found)
+            self.handle, description, *layouts, self.preference, len(choices), choices, byref(found)
         )
-        if not found.value:
+        if found.value < len(choices):
             return None, None, None
+        choice = choices[-1]
         a, b, c, out = zip(map(self.upload, (problem.a, problem.b, problem.c, d)), layouts, strict=True)
         alpha, beta = byref(number(problem.alpha)), byref(number(problem.beta))
         workspace = self.workspace, c_int64(_WORKSPACE_BYTES)
-        self.lt("Matmul", self.handle, description, alpha, *a, *b, beta, *c, *out, choice, *workspace, None)
-        self.hip("MemcpyDtoH", c_void_p(d.ctypes.data), out[0], c_int64(d.nbytes))
+        operands = alpha, *a, *b, beta, *c, *out
+        if self.lt._library.hipblasLtMatmul(self.handle, description, *operands, choice, *workspace, None):
+            self.hip._library.hipGetLastError()
+            return None, choice[0], None
+        self.download(d, out[0])
         if bias:
-            self.hip("MemcpyDtoH", c_void_p(problem.bias.ctypes.data), bias, c_int64(problem.bias.nbytes))
+            self.download(problem.bias, bias)
         return d, choice[0], problem.bias
 
 
 if __name__ == "__main__":
-    host, results = _Host(), []
+    host, results = Host(), []
     for fields in pickle.load(sys.stdin.buffer):
         results.append(host.multiply(Problem(*fields)))
         host.hip("StreamQuery", None)  # parts one problem's launches from the next's in the trace

@@ -6,11 +6,11 @@ from tests.release.real_hipblaslt.suite import FAILED, PASSED, run_suite
 
 pytestmark = pytest.mark.slow
 
-# The stock kernels break these rules, which ours keep. docs/run.md says how.
+# Some stock kernels break these rules, which ours keep. docs/run.md says how.
 BROKEN_BY_STOCK = {
-    "gfx90a": ("uncertain", "hazard"),
-    "gfx1100": ("bug", "hazard"),
-    "gfx1201": ("uncertain", "hazard", "uninitialised"),
+    "gfx90a": ("soffset-range", "hazard"),
+    "gfx1100": ("user-sgpr-init16-bug", "valu-trans-use-hazard"),
+    "gfx1201": ("soffset-range", "valu-read-sgpr-hazard"),
 }
 
 
