@@ -1,7 +1,7 @@
-"""Weakens a built kernel one wait, barrier or nop at a time, and asks whether the emulator notices.
+"""Weakens a built kernel one wait, barrier, nop or guard at a time, and asks whether the emulator notices.
 
-Each mutant is also judged without the emulator's checks: waits and barriers by `orderings`, and nops by
-LLVM, on the paths that the verifier's problems take. The two verdicts must agree.
+Each mutant is also judged without the emulator's checks: waits and barriers by `orderings`, and nops and
+guards by LLVM, on the paths that the verifier's problems take. The two verdicts must agree.
 """
 
 import re
@@ -18,12 +18,13 @@ from subtile.toolchain.elf import Elf
 from subtile.toolchain.encoder import Encoder
 from subtile.verify.cases import cases
 from subtile.verify.trial import Trial
+from tests.assurance.counters import counters_of, counts_in, loosened
 from tests.assurance.llvm_oracle import FILLER, missing_wait_states, statements
 from tests.assurance.orderings import Workgroup
 from tests.kernels import code_object_of, generator
 
 SETTLED = ("caught", "caught by LLVM alone", "needless", "not reached")
-_LARGEST_COUNTS = {"vm": 63, "lgkm": 15}
+_GUARDS = ("s_waitcnt_depctr", "s_wait_alu", "v_nop")
 _LONGEST_HAZARD = 20
 
 
@@ -31,6 +32,11 @@ class Mutant(NamedTuple):
     kind: str
     position: int
     replacement: str  # "" drops the instruction
+    partner: int | None = None  # a second position with the same replacement
+
+    @property
+    def changes(self):
+        return {at: self.replacement for at in (self.position, self.partner) if at is not None}
 
 
 class Run(NamedTuple):
@@ -50,6 +56,7 @@ class Subject:
 
     def __init__(self, solution, part=0, problems=None):
         self._target, self._image = solution.target, code_object_of(solution)
+        self._counters = counters_of(solution.target)
         self._assembly = generator().render(solution)[part]
         self._encoder = Encoder(find_toolchain(), solution.target)
         self._statements = statements(self._assembly.code)
@@ -58,9 +65,9 @@ class Subject:
         info = plan(solution).info
         chosen = [case for case in cases(info) if (case.name in problems if problems else not case.corners)]
         launches = {case.name: Trial(info, case).launches() for case in chosen}
-        self._runs = [self._record(name, each, part) for name, each in launches.items() if each[part:]]
         # There a workgroup's path depends on the others, and on counters that a fault leaves half-way.
         self._afresh = {case.name: partial(Trial, info, case) for case in chosen if case.one_launch}
+        self._runs = [self._record(name, each, part) for name, each in launches.items() if each[part:]]
 
     def _record(self, case, all_launches, part):
         for earlier in all_launches[:part]:
@@ -70,14 +77,14 @@ class Subject:
         positions = {
             each.address: at for at, each in enumerate(emulator.instructions(self._image, launch.kernel))
         }
-        by_paths = {}
+        by_paths, count = {}, launch.threads // self._counters.wave_size
         for number in range(launch.workgroups):
-            waves = [trace.waves[(number, 0, 0), wave] for wave in range(launch.threads // 64)]
+            waves = [trace.waves[(number, 0, 0), wave] for wave in range(count)]
             steps = [
                 [(positions[step.instruction.address], step.accesses) for step in wave] for wave in waves
             ]
             by_paths.setdefault(tuple(tuple(at for at, _ in wave) for wave in steps), (number, steps))
-        workgroups = {number: Workgroup(self.program, steps) for number, steps in by_paths.values()}
+        workgroups = {number: Workgroup(self.program, steps, self._counters, case in self._afresh) for number, steps in by_paths.values()}
         assert not any(each.unordered(self.program) for each in workgroups.values()), (
             f"unsafe as built: {case}"
         )
@@ -94,10 +101,16 @@ class Subject:
         for position, text in enumerate(self.program):
             if text == "s_barrier":
                 found.append(Mutant("barrier dropped", position, FILLER))
-            for name, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text):
-                if int(count) < _LARGEST_COUNTS[name]:
-                    looser = text.replace(f"{name}cnt({count})", f"{name}cnt({int(count) + 1})")
-                    found.append(Mutant(f"{name}cnt loosened", position, looser))
+            if text.startswith("s_barrier_"):
+                found.append(Mutant("half a barrier dropped", position, FILLER))
+            if text.startswith("s_barrier_signal"):
+                wait = self.program.index("s_barrier_wait -1", position)
+                found.append(Mutant("barrier dropped", position, FILLER, wait))
+            for name, count in counts_in(text).items():
+                if count < self._counters.capacities[name]:
+                    found.append(Mutant(f"{name}cnt loosened", position, loosened(text, name)))
+            if text.startswith(_GUARDS):
+                found.append(Mutant("guard dropped", position, ""))
             if text.startswith("s_nop"):
                 found.append(Mutant("nop dropped", position, ""))
                 if count := int(text.split()[1]):
@@ -109,9 +122,25 @@ class Subject:
         nops = [mutant for mutant in mutants if mutant.kind.startswith("nop")]
         verdicts = self._ask_llvm(nops) if nops else {}
         return {
-            mutant: self._outcome(mutant, *verdicts.get(mutant) or self._ask_orderings(mutant))
+            mutant: self._outcome_of_guard(mutant)
+            if mutant.kind == "guard dropped"
+            else self._outcome(mutant, *verdicts.get(mutant) or self._ask_orderings(mutant))
             for mutant in mutants
         }
+
+    def _outcome_of_guard(self, mutant):
+        """Distance cures few of RDNA's hazards, so LLVM must see whole paths. Only survivors need that."""
+        if not (runs := [run for run in self._runs if run.reaches(mutant.position)]):
+            return "not reached"
+        if fault := self.fault(mutant, runs):
+            return "caught" if fault.kind == "hazard" else f"FALSE ALARM: {fault}"
+        paths = {path for run in runs for path in run.paths if mutant.position in path}
+        missing = missing_wait_states(self._target, [self._as_straight_code(mutant, path) for path in paths])
+        return f"ESCAPED: {next(filter(None, missing))[0]}" if any(missing) else "needless"
+
+    def _as_straight_code(self, mutant, path):
+        texts = (mutant.replacement if at == mutant.position else self.program[at] for at in path)
+        return "\n".join(FILLER if re.match(r"s_(c?branch|endpgm)", text) else text for text in texts)
 
     def _outcome(self, mutant, unsafe, others):
         """`unsafe` are the runs that the independent judge objects to; `others` reach the mutant too."""
@@ -144,8 +173,8 @@ class Subject:
         return None
 
     def _ask_orderings(self, mutant):
-        program = list(self.program)
-        program[mutant.position] = mutant.replacement
+        changes = mutant.changes
+        program = [changes.get(at, text) for at, text in enumerate(self.program)]
         reaching = [run for run in self._runs if run.reaches(mutant.position)]
         unsafe = [run for run in reaching if any(each.unordered(program) for each in run.workgroups.values())]
         return unsafe, [] if unsafe else self._distinct_surroundings(mutant.position, reaching)
@@ -158,11 +187,7 @@ class Subject:
         asked = [
             (mutant, *each) for mutant in mutants for each in _windows(mutant.position, self._runs).items()
         ]
-        straight = [FILLER if re.match(r"s_(c?branch|endpgm)", text) else text for text in self.program]
-        codes = [
-            "\n".join(mutant.replacement if at == mutant.position else straight[at] for at in window)
-            for mutant, window, _ in asked
-        ]
+        codes = [self._as_straight_code(mutant, window) for mutant, window, _ in asked]
         verdicts = {mutant: ({}, {}) for mutant in mutants}
         for (mutant, _, run), missing in zip(asked, missing_wait_states(self._target, codes), strict=True):
             verdicts[mutant][not missing][run.case] = run
@@ -170,7 +195,8 @@ class Subject:
 
     def _mutated_image(self, mutant):
         lines = list(self._statements)
-        lines[self._rows[mutant.position]] = mutant.replacement
+        for position, text in mutant.changes.items():
+            lines[self._rows[position]] = text
         code = self._encoder.encode(self._assembly._replace(code="\n".join(lines))).code
         start = Elf(self._image).symbols[self._assembly.name].offset
         return self._image[:start] + code + self._image[start + len(code) :]

@@ -14,13 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-_CAPACITY = {"vm": 63, "lgkm": 15}
+from tests.assurance.counters import counts_in
+
 _REGISTER = re.compile(r"\b([vas])(?:(\d+)\b|\[(\d+):(\d+)\])")
-_ACTS = ("s_waitcnt", "s_barrier")
+_ACTS = ("s_wait", "s_barrier")
+_KINDS = {"buffer_": "load", "global_": "load", "ds_": "lds", "s_load_": "scalar"}
+_UNCOUNTED = ("buffer_gl0_inv", "buffer_gl1_inv")
 
 
 class Meaning(NamedTuple):
-    queue: str | None  # "vm", "lgkm", or "scalar" for loads that return in any order
+    kind: str | None  # of access: "load", "store", "lds", or "scalar" for loads that return in any order
     loaded: frozenset
     others: frozenset  # the registers that it names otherwise
 
@@ -28,11 +31,12 @@ class Meaning(NamedTuple):
 @cache
 def _meaning(text):
     mnemonic, _, operands = text.partition(" ")
-    queues = {"buffer_": "vm", "global_": "vm", "ds_": "lgkm", "s_load_": "scalar"}
-    queue = next((queue for prefix, queue in queues.items() if mnemonic.startswith(prefix)), None)
-    loads = queue and not re.search(r"_store|_write| lds\b", text)
+    kind = next((kind for prefix, kind in _KINDS.items() if mnemonic.startswith(prefix)), None)
+    only_writes = "_store" in mnemonic or ("_atomic" in mnemonic and not re.search("glc|sc0|RETURN", text))
+    loads = kind and not only_writes and not re.search(r"_write| lds\b", text)
     destination, _, rest = operands.partition(",") if loads else ("", "", operands)
-    return Meaning(queue, _registers(destination), _registers(rest))
+    kind = None if mnemonic in _UNCOUNTED else "store" if only_writes and kind == "load" else kind
+    return Meaning(kind, _registers(destination), _registers(rest))
 
 
 def _registers(text):
@@ -43,18 +47,22 @@ def _registers(text):
 class Workgroup:
     """One workgroup's run. Every executed instruction has a time, counted on from one wave to the next."""
 
-    def __init__(self, program, waves):
-        """`program` lists the instructions' texts. A wave lists its steps, as (position, accesses)."""
+    def __init__(self, program, waves, counters, publishes):
+        """`program` lists the instructions' texts. A wave lists its steps, as (position, accesses).
+
+        `publishes` says that an atomic tells other workgroups of the stores before it.
+        """
+        self._counters = counters
         self._events, uses, accesses = [], [], []
         self._length = 0
         for wave, steps in enumerate(waves):
             timed = [(time, *step) for time, step in enumerate(steps, self._length)]
             self._length += len(steps) + 1
             acting = [
-                (t, at) for t, at, _ in timed if _meaning(program[at]).queue or program[at].startswith(_ACTS)
+                (t, at) for t, at, _ in timed if _meaning(program[at]).kind or program[at].startswith(_ACTS)
             ]
             self._events.append((timed[0][0], acting, self._length - 1))
-            uses += _register_uses(program, timed) + _releases(program, timed)
+            uses += _register_uses(program, timed, counters) + _releases(program, timed, publishes)
             accesses += _lds_accesses(program, timed, wave)
         within, between = _lds_conflicts(accesses)
         self._within = np.array(uses + within, int).reshape(-1, 2).T
@@ -62,19 +70,20 @@ class Workgroup:
 
     def unordered(self, program):
         """How many dependent pairs this program, which may be a changed one, leaves in doubt."""
-        done, barriers = np.zeros(self._length, int), np.zeros(self._length, int)
+        done, signals, passed = np.zeros((3, self._length), int)
         for start, events, end in self._events:
             done[start:end] = end
-            _replay(program, events, done, barriers[: end + 1])
+            _replay(program, events, self._counters, done, signals[: end + 1], passed[: end + 1])
         earlier, later = self._within
         one, other = self._between
-        ordered = (barriers[done[one]] < barriers[other]) | (barriers[done[other]] < barriers[one])
-        return int((done[earlier] > later).sum() + (~ordered).sum())
+        ordered = (signals[done[one]] < passed[other]) | (signals[done[other]] < passed[one])
+        unpaired = not set(signals - passed) <= {0, 1} or signals[-1] != passed[-1]
+        return int((done[earlier] > later).sum() + (~ordered).sum() + unpaired)
 
 
-def _replay(program, events, done, barriers):
-    """Notes when each access is sure to be complete, and the barriers passed at each time."""
-    queues = {"vm": deque(), "lgkm": deque(), "scalar": deque()}
+def _replay(program, events, counters, done, signals, passed):
+    """Notes when each access is sure to be complete, and the barriers signalled and passed at each time."""
+    queues = {name: deque() for name in (*counters.capacities, "scalar")}
 
     def retire(name, left, time):
         while len(queues[name]) > left:
@@ -82,48 +91,53 @@ def _replay(program, events, done, barriers):
 
     for time, position in events:
         text = program[position]
-        if queue := _meaning(text).queue:
-            if queue in _CAPACITY:
-                retire(queue, _CAPACITY[queue] - 1, time)  # a full counter stalls the wave
-            queues[queue].append(time)
-        elif text == "s_barrier":
-            barriers[time:] += 1
-        for name, count in re.findall(r"(vm|lgkm)cnt\((\d+)\)", text):
-            if (name, count) == ("lgkm", "0"):
+        if (kind := _meaning(text).kind) == "scalar":
+            queues[kind].append(time)
+        elif kind:
+            name = getattr(counters, kind)
+            retire(name, counters.capacities[name] - 1, time)  # a full counter stalls the wave
+            queues[name].append(time)
+        elif text.startswith("s_barrier"):
+            signals[time:] += "_wait" not in text
+            passed[time:] += "_signal" not in text
+        for name, count in counts_in(text).items():
+            if (name, count) == (counters.scalar, 0):
                 retire("scalar", 0, time)
-            if name == "vm" or not queues["scalar"]:
-                retire(name, int(count), time)
+            if name != counters.scalar or not queues["scalar"]:
+                retire(name, count, time)
 
 
-def _register_uses(program, timed):
-    """(load, next use) for each loaded register. Loads of one queue land in order, so they may overwrite."""
+def _register_uses(program, timed, counters):
+    """(load, next use) for each loaded register. Loads that land in order may overwrite each other."""
+    in_order = ("lds", "load") if counters.loads_land_in_order else ("lds",)
     uses, loading = set(), {}
     for time, position, _ in timed:
         meaning = _meaning(program[position])
         for register in (meaning.others | meaning.loaded) & loading.keys():
-            load, queue = loading.pop(register)
-            if register in meaning.others or queue != meaning.queue or queue == "scalar":
+            load, kind = loading.pop(register)
+            if register in meaning.others or kind != meaning.kind or kind not in in_order:
                 uses.add((load, time))
-        loading |= dict.fromkeys(meaning.loaded, (time, meaning.queue))
+        loading |= dict.fromkeys(meaning.loaded, (time, meaning.kind))
     return list(uses)
 
 
-def _releases(program, timed):
-    """(write-back, next atomic): LLVM's memory model has the first complete before the second starts."""
-    pairs, write_backs = [], []
+def _releases(program, timed, publishes):
+    """(write-back or published store, next atomic): in LLVM's memory model the first completes first."""
+    pairs, released = [], []
     for time, position, _ in timed:
-        if program[position].startswith("buffer_wbl2"):
-            write_backs.append(time)
-        elif program[position].startswith("buffer_atomic"):
-            pairs += [(earlier, time) for earlier in write_backs]
-            write_backs.clear()
+        text = program[position]
+        if text.startswith("buffer_wbl2") or (publishes and text.startswith("buffer_store")):
+            released.append(time)
+        elif text.startswith("buffer_atomic"):
+            pairs += [(earlier, time) for earlier in released]
+            released.clear()
     return pairs
 
 
 class _Access(NamedTuple):
     time: int
     wave: int
-    queue: str
+    kind: str
     writes: bool
     cells: int  # a bit for each byte
 
@@ -136,13 +150,13 @@ def _lds_accesses(program, timed, wave):
                 touched = np.zeros(addresses.max() + access.size, bool)
                 touched[addresses.astype(int)[:, None] + np.arange(access.size)] = True
                 cells = int.from_bytes(np.packbits(touched, bitorder="little"), "little")
-                yield _Access(time, wave, _meaning(program[position]).queue, access.is_write, cells)
+                yield _Access(time, wave, _meaning(program[position]).kind, access.is_write, cells)
 
 
 def _lds_conflicts(accesses):
     within, between = [], []
     for first, second in combinations(accesses, 2):
-        in_order = first.wave == second.wave and first.queue == second.queue
+        in_order = first.wave == second.wave and first.kind == second.kind
         if (first.writes or second.writes) and not in_order and first.cells & second.cells:
             (within if first.wave == second.wave else between).append((first.time, second.time))
     return within, between

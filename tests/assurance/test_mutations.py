@@ -1,13 +1,14 @@
-"""Every weakened wait, barrier and nop either faults on the emulator, or was needless on the paths run."""
+"""Every weakened wait, barrier, nop and guard either faults on the emulator, or was needless on the paths run."""
 
 import random
 from collections import Counter
 
 import pytest
 
+from subtile.target import TARGETS
 from tests.assurance.llvm_oracle import needs_llvm
 from tests.assurance.mutation import Subject, tally
-from tests.assurance.subjects import REPRESENTATIVE
+from tests.assurance.subjects import NEWER_TARGETS, REPRESENTATIVE
 from tests.kernels import solution
 
 DEPTHS = [
@@ -20,6 +21,7 @@ FULL_SIZE = [
     solution("gfx950 mxfp4 bf16 TN 256x256x256 2x2"),
     solution("gfx942 bf16 bf16 TN 256x224x64 2x2"),
 ]
+HANDING_OVER = [solution(f"{target} f16 f16 TN 16x32x32 1x2", split_k=2) for target in ("gfx90a", "gfx1201")]
 SHORT_LOOPS = ("trips-1", "trips-2", "trips-3")
 
 
@@ -45,6 +47,25 @@ def test_a_sample_of_mutants_is_caught_or_needless(built):
     assert len({kind for kind, outcome in counts if outcome == "caught"}) >= 3
 
 
+@pytest.mark.parametrize(
+    ("target", "counters"), [("gfx1100", ("vmcnt", "lgkmcnt")), ("gfx1201", ("loadcnt", "dscnt", "kmcnt"))]
+)
+def test_an_rdna_kernel_needs_each_kind_of_wait(target, counters):
+    subject = Subject(solution(f"{target} f16 f16 TN 32x32x32 2x1"), problems=["trips-3"])
+    for kind in ("barrier dropped", "guard dropped", *(f"{name} loosened" for name in counters)):
+        mutants = [each for each in subject.mutants() if each.kind == kind]
+        assert any(map(subject.fault, mutants)), kind
+
+
+@needs_llvm
+@pytest.mark.slow
+def test_a_dropped_guard_that_the_emulator_misses_is_reported(monkeypatch):
+    subject = Subject(solution("gfx1201 f16 f16 TN 16x16x16 1x1"), problems=["trips-1"])
+    monkeypatch.setattr(subject, "fault", lambda *_: None)
+    guard = next(each for each in subject.mutants() if each.kind == "guard dropped")
+    assert "guard dropped: ESCAPED" in tally(subject, [guard])[1][0]
+
+
 def test_an_unsafe_mutant_that_the_emulator_misses_is_reported(monkeypatch):
     subject = Subject(DEPTHS[1], problems=["trips-3"])
     monkeypatch.setattr(subject, "fault", lambda *_: None)
@@ -58,18 +79,16 @@ def totals():
     """Printed after the last test; `pytest -s` shows it."""
     counts = Counter()
     yield counts
-    print(
-        "\n" + "\n".join(f"{count:5} {kind}: {outcome}" for (kind, outcome), count in sorted(counts.items()))
-    )
+    print("", *(f"{count:5} {', '.join(key)}" for key, count in sorted(counts.items())), sep="\n")
 
 
 @needs_llvm
 @pytest.mark.slow
-@pytest.mark.parametrize("built", REPRESENTATIVE + DEPTHS + FULL_SIZE, ids=name_of)
+@pytest.mark.parametrize("built", REPRESENTATIVE + DEPTHS + FULL_SIZE + NEWER_TARGETS + HANDING_OVER, ids=name_of)
 def test_every_mutant_is_caught_or_needless(built, totals):
     for part in range(2 if built.split_k > 1 else 1):
         subject = Subject(built, part)
         counts, disputes = tally(subject, subject.mutants())
-        totals.update(counts)
+        totals.update({(TARGETS[built.target].arch.name, *key): count for key, count in counts.items()})
         assert not disputes
         assert any(outcome == "caught" for _, outcome in counts)

@@ -14,7 +14,6 @@ from subtile.geometry import Infeasible, plan
 from subtile.geometry.local_read import Route
 from tests.kernels import random_solution, solution
 
-LANES = np.arange(64)
 CHOSEN = [
     solution("gfx950 bf16 bf16 TN 256x256x64 2x2"),
     solution("gfx950 bf16 bf16 NT 96x224x64 2x2"),
@@ -28,13 +27,20 @@ CHOSEN = [
     solution("gfx942 bf16 bf16 TN 128x64x64 1x1", source_swap=True),
     solution("gfx942 f16 f16 NN 8x8x128 2x2", mfma=(4, 4, 64)),
     solution("gfx950 f16 bf16 NT 128x8x4 2x1", mfma=(64, 4, 4), source_swap=True, tiled_b=True),
+    solution("gfx90a f64 f64 NT 32x32x16 2x1"),
+    solution("gfx1100 f16 f16 TN 128x128x32 2x2"),
+    solution("gfx1151 i8 i32 NT 64x96x32 1x2", source_swap=True),
+    solution("gfx1100 f32 f32 NN 32x16x8 2x1"),
+    solution("gfx1201 bf16 bf16 NT 96x64x32 2x2"),
+    solution("gfx1201 fp8 f32 TN 64x64x64 2x2", tiled_b=True),
 ]
+OTHER_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
 
 
 def plans(seeds):
     for seed in seeds:
         with suppress(Infeasible):
-            yield plan(random_solution(seed))
+            yield plan(random_solution(seed) if seed % 3 else random_solution(seed, OTHER_TARGETS, f64=True))
 
 
 def everywhere(check):
@@ -53,8 +59,12 @@ def everywhere(check):
     return test
 
 
-def spread(value):
-    return np.broadcast_to(value, LANES.shape)
+def lanes_of(planned):
+    return np.arange(64 if planned.solution.target.startswith("gfx9") else 32)
+
+
+def spread(value, lanes):
+    return np.broadcast_to(value, lanes.shape)
 
 
 def wave_along(planned, wave, axis):
@@ -63,14 +73,14 @@ def wave_along(planned, wave, axis):
 
 def filled_image(planned, operand):
     """For each byte of LDS, the (line, column) of the tile that the loads put there."""
-    fill = operand.lds.fill
+    fill, lanes = operand.lds.fill, lanes_of(planned)
     held = np.full((fill.image.size, 2), -1)
     for wave, load, byte in product(range(planned.waves), fill.loads(), range(fill.chunk)):
-        address = fill.wave_address(wave) + load.address + LANES * fill.chunk + byte
-        stored = spread(fill.stored_line(wave, LANES, load.line)) < fill.image.lines
+        address = fill.wave_address(wave) + load.address + lanes * fill.chunk + byte
+        stored = spread(fill.stored_line(wave, lanes, load.line), lanes) < fill.image.lines
         assert stored.all() or (fill.overhangs(load) and not planned.pipeline)
         assert (held[address[stored]] == -1).all(), "two loads write the same bytes"
-        line, column = map(spread, fill.source(wave, LANES, load.line, load.panel))
+        line, column = (spread(each, lanes) for each in fill.source(wave, lanes, load.line, load.panel))
         held[address[stored]] = np.stack([line, column + byte], axis=-1)[stored]
     return held
 
@@ -85,24 +95,24 @@ def test_each_byte_is_loaded_exactly_once_to_where_the_image_says(planned):
         assert (held[:, 0] < lines).sum() == line.size
 
 
-def read_addresses(operand, wave, wave_k, read):
+def read_addresses(operand, wave, wave_k, lanes, read):
     """As the kernel forms them: a base register and a constant."""
     local, image, bases = operand.lds.read, operand.lds.fill.image, operand.lds.bases
-    line, column = local.lane_position(wave, LANES, wave_k)
+    line, column = local.lane_position(wave, lanes, wave_k)
     number, constant = bases.locate(read)
     base = bases.registers[number]
     assert constant >= 0
     if base.flips is None:
-        return spread(image.address(line + base.line, column + base.column) + constant)
-    return spread((image.address(line, column) ^ base.flips) + constant)
+        return spread(image.address(line + base.line, column + base.column) + constant, lanes)
+    return spread((image.address(line, column) ^ base.flips) + constant, lanes)
 
 
-def fragment_bytes(operand, held, wave, wave_k, tile, step):
+def fragment_bytes(operand, held, wave, wave_k, lanes, tile, step):
     """[lane, byte of the fragment] -> (line, column), after transposing or permuting."""
     local, size = operand.lds.read, max(1, operand.element.bits // 8)
     pieces = []
     for read in local.reads(tile - tile % local.unit, step):
-        addresses = read_addresses(operand, wave, wave_k, read)
+        addresses = read_addresses(operand, wave, wave_k, lanes, read)
         assert (addresses % read.width == 0).all()
         piece = held[addresses[:, None] + np.arange(read.width)]
         if local.route is Route.TRANSPOSED:
@@ -114,18 +124,29 @@ def fragment_bytes(operand, held, wave, wave_k, tile, step):
     return np.concatenate(pieces, axis=1)
 
 
+def result_row(planned, operand, row):
+    """RDNA3 deals a result's rows to 2 groups of lanes in turn, and f64 to 4.
+
+    The first operand's rows are fed in the order that makes each lane's results neighbours.
+    """
+    turns = 2 if planned.solution.target.startswith("gfx11") else 4 if operand.element.bits == 64 else 1
+    is_first = operand.axis == planned.solution.source_swap
+    return 16 // turns * (row % turns) + row // turns if is_first else row
+
+
 def hardware_position(planned, operand, item):
     """The row, and the K within a step, that item number `item` of each lane is multiplied as."""
-    op, depth = planned.mma.op, planned.mma.depth
+    op, depth, lanes = planned.mma.op, planned.mma.depth, lanes_of(planned)
     if op is None:
-        return (LANES // 8 if operand.axis else LANES % 8), spread(item)
+        return (lanes // 8 if operand.axis else lanes % 8), spread(item, lanes)
     rows = op.shape[operand.axis ^ planned.solution.source_swap]
-    groups = 64 // max(op.m, op.n)
-    group, per_lane = LANES // rows % groups, op.k // groups
+    # On RDNA3 a lane holds all of K, and the upper half of the wave repeats the lower.
+    groups = 1 if planned.solution.target.startswith("gfx11") else len(lanes) // max(op.m, op.n)
+    group, per_lane = lanes // rows % groups, op.k // groups
     if op.names_formats and operand.element.bits == 8:
-        return LANES % rows, op.k // 2 * (item // 16) + 16 * group + item % 16
+        return lanes % rows, op.k // 2 * (item // 16) + 16 * group + item % 16
     # Narrow instructions of one step may take K in any order that A and B agree on. This is ours.
-    return LANES % rows, depth * per_lane * group + item
+    return result_row(planned, operand, lanes % rows), depth * per_lane * group + item
 
 
 @everywhere
@@ -134,7 +155,7 @@ def test_each_lane_reads_what_the_instruction_expects(planned):
         held, local, bits = filled_image(planned, operand), operand.lds.read, operand.element.bits
         counts = local.waves, planned.solution.waves_k, operand.tiles, operand.steps
         for wave, wave_k, tile, step in product(*map(range, counts)):
-            got = fragment_bytes(operand, held, wave, wave_k, tile, step)
+            got = fragment_bytes(operand, held, wave, wave_k, lanes_of(planned), tile, step)
             for item in range(0, got.shape[1] * 8 // bits, 1 if bits >= 8 else 4):
                 row, k = hardware_position(planned, operand, item)
                 row = local.wave_row(wave) + local.tile_row(tile) + row * local.interleave
@@ -153,7 +174,7 @@ def test_direct_reads_find_what_the_host_packed(planned):
             tiling = planned.info.tiling(operand.name) or Tiling(1, 1, 1)  # which is plain rows
             host, ld = operand_layout(tiling, operand.rows, k_total), k_total * direct.bits // 8
         wave, first_k = planned.solution.waves[operand.axis] - 1, 3 * planned.solution.tile[2]
-        for lane in (0, 5, 21, 42, 63):
+        for lane in lanes_of(planned)[[0, 5, 21, -22, -1]].tolist():
             loaded = {}
             for fetch in direct.fetches():
                 row, k = direct.lane_position(wave, lane, fetch.row)
@@ -177,13 +198,12 @@ def test_direct_reads_find_what_the_host_packed(planned):
 @everywhere
 def test_the_stores_write_each_result_once(planned):
     output = planned.output
-    lanes = range(4) if output.mma.splits_k_over_lanes else range(64)
+    lanes = range(4) if output.mma.splits_k_over_lanes else range(len(lanes_of(planned)))
     written = Counter()
     for portion, run, lane in product(output.portions(), output.runs, lanes):
         row, column = output.lane_position(lane, run.traded)
         assert (row + run.row) % run.width == 0
         written.update((portion.row + row + run.row + at, portion.column + column) for at in range(run.width))
     assert written == Counter(product(*map(range, output.wave_shape)))
-    assert sorted(index for portion in output.portions() for index in portion.accumulators) == list(
-        range(output.accumulators)
-    )
+    firsts = [index for portion in output.portions() for index in portion.accumulators]
+    assert sorted(firsts) == list(range(0, output.accumulators, 2 if planned.solution.d == "f64" else 1))

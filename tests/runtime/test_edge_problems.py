@@ -93,7 +93,7 @@ def test_scale_padding_never_reaches_the_result(lib, monkeypatch, key, fill):
 
 
 def test_columns_past_2_gib_are_written_or_the_problem_is_refused(lib, built):
-    limit = largest_ld(read_index(built / "gfx950").find(NAMES["plain"]).info.limits.span_d, "bf16")
+    limit = largest_ld(read_index(built / lib.target).find(NAMES["plain"]).info.limits.span_d, "bf16")
     a, b = operands(136, 130, 48)
     out = emulator.sparse_zeros((limit, 130), BF16, "F")[:136]
     assert out.strides[1] * 129 > 2**31
