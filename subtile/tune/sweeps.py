@@ -7,7 +7,7 @@ from typing import Any
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, TARGETS
 
 # Sides of the tile; its depths, in bytes of the wider input; waves; splits of K. Each is transposed too.
 _GROUPS = (
@@ -23,6 +23,8 @@ _GROUPS = (
     (((32, 16),), (512, 1024), ((2, 1),), (1, 4)),
     (((16, 16),), (512, 1024), ((1, 1),), (1, 4)),
 )
+# RDNA's waves have no AGPRs, so the largest tiles that they can pipeline are shallow.
+_WITHOUT_AGPRS = (((128, 128), (128, 96), (128, 64), (96, 96), (96, 64), (64, 64)), (32, 64), ((2, 2),), (1,))
 
 
 def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
@@ -30,7 +32,7 @@ def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
     bits = max(ELEMENTS[keys[operand]].bits for operand in "ab")
     element_bits = 1 << (bits - 1).bit_length()  # six bits take the depths of eight
     solutions: dict[Solution, None] = {}
-    for group in _GROUPS:
+    for group in _GROUPS if TARGETS[target].arch.agprs else (*_GROUPS, _WITHOUT_AGPRS):
         for sides, depth, waves, split in product(*group):
             for order in (1, -1):
                 tile = (*sides[::order], depth * 8 // element_bits)

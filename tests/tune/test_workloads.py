@@ -7,6 +7,7 @@ from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.target import TARGETS
 from subtile.tune.contests import Matcher, Wishes
+from subtile.tune.sweeps import default_candidates
 from subtile.tune.workload import read_workload
 
 BENCH = (
@@ -224,10 +225,18 @@ def test_a_file_of_no_known_format_is_refused(read, text):
         read(text)
 
 
-@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+@pytest.mark.parametrize(
+    "target",
+    ["gfx942", "gfx950", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gfx1100", "gfx1201"))],
+)
 def test_every_type_of_a_target_has_default_candidates_for_decode_and_prefill(read, monkeypatch, target):
     monkeypatch.undo()
     for element in sorted(TARGETS[target].elements - {"i32"}):
         assert read("256x256x256", element=element, targets=(target,))
         tiles = {info.solution.tile[:2] for info in read.matcher.contests[0].candidates}
         assert {(64, 16), (16, 64), (128, 128)} <= tiles, element
+
+
+def test_rdna3_has_a_large_default_candidate_that_is_pipelined():
+    candidates = default_candidates("gfx1100", {"a": "f16", "b": "f16", "d": "f16", "layout": "NT"})
+    assert any(plan(info.solution).pipeline for info in candidates if info.solution.tile[:2] == (128, 128))
