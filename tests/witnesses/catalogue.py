@@ -2,7 +2,7 @@
 
 from tests.witnesses.elementwise import AcrossLanes, Convert, Doubles, Floats, Integers, UniformSum
 from tests.witnesses.gemms import Gemm
-from tests.witnesses.protocols import FUNCTIONS, Protocol
+from tests.witnesses.protocols import FUNCTIONS, BufferAtomics, Protocol
 
 EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
 SMALL = (32, 32, 32)
@@ -142,4 +142,5 @@ WITNESSES = [
     *_rdna_and_cdna2(),
     *_more_rdna_and_cdna2(),
     *PROTOCOLS,
+    *map(BufferAtomics, ("gfx942", "gfx1100", "gfx1201")),
 ]

@@ -36,6 +36,8 @@ _MODIFIERS = {
     "src_sel": (r"(src\d_sel):(BYTE|WORD)_\d", r"\1:DWORD"),
     "dst_sel": (r"dst_sel:(BYTE|WORD)_\d", "dst_sel:DWORD"),
 }
+_CACHE_CONTROL = ("buffer_inv", "buffer_wbl2", "buffer_wbinvl1_vol", "buffer_gl0_inv", "buffer_gl1_inv")
+_CACHE_CONTROL += ("global_inv",)
 _FAMILY = re.compile(r"(buffer|global|ds)_(load|store|read2?|write2?)(?=_|st64)")
 
 
@@ -112,7 +114,7 @@ def misreading(form, bits=FLIPPED_BITS):
             return wrong
         if operation.branch_offset is not None:
             return _inverted(operation)
-        if operation.unit is Unit.CONTROL:
+        if operation.unit is Unit.CONTROL or form in _CACHE_CONTROL:
             return Runnable(Unit.CONTROL, wait_states=0)
         return _with_flips(operation, bits)
 
@@ -137,6 +139,6 @@ def fails(witness, check_order=False):
 
 
 def catches(witness, form):
-    """Whether a witness fails when `form` is misread. Only waits, nops and barriers may do so by a check."""
+    """Whether a witness fails when `form` is misread. Only what computes nothing may do so by a check."""
     with misreading(form):
-        return fails(witness, check_order=form.startswith(("s_wait", "s_nop", "s_barrier")))
+        return fails(witness, check_order=form.startswith(("s_wait", "s_nop", "s_barrier", *_CACHE_CONTROL)))

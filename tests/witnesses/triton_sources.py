@@ -235,3 +235,13 @@ def each_takes_a_lock(parts, flags, out, COUNT: tl.constexpr, WORKGROUPS: tl.con
     tl.store(out + index, tl.load(out + index) + index + me)
     tl.debug_barrier()
     tl.atomic_xchg(flags, 0)
+
+
+@triton.jit
+def atomics(cells, values, COUNT: tl.constexpr):
+    """Each leaves its result in a row of `cells`, and what it found there in a later row."""
+    index = tl.arange(0, COUNT)
+    value, row = tl.load(values + index), cells + index
+    tl.store(row + 3 * COUNT, tl.atomic_add(row, value, sem="relaxed"))
+    tl.store(row + 4 * COUNT, tl.atomic_max(row + COUNT, value, sem="relaxed"))
+    tl.store(row + 5 * COUNT, tl.atomic_xchg(row + 2 * COUNT, value, sem="relaxed"))
