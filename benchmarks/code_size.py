@@ -26,9 +26,8 @@ ALIGNMENT = 256
 MMA_SIDE = 16
 
 
-def stock_sizes(path):
-    """Its symbols have no size, so this is the distance to the next kernel, less the most padding."""
-    (image,) = unbundle(path.read_bytes()).values()
+def kernel_bytes(image):
+    """Stock symbols have no size, so this is the distance to the next kernel, less the most padding."""
     elf = Elf(image)
     text = elf.section(".text")
     starts = sorted((elf.symbols[name].address, name) for name in elf.kernels)
@@ -38,7 +37,8 @@ def stock_sizes(path):
 
 def smallest_stock(folder):
     """The least bytes for each tile and group of waves."""
-    sizes, smallest = stock_sizes(folder / f"{SHARD}.co"), {}
+    (image,) = unbundle((folder / f"{SHARD}.co").read_bytes()).values()
+    sizes, smallest = kernel_bytes(image), {}
     for record in msgpack.unpackb((folder / f"{SHARD}.dat").read_bytes(), strict_map_key=False)["solutions"]:
         mapping, size = record["sizeMapping"], sizes[record["kernelName"]]
         waves_m = mapping["workGroup"][0] // MMA_SIDE

@@ -1,7 +1,7 @@
 """Run one workgroup in the emulator, and time it on as full a compute unit as its resources allow."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.base.rounding import round_up
 from subtile.cycles.figures import Profile, profile_steps
@@ -33,11 +33,13 @@ def record(
     block: Sequence[int],
     args: Sequence[Argument],
     dynamic_lds: int = 0,
+    **options: Any,
 ) -> Recording:
-    """Run the grid's first workgroup, with no checks. The arguments are those of `launch`."""
+    """Run the grid's first workgroup, with no checks. The arguments and options are those of `launch`."""
     descriptor = describe(code_object, kernel, None)
     recorder = Recorder(descriptor.target.name)
-    launch(code_object, kernel, grid, block, args, dynamic_lds, False, workgroups=[0], observer=recorder)
+    options |= {"workgroups": [0], "observer": recorder}
+    launch(code_object, kernel, grid, block, args, dynamic_lds, False, **options)
     return Recording(recorder.waves, _occupancy(descriptor, len(recorder.waves), dynamic_lds))
 
 

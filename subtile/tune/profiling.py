@@ -15,7 +15,7 @@ from subtile.contract.schedules import Sharing, Sizes, StreamK, schedule_of
 from subtile.contract.tiled import operand_layout
 from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem, typical_numbers
-from subtile.runtime.call import Call, Memory, Scratch, Tensor, launches
+from subtile.runtime.call import Call, Launch, Memory, Scratch, Tensor, launches
 from subtile.runtime.problem import Problem, broken_limit
 
 LONGEST_K = 1 << 16  # for one workgroup
@@ -53,18 +53,21 @@ def record_kernel(
         for size, tile in zip((m, n), info.solution.tile, strict=False)
     )
     problem = dense_problem(info, rows, columns, k, 1)
+    return [recording for _, recording in record_problem(info, code_object, problem)]
+
+
+def record_problem(
+    info: KernelInfo, code_object: bytes, problem: Problem
+) -> list[tuple[int, cycles.Recording]]:
+    """For each launch, the number of its workgroups and the first of them."""
     if reason := broken_limit(info, problem):
         raise SubtileError(f"cannot model {info.solution.name}: {reason}")
-    return [
-        cycles.record(
-            code_object,
-            launch.kernel,
-            (launch.workgroups, 1, 1),
-            (launch.threads, 1, 1),
-            list(map(_argument, launch.arguments)),
-        )
-        for launch in launches(info, _call(info, problem))
-    ]
+    return [(each.workgroups, _record(code_object, each)) for each in launches(info, _call(info, problem))]
+
+
+def _record(code_object: bytes, launch: Launch) -> cycles.Recording:
+    grid, block = (launch.workgroups, 1, 1), (launch.threads, 1, 1)
+    return cycles.record(code_object, launch.kernel, grid, block, list(map(_argument, launch.arguments)))
 
 
 def _call(info: KernelInfo, problem: Problem) -> Call:

@@ -84,7 +84,10 @@ class Subject:
                 [(positions[step.instruction.address], step.accesses) for step in wave] for wave in waves
             ]
             by_paths.setdefault(tuple(tuple(at for at, _ in wave) for wave in steps), (number, steps))
-        workgroups = {number: Workgroup(self.program, steps, self._counters, case in self._afresh) for number, steps in by_paths.values()}
+        workgroups = {
+            number: Workgroup(self.program, steps, self._counters, case in self._afresh)
+            for number, steps in by_paths.values()
+        }
         assert not any(each.unordered(self.program) for each in workgroups.values()), (
             f"unsafe as built: {case}"
         )

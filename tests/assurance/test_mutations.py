@@ -1,4 +1,4 @@
-"""Every weakened wait, barrier, nop and guard either faults on the emulator, or was needless on the paths run."""
+"""Every weakened wait, barrier, nop and guard faults on the emulator, or was needless on the paths run."""
 
 import random
 from collections import Counter
@@ -84,7 +84,9 @@ def totals():
 
 @needs_llvm
 @pytest.mark.slow
-@pytest.mark.parametrize("built", REPRESENTATIVE + DEPTHS + FULL_SIZE + NEWER_TARGETS + HANDING_OVER, ids=name_of)
+@pytest.mark.parametrize(
+    "built", REPRESENTATIVE + DEPTHS + FULL_SIZE + NEWER_TARGETS + HANDING_OVER, ids=name_of
+)
 def test_every_mutant_is_caught_or_needless(built, totals):
     for part in range(2 if built.split_k > 1 else 1):
         subject = Subject(built, part)

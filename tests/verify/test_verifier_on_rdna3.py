@@ -42,10 +42,15 @@ def silicon(monkeypatch):
     def run(batch, waves):
         shape = batch._members[0].shape
         if shape.result != "f32":
-            return exactly(batch, waves)
+            exactly(batch, waves)
+            return
         a, b, rounds = batch._plan
-        rows, columns = np.broadcast_arrays(a.matrices(waves)[..., None, :], b.matrices(waves)[..., None, :, :])
-        a, b = ([mfma_layout.to_registers(each[..., k], shape) for k in range(16)] for each in (rows, columns))
+        rows, columns = np.broadcast_arrays(
+            a.matrices(waves)[..., None, :], b.matrices(waves)[..., None, :, :]
+        )
+        a, b = (
+            [mfma_layout.to_registers(each[..., k], shape) for k in range(16)] for each in (rows, columns)
+        )
         for step in rounds:
             held = (*step.d.shape, *waves.shape)
             total = np.zeros(held, np.float32) if step.c is None else waves.typed["f32"][step.c]

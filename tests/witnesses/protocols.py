@@ -1,4 +1,4 @@
-"""Witnesses in which workgroups hand values to one another through global memory, and atomics by themselves."""
+"""Witnesses in which workgroups hand values to one another through global memory, and lone atomics."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,117 @@
+"""Our best shipped kernel against the one that hipBLASLt chooses: `python -m benchmarks.stock_speed`.
+
+Both go through the same cycle model, with the arguments and grid that their own host gives them. So the
+figures are modelled, and the same on any machine. Exits with 1 if ours is slower on any size.
+"""
+
+import argparse
+import math
+import re
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.code_size import kernel_bytes
+from benchmarks.kernel_quality import code_object, snapshot
+from subtile import cycles
+from subtile.base.rounding import ceil_div
+from subtile.cli.common import print_table
+from subtile.contract.epilogue import EpilogueKeys
+from subtile.contract.solution import spell
+from subtile.emulated_hip.settings import ARENA_BYTES
+from subtile.emulator import sparse_zeros
+from subtile.runtime.bench import dense_problem
+from subtile.runtime.cost import LAUNCH, CostModel
+from subtile.target import ELEMENTS, TARGETS
+from subtile.toolchain.elf import Elf
+from subtile.tune.profiling import record_problem
+from tests.release.real_hipblaslt.choices import chosen_launches
+from tests.release.real_hipblaslt.debian import installation
+
+STOCK_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
+# Squares, a transformer's layers from one token to a prompt, and the layouts of its backward pass.
+PROBLEMS = (
+    ("f16", "TN", (512, 512, 512)),
+    ("f16", "TN", (1024, 1024, 1024)),
+    ("f16", "TN", (2048, 2048, 2048)),
+    ("f16", "TN", (4096, 4096, 4096)),
+    ("bf16", "TN", (4096, 1, 4096)),
+    ("bf16", "TN", (14336, 16, 4096)),
+    ("bf16", "TN", (4096, 128, 4096)),
+    ("bf16", "TN", (14336, 2048, 4096)),
+    ("f16", "NN", (3072, 4096, 768)),
+    ("f16", "NT", (2048, 2048, 2048)),
+)
+SHORTLIST = 3  # of our kernels, by the runtime's estimate
+
+
+class Entry(NamedTuple):
+    cycles: int
+    tile: str
+    code_bytes: int
+
+
+def grid_cycles(target, launches):
+    """The busiest compute unit takes its workgroups in rounds of as many as fit."""
+    total = LAUNCH * (len(launches) - 1)
+    for workgroups, recording in launches:
+        rounds, rest = divmod(ceil_div(workgroups, TARGETS[target].compute_units), recording.occupancy)
+        total += rounds and rounds * recording.cycles(recording.occupancy)
+        total += rest and recording.cycles(rest)
+    return total
+
+
+def stock_entries(target, problems):
+    requests = [(np.dtype(ELEMENTS[element].numpy), layout, *size) for element, layout, size in problems]
+    chosen, address = chosen_launches(installation(), target, requests)
+    memory = {address - ARENA_BYTES: sparse_zeros(2 * ARENA_BYTES, np.uint8)}
+    options = {"placed": memory, "hidden_arguments": True, "unchecked": ("uncertain", "uninitialised")}
+    for launches in chosen:
+        recorded = []
+        for each in launches:
+            started = each.code_object(), each.kernel, each.grid, each.block, [each.arguments]
+            recorded.append((math.prod(each.grid), cycles.record(*started, **options)))
+        gemm = next(each for each in launches if "_MT" in each.kernel)
+        tile = re.search(r"_MT(\w+?)_", gemm.kernel)[1]
+        yield Entry(grid_cycles(target, recorded), tile, kernel_bytes(gemm.code_object())[gemm.kernel])
+
+
+def our_entry(info, size):
+    solution, image = info.solution, code_object(info.solution)
+    launches = record_problem(info, image, dense_problem(info, *size, 1))
+    tile = spell(solution.tile) + f", split {solution.split_k}" * (solution.split_k > 1)
+    return Entry(grid_cycles(solution.target, launches), tile, Elf(image).symbols[solution.name].size)
+
+
+def our_best(target, element, layout, size):
+    plain = [
+        info
+        for info in snapshot()[1]
+        if info.solution[:5] == (target, element, element, element, layout)
+        and EpilogueKeys.of(info.solution) == EpilogueKeys()
+        and not info.tiling_b
+    ]
+    ranked = np.argsort(CostModel.of(plain).microseconds(*size), kind="stable")
+    return min(our_entry(plain[index], size) for index in ranked[:SHORTLIST])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", action="append", choices=STOCK_TARGETS, help="(default: all three)")
+    slower = 0
+    for target in parser.parse_args().target or STOCK_TARGETS:
+        rows = [(target, "our tile", "cycles", "stock tile", "cycles", "ratio", "our bytes", "stock bytes")]
+        for (element, layout, size), stock in zip(PROBLEMS, stock_entries(target, PROBLEMS), strict=True):
+            ours = our_best(target, element, layout, size)
+            slower += ours.cycles > stock.cycles
+            times = ours.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
+            ratio, sizes = ours.cycles / stock.cycles, (f"{each.code_bytes:,}" for each in (ours, stock))
+            rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratio:.3f}", *sizes))
+        print_table(rows)
+    print(f"Ours is slower on {slower} sizes")
+    sys.exit(bool(slower))
+
+
+if __name__ == "__main__":
+    main()
