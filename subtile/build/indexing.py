@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from subtile.build.sources import code_digest
 from subtile.build.storage import Shelf, digest, digest_bytes
+from subtile.c_runtime.tables import BothTables, encode_for_both, join_for_both
 from subtile.index import Entry
-from subtile.index.writer import EncodedTable, encode_table, join_tables, table_key
+from subtile.index.writer import table_key
 
 # For types only, or the indexer's key would cover all that these import.
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def encode(shards: list["Shard"], generation: "Generation", code_object: CodeObj
                 size = records[each.name].code_bytes
                 yield Entry(each.info, *files[shard], size, each.prefer_for, each.libraries)
 
-    tables: dict[str, EncodedTable] = {}
+    tables: dict[str, BothTables] = {}
     for problem_type in sorted(by_type):
         for group in _groups(by_type[problem_type]):
             key = digest(
@@ -43,11 +44,11 @@ def encode(shards: list["Shard"], generation: "Generation", code_object: CodeObj
             )
             table = shelf.get(key)
             if table is None:
-                table = encode_table([entry for shard in group for entry in entries(shard, problem_type)])
+                table = encode_for_both([entry for shard in group for entry in entries(shard, problem_type)])
                 shelf.put(key, table)
             tables[key] = table
     shelf.keep_only(set(tables))
-    return join_tables(shards[0].target, dict(files.values()), tables.values())
+    return join_for_both(shards[0].target, dict(files.values()), list(tables.values()))
 
 
 def _groups(shards: list["Shard"]) -> Iterator[list["Shard"]]:

@@ -63,6 +63,10 @@ def launch_plan(info: KernelInfo) -> LaunchPlan:
         LaunchStep(solution.name + role.suffix, threads, role.grid, role.arguments or arguments)
         for role in roles(solution)
     ]
-    waves = threads // TARGETS[solution.target].wave_size
-    grid = Grid(solution.tile, solution.split_k, info.workspace_per_tile, waves, info.resources.occupancy)
-    return LaunchPlan(schedule_of(solution).name, grid, tuple(steps))
+    return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps))
+
+
+def grid_of(info: KernelInfo) -> Grid:
+    solution = info.solution
+    waves = info.resources.threads // TARGETS[solution.target].wave_size
+    return Grid(solution.tile, solution.split_k, info.workspace_per_tile, waves, info.resources.occupancy)

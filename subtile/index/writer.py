@@ -4,7 +4,7 @@ import json
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from subtile.index.format import (
 )
 
 Columns = dict[str, Sequence[Any]]
+Appendix = Callable[[int], bytes]  # what follows the tables, given its offset in the file
 
 
 class EncodedTable(NamedTuple):
@@ -69,7 +70,9 @@ def encode_table(entries: Iterable[Entry]) -> EncodedTable:
     return EncodedTable(key, len(group), zlib.compress(_encode_table(_columns(group))))
 
 
-def join_tables(target: str, digests: dict[str, str], encoded: Iterable[EncodedTable]) -> bytes:
+def join_tables(
+    target: str, digests: dict[str, str], encoded: Iterable[EncodedTable], appendix: Appendix | None = None
+) -> bytes:
     """The index of these tables, whose code objects have these digests."""
     tables, body = [], bytearray()
     for key, rows, stream in encoded:
@@ -78,6 +81,8 @@ def join_tables(target: str, digests: dict[str, str], encoded: Iterable[EncodedT
         body += stream
     directory = zlib.compress(_json({"target": target, "code_objects": digests, "tables": tables}))
     content = WORD.pack(len(directory)) + directory + body
+    if appendix:
+        content += appendix(PREAMBLE.size + len(content))
     return PREAMBLE.pack(MAGIC, FORMAT_VERSION, zlib.crc32(content)) + content
 
 

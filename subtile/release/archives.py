@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -16,9 +17,13 @@ from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div
 from subtile.release.scriptlets import deb_scripts, rpm_scripts
 from subtile.release.settings import Settings
+from subtile.toolchain.native import OLDEST_GLIBC
 
 _TIMESTAMP = 1_000_000_000  # any fixed time but zero, which some tools take for "unset"
 _FILE_MODE, _EXECUTABLE_MODE = 0o644, 0o755
+_DEBIAN_MACHINES = {"noarch": "all", "x86_64": "amd64", "aarch64": "arm64"}
+_DEB_DEPENDS = {"Depends": f"libc6 (>= {OLDEST_GLIBC}), zlib1g"}  # of host code
+_RPM_REQUIRES = f"Requires: libc.so.6(GLIBC_{OLDEST_GLIBC})(64bit), libz.so.1()(64bit)\n"
 
 
 class Payload(NamedTuple):
@@ -27,6 +32,7 @@ class Payload(NamedTuple):
     summary: str
     files: dict[str, Path]  # by path under the prefix
     target: str | None = None  # the folder of `lib/subtile` that ROCm gets a link to
+    has_host_code: bool = False
 
     @property
     def name(self) -> str:
@@ -35,6 +41,14 @@ class Payload(NamedTuple):
     @property
     def version(self) -> str:
         return self.settings.version
+
+    @property
+    def rpm_machine(self) -> str:
+        return platform.machine() if self.has_host_code else "noarch"
+
+    @property
+    def deb_machine(self) -> str:
+        return _DEBIAN_MACHINES.get(self.rpm_machine, self.rpm_machine)
 
 
 class Format(NamedTuple):
@@ -62,9 +76,10 @@ def _write_deb(payload: Payload, folder: Path) -> None:
     control = {
         "Package": payload.name,
         "Version": payload.version,
-        "Architecture": "all",
+        "Architecture": payload.deb_machine,
         "Maintainer": payload.settings.maintainer,
         "Installed-Size": kibibytes,
+        **(_DEB_DEPENDS if payload.has_host_code else {}),
         "Section": "libs",
         "Priority": "optional",
         "Description": payload.summary,
@@ -76,7 +91,9 @@ def _write_deb(payload: Payload, folder: Path) -> None:
         for name in scripts:
             (work / "root/DEBIAN" / name).chmod(_EXECUTABLE_MODE)
         _run(["dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", "root", "built.deb"], work)
-        shutil.copyfile(work / "built.deb", folder / f"{payload.name}_{payload.version}_all.deb")
+        shutil.copyfile(
+            work / "built.deb", folder / f"{payload.name}_{payload.version}_{payload.deb_machine}.deb"
+        )
 
 
 _RPM_SPEC = """\
@@ -86,10 +103,10 @@ Release: 1
 Summary: {payload.summary}
 License: {payload.settings.licence}
 Packager: {payload.settings.maintainer}
-BuildArch: noarch
+BuildArch: {payload.rpm_machine}
 Prefix: {payload.settings.prefix}
 AutoReqProv: no
-
+{requires}
 %description
 {payload.summary}
 
@@ -121,14 +138,17 @@ def _write_rpm(payload: Payload, folder: Path) -> None:
     parent = None if re.fullmatch(r"[\w/.+-]+", tempfile.gettempdir()) else "/var/tmp"
     with _workshop(payload, {}, parent) as work:
         scripts = rpm_scripts(payload.settings.prefix, payload.target)
-        spec = _RPM_SPEC.format(payload=payload, scripts=scripts, files="\n".join(_rpm_files(payload)))
+        files, requires = "\n".join(_rpm_files(payload)), _RPM_REQUIRES * payload.has_host_code
+        spec = _RPM_SPEC.format(payload=payload, requires=requires, scripts=scripts, files=files)
         (work / "package.spec").write_text(spec, encoding="utf-8")
         macros = (
             *_RPM_MACROS,
             *(f"{macro} %{{getenv:HOME}}" for macro in ("_topdir", "_tmppath", "_rpmdir")),
         )
         _run(["rpmbuild", "-bb", *(f"--define={macro}" for macro in macros), "package.spec"], work)
-        shutil.copyfile(work / "built.rpm", folder / f"{payload.name}-{payload.version}-1.noarch.rpm")
+        shutil.copyfile(
+            work / "built.rpm", folder / f"{payload.name}-{payload.version}-1.{payload.rpm_machine}.rpm"
+        )
 
 
 def _rpm_files(payload: Payload) -> list[str]:

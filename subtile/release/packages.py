@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.version import __version__
+from subtile.c_runtime.library import installed_files
 from subtile.contract.solution import Solution
 from subtile.index import FORMAT_VERSION, INDEX_FILE, Index
 from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
@@ -41,6 +43,7 @@ def package(
     try:
         for library in libraries:
             notes += release.write_target(library, verdicts[library.target])
+        notes += release.write_runtime()
         if fat:
             release.write_fat(fat, verdicts)
         notes += _export_profiles(libraries, other_shards, dist)
@@ -64,6 +67,16 @@ class _Release(NamedTuple):
         }
         payload = Payload(self.settings, target, f"GEMM kernels for AMD {target} GPUs", files, target)
         return self._write_every_format(self._documented(payload, {target: verdicts}))
+
+    def write_runtime(self) -> list[str]:
+        with tempfile.TemporaryDirectory(prefix="subtile-") as scratch:
+            files = {}
+            for name, content in installed_files().items():
+                files[name] = Path(scratch, Path(name).name)
+                files[name].write_bytes(content)
+            summary = "C runtime for subtile's GEMM kernels"
+            payload = Payload(self.settings, "runtime", summary, files, has_host_code=True)
+            return self._write_every_format(self._documented(payload, {}))
 
     def write_fat(self, fat: Sequence[Path], verdicts: Mapping[str, Sequence[Verdict]]) -> None:
         files = {f"lib/subtile-fat/{path.name}": path for path in fat}

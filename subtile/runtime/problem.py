@@ -9,7 +9,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import INDEXED_LEAD, OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
-from subtile.contract.schedules import Grid, Sizes, schedule_of
+from subtile.contract.schedules import SCHEDULES, Grid, Sizes, TileSchedule
 from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, BLOCK, LAYOUTS, SCALES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
@@ -114,10 +114,10 @@ def largest_ld(span: int, element: str) -> int:
 
 
 def most_tiles(info: KernelInfo) -> int:
-    return _most_tiles(info, launch_plan(info).grid)
+    return most_tiles_on(info, launch_plan(info).grid)
 
 
-def _most_tiles(info: KernelInfo, grid: Grid) -> int:
+def most_tiles_on(info: KernelInfo, grid: Grid) -> int:
     return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * grid.parts)
 
 
@@ -134,7 +134,7 @@ class Limit(NamedTuple):
     numbers: tuple[Value, ...]
 
 
-def limits(info: KernelInfo, grid: Grid, problem: Problem) -> Iterator[Limit]:
+def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Problem) -> Iterator[Limit]:
     """All that a kernel asks of a problem of its own kind. The C runtime gets these by tracing them."""
     solution, stated = info.solution, info.limits
     size = maximum(problem.m, problem.n, problem.k, problem.batch)
@@ -152,7 +152,6 @@ def limits(info: KernelInfo, grid: Grid, problem: Problem) -> Iterator[Limit]:
     ):
         message = "the leading dimension of " + operand + ", {}, is over the kernel's limit of {}"
         yield Limit(ld > largest, message, (ld, largest))
-    schedule = schedule_of(solution)
     if schedule.is_indexed:  # one descriptor must reach any row, and the one after the last
         for name, rows, ld, element in (
             ("B", problem.rows_of_b, ld_b, solution.b),
@@ -166,14 +165,15 @@ def limits(info: KernelInfo, grid: Grid, problem: Problem) -> Iterator[Limit]:
             )
     at_once = problem.batch if schedule.is_indexed else 1  # any other batch may take several launches
     tiles = schedule.tiles(grid, Sizes(problem.m, problem.n, 0, at_once))
-    most = _most_tiles(info, grid)
+    most = most_tiles_on(info, grid)
     message = "{} tiles need a grid of 2^32 work-items or more; the kernel's limit is {}"
     yield Limit(tiles > most, message, (tiles, most))
 
 
 def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
     """Why this kernel cannot run a problem of its own kind, or None if it can."""
-    for is_broken, message, numbers in limits(info, launch_plan(info).grid, problem):
+    plan = launch_plan(info)
+    for is_broken, message, numbers in limits(info, SCHEDULES[plan.schedule], plan.grid, problem):
         if is_broken:
             return message.format(*numbers)
     return None

@@ -1,10 +1,13 @@
 """Compiling C for the host with the zig of our wheels, so that no system compiler is needed."""
 
+import hashlib
+import json
 import os
 import platform
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from subtile.toolchain.llvm import ToolchainError, wheel_file
@@ -39,6 +42,20 @@ def compile_shared_library(files: Mapping[str, str], soname: str, flags: Sequenc
         if done.returncode:
             raise ToolchainError(f"cannot compile {soname}:\n{done.stderr.strip()}")
         return Path(scratch, soname).read_bytes()
+
+
+def cached_shared_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = ()) -> bytes:
+    """`compile_shared_library`, kept in the user's cache if there is one, behind a digest of its bytes."""
+    key = hashlib.sha256(json.dumps([native_identity(), Path(__file__).read_text(), files, flags]).encode())
+    path = user_cache() / f"{key.hexdigest()[:32]}-{soname}"
+    with suppress(OSError):
+        kept = path.read_bytes()
+        if kept[: key.digest_size] == hashlib.sha256(kept[key.digest_size :]).digest():
+            return kept[key.digest_size :]
+    library = compile_shared_library(files, soname, flags)
+    with suppress(OSError):
+        path.write_bytes(hashlib.sha256(library).digest() + library)
+    return library
 
 
 def _triple() -> str:

@@ -100,7 +100,7 @@ def test_an_edit_touches_little_and_gives_the_bytes_of_a_clean_build(tmp_path, m
         spies = (
             (plans, "outline"),
             (plans, "plan_piece"),
-            (indexing, "encode_table"),
+            (indexing, "encode_for_both"),
             (Manifest, "load_kernels"),
         )
         read, pieces, tables, shards = (calls(patch, *spy) for spy in spies)

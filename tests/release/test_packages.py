@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import subtile
 from subtile.base.errors import SubtileError
 from subtile.cli import main
+from subtile.emulated_hip import library_folder
 from subtile.index import read_index, write_index
 from subtile.release import package
 from subtile.verify import Verdict
@@ -23,6 +25,7 @@ targets: [gfx942, gfx950]
 solutions:
   - {a: f16, d: f32, layout: TN, tile: 16x16x32, waves: 1x1, split_k: [1, 2]}
 """
+EXAMPLE = Path(__file__).parents[2] / "examples/c_gemm"
 PLAIN = "gemm_f16_f32_TN_16x16x32_w1x1"
 
 
@@ -64,6 +67,37 @@ def test_tarballs_unpacked_together_elsewhere_run_a_gemm(out, tmp_path):
     for target in TARGETS:
         subprocess.run(["tar", "-xkf", out / f"dist/subtile-{target}-1.2.tar.gz", "-C", tmp_path], check=True)
     assert_installed_and_working(tmp_path, out)
+
+
+@needs("cmake")
+@needs("cc")
+def test_the_c_example_builds_against_the_packages_and_computes_a_gemm(out, tmp_path):
+    prefix, build = tmp_path / "my prefix", tmp_path / "build"
+    prefix.mkdir()
+    for name in ("runtime", "gfx950"):
+        subprocess.run(["tar", "-xkf", out / f"dist/subtile-{name}-1.2.tar.gz", "-C", prefix], check=True)
+    found = f"-DCMAKE_PREFIX_PATH={prefix};{library_folder().parent}"
+    subprocess.run(["cmake", "-S", EXAMPLE, "-B", build, found], check=True)
+    subprocess.run(["cmake", "--build", build], check=True)
+    command = [sys.executable, "-m", "subtile", "run", "--target=gfx950", "--deferred", "--", build / "gemm"]
+    output = subprocess.check_output(command, text=True)
+    assert PLAIN in output
+    assert "0 of 960 results are wrong" in output
+
+
+@needs("pkg-config")
+@needs("c++")
+def test_pkg_config_gives_all_that_a_cpp_program_needs(out, tmp_path):
+    subprocess.run(["tar", "-xf", out / "dist/subtile-runtime-1.2.tar.gz", "-C", tmp_path], check=True)
+    search = os.environ | {"PKG_CONFIG_PATH": str(tmp_path / "lib/pkgconfig")}
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "subtile"], env=search, text=True)
+    program = """
+    #include <subtile.h>
+    int main(int, char **words) { subtile_library *x; return subtile_open_for(words[1], "gfx942", 0, &x); }
+    """
+    write_files(tmp_path, {"main.cpp": program})
+    subprocess.run(["c++", "-Wall", "-Werror", "main.cpp", *flags.split()], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out", out / "lib"], env={"LD_LIBRARY_PATH": tmp_path / "lib"}, check=True)
 
 
 @needs("rpm")
@@ -129,7 +163,7 @@ def test_a_missing_tool_skips_its_package_and_says_so(copy, monkeypatch):
     notes = package_alone(copy)
     assert "skipped the .deb for gfx942: dpkg-deb is not installed" in notes
     assert "skipped the .rpm for gfx942: rpmbuild is not installed" in notes
-    assert len(list(copy.glob("new/*.tar.gz"))) == 1
+    assert len(list(copy.glob("new/*.tar.gz"))) == 2  # the kernels and the C runtime
 
 
 def test_a_failing_tool_is_an_error_and_leaves_the_old_packages(copy, monkeypatch, capsys):
@@ -208,7 +242,7 @@ def test_exports_of_single_targets_copied_together_are_the_export_of_all(out, co
 def test_a_package_carries_our_licence_and_the_projects(copy):
     write_files(copy, {"Licence.txt": "mine", "LICENSES.py.bak~": "no"})
     package_alone(copy, project=copy)
-    with tarfile.open(next(copy.glob("new/*.tar.gz"))) as archive:
+    with tarfile.open(next(copy.glob("new/*gfx942*.tar.gz"))) as archive:
         found = {m.name: archive.extractfile(m).read() for m in archive if "/licenses/" in m.name}
     assert found.pop("share/subtile/gfx942/licenses/subtile/LICENSE").startswith(b"MIT License")
     assert found == {"share/subtile/gfx942/licenses/Licence.txt": b"mine"}

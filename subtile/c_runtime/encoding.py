@@ -1,0 +1,69 @@
+"""Numbers, lists and formulas as bytes."""
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+
+from subtile.base.branchless import Value
+from subtile.c_runtime.formula import Formula, Operation
+
+# Bytes with gaps, where a table puts its own number for a word, or for the path of a term.
+Draft = list[bytes | str | tuple[int, ...]]
+
+
+def u32(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}I", *values)
+
+
+def f64(*values: float) -> bytes:
+    return struct.pack(f"<{len(values)}d", *values)
+
+
+def text(value: str) -> bytes:
+    return value.encode() + b"\0"
+
+
+def listed(items: Iterable[bytes]) -> bytes:
+    encoded = list(items)
+    return u32(len(encoded)) + b"".join(encoded)
+
+
+def formula_draft(formula: Formula, used: Sequence[Value] = ()) -> tuple[Draft, Callable[[Value], int]]:
+    """Only the nodes that its checks, its outputs or `used` need. Also gives each value's new place."""
+    checked = (x for check in formula.checks for x in (check.is_broken, *check.numbers))
+    needed = set(map(formula.place_of, (*used, *checked, *formula.outputs.values())))
+    for node, place in reversed(formula.places.items()):
+        if place in needed:
+            needed.update(node.operands)
+    places = {old: new for new, old in enumerate(sorted(needed))}
+
+    def place_of(value: Value) -> int:
+        return places[formula.place_of(value)]
+
+    draft: Draft = [u32(len(places))]
+    for (operation, operands, detail), place in formula.places.items():
+        if place not in needed:
+            continue
+        if operands:
+            draft.append(u32(operation, *[places[x] for x in (operands * 3)[:3]]))
+        elif operation in (Operation.TERM, Operation.HAS_WORD):
+            draft += u32(operation), detail
+        else:
+            draft.append(u32(operation) + (f64(detail) if operation is Operation.CONSTANT else text(detail)))
+    checks = (
+        u32(place_of(is_broken), is_a_mistake) + text(message) + listed(u32(place_of(x)) for x in numbers)
+        for is_broken, message, numbers, is_a_mistake in formula.checks
+    )
+    outputs = (text(name) + u32(place_of(value)) for name, value in formula.outputs.items())
+    return _joined([*draft, listed(checks), listed(outputs)]), place_of
+
+
+def _joined(draft: Draft) -> Draft:
+    joined: Draft = []
+    run: list[bytes] = []
+    for piece in draft:
+        if isinstance(piece, bytes):
+            run.append(piece)
+        else:
+            joined += b"".join(run), piece
+            run = []
+    return [*joined, b"".join(run)]

@@ -1,0 +1,92 @@
+"""A form is all of a solution that rules may branch on. Its rules are traced once, for all targets.
+
+The solution's other numbers are its terms. Each is named by its path within a `Kernel`.
+"""
+
+from functools import cache
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from subtile.c_runtime.capabilities import serves
+from subtile.c_runtime.encoding import Draft, formula_draft, listed, text, u32
+from subtile.c_runtime.formula import Formula
+from subtile.c_runtime.rules import Kernel, trace_launch, trace_limits, trace_speed
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.schedules import schedule_of
+from subtile.contract.solution import Solution
+from subtile.contract.speed import Terms
+from subtile.runtime.needs import TUNING_KEYS, changes_result
+
+Path = tuple[int, ...]
+
+_FIXED_KEYS = [
+    key
+    for key in Solution._fields
+    if key not in TUNING_KEYS or isinstance(Solution._field_defaults.get(key), bool)
+]
+_fixed_values = itemgetter(*map(Solution._fields.index, _FIXED_KEYS))
+
+
+class Form(NamedTuple):
+    values: tuple[object, ...]  # of `_FIXED_KEYS`
+    schedule: str
+    absent: tuple[bool, ...]  # which of the kernel's facts are None
+
+
+_drafts: dict[Form, Draft] = {}
+
+
+def form_of(info: KernelInfo) -> Form:
+    return Form(
+        _fixed_values(info.solution), schedule_of(info.solution).name, tuple([x is None for x in info])
+    )
+
+
+@cache
+def speed_draft(target: str, schedule: str) -> Draft:
+    formula, first = Formula(), Kernel._fields.index("terms")
+    terms = Terms._make(formula.term((first, place)) for place in range(len(Terms._fields)))
+    trace_speed(formula, terms, target, schedule)
+    return formula_draft(formula)[0]
+
+
+def form_draft(form: Form, example: Kernel) -> Draft:
+    if form not in _drafts:
+        _drafts[form] = _trace(example)
+    return _drafts[form]
+
+
+def _trace(example: Kernel) -> Draft:
+    solution, limits, launch = example.info.solution, Formula(), Formula()
+    trace_limits(limits, _with_terms(limits, example), solution)
+    steps = trace_launch(launch, _with_terms(launch, example), example.info)
+    used = [x for step in steps for x in (step.workgroups, step.threads, *(y.value for y in step.arguments))]
+    launch_draft, node = formula_draft(launch, used)
+    return [
+        u32(changes_result(solution.fragments)),
+        *formula_draft(serves(solution))[0],
+        *formula_draft(limits)[0],
+        *launch_draft,
+        listed(
+            text(step.suffix)
+            + u32(node(step.workgroups), node(step.threads))
+            + listed(u32(x.kind) + text(x.name) + u32(node(x.value)) for x in step.arguments)
+            for step in steps
+        ),
+    ]
+
+
+def _with_terms(formula: Formula, example: Kernel) -> Kernel:
+    """It has no target and no speed, so that a rule cannot take the example's for all of the form's."""
+
+    def visit(value: Any, path: Path) -> Any:
+        if type(value) in (int, float):
+            return formula.term(path)
+        if not isinstance(value, tuple):
+            return value
+        return getattr(value, "_make", tuple)([visit(x, (*path, place)) for place, x in enumerate(value)])
+
+    kernel: Kernel = visit(example._replace(terms=None), ())  # type: ignore[arg-type]
+    fixed: dict[str, Any] = {key: getattr(example.info.solution, key) for key in _FIXED_KEYS}
+    solution = kernel.info.solution._replace(target="", **fixed)
+    return kernel._replace(info=kernel.info._replace(solution=solution))

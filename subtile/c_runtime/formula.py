@@ -1,0 +1,158 @@
+"""Arithmetic as data. `src/formula.c` evaluates it.
+
+    formula = Formula()
+    formula.outputs["tiles"] = ceil_div(formula.number("m"), 128)
+
+records a negation, a division, a floor and another negation. Equal operations are recorded once.
+"""
+
+from collections.abc import Hashable
+from enum import IntEnum
+from types import SimpleNamespace
+from typing import Any, NamedTuple, NoReturn
+
+from subtile.base.branchless import Value
+
+
+class Operation(IntEnum):
+    CONSTANT = 0
+    TERM = 1  # a number of the kernel's
+    HAS_WORD = 2  # whether the type of problem has this `key=value`
+    NUMBER = 3  # the call's argument of this name, or 0
+    IS_LISTED = 4  # whether the call has it
+    POINTS = 5  # whether it is a pointer that is not null
+    ADD = 6
+    SUBTRACT = 7
+    MULTIPLY = 8
+    DIVIDE = 9
+    FLOOR = 10
+    CEIL = 11
+    SQRT = 12
+    MINIMUM = 13
+    MAXIMUM = 14
+    LESS = 15
+    EQUAL = 16
+    WHERE = 17
+
+
+class Node(NamedTuple):
+    operation: Operation
+    operands: tuple[int, ...] = ()  # earlier nodes
+    detail: Any = None  # of an operation that has no operands
+
+
+class Check(NamedTuple):
+    is_broken: Value
+    message: str  # with a `{}` for each of the numbers
+    numbers: tuple[Value, ...] = ()
+    is_a_mistake: bool = True  # or else the call is sound, but beyond this kernel
+
+
+class Formula:
+    def __init__(self) -> None:
+        self.places: dict[Node, int] = {}
+        self.checks: list[Check] = []
+        self.outputs: dict[str, Value] = {}
+
+    def term(self, key: Hashable) -> Value:
+        return self._record(Node(Operation.TERM, detail=key))
+
+    def has_word(self, word: str) -> Value:
+        return self._record(Node(Operation.HAS_WORD, detail=word))
+
+    def number(self, name: str) -> Value:
+        return self._record(Node(Operation.NUMBER, detail=name))
+
+    def is_listed(self, name: str) -> Value:
+        return self._record(Node(Operation.IS_LISTED, detail=name))
+
+    def points(self, name: str) -> Value:
+        return self._record(Node(Operation.POINTS, detail=name))
+
+    def refuse(self, is_broken: Value, message: str, *numbers: Value, is_a_mistake: bool = True) -> None:
+        self.checks.append(Check(is_broken, message, numbers, is_a_mistake))
+
+    def place_of(self, value: Value) -> int:
+        if isinstance(value, Traced):
+            return value.place
+        return self._record(Node(Operation.CONSTANT, detail=float(value))).place
+
+    def apply(self, operation: Operation, *operands: Value) -> "Traced":
+        return self._record(Node(operation, tuple(map(self.place_of, operands))))
+
+    def _record(self, node: Node) -> "Traced":
+        return Traced(self, self.places.setdefault(node, len(self.places)))
+
+
+def _operator(operation: Operation, *, reflected: bool = False) -> Any:
+    def method(self: "Traced", other: Value) -> "Traced":
+        return self.formula.apply(operation, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _function(operation: Operation) -> Any:
+    def function(*operands: Value) -> "Traced":
+        formula = next(each.formula for each in operands if isinstance(each, Traced))
+        return formula.apply(operation, *operands)
+
+    return function
+
+
+_FUNCTIONS = SimpleNamespace(
+    **{
+        name: _function(Operation[name.upper()])
+        for name in ("floor", "ceil", "sqrt", "minimum", "maximum", "where")
+    }
+)
+
+
+class Traced:
+    """A double that C will compute. A truth is 1 or 0."""
+
+    __slots__ = ("formula", "place")
+
+    def __init__(self, formula: Formula, place: int) -> None:
+        self.formula, self.place = formula, place
+
+    __add__, __radd__ = _operator(Operation.ADD), _operator(Operation.ADD, reflected=True)
+    __sub__, __rsub__ = _operator(Operation.SUBTRACT), _operator(Operation.SUBTRACT, reflected=True)
+    __mul__, __rmul__ = _operator(Operation.MULTIPLY), _operator(Operation.MULTIPLY, reflected=True)
+    __truediv__, __rtruediv__ = _operator(Operation.DIVIDE), _operator(Operation.DIVIDE, reflected=True)
+    __lt__, __gt__ = _operator(Operation.LESS), _operator(Operation.LESS, reflected=True)
+    __and__ = __rand__ = _operator(Operation.MINIMUM)
+    __or__ = __ror__ = _operator(Operation.MAXIMUM)
+    __eq__ = _operator(Operation.EQUAL)
+
+    def __invert__(self) -> Value:
+        return 1 - self
+
+    def __neg__(self) -> Value:
+        return 0 - self
+
+    def __ne__(self, other: Value) -> Value:
+        return ~(self == other)
+
+    def __le__(self, other: Value) -> Value:
+        return ~(self > other)
+
+    def __ge__(self, other: Value) -> Value:
+        return ~(self < other)
+
+    def __floordiv__(self, other: Value) -> Value:
+        return _FUNCTIONS.floor(self / other)
+
+    def __rfloordiv__(self, other: Value) -> Value:
+        return _FUNCTIONS.floor(other / self)
+
+    def __mod__(self, other: Value) -> Value:
+        return self - self // other * other
+
+    def __rmod__(self, other: Value) -> Value:
+        return other - other // self * self
+
+    def __array_namespace__(self) -> Any:
+        return _FUNCTIONS
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a rule that C repeats cannot branch on this number; use subtile.base.branchless")

@@ -1,0 +1,77 @@
+"""What C checks of a call's pointers and strides. Python's arrays cannot have these mistakes."""
+
+from subtile.base.branchless import Value
+from subtile.base.rounding import round_up
+from subtile.c_runtime.capabilities import word
+from subtile.c_runtime.formula import Formula
+from subtile.contract.arguments import Argument, Source
+from subtile.contract.epilogue import EpilogueKeys, operations
+from subtile.contract.formats import scale_arrays
+from subtile.contract.kernel import KernelInfo
+from subtile.contract.schedules import schedule_of
+from subtile.contract.solution import ANY, Solution
+
+_IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
+
+
+def refuse_mistakes(
+    formula: Formula, info: KernelInfo, solution: Solution, arguments: dict[str, Argument]
+) -> None:
+    for name, argument in arguments.items():
+        if argument.source is Source.CALLER and name not in _IN_EVERY_CALL:
+            is_given = formula.points(name) if argument.kind == "pointer" else formula.is_listed(name)
+            formula.refuse(~is_given, f"the kernel needs `{name}`, which the call does not give")
+    has_result = formula.number("m") * formula.number("n") > 0
+    _inputs(formula, info, solution, has_result & (formula.number("k") > 0) & (formula.number("alpha") != 0))
+    _results(formula, solution, has_result)
+    if solution.activation in ("clamp", ANY) and not solution.gradient:
+        low, high = "activation_alpha", "activation_beta"
+        are_sound = formula.is_listed(low) & formula.is_listed(high)
+        are_sound &= formula.number(low) <= formula.number(high)
+        message = f"a clamp needs its bounds, in order, as `{low}` and `{high}`"
+        formula.refuse(formula.has_word(word("activation", "clamp")) & ~are_sound, message)
+
+
+def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Value) -> None:
+    m, n, k = map(formula.number, "mnk")
+    lengths = (
+        k if solution.layout[0] == "T" else m * EpilogueKeys.of(solution).halves,
+        k if solution.layout[1] == "N" else n,
+    )
+    for name, length in zip("ab", lengths, strict=True):
+        if tiling := info.tiling(name):
+            length = round_up(k, tiling.groups * tiling.run)
+            message = f"`{name}` is tiled, so `ld_{name}` must be {{}}, which is K padded for this kernel"
+            formula.refuse(are_read & (formula.number(f"ld_{name}") != length), message, length)
+        _matrix(formula, name, are_read, length)
+    for scales in filter(None, scale_arrays(solution)):
+        _matrix(formula, scales.name, are_read, 1)
+
+
+def _results(formula: Formula, solution: Solution, has_result: Value) -> None:
+    m, batch, adds_c = formula.number("m"), formula.number("batch"), formula.number("beta") != 0
+    _matrix(formula, "d", has_result, m)
+    if any(operation.name == "add_c" for operation in operations(solution)):
+        _matrix(formula, "c", has_result & adds_c, m)
+    else:
+        formula.refuse(adds_c, "this kernel adds no C, so beta must be 0")
+    if not schedule_of(solution).is_indexed:
+        is_shared = has_result & (batch > 1) & (formula.number("batch_stride_d") == 0)
+        formula.refuse(is_shared, "`batch_stride_d` is 0, so the results of the batch would overlap")
+    for each in (x for operation in operations(solution) for x in operation.parameters):
+        is_given = formula.points(each.name)
+        if each.extent == "matrix":
+            _matrix(formula, each.name, has_result & (is_given | solution.gradient & (each.name == "aux")), m)
+        elif each.written:
+            formula.refuse(
+                is_given & ~has_result, f"the result is empty, so it has no `{each.name}` to write"
+            )
+    if solution.bias_gradient == "d":
+        message = "the bias gradient of D is for one matrix, not a batch"
+        formula.refuse(batch > 1, message, is_a_mistake=False)
+
+
+def _matrix(formula: Formula, name: str, is_used: Value, rows: Value) -> None:
+    ld = formula.number(f"ld_{name}")
+    formula.refuse(is_used & ~formula.points(name), f"`{name}` is null, but the call uses it")
+    formula.refuse(is_used & (ld < rows), f"`ld_{name}` is {{}}, but must be at least {{}}", ld, rows)

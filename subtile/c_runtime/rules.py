@@ -1,0 +1,169 @@
+"""A solution's limits, speed and launches, traced from the rules that the Python runtime follows.
+
+A `Kernel` here has traced terms for numbers, so that one formula serves all the solutions of a form.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from subtile.base.branchless import Value, maximum, where
+from subtile.base.rounding import round_up
+from subtile.c_runtime.capabilities import implied_arguments, own_type, switches
+from subtile.c_runtime.formula import Formula
+from subtile.c_runtime.mistakes import refuse_mistakes
+from subtile.contract.arguments import Argument, Source
+from subtile.contract.epilogue import operations
+from subtile.contract.kernel import KernelInfo, Tiling
+from subtile.contract.launch import ZEROED, LaunchPlan, launch_plan
+from subtile.contract.schedules import SCHEDULES, Grid, Sizes, schedule_of
+from subtile.contract.solution import Solution
+from subtile.contract.speed import Terms, gpu_of, microseconds
+from subtile.contract.speed_constants import constants_for
+from subtile.runtime.problem import Problem, limits, most_tiles_on
+from subtile.target import TARGETS
+
+_ALIGNMENT = 256  # of each array within the workspace
+_NULL = -1  # as an offset in the workspace
+
+
+class Kernel(NamedTuple):
+    info: KernelInfo
+    grid: Grid
+    terms: Terms
+
+
+class ArgumentKind(IntEnum):
+    U32 = 0
+    I32 = 1
+    F32 = 2
+    F64 = 3
+    POINTER = 4  # the call's, by name
+    IN_SCRATCH = 5
+    IN_ZEROS = 6
+
+
+class PackedArgument(NamedTuple):
+    kind: ArgumentKind
+    name: str
+    value: Value = 0  # or its offset in the workspace
+
+
+class Step(NamedTuple):
+    suffix: str
+    workgroups: Value
+    threads: Value
+    arguments: list[PackedArgument]
+
+
+def trace_speed(formula: Formula, terms: Terms, target: str, schedule: str) -> None:
+    sizes, constants = _sizes(formula), constants_for(target)
+    gpu = gpu_of(TARGETS[target].with_compute_units(sizes.compute_units))
+    formula.outputs["microseconds"] = microseconds(SCHEDULES[schedule], terms, sizes, gpu, constants)
+
+
+def trace_limits(formula: Formula, kernel: Kernel, solution: Solution) -> None:
+    parameters = (each for operation in operations(solution) for each in operation.parameters)
+    like_d = "c", "d", *(each.name for each in parameters if each.extent == "matrix")
+    problem = Problem(own_type(solution), *map(formula.number, Problem._fields[1:]))
+    problem = problem._replace(ld_d=maximum(*(formula.number(f"ld_{name}") for name in like_d)))
+    for is_broken, message, numbers in limits(kernel.info, schedule_of(solution), kernel.grid, problem):
+        formula.refuse(is_broken, message, *numbers, is_a_mistake=False)
+    for name, tiling in kernel.info._asdict().items():
+        if isinstance(tiling, Tiling):
+            formula.outputs |= {f"{name}.{field}": value for field, value in tiling._asdict().items()}
+
+
+def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[Step]:
+    """`example` is any of the form's, with its own numbers."""
+    solution, threads = example.solution, kernel.info.resources.threads
+    plan, sizes = launch_plan(example)._replace(grid=kernel.grid), _sizes(formula)
+    arguments = {each.name: each for step in plan.steps for each in step.arguments}
+    pointers = [name for name, x in arguments.items() if x.kind == "pointer" and x.source <= Source.OPTIONAL]
+    allowed: dict[str, Value] = dict.fromkeys(pointers, 1)
+    for name, key, is_off in switches(formula, solution):
+        allowed[name] = allowed[name] & ~is_off
+        formula.refuse(formula.points(name) & is_off, f"`{name}` is given, but the type leaves `{key}` off")
+    refuse_mistakes(formula, kernel.info, solution, arguments)
+
+    # A workspace is sized before the call's pointers are known, for all that the type allows.
+    offsets = _lay_out_workspace(formula, arguments, _launch_values(formula, plan, sizes, allowed))
+    values = _launch_values(formula, plan, sizes, {name: formula.points(name) for name in pointers})
+    implied = implied_arguments(formula, solution)
+
+    def packed(argument: Argument) -> PackedArgument:
+        name, source = argument.name, argument.source
+        if argument.kind != "pointer":
+            value = values[name] if source is Source.LAUNCH else _number(formula, argument, implied)
+            return PackedArgument(ArgumentKind[argument.kind.upper()], name, value)
+        if name in pointers:
+            return PackedArgument(ArgumentKind.POINTER, name)
+        kind = ArgumentKind.IN_ZEROS if name in ZEROED else ArgumentKind.IN_SCRATCH
+        offset = where(values[name] > 0, offsets[name], _NULL) if source is Source.LAUNCH else _NULL
+        return PackedArgument(kind, name, offset)
+
+    tiles, most = values["tiles"], most_tiles_on(kernel.info, kernel.grid)
+    message = (
+        "{} tiles are over the kernel's limit of {} for one launch; launch a part of the batch at a time"
+    )
+    formula.refuse(tiles > most, message, tiles, most, is_a_mistake=False)
+    steps = []
+    for step in plan.steps:
+        workgroups = where(values["tiles"] > 0, values[step.grid], 0)
+        suffix = step.kernel.removeprefix(solution.name)
+        steps.append(Step(suffix, workgroups, threads, list(map(packed, step.arguments))))
+    return steps
+
+
+def _sizes(formula: Formula) -> Sizes:
+    return Sizes._make(map(formula.number, Sizes._fields))
+
+
+def _number(formula: Formula, argument: Argument, implied: dict[str, Value]) -> Value:
+    name = argument.name
+    if argument.source is Source.CONSTANT:
+        return argument.default
+    if name in implied:
+        return implied[name]
+    if argument.default:
+        return where(formula.is_listed(name), formula.number(name), argument.default)
+    return formula.number(name)
+
+
+class _Arrays:
+    """Holds every array but one, and notes which were asked about."""
+
+    def __init__(self, absent: str = "") -> None:
+        self.absent, self.asked = absent, dict[object, None]()
+
+    def __contains__(self, name: object) -> bool:
+        self.asked[name] = None
+        return name != self.absent
+
+
+def _launch_values(
+    formula: Formula, plan: LaunchPlan, sizes: Sizes, is_present: dict[str, Value]
+) -> dict[str, Value]:
+    """A value may depend on whether one array is there, so the plan is traced with each and without."""
+    arrays = _Arrays()
+    with_all = plan.values(sizes, arrays)
+    values = dict(with_all)
+    for array in map(str, arrays.asked):
+        for name, without in plan.values(sizes, _Arrays(array)).items():
+            if formula.place_of(without) != formula.place_of(with_all[name]):
+                values[name] = where(is_present.get(array, 0), values[name], without)
+    return values
+
+
+def _lay_out_workspace(
+    formula: Formula, arguments: dict[str, Argument], sizes: dict[str, Value]
+) -> dict[str, Value]:
+    """Gives each array's offset. The two totals are the formula's first outputs."""
+    ends: dict[str, Value] = {"scratch_bytes": 0, "zeros_bytes": 0}
+    offsets = {}
+    for name, argument in arguments.items():
+        if argument.kind == "pointer" and argument.source is Source.LAUNCH:
+            memory = "zeros_bytes" if name in ZEROED else "scratch_bytes"
+            offsets[name] = round_up(ends[memory], _ALIGNMENT)
+            ends[memory] = offsets[name] + sizes[name]
+    formula.outputs = ends | formula.outputs
+    return offsets
