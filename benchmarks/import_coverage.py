@@ -1,6 +1,6 @@
 """Runs the importer over every Tensile logic file under a folder, and reports what is carried over.
 
-    python benchmarks/import_coverage.py FOLDER [--reasons TARGET] [--jobs N]
+    python benchmarks/import_coverage.py FOLDER [--reasons TARGET] [--only-ours] [--jobs N]
 
 Nothing is written or built. Files for targets that subtile lacks are read all the same: their types, layout,
 solutions and size table. The exit status is 1 if anything could not be read, or if a file's types or layout
@@ -25,6 +25,7 @@ from subtile.importer.layouts import read_layout
 from subtile.importer.logic import read_logic
 from subtile.importer.sizes import read_rows
 from subtile.spec import load_spec
+from subtile.target import TARGETS
 
 LETTERS = {
     **{"S": "f32", "D": "f64", "C": "complex f32", "Z": "complex f64", "H": "f16", "B": "bf16"},
@@ -126,6 +127,11 @@ def carry_over(logic, name, said, outcome):
     outcome.left_out, outcome.approximated = conversion.lost, conversion.changes
 
 
+def names_our_target(path):
+    with path.open("rb") as file:
+        return not TARGETS.keys().isdisjoint(re.findall(r"gfx\w+", file.read(300).decode(errors="replace")))
+
+
 def print_shares(by_target):
     print("| Target | Files | Imported | Solutions | Kept | Approximated | Carried over |")
     print("|---|--:|--:|--:|--:|--:|--:|")
@@ -147,9 +153,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--reasons", action="append", default=[], metavar="TARGET", help="list what it loses")
+    parser.add_argument("--only-ours", action="store_true", help="skip the files of targets that subtile lacks")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.rglob("*.yaml"))
+    if arguments.only_ours:
+        paths = list(filter(names_our_target, paths))
     if not paths:
         parser.error(f"there is no .yaml file under {arguments.folder}")
     by_target, totals = defaultdict(list), Counter()

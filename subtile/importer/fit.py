@@ -70,7 +70,7 @@ class Fit(NamedTuple):
 class Fitter:
     def __init__(self, defaults: SpecDefaults) -> None:
         self._base = defaults.base._replace(**defaults.features)
-        self._faults: dict[Shaping, Infeasible | None] = {}
+        self._outcomes: dict[Shaping, Infeasible | Shape] = {}  # the instruction, if it can be built
         self._nearest: dict[Shaping, Fit] = {}
 
     def fit(self, tensile: TensileSolution) -> Fit:
@@ -103,7 +103,9 @@ class Fitter:
         return Fit(chosen, changes)
 
     def _instruction(self, shaping: Shaping) -> Shape:
-        return plan(self._solution(shaping)).info.instruction
+        if isinstance(outcome := self._outcome(shaping), Infeasible):
+            raise outcome
+        return outcome
 
     def _solution(self, shaping: Shaping) -> Solution:
         keys = shaping._asdict()
@@ -111,13 +113,16 @@ class Fitter:
         return self._base._replace(**keys)
 
     def _fault(self, shaping: Shaping) -> Infeasible | None:
-        if shaping not in self._faults:
+        outcome = self._outcome(shaping)
+        return outcome if isinstance(outcome, Infeasible) else None
+
+    def _outcome(self, shaping: Shaping) -> Infeasible | Shape:
+        if shaping not in self._outcomes:
             try:
-                plan(self._solution(shaping))
-                self._faults[shaping] = None
+                self._outcomes[shaping] = plan(self._solution(shaping)).info.instruction
             except Infeasible as why:
-                self._faults[shaping] = why.with_traceback(None)
-        return self._faults[shaping]
+                self._outcomes[shaping] = why.with_traceback(None)
+        return self._outcomes[shaping]
 
 
 def read_shaping(tensile: TensileSolution, wave_size: int) -> Shaping:
