@@ -153,7 +153,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--reasons", action="append", default=[], metavar="TARGET", help="list what it loses")
-    parser.add_argument("--only-ours", action="store_true", help="skip the files of targets that subtile lacks")
+    parser.add_argument(
+        "--only-ours", action="store_true", help="skip the files of targets that subtile lacks"
+    )
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.rglob("*.yaml"))

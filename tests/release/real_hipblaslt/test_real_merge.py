@@ -15,13 +15,14 @@ from tests.support import write_files
 pytestmark = pytest.mark.slow
 
 SPEC = """
-targets: [gfx942]
-defaults: {a: bf16, d: bf16, layout: TN, waves: 1x1}
+targets: [gfx90a, gfx942]
+defaults: {a: bf16, d: bf16, layout: TN, waves: 1x1, only_on: [gfx942]}
 solutions:
   - {tile: 32x32x64, a: [bf16, fp8_fnuz], waves: 2x2}
   - {tile: 64x64x32, a: [bf16, fp8_fnuz], prefer_for: [37x21x96]}
   - {tile: 64x64x32, bias: f32, prefer_for: [37x21x96]}
   - {tile: 64x16x32, prefer_for: [40x24x96], compute_units: 80}
+  - {tile: 32x32x32, only_on: [gfx90a]}
 """
 BENCH_PROBLEM = "-r bf16_r --transA T -m 64 -n 32 -k 64 -i 1 -j 0 --initialization rand_int"
 
@@ -67,9 +68,11 @@ def test_the_override_file_selects_what_it_names(hipblaslt, merge, tmp_path):
 
 def test_the_benchmark_verifies_a_kernel_of_ours_and_a_stock_one_by_their_indices(hipblaslt, merge):
     folder = merge()
-    ours = json.loads((folder / "subtile-merge.json").read_text())["indices"]["gfx942"]
+    ours = json.loads((folder / "subtile-merge.json").read_text())["indices"]
     stock = bench(hipblaslt, "gfx90a", hipblaslt.stock_kernels)
-    for target, name, index in (("gfx90a", *stock), ("gfx942", *min(ours.items()))):
+    kernels = [("gfx90a", *stock), *((target, *min(own.items())) for target, own in ours.items())]
+    assert len(kernels) == 3
+    for target, name, index in kernels:
         assert bench(hipblaslt, target, folder, "--algo_method", "index", "--solution_index", index) == (
             name,
             index,

@@ -1,8 +1,15 @@
-"""hipBLASLt's own tests. docs/run.md has the counts of longer runs."""
+"""hipBLASLt's own tests, of its stock kernels and of those of our shipped specs."""
+
+from functools import cache
+from pathlib import Path
 
 import pytest
 
-from tests.release.real_hipblaslt.suite import FAILED, PASSED, run_suite
+from subtile.cli import main
+from subtile.index import read_index
+from subtile.release.hipblaslt.export import export
+from subtile.release.hipblaslt.profiles import ROCM_7_2
+from tests.release.real_hipblaslt.suite import FAILED, NO_KERNEL, PASSED, run_suite
 
 pytestmark = pytest.mark.slow
 
@@ -20,3 +27,37 @@ def test_the_stock_kernels_pass_on_the_emulator(hipblaslt, target):
     keys = {"pattern": pattern, "sample": 60, "unchecked": BROKEN_BY_STOCK[target]}
     outcomes = run_suite(hipblaslt, target, hipblaslt.stock_kernels, "smoke", **keys)
     assert outcomes.counts == {PASSED: 60}, outcomes.having(FAILED)
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    """What `subtile package` exports for a target, without the minutes in which it verifies each kernel."""
+
+    @cache
+    def folder(target):
+        out, project = tmp_path_factory.mktemp(target), Path(__file__).parents[3]
+        assert main(["build", "-C", str(project), "--out", str(out), "--target", target]) == 0
+        export([read_index(out / "lib" / target)], ROCM_7_2, out / "export")
+        return out / "export"
+
+    return folder
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+def test_ours_pass_the_smoke_tests(hipblaslt, shipped, target):
+    """Those of gfx90a, which has every type that is not an 8-bit float or xf32. RDNA lacks f64."""
+    results = run_suite(hipblaslt, target, shipped(target), "smoke", tests_of="gfx90a")
+    lacking = [each for each in results if "_double_" in each.name and target.startswith("gfx1")]
+    assert results.having(FAILED, NO_KERNEL) == lacking
+    assert results.counts[PASSED] == 728 - len(lacking)
+
+
+def test_ours_pass_the_quick_tests(hipblaslt, shipped):
+    results = run_suite(hipblaslt, "gfx942", shipped("gfx942"), "quick")
+    assert results.counts == {PASSED: 3156}, results.having(FAILED, NO_KERNEL)
+
+
+def test_ours_pass_most_of_a_sample_of_the_pre_checkin_tests_and_fail_none(hipblaslt, shipped):
+    results = run_suite(hipblaslt, "gfx942", shipped("gfx942"), "pre_checkin", sample=500)
+    assert results.having(FAILED) == []
+    assert results.counts[PASSED] >= 425
