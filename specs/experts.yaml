@@ -16,6 +16,13 @@ solutions:
   - {a: bf16, d: bf16, tile: 64x16x128}
   - {a: f16, d: f16, tile: 64x16x128}
   - {a: [i8, fp8, fp8_fnuz], d: bf16, tile: 64x16x128, scale: any}
+  - {a: fp8, b: fp8, d: bf16, tile: 64x16x128, scale: block, only_on: [gfx950, gfx1200, gfx1201]}
+  - {a: fp8_fnuz, d: bf16, tile: 64x16x128, scale: block}
+  - {a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x16x128}
+  - {a: [u4, mxfp4], b: f16, d: f16, tile: 64x16x128}
+  - {a: [i8, fp8, fp8_fnuz], b: bf16, d: bf16, tile: 64x16x128, scale: any}
+  - {a: [i8, fp8, fp8_fnuz], b: f16, d: f16, tile: 64x16x128, scale: any}
+  - {a: mxfp4, b: [mxfp4, mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, tile: 64x32x256, plain_scales: true, only_on: [gfx950]}
 
   - {a: bf16, d: bf16, tile: 128x128x64, waves: 2x2, only_on: &mi300 [gfx942, gfx950]}
   - {a: [fp8, fp8_fnuz], d: bf16, tile: 128x128x128, waves: 2x2, scale: any, only_on: *mi300}

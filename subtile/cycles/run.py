@@ -35,10 +35,10 @@ def record(
     dynamic_lds: int = 0,
     **options: Any,
 ) -> Recording:
-    """Run the grid's first workgroup, with no checks. The arguments and options are those of `launch`."""
+    """Run one workgroup, by default the first, with no checks. Arguments and options are `launch`'s."""
     descriptor = describe(code_object, kernel, None)
     recorder = Recorder(descriptor.target.name)
-    options |= {"workgroups": [0], "observer": recorder}
+    options = {"workgroups": [0], **options, "observer": recorder}
     launch(code_object, kernel, grid, block, args, dynamic_lds, False, **options)
     return Recording(recorder.waves, _occupancy(descriptor, len(recorder.waves), dynamic_lds))
 

@@ -8,6 +8,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.epilogue import OWN, EpilogueKeys
 from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, group_words, scale_arrays
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import BLOCK
 from subtile.contract.tiled import operand_layout
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
@@ -19,19 +20,8 @@ _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and
 
 
 def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Problem:
-    solution = info.solution
-    kind = ProblemType.of(
-        solution.a,
-        solution.b,
-        solution.d,
-        solution.layout,
-        solution.tiled_b,
-        EpilogueKeys.of(solution).settled(),
-    )
-    kind = kind._replace(
-        tiled_a=solution.tiled_a, plain_scales=solution.plain_scales, large_groups=solution.large_groups
-    )
-    return Problem.dense(kind, m, n, k, batch)
+    keys = info.solution._asdict() | EpilogueKeys.of(info.solution).settled()._asdict()
+    return Problem.dense(ProblemType(*(keys[key] for key in ProblemType._fields)), m, n, k, batch)
 
 
 def timing_call(info: KernelInfo, problem: Problem) -> Call:
@@ -63,7 +53,18 @@ def timing_call(info: KernelInfo, problem: Problem) -> Call:
             tensors[f"scale_{name}"] = Tensor(_ones("float32", rows))
     if kind.bias != "none" and kind.epilogue.bias_gradient == "none":
         tensors["bias"] = Tensor(_ones(ELEMENTS[kind.bias].numpy, max(rows_a, n)))
-    return Call(m, n, k, batch, 1, 0, tensors, numbers=typical_numbers(info))
+    return with_even_routing(info, Call(m, n, k, batch, 1, 0, tensors, numbers=typical_numbers(info)))
+
+
+def with_even_routing(info: KernelInfo, call: Call) -> Call:
+    """For a kernel of experts, the batch shares out the N columns."""
+    if not schedule_of(info.solution).is_indexed:
+        return call
+    of_b = {"b", "d", *(array.name for array in scale_arrays(info.solution)[1:] if array)}
+    tensors = {name: each._replace(batch_stride=0) if name in of_b else each for name, each in call.tensors.items()}
+    offsets = np.arange(1, call.batch + 1) * call.n // call.batch
+    tensors["offsets"] = Tensor(Resident(offsets.astype(np.int32)))
+    return call._replace(tensors=tensors, numbers={**call.numbers, "rows_of_b": call.n})
 
 
 def typical_numbers(info: KernelInfo) -> dict[str, float]:

@@ -14,8 +14,8 @@ from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sharing, Sizes, StreamK, schedule_of
 from subtile.contract.tiled import operand_layout
 from subtile.emulator import Pointer, sparse_zeros
-from subtile.runtime.bench import dense_problem, typical_numbers
-from subtile.runtime.call import Call, Launch, Memory, Scratch, Tensor, launches
+from subtile.runtime.bench import dense_problem, typical_numbers, with_even_routing
+from subtile.runtime.call import Call, Launch, Memory, Resident, Scratch, Tensor, launches
 from subtile.runtime.problem import Problem, broken_limit
 
 LONGEST_K = 1 << 16  # for one workgroup
@@ -62,7 +62,8 @@ def record_problem(
     """For each launch, the number of its workgroups and the first of them."""
     if reason := broken_limit(info, problem):
         raise SubtileError(f"cannot model {info.solution.name}: {reason}")
-    return [(each.workgroups, _record(code_object, each)) for each in launches(info, _call(info, problem))]
+    call = with_even_routing(info, _call(info, problem))
+    return [(each.workgroups, _record(code_object, each)) for each in launches(info, call)]
 
 
 def _record(code_object: bytes, launch: Launch) -> cycles.Recording:
@@ -103,5 +104,7 @@ def _unshared(info: KernelInfo, m: int, n: int, k: int) -> Mapping[str, int]:
 def _argument(value: bytes | Memory) -> bytes | Pointer:
     if isinstance(value, Scratch):
         return Pointer(sparse_zeros(value.size, np.uint8))
+    if isinstance(value, Resident):
+        return Pointer(value.array)
     assert isinstance(value, bytes)
     return value

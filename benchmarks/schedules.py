@@ -1,0 +1,102 @@
+"""Stream-K and experts against one workgroup for each tile: `python -m benchmarks.schedules`.
+
+Each launch is modelled twice: by running its slowest workgroup through the cycle model, and by the speed model.
+Both give the same figures on any machine. Exits with 1 if a bar is missed.
+"""
+
+import sys
+from math import ceil
+
+import numpy as np
+
+from benchmarks.kernel_quality import code_object
+from subtile import cycles
+from subtile.cli.common import print_table
+from subtile.contract.launch import launch_plan
+from subtile.contract.solution import Solution
+from subtile.emulator import Pointer, sparse_zeros
+from subtile.geometry import plan
+from subtile.runtime.bench import with_even_routing
+from subtile.runtime.call import Call, Resident, Scratch, Tensor, launches, sizes_of
+from subtile.runtime.cost import CostModel
+
+PLAIN = Solution("gfx950", "bf16", "bf16", "bf16", "TN", (256, 256, 64), (2, 2))
+UNITS, K, SIDE = 256, 8192, 256
+EXPERTS, TOKENS, FEATURES = 8, 1024, 4096  # of each expert
+
+
+def dense_call(solution, m, n, batch=1):
+    def matrix(rows, ld):
+        return Tensor(Scratch(2 * batch * rows * ld), ld, rows * ld)
+
+    tensors = {"a": matrix(m, K), "b": matrix(n, K), "d": matrix(n, m)}
+    return with_even_routing(plan(solution).info, Call(m, n, K, batch, 1, 0, tensors, compute_units=UNITS))
+
+
+def argument(value):
+    """Each counter says that a tile's other part has arrived, so the workgroup has the most to do."""
+    if isinstance(value, Scratch):
+        return Pointer(np.ones(value.size // 4, np.uint32) if value.zeroed else sparse_zeros(value.size, np.uint8))
+    return Pointer(value.array) if isinstance(value, Resident) else value
+
+
+def workgroup_cycles(solution, call, number):
+    (launch,) = launches(plan(solution).info, call)
+    grid, block, arguments = (launch.workgroups, 1, 1), (launch.threads, 1, 1), map(argument, launch.arguments)
+    recording = cycles.record(code_object(solution), launch.kernel, grid, block, list(arguments), workgroup=number)
+    return recording.cycles(1)
+
+
+def values_of(solution, call):
+    info = plan(solution).info
+    return launch_plan(info).values(sizes_of(info, call))
+
+
+def in_rounds(solution, call, tiles):
+    """Every round is charged the last tile's cycles. Surplus workgroups follow in rounds of their own."""
+    surplus = ceil((values_of(solution, call)["workgroups"] - tiles) / UNITS)
+    idle = surplus and surplus * workgroup_cycles(solution, call, tiles)
+    return ceil(tiles / UNITS) * workgroup_cycles(solution, call, tiles - 1) + idle
+
+
+def estimate(solution, call):
+    return float(CostModel.of([plan(solution).info], UNITS).microseconds(*call[:4])[0])
+
+
+def ratio_of_estimates(solution, call, plain_call):
+    return estimate(solution, call) / estimate(PLAIN, plain_call)
+
+
+def stream_k(tiles):
+    solution = PLAIN._replace(stream_k=True)
+    down = 16 if tiles % 16 == 0 else 1
+    call = dense_call(solution, SIDE * down, SIDE * tiles // down)
+    # The last sharer but one both starts and ends within a tile.
+    ours = workgroup_cycles(solution, call, values_of(solution, call)["workgroups"] - 2)
+    return ours / in_rounds(PLAIN, call, tiles), ratio_of_estimates(solution, call, call)
+
+
+def experts():
+    solution = PLAIN._replace(grouped="experts")
+    call, batched = dense_call(solution, FEATURES, EXPERTS * TOKENS, EXPERTS), dense_call(PLAIN, FEATURES, TOKENS, EXPERTS)
+    tiles = values_of(PLAIN, batched)["tiles"]
+    ours = in_rounds(solution, call, tiles)
+    return ours / in_rounds(PLAIN, batched, tiles), ratio_of_estimates(solution, call, batched)
+
+
+def main():
+    rows = [
+        ("Stream-K, 257 tiles", *stream_k(257), 0.60),
+        ("Stream-K, 256 tiles", *stream_k(256), 1.03),
+        ("Stream-K, 512 tiles", *stream_k(512), 1.03),
+        (f"{EXPERTS} equal experts", *experts(), 1.05),
+    ]
+    print_table(
+        [["launch", "cycle model", "speed model", "at most"]]
+        + [[title, *(f"{figure:.3f}" for figure in figures)] for title, *figures in rows]
+    )
+    return int(any(max(figures) > bar for _, *figures, bar in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
