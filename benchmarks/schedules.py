@@ -5,13 +5,14 @@ Both give the same figures on any machine. Exits with 1 if a bar is missed.
 """
 
 import sys
+from functools import cache
 from math import ceil
 
 import numpy as np
 
-from benchmarks.kernel_quality import code_object
 from subtile import cycles
 from subtile.cli.common import print_table
+from subtile.codegen import Generator, builtin_templates
 from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
 from subtile.emulator import Pointer, sparse_zeros
@@ -19,9 +20,10 @@ from subtile.geometry import plan
 from subtile.runtime.bench import with_even_routing
 from subtile.runtime.call import Call, Resident, Scratch, Tensor, launches, sizes_of
 from subtile.runtime.cost import CostModel
+from subtile.toolchain import build_code_object, listing
 
 PLAIN = Solution("gfx950", "bf16", "bf16", "bf16", "TN", (256, 256, 64), (2, 2))
-UNITS, K, SIDE = 256, 8192, 256
+UNITS, K, SIDE, WAVES = 256, 8192, 256, 4
 EXPERTS, TOKENS, FEATURES = 8, 1024, 4096  # of each expert
 
 
@@ -33,10 +35,23 @@ def dense_call(solution, m, n, batch=1):
     return with_even_routing(plan(solution).info, Call(m, n, K, batch, 1, 0, tensors, compute_units=UNITS))
 
 
+@cache
+def code_object(solution):
+    folder = builtin_templates()
+    templates = {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*.j2")}
+    return build_code_object(listing(Generator(templates, {}).render(solution), solution.target), solution.target)
+
+
+def counters(size):
+    found = np.zeros(size // 4, np.uint32)
+    found[len(found) - 4 * WAVES :] = 1
+    return found
+
+
 def argument(value):
-    """Each counter says that a tile's other part has arrived, so the workgroup has the most to do."""
+    """The counters of the last slots say that a part has arrived: the last sharer's, before it took its last."""
     if isinstance(value, Scratch):
-        return Pointer(np.ones(value.size // 4, np.uint32) if value.zeroed else sparse_zeros(value.size, np.uint8))
+        return Pointer(counters(value.size) if value.zeroed else sparse_zeros(value.size, np.uint8))
     return Pointer(value.array) if isinstance(value, Resident) else value
 
 

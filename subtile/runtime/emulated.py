@@ -23,10 +23,11 @@ class EmulatedDevice:
         cross_4gib: bool = False,
         workgroups: Callable[[Launch], Sequence[int]] | None = None,
         order: str = "ascending",
+        resident: int | None = None,
     ) -> None:
         self.instructions = 0
         self._unchecked, self._cross_4gib = unchecked, cross_4gib
-        self._workgroups, self._order = workgroups, order
+        self._workgroups, self._order, self._resident = workgroups, order, resident
 
     def keep(self, memory: Resident, stream: int) -> None:
         """The emulator reads the host's memory."""
@@ -66,6 +67,7 @@ class EmulatedDevice:
                 [argument(value) for value in launch.arguments],
                 workgroups=self._workgroups(launch) if self._workgroups else None,
                 order=self._order,
+                resident=self._resident,
                 cross_4gib=self._cross_4gib,
                 unchecked=self._unchecked,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,

@@ -41,6 +41,7 @@ class Case(NamedTuple):
     members: tuple["Case", ...] = ()  # problems that one launch computes in place of this one
     records: RecordKind = RecordKind.NONE  # of the members
     order: str = "ascending"  # in which workgroups start
+    resident: int | None = None  # the most that run at once
     offsets: tuple[int, ...] = ()  # where each expert's columns end
     indices: Literal["none", "shuffled", "wild"] = "none"  # that gather and scatter those
 

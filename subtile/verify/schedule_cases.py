@@ -32,7 +32,8 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
             sharing=Sharing(13, 12, 1),
             order="shuffled",
         ),
-        few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending"),
+        few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending", resident=1),
+        few._replace(name="shared-in-turn", resident=1),
         few._replace(name="shared-alpha-zero", alpha=0, beta=2),
         few._replace(name="shared-k-zero", k=0, beta=2),
     )

@@ -61,6 +61,7 @@ def verify_kernel(
         emulator = EmulatedDevice(
             cross_4gib=case.cross_4gib,
             order=case.order,
+            resident=case.resident,
             workgroups=(lambda launch: _corner_workgroups(info, launch)) if case.corners else None,
         )
         try:

@@ -20,7 +20,7 @@ NEEDLESS = {
     ],
     "gfx1201": ["release: s_wait_loadcnt 0", "acquire: s_wait_loadcnt 0", "acquire: s_wait_storecnt 0"],
 }
-SCHEDULES = {"stream_k": ({"stream_k": True}, "shared-odd"), "split_k": ({"split_k": 3}, "one-launch")}
+SCHEDULES = {"stream_k": ({"stream_k": True}, "shared-in-turn"), "split_k": ({"split_k": 3}, "one-launch")}
 
 
 def mutants(lines):

@@ -70,34 +70,52 @@ class PartialSums(NamedTuple):
 
         It falls through in the last wave to arrive, once that can read what the others stored.
         """
+        counted = self._atomic("inc", self.other_parts, counters, "the last wraps it to 0")
+        return op.fence_release(), *counted, op.s_cbranch_scc0(done), op.fence_acquire()
+
+    def test_last(self, counters: Value) -> Items:
+        """Sets SCC if every other part has arrived. It counts nothing."""
+        return self._atomic("add", 0, counters, "only to read it")
+
+    def _atomic(self, kind: str, operand: Register | int, counters: Value, note: str) -> Items:
         code, count, waves = Code(), self.frame.incoming[0], self.threads // self.frame.target.wave_size
         memory.add_product(code, DESCRIPTOR, DESCRIPTOR, counters * waves + symbol(scalars.WAVE_ID), 4)
         code.assign(DESCRIPTOR[2], 4)
         return (
             *code.finish(),
-            op.fence_release(),
+            memory.set_format(DESCRIPTOR, self.frame.target.arch),
             op.s_mov_mask(EXEC, 1),
-            op.v_mov_b32(count, self.other_parts),
-            op.buffer_atomic_inc(count, "off", DESCRIPTOR, 0, mods="sc0", note="the last wraps it to 0"),
+            op.v_mov_b32(count, operand),
+            op[f"buffer_atomic_{kind}"](count, "off", DESCRIPTOR, 0, mods="sc0", note=note),
             op.v_readfirstlane_b32(PARTS_LEFT, count),
             op.s_mov_mask(EXEC, -1),
             op.s_cmp_eq_u32(PARTS_LEFT, self.other_parts),
-            op.s_cbranch_scc0(done),
-            op.fence_acquire(),
         )
 
-    def add_up(self) -> Items:
-        """Part 0 first and the last part last, whatever order they ran in, so results are reproducible."""
+    def add_up(self, kept: Register | None = None) -> Items:
+        """Part 0 first and the last part last, whatever order they ran in, so results are reproducible.
+
+        If `kept` holds -1, part 0 is in the values and was never stored.
+        """
         start, again, parts = Code(), Label("more_parts"), range(self.parts_in_flight)
-        self._point(start, self.first_slot)
-        start.emit("s_mov_b32", PARTS_LEFT, self.other_parts)
-        items: list[Item] = [*start.finish(), *(op.v_mov_b32(value, 0) for value in self.values), again]
+        add, totals = op[self.frame.sums.add], self.frame.each(self.values)
+        if kept:
+            mask = start.scalar("s_ashr_i32", kept, 31)
+            self._point(start, self.first_slot - mask)
+            start.emit("s_add_i32", PARTS_LEFT, self.other_parts, mask)
+            for value in self.values:
+                start.emit("v_and_b32", value, mask, value)
+            first = [add(each, 0, each, note="as a loaded part is, for the sign of 0") for each in totals]
+        else:
+            self._point(start, self.first_slot)
+            start.emit("s_mov_b32", PARTS_LEFT, self.other_parts)
+            first = [op.v_mov_b32(value, 0) for value in self.values]
+        items: list[Item] = [*start.finish(), *first, again]
         for part in parts:
             code = Code()
             self._access(code, memory.buffer_load(4 * self._width), self._landing(part))
             memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, self.slot_bytes)
             items += (*code.finish(), *memory.count_down(PARTS_LEFT, [DESCRIPTOR]))
-        add, totals = op[self.frame.sums.add], self.frame.each(self.values)
         for landing in map(self._landing, parts):
             items += (await_(landing.mask), *map(add, totals, totals, self.frame.each(landing)))
         return (*items, op.s_cmp_ge_i32(PARTS_LEFT, 0), op.s_cbranch_scc1(again))

@@ -24,6 +24,7 @@ USUAL_PARTS = 8
 # TRIP counts through all shared tiles. Until its run starts, it holds the workgroup's own number.
 NEXT_WHOLE, TRIP, RUN_END, OTHER_PARTS = SCHEDULE
 _NOT_STARTED = -1  # in RUN_END
+_KEPT = -1  # in SPLIT_PART: it is the first, and may stay in the accumulators
 _WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _TRIPS, _RUN, _TILE, _END_TRIP, _FIRST_SLOT = BETWEEN_TILES.part(0, 9)
 
 
@@ -40,7 +41,7 @@ class StreamK(OneTile):
             resources.threads,
             self.frame,
             self.planned.epilogue.parts,
-            resources.vgprs,
+            self.planned.spill,
         )
 
     @property
@@ -89,18 +90,26 @@ class StreamK(OneTile):
     def test_whole(self) -> Instruction:
         return op.s_cmp_eq_u32(OTHER_PARTS, 0, note="has this workgroup summed all of K?")
 
+    def keep_if_last(self, kept: Label) -> Items:
+        """A first part that ends a run has usually been overtaken by the others, and then need not be stored."""
+        test = self._fetch_counters(), *self.partial_sums.test_last(symbol(scalars.OUTPUT_TILE))
+        body = *test, op.s_cbranch_scc1(kept), op.s_mov_b32(scalars.SPLIT_PART, 0)
+        return skipped_if([op.s_cmp_eq_u32(scalars.SPLIT_PART, _KEPT)], 0, "not_kept", body)
+
     def arrive(self) -> Items:
-        counters = self.arguments.fetch("arrivals", DESCRIPTOR.part(0, 2))
-        return counters, *self.partial_sums.arrive(symbol(scalars.OUTPUT_TILE), NEXT)
+        return self._fetch_counters(), *self.partial_sums.arrive(symbol(scalars.OUTPUT_TILE), NEXT)
 
     def unless_complete(self, label: Label) -> Items:
         return self.test_whole(), op.s_cbranch_scc0(label)
 
     def complete_sums(self) -> Items:
-        return skipped_if([self.test_whole()], 1, "sums_complete", self.partial_sums.add_up())
+        return skipped_if([self.test_whole()], 1, "sums_complete", self.partial_sums.add_up(scalars.SPLIT_PART))
 
     def leave(self) -> Items:
         return (op.s_branch(NEXT),)
+
+    def _fetch_counters(self) -> Instruction:
+        return self.arguments.fetch("arrivals", DESCRIPTOR.part(0, 2))
 
     def _count_tiles(self) -> Instructions:
         code, (m, n, batch, tile) = Code(), self.tiles
@@ -152,7 +161,10 @@ class StreamK(OneTile):
         runs = Divisor.of(code, symbol(_RUN), "trips by the length of a run")
         first = runs.divide(code, start)[0]
         code.assign(_FIRST_SLOT, first + symbol(_TILE))
-        code.assign(scalars.SPLIT_PART, runs.divide(code, symbol(TRIP))[0] - first)
+        own, done = runs.divide(code, symbol(TRIP))
+        part = code.value(own - first)
+        code.emit("s_cmp_eq_u32", done, 0, note="does our run start here?")
+        code.emit("s_cselect_b32", scalars.SPLIT_PART, part, _KEPT)
         code.assign(OTHER_PARTS, runs.divide(code, start + symbol(_TRIPS) - 1)[0] - first)
         code.assign(TRIP, start + symbol(_END_TRIP), "where we go on")
         return code.finish()

@@ -88,5 +88,5 @@ class StreamK(TileSchedule):
             maximum(first_rounds, last_rounds + pieces),
             maximum(first_rounds * trips, last_rounds * trips + run),
             where(cuts_tiles, maximum(ceil_div(trips, maximum(run, 1)), 2), 1),
-            where(cuts_tiles, sharers + shared, 0) * grid.workspace_per_tile,
+            where(cuts_tiles, sharers, 0) * grid.workspace_per_tile,
         )
