@@ -1,6 +1,6 @@
 """Stream-K and experts against one workgroup for each tile: `python -m benchmarks.schedules`.
 
-Each launch is modelled twice: by running its slowest workgroup through the cycle model, and by the speed model.
+Each launch is modelled twice: its slowest workgroup by the cycle model, and all of it by the speed model.
 Both give the same figures on any machine. Exits with 1 if a bar is missed.
 """
 
@@ -39,7 +39,9 @@ def dense_call(solution, m, n, batch=1):
 def code_object(solution):
     folder = builtin_templates()
     templates = {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*.j2")}
-    return build_code_object(listing(Generator(templates, {}).render(solution), solution.target), solution.target)
+    return build_code_object(
+        listing(Generator(templates, {}).render(solution), solution.target), solution.target
+    )
 
 
 def counters(size):
@@ -49,7 +51,7 @@ def counters(size):
 
 
 def argument(value):
-    """The counters of the last slots say that a part has arrived: the last sharer's, before it took its last."""
+    """The counters of the last tiles say that a part has arrived, as the next sharer's would have."""
     if isinstance(value, Scratch):
         return Pointer(counters(value.size) if value.zeroed else sparse_zeros(value.size, np.uint8))
     return Pointer(value.array) if isinstance(value, Resident) else value
@@ -57,8 +59,14 @@ def argument(value):
 
 def workgroup_cycles(solution, call, number):
     (launch,) = launches(plan(solution).info, call)
-    grid, block, arguments = (launch.workgroups, 1, 1), (launch.threads, 1, 1), map(argument, launch.arguments)
-    recording = cycles.record(code_object(solution), launch.kernel, grid, block, list(arguments), workgroup=number)
+    grid, block, arguments = (
+        (launch.workgroups, 1, 1),
+        (launch.threads, 1, 1),
+        map(argument, launch.arguments),
+    )
+    recording = cycles.record(
+        code_object(solution), launch.kernel, grid, block, list(arguments), workgroups=[number]
+    )
     return recording.cycles(1)
 
 
@@ -93,7 +101,10 @@ def stream_k(tiles):
 
 def experts():
     solution = PLAIN._replace(grouped="experts")
-    call, batched = dense_call(solution, FEATURES, EXPERTS * TOKENS, EXPERTS), dense_call(PLAIN, FEATURES, TOKENS, EXPERTS)
+    call, batched = (
+        dense_call(solution, FEATURES, EXPERTS * TOKENS, EXPERTS),
+        dense_call(PLAIN, FEATURES, TOKENS, EXPERTS),
+    )
     tiles = values_of(PLAIN, batched)["tiles"]
     ours = in_rounds(solution, call, tiles)
     return ours / in_rounds(PLAIN, batched, tiles), ratio_of_estimates(solution, call, batched)

@@ -144,6 +144,8 @@ def _random_tile(seed, targets, f64):
     keys["split_k"] = sometimes(0.15, [2, 3, 4, 16], 1)
     keys["stream_k"] = keys["split_k"] == 1 and seed % 7 == 3
     keys["grouped"] = "problems" if keys["split_k"] == 1 and seed % 7 == 5 and not block_scaled else "none"
+    if keys["split_k"] == 1 and seed % 7 == 6 and layout[1] == "N" and not keys.get("tiled_b"):
+        keys |= {"grouped": "experts", "plain_scales": block_scaled}
     if d == "f64":
         return Solution(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")

@@ -61,7 +61,9 @@ def with_even_routing(info: KernelInfo, call: Call) -> Call:
     if not schedule_of(info.solution).is_indexed:
         return call
     of_b = {"b", "d", *(array.name for array in scale_arrays(info.solution)[1:] if array)}
-    tensors = {name: each._replace(batch_stride=0) if name in of_b else each for name, each in call.tensors.items()}
+    tensors = {
+        name: each._replace(batch_stride=0) if name in of_b else each for name, each in call.tensors.items()
+    }
     offsets = np.arange(1, call.batch + 1) * call.n // call.batch
     tensors["offsets"] = Tensor(Resident(offsets.astype(np.int32)))
     return call._replace(tensors=tensors, numbers={**call.numbers, "rows_of_b": call.n})

@@ -91,7 +91,7 @@ class StreamK(OneTile):
         return op.s_cmp_eq_u32(OTHER_PARTS, 0, note="has this workgroup summed all of K?")
 
     def keep_if_last(self, kept: Label) -> Items:
-        """A first part that ends a run has usually been overtaken by the others, and then need not be stored."""
+        """A first part that ends a run usually arrives after the others, and then need not be stored."""
         test = self._fetch_counters(), *self.partial_sums.test_last(symbol(scalars.OUTPUT_TILE))
         body = *test, op.s_cbranch_scc1(kept), op.s_mov_b32(scalars.SPLIT_PART, 0)
         return skipped_if([op.s_cmp_eq_u32(scalars.SPLIT_PART, _KEPT)], 0, "not_kept", body)
@@ -103,7 +103,9 @@ class StreamK(OneTile):
         return self.test_whole(), op.s_cbranch_scc0(label)
 
     def complete_sums(self) -> Items:
-        return skipped_if([self.test_whole()], 1, "sums_complete", self.partial_sums.add_up(scalars.SPLIT_PART))
+        return skipped_if(
+            [self.test_whole()], 1, "sums_complete", self.partial_sums.add_up(scalars.SPLIT_PART)
+        )
 
     def leave(self) -> Items:
         return (op.s_branch(NEXT),)
