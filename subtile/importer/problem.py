@@ -19,7 +19,8 @@ _E8M0 = (22, "E8")  # as TensileLite's code, and by name
 _COMPUTE_TYPES = {"i32": "i32", "i8": "i32", "f64": "f64"}  # of our kernels, by D's type; any other has f32
 _STAND_INS = {"xf32": "f32"}  # for a type that the GPU lacks and Tensile emulates: as wide, and more precise
 _XF32_PRODUCT = ("f32", "f32"), ("xf32", "xf32")  # stored, and multiplied
-_TRIAL_TILES = [(64, 64, depth) for depth in (16, 32, 64, 128, 256)]  # types differ in their least depth
+# Small, so that no feature is dropped for want of registers. Types differ in their least depth.
+_TRIAL_TILES = [(32, 32, depth) for depth in (16, 32, 64, 128, 256)]
 
 
 class Inexpressible(SubtileError):

@@ -188,6 +188,11 @@ def test_schedules_and_operand_formats_are_kept(tensile, problem, keys):
     assert {key: getattr(found, key) for key in keys} == keys
 
 
+def test_a_feature_is_kept_on_a_target_with_few_registers():
+    features = {"UseBias": 1, "UseScaleAlphaVec": 1, "Activation": True, "TransposeA": 0, "TransposeB": 1}
+    assert only(logic([solution(instruction=(16, 16, 16, 1))], target="gfx1100", **features)).alpha_vector
+
+
 def test_a_faulty_solution_is_left_out_with_its_sizes():
     loaded, conversion = imported(logic([solution(DepthU="deep"), solution()], [((1, 1, 1, 1), 0)]))
     assert list(loaded.prefer_for.values()) == [frozenset()]
