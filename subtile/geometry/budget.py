@@ -89,7 +89,10 @@ def loop_registers(
         pair("scales", [pipeline.direct_sets * x.scales.registers if x.scales else 0 for x in operands]),
         pair("decoding", [operand.scratch for operand in operands]),
         registers.take("permuting", _permuting(operands), MAIN_LOOP),
-        pair("staging", [staging_registers(route) if route and staged else 0 for route in routes]),
+        pair(
+            "staging",
+            [pipeline.staging_sets * staging_registers(route) if route and staged else 0 for route in routes],
+        ),
         pair("load_offsets", [route.fill.load_count if route else 0 for route in routes]),
         pair("write_bases", [windows(x.fill, pipeline.buffers) if x and staged else 0 for x in routes]),
         registers.end(MAIN_LOOP),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import Enum
+from itertools import product
 from math import gcd, lcm
 from typing import NamedTuple
 
@@ -37,18 +38,21 @@ class Pipeline(NamedTuple):
     sets: int  # stages whose fragments have registers at once
     direct_sets: int  # tiles whose direct reads have registers at once
     direct_batch: int = 1  # tiles whose direct reads follow one another, as they share cache lines
+    staging_sets: int = 1  # tiles that are on their way to LDS through registers
 
     @property
     def unroll(self) -> int:
         """Trips after which every buffer and register is back in its first role."""
-        return lcm(self.buffers, self.sets // gcd(self.sets, self.stages), self.direct_sets)
+        return lcm(
+            self.buffers, self.sets // gcd(self.sets, self.stages), self.direct_sets, self.staging_sets
+        )
 
     @property
     def depth(self) -> int:
         return (
             self.direct_sets
             if self.fill is Fill.NONE
-            else self.buffers + (self.fill is Fill.THROUGH_REGISTERS)
+            else self.buffers + self.staging_sets * (self.fill is Fill.THROUGH_REGISTERS)
         )
 
 
@@ -75,18 +79,31 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     has_direct = any(operand.direct or operand.scales for operand in (a, b))
     # Row-major scales use a few bytes of each row's cache line, and a trip's loads would evict it.
     shares_lines = b.scales is not None and b.scales.group_rows == 1 and not (a.direct or b.direct)
-    for buffers in _buffer_counts(solution, fill, buffer_bytes(a, b), trip_cycles):
-        for sets in (4, 2, 1) if short_stages else (2, 1):
-            if shares_lines and wide and MOST_DIRECT_SETS % buffers == 0:
-                yield Pipeline(fill, buffers, stages, sets, MOST_DIRECT_SETS, MOST_DIRECT_SETS // 2)
-            yield Pipeline(fill, buffers, stages, sets, max(2, buffers) if has_direct else 1)
+    # A workgroup with waves along K is meant to keep a compute unit's memory busy alone.
+    # RDNA has few compute units, so there several workgroups share that work.
+    alone = solution.waves_k > 1 and target.halves == 1
+    deepens = alone and not wide and _tile_bytes(a) + _tile_bytes(b) < 2 * BYTES_IN_FLIGHT
+    for staging_sets, buffers, sets in product(
+        (2, 1) if deepens else (1,),
+        _buffer_counts(solution, fill, buffer_bytes(a, b), trip_cycles),
+        (4, 2, 1) if short_stages else (2, 1),
+    ):
+        if shares_lines and wide and MOST_DIRECT_SETS % buffers == 0:
+            yield Pipeline(fill, buffers, stages, sets, MOST_DIRECT_SETS, MOST_DIRECT_SETS // 2)
+        direct_sets = max(1 + staging_sets, buffers) if has_direct else 1
+        yield Pipeline(fill, buffers, stages, sets, direct_sets, staging_sets=staging_sets)
+
+
+def _tile_bytes(operand: Operand) -> int:
+    return operand.rows * operand.tile_k * operand.bits // 8
 
 
 def _without_lds(solution: Solution, a: Operand, b: Operand) -> Iterator[Pipeline]:
     if solution.lds_buffers is not None:
         raise Infeasible("lds_buffers", "neither operand passes through LDS", "auto")
-    tile_bytes = sum(operand.rows * operand.tile_k * operand.bits // 8 for operand in (a, b))
-    for direct_sets in range(min(1 + ceil_div(BYTES_IN_FLIGHT, tile_bytes), MOST_DIRECT_SETS), 1, -1):
+    tile_bytes = max(_tile_bytes(a), _tile_bytes(b))  # the other may be mostly rows that do not exist
+    ahead = max(ceil_div(BYTES_IN_FLIGHT, tile_bytes), 2 if tile_bytes < 2 * BYTES_IN_FLIGHT else 1)
+    for direct_sets in range(min(1 + ahead, MOST_DIRECT_SETS), 1, -1):
         yield Pipeline(Fill.NONE, 1, a.steps, a.steps, direct_sets)
 
 

@@ -28,6 +28,7 @@ from subtile.target import TARGETS, Target
 
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
 MAX_MULTIPLIES = 1 << 16  # of one wave in one tile of K, which is half a megabyte of code
+MOST_ADDED_IN_PLACE = 32  # sums that waves add up stay out of the AGPRs, which the vector ALU cannot read
 
 
 class Plan(NamedTuple):
@@ -125,6 +126,7 @@ def plan(solution: Solution) -> Plan:
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
     _check_size(solution, mma, a, b)
     in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_sums for each in formats)
+    in_agprs &= solution.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
     agprs = min(accumulators, target.arch.agprs) if in_agprs else 0
     vgprs = min(target.addressable_registers, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):

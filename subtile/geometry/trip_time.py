@@ -91,7 +91,7 @@ def trip_time(
 def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
     if not uses_lds:
         return max(pipeline.direct_sets - 1, _LEAST_AHEAD)
-    return max(pipeline.buffers - 1, _LEAST_AHEAD) if pipeline.fill is Fill.TO_LDS else 1
+    return max(pipeline.buffers - 1, _LEAST_AHEAD) if pipeline.fill is Fill.TO_LDS else pipeline.staging_sets
 
 
 def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:

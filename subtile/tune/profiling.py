@@ -43,13 +43,13 @@ def record_kernel(
 ) -> list[cycles.Recording]:
     """The first workgroup of the kernel, then of its reducer if it has one, with alpha 1 and beta 0.
 
-    The tile is whole, and its rows aligned, unless `m` or `n` is smaller than it.
+    The tile is whole, and its rows aligned, unless `m` or `n` is no larger than it.
     """
     longest = LONGEST_K * info.solution.split_k
     if not 0 < k <= longest:
         raise SubtileError(f"K must be from 1 to {longest}, not {k}")
     rows, columns = (
-        size if size and size < tile else round_up(tile, _ALIGNED_ROWS)
+        size if size and size <= tile else round_up(tile, _ALIGNED_ROWS)
         for size, tile in zip((m, n), info.solution.tile, strict=False)
     )
     problem = dense_problem(info, rows, columns, k, 1)

@@ -116,6 +116,9 @@ class Frame:
         code.assign(self._lane_column, column, "this lane's column")
         return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
 
+    def test_no_columns(self) -> Instruction:
+        return op.s_cmp_le_i32(scalars.COLUMNS_LEFT, 0, note="does this wave lie past the last column?")
+
     @cached_property
     def find_rows(self) -> Instructions:
         code, band = Code(), self.output.portion_tiles * self.output.mma.shape[0]

@@ -119,6 +119,10 @@ class Prefetch(NamedTuple):
         groups = groupby(self.source.fill.loads(), lambda load: load.address - load.immediate)
         return [[self._load(load, buffer) for load in group] for _, group in groups]
 
+    def staged_in(self, staging_set: int) -> "Prefetch":
+        fill = self.source.fill
+        return self._replace(staging=self.staging + staging_set * fill.load_count * fill.chunk // 4)
+
     def addresses(self) -> tuple[Instructions, ...]:
         """In independent pieces, so that each can wait until a load needs it."""
         return _prefetch_addresses(self)

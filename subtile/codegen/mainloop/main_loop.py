@@ -130,7 +130,11 @@ class MainLoop:
         else:
             publish = meet(lds_filled(buffer), f"buffer {buffer} is full")
             free = meet(lds_read(buffer), f"buffer {buffer} is free")
-        fill = [item for prefetch in self._prefetches for item in self._fill(prefetch, buffer)]
+        fill = [
+            item
+            for prefetch in self._prefetches
+            for item in self._fill(prefetch.staged_in(tile_of_k % pipeline.staging_sets), buffer)
+        ]
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]

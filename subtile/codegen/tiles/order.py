@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.symbolic import symbol
+from subtile.codegen.labels import Items, skipped_if
+from subtile.codegen.symbolic import Value, symbol
 from subtile.codegen.tiles.division import divide
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.isa import Comment, Item, Label, Register, op
@@ -59,7 +60,7 @@ def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
 
 
 @lru_cache(maxsize=256)
-def _walk_bands(down: Register, across: Register, batches: Register, parts: int, xcds: int) -> Instructions:
+def _walk_bands(down: Register, across: Register, batches: Register, parts: int, xcds: int) -> Items:
     """Leaves the tile's row number, and its column number counted through all batches."""
     a, b = scalars.OPERANDS
     code = Code()
@@ -73,6 +74,15 @@ def _walk_bands(down: Register, across: Register, batches: Register, parts: int,
         regrouped = code.value(given % xcds * per_xcd + given // xcds)
         code.emit("s_cmp_lt_u32", given, per_xcd * xcds, note="each XCD takes a stretch of tiles")
         code.emit("s_cselect_b32", scalars.OUTPUT_TILE, regrouped, given)
+    code.assign(a.first_row, symbol(scalars.OUTPUT_TILE))
+    code.assign(b.first_row, 0)
+    code.emit("s_cmp_eq_u32", columns, 1)
+    note = "with one column of tiles, as in decoding, that is its row"
+    return skipped_if(code.finish(), 1, "tile_found", _place_in_band(down, columns), note)
+
+
+def _place_in_band(down: Register, columns: Value) -> Instructions:
+    (a, b), code = scalars.OPERANDS, Code()
     column, row = divide(
         code, symbol(scalars.OUTPUT_TILE), symbol(down), "the tile's number by the tiles down"
     )

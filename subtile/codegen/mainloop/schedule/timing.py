@@ -128,11 +128,12 @@ def _fill_events(
     ]
     if not staged:
         return fills + advance
-    # Through registers, a load follows the write that frees them, and so belongs to the next tile.
+    # Through registers, a load follows the write that frees them, and so belongs to a later tile.
     loads = [event for event in fills if is_load(event.item)]
     early = {event.order for event in (*loads, *advance)}
     return [
-        event._replace(time=event.time - trip) if event.order in early else event for event in fills + advance
+        event._replace(time=event.time - pipeline.staging_sets * trip) if event.order in early else event
+        for event in fills + advance
     ]
 
 

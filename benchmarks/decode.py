@@ -1,0 +1,125 @@
+"""Decode GEMMs of Llama-70B against the cycle model's memory bound: `python -m benchmarks.decode`.
+
+Each problem takes the fastest kernel of specs/decode.yaml, and is timed on the busiest compute unit. The
+bound is what the model's vector cache needs for that unit's bytes if every load is of whole lines and none
+waits for a wave, after one load of the arguments and before one store. Exits with 1 if a bar is missed.
+"""
+
+import argparse
+import sys
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from benchmarks.kernel_quality import PROJECT, code_object
+from subtile.base.rounding import ceil_div
+from subtile.build.options import Options
+from subtile.build.session import Session
+from subtile.cli.common import print_table
+from subtile.contract.solution import spell
+from subtile.cycles.accesses import MemoryAccess
+from subtile.cycles.units import VectorMemory
+from subtile.target import TARGETS, timing
+from subtile.tune.profiling import record_kernel
+
+WEIGHTS = {"qkv": (10240, 8192), "out": (8192, 8192), "gate, up": (57344, 8192), "down": (8192, 28672)}
+TOKENS = (1, 16, 32, 64)
+ELEMENT_BYTES = 2
+BAR = 1.10
+
+
+class Timed(NamedTuple):
+    cycles: int
+    memory: int  # the bound
+    matrix: int  # the matrix units' cycles, which are the tighter bound for some
+    tile: str
+
+
+@cache
+def decode_kernels():
+    with Session(Options(project=PROJECT), read_only=True) as session:
+        kernels = [each for each in session.manifest.kernels.values() if "decode" in each.libraries]
+        return [each.info for each in kernels if each.info.solution.bias == "none"]
+
+
+def candidates(target, tokens, tiled):
+    """Those with the narrowest tile that holds the tokens."""
+    found = [x for x in decode_kernels() if (x.solution.target, x.solution.tiled_a) == (target, tiled)]
+    width = min((x.solution.tile[1] for x in found if x.solution.tile[1] >= tokens), default=0)
+    return [x for x in found if x.solution.tile[1] == width]
+
+
+@cache
+def memory_bound(target, size):
+    cache_of_half, lines = VectorMemory(), target.wave_size * 16 // timing.LINE_BYTES
+    for first in range(0, size // timing.LINE_BYTES // target.halves, lines):
+        done = cache_of_half.serve(0, 0, MemoryAccess(timing.WIDE_ACCESS, tuple(range(first, first + lines))))
+    return timing.SCALAR_LATENCY + done + timing.MEMORY_LATENCY
+
+
+@cache
+def recording(info, tokens, k):
+    return record_kernel(info, code_object(info.solution), k, n=tokens)[0]
+
+
+@cache
+def side_by_side(info, tokens, k, workgroups):
+    return recording(info, tokens, k).cycles(workgroups) if workgroups else 0
+
+
+def timed(info, m, tokens, k):
+    """Workgroups that do not fit the compute unit at once run in rounds, which do not overlap."""
+    solution, target = info.solution, TARGETS[info.solution.target]
+    workgroups = ceil_div(ceil_div(m, solution.tile[0]), target.compute_units)
+    rounds = ceil_div(workgroups, recording(info, tokens, k).occupancy)
+    fewer, larger_rounds = divmod(workgroups, rounds)
+    cycles = sum(side_by_side(info, tokens, k, fewer + (at < larger_rounds)) for at in range(rounds))
+    size = workgroups * (solution.tile[0] + tokens) * k * ELEMENT_BYTES
+    matrix = round(workgroups * k / solution.tile[2] * info.trip.matrix)
+    return Timed(cycles, memory_bound(target, size), matrix, spell(solution.tile))
+
+
+def rows(name, tiled):
+    target = TARGETS[name]
+    for (layer, (m, k)), tokens in product(WEIGHTS.items(), TOKENS):
+        best = min(timed(info, m, tokens, k) for info in candidates(name, tokens, tiled))
+        dram = m * k * ELEMENT_BYTES * target.clock_ghz / target.hbm_gb_per_s
+        ratio = best.cycles / best.memory
+        figures = (
+            f"{best.cycles:,}",
+            f"{ratio:.3f}",
+            f"{best.cycles / best.matrix:.2f}",
+            f"{best.cycles / dram:.2f}",
+        )
+        yield name, layer, str(tokens), best.tile, *figures, "pass" if ratio <= BAR else "FAIL"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", default=["gfx950", "gfx942", "gfx90a", "gfx1201", "gfx1100"])
+    parser.add_argument("--plain", action="store_true", help="weights that are not pre-tiled")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.targets) - set(TARGETS):
+        parser.error(f"no such target: {', '.join(sorted(unknown))}")
+    table = [
+        row
+        for name in arguments.targets
+        for row in rows(name, not arguments.plain and bool(candidates(name, 1, tiled=True)))
+    ]
+    heading = (
+        "target",
+        "layer",
+        "tokens",
+        "tile",
+        "cycles",
+        "/ memory bound",
+        "/ matrix",
+        "/ DRAM at peak",
+        "",
+    )
+    print_table([heading, *table])
+    sys.exit(any(row[-1] == "FAIL" for row in table))
+
+
+if __name__ == "__main__":
+    main()
