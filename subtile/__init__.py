@@ -1,7 +1,7 @@
 """subtile builds, checks and runs AMD GPU GEMM kernel libraries.
 
-The names here are the public Python interface, with `subtile.emulator.launch` and `Fault`. They are
-imported on first use, so that a command which needs no NumPy does not pay for it.
+The names here are the public Python interface, with `subtile.torch.accelerate`, `subtile.emulator.launch`
+and `Fault`. They are imported on first use, so that a command which needs no NumPy does not pay for it.
 """
 
 import sys
@@ -27,6 +27,8 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "torch":
+        return import_module("subtile.torch")
     if name not in _LAZY:
         raise AttributeError(f"module 'subtile' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

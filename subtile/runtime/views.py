@@ -129,7 +129,7 @@ def view(name: str, value: Any, stream: int) -> View:
             raise Unsupported(f"{name} has its bytes swapped ({value.dtype.str}); convert it with astype")
         return View.of(np.asarray(value))
     if is_torch(value):
-        value = value.detach()  # a parameter refuses to be shared while it records gradients
+        value = value.detach() if value.requires_grad else value  # or it refuses to be shared
         if not is_on_gpu(value):
             return View.of(_from_torch(name, value))
     if is_on_gpu(value):

@@ -1,0 +1,59 @@
+"""A checkpoint's folder, as `save_pretrained` writes it: config.json and safetensors files."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from subtile.base.errors import SubtileError, Unsupported
+
+_MARKS = ("qweight", "weight_scale", "weight_scale_inv", "gate_up_proj_blocks")  # of a quantized layer
+
+
+class Checkpoint:
+    def __init__(self, folder: Path) -> None:
+        from safetensors import SafetensorError, safe_open
+
+        self._files: dict[str, dict[str, Any]] = defaultdict(dict)  # by layer, then by tensor
+        path = folder / "config.json"
+        try:
+            self._config = dict(json.loads(path.read_bytes())["quantization_config"])
+        except OSError as error:
+            raise SubtileError(f"checkpoint must be a model's folder: {path}: {error.strerror}") from error
+        except (KeyError, TypeError, ValueError) as error:
+            raise SubtileError(f"{path} is not JSON with a quantization_config") from error
+        for path in sorted(folder.glob("*.safetensors")):
+            try:
+                file: Any = safe_open(path, "pt")
+            except (OSError, SafetensorError) as error:
+                raise SubtileError(f"cannot read {path}: {error}") from error
+            for key in file.keys():  # noqa: SIM118  (it is no mapping)
+                layer, _, name = key.rpartition(".")
+                self._files[layer][name] = file
+        self.quantized = {layer for layer, names in self._files.items() if any(x in names for x in _MARKS)}
+        if not self.quantized:
+            raise SubtileError(f"{folder} has no safetensors file with a quantized layer")
+
+    def tensors(self, layer: str) -> dict[str, Tensor]:
+        prefix = layer and f"{layer}."
+        return {name: file.get_tensor(prefix + name) for name, file in self._files[layer].items()}
+
+    def settings(self, layer: str) -> dict[str, Any]:
+        config = self._config
+        if config.get("quant_method") != "compressed-tensors":
+            return config
+        if (config.get("transform_config") or {}).get("config_groups"):
+            raise Unsupported("the checkpoint transforms its layers' inputs")
+        # As compressed-tensors ranks them: a name, then a pattern, then a class.
+        ranked = [
+            (0 if target == layer else 1 if target.startswith("re:") else 2, target, scheme)
+            for scheme in config.get("config_groups", {}).values()
+            for target in scheme["targets"]
+            if target in (layer, "Linear") or (target.startswith("re:") and re.match(target[3:], layer))
+        ]
+        if not ranked:
+            raise Unsupported("no group of the checkpoint's config names it")
+        return {"quant_method": config["quant_method"], **min(ranked, key=lambda each: each[:2])[2]}
