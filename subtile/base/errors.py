@@ -7,3 +7,8 @@ class SubtileError(Exception):
 
 class Unsupported(SubtileError):
     """No kernel in the library can compute the problem; the message says why."""
+
+
+def lacking(what: str, module: str) -> SubtileError:
+    """For an installation that has only what running a library on a GPU needs."""
+    return SubtileError(f"{what} needs `{module}`, which is not installed; install subtile with its dependencies")

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from subtile.base.errors import SubtileError
+from subtile.base.errors import SubtileError, lacking
 from subtile.base.version import __version__
 
 # name: (module, summary)
@@ -49,6 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (SubtileError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        if (error.name or "subtile").startswith("subtile"):
+            raise
+        print(f"error: {lacking('this command', str(error.name))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
+from subtile.base.errors import lacking
 from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Table, Within
 from subtile.runtime.problem import InvalidArgument
 
@@ -39,7 +40,10 @@ class EmulatedDevice:
         raise InvalidArgument(_NOT_A_GPU)
 
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
-        from subtile import emulator
+        try:
+            from subtile import emulator
+        except ModuleNotFoundError as error:
+            raise lacking("the emulator", str(error.name)) from error
 
         scratch: dict[Scratch, Array] = {}
 

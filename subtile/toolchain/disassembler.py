@@ -5,6 +5,8 @@ import functools
 import importlib.resources
 from collections.abc import Iterator
 
+from subtile.base.errors import lacking
+
 _LONGEST_TEXT = 512
 _CDNA_VOP3, _RDNA_VOP3 = 0b110100, 0b110101
 _VOP3_SOURCE_SHIFTS = (50, 41)
@@ -15,8 +17,12 @@ _WRITES_EXEC = 0x10 << 16
 
 @functools.cache
 def _llvm() -> ctypes.CDLL:
+    try:
+        folder = importlib.resources.files("rocm.llvm")
+    except ModuleNotFoundError:
+        raise lacking("the emulator", "rocm-llvm-python") from None
     # PyDLL keeps the GIL during a call, which makes the shared disassemblers safe for threads.
-    llvm = ctypes.PyDLL(str(importlib.resources.files("rocm.llvm") / "librocmllvm.so"))
+    llvm = ctypes.PyDLL(str(folder / "librocmllvm.so"))
     llvm.LLVMInitializeAMDGPUTargetInfo()
     llvm.LLVMInitializeAMDGPUTargetMC()
     llvm.LLVMInitializeAMDGPUDisassembler()
