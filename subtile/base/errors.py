@@ -11,4 +11,6 @@ class Unsupported(SubtileError):
 
 def lacking(what: str, module: str) -> SubtileError:
     """For an installation that has only what running a library on a GPU needs."""
-    return SubtileError(f"{what} needs `{module}`, which is not installed; install subtile with its dependencies")
+    return SubtileError(
+        f"{what} needs `{module}`, which is not installed; install subtile with its dependencies"
+    )

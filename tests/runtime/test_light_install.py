@@ -47,12 +47,18 @@ def test_as_the_manual_installs_it(built, tmp_path):
     """Needs a package index."""
     [line] = re.findall(r"^pip install --no-deps .*", (ROOT / "docs/runtime.md").read_text(), re.MULTILINE)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run(["env", "-u", "PYTHONPATH", tmp_path / "venv/bin/pip", *line.split("#")[0].split()[1:]], cwd=ROOT, check=True)
+    subprocess.run(
+        ["env", "-u", "PYTHONPATH", tmp_path / "venv/bin/pip", *line.split("#")[0].split()[1:]],
+        cwd=ROOT,
+        check=True,
+    )
     assert_runs_a_library([tmp_path / "venv/bin/python", "-I"], built, tmp_path)
     [installed] = tmp_path.glob("venv/lib/*/site-packages/subtile")
     assert (installed / "cmake/Subtile.cmake").read_bytes() == (ROOT / "cmake/Subtile.cmake").read_bytes()
     sources = "c_runtime/src"
-    assert {x.name for x in (installed / sources).iterdir()} == {x.name for x in (ROOT / "subtile" / sources).iterdir()}
+    assert {x.name for x in (installed / sources).iterdir()} == {
+        x.name for x in (ROOT / "subtile" / sources).iterdir()
+    }
     megabytes = sum(x.stat().st_size for x in (tmp_path / "venv").rglob("*") if x.is_file()) >> 20
     print(f"the whole environment has {megabytes} MiB")
     assert megabytes < 200

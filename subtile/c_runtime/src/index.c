@@ -73,9 +73,11 @@ static void *list(struct reader *reader, uint32_t *count, size_t item_size) {
     return items;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name to declare
 #define READ_EACH(item, items, count)                                                                        \
     (items) = list(reader, &(count), sizeof *(items));                                                       \
     for (__typeof__(items) item = (items); !reader->status && item < (items) + (count); item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void read_texts(struct reader *reader, struct texts *texts) {
     READ_EACH(each, texts->each, texts->count) *each = text(reader);
