@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, SIGNED_ZERO, group_words, pack_u4
+from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SIGNED_ZERO, group_words, pack_u4
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.weight import SIXTEEN_BIT_FLOATS, Product, Weight
 from subtile.runtime.operands import element_of
@@ -40,5 +40,5 @@ class Int4Weight(Weight):
             raise InvalidArgument(f"x must be {self._x_type}, like the scale of w, not {arrays['x'].dtype}")
         x = self._tokens(arrays, tokens, self._x_type.name)
         self._refuse(arrays, "scale_x", "x")
-        keys = {"a": "u4", "b": element_of("x", self._x_type)}
+        keys = {"a": "u4", "b": element_of("x", self._x_type), "large_groups": self._group >= LARGE_GROUP}
         return [Product(keys, self._tensors | {"b": x}, {GROUP_SHIFT: self._group.bit_length() - 1})]
