@@ -8,12 +8,13 @@ import argparse
 import math
 import re
 import sys
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.code_size import kernel_bytes
-from benchmarks.kernel_quality import code_object, snapshot
+from benchmarks.kernel_quality import code_object
 from subtile import cycles
 from subtile.base.rounding import ceil_div
 from subtile.cli.common import print_table
@@ -21,11 +22,13 @@ from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.solution import spell
 from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import sparse_zeros
+from subtile.geometry import plan
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import LAUNCH, CostModel
 from subtile.target import ELEMENTS, TARGETS
 from subtile.toolchain.elf import Elf
 from subtile.tune.profiling import record_problem
+from tests.assurance.subjects import shipped_solutions
 from tests.release.real_hipblaslt.choices import chosen_launches
 from tests.release.real_hipblaslt.debian import installation
 
@@ -43,7 +46,7 @@ PROBLEMS = (
     ("f16", "NN", (3072, 4096, 768)),
     ("f16", "NT", (2048, 2048, 2048)),
 )
-SHORTLIST = 3  # of our kernels, by the runtime's estimate
+NEAR = 1.06  # a kernel is tried if the runtime's estimate for it is within this factor of its lowest
 
 
 class Entry(NamedTuple):
@@ -84,16 +87,26 @@ def our_entry(info, size):
     return Entry(grid_cycles(solution.target, launches), tile, Elf(image).symbols[solution.name].size)
 
 
-def our_best(target, element, layout, size):
-    plain = [
-        info
-        for info in snapshot()[1]
-        if info.solution[:5] == (target, element, element, element, layout)
-        and EpilogueKeys.of(info.solution) == EpilogueKeys()
-        and not info.tiling_b
+@cache
+def plain_kernels():
+    """Those that take the operands as hipBLASLt does, and whose first workgroup stands for all."""
+    return [
+        solution
+        for solution in shipped_solutions()
+        if EpilogueKeys.of(solution) == EpilogueKeys()
+        and not (solution.tiled_a or solution.tiled_b or solution.stream_k or solution.grouped != "none")
     ]
-    ranked = np.argsort(CostModel.of(plain).microseconds(*size), kind="stable")
-    return min(our_entry(plain[index], size) for index in ranked[:SHORTLIST])
+
+
+def shortlist(target, element, layout, size):
+    kind = target, element, element, element, layout
+    infos = [plan(solution).info for solution in plain_kernels() if solution[:5] == kind]
+    times = CostModel.of(infos).microseconds(*size)
+    return [info for info, time in zip(infos, times, strict=True) if time <= NEAR * times.min()]
+
+
+def our_best(target, element, layout, size):
+    return min(our_entry(info, size) for info in shortlist(target, element, layout, size))
 
 
 def main():

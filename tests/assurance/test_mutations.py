@@ -21,7 +21,9 @@ FULL_SIZE = [
     solution("gfx950 mxfp4 bf16 TN 256x256x256 2x2"),
     solution("gfx942 bf16 bf16 TN 256x224x64 2x2"),
 ]
-HANDING_OVER = [solution(f"{target} f16 f16 TN 16x32x32 1x2", split_k=2) for target in ("gfx90a", "gfx1201")]
+HANDING_OVER = [
+    solution(f"{target} f16 f16 TN 16x32x32 1x2", split_k=2) for target in ("gfx1201", "gfx1100", "gfx90a")
+]
 SHORT_LOOPS = ("trips-1", "trips-2", "trips-3")
 
 

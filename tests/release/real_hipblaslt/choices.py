@@ -67,7 +67,7 @@ def chosen_launches(hipblaslt, target, requests):
 
 
 class _Planner(Host):
-    def upload(self, array):
+    def upload(self, array, slack=0):
         return self.hip.new("Malloc", c_int64(array.nbytes))
 
     def download(self, array, address):

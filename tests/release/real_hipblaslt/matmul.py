@@ -38,6 +38,7 @@ class Problem(NamedTuple):
     scales: tuple | None = None  # a key of SCALE_MODES, A's and B's
     aux: np.ndarray | None = None  # asks for GELU's derivative at it, and the gradient of `bias`
     rank: int = 0  # of the kernel, among those that hipBLASLt offers
+    slack: int = 0  # bytes that are allocated after A and B
 
 
 class Result(NamedTuple):
@@ -96,8 +97,8 @@ class Host:
             "MatmulPreferenceSetAttribute", self.preference, 1, byref(c_int64(_WORKSPACE_BYTES)), c_int64(8)
         )
 
-    def upload(self, array):
-        address = self.hip.new("Malloc", c_int64(array.nbytes))
+    def upload(self, array, slack=0):
+        address = self.hip.new("Malloc", c_int64(array.nbytes + slack))
         self.hip("MemcpyHtoD", address, c_void_p(array.ctypes.data), c_int64(array.nbytes))
         return address
 
@@ -149,7 +150,10 @@ class Host:
         if found.value < len(choices):
             return None, None, None
         choice = choices[-1]
-        a, b, c, out = zip(map(self.upload, (problem.a, problem.b, problem.c, d)), layouts, strict=True)
+        addresses = map(
+            self.upload, (problem.a, problem.b, problem.c, d), (problem.slack, problem.slack, 0, 0)
+        )
+        a, b, c, out = zip(addresses, layouts, strict=True)
         alpha, beta = byref(number(problem.alpha)), byref(number(problem.beta))
         workspace = self.workspace, c_int64(_WORKSPACE_BYTES)
         operands = alpha, *a, *b, beta, *c, *out

@@ -1,5 +1,6 @@
 """hipBLASLt's stock kernels, launched by the library itself, as witnesses for the emulator and its checks."""
 
+import re
 from collections import Counter
 from itertools import product
 
@@ -17,11 +18,13 @@ ALWAYS_BROKEN = {
     "gfx1100": ("user-sgpr-init16-bug", "valu-trans-use-hazard"),
     "gfx1201": ("valu-read-sgpr-hazard",),
 }
+SLACK = "memory after A and B"
 # By the words of its fault, what lets a kernel with a further breach run.
 SOMETIMES_BROKEN = {
     "is not range-checked": "soffset-range",
     "a VALU result is an MFMA's input": "hazard",
     "an MFMA's result is read": "hazard",
+    "is outside every array": SLACK,
 }
 TYPES = [(np.float16, np.float16), (ml_dtypes.bfloat16, ml_dtypes.bfloat16), (np.float16, np.float32)]
 TYPES += [(np.int8, np.int32)]
@@ -55,13 +58,15 @@ def test_stock_kernels_are_exact_with_every_check_on(hipblaslt, target):
     waiting, exact = {(): list(problems(target))}, {}
     while waiting:
         further, batch = waiting.popitem()
-        flags = [f"--unchecked={rule}" for rule in ALWAYS_BROKEN[target] + further]
+        flags = [f"--unchecked={rule}" for rule in ALWAYS_BROKEN[target] + further if rule != SLACK]
+        batch = [each._replace(slack=(SLACK in further) << 17) for each in batch]
         results = multiply(hipblaslt, target, hipblaslt.stock_kernels, batch, flags=flags, may_fault=True)
         for problem, result in zip(batch, results, strict=True):
             if result.fault:
                 rules = [rule for words, rule in SOMETIMES_BROKEN.items() if words in result.fault]
                 assert rules, result.fault
-                assert rules[0] not in further
+                assert rules[0] not in further, result.fault
+                assert rules[0] != SLACK or re.search("_DTV[AB]1_.*_ISA1201_", result.fault), result.fault
                 waiting.setdefault((*further, rules[0]), []).append(problem)
             elif result.launches:
                 np.testing.assert_array_equal(result.d, expected(problem))
