@@ -26,6 +26,8 @@ solutions:
   # Up to 16 tokens.
   - &decode {a: [u4, mxfp4], tile: 32x16x1024, waves: 2x1, waves_k: 4, only_on: [gfx942]}
   - {<<: *decode, tile: 32x16x2048, only_on: [gfx950]}
+  - {a: mxfp4, tile: 32x4x4096, mfma: 4x4x64, read_a: direct, waves_k: 2, only_on: [gfx950]}
+  - {a: mxfp4, tile: 128x16x1024, waves_k: 2, stream_k: true, only_on: [gfx950]}
   - {<<: *decode, a: [fp8, fp8_fnuz, i8], scale: any, tile: 32x16x512, only_on: [gfx942, gfx950]}
   - {<<: [{only_on: [gfx950]}, *block, *decode]}
   - {<<: [*block_fnuz, *decode]}

@@ -85,6 +85,7 @@ class TestEveryCode:
         ("gfx1201 u4,bf16 bf16 TN 16x16x64 1x1", {"large_groups": True, "source_swap": True}),
         ("gfx950 mxfp4,bf16 bf16 TN 32x16x256 1x1", {}),
         ("gfx942 fp8_fnuz bf16 TN 16x32x128 1x1", {"scale": "block", "gate": True, "activation": "silu"}),
+        ("gfx950 fp8 bf16 TN 16x16x128 1x1", {"scale": "block"}),
         ("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}),
         ("gfx942 f16,fp8_fnuz f16 NT 32x32x32 1x1", {"scale": "scalar"}),
     ],

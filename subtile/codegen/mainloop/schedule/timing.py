@@ -102,7 +102,8 @@ def _direct_events(work: TileWork, pipeline: Pipeline, trip: int, cycles: int) -
     ahead = (pipeline.direct_sets - pipeline.direct_batch) * trip
     in_time = work.direct_stages * (ahead - LOAD_LATENCY * TICKS // cycles)
     span = min(max(in_time, int(trip * LEAST_DIRECT_SHARE)), int((trip - TICKS) * FILL_SHARE))
-    share, turn = span // pipeline.direct_batch, work.tile % pipeline.direct_batch
+    # A batch's tiles must keep their order, so their times differ even in a trip of one multiply.
+    share, turn = max(1, span // pipeline.direct_batch), work.tile % pipeline.direct_batch
     return _spread(work.direct, DIRECT, TICKS - ahead + turn * (share - trip), share)
 
 
