@@ -13,7 +13,7 @@ from subtile.codegen.epilogue.arithmetic import ARITHMETIC
 from subtile.codegen.epilogue.columns import Columns, ScatteredColumns
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Output, Run
-from subtile.isa import Instruction, Register, await_, op
+from subtile.isa import Instruction, Label, Register, await_, op
 from subtile.target import Element, Target
 
 _NO_ROW = 1 << 10  # past the rows of any portion
@@ -116,8 +116,16 @@ class Frame:
         code.assign(self._lane_column, column, "this lane's column")
         return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
 
-    def test_no_columns(self) -> Instruction:
-        return op.s_cmp_le_i32(scalars.COLUMNS_LEFT, 0, note="does this wave lie past the last column?")
+    def skip_missing(self, following: Label, end: Label) -> Instructions:
+        """Branches if no result of the portion exists: to `end` if none of a later portion does either."""
+        return (
+            op.s_cmp_le_i32(scalars.ROWS_LEFT, scalars.PORTION_ROW, note="is it past the last row?"),
+            op.s_cbranch_scc1(end),
+            op.s_cmp_le_i32(scalars.COLUMNS_LEFT, 0, note="is the whole wave past the last column?"),
+            op.s_cbranch_scc1(end),
+            op.s_cmp_le_i32(scalars.COLUMNS_LEFT, scalars.PORTION_COLUMN, note="or this portion?"),
+            op.s_cbranch_scc1(following),
+        )
 
     @cached_property
     def find_rows(self) -> Instructions:
