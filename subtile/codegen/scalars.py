@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from subtile.geometry.register_map import ALWAYS, EPILOGUE, GUARDED_LOOP, LOOPS, MAIN_LOOP, RegisterMap
+from subtile.geometry.register_map import ALWAYS, EPILOGUE, GUARDED_LOOP, LOOPS, PIPELINED, RegisterMap
 from subtile.isa import Register, s, v
 
 THREAD_ID = v(0)
@@ -58,10 +58,10 @@ def _operand(name: str, axis: int) -> OperandScalars:
 OPERANDS = _operand("a", 0), _operand("b", 1)
 
 # Each counter holds one less than what is left, so that its last decrement borrows.
-TRIPS = _place("trips", 79, 1, MAIN_LOOP)
-FILLS_LEFT = _place("fills_left", 80, 1, MAIN_LOOP)
-DIRECT_READS_LEFT = _place("direct_reads_left", 81, 1, MAIN_LOOP)
-DIRECT_TILE = _place("direct_tile", 82, 1, MAIN_LOOP)
+TRIPS = _place("trips", 79, 1, PIPELINED)
+FILLS_LEFT = _place("fills_left", 80, 1, PIPELINED)
+DIRECT_READS_LEFT = _place("direct_reads_left", 81, 1, PIPELINED)
+DIRECT_TILE = _place("direct_tile", 82, 1, PIPELINED)
 
 K_IN_TILE = _place("k_in_tile", 79, 1, GUARDED_LOOP)
 PATCH_LINE = _place("patch_line", 80, 1, GUARDED_LOOP)

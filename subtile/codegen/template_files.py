@@ -45,8 +45,8 @@ def templates_of(planned: "Plan") -> tuple[str, ...]:
     for operand in (planned.a, planned.b):
         if route := operand.lds:
             names |= {GUARDED_LOADS, GUARDED_WRITES}
-            if planned.pipeline:
-                names.add(template_name("fill", planned.pipeline.fill.value))
+            for pipeline in filter(None, (planned.pipeline, planned.twin and planned.twin.pipeline)):
+                names.add(template_name("fill", pipeline.fill.value))
             names.add(template_name("global_read", route.global_subtiles.tag))
             names.add(template_name("local_read", route.local_subtiles.tag))
         if operand.direct or operand.scales:

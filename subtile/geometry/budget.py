@@ -39,6 +39,7 @@ class GuardedRegisters(NamedTuple):
     scratch: Pair
     permuting: int
     staging: int
+    staging_count: int
     end: int
 
 
@@ -69,9 +70,10 @@ def fixed_registers() -> RegisterMap:
 
 
 def loop_registers(
-    registers: RegisterMap, operands: tuple[Operand, Operand], pipeline: Pipeline, tight: bool
+    registers: RegisterMap, operands: tuple[Operand, Operand], pipeline: Pipeline, tight: bool, phase: int = MAIN_LOOP
 ) -> LoopRegisters:
     """If `tight`, A's fragments take over the temporaries, of which our own loop needs only v1."""
+    prefix = "" if phase == MAIN_LOOP else "twin_"
 
     def fragments(operand: Operand) -> int:
         if operand.direct:
@@ -79,23 +81,23 @@ def loop_registers(
         return pipeline.sets * operand.steps // pipeline.stages * operand.tiles * operand.lanes.registers
 
     def pair(name: str, counts: list[int]) -> Pair:
-        return _pair(registers, name, counts, MAIN_LOOP)
+        return _pair(registers, prefix + name, counts, phase)
 
     if not tight or fragments(operands[0]) < FIRST_FREE:
-        registers.place("temp", 2, FIRST_FREE - 2, MAIN_LOOP)
+        registers.place(f"{prefix}temp", 2, FIRST_FREE - 2, phase)
     routes, staged = [operand.lds for operand in operands], pipeline.fill is Fill.THROUGH_REGISTERS
     return LoopRegisters(
         pair("fragments", [fragments(operand) for operand in operands]),
         pair("scales", [pipeline.direct_sets * x.scales.registers if x.scales else 0 for x in operands]),
         pair("decoding", [operand.scratch for operand in operands]),
-        registers.take("permuting", _permuting(operands), MAIN_LOOP),
+        registers.take(f"{prefix}permuting", _permuting(operands), phase),
         pair(
             "staging",
             [pipeline.staging_sets * staging_registers(route) if route and staged else 0 for route in routes],
         ),
         pair("load_offsets", [route.fill.load_count if route else 0 for route in routes]),
         pair("write_bases", [windows(x.fill, pipeline.buffers) if x and staged else 0 for x in routes]),
-        registers.end(MAIN_LOOP),
+        registers.end(phase),
     )
 
 
@@ -120,7 +122,8 @@ def guarded_registers(
     whole_tile = sum(round_up(staging_registers(route), 2) for route in routes)
     spare = max(LEAST_STAGING, (room - registers.end(GUARDED_LOOP)) // 2 * 2)
     patching = max(x.direct.chunk_elements if x.direct and not x.tiled else 0 for x in operands)
-    staging = registers.take("tail_staging", max(min(whole_tile, spare), patching), GUARDED_LOOP)
+    staging_count = max(min(whole_tile, spare), patching)
+    staging = registers.take("tail_staging", staging_count, GUARDED_LOOP)
     return GuardedRegisters(
         fragments,
         streams.axis,
@@ -129,6 +132,7 @@ def guarded_registers(
         scratch,
         permuting,
         staging,
+        staging_count,
         registers.end(GUARDED_LOOP),
     )
 

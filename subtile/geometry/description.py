@@ -5,6 +5,7 @@ from typing import Any
 from subtile.contract.solution import spell
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.operand import LdsRoute, Operand
+from subtile.geometry.pipeline import Pipeline
 from subtile.geometry.planner import Plan
 from subtile.geometry.subtiles import Subtiles
 
@@ -31,11 +32,15 @@ def describe(plan: Plan) -> dict[str, Any]:
             "batches": len(output.portions()),
             "stores": [{"row": run.row, "widths": [run.width, *run.edge_widths()]} for run in output.runs],
         },
-        "pipeline": pipeline
-        and {**pipeline._asdict(), "fill": pipeline.fill.value, "unroll": pipeline.unroll},
+        "pipeline": pipeline and _pipeline(pipeline),
+        "twin": plan.twin and _pipeline(plan.twin.pipeline),
         "resources": info.resources._asdict(),
         "limits": info.limits._asdict(),
     }
+
+
+def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
+    return {**pipeline._asdict(), "fill": pipeline.fill.value, "unroll": pipeline.unroll}
 
 
 def _operand(operand: Operand) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Pipeline(NamedTuple):
     direct_sets: int  # tiles whose direct reads have registers at once
     direct_batch: int = 1  # tiles whose direct reads follow one another, as they share cache lines
     staging_sets: int = 1  # tiles that are on their way to LDS through registers
+    pairs_loads: bool = False  # a line's loads for two tiles follow one another, and share a cache line
 
     @property
     def unroll(self) -> int:

@@ -19,10 +19,11 @@ from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
 from subtile.geometry.operand import Operand, plan_operand
 from subtile.geometry.output import Output
-from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
-from subtile.geometry.register_map import ALWAYS, Region, RegisterMap
+from subtile.geometry.pipeline import Fill, Pipeline, buffer_bytes, pipelines, trip_multiplies
+from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
 from subtile.geometry.rules import check_rules
 from subtile.geometry.trip_time import trip_time
+from subtile.geometry.twin import Twin, needs_twin, plan_twin
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
 from subtile.target import TARGETS, Target
 
@@ -45,6 +46,7 @@ class Plan(NamedTuple):
     agprs: int  # accumulators; the rest start at VGPR `spill`
     spill: int
     regions: tuple[Region, ...]  # of the VGPRs
+    twin: Twin | None = None
 
     @property
     def target(self) -> Target:
@@ -61,6 +63,12 @@ class Plan(NamedTuple):
     @property
     def vgprs(self) -> int:
         return self.spill + self.output.all_accumulators - self.agprs
+
+    @property
+    def takes_any_lines(self) -> bool:
+        """The main loop has every whole tile of K, however the operands lie."""
+        staged = self.pipeline is not None and self.pipeline.fill is not Fill.TO_LDS
+        return staged and self.a.k_contiguous and self.b.k_contiguous
 
     @property
     def wave_sums(self) -> WaveSums | None:
@@ -155,7 +163,7 @@ def _candidates(
 ) -> Iterator[Plan]:
     """Each pipeline, then the guarded loop alone, which needs the fewest registers and the least LDS."""
     output, epilogue, fixed = plan_epilogue(solution, mma, a, b, budget.fixed_registers(), room)
-    multiplies = trip_multiplies(mma, a, b)
+    multiplies, target = trip_multiplies(mma, a, b), TARGETS[solution.target]
     options: list[Pipeline | None] = [
         pipeline
         for pipeline in pipelines(solution, mma, a, b)
@@ -171,13 +179,17 @@ def _candidates(
         registers = fixed.copy()
         loop = budget.loop_registers(registers, operands, pipeline, tight) if pipeline else None
         addresses = budget.shared_registers(RegisterMap("v"), operands, buffers).end
-        guarded_room = min(room - addresses, max(loop.end, epilogue.end - addresses) if loop else room)
+        twin = None
+        fits_twice = pipeline and 2 * pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
+        if pipeline and fits_twice and needs_twin(target, pipeline, operands, multiplies * mma.cycles):
+            twin = plan_twin(registers, pipeline, operands, room - addresses)
+        guarded_room = min(room - addresses, max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room)
         guarded = budget.guarded_registers(registers, operands, guarded_room)
         shared = budget.shared_registers(registers, operands, buffers)
         spill = registers.take("spilled_sums", output.all_accumulators - agprs, ALWAYS)
         places = loop, guarded, shared, epilogue, agprs, spill
         yield Plan(
-            solution, mma, operands[0], operands[1], output, pipeline, *places, tuple(registers.regions)
+            solution, mma, operands[0], operands[1], output, pipeline, *places, tuple(registers.regions), twin
         )
 
 

@@ -14,8 +14,10 @@ from typing import NamedTuple
 from subtile.base.rounding import round_up
 
 MAIN_LOOP, GUARDED_LOOP, EPILOGUE = 1, 2, 4  # the prologue belongs to the main loop, which it starts
-PHASES = {MAIN_LOOP: "main loop", GUARDED_LOOP: "guarded loop", EPILOGUE: "epilogue"}
-LOOPS = MAIN_LOOP | GUARDED_LOOP
+TWIN_LOOP = 8  # which runs instead of the main loop
+PHASES = {MAIN_LOOP: "main loop", TWIN_LOOP: "twin loop", GUARDED_LOOP: "guarded loop", EPILOGUE: "epilogue"}
+PIPELINED = MAIN_LOOP | TWIN_LOOP
+LOOPS = PIPELINED | GUARDED_LOOP
 ALWAYS = LOOPS | EPILOGUE
 
 

@@ -12,7 +12,7 @@ from subtile.contract.launch import launch_plan
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
-from subtile.target import ELEMENTS, INTEGER_OUTPUTS
+from subtile.target import ELEMENTS, TARGETS, INTEGER_OUTPUTS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
@@ -94,7 +94,12 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same", cross_4gib=True)
     yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
+    if info.solution.layout != "TN":  # lines this short send even a loop through registers to the guarded one
+        small = small._replace(k=2 * small.k)
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
+    target = TARGETS[info.solution.target]
+    if target.wide_lds_loads and 2 * info.resources.lds_bytes > target.lds_bytes:  # it may have a twin loop
+        yield small._replace(name="odd-trips", k=k_for(info, info.unroll + 3), spacing_a="odd")
     if not info.tiling_a:
         yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)
     if not info.tiling_b:

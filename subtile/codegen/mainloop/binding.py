@@ -40,8 +40,9 @@ class Loops:
             "halves": Halves(arguments["m"], accumulators) if planned.output.halves > 1 else None,
             "multiply": Multiplier(planned.mma, planned.a.tiles, accumulators),
             "loop": planned.pipeline and self._main(inputs, planned.pipeline, planned.loop),
+            "twin": planned.twin and self._main(inputs, *planned.twin),
             "wave_sums": _wave_adder(planned, accumulators),
-            "guarded": self._guarded(inputs, planned.guarded),
+            "guarded": self._guarded(inputs, planned.guarded, not planned.takes_any_lines),
         }
 
 

@@ -48,6 +48,17 @@ class LdsSource(NamedTuple):
     def scalars(self) -> OperandScalars:
         return scalars.OPERANDS[self.operand.axis]
 
+    @property
+    def delayed_scalars(self) -> tuple[Register, Register]:
+        """The descriptor and offset of the tile before. A loop that pairs its loads has these to spare."""
+        return self.scalars.scale_descriptor, self.scalars.lds_base
+
+    def delay(self, code: Code) -> None:
+        (descriptor, offset), own = self.delayed_scalars, self.scalars
+        for half in (0, 2):
+            code.emit("s_mov_b64", descriptor.part(half, 2), own.descriptor.part(half, 2))
+        code.assign(offset, symbol(own.advance), f"for the loads of {self.name} that wait a trip")
+
     def extent(self, k: Value) -> tuple[Value, Value]:
         """The tile's lines that exist, and the bytes of each, when `k` elements of K do."""
         rows, bits = symbol(self.scalars.rows, self.operand.rows + 1), self.operand.bits
@@ -113,6 +124,7 @@ class Prefetch(NamedTuple):
     offsets: int
     staging: int
     write_bases: int
+    delayed: bool = False  # its loads wait for the next tile's, and use the scalars that `delay` keeps
 
     def groups(self, buffer: int) -> list[list[BufferLoad]]:
         """The loads of one tile, in groups that one value of M0 serves."""
@@ -130,7 +142,8 @@ class Prefetch(NamedTuple):
     def _load(self, load: Load, buffer: int) -> BufferLoad:
         own, chunk = self.source.scalars, self.source.fill.chunk
         soffset = own.advance if self.source.operand.k_contiguous else 0
-        address = v(self.offsets + load.number), own.descriptor, soffset
+        descriptor, soffset = self.source.delayed_scalars if self.delayed else (own.descriptor, soffset)
+        address = v(self.offsets + load.number), descriptor, soffset
         if self.to_lds:
             return BufferLoad(chunk, None, *address, load.immediate, place=load)
         staged = v(self.staging + load.number * chunk // 4, chunk // 4)

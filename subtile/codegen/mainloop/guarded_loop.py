@@ -1,4 +1,4 @@
-"""The loop for what the main loop cannot take: the tail of K, and all of K if lines are misaligned.
+"""The loop for what the main loop cannot take: the tail of K, and all of K if no other loop can load it.
 
 It loads through registers, where any alignment works, 16 bytes at a time and one tile ahead. Chunks that
 do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
@@ -22,18 +22,21 @@ from subtile.codegen.mainloop.schedule.timing import is_load
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.memory import THREAD
 from subtile.codegen.symbolic import Value, symbol
-from subtile.geometry.arithmetic import element_bytes
-from subtile.geometry.budget import GuardedRegisters
+from subtile.geometry.arithmetic import divisors, element_bytes
+from subtile.geometry.budget import DS_REACH, GuardedRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import OperandPath
 from subtile.isa import EXEC, VCC, Comment, Instruction, Item, Label, Register, await_, op, v
 from subtile.isa.registers import ALL_LDS
 
+MOST_PATCHED = 8  # loads that a thread of the patch has in flight
+
 Staged = dict[LdsSource, dict[Load, Register]]
 
 
 class GuardedLoop:
-    def __init__(self, inputs: Inputs, registers: GuardedRegisters) -> None:
+    def __init__(self, inputs: Inputs, registers: GuardedRegisters, repeats: bool) -> None:
+        self.repeats = repeats  # it may be left more than one tile of K
         self._inputs, self._registers, self._spelling = inputs, registers, inputs.spelling
         self._decoders = inputs.decoders(registers.scratch)
         self._k_multiple = lcm(*(x.decoding.k_multiple for x in inputs.operands))
@@ -71,7 +74,7 @@ class GuardedLoop:
         for staged in self._rounds[1:]:
             items += (*self._loads(staged), *self._writes(staged))
         for source in self._inputs.sources:
-            items += _patch(self._spelling, source, self._k_multiple)
+            items += _patch(self._spelling, source, self._k_multiple, self._staging)
         return (*items, *self._finish_direct_loads())
 
     @cached_property
@@ -95,7 +98,11 @@ class GuardedLoop:
                 items += self._reads(streams, range(streams.tiles)[first + ring :][:unit], step)
         for decoder in self._decoders:
             items = decoder.rewrite(items)
-        return Recipe(_among_products(items, self.load))
+        return Recipe(_among_products(items, self.load) if self.repeats else items)
+
+    @property
+    def _staging(self) -> Register:
+        return v(self._registers.staging, self._registers.staging_count)
 
     def _place(self, operand: OperandPath, tile: int, step: int) -> int:
         first = self._registers.fragments[operand.axis]
@@ -239,16 +246,17 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
 
 
 @lru_cache(maxsize=1024)
-def _patch(spelling: Spelling, source: LdsSource, k_multiple: int) -> tuple[Item, ...]:
+def _patch(spelling: Spelling, source: LdsSource, k_multiple: int, staging: Register) -> tuple[Item, ...]:
     operand, chunk = source.operand, source.fill.chunk
     if k_multiple * operand.bits % (8 * chunk) == 0:
         return ()
     width, threads = element_bytes(operand.bits), source.fill.wave_size * prod(operand.waves)
     lines, line_bytes = source.extent(_k_in_tile(source))
     again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
-    test, step = Code(), Code()
+    test, step, apart = Code(), Code(), threads * width // chunk
+    elements = staging.part(0, _patched_at_once(source, apart, staging.count))
     test.emit("s_cmp_eq_u32", line_bytes % chunk, 0)
-    step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, threads * width // chunk)
+    step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, apart * elements.count)
     step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
     return (
         Comment(f"  // {source.name}: the last partial chunk of each line, element by element"),
@@ -257,19 +265,28 @@ def _patch(spelling: Spelling, source: LdsSource, k_multiple: int) -> tuple[Item
         memory.synchronise(operand.waves, ALL_LDS, "the zeros that the patch replaces are written"),
         op.s_mov_b32(scalars.PATCH_LINE, 0),
         again,
-        *_patch_lines(spelling, source, lines, line_bytes, width),
+        *_patch_lines(spelling, source, lines, line_bytes, apart, elements),
         *step.finish(),
         op.s_cbranch_scc1(again),
         done,
     )
 
 
+def _patched_at_once(source: LdsSource, apart: int, registers: int) -> int:
+    """Lines for each thread. They lie `apart` lines apart, so their addresses differ by constants."""
+    image = source.fill.image
+    if not source.rows.evenly_spaced or apart % image.period or image.lines % apart:
+        return 1
+    most = min(MOST_PATCHED, registers, DS_REACH // (apart * image.width))
+    return max((count for count in divisors(image.lines // apart) if count <= most), default=1)
+
+
 def _patch_lines(
-    spelling: Spelling, source: LdsSource, lines: Value, line_bytes: Value, width: int
+    spelling: Spelling, source: LdsSource, lines: Value, line_bytes: Value, apart: int, elements: Register
 ) -> list[Item]:
-    """Each thread copies one element of a partial chunk, or a zero for an element that does not exist."""
+    """Each thread copies one element of some partial chunks, or a zero for an element that does not exist."""
     chunk, image = source.fill.chunk, source.fill.image
-    code, element = Code(), Temporary("v")
+    code, width = Code(), element_bytes(source.operand.bits)
     line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
     code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
     code.emit("s_mov_b64", EXEC, VCC, note="only lanes whose line exists")
@@ -277,12 +294,20 @@ def _patch_lines(
     source.rows.look_up(code, line, index := Temporary("v"))
     start = source.line_offset(code, line, index)
     offset = memory.off_if_negative(code, line_bytes - 1 - column, start + column)
-    code.hole(element, offset)
-    code.hole(code.vector(image.address(line, column) + source.lds_offset), element)
-    (find_offset, (data, at)), (find_base, (base, _)) = code.finish_holes()
-    load = BufferLoad(width, data, at, source.scalars.descriptor, 0, setup=find_offset)
+    for number in range(elements.count):
+        offset = code.compute("v_add_u32", symbol(source.tensor.ld) * apart, offset) if number else offset
+        code.hole(offset)
+    code.hole(code.vector(image.address(line, column) + source.lds_offset))
+    *offsets, (find_base, (base,)) = code.finish_holes()
+    loads = [
+        BufferLoad(width, element, at, source.scalars.descriptor, 0, setup=setup)
+        for element, (setup, (at,)) in zip(elements, offsets, strict=True)
+    ]
+    writes = [LdsAccess(width, element, base, at * apart * image.width) for at, element in enumerate(elements)]
     return [
-        *spelling.guarded_loads(source, [[load]]),
-        *spelling.guarded_writes(source, [LdsAccess(width, data, base, 0, find_base)]),
+        *spelling.guarded_loads(source, [loads]),
+        *find_base,
+        await_(elements.mask),
+        *spelling.guarded_writes(source, writes),
         op.s_mov_b64(EXEC, -1),
     ]

@@ -1,13 +1,14 @@
 """The pipelined loop over whole tiles of K. This lists each tile's work, and `schedule` orders it."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial, reduce
-from itertools import product
+from itertools import chain, product
 from operator import or_
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.code import Code, Instructions
+from subtile.codegen.code import Code, Instructions, Place
 from subtile.codegen.mainloop import schedule
-from subtile.codegen.mainloop.global_reads import Prefetch
+from subtile.codegen.mainloop.global_reads import LdsSource, Prefetch
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Recipe
 from subtile.codegen.mainloop.trip import Trip
@@ -51,12 +52,17 @@ class MainLoop:
         )
         for prefetch in self._prefetches:
             source = prefetch.source
-            code.compute("s_and_b32", code.compute("s_or_b32", source.tensor.pointer[0], source.tensor.ld), 3)
-            code.emit("s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must be 4-byte aligned")
+            if prefetch.to_lds:
+                _test_misaligned(code, [source])
+                code.emit("s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must be 4-byte aligned")
             if not source.operand.k_contiguous:
-                least = source.fill.image.width if prefetch.to_lds else source.fill.chunk
-                code.emit("s_cmp_lt_u32", source.tensor.ld, least)
-                code.emit("s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="and no shorter than a load")
+                code.emit("s_cmp_lt_u32", source.tensor.ld, _shortest_line(code, prefetch))
+                code.emit("s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must hold whole loads")
+        return code.finish()
+
+    def test_misaligned(self) -> Instructions:
+        code = Code()
+        _test_misaligned(code, self._inputs.sources)
         return code.finish()
 
     @cached_property
@@ -130,11 +136,15 @@ class MainLoop:
         else:
             publish = meet(lds_filled(buffer), f"buffer {buffer} is full")
             free = meet(lds_read(buffer), f"buffer {buffer} is free")
-        fill = [
-            item
-            for prefetch in self._prefetches
-            for item in self._fill(prefetch.staged_in(tile_of_k % pipeline.staging_sets), buffer)
-        ]
+        prefetches = [each.staged_in(tile_of_k % pipeline.staging_sets) for each in self._prefetches]
+        advance, delayed = self._advance, 0
+        if pipeline.pairs_loads:
+            turn, code = tile_of_k % 2, Code()
+            prefetches[turn] = prefetches[turn]._replace(delayed=True)
+            prefetches[turn].source.delay(code)
+            advance, delayed = (*code.finish(), *advance), prefetches[turn].source.delayed_scalars[0].mask
+        fills = [self._fill(prefetch, buffer) for prefetch in prefetches]
+        fill = schedule.alternate(fills) if pipeline.pairs_loads else list(chain(*fills))
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
@@ -142,7 +152,7 @@ class MainLoop:
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
         return schedule.TileWork(
-            reads, fill, self._advance, direct, direct_stages, first_wait, publish, free, tile_of_k
+            reads, fill, advance, direct, direct_stages, first_wait, publish, free, tile_of_k, delayed
         )
 
     def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
@@ -192,3 +202,19 @@ class MainLoop:
             op.s_add_i32(scalars.DIRECT_TILE, scalars.DIRECT_TILE, 1),
             *memory.count_down(scalars.DIRECT_READS_LEFT, [source.descriptor for source in direct]),
         )
+
+
+def _test_misaligned(code: Code, sources: Sequence[LdsSource]) -> None:
+    """Sets SCC if a line starts within a dword."""
+    words: list[Place] = [word for x in sources for word in (x.tensor.pointer[0], x.tensor.ld)]
+    code.compute("s_and_b32", reduce(partial(code.compute, "s_or_b32"), words), 3)
+
+
+def _shortest_line(code: Code, prefetch: Prefetch) -> Place:
+    """Of a strided operand. A misaligned chunk must not pass its line's end, where a descriptor may end."""
+    source, chunk = prefetch.source, prefetch.source.fill.chunk
+    if prefetch.to_lds:
+        return source.fill.image.width
+    whole_chunks = code.value((source.extent(0)[1] + chunk - 1) // chunk * chunk)
+    _test_misaligned(code, [source])
+    return code.compute("s_cselect_b32", whole_chunks, chunk)

@@ -59,6 +59,7 @@ class TileWork(NamedTuple):
     publish: Instruction
     free: Instruction | None  # None where the next tile's `publish` does that too
     tile: int = 0  # its number in the unrolled loop
+    delayed: int = 0  # loads that read these registers go a trip later, with the next tile's
 
 
 class Event(NamedTuple):
@@ -131,11 +132,23 @@ def _fill_events(
         return fills + advance
     # Through registers, a load follows the write that frees them, and so belongs to a later tile.
     loads = [event for event in fills if is_load(event.item)]
-    early = {event.order for event in (*loads, *advance)}
+    trips_early = {event.order: pipeline.staging_sets for event in (*loads, *advance)}
+    for event in loads:
+        trips_early[event.order] -= isinstance(event.item, Instruction) and bool(event.item.reads & work.delayed)
     return [
-        event._replace(time=event.time - pipeline.staging_sets * trip) if event.order in early else event
-        for event in fills + advance
+        event._replace(time=event.time - trips_early.get(event.order, 0) * trip) for event in fills + advance
     ]
+
+
+def alternate(fills: Sequence[Sequence[Item]]) -> list[Item]:
+    """Mixes the operands' fills evenly. What precedes a load stays with it."""
+    placed = []
+    for axis, items in enumerate(fills):
+        loads, before = sum(map(is_load, items)), 0
+        for item in items:
+            placed.append((before / loads, axis, item))
+            before += is_load(item)
+    return [item for *_, item in sorted(placed, key=lambda each: each[:2])]
 
 
 def event_at(time: int, stream: int, index: int, item: Item) -> Event:

@@ -1,0 +1,44 @@
+"""The twin loop: the main loop again, through registers, for lines that loads to LDS cannot take.
+
+Misaligned lines cost memory more. A row of 128 bytes lies in two cache lines, and the next tile of K fetches
+the second again. So where registers allow, a row's loads for two tiles are paired, and fetch three lines for
+four. A and B take turns at that, which keeps the traffic even.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from subtile.geometry import budget
+from subtile.geometry.global_read import CACHE_LINE
+from subtile.geometry.operand import Operand
+from subtile.geometry.pipeline import MEMORY_CYCLES, Fill, Pipeline, buffer_bytes
+from subtile.geometry.register_map import TWIN_LOOP, RegisterMap
+from subtile.target import Target
+
+
+class Twin(NamedTuple):
+    pipeline: Pipeline
+    registers: budget.LoopRegisters
+
+
+def needs_twin(target: Target, main: Pipeline, operands: tuple[Operand, Operand], trip_cycles: int) -> bool:
+    """Elsewhere the guarded loop does as well: memory bounds a short trip, and a second workgroup hides it."""
+    is_alone = 2 * main.buffers * buffer_bytes(*operands) > target.lds_bytes
+    any_length = all(operand.decoding.k_multiple == 1 for operand in operands)  # whole blocks are aligned
+    return main.fill is Fill.TO_LDS and trip_cycles >= MEMORY_CYCLES and is_alone and any_length
+
+
+def plan_twin(registers: RegisterMap, main: Pipeline, operands: tuple[Operand, Operand], room: int) -> Twin | None:
+    """The best that fits below register `room`, which it then adds to the map."""
+    for pipeline in _pipelines(main, operands):
+        if budget.loop_registers(registers.copy(), operands, pipeline, False, TWIN_LOOP).end <= room:
+            return Twin(pipeline, budget.loop_registers(registers, operands, pipeline, False, TWIN_LOOP))
+    return None
+
+
+def _pipelines(main: Pipeline, operands: tuple[Operand, Operand]) -> Iterator[Pipeline]:
+    staged = [main._replace(fill=Fill.THROUGH_REGISTERS, sets=sets) for sets in (main.sets, 1)]
+    short_rows = all(x.lds and x.k_contiguous and x.tile_k * x.bits <= 8 * CACHE_LINE for x in operands)
+    if short_rows and main.direct_sets == 1 and main.unroll % 2 == 0:
+        yield from (each._replace(staging_sets=2, pairs_loads=True) for each in staged)
+    yield from staged
