@@ -20,6 +20,7 @@ from subtile.cli.common import print_table
 from subtile.codegen import Generator
 from subtile.contract.solution import LAYOUTS, Solution, spell
 from subtile.geometry import plan
+from subtile.target import timing
 from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.elf import Elf
 from subtile.tune.profiling import profile_kernel, steady_k
@@ -91,6 +92,35 @@ def utilisations():
         yield Measure(f"{element} {layout}: loop utilisation", f"{share:.1%}", "", ">= 97%", share >= 0.97)
 
 
+def cache_bound(solution):
+    """The utilisation that the vector cache allows: it holds so many lines, each for a miss's latency."""
+    trip, (rows_a, rows_b, _) = plan(solution).info.trip, solution.tile
+    lines = (rows_a * trip.fetched_a + rows_b * trip.fetched_b) / timing.LINE_BYTES
+    return trip.matrix / (lines * timing.MEMORY_LATENCY / timing.L1_LINES)
+
+
+def memory_bound_loops():
+    """Each meets its bar, or comes within a tenth of a bound that lies below it."""
+    for element, tile, waves, tiled_b, bar in (
+        ("bf16", (128, 128, 64), (2, 2), False, 0.85),
+        ("mxfp6", (192, 192, 256), (2, 2), False, 0.60),
+        ("mxfp6", (256, 256, 256), (1, 4), True, 0.60),
+    ):
+        solution = Solution("gfx950", element, element, "bf16", "TN", tile, waves, tiled_b=tiled_b)
+        share, bound = profile(solution).main_loop.steady.utilisation, cache_bound(solution)
+        title = f"{element} {spell(tile)}{', tiled B' * tiled_b}: loop utilisation"
+        met = share >= bar or (bar > bound and share >= 0.9 * bound)
+        yield Measure(title, f"{share:.1%}", "", f">= {bar:.0%}, or near {bound:.1%}", met)
+
+
+def odd_leading_dimensions():
+    for target, tile in (("gfx950", (256, 256, 64)), ("gfx942", (256, 224, 64)), ("gfx1201", (128, 128, 32))):
+        solution = Solution(target, "bf16", "bf16", "bf16", "TN", tile, (2, 2))
+        odd, even = (profile(solution, k).whole.cycles for k in (2047, 2048))
+        title = f"{target} bf16 {spell(tile)}: K = 2047 over 2048"
+        yield Measure(title, f"{odd:,} / {even:,} = {odd / even:.2f}", "", "<= 1.4", odd <= 1.4 * even)
+
+
 def gfx942_loops():
     for tile, most in (((128, 128, 64), 1.05), ((256, 224, 64), 0.80)):
         solution = Solution("gfx942", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
@@ -127,6 +157,8 @@ def measures(folder, with_shipped):
     yield from loop_shapes(peers)
     yield from whole_workgroups(peers)
     yield from utilisations()
+    yield from memory_bound_loops()
+    yield from odd_leading_dimensions()
     yield from gfx942_loops()
     if with_shipped:
         yield from shipped_kernels()

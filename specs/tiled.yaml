@@ -6,4 +6,5 @@ solutions:
   - {a: bf16, tile: [128x128x64, 32x128x64]}
   - {a: bf16, tile: 256x256x64, only_on: [gfx950]}
   - {a: fp8, tile: 256x256x128, only_on: [gfx950]}
+  - {a: mxfp6, tile: 256x256x256, only_on: [gfx950]}
   - {a: mxfp4, tile: [256x256x256, 32x128x256], only_on: [gfx950]}

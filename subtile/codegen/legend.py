@@ -6,7 +6,12 @@ from subtile.geometry.register_map import EPILOGUE, GUARDED_LOOP, MAIN_LOOP, TWI
 from subtile.isa.naming import RegisterName, with_register_names
 from subtile.isa.registers import register
 
-_STARTS: dict[int, str | int] = {MAIN_LOOP: 0, TWIN_LOOP: "misaligned", GUARDED_LOOP: "guarded", EPILOGUE: "Epilogue"}
+_STARTS: dict[int, str | int] = {
+    MAIN_LOOP: 0,
+    TWIN_LOOP: "misaligned",
+    GUARDED_LOOP: "guarded",
+    EPILOGUE: "Epilogue",
+}
 
 
 def with_legend(code: str, regions: Iterable[Region]) -> str:

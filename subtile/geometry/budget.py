@@ -70,7 +70,11 @@ def fixed_registers() -> RegisterMap:
 
 
 def loop_registers(
-    registers: RegisterMap, operands: tuple[Operand, Operand], pipeline: Pipeline, tight: bool, phase: int = MAIN_LOOP
+    registers: RegisterMap,
+    operands: tuple[Operand, Operand],
+    pipeline: Pipeline,
+    tight: bool,
+    phase: int = MAIN_LOOP,
 ) -> LoopRegisters:
     """If `tight`, A's fragments take over the temporaries, of which our own loop needs only v1."""
     prefix = "" if phase == MAIN_LOOP else "twin_"

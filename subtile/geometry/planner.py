@@ -183,7 +183,9 @@ def _candidates(
         fits_twice = pipeline and 2 * pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
         if pipeline and fits_twice and needs_twin(target, pipeline, operands, multiplies * mma.cycles):
             twin = plan_twin(registers, pipeline, operands, room - addresses)
-        guarded_room = min(room - addresses, max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room)
+        guarded_room = min(
+            room - addresses, max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room
+        )
         guarded = budget.guarded_registers(registers, operands, guarded_room)
         shared = budget.shared_registers(registers, operands, buffers)
         spill = registers.take("spilled_sums", output.all_accumulators - agprs, ALWAYS)

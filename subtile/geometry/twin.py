@@ -22,13 +22,15 @@ class Twin(NamedTuple):
 
 
 def needs_twin(target: Target, main: Pipeline, operands: tuple[Operand, Operand], trip_cycles: int) -> bool:
-    """Elsewhere the guarded loop does as well: memory bounds a short trip, and a second workgroup hides it."""
+    """Elsewhere the guarded loop will do: memory bounds a short trip, and a second workgroup hides it."""
     is_alone = 2 * main.buffers * buffer_bytes(*operands) > target.lds_bytes
     any_length = all(operand.decoding.k_multiple == 1 for operand in operands)  # whole blocks are aligned
     return main.fill is Fill.TO_LDS and trip_cycles >= MEMORY_CYCLES and is_alone and any_length
 
 
-def plan_twin(registers: RegisterMap, main: Pipeline, operands: tuple[Operand, Operand], room: int) -> Twin | None:
+def plan_twin(
+    registers: RegisterMap, main: Pipeline, operands: tuple[Operand, Operand], room: int
+) -> Twin | None:
     """The best that fits below register `room`, which it then adds to the map."""
     for pipeline in _pipelines(main, operands):
         if budget.loop_registers(registers.copy(), operands, pipeline, False, TWIN_LOOP).end <= room:

@@ -12,7 +12,7 @@ from subtile.contract.launch import launch_plan
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
-from subtile.target import ELEMENTS, TARGETS, INTEGER_OUTPUTS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 

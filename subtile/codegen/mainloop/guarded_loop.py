@@ -303,7 +303,9 @@ def _patch_lines(
         BufferLoad(width, element, at, source.scalars.descriptor, 0, setup=setup)
         for element, (setup, (at,)) in zip(elements, offsets, strict=True)
     ]
-    writes = [LdsAccess(width, element, base, at * apart * image.width) for at, element in enumerate(elements)]
+    writes = [
+        LdsAccess(width, element, base, at * apart * image.width) for at, element in enumerate(elements)
+    ]
     return [
         *spelling.guarded_loads(source, [loads]),
         *find_base,

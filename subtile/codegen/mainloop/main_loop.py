@@ -54,10 +54,14 @@ class MainLoop:
             source = prefetch.source
             if prefetch.to_lds:
                 _test_misaligned(code, [source])
-                code.emit("s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must be 4-byte aligned")
+                code.emit(
+                    "s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must be 4-byte aligned"
+                )
             if not source.operand.k_contiguous:
                 code.emit("s_cmp_lt_u32", source.tensor.ld, _shortest_line(code, prefetch))
-                code.emit("s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must hold whole loads")
+                code.emit(
+                    "s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must hold whole loads"
+                )
         return code.finish()
 
     def test_misaligned(self) -> Instructions:

@@ -2,7 +2,14 @@
 
 from subtile.codegen.mainloop.schedule.loop import fold, interleave
 from subtile.codegen.mainloop.schedule.ramp import behind_loads, on_demand, prologue
-from subtile.codegen.mainloop.schedule.timing import Event, TileWork, Unit, alternate, shares_one_barrier, timetable
+from subtile.codegen.mainloop.schedule.timing import (
+    Event,
+    TileWork,
+    Unit,
+    alternate,
+    shares_one_barrier,
+    timetable,
+)
 
 __all__ = [
     "Event",

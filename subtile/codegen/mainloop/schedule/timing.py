@@ -134,7 +134,9 @@ def _fill_events(
     loads = [event for event in fills if is_load(event.item)]
     trips_early = {event.order: pipeline.staging_sets for event in (*loads, *advance)}
     for event in loads:
-        trips_early[event.order] -= isinstance(event.item, Instruction) and bool(event.item.reads & work.delayed)
+        trips_early[event.order] -= isinstance(event.item, Instruction) and bool(
+            event.item.reads & work.delayed
+        )
     return [
         event._replace(time=event.time - trips_early.get(event.order, 0) * trip) for event in fills + advance
     ]
