@@ -27,6 +27,7 @@ from subtile.runtime.selection import Ranked, Selector
 from subtile.target import INTEGER_OUTPUTS, TARGETS
 from tests.c_runtime.binding import SCRATCH, UNSUPPORTED, ZEROS, Failure, call_of, write_library
 from tests.kernels import random_epilogue, random_solution
+from tests.synthetic import sweep
 
 PREFERRED = [(64, 64, 256), (4096, 16, 1024), (512, 512, 512)]
 
@@ -241,3 +242,15 @@ def test_on_ten_thousand_problems_with_the_shipped_kernels_too(runtime, tmp_path
     agree(
         runtime, tmp_path, [*shipped_kernels(target, tmp_path / "out"), *random_kernels(target, 150)], 10_000
     )
+
+
+def test_among_many_rivals_and_more_sizes_than_are_remembered(runtime, tmp_path):
+    selector, draw = Selector(read_index(write_library(tmp_path, sweep(300), 170))), random.Random(0)
+    sizes = [[draw.randrange(1, 9000) for _ in "mnk"] for _ in range(2500)]
+    with runtime.opened(tmp_path) as library:
+        gemm = runtime.gemm(library, "a=bf16 b=bf16 d=bf16 layout=TN")
+        first, again = ([runtime.select(gemm, call_of(*x)).solution for x in order] for order in (sizes, sizes[::-1]))
+    assert first == again[::-1]
+    kind = ProblemType("bf16", "bf16", "bf16", "TN")
+    assert first[::10] == [selector.choose(Problem.dense(kind, *x)).entry.name.encode() for x in sizes[::10]]
+    assert len(set(first)) > 10

@@ -111,10 +111,23 @@ void evaluate(const struct formula *formula, struct subject subject, const struc
         apply(&formula->nodes[i], subject, inputs, values, values + i, 1);
 }
 
-void evaluate_lanes(const struct formula *formula, struct subject subject, const struct inputs *inputs,
-                    double *values) {
-    for (size_t i = 0; i < formula->node_count; i++)
-        apply(&formula->nodes[i], subject, inputs, values, values + i * LANES, LANES);
+__attribute__((always_inline)) static inline void
+evaluate_in_lanes(const struct formula *formula, struct subject subject, const struct inputs *inputs,
+                  size_t count, double *values, double *results, size_t lanes) {
+    for (size_t first = 0; first < count; first += lanes, subject.terms += lanes) {
+        for (size_t i = 0; i < formula->node_count; i++)
+            if (first == 0 || formula->nodes[i].differs_by_kernel)
+                apply(&formula->nodes[i], subject, inputs, values, values + i * lanes, lanes);
+        memcpy(results + first, values + formula->outputs[0].node * lanes, lanes * sizeof *results);
+    }
+}
+
+void evaluate_many(const struct formula *formula, struct subject subject, const struct inputs *inputs,
+                   size_t count, double *values, double *results) {
+    if (count < MANY_LANES)
+        evaluate_in_lanes(formula, subject, inputs, count, values, results, FEW_LANES);
+    else
+        evaluate_in_lanes(formula, subject, inputs, count, values, results, MANY_LANES);
 }
 
 const struct check *first_broken(const struct formula *formula, const double *values) {

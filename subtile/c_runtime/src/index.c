@@ -83,25 +83,30 @@ static void read_texts(struct reader *reader, struct texts *texts) {
     READ_EACH(each, texts->each, texts->count) *each = text(reader);
 }
 
-static void read_node(struct reader *reader, const struct table *table, struct node *node, uint32_t earlier) {
+static void read_node(struct reader *reader, const struct table *table, struct node *nodes,
+                      uint32_t earlier) {
+    struct node *node = &nodes[earlier];
     node->operation = (enum operation)below(reader, OPERATIONS);
     if (node->operation == CONSTANT) {
         node->constant = f64(reader);
     } else if (node->operation == TERM || node->operation == HAS_WORD) {
         node->x = below(reader, node->operation == TERM ? table->term_count : table->words.count);
+        node->differs_by_kernel = node->operation == TERM;
     } else if (node->operation < ADD) {
         node->input = input_named(text(reader));
     } else {
         node->x = below(reader, earlier);
         node->y = below(reader, earlier);
         node->z = below(reader, earlier);
+        node->differs_by_kernel = nodes[node->x].differs_by_kernel || nodes[node->y].differs_by_kernel ||
+                                  nodes[node->z].differs_by_kernel;
     }
 }
 
 static void read_formula(struct reader *reader, const struct table *table, struct formula *formula,
                          uint32_t least_outputs) {
     READ_EACH(node, formula->nodes, formula->node_count) {
-        read_node(reader, table, node, (uint32_t)(node - formula->nodes));
+        read_node(reader, table, formula->nodes, (uint32_t)(node - formula->nodes));
     }
     require(reader, formula->node_count <= MOST_NODES, "a formula is too long");
     READ_EACH(check, formula->checks, formula->check_count) {

@@ -13,7 +13,8 @@ enum {
     MOST_NODES = 2048,
     MOST_STEPS = 4,
     MOST_ARGUMENT_BYTES = 1024,
-    LANES = 8, // kernels whose times are worked out together
+    FEW_LANES = 8, // kernels whose times are worked out together
+    MANY_LANES = 32,
     LONGEST_MESSAGE = 1024,
     LONGEST_PATH = 4096,
     LONGEST_TARGET = 256,
@@ -82,6 +83,7 @@ struct input {
 struct node {
     enum operation operation;
     uint32_t x, y, z; // earlier nodes; or in `x`, a term or a word
+    bool differs_by_kernel;
     double constant;
     struct input input;
 };
@@ -125,9 +127,10 @@ subtile_status read_call(const subtile_call *call, int compute_units, struct inp
 const subtile_argument *look_up(const struct inputs *inputs, struct input input);
 void evaluate(const struct formula *formula, struct subject subject, const struct inputs *inputs,
               double *values);
-// For `LANES` kernels whose terms are neighbours. Node `i` has its values from `values[i * LANES]`.
-void evaluate_lanes(const struct formula *formula, struct subject subject, const struct inputs *inputs,
-                    double *values);
+// Its first output for each of `count` kernels, whose terms and results have room up to whole `MANY_LANES`.
+// `values` has room for that many of each node.
+void evaluate_many(const struct formula *formula, struct subject subject, const struct inputs *inputs,
+                   size_t count, double *values, double *results);
 const struct check *first_broken(const struct formula *formula, const double *values);
 void word_check(const struct check *check, const double *values, char message[LONGEST_MESSAGE]);
 
@@ -252,7 +255,7 @@ struct part {
     const struct formula *speed;
     bool *has_word;
     uint32_t count, *rows;
-    size_t padded; // `count`, in whole `LANES`
+    size_t padded; // `count`, in whole `MANY_LANES`
     double *terms, *times;
 };
 

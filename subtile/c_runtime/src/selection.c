@@ -5,12 +5,12 @@
 
 #include <string.h>
 
-enum { REMEMBERED_BITS = 11, REMEMBERED = 1 << REMEMBERED_BITS, LONGEST_KEY = 32 };
+enum { SET_BITS = 8, WAYS = 8, REMEMBERED = WAYS << SET_BITS, LONGEST_KEY = 32 };
 
 // A part's terms lie side by side, and the last member's fill its last lanes.
 static subtile_status gather_terms(subtile_gemm *gemm, struct part *part) {
     const struct table *table = part->table;
-    part->padded = ((size_t)part->count + LANES - 1) / LANES * LANES;
+    part->padded = ((size_t)part->count + MANY_LANES - 1) / MANY_LANES * MANY_LANES;
     part->terms = allocate(&gemm->arena, part->padded * (table->term_count + (size_t)1), sizeof(double));
     if (!part->terms) return OUT_OF_MEMORY;
     part->times = part->terms + part->padded * table->term_count;
@@ -49,19 +49,10 @@ subtile_status prepare_selection(subtile_gemm *gemm) {
             TRY(add_inputs_to_key(gemm, &table->forms[i].limits));
         if (part->speed->node_count > most_nodes) most_nodes = part->speed->node_count;
     }
-    gemm->values = allocate(&gemm->arena, most_nodes * LANES, sizeof(double));
+    gemm->values = allocate(&gemm->arena, most_nodes * MANY_LANES, sizeof(double));
     gemm->remembered_keys = allocate(&gemm->arena, (size_t)REMEMBERED * gemm->key_size, sizeof(double));
     gemm->remembered = allocate(&gemm->arena, REMEMBERED, sizeof *gemm->remembered);
     return gemm->values && gemm->remembered_keys && gemm->remembered ? SUBTILE_OK : OUT_OF_MEMORY;
-}
-
-static void work_out_times(subtile_gemm *gemm, const struct part *part, const struct inputs *inputs) {
-    const struct formula *speed = part->speed;
-    const double *times = gemm->values + (size_t)speed->outputs[0].node * LANES;
-    for (uint32_t first = 0; first < part->count; first += LANES) {
-        evaluate_lanes(speed, subject_of((struct member){part, first}), inputs, gemm->values);
-        memcpy(part->times + first, times, LANES * sizeof *times);
-    }
 }
 
 static const struct check *broken_limit(struct member member, const struct inputs *inputs, double *values) {
@@ -104,9 +95,13 @@ static void consider_preferred(const struct part *part, const struct inputs *inp
 
 static struct member fastest(const subtile_gemm *gemm) {
     struct member best = {gemm->parts, 0};
-    for (const struct part *part = gemm->parts; part < gemm->parts + gemm->part_count; part++)
-        for (struct member member = {part, 0}; member.place < part->count; member.place++)
-            if (is_faster(member, best)) best = member;
+    for (const struct part *part = gemm->parts; part < gemm->parts + gemm->part_count; part++) {
+        struct member member = {part, 0};
+        double least = part->times[0];
+        for (uint32_t place = 1; place < part->count; place++)
+            if (part->times[place] < least) least = part->times[member.place = place];
+        if (is_faster(member, best)) best = member;
+    }
     return best;
 }
 
@@ -115,7 +110,8 @@ static subtile_status choose_afresh(subtile_gemm *gemm, const struct inputs *inp
     double values[MOST_NODES];
     *best = (struct member){0};
     for (const struct part *part = gemm->parts; part < end; part++) {
-        work_out_times(gemm, part, inputs);
+        struct subject subject = subject_of((struct member){part, 0});
+        evaluate_many(part->speed, subject, inputs, part->count, gemm->values, part->times);
         consider_preferred(part, inputs, values, best);
     }
     if (best->part) return SUBTILE_OK;
@@ -148,22 +144,32 @@ static size_t read_key(const subtile_gemm *gemm, const struct inputs *inputs, do
         hash ^= bits;
         hash = (hash ^ hash >> 32) * golden_ratio;
     }
-    return (size_t)(hash >> (64 - REMEMBERED_BITS));
+    return (size_t)(hash >> (64 - SET_BITS));
 }
 
-// Each key has one slot, which the latest choice takes. So the memory is fixed, however many sizes come.
+static subtile_status recall_or_choose(subtile_gemm *gemm, const struct inputs *inputs, const double *key,
+                                       size_t set, struct member *chosen) {
+    double *keys = gemm->remembered_keys + set * WAYS * gemm->key_size;
+    struct member *members = gemm->remembered + set * WAYS;
+    size_t key_bytes = gemm->key_size * sizeof *key;
+    for (size_t way = 0; way < WAYS && members[way].part; way++) {
+        *chosen = members[way];
+        if (memcmp(key, keys + way * gemm->key_size, key_bytes) == 0) return SUBTILE_OK;
+    }
+    TRY(choose_afresh(gemm, inputs, chosen));
+    memmove(members + 1, members, (WAYS - 1) * sizeof *members);
+    memmove(keys + gemm->key_size, keys, (WAYS - 1) * key_bytes);
+    members[0] = *chosen;
+    memcpy(keys, key, key_bytes);
+    return SUBTILE_OK;
+}
+
+// A key belongs to a set that keeps its latest choices. So the memory is fixed, however many sizes come.
 subtile_status choose(subtile_gemm *gemm, const struct inputs *inputs, struct member *chosen) {
     double key[LONGEST_KEY];
-    size_t slot = read_key(gemm, inputs, key), key_bytes = gemm->key_size * sizeof *key;
-    double *remembered_key = gemm->remembered_keys + slot * gemm->key_size;
-    subtile_status status = SUBTILE_OK;
+    size_t set = read_key(gemm, inputs, key);
     pthread_mutex_lock(&gemm->lock);
-    *chosen = gemm->remembered[slot];
-    if (!chosen->part || memcmp(key, remembered_key, key_bytes) != 0) {
-        status = choose_afresh(gemm, inputs, chosen);
-        gemm->remembered[slot] = *chosen;
-        memcpy(remembered_key, key, key_bytes);
-    }
+    subtile_status status = recall_or_choose(gemm, inputs, key, set, chosen);
     pthread_mutex_unlock(&gemm->lock);
     return status;
 }
