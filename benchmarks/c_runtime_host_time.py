@@ -28,14 +28,24 @@ HIP = "libamdhip64.so.7"
 def build(prefix, target, hipblaslt):
     files = {"null_hip.c": (SOURCES / "null_hip.c").read_text(), "versions": "hip_4.2 {}; hip_6.0 {};"}
     gpu = f'-DTARGET="{target}"', f"-DUNITS={TARGETS[target].compute_units}"
-    (prefix / "lib" / HIP).write_bytes(compile_shared_library(files, HIP, [*gpu, "-Wl,--version-script=versions"]))
+    (prefix / "lib" / HIP).write_bytes(
+        compile_shared_library(files, HIP, [*gpu, "-Wl,--version-script=versions"])
+    )
     libraries = prefix / "lib/libsubtile.so", prefix / "lib" / HIP, hipblaslt.libraries / "libhipblaslt.so.1"
     command = ["cc", "-O2", f"-I{prefix}/include", SOURCES / "host_time.c", *libraries]
-    subprocess.run([*command, "-Wl,--allow-shlib-undefined", "-o", prefix / "host_time"], check=True, stderr=subprocess.DEVNULL)
+    subprocess.run(
+        [*command, "-Wl,--allow-shlib-undefined", "-o", prefix / "host_time"],
+        check=True,
+        stderr=subprocess.DEVNULL,
+    )
 
 
 def medians(prefix, hipblaslt, kernels):
-    loader = hipblaslt.libraries / "ld-linux-x86-64.so.2", "--library-path", f"{prefix}/lib:{hipblaslt.libraries}"
+    loader = (
+        hipblaslt.libraries / "ld-linux-x86-64.so.2",
+        "--library-path",
+        f"{prefix}/lib:{hipblaslt.libraries}",
+    )
     variables = os.environ | {"HIPBLASLT_TENSILE_LIBPATH": str(kernels)}
     output = subprocess.check_output([*loader, prefix / "host_time", LIB], env=variables, text=True)
     rounds = [map(float, line.split()) for line in output.splitlines()]

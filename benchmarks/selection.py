@@ -16,7 +16,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from subtile import Library
-from subtile.index import write_index
+from subtile.index import INDEX_FILE, write_index
+from tests.c_runtime.binding import Runtime, call_of, install, write_library
 from tests.synthetic import sweep
 
 SOLUTIONS = 10_000
@@ -58,10 +59,31 @@ def measure(folder):
     ]
 
 
+def measure_c(folder):
+    runtime, draw = Runtime(install(folder)), random.Random(0)
+    size = (write_library(folder, sweep(SOLUTIONS), 2000) / INDEX_FILE).stat().st_size
+    words = "a=bf16 b=bf16 d=bf16 layout=TN"
+
+    def open_and_select():
+        with runtime.opened(folder) as library:
+            runtime.select(runtime.gemm(library, words), call_of(4096, 4096, 4096))
+
+    first = cpu_seconds(open_and_select)
+    calls = [
+        [call_of(*(draw.randrange(1, 20_000) for _ in "mnk")) for _ in range(100)] for _ in range(ROUNDS)
+    ]
+    with runtime.opened(folder) as library:
+        gemm = runtime.gemm(library, words)
+        new = cpu_seconds(lambda: [runtime.select(gemm, call) for call in calls.pop()]) / 100
+    print(f"with C's tables: {size / SOLUTIONS:.1f} B per solution")
+    print(f"in C: open and first selection {first * 1e3:.1f} ms, a new size {new * 1e6:.0f} us")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, value, budget, unit in measure(Path(folder)):
             print(f"{name:26}{value:8.1f} {unit:3}{value / budget:6.0%} of a budget of {budget} {unit}")
+        measure_c(Path(folder))
 
 
 if __name__ == "__main__":

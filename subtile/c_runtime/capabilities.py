@@ -112,7 +112,11 @@ def _need(kind: ProblemType, key: str, value: Any) -> Need | None:
 
 
 def _candidates(own: ProblemType, key: str) -> list[Any]:
-    values = list(dict.fromkeys(_CHOICES.get(key) or (_DEFAULTS[key], getattr(own, key))))
+    value = getattr(own, key)
+    usual = (False, True) if isinstance(value, bool) else _CHOICES.get(key) or (_DEFAULTS[key], value)
+    values = list(dict.fromkeys(usual))
+    if (key == "aux" and own.gradient) or (key == "bias" and own.bias_gradient != "none"):
+        return [value for value in values if value != "none"]  # the array is needed, and so is its type
     if key == "activation" and own.gradient:
         return [value for value in values if value in DERIVATIVE_CODES and value != "none"]
     if key == "activation" and own.d in INTEGER_OUTPUTS:

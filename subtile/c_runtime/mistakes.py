@@ -1,17 +1,18 @@
 """What C checks of a call's pointers and strides. Python's arrays cannot have these mistakes."""
 
-from subtile.base.branchless import Value
-from subtile.base.rounding import round_up
+from subtile.base.branchless import Value, where
+from subtile.base.rounding import ceil_div, round_up
 from subtile.c_runtime.capabilities import word
 from subtile.c_runtime.formula import Formula
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.epilogue import EpilogueKeys, operations
-from subtile.contract.formats import scale_arrays
+from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SMALLEST_GROUP, scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import ANY, Solution
 
 _IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
+_LARGEST_SHIFT = 31
 
 
 def refuse_mistakes(
@@ -45,7 +46,16 @@ def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Va
             formula.refuse(are_read & (formula.number(f"ld_{name}") != length), message, length)
         _matrix(formula, name, are_read, length)
     for scales in filter(None, scale_arrays(solution)):
-        _matrix(formula, scales.name, are_read, 1)
+        _matrix(formula, scales.name, are_read, 1 if scales == GROUPS_A else ceil_div(k, scales.k_per_item))
+    if GROUPS_A in scale_arrays(solution):
+        shifts = (size.bit_length() - 1 for size in (LARGE_GROUP, SMALLEST_GROUP))
+        least, shift = (
+            where(formula.has_word(word("large_groups", True)), *shifts),
+            formula.number(GROUP_SHIFT),
+        )
+        message = f"`{GROUP_SHIFT}` is {{}}, but for this type must be from {{}} to {_LARGEST_SHIFT}"
+        is_wrong = formula.is_listed(GROUP_SHIFT) & ((shift < least) | (shift > _LARGEST_SHIFT))
+        formula.refuse(is_wrong, message, shift, least)
 
 
 def _results(formula: Formula, solution: Solution, has_result: Value) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from subtile.base.rounding import round_up
+from subtile.base.rounding import ceil_div, round_up
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.c_runtime.capabilities import own_type, word
@@ -66,9 +66,11 @@ def random_type(solution, draw):
     for key, default in ProblemType._field_defaults.items():
         if draw.random() < 0.15 and getattr(kind, key) != default:
             kind = kind._replace(**{key: default})
-    others = CHOICES | {"bias_axis": "mn", "amax": [True], "residual": [True]}
-    for key in ("layout", "bias", "activation", "scale", "bias_axis", "amax", "residual"):
-        if draw.random() < (0.5 if getattr(solution, key) == ANY else 0.03):
+        elif default is False and draw.random() < 0.01:
+            kind = kind._replace(**{key: True})
+    others = CHOICES | {"bias_axis": "mn", "large_groups": [False, kind.a == "u4"]}
+    for key in ("layout", "bias", "activation", "scale", "bias_axis", "large_groups"):
+        if draw.random() < (0.5 if getattr(solution, key) == ANY or key == "large_groups" else 0.03):
             kind = kind._replace(**{key: draw.choice(others[key])})
     integers = ("none", *INTEGER_ACTIVATIONS) if kind.d in INTEGER_OUTPUTS else CHOICES["activation"]
     is_sound = kind.activation in (DERIVATIVE_CODES.keys() - {"none"} if kind.gradient else integers)
@@ -128,7 +130,10 @@ class Trial:
             if tiling := info.tiling(name):
                 padded = round_up(self.problem.k, tiling.groups * tiling.run)
                 self.tensors[name] = self.tensors[name]._replace(ld=padded)
-        self.tensors |= {each.name: self.tensor(1) for each in scale_arrays(info.solution) if each}
+        for each in filter(None, scale_arrays(info.solution)):
+            self.tensors[each.name] = self.tensor(ceil_div(self.problem.k, each.k_per_item))
+        if self.kind.a == "u4" and self.draw.random() < 0.7:
+            self.numbers["group_shift"] = self.draw.choice([7, 8] if self.kind.large_groups else [5, 6])
         for each in arguments(info.solution):
             if each.source is Source.CALLER and each.name not in (
                 *Call._fields,
@@ -249,7 +254,9 @@ def test_among_many_rivals_and_more_sizes_than_are_remembered(runtime, tmp_path)
     sizes = [[draw.randrange(1, 9000) for _ in "mnk"] for _ in range(2500)]
     with runtime.opened(tmp_path) as library:
         gemm = runtime.gemm(library, "a=bf16 b=bf16 d=bf16 layout=TN")
-        first, again = ([runtime.select(gemm, call_of(*x)).solution for x in order] for order in (sizes, sizes[::-1]))
+        first, again = (
+            [runtime.select(gemm, call_of(*x)).solution for x in order] for order in (sizes, sizes[::-1])
+        )
     assert first == again[::-1]
     kind = ProblemType("bf16", "bf16", "bf16", "TN")
     assert first[::10] == [selector.choose(Problem.dense(kind, *x)).entry.name.encode() for x in sizes[::10]]

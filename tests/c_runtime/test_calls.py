@@ -30,6 +30,8 @@ from tests.synthetic import entry
 
 PLAIN = "a=bf16 b=bf16 d=bf16 layout=TN"
 FUSED = f"{PLAIN} bias=f32 activation=clamp"
+U4, GROUPS = PLAIN.replace("a=bf16", "a=u4"), {"pointers": {"groups_a": 1}}
+GRADIENTS = "a=bf16 b=bf16 d=f16 layout=TN gradient=true bias_gradient=d"
 BOUNDS = {"activation_alpha": 0, "activation_beta": 6}
 _TILED = entry(tiled_b=True)
 ENTRIES = {
@@ -39,6 +41,8 @@ ENTRIES = {
     "own": entry(d="f32", fragments=(("operation", "x.py:f"),), own_arguments=(("cap", "scalar", "f32"),)),
     "tiled": _TILED._replace(info=_TILED.info._replace(tiling_b=Tiling(16, 4, 8))),
     "integer": entry(a="i8", d="i32", k_multiple=16),
+    "u4": entry(a="u4", b="bf16"),
+    "gradients": entry(d="f16", gradient=True, activation="gelu", aux="f16", bias="any", bias_gradient="d"),
 }
 
 
@@ -119,6 +123,8 @@ def test_a_users_operation_runs_by_name_with_its_arguments(runtime, library):
         (PLAIN.replace("a=bf16", "a=%s%n"), UNSUPPORTED, "`a=%s%n .*none has those types"),
         (f"{PLAIN} activation=tanh", UNSUPPORTED, "`activation` must be none"),
         (PLAIN.replace("TN", "NN"), UNSUPPORTED, "`layout` must be TN"),
+        (f"{GRADIENTS} activation=gelu aux=f16", UNSUPPORTED, "`bias` must be f32 or"),
+        (f"{GRADIENTS} activation=gelu bias=f16", UNSUPPORTED, "`aux` must be f16"),
         (f"{PLAIN} solution=other", UNSUPPORTED, "and that name"),
         (named("plain", FUSED), UNSUPPORTED, "`bias` must be none"),
     ],
@@ -144,6 +150,15 @@ def test_a_type_that_is_mistaken_or_not_served(runtime, library, words, status, 
         (named("fused"), {"numbers": {"activation": 5}}, INVALID_ARGUMENT, "takes no number `activation`"),
         (named("split"), {"pointers": {"workspace": 16}}, INVALID_ARGUMENT, "takes no pointer"),
         (PLAIN, {"numbers": {"alpha": 2}}, INVALID_ARGUMENT, "takes no number `alpha`"),
+        (U4, {}, INVALID_ARGUMENT, "`groups_a` is null"),
+        (U4, GROUPS | {"numbers": {"ld_groups_a": 1, "group_shift": 4}}, INVALID_ARGUMENT, "from 5 to 31"),
+        (
+            f"{U4} large_groups=true",
+            GROUPS | {"numbers": {"ld_groups_a": 1, "group_shift": 6}},
+            INVALID_ARGUMENT,
+            "from 7",
+        ),
+        (f"{GRADIENTS} activation=gelu aux=f16 bias=f16", {}, INVALID_ARGUMENT, "`aux` is null"),
         (FUSED, {}, INVALID_ARGUMENT, "a clamp needs its bounds"),
         (FUSED, {"numbers": BOUNDS | {"bias": 1}}, INVALID_ARGUMENT, "takes no number `bias`"),
         (FUSED, {"numbers": {"bias": 0}, "pointers": {"bias": 1}}, INVALID_ARGUMENT, "given twice"),
