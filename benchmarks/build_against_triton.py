@@ -1,6 +1,6 @@
 """CPU time per kernel from a cold cache, ours against Triton's, on the same gfx950 tiles.
 
-    pip install triton && python benchmarks/build_against_triton.py
+    pip install triton && python benchmarks/build_against_triton.py [SIDE...]
 
 Triton compiles 8 kernels a tile (bf16 and f16, four layouts) to code objects, after one untimed compile.
 They handle whole tiles only, with no alpha or beta; ours handle any problem. Our time is that of a whole
@@ -67,7 +67,7 @@ def main():
     triton_seconds(32, "bf16", "TN")
     print(f"CPU ms a kernel, and how many times less than Triton {triton.__version__}")
     print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep of 96':>18}{'with start-up':>18}")
-    for side in (64, 128, 256):
+    for side in map(int, sys.argv[1:] or (64, 128, 256)):
         kernels = itertools.product(TYPES.values(), LAYOUTS)
         theirs = statistics.mean(triton_seconds(side, element, layout) for element, layout in kernels)
         entry = BASE | {"tile": f"{side}x{side}x64"}

@@ -65,7 +65,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="subtile", description="Build AMD GPU GEMM kernel libraries.")
     parser.add_argument("--version", action="version", version=f"subtile {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, (module_name, summary) in COMMANDS.items():
+    # The others are needed only for the list of them, and each takes a millisecond.
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        module_name, summary = COMMANDS[name]
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == chosen:
             module = import_module(f"{__name__}.{module_name}")

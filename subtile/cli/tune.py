@@ -28,7 +28,8 @@ from subtile.spec.operations import declared_arguments
 from subtile.target import TARGETS
 from subtile.tune import files
 from subtile.tune.contests import Matcher, Wishes
-from subtile.tune.search import Winner, Work, decide, spell_size
+from subtile.tune.search import Winner, Work, decide, holding, spell_size
+from subtile.tune.sweeps import widened
 from subtile.tune.timing import time_candidate
 from subtile.tune.workload import Call, Workload, model_config, read_workload
 from subtile.tune.workload.calls import NATIVE_BF8, NATIVE_FP8
@@ -78,6 +79,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--keep", type=positive, metavar="N", help="at most N kernels for each target and type"
     )
+    parser.add_argument("--widen", action="store_true", help="add our candidates for each of the sweep's types")
+    parser.add_argument(
+        "--amend", action="store_true", help="keep the output's solutions, and add --keep at most to them"
+    )
     parser.add_argument(
         "--shortlist",
         type=positive,
@@ -107,6 +112,9 @@ def run(arguments: Namespace) -> None:
             raise SubtileError(f"{arguments.output} is the sweep itself: name another output")
     targets, constants = _targets(options), calibration(arguments)
     sweep, snapshot = _candidates(arguments.sweep, targets, options)
+    if arguments.widen and sweep:
+        sweep = widened(sweep)
+    held = _held(arguments, options)
     matcher = Matcher(
         sweep, Wishes(targets, _compute_units(arguments.compute_units, options), _element(arguments))
     )
@@ -119,17 +127,27 @@ def run(arguments: Namespace) -> None:
     # A user's fragment may print, and stdout may be the spec.
     with redirect_stdout(sys.stderr), closing(LocalWorkers()) as workers:
         time = partial(_measure, workers, snapshot) if options.device == "hip" else None
-        winners = decide(matcher.contests, time, arguments.shortlist, arguments.keep, constants)
+        contests = [holding(contest, held) for contest in matcher.contests]
+        winners = decide(contests, time, arguments.shortlist, arguments.keep, constants)
         _print_winners(winners, "measured" if options.device == "hip" else "modelled")
     method = "timed on a GPU" if options.device == "hip" else "by the speed model"
     if arguments.output:
-        text = files.spec_text(winners, method, (arguments.output.parent / files.SCHEMA).is_file())
+        has_schema = (arguments.output.parent / files.SCHEMA).is_file()
+        text = files.spec_text(winners, method, has_schema, held=[info.solution for info in held])
         write_atomically(arguments.output, text.encode())
-        kept = common.count(len({winner.info for winner in winners}), "kernel")
-        candidates = {info for contest in matcher.contests for info in contest.candidates}
+        kept = common.count(len({*held, *(winner.info for winner in winners)}), "kernel")
+        candidates = {info for contest in contests for info in contest.candidates}
         print(f"wrote {arguments.output}: {kept} of {common.count(len(candidates), 'candidate')}")
     else:
         print(files.spec_text(winners, method), end="")
+
+
+def _held(arguments: Namespace, options: Options) -> list[KernelInfo]:
+    if arguments.amend and not arguments.output:
+        raise SubtileError("--amend keeps the solutions of the file that -o names, so it needs -o")
+    if not (arguments.amend and arguments.output.exists()):
+        return []
+    return _candidates(arguments.output, (), options)[0] or []
 
 
 def _counts(text: str) -> list[int]:

@@ -8,10 +8,11 @@ import re
 import traceback
 from collections.abc import Mapping, Sequence
 from functools import partial
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from subtile.base.errors import SubtileError
 from subtile.codegen.labels import LabelScopes
@@ -30,6 +31,24 @@ class TemplateError(SubtileError):
     """A template, or something that it called, is at fault."""
 
 
+class _Compiled(jinja2.BytecodeCache):
+    """Compiling the templates takes longer than generating a kernel, so all sets share those that they can."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[str, CodeType | None]] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        checksum, code = self._latest.get(bucket.key, ("", None))
+        if checksum == bucket.checksum:
+            bucket.code = code
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._latest[bucket.key] = bucket.checksum, bucket.code
+
+
+_COMPILED = _Compiled()
+
+
 class Templates:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
@@ -38,6 +57,7 @@ class Templates:
             undefined=jinja2.StrictUndefined,
             finalize=self._mark,
             auto_reload=False,
+            bytecode_cache=_COMPILED,
             keep_trailing_newline=True,
         )
         self._environment.globals = {"range": range, "heading": heading}

@@ -50,9 +50,9 @@ class TripTime(NamedTuple):
     """What one workgroup asks of its compute unit for one tile of K, by the cycle model's rules."""
 
     matrix: float  # cycles of multiplying, as a mean over the SIMDs
-    vector: float  # cycles of the vector ALU, likewise
+    rescaling: float  # cycles in which the vector ALU works on the sums, likewise
     shared: float  # cycles that it takes from other workgroups, on the busiest resource but memory
-    alone: float  # cycles if it has the compute unit to itself, and memory answers at once
+    alone: float  # cycles if it has the compute unit to itself, waiting only for loads that it cannot overlap
     fetched_a: float  # bytes of cache lines, for each of the tile's rows of A
     fetched_b: float
     stored_a: float  # bytes of such a row itself, with its scales

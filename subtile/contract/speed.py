@@ -10,11 +10,12 @@ from subtile.base.branchless import Value, ceil, floor, maximum, minimum, sqrt
 from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import KernelInfo, TripTime
 from subtile.contract.schedules import Grid, Sizes, TileSchedule
-from subtile.contract.solution import ANY
+from subtile.contract.solution import ANY, BLOCK
 from subtile.contract.speed_constants import Constants
 from subtile.target import ELEMENTS, TARGETS, Target
 
-_EPILOGUE_FEATURE = 50  # cycles, so that a kernel without unneeded features wins a tie
+# By the cycle model, for a feature of the epilogue that a call leaves off: cycles, and more for each result.
+_FEATURE, _FEATURE_BY_RESULT = 60, 0.01
 _TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two loops wins one
 _SWITCHES = {key: off for key, off in EpilogueKeys._field_defaults.items() if key != "own_arguments"}
 
@@ -29,7 +30,7 @@ class Terms(NamedTuple):
     workspace_per_tile: Value
     occupancy: Value
     matrix: Value
-    vector: Value
+    rescaling: Value
     shared: Value
     alone: Value
     fetched_a: Value
@@ -60,6 +61,7 @@ class Rates(NamedTuple):
     power: Value
     latency: Value
     store: Value  # for an element of the result
+    start: Value  # for a round, with its epilogue's features
     fixed: Value
 
 
@@ -80,7 +82,7 @@ def terms_of(info: KernelInfo) -> Terms:
         **trip._asdict(),
         result_bytes=ELEMENTS[solution.d].bits / 8,
         # A feature that is chosen at run time has more code than one that is fixed.
-        features=sum(1.5 if value == ANY else 1 for value, off in values if value != off),
+        features=sum(1.5 if value == ANY else 1 for value, off in values if value not in (off, BLOCK)),
         is_8_bits=int(wider.bits == 8 and not wider.is_integer),
         is_4_bits=int(wider.bits < 8 and not wider.is_integer),
         is_integer=int(wider.is_integer),
@@ -111,15 +113,16 @@ def rates_of(terms: Terms, gpu: Gpu, constants: Constants) -> Rates:
         + constants.duty_4_bits * terms.is_4_bits
         + constants.duty_integer * terms.is_integer
     )
-    decoding = terms.vector * constants.vector_delay
+    delay = terms.rescaling * constants.rescaling_delay
+    feature = _FEATURE + terms.tile_m * terms.tile_n * _FEATURE_BY_RESULT
     return Rates(
-        shared=(terms.shared + decoding) * cycle,
-        alone=(terms.alone + decoding) * cycle,
-        power=(terms.matrix / duty + terms.vector * constants.vector_power) * cycle,
-        latency=constants.latency / sqrt(terms.ahead),
+        shared=(terms.shared + delay) * cycle,
+        alone=(terms.alone + delay) * cycle,
+        power=(terms.matrix / duty + terms.rescaling * constants.rescaling_power) * cycle,
+        latency=constants.latency / terms.ahead,
         store=terms.result_bytes * (cycle / (constants.store_rate * gpu.vector_caches)),
-        fixed=terms.features * (_EPILOGUE_FEATURE * cycle)
-        + (terms.matrix + terms.shared + terms.alone) * _TIE_BREAK,
+        start=constants.start + terms.features * feature * cycle,
+        fixed=(terms.matrix + terms.shared + terms.alone) * _TIE_BREAK,
     )
 
 
@@ -141,12 +144,17 @@ def at_rates(
     rounds = ceil(queued / terms.occupancy)
     fetched = rows * terms.fetched_a + columns * terms.fetched_b
     loop = effort.trips * maximum(queued * rates.shared, rounds * rates.alone)
-    fetching = effort.trips * queued * fetched * fetch
+    # A last round that leaves some units idle has their share of L2, and so moves its bytes sooner.
+    mean_queue = maximum(effort.workgroups / gpu.compute_units, 1.0)
+    movers = mean_queue + (queued - mean_queue) * constants.last_round
+    fetching = effort.trips * movers * fetched * fetch
     waiting = rounds * (effort.trips + trips - floor(depth)) * rates.latency  # a tail of K waits once more
 
     # These limits hold for the whole GPU. Workgroups that share an L2 cover a roughly square block of tiles.
     all_trips = tiles * trips
-    power = all_trips * (rates.power + fetched * (constants.fetch_power * cycle)) / gpu.compute_units
+    limited = rates.power + fetched * (constants.fetch_power * cycle)
+    full_rounds_and_last = effort.trips * ((queued - 1) * limited + rates.shared)
+    power = maximum(all_trips * limited / gpu.compute_units, full_rounds_and_last)
     inputs = depth * (m * terms.stored_a + n * terms.stored_b) * (batch * byte / constants.read_share)
     misses = all_trips * fetched * (byte / (constants.cache_share * sqrt(gpu.compute_units / gpu.dies)))
 
@@ -155,14 +163,20 @@ def at_rates(
     overlapped = sqrt(computing * computing + fetching * fetching + waiting * waiting + memory * memory)
 
     results = terms.result_bytes * (m * n * batch * byte / constants.write_share)
-    storing = maximum(queued * effort.tiles * rows * columns * rates.store, results)
+    storing = maximum(movers * effort.tiles * rows * columns * rates.store, results)
     launches = (1 + len(schedule.followers)) * constants.launch
-    total = overlapped + rounds * effort.tiles * constants.start + storing + rates.fixed + launches
+    total = overlapped + rounds * effort.tiles * rates.start + storing + rates.fixed + launches
     if not (schedule.followers or schedule.adds_parts):
         return total
 
-    # Partial sums go through memory, and one workgroup loads all those of a tile.
-    is_split = minimum(effort.parts - 1, 1.0)
-    adding = effort.parts * terms.workspace_per_tile / terms.parts * fetch
+    # Partial sums go through memory. One workgroup loads all those of a tile, unless memory adds them.
+    sums = terms.workspace_per_tile / terms.parts
     moving = effort.partial_bytes * (byte / constants.write_share + byte / constants.read_share)
-    return total + is_split * (maximum(adding, moving) + (0 if schedule.followers else constants.handover))
+    if schedule.adds_in_memory:
+        used = rows * columns / (terms.tile_m * terms.tile_n)
+        adding = (moving + sums * (cycle / constants.atomic_rate)) * used
+    else:
+        adding = maximum(moving, sums * (effort.parts * fetch + cycle / constants.store_rate))
+        adding += 0 if schedule.followers else 2 * constants.latency  # for the stores, and then the loads
+    is_split = minimum(effort.parts - 1, 1.0)
+    return total + is_split * (adding + (0 if schedule.followers else constants.handover))

@@ -95,10 +95,9 @@ def best_swizzle(
     best: tuple[Field, ...] = ()
     fewest = None
     for fields in _candidates(sources, bank_bits):
-        image = Image(0, 1, line_bytes, swizzle=fields)
         cost = 0
         for phase in phases:
-            cost += conflicts(map(image._swizzled, phase), width, banks)
+            cost += conflicts(_all_swizzled(phase, fields), width, banks)
             if fewest is not None and cost >= fewest:
                 break
         if fewest is None or cost < fewest:
@@ -106,6 +105,14 @@ def best_swizzle(
         if fewest == 0:
             break
     return best
+
+
+def _all_swizzled(offsets: Sequence[int], fields: tuple[Field, ...]) -> Sequence[int]:
+    """As `Image` does it, but faster, for the search. No field's source is another's target."""
+    for source, bits, target in fields:
+        mask = (1 << bits) - 1
+        offsets = [offset ^ (offset >> source & mask) << target for offset in offsets]
+    return offsets
 
 
 def _candidates(sources: list[int], bank_bits: int) -> Iterator[tuple[Field, ...]]:

@@ -34,6 +34,7 @@ class _Traffic(NamedTuple):
     fills: int = 0  # the loads that are for LDS
     fill_bytes: int = 0
     vector: int = 0  # instructions
+    rescaling: int = 0  # those of them that work on sums
 
     def plus(self, other: "_Traffic") -> "_Traffic":
         return _Traffic(*map(sum, zip(self, other, strict=True)))
@@ -69,19 +70,22 @@ def trip_time(
 
     busy = max(simd * ceil_div(waves, target.simds), issue, port * ceil_div(waves, 2), units)
     if pipeline is None:
-        alone, ahead = busy + port + 2 * _MEETING + timing.MEMORY_LATENCY, _LEAST_AHEAD
+        alone, ahead = busy + port + 2 * _MEETING, _LEAST_AHEAD
     else:
         meetings = 0 if not traffic.fills else 1 if pipeline.buffers > 1 else 2
         alone = hypot(busy, 2 * meetings * _MEETING)
         ahead = _ahead(pipeline, bool(traffic.fills))
-    fetched_a, fetched_b = (passes * size for size in _fetched(a, b))
+    fetched_a, fetched_b = _fetched(a, b)
+    if ahead < 1:  # nothing is multiplied while a tile arrives
+        in_flight = timing.L1_LINES * LINE_BYTES * rates.halves
+        alone += (fetched_a * a.rows + fetched_b * b.rows) / in_flight * timing.MEMORY_LATENCY
     return TripTime(
         matrix=passes * matrix * waves / target.simds,
-        vector=passes * traffic.vector * rates.slot * waves / target.simds,
+        rescaling=passes * traffic.rescaling * rates.slot * waves / target.simds,
         shared=passes * shared,
         alone=passes * round(alone, 1),
-        fetched_a=fetched_a,
-        fetched_b=fetched_b,
+        fetched_a=passes * fetched_a,
+        fetched_b=passes * fetched_b,
         stored_a=passes * _stored(a),
         stored_b=_stored(b),
         ahead=ahead / passes,
@@ -97,12 +101,12 @@ def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
 def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
     lanes = (mma.a, mma.b)[operand.axis]
     tile = WaveTile(operand.axis, lanes, operand.tiles, operand.steps, mma.result, mma.depth, other.tiles)
-    total = _Traffic(vector=operand.decoding.vector_instructions(tile))
+    decoding = operand.decoding.vector_instructions(tile)
+    total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.works_on_sums)
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
-        least = (
-            0 if direct.is_padded else timing.LINE_LOOKUP * direct.lanes.rows
-        )  # each row is a line to look up
+        # Each row of a plain matrix is a line to look up.
+        least = 0 if direct.is_padded else timing.LINE_LOOKUP * direct.lanes.rows
         total = total.plus(_Traffic(len(fetches), sum(max(fetch.width, least) for fetch in fetches)))
     if operand.lds:
         fill, read = operand.lds.fill, operand.lds.read

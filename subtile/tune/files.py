@@ -45,17 +45,23 @@ def check_replaceable(path: Path) -> None:
 
 
 def spec_text(
-    winners: Sequence[Winner], method: str, with_schema: bool = False, compute_units: int | None = None
+    winners: Sequence[Winner],
+    method: str,
+    with_schema: bool = False,
+    compute_units: int | None = None,
+    held: Iterable[Solution] = (),
 ) -> str:
+    """The solutions in `held` are written even if they win nothing."""
     sizes: dict[tuple[Solution, int], set[tuple[int, ...]]] = defaultdict(set)
     for winner in winners:
         sizes[winner.info.solution, winner.compute_units or compute_units or 0].add(winner.size[:3])
+    sizes |= {(solution, 0): set() for solution in set(held) - {solution for solution, _ in sizes}}
     targets = sorted({solution.target for solution, _ in sizes})
     entries = [
         ({"only_on": [solution.target]} if len(targets) > 1 else {})
         | _keys(solution)
         | ({"compute_units": units} if units else {})
-        | {"prefer_for": list(map(spell, sorted(sizes[solution, units])))}
+        | ({"prefer_for": list(map(spell, own))} if (own := sorted(sizes[solution, units])) else {})
         for solution, units in sorted(
             sizes, key=lambda key: (key[0].target, key[0].tile, key[0].name, key[1])
         )

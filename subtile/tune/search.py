@@ -17,7 +17,7 @@ from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
 from subtile.runtime.problem import ProblemType, broken_limit
 
-_FAMILY_KEYS = ("target", *ProblemType._fields, "fragments")
+FAMILY_KEYS = ("target", *ProblemType._fields, "fragments")
 
 Size = tuple[int, ...]  # M, N and K, and then the batch unless that is 1
 Work = Mapping[KernelInfo, Sequence[Size]]
@@ -42,6 +42,7 @@ class Contest(NamedTuple):
     candidates: list[KernelInfo]
     demands: dict[Size, Demand]
     compute_units: int | None = None
+    held: frozenset[KernelInfo] = frozenset()  # candidates that stay in the spec whether they win or not
 
 
 class Winner(NamedTuple):
@@ -65,11 +66,17 @@ def tune(
     return decide(contests, timer, shortlist, keep)
 
 
+def holding(contest: Contest, held: Sequence[KernelInfo]) -> Contest:
+    """With those of `held` that compute what its candidates do."""
+    own = families([contest.candidates[0], *held])[0][1:]
+    return contest._replace(candidates=list(dict.fromkeys([*own, *contest.candidates])), held=frozenset(own))
+
+
 def families(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
     """The kernels of one target that compute the same thing."""
     found: dict[tuple[object, ...], list[KernelInfo]] = defaultdict(list)
     for info in candidates:
-        found[tuple(getattr(info.solution, key) for key in _FAMILY_KEYS)].append(info)
+        found[tuple(getattr(info.solution, key) for key in FAMILY_KEYS)].append(info)
     return list(found.values())
 
 
@@ -138,14 +145,15 @@ def _winners(
     times: Times = {size: {} for size in shortlists}
     _fill(times, shortlists, timer)
     kept = list(dict.fromkeys(min(timed, key=timed.__getitem__) for timed in times.values()))
+    kept += (info for info in contest.candidates if info in contest.held and info not in kept)
     # One size's winner may beat another's shortlist, or be the next best once that size's own is dropped.
     able = {size: [info for info in kept if not objection(info, size, demands[size])] for size in times}
     _fill(times, able, timer)
     cost = partial(_cost, times, demands)
-    while keep is not None and len(kept) > keep:
-        smaller = min(([info for info in kept if info != out] for out in kept), key=cost)
+    while keep is not None and len(new := [info for info in kept if info not in contest.held]) > keep:
+        smaller = min(([info for info in kept if info != out] for out in new), key=cost)
         if cost(smaller) == inf:
-            raise SubtileError(f"these sizes need {len(kept)} of the winners, but --keep allows {keep}")
+            raise SubtileError(f"these sizes need {len(new)} of the winners, but --keep allows {keep}")
         kept = smaller
     winners = []
     for size, timed in times.items():

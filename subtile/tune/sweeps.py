@@ -1,42 +1,77 @@
 """The candidates for a type of problem when the user gives none."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
 from subtile.target import ELEMENTS, TARGETS
+from subtile.tune.search import FAMILY_KEYS, families
 
-# Sides of the tile; its depths, in bytes of the wider input; waves; splits of K. Each is transposed too.
+_WHOLE: dict[str, Any] = {}
+_STREAMED = {"stream_k": True}
+
+
+class _Group(NamedTuple):
+    """Each of its shapes is transposed too."""
+
+    shapes: tuple[tuple[int, int, int, int, int], ...]  # the tile's sides; waves along M, N and K
+    depths: tuple[int, ...]  # in bytes of an input
+    variants: tuple[dict[str, Any], ...]  # further keys
+
+
+def _on(waves: tuple[int, int, int], *sides: tuple[int, int]) -> tuple[tuple[int, int, int, int, int], ...]:
+    return tuple((*each, *waves) for each in sides)
+
+
+_LARGE = (256, 256), (256, 224), (256, 192), (256, 128), (192, 192), (160, 160)
+_MEDIUM = (128, 128), (128, 96), (128, 64), (96, 96), (64, 64)
 _GROUPS = (
-    (
-        ((256, 256), (256, 224), (256, 192), (256, 128), (192, 192), (160, 160)),
-        (64, 128),
-        ((2, 2), (4, 2)),
-        (1,),
+    _Group(_on((2, 2, 1), *_LARGE) + _on((4, 2, 1), *_LARGE), (64, 128), (_WHOLE,)),
+    _Group(_on((2, 2, 1), (256, 256), (256, 128)), (128,), (_STREAMED,)),
+    _Group(
+        _on((2, 2, 1), *_MEDIUM),
+        (64, 128, 256, 512),
+        (_WHOLE, _STREAMED, {"split_k": 4}),
     ),
-    (((128, 128), (128, 96), (128, 64), (96, 96), (64, 64)), (128, 256), ((2, 2),), (1, 2, 4)),
-    (((128, 32), (64, 32), (32, 32)), (256, 512), ((2, 2),), (1, 4, 8)),
-    (((128, 16), (64, 16)), (256, 512), ((4, 1),), (1, 2, 4, 8, 16)),
-    (((32, 16),), (512, 1024), ((2, 1),), (1, 4)),
-    (((16, 16),), (512, 1024), ((1, 1),), (1, 4)),
+    _Group(
+        _on((2, 2, 1), (128, 32), (64, 32), (32, 32)) + _on((4, 1, 1), (128, 16), (64, 48), (64, 16)),
+        (256, 512, 1024),
+        (_WHOLE, _STREAMED, {"split_k": 4}),
+    ),
+    _Group(
+        _on((2, 1, 2), (32, 16)) + _on((1, 1, 4), (48, 32), (48, 16), (32, 32), (32, 16), (16, 16)),
+        (256, 512, 1024),
+        (_WHOLE, _STREAMED, {"lds_buffers": 4}, _STREAMED | {"lds_buffers": 4}),
+    ),
 )
 # RDNA's waves have no AGPRs, so the largest tiles that they can pipeline are shallow.
-_WITHOUT_AGPRS = (((128, 128), (128, 96), (128, 64), (96, 96), (96, 64), (64, 64)), (32, 64), ((2, 2),), (1,))
+_WITHOUT_AGPRS = _Group(_on((2, 2, 1), *_MEDIUM, (96, 64)), (32, 64), (_WHOLE,))
+
+
+def widened(sweep: Sequence[KernelInfo]) -> list[KernelInfo]:
+    """With the default candidates for each type of problem that it has."""
+    found = list(sweep)
+    for family in families(sweep):
+        keys = {key: getattr(family[0].solution, key) for key in (*FAMILY_KEYS, "own_arguments")}
+        with suppress(Infeasible):
+            found += default_candidates(keys.pop("target"), keys)
+    return list(dict.fromkeys(found))
 
 
 def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
     """Those that the target can run. Raises `Infeasible` if there are none."""
-    bits = max(ELEMENTS[keys[operand]].bits for operand in "ab")
-    element_bits = 1 << (bits - 1).bit_length()  # six bits take the depths of eight
+    # Six bits take the depths of eight.
+    widths = sorted({1 << (ELEMENTS[keys[operand]].bits - 1).bit_length() for operand in "ab"})
     solutions: dict[Solution, None] = {}
     for group in _GROUPS if TARGETS[target].arch.agprs else (*_GROUPS, _WITHOUT_AGPRS):
-        for sides, depth, waves, split in product(*group):
-            for order in (1, -1):
-                tile = (*sides[::order], depth * 8 // element_bits)
-                solutions[Solution(target, tile=tile, waves=waves[::order], split_k=split, **keys)] = None
+        for (m, n, waves_m, waves_n, waves_k), depth, variant, bits in product(*group, widths):
+            for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
+                tile = (*sides, depth * 8 // bits)
+                solutions[Solution(target, tile=tile, waves=waves, waves_k=waves_k, **variant, **keys)] = None
     candidates = []
     for solution in solutions:
         with suppress(Infeasible):

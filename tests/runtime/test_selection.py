@@ -97,7 +97,7 @@ def test_an_uncovered_problem_is_refused_with_the_reason(library, keys, message)
         ((1.5, 1, 1), {}),
         (([1], 1, 1), {}),
         ((1, 1, 1), {"layout": "XY"}),
-        ((1, 1, 1), {"d": "i8"}),
+        ((1, 1, 1), {"d": "u4"}),
     ],
 )
 def test_nonsense_is_an_error(library, size, keys):

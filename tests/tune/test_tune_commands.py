@@ -63,6 +63,25 @@ def test_one_command_goes_from_a_log_to_a_library_that_serves_it(project, capsys
     assert entries["bf16"].prefer_for == ((128, 8, 256, 32),)
 
 
+def test_amending_keeps_every_name_and_moves_the_sizes(project):
+    def tuned(*words):
+        assert main(["tune", "sweep.yaml", *words, "--amend", "--keep", "1", "-o", "specs/t.yaml"]) == 0
+        spec = load_spec((project / "specs/t.yaml").read_bytes(), "t.yaml")
+        return {each.name: set(spec.prefer_for.get(each, ())) for each in spec.solutions}
+
+    small, large = (256, 256, 512), (4096, 4096, 4096)
+    assert tuned("256x256x512") == {SMALL: {small}}
+    assert tuned("4096x4096x4096", "256x256x512") == {SMALL: {small}, LARGE: {large}}
+    assert tuned("4096x4096x4096") == {SMALL: set(), LARGE: {large}}
+
+
+def test_widening_finds_other_tiles_for_the_sweeps_own_keys(project, capsys):
+    (project / "sweep.yaml").write_text(SWEEP.replace("2x2}", "2x2, bias: any}"))
+    assert main(["tune", "sweep.yaml", "8192x8192x8192", "--widen"]) == 0
+    [solution] = load_spec(capsys.readouterr().out.encode(), "printed").solutions
+    assert (solution.tile[:2], solution.bias) == ((256, 256), "any")
+
+
 def test_bare_sizes_need_no_sweep(project, capsys):
     assert main(["tune", "64x64x64", "--target", "gfx942", "--type", "fp8", "--shortlist", "1", "-j1"]) == 0
     [solution] = load_spec(capsys.readouterr().out.encode(), "printed").solutions
@@ -90,6 +109,7 @@ def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
     ("arguments", "message"),
     [
         (["sweep.yaml"], "no sizes"),
+        (["sweep.yaml", "64x64x64", "--amend"], "needs -o"),
         (["sweep.yaml", "64x64"], "bad size"),
         (["--sizes", "missing.log"], "missing.log"),
         (["--sizes", "specs"], "cannot read specs"),

@@ -50,7 +50,7 @@ def read(tmp_path):
 
 @pytest.fixture(autouse=True)
 def one_default_candidate(monkeypatch):
-    monkeypatch.setattr("subtile.tune.sweeps._GROUPS", [(((64, 64),), (128,), ((2, 2),), (1,))])
+    monkeypatch.setattr("subtile.tune.sweeps._GROUPS", [(((64, 64, 2, 2, 1),), (128,), ({},))])
 
 
 def family(solution):

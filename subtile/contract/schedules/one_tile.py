@@ -64,6 +64,7 @@ class TileSchedule:
     last_arguments: tuple[Argument, ...] = ()
     followers: tuple[Role, ...] = ()  # kernels that run after the first
     adds_parts = False  # its first kernel loads partial sums, and needs registers for them
+    adds_in_memory = False  # with atomics, as other libraries' timed kernels do and none of ours
     is_indexed = False  # arrays of indices may place B's rows and D's columns, which the whole batch shares
 
     def takes(self, solution: Solution) -> bool:

@@ -51,6 +51,10 @@ class BlockScales(ColumnScales):
     def scratch(self, tile: WaveTile) -> int:
         return partial_sums(tile.lanes, tile.result.registers) * tile.result.registers + FACTORS
 
+    @property
+    def works_on_sums(self) -> bool:
+        return True
+
     def vector_instructions(self, tile: WaveTile) -> int:
         blocks = max(1, tile.steps * tile.lanes.step_k // BLOCK_SIDE)
         return blocks * (tile.tiles * tile.result.registers + 1) * tile.other_tiles

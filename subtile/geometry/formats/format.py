@@ -55,6 +55,11 @@ class Decoding:
         """VGPRs that each loop sets aside for converted fragments or partial sums."""
         return 0
 
+    @property
+    def works_on_sums(self) -> bool:
+        """Its instructions wait for the multiplies' results, and so cost more than their issue."""
+        return False
+
     def vector_instructions(self, tile: WaveTile) -> int:
         """About how many one wave spends on this in a tile of K, for the speed model."""
         return 0

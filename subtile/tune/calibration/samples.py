@@ -15,7 +15,7 @@ from subtile.base.target_ids import processor_of
 from subtile.base.user_files import read_text_at_most
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.schedules import Sizes, TileSchedule, schedule_of
-from subtile.contract.solution import LAYOUTS, Solution
+from subtile.contract.solution import BLOCK, LAYOUTS, Solution
 from subtile.contract.speed import Terms, terms_of
 from subtile.geometry import Infeasible, plan
 from subtile.index import Index
@@ -38,9 +38,9 @@ class Sample(NamedTuple):
 
 
 class _Foreign(TileSchedule):
-    """Other libraries add the parts of a split K within one launch."""
+    """Other libraries add the parts of a split K within one launch, mostly with atomics."""
 
-    adds_parts = True
+    adds_parts = adds_in_memory = True
 
 
 _FOREIGN = _Foreign()
@@ -101,7 +101,8 @@ def _sample(row: Mapping[str, str]) -> Sample | str:
         return "a type or layout that we lack"
     if not row["tile"]:
         return "no tile"
-    terms = _stand_in(target, a, b, row["d"], layout, row["tile"], row.get("scale", "").startswith("block"))
+    scale = BLOCK if row.get("scale", "").startswith(BLOCK) else "none"
+    terms = _stand_in(target, a, b, row["d"], layout, row["tile"], scale)
     if terms is None:
         return "a tile that we cannot make"
     units = _count(row, "cu_count", TARGETS[target].compute_units)
@@ -110,23 +111,23 @@ def _sample(row: Mapping[str, str]) -> Sample | str:
 
 
 @cache
-def _stand_in(target: str, a: str, b: str, d: str, layout: str, tile: str, by_block: bool) -> Terms | None:
-    """The fastest of ours with the tile, which is made shallower if it must be."""
+def _stand_in(target: str, a: str, b: str, d: str, layout: str, tile: str, scale: str) -> Terms | None:
+    """The fastest of ours with the tile, which is made shallower until its loads overlap its multiplies."""
     sides = [int(side) if side.isdecimal() else 0 for side in tile.split("x")]
     if len(sides) not in (2, 3) or not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
         raise ValueError(f"`tile` needs MxN or MxNxK, not {tile[:40]!a}")
     m, n, k = (*sides, _USUAL_DEPTH // ELEMENTS[a].bits)[:3]
+    best = None
     for depth in filter(None, (k, k // 2, k // 4)):
         found = []
         for waves in _WAVES:
             with suppress(Infeasible):
-                found.append(terms_of(plan(Solution(target, a, b, d, layout, (m, n, depth), waves)).info))
-        if found:
-            best = min(found, key=lambda terms: terms.alone)
-            # Each sum is scaled once in 128 of K, and a quarter as many instructions multiply the scales.
-            rescaling = 1.25 * m * n / TARGETS[target].wave_size * depth / 128
-            return best._replace(vector=best.vector + by_block * rescaling)
-    return None
+                solution = Solution(target, a, b, d, layout, (m, n, depth), waves, scale=scale)
+                found.append(terms_of(plan(solution).info))
+        best = min(found, key=lambda terms: terms.alone, default=best)
+        if best and best.ahead >= 1:
+            break
+    return best
 
 
 def _count(row: Mapping[str, str], name: str, default: int | None = None) -> int:
