@@ -1,12 +1,17 @@
-# Written by `subtile tune`: the fastest candidate for each size, by the cycle model.
+# Written by `subtile tune`: the fastest candidate for each size, by the speed model.
 # yaml-language-server: $schema=spec.schema.json
 targets: [gfx942, gfx950]
 defaults: {a: bf16, d: bf16, layout: TN}
 solutions:
   - only_on: [gfx942]
+    tile: 16x16x256
+    waves: 1x1
+    waves_k: 4
+    prefer_for: [256x256x256]
+  - only_on: [gfx942]
     tile: 32x32x256
     waves: 2x2
-    prefer_for: [256x256x256, 512x512x512]
+    prefer_for: [512x512x512]
   - only_on: [gfx942]
     tile: 64x64x128
     waves: 2x2
@@ -18,15 +23,20 @@ solutions:
   - only_on: [gfx942]
     tile: 256x128x64
     waves: 2x2
-    prefer_for: [3072x3072x3072, 16384x16384x16384]
+    prefer_for: [3072x3072x3072]
   - only_on: [gfx942]
     tile: 256x224x64
     waves: 4x2
-    prefer_for: [4096x4096x4096, 8192x8192x8192]
+    prefer_for: [4096x4096x4096, 8192x8192x8192, 16384x16384x16384]
+  - only_on: [gfx950]
+    tile: 16x16x256
+    waves: 1x1
+    waves_k: 4
+    prefer_for: [256x256x256]
   - only_on: [gfx950]
     tile: 32x32x128
     waves: 2x2
-    prefer_for: [256x256x256, 512x512x512]
+    prefer_for: [512x512x512]
   - only_on: [gfx950]
     tile: 64x64x64
     waves: 2x2
