@@ -16,7 +16,6 @@ from typing import Any
 
 from doit import get_var
 from doit.cmd_base import ModuleTaskLoader
-from doit.doit_cmd import DoitMain
 from doit.exceptions import TaskFailed
 from doit.task import Task
 
@@ -25,6 +24,7 @@ from subtile.build.clean import clean
 from subtile.build.manifest import Shard
 from subtile.build.options import MAX_JOBS, Options
 from subtile.build.packaging import package
+from subtile.build.plain_doit import PlainDoit
 from subtile.build.progress import Progress
 from subtile.build.reporting import Report
 from subtile.build.request import GOALS, Request
@@ -66,7 +66,7 @@ class Graph:
         self.session.options.check()
         loader = ModuleTaskLoader(self.namespace(self.session.slots, quiet=True, request=Request([goal])))
         with redirect_stdout(sys.stderr):  # a user's fragment may print, and stdout may be JSON
-            status = DoitMain(loader, config_filenames=()).run(["run", goal])
+            status = PlainDoit(loader, config_filenames=()).run(["run", goal])
         sys.stderr.writelines(f"{warning}\n" for warning in self.warnings())
         if self.errors:
             raise self.errors[0]

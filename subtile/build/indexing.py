@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from subtile.build.generation import Generation
     from subtile.build.manifest import Shard
 
-LARGEST_TABLE = 64  # shards
-_MEAN_TABLE = 32
+LARGEST_TABLE = 16  # shards
+_MEAN_TABLE = 8
 
 CodeObject = Callable[["Shard"], tuple[str, str]]  # a shard's file name and digest
 

@@ -1,6 +1,7 @@
 """Reading a project. Each file is read once, so an edit during a build cannot part a key from its result."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,9 @@ from subtile.codegen import builtin_templates
 _SPEC_SUFFIXES = (".yaml", ".yml")
 _SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
 _TEXT_MEBIBYTES = 8
+_REFERENCE = re.compile(r"{%[-+]?\s*(?:include|extends|import|from)\b")
+_LITERAL_REFERENCE = re.compile(r"""{% (?:include|extends|import|from) "([\w./-]+)" (?:%}|as |import )""")
+_HIDES_A_TAG = re.compile(r"(?s){#(?:(?!#}).)*{%|{%[-+]?\s*raw\b")
 _MOST_TEMPLATES = 10_000
 
 
@@ -129,6 +133,9 @@ def _refuse_special(path: Path) -> None:
 
 def _find_references(text: str) -> list[str | None]:
     """The templates that this one names, with None for a name that it computes."""
+    literal = _LITERAL_REFERENCE.findall(text)
+    if len(literal) == len(_REFERENCE.findall(text)) and not _HIDES_A_TAG.search(text):
+        return literal  # as most are, and parsing takes a hundred times as long
     from jinja2 import Environment, TemplateSyntaxError, meta
 
     try:

@@ -79,7 +79,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--keep", type=positive, metavar="N", help="at most N kernels for each target and type"
     )
-    parser.add_argument("--widen", action="store_true", help="add our candidates for each of the sweep's types")
+    parser.add_argument(
+        "--widen", action="store_true", help="add our candidates for each of the sweep's types"
+    )
     parser.add_argument(
         "--amend", action="store_true", help="keep the output's solutions, and add --keep at most to them"
     )

@@ -32,7 +32,7 @@ class TemplateError(SubtileError):
 
 
 class _Compiled(jinja2.BytecodeCache):
-    """Compiling the templates takes longer than generating a kernel, so all sets share those that they can."""
+    """Compiling the templates takes longer than generating a kernel, so all sets share what they can."""
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[str, CodeType | None]] = {}
