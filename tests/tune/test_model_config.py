@@ -95,11 +95,17 @@ def test_weights_that_alone_are_quantized_meet_the_models_own_type(read, quantiz
     )
 
 
+def test_routed_experts_are_one_grouped_gemm_for_each_projection(read):
+    read(LLAMA | {"model_type": "mixtral", "num_local_experts": 8, "num_experts_per_tok": 2}, ranks=2)
+    grouped = [(x.size, x.batch) for x in read.workload.calls if dict(x.keys)["grouped"] == "experts"]
+    assert grouped == [((14336, 14, 4096), 8), ((4096, 14, 7168), 8)]
+
+
 def test_what_is_left_out_or_assumed_is_said(read):
     assert len(read(LLAMA | {"quantization_config": {"quant_method": "awq"}})) == 1
     assert [tally.rows for tally in read.workload.unserved.values()] == [4]
     assert (8, 7, 4096) in read(LLAMA | {"model_type": "new", "num_local_experts": 8})
-    assert "grouped GEMM" in min(read.workload.unserved)
+    assert "num_experts_per_tok" in min(read.workload.unserved)
     assert "'new'" in read.workload.notes[0]
 
 

@@ -225,10 +225,8 @@ def test_a_file_of_no_known_format_is_refused(read, text):
         read(text)
 
 
-@pytest.mark.parametrize(
-    "target",
-    ["gfx942", "gfx950", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gfx1100", "gfx1201"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
 def test_every_type_of_a_target_has_default_candidates_for_decode_and_prefill(read, monkeypatch, target):
     monkeypatch.undo()
     for element in sorted(TARGETS[target].elements - {"i32"}):

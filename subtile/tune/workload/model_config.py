@@ -46,6 +46,8 @@ class Layer(NamedTuple):
     inputs: int
     has_bias: bool = False
     is_quantized: bool = True  # if the model is
+    experts: int = 0  # each with a weight of this shape
+    copies: int = 1  # of each token: the experts that it goes to
 
 
 def read_config(
@@ -65,17 +67,20 @@ def read_config(
         workload.notes.append(
             f"we do not know the model type {model.kind[:40]!a}, and took it to be like llama"
         )
-    if model.experts:
-        workload.refuse("routed experts need a grouped GEMM", f"{file} (experts)")
+    try:
+        layers += model.expert_layers()
+    except Unserved as why:
+        workload.refuse(str(why), f"{file} (experts)")
     for layer in layers:
         try:
             keys = _keys(layer, plain, element, config.get("quantization_config"))
             outputs, inputs = count(layer.outputs, "size"), count(layer.inputs, "size")
+            columns = [count(number * layer.copies, "size") for number in tokens]
         except Unserved as why:
             workload.refuse(str(why), f"{file} ({layer.name})", len(tokens))
             continue
-        for number in tokens:
-            workload.add(Call((outputs, number, inputs), keys), f"{file} ({layer.name})")
+        for number in columns:
+            workload.add(Call((outputs, number, inputs), keys, layer.experts or 1), f"{file} ({layer.name})")
     return workload
 
 
@@ -99,6 +104,15 @@ class Model:
         if self._family.has_head and (words := self._number("vocab_size", 0)):
             own = ceil_div(round_up(words, _VOCABULARY_PADDING), self._ranks)
             yield Layer("head", own, self._hidden, is_quantized=False)
+
+    def expert_layers(self) -> list[Layer]:
+        """Every rank has its share of each routed expert."""
+        if not self.experts:
+            return []
+        width = self._number("moe_intermediate_size", 0) or self._number("intermediate_size")
+        own, routing = self._share(width, "an expert's width"), self._number("num_experts_per_tok")
+        shapes = {"experts' up": (2 * own, self._hidden), "experts' down": (self._hidden, own)}
+        return [Layer(name, *shape, experts=self.experts, copies=routing) for name, shape in shapes.items()]
 
     def _attention(self) -> Iterator[Layer]:
         width, shared = (
@@ -160,4 +174,7 @@ def _keys(
     inputs = Inputs(plain, plain)
     if layer.is_quantized and (chosen or quantization):
         inputs = in_type(chosen, plain) if chosen else as_configured(quantization, plain)
-    return stated(**inputs._asdict(), d=plain, layout="TN", bias=plain if layer.has_bias else "none")
+    keys: dict[str, Any] = {"d": plain, "layout": "TN", "bias": plain if layer.has_bias else "none"}
+    if layer.experts:
+        keys |= {"grouped": "experts", "column_scale": True}
+    return stated(**inputs._asdict(), **keys)
