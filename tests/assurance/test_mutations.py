@@ -24,6 +24,10 @@ FULL_SIZE = [
 HANDING_OVER = [
     solution(f"{target} f16 f16 TN 16x32x32 1x2", split_k=2) for target in ("gfx1201", "gfx1100", "gfx90a")
 ]
+DECODING = [
+    solution("gfx942 bf16 f32 TN 32x16x128 1x1", waves_k=2, read_a="direct"),
+    solution("gfx1201 f16 f16 TN 16x16x64 1x1", waves_k=2, tiled_a=True, read_b="direct"),
+]
 SHORT_LOOPS = ("trips-1", "trips-2", "trips-3")
 
 
@@ -87,7 +91,7 @@ def totals():
 @needs_llvm
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "built", REPRESENTATIVE + DEPTHS + FULL_SIZE + NEWER_TARGETS + HANDING_OVER, ids=name_of
+    "built", REPRESENTATIVE + DEPTHS + FULL_SIZE + NEWER_TARGETS + HANDING_OVER + DECODING, ids=name_of
 )
 def test_every_mutant_is_caught_or_needless(built, totals):
     for part in range(2 if built.split_k > 1 else 1):
