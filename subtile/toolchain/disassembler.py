@@ -9,6 +9,7 @@ from subtile.base.errors import lacking
 
 _LONGEST_TEXT = 512
 _CDNA_VOP3, _RDNA_VOP3 = 0b110100, 0b110101
+_RDNA_PACKED = 0x33
 _VOP3_SOURCE_SHIFTS = (50, 41)
 _INLINE_ZERO = 0x80
 _COMPARISONS = range(0x20, 0x100)
@@ -72,11 +73,11 @@ class Disassembler:
 
 
 def _rdna_readings(window: bytes) -> Iterator[tuple[bytes, str]]:
-    """Newer LLVMs fill VOP3's unused sources with an inline zero, where this one accepts only 0."""
+    """Newer LLVMs fill unused sources of VOP3 and VOP3P with an inline zero. This one accepts only 0."""
     yield window, ""
     bits = int.from_bytes(window, "little")
     for shift in _VOP3_SOURCE_SHIFTS:
-        if bits >> 26 & 63 == _RDNA_VOP3 and bits >> shift & 0x1FF == _INLINE_ZERO:
+        if bits >> 26 & 63 in (_RDNA_VOP3, _RDNA_PACKED) and bits >> shift & 0x1FF == _INLINE_ZERO:
             bits ^= _INLINE_ZERO << shift
             yield bits.to_bytes(len(window), "little"), ""
 

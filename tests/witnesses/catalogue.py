@@ -2,6 +2,7 @@
 
 from tests.witnesses.elementwise import AcrossLanes, Convert, Doubles, Floats, Integers, UniformSum
 from tests.witnesses.gemms import Gemm
+from tests.witnesses.narrow import NarrowWeights, Pairs
 from tests.witnesses.protocols import FUNCTIONS, BufferAtomics, Protocol
 
 EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
@@ -130,6 +131,12 @@ def _more_rdna_and_cdna2():
     yield Doubles("gfx90a")
 
 
+CONVERSIONS_OF_WEIGHTS = [
+    *(NarrowWeights("gfx950", narrow, wide) for narrow in ("e2m1", "e4m3") for wide in ("bf16", "fp16")),
+    *map(Pairs, ("gfx942", "gfx1201")),
+    Convert("gfx942", "i8", "fp32"),
+]
+
 PROTOCOLS = [
     Protocol(target, name) for target in ("gfx90a", "gfx942", "gfx1100", "gfx1201") for name in FUNCTIONS
 ]
@@ -141,6 +148,7 @@ WITNESSES = [
     *SINGLE_INSTRUCTIONS,
     *_rdna_and_cdna2(),
     *_more_rdna_and_cdna2(),
+    *CONVERSIONS_OF_WEIGHTS,
     *PROTOCOLS,
     *map(BufferAtomics, ("gfx942", "gfx1100", "gfx1201")),
 ]

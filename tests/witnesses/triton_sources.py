@@ -245,3 +245,31 @@ def atomics(cells, values, COUNT: tl.constexpr):
     tl.store(row + 3 * COUNT, tl.atomic_add(row, value, sem="relaxed"))
     tl.store(row + 4 * COUNT, tl.atomic_max(row + COUNT, value, sem="relaxed"))
     tl.store(row + 5 * COUNT, tl.atomic_xchg(row + 2 * COUNT, value, sem="relaxed"))
+
+
+@triton.jit
+def narrow_weights(a, scales, b, d, NARROW: tl.constexpr, WIDE: tl.constexpr, ROW_BYTES: tl.constexpr):
+    """32x32x64, of an MX type and a 16-bit one."""
+    rows = tl.arange(0, 32)[:, None]
+    weights = tl.load(a + rows * ROW_BYTES + tl.arange(0, ROW_BYTES))
+    factors = tl.load(scales + rows * 2 + tl.arange(0, 2))
+    tokens = tl.load(b + tl.arange(0, 64)[:, None] + tl.arange(0, 32) * 64)
+    tl.store(d + rows * 32 + tl.arange(0, 32), tl.dot_scaled(weights, factors, NARROW, tokens, None, WIDE))
+
+
+@triton.jit
+def pairs(halves, floats, out, wide_out, COUNT: tl.constexpr):
+    """A lane has four neighbours of each input, and one value that all four share."""
+    lane = tl.arange(0, COUNT // 4)[:, None]
+    index = lane * 4 + tl.arange(0, 4)
+    x, y, z = tl.load(halves + index), tl.load(halves + COUNT + index), tl.load(halves + 2 * COUNT + index)
+    shared = tl.load(halves.to(tl.pointer_type(tl.uint32)) + lane)
+    low = shared.to(tl.uint16).to(tl.float16, bitcast=True)
+    high = (shared >> 16).to(tl.uint16).to(tl.float16, bitcast=True)
+    wide = tl.load(floats + index)
+    tl.store(out + index, x + high)
+    tl.store(out + COUNT + index, y * low)
+    tl.store(out + 2 * COUNT + index, tl.fma(x, y, z))
+    tl.store(out + 3 * COUNT + index, (x.to(tl.int16, bitcast=True) >> 1).to(tl.float16, bitcast=True))
+    tl.store(out + 4 * COUNT + index, wide.to(tl.float16, fp_downcast_rounding="rtz"))
+    tl.store(wide_out + index, tl.fma(z.to(tl.float32), wide, wide))
