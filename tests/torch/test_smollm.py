@@ -1,4 +1,4 @@
-"""The example's model, downloaded by name, with every Linear on the emulator. Each case takes minutes."""
+"""The example's model, downloaded by name, with every Linear on the emulator."""
 
 import runpy
 from pathlib import Path

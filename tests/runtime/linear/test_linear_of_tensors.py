@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from subtile.runtime.mx import pack_bits
+from tests.runtime.kernels import BF16, assert_exact, integers
+from tests.runtime.linear.layers import assert_close, layer
+from tests.runtime.linear.quantized import CASES, F16
+
+torch = pytest.importorskip("torch")
+
+from tests.runtime.torch_gpu import GpuTensor, on_gpu, use_stream  # noqa: E402
+
+
+def tensor(array):
+    if array is None:
+        return None
+    if array.dtype.name == "float4_e2m1fn":
+        return torch.from_numpy(pack_bits(array, 4)).view(torch.float4_e2m1fn_x2)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+@pytest.mark.parametrize("name", ["int4 with zeros", "mxfp4 x mxfp4", "block fp8"])
+def test_tensors_of_narrow_types_give_a_tensor(quantized, name):
+    case = CASES[name](F16, (2, 3), (20,), 128)
+    weight = quantized.prepare_weight(*map(tensor, case.weight))
+    y = quantized.linear(tensor(case.x), weight, scale_x=tensor(case.scale_x))
+    assert y.dtype == (torch.float16 if "int4" in name else torch.bfloat16) and y.is_contiguous()
+    assert_close(y.float().numpy(), layer(case.real_x, case.real_w))
+
+
+def test_a_parameter_is_used_in_place(lib):
+    x, w = integers((3, 16), BF16), integers((5, 16), BF16)
+    assert_exact(lib.linear(tensor(x), torch.nn.Parameter(tensor(w))).float().numpy(), layer(x, w))
+
+
+def test_a_gpu_tensor_gives_one_on_torchs_current_stream(hip, gpu, monkeypatch):
+    w = integers((9, 24), F16)
+    weight = gpu.prepare_weight(w)
+    for seed in range(2):  # the second call is replayed
+        use_stream(monkeypatch, stream := hip.new("StreamCreateWithFlags", 1))
+        x = on_gpu(hip, integers((2, 3, 24), F16, seed=seed))
+        y = gpu.linear(x, weight)
+        assert isinstance(y, GpuTensor) and not y.numpy().any()
+        hip.StreamSynchronize(stream)
+        assert_exact(y.numpy(), layer(x.numpy(), w))
