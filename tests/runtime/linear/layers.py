@@ -50,4 +50,6 @@ def layer(x, w, bias=None, *, activation=None, gate=None, residual=None):
 def assert_close(found, expected):
     """To the result's own rounding."""
     assert found.shape == expected.shape
+    if found.dtype == np.float16:
+        expected = np.where(abs(expected) < 65520, expected, np.copysign(np.inf, expected))
     np.testing.assert_allclose(found.astype(float), expected, rtol=2**-8, atol=1e-4)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from subtile.runtime.mx import pack_bits
