@@ -1,9 +1,8 @@
 """The types of problem that a solution serves, as words for C to match: `bias=f32`."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache, reduce
-from operator import or_
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from subtile.base.branchless import Value, where
 from subtile.c_runtime.formula import Formula
@@ -20,6 +19,11 @@ _CHOICES = CHOICES | {"bias_axis": ("m", "n"), "scale": (*CHOICES["scale"], ANY)
 _ONLY_WITH = {"bias_axis": "bias"}  # a key that says nothing while another has its default
 
 
+class Demand(NamedTuple):
+    words: tuple[str, ...]  # of which a problem must have one
+    message: str
+
+
 def word(key: str, value: object) -> str:
     return f"{key}={spelt(value)}"
 
@@ -29,23 +33,29 @@ def problem_keys() -> list[str]:
     return [word(key, _DEFAULTS.get(key, "")) for key in ProblemType._fields]
 
 
+@lru_cache(maxsize=256)
 def own_type(solution: Solution) -> ProblemType:
     """One that uses all that the solution has."""
     settled = solution._replace(**EpilogueKeys.of(solution).settled()._asdict())
     return ProblemType._make(getattr(settled, key) for key in ProblemType._fields)
 
 
-def serves(solution: Solution) -> Formula:
-    formula, served = Formula(), _served(solution)
-    for need in needs(own_type(solution)):
-        if need.key not in ProblemType._fields and not need.accepts(getattr(solution, need.key)):
-            formula.refuse(1, f"it has `{need.key}`, which selection does not know")
-    for key, values in served.items():
-        accepted = [formula.has_word(word(key, value)) for value in values]
-        accepted += [_is_off(formula, _ONLY_WITH[key])] if key in _ONLY_WITH else []
-        message = f"`{key}` must be {' or '.join(map(spelt, values))}"
-        formula.refuse(1 - reduce(or_, accepted, 0), message)
-    return formula
+def demands(solution: Solution) -> tuple[Demand, ...]:
+    """The solution serves a type of problem that meets them all."""
+    found = [
+        Demand((), f"it has `{need.key}`, which selection does not know")
+        for need in needs(own_type(solution))
+        if need.key not in ProblemType._fields and not need.accepts(getattr(solution, need.key))
+    ]
+    return *found, *(_demand(key, tuple(values)) for key, values in _served(solution).items())
+
+
+@cache
+def _demand(key: str, values: tuple[object, ...]) -> Demand:
+    words = [word(key, value) for value in values]
+    if other := _ONLY_WITH.get(key):
+        words.append(word(other, _DEFAULTS[other]))
+    return Demand(tuple(words), f"`{key}` must be {' or '.join(map(spelt, values))}")
 
 
 def implied_arguments(formula: Formula, solution: Solution) -> dict[str, Value]:
@@ -84,7 +94,7 @@ def _other_codes(solution: Solution) -> Iterator[tuple[str, object, str, int]]:
     own = own_type(solution).epilogue
     usual = own.choices()
     for key, values in _served(solution).items():
-        for value in values if key in own._fields else ():
+        for value in values if key in own._fields and len(values) > 1 else ():
             codes = own._replace(**{key: value}).choices()
             yield from ((key, value, name, code) for name, code in codes.items() if code != usual[name])
 

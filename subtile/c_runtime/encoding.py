@@ -1,6 +1,7 @@
-"""Numbers, lists and formulas as bytes."""
+"""Numbers, lists and formulas as bytes. Every host of an AMD GPU is little-endian."""
 
 import struct
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 
 from subtile.base.branchless import Value
@@ -8,14 +9,15 @@ from subtile.c_runtime.formula import Formula, Operation
 
 # Bytes with gaps, where a table puts its own number for a word, or for the path of a term.
 Draft = list[bytes | str | tuple[int, ...]]
+_OPERATION = struct.Struct("<4I")
 
 
 def u32(*values: int) -> bytes:
-    return struct.pack(f"<{len(values)}I", *values)
+    return array("I", values).tobytes()
 
 
 def f64(*values: float) -> bytes:
-    return struct.pack(f"<{len(values)}d", *values)
+    return array("d", values).tobytes()
 
 
 def text(value: str) -> bytes:
@@ -31,9 +33,9 @@ def formula_draft(formula: Formula, used: Sequence[Value] = ()) -> tuple[Draft, 
     """Only the nodes that its checks, its outputs or `used` need. Also gives each value's new place."""
     checked = (x for check in formula.checks for x in (check.is_broken, *check.numbers))
     needed = set(map(formula.place_of, (*used, *checked, *formula.outputs.values())))
-    for node, place in reversed(formula.places.items()):
+    for (_, operands, _), place in reversed(formula.places.items()):
         if place in needed:
-            needed.update(node.operands)
+            needed.update(operands)
     places = {old: new for new, old in enumerate(sorted(needed))}
 
     def place_of(value: Value) -> int:
@@ -44,7 +46,8 @@ def formula_draft(formula: Formula, used: Sequence[Value] = ()) -> tuple[Draft, 
         if place not in needed:
             continue
         if operands:
-            draft.append(u32(operation, *[places[x] for x in (operands * 3)[:3]]))
+            x, y, z = (operands * 3)[:3]
+            draft.append(_OPERATION.pack(operation, places[x], places[y], places[z]))
         elif operation in (Operation.TERM, Operation.HAS_WORD):
             draft += u32(operation), detail
         else:

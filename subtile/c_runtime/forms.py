@@ -3,11 +3,11 @@
 The solution's other numbers are its terms. Each is named by its path within a `Kernel`.
 """
 
-from functools import cache
-from operator import itemgetter
+from functools import cache, reduce
+from operator import itemgetter, or_
 from typing import Any, NamedTuple
 
-from subtile.c_runtime.capabilities import serves
+from subtile.c_runtime.capabilities import Demand, demands
 from subtile.c_runtime.encoding import Draft, formula_draft, listed, text, u32
 from subtile.c_runtime.formula import Formula
 from subtile.c_runtime.rules import Kernel, trace_launch, trace_limits, trace_speed
@@ -64,7 +64,7 @@ def _trace(example: Kernel) -> Draft:
     launch_draft, node = formula_draft(launch, used)
     return [
         u32(changes_result(solution.fragments)),
-        *formula_draft(serves(solution))[0],
+        *_serves_draft(demands(solution)),
         *formula_draft(limits)[0],
         *launch_draft,
         listed(
@@ -74,6 +74,14 @@ def _trace(example: Kernel) -> Draft:
             for step in steps
         ),
     ]
+
+
+@cache
+def _serves_draft(demanded: tuple[Demand, ...]) -> Draft:
+    formula = Formula()
+    for words, message in demanded:
+        formula.refuse(1 - reduce(or_, map(formula.has_word, words), 0), message)
+    return formula_draft(formula)[0]
 
 
 def _with_terms(formula: Formula, example: Kernel) -> Kernel:

@@ -35,10 +35,7 @@ class Operation(IntEnum):
     WHERE = 17
 
 
-class Node(NamedTuple):
-    operation: Operation
-    operands: tuple[int, ...] = ()  # earlier nodes
-    detail: Any = None  # of an operation that has no operands
+Node = tuple[Operation, tuple[int, ...], Any]  # with its operands, which are earlier nodes, or else a detail
 
 
 class Check(NamedTuple):
@@ -55,19 +52,19 @@ class Formula:
         self.outputs: dict[str, Value] = {}
 
     def term(self, key: Hashable) -> Value:
-        return self._record(Node(Operation.TERM, detail=key))
+        return self._record((Operation.TERM, (), key))
 
     def has_word(self, word: str) -> Value:
-        return self._record(Node(Operation.HAS_WORD, detail=word))
+        return self._record((Operation.HAS_WORD, (), word))
 
     def number(self, name: str) -> Value:
-        return self._record(Node(Operation.NUMBER, detail=name))
+        return self._record((Operation.NUMBER, (), name))
 
     def is_listed(self, name: str) -> Value:
-        return self._record(Node(Operation.IS_LISTED, detail=name))
+        return self._record((Operation.IS_LISTED, (), name))
 
     def points(self, name: str) -> Value:
-        return self._record(Node(Operation.POINTS, detail=name))
+        return self._record((Operation.POINTS, (), name))
 
     def refuse(self, is_broken: Value, message: str, *numbers: Value, is_a_mistake: bool = True) -> None:
         self.checks.append(Check(is_broken, message, numbers, is_a_mistake))
@@ -75,10 +72,10 @@ class Formula:
     def place_of(self, value: Value) -> int:
         if isinstance(value, Traced):
             return value.place
-        return self._record(Node(Operation.CONSTANT, detail=float(value))).place
+        return self.places.setdefault((Operation.CONSTANT, (), float(value)), len(self.places))
 
     def apply(self, operation: Operation, *operands: Value) -> "Traced":
-        return self._record(Node(operation, tuple(map(self.place_of, operands))))
+        return self._record((operation, tuple(map(self.place_of, operands)), None))
 
     def _record(self, node: Node) -> "Traced":
         return Traced(self, self.places.setdefault(node, len(self.places)))
@@ -86,7 +83,10 @@ class Formula:
 
 def _operator(operation: Operation, *, reflected: bool = False) -> Any:
     def method(self: "Traced", other: Value) -> "Traced":
-        return self.formula.apply(operation, *((other, self) if reflected else (self, other)))
+        formula = self.formula
+        place, places = formula.place_of(other), formula.places
+        node = operation, (place, self.place) if reflected else (self.place, place), None
+        return Traced(formula, places.setdefault(node, len(places)))
 
     return method
 

@@ -17,6 +17,7 @@ from subtile.index.writer import EncodedTable, encode_table, join_tables
 from subtile.target import TARGETS
 
 MAGIC, VERSION = b"SUBTILEC", 1
+_LEVEL = 3  # zlib's usual 6 would be a fifth of an index's time
 
 
 class BothTables(NamedTuple):
@@ -30,7 +31,7 @@ class BothTables(NamedTuple):
 def encode_for_both(entries: Iterable[Entry]) -> BothTables:
     rows = sorted(entries, key=lambda entry: entry.name)
     content = _Table(rows).encode()
-    return BothTables(encode_table(rows), zlib.compress(content), len(content))
+    return BothTables(encode_table(rows), zlib.compress(content, _LEVEL), len(content))
 
 
 def join_for_both(target: str, digests: dict[str, str], tables: Sequence[BothTables]) -> bytes:

@@ -11,14 +11,17 @@ import pytest
 from subtile.base.rounding import ceil_div, round_up
 from subtile.build.options import Options
 from subtile.build.session import Session
+from subtile.c_runtime import forms
 from subtile.c_runtime.capabilities import own_type, word
+from subtile.c_runtime.rules import Kernel
 from subtile.contract.abi import arguments
 from subtile.contract.arguments import Source
 from subtile.contract.epilogue import DERIVATIVE_CODES, operations_for
 from subtile.contract.formats import scale_arrays
-from subtile.contract.launch import launch_plan
+from subtile.contract.launch import grid_of, launch_plan
 from subtile.contract.schedules import Sizes
 from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS
+from subtile.contract.speed import terms_of
 from subtile.geometry import Infeasible, plan
 from subtile.index import Entry, digest, read_index
 from subtile.runtime.call import Call, DeviceMemory, Scratch, Tensor, launches
@@ -47,8 +50,8 @@ def random_kernels(target, seeds):
                 continue
 
 
-def shipped_kernels(target, folder):
-    options = Options(project=Path(__file__).parents[2], out=folder, targets=(target,), jobs=1)
+def shipped_kernels(folder, *targets):
+    options = Options(project=Path(__file__).parents[2], out=folder, targets=targets, jobs=1)
     with Session(options, read_only=True) as session:
         return [kernel.info for shard in session.manifest.shards for kernel in shard.kernels]
 
@@ -234,19 +237,18 @@ def agree(runtime, folder, kernels, problems):
                 outcomes.update(compare(runtime, gemm_for, selector, Trial(kind, draw)) for _ in range(5))
     print(target, len(entries), "solutions:", dict(outcomes))
     assert 0 < outcomes["refused"] < problems / 2
-    assert outcomes.keys() >= {launch_plan(info).schedule for info in kernels}
+    return outcomes.keys()
 
 
 def test_on_random_kernels(runtime, tmp_path):
-    agree(runtime, tmp_path, list(random_kernels("gfx950", 30)), 1000)
+    assert agree(runtime, tmp_path, list(random_kernels("gfx950", 20)), 600) >= {"one_tile", "stream_k"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["gfx950", "gfx942", "gfx1201"])
 def test_on_ten_thousand_problems_with_the_shipped_kernels_too(runtime, tmp_path, target):
-    agree(
-        runtime, tmp_path, [*shipped_kernels(target, tmp_path / "out"), *random_kernels(target, 150)], 10_000
-    )
+    kernels = [*shipped_kernels(tmp_path / "out", target), *random_kernels(target, 150)]
+    assert agree(runtime, tmp_path, kernels, 10_000) >= {launch_plan(info).schedule for info in kernels}
 
 
 def test_among_many_rivals_and_more_sizes_than_are_remembered(runtime, tmp_path):
@@ -261,3 +263,13 @@ def test_among_many_rivals_and_more_sizes_than_are_remembered(runtime, tmp_path)
     kind = ProblemType("bf16", "bf16", "bf16", "TN")
     assert first[::10] == [selector.choose(Problem.dense(kind, *x)).entry.name.encode() for x in sizes[::10]]
     assert len(set(first)) > 10
+
+
+@pytest.mark.slow
+def test_every_kernel_of_a_form_traces_alike(tmp_path):
+    """A form is traced from whichever comes first, which must not show in the index."""
+    drafts, kernels = {}, [*shipped_kernels(tmp_path), *random_kernels("gfx942", 60)]
+    for info in kernels:
+        draft = forms._trace(Kernel(info, grid_of(info), terms_of(info)))
+        assert drafts.setdefault(forms.form_of(info), draft) == draft, info.solution.name
+    assert len(drafts) < len(kernels) / 2

@@ -67,7 +67,7 @@ def test_threads_do_not_race(folder, tmp_path):
 @pytest.mark.slow
 @needs_clang
 def test_a_fuzzer_finds_no_index_that_breaks_the_runtime(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "zlib", SimpleNamespace(compress=bytes))
+    monkeypatch.setattr(tables, "zlib", SimpleNamespace(compress=lambda content, level=0: bytes(content)))
     seeds = [
         [entry(), entry((32, 32, 64), prefer_for=[(64, 64, 256), (3, 5, 7, 256)], file="other.co")],
         [entry(split_k=4), entry(layout="NN", k_multiple=8)],
