@@ -67,22 +67,36 @@ def side_by_side(info, tokens, k, workgroups):
     return recording(info, tokens, k).cycles(workgroups) if workgroups else 0
 
 
+def busiest_unit(info, m, tokens, k):
+    """Its workgroups, and their memory bound."""
+    target, rows = TARGETS[info.solution.target], info.solution.tile[0]
+    workgroups = ceil_div(ceil_div(m, rows), target.compute_units)
+    return workgroups, memory_bound(target, workgroups * (rows + tokens) * k * ELEMENT_BYTES)
+
+
+def fastest(infos, *problem):
+    """Kernels whose bound is no better than another's time need not run."""
+    best = None
+    for info in sorted(infos, key=lambda info: busiest_unit(info, *problem)[1]):
+        if best is None or busiest_unit(info, *problem)[1] < best.cycles:
+            best = min(filter(None, (best, timed(info, *problem))))
+    return best
+
+
 def timed(info, m, tokens, k):
     """Workgroups that do not fit the compute unit at once run in rounds, which do not overlap."""
-    solution, target = info.solution, TARGETS[info.solution.target]
-    workgroups = ceil_div(ceil_div(m, solution.tile[0]), target.compute_units)
+    solution, (workgroups, bound) = info.solution, busiest_unit(info, m, tokens, k)
     rounds = ceil_div(workgroups, recording(info, tokens, k).occupancy)
     fewer, larger_rounds = divmod(workgroups, rounds)
     cycles = sum(side_by_side(info, tokens, k, fewer + (at < larger_rounds)) for at in range(rounds))
-    size = workgroups * (solution.tile[0] + tokens) * k * ELEMENT_BYTES
     matrix = round(workgroups * k / solution.tile[2] * info.trip.matrix)
-    return Timed(cycles, memory_bound(target, size), matrix, spell(solution.tile))
+    return Timed(cycles, bound, matrix, spell(solution.tile))
 
 
 def rows(name, tiled):
     target = TARGETS[name]
     for (layer, (m, k)), tokens in product(WEIGHTS.items(), TOKENS):
-        best = min(timed(info, m, tokens, k) for info in candidates(name, tokens, tiled))
+        best = fastest(candidates(name, tokens, tiled), m, tokens, k)
         dram = m * k * ELEMENT_BYTES * target.clock_ghz / target.hbm_gb_per_s
         ratio = best.cycles / best.memory
         figures = (

@@ -41,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar = "TYPE" if key in ("a", "b", "d") else None
         parser.add_argument(f"--{key}", type=case, choices=CHOICES[key], metavar=metavar, help=text)
     sizes.add_compute_units(parser)
+    parser.add_argument("--tiled-a", action="store_true", help="A is pre-tiled")
     parser.add_argument("--tiled-b", action="store_true", help="B is pre-tiled")
     parser.add_argument("--timings", type=Path, metavar="FILE", help="overrides from `subtile bench`")
     sizes.add_calibration(parser)
@@ -82,7 +83,8 @@ def _kind(index: Index, arguments: Namespace) -> ProblemType:
     a = arguments.a or nearest["a"]
     b = arguments.b or (nearest["b"] if a == nearest["a"] else a)
     epilogue = arguments.bias, arguments.activation, arguments.scale
-    return named_type(a, b, arguments.d, arguments.layout or nearest["layout"], *epilogue, arguments.tiled_b)
+    tiled = arguments.tiled_b, arguments.tiled_a
+    return named_type(a, b, arguments.d, arguments.layout or nearest["layout"], *epilogue, *tiled)
 
 
 def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, Any]:

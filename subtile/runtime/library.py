@@ -239,11 +239,12 @@ class Library:
         bias: str | None = None,
         activation: str | None = None,
         scale: str | None = None,
+        tiled_a: bool = False,
         tiled_b: bool = False,
     ) -> BuiltSolution:
         """The solution for a dense problem, described in a spec's words, without running anything."""
         try:
-            return self._selected(m, n, k, batch, a, b, d, layout, bias, activation, scale, tiled_b)
+            return self._selected(m, n, k, batch, a, b, d, layout, bias, activation, scale, tiled_b, tiled_a)
         except TypeError as error:
             raise InvalidArgument(
                 f"sizes must be integers, and the rest as a spec spells it: {error}"

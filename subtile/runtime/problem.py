@@ -94,10 +94,19 @@ def named_type(
     activation: str | None,
     scale: str | None,
     tiled_b: bool,
+    tiled_a: bool = False,
 ) -> ProblemType:
     """A kind from a user's words. Its `d` is empty if they left it open."""
     kind = ProblemType(
-        a, b or a, d or "", layout, bias or "none", activation or "none", scale or "none", tiled_b
+        a,
+        b or a,
+        d or "",
+        layout,
+        bias or "none",
+        activation or "none",
+        scale or "none",
+        tiled_b,
+        tiled_a=tiled_a,
     )
     for key, choices in CHOICES.items():
         if (value := getattr(kind, key)) not in choices and (key, value) != ("d", ""):

@@ -23,6 +23,7 @@ KERNELS = {
     "wide": solution("bf16", "f32"),
     "split": solution("f16", "f32", split_k=4),
     "tiled": solution("bf16", "f32", "NN", tiled_b=True),
+    "tiled a": solution("f16", "bf16", tiled_a=True, waves_k=2),
     "f16 NN": solution("f16", "f16", "NN"),
     "f16 NT": solution("f16", "f16", "NT"),
     "f16 TN": solution("f16", "f16"),

@@ -157,6 +157,14 @@ def test_a_prepared_operand_is_a_snapshot_that_serves_tiled_and_plain_kernels(li
     assert [launch.kernel for launch in launched] == [NAMES["tiled"]] * 2 + [NAMES["wide"]]
 
 
+def test_a_prepared_operand_is_the_tiled_a_of_a_row_major_product(lib, launched):
+    a, b = operands(5, 37, 70, np.float16, "TN")
+    out = np.empty((5, 37), BF16)
+    assert_exact(lib.gemm(a, lib.prepare(b), out=out), product(a, b).astype(BF16))
+    chosen = lib.select(37, 5, 70, a="f16", d="bf16", tiled_a=True)
+    assert [launch.kernel for launch in launched] == [chosen.name] == [NAMES["tiled a"]]
+
+
 def test_prepared_mx_weights_carry_their_scales(lib):
     values = np.random.default_rng(0).standard_normal((96, 40))
     a, scale_a = subtile.quantize_mx(values.T[:7], "mxfp4")
