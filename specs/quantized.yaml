@@ -39,13 +39,15 @@ solutions:
   - {<<: [*f16, *on_rdna]}
 
   # Many tokens.
-  - &prefill {a: [u4, mxfp4], tile: 256x128x128, only_on: [gfx950]}
-  - &older_prefill {a: [u4, mxfp4], tile: 256x128x64, read_a: direct, only_on: [gfx90a, gfx942]}
-  - &rdna_prefill {a: u4, tile: 128x128x64, waves: 4x2, read_a: direct, only_on: *rdna}
-  - {<<: [{a: u4}, *f16, *prefill]}
-  - {<<: [{a: u4}, *f16, *older_prefill]}
-  - {<<: [*f16, *rdna_prefill]}
-  - {a: [fp8, fp8_fnuz, i8], scale: any, tile: 256x128x64, only_on: [gfx942, gfx950]}
+  - {a: mxfp4, tile: 256x128x128, only_on: [gfx950]}
+  - &prefill {a: u4, tile: 256x256x64, read_a: direct, only_on: [gfx950]}
+  - &older_prefill {a: [u4, mxfp4], tile: 256x128x64, read_a: direct, only_on: [gfx942]}
+  - {<<: [*f16, *prefill]}
+  - {<<: [{a: u4, only_on: [gfx90a, gfx942]}, *f16, *older_prefill]}
+  - {<<: *f16, a: u4, tile: 128x128x64, waves: 4x2, read_a: direct, only_on: *rdna}
+  - {a: u4, tile: 128x128x32, waves: 8x1, read_a: direct, only_on: [gfx1200, gfx1201]}
+  - {a: [fp8, i8], scale: any, tile: 256x128x64, only_on: [gfx950]}
+  - {a: [fp8_fnuz, i8], scale: any, tile: 256x128x64, only_on: [gfx942]}
   - {<<: *block, tile: 128x128x128, waves: 1x4, only_on: [gfx950]}
   - {<<: *block, tile: 128x128x128, waves: 2x4, only_on: [gfx1200, gfx1201]}
   - {<<: *block_fnuz, tile: 128x128x128, waves: 1x4}

@@ -1,5 +1,7 @@
 """Quantized and mixed inputs: every code converts exactly, and every route and schedule verifies."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,9 +12,12 @@ from subtile.runtime.call import Call, Tensor, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.mx import pack_bits
 from subtile.target import ELEMENTS
-from tests.kernels import code_object_of, code_of, random_format, solution, verdict_of
+from subtile.toolchain import build_code_object, listing
+from subtile.verify import verify_kernel
+from tests.kernels import code_object_of, code_of, generator, random_format, solution, verdict_of
 
-ONE_OF_EACH_ARCH = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
+OTHER_ARCHS = ["gfx90a", "gfx1100", "gfx1201"]
+SLOW = pytest.mark.slow
 K = 32
 
 
@@ -42,13 +47,12 @@ def assert_are(seen, exact, wide):
 
 
 @pytest.mark.parametrize("wide", ["bf16", "f16"])
-@pytest.mark.parametrize("target", ONE_OF_EACH_ARCH)
+@pytest.mark.parametrize("target", ["gfx942", "gfx950", *(pytest.param(x, marks=SLOW) for x in OTHER_ARCHS)])
 class TestEveryCode:
     def test_eight_bits(self, target, wide):
         codes = np.zeros((256, K), np.uint8)
         for position in range(4):
-            codes[:, position] = np.arange(256) if position == 0 else 0
-            codes[np.arange(256), 4 + position + np.arange(256) % 7 * 4] = np.arange(256)
+            codes[np.arange(256), position + np.arange(256) % 8 * 4] = np.arange(256)
         for narrow in ["i8", "fp8", "bf8", *(["fp8_fnuz", "bf8_fnuz"] if target == "gfx942" else [])]:
             exact = codes.view(ELEMENTS[narrow].numpy).astype(np.float64)
             assert_are(weights_seen(target, narrow, wide, codes), exact, wide)
@@ -97,7 +101,27 @@ def test_a_kernel_of_each_format_verifies(text, keys):
     assert plan(kernel).info.limits.m_multiple == 1
 
 
-@pytest.mark.slow
+@SLOW
+@pytest.mark.parametrize(
+    ("text", "keys", "right", "wrong"),
+    [
+        ("gfx942 u4,f16 f32 TN 16x16x128 1x1", {}, r"(v_pk_add_f16 .*) op_sel:\[0,1\]", r"\1"),
+        ("gfx942 u4,f16 f32 TN 16x16x128 1x1", {}, r"(s_lshr_b32 s\d+, s\d+), s\d+", r"\1, 5"),
+        ("gfx950 mxfp4,bf16 f32 TN 32x16x128 1x1", {}, "src1_sel:BYTE_1", "src1_sel:BYTE_0"),
+        ("gfx950 fp8 f32 TN 16x16x128 1x1", {"scale": "block"}, r"v_mul_f32 (v\d+), v\d+,(.*both)", r"v_mul_f32 \1, 1.0,\2"),
+    ],
+    ids=["no zero point", "one group size", "another tile's scale", "no scale of A"],
+)
+def test_the_verifier_notices(text, keys, right, wrong):
+    kernel = solution(text, **keys)
+    (assembly,) = generator().render(kernel)
+    code, changes = re.subn(right, wrong, assembly.code)
+    broken = build_code_object(listing([assembly._replace(code=code)], kernel.target), kernel.target)
+    assert changes
+    assert not verify_kernel(plan(kernel).info, broken).passed
+
+
+@SLOW
 @pytest.mark.parametrize("seed", range(200))
 def test_random_formats_verify(seed):
     try:
