@@ -87,11 +87,15 @@ class TestEveryCode:
     [
         ("gfx942 u4,bf16 bf16 TN 16x16x128 1x1", {"gate": True, "activation": "silu"}),
         ("gfx1201 u4,bf16 bf16 TN 16x16x64 1x1", {"large_groups": True, "source_swap": True}),
-        ("gfx950 mxfp4,bf16 bf16 TN 32x16x256 1x1", {}),
-        ("gfx942 fp8_fnuz bf16 TN 16x32x128 1x1", {"scale": "block", "gate": True, "activation": "silu"}),
+        pytest.param("gfx950 mxfp4,bf16 bf16 TN 32x16x256 1x1", {}, marks=SLOW),
+        pytest.param(
+            "gfx942 fp8_fnuz bf16 TN 16x32x128 1x1",
+            {"scale": "block", "gate": True, "activation": "silu"},
+            marks=SLOW,
+        ),
         ("gfx950 fp8 bf16 TN 16x16x128 1x1", {"scale": "block"}),
-        ("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}),
-        ("gfx942 f16,fp8_fnuz f16 NT 32x32x32 1x1", {"scale": "scalar"}),
+        pytest.param("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}, marks=SLOW),
+        pytest.param("gfx942 f16,fp8_fnuz f16 NT 32x32x32 1x1", {"scale": "scalar"}, marks=SLOW),
     ],
 )
 def test_a_kernel_of_each_format_verifies(text, keys):
@@ -108,7 +112,12 @@ def test_a_kernel_of_each_format_verifies(text, keys):
         ("gfx942 u4,f16 f32 TN 16x16x128 1x1", {}, r"(v_pk_add_f16 .*) op_sel:\[0,1\]", r"\1"),
         ("gfx942 u4,f16 f32 TN 16x16x128 1x1", {}, r"(s_lshr_b32 s\d+, s\d+), s\d+", r"\1, 5"),
         ("gfx950 mxfp4,bf16 f32 TN 32x16x128 1x1", {}, "src1_sel:BYTE_1", "src1_sel:BYTE_0"),
-        ("gfx950 fp8 f32 TN 16x16x128 1x1", {"scale": "block"}, r"v_mul_f32 (v\d+), v\d+,(.*both)", r"v_mul_f32 \1, 1.0,\2"),
+        (
+            "gfx950 fp8 f32 TN 16x16x128 1x1",
+            {"scale": "block"},
+            r"v_mul_f32 (v\d+), v\d+,(.*both)",
+            r"v_mul_f32 \1, 1.0,\2",
+        ),
     ],
     ids=["no zero point", "one group size", "another tile's scale", "no scale of A"],
 )
