@@ -45,11 +45,17 @@ class Records(NamedTuple):
         products = (test["M"] * test["N"] * test["K"])[: max(test["grouped_gemm"], 1)]
         return int(products.sum() * test["batch_count"])
 
-    def file_with(self, numbers):
+    def uses_amax_operation(self, number):
+        """Whether it first finds a scale with `hipblasltExtAMax`, which is no GEMM."""
+        return bool(self.tests["amaxScaleA"][number] or self.tests["amaxScaleB"][number])
+
+    def file_with(self, numbers, by_heuristic=False):
         """Each test's name then starts with its number, and it runs on any GPU."""
         chosen = np.array(self.tests[numbers])
         chosen["name"] = [f"{number}_{self.group(number)}"[:63] for number in numbers]
         chosen["gpu_arch"] = chosen["gpu_arch_exclude"] = b""
+        if by_heuristic:
+            chosen["algo_method"] = 0
         return self.signature + chosen.tobytes()
 
 

@@ -19,6 +19,7 @@ from tests.release.real_hipblaslt.records import Records
 PASSED, NO_KERNEL, FAILED, TOO_LARGE = OUTCOMES = "passed", "no kernel", "failed", "too large"
 _MOST_MULTIPLICATIONS = 1 << 32  # more would take many minutes
 _TESTS_IN_A_PROCESS = 250
+_NO_AMAX_OPERATION = "uncaught exception: map::at"  # Debian has that stock kernel for some targets only
 _GROUP = "_/matmul_test.matmul/"
 
 
@@ -49,17 +50,19 @@ def run_suite(
     unchecked=(),
     journal=None,
     tests_of=None,
+    by_heuristic=False,
 ):
     """`pattern` is searched for in the tests' names. `sample` draws so many of them, always the same.
 
     The file `journal` gets each result, and tests that it records as passed are not run again.
-    `tests_of` is another target, whose list of tests is taken.
+    `tests_of` is another target, whose list of tests is taken. With `by_heuristic`, tests ask hipBLASLt for
+    a kernel even if they would try all indices from 0 up, which never reaches ours.
     """
     records = Records.of(hipblaslt)
 
     def run(numbers, *words):
         with tempfile.TemporaryDirectory() as scratch:
-            (data := Path(scratch, "data")).write_bytes(records.file_with(numbers))
+            (data := Path(scratch, "data")).write_bytes(records.file_with(numbers, by_heuristic))
             command = [hipblaslt.program("hipblaslt-test"), "--data", data, *words]
             flags = ["--replay", *(f"--unchecked={check}" for check in unchecked)]
             return hipblaslt.run(target, kernels, command, flags=flags).stdout.decode(errors="replace")
@@ -76,7 +79,7 @@ def run_suite(
             known[number] = Result(number, f"{number}_{records.group(number)}", TOO_LARGE)
     while waiting := [number for number in numbers if number not in known][:_TESTS_IN_A_PROCESS]:
         output = run(waiting, f"--gtest_filter={_GROUP}*")
-        results = list(_results(category, output))
+        results = list(_results(records, category, output))
         assert results, f"the suite ran none of the tests {waiting}:\n{output}"
         known |= {result.number: result for result in results}
         if journal:
@@ -91,14 +94,15 @@ def _passed_before(journal):
     return {result.number: result for result in results if result.outcome == PASSED}
 
 
-def _results(category, output):
+def _results(records, category, output):
     """A test that the suite started and never finished has failed."""
     for section in output.split(f"[ RUN      ] {_GROUP}{category}_")[1:]:
         name, _, text = section.partition("\n")
         number, printed = int(name.partition("_")[0]), text.partition("[  FAILED  ]")[0]
+        lacks_amax = records.uses_amax_operation(number) and _NO_AMAX_OPERATION in printed
         if f"[       OK ] {_GROUP}{category}_{name} " in text:
             yield Result(number, name, PASSED)
-        elif "NO solution found" in printed and printed.count(": Failure") == 1:
+        elif (lacks_amax or "NO solution found" in printed) and printed.count(": Failure") == 1:
             yield Result(number, name, NO_KERNEL)
         else:
             yield Result(number, name, FAILED, printed)
@@ -116,6 +120,7 @@ def main():
         "--journal", type=Path, metavar="FILE", help="keeps results, for a later run to resume"
     )
     parser.add_argument("--tests-of", metavar="TARGET", help="take the tests that this target would run")
+    parser.add_argument("--by-heuristic", action="store_true", help="never search for kernels by index")
     given, hipblaslt = parser.parse_args(), installation()
     results = run_suite(
         *(hipblaslt, given.target, (given.kernels or hipblaslt.stock_kernels).absolute(), given.category),
@@ -124,6 +129,7 @@ def main():
         unchecked=given.unchecked,
         journal=given.journal,
         tests_of=given.tests_of,
+        by_heuristic=given.by_heuristic,
     )
     for result in results.having(NO_KERNEL, FAILED, TOO_LARGE):
         print(f"{result.outcome}: {result.name}", *result.printed.splitlines(), sep="\n    ")

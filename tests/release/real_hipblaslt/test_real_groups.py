@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from tests.release.real_hipblaslt.records import Records
 from tests.release.real_hipblaslt.suite import FAILED, NO_KERNEL, PASSED, run_suite
 from tests.release.real_hipblaslt.test_real_export import exported
 
@@ -26,9 +25,9 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
 def test_its_tests_pass_with_both_kinds_of_records(hipblaslt, folder, target):
     keys = {"pattern": r"(groupedgemm|zero_n)_(f16_r){4}f32_r_NN_127", "tests_of": "gfx942"}
-    results = run_suite(hipblaslt, target, folder, "pre_checkin", **keys)
+    results = run_suite(hipblaslt, target, folder, "pre_checkin", by_heuristic=True, **keys)
     assert results.counts.keys() == {PASSED}, results.having(FAILED, NO_KERNEL)
-    assert set(Records.of(hipblaslt).tests["use_user_args"][[result.number for result in results]]) == {0, 1}
+    assert {"UserArgs" in result.name for result in results} == {True, False}
 
 
 def test_sizes_that_the_gpu_writes_with_a_bias_and_an_activation(hipblaslt, folder):
