@@ -27,15 +27,22 @@ solutions:
   - &decode {a: [u4, mxfp4], tile: 32x16x1024, waves: 2x1, waves_k: 4, only_on: [gfx942]}
   - {<<: *decode, tile: 32x16x2048, only_on: [gfx950]}
   - {a: mxfp4, tile: 32x4x4096, mfma: 4x4x64, read_a: direct, waves_k: 2, only_on: [gfx950]}
-  - {a: mxfp4, tile: 128x16x1024, waves_k: 2, stream_k: true, only_on: [gfx950]}
+  - {a: mxfp4, tile: 128x16x512, waves_k: 2, stream_k: true, only_on: [gfx950]}
   - {<<: *decode, a: [fp8, fp8_fnuz, i8], scale: any, tile: 32x16x512, only_on: [gfx942, gfx950]}
   - {<<: [{only_on: [gfx950]}, *block, *decode]}
   - {<<: [*block_fnuz, *decode]}
-  - &large_groups {<<: *decode, a: u4, large_groups: true, source_swap: true, tile: 32x16x2048, only_on: [gfx950]}
-  - &on_older {<<: *large_groups, read_a: direct, only_on: [gfx90a, gfx942]}
-  - &on_rdna {<<: *large_groups, tile: 64x16x256, waves: 4x1, waves_k: 1, only_on: *rdna}
+  - &large_groups
+    a: u4
+    large_groups: true
+    source_swap: true
+    tile: 32x16x1024
+    waves: 1x1
+    waves_k: 8
+    only_on: [gfx942, gfx950]
+  - &on_mi200 {<<: *large_groups, tile: 128x16x256, waves: 2x1, waves_k: 2, stream_k: true, only_on: [gfx90a]}
+  - &on_rdna {<<: *large_groups, tile: 64x16x256, waves_k: 4, only_on: *rdna}
   - {<<: [*f16, *large_groups]}
-  - {<<: [*f16, *on_older]}
+  - {<<: [*f16, *on_mi200]}
   - {<<: [*f16, *on_rdna]}
 
   # Many tokens.

@@ -43,20 +43,20 @@ def widening(arch: Arch, narrow: str, wide: str) -> Widening | None:
     return Widening(tuple(prepare), tuple(convert), constants, count("t"), count("p"))
 
 
-_BIASES = {"bf16": "#0x43004300", "f16": "#0x64006400"}  # 128 and 1024, whose last place is 1
-# For v_perm_b32, to make -(bias + zero) twice from a group's word: the high byte, and the selector.
-ZERO_CONSTANTS = {"bf16": ("#0xc3", "#0x04020402"), "f16": ("#0xe4", "#0x04020402")}
+# Two 1s; two of the bias, 128 or 1024, whose last place is 1; and 1024 less the bias, as an f32.
+_BIASED = {
+    "bf16": ("#0x3f803f80", "#0x43004300", "#0x44600000"),
+    "f16": ("#0x3c003c00", "#0x64006400", "#0x0"),
+}
 
 
 @cache
-def biased_u4(wide: str) -> Widening:
-    """Each code plus a bias, with no scale."""
+def biased_u4(wide: str, input_registers: int) -> Widening:
+    """Each code plus a bias, with no scale. The constants start with an instruction's input of all 1s."""
+    ones, bias, rebias = _BIASED[wide]
     shifts = [f"v_lshrrev_b32 o{pair}, {4 * pair}, w" for pair in (1, 2, 3)]
-    masks = [
-        f"v_and_or_b32 o{pair}, {f'o{pair}' if pair else 'w'}, #0x000f000f, {_BIASES[wide]}"
-        for pair in range(4)
-    ]
-    return Widening((), (*shifts, *masks), ("#0x000f000f", _BIASES[wide], *ZERO_CONSTANTS[wide]), 0, 0)
+    masks = [f"v_and_or_b32 o{at}, {x}, #0x000f000f, {bias}" for at, x in enumerate(["w", "o1", "o2", "o3"])]
+    return Widening((), (*shifts, *masks), (*[ones] * input_registers, "#0x000f000f", bias, rebias), 0, 0)
 
 
 def _each(pairs: int, *stages: str) -> Lines:

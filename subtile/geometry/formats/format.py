@@ -30,7 +30,6 @@ class Decoding:
 
     converts: ClassVar[bool] = False  # so the multiplies go in the order of this operand's fragments
     reads_sums: ClassVar[bool] = False  # with the vector ALU, so they cannot be AGPRs
-    multiplies: ClassVar[int] = 1  # instructions for each of a plain operand
 
     @property
     def stage_k(self) -> int:
@@ -62,6 +61,10 @@ class Decoding:
 
     def vector_instructions(self, tile: WaveTile) -> int:
         """About how many one wave spends on this in a tile of K, for the speed model."""
+        return 0
+
+    def extra_multiplies(self, tile: WaveTile) -> int:
+        """The same for matrix instructions, beyond those of a plain operand."""
         return 0
 
 

@@ -1,7 +1,9 @@
 """`large_groups`: a step of u4 lies in one group, so its scale can wait until the step is summed.
 
-The loop then multiplies by `bias + code`, which costs only a mask, and by `-(bias + zero)` in a second
-instruction. That doubles the multiplies and spares most of the converting, which pays with few columns.
+    sums += scale * (sum((bias + code) * b) - (bias + zero) * sum(b))
+
+`bias + code` costs only a mask, and `sum(b)` is a multiply by 1s that all of a wave's tiles of A share. That
+spares most of the converting, for more multiplies and more work on the sums, which pays with few columns.
 """
 
 from dataclasses import dataclass
@@ -12,9 +14,10 @@ from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.formats.converted import Converted, GroupScales
 from subtile.geometry.formats.format import Formats, WaveTile
 from subtile.geometry.infeasible import Infeasible
+from subtile.target import matrix_ops
 from subtile.target.widening import biased_u4
 
-PARTIAL_SUMS = 2  # for each tile of B: one is scaled while the next is under way
+TURNS = 2  # of each partial sum: one is scaled while the next is under way
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,6 @@ class LargeGroups(Converted):
     wide: str
 
     reads_sums = True
-    multiplies = 2
 
     def scales(self, tile: WaveTile) -> DirectRead | None:
         """A lane needs the step's scale even if its own part of the step lies past the end of K."""
@@ -35,12 +37,14 @@ class LargeGroups(Converted):
             or tile.lanes.rows < 16
         ):
             raise Infeasible("mfma", "large groups are for the 16x16 and 32x32 instructions", "auto")
-        zeros, partial = tile.lanes.registers // tile.depth, tile.other_tiles * tile.result.registers
-        return super().scratch(tile) + zeros + PARTIAL_SUMS * partial + 2
+        return super().scratch(tile) + 2 + 2 * TURNS * tile.other_tiles * tile.result.registers
 
     def vector_instructions(self, tile: WaveTile) -> int:
-        each = tile.lanes.registers // tile.depth + 1 + tile.other_tiles * tile.result.registers
+        each = tile.other_tiles * (2 + 2 * tile.result.registers)
         return super().vector_instructions(tile) + tile.tiles * tile.steps * each
+
+    def extra_multiplies(self, tile: WaveTile) -> int:
+        return tile.other_tiles * tile.steps * tile.depth
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
@@ -50,5 +54,6 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
         raise Infeasible("layout", "u4 needs its K contiguous", "TN")
     if not solution.source_swap:
         raise Infeasible("source_swap", "with large groups, a lane's results must lie in one row", "true")
-    decoding = LargeGroups(biased_u4(solution.b), 4, GroupScales(solution.gate), solution.b)
+    widest = max(atom.first.registers for atom in matrix_ops(solution.target, solution.b, solution.b))
+    decoding = LargeGroups(biased_u4(solution.b, widest), 4, GroupScales(solution.gate), solution.b)
     return stored[0]._replace(compute=stored[1].compute, decoding=decoding), stored[1]
