@@ -79,7 +79,7 @@ def _unpack(scratch):
     }
     apt = ["apt-get", "-qq", *(f"--option={name}={value}" for name, value in options.items())]
     subprocess.run([*apt, "update"], check=True)
-    wanted = [*(f"{name}={VERSION}.*" for name in _ROCM), *(f"{name}/unstable" for name in _SUPPORT)]
+    wanted = [*(f"{name}={VERSION}.*" for name in _ROCM), *_SUPPORT]
     subprocess.run([*apt, "download", *wanted], cwd=scratch, check=True)
     for package in scratch.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", package, scratch / "root"], check=True)
