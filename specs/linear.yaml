@@ -25,13 +25,3 @@ solutions:
     only_on: &radeon [gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
   - {a: f16, d: f16, tile: 64x64x32, bias_axis: any, only_on: *radeon}
   - {a: f16, d: f16, tile: 64x64x32, gate: true, only_on: *radeon}
-
-  # A few tokens, with no second copy of the weight as decode.yaml's `tiled_a` kernels need.
-  - &few {a: bf16, d: bf16, tile: 32x16x256, waves: 2x1, lds_buffers: 4, gate: [false, true], only_on: [gfx950]}
-  - {<<: [&f16 {a: f16, d: f16}, *few]}
-  - {<<: [&bytes {a: [i8, fp8, fp8_fnuz], scale: any, tile: 32x16x512}, *few]}
-  - {<<: *few, tile: 32x64x128, waves: 2x2}
-  - &few_older {<<: *few, waves_k: 2, lds_buffers: 2, only_on: [gfx90a, gfx942]}
-  - {<<: [*f16, *few_older]}
-  - {<<: [*bytes, *few_older], only_on: [gfx942]}
-  - {<<: *few_older, tile: 32x64x128, waves: 1x1, waves_k: 4, only_on: [gfx942]}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -19,13 +21,14 @@ from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.epilogue_request import EpilogueOptions
+from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
 from subtile.runtime.linear.weights import Weight, read_weight
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
-from subtile.runtime.request import Prepared, prepare, read_request
-from subtile.runtime.routes import choose_route
+from subtile.runtime.request import Prepared, Request, prepare, read_request
+from subtile.runtime.routes import Route, choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
@@ -109,7 +112,7 @@ class Library:
         scale_b: Any = None,
         *,
         stream: Any = None,
-        bias_axis: str = "m",
+        bias_axis: str | None = None,
         scale_c: Any = None,
         scale_d: Any = None,
         alpha_vector: Any = None,
@@ -127,12 +130,12 @@ class Library:
         """
         handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b))
         options = EpilogueOptions(
-            *(bias, bias_axis, activation, scale_c, scale_d, alpha_vector, aux),
+            *(bias, "m" if bias_axis is None else bias_axis, activation, scale_c, scale_d, alpha_vector, aux),
             *(gradient, bias_gradient, amax, gate, residual, arguments),
         )
         name = _name(solution)
         named = None if name is None else self._selector.named(name).info.solution
-        request = read_request(
+        request = whole = read_request(
             a,
             b,
             c=c,
@@ -145,14 +148,18 @@ class Library:
             declared=named.own_arguments if named and "operation" in dict(named.fragments) else None,
             stream=handle,
         )
-        route, entry, code_object = self._load(lambda selector: choose_route(selector, request, name))
+        if bias is not None and bias_axis is None and isinstance(b, Prepared):
+            _warn_if_ambiguous(request.shape)
+        (request, route), entry, code_object = self._load(lambda selector: _route(selector, whole, name))
         if request.epilogue.written.keys() - {"aux"} and 0 in request.shape:
             raise InvalidArgument("the result is empty, so it has no amax and no bias gradient")
         binding = Binding(request, route, entry)
         if work := launches(entry.info, binding.call()._replace(compute_units=self._selector.compute_units)):
             self._device.run(code_object, work, binding.d.memory, handle)
         result = binding.finish()
-        return result if out is None else out
+        if result is None:
+            return out
+        return result if request is whole else unfolded(result, whole.shape)
 
     def prepare(
         self, b: Any, scale_b: Any = None, *, solution: str | BuiltSolution | None = None
@@ -339,6 +346,24 @@ def open_index(path: Path, target: str | None) -> Index:
             f"{index.path} is for {index.target}, which this release does not know; upgrade subtile"
         )
     return index
+
+
+def _route(selector: Selector, request: Request, name: str | None) -> tuple[tuple[Request, Route], Entry]:
+    """A batch is folded into one GEMM where it can be, unless a name or a timing may be meant for it."""
+    if name is None and not selector.has_timings and (single := folded(request)):
+        with suppress(Unsupported):
+            route, entry = choose_route(selector, single, name)
+            return (single, route), entry
+    route, entry = choose_route(selector, request, name)
+    return (request, route), entry
+
+
+def _warn_if_ambiguous(shape: tuple[int, ...]) -> None:
+    if shape[-2] == shape[-1] > 1:
+        message = (
+            'bias goes along the rows of a, not the features of the prepared b: say bias_axis="m" or "n"'
+        )
+        warnings.warn(message, stacklevel=3)
 
 
 def _emulator() -> Device:

@@ -38,7 +38,7 @@ class StridedOperand:
         self.element = element_of(name, view.dtype)
         self.batch, self.rows, self.k = view.shape
         self.can_tile = view.on_host
-        self._name, self._view = name, view
+        self._name, self.view = name, view
         forms = {True: view.as_rows(), False: view.transposed().as_rows()}
         self.forms = {k_contiguous: tensor for k_contiguous, tensor in forms.items() if tensor}
         if not self.forms:
@@ -48,7 +48,7 @@ class StridedOperand:
             )
 
     def tiled(self, tiling: Tiling) -> Tensor:
-        return PackedOperand(self._name, self._view).tiled(tiling)
+        return PackedOperand(self._name, self.view).tiled(tiling)
 
 
 class PackedOperand:

@@ -62,6 +62,10 @@ class Selector:
             lambda kind, name: Family(index, kind, name, compute_units, calibration)
         )
 
+    @property
+    def has_timings(self) -> bool:
+        return bool(self._measured)
+
     def for_index(self, index: Index, compute_units: int | None = None) -> "Selector":
         """The same for a later build of the library, with the timings of the solutions that it still has."""
         kept = [timing for timing in self._timings if index.find(timing.solution)]
