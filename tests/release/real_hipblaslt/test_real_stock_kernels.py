@@ -28,7 +28,10 @@ SOMETIMES_BROKEN = {
 }
 TYPES = [(np.float16, np.float16), (ml_dtypes.bfloat16, ml_dtypes.bfloat16), (np.float16, np.float32)]
 TYPES += [(np.int8, np.int32)]
-FURTHER_TYPES = {"gfx90a": [(np.float32, np.float32)], "gfx1201": [(ml_dtypes.float8_e4m3fn, np.float32)]}
+FURTHER_TYPES = {
+    "gfx90a": [(np.float32, np.float32)],
+    "gfx1201": [(ml_dtypes.float8_e4m3fn, np.float32), (ml_dtypes.float8_e5m2, np.float16)],
+}
 SIZES = (136, 88, 336), (75, 53, 291)
 
 
