@@ -79,7 +79,9 @@ def test_the_map_gives_every_element_one_loader_and_one_subtile():
     for info in [plan(trimmed).info, *feasible(range(150))]:
         drawn = info.solution
         mapped = tile_map(plan(drawn))
-        for name, rows in zip("a" if drawn.tiled_b else "ab", drawn.tile, strict=False):
+        for name, rows in zip("ab", drawn.tile, strict=False):
+            if getattr(drawn, f"tiled_{name}") or getattr(drawn, f"read_{name}") == "direct":
+                continue
             for rectangles in (mapped[name]["loads"], mapped[name]["subtiles"]):
                 covered = np.zeros((rows, drawn.tile[2]), int)
                 for row, k, height, depth, _ in rectangles:
