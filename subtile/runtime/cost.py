@@ -17,15 +17,8 @@ Numbers = NDArray[np.intp]
 
 LAUNCH = 8000  # cycles, as release 0.1 took it. The model now has `Constants.launch`
 SCHEDULE_NUMBERS = {name: number for number, name in enumerate(SCHEDULES)}
-_COSTS = (
-    "features",
-    "alone",
-    "shared",
-    "matrix",
-    "rescaling",
-    "fetched_a",
-    "fetched_b",
-)  # each raises any time
+# Each of these terms raises any time.
+_COSTS = ("features", "alone", "shared", "matrix", "rescaling", "fetched_a", "fetched_b")
 
 
 class CostModel:
