@@ -7,7 +7,7 @@ import subtile
 from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import FITTED, OWN_TO_A_TARGET, Constants
 from subtile.geometry import plan
-from subtile.index import write_index
+from subtile.index import read_index, write_index, writer
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS, timing
 from subtile.tune.profiling import profile_kernel, steady_k
@@ -46,6 +46,21 @@ def test_an_estimate_of_what_cannot_run_is_refused(tmp_path, size, solution, err
     write_index(tmp_path, "gfx950", [known := entry(k_multiple=32)])
     with pytest.raises(error):
         subtile.Library.open(tmp_path).estimate(*size, solution=known.name if solution == "" else solution)
+
+
+def test_an_index_from_before_the_models_columns_selects_alike(tmp_path, monkeypatch):
+    def choices():
+        write_index(tmp_path, "gfx950", sweep(40))
+        lib = subtile.Library.open(tmp_path)
+        return [lib.select(*size, a="bf16") for size in ((4096, 1, 4096), (3000, 3001, 512), (64, 64, 9999))]
+
+    def as_released(group, columns=writer._columns):
+        return {name: cells for name, cells in columns(group).items() if not name.startswith(("speed.", "trip"))}
+
+    expected = choices()
+    monkeypatch.setattr(writer, "_columns", as_released)
+    assert choices() == expected
+    assert not read_index(tmp_path).tables[0].has_column("speed.schedule")
 
 
 def test_pruning_keeps_the_first_of_the_fastest():
