@@ -2,8 +2,8 @@
 
     python benchmarks/build_fat_rewrite.py REVISION [HUNDREDS]
 
-One spec holds HUNDREDS (default 10) times 100 real kernels. Only the step that writes its fat library is timed,
-with any linker that it starts. The two take turns, and each figure is the least of its rounds.
+One spec holds HUNDREDS (default 10) times 100 real kernels. Only the step that writes its fat library is
+timed, with any linker that it starts. The two take turns, and each figure is the least of its rounds.
 """
 
 import subprocess
@@ -51,7 +51,7 @@ def main(revision, hundreds):
             for number in range(ROUNDS)
         ]
     before, now = (1e6 * min(times) / kernels for times in zip(*rounds, strict=True))
-    print(f"CPU us for each of {kernels:,} kernels: {before:.0f} at {revision}, {now:.0f} here ({before / now:.1f}x)")
+    print(f"{kernels:,} kernels, CPU us each: {before:.0f} before, {now:.0f} here ({before / now:.1f}x)")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,9 @@ def test_an_index_from_before_the_models_columns_selects_alike(tmp_path, monkeyp
         return [lib.select(*size, a="bf16") for size in ((4096, 1, 4096), (3000, 3001, 512), (64, 64, 9999))]
 
     def as_released(group, columns=writer._columns):
-        return {name: cells for name, cells in columns(group).items() if not name.startswith(("speed.", "trip"))}
+        return {
+            name: cells for name, cells in columns(group).items() if not name.startswith(("speed.", "trip"))
+        }
 
     expected = choices()
     monkeypatch.setattr(writer, "_columns", as_released)
