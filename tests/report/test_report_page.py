@@ -87,7 +87,7 @@ def test_the_map_gives_every_element_one_loader_and_one_subtile():
                 for row, k, height, depth, _ in rectangles:
                     covered[row : row + height, k : k + depth] += 1
                 assert (covered == 1).all(), drawn
-            waves = range(drawn.waves[0] * drawn.waves[1])
+            waves = range(plan(drawn).waves)
             assert all(wave in waves for *_, wave in mapped[name]["loads"]), drawn
 
 
