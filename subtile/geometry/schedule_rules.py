@@ -32,11 +32,9 @@ def _check_indexed(solution: Solution) -> None:
         raise Infeasible("plain_scales", "B's scales are gathered with its rows", "true")
     if solution.scale in SCALES:
         raise Infeasible("scale", "each expert has scales of its own", ANY)
-    for key in ("tiled_b", "amax", "aux", "bias_gradient"):
+    for key in ("tiled_b", "amax", "bias_gradient"):
         if getattr(solution, key) != Solution._field_defaults[key]:
             raise Infeasible(key, f"it cannot go with `grouped: {solution.grouped}`")
-    if "operation" in dict(solution.fragments):
-        raise Infeasible("fragments", f"an operation cannot go with `grouped: {solution.grouped}`")
 
 
 def _check_records(solution: Solution) -> None:

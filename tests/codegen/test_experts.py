@@ -20,7 +20,7 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("text", "keys"),
     [
-        ("gfx950 bf16 bf16 TN 16x64x64 1x2", {"column_scale": True, "residual": True}),
+        ("gfx950 bf16 bf16 TN 16x64x64 1x2", {"column_scale": True, "residual": True, "aux": "f32"}),
         ("gfx1201 fp8 bf16 TN 32x16x32 2x1", {"gate": True, "activation": "silu", "scale": "any"}),
         slow("gfx950 bf16 bf16 TN 256x256x64 2x2", {"bias": "any"}),
         slow("gfx942 f16 f16 TN 32x16x128 1x1", {"waves_k": 2, "read_a": "direct", "read_b": "direct"}),
@@ -55,9 +55,7 @@ def test_the_grid_has_room_for_any_routing():
     assert SCHEDULES["experts"].tiles(grid, Sizes(64, 8, 1, 256)) == 8
 
 
-@pytest.mark.parametrize(
-    "keys", [{"layout": "TT"}, {"tiled_b": True}, {"amax": True}, {"scale": "vector"}, {"aux": "f32"}]
-)
+@pytest.mark.parametrize("keys", [{"layout": "TT"}, {"tiled_b": True}, {"amax": True}, {"scale": "vector"}])
 def test_what_indices_cannot_serve_is_refused_by_its_key(keys):
     with pytest.raises(Infeasible) as refusal:
         plan(solution("gfx950 bf16 bf16 TN 16x16x32 1x1", grouped="experts")._replace(**keys))
