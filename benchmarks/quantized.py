@@ -8,15 +8,17 @@ import sys
 from pathlib import Path
 
 from benchmarks import aiter_peers
-from benchmarks.kernel_quality import LENGTHS, Measure, profile, snapshot
+from benchmarks.kernel_quality import LENGTHS, Measure, code_object, profile, snapshot
 from subtile.base.errors import SubtileError
 from subtile.cli.common import print_table
 from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import constants_for
+from subtile.geometry import plan
 from subtile.runtime.cost import CostModel
 from subtile.runtime.needs import needs
 from subtile.runtime.problem import ProblemType
 from subtile.target import TARGETS
+from subtile.tune.profiling import record_kernel
 
 LAYER = 8192
 TOKENS = (1, 16)
@@ -31,14 +33,16 @@ WEIGHTS = {
 
 
 def block_scaled(folder):
-    """AITER's kernel fills a compute unit's registers. Two workgroups of ours fit."""
+    """On a full compute unit, which holds one of AITER's workgroups and two of ours."""
     for target, fp8 in FP8.items():
         ours = Solution(target, fp8, fp8, "bf16", "TN", (128, 128, 128), (1, 4), scale="block")
         for k in LENGTHS:
             mine, theirs = profile(ours, k), aiter_peers.record_block_scaled(target, folder, k).profile()
             each, peer = (x.whole.cycles // x.workgroups for x in (mine, theirs))
             title = f"{target}: cycles a tile at K = {k}"
-            yield Measure(title, f"{each:,} ({each / peer:.1%})", f"{peer:,}", "no more", each <= peer)
+            alone = record_kernel(plan(ours).info, code_object(ours), k)[0].cycles(1)
+            figures = f"{each:,} ({each / peer:.1%}); alone {alone:,}"
+            yield Measure(title, figures, f"{peer:,}", "no more", each <= peer)
         if target == "gfx942":
             ratio, peer = (x.main_loop.counts.others_per_mfma for x in (mine, theirs))
             yield Measure(f"{target}: other per MFMA", f"{ratio:.3f}", f"{peer:.3f}", "fewer", ratio < peer)

@@ -41,6 +41,7 @@ solutions:
     only_on: [gfx942, gfx950]
   - &on_mi200 {<<: *large_groups, tile: 128x16x256, waves: 2x1, waves_k: 2, stream_k: true, only_on: [gfx90a]}
   - &on_rdna {<<: *large_groups, tile: 64x16x256, waves_k: 4, only_on: *rdna}
+  - {<<: *large_groups, gate: true}
   - {<<: [*f16, *large_groups]}
   - {<<: [*f16, *on_mi200]}
   - {<<: [*f16, *on_rdna]}
