@@ -86,7 +86,7 @@ class TestEveryCode:
     ("text", "keys"),
     [
         ("gfx942 u4,bf16 bf16 TN 16x16x128 1x1", {"gate": True, "activation": "silu"}),
-        ("gfx1201 u4,bf16 bf16 TN 16x16x64 1x1", {"large_groups": True, "source_swap": True}),
+        ("gfx1100 u4,f16 f16 TN 64x16x256 4x1", {"large_groups": True, "source_swap": True}),
         pytest.param("gfx950 mxfp4,bf16 bf16 TN 32x16x256 1x1", {}, marks=SLOW),
         pytest.param(
             "gfx942 fp8_fnuz bf16 TN 16x32x128 1x1",

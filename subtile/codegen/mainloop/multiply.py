@@ -56,7 +56,9 @@ class Product(NamedTuple):
 
 
 class ExtraProduct(Product):
-    """One that a decoder adds. The pipeline does not count it."""
+    """One that a decoder adds. The pipeline does not count it, so it must precede the product that shares
+    its loaded input: those registers may be loaded again straight after that one.
+    """
 
 
 class Recipe:

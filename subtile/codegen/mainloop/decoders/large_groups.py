@@ -36,11 +36,11 @@ class LargeGroupsDecoder(ConvertingDecoder):
             left, column, part = step.left, step.right.tile, step.part
             onto = None if part else 0
             turns[column, _PRODUCTS] += part == 0
-            rewritten.append(step._replace(into=place(column, _PRODUCTS), onto=onto))
             if summed.get(column) != left.step:
                 turns[column, _COLUMN_SUMS] += part == 0
                 ones = left._replace(first=self.registers.constants - part * count)
                 rewritten.append(ExtraProduct(ones, step.right, part, place(column, _COLUMN_SUMS), onto))
+            rewritten.append(step._replace(into=place(column, _PRODUCTS), onto=onto))
             if part == depth // 2:
                 rewritten += waiting.pop(column, ())
             if part == depth - 1:
