@@ -44,18 +44,22 @@ class Layout(NamedTuple):
 
 
 def lay_out(
-    pieces: dict[PieceOf, Piece], fragments: dict[str, tuple[str, ...]], targets: tuple[str, ...]
+    pieces: dict[PieceOf, Piece],
+    fragments: dict[str, tuple[str, ...]],
+    targets: tuple[str, ...],
+    earlier: Layout | None = None,
 ) -> Layout:
-    """`pieces` come in the order of their libraries."""
+    """`pieces` come in the order of their libraries. An `earlier` layout only saves time."""
     kinds = {key: kind for piece in pieces.values() for key, kind in piece.kinds.items()}
     uses = sorted({kind.uses for kind in kinds.values()})
     layout = Layout([], {}, list(pieces), uses, fragments, _count_dropped(pieces, targets))
+    known = {each.listing: each for each in earlier.shards} if earlier and earlier.uses == uses else {}
     present = {target for piece in pieces.values() for target in piece.rows}
     if missing := [target for target in targets if target not in present]:
         raise SubtileError(f"no spec has a solution for {missing[0]}")
     for target in sorted(targets or present):
         rows = [piece.rows[target].split("\n") if target in piece.rows else [] for piece in pieces.values()]
-        _Target(layout, kinds, target, rows).add_shards()
+        _Target(layout, kinds, target, rows, known).add_shards()
     return layout
 
 
@@ -72,8 +76,14 @@ class _Target:
     """Every edit runs this over all kernels, so it does little for one that a single piece holds."""
 
     def __init__(
-        self, layout: Layout, kinds: dict[str, KernelGroup], target: str, rows: list[list[str]]
+        self,
+        layout: Layout,
+        kinds: dict[str, KernelGroup],
+        target: str,
+        rows: list[list[str]],
+        known: dict[str, Contents],
     ) -> None:
+        self._known = known  # by listing
         self._kinds = {key: (layout.uses.index(kind.uses), kind.problem_type) for key, kind in kinds.items()}
         self._layout, self._target, self._rows = layout, target, rows
         self._names = [[row[NAME] for row in each] for each in rows]
@@ -125,24 +135,28 @@ class _Target:
         return borrowers
 
     def _add_shard(self, library: str, number: int, run: list[str], sources: set[int]) -> None:
-        names = [row[NAME] for row in run]
-        for name in self._holders.keys() & names if self._holders else ():
+        listing = digest_bytes("".join([library, *run]).encode())
+        contents = self._known.get(listing) or self._contents(library, run, listing)
+        for name in self._holders.keys() & contents.names.split("\n") if self._holders else ():
             self._shard_of[name] = len(self._layout.shards)
             sources.update(source for source, _ in self._holders[name])
+        self._layout.shards.append(contents._replace(number=number, sources=tuple(sorted(sources))))
+
+    def _contents(self, library: str, run: list[str], listing: str) -> Contents:
+        """Without the shard's number and sources, which its rows do not decide."""
         uses, types = zip(*map(self._kinds.__getitem__, {row[KIND] for row in run}), strict=True)
-        contents = Contents(
+        return Contents(
             self._target,
             library,
-            number,
+            0,
             len(run),
-            names="\n".join(names),
+            names="\n".join([row[NAME] for row in run]),
             code=digest_bytes("".join([row[CODE] for row in run]).encode()),
-            listing=digest_bytes("".join([library, *run]).encode()),
+            listing=listing,
             uses=tuple(sorted(set(uses))),
             types=tuple(sorted(set(types))),
-            sources=tuple(sorted(sources)),
+            sources=(),
         )
-        self._layout.shards.append(contents)
 
 
 def _runs(rows: list[str]) -> Iterator[list[str]]:

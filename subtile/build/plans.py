@@ -79,11 +79,14 @@ class Plans:
             library: tuple(dict.fromkeys(path for each in held for path in each.fragments))
             for library, held in wanted.items()
         }
-        layout = lay_out(pieces, fragments, self._targets)
+        latest = self._key("the key of the latest layout")
+        earlier = self._shelf.get(self._shelf.get(latest) or key)
+        layout = lay_out(pieces, fragments, self._targets, earlier[0] if earlier else None)
         operations = tuple(sorted({x for held in wanted.values() for each in held for x in each.operations}))
         self._shelf.put(key, (layout, operations))
+        self._shelf.put(latest, key)
         held_pieces = (piece for held in outlines.values() for each in held for piece in each.pieces)
-        self._shelf.keep_only({key, _DECLARED, *planning.text_keys, *map(self._key, held_pieces)})
+        self._shelf.keep_only({key, latest, _DECLARED, *planning.text_keys, *map(self._key, held_pieces)})
         return layout, operations
 
 
