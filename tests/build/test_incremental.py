@@ -327,9 +327,11 @@ def test_every_parameter_changes_the_name():
         "d": "f16",
         "layout": "NN",
         "fragments": (("loop", "a:b"),),
+        "grouped": "experts",
     }
-    names = [TN._replace(**{key: others.get(key, (2, 3))}).name for key in TN._fields if key != "target"]
-    assert len({TN.name, *names}) == len(TN._fields)
+    keys = set(TN._fields) - {"target", "own_arguments"}  # the latter follow from `fragments`
+    names = [TN._replace(**{key: others.get(key, (2, 3))}).name for key in keys]
+    assert len({TN.name, *names}) == 1 + len(keys)
 
 
 def test_two_solutions_with_one_name_are_refused(tmp_path, monkeypatch):
