@@ -8,6 +8,7 @@ from urllib.parse import quote
 from subtile.build.manifest import Shard
 from subtile.build.names import fat_name, index_name
 from subtile.build.stages import Stages
+from subtile.target import TARGETS
 
 
 class BuildStep(NamedTuple):
@@ -45,8 +46,15 @@ def build_steps(stages: Stages, *, only_stale: bool) -> Iterator[BuildStep]:
 
         return BuildStep(stage, name, action, lambda: find(key(item)) is not None, ())
 
+    # Targets of one architecture share nearly all code. Taken in turn, they find it in the same worker.
+    latest: dict[tuple[str, str, int], list[str]] = {}
     for shard in generation.stale if only_stale else manifest.shards:
-        yield shard_step("generate", shard, generation.generate, generation.is_current, "plan")
+        twins = TARGETS[shard.target].arch.name, shard.library, shard.number
+        after = latest.get(twins, []) if only_stale else []
+        yield (
+            step := shard_step("generate", shard, generation.generate, generation.is_current, "plan", *after)
+        )
+        latest[twins] = [step.full_name]
     for shard in manifest.shards:
         if not ((found := find(stages.link_key(shard))) and only_stale):
             step = file_step("link", shard_name(shard), stages.link, stages.link_key, shard)

@@ -122,7 +122,7 @@ def _regions(schedule: OneTile) -> list[Region]:
 def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
     registers, count = planned.epilogue, planned.output.portion_registers
     return FramePlan(
-        planned.target,
+        planned.target.instruction_set,
         planned.mma.atom.sums,
         working_type(ELEMENTS[planned.solution.d]),
         planned.output,

@@ -39,6 +39,12 @@ class Target(NamedTuple):
     def wave_size(self) -> int:
         return self.arch.wave_size
 
+    @property
+    def instruction_set(self) -> "Target":
+        """Without its name, its size and its speed, so that GPUs which run the same code compare equal."""
+        sizes = {"compute_units": 0, "other_compute_units": (), "vector_registers": 0, "register_granule": 0}
+        return self._replace(name="", clock_ghz=0, hbm_gb_per_s=0, **sizes)  # type: ignore[arg-type]
+
     def with_compute_units(self, count: int | None) -> "Target":
         """A partition of this GPU, or a smaller product: it has only the dies that so many units need."""
         if count is None:

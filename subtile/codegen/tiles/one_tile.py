@@ -49,7 +49,7 @@ class OneTile:
         return (op.s_endpgm(),)
 
     def find_own_tile(self) -> Items:
-        return order.find_tile(self.tiles, 1, self.planned.target)
+        return order.find_tile(self.tiles, 1, self.planned.target.instruction_set)
 
     def take_all_of_k(self) -> Items:
         code = Code()

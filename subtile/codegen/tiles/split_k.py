@@ -39,7 +39,7 @@ class SplitK(OneTile):
         first = symbol(scalars.K_TILE) * tile_k
         end = code.compute("s_min_u32", scalars.K_END, first + share * tile_k)
         code.emit("s_max_u32", scalars.K_END, end, first, note="a part may be empty")
-        return (*order.find_tile(self.tiles, parts, self.planned.target), *code.finish())
+        return (*order.find_tile(self.tiles, parts, self.planned.target.instruction_set), *code.finish())
 
 
 class Reducer(SplitK):
