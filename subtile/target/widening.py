@@ -18,6 +18,7 @@ from subtile.target.arch import Arch
 
 WIDE_TYPES = ("bf16", "f16")
 Lines = list[str]
+_WHOLE_RESULT = "dst_sel:DWORD dst_unused:UNUSED_PAD"  # by default, SDWA would read the result's old value
 
 
 class Widening(NamedTuple):
@@ -118,8 +119,8 @@ def _u4(arch: Arch, wide: str) -> tuple[Lines, Lines]:
 
 def _fp4(arch: Arch, wide: str) -> tuple[Lines, Lines]:
     prepare = ["v_bfe_u32 p0, s, {bit}, 8", "v_lshlrev_b32 p0, 23, p0"]
-    if arch.sdwa:
-        prepare = ["v_lshlrev_b32_sdwa p0, 23, s src1_sel:BYTE_{byte}"]
+    if arch.sdwa:  # LLVM never gives SDWA a constant, so a register holds the 23
+        prepare = ["v_lshlrev_b32_sdwa p0, #0x17, s " + _WHOLE_RESULT + " src1_sel:BYTE_{byte}"]
     if _has_scaled_converts(arch):
         selects = (f"op_sel:[{pair % 2},{pair // 2},0]" for pair in range(4))
         return prepare, [f"v_cvt_scalef32_pk_{wide}_fp4 o{at}, w, p0 {x}" for at, x in enumerate(selects)]
@@ -142,7 +143,7 @@ def _fp4(arch: Arch, wide: str) -> tuple[Lines, Lines]:
 
 def _i8(arch: Arch, wide: str) -> tuple[Lines, Lines]:
     if wide == "bf16" and arch.sdwa:
-        floats = [f"v_cvt_f32_i32_sdwa t{at}, sext(w) src0_sel:BYTE_{at}" for at in range(4)]
+        floats = [f"v_cvt_f32_i32_sdwa t{at}, sext(w) {_WHOLE_RESULT} src0_sel:BYTE_{at}" for at in range(4)]
         return [], floats + _each(2, _HIGH_HALVES)
     biased = [  # by 1152
         "v_xor_b32 o1, 0x80808080, w",

@@ -27,6 +27,7 @@ REPRESENTATIVE = [
 ]
 NEWER_TARGETS = [
     solution("gfx90a bf16 bf16 NT 64x64x32 2x2", bias="f32", activation="gelu"),
+    solution("gfx90a mxfp4,bf16 bf16 TN 16x16x128 1x1"),
     solution("gfx90a f64 f64 NN 32x32x16 2x1"),
     solution("gfx1100 f16 f16 TN 64x64x32 2x2", activation="silu"),
     solution("gfx1151 bf16 f32 NT 32x32x32 1x2", split_k=2),

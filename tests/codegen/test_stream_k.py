@@ -30,7 +30,7 @@ def random_sizes(seed):
             "gfx1201 f16 f16 NN 32x16x32 2x1", {"gate": True, "activation": "silu"}, marks=pytest.mark.slow
         ),
         pytest.param("gfx950 bf16 bf16 TN 256x256x64 2x2", {}, marks=pytest.mark.slow),
-        pytest.param("gfx950 fp4 f32 TN 64x64x256 2x2", {"residual": True}, marks=pytest.mark.slow),
+        pytest.param("gfx950 mxfp4 f32 TN 64x64x256 2x2", {"residual": True}, marks=pytest.mark.slow),
         pytest.param("gfx90a f64 f64 NT 32x32x16 2x2", {}, marks=pytest.mark.slow),
         pytest.param("gfx1100 i8 i32 TT 64x32x32 2x2", {"activation": "relu"}, marks=pytest.mark.slow),
         pytest.param(
