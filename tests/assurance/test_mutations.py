@@ -67,8 +67,8 @@ def test_an_rdna_kernel_needs_each_kind_of_wait(target, counters):
 @pytest.mark.slow
 def test_a_dropped_guard_that_the_emulator_misses_is_reported(monkeypatch):
     subject = Subject(solution("gfx1201 f16 f16 TN 16x16x16 1x1"), problems=["trips-1"])
+    guard = next(each for each in subject.mutants() if each.kind == "guard dropped" and subject.fault(each))
     monkeypatch.setattr(subject, "fault", lambda *_: None)
-    guard = next(each for each in subject.mutants() if each.kind == "guard dropped")
     assert "guard dropped: ESCAPED" in tally(subject, [guard])[1][0]
 
 

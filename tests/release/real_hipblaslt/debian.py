@@ -21,7 +21,7 @@ from subtile.toolchain.native import user_cache
 VERSION = "7.2"
 _FOLDER_VARIABLE = "SUBTILE_TEST_HIPBLASLT"
 _ROCM = ["libhipblaslt1", "libhipblaslt1-bench", "libhipblaslt1-tests", "libhipblaslt1-tests-data"]
-_ROCM += ["libamdhip64-dev"]
+_ROCM += ["libamdhip64-dev", "libhipblaslt-dev"]
 _SUPPORT = ["libc6", "libdrm-amdgpu1", "libdrm2", "libgcc-s1", "libomp5", "librocm-smi64-7", "libstdc++6"]
 
 
