@@ -1,5 +1,6 @@
 """Which kernels go in which shard. The result is small enough for every build to load."""
 
+import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
@@ -50,7 +51,8 @@ def lay_out(
     earlier: Layout | None = None,
 ) -> Layout:
     """`pieces` come in the order of their libraries. An `earlier` layout only saves time."""
-    kinds = {key: kind for piece in pieces.values() for key, kind in piece.kinds.items()}
+    pickled = {key: kind for piece in pieces.values() for key, kind in piece.kinds.items()}
+    kinds: dict[str, KernelGroup] = {key: pickle.loads(kind) for key, kind in pickled.items()}
     uses = sorted({kind.uses for kind in kinds.values()})
     layout = Layout([], {}, list(pieces), uses, fragments, _count_dropped(pieces, targets))
     known = {each.listing: each for each in earlier.shards} if earlier and earlier.uses == uses else {}

@@ -16,7 +16,7 @@ from subtile.base.user_code.survey import survey
 from subtile.build.inputs import Snapshot, SpecFile, Templates, reach_parts
 from subtile.build.jobs import PAYLOAD_FORMAT
 from subtile.build.layout import Contents, PieceOf
-from subtile.build.planning import Geometry, Planned, Uses
+from subtile.build.planning import Geometry, PickledKernels, Planned, Uses
 from subtile.build.plans import Plans
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes
@@ -86,7 +86,7 @@ class Manifest:
         for shard in self.shards:
             self._own[shard.library, shard.target].append(shard)
         self.loading = threading.Lock()
-        self._loaded: dict[int, dict[tuple[str, str], tuple[int, bytes]]] = {}  # by source
+        self._loaded: dict[int, PickledKernels] = {}  # by source
 
     @cached_property
     def kernels(self) -> dict[tuple[str, str], Kernel]:
@@ -123,7 +123,7 @@ class Manifest:
 
     def geometries(self, kernels: Iterable[Kernel]) -> list[Geometry]:
         """As the plan stage computed them."""
-        of_piece = cache(lambda source: self._plans.piece(source).geometries())
+        of_piece = cache(self._plans.geometries)
         return [of_piece(source)[place] for source, place in (kernel.planned_in for kernel in kernels)]
 
     def load_kernels(self, shard: Shard) -> list[Kernel]:
@@ -141,9 +141,9 @@ class Manifest:
                     kernel.libraries += (source.library,)
         return [kernels[name] for name in shard.names]
 
-    def _planned_in(self, number: int) -> dict[tuple[str, str], tuple[int, bytes]]:
+    def _planned_in(self, number: int) -> PickledKernels:
         if number not in self._loaded:
-            self._loaded[number] = self._plans.piece(self._layout.sources[number]).kernels()
+            self._loaded[number] = self._plans.kernels(self._layout.sources[number])
         return self._loaded[number]
 
     def _kernel(self, planned: Planned, shard: Shard, place: tuple[PieceOf, int]) -> Kernel:

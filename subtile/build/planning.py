@@ -7,9 +7,7 @@ import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import zstandard
+from typing import TYPE_CHECKING, NamedTuple
 
 from subtile.build import rows
 from subtile.build.storage import digest
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
     from subtile.spec.operations import Declared
 
 Geometry = tuple[bytes, ...]  # a `Plan`, with each field pickled apart since many solutions share one
+PickledKernels = dict[tuple[str, str], tuple[int, bytes]]  # by target and name: a place, and a `Planned`
 _MEAN_PIECE = 128  # combinations
 
 
@@ -59,22 +58,20 @@ class Outline(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """What the layout needs. Every edit loads all of these."""
+
     rows: dict[str, str]  # by target, one to a line
-    kinds: dict[str, KernelGroup]  # by the digest that rows hold
+    kinds: dict[str, bytes]  # each `KernelGroup` pickled, as most pieces repeat it, by the digest in rows
     dropped: dict[str, list[str]]  # names, by target
     has_barren_entry: bool  # one that gave no solution here, though it may in another piece
-    packed_kernels: bytes
-    packed_geometries: bytes
 
-    def kernels(self) -> dict[tuple[str, str], tuple[int, bytes]]:
-        """By target and name: its place in this piece, and its `Planned`, pickled."""
-        kernels: dict[tuple[str, str], tuple[int, bytes]] = _unpack(self.packed_kernels)
-        return kernels
 
-    def geometries(self) -> list[Geometry]:
-        """By place."""
-        geometries: list[Geometry] = _unpack(self.packed_geometries)
-        return geometries
+class PlannedPiece(NamedTuple):
+    """Each field is stored apart."""
+
+    piece: Piece
+    kernels: PickledKernels
+    geometries: list[Geometry]  # by place
 
 
 def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, list["SweepEntry"]]] | None:
@@ -109,7 +106,7 @@ def _pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, list["SweepE
         yield digest(keys), group
 
 
-def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) -> Piece:
+def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) -> PlannedPiece:
     """The one place where a build computes geometry."""
     from subtile.geometry import Infeasible, plan
     from subtile.index.writer import table_key
@@ -136,17 +133,16 @@ def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) 
         kind = KernelGroup(uses, table_key(info.solution))
         kinds[kind] = kinds.get(kind) or digest(kind)[: rows.KIND_DIGITS]
         lines[info.solution.target].append(rows.row(name, parameters, kinds[kind], digest(info, prefer_for)))
-    packed = {
+    pickled = {
         (each.info.solution.target, each.name): (k, pickle.dumps(each)) for k, each in enumerate(kernels)
     }
-    return Piece(
+    piece = Piece(
         rows={target: "\n".join(sorted(each)) for target, each in lines.items()},
-        kinds={key: kind for kind, key in kinds.items()},
+        kinds={key: pickle.dumps(kind) for kind, key in kinds.items()},
         dropped=dict(dropped),
         has_barren_entry=has_barren_entry,
-        packed_kernels=_pack(packed),
-        packed_geometries=_pack(_geometries(plans.values())),
     )
+    return PlannedPiece(piece, pickled, _geometries(plans.values()))
 
 
 def _planned(planned: "Plan", prefer_for: tuple[Preference, ...]) -> Planned:
@@ -178,11 +174,3 @@ def restore(geometry: Geometry) -> "Plan":
 
 
 _field = lru_cache(maxsize=4096)(pickle.loads)
-
-
-def _pack(value: object) -> bytes:
-    return zstandard.compress(pickle.dumps(value))
-
-
-def _unpack(packed: bytes) -> Any:
-    return pickle.loads(zstandard.decompress(packed))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from subtile.build.inputs import SpecFile
 from subtile.build.layout import Layout, PieceOf, lay_out
 from subtile.build.meter import Meter
-from subtile.build.planning import Outline, Piece, outline, plan_piece
+from subtile.build.planning import Geometry, Outline, PickledKernels, Piece, PlannedPiece, outline, plan_piece
 from subtile.build.sources import code_digest
 from subtile.build.splitting import Excerpt, split, unsplit
 from subtile.build.storage import Shelf, digest, digest_bytes
@@ -47,18 +47,22 @@ class Plans:
         self.were_current &= stored is not None
         return stored or self._lay_out(key)
 
-    def piece(self, source: PieceOf) -> Piece:
-        """Planned again if its file has since been lost."""
-        piece: Piece | None = self._shelf.get(self._key(source.piece))
-        if piece is None:
-            data = self._specs[source.library].data
-            reads = (outline(excerpt.text(), ()) for excerpt in [*split(data), unsplit(data)])
-            piece = plan_piece(
-                next(read[1][source.piece] for read in reads if read and source.piece in read[1]),
-                self._declared,
-            )
-            self._shelf.put(self._key(source.piece), piece)
-        return piece
+    def kernels(self, source: PieceOf) -> PickledKernels:
+        stored: PickledKernels | None = self._shelf.get(f"{self._key(source.piece)}.kernels")
+        return self._plan_again(source).kernels if stored is None else stored
+
+    def geometries(self, source: PieceOf) -> list[Geometry]:
+        stored: list[Geometry] | None = self._shelf.get(f"{self._key(source.piece)}.geometries")
+        return self._plan_again(source).geometries if stored is None else stored
+
+    def _plan_again(self, source: PieceOf) -> PlannedPiece:
+        """For a piece that has lost a file."""
+        data = self._specs[source.library].data
+        reads = (outline(excerpt.text(), ()) for excerpt in [*split(data), unsplit(data)])
+        entries = next(read[1][source.piece] for read in reads if read and source.piece in read[1])
+        planned = plan_piece(entries, self._declared)
+        _store(self._shelf, self._key(source.piece), planned)
+        return planned
 
     def _key(self, content: str) -> str:
         return digest_bytes(f"{self._planner} {content}".encode())
@@ -86,8 +90,14 @@ class Plans:
         self._shelf.put(key, (layout, operations))
         self._shelf.put(latest, key)
         held_pieces = (piece for held in outlines.values() for each in held for piece in each.pieces)
-        self._shelf.keep_only({key, latest, _DECLARED, *planning.text_keys, *map(self._key, held_pieces)})
+        parts = (f"{key}.{part}" for key in map(self._key, held_pieces) for part in PlannedPiece._fields)
+        self._shelf.keep_only({key, latest, _DECLARED, *planning.text_keys, *parts})
         return layout, operations
+
+
+def _store(shelf: Shelf, key: str, planned: PlannedPiece) -> None:
+    for part, value in planned._asdict().items():
+        shelf.put(f"{key}.{part}", value)
 
 
 class _Text(NamedTuple):
@@ -169,7 +179,7 @@ class _Planning:
         )
 
     def _load_piece(self, key: str) -> bool:
-        if key not in self.pieces and (piece := self._shelf.get(self._key(key))):
+        if key not in self.pieces and (piece := self._shelf.get(f"{self._key(key)}.piece")):
             self.pieces[key] = piece
         return key in self.pieces
 
@@ -192,11 +202,11 @@ class _Planning:
         if total >= _WORTH_ANNOUNCING:
             print(f"planning {total:,} combinations", file=sys.stderr)
         with Meter("plan", total, "combinations") as meter:
-            for key, piece in zip(
+            for key, planned in zip(
                 missing, self._spread(self._plan_piece, list(missing.values())), strict=True
             ):
-                self._shelf.put(self._key(key), piece)
-                self.pieces[key] = piece
+                _store(self._shelf, self._key(key), planned)
+                self.pieces[key] = planned.piece
                 meter.advance(sizes[key])
 
     def _may_have_barren_entry(self, text: _Text) -> bool:
