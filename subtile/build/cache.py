@@ -92,17 +92,22 @@ class FolderStore(Store):
         write_atomically(self._folder / _relative_path(key), sealed)
 
     def entries(self) -> Iterator[CacheEntry]:
-        for bucket in range(_BUCKETS):
+        for bucket in self._buckets():
             yield from self._entries_in(bucket)
 
     def may_exceed(self, limit: float) -> bool:
         """Keys are digests, so a few buckets tell the size of all. It errs towards yes."""
         sample: list[CacheEntry] = []
-        for bucket in range(_BUCKETS):
+        for bucket in self._buckets():
             sample += self._entries_in(bucket)
             if len(sample) >= _SAMPLE:
                 return sum(entry.size for entry in sample) * _BUCKETS / (bucket + 1) > limit / 2
         return True  # and it is small enough to look through
+
+    def _buckets(self) -> list[int]:
+        """Those that exist, in order."""
+        names = {path.name for path in self._folder.glob("??")}
+        return [bucket for bucket in range(_BUCKETS) if f"{bucket:02x}" in names]
 
     def _entries_in(self, bucket: int) -> Iterator[CacheEntry]:
         with (

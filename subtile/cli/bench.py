@@ -12,9 +12,9 @@ from subtile.contract.solution import spell
 from subtile.index import Entry, Index
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
+from subtile.runtime.folders import open_index
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.hip_timing import ROTATING_BYTES
-from subtile.runtime.library import open_index
 from subtile.runtime.problem import broken_limit
 from subtile.runtime.timings import Timing, write_timings
 

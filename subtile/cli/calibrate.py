@@ -15,7 +15,7 @@ from subtile.cli import common, sizes
 from subtile.contract.speed_constants import Constants, constants_for
 from subtile.runtime.calibration import calibration_text, read_calibration
 from subtile.runtime.cost import Floats
-from subtile.runtime.library import open_index
+from subtile.runtime.folders import open_index
 from subtile.runtime.timings import read_timings
 from subtile.tune.calibration.fit import errors, fit, held_out_errors
 from subtile.tune.calibration.samples import Sample, tabulated, timed

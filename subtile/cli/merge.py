@@ -9,7 +9,7 @@ from subtile.cli.build import open_graph
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE
 from subtile.release.hipblaslt.merge import ORDERS, MergeOptions, merge
 from subtile.release.hipblaslt.stock import Stock
-from subtile.runtime.library import open_index, targets_in
+from subtile.runtime.folders import open_index, targets_in
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from subtile.base.errors import Unsupported
 from subtile.cli import common, sizes
 from subtile.contract.solution import Shape, spell
 from subtile.index import Index
-from subtile.runtime.library import open_index, targets_in
+from subtile.runtime.folders import open_index, targets_in
 from subtile.runtime.problem import CHOICES, Problem, ProblemType, named_type
 from subtile.runtime.selection import Basis, Ranked, Selector
 from subtile.runtime.timings import read_timings

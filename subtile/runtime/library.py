@@ -11,16 +11,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from subtile.base.errors import SubtileError, Unsupported
-from subtile.base.target_ids import processor_of
+from subtile.base.errors import Unsupported
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
-from subtile.index import INDEX_FILE, Entry, Index, InvalidIndex, read_index
+from subtile.index import Entry, InvalidIndex
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
 from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.epilogue_request import EpilogueOptions
+from subtile.runtime.folders import open_index, targets_in  # noqa: F401 (release 0.1 had both here)
 from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
@@ -32,7 +32,6 @@ from subtile.runtime.routes import Route, choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
-from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
 _How = TypeVar("_How")
@@ -259,12 +258,7 @@ class Library:
 
     def estimate(self, m: int, n: int, k: int, *, solution: str | BuiltSolution, batch: int = 1) -> float:
         """The solution's modelled microseconds for a dense problem: what selection and tuning rank by."""
-        try:
-            m, n, k, batch = map(operator.index, (m, n, k, batch))
-        except TypeError as error:
-            raise InvalidArgument(f"sizes must be integers: {error}") from error
-        if min(m, n, k, batch) < 0:
-            raise InvalidArgument(f"sizes cannot be negative: {m}x{n}x{k}, batch {batch}")
+        m, n, k, batch = _sizes(m, n, k, batch)
         if (name := _name(solution)) is None:
             raise InvalidArgument("an estimate needs a solution; `select` gives one")
         info = self._selector.named(name).info
@@ -312,40 +306,21 @@ class Library:
     def _select(
         self, m: int, n: int, k: int, batch: int, a: str, b: str | None, d: str | None, *rest: Any
     ) -> BuiltSolution:
-        m, n, k, batch = map(operator.index, (m, n, k, batch))
-        if min(m, n, k, batch) < 0:
-            raise InvalidArgument(f"sizes cannot be negative: {m}x{n}x{k}, batch {batch}")
-        outcome = self._selector.choose_output(Problem.dense(named_type(a, b, d, *rest), m, n, k, batch))[1]
+        sizes = _sizes(m, n, k, batch)
+        outcome = self._selector.choose_output(Problem.dense(named_type(a, b, d, *rest), *sizes))[1]
         if not isinstance(outcome, Ranked):
             raise Unsupported(outcome.message)
         return BuiltSolution(outcome.entry.name, self._folder / outcome.entry.code_object)
 
 
-def targets_in(path: Path) -> list[str]:
-    return sorted(index.parent.name for index in path.glob(f"*/{INDEX_FILE}"))
-
-
-def open_index(path: Path, target: str | None) -> Index:
-    target = target and processor_of(target)
-    path = path.absolute()  # code objects are read later, perhaps after a change of directory
-    if not (path / INDEX_FILE).exists():
-        present = targets_in(path)
-        if not present:
-            raise InvalidIndex(
-                f"{path} holds no library: it has no <target>/{INDEX_FILE}; run `subtile build`"
-            )
-        if target is None and len(present) > 1:
-            raise SubtileError(f"{path} has libraries for {' and '.join(present)}; name the target")
-        if target is not None and target not in present:
-            raise InvalidIndex(f"{path} has no library for {target}, only for {', '.join(present)}")
-        target = target or present[0]
-        path /= target
-    index = read_index(path, target)
-    if index.target not in TARGETS:
-        raise InvalidIndex(
-            f"{index.path} is for {index.target}, which this release does not know; upgrade subtile"
-        )
-    return index
+def _sizes(*given: int) -> tuple[int, int, int, int]:
+    try:
+        m, n, k, batch = map(operator.index, given)
+    except TypeError as error:
+        raise InvalidArgument(f"sizes must be integers: {error}") from error
+    if min(m, n, k, batch) < 0:
+        raise InvalidArgument(f"sizes cannot be negative: {m}x{n}x{k}, batch {batch}")
+    return m, n, k, batch
 
 
 def _route(selector: Selector, request: Request, name: str | None) -> tuple[tuple[Request, Route], Entry]:
