@@ -29,7 +29,7 @@ KINDS = {
     "activation": ["none", "relu", "gelu", "silu"],
 }
 SPLITS = list(range(2, 102))
-SMALL, ROUNDS = 10, 3
+SMALL, ROUNDS = 10, 5
 HEAD = "targets: [gfx950]\ndefaults: {waves: 1x1, bias: none, activation: none}\nsolutions:\n"
 
 

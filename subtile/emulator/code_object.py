@@ -138,17 +138,17 @@ class CodeObject:
         if argument_bytes > _MOST_ARGUMENT_BYTES or any(min(argument) < 0 for argument in arguments):
             raise ValueError("the arguments cannot fit a segment")
         allocated = 8 * (_bits(rsrc1, 0, 6) + 1)
-        architecture = self.target.architecture
+        target, architecture = self.target, self.target.architecture
         if architecture.is_rdna:
             if not _bits(enables, _WAVE32_BIT):
-                raise SubtileError(f"{name} has waves of 64; on {self.target.name} only 32 are modelled")
+                target, allocated = target.with_wide_waves, allocated // 2
             vgprs, sgprs = min(allocated, AGPR - VGPR), architecture.named_sgprs
             allocated = vgprs
         else:
             vgprs, sgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated), 8 * (_bits(rsrc1, 6, 4) + 1)
         return LoadedKernel(
             name=name,
-            target=self.target,
+            target=target,
             image=self._elf.data,
             entry=text.offset + entry - text.address,
             entry_address=entry,

@@ -60,7 +60,7 @@ def _with_bugs(target: Target, bugs: tuple[str, ...]) -> Target:
 class Program:
     def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel
-        self._disassembler = disassembler(kernel.target.name)
+        self._disassembler = disassembler(kernel.target.name, kernel.architecture.has_wide_waves)
         self._undeclared = kernel.undeclared_registers
         self.block_at = functools.cache(self._decode_block)
         self._variants = {kernel.target.bugs: self}

@@ -3,7 +3,8 @@
 The source is each architecture's ISA guide. Bugs are named as LLVM 22 names them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from subtile.emulator.hardware import EXEC, VCC
@@ -58,6 +59,11 @@ class Architecture:
         return self.name.startswith("RDNA")
 
     @property
+    def has_wide_waves(self) -> bool:
+        """Whether this is RDNA running a kernel that asks for waves of 64."""
+        return self.is_rdna and self.wave_size == 64
+
+    @property
     def exec(self) -> tuple[int, ...]:
         """The registers of EXEC that hold a bit for some lane."""
         return (EXEC, EXEC + 1)[: self.wave_size // 32]
@@ -72,6 +78,10 @@ class Target:
     name: str
     architecture: Architecture
     bugs: tuple[str, ...] = ()
+
+    @cached_property
+    def with_wide_waves(self) -> "Target":
+        return replace(self, architecture=replace(self.architecture, wave_size=64))
 
 
 _VMCNT = Counter("vmcnt", 63, "s_waitcnt vmcnt({})")

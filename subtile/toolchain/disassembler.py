@@ -40,11 +40,11 @@ class Disassembler:
 
     LONGEST_INSTRUCTION = 16
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, wide_waves: bool = False) -> None:
         is_rdna = target.startswith(("gfx11", "gfx12"))
         self._readings = _rdna_readings if is_rdna else _cdna_readings
-        features = b"+real-true16" if is_rdna else _CDNA_VOP3
         features = b"+real-true16" if is_rdna else b""  # without it, `v0.h` does not decode
+        features += b",+wavefrontsize64" if is_rdna and wide_waves else b""
         self._context = _llvm().LLVMCreateDisasmCPUFeatures(
             b"amdgcn-amd-amdhsa", target.encode(), features, None, 0, None, None
         )
@@ -91,6 +91,6 @@ def _cdna_readings(window: bytes) -> Iterator[tuple[bytes, str]]:
 
 
 @functools.cache
-def disassembler(target: str) -> Disassembler:
-    """The process's shared disassembler for `target`."""
-    return Disassembler(target)
+def disassembler(target: str, wide_waves: bool = False) -> Disassembler:
+    """The process's shared disassembler. With RDNA's `wide_waves`, of 64, a lane mask is a pair of SGPRs."""
+    return Disassembler(target, wide_waves)

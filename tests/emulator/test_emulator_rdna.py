@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from subtile import SubtileError
-from subtile.emulator import launch
+from subtile.emulator import Fault, launch
 from tests.emulator.harness import build, evaluate, prologue, run
 
 LANE = np.arange(32, dtype=np.uint32)
@@ -44,10 +44,35 @@ def test_every_wave_knows_its_place(target, ids):
 def test_launches_that_are_refused():
     with pytest.raises(SubtileError, match="at most 65536 workgroups along y and z"):
         launch(build("s_endpgm", "gfx1200"), "k", (1, 65537, 1), (32, 1, 1), [])
-    code = bytearray(build("s_endpgm", "gfx1200", group_segment_fixed_size=0x1234))
+
+
+def run_in_a_wave_of_64(body, target):
+    """Assembled for a wave of 32. The same bytes then name whole lane masks, and half the VGPRs."""
+    code = bytearray(build(f"{prologue(target)}; {body}; s_endpgm", target, group_segment_fixed_size=0x1234))
     code[code.index((0x1234).to_bytes(8, "little")) + 57] ^= 4
-    with pytest.raises(SubtileError, match="waves of 64"):
-        launch(bytes(code), "k", (1, 1, 1), (64, 1, 1), [])
+    result = np.zeros(64, np.uint32)
+    launch(bytes(code), "k", (1, 1, 1), (64, 1, 1), [result, result, *np.uint32([256, 256])])
+    return result
+
+
+@BOTH
+def test_a_wave_of_64_has_a_mask_bit_for_each_lane(target):
+    body = "v_cmp_lt_u32 vcc_lo, 39, v0; v_mov_b32 v10, vcc_hi; s_mov_b32 exec_hi, 1;"
+    result = run_in_a_wave_of_64(f"{body} buffer_store_b32 v10, v1, s[8:11], null offen", target)
+    assert result.tolist() == [0xFFFF_FF00] * 33 + [0] * 31
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("v_mov_b32 v128, 0", "128 VGPRs"),
+        ("ds_bpermute_b32 v10, v1, v0", "in a wave of 64"),
+        ("v_permlanex16_b32 v10, v0, 0, 0", "in a wave of 64"),
+    ],
+)
+def test_a_wave_of_64_has_fewer_registers_and_modelled_instructions(body, cause):
+    with pytest.raises(Fault, match=cause):
+        run_in_a_wave_of_64(body, "gfx1151")
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def _limits(architecture: Architecture, stride: int, size: int, flags: int, soff
     mode = flags >> 28 & 3 if architecture.is_rdna else _RAW
     if mode != _RAW:
         return (stride, stride) if mode == _STRUCTURED else (_UNLIMITED, _UNLIMITED)
-    return size - soffset * (architecture is RDNA3), size - soffset  # only RDNA3's guide says that it counts
+    return size - soffset * (architecture.name == RDNA3.name), size - soffset  # only its guide counts it
 
 
 def _per_lane(values: tuple[int, ...], wave_size: int) -> Any:

@@ -46,6 +46,8 @@ _BINDERS: dict[str, Callable[[Statement], Runnable]] = {
     **issue_modes.BINDERS,
     **scratch.BINDERS,
 }
+# On RDNA their lanes are laid out otherwise in a wave of 64, or they do not exist there.
+_ONLY_IN_WAVES_OF_32 = ("v_wmma", "v_dual", "v_permlane", "ds_permute", "ds_bpermute", "global_load_tr")
 
 
 @functools.lru_cache(maxsize=1 << 15)
@@ -54,6 +56,8 @@ def decode(text: str, encoding: bytes, target: Target) -> Runnable:
     try:
         if "/*" in text:  # LLVM's remark on an operand that the opcode cannot take
             raise Unmodelled("an invalid operand")
+        if target.architecture.has_wide_waves and text.startswith(_ONLY_IN_WAVES_OF_32):
+            raise Unmodelled(f"{statement.spelling} in a wave of 64 on RDNA")
         bind = dual.bind if text.startswith("v_dual_") else _BINDERS.get(statement.mnemonic)
         if bind is None:
             raise Unmodelled(f"the opcode {statement.spelling}")

@@ -21,12 +21,12 @@ BROKEN_BY_STOCK = {
 }
 
 
-@pytest.mark.parametrize("target", BROKEN_BY_STOCK)
-def test_the_stock_kernels_pass_on_the_emulator(hipblaslt, target):
-    pattern = "" if target == "gfx90a" else "_b?f16_r|_i8_r"  # RDNA's others have waves of 64
-    keys = {"pattern": pattern, "sample": 60, "unchecked": BROKEN_BY_STOCK[target]}
-    outcomes = run_suite(hipblaslt, target, hipblaslt.stock_kernels, "smoke", **keys)
-    assert outcomes.counts == {PASSED: 60}, outcomes.having(FAILED)
+@pytest.mark.parametrize(("target", "tests"), [("gfx90a", 728), ("gfx1100", 760), ("gfx1201", 3032)])
+def test_the_stock_kernels_pass_on_the_emulator(hipblaslt, target, tests):
+    results = run_suite(
+        hipblaslt, target, hipblaslt.stock_kernels, "smoke", unchecked=BROKEN_BY_STOCK[target]
+    )
+    assert results.counts == {PASSED: tests}, results.having(FAILED)
 
 
 @pytest.fixture(scope="module")
