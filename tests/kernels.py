@@ -92,7 +92,8 @@ def as_decode(base, seed):
     keys = {"waves_k": waves_k, "tile": (*base.tile[:2], base.tile[2] * waves_k)}
     for name, k_contiguous in (("a", base.layout[0] == "T"), ("b", base.layout[1] == "N")):
         route = draw.choice(["lds", "tiled", *(2 * ["direct"] if k_contiguous else [])])
-        if route != "lds" and base.mfma != "none":
+        is_gathered = (name, route, base.grouped) == ("b", "tiled", "experts")
+        if route != "lds" and base.mfma != "none" and not is_gathered:
             keys |= dict.fromkeys((f"local_read_{name}", f"subtile_stride_{name}", "lds_buffers"))
             keys |= {
                 f"tiled_{name}": route == "tiled",
@@ -145,14 +146,15 @@ def _random_tile(seed, targets, f64):
     keys["stream_k"] = keys["split_k"] == 1 and seed % 7 == 3
     keys["grouped"] = "problems" if keys["split_k"] == 1 and seed % 7 == 5 and not block_scaled else "none"
     if keys["split_k"] == 1 and seed % 7 == 6 and layout[1] == "N" and not keys.get("tiled_b"):
-        keys |= {"grouped": "experts", "plain_scales": block_scaled}
+        keys |= {"grouped": "experts", "plain_scales": ELEMENTS[b].block_scaled}
     if d == "f64":
         return Solution(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")
     if d not in ("i32", "i8"):
         keys["bias"] = sometimes(0.3, ["f32", "bf16", "f16"], "none")
         if ELEMENTS[a].bits == 8 and not block_scaled:
-            keys["scale"] = sometimes(0.5, ["scalar", "vector"], "none")
+            scales = ["any", "any"] if keys["grouped"] == "experts" else ["scalar", "vector"]
+            keys["scale"] = sometimes(0.5, scales, "none")
     return Solution(target, a, b, d, layout, tile, waves, **keys)
 
 
