@@ -14,7 +14,7 @@ from subtile.build.sources import modules_digest
 from subtile.build.storage import digest
 from subtile.codegen import builtin_templates
 
-_SPEC_SUFFIXES = (".yaml", ".yml")
+_SPEC_SUFFIXES = ("yaml", "yml")
 _SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
 _TEXT_MEBIBYTES = 8
 _REFERENCE = re.compile(r"{%[-+]?\s*(?:include|extends|import|from)\b")
@@ -41,16 +41,20 @@ def read_specs(project: Path) -> list[SpecFile]:
     if not folder.is_dir():
         raise SubtileError(f"{project.absolute()} has no specs/ folder; `subtile init DIR` starts a project")
     specs: dict[str, SpecFile] = {}
-    for path in sorted(folder.iterdir(), key=lambda path: (path.stem, path.name)):
-        if path.suffix.lower() not in _SPEC_SUFFIXES or path.name.startswith(".") or path.is_dir():
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name.rpartition(".")):
+        name, (library, _, suffix) = entry.name, entry.name.rpartition(".")
+        if not library or suffix.lower() not in _SPEC_SUFFIXES or name.startswith("."):
             continue
-        if not path.name.isprintable():
-            raise SubtileError(f"rename {path.name!a} in specs/: a library's name must be printable")
-        if twin := specs.get(path.stem.casefold()):
-            raise SubtileError(f"{twin.path} and specs/{path.name} name the same library: rename one")
-        _refuse_special(path)
-        data = read_at_most(path, _SPEC_MEBIBYTES)
-        specs[path.stem.casefold()] = SpecFile(path.stem, f"specs/{path.name}", data)
+        if entry.is_symlink() or not entry.is_file():  # the listing alone settles the usual case
+            if (folder / name).is_dir():
+                continue
+            _refuse_special(folder / name)
+        if not name.isprintable():
+            raise SubtileError(f"rename {name!a} in specs/: a library's name must be printable")
+        if twin := specs.get(library.casefold()):
+            raise SubtileError(f"{twin.path} and specs/{name} name the same library: rename one")
+        data = read_at_most(folder / name, _SPEC_MEBIBYTES)
+        specs[library.casefold()] = SpecFile(library, f"specs/{name}", data)
     return list(specs.values())
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # like `map`
 Declare = Callable[[Layout, tuple[str, ...]], dict[str, "Declared"]]  # reads the operations that are named
 _DECLARED = digest("the arguments of operations")
+_OUTLINES = "the outlines of the latest texts"
 _WORTH_ANNOUNCING = 20_000  # combinations
 
 
@@ -91,7 +92,7 @@ class Plans:
         self._shelf.put(latest, key)
         held_pieces = (piece for held in outlines.values() for each in held for piece in each.pieces)
         parts = (f"{key}.{part}" for key in map(self._key, held_pieces) for part in PlannedPiece._fields)
-        self._shelf.keep_only({key, latest, _DECLARED, *planning.text_keys, *parts})
+        self._shelf.keep_only({key, latest, _DECLARED, self._key(_OUTLINES), *parts})
         return layout, operations
 
 
@@ -120,7 +121,7 @@ class _Planning:
         self._plan_piece = partial(plan_piece, declared=declared)
         self._shelf, self._key, self._targets, self._spread = shelf, key, targets, spread
         self.pieces: dict[str, Piece] = {}
-        self.text_keys: set[str] = set()
+        self._stored: dict[str, Outline] = shelf.get(key(_OUTLINES)) or {}  # by the text's key
         self._outlines: dict[str, Outline | None] = {}  # by the text's key; None for one with a problem
         self._entries: dict[str, list[SweepEntry]] = {}  # of the pieces in the texts that were read
         self._read_texts: list[_Text] = []
@@ -141,9 +142,8 @@ class _Planning:
             self._raise_problems(self._read_texts)
         self._plan_pieces()
         self._raise_problems([text for text in self._read_texts if self._may_have_barren_entry(text)])
-        for text in self._read_texts:
-            self._shelf.put(text.key, self._outlines[text.key])
-        self.text_keys = {text.key for each in texts.values() for text in each}
+        latest = {text.key: self._outline(text) for each in texts.values() for text in each}
+        self._shelf.put(self._key(_OUTLINES), latest)
         return {library: list(map(self._outline, each)) for library, each in texts.items()}
 
     def wants(self, outline: Outline) -> bool:
@@ -160,7 +160,7 @@ class _Planning:
     def _load(self, texts: list[_Text]) -> None:
         missing = []
         for text in texts:
-            if (stored := self._shelf.get(text.key)) and self._load_pieces(stored):
+            if (stored := self._stored.get(text.key)) and self._load_pieces(stored):
                 self._outlines[text.key] = stored
             else:
                 missing.append(text)

@@ -10,7 +10,7 @@ from zlib import crc32
 
 _WORTH_SPLITTING = 16 << 10  # bytes
 _LARGEST = 8 << 20  # the reader refuses a longer file, and must see it whole to do so
-_MEAN_ENTRIES = 128
+_MEAN_EXCERPT = 8 << 10
 _KEY = rb"""["']?solutions["']?[ \t]*:"""
 _BLOCK_LIST = re.compile(rb"^" + _KEY + rb"(?:[ \t\r]*(?:#.*)?\n)+( *-)\s", re.MULTILINE | re.IGNORECASE)
 _AFTER_BLOCK_LIST = re.compile(rb"\n(?:[^\s#-]|---)")
@@ -50,7 +50,7 @@ def split(data: bytes) -> list[Excerpt]:
     cuts, position = [start], start
     for entry in data[start:end].split(separator)[:-1]:
         position += len(entry) + len(separator)
-        if crc32(entry) % _MEAN_ENTRIES == 0:
+        if crc32(entry) % _MEAN_EXCERPT < len(entry):
             cuts.append(position - len(separator) + kept)
     return [Excerpt(data, start, *span, end) for span in zip(cuts, [*cuts[1:], end], strict=True)]
 

@@ -1,7 +1,7 @@
 """The steps from generated kernels to libraries: link, bundle, index and publish."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import zstandard
@@ -32,6 +32,7 @@ class Stages:
         self.generation = Generation(session)
         self.built = self.generation.built
         self._linker = digest(code_digest("linker"), session.toolchain.identity)
+        self._link_key = cache(lambda *parts: digest_bytes(" ".join(["link", self._linker, *parts]).encode()))
         self._borrowings: dict[str, str] = {}  # those of the ledger's that this build has needed
 
     @property
@@ -42,8 +43,7 @@ class Stages:
     def link_key(self, shard: Shard) -> str | None:
         if not self.generation.is_generated(shard):
             return None
-        content = self.generation.content(shard)
-        return digest_bytes(f"link {self._linker} {shard.target} {content} {shard.library}".encode())
+        return self._link_key(shard.target, self.generation.content(shard), shard.library)
 
     def link(self, shard: Shard) -> None:
         file = self._link(shard.kernels, shard.target)

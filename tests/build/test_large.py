@@ -41,7 +41,7 @@ NOT_SPLIT = {
 def small_limits(monkeypatch):
     """So that forty kernels stand for a hundred thousand."""
     monkeypatch.setattr(splitting, "_WORTH_SPLITTING", 300)
-    monkeypatch.setattr(splitting, "_MEAN_ENTRIES", 4)
+    monkeypatch.setattr(splitting, "_MEAN_EXCERPT", 100)
     monkeypatch.setattr(layout, "LARGEST_SHARD", 8)
     monkeypatch.setattr(rows, "MEAN_SHARD", 4)
     monkeypatch.setattr(layout, "MEAN_SHARD", 4)
