@@ -22,6 +22,7 @@ CHOSEN = [
     solution("gfx950 f16 f16 TN 128x128x64 2x2", subtile_count_a=2, subtile_stride_a=1),
     solution("gfx950 mxfp6,mxfp8 f32 TN 64x64x256 2x2", mfma=(32, 32, 64)),
     solution("gfx950 mxfp4 bf16 TN 48x64x256 1x2", tiled_b=True),
+    solution("gfx950 mxfp4 bf16 TN 64x64x256 2x2", plain_scales=True),
     solution("gfx950 bf16 bf16 NT 48x560x128 1x7"),
     solution("gfx942 i8 i32 NT 128x96x64 2x3"),
     solution("gfx942 bf16 bf16 TN 128x64x64 1x1", source_swap=True),
@@ -168,7 +169,9 @@ def test_each_lane_reads_what_the_instruction_expects(planned):
 def test_direct_reads_find_what_the_host_packed(planned):
     k_total = 4 * 256 * planned.solution.tile[2]
     for operand, direct in ((x, d) for x in (planned.a, planned.b) for d in (x.direct, x.scales) if d):
-        if direct.is_scale:
+        if direct.is_scale and operand.name == "b" and planned.solution.plain_scales:
+            host, ld = operand_layout(Tiling(1, 1, 1), operand.rows, k_total // 32), k_total // 32
+        elif direct.is_scale:
             host, ld = scale_layout(operand.rows, k_total // 32), k_total // 32
         else:
             tiling = planned.info.tiling(operand.name) or Tiling(1, 1, 1)  # which is plain rows
