@@ -5,14 +5,21 @@ from itertools import accumulate
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
+from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES
 from subtile.runtime.problem import output_tiles
 from subtile.verify.case import Case, fitted, k_for
 
 
 def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
-    m, n, _ = info.solution.tile
+    """That way has its own copy of the epilogue, so small problems take it through its other choices."""
+    solution, (m, n, _) = info.solution, info.solution.tile
     case = Case("one-launch", m + 1, n - 1, k_for(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
-    return [*found, case] if info.serves_hipblaslt else found
+    kinds = max(
+        len(BIAS_TYPES) * (solution.bias != "none"), len(ACTIVATIONS) * (solution.activation != "none")
+    )
+    small = case._replace(m=min(m, 9), n=min(n, 5), batch=1)
+    others = (small._replace(name=f"one-launch-{kind}") for kind in range(2, kinds + 1))
+    return [*found, case, *others] if info.serves_hipblaslt else found
 
 
 def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:

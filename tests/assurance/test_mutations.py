@@ -99,4 +99,6 @@ def test_every_mutant_is_caught_or_needless(built, totals):
         counts, disputes = tally(subject, subject.mutants())
         totals.update({(TARGETS[built.target].arch.name, *key): count for key, count in counts.items()})
         assert not disputes
-        assert any(outcome == "caught" for _, outcome in counts)
+        outcomes = {outcome for _, outcome in counts}
+        assert "caught" in outcomes
+        assert "not reached" not in outcomes
