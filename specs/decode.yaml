@@ -34,6 +34,7 @@ solutions:
     tile: 64x16x128
     waves: 1x1
     waves_k: 4
+  - {only_on: *rdna3, tile: 64x32x64, waves: 2x1, waves_k: 2}
   - {only_on: *rdna3, tile: 64x64x64, waves: 2x2}
 
   # Some of those with every option of `linear`, and for 8-bit types in tiles of as many bytes.
