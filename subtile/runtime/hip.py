@@ -5,7 +5,8 @@ import os
 import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -32,7 +33,8 @@ _MOST_ZEROED = 256  # so that a program with ever new streams does not grow with
 _ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
 
 
-class _Allocation(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Allocation:
     free: Any
     address: int
     stream: int
@@ -78,10 +80,10 @@ class HipDevice:
         return graph_microseconds(self, code_object, launches, repeats, rotating_bytes)
 
     def call(self, function: str, *arguments: object) -> Any:
-        status, *results = getattr(self.hip, function)(*arguments)
-        if int(status):
-            raise HipError(f"{function} failed with {error_name(self.hip, status)}")
-        return results[0] if results else None
+        outcome = getattr(self.hip, function)(*arguments)  # the status, and any result
+        if int(outcome[0]):
+            raise HipError(f"{function} failed with {error_name(self.hip, outcome[0])}")
+        return outcome[1] if len(outcome) > 1 else None
 
     def release(self, function: str, *arguments: object) -> None:
         """A call that cleans up, whose failure must not hide the error that led to it."""

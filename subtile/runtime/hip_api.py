@@ -8,9 +8,9 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
-from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
+from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -114,11 +114,21 @@ def _plain(function: Any) -> Callable[..., tuple[Any, ...]]:
 
 def _returning(function: Any, place: int, kind: Any) -> Callable[..., tuple[Any, ...]]:
     def call(*arguments: object) -> tuple[Any, ...]:
-        result = kind()
-        status = function(*arguments[:place], byref(result), *arguments[place:])
+        result = kind()  # ctypes passes it by reference, and sooner without `byref`
+        if place:
+            status = function(*arguments[:place], result, *arguments[place:])
+        else:
+            status = function(result, *arguments)
         return status, result if kind is _Properties else result.value or 0
 
     return call
+
+
+def with_leading(hip: Any, name: str, *arguments: Any) -> Callable[..., tuple[Any, ...]]:
+    """A function with its first arguments fixed. For ctypes they are converted once, and not on each call."""
+    if isinstance(hip, HipLibrary):
+        arguments = tuple(kind(value) for kind, value in zip(_SIGNATURES[name][0], arguments, strict=False))
+    return partial(getattr(hip, name), *arguments)
 
 
 def launch_extra(buffer: ctypes.Array[ctypes.c_char]) -> tuple[int, object]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from subtile.runtime.call import Launch, Scratch, Within
 from subtile.runtime.hip import HipDevice
-from subtile.runtime.hip_api import HipError, error_name, launch_extra
+from subtile.runtime.hip_api import HipError, error_name, launch_extra, with_leading
 
 
 class _Step(NamedTuple):
-    head: tuple[Any, ...]  # the launch's parameters that come before its stream
+    launch: Any  # takes the stream and what follows it
     pack_into: Any
     fields: list[Any]  # constant bytes, and a place for each address
     pointers: list[tuple[int, int, int]]  # which field, which address, and an offset from it
@@ -25,7 +25,7 @@ class Recording:
     def __init__(
         self, device: HipDevice, code_object: bytes, launches: list[Launch], places: Mapping[int, int]
     ) -> None:
-        self._device, self._launch = device, device.hip.hipModuleLaunchKernel
+        self._device = device
         memories = (memory for launch in launches for memory in launch.memories)
         self._scratch = list({memory: None for memory in memories if isinstance(memory, Scratch)})
         self._steps = [self._step(code_object, launch, places) for launch in launches]
@@ -46,11 +46,11 @@ class Recording:
             steps = self._buffers.steps
         except AttributeError:
             steps = self._buffers.steps = list(map(_with_buffer, self._steps))
-        for head, pack_into, fields, pointers, buffer, extra, _ in steps:
+        for launch, pack_into, fields, pointers, buffer, extra, _ in steps:
             for field, place, offset in pointers:
                 fields[field] = addresses[place] + offset
             pack_into(buffer, 0, *fields)
-            if status := self._launch(*head, stream, None, extra)[0]:
+            if status := launch(stream, None, extra)[0]:
                 raise HipError(f"hipModuleLaunchKernel failed with {error_name(self._device.hip, status)}")
 
     def _step(self, code_object: bytes, launch: Launch, places: Mapping[int, int]) -> _Step:
@@ -72,10 +72,11 @@ class Recording:
         layout = struct.Struct("<" + "".join(f"{len(x)}s" if isinstance(x, bytes) else "Q" for x in fields))
         function = self._device.function(code_object, launch.kernel)
         head = function, launch.workgroups, 1, 1, launch.threads, 1, 1, 0
-        return _Step(head, layout.pack_into, fields, pointers, layout.size)
+        call = with_leading(self._device.hip, "hipModuleLaunchKernel", *head)
+        return _Step(call, layout.pack_into, fields, pointers, layout.size)
 
 
 def _with_buffer(step: _Step) -> tuple[Any, ...]:
     buffer = ctypes.create_string_buffer(step.size)
     extra, owners = launch_extra(buffer)
-    return step.head, step.pack_into, list(step.fields), step.pointers, buffer, extra, owners
+    return step.launch, step.pack_into, list(step.fields), step.pointers, buffer, extra, owners

@@ -217,8 +217,8 @@ def describe_dlpack(value: Any, stream: int) -> tuple[int, tuple[Any, ...], obje
     start = _capsule_pointer(capsule, b"dltensor")
     data, device, ndim, kind, shape, strides, offset = _DL_FIELDS.unpack_from(_MEMORY, start)
     size = 8 * ndim
-    steps = strides and bytes(_MEMORY[strides : strides + size])
-    return data + offset, (device, kind, bytes(_MEMORY[shape : shape + size]), steps), capsule
+    steps = strides and _MEMORY[strides : strides + size].tobytes()
+    return data + offset, (device, kind, _MEMORY[shape : shape + size].tobytes(), steps), capsule
 
 
 def _from_dlpack(name: str, value: Any, stream: int) -> View:
