@@ -1,6 +1,6 @@
 """CPU time per kernel from a cold cache, ours against Triton's, on the same gfx950 tiles.
 
-    pip install triton && python benchmarks/build_against_triton.py [SIDE...]
+    pip install triton==3.9.0 && python benchmarks/build_against_triton.py [SIDE...]
 
 Triton compiles 8 kernels a tile (bf16 and f16, four layouts) to code objects, after one untimed compile.
 They handle whole tiles only, with no alpha or beta; ours handle any problem. Our time is that of a whole
@@ -10,6 +10,8 @@ They handle whole tiles only, with no alpha or beta; ours handle any problem. Ou
   a sweep of 96   Those 8 with 3 output types and 4 epilogues, timed the same way. Kernels of a sweep share
                   most of their code, and we generate and assemble what they share once; Triton does not.
   with start-up   That sweep, as a whole command: Python, imports and compiling the templates included.
+
+The two take turns, and each figure is the median of its rounds.
 """
 
 import itertools
@@ -51,16 +53,20 @@ def triton_seconds(side, element, layout):
 
 
 def our_seconds(entry, *, with_start_up=False):
-    """For each kernel, as the median of several cold builds."""
-    rounds = []
-    for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as folder:
-            first, project = Path(folder, "first"), Path(folder, "project")
-            write_spec(first, "library", BASE | {"a": "bf16", "layout": "TN", "tile": "32x32x64"})
-            write_spec(project, "library", entry)
-            cpu = build(project, "-j", "1").cpu if with_start_up else cpu_once_started(first, project)
-            rounds.append(cpu / build(project).kernels)
-    return statistics.median(rounds)
+    """For each kernel of a cold build."""
+    with tempfile.TemporaryDirectory() as folder:
+        first, project = Path(folder, "first"), Path(folder, "project")
+        write_spec(first, "library", BASE | {"a": "bf16", "layout": "TN", "tile": "32x32x64"})
+        write_spec(project, "library", entry)
+        cpu = build(project, "-j", "1").cpu if with_start_up else cpu_once_started(first, project)
+        return cpu / build(project).kernels
+
+
+def one_round(side):
+    kernels, entry = itertools.product(TYPES.values(), LAYOUTS), BASE | {"tile": f"{side}x{side}x64"}
+    theirs = statistics.mean(triton_seconds(side, element, layout) for element, layout in kernels)
+    sweep = entry | WIDER
+    return theirs, our_seconds(entry), our_seconds(sweep), our_seconds(sweep, with_start_up=True)
 
 
 def main():
@@ -68,15 +74,12 @@ def main():
     print(f"CPU ms a kernel, and how many times less than Triton {triton.__version__}")
     print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep of 96':>18}{'with start-up':>18}")
     for side in map(int, sys.argv[1:] or (64, 128, 256)):
-        kernels = itertools.product(TYPES.values(), LAYOUTS)
-        theirs = statistics.mean(triton_seconds(side, element, layout) for element, layout in kernels)
-        entry = BASE | {"tile": f"{side}x{side}x64"}
-        ours = our_seconds(entry), our_seconds(entry | WIDER), our_seconds(entry | WIDER, with_start_up=True)
+        theirs, *ours = map(statistics.median, zip(*(one_round(side) for _ in range(ROUNDS)), strict=True))
         cells = "".join(f"{seconds * 1000:.1f} ({theirs / seconds:.0f}x)".rjust(18) for seconds in ours)
-        print(f"{entry['tile']:<12}{theirs * 1000:>8.0f}{cells}", flush=True)
+        print(f"{f'{side}x{side}x64':<12}{theirs * 1000:>8.0f}{cells}", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(TRITON_CACHE_DIR=cache, TRITON_DEFAULT_FP_FUSION="1")
+        os.environ.update(TRITON_CACHE_DIR=cache, TRITON_ALWAYS_COMPILE="1", TRITON_DEFAULT_FP_FUSION="1")
         main()
