@@ -14,7 +14,7 @@ solutions:
   - {<<: *cdna_tiled_16, tile: 112x16x128, waves_k: 2}
   - {only_on: *cdna, tile: 32x32x256, waves: 2x1, waves_k: 2, tiled_a: true}
   - {only_on: *cdna, tile: 128x32x128, waves: 4x1, tiled_a: true}
-  # These divide Llama-70B's layers evenly among 104 compute units.
+  # With these, Llama-70B's layers nearly fill 104 compute units.
   - {<<: *cdna_tiled_16, only_on: [gfx90a], tile: [80x16x256, 112x16x128, 80x32x128, 112x32x128]}
   - &older_tiled_64 {only_on: &older [gfx90a, gfx942], tile: 32x64x128, waves: 2x1, waves_k: 2, tiled_a: true}
   - {<<: *older_tiled_64, tile: 96x64x128}

@@ -1,6 +1,6 @@
 """SmolLM2's next token, from PyTorch and then with every Linear on the emulator.
 
-    pip install '.[torch]' transformers
+    pip install '.[torch]' transformers    # in the clone's top folder
     subtile build && python next_token.py --target gfx950 [--int4]
 
 With --int4 the weights are first rounded to 4 bits, and PyTorch runs the same values dequantised.

@@ -115,10 +115,7 @@ def _plain(function: Any) -> Callable[..., tuple[Any, ...]]:
 def _returning(function: Any, place: int, kind: Any) -> Callable[..., tuple[Any, ...]]:
     def call(*arguments: object) -> tuple[Any, ...]:
         result = kind()  # ctypes passes it by reference, and sooner without `byref`
-        if place:
-            status = function(*arguments[:place], result, *arguments[place:])
-        else:
-            status = function(result, *arguments)
+        status = function(*arguments[:place], result, *arguments[place:])
         return status, result if kind is _Properties else result.value or 0
 
     return call

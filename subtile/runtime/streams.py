@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from subtile.runtime.problem import InvalidArgument
-from subtile.runtime.views import is_on_gpu
+from subtile.runtime.views import is_on_gpu, is_torch
 
 
 def stream_handle(stream: Any, arrays: Iterable[object] = ()) -> int:
@@ -30,12 +30,11 @@ def torch_stream(tensor: Any) -> int:
 
 
 def _current_stream(arrays: Iterable[object]) -> int:
-    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
     cupy: Any = sys.modules.get("cupy")
     for array in arrays:
         if array is None:
             continue
-        if isinstance(array, tensor) and is_on_gpu(array):
+        if is_torch(array) and is_on_gpu(array):
             return torch_stream(array)
         if cupy and isinstance(array, cupy.ndarray) and is_on_gpu(array):
             return int(cupy.cuda.get_current_stream().ptr)
