@@ -24,7 +24,7 @@ from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import sparse_zeros
 from subtile.geometry import plan
 from subtile.runtime.bench import dense_problem
-from subtile.runtime.cost import LAUNCH, CostModel
+from subtile.runtime.cost import CostModel
 from subtile.target import ELEMENTS, TARGETS
 from subtile.toolchain.elf import Elf
 from subtile.tune.profiling import record_problem
@@ -57,7 +57,7 @@ class Entry(NamedTuple):
 
 def grid_cycles(target, launches):
     """The busiest compute unit takes its workgroups in rounds of as many as fit."""
-    total = LAUNCH * (len(launches) - 1)
+    total = 8000 * (len(launches) - 1)  # cycles for each further launch
     for workgroups, recording in launches:
         rounds, rest = divmod(ceil_div(workgroups, TARGETS[target].compute_units), recording.occupancy)
         total += rounds and rounds * recording.cycles(recording.occupancy)

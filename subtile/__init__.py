@@ -4,20 +4,16 @@ The names here are the public Python interface, with `subtile.torch.accelerate`,
 and `Fault`. They are imported on first use, so that a command which needs no NumPy does not pay for it.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from subtile.base.errors import SubtileError, Unsupported
-from subtile.base.moved import MovedModules
 
 if TYPE_CHECKING:
     from subtile.runtime.library import Library
     from subtile.runtime.mx import dequantize_mx, quantize_mx
 
 __all__ = ["Library", "SubtileError", "Unsupported", "dequantize_mx", "quantize_mx"]
-
-sys.meta_path.insert(0, MovedModules())
 
 _LAZY = {
     "Library": "subtile.runtime.library",

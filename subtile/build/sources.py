@@ -33,7 +33,7 @@ _FOR_TYPES_ONLY = re.compile(r"if TYPE_CHECKING:\n(?: +.*\n|\n)*")
 _FROM_IMPORT = re.compile(r"from (subtile[\w.]*) import (\([^)]*\)|.*)")
 _PLAIN_IMPORT = re.compile(r"import (subtile[\w.]*)")
 _COMPUTED_IMPORT = re.compile(r"import_module\(|iter_modules\(")
-_INTERFACE = ("subtile/__init__.py", "subtile/base/moved.py")  # they name every package, and run none
+_INTERFACE = ("subtile/__init__.py",)
 
 
 class _Source(NamedTuple):

@@ -15,7 +15,6 @@ from subtile.target import TARGETS, Target
 Floats = NDArray[np.float64]
 Numbers = NDArray[np.intp]
 
-LAUNCH = 8000  # cycles, as release 0.1 took it. The model now has `Constants.launch`
 SCHEDULE_NUMBERS = {name: number for number, name in enumerate(SCHEDULES)}
 # Each of these terms raises any time.
 _COSTS = ("features", "alone", "shared", "matrix", "rescaling", "fetched_a", "fetched_b")

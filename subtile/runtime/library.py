@@ -20,7 +20,7 @@ from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.epilogue_request import EpilogueOptions
-from subtile.runtime.folders import open_index, targets_in  # noqa: F401 (release 0.1 had both here)
+from subtile.runtime.folders import open_index
 from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
@@ -352,6 +352,3 @@ def _name(solution: object) -> str | None:
     if solution is None or isinstance(solution, str):
         return solution
     raise InvalidArgument(f"solution must be a name, not {solution!r}")
-
-
-Kernel = BuiltSolution  # as release 0.1 named it

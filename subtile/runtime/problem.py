@@ -186,6 +186,3 @@ def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
         if is_broken:
             return message.format(*numbers)
     return None
-
-
-Kind, named_kind = ProblemType, named_type  # as release 0.1 named them

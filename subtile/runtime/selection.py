@@ -189,6 +189,3 @@ def _objection(entry: Entry, problem: Problem) -> str:
     if changes_result(solution.fragments):
         return _ONLY_BY_NAME
     return str(broken_limit(entry.info, problem))
-
-
-Choice = Ranked  # as release 0.1 named it

@@ -4,6 +4,4 @@ from subtile.spec.loader import LoadedSpec, load_spec
 from subtile.spec.model import json_schema
 from subtile.spec.problems import Dropped, Mistake, SpecError
 
-__all__ = ["Dropped", "LoadedSpec", "Mistake", "Problem", "SpecError", "json_schema", "load_spec"]
-
-Problem = Mistake  # as release 0.1 named it
+__all__ = ["Dropped", "LoadedSpec", "Mistake", "SpecError", "json_schema", "load_spec"]

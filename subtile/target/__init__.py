@@ -3,7 +3,7 @@
 from subtile.target.arch import Arch
 from subtile.target.elements import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK, OUTPUT_ELEMENTS, Element
 from subtile.target.gpus import TARGETS, Target
-from subtile.target.matrix import MatrixOp, matrix_ops
+from subtile.target.matrix import matrix_ops
 
 __all__ = [
     "ELEMENTS",
@@ -13,7 +13,6 @@ __all__ = [
     "TARGETS",
     "Arch",
     "Element",
-    "MatrixOp",
     "Target",
     "matrix_ops",
 ]

@@ -8,9 +8,7 @@ from subtile.target.elements import ELEMENTS
 from subtile.target.gpus import TARGETS
 from subtile.target.mfma import FORMAT_CODES
 
-__all__ = ["FORMAT_CODES", "MatrixOp", "matrix_ops"]
-
-MatrixOp = MmaAtom  # its name in the first release
+__all__ = ["FORMAT_CODES", "matrix_ops"]
 
 # Each gives its atoms for an architecture and a pair of types, best first.
 FAMILIES = (mfma.atoms, wmma.atoms)

@@ -6,8 +6,8 @@ from subtile.codegen import Generator
 from subtile.contract.kernel import KernelInfo
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
+from subtile.runtime.cost import CostModel
 from subtile.toolchain import build_code_object, listing
-from subtile.tune.grid import GridModel
 from subtile.tune.search import Size, with_batch
 
 _REPEATS = 20
@@ -34,8 +34,8 @@ def time_candidate(
 ) -> list[float]:
     """Microseconds for each size: measured if the device is `hip`, and otherwise modelled."""
     if device != "hip":
-        model = GridModel(info, compute_units=compute_units)
-        return [model.microseconds((m, n, k), batch) for m, n, k, batch in map(with_batch, sizes)]
+        model = CostModel.of([info], compute_units)
+        return [float(model.microseconds(*with_batch(size))[0]) for size in sizes]
     target = info.solution.target
     kernels = _generator(templates, fragments).render(info.solution)
     code_object = build_code_object(listing(kernels, target), target)

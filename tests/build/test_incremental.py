@@ -157,7 +157,7 @@ def test_each_stages_key_covers_all_that_it_imports(stage):
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     top = Path(subtile.__file__).parents[1]
     unseen = {str(Path(path).relative_to(top)) for path in loaded} - set(sources.source_files(modules))
-    assert unseen <= {"subtile/base/moved.py", "subtile/base/errors.py"}
+    assert unseen <= {"subtile/base/errors.py"}
 
 
 def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch):
@@ -193,7 +193,7 @@ def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch)
     run_graph(tmp_path, "report")
     for stage, files in ran.items():
         ours = {str(Path(file).relative_to(top)) for file in files if file.startswith(f"{top}/subtile/")}
-        working = {file for file in ours if not file.startswith(("subtile/build/", "subtile/base/moved"))}
+        working = {file for file in ours if not file.startswith("subtile/build/")}
         assert working, stage
         assert working <= set(sources.source_files(sources.STAGES[stage].modules)), stage
 

@@ -9,8 +9,8 @@ from subtile.cli import main
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.index import read_index
+from subtile.runtime.cost import CostModel
 from subtile.spec import load_spec
-from subtile.tune.grid import GridModel
 from subtile.tune.profiling import profile_kernel
 from tests.kernels import code_object_of
 from tests.support import run_graph, write_files
@@ -89,8 +89,8 @@ def test_bare_sizes_need_no_sweep(project, capsys):
 
 
 def test_a_batch_counts_as_more_tiles():
-    model = GridModel(built())
-    assert model.microseconds((64, 64, 512), 4096) > 4 * model.microseconds((64, 64, 512), 2)
+    model = CostModel.of([built()])
+    assert model.microseconds(64, 64, 512, 4096) > 4 * model.microseconds(64, 64, 512, 2)
 
 
 def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
@@ -129,13 +129,13 @@ def test_tune_refuses_mistakes_and_loses_nothing(project, capsys, arguments, mes
 
 
 def test_splitting_k_pays_only_when_the_gpu_would_be_idle():
-    whole, split = GridModel(built()), GridModel(built(split_k=4))
-    assert split.microseconds((128, 128, 32768)) < whole.microseconds((128, 128, 32768))
-    assert split.microseconds((4096, 4096, 1024)) > whole.microseconds((4096, 4096, 1024))
+    whole, split = CostModel.of([built()]), CostModel.of([built(split_k=4)])
+    assert split.microseconds(128, 128, 32768, 1) < whole.microseconds(128, 128, 32768, 1)
+    assert split.microseconds(4096, 4096, 1024, 1) > whole.microseconds(4096, 4096, 1024, 1)
 
 
 def test_many_splits_do_not_beat_the_memorys_bandwidth():
-    assert GridModel(built(split_k=256)).microseconds((64, 64, 1 << 23)) > 250  # 2 GB at 8 TB/s
+    assert CostModel.of([built(split_k=256)]).microseconds(64, 64, 1 << 23, 1) > 250  # 2 GB at 8 TB/s
 
 
 def test_profile_prints_the_stalls_and_a_timeline(project, capsys):

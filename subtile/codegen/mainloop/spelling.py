@@ -9,7 +9,6 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from subtile.codegen.mainloop import first_release
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
 from subtile.codegen.mainloop.global_reads import LdsSource, Prefetch
@@ -23,11 +22,11 @@ from subtile.isa import Item, Register
 Groups = Sequence[Sequence[BufferLoad]]
 
 
-class TagLoads(first_release.FillNames):
+class TagLoads:
     """What a fill's template calls `loads`: each load as the tag's template spells it."""
 
-    def __init__(self, source: LdsSource, spell: Callable[[BufferLoad], Any]) -> None:
-        self.source, self.load = source, spell
+    def __init__(self, spell: Callable[[BufferLoad], Any]) -> None:
+        self.load = spell
 
     def load_to_lds(self, load: BufferLoad, _buffer: int) -> Any:
         return self.load(load)
@@ -68,15 +67,15 @@ class Spelling:
     def _by_tag(self, source: LdsSource, groups: Groups, fill: str, buffer: int) -> list[Item]:
         render = partial(self._templates.render_for, buffer, operand=source.name, buffer=buffer)
 
-        def fetch(group: Sequence[BufferLoad], caller: Callable[[BufferLoad], str] | None = None) -> Any:
+        def fetch(group: Sequence[BufferLoad], caller: Callable[[BufferLoad], str]) -> Any:
             def spell(load: BufferLoad) -> Any:
-                items = self._templates.items(caller(load)) if caller else [first_release.load(load, buffer)]
+                items = self._templates.items(caller(load))
                 return items[0] if len(items) == 1 else items
 
             lds_base, image_bytes = source.scalars.lds_base, source.fill.image.size
-            loads = TagLoads(source, spell)
+            loads = TagLoads(spell)
             items = render(fill, loads=loads, group=group, lds_base=lds_base, image_bytes=image_bytes)
-            return self._templates.as_text(items) if caller else items
+            return self._templates.as_text(items)
 
         return render(template_name("global_read", source.tag), groups=groups, fetch=fetch)
 
@@ -95,5 +94,4 @@ class Spelling:
             bits=local.bits,
             transposed=transposed,
             fragments=fragments,
-            read=partial(first_release.read, fragments, local.bits if transposed else None, buffer),
         )

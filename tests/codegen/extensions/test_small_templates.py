@@ -15,17 +15,6 @@ from tests.kernels import code_of, generator, solution, template_texts
 
 ROOT = Path(__file__).parents[3]
 
-TAG = "// {{ operand }}\n{% for group in groups %}\n{{ fetch(group) }}\n{% endfor %}\n"
-FIRST_RELEASE = {
-    **{f"global_read/{tag}.s.j2": TAG for tag in ("1x1", "1x2", "2x2", "TLU1")},
-    "local_read/1x1.s.j2": "{{ read(0) }}\n",
-    "local_read/1x2.s.j2": "{{ read(0) }}\n{{ read(1) }}\n",
-    "local_read/TLU1.s.j2": "{{ read(0) }}\n",
-    "fill/to_lds.s.j2": "{{ loads.point_m0(group, buffer) }}\n"
-    "{% for load in group %}\n{{ loads.load_to_lds(load, buffer) }}\n{% endfor %}\n",
-    "fill/through_registers.s.j2": "{% for load in group %}\n"
-    "{{ loads.write(load, buffer) }}\n{{ loads.load(load) }}\n{% endfor %}\n",
-}
 KERNELS = [
     solution("gfx950 bf16 bf16 TT 64x64x128 2x2", local_read_a="1x2"),
     solution("gfx942 i8 i32 NN 64x32x64 2x1"),
@@ -63,13 +52,6 @@ def test_the_example_verifies(tmp_path, capsys):
     )
     assert verifies(capsys, project, kernels=2)
     assert " nt" in run(capsys, project, "show", "*", "--target", "gfx950")
-
-
-@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
-@pytest.mark.parametrize("folder", ["global_read", "fill", "local_read", ""])
-def test_overrides_from_the_first_release_give_the_stock_kernel(kernel, folder):
-    overrides = {name: text for name, text in FIRST_RELEASE.items() if name.startswith(folder)}
-    assert instructions(with_overrides(kernel, overrides).code) == instructions(code_of(kernel))
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
