@@ -11,15 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import TEMPORARY_SUFFIX, write_atomically
 from subtile.build.options import Options
-from subtile.build.storage import (
-    TEMPORARY_SUFFIX,
-    read_if_possible,
-    remove_empty_folders,
-    seal,
-    unseal,
-    write_atomically,
-)
+from subtile.build.storage import read_if_possible, remove_empty_folders, seal, unseal
 
 _SUFFIX = ".subtile"
 _OURS = re.compile(rf"[0-9a-f]{{32}}\{_SUFFIX}(\.[0-9a-f]+\{TEMPORARY_SUFFIX})?")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from subtile.build.storage import read_if_possible, seal, unseal, write_atomically
+from subtile.base.user_files import write_atomically
+from subtile.build.storage import read_if_possible, seal, unseal
 
 _FORMAT = "ledger 1"
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")

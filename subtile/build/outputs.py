@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from subtile.base.user_files import writing
 from subtile.build.ledger import Ledger, Written
-from subtile.build.storage import digest_file, remove_empty_folders, writing
+from subtile.build.storage import digest_file, remove_empty_folders
 
 
 class Outputs:

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import writing
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.build.stages import Stages
-from subtile.build.storage import writing
 from subtile.build.verification import Verification
 from subtile.contract.solution import Solution
 from subtile.target import TARGETS

@@ -1,10 +1,11 @@
 """The report stage: a cached study of each drawn kernel, and one page of them all."""
 
+from subtile.base.user_files import writing
 from subtile.build import jobs
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
-from subtile.build.storage import digest, writing
+from subtile.build.storage import digest
 from subtile.build.verification import Verification
 
 _PAGE = "report.html"

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import TEMPORARY_SUFFIX, writing
 from subtile.build.cache import Cache
 from subtile.build.inputs import SpecFile, Templates, read_specs
 from subtile.build.jobs import Requirement
@@ -21,7 +22,7 @@ from subtile.build.options import Options
 from subtile.build.outputs import Outputs
 from subtile.build.plans import Plans
 from subtile.build.sources import code_digest
-from subtile.build.storage import TEMPORARY_SUFFIX, Shelf, writing
+from subtile.build.storage import Shelf
 from subtile.build.threads import Threads
 from subtile.build.workers import LocalWorkers
 from subtile.toolchain import Toolchain, find_toolchain

@@ -7,13 +7,14 @@ from pathlib import Path
 import zstandard
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import writing
 from subtile.build.generation import Generation
 from subtile.build.ledger import Written
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.names import code_object_name, fat_name, index_name
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
-from subtile.build.storage import digest, digest_bytes, writing
+from subtile.build.storage import digest, digest_bytes
 from subtile.toolchain.bundle import Stream, write_bundle
 from subtile.toolchain.linker import link
 

@@ -3,16 +3,14 @@
 import hashlib
 import os
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import zstandard
 
-from subtile.base.errors import SubtileError
+from subtile.base.user_files import write_atomically
 
-TEMPORARY_SUFFIX = ".tmp"
 _CHECKSUM_SIZE = 16
 
 
@@ -53,32 +51,6 @@ def read_if_possible(path: Path | str) -> bytes | None:
             return file.read()
     except OSError:
         return None
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Name the file in the error, which the system does not do for a full disk."""
-    try:
-        yield
-    except OSError as error:
-        raise SubtileError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """If `durable`, even a power failure leaves either the old file or the new."""
-    temporary = path.with_name(f"{path.name}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
-    with writing(path):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_bytes(data)
-            if durable:
-                with temporary.open("rb") as file:
-                    os.fsync(file.fileno())
-            temporary.replace(path)
-        except BaseException:
-            with suppress(OSError):
-                temporary.unlink()
-            raise
 
 
 class Shelf:

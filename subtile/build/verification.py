@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 import msgpack
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import write_output
 from subtile.build import jobs
 from subtile.build.inputs import reach_parts
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.meter import Meter
 from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
-from subtile.build.storage import digest, write_atomically
+from subtile.build.storage import digest
 
 if TYPE_CHECKING:
     from subtile.verify import Verdict
@@ -100,7 +101,7 @@ class Verification:
     def conclude(self) -> None:
         self._session.cache.enforce_limit()
         if self._options.junit:
-            write_atomically(self._options.junit, self._junit())
+            write_output(self._options.junit, self._junit())
         self.raise_failures()
 
     def raise_failures(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+from subtile.base.user_files import writing
 from subtile.build import jobs
 from subtile.build.inputs import Snapshot
 from subtile.build.manifest import Kernel, Shard
@@ -13,7 +14,7 @@ from subtile.build.names import view_name
 from subtile.build.planning import Geometry
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
-from subtile.build.storage import digest, writing
+from subtile.build.storage import digest
 
 _BATCH = 16
 

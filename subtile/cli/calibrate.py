@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_files import read_at_most
-from subtile.build.storage import write_atomically
+from subtile.base.user_files import read_at_most, write_output
 from subtile.cli import common, sizes
 from subtile.contract.speed_constants import Constants, constants_for
 from subtile.runtime.calibration import calibration_text, read_calibration
@@ -54,7 +53,7 @@ def run(arguments: Namespace) -> None:
         heading = f"error on {common.count(len(samples), 'timing')}"
         common.print_table([(heading, "median", "90th percentile"), *rows])
     if arguments.output:
-        write_atomically(arguments.output, calibration_text(fitted).encode())
+        write_output(arguments.output, calibration_text(fitted).encode())
         print(f"wrote {arguments.output}, for {' and '.join(fitted)}")
     else:
         print(calibration_text(fitted), end="")

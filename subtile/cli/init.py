@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from subtile.base.errors import SubtileError
-from subtile.build.storage import write_atomically
+from subtile.base.user_files import write_output
 from subtile.spec import json_schema
 
 _SPEC = """\
@@ -45,5 +45,5 @@ def run(arguments: Namespace) -> None:
     if not (folder / ".gitignore").exists():
         files[".gitignore"] = "/out/\n__pycache__/\n"
     for name, text in files.items():
-        write_atomically(folder / name, text.encode())
+        write_output(folder / name, text.encode())
     print(f"wrote a project; next: cd {shlex.quote(str(folder))} && subtile build")

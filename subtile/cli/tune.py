@@ -10,12 +10,11 @@ from tqdm import tqdm
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code.survey import survey
-from subtile.base.user_files import read_at_most
+from subtile.base.user_files import read_at_most, write_output
 from subtile.build.inputs import Snapshot, Templates
 from subtile.build.jobs import Requirement
 from subtile.build.options import DEVICES, Options
 from subtile.build.sources import code_digest
-from subtile.build.storage import write_atomically
 from subtile.build.workers import LocalWorkers
 from subtile.cli import common
 from subtile.cli.sizes import add_calibration, add_compute_units, calibration, positive
@@ -136,7 +135,7 @@ def run(arguments: Namespace) -> None:
     if arguments.output:
         has_schema = (arguments.output.parent / files.SCHEMA).is_file()
         text = files.spec_text(winners, method, has_schema, held=[info.solution for info in held])
-        write_atomically(arguments.output, text.encode())
+        write_output(arguments.output, text.encode())
         kept = common.count(len({*held, *(winner.info for winner in winners)}), "kernel")
         candidates = {info for contest in contests for info in contest.candidates}
         print(f"wrote {arguments.output}: {kept} of {common.count(len(candidates), 'candidate')}")
