@@ -70,7 +70,7 @@ def random_epilogue(seed, **where):
             {"bias_gradient": draw.choice("abd"), "bias": draw.choice(["f16", "any"])},
         ]
     )
-    if ELEMENTS[base.a].block_scaled or ELEMENTS[base.b].block_scaled:
+    if ELEMENTS[base.a].is_mx or ELEMENTS[base.b].is_mx:
         keys["scale"] = "none"
     kept = {
         key: getattr(base, key)
@@ -119,7 +119,7 @@ def _random_tile(seed, targets, f64):
     ]
     d = draw.choice([*outputs, "bf16", *(3 * ["i32"] if a == "i8" else [])])
     d = "f64" if a == "f64" else d
-    block_scaled = ELEMENTS[a].block_scaled or ELEMENTS[b].block_scaled
+    block_scaled = ELEMENTS[a].is_mx or ELEMENTS[b].is_mx
     shapes = [op.shape for op in matrix_ops(target, a, b)]
     mfma = sometimes(0.5, shapes if block_scaled or a == "xf32" else [*shapes, "none"])
     on_vector_alu = mfma == "none" or not shapes
@@ -146,7 +146,7 @@ def _random_tile(seed, targets, f64):
     keys["stream_k"] = keys["split_k"] == 1 and seed % 7 == 3
     keys["grouped"] = "problems" if keys["split_k"] == 1 and seed % 7 == 5 and not block_scaled else "none"
     if keys["split_k"] == 1 and seed % 7 == 6 and layout[1] == "N" and not keys.get("tiled_b"):
-        keys |= {"grouped": "experts", "plain_scales": ELEMENTS[b].block_scaled}
+        keys |= {"grouped": "experts", "plain_scales": ELEMENTS[b].is_mx}
     if d == "f64":
         return Solution(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")

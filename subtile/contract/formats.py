@@ -74,8 +74,8 @@ def scale_arrays(solution: Solution) -> tuple[ScaleArray | None, ScaleArray | No
         return GROUPS_A, None
     of_b = PLAIN_MX_B if solution.plain_scales else MX_B
     return (
-        MX_A if ELEMENTS[solution.a].block_scaled else None,
-        of_b if ELEMENTS[solution.b].block_scaled else None,
+        MX_A if ELEMENTS[solution.a].is_mx else None,
+        of_b if ELEMENTS[solution.b].is_mx else None,
     )
 
 

@@ -15,7 +15,7 @@ def check_epilogue(solution: Solution) -> None:
     keys = EpilogueKeys.of(solution)
     _check_keys(keys, solution.d)
     inputs = {"a": ELEMENTS[solution.a], "b": ELEMENTS[solution.b]}
-    if keys.scale != "none" and any(element.block_scaled for element in inputs.values()):
+    if keys.scale != "none" and any(element.is_mx for element in inputs.values()):
         raise Infeasible("scale", "MX types have scales of their own", "none")
     if solution.d == "f64" and {"epilogue", "operation"} & dict(solution.fragments).keys():
         raise Infeasible("fragments", "an epilogue fragment works on 32-bit values")
@@ -24,11 +24,7 @@ def check_epilogue(solution: Solution) -> None:
     summed, tiled = inputs.get(keys.bias_gradient), {"a": solution.tiled_a, "b": solution.tiled_b}
     is_foreign = summed and summed.name not in TARGETS[solution.target].elements
     if summed and (
-        is_foreign
-        or keys.scale == BLOCK
-        or summed.block_scaled
-        or summed.is_integer
-        or tiled[keys.bias_gradient]
+        is_foreign or keys.scale == BLOCK or summed.is_mx or summed.is_integer or tiled[keys.bias_gradient]
     ):
         raise Infeasible("bias_gradient", "it sums a plain matrix of floats", "none")
 

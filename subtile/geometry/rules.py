@@ -42,7 +42,7 @@ def _check_types(solution: Solution) -> None:
             raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
     if solution.large_groups and solution.a != "u4":
         raise Infeasible("large_groups", "it is for u4 weights", "false")
-    if solution.plain_scales and not ELEMENTS[solution.b].block_scaled:
+    if solution.plain_scales and not ELEMENTS[solution.b].is_mx:
         raise Infeasible("plain_scales", "it is for a B of an MX type", "false")
     if (solution.d == "f64") != (solution.a == "f64"):
         raise Infeasible(

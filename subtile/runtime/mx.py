@@ -22,7 +22,7 @@ def quantize_mx(values: ArrayLike, element: str, axis: int = -1) -> tuple[Array,
     the largest power of two that the element type holds. Elements round to nearest even and saturate.
     A block with a NaN or an infinity gets a NaN scale.
     """
-    names = [name for name, known in ELEMENTS.items() if known.block_scaled]
+    names = [name for name, known in ELEMENTS.items() if known.is_mx]
     if element not in names:
         raise InvalidArgument(f"{element!r} is not an MX type; choose from {', '.join(names)}")
     dtype = np.dtype(ELEMENTS[element].numpy)

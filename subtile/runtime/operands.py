@@ -11,18 +11,20 @@ from subtile.runtime.call import Array, Resident, Tensor
 from subtile.runtime.mx import SCALE_TYPE, pack_bits
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
-from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.target import ELEMENTS, MX, MX_BLOCK, Scaling
 
 
 @cache
-def element_of(name: str, dtype: np.dtype, block_scaled: bool = False) -> str:
-    """The spec's name for a NumPy type. float32 is f32, which comes before xf32."""
+def element_of(name: str, dtype: np.dtype, scaling: Scaling | None = None) -> str:
+    """Name the element that has this NumPy type and these scales. float32 is f32, which comes before xf32."""
     matches = [element for element in ELEMENTS.values() if element.numpy == dtype.name != "uint4"]
     for element in matches:
-        if element.block_scaled == block_scaled:
+        if element.scaling == scaling:
             return element.name
-    if block_scaled:
-        raise Unsupported(f"{name} has MX scales, but {dtype} is not an MX element type")
+    if scaling:
+        raise Unsupported(
+            f"{name} has {scaling.name} scales, but {dtype} is not an {scaling.name} element type"
+        )
     if matches:
         raise InvalidArgument(f"{name} is {dtype}, an MX type, so it needs scale_{name} in {SCALE_TYPE}")
     raise Unsupported(f"{name} is {dtype}, which no kernel takes")
@@ -60,7 +62,7 @@ class PackedOperand:
     can_tile = True
 
     def __init__(self, name: str, view: View, scales: View | None = None, *, reusable: bool = False) -> None:
-        self.element = element_of(name, view.dtype, block_scaled=scales is not None)
+        self.element = element_of(name, view.dtype, MX if scales else None)
         self.batch, self.rows, self.k = view.shape
         self.reusable = reusable
         self.scales = self._swizzled(name, scales) if scales else Tensor()

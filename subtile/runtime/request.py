@@ -138,7 +138,7 @@ def _operand(name: str, data: View | Prepared, scale: Any, stream: int) -> tuple
     operand: Operand
     if isinstance(data, Prepared):
         operand = data._operand
-        if scales and (scales.dtype == SCALE_TYPE or ELEMENTS[operand.element].block_scaled):
+        if scales and (scales.dtype == SCALE_TYPE or ELEMENTS[operand.element].is_mx):
             raise InvalidArgument("b is prepared, and MX scales go to prepare, so leave out scale_b")
     elif scales and scales.dtype == SCALE_TYPE:
         block_scales = by_rows(_matrices(f"scale_{name}", scale, stream))

@@ -2,24 +2,39 @@
 
 from typing import NamedTuple
 
-MX_BLOCK = 32  # elements along K that share one E8M0 scale
+
+class Scaling(NamedTuple):
+    """The scales that an element type always comes with. `contract.formats` says how they are stored."""
+
+    name: str
+    block: int  # elements along K that share one scale; the least, where a call chooses
+    numpy: str  # the dtype of one scale
+
+
+MX = Scaling("MX", 32, "float8_e8m0fnu")
+GROUPS = Scaling("group", 32, "uint32")  # a scale and a zero point in one word
+MX_BLOCK = MX.block
 
 
 class Element(NamedTuple):
     name: str
     bits: int
-    numpy: str  # dtype name in NumPy or ml_dtypes; MX types hold one element per byte there
+    numpy: str  # dtype name in NumPy or ml_dtypes; narrower types hold one element per byte there
     mnemonic: str  # how instructions spell the format
-    block_scaled: bool = False
+    scaling: Scaling | None = None
     largest: float | None = None  # where an 8-bit float output saturates
 
     @property
     def is_integer(self) -> bool:
         return self.mnemonic.startswith("i")
 
+    @property
+    def is_mx(self) -> bool:
+        return self.scaling == MX
+
     def suffix_with(self, second: "Element") -> str | None:
-        """How an instruction that multiplies these two, unscaled, names them. None if there can be none."""
-        if self.block_scaled or second.block_scaled:
+        """Name two unscaled inputs as a matrix instruction does. None if no instruction could take both."""
+        if self.scaling or second.scaling:
             return None
         if {self.mnemonic, second.mnemonic} <= {"fp8", "bf8"}:
             return f"{self.mnemonic}_{second.mnemonic}"
@@ -35,17 +50,17 @@ ELEMENTS = {
         Element("f64", 64, "float64", "f64"),
         Element("xf32", 32, "float32", "xf32"),
         Element("i8", 8, "int8", "i8"),
-        Element("u4", 4, "uint4", "u4"),  # weights, whose groups each have a scale and a zero point
+        Element("u4", 4, "uint4", "u4", GROUPS),
         Element("i32", 32, "int32", "i32"),
         Element("fp8", 8, "float8_e4m3fn", "fp8", largest=448.0),
         Element("bf8", 8, "float8_e5m2", "bf8", largest=57344.0),
         Element("fp8_fnuz", 8, "float8_e4m3fnuz", "fp8", largest=240.0),
         Element("bf8_fnuz", 8, "float8_e5m2fnuz", "bf8", largest=57344.0),
-        Element("mxfp8", 8, "float8_e4m3fn", "fp8", block_scaled=True),
-        Element("mxbf8", 8, "float8_e5m2", "bf8", block_scaled=True),
-        Element("mxfp6", 6, "float6_e2m3fn", "fp6", block_scaled=True),
-        Element("mxbf6", 6, "float6_e3m2fn", "bf6", block_scaled=True),
-        Element("mxfp4", 4, "float4_e2m1fn", "fp4", block_scaled=True),
+        Element("mxfp8", 8, "float8_e4m3fn", "fp8", MX),
+        Element("mxbf8", 8, "float8_e5m2", "bf8", MX),
+        Element("mxfp6", 6, "float6_e2m3fn", "fp6", MX),
+        Element("mxbf6", 6, "float6_e3m2fn", "bf6", MX),
+        Element("mxfp4", 4, "float4_e2m1fn", "fp4", MX),
     )
 }
 

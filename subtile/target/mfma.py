@@ -67,7 +67,7 @@ def _f64(arch: Arch, element: Element) -> MmaAtom:
 
 def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
     atom = _square(side, 128, 8 if 8 in (first.bits, second.bits) else 4, "f8f6f4", first, second)
-    scaled = first.block_scaled or second.block_scaled
+    scaled = first.is_mx or second.is_mx
     codes = {"cbsz": FORMAT_CODES[first.mnemonic], "blgp": FORMAT_CODES[second.mnemonic]}
     # An 8-bit input is two runs, half of K apart.
     x, y = (

@@ -91,4 +91,4 @@ def _scaling(solution: Solution, key: str) -> Decoding:
         raise Infeasible("b", "u4 is for weights, which are A")
     if solution.layout["ab".index(key)] != "TN"["ab".index(key)]:
         raise Infeasible("layout", f"{element.name} needs its K contiguous", "TN")
-    return MxScales.of(solution, key) if element.block_scaled else GroupScales(solution.gate)
+    return MxScales.of(solution, key) if element.is_mx else GroupScales(solution.gate)

@@ -43,12 +43,12 @@ class UnitScales(Decoding):
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
-    if not any(each.storage.block_scaled for each in stored):
+    if not any(each.storage.is_mx for each in stored):
         return None
     if solution.layout != "TN":
         raise Infeasible("layout", "MX types need K contiguous in both inputs", "TN")
     a, b = (
-        each._replace(decoding=MxScales.of(solution, key) if each.storage.block_scaled else UnitScales())
+        each._replace(decoding=MxScales.of(solution, key) if each.storage.is_mx else UnitScales())
         for key, each in zip("ab", stored, strict=True)
     )
     return a, b

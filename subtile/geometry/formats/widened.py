@@ -29,7 +29,7 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
     if not on_vector_alu(solution):
         return None
     a, b = (each.storage for each in stored)
-    if a.block_scaled or b.block_scaled or "xf32" in (a.name, b.name):
+    if a.is_mx or b.is_mx or "xf32" in (a.name, b.name):
         raise Infeasible("mfma", "MX types and xf32 exist only in matrix instructions")
     if not a.suffix_with(b):
         raise Infeasible("b", f"{a.name} cannot be multiplied by {b.name}", a.name)

@@ -48,7 +48,7 @@ class Profile(NamedTuple):
         """Why this release cannot launch the solution correctly, if it cannot."""
         if solution.target not in self.targets:
             return f"this release does not support {solution.target}"
-        if ELEMENTS[solution.a].block_scaled or ELEMENTS[solution.b].block_scaled:
+        if ELEMENTS[solution.a].is_mx or ELEMENTS[solution.b].is_mx:
             return "this release's index has no block-scaled types"
         if solution.split_k > 1 and not self.splits_k:
             return "for split-K this release passes no strides of C and D"

@@ -15,9 +15,9 @@ from subtile.runtime.linear.weights.weight import (
 from subtile.runtime.mx import SCALE_TYPE, pack_bits
 from subtile.runtime.operands import element_of
 from subtile.runtime.views import View
-from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.target import ELEMENTS, MX, MX_BLOCK
 
-_BITS = {each.numpy: each.bits for each in ELEMENTS.values() if each.block_scaled}
+_BITS = {each.numpy: each.bits for each in ELEMENTS.values() if each.is_mx}
 
 
 class MicroscaledWeight(Weight):
@@ -42,7 +42,7 @@ class MicroscaledWeight(Weight):
         self._tensors = {"a": a, MX_A.name: scales}
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        x, a = self._require(arrays, "x", (*SIXTEEN_BIT_FLOATS, *_BITS)), element_of("w", self.dtype, True)
+        x, a = self._require(arrays, "x", (*SIXTEEN_BIT_FLOATS, *_BITS)), element_of("w", self.dtype, MX)
         if bits := _loose_bits(x):
             packed = pack_bits(x.host("packing x").reshape(1, tokens, self.k), bits)
             b = in_elements(View.of(packed).as_rows() or Tensor(), 8 / bits)
@@ -52,7 +52,7 @@ class MicroscaledWeight(Weight):
         if x.dtype.name in SIXTEEN_BIT_FLOATS:
             self._refuse(arrays, "scale_x", "x")
             return [Product({"a": a, "b": element_of("x", x.dtype)}, tensors)]
-        keys = {"a": a, "b": element_of("x", x.unpacked_dtype, True)}
+        keys = {"a": a, "b": element_of("x", x.unpacked_dtype, MX)}
         plain = self._block_scales(arrays, tokens, SCALE_TYPE.name, MX_BLOCK)
         products = [Product(keys | {"plain_scales": True}, tensors | {MX_B.name: plain})]
         if isinstance(codes := arrays["scale_x"].memory, np.ndarray):  # the host can suit gemm's kernels too
