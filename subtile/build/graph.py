@@ -273,6 +273,8 @@ def doit_tasks(dodo: str) -> dict[str, Any]:
         scheduler=get_var("scheduler", None),
         device=get_var("device", None) or "emulator",
         junit=Path(junit) if junit else None,
+        verify_sizes=sizes.split(",") if (sizes := get_var("size", None)) else (),
+        verify_seed=get_var("seed", None) or "0",
     )
     options = replace(options, jobs=min(request.jobs or options.jobs, MAX_JOBS))
     collect_garbage_rarely()

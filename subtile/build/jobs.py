@@ -140,12 +140,10 @@ def spell_out(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str,
     return texts
 
 
-def verify(
-    infos: list[KernelInfo], code_object: bytes, device: str, fragments: dict[str, str], only: str | None
-) -> list["Verdict"]:
+def verify(infos: list[KernelInfo], code_object: bytes, choices: dict[str, Any]) -> list["Verdict"]:
     from subtile.verify import verify_kernel
 
-    return [verify_kernel(info, code_object, device=device, fragments=fragments, only=only) for info in infos]
+    return [verify_kernel(info, code_object, **choices) for info in infos]
 
 
 def study(info: KernelInfo, code_object: bytes) -> bytes:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +26,13 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
 
 
+def parse_mnk(text: str) -> tuple[int, int, int]:
+    match = re.fullmatch(r"(\d{1,18})x(\d{1,18})x(\d{1,18})", text.strip().lower())
+    if not match:
+        raise SubtileError(f"{text!r} is not a size such as 4096x4096x1024 (MxNxK)")
+    return int(match[1]), int(match[2]), int(match[3])
+
+
 @dataclass(frozen=True)
 class Options:
     project: Path = Path()
@@ -39,6 +47,8 @@ class Options:
     kernels: tuple[str, ...] = ()  # patterns of the names to verify, report or write out; none means all
     sample: int | None = None  # how many of those to verify
     problem: str | None = None
+    verify_sizes: Sequence[str] = ()  # of further problems, each as MxNxK
+    verify_seed: str = "0"  # of every problem's values
     junit: Path | None = None
     package_version: str | None = None
     package_name: str | None = None
@@ -56,6 +66,12 @@ class Options:
                     raise SubtileError(f"unknown {kind} {value!r}: choose from {', '.join(known)}")
         if not 1 <= self.jobs <= MAX_JOBS:
             raise SubtileError(f"the number of jobs must be from 1 to {MAX_JOBS}, not {self.jobs}")
+        self.sizes_and_seed()
+
+    def sizes_and_seed(self) -> tuple[list[tuple[int, int, int]], int]:
+        if not re.fullmatch(r"\d{1,18}", self.verify_seed):
+            raise SubtileError(f"{self.verify_seed!r} is not a seed: give a whole number of up to 18 digits")
+        return sorted(set(map(parse_mnk, self.verify_sizes))), int(self.verify_seed)
 
     def includes(self, target: str) -> bool:
         return not self.targets or target in self.targets

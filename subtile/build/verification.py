@@ -37,6 +37,12 @@ class Verification:
             self.kernels = sorted(self.kernels, key=lambda kernel: digest(kernel.label))[
                 : self._options.sample
             ]
+        self._sizes, self._seed = self._options.sizes_and_seed()
+        for size in self._sizes:  # refused before any kernel runs
+            from subtile.verify.cases import sized
+
+            for kernel in self.kernels:
+                sized(kernel.info, size)
         self._selected = set(self.kernels)
         self._shards = {kernel.shard for kernel in self.kernels}
         self.checked: set[Kernel] = set()  # in this run
@@ -83,9 +89,13 @@ class Verification:
             jobs.verify,
             [kernel.info for kernel in kernels],
             code_object,
-            options.device,
-            self._stages.manifest.snapshot.fragments,
-            options.problem,
+            {
+                "device": options.device,
+                "fragments": self._stages.manifest.snapshot.fragments,
+                "only": options.problem,
+                "sizes": self._sizes,
+                "seed": self._seed,
+            },
             brief=len(self._pending) == 1,
         )
         for kernel, verdict in zip(kernels, verdicts, strict=True):
@@ -136,14 +146,19 @@ class Verification:
             platform.node() if device == "hip" else None,  # a pass on one machine's GPU is only that
             self._stages.generation.record(kernel).content,
             kernel.info,
+            self._sizes,
+            self._seed,
             [reach_parts(fragments.reaches[path]) for path in kernel.fragments],
         )
 
     def _failure(self, kernel: Kernel) -> str:
         options, verdict = self._options, self.verdicts[kernel]
+        size = str(verdict.failed_problem).removeprefix("size-")
         flags = {
             "--target": kernel.target,
             "--problem": verdict.failed_problem,
+            "--size": size if size != verdict.failed_problem else None,
+            "--seed": self._seed,
             "--device": options.device if options.device != "emulator" else None,
             "--llvm": options.llvm,
             "-C": options.project if options.project.absolute() != Path.cwd() else None,

@@ -4,6 +4,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
+from subtile.base.errors import SubtileError
+from subtile.build.options import parse_mnk
 from subtile.cli import common
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import Shape
@@ -40,10 +42,10 @@ def library_folder(arguments: Namespace) -> Path:
 
 
 def size(text: str) -> Shape:
-    match = re.fullmatch(r"(\d{1,18})x(\d{1,18})x(\d{1,18})", text.strip().lower())
-    if not match:
-        raise ArgumentTypeError(f"{text!r} is not a size such as 4096x4096x1024 (MxNxK)")
-    return int(match[1]), int(match[2]), int(match[3])
+    try:
+        return parse_mnk(text)
+    except SubtileError as error:
+        raise ArgumentTypeError(str(error)) from error
 
 
 def positive(text: str) -> int:

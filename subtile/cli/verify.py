@@ -12,6 +12,10 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("kernels", nargs="*", metavar="NAME", help="only these; shell patterns work")
     parser.add_argument("--problem", metavar="NAME", help="only this problem, as a failure names it")
     parser.add_argument("--sample", type=positive, metavar="N", help="only so many, the same on every run")
+    parser.add_argument(
+        "--size", action="append", dest="verify_sizes", metavar="MxNxK", help="also a problem of this size"
+    )
+    parser.add_argument("--seed", dest="verify_seed", metavar="N", help="draw other values for every problem")
     common.add_verify(parser)
     common.add_json(parser)
 

@@ -34,6 +34,7 @@ class Case(NamedTuple):
     epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
     variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
     random: bool = False  # real values and a bound, rather than small integers and exactness
+    seed: int = 0
     cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory
     one_launch: bool = False  # split-K as hipBLASLt launches it

@@ -1,30 +1,59 @@
 """The problems that a kernel is checked on. Each tests several things at once, to keep launches few."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import count
 from math import inf
 
 import numpy as np
 
+from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.contract.launch import launch_plan
+from subtile.contract.solution import Shape
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
-from subtile.runtime.problem import largest_ld, most_tiles, output_tiles
+from subtile.runtime.problem import Problem, ProblemType, broken_limit, largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
+_MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chose
 
-def cases(info: KernelInfo) -> list[Case]:
+
+def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> list[Case]:
     found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
+    found += (sized(info, size) for size in sorted(set(sizes)))
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
         found = adapt(info, found)
     turns = count()
     return [
-        fitted(info, case._replace(variant=next(turns)) if case.epilogue is None else case) for case in found
+        fitted(info, case._replace(variant=next(turns) if case.epilogue is None else case.variant, seed=seed))
+        for case in found
     ]
+
+
+def sized(info: KernelInfo, size: Shape) -> Case:
+    """Make the problem of a user's size. A size that cannot be run as given is refused."""
+    (m, n, k), solution = size, info.solution
+    text = f"{m}x{n}x{k}"
+    if not (m and n):
+        raise SubtileError(f"a problem of {text} has no result to check")
+    if max(m * n, m * k, n * k) > _MOST_ELEMENTS:
+        raise SubtileError(f"{text} is too large to verify: a matrix may have {_MOST_ELEMENTS:,} elements")
+    kind = ProblemType(solution.a, solution.b, solution.d, solution.layout, gate=solution.gate)
+    if reason := broken_limit(info, Problem.dense(kind, m, n, k)):
+        raise SubtileError(
+            f"{solution.name} for {solution.target} cannot run {text}: {reason}. "
+            "Choose another size, or name the kernels to verify"
+        )
+    dense = Case(f"size-{text}", m, n, k, spacing_a="dense", spacing_b="dense", spacing_d="dense")
+    return dense._replace(alpha=_shrinking_alpha(k), beta=-1)
+
+
+def _shrinking_alpha(k: int) -> float:
+    """Find a power of two that keeps sums of K small products within the range of any D."""
+    return 2.0 ** -(k.bit_length() // 2)
 
 
 def _random_alpha(info: KernelInfo, k: int) -> float:

@@ -25,7 +25,11 @@ _UNSET = b"\xff"
 class GroupTrial:
     def __init__(self, info: KernelInfo, case: Case) -> None:
         self._layout, self._case = abi.arguments(info.solution), case
-        self._trials = {at: Trial(info, each) for at, each in enumerate(case.members) if _has_tiles(each)}
+        self._trials = {
+            at: Trial(info, each._replace(seed=case.seed))
+            for at, each in enumerate(case.members)
+            if _has_tiles(each)
+        }
         first = next(iter(self._trials.values()))
         self.d, self.call = first.d, first.call
 

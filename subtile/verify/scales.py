@@ -27,7 +27,7 @@ class Scales:
     def __init__(self, array: ScaleArray, case: Case, batch: int, rows: int, solution: Solution) -> None:
         self._array, self._case, self._wide = array, case, ELEMENTS[solution.b].numpy
         self._rounds_weights = not solution.large_groups
-        self._seed = zlib.crc32(f"{case.name} {array.name}".encode())
+        self._seed = zlib.crc32(f"{case.name} {array.name} {case.seed}".encode())
         self.numbers, self._group = dict[str, float](), array.k_per_item
         if array == GROUPS_A:
             groups = [each for each in _GROUPS if each >= LARGE_GROUP or not solution.large_groups]

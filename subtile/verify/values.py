@@ -14,7 +14,10 @@ _FACTORS = np.array([0.5, 2, -1, 3], np.float32)
 
 class Values:
     def __init__(self, case: Case) -> None:
-        self.random, self._real = np.random.default_rng(zlib.crc32(case.name.encode())), case.random
+        self.random, self._real = (
+            np.random.default_rng([zlib.crc32(case.name.encode()), case.seed]),
+            case.random,
+        )
 
     def elements(self, element: str, shape: tuple[int, ...]) -> Array:
         dtype = np.dtype(ELEMENTS[element].numpy)

@@ -1,6 +1,6 @@
 """Run each case of a kernel and judge it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
+from subtile.contract.solution import Shape
 from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
@@ -43,11 +44,13 @@ def verify_kernel(
     device: str = "emulator",
     fragments: Mapping[str, str] | None = None,
     only: str | None = None,
+    sizes: Collection[Shape] = (),
+    seed: int = 0,
 ) -> Verdict:
     """Check a kernel up to its first failure. `fragments` has the source of its fragment files, by path."""
     solution = info.solution
     # A GPU cannot run two workgroups of a grid and skip the rest.
-    chosen = [case for case in cases(info) if device == "emulator" or not case.corners]
+    chosen = [case for case in cases(info, sizes, seed) if device == "emulator" or not case.corners]
     if only is not None:
         names = ", ".join(case.name for case in chosen)
         chosen = [case for case in chosen if case.name == only]

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from subtile.isa import op
+from subtile.isa import VCC, op
 
 
 def relu6(context):
-    limit = context.sgprs[0]
+    limit, clamped = context.sgprs[0], context.vgprs[0]
     yield op.s_mov_b32(limit, 6.0)
     for value in context.values:
-        yield op.v_med3_f32(value, value, 0.0, limit)
+        yield op.v_med3_f32(clamped, value, 0.0, limit)
+        yield op.v_cmp_o_f32(VCC, value, value)  # v_med3 turns a NaN into a number
+        yield op.v_cndmask_b32(value, value, clamped, VCC)
 
 
 # `subtile verify` applies this to its own f32 results, and expects the kernel to match.
