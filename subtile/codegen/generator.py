@@ -137,5 +137,5 @@ def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
 
 def _summary(planned: Plan) -> str:
     mma, output = planned.mma, planned.output
-    instruction = mma.op.mnemonic if mma.op else "the vector ALU"
+    instruction = mma.atom.mnemonic if mma.atom.on_matrix_unit else "the vector ALU"
     return f"Each wave computes {spell(output.wave_shape)}, as {spell(output.tiles)} tiles of {instruction}."

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, GUARDED_LOOP, LOOPS, PIPELINED, RegisterMap
 from subtile.isa import Register, s, v
+from subtile.target.gpus import ARCHS
 
 THREAD_ID = v(0)
 VECTOR_TEMPORARIES = v(1, 7)
-SCALAR_COUNT = 102
+SCALAR_COUNT = min(arch.sgprs for arch in ARCHS.values())  # what every kernel declares
 
 FIXED = RegisterMap("s")  # a kernel's arguments go in the gaps
 

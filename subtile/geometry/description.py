@@ -16,7 +16,7 @@ def describe(plan: Plan) -> dict[str, Any]:
         "name": plan.solution.name,
         "target": plan.solution.target,
         "instruction": {
-            "mnemonic": mma.op.mnemonic if mma.op else "none",
+            "mnemonic": mma.atom.mnemonic if mma.atom.on_matrix_unit else "none",
             "shape": spell(mma.shape),
             "sums": mma.atom.sums.name,
             "cycles": mma.cycles,

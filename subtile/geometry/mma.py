@@ -38,11 +38,6 @@ class Mma(NamedTuple):
     def cycles(self) -> int:
         return self.atom.cycles
 
-    @property
-    def op(self) -> MmaAtom | None:
-        """The matrix instruction, or None on the vector ALU."""
-        return self.atom if self.atom.on_matrix_unit else None
-
 
 def choose_mma(solution: Solution, formats: Formats) -> Mma:
     if on_vector_alu(solution):

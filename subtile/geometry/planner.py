@@ -126,7 +126,7 @@ def plan(solution: Solution) -> Plan:
     mma = choose_mma(solution, formats)
     waves_per_simd = ceil_div(prod(solution.wave_group), target.simds)
     share = target.vector_registers // waves_per_simd // target.register_granule * target.register_granule
-    allowed = min(share, target.addressable_registers + target.arch.agprs)
+    allowed = min(share, target.arch.vgprs + target.arch.agprs)
     wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
     accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * halves(solution)
     if accumulators >= allowed:
@@ -136,7 +136,7 @@ def plan(solution: Solution) -> Plan:
     in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_sums for each in formats)
     in_agprs &= solution.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
     agprs = min(accumulators, target.arch.agprs) if in_agprs else 0
-    vgprs = min(target.addressable_registers, (allowed - agprs) // 4 * 4)
+    vgprs = min(target.arch.vgprs, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
         if candidate.vgprs <= vgprs:
             return candidate

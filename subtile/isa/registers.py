@@ -2,17 +2,22 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 
 from subtile.base.errors import SubtileError
+from subtile.target.gpus import ARCHS
 
 
 class IsaError(SubtileError):
     """An instruction that the hardware would not run as written."""
 
 
-# File -> (its first bit in an effect mask, how many registers it has).
-_FILES = {"v": (0, 256), "a": (256, 256), "s": (512, 102), "special": (616, 8)}
-_FIRST_TOKEN = 624
+# Each file is as large as on any architecture. The passes hold a kernel to the registers that it declares.
+_SIZES = {file: max(getattr(arch, f"{file}gprs") for arch in ARCHS.values()) for file in "vas"} | {
+    "special": 8
+}
+*_STARTS, _FIRST_TOKEN = accumulate(_SIZES.values(), initial=0)
+_FILES = {file: (start, size) for (file, size), start in zip(_SIZES.items(), _STARTS, strict=True)}
 MAX_BUFFERS = 8
 
 
@@ -84,9 +89,9 @@ SPECIAL = {
 }
 VCC, EXEC, M0, SCC = (SPECIAL[name] for name in ("vcc", "exec", "m0", "scc"))
 
-AGPR_MASK = a(0, 256).mask
-VECTOR_MASK = v(0, 256).mask | AGPR_MASK
-SCALAR_FILE_MASK = s(0, 102).mask
+AGPR_MASK = a(0, _SIZES["a"]).mask
+VECTOR_MASK = v(0, _SIZES["v"]).mask | AGPR_MASK
+SCALAR_FILE_MASK = s(0, _SIZES["s"]).mask
 SCALAR_MASK = SCALAR_FILE_MASK | VCC.mask | EXEC.mask | M0.mask
 
 

@@ -32,7 +32,9 @@ class Arch:
 
     name: str
     wave_size: int
-    agprs: int  # accumulation registers that an instruction can name
+    vgprs: int  # the size of each register file, as one wave's instructions can name it
+    agprs: int
+    sgprs: int
     buffer_word: int  # the last word of a buffer descriptor, for untyped access with a range check
 
     # What it can run, and how it spells that.

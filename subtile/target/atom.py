@@ -132,15 +132,6 @@ class MmaAtom(NamedTuple):
         """Rows and columns of one block. A 4x4 MFMA has 16 blocks, and the other instructions one."""
         return min(self.m, self.n)
 
-    @property
-    def passes(self) -> int:
-        return self.cycles // PASS_CYCLES
-
-    @property
-    def names_formats(self) -> bool:
-        """One opcode serves several input types, and modifiers say which."""
-        return self.mnemonic.endswith("f8f6f4")
-
 
 def plain_lanes(rows: int, groups: int, k: int, bits: int, runs: int = 1) -> Lanes:
     """Lane i of each group holds row i."""

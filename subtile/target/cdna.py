@@ -94,7 +94,9 @@ def _descriptor(vgprs: int, agprs: int) -> dict[str, int]:
 CDNA3 = Arch(
     name="CDNA3",
     wave_size=64,
+    vgprs=256,
     agprs=256,
+    sgprs=102,
     buffer_word=0x00020000,
     opcode_sets=frozenset({"all", "cdna", "cdna3"}),
     sdwa=True,

@@ -32,8 +32,6 @@ class Target(NamedTuple):
     max_threads: int = 1024
     max_waves_per_simd: int = 8
     vector_registers: int = 512  # per lane and SIMD, shared by VGPRs and AGPRs
-    addressable_registers: int = 256  # of each kind
-    scalar_registers: int = 102
 
     @property
     def wave_size(self) -> int:

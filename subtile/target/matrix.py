@@ -6,9 +6,6 @@ from subtile.target import mfma, wmma
 from subtile.target.atom import MmaAtom
 from subtile.target.elements import ELEMENTS
 from subtile.target.gpus import TARGETS
-from subtile.target.mfma import FORMAT_CODES
-
-__all__ = ["FORMAT_CODES", "matrix_ops"]
 
 # Each gives its atoms for an architecture and a pair of types, best first.
 FAMILIES = (mfma.atoms, wmma.atoms)

@@ -82,7 +82,9 @@ def _padded_descriptor(vgprs: int, agprs: int) -> dict[str, int]:
 RDNA3_5 = Arch(
     name="RDNA3.5",
     wave_size=32,
+    vgprs=256,
     agprs=0,
+    sgprs=106,
     buffer_word=0x31004000,
     opcode_sets=frozenset({"all", "rdna", "rdna3", "rdna3.5"}),
     renames=_NAMES,

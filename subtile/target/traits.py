@@ -8,7 +8,7 @@ class Trait:
     SALU = 1 << 0
     SMEM = 1 << 1
     VALU = 1 << 2
-    MATRIX = MFMA = 1 << 3
+    MATRIX = 1 << 3
     VMEM = 1 << 4
     DS = 1 << 5
 

@@ -137,14 +137,14 @@ def result_row(planned, operand, row):
 
 def hardware_position(planned, operand, item):
     """The row, and the K within a step, that item number `item` of each lane is multiplied as."""
-    op, depth, lanes = planned.mma.op, planned.mma.depth, lanes_of(planned)
-    if op is None:
+    op, depth, lanes = planned.mma.atom, planned.mma.depth, lanes_of(planned)
+    if not op.on_matrix_unit:
         return (lanes // 8 if operand.axis else lanes % 8), spread(item, lanes)
     rows = op.shape[operand.axis ^ planned.solution.source_swap]
     # On RDNA3 a lane holds all of K, and the upper half of the wave repeats the lower.
     groups = 1 if planned.solution.target.startswith("gfx11") else len(lanes) // max(op.m, op.n)
     group, per_lane = lanes // rows % groups, op.k // groups
-    if op.names_formats and operand.element.bits == 8:
+    if op.mnemonic.endswith("f8f6f4") and operand.element.bits == 8:
         return lanes % rows, op.k // 2 * (item // 16) + 16 * group + item % 16
     # Narrow instructions of one step may take K in any order that A and B agree on. This is ours.
     return result_row(planned, operand, lanes % rows), depth * per_lane * group + item

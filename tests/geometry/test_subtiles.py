@@ -74,7 +74,7 @@ def test_global_and_local_shapes_are_independent():
 )
 def test_the_instruction_follows_from_types_and_tile(text, mnemonic, registers):
     mma = plan(solution(text)).mma
-    assert (mma.op.mnemonic, mma.a.registers) == (mnemonic, registers)
+    assert (mma.atom.mnemonic, mma.a.registers) == (mnemonic, registers)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_float_is_not_the_integer_that_it_equals():
     [
         (lambda: v(256), "v256 is outside v0 to v255"),
         (lambda: a(254, 4), r"a\[254:257\] is outside"),
-        (lambda: s(102), "outside s0 to s101"),
+        (lambda: s(106), "outside s0 to s105"),
         (lambda: v(-1), "outside"),
         (lambda: v(4, 2)[2], "has no registers 2"),
         (lambda: op.ds_read_b64(v(1, 2), v(0)), "must start on a multiple of 2"),
