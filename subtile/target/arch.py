@@ -50,6 +50,7 @@ class Arch:
     acquire: str = ""
 
     exact_sums: bool = True  # of float matrix instructions, wherever every partial sum fits
+    flushed_inputs: tuple[str, ...] = ()  # types whose subnormals those instructions take as 0
 
     # What the passes must add.
     counters: tuple[Counter, ...] = ()

@@ -120,6 +120,7 @@ CDNA2 = replace(
     name="CDNA2",
     opcode_sets=frozenset({"all", "cdna", "cdna2"}),
     renames=_CDNA2_NAMES,
+    flushed_inputs=("f16", "bf16"),
     cache_bits=CacheBits(
         load={"sc0": "", "sc1": "glc", "sc0 sc1": "glc", "nt": "glc slc"},
         store={"sc0": "", "sc1": "", "sc0 sc1": "", "nt": "glc slc"},

@@ -96,6 +96,7 @@ RDNA3_5 = Arch(
     ),
     cmpx_writes_mask=False,
     exact_sums=False,  # even small integers may be off in the 24th bit: ROCm/rocm-systems #12056
+    flushed_inputs=("bf16",),
     release="s_waitcnt vmcnt(0) \n s_waitcnt_vscnt null, 0",
     acquire="s_waitcnt vmcnt(0) \n s_waitcnt_vscnt null, 0 \n buffer_gl1_inv \n buffer_gl0_inv",
     counters=(
@@ -137,6 +138,7 @@ RDNA4 = replace(
     ),
     constant_soffset=False,
     exact_sums=True,
+    flushed_inputs=(),
     release="s_wait_loadcnt 0 \n s_wait_storecnt 0",
     acquire="s_wait_loadcnt 0 \n s_wait_storecnt 0 \n global_inv scope:SCOPE_DEV",
     counters=(

@@ -6,7 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from subtile import Unsupported
 from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, MX_A, group_words, pack_u4
+from subtile.contract.scale_range import scale_shift
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.call import Call, Tensor, launches
 from subtile.runtime.emulated import EmulatedDevice
@@ -80,6 +82,28 @@ class TestEveryCode:
             float
         )
         assert_are(weights_seen(target, "mxfp4", wide, pack_bits(codes, 4), mx_a=scales), exact, wide)
+
+
+@pytest.mark.parametrize(
+    ("target", "wide", "sizes"),
+    [("gfx90a", "f16", (2**-24, 2)), ("gfx942", "f16", (1, 2**15)), ("gfx942", "bf16", (2**-90, 2**122))],
+)
+def test_shifted_scales_keep_every_u4_weight(target, wide, sizes):
+    codes = np.tile(np.arange(K, dtype=np.uint8) % 16, (256, 1))
+    scales, zeros = np.resize(np.array(sizes, float), (256, 1)), np.arange(256)[:, np.newaxis] // 2 % 24
+    shift = scale_shift("u4", wide, target, scales)
+    words = group_words(np.ldexp(scales, shift).astype(ELEMENTS[wide].numpy), zeros)
+    groups = Tensor(GROUPS_A.layout(256, K).pack(words), 1)
+    seen = weights_seen(target, "u4", wide, pack_u4(codes), {GROUP_SHIFT: 5}, groups_a=groups)
+    np.testing.assert_array_equal(np.ldexp(seen.astype(float), -shift), (codes - zeros) * scales)
+
+
+def test_scales_that_no_shift_fits_are_refused():
+    scales = np.array([0, np.nan, 2**-24, 100], np.float16)
+    assert scale_shift("u4", "f16", "gfx942", scales) == 0
+    for target, far_apart in (("gfx90a", scales), ("gfx942", np.array([np.inf]))):
+        with pytest.raises(Unsupported, match="do not all fit f16"):
+            scale_shift("u4", "f16", target, far_apart)
 
 
 @pytest.mark.parametrize(
