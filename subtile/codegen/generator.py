@@ -1,9 +1,9 @@
 """From a solution to its assembly: plan, bind fragments to the plan, render, run the passes."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
+from subtile.base import memo
 from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.arguments import Arguments, argument_registers
@@ -34,8 +34,6 @@ from subtile.isa import Label, a, s, v
 from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
 
-REMEMBERED_PARTS = 256
-
 
 class Generator:
     """Renders kernels from the given texts of templates and fragment files. It reads no file itself.
@@ -46,10 +44,9 @@ class Generator:
     def __init__(self, templates: Mapping[str, str], fragments: Mapping[str, str]) -> None:
         self._templates = Templates(templates)
         self._user_fragments = UserFragments(fragments)
-        remember = lru_cache(maxsize=REMEMBERED_PARTS)
         self._loops = Loops(self._templates)
-        self._frame, self._whole_tile = remember(Frame), remember(WholeTile)
-        self._operations = remember(Operations)
+        self._frame, self._whole_tile = memo.per_kernel(Frame), memo.per_kernel(WholeTile)
+        self._operations = memo.per_kernel(Operations)
 
     def render(self, solution: Solution, *, named: bool = False) -> tuple[Assembly, ...]:
         """The solution's kernels, in the order of their launches. If `named`, registers have names."""

@@ -1,8 +1,9 @@
 """Parses the lines that templates spell out, each once."""
 
 import re
-from functools import cache, lru_cache
+from functools import cache
 
+from subtile.base import memo
 from subtile.isa import IsaError, Item, Register, op
 from subtile.isa.parser import Parser
 from subtile.isa.registers import lds_filled, lds_read, register
@@ -21,7 +22,7 @@ def parse_lines(lds_buffer: int | None, text: str) -> list[Item]:
     return [item for line in text.split("\n") if line for item in _parse_line(lds_buffer, line)]
 
 
-@lru_cache(maxsize=1 << 15)
+@memo.per_line
 def _parse_line(lds_buffer: int | None, line: str) -> list[Item]:
     if plain := _PLAIN_ACCESS.fullmatch(line):
         try:

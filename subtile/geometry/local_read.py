@@ -4,9 +4,9 @@ A *fragment* is one MMA tile's rows for one step of K, in the registers that the
 """
 
 from enum import Enum
-from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.geometry.arithmetic import LANE_BYTES, Index, power_of_two_factor
 from subtile.geometry.image import Field, Image, best_swizzle
 from subtile.target import Target
@@ -121,7 +121,7 @@ def swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, 
     return _swizzle_for(target, pattern, Image(0, 0, image.width, image.paired_rows))
 
 
-@lru_cache(maxsize=1024)
+@memo.per_kernel
 def _swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
     reads = local.reads(0, 0)
     width = reads[0].width

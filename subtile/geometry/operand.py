@@ -1,11 +1,11 @@
 """One input of the product: its subtiles, and its route from memory to the multiplier."""
 
 from dataclasses import dataclass, fields, replace
-from functools import lru_cache
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.contract.solution import DIRECT, Shape, Solution
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
 from subtile.geometry.direct_read import DirectRead, plain_operand, tiled_operand
@@ -167,7 +167,7 @@ def _check_direct(name: str, pins: Pins, k_contiguous: bool, mma: Mma) -> None:
         )
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def _route(
     target: str, operand: OperandPath, tile: WaveTile, pins: Pins, tiled: bool, depth: int, store_run: int
 ) -> OperandPath:

@@ -5,9 +5,9 @@ The epilogue works on one *portion* at a time: some of a lane's results, all in 
 at halving widths. Where results come in fours, lanes can trade half of two runs to get one of eight.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.geometry.arithmetic import LANE_BYTES, Index, divisors, power_of_two_factor
 from subtile.target.atom import ResultLayout
 
@@ -107,7 +107,7 @@ class Output(NamedTuple):
         return (group * self.mma.shape[axis] + within) * self.interleave[axis] + member
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def partition_output(
     mma: ResultLayout,
     tiles: tuple[int, int],

@@ -4,10 +4,10 @@ A read's address is a base, which depends on the lane, plus a constant. Reads sh
 addresses differ by the same amount in every lane. Without a swizzle they all do.
 """
 
-from functools import lru_cache
 from itertools import product, starmap
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.geometry.image import SWIZZLE_BYTES, Image
 from subtile.geometry.local_read import LocalRead, Read
 
@@ -60,4 +60,4 @@ def _residues(local: LocalRead, image: Image) -> set[tuple[int, int]]:
     return {(line + down, column + across) for line, column in starts[0] for down, across in starts[1]}
 
 
-read_bases = lru_cache(maxsize=4096)(ReadBases)
+read_bases = memo.per_piece(ReadBases)

@@ -4,10 +4,10 @@ A trip's instructions are counted from the plan, and charged to the units that t
 its rates. `benchmarks/speed_model.py` compares the result with the cycle model's replay of the real code.
 """
 
-from functools import lru_cache
 from math import gcd, hypot
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.base.rounding import ceil_div
 from subtile.contract.formats import USUAL_GROUP
 from subtile.contract.kernel import TripTime
@@ -41,7 +41,7 @@ class _Traffic(NamedTuple):
         return _Traffic(*map(sum, zip(self, other, strict=True)))
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def trip_time(
     target: Target, mma: Mma, a: Operand, b: Operand, pipeline: Pipeline | None, waves: int, passes: int
 ) -> TripTime:

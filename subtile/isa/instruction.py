@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Callable
 from copy import copy
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.isa.opcodes import CONSTANT, LABEL, Effects, Slot, Trait, effects_of
 from subtile.isa.registers import ALL_LDS, M0, SCALAR_MASK, UNNAMED_LDS, IsaError, Register
 
@@ -191,7 +192,7 @@ def _spell(operand: Operand) -> str:
     raise IsaError(f"{operand!r} is not an operand: give a register, a label, an int or a finite float")
 
 
-@lru_cache(maxsize=8192)
+@memo.per_piece
 def _traits_of_modifiers(mnemonic: str, modifiers: str) -> int:
     """Also refuses offsets that some target's assembler would truncate without a word."""
     family, traits = mnemonic.partition("_")[0], effects_of(mnemonic).traits
@@ -220,7 +221,7 @@ class _Opcodes:
         return _builder(mnemonic)
 
 
-@lru_cache(maxsize=1 << 16, typed=True)  # 2.0 equals 2, but is another operand
+@memo.per_line
 def _shared(mnemonic: str, mods: str, note: str, lds: int, *operands: Operand) -> Instruction:
     return Instruction(mnemonic, operands, mods, note, lds)
 
@@ -241,7 +242,7 @@ def barrier(lds: int = ALL_LDS, note: str = "") -> Instruction:
     return op.s_barrier(lds=lds, note=note)
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def await_(mask: int) -> Instruction:
     """Asks for these registers and tokens here, so that one wait serves many later uses. It has no code."""
     marker = _marker(Trait.AWAIT)
@@ -249,7 +250,7 @@ def await_(mask: int) -> Instruction:
     return marker
 
 
-@lru_cache(maxsize=256)
+@memo.per_kernel
 def loan_marks(loan: Borrowed) -> tuple[Instruction, Instruction]:
     """They stand before and after the borrower, and have no code. The first counts as a write."""
     begin, end = _marker(Trait.AWAIT | Trait.LOAN), _marker(Trait.AWAIT | Trait.LOAN)
@@ -258,7 +259,7 @@ def loan_marks(loan: Borrowed) -> tuple[Instruction, Instruction]:
     return begin, end
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def with_origin(instruction: Instruction, origin: int) -> Instruction:
     """A copy with one more trait, which tells the passes where it comes from."""
     marked = copy(instruction)

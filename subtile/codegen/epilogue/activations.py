@@ -1,9 +1,9 @@
 """Activation functions and their derivatives, applied in place. NaN survives each of them."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from math import e, log2, pi, sqrt
 
+from subtile.base import memo
 from subtile.codegen import scalars
 from subtile.codegen.code import Instructions
 from subtile.codegen.conversions import float_bits, in_fours
@@ -18,7 +18,7 @@ _FLAT = 100.0  # the sigmoid's slope is 0 beyond this, where x cubed might overf
 Chain = list[Instruction]
 
 
-@lru_cache(maxsize=256)
+@memo.per_kernel
 def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> Instructions:
     """`bounds` are the scalars that a clamp takes."""
     if kind == "relu":
@@ -34,7 +34,7 @@ def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> 
     return *(_gelu_constants() if kind == "gelu" else ()), *_interleaved(chains[kind], values, 4)
 
 
-@lru_cache(maxsize=256)
+@memo.per_kernel
 def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
     """It overwrites `at`. As in PyTorch, ReLU's is 0 at 0."""
     if kind == "relu":

@@ -4,9 +4,10 @@ The descriptor starts at the portion and ends with the last column that exists. 
 """
 
 from collections.abc import Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Any
 
+from subtile.base import memo
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
@@ -151,4 +152,4 @@ class Matrix:
         return [store, op.v_add_u32(offset, size, offset), *moves]
 
 
-matrix_of = lru_cache(maxsize=1024)(Matrix)  # kernels that differ only in other operations share its code
+matrix_of = memo.per_piece(Matrix)  # kernels that differ only in other operations share its code

@@ -4,9 +4,9 @@ Accumulators cannot be indexed, so each portion has a stub that copies its own i
 body serves them all. That keeps the epilogue small, however large the tile and however much it fuses.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.codegen import scalars
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.geometry.output import Output, Portion
@@ -33,7 +33,7 @@ class Portions(NamedTuple):
         return _stubs(self)[1]
 
 
-@lru_cache(maxsize=512)
+@memo.per_kernel
 def _stubs(loop: Portions) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
     portions, number, done = loop.output.portions(), scalars.PORTION_NUMBER, Label(f"{loop.name}s_done")
     body = Label(loop.name)

@@ -1,8 +1,8 @@
 """Binds the loops' fragments to a plan, under the names by which templates use them."""
 
-from functools import lru_cache
 from typing import Any
 
+from subtile.base import memo
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.mainloop.guarded_loop import GuardedLoop
 from subtile.codegen.mainloop.halves import Halves
@@ -18,7 +18,6 @@ from subtile.geometry import Plan
 from subtile.geometry.budget import FIRST_FREE
 from subtile.isa import v
 
-REMEMBERED_LOOPS = 256
 MOST_LANDING = 32  # registers: as many reads as LDS queues
 
 
@@ -27,8 +26,11 @@ class Loops:
 
     def __init__(self, templates: Templates) -> None:
         self._spelling = Spelling(templates)
-        remember = lru_cache(maxsize=REMEMBERED_LOOPS)
-        self._inputs, self._main, self._guarded = remember(Inputs), remember(MainLoop), remember(GuardedLoop)
+        self._inputs, self._main, self._guarded = (
+            memo.per_kernel(Inputs),
+            memo.per_kernel(MainLoop),
+            memo.per_kernel(GuardedLoop),
+        )
 
     def context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         spill = planned.spill if planned.output.all_accumulators > planned.agprs else 0

@@ -4,10 +4,10 @@ A descriptor starts at the tile and ends with the last line that exists, so miss
 Missing columns are switched off lane by lane. Neither depends on whether `soffset` is range-checked.
 """
 
-from functools import lru_cache
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
+from subtile.base import memo
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions, Place
@@ -152,12 +152,12 @@ class Prefetch(NamedTuple):
         return BufferLoad(chunk, staged, *address, write=write, place=load)
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def _lane_source(fill: GlobalRead, waves: tuple[int, ...], line: int, panel: int) -> tuple[Any, Any]:
     return fill.source(memory.wave_id(waves), memory.lane(fill.wave_size), line, panel)
 
 
-@lru_cache(maxsize=2048)
+@memo.per_piece
 def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
     source, ld = prefetch.source, symbol(prefetch.source.tensor.ld)
     line_bytes = None

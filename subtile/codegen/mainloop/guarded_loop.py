@@ -4,11 +4,12 @@ It loads through registers, where any alignment works, 16 bytes at a time and on
 do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
 """
 
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import pairwise, product
 from math import lcm, prod
 from typing import Any
 
+from subtile.base import memo
 from subtile.base.rounding import round_up
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
@@ -202,7 +203,7 @@ def _k_in_tile(source: LdsSource) -> Any:
     return symbol(scalars.K_IN_TILE, source.operand.tile_k + 1)
 
 
-@lru_cache(maxsize=1024)
+@memo.per_piece
 def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     offset, data = scalars.VECTOR_TEMPORARIES[6], dict(places)  # the reads between these loads may use v1
     ld, address, groups = symbol(source.tensor.ld), (offset, source.scalars.descriptor, 0), []
@@ -225,7 +226,7 @@ def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Regi
     return [*look_ups, *spelling.guarded_loads(source, groups)]
 
 
-@lru_cache(maxsize=1024)
+@memo.per_piece
 def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     code, fill, loaded, base_of = Code(), source.fill, 0, cache(source.write_base)
     for load, data in places:
@@ -245,7 +246,7 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
     return [await_(loaded), *spelling.guarded_writes(source, writes)]
 
 
-@lru_cache(maxsize=1024)
+@memo.per_piece
 def _patch(spelling: Spelling, source: LdsSource, k_multiple: int, staging: Register) -> tuple[Item, ...]:
     operand, chunk = source.operand, source.fill.chunk
     if k_multiple * operand.bits % (8 * chunk) == 0:

@@ -1,9 +1,9 @@
 """Reads of fragments from an operand's LDS image into the registers that the multiplier takes."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import FragmentReads, Join, LdsAccess
@@ -81,7 +81,7 @@ def set_selectors(values: Sequence[int]) -> Instructions:
     return tuple(op.s_mov_b32(scalars.SELECTORS[at], value, note=note) for at, value in enumerate(values))
 
 
-@lru_cache(maxsize=2048)
+@memo.per_piece
 def _addresses(reader: Reader) -> Instructions:
     route, operand = reader.route, reader.operand
     line, column = route.read.lane_position(

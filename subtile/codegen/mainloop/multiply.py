@@ -1,9 +1,9 @@
 """The accumulators, and the instruction that adds one product of fragments to them."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.codegen.code import Instructions
 from subtile.geometry.mma import Mma
 from subtile.isa import Instruction, Item, Register, a, op, v
@@ -25,7 +25,7 @@ class Accumulators(NamedTuple):
         return op.v_accvgpr_read_b32(into, source) if source.file == "a" else op.v_mov_b32(into, source)
 
 
-@lru_cache(maxsize=256)
+@memo.per_kernel
 def _clear(accumulators: Accumulators) -> Instructions:
     registers = map(accumulators.at, range(accumulators.total))
     return tuple(
@@ -98,7 +98,7 @@ class Multiplier(NamedTuple):
         return multiply
 
 
-@lru_cache(maxsize=512)
+@memo.per_piece
 def _follow(multiplier: Multiplier, recipe: Recipe) -> tuple[Item, ...]:
     multiply = multiplier.instruction()
     return tuple(multiply(item) if isinstance(item, Product) else item for item in recipe.items)

@@ -4,11 +4,12 @@ A tag's template spells the load, and passes it to `fetch`, which renders the fi
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+from subtile.base import memo
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
 from subtile.codegen.mainloop.global_reads import LdsSource, Prefetch
@@ -35,8 +36,8 @@ class TagLoads:
 class Spelling:
     def __init__(self, templates: Templates) -> None:
         self._templates = templates
-        self.fill = lru_cache(maxsize=1024)(self._fill)
-        self.read_subtile = lru_cache(maxsize=16384)(self._read_subtile)
+        self.fill = memo.per_piece(self._fill)
+        self.read_subtile = memo.per_block(self._read_subtile)
 
     def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
         """One operand's loads for one tile of the main loop."""

@@ -1,9 +1,9 @@
 """Mistakes that assemble without complaint and then give wrong results."""
 
-from functools import lru_cache
 from operator import or_
 
-from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, run_to_fixed_point
+from subtile.base import memo
+from subtile.codegen.passes.flow import Block, run_to_fixed_point
 from subtile.isa import M0, Instruction, IsaError, Register, Trait
 from subtile.isa.instruction import Borrowed
 from subtile.isa.registers import SCALAR_FILE_MASK, SCC, VECTOR_MASK, names_in
@@ -25,7 +25,7 @@ def check_blocks(blocks: list[Block], declared: int) -> None:
         run_to_fixed_point(blocks, 0, or_, _follow_loan, loan)
 
 
-@lru_cache(maxsize=REMEMBERED_BLOCKS)
+@memo.per_block
 def _survey(block: Block) -> tuple[int, tuple[Borrowed, ...]]:
     """The registers that the block uses, and the loans that end in it. Checks its carries on the way."""
     instructions = block.instructions

@@ -2,17 +2,17 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from operator import or_
 from typing import TypeVar
 
+from subtile.base import memo
 from subtile.isa import Instruction, IsaError, Item, Label, Trait
 
 State = TypeVar("State")
 Context = TypeVar("Context")
 _LEAVES = Trait.BRANCH | Trait.ENDS_FLOW
-REMEMBERED_BLOCKS = 4096
 
 
 class Block:
@@ -41,7 +41,7 @@ class Block:
         return "\n".join([item.text for item in self.items]) + "\n"
 
 
-block_of = lru_cache(maxsize=REMEMBERED_BLOCKS)(Block)
+block_of = memo.per_block(Block)
 
 
 def split_blocks(items: Sequence[Item]) -> list[Block]:

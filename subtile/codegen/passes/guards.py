@@ -4,11 +4,12 @@ For each guard the state holds the registers that are *hot*: written, and not ye
 cools them, it holds them by their age in vector instructions.
 """
 
-from functools import cache, lru_cache, reduce
+from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, block_of, run_to_fixed_point
+from subtile.base import memo
+from subtile.codegen.passes.flow import Block, block_of, run_to_fixed_point
 from subtile.isa import VCC, Instruction, Item, Trait, op
 from subtile.isa.instruction import mask_of
 from subtile.isa.registers import SCALAR_FILE_MASK, VECTOR_MASK, runs_in
@@ -50,7 +51,7 @@ def _join(first: Heat, second: Heat) -> Heat:
     return Heat(hot, first.read_by_valu | second.read_by_valu)
 
 
-@lru_cache(maxsize=REMEMBERED_BLOCKS)
+@memo.per_block
 def _insert_guards(block: Block, entry: Heat, arch: Arch) -> tuple[Block, Heat]:
     tracker, items = _Tracker(entry, arch.hazards.guards), list[Item]()
     for item in block.items:
@@ -118,7 +119,7 @@ def _settles(instruction: Instruction, guard: Guard) -> bool:
     return not guard.field or not int(str(instruction.operands[0]), 0) & guard.field
 
 
-@lru_cache(maxsize=4096)
+@memo.per_piece
 def _guard(mnemonic: str, field: int, reason: int) -> Instruction:
     names = [run.text for run in runs_in(reason)] + (["vcc"] if reason & VCC.mask else [])
     operands = [hex(_NO_WAIT & ~field)] if field else []

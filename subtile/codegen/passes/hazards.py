@@ -1,10 +1,11 @@
 """Inserts `s_nop` wherever an architecture's `WaitStates` ask for more instructions than lie between two."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
-from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, block_of, run_to_fixed_point
+from subtile.base import memo
+from subtile.codegen.passes.flow import Block, block_of, run_to_fixed_point
 from subtile.isa import EXEC, Instruction, Item, Trait, op
 from subtile.isa.instruction import mask_of
 from subtile.isa.registers import SCALAR_MASK, VECTOR_MASK
@@ -38,7 +39,7 @@ def _join(first: History, second: History) -> History:
     return History(first.recent | second.recent, (a | c, b | d), (kind, reads, writes))
 
 
-@lru_cache(maxsize=REMEMBERED_BLOCKS)
+@memo.per_block
 def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
     """The tests on masks and traits spare most instructions any call, since this loop is hot."""
     rules, items = _rules(arch), list[Item]()

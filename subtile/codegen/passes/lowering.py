@@ -11,10 +11,10 @@ An instruction is first expanded to ones that the architecture has, and each of 
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 
+from subtile.base import memo
 from subtile.codegen.passes.counts import spell_wait, written_counts
-from subtile.codegen.passes.flow import REMEMBERED_BLOCKS, Block, block_of
+from subtile.codegen.passes.flow import Block, block_of
 from subtile.isa import EXEC, VCC, Instruction, IsaError, Item, Register, Trait, await_, op, parse, s
 from subtile.isa.instruction import OFFSET, Operand, mask_of, with_origin
 from subtile.isa.registers import AGPR_MASK, low_half
@@ -33,7 +33,7 @@ def lower(blocks: list[Block], arch: Arch) -> list[Block]:
     return [block_of((op.s_mov_b32(WORKGROUP_ID, arch.workgroup_id, note="the workgroup's id"),)), *lowered]
 
 
-@lru_cache(maxsize=REMEMBERED_BLOCKS)
+@memo.per_block
 def _lower_block(block: Block, arch: Arch) -> Block:
     if _is_at_home(block, arch):
         return block
@@ -50,7 +50,7 @@ def _is_at_home(block: Block, arch: Arch) -> bool:
     return all(map(arch.has, {each.effects.name for each in block.instructions}))
 
 
-@lru_cache(maxsize=1 << 16)
+@memo.per_line
 def _lower(instruction: Instruction, arch: Arch) -> tuple[Instruction, ...]:
     try:
         parts = _expand(instruction, arch)

@@ -10,19 +10,14 @@ touch any: every barrier waits for it, and loads to LDS and DS accesses wait for
 """
 
 from collections.abc import Iterator
-from functools import cache, lru_cache, reduce
+from functools import cache, reduce
 from itertools import chain, zip_longest
 from operator import or_
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.codegen.passes.counts import Counts, spell_wait, written_counts
-from subtile.codegen.passes.flow import (
-    REMEMBERED_BLOCKS,
-    Block,
-    block_of,
-    innermost_loops,
-    run_to_fixed_point,
-)
+from subtile.codegen.passes.flow import Block, block_of, innermost_loops, run_to_fixed_point
 from subtile.isa import Comment, Instruction, Item, Trait
 from subtile.isa.registers import ALL_LDS, MAX_BUFFERS, UNNAMED_LDS, lds_filled, lds_read, runs_in
 from subtile.target import Arch
@@ -158,7 +153,7 @@ class _Counters:
         return reduce(or_, chain(*self.queues), self.scalar)
 
 
-@lru_cache(maxsize=REMEMBERED_BLOCKS)
+@memo.per_block
 def _insert_waits(block: Block, entry: Pending, arch: Arch) -> tuple[Block, Pending]:
     counters, items, drains = _Counters(entry, arch), list[Item](), list[tuple[Instruction, str]]()
     last_wait: tuple[int, int, Counts, int] = 0, -1, {}, 0  # its start and end in `items`, counts and reason
@@ -193,12 +188,12 @@ def _insert_waits(block: Block, entry: Pending, arch: Arch) -> tuple[Block, Pend
     return Block(finished, tuple(drains)) if drains else block_of(finished), counters.state()
 
 
-@lru_cache(maxsize=1 << 14)
+@memo.per_block
 def _wait(counts: tuple[tuple[int, int], ...], reason: int, arch: Arch) -> list[Instruction]:
     return spell_wait(dict(counts), arch, _explain(reason))
 
 
-@lru_cache(maxsize=1 << 14)
+@memo.per_block
 def _explain(reason: int) -> str:
     things = [run.text for run in runs_in(reason)]
     if reason & UNNAMED_LDS:

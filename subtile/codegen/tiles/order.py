@@ -1,8 +1,8 @@
 """The order in which workgroups take the tiles of D."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.labels import Items, skipped_if
@@ -25,7 +25,7 @@ class Tiles(NamedTuple):
     shape: tuple[int, int]
 
 
-@lru_cache(maxsize=1024)
+@memo.per_kernel
 def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
     """Consecutive ids run on different XCDs, so each XCD first gets a stretch of tiles, walked in bands."""
     (a, b), sizes, tile = scalars.OPERANDS, tiles[:3], tiles.shape
@@ -59,7 +59,7 @@ def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
     return (*items, *code.finish())
 
 
-@lru_cache(maxsize=256)
+@memo.per_kernel
 def _walk_bands(down: Register, across: Register, batches: Register, parts: int, xcds: int) -> Items:
     """Leaves the tile's row number, and its column number counted through all batches."""
     a, b = scalars.OPERANDS

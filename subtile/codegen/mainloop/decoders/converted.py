@@ -3,10 +3,10 @@
 The multiplies of a block are put in the order of that operand's dwords, so that each is converted once.
 """
 
-from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from subtile.base import memo
 from subtile.base.rounding import ceil_div
 from subtile.codegen.code import Instructions
 from subtile.codegen.mainloop.decoders.decoder import Decoder, Steps, blocks_of
@@ -44,7 +44,7 @@ class _Places(NamedTuple):
         return float(name) if "." in name else int(name, 0)
 
 
-@lru_cache(maxsize=1 << 14)
+@memo.per_block
 def _spelled(
     places: _Places, prepares: bool, loaded: int, results: int, scale: Register | None, byte: int
 ) -> Instructions:
