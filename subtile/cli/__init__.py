@@ -41,7 +41,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = _parser(words[0] if words else None).parse_args(words)
+        arguments = _parse(words)
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `subtile list | head`
@@ -61,16 +61,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+def _parse(words: list[str]) -> argparse.Namespace:
+    if not words or words[0] not in COMMANDS:
+        overview = _overview()
+        overview.parse_args(words)  # prints the help, the version or the mistake
+        overview.error("name a command first")
+    name, *rest = words
+    module_name, summary = COMMANDS[name]
+    module = import_module(f"{__name__}.{module_name}")
+    parser = argparse.ArgumentParser(prog=f"subtile {name}", description=summary, allow_abbrev=False)
+    module.configure(parser)
+    parser.set_defaults(run=module.run)
+    arguments, unplaced = parser.parse_known_args(rest)
+    if not unplaced:
+        return arguments
+    # Names and sizes may stand between flags, except in `run`, whose last words are another program's.
+    return parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
+
+
+def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="subtile", description="Build AMD GPU GEMM kernel libraries.")
     parser.add_argument("--version", action="version", version=f"subtile {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    # The others are needed only for the list of them, and each takes a millisecond.
-    for name in [chosen] if chosen in COMMANDS else COMMANDS:
-        module_name, summary = COMMANDS[name]
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name == chosen:
-            module = import_module(f"{__name__}.{module_name}")
-            module.configure(command)
-            command.set_defaults(run=module.run)
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
     return parser

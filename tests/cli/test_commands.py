@@ -78,6 +78,24 @@ def test_a_mistake_is_a_message(project, subtile, files, words, message):
     assert "Traceback" not in subtile.err
 
 
+@pytest.mark.parametrize(
+    ("command", "words", "key"),
+    [
+        ("tune", ["sweep.yaml", "1x1x1", "--widen", "2x2x2"], "sizes"),
+        ("select", ["1x1x1", "--all", "2x2x2"], "sizes"),
+        ("bench", ["1x1x1", "--repeats", "3", "2x2x2"], "sizes"),
+        ("verify", ["a", "-j1", "b"], "kernels"),
+        ("calibrate", ["a", "--afresh", "b"], "files"),
+        ("import-tensile", ["a", "-o", "specs", "b"], "files"),
+    ],
+)
+def test_names_and_sizes_may_follow_a_flag(command, words, key, monkeypatch):
+    seen = []
+    monkeypatch.setattr(f"subtile.cli.{COMMANDS[command][0]}.run", seen.append)
+    assert main([command, *words]) == 0
+    assert len(getattr(seen[0], key)) == 2
+
+
 def test_a_fragment_may_not_be_a_link_out_of_the_project(project, subtile):
     project.write({"specs/b.yaml": spec("fragments: {loop: link.py:f}")})
     Path("link.py").symlink_to(__file__)
