@@ -45,6 +45,7 @@ def convert_logic(logic: LogicFile, source: str) -> Conversion:
         raise Inexpressible(list(lost) or ["the file has no solutions"], len(logic.solutions))
     sizes, notes = preferred_sizes(logic, fits)
     notes += _hardware_notes(logic)
+    notes += (f"ignored the unknown key {key[:60]!r}" for key in logic.unknown_keys())
     changes = Counter(change for fit in fits.values() for change in fit.changes)
     exact = sum(not fit.changes for fit in fits.values())
     result = Conversion("", exact, len(fits) - exact, changes, lost, [*defaults.notes, *notes, _TUNING_NOTE])

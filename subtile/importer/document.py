@@ -5,7 +5,7 @@ cut from the text first, and the values are built straight from the parser's eve
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -38,8 +38,8 @@ def read_yaml(data: bytes) -> Any:
     return documents[0]
 
 
-def without_unread_keys(data: bytes, read: Iterable[str]) -> bytes:
-    """The text with blank lines in place of the solutions' other keys, so that line numbers hold.
+def without_unread_keys(data: bytes, unread: str) -> bytes:
+    """Blank the lines of the solutions' keys that match the pattern `unread`, so that line numbers hold.
 
     This only saves time. A key that holds an anchor stays, and so does all of a file with another layout.
     """
@@ -51,15 +51,15 @@ def without_unread_keys(data: bytes, read: Iterable[str]) -> bytes:
         solutions = data[first:last]
         if re.search(rb"\n%b-(?! \w+:)" % margin, solutions):
             break  # a solution in braces may have several keys on a line
-        cut = _unread_keys(margin, read).sub(lambda run: b"\n" * run[0].count(b"\n"), solutions, _MOST_CUTS)
+        cut = _runs_of(unread, margin).sub(lambda run: b"\n" * run[0].count(b"\n"), solutions, _MOST_CUTS)
         return data[:first] + cut + data[last:]
     return data
 
 
-def _unread_keys(margin: bytes, read: Iterable[str]) -> re.Pattern[bytes]:
-    """Matches a run of whole keys, each with the lines of its value."""
+def _runs_of(keys: str, margin: bytes) -> re.Pattern[bytes]:
+    """Match a run of whole keys, each with the lines of its value."""
     line = rb"\n%b  " % margin
-    key = rb"%b(?!(?:%b):)\w++:[^\n&]*+" % (line, "|".join(read).encode())
+    key = rb"%b(?:%b):[^\n&]*+" % (line, keys.encode())
     further_lines = rb"(?:%b[ -][^\n&]*+)*+" % line
     next_key = rb"(?=%b\w|\n%b- )" % (line, margin)
     return re.compile(rb"(?:%b%b%b){1,512}" % (key, further_lines, next_key))

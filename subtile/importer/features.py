@@ -52,7 +52,8 @@ _AXES = {1: "m", 2: "n", 3: ANY}  # of UseBias and UseScaleAlphaVec
 # Keys that Tensile derives from the others, that leave the result alone, or that matter only to a feature
 # or type that is checked by itself.
 _IMMATERIAL = re.compile(
-    r"Ind(ex|ices).*|NumIndices.*|TotalIndices|Tensor[01]|Tile.*|TLU.*|Assigned.*|Activation.*"
+    r"Ind(ex|ices).*|NumIndices.*|TotalIndices|Tensor[01]|Tile([AB]|AwareSelection)|TLU.*|Assigned.*"
+    r"|Activation(ComputeDataType|NoGuard|HPA)"
     r"|BetaOnlyUseBias|UseBeta|SilentHighPrecisionAccumulate|SupportUserArgs|DataTypeAmaxD|Int4EncodingA"
     r"|isMixMode|ComplexConjugate[AB]|Fp32toFp8SWClip|Fp8NoPackUpConversion"
 )

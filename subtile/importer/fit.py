@@ -40,13 +40,18 @@ class Technique(NamedTuple):
 
 TECHNIQUES = [
     Technique(
-        lambda it: it.stream_k,
+        lambda it: it.strategy == "StreamK",
         "Stream-K became one workgroup per tile",
         "was Stream-K",
         lambda it: {"stream_k": True},
     ),
     Technique(
-        lambda it: it.global_split_u < 0 and not it.stream_k,
+        lambda it: it.strategy not in ("None", "StreamK"),
+        "another TileProcessingStrategy became one workgroup per tile",
+        "TileProcessingStrategy was {0.strategy:.40}",
+    ),
+    Technique(
+        lambda it: it.global_split_u < 0 and it.strategy == "None",
         "automatic split-K became none",
         "split-K was automatic",
     ),
@@ -149,7 +154,7 @@ def read_shaping(tensile: TensileSolution, wave_size: int) -> Shaping:
         m, n = map(math.prod, zip(*factors, strict=True))
     else:
         raise SubtileError("MacroTile0 or MacroTile1 is missing, and cannot be derived")
-    split_k = 1 if tensile.stream_k else max(1, tensile.global_split_u)
+    split_k = max(1, tensile.global_split_u) if tensile.strategy == "None" else 1
     return Shaping((m, n, tensile.depth_u), (group[0], group[1]), mfma, split_k)
 
 

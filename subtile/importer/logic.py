@@ -10,11 +10,16 @@ from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.importer.document import read_yaml, without_unread_keys
+from subtile.importer.tuning_keys import TUNING_KEY
 
 # The list form, by position. Classic Tensile and TensileLite use the items after these differently.
 _LIST_FORM = {2: "ArchitectureName", 4: "ProblemType", 5: "Solutions", 7: "ExactLogic", 8: "RangeLogic"}
 _SHORTEST_LIST_FORM = 8
 _FIRST_DIALECT_ITEM = 11
+_IMMATERIAL = {  # keys of the file itself
+    *("MinimumRequiredVersion", "ScheduleName", "DeviceNames", "IndexOrder", "TileSelectionIndices"),
+    *("PerfMetric", "Library", "Fp16AltImpl", "Fp16AltImplRound"),
+}
 _CLASSIC_FLAGS = ("Fp16AltImpl", "Fp16AltImplRound")
 
 Extent = Annotated[int, Field(ge=1, le=4096)]
@@ -91,10 +96,24 @@ class TensileSolution(_Keys):
     global_split_u: int = Field(1, le=4096)
     local_split_u: int = 1
     stream_k: int = 0
+    stream_k_unshared: bool = Field(False, alias="StreamKForceDPOnly")
+    tile_processing_strategy: str | None = None
     custom_kernel_name: str | None = None
+
+    @property
+    def strategy(self) -> str:
+        """Name how tiles go to workgroups. `StreamK` is the older spelling of `TileProcessingStrategy`."""
+        older = ("DataParallel" if self.stream_k_unshared else "StreamK") if self.stream_k else "None"
+        return self.tile_processing_strategy or older
+
+
+_READ = [field.alias or to_pascal(name) for name, field in TensileSolution.model_fields.items()]
+_UNREAD = f"(?!(?:{'|'.join(_READ)}):)(?:{TUNING_KEY})"
 
 
 class LogicFile(_Keys):
+    model_config = ConfigDict(extra="allow")
+
     target: Annotated[str, AfterValidator(processor_of)] = Field(alias="ArchitectureName")
     compute_units: int | None = Field(None, alias="CUCount", ge=1, le=MOST_COMPUTE_UNITS)
     is_apu: bool | None = Field(None, alias="IsAPU")
@@ -113,10 +132,16 @@ class LogicFile(_Keys):
     def solution(self, position: int) -> TensileSolution:
         return _validated(TensileSolution, (self.default_solution or {}) | self.solutions[position])
 
+    def unknown_keys(self) -> list[str]:
+        """List the keys of the file and of its solutions that are set, and whose meaning we do not know."""
+        solutions = self.default_solution or {}, *self.solutions
+        given = {key for solution in solutions for key, value in solution.items() if value}
+        own = {key for key, value in (self.model_extra or {}).items() if value} - _IMMATERIAL
+        return sorted(own | {key for key in given - set(_READ) if not re.fullmatch(TUNING_KEY, key)})
+
 
 def read_logic(data: bytes) -> LogicFile:
-    read = [field.alias or to_pascal(name) for name, field in TensileSolution.model_fields.items()]
-    root = read_yaml(without_unread_keys(data, read))
+    root = read_yaml(without_unread_keys(data, _UNREAD))
     if isinstance(root, list) and any(
         isinstance(item, dict) and "OperationType" in item for item in root[:4]
     ):

@@ -52,10 +52,10 @@ def test_importing_again_is_harmless_and_an_edited_spec_is_never_replaced(run, t
 
 def test_unreadable_and_oversized_files_are_named(run, tmp_path, capsys, monkeypatch):
     assert main(["import-tensile", "absent.yaml", str(tmp_path), "-o", "specs"]) == 1
-    assert "absent.yaml: cannot read it" in capsys.readouterr().err
-    monkeypatch.setattr(files, "MAX_BYTES", 100)
+    assert "cannot read absent.yaml" in capsys.readouterr().err
+    monkeypatch.setattr(files, "LIMITS", files.LIMITS._replace(mebibytes=0))
     assert run({"x.yaml": logic()}) == 1
-    assert "holds at most" in capsys.readouterr().err
+    assert "more than the limit" in capsys.readouterr().err
     assert not (tmp_path / "specs").exists()
 
 

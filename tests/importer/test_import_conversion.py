@@ -163,6 +163,9 @@ def test_a_different_problem_is_refused_by_name(problem, words):
         (solution(GlobalSplitU=1000), "split-K dropped"),
         (solution(StreamK=3, GlobalSplitU=0, LocalSplitU=64), "LocalSplitU"),
         (solution(GlobalSplitU=-1), "automatic split-K"),
+        (solution(TileProcessingStrategy="DataParallel"), "one workgroup per tile"),
+        (solution(StreamK=3, StreamKForceDPOnly=1), "one workgroup per tile"),
+        (solution(TileProcessingStrategy="Tomorrow"), "one workgroup per tile"),
         (solution(CustomKernelName="mine"), "custom kernel"),
     ],
 )
@@ -177,6 +180,8 @@ def test_an_approximation_is_reported(tensile, change):
     ("tensile", "problem", "keys"),
     [
         (solution(StreamK=3, GlobalSplitU=0), {}, {"stream_k": True, "split_k": 1}),
+        (solution(TileProcessingStrategy="StreamK", GlobalSplitU=2), {}, {"stream_k": True, "split_k": 1}),
+        (solution(TileProcessingStrategy="None", GlobalSplitU=2), {}, {"stream_k": False, "split_k": 2}),
         (solution((32, 32, 128), (1, 1), LocalSplitU=2), {}, {"waves_k": 2}),
         (solution(GlobalSplitU=4), {"GroupedGemm": True}, {"grouped": "problems", "split_k": 1}),
         (solution(), {"DataType": files.F16, "DataTypeA": files.FP8_FNUZ}, {"a": "fp8_fnuz", "b": "f16"}),
@@ -186,6 +191,13 @@ def test_an_approximation_is_reported(tensile, change):
 def test_schedules_and_operand_formats_are_kept(tensile, problem, keys):
     found = only(logic([tensile], **problem))
     assert {key: getattr(found, key) for key in keys} == keys
+
+
+def test_an_unknown_key_is_reported_wherever_it_is_set():
+    solutions = [solution(StreamKTomorrow=1, Unset=0, WorkAssignment="StaticGrid")]
+    text = logic(solutions, form="mapping", defaults={"ByDefault": 2}, TileOrder=1) + "Novelty: 1\n"
+    unknown = [line.split("'")[1] for line in imported(text)[1].report if "unknown" in line]
+    assert unknown == ["TileOrder", "ByDefault", "Novelty", "StreamKTomorrow"]
 
 
 def test_a_feature_is_kept_on_a_target_with_few_registers():

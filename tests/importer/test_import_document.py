@@ -11,6 +11,7 @@ from subtile.importer.document import read_yaml, without_unread_keys
 from tests.importer.logic_files import logic, solution
 
 READ = ("DepthU", "MIWaveGroup")
+UNREAD = r"(?!DepthU:|MIWaveGroup:)\w+"
 KEYS = st.sampled_from([*READ, "Depth", "DepthUA", "ProblemType", "Name", "_A"])
 SHARED = st.sampled_from([[1, 2], {"DepthU": 1, "Name": 2}])  # dumped with an anchor, if drawn twice
 VALUES = st.recursive(
@@ -42,21 +43,21 @@ def test_cutting_unread_keys_changes_nothing_that_is_read(solutions, other, is_m
 
     root = {"A": 1, "Solutions": solutions, "Z": other}
     data = yaml.safe_dump(root if is_mapping else list(root.values()), **style).encode()
-    assert what_is_read(without_unread_keys(data, READ)) == what_is_read(data)
+    assert what_is_read(without_unread_keys(data, UNREAD)) == what_is_read(data)
 
 
 @pytest.mark.parametrize("form", ["list", "mapping"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_unread_keys_are_cut_and_lines_keep_their_numbers(form, line_end):
     data = logic([solution(LdsPadA=4, Nested={"A": [1]})], form=form).replace("\n", line_end).encode()
-    cut = without_unread_keys(data, READ)
+    cut = without_unread_keys(data, UNREAD)
     assert [word in cut for word in (b"LdsPadA", b"Nested", b"MIWaveGroup")] == [False, False, True]
     assert cut.count(b"\n") == data.count(b"\n")
 
 
 def test_a_solution_in_braces_is_left_whole():
     data = b"- 1\n- - A: 1\n  - {A: 1,\n    B: 2, DepthU: 3,\n    C: 4}\n"
-    assert without_unread_keys(data, READ) == data
+    assert without_unread_keys(data, UNREAD) == data
 
 
 def test_a_small_file_whose_aliases_stand_for_a_huge_table_is_refused_in_little_memory():
