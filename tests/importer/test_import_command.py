@@ -62,7 +62,7 @@ def test_unreadable_and_oversized_files_are_named(run, tmp_path, capsys, monkeyp
 def test_a_link_to_itself_is_named(run, tmp_path, capsys):
     (tmp_path / "loop.yaml").symlink_to("loop.yaml")
     assert main(["import-tensile", "loop.yaml", "-o", "specs"]) == 1
-    assert "loop.yaml: cannot read it" in capsys.readouterr().err
+    assert "cannot read loop.yaml" in capsys.readouterr().err
 
 
 def test_files_tuned_for_different_compute_units_stay_apart(run, tmp_path):
