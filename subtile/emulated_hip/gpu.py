@@ -20,6 +20,7 @@ Thing = TypeVar("Thing")
 
 HANDLERS: dict[str, Handler] = {}
 _DEFAULT_STREAMS = (0, 1, 2)  # null, hipStreamLegacy and hipStreamPerThread
+RELAXED = 2  # hipStreamCaptureModeRelaxed
 
 
 def provides(*functions: str) -> Callable[[Handler], Handler]:
@@ -39,6 +40,7 @@ def provides(*functions: str) -> Callable[[Handler], Handler]:
 class Thread:
     device: int = 0
     last_error: Status = Status.Success
+    capture_mode: int = 0  # hipStreamCaptureMode
     configurations: list[tuple[int, ...]] = field(default_factory=list)  # of `<<<...>>>`
 
 
@@ -47,6 +49,7 @@ class Stream:
     is_blocking: bool = True  # whether it takes turns with the null stream
     waiting: deque[Work] = field(default_factory=deque)
     captured: list[Work] | None = None  # while it is being captured
+    capture_id: int = 0  # of its latest capture
 
     def drain(self) -> None:
         while self.waiting:
@@ -111,6 +114,11 @@ class Gpu:
     def refuse_during_capture(self) -> None:
         if any(stream.captured is not None for stream in self._streams()):
             raise Failure(Status.StreamCaptureUnsupported, "this is not allowed while a stream is captured")
+
+    def refuse_unless_relaxed(self) -> None:
+        """Refuse a call that a thread may make during a capture only in the relaxed mode."""
+        if self.thread.capture_mode != RELAXED:
+            self.refuse_during_capture()
 
     def _streams(self) -> list[Stream]:
         return list(dict.fromkeys(thing for thing in self._things.values() if isinstance(thing, Stream)))

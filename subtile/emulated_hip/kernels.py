@@ -30,6 +30,7 @@ _MOST_STEPS = 20_000_000  # of one wave, before it is taken to be in an endless 
 @dataclass
 class Module:
     code_object: bytes
+    is_loaded: bool = True
 
     @cached_property
     def kernels(self) -> frozenset[str]:
@@ -87,6 +88,8 @@ def load_from_file(gpu: Gpu, out: int, name: int) -> None:
 
 @provides("hipModuleUnload")
 def unload(gpu: Gpu, module: int) -> None:
+    """As in HIP, this does not wait for the module's kernels."""
+    gpu.thing(module, Module).is_loaded = False
     gpu.destroy(module, Module)
 
 
@@ -221,6 +224,8 @@ def _launch(
         )
 
     def run() -> None:
+        if not function.module.is_loaded:
+            raise Failure(Status.LaunchFailure, f"the module of {function.name} was unloaded before it ran")
         with _failing_with(Status.LaunchFailure):
             if gpu.replay and function.is_the_programs:
                 identity = function.module.code_object, function.name, grid, block, lds

@@ -21,13 +21,13 @@ def _allocate(gpu: Gpu, out: int, size: int) -> int:
 
 @provides("hipMalloc", "hipMallocManaged", "hipExtMallocWithFlags")
 def allocate(gpu: Gpu, out: int, size: int) -> None:
-    gpu.refuse_during_capture()
+    gpu.refuse_unless_relaxed()
     _allocate(gpu, out, size)
 
 
 @provides("hipHostMalloc", "hipHostAlloc", "hipMallocHost")
 def allocate_pinned(gpu: Gpu, out: int, size: int) -> None:
-    gpu.refuse_during_capture()
+    gpu.refuse_unless_relaxed()
     gpu.arena.pinned.add(_allocate(gpu, out, size))
 
 
@@ -40,7 +40,7 @@ def allocate_in_stream(gpu: Gpu, out: int, size: int, stream: int) -> None:
 @provides("hipFree", "hipHostFree", "hipFreeHost")
 def free(gpu: Gpu, address: int) -> None:
     if address:
-        gpu.refuse_during_capture()
+        gpu.refuse_unless_relaxed()
         gpu.wait_for_all()
         gpu.arena.free(address)
         gpu.details = {"address": address}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from subtile.emulated_hip.errors import Failure, Status
-from subtile.emulated_hip.gpu import Gpu, Int, Stream, Work, provides
+from subtile.emulated_hip.gpu import RELAXED, Gpu, Int, Stream, Work, provides
 
 _NON_BLOCKING = 1
 _INSTRUCTIONS_PER_MILLISECOND = 1e6
@@ -106,7 +106,23 @@ def begin_capture(gpu: Gpu, handle: int) -> None:
         raise Failure(Status.StreamCaptureUnsupported, "the null stream cannot be captured")
     if stream.captured is not None:
         raise Failure(Status.IllegalState)
-    stream.captured = []
+    stream.captured, stream.capture_id = [], gpu.handle(None)
+
+
+@provides("hipThreadExchangeStreamCaptureMode")
+def exchange_capture_mode(gpu: Gpu, address: int) -> None:
+    (mode,) = gpu.program.get("I", address)
+    if mode > RELAXED:
+        raise Failure(Status.InvalidValue)
+    gpu.program.put("I", address, gpu.thread.capture_mode)
+    gpu.thread.capture_mode = mode
+
+
+@provides("hipStreamGetCaptureInfo")
+def describe_capture(gpu: Gpu, handle: int, status: int, capture_id: int) -> None:
+    is_capturing(gpu, handle, status)
+    if capture_id and (stream := gpu.thing(handle, Stream)).captured is not None:
+        gpu.program.put("Q", capture_id, stream.capture_id)
 
 
 @provides("hipStreamIsCapturing")
