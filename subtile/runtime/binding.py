@@ -21,6 +21,8 @@ class Binding:
     def __init__(self, request: Request, route: Route, entry: Entry) -> None:
         self._request, self._swapped = request, route.swapped
         self._problem, self._info = route.problem, entry.info
+        for operand, other in ((request.a, request.b), (request.b, request.a)):
+            operand.check_range(other.element, entry.info.solution.target)
         self._element = ELEMENTS[route.problem.kind.d]
         self._out = request.out or View.of(self._empty(np.dtype(self._element.numpy), swapped=False))
         self._check_overlaps()

@@ -25,7 +25,7 @@ from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
-from subtile.runtime.linear.weights import Weight, read_weight
+from subtile.runtime.linear.weights import Weight, prepare_weight
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, Request, prepare, read_request
 from subtile.runtime.routes import Route, choose_route
@@ -181,9 +181,7 @@ class Library:
         if isinstance(w, Weight):
             raise InvalidArgument("w is prepared already")
         arrays = Arrays(stream_handle(None, (w, scale, zero)), w=w, scale=scale, zero=zero)
-        weight = read_weight(arrays, self._device)
-        weight.prefers_tiled = tiled
-        return weight
+        return prepare_weight(arrays, self.target, self._device, tiled)
 
     def linear(
         self,

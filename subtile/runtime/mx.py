@@ -1,6 +1,7 @@
 """OCP microscaling (MX) on the host: quantizing floats, and packing narrow elements into bytes."""
 
 from math import lcm
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from subtile.runtime.call import Array
 from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import is_torch, view
 from subtile.target import ELEMENTS, MX_BLOCK
 
 SCALE_TYPE = np.dtype(ml_dtypes.float8_e8m0fnu)
@@ -16,7 +18,7 @@ _SCALE_NAN = 0xFF
 
 
 def quantize_mx(values: ArrayLike, element: str, axis: int = -1) -> tuple[Array, Array]:
-    """Elements and scales for `values`, in blocks of 32 along `axis`, which is K: -1 for A, -2 for B.
+    """Give elements and scales for `values`, in blocks of 32 along `axis`, which is K: -1 for A, -2 for B.
 
     By the OCP rule, a block's scale is the largest power of two not above its largest magnitude, divided by
     the largest power of two that the element type holds. Elements round to nearest even and saturate.
@@ -38,8 +40,8 @@ def quantize_mx(values: ArrayLike, element: str, axis: int = -1) -> tuple[Array,
 
 
 def dequantize_mx(elements: ArrayLike, scales: ArrayLike, axis: int = -1) -> Array:
-    """The float32 values that MX elements and their scales stand for."""
-    blocks, factors = _blocks(elements, axis), np.asarray(scales)
+    """Give the float32 values that MX elements and their scales stand for."""
+    blocks, factors = _blocks(elements, axis), _as_array("scales", scales)
     wanted = np.moveaxis(blocks[..., 0], -1, axis).shape
     if factors.dtype != SCALE_TYPE or factors.shape != wanted:
         raise InvalidArgument(
@@ -51,7 +53,7 @@ def dequantize_mx(elements: ArrayLike, scales: ArrayLike, axis: int = -1) -> Arr
 
 
 def pack_bits(elements: Array, bits: int) -> Array:
-    """The bytes of each row as a little-endian bit stream. Narrow types come one to a byte."""
+    """Pack each row into a little-endian bit stream. Narrow types come one to a byte."""
     codes = np.ascontiguousarray(elements).view(np.uint8)
     if bits >= 8:
         return codes
@@ -64,9 +66,34 @@ def pack_bits(elements: Array, bits: int) -> Array:
     return packed.reshape(*codes.shape[:-1], words.shape[-1] * group_bytes)
 
 
+def used_scales(pairs: Array, codes: Array) -> Array:
+    """List the distinct scales of the MXFP4 blocks that are not all zero. `pairs` are packed elements."""
+    counts = np.bincount(_codes_in_use(pairs, codes, _SCALE_NAN).ravel())
+    scales: Array = np.flatnonzero(counts).astype(np.uint8).view(SCALE_TYPE)
+    return scales
+
+
+def shifted_scales(pairs: Array, codes: Array, shift: int = 0) -> Array:
+    """Multiply MXFP4's scales by 2 ** shift. A block of zeros gets 1, since 0 times an overflow is NaN."""
+    shifted = _codes_in_use(pairs, codes + np.uint8(shift % 256), _SCALE_BIAS)
+    return np.where(codes == _SCALE_NAN, codes, shifted)
+
+
+def _codes_in_use(pairs: Array, codes: Array, otherwise: int) -> Array:
+    words = np.ascontiguousarray(pairs).view(np.uint64)  # two for each block
+    has_magnitude = (words[..., ::2] | words[..., 1::2]) & np.uint64(0x7777777777777777) != 0
+    return np.where(has_magnitude, codes, np.uint8(otherwise))
+
+
+def _as_array(name: str, values: ArrayLike) -> Array:
+    """Read a PyTorch tensor of any type and device, or whatever NumPy reads."""
+    tensor: Any = values
+    return view(name, tensor.cpu(), 0).host("MX") if is_torch(values) else np.asarray(values)
+
+
 def _blocks(values: ArrayLike, axis: int) -> Array:
     try:
-        array = np.asarray(values)
+        array = _as_array("values", values)
         array = array.astype(np.promote_types(array.dtype, np.float32))
         rows = np.moveaxis(array, axis, -1)
     except (TypeError, ValueError) as error:

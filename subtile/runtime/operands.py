@@ -6,9 +6,10 @@ import numpy as np
 
 from subtile.base.errors import Unsupported
 from subtile.contract.kernel import Tiling
+from subtile.contract.scale_range import scale_range
 from subtile.contract.tiled import TiledLayout, operand_layout, scale_layout
 from subtile.runtime.call import Array, Resident, Tensor
-from subtile.runtime.mx import SCALE_TYPE, pack_bits
+from subtile.runtime.mx import SCALE_TYPE, pack_bits, shifted_scales, used_scales
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS, MX, MX_BLOCK, Scaling
@@ -52,6 +53,9 @@ class StridedOperand:
     def tiled(self, tiling: Tiling) -> Tensor:
         return PackedOperand(self._name, self.view).tiled(tiling)
 
+    def check_range(self, other: str, target: str) -> None:
+        """Do nothing: an operand without scales is converted exactly."""
+
 
 class PackedOperand:
     """A copy of an operand in the forms that kernels read: K contiguous, bit-packed, scales swizzled.
@@ -65,12 +69,26 @@ class PackedOperand:
         self.element = element_of(name, view.dtype, MX if scales else None)
         self.batch, self.rows, self.k = view.shape
         self.reusable = reusable
-        self.scales = self._swizzled(name, scales) if scales else Tensor()
-        self._bits = ELEMENTS[self.element].bits
+        self._name, self._bits = name, ELEMENTS[self.element].bits
+        if scales and self.k % MX_BLOCK:
+            raise Unsupported(f"K = {self.k} is not a multiple of {MX_BLOCK}, which MX types need")
         elements = _without_repeats(view.host(f"packing {name}"))
         self._bytes = pack_bits(elements.copy(), self._bits)
         self.forms = {True: _tensor(self._bytes, max(self.k, 1), self.rows * self.k)}
         self._tiled: dict[Tiling, Tensor] = {}
+        self._used_scales = np.empty(0, SCALE_TYPE)
+        self.scales = self._swizzled(name, scales) if scales else Tensor()
+
+    def check_range(self, other: str, target: str) -> None:
+        """Raise if the kernel would convert an element to `other`, a 16-bit type that cannot hold it."""
+        if self.element == "mxfp4" and other in ("bf16", "f16"):
+            least, greatest = scale_range(self.element, other, target)
+            sizes = self._used_scales.astype(np.float64)
+            if (outside := sizes[(sizes < least) | (sizes > greatest)]).size:
+                raise Unsupported(
+                    f"scale_{self._name} has {outside[0]:.3g}, and beside {other} on {target} its values "
+                    f"must be from {least:.3g} to {greatest:.3g}; move a power of two into alpha"
+                )
 
     def tiled(self, tiling: Tiling) -> Tensor:
         if tiling not in self._tiled:
@@ -80,8 +98,6 @@ class PackedOperand:
         return self._tiled[tiling]
 
     def _swizzled(self, name: str, scales: View) -> Tensor:
-        if self.k % MX_BLOCK:
-            raise Unsupported(f"K = {self.k} is not a multiple of {MX_BLOCK}, which MX types need")
         layout = scale_layout(self.rows, self.k // MX_BLOCK)
         if scales.shape[1:] != layout.shape or scales.shape[0] not in (1, self.batch):
             wanted = layout.shape if name == "a" else layout.shape[::-1]
@@ -90,6 +106,8 @@ class PackedOperand:
                 f"and no batch axis but that of {name}"
             )
         codes = _without_repeats(scales.host(f"swizzling scale_{name}")).view(np.uint8)
+        if self.element == "mxfp4":
+            self._used_scales, codes = used_scales(self._bytes, codes), shifted_scales(self._bytes, codes)
         return _tensor(_packed(layout, codes), layout.padded_shape[1], layout.size)
 
 
@@ -97,7 +115,7 @@ Operand = StridedOperand | PackedOperand
 
 
 def tiled_bytes(tiling: Tiling, rows: int, k: int, bits: int) -> TiledLayout:
-    """A tiling of elements as a tiling of their packed bytes; a run is always whole bytes."""
+    """Restate a tiling of elements in their packed bytes; a run is always whole bytes."""
     return operand_layout(tiling._replace(run=tiling.run * bits // 8), rows, k * bits // 8)
 
 

@@ -38,7 +38,7 @@ class Arrays:
         return self[name]
 
     def floats(self, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
-        """Scales as f32. Those on the host may be a number, or floats of any width."""
+        """Give scales as f32. Those on the host may be a number, or floats of any width."""
         given = self[name]
         if given.shape not in shapes:
             raise InvalidArgument(f"{name} must be {meaning}; its shape is {given.shape}")
@@ -49,22 +49,41 @@ class Arrays:
             raise InvalidArgument(f"{name} must be float32, not {given.dtype}")
         return given
 
-    def rows(self, name: str, shape: tuple[int, int, int]) -> Tensor:
-        """The array, reshaped to (batch, rows, length), as a kernel reads it. It is copied if it must be."""
+    def typed(self, name: str, types: tuple[str, ...], of_w: np.dtype[Any]) -> View:
+        """Give an array that a weight of type `of_w` needs, in one of these types."""
+        if name not in self:
+            where = ", which prepare_weight takes" if name == "scale" else ""
+            raise InvalidArgument(f"w is {of_w}, so it needs {name}{where}")
+        if (found := self[name].unpacked_dtype).name not in types:
+            raise InvalidArgument(f"{name} must be {' or '.join(types)} for this w of {of_w}, not {found}")
+        return self[name]
+
+    def refuse(self, name: str, cause: str) -> None:
+        """Raise if `name` was given, since the type of the array `cause` leaves no use for it."""
+        if name in self:
+            raise InvalidArgument(f"{name} must be None when {cause} is {self[cause].unpacked_dtype}")
+
+    def row_major(self, name: str, shape: tuple[int, ...] | None = None) -> View:
+        """Give the array, perhaps reshaped, with contiguous rows. It is copied if it must be."""
         found = self[name]
-        if tensor := as_rows(found, shape):
-            return tensor
+        shape = shape or found.shape
+        if (reshaped := found.reshaped(shape)) and reshaped.batched().as_rows():
+            return reshaped
         if isinstance(found.memory, np.ndarray):
             found = View.of(found.memory.copy())
         elif is_torch(self.given[name]) and self.stream == torch_stream(self.given[name]):
             # On another stream, PyTorch could reuse the copy's memory before the kernel has read it.
             found = view(name, self.given[name].contiguous(), self.stream)
-        if tensor := as_rows(found, shape):
-            return tensor
+        if (reshaped := found.reshaped(shape)) and reshaped.batched().as_rows():
+            return reshaped
         raise Unsupported(f"{name} is on the GPU with strides {found.strides}; make it contiguous")
 
+    def rows(self, name: str, shape: tuple[int, int, int]) -> Tensor:
+        """Describe the array to a kernel, as (batch, rows, length)."""
+        return as_rows(self[name], shape) or self.row_major(name, shape).as_rows() or Tensor()
+
     def vectors(self, name: str, batch: int = 1) -> Tensor:
-        """The array as `batch` contiguous vectors."""
+        """Describe the array as `batch` contiguous vectors."""
         rows = self.rows(name, (batch, 1, prod(self[name].shape) // max(batch, 1)))
         return rows._replace(ld=0)
 

@@ -55,7 +55,8 @@ class LinearRequest:
         self._staged: Array | None = None
 
     def choose(self, selector: Selector, name: str | None, **keys: Any) -> tuple[Product, Entry]:
-        """`keys` are further ones of the `ProblemType`."""
+        """Choose a product and its kernel. `keys` are further ones of the `ProblemType`."""
+        self.weight.check_target(selector.index.target)
         refusals = []
         for product in self._products:
             problem = self._problem(product, keys)
@@ -74,7 +75,7 @@ class LinearRequest:
         )
 
     def call(self, product: Product, result: Any) -> Call:
-        """`result` is `out`, or else a new array of `shape` and `dtype`."""
+        """Describe the GEMM. `result` is `out`, or else a new array of `shape` and `dtype`."""
         self.arrays.given["out"] = result
         d = self._out if self._has_out else self._as_result(self.arrays["out"])
         if d is None:
@@ -87,7 +88,7 @@ class LinearRequest:
         return Call(*sizes, product.alpha, 0.0, tensors, numbers={**self._numbers, **product.numbers})
 
     def finish(self) -> None:
-        """Delivers a result that went through a copy."""
+        """Deliver a result that went through a copy."""
         if self._staged is not None:
             self.arrays["out"].host("copying the result")[...] = self._staged
 
@@ -100,7 +101,7 @@ class LinearRequest:
         return Problem(kind, *sizes, *lds, prod(self.arrays["x"].shape[:-1]) if keys else 0)
 
     def _result_type(self) -> str:
-        """x's. Where that is narrower than 16 bits, `out` or `residual` may ask for another than bf16."""
+        """Give x's type. Where that is under 16 bits, give that of `out` or `residual`, or else bf16."""
         x = self.arrays["x"].dtype
         if x.itemsize > 1:
             return type_among("x", x, BIAS_TYPES)
@@ -130,7 +131,7 @@ class LinearRequest:
         return found
 
     def _checked_out(self) -> Tensor | None:
-        """`out` as a kernel writes it, or None if the result must go through a copy."""
+        """Describe `out` to a kernel, or give None if the result must go through a copy."""
         out = writable("out", self._like_result("out"), self.shape)
         tensor = self._as_result(out)
         others = {name: each for name, each in self.arrays.views.items() if name != "out"}

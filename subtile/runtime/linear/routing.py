@@ -40,7 +40,7 @@ class Routing:
 
     @property
     def keys(self) -> dict[str, Any]:
-        """Of the `ProblemType`."""
+        """Give the keys that routing adds to the `ProblemType`."""
         return {"grouped": "experts", "column_scale": "row_scale" in self._arrays}
 
     def added_to(self, call: Call) -> Call:
@@ -52,7 +52,7 @@ class Routing:
         return call._replace(batch=self._experts, tensors={**call.tensors, **own}, numbers=numbers)
 
     def _integers(self, name: str, length: int, meaning: str) -> Array | None:
-        """Its values, unless it is on the GPU."""
+        """Check an array of indices, and give its values unless it is on the GPU."""
         found = self._arrays.shaped(name, [(length,)], meaning)
         if found.dtype != np.int32:
             raise InvalidArgument(f"{name} must be int32, not {found.dtype}")

@@ -110,12 +110,22 @@ def test_a_repeated_call_is_replayed_with_its_own_arrays(hip, gpu, full_calls, k
 
 def test_a_tiled_kernel_gets_one_copy_of_each_weight(hip, gpu, full_calls):
     x, first, second = (integers((40, 72), F16, seed=seed) for seed in range(3))
-    weights = [(gpu.prepare_weight(hip.array(w)), w) for w in (first, second)]
+    weights = [(gpu.prepare_weight(w), w) for w in (first, second)]
     for weight, w in weights * 2:
         y = gpu.linear(hip.array(x), weight, solution=NAMES["f16 tiled"])
         hip.DeviceSynchronize()
         assert_exact(contents(y), layer(x, w))
-    assert (hip.counts["uploads"], len(full_calls)) == (2, 3)
+    assert (hip.counts["uploads"], len(full_calls)) == (4, 3)
+
+
+def test_a_tiled_kernel_sees_a_change_to_a_shared_weight(hip, gpu):
+    x, w = integers((5, 72), F16), hip.array(integers((40, 72), F16))
+    weight = gpu.prepare_weight(w, tiled=True)
+    for seed in range(3):
+        w.contents[...] = integers((40, 72), F16, seed=seed)
+        y = gpu.linear(hip.array(x), weight, solution=NAMES["f16 tiled"])
+        hip.DeviceSynchronize()
+        assert_exact(contents(y), layer(x, w.contents))
 
 
 def test_a_call_that_differs_is_not_replayed(hip, gpu, full_calls):

@@ -1,13 +1,19 @@
 """Each quantized format against its values, on the emulator and from arrays on the GPU."""
 
+import copy
+import gc
+import pickle
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import subtile
-from tests.runtime.kernels import BF16, E8M0, FP4, FP8, integers
+from tests.runtime.kernels import BF16, E8M0, FP4, FP8, assert_exact, integers, solution
 from tests.runtime.linear.layers import assert_close, layer
 from tests.runtime.linear.quantized import CASES, F16, INT4, UINT4, block_fp8, int4, mxfp4, powers
+from tests.support import build_library
 
 ON_SHARED_KERNELS = ["int4", "uint4", "int4 with zeros", "mxfp4", "mxfp4 x mxfp4", "block fp8", "fp8 x bf16"]
 
@@ -87,3 +93,75 @@ def test_a_wrong_weight_is_named(quantized, weight, message):
 def test_wrong_tokens_are_named(quantized, case, x, scale_x, message):
     with pytest.raises(ValueError, match=message):
         quantized.linear(x, quantized.prepare_weight(*case.weight), scale_x=scale_x)
+
+
+@pytest.fixture(scope="module")
+def four_bits(tmp_path_factory):
+    """Kernels for 4-bit weights, on a target that keeps subnormal f16 and on one that flushes it."""
+    kernels = [
+        solution(a, wide, b=wide, tile=(16, 16, 64), target=target)
+        for a in ("u4", "mxfp4")
+        for wide, target in (("f16", "gfx90a"), ("f16", "gfx950"), ("bf16", "gfx950"))
+    ]
+    return partial(subtile.Library.open, build_library(tmp_path_factory.mktemp("four bits"), kernels))
+
+
+@pytest.mark.parametrize(
+    ("target", "x", "w", "scale"),
+    [
+        ("gfx90a", F16(1000), INT4(1), F16(3e-5)),
+        ("gfx90a", F16(1024), FP4(0.5), E8M0(2.0**-14)),
+        ("gfx950", F16(2**-12), INT4(7), F16(60000)),
+        ("gfx950", BF16(2.0**-100), INT4(3), BF16(2.0**122)),
+        ("gfx950", BF16(2.0**100), INT4(3), BF16(2.0**-130)),
+        ("gfx950", F16(2**-10), FP4(6), E8M0(2.0**16)),
+        ("gfx90a", F16(1), FP4(0), E8M0(2.0**16)),
+        ("gfx950", F16(1024), FP4(6), E8M0(2.0**-30)),
+        ("gfx950", BF16(2.0**-100), FP4(6), E8M0(2.0**127)),
+    ],
+    ids=str,
+)
+def test_weights_that_their_type_cannot_hold_keep_their_value(four_bits, target, x, w, scale):
+    lib = four_bits(target)
+    y = lib.linear(np.full((1, 32), x), lib.prepare_weight(np.full((16, 32), w), np.full((16, 1), scale)))
+    np.testing.assert_allclose(y.astype(float), 32 * float(x) * float(w) * float(scale), rtol=2**-8)
+
+
+def test_scales_too_far_apart_for_a_type_are_refused_for_it(four_bits):
+    lib, w = four_bits("gfx950"), np.ones((2, 32), FP4)
+    scale = np.array([[2.0**-30], [2.0**20]], E8M0)
+    weight = lib.prepare_weight(w, scale)
+    assert_exact(lib.linear(np.ones((1, 32), BF16), weight), 32 * scale.T.astype(float))
+    with pytest.raises(subtile.Unsupported, match=r"too far apart .* float16"):
+        lib.linear(np.ones((1, 32), F16), weight)
+    with pytest.raises(subtile.Unsupported, match=r"scale_a has 9\.31e-10"):
+        lib.gemm(w, np.ones((32, 1), F16), scale_a=scale)
+    assert not four_bits("gfx90a").gemm(np.zeros((2, 32), FP4), np.ones((32, 1), F16), scale_a=scale).any()
+    with pytest.raises(subtile.Unsupported, match="scales run from"):
+        lib.prepare_weight(w.astype(INT4), np.array([[1], [np.inf]], BF16))
+    with pytest.raises(subtile.Unsupported, match="prepare it for gfx90a"):
+        four_bits("gfx90a").linear(np.ones((1, 32), F16), lib.prepare_weight(w, scale[[0, 0]]))
+
+
+@pytest.mark.parametrize("k", [64, 128])
+def test_a_small_fp8_weight_with_one_scale_is_also_one_block(quantized, k):
+    w, x, scale = integers((9, k), FP8, seed=1), integers((5, k), FP8), np.full((1, 1), 0.5, np.float32)
+    weight, scale_x = quantized.prepare_weight(w, scale), powers((5, 1), np.float32)
+    assert_close(quantized.linear(x.astype(BF16), weight), layer(x, w) / 2)
+    if k == 128:  # the library's only kernel for two fp8 inputs is block-scaled
+        assert_close(quantized.linear(x, weight, scale_x=scale_x), layer(x, w) / 2 * scale_x)
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda weight: pickle.loads(pickle.dumps(weight))])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_copy_of_a_weight_outlives_it_and_its_arrays(hip, quantized_layers, copied, is_shared):
+    gpu, case = (
+        subtile.Library.open(quantized_layers, device="hip"),
+        CASES["fp8 x bf16"](BF16, (5,), (9,), 64),
+    )
+    arrays = [hip.array(each) if is_shared else each for each in case.weight]
+    twin = copied(gpu.prepare_weight(*arrays))
+    for each in arrays:
+        getattr(each, "contents", each)[...] = 0
+    gc.collect()
+    assert_close(gpu.linear(case.x, twin), layer(case.real_x, case.real_w))

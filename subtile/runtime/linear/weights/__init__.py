@@ -1,5 +1,7 @@
 """The formats of weights. A new one is a subclass of `Weight`, and a place in `FORMATS`."""
 
+import numpy as np
+
 from subtile.base.errors import Unsupported
 from subtile.runtime.call import Device
 from subtile.runtime.linear.arrays import Arrays
@@ -8,23 +10,46 @@ from subtile.runtime.linear.weights.channel_scaled import ChannelScaledWeight
 from subtile.runtime.linear.weights.int4 import Int4Weight
 from subtile.runtime.linear.weights.microscaled import MicroscaledWeight
 from subtile.runtime.linear.weights.plain import PlainWeight
-from subtile.runtime.linear.weights.weight import Product, Weight
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, host_array
 from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import View
 
-__all__ = ["Product", "Weight", "read_weight"]
+__all__ = ["FORMATS", "Format", "Packed", "Product", "Weight", "pack_weight", "prepare_weight", "read_weight"]
 
 # The first that takes a weight decides.
-FORMATS: tuple[type[Weight], ...] = (
-    PlainWeight, Int4Weight, MicroscaledWeight, BlockScaledWeight, ChannelScaledWeight,
-)  # fmt: skip
+FORMATS: dict[str, type[Weight]] = {
+    each.kind: each
+    for each in (PlainWeight, Int4Weight, MicroscaledWeight, BlockScaledWeight, ChannelScaledWeight)
+}
 
 
-def read_weight(arrays: Arrays, device: Device | None = None) -> Weight:
-    """With a device, it is prepared for many calls there."""
+def pack_weight(arrays: Arrays, target: str = "", device: Device | None = None) -> Packed:
+    """Pack `w`, with any `scale` and `zero`. Arrays that are already in order are not copied."""
     w = arrays["w"]
     if len(w.shape) not in (2, 3):
         raise InvalidArgument(f"w must be (N, K), or (E, N, K) for E experts, not {w.shape}")
-    for each in FORMATS:
+    for each in FORMATS.values():
         if each.takes(arrays):
-            return each(arrays, device)
+            return each.pack(arrays, target, lambda name: host_array(arrays[name], device, arrays.stream))
     raise Unsupported(f"w is {w.dtype}, which is no format of weight")
+
+
+def read_weight(arrays: Arrays) -> Weight:
+    """Take a call's own `w` as it is, for that call."""
+    packed = pack_weight(arrays)
+    return FORMATS[packed.format.kind](packed)
+
+
+def prepare_weight(arrays: Arrays, target: str, device: Device, tiled: bool) -> Weight:
+    """Make a weight for many calls, which copies the host's arrays and shares the GPU's."""
+    packed = pack_weight(arrays, target, device)
+    given = [each.memory for each in arrays.views.values() if isinstance(each.memory, np.ndarray)]
+
+    def own(array: View) -> View:
+        memory = array.memory
+        is_callers = isinstance(memory, np.ndarray) and any(np.may_share_memory(memory, x) for x in given)
+        return View.of(np.array(memory, order="C")) if is_callers else array
+
+    weight = FORMATS[packed.format.kind](packed.map(own), device, arrays.stream)
+    weight.prefers_tiled = tiled and packed.w.on_host  # a shared one would be tiled again for each call
+    return weight

@@ -1,15 +1,18 @@
 """8-bit elements with one f32 scale, or one for each row. The epilogue applies it, and that of x."""
 
+from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from subtile.contract.solution import ANY
-from subtile.runtime.call import Tensor
+from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
+from subtile.contract.solution import ANY, BLOCK
+from subtile.runtime.call import Array, Tensor
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, SIXTEEN_BIT_FLOATS, Product, Weight
+from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, Format, Packed, Product, Weight
 from subtile.runtime.operands import element_of
+from subtile.runtime.views import View
 
 
 class _Scales(NamedTuple):
@@ -19,57 +22,74 @@ class _Scales(NamedTuple):
 
 
 class ChannelScaledWeight(Weight):
+    kind = "channel"
+
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:
         return arrays["w"].dtype.name in ("int8", *EIGHT_BIT_FLOATS)
 
-    def _store(self, arrays: Arrays) -> None:
-        self._refuse(arrays, "zero")
-        self._scales = self._of_weight(arrays) if "scale" in arrays else None
-        self._a = self._matrices(arrays, "w")
+    @classmethod
+    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+        arrays.refuse("zero", "w")
+        w, format = arrays.row_major("w"), Format(cls.kind, element_of("w", arrays["w"].dtype))
+        if "scale" not in arrays:
+            return Packed(format, w)
+        experts, rows = w.shape[:-2], w.shape[-2]
+        for_all, for_each = [(), (1,), (1, 1)], [experts, (*experts, 1), (*experts, 1, 1)]
+        for_rows = [(*experts, rows), (*experts, rows, 1)]
+        meaning = f"one value{' for each expert' * len(experts)}, or one for each row: {for_rows[0]}"
+        given = arrays.floats("scale", for_all + for_each + for_rows, meaning)
+        batch = 1 if given.shape in for_all else prod(experts)
+        is_uniform = prod(given.shape) == batch
+        scale = arrays.row_major("scale", (batch, 1, 1 if is_uniform else rows))
+        if is_uniform and isinstance(scale.memory, np.ndarray):  # as a vector, it suits more kernels
+            scale = View.of(scale.memory.repeat(rows, axis=2))
+        return Packed(format._replace(is_uniform=is_uniform), w, scale)
+
+    def _scale_shapes(self) -> list[tuple[int, ...] | None]:
+        lengths = (self.rows, 1) if self.format.is_uniform else (self.rows,)
+        return [None, *((batch, 1, length) for batch in (1, self.batch) for length in lengths)]
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        x = self._tokens(arrays, tokens, *SIXTEEN_BIT_FLOATS, self.dtype.name)
+        x = self._tokens(arrays, tokens, *self.format.wide_types, self.dtype.name)
         if arrays["x"].dtype != self.dtype:
-            self._refuse(arrays, "scale_x", "x")
-        scales, alpha = {"a": self._scales} if self._scales else {}, 1.0
+            arrays.refuse("scale_x", "x")
+        scales, alpha = {}, 1.0
+        if own := self.packed.scale:
+            scales["a"] = _Scales(self._scales(0), self.format.is_uniform, own.shape[2] == self.rows)
         if "scale_x" in arrays:
             leading = arrays["x"].shape[:-1]
             shapes = [(), (1,), (1, 1), (tokens,), (tokens, 1), leading, (*leading, 1)]
             given = arrays.floats("scale_x", shapes, f"one value, or one for each of {tokens} tokens")
             if prod(given.shape) != 1 or not isinstance(given.memory, np.ndarray):
                 is_one = prod(given.shape) == 1
-                scales["b"] = _Scales(arrays.vectors("scale_x"), is_one, not is_one)
+                scales["b"] = _Scales(arrays.vectors("scale_x"), is_one, prod(given.shape) == tokens)
             else:  # as an argument, it needs no copy to the GPU
                 alpha = given.memory.item()
-        types = {"a": element_of("w", self.dtype), "b": element_of("x", arrays["x"].dtype)}
+        types = {"a": self.format.element, "b": element_of("x", arrays["x"].dtype)}
         tensors = {"a": self._a, "b": x} | {f"scale_{name}": each.tensor for name, each in scales.items()}
         steps = {f"step_scale_{name}": int(each.is_vector) for name, each in scales.items()}
+        is_uniform = all(each.is_uniform for each in scales.values())
 
         def product(scale: str) -> Product:
             return Product(types | {"scale": scale}, tensors, steps, alpha)
 
         if not scales:
-            return [product("none")]
-        if any(each.tensor.batch_stride for each in scales.values()):
-            return [product(ANY)]
-        is_uniform = all(each.is_uniform for each in scales.values())
-        if all(each.is_vector for each in scales.values()):
-            return [product("scalar" if is_uniform else "vector")]
-        as_scalars = product("scalar")._replace(fits=lambda solution: solution.scale != "vector")
-        return [product(ANY), *[as_scalars] * is_uniform]
+            products = [product("none")]
+        elif any(each.tensor.batch_stride for each in scales.values()):
+            products = [product(ANY)]
+        elif all(each.is_vector for each in scales.values()):
+            products = [product("scalar" if is_uniform else "vector")]
+        else:
+            as_scalars = product("scalar")._replace(fits=lambda solution: solution.scale != "vector")
+            products = [product(ANY), *[as_scalars] * is_uniform]
+        if self._is_one_block() and "scale_x" in arrays and prod(arrays["scale_x"].shape) == tokens:
+            of_x = arrays.vectors("scale_x")._replace(ld=1)
+            blocks = {"a": self._a, BLOCK_A.name: self._scales(1), "b": x, BLOCK_B.name: of_x}
+            products.append(Product(types | {"scale": BLOCK}, blocks))
+        return products
 
-    def _of_weight(self, arrays: Arrays) -> _Scales:
-        experts = self.shape[:-2]
-        for_all, for_each = [(), (1,), (1, 1)], [experts, (*experts, 1), (*experts, 1, 1)]
-        for_rows = [(*experts, self.rows), (*experts, self.rows, 1)]
-        meaning = f"one value{' for each expert' * len(experts)}, or one for each row: {for_rows[0]}"
-        given = arrays.floats("scale", for_all + for_each + for_rows, meaning)
-        batch = 1 if given.shape in for_all else self.batch
-        is_uniform = prod(given.shape) == batch
-        if not isinstance(given.memory, np.ndarray):
-            shared = self._shared(arrays, "scale", arrays.vectors("scale", batch))
-            return _Scales(shared, is_uniform, not is_uniform)
-        values = np.empty((batch, 1, self.rows), np.float32)
-        values[...] = given.memory.reshape(batch, 1, 1 if is_uniform else self.rows)
-        return _Scales(self._kept(arrays, values)._replace(ld=0), is_uniform, True)
+    def _is_one_block(self) -> bool:
+        """Tell whether a block-scaled kernel computes the same, as it does for a small fp8 weight."""
+        is_float = self.dtype.name in EIGHT_BIT_FLOATS
+        return is_float and self.format.is_uniform and self.k == BLOCK_SIDE and self.rows <= BLOCK_SIDE

@@ -1,44 +1,74 @@
 """4-bit integers, with a scale and perhaps a zero point for each group along K."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SIGNED_ZERO, group_words, pack_u4
+from subtile.contract.scale_range import scale_shift
+from subtile.runtime.call import Array
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import SIXTEEN_BIT_FLOATS, Product, Weight
+from subtile.runtime.linear.weights.weight import (
+    SIXTEEN_BIT_FLOATS,
+    Format,
+    Packed,
+    Product,
+    Weight,
+    laid_out,
+    whole_blocks,
+)
 from subtile.runtime.operands import element_of
 from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import View
 
 GROUPS = (32, 64, 128)
 
 
 class Int4Weight(Weight):
+    kind = "int4"
+
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:
         return arrays["w"].dtype.name in ("int4", "uint4")
 
-    def _store(self, arrays: Arrays) -> None:
-        scale = self._require(arrays, "scale", SIXTEEN_BIT_FLOATS)
-        self._require_k(GROUPS[0])
-        sizes = {(*self.shape[:-1], self.k // size): size for size in GROUPS if self.k % size == 0}
-        arrays.shaped("scale", list(sizes), f"for groups of {' or '.join(map(str, sizes.values()))} along K")
-        self._group, self._x_type = sizes[scale.shape], scale.dtype
-        offset = np.uint8(SIGNED_ZERO if self.dtype.name == "int4" else 0)
+    @classmethod
+    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+        dtype = arrays["w"].dtype
+        scale = arrays.typed("scale", SIXTEEN_BIT_FLOATS, dtype)
+        *rows, k = whole_blocks(arrays, GROUPS[0])
+        groups = {(*rows, k // group): group for group in GROUPS if k % group == 0}
+        arrays.shaped(
+            "scale", list(groups), f"for groups of {' or '.join(map(str, groups.values()))} along K"
+        )
+        offset = np.uint8(SIGNED_ZERO if dtype.name == "int4" else 0)
         zeros = np.full((), offset)
         if "zero" in arrays:
             arrays.shaped("zero", [scale.shape], "like scale")
-            self._require(arrays, "zero", ("uint4",))
-            zeros = (self._on_host(arrays["zero"], arrays.stream).view(np.uint8) & 0xF) + offset
-        codes = self._on_host(arrays["w"], arrays.stream).view(np.uint8) + offset
-        words = group_words(self._on_host(arrays["scale"], arrays.stream), zeros)
-        self._tensors = {
-            "a": self._kept(arrays, pack_u4(codes), 2),
-            GROUPS_A.name: self._laid_out(arrays, GROUPS_A, words, self._group),
-        }
+            arrays.typed("zero", ("uint4",), dtype)
+            zeros = (on_host("zero").view(np.uint8) & 0xF) + offset
+        codes = pack_u4(on_host("w").view(np.uint8) + offset)
+        scales = on_host("scale")
+        if shift := scale_shift("u4", element_of("scale", scale.dtype), target, scales):
+            scales = np.ldexp(scales.astype(np.float64), shift).astype(scale.dtype)
+        words = laid_out(GROUPS_A, group_words(scales, zeros), k, groups[scale.shape])
+        return Packed(Format(cls.kind, "u4", (scale.dtype.name,), shift, target), View.of(codes), words)
+
+    def _scale_shapes(self) -> list[tuple[int, ...] | None]:
+        return [(self.batch, 1, GROUPS_A.layout(self.rows, self.k, group).size) for group in GROUPS]
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        if arrays["x"].dtype != self._x_type:
-            raise InvalidArgument(f"x must be {self._x_type}, like the scale of w, not {arrays['x'].dtype}")
-        x = self._tokens(arrays, tokens, self._x_type.name)
-        self._refuse(arrays, "scale_x", "x")
-        keys = {"a": "u4", "b": element_of("x", self._x_type), "large_groups": self._group >= LARGE_GROUP}
-        return [Product(keys, self._tensors | {"b": x}, {GROUP_SHIFT: self._group.bit_length() - 1})]
+        [wide] = self.format.wide_types
+        if arrays["x"].dtype.name != wide:
+            raise InvalidArgument(f"x must be {wide}, like the scale of w, not {arrays['x'].dtype}")
+        arrays.refuse("scale_x", "x")
+        assert self.packed.scale
+        group = group_size(self.rows, self.k, self.packed.scale.shape[2])
+        keys = {"a": "u4", "b": element_of("x", arrays["x"].dtype), "large_groups": group >= LARGE_GROUP}
+        x, words = self._tokens(arrays, tokens, wide), self._scales(self.k // group)
+        tensors = {"a": self._a, GROUPS_A.name: words, "b": x}
+        return [Product(keys, tensors, {GROUP_SHIFT: group.bit_length() - 1}, 2.0**-self.format.shift)]
+
+
+def group_size(rows: int, k: int, words: int) -> int:
+    """Work out the size of a matrix's groups from the number of its packed scales."""
+    return max(size for size in GROUPS if (k % size == 0 and GROUPS_A.layout(rows, k, size).size == words))

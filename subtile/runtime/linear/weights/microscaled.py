@@ -1,18 +1,27 @@
 """MX types, such as MXFP4: each 32 elements along K share an E8M0 scale."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 import numpy as np
 
+from subtile.base.errors import Unsupported
 from subtile.contract.formats import MX_A, MX_B
-from subtile.runtime.call import Tensor
+from subtile.contract.scale_range import scale_shift
+from subtile.runtime.call import Array, Tensor
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.weight import (
     EIGHT_BIT_FLOATS,
     SIXTEEN_BIT_FLOATS,
+    Format,
+    Packed,
     Product,
     Weight,
     in_elements,
+    laid_out,
+    whole_blocks,
 )
-from subtile.runtime.mx import SCALE_TYPE, pack_bits
+from subtile.runtime.mx import SCALE_TYPE, pack_bits, shifted_scales, used_scales
 from subtile.runtime.operands import element_of
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS, MX, MX_BLOCK
@@ -21,6 +30,8 @@ _BITS = {each.numpy: each.bits for each in ELEMENTS.values() if each.is_mx}
 
 
 class MicroscaledWeight(Weight):
+    kind = "mx"
+
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:
         name = arrays["w"].unpacked_dtype.name
@@ -28,42 +39,59 @@ class MicroscaledWeight(Weight):
             return name in _BITS and "scale" in arrays and arrays["scale"].dtype == SCALE_TYPE
         return name in _BITS
 
-    def _store(self, arrays: Arrays) -> None:
-        self._refuse(arrays, "zero")
-        self._require(arrays, "scale", (SCALE_TYPE.name,))
-        self._require_k(MX_BLOCK)
-        shape = *self.shape[:-1], self.k // MX_BLOCK
-        arrays.shaped("scale", [shape], f"one for each {MX_BLOCK} elements along K")
-        if bits := _loose_bits(arrays["w"]):
-            a = self._kept(arrays, pack_bits(self._on_host(arrays["w"], arrays.stream), bits), 8 / bits)
-        else:
-            a = self._matrices(arrays, "w")
-        scales = self._laid_out(arrays, MX_A, self._on_host(arrays["scale"], arrays.stream).view(np.uint8))
-        self._tensors = {"a": a, MX_A.name: scales}
+    @classmethod
+    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+        """Copy the elements with their scales, so that a later change to both cannot pair new with old."""
+        dtype = arrays["w"].unpacked_dtype
+        arrays.refuse("zero", "w")
+        arrays.typed("scale", (SCALE_TYPE.name,), dtype)
+        *rows, k = whole_blocks(arrays, MX_BLOCK)
+        arrays.shaped("scale", [(*rows, k // MX_BLOCK)], f"one for each {MX_BLOCK} elements along K")
+        w = pack_bits(on_host("w"), _loose_bits(arrays["w"]) or 8)
+        format, codes = Format(cls.kind, element_of("w", dtype, MX)), on_host("scale").view(np.uint8)
+        if format.element == "mxfp4":
+            format = _widened(format, target, used_scales(w, codes))
+            codes = shifted_scales(w, codes, format.shift)
+        return Packed(format, View.of(w), laid_out(MX_A, codes, k))
+
+    def _scale_shapes(self) -> list[tuple[int, ...] | None]:
+        return [(self.batch, 1, MX_A.layout(self.rows, self.k).size)]
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        x, a = self._require(arrays, "x", (*SIXTEEN_BIT_FLOATS, *_BITS)), element_of("w", self.dtype, MX)
+        x = arrays.typed("x", (*SIXTEEN_BIT_FLOATS, *_BITS), self.dtype)
         if bits := _loose_bits(x):
             packed = pack_bits(x.host("packing x").reshape(1, tokens, self.k), bits)
             b = in_elements(View.of(packed).as_rows() or Tensor(), 8 / bits)
         else:
             b = self._tokens(arrays, tokens, x.unpacked_dtype.name)
-        tensors = self._tensors | {"b": b}
+        own = self._scales(MX_A.layout(self.rows, self.k).padded_shape[1])
+        tensors, alpha = {"a": self._a, MX_A.name: own, "b": b}, 2.0**-self.format.shift
         if x.dtype.name in SIXTEEN_BIT_FLOATS:
-            self._refuse(arrays, "scale_x", "x")
-            return [Product({"a": a, "b": element_of("x", x.dtype)}, tensors)]
-        keys = {"a": a, "b": element_of("x", x.unpacked_dtype, MX)}
+            arrays.refuse("scale_x", "x")
+            if x.dtype.name not in self.format.wide_types:
+                raise Unsupported(f"the scales of w are too far apart for all its weights to fit {x.dtype}")
+            return [Product({"a": self.format.element, "b": element_of("x", x.dtype)}, tensors, alpha=alpha)]
+        keys = {"a": self.format.element, "b": element_of("x", x.unpacked_dtype, MX)}
         plain = self._block_scales(arrays, tokens, SCALE_TYPE.name, MX_BLOCK)
-        products = [Product(keys | {"plain_scales": True}, tensors | {MX_B.name: plain})]
+        products = [Product(keys | {"plain_scales": True}, tensors | {MX_B.name: plain}, alpha=alpha)]
         if isinstance(codes := arrays["scale_x"].memory, np.ndarray):  # the host can suit gemm's kernels too
             layout = MX_B.layout(tokens, self.k)
             swizzled = layout.pack(codes.view(np.uint8).reshape(layout.shape))
             scales = Tensor(swizzled if swizzled.size else None, layout.padded_shape[1])
-            products.append(Product(keys, tensors | {MX_B.name: scales}))
+            products.append(Product(keys, tensors | {MX_B.name: scales}, alpha=alpha))
         return products
 
 
+def _widened(format: Format, target: str, scales: Array) -> Format:
+    """Choose the shift with which the most 16-bit types hold every weight. What fits f16 fits bf16."""
+    for wide, types in (("f16", SIXTEEN_BIT_FLOATS), ("bf16", ("bfloat16",))):
+        with suppress(Unsupported):
+            shift = scale_shift(format.element, wide, target, scales)
+            return format._replace(wide_types=types, shift=shift, target=target)
+    return format._replace(wide_types=())
+
+
 def _loose_bits(array: View) -> int | None:
-    """The width of elements that come one to a byte and do not fill it."""
+    """Give the width of elements that come one to a byte and do not fill it."""
     bits = _BITS.get(array.dtype.name, 8)
     return bits if bits < 8 else None

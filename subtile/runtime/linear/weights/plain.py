@@ -1,21 +1,30 @@
 """Floats of 16 or 32 bits, multiplied by their own type."""
 
+from collections.abc import Callable
+
+from subtile.runtime.call import Array
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import Product, Weight
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight
 from subtile.runtime.operands import element_of
 
 
 class PlainWeight(Weight):
+    kind = "plain"
+
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:
         return arrays["w"].dtype.name in ("bfloat16", "float16", "float32")
 
-    def _store(self, arrays: Arrays) -> None:
-        self._refuse(arrays, "scale")
-        self._refuse(arrays, "zero")
-        self._a = self._matrices(arrays, "w")
+    @classmethod
+    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+        arrays.refuse("scale", "w")
+        arrays.refuse("zero", "w")
+        return Packed(Format(cls.kind, element_of("w", arrays["w"].dtype)), arrays.row_major("w"))
+
+    def _scale_shapes(self) -> list[tuple[int, ...] | None]:
+        return [None]
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        x, element = self._tokens(arrays, tokens, self.dtype.name), element_of("w", self.dtype)
-        self._refuse(arrays, "scale_x", "x")
+        x, element = self._tokens(arrays, tokens, self.dtype.name), self.format.element
+        arrays.refuse("scale_x", "x")
         return [Product({"a": element, "b": element}, {"a": self._a, "b": x})]

@@ -1,20 +1,26 @@
-"""What every format of weight has, and what it must answer."""
+"""What every format of weight has, and what it must answer.
+
+A format packs the caller's arrays into the order that kernels read. A `Weight` is made from packed arrays
+alone, so they can be copied, pickled, or held by a PyTorch module and passed to an operator.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from subtile.base.errors import Unsupported
 from subtile.contract.formats import ScaleArray
 from subtile.contract.kernel import Tiling
 from subtile.contract.solution import Solution
 from subtile.contract.tiled import operand_layout
 from subtile.runtime.call import Array, Device, DeviceMemory, Resident, Tensor
+from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, TARGETS
 
 SIXTEEN_BIT_FLOATS = ("bfloat16", "float16")
 EIGHT_BIT_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
@@ -30,55 +36,106 @@ class Product(NamedTuple):
     fits: Callable[[Solution], bool] = lambda solution: True  # for what the keys cannot say
 
 
+class Format(NamedTuple):
+    """All that a kernel must know of packed arrays, besides their shapes."""
+
+    kind: str  # the `kind` of a subclass of `Weight`
+    element: str  # as a spec spells it
+    wide_types: tuple[str, ...] = SIXTEEN_BIT_FLOATS  # the 16-bit types that x may have
+    shift: int = 0  # the stored scales are 2 ** shift times the true ones
+    target: str = ""  # for whose range of 16-bit values the shift was chosen
+    is_uniform: bool = False  # all rows of a matrix have the same scale
+
+
+class Packed(NamedTuple):
+    """A weight as kernels read it. Rows are contiguous, and only the width of their items matters."""
+
+    format: Format
+    w: View  # (N, items), or (E, N, items)
+    scale: View | None = None  # (batch, rows, items)
+
+    def map(self, change: Callable[[View], View]) -> "Packed":
+        return Packed(self.format, change(self.w), self.scale and change(self.scale))
+
+
 class Weight:
     """A weight from `Library.prepare_weight`, to be passed to `Library.linear` any number of times."""
 
-    def __init__(self, arrays: Arrays, device: Device | None) -> None:
-        """`arrays` has `w`, and perhaps `scale` and `zero`. Without a device, it lasts for one call."""
-        self.shape, self.dtype = arrays["w"].unpacked_shape, arrays["w"].unpacked_dtype
-        self.experts = self.shape[0] if len(self.shape) == 3 else None
-        self.rows, self.k = self.shape[-2:]
+    kind: str
+
+    def __init__(self, packed: Packed, device: Device | None = None, stream: int = 0) -> None:
+        """With a device, the weight takes over the host's arrays. Without, it lasts for one call."""
+        self.packed, self.format, self._device = packed, packed.format, device
+        element = ELEMENTS[self.format.element]
+        *experts, self.rows, items = packed.w.shape
+        self.k = items * packed.w.dtype.itemsize * 8 // element.bits
+        self.shape, self.dtype = (*experts, self.rows, self.k), np.dtype(element.numpy)
+        self.experts = experts[0] if experts else None
         self.memories: list[Resident | DeviceMemory] = []  # all that a kernel reads of a prepared weight
         self.shared: dict[str, View] = {}  # the caller's arrays among them
+        self.sources: dict[str, Any] = {}  # the PyTorch tensors that it was made from, if they need gradients
         self.prefers_tiled = False
-        self._device = device
         self._tiled: dict[Tiling, Tensor] = {}
-        self._store(arrays)
+        if (found := packed.scale and packed.scale.shape) not in self._scale_shapes():
+            raise InvalidArgument(f"packed scales of {found} do not go with a w of {self.shape}")
+        self._a = in_elements(self._placed("w", packed.w, stream), packed.w.dtype.itemsize * 8 / element.bits)
+        self._scale = packed.scale and self._placed("scale", packed.scale, stream)
         # Weights with the same signature differ only in their addresses.
-        self.signature = repr([(name, *each[1:], each.on_host) for name, each in arrays.views.items()])
+        self.signature = repr([self.format, *(each and (*each[1:], each.on_host) for each in packed[1:])])
 
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:
-        """Whether the weight is of this format, rightly or not: `_store` says what is wrong with it."""
+        """Tell whether the caller's weight is of this format. `pack` then says what is wrong with it."""
+        raise NotImplementedError
+
+    @classmethod
+    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+        """Check and pack `w`, `scale` and `zero`. `on_host` reads one of those, wherever it is."""
         raise NotImplementedError
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
-        """Checks `x` and `scale_x`. The first product that some kernel computes is taken."""
+        """Check `x` and `scale_x`, and list the ways to multiply. The first that has a kernel is taken."""
+        raise NotImplementedError
+
+    def _scale_shapes(self) -> list[tuple[int, ...] | None]:
+        """List the shapes that the packed scales may have."""
         raise NotImplementedError
 
     def tiled(self, product: Product, tiling: Tiling, arrays: Arrays) -> Product:
-        """With its elements in the order of a `tiled_a` kernel. Each order is made once, and kept."""
-        if tiling not in self._tiled:
-            bits, layout = ELEMENTS[product.keys["a"]].bits, operand_layout(tiling, self.rows, self.k)
-            order, rows = (
-                tiled_bytes(tiling, self.rows, self.k, bits),
-                self._bytes(product.tensors["a"], bits, arrays),
-            )
-            packed = np.empty((self.batch, 1, order.size), np.uint8)
-            for place, matrix in zip(packed, rows, strict=True):
-                place[0] = order.pack(matrix)
-            self._tiled[tiling] = self._kept(arrays, packed, 8 / bits)._replace(ld=layout.padded_shape[1])
-            self.signature += repr(tiling)
-        return product._replace(tensors={**product.tensors, "a": self._tiled[tiling]})
+        """Put the elements in the order of a `tiled_a` kernel.
 
-    def _bytes(self, elements: Tensor, bits: int, arrays: Arrays) -> Array:
-        if isinstance(elements.memory, DeviceMemory):
-            return np.ascontiguousarray(self._on_host(self.shared["w"], arrays.stream)).view(np.uint8)
-        stored = elements.memory.array if isinstance(elements.memory, Resident) else np.empty(0)
-        return stored.view(np.uint8).reshape(self.batch, self.rows, self.k * bits // 8)
+        The copy is kept, unless the elements are the caller's own, which may change before the next call.
+        """
+        tensor = self._tiled.get(tiling)
+        if tensor is None:
+            bits = ELEMENTS[self.format.element].bits
+            order = tiled_bytes(tiling, self.rows, self.k, bits)
+            rows = np.ascontiguousarray(host_array(self.packed.w.batched(), self._device, arrays.stream))
+            copy = View.of(np.array([order.pack(each) for each in rows.view(np.uint8)])[:, np.newaxis])
+            is_kept = self.packed.w.on_host
+            tensor = self._placed("w", copy, arrays.stream) if is_kept else copy.as_rows() or Tensor()
+            ld = operand_layout(tiling, self.rows, self.k).padded_shape[1]
+            tensor = in_elements(tensor, 8 / bits)._replace(ld=ld)
+            if is_kept:
+                self._tiled[tiling] = tensor
+                self.signature += repr(tiling)
+        return product._replace(tensors={**product.tensors, "a": tensor})
 
-    def _store(self, arrays: Arrays) -> None:
-        raise NotImplementedError
+    def check_target(self, target: str) -> None:
+        """Raise if the target would flush small weights, which the one that they were packed for keeps."""
+        flushed = set(TARGETS[target].arch.flushed_inputs)
+        if flushed - set(TARGETS[self.format.target or target].arch.flushed_inputs):
+            raise Unsupported(f"w was prepared for {self.format.target}; prepare it for {target}")
+
+    def on_host(self) -> Packed:
+        """Give the packed arrays as they are now, reading back any that are shared on a GPU."""
+        return self.packed.map(lambda each: View.of(host_array(each, self._device, 0)))
+
+    def __deepcopy__(self, memo: object) -> "Weight":
+        return _restored(type(self), self.on_host(), self.prefers_tiled, self._device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (type(self), self.on_host(), self.prefers_tiled)
 
     def __repr__(self) -> str:
         return f"<subtile weight of {self.dtype}, {self.shape}>"
@@ -91,82 +148,73 @@ class Weight:
     def batch(self) -> int:
         return 1 if self.experts is None else self.experts
 
-    def _matrices(self, arrays: Arrays, name: str) -> Tensor:
-        """One of the given arrays, as it is. The GPU's memory is shared, and the host's is copied."""
-        given = arrays[name]
-        shape = self.batch, given.shape[-2], given.shape[-1]
-        if self._device and isinstance(given.memory, np.ndarray):
-            return self._kept(arrays, given.memory.reshape(shape).copy(), given.per_item)
-        return in_elements(self._shared(arrays, name, arrays.rows(name, shape)), given.per_item)
-
-    def _shared(self, arrays: Arrays, name: str, tensor: Tensor) -> Tensor:
-        if self._device and isinstance(tensor.memory, DeviceMemory):
-            self.memories.append(tensor.memory)
-            self.shared[name] = arrays[name]
-        return tensor
-
-    def _kept(self, arrays: Arrays, matrices: Array, per_item: float = 1) -> Tensor:
-        """An array of (batch, rows, length) that nothing else holds. Each item packs `per_item` elements."""
-        batch, rows, length = matrices.shape
-        tensor = in_elements(Tensor(None, max(length, 1), rows * length if batch > 1 else 0), per_item)
-        if not matrices.size:
+    def _placed(self, name: str, array: View, stream: int) -> Tensor:
+        """Describe an array to a kernel. A prepared weight uploads the host's, and shares the GPU's."""
+        tensor = array.batched().as_rows()
+        if tensor is None:
+            raise InvalidArgument(f"the rows of a packed {name} must be contiguous")
+        if self._device is None or tensor.memory is None:
             return tensor
-        assert self._device, "only a prepared weight has arrays of its own"
-        self.memories.append(memory := Resident(matrices))
-        self._device.keep(memory, arrays.stream)
+        if isinstance(array.memory, DeviceMemory):
+            self.memories.append(array.memory)
+            self.shared[name] = array
+            return tensor
+        self.memories.append(memory := Resident(array.memory))
+        self._device.keep(memory, stream)
         return tensor._replace(memory=memory)
 
-    def _laid_out(self, arrays: Arrays, kind: ScaleArray, items: Array, group: int | None = None) -> Tensor:
-        """Scales of (batch, rows, groups), in the order that the loops read them."""
-        layout = kind.layout(self.rows, self.k, group)
-        packed = np.empty((self.batch, 1, layout.size), items.dtype)
-        for place, matrix in zip(packed, items, strict=True):
-            place[0] = layout.pack(matrix)
-        return self._kept(arrays, packed)._replace(ld=layout.padded_shape[1])
-
-    def _on_host(self, given: View, stream: int) -> Array:
-        """As (batch, rows, length), to be repacked."""
-        assert self._device, "only a prepared weight is repacked"
-        array = given.memory if isinstance(given.memory, np.ndarray) else None
-        if array is None:
-            array = self._device.download(given.outline(), stream).view(given.dtype)
-        return array.reshape(self.batch, *given.shape[-2:])
-
-    def _require(self, arrays: Arrays, name: str, types: tuple[str, ...]) -> View:
-        if name not in arrays:
-            where = ", which prepare_weight takes" if name == "scale" else ""
-            raise InvalidArgument(f"w is {self.dtype}, so it needs {name}{where}")
-        if (found := arrays[name].unpacked_dtype).name not in types:
-            raise InvalidArgument(
-                f"{name} must be {' or '.join(types)} for this w of {self.dtype}, not {found}"
-            )
-        return arrays[name]
-
-    def _require_k(self, multiple: int) -> None:
-        if self.k % multiple:
-            raise InvalidArgument(
-                f"w is {self.shape}, but with such scales its K must be a multiple of {multiple}"
-            )
-
-    def _refuse(self, arrays: Arrays, name: str, cause: str = "w") -> None:
-        if name in arrays:
-            dtype = self.dtype if cause == "w" else arrays[cause].dtype
-            raise InvalidArgument(f"{name} must be None when {cause} is {dtype}")
+    def _scales(self, ld: int) -> Tensor:
+        assert self._scale
+        return self._scale._replace(ld=ld)
 
     def _tokens(self, arrays: Arrays, tokens: int, *types: str) -> Tensor:
-        """x, which must have one of these types."""
-        x = self._require(arrays, "x", types)
+        """Describe x, which must have one of these types."""
+        x = arrays.typed("x", types, self.dtype)
         return in_elements(arrays.rows("x", (1, tokens, x.shape[-1])), x.per_item)
 
     def _block_scales(self, arrays: Arrays, tokens: int, type_name: str, block: int) -> Tensor:
-        """`scale_x`, with one for each `block` of a token's K."""
+        """Describe `scale_x`, which has one value for each `block` of a token's K."""
         if "scale_x" not in arrays:
             raise InvalidArgument(f"x is {arrays['x'].unpacked_dtype}, so it needs scale_x")
         blocks = self.k // block
         shapes = [(tokens, blocks), (*arrays["x"].shape[:-1], blocks)]
         arrays.shaped("scale_x", shapes, f"one for each {block} elements of a token")
-        self._require(arrays, "scale_x", (type_name,))
+        arrays.typed("scale_x", (type_name,), self.dtype)
         return arrays.rows("scale_x", (1, tokens, blocks))
+
+
+def _restored(
+    kind: type[Weight], packed: Packed, prefers_tiled: bool, device: Device | None = None
+) -> Weight:
+    """Make a copy of a weight. One with no device goes to a GPU at its first call there."""
+    weight = kind(packed.map(lambda each: View.of(each.host("copying").copy())), device or EmulatedDevice())
+    weight.prefers_tiled = prefers_tiled
+    return weight
+
+
+def host_array(array: View, device: Device | None, stream: int) -> Array:
+    if isinstance(array.memory, np.ndarray):
+        return array.memory
+    assert device, "only a prepared weight is repacked"
+    return device.download(array.outline(), stream).view(array.dtype)
+
+
+def whole_blocks(arrays: Arrays, block: int) -> tuple[int, ...]:
+    """Give the shape of `w`, whose K must be a multiple of `block`."""
+    shape = arrays["w"].unpacked_shape
+    if shape[-1] % block:
+        raise InvalidArgument(f"w is {shape}, but with such scales its K must be a multiple of {block}")
+    return shape
+
+
+def laid_out(kind: ScaleArray, items: Array, k: int, group: int | None = None) -> View:
+    """Put scales of (..., rows, groups) in the order that the loops read them."""
+    matrices = items if items.ndim == 3 else items[np.newaxis]
+    layout = kind.layout(items.shape[-2], k, group)
+    packed = np.empty((len(matrices), 1, layout.size), items.dtype)
+    for place, matrix in zip(packed, matrices, strict=True):
+        place[0] = layout.pack(matrix)
+    return View.of(packed)
 
 
 def in_elements(tensor: Tensor, per_item: float) -> Tensor:
