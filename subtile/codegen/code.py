@@ -110,7 +110,7 @@ class Code:
         """Gives each temporary the register that has been free the longest, which spares nops."""
         free = {file: list(registers) for file, registers in _POOLS.items()}
         for position, (mnemonic, operands, details) in enumerate(self._steps):
-            temporaries = [operand for operand in dict.fromkeys(operands) if type(operand) is Temporary]
+            temporaries = {operand: None for operand in operands if type(operand) is Temporary}
             for temporary in reversed(temporaries):
                 if temporary.register is None:
                     if not free[temporary.file]:

@@ -33,6 +33,8 @@ class LabelScopes:
         self._repeats = count(2)
 
     def place(self, items: Sequence[Item]) -> Sequence[Item]:
+        if Label not in map(type, items):  # as in nearly all long pieces
+            return items
         own = {item for item in items if type(item) is Label}
         if not self._taken.isdisjoint(own):
             return scoped(str(next(self._repeats)), items)

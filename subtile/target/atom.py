@@ -9,6 +9,7 @@ A 16x16 MFMA gives each lane four neighbouring rows of one column:
 Lane bits that no digit of an input reads are lanes that repeat it.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 from subtile.target.elements import Element
@@ -28,6 +29,11 @@ Digits = tuple[Digit, ...]
 def coordinate(digits: Digits, number: Any) -> Any:
     """`number` may be an integer, an array or a symbolic value."""
     return sum(number // step % extent * weight for step, extent, weight in digits)
+
+
+@cache
+def _span(digits: Digits) -> int:
+    return max((step * extent for step, extent, _ in digits), default=1)
 
 
 class Lanes(NamedTuple):
@@ -69,7 +75,7 @@ class ResultLayout(NamedTuple):
 
     @property
     def items(self) -> int:
-        return max((step * extent for step, extent, _ in self.item_row + self.item_column), default=1)
+        return _span(self.item_row + self.item_column)
 
     @property
     def registers(self) -> int:
