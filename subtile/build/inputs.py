@@ -12,7 +12,7 @@ from subtile.base.user_code import Reach, UserFiles
 from subtile.base.user_files import read_at_most, read_text_at_most
 from subtile.build.sources import modules_digest
 from subtile.build.storage import digest
-from subtile.codegen import builtin_templates
+from subtile.codegen.template_files import builtin_templates, overridden, resolve
 
 _SPEC_SUFFIXES = ("yaml", "yml")
 _SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
@@ -76,10 +76,10 @@ class Templates:
 
     def __init__(self, project: Path, references: dict[str, list[str | None]]) -> None:
         ours = _read_folder(builtin_templates())
-        self.texts = ours | _read_folder(project / "templates")
+        self.texts = overridden(ours, theirs := _read_folder(project / "templates"))
         self.digests = {name: digest(text) for name, text in self.texts.items()}
-        self._added = sorted(self.texts.keys() - ours.keys())
-        self._changed = {name for name, text in self.texts.items() if text != ours.get(name)}
+        self._added = sorted(theirs.keys() - ours.keys())
+        self._changed = {name for name, text in theirs.items() if text != ours.get(name)}
         # Kept between builds by digest, since finding them means importing Jinja.
         self.references = {key: references[key] for key in self.digests.values() if key in references}
 
@@ -104,7 +104,7 @@ class Templates:
         key = self.digests[name]
         if key not in self.references:
             self.references[key] = _find_references(self.texts[name])
-        used = [reference for reference in self.references[key] if reference]
+        used = [resolve(reference, name) for reference in self.references[key] if reference]
         # Our own computed names are among `template_names`. A project's may be any file that it added.
         return used + self._added if None in self.references[key] and name in self._changed else used
 

@@ -1,8 +1,10 @@
 """Where the templates are, and which of them a solution is rendered from."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from subtile.base.errors import SubtileError
 from subtile.contract.launch import roles
 from subtile.contract.solution import Solution
 
@@ -15,12 +17,35 @@ ROW_SUMS = "row_sums.s.j2"
 GUARDED_LOADS = "fill/guarded_loads.s.j2"
 GUARDED_WRITES = "fill/guarded_writes.s.j2"
 DIRECT_READ = "global_read/direct.s.j2"
+BUILTIN = "builtin/"  # the folder that holds our own text of each template that a project overrides
+# Files and names that an override from an earlier release may use. They serve only to explain its error.
+RENAMED: dict[str, str] = {}
+HOW_TO_UPGRADE = (
+    "If this override is from an earlier release, copy the built-in template again from "
+    "subtile.codegen.builtin_templates() and repeat your edit"
+)
 
 
 def builtin_templates() -> Path:
-    """A wheel carries them inside the package; a checkout has them beside it."""
+    """Find our templates: a wheel carries them inside the package, and a checkout has them beside it."""
     package = Path(__file__).resolve().parent.parent
     return package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
+
+
+def overridden(builtin: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, str]:
+    """Lay a project's templates over ours, which stay reachable under `BUILTIN`."""
+    for name in sorted(RENAMED.keys() & overrides.keys()):
+        raise SubtileError(f"templates/{name} is now templates/{RENAMED[name]}. {HOW_TO_UPGRADE}")
+    return {
+        **builtin,
+        **overrides,
+        **{BUILTIN + name: builtin[name] for name in overrides if name in builtin},
+    }
+
+
+def resolve(name: str, parent: str) -> str:
+    """Say which template `parent` means by `name`. By its own name, an override means the built-in one."""
+    return BUILTIN + name if name == parent else name
 
 
 def template_name(folder: str, tag: str) -> str:

@@ -1,12 +1,12 @@
 """Renders Jinja templates to instructions.
 
-What a fragment returns never becomes text: `{{ fragment() }}` leaves a mark, and the instructions are put
+Generated instructions never become text: `{{ fragment() }}` leaves a mark, and the instructions are put
 back in its place. Only the lines that a template spells out are parsed, each line once.
 """
 
 import re
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -16,6 +16,7 @@ from jinja2.bccache import Bucket
 
 from subtile.base.errors import SubtileError
 from subtile.codegen.labels import LabelScopes
+from subtile.codegen.template_files import HOW_TO_UPGRADE, RENAMED, resolve
 from subtile.codegen.template_lines import parse_lines
 from subtile.isa import Comment, Instruction, Item, Label, Register
 from subtile.isa.parser import ParseError, Parser
@@ -32,7 +33,7 @@ class TemplateError(SubtileError):
 
 
 class _Compiled(jinja2.BytecodeCache):
-    """Compiling the templates takes longer than generating a kernel, so all sets share what they can."""
+    """Shares compiled templates between generators, since compiling takes longer than a kernel does."""
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[str, CodeType | None]] = {}
@@ -49,18 +50,39 @@ class _Compiled(jinja2.BytecodeCache):
 _COMPILED = _Compiled()
 
 
+class _Undefined(jinja2.StrictUndefined):
+    """Names what is missing in the template's terms, and not by a class of ours."""
+
+    def __init__(self, hint: str | None = None, name: Any = None, **others: Any) -> None:
+        fate = f"now `{RENAMED[name]}`" if name in RENAMED else "not defined here"
+        super().__init__(hint or f"`{name}` is {fate}. {HOW_TO_UPGRADE}", name=name, **others)
+
+
+class _Environment(jinja2.Environment):
+    opened: list[str]  # the templates of the renderings that are under way, outermost first
+
+    def join_path(self, template: str, parent: str) -> str:
+        self.opened.append(resolve(template, parent))
+        return self.opened[-1]
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        return self.globals  # Jinja's own `ChainMap` is slow to copy, which every rendering does
+
+
 class Templates:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
-        self._environment = jinja2.Environment(
+        self._environment = _Environment(
             loader=jinja2.FunctionLoader(lambda name: (texts[name], name, None) if name in texts else None),
-            undefined=jinja2.StrictUndefined,
+            undefined=_Undefined,
             finalize=self._mark,
             auto_reload=False,
+            cache_size=-1,
             bytecode_cache=_COMPILED,
             keep_trailing_newline=True,
         )
         self._environment.globals = {"range": range, "heading": heading}
+        self._opened = self._environment.opened = []
         self._fragments: list[Any] = []
         self._lds_buffer: int | None = None
 
@@ -68,9 +90,10 @@ class Templates:
         return self.render_for(None, name, **context)
 
     def render_for(self, lds_buffer: int | None, name: str, /, **context: Any) -> list[Item]:
-        """The LDS accesses that the template spells touch this buffer, unless they name another."""
-        outer = self._fragments, self._lds_buffer
+        """Render a template whose LDS accesses touch `lds_buffer`, unless they name another."""
+        outer, depth = (self._fragments, self._lds_buffer), len(self._opened)
         self._fragments, self._lds_buffer = [], lds_buffer
+        self._opened.append(name)
         try:
             return self.items(self._environment.get_template(name).render(context))
         except TemplateError:
@@ -79,9 +102,10 @@ class Templates:
             raise TemplateError(f"templates/{self._place(name, error)}: {_describe(error)}") from error
         finally:
             self._fragments, self._lds_buffer = outer
+            del self._opened[depth:]
 
     def items(self, text: str) -> list[Item]:
-        """What a piece of the template that is being rendered stands for."""
+        """Parse rendered text, and put the instructions back in place of its marks."""
         pieces = text.split(_MARK)  # text and a fragment's number by turns
         if _SPANS_LINES.search(text):
             parse = Parser(lds_buffer=self._lds_buffer).parse
@@ -95,39 +119,40 @@ class Templates:
         return items
 
     def as_text(self, items: Sequence[Item]) -> str:
-        """A mark that stands for the items, in the template that is being rendered."""
+        """Make a mark that stands for the items, in the template that is being rendered."""
         self._fragments.append(items)
         return f"{_MARK}{len(self._fragments) - 1}{_MARK}"
 
     def _mark(self, value: Any) -> Any:
-        if type(value) in _PRINTED:
+        kind = type(value)
+        if kind in _PRINTED:
             return value
-        if isinstance(value, (Instruction, Label, Comment)):
-            value = (value,)
-        if isinstance(value, (MethodType, FunctionType, partial)):
+        if kind in _ITEM_TYPES:
+            return self.as_text((value,))
+        if kind in (tuple, list) and _ITEM_TYPES.issuperset(map(type, value)):
+            return self.as_text(value) if value else ""
+        if kind in (MethodType, FunctionType, partial):
             raise SubtileError("this is a function; call it, with ( )")
-        if not isinstance(value, (tuple, list)) or not _ITEM_TYPES.issuperset(map(type, value)):
-            return value
-        return self.as_text(value)
+        return value
 
     def _place(self, name: str, error: Exception) -> str:
         if isinstance(error, jinja2.TemplateSyntaxError):
             return f"{error.name}:{error.lineno}"
         if isinstance(error, ParseError):
-            return self._find(name, error.statement.code) or name
+            return self._find(error.statement.code) or name
         frames = [
             frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in self._texts
         ]
         return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else name
 
-    def _find(self, name: str, code: str) -> str | None:
-        """Rendering forgets where a line came from, so this looks for the one that has most of its text."""
+    def _find(self, code: str) -> str | None:
+        """Find the line of the open templates that has most of this text, since rendering forgets it."""
         scores = {}
-        for other in sorted(self._texts, key=lambda other: other != name):
-            for number, line in enumerate(self._texts[other].splitlines(), 1):
+        for name in reversed(self._opened):
+            for number, line in enumerate(self._texts.get(name, "").splitlines(), 1):
                 parts = [part.strip() for part in _JINJA_TAG.split(line.partition("//")[0])]
                 if code in line or (any(parts) and re.fullmatch(".*".join(map(re.escape, parts)), code)):
-                    scores[f"{other}:{number}"] = -abs(len(code) - len("".join(parts)))
+                    scores[f"{name}:{number}"] = -abs(len(code) - len("".join(parts)))
         return max(scores, key=scores.__getitem__, default=None)
 
 
@@ -137,6 +162,11 @@ def heading(title: str) -> Comment:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, jinja2.TemplateNotFound):
-        return f"there is no template {error.name}"
+        now = f", which is now {RENAMED[error.name]}. {HOW_TO_UPGRADE}" if error.name in RENAMED else ""
+        return f"there is no template {error.name}{now}"
+    if isinstance(error, RecursionError):
+        return "these templates include or extend one another without end"
+    if isinstance(error, TypeError):
+        return f"TypeError: {error}. {HOW_TO_UPGRADE}"
     plain = isinstance(error, (SubtileError, jinja2.TemplateError))
     return str(getattr(error, "message", None) or error) if plain else f"{type(error).__name__}: {error}"

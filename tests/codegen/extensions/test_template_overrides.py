@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.codegen.extensions.projects import SMALL, run, verifies, with_template
@@ -30,6 +32,25 @@ def test_an_override_that_breaks_the_kernel_fails_verification(tmp_path, capsys)
     assert "LDS" in run(capsys, tmp_path, "verify", "-j1", status=1)
 
 
+def test_an_override_can_extend_the_template_that_it_replaces(tmp_path, capsys):
+    extension = '{% extends "kernel.s.j2" %}{% block deliver %}\n  s_setprio 1\n{{ super() }}{% endblock %}'
+    write_files(tmp_path, {"specs/one.yaml": spec_for([solution(SMALL)]), "templates/kernel.s.j2": extension})
+    assert "s_setprio 1" in run(capsys, tmp_path, "show", solution(SMALL).name)
+    # The stock file's own includes are still part of the kernel's key.
+    with_template(tmp_path, "epilogue.s.j2", POINT, "  s_setprio 2")
+    assert re.search(r"(?s)s_setprio 1.*s_setprio 2", run(capsys, tmp_path, "show", solution(SMALL).name))
+    assert verifies(capsys, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "old"),
+    [("local_read/base.s.j2", "read.offset"), ("global_read/base.s.j2", "load.immediate")],
+)
+def test_a_mistake_is_blamed_on_a_template_that_the_kernel_uses(tmp_path, capsys, name, old):
+    line = with_template(tmp_path, name, old, f"{old} + 70000")
+    assert f"templates/{name}:{line}: " in run(capsys, tmp_path, "build", "-j1", status=1)
+
+
 def test_a_template_saved_on_windows_gives_the_same_kernel(tmp_path, capsys):
     write_files(tmp_path, {"specs/one.yaml": spec_for([solution(SMALL)]), "templates/.keep": ""})
     ours = run(capsys, tmp_path, "show", solution(SMALL).name)
@@ -43,8 +64,8 @@ def test_a_template_saved_on_windows_gives_the_same_kernel(tmp_path, capsys):
     [
         ("{% fi %}", "Encountered unknown tag 'fi'"),
         ("{{ d.store_values }", "unexpected '}'"),
-        ("{{ nothing }}", "'nothing' is undefined"),
-        ("{{ results.nothing }}", "has no attribute 'nothing'"),
+        ("{{ nothing }}", "`nothing` is not defined here. If this override is from an earlier release"),
+        ("{{ results.nothing }}", "`nothing` is not defined here"),
         ("{{ portions.repeat }}", "this is a function; call it"),
         ("{{ portions.repeat(1) }}", "TypeError"),
         ("{{ 1 // 0 }}", "ZeroDivisionError"),
@@ -67,7 +88,7 @@ def test_a_mistake_is_placed_by_file_and_line(tmp_path, capsys, mistake, message
     [
         ("epilogue.s.j2", POINT, "{{ solution.tile }}", "`(32, 32, 64)`"),
         ("epilogue.s.j2", POINT, "{{ [results.store] }}", "templates/"),
-        ("epilogue.s.j2", POINT, '{% include "epilogue.s.j2" %}', "RecursionError"),
+        ("epilogue.s.j2", POINT, '{% include "reducer.s.j2" %}', "include or extend one another"),
         ("epilogue.s.j2", POINT, "v_mov_b32 v250, 0", "`v_mov_b32 v250, 0` uses v250"),
         ("epilogue.s.j2", POINT, "v_mov_b32 v2, v3 wrong", "`v_mov_b32 v2, v3 wrong`: "),
         ("epilogue.s.j2", POINT, "s_branch .Lnowhere", "`s_branch .Lnowhere` branches to a label"),
