@@ -40,7 +40,7 @@ class Comment(NamedTuple):
 
 
 class Modified(NamedTuple):
-    """A source with modifiers, such as `-v1` or `|v1|`."""
+    """A register with modifiers, such as `-v1` or `|v1|`, or one half of it, such as `v1.h`."""
 
     register: Register
     text: str
@@ -149,7 +149,8 @@ def _check_operands(effects: Effects, operands: tuple[Operand, ...]) -> tuple[in
                 reads |= operand.mask
             shape, text = operand.shape, operand.text
         else:
-            reads |= mask_of(operand)
+            reads |= mask_of(operand)  # a write of one half keeps the other
+            writes |= mask_of(operand) if written else 0
             shape, text = _shape(operand), _spell(operand)
         if shape not in allowed and shape:
             raise IsaError(f"{name}: operand {len(spelled) + 1} must be {_describe(allowed)}, not {text}")

@@ -1,7 +1,7 @@
 """Assembly text to instructions, for the lines of a template and for fragments given as text.
 
-It reads what rocisa prints too: symbolic registers such as `v[vgprName+1]`, `acc[0:3]`, both comment styles,
-and the directives in `directives`.
+It reads what rocisa prints too: symbolic registers such as `v[vgprName+1]`, `acc[0:3]`, halves such as
+`v1.h`, both comment styles, and the directives in `directives`.
 
 One modifier is ours, and never reaches the assembler. `lds_buffer:N` says which of the pipeline's LDS buffers
 an access touches, so that only that buffer's barriers wait for it:
@@ -31,12 +31,19 @@ from subtile.isa.registers import (
 __all__ = ["ParseError", "Parser", "parse"]
 
 _REGISTER = re.compile(r"(v|s|acc|a)(?:(\d+)|\[([^\]:]+)(?::([^\]]+))?\])", re.ASCII)
-_MODIFIED = re.compile(r"((?:-|\||abs\(|neg\(|sext\()+)(.+?)([)|]*)")
+_MODIFIED = re.compile(r"((?:-|\||abs\(|neg\(|sext\()*)(.+?)((?:\.[lh])?[)|]*)")
 _FLOAT = re.compile(r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", re.ASCII)
 _FLAGS = "offen|idxen|lds|gds|glc|slc|dlc|sc0|sc1|nt|clamp|row_mirror|row_half_mirror"
 _MODIFIER = re.compile(rf"(?:^|[\s,]+)(?=\w+\s*:|(?:{_FLAGS})\b){OUTSIDE_BRACKETS}")
 _NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|(UNUSED|TH|SCOPE)_[A-Z_]+|swizzle\([\w\",]+\)")
 _COUNTER = re.compile(r"(vm|lgkm|exp)cnt\s*\(((?:[^()]|\([^()]*\))*)\)[\s,&]*")
+_DEPENDENCY = re.compile(r"depctr_(\w+)\s*\(([^()]*)\)[\s,&]*")
+# The fields of RDNA's wait for ALU results: (lowest bit, largest value). The largest waits for nothing.
+_DEPENDENCIES = {
+    **{"va_vdst": (12, 15), "va_sdst": (9, 7), "va_ssrc": (8, 1), "hold_cnt": (7, 1)},
+    **{"vm_vsrc": (2, 7), "va_vcc": (1, 1), "sa_sdst": (0, 1)},
+}
+_NO_COMMA = re.compile(r"^(exec|exec_lo|null)\s+(?=[^\s,])")  # LLVM does without one, and so does rocisa
 _LONGEST_STATEMENT = 1000
 _BUFFER = "lds_buffer:"
 _HINTS = ("s_delay_alu", "s_clause")  # these affect only speed, and what the passes insert would undo them
@@ -87,9 +94,11 @@ class Parser:
     def _instruction(self, mnemonic: str, text: str, note: str) -> Instruction:
         if mnemonic == "s_waitcnt":
             return op.s_waitcnt(mods=self._counts(text), note=note)
+        if mnemonic in ("s_wait_alu", "s_waitcnt_depctr") and _DEPENDENCY.match(text):
+            return op[mnemonic](hex(self._dependencies(text)), note=note)
         if effects_of(mnemonic).traits & Trait.BRANCH:
             return op[mnemonic](self._label(text), note=note)
-        listed, *modifiers = _MODIFIER.split(text)
+        listed, *modifiers = _MODIFIER.split(_NO_COMMA.sub(r"\1, ", text))
         operands = [self._operand(part.strip()) for part in COMMA.split(listed)] if listed else []
         spelled = list(map(self._modifier, modifiers))
         buffers = [
@@ -117,6 +126,15 @@ class Parser:
         else:
             raise IsaError("the counts take 16 bits")
         return " ".join(f"{name}cnt({count})" for name, count in counts.items())
+
+    def _dependencies(self, text: str) -> int:
+        given = {name: self._number(value) for name, value in _DEPENDENCY.findall(text)}
+        if _DEPENDENCY.sub("", text) or given.keys() - _DEPENDENCIES.keys():
+            raise IsaError(f"write depctr_FIELD(count), where the fields are {', '.join(_DEPENDENCIES)}")
+        for name, count in given.items():
+            if not 0 <= count <= _DEPENDENCIES[name][1]:
+                raise IsaError(f"{name} counts from 0 to {_DEPENDENCIES[name][1]}")
+        return sum(given.get(name, most) << bit for name, (bit, most) in _DEPENDENCIES.items())
 
     def _modifier(self, text: str) -> str:
         """In one spelling, so that the checks on offsets and the traits of modifiers cannot miss it."""

@@ -19,6 +19,10 @@ _MOST_ERRORS = 5
 _CLANG_ASSEMBLER = ("-cc1as", "-triple", TRIPLE, "-filetype", "obj", "-target-cpu")
 _MC_ASSEMBLER = ("-triple", TRIPLE, "-filetype", "obj", "-mcpu")
 
+# Before release 23, LLVM takes `v1.h` on RDNA4 only with this feature. By each assembler's last flag.
+_TRUE16 = {"-target-cpu": ("-target-feature", "+real-true16"), "-mcpu": ("-mattr=+real-true16",)}
+_HALF_REGISTER = re.compile(r"^[^/\n]*[\d\]]\.[lh]\b", re.MULTILINE)
+
 
 class ToolchainError(SubtileError):
     """LLVM is missing, or refused its input."""
@@ -34,7 +38,8 @@ class Toolchain(NamedTuple):
     def assemble(self, source: str, target: str, folder: Path, name: str = "kernels") -> Path:
         """Write an object file in `folder`, which is also where `.incbin` looks."""
         (folder / f"{name}.s").write_text(source, encoding="utf-8")
-        failure = _run([*self.assembler, target, "-o", f"{name}.o", f"{name}.s"], folder)
+        halves = _TRUE16[self.assembler[-1]] if _HALF_REGISTER.search(source) else ()
+        failure = _run([*self.assembler, target, *halves, "-o", f"{name}.o", f"{name}.s"], folder)
         if failure is not None:
             raise ToolchainError(_explain_assembler_errors(failure, source, target))
         return folder / f"{name}.o"

@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subtile.isa import IsaError, parse
+from subtile.codegen.passes.flow import split_blocks
+from subtile.codegen.passes.lowering import lower
+from subtile.isa import IsaError, parse, v
 from subtile.isa.expressions import evaluate
 from subtile.isa.parser import ParseError, Parser
+from subtile.target import TARGETS
 from subtile.toolchain import find_toolchain
 from subtile.toolchain.elf import Elf
 from tests.kernels import code_of, solution
@@ -69,8 +72,38 @@ s_cbranch_scc0 label_Top
 """
 
 
-def assembled(text, folder):
-    elf = Elf(find_toolchain().assemble(text + "\n", "gfx942", folder).read_bytes())
+# What it prints for other targets. `{wait}` is their name for the wait for ALU results.
+FOR_EVERY_RDNA = r"""
+.set vgprTmp, 2
+v_cvt_f16_f32 v[vgprTmp].l, v0
+v_cvt_f32_f16 v0, v[vgprTmp+1].h
+v_add_f16 v[vgprTmp].h, -v[vgprTmp].l, abs(v1.h)
+{wait} depctr_va_vdst(0)
+{wait} depctr_va_sdst(1) depctr_va_ssrc(0) depctr_hold_cnt(0) depctr_vm_vsrc(2)
+{wait} depctr_va_vcc(0) depctr_sa_sdst(0)
+v_cmp_lt_f32 vcc_lo, v0, v1
+s_mov_b32 exec_lo vcc_lo
+s_and_saveexec_b32 s4, s5
+v_add_co_ci_u32 v0, vcc_lo, v1, v2, vcc_lo
+v_add_nc_u32 v0, 0x10, v1
+ds_load_2addr_b32 v[0:1], v2 offset0:1 offset1:2
+buffer_load_d16_hi_b16 v0, v1, s[0:3], null offen offset:2
+s_load_b64 s[0:1], s[2:3], 0x8
+v_wmma_f32_16x16x16_f16 v[0:7], {inputs}, v[0:7]
+"""
+ROCISA_BY_TARGET = {
+    "gfx90a": "buffer_load_dword v0, v1, s[0:3], 0 offen offset:0, glc slc\ns_mov_b64 exec vcc",
+    "gfx942": ROCISA_STYLE,
+    "gfx950": "v_cvt_f32_bf16 v0, v1 src0_sel:WORD_1\nv_cvt_scalef32_pk_f16_fp8 v0, v1, 1.0 op_sel:[1,0,0]",
+    "gfx1100": FOR_EVERY_RDNA.format(wait="s_waitcnt_depctr", inputs="v[8:15], v[16:23]")
+    + "s_waitcnt_vscnt null 0\nbuffer_load_b32 v0, v1, s[0:3], 0 offen offset:0, glc slc dlc",
+    "gfx1201": FOR_EVERY_RDNA.format(wait="s_wait_alu", inputs="v[8:11], v[12:15]")
+    + "s_wait_loadcnt 0\nglobal_load_b32 v0, v[2:3], off offset:8 th:TH_LOAD_NT scope:SCOPE_DEV",
+}
+
+
+def assembled(text, folder, target="gfx942"):
+    elf = Elf(find_toolchain().assemble(text + "\n", target, folder).read_bytes())
     return elf.contents(elf.section(".text"))
 
 
@@ -78,10 +111,25 @@ def printed(items):
     return "\n".join(item.text for item in items)
 
 
-def test_rocisas_syntax_means_to_us_what_it_means_to_llvm(tmp_path):
-    ours = printed(parse(ROCISA_STYLE))
+@pytest.mark.parametrize("target", ROCISA_BY_TARGET)
+def test_rocisas_syntax_means_to_us_what_it_means_to_llvm(tmp_path, target):
+    items = parse(ROCISA_BY_TARGET[target])
+    if target.startswith("gfx1"):  # the parser gives portable names, which this turns back
+        items = lower(split_blocks(items), TARGETS[target].arch)[-1].items
+    ours = printed(items)
     assert not any(word in ours for word in (".set", ".macro", ".if", ".align", "vgprSum"))
-    assert assembled(ours, tmp_path) == assembled(ROCISA_STYLE, tmp_path)
+    assert assembled(ours, tmp_path, target) == assembled(ROCISA_BY_TARGET[target], tmp_path, target)
+
+
+def test_a_write_of_half_a_register_also_reads_it():
+    [convert] = parse("v_cvt_f16_f32 v2.h, v3")
+    assert (convert.writes, convert.reads) == (v(2).mask, v(2, 2).mask)
+
+
+@pytest.mark.parametrize("fields", ["depctr_va_vdst(16)", "depctr_nothing(0)", "depctr_va_vcc(0) more"])
+def test_a_wait_that_the_hardware_lacks_is_refused(fields):
+    with pytest.raises(IsaError, match=r"counts from 0 to 15|the fields are"):
+        parse(f"s_wait_alu {fields}")
 
 
 def test_a_whole_kernel_survives_parsing():

@@ -80,3 +80,22 @@ mine.reference = lambda values: -2 * values
 """
     with_fragment(tmp_path, source)
     assert verifies(capsys, tmp_path)
+
+
+@pytest.mark.parametrize(("target", "wait"), [("gfx1100", "s_waitcnt_depctr"), ("gfx1201", "s_wait_alu")])
+def test_what_it_prints_for_rdna_builds_and_verifies(tmp_path, capsys, target, wait):
+    source = f"""
+def mine(context):
+    yield "v_mov_b32 v[vgprTmp], 0"
+    yield "v_cvt_f16_f32 v[vgprTmp].h, 4.0"
+    yield "v_cvt_f16_f32 v[vgprTmp].l, 0.5"
+    yield "v_mul_f16 v[vgprTmp].h, -v[vgprTmp].l, v[vgprTmp].h"
+    yield "{wait} depctr_va_vdst(0)"
+    yield "v_cvt_f32_f16 v[vgprTmp+1], v[vgprTmp].h"
+    for value in context.values:
+        yield f"v_mul_f32 {{value}}, v[vgprTmp+1], {{value}}"
+
+mine.reference = lambda values: -2 * values
+"""
+    with_fragment(tmp_path, source, text=f"{target} f16 f16 TN 32x32x32 2x1")
+    assert verifies(capsys, tmp_path)
