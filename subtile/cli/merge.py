@@ -1,12 +1,12 @@
 """`subtile merge`"""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from subtile.cli import common, sizes
 from subtile.cli.build import open_graph
-from subtile.release.hipblaslt import NOT_EXPORTED_FILE
+from subtile.release.hipblaslt import NOT_EXPORTED_FILE, tunableop
 from subtile.release.hipblaslt.merge import ORDERS, MergeOptions, merge
 from subtile.release.hipblaslt.stock import Stock
 from subtile.runtime.folders import open_index, targets_in
@@ -20,7 +20,9 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--lib", type=Path, metavar="DIR", help="an installed library, in place of a project")
     parser.add_argument("--copy", action="store_true", help="copy the stock files rather than link to them")
-    parser.add_argument("--git-revision", metavar="TEXT", help="hipBLASLt's (default: from its headers)")
+    parser.add_argument(
+        "--git-revision", type=_revision, metavar="TEXT", help="hipBLASLt's (default: from its headers)"
+    )
     parser.add_argument(
         "--tunableop", type=Path, metavar="FILE", help="PyTorch's results, to add our rows to"
     )
@@ -47,4 +49,13 @@ def run(arguments: Namespace) -> None:
         print("no spec has `prefer_for` sizes, so these win only where hipBLASLt has no kernel; see --order")
     if not merged.has_overrides:
         print("no override file was written: hipBLASLt's headers are not installed, so give --git-revision")
-    print(f"export HIPBLASLT_TENSILE_LIBPATH={shlex.quote(str(arguments.output.absolute()))}")
+    output = arguments.output.absolute()
+    if any(output.glob(tunableop.PATTERN)):
+        print(f"export PYTORCH_TUNABLEOP_FILENAME={shlex.quote(str(output / tunableop.FILE))}")
+    print(f"export HIPBLASLT_TENSILE_LIBPATH={shlex.quote(str(output))}")
+
+
+def _revision(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        raise ArgumentTypeError(f"{text[:60]!a} is not one line of ASCII, such as 5b515cf1")
+    return text.strip()

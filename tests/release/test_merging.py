@@ -1,6 +1,8 @@
 """Merging with a small folder in the stock format. `real_hipblaslt/` has the real library judge it."""
 
 import json
+import os
+from pathlib import Path
 
 import msgpack
 import pytest
@@ -93,9 +95,55 @@ def test_the_text_files_name_the_tuned_kernel(merge, tmp_path):
         f"T,N,1,100,200,300,bf16_r,bf16_r,bf16_r,f32_r,{index}",
     )
     ours = f"GemmTunableOp_BFloat16_TN,tn_100_200_300_ld_300_300_100,Gemm_Hipblaslt_{index}"
-    assert (folder / "tunableop.csv").read_text().rpartition(",")[
-        0
-    ] == f"{VALIDATORS}Other,row,Default,2\n{ours}"
+    for gpu in (0, 7):
+        *validators, first, other = (folder / f"tunableop{gpu}.csv").read_text().splitlines()
+        assert (validators, first.rpartition(",")[0], other) == (
+            VALIDATORS.split(),
+            ours,
+            "Other,row,Default,2",
+        )
+
+
+def test_a_later_merge_keeps_pytorchs_rows_and_drops_those_of_kernels_that_are_gone(merge, tmp_path):
+    (given := tmp_path / "results.csv").write_text(VALIDATORS.replace(",", ";"))
+    file = merge("--tunableop", given) / "tunableop3.csv"
+    file.write_text(text := file.read_text() + "Gemm,added,Gemm_Hipblaslt_7,1\n")
+    for words in ([], ["--tunableop", given]):
+        assert (merge(*words) / file.name).read_text() == text
+    exported(tmp_path / "fewer", [GENERAL])
+    merge("--lib", tmp_path / "fewer")
+    assert file.read_text() == f"{VALIDATORS}Gemm,added,Gemm_Hipblaslt_7,1\n"
+    given.write_text(VALIDATORS.replace("2.9", "3.0"))
+    assert "results for other versions" in merge("--tunableop", given)
+
+
+@pytest.mark.parametrize("as_release_0_1", [False, True])
+def test_an_edited_file_is_not_replaced(merge, as_release_0_1):
+    path = merge() / "subtile-merge.json"
+    if as_release_0_1:
+        record = json.loads(path.read_text())
+        path.write_text(json.dumps(record | {"files": [*record["files"], path.name]}))
+    os.utime(path, (0, 1))
+    (edited := path.with_name("override-gfx942.txt")).write_text("mine")
+    assert f"{edited.name} has changed" in merge()
+    assert edited.read_text() == "mine"
+
+
+def test_the_output_may_be_the_current_folder_or_a_link_to_one(merge, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    (tmp_path / "link").symlink_to("here")
+    monkeypatch.chdir(tmp_path / "here")
+    for output in (".", tmp_path / "link"):
+        assert merge(output=output) == output
+        assert Path(MAPPING).is_file() and (tmp_path / "link").is_symlink()
+    os.mkfifo(tmp_path / "pipe")
+    assert "is not a folder" in merge(output=tmp_path / "pipe")
+
+
+@pytest.mark.parametrize("revision", ["a\nT,N,1", "\udcff"])
+def test_a_revision_is_one_line_of_text(merge, revision):
+    with pytest.raises(SystemExit, match="2"):
+        merge("--git-revision", revision)
 
 
 @pytest.mark.parametrize(
@@ -131,6 +179,7 @@ def test_nothing_but_an_earlier_merge_is_replaced(merge, stock, tmp_path):
             "the key WaveGroup",
         ),
         (lambda stock: edit_record(stock, lambda it: it.pop("taskPredicate")), "other keys"),
+        (lambda stock: edit_record(stock, lambda it: it["problemType"].update(sparse=1)), "hipSPARSELt"),
     ],
 )
 def test_an_unknown_release_is_refused(merge, stock, spoil, message):

@@ -1,10 +1,8 @@
 """Text files that name our kernels for their tuned sizes: hipBLASLt's override file, and TunableOp's rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from subtile.base.errors import SubtileError
 from subtile.contract.solution import ANY, Shape, Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
@@ -20,7 +18,6 @@ _TORCH_TYPES = {
     **{"fp8_fnuz": "Float8_e4m3fnuz", "bf8_fnuz": "Float8_e5m2fnuz"},
 }
 _TORCH_BIASES = {"f32": "Float", "f16": "Half", "bf16": "BFloat16"}
-_MOST_BYTES = 64 << 20
 
 
 class Choice(NamedTuple):
@@ -33,7 +30,7 @@ class Choice(NamedTuple):
 def tuned_choices(
     entries: Sequence[Entry], indices: Mapping[Solution, int], compute_units: int
 ) -> list[Choice]:
-    """Those with the least epilogue come first."""
+    """List the kernel of each tuned size, starting with the kernels that have the least epilogue."""
     return [
         Choice(
             *(size, entry.info.solution, indices[entry.info.solution]),
@@ -46,7 +43,7 @@ def tuned_choices(
 
 
 def _is_plain(solution: Solution) -> bool:
-    """The files name single GEMMs of ordinary matrices."""
+    """Tell whether a kernel runs single GEMMs of ordinary matrices, which are all that the files name."""
     return solution.grouped == "none" and not solution.tiled_a and not solution.tiled_b
 
 
@@ -63,39 +60,17 @@ def override_file(choices: Sequence[Choice], git_revision: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read_tunableop(path: Path) -> list[str]:
-    with path.open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
-    if len(data) > _MOST_BYTES:
-        raise SubtileError(f"{path}: a TunableOp file holds at most {_MOST_BYTES >> 20} MiB")
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if not any(line.startswith("Validator,") for line in lines):
-        raise SubtileError(
-            f"{path} has no Validator rows, without which PyTorch ignores it; "
-            "name a file that PyTorch wrote under PYTORCH_TUNABLEOP_ENABLED=1"
-        )
-    return lines
-
-
-def tunableop_target(lines: Sequence[str]) -> str | None:
-    """The GPU that PyTorch wrote the file on, with its features."""
-    prefix = "Validator,GCN_ARCH_NAME,"
-    return next((line.removeprefix(prefix) for line in lines if line.startswith(prefix)), None)
-
-
-def tunableop_file(choices: Sequence[Choice], lines: Sequence[str]) -> str:
-    """The lines of PyTorch's own file, with our rows in place of any for the same GEMM."""
-    ours: dict[str, str] = {}
+def tunableop_rows(choices: Sequence[Choice]) -> dict[str, str]:
+    """Give TunableOp's solution and milliseconds for each operator and its parameters."""
+    rows: dict[str, str] = {}
     for choice in choices:
         for key in _tunableop_keys(choice.solution, choice.size):
-            ours.setdefault(key, f"{key},Gemm_Hipblaslt_{choice.algorithm},{choice.microseconds / 1000:.6g}")
-    kept = [line for line in lines if ",".join(line.split(",")[:2]) not in ours]
-    return "\n".join([*kept, *ours.values()]) + "\n"
+            rows.setdefault(key, f"Gemm_Hipblaslt_{choice.algorithm},{choice.microseconds / 1000:.6g}")
+    return rows
 
 
 def _tunableop_keys(solution: Solution, size: Shape) -> Iterator[str]:
-    """The operator and parameters of each call with dense matrices that the kernel serves."""
+    """Spell the operator and parameters of each call with dense matrices that the kernel serves."""
     if not {solution.a, solution.b, solution.d} <= _TORCH_TYPES.keys():
         return
     if solution.aux != "none" or solution.amax or solution.bias_gradient != "none":

@@ -54,7 +54,7 @@ class Stock:
             self._check_record(shard["solutions"][0])
 
     def master(self, target: str) -> tuple[list[Node], Node]:
-        """The rows of the target's tree, and the file's other keys."""
+        """Read the rows of the target's tree, and the file's other keys."""
         if not (self.folder / master_file(target)).exists():
             return [], {}
         with self._reading(master_file(target)) as master:
@@ -63,22 +63,24 @@ class Stock:
             return list(tree["rows"]), master
 
     def git_revision(self) -> str | None:
-        """What `hipblasLtGetGitRevision` gives, if the headers are installed."""
+        """Find what `hipblasLtGetGitRevision` gives, if the headers are installed."""
         for prefix in self.folder.parents[2:4]:
             if (header := prefix / "include/hipblaslt/hipblaslt-version.h").is_file():
                 text = header.read_text(errors="replace")
-                if found := re.search(r"#define HIPBLASLT_VERSION_TWEAK[ \t]*(\S*)", text):
+                if found := re.search(r"#define HIPBLASLT_VERSION_TWEAK[ \t]*([!-~]*)", text):
                     return found[1]
         return None
 
     def _check_version(self) -> None:
-        """PyTorch's copy has no version in its name, and is judged by its records alone."""
+        """Refuse an unknown version. PyTorch's copy has no version in its name: its records tell."""
         names = (path.name for path in self.folder.parent.parent.glob("libhipblaslt.so.*"))
         versions = {found[1] for name in names if (found := re.match(r"libhipblaslt\.so\.(\d+\.\d+)", name))}
         if others := sorted(versions - set(_VERSIONS)):
             raise self._unknown(f"it is version {others[0]}")
 
     def _check_record(self, record: Node) -> None:
+        if record["problemType"].get("sparse"):
+            raise SubtileError(f"{self.folder} holds hipSPARSELt's sparse kernels; name hipBLASLt's folder")
         for section, known in _RECORD_KEYS.items():
             if others := sorted(record[section].keys() - set(known.split())):
                 raise self._unknown(f"its solutions have the key {others[0]}")
