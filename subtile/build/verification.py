@@ -153,11 +153,9 @@ class Verification:
 
     def _failure(self, kernel: Kernel) -> str:
         options, verdict = self._options, self.verdicts[kernel]
-        size = str(verdict.failed_problem).removeprefix("size-")
         flags = {
             "--target": kernel.target,
             "--problem": verdict.failed_problem,
-            "--size": size if size != verdict.failed_problem else None,
             "--seed": self._seed,
             "--device": options.device if options.device != "emulator" else None,
             "--llvm": options.llvm,
@@ -165,6 +163,7 @@ class Verification:
             "--out": options.out,
         }
         words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        words += [word for size in options.verify_sizes for word in ("--size", size)]
         return f"{verdict.message}\n  reproduce: {shlex.join(['subtile', 'verify', kernel.name, *words])}"
 
     def _junit(self) -> bytes:

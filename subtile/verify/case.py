@@ -8,6 +8,7 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
+from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES
 from subtile.target import INTEGER_OUTPUTS
 
 SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
@@ -16,6 +17,11 @@ SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
 # odd: an odd leading dimension. staggered: aligned rows, but an odd batch stride, or alone an odd start.
 # skewed: all of those. far: leading dimension and batch stride at their limits.
 Spacing = Literal["dense", "wide", "word", "odd", "staggered", "skewed", "far"]
+
+# small: integers whose sums are exact. normal: a normal distribution, or any integer of the type.
+# all-bits: exact sums that fill an accumulator. range-a, range-b: that operand and the epilogue's arrays
+# span their types, and the other operand picks one product for each result.
+ValueKind = Literal["small", "normal", "all-bits", "range-a", "range-b"]
 
 
 class Case(NamedTuple):
@@ -33,7 +39,9 @@ class Case(NamedTuple):
     broadcast: str = ""  # the operands that have one matrix for the whole batch
     epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
     variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
-    random: bool = False  # real values and a bound, rather than small integers and exactness
+    values: ValueKind = "small"
+    specials: bool = False  # some inputs are NaN or infinite
+    exponent: int = 0  # of a power of two that scales all that the epilogue adds
     seed: int = 0
     cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory
@@ -45,6 +53,10 @@ class Case(NamedTuple):
     resident: int | None = None  # the most that run at once
     offsets: tuple[int, ...] = ()  # where each expert's columns end
     indices: Literal["none", "shuffled", "wild"] = "none"  # that gather and scatter those
+
+    @property
+    def is_ranged(self) -> bool:
+        return self.values in ("range-a", "range-b")
 
     def has(self, name: str) -> bool:
         return self.epilogue is None or name in self.epilogue
@@ -67,8 +79,16 @@ def _whole(value: float) -> int:
     return ceil(abs(value)) * (-1 if value < 0 else 1)
 
 
+def run_time_kinds(info: KernelInfo) -> int:
+    """Count the cases that it takes to try each bias type and activation that a kernel may hold."""
+    solution = info.solution
+    return max(
+        1, len(BIAS_TYPES) * (solution.bias != "none"), len(ACTIVATIONS) * (solution.activation != "none")
+    )
+
+
 def k_for(info: KernelInfo, trips: int, tail: int = 0) -> int:
-    """The K that gives each split `trips` whole tiles, and leaves about `tail` over."""
+    """Find the K that gives each split `trips` whole tiles, and leaves about `tail` over."""
     return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(
         tail, info.limits.k_multiple
     )

@@ -16,21 +16,20 @@ from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import Problem, ProblemType, broken_limit, largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
+from subtile.verify.numeric_cases import numeric_cases
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
 _MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chose
 
 
 def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> list[Case]:
-    found = [*_trip_counts(info), *_tails(info), *_unaligned(info), *_no_product(info), *_huge(info)]
+    families = _trip_counts, _tails, _unaligned, _no_product, numeric_cases, _huge
+    found = [case for family in families for case in family(info)]
     found += (sized(info, size) for size in sorted(set(sizes)))
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
         found = adapt(info, found)
-    turns = count()
-    return [
-        fitted(info, case._replace(variant=next(turns) if case.epilogue is None else case.variant, seed=seed))
-        for case in found
-    ]
+    turns = count(seed), count(seed)  # the cases with a whole epilogue take each of its kinds in turn
+    return [fitted(info, x._replace(variant=next(turns[x.epilogue is None]), seed=seed)) for x in found]
 
 
 def sized(info: KernelInfo, size: Shape) -> Case:
@@ -112,7 +111,7 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
         else:
             depth = k_for(info, trips, tail)
             alpha = _random_alpha(info, depth)
-            yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, random=True)
+            yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, values="normal")
     # With one row, the boundary in the middle of an operand falls between the start of K and its tail.
     yield Case("one-row", 1, 1, k_for(info, 2, 1), cross_4gib=True)
 

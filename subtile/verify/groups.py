@@ -23,10 +23,10 @@ _UNSET = b"\xff"
 
 
 class GroupTrial:
-    def __init__(self, info: KernelInfo, case: Case) -> None:
+    def __init__(self, info: KernelInfo, case: Case, *, on_gpu: bool = False) -> None:
         self._layout, self._case = abi.arguments(info.solution), case
         self._trials = {
-            at: Trial(info, each._replace(seed=case.seed))
+            at: Trial(info, each._replace(seed=case.seed), on_gpu=on_gpu)
             for at, each in enumerate(case.members)
             if _has_tiles(each)
         }

@@ -8,8 +8,8 @@ import numpy as np
 
 from subtile.contract.epilogue import OWN
 from subtile.contract.operation import Operation
-from subtile.verify.activations import activated, derivative
-from subtile.verify.reference import ROUNDING, Estimate, FragmentReference
+from subtile.verify.activations import activated, times_derivative
+from subtile.verify.reference import Estimate, FragmentReference
 
 
 @dataclass
@@ -29,23 +29,27 @@ class Work:
 
     def become(self, result: Estimate) -> None:
         if self.in_integers:
-            wrapped = result.value.astype(np.int64).astype(np.int32).astype(np.float64)
-            self.x = Estimate(wrapped, np.zeros_like(wrapped))
+            self.x = Estimate(result.value.astype(np.int64).astype(np.int32).astype(np.int64))
         else:
             self.x = result.rounded(self.working)
 
     def scale(self, *names: str) -> None:
-        for factor in (self.given[name] for name in names if name in self.given):
-            self.become(self.x.times(factor))
+        if factor := self._product(names):
+            self.become(self.x.times(*factor))
 
-    def add(self, name: str, factor: Any = 1) -> None:
-        if name in self.given:
-            addend = Estimate(np.asarray(factor * self.given[name]), np.zeros(1))
-            self.become(
-                self.x.plus(
-                    addend if self.in_integers else addend.rounded(self.working).rounded(self.working)
-                )
-            )
+    def add(self, name: str, *factors: str) -> None:
+        if name in self.given and (addend := self._product((*factors, name))):
+            self.become(self.x.plus(addend))
+
+    def _product(self, names: tuple[str, ...]) -> Estimate | None:
+        """Multiply those that are given. Factors meet each other first, so that fewer products overflow."""
+        product = None
+        for factor in (np.asarray(self.given[name]) for name in names if name in self.given):
+            if self.in_integers:
+                product = Estimate(factor.astype(np.int64) * (product.value if product else 1))
+            else:
+                product = product.times(factor).rounded(self.working) if product else Estimate(factor)
+        return product
 
     def run_fragment(self, point: str, arguments: Mapping[str, Any]) -> None:
         if (fragment := self.fragments.get(point)) is None:
@@ -61,7 +65,7 @@ def _scale(work: Work, _: Operation) -> None:
 
 
 def _add_c(work: Work, _: Operation) -> None:
-    work.add("c", work.given["beta"] * work.given.get("scale_c", 1))
+    work.add("c", "beta", "scale_c")
 
 
 def _activation(work: Work, operation: Operation) -> None:
@@ -70,7 +74,7 @@ def _activation(work: Work, operation: Operation) -> None:
 
 
 def _gradient(work: Work, operation: Operation) -> None:
-    work.become(work.x.times(*derivative(operation.setting, work.given["aux"])))
+    work.become(times_derivative(operation.setting, work.x, work.given["aux"]))
 
 
 def _gate(work: Work, _: Operation) -> None:
@@ -83,21 +87,10 @@ def _own(work: Work, _: Operation) -> None:
     work.run_fragment("operation", own | {name: work.given[name] for name in ("rows", "columns")})
 
 
-def _sums(terms: Estimate, axis: int) -> Estimate:
-    rounding = terms.value.shape[axis] * ROUNDING * np.abs(terms.value)
-    return Estimate(terms.value.sum(axis, keepdims=True), (terms.error + rounding).sum(axis, keepdims=True))
-
-
 def _input_sums(work: Work, operation: Operation) -> None:
-    matrix = work.given[operation.setting]
-    work.written["bias"] = _sums(
-        Estimate(matrix, np.zeros_like(matrix)), 2 if operation.setting == "a" else 1
+    work.written["bias"] = Estimate(work.given[operation.setting]).summed(
+        2 if operation.setting == "a" else 1
     )
-
-
-def _amax(work: Work, _: Operation) -> None:
-    low, high = ((np.abs(work.x.value) + sign * work.x.error).max(keepdims=True) for sign in (-1, 1))
-    work.written["amax"] = Estimate((low + high) / 2, (high - low) / 2)
 
 
 REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
@@ -113,8 +106,8 @@ REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
     "column_scale": lambda work, _: work.scale("column_scale"),
     "own": _own,
     "input_sums": _input_sums,
-    "result_sums": lambda work, _: work.written.update(bias=_sums(work.x, 2)),
-    "amax": _amax,
+    "result_sums": lambda work, _: work.written.update(bias=work.x.summed(2)),
+    "amax": lambda work, _: work.written.update(amax=work.x.largest_magnitude()),
     "scale_d": lambda work, _: work.scale("scale_d"),
 }
 

@@ -89,11 +89,9 @@ class Parameters:
                 x for each in self._windows for x in _blocks(parameter, storage, each, halves, case.m)
             ):
                 is_factor = name in _FACTORS and parameter.element != "i32"
+                draw = self._values.moderate if name.startswith(OWN) else self._values.elements
                 storage.write(
-                    start,
-                    self._values.factors(shape)
-                    if is_factor
-                    else self._values.elements(parameter.element, shape),
+                    start, self._values.factors(shape) if is_factor else draw(parameter.element, shape)
                 )
             for given, window in zip(self.given, self._windows, strict=True):
                 given[name] = self._read(parameter, storage, window, halves).astype(np.float64)

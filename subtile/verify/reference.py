@@ -1,4 +1,7 @@
-"""What D should be: plain NumPy in float64 or more, sharing nothing with the generator or the emulator."""
+"""What D should be: plain NumPy in float64 or more, sharing nothing with the generator or the emulator.
+
+Infinities and NaN take part in this arithmetic, so callers switch NumPy's warnings off.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,11 +12,11 @@ from subtile.runtime.call import Array
 from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
 
-ROUNDING = 2.0**-23  # of one f32 operation, allowing for hardware that truncates inside an MFMA
-F64_ROUNDING = 2.0**-52
-EPILOGUE_OPERATIONS = 8
 XF32_ERROR = 2.0**-9  # of a product whose inputs both keep 10 bits of mantissa
 FRAGMENT_ERROR = 2.0**-20
+_ADDER_ROUNDINGS = 8  # beyond one for each product: a matrix unit aligns and truncates its terms
+_EXACT = np.zeros(())
+_F32 = np.finfo(np.float32)
 
 
 class FragmentReference(NamedTuple):
@@ -21,70 +24,136 @@ class FragmentReference(NamedTuple):
 
     function: Callable[..., Array]
     tolerance: float = 0.0
+    may_overflow: bool = False  # its inputs are extreme, so a NaN that it makes of a number defines nothing
 
 
 class Expected(NamedTuple):
-    """The values of D's type between which each element must lie."""
+    """The values of D's type between which each element must lie, unless it is `undefined`."""
 
     low: Array
     high: Array
+    undefined: Array
 
     def misses(self, found: Array) -> Array:
-        values = found.astype(np.float64)
-        inside = (self.low <= values) & (values <= self.high)
-        wrong: Array = ~(inside | (np.isnan(self.low) & np.isnan(values)))
+        values = found.astype(self.low.dtype)
+        wrong: Array = (
+            values != self.low if self.low is self.high else ~((self.low <= values) & (values <= self.high))
+        )
+        if wrong.any():
+            wrong &= ~(self.undefined | (np.isnan(self.low) & np.isnan(values)))
         return wrong
 
 
 class Estimate(NamedTuple):
-    """Exact values, and how far from them a kernel's arithmetic may be."""
+    """Exact values, and how far from them a kernel's arithmetic may be.
+
+    An infinity or a NaN that the kernel must give has an error of 0. An error of NaN leaves the value
+    undefined: correct kernels may differ on it, as when a sum overflows in one order and not in another.
+    """
 
     value: Array
-    error: Array
+    error: Array = _EXACT
 
     @classmethod
     def product(cls, a: Array, b: Array, element: str, *, exact: bool) -> "Estimate":
-        """`exact` promises inputs so small that every partial sum is exact in f32."""
+        """Multiply (batch, M, K) by (batch, K, N). `exact` promises that no addition rounds."""
+        value = _matmul(a, b).astype(np.promote_types(a.dtype, np.float64), copy=False)
         if exact:
-            value = a @ b
-            return cls(value, np.zeros_like(value))
-        value = a.astype(np.longdouble) @ b if element == "f64" else a @ b
-        rounding = F64_ROUNDING if element == "f64" else ROUNDING
-        share = (a.shape[-1] + EPILOGUE_OPERATIONS) * rounding + (XF32_ERROR if element == "xf32" else 0)
-        return cls(value, share * (np.abs(a) @ np.abs(b)))
+            return cls(value)
+        limits, count = np.finfo("f8" if element == "f64" else "f4"), a.shape[-1] + _ADDER_ROUNDINGS
+        share = count * float(limits.eps) + (XF32_ERROR if element == "xf32" else 0)
+        terms = _matmul(np.abs(a).astype(np.float64), np.abs(b).astype(np.float64))
+        error = np.where(terms > limits.max, np.nan, share * terms + count * float(limits.smallest_subnormal))
+        return cls(value, np.where(np.isfinite(value), error, 0))
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.error.any()
 
     def times(self, factor: Array | float, error: Array | float = 0) -> "Estimate":
+        other = Estimate(np.asarray(factor), np.asarray(error))
+        value = self.value * factor
+        if self.is_exact and other.is_exact:
+            return Estimate(value)
         spread = self.error * (np.abs(factor) + error) + np.abs(self.value) * error
-        return Estimate(self.value * factor, spread)
+        if not (finite := np.isfinite(value)).all():  # an infinity takes its sign from the other factor
+            spread = np.where(finite, spread, np.where(self._has_sign() & other._has_sign(), 0, np.nan))
+        return Estimate(value, spread)
 
     def plus(self, addend: "Estimate") -> "Estimate":
         return Estimate(self.value + addend.value, self.error + addend.error)
 
     def rounded(self, element: str) -> "Estimate":
-        """After an operation in f32 or f64, which changes nothing where an exact result fits."""
-        with np.errstate(over="ignore"):
-            fits = (self.error == 0) & (self.value == self.value.astype(ELEMENTS[element].numpy))
-        rounding = F64_ROUNDING if element == "f64" else ROUNDING
-        return self._replace(error=self.error + np.where(fits, 0, rounding * np.abs(self.value)))
+        """Allow for one operation in f32 or f64, which changes nothing where an exact result fits."""
+        limits = np.finfo(ELEMENTS[element].numpy)
+        fits = self.value == self.value.astype(limits.dtype)
+        if self.is_exact and fits.all():
+            return self
+        magnitude = np.abs(self.value)
+        error = magnitude * limits.eps + limits.smallest_subnormal + self.error
+        error = np.where(fits & (self.error == 0), 0, error)
+        if not (in_range := magnitude + error <= limits.max).all():
+            error = np.where(in_range, error, np.where(np.isfinite(magnitude), np.nan, 0 * self.error))
+        return Estimate(self.value, error)
+
+    def clipped(self, low: float, high: float) -> "Estimate":
+        if self.is_exact:
+            return Estimate(self.value.clip(low, high))
+        beyond = (self.value + self.error <= low) | (self.value - self.error >= high)
+        return Estimate(self.value.clip(low, high), np.where(beyond, 0, self.error))
+
+    def summed(self, axis: int) -> "Estimate":
+        """Add along an axis in f32, in any order. Whole numbers add exactly while they fit."""
+        value, error = np.broadcast_arrays(self.value.astype(np.float64), self.error)
+        total, terms, error = (x.sum(axis, keepdims=True) for x in (value, np.abs(value), error))
+        exact = (value == value.round()).all(axis, keepdims=True) & (error == 0) & (terms <= 1 << 24)
+        rounding = np.where(exact | ~np.isfinite(total), 0, value.shape[axis] * float(_F32.eps) * terms)
+        may_overflow = np.abs(value).sum(axis, keepdims=True, where=np.isfinite(value)) > _F32.max
+        return Estimate(total, np.where(may_overflow, np.nan, error + rounding))
+
+    def largest_magnitude(self) -> "Estimate":
+        """Find the largest of all magnitudes, or a NaN if there is one."""
+        if (np.isnan(self.value) & (self.error == 0)).any():
+            return Estimate(np.full((1, 1, 1), np.nan))
+        low, high = ((np.abs(self.value) + sign * self.error).max(keepdims=True) for sign in (-1, 1))
+        return Estimate((low + high) / 2, np.where(low == high, 0, (high - low) / 2))
 
     def through(self, fragment: FragmentReference, *arguments: object) -> "Estimate":
-        points = self.value - self.error, self.value, self.value + self.error
+        points = [self.value] if self.is_exact else [self.value + sign * self.error for sign in (0, -1, 1)]
         images = np.array([fragment.function(x.astype(np.float32), *arguments) for x in points], np.float64)
-        slack = fragment.tolerance + FRAGMENT_ERROR * np.nan_to_num(np.abs(images[1]), posinf=0)
-        with np.errstate(invalid="ignore"):
-            return Estimate(images[1], np.nan_to_num(np.abs(images - images[1]).max(axis=0)) + slack)
+        value = images[0]
+        slack = fragment.tolerance + FRAGMENT_ERROR * np.abs(value) + _F32.smallest_subnormal
+        agree = ((images == value) | (np.isnan(images) & np.isnan(value))).all(axis=0)
+        error = np.abs(images - value).max(axis=0) + slack
+        error = np.where(np.isfinite(error), error, np.where(agree, 0, np.nan))
+        if fragment.may_overflow:
+            error[np.isnan(value) & ~np.isnan(self.value)] = np.nan
+        return Estimate(value, error + 0 * self.error)
 
     def stored_as(self, element: str) -> Expected:
-        """Rounding is monotonic, so the bounds on the value round to bounds on what is stored."""
-        return Expected(_stored(self.value - self.error, element), _stored(self.value + self.error, element))
+        """Round the bounds as the kernel rounds its result, which keeps their order."""
+        if self.is_exact:
+            stored = _stored(self.value, element)
+            return Expected(stored, stored, np.zeros((), bool))
+        low, high = _stored(self.value - self.error, element), _stored(self.value + self.error, element)
+        return Expected(low, high, np.isnan(self.error))
+
+    def _has_sign(self) -> Array:
+        certain: Array = (self.error == 0) | (self.error < np.abs(self.value))
+        return certain
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    """Multiply into D's order in memory, so that later passes over both are contiguous."""
+    product: Array = b.swapaxes(-1, -2) @ a.swapaxes(-1, -2)
+    return product.swapaxes(-1, -2)
 
 
 def _stored(values: Array, name: str) -> Array:
     element = ELEMENTS[name]
+    working = values.astype(working_type(element).numpy)
     if element.largest:
-        values = values.clip(-element.largest, element.largest)
+        working = working.clip(-element.largest, element.largest)
     if name == "i8":
-        values = values.clip(-128, 127)
-    with np.errstate(over="ignore"):
-        working = values.astype(working_type(element).numpy)
-        return working.astype(element.numpy).astype(np.float64)
+        working = working.clip(-128, 127)
+    return working.astype(element.numpy, copy=False).astype(working.dtype, copy=False)

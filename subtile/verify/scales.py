@@ -1,6 +1,6 @@
 """An operand's scales in one case: their memory, and the values that the operand then stands for."""
 
-import zlib
+from math import ceil, floor, log2
 
 import numpy as np
 
@@ -8,30 +8,35 @@ from subtile.contract.formats import (
     GROUP_SHIFT,
     GROUPS_A,
     LARGE_GROUP,
+    SIGNED_ZERO,
     ScaleArray,
     group_words,
     pack_u4,
     row_major,
 )
+from subtile.contract.scale_range import scale_range
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS
 from subtile.verify.case import Case
 from subtile.verify.memory import Matrices, TiledItems
+from subtile.verify.operands import end_shift, wide_type
+from subtile.verify.values import POOL, Exponents, Values
 
-_EXACT = np.array([0.5, 1, 2])
-_GROUPS = (32, 64, 128, 32, 256)
+_GROUPS = (32, 64, 128, 256, 32, 1024)
+_ZERO_POINTS = 24
+_STRIDES = np.array([7919, 251, 1])  # through the table, for a batch, a row and an item
 
 
 class Scales:
-    def __init__(self, array: ScaleArray, case: Case, batch: int, rows: int, solution: Solution) -> None:
-        self._array, self._case, self._wide = array, case, ELEMENTS[solution.b].numpy
-        self._rounds_weights = not solution.large_groups
-        self._seed = zlib.crc32(f"{case.name} {array.name} {case.seed}".encode())
+    def __init__(
+        self, array: ScaleArray, values: Values, case: Case, batch: int, rows: int, solution: Solution
+    ) -> None:
+        self._array, self._case, self._solution = array, case, solution
         self.numbers, self._group = dict[str, float](), array.k_per_item
         if array == GROUPS_A:
             groups = [each for each in _GROUPS if each >= LARGE_GROUP or not solution.large_groups]
-            self._group = groups[self._seed % len(groups)]
+            self._group = groups[case.variant % len(groups)]
             self.numbers[GROUP_SHIFT] = self._group.bit_length() - 1
         layout = array.layout(rows, case.k, self._group)
         self._items = layout.shape[1]
@@ -43,46 +48,66 @@ class Scales:
         else:
             self.storage = TiledItems(layout, batch, array.bits, sparse=case.corners)
         self.tensor = self.storage.tensor
+        # An item's place picks it from these, since windows and a gate's halves may share the item.
+        self._factors, self._zeros = self._drawn_factors(values), values.drawn("normal", "i8", (POOL,))
 
     def stored(self, elements: Array) -> Array:
-        """The operand's elements, in the order that memory has them, one in each byte if narrower."""
+        """Put the operand's elements in the order that memory has them, one in each byte if narrower."""
         if self._array != GROUPS_A:
             return elements
         packed = pack_u4(elements)
         return np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(elements.shape)
 
     def apply(self, values: Array, batches: range, rows: range) -> Array:
-        """Writes the scales of these (batch, row, K) values, and gives the values with them."""
-        array, each = self._array, self._array.rows_per_item
+        """Write the scales of these (batch, row, K) values, and give the values with them."""
+        array, case, solution, each = self._array, self._case, self._solution, self._array.rows_per_item
         own = range(rows.start // each, (rows.stop - 1) // each + 1)
-        factors = self._factors(batches, own).astype(self._wide if array == GROUPS_A else array.numpy)
+        first = batches.start if self.tensor.batch_stride else 0
+        places = np.ogrid[first : first + len(batches), own.start : own.stop, : self._items]
+        picks = sum(place * stride for place, stride in zip(places, _STRIDES, strict=True)) % POOL
+        factors = self._factors[picks]
+        if case.values == "all-bits" and array.bits == 8:
+            factors[..., [0, -1]] = 2.0 ** end_shift(solution, array.name[-1])
+        factors = factors.astype(ELEMENTS[solution.b].numpy if array == GROUPS_A else array.numpy)
 
         def spread(items: Array) -> Array:
-            by_row = items[:, np.array(rows) // each - own.start].astype(np.float64)
-            return by_row[..., np.arange(self._case.k) // self._group]
+            by_row = items[:, np.arange(rows.start, rows.stop) // each - own.start].astype(values.dtype)
+            return by_row.repeat(self._group, axis=-1)[..., : case.k]
 
-        if array != GROUPS_A:
+        if array == GROUPS_A:
+            needs_zeros = case.values in ("range-b", "all-bits")  # whose codes are set for one zero point
+            zeros = np.full_like(picks, SIGNED_ZERO) if needs_zeros else self._zeros[picks] % _ZERO_POINTS
+            self.storage.write((batches.start, own.start, 0), group_words(factors, zeros))
+            values = values - spread(zeros)
+        else:
             self.storage.write((batches.start, own.start, 0), factors)
-            return values * spread(factors)
-        zeros = self._draws(batches, own, 1) % 24
-        self.storage.write((batches.start, own.start, 0), group_words(factors, zeros))
-        weights: Array = (values - spread(zeros)) * spread(factors)
-        return weights.astype(self._wide).astype(np.float64) if self._rounds_weights else weights
+        scaled: Array = values * spread(factors)
+        if (wide := wide_type(solution)) and case.values != "small" and not solution.large_groups:
+            return scaled.astype(ELEMENTS[wide].numpy).astype(values.dtype)
+        return scaled
 
-    def _factors(self, batches: range, rows: range) -> Array:
-        draws = self._draws(batches, rows, 0)
-        if self._case.random and self._array.bits == 32:
-            size = 0.25 if self._array == GROUPS_A else 1
-            return np.asarray((draws % 1000 / 1000 + 0.5) * size * np.where(draws % 7, 1, -1))
-        return np.take(_EXACT, draws % len(_EXACT))
-
-    def _draws(self, batches: range, rows: range, salt: int) -> Array:
-        """A hash of each item's place, since windows and a gate's halves may share an item."""
-        places = np.ix_(
-            np.array(batches) * bool(self.tensor.batch_stride), np.array(rows), np.arange(self._items)
+    def _drawn_factors(self, values: Values) -> Array:
+        kind, is_power = self._case.values, self._array.bits == 8
+        if kind == "all-bits":
+            return np.ones(POOL, np.float32)
+        if kind == "small" or (kind == "normal" and is_power):
+            return np.array([0.5, 1, 2], np.float32).take(values.drawn("normal", "i8", (POOL,)) % 3)
+        exponents = (
+            self._exponents() if self._case.is_ranged else (-3, -2) if self._array == GROUPS_A else (-1, 0)
         )
-        mixed = np.full((1, 1, 1), self._seed + salt, np.uint64)
-        for place in places:
-            mixed = (mixed + place.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(29)
-        return (mixed >> np.uint64(40)).astype(np.int64)
+        factors = values.drawn("ranged", "f32", (POOL,), exponents)
+        if is_power:
+            factors = np.ldexp(np.float32(0.5), np.frexp(factors)[1])
+        if self._array == GROUPS_A or self._array.rows_per_item > 1:
+            return factors
+        factors = values.with_specials(factors, 16 * self._items)  # one scale spoils its whole row
+        return np.where(np.isfinite(factors), factors, np.float32(np.nan))
+
+    def _exponents(self) -> Exponents:
+        """Find the range of scales for which the format promises exact weights."""
+        if not (wide := wide_type(self._solution)):
+            return (-127, 127) if self._array.bits == 8 else (-40, 40)
+        least, greatest = scale_range(
+            "u4" if self._array == GROUPS_A else "mxfp4", wide, self._solution.target
+        )
+        return ceil(log2(least)), floor(log2(greatest)) - (self._array == GROUPS_A)

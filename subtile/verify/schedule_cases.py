@@ -5,21 +5,22 @@ from itertools import accumulate
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
-from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES
 from subtile.runtime.problem import output_tiles
-from subtile.verify.case import Case, fitted, k_for
+from subtile.verify.case import Case, fitted, k_for, run_time_kinds
+
+
+def _is_numeric(case: Case) -> bool:
+    return case.values == "all-bits" or case.is_ranged
 
 
 def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
     """That way has its own copy of the epilogue, so small problems take it through its other choices."""
-    solution, (m, n, _) = info.solution, info.solution.tile
+    m, n, _ = info.solution.tile
     case = Case("one-launch", m + 1, n - 1, k_for(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
-    kinds = max(
-        len(BIAS_TYPES) * (solution.bias != "none"), len(ACTIVATIONS) * (solution.activation != "none")
-    )
     small = case._replace(m=min(m, 9), n=min(n, 5), batch=1)
-    others = (small._replace(name=f"one-launch-{kind}") for kind in range(2, kinds + 1))
-    return [*found, case, *others] if info.serves_hipblaslt else found
+    others = (small._replace(name=f"one-launch-{kind}") for kind in range(2, run_time_kinds(info) + 1))
+    numeric = (x._replace(name=f"one-launch-{x.name}", one_launch=True) for x in found if _is_numeric(x))
+    return [*found, case, *others, *numeric] if info.serves_hipblaslt else found
 
 
 def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
@@ -44,11 +45,18 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
         few._replace(name="shared-alpha-zero", alpha=0, beta=2),
         few._replace(name="shared-k-zero", k=0, beta=2),
     )
-    tiles = [Sharing(output_tiles(info, case.m, case.n, case.batch), 0, 0) for case in found]
-    return [
-        *(x._replace(sharing=one_each) if x.corners else x for x, one_each in zip(found, tiles, strict=True)),
-        *own,
-    ]
+
+    def shared(case: Case) -> Case:
+        tiles = output_tiles(info, case.m, case.n, case.batch)
+        if case.corners:
+            return case._replace(sharing=Sharing(tiles, 0, 0))
+        if case.name == "grid":  # rounds of whole tiles, and then shared ones
+            return case._replace(sharing=Sharing(13, 5, 7))
+        if case.name in ("long-k", "all-bits", "range-b"):  # sums of every kind are handed over
+            return case._replace(sharing=Sharing(tiles + 1, tiles + 1, tiles))
+        return case
+
+    return [*map(shared, found), *own]
 
 
 def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:

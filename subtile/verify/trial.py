@@ -21,6 +21,7 @@ from subtile.target.elements import working_type
 from subtile.verify.case import Case, Spacing
 from subtile.verify.experts import Routing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
+from subtile.verify.operands import operand_elements
 from subtile.verify.operations import Work, follow
 from subtile.verify.parameters import Parameters
 from subtile.verify.reference import Estimate, Expected, FragmentReference
@@ -39,7 +40,9 @@ class Outcome(NamedTuple):
 
 
 class Trial:
-    def __init__(self, info: KernelInfo, case: Case) -> None:
+    @np.errstate(all="ignore")
+    def __init__(self, info: KernelInfo, case: Case, *, on_gpu: bool = False) -> None:
+        self._on_gpu = on_gpu
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
@@ -67,16 +70,18 @@ class Trial:
         return launches(self._info, self.call._replace(tensors=self._tensors | exchanged))[:1]
 
     def outcomes(self, fragments: Mapping[str, FragmentReference]) -> Iterator[Outcome]:
-        """After the run."""
+        """Pair what the run has written with what it should have."""
+        if self._case.is_ranged or self._case.exponent:
+            fragments = {point: each._replace(may_overflow=True) for point, each in fragments.items()}
         solution, case, parameters = self._solution, self._case, self._parameters
         for at, window in enumerate(self.windows):
             a, b = self._a[at], self._b[at].swapaxes(1, 2)
             given = {"a": a, "b": b, "beta": case.beta, **parameters.numbers, **parameters.given[at]}
             given |= {"rows": np.array(window.rows)[:, np.newaxis], "columns": np.array(window.columns)}
             given |= {"alpha": case.alpha if case.k else 0} | ({"c": self._cs[at]} if self._cs else {})
-            product = Estimate.product(a, b, solution.a, exact=self._sums_are_exact)
+            product = self._product(a, b)
             shape = len(window.batches), *product.value.shape[1:]
-            product = Estimate(*(np.broadcast_to(each, shape) for each in product))
+            product = product._replace(value=np.broadcast_to(product.value, shape))
             work = Work(product, given, working_type(ELEMENTS[solution.d]).name, fragments)
             written = follow(work, parameters.operations, len(window.rows))
             found = self.d.read(window.start, window.shape).swapaxes(1, 2)
@@ -86,11 +91,16 @@ class Trial:
                     name, window, parameters.read(name, window), written[name].stored_as(parameter.element)
                 )
 
-    @property
-    def _sums_are_exact(self) -> bool:
-        solution = self._solution
-        on_matrix_unit = not (solution.a == solution.b == "i8" or on_vector_alu(solution))
-        return not self._case.random and (TARGETS[solution.target].arch.exact_sums or not on_matrix_unit)
+    def _product(self, a: Array, b: Array) -> Estimate:
+        """The emulator's adder is IEEE's. Of a GPU's matrix unit, only sums of small integers are known."""
+        solution, case = self._solution, self._case
+        if solution.a == solution.b == "i8":
+            return Estimate.product(a, b, solution.a, exact=True)
+        exact = case.values != "normal"
+        if self._on_gpu and not on_vector_alu(solution):
+            exact = case.values == "small" and TARGETS[solution.target].arch.exact_sums
+        product = Estimate.product(a, b, solution.a, exact=exact)
+        return product.rounded(working_type(ELEMENTS[solution.d]).name) if case.is_ranged else product
 
     def damage(self) -> str | None:
         """What the run has left changed that it should not have."""
@@ -133,7 +143,7 @@ class Trial:
         self._tensors[name] = storage.tensor
         scales = None
         if array := scale_arrays(self._solution)["ab".index(name)]:
-            scales = Scales(array, case, batch, rows, self._solution)
+            scales = Scales(array, self._values, case, batch, rows, self._solution)
             self._tensors[array.name] = scales.tensor
             self._numbers |= scales.numbers
             if name == "b":
@@ -141,18 +151,21 @@ class Trial:
 
         if name == "b":
             storage = self._routing.through("gather", storage)
+        real = np.float32 if case.values == "small" else np.longdouble if element == "f64" else np.float64
         written: dict[tuple[int, int], Array] = {}
 
         def block(batches: range, extent: range) -> Array:
             place = batches.start if storage.tensor.batch_stride else 0, extent.start
             if place in written:
                 return written[place]
-            values = self._values.elements(element, (len(batches), len(extent), case.k))
+            values = operand_elements(
+                self._values, case, self._solution, name, (len(batches), len(extent), case.k)
+            )
             if self._along_k(name):
                 storage.write((*place, 0), scales.stored(values) if scales else values)
             else:
                 storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
-            written[place] = values.astype(np.float64)
+            written[place] = values.astype(real)
             if scales:
                 written[place] = scales.apply(written[place], batches, extent)
             return written[place]
@@ -206,5 +219,9 @@ class Trial:
             batches = self._batches("c", window)
             values = self._values.elements(self._solution.d, (len(batches), *window.shape[1:]))
             storage.write((batches.start, *window.start[1:]), values)
-            addends.append(values.astype(np.float64).swapaxes(1, 2))
+            addends.append(
+                values.astype(
+                    np.longdouble if case.values != "small" and values.itemsize == 8 else np.float64
+                ).swapaxes(1, 2)
+            )
         return addends

@@ -60,7 +60,7 @@ def verify_kernel(
 
     instructions = 0
     for count, case in enumerate(chosen, 1):
-        trial = GroupTrial(info, case) if case.members else Trial(info, case)
+        trial = (GroupTrial if case.members else Trial)(info, case, on_gpu=device != "emulator")
         emulator = EmulatedDevice(
             cross_4gib=case.cross_4gib,
             order=case.order,
@@ -92,6 +92,7 @@ def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
     return [*range(per_tile), *range(launch.workgroups - per_tile, launch.workgroups)]
 
 
+@np.errstate(all="ignore")
 def _complaint(trial: Trial | GroupTrial, fragments: Mapping[str, FragmentReference]) -> str | None:
     for outcome in trial.outcomes(fragments):
         if (wrong := outcome.expected.misses(outcome.found)).any():
@@ -107,7 +108,7 @@ def _differences(outcome: Outcome, wrong: Array) -> str:
     box = ", ".join(f"{axis} {first[i]}..{last[i]}" for i, axis in enumerate(Window._fields))
     lines = [f"{len(places)} of {wrong.size} elements of {name} are wrong, within {box}"]
     for place in places[:_SHOWN]:
-        low, high = (np.broadcast_to(bound, wrong.shape)[tuple(place)] for bound in expected)
+        low, high = (np.broadcast_to(bound, wrong.shape)[tuple(place)] for bound in expected[:2])
         wanted = f"{low:.9g}" if low == high else f"{low:.9g} to {high:.9g}"
         lines.append(f"  {name}{(place + origin).tolist()} is {float(found[tuple(place)]):.9g}, not {wanted}")
     return "\n".join(lines)

@@ -25,6 +25,7 @@ from tests.kernels import code_object_of, generator
 
 SETTLED = ("caught", "caught by LLVM alone", "needless", "not reached")
 _GUARDS = ("s_waitcnt_depctr", "s_wait_alu", "v_nop")
+_REPETITIVE = ("all-bits", "one-launch-all-bits", "long-k", "tall", "wide", "grid")
 _LONGEST_HAZARD = 20
 
 
@@ -63,7 +64,7 @@ class Subject:
         self._rows = [row for row, text in enumerate(self._statements) if not text.endswith(":")]
         self.program = [self._statements[row] for row in self._rows]
         info = plan(solution).info
-        chosen = [case for case in cases(info) if (case.name in problems if problems else not case.corners)]
+        chosen = [case for case in cases(info) if (case.name in problems if problems else _adds_paths(case))]
         launches = {case.name: Trial(info, case).launches() for case in chosen}
         # There a workgroup's path depends on the others, and on counters that a fault leaves half-way.
         self._afresh = {case.name: partial(Trial, info, case) for case in chosen if case.one_launch}
@@ -213,6 +214,11 @@ def _windows(position, runs):
             for time in (time for time, at in enumerate(path) if at == position):
                 windows.setdefault(path[max(0, time - _LONGEST_HAZARD) : time + _LONGEST_HAZARD + 1], run)
     return windows
+
+
+def _adds_paths(case):
+    """Problems that differ from the others only in their values, or in how far they go, add no path."""
+    return not (case.corners or case.is_ranged or case.exponent or case.name in _REPETITIVE)
 
 
 def _launch(image, launch, **options):

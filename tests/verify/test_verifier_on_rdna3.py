@@ -1,18 +1,17 @@
 """Verification must pass on a real RDNA3 GPU, whose float WMMA is inexact even on small integers.
 
-The emulator sums exactly, so these tests give it the adder that ROCm/rocm-systems issue 12056 fitted to a
+The emulator sums exactly, so these tests model the adder that ROCm/rocm-systems issue 12056 fitted to a
 gfx1151, for finite values.
 """
 
 import numpy as np
 import pytest
 
-from subtile.emulator.ops import mfma_layout
-from subtile.emulator.ops.matrix_batch import MfmaBatch
 from subtile.geometry import plan
-from subtile.verify import verify_kernel
+from subtile.verify.cases import cases
+from subtile.verify.reference import Estimate
 from subtile.verify.trial import Trial
-from tests.kernels import code_object_of, solution
+from tests.kernels import solution
 
 NO_EXPONENT = -1000
 
@@ -35,59 +34,28 @@ def add_pair(total, a, b):
     return np.where(terms.any(axis=0), np.where(np.signbit(total), -summed, summed), 0).astype(np.float32) + 0
 
 
-@pytest.fixture
-def silicon(monkeypatch):
-    exactly = MfmaBatch.run
-
-    def run(batch, waves):
-        shape = batch._members[0].shape
-        if shape.result != "f32":
-            exactly(batch, waves)
-            return
-        a, b, rounds = batch._plan
-        rows, columns = np.broadcast_arrays(
-            a.matrices(waves)[..., None, :], b.matrices(waves)[..., None, :, :]
-        )
-        a, b = (
-            [mfma_layout.to_registers(each[..., k], shape) for k in range(16)] for each in (rows, columns)
-        )
-        for step in rounds:
-            held = (*step.d.shape, *waves.shape)
-            total = np.zeros(held, np.float32) if step.c is None else waves.typed["f32"][step.c]
-            left, right = (np.array(each)[:, step.members].reshape(16, *held) for each in (a, b))
-            for k in range(0, 16, 2):
-                total = add_pair(total, left[k : k + 2], right[k : k + 2])
-            waves.typed["f32"][step.d] = total
-
-    monkeypatch.setattr(MfmaBatch, "run", run)
-
-
 def test_the_adder_is_exact_only_where_signs_agree():
     assert add_pair(np.float32(1), np.array([3.0, 8]), np.array([8.0, 4])) == 57
     assert add_pair(np.float32(0), np.array([1.0, -1]), np.array([1.0, 1])) == -(2.0**-24)
 
 
-SMALL = solution("gfx1100 f16 f32 TN 16x16x32 1x1")
-FUSED = {"bias": "any", "activation": "any"}
-WIDER = [
-    solution("gfx1151 bf16 f32 NT 16x16x64 1x1", split_k=2, **FUSED),
-    solution("gfx1100 f16 f32 TN 32x16x16 1x1", aux="f32", amax=True, scale_cd=True, **FUSED),
-    solution("gfx1100 bf16 f32 NN 16x16x32 1x1", gate=True, residual=True, **FUSED),
-    solution("gfx1100 f16 f32 TN 16x16x32 1x1", gradient=True, aux="f32", bias_gradient="d", **FUSED),
-    solution("gfx1100 f16 f32 NT 16x16x32 1x1", bias="f32", bias_gradient="a"),
-]
+@pytest.mark.parametrize("k", [2, 16, 512])
+def test_the_bound_for_a_gpu_allows_for_the_adder(k):
+    a, b = np.random.default_rng(k).integers(-3, 4, (2, 1, 24, k)).astype(np.float64)
+    rows, columns = np.broadcast_arrays(a[0, :, None], b[0, None])
+    total = np.zeros((24, 24), np.float32)
+    for at in range(0, k, 2):
+        total = add_pair(total, *(np.moveaxis(each[..., at : at + 2], -1, 0) for each in (rows, columns)))
+    bounded, exact = (Estimate.product(a, b.swapaxes(1, 2), "f16", exact=x) for x in (False, True))
+    assert not bounded.stored_as("f32").misses(total).any()
+    assert exact.stored_as("f32").misses(total).any()
 
 
 @pytest.mark.parametrize(
-    "built", [SMALL, *(pytest.param(each, marks=pytest.mark.slow) for each in WIDER)], ids=lambda x: x.name
+    ("target", "on_gpu", "exact"),
+    [("gfx1100", True, False), ("gfx1100", False, True), ("gfx1201", True, True)],
 )
-@pytest.mark.usefixtures("silicon")
-def test_verification_allows_for_the_adder(built):
-    verdict = verify_kernel(plan(built).info, code_object_of(built))
-    assert verdict.passed, verdict.message
-
-
-@pytest.mark.usefixtures("silicon")
-def test_without_that_allowance_it_would_fail(monkeypatch):
-    monkeypatch.setattr(Trial, "_sums_are_exact", True)
-    assert not verify_kernel(plan(SMALL).info, code_object_of(SMALL), only="trips-1").passed
+def test_only_a_real_rdna3_gets_that_bound_on_small_integers(target, on_gpu, exact):
+    info = plan(solution(f"{target} f16 f32 TN 16x16x32 1x1")).info
+    [outcome] = Trial(info, cases(info)[0], on_gpu=on_gpu).outcomes({})
+    assert (outcome.expected.low == outcome.expected.high).all() == exact

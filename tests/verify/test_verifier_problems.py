@@ -78,5 +78,5 @@ def test_a_narrow_result_must_round_to_nearest_even():
 
 
 def test_the_bound_grows_with_the_terms_and_not_with_their_sum():
-    low, high = expect([1000, -1000], [1, 1], "f16", "f32", exact=False)
+    low, high, _ = expect([1000, -1000], [1, 1], "f16", "f32", exact=False)
     assert -low.item() == high.item() == pytest.approx((2 + 8) * 2.0**-23 * 2000)

@@ -68,5 +68,5 @@ def test_doit_takes_a_size_and_a_seed(project):
         assert done.returncode and "Traceback" not in done.stderr
         return done.stdout + done.stderr
 
-    assert "--size 21x301x9 --seed 3" in doit("size=8x8x8,21x301x9", "seed=3")
+    assert "--problem size-21x301x9 --seed 3" in doit("size=8x8x8,21x301x9", "seed=3")
     assert "not a seed" in doit("seed=x")

@@ -1,0 +1,53 @@
+"""Problems that try a kernel's arithmetic: every bit, the whole range of each type, NaN and infinities."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from subtile.base.rounding import round_up
+from subtile.contract.kernel import KernelInfo
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS
+from subtile.target.elements import working_type
+from subtile.verify.case import Case, k_for, run_time_kinds
+from subtile.verify.operands import lone_ends
+from subtile.verify.values import limits_of
+
+_LEAST_SIDE = 32  # so that a small tile sees every kind of value too
+_I8_DEPTH = 1600  # from which the sums of the all-bits values pass 2**24
+
+
+def numeric_cases(info: KernelInfo) -> Iterator[Case]:
+    solution, depth = info.solution, k_for(info, 1)
+    m, n = (round_up(_LEAST_SIDE, side) for side in solution.tile[:2])
+    least = _I8_DEPTH if solution.a == solution.b == "i8" else 2 * lone_ends(solution)
+    yield Case("all-bits", m, min(n, 16), k_for(info, least // depth + 1, 1), values="all-bits", epilogue=())
+
+    if solution.large_groups:  # its biased codes overflow and cancel beside large inputs
+        return
+    # Whole tiles with no epilogue have stores, and so conversions, of their own.
+    k = k_for(info, info.unroll, solution.tile[2] // 2)
+    yield Case("range-a", m, n, k, c="null", values="range-a", specials=True, epilogue=())
+    alpha, beta = (float(np.dtype(_working(info)).type(each)) for each in (-4 / 3, 5 / 7))
+    yield Case("range-b", m, _LEAST_SIDE, k, alpha=alpha, beta=beta, values="range-b", specials=True)
+    for kind in range(2, run_time_kinds(info) + 1):
+        case = Case(f"range-{kind}", m, _LEAST_SIDE, depth, alpha=-alpha, beta=-beta, specials=True)
+        yield case._replace(values="range-b" if kind % 2 else "range-a")
+
+    if solution.d not in INTEGER_OUTPUTS:
+        for name, exponent in _extreme_exponents(info).items():
+            yield Case(name, m, 9, depth, alpha=2.0**exponent, beta=1, exponent=exponent)
+
+
+def _working(info: KernelInfo) -> str:
+    """Name the dtype of alpha and beta. Those of an integer D are made whole later."""
+    return "f8" if info.solution.d == "f64" else "f4"
+
+
+def _extreme_exponents(info: KernelInfo) -> dict[str, int]:
+    """Scale small sums to D's subnormals, and to its largest values or as near as the arithmetic goes."""
+    d, working = (limits_of(x) for x in (info.solution.d, working_type(ELEMENTS[info.solution.d]).name))
+    exponents = {
+        "tiny": max(d.minexp - d.nmant - 2, working.minexp - working.nmant + 4),
+        "huge": min(d.maxexp - 5, working.maxexp - 14),
+    }
+    return {name: int(each) // 2 if info.solution.gate else int(each) for name, each in exponents.items()}
