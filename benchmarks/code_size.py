@@ -14,7 +14,8 @@ import msgpack
 from benchmarks.kernel_quality import code_object
 from subtile.base.errors import SubtileError
 from subtile.cli.common import print_table
-from subtile.contract.solution import Solution, spell
+from subtile.contract.keys import spell
+from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible
 from subtile.release.hipblaslt.stock import Stock
 from subtile.toolchain.bundle import unbundle
@@ -49,7 +50,7 @@ def smallest_stock(folder):
 
 def our_size(tile, waves):
     epilogue = {"bias": "any", "activation": "any", "alpha_vector": True}
-    solution = Solution(TARGET, "f16", "f16", "f16", "TN", tile, waves, **epilogue)
+    solution = Solution.of(TARGET, "f16", "f16", "f16", "TN", tile, waves, **epilogue)
     try:
         return Elf(code_object(solution)).symbols[solution.name].size
     except Infeasible:

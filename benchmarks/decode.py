@@ -16,7 +16,7 @@ from subtile.base.rounding import ceil_div
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.cli.common import print_table
-from subtile.contract.solution import spell
+from subtile.contract.keys import spell
 from subtile.cycles.accesses import MemoryAccess
 from subtile.cycles.units import VectorMemory
 from subtile.target import TARGETS, timing
@@ -39,14 +39,16 @@ class Timed(NamedTuple):
 def decode_kernels():
     with Session(Options(project=PROJECT), read_only=True) as session:
         kernels = [each for each in session.manifest.kernels.values() if "decode" in each.libraries]
-        return [each.info for each in kernels if each.info.solution.bias == "none"]
+        return [each.info for each in kernels if each.info.solution.epilogue.bias == "none"]
 
 
 def candidates(target, tokens, tiled):
     """Those with the narrowest tile that holds the tokens."""
-    found = [x for x in decode_kernels() if (x.solution.target, x.solution.tiled_a) == (target, tiled)]
-    width = min((x.solution.tile[1] for x in found if x.solution.tile[1] >= tokens), default=0)
-    return [x for x in found if x.solution.tile[1] == width]
+    found = [
+        x for x in decode_kernels() if (x.solution.target, x.solution.problem.tiled_a) == (target, tiled)
+    ]
+    width = min((x.solution.tuning.tile[1] for x in found if x.solution.tuning.tile[1] >= tokens), default=0)
+    return [x for x in found if x.solution.tuning.tile[1] == width]
 
 
 @cache
@@ -69,7 +71,7 @@ def side_by_side(info, tokens, k, workgroups):
 
 def busiest_unit(info, m, tokens, k):
     """Its workgroups, and their memory bound."""
-    target, rows = TARGETS[info.solution.target], info.solution.tile[0]
+    target, rows = TARGETS[info.solution.target], info.solution.tuning.tile[0]
     workgroups = ceil_div(ceil_div(m, rows), target.compute_units)
     return workgroups, memory_bound(target, workgroups * (rows + tokens) * k * ELEMENT_BYTES)
 
@@ -89,8 +91,8 @@ def timed(info, m, tokens, k):
     rounds = ceil_div(workgroups, recording(info, tokens, k).occupancy)
     fewer, larger_rounds = divmod(workgroups, rounds)
     cycles = sum(side_by_side(info, tokens, k, fewer + (at < larger_rounds)) for at in range(rounds))
-    matrix = round(workgroups * k / solution.tile[2] * info.trip.matrix)
-    return Timed(cycles, bound, matrix, spell(solution.tile))
+    matrix = round(workgroups * k / solution.tuning.tile[2] * info.trip.matrix)
+    return Timed(cycles, bound, matrix, spell(solution.tuning.tile))
 
 
 def rows(name, tiled):
@@ -105,7 +107,7 @@ def rows(name, tiled):
             f"{best.cycles / best.matrix:.2f}",
             f"{best.cycles / dram:.2f}",
         )
-        yield name, layer, str(tokens), best.tile, *figures, "pass" if ratio <= BAR else "FAIL"
+        yield name, layer, str(tokens), best.tuning.tile, *figures, "pass" if ratio <= BAR else "FAIL"
 
 
 def main():

@@ -18,7 +18,9 @@ from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.cli.common import print_table
 from subtile.codegen import Generator
-from subtile.contract.solution import LAYOUTS, Solution, spell
+from subtile.contract.keys import spell
+from subtile.contract.problem_type import LAYOUTS
+from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.target import timing
 from subtile.toolchain import build_code_object, listing
@@ -63,7 +65,7 @@ def large(element, layout="TN", tiled_b=False):
     """AITER's tile. Like AITER, we give each wave its own columns of a pre-tiled B."""
     waves = (1, 4) if tiled_b else (2, 2)
     tile = (256, 256, DEPTHS[element])
-    return Solution("gfx950", element, element, "bf16", layout, tile, waves, tiled_b=tiled_b)
+    return Solution.of("gfx950", element, element, "bf16", layout, tile, waves, tiled_b=tiled_b)
 
 
 def loop_shapes(peers):
@@ -94,7 +96,7 @@ def utilisations():
 
 def cache_bound(solution):
     """The utilisation that the vector cache allows: it holds so many lines, each for a miss's latency."""
-    trip, (rows_a, rows_b, _) = plan(solution).info.trip, solution.tile
+    trip, (rows_a, rows_b, _) = plan(solution).info.trip, solution.tuning.tile
     lines = (rows_a * trip.fetched_a + rows_b * trip.fetched_b) / timing.LINE_BYTES
     return trip.matrix / (lines * timing.MEMORY_LATENCY / timing.L1_LINES)
 
@@ -106,7 +108,7 @@ def memory_bound_loops():
         ("mxfp6", (192, 192, 256), (2, 2), False, 0.40),
         ("mxfp6", (256, 256, 256), (1, 4), True, 0.60),
     ):
-        solution = Solution("gfx950", element, element, "bf16", "TN", tile, waves, tiled_b=tiled_b)
+        solution = Solution.of("gfx950", element, element, "bf16", "TN", tile, waves, tiled_b=tiled_b)
         share, bound = profile(solution).main_loop.steady.utilisation, cache_bound(solution)
         title = f"{element} {spell(tile)}{', tiled B' * tiled_b}: loop utilisation"
         met = share >= bar or (bar > bound and share >= 0.99 * bound)
@@ -115,7 +117,7 @@ def memory_bound_loops():
 
 def odd_leading_dimensions():
     for target, tile in (("gfx950", (256, 256, 64)), ("gfx942", (256, 224, 64)), ("gfx1201", (128, 128, 32))):
-        solution = Solution(target, "bf16", "bf16", "bf16", "TN", tile, (2, 2))
+        solution = Solution.of(target, "bf16", "bf16", "bf16", "TN", tile, (2, 2))
         odd, even = (profile(solution, k).whole.cycles for k in (2047, 2048))
         title = f"{target} bf16 {spell(tile)}: K = 2047 over 2048"
         yield Measure(title, f"{odd:,} / {even:,} = {odd / even:.2f}", "", "<= 1.4", odd <= 1.4 * even)
@@ -123,7 +125,7 @@ def odd_leading_dimensions():
 
 def gfx942_loops():
     for tile, most in (((128, 128, 64), 1.05), ((256, 224, 64), 0.80)):
-        solution = Solution("gfx942", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
+        solution = Solution.of("gfx942", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
         ratio = profile(solution).main_loop.counts.others_per_mfma
         title = f"gfx942 bf16 TN {spell(tile)}: other per MFMA"
         yield Measure(title, f"{ratio:.3f}", "", f"<= {most:.2f}", ratio <= most)

@@ -11,12 +11,12 @@ from benchmarks import aiter_peers
 from benchmarks.kernel_quality import LENGTHS, Measure, code_object, profile, snapshot
 from subtile.base.errors import SubtileError
 from subtile.cli.common import print_table
+from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import constants_for
 from subtile.geometry import plan
 from subtile.runtime.cost import CostModel
 from subtile.runtime.needs import needs
-from subtile.runtime.problem import ProblemType
 from subtile.target import TARGETS
 from subtile.tune.profiling import record_kernel
 
@@ -35,7 +35,7 @@ WEIGHTS = {
 def block_scaled(folder):
     """On a full compute unit, which holds one of AITER's workgroups and two of ours."""
     for target, fp8 in FP8.items():
-        ours = Solution(target, fp8, fp8, "bf16", "TN", (128, 128, 128), (1, 4), scale="block")
+        ours = Solution.of(target, fp8, fp8, "bf16", "TN", (128, 128, 128), (1, 4), scale="block")
         for k in LENGTHS:
             mine, theirs = profile(ours, k), aiter_peers.record_block_scaled(target, folder, k).profile()
             each, peer = (x.whole.cycles // x.workgroups for x in (mine, theirs))
@@ -55,7 +55,7 @@ def decode_time(target, kinds, tokens):
         for kind in kinds
         for info in snapshot()[1]
         if info.solution.target == target
-        and all(need.accepts(getattr(info.solution, need.key)) for need in needs(kind))
+        and all(need.accepts(info.solution.key(need.key)) for need in needs(kind))
     ]
     return CostModel.of(serving).fastest(LAYER, tokens, LAYER)[1] - constants_for(target).launch
 

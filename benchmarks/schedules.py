@@ -22,7 +22,7 @@ from subtile.runtime.call import Call, Resident, Scratch, Tensor, launches, size
 from subtile.runtime.cost import CostModel
 from subtile.toolchain import build_code_object, listing
 
-PLAIN = Solution("gfx950", "bf16", "bf16", "bf16", "TN", (256, 256, 64), (2, 2))
+PLAIN = Solution.of("gfx950", "bf16", "bf16", "bf16", "TN", (256, 256, 64), (2, 2))
 UNITS, K, SIDE, WAVES = 256, 8192, 256, 4
 EXPERTS, TOKENS, FEATURES = 8, 1024, 4096  # of each expert
 
@@ -91,7 +91,7 @@ def ratio_of_estimates(solution, call, plain_call):
 
 
 def stream_k(tiles):
-    solution = PLAIN._replace(stream_k=True)
+    solution = PLAIN.with_keys(stream_k=True)
     down = 16 if tiles % 16 == 0 else 1
     call = dense_call(solution, SIDE * down, SIDE * tiles // down)
     # The last sharer but one both starts and ends within a tile.
@@ -100,7 +100,7 @@ def stream_k(tiles):
 
 
 def experts():
-    solution = PLAIN._replace(grouped="experts")
+    solution = PLAIN.with_keys(grouped="experts")
     call, batched = (
         dense_call(solution, FEATURES, EXPERTS * TOKENS, EXPERTS),
         dense_call(PLAIN, FEATURES, TOKENS, EXPERTS),

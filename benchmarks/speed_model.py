@@ -64,9 +64,9 @@ def loops(every="10"):
     """With the compute unit as full as it can be, and with the cycle model's own memory."""
     groups = defaultdict(list)
     for info in snapshot()[1][:: int(every)]:
-        trip, (m, n, _), target = info.trip, info.solution.tile, TARGETS[info.solution.target]
+        trip, (m, n, _), target = info.trip, info.solution.tuning.tile, TARGETS[info.solution.target]
         profile = profile_kernel(info, code_object(info.solution), steady_k(info, 2))
-        passes, copies = 1 + info.solution.gate, profile.workgroups
+        passes, copies = 1 + info.solution.epilogue.gate, profile.workgroups
         replayed = passes * profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll
         in_flight = timing.L1_LINES * timing.LINE_BYTES * target.halves
         lines = copies * (m * trip.fetched_a + n * trip.fetched_b) / in_flight

@@ -18,8 +18,8 @@ from benchmarks.kernel_quality import code_object
 from subtile import cycles
 from subtile.base.rounding import ceil_div
 from subtile.cli.common import print_table
-from subtile.contract.epilogue import EpilogueKeys
-from subtile.contract.solution import spell
+from subtile.contract.epilogue import Epilogue
+from subtile.contract.keys import spell
 from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import sparse_zeros
 from subtile.geometry import plan
@@ -83,7 +83,7 @@ def stock_entries(target, problems):
 def our_entry(info, size):
     solution, image = info.solution, code_object(info.solution)
     launches = record_problem(info, image, dense_problem(info, *size, 1))
-    tile = spell(solution.tile) + f", split {solution.split_k}" * (solution.split_k > 1)
+    tile = spell(solution.tuning.tile) + f", split {solution.tuning.split_k}" * (solution.tuning.split_k > 1)
     return Entry(grid_cycles(solution.target, launches), tile, Elf(image).symbols[solution.name].size)
 
 
@@ -93,14 +93,23 @@ def plain_kernels():
     return [
         solution
         for solution in shipped_solutions()
-        if EpilogueKeys.of(solution) == EpilogueKeys()
-        and not (solution.tiled_a or solution.tiled_b or solution.stream_k or solution.grouped != "none")
+        if solution.epilogue == Epilogue()
+        and not (
+            solution.problem.tiled_a
+            or solution.problem.tiled_b
+            or solution.tuning.stream_k
+            or solution.problem.grouped != "none"
+        )
     ]
 
 
 def shortlist(target, element, layout, size):
     kind = target, element, element, element, layout
-    infos = [plan(solution).info for solution in plain_kernels() if solution[:5] == kind]
+    infos = [
+        plan(solution).info
+        for solution in plain_kernels()
+        if (solution.target, *solution.problem[:4]) == kind
+    ]
     times = CostModel.of(infos).microseconds(*size)
     return [info for info, time in zip(infos, times, strict=True) if time <= NEAR * times.min()]
 
@@ -118,7 +127,7 @@ def main():
         for (element, layout, size), stock in zip(PROBLEMS, stock_entries(target, PROBLEMS), strict=True):
             ours = our_best(target, element, layout, size)
             slower += ours.cycles > stock.cycles
-            times = ours.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
+            times = ours.tuning.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
             ratio, sizes = ours.cycles / stock.cycles, (f"{each.code_bytes:,}" for each in (ours, stock))
             rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratio:.3f}", *sizes))
         print_table(rows)

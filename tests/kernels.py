@@ -17,7 +17,7 @@ def solution(text, **keys):
     """From "target a[,b] d layout tile waves", as in "gfx950 bf16 f32 TN 64x64x64 2x2"."""
     target, inputs, d, layout, tile, waves = text.split()
     a, _, b = inputs.partition(",")
-    return Solution(target, a, b or a, d, layout, shape(tile), shape(waves), **keys)
+    return Solution.of(target, a, b or a, d, layout, shape(tile), shape(waves), **keys)
 
 
 def shape(text):
@@ -50,9 +50,9 @@ def random_epilogue(seed, **where):
     """A small tile with any of the epilogue's keys, which need not go together."""
     draw = random.Random(seed)
     base = random_solution(seed, **where)
-    units = [min(base.tile[axis] // base.waves[axis], 64) for axis in (0, 1)]
+    units = [min(base.tuning.tile[axis] // base.tuning.waves[axis], 64) for axis in (0, 1)]
     waves = draw.choice([(1, 1), (2, 1), (1, 2), (2, 2)])
-    keys = {"waves": waves, "tile": (units[0] * waves[0], units[1] * waves[1], base.tile[2])}
+    keys = {"waves": waves, "tile": (units[0] * waves[0], units[1] * waves[1], base.tuning.tile[2])}
     choices = {
         "activation": ["relu", "gelu", "silu", "sigmoid", "clamp", "any", "any"],
         "bias": ["f32", "bf16", "f16", "any"],
@@ -70,13 +70,13 @@ def random_epilogue(seed, **where):
             {"bias_gradient": draw.choice("abd"), "bias": draw.choice(["f16", "any"])},
         ]
     )
-    if ELEMENTS[base.a].is_mx or ELEMENTS[base.b].is_mx:
+    if ELEMENTS[base.problem.a].is_mx or ELEMENTS[base.problem.b].is_mx:
         keys["scale"] = "none"
     kept = {
-        key: getattr(base, key)
+        key: base.key(key)
         for key in ("mfma", "tiled_a", "tiled_b", "source_swap", "split_k", "stream_k", "waves_k")
     }
-    return Solution(*base[:5], **kept, **keys)
+    return Solution.of(base.target, *base.problem[:4], **kept, **keys)
 
 
 def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
@@ -88,18 +88,20 @@ def random_solution(seed, targets=("gfx950", "gfx950", "gfx942"), f64=False):
 def as_decode(base, seed):
     """With any of the keys of decode kernels: K split among waves, and operands that skip LDS."""
     draw = random.Random(seed)
-    waves_k = draw.choice([n for n in (1, 2, 2, 3, 4, 8) if n * base.waves[0] * base.waves[1] <= 16])
-    keys = {"waves_k": waves_k, "tile": (*base.tile[:2], base.tile[2] * waves_k)}
-    for name, k_contiguous in (("a", base.layout[0] == "T"), ("b", base.layout[1] == "N")):
+    waves_k = draw.choice(
+        [n for n in (1, 2, 2, 3, 4, 8) if n * base.tuning.waves[0] * base.tuning.waves[1] <= 16]
+    )
+    keys = {"waves_k": waves_k, "tile": (*base.tuning.tile[:2], base.tuning.tile[2] * waves_k)}
+    for name, k_contiguous in (("a", base.problem.layout[0] == "T"), ("b", base.problem.layout[1] == "N")):
         route = draw.choice(["lds", "tiled", *(2 * ["direct"] if k_contiguous else [])])
-        is_gathered = (name, route, base.grouped) == ("b", "tiled", "experts")
-        if route != "lds" and base.mfma != "none" and not is_gathered:
+        is_gathered = (name, route, base.problem.grouped) == ("b", "tiled", "experts")
+        if route != "lds" and base.tuning.mfma != "none" and not is_gathered:
             keys |= dict.fromkeys((f"local_read_{name}", f"subtile_stride_{name}", "lds_buffers"))
             keys |= {
                 f"tiled_{name}": route == "tiled",
                 f"read_{name}": "direct" if route == "direct" else None,
             }
-    return base._replace(**keys)
+    return base.with_keys(**keys)
 
 
 def _random_tile(seed, targets, f64):
@@ -148,14 +150,14 @@ def _random_tile(seed, targets, f64):
     if keys["split_k"] == 1 and seed % 7 == 6 and layout[1] == "N" and not keys.get("tiled_b"):
         keys |= {"grouped": "experts", "plain_scales": ELEMENTS[b].is_mx}
     if d == "f64":
-        return Solution(target, a, b, d, layout, tile, waves, **keys)
+        return Solution.of(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")
     if d not in ("i32", "i8"):
         keys["bias"] = sometimes(0.3, ["f32", "bf16", "f16"], "none")
         if ELEMENTS[a].bits == 8 and not block_scaled:
             scales = ["any", "any"] if keys["grouped"] == "experts" else ["scalar", "vector"]
             keys["scale"] = sometimes(0.5, scales, "none")
-    return Solution(target, a, b, d, layout, tile, waves, **keys)
+    return Solution.of(target, a, b, d, layout, tile, waves, **keys)
 
 
 def random_format(seed):
@@ -193,4 +195,4 @@ def random_format(seed):
         )
     if a == "u4" and draw.random() < 0.4:
         keys |= {"large_groups": True, "source_swap": True}
-    return Solution(target, a, b, draw.choice(["bf16", "f32"]), layout, tile, waves, **keys)
+    return Solution.of(target, a, b, draw.choice(["bf16", "f32"]), layout, tile, waves, **keys)

@@ -6,7 +6,7 @@ from pathlib import Path
 from subtile.build.graph import Graph
 from subtile.build.options import Options
 from subtile.build.session import Session
-from subtile.contract.solution import spell
+from subtile.contract.keys import spell
 
 
 def spec_for(solutions):
@@ -16,7 +16,7 @@ def spec_for(solutions):
 
 
 def _entry(solution):
-    entry = {key: value for key, value in solution._asdict().items() if value is not None}
+    entry = {key: value for key, value in solution.spec_keys.items() if value is not None}
     del entry["target"], entry["own_arguments"]
     entry["fragments"] = dict(solution.fragments)
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in entry.items()}

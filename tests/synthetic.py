@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from subtile.contract.hipblaslt import hipblaslt_could_launch
+from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.solution import Solution
 from subtile.index import Entry, digest
@@ -11,9 +11,9 @@ from subtile.index import Entry, digest
 
 def entry(tile=(128, 128, 64), *, prefer_for=(), occupancy=2, k_multiple=1, file="kernels.co", **keys):
     keys = {"target": "gfx950", "a": "bf16", "d": "bf16", "layout": "TN", "waves": (2, 2)} | keys
-    solution = Solution(tile=tile, **{"b": keys["a"]} | keys)
+    solution = Solution.of(tile=tile, **{"b": keys["a"]} | keys)
     m, n, k = tile
-    threads = 64 * solution.waves[0] * solution.waves[1]
+    threads = 64 * solution.tuning.waves[0] * solution.tuning.waves[1]
     info = KernelInfo(
         solution=solution,
         limits=Limits(k_multiple, span_a=m, span_b=n, span_d=n),
@@ -23,8 +23,8 @@ def entry(tile=(128, 128, 64), *, prefer_for=(), occupancy=2, k_multiple=1, file
         pipeline_depth=2,
         unroll=2,
         tiling_b=None,
-        workspace_per_tile=4 * m * n * solution.split_k if solution.split_k > 1 else 0,
-        serves_hipblaslt=hipblaslt_could_launch(solution),
+        workspace_per_tile=4 * m * n * solution.tuning.split_k if solution.tuning.split_k > 1 else 0,
+        serves_hipblaslt=abi_of(solution) is HIPBLASLT,
     )
     return Entry(info, file, digest(file.encode()), 2000 + m * n // 7 + k, tuple(prefer_for), ("synthetic",))
 

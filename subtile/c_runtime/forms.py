@@ -4,7 +4,7 @@ The solution's other numbers are its terms. Each is named by its path within a `
 """
 
 from functools import cache, reduce
-from operator import itemgetter, or_
+from operator import or_
 from typing import Any, NamedTuple
 
 from subtile.c_runtime.capabilities import Demand, demands
@@ -13,22 +13,14 @@ from subtile.c_runtime.formula import Formula
 from subtile.c_runtime.rules import Kernel, trace_launch, trace_limits, trace_speed
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import schedule_of
-from subtile.contract.solution import Solution
+from subtile.contract.solution import changes_result
 from subtile.contract.speed import Terms
-from subtile.runtime.needs import TUNING_KEYS, changes_result
 
 Path = tuple[int, ...]
 
-_FIXED_KEYS = [
-    key
-    for key in Solution._fields
-    if key not in TUNING_KEYS or isinstance(Solution._field_defaults.get(key), bool)
-]
-_fixed_values = itemgetter(*map(Solution._fields.index, _FIXED_KEYS))
-
 
 class Form(NamedTuple):
-    values: tuple[object, ...]  # of `_FIXED_KEYS`
+    solution: tuple[object, ...]  # all of it but its target, and of its tuning only the switches
     schedule: str
     absent: tuple[bool, ...]  # which of the kernel's facts are None
 
@@ -37,9 +29,9 @@ _drafts: dict[Form, Draft] = {}
 
 
 def form_of(info: KernelInfo) -> Form:
-    return Form(
-        _fixed_values(info.solution), schedule_of(info.solution).name, tuple([x is None for x in info])
-    )
+    _, problem, tuning, *rest = info.solution
+    fixed = problem, *[value for value in tuning if isinstance(value, bool)], *rest
+    return Form(fixed, schedule_of(info.solution).name, tuple([x is None for x in info]))
 
 
 @cache
@@ -64,7 +56,7 @@ def _trace(example: Kernel) -> Draft:
     launch_draft, node = formula_draft(launch, used)
     return [
         u32(changes_result(solution.fragments)),
-        *_serves_draft(demands(solution)),
+        *_serves_draft(demands(solution.problem)),
         *formula_draft(limits)[0],
         *launch_draft,
         listed(
@@ -85,7 +77,7 @@ def _serves_draft(demanded: tuple[Demand, ...]) -> Draft:
 
 
 def _with_terms(formula: Formula, example: Kernel) -> Kernel:
-    """It has no target and no speed, so that a rule cannot take the example's for all of the form's."""
+    """Replace numbers by terms, and blank the target and speed, so that a trace holds for the whole form."""
 
     def visit(value: Any, path: Path) -> Any:
         if type(value) in (int, float):
@@ -95,6 +87,5 @@ def _with_terms(formula: Formula, example: Kernel) -> Kernel:
         return getattr(value, "_make", tuple)([visit(x, (*path, place)) for place, x in enumerate(value)])
 
     kernel: Kernel = visit(example._replace(terms=None), ())  # type: ignore[arg-type]
-    fixed: dict[str, Any] = {key: getattr(example.info.solution, key) for key in _FIXED_KEYS}
-    solution = kernel.info.solution._replace(target="", **fixed)
+    solution = example.info.solution.with_keys(target="", tuning=kernel.info.solution.tuning)
     return kernel._replace(info=kernel.info._replace(solution=solution))

@@ -5,11 +5,12 @@ from subtile.base.rounding import ceil_div, round_up
 from subtile.c_runtime.capabilities import word
 from subtile.c_runtime.formula import Formula
 from subtile.contract.arguments import Argument, Source
-from subtile.contract.epilogue import EpilogueKeys, operations
 from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SMALLEST_GROUP, scale_arrays
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.keys import ANY
 from subtile.contract.schedules import schedule_of
-from subtile.contract.solution import ANY, Solution
+from subtile.contract.signature import operations
+from subtile.contract.solution import Solution
 
 _IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
 _LARGEST_SHIFT = 31
@@ -25,7 +26,7 @@ def refuse_mistakes(
     has_result = formula.number("m") * formula.number("n") > 0
     _inputs(formula, info, solution, has_result & (formula.number("k") > 0) & (formula.number("alpha") != 0))
     _results(formula, solution, has_result)
-    if solution.activation in ("clamp", ANY) and not solution.gradient:
+    if solution.epilogue.activation in ("clamp", ANY) and not solution.epilogue.gradient:
         low, high = "activation_alpha", "activation_beta"
         are_sound = formula.is_listed(low) & formula.is_listed(high)
         are_sound &= formula.number(low) <= formula.number(high)
@@ -36,8 +37,8 @@ def refuse_mistakes(
 def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Value) -> None:
     m, n, k = map(formula.number, "mnk")
     lengths = (
-        k if solution.layout[0] == "T" else m * EpilogueKeys.of(solution).halves,
-        k if solution.layout[1] == "N" else n,
+        k if solution.problem.layout[0] == "T" else m * solution.epilogue.halves,
+        k if solution.problem.layout[1] == "N" else n,
     )
     for name, length in zip("ab", lengths, strict=True):
         if tiling := info.tiling(name):
@@ -71,12 +72,14 @@ def _results(formula: Formula, solution: Solution, has_result: Value) -> None:
     for each in (x for operation in operations(solution) for x in operation.parameters):
         is_given = formula.points(each.name)
         if each.extent == "matrix":
-            _matrix(formula, each.name, has_result & (is_given | solution.gradient & (each.name == "aux")), m)
+            _matrix(formula, each.name, has_result & (is_given | each.required), m)
+        elif each.required:
+            formula.refuse(has_result & ~is_given, f"`{each.name}` is null, but the call uses it")
         elif each.written:
             formula.refuse(
                 is_given & ~has_result, f"the result is empty, so it has no `{each.name}` to write"
             )
-    if solution.bias_gradient == "d":
+    if solution.epilogue.bias_gradient == "d":
         message = "the bias gradient of D is for one matrix, not a batch"
         formula.refuse(batch > 1, message, is_a_mistake=False)
 

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 from subtile.base.branchless import Value, maximum, where
 from subtile.base.rounding import round_up
-from subtile.c_runtime.capabilities import implied_arguments, own_type, switches
+from subtile.c_runtime.capabilities import implied_arguments, switches
 from subtile.c_runtime.formula import Formula
 from subtile.c_runtime.mistakes import refuse_mistakes
 from subtile.contract.arguments import Argument, Source
-from subtile.contract.epilogue import operations
 from subtile.contract.kernel import KernelInfo, Tiling
 from subtile.contract.launch import ZEROED, LaunchPlan, launch_plan
-from subtile.contract.schedules import SCHEDULES, Grid, Sizes, schedule_of
+from subtile.contract.schedules import SCHEDULES, Grid, schedule_of
+from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
 from subtile.contract.speed import Terms, gpu_of, microseconds
 from subtile.contract.speed_constants import constants_for
+from subtile.contract.unit import Sizes
 from subtile.runtime.problem import Problem, limits, most_tiles_on
 from subtile.target import TARGETS
 
@@ -64,7 +65,7 @@ def trace_speed(formula: Formula, terms: Terms, target: str, schedule: str) -> N
 def trace_limits(formula: Formula, kernel: Kernel, solution: Solution) -> None:
     parameters = (each for operation in operations(solution) for each in operation.parameters)
     like_d = "c", "d", *(each.name for each in parameters if each.extent == "matrix")
-    problem = Problem(own_type(solution), *map(formula.number, Problem._fields[1:]))
+    problem = Problem(solution.problem.settled(), *map(formula.number, Problem._fields[1:]))
     problem = problem._replace(ld_d=maximum(*(formula.number(f"ld_{name}") for name in like_d)))
     for is_broken, message, numbers in limits(kernel.info, schedule_of(solution), kernel.grid, problem):
         formula.refuse(is_broken, message, *numbers, is_a_mistake=False)
@@ -80,15 +81,16 @@ def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[
     arguments = {each.name: each for step in plan.steps for each in step.arguments}
     pointers = [name for name, x in arguments.items() if x.kind == "pointer" and x.source <= Source.OPTIONAL]
     allowed: dict[str, Value] = dict.fromkeys(pointers, 1)
-    for name, key, is_off in switches(formula, solution):
-        allowed[name] = allowed[name] & ~is_off
-        formula.refuse(formula.points(name) & is_off, f"`{name}` is given, but the type leaves `{key}` off")
+    for name, key, is_off in switches(formula, solution.problem):
+        is_given = formula.points(name) if name in allowed else formula.number(name) != 0
+        allowed[name] = allowed.get(name, 1) & ~is_off
+        formula.refuse(is_given & is_off, f"`{name}` is given, but the type leaves `{key}` off")
     refuse_mistakes(formula, kernel.info, solution, arguments)
 
     # A workspace is sized before the call's pointers are known, for all that the type allows.
     offsets = _lay_out_workspace(formula, arguments, _launch_values(formula, plan, sizes, allowed))
     values = _launch_values(formula, plan, sizes, {name: formula.points(name) for name in pointers})
-    implied = implied_arguments(formula, solution)
+    implied = implied_arguments(formula, solution.problem)
 
     def packed(argument: Argument) -> PackedArgument:
         name, source = argument.name, argument.source

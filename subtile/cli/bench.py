@@ -8,7 +8,7 @@ from pathlib import Path
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.build.options import parse_size
 from subtile.cli import sizes
-from subtile.contract.solution import spell
+from subtile.contract.keys import spell
 from subtile.index import Entry, Index
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches

@@ -7,10 +7,11 @@ from typing import Any
 
 from subtile.base.errors import Unsupported
 from subtile.cli import common, sizes
-from subtile.contract.solution import Shape, spell
+from subtile.contract.keys import Shape, spell
+from subtile.contract.problem_type import STATED_KEYS, ProblemType
 from subtile.index import Index
 from subtile.runtime.folders import open_index, targets_in
-from subtile.runtime.problem import CHOICES, Problem, ProblemType, named_type
+from subtile.runtime.problem import CHOICES, Problem, named_type
 from subtile.runtime.selection import Basis, Ranked, Selector
 from subtile.runtime.timings import read_timings
 
@@ -82,9 +83,8 @@ def _kind(index: Index, arguments: Namespace) -> ProblemType:
     )
     a = arguments.a or nearest["a"]
     b = arguments.b or (nearest["b"] if a == nearest["a"] else a)
-    epilogue = arguments.bias, arguments.activation, arguments.scale
-    tiled = arguments.tiled_b, arguments.tiled_a
-    return named_type(a, b, arguments.d, arguments.layout or nearest["layout"], *epilogue, *tiled)
+    keys = {key: getattr(arguments, key) for key in ("bias", "activation", "scale", "tiled_a", "tiled_b")}
+    return named_type(a, b, arguments.d, arguments.layout or nearest["layout"], **keys)
 
 
 def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, 
         "compute_units": selector.compute_units,
         "size": size,
         "batch": problem.batch,
-        "problem": problem.kind._asdict(),
+        "problem": {key: problem.kind.key(key) for key in STATED_KEYS},
         "selected": outcome.entry.name if isinstance(outcome, Ranked) else None,
         "reason": _BECAUSE[outcome.basis] if isinstance(outcome, Ranked) else outcome.message,
         "ranking": [

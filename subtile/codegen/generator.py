@@ -20,13 +20,15 @@ from subtile.codegen.prologue import Prologue
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import ROLES, OneTile
-from subtile.codegen.user_fragments import UserFragments
-from subtile.contract import abi
+from subtile.codegen.user_fragments import UserFragments, keys_for_users
+from subtile.contract import signature
 from subtile.contract.assembly import Assembly
-from subtile.contract.epilogue import operations
+from subtile.contract.keys import spell
 from subtile.contract.launch import roles
-from subtile.contract.schedules import Role, schedule_of
-from subtile.contract.solution import Solution, spell
+from subtile.contract.schedules import schedule_of
+from subtile.contract.signature import operations
+from subtile.contract.solution import Solution
+from subtile.contract.unit import KernelUnit
 from subtile.geometry import Plan, plan
 from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, Region
@@ -54,7 +56,7 @@ class Generator:
 
     def render_plan(self, planned: Plan, *, named: bool = False) -> tuple[Assembly, ...]:
         solution = planned.solution
-        info, arguments = planned.info, argument_registers(abi.arguments(solution))
+        info, arguments = planned.info, argument_registers(signature.arguments(solution))
         context = self._context(planned, arguments)
         kernels = []
         for role in roles(solution):
@@ -66,7 +68,7 @@ class Generator:
             kernels.append(kernel)
         return tuple(kernels)
 
-    def _render(self, role: Role, schedule: OneTile, context: dict[str, Any]) -> Assembly:
+    def _render(self, role: KernelUnit, schedule: OneTile, context: dict[str, Any]) -> Assembly:
         planned, resources = schedule.planned, schedule.resources
         name = planned.solution.name + role.suffix
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
@@ -94,9 +96,9 @@ class Generator:
         place = self._user_fragments.placer(solution)
         inputs = tuple(StoredInput(x.element, x.k_contiguous) for x in (planned.a, planned.b))
         around = frame, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
-        d = matrix_of("D", frame, arguments.tensor("d"), ELEMENTS[solution.d])
+        d = matrix_of("D", frame, arguments.tensor("d"), ELEMENTS[solution.problem.d])
         return {
-            "solution": solution,
+            "solution": keys_for_users(solution),
             "summary": _summary(planned),
             "label": Label,
             "fragment": place,
@@ -121,9 +123,9 @@ def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
     return FramePlan(
         planned.target.instruction_set,
         planned.mma.atom.sums,
-        working_type(ELEMENTS[planned.solution.d]),
+        working_type(ELEMENTS[planned.solution.problem.d]),
         planned.output,
-        planned.solution.wave_group,
+        planned.solution.tuning.wave_group,
         v(registers.values, count * planned.output.halves),
         v(registers.incoming, count),
         v(registers.addresses, EPILOGUE_ADDRESSES),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from numbers import Number
+from types import SimpleNamespace
 from typing import Any
 
 from subtile.base.errors import SubtileError
@@ -27,7 +28,7 @@ _WHAT_TO_RETURN = "return assembly text, instructions, a rocisa module or a list
 class FragmentContext:
     """What a fragment's function is called with. It may write these registers, VCC, SCC and EXEC."""
 
-    solution: Solution
+    solution: SimpleNamespace  # the spec's keys, `target` and `name`
     values: tuple[Register, ...]  # in the epilogue, this lane's next results as f32 (or i32)
     vgprs: Register = _SCRATCH_VGPRS
     sgprs: Register = _SCRATCH_SGPRS
@@ -35,6 +36,11 @@ class FragmentContext:
     arguments: Mapping[str, Register | tuple[Register, ...]] = field(default_factory=dict)
     rows: tuple[Register, ...] = ()  # of D, for each value
     column: Register | None = None
+
+
+def keys_for_users(solution: Solution) -> SimpleNamespace:
+    """Give a solution as fragments and templates see it, with its keys as flat as a spec's."""
+    return SimpleNamespace(**solution.spec_keys, name=solution.name)
 
 
 class UserFragments:
@@ -53,7 +59,10 @@ class UserFragments:
             if point not in named:
                 return []
             placed.append(point)
-            reference, context = named[point], FragmentContext(solution, tuple(values), **more)
+            reference, context = (
+                named[point],
+                FragmentContext(keys_for_users(solution), tuple(values), **more),
+            )
             parser = Parser(_symbols(context), label_prefix=f"{point}{len(placed)}_", note=reference)
             try:
                 return _fenced(parser.parse(self._text(reference, context)), context, reference)

@@ -1,54 +1,99 @@
-"""TensileLite's kernel arguments, version 2: the one layout that kernels read and the runtime packs.
+"""The ABIs: what a host other than our own runtimes asks of a kernel, beyond what its spec says.
 
-The operand formats, the epilogue's operations and the tile schedule each add their own.
+A solution's `abi` key names one. Left out, it is the first here that can carry the solution.
 """
 
+from collections.abc import Container
 from functools import cache
 
-from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
-from subtile.contract.epilogue import BIAS_TYPE_CODES, epilogue_arguments, operations
-from subtile.contract.formats import format_arguments, input_tensors
-from subtile.contract.operation import Operation
-from subtile.contract.schedules import TileSchedule, schedule_of
-from subtile.contract.solution import Solution
-from subtile.target import ELEMENTS
-from subtile.target.elements import working_type
-
-__all__ = ["BIAS_TYPE_CODES", "Argument", "arguments", "input_tensors"]
-
-_HEADER = (
-    argument("gemm_info", "u32", Source.CONSTANT, 1),  # one GEMM, whose arguments follow
-    argument("internal_args", "u32", Source.CONSTANT, 1),  # TensileLite's own split of K, which is 1
-    argument("internal_args1", "u32", Source.CONSTANT),
-    argument("workgroups", "u32", Source.LAUNCH, use=Use.NEVER),
-)
-_SIZES = tuple(argument(name, "u32", use=Use.THROUGHOUT) for name in ("m", "n", "batch", "k"))
+from subtile.contract.epilogue import Epilogue
+from subtile.contract.formats import scale_arrays
+from subtile.contract.keys import ANY, spell
+from subtile.contract.operation import Conflict
+from subtile.contract.problem_type import ProblemType
+from subtile.contract.solution import DEFAULTS, Solution, changes_result
 
 
-def arguments(solution: Solution) -> tuple[Argument, ...]:
-    """The kernel's arguments in order, packed with no padding. Strides count elements."""
-    scalar = working_type(ELEMENTS[solution.d]).name
-    return _arguments(input_tensors(solution), scalar, operations(solution), schedule_of(solution))
+class Abi:
+    """The native ABI: a kernel has just what its keys say, and only our runtimes launch it."""
+
+    name = "native"
+    splits_k_in_one_launch = False
+
+    def obstacle(self, solution: Solution) -> Conflict | None:
+        """Say why a solution cannot have this ABI, if it cannot."""
+        return None
+
+    def generated(self, epilogue: Epilogue) -> Epilogue:
+        """Give the epilogue that a kernel needs, to be launched for the one that its spec names."""
+        return epilogue
+
+
+class Hipblaslt(Abi):
+    name = "hipblaslt"
+    splits_k_in_one_launch = True  # it launches no reducer of ours
+
+    def obstacle(self, solution: Solution) -> Conflict | None:
+        problem, tuning = solution.problem, solution.tuning
+        if changes_result(solution.fragments):
+            return Conflict("fragments", "an epilogue fragment may change the result")
+        if any(scale_arrays(solution)):
+            return Conflict("a", "hipBLASLt passes no scales along K")
+        if unknown := _unknown_to_hipblaslt(problem):
+            return unknown
+        # Few tiled kernels have hipBLASLt's swizzled order, so none is made larger for it.
+        if (problem.tiled_a or problem.tiled_b) and (
+            tuning.split_k > 1 or self.generated(problem.epilogue) != problem.epilogue
+        ):
+            rule = "a swizzled operand needs no split-K, and no fixed bias or activation"
+            return Conflict("tiled_a" if problem.tiled_a else "tiled_b", rule)
+        parts = "split-K" if tuning.split_k > 1 else "Stream-K" if tuning.stream_k else ""
+        if parts and problem.epilogue.amax:
+            return Conflict("amax", f"{parts} and amax would both count in hipBLASLt's one synchronizer")
+        if parts and problem.epilogue.bias_gradient == "d":
+            rule = f"{parts} and D's bias gradient would both use hipBLASLt's one workspace"
+            return Conflict("bias_gradient", rule)
+        return None
+
+    def generated(self, epilogue: Epilogue) -> Epilogue:
+        """hipBLASLt's cache hands a kernel other activations and bias types than it was selected for."""
+        return _with_every_kind(epilogue)
+
+
+# The values that hipBLASLt can ask for. None is all of a key's, and a key that is not here keeps its default.
+_KNOWN_TO_HIPBLASLT: dict[str, Container[object] | None] = {
+    **dict.fromkeys(("a", "b", "d", "activation", "aux")),  # each release has its own list of these
+    **dict.fromkeys(("tiled_a", "tiled_b", "scale_cd", "alpha_vector", "gradient", "amax")),
+    "layout": ("TN", "NN", "NT", "TT"),
+    "bias": ("f32", "bf16", "f16", ANY),
+    "bias_gradient": ("a", "b", "d"),
+    "scale": ("scalar", "vector"),
+    "bias_axis": (ANY,),
+    "grouped": ("problems",),
+}
+
+HIPBLASLT, NATIVE = Hipblaslt(), Abi()
+ABIS = {each.name: each for each in (HIPBLASLT, NATIVE)}
+
+
+def abi_of(solution: Solution) -> Abi:
+    if solution.abi:
+        return ABIS[solution.abi]
+    return next(abi for abi in ABIS.values() if not abi.obstacle(solution))
 
 
 @cache
-def _arguments(
-    inputs: tuple[str, ...], scalar: str, epilogue: tuple[Operation, ...], schedule: TileSchedule
-) -> tuple[Argument, ...]:
-    # Each may be null where the problem leaves it unread.
-    tensors = {"d": Use.EPILOGUE, "c": Use.EPILOGUE} | dict.fromkeys(inputs, Use.LOOPS)
-    return lay_out(
-        (
-            *_HEADER,
-            *_SIZES,
-            *(argument(name, "pointer", Source.OPTIONAL, use=use) for name, use in tensors.items()),
-            *schedule.after_pointers,
-            *(stride for name, use in tensors.items() for stride in strides(name, use)),
-            argument("alpha", scalar, use=Use.THROUGHOUT),
-            argument("beta", scalar),
-            *schedule.after_scalars,
-            *epilogue_arguments(epilogue),
-            *format_arguments(inputs),
-            *schedule.last_arguments,
-        )
+def _unknown_to_hipblaslt(problem: ProblemType) -> Conflict | None:
+    for key, value in problem.spec_keys.items():
+        known = _KNOWN_TO_HIPBLASLT.get(key, ())
+        if known is not None and value not in known and value != DEFAULTS.get(key):
+            return Conflict(key, f"hipBLASLt cannot ask for `{key}: {spell(value)}`")
+    return None
+
+
+@cache
+def _with_every_kind(epilogue: Epilogue) -> Epilogue:
+    widened: Epilogue = epilogue._replace(
+        **{key: ANY for key in ("bias", "activation") if key in epilogue.keys_in_use}
     )
+    return widened

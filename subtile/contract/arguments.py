@@ -30,6 +30,7 @@ class Argument(NamedTuple):
     source: Source = Source.CALLER
     default: int = 0
     use: Use = Use.EPILOGUE
+    test_values: tuple[float, ...] = ()  # of an operation's number: the verifier gives it each in turn
 
     @property
     def size(self) -> int:
@@ -39,18 +40,23 @@ class Argument(NamedTuple):
 def argument(
     name: str, kind: str, source: Source = Source.CALLER, default: int = 0, use: Use = Use.EPILOGUE
 ) -> Argument:
-    """One that has no place yet."""
+    """Declare an argument, which `lay_out` will place."""
     return Argument(name, 0, kind, source, default, Use.NEVER if source is Source.CONSTANT else use)
 
 
+def scalar(name: str, test_values: tuple[float, ...], kind: str = "f32") -> Argument:
+    """Declare a number that an operation takes. A call that leaves the operation off passes 0."""
+    return argument(name, kind, Source.OPTIONAL)._replace(test_values=test_values)
+
+
 def strides(tensor: str, use: Use = Use.EPILOGUE) -> tuple[Argument, ...]:
-    """Both count elements."""
+    """Declare a matrix's leading dimension and batch stride, which count elements."""
     names = f"ld_{tensor}", f"batch_stride_{tensor}"
     return tuple(argument(name, "u32", Source.OPTIONAL, use=use) for name in names)
 
 
 def lay_out(arguments: Iterable[Argument]) -> tuple[Argument, ...]:
-    """In order, with no padding."""
+    """Place arguments in order, with no padding."""
     placed, offset = [], 0
     for each in arguments:
         placed.append(each._replace(offset=offset))

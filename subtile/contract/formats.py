@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.arguments import Argument, Source, Use, argument
-from subtile.contract.solution import BLOCK, Solution
+from subtile.contract.operations.scales import BLOCK
+from subtile.contract.solution import Solution
 from subtile.contract.tiled import TiledLayout, scale_layout
 from subtile.target import ELEMENTS, MX_BLOCK
 
@@ -68,14 +69,14 @@ SCALE_BITS = {each.name: each.bits for each in (MX_A, MX_B, GROUPS_A, BLOCK_A, B
 
 def scale_arrays(solution: Solution) -> tuple[ScaleArray | None, ScaleArray | None]:
     """Those of A and of B."""
-    if solution.scale == BLOCK:
+    if solution.epilogue.scale == BLOCK:
         return BLOCK_A, BLOCK_B
-    if solution.a == "u4":
+    if solution.problem.a == "u4":
         return GROUPS_A, None
-    of_b = PLAIN_MX_B if solution.plain_scales else MX_B
+    of_b = PLAIN_MX_B if solution.problem.plain_scales else MX_B
     return (
-        MX_A if ELEMENTS[solution.a].is_mx else None,
-        of_b if ELEMENTS[solution.b].is_mx else None,
+        MX_A if ELEMENTS[solution.problem.a].is_mx else None,
+        of_b if ELEMENTS[solution.problem.b].is_mx else None,
     )
 
 

@@ -5,7 +5,8 @@
 
 from typing import NamedTuple
 
-from subtile.contract.solution import Shape, Solution
+from subtile.contract.keys import Shape
+from subtile.contract.solution import Solution
 
 OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offsets switch a lane off
 INDEXED_LEAD = 1 << 12  # bytes of that reach which lie before a matrix whose rows are gathered
@@ -70,7 +71,7 @@ class KernelInfo(NamedTuple):
     unroll: int  # tiles of K in one pass of the loop
     tiling_b: Tiling | None
     workspace_per_tile: int  # bytes of partial sums for one output tile; 0 if its schedule stores none
-    serves_hipblaslt: bool = False  # it has what `contract.hipblaslt` lists, which older releases' lack
+    serves_hipblaslt: bool = False  # its ABI is hipBLASLt's. Format 1 began without that, so it may be absent
     trip: TripTime | None = None  # None in older releases' libraries
     tiling_a: Tiling | None = None
 
@@ -85,4 +86,4 @@ class KernelInfo(NamedTuple):
         It takes the same arguments and threads, on one workgroup per output tile. The kernel itself
         runs on `split_k` times as many.
         """
-        return f"{self.solution.name}_reduce" if self.solution.split_k > 1 else None
+        return f"{self.solution.name}_reduce" if self.solution.tuning.split_k > 1 else None

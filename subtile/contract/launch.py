@@ -1,27 +1,20 @@
 """How a solution is launched, as data: its kernels, their grids and their arguments."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from subtile.base.rounding import ceil_div
-from subtile.contract import abi
+from subtile.contract import signature
 from subtile.contract.arguments import Argument
-from subtile.contract.epilogue import SUMMED_ROWS, operations
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.schedules import SCHEDULES, Grid, Role, Sizes, schedule_of
+from subtile.contract.operation import LaunchValue
+from subtile.contract.schedules import SCHEDULES, Grid, schedule_of
+from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
+from subtile.contract.unit import KernelUnit, Sizes
 from subtile.target import TARGETS
 
 ZEROED = ("synchronizer", "arrivals")  # memory that must hold zeros at a launch, and does again after it
-
-# What operations ask of a launch, by name: the array without which it is 0, and otherwise its value.
-_FOR_OPERATIONS: dict[str, tuple[str, Callable[[Sizes], int]]] = {
-    "synchronizer": ("amax", lambda sizes: 8),
-    "copy_of_d": ("bias", lambda sizes: 4 * sizes.m * sizes.n),
-    "ld_copy_of_d": ("bias", lambda sizes: sizes.m),
-    "row_groups": ("bias", lambda sizes: ceil_div(sizes.m, SUMMED_ROWS)),
-}
 
 
 class LaunchStep(NamedTuple):
@@ -37,36 +30,42 @@ class LaunchPlan(NamedTuple):
     schedule: str
     grid: Grid
     steps: tuple[LaunchStep, ...]
+    for_operations: tuple[LaunchValue, ...] = ()
 
     def values(self, sizes: Sizes, arrays: Container[str] = ()) -> Mapping[str, int]:
         """Each step's grid, and each argument whose source is the launch: for a pointer, its bytes.
 
         `arrays` names the call's pointers that are not null.
         """
-        asked = {
-            name: rule(sizes) if array in arrays else 0 for name, (array, rule) in _FOR_OPERATIONS.items()
-        }
+        asked = {name: rule(sizes) if array in arrays else 0 for name, array, rule in self.for_operations}
         return {**asked, **SCHEDULES[self.schedule].values(self.grid, sizes)}
 
 
-def roles(solution: Solution) -> tuple[Role, ...]:
+def roles(solution: Solution) -> tuple[KernelUnit, ...]:
     """The solution's kernels, in the order in which they are launched."""
     schedule = schedule_of(solution)
     finishing = (role for operation in operations(solution) for role in operation.followers)
-    return Role(schedule.name, "", "workgroups"), *schedule.followers, *finishing
+    return KernelUnit(schedule.name, "", "workgroups"), *schedule.followers, *finishing
 
 
 @lru_cache(maxsize=4096)
 def launch_plan(info: KernelInfo) -> LaunchPlan:
-    solution, threads, arguments = info.solution, info.resources.threads, abi.arguments(info.solution)
+    solution, threads, arguments = info.solution, info.resources.threads, signature.arguments(info.solution)
     steps = [
         LaunchStep(solution.name + role.suffix, threads, role.grid, role.arguments or arguments)
         for role in roles(solution)
     ]
-    return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps))
+    asked = tuple(each for operation in operations(solution) for each in operation.launch_values)
+    return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps), asked)
 
 
 def grid_of(info: KernelInfo) -> Grid:
     solution = info.solution
     waves = info.resources.threads // TARGETS[solution.target].wave_size
-    return Grid(solution.tile, solution.split_k, info.workspace_per_tile, waves, info.resources.occupancy)
+    return Grid(
+        solution.tuning.tile,
+        solution.tuning.split_k,
+        info.workspace_per_tile,
+        waves,
+        info.resources.occupancy,
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from subtile.contract.solution import Shape
+from subtile.contract.keys import Shape
 
 MOST_COMPUTE_UNITS = 4096
 

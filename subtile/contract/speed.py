@@ -7,17 +7,18 @@ record it for another runtime. docs/speed-model.md explains each part.
 from typing import NamedTuple
 
 from subtile.base.branchless import Value, ceil, floor, maximum, minimum, sqrt
-from subtile.contract.epilogue import EpilogueKeys
+from subtile.contract.epilogue import EPILOGUE_KEYS
 from subtile.contract.kernel import KernelInfo, TripTime
-from subtile.contract.schedules import Grid, Sizes, TileSchedule
-from subtile.contract.solution import ANY, BLOCK
+from subtile.contract.keys import ANY
+from subtile.contract.operations.scales import BLOCK
+from subtile.contract.schedules import Grid, TileSchedule
 from subtile.contract.speed_constants import Constants
+from subtile.contract.unit import Sizes
 from subtile.target import ELEMENTS, TARGETS, Target
 
 # By the cycle model, for a feature of the epilogue that a call leaves off: cycles, and more for each result.
 _FEATURE, _FEATURE_BY_RESULT = 60, 0.01
 _TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two loops wins one
-_SWITCHES = {key: off for key, off in EpilogueKeys._field_defaults.items() if key != "own_arguments"}
 
 
 class Terms(NamedTuple):
@@ -71,18 +72,18 @@ def gpu_of(target: Target) -> Gpu:
 
 def terms_of(info: KernelInfo) -> Terms:
     solution, trip = info.solution, info.trip or _plain_trip(info)
-    a, b = ELEMENTS[solution.a], ELEMENTS[solution.b]
+    a, b = ELEMENTS[solution.problem.a], ELEMENTS[solution.problem.b]
     wider = max(a, b, key=lambda element: element.bits)
-    values = ((getattr(solution, key), off) for key, off in _SWITCHES.items())
+    features = (x for key, x in solution.epilogue.keys_in_use.items() if EPILOGUE_KEYS[key].values)
     return Terms(
-        *solution.tile,
-        parts=solution.split_k,
+        *solution.tuning.tile,
+        parts=solution.tuning.split_k,
         workspace_per_tile=info.workspace_per_tile,
         occupancy=info.resources.occupancy,
         **trip._asdict(),
-        result_bytes=ELEMENTS[solution.d].bits / 8,
+        result_bytes=ELEMENTS[solution.problem.d].bits / 8,
         # A feature that is chosen at run time has more code than one that is fixed.
-        features=sum(1.5 if value == ANY else 1 for value, off in values if value not in (off, BLOCK)),
+        features=sum(1.5 if value == ANY else 1 for value in features if value != BLOCK),
         is_8_bits=int(wider.bits == 8 and not wider.is_integer),
         is_4_bits=int(wider.bits < 8 and not wider.is_integer),
         is_integer=int(wider.is_integer),
@@ -92,8 +93,8 @@ def terms_of(info: KernelInfo) -> Terms:
 def _plain_trip(info: KernelInfo) -> TripTime:
     """For an older release's kernel, whose index says too little for more than its multiplies and bytes."""
     solution, target = info.solution, TARGETS[info.solution.target]
-    (m, n, k), (waves_m, waves_n), instruction = solution.tile, solution.waves, info.instruction
-    a, b = (k * ELEMENTS[name].bits / 8 for name in (solution.a, solution.b))
+    (m, n, k), (waves_m, waves_n), instruction = solution.tuning.tile, solution.tuning.waves, info.instruction
+    a, b = (k * ELEMENTS[name].bits / 8 for name in (solution.problem.a, solution.problem.b))
     matrix = m * n * k / (instruction[0] * instruction[1] * instruction[2]) * info.instruction_cycles
     lds = (m * a * (waves_n + 1) + n * b * (waves_m + 1)) / (4 * target.lds_read_banks * target.halves)
     shared = max(matrix / target.simds, lds)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from subtile.contract.solution import spell
+from subtile.contract.keys import spell
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.operand import LdsRoute, Operand
 from subtile.geometry.pipeline import Pipeline

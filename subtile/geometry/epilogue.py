@@ -3,9 +3,9 @@
 from math import lcm
 from typing import NamedTuple
 
-from subtile.contract.epilogue import EpilogueKeys, operations
 from subtile.contract.kernel import Limits
 from subtile.contract.schedules import schedule_of
+from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
@@ -28,7 +28,7 @@ class EpilogueRegisters(NamedTuple):
 
 
 def halves(solution: Solution) -> int:
-    return EpilogueKeys.of(solution).halves
+    return solution.epilogue.halves
 
 
 def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
@@ -37,14 +37,16 @@ def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
     names = [
         each.element for operation in declared for each in operation.parameters if each.extent == "matrix"
     ]
-    names += ["f32"] if solution.bias_gradient == "d" else []
-    widest = max(ELEMENTS[name].bits for name in (solution.d, *names))
-    limits = limits._replace(span_d=limits.span_d * widest // ELEMENTS[solution.d].bits)
-    if solution.bias_gradient != "none":
-        span = f"span_{solution.bias_gradient}"
-        summed = SUMMED_AT_ONCE * (32 // ELEMENTS[solution.d].bits if solution.bias_gradient == "d" else 1)
+    names += ["f32"] if solution.epilogue.bias_gradient == "d" else []
+    widest = max(ELEMENTS[name].bits for name in (solution.problem.d, *names))
+    limits = limits._replace(span_d=limits.span_d * widest // ELEMENTS[solution.problem.d].bits)
+    if solution.epilogue.bias_gradient != "none":
+        span = f"span_{solution.epilogue.bias_gradient}"
+        summed = SUMMED_AT_ONCE * (
+            32 // ELEMENTS[solution.problem.d].bits if solution.epilogue.bias_gradient == "d" else 1
+        )
         limits = limits._replace(**{span: max(getattr(limits, span), summed)})
-    if solution.gate:  # the second half must start where a group of A's scales does
+    if solution.epilogue.gate:  # the second half must start where a group of A's scales does
         limits = limits._replace(
             m_multiple=lcm(*(read.row_multiple for read in (a.scales, a.direct) if read))
         )
@@ -55,7 +57,7 @@ def plan_epilogue(
     solution: Solution, mma: Mma, a: Operand, b: Operand, fixed: RegisterMap, room: int
 ) -> tuple[Output, EpilogueRegisters, RegisterMap]:
     """The map is `fixed` with the epilogue's regions added."""
-    bits, can_trade = ELEMENTS[solution.d].bits, TARGETS[solution.target].lane_swaps
+    bits, can_trade = ELEMENTS[solution.problem.d].bits, TARGETS[solution.target].lane_swaps
     for values in PORTION_VALUES:
         output = partition_output(
             mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values

@@ -8,7 +8,8 @@ from functools import cache
 from typing import NamedTuple
 
 from subtile.base.rounding import round_up
-from subtile.contract.solution import Solution, spell
+from subtile.contract.keys import spell
+from subtile.contract.solution import Solution
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
 from subtile.geometry.formats import Formats
 from subtile.geometry.formats.widened import on_vector_alu
@@ -45,10 +46,10 @@ def choose_mma(solution: Solution, formats: Formats) -> Mma:
     bits = min(each.loaded_bits for each in formats)
     for atom in _atoms(solution, formats):
         if _divides(atom.shape, solution):
-            if solution.source_swap:
+            if solution.tuning.source_swap:
                 shape = atom.n, atom.m, atom.k
                 atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == shape)
-            return _in_steps(atom, bits, _wave_k(solution), solution.source_swap)
+            return _in_steps(atom, bits, _wave_k(solution), solution.tuning.source_swap)
     raise _misfit((_atoms(solution, formats) or _matrix_ops(solution, formats))[0].shape, solution)
 
 
@@ -60,14 +61,14 @@ def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
     """The one that the spec names, or those that it may get unasked."""
     atoms = _matrix_ops(solution, formats)
     if not atoms:
-        rule = f"{solution.target} has no instruction that multiplies {solution.a} by {solution.b}"
-        raise Infeasible("b", rule, solution.a)
-    if solution.mfma is None:
-        skinny = min(solution.tile[:2]) < SMALLEST_FULL_RATE
+        a, b = solution.problem[:2]
+        raise Infeasible("b", f"{solution.target} has no instruction that multiplies {a} by {b}", a)
+    if solution.tuning.mfma is None:
+        skinny = min(solution.tuning.tile[:2]) < SMALLEST_FULL_RATE
         return [atom for atom in atoms if skinny or atom.side >= SMALLEST_FULL_RATE]
-    if named := [atom for atom in atoms if atom.shape == solution.mfma]:
+    if named := [atom for atom in atoms if atom.shape == solution.tuning.mfma]:
         return named
-    nearest = min(atoms, key=lambda atom: _distance(atom.shape, solution.mfma))
+    nearest = min(atoms, key=lambda atom: _distance(atom.shape, solution.tuning.mfma))
     rule = f"{solution.target} multiplies these types as {', '.join(spell(atom.shape) for atom in atoms)}"
     raise Infeasible("mfma", rule, spell(nearest.shape))
 
@@ -91,23 +92,30 @@ def _on_vector_alu(solution: Solution, formats: Formats) -> Mma:
 
 
 def _wave_k(solution: Solution) -> int:
-    return solution.tile[2] // solution.waves_k
+    return solution.tuning.tile[2] // solution.tuning.waves_k
 
 
 def _granule(shape: tuple[int, int, int], solution: Solution) -> tuple[int, int, int]:
-    return shape[0] * solution.waves[0], shape[1] * solution.waves[1], shape[2] * solution.waves_k
+    return (
+        shape[0] * solution.tuning.waves[0],
+        shape[1] * solution.tuning.waves[1],
+        shape[2] * solution.tuning.waves_k,
+    )
 
 
 def _divides(shape: tuple[int, int, int], solution: Solution) -> bool:
-    return all(size % unit == 0 for size, unit in zip(solution.tile, _granule(shape, solution), strict=True))
+    return all(
+        size % unit == 0 for size, unit in zip(solution.tuning.tile, _granule(shape, solution), strict=True)
+    )
 
 
 def _misfit(shape: tuple[int, int, int], solution: Solution) -> Infeasible:
     granule = _granule(shape, solution)
     nearest = tuple(
-        round_up(max(1, size - unit // 2), unit) for size, unit in zip(solution.tile, granule, strict=True)
+        round_up(max(1, size - unit // 2), unit)
+        for size, unit in zip(solution.tuning.tile, granule, strict=True)
     )
-    waves = solution.wave_group if solution.waves_k > 1 else solution.waves
+    waves = solution.tuning.wave_group if solution.tuning.waves_k > 1 else solution.tuning.waves
     rule = (
         f"the tile must be a multiple of {spell(granule)}, "
         f"the instruction shape {spell(shape)} times the waves {spell(waves)}"

@@ -6,7 +6,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from subtile.base import memo
-from subtile.contract.solution import DIRECT, Shape, Solution
+from subtile.contract.keys import Shape
+from subtile.contract.solution import Solution
+from subtile.contract.tuning import DIRECT
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
 from subtile.geometry.direct_read import DirectRead, plain_operand, tiled_operand
 from subtile.geometry.formats import Decoding, Formats, OperandFormat, WaveTile
@@ -129,8 +131,8 @@ _path_fields = attrgetter(*(field.name for field in fields(OperandPath)))
 
 def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> Operand:
     name, own = "ab"[axis], formats[axis]
-    pins = Pins(*(getattr(solution, f"{key}_{name}") for key in Pins._fields))
-    k_contiguous = own.tiled or solution.layout[axis] == "TN"[axis]
+    pins = Pins(*(solution.key(f"{key}_{name}") for key in Pins._fields))
+    k_contiguous = own.tiled or solution.problem.layout[axis] == "TN"[axis]
     if own.tiled or pins.read == DIRECT:
         _check_direct(name, pins, k_contiguous, mma)
     path = OperandPath(
@@ -139,16 +141,16 @@ def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> O
         bits=own.storage.bits,
         decoding=own.decoding,
         k_contiguous=k_contiguous,
-        rows=solution.tile[axis],
-        tile_k=solution.tile[2],
-        waves=solution.wave_group,
+        rows=solution.tuning.tile[axis],
+        tile_k=solution.tuning.tile[2],
+        waves=solution.tuning.wave_group,
         lanes=(mma.a, mma.b)[axis]._replace(register_bits=own.loaded_bits),
     )
-    other_tiles = solution.tile[1 - axis] // (solution.waves[1 - axis] * mma.shape[1 - axis])
+    other_tiles = solution.tuning.tile[1 - axis] // (solution.tuning.waves[1 - axis] * mma.shape[1 - axis])
     tile = WaveTile(axis, (mma.a, mma.b)[axis], path.tiles, path.steps, mma.result, mma.depth, other_tiles)
     # Where a lane's results are not neighbours along M, alternating the tiles' rows makes them so.
     widen_stores = axis == 0 and not mma.result.item_row and not mma.atom.takes_scales
-    store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.d].bits) if widen_stores else 1
+    store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.problem.d].bits) if widen_stores else 1
     path = _route(solution.target, path, tile, pins, own.tiled, mma.depth, store_run)
     return Operand(*_path_fields(path), format=own)
 

@@ -82,7 +82,7 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     shares_lines = b.scales is not None and b.scales.group_rows == 1 and not (a.direct or b.direct)
     # A workgroup with waves along K is meant to keep a compute unit's memory busy alone.
     # RDNA has few compute units, so there several workgroups share that work.
-    alone = solution.waves_k > 1 and target.halves == 1
+    alone = solution.tuning.waves_k > 1 and target.halves == 1
     deepens = alone and not wide and _tile_bytes(a) + _tile_bytes(b) < 2 * BYTES_IN_FLIGHT
     for staging_sets, buffers, sets in product(
         (2, 1) if deepens else (1,),
@@ -100,7 +100,7 @@ def _tile_bytes(operand: Operand) -> int:
 
 
 def _without_lds(solution: Solution, a: Operand, b: Operand) -> Iterator[Pipeline]:
-    if solution.lds_buffers is not None:
+    if solution.tuning.lds_buffers is not None:
         raise Infeasible("lds_buffers", "neither operand passes through LDS", "auto")
     tile_bytes = max(_tile_bytes(a), _tile_bytes(b))  # the other may be mostly rows that do not exist
     ahead = max(ceil_div(BYTES_IN_FLIGHT, tile_bytes), 2 if tile_bytes < 2 * BYTES_IN_FLIGHT else 1)
@@ -111,7 +111,7 @@ def _without_lds(solution: Solution, a: Operand, b: Operand) -> Iterator[Pipelin
 def _buffer_counts(solution: Solution, fill: Fill, size: int, trip_cycles: int) -> range:
     capacity = TARGETS[solution.target].lds_bytes
     fitting = min(capacity // size, MAX_LDS_BUFFERS)
-    if (pinned := solution.lds_buffers) is not None:
+    if (pinned := solution.tuning.lds_buffers) is not None:
         if not 1 <= pinned <= max(1, fitting):
             rule = f"there is room for 1 to {max(1, fitting)} buffers of {size} bytes"
             raise Infeasible("lds_buffers", rule, str(max(1, fitting)))

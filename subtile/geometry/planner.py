@@ -6,7 +6,7 @@ from math import lcm, prod
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
-from subtile.contract.hipblaslt import hipblaslt_could_launch
+from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
     @property
     def waves(self) -> int:
-        return prod(self.solution.wave_group)
+        return prod(self.solution.tuning.wave_group)
 
     @property
     def buffers(self) -> int:
@@ -86,7 +86,7 @@ class Plan(NamedTuple):
     def info(self) -> KernelInfo:
         solution, threads = self.solution, self.waves * self.target.wave_size
         lds_bytes = max(self._loop_lds_bytes, sums.lds_bytes if (sums := self.wave_sums) else 0)
-        owners = threads // solution.waves_k
+        owners = threads // solution.tuning.waves_k
         partial_sums = schedule_of(solution).copies_of_sums(solution) * owners * self.output.all_accumulators
         limits = Limits(
             k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
@@ -105,7 +105,7 @@ class Plan(NamedTuple):
             tiling_b=tiling_of(self.b.lanes) if self.b.tiled else None,
             tiling_a=tiling_of(self.a.lanes) if self.a.tiled else None,
             workspace_per_tile=4 * partial_sums,
-            serves_hipblaslt=hipblaslt_could_launch(solution),
+            serves_hipblaslt=abi_of(solution) is HIPBLASLT,
             trip=trip_time(
                 self.target, self.mma, self.a, self.b, self.pipeline, self.waves, halves(solution)
             ),
@@ -124,17 +124,19 @@ def plan(solution: Solution) -> Plan:
     check_rules(solution)
     target, formats = TARGETS[solution.target], choose_formats(solution)
     mma = choose_mma(solution, formats)
-    waves_per_simd = ceil_div(prod(solution.wave_group), target.simds)
+    waves_per_simd = ceil_div(prod(solution.tuning.wave_group), target.simds)
     share = target.vector_registers // waves_per_simd // target.register_granule * target.register_granule
     allowed = min(share, target.arch.vgprs + target.arch.agprs)
-    wave_tiles = [solution.tile[axis] // (solution.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
+    wave_tiles = [
+        solution.tuning.tile[axis] // (solution.tuning.waves[axis] * mma.shape[axis]) for axis in (0, 1)
+    ]
     accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * halves(solution)
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
     _check_size(solution, mma, a, b)
     in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_sums for each in formats)
-    in_agprs &= solution.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
+    in_agprs &= solution.tuning.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
     agprs = min(accumulators, target.arch.agprs) if in_agprs else 0
     vgprs = min(target.arch.vgprs, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
@@ -153,8 +155,10 @@ def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
         excess = multiplies / MAX_MULTIPLIES
     else:
         return
-    m, n, k = solution.tile
-    depths = (k // parts for parts in divisors(k // (mma.shape[2] * solution.waves_k)) if parts >= excess)
+    m, n, k = solution.tuning.tile
+    depths = (
+        k // parts for parts in divisors(k // (mma.shape[2] * solution.tuning.waves_k)) if parts >= excess
+    )
     raise Infeasible("tile", rule, next((f"{m}x{n}x{depth}" for depth in depths), None))
 
 
@@ -169,7 +173,7 @@ def _candidates(
         for pipeline in pipelines(solution, mma, a, b)
         if pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
     ]
-    if solution.lds_buffers in (None, 1):
+    if solution.tuning.lds_buffers in (None, 1):
         options.append(None)
     elif not options:
         raise Infeasible("lds_buffers", "the unrolled loop would not fit the instruction cache", "1")
@@ -196,6 +200,6 @@ def _candidates(
 
 
 def _too_many_registers(solution: Solution, needed: str, allowed: int) -> Infeasible:
-    m, n, k = solution.tile
+    m, n, k = solution.tuning.tile
     halved = f"{m // 2}x{n}x{k}" if m >= n else f"{m}x{n // 2}x{k}"
     return Infeasible("tile", f"a wave has {allowed} vector registers, and this needs {needed}", halved)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.contract.solution import Shape, spell
+from subtile.contract.keys import Shape, spell
 from subtile.importer.fit import Fit, Fitter, Shaping
 from subtile.importer.logic import LogicFile, read_logic
 from subtile.importer.problem import Inexpressible, SpecDefaults, read_defaults
@@ -76,8 +76,8 @@ def _fit_all(logic: LogicFile, defaults: SpecDefaults) -> tuple[dict[int, Fit], 
 
 
 def _defaults(defaults: SpecDefaults, compute_units: int | None) -> Iterator[str]:
-    base = defaults.base
-    yield f"targets: [{base.target}]"
+    base = defaults.base.problem
+    yield f"targets: [{defaults.base.target}]"
     yield "defaults:"
     yield f"  a: {base.a}"
     if base.b != base.a:

@@ -8,7 +8,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from subtile.contract.solution import ACTIVATIONS, ANY, BIAS_TYPES
+from subtile.contract.keys import ANY
+from subtile.contract.operations.activation import ACTIVATIONS
+from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.importer.dialects import GemmTypes
 from subtile.importer.logic import ProblemType
 

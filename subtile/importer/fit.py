@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div
-from subtile.contract.solution import Shape, Solution, spell
+from subtile.contract.keys import Shape, spell
+from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
 from subtile.importer.features import SpecKeys
 from subtile.importer.logic import TensileSolution
@@ -74,7 +75,7 @@ class Fit(NamedTuple):
 
 class Fitter:
     def __init__(self, defaults: SpecDefaults) -> None:
-        self._base = defaults.base._replace(**defaults.features)
+        self._base = defaults.base.with_keys(**defaults.features)
         self._outcomes: dict[Shaping, Infeasible | Shape] = {}  # the instruction, if it can be built
         self._nearest: dict[Shaping, Fit] = {}
 
@@ -115,7 +116,7 @@ class Fitter:
     def _solution(self, shaping: Shaping) -> Solution:
         keys = shaping._asdict()
         keys.update(keys.pop("techniques"))
-        return self._base._replace(**keys)
+        return self._base.with_keys(**keys)
 
     def _fault(self, shaping: Shaping) -> Infeasible | None:
         outcome = self._outcome(shaping)

@@ -77,7 +77,7 @@ def _without_features(logic: LogicFile, types: GemmTypes) -> SpecDefaults:
     _check_output(types)
     faults = []
     for tile in _TRIAL_TILES:
-        base = Solution(logic.target, a, b, types.d, layout, tile, (1, 1))
+        base = Solution.of(logic.target, a, b, types.d, layout, tile, (1, 1))
         if (fault := _fault(base)) is None:
             return SpecDefaults(base, {}, notes)
         faults.append(fault.rule)
@@ -124,7 +124,7 @@ def _add(feature: Feature, defaults: SpecDefaults) -> str | None:
     """Puts the feature's keys in `defaults`, or a note if it can be dropped. Else returns why it cannot."""
     if feature.spec_keys is None:
         lack = feature.name
-    elif fault := _fault(defaults.base._replace(**{**defaults.features, **feature.spec_keys})):
+    elif fault := _fault(defaults.base.with_keys(**{**defaults.features, **feature.spec_keys})):
         lack = f"{feature.name}: {fault.rule}"
     else:
         defaults.features.update(feature.spec_keys)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.solution import Shape
+from subtile.contract.keys import Shape
 from subtile.importer.logic import LogicFile
 
 _WITHOUT_ROWS = ("freesize", "prediction", "range", "decisiontree")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling, TripTime
-from subtile.contract.solution import Solution
+from subtile.contract.solution import DEFAULTS, KEYS, Solution
 from subtile.index.format import (
     FORMAT_VERSION,
     INDEX_FILE,
@@ -27,7 +27,7 @@ from subtile.index.format import (
 )
 
 _REMEDY = "rebuild or reinstall the library"
-_WHEN_ABSENT: dict[str, Any] = {f"solution.{key}": value for key, value in Solution._field_defaults.items()}
+_WHEN_ABSENT: dict[str, Any] = {f"solution.{key}": value for key, value in DEFAULTS.items()}
 _WHEN_ABSENT[PREFER_FOR_UNITS] = ()
 
 
@@ -69,7 +69,8 @@ class Table:
     def entry(self, row: int) -> Entry:
         with _decoding(self._index.path):
             cells = {name: column.at(row) for name, column in self._columns.items()}
-            cells["solution"] = _record(Solution, cells, "solution.")
+            keys = {name[9:]: cell for name, cell in cells.items() if name.startswith("solution.")}
+            cells["solution"] = Solution.of(**keys)
             cells["limits"] = _record(Limits, cells, "limits.")
             cells["resources"] = _record(Resources, cells, "resources.")
             cells["trip"] = _record(TripTime, cells, SPEED) if cells.get("trip") else None
@@ -91,7 +92,7 @@ class Table:
             }
         for record, _, key in (name.partition(".") for name in columns):
             # An unknown key or limit may change what a kernel computes, or for which problems.
-            known = {"solution": Solution._fields, "limits": Limits._fields}.get(record)
+            known = {"solution": ("target", *KEYS), "limits": Limits._fields}.get(record)
             if known and key not in known:
                 raise InvalidIndex(
                     f"{self._index.path} was written by a newer subtile: it uses `{key}`; upgrade subtile"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from subtile.contract.kernel import Limits
 from subtile.contract.schedules import schedule_of
-from subtile.contract.solution import Solution
+from subtile.contract.solution import DEFAULTS, Solution
 from subtile.contract.speed import terms_of
 from subtile.index.format import (
     FORMAT_VERSION,
@@ -60,7 +60,7 @@ def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
 
 
 def table_key(solution: Solution) -> tuple[str, ...]:
-    return tuple(getattr(solution, key) for key in TABLE_KEYS)
+    return tuple(solution.key(key) for key in TABLE_KEYS)
 
 
 def encode_table(entries: Iterable[Entry]) -> EncodedTable:
@@ -94,11 +94,13 @@ def _columns(group: dict[str, Entry]) -> Columns:
     columns |= _transpose(infos) | _transpose(list(map(terms_of, infos)), SPEED)
     columns[SCHEDULE] = [schedule_of(info.solution).name for info in infos]
     columns["trip"] = [info.trip is not None for info in infos]  # its figures are among the terms
-    for record in ("solution", "limits", "resources"):
+    keys = [solution.spec_keys for solution in columns.pop("solution")]
+    columns |= {f"solution.{key}": [each[key] for each in keys] for key in keys[0]}
+    for record in ("limits", "resources"):
         columns |= _transpose(columns.pop(record), f"{record}.")
     # Leaving out unused keys keeps an index readable by releases from before the key.
-    for record, kind in (("solution", Solution), ("limits", Limits)):
-        for key, default in kind._field_defaults.items():
+    for record, defaults in (("solution", DEFAULTS), ("limits", Limits._field_defaults)):
+        for key, default in defaults.items():
             if set(columns[f"{record}.{key}"]) == {default}:
                 del columns[f"{record}.{key}"]
     for unordered in ("prefer_for", "libraries"):

@@ -13,8 +13,8 @@ from subtile.geometry.operand import LdsRoute, Operand
 def tile_map(plan: Plan) -> dict[str, Any]:
     solution = plan.solution
     return {
-        "shape": solution.tile,
-        "waves": solution.waves,
+        "shape": solution.tuning.tile,
+        "waves": solution.tuning.waves,
         "instruction": plan.mma.shape,
         "a": _operand(plan.a, plan),
         "b": _operand(plan.b, plan),

@@ -5,23 +5,22 @@ from functools import cache, lru_cache
 import numpy as np
 
 from subtile.base.rounding import round_up
-from subtile.contract.epilogue import OWN, EpilogueKeys
 from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, group_words, scale_arrays
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.operations.scales import BLOCK
 from subtile.contract.schedules import schedule_of
-from subtile.contract.solution import BLOCK
+from subtile.contract.signature import arguments
 from subtile.contract.tiled import operand_layout
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
 from subtile.runtime.mx import pack_bits
-from subtile.runtime.problem import Problem, ProblemType
+from subtile.runtime.problem import Problem
 from subtile.target import ELEMENTS
 
 _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and so run faster than real data
 
 
 def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Problem:
-    keys = info.solution._asdict() | EpilogueKeys.of(info.solution).settled()._asdict()
-    return Problem.dense(ProblemType(*(keys[key] for key in ProblemType._fields)), m, n, k, batch)
+    return Problem.dense(info.solution.problem.settled(), m, n, k, batch)
 
 
 def timing_call(info: KernelInfo, problem: Problem) -> Call:
@@ -49,10 +48,10 @@ def timing_call(info: KernelInfo, problem: Problem) -> Call:
             count = batch * layout.size
             scales = _unit_groups(kind.b, count) if array == GROUPS_A else _ones(array.numpy, count)
             tensors[array.name] = strided(scales, layout.padded_shape[1], layout.size)
-        if kind.scale not in ("none", BLOCK):
+        if kind.epilogue.scale not in ("none", BLOCK):
             tensors[f"scale_{name}"] = Tensor(_ones("float32", rows))
-    if kind.bias != "none" and kind.epilogue.bias_gradient == "none":
-        tensors["bias"] = Tensor(_ones(ELEMENTS[kind.bias].numpy, max(rows_a, n)))
+    if kind.epilogue.bias != "none" and kind.epilogue.bias_gradient == "none":
+        tensors["bias"] = Tensor(_ones(ELEMENTS[kind.epilogue.bias].numpy, max(rows_a, n)))
     return with_even_routing(info, Call(m, n, k, batch, 1, 0, tensors, numbers=typical_numbers(info)))
 
 
@@ -70,12 +69,9 @@ def with_even_routing(info: KernelInfo, call: Call) -> Call:
 
 
 def typical_numbers(info: KernelInfo) -> dict[str, float]:
-    """For a run that is only timed: the first of each choice, and 1 for an operation's own scalars."""
-    keys = EpilogueKeys.of(info.solution).settled()
-    return {
-        **keys.choices(),
-        **{OWN + name: 1 for name, extent, _ in keys.own_arguments if extent == "scalar"},
-    }
+    """Give the numbers of a run that is only timed: the first of each choice, and of each test value."""
+    numbers = {each.name: each.test_values[0] for each in arguments(info.solution) if each.test_values}
+    return numbers | info.solution.problem.settled().epilogue.codes()
 
 
 @lru_cache(4)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from subtile.contract.solution import ANY
+from subtile.contract.keys import ANY
 from subtile.index import Entry
 from subtile.runtime.call import Array, Call, DeviceMemory, Tensor
 from subtile.runtime.operands import Operand
@@ -51,7 +51,7 @@ class Binding:
             tensors[name] = (
                 self._output(matrices) if name in epilogue.written else self._input(name, matrices)
             )
-        numbers = {**problem.kind.epilogue.choices(), **epilogue.numbers}
+        numbers = {**problem.kind.epilogue.codes(), **epilogue.numbers}
         numbers |= {
             f"step_scale_{x}": int(each.shape != (1,)) for x, each in zip("ab", scales, strict=True) if each
         }
@@ -139,7 +139,7 @@ class Binding:
     def _factors(self, scales: View | None, length: int) -> Tensor:
         if scales is None:
             return Tensor()
-        if self._info.solution.scale not in ("scalar", ANY) and scales.shape != (length,):
+        if self._info.solution.epilogue.scale not in ("scalar", ANY) and scales.shape != (length,):
             return Tensor(scales.host("spreading one scale into a vector").repeat(length))
         return Tensor(scales.memory)
 

@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 from subtile.base.errors import Unsupported
 from subtile.contract.arguments import Argument, Source
-from subtile.contract.epilogue import ACTIVATION_CODES, BIAS_TYPE_CODES, operations
 from subtile.contract.formats import SCALE_BITS
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.keys import ANY
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
-from subtile.contract.schedules import Sizes, schedule_of
-from subtile.contract.solution import ANY
+from subtile.contract.operations.activation import ACTIVATION_CODES
+from subtile.contract.operations.bias import BIAS_TYPE_CODES
+from subtile.contract.schedules import schedule_of
+from subtile.contract.signature import operations
+from subtile.contract.unit import Sizes
 from subtile.runtime.problem import InvalidArgument, most_tiles, output_tiles
 from subtile.target import ELEMENTS, TARGETS
 
@@ -147,7 +150,12 @@ def launches(info: KernelInfo, call: Call) -> list[Launch]:
 
 def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
     solution, tensors = info.solution, dict(call.tensors)
-    elements = {"a": solution.a, "b": solution.b, "c": solution.d, "d": solution.d}
+    elements = {
+        "a": solution.problem.a,
+        "b": solution.problem.b,
+        "c": solution.problem.d,
+        "d": solution.problem.d,
+    }
     elements |= {
         each.name: each.element for each in _parameters(info) if each.extent == "matrix" or not each.written
     }

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.schedules import SCHEDULES, Sizes, schedule_of
+from subtile.contract.schedules import SCHEDULES, schedule_of
 from subtile.contract.speed import Rates, Terms, at_rates, gpu_of, rates_of, terms_of
 from subtile.contract.speed_constants import Calibration, Constants, constants_for
+from subtile.contract.unit import Sizes
 from subtile.target import TARGETS, Target
 
 Floats = NDArray[np.float64]

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from subtile.contract.keys import Shape, spell
 from subtile.contract.preferences import sizes_preferred_on
-from subtile.contract.solution import Shape
+from subtile.contract.problem_type import ProblemType
+from subtile.contract.solution import changes_result
 from subtile.contract.speed import Terms
 from subtile.contract.speed_constants import Calibration, constants_for
 from subtile.index import Entry, Index, Table
 from subtile.index.format import PREFER_FOR_UNITS, SCHEDULE, SPEED, TABLE_KEYS
 from subtile.runtime.cost import SCHEDULE_NUMBERS, CostModel
-from subtile.runtime.needs import Need, changes_result, needs, spelt
-from subtile.runtime.problem import ProblemType
+from subtile.runtime.needs import Need, needs
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]
@@ -55,7 +56,7 @@ class _Part(NamedTuple):
         if key in self.table.type:
             return {self.table.type[key]}
         values, codes = self.codes(f"solution.{key}")
-        return {spelt(values[code]) for code in set(codes.tolist())}
+        return {spell(values[code]) for code in set(codes.tolist())}
 
 
 def count_misfits(index: Index, kind: ProblemType) -> dict[Need, int]:

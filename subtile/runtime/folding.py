@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from subtile.contract.epilogue import operations_for
 from subtile.runtime.call import Array
 from subtile.runtime.operands import StridedOperand
 from subtile.runtime.request import Request
@@ -15,10 +16,12 @@ def folded(request: Request) -> Request | None:
     a, epilogue, keys = request.a, request.epilogue, request.epilogue.keys
     if not isinstance(a, StridedOperand) or not a.batch == request.batch > 1 or request.b.batch != 1:
         return None
-    knows_rows = keys.gate or keys.alpha_vector or keys.own_arguments or keys.bias_gradient != "none"
-    if knows_rows or (request.scale_a and request.scale_a.shape != (1,)):
+    if epilogue.has_own or keys.gate or keys.bias_gradient != "none":
         return None
-    if keys.bias != "none" and (keys.bias_axis == "m" or epilogue.vectors["bias"].batch_stride):
+    arrays = (each for operation in operations_for(keys, "") for each in operation.parameters)
+    if any(each.extent == "m" for each in arrays) or any(x.batch_stride for x in epilogue.vectors.values()):
+        return None
+    if request.scale_a and request.scale_a.shape != (1,):
         return None
     rows = request.batch * a.rows
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -19,7 +19,6 @@ from subtile.runtime.binding import Binding
 from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.runtime.epilogue_request import EpilogueOptions
 from subtile.runtime.folders import open_index
 from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
@@ -111,27 +110,14 @@ class Library:
         scale_b: Any = None,
         *,
         stream: Any = None,
-        bias_axis: str | None = None,
-        scale_c: Any = None,
-        scale_d: Any = None,
-        alpha_vector: Any = None,
-        aux: Any = None,
-        gradient: str | None = None,
-        bias_gradient: tuple[str, Any] | None = None,
-        amax: Any = None,
-        gate: str | None = None,
-        residual: Any = None,
-        arguments: Mapping[str, Any] | None = None,
+        **epilogue: Any,
     ) -> Any:
         """D = activation(alpha * (A @ B) + beta * C + bias), returned, and written to `out` if given.
 
+        `epilogue` has the options of the other operations, which docs/epilogues.md lists.
         Raises `Unsupported`, with the reason, if no kernel in the library can compute it.
         """
         handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b))
-        options = EpilogueOptions(
-            *(bias, "m" if bias_axis is None else bias_axis, activation, scale_c, scale_d, alpha_vector, aux),
-            *(gradient, bias_gradient, amax, gate, residual, arguments),
-        )
         name = _name(solution)
         named = None if name is None else self._selector.named(name).info.solution
         request = whole = read_request(
@@ -143,14 +129,14 @@ class Library:
             out=out,
             scale_a=scale_a,
             scale_b=scale_b,
-            options=options,
-            declared=named.own_arguments if named and "operation" in dict(named.fragments) else None,
+            options={"bias": bias, "activation": activation, **epilogue},
+            declared=named.epilogue.own_arguments if named and "operation" in dict(named.fragments) else None,
             stream=handle,
         )
-        if bias is not None and bias_axis is None and isinstance(b, Prepared):
+        if bias is not None and epilogue.get("bias_axis") is None and isinstance(b, Prepared):
             _warn_if_ambiguous(request.shape)
         (request, route), entry, code_object = self._load(lambda selector: _route(selector, whole, name))
-        if request.epilogue.written.keys() - {"aux"} and 0 in request.shape:
+        if request.epilogue.written.keys() - request.epilogue.matrices.keys() and 0 in request.shape:
             raise InvalidArgument("the result is empty, so it has no amax and no bias gradient")
         binding = Binding(request, route, entry)
         if work := launches(entry.info, binding.call()._replace(compute_units=self._selector.compute_units)):
@@ -240,15 +226,11 @@ class Library:
         d: str | None = None,
         layout: str = "TN",
         batch: int = 1,
-        bias: str | None = None,
-        activation: str | None = None,
-        scale: str | None = None,
-        tiled_a: bool = False,
-        tiled_b: bool = False,
+        **keys: str | bool | None,
     ) -> BuiltSolution:
         """The solution for a dense problem, described in a spec's words, without running anything."""
         try:
-            return self._selected(m, n, k, batch, a, b, d, layout, bias, activation, scale, tiled_b, tiled_a)
+            return self._selected(m, n, k, batch, a, b, d, layout, **keys)
         except TypeError as error:
             raise InvalidArgument(
                 f"sizes must be integers, and the rest as a spec spells it: {error}"
@@ -302,10 +284,19 @@ class Library:
                 return how, entry, self._code_objects.setdefault(entry.digest, code_object)
 
     def _select(
-        self, m: int, n: int, k: int, batch: int, a: str, b: str | None, d: str | None, *rest: Any
+        self,
+        m: int,
+        n: int,
+        k: int,
+        batch: int,
+        a: str,
+        b: str | None,
+        d: str | None,
+        layout: str,
+        **keys: Any,
     ) -> BuiltSolution:
         sizes = _sizes(m, n, k, batch)
-        outcome = self._selector.choose_output(Problem.dense(named_type(a, b, d, *rest), *sizes))[1]
+        outcome = self._selector.choose_output(Problem.dense(named_type(a, b, d, layout, **keys), *sizes))[1]
         if not isinstance(outcome, Ranked):
             raise Unsupported(outcome.message)
         return BuiltSolution(outcome.entry.name, self._folder / outcome.entry.code_object)

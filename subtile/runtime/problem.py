@@ -1,70 +1,30 @@
 """A problem as a kernel sees it, in numbers alone, and the limits that it must meet."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.base.branchless import Value, maximum
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
-from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import INDEXED_LEAD, OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.keys import ANY, spell
 from subtile.contract.launch import launch_plan
-from subtile.contract.schedules import SCHEDULES, Grid, Sizes, TileSchedule
-from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES, BLOCK, LAYOUTS, SCALES
-from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
+from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType
+from subtile.contract.schedules import SCHEDULES, Grid, TileSchedule
+from subtile.contract.unit import Sizes
+from subtile.target import ELEMENTS
 
+# The values that a call may give each key.
 CHOICES = {
-    "a": tuple(ELEMENTS),
-    "b": tuple(ELEMENTS),
-    "d": OUTPUT_ELEMENTS,
-    "layout": LAYOUTS,
-    "bias": ("none", *BIAS_TYPES),
-    "activation": ("none", *ACTIVATIONS),
-    "scale": ("none", *SCALES, BLOCK),
+    name: tuple(value for value in key.values if value != ANY)
+    for name, key in PROBLEM_KEYS.items()
+    if key.values
 }
 _OVERSIZED = f"a size of {{}} is too large: sizes must be under {SIZE_LIMIT}"
 
 
 class InvalidArgument(SubtileError, ValueError):
     """The arguments describe no problem at all, whichever kernels the library has."""
-
-
-class ProblemType(NamedTuple):
-    """All of a problem that does not depend on its size, spelt as in a spec."""
-
-    a: str
-    b: str
-    d: str
-    layout: str
-    bias: str = "none"
-    activation: str = "none"
-    scale: str = "none"
-    tiled_b: bool = False
-    bias_axis: str = "m"
-    scale_cd: bool = False
-    alpha_vector: bool = False
-    aux: str = "none"
-    gradient: bool = False
-    bias_gradient: str = "none"
-    amax: bool = False
-    gate: bool = False
-    residual: bool = False
-    tiled_a: bool = False
-    column_scale: bool = False
-    grouped: str = "none"
-    plain_scales: bool = False
-    large_groups: bool = False  # of u4, which more kernels serve
-
-    @classmethod
-    def of(cls, a: str, b: str, d: str, layout: str, tiled_b: bool, epilogue: EpilogueKeys) -> "ProblemType":
-        return cls(a, b, d, layout, tiled_b=tiled_b, **{key: getattr(epilogue, key) for key in _EPILOGUE})
-
-    @property
-    def epilogue(self) -> EpilogueKeys:
-        return EpilogueKeys(**{key: getattr(self, key) for key in _EPILOGUE})
-
-
-_EPILOGUE = [key for key in EpilogueKeys._fields if key != "own_arguments"]  # an operation runs only by name
 
 
 class Problem(NamedTuple):
@@ -85,33 +45,18 @@ class Problem(NamedTuple):
         return cls(kind, m, n, k, batch, ld_a, ld_b, m)
 
 
-def named_type(
-    a: str,
-    b: str | None,
-    d: str | None,
-    layout: str,
-    bias: str | None,
-    activation: str | None,
-    scale: str | None,
-    tiled_b: bool,
-    tiled_a: bool = False,
-) -> ProblemType:
-    """A kind from a user's words. Its `d` is empty if they left it open."""
-    kind = ProblemType(
-        a,
-        b or a,
-        d or "",
-        layout,
-        bias or "none",
-        activation or "none",
-        scale or "none",
-        tiled_b,
-        tiled_a=tiled_a,
-    )
-    for key, choices in CHOICES.items():
-        if (value := getattr(kind, key)) not in choices and (key, value) != ("d", ""):
-            raise InvalidArgument(f"{key} must be one of {', '.join(choices)}, not {value!r}")
-    return kind
+def named_type(a: str, b: str | None, d: str | None, layout: str, **keys: Any) -> ProblemType:
+    """Make a problem type from a user's words, of which None is a default. An open `d` is left empty."""
+    given = {"a": a, "b": b or a, "d": d, "layout": layout, **keys}
+    given = {key: value for key, value in given.items() if value is not None or key in ("a", "layout")}
+    for key, value in given.items():
+        if key not in CHOICES:
+            raise InvalidArgument(f"a problem has no key `{key}`")
+        if value not in CHOICES[key]:
+            raise InvalidArgument(
+                f"{key} must be one of {', '.join(map(spell, CHOICES[key]))}, not {value!r}"
+            )
+    return ProblemType.of(**{"d": ""} | given)
 
 
 def output_tiles(info: KernelInfo, m: int, n: int, batch: int) -> int:
@@ -155,16 +100,16 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
         for tiling, ld in ((info.tiling_a, problem.ld_a), (info.tiling_b, problem.ld_b))
     )
     for operand, ld, largest in (
-        ("A", ld_a, largest_ld(stated.span_a, solution.a)),
-        ("B", ld_b, largest_ld(stated.span_b, solution.b)),
-        ("C or D", problem.ld_d, largest_ld(stated.span_d, solution.d)),
+        ("A", ld_a, largest_ld(stated.span_a, solution.problem.a)),
+        ("B", ld_b, largest_ld(stated.span_b, solution.problem.b)),
+        ("C or D", problem.ld_d, largest_ld(stated.span_d, solution.problem.d)),
     ):
         message = "the leading dimension of " + operand + ", {}, is over the kernel's limit of {}"
         yield Limit(ld > largest, message, (ld, largest))
     if schedule.is_indexed:  # one descriptor must reach any row, and the one after the last
         for name, rows, ld, element in (
-            ("B", problem.rows_of_b, ld_b, solution.b),
-            ("D", problem.n, problem.ld_d, solution.d),
+            ("B", problem.rows_of_b, ld_b, solution.problem.b),
+            ("D", problem.n, problem.ld_d, solution.problem.d),
         ):
             size = (rows + 1) * ld * ELEMENTS[element].bits // 8
             yield Limit(

@@ -1,13 +1,14 @@
 """The arguments of `Library.gemm`, checked against each other. Nothing here knows of any kernel."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 from subtile.base.errors import Unsupported
-from subtile.contract.solution import ANY
+from subtile.contract.keys import ANY
 from subtile.runtime.checks import factors, number, scales_view, type_among, writable
-from subtile.runtime.epilogue_request import EpilogueOptions, EpilogueReader, EpilogueRequest
+from subtile.runtime.epilogue_request import Declared, EpilogueRequest, read_epilogue
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import Operand, PackedOperand, StridedOperand
 from subtile.runtime.problem import InvalidArgument
@@ -70,28 +71,28 @@ def read_request(
     out: object,
     scale_a: object,
     scale_b: object,
-    options: EpilogueOptions,
-    declared: tuple[tuple[str, str, str], ...] | None,
+    options: Mapping[str, Any],
+    declared: Declared | None,
     stream: int,
 ) -> Request:
     left = _matrices("a", a, stream)
     right = b if isinstance(b, Prepared) else _matrices("b", b, stream)
     addend = None if c is None else _matrices("c", c, stream)
     shape = _result_shape(left.shape, right.shape, addend.shape if addend else None)
-    if options.gate is not None:
+    if options.get("gate") is not None:
         if addend or shape[-2] % 2:
             raise InvalidArgument(
                 "with a gate, a has an even number of rows, and a residual takes the place of c"
             )
         shape = *shape[:-2], shape[-2] // 2, shape[-1]
-    epilogue = EpilogueReader(options, shape, stream).read(declared)
+    epilogue = read_epilogue(options, shape, stream, declared)
     first, factors_a = _operand("a", left, scale_a, stream)
     second, factors_b = _operand("b", right, scale_b, stream)
     request = Request(first, second, shape, epilogue, number("alpha", alpha), number("beta", beta))
     request.scale_a, request.scale_b = factors_a, factors_b
 
     result = None if out is None else writable("out", view("out", out, stream), shape)
-    like_d = {"c": addend, "out": result, "residual": epilogue.matrices.get("residual")}
+    like_d = {"c": addend, "out": result, **epilogue.like_d}
     if types := {name: each.dtype for name, each in like_d.items() if each}:
         if len(set(types.values())) > 1:
             listed = " and ".join(f"{name} is {dtype}" for name, dtype in types.items())

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.base.errors import Unsupported
-from subtile.contract.solution import INTEGER_ACTIVATIONS
+from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
+from subtile.contract.problem_type import ProblemType
 from subtile.index import Entry
 from subtile.runtime.call import Tensor
 from subtile.runtime.family import Refusal
 from subtile.runtime.operands import Operand
-from subtile.runtime.problem import Problem, ProblemType
+from subtile.runtime.problem import Problem
 from subtile.runtime.request import Request
 from subtile.runtime.selection import OVER_A_LIMIT, Ranked, Selector, best
 from subtile.runtime.views import View
@@ -34,10 +35,10 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
     named = None if name is None else selector.named(name).info.solution
     a, b = request.a.element, request.b.element
     # xf32 loses precision, so it needs asking for: by name, or by a library that has no true f32.
-    inputs = {named.a} if named else {table.type["a"] for table in selector.index.tables}
+    inputs = {named.problem.a} if named else {table.type["a"] for table in selector.index.tables}
     if a == b == "f32" and "xf32" in inputs and "f32" not in inputs:
         a = b = "xf32"
-    outputs = [request.d] if request.d else [named.d] if named else selector.output_types(a, b)
+    outputs = [request.d] if request.d else [named.problem.d] if named else selector.output_types(a, b)
 
     refusals: list[
         tuple[int, bool, str]
@@ -116,7 +117,7 @@ def _routes(request: Request, a: str, b: str, d: str) -> Iterator[Route]:
 
         for x, y in product(_forms(first, "TN"), _forms(second, "NT")):
             types = (b, a, d) if swapped else (a, b, d)
-            kind = ProblemType.of(*types, x.letter + y.letter, y.tiled, epilogue)._replace(tiled_a=x.tiled)
+            kind = ProblemType(*types, x.letter + y.letter, x.tiled, y.tiled, epilogue=epilogue)
             yield Route(copies + x.copies + y.copies, swapped, Problem(kind, *sizes, x.ld, y.ld, ld_d))
 
 

@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.base.errors import SubtileError, Unsupported
-from subtile.contract.solution import Solution
+from subtile.contract.solution import KEYS, changes_result
 from subtile.contract.speed_constants import Calibration
 from subtile.index import Entry, Index
 from subtile.runtime.cost import CostModel
 from subtile.runtime.family import Family, Refusal, count_misfits
-from subtile.runtime.needs import Need, changes_result, needs
+from subtile.runtime.needs import Need, needs
 from subtile.runtime.problem import Problem, broken_limit, oversized
 from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 
 REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
-OVER_A_LIMIT = len(Solution._fields) + 1  # as `needs_met`: a nearer miss than any other
+OVER_A_LIMIT = len(KEYS) + 1  # as `needs_met`: a nearer miss than any other
 _ONLY_BY_NAME = "it has an epilogue fragment, so it runs only by name"
 
 
@@ -184,7 +184,7 @@ def _needed(need: Need) -> str:
 def _objection(entry: Entry, problem: Problem) -> str:
     solution = entry.info.solution
     for need in needs(problem.kind):
-        if not need.accepts(getattr(solution, need.key)):
+        if not need.accepts(solution.key(need.key)):
             return _needed(need)
     if changes_result(solution.fragments):
         return _ONLY_BY_NAME

@@ -22,7 +22,7 @@ class SweepEntry(NamedTuple):
         for values in itertools.product(*self.sweeps.values()):
             chosen = dict(zip(self.sweeps, values, strict=True))
             chosen.setdefault("b", chosen["a"])
-            yield Solution(**chosen)
+            yield Solution.of(**chosen)
 
     def slices(self, most: int) -> Iterator["SweepEntry"]:
         """The same solutions, as entries of at most so many combinations."""

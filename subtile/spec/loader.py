@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.preferences import Preference
-from subtile.contract.solution import Solution
+from subtile.contract.solution import KEYS, Solution
 from subtile.geometry import Infeasible, plan
 from subtile.spec.document import Location, read_document
 from subtile.spec.entries import SweepEntry
@@ -242,8 +242,7 @@ def _given(entry: SpecEntry) -> dict[str, Any]:
 
 
 def _sweeps(keys: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
-    """In the order of `Solution`'s fields, which is that of a name's parts."""
-    swept = (key for key in Solution._fields if key in keys and key not in _NOT_SWEPT)
+    swept = (key for key in KEYS if key in keys and key not in _NOT_SWEPT)
     return {key: tuple(dict.fromkeys(keys[key])) for key in swept}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserCode
-from subtile.contract.solution import BIAS_TYPES
+from subtile.contract.operations.bias import BIAS_TYPES
 
 Declared = tuple[tuple[str, str, str], ...]  # as `Solution.own_arguments`
 

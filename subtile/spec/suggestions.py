@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from subtile.contract.solution import Solution
+from subtile.contract.solution import KEYS, Solution
 from subtile.geometry import Infeasible, plan
 from subtile.spec.model import SpecEntry
 
@@ -15,11 +15,11 @@ def nearest_valid(solution: Solution, why: Infeasible) -> str | None:
     """A hint mends one rule, and may break the next. So follow the hints for this key until one works."""
     key, hint = why.key, why.nearest
     for _ in range(_MOST_HINTS):
-        if hint is None or key not in Solution._fields:
+        if hint is None or key not in KEYS:
             break
         try:
             [value] = getattr(SpecEntry.model_validate({key: _as_yaml_gives(hint)}), key)
-            plan(solution._replace(**{key: value}))
+            plan(solution.with_keys(**{key: value}))
         except ValidationError:
             break
         except Infeasible as again:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import CoreSchema, core_schema
 
-from subtile.contract.solution import spell
+from subtile.contract.keys import spell
 
 AUTO = "auto"  # asks for the derived value, as leaving the key out does
 

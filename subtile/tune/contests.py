@@ -5,9 +5,11 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.problem_type import STATED_KEYS, ProblemType
+from subtile.contract.solution import DEFAULTS
 from subtile.geometry import Infeasible
 from subtile.runtime.needs import needs
-from subtile.runtime.problem import CHOICES, ProblemType
+from subtile.runtime.problem import CHOICES
 from subtile.target import TARGETS
 from subtile.tune.search import Contest, Demand, families, objection
 from subtile.tune.sweeps import default_candidates
@@ -112,7 +114,7 @@ class Matcher:
             return (
                 self._matching(target, keys) or f"the sweep has no {target} candidate with `{_spelt(keys)}`"
             )
-        if missing := [key for key in ProblemType._fields if key not in keys | ProblemType._field_defaults]:
+        if missing := [key for key in STATED_KEYS if key not in keys | DEFAULTS]:
             return f"it does not give `{missing[0]}`: add --type, or a sweep"
         try:
             return [self._defaults(target, tuple(sorted(keys.items())))]
@@ -122,21 +124,22 @@ class Matcher:
     def _matching(self, target: str, keys: dict[str, Any]) -> list[list[KernelInfo]]:
         """Families with exactly these keys, or failing that, those that the runtime would let serve."""
         own = [family for family in self._sweep or () if family[0].solution.target == target]
-        exact = [each for each in own if all(getattr(each[0].solution, key) == keys[key] for key in keys)]
+        exact = [each for each in own if all(each[0].solution.key(key) == keys[key] for key in keys)]
         return exact or list(_able_to_serve(own, keys))
 
 
 def _able_to_serve(candidates: list[list[KernelInfo]], keys: dict[str, Any]) -> Iterator[list[KernelInfo]]:
     for family in candidates:
         solution = family[0].solution
-        kind = ProblemType(*(keys.get(key, getattr(solution, key)) for key in ProblemType._fields))
-        if all(need.accepts(getattr(solution, need.key)) for need in needs(kind)):
+        kind = solution.problem.with_keys(**keys)
+        if all(need.accepts(solution.key(need.key)) for need in needs(kind)):
             yield family
 
 
 def _implied_by(element: str) -> dict[str, Any]:
     d = {"f16": "f16", "f32": "f32", "xf32": "f32", "f64": "f64", "i8": "i32"}.get(element, "bf16")
-    return ProblemType(element, in_type(element, d).b, d, "TN")._asdict()
+    plain = ProblemType(element, in_type(element, d).b, d, "TN")
+    return {key: plain.key(key) for key in STATED_KEYS}
 
 
 def _on(target: str, value: Any) -> Any:
@@ -145,5 +148,5 @@ def _on(target: str, value: Any) -> Any:
 
 
 def _spelt(keys: dict[str, Any]) -> str:
-    ordered = (key for key in ProblemType._fields if keys.get(key, "none") not in ("none", "m", False))
+    ordered = (key for key in STATED_KEYS if keys.get(key, "none") not in ("none", "m", False))
     return ", ".join(f"{key}: {keys[key]}" for key in ordered)

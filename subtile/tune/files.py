@@ -11,7 +11,8 @@ import yaml
 from subtile.base.errors import SubtileError
 from subtile.base.user_files import read_text_at_most
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.solution import Shape, Solution, spell
+from subtile.contract.keys import Shape, spell
+from subtile.contract.solution import DEFAULTS, Solution
 from subtile.spec.values import BadValue, Dimensions
 from subtile.tune.search import Winner
 
@@ -63,7 +64,7 @@ def spec_text(
         | ({"compute_units": units} if units else {})
         | ({"prefer_for": list(map(spell, own))} if (own := sorted(sizes[solution, units])) else {})
         for solution, units in sorted(
-            sizes, key=lambda key: (key[0].target, key[0].tile, key[0].name, key[1])
+            sizes, key=lambda key: (key[0].target, key[0].tuning.tile, key[0].name, key[1])
         )
     ]
     defaults = _shared(entries)
@@ -81,8 +82,8 @@ def _yaml(value: object) -> str:
 
 def _keys(solution: Solution) -> dict[str, Any]:
     """The keys that a spec needs to give this solution."""
-    implied = Solution._field_defaults | {"target": solution.target, "b": solution.a}
-    keys = {key: value for key, value in solution._asdict().items() if (key, value) not in implied.items()}
+    implied = DEFAULTS | {"target": solution.target, "b": solution.problem.a}
+    keys = {key: value for key, value in solution.spec_keys.items() if (key, value) not in implied.items()}
     keys.pop("own_arguments", None)  # the operation's file gives them
     if solution.fragments:
         keys["fragments"] = dict(solution.fragments)

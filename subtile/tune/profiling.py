@@ -7,12 +7,13 @@ import numpy as np
 from subtile import cycles
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
-from subtile.contract.abi import arguments
 from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
-from subtile.contract.schedules import Sharing, Sizes, StreamK, schedule_of
+from subtile.contract.schedules import Sharing, StreamK, schedule_of
+from subtile.contract.signature import arguments
 from subtile.contract.tiled import operand_layout
+from subtile.contract.unit import Sizes
 from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem, typical_numbers, with_even_routing
 from subtile.runtime.call import Call, Launch, Memory, Resident, Scratch, Tensor, launches
@@ -28,7 +29,7 @@ def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:
     """The shortest K that fills the pipeline, makes this many steady passes of the loop, and drains it."""
     fill_and_drain = 2 * info.pipeline_depth + 2 * info.unroll
     tiles = round_up(fill_and_drain, info.unroll) + passes * info.unroll
-    return tiles * info.solution.tile[2] * info.solution.split_k
+    return tiles * info.solution.tuning.tile[2] * info.solution.tuning.split_k
 
 
 def profile_kernel(
@@ -45,12 +46,12 @@ def record_kernel(
 
     The tile is whole, and its rows aligned, unless `m` or `n` is no larger than it.
     """
-    longest = LONGEST_K * info.solution.split_k
+    longest = LONGEST_K * info.solution.tuning.split_k
     if not 0 < k <= longest:
         raise SubtileError(f"K must be from 1 to {longest}, not {k}")
     rows, columns = (
         size if size and size <= tile else round_up(tile, _ALIGNED_ROWS)
-        for size, tile in zip((m, n), info.solution.tile, strict=False)
+        for size, tile in zip((m, n), info.solution.tuning.tile, strict=False)
     )
     problem = dense_problem(info, rows, columns, k, 1)
     return [recording for _, recording in record_problem(info, code_object, problem)]

@@ -11,13 +11,14 @@ import numpy as np
 
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Shape, spell
+from subtile.contract.keys import Shape, spell
+from subtile.contract.problem_type import STATED_KEYS
 from subtile.contract.speed_constants import Calibration
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
-from subtile.runtime.problem import ProblemType, broken_limit
+from subtile.runtime.problem import broken_limit
 
-FAMILY_KEYS = ("target", *ProblemType._fields, "fragments")
+FAMILY_KEYS = ("target", *STATED_KEYS, "fragments")
 
 Size = tuple[int, ...]  # M, N and K, and then the batch unless that is 1
 Work = Mapping[KernelInfo, Sequence[Size]]
@@ -76,7 +77,7 @@ def families(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
     """The kernels of one target that compute the same thing."""
     found: dict[tuple[object, ...], list[KernelInfo]] = defaultdict(list)
     for info in candidates:
-        found[tuple(getattr(info.solution, key) for key in FAMILY_KEYS)].append(info)
+        found[tuple(info.solution.key(key) for key in FAMILY_KEYS)].append(info)
     return list(found.values())
 
 

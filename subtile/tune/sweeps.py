@@ -56,7 +56,7 @@ def widened(sweep: Sequence[KernelInfo]) -> list[KernelInfo]:
     """With the default candidates for each type of problem that it has."""
     found = list(sweep)
     for family in families(sweep):
-        keys = {key: getattr(family[0].solution, key) for key in (*FAMILY_KEYS, "own_arguments")}
+        keys = {key: family[0].solution.key(key) for key in (*FAMILY_KEYS, "own_arguments")}
         with suppress(Infeasible):
             found += default_candidates(keys.pop("target"), keys)
     return list(dict.fromkeys(found))
@@ -71,9 +71,11 @@ def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
         for (m, n, waves_m, waves_n, waves_k), depth, variant, bits in product(*group, widths):
             for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
                 tile = (*sides, depth * 8 // bits)
-                solutions[Solution(target, tile=tile, waves=waves, waves_k=waves_k, **variant, **keys)] = None
+                solutions[Solution.of(target, tile=tile, waves=waves, waves_k=waves_k, **variant, **keys)] = (
+                    None
+                )
     candidates = []
     for solution in solutions:
         with suppress(Infeasible):
             candidates.append(plan(solution).info)
-    return candidates or [plan(next(s for s in solutions if s.tile[:2] == (64, 64))).info]
+    return candidates or [plan(next(s for s in solutions if s.tuning.tile[:2] == (64, 64))).info]

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
+from subtile.contract.operations.activation import ACTIVATIONS
+from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
-from subtile.contract.solution import ACTIVATIONS, BIAS_TYPES
 from subtile.target import INTEGER_OUTPUTS
 
 SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
@@ -68,9 +69,9 @@ class Case(NamedTuple):
 
 def fitted(info: KernelInfo, case: Case) -> Case:
     case = case._replace(m=round_up(case.m, info.limits.m_multiple))
-    if info.solution.gate:
+    if info.solution.epilogue.gate:
         return case._replace(beta=0, c="null")
-    if info.solution.d in INTEGER_OUTPUTS:
+    if info.solution.problem.d in INTEGER_OUTPUTS:
         return case._replace(alpha=_whole(case.alpha), beta=_whole(case.beta))
     return case
 
@@ -83,12 +84,14 @@ def run_time_kinds(info: KernelInfo) -> int:
     """Count the cases that it takes to try each bias type and activation that a kernel may hold."""
     solution = info.solution
     return max(
-        1, len(BIAS_TYPES) * (solution.bias != "none"), len(ACTIVATIONS) * (solution.activation != "none")
+        1,
+        len(BIAS_TYPES) * (solution.epilogue.bias != "none"),
+        len(ACTIVATIONS) * (solution.epilogue.activation != "none"),
     )
 
 
 def k_for(info: KernelInfo, trips: int, tail: int = 0) -> int:
     """Find the K that gives each split `trips` whole tiles, and leaves about `tail` over."""
-    return trips * info.solution.tile[2] * launch_plan(info).grid.parts + round_up(
+    return trips * info.solution.tuning.tile[2] * launch_plan(info).grid.parts + round_up(
         tail, info.limits.k_multiple
     )

@@ -9,11 +9,12 @@ import numpy as np
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.contract.keys import Shape
 from subtile.contract.launch import launch_plan
-from subtile.contract.solution import Shape
+from subtile.contract.problem_type import ProblemType
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
-from subtile.runtime.problem import Problem, ProblemType, broken_limit, largest_ld, most_tiles, output_tiles
+from subtile.runtime.problem import Problem, broken_limit, largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.numeric_cases import numeric_cases
@@ -40,7 +41,13 @@ def sized(info: KernelInfo, size: Shape) -> Case:
         raise SubtileError(f"a problem of {text} has no result to check")
     if max(m * n, m * k, n * k) > _MOST_ELEMENTS:
         raise SubtileError(f"{text} is too large to verify: a matrix may have {_MOST_ELEMENTS:,} elements")
-    kind = ProblemType(solution.a, solution.b, solution.d, solution.layout, gate=solution.gate)
+    kind = ProblemType.of(
+        solution.problem.a,
+        solution.problem.b,
+        solution.problem.d,
+        solution.problem.layout,
+        gate=solution.epilogue.gate,
+    )
     if reason := broken_limit(info, Problem.dense(kind, m, n, k)):
         raise SubtileError(
             f"{solution.name} for {solution.target} cannot run {text}: {reason}. "
@@ -57,16 +64,16 @@ def _shrinking_alpha(k: int) -> float:
 
 def _random_alpha(info: KernelInfo, k: int) -> float:
     """Brings sums of random products near 1, where activations bend; for i32, makes them wrap."""
-    if info.solution.d == "i32":
+    if info.solution.problem.d == "i32":
         return 100_003
-    if info.solution.d == "i8":
+    if info.solution.problem.d == "i8":
         return 1
-    return float(np.float32(k**-0.5 / (4096 if ELEMENTS[info.solution.a].is_integer else 1)))
+    return float(np.float32(k**-0.5 / (4096 if ELEMENTS[info.solution.problem.a].is_integer else 1)))
 
 
 def _trip_counts(info: KernelInfo) -> Iterator[Case]:
     """Every way into and out of the loop, until its back edge has been taken."""
-    m, n, _ = info.solution.tile
+    m, n, _ = info.solution.tuning.tile
     variants = [
         Case("", m, n, 0, c="null", spacing_a="dense", spacing_b="dense", spacing_d="dense"),
         Case("", m + 1, n, 0, alpha=2, beta=-1, epilogue=()),
@@ -97,7 +104,7 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
 
 def _tails(info: KernelInfo) -> Iterator[Case]:
     """A tail alone, and after each position in the unrolled loop."""
-    m, n, k = info.solution.tile
+    m, n, k = info.solution.tuning.tile
     step = info.limits.k_multiple
     # Enough workgroups that any reordering of them has whole and partial groups, each with little to do.
     yield Case("many-tiles", m + 1, 1, step, batch=9, beta=0.5, broadcast="c")
@@ -118,11 +125,13 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
 
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
     """Each cause of misalignment alone, for each operand, since any one must turn off aligned loads."""
-    m, n, k = info.solution.tile
+    m, n, k = info.solution.tuning.tile
     odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same", cross_4gib=True)
     yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
-    if info.solution.layout != "TN":  # lines this short send even a loop through registers to the guarded one
+    if (
+        info.solution.problem.layout != "TN"
+    ):  # lines this short send even a loop through registers to the guarded one
         small = small._replace(k=2 * small.k)
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
     target = TARGETS[info.solution.target]
@@ -137,9 +146,14 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
 
 def _no_product(info: KernelInfo) -> Iterator[Case]:
     """A and B are null in these, and no factor may reach the result."""
-    m, n, _ = info.solution.tile
+    m, n, _ = info.solution.tuning.tile
     yield Case(
-        "k-zero", min(m, 24), min(n, 9), 0, alpha=3 if info.solution.d in INTEGER_OUTPUTS else inf, beta=2
+        "k-zero",
+        min(m, 24),
+        min(n, 9),
+        0,
+        alpha=3 if info.solution.problem.d in INTEGER_OUTPUTS else inf,
+        beta=2,
     )
     yield Case("alpha-zero", min(m, 8), min(n, 24), k_for(info, 2, 1), alpha=0, beta=-1)
 
@@ -147,17 +161,17 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
 def _huge(info: KernelInfo) -> Iterator[Case]:
     """Offsets and grids as near the kernel's limits as a sparse address range allows."""
     solution, limits = info.solution, info.limits
-    m, n, _ = solution.tile
+    m, n, _ = solution.tuning.tile
     far = Case("far-strides", 2 * m - 1, 2 * n - 1, k_for(info, info.pipeline_depth + 1, 1), 3, beta=1)
     yield far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
 
-    k = round_up(solution.tile[2], limits.k_multiple)
-    tallest = [largest_ld(limits.span_d, solution.d), _most_rows(info, m, k)]
-    if solution.layout[0] == "N" and not info.tiling_a:
-        tallest.append(largest_ld(limits.span_a, solution.a))
+    k = round_up(solution.tuning.tile[2], limits.k_multiple)
+    tallest = [largest_ld(limits.span_d, solution.problem.d), _most_rows(info, m, k)]
+    if solution.problem.layout[0] == "N" and not info.tiling_a:
+        tallest.append(largest_ld(limits.span_a, solution.problem.a))
     widest = [_most_rows(info, n, k)]
-    if solution.layout[1] == "T" and not info.tiling_b:
-        widest.append(largest_ld(limits.span_b, solution.b))
+    if solution.problem.layout[1] == "T" and not info.tiling_b:
+        widest.append(largest_ld(limits.span_b, solution.problem.b))
     margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
     for name, rows, columns in (
         ("far-m", min(tallest) // halves(solution) - margin - 1, 5),
@@ -173,6 +187,6 @@ def _huge(info: KernelInfo) -> Iterator[Case]:
 def _most_rows(info: KernelInfo, tile: int, k: int) -> int:
     """The largest M or N, with the other small, that fits the grid and the address range."""
     solution = info.solution
-    row_bytes = k * max(ELEMENTS[solution.a].bits, ELEMENTS[solution.b].bits) // 8 + 64
+    row_bytes = k * max(ELEMENTS[solution.problem.a].bits, ELEMENTS[solution.problem.b].bits) // 8 + 64
     tiles = min(most_tiles(info) // 2, SPARSE_BYTES // (2 * info.workspace_per_tile or 1))
     return min(SIZE_LIMIT - 1, tiles * tile, SPARSE_BYTES // row_bytes)

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
-from subtile.contract import abi
+from subtile.contract import signature
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules.problems import (
     HEADER_BYTES,
@@ -24,7 +24,7 @@ _UNSET = b"\xff"
 
 class GroupTrial:
     def __init__(self, info: KernelInfo, case: Case, *, on_gpu: bool = False) -> None:
-        self._layout, self._case = abi.arguments(info.solution), case
+        self._layout, self._case = signature.arguments(info.solution), case
         self._trials = {
             at: Trial(info, each._replace(seed=case.seed), on_gpu=on_gpu)
             for at, each in enumerate(case.members)

@@ -18,14 +18,14 @@ _I8_DEPTH = 1600  # from which the sums of the all-bits values pass 2**24
 
 def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     solution, depth = info.solution, k_for(info, 1)
-    m, n = (round_up(_LEAST_SIDE, side) for side in solution.tile[:2])
-    least = _I8_DEPTH if solution.a == solution.b == "i8" else 2 * lone_ends(solution)
+    m, n = (round_up(_LEAST_SIDE, side) for side in solution.tuning.tile[:2])
+    least = _I8_DEPTH if solution.problem.a == solution.problem.b == "i8" else 2 * lone_ends(solution)
     yield Case("all-bits", m, min(n, 16), k_for(info, least // depth + 1, 1), values="all-bits", epilogue=())
 
-    if solution.large_groups:  # its biased codes overflow and cancel beside large inputs
+    if solution.problem.large_groups:  # its biased codes overflow and cancel beside large inputs
         return
     # Whole tiles with no epilogue have stores, and so conversions, of their own.
-    k = k_for(info, info.unroll, solution.tile[2] // 2)
+    k = k_for(info, info.unroll, solution.tuning.tile[2] // 2)
     yield Case("range-a", m, n, k, c="null", values="range-a", specials=True, epilogue=())
     alpha, beta = (float(np.dtype(_working(info)).type(each)) for each in (-4 / 3, 5 / 7))
     yield Case("range-b", m, _LEAST_SIDE, k, alpha=alpha, beta=beta, values="range-b", specials=True)
@@ -33,21 +33,25 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
         case = Case(f"range-{kind}", m, _LEAST_SIDE, depth, alpha=-alpha, beta=-beta, specials=True)
         yield case._replace(values="range-b" if kind % 2 else "range-a")
 
-    if solution.d not in INTEGER_OUTPUTS:
+    if solution.problem.d not in INTEGER_OUTPUTS:
         for name, exponent in _extreme_exponents(info).items():
             yield Case(name, m, 9, depth, alpha=2.0**exponent, beta=1, exponent=exponent)
 
 
 def _working(info: KernelInfo) -> str:
     """Name the dtype of alpha and beta. Those of an integer D are made whole later."""
-    return "f8" if info.solution.d == "f64" else "f4"
+    return "f8" if info.solution.problem.d == "f64" else "f4"
 
 
 def _extreme_exponents(info: KernelInfo) -> dict[str, int]:
     """Scale small sums to D's subnormals, and to its largest values or as near as the arithmetic goes."""
-    d, working = (limits_of(x) for x in (info.solution.d, working_type(ELEMENTS[info.solution.d]).name))
+    d, working = (
+        limits_of(x) for x in (info.solution.problem.d, working_type(ELEMENTS[info.solution.problem.d]).name)
+    )
     exponents = {
         "tiny": max(d.minexp - d.nmant - 2, working.minexp - working.nmant + 4),
         "huge": min(d.maxexp - 5, working.maxexp - 14),
     }
-    return {name: int(each) // 2 if info.solution.gate else int(each) for name, each in exponents.items()}
+    return {
+        name: int(each) // 2 if info.solution.epilogue.gate else int(each) for name, each in exponents.items()
+    }

@@ -16,7 +16,7 @@ _LARGEST_GROUP = 256  # of u4, in the cases that fill the accumulators
 def operand_elements(
     values: Values, case: Case, solution: Solution, name: str, shape: tuple[int, ...]
 ) -> Array:
-    element = getattr(solution, name)
+    element = solution.key(name)
     if case.values == "all-bits":
         elements = _filling_accumulators(values, solution, name, shape)
     elif case.is_ranged and case.values != f"range-{name}":
@@ -32,7 +32,9 @@ def operand_elements(
 
 def wide_type(solution: Solution) -> str | None:
     """Name the 16-bit type in which the matrix unit multiplies, if it does."""
-    return next((each for each in (solution.a, solution.b) if ELEMENTS[each].bits == 16), None)
+    return next(
+        (each for each in (solution.problem.a, solution.problem.b) if ELEMENTS[each].bits == 16), None
+    )
 
 
 def smallest_input(solution: Solution) -> float:
@@ -64,9 +66,9 @@ def _filling_accumulators(values: Values, solution: Solution, name: str, shape: 
     The first product is 2**23 times the unit of the others (2**52 in f64). In half of the columns the last
     product takes it off again, so that even a narrow D shows the lowest bits.
     """
-    element, ends = getattr(solution, name), lone_ends(solution)
+    element, ends = solution.key(name), lone_ends(solution)
     signs = values.random.choice([-1, 1], shape[:-1])
-    if solution.a == solution.b == "i8":  # whole sums beyond what f32 holds
+    if solution.problem.a == solution.problem.b == "i8":  # whole sums beyond what f32 holds
         large: Array = (values.drawn("normal", "i8", shape) & 0x1F | 0x60) * signs[..., np.newaxis]
         return large.astype(np.int8)
     numbers = values.drawn("small", "f64", shape)
@@ -82,12 +84,12 @@ def _filling_accumulators(values: Values, solution: Solution, name: str, shape: 
 
 def end_shift(solution: Solution, name: str) -> int:
     """Find an operand's share of the first product's exponent. An MX operand has it in its scales."""
-    bits = limits_of("f64" if solution.a == "f64" else "f32").nmant
-    if wide_type(solution) and solution.a != solution.b:  # the narrow one has no room
-        return int(bits) if getattr(solution, name) == wide_type(solution) else 0
+    bits = limits_of("f64" if solution.problem.a == "f64" else "f32").nmant
+    if wide_type(solution) and solution.problem.a != solution.problem.b:  # the narrow one has no room
+        return int(bits) if solution.key(name) == wide_type(solution) else 0
     return int(bits + (name == "a")) // 2
 
 
 def lone_ends(solution: Solution) -> int:
     """Count the K at each end that share a scale or a partial sum with the large product, and so stay 0."""
-    return _LARGEST_GROUP if solution.large_groups else MX_BLOCK
+    return _LARGEST_GROUP if solution.problem.large_groups else MX_BLOCK

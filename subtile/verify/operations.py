@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from subtile.contract.epilogue import OWN
 from subtile.contract.operation import Operation
+from subtile.contract.operations.own import OWN
 from subtile.verify.activations import activated, times_derivative
 from subtile.verify.reference import Estimate, FragmentReference
 

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from itertools import product
+from math import floor
 
 import numpy as np
 
-from subtile.contract.abi import arguments
-from subtile.contract.epilogue import OWN, EpilogueKeys, operations_for
+from subtile.base.errors import SubtileError
+from subtile.contract.abi import HIPBLASLT, NATIVE
+from subtile.contract.arguments import Source
+from subtile.contract.epilogue import Epilogue, operations_for
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.operation import Operation, Parameter
-from subtile.contract.solution import ACTIVATIONS, ANY, INTEGER_ACTIVATIONS
+from subtile.contract.operations.own import OWN
+from subtile.contract.signature import arguments, operations
+from subtile.contract.solution import Solution
 from subtile.runtime.call import Array, Tensor
-from subtile.target import INTEGER_OUTPUTS
 from subtile.verify.case import Case
 from subtile.verify.experts import Routing
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
 from subtile.verify.windows import Window
 
-_PRODUCTS_FACTORS = ("scale_a", "scale_b", "alpha_vector")
-_FACTORS = (*_PRODUCTS_FACTORS, "scale_c", "scale_d", "column_scale")
-_OF_EVERY_TILE = ("amax", "input_sums", "result_sums")  # operations that a few corners cannot check
 _STEPS = list(product((1, 0), repeat=2))
 
 
@@ -39,21 +40,17 @@ class Parameters:
         self._routing = routing
         self._taken = {each.name for each in arguments(solution)}
         self.keys = _settled(info, case)
-        self.operations = operations_for(self.keys, solution.d, "operation" in dict(solution.fragments))
-        self.numbers: dict[str, float] = {
-            **self.keys.choices(),
-            "activation_alpha": -3 if solution.d in INTEGER_OUTPUTS else -2.5,
-            "activation_beta": 4,
-        }
-        self.numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[case.variant % len(_STEPS)], strict=True)
-        self.numbers |= {OWN + name: 1.5 for name, extent, _ in solution.own_arguments if extent == "scalar"}
+        self.operations = operations_for(
+            self.keys, solution.problem.d, "operation" in dict(solution.fragments)
+        )
+        self.numbers = _numbers(solution, self.keys, case.variant)
         self.tensors: dict[str, Tensor] = {}
         self.given: list[dict[str, Array]] = [{} for _ in windows]
         self.outputs: dict[str, tuple[Parameter, Matrices]] = {}
         for operation in self.operations:
             for parameter in operation.parameters:
                 if self._is_given(operation, parameter):
-                    self._add(parameter, self.keys.halves if operation.on_each_half else 1)
+                    self._add(parameter, operation.on_each_half)
 
     def read(self, name: str, window: Window) -> Array:
         """What the kernel wrote, as (batch, M, N) with axes of 1 where it has no extent."""
@@ -61,15 +58,15 @@ class Parameters:
 
     def _is_given(self, operation: Operation, parameter: Parameter) -> bool:
         case = self._case
-        if (operation.name in _OF_EVERY_TILE and case.corners) or (operation.followers and case.batch > 1):
+        is_of_every_tile = parameter.written and parameter.extent != "matrix"  # which corners cannot check
+        if (is_of_every_tile and case.corners) or (operation.followers and case.batch > 1):
             return False
-        return case.has(parameter.name) or operation.name in ("own", "gradient")
+        return case.has(parameter.name) or parameter.required
 
-    def _add(self, parameter: Parameter, halves: int) -> None:
-        case, name = self._case, parameter.name
-        if parameter.extent == ANY:
-            along = {"scale_a": "m", "scale_b": "n"}[name]
-            parameter = parameter._replace(extent=along if self.numbers[f"step_{name}"] else "one")
+    def _add(self, parameter: Parameter, on_each_half: bool) -> None:
+        case, name, halves = self._case, parameter.name, self.keys.halves if on_each_half else 1
+        if parameter.may_be_one and not self.numbers[f"step_{name}"]:
+            parameter = parameter._replace(extent="one")
         if parameter.extent == "matrix":
             storage = self._like_d(parameter.element)
         else:
@@ -82,13 +79,12 @@ class Parameters:
         self.tensors[name] = storage.tensor
         if parameter.written:
             self.outputs[name] = parameter, storage
-        elif name not in _PRODUCTS_FACTORS or (
-            case.k and case.alpha
-        ):  # otherwise they stay NaN, and must not count
+        # Factors of an empty product stay NaN, and must not count.
+        elif not (parameter.is_factor and on_each_half) or (case.k and case.alpha):
             for start, shape in (
                 x for each in self._windows for x in _blocks(parameter, storage, each, halves, case.m)
             ):
-                is_factor = name in _FACTORS and parameter.element != "i32"
+                is_factor = parameter.is_factor and parameter.element != "i32"
                 draw = self._values.moderate if name.startswith(OWN) else self._values.elements
                 storage.write(
                     start, self._values.factors(shape) if is_factor else draw(parameter.element, shape)
@@ -113,9 +109,24 @@ def _blocks(
     return [((batches.start, 0, part.start), (len(batches), 1, len(part))) for part in parts]
 
 
-def _settled(info: KernelInfo, case: Case) -> EpilogueKeys:
+def _settled(info: KernelInfo, case: Case) -> Epilogue:
     solution = info.solution
-    activations = INTEGER_ACTIVATIONS if solution.d in INTEGER_OUTPUTS else ACTIVATIONS
-    keys = EpilogueKeys.as_generated(solution) if info.serves_hipblaslt else EpilogueKeys.of(solution)
-    keys = keys.settled(case.variant, activations)
+    keys = (HIPBLASLT if info.serves_hipblaslt else NATIVE).generated(solution.epilogue)
+    keys = keys.settled(solution.problem.d, case.variant)
     return keys if case.has("activation") else keys._replace(activation="none")
+
+
+def _numbers(solution: Solution, keys: Epilogue, variant: int) -> dict[str, float]:
+    """Give a value to every number that the kernel's operations take, since a 0 could switch one off."""
+    numbers: dict[str, float] = {**keys.codes()}
+    numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[variant % len(_STEPS)], strict=True)
+    for operation in operations(solution):
+        strides = {f"{what}_{x.name}" for x in operation.parameters for what in ("ld", "batch_stride")}
+        known = {*numbers, *strides}
+        for each in operation.arguments:
+            if each.test_values:
+                value = each.test_values[variant % len(each.test_values)]
+                numbers[each.name] = float(np.float32(value)) if each.kind == "f32" else floor(value)
+            elif each.kind != "pointer" and each.source <= Source.OPTIONAL and each.name not in known:
+                raise SubtileError(f"`{each.name}` declares no test values, so it cannot be verified")
+    return numbers

@@ -35,7 +35,7 @@ class Scales:
         self._array, self._case, self._solution = array, case, solution
         self.numbers, self._group = dict[str, float](), array.k_per_item
         if array == GROUPS_A:
-            groups = [each for each in _GROUPS if each >= LARGE_GROUP or not solution.large_groups]
+            groups = [each for each in _GROUPS if each >= LARGE_GROUP or not solution.problem.large_groups]
             self._group = groups[case.variant % len(groups)]
             self.numbers[GROUP_SHIFT] = self._group.bit_length() - 1
         layout = array.layout(rows, case.k, self._group)
@@ -68,7 +68,7 @@ class Scales:
         factors = self._factors[picks]
         if case.values == "all-bits" and array.bits == 8:
             factors[..., [0, -1]] = 2.0 ** end_shift(solution, array.name[-1])
-        factors = factors.astype(ELEMENTS[solution.b].numpy if array == GROUPS_A else array.numpy)
+        factors = factors.astype(ELEMENTS[solution.problem.b].numpy if array == GROUPS_A else array.numpy)
 
         def spread(items: Array) -> Array:
             by_row = items[:, np.arange(rows.start, rows.stop) // each - own.start].astype(values.dtype)
@@ -82,7 +82,7 @@ class Scales:
         else:
             self.storage.write((batches.start, own.start, 0), factors)
         scaled: Array = values * spread(factors)
-        if (wide := wide_type(solution)) and case.values != "small" and not solution.large_groups:
+        if (wide := wide_type(solution)) and case.values != "small" and not solution.problem.large_groups:
             return scaled.astype(ELEMENTS[wide].numpy).astype(values.dtype)
         return scaled
 

@@ -46,9 +46,9 @@ class Trial:
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
-        self.windows = windows(case, info.solution.tile[:2])
+        self.windows = windows(case, info.solution.tuning.tile[:2])
         self._routing = Routing(case, self._values.random)
-        self.d = self._like_d(info.solution.d, case.batch, case.spacing_d)
+        self.d = self._like_d(info.solution.problem.d, case.batch, case.spacing_d)
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
         self._parameters = Parameters(
             info, case, self.windows, self._values, self._other_matrix, self._routing
@@ -82,10 +82,10 @@ class Trial:
             product = self._product(a, b)
             shape = len(window.batches), *product.value.shape[1:]
             product = product._replace(value=np.broadcast_to(product.value, shape))
-            work = Work(product, given, working_type(ELEMENTS[solution.d]).name, fragments)
+            work = Work(product, given, working_type(ELEMENTS[solution.problem.d]).name, fragments)
             written = follow(work, parameters.operations, len(window.rows))
             found = self.d.read(window.start, window.shape).swapaxes(1, 2)
-            yield Outcome("D", window, found, written["d"].stored_as(solution.d))
+            yield Outcome("D", window, found, written["d"].stored_as(solution.problem.d))
             for name, (parameter, _) in parameters.outputs.items():
                 yield Outcome(
                     name, window, parameters.read(name, window), written[name].stored_as(parameter.element)
@@ -94,13 +94,13 @@ class Trial:
     def _product(self, a: Array, b: Array) -> Estimate:
         """The emulator's adder is IEEE's. Of a GPU's matrix unit, only sums of small integers are known."""
         solution, case = self._solution, self._case
-        if solution.a == solution.b == "i8":
-            return Estimate.product(a, b, solution.a, exact=True)
+        if solution.problem.a == solution.problem.b == "i8":
+            return Estimate.product(a, b, solution.problem.a, exact=True)
         exact = case.values != "normal"
         if self._on_gpu and not on_vector_alu(solution):
             exact = case.values == "small" and TARGETS[solution.target].arch.exact_sums
-        product = Estimate.product(a, b, solution.a, exact=exact)
-        return product.rounded(working_type(ELEMENTS[solution.d]).name) if case.is_ranged else product
+        product = Estimate.product(a, b, solution.problem.a, exact=exact)
+        return product.rounded(working_type(ELEMENTS[solution.problem.d]).name) if case.is_ranged else product
 
     def damage(self) -> str | None:
         """What the run has left changed that it should not have."""
@@ -121,7 +121,7 @@ class Trial:
                 fill = 0 if name in ZEROED else NAN_BYTE
                 self._tensors[name] = Tensor(allocate(sizes[name], fill, sparse=case.corners))
         if case.one_launch:
-            waves = sizes["tiles"] * prod(self._solution.wave_group)
+            waves = sizes["tiles"] * prod(self._solution.tuning.wave_group)
             self._tensors["arrivals"] = Tensor(allocate(4 * waves, 0, sparse=False))
 
     def _batches(self, name: str, window: Window) -> range:
@@ -129,7 +129,7 @@ class Trial:
 
     def _operand(self, name: str) -> list[Array]:
         """Each window's rows of A, or columns of B, as (batch, rows, K)."""
-        case, element = self._case, getattr(self._solution, name)
+        case, element = self._case, self._solution.key(name)
         count, batch = halves(self._solution), 1 if name in case.broadcast else case.batch
         batch = min(batch, self._routing.shared_batch) if name == "b" else batch
         extents = [each.halves(count, case.m) if name == "a" else [each.columns] for each in self.windows]
@@ -177,10 +177,10 @@ class Trial:
 
     def _along_k(self, name: str) -> bool:
         axis = "ab".index(name)
-        return self._solution.layout[axis] == "TN"[axis] or self._info.tiling(name) is not None
+        return self._solution.problem.layout[axis] == "TN"[axis] or self._info.tiling(name) is not None
 
     def _storage(self, name: str, batch: int, rows: int) -> Matrices | TiledMatrices:
-        case, element = self._case, getattr(self._solution, name)
+        case, element = self._case, self._solution.key(name)
         if tiling := self._info.tiling(name):
             bits = ELEMENTS[element].bits
             layout = tiled_bytes(tiling, rows, case.k, bits)
@@ -193,7 +193,7 @@ class Trial:
         return Matrices(element, shape, getattr(case, f"spacing_{name}"), limit, sparse=case.corners)
 
     def _like_d(self, element: str, batch: int, spacing: Spacing, extra_rows: int = 0) -> Matrices:
-        case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.d) - extra_rows
+        case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.problem.d) - extra_rows
         shape = min(batch, self._routing.shared_batch), case.n, case.m
         return self._routing.through("scatter", Matrices(element, shape, spacing, limit, sparse=case.corners))
 
@@ -211,13 +211,15 @@ class Trial:
         spacing: Spacing = {"wide": "dense", "far": "far"}.get(case.spacing_d, "wide")  # type: ignore[assignment]
         batch = 1 if "c" in case.broadcast else case.batch
         storage = (
-            self.d if case.c == "same" else self._like_d(self._solution.d, batch, spacing, extra_rows=64)
+            self.d
+            if case.c == "same"
+            else self._like_d(self._solution.problem.d, batch, spacing, extra_rows=64)
         )
         self._tensors["c"] = storage.tensor
         addends = []
         for window in self.windows if case.beta else ():
             batches = self._batches("c", window)
-            values = self._values.elements(self._solution.d, (len(batches), *window.shape[1:]))
+            values = self._values.elements(self._solution.problem.d, (len(batches), *window.shape[1:]))
             storage.write((batches.start, *window.start[1:]), values)
             addends.append(
                 values.astype(

@@ -8,8 +8,8 @@ import numpy as np
 
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.keys import Shape
 from subtile.contract.launch import launch_plan
-from subtile.contract.solution import Shape
 from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice

@@ -94,7 +94,7 @@ def totals():
     "built", REPRESENTATIVE + DEPTHS + FULL_SIZE + NEWER_TARGETS + HANDING_OVER + DECODING, ids=name_of
 )
 def test_every_mutant_is_caught_or_needless(built, totals):
-    for part in range(2 if built.split_k > 1 else 1):
+    for part in range(2 if built.tuning.split_k > 1 else 1):
         subject = Subject(built, part)
         counts, disputes = tally(subject, subject.mutants())
         totals.update({(TARGETS[built.target].arch.name, *key): count for key, count in counts.items()})

@@ -13,7 +13,9 @@ from subtile.codegen import builtin_templates, template_names
 from subtile.contract.solution import Solution
 from tests.support import run_graph, write_files
 
-TN, NN = (Solution("gfx950", "bf16", "bf16", "f32", layout, (16, 16, 32), (1, 1)) for layout in ("TN", "NN"))
+TN, NN = (
+    Solution.of("gfx950", "bf16", "bf16", "f32", layout, (16, 16, 32), (1, 1)) for layout in ("TN", "NN")
+)
 SUBTILE = [sys.executable, "-m", "subtile"]
 
 

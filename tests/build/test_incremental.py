@@ -63,7 +63,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(project):
     path.write_text(spec("layout: [TN, TT]"))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert reasons(project)["remove", f"gfx950/{NN.name}"] == "no spec has it"
-    assert project.build() == [TN._replace(layout="TT").name]
+    assert project.build() == [TN.with_keys(layout="TT").name]
     assert project.outputs() == project.clean_outputs()
 
 
@@ -244,7 +244,7 @@ def test_one_target_leaves_the_other_alone_and_removes_what_it_makes_stale(tmp_p
     project.write(
         {"specs/a.yaml": spec("d: bf16", targets=BOTH), "specs/c.yaml": spec("x: 1", targets="gfx942")}
     )
-    assert project.build(targets=("gfx950",)) == [TN._replace(d="bf16").name]
+    assert project.build(targets=("gfx950",)) == [TN.with_keys(d="bf16").name]
     assert {path: stamp for path, stamp in project.stamps().items() if "gfx950" not in path.parts} == stamps
     (tmp_path / "specs/c.yaml").unlink()
     assert len(project.build()) == 1
@@ -292,7 +292,7 @@ def test_generating_from_a_solution_gives_what_the_build_does(project):
 
 def test_shards_are_bounded_and_an_edit_moves_few(tmp_path):
     solutions = [
-        TN._replace(split_k=k, bias=b) for k in range(1, 250) for b in ("none", "f16", "f32", "bf16")
+        TN.with_keys(split_k=k, bias=b) for k in range(1, 250) for b in ("none", "f16", "f32", "bf16")
     ]
 
     def shards(solutions):
@@ -330,7 +330,7 @@ def test_every_parameter_changes_the_name():
         "grouped": "experts",
     }
     keys = set(TN._fields) - {"target", "own_arguments"}  # the latter follow from `fragments`
-    names = [TN._replace(**{key: others.get(key, (2, 3))}).name for key in keys]
+    names = [TN.with_keys(**{key: others.get(key, (2, 3))}).name for key in keys]
     assert len({TN.name, *names}) == 1 + len(keys)
 
 

@@ -108,7 +108,7 @@ def test_an_edit_touches_little_and_gives_the_bytes_of_a_clean_build(tmp_path, m
         assert main(["show", TN.name, "-C", str(tmp_path)]) == 0
         assert (read, pieces, tables, len(shards)) == ([], [], [], 1)
         project.write({"specs/a.yaml": SPLIT["lines"].replace('"split_k": 30', '"split_k": 30, bias: f32')})
-        assert project.build() == [TN._replace(split_k=30, bias="f32").name]
+        assert project.build() == [TN.with_keys(split_k=30, bias="f32").name]
         assert 1 <= len(read) <= 2
         assert sum(map(len, pieces)) < 20 > sum(map(len, tables))
     assert project.outputs() == project.clean_outputs()

@@ -12,20 +12,22 @@ from subtile.base.rounding import ceil_div, round_up
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.c_runtime import forms
-from subtile.c_runtime.capabilities import own_type, word
+from subtile.c_runtime.capabilities import word
 from subtile.c_runtime.rules import Kernel
-from subtile.contract.abi import arguments
 from subtile.contract.arguments import Source
-from subtile.contract.epilogue import DERIVATIVE_CODES, operations_for
+from subtile.contract.epilogue import conflicts, operations_for
 from subtile.contract.formats import scale_arrays
+from subtile.contract.keys import ANY
 from subtile.contract.launch import grid_of, launch_plan
-from subtile.contract.schedules import Sizes
-from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS
+from subtile.contract.problem_type import STATED_KEYS, ProblemType
+from subtile.contract.signature import arguments
+from subtile.contract.solution import DEFAULTS
 from subtile.contract.speed import terms_of
+from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.index import Entry, digest, read_index
 from subtile.runtime.call import Call, DeviceMemory, Scratch, Tensor, launches
-from subtile.runtime.problem import CHOICES, Problem, ProblemType, most_tiles
+from subtile.runtime.problem import CHOICES, Problem, most_tiles
 from subtile.runtime.selection import Ranked, Selector
 from subtile.target import INTEGER_OUTPUTS, TARGETS
 from tests.c_runtime.binding import SCRATCH, UNSUPPORTED, ZEROS, Failure, call_of, write_library
@@ -41,10 +43,10 @@ def random_kernels(target, seeds):
         draw, base = random.Random(seed), (random_solution, random_epilogue)[seed % 2](seed, targets=[target])
         for _ in range(6):
             split_k = draw.choice([1, 1, 1, 2, 8])
-            tile = tuple(side * draw.choice([1, 1, 2]) for side in base.tile)
+            tile = tuple(side * draw.choice([1, 1, 2]) for side in base.tuning.tile)
             try:
                 yield plan(
-                    base._replace(tile=tile, split_k=split_k, stream_k=split_k == 1 and draw.random() < 0.4)
+                    base.with_keys(tile=tile, split_k=split_k, stream_k=split_k == 1 and draw.random() < 0.4)
                 ).info
             except Infeasible:
                 continue
@@ -65,21 +67,18 @@ def entries_of(kernels, draw):
 
 def random_type(solution, draw):
     """Mostly one that the solution serves."""
-    kind = own_type(solution)
-    for key, default in ProblemType._field_defaults.items():
-        if draw.random() < 0.15 and getattr(kind, key) != default:
-            kind = kind._replace(**{key: default})
+    kind = solution.problem.settled()
+    for key, default in ((key, DEFAULTS[key]) for key in STATED_KEYS if key in DEFAULTS):
+        if draw.random() < 0.15 and kind.key(key) != default:
+            kind = kind.with_keys(**{key: default})
         elif default is False and draw.random() < 0.01:
-            kind = kind._replace(**{key: True})
+            kind = kind.with_keys(**{key: True})
     others = CHOICES | {"bias_axis": "mn", "large_groups": [False, kind.a == "u4"]}
     for key in ("layout", "bias", "activation", "scale", "bias_axis", "large_groups"):
-        if draw.random() < (0.5 if getattr(solution, key) == ANY or key == "large_groups" else 0.03):
-            kind = kind._replace(**{key: draw.choice(others[key])})
-    integers = ("none", *INTEGER_ACTIVATIONS) if kind.d in INTEGER_OUTPUTS else CHOICES["activation"]
-    is_sound = kind.activation in (DERIVATIVE_CODES.keys() - {"none"} if kind.gradient else integers)
-    is_sound &= (kind.bias != "none" or kind.bias_gradient == "none") and (
-        kind.aux != "none" or not kind.gradient
-    )
+        if draw.random() < (0.5 if solution.key(key) == ANY or key == "large_groups" else 0.03):
+            kind = kind.with_keys(**{key: draw.choice(others[key])})
+    rules = {conflict.key for conflict in conflicts(kind)}
+    is_sound = not rules & {"activation", "bias", "aux"}
     return kind if is_sound else random_type(solution, draw)
 
 
@@ -89,9 +88,9 @@ def random_sizes(kind, draw):
         return max(int(2 ** draw.uniform(0, draw.choice([10, 14, 14, 14, 14, 24]))) // multiple, 1) * multiple
 
     m, n, k = draw.choice(PREFERRED) if draw.random() < 0.1 else (size(), size(), size())
-    if draw.random() < 0.03 and not kind.amax and kind.bias_gradient == "none":
+    if draw.random() < 0.03 and not kind.epilogue.amax and kind.epilogue.bias_gradient == "none":
         m, n, k = draw.sample([m, n, 0], 3)
-    return m, n, k, 1 if kind.bias_gradient == "d" else draw.choice([1, 1, 1, 2, 7, 3000])
+    return m, n, k, 1 if kind.epilogue.bias_gradient == "d" else draw.choice([1, 1, 1, 2, 7, 3000])
 
 
 class Trial:
@@ -100,12 +99,14 @@ class Trial:
     def __init__(self, kind, draw):
         self.kind, self.draw, self.sizes = kind, draw, random_sizes(kind, draw)
         dense = Problem.dense(kind, *self.sizes)
-        self.alpha, self.beta = draw.choice([1, -3, 0]), 0 if kind.gate else draw.choice([0, 2])
+        self.alpha, self.beta = draw.choice([1, -3, 0]), 0 if kind.epilogue.gate else draw.choice([0, 2])
         if kind.d not in INTEGER_OUTPUTS:
             self.alpha *= draw.random()
         self.tensors = {"a": self.tensor(dense.ld_a), "b": self.tensor(dense.ld_b), "d": self.tensor(dense.m)}
         self.tensors["c"] = self.tensor(dense.m) if self.beta else Tensor(None, dense.m)
-        self.numbers = {"activation_alpha": -2, "activation_beta": 6} if kind.activation == "clamp" else {}
+        self.numbers = (
+            {"activation_alpha": -2, "activation_beta": 6} if kind.epilogue.activation == "clamp" else {}
+        )
         parameters = [x for each in operations_for(kind.epilogue, kind.d, False) for x in each.parameters]
         for each in parameters:
             if each.extent == "matrix":
@@ -150,9 +151,10 @@ class Trial:
 
     def for_python(self, compute_units):
         steps = {
-            f"step_scale_{x}": int(self.kind.scale == "vector" and f"scale_{x}" in self.tensors) for x in "ab"
+            f"step_scale_{x}": int(self.kind.epilogue.scale == "vector" and f"scale_{x}" in self.tensors)
+            for x in "ab"
         }
-        numbers = self.kind.epilogue.choices() | steps | self.numbers
+        numbers = self.kind.epilogue.codes() | steps | self.numbers
         return Call(
             *self.sizes, self.alpha, self.beta, self.tensors, numbers=numbers, compute_units=compute_units
         )
@@ -173,9 +175,11 @@ def python_choice(selector, problem):
     choice = selector.choose(problem)
     if not isinstance(choice, Ranked):
         return None
-    if (problem.kind.scale, choice.entry.info.solution.scale) != ("scalar", "vector"):
+    if (problem.kind.epilogue.scale, choice.entry.info.solution.epilogue.scale) != ("scalar", "vector"):
         return choice
-    return next((x for x in selector.explain(problem)[0] if x.entry.info.solution.scale != "vector"), None)
+    return next(
+        (x for x in selector.explain(problem)[0] if x.entry.info.solution.epilogue.scale != "vector"), None
+    )
 
 
 def assert_same_launches(found, expected, choice):
@@ -230,7 +234,7 @@ def agree(runtime, folder, kernels, problems):
 
             @cache
             def gemm_for(kind, library=library):
-                return runtime.gemm(library, " ".join(map(word, kind._fields, kind)))
+                return runtime.gemm(library, " ".join(word(key, kind.key(key)) for key in STATED_KEYS))
 
             for _ in range(problems // 10):
                 kind = random_type(draw.choice(entries).info.solution, draw)

@@ -68,7 +68,7 @@ def test_a_kernel_whose_operands_both_skip_lds_has_none(target):
 
 def test_only_the_waves_that_own_results_have_workspace():
     alone = solution("gfx950 bf16 bf16 TN 32x16x256 2x1", split_k=2)
-    one, four = plan(alone).info, plan(alone._replace(waves_k=4)).info
+    one, four = plan(alone).info, plan(alone.with_keys(waves_k=4)).info
     assert four.resources.threads == 4 * one.resources.threads
     assert four.workspace_per_tile == one.workspace_per_tile == 2 * 32 * 16 * 4
 

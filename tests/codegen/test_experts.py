@@ -5,7 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from subtile.contract.schedules import SCHEDULES, Grid, Sizes
+from subtile.contract.schedules import SCHEDULES, Grid
+from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.verify.case import Case
@@ -58,5 +59,5 @@ def test_the_grid_has_room_for_any_routing():
 @pytest.mark.parametrize("keys", [{"layout": "TT"}, {"tiled_b": True}, {"amax": True}, {"scale": "vector"}])
 def test_what_indices_cannot_serve_is_refused_by_its_key(keys):
     with pytest.raises(Infeasible) as refusal:
-        plan(solution("gfx950 bf16 bf16 TN 16x16x32 1x1", grouped="experts")._replace(**keys))
+        plan(solution("gfx950 bf16 bf16 TN 16x16x32 1x1", grouped="experts").with_keys(**keys))
     assert [refusal.value.key] == list(keys)

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from subtile.codegen import Generator, template_names
-from subtile.contract.solution import GLOBAL_READ_TAGS, LOCAL_READ_TAGS, Solution
+from subtile.contract.solution import KEYS
+from subtile.contract.tuning import GLOBAL_READ_TAGS, LOCAL_READ_TAGS
 from subtile.toolchain.elf import Elf
 from tests.kernels import code_object_of, code_of, solution, template_texts
 
@@ -44,6 +45,7 @@ CHANGES = {
     "fragments": (("epilogue", "f.py:f"),),
     "bias_axis": "n",
     "aux": "f16",
+    "abi": "native",
     "bias_gradient": "a",
     **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax", "gate", "residual"), True),
 }
@@ -55,24 +57,24 @@ def machine_code(candidate):
 
 
 def test_each_key_changes_the_name():
-    assert set(CHANGES) == set(Solution._fields) - {"target", "own_arguments"}
-    names = {BASE._replace(**{key: value}).name for key, value in CHANGES.items()}
+    assert set(CHANGES) == set(KEYS) - {"own_arguments"}
+    names = {BASE.with_keys(**{key: value}).name for key, value in CHANGES.items()}
     assert len(names | {BASE.name}) == len(CHANGES) + 1
 
 
 def test_names_stay_as_released():
     assert BASE.name == "gemm_fp8_bf16_TN_128x128x256_w2x2"
-    assert BASE._replace(**CHANGES | {"fragments": ()}).name == (
+    assert BASE.with_keys(**CHANGES | {"fragments": ()}).name == (
         "gemm_bf8_f16_NN_128x64x256_w1x4_mi32x32x64_gra2x2_grb2x2_lra1x2_lrb1x2_sca4_scb4_ssa1_ssb1"
         "_buf1_swap_tiledb_sk2_biasf32_relu_scalescalar_alongn_scalecd_alphavec_auxf16_grad_bgrada_amax_gate_res"
-        "_plainscales_largegroups_streamk_experts_wk2_tileda_colscale"
+        "_plainscales_largegroups_streamk_experts_wk2_tileda_colscale_abinative"
     )
 
 
 @pytest.mark.parametrize(("key", "tags"), [("read_a", GLOBAL_READ_TAGS), ("local_read_a", LOCAL_READ_TAGS)])
 def test_each_tag_has_its_template_and_its_own_machine_code(key, tags):
     base = solution("gfx950 bf16 bf16 TN 128x128x64 2x2")
-    tagged = {tag: base._replace(**{key: tag}, layout="NN" if tag == "TLU1" else "TN") for tag in tags}
+    tagged = {tag: base.with_keys(**{key: tag}, layout="NN" if tag == "TLU1" else "TN") for tag in tags}
     assert len({machine_code(each) for each in tagged.values()}) == len(tags)
     for tag, each in tagged.items():
         name = f"{'global' if key == 'read_a' else 'local'}_read/{tag}.s.j2"

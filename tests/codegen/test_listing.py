@@ -6,7 +6,7 @@ import pytest
 
 from subtile.codegen import Generator
 from subtile.codegen.arguments import Arguments
-from subtile.contract import abi
+from subtile.contract import signature
 from subtile.contract.arguments import argument, lay_out
 from subtile.geometry import plan
 from subtile.geometry.register_map import RegisterOverlap
@@ -39,7 +39,7 @@ def test_a_fragment_with_labels_can_stand_twice():
 def test_more_arguments_than_registers_are_refused():
     extra = [argument(f"extra_{number}", "pointer") for number in range(40)]
     with pytest.raises(RegisterOverlap):
-        Arguments(lay_out([*abi.arguments(REPRESENTATIVE[0]), *extra]))
+        Arguments(lay_out([*signature.arguments(REPRESENTATIVE[0]), *extra]))
 
 
 @pytest.mark.parametrize("text", ["gfx942 bf16 f32 NT 32x32x32 2x1", "gfx950 mxfp4 bf16 TN 32x32x256 1x1"])

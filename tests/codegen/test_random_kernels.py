@@ -15,17 +15,22 @@ PINS = ("read_", "local_read_", "subtile_", "lds_buffers")
 def refusal_holds(candidate, refusal):
     """Only a pinned key, or a tile too large for the hardware by a count made here, may be refused."""
     if refusal.key.startswith(PINS):
-        return any(getattr(candidate, key) is not None for key in candidate._fields if key.startswith(PINS))
-    (m, n, k), waves = candidate.tile, prod(candidate.wave_group)
-    a_bytes, b_bytes = m * k * ELEMENTS[candidate.a].bits // 8, n * k * ELEMENTS[candidate.b].bits // 8
-    direct_a = a_bytes if candidate.tiled_a or candidate.read_a == "direct" else 0
-    direct_b = b_bytes if candidate.tiled_b or candidate.read_b == "direct" else 0
+        return any(candidate.key(key) is not None for key in candidate.spec_keys if key.startswith(PINS))
+    (m, n, k), waves = candidate.tuning.tile, prod(candidate.tuning.wave_group)
+    a_bytes, b_bytes = (
+        m * k * ELEMENTS[candidate.problem.a].bits // 8,
+        n * k * ELEMENTS[candidate.problem.b].bits // 8,
+    )
+    direct_a = a_bytes if candidate.problem.tiled_a or candidate.tuning.read_a == "direct" else 0
+    direct_b = b_bytes if candidate.problem.tiled_b or candidate.tuning.read_b == "direct" else 0
     if "LDS" in refusal.rule:
         return a_bytes + b_bytes - direct_a - direct_b > TARGETS[candidate.target].lds_bytes
-    copies = 16 if candidate.mfma and candidate.mfma[:2] == (4, 4) else 1
-    results = copies * m * n * candidate.waves_k // (64 * waves)
-    tiled = (direct_a // candidate.waves[0] + direct_b // candidate.waves[1]) // (256 * candidate.waves_k)
-    room = 256 if candidate.mfma == "none" else 512 // -(-waves // 4)
+    copies = 16 if candidate.tuning.mfma and candidate.tuning.mfma[:2] == (4, 4) else 1
+    results = copies * m * n * candidate.tuning.waves_k // (64 * waves)
+    tiled = (direct_a // candidate.tuning.waves[0] + direct_b // candidate.tuning.waves[1]) // (
+        256 * candidate.tuning.waves_k
+    )
+    room = 256 if candidate.tuning.mfma == "none" else 512 // -(-waves // 4)
     return results + tiled + 96 > room or tiled + 96 > 256
 
 

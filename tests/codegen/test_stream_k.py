@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from subtile.contract.schedules import Grid, Sharing, Sizes, StreamK
+from subtile.contract.schedules import Grid, Sharing, StreamK
+from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.verify.case import Case

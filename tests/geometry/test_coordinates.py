@@ -69,7 +69,7 @@ def spread(value, lanes):
 
 
 def wave_along(planned, wave, axis):
-    return divmod(wave, planned.solution.waves[0])[1 - axis]
+    return divmod(wave, planned.solution.tuning.waves[0])[1 - axis]
 
 
 def filled_image(planned, operand):
@@ -131,7 +131,7 @@ def result_row(planned, operand, row):
     The first operand's rows are fed in the order that makes each lane's results neighbours.
     """
     turns = 2 if planned.solution.target.startswith("gfx11") else 4 if operand.element.bits == 64 else 1
-    is_first = operand.axis == planned.solution.source_swap
+    is_first = operand.axis == planned.solution.tuning.source_swap
     return 16 // turns * (row % turns) + row // turns if is_first else row
 
 
@@ -140,7 +140,7 @@ def hardware_position(planned, operand, item):
     op, depth, lanes = planned.mma.atom, planned.mma.depth, lanes_of(planned)
     if not op.on_matrix_unit:
         return (lanes // 8 if operand.axis else lanes % 8), spread(item, lanes)
-    rows = op.shape[operand.axis ^ planned.solution.source_swap]
+    rows = op.shape[operand.axis ^ planned.solution.tuning.source_swap]
     # On RDNA3 a lane holds all of K, and the upper half of the wave repeats the lower.
     groups = 1 if planned.solution.target.startswith("gfx11") else len(lanes) // max(op.m, op.n)
     group, per_lane = lanes // rows % groups, op.k // groups
@@ -154,7 +154,7 @@ def hardware_position(planned, operand, item):
 def test_each_lane_reads_what_the_instruction_expects(planned):
     for operand in (x for x in (planned.a, planned.b) if x.lds):
         held, local, bits = filled_image(planned, operand), operand.lds.read, operand.element.bits
-        counts = local.waves, planned.solution.waves_k, operand.tiles, operand.steps
+        counts = local.waves, planned.solution.tuning.waves_k, operand.tiles, operand.steps
         for wave, wave_k, tile, step in product(*map(range, counts)):
             got = fragment_bytes(operand, held, wave, wave_k, lanes_of(planned), tile, step)
             for item in range(0, got.shape[1] * 8 // bits, 1 if bits >= 8 else 4):
@@ -167,16 +167,16 @@ def test_each_lane_reads_what_the_instruction_expects(planned):
 
 @everywhere
 def test_direct_reads_find_what_the_host_packed(planned):
-    k_total = 4 * 256 * planned.solution.tile[2]
+    k_total = 4 * 256 * planned.solution.tuning.tile[2]
     for operand, direct in ((x, d) for x in (planned.a, planned.b) for d in (x.direct, x.scales) if d):
-        if direct.is_scale and operand.name == "b" and planned.solution.plain_scales:
+        if direct.is_scale and operand.name == "b" and planned.solution.problem.plain_scales:
             host, ld = operand_layout(Tiling(1, 1, 1), operand.rows, k_total // 32), k_total // 32
         elif direct.is_scale:
             host, ld = scale_layout(operand.rows, k_total // 32), k_total // 32
         else:
             tiling = planned.info.tiling(operand.name) or Tiling(1, 1, 1)  # which is plain rows
             host, ld = operand_layout(tiling, operand.rows, k_total), k_total * direct.bits // 8
-        wave, first_k = planned.solution.waves[operand.axis] - 1, 3 * planned.solution.tile[2]
+        wave, first_k = planned.solution.tuning.waves[operand.axis] - 1, 3 * planned.solution.tuning.tile[2]
         for lane in lanes_of(planned)[[0, 5, 21, -22, -1]].tolist():
             loaded = {}
             for fetch in direct.fetches():
@@ -209,4 +209,6 @@ def test_the_stores_write_each_result_once(planned):
         written.update((portion.row + row + run.row + at, portion.column + column) for at in range(run.width))
     assert written == Counter(product(*map(range, output.wave_shape)))
     firsts = [index for portion in output.portions() for index in portion.accumulators]
-    assert sorted(firsts) == list(range(0, output.accumulators, 2 if planned.solution.d == "f64" else 1))
+    assert sorted(firsts) == list(
+        range(0, output.accumulators, 2 if planned.solution.problem.d == "f64" else 1)
+    )

@@ -73,7 +73,7 @@ def test_files_tuned_for_different_compute_units_stay_apart(run, tmp_path):
 
     assert run({"80cu/x.yaml": tuned(80, (64, 32, 32)), "228cu/x.yaml": tuned(228, (32, 32, 32))}) == 0
     specs = [load_spec(path.read_bytes(), path.name) for path in (tmp_path / "specs").iterdir()]
-    assert {found.tile[0]: sizes for spec in specs for found, sizes in spec.prefer_for.items()} == {
+    assert {found.tuning.tile[0]: sizes for spec in specs for found, sizes in spec.prefer_for.items()} == {
         64: {(9, 9, 9, 80)},
         32: {(9, 9, 9, 228)},
     }

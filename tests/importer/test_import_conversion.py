@@ -17,7 +17,9 @@ def test_types_layout_tile_waves_instruction_and_split_k_are_kept(form):
     loaded, conversion = imported(
         logic([tensile], form=form, DestDataType=files.F32, TransposeB=1, TransposeA=0)
     )
-    expected = Solution("gfx942", "bf16", "bf16", "f32", "NT", (128, 64, 32), (4, 1), (32, 32, 8), split_k=3)
+    expected = Solution.of(
+        "gfx942", "bf16", "bf16", "f32", "NT", (128, 64, 32), (4, 1), mfma=(32, 32, 8), split_k=3
+    )
     assert list(loaded.solutions) == [expected]
     assert (conversion.exact, conversion.approximated) == (1, 0)
 
@@ -26,18 +28,23 @@ def test_types_layout_tile_waves_instruction_and_split_k_are_kept(form):
 def test_defaults_fill_in_and_the_tile_is_derived(form):
     defaults = {"DepthU": 64, "MatrixInstruction": [16, 16, 16, 1], "MIWaveGroup": [2, 2], "GlobalSplitU": 4}
     found = only(logic([{"MIWaveTile": [3, 1], "GlobalSplitU": 2}], form=form, defaults=defaults))
-    assert (found.tile, found.waves, found.mfma, found.split_k) == ((96, 32, 64), (2, 2), None, 2)
+    assert (found.tuning.tile, found.tuning.waves, found.tuning.mfma, found.tuning.split_k) == (
+        (96, 32, 64),
+        (2, 2),
+        None,
+        2,
+    )
 
 
 def test_a_nine_value_instruction_gives_tile_and_waves():
     found = only(logic([{"DepthU": 32, "MatrixInstruction": [16, 16, 16, 1, 1, 2, 3, 4, 1]}]))
-    assert (found.tile, found.waves) == ((128, 48, 32), (4, 1))
+    assert (found.tuning.tile, found.tuning.waves) == ((128, 48, 32), (4, 1))
 
 
 def test_a_solution_without_a_matrix_instruction_uses_the_vector_alu():
     tensile = {"DepthU": 16, "WorkGroup": [16, 16, 1], "ThreadTile": [4, 2], "MatrixInstruction": []}
     found = only(logic([tensile], DataType=files.F32))
-    assert (found.tile, found.waves, found.mfma) == ((64, 32, 16), (2, 2), "none")
+    assert (found.tuning.tile, found.tuning.waves, found.tuning.mfma) == ((64, 32, 16), (2, 2), "none")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +71,7 @@ def test_a_solution_without_a_matrix_instruction_uses_the_vector_alu():
 )
 def test_type_codes(problem, types):
     found = only(logic(**problem))
-    assert (found.a, found.b, found.d) == types
+    assert (found.problem.a, found.problem.b, found.problem.d) == types
 
 
 def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
@@ -75,7 +82,7 @@ def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
     ]
     rows = [((1, 2, 1, 3, 9, 9, 9, 9), 0), ((4, 5, 1, 6), 1), ((7, 8, 1, 9), 2)]
     loaded, _ = imported(logic(solutions, rows))
-    assert {found.tile: sizes for found, sizes in loaded.prefer_for.items()} == {
+    assert {found.tuning.tile: sizes for found, sizes in loaded.prefer_for.items()} == {
         (64, 32, 32): {(1, 2, 3), (7, 8, 9)},
         (32, 32, 32): {(4, 5, 6)},
     }
@@ -84,7 +91,7 @@ def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
 def test_an_unbatched_row_wins_over_a_batched_one_of_the_same_size():
     rows = [((8, 8, 5, 8), 1), ((8, 8, 1, 8), 0), ((9, 9, 5, 9), 1), ((0, 9, 1, 9), 1)]
     loaded, conversion = imported(logic([solution(), solution((32, 32, 32))], rows))
-    assert {found.tile[0]: sizes for found, sizes in loaded.prefer_for.items()} == {
+    assert {found.tuning.tile[0]: sizes for found, sizes in loaded.prefer_for.items()} == {
         64: {(8, 8, 8)},
         32: {(9, 9, 9)},
     }
@@ -115,7 +122,7 @@ BIAS = {"UseBias": 1, "BiasDataTypeList": [files.F32, files.BF16]}
     ],
 )
 def test_an_epilogue_becomes_one_kernels_keys(problem, keys):
-    assert only(logic(**problem)) == only(logic())._replace(**keys)
+    assert only(logic(**problem)) == only(logic()).with_keys(**keys)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +197,7 @@ def test_an_approximation_is_reported(tensile, change):
 )
 def test_schedules_and_operand_formats_are_kept(tensile, problem, keys):
     found = only(logic([tensile], **problem))
-    assert {key: getattr(found, key) for key in keys} == keys
+    assert {key: found.key(key) for key in keys} == keys
 
 
 def test_an_unknown_key_is_reported_wherever_it_is_set():
@@ -202,7 +209,9 @@ def test_an_unknown_key_is_reported_wherever_it_is_set():
 
 def test_a_feature_is_kept_on_a_target_with_few_registers():
     features = {"UseBias": 1, "UseScaleAlphaVec": 1, "Activation": True, "TransposeA": 0, "TransposeB": 1}
-    assert only(logic([solution(instruction=(16, 16, 16, 1))], target="gfx1100", **features)).alpha_vector
+    assert only(
+        logic([solution(instruction=(16, 16, 16, 1))], target="gfx1100", **features)
+    ).epilogue.alpha_vector
 
 
 def test_a_faulty_solution_is_left_out_with_its_sizes():
@@ -238,7 +247,13 @@ def test_emulated_tf32_becomes_f32_with_a_note():
     tensile = solution((64, 96, 64), (2, 2), (16, 16, 32, 1), UseF32XEmulation=True)
     text = logic([tensile], target="gfx950", DataType=files.F32, F32XdlMathOp=files.XF32)
     found = only(text)
-    assert (found.a, found.b, found.d, found.tile, found.waves) == ("f32", "f32", "f32", (64, 96, 64), (2, 2))
+    assert (found.problem.a, found.problem.b, found.problem.d, found.tuning.tile, found.tuning.waves) == (
+        "f32",
+        "f32",
+        "f32",
+        (64, 96, 64),
+        (2, 2),
+    )
     assert "gfx950 has no xf32, which Tensile emulates: imported as f32" in report(text)
 
 
@@ -249,7 +264,10 @@ def test_a_row_with_spec_keys_carries_a_feature_or_technique_over(monkeypatch):
     single = fit.Technique(lambda it: it.local_split_u == 0, "lost", "lost", lambda it: {"lds_buffers": 1})
     monkeypatch.setattr(fit, "TECHNIQUES", [single])
     loaded, conversion = imported(logic([solution(), solution(LocalSplitU=0)], UseSwap=True))
-    assert {(found.source_swap, found.lds_buffers) for found in loaded.solutions} == {(True, None), (True, 1)}
+    assert {(found.tuning.source_swap, found.tuning.lds_buffers) for found in loaded.solutions} == {
+        (True, None),
+        (True, 1),
+    }
     assert conversion.exact == 2
 
 
@@ -270,7 +288,7 @@ def test_any_shape_gives_a_spec_that_loads_or_a_refusal(tile, waves, data_type, 
         assert "no similar tile" in str(refusal)
     else:
         [found] = loaded.solutions
-        assert conversion.approximated or (found.tile, found.waves) == (tile, waves)
+        assert conversion.approximated or (found.tuning.tile, found.tuning.waves) == (tile, waves)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ ROW = [((1, 2, 1, 3), 0)]
 
 def types(text):
     found = only(text)
-    return found.a, found.b, found.d
+    return found.problem.a, found.problem.b, found.problem.d
 
 
 def sizes(text):
@@ -64,7 +64,7 @@ def test_codes_that_either_generator_could_have_written_are_refused_with_a_remed
     ],
 )
 def test_codes_with_one_sound_meaning_need_no_other_sign(problem, a):
-    assert only(logic(kind=None, **problem)).a == a
+    assert only(logic(kind=None, **problem)).problem.a == a
 
 
 @pytest.mark.parametrize(
@@ -147,15 +147,15 @@ def test_a_contraction_takes_its_layout_from_its_indices():
         keys = {"IndexAssignmentsA": a, "IndexAssignmentsB": b, "NumIndicesC": 3}
         return classic_logic(OperationType="TensorContraction", TransposeA=False, TransposeB=True, **keys)
 
-    assert only(contraction([0, 3, 2], [3, 1, 2])).layout == "NN"
-    assert only(contraction([3, 0, 2], [1, 3, 2])).layout == "TT"
+    assert only(contraction([0, 3, 2], [3, 1, 2])).problem.layout == "NN"
+    assert only(contraction([3, 0, 2], [1, 3, 2])).problem.layout == "TT"
     with pytest.raises(Inexpressible, match="no matrix product"):
         imported(contraction([2, 0, 3], [3, 1, 2]))
 
 
 def test_a_gemm_takes_its_layout_from_its_transposes_and_never_guesses():
-    assert only(logic(TransposeA=False, IndexAssignmentsA=[3, 0, 2])).layout == "NN"
-    assert only(logic(TransposeA=None, TransposeB=None)).layout == "NT"
+    assert only(logic(TransposeA=False, IndexAssignmentsA=[3, 0, 2])).problem.layout == "NN"
+    assert only(logic(TransposeA=None, TransposeB=None)).problem.layout == "NT"
     with pytest.raises(SubtileError, match="TransposeA is missing"):
         imported(logic(TransposeA=None, IndexAssignmentsA=[3, 0, 2]))
 
@@ -164,12 +164,12 @@ def test_a_gemm_takes_its_layout_from_its_transposes_and_never_guesses():
 def test_an_early_solution_has_its_waves_in_its_work_group(work_group, waves):
     tensile = files.solution((128, 128, 32), (), (32, 32, 4, 2), WorkGroup=work_group)
     del tensile["MIWaveGroup"]
-    assert only(classic_logic([tensile])).waves == waves
+    assert only(classic_logic([tensile])).tuning.waves == waves
 
 
 def test_a_list_in_quotes_is_a_list():
     tensile = files.solution((128, 32, 32), (), (32, 32, 8, 1), MIWaveGroup="[4, 1]")
-    assert only(classic_logic([tensile])).waves == (4, 1)
+    assert only(classic_logic([tensile])).tuning.waves == (4, 1)
 
 
 def test_a_file_from_before_architectures_had_names_is_refused_as_such():

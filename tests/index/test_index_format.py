@@ -88,7 +88,9 @@ def test_a_reader_written_from_the_docs_finds_every_kernel():
             }
             digest = directory["code_objects"][cells["code_object"]]
             found.add((cells["name"], tuple(cells["solution.tile"]), cells["resources.threads"], digest))
-    assert found == {(e.name, e.info.solution.tile, e.info.resources.threads, e.digest) for e in entries}
+    assert found == {
+        (e.name, e.info.solution.tuning.tile, e.info.resources.threads, e.digest) for e in entries
+    }
 
 
 def test_ten_thousand_solutions_take_under_100_bytes_each():

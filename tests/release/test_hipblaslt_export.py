@@ -1,21 +1,21 @@
 import json
 import random
 import struct
-from collections import namedtuple
 from dataclasses import replace
 
 import msgpack
 import pytest
 
-from subtile.contract import abi
-from subtile.contract.epilogue import EpilogueKeys
+from subtile.contract import signature
+from subtile.contract.abi import _KNOWN_TO_HIPBLASLT, _unknown_to_hipblaslt, abi_of
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.solution import Solution
+from subtile.contract.keys import spell
+from subtile.contract.problem_type import ProblemType
 from subtile.index import read_index, write_index
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
 from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
 from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES
-from subtile.runtime.problem import Problem, ProblemType, largest_ld
+from subtile.runtime.problem import Problem, largest_ld
 from subtile.runtime.selection import Selector
 from tests import synthetic
 from tests.release.host_model import FLAGS, Host, Request
@@ -67,7 +67,7 @@ def test_every_grid_size_gets_what_our_runtime_picks_across_shards(tmp_path, com
 def test_sizes_between_grid_points_are_selected_as_if_there_were_one_shard(tmp_path):
     entries = spread_over_shards()
     many = host_for(tmp_path / "many", entries)
-    one = host_for(tmp_path / "one", [entry(item.info.solution.tile) for item in entries])
+    one = host_for(tmp_path / "one", [entry(item.info.solution.tuning.tile) for item in entries])
     draw = random.Random(1)
     sides = [side + step for side in GRID_SIDES for step in (-1, 0, 1)]
     for _ in range(200):
@@ -156,7 +156,8 @@ def test_every_exported_kernel_has_each_kind_that_the_hosts_cache_may_hand_it(pr
     ]
     for keys in others:
         solution = entry(bias="f16", activation="relu", **keys).info.solution
-        is_general = EpilogueKeys.as_generated(solution)[:2] == ("any", "any")
+        generated = abi_of(solution).generated(solution.epilogue)
+        is_general = generated.bias == generated.activation == "any"
         assert is_general == (profile.obstacle(solution) is None), keys
 
 
@@ -222,7 +223,7 @@ def test_the_record_makes_the_host_pack_as_many_bytes_as_the_kernel_reads(tmp_pa
     fields |= {"activationArgLength": "2fI", "outputAmaxD": "3Q"}
     layout = "<8I4Q8I2f" + "".join(more for key, more in fields.items() if problem[key])
     layout += "I" * (problem["useBias"] == 3)
-    last = abi.arguments(kernel.info.solution)[-1]
+    last = signature.arguments(kernel.info.solution)[-1]
     assert struct.calcsize(layout) == last.offset + last.size
 
 
@@ -297,15 +298,21 @@ def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path
 )
 def test_a_value_that_the_export_does_not_list_is_refused(keys):
     [(key, value)] = keys.items()
-    assert f"`{key}: {value}`" in ROCM_7_2.obstacle(entry().info.solution._replace(**keys))
+    assert f"`{key}: {spell(value)}`" in ROCM_7_2.obstacle(entry().info.solution.with_keys(**keys))
 
 
-def test_a_key_that_the_export_does_not_list_is_refused_unless_it_has_its_default():
-    later = namedtuple(
-        "later", [*Solution._fields, "novel"], defaults=[*Solution._field_defaults.values(), 0]
-    )
-    assert ROCM_7_2.obstacle(later(*entry().info.solution)) is None
-    assert "`novel: 2`" in ROCM_7_2.obstacle(later(*entry().info.solution, 2))
+def test_a_key_that_the_abi_does_not_list_is_refused_unless_it_has_its_default(monkeypatch):
+    monkeypatch.delitem(_KNOWN_TO_HIPBLASLT, "alpha_vector")
+    unusual = entry(
+        a="f16", d="f32", layout="TT", bias="f16"
+    ).info.solution  # which no earlier test has cached
+    assert ROCM_7_2.obstacle(unusual) is None
+    assert "`alpha_vector: true`" in ROCM_7_2.obstacle(unusual.with_keys(alpha_vector=True))
+    _unknown_to_hipblaslt.cache_clear()
+
+
+def test_a_native_kernel_is_not_exported():
+    assert "`abi: native`" in ROCM_7_2.obstacle(entry(abi="native").info.solution)
 
 
 def test_split_k_asks_for_its_parts_workgroups_and_workspace(tmp_path):

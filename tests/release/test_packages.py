@@ -215,7 +215,7 @@ def drop_from_index(folder):
 def add_to_index(folder):
     entries = list(read_index(folder))
     info = entries[0].info
-    phantom = entries[0]._replace(info=info._replace(solution=info.solution._replace(layout="NN")))
+    phantom = entries[0]._replace(info=info._replace(solution=info.solution.with_keys(layout="NN")))
     write_index(folder, "gfx942", [*entries, phantom])
 
 

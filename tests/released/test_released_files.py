@@ -27,25 +27,25 @@ def solutions_of(target):
 def run_whole_epilogue(lib, kernel):
     """What the kernel gives, and what it should."""
     m, n, k = 35, 20, 288
-    a, b = operands(m, n, k, dtype_of(kernel.a), kernel.layout)
-    c, options, expected = integers((m, n), dtype_of(kernel.d), "F"), {}, product(a, b)
-    if kernel.a == "mxfp4":
+    a, b = operands(m, n, k, dtype_of(kernel.problem.a), kernel.problem.layout)
+    c, options, expected = integers((m, n), dtype_of(kernel.problem.d), "F"), {}, product(a, b)
+    if kernel.problem.a == "mxfp4":
         options["scale_a"], options["scale_b"] = scales = block_scales(m, n, k)
         expected = product(a, b, *scales)
-    if kernel.scale != "none":
-        options["scale_a"] = integers((m, 1), np.float32) if kernel.scale == "vector" else 1 / 16
+    if kernel.epilogue.scale != "none":
+        options["scale_a"] = integers((m, 1), np.float32) if kernel.epilogue.scale == "vector" else 1 / 16
         expected = expected * options["scale_a"]
     expected = 2 * expected - c.astype(float)
-    if kernel.bias != "none":
-        options["bias"] = integers((m,), dtype_of(kernel.bias))
+    if kernel.epilogue.bias != "none":
+        options["bias"] = integers((m,), dtype_of(kernel.epilogue.bias))
         expected += options["bias"][:, np.newaxis]
-    if kernel.activation == "relu":
+    if kernel.epilogue.activation == "relu":
         expected = np.maximum(expected, 0)
-    if kernel.activation == "silu":
+    if kernel.epilogue.activation == "silu":
         expected = 0.5 * expected * (1 + np.tanh(expected / 2))
     if kernel.fragments:
         expected = np.clip(expected, 0, 6)
-    found = lib.gemm(a, b, c, 2, -1, solution=kernel.name, activation=kernel.activation, **options)
+    found = lib.gemm(a, b, c, 2, -1, solution=kernel.name, activation=kernel.epilogue.activation, **options)
     return found, expected
 
 
@@ -55,7 +55,7 @@ def test_the_library_opens_and_every_kernel_runs(target, count):
     assert len(lib.solutions) == count
     for kernel in solutions_of(target):
         found, expected = run_whole_epilogue(lib, kernel)
-        if kernel.activation == "silu":
+        if kernel.epilogue.activation == "silu":
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-4)
         else:
             assert_exact(found, expected)

@@ -28,7 +28,7 @@ BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
 def solution(
     tile=(128, 64, 64),
 ):
-    return Solution("gfx950", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
+    return Solution.of("gfx950", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
 
 
 def data_of(page):
@@ -73,17 +73,17 @@ def test_a_browser_draws_the_chosen_kernel_sorts_and_shows_text_as_text(page, tm
 
 
 def test_the_map_gives_every_element_one_loader_and_one_subtile():
-    trimmed = Solution(
+    trimmed = Solution.of(
         "gfx950", "mxfp6", "mxfp6", "f32", "TN", (64, 240, 512), (1, 5), read_a="2x2", tiled_b=True
     )
     for info in [plan(trimmed).info, *feasible(range(150))]:
         drawn = info.solution
         mapped = tile_map(plan(drawn))
-        for name, rows in zip("ab", drawn.tile, strict=False):
-            if getattr(drawn, f"tiled_{name}") or getattr(drawn, f"read_{name}") == "direct":
+        for name, rows in zip("ab", drawn.tuning.tile, strict=False):
+            if drawn.key(f"tiled_{name}") or drawn.key(f"read_{name}") == "direct":
                 continue
             for rectangles in (mapped[name]["loads"], mapped[name]["subtiles"]):
-                covered = np.zeros((rows, drawn.tile[2]), int)
+                covered = np.zeros((rows, drawn.tuning.tile[2]), int)
                 for row, k, height, depth, _ in rectangles:
                     covered[row : row + height, k : k + depth] += 1
                 assert (covered == 1).all(), drawn

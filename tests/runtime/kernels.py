@@ -15,7 +15,7 @@ BF16, FP4, FP8, E8M0 = (
 
 
 def solution(a, d, layout="TN", tile=(32, 32, 64), waves=(1, 1), *, b=None, target="gfx950", **keys):
-    return Solution(target, a, b or a, d, layout, tile, waves, **keys)
+    return Solution.of(target, a, b or a, d, layout, tile, waves, **keys)
 
 
 KERNELS = {

@@ -53,7 +53,7 @@ def test_an_open_library_follows_a_rebuild(tmp_path):
     folder = build_library(tmp_path, [KERNELS["plain"], KERNELS["wide"]])
     by_name, by_selection, removed = (subtile.Library.open(folder, timings=timings) for _ in range(3))
     assert by_selection.select(5, 5, 5, a="bf16").name == NAMES["plain"]
-    replacement = KERNELS["plain"]._replace(tile=(32, 64, 64))
+    replacement = KERNELS["plain"].with_keys(tile=(32, 64, 64))
     build_library(tmp_path, [replacement, KERNELS["wide"]])
 
     assert_exact(by_name.gemm(a, b, solution=NAMES["wide"]), product(a, b))

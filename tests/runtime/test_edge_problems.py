@@ -65,16 +65,16 @@ FUSED = ["relu", "mxfp4 fused", "i8 scaled"]
 @pytest.mark.parametrize("key", FUSED)
 def test_each_solution_by_name_with_the_epilogue_it_declares(lib, key):
     kernel, (m, n, k) = KERNELS[key], (128, 192, 256)
-    a, b = operands(m, n, k, dtype_of(kernel.a), kernel.layout)
+    a, b = operands(m, n, k, dtype_of(kernel.problem.a), kernel.problem.layout)
     options, expected = {}, product(a, b)
-    if kernel.a == "mxfp4":
+    if kernel.problem.a == "mxfp4":
         options["scale_a"], options["scale_b"] = scales = block_scales(m, n, k)
         expected = product(a, b, *scales)
-    if kernel.scale == "vector":
+    if kernel.epilogue.scale == "vector":
         options = {"scale_a": integers((m, 1), np.float32), "scale_b": integers((1, n), np.float32)}
         expected = expected * options["scale_a"] * options["scale_b"]
-    if kernel.bias != "none":
-        options |= {"bias": integers((m,), dtype_of(kernel.bias)), "activation": "relu"}
+    if kernel.epilogue.bias != "none":
+        options |= {"bias": integers((m,), dtype_of(kernel.epilogue.bias)), "activation": "relu"}
         expected = np.maximum(expected + options["bias"].astype(float)[:, np.newaxis], 0)
     assert_exact(lib.gemm(a, b, solution=kernel.name, **options), expected)
 
@@ -85,9 +85,9 @@ def test_scale_padding_never_reaches_the_result(lib, monkeypatch, key, fill):
     pack = TiledLayout.pack
     monkeypatch.setattr(TiledLayout, "pack", lambda layout, array: pack(layout, array, fill))
     kernel = KERNELS[key]
-    a, b = operands(33, 17, 288, dtype_of(kernel.a), b_dtype=dtype_of(kernel.b))
+    a, b = operands(33, 17, 288, dtype_of(kernel.problem.a), b_dtype=dtype_of(kernel.problem.b))
     scale_a, scale_b = block_scales(33, 17, 288)
-    scale_b = None if kernel.b == "fp8" else scale_b
+    scale_b = None if kernel.problem.b == "fp8" else scale_b
     d = lib.gemm(a, b, scale_a=scale_a, scale_b=scale_b, solution=kernel.name)
     assert_exact(d, product(a, b, scale_a, scale_b))
 
@@ -123,14 +123,14 @@ def test_workgroups_past_65536_each_cover_one_tile(lib, monkeypatch, size):
 
 @pytest.mark.parametrize("key", ["wide", "split"])
 def test_beta_zero_never_reads_c(lib, key):
-    a, b = operands(34, 40, 64, dtype_of(KERNELS[key].a))
+    a, b = operands(34, 40, 64, dtype_of(KERNELS[key].problem.a))
     nans = np.full((34, 40), np.nan, np.float32, order="F")
     assert_exact(lib.gemm(a, b, nans, beta=0, out=nans, solution=NAMES[key]), product(a, b))
 
 
 @pytest.mark.parametrize("key", ["wide", "split"])
 def test_beta_is_applied_when_there_is_no_product(lib, key):
-    dtype, c = dtype_of(KERNELS[key].a), integers((34, 9), np.float32, "F")
+    dtype, c = dtype_of(KERNELS[key].problem.a), integers((34, 9), np.float32, "F")
     assert_exact(lib.gemm(*operands(34, 9, 0, dtype), c, beta=2, solution=NAMES[key]), 2 * c)
     a, b = operands(34, 9, 70, dtype)
     a[...] = np.nan
@@ -188,9 +188,12 @@ def test_a_batch_of_18_million_reaches_its_first_and_last_products(lib, monkeypa
 def test_every_batched_array_advances_between_the_launches(request, monkeypatch, device, key):
     monkeypatch.setattr("subtile.runtime.call.most_tiles", lambda info: 2)
     kernel, options = KERNELS[key], {}
-    a, b = integers((5, 9, 64), dtype_of(kernel.a)), integers((5, 64, 3), dtype_of(kernel.b), "F")
-    c, expected = integers((5, 9, 3), dtype_of(kernel.d), "F"), product(a, b)
-    if kernel.a == "mxfp4":
+    a, b = (
+        integers((5, 9, 64), dtype_of(kernel.problem.a)),
+        integers((5, 64, 3), dtype_of(kernel.problem.b), "F"),
+    )
+    c, expected = integers((5, 9, 3), dtype_of(kernel.problem.d), "F"), product(a, b)
+    if kernel.problem.a == "mxfp4":
         scale_a, scale_b = block_scales(45, 3, 64)
         options = {"scale_a": scale_a.reshape(5, 9, 2), "scale_b": scale_b, "bias": integers((5, 9), BF16)}
         expected = product(a, b, options["scale_a"], scale_b) + options["bias"][..., np.newaxis]

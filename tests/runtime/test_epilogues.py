@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import subtile
-from subtile.contract.epilogue import LATER_ACTIVATION_CODES
+from subtile.contract.operations.activation import LATER_ACTIVATION_CODES
 from subtile.runtime import epilogue_request
 from tests.runtime.kernels import integers, operands, product, solution
 from tests.support import build_library
@@ -78,7 +78,7 @@ def test_one_kernel_has_every_activation_and_bias_type(lib, activation, dtype):
     ],
 )
 def test_a_later_releases_code_means_the_same_and_an_unknown_one_gives_nan(lib, monkeypatch, code, function):
-    monkeypatch.setattr(epilogue_request.EpilogueKeys, "choices", lambda _: {"activation": code})
+    monkeypatch.setattr(epilogue_request.Epilogue, "codes", lambda _: {"activation": code})
     a, b = normal(M, K), normal(N, K).T
     found = lib.gemm(a, b, activation=("clamp", -1, 2.5))
     assert_close(found, FUNCTIONS[function](a @ b) if function else a @ b * torch.nan)
@@ -161,12 +161,12 @@ OUT, ONE = np.zeros((M, N), np.float32, "F"), np.zeros(1, np.float32)
         ({"gate": "silu"}, "even number of rows"),
         ({"aux": OUT}, "out and aux overlap"),
         ({"aux": OUT[:5]}, r"aux is \(5, 21\)"),
-        ({"amax": np.zeros(2, np.float32)}, "one float32"),
+        ({"amax": np.zeros(2, np.float32)}, "an array of one value"),
         ({"amax": ONE, "scale_d": OUT[:2, 0]}, "scale_d must be one value"),
         ({"bias": ONE.repeat(M), "bias_gradient": ("a", ONE.repeat(M))}, "give one of them"),
         ({"bias_gradient": ("b", ONE.repeat(M))}, "lies along N"),
         ({"bias": ONE.repeat(M), "bias_axis": "n"}, "lies along N"),
-        ({"alpha_vector": 2.0}, "must have 37 values"),
+        ({"alpha_vector": 2.0}, r"shape must be \(37,\)"),
         ({"arguments": {"cap": 1}}, "name one with"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import subtile
-from subtile.contract.epilogue import EpilogueKeys
+from subtile.contract.epilogue import Epilogue
 from subtile.geometry import Infeasible, plan
 from tests.runtime.kernels import NAMES, dtype_of, solution
 from tests.support import build_library
@@ -34,16 +34,20 @@ def test_random_values_stay_within_the_bound_for_random_tiles_and_sizes(tmp_path
     solutions = random_solutions(count)
     folder, rng = build_library(tmp_path, solutions), np.random.default_rng(count)
     for kernel in solutions:
-        m, n, k = (int(rng.integers(1, 3 * side)) for side in kernel.tile)
-        a = rng.standard_normal((m, k)).astype(dtype_of(kernel.a), "C" if kernel.layout[0] == "T" else "F")
-        b = rng.standard_normal((k, n)).astype(dtype_of(kernel.b), "F" if kernel.layout[1] == "N" else "C")
-        c = rng.standard_normal((m, n)).astype(dtype_of(kernel.d), "F")
+        m, n, k = (int(rng.integers(1, 3 * side)) for side in kernel.tuning.tile)
+        a = rng.standard_normal((m, k)).astype(
+            dtype_of(kernel.problem.a), "C" if kernel.problem.layout[0] == "T" else "F"
+        )
+        b = rng.standard_normal((k, n)).astype(
+            dtype_of(kernel.problem.b), "F" if kernel.problem.layout[1] == "N" else "C"
+        )
+        c = rng.standard_normal((m, n)).astype(dtype_of(kernel.problem.d), "F")
         d = subtile.Library.open(folder, kernel.target).gemm(a, b, c, 0.75, -1.25, solution=kernel.name)
 
         a, b, c = (x.astype(float) for x in (a, b, c))
         exact = 0.75 * a @ b - 1.25 * c
         summing = (k + 8) * 2.0**-23 * (0.75 * np.abs(a) @ np.abs(b) + 1.25 * np.abs(c))
-        storing = {"f32": 0, "bf16": 2.0**-8, "f16": 2.0**-11}[kernel.d] * (
+        storing = {"f32": 0, "bf16": 2.0**-8, "f16": 2.0**-11}[kernel.problem.d] * (
             np.abs(exact) + summing
         ) + 2.0**-25
         assert (np.abs(d.astype(float) - exact) <= summing + storing).all(), (kernel.name, m, n, k)
@@ -127,5 +131,5 @@ def test_factors_overflow_only_if_their_product_does(lib, key, alpha, scale_a, s
 
 
 def test_a_kernel_with_a_fixed_activation_applies_it_for_a_code_that_it_does_not_know(lib, monkeypatch):
-    monkeypatch.setattr(EpilogueKeys, "choices", lambda _: {"activation": 1})
+    monkeypatch.setattr(Epilogue, "codes", lambda _: {"activation": 1})
     assert through_epilogue(lib, NAMES["relu"], [-2, 2], np.float16).tolist() == [0, 2]

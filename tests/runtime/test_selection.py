@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import subtile
+from subtile.contract.problem_type import ProblemType
 from subtile.index import read_index, write_index
-from subtile.runtime import needs
 from subtile.runtime.call import Call, launches
 from subtile.runtime.cost import CostModel
-from subtile.runtime.problem import Problem, ProblemType
+from subtile.runtime.problem import Problem
 from subtile.runtime.selection import Selector
 from subtile.runtime.timings import Timing, write_timings
 from tests.synthetic import entry, sweep
@@ -136,7 +136,7 @@ def test_the_fast_choice_is_the_top_of_the_full_ranking(tmp_path):
     entries = sweep(300, layouts=("TN", "NN"))
     write_index(tmp_path, "gfx950", entries)
     selector = Selector(read_index(tmp_path))
-    usable = sorted((e for e in entries if e.info.solution.layout == "NN"), key=lambda e: e.name)
+    usable = sorted((e for e in entries if e.info.solution.problem.layout == "NN"), key=lambda e: e.name)
     model = CostModel.of([known.info for known in usable])
     for size in np.random.default_rng(0).integers(1, 9000, (5, 3)).tolist():
         problem = Problem.dense(ProblemType("bf16", "bf16", "bf16", "NN"), *size)
@@ -219,12 +219,11 @@ def test_preferences_and_timings_hold_only_for_their_own_compute_units(library, 
         library(LARGE, compute_units=0)
 
 
-def test_a_key_that_selection_does_not_list_is_never_taken_for_a_plain_gemm(library, monkeypatch):
-    monkeypatch.setattr(needs, "TUNING_KEYS", needs.TUNING_KEYS - {"source_swap"})
-    novel = entry(source_swap=True, prefer_for=[(64, 64, 64)])
+def test_a_key_with_no_rule_of_its_own_must_match_exactly(library):
+    novel = entry(grouped="problems", prefer_for=[(64, 64, 64)])
     assert library(novel, LARGE).select(64, 64, 64, a="bf16").name == LARGE.name
     a = np.ones((2, 2), ml_dtypes.bfloat16)
-    with pytest.raises(subtile.Unsupported, match="has `source_swap: true`"):
+    with pytest.raises(subtile.Unsupported, match="has `grouped: problems`"):
         library(novel).gemm(a, a.T, solution=novel.name)
 
 

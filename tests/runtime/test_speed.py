@@ -16,7 +16,7 @@ from tests.synthetic import entry, sweep
 
 
 def planned(tile=(128, 128, 64), waves=(2, 2), target="gfx950", a="bf16", **keys):
-    return plan(Solution(target, a, keys.pop("b", a), "bf16", "TN", tile, waves, **keys)).info
+    return plan(Solution.of(target, a, keys.pop("b", a), "bf16", "TN", tile, waves, **keys)).info
 
 
 def time(info, *size):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from subtile.contract.solution import FRAGMENT_POINTS, Solution
+from subtile.contract.solution import FRAGMENT_POINTS, KEYS, Solution
 from subtile.spec import SpecError, json_schema, load_spec
 from subtile.spec.loader import SpecReader
 from subtile.spec.model import Fragments, SpecEntry
@@ -40,13 +40,13 @@ def test_an_entry_is_the_product_of_its_lists():
         (t, w, k) for t in ((128, 128, 64), (96, 192, 64)) for w in ((2, 2), (1, 4)) for k in ("TN", "NN")
     ]
     assert set(load(SPEC).solutions) == {
-        Solution("gfx950", "bf16", "bf16", "bf16", layout, tile, waves)
+        Solution.of("gfx950", "bf16", "bf16", "bf16", layout, tile, waves)
         for tile, waves, layout in [((256, 256, 64), (2, 2), "TN"), *sweep]
     }
 
 
 def test_every_parameter_of_a_solution_is_a_key():
-    assert set(SpecEntry.model_fields) == set(Solution._fields) - {"target", "own_arguments"} | {
+    assert set(SpecEntry.model_fields) == set(KEYS) - {"own_arguments"} | {
         "prefer_for",
         "compute_units",
         "only_on",
@@ -56,7 +56,7 @@ def test_every_parameter_of_a_solution_is_a_key():
 
 def test_b_follows_a_instead_of_multiplying_the_sweep():
     solutions = load(HEAD + "- a: [f16, bf16]").solutions
-    assert {(s.a, s.b) for s in solutions} == {("f16", "f16"), ("bf16", "bf16")}
+    assert {(s.problem.a, s.problem.b) for s in solutions} == {("f16", "f16"), ("bf16", "bf16")}
 
 
 def test_a_solution_given_twice_is_one_with_both_preferences():
@@ -68,7 +68,7 @@ def test_a_solution_given_twice_is_one_with_both_preferences():
 
 def test_what_the_hardware_cannot_run_is_dropped_with_its_reason():
     loaded = load(HEAD + "- waves: 2x2\n  tile: [64x64x64, 72x64x64]")
-    assert [solution.tile for solution in loaded.solutions] == [(64, 64, 64)]
+    assert [solution.tuning.tile for solution in loaded.solutions] == [(64, 64, 64)]
     [(name, target, reason)] = loaded.dropped
     assert ("72x64x64" in name, target, reason.line, reason.key) == (True, "gfx950", 5, "tile")
 

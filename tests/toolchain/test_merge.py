@@ -20,7 +20,7 @@ NEEDS_LLVM = pytest.mark.skipif(not Path(SYSTEM_LLVM, "bin/ld.lld").exists(), re
 
 def kernels(target, count, rng):
     """One real kernel under many names and lengths."""
-    solution = Solution(target, "f16", "f16", "f32", "TN", (32, 32, 32), (1, 1))
+    solution = Solution.of(target, "f16", "f16", "f32", "TN", (32, 32, 32), (1, 1))
     [real] = jobs.unpack(jobs.generate(Snapshot(template_texts(), {}), None, [solution])[0][0])
     names = sorted({f"gemm_{rng.randrange(9)}_{'x' * rng.randrange(40)}{number}" for number in range(count)})
     return [

@@ -27,7 +27,7 @@ def test_a_random_kernel_is_modelled_and_drawn(info):
     code_object = code_object_of(solution)
     recording = record_kernel(info, code_object, k)[0]
     assert recording.occupancy == info.resources.occupancy
-    if solution.mfma != "none":
-        instructions = prod(solution.tile[:2]) * k / solution.split_k / prod(info.instruction)
+    if solution.tuning.mfma != "none":
+        instructions = prod(solution.tuning.tile[:2]) * k / solution.tuning.split_k / prod(info.instruction)
         assert 4 * recording.profile(1).whole.matrix_cycles == instructions * info.instruction_cycles
     assert json.loads(zlib.decompress(study(info, code_object)))["loop"]["events"]

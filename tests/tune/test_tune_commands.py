@@ -33,7 +33,7 @@ def project(tmp_path, monkeypatch):
 
 @cache
 def built(**keys):
-    solution = Solution("gfx950", "bf16", "bf16", "bf16", "TN", (64, 64, 64), (2, 2), **keys)
+    solution = Solution.of("gfx950", "bf16", "bf16", "bf16", "TN", (64, 64, 64), (2, 2), **keys)
     return plan(solution).info
 
 
@@ -58,8 +58,11 @@ def test_one_command_goes_from_a_log_to_a_library_that_serves_it(project, capsys
     assert "gemms.log: 1 problem from hipblaslt-bench commands; skipped 1 other line" in said
     assert "warning: not tuned: gemms.log:3: its A is in hipBLASLt's swizzled order" in said
     run_graph(project)
-    entries = {entry.info.solution.a: entry for entry in read_index(project / "out/lib/gfx950")}
-    assert (entries["f16"].info.solution.bias, entries["f16"].prefer_for) == ("f16", ((256, 16, 512),))
+    entries = {entry.info.solution.problem.a: entry for entry in read_index(project / "out/lib/gfx950")}
+    assert (entries["f16"].info.solution.epilogue.bias, entries["f16"].prefer_for) == (
+        "f16",
+        ((256, 16, 512),),
+    )
     assert entries["bf16"].prefer_for == ((128, 8, 256, 32),)
 
 
@@ -79,13 +82,13 @@ def test_widening_finds_other_tiles_for_the_sweeps_own_keys(project, capsys):
     (project / "sweep.yaml").write_text(SWEEP.replace("2x2}", "2x2, bias: any}"))
     assert main(["tune", "sweep.yaml", "8192x8192x8192", "--widen"]) == 0
     [solution] = load_spec(capsys.readouterr().out.encode(), "printed").solutions
-    assert (solution.tile[:2], solution.bias) == ((256, 256), "any")
+    assert (solution.tuning.tile[:2], solution.epilogue.bias) == ((256, 256), "any")
 
 
 def test_bare_sizes_need_no_sweep(project, capsys):
     assert main(["tune", "64x64x64", "--target", "gfx942", "--type", "fp8", "--shortlist", "1", "-j1"]) == 0
     [solution] = load_spec(capsys.readouterr().out.encode(), "printed").solutions
-    assert (solution.target, solution.a, solution.layout) == ("gfx942", "fp8_fnuz", "TN")
+    assert (solution.target, solution.problem.a, solution.problem.layout) == ("gfx942", "fp8_fnuz", "TN")
 
 
 def test_a_batch_counts_as_more_tiles():

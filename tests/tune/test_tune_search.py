@@ -13,7 +13,7 @@ SMALL, MEDIUM, LARGE = (64, 64, 64), (1024, 1024, 1024), (8192, 8192, 8192)
 
 
 def kernel(side, target="gfx950", a="bf16", layout="TN", depth=64, **keys):
-    return plan(Solution(target, a, a, "bf16", layout, (side, side, depth), (2, 2), **keys)).info
+    return plan(Solution.of(target, a, a, "bf16", layout, (side, side, depth), (2, 2), **keys)).info
 
 
 def timer_of(times, asked=None):
@@ -23,7 +23,7 @@ def timer_of(times, asked=None):
         for info, sizes in work.items():
             if asked is not None:
                 asked.extend((info, size) for size in sizes)
-            yield [times[info.solution.tile[0]][(SMALL, MEDIUM, LARGE).index(size)] for size in sizes]
+            yield [times[info.solution.tuning.tile[0]][(SMALL, MEDIUM, LARGE).index(size)] for size in sizes]
 
     return timer
 
@@ -32,7 +32,7 @@ TIMES = {32: (10, 40, 9000), 128: (11, 20, 1500), 256: (30, 35, 1000)}
 
 
 def sides(winners):
-    return [winner.info.solution.tile[0] for winner in winners]
+    return [winner.info.solution.tuning.tile[0] for winner in winners]
 
 
 @pytest.mark.parametrize(("keep", "expected"), [(None, [32, 128, 256]), (2, [128, 128, 256]), (1, [128] * 3)])

@@ -55,12 +55,12 @@ def one_default_candidate(monkeypatch):
 
 def family(solution):
     parts = solution.name.split("_")
-    tile = parts.index(solution.layout) + 1
+    tile = parts.index(solution.problem.layout) + 1
     return "_".join(parts[1:tile] + parts[tile + 2 :])
 
 
 def kernel(a="bf16", **keys):
-    return plan(Solution("gfx950", a, a, "bf16", "TN", (64, 64, 128), (2, 2), **keys)).info
+    return plan(Solution.of("gfx950", a, a, "bf16", "TN", (64, 64, 128), (2, 2), **keys)).info
 
 
 SAVED = {
@@ -231,10 +231,12 @@ def test_every_type_of_a_target_has_default_candidates_for_decode_and_prefill(re
     monkeypatch.undo()
     for element in sorted(TARGETS[target].elements - {"i32"}):
         assert read("256x256x256", element=element, targets=(target,))
-        tiles = {info.solution.tile[:2] for info in read.matcher.contests[0].candidates}
+        tiles = {info.solution.tuning.tile[:2] for info in read.matcher.contests[0].candidates}
         assert {(64, 16), (16, 64), (128, 128)} <= tiles, element
 
 
 def test_rdna3_has_a_large_default_candidate_that_is_pipelined():
     candidates = default_candidates("gfx1100", {"a": "f16", "b": "f16", "d": "f16", "layout": "NT"})
-    assert any(plan(info.solution).pipeline for info in candidates if info.solution.tile[:2] == (128, 128))
+    assert any(
+        plan(info.solution).pipeline for info in candidates if info.solution.tuning.tile[:2] == (128, 128)
+    )

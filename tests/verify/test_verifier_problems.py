@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from subtile.contract.kernel import OFFSET_LIMIT, WORK_ITEM_LIMIT
+from subtile.contract.problem_type import ProblemType
 from subtile.geometry import plan
 from subtile.runtime.call import launches
-from subtile.runtime.problem import Problem, ProblemType, broken_limit
+from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import ELEMENTS
 from subtile.verify.cases import cases
 from subtile.verify.reference import Estimate
@@ -30,7 +31,7 @@ def calls(request):
 
 def test_every_problem_is_within_the_kernels_limits(calls):
     info, by_name = calls
-    kind = ProblemType(*info.solution[1:5])
+    kind = ProblemType(*info.solution.problem[:4])
     for call in by_name.values():
         a, b, c, d = (call.tensors[name].ld for name in "abcd")
         assert broken_limit(info, Problem(kind, *call[:4], a, b, max(c, d))) is None
@@ -38,7 +39,7 @@ def test_every_problem_is_within_the_kernels_limits(calls):
 
 def test_every_trip_count_until_the_loop_has_repeated_is_run(calls):
     info, by_name = calls
-    per_trip = info.solution.tile[2] * info.solution.split_k
+    per_trip = info.solution.tuning.tile[2] * info.solution.tuning.split_k
     depths = {call.k for call in by_name.values() if call.alpha}
     assert {k // per_trip for k in depths} >= set(range(info.pipeline_depth + info.unroll + 2))
     tails = {
@@ -51,12 +52,10 @@ def test_the_far_problems_come_near_each_limit(calls):
     info, by_name = calls
     for name in "ad" if info.tiling_b else "abd":
         tensor = by_name["far-strides"].tensors[name]
-        reach = (
-            tensor.ld * getattr(info.limits, f"span_{name}") * ELEMENTS[getattr(info.solution, name)].bits / 8
-        )
+        reach = tensor.ld * getattr(info.limits, f"span_{name}") * ELEMENTS[info.solution.key(name)].bits / 8
         assert 0.999 * OFFSET_LIMIT < reach < OFFSET_LIMIT
         assert 2**31 < tensor.batch_stride < 2**32
-    if info.solution.split_k == 1:
+    if info.solution.tuning.split_k == 1:
         [launch] = launches(info, by_name["far-m"])
         assert 0.5 * WORK_ITEM_LIMIT < launch.workgroups * launch.threads < WORK_ITEM_LIMIT
 

@@ -10,7 +10,7 @@ from subtile.codegen.epilogue.frame import Frame
 from subtile.codegen.labels import Items, skipped_if, switch
 from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import Value, symbol
-from subtile.contract.epilogue import BIAS_TYPE_CODES
+from subtile.contract.operations.bias import BIAS_TYPE_CODES
 from subtile.isa import Instruction, Item, Register, await_, op
 from subtile.target import Element
 

@@ -52,7 +52,7 @@ def _wave_adder(planned: Plan, accumulators: Accumulators) -> WaveAdder | None:
     if (layout := planned.wave_sums) is None:
         return None
     landing = v(FIRST_FREE, min(planned.spill - FIRST_FREE, MOST_LANDING))
-    return WaveAdder(layout, planned.solution.wave_group, accumulators, planned.mma.atom.sums, landing)
+    return WaveAdder(layout, planned.solution.tuning.wave_group, accumulators, planned.mma.atom.sums, landing)
 
 
 def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:
@@ -67,7 +67,7 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         planned.buffers,
         planned.shared,
         accumulators,
-        rows_of(planned.solution.tile, schedule_of(planned.solution).is_indexed),
+        rows_of(planned.solution.tuning.tile, schedule_of(planned.solution).is_indexed),
         arguments["k"],
         planned.a.scales and arguments.get(planned.a.scales.k_shift),
     )

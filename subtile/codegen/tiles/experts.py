@@ -69,7 +69,7 @@ class Experts(OneTile):
         return *loads, *code.finish(), memory.set_format(_OFFSETS, self.planned.target.arch)
 
     def _count_tiles(self) -> Instructions:
-        code, side = Code(), self.planned.solution.tile[1]
+        code, side = Code(), self.planned.solution.tuning.tile[1]
         own = (symbol(BATCH) + memory.lane(self.planned.target.wave_size)) * 4
         earlier = code.compute("v_min_u32", LANE_OFF, own - 4)  # the first expert starts at 0
         for bound, offset in ((_START, earlier), (_END, own)):
@@ -109,7 +109,7 @@ class Experts(OneTile):
         )
 
     def _take_columns(self) -> Instructions:
-        code, b, side = Code(), scalars.OPERANDS[1], self.planned.solution.tile[1]
+        code, b, side = Code(), scalars.OPERANDS[1], self.planned.solution.tuning.tile[1]
         code.emit("s_ff1_i32_mask", _LANE, VCC)
         code.assign(BATCH, symbol(BATCH) + symbol(_LANE), "the expert")
         code.emit("v_readlane_b32", b.first_row, symbol(_START) + symbol(_BEFORE) * side, _LANE)

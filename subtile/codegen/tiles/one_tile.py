@@ -21,7 +21,9 @@ class OneTile:
     @property
     def tiles(self) -> order.Tiles:
         arguments = self.arguments
-        return order.Tiles(arguments["m"], arguments["n"], arguments["batch"], self.planned.solution.tile[:2])
+        return order.Tiles(
+            arguments["m"], arguments["n"], arguments["batch"], self.planned.solution.tuning.tile[:2]
+        )
 
     @property
     def resources(self) -> Resources:

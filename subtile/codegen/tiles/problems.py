@@ -93,7 +93,7 @@ class Problems(OneTile):
         for name, size in sizes.items():
             code.emit("buffer_load_dword", size, offset, _RECORDS, 0, mods=memory.offen(USER_OFFSETS[name]))
         m, n, batch = (symbol(size, SIZE_LIMIT) for size in sizes.values())
-        tile_m, tile_n, _ = self.planned.solution.tile
+        tile_m, tile_n, _ = self.planned.solution.tuning.tile
         code.assign(_TILES_BY_LANE, (m + tile_m - 1) // tile_m * ((n + tile_n - 1) // tile_n) * batch)
         code.assign(_LANE, 0)
         return code.finish()

@@ -14,8 +14,8 @@ from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.contract.arguments import Argument
 from subtile.contract.assembly import Assembly
-from subtile.contract.epilogue import SUMMED_ROWS
 from subtile.contract.kernel import Resources
+from subtile.contract.operations.bias import SUMMED_ROWS
 from subtile.isa import op, s, v
 from subtile.target import ELEMENTS, Target
 
@@ -32,7 +32,9 @@ class RowSummer(OneTile):
 
     def sum_rows(self) -> Items:
         planned = self.planned
-        return _sum_rows(planned.target, self.arguments, planned.solution.bias, SUMMED_ROWS, planned.waves)
+        return _sum_rows(
+            planned.target, self.arguments, planned.solution.epilogue.bias, SUMMED_ROWS, planned.waves
+        )
 
 
 def summing_kernel(

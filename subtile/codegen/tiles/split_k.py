@@ -18,7 +18,7 @@ from subtile.isa import Label, op
 class SplitK(OneTile):
     @cached_property
     def partial_sums(self) -> PartialSums:
-        parts = self.planned.solution.split_k
+        parts = self.planned.solution.tuning.split_k
         return PartialSums(
             self.arguments["workspace"],
             symbol(scalars.OUTPUT_TILE) * parts,
@@ -31,7 +31,11 @@ class SplitK(OneTile):
         )
 
     def find_work(self) -> Items:
-        code, parts, tile_k = Code(), self.planned.solution.split_k, self.planned.solution.tile[2]
+        code, parts, tile_k = (
+            Code(),
+            self.planned.solution.tuning.split_k,
+            self.planned.solution.tuning.tile[2],
+        )
         self.find_k_end(code)
         share = (symbol(scalars.K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
         share = (share + parts - 1) // parts

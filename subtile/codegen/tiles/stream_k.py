@@ -128,7 +128,7 @@ class StreamK(OneTile):
         return *(self.arguments.fetch(*each) for each in wanted.items()), *code.finish()
 
     def _measure_runs(self) -> Instructions:
-        code, tile_k = Code(), self.planned.solution.tile[2]
+        code, tile_k = Code(), self.planned.solution.tuning.tile[2]
         trips = (symbol(K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
         code.emit("s_max_u32", _TRIPS, trips, 1, note="of one tile; even an empty K needs its epilogue")
         sharers = Divisor.of(code, symbol(_SHARERS), "the shared trips by the sharers")
@@ -154,7 +154,7 @@ class StreamK(OneTile):
         code.assign(K_TILE, first)
         code.assign(WORKGROUP_ID, symbol(_WHOLE) + symbol(_TILE))
         code.emit("s_min_u32", _END_TRIP, symbol(RUN_END) - symbol(_TILE) * trips, trips)
-        code.emit("s_min_u32", K_END, K_END, symbol(_END_TRIP) * self.planned.solution.tile[2])
+        code.emit("s_min_u32", K_END, K_END, symbol(_END_TRIP) * self.planned.solution.tuning.tile[2])
         return code.finish()
 
     def _find_slots(self) -> Instructions:

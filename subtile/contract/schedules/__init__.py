@@ -1,7 +1,7 @@
 """What each tile schedule asks of the host. `codegen.tiles` has the code that follows it."""
 
 from subtile.contract.schedules.experts import Experts
-from subtile.contract.schedules.one_tile import Effort, Grid, Role, Sizes, TileSchedule
+from subtile.contract.schedules.one_tile import Grid, TileSchedule, WorkEstimate
 from subtile.contract.schedules.problems import Problems
 from subtile.contract.schedules.split_k import SplitK, SplitKEitherWay
 from subtile.contract.schedules.stream_k import Sharing, StreamK
@@ -9,13 +9,11 @@ from subtile.contract.solution import Solution
 
 __all__ = [
     "SCHEDULES",
-    "Effort",
     "Grid",
-    "Role",
     "Sharing",
-    "Sizes",
     "StreamK",
     "TileSchedule",
+    "WorkEstimate",
     "schedule_of",
 ]
 

@@ -3,8 +3,9 @@
 from subtile.base.branchless import Value, maximum, minimum
 from subtile.base.rounding import ceil_div
 from subtile.contract.arguments import Source, Use, argument
-from subtile.contract.schedules.one_tile import Grid, Sizes, TileSchedule
+from subtile.contract.schedules.one_tile import Grid, TileSchedule
 from subtile.contract.solution import Solution
+from subtile.contract.unit import Sizes
 
 
 class Experts(TileSchedule):
@@ -23,7 +24,7 @@ class Experts(TileSchedule):
     )
 
     def takes(self, solution: Solution) -> bool:
-        return solution.grouped == "experts"
+        return solution.problem.grouped == "experts"
 
     def tiles(self, grid: Grid, sizes: Sizes) -> Value:
         """Each expert that has a column may end in a tile that holds only that one."""

@@ -5,15 +5,9 @@ from typing import NamedTuple
 
 from subtile.base.branchless import Value, ceil, maximum
 from subtile.contract.arguments import Argument
-from subtile.contract.solution import Shape, Solution
-
-
-class Sizes(NamedTuple):
-    m: int
-    n: int
-    k: int
-    batch: int = 1
-    compute_units: int = 1  # of the device
+from subtile.contract.keys import Shape
+from subtile.contract.solution import Solution
+from subtile.contract.unit import KernelUnit, Sizes
 
 
 class Grid(NamedTuple):
@@ -35,7 +29,7 @@ class Grid(NamedTuple):
         return maximum(ceil(sizes.k / self.tile[2]), 1)
 
 
-class Effort(NamedTuple):
+class WorkEstimate(NamedTuple):
     """What a launch asks of its busiest workgroup, for the speed model."""
 
     workgroups: int
@@ -43,15 +37,6 @@ class Effort(NamedTuple):
     trips: int  # tiles of K, over all of those
     parts: int  # of one output tile, which go through memory if there are several
     partial_bytes: int  # that the whole launch stores, and loads again
-
-
-class Role(NamedTuple):
-    """One of a solution's kernels."""
-
-    name: str  # picks its template and its code
-    suffix: str  # of its symbol
-    grid: str  # which of the launch's values counts its workgroups
-    arguments: tuple[Argument, ...] = ()  # unless they are the first kernel's
 
 
 class TileSchedule:
@@ -62,7 +47,7 @@ class TileSchedule:
     after_pointers: tuple[Argument, ...] = ()
     after_scalars: tuple[Argument, ...] = ()
     last_arguments: tuple[Argument, ...] = ()
-    followers: tuple[Role, ...] = ()  # kernels that run after the first
+    followers: tuple[KernelUnit, ...] = ()  # kernels that run after the first
     adds_parts = False  # its first kernel loads partial sums, and needs registers for them
     adds_in_memory = False  # with atomics, as other libraries' timed kernels do and none of ours
     is_indexed = False  # arrays of indices may place B's rows and D's columns, which the whole batch shares
@@ -91,6 +76,6 @@ class TileSchedule:
             "workspace": tiles * grid.workspace_per_tile,
         }
 
-    def effort(self, grid: Grid, sizes: Sizes) -> Effort:
+    def effort(self, grid: Grid, sizes: Sizes) -> WorkEstimate:
         tiles, trips = grid.tiles(sizes), ceil(grid.trips(sizes) / grid.parts)
-        return Effort(tiles * grid.parts, 1, trips, grid.parts, tiles * grid.workspace_per_tile)
+        return WorkEstimate(tiles * grid.parts, 1, trips, grid.parts, tiles * grid.workspace_per_tile)

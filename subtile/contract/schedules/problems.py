@@ -33,4 +33,4 @@ class Problems(TileSchedule):
     name = "problems"
 
     def takes(self, solution: Solution) -> bool:
-        return solution.grouped == "problems"
+        return solution.problem.grouped == "problems"

@@ -1,9 +1,10 @@
 """Split-K: a fixed number of workgroups for each output tile."""
 
+from subtile.contract.abi import abi_of
 from subtile.contract.arguments import Argument, Source, Use, argument
-from subtile.contract.hipblaslt import hipblaslt_could_launch
-from subtile.contract.schedules.one_tile import Role, TileSchedule
+from subtile.contract.schedules.one_tile import TileSchedule
 from subtile.contract.solution import Solution
+from subtile.contract.unit import KernelUnit
 
 
 class SplitK(TileSchedule):
@@ -11,13 +12,13 @@ class SplitK(TileSchedule):
 
     name = "split_k"
     last_arguments: tuple[Argument, ...] = (argument("workspace", "pointer", Source.LAUNCH),)
-    followers = (Role("reducer", "_reduce", "tiles"),)
+    followers = (KernelUnit("reducer", "_reduce", "tiles"),)
 
     def takes(self, solution: Solution) -> bool:
-        return solution.split_k > 1
+        return solution.tuning.split_k > 1
 
     def copies_of_sums(self, solution: Solution) -> int:
-        return solution.split_k
+        return solution.tuning.split_k
 
 
 class SplitKEitherWay(SplitK):
@@ -36,4 +37,4 @@ class SplitKEitherWay(SplitK):
     )
 
     def takes(self, solution: Solution) -> bool:
-        return solution.split_k > 1 and hipblaslt_could_launch(solution)
+        return solution.tuning.split_k > 1 and abi_of(solution).splits_k_in_one_launch

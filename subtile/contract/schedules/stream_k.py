@@ -6,8 +6,9 @@ from typing import NamedTuple
 from subtile.base.branchless import maximum, minimum, where
 from subtile.base.rounding import ceil_div
 from subtile.contract.arguments import Argument, Source, Use, argument
-from subtile.contract.schedules.one_tile import Effort, Grid, Sizes, TileSchedule
+from subtile.contract.schedules.one_tile import Grid, TileSchedule, WorkEstimate
 from subtile.contract.solution import Solution
+from subtile.contract.unit import Sizes
 
 
 class Sharing(NamedTuple):
@@ -46,7 +47,7 @@ class StreamK(TileSchedule):
     )
 
     def takes(self, solution: Solution) -> bool:
-        return solution.stream_k
+        return solution.tuning.stream_k
 
     def copies_of_sums(self, solution: Solution) -> int:
         return 1
@@ -76,14 +77,14 @@ class StreamK(TileSchedule):
         workgroups = maximum(minimum(tiles, resident), shares * sharers)
         return Sharing(workgroups, shares * sharers, shares * (has_a_round * sharers + left_over))
 
-    def effort(self, grid: Grid, sizes: Sizes) -> Effort:
+    def effort(self, grid: Grid, sizes: Sizes) -> WorkEstimate:
         workgroups, sharers, shared = self.sharing(grid, sizes)
         whole, trips = grid.tiles(sizes) - shared, grid.trips(sizes)
         first_rounds, last_rounds = ceil_div(whole, maximum(workgroups, 1)), whole // maximum(workgroups, 1)
         run = ceil_div(shared * trips, maximum(sharers, 1))
         cuts_tiles, straddles = run % trips > 0, trips % maximum(run, 1) > 0
         pieces = ceil_div(run, trips) + where(cuts_tiles & straddles & (run < trips), 1, 0)
-        return Effort(
+        return WorkEstimate(
             workgroups,
             maximum(first_rounds, last_rounds + pieces),
             maximum(first_rounds * trips, last_rounds * trips + run),

@@ -13,5 +13,8 @@ FORMATS = (block_scaled.choose, widened.choose, large_groups.choose, converted.c
 
 
 def choose_formats(solution: Solution) -> Formats:
-    stored = plain(ELEMENTS[solution.a], solution.tiled_a), plain(ELEMENTS[solution.b], solution.tiled_b)
+    stored = (
+        plain(ELEMENTS[solution.problem.a], solution.problem.tiled_a),
+        plain(ELEMENTS[solution.problem.b], solution.problem.tiled_b),
+    )
     return next(filter(None, (choose(solution, stored) for choose in FORMATS)), stored)

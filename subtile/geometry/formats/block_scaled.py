@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from math import gcd
 
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE, ScaleArray
-from subtile.contract.solution import BLOCK, Solution
+from subtile.contract.operations.scales import BLOCK
+from subtile.contract.solution import Solution
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.formats.format import Decoding, Formats, WaveTile
 from subtile.geometry.infeasible import Infeasible
@@ -76,16 +77,16 @@ def _read(array: ScaleArray, tile: WaveTile, rows: int, lane_row: Digits, count:
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
-    if solution.scale != BLOCK:
+    if solution.epilogue.scale != BLOCK:
         return None
     if not all(each.storage.largest for each in stored):
         raise Infeasible("scale", "block scales are for two 8-bit floats", "none")
-    if solution.layout != "TN":
+    if solution.problem.layout != "TN":
         raise Infeasible("layout", "block scales need K contiguous in both inputs", "TN")
-    if solution.mfma == "none":
+    if solution.tuning.mfma == "none":
         raise Infeasible("mfma", "block scales are for matrix instructions, not for the vector ALU", "auto")
-    if solution.source_swap:
+    if solution.tuning.source_swap:
         raise Infeasible("source_swap", "with block scales, a lane's results must lie in one column", "false")
-    return stored[0]._replace(decoding=BlockScales(solution.gate)), stored[1]._replace(
+    return stored[0]._replace(decoding=BlockScales(solution.epilogue.gate)), stored[1]._replace(
         decoding=ColumnScales()
     )

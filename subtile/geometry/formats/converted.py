@@ -68,7 +68,9 @@ class Converted(Decoding):
 
 def widening_of(solution: Solution, key: str) -> Widening | None:
     """How operand `key` becomes the other's type, if it does."""
-    narrow, wide = (solution.a, solution.b) if key == "a" else (solution.b, solution.a)
+    narrow, wide = (
+        (solution.problem.a, solution.problem.b) if key == "a" else (solution.problem.b, solution.problem.a)
+    )
     return widening(TARGETS[solution.target].arch, narrow, wide)
 
 
@@ -84,11 +86,11 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
 
 
 def _scaling(solution: Solution, key: str) -> Decoding:
-    element = ELEMENTS[getattr(solution, key)]
+    element = ELEMENTS[solution.key(key)]
     if element.bits == 8:
         return Decoding()
     if element.name == "u4" and key == "b":
         raise Infeasible("b", "u4 is for weights, which are A")
-    if solution.layout["ab".index(key)] != "TN"["ab".index(key)]:
+    if solution.problem.layout["ab".index(key)] != "TN"["ab".index(key)]:
         raise Infeasible("layout", f"{element.name} needs its K contiguous", "TN")
-    return MxScales.of(solution, key) if element.is_mx else GroupScales(solution.gate)
+    return MxScales.of(solution, key) if element.is_mx else GroupScales(solution.epilogue.gate)

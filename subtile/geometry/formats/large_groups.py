@@ -48,12 +48,16 @@ class LargeGroups(Converted):
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
-    if not solution.large_groups:
+    if not solution.problem.large_groups:
         return None
-    if solution.layout[0] != "T":
+    if solution.problem.layout[0] != "T":
         raise Infeasible("layout", "u4 needs its K contiguous", "TN")
-    if not solution.source_swap:
+    if not solution.tuning.source_swap:
         raise Infeasible("source_swap", "with large groups, a lane's results must lie in one row", "true")
-    widest = max(atom.first.registers for atom in matrix_ops(solution.target, solution.b, solution.b))
-    decoding = LargeGroups(biased_u4(solution.b, widest), 4, GroupScales(solution.gate), solution.b)
+    widest = max(
+        atom.first.registers for atom in matrix_ops(solution.target, solution.problem.b, solution.problem.b)
+    )
+    decoding = LargeGroups(
+        biased_u4(solution.problem.b, widest), 4, GroupScales(solution.epilogue.gate), solution.problem.b
+    )
     return stored[0]._replace(compute=stored[1].compute, decoding=decoding), stored[1]

@@ -23,7 +23,7 @@ class MxScales(Decoding):
     def of(cls, solution: Solution, key: str) -> "MxScales":
         array = scale_arrays(solution)["ab".index(key)]
         assert array
-        return cls(array, solution.gate and key == "a")
+        return cls(array, solution.epilogue.gate and key == "a")
 
     @property
     def k_multiple(self) -> int:
@@ -45,7 +45,7 @@ class UnitScales(Decoding):
 def choose(solution: Solution, stored: Formats) -> Formats | None:
     if not any(each.storage.is_mx for each in stored):
         return None
-    if solution.layout != "TN":
+    if solution.problem.layout != "TN":
         raise Infeasible("layout", "MX types need K contiguous in both inputs", "TN")
     a, b = (
         each._replace(decoding=MxScales.of(solution, key) if each.storage.is_mx else UnitScales())

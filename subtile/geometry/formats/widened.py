@@ -20,9 +20,9 @@ class Widened(Decoding):
 
 def on_vector_alu(solution: Solution) -> bool:
     """Where the spec asks for it, and for f32 on a target whose matrix instructions lack that type."""
-    if solution.mfma is None and solution.a == solution.b == "f32":
-        return not matrix_ops(solution.target, solution.a, solution.b)
-    return solution.mfma == "none"
+    if solution.tuning.mfma is None and solution.problem.a == solution.problem.b == "f32":
+        return not matrix_ops(solution.target, solution.problem.a, solution.problem.b)
+    return solution.tuning.mfma == "none"
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
@@ -34,7 +34,7 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
     if not a.suffix_with(b):
         raise Infeasible("b", f"{a.name} cannot be multiplied by {b.name}", a.name)
     for key in ("tiled_a", "tiled_b", "source_swap"):
-        if getattr(solution, key):
+        if solution.key(key):
             raise Infeasible(key, "it applies to matrix instructions, not to the vector ALU", "false")
     arch = TARGETS[solution.target].arch
     return _widened(arch, a), _widened(arch, b)

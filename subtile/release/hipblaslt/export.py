@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgpack
 
-from subtile.contract.hipblaslt import hipblaslt_could_launch
+from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
@@ -72,7 +72,7 @@ def write_shards(
         for code_object, shard in grouped(usable, lambda entry: entry.code_object).items():
             file = f"{_stem([entry.info.solution for entry in shard])}.co"
             (folder / file).write_bytes(library.load_code_object(code_object))
-            if any(entry.info.solution.bias_gradient == "d" for entry in shard):
+            if any(entry.info.solution.epilogue.bias_gradient == "d" for entry in shard):
                 add_summing_kernels(folder / file, library.target)
             carried += [entry._replace(code_object=file) for entry in shard]
     carried.sort(key=lambda entry: entry.name)
@@ -96,7 +96,7 @@ def write_shards(
 
 
 def _obstacle(info: KernelInfo, profile: Profile) -> str | None:
-    if info.solution.tiled_b and hipblaslt_could_launch(info.solution) and not info.serves_hipblaslt:
+    if info.solution.problem.tiled_b and abi_of(info.solution) is HIPBLASLT and not info.serves_hipblaslt:
         return "an older subtile built it, and it takes another leading dimension for its tiled B"
     return profile.obstacle(info.solution)
 

@@ -69,8 +69,11 @@ def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: Merge
 def _refuse_older_kernels(libraries: Sequence[Index], stock: Stock) -> None:
     for entry in (entry for library in libraries for entry in library):
         solution = entry.info.solution
-        needs_more = solution.split_k > 1 or (solution.bias, solution.activation) != ("none", "none")
-        is_left_out = solution.tiled_b or stock.profile.obstacle(solution)
+        needs_more = solution.tuning.split_k > 1 or (
+            solution.epilogue.bias,
+            solution.epilogue.activation,
+        ) != ("none", "none")
+        is_left_out = solution.problem.tiled_b or stock.profile.obstacle(solution)
         if needs_more and not entry.info.serves_hipblaslt and not is_left_out:
             raise SubtileError(
                 f"an older subtile built this library, and under hipBLASLt its {entry.name} "

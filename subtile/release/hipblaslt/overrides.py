@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from subtile.contract.solution import ANY, Shape, Solution
+from subtile.contract.keys import ANY, Shape
+from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.sizes import preferred_sizes
@@ -44,18 +45,21 @@ def tuned_choices(
 
 def _is_plain(solution: Solution) -> bool:
     """Tell whether a kernel runs single GEMMs of ordinary matrices, which are all that the files name."""
-    return solution.grouped == "none" and not solution.tiled_a and not solution.tiled_b
+    return (
+        solution.problem.grouped == "none" and not solution.problem.tiled_a and not solution.problem.tiled_b
+    )
 
 
 def override_file(choices: Sequence[Choice], git_revision: str) -> str:
     """Of a size's entries the first counts. If it does not serve a request, hipBLASLt selects as usual."""
     lines = [f"Git Version: {git_revision}"]
     for size, solution, algorithm, _ in choices:
-        compute = solution.a if solution.a == "xf32" else predicates.compute_type(solution)
+        compute = solution.problem.a if solution.problem.a == "xf32" else predicates.compute_type(solution)
         stored = (
-            name.removeprefix("x").replace("fp8", "f8") for name in (solution.a, solution.b, solution.d)
+            name.removeprefix("x").replace("fp8", "f8")
+            for name in (solution.problem.a, solution.problem.b, solution.problem.d)
         )
-        cells = [*solution.layout, 1, *size, *(f"{name}_r" for name in (*stored, compute)), algorithm]
+        cells = [*solution.problem.layout, 1, *size, *(f"{name}_r" for name in (*stored, compute)), algorithm]
         lines += [_OVERRIDE_HEADER, ",".join(map(str, cells))]
     return "\n".join(lines) + "\n"
 
@@ -71,26 +75,29 @@ def tunableop_rows(choices: Sequence[Choice]) -> dict[str, str]:
 
 def _tunableop_keys(solution: Solution, size: Shape) -> Iterator[str]:
     """Spell the operator and parameters of each call with dense matrices that the kernel serves."""
-    if not {solution.a, solution.b, solution.d} <= _TORCH_TYPES.keys():
+    if not {solution.problem.a, solution.problem.b, solution.problem.d} <= _TORCH_TYPES.keys():
         return
-    if solution.aux != "none" or solution.amax or solution.bias_gradient != "none":
+    if solution.epilogue.aux != "none" or solution.epilogue.amax or solution.epilogue.bias_gradient != "none":
         return  # hipBLASLt gives such a kernel only requests that have these
-    (m, n, k), layout = size, solution.layout
-    a, b, d = (_TORCH_TYPES[name] for name in (solution.a, solution.b, solution.d))
+    (m, n, k), layout = size, solution.problem.layout
+    a, b, d = (_TORCH_TYPES[name] for name in (solution.problem.a, solution.problem.b, solution.problem.d))
     sizes = (
         f"{layout.lower()}_{m}_{n}_{k}_ld_{k if layout[0] == 'T' else m}_{n if layout[1] == 'T' else k}_{m}"
     )
     biases = predicates.bias_types(solution)
-    if ELEMENTS[solution.a].bits == ELEMENTS[solution.b].bits == 8 and solution.scale != "none":
-        row_wise = int(solution.scale == "vector")
+    if (
+        ELEMENTS[solution.problem.a].bits == ELEMENTS[solution.problem.b].bits == 8
+        and solution.epilogue.scale != "none"
+    ):
+        row_wise = int(solution.epilogue.scale == "vector")
         for bias in ("None", *(_TORCH_BIASES[name] for name in biases if name in _TORCH_BIASES)):
             yield f"ScaledGemmTunableOp_{a}_{b}_{d}_{layout},{sizes}_rw_{row_wise}_bias_{bias}"
     elif (
-        ELEMENTS[solution.a].bits > 8
-        and solution.a == solution.b
-        and solution.a.removeprefix("x") == solution.d
+        ELEMENTS[solution.problem.a].bits > 8
+        and solution.problem.a == solution.problem.b
+        and solution.problem.a.removeprefix("x") == solution.problem.d
     ):
         yield f"GemmTunableOp_{a}_{layout},{sizes}"
         # PyTorch uses this row whatever the activation, and fails if the kernel lacks it.
-        if solution.d in biases and solution.activation == ANY:
+        if solution.problem.d in biases and solution.epilogue.activation == ANY:
             yield f"GemmAndBiasTunableOp_{a}_{layout},{sizes}"

@@ -6,10 +6,13 @@ The host compares nothing else with a request, and may launch a kernel for any s
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from subtile.contract import abi
+from subtile.contract import signature
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.keys import ANY
+from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
+from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.schedules import StreamK
-from subtile.contract.solution import ANY, BIAS_TYPES, INTEGER_ACTIVATIONS, Solution
+from subtile.contract.solution import Solution
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS
@@ -65,63 +68,66 @@ def processor_without(target: str, compute_units: Collection[int]) -> Node:
 
 def compute_type(solution: Solution) -> str:
     """That of alpha and beta."""
-    return next(argument.kind for argument in abi.arguments(solution) if argument.name == "alpha")
+    return next(argument.kind for argument in signature.arguments(solution) if argument.name == "alpha")
 
 
 def bias_types(solution: Solution) -> tuple[str, ...]:
-    return {"none": (), ANY: BIAS_TYPES}.get(solution.bias, (solution.bias,))
+    return {"none": (), ANY: BIAS_TYPES}.get(solution.epilogue.bias, (solution.epilogue.bias,))
 
 
 def activations(solution: Solution, profile: Profile) -> tuple[str, ...]:
     """Those that select the kernel. With a gradient, they stand for their derivatives."""
-    if solution.activation != ANY:
-        return () if solution.activation == "none" else (solution.activation,)
-    if solution.gradient:
+    if solution.epilogue.activation != ANY:
+        return () if solution.epilogue.activation == "none" else (solution.epilogue.activation,)
+    if solution.epilogue.gradient:
         return profile.derivatives
     return tuple(
         name
         for name in profile.activations
-        if solution.d not in INTEGER_OUTPUTS or name in INTEGER_ACTIVATIONS
+        if solution.problem.d not in INTEGER_OUTPUTS or name in INTEGER_ACTIVATIONS
     )
 
 
 def operation(solution: Solution) -> str:
-    a = "Alik" if solution.layout[0] == "T" else "Ailk"
-    b = "Bjlk" if solution.layout[1] == "T" else "Bljk"
+    a = "Alik" if solution.problem.layout[0] == "T" else "Ailk"
+    b = "Bjlk" if solution.problem.layout[1] == "T" else "Bljk"
     return f"Contraction_l_{a}_{b}_Cijk_Dijk"
 
 
 def problem_type(solution: Solution, profile: Profile) -> Node:
     """The record that decides which arguments the host packs; `contract.abi` is the kernel's side of it."""
     names = profile.type_names
-    a, b, d, compute = (names[name] for name in (solution.a, solution.b, solution.d, compute_type(solution)))
-    has_bias, has_activation = solution.bias != "none", solution.activation != "none"
-    is_grouped = solution.grouped == "problems"
+    a, b, d, compute = (
+        names[name]
+        for name in (solution.problem.a, solution.problem.b, solution.problem.d, compute_type(solution))
+    )
+    has_bias, has_activation = solution.epilogue.bias != "none", solution.epilogue.activation != "none"
+    is_grouped = solution.problem.grouped == "problems"
     return {
         "operationIdentifier": operation(solution),
-        "transA": solution.layout[0] == "T",
-        "transB": solution.layout[1] == "T",
+        "transA": solution.problem.layout[0] == "T",
+        "transB": solution.problem.layout[1] == "T",
         "aType": a,
         "bType": b,
         "cType": d,
         "dType": d,
-        "eType": names.get(solution.aux, d),
+        "eType": names.get(solution.epilogue.aux, d),
         "computeInputType": _multiplied_type(solution, profile),
         "computeType": compute,
-        "f32XdlMathOp": "XFloat32" if solution.a == "xf32" else "Float",
-        "highPrecisionAccumulate": ELEMENTS[solution.a].bits < 32,
+        "f32XdlMathOp": "XFloat32" if solution.problem.a == "xf32" else "Float",
+        "highPrecisionAccumulate": ELEMENTS[solution.problem.a].bits < 32,
         "useBeta": True,
-        **{f"swizzleTensor{x.upper()}": True for x in "ab" if getattr(solution, f"tiled_{x}")},
+        **{f"swizzleTensor{x.upper()}": True for x in "ab" if solution.key(f"tiled_{x}")},
         **dict.fromkeys(("groupedGemm", "supportDeviceUserArguments") if is_grouped else (), True),
-        "useScaleAB": "" if solution.scale == "none" else solution.scale.capitalize(),
-        "useScaleCD": solution.scale_cd,
-        "useScaleAlphaVec": int(solution.alpha_vector),
-        "useBias": _BIAS_AXES[solution.bias_axis] * has_bias,
+        "useScaleAB": "" if solution.epilogue.scale == "none" else solution.epilogue.scale.capitalize(),
+        "useScaleCD": solution.epilogue.scale_cd,
+        "useScaleAlphaVec": int(solution.epilogue.alpha_vector),
+        "useBias": _BIAS_AXES[solution.epilogue.bias_axis] * has_bias,
         "biasDataTypeWhiteList": [names[name] for name in bias_types(solution)],
-        "biasSrcWhiteList": [_BIAS_SOURCES[solution.bias_gradient]] if has_bias else [],
-        "useE": solution.aux != "none",
-        "useGradient": solution.gradient or solution.bias_gradient != "none",
-        "outputAmaxD": solution.amax,
+        "biasSrcWhiteList": [_BIAS_SOURCES[solution.epilogue.bias_gradient]] if has_bias else [],
+        "useE": solution.epilogue.aux != "none",
+        "useGradient": solution.epilogue.gradient or solution.epilogue.bias_gradient != "none",
+        "outputAmaxD": solution.epilogue.amax,
         "activationType": "Hipblaslt_all" if has_activation else "None",
         "activationArgLength": 2 if has_activation else 0,
         "activationComputeDataType": compute,
@@ -130,8 +136,8 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
 
 def _multiplied_type(solution: Solution, profile: Profile) -> str:
     """The wider input's, or both names of two 8-bit types, as in Float8BFloat8_fnuz."""
-    a, b = profile.type_names[solution.a], profile.type_names[solution.b]
-    extra_bits = ELEMENTS[solution.a].bits - ELEMENTS[solution.b].bits
+    a, b = profile.type_names[solution.problem.a], profile.type_names[solution.problem.b]
+    extra_bits = ELEMENTS[solution.problem.a].bits - ELEMENTS[solution.problem.b].bits
     if a == b or extra_bits:
         return a if extra_bits > 0 else b
     return a.removesuffix("_fnuz") + b
@@ -148,20 +154,20 @@ def type_checks(solution: Solution, profile: Profile) -> list[Node]:
         check("F32XdlMathOp", problem["f32XdlMathOp"]),
         check("StridedBatched", True),
         check("Sparse", 0),
-        check("GroupedGemm", solution.grouped == "problems"),
-        check("SwizzleTensorA", solution.tiled_a),
-        check("SwizzleTensorB", solution.tiled_b),
+        check("GroupedGemm", solution.problem.grouped == "problems"),
+        check("SwizzleTensorA", solution.problem.tiled_a),
+        check("SwizzleTensorB", solution.problem.tiled_b),
     ]
 
 
 def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
     """The kernel has each part of the epilogue that is requested, and can switch off any other."""
     problem = problem_type(solution, profile)
-    kinds = (("d" if solution.gradient else "") + name for name in activations(solution, profile))
+    kinds = (("d" if solution.epilogue.gradient else "") + name for name in activations(solution, profile))
     checks = [check(predicate, problem[key]) for predicate, key in _EPILOGUE_PREDICATES.items()]
     if problem["useE"] and profile.checks_aux_type:
         checks.append(check("DataTypeE", problem["eType"]))
-    if solution.bias_gradient == "d":
+    if solution.epilogue.bias_gradient == "d":
         checks.append(check("BatchSizeEqual", 1, index=0))
     return [*checks, check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *kinds))))]
 
@@ -169,17 +175,17 @@ def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
 def limit_checks(info: KernelInfo) -> list[Node]:
     """The kernel's limits. The host's own are wider, so its checks get factors that make up for it."""
     limits = info.limits
-    tile_m, tile_n, tile_k = info.solution.tile
+    tile_m, tile_n, tile_k = info.solution.tuning.tile
     offset_factor = _HOST_OFFSET_LIMIT // OFFSET_LIMIT
     grid_factor = _HOST_WORKGROUP_LIMIT * info.resources.threads // WORK_ITEM_LIMIT + 1
-    grid_factor *= info.solution.split_k
+    grid_factor *= info.solution.tuning.split_k
     sizes = dict.fromkeys(SIZE_AXES, SIZE_LIMIT)
-    if info.solution.stream_k:  # the host may share all tiles
+    if info.solution.tuning.stream_k:  # the host may share all tiles
         grid_factor = _HOST_WORKGROUP_LIMIT // StreamK.MOST_SHARED + 1
         sizes[SIZE_AXES[2]] = min(SIZE_LIMIT, StreamK.MOST_TRIPS // StreamK.MOST_SHARED * tile_k)
     for name in "ab":  # the host checks a tiled operand's leading dimension, and not its padded K
         if tiling := info.tiling(name):
-            longest = largest_ld(getattr(limits, f"span_{name}"), getattr(info.solution, name))
+            longest = largest_ld(getattr(limits, f"span_{name}"), info.solution.key(name))
             sizes[SIZE_AXES[2]] = min(sizes[SIZE_AXES[2]], longest - tiling.groups * tiling.run)
     spans = {"DUorMT0": limits.span_a * offset_factor, "DUorMT1": limits.span_b * offset_factor}
     return [

@@ -3,32 +3,13 @@
 from collections.abc import Container
 from typing import NamedTuple
 
-from subtile.contract.hipblaslt import is_the_same_for_hipblaslt
+from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import Tiling
-from subtile.contract.solution import ANY, Solution, spell
+from subtile.contract.keys import ANY
+from subtile.contract.problem_type import ProblemType
+from subtile.contract.solution import DEFAULTS, Solution
 from subtile.geometry import plan
 from subtile.target import ELEMENTS, TARGETS
-
-# Keys that change how a kernel computes, but neither what it computes nor how it is launched.
-_INTERNAL_KEYS = frozenset(
-    {
-        *("tile", "waves", "mfma", "read_a", "read_b", "local_read_a", "local_read_b"),
-        *("subtile_count_a", "subtile_count_b", "subtile_stride_a", "subtile_stride_b"),
-        *("lds_buffers", "source_swap", "waves_k"),
-    }
-)
-# What the records and predicates can state. A key or value in neither table would pass for a plain GEMM.
-_STATED_VALUES: dict[str, Container[object]] = {
-    "layout": ("TN", "NN", "NT", "TT"),
-    "bias": ("f32", "bf16", "f16", ANY),
-    "split_k": range(1 << 14),
-    "grouped": ("problems",),
-    "bias_axis": (ANY,),
-    "bias_gradient": ("a", "b", "d"),
-    "scale": ("scalar", "vector"),
-    **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax"), (True,)),
-    **dict.fromkeys(("stream_k", "tiled_a", "tiled_b"), (True,)),
-}
 
 
 class Profile(NamedTuple):
@@ -48,53 +29,45 @@ class Profile(NamedTuple):
         """Why this release cannot launch the solution correctly, if it cannot."""
         if solution.target not in self.targets:
             return f"this release does not support {solution.target}"
-        if ELEMENTS[solution.a].is_mx or ELEMENTS[solution.b].is_mx:
+        if ELEMENTS[solution.problem.a].is_mx or ELEMENTS[solution.problem.b].is_mx:
             return "this release's index has no block-scaled types"
-        if solution.split_k > 1 and not self.splits_k:
+        if abi_of(solution) is not HIPBLASLT:
+            conflict = HIPBLASLT.obstacle(solution)
+            return conflict.rule if conflict else f"its spec has `abi: {solution.abi}`"
+        problem, epilogue = solution.problem, solution.epilogue
+        if solution.tuning.split_k > 1 and not self.splits_k:
             return "for split-K this release passes no strides of C and D"
-        if untried := [key for key in self.untried_keys if _is_set(solution, key)]:
+        if untried := [key for key in self.untried_keys if solution.key(key) != DEFAULTS[key]]:
             return f"`{untried[0]}` has been tried only with later releases"
-        has_parts = "split-K" if solution.split_k > 1 else "Stream-K" if solution.stream_k else ""
-        if has_parts and solution.amax:
-            return f"{has_parts} and amax would both count in hipBLASLt's one synchronizer"
-        if (solution.tiled_a or solution.tiled_b) and (reason := _against_swizzle(solution)):
+        if (problem.tiled_a or problem.tiled_b) and (reason := _against_swizzle(solution)):
             return reason
-        if "epilogue" in dict(solution.fragments):
-            return "an epilogue fragment may change the result"
-        if ELEMENTS[solution.a].is_integer and not ELEMENTS[solution.d].is_integer:
+        if ELEMENTS[problem.a].is_integer and not ELEMENTS[problem.d].is_integer:
             return "hipBLASLt may pass integer alpha and beta for i8 inputs; this kernel takes them as f32"
-        if solution.bias_gradient == "d" and not self.checks_workspace:
+        if epilogue.bias_gradient == "d" and not self.checks_workspace:
             return "D's bias gradient needs a workspace, which we ask of later releases only"
-        if solution.bias_gradient == "d" and has_parts:
-            return f"{has_parts} and D's bias gradient would both use hipBLASLt's one workspace"
-        if solution.gradient and solution.bias != "none" and solution.bias_gradient == "none":
+        if epilogue.gradient and epilogue.bias != "none" and epilogue.bias_gradient == "none":
             return "with a gradient, hipBLASLt takes a bias for an output"
-        return self._unknown_key(solution)
+        return self._unknown_value(problem)
 
-    def _unknown_key(self, solution: Solution) -> str | None:
-        stated = _STATED_VALUES | {"target": self.targets} | dict.fromkeys("abd", self.type_names)
-        stated["activation"] = (ANY, *(self.derivatives if solution.gradient else self.activations))
-        stated["aux"] = self.type_names if self.checks_aux_type else (solution.d,)
-        for key, value in solution._asdict().items():
-            is_default = not _is_set(solution, key)
-            if key == "fragments":
-                is_default = all(point in ("prologue", "loop") for point, _ in value)
-            if not (is_default or key in _INTERNAL_KEYS or value in stated.get(key, ())):
-                return f"the export cannot state `{key}: {spell(value)}` to hipBLASLt"
+    def _unknown_value(self, problem: ProblemType) -> str | None:
+        """Find a value that the ABI carries, but that this release has no word for."""
+        known: dict[str, Container[object]] = dict.fromkeys("abd", self.type_names)
+        kinds = self.derivatives if problem.epilogue.gradient else self.activations
+        known["activation"] = "none", ANY, *kinds
+        known["aux"] = "none", *(self.type_names if self.checks_aux_type else [problem.d])
+        for key, values in known.items():
+            if problem.key(key) not in values:
+                return f"hipBLASLt cannot ask for `{key}: {problem.key(key)}` in this release"
         return None
-
-
-def _is_set(solution: Solution, key: str) -> bool:
-    return key not in solution._field_defaults or getattr(solution, key) != solution._field_defaults[key]
 
 
 def _against_swizzle(solution: Solution) -> str | None:
     """hipBLASLt's orders COL16_4R8 and COL16_4R16 are tilings of 16 rows and 4 runs of 16 bytes."""
-    if solution.layout != "TN" or not is_the_same_for_hipblaslt(solution):
-        return "a swizzled operand needs the layout TN, no split-K, and no fixed bias or activation"
+    if solution.problem.layout != "TN":
+        return "a swizzled operand needs the layout TN"
     info = plan(solution).info
     for name in "ab":
-        bits = ELEMENTS[getattr(solution, name)].bits
+        bits = ELEMENTS[solution.key(name)].bits
         if (tiling := info.tiling(name)) and (bits > 16 or tiling != Tiling(16, 4, 128 // bits)):
             return f"hipBLASLt does not prepare {name.upper()} in this kernel's tiled order"
     return None

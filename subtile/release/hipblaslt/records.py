@@ -59,15 +59,17 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
 
 def _workspace_check(solution: Solution) -> Node:
     """The host then passes over the kernel unless the caller's workspace is large enough."""
-    needs_one = solution.split_k > 1 or solution.stream_k or solution.bias_gradient == "d"
+    needs_one = (
+        solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d"
+    )
     return {"taskPredicate": predicates.check("WorkspaceCheck")} if needs_one else {}
 
 
 def _stream_k(info: KernelInfo) -> Node:
     """The host chooses the grid, and one workgroup for each tile if the workspace is too small to share."""
-    if not info.solution.stream_k:
+    if not info.solution.tuning.stream_k:
         return {}
-    tile_m, tile_n, _ = info.solution.tile
+    tile_m, tile_n, _ = info.solution.tuning.tile
     return {
         "streamK": _TWO_TILE_STREAM_K,
         "globalSplitU": 0,
@@ -80,8 +82,8 @@ def _stream_k(info: KernelInfo) -> Node:
 
 
 def _size_mapping(info: KernelInfo) -> Node:
-    tile_m, tile_n, depth = info.solution.tile
-    (waves_m, waves_n, waves_k), parts = info.solution.wave_group, info.solution.split_k
+    tile_m, tile_n, depth = info.solution.tuning.tile
+    (waves_m, waves_n, waves_k), parts = info.solution.tuning.wave_group, info.solution.tuning.split_k
     return {
         # These decide the launch.
         "workGroup": [info.resources.threads, 1, 1],
@@ -97,7 +99,7 @@ def _size_mapping(info: KernelInfo) -> Node:
         "staggerUMapping": 0,
         "staggerStrideShift": 0,
         "workspaceSizePerElemC": info.workspace_per_tile // (parts * tile_m * tile_n),
-        "workspaceSizePerElemBias": 4 * (info.solution.bias_gradient == "d"),
+        "workspaceSizePerElemBias": 4 * (info.solution.epilogue.bias_gradient == "d"),
         "sourceKernel": False,
         # These are required, but only describe the kernel.
         "waveNum": waves_m * waves_n * waves_k,

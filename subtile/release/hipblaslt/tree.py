@@ -11,9 +11,9 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
-from subtile.contract.epilogue import EpilogueKeys
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.solution import ANY, Shape, Solution
+from subtile.contract.keys import ANY, Shape
+from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
 from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
@@ -97,7 +97,7 @@ def shard_tree(
         winners = grid_winners(family, compute_units)
         # Kernels that win nowhere come next: for their wider limits, and for applications that time them all.
         winning = {entry.name for entry in winners.values()}
-        others = [(entry.info.solution.tile, entry) for entry in family if entry.name not in winning]
+        others = [(entry.info.solution.tuning.tile, entry) for entry in family if entry.name not in winning]
         tables = [_size_table("GridBased", rows, indices) for rows in (winners.items(), others) if rows]
         nearest.append(_row(guard, _first_of(_row(check("TruePred"), table) for table in tables)))
     return _first_of(exact + nearest)
@@ -167,22 +167,20 @@ def _cell(size: Shape) -> Node:
 def _problem(entry: Entry) -> tuple[Hashable, ...]:
     solution = entry.info.solution
     return (
-        solution.a,
-        solution.b,
-        solution.d,
-        solution.layout,
-        solution.grouped,
-        solution.tiled_a,
-        solution.tiled_b,
+        solution.problem.a,
+        solution.problem.b,
+        solution.problem.d,
+        solution.problem.layout,
+        solution.problem.grouped,
+        solution.problem.tiled_a,
+        solution.problem.tiled_b,
     )
 
 
 def _epilogue(entry: Entry) -> tuple[int, str]:
     """Its size, in which a kind that is read at run time counts twice, and then what it is."""
-    keys = EpilogueKeys.of(entry.info.solution)
-    return sum(
-        (value != default) + (value == ANY) for value, default in zip(keys, EpilogueKeys(), strict=True)
-    ), repr(keys)
+    keys = entry.info.solution.epilogue.keys_in_use
+    return sum(1 + (value == ANY) for value in keys.values()), repr(keys)
 
 
 def families(entries: Iterable[Entry]) -> list[list[Entry]]:

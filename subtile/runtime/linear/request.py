@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from subtile.base.errors import Unsupported
-from subtile.contract.solution import BIAS_TYPES
+from subtile.contract.operations.bias import BIAS_TYPES
+from subtile.contract.problem_type import ProblemType
 from subtile.index import Entry
 from subtile.runtime.call import Array, Call, Tensor
 from subtile.runtime.checks import type_among, writable
-from subtile.runtime.epilogue_request import EpilogueOptions, EpilogueReader
+from subtile.runtime.epilogue_request import read_epilogue
 from subtile.runtime.linear.arrays import Arrays, as_rows
 from subtile.runtime.linear.weights import Product, Weight
-from subtile.runtime.problem import InvalidArgument, Problem, ProblemType
+from subtile.runtime.problem import InvalidArgument, Problem
 from subtile.runtime.selection import Ranked, Selector, best
 from subtile.runtime.views import View, overlap
 from subtile.target import ELEMENTS
@@ -37,8 +38,7 @@ class LinearRequest:
             raise InvalidArgument(
                 f"x is {x.unpacked_shape} and w is {weight.shape}: their last axes, K, must be equal"
             )
-        options = EpilogueOptions(activation=activation, gate=gate)
-        epilogue = EpilogueReader(options, (), arrays.stream).read_activation()
+        epilogue = read_epilogue({"activation": activation, "gate": gate}, (), arrays.stream)
         if weight.rows % epilogue.keys.halves:
             raise InvalidArgument(f"with a gate, w must have an even number of rows, not {weight.rows}")
         self.features = weight.rows // epilogue.keys.halves
@@ -49,7 +49,7 @@ class LinearRequest:
         self.dtype = np.dtype(ELEMENTS[self.d].numpy)
         self._tensors: dict[str, Tensor] = {}
         self._keys = epilogue.keys._replace(bias=self._bias(), residual=self._residual())
-        self._numbers = {**self._keys.choices(), **epilogue.numbers}
+        self._numbers = {**self._keys.codes(), **epilogue.numbers}
         self._has_out = "out" in arrays
         self._out = self._checked_out() if self._has_out else None
         self._staged: Array | None = None
@@ -93,7 +93,7 @@ class LinearRequest:
             self.arrays["out"].host("copying the result")[...] = self._staged
 
     def _problem(self, product: Product, keys: Mapping[str, Any]) -> Problem:
-        kind = ProblemType.of("", "", self.d, "TN", False, self._keys)._replace(**product.keys, **keys)
+        kind = ProblemType("", "", self.d, "TN", epilogue=self._keys).with_keys(**product.keys, **keys)
         like_d = self._out, self._tensors.get("residual")
         ld_d = max([self.features, *(each.ld for each in like_d if each)])
         lds = product.tensors["a"].ld, product.tensors["b"].ld, ld_d

@@ -6,9 +6,10 @@ from random import Random
 
 import numpy as np
 
-from subtile.contract.schedules import Sizes, TileSchedule
+from subtile.contract.schedules import TileSchedule
 from subtile.contract.speed import Terms, gpu_of, microseconds
 from subtile.contract.speed_constants import OWN_TO_A_TARGET, Calibration, Constants
+from subtile.contract.unit import Sizes
 from subtile.runtime.cost import Floats
 from subtile.target import TARGETS
 from subtile.tune.calibration.samples import Sample

@@ -14,9 +14,12 @@ from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.base.user_files import read_text_at_most
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.schedules import Sizes, TileSchedule, schedule_of
-from subtile.contract.solution import BLOCK, LAYOUTS, Solution
+from subtile.contract.operations.scales import BLOCK
+from subtile.contract.problem_type import LAYOUTS
+from subtile.contract.schedules import TileSchedule, schedule_of
+from subtile.contract.solution import Solution
 from subtile.contract.speed import Terms, terms_of
+from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.index import Index
 from subtile.runtime.timings import Timing
@@ -122,7 +125,7 @@ def _stand_in(target: str, a: str, b: str, d: str, layout: str, tile: str, scale
         found = []
         for waves in _WAVES:
             with suppress(Infeasible):
-                solution = Solution(target, a, b, d, layout, (m, n, depth), waves, scale=scale)
+                solution = Solution.of(target, a, b, d, layout, (m, n, depth), waves, scale=scale)
                 found.append(terms_of(plan(solution).info))
         best = min(found, key=lambda terms: terms.alone, default=best)
         if best and best.ahead >= 1:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.solution import Shape
-from subtile.runtime.problem import ProblemType
+from subtile.contract.keys import Shape
+from subtile.contract.problem_type import STATED_KEYS
+from subtile.contract.solution import DEFAULTS
 
 NATIVE_FP8, NATIVE_BF8 = "native fp8", "native bf8"  # FNUZ or OCP, whichever the target has
 TORCH_TYPES = {
@@ -69,7 +70,7 @@ class Row(NamedTuple):
 
 def stated(**keys: str | bool | None) -> tuple[tuple[str, str | bool], ...]:
     """A plain GEMM, but for these keys. One that is None is left open."""
-    plain: dict[str, str | bool] = ProblemType._field_defaults
+    plain = {key: DEFAULTS[key] for key in STATED_KEYS if key in DEFAULTS}
     return tuple(sorted((key, value) for key, value in (plain | keys).items() if value is not None))
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from subtile.contract.abi import arguments
+from subtile.contract.signature import arguments
 from subtile.geometry import Infeasible, plan
 from tests.kernels import code_of, random_epilogue, solution, verdict_of
 

@@ -44,7 +44,7 @@ def test_the_example_verifies_and_runs_by_name(tmp_path, capsys):
         lib.gemm(a, b)
     for arguments, message in [
         ({"cap": 30}, "takes the arguments cap, factor, and got cap"),
-        ({"cap": 30, "factor": factor[:4]}, r"factor lies along N, so it must be \(5,\)"),
+        ({"cap": 30, "factor": factor[:4]}, r"factor lies along N, so its shape must be \(5,\)"),
         ({"cap": 30, "factor": factor.astype(BF16)}, "factor must be float32"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -70,7 +70,7 @@ def test_a_wrong_reference_fails_and_a_changed_declaration_rebuilds(tmp_path, ca
     with_fragment(tmp_path, EVERY_KIND.replace("m bf16", "m f32"), ["operation"])
     assert verifies(capsys, tmp_path)
     [entry] = read_index(tmp_path / "out/lib/gfx950", "gfx950")
-    assert ("down", "m", "f32") in entry.info.solution.own_arguments
+    assert ("down", "m", "f32") in entry.info.solution.epilogue.own_arguments
 
 
 @pytest.mark.parametrize(

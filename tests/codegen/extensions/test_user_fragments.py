@@ -74,7 +74,9 @@ def test_scratch_registers_are_free_at_every_point():
 
 @pytest.mark.slow
 def test_scratch_registers_are_free_in_shipped_and_random_kernels():
-    shipped = [each for each in shipped_solutions() if each.d != "f64"]  # which takes no epilogue fragment
+    shipped = [
+        each for each in shipped_solutions() if each.problem.d != "f64"
+    ]  # which takes no epilogue fragment
     assert_scratch_is_free(shipped + random_solutions(400))
 
 

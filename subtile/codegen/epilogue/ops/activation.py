@@ -5,8 +5,13 @@ from collections.abc import Iterable, Mapping
 from subtile.codegen.epilogue.activations import activate, times_derivative
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import case_label, skipped_if, switch
-from subtile.contract.epilogue import ACTIVATION_CODES, DERIVATIVE_CODES, LATER_ACTIVATION_CODES
-from subtile.contract.solution import ANY, INTEGER_ACTIVATIONS
+from subtile.contract.keys import ANY
+from subtile.contract.operations.activation import (
+    ACTIVATION_CODES,
+    DERIVATIVE_CODES,
+    INTEGER_ACTIVATIONS,
+    LATER_ACTIVATION_CODES,
+)
 from subtile.isa import Item, op
 
 _POISON = 0x7FC00000  # a NaN, for a code that we do not know

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.epilogue.vectors import Vector, by_bias_type
 from subtile.codegen.labels import Items, switch
-from subtile.contract.solution import ANY
+from subtile.contract.keys import ANY
 from subtile.isa import Item, Register, op
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from subtile.codegen.code import Code
 from subtile.codegen.epilogue.operation import EpilogueOp
-from subtile.contract.epilogue import OWN
+from subtile.contract.operations.own import OWN
 from subtile.isa import Instruction, Item, Register
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
-from subtile.contract.solution import BLOCK
+from subtile.contract.operations.scales import BLOCK
 from subtile.runtime.call import Array
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.weight import (

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
-from subtile.contract.solution import ANY, BLOCK
+from subtile.contract.keys import ANY
+from subtile.contract.operations.scales import BLOCK
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, Format, Packed, Product, Weight
@@ -81,7 +82,7 @@ class ChannelScaledWeight(Weight):
         elif all(each.is_vector for each in scales.values()):
             products = [product("scalar" if is_uniform else "vector")]
         else:
-            as_scalars = product("scalar")._replace(fits=lambda solution: solution.scale != "vector")
+            as_scalars = product("scalar")._replace(fits=lambda solution: solution.epilogue.scale != "vector")
             products = [product(ANY), *[as_scalars] * is_uniform]
         if self._is_one_block() and "scale_x" in arrays and prod(arrays["scale_x"].shape) == tokens:
             of_x = arrays.vectors("scale_x")._replace(ld=1)

@@ -1,0 +1,96 @@
+"""The activation, its derivative, and the gate that multiplies by an activated half."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from subtile.contract.arguments import Argument, Source, Use, argument, scalar
+from subtile.contract.keys import ANY, choice, switch
+from subtile.contract.operation import Conflict, Operation, OperationKind, Parameter
+from subtile.target import INTEGER_OUTPUTS
+
+if TYPE_CHECKING:
+    from subtile.contract.epilogue import Epilogue
+    from subtile.contract.problem_type import ProblemType
+
+ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
+INTEGER_ACTIVATIONS = ("relu", "clamp")
+DERIVATIVES = ("gelu", "relu")
+# As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
+ACTIVATION_CODES = {"none": 0, "gelu": 3, "relu": 5, "sigmoid": 6, "silu": 10, "clamp": 12}
+LATER_ACTIVATION_CODES = {"silu": 11, "clamp": 13}
+DERIVATIVE_CODES = {"none": 0, "gelu": 8, "relu": 9}
+
+_BOUNDS = {"activation_alpha": (-2.5, 1, -7), "activation_beta": (4, 6.5, -1)}  # of a clamp, in tests
+
+
+class Activation(OperationKind):
+    order = 60
+    keys = {"activation": choice("GELU is the tanh form.", ("none", *ACTIVATIONS, ANY), "")}
+    arithmetic = ("f32", "i32")
+
+    def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
+        if epilogue.activation == "none" or epilogue.gradient:
+            return None
+        return Operation.taking("activation", *_arguments(epilogue, d), setting=epilogue.activation)
+
+    def conflicts(self, problem: ProblemType) -> Iterator[Conflict]:
+        known = "none", *INTEGER_ACTIVATIONS, ANY
+        if problem.d in INTEGER_OUTPUTS and problem.epilogue.activation not in known:
+            rule = f"it works on f32 floats, and an {problem.d} result is computed in integers"
+            yield Conflict("activation", rule, "none")
+
+    def run_time_choices(self, epilogue: Epilogue, d: str) -> Mapping[str, tuple[str, ...]]:
+        kinds = INTEGER_ACTIVATIONS if d in INTEGER_OUTPUTS else ACTIVATIONS
+        return {"activation": DERIVATIVES if epilogue.gradient else kinds}
+
+    def codes(self, epilogue: Epilogue) -> Mapping[str, int]:
+        codes = DERIVATIVE_CODES if epilogue.gradient else ACTIVATION_CODES
+        return {"activation": codes[epilogue.activation]}
+
+
+class Gradient(OperationKind):
+    order = 65
+    keys = {"gradient": switch("Multiply by the activation's derivative at `aux`.", "grad")}
+    always_on = True
+
+    def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
+        if epilogue.activation == "none" or not epilogue.gradient:
+            return None
+        aux = Parameter("aux", "matrix", epilogue.aux, required=True)
+        return Operation.taking("gradient", aux, *_arguments(epilogue, d), setting=epilogue.activation)
+
+    def conflicts(self, problem: ProblemType) -> Iterator[Conflict]:
+        epilogue = problem.epilogue
+        if epilogue.gradient and epilogue.activation not in (*DERIVATIVES, ANY):
+            yield Conflict("activation", "a gradient is that of gelu, relu or any", "gelu")
+        if epilogue.gradient and epilogue.aux == "none":
+            yield Conflict("aux", "a gradient reads the activation's input from `aux`", problem.d)
+
+
+class Gate(OperationKind):
+    order = 70
+    keys = {"gate": switch("A has twice D's rows: the activated first half multiplies the second.", "gate")}
+    always_on = True
+
+    def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
+        return Operation("gate") if epilogue.gate else None
+
+    def conflicts(self, problem: ProblemType) -> Iterator[Conflict]:
+        epilogue = problem.epilogue
+        if epilogue.gate and epilogue.activation == "none":
+            yield Conflict("activation", "a gate needs one", "silu")
+        for key in ("aux", "bias_gradient", "scale_cd"):
+            if epilogue.gate and key in epilogue.keys_in_use:
+                yield Conflict(key, "it cannot go with a gate")
+
+    def transposed(self, epilogue: Epilogue) -> Epilogue | None:
+        return None if epilogue.gate else epilogue
+
+
+def _arguments(epilogue: Epilogue, d: str) -> tuple[Argument, ...]:
+    use = Use.EPILOGUE if epilogue.activation in ("clamp", ANY) else Use.NEVER
+    kind = "i32" if d in INTEGER_OUTPUTS else "f32"
+    bounds = (scalar(name, values, kind)._replace(use=use) for name, values in _BOUNDS.items())
+    return *bounds, argument("activation", "u32", Source.OPTIONAL)

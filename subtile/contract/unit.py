@@ -1,0 +1,22 @@
+"""One kernel as the build, the verifier and the runtimes see it, whatever it computes."""
+
+from typing import NamedTuple
+
+from subtile.contract.arguments import Argument
+
+
+class Sizes(NamedTuple):
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    compute_units: int = 1  # of the device
+
+
+class KernelUnit(NamedTuple):
+    """One of a solution's kernels."""
+
+    name: str  # picks its template and its code
+    suffix: str  # follows the solution's name in its symbol
+    grid: str  # which of the launch's values counts its workgroups
+    arguments: tuple[Argument, ...] = ()  # unless they are the first kernel's
