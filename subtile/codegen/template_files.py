@@ -70,8 +70,8 @@ def templates_of(planned: "Plan") -> tuple[str, ...]:
     for operand in (planned.a, planned.b):
         if route := operand.lds:
             names |= {GUARDED_LOADS, GUARDED_WRITES}
-            for pipeline in filter(None, (planned.pipeline, planned.twin and planned.twin.pipeline)):
-                names.add(template_name("fill", pipeline.fill.value))
+            pipelines = planned.pipeline, planned.twin and planned.twin.pipeline
+            names |= {template_name("fill", each.copy.name) for each in pipelines if each and each.copy}
             names.add(template_name("global_read", route.global_subtiles.tag))
             names.add(template_name("local_read", route.local_subtiles.tag))
         if operand.direct or operand.scales:

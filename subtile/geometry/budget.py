@@ -4,12 +4,13 @@ The main loop, the guarded loop and the epilogue run one after another, so they 
 Above them lie the addresses that both loops use, and above those any accumulators that AGPRs cannot hold.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.geometry.global_read import GlobalRead
-from subtile.geometry.operand import LdsRoute, Operand
-from subtile.geometry.pipeline import Fill, Pipeline
+from subtile.geometry.operand import Operand
+from subtile.geometry.pipeline import Pipeline
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, GUARDED_LOOP, LOOPS, MAIN_LOOP, RegisterMap
 
 FIRST_FREE = 8  # v0 keeps the thread's id, and v1 to v7 are temporaries
@@ -56,8 +57,8 @@ def windows(fill: GlobalRead, buffers: int) -> int:
     return ceil_div(buffers * fill.image.size, DS_REACH)
 
 
-def staging_registers(route: LdsRoute) -> int:
-    return route.fill.load_count * route.fill.chunk // 4
+def staging_registers(fill: GlobalRead) -> int:
+    return fill.load_count * fill.chunk // 4
 
 
 def fixed_registers() -> RegisterMap:
@@ -87,20 +88,20 @@ def loop_registers(
     def pair(name: str, counts: list[int]) -> Pair:
         return _pair(registers, prefix + name, counts, phase)
 
+    def for_copy(name: str, wanted: bool, count: Callable[[GlobalRead], int]) -> Pair:
+        return pair(name, [count(x.lds.fill) if x.lds and wanted else 0 for x in operands])
+
     if not tight or fragments(operands[0]) < FIRST_FREE:
         registers.place(f"{prefix}temp", 2, FIRST_FREE - 2, phase)
-    routes, staged = [operand.lds for operand in operands], pipeline.fill is Fill.THROUGH_REGISTERS
+    copy = pipeline.copy
     return LoopRegisters(
         pair("fragments", [fragments(operand) for operand in operands]),
         pair("scales", [pipeline.direct_sets * x.scales.registers if x.scales else 0 for x in operands]),
         pair("decoding", [operand.scratch for operand in operands]),
         registers.take(f"{prefix}permuting", _permuting(operands), phase),
-        pair(
-            "staging",
-            [pipeline.staging_sets * staging_registers(route) if route and staged else 0 for route in routes],
-        ),
-        pair("load_offsets", [route.fill.load_count if route else 0 for route in routes]),
-        pair("write_bases", [windows(x.fill, pipeline.buffers) if x and staged else 0 for x in routes]),
+        for_copy("staging", pipeline.staged, lambda fill: pipeline.staging_sets * staging_registers(fill)),
+        for_copy("load_offsets", bool(copy and copy.memory_offsets), lambda fill: fill.load_count),
+        for_copy("write_bases", bool(copy and copy.lds_addresses), lambda x: windows(x, pipeline.buffers)),
         registers.end(phase),
     )
 
@@ -123,7 +124,7 @@ def guarded_registers(
     scales = _pair(registers, "tail_scales", counts, GUARDED_LOOP)
     scratch = _pair(registers, "tail_decoding", [operand.scratch for operand in operands], GUARDED_LOOP)
     permuting = registers.take("tail_permuting", _permuting(operands), GUARDED_LOOP)
-    whole_tile = sum(round_up(staging_registers(route), 2) for route in routes)
+    whole_tile = sum(round_up(staging_registers(route.fill), 2) for route in routes)
     spare = max(LEAST_STAGING, (room - registers.end(GUARDED_LOOP)) // 2 * 2)
     patching = max(x.direct.chunk_elements if x.direct and not x.tiled else 0 for x in operands)
     staging_count = max(min(whole_tile, spare), patching)

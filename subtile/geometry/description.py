@@ -40,7 +40,7 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 
 def _pipeline(pipeline: Pipeline) -> dict[str, Any]:
-    return {**pipeline._asdict(), "fill": pipeline.fill.value, "unroll": pipeline.unroll}
+    return {**pipeline._asdict(), "copy": pipeline.copy and pipeline.copy.name, "unroll": pipeline.unroll}
 
 
 def _operand(operand: Operand) -> dict[str, Any]:

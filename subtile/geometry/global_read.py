@@ -58,7 +58,7 @@ class GlobalRead(NamedTuple):
         if image.width < CACHE_LINE:
             places.sort(key=lambda place: place[1])  # finish each cache line while it is still cached
         for panel, line in places:
-            address = panel * image.panel_bytes + line * image.width
+            address = panel * image.panel_bytes + line * image.pitch
             # The offset field moves the address in memory too. Lanes subtract it, and must stay above 0.
             least_line = line - line % (2 * image.paired_rows or 1)
             if not loads or not 0 <= address - window <= min(MAX_LOAD_OFFSET, least_line * image.width):
@@ -68,7 +68,11 @@ class GlobalRead(NamedTuple):
 
     def wave_address(self, wave: Index) -> Index:
         """Where a wave's first piece lies in the image."""
-        return self._first_panel(wave) * self.image.panel_bytes + self._first_line(wave) * self.image.width
+        return self._first_panel(wave) * self.image.panel_bytes + self._first_line(wave) * self.image.pitch
+
+    def lane_address(self, lane: Index) -> Index:
+        """Find where a lane's chunk lies in its piece."""
+        return lane * self.chunk + lane * self.chunk // self.image.width * self.image.padding
 
     def source(self, wave: Index, lane: Index, line: int, panel: int = 0) -> tuple[Index, Index]:
         """The line and column of the tile that a lane fetches, in the load at `line` of `panel`."""

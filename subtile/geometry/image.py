@@ -6,7 +6,13 @@ The image cuts the lines into panels of one width and stores panel after panel:
     address = panel * lines * width + swizzle(line * width + column % width)
 
 Loads to LDS fill it in address order, so the swizzle is undone on the side of memory. It XORs high address
-bits into the bits that pick a bank, which needs no padding and stays within 256 bytes.
+bits into the bits that pick a bank, which costs no LDS and stays within 256 bytes. With lines of 64 bytes
+and `Field(source=7, bits=2, target=4)`, the 16-byte chunks 0 to 3 of each line lie in this order:
+
+    lines 0, 1    0 1 2 3        lines 4, 5    2 3 0 1
+    lines 2, 3    1 0 3 2        lines 6, 7    3 2 1 0
+
+so chunk 0 of eight lines covers all 32 banks once. A copy that cannot reorder chunks pads the lines instead.
 """
 
 from collections import Counter
@@ -35,10 +41,15 @@ class Image(NamedTuple):
     width: int
     paired_rows: int = 0  # if not 0, the lines of two MMA tiles of this many rows alternate
     swizzle: tuple[Field, ...] = ()
+    padding: int = 0  # bytes after each line of a panel, in place of a swizzle
+
+    @property
+    def pitch(self) -> int:
+        return self.width + self.padding
 
     @property
     def panel_bytes(self) -> int:
-        return self.lines * self.width
+        return self.lines * self.pitch
 
     @property
     def size(self) -> int:
@@ -53,11 +64,11 @@ class Image(NamedTuple):
     def address(self, line: Index, column: Index) -> Index:
         if rows := self.paired_rows:
             line = line // (2 * rows) * 2 * rows + line % rows * 2 + line // rows % 2
-        in_panel = self._swizzled(line * self.width + column % self.width)
+        in_panel = self._swizzled(line * self.width + column % self.width) + line * self.padding
         return column // self.width * self.panel_bytes + in_panel
 
     def holds(self, in_panel: Index) -> tuple[Index, Index]:
-        """The line, and the column within its panel, that an offset in a panel stores."""
+        """Find the line and column that a panel stores at an offset, which leaves out any padding."""
         plain = self._swizzled(in_panel)
         line = plain // self.width
         if rows := self.paired_rows:

@@ -115,10 +115,11 @@ def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) ->
     return Route.TRANSPOSED if target.transposed_reads and whole_reads else Route.PERMUTED
 
 
-def swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
+def without_conflicts(target: Target, local: LocalRead, image: Image) -> Image:
+    """Swizzle the image so that these reads meet the fewest bank conflicts."""
     # Bank patterns repeat from tile to tile, so one search serves a whole sweep.
     pattern = local._replace(waves=1, tiles=local.interleave, steps=1, waves_k=1)
-    return _swizzle_for(target, pattern, Image(0, 0, image.width, image.paired_rows))
+    return image._replace(swizzle=_swizzle_for(target, pattern, Image(0, 0, image.width, image.paired_rows)))
 
 
 @memo.per_kernel

@@ -15,7 +15,7 @@ from subtile.geometry.formats import Decoding, Formats, OperandFormat, WaveTile
 from subtile.geometry.global_read import GlobalRead, share_loads
 from subtile.geometry.image import Image
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.local_read import LocalRead, Route, choose_route, swizzle_for
+from subtile.geometry.local_read import LocalRead, Route, choose_route, without_conflicts
 from subtile.geometry.mma import Mma
 from subtile.geometry.read_bases import ReadBases, read_bases
 from subtile.geometry.subtiles import (
@@ -180,8 +180,7 @@ def _route(
     global_subtiles, local_subtiles = _subtiles(operand, pins, depth)
     # Scales are loaded for rows in their own order.
     read = _local_read(target, operand, 1 if operand.scales else store_run)
-    image = _image(operand, global_subtiles)
-    image = image._replace(swizzle=swizzle_for(TARGETS[target], read, image))
+    image = without_conflicts(TARGETS[target], read, _image(operand, global_subtiles))
     takes_turns = global_subtiles.round_rows < global_subtiles.mma_grid[0]
     round_lines = global_subtiles.round_rows * operand.lanes.rows if takes_turns else None
     waves = prod(operand.waves)

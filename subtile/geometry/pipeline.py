@@ -1,18 +1,17 @@
 """The ways in which a kernel's main loop can overlap loading with multiplying, best first."""
 
 from collections.abc import Iterator
-from enum import Enum
 from itertools import product
 from math import gcd, lcm
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.solution import Solution
-from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.target import TARGETS
+from subtile.target.copy import CopyAtom
 
 MAX_LDS_BUFFERS = 4
 MEMORY_CYCLES = 1024  # multiplying that should lie between a load and its use
@@ -21,18 +20,10 @@ MOST_DIRECT_SETS = 4
 BYTES_IN_FLIGHT = 32768  # of one workgroup: as many as keep a compute unit's vector cache full
 
 
-class Fill(Enum):
-    """How the main loop fills LDS. The values name the templates."""
-
-    TO_LDS = "to_lds"
-    THROUGH_REGISTERS = "through_registers"
-    NONE = "none"  # both operands skip LDS
-
-
 class Pipeline(NamedTuple):
     """A *trip* of the loop multiplies one tile of K, in *stages* of one or two steps."""
 
-    fill: Fill
+    copy: CopyAtom | None  # None if both operands skip LDS
     buffers: int  # tiles in LDS
     stages: int
     sets: int  # stages whose fragments have registers at once
@@ -50,11 +41,20 @@ class Pipeline(NamedTuple):
 
     @property
     def depth(self) -> int:
-        return (
-            self.direct_sets
-            if self.fill is Fill.NONE
-            else self.buffers + self.staging_sets * (self.fill is Fill.THROUGH_REGISTERS)
-        )
+        return self.buffers + self.staging_sets * self.staged if self.copy else self.direct_sets
+
+    @property
+    def staged(self) -> bool:
+        return self.copy is not None and self.copy.staged
+
+    @property
+    def alignment(self) -> int:
+        return self.copy.alignment if self.copy else 1
+
+    @property
+    def has_spare_buffer(self) -> bool:
+        """Say whether the barrier that publishes a tile can also free the one before it."""
+        return self.copy is not None and self.buffers > self.copy.least_buffers
 
 
 def trip_multiplies(mma: Mma, a: Operand, b: Operand) -> int:
@@ -72,8 +72,7 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     if not routes:
         yield from _without_lds(solution, a, b)
         return
-    wide = target.wide_lds_loads and all(route.fill.chunk == LANE_BYTES for route in routes)
-    fill = Fill.TO_LDS if wide else Fill.THROUGH_REGISTERS
+    copy = next(each for each in target.copies if all(x.fill.chunk >= each.least_chunk for x in routes))
     trip_cycles = trip_multiplies(mma, a, b) * mma.cycles
     stages = a.steps // max(route.local_subtiles.shape[1] for route in routes)
     short_stages = stages % 4 == 0 and trip_cycles < LDS_CYCLES * stages
@@ -83,16 +82,16 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     # A workgroup with waves along K is meant to keep a compute unit's memory busy alone.
     # RDNA has few compute units, so there several workgroups share that work.
     alone = solution.tuning.waves_k > 1 and target.halves == 1
-    deepens = alone and not wide and _tile_bytes(a) + _tile_bytes(b) < 2 * BYTES_IN_FLIGHT
+    deepens = alone and copy.staged and _tile_bytes(a) + _tile_bytes(b) < 2 * BYTES_IN_FLIGHT
     for staging_sets, buffers, sets in product(
         (2, 1) if deepens else (1,),
-        _buffer_counts(solution, fill, buffer_bytes(a, b), trip_cycles),
+        _buffer_counts(solution, copy, buffer_bytes(a, b), trip_cycles),
         (4, 2, 1) if short_stages else (2, 1),
     ):
-        if shares_lines and wide and MOST_DIRECT_SETS % buffers == 0:
-            yield Pipeline(fill, buffers, stages, sets, MOST_DIRECT_SETS, MOST_DIRECT_SETS // 2)
+        if shares_lines and not copy.staged and MOST_DIRECT_SETS % buffers == 0:
+            yield Pipeline(copy, buffers, stages, sets, MOST_DIRECT_SETS, MOST_DIRECT_SETS // 2)
         direct_sets = max(1 + staging_sets, buffers) if has_direct else 1
-        yield Pipeline(fill, buffers, stages, sets, direct_sets, staging_sets=staging_sets)
+        yield Pipeline(copy, buffers, stages, sets, direct_sets, staging_sets=staging_sets)
 
 
 def _tile_bytes(operand: Operand) -> int:
@@ -105,10 +104,10 @@ def _without_lds(solution: Solution, a: Operand, b: Operand) -> Iterator[Pipelin
     tile_bytes = max(_tile_bytes(a), _tile_bytes(b))  # the other may be mostly rows that do not exist
     ahead = max(ceil_div(BYTES_IN_FLIGHT, tile_bytes), 2 if tile_bytes < 2 * BYTES_IN_FLIGHT else 1)
     for direct_sets in range(min(1 + ahead, MOST_DIRECT_SETS), 1, -1):
-        yield Pipeline(Fill.NONE, 1, a.steps, a.steps, direct_sets)
+        yield Pipeline(None, 1, a.steps, a.steps, direct_sets)
 
 
-def _buffer_counts(solution: Solution, fill: Fill, size: int, trip_cycles: int) -> range:
+def _buffer_counts(solution: Solution, copy: CopyAtom, size: int, trip_cycles: int) -> range:
     capacity = TARGETS[solution.target].lds_bytes
     fitting = min(capacity // size, MAX_LDS_BUFFERS)
     if (pinned := solution.tuning.lds_buffers) is not None:
@@ -117,8 +116,5 @@ def _buffer_counts(solution: Solution, fill: Fill, size: int, trip_cycles: int) 
             raise Infeasible("lds_buffers", rule, str(max(1, fitting)))
         return range(pinned, min(pinned, fitting) + 1)
     # Beyond the least that overlaps anything, buffers are worth having while two workgroups still fit.
-    if fill is Fill.TO_LDS:
-        least, wanted = 2, 2 + MEMORY_CYCLES // (trip_cycles + 1)
-    else:
-        least, wanted = 1, 2
+    least, wanted = copy.least_buffers, 2 if copy.staged else 2 + MEMORY_CYCLES // (trip_cycles + 1)
     return range(min(fitting, max(least, min(wanted, capacity // (2 * size)))), 0, -1)

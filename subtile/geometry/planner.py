@@ -19,7 +19,7 @@ from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma, choose_mma
 from subtile.geometry.operand import Operand, plan_operand
 from subtile.geometry.output import Output
-from subtile.geometry.pipeline import Fill, Pipeline, buffer_bytes, pipelines, trip_multiplies
+from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
 from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
 from subtile.geometry.rules import check_rules
 from subtile.geometry.trip_time import trip_time
@@ -67,8 +67,8 @@ class Plan(NamedTuple):
     @property
     def takes_any_lines(self) -> bool:
         """The main loop has every whole tile of K, however the operands lie."""
-        staged = self.pipeline is not None and self.pipeline.fill is not Fill.TO_LDS
-        return staged and self.a.k_contiguous and self.b.k_contiguous
+        at_any_address = self.pipeline is not None and self.pipeline.alignment == 1
+        return at_any_address and self.a.k_contiguous and self.b.k_contiguous
 
     @property
     def wave_sums(self) -> WaveSums | None:

@@ -15,7 +15,7 @@ from subtile.geometry.formats import WaveTile
 from subtile.geometry.local_read import Route
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
-from subtile.geometry.pipeline import Fill, Pipeline, trip_multiplies
+from subtile.geometry.pipeline import Pipeline, trip_multiplies
 from subtile.target import Target, timing
 from subtile.target.timing import LINE_BYTES, PIPELINES
 
@@ -47,7 +47,7 @@ def trip_time(
 ) -> TripTime:
     """`passes` is how often a workgroup goes over K, each time with other rows of A."""
     rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
-    to_lds = pipeline is not None and pipeline.fill is Fill.TO_LDS
+    to_lds = pipeline is not None and not pipeline.staged
     writes = 0 if to_lds else traffic.fills
     multiplies = trip_multiplies(mma, a, b) + traffic.extra_multiplies
     matrix = multiplies * mma.cycles
@@ -96,7 +96,7 @@ def trip_time(
 def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
     if not uses_lds:
         return max(pipeline.direct_sets - 1, _LEAST_AHEAD)
-    return max(pipeline.buffers - 1, _LEAST_AHEAD) if pipeline.fill is Fill.TO_LDS else pipeline.staging_sets
+    return pipeline.staging_sets if pipeline.staged else max(pipeline.buffers - 1, _LEAST_AHEAD)
 
 
 def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from subtile.geometry import budget
 from subtile.geometry.global_read import CACHE_LINE
 from subtile.geometry.operand import Operand
-from subtile.geometry.pipeline import MEMORY_CYCLES, Fill, Pipeline, buffer_bytes
+from subtile.geometry.pipeline import MEMORY_CYCLES, Pipeline, buffer_bytes
 from subtile.geometry.register_map import TWIN_LOOP, RegisterMap
 from subtile.target import Target
+from subtile.target.copy import THROUGH_REGISTERS
 
 
 class Twin(NamedTuple):
@@ -25,7 +26,7 @@ def needs_twin(target: Target, main: Pipeline, operands: tuple[Operand, Operand]
     """Elsewhere the guarded loop will do: memory bounds a short trip, and a second workgroup hides it."""
     is_alone = 2 * main.buffers * buffer_bytes(*operands) > target.lds_bytes
     any_length = all(operand.decoding.k_multiple == 1 for operand in operands)  # whole blocks are aligned
-    return main.fill is Fill.TO_LDS and trip_cycles >= MEMORY_CYCLES and is_alone and any_length
+    return main.alignment > 1 and trip_cycles >= MEMORY_CYCLES and is_alone and any_length
 
 
 def plan_twin(
@@ -39,7 +40,7 @@ def plan_twin(
 
 
 def _pipelines(main: Pipeline, operands: tuple[Operand, Operand]) -> Iterator[Pipeline]:
-    staged = [main._replace(fill=Fill.THROUGH_REGISTERS, sets=sets) for sets in (main.sets, 1)]
+    staged = [main._replace(copy=THROUGH_REGISTERS, sets=sets) for sets in (main.sets, 1)]
     short_rows = all(x.lds and x.k_contiguous and x.tile_k * x.bits <= 8 * CACHE_LINE for x in operands)
     if short_rows and main.direct_sets == 1 and main.unroll % 2 == 0:
         yield from (each._replace(staging_sets=2, pairs_loads=True) for each in staged)

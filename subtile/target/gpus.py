@@ -6,6 +6,7 @@ from subtile.base.branchless import minimum
 from subtile.base.rounding import ceil_div
 from subtile.target.arch import Arch
 from subtile.target.cdna import CDNA2, CDNA3, CDNA4
+from subtile.target.copy import THROUGH_REGISTERS, TO_LDS, CopyAtom
 from subtile.target.rdna import RDNA3, RDNA3_5, RDNA4
 
 
@@ -20,7 +21,7 @@ class Target(NamedTuple):
     compute_units: int  # as HIP counts them: on RDNA, workgroup processors of two CUs each
     clock_ghz: float
     hbm_gb_per_s: int
-    wide_lds_loads: bool = False  # 16 bytes per lane straight from memory into LDS
+    copies: tuple[CopyAtom, ...] = (THROUGH_REGISTERS,)  # from memory into LDS, best first
     transposed_reads: bool = False  # ds_read_b64_tr_*
     packed_converts: bool = False  # v_cvt_pk_{bf16,f16}_f32
     lane_swaps: bool = False  # v_permlane{16,32}_swap_b32
@@ -135,7 +136,7 @@ TARGETS = {
         compute_units=256,
         clock_ghz=2.4,
         hbm_gb_per_s=8000,
-        wide_lds_loads=True,
+        copies=(TO_LDS, THROUGH_REGISTERS),
         transposed_reads=True,
         packed_converts=True,
         lane_swaps=True,

@@ -4,7 +4,8 @@ from itertools import groupby
 
 import pytest
 
-from tests.kernels import code_of, solution
+from subtile.geometry import operand, plan
+from tests.kernels import code_of, solution, verdict_of
 
 
 def main_loop(text, **keys):
@@ -86,3 +87,12 @@ def test_misaligned_lines_and_interior_results_move_16_bytes_at_a_time():
     assert guarded.count("buffer_load_dwordx4") == 16
     interior = code[code.index(".Lepilogue:") : code.index(".Lgeneral:")]
     assert interior.count("buffer_store") == interior.count("buffer_store_dwordx4") == 32
+
+
+def test_a_padded_image_works_in_place_of_a_swizzled_one(monkeypatch):
+    """No copy atom needs one yet, so this holds the loops to `Image`'s addresses."""
+    monkeypatch.setattr(operand, "_route", operand._route.__wrapped__)
+    monkeypatch.setattr(operand, "without_conflicts", lambda target, read, image: image._replace(padding=16))
+    kernel = solution("gfx942 bf16 f32 TT 64x32x64 2x1")
+    assert plan(kernel).a.lds.fill.image.size == 64 * (128 + 16)
+    assert verdict_of(kernel).passed

@@ -77,7 +77,7 @@ def filled_image(planned, operand):
     fill, lanes = operand.lds.fill, lanes_of(planned)
     held = np.full((fill.image.size, 2), -1)
     for wave, load, byte in product(range(planned.waves), fill.loads(), range(fill.chunk)):
-        address = fill.wave_address(wave) + load.address + lanes * fill.chunk + byte
+        address = fill.wave_address(wave) + load.address + fill.lane_address(lanes) + byte
         stored = spread(fill.stored_line(wave, lanes, load.line), lanes) < fill.image.lines
         assert stored.all() or (fill.overhangs(load) and not planned.pipeline)
         assert (held[address[stored]] == -1).all(), "two loads write the same bytes"

@@ -4,22 +4,20 @@ A descriptor starts at the tile and ends with the last line that exists, so miss
 Missing columns are switched off lane by lane. Neither depends on whether `soffset` is range-checked.
 """
 
-from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from subtile.base import memo
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
-from subtile.codegen.code import Code, Instructions, Place
-from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.code import Code, Place
 from subtile.codegen.rows import Rows
 from subtile.codegen.scalars import OperandScalars
 from subtile.codegen.symbolic import Value, symbol
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.geometry.budget import DS_REACH, windows
+from subtile.geometry.budget import DS_REACH
 from subtile.geometry.global_read import GlobalRead, Load
 from subtile.geometry.operand import OperandPath
-from subtile.isa import Register, v
+from subtile.isa import Register
 
 
 class LdsSource(NamedTuple):
@@ -102,12 +100,9 @@ class LdsSource(NamedTuple):
         return list(chains.values())
 
     def write_base(self, window: int) -> Any:
-        wave = memory.wave_id(self.operand.waves)
+        wave, lane = memory.wave_id(self.operand.waves), memory.lane(self.fill.wave_size)
         return (
-            self.fill.wave_address(wave)
-            + memory.lane(self.fill.wave_size) * self.fill.chunk
-            + self.lds_offset
-            + window * DS_REACH
+            self.fill.wave_address(wave) + self.fill.lane_address(lane) + self.lds_offset + window * DS_REACH
         )
 
     def write_address(self, load: Load, buffer: int) -> tuple[int, int]:
@@ -115,85 +110,6 @@ class LdsSource(NamedTuple):
         return divmod(buffer * self.fill.image.size + load.address, DS_REACH)
 
 
-class Prefetch(NamedTuple):
-    """A source in the main loop, where each load keeps its offset in a register."""
-
-    source: LdsSource
-    to_lds: bool
-    buffers: int
-    offsets: int
-    staging: int
-    write_bases: int
-    delayed: bool = False  # its loads wait for the next tile's, and use the scalars that `delay` keeps
-
-    def groups(self, buffer: int) -> list[list[BufferLoad]]:
-        """The loads of one tile, in groups that one value of M0 serves."""
-        groups = groupby(self.source.fill.loads(), lambda load: load.address - load.immediate)
-        return [[self._load(load, buffer) for load in group] for _, group in groups]
-
-    def staged_in(self, staging_set: int) -> "Prefetch":
-        fill = self.source.fill
-        return self._replace(staging=self.staging + staging_set * fill.load_count * fill.chunk // 4)
-
-    def addresses(self) -> tuple[Instructions, ...]:
-        """In independent pieces, so that each can wait until a load needs it."""
-        return _prefetch_addresses(self)
-
-    def _load(self, load: Load, buffer: int) -> BufferLoad:
-        own, chunk = self.source.scalars, self.source.fill.chunk
-        soffset = own.advance if self.source.operand.k_contiguous else 0
-        descriptor, soffset = self.source.delayed_scalars if self.delayed else (own.descriptor, soffset)
-        address = v(self.offsets + load.number), descriptor, soffset
-        if self.to_lds:
-            return BufferLoad(chunk, None, *address, load.immediate, place=load)
-        staged = v(self.staging + load.number * chunk // 4, chunk // 4)
-        window, offset = self.source.write_address(load, buffer)
-        write = LdsAccess(chunk, staged, v(self.write_bases + window), offset)
-        return BufferLoad(chunk, staged, *address, write=write, place=load)
-
-
 @memo.per_piece
 def _lane_source(fill: GlobalRead, waves: tuple[int, ...], line: int, panel: int) -> tuple[Any, Any]:
     return fill.source(memory.wave_id(waves), memory.lane(fill.wave_size), line, panel)
-
-
-@memo.per_piece
-def _prefetch_addresses(prefetch: Prefetch) -> tuple[Instructions, ...]:
-    source, ld = prefetch.source, symbol(prefetch.source.tensor.ld)
-    line_bytes = None
-    if not source.operand.k_contiguous:
-        # A chunk may hang over the last row: the loop stops a line early then, and those rows are not stored.
-        line_bytes = source.extent(0)[1] + source.fill.chunk - 1
-    loads = source.fill.loads()
-    if not prefetch.to_lds:
-        loads = [load._replace(immediate=0) for load in loads]
-    chains, look_ups, pieces = source.chains(loads, across_panels=line_bytes is None), Code(), []
-    for chain in chains:
-        source.look_up(look_ups, chain[0], v(prefetch.offsets + chain[0].number))
-        code, first = Code(), v(prefetch.offsets + chain[0].number)
-        source.lane_offset(code, chain[0], line_bytes, first, first)
-        if chain[0].immediate:
-            code.assign(first, symbol(first) - chain[0].immediate)
-        for last, load in pairwise(chain):
-            step = ld * (load.line - last.line) + (load.panel - last.panel) * source.fill.image.width
-            offsets = v(prefetch.offsets + load.number), v(prefetch.offsets + last.number)
-            code.emit("v_add_u32", offsets[0], step + last.immediate - load.immediate, offsets[1])
-        pieces.append(code.finish())
-    if indices := look_ups.finish():  # in one piece, or each would wait for the load before it
-        pieces = [sum(pieces, indices)]
-    code = Code()
-    if prefetch.to_lds:
-        wave = memory.wave_id(source.operand.waves)
-        code.assign(
-            source.scalars.lds_base,
-            source.fill.wave_address(wave) + source.lds_offset,
-            f"where this wave's {source.name} goes in LDS",
-        )
-    else:
-        for window in range(windows(source.fill, prefetch.buffers)):
-            code.assign(
-                v(prefetch.write_bases + window),
-                source.write_base(window),
-                f"where this lane writes {source.name} in LDS",
-            )
-    return (*pieces, code.finish())

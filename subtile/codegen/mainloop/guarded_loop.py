@@ -278,7 +278,7 @@ def _patched_at_once(source: LdsSource, apart: int, registers: int) -> int:
     image = source.fill.image
     if not source.rows.evenly_spaced or apart % image.period or image.lines % apart:
         return 1
-    most = min(MOST_PATCHED, registers, DS_REACH // (apart * image.width))
+    most = min(MOST_PATCHED, registers, DS_REACH // (apart * image.pitch))
     return max((count for count in divisors(image.lines // apart) if count <= most), default=1)
 
 
@@ -305,7 +305,7 @@ def _patch_lines(
         for element, (setup, (at,)) in zip(elements, offsets, strict=True)
     ]
     writes = [
-        LdsAccess(width, element, base, at * apart * image.width) for at, element in enumerate(elements)
+        LdsAccess(width, element, base, at * apart * image.pitch) for at, element in enumerate(elements)
     ]
     return [
         *spelling.guarded_loads(source, [loads]),

@@ -1,14 +1,12 @@
 """The pipelined loop over whole tiles of K. This lists each tile's work, and `schedule` orders it."""
 
-from collections.abc import Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from itertools import chain, product
-from operator import or_
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.code import Code, Instructions, Place
+from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import schedule
-from subtile.codegen.mainloop.global_reads import LdsSource, Prefetch
+from subtile.codegen.mainloop.copiers import COPIERS, test_misaligned
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.multiply import Recipe
 from subtile.codegen.mainloop.trip import Trip
@@ -16,11 +14,9 @@ from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import OperandPath
-from subtile.geometry.pipeline import Fill, Pipeline
-from subtile.isa import Instruction, Item, Trait, await_, op
+from subtile.geometry.pipeline import Pipeline
+from subtile.isa import Instruction, Item, op
 from subtile.isa.registers import SCC, lds_filled, lds_read
-
-WRITES_PER_WAIT = 4
 
 
 class MainLoop:
@@ -29,10 +25,10 @@ class MainLoop:
         self._trip = Trip(inputs, pipeline, registers)
         self._products = [self._trip.products(tile) for tile in range(pipeline.unroll)]
         firsts = list(zip(registers.load_offsets, registers.staging, registers.write_bases, strict=True))
-        to_lds = pipeline.fill is Fill.TO_LDS
-        self._prefetches = [
-            Prefetch(source, to_lds, pipeline.buffers, *firsts[source.operand.axis])
+        self._copiers = [
+            COPIERS[copy](copy, source, pipeline.buffers, *firsts[source.operand.axis])
             for source in inputs.sources
+            if (copy := pipeline.copy)
         ]
 
     @cached_property
@@ -50,32 +46,29 @@ class MainLoop:
             symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k,
             "the whole tiles of K",
         )
-        for prefetch in self._prefetches:
-            source = prefetch.source
-            if prefetch.to_lds:
-                _test_misaligned(code, [source])
-                code.emit(
-                    "s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must be 4-byte aligned"
-                )
+        for copier in self._copiers:
+            source, none_if = (
+                copier.source,
+                partial(code.emit, "s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS),
+            )
+            if (alignment := copier.atom.alignment) > 1:
+                test_misaligned(code, [source], alignment)
+                none_if(note=f"lines must be {alignment}-byte aligned")
             if not source.operand.k_contiguous:
-                code.emit("s_cmp_lt_u32", source.tensor.ld, _shortest_line(code, prefetch))
-                code.emit(
-                    "s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS, note="lines must hold whole loads"
-                )
+                code.emit("s_cmp_lt_u32", source.tensor.ld, copier.shortest_line(code))
+                none_if(note="lines must hold whole loads")
         return code.finish()
 
     def test_misaligned(self) -> Instructions:
         code = Code()
-        _test_misaligned(code, self._inputs.sources)
+        test_misaligned(code, self._inputs.sources, self._pipeline.alignment)
         return code.finish()
 
     @cached_property
     def open_descriptors(self) -> Instructions:
         code, inputs = Code(), self._inputs
-        for source in inputs.sources:
-            source.point(code, inputs.tile_k)
-            advance = 0 if source.operand.k_contiguous else symbol(source.tensor.ld) * inputs.tile_k
-            code.assign(source.scalars.advance, advance, f"how {source.name} moves along K")
+        for copier in self._copiers:
+            copier.open(code)
         for direct in inputs.direct:
             direct.open(code)
         if inputs.direct:
@@ -119,7 +112,7 @@ class MainLoop:
     def _prologue(self) -> list[list[Item]]:
         inputs = self._inputs
         fills, direct, rest = schedule.prologue(self._timetables, self._trip.multiplies, self._pipeline.depth)
-        pieces = [piece for prefetch in self._prefetches for piece in prefetch.addresses()]
+        pieces = [piece for copier in self._copiers for piece in copier.addresses()]
         temporaries = scalars.VECTOR_TEMPORARIES.mask | scalars.SCALAR_TEMPORARIES.mask | SCC.mask
         first = [*schedule.on_demand(fills, pieces, ~temporaries), *inputs.direct_addresses, *direct]
         return schedule.behind_loads([first, rest], inputs.plan.accumulators.clear())
@@ -133,21 +126,21 @@ class MainLoop:
     def _work(self, tile_of_k: int) -> schedule.TileWork:
         inputs, pipeline = self._inputs, self._pipeline
         buffer, meet = tile_of_k % pipeline.buffers, partial(memory.synchronise, inputs.waves)
-        if schedule.shares_one_barrier(pipeline):
+        if pipeline.has_spare_buffer:
             last = (buffer - 1) % pipeline.buffers
             publish = meet(lds_filled(buffer) | lds_read(last), f"buffer {buffer} is full, {last} is free")
             free = None
         else:
             publish = meet(lds_filled(buffer), f"buffer {buffer} is full")
             free = meet(lds_read(buffer), f"buffer {buffer} is free")
-        prefetches = [each.staged_in(tile_of_k % pipeline.staging_sets) for each in self._prefetches]
+        copiers = [each.in_staging_buffer(tile_of_k % pipeline.staging_sets) for each in self._copiers]
         advance, delayed = self._advance, 0
         if pipeline.pairs_loads:
             turn, code = tile_of_k % 2, Code()
-            prefetches[turn] = prefetches[turn]._replace(delayed=True)
-            prefetches[turn].source.delay(code)
-            advance, delayed = (*code.finish(), *advance), prefetches[turn].source.delayed_scalars[0].mask
-        fills = [self._fill(prefetch, buffer) for prefetch in prefetches]
+            copiers[turn] = copiers[turn]._replace(delayed=True)
+            copiers[turn].source.delay(code)
+            advance, delayed = (*code.finish(), *advance), copiers[turn].source.delayed_scalars[0].mask
+        fills = [inputs.spelling.fill(copier, buffer) for copier in copiers]
         fill = schedule.alternate(fills) if pipeline.pairs_loads else list(chain(*fills))
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
@@ -158,18 +151,6 @@ class MainLoop:
         return schedule.TileWork(
             reads, fill, advance, direct, direct_stages, first_wait, publish, free, tile_of_k, delayed
         )
-
-    def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
-        """A wave of 32 makes twice the loads, so there one wait serves a few writes to LDS."""
-        items = self._inputs.spelling.fill(prefetch, buffer)
-        if prefetch.to_lds or prefetch.source.fill.wave_size == 64:
-            return items
-        writes = [x for x in items if isinstance(x, Instruction) and x.traits & Trait.LDS_WRITE]
-        groups = (writes[first : first + WRITES_PER_WAIT] for first in range(0, len(writes), WRITES_PER_WAIT))
-        waits: dict[Item, Item] = {
-            group[0]: await_(reduce(or_, (x.reads for x in group))) for group in groups
-        }
-        return [each for item in items for each in ((waits[item], item) if item in waits else (item,))]
 
     def _reads(self, operand: OperandPath, tile_of_k: int) -> list[schedule.Unit]:
         reader, buffer = self._inputs.reader(operand, self._permuting), tile_of_k % self._pipeline.buffers
@@ -186,13 +167,8 @@ class MainLoop:
     @cached_property
     def _advance(self) -> Instructions:
         code = Code()
-        for source in self._inputs.sources:
-            own = source.scalars
-            if source.operand.k_contiguous:
-                tile_bytes = self._inputs.tile_k * source.operand.bits // 8
-                code.assign(own.advance, symbol(own.advance) + tile_bytes, "on to the next tile")
-            else:
-                memory.add_offset(code, own.descriptor, own.descriptor, symbol(own.advance))
+        for copier in self._copiers:
+            copier.advance(code)
         descriptors = [source.scalars.descriptor for source in self._inputs.sources]
         return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors))
 
@@ -206,19 +182,3 @@ class MainLoop:
             op.s_add_i32(scalars.DIRECT_TILE, scalars.DIRECT_TILE, 1),
             *memory.count_down(scalars.DIRECT_READS_LEFT, [source.descriptor for source in direct]),
         )
-
-
-def _test_misaligned(code: Code, sources: Sequence[LdsSource]) -> None:
-    """Sets SCC if a line starts within a dword."""
-    words: list[Place] = [word for x in sources for word in (x.tensor.pointer[0], x.tensor.ld)]
-    code.compute("s_and_b32", reduce(partial(code.compute, "s_or_b32"), words), 3)
-
-
-def _shortest_line(code: Code, prefetch: Prefetch) -> Place:
-    """Of a strided operand. A misaligned chunk must not pass its line's end, where a descriptor may end."""
-    source, chunk = prefetch.source, prefetch.source.fill.chunk
-    if prefetch.to_lds:
-        return source.fill.image.width
-    whole_chunks = code.value((source.extent(0)[1] + chunk - 1) // chunk * chunk)
-    _test_misaligned(code, [source])
-    return code.compute("s_cselect_b32", whole_chunks, chunk)

@@ -11,13 +11,13 @@ from typing import Any
 
 from subtile.base import memo
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.copiers import Copier
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
-from subtile.codegen.mainloop.global_reads import LdsSource, Prefetch
+from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.template_files import DIRECT_READ, GUARDED_LOADS, GUARDED_WRITES, template_name
 from subtile.codegen.templating import Templates
 from subtile.geometry.local_read import Route
-from subtile.geometry.pipeline import Fill
 from subtile.isa import Item, Register
 
 Groups = Sequence[Sequence[BufferLoad]]
@@ -39,12 +39,10 @@ class Spelling:
         self.fill = memo.per_piece(self._fill)
         self.read_subtile = memo.per_block(self._read_subtile)
 
-    def _fill(self, prefetch: Prefetch, buffer: int) -> list[Item]:
-        """One operand's loads for one tile of the main loop."""
-        fill = Fill.TO_LDS if prefetch.to_lds else Fill.THROUGH_REGISTERS
-        return self._by_tag(
-            prefetch.source, prefetch.groups(buffer), template_name("fill", fill.value), buffer
-        )
+    def _fill(self, copier: Copier, buffer: int) -> list[Item]:
+        """Spell one operand's copy of one tile in the main loop."""
+        template = template_name("fill", copier.atom.name)
+        return copier.with_waits(self._by_tag(copier.source, copier.groups(buffer), template, buffer))
 
     def guarded_loads(self, source: LdsSource, groups: Groups) -> list[Item]:
         return self._by_tag(source, groups, GUARDED_LOADS, 0)

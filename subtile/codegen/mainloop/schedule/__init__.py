@@ -2,14 +2,7 @@
 
 from subtile.codegen.mainloop.schedule.loop import fold, interleave
 from subtile.codegen.mainloop.schedule.ramp import behind_loads, on_demand, prologue
-from subtile.codegen.mainloop.schedule.timing import (
-    Event,
-    TileWork,
-    Unit,
-    alternate,
-    shares_one_barrier,
-    timetable,
-)
+from subtile.codegen.mainloop.schedule.timing import Event, TileWork, Unit, alternate, timetable
 
 __all__ = [
     "Event",
@@ -21,6 +14,5 @@ __all__ = [
     "interleave",
     "on_demand",
     "prologue",
-    "shares_one_barrier",
     "timetable",
 ]

@@ -17,7 +17,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from subtile.geometry.arithmetic import LANE_BYTES
-from subtile.geometry.pipeline import Fill, Pipeline
+from subtile.geometry.pipeline import Pipeline
 from subtile.isa import Comment, Instruction, IsaError, Item, Label, Trait, await_
 from subtile.isa.registers import M0, SCC
 
@@ -71,15 +71,10 @@ class Event(NamedTuple):
     item: Item
 
 
-def shares_one_barrier(pipeline: Pipeline) -> bool:
-    """With a spare buffer, the barrier that publishes a tile can also free the one before it."""
-    return pipeline.buffers > (2 if pipeline.fill is Fill.TO_LDS else 1)
-
-
 def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) -> list[Event]:
     """Reads are timed by their multiplies, barriers by the reads, and loads by the barriers."""
     trip = multiplies * TICKS
-    if pipeline.fill is Fill.NONE:
+    if pipeline.copy is None:
         return _direct_events(work, pipeline, trip, cycles)
     latency = READ_LATENCY * TICKS // cycles
     events = _read_events(work.reads, trip, latency, READ_SPACING * TICKS // cycles)
@@ -122,7 +117,7 @@ def _fill_events(
     work: TileWork, pipeline: Pipeline, trip: int, opens: int, room: int, latency: int
 ) -> list[Event]:
     """Memory delivers at a steady rate, so loads spread over as much of a trip as they safely can."""
-    staged = pipeline.fill is Fill.THROUGH_REGISTERS
+    staged = pipeline.staged
     span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else int(room * TO_LDS_SHARE))
     fills = _spread(work.fill, FILLS, opens, span)
     advance = [

@@ -1,0 +1,168 @@
+"""The instructions with which the main loop copies an operand's tile into LDS, for each copy atom."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+from itertools import groupby, pairwise
+from operator import or_
+from typing import NamedTuple
+
+from subtile.base import memo
+from subtile.codegen import memory
+from subtile.codegen.code import Code, Instructions, Place
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.global_reads import LdsSource
+from subtile.codegen.symbolic import symbol
+from subtile.geometry.budget import staging_registers, windows
+from subtile.geometry.global_read import Load
+from subtile.isa import Instruction, Item, Register, Trait, await_, v
+from subtile.target.copy import THROUGH_REGISTERS, TO_LDS, CopyAtom
+
+WRITES_PER_WAIT = 4
+
+
+class Copier(NamedTuple):
+    """Copies one operand. This base makes buffer loads, and a subclass says how their data reaches LDS."""
+
+    atom: CopyAtom
+    source: LdsSource
+    buffers: int
+    offsets: int  # the first VGPR of each kind that the atom asks for
+    staging: int
+    write_bases: int
+    delayed: bool = False  # its loads wait for the next tile's, and use the scalars that `delay` keeps
+
+    def open(self, code: Code) -> None:
+        """Aim the descriptor at the first tile of K."""
+        source, tile_k = self.source, self.source.operand.tile_k
+        source.point(code, tile_k)
+        advance = 0 if source.operand.k_contiguous else symbol(source.tensor.ld) * tile_k
+        code.assign(source.scalars.advance, advance, f"how {source.name} moves along K")
+
+    def advance(self, code: Code) -> None:
+        """Move on to the next tile of K."""
+        own, operand = self.source.scalars, self.source.operand
+        if operand.k_contiguous:
+            tile_bytes = operand.tile_k * operand.bits // 8
+            code.assign(own.advance, symbol(own.advance) + tile_bytes, "on to the next tile")
+        else:
+            memory.add_offset(code, own.descriptor, own.descriptor, symbol(own.advance))
+
+    def addresses(self) -> tuple[Instructions, ...]:
+        """Compute the lanes' addresses in independent pieces, so that each can wait until a load needs it."""
+        return _addresses(self)
+
+    def groups(self, buffer: int) -> list[list[BufferLoad]]:
+        """List one tile's loads, in the groups that the atom's template is rendered for."""
+        groups = groupby(self.source.fill.loads(), lambda load: load.address - load.immediate)
+        return [[self.access(load, buffer) for load in group] for _, group in groups]
+
+    def in_staging_buffer(self, number: int) -> "Copier":
+        return self._replace(staging=self.staging + number * staging_registers(self.source.fill))
+
+    def memory_address(self, load: Load) -> tuple[Register, Register, Register | int]:
+        own = self.source.scalars
+        soffset = own.advance if self.source.operand.k_contiguous else 0
+        descriptor, soffset = self.source.delayed_scalars if self.delayed else (own.descriptor, soffset)
+        return v(self.offsets + load.number), descriptor, soffset
+
+    def access(self, load: Load, buffer: int) -> BufferLoad:
+        raise NotImplementedError
+
+    def find_lds_address(self, code: Code) -> None:
+        raise NotImplementedError
+
+    def shortest_line(self, code: Code) -> Place:
+        """Compute the least leading dimension, in bytes, at which it can load a strided operand."""
+        raise NotImplementedError
+
+    def immediate(self, load: Load) -> int:
+        """Give the part of a load's address that is in its offset field."""
+        return 0
+
+    def with_waits(self, items: list[Item]) -> list[Item]:
+        return items
+
+
+class ToLds(Copier):
+    def access(self, load: Load, buffer: int) -> BufferLoad:
+        return BufferLoad(
+            self.source.fill.chunk, None, *self.memory_address(load), load.immediate, place=load
+        )
+
+    def find_lds_address(self, code: Code) -> None:
+        source = self.source
+        address = source.fill.wave_address(memory.wave_id(source.operand.waves)) + source.lds_offset
+        code.assign(source.scalars.lds_base, address, f"where this wave's {source.name} goes in LDS")
+
+    def shortest_line(self, code: Code) -> Place:
+        return self.source.fill.image.width
+
+    def immediate(self, load: Load) -> int:
+        return load.immediate
+
+
+class ThroughRegisters(Copier):
+    def access(self, load: Load, buffer: int) -> BufferLoad:
+        chunk = self.source.fill.chunk
+        staged = v(self.staging + load.number * chunk // 4, chunk // 4)
+        window, offset = self.source.write_address(load, buffer)
+        write = LdsAccess(chunk, staged, v(self.write_bases + window), offset)
+        return BufferLoad(chunk, staged, *self.memory_address(load), write=write, place=load)
+
+    def find_lds_address(self, code: Code) -> None:
+        note = f"where this lane writes {self.source.name} in LDS"
+        for window in range(windows(self.source.fill, self.buffers)):
+            code.assign(v(self.write_bases + window), self.source.write_base(window), note)
+
+    def shortest_line(self, code: Code) -> Place:
+        """Keep a misaligned chunk within its line, since the descriptor may end there."""
+        chunk = self.source.fill.chunk
+        whole_chunks = code.value((self.source.extent(0)[1] + chunk - 1) // chunk * chunk)
+        test_misaligned(code, [self.source], 4)
+        return code.compute("s_cselect_b32", whole_chunks, chunk)
+
+    def with_waits(self, items: list[Item]) -> list[Item]:
+        """Let one wait serve a few writes to LDS in a wave of 32, which makes twice the loads."""
+        if self.source.fill.wave_size == 64:
+            return items
+        writes = [x for x in items if isinstance(x, Instruction) and x.traits & Trait.LDS_WRITE]
+        groups = (writes[first : first + WRITES_PER_WAIT] for first in range(0, len(writes), WRITES_PER_WAIT))
+        waits: dict[Item, Item] = {
+            group[0]: await_(reduce(or_, (x.reads for x in group))) for group in groups
+        }
+        return [each for item in items for each in ((waits[item], item) if item in waits else (item,))]
+
+
+COPIERS: dict[CopyAtom, type[Copier]] = {TO_LDS: ToLds, THROUGH_REGISTERS: ThroughRegisters}
+
+
+def test_misaligned(code: Code, sources: Sequence[LdsSource], alignment: int) -> None:
+    """Set SCC unless all lines start on a multiple of `alignment`."""
+    words: list[Place] = [word for x in sources for word in (x.tensor.pointer[0], x.tensor.ld)]
+    code.compute("s_and_b32", reduce(partial(code.compute, "s_or_b32"), words), alignment - 1)
+
+
+@memo.per_piece
+def _addresses(copier: Copier) -> tuple[Instructions, ...]:
+    source, ld = copier.source, symbol(copier.source.tensor.ld)
+    line_bytes = None
+    if not source.operand.k_contiguous:
+        # A chunk may hang over the last row: the loop stops a line early then, and those rows are not stored.
+        line_bytes = source.extent(0)[1] + source.fill.chunk - 1
+    look_ups, pieces = Code(), []
+    for chain in source.chains(source.fill.loads(), across_panels=line_bytes is None):
+        code, first = Code(), v(copier.offsets + chain[0].number)
+        source.look_up(look_ups, chain[0], first)
+        source.lane_offset(code, chain[0], line_bytes, first, first)
+        if immediate := copier.immediate(chain[0]):
+            code.assign(first, symbol(first) - immediate)
+        for last, load in pairwise(chain):
+            step = ld * (load.line - last.line) + (load.panel - last.panel) * source.fill.image.width
+            step += copier.immediate(last) - copier.immediate(load)
+            code.emit("v_add_u32", v(copier.offsets + load.number), step, v(copier.offsets + last.number))
+        pieces.append(code.finish())
+    if indices := look_ups.finish():  # in one piece, or each would wait for the load before it
+        pieces = [sum(pieces, indices)]
+    code = Code()
+    copier.find_lds_address(code)
+    return (*pieces, code.finish())
