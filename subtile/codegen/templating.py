@@ -162,8 +162,8 @@ def heading(title: str) -> Comment:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, jinja2.TemplateNotFound):
-        now = f", which is now {RENAMED[error.name]}. {HOW_TO_UPGRADE}" if error.name in RENAMED else ""
-        return f"there is no template {error.name}{now}"
+        now = RENAMED.get(str(error.name))
+        return f"there is no template {error.name}" + (f": it is now {now}. {HOW_TO_UPGRADE}" if now else "")
     if isinstance(error, RecursionError):
         return "these templates include or extend one another without end"
     if isinstance(error, TypeError):

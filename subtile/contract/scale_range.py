@@ -20,7 +20,8 @@ _GREATEST = 2.0**100  # converting to bf16 goes through f32 values that are 2**1
 
 def scale_range(element: str, wide: str, target: str) -> tuple[float, float]:
     """Give the least and greatest magnitude of a scale that is right with every code."""
-    limits, (least, greatest) = ml_dtypes.finfo(ELEMENTS[wide].numpy), _CODES[element]
+    limits = ml_dtypes.finfo(ELEMENTS[wide].numpy)  # type: ignore[no-untyped-call]
+    least, greatest = _CODES[element]
     has_subnormals = wide == "f16" and wide not in TARGETS[target].arch.flushed_inputs
     smallest = limits.smallest_subnormal if has_subnormals else limits.smallest_normal
     return float(smallest) / least, min(float(limits.max) / greatest, _GREATEST)
