@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from subtile.build.graph import Graph
+from subtile.build.goals import Build
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.contract.keys import spell
@@ -32,7 +32,7 @@ def write_files(folder, files):
 def run_graph(project, goal="build", **options):
     """Run a goal in this process, and return the finished graph."""
     with Session(Options(project=Path(project), **{"jobs": 1, **options})) as session:
-        graph = Graph(session)
+        graph = Build(session)
         graph.run(goal)
     return graph
 

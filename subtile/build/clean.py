@@ -1,4 +1,4 @@
-"""Removing what builds made, and nothing else."""
+"""Remove what builds made, and nothing else."""
 
 import shutil
 from contextlib import suppress
@@ -7,13 +7,15 @@ from subtile.build.options import Options
 from subtile.build.session import Session
 
 
-def clean(options: Options) -> None:
-    """A shared cache is other people's too, so it stays."""
+def clean(options: Options, only: tuple[str, ...] = ()) -> None:
+    """Remove everything but a shared cache, or `only` the outputs whose names start so."""
     out = options.out_folder
     if not out.is_dir():
         return
     with Session(options) as session:
-        session.outputs.remove(list(session.ledger.files))
+        session.outputs.remove([name for name in session.ledger.files if name.startswith(only or "")])
+        if only:
+            return
         session.cache.local.trim(0)
         session.ledger.save()  # so that closing has nothing to add
         shutil.rmtree(options.state_folder)

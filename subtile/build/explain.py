@@ -39,7 +39,8 @@ def _why_stale(stages: Stages, kernel: Kernel) -> str | None:
     if generated.key == kernel.key:
         return None
     before, now = (stages.ledger.contexts.get(key, {}) for key in (generated.context, kernel.context))
-    parts = [part for part in now | before if before.get(part) != now.get(part)]
+    # An edited fragment's other inputs are unknown until it has run, and so seem to be gone.
+    parts = [part for part in now if before.get(part) != now[part]] or sorted(before.keys() - now.keys())
     return f"{', '.join(parts or ['its parameters'])} changed"
 
 

@@ -29,13 +29,12 @@ class Generated(NamedTuple):
 
 
 class Generation:
-    """The ledger has a line for each shard. What it knows of each kernel is in a file for that shard."""
+    """Generates shards. The ledger has a line for each, and a shelf has the records of its kernels."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._manifest, self._cache = session, session.manifest, session.cache
         self._finished, self._shelf = session.ledger.shards, session.shelf("shards")
         self._records: dict[Shard, dict[str, Generated]] = {}
-        self.built: set[Kernel] = set()
         self.stale = [shard for shard in self._manifest.shards if not self.is_current(shard)]
         wanted = {shard.key for shard in self._manifest.shards}
         self._replaced = {
@@ -58,7 +57,7 @@ class Generation:
         return self.records(kernel.shard)[kernel.name]
 
     def records(self, shard: Shard) -> dict[str, Generated]:
-        """Of a generated shard, by name."""
+        """Give the records of a generated shard's kernels, by name."""
         if shard not in self._records:
             if stored := self._shelf.get(shard.key):
                 self._records[shard] = {name: Generated(*row) for name, row in stored.items()}
@@ -101,14 +100,14 @@ class Generation:
             yield from jobs.unpack(payload.packed)
 
     def warnings(self) -> list[str]:
-        """One for each cause, whenever its kernels were generated."""
+        """Give one warning for each cause, whenever its kernels were generated."""
         causes: dict[str, tuple[str, int]] = {}
         for shard in filter(self.is_generated, self._manifest.shards):
             for cause, (name, count) in self._finished[shard.key].warnings.items():
                 first, before = causes.get(cause, (f"{shard.target}/{name}", 0))
                 causes[cause] = first, before + count
         return [
-            f"warning: {cause} (in {first}{f' and {count - 1:,} more' * (count > 1)})"
+            f"{cause} (in {first}{f' and {count - 1:,} more' * (count > 1)})"
             for cause, (first, count) in causes.items()
         ]
 
@@ -119,7 +118,7 @@ class Generation:
 
     @cached_property
     def _meter(self) -> Meter:
-        return self._session.meter("generate", sum(shard.contents.size for shard in self.stale))
+        return self._session.meter("generate", sum(len(shard.names) for shard in self.stale))
 
     def _was_shared(self, finished: Finished) -> bool:
         return self._cache.sharing_with in (None, finished.shared_with)
@@ -137,19 +136,19 @@ class Generation:
         return jobs.Made(*msgpack.unpackb(entry)) if entry else None
 
     def _payload(self, kernel: Kernel) -> jobs.Made:
-        """From the cache, or made again if it has since lost or damaged it."""
+        """Fetch a kernel from the cache, or generate it again if the entry is lost or damaged."""
         return self._cached(kernel) or self._run_generator([kernel], brief=False)[0]
 
     def _run_generator(self, kernels: list[Kernel], *, brief: bool) -> list[jobs.Made]:
         session, llvm = self._session, self._session.toolchain.prefix
         need = jobs.Requirement("generator", code_digest("generator"), llvm, session.toolchain.identity)
-        geometries = self._manifest.geometries(kernels)
+        geometries = [kernel.geometry for kernel in kernels]
         payloads, failure = session.workers.run(
             need, jobs.generate_planned, self._manifest.snapshot, llvm, geometries, brief=brief
         )
         for kernel, payload in zip(kernels, payloads, strict=False):
             self._cache.put(kernel.key, msgpack.packb(payload))
-            self.built.add(kernel)
+            session.built.add((kernel.target, kernel.name))
         if failure:
             kernel = kernels[len(payloads)]
             raise SubtileError(f"cannot generate {kernel.label}, of library {kernel.libraries[0]}: {failure}")

@@ -1,285 +1,231 @@
-"""The steps as doit tasks. As in Ninja, planning comes first, and the graph is fixed before anything runs.
+"""The tasks that a project's `dodo.py` offers, beside the user's own.
 
-doit orders the tasks and runs them on threads. Whether one is up to date is ours to say, because doit
-trusts timestamps, takes any existing target as good, and records a task's inputs after it has run.
+Each of our tasks reads the project when it runs, and runs the steps that it needs as a doit graph of their
+own. It holds no lock and shares no state with the next, so the user's tasks may come between, write specs or
+call `subtile`, and any `DOIT_CONFIG` works.
 """
 
-import atexit
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from doit import get_var
-from doit.cmd_base import ModuleTaskLoader
-from doit.exceptions import TaskFailed
+from doit.cmd_base import NamespaceTaskLoader
+from doit.exceptions import InvalidCommand, TaskFailed
 from doit.task import Task
 
 from subtile.base.errors import SubtileError
 from subtile.build.clean import clean
-from subtile.build.manifest import Shard
+from subtile.build.goals import LIBRARY_STAGES, Build
 from subtile.build.options import MAX_JOBS, Options
-from subtile.build.packaging import package
-from subtile.build.plain_doit import PlainDoit
-from subtile.build.progress import Progress
-from subtile.build.reporting import Report
-from subtile.build.request import GOALS, Request
+from subtile.build.packaging import package_inputs
 from subtile.build.session import Session
-from subtile.build.stages import Stages
-from subtile.build.steps import BuildStep, build_steps, shard_name, shard_step
-from subtile.build.verification import Verification
-from subtile.build.views import KINDS, View
+from subtile.build.sources import code_digest
+from subtile.build.steps import Step
+from subtile.build.storage import digest
 from subtile.build.workers import collect_garbage_rarely
 
-STAGES = {
-    "plan": "Read the specs, and work out each solution's geometry.",
-    "geometry": "Write each solution's geometry, in out/geometry.",
-    "asm": "Write each solution's assembly, in out/asm.",
-    "generate": "Turn each shard's geometries into machine code.",
-    "link": "Link each shard into a code object.",
-    "bundle": "Write each fat library.",
-    "index": "Write each target's index.",
-    "build": "Generate, link and index the kernels, into out/lib and out/fat.",
-    "check": "Run each shard's kernels against a NumPy reference.",
-    "verify": "Check every kernel, and sum up.",
-    "package": "Write tarballs, packages and the hipBLASLt export, into out/dist.",
-    "study": "Model the speed of each shard's kernels.",
-    "report": "Draw the kernels and their modelled speed, in out/report.html.",
+# name: (the task before it, how the names of its files in `out/` start, its description)
+TASKS = {
+    "plan": (None, (), "Read the specs, and work out each solution's geometry."),
+    "geometry": ("plan", ("geometry/",), "Write each solution's geometry, in out/geometry."),
+    "asm": ("plan", ("asm/",), "Write each solution's assembly, in out/asm."),
+    "generate": ("plan", (), "Turn each shard's geometries into machine code."),
+    "link": ("plan", (), "Link each shard into a code object."),
+    "bundle": ("plan", (), "Write each fat library."),
+    "index": ("plan", (), "Write each target's index."),
+    "build": ("plan", ("lib/", "fat/"), "Generate, link and index the kernels, into out/lib and out/fat."),
+    "check": ("build", (), "Run each shard's kernels against a NumPy reference."),
+    "verify": ("build", (), "Check every kernel, and sum up."),
+    "package": ("verify", ("dist/",), "Write tarballs, packages and the hipBLASLt export, into out/dist."),
+    "study": ("build", (), "Model the speed of each shard's kernels."),
+    "report": ("build", ("report.html",), "Draw the kernels and their modelled speed, in out/report.html."),
 }
-_BUILDING = ("generate", "link", "bundle", "index")
+_STAGES = ("geometry", "asm", *LIBRARY_STAGES, "check", "study")  # the tasks that have steps
+VARIABLES = ("target", "cache", "llvm", "scheduler", "device", "junit", "size", "seed")
 
 
-class Graph:
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.errors: list[SubtileError] = []
-        self.notes: list[str] = []  # for the user, once the run is over
-        self.views: dict[str, View] = {}
-        self._has_built = False
+def doit_tasks(dodo: str) -> dict[str, Any]:
+    """Give the globals for a project's `dodo.py`. Options come as variables: `doit build target=gfx950`."""
+    given = {name: get_var(name, None) or "" for name in VARIABLES}
+    options = Options(
+        project=Path(dodo).absolute().parent,
+        targets=tuple(filter(None, given["target"].lower().split(","))),
+        cache=given["cache"] or None,
+        llvm=given["llvm"] or None,
+        scheduler=given["scheduler"] or None,
+        device=given["device"].lower() or "emulator",
+        junit=Path(given["junit"]) if given["junit"] else None,
+        verify_sizes=tuple(filter(None, given["size"].split(","))),
+        verify_seed=given["seed"] or "0",
+    )
+    collect_garbage_rarely()
+    NamespaceTaskLoader.load_tasks = _load_and_connect
+    config = sys._getframe(1).f_globals.get("DOIT_CONFIG", {})
+    return {"subtile_tasks": ProjectTasks(options, Path(dodo)), "DOIT_CONFIG": config}
 
-    def run(self, goal: str) -> None:
-        """Raises the first task's error."""
-        self.session.options.check()
-        loader = ModuleTaskLoader(self.namespace(self.session.slots, quiet=True, request=Request([goal])))
-        with redirect_stdout(sys.stderr):  # a user's fragment may print, and stdout may be JSON
-            status = PlainDoit(loader, config_filenames=()).run(["run", goal])
-        sys.stderr.writelines(f"{warning}\n" for warning in self.warnings())
-        if self.errors:
-            raise self.errors[0]
-        if status:
-            raise SubtileError("the build stopped on the unexpected error above")
 
-    def totals(self) -> dict[str, int]:
-        manifest = self.session.manifest
-        return {"kernels": manifest.size, "built": len(self.stages.built), "dropped": manifest.dropped}
+def _load_and_connect(
+    loader: Any, cmd: Any, pos_args: Any, load: Any = NamespaceTaskLoader.load_tasks
+) -> Any:
+    """Wrap doit's loader, since doit shows a task's creator neither the other tasks nor its own flags."""
+    tasks = load(loader, cmd, pos_args)
+    for ours in loader.namespace.values():
+        if isinstance(ours, ProjectTasks):
+            ours.connect(tasks, cmd, sys._getframe(1).f_locals.get("params", {}))
+    return tasks
 
-    def warnings(self) -> list[str]:
-        if self._has_built:
-            return self.stages.generation.warnings()
-        return [f"warning: {cause}" for view in self.views.values() for cause in sorted(view.warnings)]
 
-    def namespace(self, slots: int, *, quiet: bool, request: Request | None = None) -> dict[str, Any]:
-        """What doit looks for in a `dodo.py`. Without a request, it has every step."""
-        tasks = self._tasks(request or Request(["--all"]))
+class ProjectTasks:
+    def __init__(self, options: Options, dodo: Path) -> None:
+        self._options, self._dodo, self._always = options, dodo.absolute(), False
+        self._listed: dict[str, Step] = {}  # for a command that runs nothing, so that all share one reading
 
-        def task_all() -> Iterator[Task]:
-            yield from tasks
+    def create_doit_tasks(self) -> Iterator[Task]:
+        for name, (before, outputs, doc) in TASKS.items():
+            cleaning = [(clean, [self._options, () if name == "build" else outputs])] if outputs else []
+            yield self._task(name, task_dep=[before] if before else [], doc=doc, clean=cleaning)
 
-        config = {
-            "default_tasks": ["build"],
-            "num_process": slots if slots > 1 else 0,
-            "par_type": "thread",
-            "reporter": Progress(quiet=quiet),
-            "backend": "sqlite3",
-            "dep_file": ":memory:",
-            "verbosity": 0,
-        }
-        return {"task_all": task_all, "DOIT_CONFIG": config}
+    def connect(self, tasks: list[Task], command: Any, flags: Mapping[str, Any]) -> None:
+        """Take doit's flags, and add the edges between our tasks and the user's."""
+        self._refuse_unknown_variables()
+        self._always = bool(flags.get("always"))
+        if jobs := flags.get("num_process"):
+            self._options = replace(self._options, jobs=min(jobs, MAX_JOBS))
+        by_name = {task.name: task for task in tasks}
+        theirs = [task for task in tasks if task.name not in TASKS]
+        if command.sel_tasks is None:
+            command.sel_tasks = ["build", *(task.name for task in theirs if not task.subtask_of)]
+        made_by_them = {os.path.realpath(path) for task in theirs for path in task.targets}
+        is_input = self._input_test() if made_by_them else None
+        for task in theirs:
+            if is_input and any(map(is_input, task.targets)):
+                by_name["plan"].task_dep.append(task.name)
+            read = (path for path in task.file_dep if os.path.realpath(path) not in made_by_them)
+            task.task_dep += sorted(set(filter(None, map(self._maker_of, read))) - set(task.task_dep))
+        named = [
+            *command.sel_tasks,
+            *(name for x in theirs for name in x.task_dep + x.wild_dep + x.setup_tasks),
+        ]
+        is_late = any(task.loader or task.calc_dep for task in theirs)  # it finds our files by their targets
+        if flags.get("subtasks") or is_late or any(name not in by_name for name in named):
+            tasks += self._step_tasks(by_name, runs=command.execute_tasks)
 
-    @cached_property
-    def stages(self) -> Stages:
-        return Stages(self.session)
+    def _task(self, name: str, **settings: Any) -> Task:
+        checks = [_UpToDate(self._is_current)]
+        return Task(name, [self._run], uptodate=checks, verbosity=2, io={"capture": False}, **settings)
 
-    @cached_property
-    def verification(self) -> Verification:
-        return Verification(self._generated_stages())
+    def _run(self, task: Task) -> dict[str, Any] | TaskFailed:
+        def show(step: str) -> None:
+            if task.verbosity == 2 and step != task.name and not sys.stderr.isatty():  # a terminal has a bar
+                print(f".  {step}\n", end="", flush=True)
 
-    @cached_property
-    def report(self) -> Report:
-        return Report(self.stages, self.verification)
-
-    def _generated_stages(self) -> Stages:
-        if not all(map(self.stages.generation.is_generated, self.session.manifest.shards)):
-            raise SubtileError("the kernels are not built yet")
-        return self.stages
-
-    def _view(self, folder: str) -> View:
-        if folder not in self.views:
-            self.views[folder] = View(self.session, folder)
-        return self.views[folder]
-
-    def _tasks(self, request: Request) -> list[Task]:
-        plan, steps = BuildStep("plan", "", lambda: None, lambda: self.session.plans.were_current, ()), []
         try:
-            steps = list(self._steps(request.plain_goals)) if request.needs_steps else []
+            with Session(self._options) as session:
+                build = Build(session, always=self._always, on_start=show)
+                build.reach(task.name)
+                if TASKS[task.subtask_of or task.name][0] == "plan":  # the others come after `build`
+                    sys.stderr.writelines(f"warning: {warning}\n" for warning in build.warnings())
+                sys.stderr.writelines(f"{note}\n" for note in build.notes)
+                return build.totals() | {"state": _state(session, task.name)}
         except (SubtileError, OSError) as error:
-            plan = plan._replace(action=partial(_raise, error), is_current=lambda: False)
-            if not request.runs:
-                print(f"warning: the steps are unknown: {error}", file=sys.stderr)
-        by_stage = {stage: [step.full_name for step in steps if step.stage == stage] for stage in STAGES}
-        present = {*STAGES, *(step.full_name for step in steps)}
+            return TaskFailed(str(error))
+
+    def _is_current(self, task: Task, values: Mapping[str, Any]) -> bool:
+        """A goal is current if nothing has changed since doit last ran it, and a step if it says so."""
+        if task.name in self._listed:
+            return self._listed[task.name].is_current()
+        with Session(self._options, read_only=True) as session:
+            if session.planner.edited or task.name == "plan":
+                return not session.planner.edited
+            build, stage = Build(session), task.subtask_of or task.name
+            if task.subtask_of or (stage in _STAGES and not TASKS[stage][1]):
+                steps = [step for step in build.steps(stage) if task.name in (step.name, stage)]
+                return bool(steps) and all(step.is_current() for step in steps)
+            if task.name in ("verify", "package") and (self._options.junit or self._options.device == "hip"):
+                return False
+            if task.name == "build" and (build.stages.generation.stale or build.warnings()):
+                return False
+            return bool(values.get("state") == _state(session, task.name))
+
+    def _step_tasks(self, by_name: dict[str, Task], *, runs: bool) -> list[Task]:
+        """When a step's task runs, it takes the steps before it along, so its edges are only for show."""
+        try:
+            build = Build(Session(self._options, read_only=True))
+            steps = [step for stage in _STAGES for step in build.steps(stage)]
+        except (SubtileError, OSError) as error:
+            print(f"warning: the steps are unknown: {error}", file=sys.stderr)
+            return []
         tasks = []
-        for step in [plan, *steps, *self._stage_steps(by_stage)]:
-            targets = [os.path.relpath(self.session.options.out_folder / step.output)] if step.output else []
-            is_alone = step.full_name not in GOALS and request.names(step.full_name, targets)
-            task = Task(
-                step.full_name,
-                [self._action(step, publishes=is_alone)],
-                task_dep=[name for name in step.after if name in present],
-                uptodate=[_Check(step, is_group=is_alone and not step.name)],
-                targets=targets,
-                subtask_of=step.stage if step.name else None,
-                has_subtask=not step.name and bool(by_stage[step.stage]),
-                doc=None if step.name else STAGES[step.stage],
-                clean=[self._clean] if step.full_name in ("build", *KINDS) else (),
-                io={"capture": False},
-            )
-            tasks.append(task)
+        for step in steps:
+            edges = [TASKS[step.stage][0], *(() if runs else step.after)]
+            targets = [os.path.relpath(self._options.out_folder / step.output)] if step.output else []
+            tasks.append(self._task(step.name, task_dep=edges, targets=targets, subtask_of=step.stage))
+            if not runs:
+                self._listed[step.name] = step
+                by_name[step.stage].task_dep.append(step.name)
+                by_name[step.stage].has_subtask = True
         return tasks
 
-    def _steps(self, goals: set[str] | None) -> Iterator[BuildStep]:
-        """All of them, or only those that these goals may run: doit spends time even on a current one."""
-        shards, _ = self.session.manifest.shards, self.session.slots  # reaches any cluster
-        wanted = set(GOALS) if goals is None else goals
-        if wanted - {"plan", *KINDS}:
-            yield from build_steps(self.stages, only_stale=goals is not None)
-        for folder in wanted & KINDS.keys():
-            view = cache(partial(self._view, folder))
-            if goals:
-                view()  # so that a misspelt name is reported once
-            yield from _lazy_steps(folder, shards, view, "write", lambda _: ["plan"])
+    def _maker_of(self, path: str) -> str | None:
+        name = os.path.relpath(os.path.realpath(path), self._options.out_folder.resolve())
+        return next((task for task, (_, outputs, _) in TASKS.items() if name.startswith(outputs)), None)
 
-        def after_build(shard: Shard) -> list[str]:
-            return [f"link:{shard_name(shard)}", "build"]
+    def _input_test(self) -> Callable[[str], bool]:
+        """Tell a spec, a template, a file that a spec names, and a file that a fragment was found to read."""
+        project, texts, read = self._options.project, b"", set()
+        with suppress(SubtileError, OSError), Session(self._options, read_only=True) as session:
+            read = {part for parts in session.ledger.contexts.values() for part in parts}
+            texts = b"".join(spec.data for spec in session.specs)
 
-        if wanted & {"verify", "package"}:
-            yield from _lazy_steps("check", shards, lambda: self.verification, "check", after_build)
-        if "report" in wanted:
-            yield from _lazy_steps("study", shards, lambda: self.report, "study", after_build)
+        def is_input(path: str) -> bool:
+            name = os.path.relpath(path, project)
+            is_named = name.endswith(".py") and os.fsencode(f"{name}:") in texts
+            return name.split("/")[0] in ("specs", "templates") or name in read or is_named
 
-    def _stage_steps(self, steps: dict[str, list[str]]) -> Iterator[BuildStep]:
-        """The task that stands for all of a stage, or that concludes a goal."""
+        return is_input
 
-        def goal(
-            name: str, action: Callable[[], None], is_current: Callable[[], bool], *after: str
-        ) -> BuildStep:
-            return BuildStep(name, "", action, is_current, after)
-
-        for stage in (*_BUILDING, "check", "study"):
-            yield goal(stage, lambda: None, lambda: True, "plan", *steps[stage])
-        for folder in KINDS:
-            view = partial(self._view, folder)
-            publish, is_published = partial(_call, view, "publish"), partial(_call, view, "is_published")
-            yield goal(folder, publish, is_published, "plan", *steps[folder])
-        yield goal("build", lambda: self.stages.publish(), self._is_built, "plan", *_BUILDING)
-        conclude, is_concluded = (
-            lambda: self.verification.conclude(),
-            lambda: self.verification.is_concluded(),
-        )
-        yield goal("verify", conclude, is_concluded, "build", "check")
-        yield goal("package", self._package, lambda: False, "verify")
-        yield goal("report", lambda: self.notes.append(self.report.write()), lambda: False, "build", "study")
-
-    def _is_built(self) -> bool:
-        stages = self.stages
-        self._has_built = True
-        return stages.is_published()
-
-    def _package(self) -> None:
-        self.notes += package(self.stages, self.verification)
-
-    def _clean(self, dryrun: bool) -> None:
-        if not dryrun:
-            self.session.close()  # it may hold the lock
-            clean(self.session.options)
-
-    def _action(self, step: BuildStep, *, publishes: bool) -> Callable[[], TaskFailed | None]:
-        """A step that was asked for by name `publishes` its file, since no goal will."""
-
-        def run() -> TaskFailed | None:
-            try:
-                step.action()
-                self._has_built |= step.stage in _BUILDING and bool(step.name)
-                if publishes and step.stage in KINDS:
-                    self._view(step.stage).publish()
-                elif publishes and step.stage in _BUILDING:
-                    self.stages.publish_steps()
-                elif publishes and step.stage == "check":
-                    self.verification.raise_failures()
-            except (SubtileError, OSError) as error:
-                self.errors.append(error if isinstance(error, SubtileError) else SubtileError(str(error)))
-                return TaskFailed(str(error))
-            return None
-
-        return run
+    def _refuse_unknown_variables(self) -> None:
+        """Refuse a misspelt variable: one that neither we nor the project's loaded Python files name."""
+        given = {word.partition("=")[0] for word in sys.argv[1:] if "=" in word}
+        for name in sorted(each for each in given.difference(VARIABLES) if get_var(each) is not None):
+            users = (each for each in list(sys.modules.values()) if get_var in vars(each).values())
+            files = {self._dodo, *(Path(each.__file__) for each in users if each.__file__)}
+            if not any(f"{q}{name}{q}" in file.read_text(errors="replace") for file in files for q in "'\""):
+                raise InvalidCommand(f"unknown variable {name!r}: subtile's are {', '.join(VARIABLES)}")
 
 
-class _Check:
-    """Whether a step is current. `doit info` prints this object as the reason why it is not."""
+class _UpToDate:
+    """`doit info` prints this object as the reason why a task will run."""
 
-    def __init__(self, step: BuildStep, *, is_group: bool) -> None:
-        self._step, self._is_group = step, is_group
+    def __init__(self, is_current: Callable[[Task, Mapping[str, Any]], bool]) -> None:
+        self._is_current = is_current
 
-    def __call__(self) -> bool:
+    def __call__(self, task: Task, values: Mapping[str, Any]) -> bool:
         try:
-            return not self._is_group and self._step.is_current()
+            return self._is_current(task, values)
         except (SubtileError, OSError):
-            return False  # the action will meet and report it
+            return False  # the action will meet the error, and report it
 
     def __repr__(self) -> str:
         return "its inputs are new, or its output is missing; `subtile explain` says which"
 
 
-def _lazy_steps(
-    stage: str, shards: list[Shard], owner: Callable[[], Any], work: str, after: Callable[[Shard], list[str]]
-) -> Iterator[BuildStep]:
-    """Steps of an object that is costly to make, or that can be made only after the build."""
-    for shard in shards:
-        yield shard_step(
-            stage, shard, partial(_call, owner, work), partial(_call, owner, "is_current"), *after(shard)
-        )
-
-
-def _call(owner: Callable[[], Any], method: str, *arguments: Any) -> Any:
-    return getattr(owner(), method)(*arguments)
-
-
-def _raise(error: Exception) -> None:
-    raise error
-
-
-def doit_tasks(dodo: str) -> dict[str, Any]:
-    """For the project beside this `dodo.py`. Options come as variables: `doit build target=gfx950`."""
-    targets, junit, request = get_var("target", None), get_var("junit", None), Request(sys.argv[1:])
-    options = Options(
-        project=Path(dodo).absolute().parent,
-        targets=tuple(targets.lower().split(",")) if targets else (),
-        cache=get_var("cache", None),
-        llvm=get_var("llvm", None),
-        scheduler=get_var("scheduler", None),
-        device=get_var("device", None) or "emulator",
-        junit=Path(junit) if junit else None,
-        verify_sizes=sizes.split(",") if (sizes := get_var("size", None)) else (),
-        verify_seed=get_var("seed", None) or "0",
+def _state(session: Session, task: str) -> str:
+    """Digest what a task depends on and has written. doit stores it, so `forget` and `result_dep` work."""
+    starts = TASKS[task.partition(":")[0]][1]
+    names = [name for name in session.ledger.files if name.startswith(starts)]
+    return digest(
+        code_digest("everything"),
+        replace(session.options, jobs=1),
+        session.manifest.libraries,
+        [(shard.key, shard.contents.listing) for shard in session.manifest.shards],
+        sorted(
+            (name, session.ledger.files[name].digest) for name in names if session.outputs.is_intact(name)
+        ),
+        package_inputs(session.options) if task == "package" else None,
     )
-    options = replace(options, jobs=min(request.jobs or options.jobs, MAX_JOBS))
-    collect_garbage_rarely()
-    graph = Graph(Session(options, read_only=not request.runs))
-    if request.runs:
-        atexit.register(lambda: sys.stderr.writelines(f"{line}\n" for line in graph.warnings() + graph.notes))
-    atexit.register(graph.session.close)
-    return graph.namespace(options.jobs, quiet=False, request=request)

@@ -2,37 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
+from subtile.build.generation import Generation
+from subtile.build.manifest import Shard
 from subtile.build.sources import code_digest
 from subtile.build.storage import Shelf, digest, digest_bytes
 from subtile.c_runtime.tables import BothTables, encode_for_both, join_for_both
 from subtile.index import Entry
-from subtile.index.writer import table_key
-
-# For types only, or the indexer's key would cover all that these import.
-if TYPE_CHECKING:
-    from subtile.build.generation import Generation
-    from subtile.build.manifest import Shard
 
 LARGEST_TABLE = 16  # shards
 _MEAN_TABLE = 8
 
-CodeObject = Callable[["Shard"], tuple[str, str]]  # a shard's file name and digest
+CodeObject = Callable[[Shard], tuple[str, str]]  # a shard's file name and digest
 
 
-def encode(shards: list["Shard"], generation: "Generation", code_object: CodeObject, shelf: Shelf) -> bytes:
-    """For all the shards of one target."""
+def encode(shards: list[Shard], generation: Generation, code_object: CodeObject, shelf: Shelf) -> bytes:
+    """Encode the index of one target, given all its shards."""
     files = {shard: code_object(shard) for shard in shards}
     by_type: dict[tuple[str, ...], list[Shard]] = defaultdict(list)
     for shard in shards:
-        for problem_type in shard.contents.types:
+        for problem_type in shard.contents.tables:
             by_type[problem_type].append(shard)
 
-    def entries(shard: "Shard", problem_type: tuple[str, ...]) -> Iterator[Entry]:
+    def entries(shard: Shard, problem_type: tuple[str, ...]) -> Iterator[Entry]:
         records = generation.records(shard)
         for each in shard.kernels:
-            if len(shard.contents.types) == 1 or table_key(each.info.solution) == problem_type:
+            if each.summary.table == problem_type:
                 size = records[each.name].code_bytes
                 yield Entry(each.info, *files[shard], size, each.prefer_for, each.libraries)
 
@@ -51,12 +46,12 @@ def encode(shards: list["Shard"], generation: "Generation", code_object: CodeObj
     return join_for_both(shards[0].target, dict(files.values()), list(tables.values()))
 
 
-def _groups(shards: list["Shard"]) -> Iterator[list["Shard"]]:
+def _groups(shards: list[Shard]) -> Iterator[list[Shard]]:
     """A type in many shards gets several tables, cut where the name of a shard's first kernel says so."""
     group: list[Shard] = []
     for shard in shards:
         group.append(shard)
-        first = shard.contents.names.partition("\n")[0]
+        first = shard.names[0]
         is_cut = len(shards) > LARGEST_TABLE and int(digest_bytes(first.encode())[-8:], 16) % _MEAN_TABLE == 0
         if is_cut or len(group) == LARGEST_TABLE:
             yield group

@@ -1,4 +1,4 @@
-"""Reading a project. Each file is read once, so an edit during a build cannot part a key from its result."""
+"""Read a project. Each file is read once, so an edit during a build cannot part a key from its result."""
 
 import os
 import re
@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_code import Reach, UserFiles
+from subtile.base.user_code import UserFiles
 from subtile.base.user_files import read_at_most, read_text_at_most
-from subtile.build.sources import modules_digest
 from subtile.build.storage import digest
 from subtile.codegen.template_files import builtin_templates, overridden, resolve
 
@@ -58,17 +57,19 @@ def read_specs(project: Path) -> list[SpecFile]:
     return list(specs.values())
 
 
-def read_text(path: Path) -> str:
-    return read_text_at_most(path, _TEXT_MEBIBYTES)
-
-
-def reach_parts(reach: Reach) -> dict[str, str]:
-    """A digest of each thing that a project's Python file depends on, by what `explain` calls it."""
-    parts = {path: digest(text) for path, text in reach.sources.items()} | reach.files
-    parts |= {f"the package {name}": value for name, value in reach.packages.items()}
-    parts |= {f"${name}": digest(value) for name, value in reach.variables.items() if value is not None}
-    parts |= {f"the folder {folder or '.'}": "on the path" for folder in reach.folders}
-    return parts | {name: modules_digest((name,)) for name in reach.subtile_modules}
+def check_fragments(project: Path, named: Iterable[tuple[str, dict[str, int]]]) -> list[str]:
+    """List the fragment files that specs name, given each spec's path and the line for each of its files."""
+    problems, names = [], set()
+    for spec, lines in named:
+        for name, line in lines.items():
+            names.add(name)
+            if not (project / name).is_file():
+                problems.append(f"{spec}:{line}: fragments: the project has no file {name}")
+            elif not (project / name).resolve().is_relative_to(project.resolve()):
+                problems.append(f"{spec}:{line}: fragments: {name} is a link that leaves the project")
+    if problems:
+        raise SubtileError("\n".join(problems))
+    return sorted(names)
 
 
 class Templates:
@@ -84,7 +85,7 @@ class Templates:
         self.references = {key: references[key] for key in self.digests.values() if key in references}
 
     def closure(self, names: Iterable[str]) -> list[str]:
-        """These templates and all that they include, import or extend."""
+        """List these templates and all that they include, import or extend."""
         found: set[str] = set()
         waiting = list(names)
         while waiting:
@@ -95,7 +96,7 @@ class Templates:
         return sorted(found)
 
     def strays(self) -> list[str]:
-        """Templates of the project's that replace none of ours and that nothing uses: probably misnamed."""
+        """List the project's templates that replace none of ours and that nothing uses: probably misnamed."""
         added = [name for name in self._added if name.endswith(".j2")]
         used = self.closure(self.texts.keys() - self._added) if added else []
         return [name for name in added if name not in used]
@@ -113,11 +114,11 @@ def _read_folder(folder: Path) -> dict[str, str]:
     paths = list(islice(_files_in(folder, ()), _MOST_TEMPLATES + 1)) if os.path.lexists(folder) else []
     if len(paths) > _MOST_TEMPLATES:
         raise SubtileError(f"{folder} holds more than {_MOST_TEMPLATES:,} files")
-    return {path.relative_to(folder).as_posix(): read_text(path) for path in paths}
+    return {path.relative_to(folder).as_posix(): read_text_at_most(path, _TEXT_MEBIBYTES) for path in paths}
 
 
 def _files_in(path: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Follows links, which `rglob` does not. A broken one is given as a file, so that reading it fails."""
+    """Follow links, which `rglob` does not. A broken one is given as a file, so that reading it fails."""
     if not path.is_dir():
         _refuse_special(path)
         yield path
@@ -136,7 +137,7 @@ def _refuse_special(path: Path) -> None:
 
 
 def _find_references(text: str) -> list[str | None]:
-    """The templates that this one names, with None for a name that it computes."""
+    """List the templates that this one names, with None for a name that it computes."""
     literal = _LITERAL_REFERENCE.findall(text)
     if len(literal) == len(_REFERENCE.findall(text)) and not _HIDES_A_TAG.search(text):
         return literal  # as most are, and parsing takes a hundred times as long

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import msgpack
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import only_known_inputs
 from subtile.build.inputs import Snapshot
 from subtile.build.planning import Geometry, restore
 from subtile.build.sources import code_digest, is_unchanged_on_disk
 from subtile.contract.assembly import Assembly
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.solution import Solution
 from subtile.toolchain import Toolchain, find_toolchain, listing
 from subtile.toolchain.encoder import Encoded, Encoder
 
 if TYPE_CHECKING:
     from subtile.codegen import Generator
+    from subtile.contract.kernel import KernelInfo
+    from subtile.contract.solution import Solution
     from subtile.geometry import Plan
     from subtile.verify import Verdict
 
 Result = TypeVar("Result")
-PAYLOAD_FORMAT = 3  # of `Made`, and so part of a kernel's key
 _ENCODED_TOGETHER = 16
 _one_at_a_time = threading.Lock()  # generator, encoder and emulator all memoize
 
@@ -56,7 +56,7 @@ class Requirement(NamedTuple):
 
 
 def run_job(requirement: Requirement, job: Callable[..., Result], *arguments: Any) -> Result:
-    with _one_at_a_time:
+    with _one_at_a_time, only_known_inputs():
         requirement.check()
         result = job(*arguments)
         if not _loaded_what_was_hashed(requirement.stage):
@@ -70,9 +70,9 @@ def _loaded_what_was_hashed(stage: str) -> bool:
 
 
 def generate(
-    snapshot: Snapshot, llvm: str | None, solutions: list[Solution]
+    snapshot: Snapshot, llvm: str | None, solutions: list["Solution"]
 ) -> tuple[list[bytes], str | None]:
-    """The packed kernels of solutions for one target. Stops at the first failure, and gives its message."""
+    """Generate packed kernels for one target. Stop at the first failure, and give its message."""
     from subtile.geometry import plan
 
     made, failure = _generate(snapshot, llvm, list(map(plan, solutions)))
@@ -82,7 +82,7 @@ def generate(
 def generate_planned(
     snapshot: Snapshot, llvm: str | None, geometries: list[Geometry]
 ) -> tuple[list[Made], str | None]:
-    """The same from stored geometries, with the warnings."""
+    """Generate as `generate` does, from stored geometries, and keep the warnings."""
     return _generate(snapshot, llvm, list(map(restore, geometries)))
 
 
@@ -101,7 +101,7 @@ def _generate(snapshot: Snapshot, llvm: str | None, plans: list["Plan"]) -> tupl
 
 
 def _render(generator: "Generator", plans: list["Plan"]) -> Iterator[list[tuple[Assembly, ...]]]:
-    """In groups. Those before a failure still come, so that their work is kept."""
+    """Render in groups. The solutions before a failure still come, so that their work is kept."""
     for start in range(0, len(plans), _ENCODED_TOGETHER):
         group = []
         try:
@@ -118,12 +118,12 @@ def warnings_of(kernels: tuple[Assembly, ...]) -> list[str]:
 
 
 def unpack(payload: bytes) -> list[Encoded]:
-    """The kernel, then its reducer if it has one."""
+    """Give a solution's kernels, in the order of their launches."""
     return [Encoded(*fields) for fields in msgpack.unpackb(payload)]
 
 
 def describe(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str, list[str]]]:
-    """Each geometry as JSON, with no warnings."""
+    """Write each geometry as JSON, with no warnings."""
     import json
 
     from subtile import geometry
@@ -132,7 +132,7 @@ def describe(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str, 
 
 
 def spell_out(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str, list[str]]]:
-    """Each solution as a complete assembly file with named registers, and its warnings."""
+    """Write each solution as a complete assembly file with named registers, and its warnings."""
     texts = []
     for planned in map(restore, geometries):
         kernels = generator_for(snapshot).render_plan(planned, named=True)
@@ -140,13 +140,13 @@ def spell_out(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str,
     return texts
 
 
-def verify(infos: list[KernelInfo], code_object: bytes, choices: dict[str, Any]) -> list["Verdict"]:
+def verify(infos: list["KernelInfo"], code_object: bytes, choices: dict[str, Any]) -> list["Verdict"]:
     from subtile.verify import verify_kernel
 
     return [verify_kernel(info, code_object, **choices) for info in infos]
 
 
-def study(info: KernelInfo, code_object: bytes) -> bytes:
+def study(info: "KernelInfo", code_object: bytes) -> bytes:
     from subtile.report import study
 
     return study(info, code_object)

@@ -44,7 +44,6 @@ class Ledger:
         fields = None if stored.get("boot") == self._boot else Written._fields.index("signature")
         self.files = {name: Written(*row[:fields]) for name, row in stored.get("files", {}).items()}
         self.shards = {key: Finished(*row) for key, row in stored.get("shards", {}).items()}
-        self.borrowings: dict[str, str] = stored.get("borrowings", {})
         self.contexts: dict[str, dict[str, str]] = stored.get("contexts", {})
         self.template_references: dict[str, list[str | None]] = stored.get("template_references", {})
 
@@ -57,7 +56,6 @@ class Ledger:
                     "boot": self._boot,
                     "files": self.files.copy(),
                     "shards": shards,
-                    "borrowings": self.borrowings.copy(),
                     "contexts": {key: parts for key, parts in self.contexts.items() if key in used},
                     "template_references": self.template_references,
                 }

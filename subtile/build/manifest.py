@@ -1,64 +1,71 @@
-"""What a build is to make: every shard with its key. A shard's kernels are loaded only when asked for."""
+"""What a build is to make: the planned kernels in shards, each with a key.
+
+Every build loads the list of shards. It loads a shard's kernels only when it works on them.
+"""
 
 import pickle
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from fnmatch import translate
 from functools import cache, cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserFiles
-from subtile.base.user_code.survey import survey
-from subtile.build.inputs import Snapshot, SpecFile, Templates, reach_parts
-from subtile.build.jobs import PAYLOAD_FORMAT
-from subtile.build.layout import Contents, PieceOf
-from subtile.build.planning import Geometry, PickledKernels, Planned, Uses
-from subtile.build.plans import Plans
+from subtile.build.inputs import Snapshot, Templates
+from subtile.build.planning import MEAN_SHARD, Geometry, Piece, PieceName, Planner, Summary, Uses
 from subtile.build.sources import code_digest
-from subtile.build.storage import digest, digest_bytes
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.preferences import Preference
+from subtile.build.storage import Shelf, digest, digest_bytes
 
+if TYPE_CHECKING:
+    from subtile.contract.kernel import KernelInfo
+    from subtile.contract.preferences import Preference
+
+LARGEST_SHARD = 128
 _MOST_COMPARED = 20_000  # names, in search of the nearest
+
+
+class Contents(NamedTuple):
+    """A shard, as it is stored between builds."""
+
+    target: str
+    library: str
+    number: int
+    names: tuple[str, ...]  # sorted
+    parameters: str  # a digest of its kernels'
+    listing: str  # a digest of all that the index says of its kernels
+    uses: tuple[Uses, ...]
+    tables: tuple[tuple[str, ...], ...]  # of the index
+    pieces: tuple[int, ...]  # the places in `Planner.piece_names` that hold its kernels
+    borrowers: dict[str, list[str]]  # the later libraries that have some of its kernels too, and which
 
 
 @dataclass(slots=True, eq=False)
 class Kernel:
     target: str
     name: str
-    info: KernelInfo
-    parameters: str
-    fragments: tuple[str, ...]
+    label: str  # its name in messages
+    info: "KernelInfo"
+    summary: Summary
+    geometry: Geometry
     context: str  # a digest of all that it depends on besides its parameters
     key: str
-    prefer_for: tuple[Preference, ...]
     shard: "Shard"
-    planned_in: tuple[PieceOf, int]  # a piece, and its place there
+    prefer_for: tuple["Preference", ...] = ()
     libraries: tuple[str, ...] = ()
-    label: str = field(init=False)  # its name in messages
-
-    def __post_init__(self) -> None:
-        self.label = f"{self.target}/{self.name}"
 
 
 class Shard:
     """The kernels of one code object."""
 
-    __slots__ = ("_kernels", "_manifest", "contents", "contexts", "key", "library", "number", "target")
-
     def __init__(self, manifest: "Manifest", contents: Contents, contexts: tuple[str, ...]) -> None:
         self._manifest, self.contents, self.contexts = manifest, contents, contexts
-        self.target, self.library, self.number = contents[:3]
-        self.key = digest_bytes(f"{PAYLOAD_FORMAT} {contents.code} {' '.join(contexts)}".encode())
+        self.target, self.library, self.number, self.names = contents[:4]
+        self.key = digest_bytes(" ".join([contents.parameters, *contexts]).encode())
         self._kernels: list[Kernel] = []
-
-    @property
-    def names(self) -> list[str]:
-        return self.contents.names.split("\n")
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -69,122 +76,149 @@ class Shard:
 
 class Manifest:
     def __init__(
-        self, project: Path, specs: list[SpecFile], plans: Plans, templates: Templates, toolchain: str
+        self,
+        planner: Planner,
+        targets: tuple[str, ...],
+        shelf: Shelf,
+        templates: Templates,
+        fragments: UserFiles,
+        toolchain: str,
     ) -> None:
-        layout = self._layout = plans.layout
-        self._plans, self._templates, self._toolchain = plans, templates, toolchain
-        self.libraries = [spec.library for spec in specs]
-        self.dropped = layout.dropped
-        self.snapshot = Snapshot(templates.texts, read_fragments(project, specs, layout.fragments))
+        key = digest(planner.identity, planner.piece_names, sorted(targets))
+        stored = None if planner.edited else shelf.get(key)
+        if not stored:
+            pieces = planner.pieces()
+            shelf.put(key, stored := (assign_shards(pieces, targets), _count_dropped(pieces, targets)))
+            shelf.keep_only({key})
+        self.dropped: int = stored[1]
+        self._planner, self._details = planner, cache(planner.details)
+        self.templates, self._toolchain = templates, toolchain
+        self.snapshot = Snapshot(templates.texts, fragments)
         self.contexts: dict[str, dict[str, str]] = {}  # each context's parts, by what `explain` calls them
-        self._context_of = {uses: self._add_context(uses) for uses in layout.uses}
-        contexts = cache(lambda keys: tuple(self._context_of[layout.uses[key]] for key in keys))
-        self.shards = [Shard(self, contents, contexts(contents.uses)) for contents in layout.shards]
-        self.size = sum(contents.size for contents in layout.shards)
+        self._context_of = cache(self._add_context)
+        self.shards = [Shard(self, each, tuple(map(self._context_of, each.uses))) for each in stored[0]]
+        self.libraries = list(planner.specs)
         self.targets = sorted({shard.target for shard in self.shards})
-        self._own: dict[tuple[str, str], list[Shard]] = defaultdict(list)
-        for shard in self.shards:
-            self._own[shard.library, shard.target].append(shard)
+        self.size = sum(len(shard.names) for shard in self.shards)
         self.loading = threading.Lock()
-        self._loaded: dict[int, PickledKernels] = {}  # by source
 
     @cached_property
     def kernels(self) -> dict[tuple[str, str], Kernel]:
-        """All of them, by target and name. That takes long in a large project."""
+        """Load every kernel, by target and name. That takes long in a large project."""
         return {(kernel.target, kernel.name): kernel for shard in self.shards for kernel in shard.kernels}
 
-    def own_shards(self, library: str, target: str) -> list[Shard]:
-        return self._own.get((library, target), [])
-
-    def borrowed(self, library: str, target: str) -> dict[Shard, str]:
-        """The library's kernels that are in shards of earlier ones: their names, one to a line."""
-        return {
-            self.shards[k]: names for k, names in self._layout.borrowed.get((library, target), {}).items()
-        }
-
     def select(self, patterns: tuple[str, ...]) -> list[Kernel]:
-        """The kernels whose names match any shell pattern, or all if there is none."""
+        """Find the kernels whose names match any shell pattern, or all if there is none."""
         if not patterns:
             return list(self.kernels.values())
-        found: dict[Shard, set[str]] = defaultdict(set)
+        names = {name for shard in self.shards for name in shard.names}
+        found: set[str] = set()
         for pattern in patterns:
-            matches, start = (
-                re.compile(translate(pattern.lower())).match,
-                re.split(r"[*?[]", pattern.lower())[0],
-            )
-            likely = (shard for shard in self.shards if start in shard.contents.names.lower())
-            matching = [(shard, name) for shard in likely for name in shard.names if matches(name.lower())]
-            if not matching:
-                raise SubtileError(f"no solution is called {pattern}; {self._hint(pattern)}")
-            for shard, name in matching:
-                found[shard].add(name)
-        shards = filter(found.__contains__, self.shards)
-        return [kernel for shard in shards for kernel in shard.kernels if kernel.name in found[shard]]
-
-    def geometries(self, kernels: Iterable[Kernel]) -> list[Geometry]:
-        """As the plan stage computed them."""
-        of_piece = cache(self._plans.geometries)
-        return [of_piece(source)[place] for source, place in (kernel.planned_in for kernel in kernels)]
+            if not (matching := set(filter(re.compile(translate(pattern), re.IGNORECASE).match, names))):
+                raise SubtileError(f"no solution is called {pattern}; {_hint(pattern, names)}")
+            found |= matching
+        shards = (shard for shard in self.shards if not found.isdisjoint(shard.names))
+        return [kernel for shard in shards for kernel in shard.kernels if kernel.name in found]
 
     def load_kernels(self, shard: Shard) -> list[Kernel]:
         wanted = {(shard.target, name) for name in shard.names}
         kernels: dict[str, Kernel] = {}
-        for number in shard.contents.sources:
-            source, held = self._layout.sources[number], self._planned_in(number)
-            for place, pickled in map(held.__getitem__, held.keys() & wanted):
-                planned: Planned = pickle.loads(pickled)
-                if kernel := kernels.get(planned.name):
-                    kernel.prefer_for = tuple(sorted({*kernel.prefer_for, *planned.prefer_for}))
-                else:
-                    kernel = kernels[planned.name] = self._kernel(planned, shard, (source, place))
-                if source.library not in kernel.libraries:
-                    kernel.libraries += (source.library,)
+        for piece in map(self._planner.piece_names.__getitem__, shard.contents.pieces):
+            details = self._details(piece)
+            for target, name in details.keys() & wanted:
+                pickled, geometry = details[target, name]
+                summary, prefer_for, info = pickle.loads(pickled)
+                context = self._context_of(summary.uses)
+                key = digest_bytes(f"{context} {summary.parameters}".encode())
+                new = Kernel(target, name, f"{target}/{name}", info, summary, geometry, context, key, shard)
+                kernel = kernels.setdefault(name, new)
+                kernel.prefer_for = tuple(sorted({*kernel.prefer_for, *prefer_for}))
+                kernel.libraries = tuple(dict.fromkeys([*kernel.libraries, piece.library]))
         return [kernels[name] for name in shard.names]
 
-    def _planned_in(self, number: int) -> PickledKernels:
-        if number not in self._loaded:
-            self._loaded[number] = self._plans.kernels(self._layout.sources[number])
-        return self._loaded[number]
-
-    def _kernel(self, planned: Planned, shard: Shard, place: tuple[PieceOf, int]) -> Kernel:
-        name, parameters, uses, sizes, info = planned
-        context = self._context_of[uses]
-        key = digest_bytes(f"{PAYLOAD_FORMAT} {context} {parameters}".encode())
-        return Kernel(shard.target, name, info, parameters, uses.fragments, context, key, sizes, shard, place)
+    def fragment_inputs(self, uses: Uses) -> dict[str, str]:
+        """Give a digest of each thing that a kernel's fragments read, by what `explain` calls it."""
+        inputs = self.snapshot.fragments.inputs
+        return {str(each): value for path in uses.fragments for each, value in inputs[path].items()}
 
     def _add_context(self, uses: Uses) -> str:
         parts = {"the generator": code_digest("generator"), "the toolchain": self._toolchain}
-        for name in self._templates.closure(uses.templates):
-            parts[f"templates/{name}"] = self._templates.digests.get(name, "absent")
-        for path in uses.fragments:
-            parts |= reach_parts(self.snapshot.fragments.reaches[path])
-        context = digest(parts)
-        self.contexts[context] = parts
-        return context
-
-    def _hint(self, pattern: str) -> str:
-        from difflib import get_close_matches
-
-        names = sorted({name for shard in self.shards for name in shard.names})
-        nearest = get_close_matches(pattern, names[:_MOST_COMPARED], n=1)
-        return f"the nearest is {nearest[0]}" if nearest else "`subtile list` names them"
+        for name in self.templates.closure(uses.templates):
+            parts[f"templates/{name}"] = self.templates.digests.get(name, "absent")
+        parts |= self.fragment_inputs(uses)
+        self.contexts[digest(parts)] = parts
+        return digest(parts)
 
 
-def read_fragments(project: Path, specs: list[SpecFile], named: dict[str, tuple[str, ...]]) -> UserFiles:
-    problems = []
-    for spec in specs:
-        for name in named.get(spec.library, ()):
-            path = project / name
-            if not path.is_file():
-                problems.append(f"{_place(spec, name)}: fragments: the project has no file {name}")
-            elif not path.resolve().is_relative_to(project.resolve()):
-                problems.append(f"{_place(spec, name)}: fragments: {name} is a link that leaves the project")
-    if problems:
-        raise SubtileError("\n".join(problems))
-    return survey(project, {name for names in named.values() for name in names})
+def assign_shards(pieces: dict[PieceName, Piece], targets: tuple[str, ...]) -> list[Contents]:
+    """`pieces` come in the order of their libraries. A kernel goes to the first library that lists it."""
+    present = {target for piece in pieces.values() for target in piece.kernels}
+    if missing := [target for target in targets if target not in present]:
+        raise SubtileError(f"no spec has a solution for {missing[0]}")
+    shards = []
+    for target in sorted(targets or present):
+        mentions: dict[str, list[_Mention]] = defaultdict(list)  # by name
+        for place, (source, piece) in enumerate(pieces.items()):
+            for summary in piece.kernels.get(target, ()):
+                mentions[summary.name].append((source.library, place, summary))
+        by_library = defaultdict(list)
+        for each in mentions.values():
+            by_library[each[0][0]].append(each[0][2])
+        for library, kernels in by_library.items():
+            for number, run in enumerate(_cut_into_shards(sorted(kernels))):
+                shards.append(_contents(target, library, number, run, mentions))
+    return shards
 
 
-def _place(spec: SpecFile, fragment: str) -> str:
-    from subtile.spec.loader import SpecReader
+_Mention = tuple[str, int, Summary]  # a library, and the place of its piece that has the kernel
 
-    return f"{spec.path}:{SpecReader(spec.data, spec.path).fragment_lines[fragment]}"
+
+def _cut_into_shards(kernels: list[Summary]) -> Iterator[list[Summary]]:
+    """Cut where a kernel's own name says so. Adding or removing one then moves no cut but those near it."""
+    cuts = [end for end, each in enumerate(kernels, 1) if each.may_end_shard and len(kernels) > MEAN_SHARD]
+    for start, end in zip([0, *cuts], [*cuts, len(kernels)], strict=True):
+        for first in range(start, end, LARGEST_SHARD):
+            yield kernels[first : min(first + LARGEST_SHARD, end)]
+
+
+def _contents(
+    target: str, library: str, number: int, kernels: list[Summary], mentions: dict[str, list[_Mention]]
+) -> Contents:
+    listings, pieces = list[str](), set[int]()
+    borrowers: dict[str, list[str]] = {}
+    for kernel in kernels:
+        for holder, piece, same in mentions[kernel.name]:
+            if same.parameters != kernel.parameters:
+                raise SubtileError(f"two solutions are called {same.name}, in {library} and {holder}")
+            if holder != library:
+                borrowers.setdefault(holder, []).append(kernel.name)
+            listings += holder, same.listing
+            pieces.add(piece)
+    return Contents(
+        target,
+        library,
+        number,
+        names=tuple(kernel.name for kernel in kernels),
+        parameters=digest_bytes("".join(kernel.parameters for kernel in kernels).encode()),
+        listing=digest_bytes("\n".join(listings).encode()),
+        uses=tuple(sorted({kernel.uses for kernel in kernels})),
+        tables=tuple(sorted({kernel.table for kernel in kernels})),
+        pieces=tuple(sorted(pieces)),
+        borrowers=borrowers,
+    )
+
+
+def _count_dropped(pieces: dict[PieceName, Piece], targets: tuple[str, ...]) -> int:
+    names: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for source, piece in pieces.items():
+        for target, dropped in piece.dropped.items():
+            if not targets or target in targets:
+                names[source.library, target].update(dropped)
+    return sum(map(len, names.values()))
+
+
+def _hint(pattern: str, names: set[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(pattern, sorted(names)[:_MOST_COMPARED], n=1)
+    return f"the nearest is {nearest[0]}" if nearest else "`subtile list` names them"

@@ -68,9 +68,6 @@ class Outputs:
             self._staged[name(written.digest)] = file, written
             self._names[key] = name(written.digest)
 
-    def has_staged(self, folders: tuple[str, ...]) -> bool:
-        return any(name.startswith(folders) for name in self._staged.copy())
-
     def publish(self, obsolete: Iterable[str], folders: tuple[str, ...]) -> None:
         """Code objects first, then the indexes that name them, then removals: each folder always loads."""
         with self._moving:

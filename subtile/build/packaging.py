@@ -1,7 +1,9 @@
 """The package stage: `subtile.release` fills a scratch folder, which we then publish as `out/dist`."""
 
 import re
+import shutil
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_files import writing
@@ -9,8 +11,10 @@ from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.build.stages import Stages
 from subtile.build.verification import Verification
-from subtile.contract.solution import Solution
 from subtile.target import TARGETS
+
+if TYPE_CHECKING:
+    from subtile.contract.solution import Solution
 
 
 def package(stages: Stages, verification: Verification) -> list[str]:
@@ -48,7 +52,16 @@ def package_settings(options: Options) -> dict[str, str | None]:
     return {name: getattr(options, f"package_{name}") for name in names}
 
 
-def _other_shards(options: Options) -> list[list[Solution]]:
+def package_inputs(options: Options) -> list[object]:
+    """List what packages depend on besides the kernels and the options."""
+    from subtile.release.archives import NATIVE_FORMATS
+    from subtile.release.settings import licence_files
+
+    licences = [(name, path.read_bytes()) for name, path in licence_files(options.project).items()]
+    return [licences, [shutil.which(each.tool) for each in NATIVE_FORMATS]]
+
+
+def _other_shards(options: Options) -> list[list["Solution"]]:
     """The solutions in each code object of the targets that this run leaves out. Planning them is enough."""
     if not options.targets:
         return []

@@ -1,81 +1,189 @@
-"""The plan stage's two jobs: a spec's text to pieces of about a hundred solutions, and a piece to geometries.
+"""The plan stage: read each spec into pieces of about a hundred solutions, and compute their geometries.
 
-A piece is named after its own entries, so an edit anywhere else in the file leaves it as it was.
+A piece is stored under a digest of its own entries, so an edit elsewhere in the file leaves it as it was.
+This is the only module of the build that looks into a solution.
 """
 
 import pickle
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from subtile.build import rows
-from subtile.build.storage import digest
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.preferences import Preference
-from subtile.contract.solution import Solution
+from subtile.base.user_code import UserFiles
+from subtile.build.inputs import SpecFile, check_fragments
+from subtile.build.meter import Meter
+from subtile.build.options import Options
+from subtile.build.sources import code_digest
+from subtile.build.storage import Shelf, digest, digest_bytes
 
 if TYPE_CHECKING:
+    from subtile.contract.kernel import KernelInfo
+    from subtile.contract.preferences import Preference
+    from subtile.contract.solution import Solution
     from subtile.geometry import Plan
     from subtile.spec.entries import SweepEntry
     from subtile.spec.operations import Declared
 
 Geometry = tuple[bytes, ...]  # a `Plan`, with each field pickled apart since many solutions share one
-PickledKernels = dict[tuple[str, str], tuple[int, bytes]]  # by target and name: a place, and a `Planned`
+Details = dict[tuple[str, str], tuple[bytes, Geometry]]  # by target and name; first, `Planned` pickled
+Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]  # like `map`
+
+MEAN_SHARD = 64  # kernels
 _MEAN_PIECE = 128  # combinations
-
-
-class Uses(NamedTuple):
-    """The files that a kernel is generated from, before following what its templates include."""
-
-    templates: tuple[str, ...]
-    fragments: tuple[str, ...]
-
-
-class KernelGroup(NamedTuple):
-    """What the layout must know of a kernel, and many have in common."""
-
-    uses: Uses
-    problem_type: tuple[str, ...]  # that of its table in the index
-
-
-class Planned(NamedTuple):
-    name: str
-    parameters: str  # a digest of the solution
-    uses: Uses
-    prefer_for: tuple[Preference, ...]
-    info: KernelInfo
+_WORTH_ANNOUNCING = 20_000  # combinations
 
 
 class Outline(NamedTuple):
     """What the text of a spec says, short of its solutions."""
 
     targets: tuple[str, ...]
-    pieces: tuple[str, ...]  # by key; none if the file is only for targets that were not asked for
-    combinations: int
-    fragments: tuple[str, ...]
+    pieces: tuple[str, ...]  # digests; none if the file is only for targets that were not asked for
+    fragments: dict[str, int]  # the line that names each file
     operations: tuple[str, ...]
 
 
-class Piece(NamedTuple):
-    """What the layout needs. Every edit loads all of these."""
+class Uses(NamedTuple):
+    """The files that a kernel is generated from, before following what they include or import."""
 
-    rows: dict[str, str]  # by target, one to a line
-    kinds: dict[str, bytes]  # each `KernelGroup` pickled, as most pieces repeat it, by the digest in rows
+    templates: tuple[str, ...]
+    fragments: tuple[str, ...]
+
+
+class Summary(NamedTuple):
+    """What it takes to assign a kernel to a shard. Every edit loads all of these."""
+
+    name: str
+    parameters: str  # a digest of the solution
+    listing: str  # a digest of what the index says of the kernel
+    may_end_shard: bool  # only the name decides, so that a new key or a new generator moves no kernel
+    uses: Uses
+    table: tuple[str, ...]  # of the index
+
+
+class Planned(NamedTuple):
+    summary: Summary
+    prefer_for: tuple["Preference", ...]
+    info: "KernelInfo"  # for the index and the verifier
+
+
+class Piece(NamedTuple):
+    kernels: dict[str, list[Summary]]  # by target
     dropped: dict[str, list[str]]  # names, by target
     has_barren_entry: bool  # one that gave no solution here, though it may in another piece
 
 
-class PlannedPiece(NamedTuple):
-    """Each field is stored apart."""
-
-    piece: Piece
-    kernels: PickledKernels
-    geometries: list[Geometry]  # by place
+class PieceName(NamedTuple):
+    library: str
+    digest: str
 
 
-def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, list["SweepEntry"]]] | None:
-    """With each piece's entries. None if the text has a problem."""
+class Planner:
+    """Loads the outlines and pieces that are stored, and makes the rest."""
+
+    def __init__(self, options: Options, specs: list[SpecFile], shelf: Shelf, spread: Spread) -> None:
+        self._options, self._shelf, self._spread = options, shelf, spread
+        self.specs = {spec.library: spec for spec in specs}
+        self._texts = {spec.library: digest_bytes(spec.data) for spec in specs}
+        self._outlines_key = digest("outlines", code_digest("planner"))
+        self._outlines: dict[str, Outline] = shelf.get(self._outlines_key) or {}  # by the text's digest
+        self._entries: dict[str, list[SweepEntry]] = {}  # of the pieces in the files that were read
+        self.edited = [spec for spec in specs if not self._is_outlined(spec)]
+
+    @cached_property
+    def outlines(self) -> dict[str, Outline]:
+        """By library, for the targets being built."""
+        self._read(self.edited)
+        every = {library: self._outlines[text] for library, text in self._texts.items()}
+        return {library: outline for library, outline in every.items() if self._is_wanted(outline)}
+
+    @cached_property
+    def fragments(self) -> list[str]:
+        named = [(self.specs[library].path, outline.fragments) for library, outline in self.outlines.items()]
+        return check_fragments(self._options.project, named)
+
+    @cached_property
+    def piece_names(self) -> list[PieceName]:
+        return [PieceName(library, each) for library, held in self.outlines.items() for each in held.pieces]
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of all that a piece depends on besides its entries."""
+        return digest(code_digest("planner"), self._declared)
+
+    def pieces(self) -> dict[PieceName, Piece]:
+        """Load or plan every piece. Raises the problems of all files together."""
+        stored = {name: self._shelf.get(self._key(name.digest)) for name in self.piece_names}
+        missing = [name for name, piece in stored.items() if not piece]
+        pieces = stored | {name: piece for name, (piece, _) in self._plan(missing)}
+        barren = {name.library for name, piece in pieces.items() if piece.has_barren_entry}
+        self._raise_problems([spec for spec in self.edited if spec.library in barren])
+        outlines = {text: self._outlines[text] for text in self._texts.values()}
+        self._shelf.put(self._outlines_key, outlines)
+        keys = [self._key(piece) for outline in outlines.values() for piece in outline.pieces]
+        self._shelf.keep_only({self._outlines_key, *keys, *(f"{key}.details" for key in keys)})
+        return pieces
+
+    def details(self, name: PieceName) -> Details:
+        stored: Details | None = self._shelf.get(f"{self._key(name.digest)}.details")
+        return dict(self._plan([name]))[name][1] if stored is None else stored
+
+    @cached_property
+    def _declared(self) -> dict[str, "Declared"]:
+        if not (operations := sorted({each for held in self.outlines.values() for each in held.operations})):
+            return {}
+        from subtile.spec.operations import declared_arguments
+
+        return declared_arguments(UserFiles(self._options.project, self.fragments), operations)
+
+    def _key(self, piece: str) -> str:
+        return digest_bytes(f"{self.identity} {piece}".encode())
+
+    def _is_wanted(self, outline: Outline) -> bool:
+        return any(map(self._options.includes, outline.targets))
+
+    def _is_outlined(self, spec: SpecFile) -> bool:
+        outline = self._outlines.get(self._texts[spec.library])
+        return outline is not None and bool(outline.pieces or not self._is_wanted(outline))
+
+    def _read(self, specs: list[SpecFile]) -> None:
+        read = partial(read_outline, targets=self._options.targets)
+        for spec, found in zip(specs, self._spread(read, [spec.data for spec in specs]), strict=True):
+            if not found:
+                self._raise_problems(specs)
+            self._outlines[self._texts[spec.library]], entries = found
+            self._entries |= entries
+
+    def _plan(self, names: list[PieceName]) -> Iterator[tuple[PieceName, tuple[Piece, Details]]]:
+        unread = dict.fromkeys(name.library for name in names if name.digest not in self._entries)
+        self._read([self.specs[library] for library in unread])
+        entries = [self._entries[name.digest] for name in names]
+        sizes = [sum(entry.combinations for entry in each) for each in entries]
+        if sum(sizes) >= _WORTH_ANNOUNCING:
+            print(f"planning {sum(sizes):,} combinations", file=sys.stderr)
+        planned = self._spread(partial(plan_piece, declared=self._declared), entries)
+        with Meter("plan", sum(sizes), "combinations") as meter:
+            for name, size, (piece, details) in zip(names, sizes, planned, strict=True):
+                self._shelf.put(f"{self._key(name.digest)}.details", details)
+                self._shelf.put(self._key(name.digest), piece)
+                meter.advance(size)
+                yield name, (piece, details)
+
+    def _raise_problems(self, specs: list[SpecFile]) -> None:
+        if specs:
+            from subtile.spec import SpecError
+            from subtile.spec.loader import spec_problems
+
+            each = (spec_problems(spec.data, spec.path, self._options.targets) for spec in specs)
+            if problems := [problem for found in each for problem in found]:
+                raise SpecError(problems)
+
+
+def read_outline(
+    text: bytes, targets: tuple[str, ...]
+) -> tuple[Outline, dict[str, list["SweepEntry"]]] | None:
+    """Give a spec's outline and each piece's entries, or None if the text has a problem."""
     from subtile.spec import SpecError
     from subtile.spec.loader import SpecReader
 
@@ -85,14 +193,13 @@ def outline(text: bytes, targets: tuple[str, ...]) -> tuple[Outline, dict[str, l
         return None
     if reader.problems:
         return None
-    pieces = dict(_pieces(reader.entries.values()))
-    combinations = sum(entry.combinations for entry in reader.entries.values())
+    pieces = dict(_cut_into_pieces(reader.entries.values()))
     named = (dict(each.sweeps["fragments"][0]).get("operation") for each in reader.entries.values())
-    fragments, operations = tuple(reader.fragment_lines), tuple(dict.fromkeys(filter(None, named)))
-    return Outline(reader.targets, tuple(pieces), combinations, fragments, operations), pieces
+    operations = tuple(dict.fromkeys(filter(None, named)))
+    return Outline(reader.targets, tuple(pieces), reader.fragment_lines, operations), pieces
 
 
-def _pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, list["SweepEntry"]]]:
+def _cut_into_pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, list["SweepEntry"]]]:
     """Cut after an entry whose own digest says so. The more combinations it has, the likelier that is."""
     group: list[SweepEntry] = []
     keys: list[str] = []
@@ -106,10 +213,9 @@ def _pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, list["SweepE
         yield digest(keys), group
 
 
-def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) -> PlannedPiece:
-    """The one place where a build computes geometry."""
+def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) -> tuple[Piece, Details]:
+    """Compute the geometries of a piece's solutions. A build does so nowhere else."""
     from subtile.geometry import Infeasible, plan
-    from subtile.index.writer import table_key
 
     plans: dict[Solution, Plan] = {}
     sizes: dict[Solution, set[Preference]] = defaultdict(set)
@@ -126,42 +232,39 @@ def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) 
                 sizes[solution].update(entry.prefer_for)
                 is_barren = False
         has_barren_entry |= is_barren
-    kernels = [_planned(each, tuple(sorted(sizes[solution]))) for solution, each in plans.items()]
-    kinds: dict[KernelGroup, str] = {}
-    lines: dict[str, list[str]] = defaultdict(list)
-    for name, parameters, uses, prefer_for, info in kernels:
-        kind = KernelGroup(uses, table_key(info.solution))
-        kinds[kind] = kinds.get(kind) or digest(kind)[: rows.KIND_DIGITS]
-        lines[info.solution.target].append(rows.row(name, parameters, kinds[kind], digest(info, prefer_for)))
-    pickled = {
-        (each.info.solution.target, each.name): (k, pickle.dumps(each)) for k, each in enumerate(kernels)
-    }
-    piece = Piece(
-        rows={target: "\n".join(sorted(each)) for target, each in lines.items()},
-        kinds={key: pickle.dumps(kind) for kind, key in kinds.items()},
-        dropped=dict(dropped),
-        has_barren_entry=has_barren_entry,
-    )
-    return PlannedPiece(piece, pickled, _geometries(plans.values()))
+    summaries: dict[str, list[Summary]] = defaultdict(list)
+    details: Details = {}
+    for (solution, each), geometry in zip(plans.items(), _geometries(plans.values()), strict=True):
+        planned = _planned(each, tuple(sorted(sizes[solution])))
+        summaries[solution.target].append(planned.summary)
+        details[solution.target, planned.summary.name] = pickle.dumps(planned), geometry
+    return Piece(dict(summaries), dict(dropped), has_barren_entry), details
 
 
-def _planned(planned: "Plan", prefer_for: tuple[Preference, ...]) -> Planned:
+def _planned(plan: "Plan", prefer_for: tuple["Preference", ...]) -> Planned:
     from subtile.codegen.template_files import templates_of
+    from subtile.index.writer import table_key
 
-    solution = planned.solution
+    solution, name, info = plan.solution, plan.solution.name, plan.info
     files = sorted({function.rpartition(":")[0] for _, function in solution.fragments})
-    uses = Uses(templates_of(planned), tuple(files))
-    return Planned(solution.name, digest(solution), uses, prefer_for, planned.info)
+    may_end_shard = int(digest_bytes(name.encode())[:8], 16) % MEAN_SHARD == 0
+    uses, table = _shared((Uses(templates_of(plan), tuple(files)), table_key(solution)))
+    summary = Summary(name, digest(solution), digest(info, prefer_for), may_end_shard, uses, table)
+    return Planned(summary, prefer_for, info)
+
+
+@lru_cache(maxsize=4096)
+def _shared(value: Any) -> Any:
+    """Give one object for equal values, which a pickle then holds once."""
+    return value
 
 
 def _geometries(plans: Iterable["Plan"]) -> list[Geometry]:
     by_identity: dict[int, bytes] = {}
-    distinct: dict[bytes, bytes] = {}
 
     def pickled(field: object) -> bytes:
         if id(field) not in by_identity:
-            data = pickle.dumps(field)
-            by_identity[id(field)] = distinct.setdefault(data, data)
+            by_identity[id(field)] = _shared(pickle.dumps(field))
         return by_identity[id(field)]
 
     return [tuple(map(pickled, each)) for each in plans]
@@ -170,7 +273,7 @@ def _geometries(plans: Iterable["Plan"]) -> list[Geometry]:
 def restore(geometry: Geometry) -> "Plan":
     from subtile.geometry import Plan
 
-    return Plan(*map(_field, geometry))
+    return Plan(*map(_unpickled, geometry))
 
 
-_field = lru_cache(maxsize=4096)(pickle.loads)
+_unpickled = lru_cache(maxsize=4096)(pickle.loads)

@@ -3,33 +3,32 @@
 import fcntl
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import Input, UserFiles
 from subtile.base.user_files import TEMPORARY_SUFFIX, writing
 from subtile.build.cache import Cache
 from subtile.build.inputs import SpecFile, Templates, read_specs
 from subtile.build.jobs import Requirement
-from subtile.build.layout import Layout
 from subtile.build.ledger import Ledger
-from subtile.build.manifest import Manifest, read_fragments
+from subtile.build.manifest import Manifest
 from subtile.build.meter import Meter
 from subtile.build.names import recognise
 from subtile.build.options import Options
 from subtile.build.outputs import Outputs
-from subtile.build.plans import Plans
+from subtile.build.planning import Planner
 from subtile.build.sources import code_digest
-from subtile.build.storage import Shelf
+from subtile.build.storage import Shelf, digest
 from subtile.build.threads import Threads
 from subtile.build.workers import LocalWorkers
 from subtile.toolchain import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
     from subtile.build.cluster import ClusterWorkers
-    from subtile.spec.operations import Declared
 
 _JOBS_WORTH_SPREADING = 8
 
@@ -41,6 +40,8 @@ class Session:
         self.options = options
         self._read_only = read_only
         self._closing = ExitStack()
+        self._restarts = 0
+        self.built: set[tuple[str, str]] = set()  # the kernels that were generated, by target and name
 
     def __enter__(self) -> Self:
         return self
@@ -78,28 +79,36 @@ class Session:
         return read_specs(self.options.project)
 
     @cached_property
-    def plans(self) -> Plans:
-        return Plans(
-            self.shelf("plans"), self.specs, self.options.targets, self._spread_planning, self._declare
-        )
-
-    def _declare(self, layout: Layout, operations: tuple[str, ...]) -> dict[str, "Declared"]:
-        from subtile.spec.operations import declared_arguments
-
-        return declared_arguments(
-            read_fragments(self.options.project, self.specs, layout.fragments), operations
-        )
+    def planner(self) -> Planner:
+        return Planner(self.options, self.specs, self.shelf("plans"), self._spread_planning)
 
     @cached_property
     def manifest(self) -> Manifest:
-        project, plans = self.options.project, self.plans
-        templates = Templates(project, self.ledger.template_references)
-        manifest = Manifest(project, self.specs, plans, templates, self.toolchain.identity)
-        for name in templates.strays():
-            print(f"warning: templates/{name} overrides none of ours, and none includes it", file=sys.stderr)
+        options, planner = self.options, self.planner
+        templates = Templates(options.project, self.ledger.template_references)
+        fragments = UserFiles(options.project, planner.fragments, self._known_inputs)
+        shelf, toolchain = self.shelf("manifest"), self.toolchain.identity
+        manifest = Manifest(planner, options.targets, shelf, templates, fragments, toolchain)
         self.ledger.template_references = templates.references
         self.ledger.contexts |= manifest.contexts
         return manifest
+
+    def learn(self, inputs: dict[str, set[Input]]) -> None:
+        """Log what the project's Python files were found to read, and derive every key again."""
+        before = self.manifest.snapshot.fragments
+        for path, new in inputs.items():
+            self.shelf("inputs").put(digest(path, before[path]), {*before.inputs[path], *new})
+        for name in ("planner", "manifest", "outputs"):
+            vars(self).pop(name, None)
+        self._restarts += 1
+        if self.manifest.snapshot.fragments.inputs == before.inputs or self._restarts > 20 * len(before):
+            path, new = min(inputs.items())
+            raise SubtileError(
+                f"{path} reads {min(new)}, which keeps changing, or differs where the kernels are made"
+            )
+
+    def _known_inputs(self, path: str, text: str) -> Iterable[Input]:
+        return self.shelf("inputs").get(digest(path, text)) or ()
 
     @cached_property
     def toolchain(self) -> Toolchain:
@@ -140,7 +149,7 @@ class Session:
         return self._closing.enter_context(Meter(stage, kernels))
 
     def _spread_planning(self, job: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
-        """Much work goes to the processes that will generate its kernels next."""
+        """Send a large plan to the processes that will generate its kernels next."""
         if len(items) < _JOBS_WORTH_SPREADING or self.options.scheduler:
             return map(job, items)
         workers, need = self.workers, Requirement("planner", code_digest("planner"))

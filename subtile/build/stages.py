@@ -1,7 +1,9 @@
 """The steps from generated kernels to libraries: link, bundle, index and publish."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import zstandard
@@ -10,13 +12,14 @@ from subtile.base.errors import SubtileError
 from subtile.base.user_files import writing
 from subtile.build.generation import Generation
 from subtile.build.ledger import Written
-from subtile.build.manifest import Kernel, Shard
+from subtile.build.manifest import Shard
 from subtile.build.names import code_object_name, fat_name, index_name
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest, digest_bytes
-from subtile.toolchain.bundle import Stream, write_bundle
-from subtile.toolchain.linker import link
+from subtile.toolchain.bundle import write_bundle
+from subtile.toolchain.encoder import Encoded
+from subtile.toolchain.linker import kernels_in, link
 
 _LIBRARY_FOLDERS = ("lib/", "fat/")
 
@@ -31,14 +34,18 @@ class Stages:
         self.session = session
         self.manifest, self.ledger, self.outputs = session.manifest, session.ledger, session.outputs
         self.generation = Generation(session)
-        self.built = self.generation.built
         self._linker = digest(code_digest("linker"), session.toolchain.identity)
         self._link_key = cache(lambda *parts: digest_bytes(" ".join(["link", self._linker, *parts]).encode()))
-        self._borrowings: dict[str, str] = {}  # those of the ledger's that this build has needed
+        self._shards_by_target: dict[str, list[Shard]] = defaultdict(list)
+        self._shards_by_library: dict[str, list[Shard]] = defaultdict(list)
+        for shard in self.manifest.shards:
+            self._shards_by_target[shard.target].append(shard)
+            for library in (shard.library, *shard.contents.borrowers):
+                self._shards_by_library[library].append(shard)
 
     @property
     def fat_libraries(self) -> list[str]:
-        """A build of some targets leaves these to a full one."""
+        """A build of only some targets leaves the fat libraries to a full one."""
         return [] if self.session.options.targets else self.manifest.libraries
 
     def link_key(self, shard: Shard) -> str | None:
@@ -47,7 +54,7 @@ class Stages:
         return self._link_key(shard.target, self.generation.content(shard), shard.library)
 
     def link(self, shard: Shard) -> None:
-        file = self._link(shard.kernels, shard.target)
+        file = self._link(self.generation.encoded(shard.kernels), shard.target)
         self.outputs.stage(
             _settled(self.link_key(shard)),
             file,
@@ -64,22 +71,20 @@ class Stages:
     def read_code_object(self, shard: Shard) -> bytes:
         return self._path_of(shard).read_bytes()
 
-    def shards_in(self, library: str) -> Iterator[Shard]:
-        """Those that hold any of its kernels."""
-        for target in self.manifest.targets:
-            yield from self.manifest.own_shards(library, target)
-            yield from self.manifest.borrowed(library, target)
+    def shards_in(self, library: str) -> list[Shard]:
+        """List the shards that hold any of a library's kernels, its own first."""
+        return sorted(self._shards_by_library[library], key=lambda shard: shard.library != library)
 
     def bundle_key(self, library: str) -> str | None:
         holdings = self._holdings(library)
         return None if holdings is None else digest("bundle", zstandard.ZSTD_VERSION, library, holdings)
 
     def bundle(self, library: str) -> None:
-        linked = {target: self._join(library, target) for target in self._holdings(library) or ()}
+        holdings = self._holdings(library) or {}
+        linked = {target: self._link_library(library, target) for target in holdings}
         file = self.outputs.scratch_file()
         with writing(self.session.options.out_folder / fat_name(library)), file.open("wb") as output:
             write_bundle(linked, output)
-        holdings = self._holdings(library) or {}
         self.outputs.stage(_settled(self.bundle_key(library)), file, lambda _: fat_name(library), holdings)
 
     def index_key(self, target: str) -> str | None:
@@ -103,12 +108,6 @@ class Stages:
             file.write_bytes(data)
         self.outputs.stage(_settled(self.index_key(target)), file, lambda _: name, holds={target: ""})
 
-    def is_published(self) -> bool:
-        if self.generation.stale or self.outputs.has_staged(_LIBRARY_FOLDERS):
-            return False
-        names = self._file_names()
-        return None not in names and not self._obsolete(names)
-
     def publish(self) -> None:
         self.outputs.look_again()
         if None in (names := self._file_names()):
@@ -116,13 +115,11 @@ class Stages:
         obsolete = self._obsolete(names)
         self.generation.stale.clear()
         self.generation.forget_replaced()
-        if self.fat_libraries:
-            self.ledger.borrowings = self._borrowings
         self.outputs.publish(obsolete, _LIBRARY_FOLDERS)
         self.session.cache.enforce_limit()
 
     def publish_steps(self) -> None:
-        """What single steps have made. A target's old code objects go only once it has its new index."""
+        """Publish what single steps made. A target's old code objects go only once it has its new index."""
         done = (target for target in self.manifest.targets if self.outputs.find(self.index_key(target)))
         folders = tuple(f"lib/{target}/" for target in done)
         obsolete = [name for name in self._obsolete(self._file_names()) if name.startswith(folders)]
@@ -134,15 +131,8 @@ class Stages:
     def is_in_scope(self, target: str) -> bool:
         return self.session.options.includes(target)
 
-    @cached_property
-    def _shards_by_target(self) -> dict[str, list[Shard]]:
-        shards = self.manifest.shards
-        return {
-            target: [each for each in shards if each.target == target] for target in self.manifest.targets
-        }
-
     def _file_names(self) -> set[str | None]:
-        """Of every file that this build gives, with None for any that is not ready."""
+        """Name every file that this build gives, with None for any that is not ready."""
         keys = [
             *map(self.link_key, self.manifest.shards),
             *map(self.index_key, self.manifest.targets),
@@ -151,7 +141,7 @@ class Stages:
         return {found[0] if found else None for found in map(self.outputs.find, keys)}
 
     def _obsolete(self, wanted: set[str | None]) -> list[str]:
-        """Our files, of the targets being built, that a clean build would not give."""
+        """List our files, of the targets being built, that a clean build would not give."""
         others = [item for item in self.ledger.files.copy().items() if item[0] not in wanted]
         kept_fat = {
             fat_name(library): library for library in self.manifest.libraries if not self.fat_libraries
@@ -167,66 +157,38 @@ class Stages:
                 obsolete.append(name)
         return obsolete
 
-    def _link(self, kernels: list[Kernel], target: str) -> Path:
+    def _link(self, kernels: Iterable[Encoded], target: str) -> Path:
         file = self.outputs.scratch_file()
         with writing(file):
-            link(self.generation.encoded(kernels), target, self.session.toolchain, file)
+            link(kernels, target, self.session.toolchain, file)
         return file
 
-    def _join(self, library: str, target: str) -> Path | Stream:
-        """One code object of the library's own shards, and then of the kernels that it borrows."""
-        from subtile.toolchain.merge import Part, UnknownLayout, merge
+    def _link_library(self, library: str, target: str) -> Path:
+        """Link the library's own shards, and then the kernels that it borrows, into one code object."""
 
-        own = self.manifest.own_shards(library, target)
-        borrowed = {
-            shard: [kernel for kernel in shard.kernels if library in kernel.libraries]
-            for shard in self.manifest.borrowed(library, target)
-        }
-        parts = [Part(self._path_of(shard)) for shard in own]
-        parts += [Part(self._path_of(shard), _symbols(kernels)) for shard, kernels in borrowed.items()]
-        if len(own) == len(parts) == 1:
-            return parts[0].path
-        try:
-            return merge(parts, target)
-        except UnknownLayout:
-            lists = [*(shard.kernels for shard in own), *borrowed.values()]
-            return self._link([kernel for kernels in lists for kernel in kernels], target)
+        def kernels_of(shard: Shard) -> Iterable[Encoded]:
+            if shard.library == library:
+                return kernels_in(self.read_code_object(shard))
+            return self.generation.encoded(each for each in shard.kernels if library in each.libraries)
+
+        shards = [shard for shard in self.shards_in(library) if shard.target == target]
+        if [shard.library for shard in shards] == [library]:
+            return self._path_of(shards[0])
+        return self._link(chain.from_iterable(map(kernels_of, shards)), target)
 
     def _path_of(self, shard: Shard) -> Path:
         return self.outputs.path(self.code_object(shard)[0])
 
     def _holdings(self, library: str) -> dict[str, str] | None:
-        """For each of its targets, a digest of the library's kernels."""
-        holdings, generation = {}, self.generation
-        for target in self.manifest.targets:
-            own, borrowed = self.manifest.own_shards(library, target), self.manifest.borrowed(library, target)
-            if not all(map(generation.is_generated, [*own, *borrowed])):
+        """Give a digest of the library's kernels for each of its targets."""
+        holdings: dict[str, str] = {}
+        for shard in self.shards_in(library):
+            if not self.generation.is_generated(shard):
                 return None
-            if own or borrowed:
-                contents = [self._linker, *map(generation.content, own), self._borrowing(borrowed)]
-                holdings[target] = digest_bytes(" ".join(contents).encode())
+            before = holdings.get(shard.target, self._linker)
+            borrowed = shard.contents.borrowers.get(library)
+            holdings[shard.target] = digest(before, self.generation.content(shard), borrowed)
         return holdings
-
-    def _borrowing(self, borrowed: dict[Shard, str]) -> str:
-        """A digest of only these kernels of other libraries' shards, remembered by those shards' content."""
-        if not borrowed:
-            return ""
-        key = digest([(self.generation.content(shard), names) for shard, names in borrowed.items()])
-        if key not in self.ledger.borrowings:
-            records = (
-                self.generation.records(shard)[name]
-                for shard in borrowed
-                for name in borrowed[shard].split("\n")
-            )
-            self.ledger.borrowings[key] = digest([record.content for record in records])
-        self._borrowings[key] = self.ledger.borrowings[key]
-        return self._borrowings[key]
-
-
-def _symbols(kernels: list[Kernel]) -> set[str]:
-    from subtile.contract.launch import roles
-
-    return {kernel.name + role.suffix for kernel in kernels for role in roles(kernel.info.solution)}
 
 
 def _settled(key: str | None) -> str:

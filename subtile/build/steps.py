@@ -1,8 +1,12 @@
-"""The graph's nodes and edges, as plain data: for each stage, a step for each shard, library or target."""
+"""The graph's nodes and edges as plain data, and doit's run of them on threads.
+
+Each step says whether it is current, because doit trusts timestamps, takes any existing target as good, and
+records a task's inputs only after it has run.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from subtile.build.manifest import Shard
@@ -11,64 +15,97 @@ from subtile.build.stages import Stages
 from subtile.target import TARGETS
 
 
-class BuildStep(NamedTuple):
-    stage: str
-    name: str
-    action: Callable[[], None]
+class Step(NamedTuple):
+    name: str  # STAGE:SUBJECT
+    run: Callable[[], None]
     is_current: Callable[[], bool]
-    after: Sequence[str]  # steps and goals, by full name
+    after: Sequence[str] = ()  # steps that come before it in their list
     output: str | None = None  # within `out/`
 
     @property
-    def full_name(self) -> str:
-        return f"{self.stage}:{self.name}" if self.name else self.stage
+    def stage(self) -> str:
+        return self.name.partition(":")[0]
 
 
-def shard_name(shard: Shard) -> str:
-    return f"{shard.target}/{quote(shard.library)}/{shard.number}"
+def step_name(stage: str, shard: Shard) -> str:
+    return f"{stage}:{shard.target}/{quote(shard.library)}/{shard.number}"
 
 
-def shard_step(
-    stage: str, shard: Shard, work: Callable[[Shard], None], is_current: Callable[[Shard], bool], *after: str
-) -> BuildStep:
-    return BuildStep(stage, shard_name(shard), partial(work, shard), partial(is_current, shard), after)
+def shard_steps(
+    stage: str, shards: list[Shard], run: Callable[[Shard], None], is_current: Callable[[Shard], bool]
+) -> list[Step]:
+    return [Step(step_name(stage, each), partial(run, each), partial(is_current, each)) for each in shards]
 
 
-def build_steps(stages: Stages, *, only_stale: bool) -> Iterator[BuildStep]:
-    """With `only_stale`, it leaves out those that are known to be current already."""
-    generation, manifest, find = stages.generation, stages.manifest, stages.outputs.find
+def library_steps(stages: Stages, *, in_turn: bool = False) -> Iterator[Step]:
+    """Targets of one architecture share nearly all code. Taken `in_turn`, they find it in the same worker."""
+    generation, shards = stages.generation, stages.manifest.shards
 
-    def file_step(
-        stage: str, name: str, make: Callable[[Any], None], key: Callable[[Any], str | None], item: Any
-    ) -> BuildStep:
-        def action() -> None:
-            list(stages.session.threads.map(make, [item]))
+    def is_made(key: Callable[..., str | None], subject: object) -> bool:
+        return stages.outputs.find(key(subject)) is not None
 
-        return BuildStep(stage, name, action, lambda: find(key(item)) is not None, ())
-
-    # Targets of one architecture share nearly all code. Taken in turn, they find it in the same worker.
     latest: dict[tuple[str, str, int], list[str]] = {}
-    for shard in generation.stale if only_stale else manifest.shards:
-        twins = TARGETS[shard.target].arch.name, shard.library, shard.number
-        after = latest.get(twins, []) if only_stale else []
-        yield (
-            step := shard_step("generate", shard, generation.generate, generation.is_current, "plan", *after)
-        )
-        latest[twins] = [step.full_name]
-    for shard in manifest.shards:
-        if not ((found := find(stages.link_key(shard))) and only_stale):
-            step = file_step("link", shard_name(shard), stages.link, stages.link_key, shard)
-            yield step._replace(after=[f"generate:{step.name}"], output=found[0] if found else None)
+    generating = shard_steps("generate", shards, generation.generate, generation.is_current)
+    for shard, step in zip(shards, generating, strict=True):
+        alike = TARGETS[shard.target].arch.name, shard.library, shard.number
+        yield step._replace(after=latest.get(alike, []))
+        latest[alike] = [step.name] * in_turn
+    linking = shard_steps("link", shards, stages.link, partial(is_made, stages.link_key))
+    for shard, step in zip(shards, linking, strict=True):
+        found = stages.outputs.find(stages.link_key(shard))
+        yield step._replace(after=[step_name("generate", shard)], output=found[0] if found else None)
     for library in stages.fat_libraries:
-        if not (only_stale and find(stages.bundle_key(library))):
-            step = file_step("bundle", quote(library), stages.bundle, stages.bundle_key, library)
-            after = [f"link:{shard_name(shard)}" for shard in stages.shards_in(library)]
-            yield step._replace(after=after, output=fat_name(library))
-    for target in manifest.targets:
-        shards = stages.shards_of(target)
-        if not (
-            only_stale and find(stages.index_key(target)) and all(map(find, map(stages.link_key, shards)))
-        ):
-            step = file_step("index", target, stages.index, stages.index_key, target)
-            after = [f"link:{shard_name(shard)}" for shard in shards]
-            yield step._replace(after=after, output=index_name(target))
+        after = [step_name("link", shard) for shard in stages.shards_in(library)]
+        run, is_current = partial(stages.bundle, library), partial(is_made, stages.bundle_key, library)
+        yield Step(f"bundle:{quote(library)}", run, is_current, after, fat_name(library))
+    for target in stages.manifest.targets:
+        after = [step_name("link", shard) for shard in stages.shards_of(target)]
+        run, is_current = partial(stages.index, target), partial(is_made, stages.index_key, target)
+        yield Step(f"index:{target}", run, is_current, after, index_name(target))
+
+
+def run_steps(
+    steps: list[Step], wanted: list[str], slots: int, *, always: bool, on_start: Callable[[str], None]
+) -> None:
+    """Run the `wanted` steps after those that they need, and raise the first error."""
+    stale: dict[str, Step] = {}  # doit spends time even on a current task, so it gets none
+    for step in steps:
+        if always or not stale.keys().isdisjoint(step.after) or not step.is_current():
+            stale[step.name] = step
+    if stale.keys().isdisjoint(wanted):
+        return
+
+    from doit.control import TaskControl
+    from doit.dependency import Dependency, SqliteDB
+    from doit.reporter import ZeroReporter
+    from doit.runner import MThreadRunner, Runner
+    from doit.task import Task
+
+    errors: list[Exception] = []
+
+    def action(step: Step) -> bool:
+        on_start(step.name)
+        try:
+            step.run()
+        except Exception as error:
+            errors.append(error)
+            return False
+        return True
+
+    tasks = [
+        Task(
+            step.name,
+            [(action, [step])],
+            task_dep=[name for name in step.after if name in stale],
+            uptodate=[step.is_current],
+            io={"capture": False},
+        )
+        for step in stale.values()
+    ]
+    control = TaskControl(tasks)
+    control.process([name for name in wanted if name in stale])
+    settings = Dependency(SqliteDB, ":memory:"), ZeroReporter(None, {}), False, always
+    runner = MThreadRunner(*settings, num_process=slots) if slots > 1 else Runner(*settings)
+    runner.run_all(control.task_dispatcher())
+    if errors:
+        raise errors[0]

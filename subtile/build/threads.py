@@ -1,6 +1,5 @@
 """The threads that all tasks hand their work to, so that one shard can keep every worker busy."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -10,7 +9,6 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_NAME = "subtile-slot"
 
 
 class Threads:
@@ -18,8 +16,8 @@ class Threads:
         self._slots = slots
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """In order. After a failure, the items that have not started never do."""
-        if self._slots == 1 or threading.current_thread().name.startswith(_NAME):
+        """Give the results in order. After a failure, the items that have not started never do."""
+        if self._slots == 1:
             return map(work, items)
         return self._pool.map(work, items)
 
@@ -31,4 +29,4 @@ class Threads:
     def _pool(self) -> "ThreadPoolExecutor":
         from concurrent.futures import ThreadPoolExecutor
 
-        return ThreadPoolExecutor(self._slots, _NAME)
+        return ThreadPoolExecutor(self._slots)

@@ -11,7 +11,6 @@ import msgpack
 from subtile.base.errors import SubtileError
 from subtile.base.user_files import write_output
 from subtile.build import jobs
-from subtile.build.inputs import reach_parts
 from subtile.build.manifest import Kernel, Shard
 from subtile.build.meter import Meter
 from subtile.build.sources import code_digest
@@ -105,9 +104,6 @@ class Verification:
                 self._session.cache.put(self._key(kernel), msgpack.packb(verdict))
         return len(kernels)
 
-    def is_concluded(self) -> bool:
-        return not (self._pending or self._options.junit)
-
     def conclude(self) -> None:
         self._session.cache.enforce_limit()
         if self._options.junit:
@@ -137,7 +133,7 @@ class Verification:
         return runnable
 
     def _key(self, kernel: Kernel) -> str:
-        device, fragments = self._options.device, self._stages.manifest.snapshot.fragments
+        device = self._options.device
         return digest(
             "verify",
             code_digest("verifier"),
@@ -148,7 +144,7 @@ class Verification:
             kernel.info,
             self._sizes,
             self._seed,
-            [reach_parts(fragments.reaches[path]) for path in kernel.fragments],
+            self._stages.manifest.fragment_inputs(kernel.summary.uses),
         )
 
     def _failure(self, kernel: Kernel) -> str:

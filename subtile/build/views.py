@@ -26,7 +26,7 @@ class ViewFormat(NamedTuple):
 
 
 KINDS = {
-    "geometry": ViewFormat("planner", jobs.describe, lambda kernel: kernel.parameters),
+    "geometry": ViewFormat("planner", jobs.describe, lambda kernel: kernel.summary.parameters),
     "asm": ViewFormat("generator", jobs.spell_out, lambda kernel: kernel.key),
 }
 
@@ -55,10 +55,6 @@ class View:
         for count in self._session.threads.map(self._write, batches):
             meter.advance(count)
 
-    def is_published(self) -> bool:
-        has_staged = self._outputs.has_staged((f"{self.folder}/",))
-        return not (has_staged or self._obsolete()) and all(map(self._is_written, self.kernels))
-
     def publish(self) -> None:
         self._outputs.publish(self._obsolete(), (f"{self.folder}/",))
 
@@ -78,7 +74,7 @@ class View:
             jobs.Requirement(stage, code_digest(stage)),
             job,
             manifest.snapshot,
-            manifest.geometries(kernels),
+            [kernel.geometry for kernel in kernels],
             brief=len(self.kernels) <= _BATCH,
         )
         for kernel, (text, warnings) in zip(kernels, texts, strict=True):
@@ -94,7 +90,7 @@ class View:
         self.written.add(kernel)
 
     def _obsolete(self) -> list[str]:
-        """Files of solutions that are gone, or that have changed and were not written again."""
+        """List the files of solutions that are gone, or that have changed and were not written again."""
         files = {
             name
             for name, written in self._session.ledger.files.copy().items()

@@ -17,6 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import NewInputs
 from subtile.build.jobs import Mismatch, Requirement, Result, run_job
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from subtile.build.workers import serve; serve()"
@@ -94,7 +95,7 @@ def serve() -> None:
 def _answer(request: tuple[Any, ...]) -> tuple[Any, Exception | None]:
     try:
         return run_job(*request), None
-    except (Mismatch, OSError) as error:
+    except (Mismatch, NewInputs, OSError) as error:
         return None, error
     except SubtileError as error:
         return None, SubtileError(str(error))  # a subclass may not survive pickling

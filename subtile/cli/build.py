@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from subtile.build.graph import Graph
+from subtile.build.goals import Build
 from subtile.build.session import Session
 from subtile.build.workers import collect_garbage_rarely
 from subtile.cli import common
@@ -15,10 +15,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def open_graph(arguments: Namespace) -> Iterator[Graph]:
+def open_graph(arguments: Namespace) -> Iterator[Build]:
     collect_garbage_rarely()
     with Session(common.options_from(arguments)) as session:
-        yield Graph(session)
+        yield Build(session)
 
 
 def run(arguments: Namespace) -> None:

@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
     if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
         raise SubtileError(f"{folder} already has {', '.join(taken)}; nothing was written")
     if not (folder / ".gitignore").exists():
-        files[".gitignore"] = "/out/\n__pycache__/\n"
+        files[".gitignore"] = "/out/\n.doit.db*\n__pycache__/\n"
     for name, text in files.items():
         write_output(folder / name, text.encode())
     print(f"wrote a project; next: cd {shlex.quote(str(folder))} && subtile build")

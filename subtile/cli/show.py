@@ -43,6 +43,6 @@ def run(arguments: Namespace) -> None:
     kernel, manifest = _pick(arguments)
     job = jobs.describe if arguments.geometry else jobs.spell_out
     with redirect_stdout(sys.stderr):  # a user's fragment may print
-        [(text, warnings)] = job(manifest.snapshot, manifest.geometries([kernel]))
+        [(text, warnings)] = job(manifest.snapshot, [kernel.geometry])
     sys.stderr.writelines(f"warning: {warning}\n" for warning in warnings)
     print(text, end="")

@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_code.survey import survey
+from subtile.base.user_code import UserFiles
 from subtile.base.user_files import read_at_most, write_output
 from subtile.build.inputs import Snapshot, Templates
 from subtile.build.jobs import Requirement
@@ -223,14 +223,14 @@ def _candidates(
 ) -> tuple[list[KernelInfo] | None, Snapshot]:
     templates = Templates(options.project, {}).texts
     if sweep is None:
-        return None, Snapshot(templates, survey(options.project, ()))
+        return None, Snapshot(templates, UserFiles(options.project, ()))
     loaded = load_spec(read_at_most(sweep, LIMITS.mebibytes), str(sweep), targets)
     candidates = [
         info for info in loaded.solutions.values() if not targets or info.solution.target in targets
     ]
     if missing := set(targets) - {info.solution.target for info in candidates}:
         raise SubtileError(f"{sweep} has no candidate for {min(missing)}")
-    fragments = survey(options.project, loaded.fragment_lines)
+    fragments = UserFiles(options.project, loaded.fragment_lines)
     operations = {dict(info.solution.fragments).get("operation") for info in candidates}
     if declared := declared_arguments(fragments, filter(None, operations)):
         candidates = [plan(info.solution.declaring(declared)).info for info in candidates]

@@ -1,7 +1,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-from subtile.build.graph import Graph
+from subtile.build.goals import Build
 from subtile.build.verification import VerificationFailed
 from subtile.cli import common
 from subtile.cli.build import open_graph
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> None:
         _summarize(graph, arguments.json)
 
 
-def _summarize(graph: Graph, as_json: bool) -> None:
+def _summarize(graph: Build, as_json: bool) -> None:
     verification = graph.verification
     kernels, verified, failed = map(len, (verification.kernels, verification.checked, verification.failed))
     if as_json:

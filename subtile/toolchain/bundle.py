@@ -9,7 +9,7 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import zstandard
 
@@ -26,35 +26,28 @@ _ENTRY = struct.Struct("<QQQ")
 _HEADERS = {2: struct.Struct("<4sHHII8s"), 3: struct.Struct("<4sHHQQ8s")}
 
 
-class Stream(NamedTuple):
-    """A code object that is made as it is read."""
-
-    size: int
-    pieces: Iterable[bytes]
-
-
 def is_bundle(data: bytes) -> bool:
     return data.startswith((_PLAIN_MAGIC, _COMPRESSED_MAGIC))
 
 
 def bundle(code_objects: Mapping[str, bytes]) -> bytes:
-    """A compressed bundle of one code object per target."""
+    """Make a compressed bundle of one code object per target."""
     output = io.BytesIO()
     write_bundle(code_objects, output)
     return output.getvalue()
 
 
-def write_bundle(code_objects: Mapping[str, bytes | Path | Stream], output: BinaryIO) -> None:
-    """The same, into an empty file, without holding code objects that are files in memory."""
-    streams = {target: _stream(code_objects[target]) for target in sorted(code_objects)}
-    table, size = _table({target: stream.size for target, stream in streams.items()})
+def write_bundle(code_objects: Mapping[str, bytes | Path], output: BinaryIO) -> None:
+    """Write a bundle into an empty file, without holding in memory the code objects that are files."""
+    parts = dict(sorted(code_objects.items()))
+    table, size = _table({target: _size(part) for target, part in parts.items()})
     if size >= 1 << 32:
         raise SubtileError("a fat library holds less than 4 GiB of code: split its spec file")
     header = _HEADERS[2]
     output.write(bytes(header.size))
     checksum = hashlib.md5(usedforsecurity=False)
     compressor = zstandard.ZstdCompressor(level=3).compressobj(size)
-    for piece in _pieces(table, streams.values()):
+    for piece in _pieces(table, parts.values()):
         checksum.update(piece)
         output.write(compressor.compress(piece))
     output.write(compressor.flush())
@@ -64,7 +57,7 @@ def write_bundle(code_objects: Mapping[str, bytes | Path | Stream], output: Bina
 
 
 def unbundle(data: bytes) -> dict[str, bytes]:
-    """The code objects of a plain or compressed bundle, by GPU name without its features."""
+    """Give the code objects of a plain or compressed bundle, by GPU name without its features."""
     if not is_bundle(data):
         raise SubtileError("the file is not an offload bundle")
     try:
@@ -73,10 +66,8 @@ def unbundle(data: bytes) -> dict[str, bytes]:
         raise SubtileError("the offload bundle is damaged or cut short") from error
 
 
-def _stream(code_object: bytes | Path | Stream) -> Stream:
-    if isinstance(code_object, Path):
-        return Stream(code_object.stat().st_size, _read_in_pieces(code_object))
-    return code_object if isinstance(code_object, Stream) else Stream(len(code_object), [code_object])
+def _size(code_object: bytes | Path) -> int:
+    return code_object.stat().st_size if isinstance(code_object, Path) else len(code_object)
 
 
 def _read_in_pieces(path: Path) -> Iterator[bytes]:
@@ -86,7 +77,7 @@ def _read_in_pieces(path: Path) -> Iterator[bytes]:
 
 
 def _table(sizes: dict[str, int]) -> tuple[bytes, int]:
-    """The plain bundle's table of contents, and the size of the whole."""
+    """Give the plain bundle's table of contents, and the size of the whole."""
     entries = {_HOST: 0} | {f"hipv4-{target_id(target)}": size for target, size in sizes.items()}
     table = _PLAIN_MAGIC + struct.pack("<Q", len(entries))
     end = _ALIGNMENT
@@ -97,13 +88,13 @@ def _table(sizes: dict[str, int]) -> tuple[bytes, int]:
     return table, end
 
 
-def _pieces(table: bytes, code_objects: Iterable[Stream]) -> Iterator[bytes]:
+def _pieces(table: bytes, code_objects: Iterable[bytes | Path]) -> Iterator[bytes]:
     yield table.ljust(_ALIGNMENT, b"\0")
     padding = 0
     for code_object in code_objects:
         yield bytes(padding)
-        yield from code_object.pieces
-        padding = -code_object.size % _ALIGNMENT
+        yield from _read_in_pieces(code_object) if isinstance(code_object, Path) else [code_object]
+        padding = -_size(code_object) % _ALIGNMENT
 
 
 def _decompress(data: bytes) -> bytes:

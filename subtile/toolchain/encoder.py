@@ -34,7 +34,7 @@ class Encoded(NamedTuple):
 
     name: str
     code: bytes
-    descriptor: dict[str, int]
+    descriptor: dict[str, int] | bytes  # its directives, or what they assemble to
     metadata: bytes  # as the note holds it
 
 

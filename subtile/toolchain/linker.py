@@ -1,15 +1,15 @@
-"""Linking encoded kernels into the code object that their full listing would give."""
+"""Link encoded kernels into the code object that their full listing would give."""
 
 import struct
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 import msgpack
 
-from subtile.toolchain.elf import METADATA_NOTE
+from subtile.toolchain.elf import METADATA_NOTE, Elf
 from subtile.toolchain.encoder import Encoded
 from subtile.toolchain.listing import S_NOP, TEXT_PADDING, file_header, kernel_section, metadata_document
 from subtile.toolchain.llvm import Toolchain
@@ -37,6 +37,15 @@ def link(kernels: Iterable[Encoded], target: str, toolchain: Toolchain, output: 
         toolchain.link(objects, output)
 
 
+def kernels_in(code_object: bytes) -> Iterator[Encoded]:
+    """Take a code object apart, to link its kernels again. Ours refer to nothing outside themselves."""
+    elf = Elf(code_object)
+    for entry in elf.metadata["amdhsa.kernels"]:
+        name = entry[".symbol"].removesuffix(".kd")
+        code, descriptor = (elf.contents(elf.symbols[symbol]) for symbol in (name, entry[".symbol"]))
+        yield Encoded(name, code, descriptor, msgpack.packb(entry))
+
+
 def _sections(kernels: list[Encoded], target: str, folder: Path, metadata: BinaryIO) -> str:
     (folder / "code").write_bytes(b"".join(kernel.code for kernel in kernels))
     metadata.write(b"".join(kernel.metadata for kernel in kernels))
@@ -51,7 +60,7 @@ def _sections(kernels: list[Encoded], target: str, folder: Path, metadata: Binar
 
 
 def _note(count: int, entries_size: int, target: str) -> str:
-    """The metadata note, around the kernels' packed entries. As YAML it would take most of the time."""
+    """Write the metadata note, around the kernels' packed entries. As YAML it would take most of the time."""
     empty_list = msgpack.packb([])
     before, _, after = msgpack.packb(metadata_document([], target)).partition(empty_list)
     before += msgpack.Packer().pack_array_header(count)

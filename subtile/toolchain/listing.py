@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,13 +35,20 @@ def file_header(target: str) -> str:
     return f'.amdgcn_target "{target_id(target)}"\n.amdhsa_code_object_version 5\n'
 
 
-def kernel_section(name: str, code: str, descriptor: Mapping[str, int]) -> str:
-    """A kernel's symbol, code and descriptor."""
-    directives = "".join(f"    .amdhsa_{key} {value:d}\n" for key, value in descriptor.items())
-    return (
+def kernel_section(name: str, code: str, descriptor: Mapping[str, int] | bytes) -> str:
+    """Write a kernel's symbol, code and descriptor."""
+    text = (
         f".text\n.globl {name}\n.protected {name}\n.type {name},@function\n.p2alignl 8, {S_NOP:#x}\n"
-        f"{name}:\n{code}\n.size {name}, .-{name}\n\n"
-        f".rodata\n.p2align 6\n.amdhsa_kernel {name}\n{directives}.end_amdhsa_kernel\n"
+        f"{name}:\n{code}\n.size {name}, .-{name}\n\n.rodata\n.p2align 6\n"
+    )
+    if not isinstance(descriptor, bytes):
+        directives = "".join(f"    .amdhsa_{key} {value:d}\n" for key, value in descriptor.items())
+        return f"{text}.amdhsa_kernel {name}\n{directives}.end_amdhsa_kernel\n"
+    words, symbol = list(map(str, struct.unpack("<8Q", descriptor))), f"{name}.kd"
+    words[2] = f"{name}@rel64-{symbol}"  # the distance to the code, which the linker fills in
+    return (
+        f"{text}.globl {symbol}\n.protected {symbol}\n.type {symbol},@object\n.size {symbol}, 64\n"
+        f"{symbol}:\n.quad {', '.join(words)}\n"
     )
 
 

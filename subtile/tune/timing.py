@@ -18,7 +18,7 @@ _last: list[tuple[object, Generator]] = []
 
 def _generator(templates: Mapping[str, str], fragments: Mapping[str, str]) -> Generator:
     """Compiling the templates takes longer than generating a kernel."""
-    inputs = dict(templates), getattr(fragments, "reaches", None), dict(fragments)
+    inputs = dict(templates), getattr(fragments, "token", None), dict(fragments)
     if not _last or _last[0][0] != inputs:
         _last[:] = [(inputs, Generator(templates, fragments))]
     return _last[0][1]

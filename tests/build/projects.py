@@ -46,7 +46,7 @@ class Project:
 
     def build(self, **options):
         """The names of the kernels that were generated."""
-        return sorted(kernel.name for kernel in run_graph(self.folder, **options).stages.built)
+        return sorted(name for _, name in run_graph(self.folder, **options).session.built)
 
     def command(self, *words, **settings):
         return subprocess.run([*SUBTILE, *words], cwd=self.folder, capture_output=True, text=True, **settings)

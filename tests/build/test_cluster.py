@@ -21,9 +21,11 @@ distributed = pytest.importorskip("distributed")
 # Kills the first worker that runs it, in the middle of a job.
 FATAL = """\
 import os
-if (mark := os.environ.get("DIE_ONCE")) and not os.path.exists(mark):
-    os.mkdir(mark)
+try:
+    os.mkdir(os.environ["DIE_ONCE"])
     os.kill(os.getpid(), 9)
+except FileExistsError:
+    pass
 """
 
 

@@ -61,7 +61,7 @@ def test_info_gives_a_steps_status_edges_and_file(project):
 def test_one_step_runs_with_only_what_it_needs(project):
     project.write({"specs/two.yaml": spec("d: f16", targets="gfx942")})
     ran = doit(project, "-n", "1", "index:gfx950").split()[1::2]
-    assert ran == ["plan", "generate:gfx950/one/0", "link:gfx950/one/0", "index:gfx950"]
+    assert ran == ["plan", "index:gfx950", "generate:gfx950/one/0", "link:gfx950/one/0"]
     assert read_index(project.out / "lib/gfx950").names() == [NN.name, TN.name]
     project.write({"specs/one.yaml": spec("layout: TT")})
     run_graph(project.folder, "index:gfx950")

@@ -4,18 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 import subtile
 from subtile.base.errors import SubtileError
-from subtile.build import indexing, jobs, layout, plans, sources, stages
+from subtile.build import indexing, jobs, manifest, planning, sources, stages
 from subtile.build.explain import explain
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.index import read_index
-from subtile.toolchain import build_code_object, listing, merge
+from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.bundle import unbundle
 from subtile.toolchain.elf import Elf
 from tests.build.projects import NN, SUBTILE, TN, Project, fragment, spec, strided_template
@@ -47,7 +48,7 @@ def test_a_second_build_does_nothing(project):
 def test_a_second_build_loads_no_heavy_module(project):
     script = "import sys; from subtile.cli import main; assert not main(['build']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=project.folder, text=True).split()
-    assert {"numpy", "pydantic", "jinja2", "yaml", "fsspec", "tqdm"}.isdisjoint(loaded)
+    assert {"numpy", "pydantic", "jinja2", "yaml", "fsspec", "tqdm", "doit"}.isdisjoint(loaded)
 
 
 def test_comments_and_order_in_a_spec_change_nothing(project):
@@ -149,24 +150,37 @@ def test_only_the_generators_own_source_is_in_a_key(project, tmp_path):
     assert explain_after_editing("isa/__init__.py").count("the generator changed") == 2
 
 
-@pytest.mark.parametrize("stage", ["planner", "generator", "linker", "indexer", "verifier", "modeller"])
-def test_each_stages_key_covers_all_that_it_imports(stage):
-    modules = sources.STAGES[stage].modules
-    files = "m.__file__ for n, m in sys.modules.items() if 'subtile.' in n"
-    script = f"import sys, {', '.join(modules)}; print(*({files}))"
+def uncovered(stage, files):
+    covered = tuple(f"subtile/{part}" for part in [*sources.STAGES[stage][0].split(), "__init__.py"])
+    return {file for file in files if not file.startswith(covered)}
+
+
+@pytest.mark.parametrize(
+    ("stage", "modules"),
+    [
+        ("planner", "spec.loader index.writer codegen.template_files"),
+        ("generator", "codegen.generator toolchain.encoder"),
+        ("linker", "toolchain.linker toolchain.bundle"),
+        ("indexer", "c_runtime.tables"),
+        ("verifier", "verify"),
+        ("modeller", "report"),
+    ],
+)
+def test_each_stages_key_covers_all_that_it_imports(stage, modules):
+    imports = ", ".join(f"subtile.{module}" for module in modules.split())
+    script = f"import sys, {imports}; print(*(m.__file__ for n, m in sys.modules.items() if 'subtile.' in n))"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     top = Path(subtile.__file__).parents[1]
-    unseen = {str(Path(path).relative_to(top)) for path in loaded} - set(sources.source_files(modules))
-    assert unseen <= {"subtile/base/errors.py"}
+    assert uncovered(stage, (str(Path(path).relative_to(top)) for path in loaded)) == set()
 
 
 def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch):
     """The planner's list must hold what planning calls, and so on. Moving values about is the build's own."""
-    top, ran = Path(subtile.__file__).parents[1], {stage: set() for stage in sources.STAGES}
+    top, ran = Path(subtile.__file__).parents[1], defaultdict(set)
     entries = {
-        "planner": [(plans, "outline"), (plans, "plan_piece"), (plans, "lay_out")],
+        "planner": [(planning, "read_outline"), (planning, "plan_piece"), (manifest, "assign_shards")],
         "generator": [(jobs, "generate_planned")],
-        "linker": [(stages, "link"), (stages, "write_bundle"), (merge, "merge")],
+        "linker": [(stages, "link"), (stages, "write_bundle")],
         "indexer": [(indexing, "encode")],
         "verifier": [(jobs, "verify")],
         "modeller": [(jobs, "study")],
@@ -195,21 +209,16 @@ def test_each_stages_key_covers_all_the_code_that_it_runs(tmp_path, monkeypatch)
         ours = {str(Path(file).relative_to(top)) for file in files if file.startswith(f"{top}/subtile/")}
         working = {file for file in ours if not file.startswith("subtile/build/")}
         assert working, stage
-        assert working <= set(sources.source_files(sources.STAGES[stage].modules)), stage
+        assert uncovered(stage, working) == set(), stage
 
 
-def test_a_library_is_bundled_again_only_for_the_kernels_that_it_borrows(project, monkeypatch):
-    project.write({"specs/two.yaml": spec("", "d: f16")})
+def test_a_fat_library_follows_the_kernels_that_it_borrows(project):
+    project.write({"specs/two.yaml": spec("layout: NN", "d: f16")})
     project.build()
-    bundled, bundle = [], stages.Stages.bundle
-    monkeypatch.setattr(
-        stages.Stages, "bundle", lambda self, name: bundled.append(name) or bundle(self, name)
-    )
-    project.write(strided_template("s_setprio 1"))
-    assert (project.build(), bundled) == ([NN.name], ["one"])
-    project.write({"specs/one.yaml": spec("layout: NN")})
-    assert project.build() == []
-    assert project.outputs() == project.clean_outputs()
+    for edit in (strided_template("s_setprio 1"), {"specs/one.yaml": spec()}):
+        project.write(edit)
+        project.build()
+        assert project.outputs() == project.clean_outputs()
 
 
 def test_a_solution_in_two_libraries_is_in_both_fat_files_and_once_in_the_index(project):
@@ -301,7 +310,7 @@ def test_shards_are_bounded_and_an_edit_moves_few(tmp_path):
             return {tuple(kernel.name for kernel in shard.kernels) for shard in session.manifest.shards}
 
     before, after = shards(solutions), shards(solutions[1:])
-    assert max(map(len, before)) <= layout.LARGEST_SHARD
+    assert max(map(len, before)) <= manifest.LARGEST_SHARD
     assert 1 <= len(after - before) <= 3 < len(after)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_code.packages import package_digests
 from tests.build.projects import NN, Project, spec, strided_template
 from tests.support import run_graph, write_files
 
@@ -17,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def fragment(head, level):
-    return {"mine/f.py": f"{head}\ndef mark(context):\n    return f's_setprio {{{level}}}'\n"}
+    return {"mine/f.py": f"{head}\ndef mark(context):\n    return 's_setprio ' + str({level})\n"}
 
 
 def priority(project):
@@ -36,7 +35,10 @@ def priority(project):
         ("import lib.a", "lib.a.b.LEVEL", "lib/b/__init__.py", {"lib/a.py": "from . import b"}),
         ("from lib import *", "b.LEVEL", "lib/b.py", {"lib/__init__.py": "__all__ = ['b']"}),
         ("import a", "a.get()", "b.py", {"a.py": "def get():\n    import a, b\n    return b.LEVEL"}),
-        ("from importlib import import_module", 'import_module("helper").LEVEL', "helper.py", {}),
+        ("from importlib import import_module", 'import_module("hel" + "per").LEVEL', "helper.py", {}),
+        ("", "__import__('hel' + 'per').LEVEL", "helper.py", {}),
+        ("", "open(__file__[:-4] + 'level').read()[-1]", "mine/level", {}),
+        ("import numpy", "int(numpy.loadtxt(__file__ + '.txt', usecols=2))", "mine/f.py.txt", {}),
         ("import sys\nsys.path.insert(0, 'lib')\nimport helper", "helper.LEVEL", "lib/helper.py", {}),
         (
             "import pathlib\nexec((pathlib.Path(__file__).parent / 'tables' / 'level.txt').read_text())",
@@ -63,14 +65,44 @@ def test_a_variable_that_a_fragment_names_is_an_input(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("head", "level", "file"),
+    [
+        ("import os", "2 + os.path.exists(__file__ + '.on')", "mine/f.py.on"),
+        ("import pathlib", "2 + len(list(pathlib.Path(__file__).parent.glob('*.on')))", "mine/a.on"),
+        ("try:\n    from helper import LEVEL\nexcept ImportError:\n    LEVEL = 2", "LEVEL", "helper.py"),
+        ("from other import LEVEL", "LEVEL", "other.py"),
+    ],
+)
+def test_a_file_that_a_fragment_did_not_find_is_an_input(tmp_path, head, level, file):
+    project = Project(tmp_path, SPEC | fragment(head, level) | {"mine/other.py": "LEVEL = 2"})
+    project.build()
+    assert (project.build(), priority(project)) == ([], [2])
+    project.write({file: "LEVEL = 3"})
+    assert (len(project.build()), priority(project)) == (1, [3])
+
+
+def test_a_shared_cache_does_not_hide_a_different_helper(tmp_path):
+    for name, level, built in (("a", 2, 1), ("b", 3, 1), ("c", 2, 0)):
+        files = SPEC | fragment("import helper", "helper.LEVEL") | {"helper.py": f"LEVEL = {level}"}
+        project = Project(tmp_path / name, files)
+        assert (len(project.build(cache=str(tmp_path / "shared"))), priority(project)) == (built, [level])
+
+
+@pytest.mark.parametrize(
     ("head", "message"),
     [
-        ("helper = __import__('hel' + 'per')", "mine/f.py:1: ModuleNotFoundError: No module named 'helper'"),
-        ("open(__file__.replace('mine/f', 'hel' + 'per'))", "mine/f.py:1: it reads .*helper.py, which"),
+        ("import subprocess\nsubprocess.run(['true'])", "mine/f.py:2: it runs a program"),
+        ("import os\ndict(os.environ)", "mine/f.py:2: it reads the whole environment"),
+        ("open('/dev/urandom')", "mine/f.py:1: it reads /dev/urandom"),
+        ("open('helper.py')", "mine/f.py:1: it reads helper.py from the current folder"),
+        (
+            "open(__file__ + '.log', 'a').write('x')\nopen(__file__ + '.log')",
+            "log, which keeps changing",
+        ),
         ("import broken", "broken.py:2: ZeroDivisionError"),
     ],
 )
-def test_what_the_survey_cannot_see_is_refused(tmp_path, head, message):
+def test_what_cannot_be_recorded_is_refused(tmp_path, head, message):
     project = Project(tmp_path, SPEC | fragment(head, 2) | {"helper.py": "", "broken.py": "\n1 / 0"})
     with pytest.raises(SubtileError, match=message):
         project.build()
@@ -96,7 +128,7 @@ def test_imports_resolve_alike_under_every_command(tmp_path):
     write_files(tmp_path, {"path/outside.py": "LEVEL = 2", "stranger.py": "LEVEL = 1"})
 
     def run(*words):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "path")}
+        environment = os.environ | {"PYTHONPATH": f"{tmp_path / 'path'}:{ROOT}"}
         return subprocess.check_output([sys.executable, *words], cwd=tmp_path, env=environment, text=True)
 
     assert "1 built" in run("-m", "subtile", "build", "-C", "project")
@@ -107,23 +139,17 @@ def test_imports_resolve_alike_under_every_command(tmp_path):
     assert priority(project) == [3]
 
 
-def test_an_installed_package_counts_by_its_record_and_those_of_its_requirements(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+def test_an_installed_package_counts_by_its_record_and_those_of_what_it_imports(tmp_path):
+    def install(name, text):
+        record = f"{name}/__init__.py,sha256={len(text)},0\n"
+        write_files(tmp_path, {f"{name}/__init__.py": text, f"{name}_dist-1.0.dist-info/RECORD": record})
 
-    def install(name, checksum, requires=""):
-        info = f"{name}_dist-1.0.dist-info"
-        files = {
-            f"{name}/__init__.py": "",
-            f"{info}/RECORD": f"{name}/__init__.py,sha256={checksum},0\n",
-            f"{info}/METADATA": f"Name: {name}_dist\nVersion: 1.0\n{requires}",
-        }
-        write_files(tmp_path, files)
-
-    install("inner", "one")
-    install("outer", "one", "Requires-Dist: inner_dist>=1\n")
-    before = package_digests("outer")
-    install("inner", "two")
-    assert [name for name, digest in package_digests("outer").items() if before[name] != digest] == ["inner"]
+    project = Project(tmp_path / "project", SPEC | fragment("import outer", "outer.LEVEL"))
+    install("outer", "from inner import LEVEL")
+    for text, level in (("LEVEL = 2", 2), ("LEVEL = 1 + 2", 3)):
+        install("inner", text)
+        project.command("build", env=os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}"}, check=True)
+        assert priority(project) == [level]
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3])

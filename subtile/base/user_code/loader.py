@@ -1,174 +1,121 @@
-"""Runs a project's Python files from their texts.
+"""Load the functions that specs name, and turn their errors into messages."""
 
-Their imports of each other never touch `sys.path` or the disk, so they resolve alike under every command,
-in a worker, and on a machine that does not have the project.
-"""
-
-import builtins
-import importlib
 import os
 import sys
+import tempfile
+import threading
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property
+from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_code.guard import ReadGuard, guarded
-from subtile.base.user_code.packages import package_digests, package_places
-from subtile.base.user_code.reach import Reach, UserFiles, import_folders, is_shared, joined, module_files
+from subtile.base.user_code.inputs import Input, UserFiles, file_input
+from subtile.base.user_code.recorder import PROJECT_PACKAGE, Recorder, SourceLoader
 
-_NOT_FOUND = (
-    "No module named {!r}. The build looks for names that the source spells out: in the project's top "
-    "folder, beside the importing file, and among the installed packages"
-)
-_imported_packages: dict[str, str] = {}  # the digest that each had when this process first used it
+_running = threading.RLock()  # `sys.path` and `sys.modules` are the whole process's
+_used: dict[Recorder, tuple[str, dict[Input, str]]] = {}  # in this job: each one's file and known inputs
+
+
+class NewInputs(Exception):
+    """By file of the project's, its argument has the inputs that the job's keys do not cover."""
+
+
+@contextmanager
+def only_known_inputs() -> Iterator[None]:
+    """Run a job, and raise `NewInputs` if a project's code read what `UserFiles.inputs` does not hold."""
+    _used.clear()
+    try:
+        yield
+    except SubtileError:
+        _check_reads()  # on another machine, an unknown file is a missing one
+        raise
+    _check_reads()
+
+
+def _check_reads() -> None:
+    new: dict[str, set[Input]] = {}
+    for recorder, (path, known) in _used.items():
+        for each, digest in recorder.reads.items():
+            is_edited = each.kind == "file" and each.digest(recorder.root) != digest
+            if is_edited or known.get(each) != digest:
+                new.setdefault(path, set()).add(each)
+    if new:
+        raise NewInputs(new)
 
 
 class UserCode:
-    """A `reference` is `path/in/project.py:name`.
-
-    Given the build's `UserFiles`, the code is held to what the survey found. A plain mapping of paths to
-    texts is not: nothing is cached by it.
-    """
+    """Runs `UserFiles`, or a plain mapping of paths to texts. A `reference` is `path/in/project.py:name`."""
 
     def __init__(self, files: Mapping[str, str]) -> None:
         self._files = files
-        self._programs: dict[str, _Program] = {}
+        self._recorders: dict[str, Recorder] = {}
+        self._modules: dict[str, ModuleType] = {}
 
     @contextmanager
     def using(self, reference: str) -> Iterator[Any]:
-        """Gives the named object. Call it inside this block, which turns its errors into `SubtileError`s."""
+        """Give the named object. Call it inside this block, which turns its errors into `SubtileError`s."""
         path, _, name = reference.rpartition(":")
         try:
-            if path not in self._programs:
-                self._programs[path] = _Program(self._files, path)
-            program = self._programs[path]
-            with guarded(program.guard):
-                module = program.run(path)
-                if not callable(getattr(module, name, None)):
+            with _running, self._recorder(path).running():
+                function = getattr(self._module(path), name, None)
+                if not callable(function):
                     raise SubtileError(f"the file has no function `{name}`")
-                yield getattr(module, name)
+                yield function
         except (Exception, SystemExit) as error:
             raise SubtileError(self._explain(reference, error)) from error
 
-    def _explain(self, reference: str, error: BaseException) -> str:
-        """Names the innermost line of the project's that the error passed through."""
-        program = self._programs.get(reference.rpartition(":")[0])
-        paths = program.sources if program else {}
-        if isinstance(error, SyntaxError) and error.filename in paths:
-            return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
-        problem = str(error) if isinstance(error, SubtileError) else f"{type(error).__name__}: {error}"
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in paths]
-        return (
-            f"{frames[-1].filename}:{frames[-1].lineno}: {problem}" if frames else f"{reference}: {problem}"
-        )
-
-
-class _Program:
-    """One file that a spec names, with its own copy of each module that it imports from the project."""
-
-    def __init__(self, files: Mapping[str, str], entry: str) -> None:
-        self._project, self._reach, self.guard = Path(), None, None
+    @cached_property
+    def _root(self) -> Path:
+        """Find the project, or make a copy where this machine lacks the files that the build read."""
+        files, copies = self._files, {path: text.encode() for path, text in self._files.items()}
         if isinstance(files, UserFiles):
-            self._project, self._reach = files.project, files.reaches[entry]
-            _match_surroundings(self._reach)
-            self.guard = ReadGuard(self._project, self._reach)
-        self.sources = self._reach.sources if self._reach else files
-        self._modules: dict[str, ModuleType] = {}
+            for name, value in files.variables.items():
+                os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+            known = (item for inputs in files.inputs.values() for item in inputs.items())
+            if all(each.digest(files.project) == digest for each, digest in known if each.kind == "file"):
+                return files.project
+            copies |= files.copies
+        self._copy = tempfile.TemporaryDirectory(prefix="subtile-")
+        for name, data in copies.items():
+            Path(self._copy.name, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(self._copy.name, name).write_bytes(data)
+        return Path(self._copy.name).resolve()
 
-    def run(self, path: str) -> ModuleType:
-        if path in self._modules:
-            return self._modules[path]
-        module = self._modules[path] = ModuleType(f"subtile_fragment:{path}")
-        sys.modules[module.__name__] = module  # dataclasses and the like look their module up by name
-        if path in self.sources:  # or else it is a folder without `__init__.py`
-            own_builtins = vars(builtins) | {"__import__": partial(self._import, path)}
-            vars(module).update(__file__=str(self._project / path), __builtins__=own_builtins)
-            try:
-                exec(compile(self.sources[path], path, "exec", dont_inherit=True), vars(module))
-            except BaseException:
-                del self._modules[path]
-                raise
-        return module
+    def _recorder(self, path: str) -> Recorder:
+        if path not in self._recorders:
+            self._recorders[path] = Recorder(self._root, (self._root / path).parent)
+            self._recorders[path].record(*file_input(path))
+        if isinstance(self._files, UserFiles) and path in self._files.inputs:
+            _used[self._recorders[path]] = path, self._files.inputs[path]
+        return self._recorders[path]
 
-    def _import(
-        self,
-        importer: str,
-        name: str,
-        globals: Any = None,
-        locals: Any = None,
-        fromlist: Sequence[str] | None = (),
-        level: int = 0,
-    ) -> ModuleType:
-        """Python's `__import__`, for one of the project's files."""
-        if fromlist == []:  # only C code passes a list, for a module of its own
-            return self._import_outside(importer, name, fromlist)
-        parts = name.split(".") if name else []
-        folder = self._folder_with(importer, name, level)
-        if folder is None:
-            if self._reach and not (is_shared(name) or parts[0] in self._reach.packages):
-                raise ModuleNotFoundError(_NOT_FOUND.format(name), name=name)
-            return self._import_outside(importer, name, fromlist)
-        chain = [self._submodule(None, folder)] if level else []
-        for length in range(1, len(parts) + 1):
-            chain.append(self._submodule(chain[-1] if chain else None, joined(folder, *parts[:length])))
-        for item in getattr(chain[-1], "__all__", ()) if fromlist == ("*",) else fromlist or ():
-            if not hasattr(chain[-1], item) and self._exists(stem := joined(folder, *parts, item)):
-                self._submodule(chain[-1], stem)
-        return chain[-1] if fromlist else chain[0]
+    def _module(self, path: str) -> ModuleType:
+        if path not in self._modules:
+            name = ".".join([PROJECT_PACKAGE, *Path(path).parent.parts, Path(path).stem.replace(".", "_")])
+            loader = SourceLoader(name, str(self._root / path))
+            spec = spec_from_loader(name, loader)
+            assert spec
+            module = sys.modules[name] = module_from_spec(spec)
+            loader.exec_module(module)
+            self._modules[path] = module
+        return self._modules[path]
 
-    def _import_outside(self, importer: str, name: str, fromlist: Sequence[str] | None) -> ModuleType:
-        with guarded(None):
-            module = builtins.__import__(name, fromlist=fromlist or ())
-        if module is not importlib:
-            return module
-        copy = ModuleType(module.__name__)
-        vars(copy).update(vars(module), import_module=partial(self._import_module, importer))
-        return copy
-
-    def _import_module(self, importer: str, name: str, package: str | None = None) -> ModuleType:
-        dotted = name.lstrip(".")
-        return self._import(importer, dotted, fromlist=("__name__",), level=len(name) - len(dotted))
-
-    def _folder_with(self, importer: str, name: str, level: int) -> str | None:
-        folders = import_folders(importer, level, self._reach.folders if self._reach else ())
-        if level:
-            return folders[0]
-        top = name.partition(".")[0]
-        found = next((each for each in folders if self._exists(joined(each, top))), None)
-        if found is None or is_shared(name):
-            return None
-        # A file called rocisa.py that imports `rocisa` means the package.
-        return None if f"{joined(found, top)}.py" == importer and package_places(top) else found
-
-    def _exists(self, stem: str) -> bool:
-        return not stem or any(path == f"{stem}.py" or path.startswith(f"{stem}/") for path in self.sources)
-
-    def _submodule(self, parent: ModuleType | None, stem: str) -> ModuleType:
-        if not self._exists(stem):
-            raise ModuleNotFoundError(_NOT_FOUND.format(stem.replace("/", ".")))
-        package, plain = module_files(stem)
-        path = plain if plain in self.sources and package not in self.sources else package
-        is_new, name = path not in self._modules, stem.rpartition("/")[2]
-        module = self.run(path)
-        if parent and (is_new or not hasattr(parent, name)):
-            setattr(parent, name, module)
-        return module
-
-
-def _match_surroundings(reach: Reach) -> None:
-    """A worker on another machine has an environment and packages of its own."""
-    for name, value in reach.variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-    found: dict[str, str] = {}
-    for name, digest in reach.packages.items():
-        found |= {} if name in found else package_digests(name)
-        if found.get(name) != digest or _imported_packages.setdefault(name, digest) != digest:
-            raise SubtileError(f"the package {name} is not, in this process, the one that the build found")
+    def _explain(self, reference: str, error: BaseException) -> str:
+        """Name the innermost line of the project's that the error passed through."""
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        problem = str(error) if isinstance(error, SubtileError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, SyntaxError) and error.filename:
+            places, problem = (
+                [*places, (error.filename, error.lineno)],
+                f"{type(error).__name__}: {error.msg}",
+            )
+        reads = {each for recorder in self._recorders.values() for each in recorder.reads}
+        for file, line in reversed(places):
+            if (each := file_input(file.removeprefix(f"{self._root}/"))) in reads:
+                return f"{each}:{line}: {problem}"
+        return f"{reference}: {problem}"

@@ -6,12 +6,11 @@ It chooses one by N and the bias's type (`generateReductionCall`), and looks for
 from functools import cache
 from pathlib import Path
 
-from subtile.base.errors import SubtileError
 from subtile.codegen.tiles.row_sums import summing_kernel
 from subtile.contract.arguments import argument, lay_out
 from subtile.target import TARGETS
-from subtile.toolchain import build_code_object, listing
-from subtile.toolchain.merge import Part, UnknownLayout, merge
+from subtile.toolchain import build_code_object, find_toolchain, listing
+from subtile.toolchain.linker import kernels_in, link
 
 _LAYOUT = lay_out(
     (
@@ -25,15 +24,8 @@ _SHAPES = ((1024, 32, 4), (256, 1, 1), *((256, columns, 1) for columns in range(
 
 
 def add_summing_kernels(shard: Path, target: str) -> None:
-    extra = shard.with_suffix(".sums")
-    extra.write_bytes(_code_object(target))
-    try:
-        joined = b"".join(merge([Part(extra), Part(shard)], target).pieces)
-    except UnknownLayout as error:
-        raise SubtileError("this linker's code objects cannot take a bias gradient's kernels") from error
-    finally:
-        extra.unlink()
-    shard.write_bytes(joined)
+    kernels = [*kernels_in(_code_object(target)), *kernels_in(shard.read_bytes())]
+    link(kernels, target, find_toolchain(), shard)
 
 
 @cache
