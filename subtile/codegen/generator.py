@@ -113,7 +113,7 @@ class Generator:
 
 def _regions(schedule: OneTile) -> list[Region]:
     planned = schedule.planned
-    sums = [Region("sums", "a", 0, planned.agprs, ALWAYS)] if planned.agprs else []
+    sums = [Region("accumulators", "a", 0, planned.agprs, ALWAYS)] if planned.agprs else []
     regions = [*schedule.arguments.regions, *planned.regions, *sums, *schedule.regions]
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
@@ -122,7 +122,7 @@ def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
     registers, count = planned.epilogue, planned.output.portion_registers
     return FramePlan(
         planned.target.instruction_set,
-        planned.mma.atom.sums,
+        planned.mma.atom.accumulator,
         working_type(ELEMENTS[planned.solution.problem.d]),
         planned.output,
         planned.solution.tuning.wave_group,

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from subtile.geometry.register_map import EPILOGUE, GUARDED_LOOP, MAIN_LOOP, TWIN_LOOP, Region
+from subtile.geometry.register_map import EPILOGUE, MAIN_LOOP, TAIL_LOOP, UNALIGNED_LOOP, Region
 from subtile.isa.naming import RegisterName, with_register_names
 from subtile.isa.registers import register
 
 _STARTS: dict[int, str | int] = {
     MAIN_LOOP: 0,
-    TWIN_LOOP: "misaligned",
-    GUARDED_LOOP: "guarded",
+    UNALIGNED_LOOP: "unaligned",
+    TAIL_LOOP: "tail",
     EPILOGUE: "Epilogue",
 }
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from subtile.geometry.register_map import ALWAYS, EPILOGUE, GUARDED_LOOP, LOOPS, PIPELINED, RegisterMap
+from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, PIPELINED, TAIL_LOOP, RegisterMap
 from subtile.isa import Register, s, v
 from subtile.target.gpus import ARCHS
 
@@ -59,13 +59,13 @@ def _operand(name: str, axis: int) -> OperandScalars:
 OPERANDS = _operand("a", 0), _operand("b", 1)
 
 # Each counter holds one less than what is left, so that its last decrement borrows.
-TRIPS = _place("trips", 79, 1, PIPELINED)
+ITERATIONS = _place("iterations", 79, 1, PIPELINED)
 FILLS_LEFT = _place("fills_left", 80, 1, PIPELINED)
 DIRECT_READS_LEFT = _place("direct_reads_left", 81, 1, PIPELINED)
 DIRECT_TILE = _place("direct_tile", 82, 1, PIPELINED)
 
-K_IN_TILE = _place("k_in_tile", 79, 1, GUARDED_LOOP)
-PATCH_LINE = _place("patch_line", 80, 1, GUARDED_LOOP)
+K_IN_TILE = _place("k_in_tile", 79, 1, TAIL_LOOP)
+PATCH_LINE = _place("patch_line", 80, 1, TAIL_LOOP)
 
 WAVE_ROW, WAVE_COLUMN = _place("wave_row", 26, 1, EPILOGUE), _place("wave_column", 27, 1, EPILOGUE)
 DESCRIPTOR = _place("descriptor", 56, 4, EPILOGUE)  # of whichever array the epilogue is at

@@ -14,12 +14,22 @@ if TYPE_CHECKING:
 KERNEL = "kernel.s.j2"
 REDUCER = "reducer.s.j2"
 ROW_SUMS = "row_sums.s.j2"
-GUARDED_LOADS = "fill/guarded_loads.s.j2"
-GUARDED_WRITES = "fill/guarded_writes.s.j2"
+TAIL_LOADS = "fill/tail_loads.s.j2"
+TAIL_WRITES = "fill/tail_writes.s.j2"
 DIRECT_READ = "global_read/direct.s.j2"
 BUILTIN = "builtin/"  # the folder that holds our own text of each template that a project overrides
 # Files and names that an override from an earlier release may use. They serve only to explain its error.
-RENAMED: dict[str, str] = {}
+RENAMED = {
+    "loop/twin.s.j2": "loop/unaligned.s.j2",
+    "fill/guarded_loads.s.j2": "fill/tail_loads.s.j2",
+    "fill/guarded_writes.s.j2": "fill/tail_writes.s.j2",
+    "twin": "unaligned",
+    "guarded": "tail",
+    "meet": "barrier",
+    "trips": "iterations",
+    "count_trips": "count_iterations",
+    "test_no_trips": "test_no_iterations",
+}
 HOW_TO_UPGRADE = (
     "If this override is from an earlier release, copy the built-in template again from "
     "subtile.codegen.builtin_templates() and repeat your edit"
@@ -69,8 +79,8 @@ def templates_of(planned: "Plan") -> tuple[str, ...]:
     names = {role_template(role.name) for role in roles(planned.solution)}
     for operand in (planned.a, planned.b):
         if route := operand.lds:
-            names |= {GUARDED_LOADS, GUARDED_WRITES}
-            pipelines = planned.pipeline, planned.twin and planned.twin.pipeline
+            names |= {TAIL_LOADS, TAIL_WRITES}
+            pipelines = planned.pipeline, planned.unaligned and planned.unaligned.pipeline
             names |= {template_name("fill", each.copy.name) for each in pipelines if each and each.copy}
             names.add(template_name("global_read", route.global_subtiles.tag))
             names.add(template_name("local_read", route.local_subtiles.tag))

@@ -14,7 +14,7 @@ from subtile.codegen.templating import TemplateError
 from subtile.contract.solution import FRAGMENT_POINTS, Solution
 from subtile.isa import EXEC, VCC, Comment, Instruction, IsaError, Item, Label, Register, Trait, op
 from subtile.isa.directives import MOST_STATEMENTS
-from subtile.isa.instruction import Borrowed, loan_marks, with_origin
+from subtile.isa.instruction import Clobber, clobber_marks, with_origin
 from subtile.isa.parser import ParseError, Parser
 from subtile.isa.registers import SCC, names_in
 
@@ -120,7 +120,7 @@ def _fenced(items: list[Item], context: FragmentContext, reference: str) -> list
         items = [*items, op.s_mov_b64(EXEC, -1, note="the kernel goes on with every lane")]
     if not written & _SCRATCH:
         return items
-    begin, end = loan_marks(Borrowed(reference, written & _SCRATCH))
+    begin, end = clobber_marks(Clobber(reference, written & _SCRATCH))
     return [begin, *items, end]
 
 

@@ -1,6 +1,6 @@
 """What the loops keep in vector registers.
 
-The main loop, the guarded loop and the epilogue run one after another, so they share the low registers.
+The main loop, the tail loop and the epilogue run one after another, so they share the low registers.
 Above them lie the addresses that both loops use, and above those any accumulators that AGPRs cannot hold.
 """
 
@@ -11,11 +11,11 @@ from subtile.base.rounding import ceil_div, round_up
 from subtile.geometry.global_read import GlobalRead
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Pipeline
-from subtile.geometry.register_map import ALWAYS, EPILOGUE, GUARDED_LOOP, LOOPS, MAIN_LOOP, RegisterMap
+from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, MAIN_LOOP, TAIL_LOOP, RegisterMap
 
 FIRST_FREE = 8  # v0 keeps the thread's id, and v1 to v7 are temporaries
 DS_REACH = 65536  # bytes that one base register reaches
-GUARDED_RING = 4  # fragments of the longer operand that the guarded loop reads ahead
+TAIL_RING = 4  # fragments of the longer operand that the tail loop reads ahead
 LEAST_STAGING = 8
 
 Pair = tuple[int, int]  # first registers for A and for B
@@ -32,7 +32,7 @@ class LoopRegisters(NamedTuple):
     end: int
 
 
-class GuardedRegisters(NamedTuple):
+class TailRegisters(NamedTuple):
     fragments: Pair
     streaming: int  # the axis of the operand whose fragments take turns in a few registers
     slots: Pair  # how many fragments of each operand have registers
@@ -66,7 +66,7 @@ def fixed_registers() -> RegisterMap:
     registers = RegisterMap("v")
     registers.place("thread", 0, 1, ALWAYS)
     registers.place("address_temp", 1, 1, ALWAYS)
-    registers.place("temp", 2, FIRST_FREE - 2, GUARDED_LOOP | EPILOGUE)
+    registers.place("temp", 2, FIRST_FREE - 2, TAIL_LOOP | EPILOGUE)
     return registers
 
 
@@ -78,12 +78,18 @@ def loop_registers(
     phase: int = MAIN_LOOP,
 ) -> LoopRegisters:
     """If `tight`, A's fragments take over the temporaries, of which our own loop needs only v1."""
-    prefix = "" if phase == MAIN_LOOP else "twin_"
+    prefix = "" if phase == MAIN_LOOP else "unaligned_"
 
     def fragments(operand: Operand) -> int:
         if operand.direct:
-            return pipeline.direct_sets * operand.direct.registers
-        return pipeline.sets * operand.steps // pipeline.stages * operand.tiles * operand.lanes.registers
+            return pipeline.direct_buffers * operand.direct.registers
+        return (
+            pipeline.register_buffers
+            * operand.steps
+            // pipeline.k_blocks
+            * operand.tiles
+            * operand.lanes.registers
+        )
 
     def pair(name: str, counts: list[int]) -> Pair:
         return _pair(registers, prefix + name, counts, phase)
@@ -96,40 +102,38 @@ def loop_registers(
     copy = pipeline.copy
     return LoopRegisters(
         pair("fragments", [fragments(operand) for operand in operands]),
-        pair("scales", [pipeline.direct_sets * x.scales.registers if x.scales else 0 for x in operands]),
+        pair("scales", [pipeline.direct_buffers * x.scales.registers if x.scales else 0 for x in operands]),
         pair("decoding", [operand.scratch for operand in operands]),
         registers.take(f"{prefix}permuting", _permuting(operands), phase),
-        for_copy("staging", pipeline.staged, lambda fill: pipeline.staging_sets * staging_registers(fill)),
+        for_copy("staging", pipeline.staged, lambda fill: pipeline.staging_buffers * staging_registers(fill)),
         for_copy("load_offsets", bool(copy and copy.memory_offsets), lambda fill: fill.load_count),
         for_copy("write_bases", bool(copy and copy.lds_addresses), lambda x: windows(x, pipeline.buffers)),
         registers.end(phase),
     )
 
 
-def guarded_registers(
-    registers: RegisterMap, operands: tuple[Operand, Operand], room: int
-) -> GuardedRegisters:
+def tail_registers(registers: RegisterMap, operands: tuple[Operand, Operand], room: int) -> TailRegisters:
     """One operand's step stays in registers while the other streams past. Staging gets up to `room`."""
     a, b = operands
     streams = max((b, a), key=_gain_by_streaming)
-    ring = min(streams.tiles, max(GUARDED_RING * 4 // max(4, streams.lanes.registers), streams.unit))
+    ring = min(streams.tiles, max(TAIL_RING * 4 // max(4, streams.lanes.registers), streams.unit))
     slots = [ring if operand is streams else operand.tiles for operand in operands]
     routes = [operand.lds for operand in operands if operand.lds]
     counts = [
         x.direct.registers if x.direct else n * x.lanes.registers
         for x, n in zip(operands, slots, strict=True)
     ]
-    fragments = _pair(registers, "tail_fragments", counts, GUARDED_LOOP)
+    fragments = _pair(registers, "tail_fragments", counts, TAIL_LOOP)
     counts = [operand.scales.registers if operand.scales else 0 for operand in operands]
-    scales = _pair(registers, "tail_scales", counts, GUARDED_LOOP)
-    scratch = _pair(registers, "tail_decoding", [operand.scratch for operand in operands], GUARDED_LOOP)
-    permuting = registers.take("tail_permuting", _permuting(operands), GUARDED_LOOP)
+    scales = _pair(registers, "tail_scales", counts, TAIL_LOOP)
+    scratch = _pair(registers, "tail_decoding", [operand.scratch for operand in operands], TAIL_LOOP)
+    permuting = registers.take("tail_permuting", _permuting(operands), TAIL_LOOP)
     whole_tile = sum(round_up(staging_registers(route.fill), 2) for route in routes)
-    spare = max(LEAST_STAGING, (room - registers.end(GUARDED_LOOP)) // 2 * 2)
+    spare = max(LEAST_STAGING, (room - registers.end(TAIL_LOOP)) // 2 * 2)
     patching = max(x.direct.chunk_elements if x.direct and not x.tiled else 0 for x in operands)
     staging_count = max(min(whole_tile, spare), patching)
-    staging = registers.take("tail_staging", staging_count, GUARDED_LOOP)
-    return GuardedRegisters(
+    staging = registers.take("tail_staging", staging_count, TAIL_LOOP)
+    return TailRegisters(
         fragments,
         streams.axis,
         (slots[0], slots[1]),
@@ -138,7 +142,7 @@ def guarded_registers(
         permuting,
         staging,
         staging_count,
-        registers.end(GUARDED_LOOP),
+        registers.end(TAIL_LOOP),
     )
 
 

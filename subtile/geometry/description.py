@@ -18,7 +18,7 @@ def describe(plan: Plan) -> dict[str, Any]:
         "instruction": {
             "mnemonic": mma.atom.mnemonic if mma.atom.on_matrix_unit else "none",
             "shape": spell(mma.shape),
-            "sums": mma.atom.sums.name,
+            "sums": mma.atom.accumulator.name,
             "cycles": mma.cycles,
             "per_step": mma.depth,
             "source_swap": mma.swapped,
@@ -33,7 +33,7 @@ def describe(plan: Plan) -> dict[str, Any]:
             "stores": [{"row": run.row, "widths": [run.width, *run.edge_widths()]} for run in output.runs],
         },
         "pipeline": pipeline and _pipeline(pipeline),
-        "twin": plan.twin and _pipeline(plan.twin.pipeline),
+        "twin": plan.unaligned and _pipeline(plan.unaligned.pipeline),
         "resources": info.resources._asdict(),
         "limits": info.limits._asdict(),
     }

@@ -88,7 +88,7 @@ def _on_vector_alu(solution: Solution, formats: Formats) -> Mma:
     whole_dwords = atom.m, atom.n, max(1, 32 // formats[0].storage.bits)
     if not _divides(whole_dwords, solution):
         raise _misfit(whole_dwords, solution)
-    return _in_steps(atom, atom.sums.bits, _wave_k(solution), False)
+    return _in_steps(atom, atom.accumulator.bits, _wave_k(solution), False)
 
 
 def _wave_k(solution: Solution) -> int:

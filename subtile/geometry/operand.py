@@ -198,7 +198,7 @@ def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, S
     tile_bytes = lanes.rows * lanes.step_k // depth * operand.bits // 8
     if operand.k_contiguous:
         short_steps = lanes.step_k * operand.bits < 8 * 2 * NARROWEST_PANEL
-        paired = lanes.step_k < operand.decoding.stage_k and operand.steps % 2 == 0
+        paired = lanes.step_k < operand.decoding.k_block and operand.steps % 2 == 0
         derived = "1x2" if short_steps and grid[1] % 2 == 0 else "1x1", "1x2" if paired else "1x1"
     else:
         derived = STRIDED_TAG, STRIDED_TAG

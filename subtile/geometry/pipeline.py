@@ -16,32 +16,35 @@ from subtile.target.copy import CopyAtom
 MAX_LDS_BUFFERS = 4
 MEMORY_CYCLES = 1024  # multiplying that should lie between a load and its use
 LDS_CYCLES = 128
-MOST_DIRECT_SETS = 4
+MOST_DIRECT_BUFFERS = 4
 BYTES_IN_FLIGHT = 32768  # of one workgroup: as many as keep a compute unit's vector cache full
 
 
 class Pipeline(NamedTuple):
-    """A *trip* of the loop multiplies one tile of K, in *stages* of one or two steps."""
+    """A *K iteration* multiplies one tile of K, in *k-blocks* of one or two steps."""
 
     copy: CopyAtom | None  # None if both operands skip LDS
     buffers: int  # tiles in LDS
-    stages: int
-    sets: int  # stages whose fragments have registers at once
-    direct_sets: int  # tiles whose direct reads have registers at once
+    k_blocks: int
+    register_buffers: int  # k-blocks whose fragments have registers at once
+    direct_buffers: int  # tiles whose direct reads have registers at once
     direct_batch: int = 1  # tiles whose direct reads follow one another, as they share cache lines
-    staging_sets: int = 1  # tiles that are on their way to LDS through registers
+    staging_buffers: int = 1  # tiles that are on their way to LDS through registers
     pairs_loads: bool = False  # a line's loads for two tiles follow one another, and share a cache line
 
     @property
     def unroll(self) -> int:
-        """Trips after which every buffer and register is back in its first role."""
+        """Iterations after which every buffer and register is back in its first role."""
         return lcm(
-            self.buffers, self.sets // gcd(self.sets, self.stages), self.direct_sets, self.staging_sets
+            self.buffers,
+            self.register_buffers // gcd(self.register_buffers, self.k_blocks),
+            self.direct_buffers,
+            self.staging_buffers,
         )
 
     @property
     def depth(self) -> int:
-        return self.buffers + self.staging_sets * self.staged if self.copy else self.direct_sets
+        return self.buffers + self.staging_buffers * self.staged if self.copy else self.direct_buffers
 
     @property
     def staged(self) -> bool:
@@ -57,7 +60,7 @@ class Pipeline(NamedTuple):
         return self.copy is not None and self.buffers > self.copy.least_buffers
 
 
-def trip_multiplies(mma: Mma, a: Operand, b: Operand) -> int:
+def iteration_multiplies(mma: Mma, a: Operand, b: Operand) -> int:
     return a.tiles * b.tiles * a.steps * mma.depth
 
 
@@ -73,25 +76,29 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
         yield from _without_lds(solution, a, b)
         return
     copy = next(each for each in target.copies if all(x.fill.chunk >= each.least_chunk for x in routes))
-    trip_cycles = trip_multiplies(mma, a, b) * mma.cycles
-    stages = a.steps // max(route.local_subtiles.shape[1] for route in routes)
-    short_stages = stages % 4 == 0 and trip_cycles < LDS_CYCLES * stages
+    iteration_cycles = iteration_multiplies(mma, a, b) * mma.cycles
+    k_blocks = a.steps // max(route.local_subtiles.shape[1] for route in routes)
+    short_k_blocks = k_blocks % 4 == 0 and iteration_cycles < LDS_CYCLES * k_blocks
     has_direct = any(operand.direct or operand.scales for operand in (a, b))
-    # Row-major scales use a few bytes of each row's cache line, and a trip's loads would evict it.
+    # Row-major scales use a few bytes of each row's cache line, and an iteration's loads would evict it.
     shares_lines = b.scales is not None and b.scales.group_rows == 1 and not (a.direct or b.direct)
     # A workgroup with waves along K is meant to keep a compute unit's memory busy alone.
     # RDNA has few compute units, so there several workgroups share that work.
     alone = solution.tuning.waves_k > 1 and target.halves == 1
     deepens = alone and copy.staged and _tile_bytes(a) + _tile_bytes(b) < 2 * BYTES_IN_FLIGHT
-    for staging_sets, buffers, sets in product(
+    for staging_buffers, buffers, register_buffers in product(
         (2, 1) if deepens else (1,),
-        _buffer_counts(solution, copy, buffer_bytes(a, b), trip_cycles),
-        (4, 2, 1) if short_stages else (2, 1),
+        _buffer_counts(solution, copy, buffer_bytes(a, b), iteration_cycles),
+        (4, 2, 1) if short_k_blocks else (2, 1),
     ):
-        if shares_lines and not copy.staged and MOST_DIRECT_SETS % buffers == 0:
-            yield Pipeline(copy, buffers, stages, sets, MOST_DIRECT_SETS, MOST_DIRECT_SETS // 2)
-        direct_sets = max(1 + staging_sets, buffers) if has_direct else 1
-        yield Pipeline(copy, buffers, stages, sets, direct_sets, staging_sets=staging_sets)
+        if shares_lines and not copy.staged and MOST_DIRECT_BUFFERS % buffers == 0:
+            yield Pipeline(
+                copy, buffers, k_blocks, register_buffers, MOST_DIRECT_BUFFERS, MOST_DIRECT_BUFFERS // 2
+            )
+        direct_buffers = max(1 + staging_buffers, buffers) if has_direct else 1
+        yield Pipeline(
+            copy, buffers, k_blocks, register_buffers, direct_buffers, staging_buffers=staging_buffers
+        )
 
 
 def _tile_bytes(operand: Operand) -> int:
@@ -103,11 +110,11 @@ def _without_lds(solution: Solution, a: Operand, b: Operand) -> Iterator[Pipelin
         raise Infeasible("lds_buffers", "neither operand passes through LDS", "auto")
     tile_bytes = max(_tile_bytes(a), _tile_bytes(b))  # the other may be mostly rows that do not exist
     ahead = max(ceil_div(BYTES_IN_FLIGHT, tile_bytes), 2 if tile_bytes < 2 * BYTES_IN_FLIGHT else 1)
-    for direct_sets in range(min(1 + ahead, MOST_DIRECT_SETS), 1, -1):
-        yield Pipeline(None, 1, a.steps, a.steps, direct_sets)
+    for direct_buffers in range(min(1 + ahead, MOST_DIRECT_BUFFERS), 1, -1):
+        yield Pipeline(None, 1, a.steps, a.steps, direct_buffers)
 
 
-def _buffer_counts(solution: Solution, copy: CopyAtom, size: int, trip_cycles: int) -> range:
+def _buffer_counts(solution: Solution, copy: CopyAtom, size: int, iteration_cycles: int) -> range:
     capacity = TARGETS[solution.target].lds_bytes
     fitting = min(capacity // size, MAX_LDS_BUFFERS)
     if (pinned := solution.tuning.lds_buffers) is not None:
@@ -116,5 +123,5 @@ def _buffer_counts(solution: Solution, copy: CopyAtom, size: int, trip_cycles: i
             raise Infeasible("lds_buffers", rule, str(max(1, fitting)))
         return range(pinned, min(pinned, fitting) + 1)
     # Beyond the least that overlaps anything, buffers are worth having while two workgroups still fit.
-    least, wanted = copy.least_buffers, 2 if copy.staged else 2 + MEMORY_CYCLES // (trip_cycles + 1)
+    least, wanted = copy.least_buffers, 2 if copy.staged else 2 + MEMORY_CYCLES // (iteration_cycles + 1)
     return range(min(fitting, max(least, min(wanted, capacity // (2 * size)))), 0, -1)

@@ -16,14 +16,14 @@ from subtile.geometry.direct_read import tiling_of
 from subtile.geometry.epilogue import EpilogueRegisters, halves, plan_epilogue, within_epilogue
 from subtile.geometry.formats import choose_formats
 from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.iteration_time import iteration_time
 from subtile.geometry.mma import Mma, choose_mma
 from subtile.geometry.operand import Operand, plan_operand
 from subtile.geometry.output import Output
-from subtile.geometry.pipeline import Pipeline, buffer_bytes, pipelines, trip_multiplies
+from subtile.geometry.pipeline import Pipeline, buffer_bytes, iteration_multiplies, pipelines
 from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
 from subtile.geometry.rules import check_rules
-from subtile.geometry.trip_time import trip_time
-from subtile.geometry.twin import Twin, needs_twin, plan_twin
+from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop, plan_unaligned_loop
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
 from subtile.target import TARGETS, Target
 
@@ -38,15 +38,15 @@ class Plan(NamedTuple):
     a: Operand
     b: Operand
     output: Output
-    pipeline: Pipeline | None  # None when only the guarded loop fits
+    pipeline: Pipeline | None  # None when only the tail loop fits
     loop: budget.LoopRegisters | None
-    guarded: budget.GuardedRegisters
+    tail: budget.TailRegisters
     shared: budget.SharedRegisters
     epilogue: EpilogueRegisters
     agprs: int  # accumulators; the rest start at VGPR `spill`
     spill: int
     regions: tuple[Region, ...]  # of the VGPRs
-    twin: Twin | None = None
+    unaligned: UnalignedLoop | None = None
 
     @property
     def target(self) -> Target:
@@ -106,7 +106,7 @@ class Plan(NamedTuple):
             tiling_a=tiling_of(self.a.lanes) if self.a.tiled else None,
             workspace_per_tile=4 * partial_sums,
             serves_hipblaslt=abi_of(solution) is HIPBLASLT,
-            trip=trip_time(
+            trip=iteration_time(
                 self.target, self.mma, self.a, self.b, self.pipeline, self.waves, halves(solution)
             ),
         )
@@ -135,7 +135,7 @@ def plan(solution: Solution) -> Plan:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
     _check_size(solution, mma, a, b)
-    in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_sums for each in formats)
+    in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_accumulators for each in formats)
     in_agprs &= solution.tuning.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
     agprs = min(accumulators, target.arch.agprs) if in_agprs else 0
     vgprs = min(target.arch.vgprs, (allowed - agprs) // 4 * 4)
@@ -147,7 +147,7 @@ def plan(solution: Solution) -> Plan:
 
 def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
     size, capacity = buffer_bytes(a.trimmed(), b.trimmed()), TARGETS[solution.target].lds_bytes
-    multiplies = trip_multiplies(mma, a, b)
+    multiplies = iteration_multiplies(mma, a, b)
     if size > capacity:
         rule, excess = f"one tile needs {size} bytes of LDS, and there are {capacity}", size / capacity
     elif multiplies > MAX_MULTIPLIES:
@@ -165,9 +165,9 @@ def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
 def _candidates(
     solution: Solution, mma: Mma, a: Operand, b: Operand, agprs: int, room: int
 ) -> Iterator[Plan]:
-    """Each pipeline, then the guarded loop alone, which needs the fewest registers and the least LDS."""
+    """Each pipeline, then the tail loop alone, which needs the fewest registers and the least LDS."""
     output, epilogue, fixed = plan_epilogue(solution, mma, a, b, budget.fixed_registers(), room)
-    multiplies, target = trip_multiplies(mma, a, b), TARGETS[solution.target]
+    multiplies, target = iteration_multiplies(mma, a, b), TARGETS[solution.target]
     options: list[Pipeline | None] = [
         pipeline
         for pipeline in pipelines(solution, mma, a, b)
@@ -183,19 +183,31 @@ def _candidates(
         registers = fixed.copy()
         loop = budget.loop_registers(registers, operands, pipeline, tight) if pipeline else None
         addresses = budget.shared_registers(RegisterMap("v"), operands, buffers).end
-        twin = None
+        unaligned = None
         fits_twice = pipeline and 2 * pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
-        if pipeline and fits_twice and needs_twin(target, pipeline, operands, multiplies * mma.cycles):
-            twin = plan_twin(registers, pipeline, operands, room - addresses)
-        guarded_room = min(
+        if (
+            pipeline
+            and fits_twice
+            and needs_unaligned_loop(target, pipeline, operands, multiplies * mma.cycles)
+        ):
+            unaligned = plan_unaligned_loop(registers, pipeline, operands, room - addresses)
+        tail_room = min(
             room - addresses, max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room
         )
-        guarded = budget.guarded_registers(registers, operands, guarded_room)
+        tail = budget.tail_registers(registers, operands, tail_room)
         shared = budget.shared_registers(registers, operands, buffers)
-        spill = registers.take("spilled_sums", output.all_accumulators - agprs, ALWAYS)
-        places = loop, guarded, shared, epilogue, agprs, spill
+        spill = registers.take("spilled_accumulators", output.all_accumulators - agprs, ALWAYS)
+        places = loop, tail, shared, epilogue, agprs, spill
         yield Plan(
-            solution, mma, operands[0], operands[1], output, pipeline, *places, tuple(registers.regions), twin
+            solution,
+            mma,
+            operands[0],
+            operands[1],
+            output,
+            pipeline,
+            *places,
+            tuple(registers.regions),
+            unaligned,
         )
 
 

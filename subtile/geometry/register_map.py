@@ -13,11 +13,16 @@ from typing import NamedTuple
 
 from subtile.base.rounding import round_up
 
-MAIN_LOOP, GUARDED_LOOP, EPILOGUE = 1, 2, 4  # the prologue belongs to the main loop, which it starts
-TWIN_LOOP = 8  # which runs instead of the main loop
-PHASES = {MAIN_LOOP: "main loop", TWIN_LOOP: "twin loop", GUARDED_LOOP: "guarded loop", EPILOGUE: "epilogue"}
-PIPELINED = MAIN_LOOP | TWIN_LOOP
-LOOPS = PIPELINED | GUARDED_LOOP
+MAIN_LOOP, TAIL_LOOP, EPILOGUE = 1, 2, 4  # the prologue belongs to the main loop, which it starts
+UNALIGNED_LOOP = 8  # which runs instead of the main loop
+PHASES = {
+    MAIN_LOOP: "main loop",
+    UNALIGNED_LOOP: "unaligned loop",
+    TAIL_LOOP: "tail loop",
+    EPILOGUE: "epilogue",
+}
+PIPELINED = MAIN_LOOP | UNALIGNED_LOOP
+LOOPS = PIPELINED | TAIL_LOOP
 ALWAYS = LOOPS | EPILOGUE
 
 
@@ -47,9 +52,9 @@ class RegisterMap:
             self.place(region.name, region.first, region.length, region.phases)
 
     def copy(self) -> "RegisterMap":
-        twin = RegisterMap(self.file)
-        twin.regions, twin._used = self.regions.copy(), self._used.copy()
-        return twin
+        other = RegisterMap(self.file)
+        other.regions, other._used = self.regions.copy(), self._used.copy()
+        return other
 
     def end(self, phases: int = ALWAYS, alignment: int = 2) -> int:
         """The first aligned register above all that these phases use."""

@@ -46,10 +46,10 @@ class Modified(NamedTuple):
     text: str
 
 
-class Borrowed(NamedTuple):
+class Clobber(NamedTuple):
     """Registers that a user's fragment overwrites, and that must hold nothing of the kernel's meanwhile."""
 
-    borrower: str
+    fragment: str
     registers: int
 
 
@@ -64,9 +64,9 @@ class Instruction:
     """
 
     __slots__ = (
+        "clobber",
         "effects",
         "lds",
-        "loan",
         "mnemonic",
         "modifiers",
         "note",
@@ -108,7 +108,7 @@ class Instruction:
         self.operands, self.modifiers, self.note, self.lds = operands, modifiers, note, lds
         self.reads, self.writes, self.touches, self.pending = reads, writes, reads | writes, pending
         self.traits = traits
-        self.loan: Borrowed | None = None
+        self.clobber: Clobber | None = None
         text = "  " + " ".join(filter(None, (own_name or mnemonic, spelled, modifiers)))
         self.text = f"{text:<{NOTE_COLUMN}} // {note}" if note else text
 
@@ -252,11 +252,11 @@ def await_(mask: int) -> Instruction:
 
 
 @memo.per_kernel
-def loan_marks(loan: Borrowed) -> tuple[Instruction, Instruction]:
-    """They stand before and after the borrower, and have no code. The first counts as a write."""
-    begin, end = _marker(Trait.AWAIT | Trait.LOAN), _marker(Trait.AWAIT | Trait.LOAN)
-    begin.loan = end.loan = loan
-    begin.writes = loan.registers
+def clobber_marks(clobber: Clobber) -> tuple[Instruction, Instruction]:
+    """They stand before and after the fragment, and have no code. The first counts as a write."""
+    begin, end = _marker(Trait.AWAIT | Trait.CLOBBER), _marker(Trait.AWAIT | Trait.CLOBBER)
+    begin.clobber = end.clobber = clobber
+    begin.writes = clobber.registers
     return begin, end
 
 

@@ -175,10 +175,10 @@ class Parser:
 
 def _tokens(access: Instruction, buffers: list[int]) -> int:
     """A barrier that names a buffer waits for both its reads and its writes."""
-    meets = access.traits & Trait.BARRIER
-    if not (meets or access.traits & (Trait.DS | Trait.TO_LDS)):
+    is_barrier = access.traits & Trait.BARRIER
+    if not (is_barrier or access.traits & (Trait.DS | Trait.TO_LDS)):
         raise IsaError("only an LDS access or a barrier can name an LDS buffer")
     if not all(0 <= buffer < MAX_BUFFERS for buffer in buffers):
         raise IsaError(f"LDS buffers are numbered 0 to {MAX_BUFFERS - 1}")
-    kinds = (lds_filled, lds_read) if meets else (lds_read,) if access.writes else (lds_filled,)
+    kinds = (lds_filled, lds_read) if is_barrier else (lds_read,) if access.writes else (lds_filled,)
     return sum(token(buffer) for token in kinds for buffer in set(buffers))

@@ -109,7 +109,7 @@ class MmaAtom(NamedTuple):
     mnemonic: str
     modifiers: str
     cycles: int
-    sums: Element
+    accumulator: Element
     first: Lanes
     second: Lanes
     result: ResultLayout

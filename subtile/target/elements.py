@@ -68,11 +68,11 @@ OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_f
 INTEGER_OUTPUTS = ("i32", "i8")  # their epilogues work in i32
 
 
-def sum_type(element: Element) -> Element:
+def accumulator_type(element: Element) -> Element:
     """The type in which products of this one are summed."""
     return ELEMENTS["i32" if element.is_integer else "f64" if element.bits == 64 else "f32"]
 
 
 def working_type(d: Element) -> Element:
     """The type of alpha, beta and the epilogue's arithmetic, for results of this one."""
-    return sum_type(d)
+    return accumulator_type(d)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from subtile.target.arch import Arch
 from subtile.target.atom import PASS_CYCLES, Digit, MmaAtom, ResultLayout, plain_lanes
-from subtile.target.elements import Element, sum_type
+from subtile.target.elements import Element, accumulator_type
 
 # How f8f6f4 instructions number their input formats, in `cbsz` (first input) and `blgp` (second).
 FORMAT_CODES = {"fp8": 0, "bf8": 1, "fp6": 2, "bf6": 3, "fp4": 4}
@@ -45,13 +45,13 @@ def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
 
 def _square(side: int, k: int, passes: int, suffix: str, first: Element, second: Element) -> MmaAtom:
     """`k` and `passes` are those of the 16x16 form."""
-    k, passes, groups, sums = k * 16 // side, passes * side // 16, _LANES // side, sum_type(first)
+    k, passes, groups, sums = k * 16 // side, passes * side // 16, _LANES // side, accumulator_type(first)
     item_row = (Digit(1, 4),) if side == 16 else (Digit(4, 4, 8), Digit(1, 4))
     return MmaAtom(
         mnemonic=f"v_mfma_{sums.name}_{side}x{side}x{k}_{suffix}",
         modifiers="",
         cycles=PASS_CYCLES * passes,
-        sums=sums,
+        accumulator=sums,
         first=plain_lanes(side, groups, k, first.bits),
         second=plain_lanes(side, groups, k, second.bits),
         result=ResultLayout((side, side), 1, (Digit(side, groups, 4),), (Digit(1, side),), item_row, ()),
@@ -86,7 +86,7 @@ def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
 def _blocks(axis: str, element: Element) -> MmaAtom:
     """16 blocks of 4x4, four lanes each, laid along one of M, N and K."""
     along_m, along_n, along_k = (_BLOCKS if axis == each else 1 for each in "mnk")
-    k, sums = _BLOCK_K[element.name], sum_type(element)
+    k, sums = _BLOCK_K[element.name], accumulator_type(element)
     result = ResultLayout(
         shape=(4 * along_m, 4 * along_n),
         item_registers=1,

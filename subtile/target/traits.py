@@ -50,6 +50,6 @@ class Trait:
     # Items that are not the hardware's.
     PSEUDO = 1 << 33  # lowering replaces it
     AWAIT = 1 << 34  # see `isa.await_`
-    LOAN = 1 << 35  # see `isa.instruction.loan_marks`
+    CLOBBER = 1 << 35  # see `isa.instruction.clobber_marks`
     FROM_FRAGMENT = 1 << 36  # a user's fragment has it
     FROM_FENCE = 1 << 37  # lowering made it of a fence

@@ -17,7 +17,7 @@ def vector_atom(arch: Arch, sums: Element) -> MmaAtom:
         mnemonic=_MNEMONICS[sums.name],
         modifiers="",
         cycles=_CYCLES[arch.wave_size],
-        sums=sums,
+        accumulator=sums,
         first=Lanes(_ROWS, down, 1, 1, 1, sums.bits),
         second=Lanes(columns, across, 1, 1, 1, sums.bits),
         result=ResultLayout((_ROWS, columns), sums.bits // 32, down, across, (), ()),

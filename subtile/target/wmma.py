@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from subtile.target.arch import Arch
 from subtile.target.atom import PASS_CYCLES, Digit, MmaAtom, ResultLayout, plain_lanes
-from subtile.target.elements import Element, sum_type
+from subtile.target.elements import Element, accumulator_type
 
 _SIDE = 16
 _SIGNED = "neg_lo:[1,1,0]"  # integers are unsigned without it
@@ -17,7 +17,7 @@ _ALTERNATING = Digit(1, 2, 8), Digit(2, 8)
 def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
     """On RDNA4 each half of the wave holds half of K. On RDNA3 both hold all of it."""
     sums, suffix = (
-        sum_type(first),
+        accumulator_type(first),
         "iu8" if first == second and first.is_integer else first.suffix_with(second),
     )
     mnemonic = f"v_wmma_{sums.name}_16x16x16_{suffix}"
@@ -29,7 +29,7 @@ def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
         mnemonic=mnemonic,
         modifiers=_SIGNED if first.is_integer else "",
         cycles=PASS_CYCLES * arch.passes(mnemonic),
-        sums=sums,
+        accumulator=sums,
         first=lanes if groups == 2 else lanes._replace(lane_row=_ALTERNATING),
         second=lanes,
         result=_RESULT,

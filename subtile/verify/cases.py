@@ -131,13 +131,13 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
     if (
         info.solution.problem.layout != "TN"
-    ):  # lines this short send even a loop through registers to the guarded one
+    ):  # lines this short send even a loop through registers to the tail one
         small = small._replace(k=2 * small.k)
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
     target = TARGETS[info.solution.target]
     if (
         target.copies[0].alignment > 1 and 2 * info.resources.lds_bytes > target.lds_bytes
-    ):  # it may have a twin loop
+    ):  # it may have an unaligned loop
         yield small._replace(name="odd-trips", k=k_for(info, info.unroll + 3), spacing_a="odd")
     if not info.tiling_a:
         yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)

@@ -38,7 +38,7 @@ def name_of(each):
 @pytest.mark.parametrize("built", DEPTHS, ids=name_of)
 def test_each_prefetch_depth_is_safe_for_short_loops_and_needs_its_waits(built):
     subject = Subject(built, problems=SHORT_LOOPS)  # which runs it unchanged, with the checks on
-    loop = subject.between(".Lmain_loop:", ".Lguarded:")
+    loop = subject.between(".Lmain_loop:", ".Ltail:")
     for kind in ("vmcnt loosened", "lgkmcnt loosened"):
         mutants = [each for each in subject.mutants() if each.kind == kind and each.position in loop]
         assert any(subject.judge([each])[each] == "caught" for each in mutants), kind

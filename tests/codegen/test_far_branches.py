@@ -20,9 +20,9 @@ def test_forward_and_backward_branches_are_relayed():
     )
     fragments = {"pad.py": PADDING}
     [kernel] = Generator(template_texts(), fragments).render(candidate)
-    assert ".Lguarded_via_" in kernel.code
+    assert ".Ltail_via_" in kernel.code
     assert ".Lmain_loop_via_" in kernel.code
     code_object = build_code_object(listing([kernel], "gfx950"), "gfx950")
-    for problem in ("trips-2", "odd-a"):  # round the main loop; past it and round the guarded one
+    for problem in ("trips-2", "odd-a"):  # round the main loop; past it and round the tail one
         verdict = verify_kernel(plan(candidate).info, code_object, fragments=fragments, only=problem)
         assert verdict.passed, verdict.message

@@ -83,8 +83,8 @@ def test_a_pre_tiled_b_never_passes_through_lds():
 
 def test_misaligned_lines_and_interior_results_move_16_bytes_at_a_time():
     code = code_of(solution("gfx950 bf16 bf16 TN 256x256x64 2x2"))
-    guarded = code[code.index(".Lguarded_loop:") : code.index(".Lepilogue:")]
-    assert guarded.count("buffer_load_dwordx4") == 16
+    tail = code[code.index(".Ltail_loop:") : code.index(".Lepilogue:")]
+    assert tail.count("buffer_load_dwordx4") == 16
     interior = code[code.index(".Lepilogue:") : code.index(".Lgeneral:")]
     assert interior.count("buffer_store") == interior.count("buffer_store_dwordx4") == 32
 

@@ -1,4 +1,4 @@
-"""Lines that do not start on 4 bytes run in a pipelined loop, and not in the guarded one."""
+"""Lines that do not start on 4 bytes run in a pipelined loop, and not in the tail one."""
 
 import re
 from collections import Counter
@@ -17,14 +17,14 @@ def test_a_loop_through_registers_takes_an_odd_leading_dimension():
     candidate = solution("gfx942 bf16 bf16 TN 32x32x32 1x1")
     steps = record_kernel(plan(candidate).info, code_object_of(candidate), 6 * 32 + 1)[0].waves[0]
     runs = Counter(step.operation.address for step in steps if step.operation.kind is IssueKind.MFMA)
-    assert runs[max(runs)] == 1, "the guarded loop, which comes last, has only the tail"
+    assert runs[max(runs)] == 1, "the tail loop, which comes last, has only the tail"
     assert runs.total() == 7 * 8
 
 
-def test_the_twin_loop_loads_each_row_for_two_tiles_at_once():
-    twin = code_of(LARGE).partition(".Ltwin_loop:")[2].partition(".Lguarded:")[0]
-    offsets = re.findall(r"buffer_load_dwordx4 \S+ (v\d+),", twin)
-    assert len(offsets) == 32 and " lds" not in twin
+def test_the_unaligned_loop_loads_each_row_for_two_tiles_at_once():
+    unaligned = code_of(LARGE).partition(".Lunaligned_loop:")[2].partition(".Ltail:")[0]
+    offsets = re.findall(r"buffer_load_dwordx4 \S+ (v\d+),", unaligned)
+    assert len(offsets) == 32 and " lds" not in unaligned
     assert offsets[::2] == offsets[1::2]
 
 
@@ -36,8 +36,8 @@ def test_the_twin_loop_loads_each_row_for_two_tiles_at_once():
         "gfx942 bf16 bf16 TN 256x224x64 2x2",
     ],
 )
-def test_other_kernels_have_no_twin(text):
-    assert plan(solution(text)).twin is None
+def test_other_kernels_have_no_unaligned_loop(text):
+    assert plan(solution(text)).unaligned is None
 
 
 @pytest.mark.slow
@@ -53,7 +53,7 @@ def test_other_kernels_have_no_twin(text):
     ],
     ids=lambda candidate: candidate.name,
 )
-def test_kernels_with_a_twin_verify(candidate):
-    assert plan(candidate).twin
+def test_kernels_with_an_unaligned_loop_verify(candidate):
+    assert plan(candidate).unaligned
     verdict = verdict_of(candidate)
     assert verdict.passed, verdict.message

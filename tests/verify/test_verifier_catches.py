@@ -85,7 +85,7 @@ def test_a_failure_names_a_problem_that_reproduces_it_and_says_where_d_differs()
 
 
 def test_a_carry_lost_only_while_advancing_along_k_is_found():
-    tail = source("plain").partition("Guarded loop")[2]
+    tail = source("plain").partition("Tail loop")[2]
     advance = re.search(r"s_addc_u32 .*", tail)
     rest = re.escape(tail[advance.end() :][:400])
     spoilt = verdict("plain", rf"{re.escape(advance[0])}(?={rest})", "s_nop 0")

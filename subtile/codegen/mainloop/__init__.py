@@ -1,1 +1,1 @@
-"""From A and B to the accumulators: the pipelined loop, and the guarded loop for what it cannot take."""
+"""From A and B to the accumulators: the pipelined loop, and the tail loop for what it cannot take."""

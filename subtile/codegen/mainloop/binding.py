@@ -4,12 +4,12 @@ from typing import Any
 
 from subtile.base import memo
 from subtile.codegen.arguments import Arguments
-from subtile.codegen.mainloop.guarded_loop import GuardedLoop
 from subtile.codegen.mainloop.halves import Halves
 from subtile.codegen.mainloop.inputs import InputPlan, Inputs
 from subtile.codegen.mainloop.main_loop import MainLoop
 from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
 from subtile.codegen.mainloop.spelling import Spelling
+from subtile.codegen.mainloop.tail_loop import TailLoop
 from subtile.codegen.mainloop.wave_sums import WaveAdder
 from subtile.codegen.rows import rows_of
 from subtile.codegen.templating import Templates
@@ -26,10 +26,10 @@ class Loops:
 
     def __init__(self, templates: Templates) -> None:
         self._spelling = Spelling(templates)
-        self._inputs, self._main, self._guarded = (
+        self._inputs, self._main, self._tail = (
             memo.per_kernel(Inputs),
             memo.per_kernel(MainLoop),
-            memo.per_kernel(GuardedLoop),
+            memo.per_kernel(TailLoop),
         )
 
     def context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
@@ -42,9 +42,9 @@ class Loops:
             "halves": Halves(arguments["m"], accumulators) if planned.output.halves > 1 else None,
             "multiply": Multiplier(planned.mma, planned.a.tiles, accumulators),
             "loop": planned.pipeline and self._main(inputs, planned.pipeline, planned.loop),
-            "twin": planned.twin and self._main(inputs, *planned.twin),
+            "unaligned": planned.unaligned and self._main(inputs, *planned.unaligned),
             "wave_sums": _wave_adder(planned, accumulators),
-            "guarded": self._guarded(inputs, planned.guarded, not planned.takes_any_lines),
+            "tail": self._tail(inputs, planned.tail, not planned.takes_any_lines),
         }
 
 
@@ -52,7 +52,9 @@ def _wave_adder(planned: Plan, accumulators: Accumulators) -> WaveAdder | None:
     if (layout := planned.wave_sums) is None:
         return None
     landing = v(FIRST_FREE, min(planned.spill - FIRST_FREE, MOST_LANDING))
-    return WaveAdder(layout, planned.solution.tuning.wave_group, accumulators, planned.mma.atom.sums, landing)
+    return WaveAdder(
+        layout, planned.solution.tuning.wave_group, accumulators, planned.mma.atom.accumulator, landing
+    )
 
 
 def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:

@@ -93,13 +93,13 @@ class DirectSource(NamedTuple):
             (rows + group - 1) // group * self.read.layout.shape[0] * symbol(self.tensor.ld),
         )
 
-    def leave_load(self, code: Code, fetch: Fetch, tile: Register, first: int, guarded: bool) -> None:
+    def leave_load(self, code: Code, fetch: Fetch, tile: Register, first: int, predicated: bool) -> None:
         """Leaves a hole with the operands of a `BufferLoad`."""
         k = self.first_k(tile) + fetch.k
         position = self._byte_in_group(code, 0, k) + fetch.byte
         immediate = constant_part(position) % (MAX_LOAD_OFFSET + 1)
         offset: Any = v(self.offsets + fetch.row)
-        if guarded:
+        if predicated:
             margin = self.margin(k) if self.read.is_padded else self._bytes_after(position + fetch.width)
             offset = memory.off_if_negative(code, margin, offset)
         data = v(first + fetch.register, memory.dwords(fetch.width))
@@ -153,7 +153,7 @@ class DirectSource(NamedTuple):
 
 
 def tile_loads(
-    sources: Sequence[tuple[DirectSource, int]], tile: Register, guarded: bool
+    sources: Sequence[tuple[DirectSource, int]], tile: Register, predicated: bool
 ) -> list[tuple[DirectSource, BufferLoad]]:
     """Every source's loads for one tile of K, earliest K first, into the registers paired with it."""
     by_k: dict[int, list[tuple[DirectSource, int, Fetch]]] = {}
@@ -164,10 +164,10 @@ def tile_loads(
     loads = []
     # Loads share their arithmetic. Guards need too many temporaries for that.
     in_order = list(chain(*turns))
-    for turn in [list(x) for _, x in groupby(in_order, lambda load: guarded and load[2].k)]:
+    for turn in [list(x) for _, x in groupby(in_order, lambda load: predicated and load[2].k)]:
         code = Code()
         for source, first, fetch in turn:
-            source.leave_load(code, fetch, tile, first, guarded)
+            source.leave_load(code, fetch, tile, first, predicated)
         for (source, _, _), (setup, operands) in zip(turn, code.finish_holes(), strict=True):
             loads.append((source, BufferLoad(*operands)._replace(setup=setup)))
     return loads

@@ -55,7 +55,7 @@ class LdsSource(NamedTuple):
         (descriptor, offset), own = self.delayed_scalars, self.scalars
         for half in (0, 2):
             code.emit("s_mov_b64", descriptor.part(half, 2), own.descriptor.part(half, 2))
-        code.assign(offset, symbol(own.advance), f"for the loads of {self.name} that wait a trip")
+        code.assign(offset, symbol(own.advance), f"for the loads of {self.name} that wait an iteration")
 
     def extent(self, k: Value) -> tuple[Value, Value]:
         """The tile's lines that exist, and the bytes of each, when `k` elements of K do."""

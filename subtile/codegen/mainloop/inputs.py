@@ -1,4 +1,4 @@
-"""A and B as the main loop and the guarded loop both need them."""
+"""A and B as the main loop and the tail loop both need them."""
 
 from functools import cached_property
 from typing import Any, NamedTuple

@@ -8,8 +8,8 @@ from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import schedule
 from subtile.codegen.mainloop.copiers import COPIERS, test_misaligned
 from subtile.codegen.mainloop.inputs import Inputs
-from subtile.codegen.mainloop.multiply import Recipe
-from subtile.codegen.mainloop.trip import Trip
+from subtile.codegen.mainloop.iteration import KIteration
+from subtile.codegen.mainloop.multiply import LoopBody
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
@@ -22,8 +22,8 @@ from subtile.isa.registers import SCC, lds_filled, lds_read
 class MainLoop:
     def __init__(self, inputs: Inputs, pipeline: Pipeline, registers: LoopRegisters) -> None:
         self._inputs, self._pipeline, self._permuting = inputs, pipeline, registers.permuting
-        self._trip = Trip(inputs, pipeline, registers)
-        self._products = [self._trip.products(tile) for tile in range(pipeline.unroll)]
+        self._iteration = KIteration(inputs, pipeline, registers)
+        self._products = [self._iteration.products(tile) for tile in range(pipeline.unroll)]
         firsts = list(zip(registers.load_offsets, registers.staging, registers.write_bases, strict=True))
         self._copiers = [
             COPIERS[copy](copy, source, pipeline.buffers, *firsts[source.operand.axis])
@@ -32,7 +32,7 @@ class MainLoop:
         ]
 
     @cached_property
-    def count_trips(self) -> Instructions:
+    def count_iterations(self) -> Instructions:
         """The loop takes every whole tile, or none if its loads cannot be made at this alignment."""
         code, inputs = Code(), self._inputs
         k = symbol(scalars.K_END) - symbol(scalars.K_TILE) * inputs.tile_k
@@ -42,14 +42,14 @@ class MainLoop:
                 overhang = source.extent(0)[1] % source.fill.chunk
                 k -= code.scalar("s_min_u32", overhang, 1)
         code.assign(
-            scalars.TRIPS,
+            scalars.ITERATIONS,
             symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k,
             "the whole tiles of K",
         )
         for copier in self._copiers:
             source, none_if = (
                 copier.source,
-                partial(code.emit, "s_cselect_b32", scalars.TRIPS, 0, scalars.TRIPS),
+                partial(code.emit, "s_cselect_b32", scalars.ITERATIONS, 0, scalars.ITERATIONS),
             )
             if (alignment := copier.atom.alignment) > 1:
                 test_misaligned(code, [source], alignment)
@@ -75,15 +75,17 @@ class MainLoop:
             code.assign(scalars.DIRECT_TILE, symbol(scalars.K_TILE))
         code.assign(
             scalars.K_TILE,
-            symbol(scalars.K_TILE) + symbol(scalars.TRIPS),
-            "what is left for the guarded loop",
+            symbol(scalars.K_TILE) + symbol(scalars.ITERATIONS),
+            "what is left for the tail loop",
         )
         descriptors = [source.scalars.descriptor for source in inputs.sources]
         counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: inputs.direct}
         return (
             *code.finish(),
-            *memory.count_down(scalars.TRIPS, descriptors + [direct.descriptor for direct in inputs.direct]),
-            *(op.s_mov_b32(counter, scalars.TRIPS) for counter, users in counters.items() if users),
+            *memory.count_down(
+                scalars.ITERATIONS, descriptors + [direct.descriptor for direct in inputs.direct]
+            ),
+            *(op.s_mov_b32(counter, scalars.ITERATIONS) for counter, users in counters.items() if users),
         )
 
     @property
@@ -96,22 +98,24 @@ class MainLoop:
         """The rest of the way to the first multiply. The accumulators are cleared between these loads."""
         return self._prologue[1]
 
-    def test_no_trips(self) -> Instruction:
-        return op.s_cmp_lt_i32(scalars.TRIPS, 0, note="no whole tile of K?")
+    def test_no_iterations(self) -> Instruction:
+        return op.s_cmp_lt_i32(scalars.ITERATIONS, 0, note="no whole tile of K?")
 
     @cached_property
-    def trips(self) -> list[Recipe]:
-        """Each unrolled trip. It ends with SCC set if it was the last."""
-        count = op.s_sub_u32(scalars.TRIPS, scalars.TRIPS, 1, note="one trip less")
+    def iterations(self) -> list[LoopBody]:
+        """Each unrolled iteration. It ends with SCC set if it was the last."""
+        count = op.s_sub_u32(scalars.ITERATIONS, scalars.ITERATIONS, 1, note="one iteration less")
         return [
-            Recipe(schedule.interleave(self._products[tile], events, count))
-            for tile, events in enumerate(schedule.fold(self._timetables, self._trip.multiplies))
+            LoopBody(schedule.interleave(self._products[tile], events, count))
+            for tile, events in enumerate(schedule.fold(self._timetables, self._iteration.multiplies))
         ]
 
     @cached_property
     def _prologue(self) -> list[list[Item]]:
         inputs = self._inputs
-        fills, direct, rest = schedule.prologue(self._timetables, self._trip.multiplies, self._pipeline.depth)
+        fills, direct, rest = schedule.prologue(
+            self._timetables, self._iteration.multiplies, self._pipeline.depth
+        )
         pieces = [piece for copier in self._copiers for piece in copier.addresses()]
         temporaries = scalars.VECTOR_TEMPORARIES.mask | scalars.SCALAR_TEMPORARIES.mask | SCC.mask
         first = [*schedule.on_demand(fills, pieces, ~temporaries), *inputs.direct_addresses, *direct]
@@ -121,19 +125,19 @@ class MainLoop:
     def _timetables(self) -> list[list[schedule.Event]]:
         pipeline, cycles = self._pipeline, self._inputs.plan.multiply_cycles
         works = map(self._work, range(pipeline.unroll))
-        return [schedule.timetable(work, pipeline, self._trip.multiplies, cycles) for work in works]
+        return [schedule.timetable(work, pipeline, self._iteration.multiplies, cycles) for work in works]
 
     def _work(self, tile_of_k: int) -> schedule.TileWork:
         inputs, pipeline = self._inputs, self._pipeline
-        buffer, meet = tile_of_k % pipeline.buffers, partial(memory.synchronise, inputs.waves)
+        buffer, barrier = tile_of_k % pipeline.buffers, partial(memory.synchronise, inputs.waves)
         if pipeline.has_spare_buffer:
             last = (buffer - 1) % pipeline.buffers
-            publish = meet(lds_filled(buffer) | lds_read(last), f"buffer {buffer} is full, {last} is free")
+            publish = barrier(lds_filled(buffer) | lds_read(last), f"buffer {buffer} is full, {last} is free")
             free = None
         else:
-            publish = meet(lds_filled(buffer), f"buffer {buffer} is full")
-            free = meet(lds_read(buffer), f"buffer {buffer} is free")
-        copiers = [each.in_staging_buffer(tile_of_k % pipeline.staging_sets) for each in self._copiers]
+            publish = barrier(lds_filled(buffer), f"buffer {buffer} is full")
+            free = barrier(lds_read(buffer), f"buffer {buffer} is free")
+        copiers = [each.in_staging_buffer(tile_of_k % pipeline.staging_buffers) for each in self._copiers]
         advance, delayed = self._advance, 0
         if pipeline.pairs_loads:
             turn, code = tile_of_k % 2, Code()
@@ -145,11 +149,11 @@ class MainLoop:
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
-        direct_stages = pipeline.stages if any(operand.direct for operand in inputs.operands) else 1
+        direct_k_blocks = pipeline.k_blocks if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
         return schedule.TileWork(
-            reads, fill, advance, direct, direct_stages, first_wait, publish, free, tile_of_k, delayed
+            reads, fill, advance, direct, direct_k_blocks, first_wait, publish, free, tile_of_k, delayed
         )
 
     def _reads(self, operand: OperandPath, tile_of_k: int) -> list[schedule.Unit]:
@@ -157,10 +161,12 @@ class MainLoop:
         unit, steps = reader.route.read.unit, reader.route.local_subtiles.shape[1]
         units = []
         for tile, step in product(range(0, operand.tiles, unit), range(0, operand.steps, steps)):
-            places = tuple(self._trip.place(operand, tile_of_k, tile, step + more) for more in range(steps))
+            places = tuple(
+                self._iteration.place(operand, tile_of_k, tile, step + more) for more in range(steps)
+            )
             items = self._inputs.spelling.read_subtile(reader, tile, step, buffer, places)
             units.append(
-                schedule.Unit(*self._trip.window(operand.axis, range(tile, tile + unit), step), items)
+                schedule.Unit(*self._iteration.window(operand.axis, range(tile, tile + unit), step), items)
             )
         return units
 
@@ -176,9 +182,9 @@ class MainLoop:
         direct = self._inputs.direct
         if not direct:
             return ()
-        places = [(source, self._trip.direct_place(source, tile_of_k)) for source in direct]
+        places = [(source, self._iteration.direct_place(source, tile_of_k)) for source in direct]
         return (
-            *self._inputs.spelling.direct_loads(places, scalars.DIRECT_TILE, guarded=False),
+            *self._inputs.spelling.direct_loads(places, scalars.DIRECT_TILE, predicated=False),
             op.s_add_i32(scalars.DIRECT_TILE, scalars.DIRECT_TILE, 1),
             *memory.count_down(scalars.DIRECT_READS_LEFT, [source.descriptor for source in direct]),
         )

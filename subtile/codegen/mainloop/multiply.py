@@ -29,7 +29,7 @@ class Accumulators(NamedTuple):
 def _clear(accumulators: Accumulators) -> Instructions:
     registers = map(accumulators.at, range(accumulators.total))
     return tuple(
-        (op.v_accvgpr_write_b32 if each.file == "a" else op.v_mov_b32)(each, 0, note="clear a sum")
+        (op.v_accvgpr_write_b32 if each.file == "a" else op.v_mov_b32)(each, 0, note="clear an accumulator")
         for each in registers
     )
 
@@ -61,7 +61,7 @@ class ExtraProduct(Product):
     """
 
 
-class Recipe:
+class LoopBody:
     """A loop's code with its multiplies left open. All types of one width share it."""
 
     def __init__(self, items: Iterable[Item | Product]) -> None:
@@ -73,8 +73,8 @@ class Multiplier(NamedTuple):
     tiles_m: int
     accumulators: Accumulators
 
-    def __call__(self, recipe: Recipe) -> tuple[Item, ...]:
-        return _follow(self, recipe)
+    def __call__(self, body: LoopBody) -> tuple[Item, ...]:
+        return _follow(self, body)
 
     def instruction(self) -> Callable[[Product], Instruction]:
         atom, order = self.mma.atom, -1 if self.mma.swapped else 1
@@ -99,6 +99,6 @@ class Multiplier(NamedTuple):
 
 
 @memo.per_piece
-def _follow(multiplier: Multiplier, recipe: Recipe) -> tuple[Item, ...]:
+def _follow(multiplier: Multiplier, body: LoopBody) -> tuple[Item, ...]:
     multiply = multiplier.instruction()
-    return tuple(multiply(item) if isinstance(item, Product) else item for item in recipe.items)
+    return tuple(multiply(item) if isinstance(item, Product) else item for item in body.items)

@@ -15,7 +15,7 @@ from subtile.codegen.mainloop.copiers import Copier
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.local_reads import Reader
-from subtile.codegen.template_files import DIRECT_READ, GUARDED_LOADS, GUARDED_WRITES, template_name
+from subtile.codegen.template_files import DIRECT_READ, TAIL_LOADS, TAIL_WRITES, template_name
 from subtile.codegen.templating import Templates
 from subtile.geometry.local_read import Route
 from subtile.isa import Item, Register
@@ -44,18 +44,18 @@ class Spelling:
         template = template_name("fill", copier.atom.name)
         return copier.with_waits(self._by_tag(copier.source, copier.groups(buffer), template, buffer))
 
-    def guarded_loads(self, source: LdsSource, groups: Groups) -> list[Item]:
-        return self._by_tag(source, groups, GUARDED_LOADS, 0)
+    def tail_loads(self, source: LdsSource, groups: Groups) -> list[Item]:
+        return self._by_tag(source, groups, TAIL_LOADS, 0)
 
-    def guarded_writes(self, source: LdsSource, writes: Sequence[LdsAccess]) -> list[Item]:
-        return self._templates.render_for(0, GUARDED_WRITES, operand=source.name, writes=writes)
+    def tail_writes(self, source: LdsSource, writes: Sequence[LdsAccess]) -> list[Item]:
+        return self._templates.render_for(0, TAIL_WRITES, operand=source.name, writes=writes)
 
     def direct_loads(
-        self, sources: Sequence[tuple[DirectSource, int]], tile: Register, guarded: bool
+        self, sources: Sequence[tuple[DirectSource, int]], tile: Register, predicated: bool
     ) -> list[Item]:
         """One tile of K of each source, into the registers from the one that is paired with it."""
         items = []
-        for source, run in groupby(tile_loads(sources, tile, guarded), itemgetter(0)):
+        for source, run in groupby(tile_loads(sources, tile, predicated), itemgetter(0)):
             items += self.direct_read(source, [load for _, load in run])
         return items
 

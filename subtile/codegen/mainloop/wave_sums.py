@@ -27,7 +27,7 @@ class WaveAdder(NamedTuple):
     def rounds(self) -> list[range]:
         return self.layout.rounds()
 
-    def meet(self, note: str) -> Instruction:
+    def barrier(self, note: str) -> Instruction:
         return memory.synchronise(self.waves, ALL_LDS, note)
 
     def test_owner(self) -> Instruction:

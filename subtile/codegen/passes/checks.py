@@ -5,45 +5,45 @@ from operator import or_
 from subtile.base import memo
 from subtile.codegen.passes.flow import Block, run_to_fixed_point
 from subtile.isa import M0, Instruction, IsaError, Register, Trait
-from subtile.isa.instruction import Borrowed
+from subtile.isa.instruction import Clobber
 from subtile.isa.registers import SCALAR_FILE_MASK, SCC, VECTOR_MASK, names_in
 
 
 def check_blocks(blocks: list[Block], declared: int) -> None:
     if not blocks:
         raise IsaError("the kernel has no instructions")
-    loans: dict[Borrowed, None] = {}
+    clobbers: dict[Clobber, None] = {}
     for block in blocks:
-        used, ended_loans = _survey(block)
+        used, ended_clobbers = _survey(block)
         if undeclared := used & ~declared:
             culprit = next(each for each in block.instructions if each.touches & undeclared)
             names = names_in(culprit.touches & undeclared)
             raise IsaError(f"`{culprit}` uses {names}, which the kernel does not have")
-        if ended_loans:
-            loans |= dict.fromkeys(ended_loans)
-    for loan in loans:
-        run_to_fixed_point(blocks, 0, or_, _follow_loan, loan)
+        if ended_clobbers:
+            clobbers |= dict.fromkeys(ended_clobbers)
+    for clobber in clobbers:
+        run_to_fixed_point(blocks, 0, or_, _follow_clobber, clobber)
 
 
 @memo.per_block
-def _survey(block: Block) -> tuple[int, tuple[Borrowed, ...]]:
-    """The registers that the block uses, and the loans that end in it. Checks its carries on the way."""
+def _survey(block: Block) -> tuple[int, tuple[Clobber, ...]]:
+    """The registers that the block uses, and the clobbers that end in it. Checks its carries on the way."""
     instructions = block.instructions
     used, traits = 0, block.traits
     for instruction in instructions:
         used |= instruction.touches
     if traits & Trait.CARRY_IN:
         _check_carries(instructions)
-    marks = instructions if traits & Trait.LOAN else ()
-    loans = tuple(each.loan for each in marks if each.loan and not each.writes)
-    return used & (VECTOR_MASK | SCALAR_FILE_MASK), loans
+    marks = instructions if traits & Trait.CLOBBER else ()
+    clobbers = tuple(each.clobber for each in marks if each.clobber and not each.writes)
+    return used & (VECTOR_MASK | SCALAR_FILE_MASK), clobbers
 
 
 def _check_carries(instructions: list[Instruction]) -> None:
     last_scc = None
     low_halves: dict[tuple[int, int] | None, Instruction] = {}
     for each in instructions:
-        if not each.writes & SCC.mask or each.loan:
+        if not each.writes & SCC.mask or each.clobber:
             continue
         if each.traits & Trait.CARRY_IN and last_scc:
             low_half = low_halves.pop(_pairs(each, 1), last_scc)
@@ -69,14 +69,16 @@ def _gives_carry(instruction: Instruction) -> bool:
     return bool(instruction.traits & Trait.CARRY_OUT) and not instruction.writes & M0.mask
 
 
-def _follow_loan(block: Block, spoilt: int, loan: Borrowed) -> tuple[Block, int]:
+def _follow_clobber(block: Block, spoilt: int, clobber: Clobber) -> tuple[Block, int]:
     """What a user's fragment has overwritten, the kernel must write again before it reads it."""
     for each in block.instructions:
-        if each.loan == loan and not each.writes:
-            spoilt |= loan.registers
-        elif spoilt & each.touches or each.loan:
+        if each.clobber == clobber and not each.writes:
+            spoilt |= clobber.registers
+        elif spoilt & each.touches or each.clobber:
             if read := spoilt & _inputs(each):
-                raise IsaError(f"{loan.borrower} overwrites {names_in(read)}, which `{each}` needs after it")
+                raise IsaError(
+                    f"{clobber.fragment} overwrites {names_in(read)}, which `{each}` needs after it"
+                )
             spoilt &= ~each.writes
     return block, spoilt
 

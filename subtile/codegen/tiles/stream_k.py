@@ -1,4 +1,4 @@
-"""Stream-K: a workgroup takes whole tiles in turn, and then its run of the trips of the shared tiles.
+"""Stream-K: a workgroup takes whole tiles in turn, and then its run of the iterations of the shared tiles.
 
 A run may start or end within a tile. Each wave then stores its part and counts itself, and the last to arrive
 adds them all. No wave waits for another, so nothing depends on which workgroups are running.
@@ -21,11 +21,11 @@ from subtile.isa import Comment, Instruction, Label, op
 NEXT = Label("next_tile")
 USUAL_PARTS = 8
 
-# TRIP counts through all shared tiles. Until its run starts, it holds the workgroup's own number.
-NEXT_WHOLE, TRIP, RUN_END, OTHER_PARTS = SCHEDULE
+# ITER counts K iterations through all shared tiles. Until the run starts, it is the workgroup id.
+NEXT_WHOLE, ITER, RUN_END, OTHER_PARTS = SCHEDULE
 _NOT_STARTED = -1  # in RUN_END
 _KEPT = -1  # in SPLIT_PART: it is the first, and may stay in the accumulators
-_WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _TRIPS, _RUN, _TILE, _END_TRIP, _FIRST_SLOT = BETWEEN_TILES.part(0, 9)
+_WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _ITERS, _RUN, _TILE, _END_ITER, _FIRST_SLOT = BETWEEN_TILES.part(0, 9)
 
 
 class StreamK(OneTile):
@@ -51,7 +51,7 @@ class StreamK(OneTile):
     def start(self) -> Instructions:
         return (
             op.s_mov_b32(NEXT_WHOLE, WORKGROUP_ID),
-            op.s_mov_b32(TRIP, WORKGROUP_ID),
+            op.s_mov_b32(ITER, WORKGROUP_ID),
             op.s_mov_b32(RUN_END, _NOT_STARTED),
         )
 
@@ -74,7 +74,7 @@ class StreamK(OneTile):
             *skipped_if(
                 [op.s_cmp_eq_u32(RUN_END, _NOT_STARTED)], 0, "run_started", self._start_run(finished)
             ),
-            op.s_cmp_ge_u32(TRIP, RUN_END),
+            op.s_cmp_ge_u32(ITER, RUN_END),
             op.s_cbranch_scc1(finished),
             Comment("  // The part of a shared tile that lies in our run"),
             *self._take_part(),
@@ -129,44 +129,44 @@ class StreamK(OneTile):
 
     def _measure_runs(self) -> Instructions:
         code, tile_k = Code(), self.planned.solution.tuning.tile[2]
-        trips = (symbol(K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
-        code.emit("s_max_u32", _TRIPS, trips, 1, note="of one tile; even an empty K needs its epilogue")
-        sharers = Divisor.of(code, symbol(_SHARERS), "the shared trips by the sharers")
-        run, _ = sharers.divide(code, symbol(_SHARED) * symbol(_TRIPS) + sharers.value - 1)
+        iters = (symbol(K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
+        code.emit("s_max_u32", _ITERS, iters, 1, note="of one tile; even an empty K needs its epilogue")
+        sharers = Divisor.of(code, symbol(_SHARERS), "the shared iterations by the sharers")
+        run, _ = sharers.divide(code, symbol(_SHARED) * symbol(_ITERS) + sharers.value - 1)
         code.assign(_RUN, run, "the length of each run")
         return code.finish()
 
     def _start_run(self, finished: Label) -> Instructions:
         code = Code()
-        code.assign(TRIP, symbol(TRIP) * symbol(_RUN))
-        code.emit("s_min_u32", RUN_END, symbol(TRIP) + symbol(_RUN), symbol(_SHARED) * symbol(_TRIPS))
+        code.assign(ITER, symbol(ITER) * symbol(_RUN))
+        code.emit("s_min_u32", RUN_END, symbol(ITER) + symbol(_RUN), symbol(_SHARED) * symbol(_ITERS))
         return (
-            op.s_add_u32(TRIP, TRIP, _SHARERS),
-            op.s_sub_u32(TRIP, TRIP, _WORKGROUPS, note="our number among the sharers"),
+            op.s_add_u32(ITER, ITER, _SHARERS),
+            op.s_sub_u32(ITER, ITER, _WORKGROUPS, note="our number among the sharers"),
             op.s_cbranch_scc1(finished, note="we are not one"),
             *code.finish(),
         )
 
     def _take_part(self) -> Instructions:
-        code, trips = Code(), symbol(_TRIPS)
-        tile, first = Divisor.of(code, trips, "our next trip by those of a tile").divide(code, symbol(TRIP))
+        code, iters = Code(), symbol(_ITERS)
+        tile, first = Divisor.of(code, iters, "our place by those of a tile").divide(code, symbol(ITER))
         code.assign(_TILE, tile)
         code.assign(K_TILE, first)
         code.assign(WORKGROUP_ID, symbol(_WHOLE) + symbol(_TILE))
-        code.emit("s_min_u32", _END_TRIP, symbol(RUN_END) - symbol(_TILE) * trips, trips)
-        code.emit("s_min_u32", K_END, K_END, symbol(_END_TRIP) * self.planned.solution.tuning.tile[2])
+        code.emit("s_min_u32", _END_ITER, symbol(RUN_END) - symbol(_TILE) * iters, iters)
+        code.emit("s_min_u32", K_END, K_END, symbol(_END_ITER) * self.planned.solution.tuning.tile[2])
         return code.finish()
 
     def _find_slots(self) -> Instructions:
-        """The parts of a tile are those of the sharers from its first trip's to its last's."""
-        code, start = Code(), symbol(_TILE) * symbol(_TRIPS)
-        runs = Divisor.of(code, symbol(_RUN), "trips by the length of a run")
+        """The parts of a tile are those of the sharers from its first iteration's to its last's."""
+        code, start = Code(), symbol(_TILE) * symbol(_ITERS)
+        runs = Divisor.of(code, symbol(_RUN), "iterations by the length of a run")
         first = runs.divide(code, start)[0]
         code.assign(_FIRST_SLOT, first + symbol(_TILE))
-        own, done = runs.divide(code, symbol(TRIP))
+        own, done = runs.divide(code, symbol(ITER))
         part = code.value(own - first)
         code.emit("s_cmp_eq_u32", done, 0, note="does our run start here?")
         code.emit("s_cselect_b32", scalars.SPLIT_PART, part, _KEPT)
-        code.assign(OTHER_PARTS, runs.divide(code, start + symbol(_TRIPS) - 1)[0] - first)
-        code.assign(TRIP, start + symbol(_END_TRIP), "where we go on")
+        code.assign(OTHER_PARTS, runs.divide(code, start + symbol(_ITERS) - 1)[0] - first)
+        code.assign(ITER, start + symbol(_END_ITER), "where we go on")
         return code.finish()

@@ -26,7 +26,7 @@ class ColumnScales(Decoding):
         return BLOCK_SIDE
 
     @property
-    def stage_k(self) -> int:
+    def k_block(self) -> int:
         return BLOCK_SIDE
 
     def scales(self, tile: WaveTile) -> DirectRead:
@@ -37,7 +37,7 @@ class ColumnScales(Decoding):
 class BlockScales(ColumnScales):
     gated: bool
 
-    reads_sums = True
+    reads_accumulators = True
 
     def scales(self, tile: WaveTile) -> DirectRead:
         wave_rows = tile.tiles * tile.lanes.rows
@@ -53,7 +53,7 @@ class BlockScales(ColumnScales):
         return partial_sums(tile.lanes, tile.result.registers) * tile.result.registers + FACTORS
 
     @property
-    def works_on_sums(self) -> bool:
+    def works_on_accumulators(self) -> bool:
         return True
 
     def vector_instructions(self, tile: WaveTile) -> int:

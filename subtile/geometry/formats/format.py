@@ -29,10 +29,10 @@ class Decoding:
     """
 
     converts: ClassVar[bool] = False  # so the multiplies go in the order of this operand's fragments
-    reads_sums: ClassVar[bool] = False  # with the vector ALU, so they cannot be AGPRs
+    reads_accumulators: ClassVar[bool] = False  # with the vector ALU, so they cannot be AGPRs
 
     @property
-    def stage_k(self) -> int:
+    def k_block(self) -> int:
         """The K that a tile's multiplies had best take at a stretch."""
         return 1
 
@@ -55,7 +55,7 @@ class Decoding:
         return 0
 
     @property
-    def works_on_sums(self) -> bool:
+    def works_on_accumulators(self) -> bool:
         """Its instructions wait for the multiplies' results, and so cost more than their issue."""
         return False
 

@@ -24,7 +24,7 @@ TURNS = 2  # of each partial sum: one is scaled while the next is under way
 class LargeGroups(Converted):
     wide: str
 
-    reads_sums = True
+    reads_accumulators = True
 
     def scales(self, tile: WaveTile) -> DirectRead | None:
         """A lane needs the step's scale even if its own part of the step lies past the end of K."""

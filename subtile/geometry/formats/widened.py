@@ -6,7 +6,7 @@ from subtile.contract.solution import Solution
 from subtile.geometry.formats.format import Decoding, Formats, OperandFormat, WaveTile
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import TARGETS, Arch, Element, matrix_ops
-from subtile.target.elements import sum_type
+from subtile.target.elements import accumulator_type
 
 
 @dataclass(frozen=True)
@@ -41,5 +41,5 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
 
 
 def _widened(arch: Arch, storage: Element) -> OperandFormat:
-    compute = sum_type(storage)
+    compute = accumulator_type(storage)
     return OperandFormat(storage, compute, compute.bits, False, Widened(arch, storage))

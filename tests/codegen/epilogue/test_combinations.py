@@ -54,7 +54,7 @@ def test_the_loops_are_the_same_whatever_the_epilogue():
         code = code_of(solution("gfx950 f16 f16 TN 128x128x64 2x2", **keys))
         return [
             line.split()[0]
-            for line in code.partition(".Lmain_loop:")[2].partition(".Lguarded:")[0].splitlines()
+            for line in code.partition(".Lmain_loop:")[2].partition(".Ltail:")[0].splitlines()
             if line.strip()
         ]
 

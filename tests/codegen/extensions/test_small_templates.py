@@ -39,7 +39,7 @@ def test_the_example_adds_nt_to_one_tags_loads_and_nothing_else(target):
     edited = with_overrides(kernel, {name: (ROOT / "examples/streaming/templates" / name).read_text()})
     assert [line.replace(" nt", "") for line in instructions(edited.code)] == instructions(code_of(kernel))
     assert not edited.warnings
-    pipelined, _, rest = edited.code.partition(".Lguarded:")
+    pipelined, _, rest = edited.code.partition(".Ltail:")
     for part in (pipelined, rest.partition(".Lepilogue:")[0]):
         loads = [line for line in part.splitlines() if "buffer_load" in line]
         assert {(line.partition("// ")[2][0], " nt" in line) for line in loads} == {("A", True), ("B", False)}

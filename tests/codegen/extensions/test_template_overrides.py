@@ -28,7 +28,7 @@ def test_a_load_to_lds_that_is_spelled_out_is_waited_for(tmp_path, capsys):
 
 
 def test_an_override_that_breaks_the_kernel_fails_verification(tmp_path, capsys):
-    with_template(tmp_path, "loop/run.s.j2", '{{ guarded.meet("the tile is in LDS") }}', "")
+    with_template(tmp_path, "loop/run.s.j2", '{{ tail.barrier("the tile is in LDS") }}', "")
     assert "LDS" in run(capsys, tmp_path, "verify", "-j1", status=1)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from subtile.isa import IsaError, s, v
-from subtile.isa.instruction import Borrowed, loan_marks
+from subtile.isa.instruction import Clobber, clobber_marks
 from subtile.isa.registers import SCC
 from tests.codegen.passes.snippets import finished, lines_of
 
@@ -52,20 +52,20 @@ def test_labels_are_checked(text, message):
         finished(text)
 
 
-def borrowing(text, registers):
-    begin, end = loan_marks(Borrowed("mine.py:f", registers))
+def clobbering(text, registers):
+    begin, end = clobber_marks(Clobber("mine.py:f", registers))
     return begin, text, end
 
 
 def test_the_kernel_may_not_read_what_a_fragment_overwrote():
-    fragment = borrowing("s_cmp_eq_u32 s0, 0", SCC.mask)
+    fragment = clobbering("s_cmp_eq_u32 s0, 0", SCC.mask)
     with pytest.raises(IsaError, match=r"mine.py:f overwrites scc, which `s_cselect_b32 s1, 0, 1` needs"):
         finished("s_cmp_eq_u32 s1, 0", *fragment, "s_cselect_b32 s1, 0, 1")
     assert finished(*fragment, "s_cmp_eq_u32 s1, 0 / s_cselect_b32 s1, 0, 1")
 
 
 def test_that_holds_on_every_path():
-    fragment = borrowing("v_mov_b32 v2, 0", v(2).mask)
+    fragment = clobbering("v_mov_b32 v2, 0", v(2).mask)
     with pytest.raises(IsaError, match="overwrites v2"):
         finished(".Ltop: / v_mov_b32 v9, v2", *fragment, "s_cbranch_scc0 .Ltop")
     with pytest.raises(IsaError, match="overwrites v2"):

@@ -33,7 +33,7 @@ class DecoderRegisters(NamedTuple):
 
     constants: int
     scratch: int  # which differs between the loops
-    sums: Accumulators
+    accumulators: Accumulators
 
 
 class Decoder(Generic[Own]):
@@ -52,7 +52,7 @@ class Decoder(Generic[Own]):
         return ()
 
     def after_tail_load(self, source: DirectSource, first: int) -> Instructions:
-        """In the guarded loop, when the operand's direct loads have arrived. K may end within the tile."""
+        """In the tail loop, when the operand's direct loads have arrived. K may end within the tile."""
         return ()
 
     def input(self, first: int, scales: int, tile: int, step: int) -> Input:
@@ -68,7 +68,7 @@ class Decoder(Generic[Own]):
 
         A conversion goes before a product, and points its input at scratch registers. A scale of partial
         sums points products at scratch registers, and adds those to the sums afterwards. The products keep
-        their number. They may change places within a block, as far as `Trip.window` allows: a loaded
+        their number. They may change places within a block, as far as `KIteration.window` allows: a loaded
         register is valid only until the last product that names it.
         """
         return steps

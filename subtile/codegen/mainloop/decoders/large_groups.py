@@ -65,7 +65,7 @@ class LargeGroupsDecoder(ConvertingDecoder):
             else op.v_cvt_f32_f16(scale, word),
             *(op.v_fmac_f32(value, total, zero) for value, total in zip(products, column_sums, strict=True)),
             *(
-                op.v_fmac_f32(self.registers.sums.at(first + at), value, scale)
+                op.v_fmac_f32(self.registers.accumulators.at(first + at), value, scale)
                 for at, value in enumerate(products)
             ),
         ]

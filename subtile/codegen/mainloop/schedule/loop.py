@@ -1,4 +1,4 @@
-"""The steady state of the pipeline: timetables folded into trips, and placed between the multiplies."""
+"""The steady state of the pipeline: timetables folded into iterations, and placed between the multiplies."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -11,21 +11,21 @@ Multiply = TypeVar("Multiply")
 
 
 def fold(tiles: list[list[Event]], multiplies: int) -> list[list[Event]]:
-    """The events of each trip of the unrolled loop, in order and timed from that trip's start."""
-    trips: list[list[Event]] = [[] for _ in tiles]
+    """The events of each iteration of the unrolled loop, in order and timed from that iteration's start."""
+    iterations: list[list[Event]] = [[] for _ in tiles]
     for tile, events in enumerate(tiles):
         for time, stream, index, earliest, latest, item in events:
             later = (time // TICKS - 1) // multiplies
             shift = later * multiplies
             moved = Event(time - shift * TICKS, stream, index, earliest - shift, latest - shift, item)
-            trips[(tile + later) % len(tiles)].append(moved)
-    return [sorted(events, key=lambda event: event[:3]) for events in trips]
+            iterations[(tile + later) % len(tiles)].append(moved)
+    return [sorted(events, key=lambda event: event[:3]) for events in iterations]
 
 
 def interleave(
     multiplies: Sequence[Sequence[Multiply]], events: list[Event], last: Instruction
 ) -> list[Multiply | Item]:
-    """One trip. Events keep their order but leave crowded gaps; `last` follows them all."""
+    """One iteration. Events keep their order but leave crowded gaps; `last` follows them all."""
     count = len(multiplies)
     events = [*events, event_at(max(1, count - 1) * TICKS, 0, 0, last)]
     weights = [_weight(event.item) for event in events]
@@ -39,7 +39,7 @@ def interleave(
         floor = max(floor, event.earliest)
         gaps.append(gap)
         floors.append(floor)
-    # Going backwards, move events earlier to meet their deadlines and the trip's end.
+    # Going backwards, move events earlier to meet their deadlines and the iteration's end.
     # The last gap is full already: the branch and a wait go there.
     gap, filled = count, capacity
     for position in reversed(range(len(events))):

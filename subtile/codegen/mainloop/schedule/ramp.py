@@ -22,12 +22,12 @@ class Prologue(NamedTuple):
 
 
 def prologue(tiles: list[list[Event]], multiplies: int, depth: int) -> Prologue:
-    trip = multiplies * TICKS
+    iteration = multiplies * TICKS
     early = [
-        (event.time + tile * trip, event.stream, event.order, tile, event.item)
+        (event.time + tile * iteration, event.stream, event.order, tile, event.item)
         for tile in range(depth + 2)
         for event in tiles[tile % len(tiles)]
-        if event.time + tile * trip < TICKS
+        if event.time + tile * iteration < TICKS
     ]
     parts = Prologue([], [], [])
     for _, stream, _, tile, item in sorted(early, key=lambda each: each[:3]):

@@ -1,7 +1,7 @@
 """When each read, load and barrier of one tile of K runs, among the multiplies.
 
 Time is counted in multiplies, from the first one of a tile of K, so a tile's own preparation has negative
-times. With two LDS buffers, two stages and T multiplies, one tile looks like this:
+times. With two LDS buffers, two k-blocks and T multiplies, one tile looks like this:
 
     -2T          -T           0            T
       .. loads ..       |reads| reads |
@@ -28,11 +28,11 @@ MID_GAP = TICKS // 2
 LATE_IN_GAP = 600  # after the reads at MID_GAP
 READ_LATENCY = 176  # cycles that a read is given before its use
 READ_SPACING = 32  # cycles between one wave's reads, so that four waves leave LDS room for the fills
-READ_SHARE = 0.5  # of a trip that its reads may spread over
-FILL_SHARE = 0.9  # of a trip that its loads may spread over
-LATEST_FREE = 0.75  # of a trip after its publishing, by which a buffer is freed if its reads allow
+READ_SHARE = 0.5  # of an iteration that its reads may spread over
+FILL_SHARE = 0.9  # of an iteration that its loads may spread over
+LATEST_FREE = 0.75  # of an iteration after its publishing, by which a buffer is freed if its reads allow
 TO_LDS_SHARE = 2 / 3  # of the time that a buffer is open, in which loads to it are issued
-LEAST_DIRECT_SHARE = 0.25  # of a trip that direct reads spread over, even if they then come late
+LEAST_DIRECT_SHARE = 0.25  # of an iteration that direct reads spread over, even if they then come late
 LOAD_LATENCY = 900  # cycles that a direct read is given
 _NO_BOUND = 1 << 40
 READS, BARRIERS, FILLS, DIRECT = range(4)  # streams; at one time, their events go in this order
@@ -54,12 +54,12 @@ class TileWork(NamedTuple):
     fill: Sequence[Item]
     fill_advance: Sequence[Item]
     direct: Sequence[Item]
-    direct_stages: int  # over which its loads come into use
+    direct_k_blocks: int  # over which its loads come into use
     first_wait: Instruction  # for all that the first block of multiplies reads
     publish: Instruction
     free: Instruction | None  # None where the next tile's `publish` does that too
     tile: int = 0  # its number in the unrolled loop
-    delayed: int = 0  # loads that read these registers go a trip later, with the next tile's
+    delayed: int = 0  # loads that read these registers go an iteration later, with the next tile's
 
 
 class Event(NamedTuple):
@@ -73,37 +73,37 @@ class Event(NamedTuple):
 
 def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) -> list[Event]:
     """Reads are timed by their multiplies, barriers by the reads, and loads by the barriers."""
-    trip = multiplies * TICKS
+    iteration = multiplies * TICKS
     if pipeline.copy is None:
-        return _direct_events(work, pipeline, trip, cycles)
+        return _direct_events(work, pipeline, iteration, cycles)
     latency = READ_LATENCY * TICKS // cycles
-    events = _read_events(work.reads, trip, latency, READ_SPACING * TICKS // cycles)
+    events = _read_events(work.reads, iteration, latency, READ_SPACING * TICKS // cycles)
     publish, last_read = events[0].time - CLEAR, events[-1].time
     if max(event.time for event in events if event.latest == 0) < -TICKS - latency // 2:
         # The wait for the first block goes ahead of the branch, so that a multiply hides the branch alone.
         events.append(event_at(-TICKS + LATE_IN_GAP, BARRIERS, FIRST_WAIT, work.first_wait))
-    free = publish + trip
+    free = publish + iteration
     if work.free is not None:
-        free = max(last_read + CLEAR, min(last_read + latency, publish + int(trip * LATEST_FREE)))
-        events += _meet(work.free, free, not_before=last_read)
-    opens = free - pipeline.buffers * trip + JUST  # the buffer, for this tile's fills
-    fills = _fill_events(work, pipeline, trip, opens, publish - opens - JUST, latency)
+        free = max(last_read + CLEAR, min(last_read + latency, publish + int(iteration * LATEST_FREE)))
+        events += _barrier_events(work.free, free, not_before=last_read)
+    opens = free - pipeline.buffers * iteration + JUST  # the buffer, for this tile's fills
+    fills = _fill_events(work, pipeline, iteration, opens, publish - opens - JUST, latency)
     done = max(event.time for event in fills)
-    events += _meet(work.publish, publish, done if work.free else max(done, last_read - trip))
-    return events + fills + _direct_events(work, pipeline, trip, cycles)
+    events += _barrier_events(work.publish, publish, done if work.free else max(done, last_read - iteration))
+    return events + fills + _direct_events(work, pipeline, iteration, cycles)
 
 
-def _direct_events(work: TileWork, pipeline: Pipeline, trip: int, cycles: int) -> list[Event]:
+def _direct_events(work: TileWork, pipeline: Pipeline, iteration: int, cycles: int) -> list[Event]:
     """They start when their registers are free, and spread as far as still lets each arrive in time."""
-    ahead = (pipeline.direct_sets - pipeline.direct_batch) * trip
-    in_time = work.direct_stages * (ahead - LOAD_LATENCY * TICKS // cycles)
-    span = min(max(in_time, int(trip * LEAST_DIRECT_SHARE)), int((trip - TICKS) * FILL_SHARE))
-    # A batch's tiles must keep their order, so their times differ even in a trip of one multiply.
+    ahead = (pipeline.direct_buffers - pipeline.direct_batch) * iteration
+    in_time = work.direct_k_blocks * (ahead - LOAD_LATENCY * TICKS // cycles)
+    span = min(max(in_time, int(iteration * LEAST_DIRECT_SHARE)), int((iteration - TICKS) * FILL_SHARE))
+    # A batch's tiles must keep their order, so their times differ even in an iteration of one multiply.
     share, turn = max(1, span // pipeline.direct_batch), work.tile % pipeline.direct_batch
-    return _spread(work.direct, DIRECT, TICKS - ahead + turn * (share - trip), share)
+    return _spread(work.direct, DIRECT, TICKS - ahead + turn * (share - iteration), share)
 
 
-def _meet(barrier: Instruction, time: int, not_before: int) -> list[Event]:
+def _barrier_events(barrier: Instruction, time: int, not_before: int) -> list[Event]:
     """A barrier's wait goes one multiply ahead of it, where neither holds the next multiply up."""
     wait = (
         [event_at(time - TICKS, BARRIERS, BARRIER_WAIT, await_(barrier.reads))]
@@ -114,11 +114,13 @@ def _meet(barrier: Instruction, time: int, not_before: int) -> list[Event]:
 
 
 def _fill_events(
-    work: TileWork, pipeline: Pipeline, trip: int, opens: int, room: int, latency: int
+    work: TileWork, pipeline: Pipeline, iteration: int, opens: int, room: int, latency: int
 ) -> list[Event]:
-    """Memory delivers at a steady rate, so loads spread over as much of a trip as they safely can."""
+    """Memory delivers at a steady rate, so loads spread over as much of an iteration as they safely can."""
     staged = pipeline.staged
-    span = min(int(trip * FILL_SHARE), max(room - latency, room // 2) if staged else int(room * TO_LDS_SHARE))
+    span = min(
+        int(iteration * FILL_SHARE), max(room - latency, room // 2) if staged else int(room * TO_LDS_SHARE)
+    )
     fills = _spread(work.fill, FILLS, opens, span)
     advance = [
         event_at(opens + span, FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
@@ -127,13 +129,14 @@ def _fill_events(
         return fills + advance
     # Through registers, a load follows the write that frees them, and so belongs to a later tile.
     loads = [event for event in fills if is_load(event.item)]
-    trips_early = {event.order: pipeline.staging_sets for event in (*loads, *advance)}
+    iterations_early = {event.order: pipeline.staging_buffers for event in (*loads, *advance)}
     for event in loads:
-        trips_early[event.order] -= isinstance(event.item, Instruction) and bool(
+        iterations_early[event.order] -= isinstance(event.item, Instruction) and bool(
             event.item.reads & work.delayed
         )
     return [
-        event._replace(time=event.time - trips_early.get(event.order, 0) * trip) for event in fills + advance
+        event._replace(time=event.time - iterations_early.get(event.order, 0) * iteration)
+        for event in fills + advance
     ]
 
 
@@ -152,26 +155,26 @@ def event_at(time: int, stream: int, index: int, item: Item) -> Event:
     return Event(time, stream, index, -_NO_BOUND, _NO_BOUND, item)
 
 
-def _read_events(units: list[Unit], trip: int, latency: int, spacing: int) -> list[Event]:
+def _read_events(units: list[Unit], iteration: int, latency: int, spacing: int) -> list[Event]:
     """The first reads start as late as they can and the rest follow at once, which frees LDS soonest."""
     reads = [
         (unit, bundle)
         for unit in sorted(units, key=lambda u: (u.need, u.release))
         for bundle in _bundles(unit.items)
     ]
-    spacing = min(spacing, int(trip * READ_SHARE) // len(reads))
+    spacing = min(spacing, int(iteration * READ_SHARE) // len(reads))
     start = min(unit.need * TICKS - latency - index * spacing for index, (unit, _) in enumerate(reads))
-    # All of a tile's reads must fit in one trip, to stay ahead of the next tile's.
+    # All of a tile's reads must fit in one iteration, to stay ahead of the next tile's.
     start = max(
-        start, max(unit.release for unit in units) * TICKS - trip + MID_GAP, reads[0][0].release * TICKS
+        start, max(unit.release for unit in units) * TICKS - iteration + MID_GAP, reads[0][0].release * TICKS
     )
     events: list[Event] = []
     time = start - spacing
     for unit, bundle in reads:
         time = max(unit.release * TICKS, time + spacing)
         if 0 <= time < TICKS:
-            time = TICKS  # the gap between two trips belongs to the branch
-        time = min(time, unit.need * TICKS + MID_GAP, start + trip - TICKS + LATE_IN_GAP)
+            time = TICKS  # the gap between two iterations belongs to the branch
+        time = min(time, unit.need * TICKS + MID_GAP, start + iteration - TICKS + LATE_IN_GAP)
         for item in bundle:
             events.append(Event(time, READS, len(events), unit.release, unit.need, item))
     return events

@@ -1,4 +1,4 @@
-"""The twin loop: the main loop again, through registers, for lines that loads to LDS cannot take.
+"""The unaligned loop: the main loop again, through registers, for lines that loads to LDS cannot take.
 
 Misaligned lines cost memory more. A row of 128 bytes lies in two cache lines, and the next tile of K fetches
 the second again. So where registers allow, a row's loads for two tiles are paired, and fetch three lines for
@@ -12,36 +12,40 @@ from subtile.geometry import budget
 from subtile.geometry.global_read import CACHE_LINE
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import MEMORY_CYCLES, Pipeline, buffer_bytes
-from subtile.geometry.register_map import TWIN_LOOP, RegisterMap
+from subtile.geometry.register_map import UNALIGNED_LOOP, RegisterMap
 from subtile.target import Target
 from subtile.target.copy import THROUGH_REGISTERS
 
 
-class Twin(NamedTuple):
+class UnalignedLoop(NamedTuple):
     pipeline: Pipeline
     registers: budget.LoopRegisters
 
 
-def needs_twin(target: Target, main: Pipeline, operands: tuple[Operand, Operand], trip_cycles: int) -> bool:
-    """Elsewhere the guarded loop will do: memory bounds a short trip, and a second workgroup hides it."""
+def needs_unaligned_loop(
+    target: Target, main: Pipeline, operands: tuple[Operand, Operand], iteration_cycles: int
+) -> bool:
+    """Elsewhere the tail loop will do: memory bounds a short iteration, and a second workgroup hides it."""
     is_alone = 2 * main.buffers * buffer_bytes(*operands) > target.lds_bytes
     any_length = all(operand.decoding.k_multiple == 1 for operand in operands)  # whole blocks are aligned
-    return main.alignment > 1 and trip_cycles >= MEMORY_CYCLES and is_alone and any_length
+    return main.alignment > 1 and iteration_cycles >= MEMORY_CYCLES and is_alone and any_length
 
 
-def plan_twin(
+def plan_unaligned_loop(
     registers: RegisterMap, main: Pipeline, operands: tuple[Operand, Operand], room: int
-) -> Twin | None:
+) -> UnalignedLoop | None:
     """The best that fits below register `room`, which it then adds to the map."""
     for pipeline in _pipelines(main, operands):
-        if budget.loop_registers(registers.copy(), operands, pipeline, False, TWIN_LOOP).end <= room:
-            return Twin(pipeline, budget.loop_registers(registers, operands, pipeline, False, TWIN_LOOP))
+        if budget.loop_registers(registers.copy(), operands, pipeline, False, UNALIGNED_LOOP).end <= room:
+            return UnalignedLoop(
+                pipeline, budget.loop_registers(registers, operands, pipeline, False, UNALIGNED_LOOP)
+            )
     return None
 
 
 def _pipelines(main: Pipeline, operands: tuple[Operand, Operand]) -> Iterator[Pipeline]:
-    staged = [main._replace(copy=THROUGH_REGISTERS, sets=sets) for sets in (main.sets, 1)]
+    staged = [main._replace(copy=THROUGH_REGISTERS, register_buffers=n) for n in (main.register_buffers, 1)]
     short_rows = all(x.lds and x.k_contiguous and x.tile_k * x.bits <= 8 * CACHE_LINE for x in operands)
-    if short_rows and main.direct_sets == 1 and main.unroll % 2 == 0:
-        yield from (each._replace(staging_sets=2, pairs_loads=True) for each in staged)
+    if short_rows and main.direct_buffers == 1 and main.unroll % 2 == 0:
+        yield from (each._replace(staging_buffers=2, pairs_loads=True) for each in staged)
     yield from staged

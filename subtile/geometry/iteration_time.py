@@ -1,6 +1,6 @@
-"""The cycle model's steady state for one trip of a planned loop, without generating or running it.
+"""The cycle model's steady state for one iteration of a planned loop, without generating or running it.
 
-A trip's instructions are counted from the plan, and charged to the units that the cycle model charges, at
+Its instructions are counted from the plan, and charged to the units that the cycle model charges, at
 its rates. `benchmarks/speed_model.py` compares the result with the cycle model's replay of the real code.
 """
 
@@ -15,17 +15,17 @@ from subtile.geometry.formats import WaveTile
 from subtile.geometry.local_read import Route
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
-from subtile.geometry.pipeline import Pipeline, trip_multiplies
+from subtile.geometry.pipeline import Pipeline, iteration_multiplies
 from subtile.target import Target, timing
 from subtile.target.timing import LINE_BYTES, PIPELINES
 
-_CONTROL_INSTRUCTIONS = 10  # of a trip: advancing addresses, counting, waiting
+_CONTROL_INSTRUCTIONS = 10  # of an iteration: advancing addresses, counting, waiting
 _LEAST_AHEAD = 0.6  # with one buffer, loads wait for its last read
-_MEETING = timing.LDS_LATENCY + timing.BARRIER  # a barrier, and the first read after it
+_BARRIER_CYCLES = timing.LDS_LATENCY + timing.BARRIER  # a barrier, and the first read after it
 
 
 class _Traffic(NamedTuple):
-    """Of one wave in one trip."""
+    """Of one wave in one iteration."""
 
     loads: int = 0
     load_bytes: int = 0  # for one lane, as all bytes here
@@ -42,14 +42,14 @@ class _Traffic(NamedTuple):
 
 
 @memo.per_piece
-def trip_time(
+def iteration_time(
     target: Target, mma: Mma, a: Operand, b: Operand, pipeline: Pipeline | None, waves: int, passes: int
 ) -> TripTime:
     """`passes` is how often a workgroup goes over K, each time with other rows of A."""
     rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
     to_lds = pipeline is not None and not pipeline.staged
     writes = 0 if to_lds else traffic.fills
-    multiplies = trip_multiplies(mma, a, b) + traffic.extra_multiplies
+    multiplies = iteration_multiplies(mma, a, b) + traffic.extra_multiplies
     matrix = multiplies * mma.cycles
     others = traffic.loads + traffic.reads + writes + traffic.vector + _CONTROL_INSTRUCTIONS
     if rates.matrix_is_vector_alu or not mma.atom.on_matrix_unit:
@@ -71,10 +71,10 @@ def trip_time(
 
     busy = max(simd * ceil_div(waves, target.simds), issue, port * ceil_div(waves, 2), units)
     if pipeline is None:
-        alone, ahead = busy + port + 2 * _MEETING, _LEAST_AHEAD
+        alone, ahead = busy + port + 2 * _BARRIER_CYCLES, _LEAST_AHEAD
     else:
-        meetings = 0 if not traffic.fills else 1 if pipeline.buffers > 1 else 2
-        alone = hypot(busy, 2 * meetings * _MEETING)
+        barriers = 0 if not traffic.fills else 1 if pipeline.buffers > 1 else 2
+        alone = hypot(busy, 2 * barriers * _BARRIER_CYCLES)
         ahead = _ahead(pipeline, bool(traffic.fills))
     fetched_a, fetched_b = _fetched(a, b)
     if ahead < 1:  # nothing is multiplied while a tile arrives
@@ -95,15 +95,15 @@ def trip_time(
 
 def _ahead(pipeline: Pipeline, uses_lds: bool) -> float:
     if not uses_lds:
-        return max(pipeline.direct_sets - 1, _LEAST_AHEAD)
-    return pipeline.staging_sets if pipeline.staged else max(pipeline.buffers - 1, _LEAST_AHEAD)
+        return max(pipeline.direct_buffers - 1, _LEAST_AHEAD)
+    return pipeline.staging_buffers if pipeline.staged else max(pipeline.buffers - 1, _LEAST_AHEAD)
 
 
 def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
     lanes = (mma.a, mma.b)[operand.axis]
     tile = WaveTile(operand.axis, lanes, operand.tiles, operand.steps, mma.result, mma.depth, other.tiles)
     decoding = operand.decoding.vector_instructions(tile)
-    total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.works_on_sums)
+    total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.works_on_accumulators)
     total = total._replace(extra_multiplies=operand.decoding.extra_multiplies(tile))
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
@@ -129,7 +129,7 @@ def _stored(operand: Operand) -> float:
 
 
 def _fetched(a: Operand, b: Operand) -> tuple[float, float]:
-    """A cache line that a trip uses in part is fetched again by the next, unless the cache still has it."""
+    """Count bytes fetched: the next iteration fetches a partly used cache line again, unless it is cached."""
     first, second = (_stored(operand) * _waste(operand) for operand in (a, b))
     if first * a.rows + second * b.rows <= timing.L1_LINES * LINE_BYTES / 2:
         first, second = (_stored(each) * (1 if each.k_contiguous else _waste(each)) for each in (a, b))

@@ -1,4 +1,4 @@
-"""One trip of the main loop: the order of its multiplies, and the registers of each fragment."""
+"""One iteration of the main loop: the order of its multiplies, and the registers of each fragment."""
 
 from itertools import accumulate, pairwise, product
 
@@ -12,27 +12,27 @@ from subtile.geometry.pipeline import Pipeline
 from subtile.isa import await_
 
 
-class Trip:
-    """A stage is multiplied in blocks of tiles. It is one block, unless there is only one set of registers:
-    then it is four quadrants, which frees the first fragments for reloading well before the stage ends.
+class KIteration:
+    """Multiplies each k-block in blocks of MMA tiles. That is one block, unless there is only one register
+    buffer: then it is four quadrants, which frees the first fragments for reloading well before the end.
     """
 
     def __init__(self, inputs: Inputs, pipeline: Pipeline, registers: LoopRegisters) -> None:
         self._inputs, self._pipeline, self._registers = inputs, pipeline, registers
         self._decoders = inputs.decoders(registers.scratch)
-        self._stage_steps = inputs.operands[0].steps // pipeline.stages
+        self._k_block_steps = inputs.operands[0].steps // pipeline.k_blocks
         self._blocks = list(product(*map(self._halves, inputs.operands)))
-        per_tile = self._stage_steps * inputs.plan.depth
+        per_tile = self._k_block_steps * inputs.plan.depth
         self._starts = [0, *accumulate(len(rows) * len(columns) * per_tile for rows, columns in self._blocks)]
-        self.multiplies = pipeline.stages * self._starts[-1]
+        self.multiplies = pipeline.k_blocks * self._starts[-1]
 
     def products(self, tile_of_k: int) -> list[Steps]:
         """Each multiply, with the steps before it. A block starts with one wait for all that it reads."""
         a, b = self._inputs.operands
         steps: Steps = []
-        for first_step, (rows, columns) in product(range(0, a.steps, self._stage_steps), self._blocks):
+        for first_step, (rows, columns) in product(range(0, a.steps, self._k_block_steps), self._blocks):
             block, needs = list[Product](), 0
-            for step in range(first_step, first_step + self._stage_steps):
+            for step in range(first_step, first_step + self._k_block_steps):
                 lefts = [self._input(a, tile_of_k, tile, step) for tile in rows]
                 rights = [self._input(b, tile_of_k, tile, step) for tile in columns]
                 parts = range(self._inputs.plan.depth)
@@ -51,31 +51,33 @@ class Trip:
         rows, columns = self._blocks[using[-1]]
         each_column = 1 if self._inputs.operands[0].decoding.converts else len(rows)
         unused_end = (columns[-1] - tiles[-1]) * each_column if axis else rows[-1] - tiles[-1]
-        stage, length = step // self._stage_steps, self._starts[-1]
-        free = (stage - self._pipeline.sets) * length + self._starts[using[-1] + 1] - unused_end
-        return free, stage * length + self._starts[using[0]]
+        k_block, length = step // self._k_block_steps, self._starts[-1]
+        free = (k_block - self._pipeline.register_buffers) * length + self._starts[using[-1] + 1] - unused_end
+        return free, k_block * length + self._starts[using[0]]
 
     def place(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> int:
         """The first register of a fragment."""
         first = self._registers.fragments[operand.axis]
         if operand.direct:
-            first += tile_of_k % self._pipeline.direct_sets * operand.direct.registers
+            first += tile_of_k % self._pipeline.direct_buffers * operand.direct.registers
             return first + operand.direct.slot(tile, step)[0]
-        slot = (tile_of_k * operand.steps + step) % (self._pipeline.sets * self._stage_steps)
+        slot = (tile_of_k * operand.steps + step) % (self._pipeline.register_buffers * self._k_block_steps)
         return first + (slot * operand.tiles + tile) * operand.lanes.registers
 
     def direct_place(self, direct: DirectSource, tile_of_k: int) -> int:
         firsts = self._registers.scales if direct.read.is_scale else self._registers.fragments
-        return firsts[direct.operand.axis] + tile_of_k % self._pipeline.direct_sets * direct.read.registers
+        return firsts[direct.operand.axis] + tile_of_k % self._pipeline.direct_buffers * direct.read.registers
 
     def _input(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> Input:
         scales = self._registers.scales[operand.axis]
-        scales += tile_of_k % self._pipeline.direct_sets * operand.scales.registers if operand.scales else 0
+        scales += (
+            tile_of_k % self._pipeline.direct_buffers * operand.scales.registers if operand.scales else 0
+        )
         return self._decoders[operand.axis].input(
             self.place(operand, tile_of_k, tile, step), scales, tile, step
         )
 
     def _halves(self, operand: OperandPath) -> list[range]:
         unit = operand.unit
-        middle = operand.tiles // unit // 2 * unit if self._pipeline.sets == 1 else 0
+        middle = operand.tiles // unit // 2 * unit if self._pipeline.register_buffers == 1 else 0
         return [half for half in (range(middle), range(middle, operand.tiles)) if half]

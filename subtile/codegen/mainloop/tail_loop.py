@@ -18,13 +18,13 @@ from subtile.codegen.mainloop.direct_patch import patch_direct
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.inputs import Inputs
-from subtile.codegen.mainloop.multiply import Input, Product, Recipe
+from subtile.codegen.mainloop.multiply import Input, LoopBody, Product
 from subtile.codegen.mainloop.schedule.timing import is_load
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.memory import THREAD
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.arithmetic import divisors, element_bytes
-from subtile.geometry.budget import DS_REACH, GuardedRegisters
+from subtile.geometry.budget import DS_REACH, TailRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import OperandPath
 from subtile.isa import EXEC, VCC, Comment, Instruction, Item, Label, Register, await_, op, v
@@ -35,8 +35,8 @@ MOST_PATCHED = 8  # loads that a thread of the patch has in flight
 Staged = dict[LdsSource, dict[Load, Register]]
 
 
-class GuardedLoop:
-    def __init__(self, inputs: Inputs, registers: GuardedRegisters, repeats: bool) -> None:
+class TailLoop:
+    def __init__(self, inputs: Inputs, registers: TailRegisters, repeats: bool) -> None:
         self.repeats = repeats  # it may be left more than one tile of K
         self._inputs, self._registers, self._spelling = inputs, registers, inputs.spelling
         self._decoders = inputs.decoders(registers.scratch)
@@ -53,7 +53,7 @@ class GuardedLoop:
     def advance(self) -> Instruction:
         return op.s_add_i32(scalars.K_TILE, scalars.K_TILE, 1, note="on to the next tile")
 
-    def meet(self, note: str) -> Instructions:
+    def barrier(self, note: str) -> Instructions:
         return (memory.synchronise(self._inputs.waves, ALL_LDS, note),) if self._inputs.sources else ()
 
     @cached_property
@@ -79,7 +79,7 @@ class GuardedLoop:
         return (*items, *self._finish_direct_loads())
 
     @cached_property
-    def trip(self) -> Recipe:
+    def iteration(self) -> LoopBody:
         """One operand's step stays in registers, while the other's passes through a ring of them.
 
         The next tile's loads are spread among the multiplies.
@@ -99,7 +99,7 @@ class GuardedLoop:
                 items += self._reads(streams, range(streams.tiles)[first + ring :][:unit], step)
         for decoder in self._decoders:
             items = decoder.rewrite(items)
-        return Recipe(_among_products(items, self.load) if self.repeats else items)
+        return LoopBody(_among_products(items, self.load) if self.repeats else items)
 
     @property
     def _staging(self) -> Register:
@@ -172,7 +172,7 @@ class GuardedLoop:
             source.open(code)
         return (
             *code.finish(),
-            *self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, guarded=True),
+            *self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, predicated=True),
         )
 
     def _finish_direct_loads(self) -> list[Item]:
@@ -223,7 +223,7 @@ def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Regi
                 for load, (setup, _) in zip(chain, code.finish_holes(), strict=True)
             ]
         )
-    return [*look_ups, *spelling.guarded_loads(source, groups)]
+    return [*look_ups, *spelling.tail_loads(source, groups)]
 
 
 @memo.per_piece
@@ -243,7 +243,7 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
         LdsAccess(fill.chunk, data, base, offset, setup, fill.overhangs(load))
         for (load, _), (setup, (data, base, offset)) in zip(places, code.finish_holes(), strict=True)
     ]
-    return [await_(loaded), *spelling.guarded_writes(source, writes)]
+    return [await_(loaded), *spelling.tail_writes(source, writes)]
 
 
 @memo.per_piece
@@ -308,9 +308,9 @@ def _patch_lines(
         LdsAccess(width, element, base, at * apart * image.pitch) for at, element in enumerate(elements)
     ]
     return [
-        *spelling.guarded_loads(source, [loads]),
+        *spelling.tail_loads(source, [loads]),
         *find_base,
         await_(elements.mask),
-        *spelling.guarded_writes(source, writes),
+        *spelling.tail_writes(source, writes),
         op.s_mov_b64(EXEC, -1),
     ]
