@@ -14,7 +14,7 @@ from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
 from subtile.runtime.folders import open_index
 from subtile.runtime.hip import HipDevice
-from subtile.runtime.hip_timing import ROTATING_BYTES
+from subtile.runtime.hip_timing import ROTATING_BYTES, graph_microseconds
 from subtile.runtime.problem import broken_limit
 from subtile.runtime.timings import Timing, write_timings
 
@@ -69,8 +69,8 @@ def _timings(device: HipDevice, index: Index, entries: list[Entry], arguments: N
                 continue
             call = timing_call(entry.info, problem)._replace(compute_units=device.compute_units)
             work = launches(entry.info, call)
-            time = device.microseconds(
-                code_objects[entry.code_object], work, arguments.repeats, arguments.rotate
+            time = graph_microseconds(
+                device, code_objects[entry.code_object], work, arguments.repeats, arguments.rotate
             )
             rate = 2e-6 * m * n * k * arguments.batch / time if time else float("inf")
             print(f"  {entry.name:{width}}  {time:10.1f} us  {rate:8.1f} TFLOP/s", flush=True)

@@ -2,10 +2,13 @@
 
 import ctypes
 import os
+import struct
+import threading
 import weakref
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,14 +26,13 @@ from subtile.runtime.call import (
     Within,
     identity,
 )
-from subtile.runtime.hip_api import HipError, error_name, launch_extra, load_hip
-from subtile.runtime.hip_timing import ROTATING_BYTES, graph_microseconds
-
-__all__ = ["HipDevice", "HipError"]
+from subtile.runtime.hip_api import TO_DEVICE, TO_HOST, HipError, load_hip
 
 _PER_THREAD_STREAM = 2  # hipStreamPerThread
 _MOST_ZEROED = 256  # so that a program with ever new streams does not grow without end
 _ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
+_MOST_ARGUMENT_BYTES = 4096
+_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # HIP_LAUNCH_PARAM_*
 
 
 @dataclass(slots=True, eq=False)
@@ -48,16 +50,17 @@ class HipDevice:
 
     def __init__(self, target: str | None = None) -> None:
         self.hip = load_hip()
-        status, count = self.hip.hipGetDeviceCount()
-        if int(status) or not count:
-            raise HipError(f"HIP finds no AMD GPU ({error_name(self.hip, status)}); the emulator needs none")
-        self._id = self.call("hipGetDevice")
-        properties = self._properties()
+        try:
+            self.hip.hipGetDeviceCount()
+        except HipError as error:
+            raise HipError(f"HIP finds no AMD GPU ({error}); the emulator needs none") from None
+        self._id, self._get_device = self.hip.hipGetDevice(), self.hip.unchecked("hipGetDevice")
+        properties = self.hip.hipGetDeviceProperties(self._id)
         self.target = processor_of(os.fsdecode(properties.gcnArchName))
         if target is not None and processor_of(target) != self.target:
             raise HipError(f"the GPU is {self.target}, so it cannot run kernels for {target}")
         # A partition of a GPU, or a smaller product of the same target, has fewer than the target's row says.
-        self.compute_units: int | None = getattr(properties, "multiProcessorCount", None) or None
+        self.compute_units: int | None = properties.multiProcessorCount or None
         self._zeroed: dict[tuple[int, str], tuple[int | None, int]] = {}  # address and size
         self._modules: dict[bytes, Any] = {}
         self._functions: dict[tuple[bytes, str], Any] = {}
@@ -65,37 +68,22 @@ class HipDevice:
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
         """Only queues work on the stream, unless some array is on the host."""
         with self.placed(launches, stream) as addresses:
-            self.launch(code_object, launches, addresses, stream)
+            places = {key: place for place, key in enumerate(addresses)}
+            PackedCall(self, code_object, launches, places).queue([*addresses.values()], stream)
             written = [output, *(memory for launch in launches for memory in launch.written)]
             arrays = (memory.memory if isinstance(memory, Within) else memory for memory in written)
             for array in {id(each): each for each in arrays if isinstance(each, np.ndarray)}.values():
                 start, end = byte_bounds(array)
                 source = addresses[identity(array)] - (array.ctypes.data - start)
-                self.copy(start, source, end - start, "hipMemcpyDeviceToHost", stream)
-
-    def microseconds(
-        self, code_object: bytes, launches: list[Launch], repeats: int, rotating_bytes: int = ROTATING_BYTES
-    ) -> float:
-        """The mean time of the launches, repeated in one graph over copies of their arrays."""
-        return graph_microseconds(self, code_object, launches, repeats, rotating_bytes)
+                self.copy(start, source, end - start, TO_HOST, stream)
 
     def call(self, function: str, *arguments: object) -> Any:
-        outcome = getattr(self.hip, function)(*arguments)  # the status, and any result
-        if int(outcome[0]):
-            raise HipError(f"{function} failed with {error_name(self.hip, outcome[0])}")
-        return outcome[1] if len(outcome) > 1 else None
+        return getattr(self.hip, function)(*arguments)
 
     def release(self, function: str, *arguments: object) -> None:
-        """A call that cleans up, whose failure must not hide the error that led to it."""
-        getattr(self.hip, function)(*arguments)
-
-    def _properties(self) -> Any:
-        try:
-            return self.call("hipGetDeviceProperties", self._id)
-        except TypeError:  # hip-python 7 fills in a structure, where later releases return one
-            properties = self.hip.hipDeviceProp_t()
-            self.call("hipGetDeviceProperties", properties, self._id)
-            return properties
+        """Make a call that cleans up, whose failure must not hide the error that led to it."""
+        with suppress(HipError):
+            self.call(function, *arguments)
 
     def function(self, code_object: bytes, kernel: str) -> Any:
         if code_object not in self._modules:
@@ -104,16 +92,6 @@ class HipDevice:
             function = self.call("hipModuleGetFunction", self._modules[code_object], kernel.encode())
             self._functions[code_object, kernel] = function
         return self._functions[code_object, kernel]
-
-    def launch(
-        self, code_object: bytes, launches: list[Launch], addresses: dict[Hashable, int], stream: Any
-    ) -> None:
-        for launch in launches:
-            packed = b"".join(_packed(value, addresses) for value in launch.arguments)
-            extra, _kept = launch_extra(ctypes.create_string_buffer(packed, len(packed)))
-            function = self.function(code_object, launch.kernel)
-            grid, block = (launch.workgroups, 1, 1), (launch.threads, 1, 1)
-            self.call("hipModuleLaunchKernel", function, *grid, *block, 0, stream, None, extra)
 
     @contextmanager
     def placed(self, launches: list[Launch], stream: Any) -> Iterator[dict[Hashable, int]]:
@@ -137,10 +115,8 @@ class HipDevice:
                     packed = np.frombuffer(b"".join(_packed(x, addresses) for x in memory.entries), np.uint8)
                     room = self.scratch(Scratch(packed.size + _ALIGNMENT), stream, temporaries)
                     addresses[key] = self._upload(packed, room, stream)
-                elif isinstance(memory, Resident):
-                    addresses[key] = self.keep(memory, stream).address
-                elif isinstance(memory, DeviceMemory):
-                    addresses[key] = self.address_of(memory)
+                elif not isinstance(memory, Within):
+                    addresses[key] = self.address_of(memory, stream)
             yield addresses
         finally:
             self.free(temporaries, stream)
@@ -161,8 +137,7 @@ class HipDevice:
 
         Not so a graph, which may be replayed on any stream, or the handle that means each thread's stream.
         """
-        status, capturing = self.hip.hipStreamIsCapturing(stream)
-        if int(status) or int(capturing) or int(stream) == _PER_THREAD_STREAM:
+        if self.hip.hipStreamIsCapturing(stream) or int(stream) == _PER_THREAD_STREAM:
             return None
         key = int(stream), memory.purpose
         address, size = self._zeroed.get(key, (None, 0))
@@ -178,9 +153,11 @@ class HipDevice:
 
     def free(self, temporaries: list[int], stream: Any) -> None:
         for address in temporaries:
-            self.hip.hipFreeAsync(address, stream)
+            self.release("hipFreeAsync", address, stream)
 
-    def address_of(self, memory: DeviceMemory) -> int:
+    def address_of(self, memory: DeviceMemory | Resident, stream: int) -> int:
+        if isinstance(memory, Resident):
+            return self.keep(memory, stream).address
         if memory.device not in (None, self._id):
             raise HipError(f"an array is on GPU {memory.device}, but the library on GPU {self._id}")
         return memory.address
@@ -189,13 +166,13 @@ class HipDevice:
         start, end = byte_bounds(outline)
         copy = np.empty(end - start, np.uint8)
         if copy.size:
-            self.copy(copy.ctypes.data, start, copy.size, "hipMemcpyDeviceToHost", stream)
+            self.copy(copy.ctypes.data, start, copy.size, TO_HOST, stream)
             self.call("hipStreamSynchronize", stream)
         return np.ndarray(outline.shape, outline.dtype, copy, outline.ctypes.data - start, outline.strides)
 
     def is_current(self) -> bool:
-        status, current = self.hip.hipGetDevice()
-        return bool(current == self._id and not int(status))
+        current = _THREAD.device
+        return not self._get_device(current) and bool(current[0] == self._id)
 
     def check_is_current(self) -> None:
         if not self.is_current():
@@ -230,12 +207,81 @@ class HipDevice:
     def _upload(self, array: Array, allocation: int, stream: int) -> int:
         start, end = byte_bounds(array)
         copy = allocation + start % _ALIGNMENT
-        self.copy(copy, start, end - start, "hipMemcpyHostToDevice", stream)
+        self.copy(copy, start, end - start, TO_DEVICE, stream)
         return int(copy + array.ctypes.data - start)
 
-    def copy(self, destination: int, source: int, size: int, direction: str, stream: Any) -> None:
-        kind = getattr(self.hip.hipMemcpyKind, direction)
-        self.call("hipMemcpyAsync", destination, source, size, kind, stream)
+    def copy(self, destination: int, source: int, size: int, direction: int, stream: int) -> None:
+        self.hip.hipMemcpyAsync(destination, source, size, direction, stream)
+
+
+class _ThreadState(threading.local):
+    """What one thread passes to HIP by address. HIP has read it when a call returns."""
+
+    def __init__(self) -> None:
+        self.device = (ctypes.c_int * 1)()
+        self.stream = ctypes.c_void_p()
+        self.arguments = ctypes.create_string_buffer(8 + _MOST_ARGUMENT_BYTES)  # their size comes first
+        start = ctypes.addressof(self.arguments)
+        self.extra = (ctypes.c_void_p * 5)(_BUFFER_POINTER, start + 8, _BUFFER_SIZE, start, _END)
+
+
+_THREAD = _ThreadState()
+
+
+class PackedCall:
+    """A call's launches, with their arguments packed but for the addresses. Every launch goes through one.
+
+    `places` gives each memory's place among the addresses, by its identity. Any other must be `Scratch`.
+    """
+
+    def __init__(
+        self, device: HipDevice, code_object: bytes, launches: list[Launch], places: Mapping[Hashable, int]
+    ) -> None:
+        memories = (memory for launch in launches for memory in launch.memories)
+        self._device = device
+        self._scratch = list({x: None for x in memories if isinstance(x, Scratch) and x not in places})
+        places = {**places, **{x: place for place, x in enumerate(self._scratch, -len(self._scratch))}}
+        self._steps = [self._packed(code_object, launch, places) for launch in launches]
+
+    def run(self, addresses: list[int], stream: int) -> None:
+        """Queue the launches, with scratch memory of the stream's."""
+        self._device.check_is_current()
+        temporaries: list[int] = []
+        try:
+            scratch = [self._device.scratch(each, stream, temporaries) for each in self._scratch]
+            self.queue(addresses + scratch, stream)
+        finally:
+            self._device.free(temporaries, stream)
+
+    def queue(self, addresses: list[int], stream: int) -> None:
+        thread = _THREAD
+        thread.stream.value = stream
+        for launch, pack_into, constants, pointers in self._steps:
+            fields = constants.copy()
+            for field, place, offset in pointers:
+                fields[field] = addresses[place] + offset
+            pack_into(thread.arguments, 0, *fields)
+            if status := launch(thread.stream, None, thread.extra):
+                raise self._device.hip.error("hipModuleLaunchKernel", status)
+
+    def _packed(self, code_object: bytes, launch: Launch, places: Mapping[Hashable, int]) -> tuple[Any, ...]:
+        fields: list[Any] = [0]  # the size; then runs of constant bytes, and a number for each address
+        pointers = []
+        for value in launch.arguments:
+            if not isinstance(value, bytes):
+                memory, offset = value if isinstance(value, Within) else (value, 0)
+                pointers.append((len(fields), places[identity(memory)], offset))
+                fields.append(0)
+            elif isinstance(fields[-1], bytes):
+                fields[-1] += value
+            else:
+                fields.append(value)
+        layout = struct.Struct("<" + "".join(f"{len(x)}s" if isinstance(x, bytes) else "Q" for x in fields))
+        fields[0] = layout.size - 8
+        function = ctypes.c_void_p(self._device.function(code_object, launch.kernel))
+        grid = ctypes.c_uint(launch.workgroups), 1, 1, launch.threads, 1, 1
+        call = partial(self._device.hip.unchecked("hipModuleLaunchKernel"), function, *grid, 0)
+        return call, layout.pack_into, fields, pointers
 
 
 def _packed(value: bytes | Memory, addresses: dict[Hashable, int]) -> bytes:

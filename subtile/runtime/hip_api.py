@@ -1,16 +1,17 @@
 """Finds the one HIP runtime that a process may use, and calls it.
 
 PyTorch brings a `libamdhip64` of its own. Streams and memory of one copy mean nothing to another, and
-hip-python always opens ROCm's, so a copy that is already mapped is called directly.
+hip-python always opens ROCm's, so the copy that is mapped is called directly, through ctypes.
 """
 
 import ctypes
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_float, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
 from enum import IntEnum
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,7 @@ _MISSING = (
     "ROCm is not installed, or not on the library path: {}. Set ROCM_PATH, "
     "or let AMD's hip-python find it: pip install 'subtile[hip]'"
 )
-# HIP_LAUNCH_PARAM_* in hip_runtime_api.h
-_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
+TO_DEVICE, TO_HOST, WITHIN_DEVICE = 1, 2, 3  # hipMemcpyKind
 
 
 class HipError(SubtileError):
@@ -64,7 +64,6 @@ _SIGNATURES: dict[str, tuple[tuple[Any, ...], Any]] = {
     "hipMemcpyAsync": ((c_void_p, c_void_p, c_size_t, c_int, c_void_p), None),
     "hipMemsetAsync": ((c_void_p, c_int, c_size_t, c_void_p), None),
     "hipModuleGetFunction": ((_OUT, c_void_p, c_char_p), c_void_p),
-    "hipModuleLaunchKernel": ((c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p), None),
     "hipModuleLoadData": ((_OUT, c_char_p), c_void_p),
     "hipStreamBeginCapture": ((c_void_p, c_int), None),
     "hipStreamCreate": ((_OUT,), c_void_p),
@@ -78,81 +77,51 @@ _SYMBOLS = {"hipGetDeviceProperties": "hipGetDevicePropertiesR0600"}
 
 
 class HipLibrary:
-    """A `libamdhip64`, called as hip-python's `hip` module is: each function returns (status, results...)."""
+    """A `libamdhip64`. Each function returns its result, if it has one, or raises `HipError`."""
 
-    hipMemcpyKind = IntEnum(
-        "hipMemcpyKind",
-        {"hipMemcpyHostToDevice": 1, "hipMemcpyDeviceToHost": 2, "hipMemcpyDeviceToDevice": 3},
-    )
     hipStreamCaptureMode = IntEnum("hipStreamCaptureMode", {"hipStreamCaptureModeThreadLocal": 1})
 
     def __init__(self, path: str) -> None:
         self.path = path
         self._library = ctypes.CDLL(path)
 
-    def error_name(self, status: int) -> str:
-        function = ctypes.CFUNCTYPE(c_char_p, c_int)(("hipGetErrorName", self._library))
-        return os.fsdecode(function(status))
-
-    def __getattr__(self, name: str) -> Callable[..., tuple[Any, ...]]:
+    def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in _SIGNATURES:
             raise AttributeError(name)
-        parameters, result = _SIGNATURES[name]
-        types = [POINTER(result) if parameter is _OUT else parameter for parameter in parameters]
+        function, (parameters, kind) = self.unchecked(name), _SIGNATURES[name]
+        function.argtypes = [POINTER(kind) if each is _OUT else each for each in parameters]
+        place = parameters.index(_OUT) if kind else 0
+
+        def plain(*arguments: object) -> None:
+            if status := function(*arguments):
+                raise self.error(name, status)
+
+        def returning(*arguments: object) -> Any:
+            result = kind()  # ctypes passes it by reference
+            plain(*arguments[:place], result, *arguments[place:])
+            return result if kind is _Properties else result.value or 0
+
+        setattr(self, name, returning if kind else plain)
+        return returning if kind else plain
+
+    def unchecked(self, name: str) -> Any:
+        """Give a function as it is: it takes ctypes' values and returns a status. That is the quickest."""
         try:
-            function = ctypes.CFUNCTYPE(c_int, *types)((_SYMBOLS.get(name, name), self._library))
+            return self._library[_SYMBOLS.get(name, name)]
         except AttributeError:
             raise HipError(f"{self.path} has no {name}; subtile needs ROCm 6 or later") from None
-        bound = _returning(function, parameters.index(_OUT), result) if result else _plain(function)
-        setattr(self, name, bound)
-        return bound
+
+    def error(self, function: str, status: int) -> HipError:
+        name = ctypes.CFUNCTYPE(c_char_p, c_int)(("hipGetErrorName", self._library))(status)
+        return HipError(f"{function} failed with {os.fsdecode(name)}")
 
 
-def _plain(function: Any) -> Callable[..., tuple[Any, ...]]:
-    return lambda *arguments: (function(*arguments),)
-
-
-def _returning(function: Any, place: int, kind: Any) -> Callable[..., tuple[Any, ...]]:
-    def call(*arguments: object) -> tuple[Any, ...]:
-        result = kind()  # ctypes passes it by reference, and sooner without `byref`
-        status = function(*arguments[:place], result, *arguments[place:])
-        return status, result if kind is _Properties else result.value or 0
-
-    return call
-
-
-def with_leading(hip: Any, name: str, *arguments: Any) -> Callable[..., tuple[Any, ...]]:
-    """A function with its first arguments fixed. For ctypes they are converted once, and not on each call."""
-    if isinstance(hip, HipLibrary):
-        arguments = tuple(kind(value) for kind, value in zip(_SIGNATURES[name][0], arguments, strict=False))
-    return partial(getattr(hip, name), *arguments)
-
-
-def launch_extra(buffer: ctypes.Array[ctypes.c_char]) -> tuple[int, object]:
-    """A launch's `extra` for these arguments, and what must be kept while it is used.
-
-    Given a tuple, hip-python would align each argument, but this ABI has no padding.
-    """
-    size = c_size_t(len(buffer))
-    extra = (c_void_p * 5)(
-        _BUFFER_POINTER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
-    )
-    return ctypes.addressof(extra), (buffer, size, extra)
-
-
-def load_hip() -> Any:
-    """The runtime that is mapped, else hip-python's, else ROCm's."""
-    if mapped := mapped_runtime():
-        return _library(mapped)
-    try:
-        hip = import_module("hip").hip
-    except (ImportError, AttributeError):
-        return _installed_runtime()
-    try:
-        hip.hipGetDeviceCount()  # the first call opens the library
-    except RuntimeError as error:
-        raise HipError(f"ROCm is not installed, or not on the library path: {error}") from error
-    return hip
+def load_hip() -> HipLibrary:
+    """Find the runtime that is mapped, else the one that hip-python opens, else ROCm's."""
+    if not mapped_runtime():
+        with suppress(ImportError, AttributeError, RuntimeError):
+            import_module("hip").hip.hipGetDeviceCount()  # the first call opens the library
+    return _library(mapped) if (mapped := mapped_runtime()) else _installed_runtime()
 
 
 def mapped_runtime() -> str | None:
@@ -167,10 +136,6 @@ def mapped_runtime() -> str | None:
             f"this process has several HIP runtimes, {' and '.join(map(str, paths))}; load only one"
         )
     return str(paths[0]) if paths else None
-
-
-def error_name(hip: Any, status: Any) -> str:
-    return hip.error_name(status) if isinstance(hip, HipLibrary) else str(status.name)
 
 
 _library = cache(HipLibrary)

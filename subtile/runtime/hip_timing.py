@@ -6,21 +6,25 @@ kernel takes to run. Each gets its own copy of the arrays, as a model's layers d
 
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.runtime.call import Launch, Resident, Scratch, identity
-
-if TYPE_CHECKING:
-    from subtile.runtime.hip import HipDevice
+from subtile.runtime.hip import HipDevice, PackedCall
+from subtile.runtime.hip_api import WITHIN_DEVICE
 
 ROTATING_BYTES = 512 << 20  # twice the largest last-level cache, as AMD's tuner has it
 _ALIGNMENT = 256
 
 
 def graph_microseconds(
-    device: "HipDevice", code_object: bytes, launches: list[Launch], repeats: int, rotating_bytes: int
+    device: HipDevice,
+    code_object: bytes,
+    launches: list[Launch],
+    repeats: int,
+    rotating_bytes: int = ROTATING_BYTES,
 ) -> float:
+    """Give the mean time of the launches, repeated in one graph over copies of their arrays."""
     with ExitStack() as stack:
 
         def made(create: str, destroy: str, *arguments: object) -> Any:
@@ -39,11 +43,10 @@ def graph_microseconds(
             copies.append(_copied(device, addresses, sizes, made("hipMalloc", "hipFree", one_copy), stream))
         evictor = made("hipMalloc", "hipFree", rest) if rest else None
 
-        for launch in launches:  # loading a module is not allowed during a capture
-            device.function(code_object, launch.kernel)
+        call = PackedCall(device, code_object, launches, {key: place for place, key in enumerate(addresses)})
         with _captured(device, stream, stack) as graphs:
             for repeat in range(repeats):
-                device.launch(code_object, launches, copies[repeat % len(copies)], stream)
+                call.queue([*copies[repeat % len(copies)].values()], stream)
         graph = made("hipGraphInstantiateWithFlags", "hipGraphExecDestroy", graphs[0], 0)
         start, stop = (made("hipEventCreate", "hipEventDestroy") for _ in range(2))
 
@@ -69,7 +72,7 @@ def _sizes(launches: list[Launch]) -> dict[Hashable, int]:
 
 
 def _copied(
-    device: "HipDevice",
+    device: HipDevice,
     addresses: dict[Hashable, int],
     sizes: dict[Hashable, int],
     allocation: Any,
@@ -77,14 +80,14 @@ def _copied(
 ) -> dict[Hashable, int]:
     copies, free = dict(addresses), int(allocation)
     for key, size in sizes.items():
-        device.copy(free, addresses[key], size, "hipMemcpyDeviceToDevice", stream)
+        device.copy(free, addresses[key], size, WITHIN_DEVICE, stream)
         copies[key] = free
         free += round_up(size, _ALIGNMENT)
     return copies
 
 
 @contextmanager
-def _captured(device: "HipDevice", stream: Any, stack: ExitStack) -> Iterator[list[Any]]:
+def _captured(device: HipDevice, stream: Any, stack: ExitStack) -> Iterator[list[Any]]:
     """Gives a list that holds the graph afterwards. The capture ends even if a launch fails."""
     graphs: list[Any] = []
     device.call(

@@ -41,8 +41,9 @@ def time_candidate(
     code_object = build_code_object(listing(kernels, target), target)
 
     from subtile.runtime.hip import HipDevice
+    from subtile.runtime.hip_timing import graph_microseconds
 
     gpu = HipDevice(target)
     calls = (timing_call(info, dense_problem(info, *with_batch(size))) for size in sizes)
     work = (launches(info, call._replace(compute_units=gpu.compute_units)) for call in calls)
-    return [gpu.microseconds(code_object, each, _REPEATS) for each in work]
+    return [graph_microseconds(gpu, code_object, each, _REPEATS) for each in work]

@@ -6,9 +6,7 @@ missing wait, an early free or a host pointer shows as a wrong result or a faile
 
 import ctypes
 import json
-import sys
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -86,7 +84,7 @@ class GpuArray:
 
 @pytest.fixture
 def use_gpu(monkeypatch, tmp_path_factory):
-    """Gives `device="hip"` a GPU with these settings. It passes for hip-python, so that it can be changed."""
+    """Gives `device="hip"` a GPU with these settings."""
 
     def use(target="gfx950", **keys):
         settings = Settings(target, **{"devices": 2, "deferred": True} | keys)
@@ -94,7 +92,7 @@ def use_gpu(monkeypatch, tmp_path_factory):
             _GPUS[settings] = EmulatedGpu(tmp_path_factory.mktemp("gpu"), settings)
         gpu = _GPUS[settings]
         gpu.reset()
-        monkeypatch.setitem(sys.modules, "hip", SimpleNamespace(hip=gpu.bindings))
+        monkeypatch.setattr("subtile.runtime.hip.load_hip", lambda: gpu.bindings)
         verifier._gpu.cache_clear()
         return gpu
 

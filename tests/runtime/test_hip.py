@@ -11,6 +11,7 @@ import pytest
 import subtile
 from subtile.cli import main
 from subtile.index import read_index, write_index
+from subtile.runtime.hip_api import load_hip
 from subtile.runtime.timings import read_timings
 from subtile.verify import verify_kernel
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
@@ -99,30 +100,20 @@ def test_the_wrong_gpu_is_an_error(hip, gpu, built):
         gpu.gemm(*operands(8, 8, 8))
 
 
-def test_older_bindings_fill_in_the_device_properties(hip, built, monkeypatch):
-    def fill_in(properties, device):
-        properties.gcnArchName = b"gfx942"
-        return (0,)
-
-    monkeypatch.setattr(hip.bindings, "hipDeviceProp_t", SimpleNamespace, raising=False)
-    monkeypatch.setattr(hip.bindings, "hipGetDeviceProperties", fill_in)
-    assert subtile.Library.open(built, device="hip").target == "gfx942"
-
-
 def test_what_is_missing_is_named(use_gpu, built, monkeypatch):
     def no_rocm():
         raise RuntimeError("failed to dlopen libamdhip64.so")
 
-    hip = use_gpu(devices=0)
+    use_gpu(devices=0)
     with pytest.raises(subtile.SubtileError, match="no AMD GPU"):
         subtile.Library.open(built, device="hip")
-    monkeypatch.setattr(hip.bindings, "hipGetDeviceCount", no_rocm)
-    with pytest.raises(subtile.SubtileError, match="ROCm is not installed"):
-        subtile.Library.open(built, device="hip")
-    monkeypatch.setitem(sys.modules, "hip", None)
     monkeypatch.setattr("subtile.runtime.hip_api._FILE", "libabsent.so")
-    with pytest.raises(subtile.SubtileError, match=r"pip install 'subtile\[hip\]'"):
-        subtile.Library.open(built, device="hip")
+    for hip_python in (None, SimpleNamespace(hip=SimpleNamespace(hipGetDeviceCount=no_rocm))):
+        monkeypatch.setitem(sys.modules, "hip", hip_python)
+        with pytest.raises(
+            subtile.SubtileError, match=r"ROCm is not installed.*pip install 'subtile\[hip\]'"
+        ):
+            load_hip()
 
 
 def test_the_verifier_runs_on_the_gpu(hip, built):

@@ -20,6 +20,10 @@ except subtile.SubtileError as error:
     print(error)
 print([ctypes.c_uint64.in_dll(ctypes.CDLL(path), "null_hip_last").value for path in (rocm, bundled)])
 """
+HIP_PYTHON = """
+sys.modules["hip"] = types.SimpleNamespace(hip=types.SimpleNamespace())
+sys.modules["hip"].hip.hipGetDeviceCount = lambda: ctypes.CDLL(bundled)
+"""
 IMPORT_TORCH = "sys.modules['torch'] = types.SimpleNamespace(__file__=bundled + '/../../__init__.py')"
 
 
@@ -43,6 +47,7 @@ def launches_on_each(built, tmp_path_factory):
     [
         ("ctypes.CDLL(bundled)", "[0, 1]"),
         ("sys.modules['hip'] = None", "[1, 0]"),
+        (HIP_PYTHON, "[0, 1]"),
         (f"ctypes.CDLL(rocm); ctypes.CDLL(bundled); {IMPORT_TORCH}", "[0, 1]"),
         ("ctypes.CDLL(rocm); ctypes.CDLL(bundled)", "several HIP runtimes"),
     ],

@@ -98,7 +98,7 @@ def test_a_batch_counts_as_more_tiles():
 
 def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
     def faster_on_the_second_kernel(start, stop):
-        return 0, 1 / hip.counts["hipModuleLoadData"]
+        return 1 / hip.counts["hipModuleLoadData"]
 
     monkeypatch.setattr(hip.bindings, "hipEventElapsedTime", faster_on_the_second_kernel)
     assert main(["tune", "sweep.yaml", "16x16x64", "--device", "hip"]) == 0

@@ -1,5 +1,5 @@
 """A layer of a model as one GEMM: the weight is the kernel's A, x is its B, and tokens run along N.
 
 `weights` has one class for each format of weight. `request` checks a call's arguments and puts them to a
-kernel, and `replay` repeats a call on the GPU without doing either again.
+kernel, and `runner` launches it, and caches the plan of a call on the GPU.
 """

@@ -13,11 +13,11 @@ from subtile.runtime.views import DLPACK_ROCM, DLPACK_TYPES, dl_tensor, is_on_gp
 
 _DLPACK_CODES = {name: code for code, name in DLPACK_TYPES.items()}
 
+Allocate = Callable[[Any, int], tuple[Any, int]]  # from an array and a stream to a new array and its address
 
-def allocator(
-    example: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device
-) -> Callable[[Any, int], tuple[Any, int]]:
-    """A function of an array like the example, and a stream. It gives a new array and its address."""
+
+def allocator(example: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device) -> Allocate:
+    """Make the function that allocates results for arrays like the example."""
     size, cupy = prod(shape) * dtype.itemsize, sys.modules.get("cupy")
     torch_type = getattr(sys.modules["torch"], dtype.name) if is_torch(example) else None
 

@@ -1,34 +1,52 @@
-"""Takes a call of `linear` or `grouped_linear` from its arguments to its launches."""
+"""Take a call of `linear` or `grouped_linear` from its arguments to its launches.
 
-from collections.abc import Callable
-from typing import Any
+A call's checks, kernel and arguments depend on its arrays' types, shapes and strides, and on their addresses
+only through alignment and overlap. So the plan of a call on GPU arrays is cached under those, and the next
+call like it costs a look-up and a launch.
+"""
+
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from numpy.lib.array_utils import byte_bounds
 
 from subtile.index import Entry
-from subtile.runtime.call import Device, launches
-from subtile.runtime.hip import HipDevice
+from subtile.runtime.call import Device, Launch, Scratch, launches
+from subtile.runtime.hip import HipDevice, PackedCall
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.replay import Attempt, Replays
 from subtile.runtime.linear.request import LinearRequest
-from subtile.runtime.linear.results import allocator
+from subtile.runtime.linear.results import Allocate, allocator
 from subtile.runtime.linear.routing import Routing
 from subtile.runtime.linear.weights import Product, Weight, read_weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.request import Prepared
 from subtile.runtime.selection import Selector
-from subtile.runtime.streams import stream_handle
-from subtile.runtime.views import is_on_gpu
+from subtile.runtime.streams import stream_handle, torch_stream
+from subtile.runtime.views import View, describe_dlpack, is_on_gpu
 
-# The names of a call's arrays. `Replays` needs x first, `residual` and `out` next, and w last.
+# The names of a call's arrays. A prepared w comes last, since the addresses of its own arrays follow it.
 LINEAR = ("x", "residual", "out", "bias", "scale_x", "w")
 GROUPED = (*LINEAR[:-1], "offsets", "gather", "scatter", "row_scale", "w")
+_RESIDUAL, _OUT = LINEAR.index("residual"), LINEAR.index("out")
+_MOST_PLANS = 4096  # so that a server with ever new sizes does not grow without end
+_NUMBERS = (float, int)
 
 Load = Callable[[Callable[[Selector], tuple[Product, Entry]]], tuple[Product, Entry, bytes]]
+
+
+class _CachedPlan(NamedTuple):
+    call: PackedCall
+    allocate: Allocate | None  # None if the caller gives `out`
+    clashes: list[tuple[int, int, int]]  # an input, and the range of (out - input) in which they may overlap
+    may_be_in_place: bool  # `residual` has the strides of `out`
 
 
 class LinearRunner:
     def __init__(self, device: Device, compute_units: int) -> None:
         self._device, self._compute_units = device, compute_units
-        self._replays = Replays(device) if isinstance(device, HipDevice) else None
+        self._gpu = device if isinstance(device, HipDevice) else None
+        self._plans: dict[Hashable, _CachedPlan] = {}
 
     def run(
         self,
@@ -38,12 +56,32 @@ class LinearRunner:
         options: tuple[Any, ...],
         stream: Any,
     ) -> Any:
-        """`options` are the activation, the gate and the solution's name."""
-        attempt = self._replays and self._replays.attempt(values, options, stream)
-        if attempt is not None and type(attempt) is not Attempt:
-            return attempt
-        arrays = Arrays(stream_handle(stream, values), **dict(zip(names, values, strict=True)))
-        weight, has_out, (activation, gate, name) = _weight(arrays), "out" in arrays, options
+        """Run a call. `options` are the activation, the gate and the solution's name."""
+        key = plan = None
+        if self._gpu:
+            try:
+                key, addresses, handle, _owners = _describe(self._gpu, values, options, stream)
+                plan = self._plans.get(key)
+            except (AttributeError, BufferError, RuntimeError, TypeError, ValueError):
+                key = None  # the checks explain what is wrong, if anything is
+        if plan is None or (plan.clashes and _may_overlap(plan, addresses)):
+            arrays = Arrays(stream_handle(stream, values), **dict(zip(names, values, strict=True)))
+            return self._check_and_run(load, names, arrays, options, key)
+        result = values[_OUT]
+        if plan.allocate:
+            result, addresses[_OUT] = plan.allocate(values[0], handle)
+        plan.call.run(addresses, handle)
+        return result
+
+    def _check_and_run(
+        self,
+        load: Load,
+        names: tuple[str, ...],
+        arrays: Arrays,
+        options: tuple[Any, ...],
+        key: tuple[Hashable, ...] | None,
+    ) -> Any:
+        weight, (activation, gate, name) = _weight(arrays), options
         routing = Routing(weight, arrays) if names == GROUPED else None
         if weight.experts is not None and not routing:
             raise InvalidArgument(f"w is {weight.shape}, but linear takes one matrix, (N, K)")
@@ -52,21 +90,100 @@ class LinearRunner:
         product, entry, code_object = load(lambda selector: request.choose(selector, name, **keys))
         if tiling := entry.info.tiling("a"):
             product = weight.tiled(product, tiling, arrays)
-        result = arrays.given["out"] if has_out else self._new_result(request, zeroed=bool(routing))
+        x, result, allocate = arrays.given["x"], arrays.given.get("out"), None
+        if result is None:
+            allocate = allocator(x, request.shape, request.dtype, self._device)
+            result, _ = allocate(x, arrays.stream)
+            if routing and not is_on_gpu(result):
+                result[...] = 0
         call = request.call(product, result)._replace(compute_units=self._compute_units)
         if work := launches(entry.info, routing.added_to(call) if routing else call):
             self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
-            if self._replays and attempt:
-                self._replays.record(attempt, names, request, has_out, code_object, work)
+            # A call that added a form to the weight stands for no other: weights like it may lack that form.
+            if key and (weight.signature in key or not weight.is_prepared):
+                self._cache(key, names, request, allocate, code_object, work)
         request.finish()
         return result
 
-    def _new_result(self, request: LinearRequest, zeroed: bool) -> Any:
-        x = request.arrays.given["x"]
-        result, _ = allocator(x, request.shape, request.dtype, self._device)(x, request.arrays.stream)
-        if zeroed and not is_on_gpu(result):
-            result[...] = 0
-        return result
+    def _cache(
+        self,
+        key: Hashable,
+        names: tuple[str, ...],
+        request: LinearRequest,
+        allocate: Allocate | None,
+        code_object: bytes,
+        work: list[Launch],
+    ) -> None:
+        """Keep a call's plan, if its kernels read nothing but the arrays as they were given."""
+        arrays, weight = request.arrays, request.weight
+        if any(x.on_host and type(arrays.given[name]) not in _NUMBERS for name, x in arrays.views.items()):
+            return
+        views = {names.index(name): x for name, x in arrays.views.items() if not x.on_host}
+        places: dict[Hashable, int] = {id(each.memory): place for place, each in views.items()}
+        places |= {id(memory): place for place, memory in enumerate(weight.memories, len(names))}
+        if not all(isinstance(x, Scratch) or id(x) in places for launch in work for x in launch.memories):
+            return
+        views |= {places[id(each.memory)]: each for each in weight.shared.values()}
+        out, residual = views.pop(_OUT), views.get(_RESIDUAL)
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        assert self._gpu
+        self._plans[key] = _CachedPlan(
+            PackedCall(self._gpu, code_object, work, places),
+            allocate,
+            [] if allocate else [(place, *_clash(out, each)) for place, each in views.items()],
+            bool(residual and residual.strides == out.strides),
+        )
+
+
+def _describe(
+    gpu: HipDevice, values: tuple[Any, ...], options: tuple[Any, ...], stream: Any
+) -> tuple[tuple[Hashable, ...], list[int], int, list[Any]]:
+    """Give a call's cache key, its addresses, its stream, and what keeps the addresses valid."""
+    key, x = [*options], values[0]
+    addresses: list[int] = []
+    owners = []
+    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+    current = None
+    if isinstance(x, tensor):
+        if not (x.is_cuda or is_on_gpu(x)):
+            raise TypeError("x is on the host")
+        current = torch_stream(x)
+    handle = current if stream is None and current is not None else stream_handle(stream, values)
+    for value in values:
+        address = 0
+        if value is None:
+            key.append(None)
+        elif isinstance(value, tensor) and handle == current:  # for another stream, DLPack orders the two
+            address = value.data_ptr()
+            key += type(value), value.dtype, value.shape, value.stride(), value.device, address & 3
+        elif isinstance(value, Weight):
+            key += value.signature, value.prefers_tiled
+            addresses += 0, *[gpu.address_of(memory, handle) for memory in value.memories]
+            continue
+        elif type(value) in _NUMBERS:
+            key.append(value)
+        else:
+            address, description, owner = describe_dlpack(value, handle)
+            key += type(value), description, address & 3
+            owners.append(owner)
+        addresses.append(address)
+    return tuple(key), addresses, handle, owners
+
+
+def _may_overlap(plan: _CachedPlan, addresses: list[int]) -> bool:
+    for place, low, high in plan.clashes:
+        distance = addresses[_OUT] - addresses[place]
+        if low < distance < high and not (place == _RESIDUAL and plan.may_be_in_place and not distance):
+            return True
+    return False
+
+
+def _clash(out: View, other: View) -> tuple[int, int]:
+    (out_low, out_high), (low, high) = (
+        [bound - each.outline().ctypes.data for bound in byte_bounds(each.outline())] for each in (out, other)
+    )
+    return low - out_high, high - out_low
 
 
 def _weight(arrays: Arrays) -> Weight:
