@@ -1,25 +1,32 @@
-"""The arrays of scales that the loops read beside A and B, and how weights are packed for them.
+"""The seam of operand formats: which scales an input has, how they are stored, and what they go with.
 
-The runtime and the verifier pack by these functions, and the kernels' addresses come from the same layouts.
+Each format is one row of `FORMATS`. A kernel's arguments and addresses, its refusals, the host's packing and
+the verifier's problems all follow from that row.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.arguments import Argument, Source, Use, argument
+from subtile.contract.keys import spell
+from subtile.contract.operation import Conflict
 from subtile.contract.operations.scales import BLOCK
-from subtile.contract.solution import Solution
+from subtile.contract.problem_type import ProblemType
+from subtile.contract.solution import DEFAULTS, Solution
 from subtile.contract.tiled import TiledLayout, scale_layout
-from subtile.target import ELEMENTS, MX_BLOCK
+from subtile.target import ELEMENTS, GROUPS, MX, Scaling
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BLOCK_SIDE = 128  # of `scale: block`
-SMALLEST_GROUP = 32  # of u4. A group is any power of two from here on, which the kernel reads at run time
+SMALLEST_GROUP = (
+    GROUPS.block
+)  # of u4. A kernel reads its group, any power of two from here on, at run time
 LARGE_GROUP = 128  # and the smallest for a kernel with `large_groups`
 GROUP_SHIFT = "group_shift"  # the argument: log2 of the group's size
 USUAL_GROUP = 128  # which that argument's default and the speed model take
@@ -33,7 +40,7 @@ def row_major(rows: int, items: int) -> TiledLayout:
 
 
 def group_layout(rows: int, groups: int) -> TiledLayout:
-    """[rows / 16][groups][16], so that one load of a wave takes neighbouring bytes."""
+    """Order scales as [rows / 16][groups][16], so that one load of a wave takes neighbouring bytes."""
     return TiledLayout.dense((rows, groups), [(0, 16), (1, 1), (0, 1)])
 
 
@@ -47,56 +54,116 @@ class ScaleArray(NamedTuple):
     numpy: str  # the type of an item
     bits: int
     order: Callable[[int, int], TiledLayout]
-    k_per_item: int  # for u4, the least
+    k_per_item: int  # the least, if an argument gives it
+    test_exponents: tuple[int, int]  # the verifier draws scales from 2 to the first, to 2 to the second
     rows_per_item: int = 1
+    k_shift: str = ""  # the argument that gives log2 of the K of an item
 
     def layout(self, rows: int, k: int, group: int | None = None) -> TiledLayout:
-        """For an operand of this size. Only u4 has a choice of `group`."""
+        """Lay out the scales of an operand of this size. `group` is what `k_shift` stands for."""
         return self.order(ceil_div(rows, self.rows_per_item), ceil_div(k, group or self.k_per_item))
 
     def usual_layout(self, rows: int, k: int) -> TiledLayout:
-        """For a call that names no group."""
-        return self.layout(rows, k, USUAL_GROUP if self == GROUPS_A else None)
+        """Lay them out for a call that names no group."""
+        return self.layout(rows, k, USUAL_GROUP if self.k_shift else None)
 
 
-MX_A, MX_B = (ScaleArray(f"mx_{x}", "float8_e8m0fnu", 8, scale_layout, MX_BLOCK) for x in "ab")
-PLAIN_MX_B = MX_B._replace(order=row_major)
-GROUPS_A = ScaleArray("groups_a", "uint32", 32, group_layout, SMALLEST_GROUP)
-BLOCK_A = ScaleArray("block_a", "float32", 32, row_major, BLOCK_SIDE, BLOCK_SIDE)
-BLOCK_B = ScaleArray("block_b", "float32", 32, row_major, BLOCK_SIDE)
-SCALE_BITS = {each.name: each.bits for each in (MX_A, MX_B, GROUPS_A, BLOCK_A, BLOCK_B)}
+MX_A, MX_B = (ScaleArray(f"mx_{x}", MX.numpy, 8, scale_layout, MX.block, (-127, 127)) for x in "ab")
+GROUPS_A = ScaleArray("groups_a", GROUPS.numpy, 32, group_layout, GROUPS.block, (-126, 126), 1, GROUP_SHIFT)
+BLOCK_A = ScaleArray("block_a", "float32", 32, row_major, BLOCK_SIDE, (-40, 40), rows_per_item=BLOCK_SIDE)
+BLOCK_B = BLOCK_A._replace(name="block_b", rows_per_item=1)
+
+
+class ScaledFormat(NamedTuple):
+    """A kernel has the arguments of both arrays, even where only one input is of this format."""
+
+    title: str  # for messages
+    scaling: Scaling | None  # of the element types that it is for
+    arrays: tuple[ScaleArray | None, ScaleArray | None]  # of A and of B. None if that input cannot have it
+    key: tuple[str, object] | None = None  # the spec key and value that ask for it, beside the type
+    conflicts: Callable[[Solution], Iterator[Conflict]] = lambda solution: iter(())
+    test_groups: tuple[int, ...] = ()  # what `k_shift` stands for, in the verifier's problems
+    rounds_weights: bool = True  # times their scales, to the other input's 16-bit type
+
+
+def _block_conflicts(solution: Solution) -> Iterator[Conflict]:
+    if not (ELEMENTS[solution.problem.a].largest and ELEMENTS[solution.problem.b].largest):
+        yield Conflict("scale", "block scales are for two 8-bit floats", "none")
+    if solution.tuning.mfma == "none":
+        yield Conflict("mfma", "block scales are for matrix instructions, not for the vector ALU", "auto")
+    if solution.tuning.source_swap:
+        yield Conflict("source_swap", "with block scales, a lane's results must lie in one column", "false")
+
+
+def _large_group_conflicts(solution: Solution) -> Iterator[Conflict]:
+    if not solution.tuning.source_swap:
+        yield Conflict("source_swap", "with large groups, a lane's results must lie in one row", "true")
+
+
+# An input has the first that suits its type and the spec's keys, or else no scales.
+FORMATS = (
+    ScaledFormat("two 8-bit floats", None, (BLOCK_A, BLOCK_B), ("scale", BLOCK), _block_conflicts),
+    ScaledFormat(
+        "u4 weights",
+        GROUPS,
+        (GROUPS_A, None),
+        ("large_groups", True),
+        _large_group_conflicts,
+        test_groups=(128, 256, 1024),
+        rounds_weights=False,
+    ),
+    ScaledFormat("u4 weights", GROUPS, (GROUPS_A, None), test_groups=(32, 64, 128, 256, 32, 1024)),
+    ScaledFormat("a B of an MX type", MX, (None, MX_B._replace(order=row_major)), ("plain_scales", True)),
+    ScaledFormat("MX types", MX, (MX_A, MX_B)),
+)
+SCALE_BITS = {array.name: array.bits for each in FORMATS for array in each.arrays if array}
+
+
+@cache
+def formats_of(problem: ProblemType) -> tuple[ScaledFormat | None, ScaledFormat | None]:
+    """Find the formats of A and of B."""
+    asked = [each for each in FORMATS if not each.key or problem.key(each.key[0]) == each.key[1]]
+    of_a, of_b = (
+        next((each for each in asked if each.scaling == ELEMENTS[name].scaling and each.arrays[axis]), None)
+        for axis, name in enumerate((problem.a, problem.b))
+    )
+    return of_a, of_b
 
 
 def scale_arrays(solution: Solution) -> tuple[ScaleArray | None, ScaleArray | None]:
-    """Those of A and of B."""
-    if solution.epilogue.scale == BLOCK:
-        return BLOCK_A, BLOCK_B
-    if solution.problem.a == "u4":
-        return GROUPS_A, None
-    of_b = PLAIN_MX_B if solution.problem.plain_scales else MX_B
-    return (
-        MX_A if ELEMENTS[solution.problem.a].is_mx else None,
-        of_b if ELEMENTS[solution.problem.b].is_mx else None,
-    )
+    """Find the scales that the loops read beside A and beside B."""
+    of_a, of_b = formats_of(solution.problem)
+    return of_a.arrays[0] if of_a else None, of_b.arrays[1] if of_b else None
 
 
-def input_tensors(solution: Solution) -> tuple[str, ...]:
-    """The matrices that the loops read, each with a pointer and two strides."""
-    of_a, of_b = scale_arrays(solution)
-    if MX_A in (of_a, of_b) or MX_B in (of_a, of_b):  # TensileLite passes both, even if one is null
-        return "a", MX_A.name, "b", MX_B.name
-    return "a", *([of_a.name] if of_a else []), "b", *([of_b.name] if of_b else [])
+def format_conflicts(solution: Solution) -> Iterator[Conflict]:
+    problem, formats = solution.problem, formats_of(solution.problem)
+    for each in FORMATS:
+        if each in formats:
+            yield from each.conflicts(solution)
+        elif each.key and problem.key(key := each.key[0]) == each.key[1]:
+            yield Conflict(key, f"it is for {each.title}", spell(DEFAULTS[key]))
+    for key, own, letter, along_k in zip("ab", formats, problem.layout, "TN", strict=True):
+        if ELEMENTS[name := problem.key(key)].scaling and not own:
+            yield Conflict(key, f"{name} is not for {key.upper()}")
+        if own and letter != along_k:
+            yield Conflict("layout", f"{name} with scales needs its K contiguous", "TN")
 
 
-def format_arguments(inputs: tuple[str, ...]) -> tuple[Argument, ...]:
+@cache
+def input_arrays(problem: ProblemType) -> tuple[tuple[str, ...], tuple[Argument, ...]]:
+    """List the matrices that the loops read, each with a pointer and two strides, and any other arguments."""
+    formats = [each for each in formats_of(problem) if each]
+    scales = [[array for each in formats if (array := each.arrays[axis])] for axis in (0, 1)]
+    names = ("a", *(each.name for each in scales[0]), "b", *(each.name for each in scales[1]))
+    shifts = {each.k_shift for each in scales[0] + scales[1] if each.k_shift}
     usual = USUAL_GROUP.bit_length() - 1
-    return (
-        (argument(GROUP_SHIFT, "u32", Source.OPTIONAL, usual, Use.LOOPS),) if GROUPS_A.name in inputs else ()
-    )
+    numbers = (argument(name, "u32", Source.OPTIONAL, usual, Use.LOOPS) for name in sorted(shifts))
+    return tuple(dict.fromkeys(names)), tuple(numbers)
 
 
 def pack_u4(codes: NDArray[Any]) -> NDArray[Any]:
-    """Bytes (..., K / 2) from codes (..., K) of 0 to 15, one in each byte. K is a multiple of 8."""
+    """Make bytes (..., K / 2) from codes (..., K) of 0 to 15, one in each byte. K is a multiple of 8."""
     import numpy as np
 
     nibbles = codes.view(np.uint8).reshape(*codes.shape[:-1], codes.shape[-1] // 8, 8) & 0xF
@@ -105,7 +172,7 @@ def pack_u4(codes: NDArray[Any]) -> NDArray[Any]:
 
 
 def group_words(scales: NDArray[Any], zeros: NDArray[Any] | int) -> NDArray[Any]:
-    """The items of `groups_a`, from scales of B's type and zero points of 0 to 23."""
+    """Make the items of `groups_a` from scales of B's type and zero points of 0 to 23."""
     import numpy as np
 
     words: NDArray[Any] = scales.view(np.uint16) | (np.asarray(zeros).astype(np.uint32) | ZERO_BITS) << 16

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from subtile.base.errors import Unsupported
 from subtile.target import ELEMENTS, TARGETS
 
-_CODES = {"u4": (1, 23), "mxfp4": (0.5, 6)}  # the least and greatest magnitude of a weight before its scale
+_CODES = {"u4": (1, 23), "fp4": (0.5, 6)}  # the least and greatest magnitude of a weight before its scale
 _GREATEST = 2.0**100  # converting to bf16 goes through f32 values that are 2**16 times the weight
 
 
 def scale_range(element: str, wide: str, target: str) -> tuple[float, float]:
     """Give the least and greatest magnitude of a scale that is right with every code."""
     limits = ml_dtypes.finfo(ELEMENTS[wide].numpy)  # type: ignore[no-untyped-call]
-    least, greatest = _CODES[element]
+    least, greatest = _CODES[ELEMENTS[element].mnemonic]
     has_subnormals = wide == "f16" and wide not in TARGETS[target].arch.flushed_inputs
     smallest = limits.smallest_subnormal if has_subnormals else limits.smallest_normal
     return float(smallest) / least, min(float(limits.max) / greatest, _GREATEST)

@@ -8,7 +8,7 @@ from functools import cache
 from subtile.contract.abi import abi_of
 from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
 from subtile.contract.epilogue import operations_for
-from subtile.contract.formats import format_arguments, input_tensors
+from subtile.contract.formats import input_arrays
 from subtile.contract.keys import ANY
 from subtile.contract.operation import Operation
 from subtile.contract.schedules import TileSchedule, schedule_of
@@ -48,12 +48,16 @@ def epilogue_arguments(declared: tuple[Operation, ...]) -> tuple[Argument, ...]:
 def arguments(solution: Solution) -> tuple[Argument, ...]:
     """The kernel's arguments in order, packed with no padding. Strides count elements."""
     scalar = working_type(ELEMENTS[solution.problem.d]).name
-    return _arguments(input_tensors(solution), scalar, operations(solution), schedule_of(solution))
+    return _arguments(*input_arrays(solution.problem), scalar, operations(solution), schedule_of(solution))
 
 
 @cache
 def _arguments(
-    inputs: tuple[str, ...], scalar: str, epilogue: tuple[Operation, ...], schedule: TileSchedule
+    inputs: tuple[str, ...],
+    for_formats: tuple[Argument, ...],
+    scalar: str,
+    epilogue: tuple[Operation, ...],
+    schedule: TileSchedule,
 ) -> tuple[Argument, ...]:
     # Each may be null where the problem leaves it unread.
     tensors = {"d": Use.EPILOGUE, "c": Use.EPILOGUE} | dict.fromkeys(inputs, Use.LOOPS)
@@ -68,7 +72,7 @@ def _arguments(
             argument("beta", scalar),
             *schedule.after_scalars,
             *epilogue_arguments(epilogue),
-            *format_arguments(inputs),
+            *for_formats,
             *schedule.last_arguments,
         )
     )

@@ -46,9 +46,8 @@ class DirectRead(NamedTuple):
     def of_scales(cls, array: ScaleArray, lanes: Lanes, tiles: int, steps: int) -> "DirectRead":
         layout = array.layout(1, ANY_K)
         group = layout._replace(shape=layout.padded_shape)
-        return cls(
-            group, array.bits, array.k_per_item, lanes, tiles, steps, (1, 1), array.name, array.rows_per_item
-        )
+        own = array.name, array.rows_per_item, array.k_shift
+        return cls(group, array.bits, array.k_per_item, lanes, tiles, steps, (1, 1), *own)
 
     @property
     def row_multiple(self) -> int:

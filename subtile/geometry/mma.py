@@ -11,6 +11,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.keys import spell
 from subtile.contract.solution import Solution
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
+from subtile.geometry.direct_read import ANY_K
 from subtile.geometry.formats import Formats
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.geometry.infeasible import Infeasible
@@ -49,12 +50,19 @@ def choose_mma(solution: Solution, formats: Formats) -> Mma:
             if solution.tuning.source_swap:
                 shape = atom.n, atom.m, atom.k
                 atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == shape)
-            return _in_steps(atom, bits, _wave_k(solution), solution.tuning.source_swap)
+            return _in_steps(
+                atom, bits, _longest_run(formats), _wave_k(solution), solution.tuning.source_swap
+            )
     raise _misfit((_atoms(solution, formats) or _matrix_ops(solution, formats))[0].shape, solution)
 
 
 def _matrix_ops(solution: Solution, formats: Formats) -> tuple[MmaAtom, ...]:
-    return matrix_ops(solution.target, formats[0].compute.name, formats[1].compute.name)
+    atoms = matrix_ops(solution.target, formats[0].compute.name, formats[1].compute.name)
+    return tuple(atom for atom in atoms if atom.first.runs * atom.first.run <= _longest_run(formats))
+
+
+def _longest_run(formats: Formats) -> int:
+    return min(each.decoding.longest_run for each in formats)
 
 
 def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
@@ -74,9 +82,11 @@ def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
 
 
 @cache
-def _in_steps(atom: MmaAtom, loaded_bits: int, wave_k: int, swapped: bool) -> Mma:
-    lane_bits = atom.first.runs * atom.first.run * loaded_bits
-    depth = power_of_two_factor(wave_k // atom.k, max(1, 8 * LANE_BYTES // lane_bits))
+def _in_steps(atom: MmaAtom, loaded_bits: int, longest_run: int, wave_k: int, swapped: bool) -> Mma:
+    run = atom.first.runs * atom.first.run
+    depth = power_of_two_factor(
+        wave_k // atom.k, max(1, min(8 * LANE_BYTES // loaded_bits, longest_run) // run)
+    )
     first, second = (lanes._replace(run=depth * lanes.run) for lanes in (atom.first, atom.second))
     if swapped:
         return Mma(atom, depth, swapped, second, first, atom.result.transposed())
@@ -88,7 +98,7 @@ def _on_vector_alu(solution: Solution, formats: Formats) -> Mma:
     whole_dwords = atom.m, atom.n, max(1, 32 // formats[0].storage.bits)
     if not _divides(whole_dwords, solution):
         raise _misfit(whole_dwords, solution)
-    return _in_steps(atom, atom.accumulator.bits, _wave_k(solution), False)
+    return _in_steps(atom, atom.accumulator.bits, ANY_K, _wave_k(solution), False)
 
 
 def _wave_k(solution: Solution) -> int:

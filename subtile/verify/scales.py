@@ -5,11 +5,10 @@ from math import ceil, floor, log2
 import numpy as np
 
 from subtile.contract.formats import (
-    GROUP_SHIFT,
     GROUPS_A,
-    LARGE_GROUP,
     SIGNED_ZERO,
     ScaleArray,
+    formats_of,
     group_words,
     pack_u4,
     row_major,
@@ -17,27 +16,35 @@ from subtile.contract.formats import (
 from subtile.contract.scale_range import scale_range
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, MX
 from subtile.verify.case import Case
 from subtile.verify.memory import Matrices, TiledItems
 from subtile.verify.operands import end_shift, wide_type
 from subtile.verify.values import POOL, Exponents, Values
 
-_GROUPS = (32, 64, 128, 256, 32, 1024)
 _ZERO_POINTS = 24
 _STRIDES = np.array([7919, 251, 1])  # through the table, for a batch, a row and an item
 
 
 class Scales:
     def __init__(
-        self, array: ScaleArray, values: Values, case: Case, batch: int, rows: int, solution: Solution
+        self,
+        array: ScaleArray,
+        name: str,
+        values: Values,
+        case: Case,
+        batch: int,
+        rows: int,
+        solution: Solution,
     ) -> None:
         self._array, self._case, self._solution = array, case, solution
         self.numbers, self._group = dict[str, float](), array.k_per_item
-        if array == GROUPS_A:
-            groups = [each for each in _GROUPS if each >= LARGE_GROUP or not solution.problem.large_groups]
-            self._group = groups[case.variant % len(groups)]
-            self.numbers[GROUP_SHIFT] = self._group.bit_length() - 1
+        self._name, own = name, formats_of(solution.problem)["ab".index(name)]
+        assert own
+        self._rounds_weights = own.rounds_weights
+        if array.k_shift:
+            self._group = own.test_groups[case.variant % len(own.test_groups)]
+            self.numbers[array.k_shift] = self._group.bit_length() - 1
         layout = array.layout(rows, case.k, self._group)
         self._items = layout.shape[1]
         self.storage: Matrices | TiledItems
@@ -67,7 +74,7 @@ class Scales:
         picks = sum(place * stride for place, stride in zip(places, _STRIDES, strict=True)) % POOL
         factors = self._factors[picks]
         if case.values == "all-bits" and array.bits == 8:
-            factors[..., [0, -1]] = 2.0 ** end_shift(solution, array.name[-1])
+            factors[..., [0, -1]] = 2.0 ** end_shift(solution, self._name)
         factors = factors.astype(ELEMENTS[solution.problem.b].numpy if array == GROUPS_A else array.numpy)
 
         def spread(items: Array) -> Array:
@@ -82,12 +89,12 @@ class Scales:
         else:
             self.storage.write((batches.start, own.start, 0), factors)
         scaled: Array = values * spread(factors)
-        if (wide := wide_type(solution)) and case.values != "small" and not solution.problem.large_groups:
+        if (wide := wide_type(solution)) and case.values != "small" and self._rounds_weights:
             return scaled.astype(ELEMENTS[wide].numpy).astype(values.dtype)
         return scaled
 
     def _drawn_factors(self, values: Values) -> Array:
-        kind, is_power = self._case.values, self._array.bits == 8
+        kind, is_power = self._case.values, self._array.numpy == MX.numpy
         if kind == "all-bits":
             return np.ones(POOL, np.float32)
         if kind == "small" or (kind == "normal" and is_power):
@@ -105,9 +112,8 @@ class Scales:
 
     def _exponents(self) -> Exponents:
         """Find the range of scales for which the format promises exact weights."""
+        low, high = self._array.test_exponents
         if not (wide := wide_type(self._solution)):
-            return (-127, 127) if self._array.bits == 8 else (-40, 40)
-        least, greatest = scale_range(
-            "u4" if self._array == GROUPS_A else "mxfp4", wide, self._solution.target
-        )
-        return ceil(log2(least)), floor(log2(greatest)) - (self._array == GROUPS_A)
+            return low, high
+        least, greatest = scale_range(self._solution.key(self._name), wide, self._solution.target)
+        return max(low, ceil(log2(least))), min(high, floor(log2(greatest)) - (self._array.numpy != MX.numpy))

@@ -143,7 +143,7 @@ class Trial:
         self._tensors[name] = storage.tensor
         scales = None
         if array := scale_arrays(self._solution)["ab".index(name)]:
-            scales = Scales(array, self._values, case, batch, rows, self._solution)
+            scales = Scales(array, name, self._values, case, batch, rows, self._solution)
             self._tensors[array.name] = scales.tensor
             self._numbers |= scales.numbers
             if name == "b":

@@ -1,6 +1,7 @@
 """Quantized and mixed inputs: every code converts exactly, and every route and schedule verifies."""
 
 import re
+from dataclasses import replace
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,9 @@ from subtile import Unsupported
 from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, MX_A, group_words, pack_u4
 from subtile.contract.scale_range import scale_shift
 from subtile.geometry import Infeasible, plan
+from subtile.geometry.formats import choose_formats
+from subtile.geometry.formats.format import Scaled
+from subtile.geometry.mma import choose_mma
 from subtile.runtime.call import Call, Tensor, launches
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.mx import pack_bits
@@ -194,3 +198,13 @@ def test_what_does_not_go_together_is_refused_by_its_key(text, keys, key):
     with pytest.raises(Infeasible) as refusal:
         plan(solution(text, **keys))
     assert refusal.value.key == key
+
+
+@pytest.mark.parametrize("block", [8, 16, 32])
+@pytest.mark.parametrize("target", ["gfx950", "gfx90a", "gfx1201"])
+def test_a_lane_never_takes_more_k_than_shares_a_scale(target, block):
+    kernel = solution(f"{target} mxfp4,f16 f32 TN 16x16x256 1x1")
+    narrow, wide = choose_formats(kernel)
+    scaling = Scaled(MX_A._replace(k_per_item=block), gated=False)
+    narrow = narrow._replace(decoding=replace(narrow.decoding, scaling=scaling))
+    assert choose_mma(kernel, (narrow, wide)).a.run == block

@@ -26,6 +26,10 @@ class ColumnScales(Decoding):
         return BLOCK_SIDE
 
     @property
+    def longest_run(self) -> int:
+        return BLOCK_SIDE
+
+    @property
     def k_block(self) -> int:
         return BLOCK_SIDE
 
@@ -79,14 +83,5 @@ def _read(array: ScaleArray, tile: WaveTile, rows: int, lane_row: Digits, count:
 def choose(solution: Solution, stored: Formats) -> Formats | None:
     if solution.epilogue.scale != BLOCK:
         return None
-    if not all(each.storage.largest for each in stored):
-        raise Infeasible("scale", "block scales are for two 8-bit floats", "none")
-    if solution.problem.layout != "TN":
-        raise Infeasible("layout", "block scales need K contiguous in both inputs", "TN")
-    if solution.tuning.mfma == "none":
-        raise Infeasible("mfma", "block scales are for matrix instructions, not for the vector ALU", "auto")
-    if solution.tuning.source_swap:
-        raise Infeasible("source_swap", "with block scales, a lane's results must lie in one column", "false")
-    return stored[0]._replace(decoding=BlockScales(solution.epilogue.gate)), stored[1]._replace(
-        decoding=ColumnScales()
-    )
+    a, b = stored
+    return a._replace(decoding=BlockScales(solution.epilogue.gate)), b._replace(decoding=ColumnScales())

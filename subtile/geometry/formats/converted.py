@@ -2,31 +2,14 @@
 
 from dataclasses import dataclass
 
-from subtile.contract.formats import GROUP_SHIFT, GROUPS_A
 from subtile.contract.solution import Solution
 from subtile.geometry.direct_read import DirectRead
-from subtile.geometry.formats.format import Decoding, Formats, WaveTile
-from subtile.geometry.formats.mx import MxScales
+from subtile.geometry.formats.format import Decoding, Formats, Scaled, WaveTile
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import ELEMENTS, TARGETS
+from subtile.target import TARGETS
 from subtile.target.widening import Widening, widening
 
 SLOTS = 2  # one is multiplied while the next is converted
-
-
-@dataclass(frozen=True)
-class GroupScales(Decoding):
-    """A scale and a zero point for each group of u4. No lane's run is longer than the smallest group."""
-
-    gated: bool
-
-    @property
-    def k_multiple(self) -> int:
-        return GROUPS_A.k_per_item
-
-    def scales(self, tile: WaveTile) -> DirectRead:
-        read = DirectRead.of_scales(GROUPS_A, tile.lanes, tile.tiles, tile.steps)
-        return read._replace(gated=self.gated, k_shift=GROUP_SHIFT)
 
 
 @dataclass(frozen=True)
@@ -40,6 +23,10 @@ class Converted(Decoding):
     @property
     def k_multiple(self) -> int:
         return self.scaling.k_multiple
+
+    @property
+    def longest_run(self) -> int:
+        return self.scaling.longest_run
 
     @property
     def constants(self) -> int:
@@ -79,18 +66,7 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
         if (how := widening_of(solution, key)) is None:
             continue
         narrow, wide = stored[axis], stored[1 - axis]
-        decoding = Converted(how, narrow.storage.bits, _scaling(solution, key))
+        decoding = Converted(how, narrow.storage.bits, Scaled.of(solution, axis))
         converted = narrow._replace(compute=wide.compute, decoding=decoding)
         return (wide, converted) if axis else (converted, wide)
     return None
-
-
-def _scaling(solution: Solution, key: str) -> Decoding:
-    element = ELEMENTS[solution.key(key)]
-    if element.bits == 8:
-        return Decoding()
-    if element.name == "u4" and key == "b":
-        raise Infeasible("b", "u4 is for weights, which are A")
-    if solution.problem.layout["ab".index(key)] != "TN"["ab".index(key)]:
-        raise Infeasible("layout", f"{element.name} needs its K contiguous", "TN")
-    return MxScales.of(solution, key) if element.is_mx else GroupScales(solution.epilogue.gate)

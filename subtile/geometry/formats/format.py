@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from subtile.geometry.direct_read import DirectRead
+from subtile.contract.formats import ScaleArray, scale_arrays
+from subtile.contract.solution import Solution
+from subtile.contract.tiled import scale_layout
+from subtile.geometry.direct_read import ANY_K, DirectRead
 from subtile.target import Element
 from subtile.target.atom import Lanes, ResultLayout
 
@@ -42,6 +45,11 @@ class Decoding:
         return 1
 
     @property
+    def longest_run(self) -> int:
+        """The most neighbouring K that a lane may take in one step, since it has one scale for them."""
+        return ANY_K
+
+    @property
     def constants(self) -> int:
         """VGPRs that are set once, and kept through both loops."""
         return 0
@@ -66,6 +74,35 @@ class Decoding:
     def extra_multiplies(self, tile: WaveTile) -> int:
         """The same for matrix instructions, beyond those of a plain operand."""
         return 0
+
+
+@dataclass(frozen=True)
+class Scaled(Decoding):
+    """Loads a scale beside each of a lane's runs. Used alone, it hands those to the matrix instruction."""
+
+    array: ScaleArray
+    gated: bool
+
+    @classmethod
+    def of(cls, solution: Solution, axis: int) -> Decoding:
+        array = scale_arrays(solution)[axis]
+        return cls(array, solution.epilogue.gate and axis == 0) if array else Decoding()
+
+    @property
+    def k_multiple(self) -> int:
+        return self.array.k_per_item
+
+    @property
+    def longest_run(self) -> int:
+        return self.array.k_per_item
+
+    def scales(self, tile: WaveTile) -> DirectRead:
+        """Load as much of a dword as a lane can use. In `scale_layout`, it serves 2x2 tiles of 16 rows."""
+        lanes = tile.lanes._replace(run=tile.lanes.runs * tile.lanes.run, runs=1)
+        tiles = 2 if self.array.order is scale_layout and lanes.rows == 16 and tile.tiles % 2 == 0 else 1
+        steps = tiles if tile.steps % 2 == 0 and lanes.step_k == 4 * self.array.k_per_item else 1
+        read = DirectRead.of_scales(self.array, lanes, tile.tiles, tile.steps)
+        return read._replace(packing=(tiles, steps), gated=self.gated)
 
 
 class OperandFormat(NamedTuple):

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from subtile.contract.formats import LARGE_GROUP
 from subtile.contract.solution import Solution
 from subtile.geometry.direct_read import DirectRead
-from subtile.geometry.formats.converted import Converted, GroupScales
-from subtile.geometry.formats.format import Formats, WaveTile
+from subtile.geometry.formats.converted import Converted
+from subtile.geometry.formats.format import Formats, Scaled, WaveTile
 from subtile.geometry.infeasible import Infeasible
 from subtile.target import matrix_ops
 from subtile.target.widening import biased_u4
@@ -50,14 +50,10 @@ class LargeGroups(Converted):
 def choose(solution: Solution, stored: Formats) -> Formats | None:
     if not solution.problem.large_groups:
         return None
-    if solution.problem.layout[0] != "T":
-        raise Infeasible("layout", "u4 needs its K contiguous", "TN")
-    if not solution.tuning.source_swap:
-        raise Infeasible("source_swap", "with large groups, a lane's results must lie in one row", "true")
     widest = max(
         atom.first.registers for atom in matrix_ops(solution.target, solution.problem.b, solution.problem.b)
     )
     decoding = LargeGroups(
-        biased_u4(solution.problem.b, widest), 4, GroupScales(solution.epilogue.gate), solution.problem.b
+        biased_u4(solution.problem.b, widest), 4, Scaled.of(solution, 0), solution.problem.b
     )
     return stored[0]._replace(compute=stored[1].compute, decoding=decoding), stored[1]

@@ -11,15 +11,16 @@ from subtile.codegen.mainloop.decoders.widened import WideningDecoder
 from subtile.geometry.formats import Decoding
 from subtile.geometry.formats.block_scaled import BlockScales, ColumnScales
 from subtile.geometry.formats.converted import Converted
+from subtile.geometry.formats.format import Scaled
 from subtile.geometry.formats.large_groups import LargeGroups
-from subtile.geometry.formats.mx import MxScales, UnitScales
+from subtile.geometry.formats.mx import UnitScales
 from subtile.geometry.formats.widened import Widened
 
 __all__ = ["DECODERS", "Decoder", "DecoderRegisters", "Steps"]
 
 DECODERS: dict[type[Decoding], type[Decoder[Any]]] = {
     Decoding: Decoder,
-    MxScales: MxDecoder,
+    Scaled: MxDecoder,
     UnitScales: UnitScalesDecoder,
     Converted: ConvertingDecoder,
     LargeGroups: LargeGroupsDecoder,

@@ -5,7 +5,8 @@ from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.decoders.decoder import Decoder
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.multiply import Input
-from subtile.geometry.formats.mx import MxScales, UnitScales
+from subtile.geometry.formats.format import Scaled
+from subtile.geometry.formats.mx import UnitScales
 from subtile.isa import op, v
 
 UNIT_SCALES = 0x7F7F7F7F  # 1.0 in E8M0, four times
@@ -25,7 +26,7 @@ def clear_missing_scales(source: DirectSource, first: int) -> Instructions:
     return tuple(instruction for code in by_k.values() for instruction in code.finish())
 
 
-class MxDecoder(Decoder[MxScales]):
+class MxDecoder(Decoder[Scaled]):
     def after_tail_load(self, source: DirectSource, first: int) -> Instructions:
         return clear_missing_scales(source, first)
 
