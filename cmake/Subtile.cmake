@@ -31,8 +31,11 @@ function(subtile_add_kernels name)
   list(TRANSFORM gpus PREPEND "--target=" OUTPUT_VARIABLE flags)
 
   # It runs on every build: subtile knows what is stale, including its own generator and toolchain.
+  set(stamp "${CMAKE_CURRENT_BINARY_DIR}/${name}.verified")
   add_custom_target(${name} ALL
+    COMMAND "${CMAKE_COMMAND}" -E rm -f "${stamp}"
     COMMAND "${Python3_EXECUTABLE}" -m subtile verify -C "${source}" --out "${out}" ${flags} ${arg_ARGS}
+    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     COMMENT "Building and verifying the kernels in ${source}"
     USES_TERMINAL VERBATIM)
 
@@ -46,6 +49,11 @@ function(subtile_add_kernels name)
   else()
     set(component "")
   endif()
+  # A failed verification leaves its kernels in the build folder, and `cmake --install` builds nothing.
+  install(CODE "
+    if(NOT EXISTS [==[${stamp}]==])
+      message(FATAL_ERROR [==[The kernels of ${name} have not passed verification: build it first]==])
+    endif()" ${component})
   install(DIRECTORY ${folders} DESTINATION lib/subtile ${component})
 endfunction()
 

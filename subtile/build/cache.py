@@ -142,13 +142,20 @@ class UrlStore(Store):
         return str(root)
 
     def read(self, key: str) -> bytes | None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):  # S3 denies a missing key unless one may list
             return bytes(self._files.cat_file(f"{self._root}/{_relative_path(key)}"))
         return None
 
     def write(self, key: str, sealed: bytes) -> None:
-        self._files.makedirs(f"{self._root}/{key[:2]}", exist_ok=True)
-        self._files.pipe_file(f"{self._root}/{_relative_path(key)}", sealed)
+        """Make folders only where they are needed, and never the top one: that may be a mistyped bucket."""
+        path = f"{self._root}/{_relative_path(key)}"
+        try:
+            self._files.pipe_file(path, sealed)
+        except Exception:  # each file system has errors of its own
+            if not self._files.exists(path[: path.index("/", 1)]):
+                raise
+            self._files.makedirs(path.rpartition("/")[0], exist_ok=True)
+            self._files.pipe_file(path, sealed)
 
     def entries(self) -> Iterator[CacheEntry]:
         for path, details in self._files.find(self._root, maxdepth=2, detail=True).items():

@@ -104,3 +104,41 @@ def test_a_large_cache_is_looked_through_only_if_it_may_be_too_large(tmp_path):
     for number in range(1000):
         store.write(digest(number), bytes(100))
     assert [store.may_exceed(limit) for limit in (99_999, 300_000)] == [True, False]
+
+
+class Buckets(MemoryFileSystem):
+    """Like s3fs, for a user who may get and put objects but not list them."""
+
+    protocol = "buckets"
+    store: ClassVar[dict] = {}
+    names: ClassVar[set] = {"ours"}
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path.removeprefix("buckets://")
+
+    def cat_file(self, path):
+        if path not in self.store:
+            raise PermissionError("Access Denied")
+        return self.store[path]
+
+    def pipe_file(self, path, value):
+        if not self.exists(path.partition("/")[0]):
+            raise FileNotFoundError("The specified bucket does not exist")
+        self.store[path] = value
+
+    def exists(self, path):
+        return path in self.names
+
+    def makedirs(self, path, exist_ok=False):
+        self.names.add(path.partition("/")[0])
+
+
+def test_a_bucket_that_cannot_be_listed_fills_and_a_mistyped_one_is_not_made(tmp_path, capsys):
+    fsspec.register_implementation(Buckets.protocol, Buckets, clobber=True)
+    first, second = (Project(tmp_path / name, FILES) for name in "ab")
+    assert [len(each.build(cache="buckets://ours/cache")) for each in (first, second)] == [2, 0]
+    assert capsys.readouterr().err == ""
+    first.build(cache="buckets://uors/cache")
+    assert "bucket does not exist" in capsys.readouterr().err
+    assert Buckets.names == {"ours"}

@@ -60,3 +60,14 @@ def test_a_project_for_other_gpus_builds_no_kernels(tmp_path):
     cmake("--build", build)
     cmake("--install", build, "--prefix", tmp_path / "rocm")
     assert not (tmp_path / "rocm/lib").exists()
+
+
+def test_nothing_is_installed_after_a_failed_verification(tmp_path):
+    source, build, _ = configure(tmp_path, "gfx942")
+    (build / "kernels.verified").touch()  # as an earlier, good build leaves it
+    spec = SPEC.format(targets="[gfx942]", tile="16x16x32, fragments: {epilogue: 'f.py:spoil'}")
+    wrong = 'def spoil(context):\n    return f"v_mov_b32 {context.values[0]}, 1.0"\n'
+    write_files(source, {"gemm/specs/small.yaml": spec, "gemm/f.py": wrong})
+    assert "failed verification" in cmake("--build", build, fails=True)
+    assert "have not passed" in cmake("--install", build, "--prefix", tmp_path / "rocm", fails=True)
+    assert not (tmp_path / "rocm").exists()
