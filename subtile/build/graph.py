@@ -146,8 +146,9 @@ class ProjectTasks:
             if task.subtask_of or (stage in _STAGES and not TASKS[stage][1]):
                 steps = [step for step in build.steps(stage) if task.name in (step.name, stage)]
                 return bool(steps) and all(step.is_current() for step in steps)
-            if task.name in ("verify", "package") and (self._options.junit or self._options.device == "hip"):
-                return False
+            is_outside = self._options.junit or self._options.device == "hip"
+            if task.name == "report" or (task.name in ("verify", "package") and is_outside):
+                return False  # their results depend on more than the project
             if task.name == "build" and (build.stages.generation.stale or build.warnings()):
                 return False
             return bool(values.get("state") == _state(session, task.name))
@@ -193,8 +194,9 @@ class ProjectTasks:
         """Refuse a misspelt variable: one that neither we nor the project's loaded Python files name."""
         given = {word.partition("=")[0] for word in sys.argv[1:] if "=" in word}
         for name in sorted(each for each in given.difference(VARIABLES) if get_var(each) is not None):
-            users = (each for each in list(sys.modules.values()) if get_var in vars(each).values())
-            files = {self._dodo, *(Path(each.__file__) for each in users if each.__file__)}
+            spaces = (getattr(each, "__dict__", {}) for each in list(sys.modules.values()))
+            users = (x for x in spaces if x.keys() & {"doit", "get_var"} and x.get("__package__") != "doit")
+            files = {self._dodo, *(Path(each["__file__"]) for each in users if each.get("__file__"))}
             if not any(f"{q}{name}{q}" in file.read_text(errors="replace") for file in files for q in "'\""):
                 raise InvalidCommand(f"unknown variable {name!r}: subtile's are {', '.join(VARIABLES)}")
 
