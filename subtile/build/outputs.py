@@ -96,10 +96,13 @@ class Outputs:
         self._staged[name] = made, Written("", digest_file(made), {})
         self.publish((), (name,))
 
-    def replace_folder(self, name: str, made: Path, keep: Callable[[str], bool]) -> int:
+    def replace_folder(
+        self, name: str, made: Path, holds: Callable[[str], dict[str, str]], keep: Callable[[str], bool]
+    ) -> int:
         """Publish a scratch folder's files under `name`, in place of our earlier ones but those to `keep`."""
         files = {f"{name}/{path.relative_to(made)}": path for path in made.rglob("*") if path.is_file()}
-        self._staged |= {file: (path, Written("", digest_file(path), {})) for file, path in files.items()}
+        for file, path in files.items():
+            self._staged[file] = path, Written("", digest_file(path), holds(file))
         earlier = [file for file in self._ledger.files if file.startswith(f"{name}/")]
         self.publish([file for file in earlier if file not in files and not keep(file)], (f"{name}/",))
         return len(files)

@@ -3,12 +3,13 @@ from argparse import ArgumentParser, Namespace
 from subtile.build.packaging import package_settings
 from subtile.cli import common
 from subtile.cli.build import open_graph
-from subtile.release.settings import settings
 
 
 def configure(parser: ArgumentParser) -> None:
     common.add_verify(parser)
-    parser.add_argument("--package-name", metavar="NAME", help="packages are NAME-TARGET (default: subtile)")
+    parser.add_argument(
+        "--package-name", metavar="NAME", help="packages are NAME-TARGET (default: from package.toml)"
+    )
     parser.add_argument("--package-version", metavar="VERSION", help="of the packages (default: subtile's)")
     parser.add_argument("--package-prefix", metavar="DIR", help="where they install (default: /opt/NAME)")
     parser.add_argument("--package-maintainer", metavar="TEXT", help="as in 'Name <address>' (default: NAME)")
@@ -16,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    settings(**package_settings(common.options_from(arguments)))  # a mistake need not wait for verification
+    package_settings(common.options_from(arguments))  # a mistake need not wait for verification
     with open_graph(arguments) as graph:
         graph.run("package")
     print(*graph.notes, sep="\n")

@@ -1,10 +1,13 @@
 """What a project may choose about its packages. Each value ends up in a control file or a shell script."""
 
+import os
 import re
+import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import read_text_at_most
 from subtile.base.version import __version__
 
 ROCM = "/opt/rocm"
@@ -52,7 +55,7 @@ def settings(
     maintainer: str | None = None,
     licence: str | None = None,
 ) -> Settings:
-    """These values with the defaults filled in, or an error that names the one that cannot be used."""
+    """Fill in the defaults, or raise an error that names the value that cannot be used."""
     name = "subtile" if name is None else name
     chosen = Settings(
         name=name,
@@ -73,8 +76,25 @@ def settings(
     return chosen
 
 
+def read_settings(project: Path) -> dict[str, str]:
+    """Read the project's `package.toml`, if it has one."""
+    if not os.path.lexists(path := project / "package.toml"):
+        return {}
+    try:
+        found = tomllib.loads(read_text_at_most(path, 1))
+    except (ValueError, RecursionError) as error:
+        raise SubtileError(f"{path}: {error}") from None
+    chosen = {key.lower().replace("license", "licence"): value for key, value in found.items()}
+    for key, value in chosen.items():
+        if key not in Settings._fields:
+            raise SubtileError(f"{path}: unknown key {key!r}; the keys are {', '.join(Settings._fields)}")
+        if not isinstance(value, str):
+            raise SubtileError(f"{path}: write the value of {key} in quotes")
+    return chosen
+
+
 def licence_files(project: Path | None) -> dict[str, Path]:
-    """By name in the package: ours, since kernels are rendered from our templates, and the project's."""
+    """Find the project's licences and ours, which covers the templates, by name in the package."""
     package = Path(__file__).resolve().parent.parent
     ours = package / "LICENSE" if (package / "LICENSE").is_file() else package.parent / "LICENSE"
     found = sorted(project.iterdir()) if project else []

@@ -36,7 +36,7 @@ def needs(tool):
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     project = tmp_path_factory.mktemp("project")
-    write_files(project, {"specs/small.yaml": SPEC})
+    write_files(project, {"specs/small.yaml": SPEC, "package.toml": 'name = "subtile"'})
     run_graph(project, "package", package_version="1.2")
     return project / "out"
 
@@ -126,7 +126,7 @@ def test_the_manifest_covers_every_file_and_kernel(out, name, targets):
 
 def test_another_path_clock_umask_and_hash_seed_give_the_same_bytes(out, tmp_path):
     project = tmp_path / "else where"
-    write_files(project, {"specs/small.yaml": SPEC})
+    write_files(project, {"specs/small.yaml": SPEC, "package.toml": 'name = "subtile"'})
     (tmp_path / "temp %{dir}").mkdir()
     settings = {
         "PYTHONHASHSEED": "77",
@@ -236,13 +236,46 @@ def test_index_and_symbols_must_match_one_to_one(copy, spoil, words):
         package_alone(copy, [Verdict(name, 1, 1) for name in read_index(folder).names()])
 
 
-def test_exports_of_single_targets_copied_together_are_the_export_of_all(out, copy, tmp_path):
-    for target in TARGETS:
-        run_graph(copy, "package", targets=(target,))
-        shutil.copytree(copy / "out/dist/hipblaslt/rocm-7.2", tmp_path / "both", dirs_exist_ok=True)
-    together, whole = contents(tmp_path / "both"), contents(out / "dist/hipblaslt/rocm-7.2")
-    del together["not-exported.json"], whole["not-exported.json"]
-    assert together == whole
+def test_single_targets_packaged_in_turn_give_the_export_of_all(out, copy):
+    shutil.rmtree(copy / "out/dist")
+    for target in reversed(TARGETS):
+        assert "stale" not in " ".join(
+            run_graph(copy, "package", targets=(target,), package_version="1.2").notes
+        )
+    assert contents(copy / "out/dist/hipblaslt") == contents(out / "dist/hipblaslt")
+
+
+def test_packaging_one_target_keeps_the_rest_and_names_what_is_stale(out, copy):
+    write_files(copy, {"specs/more.yaml": SPEC.replace("gfx942, ", "").replace("TN", "NN")})
+    notes = run_graph(copy, "package", targets=("gfx942",), package_version="1.2").notes
+    assert contents(copy / "out/dist").keys() == contents(out / "dist").keys()
+    assert "stale kernels for gfx950:" in notes[-2]
+
+
+def test_two_projects_without_a_name_get_different_ones(copy, monkeypatch):
+    monkeypatch.setenv("PATH", str(copy))  # tarballs are enough
+    (copy / "package.toml").unlink()
+    names = set()
+    for splits in ("[1, 2]", "1"):
+        write_files(copy, {"specs/small.yaml": SPEC.replace("[1, 2]", splits)})
+        assert "package.toml" in run_graph(copy, "package").notes[0]
+        names.update(path.name for path in copy.glob("out/dist/*gfx942*.tar.gz"))
+    assert len(names) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("name = x", "line 1"),
+        ('nmae = "x"', "unknown key"),
+        ("version = 1.0", "in quotes"),
+        ('name = "A"', "name"),
+    ],
+)
+def test_a_mistake_in_the_settings_file_is_named(tmp_path, capsys, text, words):
+    write_files(tmp_path, {"package.toml": text})
+    assert main(["package", "-C", str(tmp_path)]) == 1
+    assert words in capsys.readouterr().err
 
 
 def test_a_package_carries_our_licence_and_the_projects(copy):
