@@ -4,15 +4,16 @@ from math import ceil
 from typing import Literal, NamedTuple
 
 from subtile.base.rounding import round_up
+from subtile.contract.abi import HIPBLASLT, NATIVE
+from subtile.contract.epilogue import Epilogue
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
-from subtile.contract.operations.activation import ACTIVATIONS
-from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
 from subtile.target import INTEGER_OUTPUTS
 
 SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
+_MOST_KINDS = 16
 
 # dense: no padding. wide: rows padded and aligned to 16 bytes. word: to 4 bytes and not to 8.
 # odd: an odd leading dimension. staggered: aligned rows, but an odd batch stride, or alone an odd start.
@@ -80,14 +81,16 @@ def _whole(value: float) -> int:
     return ceil(abs(value)) * (-1 if value < 0 else 1)
 
 
+def generated_epilogue(info: KernelInfo) -> Epilogue:
+    """Give the epilogue that the kernel's code holds, which its ABI may have widened."""
+    return (HIPBLASLT if info.serves_hipblaslt else NATIVE).generated(info.solution.epilogue)
+
+
 def run_time_kinds(info: KernelInfo) -> int:
-    """Count the cases that it takes to try each bias type and activation that a kernel may hold."""
-    solution = info.solution
-    return max(
-        1,
-        len(BIAS_TYPES) * (solution.epilogue.bias != "none"),
-        len(ACTIVATIONS) * (solution.epilogue.activation != "none"),
-    )
+    """Count the turns that it takes to try every value of each `any`."""
+    epilogue = generated_epilogue(info)
+    settled = (epilogue.settled(info.solution.problem.d, turn) for turn in range(_MOST_KINDS))
+    return max(len(set(values)) for values in zip(*settled, strict=True))
 
 
 def k_for(info: KernelInfo, trips: int, tail: int = 0) -> int:

@@ -11,7 +11,6 @@ from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.contract.keys import Shape
 from subtile.contract.launch import launch_plan
-from subtile.contract.problem_type import ProblemType
 from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import Problem, broken_limit, largest_ld, most_tiles, output_tiles
@@ -41,14 +40,7 @@ def sized(info: KernelInfo, size: Shape) -> Case:
         raise SubtileError(f"a problem of {text} has no result to check")
     if max(m * n, m * k, n * k) > _MOST_ELEMENTS:
         raise SubtileError(f"{text} is too large to verify: a matrix may have {_MOST_ELEMENTS:,} elements")
-    kind = ProblemType.of(
-        solution.problem.a,
-        solution.problem.b,
-        solution.problem.d,
-        solution.problem.layout,
-        gate=solution.epilogue.gate,
-    )
-    if reason := broken_limit(info, Problem.dense(kind, m, n, k)):
+    if reason := broken_limit(info, Problem.dense(solution.problem, m, n, k)):
         raise SubtileError(
             f"{solution.name} for {solution.target} cannot run {text}: {reason}. "
             "Choose another size, or name the kernels to verify"

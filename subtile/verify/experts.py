@@ -7,6 +7,7 @@ import numpy as np
 
 from subtile.runtime.call import Array, Tensor
 from subtile.verify.case import Case
+from subtile.verify.memory import Start
 
 Storage = TypeVar("Storage")
 
@@ -20,20 +21,17 @@ class Indexed:
         self._storage, self._indices, self._axis = storage, indices, axis
         self.tensor, self.damaged_padding = storage.tensor, getattr(storage, "damaged_padding", None)
 
-    def write(self, start: tuple[int, int, int], values: Array) -> None:
-        parts = np.split(values, values.shape[self._axis], self._axis)
-        for at, part in enumerate(parts):
-            self._storage.write(self._moved(start, at), part)
+    def write(self, start: Start, values: Array) -> None:
+        self._storage.write(self._moved(start, values.shape), values)
 
-    def read(self, start: tuple[int, int, int], shape: tuple[int, ...]) -> Array:
-        one = tuple(1 if axis == self._axis else size for axis, size in enumerate(shape))
-        parts = [self._storage.read(self._moved(start, at), one) for at in range(shape[self._axis])]
-        return np.concatenate(parts, self._axis)
+    def read(self, start: Start, shape: tuple[int, ...]) -> Array:
+        found: Array = self._storage.read(self._moved(start, shape), shape)
+        return found
 
-    def _moved(self, start: tuple[int, int, int], by: int) -> tuple[int, ...]:
+    def _moved(self, start: Start, shape: tuple[int, ...]) -> Start:
         moved = [0, *start[1:]]
-        moved[self._axis] = int(self._indices[start[self._axis] + by])
-        return tuple(moved)
+        moved[self._axis] = self._indices[start[self._axis] :][: shape[self._axis]]
+        return moved
 
 
 class Routing:
@@ -58,7 +56,7 @@ class Routing:
 
 
 def stretches(case: Case) -> list[tuple[int, range]]:
-    """Each expert that has columns, and those. Wild indices give no result that could be checked."""
+    """List the experts that have columns, with those. Wild indices give no result that could be checked."""
     columns = (range(*ends) for ends in pairwise((0, *case.offsets)))
     return [] if case.indices == "wild" else [(expert, own) for expert, own in enumerate(columns) if own]
 

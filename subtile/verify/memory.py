@@ -1,6 +1,8 @@
 """Operands laid out to catch mistakes: poison in every gap, and not a byte to spare at either end."""
 
+from collections.abc import Sequence
 from math import gcd
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from subtile.verify.case import SPARSE_BYTES, Spacing
 NAN_BYTE = 0xFF  # a NaN in every float type but the FNUZ ones, MX scales included
 _STRIDE_LIMIT = 1 << 32
 _FAR_BYTES = 1 << 37  # of one matrix with far rows: half of what the emulator takes, so its batches fit too
+
+Start = Sequence[Any]  # a block's first place on each axis. One axis may have an array of all its places
 
 
 def poison_byte(element: str) -> int:
@@ -53,33 +57,46 @@ class Matrices:
             batch_stride = _fitted(batch_stride, batch, bits) if batch > 1 else 0
         size = ((batch - 1) * batch_stride + (rows - 1) * ld + length) * bits // 8 if rows * length else 0
         self._bytes = allocate(size, self._poison, sparse=sparse, misalign=misalign * bits // 8)
-        self._shape = batch, rows, length * bits // 8
-        self._strides = batch_stride * bits // 8, ld * bits // 8, 1
+        self._item = max(1, bits // 8)  # bytes: narrower elements are packed first
+        self._shape = batch, rows, length * bits // 8 // self._item
+        self._strides = batch_stride * bits // 8, ld * bits // 8, self._item
         self.tensor = Tensor(self._bytes, ld, batch_stride)
 
-    def write(self, start: tuple[int, int, int], values: Array) -> None:
-        self._block(self._bytes, start, values.shape)[...] = pack_bits(values, self._bits)
+    def write(self, start: Start, values: Array) -> None:
+        """Write a block. Of elements narrower than a byte, it must have whole rows."""
+        items = pack_bits(values, self._bits) if self._bits < 8 else values.view(f"u{self._item}")
+        self._items(self._bytes)[_index(start, items.shape)] = items
 
-    def read(self, start: tuple[int, int, int], shape: tuple[int, ...]) -> Array:
-        return self._block(self._bytes, start, shape).copy().view(self._dtype)
+    def read(self, start: Start, shape: tuple[int, ...]) -> Array:
+        found: Array = self._items(self._bytes)[_index(start, shape)].copy().view(self._dtype)
+        return found
 
     def damaged_padding(self) -> Array:
-        """The offsets of the bytes between rows and batches that are no longer poison."""
+        """List the offsets of the bytes between rows and batches that are no longer poison."""
         changed = self._bytes != self._poison
-        np.ndarray(self._shape, bool, changed, strides=self._strides)[...] = False
+        self._items(changed)[...] = 0
         return np.flatnonzero(changed)
 
-    def _block(self, buffer: Array, start: tuple[int, int, int], shape: tuple[int, ...]) -> Array:
-        view: Array = np.ndarray(self._shape, np.uint8, buffer, strides=self._strides)
-        batch, row, position = start
-        columns = slice(position * self._bits // 8, (position + shape[2]) * self._bits // 8)
-        return view[batch : batch + shape[0], row : row + shape[1], columns]
+    def _items(self, buffer: Array) -> Array:
+        return np.ndarray(self._shape, f"u{self._item}", buffer, strides=self._strides)
+
+
+def _index(start: Start, shape: tuple[int, ...]) -> tuple[slice | Array, ...]:
+    pairs = zip(start, shape, strict=True)
+    return tuple(
+        first if isinstance(first, np.ndarray) else slice(first, first + size) for first, size in pairs
+    )
+
+
+def _rows(start: Start, count: int) -> Array:
+    rows: Array = start[1] if isinstance(start[1], np.ndarray) else np.arange(start[1], start[1] + count)
+    return rows[:, np.newaxis]
 
 
 def _spaced(
     spacing: Spacing, shape: tuple[int, int, int], bits: int, largest_ld: int
 ) -> tuple[int, int, int]:
-    """Leading dimension, batch stride and misalignment, in elements."""
+    """Choose the leading dimension, batch stride and misalignment, in elements."""
     batch, rows, length = shape
     unit, word, wide = (aligned // gcd(aligned, bits) for aligned in (8, 32, 128))
     padded = round_up(length, wide) + wide
@@ -103,8 +120,8 @@ class TiledItems:
         self._items = memory.view(f"u{bits // 8}")
         self.tensor = Tensor(memory, layout.padded_shape[1], self._stride)
 
-    def write(self, start: tuple[int, int, int], values: Array) -> None:
-        offsets = self._layout.offsets(*np.ogrid[start[1] : start[1] + values.shape[1], : values.shape[2]])
+    def write(self, start: Start, values: Array) -> None:
+        offsets = self._layout.offsets(_rows(start, values.shape[1]), np.arange(values.shape[2]))
         for batch, matrix in enumerate(values.view(self._items.dtype), start[0]):
             self._items[batch * self._stride + offsets] = matrix
 
@@ -119,9 +136,8 @@ class TiledMatrices:
         self._bytes = allocate((batch - 1) * self._batch_bytes + layout.size, fill, sparse=sparse)
         self.tensor = Tensor(self._bytes, layout.padded_shape[1] * 8 // bits, batch_stride)
 
-    def write(self, start: tuple[int, int, int], values: Array) -> None:
+    def write(self, start: Start, values: Array) -> None:
         packed = pack_bits(values, self._bits)
-        rows, positions = np.ogrid[start[1] : start[1] + packed.shape[1], : packed.shape[2]]
-        offsets = self._layout.offsets(rows, positions)
+        offsets = self._layout.offsets(_rows(start, packed.shape[1]), np.arange(packed.shape[2]))
         for batch, matrix in enumerate(packed, start[0]):
             self._bytes[batch * self._batch_bytes + offsets] = matrix

@@ -7,16 +7,16 @@ from math import floor
 import numpy as np
 
 from subtile.base.errors import SubtileError
-from subtile.contract.abi import HIPBLASLT, NATIVE
 from subtile.contract.arguments import Source
 from subtile.contract.epilogue import Epilogue, operations_for
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.operation import Operation, Parameter
+from subtile.contract.operations.activation import LATER_ACTIVATION_CODES
 from subtile.contract.operations.own import OWN
 from subtile.contract.signature import arguments, operations
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array, Tensor
-from subtile.verify.case import Case
+from subtile.verify.case import Case, generated_epilogue
 from subtile.verify.experts import Routing
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
@@ -53,13 +53,12 @@ class Parameters:
                     self._add(parameter, operation.on_each_half)
 
     def read(self, name: str, window: Window) -> Array:
-        """What the kernel wrote, as (batch, M, N) with axes of 1 where it has no extent."""
+        """Read what the kernel wrote, as (batch, M, N) with axes of 1 where it has no extent."""
         return self._read(*self.outputs[name], window, 1)
 
     def _is_given(self, operation: Operation, parameter: Parameter) -> bool:
         case = self._case
-        is_of_every_tile = parameter.written and parameter.extent != "matrix"  # which corners cannot check
-        if (is_of_every_tile and case.corners) or (operation.followers and case.batch > 1):
+        if (is_reduction(parameter) and case.corners) or (operation.followers and case.batch > 1):
             return False
         return case.has(parameter.name) or parameter.required
 
@@ -98,10 +97,15 @@ class Parameters:
         return joined if parameter.extent == "n" else joined.swapaxes(1, 2)
 
 
+def is_reduction(parameter: Parameter) -> bool:
+    """Tell whether every tile adds to an output, so that only the whole of D can check it."""
+    return parameter.written and parameter.extent != "matrix"
+
+
 def _blocks(
     parameter: Parameter, storage: Matrices, window: Window, halves: int, m: int
 ) -> list[tuple[tuple[int, int, int], tuple[int, int, int]]]:
-    """The start and shape of each part of the storage that a window uses."""
+    """List the start and shape of each part of the storage that a window uses."""
     if parameter.extent == "matrix":
         return [(window.start, window.shape)]
     batches = window.batches if storage.tensor.batch_stride else range(1)
@@ -110,15 +114,15 @@ def _blocks(
 
 
 def _settled(info: KernelInfo, case: Case) -> Epilogue:
-    solution = info.solution
-    keys = (HIPBLASLT if info.serves_hipblaslt else NATIVE).generated(solution.epilogue)
-    keys = keys.settled(solution.problem.d, case.variant)
+    keys = generated_epilogue(info).settled(info.solution.problem.d, case.variant)
     return keys if case.has("activation") else keys._replace(activation="none")
 
 
 def _numbers(solution: Solution, keys: Epilogue, variant: int) -> dict[str, float]:
     """Give a value to every number that the kernel's operations take, since a 0 could switch one off."""
     numbers: dict[str, float] = {**keys.codes()}
+    if keys.activation in LATER_ACTIVATION_CODES and variant % 2:
+        numbers["activation"] = LATER_ACTIVATION_CODES[keys.activation]
     numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[variant % len(_STEPS)], strict=True)
     for operation in operations(solution):
         strides = {f"{what}_{x.name}" for x in operation.parameters for what in ("ld", "batch_stride")}

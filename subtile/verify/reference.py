@@ -15,6 +15,8 @@ from subtile.target.elements import working_type
 XF32_ERROR = 2.0**-9  # of a product whose inputs both keep 10 bits of mantissa
 FRAGMENT_ERROR = 2.0**-20
 _ADDER_ROUNDINGS = 8  # beyond one for each product: a matrix unit aligns and truncates its terms
+_MARGIN = 256  # by which a fragment's intermediate values may differ from its input and its result
+_SIGNS = -1, 1
 _EXACT = np.zeros(())
 _F32 = np.finfo(np.float32)
 
@@ -119,16 +121,31 @@ class Estimate(NamedTuple):
         return Estimate((low + high) / 2, np.where(low == high, 0, (high - low) / 2))
 
     def through(self, fragment: FragmentReference, *arguments: object) -> "Estimate":
-        points = [self.value] if self.is_exact else [self.value + sign * self.error for sign in (0, -1, 1)]
-        images = np.array([fragment.function(x.astype(np.float32), *arguments) for x in points], np.float64)
-        value = images[0]
-        slack = fragment.tolerance + FRAGMENT_ERROR * np.abs(value) + _F32.smallest_subnormal
-        agree = ((images == value) | (np.isnan(images) & np.isnan(value))).all(axis=0)
-        error = np.abs(images - value).max(axis=0) + slack
-        error = np.where(np.isfinite(error), error, np.where(agree, 0, np.nan))
+        """Apply a user's reference, allowing for a kernel that orders or fuses its operations otherwise."""
+
+        def image(x: Array) -> Array:
+            return fragment.function(x.astype(np.float32), *arguments).astype(np.float64)
+
+        def change(x: Array) -> Array:
+            moved = image(x)
+            return np.where((moved == value) | (np.isnan(moved) & np.isnan(value)), 0, np.abs(moved - value))
+
+        value = image(self.value)
+        error = (
+            0 * self.error
+            if self.is_exact
+            else np.maximum(*(change(self.value + x * self.error) for x in _SIGNS))
+        )
+        # The smaller change measures the slope, which matters where terms cancel, and ignores a step.
+        slope = np.fmin(*(change(self.value * (1 + x * FRAGMENT_ERROR)) for x in _SIGNS))
+        slack = (
+            fragment.tolerance + FRAGMENT_ERROR * np.abs(value) + slope + _MARGIN * _F32.smallest_subnormal
+        )
+        error = error + np.where(np.isfinite(value), slack, 0) + 0 * self.error
+        undefined = np.isinf(error) | (np.isfinite(self.value) & (np.abs(self.value) > _F32.max / _MARGIN))
         if fragment.may_overflow:
-            error[np.isnan(value) & ~np.isnan(self.value)] = np.nan
-        return Estimate(value, error + 0 * self.error)
+            undefined |= np.isnan(value) & ~np.isnan(self.value)
+        return Estimate(value, np.where(undefined, np.nan, error))
 
     def stored_as(self, element: str) -> Expected:
         """Round the bounds as the kernel rounds its result, which keeps their order."""

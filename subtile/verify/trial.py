@@ -11,7 +11,7 @@ from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.schedules import StreamK
-from subtile.geometry.epilogue import halves
+from subtile.contract.signature import operations
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.runtime.call import Array, Call, Launch, Tensor, launches, sizes_of
 from subtile.runtime.operands import tiled_bytes
@@ -23,7 +23,7 @@ from subtile.verify.experts import Routing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operands import operand_elements
 from subtile.verify.operations import Work, follow
-from subtile.verify.parameters import Parameters
+from subtile.verify.parameters import Parameters, is_reduction
 from subtile.verify.reference import Estimate, Expected, FragmentReference
 from subtile.verify.scales import Scales
 from subtile.verify.values import Values
@@ -46,7 +46,10 @@ class Trial:
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
-        self.windows = windows(case, info.solution.tuning.tile[:2])
+        reduces = any(
+            is_reduction(x) for operation in operations(info.solution) for x in operation.parameters
+        )
+        self.windows = windows(case, info.solution.tuning.tile[:2], whole=reduces)
         self._routing = Routing(case, self._values.random)
         self.d = self._like_d(info.solution.problem.d, case.batch, case.spacing_d)
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()
@@ -78,7 +81,9 @@ class Trial:
             a, b = self._a[at], self._b[at].swapaxes(1, 2)
             given = {"a": a, "b": b, "beta": case.beta, **parameters.numbers, **parameters.given[at]}
             given |= {"rows": np.array(window.rows)[:, np.newaxis], "columns": np.array(window.columns)}
-            given |= {"alpha": case.alpha if case.k else 0} | ({"c": self._cs[at]} if self._cs else {})
+            given |= {"alpha": case.alpha if case.k else 0} | (
+                {"c": self._real(self._cs[at])} if self._cs else {}
+            )
             product = self._product(a, b)
             shape = len(window.batches), *product.value.shape[1:]
             product = product._replace(value=np.broadcast_to(product.value, shape))
@@ -103,7 +108,7 @@ class Trial:
         return product.rounded(working_type(ELEMENTS[solution.problem.d]).name) if case.is_ranged else product
 
     def damage(self) -> str | None:
-        """What the run has left changed that it should not have."""
+        """Describe what the run has left changed that it should not have."""
         outputs = {"D": self.d} | {name: storage for name, (_, storage) in self._parameters.outputs.items()}
         for name, storage in () if self._case.corners else outputs.items():
             if (damaged := storage.damaged_padding()).size:
@@ -128,9 +133,9 @@ class Trial:
         return range(1) if name in self._case.broadcast else window.batches
 
     def _operand(self, name: str) -> list[Array]:
-        """Each window's rows of A, or columns of B, as (batch, rows, K)."""
-        case, element = self._case, self._solution.key(name)
-        count, batch = halves(self._solution), 1 if name in case.broadcast else case.batch
+        """Fill an operand, and give each window's rows of A, or columns of B, as (batch, rows, K)."""
+        case = self._case
+        count, batch = self._solution.epilogue.halves, 1 if name in case.broadcast else case.batch
         batch = min(batch, self._routing.shared_batch) if name == "b" else batch
         extents = [each.halves(count, case.m) if name == "a" else [each.columns] for each in self.windows]
         rows = count * case.m if name == "a" else case.n
@@ -151,7 +156,6 @@ class Trial:
 
         if name == "b":
             storage = self._routing.through("gather", storage)
-        real = np.float32 if case.values == "small" else np.longdouble if element == "f64" else np.float64
         written: dict[tuple[int, int], Array] = {}
 
         def block(batches: range, extent: range) -> Array:
@@ -165,15 +169,21 @@ class Trial:
                 storage.write((*place, 0), scales.stored(values) if scales else values)
             else:
                 storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
-            written[place] = values.astype(real)
+            written[place] = values.astype(np.float32) if case.values == "small" else self._real(values)
             if scales:
                 written[place] = scales.apply(written[place], batches, extent)
             return written[place]
 
-        return [
-            np.concatenate([block(self._batches(name, window), part) for part in parts], axis=1)
-            for window, parts in zip(self.windows, extents, strict=True)
-        ]
+        joined = {}  # the strips of a large D all share A
+        keys = [(self._batches(name, x), *parts) for x, parts in zip(self.windows, extents, strict=True)]
+        for batches, *parts in dict.fromkeys(keys):
+            joined[(batches, *parts)] = np.concatenate([block(batches, part) for part in parts], axis=1)
+        return [joined[key] for key in keys]
+
+    def _real(self, values: Array) -> Array:
+        """Widen values to a type in which the reference rounds far less than the kernel."""
+        needs_more = values.dtype == np.float64 and self._case.values != "small"
+        return values.astype(np.longdouble if needs_more else np.float64)
 
     def _along_k(self, name: str) -> bool:
         axis = "ab".index(name)
@@ -198,7 +208,7 @@ class Trial:
         return self._routing.through("scatter", Matrices(element, shape, spacing, limit, sparse=case.corners))
 
     def _other_matrix(self, element: str) -> Matrices:
-        """With strides unlike C's and D's."""
+        """Make a matrix like D, with strides unlike C's and D's."""
         spacings: dict[Spacing, Spacing] = {"far": "far", "word": "odd"}
         return self._like_d(element, self._case.batch, spacings.get(self._case.spacing_d, "word"), 128)
 
@@ -221,9 +231,5 @@ class Trial:
             batches = self._batches("c", window)
             values = self._values.elements(self._solution.problem.d, (len(batches), *window.shape[1:]))
             storage.write((batches.start, *window.start[1:]), values)
-            addends.append(
-                values.astype(
-                    np.longdouble if case.values != "small" and values.itemsize == 8 else np.float64
-                ).swapaxes(1, 2)
-            )
+            addends.append(values.swapaxes(1, 2))
         return addends

@@ -9,7 +9,7 @@ from subtile.geometry import plan
 from subtile.runtime.call import launches
 from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import ELEMENTS
-from subtile.verify.cases import cases
+from subtile.verify.cases import cases, sized
 from subtile.verify.reference import Estimate
 from subtile.verify.trial import Trial
 from tests.runtime.kernels import solution
@@ -79,3 +79,25 @@ def test_a_narrow_result_must_round_to_nearest_even():
 def test_the_bound_grows_with_the_terms_and_not_with_their_sum():
     low, high, _ = expect([1000, -1000], [1, 1], "f16", "f32", exact=False)
     assert -low.item() == high.item() == pytest.approx((2 + 8) * 2.0**-23 * 2000)
+
+
+@pytest.mark.parametrize("problem", ["range-a", "range-b"])
+@pytest.mark.parametrize("kernel", SOLUTIONS[:2], ids=lambda kernel: kernel.name)
+def test_the_range_problems_define_most_results_and_reach_both_ends(kernel, problem):
+    info = plan(kernel).info
+    with np.errstate(all="ignore"):
+        outcomes = Trial(info, next(case for case in cases(info) if case.name == problem)).outcomes({})
+        low, _, undefined = next(outcomes).expected
+    defined = low[~np.broadcast_to(undefined, low.shape)]
+    sizes = np.abs(defined[np.isfinite(defined) & (defined != 0)])
+    assert sizes.size > 0.5 * low.size
+    assert np.isnan(defined).any() and np.inf in defined and -np.inf in defined
+    assert sizes.min() < 2.0**-30 and sizes.max() > 2.0**30
+
+
+def test_a_large_problem_is_checked_in_strips_that_cover_d_once():
+    info = plan(SOLUTIONS[0]).info
+    windows = Trial(info, sized(info, (2000, 300, 8))).windows
+    assert len(windows) > 1
+    assert {window.rows for window in windows} == {range(2000)}
+    assert [column for window in windows for column in window.columns] == list(range(300))

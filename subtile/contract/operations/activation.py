@@ -22,7 +22,7 @@ ACTIVATION_CODES = {"none": 0, "gelu": 3, "relu": 5, "sigmoid": 6, "silu": 10, "
 LATER_ACTIVATION_CODES = {"silu": 11, "clamp": 13}
 DERIVATIVE_CODES = {"none": 0, "gelu": 8, "relu": 9}
 
-_BOUNDS = {"activation_alpha": (-2.5, 1, -7), "activation_beta": (4, 6.5, -1)}  # of a clamp, in tests
+_BOUNDS = {"activation_alpha": (-2.5, 1.1, -7.3), "activation_beta": (4.7, 6.5, -1.1)}  # of a clamp, in tests
 
 
 class Activation(OperationKind):
