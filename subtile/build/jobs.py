@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from subtile.codegen import Generator
     from subtile.contract.kernel import KernelInfo
     from subtile.contract.solution import Solution
-    from subtile.geometry import Plan
+    from subtile.geometry import AnyPlan
     from subtile.verify import Verdict
 
 Result = TypeVar("Result")
@@ -86,7 +86,7 @@ def generate_planned(
     return _generate(snapshot, llvm, list(map(restore, geometries)))
 
 
-def _generate(snapshot: Snapshot, llvm: str | None, plans: list["Plan"]) -> tuple[list[Made], str | None]:
+def _generate(snapshot: Snapshot, llvm: str | None, plans: list["AnyPlan"]) -> tuple[list[Made], str | None]:
     generator, encoder = generator_for(snapshot), _encoder(_toolchain(llvm), plans[0].solution.target)
     made: list[Made] = []
     try:
@@ -100,7 +100,7 @@ def _generate(snapshot: Snapshot, llvm: str | None, plans: list["Plan"]) -> tupl
     return made, None
 
 
-def _render(generator: "Generator", plans: list["Plan"]) -> Iterator[list[tuple[Assembly, ...]]]:
+def _render(generator: "Generator", plans: list["AnyPlan"]) -> Iterator[list[tuple[Assembly, ...]]]:
     """Render in groups. The solutions before a failure still come, so that their work is kept."""
     for start in range(0, len(plans), _ENCODED_TOGETHER):
         group = []

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from subtile.contract.kernel import KernelInfo
     from subtile.contract.preferences import Preference
     from subtile.contract.solution import Solution
-    from subtile.geometry import Plan
+    from subtile.geometry import AnyPlan
     from subtile.spec.entries import SweepEntry
     from subtile.spec.operations import Declared
 
@@ -217,7 +217,7 @@ def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) 
     """Compute the geometries of a piece's solutions. A build does so nowhere else."""
     from subtile.geometry import Infeasible, plan
 
-    plans: dict[Solution, Plan] = {}
+    plans: dict[Solution, AnyPlan] = {}
     sizes: dict[Solution, set[Preference]] = defaultdict(set)
     dropped: dict[str, list[str]] = defaultdict(list)
     has_barren_entry = False
@@ -241,7 +241,7 @@ def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) 
     return Piece(dict(summaries), dict(dropped), has_barren_entry), details
 
 
-def _planned(plan: "Plan", prefer_for: tuple["Preference", ...]) -> Planned:
+def _planned(plan: "AnyPlan", prefer_for: tuple["Preference", ...]) -> Planned:
     from subtile.codegen.template_files import templates_of
     from subtile.index.writer import table_key
 
@@ -259,7 +259,7 @@ def _shared(value: Any) -> Any:
     return value
 
 
-def _geometries(plans: Iterable["Plan"]) -> list[Geometry]:
+def _geometries(plans: Iterable["AnyPlan"]) -> list[Geometry]:
     by_identity: dict[int, bytes] = {}
 
     def pickled(field: object) -> bytes:
@@ -267,13 +267,13 @@ def _geometries(plans: Iterable["Plan"]) -> list[Geometry]:
             by_identity[id(field)] = _shared(pickle.dumps(field))
         return by_identity[id(field)]
 
-    return [tuple(map(pickled, each)) for each in plans]
+    return [tuple(map(pickled, (type(each), *each))) for each in plans]
 
 
-def restore(geometry: Geometry) -> "Plan":
-    from subtile.geometry import Plan
-
-    return Plan(*map(_unpickled, geometry))
+def restore(geometry: Geometry) -> "AnyPlan":
+    kind, *fields = map(_unpickled, geometry)
+    restored: AnyPlan = kind(*fields)
+    return restored
 
 
 _unpickled = lru_cache(maxsize=4096)(pickle.loads)

@@ -7,6 +7,7 @@ from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
 from subtile.build.storage import digest
 from subtile.build.verification import Verification
+from subtile.contract.utilities import GEMM
 
 _PAGE = "report.html"
 
@@ -18,7 +19,7 @@ class Report:
         self._stages, self._session, self._verification = stages, stages.session, verification
         self._studies = {
             kernel: self._session.cache.get(self._key(kernel), share=True)
-            for kernel in sample(verification.kernels)
+            for kernel in sample([x for x in verification.kernels if x.info.solution.problem.kernel == GEMM])
         }
         self._meter = self._session.meter("study", sum(not study for study in self._studies.values()))
 

@@ -16,6 +16,7 @@ from subtile.build.meter import Meter
 from subtile.build.sources import code_digest
 from subtile.build.stages import Stages
 from subtile.build.storage import digest
+from subtile.contract.abi import abi_of
 
 if TYPE_CHECKING:
     from subtile.verify import Verdict
@@ -133,10 +134,12 @@ class Verification:
         return runnable
 
     def _key(self, kernel: Kernel) -> str:
-        device = self._options.device
+        device, solution = self._options.device, kernel.info.solution
         return digest(
             "verify",
             code_digest("verifier"),
+            # The verifier generates the kernels that an export adds.
+            code_digest("generator") if abi_of(solution).companions(solution) else None,
             self._session.toolchain.identity,
             device,
             platform.node() if device == "hip" else None,  # a pass on one machine's GPU is only that

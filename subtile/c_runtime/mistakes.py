@@ -11,6 +11,7 @@ from subtile.contract.keys import ANY
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import GEMM
 
 _IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
 _LARGEST_SHIFT = 31
@@ -24,8 +25,11 @@ def refuse_mistakes(
             is_given = formula.points(name) if argument.kind == "pointer" else formula.is_listed(name)
             formula.refuse(~is_given, f"the kernel needs `{name}`, which the call does not give")
     has_result = formula.number("m") * formula.number("n") > 0
-    _inputs(formula, info, solution, has_result & (formula.number("k") > 0) & (formula.number("alpha") != 0))
-    _results(formula, solution, has_result)
+    if solution.problem.kernel == GEMM:
+        has_product = has_result & (formula.number("k") > 0) & (formula.number("alpha") != 0)
+        _inputs(formula, info, solution, has_product)
+        _results(formula, solution, has_result)
+    _parameters(formula, solution, has_result)
     if solution.epilogue.activation in ("clamp", ANY) and not solution.epilogue.gradient:
         low, high = "activation_alpha", "activation_beta"
         are_sound = formula.is_listed(low) & formula.is_listed(high)
@@ -69,6 +73,10 @@ def _results(formula: Formula, solution: Solution, has_result: Value) -> None:
     if not schedule_of(solution).is_indexed:
         is_shared = has_result & (batch > 1) & (formula.number("batch_stride_d") == 0)
         formula.refuse(is_shared, "`batch_stride_d` is 0, so the results of the batch would overlap")
+
+
+def _parameters(formula: Formula, solution: Solution, has_result: Value) -> None:
+    m, batch = formula.number("m"), formula.number("batch")
     for each in (x for operation in operations(solution) for x in operation.parameters):
         is_given = formula.points(each.name)
         if each.extent == "matrix":
@@ -79,7 +87,7 @@ def _results(formula: Formula, solution: Solution, has_result: Value) -> None:
             formula.refuse(
                 is_given & ~has_result, f"the result is empty, so it has no `{each.name}` to write"
             )
-    if solution.epilogue.bias_gradient == "d":
+    if any(operation.followers for operation in operations(solution)):
         message = "the bias gradient of D is for one matrix, not a batch"
         formula.refuse(batch > 1, message, is_a_mistake=False)
 

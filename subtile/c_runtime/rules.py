@@ -64,7 +64,7 @@ def trace_speed(formula: Formula, terms: Terms, target: str, schedule: str) -> N
 
 def trace_limits(formula: Formula, kernel: Kernel, solution: Solution) -> None:
     parameters = (each for operation in operations(solution) for each in operation.parameters)
-    like_d = "c", "d", *(each.name for each in parameters if each.extent == "matrix")
+    like_d = "c", "d", *(each.name for each in parameters if each.extent == "matrix" and each.name != "a")
     problem = Problem(solution.problem.settled(), *map(formula.number, Problem._fields[1:]))
     problem = problem._replace(ld_d=maximum(*(formula.number(f"ld_{name}") for name in like_d)))
     for is_broken, message, numbers in limits(kernel.info, schedule_of(solution), kernel.grid, problem):

@@ -9,6 +9,7 @@ from subtile.base.errors import SubtileError, Unsupported
 from subtile.build.options import parse_size
 from subtile.cli import sizes
 from subtile.contract.keys import spell
+from subtile.contract.utilities import GEMM
 from subtile.index import Entry, Index
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
@@ -42,6 +43,7 @@ def run(arguments: Namespace) -> None:
     device = HipDevice()
     index = open_index(sizes.library_folder(arguments), device.target)
     entries = [entry for entry in index if fnmatchcase(entry.name, arguments.match)]
+    entries = [entry for entry in entries if entry.info.solution.problem.kernel == GEMM]
     if not entries:
         raise SubtileError(f"no {index.target} solution matches {arguments.match!r}")
     if any(0 in size for size in arguments.sizes):

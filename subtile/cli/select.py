@@ -9,6 +9,7 @@ from subtile.base.errors import Unsupported
 from subtile.cli import common, sizes
 from subtile.contract.keys import Shape, spell
 from subtile.contract.problem_type import STATED_KEYS, ProblemType
+from subtile.contract.solution import DEFAULTS
 from subtile.index import Index
 from subtile.runtime.folders import open_index, targets_in
 from subtile.runtime.problem import CHOICES, Problem, named_type
@@ -113,7 +114,7 @@ def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, 
 
 
 def _print(answer: dict[str, Any], everything: bool) -> None:
-    keys = {key: value for key, value in answer["problem"].items() if value not in ("none", False)}
+    keys = {key: value for key, value in answer["problem"].items() if value != DEFAULTS.get(key)}
     described = ", ".join(f"{key}: {value}" for key, value in keys.items())
     print(f"{answer['target']} {spell(answer['size'])}, batch: {answer['batch']}, {described}")
     print(f"{answer['selected'] or 'unsupported'}: {answer['reason']}")

@@ -19,21 +19,24 @@ from subtile.codegen.mainloop.binding import Loops
 from subtile.codegen.prologue import Prologue
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
-from subtile.codegen.tiles import ROLES, OneTile
+from subtile.codegen.tiles import UNITS, OneTile
 from subtile.codegen.user_fragments import UserFragments, keys_for_users
+from subtile.codegen.utilities import UTILITY_CODE, UtilityCode
 from subtile.contract import signature
 from subtile.contract.assembly import Assembly
+from subtile.contract.kernel import Resources
 from subtile.contract.keys import spell
-from subtile.contract.launch import roles
+from subtile.contract.launch import units
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
 from subtile.contract.unit import KernelUnit
-from subtile.geometry import Plan, plan
+from subtile.contract.utilities import UTILITIES
+from subtile.geometry import AnyPlan, Plan, plan
 from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, Region
 from subtile.isa import Label, a, s, v
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, TARGETS
 from subtile.target.elements import working_type
 
 
@@ -54,43 +57,58 @@ class Generator:
         """The solution's kernels, in the order of their launches. If `named`, registers have names."""
         return self.render_plan(plan(solution), named=named)
 
-    def render_plan(self, planned: Plan, *, named: bool = False) -> tuple[Assembly, ...]:
-        solution = planned.solution
-        info, arguments = planned.info, argument_registers(signature.arguments(solution))
-        context = self._context(planned, arguments)
+    def render_plan(self, planned: AnyPlan, *, named: bool = False) -> tuple[Assembly, ...]:
+        solution, info = planned.solution, planned.info
+        arguments = argument_registers(signature.arguments(solution))
+        context = self._context(planned, arguments) if isinstance(planned, Plan) else {}
         kernels = []
-        for role in roles(solution):
-            own = argument_registers(role.arguments) if role.arguments else arguments
-            schedule = ROLES[role.name](planned, info, own, context["results"])
-            kernel = self._render(role, schedule, context)
-            if named:
-                kernel = kernel._replace(code=with_legend(kernel.code, _regions(schedule)))
-            kernels.append(kernel)
+        for unit in units(solution):
+            own = argument_registers(unit.arguments) if unit.arguments else arguments
+            if isinstance(planned, Plan) and unit.name not in UTILITIES:
+                schedule = UNITS[unit.name](planned, info, own, context["results"])
+                accumulators = context["accumulators"] if schedule.has_accumulators else None
+                portions = Portions(planned.output, accumulators, schedule.frame.all_values)
+                kernel = self._render(
+                    solution, unit, schedule, schedule.resources, portions=portions, **context
+                )
+                regions = _regions(schedule) if named else []
+            else:
+                code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), own)
+                resources = info.resources._replace(vgprs=UTILITIES[unit.name].vgprs, agprs=0, lds_bytes=0)
+                kernel, regions = self._render(solution, unit, code, resources), list(own.regions)
+            kernels.append(kernel._replace(code=with_legend(kernel.code, regions)) if named else kernel)
         return tuple(kernels)
 
-    def _render(self, role: KernelUnit, schedule: OneTile, context: dict[str, Any]) -> Assembly:
-        planned, resources = schedule.planned, schedule.resources
-        name = planned.solution.name + role.suffix
+    def _render(
+        self,
+        solution: Solution,
+        unit: KernelUnit,
+        schedule: OneTile | UtilityCode,
+        resources: Resources,
+        /,
+        **context: Any,
+    ) -> Assembly:
+        name, target = solution.name + unit.suffix, TARGETS[solution.target]
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
         declared |= a(0, resources.agprs).mask if resources.agprs else 0
-        accumulators = context["accumulators"] if schedule.has_accumulators else None
         full_waits: list[passes.FullWait] = []
         try:
             items = self._templates.render(
-                template_files.role_template(role.name),
-                prologue=Prologue(schedule.arguments, planned.target.arch),
+                template_files.unit_template(unit.name),
+                solution=keys_for_users(solution),
+                label=Label,
+                prologue=Prologue(schedule.arguments, target.arch),
                 schedule=schedule,
-                portions=Portions(planned.output, accumulators, schedule.frame.all_values),
                 **context,
             )
-            code = passes.finish(items, planned.target, declared, full_waits.append)
+            code = passes.finish(items, target, declared, full_waits.append)
         except SubtileError as error:
-            raise SubtileError(f"{name} ({planned.solution.target}): {error}") from error
-        kernel = describe_kernel(name, code, planned.target, resources, schedule.arguments)
+            raise SubtileError(f"{name} ({solution.target}): {error}") from error
+        kernel = describe_kernel(name, code, target, resources, schedule.arguments)
         return kernel._replace(warnings=tuple(dict.fromkeys(map(str, full_waits))))
 
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
-        """What templates can use, whichever of the solution's kernels they make."""
+        """Collect what the templates of a GEMM can use, whichever of its kernels they make."""
         solution, loops = planned.solution, self._loops.context(planned, arguments)
         frame = self._frame(_frame_plan(planned, arguments))
         place = self._user_fragments.placer(solution)
@@ -98,9 +116,7 @@ class Generator:
         around = frame, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
         d = matrix_of("D", frame, arguments.tensor("d"), ELEMENTS[solution.problem.d])
         return {
-            "solution": keys_for_users(solution),
             "summary": _summary(planned),
-            "label": Label,
             "fragment": place,
             **loops,
             "whole_tile": self._whole_tile(d, loops["accumulators"]),
@@ -109,6 +125,12 @@ class Generator:
             "operations": self._operations(operations(solution), *around),
             "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
         }
+
+
+def render_builtin(symbols: Mapping[str, Solution]) -> list[Assembly]:
+    """Render solutions of one kernel each from our own templates, under symbols that a host dictates."""
+    generator = Generator(template_files.builtin_texts(), {})
+    return [generator.render(solution)[0].renamed(symbol) for symbol, solution in symbols.items()]
 
 
 def _regions(schedule: OneTile) -> list[Region]:

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from subtile.base.errors import SubtileError
-from subtile.contract.launch import roles
+from subtile.contract.launch import units
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import UTILITIES
+from subtile.geometry.utility import UtilityPlan
 
 if TYPE_CHECKING:
-    from subtile.geometry import Plan
+    from subtile.geometry import AnyPlan
 
 KERNEL = "kernel.s.j2"
-REDUCER = "reducer.s.j2"
-ROW_SUMS = "row_sums.s.j2"
 TAIL_LOADS = "fill/tail_loads.s.j2"
 TAIL_WRITES = "fill/tail_writes.s.j2"
 DIRECT_READ = "global_read/direct.s.j2"
@@ -42,6 +42,11 @@ def builtin_templates() -> Path:
     return package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
 
 
+def builtin_texts() -> dict[str, str]:
+    folder = builtin_templates()
+    return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in folder.rglob("*.j2")}
+
+
 def overridden(builtin: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, str]:
     """Lay a project's templates over ours, which stay reachable under `BUILTIN`."""
     for name in sorted(RENAMED.keys() & overrides.keys()):
@@ -62,10 +67,10 @@ def template_name(folder: str, tag: str) -> str:
     return f"{folder}/{tag}.s.j2"
 
 
-def role_template(role: str) -> str:
-    return {"one_tile": KERNEL, "reducer": REDUCER, "row_sums": ROW_SUMS}.get(role) or template_name(
-        "tiles", role
-    )
+def unit_template(unit: str) -> str:
+    if unit in UTILITIES or unit == "reducer":
+        return f"{unit}.s.j2"
+    return KERNEL if unit == "one_tile" else template_name("tiles", unit)
 
 
 def template_names(solution: Solution) -> tuple[str, ...]:
@@ -75,8 +80,10 @@ def template_names(solution: Solution) -> tuple[str, ...]:
     return templates_of(plan(solution))
 
 
-def templates_of(planned: "Plan") -> tuple[str, ...]:
-    names = {role_template(role.name) for role in roles(planned.solution)}
+def templates_of(planned: "AnyPlan") -> tuple[str, ...]:
+    names = {unit_template(unit.name) for unit in units(planned.solution)}
+    if isinstance(planned, UtilityPlan):
+        return tuple(names)
     for operand in (planned.a, planned.b):
         if route := operand.lds:
             names |= {TAIL_LOADS, TAIL_WRITES}

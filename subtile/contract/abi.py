@@ -12,6 +12,7 @@ from subtile.contract.keys import ANY, spell
 from subtile.contract.operation import Conflict
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, Solution, changes_result
+from subtile.target import TARGETS
 
 
 class Abi:
@@ -27,6 +28,10 @@ class Abi:
     def generated(self, epilogue: Epilogue) -> Epilogue:
         """Give the epilogue that a kernel needs, to be launched for the one that its spec names."""
         return epilogue
+
+    def companions(self, solution: Solution) -> dict[str, Solution]:
+        """Find the kernels that the host launches after this one, by the symbols that it expects."""
+        return {}
 
 
 class Hipblaslt(Abi):
@@ -58,6 +63,30 @@ class Hipblaslt(Abi):
     def generated(self, epilogue: Epilogue) -> Epilogue:
         """hipBLASLt's cache hands a kernel other activations and bias types than it was selected for."""
         return _with_every_kind(epilogue)
+
+    def companions(self, solution: Solution) -> dict[str, Solution]:
+        """For a bias gradient of D, `generateReductionCall` names a kernel by N and the bias's type."""
+        if solution.epilogue.bias_gradient != "d":
+            return {}
+        target, wave = solution.target, TARGETS[solution.target].wave_size
+        return {
+            f"Dijk_{letter}S_MT{threads // columns}x{columns}_VW{width}_Reduction": Solution.of(
+                target,
+                "f32",
+                "f32",
+                d,
+                "NN",
+                (threads // columns * width, 1, 1),
+                (threads // wave, 1),
+                kernel="row_sums",
+            )
+            for d, letter in (("f32", "S"), ("f16", "H"), ("bf16", "B"))
+            for threads, columns, width in _REDUCTIONS
+        }
+
+
+# Threads, threads along N, and rows for each thread.
+_REDUCTIONS = ((1024, 32, 4), (256, 1, 1), *((256, columns, 1) for columns in range(2, 33, 2)))
 
 
 # The values that hipBLASLt can ask for. None is all of a key's, and a key that is not here keeps its default.

@@ -41,10 +41,10 @@ class LaunchPlan(NamedTuple):
         return {**asked, **SCHEDULES[self.schedule].values(self.grid, sizes)}
 
 
-def roles(solution: Solution) -> tuple[KernelUnit, ...]:
-    """The solution's kernels, in the order in which they are launched."""
+def units(solution: Solution) -> tuple[KernelUnit, ...]:
+    """List the solution's kernels, in the order in which they are launched."""
     schedule = schedule_of(solution)
-    finishing = (role for operation in operations(solution) for role in operation.followers)
+    finishing = (unit for operation in operations(solution) for unit in operation.followers)
     return KernelUnit(schedule.name, "", "workgroups"), *schedule.followers, *finishing
 
 
@@ -52,8 +52,8 @@ def roles(solution: Solution) -> tuple[KernelUnit, ...]:
 def launch_plan(info: KernelInfo) -> LaunchPlan:
     solution, threads, arguments = info.solution, info.resources.threads, signature.arguments(info.solution)
     steps = [
-        LaunchStep(solution.name + role.suffix, threads, role.grid, role.arguments or arguments)
-        for role in roles(solution)
+        LaunchStep(solution.name + unit.suffix, threads, unit.grid, unit.arguments or arguments)
+        for unit in units(solution)
     ]
     asked = tuple(each for operation in operations(solution) for each in operation.launch_values)
     return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps), asked)

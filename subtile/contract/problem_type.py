@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 from subtile.contract.epilogue import EPILOGUE_KEYS, Epilogue
 from subtile.contract.keys import Key, choice, keys_of, switch
+from subtile.contract.utilities import GEMM, UTILITIES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
 LAYOUTS = ("TN", "NN", "NT", "TT")
@@ -24,6 +25,7 @@ class ProblemType(NamedTuple):
     grouped: Annotated[
         str, choice("Many GEMMs of unlike sizes at once.", ("none", "experts", "problems"), "")
     ] = "none"
+    kernel: Annotated[str, choice("What it computes, if not a GEMM.", (GEMM, *UTILITIES), "")] = GEMM
     epilogue: Epilogue = Epilogue()
 
     @classmethod

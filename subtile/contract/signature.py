@@ -1,4 +1,4 @@
-"""A GEMM kernel's operations and arguments. Every ABI has TensileLite's layout, version 2.
+"""A kernel's operations and arguments. In every ABI, a GEMM has TensileLite's layout, version 2.
 
 The operand formats, the epilogue's operations and the tile schedule each add their own.
 """
@@ -13,6 +13,7 @@ from subtile.contract.keys import ANY
 from subtile.contract.operation import Operation
 from subtile.contract.schedules import TileSchedule, schedule_of
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import UTILITIES
 from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
 
@@ -32,6 +33,8 @@ _HIPBLASLTS = (
 
 def operations(solution: Solution) -> tuple[Operation, ...]:
     """List the operations of a solution's kernel, with what its ABI adds to them."""
+    if utility := UTILITIES.get(solution.problem.kernel):
+        return (utility.operation(solution.problem),)
     epilogue, with_own = solution.epilogue, "operation" in dict(solution.fragments)
     declared = operations_for(abi_of(solution).generated(epilogue), solution.problem.d, with_own)
     if epilogue.activation in ("none", ANY):
@@ -47,6 +50,8 @@ def epilogue_arguments(declared: tuple[Operation, ...]) -> tuple[Argument, ...]:
 
 def arguments(solution: Solution) -> tuple[Argument, ...]:
     """The kernel's arguments in order, packed with no padding. Strides count elements."""
+    if solution.problem.kernel in UTILITIES:
+        return operations(solution)[0].arguments
     scalar = working_type(ELEMENTS[solution.problem.d]).name
     return _arguments(*input_arrays(solution.problem), scalar, operations(solution), schedule_of(solution))
 

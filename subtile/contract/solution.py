@@ -83,7 +83,14 @@ class Solution(NamedTuple):
         """The kernel's symbol. It leaves out the target, so one name serves a whole fat library."""
         problem, tuning, values = self.problem, self.tuning, self._values
         inputs = problem.a if problem.a == problem.b else f"{problem.a}x{problem.b}"
-        parts = ["gemm", inputs, problem.d, problem.layout, spell(tuning.tile), f"w{spell(tuning.waves)}"]
+        parts = [
+            problem.kernel,
+            inputs,
+            problem.d,
+            problem.layout,
+            spell(tuning.tile),
+            f"w{spell(tuning.waves)}",
+        ]
         for name, position, prefix, default in _NAME_PARTS:
             if (value := values[position]) == default:
                 continue
@@ -108,4 +115,5 @@ DEFAULTS = {name: key.default for name, key in KEYS.items() if key.default is no
 _NAME_PARTS = [
     (name, list(KEYS).index(name), KEYS[name].name_part, DEFAULTS[name])
     for name in dict.fromkeys([*_NAME_ORDER, *sorted(name for name in DEFAULTS if KEYS[name].values)])
+    if name != "kernel"  # which starts the name
 ]

@@ -1,6 +1,6 @@
 """One kernel as the build, the verifier and the runtimes see it, whatever it computes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.contract.arguments import Argument
 
@@ -20,3 +20,4 @@ class KernelUnit(NamedTuple):
     suffix: str  # follows the solution's name in its symbol
     grid: str  # which of the launch's values counts its workgroups
     arguments: tuple[Argument, ...] = ()  # unless they are the first kernel's
+    keys: tuple[tuple[str, Any], ...] = ()  # where a utility follows a GEMM, those of its own

@@ -2,6 +2,6 @@
 
 from subtile.geometry.description import describe
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.planner import Plan, plan
+from subtile.geometry.planner import AnyPlan, Plan, plan
 
-__all__ = ["Infeasible", "Plan", "describe", "plan"]
+__all__ = ["AnyPlan", "Infeasible", "Plan", "describe", "plan"]

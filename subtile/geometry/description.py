@@ -6,15 +6,24 @@ from subtile.contract.keys import spell
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.operand import LdsRoute, Operand
 from subtile.geometry.pipeline import Pipeline
-from subtile.geometry.planner import Plan
+from subtile.geometry.planner import AnyPlan, Plan
 from subtile.geometry.subtiles import Subtiles
 
 
-def describe(plan: Plan) -> dict[str, Any]:
-    info, mma, output, pipeline = plan.info, plan.mma, plan.output, plan.pipeline
+def describe(plan: AnyPlan) -> dict[str, Any]:
+    info = plan.info
     return {
         "name": plan.solution.name,
         "target": plan.solution.target,
+        **(_gemm(plan) if isinstance(plan, Plan) else {}),
+        "resources": info.resources._asdict(),
+        "limits": info.limits._asdict(),
+    }
+
+
+def _gemm(plan: Plan) -> dict[str, Any]:
+    mma, output, pipeline = plan.mma, plan.output, plan.pipeline
+    return {
         "instruction": {
             "mnemonic": mma.atom.mnemonic if mma.atom.on_matrix_unit else "none",
             "shape": spell(mma.shape),
@@ -34,8 +43,6 @@ def describe(plan: Plan) -> dict[str, Any]:
         },
         "pipeline": pipeline and _pipeline(pipeline),
         "twin": plan.unaligned and _pipeline(plan.unaligned.pipeline),
-        "resources": info.resources._asdict(),
-        "limits": info.limits._asdict(),
     }
 
 

@@ -10,6 +10,7 @@ from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import GEMM
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
@@ -24,6 +25,7 @@ from subtile.geometry.pipeline import Pipeline, buffer_bytes, iteration_multipli
 from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
 from subtile.geometry.rules import check_rules
 from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop, plan_unaligned_loop
+from subtile.geometry.utility import UtilityPlan, plan_utility
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
 from subtile.target import TARGETS, Target
 
@@ -119,8 +121,15 @@ class Plan(NamedTuple):
         return min(per_simd * target.simds // self.waves, by_lds)
 
 
-def plan(solution: Solution) -> Plan:
-    """The solution's geometry, or `Infeasible` with the rule that it breaks."""
+AnyPlan = Plan | UtilityPlan
+
+
+def plan(solution: Solution) -> AnyPlan:
+    """Work out the solution's geometry, or raise `Infeasible` with the rule that it breaks."""
+    return _plan_gemm(solution) if solution.problem.kernel == GEMM else plan_utility(solution)
+
+
+def _plan_gemm(solution: Solution) -> Plan:
     check_rules(solution)
     target, formats = TARGETS[solution.target], choose_formats(solution)
     mma = choose_mma(solution, formats)

@@ -11,7 +11,7 @@ from subtile.cycles import Phase, Profile
 from subtile.cycles.figures import Event, LoopProfile
 from subtile.cycles.schedule import Cause
 from subtile.cycles.text import KIND_NAMES
-from subtile.geometry import plan
+from subtile.geometry import Plan, plan
 from subtile.report.tile_map import tile_map
 from subtile.tune.profiling import profile_kernel, steady_k
 
@@ -20,7 +20,9 @@ _MOST_BANK_MAPS = 4
 
 def study(info: KernelInfo, code_object: bytes) -> bytes:
     """A kernel that the emulator stops is still drawn, with the fault in place of its timing."""
-    document: dict[str, Any] = {"tile": tile_map(plan(info.solution)), "k": steady_k(info)}
+    planned = plan(info.solution)
+    assert isinstance(planned, Plan)
+    document: dict[str, Any] = {"tile": tile_map(planned), "k": steady_k(info)}
     try:
         document |= _timing(profile_kernel(info, code_object))
     except SubtileError as fault:

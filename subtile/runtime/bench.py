@@ -4,6 +4,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from subtile.base.errors import Unsupported
 from subtile.base.rounding import round_up
 from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, group_words, scale_arrays
 from subtile.contract.kernel import KernelInfo
@@ -11,6 +12,7 @@ from subtile.contract.operations.scales import BLOCK
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import arguments
 from subtile.contract.tiled import operand_layout
+from subtile.contract.utilities import GEMM
 from subtile.runtime.call import Call, Resident, Scratch, Tensor
 from subtile.runtime.mx import pack_bits
 from subtile.runtime.problem import Problem
@@ -20,6 +22,8 @@ _PATTERN = 1 << 18  # random elements, repeated; zeros would draw less power and
 
 
 def dense_problem(info: KernelInfo, m: int, n: int, k: int, batch: int) -> Problem:
+    if info.solution.problem.kernel != GEMM:
+        raise Unsupported(f"{info.solution.name} is no GEMM, and only those are timed or modelled")
     return Problem.dense(info.solution.problem.settled(), m, n, k, batch)
 
 

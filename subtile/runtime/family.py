@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from subtile.contract.keys import Shape, spell
 from subtile.contract.preferences import sizes_preferred_on
 from subtile.contract.problem_type import ProblemType
-from subtile.contract.solution import changes_result
+from subtile.contract.solution import DEFAULTS, changes_result
 from subtile.contract.speed import Terms
 from subtile.contract.speed_constants import Calibration, constants_for
 from subtile.index import Entry, Index, Table
@@ -159,7 +159,9 @@ class Family:
     def _lacking(self, need: Need, have: str, met: list[Need], name: str | None) -> str:
         if name is not None:
             return f"{name} has `{need.key}: {have}`, but the problem needs `{need.description}`"
-        described = ", ".join(earlier.description for earlier in met if earlier.wanted not in (False, "none"))
+        described = ", ".join(
+            earlier.description for earlier in met if earlier.wanted != DEFAULTS.get(earlier.key)
+        )
         among = f" with `{described}`" if met else ""
         return f"no {self._index.target} solution{among} has `{need.description}` (the library has: {have})"
 

@@ -31,6 +31,7 @@ from subtile.runtime.routes import Route, choose_route
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_timings
+from subtile.runtime.utility import UtilityRequest
 
 DEVICES = ("emulator", "hip")
 _How = TypeVar("_How")
@@ -214,6 +215,17 @@ class Library:
         """
         values = x, residual, out, bias, scale_x, offsets, gather, scatter, row_scale, w
         return self._linear.run(self._load, GROUPED, values, (activation, gate, _name(solution)), stream)
+
+    def launch(
+        self, kernel: str, /, *, solution: str | BuiltSolution | None = None, stream: Any = None, **given: Any
+    ) -> Any:
+        """Run a kernel that is no GEMM on the arrays and numbers that it takes, and return its `d`."""
+        handle = stream_handle(stream, tuple(given.values()))
+        request = UtilityRequest(kernel, given, handle)
+        _, entry, code_object = self._load(lambda selector: request.choose(selector, _name(solution)))
+        work = launches(entry.info, request.call)
+        self._device.run(code_object, work, request.call.tensors["d"].memory, handle)
+        return given["d"]
 
     def select(
         self,

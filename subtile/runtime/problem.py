@@ -106,6 +106,8 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
     ):
         message = "the leading dimension of " + operand + ", {}, is over the kernel's limit of {}"
         yield Limit(ld > largest, message, (ld, largest))
+    for is_broken, message in schedule.refusals(Sizes(problem.m, problem.n, problem.k, problem.batch)):
+        yield Limit(is_broken, message, ())
     if schedule.is_indexed:  # one descriptor must reach any row, and the one after the last
         for name, rows, ld, element in (
             ("B", problem.rows_of_b, ld_b, solution.problem.b),

@@ -148,5 +148,5 @@ def _on(target: str, value: Any) -> Any:
 
 
 def _spelt(keys: dict[str, Any]) -> str:
-    ordered = (key for key in STATED_KEYS if keys.get(key, "none") not in ("none", "m", False))
+    ordered = (key for key in STATED_KEYS if key in keys and keys[key] != DEFAULTS.get(key))
     return ", ".join(f"{key}: {keys[key]}" for key in ordered)

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.base.errors import SubtileError
+from subtile.contract.abi import abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.keys import Shape
 from subtile.contract.launch import launch_plan
+from subtile.contract.solution import Solution
+from subtile.contract.utilities import GEMM
 from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
@@ -20,7 +23,10 @@ from subtile.verify.fragments import fragment_references
 from subtile.verify.groups import GroupTrial
 from subtile.verify.reference import FragmentReference
 from subtile.verify.trial import Outcome, Trial
+from subtile.verify.utilities import UtilityTrial, utility_cases
 from subtile.verify.windows import Window
+
+AnyTrial = Trial | GroupTrial | UtilityTrial
 
 _SHOWN = 4  # wrong elements that a message lists
 
@@ -50,7 +56,9 @@ def verify_kernel(
     """Check a kernel up to its first failure. `fragments` has the source of its fragment files, by path."""
     solution = info.solution
     # A GPU cannot run two workgroups of a grid and skip the rest.
-    chosen = [case for case in cases(info, sizes, seed) if device == "emulator" or not case.corners]
+    is_gemm = solution.problem.kernel == GEMM
+    listed = (cases if is_gemm else utility_cases)(info, sizes, seed)
+    chosen = [case for case in listed if device == "emulator" or not case.corners]
     if only is not None:
         names = ", ".join(case.name for case in chosen)
         chosen = [case for case in chosen if case.name == only]
@@ -60,7 +68,8 @@ def verify_kernel(
 
     instructions = 0
     for count, case in enumerate(chosen, 1):
-        trial = (GroupTrial if case.members else Trial)(info, case, on_gpu=device != "emulator")
+        kind = GroupTrial if case.members else Trial if is_gemm else UtilityTrial
+        trial: AnyTrial = kind(info, case, on_gpu=device != "emulator")
         emulator = EmulatedDevice(
             cross_4gib=case.cross_4gib,
             order=case.order,
@@ -78,7 +87,23 @@ def verify_kernel(
             return Verdict(
                 solution.name, count, instructions, case.name, f"{_described(case, trial)}: {complaint}"
             )
+    companions = tuple(dict.fromkeys(abi_of(solution).companions(solution).values()))
+    if companions and not only and (message := _companions_failure(companions, device, seed)):
+        return Verdict(solution.name, len(chosen), instructions, "", message)
     return Verdict(solution.name, len(chosen), instructions)
+
+
+@cache
+def _companions_failure(solutions: tuple[Solution, ...], device: str, seed: int) -> str | None:
+    """Check the kernels that an export adds for its host, which many solutions share."""
+    from subtile.codegen.generator import render_builtin
+    from subtile.geometry import plan
+    from subtile.toolchain import build_code_object, listing
+
+    target, kernels = solutions[0].target, render_builtin({each.name: each for each in solutions})
+    code_object = build_code_object(listing(kernels, target), target)
+    verdicts = (verify_kernel(plan(each).info, code_object, device=device, seed=seed) for each in solutions)
+    return next((f"its export's {x.kernel}: {x.message}" for x in verdicts if not x.passed), None)
 
 
 @cache
@@ -93,7 +118,7 @@ def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def _complaint(trial: Trial | GroupTrial, fragments: Mapping[str, FragmentReference]) -> str | None:
+def _complaint(trial: AnyTrial, fragments: Mapping[str, FragmentReference]) -> str | None:
     for outcome in trial.outcomes(fragments):
         if (wrong := outcome.expected.misses(outcome.found)).any():
             return _differences(outcome, wrong)
@@ -114,8 +139,10 @@ def _differences(outcome: Outcome, wrong: Array) -> str:
     return "\n".join(lines)
 
 
-def _described(case: Case, trial: Trial | GroupTrial) -> str:
+def _described(case: Case, trial: AnyTrial) -> str:
     if case.members:
         return f"problem {case.name} (a group of {len(case.members)})"
-    strides = ", ".join(f"ld{name} {trial.call.tensors[name].ld}" for name in "abcd")
+    strides = ", ".join(
+        f"ld{name} {trial.call.tensors[name].ld}" for name in "abcd" if name in trial.call.tensors
+    )
     return f"problem {case} with {strides}"

@@ -46,6 +46,7 @@ CHANGES = {
     "bias_axis": "n",
     "aux": "f16",
     "abi": "native",
+    "kernel": "row_sums",
     "bias_gradient": "a",
     **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax", "gate", "residual"), True),
 }
@@ -64,7 +65,7 @@ def test_each_key_changes_the_name():
 
 def test_names_stay_as_released():
     assert BASE.name == "gemm_fp8_bf16_TN_128x128x256_w2x2"
-    assert BASE.with_keys(**CHANGES | {"fragments": ()}).name == (
+    assert BASE.with_keys(**CHANGES | {"fragments": (), "kernel": "gemm"}).name == (
         "gemm_bf8_f16_NN_128x64x256_w1x4_mi32x32x64_gra2x2_grb2x2_lra1x2_lrb1x2_sca4_scb4_ssa1_ssb1"
         "_buf1_swap_tiledb_sk2_biasf32_relu_scalescalar_alongn_scalecd_alphavec_auxf16_grad_bgrada_amax_gate_res"
         "_plainscales_largegroups_streamk_experts_wk2_tileda_colscale_abinative"

@@ -17,12 +17,13 @@ from subtile.isa import Instruction, Label, Register, op
 from subtile.target import ELEMENTS, Element, Target
 
 
-class RowSums(NamedTuple):
+class RowSumLoop(NamedTuple):
     target: Target
     arguments: Arguments
     element: Element
     bias_type: str
     registers: Register  # a sum, an offset, and one for each load
+    result: str = "bias"  # the argument that points to the sums
 
     def loop(self, start: Value, step: Value, end: Value, open_row: Callable[[], Instructions]) -> Items:
         """`open_row` aims the descriptor at SUMMED_ROW, and sets the summands' step and count."""
@@ -66,7 +67,7 @@ class RowSums(NamedTuple):
         """Only the first lane is in range."""
         code, element, total = Code(), ELEMENTS[bias_type], self.registers[0]
         stride = self.arguments.get("batch_stride_bias")
-        Vector("bias", self.arguments["bias"], element, stride).point(code, symbol(SUMMED_ROW), 1)
+        Vector("bias", self.arguments[self.result], element, stride).point(code, symbol(SUMMED_ROW), 1)
         offset = code.vector(memory.lane(self.target.wave_size) * 4)
         code.emit(memory.buffer_store(element.bits // 8), total, offset, DESCRIPTOR, 0, mods="offen")
         return [*narrow(self.target, element, [total]), *code.finish()]

@@ -3,14 +3,13 @@
 from subtile.codegen.tiles.experts import Experts
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.problems import Problems
-from subtile.codegen.tiles.row_sums import RowSummer
 from subtile.codegen.tiles.split_k import Reducer, SplitK, SplitKEitherWay
 from subtile.codegen.tiles.stream_k import StreamK
 
-__all__ = ["ROLES", "OneTile"]
+__all__ = ["UNITS", "OneTile"]
 
-# By the roles that `contract.launch` gives a solution's kernels.
-ROLES: dict[str, type[OneTile]] = {
+# By the units that `contract.launch` gives a solution's kernels.
+UNITS: dict[str, type[OneTile]] = {
     "one_tile": OneTile,
     "split_k": SplitK,
     "split_k_either_way": SplitKEitherWay,
@@ -18,5 +17,4 @@ ROLES: dict[str, type[OneTile]] = {
     "problems": Problems,
     "experts": Experts,
     "reducer": Reducer,
-    "row_sums": RowSummer,
 }

@@ -84,11 +84,12 @@ class BiasGradient(OperationKind):
         copy = argument("copy_of_d", "pointer", Source.LAUNCH)
         sizes = argument("m", "u32"), argument("n", "u32"), argument("ld_copy_of_d", "u32", Source.LAUNCH)
         arguments = lay_out((copy, *sums.arguments, *sizes, code))
+        keys = ("d", epilogue.bias), ("tile", (SUMMED_ROWS, 1, 1))
         return Operation(
             "result_sums",
             parameters=(sums._replace(held=True),),
             arguments=(copy,),
-            followers=(KernelUnit("row_sums", "_row_sums", "row_groups", arguments),),
+            followers=(KernelUnit("row_sums", "_row_sums", "row_groups", arguments, keys),),
             launch_values=_COPY_OF_D,
         )
 

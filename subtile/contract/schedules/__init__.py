@@ -5,7 +5,9 @@ from subtile.contract.schedules.one_tile import Grid, TileSchedule, WorkEstimate
 from subtile.contract.schedules.problems import Problems
 from subtile.contract.schedules.split_k import SplitK, SplitKEitherWay
 from subtile.contract.schedules.stream_k import Sharing, StreamK
+from subtile.contract.schedules.utility import UtilitySchedule
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import UTILITIES
 
 __all__ = [
     "SCHEDULES",
@@ -20,7 +22,15 @@ __all__ = [
 # A solution has the first that takes it.
 SCHEDULES = {
     each.name: each
-    for each in (Experts(), Problems(), StreamK(), SplitKEitherWay(), SplitK(), TileSchedule())
+    for each in (
+        *map(UtilitySchedule, UTILITIES.values()),
+        Experts(),
+        Problems(),
+        StreamK(),
+        SplitKEitherWay(),
+        SplitK(),
+        TileSchedule(),
+    )
 }
 
 

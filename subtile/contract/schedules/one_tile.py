@@ -1,6 +1,6 @@
 """The base of all schedules. Their rules never branch on a size, so that the index can store them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from subtile.base.branchless import Value, ceil, maximum
@@ -62,6 +62,10 @@ class TileSchedule:
     def tiles(self, grid: Grid, sizes: Sizes) -> Value:
         """The most that a launch has."""
         return grid.tiles(sizes)
+
+    def refusals(self, sizes: Sizes) -> Iterator[tuple[Value, str]]:
+        """List what the schedule cannot take: whether these sizes are that, and the reason."""
+        return iter(())
 
     def as_batch(self, sizes: Sizes) -> Sizes:
         """A batch of plain GEMMs that is as much work. `effort` takes that."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgpack
 
+from subtile.codegen.generator import render_builtin
 from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
@@ -16,9 +17,10 @@ from subtile.index import Entry, Index
 from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.records import solution_indices, solution_record
-from subtile.release.hipblaslt.row_sums import add_summing_kernels
 from subtile.release.hipblaslt.sizes import other_compute_units
 from subtile.release.hipblaslt.tree import by_hardware, grouped, master_rows, shard_stem, shard_tree
+from subtile.toolchain import build_code_object, find_toolchain, listing
+from subtile.toolchain.linker import kernels_in, link
 
 NOT_EXPORTED_FILE = "not-exported.json"
 
@@ -72,8 +74,7 @@ def write_shards(
         for code_object, shard in grouped(usable, lambda entry: entry.code_object).items():
             file = f"{_stem([entry.info.solution for entry in shard])}.co"
             (folder / file).write_bytes(library.load_code_object(code_object))
-            if any(entry.info.solution.epilogue.bias_gradient == "d" for entry in shard):
-                add_summing_kernels(folder / file, library.target)
+            _add_companions(folder / file, [entry.info.solution for entry in shard])
             carried += [entry._replace(code_object=file) for entry in shard]
     carried.sort(key=lambda entry: entry.name)
 
@@ -93,6 +94,14 @@ def write_shards(
     (folder / NOT_EXPORTED_FILE).write_text(json.dumps(left_out, indent=2) + "\n")
     mapping = dict(sorted((indices[solution], stem) for solution, stem in stems.items()))
     return Shards(by_target, indices, mapping, left_out)
+
+
+def _add_companions(shard: Path, solutions: list[Solution]) -> None:
+    """Link in the kernels that hipBLASLt looks up by name, in the shard of the one that they follow."""
+    if symbols := {name: x for each in solutions for name, x in HIPBLASLT.companions(each).items()}:
+        target = solutions[0].target
+        companions = build_code_object(listing(render_builtin(symbols), target), target)
+        link([*kernels_in(companions), *kernels_in(shard.read_bytes())], target, find_toolchain(), shard)
 
 
 def _obstacle(info: KernelInfo, profile: Profile) -> str | None:

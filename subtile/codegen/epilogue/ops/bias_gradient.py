@@ -7,7 +7,7 @@ from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.epilogue.matrix import Matrix
 from subtile.codegen.epilogue.operation import EpilogueOp
-from subtile.codegen.epilogue.row_sums import RowSums
+from subtile.codegen.epilogue.row_sums import RowSumLoop
 from subtile.codegen.scalars import DESCRIPTOR, SUMMAND_STEP, SUMMANDS_LEFT, SUMMED_ROW
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
@@ -28,7 +28,7 @@ class InputSums(EpilogueOp):
         tiles = (symbol(self.arguments["nm"[axis]], SIZE_LIMIT) + side - 1) // side
         start = symbol(own.first_row) + tile * waves + memory.wave_id(frame.waves)
         element = self.around.inputs[self.setting].element
-        sums = RowSums(frame.target, self.arguments, element, self.parameters["bias"].element, self.own)
+        sums = RowSumLoop(frame.target, self.arguments, element, self.parameters["bias"].element, self.own)
         loop = sums.loop(start, tiles * waves, symbol(own.first_row) + symbol(own.rows), self._open_row)
         return self.vector("bias", "f32").unless_null("no_bias_gradient", loop)
 

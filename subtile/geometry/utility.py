@@ -1,0 +1,53 @@
+"""The plan of a kernel that is no GEMM, which its declaration settles."""
+
+from math import prod
+from typing import NamedTuple
+
+from subtile.contract.kernel import KernelInfo, Limits, Resources
+from subtile.contract.keys import spell
+from subtile.contract.solution import DEFAULTS, Solution
+from subtile.contract.utilities import UTILITIES
+from subtile.geometry.infeasible import Infeasible
+from subtile.target import TARGETS
+
+
+class UtilityPlan(NamedTuple):
+    solution: Solution
+    info: KernelInfo
+
+
+def plan_utility(solution: Solution) -> UtilityPlan:
+    problem, tuning, target = solution.problem, solution.tuning, TARGETS[solution.target]
+    utility = UTILITIES[problem.kernel]
+    allowed = {
+        **{key: [default] for key, default in DEFAULTS.items() if key != "kernel"},
+        "a": [name for name in utility.inputs if name in target.elements],
+        "b": [problem.a],
+        "d": [name for name in utility.outputs if name in target.elements],
+        "layout": ["NN"],
+        "tile": [(tuning.tile[0], 1 if utility.whole_rows else tuning.tile[1], 1)],
+    }
+    for key, values in allowed.items():
+        if solution.key(key) not in values:
+            words = [spell(value) for value in values if value not in (None, ())]
+            rule = f"takes {' or '.join(words)}" if words else "does not take this"
+            raise Infeasible(key, f"{utility.name} on {target.name} {rule}", words[0] if words else None)
+    waves = prod(tuning.waves)
+    if waves * target.wave_size > target.max_threads:
+        raise Infeasible(
+            "waves", f"a workgroup has 1 to {target.max_threads // target.wave_size} waves", "2x2"
+        )
+    occupancy = target.max_waves_per_simd * target.simds // waves
+    has_matrix_d = any(x.extent == "matrix" for x in utility.operation(problem).parameters if x.name != "a")
+    info = KernelInfo(
+        solution,
+        Limits(k_multiple=1, span_a=utility.span, span_b=1, span_d=utility.span if has_matrix_d else 1),
+        Resources(waves * target.wave_size, utility.vgprs, 0, 0, occupancy),
+        instruction=(1, 1, 1),
+        instruction_cycles=1,
+        pipeline_depth=1,
+        unroll=1,
+        tiling_b=None,
+        workspace_per_tile=0,
+    )
+    return UtilityPlan(solution, info)
