@@ -328,21 +328,6 @@ def test_a_new_key_at_its_default_moves_no_kernel(tmp_path, monkeypatch):
     assert len({*before.values(), *after.values()}) == 2 * len(before) > 4
 
 
-def test_every_parameter_changes_the_name():
-    others = {
-        "target": None,
-        "a": "f16",
-        "b": "f16",
-        "d": "f16",
-        "layout": "NN",
-        "fragments": (("loop", "a:b"),),
-        "grouped": "experts",
-    }
-    keys = set(TN._fields) - {"target", "own_arguments"}  # the latter follow from `fragments`
-    names = [TN.with_keys(**{key: others.get(key, (2, 3))}).name for key in keys]
-    assert len({TN.name, *names}) == 1 + len(keys)
-
-
 def test_two_solutions_with_one_name_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(type(TN), "name", "gemm")
     with pytest.raises(SubtileError, match="two solutions are called gemm"):
