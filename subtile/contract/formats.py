@@ -24,9 +24,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BLOCK_SIDE = 128  # of `scale: block`
-SMALLEST_GROUP = (
-    GROUPS.block
-)  # of u4. A kernel reads its group, any power of two from here on, at run time
+SMALLEST_GROUP = GROUPS.block  # of u4. A kernel reads its group, any power of two from here on, at run time
 LARGE_GROUP = 128  # and the smallest for a kernel with `large_groups`
 GROUP_SHIFT = "group_shift"  # the argument: log2 of the group's size
 USUAL_GROUP = 128  # which that argument's default and the speed model take

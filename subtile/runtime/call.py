@@ -38,7 +38,11 @@ class Resident:
     """Host memory that never changes, so that a device needs to copy it only once."""
 
     array: Array
-    copies: dict[Hashable, DeviceMemory] = field(default_factory=dict)  # by runtime and GPU
+    copies: dict[Hashable, DeviceMemory] = field(default_factory=dict)  # by GPU
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, here or in another process, is uploaded anew."""
+        return Resident, (self.array,)
 
 
 class Scratch(NamedTuple):
@@ -123,8 +127,8 @@ class Device(Protocol):
     def keep(self, memory: Resident, stream: int) -> object:
         """Copy it to the device now, so that no call has to."""
 
-    def allocate(self, size: int, stream: int) -> DeviceMemory:
-        """Memory for a result on the GPU."""
+    def allocate(self, size: int, stream: int, zeroed: bool = False) -> DeviceMemory:
+        """Take memory for a result on the GPU. The stream reuses it once its last reference has gone."""
 
     def download(self, outline: Array, stream: int) -> Array:
         """A copy of the array on the GPU that has these addresses."""

@@ -33,7 +33,7 @@ class EmulatedDevice:
     def keep(self, memory: Resident, stream: int) -> None:
         """The emulator reads the host's memory."""
 
-    def allocate(self, size: int, stream: int) -> DeviceMemory:
+    def allocate(self, size: int, stream: int, zeroed: bool = False) -> DeviceMemory:
         raise InvalidArgument(_NOT_A_GPU)
 
     def download(self, outline: Array, stream: int) -> Array:

@@ -6,9 +6,8 @@ import struct
 import threading
 import weakref
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -26,23 +25,16 @@ from subtile.runtime.call import (
     Within,
     identity,
 )
-from subtile.runtime.hip_api import TO_DEVICE, TO_HOST, HipError, load_hip
+from subtile.runtime.hip_api import TO_DEVICE, TO_HOST, WITHIN_DEVICE, HipError, load_hip
+from subtile.runtime.hip_memory import Timeline, allocator_of
+from subtile.runtime.problem import InvalidArgument
+from subtile.runtime.views import PER_THREAD_STREAM
 
-_PER_THREAD_STREAM = 2  # hipStreamPerThread
-_MOST_ZEROED = 256  # so that a program with ever new streams does not grow without end
 _ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
+_NULL_TIMELINE = Timeline(0)
+_timeline = lru_cache(1024)(Timeline)  # quicker than making one
 _MOST_ARGUMENT_BYTES = 4096
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # HIP_LAUNCH_PARAM_*
-
-
-@dataclass(slots=True, eq=False)
-class _Allocation:
-    free: Any
-    address: int
-    stream: int
-
-    def __del__(self) -> None:
-        self.free(self.address, self.stream)
 
 
 class HipDevice:
@@ -54,171 +46,173 @@ class HipDevice:
             self.hip.hipGetDeviceCount()
         except HipError as error:
             raise HipError(f"HIP finds no AMD GPU ({error}); the emulator needs none") from None
-        self._id, self._get_device = self.hip.hipGetDevice(), self.hip.unchecked("hipGetDevice")
-        properties = self.hip.hipGetDeviceProperties(self._id)
-        self.target = processor_of(os.fsdecode(properties.gcnArchName))
+        self._id = self.hip.hipGetDevice()
+        self.properties = self.hip.hipGetDeviceProperties(self._id)
+        self.target = processor_of(os.fsdecode(self.properties.gcnArchName))
         if target is not None and processor_of(target) != self.target:
             raise HipError(f"the GPU is {self.target}, so it cannot run kernels for {target}")
         # A partition of a GPU, or a smaller product of the same target, has fewer than the target's row says.
-        self.compute_units: int | None = properties.multiProcessorCount or None
-        self._zeroed: dict[tuple[int, str], tuple[int | None, int]] = {}  # address and size
-        self._modules: dict[bytes, Any] = {}
-        self._functions: dict[tuple[bytes, str], Any] = {}
+        self.compute_units: int | None = self.properties.multiProcessorCount or None
+        self.allocator = allocator_of(self.hip, self._id)
+        self._get_device = self.hip.unchecked("hipGetDevice")
+        self._get_capture = self.hip.unchecked("hipStreamGetCaptureInfo")
+        self._modules: dict[bytes, int] = {}
+        self._functions: dict[tuple[bytes, str], int] = {}
 
     def run(self, code_object: bytes, launches: list[Launch], output: Memory | None, stream: int = 0) -> None:
-        """Only queues work on the stream, unless some array is on the host."""
+        """Queue the launches on the stream. Wait for them only if some array is copied from the host."""
         with self.placed(launches, stream) as addresses:
             places = {key: place for place, key in enumerate(addresses)}
             PackedCall(self, code_object, launches, places).queue([*addresses.values()], stream)
             written = [output, *(memory for launch in launches for memory in launch.written)]
             arrays = (memory.memory if isinstance(memory, Within) else memory for memory in written)
             for array in {id(each): each for each in arrays if isinstance(each, np.ndarray)}.values():
-                start, end = byte_bounds(array)
-                source = addresses[identity(array)] - (array.ctypes.data - start)
-                self.copy(start, source, end - start, TO_HOST, stream)
+                # The bytes between its rows may be another array's, which another thread may be writing.
+                array[...] = self._download(array, addresses[identity(array)], stream)
 
     def call(self, function: str, *arguments: object) -> Any:
         return getattr(self.hip, function)(*arguments)
 
-    def release(self, function: str, *arguments: object) -> None:
-        """Make a call that cleans up, whose failure must not hide the error that led to it."""
-        with suppress(HipError):
-            self.call(function, *arguments)
-
-    def function(self, code_object: bytes, kernel: str) -> Any:
+    def function(self, code_object: bytes, kernel: str) -> int:
         if code_object not in self._modules:
-            self._modules[code_object] = self.call("hipModuleLoadData", code_object)
+            module = self._modules[code_object] = self.hip.hipModuleLoadData(code_object)
+            weakref.finalize(self, self.allocator.unused.append, (module, code_object))
         if (code_object, kernel) not in self._functions:
-            function = self.call("hipModuleGetFunction", self._modules[code_object], kernel.encode())
+            function = self.hip.hipModuleGetFunction(self._modules[code_object], kernel.encode())
             self._functions[code_object, kernel] = function
         return self._functions[code_object, kernel]
 
-    @contextmanager
-    def placed(self, launches: list[Launch], stream: Any) -> Iterator[dict[Hashable, int]]:
-        """The device address of each memory argument, by its identity.
+    def is_current(self) -> bool:
+        current = _THREAD.number
+        if status := self._get_device(current):
+            raise self.hip.error("hipGetDevice", status)
+        return bool(current[0] == self._id)
 
-        Temporaries are allocated in stream order, so calls on different streams never share a workspace.
+    def begin(self, stream: int) -> Timeline:
+        """Start a call: check the GPU, and learn whether the stream is captured. If not, free the unused."""
+        if not self.is_current():
+            current = self.hip.hipGetDevice()
+            raise HipError(f"the library was opened on GPU {self._id}, but GPU {current} is now current")
+        timeline = _NULL_TIMELINE  # the null stream cannot be captured
+        if stream:
+            state, thread = _THREAD, threading.get_ident() if stream == PER_THREAD_STREAM else 0
+            state.stream.value = stream
+            if status := self._get_capture(state.stream, state.number, state.capture):
+                raise self.hip.error("hipStreamGetCaptureInfo", status)
+            if state.number[0]:
+                self.allocator.captured.add(self)  # and so its modules
+                return Timeline(stream, thread, state.capture[0])
+            timeline = _timeline(stream, thread)
+        if self.allocator.unused:
+            self.allocator.collect()
+        return timeline
+
+    @contextmanager
+    def placed(self, launches: list[Launch], stream: int) -> Iterator[dict[Hashable, int]]:
+        """Give the device address of each memory argument, by its identity.
+
+        A call that copies from the host waits at its end, and keeps no memory for the next.
         """
-        self.check_is_current()
+        timeline = self.begin(stream)
         memories = {identity(value): value for launch in launches for value in launch.memories}
+        waits = any(map(self._needs_upload, memories.values()))
         addresses: dict[Hashable, int] = {}
-        temporaries: list[int] = []
+        owners: list[Any] = []
         try:
             for key, memory in memories.items():
+                if isinstance(memory, Table):
+                    memory = np.frombuffer(b"".join(_packed(x, addresses) for x in memory.entries), np.uint8)
                 if isinstance(memory, np.ndarray):
-                    start, end = byte_bounds(memory)
-                    room = self.scratch(Scratch(end - start + _ALIGNMENT), stream, temporaries)
-                    addresses[key] = self._upload(memory, room, stream)
+                    owners += self._upload(memory, timeline), memory
+                    addresses[key] = owners[-2].address
                 elif isinstance(memory, Scratch):
-                    addresses[key] = self.scratch(memory, stream, temporaries)
-                elif isinstance(memory, Table):
-                    packed = np.frombuffer(b"".join(_packed(x, addresses) for x in memory.entries), np.uint8)
-                    room = self.scratch(Scratch(packed.size + _ALIGNMENT), stream, temporaries)
-                    addresses[key] = self._upload(packed, room, stream)
+                    owners.append(self.allocator.take(memory.size, timeline, memory.zeroed, not waits))
+                    addresses[key] = owners[-1][0]
                 elif not isinstance(memory, Within):
                     addresses[key] = self.address_of(memory, stream)
             yield addresses
+            if waits:
+                self.hip.hipStreamSynchronize(stream)
         finally:
-            self.free(temporaries, stream)
-        if any(isinstance(memory, np.ndarray) for memory in memories.values()):
-            self.call("hipStreamSynchronize", stream)
-
-    def scratch(self, memory: Scratch, stream: Any, temporaries: list[int]) -> int:
-        """Its address. What the caller must `free` after its launches is added to `temporaries`."""
-        if memory.zeroed and (address := self._streams_own(memory, stream)):
-            return address
-        temporaries.append(address := int(self.call("hipMallocAsync", memory.size, stream)))
-        if memory.zeroed:
-            self.call("hipMemsetAsync", address, 0, memory.size, stream)
-        return address
-
-    def _streams_own(self, memory: Scratch, stream: Any) -> int | None:
-        """Kernels leave such memory zeroed, so a stream keeps its own and clears it once.
-
-        Not so a graph, which may be replayed on any stream, or the handle that means each thread's stream.
-        """
-        if self.hip.hipStreamIsCapturing(stream) or int(stream) == _PER_THREAD_STREAM:
-            return None
-        key = int(stream), memory.purpose
-        address, size = self._zeroed.get(key, (None, 0))
-        if size < memory.size:
-            if address is None and len(self._zeroed) >= _MOST_ZEROED:
-                return None
-            size = max(memory.size, 2 * size)
-            address = int(self.call("hipMallocAsync", size, stream))
-            weakref.finalize(self, self.hip.hipFree, address)  # another thread may still use one outgrown
-            self.call("hipMemsetAsync", address, 0, size, stream)
-            self._zeroed[key] = address, size
-        return address
-
-    def free(self, temporaries: list[int], stream: Any) -> None:
-        for address in temporaries:
-            self.release("hipFreeAsync", address, stream)
+            owners.clear()
+            if waits and timeline.capture is None:
+                self.allocator.collect()
 
     def address_of(self, memory: DeviceMemory | Resident, stream: int) -> int:
         if isinstance(memory, Resident):
-            return self.keep(memory, stream).address
+            return (memory.copies.get(self.allocator) or self.keep(memory, stream)).address
         if memory.device not in (None, self._id):
             raise HipError(f"an array is on GPU {memory.device}, but the library on GPU {self._id}")
         return memory.address
 
+    def keep(self, memory: Resident, stream: int) -> DeviceMemory:
+        if self.allocator not in memory.copies:
+            of_torch = self.allocator.torch_stream()  # on which its allocator serves
+            stream = stream if of_torch is None else of_torch
+            copy = self._upload(memory.array, self.begin(stream))
+            self.hip.hipStreamSynchronize(stream)  # any stream may use it from now on
+            memory.copies.setdefault(self.allocator, copy)
+        return memory.copies[self.allocator]
+
+    def allocate(self, size: int, stream: int, zeroed: bool = False) -> DeviceMemory:
+        timeline = self.begin(stream)
+        block = self.allocator.block(max(size, 1), timeline)
+        if zeroed and size and timeline.capture is None:
+            self.hip.hipMemsetAsync(block.address, 0, size, stream)
+        elif zeroed and size:  # a captured memset is not safe
+            zeros = self.allocator.block(size, timeline, zeroed=True)
+            self.hip.hipMemcpyAsync(block.address, zeros.address, size, WITHIN_DEVICE, stream)
+        return DeviceMemory(block.address, self._id, block)
+
     def download(self, outline: Array, stream: int) -> Array:
-        start, end = byte_bounds(outline)
-        copy = np.empty(end - start, np.uint8)
-        if copy.size:
-            self.copy(copy.ctypes.data, start, copy.size, TO_HOST, stream)
-            self.call("hipStreamSynchronize", stream)
-        return np.ndarray(outline.shape, outline.dtype, copy, outline.ctypes.data - start, outline.strides)
-
-    def is_current(self) -> bool:
-        current = _THREAD.device
-        return not self._get_device(current) and bool(current[0] == self._id)
-
-    def check_is_current(self) -> None:
-        if not self.is_current():
-            current = self.call("hipGetDevice")
-            raise HipError(f"the library was opened on GPU {self._id}, but GPU {current} is now current")
-
-    def allocate(self, size: int, stream: int) -> DeviceMemory:
-        """Memory that is taken in stream order, and freed so when the last reference to it goes."""
-        address = int(self.call("hipMallocAsync", max(size, 1), stream))
-        return DeviceMemory(address, self._id, _Allocation(self.hip.hipFreeAsync, address, stream))
+        _refuse_capture(self.begin(stream))
+        return self._download(outline, outline.ctypes.data, stream)
 
     def order(self, first: int, then: int) -> None:
-        """Makes one stream's later work wait for what another has queued. The host does not wait."""
-        event = self.call("hipEventCreate")
+        """Make one stream's later work wait for what another has queued. The host does not wait."""
+        event = self.hip.hipEventCreate()
         try:
-            self.call("hipEventRecord", event, first)
-            self.call("hipStreamWaitEvent", then, event, 0)
+            self.hip.hipEventRecord(event, first)
+            self.hip.hipStreamWaitEvent(then, event, 0)
         finally:
-            self.release("hipEventDestroy", event)
+            self.hip.hipEventDestroy(event)
 
-    def keep(self, memory: Resident, stream: int) -> DeviceMemory:
-        place = id(self.hip), self._id
-        if place not in memory.copies:
-            self.check_is_current()
-            allocation = int(self.call("hipMalloc", memory.array.nbytes + _ALIGNMENT))
-            weakref.finalize(memory, self.hip.hipFree, allocation)  # hipFree waits for running kernels
-            address = self._upload(memory.array, allocation, stream)
-            self.call("hipStreamSynchronize", stream)  # any stream may use it from now on
-            memory.copies[place] = DeviceMemory(address)
-        return memory.copies[place]
+    def _needs_upload(self, memory: Memory) -> bool:
+        if isinstance(memory, Resident):
+            return self.allocator not in memory.copies
+        return isinstance(memory, np.ndarray | Table)
 
-    def _upload(self, array: Array, allocation: int, stream: int) -> int:
+    def _upload(self, array: Array, timeline: Timeline) -> DeviceMemory:
+        _refuse_capture(timeline)
         start, end = byte_bounds(array)
-        copy = allocation + start % _ALIGNMENT
-        self.copy(copy, start, end - start, TO_DEVICE, stream)
-        return int(copy + array.ctypes.data - start)
+        room, owner = self.allocator.take(end - start + _ALIGNMENT, timeline, zeroed=False, pooled=False)
+        copy = room + start % _ALIGNMENT
+        self.hip.hipMemcpyAsync(copy, start, end - start, TO_DEVICE, timeline.stream)
+        return DeviceMemory(copy + array.ctypes.data - start, self._id, owner)
 
-    def copy(self, destination: int, source: int, size: int, direction: int, stream: int) -> None:
-        self.hip.hipMemcpyAsync(destination, source, size, direction, stream)
+    def _download(self, like: Array, address: int, stream: int) -> Array:
+        """Read the array that has the shape and strides of `like`, and starts at this address."""
+        start, end = byte_bounds(like)
+        copy, first = np.empty(end - start, np.uint8), like.ctypes.data - start
+        if copy.size:
+            self.hip.hipMemcpyAsync(copy.ctypes.data, address - first, copy.size, TO_HOST, stream)
+            self.hip.hipStreamSynchronize(stream)
+        return np.ndarray(like.shape, like.dtype, copy, first, like.strides)
+
+
+def _refuse_capture(timeline: Timeline) -> None:
+    if timeline.capture is not None:
+        raise InvalidArgument(
+            "the stream is being captured, and this call copies to or from the host: put its arrays and "
+            "scales on the GPU, and make the same call once before the capture"
+        )
 
 
 class _ThreadState(threading.local):
     """What one thread passes to HIP by address. HIP has read it when a call returns."""
 
     def __init__(self) -> None:
-        self.device = (ctypes.c_int * 1)()
+        self.number, self.capture = (ctypes.c_int * 1)(), (ctypes.c_ulonglong * 1)()
         self.stream = ctypes.c_void_p()
         self.arguments = ctypes.create_string_buffer(8 + _MOST_ARGUMENT_BYTES)  # their size comes first
         start = ctypes.addressof(self.arguments)
@@ -239,19 +233,19 @@ class PackedCall:
     ) -> None:
         memories = (memory for launch in launches for memory in launch.memories)
         self._device = device
-        self._scratch = list({x: None for x in memories if isinstance(x, Scratch) and x not in places})
-        places = {**places, **{x: place for place, x in enumerate(self._scratch, -len(self._scratch))}}
+        scratch = {x: None for x in memories if isinstance(x, Scratch) and x not in places}
+        self._scratch = [(x.size, x.zeroed) for x in scratch]
+        places = {**places, **{x: place for place, x in enumerate(scratch, -len(scratch))}}
         self._steps = [self._packed(code_object, launch, places) for launch in launches]
 
     def run(self, addresses: list[int], stream: int) -> None:
-        """Queue the launches, with scratch memory of the stream's."""
-        self._device.check_is_current()
-        temporaries: list[int] = []
-        try:
-            scratch = [self._device.scratch(each, stream, temporaries) for each in self._scratch]
-            self.queue(addresses + scratch, stream)
-        finally:
-            self._device.free(temporaries, stream)
+        """Queue the launches, with scratch memory of the stream's. Each thread gets its own."""
+        timeline = self._device.begin(stream)
+        owners = []
+        for size, zeroed in self._scratch:
+            owners.append(taken := self._device.allocator.take(size, timeline, zeroed, True))
+            addresses.append(taken[0])
+        self.queue(addresses, stream)
 
     def queue(self, addresses: list[int], stream: int) -> None:
         thread = _THREAD

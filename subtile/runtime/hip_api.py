@@ -24,17 +24,24 @@ _MISSING = (
     "or let AMD's hip-python find it: pip install 'subtile[hip]'"
 )
 TO_DEVICE, TO_HOST, WITHIN_DEVICE = 1, 2, 3  # hipMemcpyKind
+_KERNEL_FAULTS = (700, 701, 702, 710, 719)  # illegal address, out of resources, timeout, assert, failure
 
 
 class HipError(SubtileError):
     """HIP is missing, or one of its calls failed."""
 
 
+class KernelFault(HipError):
+    """A kernel could not start, or faulted. HIP reports that at a later call, if the process lives."""
+
+
 class _Properties(ctypes.Structure):
     """What we read of `hipDeviceProp_tR0600`, whose layout is fixed from ROCm 6 on."""
 
     _fields_ = (
-        ("_before", ctypes.c_byte * 388),
+        ("name", ctypes.c_char * 256),
+        ("uuid", ctypes.c_ubyte * 16),
+        ("_before", ctypes.c_byte * 116),
         ("multiProcessorCount", c_int),
         ("_between", ctypes.c_byte * 768),
         ("gcnArchName", ctypes.c_char * 256),
@@ -51,7 +58,6 @@ _SIGNATURES: dict[str, tuple[tuple[Any, ...], Any]] = {
     "hipEventRecord": ((c_void_p, c_void_p), None),
     "hipEventSynchronize": ((c_void_p,), None),
     "hipFree": ((c_void_p,), None),
-    "hipFreeAsync": ((c_void_p, c_void_p), None),
     "hipGetDevice": ((_OUT,), c_int),
     "hipGetDeviceCount": ((_OUT,), c_int),
     "hipGetDeviceProperties": ((_OUT, c_int), _Properties),
@@ -60,18 +66,20 @@ _SIGNATURES: dict[str, tuple[tuple[Any, ...], Any]] = {
     "hipGraphInstantiateWithFlags": ((_OUT, c_void_p, c_ulonglong), c_void_p),
     "hipGraphLaunch": ((c_void_p, c_void_p), None),
     "hipMalloc": ((_OUT, c_size_t), c_void_p),
-    "hipMallocAsync": ((_OUT, c_size_t, c_void_p), c_void_p),
     "hipMemcpyAsync": ((c_void_p, c_void_p, c_size_t, c_int, c_void_p), None),
     "hipMemsetAsync": ((c_void_p, c_int, c_size_t, c_void_p), None),
     "hipModuleGetFunction": ((_OUT, c_void_p, c_char_p), c_void_p),
     "hipModuleLoadData": ((_OUT, c_char_p), c_void_p),
+    "hipModuleUnload": ((c_void_p,), None),
+    "hipRuntimeGetVersion": ((_OUT,), c_int),
     "hipStreamBeginCapture": ((c_void_p, c_int), None),
     "hipStreamCreate": ((_OUT,), c_void_p),
+    "hipStreamCreateWithFlags": ((_OUT, c_uint), c_void_p),
     "hipStreamDestroy": ((c_void_p,), None),
     "hipStreamEndCapture": ((c_void_p, _OUT), c_void_p),
-    "hipStreamIsCapturing": ((c_void_p, _OUT), c_int),
     "hipStreamSynchronize": ((c_void_p,), None),
     "hipStreamWaitEvent": ((c_void_p, c_void_p, c_uint), None),
+    "hipThreadExchangeStreamCaptureMode": ((POINTER(c_int),), None),
 }
 _SYMBOLS = {"hipGetDeviceProperties": "hipGetDevicePropertiesR0600"}
 
@@ -112,8 +120,14 @@ class HipLibrary:
             raise HipError(f"{self.path} has no {name}; subtile needs ROCm 6 or later") from None
 
     def error(self, function: str, status: int) -> HipError:
+        """Make a failed call's exception, and clear its error. From HIP 7 on, that stays until it is read.
+
+        PyTorch reads it after each of its own launches, and would blame that one.
+        """
+        self.unchecked("hipGetLastError")()
         name = ctypes.CFUNCTYPE(c_char_p, c_int)(("hipGetErrorName", self._library))(status)
-        return HipError(f"{function} failed with {os.fsdecode(name)}")
+        kind = KernelFault if status in _KERNEL_FAULTS else HipError
+        return kind(f"{function} failed with {os.fsdecode(name)}")
 
 
 def load_hip() -> HipLibrary:

@@ -5,13 +5,13 @@ kernel takes to run. Each gets its own copy of the arrays, as a model's layers d
 """
 
 from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.runtime.call import Launch, Resident, Scratch, identity
 from subtile.runtime.hip import HipDevice, PackedCall
-from subtile.runtime.hip_api import WITHIN_DEVICE
+from subtile.runtime.hip_api import WITHIN_DEVICE, HipError
 
 ROTATING_BYTES = 512 << 20  # twice the largest last-level cache, as AMD's tuner has it
 _ALIGNMENT = 256
@@ -29,7 +29,7 @@ def graph_microseconds(
 
         def made(create: str, destroy: str, *arguments: object) -> Any:
             handle = device.call(create, *arguments)
-            stack.callback(device.release, destroy, handle)
+            stack.callback(_release, device, destroy, handle)
             return handle
 
         stream = made("hipStreamCreate", "hipStreamDestroy")  # the null stream cannot be captured
@@ -61,6 +61,12 @@ def graph_microseconds(
         return 1000 * float(device.call("hipEventElapsedTime", start, stop)) / repeats
 
 
+def _release(device: HipDevice, function: str, handle: int) -> None:
+    """Clean up. A failure to must not hide the error that led here."""
+    with suppress(HipError):
+        device.call(function, handle)
+
+
 def _sizes(launches: list[Launch]) -> dict[Hashable, int]:
     """The bytes of each memory that can rotate, by its identity."""
     return {
@@ -80,7 +86,7 @@ def _copied(
 ) -> dict[Hashable, int]:
     copies, free = dict(addresses), int(allocation)
     for key, size in sizes.items():
-        device.copy(free, addresses[key], size, WITHIN_DEVICE, stream)
+        device.hip.hipMemcpyAsync(free, addresses[key], size, WITHIN_DEVICE, stream)
         copies[key] = free
         free += round_up(size, _ALIGNMENT)
     return copies
@@ -97,4 +103,4 @@ def _captured(device: HipDevice, stream: Any, stack: ExitStack) -> Iterator[list
         yield graphs
     finally:
         graphs.append(device.call("hipStreamEndCapture", stream))
-        stack.callback(device.release, "hipGraphDestroy", graphs[0])
+        stack.callback(_release, device, "hipGraphDestroy", graphs[0])

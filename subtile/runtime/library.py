@@ -6,7 +6,7 @@ import operator
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -78,7 +78,7 @@ class Library:
             raise InvalidArgument(
                 f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
             )
-        runner = _emulator()
+        runner: Device = EmulatedDevice()
         if device == "hip":
             runner = HipDevice(target)
             target, compute_units = runner.target, compute_units or runner.compute_units
@@ -118,7 +118,7 @@ class Library:
         `epilogue` has the options of the other operations, which docs/epilogues.md lists.
         Raises `Unsupported`, with the reason, if no kernel in the library can compute it.
         """
-        handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b))
+        handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b, *epilogue.values()))
         name = _name(solution)
         named = None if name is None else self._selector.named(name).info.solution
         request = whole = read_request(
@@ -259,6 +259,12 @@ class Library:
             raise Unsupported(f"{name} cannot run the problem: {reason}")
         return self._selector.estimate(name, m, n, k, batch)
 
+    def release_memory(self) -> None:
+        """Free the GPU memory that calls keep for their streams, and that dropped objects held."""
+        if isinstance(self._device, HipDevice):
+            self._device.begin(0)
+            self._device.allocator.release()
+
     def __repr__(self) -> str:
         return f"<subtile.Library of {len(self._selector.index)} {self.target} solutions in {self._folder}>"
 
@@ -266,14 +272,16 @@ class Library:
         self._selector = selector
         self._code_objects: dict[str, bytes] = {}  # by digest
         self._linear = LinearRunner(self._device, selector.compute_units)
-        self._selected = lru_cache(REMEMBERED)(self._select)
+        self._selected = lru_cache(REMEMBERED)(
+            partial(_select, selector)
+        )  # no cycle, so a drop frees at once
         vars(self).pop("solutions", None)
 
     def _reopened(self, device: str) -> Library:
         """The same kernels on the emulator, or on the GPU that is now current."""
         own = self._device
         if device == "emulator":
-            return Library(self._selector, _emulator() if isinstance(own, HipDevice) else own)
+            return Library(self._selector, EmulatedDevice() if isinstance(own, HipDevice) else own)
         if isinstance(own, HipDevice) and own.is_current():
             return Library(self._selector, own)
         gpu = HipDevice(self.target)
@@ -295,23 +303,14 @@ class Library:
             else:
                 return how, entry, self._code_objects.setdefault(entry.digest, code_object)
 
-    def _select(
-        self,
-        m: int,
-        n: int,
-        k: int,
-        batch: int,
-        a: str,
-        b: str | None,
-        d: str | None,
-        layout: str,
-        **keys: Any,
-    ) -> BuiltSolution:
-        sizes = _sizes(m, n, k, batch)
-        outcome = self._selector.choose_output(Problem.dense(named_type(a, b, d, layout, **keys), *sizes))[1]
-        if not isinstance(outcome, Ranked):
-            raise Unsupported(outcome.message)
-        return BuiltSolution(outcome.entry.name, self._folder / outcome.entry.code_object)
+
+def _select(
+    selector: Selector, m: int, n: int, k: int, batch: int, *types: Any, **keys: Any
+) -> BuiltSolution:
+    outcome = selector.choose_output(Problem.dense(named_type(*types, **keys), *_sizes(m, n, k, batch)))[1]
+    if not isinstance(outcome, Ranked):
+        raise Unsupported(outcome.message)
+    return BuiltSolution(outcome.entry.name, selector.index.path.parent / outcome.entry.code_object)
 
 
 def _sizes(*given: int) -> tuple[int, int, int, int]:
@@ -340,11 +339,6 @@ def _warn_if_ambiguous(shape: tuple[int, ...]) -> None:
             'bias goes along the rows of a, not the features of the prepared b: say bias_axis="m" or "n"'
         )
         warnings.warn(message, stacklevel=3)
-
-
-def _emulator() -> Device:
-    """Errata are for `verify` to find. A library from before we knew of one must still run."""
-    return EmulatedDevice(unchecked={"bug"})
 
 
 def _name(solution: object) -> str | None:

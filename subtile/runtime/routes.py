@@ -24,6 +24,11 @@ from subtile.runtime.selection import OVER_A_LIMIT, Ranked, Selector, best
 from subtile.runtime.views import View
 from subtile.target import INTEGER_OUTPUTS
 
+_ONLY_XF32 = (
+    "a and b are float32, and the library has only xf32 kernels, which round them to 10 bits of mantissa. "
+    'Build f32 kernels, or ask for that with solution=lib.select(m, n, k, a="xf32", layout=...)'
+)
+
 
 class Route(NamedTuple):
     copies: int  # host work; a route with less is always taken first
@@ -34,10 +39,12 @@ class Route(NamedTuple):
 def choose_route(selector: Selector, request: Request, name: str | None) -> tuple[Route, Entry]:
     named = None if name is None else selector.named(name).info.solution
     a, b = request.a.element, request.b.element
-    # xf32 loses precision, so it needs asking for: by name, or by a library that has no true f32.
-    inputs = {named.problem.a} if named else {table.type["a"] for table in selector.index.tables}
-    if a == b == "f32" and "xf32" in inputs and "f32" not in inputs:
-        a = b = "xf32"
+    if a == b == "f32":  # xf32 loses precision, so it runs only by name
+        inputs = {named.problem.a} if named else {table.type["a"] for table in selector.index.tables}
+        if "xf32" in inputs and "f32" not in inputs:
+            if not named:
+                raise Unsupported(_ONLY_XF32)
+            a = b = "xf32"
     outputs = [request.d] if request.d else [named.problem.d] if named else selector.output_types(a, b)
 
     refusals: list[

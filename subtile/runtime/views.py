@@ -164,6 +164,7 @@ def _from_torch(name: str, tensor: Any) -> Array:
     return array
 
 
+PER_THREAD_STREAM = 2  # hipStreamPerThread
 DLPACK_ROCM = 10
 DLPACK_TYPES: dict[tuple[int, int, int], Any] = {  # by DLDataTypeCode, bits and lanes
     (0, 8, 1): "int8",
@@ -205,6 +206,11 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+def dlpack_stream(stream: int) -> int:
+    """Name a stream as DLPack does on ROCm. It has no per-thread stream, but that waits for the null one."""
+    return 0 if stream == PER_THREAD_STREAM else stream
+
+
 def dl_tensor(capsule: object) -> _DLTensor:
     return _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
 
@@ -213,7 +219,7 @@ def describe_dlpack(value: Any, stream: int) -> tuple[int, tuple[Any, ...], obje
     """Quickly: a GPU array's address, all else that its view depends on, and what keeps it alive."""
     if value.__dlpack_device__()[0] != DLPACK_ROCM:
         raise TypeError("the array is not on a GPU")
-    capsule = value.__dlpack__(stream=stream)
+    capsule = value.__dlpack__(stream=dlpack_stream(stream))
     start = _capsule_pointer(capsule, b"dltensor")
     data, device, ndim, kind, shape, strides, offset = _DL_FIELDS.unpack_from(_MEMORY, start)
     size = 8 * ndim
@@ -224,8 +230,8 @@ def describe_dlpack(value: Any, stream: int) -> tuple[int, tuple[Any, ...], obje
 def _from_dlpack(name: str, value: Any, stream: int) -> View:
     """DLPack is the one protocol that PyTorch, CuPy and JAX all speak on ROCm, with bf16 and fp8."""
     try:
-        capsule = value.__dlpack__(stream=stream)  # the owner makes `stream` wait for its pending writes
-    except (BufferError, RuntimeError, TypeError) as error:
+        capsule = value.__dlpack__(stream=dlpack_stream(stream))  # which waits for the pending writes
+    except (AssertionError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InvalidArgument(f"{name} cannot be shared through DLPack: {error}") from error
     # The capsule is left unconsumed, so it releases the array when the last view of it goes.
     tensor = dl_tensor(capsule)

@@ -44,7 +44,12 @@ Call = _structure(
 )
 Choice = _structure(solution=c_char_p, scratch_bytes=c_size_t, zeros_bytes=c_size_t)
 Workspace = _structure(scratch=c_void_p, scratch_bytes=c_size_t, zeros=c_void_p, zeros_bytes=c_size_t)
-_Gpu = _structure(target=c_char * 32, compute_units=c_int, device=c_int, fails=c_int, modules=c_int)
+_Gpu = _structure(
+    target=c_char * 32,
+    **dict.fromkeys(
+        ("compute_units", "device", "fails", "modules", "last_error", "pause", "interleaved"), c_int
+    ),
+)
 _Launch = _structure(
     kernel=c_char_p,
     stream=c_size_t,
@@ -124,7 +129,7 @@ class Runtime:
     @contextmanager
     def opened(self, folder, target="gfx950", compute_units=256, *, gpu=True):
         self.gpu.target, self.gpu.compute_units = f"{target}:xnack-".encode(), compute_units
-        self.gpu.device = self.gpu.fails = 0
+        self.gpu.device = self.gpu.fails = self.gpu.pause = 0
         library = c_void_p()
         if gpu:
             self("open", bytes(folder), byref(library))

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { COMPUTE_UNITS_AT = 388, NAME_AT = 1160, INVALID_VALUE = 1 };
 
@@ -22,6 +23,12 @@ struct recording *this_recording(void) { return &recording; }
 
 EXPORT const char *hipGetErrorName(int error) {
     return error == INVALID_VALUE ? "hipErrorInvalidValue" : "?";
+}
+
+EXPORT int hipGetLastError(void) {
+    int error = recorded_gpu.last_error;
+    recorded_gpu.last_error = 0;
+    return error;
 }
 
 EXPORT int hipGetDevice(int *device) { return *device = recorded_gpu.device, 0; }
@@ -62,7 +69,12 @@ EXPORT int hipModuleLaunchKernel(const char *function, unsigned grid_x, unsigned
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned lds,
                                  void *stream, void **parameters, void **extra) {
     if (grid_y * grid_z * block_y * block_z != 1 || lds || parameters || recorded_gpu.fails)
-        return INVALID_VALUE;
+        return recorded_gpu.last_error = INVALID_VALUE;
+    if (recorded_gpu.pause) {
+        static struct recording *_Atomic latest;
+        if (atomic_exchange(&latest, &recording) != &recording && recording.count) recorded_gpu.interleaved++;
+        usleep((unsigned)recorded_gpu.pause);
+    }
     if (extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != (void *)3) return INVALID_VALUE;
     struct recorded_launch *launch = &recording.launches[recording.count++ % MOST_RECORDED];
     *launch = (struct recorded_launch){function, stream, grid_x, block_x, *(size_t *)extra[3], {0}};

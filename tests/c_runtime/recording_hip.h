@@ -8,6 +8,9 @@ struct recorded_gpu {
     char target[32];
     int compute_units, device, fails;
     _Atomic int modules; // that are loaded
+    int last_error;
+    int pause;       // microseconds that each launch takes
+    int interleaved; // calls whose launches another thread came between, while they pause
 };
 
 struct recorded_launch {

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -186,8 +187,26 @@ def test_hips_errors_and_a_change_of_gpu(runtime, library):
     gemm, call = runtime.gemm(library, PLAIN), call_of(8, 8, 8)
     runtime.gpu.fails = 1
     refusal(HIP_ERROR, "hipModuleLaunchKernel failed with hipErrorInvalidValue", runtime.launch, gemm, call)
+    assert not runtime.gpu.last_error, "the program's next check would find it"
     runtime.gpu.device = 3
     refusal(HIP_ERROR, "opened on GPU 0, but GPU 3 is now current", runtime.launch, gemm, call)
+
+
+def test_threads_that_share_a_stream_and_its_workspace_take_turns(runtime, library):
+    gemm, runtime.gpu.pause = runtime.gemm(library, named("split")), 2000
+    with ThreadPoolExecutor(2) as threads:
+        launched = list(threads.map(lambda _: runtime.launch(gemm, call_of(64, 32, 4096)), range(8)))
+    assert {len(each) for each in launched} == {2} and not runtime.gpu.interleaved
+
+
+def test_xf32_serves_only_a_type_that_asks_for_it(runtime, tmp_path):
+    with runtime.opened(write_library(tmp_path, [fast := entry(a="xf32", d="f32")])) as library:
+        for words in ("", f"solution={fast.name}"):
+            refusal(
+                UNSUPPORTED, "none has those", runtime.gemm, library, f"a=f32 b=f32 d=f32 layout=TN {words}"
+            )
+        gemm = runtime.gemm(library, "a=xf32 b=xf32 d=f32 layout=TN")
+        assert runtime.select(gemm, call_of(8, 8, 8)).solution.decode() == fast.name
 
 
 def test_without_a_gpu_it_selects_and_does_not_launch(runtime, folder):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import subtile
+import subtile.emulator
 from subtile.cli import main
 from subtile.index import read_index
 from subtile.spec import load_spec
@@ -54,6 +54,10 @@ def test_the_library_opens_and_every_kernel_runs(target, count):
     lib = subtile.Library.open(HERE / "lib", target)
     assert len(lib.solutions) == count
     for kernel in solutions_of(target):
+        if kernel.problem.d == "fp8_fnuz":  # that release converted C with an instruction that has an erratum
+            with pytest.raises(subtile.emulator.Fault, match="cvt-fp8-vop1-bug"):
+                run_whole_epilogue(lib, kernel)
+            continue
         found, expected = run_whole_epilogue(lib, kernel)
         if kernel.epilogue.activation == "silu":
             np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-4)

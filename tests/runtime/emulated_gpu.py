@@ -14,6 +14,7 @@ import pytest
 from subtile.emulated_hip import Settings
 from subtile.emulated_hip.errors import Status
 from subtile.runtime.hip_api import HipLibrary
+from subtile.runtime.hip_memory import allocator_of
 from subtile.runtime.mx import pack_bits
 from subtile.runtime.views import DLPACK_TYPES, FP4_PAIRS, dl_tensor
 from subtile.verify import verifier
@@ -33,6 +34,8 @@ class EmulatedGpu(Hip):
     def reset(self):
         self.DeviceSynchronize()
         self.SetDevice(0)
+        self.GetLastError()
+        allocator_of(self.bindings, 0).release()
         self._available = self.new("MemGetInfo", np.zeros(1))
         self.forget_calls()
 
@@ -75,6 +78,7 @@ class GpuArray:
         return 10, 0
 
     def __dlpack__(self, *, stream=None):
+        assert stream not in (1, 2), "DLPack forbids these on ROCm, and PyTorch asserts so"
         self.streams.append(stream)
         capsule = self.contents.view(f"u{self.contents.itemsize}").__dlpack__()  # NumPy knows few types
         tensor = dl_tensor(capsule)

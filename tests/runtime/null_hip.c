@@ -22,18 +22,20 @@ static int handle(void **result) {
 
 EXPORT int hipGetDeviceCount(int *count) { return *count = 1, 0; }
 EXPORT int hipGetDevice(int *device) { return *device = 0; }
-EXPORT int hipStreamIsCapturing(void *stream, int *status) { return (void)stream, *status = 0; }
+EXPORT int hipStreamGetCaptureInfo(void *stream, int *status) { return (void)stream, *status = 0; }
 EXPORT const char *hipGetErrorName(void) { return "hipErrorUnknown"; }
 EXPORT int hipMalloc(void **memory) { return handle(memory); }
-EXPORT int hipMallocAsync(void **memory) { return handle(memory); }
+EXPORT int hipStreamCreateWithFlags(void **stream) { return handle(stream); }
 EXPORT int hipModuleLoadData(void **module) { return handle(module); }
 EXPORT int hipModuleGetFunction(void **function) { return handle(function); }
 DOES_NOTHING(hipFree)
-DOES_NOTHING(hipFreeAsync)
+DOES_NOTHING(hipGetLastError)
 DOES_NOTHING(hipMemcpyAsync)
 DOES_NOTHING(hipMemsetAsync)
 DOES_NOTHING(hipModuleUnload)
+DOES_NOTHING(hipStreamDestroy)
 DOES_NOTHING(hipStreamSynchronize)
+DOES_NOTHING(hipThreadExchangeStreamCaptureMode)
 
 EXPORT int hipGetDevicePropertiesR0600(char *properties) {
     const char *target = getenv("NULL_HIP_TARGET");

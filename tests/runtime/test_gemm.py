@@ -11,6 +11,7 @@ from tests.runtime.kernels import (
     BF16,
     FP4,
     FP8,
+    KERNELS,
     NAMES,
     assert_exact,
     block_scales,
@@ -19,6 +20,7 @@ from tests.runtime.kernels import (
     operands,
     product,
 )
+from tests.support import build_library
 
 
 @pytest.fixture
@@ -145,6 +147,16 @@ def test_xf32_is_never_a_silent_substitute_for_f32(lib942):
     with pytest.raises(subtile.Unsupported, match="layout: NN"):
         lib942.gemm(a, b)
     assert_exact(lib942.gemm(a, b, solution=NAMES["xf32"]), product(a, b))
+
+
+def test_a_library_with_only_xf32_needs_asking_too(tmp_path):
+    lib = subtile.Library.open(build_library(tmp_path, [KERNELS["xf32"]]))
+    a, b = operands(9, 9, 9, np.float32, "NN")
+    with pytest.raises(subtile.Unsupported, match="only xf32 kernels"):
+        lib.gemm(a, b)
+    with pytest.raises(subtile.Unsupported, match="`a: f32`"):
+        lib.linear(a, a)
+    assert_exact(lib.gemm(a, b, solution=lib.select(9, 9, 9, a="xf32", layout="NN")), product(a, b))
 
 
 def test_a_prepared_operand_is_a_snapshot_that_serves_tiled_and_plain_kernels(lib, launched):

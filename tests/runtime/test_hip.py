@@ -1,7 +1,9 @@
 """The HIP path, on the emulated GPU. It has not been run on a real one."""
 
+import copy
 import gc
 import json
+import pickle
 import sys
 from types import SimpleNamespace
 
@@ -9,10 +11,14 @@ import numpy as np
 import pytest
 
 import subtile
+from subtile import emulator
 from subtile.cli import main
+from subtile.emulated_hip.errors import Status
 from subtile.index import read_index, write_index
+from subtile.runtime.hip import PackedCall
 from subtile.runtime.hip_api import load_hip
 from subtile.runtime.timings import read_timings
+from subtile.runtime.views import view
 from subtile.verify import verify_kernel
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
 from tests.synthetic import entry
@@ -43,7 +49,7 @@ def test_gpu_arrays_are_used_in_place_on_the_callers_stream(hip, gpu, attribute)
     hip.StreamSynchronize(handle)
     assert_exact(arrays[2].contents, product(a, b))
     assert all(array.streams == [handle] for array in arrays)
-    assert not {"uploads", "downloads", "hipMallocAsync"} & set(hip.counts)
+    assert not {"uploads", "downloads"} & set(hip.counts)
 
 
 def test_split_k_launches_on_two_streams_interleave_over_dirty_workspaces(hip, gpu):
@@ -70,7 +76,49 @@ def test_prepared_weights_are_uploaded_once_and_freed_with_their_handle(hip, gpu
     assert uploads[0] - uploads[1] == 2
     del weights
     gc.collect()
+    gpu.release_memory()
     assert not hip.leaked_bytes
+
+
+def test_a_copy_of_a_prepared_operand_outlives_it(hip, gpu):
+    a, b = operands(5, 33, 64)
+    gpu.gemm(a, weights := gpu.prepare(b))
+    copies = copy.deepcopy(weights), pickle.loads(pickle.dumps(weights))
+    del weights
+    gpu.release_memory()
+    for each in copies:
+        assert_exact(gpu.gemm(a, each), product(a, b))
+
+
+@pytest.mark.parametrize("stream", [1, 2, np.uint64(2)])
+def test_the_legacy_and_the_per_thread_stream_are_the_null_one_to_dlpack(hip, gpu, stream):
+    a, b = operands(8, 9, 16, np.float16)
+    x, w, out = (hip.array(each) for each in (a, b.T, np.zeros((8, 9), np.float16)))
+    gpu.gemm(x, hip.array(b), out=out, stream=stream)
+    results = [gpu.linear(x, w, stream=stream) for _ in range(2)]
+    hip.DeviceSynchronize()
+    assert set(x.streams) == {0}
+    assert {call["stream"] for call in hip.calls("hipModuleLaunchKernel")} == {2 if stream == 2 else 0}
+    for y in (out, *results):
+        assert_exact(view("y", y, 2).outline().view(np.float16), product(a, b))
+
+
+@pytest.mark.parametrize("stream", [np.zeros(3), np.ones(1), np.float32(2), 2.0, True, -1, 1 << 64, "0"])
+def test_what_is_no_stream_is_refused(lib, stream):
+    with pytest.raises(ValueError, match="stream must be a HIP stream"):
+        lib.gemm(*operands(8, 8, 8), stream=stream)
+
+
+@pytest.mark.parametrize("device", ["gpu", "lib"])
+def test_only_the_elements_of_a_host_out_are_written(request, monkeypatch, device):
+    """Another thread fills the columns between its rows while the kernel runs."""
+    a, b = operands(8, 16, 64, np.float16)
+    both = np.zeros((8, 32), np.float16)
+    owner, name = (PackedCall, "queue") if device == "gpu" else (emulator, "launch")
+    launch = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *x, **keys: both[:, 16:].fill(7) or launch(*x, **keys))
+    request.getfixturevalue(device).gemm(a, b, out=both[:, :16])
+    assert_exact(both, np.hstack([product(a, b), np.full((8, 16), 7)]))
 
 
 def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
@@ -86,9 +134,10 @@ def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
 
 def test_a_failed_call_is_named_and_leaks_nothing(use_gpu, built):
     hip, gpu = use_gpu(**PARTITION), subtile.Library.open(built, device="hip")
-    with pytest.raises(subtile.SubtileError, match="hipMallocAsync failed with hipErrorOutOfMemory"):
+    with pytest.raises(subtile.SubtileError, match="hipMalloc failed with hipErrorOutOfMemory"):
         gpu.gemm(*operands(8, 8, 100_000))
-    assert [call["result"] for call in hip.calls("hipMallocAsync")].count(0), "something was allocated first"
+    assert [call["result"] for call in hip.calls("hipMalloc")].count(0), "something was allocated first"
+    assert hip.PeekAtLastError() == Status.Success, "the program's next check would find it"
     assert not hip.leaked_bytes
 
 

@@ -69,6 +69,7 @@ subtile_status find_hip(struct hip *hip) {
         void *pointer;
     } functions[] = {
         {"hipGetErrorName", &hip->GetErrorName},
+        {"hipGetLastError", &hip->GetLastError},
         {"hipGetDevice", &hip->GetDevice},
         {"hipGetDevicePropertiesR0600", &hip->GetDeviceProperties},
         {"hipModuleLoadData", &hip->ModuleLoadData},
@@ -82,9 +83,11 @@ subtile_status find_hip(struct hip *hip) {
     return SUBTILE_OK;
 }
 
+// From HIP 7 on, an error stays until it is read, and the program would blame its own next launch.
 subtile_status hip_status(const struct hip *hip, const char *function, int error) {
-    return error ? FAIL(SUBTILE_HIP_ERROR, "%s failed with %s", function, hip->GetErrorName(error))
-                 : SUBTILE_OK;
+    if (!error) return SUBTILE_OK;
+    hip->GetLastError();
+    return FAIL(SUBTILE_HIP_ERROR, "%s failed with %s", function, hip->GetErrorName(error));
 }
 
 subtile_status describe_gpu(const struct hip *hip, int device, char target[LONGEST_TARGET],

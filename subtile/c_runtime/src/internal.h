@@ -218,6 +218,7 @@ size_t argument_size(enum argument_kind kind);
 
 struct hip {
     const char *(*GetErrorName)(int);
+    int (*GetLastError)(void);
     int (*GetDevice)(int *);
     int (*GetDeviceProperties)(void *, int);
     int (*ModuleLoadData)(void **, const void *);

@@ -9,8 +9,9 @@
 #define BUFFER_SIZE ((void *)2)
 #define END ((void *)3)
 
-enum { WORKSPACE_ALIGNMENT = 16 };
-static const double EXACT = 0x1p53; // whole numbers are exact below this
+enum { WORKSPACE_ALIGNMENT = 16, MOST_TURNS = 64 };
+static const double EXACT = 0x1p53;       // whole numbers are exact below this
+static pthread_mutex_t turns[MOST_TURNS]; // by GPU. In glibc, a mutex of zeros is ready for use
 
 struct plan {
     struct inputs inputs;
@@ -183,6 +184,17 @@ static subtile_status check_gpu(const subtile_library *library) {
                 library->device, device);
 }
 
+static subtile_status queue(const subtile_library *library, struct launch *launches, uint32_t count,
+                            void *stream) {
+    for (struct launch *launch = launches; launch < launches + count; launch++) {
+        void *extra[] = {BUFFER_POINTER, launch->arguments, BUFFER_SIZE, &launch->size, END};
+        if (launch->workgroups)
+            TRY(CALL_HIP(&library->hip, ModuleLaunchKernel, launch->function, launch->workgroups, 1, 1,
+                         launch->threads, 1, 1, 0, stream, NULL, extra));
+    }
+    return SUBTILE_OK;
+}
+
 subtile_status subtile_launch(subtile_gemm *gemm, const subtile_call *call,
                               const subtile_workspace *workspace, void *stream) {
     static const subtile_workspace NO_WORKSPACE;
@@ -197,11 +209,11 @@ subtile_status subtile_launch(subtile_gemm *gemm, const subtile_call *call,
     TRY(check_gpu(gemm->library));
     uint32_t count = plan.row->form->step_count;
     for (uint32_t i = 0; i < count; i++) TRY(prepare(gemm->library, &plan, i, workspace, &launches[i]));
-    for (struct launch *launch = launches; launch < launches + count; launch++) {
-        void *extra[] = {BUFFER_POINTER, launch->arguments, BUFFER_SIZE, &launch->size, END};
-        if (launch->workgroups)
-            TRY(CALL_HIP(&gemm->library->hip, ModuleLaunchKernel, launch->function, launch->workgroups, 1, 1,
-                         launch->threads, 1, 1, 0, stream, NULL, extra));
-    }
-    return SUBTILE_OK;
+    if (!plan.choice.scratch_bytes) return queue(gemm->library, launches, count, stream);
+    // Another thread's launch on this stream must not come between the kernels that share the scratch.
+    pthread_mutex_t *turn = &turns[(unsigned)gemm->library->device % MOST_TURNS];
+    pthread_mutex_lock(turn);
+    subtile_status status = queue(gemm->library, launches, count, stream);
+    pthread_mutex_unlock(turn);
+    return status;
 }

@@ -92,7 +92,7 @@ subtile_status subtile_open_for(const char *path, const char *target, int comput
 void subtile_close(subtile_library *library) {
     if (!library) return;
     for (struct module *module = library->modules; module; module = module->next) {
-        library->hip.ModuleUnload(module->handle);
+        if (library->hip.ModuleUnload(module->handle)) library->hip.GetLastError();
         release(&module->image);
     }
     release(&library->index.arena);

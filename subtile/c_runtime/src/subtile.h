@@ -63,7 +63,7 @@ typedef struct subtile_choice {
     size_t zeros_bytes;
 } subtile_choice;
 
-/* GPU memory, aligned to 16 bytes, that launches on one stream may share. */
+/* GPU memory, aligned to 16 bytes, that launches on one stream may share, from any thread. */
 typedef struct subtile_workspace {
     void *scratch; /* may hold anything */
     size_t scratch_bytes;

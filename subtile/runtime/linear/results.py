@@ -9,28 +9,37 @@ from typing import Any
 import numpy as np
 
 from subtile.runtime.call import Device, DeviceMemory
-from subtile.runtime.views import DLPACK_ROCM, DLPACK_TYPES, dl_tensor, is_on_gpu, is_torch
+from subtile.runtime.hip import HipDevice
+from subtile.runtime.hip_memory import Block
+from subtile.runtime.streams import torch_stream
+from subtile.runtime.views import DLPACK_ROCM, DLPACK_TYPES, dl_tensor, dlpack_stream, is_on_gpu, is_torch
 
 _DLPACK_CODES = {name: code for code, name in DLPACK_TYPES.items()}
 
 Allocate = Callable[[Any, int], tuple[Any, int]]  # from an array and a stream to a new array and its address
 
 
-def allocator(example: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device) -> Allocate:
+def allocator(
+    example: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, zeroed: bool = False
+) -> Allocate:
     """Make the function that allocates results for arrays like the example."""
     size, cupy = prod(shape) * dtype.itemsize, sys.modules.get("cupy")
     torch_type = getattr(sys.modules["torch"], dtype.name) if is_torch(example) else None
 
     def tensor(like: Any, stream: int) -> tuple[Any, int]:
         result = like.new_empty(shape, dtype=torch_type)
+        if zeroed:
+            result.zero_()
+            if isinstance(device, HipDevice) and is_on_gpu(like) and stream != (own := torch_stream(like)):
+                device.order(own, stream)
         return result, result.data_ptr()
 
     def on_host(like: Any, stream: int) -> tuple[Any, int]:
-        result = np.empty(shape, dtype)
+        result = np.zeros(shape, dtype)
         return result, result.ctypes.data
 
     def on_gpu(like: Any, stream: int) -> tuple[Any, int]:
-        memory = device.allocate(size, stream)
+        memory = device.allocate(size, stream, zeroed)
         result = GpuArray(device, memory, shape, dtype, stream)
         return cupy.from_dlpack(result) if cupy and isinstance(like, cupy.ndarray) else result, memory.address
 
@@ -52,7 +61,9 @@ class GpuArray:
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> object:
         """NumPy makes the capsule, which keeps the memory alive. Its device and type are then put right."""
         if stream != -1 and (stream or 0) != self._stream:
-            self._device.order(self._stream, stream or 0)
+            self._device.order(dlpack_stream(self._stream), stream or 0)
+        if (stream or 0) != self._stream and isinstance(self._memory.owner, Block):
+            self._memory.owner.leave_pool()
         interface = {"shape": self.shape, "typestr": f"<u{self.dtype.itemsize}", "version": 3}
         interface["data"] = self._memory.address, False
         capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self._memory)).__dlpack__()

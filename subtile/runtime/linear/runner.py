@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from subtile.index import Entry
@@ -92,15 +93,17 @@ class LinearRunner:
             product = weight.tiled(product, tiling, arrays)
         x, result, allocate = arrays.given["x"], arrays.given.get("out"), None
         if result is None:
-            allocate = allocator(x, request.shape, request.dtype, self._device)
+            allocate = allocator(x, request.shape, request.dtype, self._device, zeroed=bool(routing))
             result, _ = allocate(x, arrays.stream)
-            if routing and not is_on_gpu(result):
-                result[...] = 0
         call = request.call(product, result)._replace(compute_units=self._compute_units)
         if work := launches(entry.info, routing.added_to(call) if routing else call):
             self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
             # A call that added a form to the weight stands for no other: weights like it may lack that form.
-            if key and (weight.signature in key or not weight.is_prepared):
+            if (
+                key
+                and all(map(_is_immutable, options))
+                and (weight.signature in key or not weight.is_prepared)
+            ):
                 self._cache(key, names, request, allocate, code_object, work)
         request.finish()
         return result
@@ -169,6 +172,13 @@ def _describe(
             owners.append(owner)
         addresses.append(address)
     return tuple(key), addresses, handle, owners
+
+
+def _is_immutable(option: object) -> bool:
+    """Tell whether an option can be part of a key. A tensor is hashed by identity, and may change."""
+    if isinstance(option, tuple):
+        return all(map(_is_immutable, option))
+    return option is None or isinstance(option, str | float | int | np.generic)
 
 
 def _may_overlap(plan: _CachedPlan, addresses: list[int]) -> bool:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from subtile.runtime.mx import pack_bits
@@ -35,10 +36,21 @@ def test_a_parameter_is_used_in_place(lib):
 def test_a_gpu_tensor_gives_one_on_torchs_current_stream(hip, gpu, monkeypatch):
     w = integers((9, 24), F16)
     weight = gpu.prepare_weight(w)
-    for seed in range(2):  # the second call is replayed
+    for seed in range(2):  # the second call reuses the plan
         use_stream(monkeypatch, stream := hip.new("StreamCreateWithFlags", 1))
         x = on_gpu(hip, integers((2, 3, 24), F16, seed=seed))
         y = gpu.linear(x, weight)
         assert isinstance(y, GpuTensor) and not y.numpy().any()
         hip.StreamSynchronize(stream)
         assert_exact(y.numpy(), layer(x.numpy(), w))
+
+
+def test_a_new_tensors_rows_of_no_expert_are_zeros(hip, gpu, monkeypatch):
+    x, w = integers((4, 12), np.float32), integers((1, 10, 12), np.float32, seed=1)
+    use_stream(monkeypatch, 0)
+    monkeypatch.setattr(GpuTensor, "new_empty", lambda *_, dtype: on_gpu(hip, np.full((4, 10), 7, x.dtype)))
+    weight, offsets = gpu.prepare_weight(w), on_gpu(hip, np.array([1], np.int32))
+    results = [gpu.grouped_linear(on_gpu(hip, x), weight, offsets) for _ in range(2)]
+    hip.DeviceSynchronize()
+    for y in results:
+        assert_exact(y.numpy(), np.vstack([layer(x[:1], w[0]), np.zeros((3, 10))]))

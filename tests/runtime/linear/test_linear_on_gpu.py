@@ -13,7 +13,7 @@ from tests.runtime.kernels import assert_exact, integers
 from tests.runtime.linear.layers import NAMES, layer
 
 F16 = np.float16
-THROUGH_THE_HOST = {"uploads", "downloads", "hipStreamSynchronize", "hipMalloc", "hipFree"}
+THROUGH_THE_HOST = {"uploads", "downloads", "hipStreamSynchronize", "hipFree"}
 
 
 def contents(array, stream=0):
@@ -34,6 +34,7 @@ def test_nothing_passes_through_the_host_and_the_result_is_freed_with_its_last_r
     assert_exact(contents(z, second), layer(layer(x, w, bias, residual=x), w))
     del y, z
     gc.collect()
+    gpu.release_memory()
     assert hip.leaked_bytes == before
 
 
@@ -52,7 +53,7 @@ def test_one_scale_against_a_vector(hip, gpu, of_w, of_x, d):
             gpu.linear(x, weight, scale_x=scale_x, out=out)
     else:
         results.append(gpu.linear(x, weight, scale_x=scale_x, out=out))
-    assert not THROUGH_THE_HOST & set(hip.counts) - {"hipMalloc"}
+    assert not THROUGH_THE_HOST & set(hip.counts)
     hip.DeviceSynchronize()
     for result in results:
         assert_exact(contents(result), expected)
@@ -88,7 +89,7 @@ def test_a_weight_is_prepared_from_the_gpu_and_out_must_not_overlap_it(hip, gpu)
 
 @pytest.fixture
 def full_calls(monkeypatch):
-    """Those that were not replayed."""
+    """Those that found no cached plan."""
     calls, call = [], LinearRequest.call
     monkeypatch.setattr(LinearRequest, "call", lambda *x: calls.append(x) or call(*x))
     return calls
@@ -96,7 +97,7 @@ def full_calls(monkeypatch):
 
 @pytest.mark.parametrize("kernel", ["f16", "f16 split", "f16 stream-K"])
 @pytest.mark.parametrize("prepared", [False, True])
-def test_a_repeated_call_is_replayed_with_its_own_arrays(hip, gpu, full_calls, kernel, prepared):
+def test_a_repeated_call_reuses_the_plan_with_its_own_arrays(hip, gpu, full_calls, kernel, prepared):
     results = []
     for seed in range(3):
         x, w = integers((5, 200), F16, seed=seed), integers((9, 200), F16, seed=seed)
@@ -128,7 +129,7 @@ def test_a_tiled_kernel_sees_a_change_to_a_shared_weight(hip, gpu):
         assert_exact(contents(y), layer(x, w.contents))
 
 
-def test_a_call_that_differs_is_not_replayed(hip, gpu, full_calls):
+def test_a_call_that_differs_gets_its_own_plan(hip, gpu, full_calls):
     wide, w = hip.array(integers((4, 64), np.int8)).contents, integers((4, 32), np.int8)
     dense = hip.array(wide[:, :32].copy()).contents
     cases = [
@@ -148,7 +149,7 @@ def test_a_call_that_differs_is_not_replayed(hip, gpu, full_calls):
     assert len(full_calls) == len(cases) and weight.shape == w.shape
 
 
-def test_a_replay_still_refuses_an_overlap_and_another_gpu(hip, gpu, full_calls):
+def test_a_cached_plan_still_refuses_an_overlap_and_another_gpu(hip, gpu, full_calls):
     rows, weight = hip.array(integers((12, 16), F16)).contents, gpu.prepare_weight(integers((16, 16), F16))
 
     def call(x, residual, out):
@@ -166,23 +167,11 @@ def test_a_replay_still_refuses_an_overlap_and_another_gpu(hip, gpu, full_calls)
         call(0, 4, 8)
 
 
-def test_each_stream_keeps_its_flags_and_a_graph_has_its_own(hip, gpu):
-    x, w = integers((5, 1280), F16), integers((9, 1280), F16)
-    on_gpu, weight = hip.array(x), gpu.prepare_weight(w)
-    streams = [hip.new("StreamCreateWithFlags", 1) for _ in range(2)]
-    outs = [hip.array(np.zeros((5, 9), F16)) for _ in range(5)]
-
-    def call(out, stream):
-        gpu.linear(on_gpu, weight, out=out, solution=NAMES["f16 stream-K"], stream=stream)
-
-    for out, stream in zip(outs, streams * 2, strict=False):
-        call(out, stream)
-    assert hip.counts["hipMemsetAsync"] == 2
-    gpu._device.call("hipStreamBeginCapture", streams[0], 1)
-    call(outs[4], streams[0])
-    graph = gpu._device.call("hipStreamEndCapture", streams[0])
-    assert hip.counts["hipMemsetAsync"] == 3
-    gpu._device.call("hipGraphLaunch", gpu._device.call("hipGraphInstantiateWithFlags", graph, 0), streams[1])
-    hip.DeviceSynchronize()
-    for out in outs:
-        assert_exact(out.contents, layer(x, w))
+def test_a_clamps_bound_in_a_tensor_is_read_at_each_call(hip, gpu):
+    high = pytest.importorskip("torch").tensor(1.0)
+    x, weight = hip.array(np.ones((4, 16), F16)), gpu.prepare_weight(np.ones((8, 16), F16))
+    for bound in (1, 5):
+        high.fill_(bound)
+        y = gpu.linear(x, weight, activation=("clamp", 0.0, high))
+        hip.DeviceSynchronize()
+        assert (contents(y) == bound).all()
