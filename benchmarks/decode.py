@@ -91,7 +91,7 @@ def timed(info, m, tokens, k):
     rounds = ceil_div(workgroups, recording(info, tokens, k).occupancy)
     fewer, larger_rounds = divmod(workgroups, rounds)
     cycles = sum(side_by_side(info, tokens, k, fewer + (at < larger_rounds)) for at in range(rounds))
-    matrix = round(workgroups * k / solution.tuning.tile[2] * info.trip.matrix)
+    matrix = round(workgroups * k / solution.tuning.tile[2] * info.iteration.matrix)
     return Timed(cycles, bound, matrix, spell(solution.tuning.tile))
 
 

@@ -96,9 +96,9 @@ def utilisations():
 
 def cache_bound(solution):
     """The utilisation that the vector cache allows: it holds so many lines, each for a miss's latency."""
-    trip, (rows_a, rows_b, _) = plan(solution).info.trip, solution.tuning.tile
-    lines = (rows_a * trip.fetched_a + rows_b * trip.fetched_b) / timing.LINE_BYTES
-    return trip.matrix / (lines * timing.MEMORY_LATENCY / timing.L1_LINES)
+    iteration, (rows_a, rows_b, _) = plan(solution).info.iteration, solution.tuning.tile
+    lines = (rows_a * iteration.fetched_a + rows_b * iteration.fetched_b) / timing.LINE_BYTES
+    return iteration.matrix / (lines * timing.MEMORY_LATENCY / timing.L1_LINES)
 
 
 def memory_bound_loops():

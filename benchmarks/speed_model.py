@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed_model errors TIMES.csv          # cross-validated by weight shape
     python -m benchmarks.speed_model decode TIMES.csv out/lib  # a built library against the decode winners
-    python -m benchmarks.speed_model loops [EVERY]             # planned trips against replayed ones
+    python -m benchmarks.speed_model loops [EVERY]             # planned iterations against replayed ones
 
 docs/speed-model.md describes the table of times. No figure depends on the machine.
 """
@@ -64,13 +64,21 @@ def loops(every="10"):
     """With the compute unit as full as it can be, and with the cycle model's own memory."""
     groups = defaultdict(list)
     for info in snapshot()[1][:: int(every)]:
-        trip, (m, n, _), target = info.trip, info.solution.tuning.tile, TARGETS[info.solution.target]
+        iteration, (m, n, _), target = (
+            info.iteration,
+            info.solution.tuning.tile,
+            TARGETS[info.solution.target],
+        )
         profile = profile_kernel(info, code_object(info.solution), steady_k(info, 2))
         passes, copies = 1 + info.solution.epilogue.gate, profile.workgroups
         replayed = passes * profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll
         in_flight = timing.L1_LINES * timing.LINE_BYTES * target.halves
-        lines = copies * (m * trip.fetched_a + n * trip.fetched_b) / in_flight
-        planned = max(copies * trip.shared, trip.alone, timing.MEMORY_LATENCY * max(lines, 1 / trip.ahead))
+        lines = copies * (m * iteration.fetched_a + n * iteration.fetched_b) / in_flight
+        planned = max(
+            copies * iteration.shared,
+            iteration.alone,
+            timing.MEMORY_LATENCY * max(lines, 1 / iteration.ahead),
+        )
         for name in ("all", target.arch.name):
             groups[name].append(max(planned / replayed, replayed / planned) - 1)
     print_errors(groups)

@@ -8,7 +8,7 @@ from subtile.base.branchless import Value
 from subtile.c_runtime.formula import Formula, Operation
 
 # Bytes with gaps, where a table puts its own number for a word, or for the path of a term.
-Draft = list[bytes | str | tuple[int, ...]]
+Section = list[bytes | str | tuple[int, ...]]
 _OPERATION = struct.Struct("<4I")
 
 
@@ -29,8 +29,8 @@ def listed(items: Iterable[bytes]) -> bytes:
     return u32(len(encoded)) + b"".join(encoded)
 
 
-def formula_draft(formula: Formula, used: Sequence[Value] = ()) -> tuple[Draft, Callable[[Value], int]]:
-    """Only the nodes that its checks, its outputs or `used` need. Also gives each value's new place."""
+def formula_section(formula: Formula, used: Sequence[Value] = ()) -> tuple[Section, Callable[[Value], int]]:
+    """Encode the nodes that a formula's checks, its outputs or `used` need, and map values to them."""
     checked = (x for check in formula.checks for x in (check.is_broken, *check.numbers))
     needed = set(map(formula.place_of, (*used, *checked, *formula.outputs.values())))
     for (_, operands, _), place in reversed(formula.places.items()):
@@ -41,29 +41,31 @@ def formula_draft(formula: Formula, used: Sequence[Value] = ()) -> tuple[Draft, 
     def place_of(value: Value) -> int:
         return places[formula.place_of(value)]
 
-    draft: Draft = [u32(len(places))]
+    section: Section = [u32(len(places))]
     for (operation, operands, detail), place in formula.places.items():
         if place not in needed:
             continue
         if operands:
             x, y, z = (operands * 3)[:3]
-            draft.append(_OPERATION.pack(operation, places[x], places[y], places[z]))
+            section.append(_OPERATION.pack(operation, places[x], places[y], places[z]))
         elif operation in (Operation.TERM, Operation.HAS_WORD):
-            draft += u32(operation), detail
+            section += u32(operation), detail
         else:
-            draft.append(u32(operation) + (f64(detail) if operation is Operation.CONSTANT else text(detail)))
+            section.append(
+                u32(operation) + (f64(detail) if operation is Operation.CONSTANT else text(detail))
+            )
     checks = (
         u32(place_of(is_broken), is_a_mistake) + text(message) + listed(u32(place_of(x)) for x in numbers)
         for is_broken, message, numbers, is_a_mistake in formula.checks
     )
     outputs = (text(name) + u32(place_of(value)) for name, value in formula.outputs.items())
-    return _joined([*draft, listed(checks), listed(outputs)]), place_of
+    return _joined([*section, listed(checks), listed(outputs)]), place_of
 
 
-def _joined(draft: Draft) -> Draft:
-    joined: Draft = []
+def _joined(section: Section) -> Section:
+    joined: Section = []
     run: list[bytes] = []
-    for piece in draft:
+    for piece in section:
         if isinstance(piece, bytes):
             run.append(piece)
         else:

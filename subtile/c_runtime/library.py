@@ -26,7 +26,7 @@ def compiler_inputs() -> tuple[dict[str, str], str, tuple[str, ...]]:
 
 
 def installed_files() -> dict[str, bytes]:
-    """By path under the prefix, which none of them names."""
+    """List the runtime's files by their paths under the prefix, which none of them names."""
     files = {
         f"{folder}/{name}": (SOURCES / name).read_bytes().replace(b"@VERSION@", __version__.encode())
         for name, folder in _PLACES.items()

@@ -1,6 +1,6 @@
 """A solution's limits, speed and launches, traced from the rules that the Python runtime follows.
 
-A `Kernel` here has traced terms for numbers, so that one formula serves all the solutions of a form.
+A `Kernel` here has traced terms for numbers, so that one formula serves a whole specialisation.
 """
 
 from enum import IntEnum
@@ -75,7 +75,7 @@ def trace_limits(formula: Formula, kernel: Kernel, solution: Solution) -> None:
 
 
 def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[Step]:
-    """`example` is any of the form's, with its own numbers."""
+    """`example` is any of the specialisation's, with its own numbers."""
     solution, threads = example.solution, kernel.info.resources.threads
     plan, sizes = launch_plan(example)._replace(grid=kernel.grid), _sizes(formula)
     arguments = {each.name: each for step in plan.steps for each in step.arguments}
@@ -145,7 +145,7 @@ class _Arrays:
 def _launch_values(
     formula: Formula, plan: LaunchPlan, sizes: Sizes, is_present: dict[str, Value]
 ) -> dict[str, Value]:
-    """A value may depend on whether one array is there, so the plan is traced with each and without."""
+    """Trace the launch plan with and without each array that one of its values depends on."""
     arrays = _Arrays()
     with_all = plan.values(sizes, arrays)
     values = dict(with_all)

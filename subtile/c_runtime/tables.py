@@ -6,9 +6,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from subtile.c_runtime.capabilities import TYPE_KEYS, problem_keys, word
-from subtile.c_runtime.encoding import Draft, f64, listed, text, u32
-from subtile.c_runtime.forms import Path, form_draft, form_of, speed_draft
+from subtile.c_runtime.encoding import Section, f64, listed, text, u32
 from subtile.c_runtime.rules import Kernel
+from subtile.c_runtime.specialisations import Path, specialisation_of, specialisation_section, speed_section
 from subtile.contract.launch import grid_of
 from subtile.contract.speed import terms_of
 from subtile.index import Entry
@@ -35,7 +35,7 @@ def encode_for_both(entries: Iterable[Entry]) -> BothTables:
 
 
 def join_for_both(target: str, digests: dict[str, str], tables: Sequence[BothTables]) -> bytes:
-    """The whole index."""
+    """Join the tables for Python and for C into one index."""
 
     def appendix(start: int) -> bytes:
         body, records = bytearray(), []
@@ -62,18 +62,21 @@ class _Table:
 
     def encode(self) -> bytes:
         target = self._entries[0].info.solution.target
-        forms: dict[Hashable, tuple[int, bytes]] = {}
+        specialisations: dict[Hashable, tuple[int, bytes]] = {}
         schedules: dict[str, int] = {}
         files: dict[tuple[str, str], int] = {}
         rows = []
         for entry, kernel in zip(self._entries, self._kernels, strict=True):
-            form = form_of(entry.info)
-            if form not in forms:
-                speed = schedules.setdefault(form.schedule, len(schedules))
-                forms[form] = len(forms), u32(speed) + self._filled(form_draft(form, kernel))
+            specialisation = specialisation_of(entry.info)
+            if specialisation not in specialisations:
+                speed = schedules.setdefault(specialisation.schedule, len(schedules))
+                specialisations[specialisation] = (
+                    len(specialisations),
+                    u32(speed) + self._filled(specialisation_section(specialisation, kernel)),
+                )
             file = files.setdefault((entry.code_object, entry.digest), len(files))
-            rows.append(text(entry.name) + u32(forms[form][0], file))
-        speeds = listed(self._filled(speed_draft(target, schedule)) for schedule in schedules)
+            rows.append(text(entry.name) + u32(specialisations[specialisation][0], file))
+        speeds = listed(self._filled(speed_section(target, schedule)) for schedule in schedules)
         preferences = (
             u32(row) + f64(*(*size, 0)[:4])
             for row, entry in enumerate(self._entries)
@@ -84,15 +87,17 @@ class _Table:
                 listed(map(text, self._words)),
                 u32(len(rows)) + listed(f64(*column) for column in self._terms),
                 speeds,
-                listed(encoded for _, encoded in forms.values()),
+                listed(encoded for _, encoded in specialisations.values()),
                 listed(text(file) + text(digest) for file, digest in files),
                 listed(rows),
                 listed(preferences),
             )
         )
 
-    def _filled(self, draft: Draft) -> bytes:
-        return b"".join(piece if isinstance(piece, bytes) else u32(self._place_of(piece)) for piece in draft)
+    def _filled(self, section: Section) -> bytes:
+        return b"".join(
+            piece if isinstance(piece, bytes) else u32(self._place_of(piece)) for piece in section
+        )
 
     def _place_of(self, reference: str | Path) -> int:
         if isinstance(reference, str):
@@ -102,7 +107,7 @@ class _Table:
         return self._places[reference]
 
     def _column(self, path: Path) -> tuple[float, ...]:
-        """A solution of another form may have nothing at the path, and then never reads it."""
+        """Collect one parameter of every row. A row that lacks it never reads it."""
         cells: Sequence[Any] = self._kernels
         for place in path:
             try:

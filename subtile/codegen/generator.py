@@ -8,11 +8,11 @@ from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.arguments import Arguments, argument_registers
 from subtile.codegen.descriptor import describe_kernel
+from subtile.codegen.epilogue.context import ContextPlan, EpilogueContext
 from subtile.codegen.epilogue.driver import Operations
-from subtile.codegen.epilogue.frame import Frame, FramePlan
 from subtile.codegen.epilogue.matrix import matrix_of
 from subtile.codegen.epilogue.operation import StoredInput
-from subtile.codegen.epilogue.portions import Portions
+from subtile.codegen.epilogue.subtile_loop import SubtileLoop
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
@@ -50,7 +50,7 @@ class Generator:
         self._templates = Templates(templates)
         self._user_fragments = UserFragments(fragments)
         self._loops = Loops(self._templates)
-        self._frame, self._whole_tile = memo.per_kernel(Frame), memo.per_kernel(WholeTile)
+        self._results, self._whole_tile = memo.per_kernel(EpilogueContext), memo.per_kernel(WholeTile)
         self._operations = memo.per_kernel(Operations)
 
     def render(self, solution: Solution, *, named: bool = False) -> tuple[Assembly, ...]:
@@ -67,9 +67,9 @@ class Generator:
             if isinstance(planned, Plan) and unit.name not in UTILITIES:
                 schedule = UNITS[unit.name](planned, info, own, context["results"])
                 accumulators = context["accumulators"] if schedule.has_accumulators else None
-                portions = Portions(planned.output, accumulators, schedule.frame.all_values)
+                subtiles = SubtileLoop(planned.output, accumulators, schedule.context.all_values)
                 kernel = self._render(
-                    solution, unit, schedule, schedule.resources, portions=portions, **context
+                    solution, unit, schedule, schedule.resources, subtiles=subtiles, **context
                 )
                 regions = _regions(schedule) if named else []
             else:
@@ -110,19 +110,19 @@ class Generator:
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         """Collect what the templates of a GEMM can use, whichever of its kernels they make."""
         solution, loops = planned.solution, self._loops.context(planned, arguments)
-        frame = self._frame(_frame_plan(planned, arguments))
+        results = self._results(_context_plan(planned, arguments))
         place = self._user_fragments.placer(solution)
         inputs = tuple(StoredInput(x.element, x.k_contiguous) for x in (planned.a, planned.b))
-        around = frame, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
-        d = matrix_of("D", frame, arguments.tensor("d"), ELEMENTS[solution.problem.d])
+        shared = results, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
+        d = matrix_of("D", results, arguments.tensor("d"), ELEMENTS[solution.problem.d])
         return {
             "summary": _summary(planned),
             "fragment": place,
             **loops,
             "whole_tile": self._whole_tile(d, loops["accumulators"]),
-            "results": frame,
+            "results": results,
             "d": d,
-            "operations": self._operations(operations(solution), *around),
+            "operations": self._operations(operations(solution), *shared),
             "has_epilogue_fragment": "epilogue" in dict(solution.fragments),
         }
 
@@ -140,9 +140,9 @@ def _regions(schedule: OneTile) -> list[Region]:
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
 
-def _frame_plan(planned: Plan, arguments: Arguments) -> FramePlan:
-    registers, count = planned.epilogue, planned.output.portion_registers
-    return FramePlan(
+def _context_plan(planned: Plan, arguments: Arguments) -> ContextPlan:
+    registers, count = planned.epilogue, planned.output.subtile_registers
+    return ContextPlan(
         planned.target.instruction_set,
         planned.mma.atom.accumulator,
         working_type(ELEMENTS[planned.solution.problem.d]),

@@ -24,6 +24,7 @@ RENAMED = {
     "fill/guarded_loads.s.j2": "fill/tail_loads.s.j2",
     "fill/guarded_writes.s.j2": "fill/tail_writes.s.j2",
     "twin": "unaligned",
+    "portions": "subtiles",
     "guarded": "tail",
     "meet": "barrier",
     "trips": "iterations",

@@ -15,7 +15,7 @@ class Source(IntEnum):
 
 
 class Use(IntEnum):
-    """When a kernel has an argument in registers. It loads each afresh for every tile."""
+    """The phase in which a kernel has an argument in registers. It loads each afresh for every tile."""
 
     EPILOGUE = 0
     LOOPS = 1

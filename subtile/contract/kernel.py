@@ -47,7 +47,7 @@ class Tiling(NamedTuple):
     run: int
 
 
-class TripTime(NamedTuple):
+class IterationTime(NamedTuple):
     """What one workgroup asks of its compute unit for one tile of K, by the cycle model's rules."""
 
     matrix: float  # cycles of multiplying, as a mean over the SIMDs
@@ -72,11 +72,11 @@ class KernelInfo(NamedTuple):
     tiling_b: Tiling | None
     workspace_per_tile: int  # bytes of partial sums for one output tile; 0 if its schedule stores none
     serves_hipblaslt: bool = False  # its ABI is hipBLASLt's. Format 1 began without that, so it may be absent
-    trip: TripTime | None = None  # None in older releases' libraries
+    iteration: IterationTime | None = None  # None in older releases' libraries
     tiling_a: Tiling | None = None
 
     def tiling(self, operand: str) -> Tiling | None:
-        """Of "a" or "b"."""
+        """Give the tiling of operand "a" or "b"."""
         return self.tiling_a if operand == "a" else self.tiling_b
 
     @property

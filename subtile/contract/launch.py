@@ -33,7 +33,7 @@ class LaunchPlan(NamedTuple):
     for_operations: tuple[LaunchValue, ...] = ()
 
     def values(self, sizes: Sizes, arrays: Container[str] = ()) -> Mapping[str, int]:
-        """Each step's grid, and each argument whose source is the launch: for a pointer, its bytes.
+        """Work out each step's grid, and each argument that the launch supplies: for a pointer, its bytes.
 
         `arrays` names the call's pointers that are not null.
         """

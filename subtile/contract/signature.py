@@ -49,7 +49,7 @@ def epilogue_arguments(declared: tuple[Operation, ...]) -> tuple[Argument, ...]:
 
 
 def arguments(solution: Solution) -> tuple[Argument, ...]:
-    """The kernel's arguments in order, packed with no padding. Strides count elements."""
+    """List the kernel's arguments in order, packed with no padding. Strides count elements."""
     if solution.problem.kernel in UTILITIES:
         return operations(solution)[0].arguments
     scalar = working_type(ELEMENTS[solution.problem.d]).name

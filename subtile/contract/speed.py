@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from subtile.base.branchless import Value, ceil, floor, maximum, minimum, sqrt
 from subtile.contract.epilogue import EPILOGUE_KEYS
-from subtile.contract.kernel import KernelInfo, TripTime
+from subtile.contract.kernel import IterationTime, KernelInfo
 from subtile.contract.keys import ANY
 from subtile.contract.operations.scales import BLOCK
 from subtile.contract.schedules import Grid, TileSchedule
@@ -22,7 +22,7 @@ _TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two loops wins
 
 
 class Terms(NamedTuple):
-    """All that the model knows of a kernel. Cycles and bytes are those of `TripTime`."""
+    """The speed model's view of a kernel. Cycles and bytes are those of `IterationTime`."""
 
     tile_m: Value
     tile_n: Value
@@ -57,7 +57,7 @@ class Gpu(NamedTuple):
 class Rates(NamedTuple):
     """What follows from a kernel's terms whatever the size, in microseconds."""
 
-    shared: Value  # for a trip
+    shared: Value  # for a K iteration
     alone: Value
     power: Value
     latency: Value
@@ -71,7 +71,7 @@ def gpu_of(target: Target) -> Gpu:
 
 
 def terms_of(info: KernelInfo) -> Terms:
-    solution, trip = info.solution, info.trip or _plain_trip(info)
+    solution, iteration = info.solution, info.iteration or _plain_iteration(info)
     a, b = ELEMENTS[solution.problem.a], ELEMENTS[solution.problem.b]
     wider = max(a, b, key=lambda element: element.bits)
     features = (x for key, x in solution.epilogue.keys_in_use.items() if EPILOGUE_KEYS[key].values)
@@ -80,7 +80,7 @@ def terms_of(info: KernelInfo) -> Terms:
         parts=solution.tuning.split_k,
         workspace_per_tile=info.workspace_per_tile,
         occupancy=info.resources.occupancy,
-        **trip._asdict(),
+        **iteration._asdict(),
         result_bytes=ELEMENTS[solution.problem.d].bits / 8,
         # A feature that is chosen at run time has more code than one that is fixed.
         features=sum(1.5 if value == ANY else 1 for value in features if value != BLOCK),
@@ -90,8 +90,8 @@ def terms_of(info: KernelInfo) -> Terms:
     )
 
 
-def _plain_trip(info: KernelInfo) -> TripTime:
-    """For an older release's kernel, whose index says too little for more than its multiplies and bytes."""
+def _plain_iteration(info: KernelInfo) -> IterationTime:
+    """Estimate a K iteration from multiplies and bytes alone, where an index holds no more."""
     solution, target = info.solution, TARGETS[info.solution.target]
     (m, n, k), (waves_m, waves_n), instruction = solution.tuning.tile, solution.tuning.waves, info.instruction
     a, b = (k * ELEMENTS[name].bits / 8 for name in (solution.problem.a, solution.problem.b))
@@ -99,7 +99,7 @@ def _plain_trip(info: KernelInfo) -> TripTime:
     lds = (m * a * (waves_n + 1) + n * b * (waves_m + 1)) / (4 * target.lds_read_banks * target.halves)
     shared = max(matrix / target.simds, lds)
     alone = max(matrix / (waves_m * waves_n), shared)
-    return TripTime(matrix / target.simds, 0, shared, alone, a, b, a, b, max(info.pipeline_depth - 1, 1))
+    return IterationTime(matrix / target.simds, 0, shared, alone, a, b, a, b, max(info.pipeline_depth - 1, 1))
 
 
 def microseconds(schedule: TileSchedule, terms: Terms, sizes: Sizes, gpu: Gpu, constants: Constants) -> Value:
@@ -134,50 +134,52 @@ def at_rates(
     cycle, byte = 1e-3 / gpu.clock_ghz, 1e-3 / gpu.gb_per_s
     fetch = cycle / (constants.fetch_rate * gpu.vector_caches)
     along_m, along_n, depth = ceil(m / terms.tile_m), ceil(n / terms.tile_n), k / terms.tile_k
-    tiles, trips = along_m * along_n * batch, ceil(depth)
+    tiles, iterations = along_m * along_n * batch, ceil(depth)
     rows, columns = m / along_m, n / along_n  # of a mean tile: an edge tile loads and stores less
     tile = terms.tile_m, terms.tile_n, terms.tile_k
     grid = Grid(tile, terms.parts, terms.workspace_per_tile, occupancy=terms.occupancy)
-    effort = schedule.effort(grid, Sizes(m, n, k, batch, gpu.compute_units))
+    work = schedule.work(grid, Sizes(m, n, k, batch, gpu.compute_units))
 
     # The busiest compute unit takes its workgroups in rounds of as many as fit.
-    queued = ceil(effort.workgroups / gpu.compute_units)
+    queued = ceil(work.workgroups / gpu.compute_units)
     rounds = ceil(queued / terms.occupancy)
     fetched = rows * terms.fetched_a + columns * terms.fetched_b
-    loop = effort.trips * maximum(queued * rates.shared, rounds * rates.alone)
+    loop = work.iterations * maximum(queued * rates.shared, rounds * rates.alone)
     # A last round that leaves some units idle has their share of L2, and so moves its bytes sooner.
-    mean_queue = maximum(effort.workgroups / gpu.compute_units, 1.0)
+    mean_queue = maximum(work.workgroups / gpu.compute_units, 1.0)
     movers = mean_queue + (queued - mean_queue) * constants.last_round
-    fetching = effort.trips * movers * fetched * fetch
-    waiting = rounds * (effort.trips + trips - floor(depth)) * rates.latency  # a tail of K waits once more
+    fetching = work.iterations * movers * fetched * fetch
+    waiting = (
+        rounds * (work.iterations + iterations - floor(depth)) * rates.latency
+    )  # a tail of K waits once more
 
     # These limits hold for the whole GPU. Workgroups that share an L2 cover a roughly square block of tiles.
-    all_trips = tiles * trips
+    all_iterations = tiles * iterations
     limited = rates.power + fetched * (constants.fetch_power * cycle)
-    full_rounds_and_last = effort.trips * ((queued - 1) * limited + rates.shared)
-    power = maximum(all_trips * limited / gpu.compute_units, full_rounds_and_last)
+    full_rounds_and_last = work.iterations * ((queued - 1) * limited + rates.shared)
+    power = maximum(all_iterations * limited / gpu.compute_units, full_rounds_and_last)
     inputs = depth * (m * terms.stored_a + n * terms.stored_b) * (batch * byte / constants.read_share)
-    misses = all_trips * fetched * (byte / (constants.cache_share * sqrt(gpu.compute_units / gpu.dies)))
+    misses = all_iterations * fetched * (byte / (constants.cache_share * sqrt(gpu.compute_units / gpu.dies)))
 
     # The limits overlap imperfectly, and least where they are alike.
     computing, memory = maximum(loop, power), maximum(inputs, misses)
     overlapped = sqrt(computing * computing + fetching * fetching + waiting * waiting + memory * memory)
 
     results = terms.result_bytes * (m * n * batch * byte / constants.write_share)
-    storing = maximum(movers * effort.tiles * rows * columns * rates.store, results)
+    storing = maximum(movers * work.tiles * rows * columns * rates.store, results)
     launches = (1 + len(schedule.followers)) * constants.launch
-    total = overlapped + rounds * effort.tiles * rates.start + storing + rates.fixed + launches
+    total = overlapped + rounds * work.tiles * rates.start + storing + rates.fixed + launches
     if not (schedule.followers or schedule.adds_parts):
         return total
 
     # Partial sums go through memory. One workgroup loads all those of a tile, unless memory adds them.
     sums = terms.workspace_per_tile / terms.parts
-    moving = effort.partial_bytes * (byte / constants.write_share + byte / constants.read_share)
+    moving = work.partial_bytes * (byte / constants.write_share + byte / constants.read_share)
     if schedule.adds_in_memory:
         used = rows * columns / (terms.tile_m * terms.tile_n)
         adding = (moving + sums * (cycle / constants.atomic_rate)) * used
     else:
-        adding = maximum(moving, sums * (effort.parts * fetch + cycle / constants.store_rate))
+        adding = maximum(moving, sums * (work.parts * fetch + cycle / constants.store_rate))
         adding += 0 if schedule.followers else 2 * constants.latency  # for the stores, and then the loads
-    is_split = minimum(effort.parts - 1, 1.0)
+    is_split = minimum(work.parts - 1, 1.0)
     return total + is_split * (adding + (0 if schedule.followers else constants.handover))

@@ -22,7 +22,7 @@ class Constants(NamedTuple):
     duty_8_bits: float = 0.7
     duty_4_bits: float = 0.7
     duty_integer: float = 0.7
-    rescaling_delay: float = 3.0  # cycles that a cycle of rescaling the sums adds to a trip
+    rescaling_delay: float = 3.0  # cycles that a cycle of rescaling the sums adds to a K iteration
     rescaling_power: float = 1.0  # its energy, in cycles of the power limit
     fetch_power: float = 0.005  # that of a fetched byte
 

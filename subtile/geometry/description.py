@@ -38,7 +38,7 @@ def _gemm(plan: Plan) -> dict[str, Any]:
             "wave_tile": spell(output.wave_shape),
             "wave_mma_tiles": spell(output.tiles),
             "accumulators": output.accumulators,
-            "batches": len(output.portions()),
+            "batches": len(output.subtiles()),
             "stores": [{"row": run.row, "widths": [run.width, *run.edge_widths()]} for run in output.runs],
         },
         "pipeline": pipeline and _pipeline(pipeline),

@@ -1,4 +1,4 @@
-"""The epilogue's vector registers, and the largest portions of results that they leave room for."""
+"""The epilogue's vector registers, and the largest subtiles of results that they leave room for."""
 
 from math import lcm
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from subtile.geometry.output import Output, partition_output
 from subtile.geometry.register_map import EPILOGUE, Region, RegisterMap
 from subtile.target import ELEMENTS, TARGETS
 
-PORTION_VALUES = (32, 16, 8, 4)
+SUBTILE_VALUES = (32, 16, 8, 4)
 EPILOGUE_ADDRESSES = 6
 SUMMED_AT_ONCE = 256  # elements of a row, for a bias gradient
 
@@ -32,7 +32,7 @@ def halves(solution: Solution) -> int:
 
 
 def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
-    """The limits, tightened by what the operations read and write."""
+    """Tighten the limits by what the operations read and write."""
     declared = operations(solution)
     names = [
         each.element for operation in declared for each in operation.parameters if each.extent == "matrix"
@@ -56,11 +56,11 @@ def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
 def plan_epilogue(
     solution: Solution, mma: Mma, a: Operand, b: Operand, fixed: RegisterMap, room: int
 ) -> tuple[Output, EpilogueRegisters, RegisterMap]:
-    """The map is `fixed` with the epilogue's regions added."""
-    bits, can_trade = ELEMENTS[solution.problem.d].bits, TARGETS[solution.target].lane_swaps
-    for values in PORTION_VALUES:
+    """Choose the largest epilogue subtile that fits, and add its regions to a copy of `fixed`."""
+    bits, can_swap_lanes = ELEMENTS[solution.problem.d].bits, TARGETS[solution.target].lane_swaps
+    for values in SUBTILE_VALUES:
         output = partition_output(
-            mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_trade, values
+            mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_swap_lanes, values
         )
         output, registers = output._replace(halves=halves(solution)), fixed.copy()
         taken = _take(registers, solution, output)
@@ -71,14 +71,14 @@ def plan_epilogue(
 
 def _take(registers: RegisterMap, solution: Solution, output: Output) -> EpilogueRegisters:
     addresses = registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE)
-    portion, in_each_half = output.portion_registers, output.portion_registers * output.halves
+    subtile, in_each_half = output.subtile_registers, output.subtile_registers * output.halves
     values = registers.take("values", in_each_half, EPILOGUE)
-    incoming = registers.take("incoming", portion, EPILOGUE)
+    incoming = registers.take("incoming", subtile, EPILOGUE)
     before = len(registers.regions)
     for operation in operations(solution):
         registers.take(operation.name, operation.vgprs, EPILOGUE)
         for each in operation.parameters:
-            count = in_each_half if operation.on_each_half else portion
+            count = in_each_half if operation.on_each_half else subtile
             registers.take(f"{each.name}_values", count if each.held else 0, EPILOGUE)
     own = tuple(registers.regions[before:])
     parts = registers.take("parts", in_each_half * schedule_of(solution).adds_parts, EPILOGUE)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from subtile.base import memo
 from subtile.base.rounding import ceil_div
 from subtile.contract.formats import USUAL_GROUP
-from subtile.contract.kernel import TripTime
+from subtile.contract.kernel import IterationTime
 from subtile.geometry.formats import WaveTile
 from subtile.geometry.local_read import Route
 from subtile.geometry.mma import Mma
@@ -44,7 +44,7 @@ class _Traffic(NamedTuple):
 @memo.per_piece
 def iteration_time(
     target: Target, mma: Mma, a: Operand, b: Operand, pipeline: Pipeline | None, waves: int, passes: int
-) -> TripTime:
+) -> IterationTime:
     """`passes` is how often a workgroup goes over K, each time with other rows of A."""
     rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
     to_lds = pipeline is not None and not pipeline.staged
@@ -80,7 +80,7 @@ def iteration_time(
     if ahead < 1:  # nothing is multiplied while a tile arrives
         in_flight = timing.L1_LINES * LINE_BYTES * rates.halves
         alone += (fetched_a * a.rows + fetched_b * b.rows) / in_flight * timing.MEMORY_LATENCY
-    return TripTime(
+    return IterationTime(
         matrix=passes * matrix * waves / target.simds,
         rescaling=passes * traffic.rescaling * rates.slot * waves / target.simds,
         shared=passes * shared,

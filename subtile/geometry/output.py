@@ -1,8 +1,8 @@
 """The C/D tile: where each accumulator belongs, and how a lane's results are partitioned into stores.
 
-The epilogue works on one *portion* at a time: some of a lane's results, all in one column. It is cut into
+The epilogue works on one *subtile* at a time: some of a lane's results, all in one column. It is cut into
 *runs* of neighbouring rows, each one store of up to 16 bytes. At the matrix's edge the last run is stored
-at halving widths. Where results come in fours, lanes can trade half of two runs to get one of eight.
+at halving widths. Where results come in fours, lanes can swap half of two runs to get one of eight.
 """
 
 from typing import NamedTuple
@@ -13,21 +13,24 @@ from subtile.target.atom import ResultLayout
 
 
 class Run(NamedTuple):
-    first: int  # among the portion's values
-    row: int  # from the portion's first row, for lane 0
+    first: int  # among the subtile's values
+    row: int  # from the subtile's first row, for lane 0
     width: int
-    traded: bool  # its halves are exchanged between lanes first
+    lane_swapped: bool  # its halves are exchanged between lanes first
 
     def cut(self, most: int) -> list["Run"]:
         width = min(self.width, most)
-        return [Run(self.first + at, self.row + at, width, self.traded) for at in range(0, self.width, width)]
+        return [
+            Run(self.first + at, self.row + at, width, self.lane_swapped)
+            for at in range(0, self.width, width)
+        ]
 
     def edge_widths(self) -> list[int]:
         """The stores that together write any shorter part of the run."""
         return [self.width >> shift for shift in range(1, self.width.bit_length())]
 
 
-class Portion(NamedTuple):
+class EpilogueSubtile(NamedTuple):
     row: int  # from the wave's first
     column: int
     accumulators: tuple[int, ...]  # the first register of each value
@@ -37,7 +40,7 @@ class Output(NamedTuple):
     mma: ResultLayout  # of one MMA tile
     tiles: tuple[int, int]  # of one wave
     interleave: tuple[int, int]
-    portion_tiles: int  # along M
+    subtile_tiles: int  # along M
     runs: tuple[Run, ...]
     halves: int = 1  # a gated kernel has sums for two tiles of the product
 
@@ -55,7 +58,7 @@ class Output(NamedTuple):
         return self.runs[-1].first + self.runs[-1].width
 
     @property
-    def portion_registers(self) -> int:
+    def subtile_registers(self) -> int:
         return self.values * self.mma.item_registers
 
     @property
@@ -75,18 +78,18 @@ class Output(NamedTuple):
     def first_accumulator(self, tile_m: int, tile_n: int) -> int:
         return (tile_n * self.tiles[0] + tile_m) * self.mma.registers
 
-    def lane_position(self, lane: Index, traded: bool = False) -> tuple[Index, Index]:
+    def lane_position(self, lane: Index, lane_swapped: bool = False) -> tuple[Index, Index]:
         row, column = self.mma.lane_position(lane)
-        if traded:
+        if lane_swapped:
             group = row // 4
             row = 8 * group if self.mma.shape[0] == 32 else 16 * (group % 2) + 8 * (group // 2)
         return row * self.interleave[0], column * self.interleave[1]
 
-    def portions(self) -> list[Portion]:
+    def subtiles(self) -> list[EpilogueSubtile]:
         """Column by column within each band of rows, so that vectors along M are loaded once a band."""
         return [
-            Portion(first * self.mma.shape[0], column, tuple(index for _, index in results))
-            for first in range(0, self.tiles[0], self.portion_tiles)
+            EpilogueSubtile(first * self.mma.shape[0], column, tuple(index for _, index in results))
+            for first in range(0, self.tiles[0], self.subtile_tiles)
             for tile_n in range(self.tiles[1])
             for column, results in self._columns(first, tile_n).items()
         ]
@@ -98,7 +101,7 @@ class Output(NamedTuple):
             (down, across), register = self.mma.item_position(item), item * self.mma.item_registers
             columns.setdefault(self._place(1, tile_n, across), []).extend(
                 (self._place(0, tile, down), self.first_accumulator(tile, tile_n) + register)
-                for tile in range(first_tile, first_tile + self.portion_tiles)
+                for tile in range(first_tile, first_tile + self.subtile_tiles)
             )
         return {column: sorted(results) for column, results in columns.items()}
 
@@ -113,22 +116,24 @@ def partition_output(
     tiles: tuple[int, int],
     interleave: tuple[int, int],
     bits: int,
-    can_trade: bool,
+    can_swap_lanes: bool,
     most_values: int,
 ) -> Output:
     per_tile = mma.items if mma.item_row else 1
     counts = [count for count in divisors(tiles[0]) if count % interleave[0] == 0]
-    portion_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
-    output = Output(mma, tiles, interleave, portion_tiles, ())
+    subtile_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
+    output = Output(mma, tiles, interleave, subtile_tiles, ())
     rows = [row for row, _ in output._columns(0, 0)[0]]
     widest = min(8, 8 * LANE_BYTES // bits)
-    trades = can_trade and widest > 4 and per_tile > 1 and interleave[0] == 1 and mma.shape[0] in (16, 32)
+    swaps = can_swap_lanes and widest > 4 and per_tile > 1 and interleave[0] == 1 and mma.shape[0] in (16, 32)
     runs, first = [], 0
     while first < len(rows):
-        traded = trades and first + 8 <= len(rows)
-        width = 8 if traded else power_of_two_factor(rows[first] or widest, widest)
-        while not traded and rows[first : first + width] != list(range(rows[first], rows[first] + width)):
+        lane_swapped = swaps and first + 8 <= len(rows)
+        width = 8 if lane_swapped else power_of_two_factor(rows[first] or widest, widest)
+        while not lane_swapped and rows[first : first + width] != list(
+            range(rows[first], rows[first] + width)
+        ):
             width //= 2
-        runs.append(Run(first, rows[first], width, traded))
+        runs.append(Run(first, rows[first], width, lane_swapped))
         first += width
     return output._replace(runs=tuple(runs))

@@ -108,7 +108,7 @@ class Plan(NamedTuple):
             tiling_a=tiling_of(self.a.lanes) if self.a.tiled else None,
             workspace_per_tile=4 * partial_sums,
             serves_hipblaslt=abi_of(solution) is HIPBLASLT,
-            trip=iteration_time(
+            iteration=iteration_time(
                 self.target, self.mma, self.a, self.b, self.pipeline, self.waves, halves(solution)
             ),
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.base.target_ids import processor_of
-from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling, TripTime
+from subtile.contract.kernel import IterationTime, KernelInfo, Limits, Resources, Tiling
 from subtile.contract.solution import DEFAULTS, KEYS, Solution
 from subtile.index.format import (
     FORMAT_VERSION,
@@ -73,7 +73,7 @@ class Table:
             cells["solution"] = Solution.of(**keys)
             cells["limits"] = _record(Limits, cells, "limits.")
             cells["resources"] = _record(Resources, cells, "resources.")
-            cells["trip"] = _record(TripTime, cells, SPEED) if cells.get("trip") else None
+            cells["iteration"] = _record(IterationTime, cells, SPEED) if cells.get("trip") else None
             cells |= {key: Tiling(*cells[key]) for key in ("tiling_a", "tiling_b") if cells.get(key)}
             cells["info"] = _record(KernelInfo, cells)
             cells["prefer_for"] = tuple(sorted(cells["prefer_for"] + cells.get(PREFER_FOR_UNITS, ())))
@@ -126,7 +126,7 @@ class Index:
         return None
 
     def successor(self) -> "Index | None":
-        """The index that a build has since put in this one's place, if there is one."""
+        """Read the index that a build has since put in this one's place, if there is one."""
         try:
             present = read_index(self.path.parent, self.target)
         except InvalidIndex:
@@ -134,7 +134,7 @@ class Index:
         return None if present._preamble == self._preamble else present
 
     def load_code_object(self, file: str) -> bytes:
-        """The file's bytes, once they are known to be the ones that this index describes."""
+        """Read a code object, and check that it is the one that this index describes."""
         path = self.path.parent / file
         data = _read(path, "code object")
         if digest(data) != self.code_objects[file]:
@@ -174,7 +174,7 @@ def _checked_content(path: Path, data: bytes) -> memoryview:
 
 
 def _framed(data: memoryview) -> tuple[memoryview, memoryview]:
-    """A part that is preceded by its size, and what follows it."""
+    """Split off a part that is preceded by its size."""
     end = WORD.size + int.from_bytes(data[: WORD.size], "little")
     return data[WORD.size : end], data[end:]
 

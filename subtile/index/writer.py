@@ -64,7 +64,7 @@ def table_key(solution: Solution) -> tuple[str, ...]:
 
 
 def encode_table(entries: Iterable[Entry]) -> EncodedTable:
-    """Of entries that have the same `table_key`."""
+    """Encode entries that have the same `table_key`."""
     group = {entry.name: entry for entry in entries}
     key = table_key(next(iter(group.values())).info.solution)
     return EncodedTable(key, len(group), zlib.compress(_encode_table(_columns(group))))
@@ -73,7 +73,7 @@ def encode_table(entries: Iterable[Entry]) -> EncodedTable:
 def join_tables(
     target: str, digests: dict[str, str], encoded: Iterable[EncodedTable], appendix: Appendix | None = None
 ) -> bytes:
-    """The index of these tables, whose code objects have these digests."""
+    """Make the index of these tables, whose code objects have these digests."""
     tables, body = [], bytearray()
     for key, rows, stream in encoded:
         place = {"rows": rows, "offset": len(body), "size": len(stream)}
@@ -93,7 +93,9 @@ def _columns(group: dict[str, Entry]) -> Columns:
     infos = columns.pop("info")
     columns |= _transpose(infos) | _transpose(list(map(terms_of, infos)), SPEED)
     columns[SCHEDULE] = [schedule_of(info.solution).name for info in infos]
-    columns["trip"] = [info.trip is not None for info in infos]  # its figures are among the terms
+    columns["trip"] = [
+        each is not None for each in columns.pop("iteration")
+    ]  # its figures are among the terms
     keys = [solution.spec_keys for solution in columns.pop("solution")]
     columns |= {f"solution.{key}": [each[key] for each in keys] for key in keys[0]}
     for record in ("limits", "resources"):

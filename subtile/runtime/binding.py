@@ -84,7 +84,7 @@ class Binding:
         return as_columns(View.of(copy), self._swapped) or Tensor()
 
     def _input(self, name: str, matrices: View) -> Tensor:
-        """A matrix like D may be D itself, since a lane reads an element before it writes it."""
+        """Bind a matrix like D. It may be D itself, since a lane reads an element before it writes it."""
         tensor = as_columns(matrices, self._swapped)
         if tensor and not _overlap(matrices.memory, self.d.memory):
             return tensor
@@ -96,7 +96,7 @@ class Binding:
         return as_columns(View.of(copy), self._swapped) or Tensor()
 
     def _read_throughout(self) -> Iterator[object]:
-        """The memory that any workgroup may read at any time."""
+        """List the memory that any workgroup may read at any time."""
         request = self._request
         for tensor in (*request.a.forms.values(), *request.b.forms.values()):
             yield tensor.memory
@@ -145,7 +145,7 @@ class Binding:
 
 
 def _overlap(first: object, second: object) -> bool:
-    """Of memory on the GPU, only the start is known."""
+    """Tell whether two memories may overlap. Of memory on the GPU, only the start is known."""
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         return bool(np.may_share_memory(first, second))
     return (

@@ -74,7 +74,7 @@ Memory = Array | DeviceMemory | Resident | Scratch | Within | Table
 
 
 def identity(memory: Memory) -> Hashable:
-    """Equal for the same memory. Arrays cannot be compared or hashed themselves."""
+    """Make a key for some memory, as arrays cannot be compared or hashed themselves."""
     return memory if isinstance(memory, Scratch) else id(memory)
 
 
@@ -108,7 +108,7 @@ class Launch(NamedTuple):
 
     @property
     def memories(self) -> list[Memory]:
-        """Those that the arguments point into. A table comes after those that it points into."""
+        """The memories that the arguments point into. A table comes after those that it points into."""
         return list(_memories(self.arguments))
 
 
@@ -131,7 +131,7 @@ class Device(Protocol):
         """Take memory for a result on the GPU. The stream reuses it once its last reference has gone."""
 
     def download(self, outline: Array, stream: int) -> Array:
-        """A copy of the array on the GPU that has these addresses."""
+        """Copy to the host the array on the GPU that has these addresses."""
 
 
 def workspace_bytes(info: KernelInfo, m: int, n: int, batch: int) -> int:
@@ -144,7 +144,7 @@ def sizes_of(info: KernelInfo, call: Call) -> Sizes:
 
 
 def launches(info: KernelInfo, call: Call) -> list[Launch]:
-    """All that compute the call, in order. A batch that overflows one grid is taken a part at a time."""
+    """List a call's launches in order. A batch that overflows one grid is taken a part at a time."""
     most = most_tiles(info) // max(output_tiles(info, call.m, call.n, 1), 1)
     if call.batch <= most or not most or schedule_of(info.solution).is_indexed:
         return _launches(info, call)
@@ -179,7 +179,7 @@ def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
 
 
 def _launches(info: KernelInfo, call: Call) -> list[Launch]:
-    """Each step of the kernel's launch plan; nothing for an empty D."""
+    """Pack each step of the kernel's launch plan. An empty D needs none."""
     plan = launch_plan(info)
     arrays = {name: tensor.memory for name, tensor in call.tensors.items() if tensor.memory is not None}
     derived = {**plan.values(sizes_of(info, call), arrays), **call.launch_values}

@@ -60,7 +60,7 @@ class _Part(NamedTuple):
 
 
 def count_misfits(index: Index, kind: ProblemType) -> dict[Need, int]:
-    """How many solutions each need rules out. Tables of other types are counted, and never inflated."""
+    """Count the solutions that each need rules out, without inflating tables of other types."""
     parts, counts = [_Part(table) for table in index.tables], {}
     for need in sorted(needs(kind), key=lambda need: need.key not in TABLE_KEYS):
         before, parts = parts, _having(parts, need.key, need.accepts)
@@ -71,7 +71,7 @@ def count_misfits(index: Index, kind: ProblemType) -> dict[Need, int]:
 
 
 class Family:
-    """Its members are numbered from 0. If there are none, `refusal` says why."""
+    """The solutions of one problem type, numbered from 0. If there are none, `refusal` says why."""
 
     def __init__(
         self,

@@ -76,7 +76,7 @@ def most_tiles_on(info: KernelInfo, grid: Grid) -> int:
 
 
 def oversized(problem: Problem) -> str | None:
-    """Why no kernel at all can run a problem of this size, if that is so."""
+    """Say why no kernel at all can run a problem of this size, if that is so."""
     if (size := max(problem.m, problem.n, problem.k, problem.batch)) >= SIZE_LIMIT:
         return _OVERSIZED.format(size)
     return None
@@ -89,7 +89,7 @@ class Limit(NamedTuple):
 
 
 def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Problem) -> Iterator[Limit]:
-    """All that a kernel asks of a problem of its own kind. The C runtime gets these by tracing them."""
+    """List what a kernel asks of a problem of its own type. The C runtime gets these by tracing them."""
     solution, stated = info.solution, info.limits
     size = maximum(problem.m, problem.n, problem.k, problem.batch)
     yield Limit(size >= SIZE_LIMIT, _OVERSIZED, (size,))
@@ -127,7 +127,7 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
 
 
 def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
-    """Why this kernel cannot run a problem of its own kind, or None if it can."""
+    """Say why this kernel cannot run a problem of its own kind, or None if it can."""
     plan = launch_plan(info)
     for is_broken, message, numbers in limits(info, SCHEDULES[plan.schedule], plan.grid, problem):
         if is_broken:

@@ -130,7 +130,7 @@ def _result_shape(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...] | N
 
 
 def _operand(name: str, data: View | Prepared, scale: Any, stream: int) -> tuple[Operand, View | None]:
-    """The operand with any MX scales, and its f32 scales."""
+    """Read the operand with any MX scales, and its f32 scales."""
 
     def by_rows(matrices: View) -> View:
         return matrices.batched() if name == "a" else matrices.batched().transposed()

@@ -67,7 +67,7 @@ class Selector:
         return bool(self._measured)
 
     def for_index(self, index: Index, compute_units: int | None = None) -> "Selector":
-        """The same for a later build of the library, with the timings of the solutions that it still has."""
+        """Make a selector for a later build, with the timings of the solutions that it still has."""
         kept = [timing for timing in self._timings if index.find(timing.solution)]
         return Selector(index, kept, compute_units or self.compute_units, self._calibration)
 
@@ -76,7 +76,7 @@ class Selector:
         return float(model.microseconds(m, n, k, batch)[0])
 
     def output_types(self, a: str, b: str) -> list[str]:
-        """The types to try for D when the caller names none: the inputs' own 16-bit type, then the widest."""
+        """List the types to try for D if the caller names none: the inputs' 16-bit type, then the widest."""
         first = "i32" if ELEMENTS[a].is_integer else a if a in ("bf16", "f16", "f64") else "f32"
         types = (table.type for table in self.index.tables)
         present = {known["d"] for known in types if {known["a"], known["b"]} == {a, b}}
@@ -95,7 +95,7 @@ class Selector:
         return max(refused.items(), key=lambda item: item[1].needs_met)
 
     def explain(self, problem: Problem) -> tuple[list[Ranked], dict[str, str]]:
-        """The solutions that can run a problem, best first, and every other one's reason."""
+        """List the solutions that can run a problem, best first, and every other one's reason."""
         family = self._family(problem.kind, None)
         usable = not (family.refusal or oversized(problem))
         ranking: dict[str, Ranked] = {}
@@ -167,7 +167,7 @@ class Selector:
 
 
 def best(outcomes: Iterable[Ranked | Refusal]) -> Ranked | Refusal:
-    """The best choice, or failing any, the nearest miss. The first wins a tie."""
+    """Pick the best choice, or failing any, the nearest miss. The first wins a tie."""
 
     def merit(outcome: Ranked | Refusal) -> tuple[float, ...]:
         if isinstance(outcome, Refusal):

@@ -32,7 +32,7 @@ class Node:
     lines: dict[str | int, tuple[int, "Node"]] = field(default_factory=dict)  # of each key or item
 
     def line_of(self, location: Location) -> int:
-        """The line of the deepest key or item on this path that the file has."""
+        """Find the line of the deepest key or item on this path that the file has."""
         node, line = self, self.line
         for step in location:
             if step not in node.lines:
@@ -42,7 +42,7 @@ class Node:
 
 
 def read_document(data: bytes, file: str) -> tuple[Node, list[Mistake]]:
-    """The file's root and its repeated keys. A file that cannot be read at all raises `SpecError`."""
+    """Read a file's root and its repeated keys. One that cannot be read at all raises `SpecError`."""
     reader = _Reader(data, file)
     try:
         return reader.document(), reader.problems

@@ -18,14 +18,14 @@ class SweepEntry(NamedTuple):
         return math.prod(map(len, self.sweeps.values()))
 
     def solutions(self) -> Iterator[Solution]:
-        """All combinations, whether or not the hardware can run them."""
+        """List all combinations, whether or not the hardware can run them."""
         for values in itertools.product(*self.sweeps.values()):
             chosen = dict(zip(self.sweeps, values, strict=True))
             chosen.setdefault("b", chosen["a"])
             yield Solution.of(**chosen)
 
     def slices(self, most: int) -> Iterator["SweepEntry"]:
-        """The same solutions, as entries of at most so many combinations."""
+        """Cut the entry into entries of at most so many combinations."""
         if self.combinations <= most:
             yield self
             return

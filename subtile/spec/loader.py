@@ -70,7 +70,7 @@ def load_spec(data: bytes, file: str, wanted: Collection[str] = ()) -> LoadedSpe
 
 
 def spec_problems(data: bytes, file: str, wanted: Collection[str] = ()) -> list[Mistake]:
-    """What `load_spec` would raise, found without expanding the sweeps."""
+    """Find what `load_spec` would raise, without expanding the sweeps."""
     try:
         reader = SpecReader(data, file, wanted)
     except SpecError as error:
@@ -111,7 +111,7 @@ class SpecReader:
         )
 
     def check_yield(self, index: int) -> None:
-        """An entry of which the hardware can run nothing is a problem."""
+        """Report an entry of which the hardware can run nothing."""
         refused: dict[str, tuple[Solution, Infeasible]] = {}
         for solution in self.entries[index].solutions():
             try:
@@ -127,7 +127,10 @@ class SpecReader:
 
     @staticmethod
     def _targets(document: dict[str, Any]) -> tuple[str, ...]:
-        """The valid ones. The others are reported with everything else, and hide no entry's faults."""
+        """Read the valid targets.
+
+        The others are reported with everything else, and hide no entry's faults.
+        """
         given, targets = document.get("targets"), set[str]()
         for target in given if isinstance(given, list) else [given]:
             with suppress(ValidationError):
@@ -135,7 +138,7 @@ class SpecReader:
         return tuple(sorted(targets))
 
     def _entries(self, document: dict[str, Any]) -> dict[int, dict[str, Any]]:
-        """The keys of each sound entry, defaults included, so that one bad entry hides no other's faults."""
+        """Read each sound entry's keys, with the defaults, so that a bad entry hides no other's faults."""
         if document.get("defaults", {}) is None:
             document = document | {"defaults": {}}
         try:
@@ -192,7 +195,7 @@ class SpecReader:
             raise SpecError([*self.problems, self._problem(("solutions", index), rule)])
 
     def _line(self, index: int, key: str) -> int:
-        """Where an entry's key got its value."""
+        """Find the line where an entry's key got its value."""
         document = self._root.value
         inherited = key not in document["solutions"][index] and key in (document.get("defaults") or ())
         return self._root.line_of(("defaults", key) if inherited else ("solutions", index, key))

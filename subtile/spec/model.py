@@ -34,7 +34,7 @@ class Fragments(_Strict):
     """Your own instructions, each as `path/in/project.py:function`."""
 
     prologue: Fragment = Field(default="", description="Runs once, before the main loop.")
-    loop: Fragment = Field(default="", description="Runs in every trip of the main loop.")
+    loop: Fragment = Field(default="", description="Runs in every K iteration of the main loop.")
     epilogue: Fragment = Field(default="", description="Runs on the f32 results, before they are converted.")
     operation: Fragment = Field(default="", description="The same with arguments of its own, before amax.")
 
@@ -94,6 +94,6 @@ class _EditorSchema(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    """The JSON Schema of a spec file, for editors."""
+    """Make the JSON Schema of a spec file, for editors."""
     schema = Spec.model_json_schema(schema_generator=_EditorSchema)
     return {"$schema": _EditorSchema.schema_dialect, **schema}

@@ -15,7 +15,7 @@ _KIND = re.compile(rf"(scalar)|(m|n|matrix)(?: +({'|'.join(BIAS_TYPES)}))?")
 
 
 def declared_arguments(files: Mapping[str, str], references: Iterable[str]) -> dict[str, Declared]:
-    """For each `path.py:function`."""
+    """Read the arguments that each `path.py:function` declares."""
     code, found = UserCode(files), {}
     for reference in references:
         with code.using(reference) as function:

@@ -12,7 +12,7 @@ _MOST_HINTS = 24  # halving the largest tile to one that fits takes about 15
 
 
 def nearest_valid(solution: Solution, why: Infeasible) -> str | None:
-    """A hint mends one rule, and may break the next. So follow the hints for this key until one works."""
+    """Follow the hints for a key until one works, as a hint that mends one rule may break the next."""
     key, hint = why.key, why.nearest
     for _ in range(_MOST_HINTS):
         if hint is None or key not in KEYS:

@@ -26,7 +26,7 @@ def nearest_word(word: str, choices: Iterable[str]) -> str | None:
 
 
 def describe(value: Any) -> str:
-    """A value as an error quotes it."""
+    """Write a value as an error quotes it."""
     if value is None:
         return "an empty value"
     if isinstance(value, list | dict):

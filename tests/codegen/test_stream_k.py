@@ -72,13 +72,13 @@ def test_the_effort_is_that_of_the_busiest_workgroup():
     shared_some = 0
     for sizes in map(random_sizes, range(300)):
         workgroups, sharers, shared = StreamK().sharing(GRID, sizes)
-        tiles, trips = GRID.tiles(sizes), GRID.trips(sizes)
+        tiles, iterations = GRID.tiles(sizes), GRID.iterations(sizes)
         assert 0 < workgroups <= sizes.compute_units and sharers <= workgroups and shared <= tiles
-        taken = Counter(tile % workgroups for tile in range(tiles - shared) for _ in range(trips))
-        run = -(-shared * trips // max(sharers, 1))
-        taken.update(workgroups - sharers + trip // run for trip in range(shared * trips))
-        assert StreamK().effort(GRID, sizes).trips == max(taken.values())
-        assert max(taken.values()) <= -(-tiles // sizes.compute_units) * trips
+        taken = Counter(tile % workgroups for tile in range(tiles - shared) for _ in range(iterations))
+        run = -(-shared * iterations // max(sharers, 1))
+        taken.update(workgroups - sharers + iteration // run for iteration in range(shared * iterations))
+        assert StreamK().work(GRID, sizes).iterations == max(taken.values())
+        assert max(taken.values()) <= -(-tiles // sizes.compute_units) * iterations
         shared_some += shared > 0
     assert 50 < shared_some < 250
 

@@ -203,12 +203,12 @@ def test_the_stores_write_each_result_once(planned):
     output = planned.output
     lanes = range(4) if output.mma.splits_k_over_lanes else range(len(lanes_of(planned)))
     written = Counter()
-    for portion, run, lane in product(output.portions(), output.runs, lanes):
-        row, column = output.lane_position(lane, run.traded)
+    for subtile, run, lane in product(output.subtiles(), output.runs, lanes):
+        row, column = output.lane_position(lane, run.lane_swapped)
         assert (row + run.row) % run.width == 0
-        written.update((portion.row + row + run.row + at, portion.column + column) for at in range(run.width))
+        written.update((subtile.row + row + run.row + at, subtile.column + column) for at in range(run.width))
     assert written == Counter(product(*map(range, output.wave_shape)))
-    firsts = [index for portion in output.portions() for index in portion.accumulators]
+    firsts = [index for subtile in output.subtiles() for index in subtile.accumulators]
     assert sorted(firsts) == list(
         range(0, output.accumulators, 2 if planned.solution.problem.d == "f64" else 1)
     )

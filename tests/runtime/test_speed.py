@@ -101,6 +101,6 @@ def test_a_planned_trip_takes_what_the_cycle_model_replays(target, tile):
     info = planned(tile, target=target)
     profile = profile_kernel(info, code_object_of(info.solution), steady_k(info, 2))
     replayed = profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll / profile.workgroups
-    fetched = info.trip.fetched_a * tile[0] + info.trip.fetched_b * tile[1]
+    fetched = info.iteration.fetched_a * tile[0] + info.iteration.fetched_b * tile[1]
     memory = fetched * timing.MEMORY_LATENCY / (timing.L1_LINES * timing.LINE_BYTES)
-    assert max(info.trip.shared, memory) == pytest.approx(replayed, rel=0.1)
+    assert max(info.iteration.shared, memory) == pytest.approx(replayed, rel=0.1)

@@ -36,7 +36,7 @@ def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> 
 
 @memo.per_kernel
 def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
-    """It overwrites `at`. As in PyTorch, ReLU's is 0 at 0."""
+    """Multiply by the derivative at `at`, overwriting that. As in PyTorch, ReLU's is 0 at 0."""
     if kind == "relu":
         return _replace_where("v_cmp_nge_f32", 0, at, values)
     slopes = _interleaved(_gelu_slope, at, 2)
@@ -44,7 +44,7 @@ def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
 
 
 def _replace_where(keep: str, bound: Register | int, tested: Register, values: Register) -> Instructions:
-    """A value becomes `bound` unless the compare holds. v_max and v_min would lose a NaN."""
+    """Replace each value by `bound` unless the compare holds. v_max and v_min would lose a NaN."""
     instructions: Chain = []
     for tests, group in zip(in_fours(list(tested)), in_fours(list(values)), strict=True):
         instructions += [op[keep](mask, bound, each) for each, mask in tests]
@@ -55,7 +55,7 @@ def _replace_where(keep: str, bound: Register | int, tested: Register, values: R
 def _interleaved(
     chain: Callable[[Register, Register], Chain], values: Iterable[Register], width: int
 ) -> Chain:
-    """A few values' chains run side by side, each with temporaries of its own, so that none needs a nop."""
+    """Interleave a few values' chains, each with its own temporaries, so that none needs a nop."""
     every, temporaries, instructions = list(values), 4 // width, list[Instruction]()
     for first in range(0, len(every), width):
         group = enumerate(every[first : first + width])
@@ -97,7 +97,7 @@ def _gelu(x: Register, t: Register) -> Chain:
 
 
 def _gelu_slope(x: Register, temporaries: Register) -> Chain:
-    """With s the sigmoid of 2u, it is s + s (1 - s) x 2u'."""
+    """Compute GELU's derivative, s + s (1 - s) x 2u', where s is the sigmoid of 2u."""
     s, t = temporaries
     return [
         *_gelu_sigmoid(x, s),

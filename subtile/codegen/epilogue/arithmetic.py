@@ -17,7 +17,7 @@ class Arithmetic(NamedTuple):
     def add_product(
         self, totals: list[Register], factor: Register, terms: list[Register]
     ) -> list[Instruction]:
-        """It may overwrite the terms."""
+        """Add a multiple of the terms to the values. The terms may be overwritten."""
         if self.fused:
             return [
                 op[self.fused](total, factor, term, total) for total, term in zip(totals, terms, strict=True)

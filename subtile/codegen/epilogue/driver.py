@@ -5,8 +5,8 @@ from functools import cached_property
 
 from subtile.codegen import scalars
 from subtile.codegen.arguments import Arguments
-from subtile.codegen.epilogue.frame import Frame
-from subtile.codegen.epilogue.operation import EpilogueOp, StoredInput, Surroundings
+from subtile.codegen.epilogue.context import EpilogueContext
+from subtile.codegen.epilogue.operation import EpilogueOp, OpContext, StoredInput
 from subtile.codegen.epilogue.ops import OPS
 from subtile.codegen.labels import Items, scoped, skipped_if
 from subtile.contract.operation import Operation
@@ -20,20 +20,20 @@ class Operations:
     def __init__(
         self,
         declared: tuple[Operation, ...],
-        frame: Frame,
+        context: EpilogueContext,
         arguments: Arguments,
         own: tuple[Region, ...],
         inputs: tuple[StoredInput, StoredInput],
         place_fragment: Callable[..., list[Item]] | None,
     ) -> None:
         registers = {region.name: v(region.first, region.length) for region in own}
-        around = Surroundings(frame, arguments, dict(zip("ab", inputs, strict=True)), place_fragment)
+        shared = OpContext(context, arguments, dict(zip("ab", inputs, strict=True)), place_fragment)
         self._instances = [
-            OPS[each.name](each, around._replace(frame=half), registers)
+            OPS[each.name](each, shared._replace(context=half), registers)
             for each in declared
-            for half in (frame.halves if each.on_each_half else [frame])
+            for half in (context.halves if each.on_each_half else [context])
         ]
-        self._ops = [each for each in self._instances if each.frame is frame]
+        self._ops = [each for each in self._instances if each.context is context]
 
     @cached_property
     def unless_idle(self) -> Items | None:
@@ -48,12 +48,12 @@ class Operations:
     @cached_property
     def load_rows(self) -> Items:
         loads = [item for each in self._instances for item in _of_half(each, each.load_rows())]
-        new_rows = op.s_cmp_eq_u32(scalars.PORTION_COLUMN, 0, note="a band of rows starts at column 0")
+        new_rows = op.s_cmp_eq_u32(scalars.SUBTILE_COLUMN, 0, note="a band of rows starts at column 0")
         return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
 
     @cached_property
     def steps(self) -> list[Items]:
-        """Each operation's work on one portion, in order."""
+        """The instructions of each operation for one subtile, in order."""
         return [(Comment(f"// {each.title}"), *_of_half(each, each.apply())) for each in self._instances]
 
     @cached_property
@@ -62,4 +62,4 @@ class Operations:
 
 
 def _of_half(operation: EpilogueOp, items: Iterable[Item]) -> Iterable[Item]:
-    return scoped("second_half", items) if operation.frame.half else items
+    return scoped("second_half", items) if operation.context.half else items

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
 from subtile.codegen.arguments import Arguments
-from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.epilogue.matrix import Matrix, matrix_of
 from subtile.codegen.epilogue.vectors import Vector
 from subtile.contract.operation import Operation
@@ -19,10 +19,10 @@ class StoredInput(NamedTuple):
     k_contiguous: bool
 
 
-class Surroundings(NamedTuple):
+class OpContext(NamedTuple):
     """What all of a kernel's operations share."""
 
-    frame: Frame
+    context: EpilogueContext
     arguments: Arguments
     inputs: Mapping[str, StoredInput]
     place_fragment: Callable[..., list[Item]] | None  # where the solution has fragments
@@ -31,16 +31,16 @@ class Surroundings(NamedTuple):
 class EpilogueOp:
     """The instructions of an operation that `contract.epilogue` declares. Each hook returns some.
 
-    A gated kernel has a second instance of some operations, with the second half's frame. Only its
+    A gated kernel has a second instance of some operations, with the second half's context. Only its
     `load_rows` and `apply` are called.
     """
 
     title: ClassVar[str]  # heads its code in a listing
 
-    def __init__(self, declared: Operation, around: Surroundings, registers: Mapping[str, Register]) -> None:
+    def __init__(self, declared: Operation, shared: OpContext, registers: Mapping[str, Register]) -> None:
         self.setting, self.parameters = declared.setting, {each.name: each for each in declared.parameters}
-        self.around, self.frame, self.arguments = around, around.frame, around.arguments
-        self.values = self.frame.each(self.frame.values)
+        self.shared, self.context, self.arguments = shared, shared.context, shared.arguments
+        self.values = self.context.each(self.context.values)
         self.fallback, self._name, self._registers = declared.fallback, declared.name, registers
 
     @property
@@ -49,8 +49,8 @@ class EpilogueOp:
         return self._registers[self._name]
 
     def held(self, parameter: str) -> Register:
-        count = self.frame.values.count
-        return self._registers[f"{parameter}_values"].part(self.frame.half * count, count)
+        count = self.context.values.count
+        return self._registers[f"{parameter}_values"].part(self.context.half * count, count)
 
     def vector(self, name: str, element: str = "") -> Vector:
         stride = self.arguments.get(f"batch_stride_{name}")
@@ -59,22 +59,22 @@ class EpilogueOp:
 
     def matrix(self, name: str, element: str = "") -> Matrix:
         stored = ELEMENTS[element or self.parameters[name].element]
-        return matrix_of(name, self.frame, self.arguments.tensor(name), stored)
+        return matrix_of(name, self.context, self.arguments.tensor(name), stored)
 
     def begin(self) -> Iterable[Item]:
-        """Once for each tile, before its first portion."""
+        """Set the operation up for a tile, before its first subtile."""
         return ()
 
     def load_rows(self) -> Iterable[Item]:
-        """Whenever a portion has other rows than the last."""
+        """Load what depends on the rows, whenever a subtile has other rows than the last."""
         return ()
 
     def apply(self) -> Iterable[Item]:
-        """For each portion, on `values`."""
+        """Apply the operation to one subtile's `values`."""
         return ()
 
     def end(self) -> Iterable[Item]:
-        """After the tile's last portion."""
+        """Finish the tile, after its last subtile."""
         return ()
 
     def unless_idle(self, busy: Label) -> Iterable[Item] | None:

@@ -64,7 +64,7 @@ class RowSumLoop(NamedTuple):
         return op.v_mov_b32(total, 0), *loop, *across_lanes(arch, "v_add_f32", total)
 
     def _store(self, bias_type: str) -> list[Instruction]:
-        """Only the first lane is in range."""
+        """Store a row's sum. Only the first lane is in range."""
         code, element, total = Code(), ELEMENTS[bias_type], self.registers[0]
         stride = self.arguments.get("batch_stride_bias")
         Vector("bias", self.arguments[self.result], element, stride).point(code, symbol(SUMMED_ROW), 1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Temporary
 from subtile.codegen.conversions import widen
-from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.labels import Items, skipped_if, switch
 from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import Value, symbol
@@ -28,29 +28,31 @@ class Vector(NamedTuple):
     def load_one(self, code: Code, if_null: str | None = None) -> Temporary:
         return self._load_for_lane(code, 0, 1, 0, if_null)
 
-    def load_column(self, code: Code, frame: Frame) -> Temporary:
-        """The item for this lane's column."""
-        return self._load_for_lane(code, frame.first_column, frame.columns(code), frame.lane_column, None)
+    def load_column(self, code: Code, context: EpilogueContext) -> Temporary:
+        """Load the item for this lane's column."""
+        return self._load_for_lane(
+            code, context.first_column, context.columns(code), context.lane_column, None
+        )
 
-    def load_row_of_b(self, code: Code, frame: Frame, if_null: str) -> Temporary:
-        """The item for the row of B that this lane's column comes from."""
+    def load_row_of_b(self, code: Code, context: EpilogueContext, if_null: str) -> Temporary:
+        """Load the item for the row of B that this lane's column comes from."""
         step: Any = symbol(self.step, 2) if self.step else 1
-        first, count, own = frame.placement.rows_of_b(code)
+        first, count, own = context.placement.rows_of_b(code)
         return self._load_for_lane(code, first * step, (count - 1) * step + 1, own * step, if_null)
 
-    def load_widened_column(self, frame: Frame, into: Register) -> list[Instruction]:
+    def load_widened_column(self, context: EpilogueContext, into: Register) -> list[Instruction]:
         code = Code()
-        code.emit("v_mov_b32", into, self.load_column(code, frame))
-        return [*code.finish(), *widen(frame.target.arch, self.element, into, into)]
+        code.emit("v_mov_b32", into, self.load_column(code, context))
+        return [*code.finish(), *widen(context.target.arch, self.element, into, into)]
 
-    def load_rows(self, frame: Frame, into: Register) -> list[Instruction]:
-        """The items for the portion's rows, widened. Those that are missing load as zeros."""
+    def load_rows(self, context: EpilogueContext, into: Register) -> list[Instruction]:
+        """Load the items for the subtile's rows, widened. Those that are missing load as zeros."""
         code, size = Code(), self.element.bits // 8
-        self.point(code, frame.first_row, symbol(scalars.PORTION_ROWS))
-        for run in frame.singles:
-            operands = into[run.first], frame.lane_row(run.traded) * size, DESCRIPTOR, 0
+        self.point(code, context.first_row, symbol(scalars.SUBTILE_ROWS))
+        for run in context.singles:
+            operands = into[run.first], context.lane_row(run.lane_swapped) * size, DESCRIPTOR, 0
             code.emit(memory.buffer_load(size), *operands, mods=memory.offen(run.row * size), note=self.name)
-        widening = [step for each in into for step in widen(frame.target.arch, self.element, each, each)]
+        widening = [step for each in into for step in widen(context.target.arch, self.element, each, each)]
         return [*code.finish(), await_(into.mask), *widening]
 
     def point(self, code: Code, first: Value, count: Value) -> None:
@@ -70,7 +72,7 @@ class Vector(NamedTuple):
     def _load_for_lane(
         self, code: Code, first: Value, count: Value, lane: Value, if_null: str | None
     ) -> Temporary:
-        """As it is stored. A null pointer gives the constant `if_null`, or 0."""
+        """Load one item as it is stored. A null pointer gives the constant `if_null`, or 0."""
         self.point(code, first, count)
         default = if_null and code.compute("s_cselect_b32", if_null, 0)
         item, size = Temporary("v"), self.element.bits // 8

@@ -15,13 +15,18 @@ from subtile.isa import Instruction, Label, Register, op
 
 class WholeTile:
     def __init__(self, d: Matrix, accumulators: Accumulators) -> None:
-        self._d, self._frame, self._output, self._accumulators = d, d.frame, d.frame.output, accumulators
+        self._d, self._context, self._output, self._accumulators = (
+            d,
+            d.context,
+            d.context.output,
+            accumulators,
+        )
 
     @property
     def is_short(self) -> bool:
-        """Elsewhere the conversions would make too much code to repeat for every result."""
-        in_one_step = narrows_in_one_step(self._frame.target, self._d.element)
-        return in_one_step and self._frame.placement.in_order and not self._output.mma.splits_k_over_lanes
+        """Whether the conversions are short enough to repeat for every result."""
+        in_one_step = narrows_in_one_step(self._context.target, self._d.element)
+        return in_one_step and self._context.placement.in_order and not self._output.mma.splits_k_over_lanes
 
     def unless_inside(self, label: Label) -> Instructions:
         rows, columns = self._output.wave_shape
@@ -35,30 +40,34 @@ class WholeTile:
         d.lane_offsets(code)
         instructions, last = [*code.finish()], None
         stores = {run: self._convert_and_store(run) for run in d.runs}
-        for portion in self._output.portions():
+        for subtile in self._output.subtiles():
             code = Code()
-            if last and last.row == portion.row and last.column < portion.column:  # offsets have no sign
-                memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (portion.column - last.column))
+            if last and last.row == subtile.row and last.column < subtile.column:  # offsets have no sign
+                memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (subtile.column - last.column))
             else:
-                offset = portion.row * d.size + ld * portion.column
+                offset = subtile.row * d.size + ld * subtile.column
                 memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, offset)
             instructions += code.finish()
             for run, store in stores.items():
-                own = self._output.registers_of(portion.accumulators[run.first : run.first + run.width])
+                own = self._output.registers_of(subtile.accumulators[run.first : run.first + run.width])
                 if d.size >= 4 and own[0] % len(own) == 0 and own == list(range(own[0], own[-1] + 1)):
                     instructions.append(self._store(run, self._accumulators.at(own[0], len(own))))
                 else:
-                    copies = map(self._accumulators.read, own, self._frame.part(self._frame.values, run))
+                    copies = map(self._accumulators.read, own, self._context.part(self._context.values, run))
                     instructions += (*copies, *store)
-            last = portion
+            last = subtile
         return tuple(instructions)
 
     def _convert_and_store(self, run: Run) -> list[Instruction]:
         """Packing first halves the number of lane swaps."""
-        frame, packed = self._frame, self._d.packed(self._frame.values, run)
-        converts = narrow(frame.target, self._d.element, [frame.part(frame.values, run)])
-        return [*converts, *(frame.trade(packed) if run.traded else ()), self._store(run, packed)]
+        context, packed = self._context, self._d.packed(self._context.values, run)
+        converts = narrow(context.target, self._d.element, [context.part(context.values, run)])
+        return [
+            *converts,
+            *(context.swap_lanes(packed) if run.lane_swapped else ()),
+            self._store(run, packed),
+        ]
 
     def _store(self, run: Run, data: Register) -> Instruction:
         store = op[memory.buffer_store(run.width * self._d.size)]
-        return store(data, self._frame.offsets[run.traded], DESCRIPTOR, 0, mods=self._d.offen(run))
+        return store(data, self._context.offsets[run.lane_swapped], DESCRIPTOR, 0, mods=self._d.offen(run))

@@ -3,7 +3,7 @@
 from subtile.codegen import scalars
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.code import Code
-from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.labels import Items
 from subtile.codegen.tiles import order
 from subtile.contract.kernel import KernelInfo, Resources
@@ -15,8 +15,10 @@ from subtile.isa import Label, op
 class OneTile:
     has_accumulators = True
 
-    def __init__(self, planned: Plan, info: KernelInfo, arguments: Arguments, frame: Frame) -> None:
-        self.planned, self.info, self.arguments, self.frame = planned, info, arguments, frame
+    def __init__(
+        self, planned: Plan, info: KernelInfo, arguments: Arguments, context: EpilogueContext
+    ) -> None:
+        self.planned, self.info, self.arguments, self.context = planned, info, arguments, context
 
     @property
     def tiles(self) -> order.Tiles:
@@ -43,7 +45,7 @@ class OneTile:
         return ()
 
     def complete_sums(self) -> Items:
-        """Adds to a portion what other workgroups have summed of it."""
+        """Adds to a subtile what other workgroups have summed of it."""
         return ()
 
     def leave(self) -> Items:
@@ -60,6 +62,6 @@ class OneTile:
         return code.finish()
 
     def find_k_end(self, code: Code) -> None:
-        self.frame.arithmetic.test_not_zero(code, self.arguments["alpha"])
+        self.context.arithmetic.test_not_zero(code, self.arguments["alpha"])
         k = self.arguments["k"]
         code.emit("s_cselect_b32", scalars.K_END, k, 0, note="with alpha = 0, A and B are never read")

@@ -1,4 +1,4 @@
-"""The workspace for parts of a tile's sums. Its order is [slot][portion of results][piece][thread].
+"""The workspace for parts of a tile's sums. Its order is [slot][subtile of results][piece][thread].
 
 A tile's parts lie in neighbouring slots. The rest is the order of the registers, so partial sums need no
 masks and always go 16 bytes at a time if they can. Thread i adds up what thread i of each part wrote.
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.epilogue.frame import Frame
+from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.labels import Items
 from subtile.codegen.memory import THREAD
 from subtile.codegen.scalars import DESCRIPTOR, PART_OFFSET, PARTS_LEFT
@@ -27,14 +27,14 @@ class PartialSums(NamedTuple):
     other_parts: Register | int  # one less than the tile has
     usual_parts: int  # more than this are not worth loading at once
     slot_bytes: int
-    threads: int  # of a workgroup. Only the frame's owners have a place in a slot
-    frame: Frame
+    threads: int  # of a workgroup. Only the context's owners have a place in a slot
+    context: EpilogueContext
     landing: int  # the first register for parts that are loaded
     registers: int = REDUCER_REGISTERS  # that the kernel may use in all
 
     @property
     def values(self) -> Register:
-        return self.frame.all_values
+        return self.context.all_values
 
     @property
     def _width(self) -> int:
@@ -78,12 +78,12 @@ class PartialSums(NamedTuple):
         return self._atomic("add", 0, counters, "only to read it")
 
     def _atomic(self, kind: str, operand: Register | int, counters: Value, note: str) -> Items:
-        code, count, waves = Code(), self.frame.incoming[0], self.threads // self.frame.target.wave_size
+        code, count, waves = Code(), self.context.incoming[0], self.threads // self.context.target.wave_size
         memory.add_product(code, DESCRIPTOR, DESCRIPTOR, counters * waves + symbol(scalars.WAVE_ID), 4)
         code.assign(DESCRIPTOR[2], 4)
         return (
             *code.finish(),
-            memory.set_format(DESCRIPTOR, self.frame.target.arch),
+            memory.set_format(DESCRIPTOR, self.context.target.arch),
             op.s_mov_mask(EXEC, 1),
             op.v_mov_b32(count, operand),
             op[f"buffer_atomic_{kind}"](count, "off", DESCRIPTOR, 0, mods="sc0", note=note),
@@ -98,7 +98,7 @@ class PartialSums(NamedTuple):
         If `kept` holds -1, part 0 is in the values and was never stored.
         """
         start, again, parts = Code(), Label("more_parts"), range(self.parts_in_flight)
-        add, totals = op[self.frame.sums.add], self.frame.each(self.values)
+        add, totals = op[self.context.sums.add], self.context.each(self.values)
         if kept:
             mask = start.scalar("s_ashr_i32", kept, 31)
             self._point(start, self.first_slot - mask)
@@ -117,7 +117,7 @@ class PartialSums(NamedTuple):
             memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, self.slot_bytes)
             items += (*code.finish(), *memory.count_down(PARTS_LEFT, [DESCRIPTOR]))
         for landing in map(self._landing, parts):
-            items += (await_(landing.mask), *map(add, totals, totals, self.frame.each(landing)))
+            items += (await_(landing.mask), *map(add, totals, totals, self.context.each(landing)))
         return (*items, op.s_cmp_ge_i32(PARTS_LEFT, 0), op.s_cbranch_scc1(again))
 
     def _landing(self, part: int) -> Register:
@@ -126,11 +126,13 @@ class PartialSums(NamedTuple):
     def _point(self, code: Code, slot: Value) -> None:
         memory.add_product(code, DESCRIPTOR, self.workspace, slot, code.scalar("s_mov_b32", self.slot_bytes))
         code.assign(DESCRIPTOR[2], self.slot_bytes)
-        code.assign(DESCRIPTOR[3], self.frame.target.arch.buffer_word)
-        code.assign(PART_OFFSET, symbol(scalars.PORTION_NUMBER) * (4 * self.values.count * self.frame.owners))
+        code.assign(DESCRIPTOR[3], self.context.target.arch.buffer_word)
+        code.assign(
+            PART_OFFSET, symbol(scalars.SUBTILE_NUMBER) * (4 * self.values.count * self.context.owners)
+        )
 
     def _access(self, code: Code, mnemonic: str, data: Register) -> None:
-        owners = self.frame.owners
+        owners = self.context.owners
         place: Any = THREAD * 4 * self._width
         if owners < self.threads:
             place = memory.off_if_negative(code, owners - 1 - THREAD, place)

@@ -26,7 +26,7 @@ class SplitK(OneTile):
             parts,
             self.info.workspace_per_tile // parts,
             self.info.resources.threads,
-            self.frame,
+            self.context,
             self.planned.epilogue.parts,
         )
 
@@ -68,7 +68,7 @@ class SplitKEitherWay(SplitK):
 
     @cached_property
     def as_reducer(self) -> Reducer:
-        reducer = Reducer(self.planned, self.info, self.arguments, self.frame)
+        reducer = Reducer(self.planned, self.info, self.arguments, self.context)
         reducer.partial_sums = self.partial_sums._replace(registers=self.resources.vgprs)
         return reducer
 

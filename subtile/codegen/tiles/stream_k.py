@@ -39,7 +39,7 @@ class StreamK(OneTile):
             USUAL_PARTS,
             self.info.workspace_per_tile,
             resources.threads,
-            self.frame,
+            self.context,
             self.planned.epilogue.parts,
             self.planned.spill,
         )

@@ -30,4 +30,4 @@ class Own(OperationKind):
         return Operation.taking("own", *inputs, vgprs=1 + columns)
 
     def served_by(self, key: str, epilogue: Epilogue) -> None:
-        """A solution with a user's operation runs only by name, and its arguments are checked then."""
+        """Accept any solution: one with a user's operation runs only by name, and is checked then."""

@@ -41,7 +41,7 @@ class Scale(OperationKind):
             yield Conflict("scale", "MX types have scales of their own", "none")
 
     def served_by(self, key: str, epilogue: Epilogue) -> Container[object]:
-        """A vector can repeat one value. The loops cannot switch block scales off."""
+        """Accept wider scales, as a vector can repeat one value. Block scales cannot be switched off."""
         rising = ["none", *SCALES, ANY]
         return [BLOCK] if epilogue.scale == BLOCK else rising[rising.index(epilogue.scale) :]
 

@@ -27,12 +27,12 @@ class Experts(TileSchedule):
         return solution.problem.grouped == "experts"
 
     def tiles(self, grid: Grid, sizes: Sizes) -> Value:
-        """Each expert that has a column may end in a tile that holds only that one."""
+        """Count the most tiles: each expert that has a column may end in a tile that holds only that one."""
         spare = minimum(sizes.batch, sizes.n) * (grid.tile[1] - 1)
         across = (sizes.n + spare) // grid.tile[1] * minimum(sizes.batch, 1)
         return ceil_div(sizes.m, grid.tile[0]) * across
 
     def as_batch(self, sizes: Sizes) -> Sizes:
-        """As if the columns were spread evenly."""
+        """Spread the columns evenly over the experts."""
         busy = maximum(minimum(sizes.batch, sizes.n), 1)
         return sizes._replace(n=ceil_div(sizes.n, busy), batch=busy)

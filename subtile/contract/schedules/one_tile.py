@@ -24,8 +24,8 @@ class Grid(NamedTuple):
         tiles: int = ceil(sizes.m / self.tile[0]) * ceil(sizes.n / self.tile[1]) * sizes.batch
         return tiles
 
-    def trips(self, sizes: Sizes) -> Value:
-        """The tiles of K of one output tile. An empty K counts as one."""
+    def iterations(self, sizes: Sizes) -> Value:
+        """Count the K iterations of one output tile. An empty K counts as one."""
         return maximum(ceil(sizes.k / self.tile[2]), 1)
 
 
@@ -34,7 +34,7 @@ class WorkEstimate(NamedTuple):
 
     workgroups: int
     tiles: int  # output tiles that it starts
-    trips: int  # tiles of K, over all of those
+    iterations: int  # tiles of K, over all of those
     parts: int  # of one output tile, which go through memory if there are several
     partial_bytes: int  # that the whole launch stores, and loads again
 
@@ -56,11 +56,11 @@ class TileSchedule:
         return True
 
     def copies_of_sums(self, solution: Solution) -> int:
-        """How many of a tile's sums the workspace holds."""
+        """Count the copies of a tile's accumulators that the workspace holds."""
         return 0
 
     def tiles(self, grid: Grid, sizes: Sizes) -> Value:
-        """The most that a launch has."""
+        """Count the most tiles that a launch can have."""
         return grid.tiles(sizes)
 
     def refusals(self, sizes: Sizes) -> Iterator[tuple[Value, str]]:
@@ -68,7 +68,7 @@ class TileSchedule:
         return iter(())
 
     def as_batch(self, sizes: Sizes) -> Sizes:
-        """A batch of plain GEMMs that is as much work. `effort` takes that."""
+        """Give a batch of plain GEMMs that costs the same, for `work` to take."""
         return sizes
 
     def values(self, grid: Grid, sizes: Sizes) -> Mapping[str, int]:
@@ -80,6 +80,6 @@ class TileSchedule:
             "workspace": tiles * grid.workspace_per_tile,
         }
 
-    def effort(self, grid: Grid, sizes: Sizes) -> WorkEstimate:
-        tiles, trips = grid.tiles(sizes), ceil(grid.trips(sizes) / grid.parts)
-        return WorkEstimate(tiles * grid.parts, 1, trips, grid.parts, tiles * grid.workspace_per_tile)
+    def work(self, grid: Grid, sizes: Sizes) -> WorkEstimate:
+        tiles, iterations = grid.tiles(sizes), ceil(grid.iterations(sizes) / grid.parts)
+        return WorkEstimate(tiles * grid.parts, 1, iterations, grid.parts, tiles * grid.workspace_per_tile)

@@ -15,7 +15,9 @@ class Sharing(NamedTuple):
     """How Stream-K divides a launch. A kernel is right for any such numbers."""
 
     workgroups: int
-    sharers: int  # the last workgroups. After their whole tiles, they take equal runs of the shared trips
+    sharers: (
+        int  # the last workgroups. After their whole tiles, they take equal runs of the shared iterations
+    )
     shared_tiles: int  # the last output tiles. The others go round the workgroups, whole
 
 
@@ -24,14 +26,14 @@ def _unread(name: str, source: Source = Source.CONSTANT) -> Argument:
 
 
 class StreamK(TileSchedule):
-    """As many workgroups as the device runs at once, which share the tiles that would leave it half idle.
+    """Stream-K: the resident workgroups share the tiles that would leave the device half idle.
 
     The arguments are those that hipBLASLt gives a custom Stream-K kernel. It has all workgroups share.
     """
 
     LEAST_K = 256  # of one part. Handing sums over takes about as long as twice this K
     MOST_PARTS = 16  # of one output tile, since one workgroup adds them all
-    MOST_TRIPS = 1 << 31  # of all shared tiles
+    MOST_ITERATIONS = 1 << 31  # of all shared tiles
     MOST_SHARED = 1 << 16  # there are fewer sharers, and fewer shared tiles
 
     name = "stream_k"
@@ -63,7 +65,7 @@ class StreamK(TileSchedule):
         return {"tiles": grid.tiles(sizes), **sharing._asdict(), "sharing": packed, **memory}
 
     def sharing(self, grid: Grid, sizes: Sizes) -> Sharing:
-        """The tiles of the last round are shared, with one more for each sharer if there was a round before.
+        """Share the tiles of the last round, with one more for each sharer if there was a round before.
 
         That cuts each into at most two parts, so a large tile is not held up by adding many.
         """
@@ -73,21 +75,23 @@ class StreamK(TileSchedule):
         sharers = minimum(left_over * minimum(sizes.k // self.LEAST_K, self.MOST_PARTS), resident)
         pays = sizes.k * (sharers - left_over) > 2 * self.LEAST_K * sharers
         most = sharers + left_over
-        shares = where(pays & (most < self.MOST_SHARED) & (most * grid.trips(sizes) < self.MOST_TRIPS), 1, 0)
+        shares = where(
+            pays & (most < self.MOST_SHARED) & (most * grid.iterations(sizes) < self.MOST_ITERATIONS), 1, 0
+        )
         workgroups = maximum(minimum(tiles, resident), shares * sharers)
         return Sharing(workgroups, shares * sharers, shares * (has_a_round * sharers + left_over))
 
-    def effort(self, grid: Grid, sizes: Sizes) -> WorkEstimate:
+    def work(self, grid: Grid, sizes: Sizes) -> WorkEstimate:
         workgroups, sharers, shared = self.sharing(grid, sizes)
-        whole, trips = grid.tiles(sizes) - shared, grid.trips(sizes)
+        whole, iterations = grid.tiles(sizes) - shared, grid.iterations(sizes)
         first_rounds, last_rounds = ceil_div(whole, maximum(workgroups, 1)), whole // maximum(workgroups, 1)
-        run = ceil_div(shared * trips, maximum(sharers, 1))
-        cuts_tiles, straddles = run % trips > 0, trips % maximum(run, 1) > 0
-        pieces = ceil_div(run, trips) + where(cuts_tiles & straddles & (run < trips), 1, 0)
+        run = ceil_div(shared * iterations, maximum(sharers, 1))
+        cuts_tiles, straddles = run % iterations > 0, iterations % maximum(run, 1) > 0
+        pieces = ceil_div(run, iterations) + where(cuts_tiles & straddles & (run < iterations), 1, 0)
         return WorkEstimate(
             workgroups,
             maximum(first_rounds, last_rounds + pieces),
-            maximum(first_rounds * trips, last_rounds * trips + run),
-            where(cuts_tiles, maximum(ceil_div(trips, maximum(run, 1)), 2), 1),
+            maximum(first_rounds * iterations, last_rounds * iterations + run),
+            where(cuts_tiles, maximum(ceil_div(iterations, maximum(run, 1)), 2), 1),
             where(cuts_tiles, sharers, 0) * grid.workspace_per_tile,
         )

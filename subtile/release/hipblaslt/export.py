@@ -115,7 +115,7 @@ def master_file(target: str) -> str:
 
 
 def write_master(folder: Path, target: str, rows: list[Node], other_keys: Node | None = None) -> None:
-    """A solution kept in the master would never have its code object loaded, so ours has none."""
+    """Write a master with no solutions, as the code object of one there would never be loaded."""
     pack(folder / master_file(target), {"solutions": [], **(other_keys or {}), "library": _hardware(rows)})
 
 
@@ -128,6 +128,6 @@ def _hardware(rows: list[Node]) -> Node:
 
 
 def _stem(shard: Sequence[Solution]) -> str:
-    """It comes from the kernels' names alone, so that it is known for a target that has not been built."""
+    """Name a shard by its kernels' names alone, so that an unbuilt target's shards have names too."""
     names = " ".join(sorted(solution.name for solution in shard))
     return f"TensileLibrary_subtile_{hashlib.sha256(names.encode()).hexdigest()[:16]}_{shard[0].target}"

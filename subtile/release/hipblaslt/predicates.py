@@ -59,7 +59,7 @@ def processor(target: str, compute_units: int | None = None) -> Node:
 
 
 def processor_without(target: str, compute_units: Collection[int]) -> Node:
-    """The target, unless it has one of these numbers of compute units."""
+    """Match the target, unless it has one of these numbers of compute units."""
     if not compute_units:
         return processor(target)
     excluded = any_of(check("CUCount", count) for count in compute_units)
@@ -67,7 +67,7 @@ def processor_without(target: str, compute_units: Collection[int]) -> Node:
 
 
 def compute_type(solution: Solution) -> str:
-    """That of alpha and beta."""
+    """Give the type of alpha and beta."""
     return next(argument.kind for argument in signature.arguments(solution) if argument.name == "alpha")
 
 
@@ -76,7 +76,7 @@ def bias_types(solution: Solution) -> tuple[str, ...]:
 
 
 def activations(solution: Solution, profile: Profile) -> tuple[str, ...]:
-    """Those that select the kernel. With a gradient, they stand for their derivatives."""
+    """List the activations that select the kernel. With a gradient, they stand for their derivatives."""
     if solution.epilogue.activation != ANY:
         return () if solution.epilogue.activation == "none" else (solution.epilogue.activation,)
     if solution.epilogue.gradient:
@@ -95,7 +95,7 @@ def operation(solution: Solution) -> str:
 
 
 def problem_type(solution: Solution, profile: Profile) -> Node:
-    """The record that decides which arguments the host packs; `contract.abi` is the kernel's side of it."""
+    """Make the record that decides which arguments the host packs, as `contract.signature` reads them."""
     names = profile.type_names
     a, b, d, compute = (
         names[name]
@@ -135,7 +135,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
 
 
 def _multiplied_type(solution: Solution, profile: Profile) -> str:
-    """The wider input's, or both names of two 8-bit types, as in Float8BFloat8_fnuz."""
+    """Name the wider input's type, or both of two 8-bit types, as in Float8BFloat8_fnuz."""
     a, b = profile.type_names[solution.problem.a], profile.type_names[solution.problem.b]
     extra_bits = ELEMENTS[solution.problem.a].bits - ELEMENTS[solution.problem.b].bits
     if a == b or extra_bits:
@@ -161,7 +161,7 @@ def type_checks(solution: Solution, profile: Profile) -> list[Node]:
 
 
 def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
-    """The kernel has each part of the epilogue that is requested, and can switch off any other."""
+    """Require that the kernel has each requested part of the epilogue, and can switch off any other."""
     problem = problem_type(solution, profile)
     kinds = (("d" if solution.epilogue.gradient else "") + name for name in activations(solution, profile))
     checks = [check(predicate, problem[key]) for predicate, key in _EPILOGUE_PREDICATES.items()]
@@ -173,7 +173,7 @@ def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
 
 
 def limit_checks(info: KernelInfo) -> list[Node]:
-    """The kernel's limits. The host's own are wider, so its checks get factors that make up for it."""
+    """State the kernel's limits. The host's own are wider, so its checks get factors that make up for it."""
     limits = info.limits
     tile_m, tile_n, tile_k = info.solution.tuning.tile
     offset_factor = _HOST_OFFSET_LIMIT // OFFSET_LIMIT
@@ -182,7 +182,7 @@ def limit_checks(info: KernelInfo) -> list[Node]:
     sizes = dict.fromkeys(SIZE_AXES, SIZE_LIMIT)
     if info.solution.tuning.stream_k:  # the host may share all tiles
         grid_factor = _HOST_WORKGROUP_LIMIT // StreamK.MOST_SHARED + 1
-        sizes[SIZE_AXES[2]] = min(SIZE_LIMIT, StreamK.MOST_TRIPS // StreamK.MOST_SHARED * tile_k)
+        sizes[SIZE_AXES[2]] = min(SIZE_LIMIT, StreamK.MOST_ITERATIONS // StreamK.MOST_SHARED * tile_k)
     for name in "ab":  # the host checks a tiled operand's leading dimension, and not its padded K
         if tiling := info.tiling(name):
             longest = largest_ld(getattr(limits, f"span_{name}"), info.solution.key(name))

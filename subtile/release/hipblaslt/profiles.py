@@ -26,7 +26,7 @@ class Profile(NamedTuple):
     untried_keys: tuple[str, ...] = ()
 
     def obstacle(self, solution: Solution) -> str | None:
-        """Why this release cannot launch the solution correctly, if it cannot."""
+        """Say why this release cannot launch the solution correctly, if it cannot."""
         if solution.target not in self.targets:
             return f"this release does not support {solution.target}"
         if ELEMENTS[solution.problem.a].is_mx or ELEMENTS[solution.problem.b].is_mx:

@@ -58,7 +58,7 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
 
 
 def _workspace_check(solution: Solution) -> Node:
-    """The host then passes over the kernel unless the caller's workspace is large enough."""
+    """Have the host pass over the kernel unless the caller's workspace is large enough."""
     needs_one = (
         solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d"
     )
@@ -66,7 +66,10 @@ def _workspace_check(solution: Solution) -> Node:
 
 
 def _stream_k(info: KernelInfo) -> Node:
-    """The host chooses the grid, and one workgroup for each tile if the workspace is too small to share."""
+    """Describe Stream-K.
+
+    The host chooses the grid: one workgroup for each tile, if it lacks the workspace.
+    """
     if not info.solution.tuning.stream_k:
         return {}
     tile_m, tile_n, _ = info.solution.tuning.tile

@@ -15,7 +15,7 @@ GRID_DEPTHS = (64, 1024)  # a K that the prologue and epilogue dominate, and one
 
 
 def other_compute_units(entries: Sequence[Entry]) -> list[int]:
-    """The numbers, besides the whole GPU's, that products have or that sizes were tuned for."""
+    """List the other counts of compute units that products have, or that sizes were tuned for."""
     target = TARGETS[entries[0].info.solution.target]
     tuned = {units for entry in entries for size in entry.prefer_for for units in size[3:]}
     return sorted({*target.other_compute_units, *tuned} - {target.compute_units})
@@ -30,7 +30,7 @@ def grid_winners(family: Sequence[Entry], compute_units: int) -> dict[Shape, Ent
 
 
 def preferred_sizes(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:
-    """Each size that a `prefer_for` names. The model decides between kernels that name the same one."""
+    """Map each `prefer_for` size to its kernel. The model decides between several."""
     claims = defaultdict(list)
     for member, entry in enumerate(family):
         for size in sizes_preferred_on(compute_units, entry.prefer_for):

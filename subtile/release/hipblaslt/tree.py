@@ -46,7 +46,7 @@ def grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, 
 
 
 def by_hardware(target: str, other_counts: Iterable[int], tree: Callable[[int], Node]) -> list[Node]:
-    """The tree of each number of compute units that chooses otherwise, then the whole GPU's for the rest."""
+    """Make a tree for each count of compute units that chooses otherwise, and one for the rest."""
     whole = tree(TARGETS[target].compute_units)
     trees = {units: own for units in other_counts if (own := tree(units)) != whole}
     rows = [_row(predicates.processor(target, units), own) for units, own in trees.items()]
@@ -55,12 +55,12 @@ def by_hardware(target: str, other_counts: Iterable[int], tree: Callable[[int], 
 
 
 def master_rows(entries: Sequence[Entry], profile: Profile) -> list[Node]:
-    """The way to one target's shards, for every request that they serve."""
+    """Route every request that one target's shards serve to its shard."""
     return _master_rows(entries, profile, _routes)
 
 
 def tuned_rows(entries: Sequence[Entry], profile: Profile) -> list[Node]:
-    """The same for only the sizes that a `prefer_for` names."""
+    """Route only the sizes that a `prefer_for` names."""
     return _master_rows(entries, profile, _tuned_routes)
 
 
@@ -104,7 +104,7 @@ def shard_tree(
 
 
 def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
-    """The way from one layout and set of types to the shards that hold its kernels."""
+    """Route one layout and set of types to the shards that hold its kernels."""
     if len(grouped(entries, shard_stem)) == 1:
         return [_row(check("TruePred"), _placeholder(shard_stem(entries[0])))]
     nearest = [
@@ -138,7 +138,7 @@ def _grid_routes(family: Sequence[Entry], compute_units: int) -> list[Node]:
 
 
 def _regions(winners: Mapping[Shape, Entry], region: Callable[[Shape], Node]) -> list[tuple[str, Node]]:
-    """Each shard that has winners, with a predicate for the sizes that they win."""
+    """List each shard that has winners, with a predicate for the sizes that they win."""
     regions = defaultdict(list)
     for size, entry in winners.items():
         regions[shard_stem(entry)].append(region(size))
@@ -151,7 +151,7 @@ def _exactly(size: Shape) -> Node:
 
 
 def _cell(size: Shape) -> Node:
-    """The sizes that the host's grid lookup takes to this point: M and N round up, K to the nearest."""
+    """Bound the sizes that the host's grid lookup takes to this point: M and N round up, K to the nearest."""
     midpoints = [(low + high - 1) // 2 for low, high in itertools.pairwise(GRID_DEPTHS)]
     axes = ((GRID_SIDES, GRID_SIDES[:-1]), (GRID_SIDES, GRID_SIDES[:-1]), (GRID_DEPTHS, midpoints))
     bounds = []
@@ -178,7 +178,7 @@ def _problem(entry: Entry) -> tuple[Hashable, ...]:
 
 
 def _epilogue(entry: Entry) -> tuple[int, str]:
-    """Its size, in which a kind that is read at run time counts twice, and then what it is."""
+    """Order epilogues by size, in which a kind that is read at run time counts twice."""
     keys = entry.info.solution.epilogue.keys_in_use
     return sum(1 + (value == ANY) for value in keys.values()), repr(keys)
 

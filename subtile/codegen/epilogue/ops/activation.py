@@ -33,7 +33,7 @@ class Activation(EpilogueOp):
         return skipped_if([op.s_cmp_lg_u32(kind, 0)], 0, "activated", (*self._prepare(), *body))
 
     def _codes(self) -> Mapping[str, tuple[int, ...]]:
-        names = INTEGER_ACTIVATIONS if self.frame.arithmetic.name == "i32" else ACTIVATION_CODES
+        names = INTEGER_ACTIVATIONS if self.context.arithmetic.name == "i32" else ACTIVATION_CODES
         tables = ACTIVATION_CODES, LATER_ACTIVATION_CODES
         return {name: tuple(table[name] for table in tables if name in table) for name in names}
 
@@ -43,10 +43,10 @@ class Activation(EpilogueOp):
     def _function(self, name: str) -> Iterable[Item]:
         names = ("activation_alpha", "activation_beta") if name == "clamp" else ()
         bounds = tuple(self.arguments[each] for each in names)
-        if self.frame.arithmetic.name == "i32":
+        if self.context.arithmetic.name == "i32":
             limits = list(zip((op.v_max_i32, op.v_min_i32), bounds or (0,), strict=False))
             return [limit(value, bound, value) for limit, bound in reversed(limits) for value in self.values]
-        return activate(name, self.frame.values, bounds)
+        return activate(name, self.context.values, bounds)
 
 
 class Gradient(Activation):
@@ -59,14 +59,14 @@ class Gradient(Activation):
         return {name: (code,) for name, code in DERIVATIVE_CODES.items()}
 
     def _prepare(self) -> Iterable[Item]:
-        return self.matrix("aux").load(self.frame.incoming)
+        return self.matrix("aux").load(self.context.incoming)
 
     def _function(self, name: str) -> Iterable[Item]:
-        return times_derivative(name, self.frame.values, self.frame.incoming)
+        return times_derivative(name, self.context.values, self.context.incoming)
 
 
 class Gate(EpilogueOp):
     title = "Multiply by the second half"
 
     def apply(self) -> Iterable[Item]:
-        return map(op.v_mul_f32, self.values, self.values, self.frame.halves[1].values)
+        return map(op.v_mul_f32, self.values, self.values, self.context.halves[1].values)

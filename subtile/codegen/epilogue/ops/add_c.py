@@ -20,9 +20,9 @@ class AddC(EpilogueOp):
         return *self.matrix("c", self.setting).move_to_wave, *code.finish()
 
     def apply(self) -> Iterable[Item]:
-        frame, factor = self.frame, self.own if self.parameters else self.arguments["beta"]
-        adds = frame.arithmetic.add_product(self.values, factor, frame.each(frame.incoming))
-        body = (*self.matrix("c", self.setting).load(frame.incoming), *adds)
+        context, factor = self.context, self.own if self.parameters else self.arguments["beta"]
+        adds = context.arithmetic.add_product(self.values, factor, context.each(context.incoming))
+        body = (*self.matrix("c", self.setting).load(context.incoming), *adds)
         return skipped_if(self._test_beta(), 0, "c_added", body, "with beta = 0, C is never read")
 
     def unless_idle(self, busy: Label) -> Iterable[Item]:
@@ -30,5 +30,5 @@ class AddC(EpilogueOp):
 
     def _test_beta(self) -> Instructions:
         code = Code()
-        self.frame.arithmetic.test_not_zero(code, self.arguments["beta"])
+        self.context.arithmetic.test_not_zero(code, self.arguments["beta"])
         return code.finish()

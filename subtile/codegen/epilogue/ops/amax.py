@@ -26,11 +26,11 @@ class Amax(EpilogueOp):
         return [op.v_mov_b32(self.own, 0)]
 
     def apply(self) -> Iterable[Item]:
-        code, frame = Code(), self.frame
-        no_column = code.compute("v_ashrrev_i32", 31, frame.columns(code) - 1 - frame.lane_column)
+        code, context = Code(), self.context
+        no_column = code.compute("v_ashrrev_i32", 31, context.columns(code) - 1 - context.lane_column)
         counted = code.compute("v_lshrrev_b32", 1, code.compute("v_not_b32", no_column))  # and no sign
-        for run, value in zip(frame.singles, self.values, strict=True):
-            left = symbol(scalars.PORTION_ROWS) - frame.lane_row(run.traded)
+        for run, value in zip(context.singles, self.values, strict=True):
+            left = symbol(scalars.SUBTILE_ROWS) - context.lane_row(run.lane_swapped)
             exists = code.compute("v_ashrrev_i32", 31, code.compute("v_sub_u32", run.row, code.vector(left)))
             magnitude = code.compute("v_and_b32", exists, code.compute("v_and_b32", counted, value))
             code.emit("v_max_u32", self.own, self.own, magnitude)
@@ -47,7 +47,7 @@ class Amax(EpilogueOp):
             op.buffer_store_dword(largest, "off", DESCRIPTOR, 0),
         )
         body = (
-            *across_lanes(self.frame.target.arch, "v_max_u32", largest),
+            *across_lanes(self.context.target.arch, "v_max_u32", largest),
             *self._point("synchronizer", 2),
             *self._count_waves(),
             op.s_mov_mask(EXEC, 1),
@@ -66,14 +66,14 @@ class Amax(EpilogueOp):
         )
 
     def _count_waves(self) -> Instructions:
-        code, frame = Code(), self.frame
-        waves = symbol(self.arguments["batch"]) * (frame.waves[0] * frame.waves[1])
-        for size, side in zip("mn", frame.tile, strict=True):
+        code, context = Code(), self.context
+        waves = symbol(self.arguments["batch"]) * (context.waves[0] * context.waves[1])
+        for size, side in zip("mn", context.tile, strict=True):
             waves *= (symbol(self.arguments[size], SIZE_LIMIT) + side - 1) // side
         code.assign(scalars.LAST_WAVE, waves - 1)
         return code.finish()
 
 
 def _atomic(kind: str, data: Register, offset: int) -> Instruction:
-    """It returns the old value, so a wait for that is a wait for its effect."""
+    """Issue an atomic that returns the old value, so that a wait for that is a wait for its effect."""
     return op[f"buffer_atomic_{kind}"](data, "off", DESCRIPTOR, 0, mods=f"offset:{offset} sc0")

@@ -15,7 +15,7 @@ class Bias(EpilogueOp):
     def load_rows(self) -> Iterable[Item]:
         if self.parameters["bias"].extent == "n":
             return ()
-        loads = self._load("bias_rows", lambda vector: vector.load_rows(self.frame, self.held("bias")))
+        loads = self._load("bias_rows", lambda vector: vector.load_rows(self.context, self.held("bias")))
         return self._if_given("no_bias_rows", self._by_axis("bias_rows_axis", lambda: loads, tuple))
 
     def apply(self) -> Iterable[Item]:
@@ -25,8 +25,8 @@ class Bias(EpilogueOp):
         return self._add(self.held("bias"))
 
     def _add_column(self) -> Items:
-        item = self.frame.incoming[0]
-        load = self._load("bias_column", lambda vector: vector.load_widened_column(self.frame, item))
+        item = self.context.incoming[0]
+        load = self._load("bias_column", lambda vector: vector.load_widened_column(self.context, item))
         return *load, *self._add([item] * len(self.values))
 
     def _add(self, addends: Iterable[Register]) -> Items:

@@ -18,22 +18,22 @@ from subtile.target import ELEMENTS
 class InputSums(EpilogueOp):
     """The waves of all tiles that multiply the same rows share them out, and read them once more."""
 
-    title = "The bias gradient follows the last portion"
+    title = "The bias gradient follows the last subtile"
 
     def end(self) -> Iterable[Item]:
-        axis, frame = "ab".index(self.setting), self.frame
+        axis, context = "ab".index(self.setting), self.context
         own, other = scalars.OPERANDS[axis], scalars.OPERANDS[1 - axis]
-        side, waves = frame.tile[1 - axis], frame.waves[0] * frame.waves[1]
+        side, waves = context.tile[1 - axis], context.waves[0] * context.waves[1]
         tile = symbol(other.first_row, SIZE_LIMIT) // side
         tiles = (symbol(self.arguments["nm"[axis]], SIZE_LIMIT) + side - 1) // side
-        start = symbol(own.first_row) + tile * waves + memory.wave_id(frame.waves)
-        element = self.around.inputs[self.setting].element
-        sums = RowSumLoop(frame.target, self.arguments, element, self.parameters["bias"].element, self.own)
+        start = symbol(own.first_row) + tile * waves + memory.wave_id(context.waves)
+        element = self.shared.inputs[self.setting].element
+        sums = RowSumLoop(context.target, self.arguments, element, self.parameters["bias"].element, self.own)
         loop = sums.loop(start, tiles * waves, symbol(own.first_row) + symbol(own.rows), self._open_row)
         return self.vector("bias", "f32").unless_null("no_bias_gradient", loop)
 
     def _open_row(self) -> Instructions:
-        name, code, (element, k_contiguous) = self.setting, Code(), self.around.inputs[self.setting]
+        name, code, (element, k_contiguous) = self.setting, Code(), self.shared.inputs[self.setting]
         tensor = TensorRegisters(DESCRIPTOR.part(0, 2), SUMMAND_STEP, DESCRIPTOR[2])
         loads = map(self.arguments.fetch, (name, f"ld_{name}", f"batch_stride_{name}"), tensor)
         code.emit("s_cmp_eq_u64", tensor.pointer, 0)
@@ -57,6 +57,6 @@ class ResultSums(EpilogueOp):
         return self._copy().if_given(self._copy().store_copy(self.held("bias")))
 
     def _copy(self) -> Matrix:
-        """It has one batch, so any register will do as the batch stride."""
+        """Describe the copy of D. It has one batch, so any register will do as the batch stride."""
         tensor = TensorRegisters(self.arguments["copy_of_d"], SUMMAND_STEP, SUMMAND_STEP)
-        return Matrix("copy_of_d", self.frame, tensor, ELEMENTS["f32"])
+        return Matrix("copy_of_d", self.context, tensor, ELEMENTS["f32"])

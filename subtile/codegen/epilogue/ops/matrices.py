@@ -24,6 +24,6 @@ class Residual(EpilogueOp):
         return self.matrix("residual").open_if_given()
 
     def apply(self) -> Iterable[Item]:
-        residual, frame = self.matrix("residual"), self.frame
-        adds = map(op[frame.arithmetic.add], self.values, self.values, frame.each(frame.incoming))
-        return residual.if_given((*residual.load(frame.incoming), *adds))
+        residual, context = self.matrix("residual"), self.context
+        adds = map(op[context.arithmetic.add], self.values, self.values, context.each(context.incoming))
+        return residual.if_given((*residual.load(context.incoming), *adds))

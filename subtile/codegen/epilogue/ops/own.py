@@ -16,11 +16,11 @@ class Own(EpilogueOp):
 
     def load_rows(self) -> Iterable[Item]:
         return [
-            x for name in self._along("m") for x in self.vector(name).load_rows(self.frame, self.held(name))
+            x for name in self._along("m") for x in self.vector(name).load_rows(self.context, self.held(name))
         ]
 
     def apply(self) -> Iterable[Item]:
-        frame, items, (column, *for_columns) = self.frame, list[Item](), self.own
+        context, items, (column, *for_columns) = self.context, list[Item](), self.own
         given: dict[str, Register | tuple[Register, ...]] = {
             each.name: self.arguments[each.name]
             for each in self.arguments.layout
@@ -28,14 +28,14 @@ class Own(EpilogueOp):
         }
         given |= {name: tuple(self.held(name)) for name in (*self._along("m"), *self._along("matrix"))}
         for name, register in zip(self._along("n"), for_columns, strict=True):
-            items += self.vector(name).load_widened_column(frame, register)
+            items += self.vector(name).load_widened_column(context, register)
             given[name] = register
         for name in self._along("matrix"):
             items += self.matrix(name).load(self.held(name))
-        assert self.around.place_fragment
-        rows = tuple(frame.incoming)[: len(self.values)]
+        assert self.shared.place_fragment
+        rows = tuple(context.incoming)[: len(self.values)]
         arguments = {name.removeprefix(OWN): registers for name, registers in given.items()}
-        body = self.around.place_fragment(
+        body = self.shared.place_fragment(
             "operation", self.values, arguments=arguments, rows=rows, column=column
         )
         reads = 0
@@ -47,11 +47,13 @@ class Own(EpilogueOp):
         return [name for name, each in self.parameters.items() if each.extent == extent]
 
     def _positions(self, rows: tuple[Register, ...], column: Register, reads: int) -> Iterable[Item]:
-        """Only those that the fragment reads."""
-        code, frame = Code(), self.frame
-        for register, run in zip(rows, frame.singles, strict=True):
+        """Compute the rows and the column, if the fragment reads them."""
+        code, context = Code(), self.context
+        for register, run in zip(rows, context.singles, strict=True):
             if register.mask & reads:
-                code.emit("v_add_u32", register, run.row, frame.first_row + frame.lane_row(run.traded))
+                code.emit(
+                    "v_add_u32", register, run.row, context.first_row + context.lane_row(run.lane_swapped)
+                )
         if column.mask & reads:
-            code.assign(column, frame.first_column + frame.lane_column)
+            code.assign(column, context.first_column + context.lane_column)
         return code.finish()

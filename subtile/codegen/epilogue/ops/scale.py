@@ -46,30 +46,30 @@ class Scale(EpilogueOp):
         one = vector.load_one(code, "1.0") if vector.step else "1.0"
         for each in rows:
             code.emit("v_mov_b32", each, one)
-        loads = vector.unless_null("no_scale_a", vector.load_rows(self.frame, rows))
+        loads = vector.unless_null("no_scale_a", vector.load_rows(self.context, rows))
         if vector.step:
             loads = skipped_if([op.s_cmp_lg_u32(vector.step, 0)], 0, "one_scale_a", loads)
         return *code.finish(), *loads
 
     def apply(self) -> Iterable[Item]:
-        code, frame, own = Code(), self.frame, self.own
+        code, context, own = Code(), self.context, self.own
         factors = [own.part(0, self.arguments["alpha"].count)] * len(self.values)
-        if frame.sums != frame.arithmetic:
+        if context.sums != context.arithmetic:
             for value in self.values:
                 code.emit("v_cvt_f32_i32", value, value)
         if self._by_rows:
-            mantissa, exponent = _times(code, own, self.vector("scale_b").load_row_of_b(code, frame, "1.0"))
-            factors = list(frame.incoming)
+            mantissa, exponent = _times(code, own, self.vector("scale_b").load_row_of_b(code, context, "1.0"))
+            factors = list(context.incoming)
             for factor, row in zip(factors, self.held("scale_a"), strict=True):
                 code.emit("v_mul_f32", factor, mantissa, row)
                 code.emit("v_ldexp_f32", factor, factor, exponent)
-        return *code.finish(), *map(op[frame.arithmetic.multiply], self.values, factors, self.values)
+        return *code.finish(), *map(op[context.arithmetic.multiply], self.values, factors, self.values)
 
     def unless_idle(self, busy: Label) -> Iterable[Item] | None:
-        if self.parameters or self.frame.sums != self.frame.arithmetic:
+        if self.parameters or self.context.sums != self.context.arithmetic:
             return None
         code = Code()
-        self.frame.arithmetic.test_one(code, self.arguments["alpha"])
+        self.context.arithmetic.test_one(code, self.arguments["alpha"])
         return *code.finish(), op.s_cbranch_scc1(busy)
 
 
@@ -78,7 +78,7 @@ class AlphaVector(EpilogueOp):
 
     def load_rows(self) -> Iterable[Item]:
         vector = self.vector("alpha_vector")
-        return vector.unless_null("no_alpha_rows", vector.load_rows(self.frame, self.held("alpha_vector")))
+        return vector.unless_null("no_alpha_rows", vector.load_rows(self.context, self.held("alpha_vector")))
 
     def begin(self) -> Iterable[Item]:
         code = Code()
@@ -87,7 +87,7 @@ class AlphaVector(EpilogueOp):
 
     def apply(self) -> Iterable[Item]:
         products = map(
-            op[self.frame.arithmetic.multiply], self.values, self.values, self.held("alpha_vector")
+            op[self.context.arithmetic.multiply], self.values, self.values, self.held("alpha_vector")
         )
         return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
 
@@ -97,7 +97,7 @@ class ColumnScale(EpilogueOp):
 
     def apply(self) -> Iterable[Item]:
         code, vector = Code(), self.vector("column_scale")
-        factor = vector.load_column(code, self.frame)
+        factor = vector.load_column(code, self.context)
         for value in self.values:
             code.emit("v_mul_f32", value, factor, value)
         return vector.unless_null("no_column_scale", code.finish())
@@ -119,7 +119,7 @@ class ScaleD(EpilogueOp):
 def _drop_without_product(operation: EpilogueOp, code: Code) -> None:
     """Makes its pointers null if alpha or K is 0, so that a NaN among the factors does not count."""
     arguments = operation.arguments
-    operation.frame.arithmetic.test_not_zero(code, arguments["alpha"])
+    operation.context.arithmetic.test_not_zero(code, arguments["alpha"])
     code.emit("s_cmp_lg_u32", code.compute("s_cselect_b32", arguments["k"], 0), 0, note="is there a product?")
     for name in operation.parameters:
         code.emit("s_cselect_b64", arguments[name], arguments[name], 0)

@@ -1,7 +1,7 @@
-"""A portion of results in registers, and where in D each of them belongs.
+"""A subtile of results in registers, and where in D each of them belongs.
 
-A value's row is `WAVE_ROW + PORTION_ROW + lane_row + run.row` and its place in the run. Its column is
-`WAVE_COLUMN + PORTION_COLUMN + lane_column`, the same for all of a lane's portion.
+A value's row is `WAVE_ROW + SUBTILE_ROW + lane_row + run.row` and its place in the run. Its column is
+`WAVE_COLUMN + SUBTILE_COLUMN + lane_column`, the same for all of a lane's subtile.
 """
 
 from functools import cached_property
@@ -16,10 +16,10 @@ from subtile.geometry.output import Output, Run
 from subtile.isa import Instruction, Label, Register, await_, op
 from subtile.target import Element, Target
 
-_NO_ROW = 1 << 10  # past the rows of any portion
+_NO_ROW = 1 << 10  # past the rows of any subtile
 
 
-class FramePlan(NamedTuple):
+class ContextPlan(NamedTuple):
     target: Target
     sums: Element
     working: Element  # the type of the epilogue's arithmetic
@@ -32,8 +32,8 @@ class FramePlan(NamedTuple):
     scatter: tuple[Register, Register] | None  # with N, where indices may place the columns
 
 
-class Frame:
-    def __init__(self, plan: FramePlan, half: int = 0) -> None:
+class EpilogueContext:
+    def __init__(self, plan: ContextPlan, half: int = 0) -> None:
         self._plan, self.half, count = plan, half, plan.incoming.count
         self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
         self.all_values, self.values = plan.values, plan.values.part(half * count, count)
@@ -41,9 +41,9 @@ class Frame:
         # Waves that only helped along K count as lying past the tile's last column, so they store nothing.
         self.waves = plan.waves[0], plan.waves[1] * plan.waves[2]
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]
-        self.kinds = sorted({run.traded for run in self.runs})
+        self.kinds = sorted({run.lane_swapped for run in self.runs})
         self.lane = memory.lane(plan.target.wave_size)
-        # Each pair has a register for plain runs, and one for traded runs.
+        # Each pair has a register for plain runs, and one for lane-swapped runs.
         self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
         self._lane_column = plan.addresses[4]
         self.placement = (
@@ -51,22 +51,22 @@ class Frame:
         )
 
     @cached_property
-    def halves(self) -> list["Frame"]:
-        """This, and for a gated product the frame of its second half, which lies M rows further down."""
-        return [self, *(Frame(self._plan, half) for half in range(1, self.output.halves))]
+    def halves(self) -> list["EpilogueContext"]:
+        """The contexts of a gated product's halves, M rows apart. Any other product has only this one."""
+        return [self, *(EpilogueContext(self._plan, half) for half in range(1, self.output.halves))]
 
-    def each(self, portion: Register) -> list[Register]:
-        """The registers of each value."""
+    def each(self, subtile: Register) -> list[Register]:
+        """Split a subtile's registers into those of each value."""
         words = self.output.mma.item_registers
-        return [portion.part(first, words) for first in range(0, portion.count, words)]
+        return [subtile.part(first, words) for first in range(0, subtile.count, words)]
 
-    def part(self, portion: Register, run: Run) -> Register:
+    def part(self, subtile: Register, run: Run) -> Register:
         words = self.output.mma.item_registers
-        return portion.part(run.first * words, run.width * words)
+        return subtile.part(run.first * words, run.width * words)
 
     @property
     def first_row(self) -> Any:
-        return symbol(scalars.WAVE_ROW) + symbol(scalars.PORTION_ROW) + symbol(self._plan.m) * self.half
+        return symbol(scalars.WAVE_ROW) + symbol(scalars.SUBTILE_ROW) + symbol(self._plan.m) * self.half
 
     @property
     def tile(self) -> list[int]:
@@ -84,23 +84,23 @@ class Frame:
 
     @property
     def first_column(self) -> Any:
-        return symbol(scalars.WAVE_COLUMN) + symbol(scalars.PORTION_COLUMN)
+        return symbol(scalars.WAVE_COLUMN) + symbol(scalars.SUBTILE_COLUMN)
 
-    def lane_row(self, traded: bool) -> Any:
-        return symbol(self._lane_rows[traded], 1 << 16)
+    def lane_row(self, lane_swapped: bool) -> Any:
+        return symbol(self._lane_rows[lane_swapped], 1 << 16)
 
     @property
     def lane_column(self) -> Any:
         return symbol(self._lane_column, self.output.lane_columns)
 
     def columns(self, code: Code) -> Any:
-        """How many of the portion's columns exist."""
-        left = symbol(scalars.COLUMNS_LEFT) - symbol(scalars.PORTION_COLUMN)
+        """Count the subtile's columns that exist."""
+        left = symbol(scalars.COLUMNS_LEFT) - symbol(scalars.SUBTILE_COLUMN)
         return memory.clamp(code, left, self.output.lane_columns)
 
     @cached_property
     def find_wave(self) -> Instructions:
-        """Its corner, and what is left of the tile from there on, which may be less than nothing."""
+        """Compute the wave's origin and remaining extent, which may be negative."""
         code = Code()
         places = (scalars.WAVE_ROW, scalars.ROWS_LEFT), (scalars.WAVE_COLUMN, scalars.COLUMNS_LEFT)
         for axis, ((first, left), what) in enumerate(zip(places, ("row", "column"), strict=True)):
@@ -109,29 +109,29 @@ class Frame:
             code.assign(first, symbol(tile.first_row) + along, f"the wave's first {what}")
             code.assign(left, symbol(tile.rows) - along)
         summed = self.output.mma.summed_lanes
-        for traded in self.kinds:
-            row, column = self.output.lane_position(self.lane, traded)
+        for lane_swapped in self.kinds:
+            row, column = self.output.lane_position(self.lane, lane_swapped)
             repeats = self.lane // summed[0] if summed else 0  # after `gather`, the first lanes hold it all
-            code.assign(self._lane_rows[traded], row + repeats * _NO_ROW, "this lane's first row")
+            code.assign(self._lane_rows[lane_swapped], row + repeats * _NO_ROW, "this lane's first row")
         code.assign(self._lane_column, column, "this lane's column")
         return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
 
     def skip_missing(self, following: Label, end: Label) -> Instructions:
-        """Branches if no result of the portion exists: to `end` if none of a later portion does either."""
+        """Branches if no result of the subtile exists: to `end` if none of a later subtile does either."""
         return (
-            op.s_cmp_le_i32(scalars.ROWS_LEFT, scalars.PORTION_ROW, note="is it past the last row?"),
+            op.s_cmp_le_i32(scalars.ROWS_LEFT, scalars.SUBTILE_ROW, note="is it past the last row?"),
             op.s_cbranch_scc1(end),
             op.s_cmp_le_i32(scalars.COLUMNS_LEFT, 0, note="is the whole wave past the last column?"),
             op.s_cbranch_scc1(end),
-            op.s_cmp_le_i32(scalars.COLUMNS_LEFT, scalars.PORTION_COLUMN, note="or this portion?"),
+            op.s_cmp_le_i32(scalars.COLUMNS_LEFT, scalars.SUBTILE_COLUMN, note="or this subtile?"),
             op.s_cbranch_scc1(following),
         )
 
     @cached_property
     def find_rows(self) -> Instructions:
-        code, band = Code(), self.output.portion_tiles * self.output.mma.shape[0]
-        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.PORTION_ROW), band)
-        code.assign(scalars.PORTION_ROWS, rows, "the portion's rows that exist")
+        code, band = Code(), self.output.subtile_tiles * self.output.mma.shape[0]
+        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.SUBTILE_ROW), band)
+        code.assign(scalars.SUBTILE_ROWS, rows, "the subtile's rows that exist")
         return code.finish()
 
     @cached_property
@@ -149,9 +149,9 @@ class Frame:
             instructions += map(op.ds_bpermute_b32, self.incoming, [partner] * self.values.count, self.values)
             instructions += (await_(self.incoming.mask), *map(op[self.sums.add], own, own, others))
         for run in self.runs:
-            instructions += self.trade(self.part(self.values, run)) if run.traded else ()
+            instructions += self.swap_lanes(self.part(self.values, run)) if run.lane_swapped else ()
         return tuple(instructions)
 
-    def trade(self, registers: Register) -> list[Instruction]:
+    def swap_lanes(self, registers: Register) -> list[Instruction]:
         half, swap = registers.count // 2, op[f"v_permlane{self.output.mma.shape[0]}_swap_b32"]
         return [swap(registers[at], registers[half + at]) for at in range(half)]
