@@ -38,6 +38,7 @@ class Case(NamedTuple):
     spacing_b: Spacing = "wide"
     spacing_d: Spacing = "wide"
     c: Literal["apart", "same", "null"] = "apart"  # with beta = 0, a C that exists is all NaN
+    in_place: str = ""  # an operation's matrix that is D itself
     broadcast: str = ""  # the operands that have one matrix for the whole batch
     epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
     variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time

@@ -67,7 +67,17 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
     """Every way into and out of the loop, until its back edge has been taken."""
     m, n, _ = info.solution.tuning.tile
     variants = [
-        Case("", m, n, 0, c="null", spacing_a="dense", spacing_b="dense", spacing_d="dense"),
+        Case(
+            "",
+            m,
+            n,
+            0,
+            c="null",
+            spacing_a="dense",
+            spacing_b="dense",
+            spacing_d="dense",
+            in_place="residual",
+        ),
         Case("", m + 1, n, 0, alpha=2, beta=-1, epilogue=()),
         Case(
             "",
@@ -75,6 +85,7 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
             n + 1,
             0,
             alpha=-0.5,
+            beta=-0.0,
             epilogue=("bias", "scale_b", "aux", "scale_d"),
             spacing_d="odd",
         ),
@@ -150,6 +161,7 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
         beta=2,
     )
     yield Case("alpha-zero", min(m, 8), min(n, 24), k_for(info, 2, 1), alpha=0, beta=-1)
+    yield Case("alpha-minus-zero", 2, 2, k_for(info, 1), alpha=-0.0, beta=1, epilogue=())
 
 
 def _huge(info: KernelInfo) -> Iterator[Case]:

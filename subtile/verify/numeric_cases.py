@@ -20,7 +20,7 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     solution, depth = info.solution, k_for(info, 1)
     m, n = (round_up(_LEAST_SIDE, side) for side in solution.tuning.tile[:2])
     least = _I8_DEPTH if solution.problem.a == solution.problem.b == "i8" else 2 * lone_ends(solution)
-    yield Case("all-bits", m, min(n, 16), k_for(info, least // depth + 1, 1), values="all-bits", epilogue=())
+    yield Case("all-bits", m, min(n, 16), k_for(info, least // depth + 1, 2), values="all-bits", epilogue=())
 
     if solution.problem.large_groups:  # its biased codes overflow and cancel beside large inputs
         return

@@ -32,7 +32,7 @@ class Parameters:
         case: Case,
         windows: list[Window],
         values: Values,
-        like_d: Callable[[str], Matrices],
+        like_d: Callable[[Parameter], Matrices],
         routing: Routing,
     ) -> None:
         solution = info.solution
@@ -67,7 +67,7 @@ class Parameters:
         if parameter.may_be_one and not self.numbers[f"step_{name}"]:
             parameter = parameter._replace(extent="one")
         if parameter.extent == "matrix":
-            storage = self._like_d(parameter.element)
+            storage = self._like_d(parameter)
         else:
             batch = case.batch if f"batch_stride_{name}" in self._taken else 1
             batch = min(batch, self._routing.shared_batch) if name == "scale_b" else batch

@@ -10,6 +10,7 @@ from subtile.contract.arguments import Source
 from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
+from subtile.contract.operation import Parameter
 from subtile.contract.schedules import StreamK
 from subtile.contract.signature import operations
 from subtile.geometry.formats.widened import on_vector_alu
@@ -63,6 +64,7 @@ class Trial:
         if case.sharing:
             chosen = StreamK().values_for(case.sharing, launch_plan(info).grid, sizes_of(info, self.call))
             self.call = self.call._replace(launch_values=chosen)
+        self._protect_inputs()
         self._add_workspaces()
 
     def launches(self) -> list[Launch]:
@@ -117,6 +119,13 @@ class Trial:
             if isinstance(memory := self._tensors.get(name, Tensor()).memory, np.ndarray) and memory.any():
                 return f"`{name}` does not hold zeros again, as the next launch needs"
         return None
+
+    def _protect_inputs(self) -> None:
+        """Make the inputs read-only, so that the emulator faults on a store to one."""
+        outputs = self.d.tensor, *(storage.tensor for _, storage in self._parameters.outputs.values())
+        for memory, *_ in self._tensors.values():
+            if isinstance(memory, np.ndarray):
+                memory.flags.writeable = any(memory is each.memory for each in outputs)
 
     def _add_workspaces(self) -> None:
         case, plan = self._case, launch_plan(self._info)
@@ -207,10 +216,14 @@ class Trial:
         shape = min(batch, self._routing.shared_batch), case.n, case.m
         return self._routing.through("scatter", Matrices(element, shape, spacing, limit, sparse=case.corners))
 
-    def _other_matrix(self, element: str) -> Matrices:
+    def _other_matrix(self, parameter: Parameter) -> Matrices:
         """Make a matrix like D, with strides unlike C's and D's."""
+        if parameter.name == self._case.in_place:
+            return self.d
         spacings: dict[Spacing, Spacing] = {"far": "far", "word": "odd"}
-        return self._like_d(element, self._case.batch, spacings.get(self._case.spacing_d, "word"), 128)
+        return self._like_d(
+            parameter.element, self._case.batch, spacings.get(self._case.spacing_d, "word"), 128
+        )
 
     def _c(self) -> list[Array]:
         case = self._case

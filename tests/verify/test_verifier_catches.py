@@ -50,6 +50,7 @@ SPOILT = {
     "no stores": ("plain", r"buffer_store_\w+ .*", "s_nop 0"),
     "no waits for loads": ("plain", r"s_waitcnt vmcnt.*", "s_nop 0"),
     "no barriers": ("plain", r"s_barrier", "s_nop 0"),
+    "minus zero taken for a factor": ("plain", r"(s_and_b32 s\d+, s\d+), 0x7fffffff", r"\1, -1"),
     "a lost address carry": ("plain", r"s_addc_u32 (s\d+), (s\d+), 0\b", r"s_mov_b32 \1, \2"),
     "32-bit offsets": ("plain", r"s_mul_hi_u32 (s\d+), .*", r"s_mov_b32 \1, 0"),
     "the loop never repeats": ("plain", r"s_cbranch_scc\d \S*main_loop\S*", "s_nop 0"),
@@ -97,6 +98,11 @@ def test_a_limit_that_the_code_does_not_honour_is_found_at_the_far_corner():
     for span in ("span_a", "span_b", "span_d"):
         limits = info.limits._replace(**{span: getattr(info.limits, span) // 2})
         assert verdict("plain", info=info._replace(limits=limits), only="far-strides").failed_problem
+
+
+def test_a_store_to_an_input_is_found_even_if_it_changes_nothing():
+    rewritten = r"\g<0>\ns_waitcnt vmcnt(0)\nbuffer_store_short \1\ns_waitcnt vmcnt(0)"
+    assert "read-only" in verdict("plain", r"buffer_load_ushort (.*)", rewritten).message
 
 
 def test_an_unknown_problem_lists_the_known():
