@@ -94,8 +94,7 @@ def run_time_kinds(info: KernelInfo) -> int:
     return max(len(set(values)) for values in zip(*settled, strict=True))
 
 
-def k_for(info: KernelInfo, trips: int, tail: int = 0) -> int:
-    """Find the K that gives each split `trips` whole tiles, and leaves about `tail` over."""
-    return trips * info.solution.tuning.tile[2] * launch_plan(info).grid.parts + round_up(
-        tail, info.limits.k_multiple
-    )
+def k_for(info: KernelInfo, iterations: int, tail: int = 0) -> int:
+    """Find the K that gives each split so many whole iterations, and leaves about `tail` over."""
+    depth = info.solution.tuning.tile[2] * launch_plan(info).grid.parts
+    return iterations * depth + round_up(tail, info.limits.k_multiple)

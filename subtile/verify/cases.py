@@ -23,7 +23,7 @@ _MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chos
 
 
 def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> list[Case]:
-    families = _trip_counts, _tails, _unaligned, _no_product, numeric_cases, _huge
+    families = _iteration_counts, _tails, _unaligned, _no_product, numeric_cases, _far
     found = [case for family in families for case in family(info)]
     found += (sized(info, size) for size in sorted(set(sizes)))
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
@@ -55,7 +55,7 @@ def _shrinking_alpha(k: int) -> float:
 
 
 def _random_alpha(info: KernelInfo, k: int) -> float:
-    """Brings sums of random products near 1, where activations bend; for i32, makes them wrap."""
+    """Choose an alpha that brings random sums near 1, where activations bend, or makes an i32 wrap."""
     if info.solution.problem.d == "i32":
         return 100_003
     if info.solution.problem.d == "i8":
@@ -63,8 +63,8 @@ def _random_alpha(info: KernelInfo, k: int) -> float:
     return float(np.float32(k**-0.5 / (4096 if ELEMENTS[info.solution.problem.a].is_integer else 1)))
 
 
-def _trip_counts(info: KernelInfo) -> Iterator[Case]:
-    """Every way into and out of the loop, until its back edge has been taken."""
+def _iteration_counts(info: KernelInfo) -> Iterator[Case]:
+    """Take every way into and out of the loop, until its back edge has been taken."""
     m, n, _ = info.solution.tuning.tile
     variants = [
         Case(
@@ -101,25 +101,27 @@ def _trip_counts(info: KernelInfo) -> Iterator[Case]:
         ),
         Case("", m // 2 + 1, n // 2 + 1, 0, spacing_a="word", spacing_b="word", spacing_d="word", beta=1),
     ]
-    for trips in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
-        yield variants[(trips - 1) % len(variants)]._replace(name=f"trips-{trips}", k=k_for(info, trips))
+    for iterations in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
+        yield variants[(iterations - 1) % len(variants)]._replace(
+            name=f"trips-{iterations}", k=k_for(info, iterations)
+        )
 
 
 def _tails(info: KernelInfo) -> Iterator[Case]:
-    """A tail alone, and after each position in the unrolled loop."""
+    """Run a tail of K alone, and after each position in the unrolled loop."""
     m, n, k = info.solution.tuning.tile
     step = info.limits.k_multiple
     # Enough workgroups that any reordering of them has whole and partial groups, each with little to do.
     yield Case("many-tiles", m + 1, 1, step, batch=9, beta=0.5, broadcast="c")
     yield Case("batches", m + min(8, m // 2), n + 3, k_for(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
     for position in range(info.unroll):
-        trips = info.pipeline_depth + position
+        iterations = info.pipeline_depth + position
         tail = max(step, k - step) if position % 2 == 0 else 3
-        name = f"tail-after-{trips}"
+        name = f"tail-after-{iterations}"
         if position:
-            yield Case(name, min(9, m), n, k_for(info, trips, tail), epilogue=())
+            yield Case(name, min(9, m), n, k_for(info, iterations, tail), epilogue=())
         else:
-            depth = k_for(info, trips, tail)
+            depth = k_for(info, iterations, tail)
             alpha = _random_alpha(info, depth)
             yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, values="normal")
     # With one row, the boundary in the middle of an operand falls between the start of K and its tail.
@@ -127,7 +129,7 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
 
 
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
-    """Each cause of misalignment alone, for each operand, since any one must turn off aligned loads."""
+    """Try each cause of misalignment alone, since any one must turn off an operand's aligned loads."""
     m, n, k = info.solution.tuning.tile
     odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same", cross_4gib=True)
     yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
@@ -150,7 +152,7 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
 
 
 def _no_product(info: KernelInfo) -> Iterator[Case]:
-    """A and B are null in these, and no factor may reach the result."""
+    """Leave A and B null, where no factor may reach the result."""
     m, n, _ = info.solution.tuning.tile
     yield Case(
         "k-zero",
@@ -164,8 +166,8 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
     yield Case("alpha-minus-zero", 2, 2, k_for(info, 1), alpha=-0.0, beta=1, epilogue=())
 
 
-def _huge(info: KernelInfo) -> Iterator[Case]:
-    """Offsets and grids as near the kernel's limits as a sparse address range allows."""
+def _far(info: KernelInfo) -> Iterator[Case]:
+    """Take offsets and grids as near the kernel's limits as a sparse address range allows."""
     solution, limits = info.solution, info.limits
     m, n, _ = solution.tuning.tile
     far = Case("far-strides", 2 * m - 1, 2 * n - 1, k_for(info, info.pipeline_depth + 1, 1), 3, beta=1)
@@ -191,7 +193,7 @@ def _huge(info: KernelInfo) -> Iterator[Case]:
 
 
 def _most_rows(info: KernelInfo, tile: int, k: int) -> int:
-    """The largest M or N, with the other small, that fits the grid and the address range."""
+    """Find the largest M or N, with the other small, that fits the grid and the address range."""
     solution = info.solution
     row_bytes = k * max(ELEMENTS[solution.problem.a].bits, ELEMENTS[solution.problem.b].bits) // 8 + 64
     tiles = min(most_tiles(info) // 2, SPARSE_BYTES // (2 * info.workspace_per_tile or 1))

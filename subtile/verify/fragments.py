@@ -13,7 +13,7 @@ from subtile.verify.reference import FragmentReference
 
 
 def fragment_references(solution: Solution, sources: Mapping[str, str]) -> dict[str, FragmentReference]:
-    """By point, for the fragments that say how they change the results."""
+    """Load the references of the fragments that change results, by their points."""
     code = UserCode(sources)
     found = {
         point: _reference(code, at) for point, at in solution.fragments if point in ("epilogue", "operation")
@@ -28,7 +28,7 @@ def _reference(code: UserCode, location: str) -> FragmentReference | None:
         return None
 
     def guarded(values: Array, offered: Mapping[str, object]) -> Array:
-        """It gets those of the arguments that it names."""
+        """Call the reference with the arguments that it names."""
         try:
             with code.using(location):
                 named = inspect.signature(reference).parameters if offered else ()

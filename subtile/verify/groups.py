@@ -63,7 +63,7 @@ class GroupTrial:
         return next((f"in problem {at}, {damage}" for at, damage in found if damage), None)
 
     def _record(self, member: Case, launch: Launch | None) -> list[bytes | Memory]:
-        """That of a problem with no tiles has only its sizes."""
+        """Pack a member's record. A problem with no tiles has only its sizes."""
         is_users = self._case.records is RecordKind.USER
         size = USER_RECORD_BYTES if is_users else sum(each.size for each in self._layout) - HEADER_BYTES
         if launch is None:

@@ -27,7 +27,7 @@ def poison_byte(element: str) -> int:
 
 
 def allocate(size: int, fill: int, *, sparse: bool, misalign: int = 0) -> Array:
-    """Sparse memory is all zero and costs only the pages that are touched."""
+    """Allocate filled bytes. Sparse memory is all zero, and costs only the pages that are touched."""
     if sparse:
         from subtile.emulator import sparse_zeros
 
@@ -38,7 +38,7 @@ def allocate(size: int, fill: int, *, sparse: bool, misalign: int = 0) -> Array:
 
 
 def _fitted(stride: int, batch: int, bits: int) -> int:
-    """A huge operand's batches all lie in one place, which is safe when only two corners are run."""
+    """Drop a batch stride that does not fit. Batches may overlap when only two corners are run."""
     return stride if stride < _STRIDE_LIMIT and batch * stride * bits // 8 <= SPARSE_BYTES else 0
 
 

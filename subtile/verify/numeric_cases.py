@@ -45,13 +45,9 @@ def _working(info: KernelInfo) -> str:
 
 def _extreme_exponents(info: KernelInfo) -> dict[str, int]:
     """Scale small sums to D's subnormals, and to its largest values or as near as the arithmetic goes."""
-    d, working = (
-        limits_of(x) for x in (info.solution.problem.d, working_type(ELEMENTS[info.solution.problem.d]).name)
-    )
-    exponents = {
-        "tiny": max(d.minexp - d.nmant - 2, working.minexp - working.nmant + 4),
-        "huge": min(d.maxexp - 5, working.maxexp - 14),
-    }
+    element, halves = ELEMENTS[info.solution.problem.d], info.solution.epilogue.halves  # which multiply
+    d, working = limits_of(element.name), limits_of(working_type(element).name)
     return {
-        name: int(each) // 2 if info.solution.epilogue.gate else int(each) for name, each in exponents.items()
+        "tiny": max(d.minexp - d.nmant - 2, working.minexp - working.nmant + 4) // halves,
+        "huge": min(d.maxexp - 5, working.maxexp - 14) // halves,
     }

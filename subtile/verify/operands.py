@@ -32,9 +32,8 @@ def operand_elements(
 
 def wide_type(solution: Solution) -> str | None:
     """Name the 16-bit type in which the matrix unit multiplies, if it does."""
-    return next(
-        (each for each in (solution.problem.a, solution.problem.b) if ELEMENTS[each].bits == 16), None
-    )
+    problem = solution.problem
+    return next((each for each in (problem.a, problem.b) if ELEMENTS[each].bits == 16), None)
 
 
 def smallest_input(solution: Solution) -> float:

@@ -42,7 +42,7 @@ class Work:
             self.become(self.x.plus(addend))
 
     def _product(self, names: tuple[str, ...]) -> Estimate | None:
-        """Multiply those that are given. Factors meet each other first, so that fewer products overflow."""
+        """Multiply the factors that are given. They meet each other first, so that less can overflow."""
         product = None
         for factor in (np.asarray(self.given[name]) for name in names if name in self.given):
             if self.in_integers:
@@ -88,9 +88,8 @@ def _own(work: Work, _: Operation) -> None:
 
 
 def _input_sums(work: Work, operation: Operation) -> None:
-    work.written["bias"] = Estimate(work.given[operation.setting]).summed(
-        2 if operation.setting == "a" else 1
-    )
+    along_k = 2 if operation.setting == "a" else 1
+    work.written["bias"] = Estimate(work.given[operation.setting]).summed(along_k)
 
 
 REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
@@ -113,7 +112,7 @@ REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
 
 
 def follow(work: Work, operations: tuple[Operation, ...], rows: int) -> dict[str, Estimate]:
-    """All that the kernel writes, by name. A gated product starts with twice `rows`."""
+    """Compute all that the kernel writes, by name. A gated product starts with twice `rows`."""
     for operation in operations:
         if not operation.on_each_half and work.x.value.shape[1] > rows:
             value, error = np.broadcast_arrays(*work.x)

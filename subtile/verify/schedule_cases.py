@@ -14,7 +14,7 @@ def _is_numeric(case: Case) -> bool:
 
 
 def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """That way has its own copy of the epilogue, so small problems take it through its other choices."""
+    """Add split-K in one launch, whose own copy of the epilogue needs every choice and value too."""
     m, n, _ = info.solution.tuning.tile
     case = Case("one-launch", m + 1, n - 1, k_for(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
     small = case._replace(m=min(m, 9), n=min(n, 5), batch=1)
@@ -24,7 +24,7 @@ def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
 
 
 def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """The host shares nothing of problems this small, so these say how to."""
+    """Say how Stream-K shares the tiles, since the host shares nothing of problems this small."""
     m, n, _ = info.solution.tuning.tile
     few = Case("", min(m, 20), min(n, 9), k_for(info, 2, 3), batch=2, sharing=Sharing(3, 3, 2))
     own = (
@@ -60,7 +60,7 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
 
 
 def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """The members differ in every argument. Empty ones fill more records than a wave has lanes."""
+    """Add groups whose members differ in every argument. Empty members outnumber a wave's lanes."""
     m, n, _ = info.solution.tuning.tile
     empty = Case("", 0, n, 1), Case("", m, 0, 1), Case("", m, n, 1, batch=0)
     wanted = (
@@ -76,7 +76,7 @@ def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:
 
 
 def _with_experts(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """A batch becomes as many experts. Huge problems are beyond the limits of indices."""
+    """Turn each batch into as many experts. The far problems are beyond the reach of indices."""
     m, n, _ = info.solution.tuning.tile
 
     def routed(number: int, case: Case) -> Case:

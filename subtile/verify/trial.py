@@ -99,7 +99,7 @@ class Trial:
                 )
 
     def _product(self, a: Array, b: Array) -> Estimate:
-        """The emulator's adder is IEEE's. Of a GPU's matrix unit, only sums of small integers are known."""
+        """Estimate A times B. The emulator's adder is IEEE's; a GPU's is known only on small integers."""
         solution, case = self._solution, self._case
         if solution.problem.a == solution.problem.b == "i8":
             return Estimate.product(a, b, solution.problem.a, exact=True)

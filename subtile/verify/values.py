@@ -112,7 +112,7 @@ def _ranged(random: np.random.Generator, exponents: Exponents, mantissa_bits: in
 
 
 def _specials(dtype: np.dtype[Any]) -> Array:
-    """A type without infinities makes NaN of them, or its largest values if it has no NaN either."""
+    """List a type's NaNs and infinities. Where it lacks one, conversion gives what stands for it."""
     specials = np.array([np.nan, np.inf, -np.inf, -np.nan], np.float32).astype(dtype)
     if dtype.itemsize > 1:  # a full payload, which careless rounding carries into the sign
         specials.view(f"u{dtype.itemsize}")[::3] |= (1 << 8 * dtype.itemsize - 1) - 1

@@ -112,7 +112,7 @@ def _gpu(target: str) -> HipDevice:
 
 
 def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
-    """The workgroups of the first and last tiles. The splits of one tile have adjacent numbers."""
+    """List the workgroups of the first and last tiles. The splits of one tile have adjacent numbers."""
     per_tile = launch_plan(info).grid.parts if launch.kernel == info.solution.name else 1
     return [*range(per_tile), *range(launch.workgroups - per_tile, launch.workgroups)]
 
