@@ -103,7 +103,7 @@ def _iteration_counts(info: KernelInfo) -> Iterator[Case]:
     ]
     for iterations in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
         yield variants[(iterations - 1) % len(variants)]._replace(
-            name=f"trips-{iterations}", k=k_for(info, iterations)
+            name=f"iterations-{iterations}", k=k_for(info, iterations)
         )
 
 
@@ -143,7 +143,7 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     if (
         target.copies[0].alignment > 1 and 2 * info.resources.lds_bytes > target.lds_bytes
     ):  # it may have an unaligned loop
-        yield small._replace(name="odd-trips", k=k_for(info, info.unroll + 3), spacing_a="odd")
+        yield small._replace(name="odd-iterations", k=k_for(info, info.unroll + 3), spacing_a="odd")
     if not info.tiling_a:
         yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)
     if not info.tiling_b:

@@ -28,7 +28,7 @@ DECODING = [
     solution("gfx942 bf16 f32 TN 32x16x128 1x1", waves_k=2, read_a="direct"),
     solution("gfx1201 f16 f16 TN 16x16x64 1x1", waves_k=2, tiled_a=True, read_b="direct"),
 ]
-SHORT_LOOPS = ("trips-1", "trips-2", "trips-3")
+SHORT_LOOPS = ("iterations-1", "iterations-2", "iterations-3")
 
 
 def name_of(each):
@@ -47,7 +47,7 @@ def test_each_prefetch_depth_is_safe_for_short_loops_and_needs_its_waits(built):
 @needs_llvm
 @pytest.mark.parametrize("built", REPRESENTATIVE[2:4], ids=name_of)
 def test_a_sample_of_mutants_is_caught_or_needless(built):
-    subject = Subject(built, problems=("trips-2", "trips-5", "odd-strides"))
+    subject = Subject(built, problems=("iterations-2", "iterations-5", "odd-strides"))
     counts, disputes = tally(subject, random.Random(0).sample(subject.mutants(), 25))
     assert not disputes
     assert len({kind for kind, outcome in counts if outcome == "caught"}) >= 3
@@ -57,7 +57,7 @@ def test_a_sample_of_mutants_is_caught_or_needless(built):
     ("target", "counters"), [("gfx1100", ("vmcnt", "lgkmcnt")), ("gfx1201", ("loadcnt", "dscnt", "kmcnt"))]
 )
 def test_an_rdna_kernel_needs_each_kind_of_wait(target, counters):
-    subject = Subject(solution(f"{target} f16 f16 TN 32x32x32 2x1"), problems=["trips-3"])
+    subject = Subject(solution(f"{target} f16 f16 TN 32x32x32 2x1"), problems=["iterations-3"])
     for kind in ("barrier dropped", "guard dropped", *(f"{name} loosened" for name in counters)):
         mutants = [each for each in subject.mutants() if each.kind == kind]
         assert any(map(subject.fault, mutants)), kind
@@ -66,14 +66,14 @@ def test_an_rdna_kernel_needs_each_kind_of_wait(target, counters):
 @needs_llvm
 @pytest.mark.slow
 def test_a_dropped_guard_that_the_emulator_misses_is_reported(monkeypatch):
-    subject = Subject(solution("gfx1201 f16 f16 TN 16x16x16 1x1"), problems=["trips-1"])
+    subject = Subject(solution("gfx1201 f16 f16 TN 16x16x16 1x1"), problems=["iterations-1"])
     guard = next(each for each in subject.mutants() if each.kind == "guard dropped" and subject.fault(each))
     monkeypatch.setattr(subject, "fault", lambda *_: None)
     assert "guard dropped: ESCAPED" in tally(subject, [guard])[1][0]
 
 
 def test_an_unsafe_mutant_that_the_emulator_misses_is_reported(monkeypatch):
-    subject = Subject(DEPTHS[1], problems=["trips-3"])
+    subject = Subject(DEPTHS[1], problems=["iterations-3"])
     monkeypatch.setattr(subject, "fault", lambda *_: None)
     _, disputes = tally(subject, [each for each in subject.mutants() if not each.kind.startswith("nop")])
     for kind in ("barrier dropped", "vmcnt loosened", "lgkmcnt loosened"):

@@ -23,6 +23,6 @@ def test_forward_and_backward_branches_are_relayed():
     assert ".Ltail_via_" in kernel.code
     assert ".Lmain_loop_via_" in kernel.code
     code_object = build_code_object(listing([kernel], "gfx950"), "gfx950")
-    for problem in ("trips-2", "odd-a"):  # round the main loop; past it and round the tail one
+    for problem in ("iterations-2", "odd-a"):  # round the main loop; past it and round the tail one
         verdict = verify_kernel(plan(candidate).info, code_object, fragments=fragments, only=problem)
         assert verdict.passed, verdict.message

@@ -106,7 +106,7 @@ def test_a_store_to_an_input_is_found_even_if_it_changes_nothing():
 
 
 def test_an_unknown_problem_lists_the_known():
-    with pytest.raises(subtile.SubtileError, match="no problem named 'x'; it has trips-1"):
+    with pytest.raises(subtile.SubtileError, match="no problem named 'x'; it has iterations-1"):
         verdict("plain", only="x")
 
 
