@@ -68,7 +68,8 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
     temporary = path.with_name(f"{path.name[:60]}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
     with writing(path):
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.parent.is_dir():
+                path.parent.mkdir(parents=True, exist_ok=True)
             temporary.write_bytes(data)
             with suppress(OSError):
                 shutil.copymode(path, temporary)

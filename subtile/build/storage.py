@@ -15,7 +15,7 @@ _CHECKSUM_SIZE = 16
 
 
 def digest(*parts: object) -> str:
-    """128 bits of SHA-256 over values whose `repr` is the same in every process."""
+    """Take 128 bits of SHA-256 over values whose `repr` is the same in every process."""
     return digest_bytes(repr(parts).encode())
 
 
@@ -30,12 +30,12 @@ def digest_file(path: Path) -> str:
 
 def seal(key: str, payload: bytes) -> bytes:
     """Compress, and add a checksum that also ties the result to its key."""
-    compressed = zstandard.compress(payload)
+    compressed = zstandard.compress(payload, level=1)
     return _checksum(key, compressed) + compressed
 
 
 def unseal(key: str, sealed: bytes | None) -> bytes | None:
-    """The payload, or None if the data is absent, damaged or was stored under another key."""
+    """Give the payload, or None if the data is absent, damaged or was stored under another key."""
     if not sealed or sealed[:_CHECKSUM_SIZE] != _checksum(key, sealed[_CHECKSUM_SIZE:]):
         return None
     return zstandard.decompress(sealed[_CHECKSUM_SIZE:])
@@ -61,7 +61,7 @@ class Shelf:
         self._unsaved: dict[str, Any] = {}
 
     def get(self, key: str) -> Any:
-        """None if it is absent or damaged."""
+        """Give the value, or None if it is absent or damaged."""
         if key in self._unsaved:
             return self._unsaved[key]
         payload = unseal(key, read_if_possible(f"{self._folder}/{key}"))

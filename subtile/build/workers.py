@@ -5,6 +5,7 @@ are plain children on pipes. Unlike a `multiprocessing` pool's, they do not impo
 script, and they end when a killed build's pipes close.
 """
 
+import atexit
 import gc
 import os
 import pickle
@@ -78,7 +79,8 @@ class LocalWorkers:
 
 def collect_garbage_rarely() -> None:
     """Builds make millions of small values and few cycles. Only a process that is ours may choose this."""
-    gc.set_threshold(100_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
+    atexit.register(gc.freeze)  # collecting all that the generator remembers would take seconds
 
 
 def serve() -> None:
