@@ -1,6 +1,7 @@
 """Quantized and mixed inputs: every code converts exactly, and every route and schedule verifies."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import ml_dtypes
@@ -159,13 +160,14 @@ def test_the_verifier_notices(text, keys, right, wrong):
 
 
 @SLOW
-@pytest.mark.parametrize("seed", range(200))
-def test_random_formats_verify(seed):
-    try:
-        verdict = verdict_of(random_format(seed))
-    except Infeasible as refusal:
-        pytest.skip(str(refusal))
-    assert verdict.passed, verdict.message
+@pytest.mark.parametrize("first", range(0, 200, 40))
+def test_random_formats_verify_or_are_refused(first):
+    verdicts = []
+    for seed in range(first, first + 40):
+        with suppress(Infeasible):
+            verdicts.append(verdict_of(random_format(seed)))
+    assert [each for each in verdicts if not each.passed] == []
+    assert len(verdicts) >= 28
 
 
 def test_block_scales_use_the_widest_instruction_of_gfx950():

@@ -14,7 +14,11 @@ from subtile.emulator.operation import Trait
 from subtile.toolchain.elf import Elf
 
 FOLDER = os.environ.get("SUBTILE_TEST_AITER")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not FOLDER, reason="needs $SUBTILE_TEST_AITER")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.unobtainable,
+    pytest.mark.skipif(not FOLDER, reason="needs $SUBTILE_TEST_AITER"),
+]
 each_target = pytest.mark.parametrize("target", ["gfx942", "gfx950"])
 
 SLOT_BYTES = 16  # each argument has a slot of its own

@@ -52,6 +52,7 @@ mine.reference = lambda values: values * (0.25 + 0.75 * (values > 0))
 
 
 @pytest.mark.parametrize("library", IMPORTS)
+@pytest.mark.unobtainable
 def test_a_module_builds_and_verifies(tmp_path, capsys, monkeypatch, library):
     pytest.importorskip(library, reason=f"{library} is not importable; it comes with hipBLASLt's source")
     assembler = shutil.which("amdclang++") or shutil.which("clang-22")

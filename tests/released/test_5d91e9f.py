@@ -1,4 +1,4 @@
-"""Files that release 0.1 (commit 5d91e9f) stored. Never regenerate them: every release must open them.
+"""Files that commit 5d91e9f stored. Never regenerate them: every release must open them.
 
 `lib/` is its build of `project/`. `timings.json` is from its `subtile bench`, run on the emulator.
 """
@@ -15,7 +15,7 @@ from subtile.index import read_index
 from subtile.spec import load_spec
 from tests.runtime.kernels import assert_exact, block_scales, dtype_of, integers, operands, product
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "5d91e9f"
 TARGETS = ("gfx942", "gfx950")
 SMALL, LARGE = "gemm_bf16_bf16_TN_32x32x64_w1x1", "gemm_bf16_bf16_TN_64x64x64_w2x2"
 
