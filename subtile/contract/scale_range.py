@@ -35,6 +35,8 @@ def scale_shift(element: str, wide: str, target: str, scales: NDArray[Any]) -> i
         return 0
     low, high = float(sizes.min(where=counted, initial=np.inf)), float(sizes.max(where=counted, initial=0))
     least, greatest = scale_range(element, wide, target)
+    if high > greatest and element == "u4":  # a scale that is shifted down into the subnormals loses bits
+        least = max(least, 2.0**-14 if wide == "f16" else 0)
     if high == np.inf or (up := ceil(log2(least / low))) > (down := floor(log2(greatest / high))):
         raise Unsupported(
             f"the scales run from {low:.3g} to {high:.3g}, and on {target} {element} weights that far apart "
