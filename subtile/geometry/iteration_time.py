@@ -35,7 +35,6 @@ class _Traffic(NamedTuple):
     fill_bytes: int = 0
     vector: int = 0  # instructions
     rescaling: int = 0  # those of them that work on sums
-    extra_multiplies: int = 0
 
     def plus(self, other: "_Traffic") -> "_Traffic":
         return _Traffic(*map(sum, zip(self, other, strict=True)))
@@ -49,7 +48,7 @@ def iteration_time(
     rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
     to_lds = pipeline is not None and not pipeline.staged
     writes = 0 if to_lds else traffic.fills
-    multiplies = iteration_multiplies(mma, a, b) + traffic.extra_multiplies
+    multiplies = iteration_multiplies(mma, a, b)
     matrix = multiplies * mma.cycles
     others = traffic.loads + traffic.reads + writes + traffic.vector + _CONTROL_INSTRUCTIONS
     if rates.matrix_is_vector_alu or not mma.atom.on_matrix_unit:
@@ -104,7 +103,6 @@ def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
     tile = WaveTile(operand.axis, lanes, operand.tiles, operand.steps, mma.result, mma.depth, other.tiles)
     decoding = operand.decoding.vector_instructions(tile)
     total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.works_on_accumulators)
-    total = total._replace(extra_multiplies=operand.decoding.extra_multiplies(tile))
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
         # Each row of a plain matrix is a line to look up.

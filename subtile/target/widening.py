@@ -34,7 +34,24 @@ def widening(arch: Arch, narrow: str, wide: str) -> Widening | None:
     """None if there is no way. Every architecture has one for all but the FNUZ types."""
     if wide not in WIDE_TYPES or narrow not in _BY_TYPE or not (found := _BY_TYPE[narrow](arch, wide)):
         return None
-    prepare, convert = found
+    return _widening(*found)
+
+
+@cache
+def centred_u4(wide: str) -> Widening:
+    """Make each code less its zero point, which is exact, and leave the scale for the sum of its products.
+
+    bf16 takes the scale's power of two at no cost. Without it, that sum could overflow where D does not.
+    """
+    if wide == "f16":
+        return _widening(_U4_ZEROS, _U4_CENTRED)
+    prepare = ["v_lshlrev_b32 p0, 16, s", "v_and_b32 p0, 0x7f800000, p0", _U4_ADDENDS[0]]
+    prepare.append("v_fma_f32 p2, p0, #0x44700000, p1")  # by 960: gfx90a has no v_fmamk_f32
+    centred = _widening(prepare, _U4_BIASED + _mixed(["p0"] * 4, ["p1", "p2"] * 2) + _each(4, _HIGH_HALVES))
+    return centred._replace(constants=(*centred.constants, "#0x807fffff"))  # masks the rest of the scale
+
+
+def _widening(prepare: Lines, convert: Lines) -> Widening:
     text = " ".join(prepare + convert)
 
     def count(letter: str) -> int:
@@ -42,22 +59,6 @@ def widening(arch: Arch, narrow: str, wide: str) -> Widening | None:
 
     constants = tuple(dict.fromkeys(re.findall(r"#\w+", text)))
     return Widening(tuple(prepare), tuple(convert), constants, count("t"), count("p"))
-
-
-# Two 1s; two of the bias, 128 or 1024, whose last place is 1; and 1024 less the bias, as an f32.
-_BIASED = {
-    "bf16": ("#0x3f803f80", "#0x43004300", "#0x44600000"),
-    "f16": ("#0x3c003c00", "#0x64006400", "#0x0"),
-}
-
-
-@cache
-def biased_u4(wide: str, input_registers: int) -> Widening:
-    """Each code plus a bias, with no scale. The constants start with an instruction's input of all 1s."""
-    ones, bias, rebias = _BIASED[wide]
-    shifts = [f"v_lshrrev_b32 o{pair}, {4 * pair}, w" for pair in (1, 2, 3)]
-    masks = [f"v_and_or_b32 o{at}, {x}, #0x000f000f, {bias}" for at, x in enumerate(["w", "o1", "o2", "o3"])]
-    return Widening((), (*shifts, *masks), (*[ones] * input_registers, "#0x000f000f", bias, rebias), 0, 0)
 
 
 def _each(pairs: int, *stages: str) -> Lines:
@@ -89,32 +90,36 @@ def _has_scaled_converts(arch: Arch) -> bool:
     return arch.has("v_cvt_scalef32_pk_bf16_fp4")
 
 
+# A nibble in the mantissa of 1024 or of 64 makes the f16 that is so much more.
+_U4_BIASED = [
+    "v_lshrrev_b32 o3, 8, w",
+    "v_and_or_b32 o0, w, #0x000f000f, #0x64006400",
+    "v_and_or_b32 o1, w, #0x00f000f0, #0x54005400",
+    "v_and_or_b32 o2, o3, #0x000f000f, #0x64006400",
+    "v_and_or_b32 o3, o3, #0x00f000f0, #0x54005400",
+]
+_U4_ZEROS = ["v_pk_add_f16 p0, s, #0x63806380"]  # `s` has -(1024 + zero), and 960 more is -(64 + zero)
+_U4_CENTRED = _U4_BIASED + [
+    f"v_pk_add_f16 o{pair}, o{pair}, {zero} op_sel:[0,1]" for pair, zero in enumerate(["s", "p0"] * 2)
+]
+# Those two in f32, times the factor in p0.
+_U4_ADDENDS = ["v_fma_mix_f32 p1, s, p0, 0 op_sel:[1,0,0] op_sel_hi:[1,0,0]", "v_fmamk_f32 p2, p0, 960.0, p1"]
+
+
 def _u4(arch: Arch, wide: str) -> tuple[Lines, Lines]:
-    """A nibble in the mantissa of 1024 or of 64 makes the f16 that is so much more."""
-    biased = [
-        "v_lshrrev_b32 o3, 8, w",
-        "v_and_or_b32 o0, w, #0x000f000f, #0x64006400",
-        "v_and_or_b32 o1, w, #0x00f000f0, #0x54005400",
-        "v_and_or_b32 o2, o3, #0x000f000f, #0x64006400",
-        "v_and_or_b32 o3, o3, #0x00f000f0, #0x54005400",
-    ]
-    if wide == "bf16" and arch.has("v_cvt_pk_bf16_f32"):
-        prepare = [
-            "v_lshlrev_b32 p0, 16, s",
-            "v_fma_mix_f32 p1, s, p0, 0 op_sel:[1,0,0] op_sel_hi:[1,0,0]",  # -(1024 + zero) * scale
-            "v_fmamk_f32 p2, p0, 960.0, p1",
-        ]
-        scaled = _mixed(["p0"] * 4, ["p1", "p2"] * 2)
-        return prepare, biased + scaled + _each(4, "v_cvt_pk_bf16_f32 {o}, {low}, {high}")
-    prepare = ["v_pk_add_f16 p0, s, #0x63806380"]  # 960 more: -(64 + zero)
-    centred = biased + [
-        f"v_pk_add_f16 o{pair}, o{pair}, {zero} op_sel:[0,1]" for pair, zero in enumerate(["s", "p0"] * 2)
-    ]
     if wide == "f16":
-        return prepare, centred + _each(4, "v_pk_mul_f16 {o}, {o}, s op_sel_hi:[1,0]")
+        return _U4_ZEROS, _U4_CENTRED + _each(4, "v_pk_mul_f16 {o}, {o}, s op_sel_hi:[1,0]")
+    if arch.has("v_cvt_pk_bf16_f32"):
+        rounded = _mixed(["p0"] * 4, ["p1", "p2"] * 2) + _each(4, "v_cvt_pk_bf16_f32 {o}, {low}, {high}")
+        return ["v_lshlrev_b32 p0, 16, s", *_U4_ADDENDS], _U4_BIASED + rounded
     # Veltkamp's split: f32 rounds 65537 x at the last place of x as a bf16. Then 65536 x comes off.
-    prepare += ["v_lshlrev_b32 p2, 16, s", "v_mul_f32 p1, 65537.0, p2", "v_mul_f32 p2, -65536.0, p2"]
-    return prepare, centred + _mixed(["p1"] * 4, ["0"] * 4) + _to_bf16(4, "p2", "t")
+    prepare = [
+        *_U4_ZEROS,
+        "v_lshlrev_b32 p2, 16, s",
+        "v_mul_f32 p1, 65537.0, p2",
+        "v_mul_f32 p2, -65536.0, p2",
+    ]
+    return prepare, _U4_CENTRED + _mixed(["p1"] * 4, ["0"] * 4) + _to_bf16(4, "p2", "t")
 
 
 def _fp4(arch: Arch, wide: str) -> tuple[Lines, Lines]:

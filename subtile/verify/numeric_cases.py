@@ -6,10 +6,9 @@ import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import KernelInfo
-from subtile.target import ELEMENTS, INTEGER_OUTPUTS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK
 from subtile.target.elements import working_type
 from subtile.verify.case import Case, k_for, run_time_kinds
-from subtile.verify.operands import lone_ends
 from subtile.verify.values import limits_of
 
 _LEAST_SIDE = 32  # so that a small tile sees every kind of value too
@@ -19,11 +18,9 @@ _I8_DEPTH = 1600  # from which the sums of the all-bits values pass 2**24
 def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     solution, depth = info.solution, k_for(info, 1)
     m, n = (round_up(_LEAST_SIDE, side) for side in solution.tuning.tile[:2])
-    least = _I8_DEPTH if solution.problem.a == solution.problem.b == "i8" else 2 * lone_ends(solution)
+    least = _I8_DEPTH if solution.problem.a == solution.problem.b == "i8" else 2 * MX_BLOCK
     yield Case("all-bits", m, min(n, 16), k_for(info, least // depth + 1, 2), values="all-bits", epilogue=())
 
-    if solution.problem.large_groups:  # its biased codes overflow and cancel beside large inputs
-        return
     # Whole tiles with no epilogue have stores, and so conversions, of their own.
     k = k_for(info, info.unroll, solution.tuning.tile[2] // 2)
     yield Case("range-a", m, n, k, c="null", values="range-a", specials=True, epilogue=())

@@ -10,8 +10,6 @@ from subtile.target import ELEMENTS, MX_BLOCK, TARGETS
 from subtile.verify.case import Case
 from subtile.verify.values import Values, converted, limits_of
 
-_LARGEST_GROUP = 256  # of u4, in the cases that fill the accumulators
-
 
 def operand_elements(
     values: Values, case: Case, solution: Solution, name: str, shape: tuple[int, ...]
@@ -65,7 +63,7 @@ def _filling_accumulators(values: Values, solution: Solution, name: str, shape: 
     The first product is 2**23 times the unit of the others (2**52 in f64). In half of the columns the last
     product takes it off again, so that even a narrow D shows the lowest bits.
     """
-    element, ends = solution.key(name), lone_ends(solution)
+    element, ends = solution.key(name), MX_BLOCK  # these share a scale with a large product, so they stay 0
     signs = values.random.choice([-1, 1], shape[:-1])
     if solution.problem.a == solution.problem.b == "i8":  # whole sums beyond what f32 holds
         large: Array = (values.drawn("normal", "i8", shape) & 0x1F | 0x60) * signs[..., np.newaxis]
@@ -87,8 +85,3 @@ def end_shift(solution: Solution, name: str) -> int:
     if wide_type(solution) and solution.problem.a != solution.problem.b:  # the narrow one has no room
         return int(bits) if solution.key(name) == wide_type(solution) else 0
     return int(bits + (name == "a")) // 2
-
-
-def lone_ends(solution: Solution) -> int:
-    """Count the K at each end that share a scale or a partial sum with the large product, and so stay 0."""
-    return _LARGEST_GROUP if solution.problem.large_groups else MX_BLOCK

@@ -103,6 +103,28 @@ def test_shifted_scales_keep_every_u4_weight(target, wide, sizes):
     np.testing.assert_array_equal(np.ldexp(seen.astype(float), -shift), (codes - zeros) * scales)
 
 
+@pytest.mark.parametrize(
+    ("wide", "outlier", "code"), [("f16", 60000, 8), ("bf16", 2.0**40, 8), ("bf16", 2.0**127, 15)]
+)
+def test_large_groups_lose_nothing_beside_an_outlier(wide, outlier, code):
+    """The zero point's code must hide its input, and the largest must not overflow before its scale."""
+    kernel = solution(f"gfx942 u4,{wide} f32 TN 16x16x128 1x1", large_groups=True, source_swap=True)
+    random, d = np.random.default_rng(0), np.zeros((1, 16), np.float32)
+    codes, x = random.integers(0, 16, (16, 128), np.uint8), random.integers(-99, 99, (1, 128)) / 128
+    codes[:, 7], x[0, 7] = code, outlier
+    words = group_words(np.full((16, 1), 5 / 256, ELEMENTS[wide].numpy), 8)
+    tensors = {
+        "a": Tensor(pack_u4(codes), 128),
+        "b": Tensor(x.astype(ELEMENTS[wide].numpy), 128),
+        "d": Tensor(d, 16),
+        "groups_a": Tensor(GROUPS_A.layout(16, 128, 128).pack(words), 1),
+    }
+    EmulatedDevice().run(
+        code_object_of(kernel), launches(plan(kernel).info, Call(16, 1, 128, 1, 1, 0, tensors)), d
+    )
+    np.testing.assert_allclose(d, x @ (codes.T - 8.0) * 5 / 256, rtol=1e-6)
+
+
 def test_scales_that_no_shift_fits_are_refused():
     scales = np.array([0, np.nan, 2**-24, 100], np.float16)
     assert scale_shift("u4", "f16", "gfx942", scales) == 0

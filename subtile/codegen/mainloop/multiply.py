@@ -55,12 +55,6 @@ class Product(NamedTuple):
     onto: Register | int | None = None
 
 
-class ExtraProduct(Product):
-    """One that a decoder adds. The pipeline does not count it, so it must precede the product that shares
-    its loaded input: those registers may be loaded again straight after that one.
-    """
-
-
 class LoopBody:
     """A loop's code with its multiplies left open. All types of one width share it."""
 

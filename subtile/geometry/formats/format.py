@@ -71,10 +71,6 @@ class Decoding:
         """About how many one wave spends on this in a tile of K, for the speed model."""
         return 0
 
-    def extra_multiplies(self, tile: WaveTile) -> int:
-        """The same for matrix instructions, beyond those of a plain operand."""
-        return 0
-
 
 @dataclass(frozen=True)
 class Scaled(Decoding):

@@ -1,21 +1,21 @@
 """`large_groups`: a step of u4 lies in one group, so its scale can wait until the step is summed.
 
-    sums += scale * (sum((bias + code) * b) - (bias + zero) * sum(b))
+    accumulator += scale * sum((code - zero) * b)
 
-`bias + code` costs only a mask, and `sum(b)` is a multiply by 1s that all of a wave's tiles of A share. That
-spares most of the converting, for more multiplies and more work on the sums, which pays with few columns.
+`code - zero` is exact in 16 bits, so no weight is multiplied or rounded. That spares much of the converting
+for more work on the accumulators, which pays with few columns.
 """
 
 from dataclasses import dataclass
 
+from subtile.base.rounding import round_up
 from subtile.contract.formats import LARGE_GROUP
 from subtile.contract.solution import Solution
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.formats.converted import Converted
 from subtile.geometry.formats.format import Formats, Scaled, WaveTile
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import matrix_ops
-from subtile.target.widening import biased_u4
+from subtile.target.widening import centred_u4
 
 TURNS = 2  # of each partial sum: one is scaled while the next is under way
 
@@ -37,23 +37,16 @@ class LargeGroups(Converted):
             or tile.lanes.rows < 16
         ):
             raise Infeasible("mfma", "large groups are for the 16x16 and 32x32 instructions", "auto")
-        return super().scratch(tile) + 2 + 2 * TURNS * tile.other_tiles * tile.result.registers
+        converting = round_up(super().scratch(tile), 2)
+        return converting + 2 + TURNS * tile.other_tiles * tile.result.registers
 
     def vector_instructions(self, tile: WaveTile) -> int:
-        each = tile.other_tiles * (2 + 2 * tile.result.registers)
+        each = tile.other_tiles * (1 + (self.wide == "bf16") + tile.result.registers)
         return super().vector_instructions(tile) + tile.tiles * tile.steps * each
-
-    def extra_multiplies(self, tile: WaveTile) -> int:
-        return tile.other_tiles * tile.steps * tile.depth
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
     if not solution.problem.large_groups:
         return None
-    widest = max(
-        atom.first.registers for atom in matrix_ops(solution.target, solution.problem.b, solution.problem.b)
-    )
-    decoding = LargeGroups(
-        biased_u4(solution.problem.b, widest), 4, Scaled.of(solution, 0), solution.problem.b
-    )
+    decoding = LargeGroups(centred_u4(solution.problem.b), 4, Scaled.of(solution, 0), solution.problem.b)
     return stored[0]._replace(compute=stored[1].compute, decoding=decoding), stored[1]

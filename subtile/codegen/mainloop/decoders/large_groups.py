@@ -2,70 +2,48 @@
 
 from collections import Counter
 
+from subtile.base.rounding import round_up
 from subtile.codegen.mainloop.decoders.converted import ConvertingDecoder
 from subtile.codegen.mainloop.decoders.decoder import Steps
-from subtile.codegen.mainloop.multiply import ExtraProduct, Product
+from subtile.codegen.mainloop.multiply import Product
 from subtile.geometry.formats.converted import SLOTS
 from subtile.geometry.formats.large_groups import TURNS, LargeGroups
 from subtile.isa import Instruction, Register, op, v
-
-_PRODUCTS, _COLUMN_SUMS = range(2)
 
 
 class LargeGroupsDecoder(ConvertingDecoder):
     decoding: LargeGroups
 
     def rewrite(self, steps: Steps) -> Steps:
-        lanes = self.operand.lanes
+        lanes, widening = self.operand.lanes, self.decoding.widening
         depth = 1 + max(step.part for step in steps if type(step) is Product)
-        count, size = lanes.run // 2 // depth, lanes.rows * lanes.rows // self.operand.arch.wave_size
-        factors = v(self.registers.scratch + SLOTS * self.decoding.slot_registers(count), 2)
-        turns = Counter[tuple[int, int]]()
-
-        def place(column: int, kind: int) -> Register:
-            slot = (2 * column + kind) * TURNS + turns[column, kind] % TURNS
-            return v(factors.index + factors.count + slot * size, size)
-
+        slots = SLOTS * self.decoding.slot_registers(lanes.run // 2 // depth)
+        scale = v(self.registers.scratch + round_up(slots + widening.temporaries + widening.prepared, 2))
+        size = lanes.rows * lanes.rows // self.operand.arch.wave_size
         rewritten: Steps = []
-        # By tile of B: the step whose columns are summed, and the additions that wait for their multiplies.
-        summed, waiting = dict[int, int](), dict[int, list[Instruction]]()
+        # By tile of B: the partial sums so far, and the additions that wait for their multiplies.
+        turns, waiting = Counter[int](), dict[int, list[Instruction]]()
         for step in super().rewrite(steps):
             if type(step) is not Product:
                 rewritten.append(step)
                 continue
-            left, column, part = step.left, step.right.tile, step.part
-            onto = None if part else 0
-            turns[column, _PRODUCTS] += part == 0
-            if summed.get(column) != left.step:
-                turns[column, _COLUMN_SUMS] += part == 0
-                ones = left._replace(first=self.registers.constants - part * count)
-                rewritten.append(ExtraProduct(ones, step.right, part, place(column, _COLUMN_SUMS), onto))
-            rewritten.append(step._replace(into=place(column, _PRODUCTS), onto=onto))
+            column, part = step.right.tile, step.part
+            turns[column] += part == 0
+            partial = v(scale.index + 2 + (column * TURNS + turns[column] % TURNS) * size, size)
+            rewritten.append(step._replace(into=partial, onto=None if part else 0))
             if part == depth // 2:
                 rewritten += waiting.pop(column, ())
             if part == depth - 1:
-                summed[column] = left.step
-                sums = place(column, _PRODUCTS), place(column, _COLUMN_SUMS)
-                waiting[column] = self._additions(step, *sums, factors)
+                waiting[column] = self._additions(step, partial, scale)
         return rewritten + [each for additions in waiting.values() for each in additions]
 
-    def _additions(
-        self, product: Product, products: Register, column_sums: Register, factors: Register
-    ) -> list[Instruction]:
-        word, (scale, zero) = product.left.scale, factors
+    def _additions(self, product: Product, partial: Register, scale: Register) -> list[Instruction]:
+        word, accumulators = product.left.scale, self.registers.accumulators
         assert word
-        first = (product.right.tile * self.operand.tiles + product.left.tile) * products.count
-        rebias = v(self.registers.constants + self.decoding.constants - 1)
-        return [
-            op.v_fma_mix_f32(
-                zero, word, 1.0, rebias, mods="op_sel:[1,0,0] op_sel_hi:[1,0,0]", note="-(bias + zero)"
-            ),
-            op.v_lshlrev_b32(scale, 16, word)
-            if self.decoding.wide == "bf16"
-            else op.v_cvt_f32_f16(scale, word),
-            *(op.v_fmac_f32(value, total, zero) for value, total in zip(products, column_sums, strict=True)),
-            *(
-                op.v_fmac_f32(self.registers.accumulators.at(first + at), value, scale)
-                for at, value in enumerate(products)
-            ),
-        ]
+        find_scale = [op.v_cvt_f32_f16(scale, word)]
+        if self.decoding.wide == "bf16":  # the weights have its exponent already
+            mask = v(self.registers.constants + self.decoding.constants - 1)
+            find_scale = [op.v_lshlrev_b32(scale, 16, word), op.v_and_or_b32(scale, scale, mask, 1.0)]
+        first = (product.right.tile * self.operand.tiles + product.left.tile) * partial.count
+        adds = (op.v_fmac_f32(accumulators.at(first + at), value, scale) for at, value in enumerate(partial))
+        return [*find_scale, *adds]
