@@ -11,7 +11,7 @@ __all__ = ["Generator", "builtin_templates", "template_names"]
 
 
 def __getattr__(name: str) -> Any:
-    """Jinja and the fragments load only when a kernel has to be generated."""
+    """Load Jinja and the generator only when a kernel has to be generated."""
     if name != "Generator":
         raise AttributeError(name)
     from subtile.codegen.generator import Generator

@@ -17,7 +17,7 @@ _LOAD_WORDS = (8, 4, 2, 1)
 
 
 class TensorRegisters(NamedTuple):
-    """Once it is moved, the pointer is at a tile and `ld` counts bytes."""
+    """A matrix's arguments. Once moved, the pointer is at a tile and `ld` counts bytes."""
 
     pointer: Register
     ld: Register
@@ -47,7 +47,7 @@ class Arguments:
         return TensorRegisters(self[name], self[f"ld_{name}"], self[f"batch_stride_{name}"])
 
     def fetch(self, name: str, into: Register, offset: int | None = None) -> Instruction:
-        """Loads one argument, whatever its use, into registers of the caller's."""
+        """Load one argument, whatever its use, into registers of the caller's."""
         argument = next(each for each in self.layout if each.name == name)
         return _load([argument if offset is None else argument._replace(offset=offset)], into)
 
@@ -68,7 +68,7 @@ def _load(group: list[Argument], into: Register) -> Instruction:
 
 
 def _groups(arguments: list[Argument]) -> list[list[Argument]]:
-    """Neighbours that one instruction can load, with each 64-bit value in an aligned pair of registers."""
+    """Group the neighbours that one instruction can load, with 64-bit values in aligned pairs."""
     groups = []
     while arguments:
         candidates = (_leading(arguments, words) for words in _LOAD_WORDS)

@@ -46,17 +46,17 @@ class Code:
         self._steps.append((mnemonic, placed, details))
 
     def compute(self, mnemonic: str, *sources: Any) -> Temporary:
-        """The result of one instruction, in a new temporary."""
+        """Emit one instruction, with its result in a new temporary."""
         result = Temporary(mnemonic[0])
         self.emit(mnemonic, result, *sources)
         return result
 
     def scalar(self, mnemonic: str, *sources: Any) -> Any:
-        """The same as a symbol, for further arithmetic."""
+        """Emit one instruction, and give its result as a symbol for further arithmetic."""
         return symbol(self.compute(mnemonic, *sources))
 
     def shifted(self, value: Sum, count: Register) -> Place:
-        """`value >> count`, computed once."""
+        """Compute `value >> count`, once."""
         key = Atom("shifted", value, count, value.most, value.per_lane)
         if key not in self._known:
             shift = ("v_lshrrev_b32", count, value) if value.per_lane else ("s_lshr_b32", value, count)
@@ -83,19 +83,19 @@ class Code:
         return self._known[value]
 
     def vector(self, value: Value) -> Place:
-        """The value in a VGPR, even if all lanes agree."""
+        """Put the value in a VGPR, even if all lanes agree."""
         place = self.value(value)
         return place if _file(place) == "v" else self.compute("v_mov_b32", place)
 
     def hole(self, *operands: Any) -> None:
-        """Keeps these operands ready at this point, for an instruction that a template spells."""
+        """Keep these operands ready at this point, for an instruction that a template spells."""
         self.emit("", *operands)
 
     def finish(self) -> Instructions:
         return tuple([op[mnemonic](*operands, **details) for mnemonic, operands, details in self._placed()])
 
     def finish_holes(self) -> list[tuple[Instructions, list[Any]]]:
-        """For each hole, the instructions since the last one, and its operands. A hole ends the code."""
+        """List each hole's operands, after the instructions since the last. A hole ends the code."""
         holes, before = [], []
         for mnemonic, operands, details in self._placed():
             if mnemonic:
@@ -107,7 +107,7 @@ class Code:
         return holes
 
     def _placed(self) -> Iterator[tuple[str, list[Any], dict[str, Any]]]:
-        """Gives each temporary the register that has been free the longest, which spares nops."""
+        """Give each temporary the register that has been free the longest, which spares nops."""
         free = {file: list(registers) for file, registers in _POOLS.items()}
         for position, (mnemonic, operands, details) in enumerate(self._steps):
             temporaries = {operand: None for operand in operands if type(operand) is Temporary}

@@ -20,14 +20,14 @@ def float_bits(value: float) -> int:
 
 
 def in_fours(values: Sequence[Register]) -> list[list[tuple[Register, Register]]]:
-    """The values, four at a time, each with a mask register of its own."""
+    """Take the values four at a time, each with a mask register of its own."""
     return [list(zip(values[first:], MASKS, strict=False)) for first in range(0, len(values), len(MASKS))]
 
 
 def widen(
     arch: Arch, element: Element, result: Register, source: Register, item: int = 0
 ) -> list[Instruction]:
-    """Item number `item` of `source`, as an f32 or, for integers, an i32."""
+    """Convert item number `item` of `source` to an f32 or, for integers, an i32."""
     if element.bits == 32:
         return [] if result is source else [op.v_mov_b32(result, source)]
     if element.name == "bf16":
@@ -45,7 +45,7 @@ def narrows_in_one_step(target: Target, element: Element) -> bool:
 
 
 def narrow(target: Target, element: Element, runs: list[Register]) -> list[Instruction]:
-    """Rounds each run's values to nearest even, and packs them into the run's first registers."""
+    """Round each run's values to nearest even, and pack them into the run's first registers."""
     if element.bits >= 32:
         return []
     if element.is_integer:
@@ -84,7 +84,7 @@ def _saturated_bytes(runs: list[Register]) -> list[Instruction]:
 
 
 def _saturate(values: list[Register], largest: float) -> list[Instruction]:
-    """The conversion itself would overflow to NaN or infinity. A NaN stays one."""
+    """Clamp values that the conversion would overflow to NaN or infinity. A NaN stays one."""
     instructions = [op.s_mov_b32(CONSTANT, float_bits(largest)), op.v_mov_b32(_T[4], float_bits(-largest))]
     for group in in_fours(values):
         instructions += [op.v_cmp_o_f32(mask, value, value) for value, mask in group]

@@ -9,7 +9,7 @@ Items = tuple[Item, ...]
 
 
 def scoped(suffix: str, items: Iterable[Item]) -> Items:
-    """The items with their own labels renamed. Branches to other code's labels stay."""
+    """Rename the items' own labels. Branches to other code's labels stay."""
     items = tuple(items)
     names = {item: Label(f"{item.name}_{suffix}") for item in items if type(item) is Label}
     return tuple(_renamed(item, names) for item in items) if names else items
@@ -45,7 +45,7 @@ class LabelScopes:
 def skipped_if(
     test: Iterable[Instruction], scc: int, name: str, body: Iterable[Item], note: str = ""
 ) -> Items:
-    """The body, unless the test leaves this value in SCC."""
+    """Branch over the body if the test leaves this value in SCC."""
     end = Label(name)
     return (*test, op[f"s_cbranch_scc{scc}"](end, note=note), *body, end)
 
@@ -57,7 +57,7 @@ def case_label(name: str, values: tuple[int, ...]) -> Label:
 def switch(
     name: str, register: Register, cases: Mapping[tuple[int, ...], Iterable[Item]], otherwise: Iterable[Item]
 ) -> Items:
-    """The body of the case that has the register's value."""
+    """Run the body of the case that has the register's value."""
     end, tests, bodies = Label(f"{name}_done"), list[Item](), list[Item]()
     for values, body in cases.items():
         label = case_label(name, values)

@@ -15,7 +15,7 @@ _STARTS: dict[int, str | int] = {
 
 
 def with_legend(code: str, regions: Iterable[Region]) -> str:
-    """Each name is defined where its first phase starts. Those that the code never uses are left out."""
+    """Name the registers that the code uses, each from where its first phase starts."""
     names = [
         RegisterName(
             region.name,

@@ -54,12 +54,12 @@ def wave_id(waves: tuple[int, ...]) -> Any:
 
 
 def wave_along(waves: tuple[int, ...], axis: int) -> Any:
-    """A wave's place in its group, along M (axis 0), N or K."""
+    """Compute a wave's place in its group, along M (axis 0), N or K."""
     return wave_id(waves) // prod(waves[:axis]) % waves[axis]
 
 
 def synchronise(waves: tuple[int, ...], lds: int, note: str) -> Instruction:
-    """A lone wave has nobody to meet, and only waits for its own accesses."""
+    """Make a barrier. A lone wave needs none, and only waits for its own accesses."""
     return await_(lds) if prod(waves) == 1 else barrier(lds, note)
 
 
@@ -69,7 +69,7 @@ def add_offset(code: Code, result: Register, pointer: Register, offset: Value, h
 
 
 def add_product(code: Code, result: Register, pointer: Register, left: Value, right: Value) -> None:
-    """`result = pointer + left * right`, in 64 bits."""
+    """Compute `result = pointer + left * right`, in 64 bits."""
     add_offset(code, result, pointer, left * right, code.compute("s_mul_hi_u32", left, right))
 
 
@@ -96,19 +96,19 @@ def set_format(descriptor: Register, arch: Arch) -> Instruction:
 def off_if_negative(
     code: Code, margin: Value, offset: Value | Register, into: Register | None = None
 ) -> Place:
-    """`offset`, but out of range in lanes whose `margin` is below 0. It needs no compare, so no nops."""
+    """Put `offset` out of range in lanes whose `margin` is below 0, with no compare and so no nops."""
     result = into or Temporary("v")
     code.emit("v_and_or_b32", result, code.vector(margin), scalars.LANE_OFF, offset)
     return result
 
 
 def clamp(code: Code, value: Value, most: int) -> Any:
-    """A signed scalar, limited to 0..most."""
+    """Limit a signed scalar to 0..most."""
     return code.scalar("s_min_i32", code.compute("s_max_i32", value, 0), most)
 
 
 def count_down(counter: Register, descriptors: list[Register]) -> list[Instruction]:
-    """Empties the descriptors once the counter runs out, so that prefetches past the end touch nothing."""
+    """Empty the descriptors once the counter runs out, so that prefetches past the end touch nothing."""
     return [
         op.s_sub_u32(counter, counter, 1),
         *(

@@ -20,11 +20,11 @@ class Prologue(NamedTuple):
         return self.arguments.loads[Use.THROUGHOUT]
 
     def load_inputs(self) -> Instructions:
-        """The arguments that the loops use, for each tile."""
+        """Load the arguments that the loops use, for each tile."""
         return self.arguments.loads[Use.LOOPS]
 
     def load_outputs(self) -> Instructions:
-        """Those that the epilogue uses. They take the loops' registers."""
+        """Load the arguments that the epilogue uses. They take the loops' registers."""
         return self.arguments.loads[Use.EPILOGUE]
 
     def find_wave(self) -> Instructions:

@@ -37,10 +37,10 @@ class Rows(NamedTuple):
         memory.add_product(code, pointer, pointer, self.first, row_bytes)
 
     def look_up(self, code: Code, row: Value, into: Place) -> None:
-        """Starts any load that `place` needs for this row of the tile."""
+        """Start any load that `place` needs for this row of the tile."""
 
     def place(self, code: Code, row: Value, looked_up: Place) -> Any:
-        """The row's number, counted from `first`."""
+        """Compute the row's number, counted from `first`."""
         return row
 
 
@@ -69,7 +69,7 @@ class GatheredRows(Rows):
 
 
 def rows_of(tile: Sequence[int], is_indexed: bool) -> tuple[Rows, Rows]:
-    """A's and B's."""
+    """Give the rows of A and of B."""
     return Rows(0, tile[0]), GatheredRows(
         1, tile[1], evenly_spaced=False, lead=INDEXED_LEAD
     ) if is_indexed else Rows(1, tile[1])

@@ -103,13 +103,13 @@ class Sum:
         return _atom("mod", self, modulus, modulus - 1)
 
     def _split(self, radix: int) -> tuple["Value", "Value"]:
-        """(whole, rest) such that self is whole * radix + rest."""
+        """Find (whole, rest) such that self is whole * radix + rest."""
         whole = [(atom, factor // radix) for atom, factor in self.terms if factor % radix == 0]
         rest = [term for term in self.terms if term[1] % radix]
         return total(whole, self.constant // radix), total(rest, self.constant % radix)
 
     def _digits(self, multiple: int) -> tuple[int, "Value", "Value"] | None:
-        """(radix, high, low) where the radix divides `multiple` and the low part cannot carry."""
+        """Find (radix, high, low) where the radix divides `multiple` and the low part cannot carry."""
         for radix in sorted({gcd(factor, multiple) for _, factor in self.terms} - {1}, reverse=True):
             high, low = self._split(radix)
             if (low if isinstance(low, int) else low.most) < radix:
@@ -126,7 +126,7 @@ Value = Sum | int
 
 
 def symbol(register: Any, bound: int = UNBOUNDED + 1) -> Any:
-    """What a register holds, which is less than `bound`."""
+    """Make a value of what a register holds, which is less than `bound`."""
     per_lane = register.file == "v"
     return Sum(((Atom("register", register, None, bound - 1, per_lane), 1),), 0) if bound > 1 else 0
 

@@ -75,7 +75,7 @@ def unit_template(unit: str) -> str:
 
 
 def template_names(solution: Solution) -> tuple[str, ...]:
-    """Those that the generator opens itself. They may include others."""
+    """List the templates that the generator opens itself. They may include others."""
     from subtile.geometry import plan  # a build with nothing to do never gets here
 
     return templates_of(plan(solution))

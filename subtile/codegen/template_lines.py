@@ -18,7 +18,7 @@ _PLAIN_ACCESS = re.compile(
 
 
 def parse_lines(lds_buffer: int | None, text: str) -> list[Item]:
-    """For text whose lines stand alone. Its LDS accesses touch `lds_buffer`, unless they name another."""
+    """Parse text whose lines stand alone. LDS accesses touch `lds_buffer`, unless they name another."""
     return [item for line in text.split("\n") if line for item in _parse_line(lds_buffer, line)]
 
 

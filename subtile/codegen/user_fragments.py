@@ -48,7 +48,7 @@ class UserFragments:
         self._code = UserCode(sources)
 
     def placer(self, solution: Solution) -> Callable[..., list[Item]]:
-        """The `fragment(point, values)` that one kernel's templates call."""
+        """Make the `fragment(point, values)` that one kernel's templates call."""
         named, placed = dict(solution.fragments), list[str]()
 
         def place(point: str, values: Iterable[Register] = (), **more: Any) -> list[Item]:
@@ -75,7 +75,7 @@ class UserFragments:
         return place
 
     def _text(self, reference: str, context: FragmentContext) -> str:
-        """Instructions too go through their text, so that what is checked is what gets assembled."""
+        """Print a fragment's result, instructions too, so that what is checked is what gets assembled."""
         try:
             with self._code.using(reference) as function:
                 pieces = list(islice(_pieces(function(context)), MOST_STATEMENTS + 1))
@@ -87,7 +87,7 @@ class UserFragments:
 
 
 def _symbols(context: FragmentContext) -> dict[str, int]:
-    """The context's registers, as rocisa's `vgpr("Tmp")` and the like spell them."""
+    """Name the context's registers as rocisa's `vgpr("Tmp")` and the like spell them."""
     symbols = {"vgprTmp": context.vgprs.index, "sgprTmp": context.sgprs.index}
     return symbols | {"vgprValue": context.values[0].index} if context.values else symbols
 
@@ -106,7 +106,7 @@ def _pieces(result: object) -> Iterator[str]:
 
 
 def _fenced(items: list[Item], context: FragmentContext, reference: str) -> list[Item]:
-    """The items, if they leave the kernel alone, between marks that tell the checks what they overwrite."""
+    """Check that the items leave the kernel alone, and mark the registers that they clobber."""
     values = sum(value.mask for value in context.values)
     labels = {item for item in items if isinstance(item, Label)}
     written = 0

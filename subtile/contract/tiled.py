@@ -37,7 +37,7 @@ class TiledLayout(NamedTuple):
 
     @classmethod
     def dense(cls, shape: Sequence[int], order: Sequence[tuple[int, int]]) -> TiledLayout:
-        """A layout without gaps, from the (axis, step) of each level, slowest in memory first.
+        """Make a layout without gaps, from the (axis, step) of each level, slowest in memory first.
 
         The largest step of an axis is its grid of tiles, which grows to cover the shape.
         """
@@ -73,17 +73,17 @@ class TiledLayout(NamedTuple):
         return all(0 <= value < bound for value, bound in zip(coordinate, self.shape, strict=True))
 
     def offset(self, *coordinate: int) -> int:
-        """Where an element of the padded shape lies in the buffer."""
+        """Find where an element of the padded shape lies in the buffer."""
         if not self._replace(shape=self.padded_shape).contains(*coordinate):
             raise IndexError(f"{coordinate} is outside {self.padded_shape}")
         return int(self.offsets(*coordinate))
 
     def offsets(self, *coordinates: Any) -> Any:
-        """`offset` for arrays of coordinates, unchecked."""
+        """Compute `offset` for arrays of coordinates, unchecked."""
         return sum(coordinates[axis] // step % extent * stride for axis, step, extent, stride in self.levels)
 
     def pack(self, array: NDArray[Any], fill: int = 0) -> NDArray[Any]:
-        """The flat buffer for `array`, with `fill` in padding and gaps."""
+        """Make the flat buffer for `array`, with `fill` in padding and gaps."""
         import numpy as np
 
         if array.shape != self.shape:
@@ -99,7 +99,7 @@ class TiledLayout(NamedTuple):
         return self._by_digit(buffer).reshape(self.padded_shape)[tuple(map(slice, self.shape))]
 
     def _by_digit(self, buffer: NDArray[Any]) -> NDArray[Any]:
-        """A view with one dimension per level, most significant first. NumPy checks that it fits."""
+        """View a buffer with one dimension per level, most significant first. NumPy checks that it fits."""
         import numpy as np
 
         levels = sorted(self.levels, key=lambda level: (level.axis, -level.step))
@@ -108,7 +108,7 @@ class TiledLayout(NamedTuple):
 
 
 def scale_layout(rows: int, blocks: int) -> TiledLayout:
-    """hipBLASLt's pre-swizzled MX scales, by (row of A or column of B, block of K).
+    """Lay out hipBLASLt's pre-swizzled MX scales, by (row of A or column of B, block of K).
 
     Tiles are 32 rows by 8 blocks. Within one, a lane's dword holds two 16-row halves of two steps of K.
     """
@@ -116,6 +116,6 @@ def scale_layout(rows: int, blocks: int) -> TiledLayout:
 
 
 def operand_layout(tiling: Tiling, n: int, k: int) -> TiledLayout:
-    """A pre-tiled operand, by (row of A or column of B, K)."""
+    """Lay out a pre-tiled operand, by (row of A or column of B, K)."""
     rows, groups, run = tiling
     return TiledLayout.dense((n, k), [(0, rows), (1, groups * run), (1, run), (0, 1), (1, 1)])

@@ -10,12 +10,12 @@ LANE_BYTES = 16  # the widest access that a lane can make
 
 
 def power_of_two_factor(value: int, most: int) -> int:
-    """The largest power of two that divides `value`, up to `most`."""
+    """Find the largest power of two that divides `value`, up to `most`."""
     return min(value & -value, 1 << log2(most))
 
 
 def element_bytes(bits: int) -> int:
-    """Of a load that takes no more than one element, or one byte."""
+    """Count the bytes of a load that takes no more than one element, or one byte."""
     return min(max(1, bits // 8), 4)
 
 

@@ -53,7 +53,7 @@ class SharedRegisters(NamedTuple):
 
 
 def windows(fill: GlobalRead, buffers: int) -> int:
-    """Base registers needed to reach all of an operand's buffers."""
+    """Count the base registers that reach all of an operand's buffers."""
     return ceil_div(buffers * fill.image.size, DS_REACH)
 
 
@@ -62,7 +62,7 @@ def staging_registers(fill: GlobalRead) -> int:
 
 
 def fixed_registers() -> RegisterMap:
-    """Those that every kernel has. Whether the main loop has all temporaries is decided with it."""
+    """Place the registers of every kernel. The main loop's temporaries are decided with that loop."""
     registers = RegisterMap("v")
     registers.place("thread", 0, 1, ALWAYS)
     registers.place("address_temp", 1, 1, ALWAYS)
@@ -77,7 +77,7 @@ def loop_registers(
     tight: bool,
     phase: int = MAIN_LOOP,
 ) -> LoopRegisters:
-    """If `tight`, A's fragments take over the temporaries, of which our own loop needs only v1."""
+    """Place a main loop's registers. If `tight`, A's fragments take over all temporaries but v1."""
     prefix = "" if phase == MAIN_LOOP else "unaligned_"
 
     def fragments(operand: Operand) -> int:
@@ -113,7 +113,7 @@ def loop_registers(
 
 
 def tail_registers(registers: RegisterMap, operands: tuple[Operand, Operand], room: int) -> TailRegisters:
-    """One operand's step stays in registers while the other streams past. Staging gets up to `room`."""
+    """Place one operand's whole step, a ring for the other to stream through, and staging up to `room`."""
     a, b = operands
     streams = max((b, a), key=_gain_by_streaming)
     ring = min(streams.tiles, max(TAIL_RING * 4 // max(4, streams.lanes.registers), streams.unit))
@@ -162,7 +162,7 @@ def shared_registers(
 
 
 def _gain_by_streaming(operand: Operand) -> tuple[bool, int]:
-    """An operand that stays would be converted again for each tile that passes."""
+    """Rank an operand for streaming. One that stays is converted again for each tile that passes."""
     return (operand.decoding.converts, operand.tiles * operand.lanes.registers) if operand.lds else (False, 0)
 
 

@@ -62,7 +62,7 @@ class DirectRead(NamedTuple):
 
     @property
     def is_padded(self) -> bool:
-        """K is stored in whole steps. A plain row ends with its last element."""
+        """Whether K is stored in whole steps. A plain row ends with its last element."""
         return self.is_scale or self.group_rows > 1
 
     @property
@@ -92,7 +92,7 @@ class DirectRead(NamedTuple):
         return self.chunk // element_bytes(self.bits)
 
     def lane_position(self, wave: Index, lane: Index, row_offset: int) -> tuple[Index, Index]:
-        """The row and K at which a lane starts."""
+        """Find the row and K at which a lane starts."""
         first = wave * (self.wave_rows or self.tiles * self.lanes.rows)
         return first + row_offset * self.packing[0] * self.lanes.rows + self.lanes.row(lane), self.lanes.k(
             lane
@@ -108,7 +108,7 @@ class DirectRead(NamedTuple):
         )
 
     def slot(self, tile: int, step: int) -> tuple[int, int]:
-        """The first register of a fragment, and the byte of it that holds a scale."""
+        """Find the first register of a fragment, and the byte of it that holds a scale."""
         tiles, steps = self.packing
         unit = step // steps * self.row_offsets + tile // tiles
         return unit * self.unit_registers, step % steps * tiles + tile % tiles

@@ -67,7 +67,7 @@ class GlobalRead(NamedTuple):
         return loads
 
     def wave_address(self, wave: Index) -> Index:
-        """Where a wave's first piece lies in the image."""
+        """Find where a wave's first piece lies in the image."""
         return self._first_panel(wave) * self.image.panel_bytes + self._first_line(wave) * self.image.pitch
 
     def lane_address(self, lane: Index) -> Index:
@@ -75,13 +75,13 @@ class GlobalRead(NamedTuple):
         return lane * self.chunk + lane * self.chunk // self.image.width * self.image.padding
 
     def source(self, wave: Index, lane: Index, line: int, panel: int = 0) -> tuple[Index, Index]:
-        """The line and column of the tile that a lane fetches, in the load at `line` of `panel`."""
+        """Find the line and column of the tile that a lane fetches, in the load at `line` of `panel`."""
         width = self.image.width
         held, column = self.image.holds((self._first_line(wave) + line) * width + lane * self.chunk)
         return held, (self._first_panel(wave) + panel) * width + column
 
     def stored_line(self, wave: Index, lane: Index, line: int) -> Index:
-        """The line of the image that a lane's chunk goes to. A trimmed image ends before some of them."""
+        """Find the line of the image that a lane's chunk goes to. A trimmed image ends before some."""
         return self._first_line(wave) + line + lane * self.chunk // self.image.width
 
     def overhangs(self, load: Load) -> bool:
@@ -89,7 +89,7 @@ class GlobalRead(NamedTuple):
         return bool(last >= self.image.lines)
 
     def trimmed(self, lines: int) -> "GlobalRead":
-        """Without the image's padding, for a loop that can mask its writes."""
+        """Drop the image's surplus lines, for a loop that can mask its writes."""
         return self._replace(
             image=self.image._replace(lines=round_up(lines, SWIZZLE_BYTES // self.image.width))
         )
@@ -102,7 +102,7 @@ class GlobalRead(NamedTuple):
 
 
 def share_loads(image: Image, waves: int, wave_size: int, round_lines: int | None) -> GlobalRead | None:
-    """Pads `image` to whole pieces. With `round_lines`, waves take turns, and None says that they cannot."""
+    """Pad `image` to whole pieces. With `round_lines`, waves take turns, and None says that they cannot."""
     piece_lines = wave_size * min(image.width, LANE_BYTES) // image.width
     options = []
     for line_waves in reversed(divisors(waves)):

@@ -28,7 +28,7 @@ BANK_BYTES = 4
 
 
 class Field(NamedTuple):
-    """`bits` address bits from `source` upward, XORed onto those from `target` upward."""
+    """A swizzle: `bits` address bits from `source` upward, XORed onto those from `target` upward."""
 
     source: int
     bits: int
@@ -57,7 +57,7 @@ class Image(NamedTuple):
 
     @property
     def period(self) -> int:
-        """Moving by this many lines moves every address by the same amount."""
+        """The lines by which a move shifts every address by the same amount."""
         reach = max((1 << (field.source + field.bits) for field in self.swizzle), default=0)
         return max(1, reach // self.width, 2 * self.paired_rows)
 
@@ -85,7 +85,7 @@ class Image(NamedTuple):
 
 
 def conflicts(addresses: Iterable[int], width: int, banks: int) -> int:
-    """Extra cycles for one phase of lanes that each access `width` bytes."""
+    """Count the extra cycles for one phase of lanes that each access `width` bytes."""
     unit = max(width, BANK_BYTES)
     slots = banks * BANK_BYTES // unit
     return max(Counter(slot % slots for slot in {address // unit for address in addresses}).values()) - 1
@@ -94,7 +94,7 @@ def conflicts(addresses: Iterable[int], width: int, banks: int) -> int:
 def best_swizzle(
     phases: Sequence[Sequence[int]], width: int, banks: int, line_bytes: int
 ) -> tuple[Field, ...]:
-    """The simplest swizzle with the fewest conflicts, for phases of unswizzled offsets in a panel."""
+    """Find the simplest swizzle with the fewest conflicts, for phases of plain offsets in a panel."""
     bank_bits = log2(banks * BANK_BYTES)
     varying = 0
     for phase in phases:
@@ -119,7 +119,7 @@ def best_swizzle(
 
 
 def _all_swizzled(offsets: Sequence[int], fields: tuple[Field, ...]) -> Sequence[int]:
-    """As `Image` does it, but faster, for the search. No field's source is another's target."""
+    """Swizzle as `Image` does, but faster, for the search. No field's source is another's target."""
     for source, bits, target in fields:
         mask = (1 << bits) - 1
         offsets = [offset ^ (offset >> source & mask) << target for offset in offsets]

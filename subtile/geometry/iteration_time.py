@@ -25,7 +25,7 @@ _BARRIER_CYCLES = timing.LDS_LATENCY + timing.BARRIER  # a barrier, and the firs
 
 
 class _Traffic(NamedTuple):
-    """Of one wave in one iteration."""
+    """The work of one wave in one K iteration."""
 
     loads: int = 0
     load_bytes: int = 0  # for one lane, as all bytes here
@@ -44,7 +44,7 @@ class _Traffic(NamedTuple):
 def iteration_time(
     target: Target, mma: Mma, a: Operand, b: Operand, pipeline: Pipeline | None, waves: int, passes: int
 ) -> IterationTime:
-    """`passes` is how often a workgroup goes over K, each time with other rows of A."""
+    """Model one K iteration. A workgroup goes over K `passes` times, each with other rows of A."""
     rates, traffic = PIPELINES[target.name], _traffic(mma, a, b).plus(_traffic(mma, b, a))
     to_lds = pipeline is not None and not pipeline.staged
     writes = 0 if to_lds else traffic.fills

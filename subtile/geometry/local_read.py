@@ -64,7 +64,7 @@ class LocalRead(NamedTuple):
         return wave * self.tiles * self.lanes.rows
 
     def lane_position(self, wave: Index, lane: Index, wave_k: Index = 0) -> tuple[Index, Index]:
-        """The line and column at which a lane starts, for the wave at these places along the rows and K."""
+        """Find the line and column at which a lane starts, for the wave at these places in the group."""
         row = self.lanes.row(lane) * self.interleave
         k = wave_k * self.steps * self.lanes.step_k + self.lanes.k(lane)
         if self.route is Route.TRANSPOSED:
@@ -75,7 +75,7 @@ class LocalRead(NamedTuple):
         return self._position(self.wave_row(wave) + row, k)
 
     def reads(self, tile: int, step: int) -> list[Read]:
-        """The reads of one unit of fragments."""
+        """List the reads of one unit of fragments."""
         lanes, row = self.lanes, self.tile_row(tile)
         if self.route is Route.ROWS:
             width = power_of_two_factor(lanes.run * self.bits // 8, LANE_BYTES)

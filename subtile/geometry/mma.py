@@ -66,7 +66,7 @@ def _longest_run(formats: Formats) -> int:
 
 
 def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
-    """The one that the spec names, or those that it may get unasked."""
+    """List the atom that the spec names, or those that it may get unasked."""
     atoms = _matrix_ops(solution, formats)
     if not atoms:
         a, b = solution.problem[:2]

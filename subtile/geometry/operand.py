@@ -82,7 +82,7 @@ class OperandPath:
 
     @property
     def steps(self) -> int:
-        """Of one wave in one tile of K."""
+        """The steps of one wave in one tile of K."""
         return self.tile_k // (self.waves[2] * self.lanes.step_k)
 
     @property
@@ -119,7 +119,7 @@ class Operand(OperandPath):
         return OperandPath(*_path_fields(self))
 
     def trimmed(self) -> "Operand":
-        """With the smallest LDS image that holds the tile."""
+        """Shrink the LDS image to the smallest that holds the tile."""
         if self.lds is None:
             return self
         fill = self.lds.fill.trimmed(self.rows if self.k_contiguous else self.tile_k)
@@ -237,7 +237,7 @@ def _local_read(target: str, operand: OperandPath, store_run: int) -> LocalRead:
 
 
 def _image(operand: OperandPath, subtiles: Subtiles) -> Image:
-    """The tag's block sets the width of a panel, and so the shape of one load."""
+    """Cut the tile into panels. The tag's block sets their width, and so the shape of one load."""
     bits, lanes = operand.bits, operand.lanes
     if operand.k_contiguous:
         lines, line_bytes = operand.rows, operand.tile_k * bits // 8

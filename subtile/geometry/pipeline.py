@@ -69,7 +69,7 @@ def buffer_bytes(a: Operand, b: Operand) -> int:
 
 
 def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[Pipeline]:
-    """Those that fit LDS. Registers are the budget's concern."""
+    """List the pipelines that fit LDS. Registers are the budget's concern."""
     target = TARGETS[solution.target]
     routes = [operand.lds for operand in (a, b) if operand.lds]
     if not routes:

@@ -81,7 +81,7 @@ class Plan(NamedTuple):
         return self.buffers * buffer_bytes(self.a, self.b)
 
     def lds_offset(self, operand: Operand) -> int:
-        """An operand's buffers lie side by side, so that one base register often reaches them all."""
+        """Find an operand's buffers. They lie side by side, so one base register often reaches all."""
         return self.buffers * self.a.lds.fill.image.size if operand.axis and self.a.lds else 0
 
     @property
@@ -174,7 +174,7 @@ def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
 def _candidates(
     solution: Solution, mma: Mma, a: Operand, b: Operand, agprs: int, room: int
 ) -> Iterator[Plan]:
-    """Each pipeline, then the tail loop alone, which needs the fewest registers and the least LDS."""
+    """Try each pipeline, then the tail loop alone, which needs the fewest registers and least LDS."""
     output, epilogue, fixed = plan_epilogue(solution, mma, a, b, budget.fixed_registers(), room)
     multiplies, target = iteration_multiplies(mma, a, b), TARGETS[solution.target]
     options: list[Pipeline | None] = [

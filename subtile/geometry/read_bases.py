@@ -43,14 +43,14 @@ class ReadBases:
             self._number_of[line, column] = numbers[pattern]
 
     def locate(self, read: Read) -> tuple[int, int]:
-        """The number of a read's base, and the constant."""
+        """Find the number of a read's base, and the constant."""
         image = self._image
         number = self._number_of[read.line % image.period, read.column % image.width]
         return number, image.address(read.line, read.column) - self.registers[number].origin
 
 
 def _residues(local: LocalRead, image: Image) -> set[tuple[int, int]]:
-    """Where the reads start, within the distance after which the image's pattern repeats."""
+    """Find where the reads start, within the distance after which the image's pattern repeats."""
     along_k = [read for step in range(local.steps) for read in local.reads(0, step)]
     along_rows = [local.reads(tile, 0)[0] for tile in range(0, local.tiles, local.unit)]
     starts = [

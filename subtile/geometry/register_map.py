@@ -57,15 +57,15 @@ class RegisterMap:
         return other
 
     def end(self, phases: int = ALWAYS, alignment: int = 2) -> int:
-        """The first aligned register above all that these phases use."""
+        """Find the first aligned register above all that these phases use."""
         return round_up(self._mask(phases).bit_length(), alignment)
 
     def take(self, name: str, length: int, phases: int, alignment: int = 2) -> int:
-        """The first register of a new region above all others of its phases."""
+        """Place a new region above all others of its phases, and give its first register."""
         return self.place(name, self.end(phases, alignment), length, phases)
 
     def fit(self, name: str, length: int, phases: int, alignment: int = 1) -> int:
-        """The same, in the lowest gap that holds it."""
+        """Place a new region in the lowest gap that holds it."""
         return self.place(name, self.gap(length, phases, alignment), length, phases)
 
     def gap(self, length: int, phases: int, alignment: int = 1) -> int:

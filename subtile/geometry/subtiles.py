@@ -44,7 +44,7 @@ class Subtiles(NamedTuple):
         return self.strips * self.stride or self.mma_grid[0]
 
     def containing(self, row: int, column: int) -> tuple[int, int]:
-        """The subtile that holds an MMA tile."""
+        """Find the subtile that holds an MMA tile."""
         stride = self.stride or self.mma_grid[0]
         per_round = ceil_div(stride, self.shape[0])
         return row // self.round_rows * per_round + row % stride // self.shape[0], column // self.shape[1]
@@ -53,7 +53,7 @@ class Subtiles(NamedTuple):
 def choose_tag(
     key: str, pinned: str | None, derived: str, shapes: dict[str, tuple[int, int]], mma_grid: tuple[int, int]
 ) -> str:
-    """The pinned tag if it is legal. `derived` is legal, and tells whether K is contiguous."""
+    """Take the pinned tag if it is legal. `derived` is legal, and tells whether K is contiguous."""
     if pinned is None:
         return derived
     if (pinned == STRIDED_TAG) != (derived == STRIDED_TAG):
@@ -69,7 +69,7 @@ def choose_tag(
 
 
 def spread_strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: int | None) -> Subtiles:
-    """`blocks` with a count and stride: the pinned ones, and the wave group's for the rest."""
+    """Give `blocks` a count and stride: the pinned ones, and the wave group's for the rest."""
     rows = blocks.mma_grid[0]
     if blocks.tag == STRIDED_TAG:
         for key, pinned, only in (("count", count, 1), ("stride", stride, 0)):

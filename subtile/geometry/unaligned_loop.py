@@ -25,7 +25,7 @@ class UnalignedLoop(NamedTuple):
 def needs_unaligned_loop(
     target: Target, main: Pipeline, operands: tuple[Operand, Operand], iteration_cycles: int
 ) -> bool:
-    """Elsewhere the tail loop will do: memory bounds a short iteration, and a second workgroup hides it."""
+    """Choose it only for compute-bound tiles at occupancy 1. For the others, the tail loop will do."""
     is_alone = 2 * main.buffers * buffer_bytes(*operands) > target.lds_bytes
     any_length = all(operand.decoding.k_multiple == 1 for operand in operands)  # whole blocks are aligned
     return main.alignment > 1 and iteration_cycles >= MEMORY_CYCLES and is_alone and any_length
@@ -34,7 +34,7 @@ def needs_unaligned_loop(
 def plan_unaligned_loop(
     registers: RegisterMap, main: Pipeline, operands: tuple[Operand, Operand], room: int
 ) -> UnalignedLoop | None:
-    """The best that fits below register `room`, which it then adds to the map."""
+    """Find the best pipeline that fits below register `room`, and add its registers to the map."""
     for pipeline in _pipelines(main, operands):
         if budget.loop_registers(registers.copy(), operands, pipeline, False, UNALIGNED_LOOP).end <= room:
             return UnalignedLoop(

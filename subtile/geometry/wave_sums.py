@@ -32,14 +32,14 @@ class WaveSums(NamedTuple):
         return 4 * self.round_registers * self.owners * self.partners
 
     def rounds(self) -> list[range]:
-        """The first register of each piece, in each round."""
+        """List the first register of each piece, in each round."""
         firsts = range(0, self.registers, self.round_registers)
         return [
             range(first, min(first + self.round_registers, self.registers), self.piece) for first in firsts
         ]
 
     def lane_address(self, slot: Index) -> Index:
-        """A writer's slot is its thread's number less the owners, and an owner's is its own."""
+        """Find a slot in LDS. A writer's is its thread's number less the owners; an owner's is its own."""
         return 4 * self.piece * slot
 
     def offset(self, register: int, partner: int = 0) -> int:

@@ -56,7 +56,7 @@ def split_statements(text: str) -> Iterator[Statement]:
 
 
 def _mark_comment(comment: re.Match[str]) -> str:
-    """Starts each line of a comment with a NUL. A block comment that code follows on its line is dropped."""
+    """Start each line of a comment with a NUL. A block comment that code follows on its line is dropped."""
     if comment[1] is not None:
         return "\0" + comment[1]
     if not comment[3]:
@@ -78,7 +78,7 @@ class Expander:
         self._statements = self._calls = 0
 
     def expand(self, statements: Iterator[Statement], depth: int = 0) -> Iterator[Statement]:
-        """All but the directives. Symbols have the values of the statement that was last yielded."""
+        """Yield all but the directives. Symbols have the values of the statement that was last yielded."""
         for statement in statements:
             try:
                 replacement = self._carry_out(statement, statements, depth)
@@ -94,7 +94,7 @@ class Expander:
     def _carry_out(
         self, statement: Statement, rest: Iterator[Statement], depth: int
     ) -> list[Statement] | None:
-        """What takes the statement's place, or None if it stays."""
+        """Give what takes the statement's place, or None if it stays."""
         self._statements += 1
         if self._statements > MOST_STATEMENTS:
             raise IsaError(f"the text comes to more than {MOST_STATEMENTS} lines")

@@ -71,7 +71,7 @@ def evaluate(text: str, symbols: Mapping[str, int]) -> int:
 
 
 def _expression(tokens: list[str], symbols: Mapping[str, int], loosest: int = 0) -> int:
-    """Takes its tokens from the end of the list."""
+    """Take its tokens from the end of the list."""
     value = _term(tokens, symbols)
     while tokens and tokens[-1] in _BINARY and _BINARY[tokens[-1]][0] >= loosest:
         level, apply = _BINARY[tokens.pop()]

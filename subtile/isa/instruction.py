@@ -131,7 +131,7 @@ def mask_of(operand: Operand) -> int:
 
 
 def _check_operands(effects: Effects, operands: tuple[Operand, ...]) -> tuple[int, int, str]:
-    """What the instruction reads and writes, and its operands as text."""
+    """Find what the instruction reads and writes, and spell its operands."""
     name, reads, writes, spelled = effects.name, effects.reads, effects.writes, list[str]()
     if name in _COUNTS and [*map(_spell, operands)] not in ([str(count)] for count in _COUNTS[name]):
         given = ", ".join(map(_spell, operands))
@@ -159,14 +159,14 @@ def _check_operands(effects: Effects, operands: tuple[Operand, ...]) -> tuple[in
 
 
 def _shape(operand: Operand) -> str:
-    """A word such as `off` has none, and is left to the assembler."""
+    """Classify an operand. A word such as `off` has no shape, and is left to the assembler."""
     if isinstance(operand, Modified):
         return operand.register.shape
     return "" if isinstance(operand, str) else LABEL if isinstance(operand, Label) else CONSTANT
 
 
 def _describe(allowed: frozenset[str]) -> str:
-    """As in "2 VGPRs, 2 SGPRs or a constant"."""
+    """Spell shapes for a message, as in "2 VGPRs, 2 SGPRs or a constant"."""
     *others, last = (
         f"{shape[1:]} {shape[0].upper()}GPR{'s' * (shape[1:] != '1')}" if shape[1:].isdigit() else shape
         for shape in sorted(allowed, reverse=True)
@@ -195,7 +195,7 @@ def _spell(operand: Operand) -> str:
 
 @memo.per_piece
 def _traits_of_modifiers(mnemonic: str, modifiers: str) -> int:
-    """Also refuses offsets that some target's assembler would truncate without a word."""
+    """Find the modifiers' traits, and refuse offsets that an assembler would silently truncate."""
     family, traits = mnemonic.partition("_")[0], effects_of(mnemonic).traits
     if family in _OFFSET_RANGES:
         offset, allowed = OFFSET.search(modifiers), _OFFSET_RANGES[family]
@@ -209,7 +209,7 @@ def _traits_of_modifiers(mnemonic: str, modifiers: str) -> int:
 
 
 class _Opcodes:
-    """`op.s_add_u32(s(0), s(0), 4, note="why")`. Equal calls give the same object while it is cached."""
+    """Builds instructions, as in `op.s_add_u32(s(0), s(0), 4)`. Equal calls share a cached object."""
 
     def __getattr__(self, mnemonic: str) -> Callable[..., Instruction]:
         if mnemonic.startswith("_"):
@@ -239,13 +239,13 @@ op = _Opcodes()
 
 
 def barrier(lds: int = ALL_LDS, note: str = "") -> Instruction:
-    """A workgroup barrier, which a wave reaches only when its accesses with these tokens are done."""
+    """Make a barrier, which a wave reaches only when its accesses with these tokens are done."""
     return op.s_barrier(lds=lds, note=note)
 
 
 @memo.per_piece
 def await_(mask: int) -> Instruction:
-    """Asks for these registers and tokens here, so that one wait serves many later uses. It has no code."""
+    """Ask for these registers and tokens here, so that one wait serves many later uses. It has no code."""
     marker = _marker(Trait.AWAIT)
     marker.reads = marker.touches = mask
     return marker
@@ -253,7 +253,7 @@ def await_(mask: int) -> Instruction:
 
 @memo.per_kernel
 def clobber_marks(clobber: Clobber) -> tuple[Instruction, Instruction]:
-    """They stand before and after the fragment, and have no code. The first counts as a write."""
+    """Make the marks, with no code, for before and after a fragment. The first counts as a write."""
     begin, end = _marker(Trait.AWAIT | Trait.CLOBBER), _marker(Trait.AWAIT | Trait.CLOBBER)
     begin.clobber = end.clobber = clobber
     begin.writes = clobber.registers
@@ -262,7 +262,7 @@ def clobber_marks(clobber: Clobber) -> tuple[Instruction, Instruction]:
 
 @memo.per_piece
 def with_origin(instruction: Instruction, origin: int) -> Instruction:
-    """A copy with one more trait, which tells the passes where it comes from."""
+    """Copy an instruction with one more trait, which tells the passes where it comes from."""
     marked = copy(instruction)
     marked.traits |= origin
     return marked

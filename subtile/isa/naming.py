@@ -28,7 +28,7 @@ class RegisterName(NamedTuple):
 
 
 def with_register_names(code: str, names: Iterable[RegisterName]) -> str:
-    """An operand takes the narrowest name that covers it. Names of a place that the code lacks are unused."""
+    """Give each operand the narrowest name that covers it. Names of a missing place are unused."""
     lines = code.split("\n")
     rows = {_place(line): row for row, line in reversed(list(enumerate(lines)))}
     starting = defaultdict[int | None, list[RegisterName]](list)
@@ -70,7 +70,7 @@ def _definition(entry: RegisterName) -> str:
 
 
 def _renamed(line: str, names: list[RegisterName]) -> str:
-    """Only a wait's comment is renamed with its code. Others are prose, in which `a0` may mean anything."""
+    """Rename a line's registers, and a wait's comment. In other comments `a0` may mean anything."""
     code, _, note = line.partition("//")
     if not code.strip():
         return line

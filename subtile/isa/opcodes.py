@@ -86,7 +86,7 @@ def _portable_names() -> dict[str, str]:
 
 @cache
 def _forms(rows: tuple[str, ...]) -> dict[int, tuple[Slot, ...]]:
-    """Rows with as many operands are merged. The assembler knows which widths go together on its target."""
+    """Merge rows with as many operands. The assembler knows which widths go together on its target."""
     forms: dict[int, tuple[Slot, ...]] = {}
     for row in rows:
         choices = [(_slot(word), None) if word.endswith("?") else (_slot(word),) for word in row.split()]

@@ -50,7 +50,7 @@ _HINTS = ("s_delay_alu", "s_clause")  # these affect only speed, and what the pa
 
 
 def parse(text: str, symbols: Mapping[str, int] | None = None, label_prefix: str = "") -> list[Item]:
-    """The items of `text`. Its labels get `label_prefix`, so that a fragment can be placed twice."""
+    """Parse `text`. Its labels get `label_prefix`, so that a fragment can be placed twice."""
     return Parser(symbols, label_prefix).parse(text)
 
 
@@ -118,7 +118,7 @@ class Parser:
         return Label(self._label_prefix + re.sub(r"\W", "_", name.removeprefix(".L")))
 
     def _counts(self, text: str) -> str:
-        """The counters by name, whether they were given so or packed into one number."""
+        """Spell the counters by name, whether they were given so or packed into one number."""
         if _COUNTER.match(text) and not _COUNTER.sub("", text):
             counts = {name: self._number(value) for name, value in _COUNTER.findall(text)}
         elif (bits := self._number(text)) in range(1 << 16):
@@ -137,7 +137,7 @@ class Parser:
         return sum(given.get(name, most) << bit for name, (bit, most) in _DEPENDENCIES.items())
 
     def _modifier(self, text: str) -> str:
-        """In one spelling, so that the checks on offsets and the traits of modifiers cannot miss it."""
+        """Give a modifier one spelling, so that the checks on offsets and traits cannot miss it."""
         name, colon, value = (part.strip() for part in text.partition(":"))
         if name == "gds" or not name.isidentifier():
             raise IsaError(f"`{name}` is not a modifier of these GPUs")
@@ -174,7 +174,7 @@ class Parser:
 
 
 def _tokens(access: Instruction, buffers: list[int]) -> int:
-    """A barrier that names a buffer waits for both its reads and its writes."""
+    """Turn buffers into tokens. A barrier that names a buffer waits for its reads and its writes."""
     is_barrier = access.traits & Trait.BARRIER
     if not (is_barrier or access.traits & (Trait.DS | Trait.TO_LDS)):
         raise IsaError("only an LDS access or a barrier can name an LDS buffer")

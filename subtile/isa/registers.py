@@ -96,19 +96,19 @@ SCALAR_MASK = SCALAR_FILE_MASK | VCC.mask | EXEC.mask | M0.mask
 
 
 def low_half(mask: Register) -> Register:
-    """What a wave of 32 uses of a lane mask."""
+    """Give the part of a lane mask that a wave of 32 uses."""
     if mask.count == 1:
         return mask
     return SPECIAL[f"{mask.text}_lo"] if mask.file == "special" else mask[0]
 
 
 def lds_filled(buffer: int) -> int:
-    """A token that stays pending, like a loaded register, until a write to this LDS buffer has landed."""
+    """Make the token that stays pending, like a loaded register, until a write to this buffer lands."""
     return 1 << (_FIRST_TOKEN + 2 * buffer)
 
 
 def lds_read(buffer: int) -> int:
-    """The same for a read of the buffer. A barrier names the tokens that it must wait for."""
+    """Make the token for a read of the buffer. A barrier names the tokens that it must wait for."""
     return lds_filled(buffer) << 1
 
 
@@ -117,7 +117,7 @@ ALL_LDS = (UNNAMED_LDS << 1) - lds_filled(0)
 
 
 def runs_in(mask: int) -> list[Register]:
-    """The VGPRs, AGPRs and SGPRs of an effect mask, in as few runs as there can be."""
+    """List the VGPRs, AGPRs and SGPRs of an effect mask, in as few runs as there can be."""
     runs = []
     for file in "vas":
         first_bit, size = _FILES[file]
@@ -131,6 +131,6 @@ def runs_in(mask: int) -> list[Register]:
 
 
 def names_in(mask: int) -> str:
-    """The registers of an effect mask, for messages."""
+    """Name the registers of an effect mask, for messages."""
     every = [register(file, index, 1) for file in "vas" for index in range(_FILES[file][1])]
     return ", ".join(reg.text for reg in (*every, VCC, EXEC, M0, SCC) if reg.mask & mask)

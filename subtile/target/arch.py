@@ -19,7 +19,7 @@ class Counter(NamedTuple):
 
 
 class CacheBits(NamedTuple):
-    """For each kind of access, gfx942's cache modifiers and what they become."""
+    """The cache modifiers of gfx942 and what they become, for each kind of access."""
 
     load: Mapping[str, str]
     store: Mapping[str, str]
@@ -28,7 +28,7 @@ class CacheBits(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Arch:
-    """Each is one object that compares by identity, so it is a cheap part of any cache key."""
+    """One architecture. It compares by identity, so it is a cheap part of any cache key."""
 
     name: str
     wave_size: int
@@ -64,7 +64,7 @@ class Arch:
 
     @cached_property
     def own_names(self) -> dict[str, str]:
-        """By portable name, where the two differ."""
+        """The architecture's names by portable name, where the two differ."""
         rows = [line.split("->") for line in self.renames.splitlines() if line]
         return {
             old: new for left, right in rows for old, new in zip(expand(left), expand(right), strict=True)
@@ -72,7 +72,7 @@ class Arch:
 
     @cached_property
     def _passes(self) -> dict[str, int]:
-        """For every opcode that it has, under both names."""
+        """The passes of every opcode that it has, under both names."""
         found = {
             name: opcode.sets[key]
             for name, opcode in opcodes().items()
@@ -85,7 +85,7 @@ class Arch:
         return mnemonic in self._passes
 
     def passes(self, mnemonic: str) -> int:
-        """Of four cycles each, that a matrix instruction takes. For f8f6f4, with inputs of under 8 bits."""
+        """Count a matrix instruction's passes of four cycles. For f8f6f4, with inputs under 8 bits."""
         return self._passes[mnemonic]
 
     def __repr__(self) -> str:

@@ -27,7 +27,7 @@ Digits = tuple[Digit, ...]
 
 
 def coordinate(digits: Digits, number: Any) -> Any:
-    """`number` may be an integer, an array or a symbolic value."""
+    """Sum the digits of `number`, which may be an integer, an array or a symbolic value."""
     return sum(number // step % extent * weight for step, extent, weight in digits)
 
 
@@ -50,7 +50,7 @@ class Lanes(NamedTuple):
         return coordinate(self.lane_row, lane)
 
     def k(self, lane: Any, run_index: int = 0) -> Any:
-        """Where one of the lane's runs starts."""
+        """Find where one of the lane's runs starts."""
         return (run_index * self.groups + lane // self.rows % self.groups) * self.run
 
     @property
@@ -86,11 +86,11 @@ class ResultLayout(NamedTuple):
         return bool(self.summed_lanes)
 
     def lane_position(self, lane: Any) -> tuple[Any, Any]:
-        """The row and column of a lane's first item."""
+        """Find the row and column of a lane's first item."""
         return coordinate(self.lane_row, lane), coordinate(self.lane_column, lane)
 
     def item_position(self, item: int) -> tuple[int, int]:
-        """How far an item lies from the lane's first."""
+        """Find how far an item lies from the lane's first."""
         return coordinate(self.item_row, item), coordinate(self.item_column, item)
 
     def transposed(self) -> "ResultLayout":
@@ -104,7 +104,7 @@ class ResultLayout(NamedTuple):
 
 
 class MmaAtom(NamedTuple):
-    """It is written `mnemonic sums, first, second, sums modifiers`, unless the last two fields differ."""
+    """An instruction that is written `mnemonic d, first, second, d modifiers`, unless fields say not."""
 
     mnemonic: str
     modifiers: str
@@ -140,5 +140,5 @@ class MmaAtom(NamedTuple):
 
 
 def plain_lanes(rows: int, groups: int, k: int, bits: int, runs: int = 1) -> Lanes:
-    """Lane i of each group holds row i."""
+    """Lay out an input in which lane i of each group holds row i."""
     return Lanes(rows, (Digit(1, rows),), groups, k // groups // runs, runs, bits)

@@ -87,7 +87,7 @@ v_mfma_f64_{4x4x4_4b,16x16x4}_f64                       -> v_mfma_f64_{4x4x4,16x
 
 
 def _descriptor(vgprs: int, agprs: int) -> dict[str, int]:
-    """The AGPRs follow the VGPRs in one file."""
+    """Size the register file, in which the AGPRs follow the VGPRs."""
     return {"next_free_vgpr": round_up(vgprs, 4) + agprs, "accum_offset": round_up(vgprs, 4)}
 
 

@@ -69,10 +69,10 @@ INTEGER_OUTPUTS = ("i32", "i8")  # their epilogues work in i32
 
 
 def accumulator_type(element: Element) -> Element:
-    """The type in which products of this one are summed."""
+    """Give the type in which products of an element are summed."""
     return ELEMENTS["i32" if element.is_integer else "f64" if element.bits == 64 else "f32"]
 
 
 def working_type(d: Element) -> Element:
-    """The type of alpha, beta and the epilogue's arithmetic, for results of this one."""
+    """Give the type of alpha, beta and the epilogue's arithmetic, for results of type `d`."""
     return accumulator_type(d)

@@ -40,12 +40,12 @@ class Target(NamedTuple):
 
     @property
     def instruction_set(self) -> "Target":
-        """Without its name, its size and its speed, so that GPUs which run the same code compare equal."""
+        """The target without its name, size and speed, so that GPUs with the same code compare equal."""
         sizes = {"compute_units": 0, "other_compute_units": (), "vector_registers": 0, "register_granule": 0}
         return self._replace(name="", clock_ghz=0, hbm_gb_per_s=0, **sizes)  # type: ignore[arg-type]
 
     def with_compute_units(self, count: int | None) -> "Target":
-        """A partition of this GPU, or a smaller product: it has only the dies that so many units need."""
+        """Describe a partition or a smaller product, with only the dies that so many units need."""
         if count is None:
             return self
         return self._replace(
@@ -54,7 +54,7 @@ class Target(NamedTuple):
 
 
 def _lanes(*runs: int) -> tuple[int, ...]:
-    """The lanes of four-lane runs, each named by its first lane."""
+    """List the lanes of four-lane runs, each named by its first lane."""
     return tuple(first + lane for first in runs for lane in range(4))
 
 
@@ -66,7 +66,7 @@ _PHASES_OF_GFX942 = _lanes(0, 20), _lanes(4, 16), _lanes(8, 28), _lanes(12, 24)
 def _radeon(
     name: str, arch: Arch, units: int, ghz: float, gb_per_s: int, *, small_file: bool = False
 ) -> Target:
-    """The figures are those of the largest product. Read phases were measured on gfx1100 and gfx1201."""
+    """Describe a Radeon by its largest product. Read phases were measured on gfx1100 and gfx1201."""
     is_rdna4 = arch is RDNA4
     return Target(
         name=name,

@@ -21,7 +21,7 @@ class Link(Enum):
 
 
 class WaitStates(NamedTuple):
-    """So many instructions must lie between the two. `first` and `second` are traits; any one will do."""
+    """A least count of instructions between two. `first` and `second` are traits; any one will do."""
 
     first: int
     second: int

@@ -13,7 +13,7 @@ FAMILIES = (mfma.atoms, wmma.atoms)
 
 @cache
 def matrix_ops(target: str, a: str, b: str) -> tuple[MmaAtom, ...]:
-    """Every instruction whose first input is of type `a` and whose second is of type `b`, best first."""
+    """List the atoms whose first input is of type `a` and whose second is of type `b`, best first."""
     return tuple(
         atom for family in FAMILIES for atom in family(TARGETS[target].arch, ELEMENTS[a], ELEMENTS[b])
     )

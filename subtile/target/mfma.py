@@ -29,7 +29,7 @@ _HAS_F8F6F4 = ("CDNA4",)
 
 
 def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
-    """Best first: 16x16, then 32x32, each with the widest K first, then 4x4."""
+    """List MFMAs, best first: 16x16, then 32x32, each with the widest K first, then 4x4."""
     for side in (16, 32):
         if arch.name in _HAS_F8F6F4 and {first.mnemonic, second.mnemonic} <= FORMAT_CODES.keys():
             yield _f8f6f4(side, first, second)
@@ -44,7 +44,7 @@ def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
 
 
 def _square(side: int, k: int, passes: int, suffix: str, first: Element, second: Element) -> MmaAtom:
-    """`k` and `passes` are those of the 16x16 form."""
+    """Make a 16x16 or 32x32 atom. `k` and `passes` are those of the 16x16 form."""
     k, passes, groups, sums = k * 16 // side, passes * side // 16, _LANES // side, accumulator_type(first)
     item_row = (Digit(1, 4),) if side == 16 else (Digit(4, 4, 8), Digit(1, 4))
     return MmaAtom(
@@ -59,7 +59,7 @@ def _square(side: int, k: int, passes: int, suffix: str, first: Element, second:
 
 
 def _f64(arch: Arch, element: Element) -> MmaAtom:
-    """The hardware gives a lane every fourth row. Feeding it the rows in that order makes them neighbours."""
+    """Make the f64 atom. It gives a lane every fourth row, so feed it rows in that order."""
     atom = _square(16, 4, arch.passes(_F64), element.name, element, element)
     first = atom.first._replace(lane_row=(Digit(1, 4, 4), Digit(4, 4)))
     return atom._replace(first=first, result=atom.result._replace(item_registers=2))
@@ -84,7 +84,7 @@ def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
 
 
 def _blocks(axis: str, element: Element) -> MmaAtom:
-    """16 blocks of 4x4, four lanes each, laid along one of M, N and K."""
+    """Make an atom of 16 blocks of 4x4, four lanes each, laid along one of M, N and K."""
     along_m, along_n, along_k = (_BLOCKS if axis == each else 1 for each in "mnk")
     k, sums = _BLOCK_K[element.name], accumulator_type(element)
     result = ResultLayout(

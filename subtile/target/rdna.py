@@ -75,7 +75,7 @@ def _descriptor_with_yz(vgprs: int, agprs: int) -> dict[str, int]:
 
 
 def _padded_descriptor(vgprs: int, agprs: int) -> dict[str, int]:
-    """gfx1100 and gfx1102 set up SGPRs rightly only if there are 16 to set (LLVM's `UserSGPRInit16Bug`)."""
+    """Ask for 16 SGPRs, or gfx1100 and gfx1102 set them up wrongly (LLVM's `UserSGPRInit16Bug`)."""
     return _descriptor(vgprs, agprs) | {"user_sgpr_count": 15}
 
 

@@ -10,7 +10,7 @@ _MNEMONICS = {"f32": "v_fmac_f32", "f64": "v_fmac_f64", "i32": "v_mad_i32_i24"}
 
 
 def vector_atom(arch: Arch, sums: Element) -> MmaAtom:
-    """Its inputs have the type of the sums."""
+    """Make the atom, whose inputs have the accumulators' type."""
     columns = arch.wave_size // _ROWS
     down, across = (Digit(1, _ROWS),), (Digit(_ROWS, columns),)
     return MmaAtom(

@@ -31,7 +31,7 @@ class Widening(NamedTuple):
 
 @cache
 def widening(arch: Arch, narrow: str, wide: str) -> Widening | None:
-    """None if there is no way. Every architecture has one for all but the FNUZ types."""
+    """Find the conversion, or None. Every architecture has one for all but the FNUZ types."""
     if wide not in WIDE_TYPES or narrow not in _BY_TYPE or not (found := _BY_TYPE[narrow](arch, wide)):
         return None
     return _widening(*found)
@@ -62,7 +62,7 @@ def _widening(prepare: Lines, convert: Lines) -> Widening:
 
 
 def _each(pairs: int, *stages: str) -> Lines:
-    """`{o}` is a pair's result, and `{low}` and `{high}` are the temporaries of its elements."""
+    """Repeat lines for each pair: `{o}` is its result, and `{low}` and `{high}` its temporaries."""
     return [
         stage.format(o=f"o{pair}", low=f"t{2 * pair}", high=f"t{2 * pair + 1}", pair=pair)
         for stage in stages
@@ -71,7 +71,7 @@ def _each(pairs: int, *stages: str) -> Lines:
 
 
 def _mixed(factors: list[str], addends: list[str]) -> Lines:
-    """Each f16 element times its pair's f32 factor, plus its addend, in f32. `t` adds what is there."""
+    """Multiply each f16 element by its pair's factor and add its addend, in f32. `t` adds what is there."""
     return [
         f"v_fma_mix_f32 t{at}, o{at // 2}, {factors[at // 2]}, {addend if addend != 't' else f't{at}'}"
         f" op_sel:[{at % 2},0,0] op_sel_hi:[1,0,0]"
@@ -164,7 +164,7 @@ _IN_HIGH_BYTES = ["v_perm_b32 o0, w, w, #0x010c000c", "v_perm_b32 o1, w, w, #0x0
 
 
 def _in_hardware(arch: Arch, kind: str, wide: str) -> Lines:
-    """For the flavour of `fp8` or `bf8` that the architecture has."""
+    """Convert the flavour of `fp8` or `bf8` that the architecture has."""
     if _has_scaled_converts(arch):
         return _each(2, f"v_cvt_scalef32_pk_{wide}_{kind} {{o}}, w, 1.0 op_sel:[{{pair}},0,0]")
     convert = f"v_cvt_pk_f32_{kind}"
@@ -196,7 +196,7 @@ def _fp8(arch: Arch, wide: str) -> tuple[Lines, Lines]:
 
 
 def _bf8(arch: Arch, wide: str) -> tuple[Lines, Lines]:
-    """It is the high byte of an f16."""
+    """Widen bf8, which is the high byte of an f16."""
     if wide == "f16":
         return [], _IN_HIGH_BYTES
     return [], _in_hardware(arch, "bf8", wide) if _flavour(arch) == "ocp" else _IN_HIGH_BYTES + _to_bf16(

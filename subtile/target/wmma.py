@@ -15,7 +15,7 @@ _ALTERNATING = Digit(1, 2, 8), Digit(2, 8)
 
 
 def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
-    """On RDNA4 each half of the wave holds half of K. On RDNA3 both hold all of it."""
+    """List WMMAs. On RDNA4 each half of the wave holds half of K, and on RDNA3 all of it."""
     sums, suffix = (
         accumulator_type(first),
         "iu8" if first == second and first.is_integer else first.suffix_with(second),

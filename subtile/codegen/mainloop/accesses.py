@@ -8,7 +8,7 @@ from subtile.geometry.global_read import Load
 from subtile.isa import Register
 
 
-class LdsAccess(NamedTuple):
+class LdsOperands(NamedTuple):
     width: int  # bytes for each lane
     data: Register
     base: Register
@@ -18,7 +18,7 @@ class LdsAccess(NamedTuple):
 
     @property
     def size(self) -> str:
-        """As a write spells it."""
+        """The width, as a write spells it."""
         return memory.ds_write(self.width).removeprefix("ds_write_")
 
     @property
@@ -34,7 +34,7 @@ class BufferLoad(NamedTuple):
     soffset: Register | int
     immediate: int = 0
     setup: Instructions = ()  # what computes the offsets, where no register keeps them
-    write: LdsAccess | None = None  # what puts `data` in LDS, in the main loop
+    write: LdsOperands | None = None  # what puts `data` in LDS, in the main loop
     place: Load = Load(0, 0, 0, 0, 0)  # in the LDS image
 
     @property
@@ -76,6 +76,6 @@ class FragmentReads(NamedTuple):
 
     tile: int
     step: int
-    reads: list[LdsAccess]
+    reads: list[LdsOperands]
     joins: list[Join]  # what sorts the reads by tile, if they need it
     decode: Instructions  # what the operand's format does to them

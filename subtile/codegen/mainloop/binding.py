@@ -22,7 +22,7 @@ MOST_LANDING = 32  # registers: as many reads as LDS queues
 
 
 class Loops:
-    """Each fragment sees only the part of the plan that it depends on, and is remembered by it."""
+    """Makes the loops. Each is remembered by the part of the plan that it depends on."""
 
     def __init__(self, templates: Templates) -> None:
         self._spelling = Spelling(templates)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from subtile.base import memo
 from subtile.codegen import memory
 from subtile.codegen.code import Code, Instructions, Place
-from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsOperands
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.budget import staging_registers, windows
@@ -106,7 +106,7 @@ class ThroughRegisters(Copier):
         chunk = self.source.fill.chunk
         staged = v(self.staging + load.number * chunk // 4, chunk // 4)
         window, offset = self.source.write_address(load, buffer)
-        write = LdsAccess(chunk, staged, v(self.write_bases + window), offset)
+        write = LdsOperands(chunk, staged, v(self.write_bases + window), offset)
         return BufferLoad(chunk, staged, *self.memory_address(load), write=write, place=load)
 
     def find_lds_address(self, code: Code) -> None:

@@ -16,7 +16,7 @@ from subtile.isa import VCC, Instruction, Item, Register, op, v
 
 
 def patch_direct(spelling: Spelling, source: DirectSource, first: int, spare: int, k_multiple: int) -> Items:
-    """The tile's fragments start at register `first`, and those from `spare` on are free."""
+    """Patch the fragments that start at register `first`. Registers from `spare` on are free."""
     read, name = source.read, source.operand.name
     whole_chunks = k_multiple % read.lanes.run == 0 or k_multiple * read.bits % (8 * read.chunk) == 0
     if read.is_padded or whole_chunks:
@@ -43,7 +43,7 @@ def _element_loads(source: DirectSource, row: int, elements: Register) -> list[B
 
 
 def _join(elements: Register, width: int) -> tuple[list[Instruction], list[Register]]:
-    """Packs the elements, and says where each dword of the chunk then is."""
+    """Pack the elements, and say where each dword of the chunk then is."""
     joins, per_word = [], 4 // width
     for index, element in enumerate(elements):
         if place := index % per_word:

@@ -40,11 +40,11 @@ class DirectSource(NamedTuple):
         return symbol(scalars.OPERANDS[self.operand.axis].first_row) % self.read.group_rows
 
     def addresses(self) -> Instructions:
-        """The descriptor's base, which never moves, and an offset for each row of tiles."""
+        """Compute the descriptor's base, which never moves, and an offset for each row of tiles."""
         return self._spaced_addresses() if self.rows.evenly_spaced else self._gathered_addresses()
 
     def _gathered_addresses(self) -> Instructions:
-        """Only plain rows can be gathered."""
+        """Compute the offsets of gathered rows, which are always plain."""
         look_ups, offsets = Code(), list[Instruction]()
         wave = memory.wave_along(self.operand.waves, self.operand.axis)
         look_ups.emit("s_mov_b64", self.descriptor.part(0, 2), self.tensor.pointer)
@@ -94,7 +94,7 @@ class DirectSource(NamedTuple):
         )
 
     def leave_load(self, code: Code, fetch: Fetch, tile: Register, first: int, predicated: bool) -> None:
-        """Leaves a hole with the operands of a `BufferLoad`."""
+        """Leave a hole with the operands of a `BufferLoad`."""
         k = self.first_k(tile) + fetch.k
         position = self._byte_in_group(code, 0, k) + fetch.byte
         immediate = constant_part(position) % (MAX_LOAD_OFFSET + 1)
@@ -113,20 +113,20 @@ class DirectSource(NamedTuple):
         return self.read.byte_in_group(row, k)
 
     def first_k(self, tile: Register) -> Any:
-        """Of this wave's share of a tile of K."""
+        """Compute where this wave's share of a tile of K starts."""
         tile_k, waves = self.operand.tile_k, self.operand.waves
         return symbol(tile, SIZE_LIMIT // tile_k) * tile_k + memory.wave_along(waves, 2) * (
             tile_k // waves[2]
         )
 
     def margin(self, k: Value) -> Value:
-        """Below 0 in lanes whose part of the step at `k` lies past the end of K."""
+        """Compute the K that is left after a lane's start in the step at `k`. It is negative past the end."""
         margin: Value = symbol(scalars.K_END) - 1 - k - self.read.lanes.k(self._lane)
         return margin
 
     @property
     def row_bytes(self) -> Any:
-        """Of a plain row, up to the end of K."""
+        """The bytes of a plain row, up to the end of K."""
         return symbol(scalars.K_END, SIZE_LIMIT) * self.read.bits // 8
 
     @property
@@ -138,7 +138,7 @@ class DirectSource(NamedTuple):
         return self.row_bytes - position - self.lane_byte
 
     def turn(self, fetch: Fetch) -> int:
-        """Loads go in this order. Those that share cache lines follow one another, before any is evicted."""
+        """Rank a load, so that those that share cache lines follow one another before any is evicted."""
         if self.read.is_padded:
             return fetch.k
         return fetch.k - fetch.k % (8 * CACHE_LINE // self.read.bits)
@@ -155,7 +155,7 @@ class DirectSource(NamedTuple):
 def tile_loads(
     sources: Sequence[tuple[DirectSource, int]], tile: Register, predicated: bool
 ) -> list[tuple[DirectSource, BufferLoad]]:
-    """Every source's loads for one tile of K, earliest K first, into the registers paired with it."""
+    """List every source's loads for one tile of K, earliest first, into its paired registers."""
     by_k: dict[int, list[tuple[DirectSource, int, Fetch]]] = {}
     for source, first in sources:
         for fetch in source.read.fetches():

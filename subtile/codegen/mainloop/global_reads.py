@@ -58,12 +58,12 @@ class LdsSource(NamedTuple):
         code.assign(offset, symbol(own.advance), f"for the loads of {self.name} that wait an iteration")
 
     def extent(self, k: Value) -> tuple[Value, Value]:
-        """The tile's lines that exist, and the bytes of each, when `k` elements of K do."""
+        """Count the tile's lines that exist, and the bytes of each, when `k` elements of K do."""
         rows, bits = symbol(self.scalars.rows, self.operand.rows + 1), self.operand.bits
         return (rows, k * bits // 8) if self.operand.k_contiguous else (k, rows * bits // 8)
 
     def point(self, code: Code, k: Value) -> None:
-        """Aims the descriptor at tile `K_TILE`."""
+        """Aim the descriptor at tile `K_TILE`."""
         operand, descriptor, ld = self.operand, self.scalars.descriptor, symbol(self.tensor.ld)
         first_k = symbol(scalars.K_TILE, SIZE_LIMIT // operand.tile_k) * operand.tile_k
         if operand.k_contiguous:
@@ -74,7 +74,7 @@ class LdsSource(NamedTuple):
         code.assign(descriptor[2], lines * ld + self.rows.lead, f"the lines of {self.name} that exist")
 
     def look_up(self, code: Code, load: Load, into: Register) -> None:
-        """Where rows are gathered, `lane_offset` needs what this loads."""
+        """Load the index that `lane_offset` needs, where rows are gathered."""
         self.rows.look_up(code, _lane_source(self.fill, self.operand.waves, load.line, load.panel)[0], into)
 
     def line_offset(self, code: Code, line: Value, looked_up: Place) -> Any:
@@ -83,7 +83,7 @@ class LdsSource(NamedTuple):
     def lane_offset(
         self, code: Code, load: Load, line_bytes: Value | None, into: Register, looked_up: Register
     ) -> None:
-        """One load's offset, off where its chunk does not lie whole within `line_bytes`."""
+        """Compute one load's offset, out of range where its chunk is not whole within `line_bytes`."""
         line, column = _lane_source(self.fill, self.operand.waves, load.line, load.panel)
         offset = self.line_offset(code, line, looked_up) + column
         if line_bytes is None:
@@ -92,7 +92,7 @@ class LdsSource(NamedTuple):
             memory.off_if_negative(code, line_bytes - column - self.fill.chunk, offset, into)
 
     def chains(self, loads: list[Load], across_panels: bool = False) -> list[list[Load]]:
-        """Loads whose lanes differ only by whole lines, so that one offset follows from the last."""
+        """Group loads whose lanes differ only by whole lines, so that one offset follows from the last."""
         period = self.fill.image.period if self.rows.evenly_spaced else SIZE_LIMIT
         chains: dict[tuple[int, int], list[Load]] = {}
         for load in loads:
@@ -106,7 +106,7 @@ class LdsSource(NamedTuple):
         )
 
     def write_address(self, load: Load, buffer: int) -> tuple[int, int]:
-        """Which write base puts a load's data into the image, and the offset from it."""
+        """Find the write base that puts a load's data into the image, and the offset from it."""
         return divmod(buffer * self.fill.image.size + load.address, DS_REACH)
 
 

@@ -69,7 +69,7 @@ class Inputs:
         ]
 
     def decoders(self, scratch: Pair) -> list[Decoder[Any]]:
-        """A's and B's, for a loop whose scratch registers start here."""
+        """Make the decoders of A and B, for a loop whose scratch registers start here."""
         firsts = zip(self.plan.shared.constants, scratch, strict=True)
         return [
             DECODERS[type(x.decoding)](x.decoding, x, DecoderRegisters(*own, self.plan.accumulators))

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise, product
 from subtile.codegen.mainloop.decoders import Steps
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.inputs import Inputs
-from subtile.codegen.mainloop.multiply import Input, Product
+from subtile.codegen.mainloop.multiply import Input, TileProduct
 from subtile.geometry.budget import LoopRegisters
 from subtile.geometry.operand import OperandPath
 from subtile.geometry.pipeline import Pipeline
@@ -27,26 +27,28 @@ class KIteration:
         self.multiplies = pipeline.k_blocks * self._starts[-1]
 
     def products(self, tile_of_k: int) -> list[Steps]:
-        """Each multiply, with the steps before it. A block starts with one wait for all that it reads."""
+        """List each multiply with the steps before it. A block starts with one wait for all its reads."""
         a, b = self._inputs.operands
         steps: Steps = []
         for first_step, (rows, columns) in product(range(0, a.steps, self._k_block_steps), self._blocks):
-            block, needs = list[Product](), 0
+            block, needs = list[TileProduct](), 0
             for step in range(first_step, first_step + self._k_block_steps):
                 lefts = [self._input(a, tile_of_k, tile, step) for tile in rows]
                 rights = [self._input(b, tile_of_k, tile, step) for tile in columns]
                 parts = range(self._inputs.plan.depth)
-                block += (Product(left, right, part) for part in parts for right in rights for left in lefts)
+                block += (
+                    TileProduct(left, right, part) for part in parts for right in rights for left in lefts
+                )
                 for each in (*lefts, *rights):
                     needs |= each.mask
             steps += (await_(needs), *block)
         for decoder in self._decoders:
             steps = decoder.rewrite(steps)
-        ends = [at + 1 for at, step in enumerate(steps) if type(step) is Product]
+        ends = [at + 1 for at, step in enumerate(steps) if type(step) is TileProduct]
         return [steps[start:end] for start, end in pairwise([0, *ends[:-1], len(steps)])]
 
     def window(self, axis: int, tiles: range, step: int) -> tuple[int, int]:
-        """After how many multiplies these fragments' registers are free, and they are needed."""
+        """Count the multiplies after which these fragments' registers are free, and then needed."""
         using = [index for index, block in enumerate(self._blocks) if tiles[0] in block[axis]]
         rows, columns = self._blocks[using[-1]]
         each_column = 1 if self._inputs.operands[0].decoding.converts else len(rows)
@@ -56,7 +58,7 @@ class KIteration:
         return free, k_block * length + self._starts[using[0]]
 
     def place(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> int:
-        """The first register of a fragment."""
+        """Find the first register of a fragment."""
         first = self._registers.fragments[operand.axis]
         if operand.direct:
             first += tile_of_k % self._pipeline.direct_buffers * operand.direct.registers

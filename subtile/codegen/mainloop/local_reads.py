@@ -6,7 +6,7 @@ from typing import NamedTuple
 from subtile.base import memo
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.mainloop.accesses import FragmentReads, Join, LdsAccess
+from subtile.codegen.mainloop.accesses import FragmentReads, Join, LdsOperands
 from subtile.codegen.mainloop.decoders import DECODERS
 from subtile.geometry.budget import DS_REACH, windows
 from subtile.geometry.local_read import Route
@@ -35,7 +35,7 @@ class Reader(NamedTuple):
         return _addresses(self._replace(permuting=0, selectors=()))
 
     def fragment(self, tile: int, step: int, buffer: int, first: int) -> FragmentReads:
-        """Reads one unit of tiles into the registers from `first` on."""
+        """Read one unit of tiles into the registers from `first` on."""
         route, decoding = self.route, self.operand.decoding
         permuted, bases = route.read.route is Route.PERMUTED, route.bases
         landing, reads = self.permuting if permuted else first, []
@@ -44,13 +44,13 @@ class Reader(NamedTuple):
             window, offset = divmod(buffer * route.fill.image.size + distance, DS_REACH)
             base = v(self.bases + window * len(bases.registers) + number)
             data = v(landing + read.register, memory.dwords(read.width))
-            reads.append(LdsAccess(read.width, data, base, offset))
+            reads.append(LdsOperands(read.width, data, base, offset))
         after_read = DECODERS[type(decoding)].after_read
         decode = tuple(each for read in reads for each in after_read(decoding, read.data))
         return FragmentReads(tile, step, reads, self._joins(reads, first) if permuted else [], decode)
 
-    def _joins(self, reads: list[LdsAccess], first: int) -> list[Join]:
-        """Each read holds one K of several tiles. A fragment wants several K of one tile."""
+    def _joins(self, reads: list[LdsOperands], first: int) -> list[Join]:
+        """Sort reads, each with one K of several tiles, into fragments with several K of one tile."""
         local, joins = self.route.read, []
         per_register, upper = 32 // local.bits, scalars.VECTOR_TEMPORARIES[0]
         for register in range(local.lanes.registers):
@@ -71,7 +71,7 @@ class Reader(NamedTuple):
 
 
 def selectors_for(operands: Sequence[OperandPath]) -> tuple[int, ...]:
-    """The values of `scalars.SELECTORS` that these operands need."""
+    """List the values of `scalars.SELECTORS` that these operands need."""
     widths = sorted(x.bits for x in operands if x.lds and x.lds.read.route is Route.PERMUTED)
     return tuple(dict.fromkeys(value for bits in widths for value in (*_ITEMS[bits], _LOW_HALVES)))
 

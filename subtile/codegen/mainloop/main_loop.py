@@ -103,7 +103,7 @@ class MainLoop:
 
     @cached_property
     def iterations(self) -> list[LoopBody]:
-        """Each unrolled iteration. It ends with SCC set if it was the last."""
+        """The unrolled K iterations. Each ends with SCC set if it was the last."""
         count = op.s_sub_u32(scalars.ITERATIONS, scalars.ITERATIONS, 1, note="one iteration less")
         return [
             LoopBody(schedule.interleave(self._products[tile], events, count))
@@ -122,7 +122,7 @@ class MainLoop:
         return schedule.behind_loads([first, rest], inputs.plan.accumulators.clear())
 
     @cached_property
-    def _timetables(self) -> list[list[schedule.Event]]:
+    def _timetables(self) -> list[list[schedule.TimedItem]]:
         pipeline, cycles = self._pipeline, self._inputs.plan.multiply_cycles
         works = map(self._work, range(pipeline.unroll))
         return [schedule.timetable(work, pipeline, self._iteration.multiplies, cycles) for work in works]

@@ -45,8 +45,8 @@ class Input(NamedTuple):
     mask: int  # of the registers that are loaded
 
 
-class Product(NamedTuple):
-    """Instruction number `part` of a step: `into = left * right + onto`. Both default to the tile's sums."""
+class TileProduct(NamedTuple):
+    """Instruction `part` of a step: `into = left * right + onto`. Both default to the accumulators."""
 
     left: Input
     right: Input
@@ -58,7 +58,7 @@ class Product(NamedTuple):
 class LoopBody:
     """A loop's code with its multiplies left open. All types of one width share it."""
 
-    def __init__(self, items: Iterable[Item | Product]) -> None:
+    def __init__(self, items: Iterable[Item | TileProduct]) -> None:
         self.items = tuple(items)
 
 
@@ -70,12 +70,12 @@ class Multiplier(NamedTuple):
     def __call__(self, body: LoopBody) -> tuple[Item, ...]:
         return _follow(self, body)
 
-    def instruction(self) -> Callable[[Product], Instruction]:
+    def instruction(self) -> Callable[[TileProduct], Instruction]:
         atom, order = self.mma.atom, -1 if self.mma.swapped else 1
         size, count_x, count_y = atom.result.registers, atom.first.registers, atom.second.registers
         build = op[atom.mnemonic]
 
-        def multiply(product: Product) -> Instruction:
+        def multiply(product: TileProduct) -> Instruction:
             left, right, part, into, onto = product
             total = into or self.accumulators.at((right.tile * self.tiles_m + left.tile) * size, size)
             x, y = (left, right)[::order]
@@ -95,4 +95,4 @@ class Multiplier(NamedTuple):
 @memo.per_piece
 def _follow(multiplier: Multiplier, body: LoopBody) -> tuple[Item, ...]:
     multiply = multiplier.instruction()
-    return tuple(multiply(item) if isinstance(item, Product) else item for item in body.items)
+    return tuple(multiply(item) if isinstance(item, TileProduct) else item for item in body.items)

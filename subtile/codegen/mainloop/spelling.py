@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 from subtile.base import memo
-from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsOperands
 from subtile.codegen.mainloop.copiers import Copier
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
 from subtile.codegen.mainloop.global_reads import LdsSource
@@ -47,13 +47,13 @@ class Spelling:
     def tail_loads(self, source: LdsSource, groups: Groups) -> list[Item]:
         return self._by_tag(source, groups, TAIL_LOADS, 0)
 
-    def tail_writes(self, source: LdsSource, writes: Sequence[LdsAccess]) -> list[Item]:
+    def tail_writes(self, source: LdsSource, writes: Sequence[LdsOperands]) -> list[Item]:
         return self._templates.render_for(0, TAIL_WRITES, operand=source.name, writes=writes)
 
     def direct_loads(
         self, sources: Sequence[tuple[DirectSource, int]], tile: Register, predicated: bool
     ) -> list[Item]:
-        """One tile of K of each source, into the registers from the one that is paired with it."""
+        """Load one tile of K of each source, into the registers from the one that is paired with it."""
         items = []
         for source, run in groupby(tile_loads(sources, tile, predicated), itemgetter(0)):
             items += self.direct_read(source, [load for _, load in run])
@@ -81,7 +81,7 @@ class Spelling:
     def _read_subtile(
         self, reader: Reader, tile: int, step: int, buffer: int, places: tuple[int, ...]
     ) -> list[Item]:
-        """`places` has the first register for each step of the subtile."""
+        """Spell one subtile's LDS reads. `places` has the first register for each of its steps."""
         fragments = [reader.fragment(tile, step + more, buffer, first) for more, first in enumerate(places)]
         local = reader.route.read
         transposed = local.route is Route.TRANSPOSED

@@ -13,12 +13,12 @@ from subtile.base import memo
 from subtile.base.rounding import round_up
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
-from subtile.codegen.mainloop.accesses import BufferLoad, LdsAccess
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsOperands
 from subtile.codegen.mainloop.direct_patch import patch_direct
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.inputs import Inputs
-from subtile.codegen.mainloop.multiply import Input, LoopBody, Product
+from subtile.codegen.mainloop.multiply import Input, LoopBody, TileProduct
 from subtile.codegen.mainloop.schedule.timing import is_load
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.memory import THREAD
@@ -58,7 +58,7 @@ class TailLoop:
 
     @cached_property
     def load(self) -> tuple[Item, ...]:
-        """As much of the tile as the staging registers hold."""
+        """The loads of as much of the tile as the staging registers hold."""
         code = Code()
         left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * self._inputs.tile_k
         code.assign(
@@ -87,7 +87,7 @@ class TailLoop:
         axis, operands = self._registers.streaming, self._inputs.operands
         streams, stays = operands[axis], operands[1 - axis]
         unit, ring, parts = streams.unit, self._registers.slots[axis], range(self._inputs.plan.depth)
-        items: list[Item | Product] = []
+        items: list[Item | TileProduct] = []
         for step in range(stays.steps):
             items += (*self._reads(stays, range(stays.tiles), step), *self._reads(streams, range(ring), step))
             staying = [self._input(stays, tile, step) for tile in range(stays.tiles)]
@@ -95,7 +95,7 @@ class TailLoop:
                 passing = [self._input(streams, tile, step) for tile in range(first, first + unit)]
                 pairs = [(y, x) if axis else (x, y) for x, y in product(passing, staying)]
                 items.append(await_(passing[-1].mask | staying[-1].mask))
-                items += (Product(left, right, part) for part in parts for left, right in pairs)
+                items += (TileProduct(left, right, part) for part in parts for left, right in pairs)
                 items += self._reads(streams, range(streams.tiles)[first + ring :][:unit], step)
         for decoder in self._decoders:
             items = decoder.rewrite(items)
@@ -176,7 +176,7 @@ class TailLoop:
         )
 
     def _finish_direct_loads(self) -> list[Item]:
-        """Waits here, or the multiplies would have to wait for the next tile's loads as well."""
+        """Wait for the direct loads here, or the multiplies would wait for the next tile's too."""
         instructions, loaded = list[Item](), 0
         for source, first in self._direct_places():
             instructions += patch_direct(
@@ -187,9 +187,9 @@ class TailLoop:
         return [await_(loaded), *instructions]
 
 
-def _among_products(items: list[Item | Product], loads: tuple[Item, ...]) -> list[Item | Product]:
-    """Each load, with the arithmetic before it, follows one of the first three quarters of the multiplies."""
-    products = [at for at, item in enumerate(items) if isinstance(item, Product)]
+def _among_products(items: list[Item | TileProduct], loads: tuple[Item, ...]) -> list[Item | TileProduct]:
+    """Spread the loads, each with its arithmetic, over the first three quarters of the multiplies."""
+    products = [at for at, item in enumerate(items) if isinstance(item, TileProduct)]
     ends = [at + 1 for at, each in enumerate(loads) if is_load(each)]
     ends[-1:] = [len(loads)]
     woven = list(items)
@@ -240,7 +240,7 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
         code.hole(data, base, offset)
         loaded |= data.mask
     writes = [
-        LdsAccess(fill.chunk, data, base, offset, setup, fill.overhangs(load))
+        LdsOperands(fill.chunk, data, base, offset, setup, fill.overhangs(load))
         for (load, _), (setup, (data, base, offset)) in zip(places, code.finish_holes(), strict=True)
     ]
     return [await_(loaded), *spelling.tail_writes(source, writes)]
@@ -274,7 +274,7 @@ def _patch(spelling: Spelling, source: LdsSource, k_multiple: int, staging: Regi
 
 
 def _patched_at_once(source: LdsSource, apart: int, registers: int) -> int:
-    """Lines for each thread. They lie `apart` lines apart, so their addresses differ by constants."""
+    """Count the lines that a thread patches at once, `apart` lines apart so that constants suffice."""
     image = source.fill.image
     if not source.rows.evenly_spaced or apart % image.period or image.lines % apart:
         return 1
@@ -285,7 +285,7 @@ def _patched_at_once(source: LdsSource, apart: int, registers: int) -> int:
 def _patch_lines(
     spelling: Spelling, source: LdsSource, lines: Value, line_bytes: Value, apart: int, elements: Register
 ) -> list[Item]:
-    """Each thread copies one element of some partial chunks, or a zero for an element that does not exist."""
+    """Copy one element of some partial chunks in each thread, or a zero where none exists."""
     chunk, image = source.fill.chunk, source.fill.image
     code, width = Code(), element_bytes(source.operand.bits)
     line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
@@ -305,7 +305,7 @@ def _patch_lines(
         for element, (setup, (at,)) in zip(elements, offsets, strict=True)
     ]
     writes = [
-        LdsAccess(width, element, base, at * apart * image.pitch) for at, element in enumerate(elements)
+        LdsOperands(width, element, base, at * apart * image.pitch) for at, element in enumerate(elements)
     ]
     return [
         *spelling.tail_loads(source, [loads]),

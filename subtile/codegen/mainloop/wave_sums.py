@@ -43,7 +43,7 @@ class WaveAdder(NamedTuple):
         return code.finish()
 
     def add(self, pieces: range) -> Instructions:
-        """Reads run as far ahead of the additions as the landing registers allow."""
+        """Add the partners' sums, reading as far ahead as the landing registers allow."""
         code, layout = Code(), self.layout
         code.assign(_ADDRESS, layout.lane_address(THREAD))
         work, ahead = list(product(pieces, range(layout.partners))), self.landing.count // layout.piece

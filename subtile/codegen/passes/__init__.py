@@ -25,7 +25,7 @@ def finish(
     declared: int,
     on_full_wait: Callable[[FullWait], object] | None = None,
 ) -> str:
-    """The kernel's text. `declared` is the mask of the registers that its descriptor asks for."""
+    """Run the passes, and print the kernel. `declared` masks the registers that its descriptor has."""
     blocks = split_blocks(items)
     check_blocks(blocks, declared)
     blocks = insert_waits(lower(blocks, target.arch), target.arch)

@@ -27,7 +27,7 @@ def check_blocks(blocks: list[Block], declared: int) -> None:
 
 @memo.per_block
 def _survey(block: Block) -> tuple[int, tuple[Clobber, ...]]:
-    """The registers that the block uses, and the clobbers that end in it. Checks its carries on the way."""
+    """Find the registers that a block uses and the clobbers that end in it, and check its carries."""
     instructions = block.instructions
     used, traits = 0, block.traits
     for instruction in instructions:
@@ -55,7 +55,7 @@ def _check_carries(instructions: list[Instruction]) -> None:
 
 
 def _pairs(add: Instruction, half: int) -> tuple[int, int] | None:
-    """The register pairs of the result and the first source, if the add works on this half of both."""
+    """Find the register pairs of the result and first source, if the add works on this half of both."""
     match add.operands:
         case Register(file="s", index=result), Register(file="s", index=source), _:
             return (result // 2, source // 2) if result % 2 == source % 2 == half else None
@@ -63,14 +63,14 @@ def _pairs(add: Instruction, half: int) -> tuple[int, int] | None:
 
 
 def _gives_carry(instruction: Instruction) -> bool:
-    """An unsigned add or subtract of data, or a compare. M0 has no upper half to carry into."""
+    """Accept an unsigned add or subtract of data, or a compare. M0 has no upper half to carry into."""
     if instruction.writes == SCC.mask:
         return True
     return bool(instruction.traits & Trait.CARRY_OUT) and not instruction.writes & M0.mask
 
 
 def _follow_clobber(block: Block, spoilt: int, clobber: Clobber) -> tuple[Block, int]:
-    """What a user's fragment has overwritten, the kernel must write again before it reads it."""
+    """Check that the kernel writes what a user's fragment has clobbered before it reads it."""
     for each in block.instructions:
         if each.clobber == clobber and not each.writes:
             spoilt |= clobber.registers
@@ -84,7 +84,7 @@ def _follow_clobber(block: Block, spoilt: int, clobber: Clobber) -> tuple[Block,
 
 
 def _inputs(instruction: Instruction) -> int:
-    """An await reads nothing, and packing into a register part by part does not need what it held."""
+    """Find the old values that an instruction needs. An await needs none, nor does packing by parts."""
     if instruction.traits & Trait.AWAIT:
         return 0
     if instruction.traits & Trait.SLOW_RESULT and instruction.operands[0] not in instruction.operands[1:]:

@@ -27,7 +27,7 @@ def spell_wait(counts: Counts, arch: Arch, note: str) -> list[Instruction]:
 
 
 def written_counts(wait: Instruction, arch: Arch) -> Counts:
-    """What a wait in the source asks for. `s_waitcnt`'s fields stand for whichever counters do their job."""
+    """Read the counts of a written wait. `s_waitcnt`'s fields stand for the counters with their job."""
     counters = list(enumerate(arch.counters))
     if wait.mnemonic == "s_waitcnt":
         return {

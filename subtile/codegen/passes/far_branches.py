@@ -24,7 +24,7 @@ def relay_far_branches(blocks: list[Block], arch: Arch) -> list[Block]:
     islands: list[dict[Label, Label]] = [{} for _ in stretches]  # island n follows stretch n
 
     def towards(label: Label, start: int) -> Label:
-        """Where a branch in stretch `start`, or in the island that leads into it, should go."""
+        """Find the target for a branch in stretch `start`, or in the island that leads into it."""
         if abs(home[label] - start) <= 1:
             return label
         island, following = (start, start + 1) if home[label] > start else (start - 1, start - 1)

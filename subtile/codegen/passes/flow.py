@@ -33,7 +33,7 @@ class Block:
 
     @cached_property
     def traits(self) -> int:
-        """That any of its instructions has."""
+        """The traits that any of its instructions has."""
         return reduce(or_, [each.traits for each in self.instructions], 0)
 
     @cached_property
@@ -63,7 +63,7 @@ def run_to_fixed_point(
     rewrite: Callable[[Block, State, Context], tuple[Block, State]],
     context: Context,
 ) -> list[Block]:
-    """Rewrites each block for the join of all states that reach it. Unreachable blocks are dropped."""
+    """Rewrite each block for the join of all states that reach it. Unreachable blocks are dropped."""
     successors = _successors(blocks)
     entries = {0: initial}
     rewritten: dict[int, Block] = {}
@@ -84,7 +84,7 @@ def run_to_fixed_point(
 
 
 def innermost_loops(blocks: list[Block]) -> list[tuple[Label, list[Block]]]:
-    """The blocks from a label to the last branch back to it, where they hold no other such stretch."""
+    """Find the blocks from a label to the last branch back to it, where they hold no other loop."""
     starts: dict[object, int] = {block.label: index for index, block in enumerate(blocks) if block.label}
     ends = {starts[block.jumps_to]: index for index, block in enumerate(blocks) if block.jumps_to}
     loops = {start: end for start, end in ends.items() if start <= end}

@@ -71,7 +71,7 @@ class _Tracker:
         self.any_hot = self._union()
 
     def guards_before(self, second: Instruction) -> list[Instruction]:
-        """Guards with one opcode share an instruction."""
+        """List the guards that an instruction needs. Those with one opcode share an instruction."""
         fields: dict[str, int] = {}
         reason = 0
         for guard, ages in zip(self._guards, self.hot, strict=True):

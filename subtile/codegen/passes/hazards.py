@@ -41,7 +41,7 @@ def _join(first: History, second: History) -> History:
 
 @memo.per_block
 def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
-    """The tests on masks and traits spare most instructions any call, since this loop is hot."""
+    """Pad one block. This loop is hot, so tests on masks and traits spare most instructions a call."""
     rules, items = _rules(arch), list[Item]()
     recent, clause = _Recent(entry.recent, rules), _Clause(*entry.clause)
     now, (last, before) = 0, entry.vector_writes
@@ -145,7 +145,7 @@ class _Rules:
         self._reach = cache(lambda first, passes: max(count for _, count in self._find(first, passes, -1)))
 
     def reach(self, first: Instruction) -> int:
-        """The most wait states that anything needs after it."""
+        """Count the most wait states that anything needs after `first`."""
         return self._reach(first.traits, self._passes(first))
 
     def between(self, first: Instruction, second: Instruction) -> int:
@@ -164,7 +164,7 @@ class _Rules:
         return needed
 
     def _find(self, first: int, passes: int, second: int) -> list[tuple["_Test", int]]:
-        """Longest first. `second` is -1 for any."""
+        """List the rules between these traits, longest first. `second` is -1 for any."""
         found = [
             (_LINKS[rule.link], rule.least if isinstance(rule.least, int) else rule.least[passes])
             for rule in self._hazards.wait_states

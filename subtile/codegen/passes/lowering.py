@@ -44,7 +44,7 @@ def _lower_block(block: Block, arch: Arch) -> Block:
 
 
 def _is_at_home(block: Block, arch: Arch) -> bool:
-    """Whether the architecture is one whose spelling is the portable one, and has all of these opcodes."""
+    """Say whether the architecture has the portable spelling, and all of the block's opcodes."""
     if arch.renames or block.traits & Trait.PSEUDO:
         return False
     return all(map(arch.has, {each.effects.name for each in block.instructions}))
@@ -81,7 +81,7 @@ def _expand(instruction: Instruction, arch: Arch) -> Sequence[Instruction]:
 
 
 def _barrier(instruction: Instruction) -> list[Instruction]:
-    """A whole barrier where the architecture has halves, or the reverse."""
+    """Split a whole barrier where the architecture has halves, or the reverse."""
     note = instruction.note
     if instruction.mnemonic == "s_barrier":
         signal = op.s_barrier_signal(_BARRIER_OF_WORKGROUP, lds=instruction.lds, note=note)
@@ -94,7 +94,7 @@ def _barrier(instruction: Instruction) -> list[Instruction]:
 
 
 def _mask_operation(instruction: Instruction) -> str | None:
-    """The pseudo-instruction that this is, or stands for by using EXEC or VCC as 64 bits."""
+    """Name the pseudo-instruction that this is, or stands for by using EXEC or VCC as 64 bits."""
     name = instruction.effects.name
     if instruction.traits & Trait.PSEUDO:
         return name
@@ -178,7 +178,7 @@ def _objection(instruction: Instruction, arch: Arch) -> str | None:
 
 
 def _cache_bits(access: Instruction, arch: Arch) -> str:
-    """The modifiers, with gfx942's cache bits replaced. An architecture's own are left as they are."""
+    """Replace gfx942's cache bits among the modifiers. An architecture's own are left as they are."""
     if arch.cache_bits is None:
         return access.modifiers
     load, store, atomic = arch.cache_bits

@@ -48,7 +48,7 @@ def insert_waits(blocks: list[Block], arch: Arch) -> list[Block]:
 
 
 def full_waits(blocks: list[Block]) -> Iterator[FullWait]:
-    """Those in the innermost loops of blocks that `insert_waits` gave."""
+    """Find the full waits in the innermost loops, in blocks that `insert_waits` gave."""
     if any(block.drains for block in blocks):
         for label, body in innermost_loops(blocks):
             for culprit, counter in dict.fromkeys(drain for block in body for drain in block.drains):
@@ -60,7 +60,7 @@ def _join(first: Pending, second: Pending) -> Pending:
 
 
 def _overlay(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
-    """Only the latest entry for each register counts. Dropping the rest settles a loop in a pass or two."""
+    """Join two queues. Keeping only each register's latest entry settles a loop in a pass or two."""
     queue, seen = [], 0
     for x, y in zip_longest(first, second, fillvalue=0):
         queue.append((x | y) & ~seen)
@@ -69,7 +69,7 @@ def _overlay(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]
 
 
 def _trimmed(queue: list[int]) -> tuple[int, ...]:
-    """Old stores hold nothing up, and forgetting them lets more blocks share a state."""
+    """Forget old stores, which hold nothing up, so that more blocks share a state."""
     end = len(queue)
     while end and not queue[end - 1]:
         end -= 1
@@ -78,7 +78,7 @@ def _trimmed(queue: list[int]) -> tuple[int, ...]:
 
 @cache
 def _places(arch: Arch) -> dict[int, int]:
-    """The counter of each kind of operation."""
+    """Map each kind of operation to its counter."""
     kinds = Trait.LOAD, Trait.STORE, Trait.DS, Trait.SMEM
     return {kind: place for place, each in enumerate(arch.counters) for kind in kinds if each.counts & kind}
 
@@ -108,7 +108,7 @@ class _Counters:
             queue[most] |= oldest
 
     def needs(self, instruction: Instruction) -> tuple[Counts, int]:
-        """The counts that it must wait for, and the registers and tokens that are the reason."""
+        """Find the counts that an instruction must wait for, and the registers and tokens that are why."""
         rivals, own_place = 0, -1
         if instruction.pending & ALL_LDS and not instruction.traits & Trait.BYPASSES_LDS:
             rivals = ALL_LDS if instruction.pending & UNNAMED_LDS else UNNAMED_LDS
@@ -126,7 +126,7 @@ class _Counters:
         return counts, reason
 
     def drained_for_user(self, counts: Counts, culprit: Instruction) -> Iterator[str]:
-        """The counters that these counts empty of the kernel's own loads, when only a user's code asks it."""
+        """Name the counters that these counts empty of the kernel's loads, only for a user's code."""
         asks_for_all = culprit.traits & Trait.WAIT or (
             culprit.pending & UNNAMED_LDS and not culprit.traits & Trait.BYPASSES_LDS
         )

@@ -1,6 +1,6 @@
 """Tile schedules: which work a workgroup does next, and where its sums go."""
 
-from subtile.codegen.tiles.experts import Experts
+from subtile.codegen.tiles.experts import ExpertTiles
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.problems import Problems
 from subtile.codegen.tiles.split_k import Reducer, SplitK, SplitKEitherWay
@@ -15,6 +15,6 @@ UNITS: dict[str, type[OneTile]] = {
     "split_k_either_way": SplitKEitherWay,
     "stream_k": StreamK,
     "problems": Problems,
-    "experts": Experts,
+    "experts": ExpertTiles,
     "reducer": Reducer,
 }

@@ -26,7 +26,7 @@ class Divisor(NamedTuple):
         return cls(value, reciprocal + code.scalar("s_mul_hi_u32", reciprocal, value * -1 * reciprocal))
 
     def divide(self, code: Code, dividend: Any, corrections: int = 2) -> tuple[Any, Any]:
-        """Quotient and remainder."""
+        """Compute the quotient and remainder."""
         quotient = code.scalar("s_mul_hi_u32", dividend, self.reciprocal)
         remainder = code.value(dividend - quotient * self.value)
         for _ in range(corrections):
@@ -38,5 +38,5 @@ class Divisor(NamedTuple):
 
 
 def divide(code: Code, number: Any, divisor: Any, what: str) -> tuple[Any, Any]:
-    """Quotient and remainder of a number no larger than a workgroup's."""
+    """Compute the quotient and remainder of a number no larger than a workgroup's."""
     return Divisor.of(code, divisor, what).divide(code, number, corrections=1)

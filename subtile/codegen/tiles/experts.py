@@ -21,9 +21,9 @@ _ODD = BETWEEN_TILES.part(10, 2)  # a lane mask
 _START, _END, _TILES, _BEFORE, _BITS, _SPARE = v(8, 6)  # no tile has begun, so these are free
 
 
-class Experts(OneTile):
+class ExpertTiles(OneTile):
     def find_expert(self, finished: Label) -> Items:
-        """Sets BATCH, and each operand's first row and rows. A surplus workgroup branches."""
+        """Set BATCH, and each operand's first row and rows. A surplus workgroup branches."""
         search, found = Label("more_experts"), Label("expert_found")
         return (
             *self._start_search(),

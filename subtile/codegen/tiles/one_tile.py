@@ -37,19 +37,19 @@ class OneTile:
         return []
 
     def find_work(self) -> Items:
-        """Sets BATCH, each operand's first row and rows, K_TILE and K_END."""
+        """Set BATCH, each operand's first row and rows, K_TILE and K_END."""
         return *self.find_own_tile(), *self.take_all_of_k()
 
     def unless_complete(self, label: Label) -> Items:
-        """Branches if the accumulators lack what `complete_sums` adds."""
+        """Branch if the accumulators lack what `complete_sums` adds."""
         return ()
 
     def complete_sums(self) -> Items:
-        """Adds to a subtile what other workgroups have summed of it."""
+        """Add to a subtile what other workgroups have summed of it."""
         return ()
 
     def leave(self) -> Items:
-        """After a tile's last store."""
+        """End a tile, after its last store."""
         return (op.s_endpgm(),)
 
     def find_own_tile(self) -> Items:

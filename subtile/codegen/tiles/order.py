@@ -27,7 +27,7 @@ class Tiles(NamedTuple):
 
 @memo.per_kernel
 def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
-    """Consecutive ids run on different XCDs, so each XCD first gets a stretch of tiles, walked in bands."""
+    """Find the workgroup's tile. Ids go round the XCDs, so each XCD gets a stretch, walked in bands."""
     (a, b), sizes, tile = scalars.OPERANDS, tiles[:3], tiles.shape
     code = Code()
     down, across = a.rows, b.rows  # these hold the tile counts until the end
@@ -61,7 +61,7 @@ def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
 
 @memo.per_kernel
 def _walk_bands(down: Register, across: Register, batches: Register, parts: int, xcds: int) -> Items:
-    """Leaves the tile's row number, and its column number counted through all batches."""
+    """Leave the tile's row number, and its column number counted through all batches."""
     a, b = scalars.OPERANDS
     code = Code()
     given, columns = symbol(scalars.WORKGROUP_ID, MOST_WORKGROUPS), symbol(across) * symbol(batches)

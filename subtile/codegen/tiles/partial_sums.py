@@ -66,7 +66,7 @@ class PartialSums(NamedTuple):
         return code.finish()
 
     def arrive(self, counters: Value, done: Label) -> Items:
-        """Counts this wave in the tile's set of counters, out of those that DESCRIPTOR starts at.
+        """Count this wave in the tile's set of counters, out of those that DESCRIPTOR starts at.
 
         It falls through in the last wave to arrive, once that can read what the others stored.
         """
@@ -74,7 +74,7 @@ class PartialSums(NamedTuple):
         return op.fence_release(), *counted, op.s_cbranch_scc0(done), op.fence_acquire()
 
     def test_last(self, counters: Value) -> Items:
-        """Sets SCC if every other part has arrived. It counts nothing."""
+        """Set SCC if every other part has arrived. It counts nothing."""
         return self._atomic("add", 0, counters, "only to read it")
 
     def _atomic(self, kind: str, operand: Register | int, counters: Value, note: str) -> Items:
@@ -93,7 +93,7 @@ class PartialSums(NamedTuple):
         )
 
     def add_up(self, kept: Register | None = None) -> Items:
-        """Part 0 first and the last part last, whatever order they ran in, so results are reproducible.
+        """Add the parts in the order of K, whatever order they ran in, so that results are reproducible.
 
         If `kept` holds -1, part 0 is in the values and was never stored.
         """

@@ -30,7 +30,7 @@ _TILES_BY_LANE = scalars.VECTOR_TEMPORARIES[6]
 
 class Problems(OneTile):
     def find_problem(self, finished: Label) -> Items:
-        """Leaves WORKGROUP_ID counting within the problem, and its sizes loaded."""
+        """Load the problem's sizes, and leave WORKGROUP_ID counting within it."""
         load, step, found, ready = map(Label, ("load_sizes", "next_problem", "our_problem", "problem_found"))
         return (
             self.arguments.fetch("gemm_info", _LEFT),
@@ -64,7 +64,7 @@ class Problems(OneTile):
         return op.s_cmp_eq_u32(KIND, int(RecordKind.USER))
 
     def load_users_outputs(self) -> Instructions:
-        """Only from beta on does a user's record differ from the host's."""
+        """Load the epilogue's arguments from a user's record, which differs from beta on."""
         wanted = [each.name for each in self.arguments.layout if each.use is Use.EPILOGUE]
         return tuple(
             op.s_mov_b32(self.arguments[name], 0)
@@ -74,7 +74,7 @@ class Problems(OneTile):
         )
 
     def _open_records(self) -> Instructions:
-        """Their address is where one problem would have M and N."""
+        """Aim a descriptor at the records, whose address is where one problem would have M and N."""
         code, arguments = Code(), self.arguments
         code.assign(_LEFT, symbol(_LEFT) % (1 << KIND_SHIFT), "the number of problems")
         table_bytes = code.value(symbol(_LEFT) * 4)

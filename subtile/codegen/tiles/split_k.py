@@ -61,7 +61,7 @@ class Reducer(SplitK):
 
 
 class SplitKEitherWay(SplitK):
-    """With `arrivals`, each wave counts itself there, and the last of a tile's parts acts as the reducer.
+    """Split-K in one launch: with `arrivals`, waves count themselves, and the last acts as the reducer.
 
     A wave adds only what the same wave of each part stored, so none waits for another.
     """

@@ -56,7 +56,7 @@ class StreamK(OneTile):
         )
 
     def take_next(self, finished: Label) -> Items:
-        """Sets what `find_work` does elsewhere. OUTPUT_TILE is the first slot of the tile's parts."""
+        """Set what `find_work` does elsewhere. OUTPUT_TILE is the first slot of the tile's parts."""
         shared, taken = Label("shared_tile"), Label("taken")
         return (
             *self._count_tiles(),
@@ -91,7 +91,7 @@ class StreamK(OneTile):
         return op.s_cmp_eq_u32(OTHER_PARTS, 0, note="has this workgroup summed all of K?")
 
     def keep_if_last(self, kept: Label) -> Items:
-        """A first part that ends a run usually arrives after the others, and then need not be stored."""
+        """Skip storing a first part that ends a run, if it arrives after the others as it usually does."""
         test = self._fetch_counters(), *self.partial_sums.test_last(symbol(scalars.OUTPUT_TILE))
         body = *test, op.s_cbranch_scc1(kept), op.s_mov_b32(scalars.SPLIT_PART, 0)
         return skipped_if([op.s_cmp_eq_u32(scalars.SPLIT_PART, _KEPT)], 0, "not_kept", body)
@@ -158,7 +158,7 @@ class StreamK(OneTile):
         return code.finish()
 
     def _find_slots(self) -> Instructions:
-        """The parts of a tile are those of the sharers from its first iteration's to its last's."""
+        """Find the tile's parts: those of the sharers from its first iteration's to its last's."""
         code, start = Code(), symbol(_TILE) * symbol(_ITERS)
         runs = Divisor.of(code, symbol(_RUN), "iterations by the length of a run")
         first = runs.divide(code, start)[0]

@@ -19,7 +19,7 @@ FACTORS = 4  # products of two scales that stay in registers
 
 @dataclass(frozen=True)
 class ColumnScales(Decoding):
-    """B's. A's decoder applies both."""
+    """The block scales of B. A's decoder applies them with its own."""
 
     @property
     def k_multiple(self) -> int:
@@ -66,7 +66,7 @@ class BlockScales(ColumnScales):
 
 
 def partial_sums(lanes: Lanes, registers: int) -> int:
-    """Those under way at once. A sum can be read only some instructions after its last MFMA."""
+    """Count the partial sums under way at once. One can be read only well after its last MFMA."""
     return 2 if registers > 4 else 5 if lanes.step_k == BLOCK_SIDE else 3
 
 

@@ -45,7 +45,7 @@ class Converted(Decoding):
         return slots + self.widening.temporaries + self.widening.prepared
 
     def slot_registers(self, part_registers: int) -> int:
-        """What is converted at once: one instruction's input, or a loaded dword if that is more."""
+        """Count the registers converted at once: one instruction's input, or a loaded dword if more."""
         return max(part_registers, 16 // self.bits)
 
     def vector_instructions(self, tile: WaveTile) -> int:
@@ -54,7 +54,7 @@ class Converted(Decoding):
 
 
 def widening_of(solution: Solution, key: str) -> Widening | None:
-    """How operand `key` becomes the other's type, if it does."""
+    """Find how operand `key` becomes the other's type, if it does."""
     narrow, wide = (
         (solution.problem.a, solution.problem.b) if key == "a" else (solution.problem.b, solution.problem.a)
     )

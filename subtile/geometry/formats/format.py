@@ -55,20 +55,20 @@ class Decoding:
         return 0
 
     def scales(self, tile: WaveTile) -> DirectRead | None:
-        """What is loaded beside the operand, straight to registers, for each tile of K."""
+        """Say what is loaded beside the operand, straight to registers, for each tile of K."""
         return None
 
     def scratch(self, tile: WaveTile) -> int:
-        """VGPRs that each loop sets aside for converted fragments or partial sums."""
+        """Count the VGPRs that each loop sets aside for converted fragments or partial sums."""
         return 0
 
     @property
     def works_on_accumulators(self) -> bool:
-        """Its instructions wait for the multiplies' results, and so cost more than their issue."""
+        """Whether its instructions wait for the multiplies, and so cost more than their issue."""
         return False
 
     def vector_instructions(self, tile: WaveTile) -> int:
-        """About how many one wave spends on this in a tile of K, for the speed model."""
+        """Estimate one wave's decoding instructions in a tile of K, for the speed model."""
         return 0
 
 
@@ -110,7 +110,7 @@ class OperandFormat(NamedTuple):
 
 
 def plain(storage: Element, tiled: bool) -> OperandFormat:
-    """Multiplied as it is stored."""
+    """Describe an operand that is multiplied as it is stored."""
     return OperandFormat(storage, storage, storage.bits, tiled, Decoding())
 
 

@@ -27,7 +27,7 @@ class LargeGroups(Converted):
     reads_accumulators = True
 
     def scales(self, tile: WaveTile) -> DirectRead | None:
-        """A lane needs the step's scale even if its own part of the step lies past the end of K."""
+        """Load the step's scale in every lane, even one whose own part lies past the end of K."""
         return super().scales(tile._replace(lanes=tile.lanes._replace(groups=1, run=tile.lanes.step_k)))
 
     def scratch(self, tile: WaveTile) -> int:

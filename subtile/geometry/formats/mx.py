@@ -9,7 +9,7 @@ from subtile.geometry.infeasible import Infeasible
 
 @dataclass(frozen=True)
 class UnitScales(Decoding):
-    """For a plain operand beside an MX one, since the instruction takes scales for both."""
+    """Scales of 1 for a plain operand beside an MX one, since the instruction takes scales for both."""
 
     @property
     def constants(self) -> int:

@@ -19,7 +19,7 @@ class Widened(Decoding):
 
 
 def on_vector_alu(solution: Solution) -> bool:
-    """Where the spec asks for it, and for f32 on a target whose matrix instructions lack that type."""
+    """Choose the vector ALU where the spec asks, and for f32 where no matrix instruction takes it."""
     if solution.tuning.mfma is None and solution.problem.a == solution.problem.b == "f32":
         return not matrix_ops(solution.target, solution.problem.a, solution.problem.b)
     return solution.tuning.mfma == "none"

@@ -3,7 +3,7 @@
 Passes are from the ISA guides' chapters on matrix arithmetic and AMD's matrix instruction calculator.
 """
 
-from subtile.target.opcodes.table import Family
+from subtile.target.opcodes.table import OpcodeFamily
 from subtile.target.traits import Trait
 
 _NARROW = """
@@ -52,8 +52,8 @@ cdna2=8 cdna3=8 cdna4=16 | D8 d2 d2 z8 | v_mfma_f64_16x16x4_f64
 """
 
 FAMILIES = (
-    Family(Trait.MATRIX | Trait.NARROW_INPUTS, _NARROW),
-    Family(Trait.MATRIX | Trait.NARROW_INPUTS | Trait.CHOSEN_FORMATS, _CHOSEN_FORMATS),
-    Family(Trait.MATRIX | Trait.F32_INPUTS, _F32),
-    Family(Trait.MATRIX | Trait.F64_INPUTS, _F64),
+    OpcodeFamily(Trait.MATRIX | Trait.NARROW_INPUTS, _NARROW),
+    OpcodeFamily(Trait.MATRIX | Trait.NARROW_INPUTS | Trait.CHOSEN_FORMATS, _CHOSEN_FORMATS),
+    OpcodeFamily(Trait.MATRIX | Trait.F32_INPUTS, _F32),
+    OpcodeFamily(Trait.MATRIX | Trait.F64_INPUTS, _F64),
 )

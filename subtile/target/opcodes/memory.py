@@ -1,6 +1,6 @@
 """Memory and LDS. See `table.py` for the format. Any operand may also be a word, such as `off`."""
 
-from subtile.target.opcodes.table import Family
+from subtile.target.opcodes.table import OpcodeFamily
 from subtile.target.traits import Trait
 
 _SCALAR_LOADS = """
@@ -90,13 +90,13 @@ all | D v   | ds_swizzle_b32
 """
 
 FAMILIES = (
-    Family(Trait.SMEM, _SCALAR_LOADS),
-    Family(Trait.VMEM | Trait.LOAD, _LOADS),
-    Family(Trait.VMEM | Trait.STORE, _STORES),
-    Family(Trait.VMEM | Trait.STORE | Trait.WIDE_STORE, _WIDE_STORES),
-    Family(Trait.VMEM | Trait.STORE | Trait.ATOMIC, _ATOMICS),
-    Family(Trait.VMEM, _CACHE_CONTROLS),
-    Family(Trait.DS, _LDS_READS),
-    Family(Trait.DS | Trait.LDS_WRITE, _LDS_WRITES),
-    Family(Trait.DS | Trait.BYPASSES_LDS, _LANE_MOVES),
+    OpcodeFamily(Trait.SMEM, _SCALAR_LOADS),
+    OpcodeFamily(Trait.VMEM | Trait.LOAD, _LOADS),
+    OpcodeFamily(Trait.VMEM | Trait.STORE, _STORES),
+    OpcodeFamily(Trait.VMEM | Trait.STORE | Trait.WIDE_STORE, _WIDE_STORES),
+    OpcodeFamily(Trait.VMEM | Trait.STORE | Trait.ATOMIC, _ATOMICS),
+    OpcodeFamily(Trait.VMEM, _CACHE_CONTROLS),
+    OpcodeFamily(Trait.DS, _LDS_READS),
+    OpcodeFamily(Trait.DS | Trait.LDS_WRITE, _LDS_WRITES),
+    OpcodeFamily(Trait.DS | Trait.BYPASSES_LDS, _LANE_MOVES),
 )

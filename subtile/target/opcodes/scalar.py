@@ -1,6 +1,6 @@
 """Scalar arithmetic, control, and our pseudo-instructions. See `table.py` for the format."""
 
-from subtile.target.opcodes.table import Family
+from subtile.target.opcodes.table import OpcodeFamily
 from subtile.target.traits import Trait
 
 _SALU = Trait.SALU
@@ -75,23 +75,23 @@ all | S m   | s_bcnt1_i32_mask
 _MASKS_THAT_SAVE_EXEC = "all | M m | s_{and,or,xor,nand,nor,xnor,andn1,andn2,orn1,orn2}_saveexec_mask"
 
 FAMILIES = (
-    Family(_SALU, _KEEPS_SCC),
-    Family(_SALU, _SETS_SCC, writes="scc"),
-    Family(_SALU, _READS_SCC, reads="scc"),
-    Family(_SALU, _SAVES_EXEC, reads="exec", writes="scc exec"),
-    Family(_SALU | Trait.CARRY_OUT, "all | S c c | s_{add,sub}_u32", writes="scc"),
-    Family(_SALU | Trait.CARRY_IN | Trait.CARRY_OUT, "all | S c c | s_{addc,subb}_u32", "scc", "scc"),
-    Family(_BRANCH | Trait.ENDS_FLOW, "all | l | s_branch"),
-    Family(_BRANCH, "all | l | s_cbranch_scc{0,1}", reads="scc"),
-    Family(_BRANCH, "all | l | s_cbranch_vcc{z,nz}", reads="vcc"),
-    Family(_BRANCH, "all | l | s_cbranch_exec{z,nz}", reads="exec"),
-    Family(_SALU | Trait.ENDS_FLOW, "all | i? | s_endpgm"),
-    Family(_SALU, _PAUSES),
-    Family(_SALU | Trait.WAIT, _WAITS),
-    Family(_SALU | Trait.BARRIER, _BARRIERS),
-    Family(_MASK, "all | M m | s_mov_mask \n all | S m | s_ff1_i32_mask"),
-    Family(_MASK, _MASKS_THAT_SET_SCC, writes="scc"),
-    Family(_MASK, "all | M m m | s_cselect_mask", reads="scc"),
-    Family(_MASK, _MASKS_THAT_SAVE_EXEC, reads="exec", writes="scc exec"),
-    Family(Trait.PSEUDO, "all | | fence_{release,acquire}"),
+    OpcodeFamily(_SALU, _KEEPS_SCC),
+    OpcodeFamily(_SALU, _SETS_SCC, writes="scc"),
+    OpcodeFamily(_SALU, _READS_SCC, reads="scc"),
+    OpcodeFamily(_SALU, _SAVES_EXEC, reads="exec", writes="scc exec"),
+    OpcodeFamily(_SALU | Trait.CARRY_OUT, "all | S c c | s_{add,sub}_u32", writes="scc"),
+    OpcodeFamily(_SALU | Trait.CARRY_IN | Trait.CARRY_OUT, "all | S c c | s_{addc,subb}_u32", "scc", "scc"),
+    OpcodeFamily(_BRANCH | Trait.ENDS_FLOW, "all | l | s_branch"),
+    OpcodeFamily(_BRANCH, "all | l | s_cbranch_scc{0,1}", reads="scc"),
+    OpcodeFamily(_BRANCH, "all | l | s_cbranch_vcc{z,nz}", reads="vcc"),
+    OpcodeFamily(_BRANCH, "all | l | s_cbranch_exec{z,nz}", reads="exec"),
+    OpcodeFamily(_SALU | Trait.ENDS_FLOW, "all | i? | s_endpgm"),
+    OpcodeFamily(_SALU, _PAUSES),
+    OpcodeFamily(_SALU | Trait.WAIT, _WAITS),
+    OpcodeFamily(_SALU | Trait.BARRIER, _BARRIERS),
+    OpcodeFamily(_MASK, "all | M m | s_mov_mask \n all | S m | s_ff1_i32_mask"),
+    OpcodeFamily(_MASK, _MASKS_THAT_SET_SCC, writes="scc"),
+    OpcodeFamily(_MASK, "all | M m m | s_cselect_mask", reads="scc"),
+    OpcodeFamily(_MASK, _MASKS_THAT_SAVE_EXEC, reads="exec", writes="scc exec"),
+    OpcodeFamily(Trait.PSEUDO, "all | | fence_{release,acquire}"),
 )

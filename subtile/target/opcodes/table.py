@@ -19,7 +19,7 @@ from itertools import product
 from typing import NamedTuple
 
 
-class Family(NamedTuple):
+class OpcodeFamily(NamedTuple):
     traits: int
     rows: str
     reads: str = ""  # special registers that no operand names
@@ -28,13 +28,13 @@ class Family(NamedTuple):
 
 class Opcode(NamedTuple):
     name: str
-    family: Family
+    family: OpcodeFamily
     forms: tuple[str, ...]  # the operands of each row that names it
     sets: dict[str, int]  # that have it, each with its passes or 0
 
 
 def expand(patterns: str) -> list[str]:
-    """The names that words with braces stand for, as in a shell."""
+    """List the names that words with braces stand for, as in a shell."""
     return [
         "".join(parts)
         for pattern in patterns.split()
@@ -42,7 +42,7 @@ def expand(patterns: str) -> list[str]:
     ]
 
 
-def read_families(*families: Family) -> dict[str, Opcode]:
+def read_families(*families: OpcodeFamily) -> dict[str, Opcode]:
     table: dict[str, Opcode] = {}
     for family in families:
         for row in re.split(r"\n(?=.*\|)", family.rows.strip()):

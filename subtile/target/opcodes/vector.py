@@ -1,6 +1,6 @@
 """The vector ALU. See `table.py` for the format."""
 
-from subtile.target.opcodes.table import Family
+from subtile.target.opcodes.table import OpcodeFamily
 from subtile.target.traits import Trait
 
 _VALU = Trait.VALU
@@ -148,13 +148,13 @@ all | &V c c | v_writelane_b32
 """
 
 FAMILIES = (
-    Family(_VALU, _MOVES + _INTEGERS + _FLOATS + _CONVERSIONS + _COMPARES.replace("CMP", "cmp")),
-    Family(_VALU, _COMPARES.replace("CMP", "cmpx"), writes="exec"),
-    Family(_VALU | Trait.SLOW_RESULT, _KEEPS_A_PART + _PACKED),
-    Family(_VALU | Trait.DOT, _DOTS),
-    Family(_VALU | Trait.TRANSCENDENTAL, _TRANSCENDENTALS),
-    Family(_VALU | Trait.CROSS_LANE, _ACROSS_LANES),
-    Family(_VALU | Trait.LATE_SCALAR_READ, _DIVISION_STEPS, reads="vcc"),
-    Family(_VALU | Trait.LANE_ACCESS, "all | S v | v_readfirstlane_b32"),
-    Family(_VALU | Trait.LANE_ACCESS | Trait.LATE_SCALAR_READ, _CHOSEN_LANE),
+    OpcodeFamily(_VALU, _MOVES + _INTEGERS + _FLOATS + _CONVERSIONS + _COMPARES.replace("CMP", "cmp")),
+    OpcodeFamily(_VALU, _COMPARES.replace("CMP", "cmpx"), writes="exec"),
+    OpcodeFamily(_VALU | Trait.SLOW_RESULT, _KEEPS_A_PART + _PACKED),
+    OpcodeFamily(_VALU | Trait.DOT, _DOTS),
+    OpcodeFamily(_VALU | Trait.TRANSCENDENTAL, _TRANSCENDENTALS),
+    OpcodeFamily(_VALU | Trait.CROSS_LANE, _ACROSS_LANES),
+    OpcodeFamily(_VALU | Trait.LATE_SCALAR_READ, _DIVISION_STEPS, reads="vcc"),
+    OpcodeFamily(_VALU | Trait.LANE_ACCESS, "all | S v | v_readfirstlane_b32"),
+    OpcodeFamily(_VALU | Trait.LANE_ACCESS | Trait.LATE_SCALAR_READ, _CHOSEN_LANE),
 )

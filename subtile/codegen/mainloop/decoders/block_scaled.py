@@ -11,7 +11,7 @@ from itertools import groupby
 
 from subtile.base.rounding import ceil_div
 from subtile.codegen.mainloop.decoders.decoder import Decoder, Steps, blocks_of
-from subtile.codegen.mainloop.multiply import Input, Product
+from subtile.codegen.mainloop.multiply import Input, TileProduct
 from subtile.contract.formats import BLOCK_SIDE
 from subtile.geometry.formats.block_scaled import FACTORS, BlockScales, ColumnScales, partial_sums
 from subtile.isa import Instruction, Register, op, v
@@ -19,7 +19,7 @@ from subtile.isa import Instruction, Register, op, v
 
 class ColumnScalesDecoder(Decoder[ColumnScales]):
     def input(self, first: int, scales: int, tile: int, step: int) -> Input:
-        """No multiply needs a scale, so none waits for one."""
+        """Leave the scale out of the fragment's mask, since no multiply needs to wait for it."""
         read, lanes = self.operand.scales, self.operand.lanes
         assert read
         register, _ = read.slot(tile * lanes.rows // read.lanes.rows, step * lanes.step_k // BLOCK_SIDE)
@@ -51,7 +51,7 @@ class BlockScalesDecoder(ColumnScalesDecoder):
         rewritten: Steps = []
         chains = 0
 
-        def chain_of(product: Product) -> tuple[int, int, int]:
+        def chain_of(product: TileProduct) -> tuple[int, int, int]:
             return product.left.step * lanes.step_k // BLOCK_SIDE, product.right.tile, product.left.tile
 
         for others, products in blocks_of(steps):
@@ -67,7 +67,7 @@ class BlockScalesDecoder(ColumnScalesDecoder):
                 chains += 1
         return rewritten + [each for additions in waiting for each in additions]
 
-    def _additions(self, product: Product, partial: Register, factors: _Factors) -> list[Instruction]:
+    def _additions(self, product: TileProduct, partial: Register, factors: _Factors) -> list[Instruction]:
         left, right, read = product.left, product.right, self.operand.scales
         assert read and left.scale and right.scale
         first = (right.tile * self.operand.tiles + left.tile) * partial.count

@@ -12,7 +12,7 @@ from subtile.codegen.code import Instructions
 from subtile.codegen.mainloop.decoders.decoder import Decoder, Steps, blocks_of
 from subtile.codegen.mainloop.decoders.mx import clear_missing_scales
 from subtile.codegen.mainloop.direct_reads import DirectSource
-from subtile.codegen.mainloop.multiply import Input, Product
+from subtile.codegen.mainloop.multiply import Input, TileProduct
 from subtile.geometry.formats.converted import SLOTS, Converted
 from subtile.isa import Instruction, Register, op, v
 from subtile.isa.instruction import Modified, Operand
@@ -68,7 +68,7 @@ class ConvertingDecoder(Decoder[Converted]):
         return clear_missing_scales(source, first)
 
     def rewrite(self, steps: Steps) -> Steps:
-        depth = 1 + max(step.part for step in steps if type(step) is Product)
+        depth = 1 + max(step.part for step in steps if type(step) is TileProduct)
         part_registers = self.operand.lanes.run // 2 // depth
         rewritten: Steps = []
         slot = 0
@@ -77,16 +77,16 @@ class ConvertingDecoder(Decoder[Converted]):
             rewritten += (*others, *block)
         return rewritten
 
-    def _block(self, products: list[Product], part_registers: int, slot: int) -> tuple[Steps, int]:
-        """The first conversion has to come before all multiplies, since only then are its reads issued."""
+    def _block(self, products: list[TileProduct], part_registers: int, slot: int) -> tuple[Steps, int]:
+        """Weave conversions into a block. The first precedes all multiplies, as its reads are due then."""
         axis, size = self.operand.axis, self.decoding.slot_registers(part_registers)
         parts = size // part_registers
 
-        def unit(product: Product) -> tuple[int, int, int]:
+        def unit(product: TileProduct) -> tuple[int, int, int]:
             own: Input = product[axis]  # type: ignore[assignment]
             return own.step, own.tile, product.part // parts
 
-        conversions, users = list[list[Instruction]](), list[list[Product]]()
+        conversions, users = list[list[Instruction]](), list[list[TileProduct]]()
         for (_, _, number), group in groupby(sorted(products, key=unit), unit):
             same, results = list(group), self.registers.scratch + (slot + len(users)) % SLOTS * size
             own = same[0].right if axis else same[0].left
@@ -101,7 +101,7 @@ class ConvertingDecoder(Decoder[Converted]):
         return block, slot + len(users)
 
     def _convert(self, own: Input, number: int, size: int, results: int) -> list[Instruction]:
-        """Unit `number` of a fragment, which fills `size` registers."""
+        """Convert unit `number` of a fragment, which fills `size` registers."""
         places = _Places(
             self.decoding.widening, self.registers.constants, self.registers.scratch + SLOTS * size
         )

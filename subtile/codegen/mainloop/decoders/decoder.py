@@ -5,20 +5,20 @@ from typing import Generic, NamedTuple, TypeVar
 
 from subtile.codegen.code import Instructions
 from subtile.codegen.mainloop.direct_reads import DirectSource
-from subtile.codegen.mainloop.multiply import Accumulators, Input, Product
+from subtile.codegen.mainloop.multiply import Accumulators, Input, TileProduct
 from subtile.geometry.formats import Decoding
 from subtile.geometry.operand import OperandPath
 from subtile.isa import Item, Register, v
 
 Own = TypeVar("Own", bound=Decoding)
-Steps = list[Item | Product]
+Steps = list[Item | TileProduct]
 
 
-def blocks_of(steps: Steps) -> Iterator[tuple[Steps, list[Product]]]:
-    """Each run of products, after the steps that precede it. The last run may be empty."""
-    others, products = Steps(), list[Product]()
+def blocks_of(steps: Steps) -> Iterator[tuple[Steps, list[TileProduct]]]:
+    """Yield each run of products, after the steps that precede it. The last run may be empty."""
+    others, products = Steps(), list[TileProduct]()
     for step in steps:
-        if type(step) is Product:
+        if type(step) is TileProduct:
             products.append(step)
             continue
         if products:
@@ -37,26 +37,26 @@ class DecoderRegisters(NamedTuple):
 
 
 class Decoder(Generic[Own]):
-    """This base is for an operand that is multiplied as it is loaded."""
+    """The decoder of an operand that is multiplied as it is loaded, and the base of the others."""
 
     def __init__(self, decoding: Own, operand: OperandPath, registers: DecoderRegisters) -> None:
         self.decoding, self.operand, self.registers = decoding, operand, registers
 
     def set_up(self) -> Instructions:
-        """Once in a kernel, before its arguments have arrived."""
+        """Set constants, once in a kernel and before its arguments have arrived."""
         return ()
 
     @classmethod
     def after_read(cls, decoding: Own, loaded: Register) -> Instructions:
-        """Follows a fragment's LDS reads, for the registers of each. It works in place."""
+        """Decode the registers of one LDS read, in place."""
         return ()
 
     def after_tail_load(self, source: DirectSource, first: int) -> Instructions:
-        """In the tail loop, when the operand's direct loads have arrived. K may end within the tile."""
+        """Mend the tail loop's direct loads once they have arrived. K may end within the tile."""
         return ()
 
     def input(self, first: int, scales: int, tile: int, step: int) -> Input:
-        """The fragment loaded at register `first`. The scales of its tile of K start at register `scales`."""
+        """Describe the fragment at register `first`, whose tile of K has scales from register `scales`."""
         mask = v(first, self.operand.lanes.registers).mask
         if self.operand.scales is None:
             return Input(tile, step, first, None, 0, mask)
@@ -64,7 +64,7 @@ class Decoder(Generic[Own]):
         return Input(tile, step, first, v(scales + register), byte, mask | v(scales + register).mask)
 
     def rewrite(self, steps: Steps) -> Steps:
-        """The multiplies of one tile of K, with any steps that must stand beside them.
+        """Add to the multiplies of one tile of K any steps that must stand beside them.
 
         A conversion goes before a product, and points its input at scratch registers. A scale of partial
         sums points products at scratch registers, and adds those to the sums afterwards. The products keep

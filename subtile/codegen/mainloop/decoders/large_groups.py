@@ -5,7 +5,7 @@ from collections import Counter
 from subtile.base.rounding import round_up
 from subtile.codegen.mainloop.decoders.converted import ConvertingDecoder
 from subtile.codegen.mainloop.decoders.decoder import Steps
-from subtile.codegen.mainloop.multiply import Product
+from subtile.codegen.mainloop.multiply import TileProduct
 from subtile.geometry.formats.converted import SLOTS
 from subtile.geometry.formats.large_groups import TURNS, LargeGroups
 from subtile.isa import Instruction, Register, op, v
@@ -16,7 +16,7 @@ class LargeGroupsDecoder(ConvertingDecoder):
 
     def rewrite(self, steps: Steps) -> Steps:
         lanes, widening = self.operand.lanes, self.decoding.widening
-        depth = 1 + max(step.part for step in steps if type(step) is Product)
+        depth = 1 + max(step.part for step in steps if type(step) is TileProduct)
         slots = SLOTS * self.decoding.slot_registers(lanes.run // 2 // depth)
         scale = v(self.registers.scratch + round_up(slots + widening.temporaries + widening.prepared, 2))
         size = lanes.rows * lanes.rows // self.operand.arch.wave_size
@@ -24,7 +24,7 @@ class LargeGroupsDecoder(ConvertingDecoder):
         # By tile of B: the partial sums so far, and the additions that wait for their multiplies.
         turns, waiting = Counter[int](), dict[int, list[Instruction]]()
         for step in super().rewrite(steps):
-            if type(step) is not Product:
+            if type(step) is not TileProduct:
                 rewritten.append(step)
                 continue
             column, part = step.right.tile, step.part
@@ -37,7 +37,7 @@ class LargeGroupsDecoder(ConvertingDecoder):
                 waiting[column] = self._additions(step, partial, scale)
         return rewritten + [each for additions in waiting.values() for each in additions]
 
-    def _additions(self, product: Product, partial: Register, scale: Register) -> list[Instruction]:
+    def _additions(self, product: TileProduct, partial: Register, scale: Register) -> list[Instruction]:
         word, accumulators = product.left.scale, self.registers.accumulators
         assert word
         find_scale = [op.v_cvt_f32_f16(scale, word)]

@@ -13,7 +13,7 @@ UNIT_SCALES = 0x7F7F7F7F  # 1.0 in E8M0, four times
 
 
 def clear_missing_scales(source: DirectSource, first: int) -> Instructions:
-    """A dword's second step may lie past the end of K. Zeros would not cancel a NaN there."""
+    """Clear a dword's second step past the end of K, where zeros would not cancel a NaN."""
     if source.read.packing[1] == 1:
         return ()
     by_k: dict[int, Code] = {}

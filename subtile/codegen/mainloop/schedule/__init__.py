@@ -2,11 +2,11 @@
 
 from subtile.codegen.mainloop.schedule.loop import fold, interleave
 from subtile.codegen.mainloop.schedule.ramp import behind_loads, on_demand, prologue
-from subtile.codegen.mainloop.schedule.timing import Event, TileWork, Unit, alternate, timetable
+from subtile.codegen.mainloop.schedule.timing import TileWork, TimedItem, Unit, alternate, timetable
 
 __all__ = [
-    "Event",
     "TileWork",
+    "TimedItem",
     "Unit",
     "alternate",
     "behind_loads",

@@ -4,28 +4,28 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from subtile.base.rounding import ceil_div
-from subtile.codegen.mainloop.schedule.timing import TICKS, Event, event_at
+from subtile.codegen.mainloop.schedule.timing import TICKS, TimedItem, event_at
 from subtile.isa import Instruction, Item, Trait
 
 Multiply = TypeVar("Multiply")
 
 
-def fold(tiles: list[list[Event]], multiplies: int) -> list[list[Event]]:
-    """The events of each iteration of the unrolled loop, in order and timed from that iteration's start."""
-    iterations: list[list[Event]] = [[] for _ in tiles]
+def fold(tiles: list[list[TimedItem]], multiplies: int) -> list[list[TimedItem]]:
+    """List the events of each iteration of the unrolled loop, in order and timed from its start."""
+    iterations: list[list[TimedItem]] = [[] for _ in tiles]
     for tile, events in enumerate(tiles):
         for time, stream, index, earliest, latest, item in events:
             later = (time // TICKS - 1) // multiplies
             shift = later * multiplies
-            moved = Event(time - shift * TICKS, stream, index, earliest - shift, latest - shift, item)
+            moved = TimedItem(time - shift * TICKS, stream, index, earliest - shift, latest - shift, item)
             iterations[(tile + later) % len(tiles)].append(moved)
     return [sorted(events, key=lambda event: event[:3]) for events in iterations]
 
 
 def interleave(
-    multiplies: Sequence[Sequence[Multiply]], events: list[Event], last: Instruction
+    multiplies: Sequence[Sequence[Multiply]], events: list[TimedItem], last: Instruction
 ) -> list[Multiply | Item]:
-    """One iteration. Events keep their order but leave crowded gaps; `last` follows them all."""
+    """Put one iteration's events between its multiplies, in order but evenly. `last` ends them."""
     count = len(multiplies)
     events = [*events, event_at(max(1, count - 1) * TICKS, 0, 0, last)]
     weights = [_weight(event.item) for event in events]
@@ -57,7 +57,7 @@ def interleave(
 
 
 def _scalars_first(gap: list[Item], item: Item) -> None:
-    """Only scalar work can issue right after an MFMA, so it overtakes what it does not affect."""
+    """Move scalar work ahead of what it does not affect: only it can issue right after an MFMA."""
     position = len(gap)
     if isinstance(item, Instruction) and item.traits & Trait.SALU and item.writes:
         while position and _independent(gap[position - 1], item):
@@ -72,7 +72,7 @@ def _independent(earlier: Item, scalar: Instruction) -> bool:
 
 
 def _weight(item: Item) -> int:
-    """Issue slots, counting the wait that a write of loaded data brings with it."""
+    """Count issue slots, with the wait that a write of loaded data brings with it."""
     if not isinstance(item, Instruction):
         return 0
     return 2 if item.mnemonic == "s_barrier" or item.mnemonic.startswith("ds_write") else 1

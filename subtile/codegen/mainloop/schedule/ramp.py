@@ -7,21 +7,21 @@ from operator import or_
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div
-from subtile.codegen.mainloop.schedule.timing import DIRECT, FILLS, TICKS, Event, is_load
+from subtile.codegen.mainloop.schedule.timing import DIRECT, FILLS, TICKS, TimedItem, is_load
 from subtile.isa import Instruction, Item, Trait
 
 FILLER_PER_LOAD = 12  # instructions that fit in the time that memory takes to accept one load
 
 
 class Prologue(NamedTuple):
-    """All that precedes the first multiply. The first tile's loads wait for nothing, and so go first."""
+    """The code before the first multiply. The first tile's loads wait for nothing, and so go first."""
 
     first_fills: list[Item]
     first_direct: list[Item]
     rest: list[Item]
 
 
-def prologue(tiles: list[list[Event]], multiplies: int, depth: int) -> Prologue:
+def prologue(tiles: list[list[TimedItem]], multiplies: int, depth: int) -> Prologue:
     iteration = multiplies * TICKS
     early = [
         (event.time + tile * iteration, event.stream, event.order, tile, event.item)
@@ -39,7 +39,7 @@ def prologue(tiles: list[list[Event]], multiplies: int, depth: int) -> Prologue:
 
 
 def on_demand(items: Sequence[Item], pieces: Sequence[Sequence[Instruction]], results: int) -> list[Item]:
-    """Puts each piece just before the first item that reads one of its `results`, or else last."""
+    """Put each piece just before the first item that reads one of its `results`, or else last."""
     waiting = {
         index: reduce(or_, (each.writes for each in piece), 0) & results for index, piece in enumerate(pieces)
     }
@@ -54,7 +54,7 @@ def on_demand(items: Sequence[Item], pieces: Sequence[Sequence[Instruction]], re
 
 
 def behind_loads(parts: Sequence[Sequence[Item]], filler: Sequence[Instruction]) -> list[list[Item]]:
-    """Shares `filler` out after the parts' loads, where the wave would be waiting for memory's queue."""
+    """Share `filler` out after the parts' loads, where the wave would be waiting for memory's queue."""
     loads = sum(1 for part in parts for item in part if is_load(item))
     share, left = min(FILLER_PER_LOAD, ceil_div(len(filler), loads)), iter(filler)
     woven: list[list[Item]] = []

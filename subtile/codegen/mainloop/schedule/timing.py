@@ -48,7 +48,7 @@ class Unit(NamedTuple):
 
 
 class TileWork(NamedTuple):
-    """Everything that one tile of K needs besides its multiplies."""
+    """The instructions that one tile of K needs besides its multiplies."""
 
     reads: list[Unit]
     fill: Sequence[Item]
@@ -62,7 +62,7 @@ class TileWork(NamedTuple):
     delayed: int = 0  # loads that read these registers go an iteration later, with the next tile's
 
 
-class Event(NamedTuple):
+class TimedItem(NamedTuple):
     time: int
     stream: int
     order: int  # within the stream
@@ -71,8 +71,8 @@ class Event(NamedTuple):
     item: Item
 
 
-def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) -> list[Event]:
-    """Reads are timed by their multiplies, barriers by the reads, and loads by the barriers."""
+def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) -> list[TimedItem]:
+    """Time the reads by their multiplies, the barriers by the reads, and the loads by the barriers."""
     iteration = multiplies * TICKS
     if pipeline.copy is None:
         return _direct_events(work, pipeline, iteration, cycles)
@@ -93,8 +93,8 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
     return events + fills + _direct_events(work, pipeline, iteration, cycles)
 
 
-def _direct_events(work: TileWork, pipeline: Pipeline, iteration: int, cycles: int) -> list[Event]:
-    """They start when their registers are free, and spread as far as still lets each arrive in time."""
+def _direct_events(work: TileWork, pipeline: Pipeline, iteration: int, cycles: int) -> list[TimedItem]:
+    """Start direct loads when their registers are free, and spread them while each arrives in time."""
     ahead = (pipeline.direct_buffers - pipeline.direct_batch) * iteration
     in_time = work.direct_k_blocks * (ahead - LOAD_LATENCY * TICKS // cycles)
     span = min(max(in_time, int(iteration * LEAST_DIRECT_SHARE)), int((iteration - TICKS) * FILL_SHARE))
@@ -103,8 +103,8 @@ def _direct_events(work: TileWork, pipeline: Pipeline, iteration: int, cycles: i
     return _spread(work.direct, DIRECT, TICKS - ahead + turn * (share - iteration), share)
 
 
-def _barrier_events(barrier: Instruction, time: int, not_before: int) -> list[Event]:
-    """A barrier's wait goes one multiply ahead of it, where neither holds the next multiply up."""
+def _barrier_events(barrier: Instruction, time: int, not_before: int) -> list[TimedItem]:
+    """Put a barrier's wait one multiply ahead of it, where neither holds the next multiply up."""
     wait = (
         [event_at(time - TICKS, BARRIERS, BARRIER_WAIT, await_(barrier.reads))]
         if time - TICKS > not_before
@@ -115,8 +115,8 @@ def _barrier_events(barrier: Instruction, time: int, not_before: int) -> list[Ev
 
 def _fill_events(
     work: TileWork, pipeline: Pipeline, iteration: int, opens: int, room: int, latency: int
-) -> list[Event]:
-    """Memory delivers at a steady rate, so loads spread over as much of an iteration as they safely can."""
+) -> list[TimedItem]:
+    """Spread the loads over as much of an iteration as is safe, since memory delivers steadily."""
     staged = pipeline.staged
     span = min(
         int(iteration * FILL_SHARE), max(room - latency, room // 2) if staged else int(room * TO_LDS_SHARE)
@@ -141,7 +141,7 @@ def _fill_events(
 
 
 def alternate(fills: Sequence[Sequence[Item]]) -> list[Item]:
-    """Mixes the operands' fills evenly. What precedes a load stays with it."""
+    """Mix the operands' fills evenly. What precedes a load stays with it."""
     placed = []
     for axis, items in enumerate(fills):
         loads, before = sum(map(is_load, items)), 0
@@ -151,12 +151,12 @@ def alternate(fills: Sequence[Sequence[Item]]) -> list[Item]:
     return [item for *_, item in sorted(placed, key=lambda each: each[:2])]
 
 
-def event_at(time: int, stream: int, index: int, item: Item) -> Event:
-    return Event(time, stream, index, -_NO_BOUND, _NO_BOUND, item)
+def event_at(time: int, stream: int, index: int, item: Item) -> TimedItem:
+    return TimedItem(time, stream, index, -_NO_BOUND, _NO_BOUND, item)
 
 
-def _read_events(units: list[Unit], iteration: int, latency: int, spacing: int) -> list[Event]:
-    """The first reads start as late as they can and the rest follow at once, which frees LDS soonest."""
+def _read_events(units: list[Unit], iteration: int, latency: int, spacing: int) -> list[TimedItem]:
+    """Start the reads as late as can be and let the rest follow at once, which frees LDS soonest."""
     reads = [
         (unit, bundle)
         for unit in sorted(units, key=lambda u: (u.need, u.release))
@@ -168,7 +168,7 @@ def _read_events(units: list[Unit], iteration: int, latency: int, spacing: int) 
     start = max(
         start, max(unit.release for unit in units) * TICKS - iteration + MID_GAP, reads[0][0].release * TICKS
     )
-    events: list[Event] = []
+    events: list[TimedItem] = []
     time = start - spacing
     for unit, bundle in reads:
         time = max(unit.release * TICKS, time + spacing)
@@ -176,13 +176,13 @@ def _read_events(units: list[Unit], iteration: int, latency: int, spacing: int) 
             time = TICKS  # the gap between two iterations belongs to the branch
         time = min(time, unit.need * TICKS + MID_GAP, start + iteration - TICKS + LATE_IN_GAP)
         for item in bundle:
-            events.append(Event(time, READS, len(events), unit.release, unit.need, item))
+            events.append(TimedItem(time, READS, len(events), unit.release, unit.need, item))
     return events
 
 
-def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[Event]:
-    """Spaces the loads by their size, so that memory is asked for bytes at an even rate."""
-    bundles, events = _bundles(items), list[Event]()
+def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[TimedItem]:
+    """Space the loads by their size, so that memory is asked for bytes at an even rate."""
+    bundles, events = _bundles(items), list[TimedItem]()
     ends = [0, *accumulate(max(map(_share, bundle)) for bundle in bundles)]
     for before, bundle in zip(ends, bundles, strict=False):
         for item in bundle:
@@ -191,7 +191,7 @@ def _spread(items: Sequence[Item], stream: int, start: int, span: int) -> list[E
 
 
 def _share(item: Item) -> int:
-    """The dwords that a lane loads. A write of M0 gets as much time, so that its load needs no nop."""
+    """Count the dwords that a lane loads. A write of M0 gets as much time, so its load needs no nop."""
     if not isinstance(item, Instruction):
         return 1
     if item.touches & M0.mask:
@@ -200,7 +200,7 @@ def _share(item: Item) -> int:
 
 
 def _bundles(items: Sequence[Item]) -> list[list[Item]]:
-    """Items that stay together: a write of SCC with its readers, and a comment with its instruction."""
+    """Keep a write of SCC together with its readers, and a comment with its instruction."""
     bundles: list[list[Item]] = []
     setter = 0
     for item in items:
