@@ -120,6 +120,8 @@ def _buffer_counts(solution: Solution, copy: CopyAtom, size: int, iteration_cycl
     if (pinned := solution.tuning.lds_buffers) is not None:
         if not 1 <= pinned <= max(1, fitting):
             rule = f"there is room for 1 to {max(1, fitting)} buffers of {size} bytes"
+            if fitting == MAX_LDS_BUFFERS:
+                rule = f"a loop has 1 to {MAX_LDS_BUFFERS} buffers, however much LDS there is"
             raise Infeasible("lds_buffers", rule, str(max(1, fitting)))
         return range(pinned, min(pinned, fitting) + 1)
     # Beyond the least that overlaps anything, buffers are worth having while two workgroups still fit.

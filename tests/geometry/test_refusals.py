@@ -51,3 +51,11 @@ def test_every_ordinary_tile_that_fits_is_accepted(target, lds_bytes):
             ).info
             assert info.resources.lds_bytes <= lds_bytes
             assert info.resources.occupancy >= 1
+
+
+@pytest.mark.parametrize(
+    ("tile", "rule"), [("128x128x64", "a loop has 1 to 4"), ("256x256x64", "room for 1 to 2")]
+)
+def test_too_many_buffers_are_refused_for_the_true_reason(tile, rule):
+    with pytest.raises(Infeasible, match=rule):
+        plan(solution(f"gfx950 bf16 f32 TN {tile} 2x2", lds_buffers=5))
