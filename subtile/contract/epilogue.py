@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from subtile.contract.keys import ANY, spell
+from subtile.contract.keys import ANY, SWITCH, spell
 from subtile.contract.operation import Conflict, Operation
 from subtile.contract.operations import OPERATIONS
 from subtile.target import ELEMENTS
@@ -63,6 +63,14 @@ def operations_for(epilogue: Epilogue, d: str, with_own: bool = False) -> tuple[
     """List an epilogue's operations in the order of the arithmetic."""
     declared = filter(None, (kind.declare(epilogue, d) for kind in OPERATIONS))
     return tuple(each for each in declared if with_own or each.name != "own")
+
+
+@cache
+def number_options() -> set[str]:
+    """List the options that are plain numbers, and so mean the same however a call lays D out."""
+    switches = {key for key in OPTIONS.values() if EPILOGUE_KEYS[key].values == SWITCH}
+    declared = (each for key in switches for each in operations_for(Epilogue(**{key: True}), "f32"))
+    return {x.name for operation in declared for x in operation.arguments if x.test_values} & OPTIONS.keys()
 
 
 def conflicts(problem: "ProblemType") -> Iterator[Conflict]:

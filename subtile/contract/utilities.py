@@ -6,15 +6,18 @@ runtimes and the data that it is verified on follow from its declaration here.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar
 
 from subtile.contract.arguments import Argument, Source, argument, lay_out
-from subtile.contract.operation import Operation, Parameter
+from subtile.contract.operation import Conflict, Operation, Parameter
 
 if TYPE_CHECKING:
     from subtile.contract.problem_type import ProblemType
+    from subtile.contract.tuning import Tuning
 
 GEMM = "gemm"
+UTILITIES: dict[str, Utility] = {}
 
 
 class Utility:
@@ -24,6 +27,12 @@ class Utility:
     vgprs: ClassVar[int]
     span: ClassVar[int]  # the most columns of a matrix that one buffer descriptor covers
     whole_rows: ClassVar[bool] = False  # a workgroup takes all N columns of its tile's rows
+
+    def __init_subclass__(cls, name: str) -> None:
+        cls.name, UTILITIES[name] = name, cls()
+
+    def conflicts(self, tuning: Tuning, threads: int) -> Iterator[Conflict]:
+        return iter(())
 
     def takes(self, problem: ProblemType) -> tuple[Parameter | Argument, ...]:
         """List the arrays and numbers that a call gives."""
@@ -42,13 +51,9 @@ class Utility:
         return Operation(self.name, parameters=arrays, arguments=lay_out(arguments))
 
 
-class RowSums(Utility):
-    name = "row_sums"
+class RowSums(Utility, name="row_sums"):
     inputs, outputs = ("f32",), ("f32", "bf16", "f16")
     vgprs, span, whole_rows = 18, 256, True
 
     def takes(self, problem: ProblemType) -> tuple[Parameter, ...]:
         return Parameter("a", "matrix", problem.a), Parameter("d", "m", problem.d, written=True)
-
-
-UTILITIES = {each.name: each for each in (RowSums(),)}

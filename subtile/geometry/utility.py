@@ -37,6 +37,8 @@ def plan_utility(solution: Solution) -> UtilityPlan:
         raise Infeasible(
             "waves", f"a workgroup has 1 to {target.max_threads // target.wave_size} waves", "2x2"
         )
+    for conflict in utility.conflicts(tuning, waves * target.wave_size):
+        raise Infeasible(*conflict)
     occupancy = target.max_waves_per_simd * target.simds // waves
     has_matrix_d = any(x.extent == "matrix" for x in utility.operation(problem).parameters if x.name != "a")
     info = KernelInfo(

@@ -183,13 +183,17 @@ class Library:
         out: Any = None,
         solution: str | BuiltSolution | None = None,
         stream: Any = None,
+        **numbers: float,
     ) -> Any:
         """`activation(x @ w.T + bias) + residual`, as one GEMM over all of x's leading axes.
 
         With a gate, w and bias have 2N rows, and the result is `gate(first half) * second half`.
+        `numbers` are those that further operations of the epilogue take.
         """
         values = x, residual, out, bias, scale_x, w
-        return self._linear.run(self._load, LINEAR, values, (activation, gate, _name(solution)), stream)
+        return self._linear.run(
+            self._load, LINEAR, values, (activation, gate, _name(solution), *numbers.items()), stream
+        )
 
     def grouped_linear(
         self,
@@ -208,13 +212,16 @@ class Library:
         out: Any = None,
         solution: str | BuiltSolution | None = None,
         stream: Any = None,
+        **numbers: float,
     ) -> Any:
         """`y[scatter[t]] = row_scale[t] * linear(x[gather[t]], w[e], bias[e])`, in one launch.
 
         Row t belongs to expert e if `offsets[e - 1] <= t < offsets[e]`. Later rows are not computed.
         """
         values = x, residual, out, bias, scale_x, offsets, gather, scatter, row_scale, w
-        return self._linear.run(self._load, GROUPED, values, (activation, gate, _name(solution)), stream)
+        return self._linear.run(
+            self._load, GROUPED, values, (activation, gate, _name(solution), *numbers.items()), stream
+        )
 
     def launch(
         self, kernel: str, /, *, solution: str | BuiltSolution | None = None, stream: Any = None, **given: Any

@@ -1,4 +1,4 @@
-"""What each epilogue operation computes, by the name that `contract.epilogue` gives it."""
+"""What each epilogue operation computes, by the name that `contract.operations` gives it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -29,13 +29,17 @@ class OpContext(NamedTuple):
 
 
 class EpilogueOp:
-    """The instructions of an operation that `contract.epilogue` declares. Each hook returns some.
+    """The instructions of an operation that `contract.operations` declares. Each hook returns some.
 
     A gated kernel has a second instance of some operations, with the second half's context. Only its
     `load_rows` and `apply` are called.
     """
 
     title: ClassVar[str]  # heads its code in a listing
+    by_name: ClassVar[dict[str, type["EpilogueOp"]]] = {}
+
+    def __init_subclass__(cls, name: str) -> None:
+        cls.by_name[name] = cls
 
     def __init__(self, declared: Operation, shared: OpContext, registers: Mapping[str, Register]) -> None:
         self.setting, self.parameters = declared.setting, {each.name: each for each in declared.parameters}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from subtile.base.errors import Unsupported
+from subtile.contract.epilogue import number_options
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.problem_type import ProblemType
 from subtile.index import Entry
@@ -30,7 +31,7 @@ class LinearRequest:
     """
 
     def __init__(
-        self, weight: Weight, arrays: Arrays, activation: Any, gate: Any, rows: int | None = None
+        self, weight: Weight, arrays: Arrays, options: Mapping[str, Any], rows: int | None = None
     ) -> None:
         self.weight, self.arrays = weight, arrays
         x = arrays["x"]
@@ -38,7 +39,9 @@ class LinearRequest:
             raise InvalidArgument(
                 f"x is {x.unpacked_shape} and w is {weight.shape}: their last axes, K, must be equal"
             )
-        epilogue = read_epilogue({"activation": activation, "gate": gate}, (), arrays.stream)
+        if unknown := options.keys() - {"activation", "gate", *number_options()}:
+            raise InvalidArgument(f"a layer has no option `{min(unknown)}`")
+        epilogue = read_epilogue(options, (), arrays.stream)
         if weight.rows % epilogue.keys.halves:
             raise InvalidArgument(f"with a gate, w must have an even number of rows, not {weight.rows}")
         self.features = weight.rows // epilogue.keys.halves

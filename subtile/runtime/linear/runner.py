@@ -57,7 +57,10 @@ class LinearRunner:
         options: tuple[Any, ...],
         stream: Any,
     ) -> Any:
-        """Run a call. `options` are the activation, the gate and the solution's name."""
+        """Run a call.
+
+        `options` are the activation, the gate, the solution's name and (name, number) pairs.
+        """
         key = plan = None
         if self._gpu:
             try:
@@ -82,11 +85,12 @@ class LinearRunner:
         options: tuple[Any, ...],
         key: tuple[Hashable, ...] | None,
     ) -> Any:
-        weight, (activation, gate, name) = _weight(arrays), options
+        weight, (activation, gate, name, *numbers) = _weight(arrays), options
         routing = Routing(weight, arrays) if names == GROUPED else None
         if weight.experts is not None and not routing:
             raise InvalidArgument(f"w is {weight.shape}, but linear takes one matrix, (N, K)")
-        request = LinearRequest(weight, arrays, activation, gate, routing.gathered_rows if routing else None)
+        epilogue = {"activation": activation, "gate": gate, **dict(numbers)}
+        request = LinearRequest(weight, arrays, epilogue, routing.gathered_rows if routing else None)
         keys = routing.keys if routing else {}
         product, entry, code_object = load(lambda selector: request.choose(selector, name, **keys))
         if tiling := entry.info.tiling("a"):

@@ -17,7 +17,7 @@ from subtile.isa import Item, op
 _POISON = 0x7FC00000  # a NaN, for a code that we do not know
 
 
-class Activation(EpilogueOp):
+class Activation(EpilogueOp, name="activation"):
     title = "Activate"
 
     def apply(self) -> Iterable[Item]:
@@ -49,7 +49,7 @@ class Activation(EpilogueOp):
         return activate(name, self.context.values, bounds)
 
 
-class Gradient(Activation):
+class Gradient(Activation, name="gradient"):
     title = "Multiply by the activation's derivative"
 
     def begin(self) -> Iterable[Item]:
@@ -65,7 +65,7 @@ class Gradient(Activation):
         return times_derivative(name, self.context.values, self.context.incoming)
 
 
-class Gate(EpilogueOp):
+class Gate(EpilogueOp, name="gate"):
     title = "Multiply by the second half"
 
     def apply(self) -> Iterable[Item]:

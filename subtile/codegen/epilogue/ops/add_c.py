@@ -8,7 +8,7 @@ from subtile.codegen.labels import skipped_if
 from subtile.isa import Item, Label, op
 
 
-class AddC(EpilogueOp):
+class AddC(EpilogueOp, name="add_c"):
     title = "Add beta times C"
 
     def begin(self) -> Iterable[Item]:

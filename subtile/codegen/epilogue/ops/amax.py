@@ -19,7 +19,7 @@ from subtile.isa import EXEC, Instruction, Item, Register, await_, op
 _COUNT, _LARGEST = 0, 4  # in the synchronizer
 
 
-class Amax(EpilogueOp):
+class Amax(EpilogueOp, name="amax"):
     title = "Keep the largest magnitude"
 
     def begin(self) -> Iterable[Item]:

@@ -9,7 +9,7 @@ from subtile.contract.keys import ANY
 from subtile.isa import Item, Register, op
 
 
-class Bias(EpilogueOp):
+class Bias(EpilogueOp, name="bias"):
     title = "Add the bias"
 
     def load_rows(self) -> Iterable[Item]:

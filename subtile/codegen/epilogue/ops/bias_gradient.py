@@ -15,7 +15,7 @@ from subtile.isa import Item, op
 from subtile.target import ELEMENTS
 
 
-class InputSums(EpilogueOp):
+class InputSums(EpilogueOp, name="input_sums"):
     """The waves of all tiles that multiply the same rows share them out, and read them once more."""
 
     title = "The bias gradient follows the last subtile"
@@ -47,7 +47,7 @@ class InputSums(EpilogueOp):
         return *loads, *code.finish()
 
 
-class ResultSums(EpilogueOp):
+class ResultSums(EpilogueOp, name="result_sums"):
     title = "Keep a copy in f32, for the kernel that sums its rows"
 
     def begin(self) -> Iterable[Item]:

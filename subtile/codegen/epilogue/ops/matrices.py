@@ -6,7 +6,7 @@ from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.isa import Item, op
 
 
-class Aux(EpilogueOp):
+class Aux(EpilogueOp, name="aux"):
     title = "Store the activation's input"
 
     def begin(self) -> Iterable[Item]:
@@ -17,7 +17,7 @@ class Aux(EpilogueOp):
         return aux.if_given(aux.store_copy(self.held("aux")))
 
 
-class Residual(EpilogueOp):
+class Residual(EpilogueOp, name="residual"):
     title = "Add the residual"
 
     def begin(self) -> Iterable[Item]:

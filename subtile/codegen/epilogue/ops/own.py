@@ -8,7 +8,7 @@ from subtile.contract.operations.own import OWN
 from subtile.isa import Instruction, Item, Register
 
 
-class Own(EpilogueOp):
+class Own(EpilogueOp, name="own"):
     title = "The project's own operation"
 
     def begin(self) -> Iterable[Item]:

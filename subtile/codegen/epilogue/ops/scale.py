@@ -12,7 +12,7 @@ from subtile.codegen.labels import skipped_if
 from subtile.isa import Item, Label, op
 
 
-class Scale(EpilogueOp):
+class Scale(EpilogueOp, name="scale"):
     title = "Multiply by alpha and the scales"
 
     @property
@@ -73,7 +73,7 @@ class Scale(EpilogueOp):
         return *code.finish(), op.s_cbranch_scc1(busy)
 
 
-class AlphaVector(EpilogueOp):
+class AlphaVector(EpilogueOp, name="alpha_vector"):
     title = "Multiply by the alpha vector"
 
     def load_rows(self) -> Iterable[Item]:
@@ -92,7 +92,7 @@ class AlphaVector(EpilogueOp):
         return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
 
 
-class ColumnScale(EpilogueOp):
+class ColumnScale(EpilogueOp, name="column_scale"):
     title = "Multiply by the column's scale"
 
     def apply(self) -> Iterable[Item]:
@@ -103,7 +103,7 @@ class ColumnScale(EpilogueOp):
         return vector.unless_null("no_column_scale", code.finish())
 
 
-class ScaleD(EpilogueOp):
+class ScaleD(EpilogueOp, name="scale_d"):
     title = "Multiply by D's scale"
 
     def begin(self) -> Iterable[Item]:
