@@ -1,6 +1,6 @@
 import pytest
 
-from tests.runtime.emulated_gpu import hip, use_gpu  # noqa: F401  (fixtures)
+from tests.runtime.emulated_gpu import hip, isolated_gpu, use_gpu  # noqa: F401  (fixtures)
 
 
 @pytest.fixture(autouse=True, scope="session")

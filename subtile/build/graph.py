@@ -21,7 +21,7 @@ from doit.task import Task
 from subtile.base.errors import SubtileError
 from subtile.build.clean import clean
 from subtile.build.goals import LIBRARY_STAGES, Build
-from subtile.build.options import MAX_JOBS, Options
+from subtile.build.options import MAX_JOBS, Options, processors
 from subtile.build.packaging import package_inputs
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
@@ -59,6 +59,7 @@ def doit_tasks(dodo: str) -> dict[str, Any]:
         llvm=given["llvm"] or None,
         scheduler=given["scheduler"] or None,
         device=given["device"].lower() or "emulator",
+        jobs=1 if given["device"].lower() == "hip" else processors(),
         junit=Path(given["junit"]) if given["junit"] else None,
         verify_sizes=tuple(filter(None, given["size"].split(","))),
         verify_seed=given["seed"] or "0",

@@ -1,6 +1,5 @@
 """The verify stage. A pass is cached by the kernel's bytes; a failure is always run again."""
 
-import platform
 import shlex
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from subtile.build.storage import digest
 from subtile.contract.abi import abi_of
 
 if TYPE_CHECKING:
+    from subtile.runtime.hip import HipDevice
     from subtile.verify import Verdict
 
 _BATCH = 4  # kernels that travel with one copy of their code object
@@ -32,6 +32,10 @@ class VerificationFailed(SubtileError):
 class Verification:
     def __init__(self, stages: Stages) -> None:
         self._stages, self._session, self._options = stages, stages.session, stages.session.options
+        self._gpu = _local_gpu() if self._options.device == "hip" and not self._options.scheduler else None
+        # A pass on a GPU counts only for that one, and which a scheduler's workers have is not known here.
+        self._is_cached = not self._options.problem and (self._options.device != "hip" or bool(self._gpu))
+        self._fingerprint = self._gpu and self._gpu.fingerprint
         self.kernels = self._runnable(stages.manifest.select(self._options.kernels))
         if self._options.sample:  # by name, so that one stays in the sample while others come and go
             self.kernels = sorted(self.kernels, key=lambda kernel: digest(kernel.label))[
@@ -47,7 +51,7 @@ class Verification:
         self._shards = {kernel.shard for kernel in self.kernels}
         self.checked: set[Kernel] = set()  # in this run
         self.verdicts: dict[Kernel, Verdict] = {}
-        for kernel in () if self._options.problem else self.kernels:
+        for kernel in self.kernels if self._is_cached else ():
             if payload := self._session.cache.get(self._key(kernel), share=True):
                 self.verdicts[kernel] = _verdict(payload)
         self._pending = self._selected - self.verdicts.keys()
@@ -101,7 +105,7 @@ class Verification:
         for kernel, verdict in zip(kernels, verdicts, strict=True):
             self.verdicts[kernel] = verdict
             self.checked.add(kernel)
-            if verdict.passed and not options.problem:
+            if verdict.passed and self._is_cached:
                 self._session.cache.put(self._key(kernel), msgpack.packb(verdict))
         return len(kernels)
 
@@ -121,12 +125,9 @@ class Verification:
 
     def _runnable(self, kernels: list[Kernel]) -> list[Kernel]:
         """This machine's GPU runs only its own target's kernels."""
-        options = self._options
-        if options.device != "hip" or options.targets or options.scheduler:
+        if self._gpu is None or self._options.targets:
             return kernels
-        from subtile.runtime.hip import HipDevice
-
-        target = HipDevice().target
+        target = self._gpu.target
         if target not in self._stages.manifest.targets:
             raise SubtileError(f"no spec has a solution for this machine's GPU, a {target}")
         if not (runnable := [kernel for kernel in kernels if kernel.target == target]):
@@ -142,7 +143,7 @@ class Verification:
             code_digest("generator") if abi_of(solution).companions(solution) else None,
             self._session.toolchain.identity,
             device,
-            platform.node() if device == "hip" else None,  # a pass on one machine's GPU is only that
+            self._fingerprint,
             self._stages.generation.record(kernel).content,
             kernel.info,
             self._sizes,
@@ -183,6 +184,12 @@ class Verification:
                     ElementTree.SubElement(case, "failure", message=text.partition("\n")[0]).text = text
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _local_gpu() -> "HipDevice":
+    from subtile.runtime.hip import HipDevice
+
+    return HipDevice()
 
 
 def _verdict(payload: bytes) -> "Verdict":

@@ -31,7 +31,7 @@ def add_shared_cache(parser: ArgumentParser) -> None:
 def add_build(parser: ArgumentParser) -> None:
     add_project(parser)
     parser.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="tasks at once (default: one for each CPU)"
+        "-j", "--jobs", type=int, metavar="N", help="tasks at once (default: one for each CPU; 1 on a GPU)"
     )
     add_shared_cache(parser)
     parser.add_argument(
@@ -54,6 +54,8 @@ def options_from(arguments: Namespace) -> Options:
     given = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(Options)}
     given["targets"] = tuple(sorted({target.lower() for target in given["targets"] or ()}))
     given["kernels"] = tuple(given["kernels"] or ())
+    if given["device"] == "hip" and given["jobs"] is None:
+        given["jobs"] = 1  # several processes on one GPU can hang it
     return Options(**{name: value for name, value in given.items() if value is not None})
 
 

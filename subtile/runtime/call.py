@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from subtile.base.errors import Unsupported
@@ -118,6 +119,13 @@ def _memories(values: list[bytes | Memory]) -> Iterator[Memory]:
             yield from _memories(value.entries)
         if not isinstance(value, bytes):
             yield value.memory if isinstance(value, Within) else value
+
+
+def written_arrays(launches: list[Launch], output: Memory | None) -> list[Array]:
+    """List the host's arrays that the launches write, each once."""
+    written = [output, *(memory for launch in launches for memory in launch.written)]
+    arrays = (memory.memory if isinstance(memory, Within) else memory for memory in written)
+    return list({id(each): each for each in arrays if isinstance(each, np.ndarray)}.values())
 
 
 class Device(Protocol):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 import struct
 import threading
 import weakref
@@ -24,13 +25,14 @@ from subtile.runtime.call import (
     Table,
     Within,
     identity,
+    written_arrays,
 )
 from subtile.runtime.hip_api import TO_DEVICE, TO_HOST, WITHIN_DEVICE, HipError, load_hip
 from subtile.runtime.hip_memory import Timeline, allocator_of
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import PER_THREAD_STREAM
 
-_ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
+ALIGNMENT = 16  # a copy keeps its address modulo this, so a kernel takes the route it would in place
 _NULL_TIMELINE = Timeline(0)
 _timeline = lru_cache(1024)(Timeline)  # quicker than making one
 _MOST_ARGUMENT_BYTES = 4096
@@ -47,12 +49,12 @@ class HipDevice:
         except HipError as error:
             raise HipError(f"HIP finds no AMD GPU ({error}); the emulator needs none") from None
         self._id = self.hip.hipGetDevice()
-        self.properties = self.hip.hipGetDeviceProperties(self._id)
-        self.target = processor_of(os.fsdecode(self.properties.gcnArchName))
+        self._properties = self.hip.hipGetDeviceProperties(self._id)
+        self.target = processor_of(os.fsdecode(self._properties.gcnArchName))
         if target is not None and processor_of(target) != self.target:
             raise HipError(f"the GPU is {self.target}, so it cannot run kernels for {target}")
         # A partition of a GPU, or a smaller product of the same target, has fewer than the target's row says.
-        self.compute_units: int | None = self.properties.multiProcessorCount or None
+        self.compute_units: int | None = self._properties.multiProcessorCount or None
         self.allocator = allocator_of(self.hip, self._id)
         self._get_device = self.hip.unchecked("hipGetDevice")
         self._get_capture = self.hip.unchecked("hipStreamGetCaptureInfo")
@@ -64,11 +66,15 @@ class HipDevice:
         with self.placed(launches, stream) as addresses:
             places = {key: place for place, key in enumerate(addresses)}
             PackedCall(self, code_object, launches, places).queue([*addresses.values()], stream)
-            written = [output, *(memory for launch in launches for memory in launch.written)]
-            arrays = (memory.memory if isinstance(memory, Within) else memory for memory in written)
-            for array in {id(each): each for each in arrays if isinstance(each, np.ndarray)}.values():
+            for array in written_arrays(launches, output):
                 # The bytes between its rows may be another array's, which another thread may be writing.
                 array[...] = self._download(array, addresses[identity(array)], stream)
+
+    @property
+    def fingerprint(self) -> tuple[object, ...]:
+        """All that tells this GPU and its software from any other, such as the emulated one."""
+        gpu, software = self._properties, (self.hip.path, self.hip.hipRuntimeGetVersion())
+        return platform.node(), gpu.name, bytes(gpu.uuid), gpu.gcnArchName, self.compute_units, *software
 
     def call(self, function: str, *arguments: object) -> Any:
         return getattr(self.hip, function)(*arguments)
@@ -185,8 +191,8 @@ class HipDevice:
     def _upload(self, array: Array, timeline: Timeline) -> DeviceMemory:
         _refuse_capture(timeline)
         start, end = byte_bounds(array)
-        room, owner = self.allocator.take(end - start + _ALIGNMENT, timeline, zeroed=False, pooled=False)
-        copy = room + start % _ALIGNMENT
+        room, owner = self.allocator.take(end - start + ALIGNMENT, timeline, zeroed=False, pooled=False)
+        copy = room + start % ALIGNMENT
         self.hip.hipMemcpyAsync(copy, start, end - start, TO_DEVICE, timeline.stream)
         return DeviceMemory(copy + array.ctypes.data - start, self._id, owner)
 

@@ -135,7 +135,8 @@ def load_hip() -> HipLibrary:
     if not mapped_runtime():
         with suppress(ImportError, AttributeError, RuntimeError):
             import_module("hip").hip.hipGetDeviceCount()  # the first call opens the library
-    return _library(mapped) if (mapped := mapped_runtime()) else _installed_runtime()
+    path = mapped_runtime() or _installed_runtime()
+    return _library(mapped_runtime() or path)  # by one name, whoever loaded it
 
 
 def mapped_runtime() -> str | None:
@@ -155,12 +156,12 @@ def mapped_runtime() -> str | None:
 _library = cache(HipLibrary)
 
 
-def _installed_runtime() -> HipLibrary:
+def _installed_runtime() -> str:
     """The loader's search comes first, so that `LD_LIBRARY_PATH` decides."""
     in_rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib", _FILE)
     for path in (_FILE, f"{_FILE}.7", f"{_FILE}.6", str(in_rocm)):
         try:
-            return _library(path)
+            return _library(path).path
         except OSError as error:
             failure = error
     raise HipError(_MISSING.format(failure))

@@ -16,11 +16,12 @@ from subtile.contract.utilities import GEMM
 from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.runtime.hip import HipDevice
+from subtile.runtime.hip_api import KernelFault
 from subtile.verify.case import Case
 from subtile.verify.cases import cases
 from subtile.verify.fragments import fragment_references
 from subtile.verify.groups import GroupTrial
+from subtile.verify.isolated_gpu import gpu_for
 from subtile.verify.reference import FragmentReference
 from subtile.verify.trial import Outcome, Trial
 from subtile.verify.utilities import UtilityTrial, utility_cases
@@ -77,10 +78,10 @@ def verify_kernel(
             workgroups=(lambda launch: _corner_workgroups(info, launch)) if case.corners else None,
         )
         try:
-            runner = emulator if device == "emulator" else _gpu(solution.target)
+            runner = emulator if device == "emulator" else gpu_for(solution.target)
             runner.run(code_object, trial.launches(), trial.d.tensor.memory)
             complaint = _complaint(trial, references)
-        except Fault as fault:
+        except (Fault, KernelFault) as fault:
             complaint = str(fault)
         instructions += emulator.instructions
         if complaint:
@@ -104,11 +105,6 @@ def _companions_failure(solutions: tuple[Solution, ...], device: str, seed: int)
     code_object = build_code_object(listing(kernels, target), target)
     verdicts = (verify_kernel(plan(each).info, code_object, device=device, seed=seed) for each in solutions)
     return next((f"its export's {x.kernel}: {x.message}" for x in verdicts if not x.passed), None)
-
-
-@cache
-def _gpu(target: str) -> HipDevice:
-    return HipDevice(target)
 
 
 def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:

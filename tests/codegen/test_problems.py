@@ -20,8 +20,8 @@ def test_each_kind_of_record_and_none(kernel, problem):
     assert verdict.passed, verdict.message
 
 
-def test_records_reach_a_gpu_with_its_addresses(use_gpu):
-    use_gpu("gfx942")
+def test_records_reach_a_gpu_with_its_addresses(isolated_gpu):
+    isolated_gpu("gfx942")
     verdict = verify_kernel(plan(SMALL).info, code_object_of(SMALL), device="hip", only="user-records")
     assert verdict.passed, verdict.message
 

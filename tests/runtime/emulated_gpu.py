@@ -11,13 +11,13 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from subtile.emulated_hip import Settings
+from subtile.emulated_hip import Settings, environment
 from subtile.emulated_hip.errors import Status
 from subtile.runtime.hip_api import HipLibrary
 from subtile.runtime.hip_memory import allocator_of
 from subtile.runtime.mx import pack_bits
 from subtile.runtime.views import DLPACK_TYPES, FP4_PAIRS, dl_tensor
-from subtile.verify import verifier
+from subtile.verify.isolated_gpu import gpu_for
 from tests.emulated_hip.calls import TO_DEVICE, TO_HOST, Hip, start_gpu
 
 _DLPACK_CODES = {np.dtype(name): code for code, name in DLPACK_TYPES.items()}
@@ -97,11 +97,24 @@ def use_gpu(monkeypatch, tmp_path_factory):
         gpu = _GPUS[settings]
         gpu.reset()
         monkeypatch.setattr("subtile.runtime.hip.load_hip", lambda: gpu.bindings)
-        verifier._gpu.cache_clear()
         return gpu
 
+    return use
+
+
+@pytest.fixture
+def isolated_gpu(monkeypatch):
+    """Gives the verifier, whose GPU is in a child process, an emulated one with these settings."""
+    targets = []
+
+    def use(target="gfx950", **keys):
+        for name, value in environment(Settings(target, deferred=True, **keys)).items():
+            monkeypatch.setenv(name, value)
+        targets.append(target)
+
     yield use
-    verifier._gpu.cache_clear()
+    for target in targets:
+        gpu_for(target).close()
 
 
 @pytest.fixture

@@ -19,7 +19,6 @@ from subtile.runtime.hip import PackedCall
 from subtile.runtime.hip_api import load_hip
 from subtile.runtime.timings import read_timings
 from subtile.runtime.views import view
-from subtile.verify import verify_kernel
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
 from tests.synthetic import entry
 
@@ -163,14 +162,6 @@ def test_what_is_missing_is_named(use_gpu, built, monkeypatch):
             subtile.SubtileError, match=r"ROCm is not installed.*pip install 'subtile\[hip\]'"
         ):
             load_hip()
-
-
-def test_the_verifier_runs_on_the_gpu(hip, built):
-    index = read_index(built / "gfx950")
-    split = index.find(NAMES["split"])
-    verdict = verify_kernel(split.info, index.load_code_object(split.code_object), device="hip")
-    assert verdict.passed, verdict.message
-    assert hip.counts["downloads"] == verdict.problems
 
 
 def test_bench_times_every_kernel_and_its_timings_override_selection(hip, built, tmp_path, capsys):
