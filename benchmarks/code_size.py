@@ -1,6 +1,7 @@
 """Our kernels' bytes against stock ones of the same tile: `python -m benchmarks.code_size HIPBLASLT_FOLDER`.
 
 Both have every activation and bias type, and an alpha vector. The figures are the same on any machine.
+Exits with 1 if the greatest ratio is 2% over `BASELINE`.
 """
 
 import argparse
@@ -25,6 +26,7 @@ TARGET = "gfx1201"
 SHARD = f"TensileLibrary_HH_HH_HA_Bias_SAV_UA_Type_HH_HPA_Contraction_l_Alik_Bljk_Cijk_Dijk_{TARGET}"
 ALIGNMENT = 256
 MMA_SIDE = 16
+BASELINE = 0.47  # against hipBLASLt 7.2.4
 
 
 def kernel_bytes(image):
@@ -72,6 +74,7 @@ def main():
     print_table([("f16 TN tile", "waves", "subtile", "smallest stock", "ratio"), *rows])
     ratios = [ours / theirs for ours, theirs in pairs.values()]
     print(f"{len(pairs)} of {len(stock)} fit. Median {statistics.median(ratios):.2f}, most {max(ratios):.2f}")
+    sys.exit(max(ratios) > 1.02 * BASELINE)
 
 
 if __name__ == "__main__":

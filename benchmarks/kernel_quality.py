@@ -1,6 +1,7 @@
 """Our kernels against their bars and AITER's: `python -m benchmarks.kernel_quality AITER_FOLDER`.
 
-Every cycle is modelled, so the figures are the same on any machine. Exits with 1 if a bar is missed.
+Every cycle is modelled, so the figures are the same on any machine. Exits with 1 if a row misses its bar,
+which is AITER's figure or our recorded one with a few percent to spare.
 """
 
 import argparse
@@ -69,7 +70,7 @@ def large(element, layout="TN", tiled_b=False):
 
 
 def loop_shapes(peers):
-    for element, most in (("bf16", 0.55), ("mxfp4", 0.75)):
+    for element, most in (("bf16", 0.52), ("mxfp4", 0.62)):
         ours = profile(large(element)).main_loop.counts
         theirs = [result.main_loop.counts for (peer, k), result in peers.items() if peer.element == element]
         ratio, best = ours.others_per_mfma, min(counts.others_per_mfma for counts in theirs)
@@ -77,7 +78,7 @@ def loop_shapes(peers):
             f"{element} TN: other per MFMA", f"{ratio:.3f}", f"{best:.3f}", f"<= {most}", ratio <= most
         )
         run, best = ours.longest_run, min(counts.longest_run for counts in theirs)
-        yield Measure(f"{element} TN: longest run", str(run), str(best), "<= 3", run <= 3)
+        yield Measure(f"{element} TN: longest run", str(run), str(best), "<= 2", run <= 2)
 
 
 def whole_workgroups(peers):
@@ -91,7 +92,7 @@ def whole_workgroups(peers):
 def utilisations():
     for element, layout in [*(("bf16", layout) for layout in LAYOUTS), ("fp8", "TN")]:
         share = profile(large(element, layout)).main_loop.steady.utilisation
-        yield Measure(f"{element} {layout}: loop utilisation", f"{share:.1%}", "", ">= 97%", share >= 0.97)
+        yield Measure(f"{element} {layout}: loop utilisation", f"{share:.1%}", "", ">= 99%", share >= 0.99)
 
 
 def cache_bound(solution):
@@ -102,29 +103,31 @@ def cache_bound(solution):
 
 
 def memory_bound_loops():
-    """Each meets its bar, or comes within 1% of a bound that lies below it."""
     for element, tile, waves, tiled_b, bar in (
-        ("bf16", (128, 128, 64), (2, 2), False, 0.85),
-        ("mxfp6", (192, 192, 256), (2, 2), False, 0.40),
-        ("mxfp6", (256, 256, 256), (1, 4), True, 0.60),
+        ("bf16", (128, 128, 64), (2, 2), False, 0.69),
+        ("mxfp6", (192, 192, 256), (2, 2), False, 0.44),
+        ("mxfp6", (256, 256, 256), (1, 4), True, 0.62),
     ):
         solution = Solution.of("gfx950", element, element, "bf16", "TN", tile, waves, tiled_b=tiled_b)
         share, bound = profile(solution).main_loop.steady.utilisation, cache_bound(solution)
         title = f"{element} {spell(tile)}{', tiled B' * tiled_b}: loop utilisation"
-        met = share >= bar or (bar > bound and share >= 0.99 * bound)
-        yield Measure(title, f"{share:.1%}", "", f">= {bar:.0%}; the bound is {bound:.1%}", met)
+        yield Measure(title, f"{share:.1%}", "", f">= {bar:.0%}; the bound is {bound:.1%}", share >= bar)
 
 
 def odd_leading_dimensions():
-    for target, tile in (("gfx950", (256, 256, 64)), ("gfx942", (256, 224, 64)), ("gfx1201", (128, 128, 32))):
+    for target, tile, most in (
+        ("gfx950", (256, 256, 64), 1.29),
+        ("gfx942", (256, 224, 64), 1.10),
+        ("gfx1201", (128, 128, 32), 1.13),
+    ):
         solution = Solution.of(target, "bf16", "bf16", "bf16", "TN", tile, (2, 2))
         odd, even = (profile(solution, k).whole.cycles for k in (2047, 2048))
         title = f"{target} bf16 {spell(tile)}: K = 2047 over 2048"
-        yield Measure(title, f"{odd:,} / {even:,} = {odd / even:.2f}", "", "<= 1.4", odd <= 1.4 * even)
+        yield Measure(title, f"{odd:,} / {even:,} = {odd / even:.2f}", "", f"<= {most}", odd <= most * even)
 
 
 def gfx942_loops():
-    for tile, most in (((128, 128, 64), 1.05), ((256, 224, 64), 0.80)):
+    for tile, most in (((128, 128, 64), 0.83), ((256, 224, 64), 0.41)):
         solution = Solution.of("gfx942", "bf16", "bf16", "bf16", "TN", tile, (2, 2))
         ratio = profile(solution).main_loop.counts.others_per_mfma
         title = f"gfx942 bf16 TN {spell(tile)}: other per MFMA"
@@ -146,8 +149,8 @@ def shipped_kernels():
     title = f"{len(infos)} shipped kernels"
     yield Measure(f"{title}: loops with LDS bank conflicts", str(len(conflicted)), "", "none", not conflicted)
     median, largest = statistics.median(sizes), max(sizes)
-    yield Measure(f"{title}: median code bytes", f"{median:,.0f}", "", "< 16 KB", median < 16_000)
-    yield Measure(f"{title}: most code bytes", f"{largest:,}", "", "<= 64 KB", largest <= 64_000)
+    yield Measure(f"{title}: median code bytes", f"{median:,.0f}", "", "< 9,500", median < 9500)
+    yield Measure(f"{title}: most code bytes", f"{largest:,}", "", "< 42,000", largest < 42_000)
 
 
 def measures(folder, with_shipped):

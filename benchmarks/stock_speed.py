@@ -127,7 +127,7 @@ def main():
         for (element, layout, size), stock in zip(PROBLEMS, stock_entries(target, PROBLEMS), strict=True):
             ours = our_best(target, element, layout, size)
             slower += ours.cycles > stock.cycles
-            times = ours.tuning.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
+            times = ours.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
             ratio, sizes = ours.cycles / stock.cycles, (f"{each.code_bytes:,}" for each in (ours, stock))
             rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratio:.3f}", *sizes))
         print_table(rows)
