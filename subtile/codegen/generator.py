@@ -135,7 +135,7 @@ def render_builtin(symbols: Mapping[str, Solution]) -> list[Assembly]:
 
 def _regions(schedule: OneTile) -> list[Region]:
     planned = schedule.planned
-    sums = [Region("accumulators", "a", 0, planned.agprs, ALWAYS)] if planned.agprs else []
+    sums = [Region("accum", "a", 0, planned.agprs, ALWAYS)] if planned.agprs else []
     regions = [*schedule.arguments.regions, *planned.regions, *sums, *schedule.regions]
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 

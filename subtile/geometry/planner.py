@@ -205,7 +205,7 @@ def _candidates(
         )
         tail = budget.tail_registers(registers, operands, tail_room)
         shared = budget.shared_registers(registers, operands, buffers)
-        spill = registers.take("spilled_accumulators", output.all_accumulators - agprs, ALWAYS)
+        spill = registers.take("spilled_accum", output.all_accumulators - agprs, ALWAYS)
         places = loop, tail, shared, epilogue, agprs, spill
         yield Plan(
             solution,

@@ -1,6 +1,7 @@
 """Registers have names, labels have scopes, and arguments cannot land on other registers."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -10,10 +11,11 @@ from subtile.contract import signature
 from subtile.contract.arguments import argument, lay_out
 from subtile.geometry import plan
 from subtile.geometry.register_map import RegisterOverlap
+from subtile.spec import load_spec
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel
 from tests.assurance.subjects import REPRESENTATIVE
-from tests.kernels import solution, template_texts
+from tests.kernels import generator, solution, template_texts
 
 
 @pytest.mark.parametrize("solution", REPRESENTATIVE, ids=lambda solution: solution.name)
@@ -63,3 +65,11 @@ def test_a_second_tile_starts_from_the_same_arguments(text):
     code = listing(Generator(templates, {}).render(chosen), chosen.target)
     verdict = verify_kernel(plan(chosen).info, build_code_object(code, chosen.target))
     assert verdict.passed, verdict.message
+
+
+def test_the_tour_shows_its_kernels_main_loop():
+    tour = (Path(__file__).parents[2] / "docs/tour.md").read_text()
+    spec, loop = re.findall(r"(?s)```(?:yaml|asm)\n(.*?)```", tour)
+    [kernel] = load_spec(spec.encode(), "tour.yaml").solutions
+    assert kernel.name in tour
+    assert loop.startswith(".Lmain_loop:") and loop.rstrip() in generator().render(kernel, named=True)[0].code
