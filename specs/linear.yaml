@@ -6,6 +6,7 @@ defaults: {layout: TN, waves: 2x2, bias: any, activation: any, residual: true}
 solutions:
   - {a: f32, d: f32, tile: 32x32x16, gate: [false, true]}
   - {a: [i8, fp8, fp8_fnuz], d: bf16, tile: 64x64x64, scale: any, gate: [false, true]}
+  - {a: [i8, fp8, fp8_fnuz], d: f16, tile: 64x64x64, scale: any}
 
   - {a: bf16, d: bf16, tile: 128x128x64, bias_axis: any, only_on: &mi300 [gfx942, gfx950]}
   - {a: f16, d: f16, tile: 128x128x64, bias_axis: any, only_on: *mi300}

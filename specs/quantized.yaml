@@ -15,6 +15,8 @@ solutions:
   - {<<: [*f16, *eight]}
   - {<<: [&block {a: fp8, b: fp8, scale: block, only_on: [gfx950, gfx1200, gfx1201]}, *four]}
   - {<<: [&block_fnuz {a: fp8_fnuz, b: fp8_fnuz, scale: block, only_on: [gfx942]}, *four]}
+  - {<<: [{d: f16, gate: false}, *block, *four]}
+  - {<<: [{d: f16, gate: false}, *block_fnuz, *four]}
   - &mx
     a: mxfp4
     b: [mxfp4, mxfp6, mxbf6, mxfp8, mxbf8]

@@ -24,7 +24,9 @@ from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
+from subtile.runtime.linear.tracking import is_tracked, note_written, run_tracked
 from subtile.runtime.linear.weights import Weight, prepare_weight
+from subtile.runtime.needs import changes_result
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, Request, prepare, read_request
 from subtile.runtime.routes import Route, choose_route
@@ -46,6 +48,9 @@ class BuiltSolution(NamedTuple):
 
 class Library:
     """The kernels of one target. Make one with `Library.open`."""
+
+    # The arguments of `open` but the device, by which PyTorch's operators name it in any process.
+    _opened_with: dict[str, Any]
 
     def __init__(self, selector: Selector, device: Device) -> None:
         self.target = selector.index.target
@@ -78,13 +83,17 @@ class Library:
             raise InvalidArgument(
                 f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
             )
+        files = {"path": path, "timings": timings, "calibration": calibration}
+        opened_with = {name: str(Path(x).absolute()) for name, x in files.items() if x is not None}
         runner: Device = EmulatedDevice()
         if device == "hip":
             runner = HipDevice(target)
             target, compute_units = runner.target, compute_units or runner.compute_units
         measured = () if timings is None else read_timings(Path(timings))
         constants = None if calibration is None else read_calibration(Path(calibration))
-        return cls(Selector(open_index(Path(path), target), measured, compute_units, constants), runner)
+        library = cls(Selector(open_index(Path(path), target), measured, compute_units, constants), runner)
+        library._opened_with = opened_with | {"target": library.target, "compute_units": compute_units}
+        return library
 
     @cached_property
     def solutions(self) -> list[BuiltSolution]:
@@ -143,6 +152,9 @@ class Library:
         if work := launches(entry.info, binding.call()._replace(compute_units=self._selector.compute_units)):
             self._device.run(code_object, work, binding.d.memory, handle)
         result = binding.finish()
+        others = epilogue | dict(epilogue.get("arguments") or {})
+        written = [out, *(others.pop(name, None) for name in request.epilogue.written)]
+        note_written(written, (a, b, c, bias, scale_a, scale_b, *others.values()))
         if result is None:
             return out
         return result if request is whole else unfolded(result, whole.shape)
@@ -191,9 +203,7 @@ class Library:
         `numbers` are those that further operations of the epilogue take.
         """
         values = x, residual, out, bias, scale_x, w
-        return self._linear.run(
-            self._load, LINEAR, values, (activation, gate, _name(solution), *numbers.items()), stream
-        )
+        return self._run_linear(LINEAR, values, (activation, gate, _name(solution), *numbers.items()), stream)
 
     def grouped_linear(
         self,
@@ -219,8 +229,8 @@ class Library:
         Row t belongs to expert e if `offsets[e - 1] <= t < offsets[e]`. Later rows are not computed.
         """
         values = x, residual, out, bias, scale_x, offsets, gather, scatter, row_scale, w
-        return self._linear.run(
-            self._load, GROUPED, values, (activation, gate, _name(solution), *numbers.items()), stream
+        return self._run_linear(
+            GROUPED, values, (activation, gate, _name(solution), *numbers.items()), stream
         )
 
     def launch(
@@ -232,6 +242,7 @@ class Library:
         _, entry, code_object = self._load(lambda selector: request.choose(selector, _name(solution)))
         work = launches(entry.info, request.call)
         self._device.run(code_object, work, request.call.tensors["d"].memory, handle)
+        note_written([given["d"]], given.values())
         return given["d"]
 
     def select(
@@ -274,6 +285,20 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<subtile.Library of {len(self._selector.index)} {self.target} solutions in {self._folder}>"
+
+    def _run_linear(
+        self, names: tuple[str, ...], values: tuple[Any, ...], options: tuple[Any, ...], stream: Any
+    ) -> Any:
+        if is_tracked(values):
+            run = partial(self._linear.run, self._load, names, options=options, stream=stream)
+            activation, gate, name, *numbers = options
+            fragments = self._selector.named(name).info.solution.fragments if name else ()
+            is_standard = not (numbers or changes_result(fragments))
+            return run_tracked(run, dict(zip(names, values, strict=True)), activation, gate, is_standard)
+        result = self._linear.run(self._load, names, values, options, stream)
+        if result is values[2]:
+            note_written([result])
+        return result
 
     def _use(self, selector: Selector) -> None:
         self._selector = selector

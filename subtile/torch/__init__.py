@@ -1,7 +1,8 @@
 """PyTorch models on subtile's kernels. It needs the `torch` extra.
 
-`checkpoints` unpacks quantized weights, `layers` are the modules that `accelerate` leaves in a model, and
-`operators` are what those call, so that `torch.compile` sees whole graphs.
+`finding` lists a model's layers, and `moving` decides what becomes of each. `checkpoints` unpacks quantized
+weights, and `weights` holds them as kernels read them. `layers` are the modules that `accelerate` leaves in a
+model, and `operators` are what those call.
 """
 
 from importlib.util import find_spec

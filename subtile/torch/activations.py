@@ -12,26 +12,27 @@ FNUZ_FACTOR = 2
 
 
 class Quantizer(NamedTuple):
-    """Symmetric. A scale is the largest magnitude that it covers, over half the range of the type."""
+    """Symmetric quantization. A scale is the largest magnitude that it covers, over half the type's range."""
 
-    dtype: torch.dtype
-    span: str  # of one scale: "tensor", "token" or "group"
-    scale: float | None = None  # fixed by calibration
+    span: str  # of one scale: "tensor", "token" or "block"
+    is_static: bool = False  # the checkpoint has the scale
+    has_powers_of_two: bool = False  # scales are rounded up to one
 
-    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The elements, and their f32 scales."""
-        is_integer, is_fnuz = self.dtype == torch.int8, self.dtype == torch.float8_e4m3fnuz
-        low, high = (-128, 127) if is_integer else (-448, 448)
-        spans = torch.unflatten(x.float(), -1, (-1, BLOCK_SIDE if self.span == "group" else x.shape[-1]))
-        if self.scale is None and x.numel():
-            largest = spans.abs().amax(dim=() if self.span == "tensor" else -1, keepdim=True)
-            scales = (largest / ((high - low) / 2)).clamp(min=torch.finfo(torch.float32).tiny)
+    def quantize(self, x: Tensor, element: str, static_scale: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Give the elements, and an f32 scale for each token or for each block of one."""
+        low, high = (-128, 127) if element == "i8" else (-448, 448)
+        spans = torch.unflatten(x.float(), -1, (-1, BLOCK_SIDE if self.span == "block" else x.shape[-1]))
+        largest = spans.abs().amax(-1, keepdim=True)
+        if static_scale is not None:
+            scales = torch.where(largest.isnan(), largest, static_scale)  # an int8 cannot carry the NaN
         else:
-            scales = spans.new_full(
-                (1,) if self.span == "tensor" else (*spans.shape[:-1], 1), self.scale or 1
-            )
-        values = (spans / scales).clamp(low, high).flatten(-2)
-        scales = scales.reshape(1) if self.span == "tensor" else scales.squeeze(-1)
-        if is_fnuz:
-            values, scales = values / FNUZ_FACTOR, scales * FNUZ_FACTOR
-        return (values.round() if is_integer else values).to(self.dtype), scales
+            if self.span == "tensor" and x.numel():
+                largest = largest.amax().expand_as(largest)
+            scales = (largest / ((high - low) / 2)).clamp(min=torch.finfo(torch.float32).tiny)
+            scales = scales.log2().ceil().exp2() if self.has_powers_of_two else scales
+        values, scales = (spans / scales).clamp(low, high).flatten(-2), scales.squeeze(-1)
+        if element == "i8":
+            return values.round().to(torch.int8), scales
+        if element == "fp8_fnuz":
+            return (values / FNUZ_FACTOR).to(torch.float8_e4m3fnuz), scales * FNUZ_FACTOR
+        return values.to(torch.float8_e4m3fn), scales

@@ -4,24 +4,27 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.runtime.library import Library
 from subtile.runtime.problem import InvalidArgument
-from subtile.torch.checkpoints import unpack
+from subtile.torch.checkpoints import loaded
 from subtile.torch.checkpoints.files import Checkpoint
-from subtile.torch.checkpoints.loaded import own_tensors, settings_of
-from subtile.torch.checkpoints.packed import Packed
-from subtile.torch.layers import Experts, Frozen, Linear, QuantizedLinear
-from subtile.torch.operators import Target
+from subtile.torch.finding import bypassed, is_layer
+from subtile.torch.layers import Linear, Quantized, QuantizedLinear, Source, Tensors
+from subtile.torch.operators import library_name
+from subtile.torch.weights import SIXTEEN_BITS, PackedWeight, on_the_host
 
 Model = TypeVar("Model", bound=nn.Module)
+_SAMPLED_LAYERS = 8  # that are asked whether the model was loaded from the checkpoint
+_DEVIATIONS = 6  # standard ones, of a correlation by chance
 
 
 def _to_stderr(text: str) -> None:
@@ -44,13 +47,15 @@ def accelerate(
         raise InvalidArgument(f"model must be a torch.nn.Module, not {type(model).__name__}")
     if not isinstance(lib, Library):
         raise InvalidArgument(f"lib must come from subtile.Library.open, not be a {type(lib).__name__}")
-    mover = _Mover(model, lib, None if checkpoint is None else Checkpoint(Path(checkpoint)))
     outcomes: dict[tuple[bool, str], list[str]] = defaultdict(list)
-    for name, module in mover.layers:
-        try:
-            outcomes[True, mover.move(name, module)].append(name)
-        except SubtileError as error:
-            outcomes[False, str(error)].append(name)
+    with on_the_host():
+        mover = _Mover(model, lib, None if checkpoint is None else Checkpoint(Path(checkpoint)))
+        for name, module in mover.layers.items():
+            try:
+                outcomes[True, mover.move(name, module)].append(name)
+            except SubtileError as error:
+                outcomes[False, str(error)].append(name)
+    loaded.keep_compressed(model)
     if report:
         report(_summary(outcomes, lib.target))
     return model
@@ -58,68 +63,160 @@ def accelerate(
 
 class _Mover:
     def __init__(self, model: nn.Module, lib: Library, checkpoint: Checkpoint | None) -> None:
-        self._lib, self._plain, self._checkpoint = lib, Target(lib), checkpoint
+        self._library, self._target, self._checkpoint = library_name(lib), lib.target, checkpoint
         self._in_files = checkpoint.quantized if checkpoint else set()
-        modules = dict(model.named_modules())
+        modules = dict(model.named_modules(remove_duplicate=False))
         if missing := sorted(self._in_files - modules.keys()):
             raise InvalidArgument(
                 f"checkpoint has {len(missing)} layers that the model lacks: {missing[0]}, ..."
             )
-        self.layers = [(name, x) for name, x in modules.items() if name in self._in_files or _is_a_layer(x)]
-        quantized = {
-            x for _, x in self.layers if type(x) is not nn.Linear or hasattr(x, "quantization_scheme")
-        }
-        types = Counter[torch.dtype]()
-        for parameter in (p for x in modules.values() if x not in quantized for p in x.parameters(False)):
-            types[parameter.dtype] += parameter.numel()
-        self._dtype = next((dtype for dtype, _ in types.most_common() if dtype.is_floating_point), None)
+        self.layers = {name: x for name, x in model.named_modules() if name in self._in_files or is_layer(x)}
+        self._bypassed, self._dtype = bypassed(model), _activation_type(model)
+        config = getattr(model, "config", None)
+        self._saves_dense = config is not None and not getattr(config, "quantization_config", None)
+        names = [name for name in self.layers if name in self._in_files]
+        self._was_loaded = any(map(self._comes_from_files, names[:: len(names) // _SAMPLED_LAYERS + 1]))
 
     def move(self, name: str, module: nn.Module) -> str:
-        """Says what the layer became, or raises the reason why it is unchanged."""
-        if isinstance(module, Frozen):
-            raise Unsupported("it has been moved before, and stays with that library")
-        if hasattr(module, "_hf_hook") or next(module.children(), None) is not None:
-            raise Unsupported("it has modules of its own, or its weights are offloaded")
-        if self._checkpoint and name in self._in_files:
-            tensors, settings = self._checkpoint.tensors(name), self._checkpoint.settings(name)
-        elif own := settings_of(module):
-            tensors, settings = own_tensors(module), own
-        else:
+        """Say what the layer became, or raise the reason why it is unchanged."""
+        if hasattr(module, "_hf_hook"):
+            raise Unsupported("a device_map has hooked it, to offload it or to spread the model over devices")
+        if module in self._bypassed:
+            raise Unsupported(f"its {self._bypassed[module]} multiplies by its weight without calling it")
+        if isinstance(module, Quantized):
+            return self._replace(module, module.source)
+        if next(module.children(), None) is not None:
+            raise Unsupported(f"this {type(module).__name__} has modules of its own")
+        own, settings = loaded.own_tensors(module), loaded.settings_of(module)
+        if settings and not any(tensor.is_meta for tensor in own.values()):
+            return self._replace(module, Source.of(own, settings)[0])
+        if name not in self._in_files:
             return self._move_plain(module)
-        if any(tensor.is_meta for tensor in tensors.values()):
-            raise Unsupported("its weights are not loaded")
-        tensors = {name: tensor.cpu() for name, tensor in tensors.items()}
-        if "gate_up_proj_blocks" in tensors:
-            Experts.replace(module, Packed(tensors, settings, 0, 0), self._lib, self._dtype)
-        elif sizes := _sizes(module):
-            layer = Packed(tensors, settings, *sizes)
-            QuantizedLinear.replace(module, layer, unpack(layer), self._lib, self._dtype)
-        else:
-            raise Unsupported(f"a {type(module).__name__} is no Linear")
-        return module.extra_repr()
+        if settings or loaded.is_repacked(module):
+            return self._replace(module, *self._read(name))
+        return self._move_dequantized(module, own, *self._read(name))
 
     def _move_plain(self, module: nn.Module) -> str:
-        kind = type(module).__name__
-        if kind.endswith("Experts"):
+        if type(module).__name__.endswith("Experts"):
             raise Unsupported("of experts, only gpt-oss's MXFP4 blocks move, and they need checkpoint=")
-        if type(module) not in (nn.Linear, Linear) or "forward" in vars(module):
-            raise Unsupported(f"this {kind} may not compute what torch.nn.Linear does, or is never called")
-        assert isinstance(module, nn.Linear)
-        if type(module.weight) not in (nn.Parameter, torch.Tensor):
-            raise Unsupported(f"its weight is a {type(module.weight).__name__}")
-        Linear.replace(module, self._plain)
+        if loaded.settings_of(module):
+            raise Unsupported("its weights are not loaded")
+        if loaded.is_repacked(module):
+            raise Unsupported(f"a {type(module).__name__} may have repacked its weights; pass checkpoint=")
+        _check_is_linear(module)
+        if hasattr(module, "quantization_scheme"):
+            raise Unsupported("compressed-tensors has not packed it, or has unpacked it for a forward pass")
+        Linear.replace(module, self._library)
         return str(module.weight.dtype).removeprefix("torch.")
 
+    def _move_dequantized(self, module: nn.Module, own: Tensors, source: Source, biases: Tensors) -> str:
+        """Give a dense module the checkpoint's weights, unless its own have been edited since loading."""
+        kind = source.kind
+        if kind is QuantizedLinear:
+            _check_is_linear(module)
+        packed = self._pack(module, source)
+        pairs = _with_dense(module, kind, packed)
+        beside = {name: x.cpu() for name, x in own.items() if name not in (*kind.PACKED, *kind.BIASES)}
+        if pairs and all(_is_same(*each) for each in pairs):
+            return self._replace(module, source._replace(beside_dense=beside), None, packed)
+        if not (pairs and self._was_loaded) and not any(_is_related(*each) for each in pairs):
+            source = source._replace(beside_dense=beside if self._saves_dense else None)
+            return (
+                f"{self._replace(module, source, biases, packed)}, in place of weights that were not loaded"
+            )
+        if kind is not QuantizedLinear or hasattr(module, "quantization_scheme"):
+            raise Unsupported("its weights differ from the checkpoint's")
+        return f"{self._move_plain(module)}, because its weights differ from the checkpoint's"
 
-def _sizes(module: nn.Module) -> tuple[int, int] | None:
-    sizes = getattr(module, "out_features", None), getattr(module, "in_features", None)
-    return (sizes[0], sizes[1]) if isinstance(sizes[0], int) and isinstance(sizes[1], int) else None
+    def _comes_from_files(self, name: str) -> bool:
+        with suppress(SubtileError):
+            module, (source, _) = self.layers[name], self._read(name)
+            if _dense_weights(module, source.kind):
+                return any(
+                    _is_related(*x) for x in _with_dense(module, source.kind, self._pack(module, source))
+                )
+        return False
+
+    def _read(self, name: str) -> tuple[Source, Tensors]:
+        assert self._checkpoint
+        return Source.of(self._checkpoint.tensors(name), self._checkpoint.settings(name))
+
+    def _pack(self, module: nn.Module, source: Source) -> dict[str, PackedWeight]:
+        """Pack for the type of the module's dense weights, or else the model's, or else the scales'."""
+        types = [
+            x.dtype
+            for x in (*(each.like for each in module.children()), *_dense_weights(module, source.kind))
+        ]
+        types += self._dtype, *(x.dtype for x in source.tensors.values() if x.dtype in SIXTEEN_BITS)
+        dtype = next((each for each in types if each), torch.bfloat16)
+        return source.pack(module, dtype, self._library, self._target)
+
+    def _replace(
+        self,
+        module: nn.Module,
+        source: Source,
+        biases: Tensors | None = None,
+        packed: dict[str, PackedWeight] | None = None,
+    ) -> str:
+        """`biases` are the checkpoint's, if they are to take the place of the module's own."""
+        packed = packed or self._pack(module, source)
+        source.kind.replace(module, source, packed, biases)
+        return next(iter(packed.values())).extra_repr()
 
 
-def _is_a_layer(module: nn.Module) -> bool:
-    """Anything that a user would expect to move, so that each gets a reason if it does not."""
-    kind = type(module).__name__
-    return bool(_sizes(module)) or hasattr(module, "qweight") or kind.endswith("Experts") or kind == "Conv1D"
+def _check_is_linear(module: nn.Module) -> None:
+    is_patched = "forward" in vars(module) and not hasattr(module, "quantization_scheme")
+    if type(module) not in (nn.Linear, Linear) or is_patched:
+        kind = type(module).__name__
+        raise Unsupported(f"this {kind} may not compute what torch.nn.Linear does, or is never called")
+    if type(module.weight) not in (nn.Parameter, torch.Tensor):
+        raise Unsupported(f"its weight is a {type(module.weight).__name__}")
+
+
+def _activation_type(model: nn.Module) -> torch.dtype | None:
+    """Give the float type of most of the parameters that no quantized layer holds."""
+    types = Counter[torch.dtype]()
+    for module in model.modules():
+        if not is_layer(module) or (type(module) in (nn.Linear, Linear) and not loaded.is_compressed(module)):
+            for parameter in module.parameters(recurse=False):
+                types[parameter.dtype] += parameter.numel()
+    return next(
+        (dtype for dtype, _ in types.most_common() if dtype.is_floating_point and dtype.itemsize > 1), None
+    )
+
+
+def _dense_weights(module: nn.Module, kind: type[Quantized]) -> list[Tensor]:
+    """Give the module's own weights, or none if it has them quantized."""
+    weights: list[Any] = [getattr(module, name, None) for name in kind.PACKED]
+    is_dense = all(
+        type(x) in (nn.Parameter, Tensor) and x.is_floating_point() and x.itemsize > 1 for x in weights
+    )
+    return weights if is_dense else []
+
+
+def _with_dense(
+    module: nn.Module, kind: type[Quantized], packed: dict[str, PackedWeight]
+) -> list[tuple[Tensor, Tensor]]:
+    """Pair each dense weight that has values with the checkpoint's."""
+    pairs = zip(_dense_weights(module, kind), packed.values(), strict=False)
+    return [(own.cpu(), kind.as_saved(each.dense())) for own, each in pairs if not own.is_meta]
+
+
+def _is_same(own: Tensor, stored: Tensor) -> bool:
+    """Tell whether two weights differ only as two ways of dequantizing would."""
+    limits, own, stored = torch.finfo(own.dtype), own.float(), stored.float()
+    if own.shape != stored.shape or not torch.allclose(own, stored, 2 * limits.eps, limits.eps * limits.tiny):
+        return False
+    return bool((own - stored).norm() <= 0.75 * limits.eps * stored.norm())
+
+
+def _is_related(own: Tensor, stored: Tensor) -> bool:
+    """Tell an edited weight from a newly initialised one, whose correlation with any other is mere chance."""
+    if own.shape != stored.shape or not own.any():
+        return True
+    own, stored = own.flatten().float(), stored.flatten().float()
+    pairs = (own, stored), (own - own.mean(), stored - stored.mean())
+    return any(abs(x @ y) > _DEVIATIONS * x.norm() * y.norm() / len(own) ** 0.5 for x, y in pairs)
 
 
 def _summary(outcomes: dict[tuple[bool, str], list[str]], target: str) -> str:

@@ -13,7 +13,7 @@ def test_cpu_tensors_and_parameters_are_used_in_place(lib):
     x, w = (torch.from_numpy(array.astype(np.float32)).bfloat16() for array in (a, b.T))
     out = torch.empty(5, 9, dtype=torch.bfloat16)
     assert lib.gemm(x, torch.nn.Parameter(w).T, out=out) is out
-    assert_exact(out.float().numpy(), product(a, b).astype(a.dtype))
+    assert_exact(out.detach().float().numpy(), product(a, b).astype(a.dtype))
 
 
 def test_gpu_tensors_go_on_torchs_current_stream_unless_one_is_given(hip, gpu, monkeypatch):
@@ -24,6 +24,6 @@ def test_gpu_tensors_go_on_torchs_current_stream_unless_one_is_given(hip, gpu, m
     for stream, used in ((None, current), (0, 0), (other, other)):
         out = on_gpu(hip, np.zeros((5, 9), np.float16))
         gpu.gemm(x, w.T, out=out, stream=stream)
-        assert not out.numpy().any()
+        assert not out.detach().numpy().any()
         hip.StreamSynchronize(used)
-        assert_exact(out.numpy(), product(a, b))
+        assert_exact(out.detach().numpy(), product(a, b))

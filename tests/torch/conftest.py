@@ -1,6 +1,7 @@
 import pytest
 
 import subtile
+from subtile import emulator
 from tests.runtime.kernels import solution
 from tests.support import build_library
 
@@ -11,10 +12,32 @@ _SMALL = {"tile": (32, 16, 128), "bias": "any"}
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    kernels = [solution("f16", "f16", **_SMALL), solution("u4", "f16", b="f16", **_SMALL)]
+    kernels = [
+        *(solution(a, "f16", b="f16", **_SMALL) for a in ("f16", "u4")),
+        solution("fp8", "f16", scale="block", **_SMALL),
+        solution("i8", "f16", scale="vector", **_SMALL),
+    ]
     return build_library(tmp_path_factory.mktemp("torch"), kernels)
 
 
 @pytest.fixture(scope="session")
 def lib(built):
     return subtile.Library.open(built)
+
+
+@pytest.fixture(scope="session")
+def f32_lib(tmp_path_factory):
+    fused = {"tile": (16, 16, 16), "bias": "any", "activation": "any", "residual": True}
+    kernels = [
+        solution("f32", "f32", **fused),
+        solution("f32", "f32", gate=True, **fused),
+        solution("f32", "f32", grouped="experts", column_scale=True, **fused),
+    ]
+    return subtile.Library.open(build_library(tmp_path_factory.mktemp("f32"), kernels))
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    kernels, launch = [], emulator.launch
+    monkeypatch.setattr(emulator, "launch", lambda *x, **keys: kernels.append(x[1]) or launch(*x, **keys))
+    return kernels

@@ -1,6 +1,4 @@
 import copy
-import gc
-import json
 import pickle
 
 import numpy as np
@@ -9,25 +7,10 @@ import torch
 from torch import nn
 
 import subtile
-from subtile import emulator
+from subtile.torch.checkpoints import layer_problem
+from subtile.torch.layers import QuantizedLinear
 from tests.runtime.torch_gpu import on_gpu, use_stream
-
-
-def whole_numbers(*shape):
-    return torch.randint(-2, 3, shape, generator=torch.Generator().manual_seed(sum(shape))).half()
-
-
-def network():
-    model = nn.Sequential(nn.Linear(32, 8), nn.ReLU(), nn.Linear(8, 6, bias=False)).half()
-    model.load_state_dict({name: whole_numbers(*x.shape) for name, x in model.state_dict().items()})
-    return model
-
-
-@pytest.fixture
-def launches(monkeypatch):
-    kernels, launch = [], emulator.launch
-    monkeypatch.setattr(emulator, "launch", lambda *x, **keys: kernels.append(x[1]) or launch(*x, **keys))
-    return kernels
+from tests.torch.models import METHODS, gptq, network, quantized, static_int8, whole_numbers, write_checkpoint
 
 
 def test_values_gradients_and_parameters_are_the_models_own(lib, launches):
@@ -43,8 +26,7 @@ def test_values_gradients_and_parameters_are_the_models_own(lib, launches):
     twin = copy.deepcopy(model)
     twin.load_state_dict({name: -x for name, x in original.state_dict().items()})
     assert torch.equal(twin[0](x), -model[0](x))
-    with pytest.raises(subtile.SubtileError, match="save its state_dict"):
-        pickle.dumps(model)
+    assert torch.equal(pickle.loads(pickle.dumps(model))(x), original(x))
 
 
 def test_it_says_what_moved_and_why_the_rest_did_not(lib, capsys):
@@ -84,64 +66,116 @@ def test_gpu_tensors_run_on_the_gpu_and_can_be_captured(hip, lib, launches, monk
     assert not launches and not {"uploads", "downloads"} & set(hip.counts)
 
 
-@pytest.fixture
-def checkpoint(tmp_path):
-    """GPTQ's tensors for a layer whose codes count up along K, with zero points of 8."""
-    save_file = pytest.importorskip("safetensors.torch").save_file
-    tensors = {
-        "0.qweight": torch.full((8, 8), 0x76543210, dtype=torch.int32),
-        "0.qzeros": torch.full((1, 1), 0x77777777, dtype=torch.int32),
-        "0.scales": torch.arange(8.0).half().unsqueeze(0),
-    }
-    save_file(tensors, tmp_path / "model.safetensors")
-    config = {"quantization_config": {"quant_method": "gptq", "bits": 4, "group_size": -1}}
-    (tmp_path / "config.json").write_text(json.dumps(config), encoding="utf-8-sig")
-    return tmp_path
+def test_a_layer_that_its_parent_never_calls_is_not_reported_as_moved(lib, capsys):
+    class Reader(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.read, self.called = nn.Linear(8, 8), nn.Linear(8, 8)
+
+        def project(self, x):
+            return x @ self.read.weight
+
+        def forward(self, x):
+            return self.called(self.project(x).to(self.called.weight.dtype))
+
+    subtile.torch.accelerate(nn.Sequential(Reader(), nn.TransformerEncoderLayer(8, 2, 8)).half(), lib)
+    report = capsys.readouterr().err
+    assert "moved 1 of 5 layers to gfx950\n  moved, as float16:\n    0.called\n" in report
+    assert "its Reader multiplies by its weight without calling it:\n    0.read\n" in report
 
 
-def test_a_quantized_layer_keeps_its_checkpoints_tensors_and_its_hooks(lib, checkpoint):
-    model, x, seen = nn.Sequential(nn.Linear(64, 8, bias=False)).half(), whole_numbers(3, 64), []
+@pytest.mark.parametrize("method", METHODS)
+def test_a_quantized_layer_has_its_checkpoints_values_in_the_models_type(lib, tmp_path, launches, method):
+    with torch.device("meta"), torch.inference_mode():  # neither may reach the packed weight
+        with torch.device("cpu"), torch.inference_mode(False):
+            dense = write_checkpoint(tmp_path, method)
+            dense[0].bias.data += 2**-4  # which bf16 would round away
+            model = copy.deepcopy(dense)
+        subtile.torch.accelerate(model, lib, checkpoint=tmp_path)
+    x = whole_numbers(3, dense[0].in_features).requires_grad_()
+    assert torch.equal(model(x), dense(x)) and torch.equal(model[0].weight, dense[0].weight)
+    _, config, w = method()
+    problem = layer_problem(config, "0", w.shape[1], "f16", "gfx950")
+    [kernel] = launches
+    assert (
+        kernel
+        == lib.select(
+            8, 3, w.shape[1], a=problem.a, b=problem.b, d=problem.d, scale=problem.scale, bias="f16"
+        ).name
+    )
+    assert model(x.detach().index_fill(0, torch.tensor(1), torch.nan)).isnan().all(1).tolist() == [0, 1, 0]
+
+
+def test_a_quantized_layer_keeps_its_hooks_and_its_weight_cannot_be_changed(lib, tmp_path):
+    model, seen = write_checkpoint(tmp_path, gptq), []
     model[0].register_forward_hook(lambda *arguments: seen.append(arguments[2]))
-    subtile.torch.accelerate(model, lib, checkpoint=checkpoint)
-    w = np.outer(np.arange(8), np.arange(64) % 8 - 8)
-    np.testing.assert_array_equal(model(x), x.numpy() @ w.T)
-    assert len(seen) == 1 and set(model.state_dict()) == {"0.qweight", "0.qzeros", "0.scales"}
-    with pytest.raises(RuntimeError, match="load its weights before accelerate"):
-        model.load_state_dict(model.state_dict())
+    subtile.torch.accelerate(model, lib, checkpoint=tmp_path)(whole_numbers(1, 128))
+    assert len(seen) == 1
+    weight = model[0].weight
+    for change in (weight.zero_, weight.data.neg_, weight.T[0].zero_, lambda: setattr(weight, "data", 0)):
+        with pytest.raises(subtile.SubtileError, match="cannot be changed"):
+            change()
 
 
-def test_a_checkpoint_that_does_not_fit_is_named(lib, checkpoint, capsys):
-    model = nn.Sequential(nn.Linear(64, 16)).half()
-    subtile.torch.accelerate(model, lib, checkpoint=checkpoint)
-    assert "left, because its scales is torch.float16 of (1, 8)" in capsys.readouterr().err
-    for folder, message in (
-        (checkpoint, "layers that the model lacks"),
-        (checkpoint / "x", "a model's folder"),
-    ):
+@pytest.mark.parametrize(
+    ("layers", "edit"),
+    [(1, lambda w: w[0, :1].add_(0.25)), (1, lambda w: w.add_(64)), (1, torch.zero_), (2, nn.init.normal_)],
+)
+def test_an_edited_weight_is_not_replaced_by_the_checkpoints(lib, tmp_path, capsys, layers, edit):
+    model = write_checkpoint(tmp_path, gptq, layers)
+    edit(model[0].weight.data)
+    expected = model[0].weight.clone()
+    subtile.torch.accelerate(model, lib, checkpoint=tmp_path)
+    assert torch.equal(model[0].weight, expected) and all(isinstance(x, QuantizedLinear) for x in model[1:])
+    assert "float16, because its weights differ from the checkpoint's:\n    0" in capsys.readouterr().err
+
+
+def test_a_checkpoint_that_does_not_fit_is_named(lib, tmp_path, capsys):
+    write_checkpoint(tmp_path, gptq)
+    model = nn.Sequential(nn.Linear(128, 16)).half()
+    subtile.torch.accelerate(model, lib, checkpoint=tmp_path)
+    assert "left, because its scales is torch.float16 of (2, 8)" in capsys.readouterr().err
+    for folder, message in ((tmp_path, "layers that the model lacks"), (tmp_path / "x", "a model's folder")):
         with pytest.raises(subtile.SubtileError, match=message):
             subtile.torch.accelerate(model[0], lib, checkpoint=folder)
-    (checkpoint / "model.safetensors").write_bytes(b"version https://git-lfs")
+    (tmp_path / "model.safetensors").write_bytes(b"version https://git-lfs")
     with pytest.raises(subtile.SubtileError, match=r"cannot read .*model\.safetensors"):
-        subtile.torch.accelerate(model, lib, checkpoint=checkpoint)
+        subtile.torch.accelerate(model, lib, checkpoint=tmp_path)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_compile_and_export_see_one_graph(lib, checkpoint, launches, backend):
-    model = nn.Sequential(nn.Linear(64, 8, bias=False), network()[2]).half()
-    subtile.torch.accelerate(model, lib, checkpoint=checkpoint)
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend)
-    for x in (whole_numbers(3, 64), whole_numbers(5, 64)):
-        assert torch.equal(compiled(x), model(x))
-    assert len(launches) == 8
-    exported = torch.export.export(model, (x,)).module()
-    assert torch.equal(exported(x), model(x))
-    operands = whole_numbers(3, 8).requires_grad_(), model[1].weight, None, None, model[1]._target.number, 6
-    torch.library.opcheck(torch.ops.subtile.linear, operands)
+@pytest.mark.parametrize(
+    ("tensors", "settings", "reason"),
+    [
+        ({"pre_quant_scale": torch.ones(64)}, {}, "pre_quant_scale, whose meaning is not known"),
+        ({"weight_scale": torch.ones(1).int()}, {}, "not floats or E8M0 bytes"),
+        ({"weight_scale": torch.ones(2, 4)}, {}, "not one for each row"),
+        ({}, {"config_groups": {"all": None}}, "cannot be read"),
+        ({}, {"quant_method": "quark"}, "quantized by quark"),
+    ],
+)
+def test_what_is_not_understood_is_left(lib, tmp_path, capsys, tensors, settings, reason):
+    own, config, w = static_int8()
+    model = write_checkpoint(tmp_path, lambda seed: (own | tensors, config | settings, w))
+    subtile.torch.accelerate(model, lib, checkpoint=tmp_path)
+    assert type(model[0]) is nn.Linear and reason in capsys.readouterr().err
 
 
-def test_a_graph_that_outlives_its_model_says_so(lib):
-    number = subtile.torch.accelerate(network(), lib, report=None)[0]._target.number
-    gc.collect()
-    with pytest.raises(subtile.SubtileError, match="keep the accelerated model alive"):
-        torch.ops.subtile.linear(whole_numbers(1, 8), whole_numbers(8, 8), None, None, number, 8)
+@pytest.mark.parametrize("method", METHODS)
+def test_in_f32_nothing_is_rounded_to_16_bits(lib, f32_lib, tmp_path, method):
+    model, dense, x = quantized(lib, tmp_path, method)
+    subtile.torch.accelerate(model.float(), f32_lib)
+    model[0].bias.data += 2**-14
+    x = x.float() * (1 + 2**-12 * (method is gptq))
+    assert torch.equal(model(x), dense.float()(x) + 2**-14)
+
+
+def test_autocast_gives_pytorchs_types(lib, tmp_path):
+    for model, dense, x in (
+        quantized(lib, tmp_path, gptq),
+        (subtile.torch.accelerate(network(), lib), network(), whole_numbers(3, 32)),
+    ):
+        x = x.float().requires_grad_()
+        with torch.autocast("cpu", torch.float16):
+            found, expected = model.float()(x), dense.float()(x)
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (found, expected)))

@@ -1,7 +1,6 @@
 """A checkpoint's folder, as `save_pretrained` writes it: config.json and safetensors files."""
 
 import json
-import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,8 @@ from typing import Any
 from torch import Tensor
 
 from subtile.base.errors import SubtileError, Unsupported
+from subtile.torch.checkpoints import layer_settings
+from subtile.torch.checkpoints.stored import Settings
 
 _MARKS = ("qweight", "weight_scale", "weight_scale_inv", "gate_up_proj_blocks")  # of a quantized layer
 
@@ -38,22 +39,11 @@ class Checkpoint:
             raise SubtileError(f"{folder} has no safetensors file with a quantized layer")
 
     def tensors(self, layer: str) -> dict[str, Tensor]:
+        """Copy a layer's tensors out of their files, which saving the model may overwrite."""
         prefix = layer and f"{layer}."
-        return {name: file.get_tensor(prefix + name) for name, file in self._files[layer].items()}
+        return {name: file.get_tensor(prefix + name).clone() for name, file in self._files[layer].items()}
 
-    def settings(self, layer: str) -> dict[str, Any]:
-        config = self._config
-        if config.get("quant_method") != "compressed-tensors":
-            return config
-        if (config.get("transform_config") or {}).get("config_groups"):
-            raise Unsupported("the checkpoint transforms its layers' inputs")
-        # As compressed-tensors ranks them: a name, then a pattern, then a class.
-        ranked = [
-            (0 if target == layer else 1 if target.startswith("re:") else 2, target, scheme)
-            for scheme in config.get("config_groups", {}).values()
-            for target in scheme["targets"]
-            if target in (layer, "Linear") or (target.startswith("re:") and re.match(target[3:], layer))
-        ]
-        if not ranked:
-            raise Unsupported("no group of the checkpoint's config names it")
-        return {"quant_method": config["quant_method"], **min(ranked, key=lambda each: each[:2])[2]}
+    def settings(self, layer: str) -> Settings:
+        if (settings := layer_settings(self._config, layer)) is None:
+            raise Unsupported("no rule of the checkpoint's config quantizes it")
+        return settings

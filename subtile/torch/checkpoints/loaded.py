@@ -1,10 +1,12 @@
-"""The quantized layers that other libraries put in a model. None of those is imported."""
+"""The quantized layers that other libraries put in a model."""
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from subtile.base.errors import Unsupported
+from subtile.torch.checkpoints.stored import Settings
 
 # Classes that keep their tensors as the checkpoint has them. Others repack them in place, in the same shapes.
 _AS_STORED = {
@@ -17,31 +19,83 @@ _AS_STORED = {
     "TritonV2Linear": "gptq",
     "TritonV2QuantLinear": "gptq",
 }
+_REPACKED = ("CompressedTensorsFP8Linear", "Mxfp4GptOssExperts")  # and any other class with a `qweight`
 
 
 def own_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """Those that it would save."""
+    """Give the tensors that the module would save."""
     return {name: x for name, x in module.state_dict().items() if "." not in name and isinstance(x, Tensor)}
 
 
-def settings_of(module: nn.Module) -> dict[str, Any] | None:
-    """As a `quantization_config` would have them, or None if the module is not quantized."""
+def settings_of(module: nn.Module) -> Settings | None:
+    """Describe a module that holds its checkpoint's tensors, or give None for any other."""
     kind = type(module).__name__
-    if (scheme := getattr(module, "quantization_scheme", None)) is not None:
-        if getattr(getattr(module, "quantization_status", None), "value", None) != "compressed":
-            raise Unsupported("compressed-tensors has not packed it, or has unpacked it for a forward pass")
-        return {"quant_method": "compressed-tensors", **scheme.model_dump(mode="json")}
-    if kind == "FP8Linear":
-        return {"quant_method": "fp8", "weight_block_size": module.block_size}
-    if not hasattr(module, "qweight"):
-        return None
-    if kind not in _AS_STORED:
-        raise Unsupported(f"a {kind} may have repacked its weights; pass checkpoint=")
     if any(getattr(module, name, None) for name in ("adapter", "online_full_had", "online_partial_had")):
         raise Unsupported("it has an adapter or a rotation")
+    if is_compressed(module) and (type(module) is nn.Linear or kind == "CompressedLinear"):
+        if not getattr(module, "quantization_enabled", True):
+            raise Unsupported("its quantization is switched off")
+        return {"quant_method": "compressed-tensors", **module.quantization_scheme.model_dump(mode="json")}
+    if kind == "FP8Linear":
+        is_e8m0 = module.weight_scale_inv.dtype in (torch.float8_e8m0fnu, torch.uint8)
+        return {
+            "quant_method": "fp8",
+            "weight_block_size": module.block_size,
+            "activation_scheme": module.activation_scheme,
+            "scale_fmt": "ue8m0" if is_e8m0 else "float",
+        }
+    if kind not in _AS_STORED:
+        return None
     return {
         "quant_method": _AS_STORED[kind],
         "bits": getattr(module, "bits", None) or module.w_bit,
         "group_size": module.group_size,
         "checkpoint_format": "gptq_v2",  # GPTQModel corrects zero points as it loads them
     }
+
+
+def is_repacked(module: nn.Module) -> bool:
+    """Tell whether a module without `settings_of` is a quantized layer in a layout of its own."""
+    return hasattr(module, "qweight") or type(module).__name__ in _REPACKED
+
+
+def is_compressed(module: nn.Module) -> bool:
+    return (
+        hasattr(module, "quantization_scheme")
+        and getattr(module, "quantization_status", None) == "compressed"
+    )
+
+
+def stand_in_scheme(module: nn.Module) -> dict[str, Any]:
+    """Give the attributes that keep a moved layer in step with compressed-tensors.
+
+    That library unpacks a model at its first forward pass, and marks the config so. With a scheme of format
+    "dense" it only sets the layer's status, which tells the layer to save what that config now promises.
+    """
+    if not is_compressed(module) and "_packed_scheme" not in vars(module):
+        return {}
+    scheme = module.quantization_scheme
+    return {
+        "quantization_scheme": scheme.model_copy(update={"format": "dense"}),
+        "_packed_scheme": vars(module).get("_packed_scheme", scheme),
+    }
+
+
+def as_configured(module: nn.Module, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Give a moved layer's tensors, unpacked by compressed-tensors if that has unpacked the model."""
+    if "_packed_scheme" not in vars(module) or is_compressed(module):
+        return tensors
+    from compressed_tensors.compressors import BaseCompressor
+
+    scheme = module._packed_scheme
+    compressor = BaseCompressor.get_value_from_registry(getattr(scheme.format, "value", scheme.format))
+    return compressor.decompress(tensors, scheme)
+
+
+def keep_compressed(model: nn.Module) -> None:
+    """Stop compressed-tensors from unpacking a model, if every layer that it would unpack has moved."""
+    for owner in model.modules():
+        needs_hook = (is_compressed(each) and "_packed_scheme" not in vars(each) for each in owner.modules())
+        if hasattr(owner, "ct_decompress_hook") and not any(needs_hook):
+            owner.ct_decompress_hook.remove()
+            del owner.ct_decompress_hook

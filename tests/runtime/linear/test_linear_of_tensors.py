@@ -30,7 +30,7 @@ def test_tensors_of_narrow_types_give_a_tensor(quantized, name):
 
 def test_a_parameter_is_used_in_place(lib):
     x, w = integers((3, 16), BF16), integers((5, 16), BF16)
-    assert_exact(lib.linear(tensor(x), torch.nn.Parameter(tensor(w))).float().numpy(), layer(x, w))
+    assert_exact(lib.linear(tensor(x), torch.nn.Parameter(tensor(w))).detach().float().numpy(), layer(x, w))
 
 
 def test_a_gpu_tensor_gives_one_on_torchs_current_stream(hip, gpu, monkeypatch):

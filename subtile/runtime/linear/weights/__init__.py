@@ -1,5 +1,8 @@
 """The formats of weights. A new one is a subclass of `Weight`, and a place in `FORMATS`."""
 
+import sys
+from typing import Any
+
 import numpy as np
 
 from subtile.base.errors import Unsupported
@@ -12,7 +15,7 @@ from subtile.runtime.linear.weights.microscaled import MicroscaledWeight
 from subtile.runtime.linear.weights.plain import PlainWeight
 from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, host_array
 from subtile.runtime.problem import InvalidArgument
-from subtile.runtime.views import View
+from subtile.runtime.views import View, is_torch
 
 __all__ = ["FORMATS", "Format", "Packed", "Product", "Weight", "pack_weight", "prepare_weight", "read_weight"]
 
@@ -52,4 +55,9 @@ def prepare_weight(arrays: Arrays, target: str, device: Device, tiled: bool) -> 
 
     weight = FORMATS[packed.format.kind](packed.map(own), device, arrays.stream)
     weight.prefers_tiled = tiled and packed.w.on_host  # a shared one would be tiled again for each call
+    weight.sources = {name: x for name, x in arrays.given.items() if _records_gradient(x)}
     return weight
+
+
+def _records_gradient(value: Any) -> bool:
+    return bool(is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled())

@@ -1,6 +1,7 @@
 """8-bit floats with an f32 scale for each block of 128x128, as DeepSeek has them."""
 
 from collections.abc import Callable
+from typing import Any
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
@@ -13,9 +14,11 @@ from subtile.runtime.linear.weights.weight import (
     Packed,
     Product,
     Weight,
+    viewed,
     whole_blocks,
 )
 from subtile.runtime.operands import element_of
+from subtile.target import ELEMENTS
 
 
 class BlockScaledWeight(Weight):
@@ -37,6 +40,12 @@ class BlockScaledWeight(Weight):
         arrays.typed("scale", ("float32",), dtype)
         scale = arrays.row_major("scale").batched()
         return Packed(Format(cls.kind, element_of("w", dtype), ()), arrays.row_major("w"), scale)
+
+    @classmethod
+    def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
+        scales = viewed(scale, "float32").repeat_interleave(BLOCK_SIDE, 1)[:, : w.shape[-2], :, None]
+        blocks = viewed(w, ELEMENTS[format.element].numpy).float().unflatten(-1, (-1, BLOCK_SIDE))
+        return (blocks * scales).reshape(w.shape)
 
     def _scale_shapes(self) -> list[tuple[int, ...] | None]:
         return [_blocks((self.batch, self.rows, self.k))]

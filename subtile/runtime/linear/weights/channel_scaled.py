@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from subtile.contract.keys import ANY
 from subtile.contract.operations.scales import BLOCK
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, Format, Packed, Product, Weight
+from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, Format, Packed, Product, Weight, viewed
 from subtile.runtime.operands import element_of
 from subtile.runtime.views import View
+from subtile.target import ELEMENTS
 
 
 class _Scales(NamedTuple):
@@ -46,6 +47,11 @@ class ChannelScaledWeight(Weight):
         if is_uniform and isinstance(scale.memory, np.ndarray):  # as a vector, it suits more kernels
             scale = View.of(scale.memory.repeat(rows, axis=2))
         return Packed(format._replace(is_uniform=is_uniform), w, scale)
+
+    @classmethod
+    def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
+        values = viewed(w, ELEMENTS[format.element].numpy).float()
+        return values if scale is None else (values * viewed(scale, "float32").mT).reshape(w.shape)
 
     def _scale_shapes(self) -> list[tuple[int, ...] | None]:
         lengths = (self.rows, 1) if self.format.is_uniform else (self.rows,)

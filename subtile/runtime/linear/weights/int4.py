@@ -1,10 +1,20 @@
 """4-bit integers, with a scale and perhaps a zero point for each group along K."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SIGNED_ZERO, group_words, pack_u4
+from subtile.contract.formats import (
+    GROUP_SHIFT,
+    GROUPS_A,
+    LARGE_GROUP,
+    NIBBLE_ORDER,
+    SIGNED_ZERO,
+    ZERO_BITS,
+    group_words,
+    pack_u4,
+)
 from subtile.contract.scale_range import scale_shift
 from subtile.runtime.call import Array
 from subtile.runtime.linear.arrays import Arrays
@@ -14,7 +24,10 @@ from subtile.runtime.linear.weights.weight import (
     Packed,
     Product,
     Weight,
+    in_order,
     laid_out,
+    nibbles,
+    viewed,
     whole_blocks,
 )
 from subtile.runtime.operands import element_of
@@ -53,6 +66,16 @@ class Int4Weight(Weight):
         words = laid_out(GROUPS_A, group_words(scales, zeros), k, groups[scale.shape])
         return Packed(Format(cls.kind, "u4", (scale.dtype.name,), shift, target), View.of(codes), words)
 
+    @classmethod
+    def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
+        places = [NIBBLE_ORDER.index(k) for k in range(8)]
+        codes = nibbles(w).unflatten(-1, (-1, 8))[..., places].flatten(-2)
+        group = _group_size(codes.shape[-2], codes.shape[-1], scale.shape[2])
+        words = in_order(GROUPS_A, scale, codes.shape, group)
+        scales = viewed(words.short(), format.wide_types[0]).float() * 2.0**-format.shift
+        zeros = (words >> 16 & 0xFFFF) - ZERO_BITS
+        return ((codes.unflatten(-1, (-1, group)).float() - zeros) * scales).flatten(-2)
+
     def _scale_shapes(self) -> list[tuple[int, ...] | None]:
         return [(self.batch, 1, GROUPS_A.layout(self.rows, self.k, group).size) for group in GROUPS]
 
@@ -62,13 +85,13 @@ class Int4Weight(Weight):
             raise InvalidArgument(f"x must be {wide}, like the scale of w, not {arrays['x'].dtype}")
         arrays.refuse("scale_x", "x")
         assert self.packed.scale
-        group = group_size(self.rows, self.k, self.packed.scale.shape[2])
+        group = _group_size(self.rows, self.k, self.packed.scale.shape[2])
         keys = {"a": "u4", "b": element_of("x", arrays["x"].dtype), "large_groups": group >= LARGE_GROUP}
         x, words = self._tokens(arrays, tokens, wide), self._scales(self.k // group)
         tensors = {"a": self._a, GROUPS_A.name: words, "b": x}
         return [Product(keys, tensors, {GROUP_SHIFT: group.bit_length() - 1}, 2.0**-self.format.shift)]
 
 
-def group_size(rows: int, k: int, words: int) -> int:
+def _group_size(rows: int, k: int, words: int) -> int:
     """Work out the size of a matrix's groups from the number of its packed scales."""
     return max(size for size in GROUPS if (k % size == 0 and GROUPS_A.layout(rows, k, size).size == words))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from math import nan
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,10 @@ from subtile.runtime.linear.weights.weight import (
     Product,
     Weight,
     in_elements,
+    in_order,
     laid_out,
+    nibbles,
+    viewed,
     whole_blocks,
 )
 from subtile.runtime.mx import SCALE_TYPE, pack_bits, shifted_scales, used_scales
@@ -53,6 +58,17 @@ class MicroscaledWeight(Weight):
             format = _widened(format, target, used_scales(w, codes))
             codes = shifted_scales(w, codes, format.shift)
         return Packed(format, View.of(w), laid_out(MX_A, codes, k))
+
+    @classmethod
+    def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
+        if format.element != "mxfp4":
+            raise Unsupported(f"there is no derivative through a w of {format.element}")
+        codes = nibbles(w)
+        exponents, mantissas = (codes >> 1 & 3).float(), (codes & 1).float() / 2
+        values = (mantissas + (exponents > 0)) * (exponents - 1).clamp(min=0).exp2() * (1 - (codes >> 3) * 2)
+        powers = viewed(in_order(MX_A, scale, codes.shape), "uint8").float()
+        scales = (powers - (127 + format.shift)).exp2().masked_fill(powers == 0xFF, nan)
+        return (values.unflatten(-1, (-1, MX_BLOCK)) * scales).flatten(-2)
 
     def _scale_shapes(self) -> list[tuple[int, ...] | None]:
         return [(self.batch, 1, MX_A.layout(self.rows, self.k).size)]

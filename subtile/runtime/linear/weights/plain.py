@@ -1,11 +1,13 @@
 """Floats of 16 or 32 bits, multiplied by their own type."""
 
 from collections.abc import Callable
+from typing import Any
 
 from subtile.runtime.call import Array
 from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, viewed
 from subtile.runtime.operands import element_of
+from subtile.target import ELEMENTS
 
 
 class PlainWeight(Weight):
@@ -20,6 +22,10 @@ class PlainWeight(Weight):
         arrays.refuse("scale", "w")
         arrays.refuse("zero", "w")
         return Packed(Format(cls.kind, element_of("w", arrays["w"].dtype)), arrays.row_major("w"))
+
+    @classmethod
+    def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
+        return viewed(w, ELEMENTS[format.element].numpy).float()
 
     def _scale_shapes(self) -> list[tuple[int, ...] | None]:
         return [None]

@@ -4,6 +4,7 @@ A format packs the caller's arrays into the order that kernels read. A `Weight` 
 alone, so they can be copied, pickled, or held by a PyTorch module and passed to an operator.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -95,6 +96,11 @@ class Weight:
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
         """Check `x` and `scale_x`, and list the ways to multiply. The first that has a kernel is taken."""
+        raise NotImplementedError
+
+    @classmethod
+    def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
+        """Compute the values in f32, from PyTorch tensors of integers that hold the packed arrays."""
         raise NotImplementedError
 
     def _scale_shapes(self) -> list[tuple[int, ...] | None]:
@@ -215,6 +221,27 @@ def laid_out(kind: ScaleArray, items: Array, k: int, group: int | None = None) -
     for place, matrix in zip(packed, matrices, strict=True):
         place[0] = layout.pack(matrix)
     return View.of(packed)
+
+
+def in_order(kind: ScaleArray, scale: Any, shape: tuple[int, ...], group: int | None = None) -> Any:
+    """Undo `laid_out` in PyTorch, for a weight of this shape. The result is (..., rows, groups, 1)."""
+    layout = kind.layout(shape[-2], shape[-1], group)
+    levels, (rows, groups) = layout.levels, layout.shape
+    order = sorted(range(len(levels)), key=lambda at: (levels[at].axis, -levels[at].step))
+    digits = scale.reshape(len(scale), *(each.extent for each in levels)).permute(
+        0, *(at + 1 for at in order)
+    )
+    return digits.reshape(*shape[:-2], *layout.padded_shape)[..., :rows, :groups, None]
+
+
+def viewed(tensor: Any, type_name: str) -> Any:
+    """View a PyTorch tensor as the type that has this name in NumPy."""
+    return tensor.view(getattr(sys.modules["torch"], type_name))
+
+
+def nibbles(pairs: Any) -> Any:
+    """Split each byte of a PyTorch tensor into two, low bits first."""
+    return sys.modules["torch"].stack([pairs & 0xF, pairs >> 4 & 0xF], -1).flatten(-2)
 
 
 def in_elements(tensor: Tensor, per_item: float) -> Tensor:

@@ -1,0 +1,170 @@
+"""A quantized weight inside a model: its packed tensors, and the `weight` that other code expects to find."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from subtile.base.errors import SubtileError, Unsupported
+from subtile.contract.formats import BLOCK_SIDE
+from subtile.runtime.linear.arrays import Arrays
+from subtile.runtime.linear.derivatives import as_integers
+from subtile.runtime.linear.weights import pack_weight
+from subtile.torch import operators
+from subtile.torch.activations import FNUZ_FACTOR
+from subtile.torch.checkpoints import scheme_of, unpack
+from subtile.torch.checkpoints.stored import StoredLayer
+
+SIXTEEN_BITS = (torch.bfloat16, torch.float16)
+ELEMENTS = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
+
+
+@contextmanager
+def on_the_host() -> Iterator[None]:
+    """Set the caller's modes aside: the CPU packs, and autograd must be able to save the result."""
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.device("cpu"),
+        torch.autocast("cpu", enabled=False),
+    ):
+        yield
+
+
+class PackedWeight(nn.Module):
+    """A weight as kernels read it. Calling it multiplies.
+
+    Its buffers follow the model's device. They are integers, so that `to` cannot change their type.
+    """
+
+    elements: Tensor
+    scales: Tensor
+    order: Tensor | None  # of x's last axis, if the weight's was sorted
+    input_scale: Tensor | None
+    like: Tensor  # empty, and of the type that a dense weight would now have
+
+    def __init__(self, layer: StoredLayer, dtype: torch.dtype, library: str, target: str) -> None:
+        super().__init__()
+        scheme = scheme_of(layer.settings)
+        if dtype not in ELEMENTS:
+            raise Unsupported(f"the model is {dtype}, which goes with no quantized weight")
+        scheme.problem(layer.shape[-1], ELEMENTS[dtype], target)
+        w, scale, zero, order, input_scale = unpack(layer)
+        self.element = scheme.stored_as(target)
+        if self.element == "fp8_fnuz":
+            w, scale = (w.float() / FNUZ_FACTOR).to(torch.float8_e4m3fnuz), scale * FNUZ_FACTOR
+        if self.element == "u4":
+            scale = _in_sixteen_bits(scale, dtype)
+        packed = pack_weight(Arrays(0, w=w, scale=scale, zero=zero), target)
+        assert packed.scale
+        self.name, self.quantizer, self.library, self.target = scheme.name, scheme.quantizer, library, target
+        self.format = operators.format_name(packed.format)
+        self.input_types = tuple(getattr(torch, name) for name in packed.format.wide_types)
+        if self.quantizer:
+            self.input_types = SIXTEEN_BITS
+        if dtype in SIXTEEN_BITS and dtype not in self.input_types:
+            raise Unsupported(f"its scales are too far apart for all its weights to fit {dtype}")
+        buffers = {
+            "elements": as_integers(packed.w.memory),
+            "scales": as_integers(packed.scale.memory),
+            "order": order,
+            "input_scale": None if input_scale is None else input_scale.view(torch.int32),
+            "like": torch.empty(0, dtype=dtype),
+        }
+        for name, tensor in buffers.items():  # copies, since `take` overwrites them
+            self.register_buffer(name, tensor if tensor is None else tensor.clone(), persistent=False)
+
+    def forward(self, x: Tensor, bias: Tensor | None, *routing: Tensor | None) -> Tensor:
+        """Compute a layer, or with `routing` its experts. The result has x's type.
+
+        Where no kernel converts the weight to that type, as in an f32 model, it is dequantized first.
+        """
+        operator = operators.grouped_linear if routing else operators.linear
+        x, quantized, scale_x = x if self.order is None else x.index_select(-1, self.order), None, None
+        if self.quantizer:
+            static = None if self.input_scale is None else self.input_scale.view(torch.float32)
+            quantized, scale_x = self.quantizer.quantize(x.detach(), self.element, static)
+        if x.dtype in self.input_types:
+            tensors = self.elements, self.scales, bias, quantized, scale_x
+            return operator(x, *tensors, *routing, self.format, self.library)
+        if quantized is not None and scale_x is not None:
+            spread = scale_x.repeat_interleave(BLOCK_SIDE, -1) if scale_x.shape[-1] > 1 else scale_x
+            x = x + (quantized.float() * spread - x.detach())
+        w = operators.dequantize(self.elements, self.scales, self.format).to(x.dtype)
+        return operator(x, w, None, bias, None, None, *routing, "", self.library)
+
+    def dense(self) -> Tensor:
+        """Compute the weight that the model would have if it were not quantized."""
+        values = operators.dequantize(self.elements, self.scales, self.format).to(self.like.dtype)
+        return values if self.order is None else values.index_select(-1, self.order.argsort())
+
+    def take(self, other: "PackedWeight") -> None:
+        """Become another weight, in the same memory, which a captured graph may be reading."""
+        for name, new in other._buffers.items():
+            old = self._buffers[name]
+            if old is None or new is None or old.shape != new.shape or old.is_meta:
+                self._buffers[name] = new if new is None or self.like.is_meta else new.to(self.like.device)
+            else:
+                old.copy_(new)
+        self.format, self.input_types = other.format, other.input_types
+
+    def extra_repr(self) -> str:
+        dtype = str(self.like.dtype).removeprefix("torch.")
+        if self.like.dtype not in self.input_types:
+            return f"{self.name} weights, dequantized to {dtype} at each call"
+        return f"{self.name} weights, {self.element if self.quantizer else dtype} input"
+
+
+def _in_sixteen_bits(scale: Tensor, dtype: torch.dtype) -> Tensor:
+    """Give int4's scales the model's type. An f32 model needs them exact."""
+    if dtype in SIXTEEN_BITS:
+        return scale.to(dtype)
+    for each in SIXTEEN_BITS:
+        if torch.equal(scale.to(each).float(), scale.float()):
+            return scale.to(each)
+    raise Unsupported("its scales need more than 16 bits; load the model in bfloat16 or float16")
+
+
+class DequantizedView(Tensor):
+    """A quantized layer's `weight`. It takes no memory until it is read, and it refuses to be changed.
+
+    Models read its type, and PEFT its device and values. A plain copy would lose a merged adapter silently.
+    """
+
+    _compute: Callable[[], Tensor]
+
+    @staticmethod
+    def __new__(cls: Any, compute: Callable[[], Tensor], shape: Any, like: Tensor) -> "DequantizedView":
+        self = Tensor._make_wrapper_subclass(cls, shape, dtype=like.dtype, device=like.device)
+        self._compute = compute
+        return self
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(cls, operator: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        keywords = keywords or {}
+        given = (
+            dict(zip((each.name for each in operator._schema.arguments), arguments, strict=False)) | keywords
+        )
+        for each in operator._schema.arguments:
+            if each.alias_info and each.alias_info.is_write:
+                tree_map_only(cls, cls._refuse_change, given.get(each.name))
+
+        def compute() -> Any:
+            plain, plain_keywords = tree_map_only(cls, lambda each: each._compute(), (arguments, keywords))
+            return operator(*plain, **plain_keywords)
+
+        if not operator.is_view:
+            return compute()
+        return tree_map_only(Tensor, lambda each: cls(lambda: each, each.shape, each), compute())
+
+    def _refuse_change(self, *new: object) -> None:
+        raise SubtileError(
+            "a quantized weight cannot be changed; to edit it or merge an adapter, load the model dequantized"
+        )
+
+    data = property(lambda self: self, _refuse_change)
