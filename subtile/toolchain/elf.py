@@ -115,6 +115,11 @@ class Elf:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
+        with _reading():
+            return msgpack.unpackb(self.packed_metadata) if self.packed_metadata else {}
+
+    @cached_property
+    def packed_metadata(self) -> bytes:
         """The first metadata note, or nothing."""
         with _reading():
             for section in self.sections:
@@ -124,10 +129,9 @@ class Elf:
                     name_size, size, kind = struct.unpack_from("<III", notes, position)
                     start = position + 12 + (name_size + 3 & ~3)
                     if kind == METADATA_NOTE:
-                        document: dict[str, Any] = msgpack.unpackb(notes[start : start + size])
-                        return document
+                        return notes[start : start + size]
                     position = start + (size + 3 & ~3)
-        return {}
+        return b""
 
     def _symbols_in(self, table: Section) -> Iterator[Symbol]:
         strings = self.sections[table.link].offset

@@ -1,5 +1,6 @@
 """Link encoded kernels into the code object that their full listing would give."""
 
+import io
 import struct
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from subtile.toolchain.encoder import Encoded
 from subtile.toolchain.listing import S_NOP, TEXT_PADDING, file_header, kernel_section, metadata_document
 from subtile.toolchain.llvm import Toolchain
 
-KERNELS_PER_OBJECT = 256  # bounds the memory that we and the assembler need
+KERNELS_PER_OBJECT = 1024  # bounds the memory that we and the assembler need
 
 
 def link(kernels: Iterable[Encoded], target: str, toolchain: Toolchain, output: Path) -> None:
@@ -38,12 +39,16 @@ def link(kernels: Iterable[Encoded], target: str, toolchain: Toolchain, output: 
 
 
 def kernels_in(code_object: bytes) -> Iterator[Encoded]:
-    """Take a code object apart, to link its kernels again. Ours refer to nothing outside themselves."""
+    """Take apart a code object of ours, to link its kernels again. None refers to anything outside itself."""
     elf = Elf(code_object)
-    for entry in elf.metadata["amdhsa.kernels"]:
-        name = entry[".symbol"].removesuffix(".kd")
-        code, descriptor = (elf.contents(elf.symbols[symbol]) for symbol in (name, entry[".symbol"]))
-        yield Encoded(name, code, descriptor, msgpack.packb(entry))
+    note, symbols = msgpack.Unpacker(io.BytesIO(elf.packed_metadata)), elf.symbols
+    note.read_map_header()
+    note.skip()  # the first key, which is that of the kernels
+    note.read_array_header()
+    for name in sorted(elf.kernels, key=lambda name: symbols[name].address):  # as `link` lists them
+        start, _, end = note.tell(), note.skip(), note.tell()
+        code, descriptor = elf.contents(symbols[name]), elf.contents(symbols[f"{name}.kd"])
+        yield Encoded(name, code, descriptor, elf.packed_metadata[start:end])
 
 
 def _sections(kernels: list[Encoded], target: str, folder: Path, metadata: BinaryIO) -> str:
