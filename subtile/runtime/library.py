@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from subtile.base.errors import Unsupported
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.contract.solution import changes_result
 from subtile.index import Entry, InvalidIndex
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
@@ -26,7 +27,6 @@ from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
 from subtile.runtime.linear.tracking import is_tracked, note_written, run_tracked
 from subtile.runtime.linear.weights import Weight, prepare_weight
-from subtile.runtime.needs import changes_result
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, Request, prepare, read_request
 from subtile.runtime.routes import Route, choose_route
