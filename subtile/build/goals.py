@@ -7,6 +7,7 @@ from functools import cached_property
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import NewInputs
+from subtile.build.inputs import stray_specs
 from subtile.build.packaging import package
 from subtile.build.reporting import Report
 from subtile.build.session import Session
@@ -102,9 +103,9 @@ class Build:
 
     def warnings(self) -> list[str]:
         causes = [cause for view in self.views.values() for cause in sorted(view.warnings)]
+        if "manifest" in vars(self.session):
+            causes += [*stray_specs(self.session.options.project), *self.session.manifest.templates.strays()]
         if "stages" in vars(self):
-            strays = self.session.manifest.templates.strays()
-            causes += [f"templates/{name} overrides none of ours, and none includes it" for name in strays]
             causes += self.stages.generation.warnings()
         return causes
 

@@ -14,6 +14,8 @@ from subtile.build.storage import digest
 from subtile.codegen.template_files import builtin_templates, overridden, resolve
 
 _SPEC_SUFFIXES = ("yaml", "yml")
+_KERNEL_SUFFIXES = (".s", ".asm", ".co", ".hsaco")
+_OWN_ASSEMBLY = "put your assembly in a fragment, or in a copy of one of our templates (docs/extending.md)"
 _SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
 _TEXT_MEBIBYTES = 8
 _REFERENCE = re.compile(r"{%[-+]?\s*(?:include|extends|import|from)\b")
@@ -57,6 +59,18 @@ def read_specs(project: Path) -> list[SpecFile]:
     return list(specs.values())
 
 
+def stray_specs(project: Path) -> Iterator[str]:
+    """Describe the files in `specs/` that look like inputs, and that no build reads."""
+    for folder, below, names in os.walk(project / "specs"):
+        below[:] = sorted(name for name in below if not name.startswith("."))
+        place = os.path.relpath(folder, project)
+        for name in sorted(name for name in names if not name.startswith(".")):
+            if name.lower().endswith((".j2", *_KERNEL_SUFFIXES)):
+                yield f"{place}/{name} is not built, since a spec is YAML: {_OWN_ASSEMBLY}"
+            elif place != "specs" and name.lower().rpartition(".")[2] in _SPEC_SUFFIXES:
+                yield f"{place}/{name} is not built: move it up into specs/, or out of there"
+
+
 def check_fragments(project: Path, named: Iterable[tuple[str, dict[str, int]]]) -> list[str]:
     """List the fragment files that specs name, given each spec's path and the line for each of its files."""
     problems, names = [], set()
@@ -95,11 +109,15 @@ class Templates:
                 waiting += self._used_by(name) if name in self.texts else ()
         return sorted(found)
 
-    def strays(self) -> list[str]:
-        """List the project's templates that replace none of ours and that nothing uses: probably misnamed."""
-        added = [name for name in self._added if name.endswith(".j2")]
+    def strays(self) -> Iterator[str]:
+        """Describe the project's templates that replace none of ours and that nothing uses."""
+        added = [name for name in self._added if name.lower().endswith((".j2", *_KERNEL_SUFFIXES))]
         used = self.closure(self.texts.keys() - self._added) if added else []
-        return [name for name in added if name not in used]
+        ours = {_stem(name): name for name in self.texts.keys() - self._added}
+        for name in (name for name in added if name not in used):
+            meant = ours.get(_stem(name))
+            advice = f"to override ours, name it templates/{meant}" if meant else _OWN_ASSEMBLY
+            yield f"templates/{name} overrides none of ours, and none includes it: {advice}"
 
     def _used_by(self, name: str) -> list[str]:
         key = self.digests[name]
@@ -108,6 +126,10 @@ class Templates:
         used = [resolve(reference, name) for reference in self.references[key] if reference]
         # Our own computed names are among `template_names`. A project's may be any file that it added.
         return used + self._added if None in self.references[key] and name in self._changed else used
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0].lower()
 
 
 def _read_folder(folder: Path) -> dict[str, str]:

@@ -107,10 +107,18 @@ def test_what_a_template_includes_is_followed(project, name):
     assert project.outputs() == project.clean_outputs()
 
 
-def test_a_misnamed_override_is_pointed_out(project, capsys):
-    project.write({"templates/kernal.s.j2": ""})
+def test_a_file_that_no_build_reads_is_pointed_out_with_what_to_do(project, capsys):
+    advice = {
+        "specs/mine.s": "put your assembly in a fragment",
+        "specs/more/two.yaml": "move it up into specs/",
+        "templates/Kernel.s": "name it templates/kernel.s.j2",
+        "templates/kernal.s.j2": "overrides none of ours",
+    }
+    project.write(dict.fromkeys([*advice, "templates/README.md"], ""))
     assert project.build() == []
-    assert "templates/kernal.s.j2 overrides none of ours" in capsys.readouterr().err
+    for line, (name, words) in zip(capsys.readouterr().err.splitlines(), advice.items(), strict=True):
+        assert line.startswith(f"warning: {name} ")
+        assert words in line
 
 
 def test_a_template_saved_on_windows_is_the_same_template(project):
