@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import msgpack
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_code import only_known_inputs
+from subtile.base.user_code import NewInputs, only_known_inputs
 from subtile.build.inputs import Snapshot
 from subtile.build.planning import Geometry, restore
 from subtile.build.sources import code_digest, is_unchanged_on_disk
@@ -56,9 +56,14 @@ class Requirement(NamedTuple):
 
 
 def run_job(requirement: Requirement, job: Callable[..., Result], *arguments: Any) -> Result:
-    with _one_at_a_time, only_known_inputs():
+    with _one_at_a_time:
         requirement.check()
-        result = job(*arguments)
+        try:
+            with only_known_inputs():
+                result = job(*arguments)
+        except NewInputs:
+            _generators.clear()  # or a later job could reuse what came of those inputs, without reading them
+            raise
         if not _loaded_what_was_hashed(requirement.stage):
             raise Mismatch(f"the source of its {requirement.stage} changed while it was starting")
         return result

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import UserCode, only_known_inputs
 from tests.build.projects import NN, Project, spec, strided_template
 from tests.support import run_graph, write_files
 
@@ -79,6 +80,16 @@ def test_a_file_that_a_fragment_did_not_find_is_an_input(tmp_path, head, level, 
     assert (project.build(), priority(project)) == ([], [2])
     project.write({file: "LEVEL = 3"})
     assert (len(project.build()), priority(project)) == (1, [3])
+
+
+def test_a_worker_without_the_project_gets_what_a_fragment_reads(tmp_path):
+    files = fragment("import helper", "helper.LEVEL") | {"helper.py": "LEVEL = 2"}
+    project = Project(tmp_path / "project", SPEC | files)
+    project.build()
+    snapshot = run_graph(project.folder).session.manifest.snapshot
+    project.folder.rename(tmp_path / "elsewhere")
+    with only_known_inputs(), UserCode(snapshot.fragments).using("mine/f.py:mark") as mark:
+        assert mark(None) == "s_setprio 2"
 
 
 def test_a_shared_cache_does_not_hide_a_different_helper(tmp_path):

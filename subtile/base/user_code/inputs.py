@@ -30,8 +30,10 @@ class Input(NamedTuple):
             if self.kind == "folder":
                 names = sorted({each.name for each in path.iterdir()} - {"__pycache__"})
                 return hashlib.sha256(ascii(names).encode()).hexdigest()
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # noqa: PTH123
-                return hashlib.file_digest(file, "sha256").hexdigest() if path.is_file() else "special"
+            if not path.is_file():
+                return "no file" if path.exists() else "absent"
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
         except OSError as error:
             return type(error).__name__
 
