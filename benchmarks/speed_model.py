@@ -20,7 +20,7 @@ from subtile.cli.common import print_table
 from subtile.contract.speed_constants import OWN_TO_A_TARGET, Constants
 from subtile.target import TARGETS, timing
 from subtile.tune.calibration.fit import held_out_errors
-from subtile.tune.calibration.samples import tabulated
+from subtile.tune.calibration.samples import read_samples
 from subtile.tune.profiling import profile_kernel, steady_k
 
 DECODE_TOKENS = 64
@@ -34,7 +34,8 @@ def print_errors(groups):
 
 def errors(table):
     """Every fit starts from the first guesses, so nothing of a held-out shape reaches it."""
-    samples, skipped = tabulated(Path(table))
+    read = read_samples(Path(table))
+    samples, skipped = read.samples, read.left_out
     targets = sorted({sample.target for sample in samples})
     found = held_out_errors(samples, dict.fromkeys(targets, Constants()))
     groups = defaultdict(list)

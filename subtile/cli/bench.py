@@ -7,7 +7,7 @@ from pathlib import Path
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.build.options import parse_size
-from subtile.cli import sizes
+from subtile.cli import outputs, sizes
 from subtile.contract.keys import spell
 from subtile.contract.utilities import GEMM
 from subtile.index import Entry, Index
@@ -17,7 +17,7 @@ from subtile.runtime.folders import open_index
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.hip_timing import ROTATING_BYTES, graph_microseconds
 from subtile.runtime.problem import broken_limit
-from subtile.runtime.timings import Timing, write_timings
+from subtile.runtime.timings import Timing, read_timings, timings_text
 
 _USUAL_SIZES = [(4096, 4096, 4096), (1024, 1024, 1024), (8192, 32, 8192), (32, 8192, 8192)]
 
@@ -36,10 +36,11 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SIZE",
         help="memory to rotate through (default: 512M)",
     )
-    parser.add_argument("-o", dest="timings", type=Path, metavar="FILE", help="save, to override selection")
+    parser.add_argument("-o", dest="timings", type=Path, metavar="FILE", help="add to it, for selection")
 
 
 def run(arguments: Namespace) -> None:
+    earlier = _earlier(arguments.timings)
     device = HipDevice()
     index = open_index(sizes.library_folder(arguments), device.target)
     entries = [entry for entry in index if fnmatchcase(entry.name, arguments.match)]
@@ -53,9 +54,15 @@ def run(arguments: Namespace) -> None:
         timings.extend(_timings(device, index, entries, arguments))
     finally:  # an interrupted run keeps what it has measured
         if arguments.timings and timings:
-            write_timings(arguments.timings, timings)
+            latest = {each._replace(microseconds=0): each for each in (*earlier, *timings)}
+            outputs.deliver(arguments.timings, timings_text(latest.values()))
     if not timings:
         raise Unsupported("no solution can run any of these sizes")
+
+
+def _earlier(path: Path | None) -> list[Timing]:
+    """Read the output's timings, which are kept unless they are measured again."""
+    return read_timings(path) if path and outputs.holds_data(path) else []
 
 
 def _timings(device: HipDevice, index: Index, entries: list[Entry], arguments: Namespace) -> Iterator[Timing]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from subtile.build.options import DEFAULT_CACHE_SIZE, DEVICES, Options, parse_size
@@ -14,7 +14,7 @@ def add_folders(parser: ArgumentParser) -> None:
 
 
 def add_project(parser: ArgumentParser) -> None:
-    """The flags that decide which kernels there are."""
+    """Add the flags that decide which kernels there are."""
     add_folders(parser)
     parser.add_argument(
         "--target", dest="targets", action="append", metavar="GPU", help="only this GPU; may be repeated"
@@ -63,8 +63,13 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def unknown_columns(file: object, names: Collection[str]) -> str:
+    listed = ", ".join(f"{name[:40]!a}" for name in sorted(names)[:20])
+    return f"warning: {file}: ignored {count(len(names), 'unknown column')}: {listed}"
+
+
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    """Aligned columns, with numbers to the right."""
+    """Print aligned columns, with numbers to the right."""
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     sides = [">" if isinstance(cell, int) else "<" for cell in rows[-1]] if rows else []
     for row in rows:

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -40,9 +41,9 @@ def run(arguments: Namespace) -> None:
         "specs/spec.schema.json": json.dumps(json_schema(), indent=2) + "\n",
         "dodo.py": _DODO,
     }
-    if taken := [name for name in files if (folder / name).exists() or (folder / name).is_symlink()]:
+    if taken := [name for name in files if os.path.lexists(folder / name)]:
         raise SubtileError(f"{folder} already has {', '.join(taken)}; nothing was written")
-    if not (folder / ".gitignore").exists():
+    if not os.path.lexists(folder / ".gitignore"):
         files[".gitignore"] = "/out/\n.doit.db*\n__pycache__/\n"
     for name, text in files.items():
         write_output(folder / name, text.encode())

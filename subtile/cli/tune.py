@@ -10,13 +10,13 @@ from tqdm import tqdm
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserFiles
-from subtile.base.user_files import read_at_most, write_output
+from subtile.base.user_files import read_at_most
 from subtile.build.inputs import Snapshot, Templates
 from subtile.build.jobs import Requirement
 from subtile.build.options import DEVICES, Options
 from subtile.build.sources import code_digest
 from subtile.build.workers import LocalWorkers
-from subtile.cli import common
+from subtile.cli import common, outputs
 from subtile.cli.sizes import add_calibration, add_compute_units, calibration, positive
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.geometry import plan
@@ -25,15 +25,16 @@ from subtile.spec import load_spec
 from subtile.spec.document import LIMITS
 from subtile.spec.operations import declared_arguments
 from subtile.target import TARGETS
-from subtile.tune import files
-from subtile.tune.contests import Matcher, Wishes
-from subtile.tune.search import Winner, Work, decide, holding, spell_size
+from subtile.tune.matching import Matcher, TuneOptions
+from subtile.tune.search import Winner, Work, find_winners, spell_size
 from subtile.tune.sweeps import widened
 from subtile.tune.timing import time_candidate
-from subtile.tune.workload import Call, Workload, model_config, read_workload
-from subtile.tune.workload.calls import NATIVE_BF8, NATIVE_FP8
-from subtile.tune.workload.model_config import DEFAULT_TOKENS
-from subtile.tune.workload.reading import PLAIN
+from subtile.tune.tuned_spec import EarlierSpec, spec_text
+from subtile.tune.type_names import element_named
+from subtile.tune.workload import model_config
+from subtile.tune.workload.calls import GemmCall, Workload
+from subtile.tune.workload.model_config import DEFAULT_TOKENS, ModelOptions
+from subtile.tune.workload.reading import PLAIN, parse_size, read_workload
 
 _SIZE = re.compile(r"\d+\s*[xX]\s*\d")
 _MOST_REASONS = 30
@@ -54,7 +55,7 @@ def configure(parser: ArgumentParser) -> None:
         type=Path,
         action="append",
         metavar="FILE",
-        help="a list, a hipBLASLt log, a TunableOp or AITER table, or a model's config.json; may be repeated",
+        help="a list, a table, a hipBLASLt or rocBLAS log, or a model's config.json; may be repeated",
     )
     parser.add_argument(
         "--type",
@@ -72,9 +73,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tensor-parallel", "--tp", type=positive, metavar="N", help="ranks, for a config.json (default: 1)"
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="the spec to write (default: print)"
-    )
+    outputs.add_output(parser, "the spec to write (default: print)")
     parser.add_argument(
         "--keep", type=positive, metavar="N", help="at most N kernels for each target and type"
     )
@@ -82,7 +81,7 @@ def configure(parser: ArgumentParser) -> None:
         "--widen", action="store_true", help="add our candidates for each of the sweep's types"
     )
     parser.add_argument(
-        "--amend", action="store_true", help="keep the output's solutions, and add --keep at most to them"
+        "--amend", action="store_true", help="keep the output's solutions and sizes, and add to them"
     )
     parser.add_argument(
         "--shortlist",
@@ -102,53 +101,56 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    options = common.options_from(arguments)
+    options, output = common.options_from(arguments), arguments.output
     options.check()
     if arguments.sweep and not arguments.sweep.exists() and _SIZE.match(str(arguments.sweep)):
         arguments.sweep, arguments.sizes = None, [str(arguments.sweep), *arguments.sizes]
-    workloads = _workloads(arguments)
-    if arguments.output:
-        files.check_replaceable(arguments.output)
-        if arguments.sweep and arguments.output.exists() and arguments.output.samefile(arguments.sweep):
-            raise SubtileError(f"{arguments.output} is the sweep itself: name another output")
-    targets, constants = _targets(options), calibration(arguments)
+    earlier = _earlier_spec(arguments)
+    held = _candidates(output, (), options)[0] if earlier.preferences else []
+    (targets, units), constants = _gpu(arguments.compute_units, options), calibration(arguments)
     sweep, snapshot = _candidates(arguments.sweep, targets, options)
-    if arguments.widen and sweep:
-        sweep = widened(sweep)
-    held = _held(arguments, options)
-    matcher = Matcher(
-        sweep, Wishes(targets, _compute_units(arguments.compute_units, options), _element(arguments))
-    )
+    element = arguments.type and element_named(arguments.type)
+    sweep = widened(sweep) if arguments.widen else sweep
+    matcher = Matcher(sweep if arguments.sweep else None, TuneOptions(targets, units, element))
+    workloads = _workloads(arguments, element, matcher.targets)
     for name, workload in workloads.items():
         matcher.enter(workload)
-        _print_workload(name, workload)
-    if not matcher.contests:
+        sys.stderr.writelines(f"{line}\n" for line in _account(name, workload))
+    if not (sets := [each.holding(held) for each in matcher.candidate_sets]):
         raise SubtileError("there are no sizes to tune for that we can serve")
 
+    is_measured = options.device == "hip"
     # A user's fragment may print, and stdout may be the spec.
     with redirect_stdout(sys.stderr), closing(LocalWorkers()) as workers:
-        time = partial(_measure, workers, snapshot) if options.device == "hip" else None
-        contests = [holding(contest, held) for contest in matcher.contests]
-        winners = decide(contests, time, arguments.shortlist, arguments.keep, constants)
-        _print_winners(winners, "measured" if options.device == "hip" else "modelled")
-    method = "timed on a GPU" if options.device == "hip" else "by the speed model"
-    if arguments.output:
-        has_schema = (arguments.output.parent / files.SCHEMA).is_file()
-        text = files.spec_text(winners, method, has_schema, held=[info.solution for info in held])
-        write_output(arguments.output, text.encode())
+        timer = partial(_measure, workers, snapshot) if is_measured else None
+        winners = find_winners(sets, timer, arguments.shortlist, arguments.keep, constants)
+        _print_winners(winners, "measured" if is_measured else "modelled")
+    method = "timed on a GPU" if is_measured else "by the speed model"
+    try:
+        earlier = _earlier_spec(arguments)  # it may have been edited meanwhile
+    except SubtileError:
+        outputs.deliver(None, spec_text(winners, method, earlier, sets))
+        raise
+    outputs.deliver(output, spec_text(winners, method, earlier, sets, output and output.parent))
+    if output:
         kept = common.count(len({*held, *(winner.info for winner in winners)}), "kernel")
-        candidates = {info for contest in contests for info in contest.candidates}
-        print(f"wrote {arguments.output}: {kept} of {common.count(len(candidates), 'candidate')}")
-    else:
-        print(files.spec_text(winners, method), end="")
+        candidates = {info for each in sets for info in each.candidates}
+        print(f"wrote {output}: {kept} of {common.count(len(candidates), 'candidate')}")
+    for name, workload in workloads.items():
+        if model_config.NAME in workload.formats and workload.unserved:
+            raise SubtileError(f"the spec does not serve all of {name}: see the layers above")
 
 
-def _held(arguments: Namespace, options: Options) -> list[KernelInfo]:
-    if arguments.amend and not arguments.output:
+def _earlier_spec(arguments: Namespace) -> EarlierSpec:
+    output = arguments.output
+    if arguments.amend and not output:
         raise SubtileError("--amend keeps the solutions of the file that -o names, so it needs -o")
-    if not (arguments.amend and arguments.output.exists()):
-        return []
-    return _candidates(arguments.output, (), options)[0] or []
+    if not outputs.holds_data(output):
+        return EarlierSpec()
+    earlier = EarlierSpec.read(output, arguments.amend)
+    if arguments.sweep and output.samefile(arguments.sweep):
+        raise SubtileError(f"{output} is the sweep itself: name another output")
+    return earlier
 
 
 def _counts(text: str) -> list[int]:
@@ -158,72 +160,56 @@ def _counts(text: str) -> list[int]:
     return counts
 
 
-def _element(arguments: Namespace) -> str | None:
-    element: str | None = arguments.type
-    return {"fp8": NATIVE_FP8, "bf8": NATIVE_BF8}.get(element or "", element)
-
-
-def _workloads(arguments: Namespace) -> dict[str, Workload]:
+def _workloads(arguments: Namespace, element: str | None, targets: Sequence[str]) -> dict[str, Workload]:
     typed = Workload({PLAIN})
     for text in arguments.sizes:
-        typed.add(Call(files.parse_size(text)), text)
-    settings = _element(arguments), arguments.tokens or DEFAULT_TOKENS, arguments.tensor_parallel or 1
-    workloads = {"": typed} | {
-        str(path): read_workload(path, *settings) for path in arguments.sizes_files or ()
-    }
+        typed.add(GemmCall(parse_size(text)), text)
+    model = ModelOptions(targets, arguments.tokens or DEFAULT_TOKENS, arguments.tensor_parallel or 1)
+    workloads = {str(path): read_workload(path, element, model) for path in arguments.sizes_files or ()}
     has_config = any(model_config.NAME in workload.formats for workload in workloads.values())
     if (arguments.tokens or arguments.tensor_parallel) and not has_config:
         raise SubtileError("--tokens and --tensor-parallel are for a model's config.json, given with --sizes")
-    if not any(workload.calls or workload.unserved for workload in workloads.values()):
+    if not any(workload.calls or workload.unserved for workload in (typed, *workloads.values())):
         raise SubtileError("there are no sizes to tune for: give some as MxNxK, or in a file with --sizes")
-    return workloads
+    return {"": typed} | workloads
 
 
-def _print_workload(name: str, workload: Workload) -> None:
-    """What a file was taken for, and all of it that will not be tuned."""
-    lines = []
+def _account(name: str, workload: Workload) -> Iterator[str]:
+    """Say what a file was taken for, and all of it that will not be tuned."""
     if workload.formats != {PLAIN}:
         problems, skipped = common.count(len(workload.calls), "problem"), workload.other_lines
         other = f"; skipped {common.count(skipped, 'other line')}" * bool(skipped)
-        lines.append(f"{name}: {problems} from {' and '.join(sorted(workload.formats))}{other}")
-    lines += [f"{name}: {note}" for note in workload.notes]
+        yield f"{name}: {problems} from {' and '.join(sorted(workload.formats))}{other}"
+    yield from (f"{name}: {note}" for note in workload.notes)
+    if workload.unknown_columns:
+        yield common.unknown_columns(name, workload.unknown_columns)
     for reason, tally in list(workload.unserved.items())[:_MOST_REASONS]:
         more = f" and {common.count(tally.rows - 1, 'more row')}" * (tally.rows > 1)
-        lines.append(f"warning: not tuned: {tally.place}{more}: {reason}")
-    if rest := list(workload.unserved.values())[_MOST_REASONS:]:
-        lines.append(
-            f"warning: not tuned: {common.count(sum(tally.rows for tally in rest), 'more row')} of {name}"
-        )
-    sys.stderr.writelines(f"{line}\n" for line in lines)
+        place = f"{name} ({', '.join(tally.layers)})" if tally.layers else tally.place + more
+        yield f"warning: not tuned: {place}: {reason}"
+    if rest := sum(tally.rows for tally in list(workload.unserved.values())[_MOST_REASONS:]):
+        yield f"warning: not tuned: {common.count(rest, 'more row')} of {name}"
 
 
-def _compute_units(asked: int | None, options: Options) -> int | None:
-    """How many the winners are for, unless they are for a whole GPU and so preferred on any."""
+def _gpu(units: int | None, options: Options) -> tuple[tuple[str, ...], int | None]:
+    """Give the targets, and the compute units unless the winners are for a whole GPU, and so for any."""
     if options.device != "hip":
-        return asked
+        return options.targets, units
     from subtile.runtime.hip import HipDevice
 
-    gpu = HipDevice()
-    if asked not in (None, gpu.compute_units):
-        raise SubtileError(f"the GPU has {gpu.compute_units} compute units, so it cannot be timed as {asked}")
+    gpu, *_ = (HipDevice(target) for target in options.targets or [None])
+    if units not in (None, gpu.compute_units):
+        raise SubtileError(f"the GPU has {gpu.compute_units} compute units, so it cannot be timed as {units}")
     is_whole = gpu.target not in TARGETS or gpu.compute_units == TARGETS[gpu.target].compute_units
-    return asked if is_whole else gpu.compute_units
-
-
-def _targets(options: Options) -> tuple[str, ...]:
-    if options.device != "hip":
-        return options.targets
-    from subtile.runtime.hip import HipDevice
-
-    return tuple(HipDevice(target).target for target in options.targets or [None])
+    return (gpu.target,), units if is_whole else gpu.compute_units
 
 
 def _candidates(
     sweep: Path | None, targets: tuple[str, ...], options: Options
-) -> tuple[list[KernelInfo] | None, Snapshot]:
+) -> tuple[list[KernelInfo], Snapshot]:
     templates = Templates(options.project, {}).texts
     if sweep is None:
-        return None, Snapshot(templates, UserFiles(options.project, ()))
+        return [], Snapshot(templates, UserFiles(options.project, ()))
     loaded = load_spec(read_at_most(sweep, LIMITS.mebibytes), str(sweep), targets)
     candidates = [
         info for info in loaded.solutions.values() if not targets or info.solution.target in targets
@@ -238,10 +224,10 @@ def _candidates(
 
 
 def _measure(workers: LocalWorkers, snapshot: Snapshot, work: Work) -> Iterator[Sequence[float]]:
-    """One at a time, since kernels that share a GPU spoil each other's times."""
+    """Time one kernel at a time, since kernels that share a GPU spoil each other's times."""
     need = Requirement("generator", code_digest("generator"))
     for info, sizes in tqdm(work.items(), unit=" kernels", leave=False, disable=None):
-        yield workers.run(need, time_candidate, *snapshot, "hip", info, sizes, brief=True)
+        yield workers.run(need, time_candidate, *snapshot, info, sizes, brief=True)
 
 
 def _print_winners(winners: Sequence[Winner], basis: str) -> None:

@@ -79,6 +79,8 @@ def _value(event: Any, events: Iterator[Any], anchors: dict[str, Any]) -> Any:
     else:
         value = {}
         while type(key := next(events)) is not yaml.MappingEndEvent:
+            if "\N{NO-BREAK SPACE}" in getattr(key, "value", ""):
+                raise YamlError(key.start_mark.line + 1, "this line has a no-break space")
             if type(key) is not yaml.ScalarEvent or key.value == "<<" or key.anchor:
                 raise YamlError(key.start_mark.line + 1, "a logic file has only plain keys, and no merges")
             value[key.value] = _value(next(events), events, anchors)

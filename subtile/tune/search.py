@@ -2,48 +2,56 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
-from itertools import islice
-from math import inf, log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from subtile.base.branchless import maximum
 from subtile.base.errors import SubtileError
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.keys import Shape, spell
+from subtile.contract.keys import spell
+from subtile.contract.launch import launch_plan
 from subtile.contract.problem_type import STATED_KEYS
+from subtile.contract.schedules import SCHEDULES
+from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import Calibration
 from subtile.runtime.bench import dense_problem
-from subtile.runtime.cost import CostModel
-from subtile.runtime.problem import broken_limit
+from subtile.runtime.cost import CostModel, Floats
+from subtile.runtime.problem import Problem, broken_limit, limits
 
-FAMILY_KEYS = ("target", *STATED_KEYS, "fragments")
-
-Size = tuple[int, ...]  # M, N and K, and then the batch unless that is 1
+Size = tuple[int, int, int, int]  # M, N, K and the batch
 Work = Mapping[KernelInfo, Sequence[Size]]
 Timer = Callable[[Work], Iterable[Sequence[float]]]  # microseconds for each kernel and size, in order
-Times = dict[Size, dict[KernelInfo, float]]
 
 
-class Demand(NamedTuple):
+class Usage(NamedTuple):
     """What is known of a size's use."""
 
     calls: int = 0  # if they were counted
-    leading: tuple[int, ...] | None = None  # of A, B, and C or D, if they are not dense
+    leading: tuple[int, ...] = (0, 0, 0)  # the largest leading dimensions of A, B, and C or D
 
-    def joined(self, other: "Demand") -> "Demand":
-        both = self.leading and other.leading and tuple(map(max, self.leading, other.leading))
-        return Demand(self.calls + other.calls, both or self.leading or other.leading)
+    def joined(self, other: "Usage") -> "Usage":
+        return Usage(self.calls + other.calls, tuple(map(max, self.leading, other.leading)))
 
 
-class Contest(NamedTuple):
+class CandidateSet(NamedTuple):
     """Kernels of one target that compute the same thing, and the sizes that they compete for."""
 
     candidates: list[KernelInfo]
-    demands: dict[Size, Demand]
+    sizes: dict[Size, Usage]
     compute_units: int | None = None
     held: frozenset[KernelInfo] = frozenset()  # candidates that stay in the spec whether they win or not
+
+    @property
+    def families(self) -> set[object]:
+        return {family_of(info.solution) for info in self.candidates}
+
+    def holding(self, held: Iterable[KernelInfo]) -> "CandidateSet":
+        """Add those of `held` that compute what the candidates do."""
+        families = self.families
+        own = [info for info in held if family_of(info.solution) in families]
+        return self._replace(candidates=list(dict.fromkeys([*own, *self.candidates])), held=frozenset(own))
 
 
 class Winner(NamedTuple):
@@ -54,129 +62,109 @@ class Winner(NamedTuple):
     compute_units: int | None = None
 
 
-def tune(
-    candidates: Iterable[KernelInfo],
-    sizes: Sequence[Shape],
-    timer: Timer,
-    shortlist: int,
-    keep: int | None,
-    compute_units: int | None = None,
-) -> list[Winner]:
-    """A winner for each size in each family."""
-    contests = [Contest(each, dict.fromkeys(sizes, Demand()), compute_units) for each in families(candidates)]
-    return decide(contests, timer, shortlist, keep)
+def family_of(solution: Solution) -> object:
+    """Give what all the solutions share that can take this one's place."""
+    return solution.target, *map(solution.problem.key, STATED_KEYS), solution.fragments
 
 
-def holding(contest: Contest, held: Sequence[KernelInfo]) -> Contest:
-    """With those of `held` that compute what its candidates do."""
-    own = families([contest.candidates[0], *held])[0][1:]
-    return contest._replace(candidates=list(dict.fromkeys([*own, *contest.candidates])), held=frozenset(own))
-
-
-def families(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
-    """The kernels of one target that compute the same thing."""
-    found: dict[tuple[object, ...], list[KernelInfo]] = defaultdict(list)
+def by_family(candidates: Iterable[KernelInfo]) -> list[list[KernelInfo]]:
+    found: dict[object, list[KernelInfo]] = defaultdict(list)
     for info in candidates:
-        found[tuple(info.solution.key(key) for key in FAMILY_KEYS)].append(info)
+        found[family_of(info.solution)].append(info)
     return list(found.values())
 
 
-def decide(
-    contests: Sequence[Contest],
+def spell_size(size: Size) -> str:
+    return spell(size[:3]) + f" (batch {size[3]})" * (size[3] > 1)
+
+
+def objection(info: KernelInfo, size: Size, usage: Usage) -> str | None:
+    return broken_limit(info, _problem(info, size, usage.leading))
+
+
+def find_winners(
+    sets: Sequence[CandidateSet],
     timer: Timer | None,
     shortlist: int,
     keep: int | None,
     calibration: Calibration | None = None,
 ) -> list[Winner]:
     """Without a `timer`, the speed model's times decide."""
-    models = [CostModel.of(contest.candidates, contest.compute_units, calibration) for contest in contests]
-    # All shortlists come first, so that a size which nothing can run is refused before the slow part.
-    shortlists = [_shortlists(*pair, shortlist) for pair in zip(contests, models, strict=True)]
-    return [
-        winner
-        for contest, model, listed in zip(contests, models, shortlists, strict=True)
-        for winner in _winners(contest, listed, timer or _modelled(contest.candidates, model), keep)
-    ]
-
-
-def _modelled(candidates: Sequence[KernelInfo], model: CostModel) -> Timer:
-    members = {info: member for member, info in enumerate(candidates)}
-    times = cache(lambda size: model.microseconds(*with_batch(size)))
-    return lambda work: ([times(size).item(members[info]) for size in sizes] for info, sizes in work.items())
-
-
-def with_batch(size: Size) -> tuple[int, int, int, int]:
-    m, n, k, batch = (*size, 1)[:4]
-    return m, n, k, batch
-
-
-def spell_size(size: Size) -> str:
-    return spell(size[:3]) + "".join(f" (batch {batch})" for batch in size[3:])
-
-
-def objection(info: KernelInfo, size: Size, demand: Demand) -> str | None:
-    problem = dense_problem(info, *with_batch(size))
-    if demand.leading:
-        a, b, d = map(max, demand.leading, (problem.ld_a, problem.ld_b, problem.ld_d))
-        problem = problem._replace(ld_a=a, ld_b=b, ld_d=d)
-    return broken_limit(info, problem)
-
-
-def _shortlists(contest: Contest, model: CostModel, length: int) -> dict[Size, list[KernelInfo]]:
-    family = contest.candidates
-    shortlists = {}
-    for size, demand in contest.demands.items():
-        ranked = [family[index] for index in np.argsort(model.microseconds(*with_batch(size)), kind="stable")]
-        shortlists[size] = list(
-            islice((info for info in ranked if not objection(info, size, demand)), length)
-        )
-        if not shortlists[size]:
-            nearest = ranked[0].solution
-            raise SubtileError(
-                f"no candidate like {nearest.name} on {nearest.target} can run {spell_size(size)}: "
-                f"{objection(ranked[0], size, demand)}"
-            )
-    return shortlists
-
-
-def _winners(
-    contest: Contest, shortlists: dict[Size, list[KernelInfo]], timer: Timer, keep: int | None
-) -> list[Winner]:
-    demands = contest.demands
-    times: Times = {size: {} for size in shortlists}
-    _fill(times, shortlists, timer)
-    kept = list(dict.fromkeys(min(timed, key=timed.__getitem__) for timed in times.values()))
-    kept += (info for info in contest.candidates if info in contest.held and info not in kept)
-    # One size's winner may beat another's shortlist, or be the next best once that size's own is dropped.
-    able = {size: [info for info in kept if not objection(info, size, demands[size])] for size in times}
-    _fill(times, able, timer)
-    cost = partial(_cost, times, demands)
-    while keep is not None and len(new := [info for info in kept if info not in contest.held]) > keep:
-        smaller = min(([info for info in kept if info != out] for out in new), key=cost)
-        if cost(smaller) == inf:
-            raise SubtileError(f"these sizes need {len(new)} of the winners, but --keep allows {keep}")
-        kept = smaller
+    # All are modelled first, so that a size which nothing can run is refused before the slow part.
+    modelled = [_modelled(each, calibration) for each in sets]
     winners = []
-    for size, timed in times.items():
-        best = min((info for info in kept if info in timed), key=timed.__getitem__)
-        winners.append(Winner(size, best, timed[best], min(timed.values()), contest.compute_units))
+    for each, estimates in zip(sets, modelled, strict=True):
+        times = _measured(each, estimates, timer, shortlist) if timer else estimates
+        kept = _pruned(each, times, keep)
+        for size, row in zip(each.sizes, times, strict=True):
+            best = kept[row[kept].argmin()]
+            winners.append(Winner(size, each.candidates[best], row[best], row.min(), each.compute_units))
     return winners
 
 
-def _fill(times: Times, wanted: dict[Size, list[KernelInfo]], timer: Timer) -> None:
-    work: dict[KernelInfo, list[Size]] = defaultdict(list)
-    for size, kernels in wanted.items():
-        for info in kernels:
-            if info not in times[size]:
-                work[info].append(size)
-    for (info, sizes), results in zip(work.items(), timer(work), strict=True):
-        for size, microseconds in zip(sizes, results, strict=True):
-            times[size][info] = microseconds
+def _problem(info: KernelInfo, size: Iterable[Any], leading: Iterable[Any]) -> Problem:
+    """The numbers may be arrays, with an element for each size."""
+    problem = dense_problem(info, *size)
+    a, b, d = map(maximum, leading, (problem.ld_a, problem.ld_b, problem.ld_d))
+    return problem._replace(ld_a=a, ld_b=b, ld_d=d)
 
 
-def _cost(times: Times, demands: dict[Size, Demand], kept: list[KernelInfo]) -> float:
-    """The time of all calls, if they were counted. Otherwise every size counts equally."""
-    best = {size: min(timed.get(info, inf) for info in kept) for size, timed in times.items()}
-    if all(demand.calls for demand in demands.values()):
-        return sum(demands[size].calls * time for size, time in best.items())
-    return sum(map(log, best.values()))
+def _modelled(each: CandidateSet, calibration: Calibration | None) -> Floats:
+    """Estimate a time for each size and candidate: infinite, if the size breaks the candidate's limits."""
+    model = CostModel.of(each.candidates, each.compute_units, calibration)
+    times = np.array([model.microseconds(*size) for size in each.sizes])
+    sizes = np.array(list(each.sizes), float).T
+    leading = np.array([usage.leading for usage in each.sizes.values()], float).T
+    for column, info in zip(times.T, each.candidates, strict=True):
+        plan = launch_plan(info)
+        for limit in limits(info, SCHEDULES[plan.schedule], plan.grid, _problem(info, sizes, leading)):
+            column[limit.is_broken] = np.inf
+    for (size, usage), least in zip(each.sizes.items(), times.min(axis=1), strict=True):
+        if least == np.inf:
+            first = each.candidates[0]
+            raise SubtileError(
+                f"no candidate like {first.solution.name} on {first.solution.target} can run "
+                f"{spell_size(size)}: {objection(first, size, usage)}"
+            )
+    return times
+
+
+def _measured(each: CandidateSet, estimates: Floats, timer: Timer, shortlist: int) -> Floats:
+    times, sizes = np.full_like(estimates, np.inf), list(each.sizes)
+
+    def measure(wanted: NDArray[np.bool_]) -> None:
+        new = wanted & np.isfinite(estimates) & np.isinf(times)
+        rows = {column: np.flatnonzero(new[:, column]) for column in np.flatnonzero(new.any(axis=0))}
+        work = {each.candidates[column]: [sizes[row] for row in own] for column, own in rows.items()}
+        for (column, own), results in zip(rows.items(), timer(work), strict=True):
+            times[own, column] = results
+
+    measure(estimates.argsort(kind="stable").argsort() < shortlist)
+    # One size's winner may beat another's shortlist, or be the next best once that size's own is dropped.
+    measure(np.isin(np.arange(len(each.candidates)), _pruned(each, times, None)))
+    return times
+
+
+def _pruned(each: CandidateSet, times: Floats, keep: int | None) -> NDArray[np.intp]:
+    """Number the held candidates and the winners, dropping the least missed until `keep` are new."""
+    held = [number for number, info in enumerate(each.candidates) if info in each.held]
+    kept = np.union1d(times.argmin(axis=1), np.array(held, np.intp))
+    new = [place for place, number in enumerate(kept) if number not in held]
+    if keep is None or len(new) <= keep:
+        return kept
+    # The cost is the time of all calls, if they were counted. Otherwise every size counts equally.
+    calls = np.array([[usage.calls] for usage in each.sizes.values()], float)
+    costs = times[:, kept] * calls if calls.all() else np.log(np.maximum(times[:, kept], 1e-9))
+    leaders, dropped = costs.argpartition(1)[:, :2], []
+    while len(new) > keep:
+        best, second = np.take_along_axis(costs, leaders, axis=1).T
+        losses = np.bincount(leaders[:, 0], second - best, len(kept))
+        out = min(new, key=losses.item)
+        if losses[out] == np.inf:
+            raise SubtileError(f"these sizes need {len(new)} of the winners, but --keep allows {keep}")
+        new.remove(out)
+        dropped.append(out)
+        costs[:, out] = np.inf
+        changed = (leaders == out).any(axis=1)
+        leaders[changed] = costs[changed].argpartition(1)[:, :2]
+    return np.delete(kept, dropped)

@@ -9,14 +9,14 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
 from subtile.target import ELEMENTS, TARGETS
-from subtile.tune.search import FAMILY_KEYS, families
+from subtile.tune.search import by_family
 
 _WHOLE: dict[str, Any] = {}
 _STREAMED = {"stream_k": True}
 
 
 class _Group(NamedTuple):
-    """Each of its shapes is transposed too."""
+    """Candidates as a product. Each shape is tried transposed too."""
 
     shapes: tuple[tuple[int, int, int, int, int], ...]  # the tile's sides; waves along M, N and K
     depths: tuple[int, ...]  # in bytes of an input
@@ -53,17 +53,19 @@ _WITHOUT_AGPRS = _Group(_on((2, 2, 1), *_MEDIUM, (96, 64)), (32, 64), (_WHOLE,))
 
 
 def widened(sweep: Sequence[KernelInfo]) -> list[KernelInfo]:
-    """With the default candidates for each type of problem that it has."""
+    """Add the default candidates for each type of problem that the sweep has."""
     found = list(sweep)
-    for family in families(sweep):
-        keys = {key: family[0].solution.key(key) for key in (*FAMILY_KEYS, "own_arguments")}
+    for family in by_family(sweep):
+        first = family[0].solution
         with suppress(Infeasible):
-            found += default_candidates(keys.pop("target"), keys)
+            found += default_candidates(
+                first.target, first.problem.spec_keys | {"fragments": first.fragments}
+            )
     return list(dict.fromkeys(found))
 
 
 def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
-    """Those that the target can run. Raises `Infeasible` if there are none."""
+    """List the candidates that the target can run. Raises `Infeasible` if there are none."""
     # Six bits take the depths of eight.
     widths = sorted({1 << (ELEMENTS[keys[operand]].bits - 1).bit_length() for operand in "ab"})
     solutions: dict[Solution, None] = {}

@@ -7,6 +7,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -20,6 +21,10 @@ from subtile.contract.kernel import SIZE_LIMIT
 MEBIBYTES = 128  # of what is read whole, such as a pipe, which may have no end
 _LONGEST_LINE = 1 << 16
 _DELIMITERS = " ,;\t|"  # a space counts only where there is no other
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|[\0\x1a\ufeff\n]")  # a terminal's colours, and what joining files leaves
+# Blank lines, rules, Excel's `sep=` and comments, but not a cell such as `#N/A` or `#`.
+_SKIPPED = re.compile(r'[\s,;|":-]*$|"?sep=|[\s"]*#(?![A-Z/0#]*[!?]?[,;\t])')
+_JSON_START = re.compile(r"(\s*(```|//).*\n)*\s*\{")  # a fence or comment is then named as the mistake
 _NUMBERS = {  # by decimal mark: whole part, fraction and exponent
     mark: re.compile(
         rf"\+?([0-9]{{1,19}}|[1-9][0-9]{{0,2}}(?:[{other}'\u2019_\s][0-9]{{3}}){{1,5}})"
@@ -39,11 +44,13 @@ class Schema:
     def __init__(self, required: str, optional: str, ignored: str, aliases: Mapping[str, str]) -> None:
         """Each argument lists names between spaces. `ignored` are those that cannot change the problem."""
         self.required = required.split()
-        self._names = {_bare(name): name for name in f"{ignored} {optional} {required}".split()}
-        self._names |= {_bare(alias): name for name, others in aliases.items() for alias in others.split()}
+        names = {name.lower(): name for name in f"{ignored} {optional} {required}".split()}
+        names |= {alias.lower(): name for name, others in aliases.items() for alias in others.split()}
+        self._names = {_bare(spelling): name for spelling, name in names.items()} | names
 
     def name_of(self, spelling: str) -> str | None:
-        return self._names.get(_bare(spelling))
+        """An exact spelling comes first, which tells `dtype` from `d_type`."""
+        return self._names.get(spelling.lower()) or self._names.get(_bare(spelling))
 
     def missing_from(self, header: Iterable[str]) -> list[str]:
         names = set(map(self.name_of, header))
@@ -129,9 +136,9 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def starts_as_json(text: TextIO) -> bool:
-    start = text.read(_LONGEST_LINE).lstrip()
+    start = text.read(_LONGEST_LINE)
     text.seek(0)
-    return start.startswith("{")
+    return bool(_JSON_START.match(start))
 
 
 def lines(text: TextIO) -> Iterator[tuple[int, str]]:
@@ -139,12 +146,13 @@ def lines(text: TextIO) -> Iterator[tuple[int, str]]:
     text.seek(0)
     number, joined, first = 1, "", 1
     while piece := text.readline(_LONGEST_LINE):
-        line = joined + piece.replace("\0", "").strip(" \n\ufeff")  # a tab may end an empty cell
+        # Spaces and digits become ASCII's. Tabs stay, since one may end an empty cell.
+        line = joined + unicodedata.normalize("NFKC", _NOISE.sub("", piece)).strip(" ")
         number += piece.endswith("\n")
         if line.endswith("\\") and len(line) < _LONGEST_LINE:
             joined = f"{line[:-1]} "
             continue
-        if line.strip(f'{_DELIMITERS}"-:\x1a\xa0')[:1] not in ("", "#") and line[:4].lower() != "sep=":
+        if not _SKIPPED.match(line):
             yield first, line
         joined, first = "", number
     if joined:

@@ -6,9 +6,8 @@ from subtile.codegen import Generator
 from subtile.contract.kernel import KernelInfo
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
-from subtile.runtime.cost import CostModel
 from subtile.toolchain import build_code_object, listing
-from subtile.tune.search import Size, with_batch
+from subtile.tune.search import Size
 
 _REPEATS = 20
 
@@ -17,7 +16,7 @@ _last: list[tuple[object, Generator]] = []
 
 
 def _generator(templates: Mapping[str, str], fragments: Mapping[str, str]) -> Generator:
-    """Compiling the templates takes longer than generating a kernel."""
+    """Reuse the last generator, since compiling the templates takes longer than generating a kernel."""
     inputs = dict(templates), getattr(fragments, "token", None), dict(fragments)
     if not _last or _last[0][0] != inputs:
         _last[:] = [(inputs, Generator(templates, fragments))]
@@ -27,15 +26,10 @@ def _generator(templates: Mapping[str, str], fragments: Mapping[str, str]) -> Ge
 def time_candidate(
     templates: Mapping[str, str],
     fragments: Mapping[str, str],
-    device: str,
     info: KernelInfo,
     sizes: Sequence[Size],
-    compute_units: int | None = None,
 ) -> list[float]:
-    """Microseconds for each size: measured if the device is `hip`, and otherwise modelled."""
-    if device != "hip":
-        model = CostModel.of([info], compute_units)
-        return [float(model.microseconds(*with_batch(size))[0]) for size in sizes]
+    """Measure the microseconds of each size on the GPU."""
     target = info.solution.target
     kernels = _generator(templates, fragments).render(info.solution)
     code_object = build_code_object(listing(kernels, target), target)
@@ -44,6 +38,6 @@ def time_candidate(
     from subtile.runtime.hip_timing import graph_microseconds
 
     gpu = HipDevice(target)
-    calls = (timing_call(info, dense_problem(info, *with_batch(size))) for size in sizes)
+    calls = (timing_call(info, dense_problem(info, *size)) for size in sizes)
     work = (launches(info, call._replace(compute_units=gpu.compute_units)) for call in calls)
     return [graph_microseconds(gpu, code_object, each, _REPEATS) for each in work]

@@ -72,3 +72,8 @@ def test_a_small_file_whose_aliases_stand_for_a_huge_table_is_refused_in_little_
         assert tracemalloc.get_traced_memory()[1] < 20 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_no_break_space_does_not_hide_a_key():
+    with pytest.raises(SubtileError, match="no-break space"):
+        convert(logic().replace(" TransposeA", "\N{NO-BREAK SPACE}TransposeA").encode(), "x")

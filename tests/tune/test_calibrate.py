@@ -10,12 +10,14 @@ from subtile.cli import main
 from subtile.contract.speed_constants import constants_for
 from subtile.index import write_index
 from subtile.runtime.calibration import calibration_text, read_calibration
-from subtile.runtime.timings import Timing, write_timings
+from subtile.runtime.timings import Timing, read_timings, write_timings
+from subtile.tune.calibration.samples import read_samples
 from tests.synthetic import entry
 
 KERNELS = [entry((256, 256, 64), occupancy=1), entry((64, 16, 128)), entry((32, 32, 64), split_k=8)]
 OTHER_GPU = constants_for("gfx950")._replace(launch=6.0, read_share=0.4, duty=0.5)
 TABLE = "target,a,d,layout,m,n,k,tile,split_k,microseconds\ngfx942,f16,f16,TN,4096,16,4096,64x16x64,4,50.5\n"
+TIMING = Timing("gfx950", KERNELS[0].name, 1, 1, 1, 1, 1.0)._asdict()
 
 
 @pytest.fixture
@@ -66,13 +68,48 @@ def test_select_and_tune_give_the_calibrated_estimate(project, capsys):
 def test_a_table_is_read_however_it_was_saved(project, capsys):
     text = TABLE + "\ngfx942,f16,f16,TN,64,64,64,,,5\ngfx906,f16,f16,TN,64,64,64,64x64,1,5\n"
     fits = []
-    for saved in (text, "\ufeff" + text.upper().replace(",", ";").replace(".", ",").replace("\n", "\r\n")):
-        (project / "times.csv").write_text(saved, newline="")
+    for saved in (
+        text.encode(),
+        text.upper().replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("utf-8-sig"),
+        f"sep=,\nTimings\n{text}".replace("4096", "4096.0").replace("split_k", "Split K").encode("utf-16"),
+        text.replace("4096", '"4,096"').replace("f16", "torch.float16").encode(),
+    ):
+        (project / "times.csv").write_bytes(saved)
         assert main(["calibrate", "times.csv", "-o", "fit.json"]) == 0
         said = capsys.readouterr().err
         assert "1 row with no tile" in said and "1 row with another GPU" in said
         fits.append(read_calibration(project / "fit.json"))
-    assert fits[0] == fits[1] != {"gfx942": constants_for("gfx942")}
+    assert fits.count(fits[0]) == len(fits) and fits[0] != {"gfx942": constants_for("gfx942")}
+
+
+def test_thousands_are_told_by_the_columns_other_times_and_unknown_columns_are_reported(project):
+    large = 'gfx942,f16,f16,TN,8192,8192,8192,128x128,1,"1,250"\n'
+    (project / "times.csv").write_text(TABLE.replace("\n", ",Colour\n", 1).replace(".5", ".5,red") + large)
+    found = read_samples(project / "times.csv")
+    assert ([each.microseconds for each in found.samples], found.unknown_columns) == (
+        [50.5, 1250],
+        {"Colour"},
+    )
+
+
+def test_the_constants_of_other_targets_stay_in_the_output(project):
+    (project / "times.csv").write_text(TABLE)
+    assert main(["calibrate", "times.csv", "-o", "truth.json"]) == 0
+    found = read_calibration(project / "truth.json")
+    assert found["gfx950"] == OTHER_GPU and "gfx942" in found
+
+
+def test_bench_adds_to_earlier_timings_and_replaces_no_other_file(project, hip, capsys):
+    (project / "specs").mkdir()
+    spec = "{targets: [gfx950], solutions: [{a: bf16, d: bf16, layout: TN, tile: 16x16x32, waves: 1x1}]}"
+    (project / "specs/a.yaml").write_text(spec)
+    assert main(["build", "--out", "real", "-j1"]) == 0
+    words = ["bench", "--lib", "real/lib", "--repeats", "1", "--rotate", "0", "-o"]
+    for sizes in (["1x1x1"], ["2x2x2"], ["1x1x1"]):
+        assert main([*words, "t.json", *sizes]) == 0
+    assert [each.m for each in read_timings(project / "t.json")] == [1, 2]
+    assert main([*words, "specs/a.yaml", "1x1x1"]) == 1
+    assert (project / "specs/a.yaml").read_text() == spec
 
 
 @pytest.mark.parametrize(
@@ -80,9 +117,15 @@ def test_a_table_is_read_however_it_was_saved(project, capsys):
     [
         ("", "fit.json", "no column `target`"),
         (TABLE.splitlines()[0], "fit.json", "no timings"),
-        (TABLE.replace("50.5", "nan"), "fit.json", "times:2: `microseconds`"),
-        (TABLE.replace("64x16x64", "64"), "fit.json", "times:2: `tile`"),
-        (TABLE.replace(",16,", ",0,"), "fit.json", "times:2: `n`"),
+        (TABLE.replace("50.5", "nan"), "fit.json", "times:2: its `microseconds`"),
+        (TABLE.replace("64x16x64", "64"), "fit.json", "times:2: its `tile`"),
+        (TABLE.replace(",16,", ",0,"), "fit.json", "times:2: its `n`"),
+        (TABLE.replace("50.5", '"1,250"'), "fit.json", "could be 1.25 or 1250"),
+        (TABLE.replace("50.5", "0.0505"), "fit.json", "no constants fit the gfx942 timings"),
+        *(
+            (json.dumps({"version": 1, "timings": [TIMING | {key: 10**400}]}), "fit.json", f"for `{key}`")
+            for key in ("microseconds", "compute_units", "m")
+        ),
         (TABLE, "times", "is not a calibration"),
         (TABLE, "nowhere/fit.json", "not a folder"),
         ('{"version": 1}', "fit.json", "not a file from `subtile bench`"),
@@ -92,7 +135,7 @@ def test_mistakes_are_refused_and_lose_nothing(project, capsys, text, output, me
     (project / "times").write_text(text)
     assert main(["calibrate", "times", "-o", output]) == 1
     assert message in capsys.readouterr().err
-    assert (project / "times").read_text() == text
+    assert (project / "times").read_text() == text and not (project / "fit.json").exists()
 
 
 @pytest.mark.parametrize("constants", [{"gfx1": {}}, {"gfx950": {"speed": 1}}, {"gfx950": {"duty": 0}}, []])

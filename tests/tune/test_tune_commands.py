@@ -1,5 +1,6 @@
 """`subtile tune` and `subtile profile`, on real kernels."""
 
+import os
 from functools import cache
 
 import pytest
@@ -66,7 +67,7 @@ def test_one_command_goes_from_a_log_to_a_library_that_serves_it(project, capsys
     assert entries["bf16"].prefer_for == ((128, 8, 256, 32),)
 
 
-def test_amending_keeps_every_name_and_moves_the_sizes(project):
+def test_amending_keeps_every_name_and_size_but_moves_those_that_are_tuned_again(project):
     def tuned(*words):
         assert main(["tune", "sweep.yaml", *words, "--amend", "--keep", "1", "-o", "specs/t.yaml"]) == 0
         spec = load_spec((project / "specs/t.yaml").read_bytes(), "t.yaml")
@@ -75,7 +76,48 @@ def test_amending_keeps_every_name_and_moves_the_sizes(project):
     small, large = (256, 256, 512), (4096, 4096, 4096)
     assert tuned("256x256x512") == {SMALL: {small}}
     assert tuned("4096x4096x4096", "256x256x512") == {SMALL: {small}, LARGE: {large}}
-    assert tuned("4096x4096x4096") == {SMALL: set(), LARGE: {large}}
+    assert tuned("4096x4096x4096") == {SMALL: {small}, LARGE: {large}}
+    assert tuned("256x256x512", "--compute-units", "1") == {SMALL: {small}, LARGE: {large, (*small, 1)}}
+    (project / "sweep.yaml").write_text(
+        SWEEP.replace("32x32x64, 128x128x64", "16x16x256").replace("2x2", "1x1")
+    )
+    assert tuned("256x256x512") == {
+        SMALL: set(),
+        LARGE: {large, (*small, 1)},
+        "gemm_bf16_bf16_TN_16x16x256_w1x1": {small},
+    }
+
+
+@pytest.mark.parametrize("has_checksum", [True, False])
+def test_a_spec_that_was_edited_by_hand_is_only_amended(project, capsys, has_checksum):
+    path, words = project / "t.yaml", ["tune", "sweep.yaml", "64x64x64", "-o", "t.yaml"]
+
+    def written():
+        assert main(words) == 0
+        lines = path.read_text().splitlines(keepends=True)
+        return "".join(line for line in lines if has_checksum or "Checksum" not in line)
+
+    path.write_text(written(), "utf-8-sig", newline="\r\n")  # which is no edit
+    path.write_text(written() + "  - {tile: 96x96x64, waves: 2x2, prefer_for: [9x9x9]}  # mine\n")
+    for _ in range(2):
+        before = path.read_text()
+        assert main(words) == 1
+        assert "edited by hand" in capsys.readouterr().err and path.read_text() == before
+        assert main([*words, "--amend"]) == 0
+        assert all(part in path.read_text() for part in ("96x96x64", "9x9x9", "# mine"))
+
+
+def test_the_output_may_be_a_link_or_a_pipe(project, capsys, monkeypatch):
+    words = ["tune", "sweep.yaml", "64x64x64", "-o"]
+    (project / "link").symlink_to("real.yaml")
+    os.mkfifo(project / "pipe")
+    monkeypatch.setattr("subtile.cli.outputs._READER_SECONDS", 1)
+    assert main([*words, "pipe"]) == 1
+    spec, said = capsys.readouterr()
+    assert "no program reads the pipe" in said
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        assert main([*words, "pipe"]) == main([*words, "link"]) == 0
+        assert reader.read() == (project / "real.yaml").read_text() == spec
 
 
 def test_widening_finds_other_tiles_for_the_sweeps_own_keys(project, capsys):
@@ -116,12 +158,13 @@ def test_a_gpus_times_decide_with_device_hip(project, hip, monkeypatch, capsys):
         (["sweep.yaml", "64x64"], "bad size"),
         (["--sizes", "missing.log"], "missing.log"),
         (["--sizes", "specs"], "cannot read specs"),
-        (["--sizes", "/dev/zero"], "limit of 64 MiB"),
+        (["--sizes", "/dev/zero"], "limit of 128 MiB"),
         (["64x64x64", "--tokens", "1,2"], "for a model's config.json"),
         (["64x64x64", "--type", "mxfp4", "--target", "gfx942"], "gfx942 has no mxfp4"),
         (["missing.yaml", "64x64x64"], "missing.yaml"),
         (["sweep.yaml", "64x64x64", "-o", "sweep.yaml"], "not written by `subtile tune`"),
         (["sweep.yaml", "64x64x64", "-o", "nowhere/t.yaml"], "not a folder"),
+        (["sweep.yaml", "64x64x64", "-o", "."], "it is a folder"),
         (["sweep.yaml", "64x64x64", "--target", "gfx942"], "no candidate for gfx942"),
     ],
 )

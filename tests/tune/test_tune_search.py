@@ -1,15 +1,23 @@
 """The search and its files, with made-up times and no kernels."""
 
+from math import prod
+from random import Random
+
 import pytest
 
 from subtile.base.errors import SubtileError
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.spec import load_spec
-from subtile.tune import files
-from subtile.tune.search import Contest, Demand, Winner, decide, tune
+from subtile.tune.search import CandidateSet, Usage, Winner, by_family, find_winners
+from subtile.tune.tuned_spec import EarlierSpec, spec_text
 
-SMALL, MEDIUM, LARGE = (64, 64, 64), (1024, 1024, 1024), (8192, 8192, 8192)
+SMALL, MEDIUM, LARGE = (64, 64, 64, 1), (1024, 1024, 1024, 1), (8192, 8192, 8192, 1)
+
+
+def tune(candidates, sizes, timer, shortlist, keep):
+    sets = [CandidateSet(each, dict.fromkeys(sizes, Usage())) for each in by_family(candidates)]
+    return find_winners(sets, timer, shortlist, keep)
 
 
 def kernel(side, target="gfx950", a="bf16", layout="TN", depth=64, **keys):
@@ -43,8 +51,8 @@ def test_keep_drops_the_kernel_that_is_missed_least(keep, expected):
 
 
 def test_keep_weighs_each_size_by_its_calls():
-    contest = Contest(list(map(kernel, TIMES)), {SMALL: Demand(calls=10**6), LARGE: Demand(calls=1)})
-    assert sides(decide([contest], timer_of(TIMES), 12, keep=1)) == [32, 32]
+    each = CandidateSet(list(map(kernel, TIMES)), {SMALL: Usage(calls=10**6), LARGE: Usage(calls=1)})
+    assert sides(find_winners([each], timer_of(TIMES), 12, keep=1)) == [32, 32]
 
 
 def test_only_the_shortlist_and_other_sizes_winners_are_timed_and_each_once():
@@ -65,7 +73,7 @@ def test_a_size_that_nothing_can_run_is_refused_before_any_timing():
     asked = []
     candidates = [kernel(32), kernel(128, a="mxfp4", depth=256)]
     with pytest.raises(SubtileError, match="can run 64x64x40: K = 40 is not a multiple of 32"):
-        tune(candidates, [SMALL, (64, 64, 40)], timer_of(TIMES, asked), 12, None)
+        tune(candidates, [SMALL, (64, 64, 40, 1)], timer_of(TIMES, asked), 12, None)
     assert not asked
 
 
@@ -78,19 +86,22 @@ def test_the_spec_gives_exactly_the_winners_and_their_sizes():
         kernel(32, mfma="none", bias="f32", fragments=fragments): [LARGE],
     }
     winners = [Winner(size, info, 1, 1) for info, sizes in chosen.items() for size in sizes]
-    loaded = load_spec(files.spec_text(winners, "by magic").encode(), "out.yaml")
-    assert loaded.prefer_for == {info.solution: frozenset(sizes) for info, sizes in chosen.items()}
+    loaded = load_spec(spec_text(winners, "by magic", EarlierSpec()).encode(), "out.yaml")
+    assert loaded.prefer_for == {
+        info.solution: {size[:3] for size in sizes} for info, sizes in chosen.items()
+    }
 
 
-def test_a_file_of_sizes_may_be_saved_any_way(tmp_path):
-    path = tmp_path / "sizes.txt"
-    path.write_bytes(b"\xef\xbb\xbf64x64x64\r\n\r\n# large\r\n  8192X8192X8192  # square\r\n")
-    assert files.read_sizes(path) == [SMALL, LARGE]
-
-
-@pytest.mark.parametrize("line", [b"64x64", b"0x64x64", b"64,64,64", b"64x64x99999999999"])
-def test_a_bad_size_is_named_with_its_line(tmp_path, line):
-    path = tmp_path / "sizes.txt"
-    path.write_bytes(b"1x1x1\n" + line)
-    with pytest.raises(SubtileError, match=r"sizes\.txt:2: "):
-        files.read_sizes(path)
+def test_keep_drops_what_trying_every_kernel_in_turn_would():
+    random = Random(0)
+    kernels = [kernel(side, depth=depth) for side in (32, 64, 128) for depth in (32, 64, 128)]
+    sizes = [(64, n, 64, 1) for n in range(1, 40)]
+    times = {(info, size): random.uniform(1, 9) for info in kernels for size in sizes}
+    kept = set(kernels)
+    for keep in range(len(kernels) - 1, 0, -1):
+        kept = min(
+            (kept - {out} for out in kept),
+            key=lambda rest: prod(min(times[info, size] for info in rest) for size in sizes),
+        )
+        winners = tune(kernels, sizes, lambda work: ([times[x, y] for y in work[x]] for x in work), 9, keep)
+        assert {winner.info for winner in winners} == kept

@@ -6,9 +6,10 @@ from subtile.base.errors import SubtileError
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.target import TARGETS
-from subtile.tune.contests import Matcher, Wishes
+from subtile.tune.matching import Matcher, TuneOptions
 from subtile.tune.sweeps import default_candidates
-from subtile.tune.workload import read_workload
+from subtile.tune.workload.model_config import ModelOptions
+from subtile.tune.workload.reading import read_workload
 
 BENCH = (
     "hipblaslt-bench --api_method c -m 1536 -n 16 -k 4096 --lda 4096 --ldb 4160 --ldc 1536 --ldd 1536  "
@@ -28,21 +29,33 @@ RESULTS = (
 )
 TUNABLE = "GemmTunableOp_BFloat16_TN,tn_1536_16_4096_ld_4096_4160_1536,Gemm_Hipblaslt_7,0.02"
 AITER = "M,N,K,bias,dtype,outdtype,scaleAB\n16, 1536, 4096,False,torch.bfloat16,torch.bfloat16,False"
+ROCBLAS = (
+    "./rocblas-bench -f gemm_ex --transposeA T --transposeB N -m 1536 -n 16 -k 4096 --a_type bf16_r "
+    "--lda 4096 --b_type bf16_r --ldb 4160 --beta 0 --c_type bf16_r --ldc 1536 --d_type bf16_r --ldd 1536 "
+    "--compute_type f32_r --algo 0 --solution_index 0 --flags 0"
+)
+SGEMM = (
+    """- { rocblas_function: "rocblas_sgemm", transA: 'N', transB: 'T', M: 64, N: 8, K: 32, call_count: 2 }"""
+)
+MOE = (
+    "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_dtype_a,q_dtype_w,q_type,use_g1u1\n"
+    "32,1024,384,16,4,ActivationType.Silu,torch.bfloat16,torch.{},torch.{},QuantType.{},{}"
+)
 SCALED = "ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e5m2fnuz_Half_TN,tn_64_8_128_ld_128_128_64"
 FP8 = BENCH.replace("a_type bf16", "a_type f8").replace("b_type bf16", "b_type f8")
 
 
 @pytest.fixture
 def read(tmp_path):
-    def run(text, name="sizes", sweep=None, **wishes):
-        """What would be tuned: the target, the family's name without its tile, and the size."""
+    def run(text, name="sizes", sweep=None, **options):
+        """List what would be tuned: the target, the family's name without its tile, and the size."""
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        run.workload = read_workload(tmp_path / name, wishes.get("element"))
-        run.matcher = Matcher(sweep, Wishes(**wishes))
+        run.workload = read_workload(tmp_path / name, options.get("element"), ModelOptions(()))
+        run.matcher = Matcher(sweep, TuneOptions(**options))
         run.matcher.enter(run.workload)
-        first = ((contest.candidates[0].solution, contest) for contest in run.matcher.contests)
+        first = ((each.candidates[0].solution, each.sizes) for each in run.matcher.candidate_sets)
         return sorted(
-            (each.target, family(each), size) for each, contest in first for size in contest.demands
+            (each.target, family(each), size[: 3 + (size[3] > 1)]) for each, sizes in first for size in sizes
         )
 
     return run
@@ -72,10 +85,13 @@ SAVED = {
 
 
 @pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("text", [BENCH, PROFILE, RESULTS, TUNABLE, AITER], ids=lambda text: text[:12])
+@pytest.mark.parametrize(
+    "text", [BENCH, PROFILE, RESULTS, TUNABLE, AITER, ROCBLAS], ids=lambda text: text[:12]
+)
 def test_every_format_gives_the_same_layer(read, text, saved):
     assert read(SAVED[saved](text), targets=("gfx950",)) == [("gfx950", "bf16_bf16_TN", (1536, 16, 4096))]
     assert (read.workload.other_lines, read.workload.unserved) == (2 * ("other" in saved), {})
+    assert not read.workload.unknown_columns
 
 
 @pytest.mark.parametrize(
@@ -88,6 +104,15 @@ def test_every_format_gives_the_same_layer(read, text, saved):
         AITER.replace(",", "\t").lower(),
         'us,K,N,M,dtype,,\n,,,,,,\n1.5,4096,"1536",16.0,bfloat16,,',
         "GemmTunableOp_BFloat16_TN,tn_1536_16_4096",
+        'sep=,\nMy sizes\nM,N,K,Data type\n16,"1,536",4.096E+03,bf16',
+        "M;N;K;dtype\n16,0;1.536;4 096;BF16",
+        "\tM\tN\tK\tdtype\n0\t16\t1536\t4096\tbf16",
+        "| M | N | K | dtype |\n|---|---|---|---|\n| 16 | 1536 | 4096 | bf16 |",
+        "M   N     K     dtype\n16  1536  4096  bf16",
+        "#,M,N,K,dtype\n1,\uff11\uff16,1536,4096,bf16",
+        f"\x1b[32m{BENCH.replace(' -n', chr(160) + '-n')}\x1b[0m",
+        "m,n,k,layout,dtype\n1536,16,4096,tn,bf16",
+        "# mine\r\n\r\n  1536X16X4096  # decode\r\n",
     ],
 )
 def test_other_spellings(read, text):
@@ -124,6 +149,10 @@ def test_other_spellings(read, text):
             "M,N,K,q_dtype_w\n1,64,256,torch.int8",
             {"gfx950": "i8_bf16_TN_scalevector"},
         ),
+        ("", SGEMM, {"gfx950": "f32_f32_NT"}),
+        ("", "rocblas-bench -f gemm_strided_batched -r h -m 8 -n 8 -k 8", {"gfx950": "f16_f16_NN"}),
+        ("", "M,N,K,dtype\n1,64,64,fp16", {"gfx950": "f16_f16_TN"}),
+        ("", "M,N,K,dtype\n1,64,64,fp8", {"gfx942": "fp8_fnuz_bf16_TN", "gfx950": "fp8_bf16_TN"}),
         ("x.csv", AITER.replace("False", "True", 1), {"gfx950": "bf16_bf16_TN_biasbf16"}),
     ],
     ids=lambda value: str(value)[-30:],
@@ -135,8 +164,8 @@ def test_types_and_epilogues_are_kept(read, name, text, expected):
 def test_batch_calls_leading_dimensions_and_gpu_are_kept(read):
     read(f"{BENCH}\n{BENCH}\n{PROFILE}\n{BENCH.replace('count 1', 'count 9')}", targets=("gfx950",))
     leading = 4096, 4160, 1536
-    assert read.matcher.contests[0].demands == {
-        (1536, 16, 4096): (9, leading),
+    assert read.matcher.candidate_sets[0].sizes == {
+        (1536, 16, 4096, 1): (9, leading),
         (1536, 16, 4096, 9): (1, leading),
     }
     batched = "GemmStridedBatchedTunableOp_Half_TN,tn_64_8_128_B_5_ld_128_128_64"
@@ -149,7 +178,7 @@ def test_batch_calls_leading_dimensions_and_gpu_are_kept(read):
         ("gfx942", (64, 2, 32)),
         ("gfx950", (64, 3, 32)),
     ]
-    assert [contest.compute_units for contest in read.matcher.contests] == [80, None, None]
+    assert [each.compute_units for each in read.matcher.candidate_sets] == [80, None, None]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +187,8 @@ def test_batch_calls_leading_dimensions_and_gpu_are_kept(read):
         (f"{BENCH} -m 8 -n 8 -k 8 --grouped_gemm", "grouped"),
         (f"{BENCH} --gradient", "gradient"),
         (BENCH + BENCH, "mixed up"),
-        (BENCH[:42], "its N is not a whole number"),
-        (BENCH.replace("-n 16", "-n 0"), "its N is not from 1"),
+        (BENCH[:42], "its `n` is not a whole number"),
+        (BENCH.replace("-n 16", "-n 0"), "its `n` is not from 1"),
         (BENCH.replace("c_type bf16", "c_type f32"), "different types"),
         (BENCH.replace("a_type bf16_r", "a_type f32_c"), "no type 'f32_c'"),
         (BENCH.replace("none", "tanh"), "`activation: tanh`"),
@@ -173,6 +202,14 @@ def test_batch_calls_leading_dimensions_and_gpu_are_kept(read):
         (f"Validator,GCN_ARCH_NAME,gfx942 {TUNABLE}".replace(" ", "\n"), "another GPU, 'gfx942'"),
         ("M,N,K\n1,64,64", "add --type"),
         ("M,N,K\n1,1,024,64", "more cells"),
+        ("M,N,K\n#DIV/0!,64,64", "its `m` is not a whole number"),
+        ("M;N;K\n1;16.000;64", "could be 16 or 16000"),
+        ("M,N,K,B,batch,dtype\n1,64,64,2,3,bf16", "two values for `batch`"),
+        ("M,N,K,bias\n1,64,64,maybe", "neither true nor false"),
+        (ROCBLAS.replace("gemm_ex", "gemm_batched_ex"), "array of pointers"),
+        (ROCBLAS.replace("gemm_ex", "gemmt"), "'gemmt' is no GEMM"),
+        (SGEMM.replace("sgemm", "cgemm"), "no type 'c'"),
+        (MOE.format("int8", "int8", "per_7", 1), "scales of the kind 'per_7'"),
     ],
     ids=lambda value: value[-20:],
 )
@@ -201,6 +238,30 @@ def test_a_logs_epilogue_is_kept(read, flags, keys):
     ]
 
 
+@pytest.mark.parametrize(
+    ("cells", "up", "name"),
+    [
+        (("bfloat16", "bfloat16", "No", 1), 768, "bf16_bf16_TN_"),
+        (("bfloat16", "bfloat16", "No", 0), 384, "bf16_bf16_TN_"),
+        (("float8_e4m3fn", "float8_e4m3fn", "per_1x128", 1), 768, "fp8_bf16_TN_scaleblock_"),
+        (("int8", "int8", "per_Token", 1), 768, "i8_bf16_TN_scaleany_"),
+        (("bfloat16", "float4_e2m1fn_x2", "per_1x32", 1), 768, "mxfp4xbf16_bf16_TN_"),
+    ],
+)
+def test_a_row_of_aiters_moe_table_is_two_grouped_gemms(read, cells, up, name):
+    rows = read(MOE.format(*cells), targets=("gfx950",))
+    assert [size for *_, size in rows] == [(up, 128, 1024, 16), (1024, 128, 384, 16)]
+    assert {family for _, family, _ in rows} == {f"{name}experts_colscale"}
+
+
+def test_every_column_is_read_or_reported(read):
+    rows = read("CU num,M,N,K,Batch,Layout,dtype,Colour\n32,16,128,256,64,NN,bf16,red", targets=("gfx950",))
+    assert rows == [("gfx950", "bf16_bf16_NN", (16, 128, 256, 64))]
+    assert (read.matcher.candidate_sets[0].compute_units, read.workload.unknown_columns) == (32, {"Colour"})
+    read(f"{BENCH} --tomorrow 2\n{PROFILE.replace('K:', 'later: 1, K:')}")
+    assert read.workload.unknown_columns == {"tomorrow", "later"}
+
+
 def test_a_sweep_serves_the_rows_of_its_own_types(read):
     sweep = [kernel(), kernel(bias="f32"), kernel("f16", activation="relu")]
     assert [name for _, name, _ in read(BENCH, sweep=sweep)] == ["bf16_bf16_TN"]
@@ -217,11 +278,25 @@ def test_the_type_flag_fills_in_only_what_a_file_leaves_open(read):
     assert [name for _, name, _ in rows] == ["bf16_bf16_TN", "i8_bf16_TN_scalevector"]
 
 
-@pytest.mark.parametrize(
-    "text", ["token,model_dim,expert\n1,2,3", "{not json", "\0" * 200_000 + "x", "[" * 99_999]
-)
+@pytest.mark.parametrize("text", ["token,model_dim,expert\n1,2,3", "\0" * 200_000 + "x", "[" * 99_999])
 def test_a_file_of_no_known_format_is_refused(read, text):
     with pytest.raises(SubtileError, match=r"(?s)sizes:1: bad size.*a log of hipBLASLt's"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{\n "model_type": "llama",\n}', "not valid JSON: .* line 3"),
+        ('```json\n{"model_type": "llama"}\n```', "not valid JSON: .* line 1"),
+        *(
+            (f"1x1x1\n{line}", "sizes:2: bad size")
+            for line in ("64x64", "0x64x64", "64,64,64", "1x1x99999999999")
+        ),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(read, text, message):
+    with pytest.raises(SubtileError, match=message):
         read(text)
 
 
@@ -231,7 +306,7 @@ def test_every_type_of_a_target_has_default_candidates_for_decode_and_prefill(re
     monkeypatch.undo()
     for element in sorted(TARGETS[target].elements - {"i32"}):
         assert read("256x256x256", element=element, targets=(target,))
-        tiles = {info.solution.tuning.tile[:2] for info in read.matcher.contests[0].candidates}
+        tiles = {info.solution.tuning.tile[:2] for info in read.matcher.candidate_sets[0].candidates}
         assert {(64, 16), (16, 64), (128, 128)} <= tiles, element
 
 

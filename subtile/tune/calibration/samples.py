@@ -1,18 +1,14 @@
 """Measured times, each with the kernel that the speed model is asked about."""
 
-import csv
-import io
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
-from math import inf
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
-from subtile.base.user_files import read_text_at_most
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.operations.scales import BLOCK
 from subtile.contract.problem_type import LAYOUTS
@@ -22,13 +18,28 @@ from subtile.contract.speed import Terms, terms_of
 from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.index import Index
-from subtile.runtime.timings import Timing
+from subtile.runtime.timings import Timing, parse_timings
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
+from subtile.tune import tables
+from subtile.tune.tables import Record, Schema, TableReader, Unserved
+from subtile.tune.type_names import element_named, element_on
 
-COLUMNS = ("target", "a", "d", "layout", "m", "n", "k", "tile", "microseconds")
+_TIMES = Schema(
+    "target a d layout m n k tile microseconds",
+    "b batch split_k cu_count scale",
+    "source backend",
+    {
+        "target": "gfx arch gpu",
+        "microseconds": "us time_us",
+        "batch": "batch_count",
+        "cu_count": "cu_num cus compute_units",
+        **{name: f"{name}_type" for name in "abd"},
+    },
+)
 _WAVES = ((2, 2), (4, 1), (1, 4), (2, 1), (1, 2), (1, 1), (4, 2), (2, 4))
 _USUAL_DEPTH = 1024  # bits
 _LONGEST_SIDE = 4096
+_MOST_ROWS = 500_000
 
 
 class Sample(NamedTuple):
@@ -40,6 +51,19 @@ class Sample(NamedTuple):
     microseconds: float
 
 
+@dataclass
+class SampleFile:
+    samples: list[Sample] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # rows, by what they have
+    unknown_columns: set[str] = field(default_factory=set)
+
+    def add(self, sample: Sample | str, row: str) -> None:
+        if isinstance(sample, str):
+            self.left_out.setdefault(sample, []).append(row)
+        else:
+            self.samples.append(sample)
+
+
 class _Foreign(TileSchedule):
     """Other libraries add the parts of a split K within one launch, mostly with atomics."""
 
@@ -49,76 +73,99 @@ class _Foreign(TileSchedule):
 _FOREIGN = _Foreign()
 
 
-def timed(timings: Iterable[Timing], open_index: Callable[[str], Index]) -> Iterator[Sample]:
-    """From `subtile bench`. `open_index` gives the library of a target."""
-    index_of = cache(open_index)
-    find = cache(lambda target, name: index_of(target).find(name))
+def read_samples(path: Path, open_index: Callable[[str], Index] | None = None) -> SampleFile:
+    """Read a table of anyone's kernels, or a file of `subtile bench`, whose library `open_index` gives."""
+    with tables.open_text(path) as text:
+        if open_index and tables.starts_as_json(text):
+            return _timed(parse_timings(text.read(tables.MEBIBYTES << 20), path), cache(open_index))
+        return _tabulated(text, path)
+
+
+def _timed(timings: Iterable[Timing], index_of: Callable[[str], Index]) -> SampleFile:
+    found, find = SampleFile(), cache(lambda target, name: index_of(target).find(name))
     for target, name, m, n, k, batch, microseconds, units in timings:
-        if (entry := find(target, name)) is None:
-            raise SubtileError(f"the timings name {name}, which is not in the library; rerun `subtile bench`")
         sizes = Sizes(m, n, k, batch)
-        if 0 < microseconds < inf and 0 < min(sizes[:4]) <= max(sizes) < SIZE_LIMIT:
+        if (entry := find(target, name)) is None:
+            found.add("a kernel that is not in the library", name)
+        elif microseconds > 0 and 0 < min(sizes[:4]) <= max(sizes) < SIZE_LIMIT:
             schedule, units = schedule_of(entry.info.solution), units or TARGETS[target].compute_units
-            yield Sample(target, units, schedule, terms_of(entry.info), sizes, microseconds)
+            found.add(Sample(target, units, schedule, terms_of(entry.info), sizes, microseconds), name)
+        else:
+            found.add("no time, or a size that no kernel runs", name)
+    return found
 
 
-def tabulated(path: Path) -> tuple[list[Sample], Counter[str]]:
-    """From a table of anyone's kernels. Also gives why rows were left out, and how many."""
-    text = read_text_at_most(path, 128).lstrip()
-    rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
-    samples, skipped = [], Counter[str]()
+def _tabulated(text: TextIO, path: Path) -> SampleFile:
+    found, table, rows = SampleFile(), TableReader([_TIMES]), dict[int, Record]()
+    number, missing = 0, _TIMES.required
     try:
-        names = [name.strip().lower() for name in next(rows, [])]
-        if missing := [name for name in COLUMNS if name not in names]:
-            raise SubtileError(
-                f"{path} is neither a file from `subtile bench` nor a table of times: "
-                f"it has no column `{missing[0]}`"
-            )
-        for cells in (cells for cells in rows if "".join(cells).strip()):
-            row = dict.fromkeys(names, "") | dict(
-                zip(names, (x.strip().lower() for x in cells), strict=False)
-            )
-            sample = _sample(row)
-            if isinstance(sample, str):
-                skipped[sample] += 1
-            else:
-                samples.append(sample)
-    except (ValueError, csv.Error) as error:
-        raise SubtileError(f"{path}:{rows.line_num}: {error}") from None
-    return samples, skipped
+        for number, line in tables.lines(text):
+            if row := table.record(line):
+                rows[number] = row
+            elif not table.take_header(line) and table.schema:
+                found.add("no sizes", f"line {number}")
+            elif not rows:
+                missing = min(missing, _TIMES.missing_from(tables.cells(line)), key=len)
+            if number > _MOST_ROWS:
+                raise Unserved(f"a table holds at most {_MOST_ROWS:,} lines")
+        mark = tables.decimal_mark(list(rows.values()), "microseconds")
+        for number, row in rows.items():
+            row.check()
+            found.add(_sample(row, _time(row, mark)), f"line {number}")
+            found.unknown_columns.update(row.unknown)
+    except Unserved as why:
+        raise SubtileError(f"{path}:{number}: {why}") from None
+    if missing:
+        raise SubtileError(
+            f"{path} is neither a file from `subtile bench` nor a table of times: "
+            f"it has no column `{missing[0]}`"
+        )
+    return found
 
 
-def _sample(row: Mapping[str, str]) -> Sample | str:
-    """Or why there is none. Our own kernel with the row's tile stands in for the one that was timed."""
-    target, a, b, layout = (
-        processor_of(row["target"]),
-        row["a"],
-        row.get("b") or row["a"],
-        row["layout"].upper(),
-    )
-    sizes = Sizes(_count(row, "m"), _count(row, "n"), _count(row, "k"), _count(row, "batch", 1))
-    parts, microseconds = _count(row, "split_k", 1), _time(row["microseconds"])
+def _time(row: Record, mark: str | None) -> float:
+    text = row.get("microseconds", "")
+    readings = {time for each in mark or ".," if (time := tables.number(text, each))}
+    if len(readings) > 1:
+        low, high = (f"{float(each):g}" for each in sorted(readings))
+        raise Unserved(
+            f"its `microseconds`, {text}, could be {low} or {high}: "
+            "use commas between cells, and only a decimal point within numbers"
+        )
+    if not readings or max(readings) > 1e12:
+        raise Unserved(f"its `microseconds` is not a time above 0, written like the others: {text[:40]!a}")
+    return float(readings.pop())
+
+
+def _sample(row: Record, microseconds: float) -> Sample | str:
+    """Make a sample, or say why not. Our kernel with the row's tile stands in for the timed one."""
+    target, layout = processor_of(row.get("target", "")), row.get("layout", "").upper()
+    sizes = Sizes(row.count("m"), row.count("n"), row.count("k"), row.count("batch", 1))
+    parts = max(row.count("split_k", 1, least=0), 1)
     if target not in TARGETS:
         return "another GPU"
-    if not ({a, b} <= ELEMENTS.keys() and row["d"] in OUTPUT_ELEMENTS and layout in LAYOUTS):
+    try:
+        a, b, d = (element_on(target, element_named(row.get(key) or row["a"])) for key in "abd")
+    except (Unserved, KeyError):
+        a = b = d = ""
+    if "d" not in row or d not in OUTPUT_ELEMENTS or layout not in LAYOUTS:
         return "a type or layout that we lack"
-    if not row["tile"]:
+    if "tile" not in row:
         return "no tile"
     scale = BLOCK if row.get("scale", "").startswith(BLOCK) else "none"
-    terms = _stand_in(target, a, b, row["d"], layout, row["tile"], scale)
-    if terms is None:
+    if (terms := _stand_in(target, a, b, d, layout, row["tile"], scale)) is None:
         return "a tile that we cannot make"
-    units = _count(row, "cu_count", TARGETS[target].compute_units)
+    units = row.count("cu_count", TARGETS[target].compute_units)
     terms = terms._replace(parts=parts, workspace_per_tile=parts * 4 * terms.tile_m * terms.tile_n)
     return Sample(target, units, _FOREIGN, terms, sizes, microseconds)
 
 
 @cache
 def _stand_in(target: str, a: str, b: str, d: str, layout: str, tile: str, scale: str) -> Terms | None:
-    """The fastest of ours with the tile, which is made shallower until its loads overlap its multiplies."""
-    sides = [int(side) if side.isdecimal() else 0 for side in tile.split("x")]
+    """Find our fastest kernel with the tile, made shallower until its loads overlap its multiplies."""
+    sides = [int(x) if x.isdecimal() and len(x) < 9 else 0 for x in map(str.strip, tile.split("x"))]
     if len(sides) not in (2, 3) or not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
-        raise ValueError(f"`tile` needs MxN or MxNxK, not {tile[:40]!a}")
+        raise Unserved(f"its `tile` is not MxN or MxNxK: {tile[:40]!a}")
     m, n, k = (*sides, _USUAL_DEPTH // ELEMENTS[a].bits)[:3]
     best = None
     for depth in filter(None, (k, k // 2, k // 4)):
@@ -131,19 +178,3 @@ def _stand_in(target: str, a: str, b: str, d: str, layout: str, tile: str, scale
         if best and best.ahead >= 1:
             break
     return best
-
-
-def _count(row: Mapping[str, str], name: str, default: int | None = None) -> int:
-    text = row.get(name, "")
-    if not text and default:
-        return default
-    if not (text.isdecimal() and len(text) < 12 and 0 < int(text) < SIZE_LIMIT):
-        raise ValueError(f"`{name}` needs a whole number above 0, not {text[:40]!a}")
-    return int(text)
-
-
-def _time(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < (time := float(text.replace(",", "."))) < inf:
-            return time
-    raise ValueError(f"`microseconds` needs a time above 0, not {text[:40]!a}")

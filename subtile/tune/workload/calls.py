@@ -1,100 +1,69 @@
 """One GEMM as a file describes it, and all those of one file."""
 
-import csv
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.keys import Shape
+from subtile.contract.keys import ANY, Shape
 from subtile.contract.problem_type import STATED_KEYS
 from subtile.contract.solution import DEFAULTS
+from subtile.tune.tables import Record
 
-NATIVE_FP8, NATIVE_BF8 = "native fp8", "native bf8"  # FNUZ or OCP, whichever the target has
-TORCH_TYPES = {
-    **dict.fromkeys(("float", "float32"), "f32"),
-    **dict.fromkeys(("half", "float16"), "f16"),
-    **dict.fromkeys(("double", "float64"), "f64"),
-    "bfloat16": "bf16",
-    "tf32": "xf32",
-    "int8": "i8",
-    "int32": "i32",
-    "float8_e4m3fn": "fp8",
-    "float8_e5m2": "bf8",
-    "float8_e4m3fnuz": "fp8_fnuz",
-    "float8_e5m2fnuz": "bf8_fnuz",
-}
+Keys = tuple[tuple[str, str | bool], ...]
 
 
-class Unserved(Exception):
-    """A row of a known format that we cannot tune for. Rows with the same message are reported together."""
-
-
-class Call(NamedTuple):
+class GemmCall(NamedTuple):
     size: Shape  # column-major, as the kernel has it
-    keys: tuple[tuple[str, str | bool], ...] = ()  # the spec keys that the file states
+    keys: Keys = ()  # the spec keys that the file states
     batch: int = 1
     leading: tuple[int, int, int] | None = None  # of A, B, and C or D
     target: str | None = None
     compute_units: int | None = None
 
 
+class FileFormat(NamedTuple):
+    name: str  # as the user is told
+    calls: Callable[[Record], list[GemmCall]]  # raises `Unserved`
+
+
 @dataclass
 class Tally:
-    place: str  # of the first
+    place: str  # of the first row
     rows: int = 0
     calls: int = 0  # that the program made, if the file counts them
+    layers: dict[str, None] = field(default_factory=dict)  # a model's, by name and in order
+
+    def include(self, other: "Tally") -> None:
+        self.rows, self.calls = self.rows + other.rows, self.calls + other.calls
+        self.layers |= other.layers
 
 
 @dataclass
 class Workload:
-    formats: set[str] = field(default_factory=set)  # as the user is told
-    calls: dict[Call, Tally] = field(default_factory=dict)
+    formats: set[str] = field(default_factory=set)
+    calls: dict[GemmCall, Tally] = field(default_factory=dict)
     unserved: dict[str, Tally] = field(default_factory=dict)  # by reason
     other_lines: int = 0
+    unknown_columns: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, call: Call, place: str, calls: int = 0) -> None:
-        tally = self.calls.setdefault(call, Tally(place))
-        tally.rows, tally.calls = tally.rows + 1, tally.calls + calls
+    def add(self, call: GemmCall, place: str = "", calls: int = 0, layer: str = "") -> None:
+        self.calls.setdefault(call, Tally(place)).include(
+            Tally(place, 1, calls, {layer: None} if layer else {})
+        )
 
-    def refuse(self, reason: str, place: str, rows: int = 1) -> None:
-        self.unserved.setdefault(reason, Tally(place)).rows += rows
-
-
-class Row(NamedTuple):
-    """What a format makes of a line that is its own."""
-
-    call: Call | None  # None for a header
-    calls: int = 0
+    def refuse(self, reason: str, place: str = "", layer: str = "") -> None:
+        self.unserved.setdefault(reason, Tally(place)).include(
+            Tally(place, 1, 0, {layer: None} if layer else {})
+        )
 
 
-def stated(**keys: str | bool | None) -> tuple[tuple[str, str | bool], ...]:
-    """A plain GEMM, but for these keys. One that is None is left open."""
+def stated(**keys: str | bool | None) -> Keys:
+    """Describe a GEMM that is plain but for these keys. A key that is None is left open."""
     plain = {key: DEFAULTS[key] for key in STATED_KEYS if key in DEFAULTS}
     return tuple(sorted((key, value) for key, value in (plain | keys).items() if value is not None))
 
 
-def count(text: object, what: str, least: int = 1) -> int:
-    digits = str(text).strip().removesuffix(".0")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
-        raise Unserved(f"its {what} is not a whole number")
-    if not least <= int(digits) < SIZE_LIMIT:
-        raise Unserved(f"its {what} is not from {least} to {SIZE_LIMIT - 1}")
-    return int(digits)
-
-
-def torch_type(text: str) -> str:
-    name = text.strip().lower().removeprefix("torch.")
-    if name not in TORCH_TYPES:
-        raise Unserved(f"we have no type {text[:40]!a}")
-    return TORCH_TYPES[name]
-
-
-def is_set(text: str | None) -> bool:
-    return text is not None and text.strip().lower() not in ("0", "false", "none", "no")
-
-
-def cells(line: str) -> list[str]:
-    """Of a row, as a program or any spreadsheet separates them."""
-    delimiter = max(",;\t", key=line.count)
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+def routed(scale: str) -> dict[str, str | bool]:
+    """Give the keys that `grouped_linear` asks for. Only `scale: any` has vectors for each expert."""
+    return {"grouped": "experts", "column_scale": True, "scale": ANY if scale == "vector" else scale}

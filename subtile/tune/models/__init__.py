@@ -1,0 +1,1 @@
+"""A model's weight GEMMs, from its `config.json`. This package needs PyTorch and transformers."""
