@@ -18,7 +18,7 @@ from subtile.base.user_code.inputs import Input, UserFiles, file_input
 from subtile.base.user_code.recorder import PROJECT_PACKAGE, Recorder, SourceLoader
 
 _running = threading.RLock()  # `sys.path` and `sys.modules` are the whole process's
-_used: dict[Recorder, tuple[str, dict[Input, str]]] = {}  # in this job: each one's file and known inputs
+_used: dict[tuple["UserCode", str], tuple[Recorder, dict[Input, str]]] = {}  # in this job, with known inputs
 
 
 class NewInputs(Exception):
@@ -39,7 +39,7 @@ def only_known_inputs() -> Iterator[None]:
 
 def _check_reads() -> None:
     new: dict[str, set[Input]] = {}
-    for recorder, (path, known) in _used.items():
+    for (_, path), (recorder, known) in _used.items():
         for each, digest in recorder.reads.items():
             is_edited = each.kind == "file" and each.digest(recorder.root) != digest
             if is_edited or known.get(each) != digest:
@@ -91,7 +91,7 @@ class UserCode:
             self._recorders[path] = Recorder(self._root, (self._root / path).parent)
             self._recorders[path].record(*file_input(path))
         if isinstance(self._files, UserFiles) and path in self._files.inputs:
-            _used[self._recorders[path]] = path, self._files.inputs[path]
+            _used[self, path] = self._recorders[path], self._files.inputs[path]
         return self._recorders[path]
 
     def _module(self, path: str) -> ModuleType:
