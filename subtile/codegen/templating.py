@@ -167,6 +167,6 @@ def _describe(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "these templates include or extend one another without end"
     if isinstance(error, TypeError):
-        return f"TypeError: {error}. {HOW_TO_UPGRADE}"
+        return f"TypeError: {str(error).rpartition('<locals>.')[2]}. {HOW_TO_UPGRADE}"
     plain = isinstance(error, (SubtileError, jinja2.TemplateError))
     return str(getattr(error, "message", None) or error) if plain else f"{type(error).__name__}: {error}"

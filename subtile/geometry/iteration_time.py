@@ -102,7 +102,7 @@ def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
     lanes = (mma.a, mma.b)[operand.axis]
     tile = WaveTile(operand.axis, lanes, operand.tiles, operand.steps, mma.result, mma.depth, other.tiles)
     decoding = operand.decoding.vector_instructions(tile)
-    total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.works_on_accumulators)
+    total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.waits_for_multiplies)
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
         # Each row of a plain matrix is a line to look up.

@@ -5,11 +5,13 @@ lane reads 16 bytes. The narrow ones then see K in another order, which is harml
 """
 
 from functools import cache
+from operator import mod, mul, sub
 from typing import NamedTuple
 
 from subtile.base.rounding import round_up
-from subtile.contract.keys import spell
+from subtile.contract.keys import Shape, spell
 from subtile.contract.solution import Solution
+from subtile.contract.tuning import Tuning
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
 from subtile.geometry.direct_read import ANY_K
 from subtile.geometry.formats import Formats
@@ -42,18 +44,20 @@ class Mma(NamedTuple):
 
 
 def choose_mma(solution: Solution, formats: Formats) -> Mma:
+    tuning, shape = solution.tuning, None
     if on_vector_alu(solution):
-        return _on_vector_alu(solution, formats)
-    bits = min(each.loaded_bits for each in formats)
-    for atom in _atoms(solution, formats):
-        if _divides(atom.shape, solution):
-            if solution.tuning.source_swap:
-                shape = atom.n, atom.m, atom.k
-                atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == shape)
-            return _in_steps(
-                atom, bits, _longest_run(formats), _wave_k(solution), solution.tuning.source_swap
-            )
-    raise _misfit((_atoms(solution, formats) or _matrix_ops(solution, formats))[0].shape, solution)
+        atom = vector_atom(TARGETS[solution.target].arch, formats[0].compute)
+        atoms, shape = [atom], (atom.m, atom.n, max(1, 32 // formats[0].storage.bits))  # whole dwords
+    else:
+        atoms = _atoms(solution, formats)
+    for atom in atoms:
+        if not any(map(mod, tuning.tile, _granule(shape or atom.shape, tuning))):
+            if tuning.source_swap:
+                swapped = atom.n, atom.m, atom.k
+                atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == swapped)
+            longest = min(_longest_run(formats), 8 * LANE_BYTES // min(each.loaded_bits for each in formats))
+            return _in_steps(atom, longest, tuning.tile[2] // tuning.waves_k, tuning.source_swap)
+    raise _misfit(shape or (atoms or _matrix_ops(solution, formats))[0].shape, tuning)
 
 
 def _matrix_ops(solution: Solution, formats: Formats) -> tuple[MmaAtom, ...]:
@@ -62,7 +66,8 @@ def _matrix_ops(solution: Solution, formats: Formats) -> tuple[MmaAtom, ...]:
 
 
 def _longest_run(formats: Formats) -> int:
-    return min(each.decoding.longest_run for each in formats)
+    """Limit a lane's neighbouring K to those that share a scale."""
+    return min(each.decoding.scale_k or ANY_K for each in formats)
 
 
 def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
@@ -71,68 +76,36 @@ def _atoms(solution: Solution, formats: Formats) -> list[MmaAtom]:
     if not atoms:
         a, b = solution.problem[:2]
         raise Infeasible("b", f"{solution.target} has no instruction that multiplies {a} by {b}", a)
-    if solution.tuning.mfma is None:
+    if not isinstance(wanted := solution.tuning.mfma, tuple):
         skinny = min(solution.tuning.tile[:2]) < SMALLEST_FULL_RATE
         return [atom for atom in atoms if skinny or atom.side >= SMALLEST_FULL_RATE]
-    if named := [atom for atom in atoms if atom.shape == solution.tuning.mfma]:
+    if named := [atom for atom in atoms if atom.shape == wanted]:
         return named
-    nearest = min(atoms, key=lambda atom: _distance(atom.shape, solution.tuning.mfma))
+    nearest = min(atoms, key=lambda atom: sum(map(abs, map(sub, atom.shape, wanted))))
     rule = f"{solution.target} multiplies these types as {', '.join(spell(atom.shape) for atom in atoms)}"
     raise Infeasible("mfma", rule, spell(nearest.shape))
 
 
 @cache
-def _in_steps(atom: MmaAtom, loaded_bits: int, longest_run: int, wave_k: int, swapped: bool) -> Mma:
-    run = atom.first.runs * atom.first.run
-    depth = power_of_two_factor(
-        wave_k // atom.k, max(1, min(8 * LANE_BYTES // loaded_bits, longest_run) // run)
-    )
+def _in_steps(atom: MmaAtom, longest_run: int, wave_k: int, swapped: bool) -> Mma:
+    depth = power_of_two_factor(wave_k // atom.k, max(1, longest_run // (atom.first.runs * atom.first.run)))
     first, second = (lanes._replace(run=depth * lanes.run) for lanes in (atom.first, atom.second))
     if swapped:
         return Mma(atom, depth, swapped, second, first, atom.result.transposed())
     return Mma(atom, depth, swapped, first, second, atom.result)
 
 
-def _on_vector_alu(solution: Solution, formats: Formats) -> Mma:
-    atom = vector_atom(TARGETS[solution.target].arch, formats[0].compute)
-    whole_dwords = atom.m, atom.n, max(1, 32 // formats[0].storage.bits)
-    if not _divides(whole_dwords, solution):
-        raise _misfit(whole_dwords, solution)
-    return _in_steps(atom, atom.accumulator.bits, ANY_K, _wave_k(solution), False)
+def _granule(shape: Shape, tuning: Tuning) -> tuple[int, ...]:
+    return tuple(map(mul, shape, tuning.wave_group))
 
 
-def _wave_k(solution: Solution) -> int:
-    return solution.tuning.tile[2] // solution.tuning.waves_k
-
-
-def _granule(shape: tuple[int, int, int], solution: Solution) -> tuple[int, int, int]:
-    return (
-        shape[0] * solution.tuning.waves[0],
-        shape[1] * solution.tuning.waves[1],
-        shape[2] * solution.tuning.waves_k,
-    )
-
-
-def _divides(shape: tuple[int, int, int], solution: Solution) -> bool:
-    return all(
-        size % unit == 0 for size, unit in zip(solution.tuning.tile, _granule(shape, solution), strict=True)
-    )
-
-
-def _misfit(shape: tuple[int, int, int], solution: Solution) -> Infeasible:
-    granule = _granule(shape, solution)
+def _misfit(shape: Shape, tuning: Tuning) -> Infeasible:
+    granule, waves = _granule(shape, tuning), tuning.wave_group if tuning.waves_k > 1 else tuning.waves
     nearest = tuple(
-        round_up(max(1, size - unit // 2), unit)
-        for size, unit in zip(solution.tuning.tile, granule, strict=True)
+        round_up(max(1, x - unit // 2), unit) for x, unit in zip(tuning.tile, granule, strict=True)
     )
-    waves = solution.tuning.wave_group if solution.tuning.waves_k > 1 else solution.tuning.waves
     rule = (
         f"the tile must be a multiple of {spell(granule)}, "
         f"the instruction shape {spell(shape)} times the waves {spell(waves)}"
     )
     return Infeasible("tile", rule, spell(nearest))
-
-
-def _distance(shape: tuple[int, int, int], wanted: object) -> int:
-    assert isinstance(wanted, tuple)
-    return sum(abs(have - want) for have, want in zip(shape, wanted, strict=True))

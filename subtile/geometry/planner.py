@@ -91,7 +91,7 @@ class Plan(NamedTuple):
         owners = threads // solution.tuning.waves_k
         partial_sums = schedule_of(solution).copies_of_sums(solution) * owners * self.output.all_accumulators
         limits = Limits(
-            k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
+            k_multiple=lcm(self.a.decoding.scale_k or 1, self.b.decoding.scale_k or 1),
             span_a=self.a.span,
             span_b=self.b.span,
             span_d=self.output.lane_columns + 1,
@@ -132,20 +132,18 @@ def plan(solution: Solution) -> AnyPlan:
 def _plan_gemm(solution: Solution) -> Plan:
     check_rules(solution)
     target, formats = TARGETS[solution.target], choose_formats(solution)
-    mma = choose_mma(solution, formats)
-    waves_per_simd = ceil_div(prod(solution.tuning.wave_group), target.simds)
+    mma, tuning = choose_mma(solution, formats), solution.tuning
+    waves_per_simd = ceil_div(prod(tuning.wave_group), target.simds)
     share = target.vector_registers // waves_per_simd // target.register_granule * target.register_granule
     allowed = min(share, target.arch.vgprs + target.arch.agprs)
-    wave_tiles = [
-        solution.tuning.tile[axis] // (solution.tuning.waves[axis] * mma.shape[axis]) for axis in (0, 1)
-    ]
+    wave_tiles = [tuning.tile[axis] // (tuning.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
     accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * halves(solution)
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
     _check_size(solution, mma, a, b)
     in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_accumulators for each in formats)
-    in_agprs &= solution.tuning.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
+    in_agprs &= tuning.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
     agprs = min(accumulators, target.arch.agprs) if in_agprs else 0
     vgprs = min(target.arch.vgprs, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
@@ -164,10 +162,8 @@ def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:
         excess = multiplies / MAX_MULTIPLIES
     else:
         return
-    m, n, k = solution.tuning.tile
-    depths = (
-        k // parts for parts in divisors(k // (mma.shape[2] * solution.tuning.waves_k)) if parts >= excess
-    )
+    (m, n, k), least = solution.tuning.tile, mma.shape[2] * solution.tuning.waves_k
+    depths = (k // parts for parts in divisors(k // least) if parts >= excess)
     raise Infeasible("tile", rule, next((f"{m}x{n}x{depth}" for depth in depths), None))
 
 
@@ -192,13 +188,9 @@ def _candidates(
         registers = fixed.copy()
         loop = budget.loop_registers(registers, operands, pipeline, tight) if pipeline else None
         addresses = budget.shared_registers(RegisterMap("v"), operands, buffers).end
-        unaligned = None
+        unaligned, cycles = None, multiplies * mma.cycles
         fits_twice = pipeline and 2 * pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
-        if (
-            pipeline
-            and fits_twice
-            and needs_unaligned_loop(target, pipeline, operands, multiplies * mma.cycles)
-        ):
+        if pipeline and fits_twice and needs_unaligned_loop(target, pipeline, operands, cycles):
             unaligned = plan_unaligned_loop(registers, pipeline, operands, room - addresses)
         tail_room = min(
             room - addresses, max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room
@@ -206,18 +198,8 @@ def _candidates(
         tail = budget.tail_registers(registers, operands, tail_room)
         shared = budget.shared_registers(registers, operands, buffers)
         spill = registers.take("spilled_accum", output.all_accumulators - agprs, ALWAYS)
-        places = loop, tail, shared, epilogue, agprs, spill
-        yield Plan(
-            solution,
-            mma,
-            operands[0],
-            operands[1],
-            output,
-            pipeline,
-            *places,
-            tuple(registers.regions),
-            unaligned,
-        )
+        places = loop, tail, shared, epilogue, agprs, spill, tuple(registers.regions)
+        yield Plan(solution, mma, operands[0], operands[1], output, pipeline, *places, unaligned)
 
 
 def _too_many_registers(solution: Solution, needed: str, allowed: int) -> Infeasible:

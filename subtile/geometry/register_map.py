@@ -8,7 +8,6 @@ A kernel runs in phases, one after another. A region that lives in some phases i
     registers.take("sums", 64, ALWAYS)             # v32 to v95
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from subtile.base.rounding import round_up
@@ -45,11 +44,9 @@ class Region(NamedTuple):
 class RegisterMap:
     """The regions of one register file."""
 
-    def __init__(self, file: str, regions: Iterable[Region] = ()) -> None:
+    def __init__(self, file: str) -> None:
         self.file, self.regions = file, list[Region]()
         self._used = dict.fromkeys(PHASES, 0)  # a bit for each register
-        for region in regions:
-            self.place(region.name, region.first, region.length, region.phases)
 
     def copy(self) -> "RegisterMap":
         other = RegisterMap(self.file)
@@ -63,10 +60,6 @@ class RegisterMap:
     def take(self, name: str, length: int, phases: int, alignment: int = 2) -> int:
         """Place a new region above all others of its phases, and give its first register."""
         return self.place(name, self.end(phases, alignment), length, phases)
-
-    def fit(self, name: str, length: int, phases: int, alignment: int = 1) -> int:
-        """Place a new region in the lowest gap that holds it."""
-        return self.place(name, self.gap(length, phases, alignment), length, phases)
 
     def gap(self, length: int, phases: int, alignment: int = 1) -> int:
         used, wanted, first = self._mask(phases), (1 << length) - 1, 0

@@ -27,7 +27,7 @@ def needs_unaligned_loop(
 ) -> bool:
     """Choose it only for compute-bound tiles at occupancy 1. For the others, the tail loop will do."""
     is_alone = 2 * main.buffers * buffer_bytes(*operands) > target.lds_bytes
-    any_length = all(operand.decoding.k_multiple == 1 for operand in operands)  # whole blocks are aligned
+    any_length = not any(operand.decoding.scale_k for operand in operands)  # whole blocks are aligned
     return main.alignment > 1 and iteration_cycles >= MEMORY_CYCLES and is_alone and any_length
 
 

@@ -11,46 +11,35 @@ FORMAT_CODES = {"fp8": 0, "bf8": 1, "fp6": 2, "bf6": 3, "fp4": 4}
 _LANES = 64
 _BLOCKS = 16  # of a 4x4 instruction
 
-# (formats, K of the 16x16 form, its passes on each architecture), widest first.
-# The 32x32 form has half the K and twice the passes.
-_SQUARE = (
-    (("f16", "bf16"), 32, {"CDNA4": 4}),
-    (("f16", "bf16"), 16, {"CDNA2": 8, "CDNA3": 4, "CDNA4": 4}),
-    (("i8",), 64, {"CDNA4": 4}),
-    (("i8", "fp8", "bf8"), 32, {"CDNA3": 4, "CDNA4": 4}),
-    (("i8",), 16, {"CDNA2": 8}),
-    (("xf32",), 8, {"CDNA3": 4}),
-    (("f32",), 4, {"CDNA2": 8, "CDNA3": 8, "CDNA4": 8}),
-)
+_DEPTHS = (64, 32, 16, 8, 4)  # of 16x16 instructions. The 32x32 form has half the K and twice the passes
 _BLOCK_K = {"f16": 4, "bf16": 4, "i8": 4, "f32": 1}
-_F64 = "v_mfma_f64_16x16x4_f64"
-_HAS_BLOCKS = ("CDNA2", "CDNA3", "CDNA4")
-_HAS_F8F6F4 = ("CDNA4",)
 
 
 def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
     """List MFMAs, best first: 16x16, then 32x32, each with the widest K first, then 4x4."""
+    suffix = first.suffix_with(second)
     for side in (16, 32):
-        if arch.name in _HAS_F8F6F4 and {first.mnemonic, second.mnemonic} <= FORMAT_CODES.keys():
+        if {first.mnemonic, second.mnemonic} <= FORMAT_CODES.keys() and arch.has(
+            "v_mfma_f32_16x16x128_f8f6f4"
+        ):
             yield _f8f6f4(side, first, second)
-        if suffix := first.suffix_with(second):
-            for formats, k, passes in _SQUARE:
-                if first.mnemonic in formats and arch.name in passes:
-                    yield _square(side, k, passes[arch.name], suffix, first, second)
-    if first == second and first.name == "f64" and arch.has(_F64):
-        yield _f64(arch, first)
-    if arch.name in _HAS_BLOCKS and first == second and first.name in _BLOCK_K:
-        yield from (_blocks(axis, first) for axis in "nmk")
+        for k in _DEPTHS if suffix else ():
+            atom = _square(side, k, f"{suffix}", first, second)
+            if arch.has(atom.mnemonic):
+                atom = atom._replace(cycles=PASS_CYCLES * arch.passes(atom.mnemonic))
+                yield _for_f64(atom) if first.name == "f64" else atom
+    if first == second and first.name in _BLOCK_K:
+        yield from (atom for axis in "nmk" if arch.has((atom := _blocks(axis, first)).mnemonic))
 
 
-def _square(side: int, k: int, passes: int, suffix: str, first: Element, second: Element) -> MmaAtom:
-    """Make a 16x16 or 32x32 atom. `k` and `passes` are those of the 16x16 form."""
-    k, passes, groups, sums = k * 16 // side, passes * side // 16, _LANES // side, accumulator_type(first)
+def _square(side: int, k: int, suffix: str, first: Element, second: Element) -> MmaAtom:
+    """Make a 16x16 or 32x32 atom, but for its cycles. `k` is that of the 16x16 form."""
+    k, groups, sums = k * 16 // side, _LANES // side, accumulator_type(first)
     item_row = (Digit(1, 4),) if side == 16 else (Digit(4, 4, 8), Digit(1, 4))
     return MmaAtom(
         mnemonic=f"v_mfma_{sums.name}_{side}x{side}x{k}_{suffix}",
         modifiers="",
-        cycles=PASS_CYCLES * passes,
+        cycles=0,
         accumulator=sums,
         first=plain_lanes(side, groups, k, first.bits),
         second=plain_lanes(side, groups, k, second.bits),
@@ -58,15 +47,14 @@ def _square(side: int, k: int, passes: int, suffix: str, first: Element, second:
     )
 
 
-def _f64(arch: Arch, element: Element) -> MmaAtom:
-    """Make the f64 atom. It gives a lane every fourth row, so feed it rows in that order."""
-    atom = _square(16, 4, arch.passes(_F64), element.name, element, element)
+def _for_f64(atom: MmaAtom) -> MmaAtom:
+    """Make a lane's results neighbours. The hardware gives it every fourth row, so feed it in that order."""
     first = atom.first._replace(lane_row=(Digit(1, 4, 4), Digit(4, 4)))
     return atom._replace(first=first, result=atom.result._replace(item_registers=2))
 
 
 def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
-    atom = _square(side, 128, 8 if 8 in (first.bits, second.bits) else 4, "f8f6f4", first, second)
+    atom = _square(side, 128, "f8f6f4", first, second)
     scaled = first.is_mx or second.is_mx
     codes = {"cbsz": FORMAT_CODES[first.mnemonic], "blgp": FORMAT_CODES[second.mnemonic]}
     # An 8-bit input is two runs, half of K apart.
@@ -77,6 +65,7 @@ def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
     return atom._replace(
         mnemonic=atom.mnemonic.replace("v_mfma", "v_mfma_scale") if scaled else atom.mnemonic,
         modifiers=" ".join(f"{field}:{code}" for field, code in codes.items() if code),
+        cycles=side * (2 if 8 in (first.bits, second.bits) else 1),
         first=x,
         second=y,
         takes_scales=scaled,

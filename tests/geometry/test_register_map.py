@@ -23,9 +23,9 @@ def test_fit_takes_the_lowest_aligned_gap():
     registers = RegisterMap("s")
     registers.place("first", 0, 3, ALWAYS)
     registers.place("second", 6, 2, ALWAYS)
-    assert registers.fit("descriptor", 4, EPILOGUE, alignment=4) == 8
-    assert registers.fit("pointer", 2, EPILOGUE, alignment=2) == 4
-    assert registers.fit("count", 1, EPILOGUE) == 3
+    assert registers.place("descriptor", registers.gap(4, EPILOGUE, alignment=4), 4, EPILOGUE) == 8
+    assert registers.place("pointer", registers.gap(2, EPILOGUE, alignment=2), 2, EPILOGUE) == 4
+    assert registers.place("count", registers.gap(1, EPILOGUE), 1, EPILOGUE) == 3
 
 
 def test_a_copy_leaves_its_original_alone():

@@ -46,18 +46,6 @@ class BufferLoad(NamedTuple):
         return self.data is None
 
     @property
-    def number(self) -> int:
-        return self.place.number
-
-    @property
-    def panel(self) -> int:
-        return self.place.panel
-
-    @property
-    def line(self) -> int:
-        return self.place.line
-
-    @property
     def address(self) -> int:
         return self.place.address
 

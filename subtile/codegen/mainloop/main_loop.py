@@ -5,11 +5,13 @@ from itertools import chain, product
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.mainloop import schedule
 from subtile.codegen.mainloop.copiers import COPIERS, test_misaligned
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.iteration import KIteration
 from subtile.codegen.mainloop.multiply import LoopBody
+from subtile.codegen.mainloop.schedule.loop import fold, interleave
+from subtile.codegen.mainloop.schedule.ramp import behind_loads, on_demand, prologue
+from subtile.codegen.mainloop.schedule.timing import TileWork, TimedItem, Unit, alternate, timetable
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
@@ -106,28 +108,26 @@ class MainLoop:
         """The unrolled K iterations. Each ends with SCC set if it was the last."""
         count = op.s_sub_u32(scalars.ITERATIONS, scalars.ITERATIONS, 1, note="one iteration less")
         return [
-            LoopBody(schedule.interleave(self._products[tile], events, count))
-            for tile, events in enumerate(schedule.fold(self._timetables, self._iteration.multiplies))
+            LoopBody(interleave(self._products[tile], events, count))
+            for tile, events in enumerate(fold(self._timetables, self._iteration.multiplies))
         ]
 
     @cached_property
     def _prologue(self) -> list[list[Item]]:
         inputs = self._inputs
-        fills, direct, rest = schedule.prologue(
-            self._timetables, self._iteration.multiplies, self._pipeline.depth
-        )
+        fills, direct, rest = prologue(self._timetables, self._iteration.multiplies, self._pipeline.depth)
         pieces = [piece for copier in self._copiers for piece in copier.addresses()]
         temporaries = scalars.VECTOR_TEMPORARIES.mask | scalars.SCALAR_TEMPORARIES.mask | SCC.mask
-        first = [*schedule.on_demand(fills, pieces, ~temporaries), *inputs.direct_addresses, *direct]
-        return schedule.behind_loads([first, rest], inputs.plan.accumulators.clear())
+        first = [*on_demand(fills, pieces, ~temporaries), *inputs.direct_addresses, *direct]
+        return behind_loads([first, rest], inputs.plan.accumulators.clear())
 
     @cached_property
-    def _timetables(self) -> list[list[schedule.TimedItem]]:
+    def _timetables(self) -> list[list[TimedItem]]:
         pipeline, cycles = self._pipeline, self._inputs.plan.multiply_cycles
         works = map(self._work, range(pipeline.unroll))
-        return [schedule.timetable(work, pipeline, self._iteration.multiplies, cycles) for work in works]
+        return [timetable(work, pipeline, self._iteration.multiplies, cycles) for work in works]
 
-    def _work(self, tile_of_k: int) -> schedule.TileWork:
+    def _work(self, tile_of_k: int) -> TileWork:
         inputs, pipeline = self._inputs, self._pipeline
         buffer, barrier = tile_of_k % pipeline.buffers, partial(memory.synchronise, inputs.waves)
         if pipeline.has_spare_buffer:
@@ -145,18 +145,18 @@ class MainLoop:
             copiers[turn].source.delay(code)
             advance, delayed = (*code.finish(), *advance), copiers[turn].source.delayed_scalars[0].mask
         fills = [inputs.spelling.fill(copier, buffer) for copier in copiers]
-        fill = schedule.alternate(fills) if pipeline.pairs_loads else list(chain(*fills))
+        fill = alternate(fills) if pipeline.pairs_loads else list(chain(*fills))
         reads = [
             unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
         ]
         direct_k_blocks = pipeline.k_blocks if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
-        return schedule.TileWork(
+        return TileWork(
             reads, fill, advance, direct, direct_k_blocks, first_wait, publish, free, tile_of_k, delayed
         )
 
-    def _reads(self, operand: OperandPath, tile_of_k: int) -> list[schedule.Unit]:
+    def _reads(self, operand: OperandPath, tile_of_k: int) -> list[Unit]:
         reader, buffer = self._inputs.reader(operand, self._permuting), tile_of_k % self._pipeline.buffers
         unit, steps = reader.route.read.unit, reader.route.local_subtiles.shape[1]
         units = []
@@ -165,9 +165,7 @@ class MainLoop:
                 self._iteration.place(operand, tile_of_k, tile, step + more) for more in range(steps)
             )
             items = self._inputs.spelling.read_subtile(reader, tile, step, buffer, places)
-            units.append(
-                schedule.Unit(*self._iteration.window(operand.axis, range(tile, tile + unit), step), items)
-            )
+            units.append(Unit(*self._iteration.window(operand.axis, range(tile, tile + unit), step), items))
         return units
 
     @cached_property

@@ -22,11 +22,7 @@ class ColumnScales(Decoding):
     """The block scales of B. A's decoder applies them with its own."""
 
     @property
-    def k_multiple(self) -> int:
-        return BLOCK_SIDE
-
-    @property
-    def longest_run(self) -> int:
+    def scale_k(self) -> int:
         return BLOCK_SIDE
 
     @property
@@ -41,7 +37,7 @@ class ColumnScales(Decoding):
 class BlockScales(ColumnScales):
     gated: bool
 
-    reads_accumulators = True
+    reads_accumulators = waits_for_multiplies = True
 
     def scales(self, tile: WaveTile) -> DirectRead:
         wave_rows = tile.tiles * tile.lanes.rows
@@ -55,10 +51,6 @@ class BlockScales(ColumnScales):
 
     def scratch(self, tile: WaveTile) -> int:
         return partial_sums(tile.lanes, tile.result.registers) * tile.result.registers + FACTORS
-
-    @property
-    def works_on_accumulators(self) -> bool:
-        return True
 
     def vector_instructions(self, tile: WaveTile) -> int:
         blocks = max(1, tile.steps * tile.lanes.step_k // BLOCK_SIDE)

@@ -21,12 +21,8 @@ class Converted(Decoding):
     converts = True
 
     @property
-    def k_multiple(self) -> int:
-        return self.scaling.k_multiple
-
-    @property
-    def longest_run(self) -> int:
-        return self.scaling.longest_run
+    def scale_k(self) -> int:
+        return self.scaling.scale_k
 
     @property
     def constants(self) -> int:

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 from subtile.contract.formats import ScaleArray, scale_arrays
 from subtile.contract.solution import Solution
 from subtile.contract.tiled import scale_layout
-from subtile.geometry.direct_read import ANY_K, DirectRead
+from subtile.geometry.direct_read import DirectRead
 from subtile.target import Element
 from subtile.target.atom import Lanes, ResultLayout
 
@@ -33,6 +33,7 @@ class Decoding:
 
     converts: ClassVar[bool] = False  # so the multiplies go in the order of this operand's fragments
     reads_accumulators: ClassVar[bool] = False  # with the vector ALU, so they cannot be AGPRs
+    waits_for_multiplies: ClassVar[bool] = False  # so its instructions cost more than their issue
 
     @property
     def k_block(self) -> int:
@@ -40,14 +41,9 @@ class Decoding:
         return 1
 
     @property
-    def k_multiple(self) -> int:
-        """The kernel is correct only where K is a multiple of this."""
-        return 1
-
-    @property
-    def longest_run(self) -> int:
-        """The most neighbouring K that a lane may take in one step, since it has one scale for them."""
-        return ANY_K
+    def scale_k(self) -> int:
+        """The K that shares a scale, or 0. A problem's K is a multiple of it, and no lane's run is longer."""
+        return 0
 
     @property
     def constants(self) -> int:
@@ -61,11 +57,6 @@ class Decoding:
     def scratch(self, tile: WaveTile) -> int:
         """Count the VGPRs that each loop sets aside for converted fragments or partial sums."""
         return 0
-
-    @property
-    def works_on_accumulators(self) -> bool:
-        """Whether its instructions wait for the multiplies, and so cost more than their issue."""
-        return False
 
     def vector_instructions(self, tile: WaveTile) -> int:
         """Estimate one wave's decoding instructions in a tile of K, for the speed model."""
@@ -85,11 +76,7 @@ class Scaled(Decoding):
         return cls(array, solution.epilogue.gate and axis == 0) if array else Decoding()
 
     @property
-    def k_multiple(self) -> int:
-        return self.array.k_per_item
-
-    @property
-    def longest_run(self) -> int:
+    def scale_k(self) -> int:
         return self.array.k_per_item
 
     def scales(self, tile: WaveTile) -> DirectRead:

@@ -51,6 +51,20 @@ def test_a_mistake_is_blamed_on_a_template_that_the_kernel_uses(tmp_path, capsys
     assert f"templates/{name}:{line}: " in run(capsys, tmp_path, "build", "-j1", status=1)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("loop/twin.s.j2", "", "is now templates/loop/unaligned.s.j2"),
+        ("loop/run.s.j2", '{{ guarded.meet("") }}', "run.s.j2:1: `guarded` is now `tail`"),
+        ("global_read/1x2.s.j2", "{{ fetch(groups[0]) }}", "1x2.s.j2:1: TypeError: fetch() missing"),
+    ],
+)
+def test_an_override_from_an_earlier_release_is_told_what_to_do(tmp_path, capsys, name, text, message):
+    write_files(tmp_path, {"specs/one.yaml": spec_for([solution(SMALL)]), f"templates/{name}": text})
+    error = run(capsys, tmp_path, "build", "-j1", status=1)
+    assert message in error and "copy the built-in template again" in error
+
+
 def test_a_template_saved_on_windows_gives_the_same_kernel(tmp_path, capsys):
     write_files(tmp_path, {"specs/one.yaml": spec_for([solution(SMALL)]), "templates/.keep": ""})
     ours = run(capsys, tmp_path, "show", solution(SMALL).name)
