@@ -34,7 +34,7 @@ class _Traffic(NamedTuple):
     fills: int = 0  # the loads that are for LDS
     fill_bytes: int = 0
     vector: int = 0  # instructions
-    rescaling: int = 0  # those of them that work on sums
+    rescaling: int = 0  # those of them that work on accumulators
 
     def plus(self, other: "_Traffic") -> "_Traffic":
         return _Traffic(*map(sum, zip(self, other, strict=True)))

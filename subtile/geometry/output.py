@@ -42,11 +42,11 @@ class Output(NamedTuple):
     interleave: tuple[int, int]
     subtile_tiles: int  # along M
     runs: tuple[Run, ...]
-    halves: int = 1  # a gated kernel has sums for two tiles of the product
+    halves: int = 1  # a gated kernel has accumulators for two tiles of the product
 
     @property
     def accumulators(self) -> int:
-        """In registers, for one half."""
+        """The accumulator registers of one half."""
         return self.tiles[0] * self.tiles[1] * self.mma.registers
 
     @property

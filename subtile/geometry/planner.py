@@ -31,7 +31,7 @@ from subtile.target import TARGETS, Target
 
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
 MAX_MULTIPLIES = 1 << 16  # of one wave in one tile of K, which is half a megabyte of code
-MOST_ADDED_IN_PLACE = 32  # sums that waves add up stay out of the AGPRs, which the vector ALU cannot read
+MOST_ADDED_IN_PLACE = 32  # accumulators that waves add up stay out of AGPRs, which the VALU cannot read
 
 
 class Plan(NamedTuple):

@@ -5,7 +5,7 @@ A kernel runs in phases, one after another. A region that lives in some phases i
     registers = RegisterMap("v")
     registers.take("fragments", 32, MAIN_LOOP)     # v0 to v31
     registers.take("values", 16, EPILOGUE)         # v0 to v15
-    registers.take("sums", 64, ALWAYS)             # v32 to v95
+    registers.take("accum", 64, ALWAYS)            # v32 to v95
 """
 
 from typing import NamedTuple

@@ -114,8 +114,8 @@ class MmaAtom(NamedTuple):
     second: Lanes
     result: ResultLayout
     on_matrix_unit: bool = True
-    adds_in_place: bool = False  # the sums are not named a second time
-    takes_scales: bool = False  # a register of MX scales for each input follows the sums
+    adds_in_place: bool = False  # the accumulators are not named a second time
+    takes_scales: bool = False  # a register of MX scales for each input follows the accumulators
 
     @property
     def shape(self) -> tuple[int, int, int]:

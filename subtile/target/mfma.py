@@ -34,13 +34,13 @@ def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
 
 def _square(side: int, k: int, suffix: str, first: Element, second: Element) -> MmaAtom:
     """Make a 16x16 or 32x32 atom, but for its cycles. `k` is that of the 16x16 form."""
-    k, groups, sums = k * 16 // side, _LANES // side, accumulator_type(first)
+    k, groups, acc = k * 16 // side, _LANES // side, accumulator_type(first)
     item_row = (Digit(1, 4),) if side == 16 else (Digit(4, 4, 8), Digit(1, 4))
     return MmaAtom(
-        mnemonic=f"v_mfma_{sums.name}_{side}x{side}x{k}_{suffix}",
+        mnemonic=f"v_mfma_{acc.name}_{side}x{side}x{k}_{suffix}",
         modifiers="",
         cycles=0,
-        accumulator=sums,
+        accumulator=acc,
         first=plain_lanes(side, groups, k, first.bits),
         second=plain_lanes(side, groups, k, second.bits),
         result=ResultLayout((side, side), 1, (Digit(side, groups, 4),), (Digit(1, side),), item_row, ()),
@@ -75,7 +75,7 @@ def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
 def _blocks(axis: str, element: Element) -> MmaAtom:
     """Make an atom of 16 blocks of 4x4, four lanes each, laid along one of M, N and K."""
     along_m, along_n, along_k = (_BLOCKS if axis == each else 1 for each in "mnk")
-    k, sums = _BLOCK_K[element.name], accumulator_type(element)
+    k, acc = _BLOCK_K[element.name], accumulator_type(element)
     result = ResultLayout(
         shape=(4 * along_m, 4 * along_n),
         item_registers=1,
@@ -86,5 +86,5 @@ def _blocks(axis: str, element: Element) -> MmaAtom:
         summed_lanes=(4, 8, 16, 32) if axis == "k" else (),
     )
     first, second = (plain_lanes(rows, along_k, k * along_k, element.bits) for rows in result.shape)
-    mnemonic = f"v_mfma_{sums.name}_4x4x{k}_16b_{element.name}"
-    return MmaAtom(mnemonic, "", 2 * PASS_CYCLES, sums, first, second, result)
+    mnemonic = f"v_mfma_{acc.name}_4x4x{k}_16b_{element.name}"
+    return MmaAtom(mnemonic, "", 2 * PASS_CYCLES, acc, first, second, result)

@@ -9,18 +9,18 @@ _CYCLES = {64: 4, 32: 1}  # by the wave's size
 _MNEMONICS = {"f32": "v_fmac_f32", "f64": "v_fmac_f64", "i32": "v_mad_i32_i24"}
 
 
-def vector_atom(arch: Arch, sums: Element) -> MmaAtom:
+def vector_atom(arch: Arch, acc: Element) -> MmaAtom:
     """Make the atom, whose inputs have the accumulators' type."""
     columns = arch.wave_size // _ROWS
     down, across = (Digit(1, _ROWS),), (Digit(_ROWS, columns),)
     return MmaAtom(
-        mnemonic=_MNEMONICS[sums.name],
+        mnemonic=_MNEMONICS[acc.name],
         modifiers="",
         cycles=_CYCLES[arch.wave_size],
-        accumulator=sums,
-        first=Lanes(_ROWS, down, 1, 1, 1, sums.bits),
-        second=Lanes(columns, across, 1, 1, 1, sums.bits),
-        result=ResultLayout((_ROWS, columns), sums.bits // 32, down, across, (), ()),
+        accumulator=acc,
+        first=Lanes(_ROWS, down, 1, 1, 1, acc.bits),
+        second=Lanes(columns, across, 1, 1, 1, acc.bits),
+        result=ResultLayout((_ROWS, columns), acc.bits // 32, down, across, (), ()),
         on_matrix_unit=False,
-        adds_in_place=not sums.is_integer,
+        adds_in_place=not acc.is_integer,
     )

@@ -16,11 +16,9 @@ _ALTERNATING = Digit(1, 2, 8), Digit(2, 8)
 
 def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
     """List WMMAs. On RDNA4 each half of the wave holds half of K, and on RDNA3 all of it."""
-    sums, suffix = (
-        accumulator_type(first),
-        "iu8" if first == second and first.is_integer else first.suffix_with(second),
-    )
-    mnemonic = f"v_wmma_{sums.name}_16x16x16_{suffix}"
+    acc = accumulator_type(first)
+    suffix = "iu8" if first == second and first.is_integer else first.suffix_with(second)
+    mnemonic = f"v_wmma_{acc.name}_16x16x16_{suffix}"
     if not arch.has(mnemonic):
         return
     groups = 2 if "rdna4" in arch.opcode_sets else 1
@@ -29,7 +27,7 @@ def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
         mnemonic=mnemonic,
         modifiers=_SIGNED if first.is_integer else "",
         cycles=PASS_CYCLES * arch.passes(mnemonic),
-        accumulator=sums,
+        accumulator=acc,
         first=lanes if groups == 2 else lanes._replace(lane_row=_ALTERNATING),
         second=lanes,
         result=_RESULT,

@@ -1,4 +1,4 @@
-"""`scale: block`: each 128 of K is summed by itself, and joins the sums times an f32 scale of each input.
+"""`scale: block`: each 128 of K is summed by itself, and accumulated times an f32 scale of each input.
 
 B has a scale for each column. A has one for each 128 rows, so a wave usually needs only one of those.
 """

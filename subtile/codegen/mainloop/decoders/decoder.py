@@ -29,7 +29,7 @@ def blocks_of(steps: Steps) -> Iterator[tuple[Steps, list[TileProduct]]]:
 
 
 class DecoderRegisters(NamedTuple):
-    """The first of what the decoding asked for, and the sums."""
+    """The first register of each kind that the decoding asked for, and the accumulators."""
 
     constants: int
     scratch: int  # which differs between the loops
@@ -67,7 +67,7 @@ class Decoder(Generic[Own]):
         """Add to the multiplies of one tile of K any steps that must stand beside them.
 
         A conversion goes before a product, and points its input at scratch registers. A scale of partial
-        sums points products at scratch registers, and adds those to the sums afterwards. The products keep
+        sums points products at scratch registers, and accumulates those afterwards. The products keep
         their number. They may change places within a block, as far as `KIteration.window` allows: a loaded
         register is valid only until the last product that names it.
         """
