@@ -41,7 +41,7 @@ class YamlError(SubtileError):
 
 
 def bounded_events(data: bytes, limits: YamlLimits) -> Iterator[Any]:
-    """The events of each document's values. Every alias among them has a complete anchor before it."""
+    """Yield the events of each document's values. Every alias among them has a complete anchor before it."""
     if len(data) > limits.mebibytes << 20:
         raise YamlError(1, f"{limits.subject} holds at most {limits.mebibytes} MiB: split it")
     try:

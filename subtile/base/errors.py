@@ -10,7 +10,7 @@ class Unsupported(SubtileError):
 
 
 def lacking(what: str, module: str) -> SubtileError:
-    """For an installation that has only what running a library on a GPU needs."""
+    """Make the error for a module that an installation without our dependencies lacks."""
     return SubtileError(
         f"{what} needs `{module}`, which is not installed; install subtile with its dependencies"
     )

@@ -17,7 +17,7 @@ _TARGET_ID = re.compile(
 
 
 def processor_of(text: str) -> str:
-    """The bare name in a target id. Its features are dropped, as one code object serves every setting.
+    """Drop a target id's features, since one code object serves every setting.
 
     Text that is not one target id comes back as it is, for the caller to refuse as an unknown target.
     """

@@ -44,7 +44,7 @@ class Store:
         raise NotImplementedError
 
     def entries(self) -> Iterator[CacheEntry]:
-        """Only files that are named as ours are: the place may hold others."""
+        """List only the files that are named like ours: the place may hold others."""
         raise NotImplementedError
 
     def remove(self, path: str) -> None:
@@ -99,7 +99,7 @@ class FolderStore(Store):
         return True  # and it is small enough to look through
 
     def _buckets(self) -> list[int]:
-        """Those that exist, in order."""
+        """List the buckets that exist, in order."""
         names = {path.name for path in self._folder.glob("??")}
         return [bucket for bucket in range(_BUCKETS) if f"{bucket:02x}" in names]
 
@@ -186,7 +186,7 @@ class Cache:
         return self.shared.location if self.shared and not self._failed else None
 
     def get(self, key: str, *, share: bool = False) -> bytes | None:
-        """With `share`, an entry that only we have is offered to the shared store."""
+        """Fetch an entry. With `share`, offer it to the shared store if only we have it."""
         sealed = self.local.read(key)
         if sealed and (payload := unseal(key, sealed)) is not None:
             if share and self._read_shared(key) != sealed:

@@ -65,7 +65,7 @@ class ClusterWorkers:
                 self._vetted(need)  # raises once no worker is left to wait for
 
     def _vetted(self, need: Requirement) -> list[str]:
-        """The live workers that would compute what our keys promise."""
+        """List the live workers that would compute what our keys promise."""
         with self._vetting:
             accepted = self._accepted.setdefault(need, set())
             live = self._live_workers()

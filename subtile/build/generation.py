@@ -47,7 +47,7 @@ class Generation:
         return shard.key in self._finished
 
     def is_current(self, shard: Shard) -> bool:
-        """A shared cache that is new to us is offered what we already have."""
+        """Count a shard as stale until the shared cache has been offered its kernels."""
         return shard.key in self._finished and self._was_shared(self._finished[shard.key])
 
     def content(self, shard: Shard) -> str:
@@ -75,7 +75,7 @@ class Generation:
         }
 
     def generate(self, shard: Shard) -> None:
-        """A shard that is current, as under `doit run --always-execute`, is generated without the cache."""
+        """Generate a shard's stale kernels, or all if it is current, as under `doit --always-execute`."""
         afresh = self.is_current(shard)
         found = {} if afresh else {each.name: known for each in shard.kernels if (known := self._find(each))}
         missing = [kernel for kernel in shard.kernels if kernel.name not in found]

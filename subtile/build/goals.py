@@ -12,7 +12,7 @@ from subtile.build.packaging import package
 from subtile.build.reporting import Report
 from subtile.build.session import Session
 from subtile.build.stages import Stages
-from subtile.build.steps import Step, library_steps, run_steps, shard_steps
+from subtile.build.steps import BuildStep, library_steps, run_steps, shard_steps
 from subtile.build.verification import Verification
 from subtile.build.views import KINDS, View
 
@@ -84,7 +84,7 @@ class Build:
         elif stage == "report":
             self.notes.append(self.report.write())
 
-    def steps(self, stage: str) -> list[Step]:
+    def steps(self, stage: str) -> list[BuildStep]:
         shards = self.session.manifest.shards
         if stage in LIBRARY_STAGES:
             return [step for step in library_steps(self.stages) if step.stage == stage]
@@ -109,7 +109,7 @@ class Build:
             causes += self.stages.generation.warnings()
         return causes
 
-    def _run(self, steps: Iterable[Step], task: str | None = None, *, always: bool = True) -> None:
+    def _run(self, steps: Iterable[BuildStep], task: str | None = None, *, always: bool = True) -> None:
         """Run the steps that `task` names, or all. Only the task's own steps are ever run `always`."""
         listed = list(steps)
         wanted = [step.name for step in listed if task in (None, step.name, step.stage)]

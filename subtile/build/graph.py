@@ -25,7 +25,7 @@ from subtile.build.options import MAX_JOBS, Options, processors
 from subtile.build.packaging import package_inputs
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
-from subtile.build.steps import Step
+from subtile.build.steps import BuildStep
 from subtile.build.storage import digest
 from subtile.build.workers import collect_garbage_rarely
 
@@ -84,7 +84,9 @@ def _load_and_connect(
 class ProjectTasks:
     def __init__(self, options: Options, dodo: Path) -> None:
         self._options, self._dodo, self._always = options, dodo.absolute(), False
-        self._listed: dict[str, Step] = {}  # for a command that runs nothing, so that all share one reading
+        self._listed: dict[
+            str, BuildStep
+        ] = {}  # for a command that runs nothing, so that all share one reading
 
     def create_doit_tasks(self) -> Iterator[Task]:
         for name, (before, outputs, doc) in TASKS.items():
@@ -137,7 +139,7 @@ class ProjectTasks:
             return TaskFailed(str(error))
 
     def _is_current(self, task: Task, values: Mapping[str, Any]) -> bool:
-        """A goal is current if nothing has changed since doit last ran it, and a step if it says so."""
+        """Ask a step whether it is current. Compare a goal's state with the one that doit stored."""
         if task.name in self._listed:
             return self._listed[task.name].is_current()
         with Session(self._options, read_only=True) as session:

@@ -47,7 +47,7 @@ def encode(shards: list[Shard], generation: Generation, code_object: CodeObject,
 
 
 def _groups(shards: list[Shard]) -> Iterator[list[Shard]]:
-    """A type in many shards gets several tables, cut where the name of a shard's first kernel says so."""
+    """Split a type's many shards into several tables, where the name of a shard's first kernel says so."""
     group: list[Shard] = []
     for shard in shards:
         group.append(shard)

@@ -38,7 +38,7 @@ def _stem(library: str) -> str:
 
 
 def recognise(options: Options) -> dict[str, Written]:
-    """The files that are evidently ours, with no key, so that a build replaces or removes each."""
+    """Find the files that are evidently ours, with no key, so that a build replaces or removes each."""
     out = options.out_folder
     ours = list(out.glob(index_name("*")))
     libraries = {library for index in ours for library in _libraries_in(index)}
@@ -71,7 +71,7 @@ def _is_our_code_object(path: Path, stems: set[str]) -> bool:
 
 
 def _is_cut_short(data: bytes) -> bool:
-    """As a power failure leaves a file: empty, all zeros, or an ELF file without its end."""
+    """Recognise what a power failure leaves: empty, all zeros, or an ELF file without its end."""
     if not any(data):
         return True
     magic, table, entry_size, entries = _ELF_HEADER.unpack_from(data.ljust(_ELF_HEADER.size, b"\xff"))

@@ -24,7 +24,7 @@ class Outputs:
         self._moving = threading.RLock()
 
     def find(self, key: str | None) -> tuple[str, Written] | None:
-        """The file that has this key, if it is staged, or is in place and undamaged."""
+        """Find the file that has this key, if it is staged, or is in place and undamaged."""
         with self._moving:
             name = self._names.get(key, "") if key else ""
             if name in self._staged:
@@ -40,7 +40,7 @@ class Outputs:
         self._seen_intact.clear()
 
     def is_intact(self, name: str) -> bool:
-        """A write changes a file's ctime, which no program can set back. So only then do we read it."""
+        """Hash a file only if its status has changed: no program can set a ctime back."""
         if name in self._seen_intact:
             return True
         written = self._ledger.files[name]
@@ -56,7 +56,7 @@ class Outputs:
         return True
 
     def scratch_file(self) -> Path:
-        """A fresh path, on the same disk as the outputs."""
+        """Give a fresh path, on the same disk as the outputs."""
         with writing(self._scratch):
             self._scratch.mkdir(parents=True, exist_ok=True)
         return self._scratch / str(next(self._scratch_numbers))
@@ -121,7 +121,7 @@ class Outputs:
 
 
 def _publishing_order(name: str) -> tuple[bool, bool]:
-    """A file comes after those that it names: ours and hipBLASLt's indexes, and hipBLASLt's master."""
+    """Put a file after those that it names: code objects, then indexes, then hipBLASLt's master."""
     return "TensileLibrary_lazy" in name, not name.endswith(".co")
 
 

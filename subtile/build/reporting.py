@@ -43,7 +43,7 @@ class Report:
         return [kernel for kernel, study in self._studies.items() if kernel.shard is shard and not study]
 
     def write(self) -> str:
-        """Returns a note for the user."""
+        """Write the page, and return a note for the user."""
         from subtile.report import Row, render
 
         generation, passed = self._stages.generation, self._verification.verdicts

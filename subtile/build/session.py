@@ -156,7 +156,7 @@ class Session:
         return self.threads.map(lambda item: workers.run(need, job, item, brief=False), items)
 
     def _lock(self) -> None:
-        """The system releases the lock however its holder ends."""
+        """Lock `out/`. The system releases the lock however its holder ends."""
         path = self.options.state_folder / "lock"
         while True:
             with writing(path):

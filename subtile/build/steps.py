@@ -15,7 +15,7 @@ from subtile.build.stages import Stages
 from subtile.target import TARGETS
 
 
-class Step(NamedTuple):
+class BuildStep(NamedTuple):
     name: str  # STAGE:SUBJECT
     run: Callable[[], None]
     is_current: Callable[[], bool]
@@ -33,11 +33,13 @@ def step_name(stage: str, shard: Shard) -> str:
 
 def shard_steps(
     stage: str, shards: list[Shard], run: Callable[[Shard], None], is_current: Callable[[Shard], bool]
-) -> list[Step]:
-    return [Step(step_name(stage, each), partial(run, each), partial(is_current, each)) for each in shards]
+) -> list[BuildStep]:
+    return [
+        BuildStep(step_name(stage, each), partial(run, each), partial(is_current, each)) for each in shards
+    ]
 
 
-def library_steps(stages: Stages, *, in_turn: bool = False) -> Iterator[Step]:
+def library_steps(stages: Stages, *, in_turn: bool = False) -> Iterator[BuildStep]:
     """Targets of one architecture share nearly all code. Taken `in_turn`, they find it in the same worker."""
     generation, shards = stages.generation, stages.manifest.shards
 
@@ -57,18 +59,18 @@ def library_steps(stages: Stages, *, in_turn: bool = False) -> Iterator[Step]:
     for library in stages.fat_libraries:
         after = [step_name("link", shard) for shard in stages.shards_in(library)]
         run, is_current = partial(stages.bundle, library), partial(is_made, stages.bundle_key, library)
-        yield Step(f"bundle:{quote(library)}", run, is_current, after, fat_name(library))
+        yield BuildStep(f"bundle:{quote(library)}", run, is_current, after, fat_name(library))
     for target in stages.manifest.targets:
         after = [step_name("link", shard) for shard in stages.shards_of(target)]
         run, is_current = partial(stages.index, target), partial(is_made, stages.index_key, target)
-        yield Step(f"index:{target}", run, is_current, after, index_name(target))
+        yield BuildStep(f"index:{target}", run, is_current, after, index_name(target))
 
 
 def run_steps(
-    steps: list[Step], wanted: list[str], slots: int, *, always: bool, on_start: Callable[[str], None]
+    steps: list[BuildStep], wanted: list[str], slots: int, *, always: bool, on_start: Callable[[str], None]
 ) -> None:
     """Run the `wanted` steps after those that they need, and raise the first error."""
-    stale: dict[str, Step] = {}  # doit spends time even on a current task, so it gets none
+    stale: dict[str, BuildStep] = {}  # doit spends time even on a current task, so it gets none
     for step in steps:
         if always or not stale.keys().isdisjoint(step.after) or not step.is_current():
             stale[step.name] = step
@@ -83,7 +85,7 @@ def run_steps(
 
     errors: list[Exception] = []
 
-    def action(step: Step) -> bool:
+    def action(step: BuildStep) -> bool:
         on_start(step.name)
         try:
             step.run()

@@ -31,7 +31,7 @@ class LocalWorkers:
         self._is_closed = False
 
     def run(self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool) -> Result:
-        """A `brief` job is not worth starting a process for."""
+        """Run a job in a worker, or here if it is too `brief` to start one for."""
         try:
             if brief or threading.current_thread() is threading.main_thread():
                 return run_job(need, job, *arguments)
@@ -84,7 +84,7 @@ def collect_garbage_rarely() -> None:
 
 
 def serve() -> None:
-    """A worker process's whole life."""
+    """Answer jobs from stdin until it closes."""
     collect_garbage_rarely()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a user's fragment may print

@@ -18,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def one_kernel(arguments: Namespace) -> tuple[KernelInfo, Snapshot]:
-    """The solution that `arguments.name` picks, and the texts to generate it from."""
+    """Find the solution that `arguments.name` picks, and the texts to generate it from."""
     kernel, manifest = _pick(arguments)
     return kernel.info, manifest.snapshot
 

@@ -152,7 +152,7 @@ def _write_rpm(payload: Payload, folder: Path) -> None:
 
 
 def _rpm_files(payload: Payload) -> list[str]:
-    """A prefix such as /usr, and the folders directly in it, belong to the system."""
+    """List what an .rpm owns. A prefix such as /usr, and the folders directly in it, are the system's."""
     prefix = Path(payload.settings.prefix)
     shared_levels = 0 if prefix.name == payload.settings.name else 2
     folders = {
@@ -168,7 +168,7 @@ NATIVE_FORMATS = (Format(".deb", "dpkg-deb", _write_deb), Format(".rpm", "rpmbui
 
 @contextmanager
 def _workshop(payload: Payload, texts: dict[str, str], parent: str | None = None) -> Iterator[Path]:
-    """A scratch folder whose `root` holds the payload and `texts`, with fixed modes and times."""
+    """Make a scratch folder whose `root` holds the payload and `texts`, with fixed modes and times."""
     with tempfile.TemporaryDirectory(prefix="subtile-", dir=parent) as scratch:
         root = Path(scratch, "root")
         for name, source in payload.files.items():

@@ -13,7 +13,7 @@ _MOST_NAMES = 5
 
 
 def shippable(folder: Path, target: str, verdicts: Sequence[Verdict]) -> Index:
-    """The folder's index, once every kernel in it has passed and is where the index says."""
+    """Give the folder's index, once every kernel in it has passed and is where the index says."""
     library = read_index(folder, target)
     failed = {verdict.kernel for verdict in verdicts if not verdict.passed}
     _refuse(target, "these kernels failed verification", failed)

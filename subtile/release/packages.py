@@ -99,7 +99,7 @@ class _Release(NamedTuple):
         return notes
 
     def _documented(self, payload: Payload, verdicts: Mapping[str, Sequence[Verdict]]) -> Payload:
-        """The payload with its licences and its manifest, of which a copy stays beside the packages."""
+        """Add the payload's licences and its manifest, of which a copy stays beside the packages."""
         share = f"share/subtile/{payload.label}"
         files = payload.files | {f"{share}/licenses/{name}": path for name, path in self.licences.items()}
         manifest = {

@@ -60,7 +60,7 @@ restore_folder_links() {{
 
 
 def deb_scripts(name: str, prefix: str, target: str | None) -> dict[str, str]:
-    """By file name. `target` is the folder of kernels to link into ROCm, if the package has one."""
+    """Write a .deb's scripts, by file name. `target` is its folder of kernels to link into ROCm, if any."""
     folders = [*reversed(PurePosixPath(prefix, "lib").parents[:-1]), f"{prefix}/lib", f"{prefix}/share"]
     folders += [f"{prefix}/include", ROCM, f"{ROCM}/lib", f"{ROCM}/share"]
     start = '#!/bin/sh\nroot=${DPKG_ROOT:+$(readlink -e "$DPKG_ROOT")}\nroot=${root%/}\n'

@@ -60,7 +60,7 @@ class Encoder:
         return next(self.encode_all([kernel]))
 
     def encode_all(self, kernels: Sequence[Assembly]) -> Iterator[Encoded]:
-        """Starting LLVM costs as much as fifty lines do, so one start serves all of these."""
+        """Encode kernels together, since starting LLVM costs as much as fifty lines do."""
         if len(self._known) > _MOST_LINES:
             self._known.clear()
         drafts = [self._draft(kernel.code.split("\n")) for kernel in kernels]

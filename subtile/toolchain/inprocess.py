@@ -33,7 +33,7 @@ _PROTOTYPES = {
 
 
 def assemble(library: Path, source: str, target: str) -> bytes | None:
-    """An object file, or None if LLVM had anything to say about the source."""
+    """Give an object file, or None if LLVM had anything to say about the source."""
     llvm = _load(library)
     complaints: list[int] = []
     handler = _HANDLER(lambda diagnostic, _: complaints.append(diagnostic))

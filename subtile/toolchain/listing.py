@@ -17,7 +17,7 @@ TEXT_PADDING = f".text\n.p2alignl 8, {S_NOP:#x}\n.fill 256, 4, {S_NOP:#x}\n"
 
 
 def listing(kernels: Sequence[Assembly], target: str) -> str:
-    """One standalone `.s` file that holds these kernels."""
+    """Write one standalone `.s` file that holds these kernels."""
     parts = [file_header(target)]
     for index, kernel in enumerate(kernels):
         code = LABEL.sub(rf"\g<0>.{index}", kernel.code) if index else kernel.code
@@ -53,7 +53,7 @@ def kernel_section(name: str, code: str, descriptor: Mapping[str, int] | bytes) 
 
 
 def metadata_document(kernels: list[Any], target: str) -> dict[str, Any]:
-    """The metadata of a version 5 code object, its keys in the order that LLVM writes them."""
+    """Make the metadata of a version 5 code object, its keys in the order that LLVM writes them."""
     return {"amdhsa.kernels": kernels, "amdhsa.target": target_id(target), "amdhsa.version": [1, 2]}
 
 
@@ -65,7 +65,7 @@ def _metadata_block(kernels: list[dict[str, Any]], target: str) -> str:
 
 
 def _yaml_lines(key: str, value: Any) -> list[str]:
-    """A list of mappings as a block, one line for each flat mapping. JSON is YAML, so it spells the rest."""
+    """Write a list of mappings as a block, a line for each flat one. JSON is YAML, and spells the rest."""
     if not _is_table(value):
         return [f"{key}: {_flow(value)}"]
     lines = [f"{key}:"]

@@ -63,7 +63,7 @@ def build_code_object(source: str, target: str, toolchain: Toolchain | None = No
 
 
 def find_toolchain(prefix: str | None = None) -> Toolchain:
-    """The LLVM under `prefix` or `$SUBTILE_LLVM`, or else the one that came with our wheels."""
+    """Find the LLVM under `prefix` or `$SUBTILE_LLVM`, or else the one that came with our wheels."""
     prefix = prefix or os.environ.get(ENVIRONMENT_VARIABLE)
     return _installed(Path(prefix).expanduser().absolute()) if prefix else _from_wheels()
 
@@ -76,7 +76,7 @@ def _from_wheels() -> Toolchain:
 
 
 def wheel_file(distribution: str, package: str, name: str) -> tuple[Path, str]:
-    """A file of an installed wheel, and the wheel's release. Importing the package would be slow."""
+    """Find a file of an installed wheel, and the wheel's release. Importing the package would be slow."""
     spec = find_spec(package)
     for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
         for record in folder.parent.glob(f"{distribution}-*.dist-info"):
@@ -102,7 +102,7 @@ def _installed(prefix: Path) -> Toolchain:
 
 
 def _identify(tool: Path) -> str:
-    """The version covers a tool's shared libraries; the digest tells builds of one version apart."""
+    """Name a tool by its version, which covers its shared libraries, and by its digest."""
     output = subprocess.run([tool, "--version"], capture_output=True, text=True, check=False).stdout
     version = re.search(r"^.*\d+\.\d+.*$", output, re.MULTILINE)
     with tool.open("rb") as file:
