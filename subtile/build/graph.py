@@ -16,6 +16,7 @@ from typing import Any
 from doit import get_var
 from doit.cmd_base import NamespaceTaskLoader
 from doit.exceptions import InvalidCommand, TaskFailed
+from doit.loader import generate_tasks
 from doit.task import Task
 
 from subtile.base.errors import SubtileError
@@ -84,6 +85,7 @@ def _load_and_connect(
 class ProjectTasks:
     def __init__(self, options: Options, dodo: Path) -> None:
         self._options, self._dodo, self._always = options, dodo.absolute(), False
+        self._made_by_them: set[str] = set()
         self._listed: dict[
             str, BuildStep
         ] = {}  # for a command that runs nothing, so that all share one reading
@@ -103,20 +105,29 @@ class ProjectTasks:
         theirs = [task for task in tasks if task.name not in TASKS]
         if command.sel_tasks is None:
             command.sel_tasks = ["build", *(task.name for task in theirs if not task.subtask_of)]
-        made_by_them = {os.path.realpath(path) for task in theirs for path in task.targets}
-        is_input = self._input_test() if made_by_them else None
+        self._made_by_them = {os.path.realpath(path) for task in theirs for path in task.targets}
+        if self._made_by_them:
+            is_input = self._input_test()
+            by_name["plan"].task_dep += [task.name for task in theirs if any(map(is_input, task.targets))]
         for task in theirs:
-            if is_input and any(map(is_input, task.targets)):
-                by_name["plan"].task_dep.append(task.name)
-            read = (path for path in task.file_dep if os.path.realpath(path) not in made_by_them)
-            task.task_dep += sorted(set(filter(None, map(self._maker_of, read))) - set(task.task_dep))
-        named = [
-            *command.sel_tasks,
-            *(name for x in theirs for name in x.task_dep + x.wild_dep + x.setup_tasks),
-        ]
-        is_late = any(task.loader or task.calc_dep for task in theirs)  # it finds our files by their targets
+            self._order_after_ours(task)
+        named = [*command.sel_tasks, *(y for x in theirs for y in x.task_dep + x.wild_dep + x.setup_tasks)]
+        is_late = any(task.calc_dep for task in theirs)  # doit then finds our files by our steps' targets
         if flags.get("subtasks") or is_late or any(name not in by_name for name in named):
             tasks += self._step_tasks(by_name, runs=command.execute_tasks)
+
+    def _order_after_ours(self, task: Task) -> Task:
+        """Make a user's task wait for the goals whose files it reads, and so too any that it creates."""
+        read = (path for path in task.file_dep if os.path.realpath(path) not in self._made_by_them)
+        task.task_dep += sorted(set(filter(None, map(self._maker_of, read))) - set(task.task_dep))
+        if loader := task.loader:
+            name, creator = task.name, loader.creator
+
+            def create(**parameters: Any) -> Iterator[Task]:
+                yield from map(self._order_after_ours, generate_tasks(name, creator(**parameters)))
+
+            loader.creator = create
+        return task
 
     def _task(self, name: str, **settings: Any) -> Task:
         checks = [_UpToDate(self._is_current)]

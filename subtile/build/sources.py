@@ -26,7 +26,7 @@ STAGES = {
 
 @cache
 def code_digest(stage: str) -> str:
-    """Digest a stage's code. The result is fixed at first use, as the modules that this process imports are."""
+    """Digest the code of a stage, once: the modules that this process imports are fixed too."""
     parts, libraries = STAGES[stage]
     return digest([_digest_at_start(part) for part in parts.split()], list(map(_release, libraries.split())))
 

@@ -12,13 +12,14 @@ ROOT = Path(__file__).parents[2]
 OURS = "from subtile.build.graph import doit_tasks\nglobals().update(doit_tasks(__file__))\n"
 THEIRS = """
 import os
-from doit import get_var
+from doit import create_after, get_var
 from doit.tools import result_dep
 
 def task_spec():
     made = "specs/made.yaml"
     return {"actions": [f"cp source.yaml {made}"], "file_dep": ["source.yaml"], "targets": [made]}
 
+@create_after()
 def task_ship():
     return {"actions": ["cp out/fat/made.co shipped"], "file_dep": [os.path.abspath("out/fat/made.co")]}
 
