@@ -133,17 +133,8 @@ def tail_registers(registers: RegisterMap, operands: tuple[Operand, Operand], ro
     patching = max(x.direct.chunk_elements if x.direct and not x.tiled else 0 for x in operands)
     staging_count = max(min(whole_tile, spare), patching)
     staging = registers.take("tail_staging", staging_count, TAIL_LOOP)
-    return TailRegisters(
-        fragments,
-        streams.axis,
-        (slots[0], slots[1]),
-        scales,
-        scratch,
-        permuting,
-        staging,
-        staging_count,
-        registers.end(TAIL_LOOP),
-    )
+    streaming, end = (streams.axis, (slots[0], slots[1])), registers.end(TAIL_LOOP)
+    return TailRegisters(fragments, *streaming, scales, scratch, permuting, staging, staging_count, end)
 
 
 def shared_registers(

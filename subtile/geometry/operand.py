@@ -222,18 +222,8 @@ def _local_read(target: str, operand: OperandPath, store_run: int) -> LocalRead:
     else:
         wanted = 1 if route is Route.TRANSPOSED else store_run
     interleave = power_of_two_factor(operand.tiles, wanted)
-    waves = operand.waves[operand.axis]
-    return LocalRead(
-        route,
-        lanes,
-        bits,
-        operand.k_contiguous,
-        waves,
-        operand.tiles,
-        interleave,
-        operand.steps,
-        operand.waves[2],
-    )
+    along_rows = operand.waves[operand.axis], operand.tiles, interleave
+    return LocalRead(route, lanes, bits, operand.k_contiguous, *along_rows, operand.steps, operand.waves[2])
 
 
 def _image(operand: OperandPath, subtiles: Subtiles) -> Image:

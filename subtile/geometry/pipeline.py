@@ -35,12 +35,8 @@ class Pipeline(NamedTuple):
     @property
     def unroll(self) -> int:
         """Iterations after which every buffer and register is back in its first role."""
-        return lcm(
-            self.buffers,
-            self.register_buffers // gcd(self.register_buffers, self.k_blocks),
-            self.direct_buffers,
-            self.staging_buffers,
-        )
+        registers = self.register_buffers // gcd(self.register_buffers, self.k_blocks)
+        return lcm(self.buffers, registers, self.direct_buffers, self.staging_buffers)
 
     @property
     def depth(self) -> int:

@@ -67,6 +67,7 @@ class Inputs:
             )
             if read and tensor
         ]
+        self.descriptors = [x.scalars.descriptor for x in self.sources] + [x.descriptor for x in self.direct]
 
     def decoders(self, scratch: Pair) -> list[Decoder[Any]]:
         """Make the decoders of A and B, for a loop whose scratch registers start here."""
@@ -78,30 +79,19 @@ class Inputs:
 
     def reader(self, operand: OperandPath, permuting: int) -> Reader:
         plan, axis = self.plan, operand.axis
-        return Reader(
-            operand,
-            plan.lds_offsets[axis],
-            plan.buffers,
-            plan.shared.read_bases[axis],
-            permuting,
-            self._selectors,
-        )
+        bases = plan.shared.read_bases[axis]
+        return Reader(operand, plan.lds_offsets[axis], plan.buffers, bases, permuting, self._selectors)
 
     @cached_property
     def read_addresses(self) -> Instructions:
-        """Needs no argument, so it runs while they load."""
+        """The LDS addresses and constants, which need no argument and so are computed while those load."""
         instructions: list[Instruction] = []
         for source in self.sources:
             instructions += self.reader(source.operand, 0).addresses()
         instructions += local_reads.set_selectors(self._selectors)
         for decoder in self.decoders((0, 0)):
             instructions += decoder.set_up()
-        for descriptor in (
-            *(s.scalars.descriptor for s in self.sources),
-            *(d.descriptor for d in self.direct),
-        ):
-            instructions.append(memory.set_format(descriptor, self.plan.arch))
-        return tuple(instructions)
+        return *instructions, *(memory.set_format(each, self.plan.arch) for each in self.descriptors)
 
     @cached_property
     def move_to_tile(self) -> tuple[Item, ...]:

@@ -36,9 +36,7 @@ class KIteration:
                 lefts = [self._input(a, tile_of_k, tile, step) for tile in rows]
                 rights = [self._input(b, tile_of_k, tile, step) for tile in columns]
                 parts = range(self._inputs.plan.depth)
-                block += (
-                    TileProduct(left, right, part) for part in parts for right in rights for left in lefts
-                )
+                block += (TileProduct(x, y, part) for part in parts for y in rights for x in lefts)
                 for each in (*lefts, *rights):
                     needs |= each.mask
             steps += (await_(needs), *block)
@@ -71,13 +69,10 @@ class KIteration:
         return firsts[direct.operand.axis] + tile_of_k % self._pipeline.direct_buffers * direct.read.registers
 
     def _input(self, operand: OperandPath, tile_of_k: int, tile: int, step: int) -> Input:
-        scales = self._registers.scales[operand.axis]
-        scales += (
-            tile_of_k % self._pipeline.direct_buffers * operand.scales.registers if operand.scales else 0
-        )
-        return self._decoders[operand.axis].input(
-            self.place(operand, tile_of_k, tile, step), scales, tile, step
-        )
+        first, scales = self.place(operand, tile_of_k, tile, step), self._registers.scales[operand.axis]
+        if operand.scales:
+            scales += tile_of_k % self._pipeline.direct_buffers * operand.scales.registers
+        return self._decoders[operand.axis].input(first, scales, tile, step)
 
     def _halves(self, operand: OperandPath) -> list[range]:
         unit = operand.unit

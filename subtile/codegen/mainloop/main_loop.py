@@ -12,6 +12,7 @@ from subtile.codegen.mainloop.multiply import LoopBody
 from subtile.codegen.mainloop.schedule.loop import fold, interleave
 from subtile.codegen.mainloop.schedule.ramp import behind_loads, on_demand, prologue
 from subtile.codegen.mainloop.schedule.timing import TileWork, TimedItem, Unit, alternate, timetable
+from subtile.codegen.scalars import ITERATIONS, K_TILE
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.budget import LoopRegisters
@@ -35,24 +36,19 @@ class MainLoop:
 
     @cached_property
     def count_iterations(self) -> Instructions:
-        """The loop takes every whole tile, or none if its loads cannot be made at this alignment."""
+        """The count of all whole tiles, or 0 if the loop's loads cannot be made at this alignment."""
         code, inputs = Code(), self._inputs
-        k = symbol(scalars.K_END) - symbol(scalars.K_TILE) * inputs.tile_k
+        k = symbol(scalars.K_END) - symbol(K_TILE) * inputs.tile_k
         for source in inputs.sources:
             if not source.operand.k_contiguous:
                 # A chunk that hangs over the last row would leave the array on its last line.
                 overhang = source.extent(0)[1] % source.fill.chunk
                 k -= code.scalar("s_min_u32", overhang, 1)
-        code.assign(
-            scalars.ITERATIONS,
-            symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k,
-            "the whole tiles of K",
-        )
+        whole_tiles = symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k
+        code.assign(ITERATIONS, whole_tiles, "the whole tiles of K")
+        none_if = partial(code.emit, "s_cselect_b32", ITERATIONS, 0, ITERATIONS)
         for copier in self._copiers:
-            source, none_if = (
-                copier.source,
-                partial(code.emit, "s_cselect_b32", scalars.ITERATIONS, 0, scalars.ITERATIONS),
-            )
+            source = copier.source
             if (alignment := copier.atom.alignment) > 1:
                 test_misaligned(code, [source], alignment)
                 none_if(note=f"lines must be {alignment}-byte aligned")
@@ -74,20 +70,13 @@ class MainLoop:
         for direct in inputs.direct:
             direct.open(code)
         if inputs.direct:
-            code.assign(scalars.DIRECT_TILE, symbol(scalars.K_TILE))
-        code.assign(
-            scalars.K_TILE,
-            symbol(scalars.K_TILE) + symbol(scalars.ITERATIONS),
-            "what is left for the tail loop",
-        )
-        descriptors = [source.scalars.descriptor for source in inputs.sources]
+            code.assign(scalars.DIRECT_TILE, symbol(K_TILE))
+        code.assign(K_TILE, symbol(K_TILE) + symbol(ITERATIONS), "what is left for the tail loop")
         counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: inputs.direct}
         return (
             *code.finish(),
-            *memory.count_down(
-                scalars.ITERATIONS, descriptors + [direct.descriptor for direct in inputs.direct]
-            ),
-            *(op.s_mov_b32(counter, scalars.ITERATIONS) for counter, users in counters.items() if users),
+            *memory.count_down(ITERATIONS, inputs.descriptors),
+            *(op.s_mov_b32(counter, ITERATIONS) for counter, users in counters.items() if users),
         )
 
     @property
@@ -101,12 +90,12 @@ class MainLoop:
         return self._prologue[1]
 
     def test_no_iterations(self) -> Instruction:
-        return op.s_cmp_lt_i32(scalars.ITERATIONS, 0, note="no whole tile of K?")
+        return op.s_cmp_lt_i32(ITERATIONS, 0, note="no whole tile of K?")
 
     @cached_property
     def iterations(self) -> list[LoopBody]:
         """The unrolled K iterations. Each ends with SCC set if it was the last."""
-        count = op.s_sub_u32(scalars.ITERATIONS, scalars.ITERATIONS, 1, note="one iteration less")
+        count = op.s_sub_u32(ITERATIONS, ITERATIONS, 1, note="one iteration less")
         return [
             LoopBody(interleave(self._products[tile], events, count))
             for tile, events in enumerate(fold(self._timetables, self._iteration.multiplies))
@@ -146,9 +135,7 @@ class MainLoop:
             advance, delayed = (*code.finish(), *advance), copiers[turn].source.delayed_scalars[0].mask
         fills = [inputs.spelling.fill(copier, buffer) for copier in copiers]
         fill = alternate(fills) if pipeline.pairs_loads else list(chain(*fills))
-        reads = [
-            unit for operand in inputs.operands if operand.lds for unit in self._reads(operand, tile_of_k)
-        ]
+        reads = [unit for source in inputs.sources for unit in self._reads(source.operand, tile_of_k)]
         direct_k_blocks = pipeline.k_blocks if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
@@ -161,9 +148,7 @@ class MainLoop:
         unit, steps = reader.route.read.unit, reader.route.local_subtiles.shape[1]
         units = []
         for tile, step in product(range(0, operand.tiles, unit), range(0, operand.steps, steps)):
-            places = tuple(
-                self._iteration.place(operand, tile_of_k, tile, step + more) for more in range(steps)
-            )
+            places = tuple(self._iteration.place(operand, tile_of_k, tile, step + n) for n in range(steps))
             items = self._inputs.spelling.read_subtile(reader, tile, step, buffer, places)
             units.append(Unit(*self._iteration.window(operand.axis, range(tile, tile + unit), step), items))
         return units
