@@ -41,3 +41,18 @@ def launches(monkeypatch):
     kernels, launch = [], emulator.launch
     monkeypatch.setattr(emulator, "launch", lambda *x, **keys: kernels.append(x[1]) or launch(*x, **keys))
     return kernels
+
+
+@pytest.fixture(scope="session")
+def libraries(tmp_path_factory):
+    small = {"tile": (64, 16, 128), "waves": (4, 1), "bias": "any"}
+    kernels = [
+        *(solution(a, "bf16", b="bf16", **small) for a in ("bf16", "u4", "mxfp4")),
+        *(solution(a, "bf16", b=b, scale="any", **small) for a in ("fp8", "i8") for b in (a, "bf16")),
+        solution("u4", "f16", b="f16", **small),
+        solution("fp8", "bf16", scale="block", **small),
+        solution("mxfp4", "bf16", b="bf16", grouped="experts", column_scale=True, **small),
+        *(solution("fp8_fnuz", "bf16", scale=each, target="gfx942", **small) for each in ("any", "block")),
+    ]
+    folder = build_library(tmp_path_factory.mktemp("checkpoints"), kernels)
+    return {target: subtile.Library.open(folder, target) for target in ("gfx942", "gfx950")}

@@ -3,6 +3,7 @@
 They need the `models` extra.
 """
 
+import copy
 import json
 import warnings
 from types import SimpleNamespace
@@ -13,25 +14,9 @@ from torch import nn
 
 import subtile
 from subtile.torch.layers import Experts, QuantizedLinear
-from tests.runtime.kernels import solution
-from tests.support import build_library
+from tests.torch.quantizing import llama, write_block_fp8, write_compressed
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def libraries(tmp_path_factory):
-    small = {"tile": (64, 16, 128), "waves": (4, 1), "bias": "any"}
-    kernels = [
-        *(solution(a, "bf16", b="bf16", **small) for a in ("bf16", "u4", "mxfp4")),
-        *(solution(a, "bf16", b=b, scale="any", **small) for a in ("fp8", "i8") for b in (a, "bf16")),
-        solution("u4", "f16", b="f16", **small),
-        solution("fp8", "bf16", scale="block", **small),
-        solution("mxfp4", "bf16", b="bf16", grouped="experts", column_scale=True, **small),
-        *(solution("fp8_fnuz", "bf16", scale=each, target="gfx942", **small) for each in ("any", "block")),
-    ]
-    folder = build_library(tmp_path_factory.mktemp("checkpoints"), kernels)
-    return {target: subtile.Library.open(folder, target) for target in ("gfx942", "gfx950")}
 
 
 @pytest.fixture
@@ -39,11 +24,6 @@ def transformers():
     torch.manual_seed(0)
     with torch.no_grad():
         yield pytest.importorskip("transformers")
-
-
-def llama(transformers):
-    sizes = {"hidden_size": 256, "intermediate_size": 384, "num_hidden_layers": 1, "num_attention_heads": 2}
-    return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=32, **sizes)).bfloat16()
 
 
 def assert_same(found, expected, bits=8):
@@ -84,31 +64,12 @@ def _weights(bits, kind, strategy, **more):
     ids=str,
 )
 def test_compressed_tensors(transformers, libraries, tmp_path, scheme, target):
-    ct = pytest.importorskip("compressed_tensors")
-    from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
-    from compressed_tensors.quantization.utils import calculate_qparams
-
     groups = {scheme: ["Linear"]} if isinstance(scheme, str) else {"all": {"targets": ["Linear"], **scheme}}
-    model = llama(transformers)
-    apply_quantization_config(model, QuantizationConfig(config_groups=groups, ignore=["lm_head"]))
-    for layer in (each for each in model.modules() if hasattr(each, "quantization_scheme")):
-        rows, columns = layer.weight_scale.reshape(len(layer.weight_scale), -1).shape
-        blocks = layer.weight.unflatten(0, (rows, -1)).unflatten(2, (columns, -1))
-        blocks *= torch.rand(rows, 1, columns, 1) * 3 + 0.3  # so that a neighbour's scale is no near miss
-        found = calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), layer.quantization_scheme.weights)
-        for name, values in zip(("weight_scale", "weight_zero_point"), found, strict=True):
-            if hasattr(layer, name):
-                getattr(layer, name).copy_(values.reshape(getattr(layer, name).shape))
-        if hasattr(layer, "input_scale"):
-            layer.input_scale.fill_(2**-7)
-    compressor = ct.ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained(tmp_path)
-    compressor.update_config(tmp_path)
+    write_compressed(llama(), tmp_path, groups)
 
     theirs, loaded = (transformers.LlamaForCausalLM.from_pretrained(tmp_path) for _ in range(2))
     subtile.torch.accelerate(loaded, libraries[target])
-    filed = subtile.torch.accelerate(llama(transformers), libraries[target], checkpoint=tmp_path)
+    filed = subtile.torch.accelerate(llama(), libraries[target], checkpoint=tmp_path)
     tokens = torch.arange(5).unsqueeze(0)
     expected = theirs(tokens).logits  # which unpacks its layers
     assert torch.cosine_similarity(loaded(tokens).logits.float(), expected.float(), dim=-1).min() > 0.995
@@ -167,15 +128,12 @@ def test_gptq(transformers, libraries, tmp_path, group, is_shuffled):
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx950"])
 def test_block_fp8(transformers, libraries, tmp_path, target):
-    from transformers.integrations.finegrained_fp8 import FP8Linear, Fp8Quantize
+    from transformers.integrations.finegrained_fp8 import FP8Linear
 
-    model, config = llama(transformers), transformers.FineGrainedFP8Config(modules_to_not_convert=["lm_head"])
+    model = llama()
     layer = model.model.layers[0].mlp.down_proj
     layer.weight *= (torch.rand(2, 3) * 4 + 0.1).repeat_interleave(128, 0).repeat_interleave(128, 1)
-    state, quantize = model.state_dict(), Fp8Quantize(SimpleNamespace(quantization_config=config)).convert
-    state |= quantize({name: x for name, x in state.items() if "_proj" in name})
-    model.config.quantization_config = config
-    model.save_pretrained(tmp_path, state_dict=dict(state))
+    state = write_block_fp8(model, tmp_path)
 
     dequantized = transformers.FineGrainedFP8Config(dequantize=True)
     ours = transformers.LlamaForCausalLM.from_pretrained(tmp_path, quantization_config=dequantized)
@@ -218,9 +176,25 @@ def test_gpt_oss(transformers, libraries, tmp_path):
     dequantized = transformers.Mxfp4Config(dequantize=True)
     model = transformers.GptOssForCausalLM.from_pretrained(tmp_path, quantization_config=dequantized)
     tokens, x, mlp = torch.arange(5).unsqueeze(0), torch.randn(1, 9, 96).bfloat16(), model.model.layers[0].mlp
-    logits, mixed = model(tokens).logits, mlp(x)[0]
+    logits, mixed, dense = model(tokens).logits, mlp(x)[0], copy.deepcopy(mlp)
     subtile.torch.accelerate(model, libraries["gfx950"], checkpoint=tmp_path)
     assert isinstance(mlp.experts, Experts)
     assert_same(mlp(x)[0], mixed, 7)  # both round to bf16 between their steps
     assert_same(model(tokens).logits, logits, 7)
     assert_same(torch.compile(mlp, fullgraph=True, backend="aot_eager")(x)[0], mixed, 7)
+    torch.testing.assert_close(mlp.state_dict(), dense.state_dict(), rtol=0, atol=0)
+    with torch.enable_grad():
+        inputs = x.requires_grad_()
+        expected, *found = (
+            torch.autograd.grad(
+                f(inputs)[0].float().square().sum(), (x, of.router.weight, of.experts.down_proj_bias)
+            )
+            for f, of in (
+                (dense, dense),
+                (mlp, mlp),
+                (torch.compile(mlp, fullgraph=True, backend="aot_eager"), mlp),
+            )
+        )
+    for gradients in found:
+        for pair in zip(gradients, expected, strict=True):
+            assert_same(*pair, 5)
