@@ -1,10 +1,11 @@
 """Runs the importer over every Tensile logic file under a folder, and reports what is carried over.
 
-    python benchmarks/import_coverage.py FOLDER [--reasons TARGET] [--only-ours] [--jobs N]
+    python benchmarks/import_coverage.py FOLDER [--reasons TARGET] [--only-ours] [--least SHARE] [--jobs N]
 
 Nothing is written or built. Files for targets that subtile lacks are read all the same: their types, layout,
 solutions and size table. The exit status is 1 if anything could not be read, or if a file's types or layout
-differ from those in its name, which the importer never looks at.
+differ from those in its name, which the importer never looks at. It is also 1 if less than `--least` of our
+targets' solutions are carried over. The default is for hipBLASLt 0.12.1's logic, whose baseline is 99.5%.
 """
 
 import argparse
@@ -120,7 +121,7 @@ def examine(path):
 def carry_over(logic, name, said, outcome):
     conversion = convert_logic(logic, name)
     solutions = load_spec(conversion.spec.encode(), "imported.yaml").solutions
-    for a, b, d, layout in {(found.a, found.b, found.d, found.layout) for found in solutions}:
+    for a, b, d, layout in {found.problem[:4] for found in solutions}:
         stored = tuple(re.sub("^mx|^x", "", name) for name in (a, b))
         outcome.faults += differences(said, {"stored": stored, "d": d, "layout": layout})
     outcome.counts.update(imported=1, kept=conversion.exact, approximated=conversion.approximated)
@@ -156,6 +157,7 @@ def main():
     parser.add_argument(
         "--only-ours", action="store_true", help="skip the files of targets that subtile lacks"
     )
+    parser.add_argument("--least", type=float, default=0.99, metavar="SHARE", help="(default: 0.99)")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.rglob("*.yaml"))
@@ -178,7 +180,10 @@ def main():
     print(
         f"{totals['named']:,} checked against their names; {totals['faulty']:,} differ or could not be read"
     )
-    return int(bool(totals["faulty"]))
+    ours = sum((each.counts for target in TARGETS for each in by_target[target]), Counter())
+    share = (ours["kept"] + ours["approximated"]) / max(1, ours["solutions"])
+    print(f"{share:.1%} of our targets' solutions are carried over, against at least {arguments.least:.1%}")
+    return int(bool(totals["faulty"]) or share < arguments.least)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@
     python -m benchmarks.speed_model decode TIMES.csv out/lib  # a built library against the decode winners
     python -m benchmarks.speed_model loops [EVERY]             # planned iterations against replayed ones
 
-docs/speed-model.md describes the table of times. No figure depends on the machine.
+docs/speed-model.md describes the table of times. No figure depends on the machine. Each part exits with 1
+if a figure is over a tenth above its baseline, which for the first two is that of AMD's published timings.
 """
 
 import csv
@@ -23,6 +24,9 @@ from subtile.tune.calibration.fit import held_out_errors
 from subtile.tune.calibration.samples import read_samples
 from subtile.tune.profiling import profile_kernel, steady_k
 
+# The median and the 90th percentile. The figures of `decode` are ratios, and the others are errors.
+BASELINES = {"errors": (0.072, 0.253), "decode": (0.921, 1.087), "loops": (0.041, 0.347)}
+ROOM = 1.1
 DECODE_TOKENS = 64
 SCALES = {"none": None, "mx": None, "vector": "vector", "block128": "block"}
 
@@ -35,7 +39,7 @@ def print_errors(groups):
 def errors(table):
     """Every fit starts from the first guesses, so nothing of a held-out shape reaches it."""
     read = read_samples(Path(table))
-    samples, skipped = read.samples, read.left_out
+    samples, skipped = read.samples, {reason: len(rows) for reason, rows in read.left_out.items()}
     targets = sorted({sample.target for sample in samples})
     found = held_out_errors(samples, dict.fromkeys(targets, Constants()))
     groups = defaultdict(list)
@@ -44,7 +48,8 @@ def errors(table):
             groups[name].append(error)
     print_errors(dict(sorted(groups.items())))
     constants = len(Constants._fields) + (len(targets) - 1) * len(OWN_TO_A_TARGET)
-    print(f"{constants} constants; rows left out: {dict(skipped)}")
+    print(f"{constants} constants; rows left out: {skipped}")
+    return found
 
 
 def decode(table, folder, target="gfx950"):
@@ -59,9 +64,10 @@ def decode(table, folder, target="gfx950"):
         ratios[row["a"], row["scale"]].append(estimate / float(row["microseconds"]))
     lines = [(*kind, len(x), *np.percentile(x, [50, 90]).round(2)) for kind, x in sorted(ratios.items())]
     print_table([("type", "scale", "rows", "estimate / measured: median", "90th percentile"), *lines])
+    return np.concatenate(list(ratios.values()))
 
 
-def loops(every="10"):
+def loops(every="60"):
     """With the compute unit as full as it can be, and with the cycle model's own memory."""
     groups = defaultdict(list)
     for info in snapshot()[1][:: int(every)]:
@@ -83,10 +89,14 @@ def loops(every="10"):
         for name in ("all", target.arch.name):
             groups[name].append(max(planned / replayed, replayed / planned) - 1)
     print_errors(groups)
+    return groups["all"]
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (errors, decode, loops)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
-    parts[sys.argv[1]](*sys.argv[2:])
+    figures = np.percentile(parts[sys.argv[1]](*sys.argv[2:]), [50, 90])
+    baseline = np.array(BASELINES[sys.argv[1]])
+    print(f"median and 90th percentile: {figures.round(3)}, against a baseline of {baseline}")
+    sys.exit(int((figures > ROOM * baseline).any()))

@@ -1,7 +1,8 @@
 """Our best shipped kernel against the one that hipBLASLt chooses: `python -m benchmarks.stock_speed`.
 
 Both go through the same cycle model, with the arguments and grid that their own host gives them. So the
-figures are modelled, and the same on any machine. Exits with 1 if ours is slower on any size.
+figures are modelled, and the same on any machine. Exits with 1 if ours is slower on any size, or if the
+geometric mean of a target's ratios is over 2% above its baseline.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import math
 import re
 import sys
 from functools import cache
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +34,8 @@ from tests.assurance.subjects import shipped_solutions
 from tests.release.real_hipblaslt.choices import chosen_launches
 from tests.release.real_hipblaslt.debian import installation
 
-STOCK_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
+BASELINES = {"gfx90a": 0.837, "gfx1100": 0.684, "gfx1201": 0.626}  # of our cycles over hipBLASLt 7.2.4's
+ROOM = 1.02
 # Squares, a transformer's layers from one token to a prompt, and the layouts of its backward pass.
 PROBLEMS = (
     ("f16", "TN", (512, 512, 512)),
@@ -120,19 +123,24 @@ def our_best(target, element, layout, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", action="append", choices=STOCK_TARGETS, help="(default: all three)")
-    slower = 0
-    for target in parser.parse_args().target or STOCK_TARGETS:
+    parser.add_argument("--target", action="append", choices=BASELINES, help="(default: all three)")
+    failures = []
+    for target in parser.parse_args().target or BASELINES:
+        ratios = []
         rows = [(target, "our tile", "cycles", "stock tile", "cycles", "ratio", "our bytes", "stock bytes")]
         for (element, layout, size), stock in zip(PROBLEMS, stock_entries(target, PROBLEMS), strict=True):
             ours = our_best(target, element, layout, size)
-            slower += ours.cycles > stock.cycles
+            ratios.append(ours.cycles / stock.cycles)
             times = ours.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
-            ratio, sizes = ours.cycles / stock.cycles, (f"{each.code_bytes:,}" for each in (ours, stock))
-            rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratio:.3f}", *sizes))
+            sizes = (f"{each.code_bytes:,}" for each in (ours, stock))
+            rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratios[-1]:.3f}", *sizes))
         print_table(rows)
-    print(f"Ours is slower on {slower} sizes")
-    sys.exit(bool(slower))
+        mean, slower = geometric_mean(ratios), sum(ratio > 1 for ratio in ratios)
+        print(
+            f"geometric mean {mean:.3f}, against a baseline of {BASELINES[target]}; slower on {slower} sizes"
+        )
+        failures.append(slower or mean > ROOM * BASELINES[target])
+    sys.exit(any(failures))
 
 
 if __name__ == "__main__":
