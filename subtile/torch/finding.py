@@ -4,9 +4,8 @@ import dis
 import inspect
 from collections.abc import Iterator
 from functools import cache
-from itertools import pairwise
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -19,28 +18,38 @@ def is_layer(module: nn.Module) -> bool:
     return is_candidate and not any(is_layer(each) for each in module.modules() if each is not module)
 
 
-def bypassed(model: nn.Module) -> dict[nn.Module, str]:
-    """Find the layers whose parents multiply by their weights themselves, each with its parent's class."""
+class Bypass(NamedTuple):
+    """A module that uses its layer's weight itself."""
+
+    parent: str  # its class
+    is_always: bool  # it never calls the layer
+
+
+def bypasses(model: nn.Module) -> dict[nn.Module, Bypass]:
     return {
-        child: type(parent).__name__
+        child: Bypass(type(parent).__name__, _read_weights(parent.__class__)[name])
         for parent in model.modules()
         for name, child in parent.named_children()
-        if isinstance(child, nn.Linear) and name in _only_read(type(parent))
+        if isinstance(child, nn.Linear) and name in _read_weights(parent.__class__)
     }
 
 
 @cache
-def _only_read(kind: Any) -> set[str]:
-    """Name the attributes of which a class's methods use nothing but `weight` and `bias`."""
+def _read_weights(kind: Any) -> dict[str, bool]:
+    """Name the attributes whose `weight` a class's methods use, each with whether they use no more of it."""
     if issubclass(kind, nn.TransformerEncoderLayer):  # it calls them only while it trains
-        return {"linear1", "linear2"}
+        return {"linear1": True, "linear2": True}
     read, used = set[str](), set[str]()
     for code in _methods(kind):
-        for first, second in pairwise(dis.get_instructions(code)):
-            if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                is_read = second.opname == "LOAD_ATTR" and second.argval in ("weight", "bias")
-                (read if is_read else used).add(first.argval)
-    return read - used
+        names = [
+            x.argval if x.opname in ("LOAD_ATTR", "LOAD_METHOD") else None for x in dis.get_instructions(code)
+        ]
+        for name, member, detail in zip(names, names[1:], [*names[2:], None], strict=False):
+            if name and member not in ("weight", "bias"):
+                used.add(name)
+            elif name and member == "weight" and detail not in ("dtype", "device", "shape"):
+                read.add(name)
+    return {name: name not in used for name in read}
 
 
 def _methods(kind: type[nn.Module]) -> Iterator[CodeType]:

@@ -17,7 +17,7 @@ from subtile.runtime.library import Library
 from subtile.runtime.problem import InvalidArgument
 from subtile.torch.checkpoints import loaded
 from subtile.torch.checkpoints.files import Checkpoint
-from subtile.torch.finding import bypassed, is_layer
+from subtile.torch.finding import bypasses, is_layer
 from subtile.torch.layers import Linear, Quantized, QuantizedLinear, Source, Tensors
 from subtile.torch.operators import library_name
 from subtile.torch.weights import SIXTEEN_BITS, PackedWeight, on_the_host
@@ -71,7 +71,7 @@ class _Mover:
                 f"checkpoint has {len(missing)} layers that the model lacks: {missing[0]}, ..."
             )
         self.layers = {name: x for name, x in model.named_modules() if name in self._in_files or is_layer(x)}
-        self._bypassed, self._dtype = bypassed(model), _activation_type(model)
+        self._bypasses, self._dtype = bypasses(model), _activation_type(model)
         config = getattr(model, "config", None)
         self._saves_dense = config is not None and not getattr(config, "quantization_config", None)
         names = [name for name in self.layers if name in self._in_files]
@@ -79,10 +79,19 @@ class _Mover:
 
     def move(self, name: str, module: nn.Module) -> str:
         """Say what the layer became, or raise the reason why it is unchanged."""
+        parent, is_always = self._bypasses.get(module, (None, False))
+        if is_always:
+            raise Unsupported(f"its {parent} multiplies by its weight without calling it")
+        outcome = self._move(name, module)
+        return (
+            f"{outcome}, but only where its {parent} calls it and does not take its weight"
+            if parent
+            else outcome
+        )
+
+    def _move(self, name: str, module: nn.Module) -> str:
         if hasattr(module, "_hf_hook"):
             raise Unsupported("a device_map has hooked it, to offload it or to spread the model over devices")
-        if module in self._bypassed:
-            raise Unsupported(f"its {self._bypassed[module]} multiplies by its weight without calling it")
         if isinstance(module, Quantized):
             return self._replace(module, module.source)
         if next(module.children(), None) is not None:

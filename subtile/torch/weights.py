@@ -13,6 +13,7 @@ from subtile.contract.formats import BLOCK_SIDE
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.derivatives import as_integers
 from subtile.runtime.linear.weights import pack_weight
+from subtile.runtime.problem import InvalidArgument
 from subtile.torch import operators
 from subtile.torch.activations import FNUZ_FACTOR
 from subtile.torch.checkpoints import scheme_of, unpack
@@ -53,7 +54,7 @@ class PackedWeight(nn.Module):
             raise Unsupported(f"the model is {dtype}, which goes with no quantized weight")
         scheme.problem(layer.shape[-1], ELEMENTS[dtype], target)
         w, scale, zero, order, input_scale = unpack(layer)
-        self.element = scheme.stored_as(target)
+        self.element, self.k = scheme.stored_as(target), layer.shape[-1]
         if self.element == "fp8_fnuz":
             w, scale = (w.float() / FNUZ_FACTOR).to(torch.float8_e4m3fnuz), scale * FNUZ_FACTOR
         if self.element == "u4":
@@ -83,6 +84,8 @@ class PackedWeight(nn.Module):
         Where no kernel converts the weight to that type, as in an f32 model, it is dequantized first.
         """
         operator = operators.grouped_linear if routing else operators.linear
+        if x.shape[-1] != self.k:
+            raise InvalidArgument(f"x is {tuple(x.shape)}, and the layer's K is {self.k}")
         x, quantized, scale_x = x if self.order is None else x.index_select(-1, self.order), None, None
         if self.quantizer:
             static = None if self.input_scale is None else self.input_scale.view(torch.float32)
@@ -128,6 +131,10 @@ def _in_sixteen_bits(scale: Tensor, dtype: torch.dtype) -> Tensor:
     raise Unsupported("its scales need more than 16 bits; load the model in bfloat16 or float16")
 
 
+def _of_values(method: str) -> Any:
+    return lambda self, *arguments, **keywords: getattr(self._compute(), method)(*arguments, **keywords)
+
+
 class DequantizedView(Tensor):
     """A quantized layer's `weight`. It takes no memory until it is read, and it refuses to be changed.
 
@@ -168,3 +175,7 @@ class DequantizedView(Tensor):
         )
 
     data = property(lambda self: self, _refuse_change)
+    # These read memory without going through an operator.
+    numpy, tolist, __dlpack__, __repr__, __reduce_ex__, __deepcopy__ = map(
+        _of_values, ("numpy", "tolist", "__dlpack__", "__repr__", "__reduce_ex__", "__deepcopy__")
+    )

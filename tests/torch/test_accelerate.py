@@ -66,21 +66,38 @@ def test_gpu_tensors_run_on_the_gpu_and_can_be_captured(hip, lib, launches, monk
     assert not launches and not {"uploads", "downloads"} & set(hip.counts)
 
 
+def test_a_quantized_layer_on_the_gpu_reads_its_own_buffers(hip, lib, tmp_path, monkeypatch):
+    use_stream(monkeypatch, 0)
+    without_order = lambda seed: ({k: x for k, x in gptq(seed)[0].items() if k != "g_idx"}, *gptq(seed)[1:])  # noqa: E731
+    model, _, x = quantized(lib, tmp_path, without_order, layers=2)
+    expected = [layer(x) for layer in model]
+    for tensors in (each for module in model.modules() for each in (module._parameters, module._buffers)):
+        tensors.update(
+            {name: on_gpu(hip, t.detach().numpy()) for name, t in tensors.items() if t is not None}
+        )
+    tokens = on_gpu(hip, x.numpy())
+    found = [layer(tokens) for layer in (*model, *model)]
+    hip.DeviceSynchronize()
+    assert all(map(torch.equal, found, expected * 2)) and not torch.equal(*expected)
+    assert hip.counts["hipModuleLaunchKernel"] == 4 and not {"uploads", "downloads"} & set(hip.counts)
+
+
 def test_a_layer_that_its_parent_never_calls_is_not_reported_as_moved(lib, capsys):
     class Reader(nn.Module):
         def __init__(self):
             super().__init__()
-            self.read, self.called = nn.Linear(8, 8), nn.Linear(8, 8)
+            self.read, self.called, self.either = (nn.Linear(8, 8) for _ in range(3))
 
         def project(self, x):
-            return x @ self.read.weight
+            return (self.either(x) if self.training else x @ self.either.weight) @ self.read.weight
 
         def forward(self, x):
             return self.called(self.project(x).to(self.called.weight.dtype))
 
     subtile.torch.accelerate(nn.Sequential(Reader(), nn.TransformerEncoderLayer(8, 2, 8)).half(), lib)
     report = capsys.readouterr().err
-    assert "moved 1 of 5 layers to gfx950\n  moved, as float16:\n    0.called\n" in report
+    assert "moved 2 of 6 layers to gfx950\n  moved, as float16:\n    0.called\n" in report
+    assert "only where its Reader calls it and does not take its weight:\n    0.either\n" in report
     assert "its Reader multiplies by its weight without calling it:\n    0.read\n" in report
 
 
@@ -112,6 +129,9 @@ def test_a_quantized_layer_keeps_its_hooks_and_its_weight_cannot_be_changed(lib,
     subtile.torch.accelerate(model, lib, checkpoint=tmp_path)(whole_numbers(1, 128))
     assert len(seen) == 1
     weight = model[0].weight
+    assert weight.tolist() == copy.deepcopy(weight).numpy().tolist() == gptq()[2].tolist()
+    with pytest.raises(ValueError, match="the layer's K is 128"):
+        model(whole_numbers(1, 256))
     for change in (weight.zero_, weight.data.neg_, weight.T[0].zero_, lambda: setattr(weight, "data", 0)):
         with pytest.raises(subtile.SubtileError, match="cannot be changed"):
             change()

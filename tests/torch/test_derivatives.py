@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import func, nn
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -150,8 +151,9 @@ def test_a_gradient_that_cannot_be_given_is_refused(lib, f32_lib):
     ):
         with pytest.raises(subtile.Unsupported, match="no derivative"):
             y.sum().backward()
-    with pytest.raises(subtile.Unsupported, match="cannot record"):
-        torch.fx.experimental.proxy_tensor.make_fx(lambda x: f32_lib.linear(x, w))(x)
+    for call in (lambda x: f32_lib.linear(x, w), lambda x: f32_lib.gemm(x, w.T, out=torch.empty(3, 2).T)):
+        with pytest.raises(subtile.Unsupported, match="cannot record"):
+            make_fx(call)(x)
 
 
 def test_autograd_notices_that_a_saved_tensor_was_overwritten(f32_lib):

@@ -43,8 +43,13 @@ class Arrays:
         if given.shape not in shapes:
             raise InvalidArgument(f"{name} must be {meaning}; its shape is {given.shape}")
         if isinstance(given.memory, np.ndarray) and given.dtype.name in ("float64", "float16", "bfloat16"):
+            wide = given.memory
             with np.errstate(over="ignore"):
-                given = self.views[name] = View.of(given.memory.astype(np.float32))
+                narrow = wide.astype(np.float32)
+            is_lost = (np.isinf(narrow) | ((narrow == 0) & (name != "row_scale"))) & (narrow != wide)
+            if is_lost.any():  # another scale might have brought the product back into range
+                raise InvalidArgument(f"{name} has {wide[is_lost][0]}, which float32 cannot hold")
+            given = self.views[name] = View.of(narrow)
         if given.dtype != np.float32:
             raise InvalidArgument(f"{name} must be float32, not {given.dtype}")
         return given

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from subtile.base.errors import Unsupported
-from subtile.runtime.linear.tracking import Run, is_transformed, note_written
+from subtile.runtime.linear.tracking import Run, is_transformed, note_written, refuse_tracing
 from subtile.runtime.linear.weights import FORMATS, Format, Weight
 
 _ACTIVATIONS: dict[str | None, Callable[..., Tensor]] = {
@@ -100,8 +100,7 @@ def library_call(run: Run, arrays: dict[str, Any], activation: Any, gate: Any, i
 
     `is_standard` is false if the epilogue has an operation that `Formula` lacks.
     """
-    if torch._C._is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
-        raise Unsupported("a trace cannot record a library's call; subtile.torch.accelerate gives operators")
+    refuse_tracing(torch)
     x, w, out = arrays["x"], arrays["w"], arrays["out"]
     sources = w.sources if isinstance(w, Weight) else {"w": w}
     inputs = {

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from subtile.base.errors import Unsupported
 from subtile.runtime.linear.weights import Weight
 from subtile.runtime.views import is_torch
 
@@ -16,8 +17,8 @@ Run = Callable[[tuple[Any, ...]], Any]
 
 def is_tracked(values: tuple[Any, ...]) -> bool:
     """`values` are a call's arrays, with x first and w last."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(values[0], torch.Tensor):
+    torch: Any = sys.modules.get("torch")
+    if not isinstance(values[0], getattr(torch, "Tensor", ())):
         return False
     if torch.compiler.is_compiling():
         return True
@@ -35,6 +36,12 @@ def is_transformed(torch: Any) -> bool:
     return bool(is_forward or torch._C._are_functorch_transforms_active())
 
 
+def refuse_tracing(torch: Any) -> None:
+    """Raise if a trace is being made, which would replay a call as an uninitialised result."""
+    if torch._C._is_tracing() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+        raise Unsupported("a trace cannot record a library's call; subtile.torch.accelerate gives operators")
+
+
 def run_tracked(run: Run, arrays: dict[str, Any], *epilogue: Any) -> Any:
     from subtile.runtime.linear.derivatives import library_call
 
@@ -47,6 +54,7 @@ def note_written(outputs: Iterable[Any], inputs: Iterable[Any] = ()) -> None:
     """Tell PyTorch that a kernel has overwritten these tensors, and that it has no derivative for that."""
     for output in filter(is_torch, (each[-1] if isinstance(each, tuple) else each for each in outputs)):
         torch = sys.modules["torch"]
+        refuse_tracing(torch)
         torch.autograd.graph.increment_version(output)
         if sources := [each for each in (output, *inputs) if is_torch(each) and _is_variable(torch, each)]:
             from subtile.runtime.linear.derivatives import refuse_derivatives

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import subtile
 from subtile.runtime.mx import pack_bits
 from tests.runtime.kernels import BF16, assert_exact, integers
 from tests.runtime.linear.layers import assert_close, layer
@@ -54,3 +55,11 @@ def test_a_new_tensors_rows_of_no_expert_are_zeros(hip, gpu, monkeypatch):
     hip.DeviceSynchronize()
     for y in results:
         assert_exact(y.numpy(), np.vstack([layer(x[:1], w[0]), np.zeros((3, 10))]))
+
+
+def test_mx_quantizing_takes_tensors():
+    values = integers((3, 64), BF16)
+    expected = subtile.quantize_mx(values, "mxfp8")
+    found = subtile.quantize_mx(tensor(values).requires_grad_(), "mxfp8")
+    assert [each.tobytes() for each in found] == [each.tobytes() for each in expected]
+    assert_exact(subtile.dequantize_mx(*map(tensor, found)), values)

@@ -66,6 +66,8 @@ I4, MX, BLOCK = (
         ((*I4.weight[:2], np.ones((6, 1), UINT4)), "zero must have shape"),
         ((*I4.weight[:2], np.ones(I4.weight[1].shape, np.uint8)), "zero must be uint4"),
         (MX.weight[:1], "needs scale"),
+        ((BLOCK.weight[0], 1e50), r"scale has 1e\+50, which float32 cannot hold"),
+        ((BLOCK.weight[0], np.full(6, 1e-50)), "float32 cannot hold"),
         ((MX.weight[0], np.ones((6, 2), np.uint8)), "scale must be float8_e8m0fnu"),
         ((MX.weight[0], powers((2, 6), E8M0)), r"scale must have shape \(6, 2\)"),
         ((BLOCK.weight[0], np.ones((6, 2), np.float32)), r"scale must have shape \(1, 2\)"),
