@@ -72,7 +72,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _kind(index: Index, arguments: Namespace) -> ProblemType:
-    """What was asked, with the gaps filled from the library's most ordinary problem type that fits."""
+    """Make the problem type, filling its gaps from the library's most ordinary one that fits."""
     given = {key: getattr(arguments, key) for key in ("a", "b", "d", "layout") if getattr(arguments, key)}
     nearest = min(
         (table.type for table in index.tables),

@@ -34,7 +34,7 @@ class Conversion(NamedTuple):
 
 
 def convert(data: bytes, source: str) -> Conversion:
-    """Raises `Inexpressible` if no solution can be carried over, and `SubtileError` for a faulty file."""
+    """Convert a logic file. Raise `Inexpressible` if it is sound but no solution can be carried over."""
     return convert_logic(read_logic(data), source)
 
 
@@ -91,7 +91,7 @@ def _defaults(defaults: SpecDefaults, compute_units: int | None) -> Iterator[str
 
 
 def _entries(fits: dict[int, Fit], sizes: dict[int, list[Shape]]) -> Iterator[str]:
-    """One entry for all the solutions that differ only in tuning that specs do not have."""
+    """Write one entry for all the solutions that differ only in tuning that specs do not have."""
     merged: dict[Shaping, list[int]] = defaultdict(list)
     for position, fit in fits.items():
         merged[fit.shaping].append(position)

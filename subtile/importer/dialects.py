@@ -88,7 +88,7 @@ def _read_as(dialect: Dialect, logic: LogicFile) -> GemmTypes:
     keys = logic.problem_type
 
     def name(*codes: int | None, side: int = 0) -> str:
-        """The type of the first code that the file gives, for A (side 0) or B (side 1)."""
+        """Name the type of the first code that the file gives, for A (side 0) or B (side 1)."""
         code = next(code for code in (*codes, keys.data_type) if code is not None)
         if not 0 <= code < len(dialect.types):
             raise SubtileError(f"ProblemType: the type code {code} is not one of {dialect.name}'s")

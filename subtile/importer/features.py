@@ -12,7 +12,7 @@ from subtile.contract.keys import ANY
 from subtile.contract.operations.activation import ACTIVATIONS
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.importer.dialects import GemmTypes
-from subtile.importer.logic import ProblemType
+from subtile.importer.logic import TensileProblem
 
 SpecKeys = Mapping[str, Any]
 
@@ -61,7 +61,7 @@ _IMMATERIAL = re.compile(
 )
 
 
-def wanted_features(keys: ProblemType, types: GemmTypes) -> list[Feature]:
+def wanted_features(keys: TensileProblem, types: GemmTypes) -> list[Feature]:
     extra = keys.model_extra or {}
     switched = [row._replace(name=f"{row.name} ({key})") for key, row in SWITCHES.items() if extra.get(key)]
     if not keys.strided_batched:
@@ -70,12 +70,12 @@ def wanted_features(keys: ProblemType, types: GemmTypes) -> list[Feature]:
     return [*switched, *epilogue]
 
 
-def unknown_keys(keys: ProblemType) -> list[str]:
+def unknown_keys(keys: TensileProblem) -> list[str]:
     given = (key for key, value in (keys.model_extra or {}).items() if value)
     return [key for key in given if key not in SWITCHES and not _IMMATERIAL.fullmatch(key)]
 
 
-def _bias(keys: ProblemType, types: GemmTypes) -> Iterator[Feature]:
+def _bias(keys: TensileProblem, types: GemmTypes) -> Iterator[Feature]:
     if not keys.use_bias:
         return
     listed = types.biases or ("f32",)
@@ -96,7 +96,7 @@ def _bias(keys: ProblemType, types: GemmTypes) -> Iterator[Feature]:
         yield Feature(f"a bias of the form {keys.use_bias} (UseBias)")
 
 
-def _activation(keys: ProblemType, types: GemmTypes) -> Iterator[Feature]:
+def _activation(keys: TensileProblem, types: GemmTypes) -> Iterator[Feature]:
     default = "hipblaslt_all" if keys.activation else "none"
     chosen = "none" if keys.activation is False else (keys.activation_type or default).lower()
     is_set, name = chosen in ACTIVATION_SETS, f"the activation {chosen!r} (ActivationType)"
@@ -117,7 +117,7 @@ def _activation(keys: ProblemType, types: GemmTypes) -> Iterator[Feature]:
         yield Feature(name, spec_keys={"activation": chosen} if chosen in ACTIVATIONS else None)
 
 
-def _alpha_vector(keys: ProblemType) -> Iterator[Feature]:
+def _alpha_vector(keys: TensileProblem) -> Iterator[Feature]:
     axis = _AXES.get(keys.use_scale_alpha_vec)
     if axis in ("m", ANY):
         yield Feature("the alpha vector (UseScaleAlphaVec)", True, {"alpha_vector": True})
@@ -125,7 +125,7 @@ def _alpha_vector(keys: ProblemType) -> Iterator[Feature]:
         yield Feature("the alpha vector along N (UseScaleAlphaVec)", optional=True)
 
 
-def _input_scales(keys: ProblemType) -> list[Feature]:
+def _input_scales(keys: TensileProblem) -> list[Feature]:
     form = "scalar" if keys.use_scale_ab is True else (keys.use_scale_ab or "").lower()
     if form in INPUT_SCALES:
         return [Feature(f"`scale: {form}` (UseScaleAB)", True, {"scale": form})]

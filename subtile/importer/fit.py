@@ -80,7 +80,7 @@ class Fitter:
         self._nearest: dict[Shaping, Fit] = {}
 
     def fit(self, tensile: TensileSolution) -> Fit:
-        """Raises `SubtileError` when nothing near it can be built."""
+        """Find the nearest shape that can be built, or raise `SubtileError`."""
         wanted = read_shaping(tensile, TARGETS[self._base.target].wave_size)
         if wanted not in self._nearest:
             self._nearest[wanted] = self._nearest_to(wanted)
@@ -132,7 +132,7 @@ class Fitter:
 
 
 def read_shaping(tensile: TensileSolution, wave_size: int) -> Shaping:
-    """The shape as the file has it, whether or not we can build it."""
+    """Read the shape as the file has it, whether or not we can build it."""
     instruction = tensile.matrix_instruction if tensile.enable_matrix_instruction else ()
     mfma: Shape | Literal["none"]
     if len(instruction) >= 4:
@@ -170,7 +170,7 @@ def _early_wave_group(tensile: TensileSolution, wave_size: int) -> tuple[int, ..
 
 
 def _nearby(wanted: Shaping) -> Iterator[Shaping]:
-    """The wanted shape, then others. The output tile and split-K matter most, so they change last."""
+    """List the wanted shape, then others. The output tile and split-K matter most, so they change last."""
     m, n, k = wanted.tile
     depths = [k, *(k // divisor for divisor in (2, 4, 8, 16) if k % divisor == 0), 2 * k, 4 * k, 8 * k]
     sides = [(m, n), (_rounded(m), _rounded(n))]

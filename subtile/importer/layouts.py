@@ -1,7 +1,7 @@
 """A problem type's transposes."""
 
 from subtile.base.errors import SubtileError
-from subtile.importer.logic import ProblemType
+from subtile.importer.logic import TensileProblem
 
 # A tensor lists its indices from the contiguous one on. 0 is M and 1 is N; the last is K, and with four
 # indices 2 is the batch.
@@ -12,8 +12,8 @@ _TRANSPOSE_BY_INDICES = {
 _TENSILE_DEFAULTS = {"A": False, "B": True}
 
 
-def read_layout(keys: ProblemType) -> str | None:
-    """`TN` and the like, or None for an operation that is no matrix product."""
+def read_layout(keys: TensileProblem) -> str | None:
+    """Read the layout: `TN` and the like, or None for an operation that is no matrix product."""
     operation = keys.operation_type.lower()
     sides = (
         ("A", keys.transpose_a, keys.index_assignments_a),
@@ -41,7 +41,7 @@ def _gemm_transpose(tensor: str, transposed: bool | None, indices: tuple[int, ..
     return default
 
 
-def _has_gemm_indices(keys: ProblemType) -> bool:
+def _has_gemm_indices(keys: TensileProblem) -> bool:
     a, b = keys.index_assignments_a or (), keys.index_assignments_b or ()
     indices_of_c = (keys.model_extra or {}).get("NumIndicesC", 2)
     is_listed = a in _TRANSPOSE_BY_INDICES["A"] and b in _TRANSPOSE_BY_INDICES["B"]

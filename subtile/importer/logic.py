@@ -26,7 +26,7 @@ Extent = Annotated[int, Field(ge=1, le=4096)]
 
 
 def _unquoted(value: Any) -> Any:
-    """A few shipped files have a list or a mapping in quotes."""
+    """Parse a list or a mapping in quotes, as a few shipped files have them."""
     is_quoted = isinstance(value, str) and re.fullmatch(r"\[.*\]|\{.*\}", value)
     return read_yaml(value.encode()) if is_quoted else value
 
@@ -41,7 +41,7 @@ class _Keys(BaseModel):
 Model = TypeVar("Model", bound=_Keys)
 
 
-class ProblemType(_Keys):
+class TensileProblem(_Keys):
     """Keys that are not named here land in `model_extra`, where they are checked for features."""
 
     model_config = ConfigDict(extra="allow")
@@ -79,7 +79,7 @@ class ProblemType(_Keys):
 
     @property
     def given(self) -> set[str]:
-        """The keys that the file has, as it spells them."""
+        """List the keys that the file has, as it spells them."""
         return set(self.model_dump(by_alias=True, exclude_unset=True))
 
 
@@ -117,7 +117,7 @@ class LogicFile(_Keys):
     target: Annotated[str, AfterValidator(processor_of)] = Field(alias="ArchitectureName")
     compute_units: int | None = Field(None, alias="CUCount", ge=1, le=MOST_COMPUTE_UNITS)
     is_apu: bool | None = Field(None, alias="IsAPU")
-    problem_type: ProblemType
+    problem_type: TensileProblem
     solutions: list[dict[str, Any]]
     default_solution: dict[str, Any] | None = None
     exact_logic: list[Any] | None = None

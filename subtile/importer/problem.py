@@ -12,7 +12,7 @@ from subtile.geometry import Infeasible, plan
 from subtile.importer.dialects import GemmTypes, read_types
 from subtile.importer.features import Feature, unknown_keys, wanted_features
 from subtile.importer.layouts import read_layout
-from subtile.importer.logic import LogicFile, ProblemType
+from subtile.importer.logic import LogicFile, TensileProblem
 from subtile.target import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, TARGETS
 
 _E8M0 = (22, "E8")  # as TensileLite's code, and by name
@@ -91,7 +91,7 @@ def _check_output(types: GemmTypes) -> None:
         raise _Lacking(f"{types.compute} alpha and beta with {types.d} output (ComputeDataType)")
 
 
-def _input_types(keys: ProblemType, types: GemmTypes) -> tuple[str, str]:
+def _input_types(keys: TensileProblem, types: GemmTypes) -> tuple[str, str]:
     names = types.stored if _converts(types) else types.multiplied
     a = _with_block_scale(names[0], keys.block_a, keys.block_scale_a)
     b = _with_block_scale(names[1], keys.block_b, keys.block_scale_b)
@@ -121,7 +121,7 @@ def _with_block_scale(name: str, block: int, scale: int | str) -> str:
 
 
 def _add(feature: Feature, defaults: SpecDefaults) -> str | None:
-    """Puts the feature's keys in `defaults`, or a note if it can be dropped. Else returns why it cannot."""
+    """Put the feature's keys in `defaults`, or a note if it can be dropped. Else say why it cannot."""
     if feature.spec_keys is None:
         lack = feature.name
     elif fault := _fault(defaults.base.with_keys(**{**defaults.features, **feature.spec_keys})):

@@ -40,7 +40,7 @@ def _row(number: int, row: Any, logic: LogicFile) -> SizeRow:
 
 
 def preferred_sizes(logic: LogicFile, carried: Container[int]) -> tuple[dict[int, list[Shape]], list[str]]:
-    """The sizes of each solution in `carried`, by its position in the file, and notes on the rest."""
+    """Give the sizes of each solution in `carried`, by its position in the file, and notes on the rest."""
     owners: dict[Shape, int] = {}
     fates: Counter[str] = Counter()
     for batch, size, position in sorted(read_rows(logic), key=lambda row: row.batch):

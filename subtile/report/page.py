@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 
 def sample(items: Sequence[_Item]) -> list[_Item]:
-    """As many as are worth studying for one page, evenly spread."""
+    """Choose as many items as are worth studying for one page, evenly spread."""
     count = min(len(items), MOST_STUDIED)
     return [items[index * len(items) // count] for index in range(count)]
 
@@ -39,7 +39,7 @@ def render(rows: Iterable[Row]) -> str:
 
 
 def _cells(row: Row) -> list[Any]:
-    """In the order of COLUMNS in table.js, and then the study."""
+    """List a row's cells in the order of COLUMNS in table.js, and then the study."""
     solution, resources = row.info.solution, row.info.resources
     return [
         solution.name,

@@ -19,7 +19,7 @@ _MOST_BANK_MAPS = 4
 
 
 def study(info: KernelInfo, code_object: bytes) -> bytes:
-    """A kernel that the emulator stops is still drawn, with the fault in place of its timing."""
+    """Pack a kernel's pictures. If the emulator stops it, the fault takes the place of its timing."""
     planned = plan(info.solution)
     assert isinstance(planned, Plan)
     document: dict[str, Any] = {"tile": tile_map(planned), "k": steady_k(info)}
@@ -31,7 +31,7 @@ def study(info: KernelInfo, code_object: bytes) -> bytes:
 
 
 def headline(packed: bytes) -> tuple[float | None, float | None, int | None]:
-    """The main loop's MFMA utilisation, other instructions per MFMA, and cycles of bank conflicts."""
+    """Read the main loop's MFMA utilisation, other instructions per MFMA, and cycles of bank conflicts."""
     loop = json.loads(zlib.decompress(packed)).get("loop") or {}
     return loop.get("utilisation"), loop.get("othersPerMfma"), loop.get("conflicts")
 
@@ -71,7 +71,7 @@ def _event(event: Event) -> list[Any]:
 
 
 def _bank_maps(timeline: tuple[Event, ...]) -> list[dict[str, Any]]:
-    """The loop's distinct patterns of LDS access: those with conflicts first, then the most used."""
+    """List the loop's distinct patterns of LDS access: those with conflicts first, then the most used."""
     maps: dict[str, dict[str, Any]] = {}
     for event in timeline:
         if event.lds and event.lds.phases:

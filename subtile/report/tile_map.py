@@ -33,7 +33,7 @@ def _operand(operand: Operand, plan: Plan) -> dict[str, Any]:
 
 
 def _loaders(operand: Operand, route: LdsRoute, waves: int) -> NDArray[np.int_]:
-    """The wave that fetches each element, by row and K."""
+    """Find the wave that fetches each element, by row and K."""
     fill, bits = route.fill, operand.element.bits
     image = fill.image
     by_byte = np.full((fill.lines, image.panels * image.width), -1)

@@ -32,7 +32,7 @@ def read_calibration(path: Path) -> Calibration:
 
 
 def _constants(path: Path, target: str, values: Any) -> Constants:
-    """One that is left out keeps its default."""
+    """Check a target's constants. One that is left out keeps its default."""
     if target not in TARGETS:
         raise SubtileError(f"{path}: {target[:40]!a} is not a target; we have {', '.join(TARGETS)}")
     if not isinstance(values, dict):

@@ -13,7 +13,7 @@ from subtile.geometry import Infeasible
 from subtile.runtime.needs import needs
 from subtile.runtime.problem import CHOICES
 from subtile.target import TARGETS
-from subtile.tune.search import CandidateSet, Usage, by_family, objection
+from subtile.tune.search import CandidateSet, SizeUsage, by_family, objection
 from subtile.tune.sweeps import default_candidates
 from subtile.tune.tables import Unserved
 from subtile.tune.type_names import element_on, layer_inputs, usual_result
@@ -23,7 +23,7 @@ DEFAULT_TARGETS = ("gfx942", "gfx950")
 
 
 class TuneOptions(NamedTuple):
-    """What the command line says, for calls that do not."""
+    """The command line's settings, for calls that have none of their own."""
 
     targets: tuple[str, ...] = ()
     compute_units: int | None = None
@@ -55,9 +55,9 @@ class Matcher:
                 workload.unserved.setdefault(str(why), Tally(tally.place)).include(tally)
 
     def _enter(self, call: GemmCall, tally: Tally) -> None:
-        """A call is served if any of its targets serves it."""
+        """Add a call's size to its candidate sets. It is served if any of its targets serves it."""
         reasons, is_served = [], False
-        size, usage = (*call.size, call.batch), Usage(tally.calls, call.leading or (0, 0, 0))
+        size, usage = (*call.size, call.batch), SizeUsage(tally.calls, call.leading or (0, 0, 0))
         for target in self._targets(call):
             units = self._compute_units(call, target)
             if isinstance(found := self._families(target, call.keys), str):
@@ -69,7 +69,7 @@ class Matcher:
                     reasons.append(f"no candidate can run it: {objection(family[0], size, usage)}")
                     continue
                 sizes = self._sets.setdefault((family[0], units), CandidateSet(family, {}, units)).sizes
-                sizes[size] = sizes.get(size, Usage()).joined(usage)
+                sizes[size] = sizes.get(size, SizeUsage()).joined(usage)
                 is_served = True
         if not is_served:
             raise Unserved("; ".join(dict.fromkeys(reasons)))

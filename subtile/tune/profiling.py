@@ -26,7 +26,7 @@ _WIDEST_ELEMENT = 8
 
 
 def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:
-    """The shortest K that fills the pipeline, makes this many steady passes of the loop, and drains it."""
+    """Compute the shortest K that fills the pipeline, makes this many steady passes, and drains it."""
     fill_and_drain = 2 * info.pipeline_depth + 2 * info.unroll
     tiles = round_up(fill_and_drain, info.unroll) + passes * info.unroll
     return tiles * info.solution.tuning.tile[2] * info.solution.tuning.split_k
@@ -35,14 +35,14 @@ def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:
 def profile_kernel(
     info: KernelInfo, code_object: bytes, k: int | None = None, workgroups: int | None = None
 ) -> cycles.Profile:
-    """By default at a K just long enough for a steady loop, with as many workgroups as fit a compute unit."""
+    """Profile a kernel: by default at `steady_k`, with as many workgroups as fit a compute unit."""
     return record_kernel(info, code_object, steady_k(info) if k is None else k)[0].profile(workgroups)
 
 
 def record_kernel(
     info: KernelInfo, code_object: bytes, k: int, m: int | None = None, n: int | None = None
 ) -> list[cycles.Recording]:
-    """The first workgroup of the kernel, then of its reducer if it has one, with alpha 1 and beta 0.
+    """Record the first workgroup of the kernel, then of its reducer if it has one, with alpha 1 and beta 0.
 
     The tile is whole, and its rows aligned, unless `m` or `n` is no larger than it.
     """
@@ -60,7 +60,7 @@ def record_kernel(
 def record_problem(
     info: KernelInfo, code_object: bytes, problem: Problem
 ) -> list[tuple[int, cycles.Recording]]:
-    """For each launch, the number of its workgroups and the first of them."""
+    """Count each launch's workgroups, and record the first of them."""
     if reason := broken_limit(info, problem):
         raise SubtileError(f"cannot model {info.solution.name}: {reason}")
     call = with_even_routing(info, _call(info, problem))
@@ -95,7 +95,7 @@ def _call(info: KernelInfo, problem: Problem) -> Call:
 
 
 def _unshared(info: KernelInfo, m: int, n: int, k: int) -> Mapping[str, int]:
-    """The launch values that give a Stream-K workgroup one whole tile."""
+    """Compute the launch values that give a Stream-K workgroup one whole tile."""
     schedule, grid, sizes = schedule_of(info.solution), launch_plan(info).grid, Sizes(m, n, k)
     if not isinstance(schedule, StreamK):
         return {}

@@ -25,21 +25,21 @@ Work = Mapping[KernelInfo, Sequence[Size]]
 Timer = Callable[[Work], Iterable[Sequence[float]]]  # microseconds for each kernel and size, in order
 
 
-class Usage(NamedTuple):
-    """What is known of a size's use."""
+class SizeUsage(NamedTuple):
+    """The calls of one size."""
 
     calls: int = 0  # if they were counted
     leading: tuple[int, ...] = (0, 0, 0)  # the largest leading dimensions of A, B, and C or D
 
-    def joined(self, other: "Usage") -> "Usage":
-        return Usage(self.calls + other.calls, tuple(map(max, self.leading, other.leading)))
+    def joined(self, other: "SizeUsage") -> "SizeUsage":
+        return SizeUsage(self.calls + other.calls, tuple(map(max, self.leading, other.leading)))
 
 
 class CandidateSet(NamedTuple):
     """Kernels of one target that compute the same thing, and the sizes that they compete for."""
 
     candidates: list[KernelInfo]
-    sizes: dict[Size, Usage]
+    sizes: dict[Size, SizeUsage]
     compute_units: int | None = None
     held: frozenset[KernelInfo] = frozenset()  # candidates that stay in the spec whether they win or not
 
@@ -78,7 +78,7 @@ def spell_size(size: Size) -> str:
     return spell(size[:3]) + f" (batch {size[3]})" * (size[3] > 1)
 
 
-def objection(info: KernelInfo, size: Size, usage: Usage) -> str | None:
+def objection(info: KernelInfo, size: Size, usage: SizeUsage) -> str | None:
     return broken_limit(info, _problem(info, size, usage.leading))
 
 
@@ -103,7 +103,7 @@ def find_winners(
 
 
 def _problem(info: KernelInfo, size: Iterable[Any], leading: Iterable[Any]) -> Problem:
-    """The numbers may be arrays, with an element for each size."""
+    """Make the kernel's problem. The numbers may be arrays, with an element for each size."""
     problem = dense_problem(info, *size)
     a, b, d = map(maximum, leading, (problem.ld_a, problem.ld_b, problem.ld_d))
     return problem._replace(ld_a=a, ld_b=b, ld_d=d)

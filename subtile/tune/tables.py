@@ -42,14 +42,14 @@ class Schema:
     """The columns of a format. Case, spaces and punctuation are no part of a name."""
 
     def __init__(self, required: str, optional: str, ignored: str, aliases: Mapping[str, str]) -> None:
-        """Each argument lists names between spaces. `ignored` are those that cannot change the problem."""
+        """Take lists of names between spaces. The `ignored` ones cannot change the problem."""
         self.required = required.split()
         names = {name.lower(): name for name in f"{ignored} {optional} {required}".split()}
         names |= {alias.lower(): name for name, others in aliases.items() for alias in others.split()}
         self._names = {_bare(spelling): name for spelling, name in names.items()} | names
 
     def name_of(self, spelling: str) -> str | None:
-        """An exact spelling comes first, which tells `dtype` from `d_type`."""
+        """Look a column up. An exact spelling comes first, which tells `dtype` from `d_type`."""
         return self._names.get(spelling.lower()) or self._names.get(_bare(spelling))
 
     def missing_from(self, header: Iterable[str]) -> list[str]:
@@ -99,7 +99,7 @@ class Record(dict[str, str]):
 
 
 class TableReader:
-    """Finds a header among other lines, and then the rows under it. A later header starts a new table."""
+    """A reader of the rows under a header, among other lines. A later header starts a new table."""
 
     def __init__(self, schemas: Sequence[Schema]) -> None:
         self._schemas, self._delimiter = schemas, ","

@@ -9,14 +9,14 @@ from subtile.base.errors import SubtileError
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.spec import load_spec
-from subtile.tune.search import CandidateSet, Usage, Winner, by_family, find_winners
+from subtile.tune.search import CandidateSet, SizeUsage, Winner, by_family, find_winners
 from subtile.tune.tuned_spec import EarlierSpec, spec_text
 
 SMALL, MEDIUM, LARGE = (64, 64, 64, 1), (1024, 1024, 1024, 1), (8192, 8192, 8192, 1)
 
 
 def tune(candidates, sizes, timer, shortlist, keep):
-    sets = [CandidateSet(each, dict.fromkeys(sizes, Usage())) for each in by_family(candidates)]
+    sets = [CandidateSet(each, dict.fromkeys(sizes, SizeUsage())) for each in by_family(candidates)]
     return find_winners(sets, timer, shortlist, keep)
 
 
@@ -51,7 +51,7 @@ def test_keep_drops_the_kernel_that_is_missed_least(keep, expected):
 
 
 def test_keep_weighs_each_size_by_its_calls():
-    each = CandidateSet(list(map(kernel, TIMES)), {SMALL: Usage(calls=10**6), LARGE: Usage(calls=1)})
+    each = CandidateSet(list(map(kernel, TIMES)), {SMALL: SizeUsage(calls=10**6), LARGE: SizeUsage(calls=1)})
     assert sides(find_winners([each], timer_of(TIMES), 12, keep=1)) == [32, 32]
 
 

@@ -21,7 +21,7 @@ _TORCH_TYPES = {
 _TORCH_BIASES = {"f32": "Float", "f16": "Half", "bf16": "BFloat16"}
 
 
-class Choice(NamedTuple):
+class TunedChoice(NamedTuple):
     size: Shape
     solution: Solution
     algorithm: int  # the solution's index
@@ -30,10 +30,10 @@ class Choice(NamedTuple):
 
 def tuned_choices(
     entries: Sequence[Entry], indices: Mapping[Solution, int], compute_units: int
-) -> list[Choice]:
+) -> list[TunedChoice]:
     """List the kernel of each tuned size, starting with the kernels that have the least epilogue."""
     return [
-        Choice(
+        TunedChoice(
             *(size, entry.info.solution, indices[entry.info.solution]),
             float(CostModel.of([entry.info], compute_units).microseconds(*size)[0]),
         )
@@ -50,8 +50,8 @@ def _is_plain(solution: Solution) -> bool:
     )
 
 
-def override_file(choices: Sequence[Choice], git_revision: str) -> str:
-    """Of a size's entries the first counts. If it does not serve a request, hipBLASLt selects as usual."""
+def override_file(choices: Sequence[TunedChoice], git_revision: str) -> str:
+    """Spell the override file. hipBLASLt tries a size's first entry, and then selects as usual."""
     lines = [f"Git Version: {git_revision}"]
     for size, solution, algorithm, _ in choices:
         compute = solution.problem.a if solution.problem.a == "xf32" else predicates.compute_type(solution)
@@ -64,7 +64,7 @@ def override_file(choices: Sequence[Choice], git_revision: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def tunableop_rows(choices: Sequence[Choice]) -> dict[str, str]:
+def tunableop_rows(choices: Sequence[TunedChoice]) -> dict[str, str]:
     """Give TunableOp's solution and milliseconds for each operator and its parameters."""
     rows: dict[str, str] = {}
     for choice in choices:

@@ -36,7 +36,7 @@ class Stock:
     mapping_file = str(ROCM_7_2.mapping_file)
 
     def __init__(self, path: Path) -> None:
-        """`path` is the folder, or a prefix that holds it. A release that we do not know is refused."""
+        """Open the folder, or a prefix that holds it. A release that we do not know is refused."""
         self.folder = _find(path)
         self._check_version()
         if not (self.folder / self.mapping_file).is_file():

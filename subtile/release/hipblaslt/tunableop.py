@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
-from subtile.release.hipblaslt.overrides import Choice, tunableop_rows
+from subtile.release.hipblaslt.overrides import TunedChoice, tunableop_rows
 from subtile.tune import tables
 
 FILE = "tunableop.csv"  # as `PYTORCH_TUNABLEOP_FILENAME` names it
@@ -41,7 +41,7 @@ class ResultsFile(NamedTuple):
 
 
 def results_files(
-    folder: Path, given: Path | None, choices: Mapping[str, Sequence[Choice]], removed: Collection[int]
+    folder: Path, given: Path | None, choices: Mapping[str, Sequence[TunedChoice]], removed: Collection[int]
 ) -> dict[str, str]:
     """Renew our rows in the folder's files, and add those of `given`. `removed` are indices that are gone."""
     files = {path.name: ResultsFile.read(path) for path in folder.glob(PATTERN)}

@@ -26,7 +26,7 @@ _CONVERGED = 2e-3
 
 
 class Samples:
-    """As arrays, in groups that one evaluation of the formula covers."""
+    """Samples as arrays, in groups that one evaluation of the formula covers."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         groups: dict[tuple[str, int, TileSchedule], list[int]] = defaultdict(list)
@@ -41,7 +41,7 @@ class Samples:
         ]
 
     def log_ratios(self, calibration: Calibration) -> Floats:
-        """Of each modelled time to the measured one."""
+        """Compute the logarithm of each modelled time over the measured one."""
         times = np.empty_like(self._measured)
         for (target, units, schedule), numbers, terms, sizes in self._groups:
             gpu = gpu_of(TARGETS[target].with_compute_units(units))
@@ -51,12 +51,12 @@ class Samples:
 
 
 def errors(samples: Sequence[Sample], calibration: Calibration) -> Floats:
-    """The larger of the modelled and the measured time over the smaller, less 1."""
+    """Compute each error: the larger of the modelled and the measured time over the smaller, less 1."""
     return np.expm1(np.abs(Samples(samples).log_ratios(calibration)))
 
 
 def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
-    """Damped Gauss-Newton steps on the constants' logarithms, with weights that make the loss robust."""
+    """Take damped Gauss-Newton steps on the constants' logarithms, weighted to make the loss robust."""
     data = Samples(samples)
     places = {
         (target, name): (target if name in OWN_TO_A_TARGET else "", name)
@@ -91,7 +91,7 @@ def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
 
 
 def held_out_errors(samples: Sequence[Sample], start: Calibration) -> Floats | None:
-    """Each sample's error under a fit that saw no sample with its M and K. None if all have the same."""
+    """Compute each error under a fit that never saw the sample's M and K. None if all have the same."""
     shapes = sorted({(sample.sizes.m, sample.sizes.k) for sample in samples})
     if len(shapes) < 2:
         return None

@@ -21,7 +21,7 @@ _PLAIN_TYPES = ("bf16", "f16", "f32")
 
 class ModelProblems:
     def __init__(self, document: dict[str, Any], element: str | None, workload: Workload) -> None:
-        """`element` takes the place of the model's own type, or of its quantization."""
+        """Build the model. `element` takes the place of its own type, or of its quantization."""
         self._model, self._workload = build_model(document), workload
         settings = _either(document, "quantization_config")
         self._settings = None if element else settings

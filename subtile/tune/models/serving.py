@@ -28,7 +28,7 @@ _USUAL_STYLES = {
 
 
 def on_one_rank(model: Any, layer: Layer, ranks: int) -> Layer:
-    """Raises `Unserved` for a layer that does not divide."""
+    """Give one rank's share of a layer, or raise `Unserved` if it does not divide."""
     if ranks == 1:
         return layer
     if layer.module is model.get_output_embeddings():

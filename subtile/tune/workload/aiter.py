@@ -33,7 +33,7 @@ _EXPERT_SCALES = {
 
 
 def gemm_calls(row: Record, file_name: str, element: str | None) -> list[GemmCall]:
-    """Most tables have their types only in the file's name. `element` takes the place of that."""
+    """Read a row. Most tables have their types only in the file's name, which `element` overrides."""
     tokens, outputs, k = map(row.count, "mnk")
     element, scale = _inputs(row, file_name.lower(), element)
     d = element_named(row["outdtype"]) if "outdtype" in row else element and usual_result(element)
@@ -43,7 +43,7 @@ def gemm_calls(row: Record, file_name: str, element: str | None) -> list[GemmCal
 
 
 def expert_calls(row: Record) -> list[GemmCall]:
-    """A row is two grouped GEMMs, with a column for each choice of each token."""
+    """Read a row as two grouped GEMMs, with a column for each choice of each token."""
     tokens, hidden, inner, experts, choices = map(row.count, EXPERTS.required)
     d = element_named(row.get("dtype", "bf16"))
     a, b = (element_named(row.get(name, d)) for name in ("q_dtype_w", "q_dtype_a"))

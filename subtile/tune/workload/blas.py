@@ -159,7 +159,7 @@ def _has(given: Record, key: str) -> bool:
 
 
 def _epilogue(given: Record, d: str | None) -> dict[str, str | bool | None]:
-    """With `gradient`, the activation is its derivative, and the bias is written as a sum."""
+    """Read the epilogue. With `gradient`, the activation is its derivative, and the bias is an output."""
     activation = given.get("activation_type", "none")
     has_bias, is_backward = _has(given, "bias_vector"), _has(given, "gradient")
     source, has_derivative = given.get("bias_source", "d"), is_backward and activation != "none"

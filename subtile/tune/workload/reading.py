@@ -36,7 +36,7 @@ def parse_size(text: str, place: str = "") -> Shape:
 
 
 def read_workload(path: Path, element: str | None, model: ModelOptions) -> Workload:
-    """`element` is the inputs' type if the file has none, and takes the place of a model's own."""
+    """Read a file's calls. `element` is the inputs' type if it has none, and replaces a model's own."""
     with tables.open_text(path) as text:
         fault = None
         if tables.starts_as_json(text):  # as a server's log may too
