@@ -1,7 +1,7 @@
 """Arithmetic that serves numbers, NumPy arrays and traced values alike.
 
 Launch values, limits and the speed formula are written with operators and these functions, and never branch
-on a size. The build runs them once on traced values (`c_runtime/formula.py`), and the index stores what they
+on a size. The build runs them once on traced values (`formula.py`), and the index stores what they
 did for the C runtime to repeat. It works in doubles, so whole numbers must stay below 2^53.
 """
 
@@ -41,9 +41,14 @@ def where(condition: Value, then: Value, otherwise: Value) -> Value:
     return then if condition else otherwise
 
 
+_namespaces: dict[type, Any] = {}  # NumPy takes as long to name itself as to add two small arrays
+
+
 def _namespace(*values: Value) -> Any:
-    """NumPy for an array, without importing it: a build has no time for that."""
+    """Find NumPy for an array, without importing it: a build has no time for that."""
     for value in values:
-        if hasattr(value, "__array_namespace__"):
-            return value.__array_namespace__()
+        if (kind := type(value)) not in _namespaces:
+            _namespaces[kind] = value.__array_namespace__() if hasattr(value, "__array_namespace__") else None
+        if namespace := _namespaces[kind]:
+            return namespace
     return None

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from subtile.base.branchless import Value, where
-from subtile.c_runtime.formula import Formula
+from subtile.base.formula import Formula
 from subtile.contract.epilogue import EPILOGUE_KEYS, Epilogue, conflicts, operations_for
 from subtile.contract.keys import ANY, spell
 from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType

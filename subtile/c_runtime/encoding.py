@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 
 from subtile.base.branchless import Value
-from subtile.c_runtime.formula import Formula, Operation
+from subtile.base.formula import Formula, Operation
 
 # Bytes with gaps, where a table puts its own number for a word, or for the path of a term.
 Section = list[bytes | str | tuple[int, ...]]

@@ -1,9 +1,9 @@
 """What C checks of a call's pointers and strides. Python's arrays cannot have these mistakes."""
 
 from subtile.base.branchless import Value, where
+from subtile.base.formula import Formula
 from subtile.base.rounding import ceil_div, round_up
 from subtile.c_runtime.capabilities import word
-from subtile.c_runtime.formula import Formula
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SMALLEST_GROUP, scale_arrays
 from subtile.contract.kernel import KernelInfo

@@ -7,9 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from subtile.base.branchless import Value, maximum, where
+from subtile.base.formula import Formula
 from subtile.base.rounding import round_up
 from subtile.c_runtime.capabilities import implied_arguments, switches
-from subtile.c_runtime.formula import Formula
 from subtile.c_runtime.mistakes import refuse_mistakes
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.kernel import KernelInfo, Tiling

@@ -7,9 +7,9 @@ from functools import cache, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
+from subtile.base.formula import Formula
 from subtile.c_runtime.capabilities import Demand, demands
 from subtile.c_runtime.encoding import Section, formula_section, listed, text, u32
-from subtile.c_runtime.formula import Formula
 from subtile.c_runtime.rules import Kernel, trace_launch, trace_limits, trace_speed
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import schedule_of

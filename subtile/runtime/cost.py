@@ -1,24 +1,28 @@
 """The speed model of `contract.speed`, for many kernels at once."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from subtile.base.formula import Formula
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.schedules import SCHEDULES, schedule_of
-from subtile.contract.speed import Rates, Terms, at_rates, gpu_of, rates_of, terms_of
+from subtile.contract.schedules import SCHEDULES, TileSchedule, schedule_of
+from subtile.contract.speed import Gpu, Rates, Terms, at_rates, gpu_of, rates_of, terms_of
 from subtile.contract.speed_constants import Calibration, Constants, constants_for
 from subtile.contract.unit import Sizes
+from subtile.runtime.lower_bounds import LowerBounds
 from subtile.target import TARGETS, Target
 
 Floats = NDArray[np.float64]
 Numbers = NDArray[np.intp]
 
 SCHEDULE_NUMBERS = {name: number for number, name in enumerate(SCHEDULES)}
+_SCHEDULES = list(SCHEDULES.values())
 # Each of these terms raises any time.
 _COSTS = ("features", "alone", "shared", "matrix", "rescaling", "fetched_a", "fetched_b")
+_SLACK = 1 + 1e-9  # for a bound's rounding
 
 
 class CostModel:
@@ -40,27 +44,58 @@ class CostModel:
         """`terms` has a row for each field of `Terms`, and a column for each kernel."""
         self._target, self._schedules, self._terms, self._constants = target, schedules, terms, constants
         self._gpu = gpu_of(target)
+        self._timers: dict[int, Callable[..., float]] = {}
 
     def microseconds(self, m: float, n: float, k: float, batch: float = 1) -> Floats:
         sizes, times = Sizes._make(map(float, (m, n, k, batch, 0))), np.empty(len(self._schedules))
-        for name, members, terms, rates in self._by_schedule:
-            times[members] = at_rates(SCHEDULES[name], terms, rates, sizes, self._gpu, self._constants)
+        for schedule, members, terms, rates in self._by_schedule:
+            times[members] = at_rates(schedule, terms, rates, sizes, self._gpu, self._constants)
         return times
 
     def fastest(self, m: float, n: float, k: float, batch: float = 1) -> tuple[int, float]:
-        """The number of the first kernel with the lowest time, and that time."""
+        """Give the number of the first kernel with the lowest time, and that time.
+
+        The kernels, which must serve one type of problem, are timed in order of their lower bounds.
+        """
         members, model = self._contenders
-        times = model.microseconds(m, n, k, batch)
-        winner = times.argmin()
-        return int(members[winner]), float(times[winner])
+        size = float(m), float(n), float(k), float(batch)
+        bounds = model.lower_bounds(*size)
+        first = int(bounds.argmin())
+        best = model._timer(first)(*size), first
+        rivals = (bounds <= best[0] * _SLACK).nonzero()[0]
+        for member in rivals[bounds[rivals].argsort()].tolist():
+            if bounds.item(member) > best[0] * _SLACK:
+                break
+            if member != first:
+                best = min(best, (model._timer(member)(*size), member))
+        return members.item(best[1]), best[0]
+
+    def lower_bounds(self, m: float, n: float, k: float, batch: float) -> Floats:
+        sizes = _SCHEDULES[self._schedules.item(0)].as_batch(Sizes(m, n, k, batch))
+        return self._bounds.at(*[size if size > 1 else 1.0 for size in sizes[:4]])
+
+    def _timer(self, member: int) -> Callable[..., float]:
+        """Give one kernel's time as a function of floats, which costs as much as three steps of NumPy."""
+        if member not in self._timers:
+            function = _compiled(_SCHEDULES[self._schedules[member]], self._gpu, self._constants)
+            terms = Terms(*self._terms[:, member].tolist())
+            self._timers[member] = partial(function, *terms, *rates_of(terms, self._gpu, self._constants))
+        return self._timers[member]
 
     @cached_property
-    def _by_schedule(self) -> list[tuple[str, Numbers, Terms, Rates]]:
+    def _bounds(self) -> LowerBounds:
+        schedules = [_SCHEDULES[number] for number in self._schedules.tolist()]
+        terms = Terms(*np.ascontiguousarray(self._terms))
+        rates = rates_of(terms, self._gpu, self._constants)
+        return LowerBounds(schedules, terms, rates, self._gpu, self._constants)
+
+    @cached_property
+    def _by_schedule(self) -> list[tuple[TileSchedule, Numbers, Terms, Rates]]:
         groups = []
-        for name, number in SCHEDULE_NUMBERS.items():
+        for number, schedule in enumerate(_SCHEDULES):
             if (members := np.flatnonzero(self._schedules == number)).size:
                 terms = Terms(*self._terms.take(members, axis=1))
-                groups.append((name, members, terms, rates_of(terms, self._gpu, self._constants)))
+                groups.append((schedule, members, terms, rates_of(terms, self._gpu, self._constants)))
         return groups
 
     @cached_property
@@ -81,3 +116,16 @@ class CostModel:
         members = np.sort(order[leads | (costs < costs[:, leader]).any(axis=0)])
         rest = self._schedules[members], self._terms[:, members], self._constants
         return members, CostModel(self._target, *rest)
+
+
+@lru_cache(64)
+def _compiled(schedule: TileSchedule, gpu: Gpu, constants: Constants) -> Callable[..., float]:
+    """Compile a schedule's time, as a function of one kernel's terms and rates, and of M, N, K and the batch.
+
+    These are the operations that the C runtime evaluates, and they give the same bits.
+    """
+    formula = Formula()
+    terms, rates = (x._make(formula.term((x, name)) for name in x._fields) for x in (Terms, Rates))
+    sizes = Sizes(*map(formula.number, Sizes._fields[:4]))
+    time = at_rates(schedule, terms, rates, sizes, gpu, constants)
+    return formula.compile([*terms, *rates, *sizes[:4]], time)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from subtile.base.errors import Unsupported
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import changes_result
+from subtile.contract.solution import Solution
 from subtile.index import Entry, InvalidIndex
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
@@ -339,10 +340,19 @@ class Library:
 def _select(
     selector: Selector, m: int, n: int, k: int, batch: int, *types: Any, **keys: Any
 ) -> BuiltSolution:
-    outcome = selector.choose_output(Problem.dense(named_type(*types, **keys), *_sizes(m, n, k, batch)))[1]
+    outcome = selector.choose_output(Problem.dense(_named_type(*types, **keys), *_sizes(m, n, k, batch)))[1]
     if not isinstance(outcome, Ranked):
         raise Unsupported(outcome.message)
-    return BuiltSolution(outcome.entry.name, selector.index.path.parent / outcome.entry.code_object)
+    return _built(selector.index.path, outcome.entry.info.solution, outcome.entry.code_object)
+
+
+# Spelling a type, a name and a path would take a third as long as choosing for a new size.
+_named_type = lru_cache(256)(named_type)
+
+
+@lru_cache(1024)
+def _built(index: Path, solution: Solution, code_object: str) -> BuiltSolution:
+    return BuiltSolution(solution.name, index.parent / code_object)
 
 
 def _sizes(*given: int) -> tuple[int, int, int, int]:

@@ -57,6 +57,7 @@ class Selector:
                 )
             self._measured[m, n, k, batch][name] = microseconds
         self.choose = lru_cache(REMEMBERED)(self._choose)
+        self.output_types = lru_cache(REMEMBERED)(self._output_types)
         self.named = lru_cache(REMEMBERED)(self._named)
         self._family = lru_cache(REMEMBERED)(
             lambda kind, name: Family(index, kind, name, compute_units, calibration)
@@ -75,7 +76,7 @@ class Selector:
         model = CostModel.of([self.named(name).info], self.compute_units, self._calibration)
         return float(model.microseconds(m, n, k, batch)[0])
 
-    def output_types(self, a: str, b: str) -> list[str]:
+    def _output_types(self, a: str, b: str) -> list[str]:
         """List the types to try for D if the caller names none: the inputs' 16-bit type, then the widest."""
         first = "i32" if ELEMENTS[a].is_integer else a if a in ("bf16", "f16", "f64") else "f32"
         types = (table.type for table in self.index.tables)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from subtile.c_runtime.formula import Formula
+from subtile.base.formula import Formula
 from subtile.c_runtime.library import SONAME, compiler_inputs
 from subtile.contract.kernel import Tiling
 from subtile.index import INDEX_FILE, digest, read_index, write_index

@@ -76,6 +76,20 @@ def test_pruning_keeps_the_first_of_the_fastest():
         assert model.fastest(*size)[0] == model.microseconds(*size).argmin()
 
 
+@pytest.mark.parametrize("kinds", [({}, {"split_k": 4}, {"stream_k": True}), ({"grouped": "experts"},)])
+def test_no_time_is_below_its_bound_whatever_the_constants(kinds):
+    tiles = (32, 32, 256), (64, 128, 64), (256, 256, 64)
+    infos, draw = [planned(tile, **keys) for tile in tiles for keys in kinds], np.random.default_rng(0)
+    for _ in range(12):
+        constants = Constants(*(np.array(Constants()) * 30 ** draw.uniform(-1, 1, len(Constants()))).tolist())
+        model = CostModel.of(infos, int(draw.integers(1, 400)), {"gfx950": constants})
+        sizes = (2 ** draw.uniform(-1, [17, 17, 17, 6], (25, 4))).astype(int).tolist()
+        for size in [*sizes, [4096, 4096, 4096, 1]]:
+            times = model.microseconds(*size)
+            assert (model.lower_bounds(*size) <= times * (1 + 1e-10)).all()
+            assert model.fastest(*size) == (times.argmin(), times.min())
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_nothing_beats_the_peak_rates(target):
     info, gpu = planned((64, 64, 64), target=target), TARGETS[target]

@@ -42,6 +42,8 @@ class WorkEstimate(NamedTuple):
 class TileSchedule:
     """One workgroup computes one tile. The other schedules say how they differ."""
 
+    MOST_PARTS = 1  # into which a launch may cut a tile's K, besides the grid's own parts
+
     name = "one_tile"
     # Its arguments, at the three places where hipBLASLt has some.
     after_pointers: tuple[Argument, ...] = ()

@@ -1,4 +1,4 @@
-"""Arithmetic as data. `src/formula.c` evaluates it.
+"""Arithmetic as data. The C runtime's `formula.c` evaluates it, and `compile` makes Python of it.
 
     formula = Formula()
     formula.outputs["tiles"] = ceil_div(formula.number("m"), 128)
@@ -6,7 +6,8 @@
 records a negation, a division, a floor and another negation. Equal operations are recorded once.
 """
 
-from collections.abc import Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from types import SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
@@ -35,6 +36,20 @@ class Operation(IntEnum):
     WHERE = 17
 
 
+_PYTHON = {
+    Operation.ADD: "{} + {}",
+    Operation.SUBTRACT: "{} - {}",
+    Operation.MULTIPLY: "{} * {}",
+    Operation.DIVIDE: "{} / {}",
+    Operation.FLOOR: "float(floor({}))",
+    Operation.CEIL: "float(ceil({}))",
+    Operation.SQRT: "sqrt({})",
+    Operation.MINIMUM: "{0} if {0} < {1} else {1}",
+    Operation.MAXIMUM: "{0} if {0} > {1} else {1}",
+    Operation.LESS: "1.0 if {} < {} else 0.0",
+    Operation.EQUAL: "1.0 if {} == {} else 0.0",
+    Operation.WHERE: "{1} if {0} else {2}",
+}
 Node = tuple[Operation, tuple[int, ...], Any]  # with its operands, which are earlier nodes, or else a detail
 
 
@@ -76,6 +91,21 @@ class Formula:
 
     def apply(self, operation: Operation, *operands: Value) -> "Traced":
         return self._record((operation, tuple(map(self.place_of, operands)), None))
+
+    def compile(self, parameters: Sequence[Value], result: Value) -> Callable[..., float]:
+        """Make a function of floats, in straight-line Python. It is several times quicker than its source."""
+        names = {self.place_of(each): f"x{self.place_of(each)}" for each in parameters}
+        lines = [f"def function({', '.join(names.values())}):"]
+        for (operation, operands, detail), place in self.places.items():
+            if operation is Operation.CONSTANT:
+                names[place] = f"({detail!r})"
+            elif place not in names:
+                names[place] = f"x{place}"
+                lines.append(f"x{place} = {_PYTHON[operation].format(*map(names.get, operands))}")
+        scope: dict[str, Any] = {"floor": math.floor, "ceil": math.ceil, "sqrt": math.sqrt}
+        exec("\n ".join([*lines, f"return {names[self.place_of(result)]}"]), scope)
+        function: Callable[..., float] = scope["function"]
+        return function
 
     def _record(self, node: Node) -> "Traced":
         return Traced(self, self.places.setdefault(node, len(self.places)))
