@@ -4,6 +4,7 @@
 
 Both run by turns in one process. Times are CPU times, the median of 9 rounds of 100 random f16 TN sizes.
 hipBLASLt runs once with its stock kernels and once with ours. It comes from Debian, as in the tests.
+Exits 1 if a ratio is half as much again as its baseline, which is the largest that was recorded.
 """
 
 import os
@@ -22,6 +23,7 @@ from tests.release.real_hipblaslt.debian import installation
 
 SOURCES = Path(__file__).with_name("c_runtime")
 LIB = Path(__file__).parents[1] / "out/lib"
+BASELINES, ROOM = (0.29, 0.08, 0.14), 1.5  # in the order that they are printed
 HIP = "libamdhip64.so.7"
 
 
@@ -54,6 +56,7 @@ def medians(prefix, hipblaslt, kernels):
 
 def main(targets):
     hipblaslt = installation()
+    worse = []
     print("Microseconds: subtile, hipBLASLt, and their ratio")
     for target in targets:
         with tempfile.TemporaryDirectory() as scratch:
@@ -63,12 +66,15 @@ def main(targets):
             for label, kernels in (("its stock", hipblaslt.stock_kernels), ("our", prefix / "exported")):
                 new, their_new, repeated, their_repeated, as_chosen = medians(prefix, hipblaslt, kernels)
                 print(f"{target}, hipBLASLt with {label} kernels")
-                for name, ours, theirs in (
+                rows = (
                     ("a new size", new, their_new),
                     ("a repeated size", repeated, their_repeated),
                     ("repeated, with hipBLASLt's choice kept", repeated, as_chosen),
-                ):
+                )
+                for (name, ours, theirs), baseline in zip(rows, BASELINES, strict=True):
                     print(f"  {name:40}{ours:9.2f}{theirs:9.2f}{ours / theirs:8.3f}")
+                    worse += [f"{target}, {name}"] if ours / theirs > baseline * ROOM else []
+    sys.exit(f"worse than the baseline: {'; '.join(worse)}" if worse else 0)
 
 
 if __name__ == "__main__":

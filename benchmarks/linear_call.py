@@ -3,7 +3,7 @@
     python benchmarks/linear_call.py
 
 HIP is a library that does nothing, and PyTorch's CPU tensors pass for its GPU tensors. Each figure is the
-least CPU time of many short rounds, which take turns.
+least CPU time of many short rounds, which take turns. Exits 1 if a ratio is a third above its baseline.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ from tests.runtime.linear.layers import KERNELS, NAMES
 from tests.runtime.null_hip import build_null_hip
 from tests.support import build_library
 
-ROUNDS, CALLS, BUDGET = 40, 500, 8
+ROUNDS, CALLS, ROOM = 40, 500, 4 / 3
 
 
 def pass_tensors_for_a_gpus():
@@ -34,21 +34,24 @@ def pass_tensors_for_a_gpus():
 
 
 def calls(lib):
+    """List each call's baseline, PyTorch's current stream for it, and the call."""
     x, w, bias, out = (
         torch.ones(shape, dtype=torch.float16) for shape in ((4, 2048), (32, 2048), 32, (4, 32))
     )
-    weight, split, stream_k = lib.prepare_weight(w), NAMES["f16 split"], NAMES["f16 stream-K"]
+    weight, linear = lib.prepare_weight(w), lib.linear
+    split, stream_k = NAMES["f16 split"], NAMES["f16 stream-K"]
     other_x, other_bias = (GpuArray(each.numpy()) for each in (x, bias))
     return {
-        "linear(x, w)": lambda: lib.linear(x, weight, solution=NAMES["f16"]),
-        "with a bias": lambda: lib.linear(x, weight, bias),
-        "with w not prepared": lambda: lib.linear(x, w, bias),
-        "with bias, SiLU, residual and out": lambda: lib.linear(
-            x, weight, bias, activation="silu", residual=out, out=out
+        "with a bias": (4.0, 0, lambda: linear(x, weight, bias)),
+        "on a stream that could be captured": (4.0, 0x1000, lambda: linear(x, weight, bias)),
+        "with w not prepared": (4.0, 0, lambda: linear(x, w, bias)),
+        "with SiLU, residual and out": (
+            *(4.0, 0),
+            lambda: linear(x, weight, bias, activation="silu", residual=out, out=out),
         ),
-        "split-K: two launches and a workspace": lambda: lib.linear(x, weight, solution=split),
-        "Stream-K: a workspace and flags": lambda: lib.linear(x, weight, solution=stream_k),
-        "with a bias, on other DLPack arrays": lambda: lib.linear(other_x, weight, other_bias),
+        "split-K: two launches and a workspace": (4.8, 0, lambda: linear(x, weight, solution=split)),
+        "Stream-K: a workspace and flags": (4.8, 0, lambda: linear(x, weight, solution=stream_k)),
+        "on other DLPack arrays": (6.3, 0, lambda: linear(other_x, weight, other_bias)),
     }
 
 
@@ -58,10 +61,14 @@ def main():
         lib = Library.open(build_library(folder, KERNELS.values()), device="hip")
         pass_tensors_for_a_gpus()
         x, w = torch.ones(1, 8), torch.ones(8, 8)
-        timed = {"F.linear, 1x8x8 in f32, no bias": lambda: torch.nn.functional.linear(x, w), **calls(lib)}
+        timed = {
+            "F.linear, 1x8x8 in f32, no bias": (1, 0, lambda: torch.nn.functional.linear(x, w)),
+            **calls(lib),
+        }
         least = dict.fromkeys(timed, np.inf)
         for _ in range(ROUNDS):
-            for name, call in timed.items():
+            for name, (_, stream, call) in timed.items():
+                torch._C._cuda_getCurrentRawStream = {-1: stream}.get
                 start = time.process_time()
                 for _ in range(CALLS):
                     call()
@@ -71,8 +78,9 @@ def main():
     )  # split-K has two
     base = next(iter(least.values()))
     for name, seconds in least.items():
-        print(f"{name:40}{seconds * 1e6:6.1f} us {seconds / base:5.1f}x")
-    sys.exit(f"over the budget of {BUDGET}x" if max(least.values()) > BUDGET * base else 0)
+        print(f"{name:40}{seconds * 1e6:6.1f} us {seconds / base:5.1f}x, baseline {timed[name][0]}x")
+    worse = [name for name, seconds in least.items() if seconds / base > timed[name][0] * ROOM]
+    sys.exit(f"worse than the baseline: {'; '.join(worse)}" if worse else 0)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ class CostModel:
         return members.item(best[1]), best[0]
 
     def lower_bounds(self, m: float, n: float, k: float, batch: float) -> Floats:
-        sizes = _SCHEDULES[self._schedules.item(0)].as_batch(Sizes(m, n, k, batch))
+        sizes = _SCHEDULES[self._schedules.item(0)].as_batch(Sizes._make((m, n, k, batch, 0)))
         return self._bounds.at(*[size if size > 1 else 1.0 for size in sizes[:4]])
 
     def _timer(self, member: int) -> Callable[..., float]:
@@ -125,7 +125,8 @@ def _compiled(schedule: TileSchedule, gpu: Gpu, constants: Constants) -> Callabl
     These are the operations that the C runtime evaluates, and they give the same bits.
     """
     formula = Formula()
-    terms, rates = (x._make(formula.term((x, name)) for name in x._fields) for x in (Terms, Rates))
+    terms = Terms(*map(formula.term, Terms._fields))
+    rates = Rates(*(formula.term(("rate", name)) for name in Rates._fields))
     sizes = Sizes(*map(formula.number, Sizes._fields[:4]))
     time = at_rates(schedule, terms, rates, sizes, gpu, constants)
     return formula.compile([*terms, *rates, *sizes[:4]], time)

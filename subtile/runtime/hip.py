@@ -89,25 +89,22 @@ class HipDevice:
         return self._functions[code_object, kernel]
 
     def is_current(self) -> bool:
-        current = _THREAD.number
-        if status := self._get_device(current):
-            raise self.hip.error("hipGetDevice", status)
-        return bool(current[0] == self._id)
+        return bool(self.hip.hipGetDevice() == self._id)
 
     def begin(self, stream: int) -> Timeline:
         """Start a call: check the GPU, and learn whether the stream is captured. If not, free the unused."""
-        if not self.is_current():
+        number, capture, handle, _, _ = _THREAD.slots
+        if self._get_device(number) or number[0] != self._id:
             current = self.hip.hipGetDevice()
             raise HipError(f"the library was opened on GPU {self._id}, but GPU {current} is now current")
         timeline = _NULL_TIMELINE  # the null stream cannot be captured
         if stream:
-            state, thread = _THREAD, threading.get_ident() if stream == PER_THREAD_STREAM else 0
-            state.stream.value = stream
-            if status := self._get_capture(state.stream, state.number, state.capture):
+            handle.value, thread = stream, threading.get_ident() if stream == PER_THREAD_STREAM else 0
+            if status := self._get_capture(handle, number, capture):
                 raise self.hip.error("hipStreamGetCaptureInfo", status)
-            if state.number[0]:
+            if number[0]:
                 self.allocator.captured.add(self)  # and so its modules
-                return Timeline(stream, thread, state.capture[0])
+                return Timeline(stream, thread, capture[0])
             timeline = _timeline(stream, thread)
         if self.allocator.unused:
             self.allocator.collect()
@@ -218,11 +215,11 @@ class _ThreadState(threading.local):
     """What one thread passes to HIP by address. HIP has read it when a call returns."""
 
     def __init__(self) -> None:
-        self.number, self.capture = (ctypes.c_int * 1)(), (ctypes.c_ulonglong * 1)()
-        self.stream = ctypes.c_void_p()
-        self.arguments = ctypes.create_string_buffer(8 + _MOST_ARGUMENT_BYTES)  # their size comes first
-        start = ctypes.addressof(self.arguments)
-        self.extra = (ctypes.c_void_p * 5)(_BUFFER_POINTER, start + 8, _BUFFER_SIZE, start, _END)
+        arguments = ctypes.create_string_buffer(8 + _MOST_ARGUMENT_BYTES)  # their size comes first
+        start = ctypes.addressof(arguments)
+        extra = (ctypes.c_void_p * 5)(_BUFFER_POINTER, start + 8, _BUFFER_SIZE, start, _END)
+        number, capture, stream = (ctypes.c_int * 1)(), (ctypes.c_ulonglong * 1)(), ctypes.c_void_p()
+        self.slots = number, capture, stream, arguments, extra  # a thread-local attribute is slow to read
 
 
 _THREAD = _ThreadState()
@@ -254,14 +251,14 @@ class PackedCall:
         self.queue(addresses, stream)
 
     def queue(self, addresses: list[int], stream: int) -> None:
-        thread = _THREAD
-        thread.stream.value = stream
+        _, _, handle, arguments, extra = _THREAD.slots
+        handle.value = stream
         for launch, pack_into, constants, pointers in self._steps:
             fields = constants.copy()
             for field, place, offset in pointers:
                 fields[field] = addresses[place] + offset
-            pack_into(thread.arguments, 0, *fields)
-            if status := launch(thread.stream, None, thread.extra):
+            pack_into(arguments, 0, *fields)
+            if status := launch(handle, None, extra):
                 raise self._device.hip.error("hipModuleLaunchKernel", status)
 
     def _packed(self, code_object: bytes, launch: Launch, places: Mapping[Hashable, int]) -> tuple[Any, ...]:

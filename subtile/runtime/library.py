@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from subtile.base.errors import Unsupported
 from subtile.contract.preferences import MOST_COMPUTE_UNITS
-from subtile.contract.solution import changes_result
-from subtile.contract.solution import Solution
+from subtile.contract.solution import Solution, changes_result
 from subtile.index import Entry, InvalidIndex
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
@@ -26,7 +25,7 @@ from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
-from subtile.runtime.linear.tracking import is_tracked, note_written, run_tracked
+from subtile.runtime.linear.tracking import is_tracked, note_untracked_write, note_written, run_tracked
 from subtile.runtime.linear.weights import Weight, prepare_weight
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, Request, prepare, read_request
@@ -298,7 +297,7 @@ class Library:
             return run_tracked(run, dict(zip(names, values, strict=True)), activation, gate, is_standard)
         result = self._linear.run(self._load, names, values, options, stream)
         if result is values[2]:
-            note_written([result])
+            note_untracked_write(result, values[0])
         return result
 
     def _use(self, selector: Selector) -> None:

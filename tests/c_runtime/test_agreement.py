@@ -11,7 +11,7 @@ import pytest
 from subtile.base.rounding import ceil_div, round_up
 from subtile.build.options import Options
 from subtile.build.session import Session
-from subtile.c_runtime import forms
+from subtile.c_runtime import specialisations
 from subtile.c_runtime.capabilities import word
 from subtile.c_runtime.rules import Kernel
 from subtile.contract.arguments import Source
@@ -274,6 +274,6 @@ def test_every_kernel_of_a_form_traces_alike(tmp_path):
     """A form is traced from whichever comes first, which must not show in the index."""
     drafts, kernels = {}, [*shipped_kernels(tmp_path), *random_kernels("gfx942", 60)]
     for info in kernels:
-        draft = forms._trace(Kernel(info, grid_of(info), terms_of(info)))
-        assert drafts.setdefault(forms.form_of(info), draft) == draft, info.solution.name
+        draft = specialisations._trace(Kernel(info, grid_of(info), terms_of(info)))
+        assert drafts.setdefault(specialisations.specialisation_of(info), draft) == draft, info.solution.name
     assert len(drafts) < len(kernels) / 2

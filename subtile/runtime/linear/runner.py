@@ -23,7 +23,7 @@ from subtile.runtime.linear.weights import Product, Weight, read_weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.request import Prepared
 from subtile.runtime.selection import Selector
-from subtile.runtime.streams import stream_handle, torch_stream
+from subtile.runtime.streams import stream_handle, torch_stream_on
 from subtile.runtime.views import View, describe_dlpack, is_on_gpu
 
 # The names of a call's arrays. A prepared w comes last, since the addresses of its own arrays follow it.
@@ -155,7 +155,7 @@ def _describe(
     if isinstance(x, tensor):
         if not (x.is_cuda or is_on_gpu(x)):
             raise TypeError("x is on the host")
-        current = torch_stream(x)
+        current = torch_stream_on(x.get_device())
     handle = current if stream is None and current is not None else stream_handle(stream, values)
     for value in values:
         address = 0
@@ -163,10 +163,12 @@ def _describe(
             key.append(None)
         elif isinstance(value, tensor) and handle == current:  # for another stream, DLPack orders the two
             address = value.data_ptr()
-            key += type(value), value.dtype, value.shape, value.stride(), value.device, address & 3
+            key += type(value), value.dtype, value.shape, value.stride(), value.get_device(), address & 3
         elif isinstance(value, Weight):
             key += value.signature, value.prefers_tiled
-            addresses += 0, *[gpu.address_of(memory, handle) for memory in value.memories]
+            addresses.append(0)
+            for memory in value.memories:
+                addresses.append(gpu.address_of(memory, handle))
             continue
         elif type(value) in _NUMBERS:
             key.append(value)

@@ -62,6 +62,14 @@ def note_written(outputs: Iterable[Any], inputs: Iterable[Any] = ()) -> None:
             refuse_derivatives(output, sources, "an array that a kernel wrote; use linear, without `out`")
 
 
+def note_untracked_write(out: Any, x: Any) -> None:
+    """Do as `note_written`, sooner. If x is a tensor, `is_tracked` has ruled out all but the version."""
+    if is_torch(x) and is_torch(out):
+        sys.modules["torch"].autograd.graph.increment_version(out)
+    else:
+        note_written([out])
+
+
 def _is_variable(torch: Any, tensor: Any) -> bool:
     has_tangent = torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
     return has_tangent or (tensor.requires_grad and torch.is_grad_enabled())
