@@ -18,7 +18,7 @@ from subtile.base.errors import SubtileError
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.cli.common import print_table
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
 from subtile.contract.keys import spell
 from subtile.contract.problem_type import LAYOUTS
 from subtile.contract.solution import Solution

@@ -12,7 +12,8 @@ import numpy as np
 
 from subtile import cycles
 from subtile.cli.common import print_table
-from subtile.codegen import Generator, builtin_templates
+from subtile.codegen import builtin_templates
+from subtile.codegen.generator import Generator
 from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
 from subtile.emulator import Pointer, sparse_zeros

@@ -3,7 +3,8 @@
 import random
 from functools import cache
 
-from subtile.codegen import Generator, builtin_templates
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS, matrix_ops
@@ -24,14 +25,9 @@ def shape(text):
     return tuple(map(int, text.split("x")))
 
 
-def template_texts():
-    folder = builtin_templates()
-    return {path.relative_to(folder).as_posix(): path.read_text() for path in folder.rglob("*.j2")}
-
-
 @cache
 def generator():
-    return Generator(template_texts(), {})
+    return Generator(builtin_texts(), {})
 
 
 def code_of(solution):

@@ -124,7 +124,7 @@ class Templates:
         if key not in self.references:
             self.references[key] = _find_references(self.texts[name])
         used = [resolve(reference, name) for reference in self.references[key] if reference]
-        # Our own computed names are among `template_names`. A project's may be any file that it added.
+        # Our own computed names are among `templates_of`. A project's may be any file that it added.
         return used + self._added if None in self.references[key] and name in self._changed else used
 
 

@@ -12,12 +12,12 @@ from subtile.base.user_code import NewInputs, only_known_inputs
 from subtile.build.inputs import Snapshot
 from subtile.build.planning import Geometry, restore
 from subtile.build.sources import code_digest, is_unchanged_on_disk
-from subtile.contract.assembly import Assembly
+from subtile.contract.unit import Assembly
 from subtile.toolchain import Toolchain, find_toolchain, listing
 from subtile.toolchain.encoder import Encoded, Encoder
 
 if TYPE_CHECKING:
-    from subtile.codegen import Generator
+    from subtile.codegen.generator import Generator
     from subtile.contract.kernel import KernelInfo
     from subtile.contract.solution import Solution
     from subtile.geometry import AnyPlan
@@ -169,7 +169,7 @@ _generators: list[tuple[object, "Generator"]] = []
 
 
 def generator_for(snapshot: Snapshot) -> "Generator":
-    from subtile.codegen import Generator
+    from subtile.codegen.generator import Generator
 
     inputs = snapshot, getattr(snapshot.fragments, "__dict__", None)  # `UserFiles` has more than its texts
     if not _generators or _generators[0][0] != inputs:

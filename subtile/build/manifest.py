@@ -21,8 +21,7 @@ from subtile.build.sources import code_digest
 from subtile.build.storage import Shelf, digest, digest_bytes
 
 if TYPE_CHECKING:
-    from subtile.contract.kernel import KernelInfo
-    from subtile.contract.preferences import Preference
+    from subtile.contract.kernel import KernelInfo, Preference
 
 LARGEST_SHARD = 128
 _MOST_COMPARED = 20_000  # names, in search of the nearest

@@ -19,8 +19,7 @@ from subtile.build.sources import code_digest
 from subtile.build.storage import Shelf, digest, digest_bytes
 
 if TYPE_CHECKING:
-    from subtile.contract.kernel import KernelInfo
-    from subtile.contract.preferences import Preference
+    from subtile.contract.kernel import KernelInfo, Preference
     from subtile.contract.solution import Solution
     from subtile.geometry import AnyPlan
     from subtile.spec.entries import SweepEntry

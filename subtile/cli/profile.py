@@ -4,7 +4,7 @@ from subtile import cycles
 from subtile.base.errors import SubtileError
 from subtile.cli import common
 from subtile.cli.show import one_kernel
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
 from subtile.toolchain import build_code_object, listing
 from subtile.tune.profiling import profile_kernel, steady_k
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
-from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.emulated_hip import Settings, environment
 from subtile.emulated_hip.products import PRODUCTS
 from subtile.emulator.faults import CHECKS, RULES

@@ -7,8 +7,8 @@ from pathlib import Path
 from subtile.base.errors import SubtileError
 from subtile.build.options import parse_mnk
 from subtile.cli import common
+from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.contract.keys import Shape
-from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.speed_constants import Calibration
 from subtile.runtime.calibration import read_calibration
 

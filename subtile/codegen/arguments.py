@@ -8,9 +8,13 @@ from functools import cache
 from typing import NamedTuple
 
 from subtile.codegen import scalars
+from subtile.codegen.code import Instructions
 from subtile.contract.arguments import Argument, Use
+from subtile.contract.kernel import OFFSET_LIMIT
+from subtile.geometry.arithmetic import log2
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, RegisterOverlap
 from subtile.isa import Instruction, Register, op, s
+from subtile.target import Arch
 
 _PHASES = {Use.THROUGHOUT: ALWAYS, Use.LOOPS: LOOPS, Use.EPILOGUE: EPILOGUE}
 _LOAD_WORDS = (8, 4, 2, 1)
@@ -84,6 +88,30 @@ def _leading(arguments: list[Argument], words: int) -> list[Argument]:
     return group if whole and not any((each.offset - start) % each.size for each in group) else []
 
 
-@cache
-def argument_registers(layout: tuple[Argument, ...]) -> Arguments:
-    return Arguments(layout)
+argument_registers = cache(Arguments)
+
+
+class Prologue(NamedTuple):
+    """The loads as templates place them, and the start of every kernel."""
+
+    arguments: Arguments
+    arch: Arch
+
+    def load_sizes(self) -> Instructions:
+        return self.arguments.loads[Use.THROUGHOUT]
+
+    def load_inputs(self) -> Instructions:
+        """Load the arguments that the loops use, for each tile."""
+        return self.arguments.loads[Use.LOOPS]
+
+    def load_outputs(self) -> Instructions:
+        """Load the arguments that the epilogue uses. They take the loops' registers."""
+        return self.arguments.loads[Use.EPILOGUE]
+
+    def find_wave(self) -> Instructions:
+        wave = scalars.WAVE_ID
+        return (
+            op.v_readfirstlane_b32(wave, scalars.THREAD_ID),
+            op.s_lshr_b32(wave, wave, log2(self.arch.wave_size), note="this wave's number"),
+            op.s_mov_b32(scalars.LANE_OFF, OFFSET_LIMIT),
+        )

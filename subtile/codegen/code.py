@@ -178,9 +178,7 @@ class Code:
         return self.compute("v_mul_lo_u32" if atom.per_lane else "s_mul_i32", atom.left, atom.right)
 
     def _xor(self, atom: Atom) -> Place:
-        sources = sorted(
-            (self.value(atom.left), self.value(atom.right)), key=lambda place: _file(place) == "v"
-        )
+        sources = sorted(map(self.value, (atom.left, atom.right)), key=lambda place: _file(place) == "v")
         return self.compute("v_xor_b32" if atom.per_lane else "s_xor_b32", *sources)
 
     def _div(self, atom: Atom) -> Place:

@@ -4,8 +4,8 @@ from typing import Any
 
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.scalars import SCALAR_COUNT
-from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import Resources
+from subtile.contract.unit import Assembly
 from subtile.isa import IsaError
 from subtile.target import Target
 

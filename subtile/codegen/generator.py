@@ -6,7 +6,7 @@ from typing import Any
 from subtile.base import memo
 from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
-from subtile.codegen.arguments import Arguments, argument_registers
+from subtile.codegen.arguments import Arguments, Prologue, argument_registers
 from subtile.codegen.descriptor import describe_kernel
 from subtile.codegen.epilogue.context import ContextPlan, EpilogueContext
 from subtile.codegen.epilogue.driver import Operations
@@ -16,21 +16,19 @@ from subtile.codegen.epilogue.subtile_loop import SubtileLoop
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
-from subtile.codegen.prologue import Prologue
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import UNITS, OneTile
 from subtile.codegen.user_fragments import UserFragments, keys_for_users
 from subtile.codegen.utilities import UTILITY_CODE, UtilityCode
 from subtile.contract import signature
-from subtile.contract.assembly import Assembly
 from subtile.contract.kernel import Resources
 from subtile.contract.keys import spell
 from subtile.contract.launch import units
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
-from subtile.contract.unit import KernelUnit
+from subtile.contract.unit import Assembly, KernelUnit
 from subtile.contract.utilities import UTILITIES
 from subtile.geometry import AnyPlan, Plan, plan
 from subtile.geometry.epilogue import EPILOGUE_ADDRESSES
@@ -68,14 +66,13 @@ class Generator:
                 schedule = UNITS[unit.name](planned, info, own, context["results"])
                 accumulators = context["accumulators"] if schedule.has_accumulators else None
                 subtiles = SubtileLoop(planned.output, accumulators, schedule.context.all_values)
-                kernel = self._render(
-                    solution, unit, schedule, schedule.resources, subtiles=subtiles, **context
-                )
+                names = context | {"subtiles": subtiles}
+                kernel = self._render(solution, unit, schedule, schedule.resources, names)
                 regions = _regions(schedule) if named else []
             else:
                 code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), own)
                 resources = info.resources._replace(vgprs=UTILITIES[unit.name].vgprs, agprs=0, lds_bytes=0)
-                kernel, regions = self._render(solution, unit, code, resources), list(own.regions)
+                kernel, regions = self._render(solution, unit, code, resources, {}), list(own.regions)
             kernels.append(kernel._replace(code=with_legend(kernel.code, regions)) if named else kernel)
         return tuple(kernels)
 
@@ -85,8 +82,7 @@ class Generator:
         unit: KernelUnit,
         schedule: OneTile | UtilityCode,
         resources: Resources,
-        /,
-        **context: Any,
+        context: dict[str, Any],
     ) -> Assembly:
         name, target = solution.name + unit.suffix, TARGETS[solution.target]
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask

@@ -76,11 +76,10 @@ def add_product(code: Code, result: Register, pointer: Register, left: Value, ri
 def move_to_batch(code: Code, tensor: TensorRegisters, bits: int) -> None:
     batch, stride = symbol(scalars.BATCH), symbol(tensor.batch_stride)
     if bits % 8:
-        add_product(
-            code, tensor.pointer, tensor.pointer, batch, stride // 4 * (bits // 2) + stride % 4 * bits // 8
-        )
+        stride = stride // 4 * (bits // 2) + stride % 4 * bits // 8
     else:
-        add_product(code, tensor.pointer, tensor.pointer, batch * (bits // 8), stride)
+        batch *= bits // 8
+    add_product(code, tensor.pointer, tensor.pointer, batch, stride)
 
 
 def ld_to_bytes(code: Code, tensor: TensorRegisters, bits: int) -> None:
@@ -109,10 +108,6 @@ def clamp(code: Code, value: Value, most: int) -> Any:
 
 def count_down(counter: Register, descriptors: list[Register]) -> list[Instruction]:
     """Empty the descriptors once the counter runs out, so that prefetches past the end touch nothing."""
-    return [
-        op.s_sub_u32(counter, counter, 1),
-        *(
-            op.s_cselect_b32(each[2], 0, each[2], note="nothing to load past the last tile")
-            for each in descriptors
-        ),
-    ]
+    note = "nothing to load past the last tile"
+    empty = [op.s_cselect_b32(each[2], 0, each[2], note=note) for each in descriptors]
+    return [op.s_sub_u32(counter, counter, 1), *empty]

@@ -21,9 +21,8 @@ class Rows(NamedTuple):
     axis: int
     side: int  # of the tile
     evenly_spaced: bool = True  # so that one row's offset follows from another's
-    lead: int = (
-        0  # bytes that loads to LDS start before that row: they take their offset field off a lane's offset
-    )
+    # Bytes that loads to LDS start before that row: they take their offset field off a lane's offset.
+    lead: int = 0
 
     @property
     def first(self) -> Any:
@@ -70,6 +69,7 @@ class GatheredRows(Rows):
 
 def rows_of(tile: Sequence[int], is_indexed: bool) -> tuple[Rows, Rows]:
     """Give the rows of A and of B."""
-    return Rows(0, tile[0]), GatheredRows(
-        1, tile[1], evenly_spaced=False, lead=INDEXED_LEAD
-    ) if is_indexed else Rows(1, tile[1])
+    of_b = (
+        GatheredRows(1, tile[1], evenly_spaced=False, lead=INDEXED_LEAD) if is_indexed else Rows(1, tile[1])
+    )
+    return Rows(0, tile[0]), of_b

@@ -2,16 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from subtile.base.errors import SubtileError
 from subtile.contract.launch import units
-from subtile.contract.solution import Solution
 from subtile.contract.utilities import UTILITIES
+from subtile.geometry import AnyPlan
 from subtile.geometry.utility import UtilityPlan
-
-if TYPE_CHECKING:
-    from subtile.geometry import AnyPlan
 
 KERNEL = "kernel.s.j2"
 TAIL_LOADS = "fill/tail_loads.s.j2"
@@ -74,14 +70,7 @@ def unit_template(unit: str) -> str:
     return KERNEL if unit == "one_tile" else template_name("tiles", unit)
 
 
-def template_names(solution: Solution) -> tuple[str, ...]:
-    """List the templates that the generator opens itself. They may include others."""
-    from subtile.geometry import plan  # a build with nothing to do never gets here
-
-    return templates_of(plan(solution))
-
-
-def templates_of(planned: "AnyPlan") -> tuple[str, ...]:
+def templates_of(planned: AnyPlan) -> tuple[str, ...]:
     names = {unit_template(unit.name) for unit in units(planned.solution)}
     if isinstance(planned, UtilityPlan):
         return tuple(names)

@@ -59,10 +59,8 @@ class UserFragments:
             if point not in named:
                 return []
             placed.append(point)
-            reference, context = (
-                named[point],
-                FragmentContext(keys_for_users(solution), tuple(values), **more),
-            )
+            reference = named[point]
+            context = FragmentContext(keys_for_users(solution), tuple(values), **more)
             parser = Parser(_symbols(context), label_prefix=f"{point}{len(placed)}_", note=reference)
             try:
                 return _fenced(parser.parse(self._text(reference, context)), context, reference)

@@ -5,6 +5,7 @@ A solution's `abi` key names one. Left out, it is the first here that can carry 
 
 from collections.abc import Container
 from functools import cache
+from itertools import product
 
 from subtile.contract.epilogue import Epilogue
 from subtile.contract.formats import scale_arrays
@@ -12,6 +13,7 @@ from subtile.contract.keys import ANY, spell
 from subtile.contract.operation import Conflict
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, Solution, changes_result
+from subtile.contract.tuning import Tuning
 from subtile.target import TARGETS
 
 
@@ -68,23 +70,16 @@ class Hipblaslt(Abi):
         """For a bias gradient of D, `generateReductionCall` names a kernel by N and the bias's type."""
         if solution.epilogue.bias_gradient != "d":
             return {}
-        target, wave = solution.target, TARGETS[solution.target].wave_size
-        return {
-            f"Dijk_{letter}S_MT{threads // columns}x{columns}_VW{width}_Reduction": Solution.of(
-                target,
-                "f32",
-                "f32",
-                d,
-                "NN",
-                (threads // columns * width, 1, 1),
-                (threads // wave, 1),
-                kernel="row_sums",
-            )
-            for d, letter in (("f32", "S"), ("f16", "H"), ("bf16", "B"))
-            for threads, columns, width in _REDUCTIONS
-        }
+        wave, kernels = TARGETS[solution.target].wave_size, {}
+        for (d, letter), (threads, columns, width) in product(_LETTERS.items(), _REDUCTIONS):
+            rows = threads // columns
+            problem = ProblemType("f32", "f32", d, "NN", kernel="row_sums")
+            kernel = Solution(solution.target, problem, Tuning((rows * width, 1, 1), (threads // wave, 1)))
+            kernels[f"Dijk_{letter}S_MT{rows}x{columns}_VW{width}_Reduction"] = kernel
+        return kernels
 
 
+_LETTERS = {"f32": "S", "f16": "H", "bf16": "B"}
 # Threads, threads along N, and rows for each thread.
 _REDUCTIONS = ((1024, 32, 4), (256, 1, 1), *((256, columns, 1) for columns in range(2, 33, 2)))
 
@@ -122,7 +117,6 @@ def _unknown_to_hipblaslt(problem: ProblemType) -> Conflict | None:
 
 @cache
 def _with_every_kind(epilogue: Epilogue) -> Epilogue:
-    widened: Epilogue = epilogue._replace(
-        **{key: ANY for key in ("bias", "activation") if key in epilogue.keys_in_use}
-    )
+    kinds = {key: ANY for key in ("bias", "activation") if key in epilogue.keys_in_use}
+    widened: Epilogue = epilogue._replace(**kinds)
     return widened

@@ -6,13 +6,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from subtile.contract.keys import ANY, SWITCH, spell
-from subtile.contract.operation import Conflict, Operation
+from subtile.contract.operation import Conflict, Operation, ProblemType
 from subtile.contract.operations import OPERATIONS
 from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
-
-if TYPE_CHECKING:
-    from subtile.contract.problem_type import ProblemType
 
 _OWNERS = {name: kind for kind in OPERATIONS for name in kind.keys}
 EPILOGUE_KEYS = {name: kind.keys[name] for name, kind in _OWNERS.items()}
@@ -73,7 +70,7 @@ def number_options() -> set[str]:
     return {x.name for operation in declared for x in operation.arguments if x.test_values} & OPTIONS.keys()
 
 
-def conflicts(problem: "ProblemType") -> Iterator[Conflict]:
+def conflicts(problem: ProblemType) -> Iterator[Conflict]:
     """Find the keys of an epilogue that do not go together, or with the problem's types."""
     working = working_type(ELEMENTS[problem.d]).name
     for name in problem.epilogue.keys_in_use:

@@ -3,6 +3,7 @@
 `subtile.geometry` states these once. The index stores them; runtime, verifier and export read them.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from subtile.contract.keys import Shape
@@ -12,6 +13,10 @@ OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offse
 INDEXED_LEAD = 1 << 12  # bytes of that reach which lie before a matrix whose rows are gathered
 SIZE_LIMIT = (1 << 31) - (1 << 16)  # M, N and K stay below this, so rounding up to tiles cannot overflow
 WORK_ITEM_LIMIT = 1 << 32  # a launch has fewer work-items than this
+MOST_COMPUTE_UNITS = 4096
+
+# A size that a spec's `prefer_for` names: M, N, K, and then the compute units if the spec gives them.
+Preference = Shape | tuple[int, int, int, int]
 
 
 class Limits(NamedTuple):
@@ -87,3 +92,7 @@ class KernelInfo(NamedTuple):
         runs on `split_k` times as many.
         """
         return f"{self.solution.name}_reduce" if self.solution.tuning.split_k > 1 else None
+
+
+def sizes_preferred_on(compute_units: int, preferences: Iterable[Preference]) -> list[Shape]:
+    return sorted({size[:3] for size in preferences if size[3:] in ((), (compute_units,))})

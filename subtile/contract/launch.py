@@ -60,12 +60,6 @@ def launch_plan(info: KernelInfo) -> LaunchPlan:
 
 
 def grid_of(info: KernelInfo) -> Grid:
-    solution = info.solution
-    waves = info.resources.threads // TARGETS[solution.target].wave_size
-    return Grid(
-        solution.tuning.tile,
-        solution.tuning.split_k,
-        info.workspace_per_tile,
-        waves,
-        info.resources.occupancy,
-    )
+    tuning, resources = info.solution.tuning, info.resources
+    waves = resources.threads // TARGETS[info.solution.target].wave_size
+    return Grid(tuning.tile, tuning.split_k, info.workspace_per_tile, waves, resources.occupancy)

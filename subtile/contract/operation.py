@@ -14,8 +14,10 @@ from subtile.contract.keys import ANY, Key
 from subtile.contract.unit import KernelUnit, Sizes
 
 if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
-    from subtile.contract.problem_type import ProblemType
+    from subtile.contract.epilogue import Epilogue as Epilogue
+    from subtile.contract.problem_type import ProblemType as ProblemType
+else:  # both are made from the operations, which import these names to annotate their hooks
+    Epilogue = ProblemType = Any
 
 
 class Parameter(NamedTuple):

@@ -22,18 +22,14 @@ _NAME_ORDER = (
     *("bias_gradient", "amax", "gate", "residual", "plain_scales", "large_groups", "stream_k", "grouped"),
     *("waves_k", "tiled_a", "column_scale"),
 )
+_ABI = Key("Who may launch it. The default is `hipblaslt` where that can be.", ("hipblaslt", "native"), "abi")
 
 
 class Solution(NamedTuple):
     target: str
     problem: ProblemType
     tuning: Tuning
-    abi: Annotated[
-        str | None,
-        Key(
-            "Who may launch it. The default is `hipblaslt` where that can be.", ("hipblaslt", "native"), "abi"
-        ),
-    ] = None
+    abi: Annotated[str | None, _ABI] = None
     # Sorted pairs of a point and "path/in/project.py:function".
     fragments: Annotated[tuple[tuple[str, str], ...], Key("Your own instructions.", None, "frag")] = ()
 
@@ -83,14 +79,8 @@ class Solution(NamedTuple):
         """The kernel's symbol. It leaves out the target, so one name serves a whole fat library."""
         problem, tuning, values = self.problem, self.tuning, self._values
         inputs = problem.a if problem.a == problem.b else f"{problem.a}x{problem.b}"
-        parts = [
-            problem.kernel,
-            inputs,
-            problem.d,
-            problem.layout,
-            spell(tuning.tile),
-            f"w{spell(tuning.waves)}",
-        ]
+        shapes = spell(tuning.tile), f"w{spell(tuning.waves)}"
+        parts = [problem.kernel, inputs, problem.d, problem.layout, *shapes]
         for name, position, prefix, default in _NAME_PARTS:
             if (value := values[position]) == default:
                 continue

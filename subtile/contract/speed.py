@@ -149,9 +149,8 @@ def at_rates(
     mean_queue = maximum(work.workgroups / gpu.compute_units, 1.0)
     movers = mean_queue + (queued - mean_queue) * constants.last_round
     fetching = work.iterations * movers * fetched * fetch
-    waiting = (
-        rounds * (work.iterations + iterations - floor(depth)) * rates.latency
-    )  # a tail of K waits once more
+    waits = work.iterations + iterations - floor(depth)  # a tail of K waits once more
+    waiting = rounds * waits * rates.latency
 
     # These limits hold for the whole GPU. Workgroups that share an L2 cover a roughly square block of tiles.
     all_iterations = tiles * iterations

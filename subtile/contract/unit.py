@@ -1,4 +1,4 @@
-"""One kernel as the build, the verifier and the runtimes see it, whatever it computes."""
+"""One kernel as the build, the toolchain, the verifier and the runtimes see it, whatever it computes."""
 
 from typing import Any, NamedTuple
 
@@ -21,3 +21,17 @@ class KernelUnit(NamedTuple):
     grid: str  # which of the launch's values counts its workgroups
     arguments: tuple[Argument, ...] = ()  # unless they are the first kernel's
     keys: tuple[tuple[str, Any], ...] = ()  # where a utility follows a GEMM, those of its own
+
+
+class Assembly(NamedTuple):
+    """One generated kernel, as the code generator hands it to the toolchain."""
+
+    name: str
+    code: str  # instructions, `//` comments and `.L` labels that are unique within this kernel only
+    descriptor: dict[str, int]  # `.amdhsa_kernel` directives, without their `.amdhsa_` prefix
+    metadata: dict[str, Any]  # the kernel's entry in `amdhsa.kernels`
+    warnings: tuple[str, ...] = ()  # for the user, without the kernel's name
+
+    def renamed(self, symbol: str) -> "Assembly":
+        symbols = {".name": symbol, ".symbol": f"{symbol}.kd"}
+        return self._replace(name=symbol, metadata=self.metadata | symbols)

@@ -7,14 +7,11 @@ runtimes and the data that it is verified on follow from its declaration here.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from subtile.contract.arguments import Argument, Source, argument, lay_out
-from subtile.contract.operation import Conflict, Operation, Parameter
-
-if TYPE_CHECKING:
-    from subtile.contract.problem_type import ProblemType
-    from subtile.contract.tuning import Tuning
+from subtile.contract.operation import Conflict, Operation, Parameter, ProblemType
+from subtile.contract.tuning import Tuning
 
 GEMM = "gemm"
 UTILITIES: dict[str, Utility] = {}

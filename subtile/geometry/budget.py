@@ -83,13 +83,8 @@ def loop_registers(
     def fragments(operand: Operand) -> int:
         if operand.direct:
             return pipeline.direct_buffers * operand.direct.registers
-        return (
-            pipeline.register_buffers
-            * operand.steps
-            // pipeline.k_blocks
-            * operand.tiles
-            * operand.lanes.registers
-        )
+        steps = pipeline.register_buffers * operand.steps // pipeline.k_blocks
+        return steps * operand.tiles * operand.lanes.registers
 
     def pair(name: str, counts: list[int]) -> Pair:
         return _pair(registers, prefix + name, counts, phase)

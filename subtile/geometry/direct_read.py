@@ -8,7 +8,7 @@ Plain rows are groups of one.
 from functools import cache
 from typing import NamedTuple
 
-from subtile.contract.formats import ScaleArray
+from subtile.contract.formats import ScaleArray, row_major
 from subtile.contract.kernel import Tiling
 from subtile.contract.tiled import TiledLayout, operand_layout
 from subtile.geometry.arithmetic import LANE_BYTES, Index, element_bytes
@@ -94,18 +94,11 @@ class DirectRead(NamedTuple):
     def lane_position(self, wave: Index, lane: Index, row_offset: int) -> tuple[Index, Index]:
         """Find the row and K at which a lane starts."""
         first = wave * (self.wave_rows or self.tiles * self.lanes.rows)
-        return first + row_offset * self.packing[0] * self.lanes.rows + self.lanes.row(lane), self.lanes.k(
-            lane
-        )
+        first += row_offset * self.packing[0] * self.lanes.rows
+        return first + self.lanes.row(lane), self.lanes.k(lane)
 
     def byte_in_group(self, row: Index, k: Index) -> Index:
-        coordinate = (row // self.rows_per_item, k // self.k_per_item)
-        levels = self.layout.levels
-        return (
-            sum(coordinate[axis] // step % extent * stride for axis, step, extent, stride in levels)
-            * self.bits
-            // 8
-        )
+        return self.layout.offsets(row // self.rows_per_item, k // self.k_per_item) * self.bits // 8
 
     def slot(self, tile: int, step: int) -> tuple[int, int]:
         """Find the first register of a fragment, and the byte of it that holds a scale."""
@@ -137,8 +130,7 @@ def tiling_of(lanes: Lanes) -> Tiling:
 
 @cache
 def plain_operand(lanes: Lanes, tiles: int, steps: int) -> DirectRead:
-    layout = TiledLayout.dense((1, ANY_K), [(0, 1), (1, 1)])
-    return DirectRead(layout, lanes.register_bits, 1, lanes, tiles, steps, (1, 1))
+    return DirectRead(row_major(1, ANY_K), lanes.register_bits, 1, lanes, tiles, steps, (1, 1))
 
 
 @cache

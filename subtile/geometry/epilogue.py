@@ -27,29 +27,18 @@ class EpilogueRegisters(NamedTuple):
     end: int
 
 
-def halves(solution: Solution) -> int:
-    return solution.epilogue.halves
-
-
 def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
     """Tighten the limits by what the operations read and write."""
-    declared = operations(solution)
-    names = [
-        each.element for operation in declared for each in operation.parameters if each.extent == "matrix"
-    ]
-    names += ["f32"] if solution.epilogue.bias_gradient == "d" else []
-    widest = max(ELEMENTS[name].bits for name in (solution.problem.d, *names))
-    limits = limits._replace(span_d=limits.span_d * widest // ELEMENTS[solution.problem.d].bits)
-    if solution.epilogue.bias_gradient != "none":
-        span = f"span_{solution.epilogue.bias_gradient}"
-        summed = SUMMED_AT_ONCE * (
-            32 // ELEMENTS[solution.problem.d].bits if solution.epilogue.bias_gradient == "d" else 1
-        )
-        limits = limits._replace(**{span: max(getattr(limits, span), summed)})
+    d, summed = solution.problem.d, solution.epilogue.bias_gradient
+    names = [x.element for each in operations(solution) for x in each.parameters if x.extent == "matrix"]
+    names += ["f32"] if summed == "d" else []
+    widest = max(ELEMENTS[name].bits for name in (d, *names))
+    limits = limits._replace(span_d=limits.span_d * widest // ELEMENTS[d].bits)
+    if summed != "none":
+        span, at_once = f"span_{summed}", SUMMED_AT_ONCE * (32 // ELEMENTS[d].bits if summed == "d" else 1)
+        limits = limits._replace(**{span: max(getattr(limits, span), at_once)})
     if solution.epilogue.gate:  # the second half must start where a group of A's scales does
-        limits = limits._replace(
-            m_multiple=lcm(*(read.row_multiple for read in (a.scales, a.direct) if read))
-        )
+        limits = limits._replace(m_multiple=lcm(*(x.row_multiple for x in (a.scales, a.direct) if x)))
     return limits
 
 
@@ -62,7 +51,7 @@ def plan_epilogue(
         output = partition_output(
             mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_swap_lanes, values
         )
-        output, registers = output._replace(halves=halves(solution)), fixed.copy()
+        output, registers = output._replace(halves=solution.epilogue.halves), fixed.copy()
         taken = _take(registers, solution, output)
         if taken.end <= room:
             break

@@ -130,9 +130,7 @@ def partition_output(
     while first < len(rows):
         lane_swapped = swaps and first + 8 <= len(rows)
         width = 8 if lane_swapped else power_of_two_factor(rows[first] or widest, widest)
-        while not lane_swapped and rows[first : first + width] != list(
-            range(rows[first], rows[first] + width)
-        ):
+        while not lane_swapped and rows[first : first + width] != [rows[first] + at for at in range(width)]:
             width //= 2
         runs.append(Run(first, rows[first], width, lane_swapped))
         first += width

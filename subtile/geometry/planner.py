@@ -14,7 +14,7 @@ from subtile.contract.utilities import GEMM
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
 from subtile.geometry.direct_read import tiling_of
-from subtile.geometry.epilogue import EpilogueRegisters, halves, plan_epilogue, within_epilogue
+from subtile.geometry.epilogue import EpilogueRegisters, plan_epilogue, within_epilogue
 from subtile.geometry.formats import choose_formats
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.iteration_time import iteration_time
@@ -109,7 +109,7 @@ class Plan(NamedTuple):
             workspace_per_tile=4 * partial_sums,
             serves_hipblaslt=abi_of(solution) is HIPBLASLT,
             iteration=iteration_time(
-                self.target, self.mma, self.a, self.b, self.pipeline, self.waves, halves(solution)
+                self.target, self.mma, self.a, self.b, self.pipeline, self.waves, self.output.halves
             ),
         )
 
@@ -137,7 +137,7 @@ def _plan_gemm(solution: Solution) -> Plan:
     share = target.vector_registers // waves_per_simd // target.register_granule * target.register_granule
     allowed = min(share, target.arch.vgprs + target.arch.agprs)
     wave_tiles = [tuning.tile[axis] // (tuning.waves[axis] * mma.shape[axis]) for axis in (0, 1)]
-    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * halves(solution)
+    accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * solution.epilogue.halves
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
     a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
@@ -192,10 +192,8 @@ def _candidates(
         fits_twice = pipeline and 2 * pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
         if pipeline and fits_twice and needs_unaligned_loop(target, pipeline, operands, cycles):
             unaligned = plan_unaligned_loop(registers, pipeline, operands, room - addresses)
-        tail_room = min(
-            room - addresses, max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room
-        )
-        tail = budget.tail_registers(registers, operands, tail_room)
+        taken = max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room
+        tail = budget.tail_registers(registers, operands, min(room - addresses, taken))
         shared = budget.shared_registers(registers, operands, buffers)
         spill = registers.take("spilled_accum", output.all_accumulators - agprs, ALWAYS)
         places = loop, tail, shared, epilogue, agprs, spill, tuple(registers.regions)

@@ -14,12 +14,7 @@ from subtile.base.rounding import round_up
 
 MAIN_LOOP, TAIL_LOOP, EPILOGUE = 1, 2, 4  # the prologue belongs to the main loop, which it starts
 UNALIGNED_LOOP = 8  # which runs instead of the main loop
-PHASES = {
-    MAIN_LOOP: "main loop",
-    UNALIGNED_LOOP: "unaligned loop",
-    TAIL_LOOP: "tail loop",
-    EPILOGUE: "epilogue",
-}
+PHASES = MAIN_LOOP, UNALIGNED_LOOP, TAIL_LOOP, EPILOGUE
 PIPELINED = MAIN_LOOP | UNALIGNED_LOOP
 LOOPS = PIPELINED | TAIL_LOOP
 ALWAYS = LOOPS | EPILOGUE

@@ -1,30 +1,36 @@
-"""Rules on a solution's types and sizes that hold whatever its tile looks like."""
+"""Rules on a solution's keys that hold whatever its tile looks like: types, sizes, epilogue and schedule."""
 
+from functools import cache
 from math import prod
 
-from subtile.contract.formats import format_conflicts
-from subtile.contract.keys import spell
-from subtile.contract.solution import Solution
+from subtile.contract import signature
+from subtile.contract.abi import abi_of
+from subtile.contract.arguments import Use
+from subtile.contract.epilogue import conflicts, operations_for
+from subtile.contract.formats import MX_B, format_conflicts, scale_arrays
+from subtile.contract.keys import ANY, spell
+from subtile.contract.operations.scales import SCALES
+from subtile.contract.problem_type import ProblemType
+from subtile.contract.schedules import schedule_of
+from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
+from subtile.contract.signature import epilogue_arguments
+from subtile.contract.solution import DEFAULTS, Solution, changes_result
 from subtile.contract.tuning import MAX_SPLIT_K, MAX_WAVES_K
-from subtile.geometry.epilogue_rules import check_epilogue
 from subtile.geometry.formats.converted import widening_of
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.schedule_rules import check_schedule
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 
 MAX_TILE = 4096
 _OTHER_FLAVOUR = {"fp8": "fp8_fnuz", "bf8": "bf8_fnuz", "fp8_fnuz": "fp8", "bf8_fnuz": "bf8"}
+MOST_ARGUMENT_BYTES = 128  # what the scalar registers hold beside those of C and D
 
 
 def check_rules(solution: Solution) -> None:
     _check_types(solution)
     for conflict in format_conflicts(solution):
         raise Infeasible(*conflict)
-    check_epilogue(solution)
-    target, tuning = TARGETS[solution.target], solution.tuning
-    most = target.max_threads // target.wave_size
-    if min(tuning.waves) < 1 or prod(tuning.waves) > most:
-        raise Infeasible("waves", f"a workgroup has 1 to {most} waves", "2x2")
+    _check_epilogue(solution)
+    tuning, most = solution.tuning, check_waves(solution)
     room = min(MAX_WAVES_K, most // prod(tuning.waves))
     if not 1 <= tuning.waves_k <= room:
         raise Infeasible("waves_k", f"{spell(tuning.waves)} waves leave room for 1 to {room} along K", "1")
@@ -33,7 +39,16 @@ def check_rules(solution: Solution) -> None:
         raise Infeasible("tile", f"each side of a tile is 1 to {MAX_TILE}", spell(nearest))
     if not 1 <= tuning.split_k <= MAX_SPLIT_K:
         raise Infeasible("split_k", f"K splits into 1 to {MAX_SPLIT_K} parts", str(MAX_SPLIT_K))
-    check_schedule(solution)
+    _check_schedule(solution)
+
+
+def check_waves(solution: Solution) -> int:
+    """Check the size of the wave group, and give the most waves that a workgroup can have."""
+    target, waves = TARGETS[solution.target], solution.tuning.waves
+    most = target.max_threads // target.wave_size
+    if min(waves) < 1 or prod(waves) > most:
+        raise Infeasible("waves", f"a workgroup has 1 to {most} waves", "2x2")
+    return most
 
 
 def _check_types(solution: Solution) -> None:
@@ -48,3 +63,56 @@ def _check_types(solution: Solution) -> None:
         raise Infeasible("d", "f64 inputs, and only they, give f64 results", "f64" if a == "f64" else "f32")
     if d in INTEGER_OUTPUTS and not (ELEMENTS[a].is_integer and ELEMENTS[b].is_integer):
         raise Infeasible("d", f"only i8 inputs give {d} results", "f32")
+
+
+def _check_epilogue(solution: Solution) -> None:
+    _check_problem(solution.problem, solution.target)
+    if solution.problem.d == "f64" and changes_result(solution.fragments):
+        raise Infeasible("fragments", "an epilogue fragment works on 32-bit values")
+    if obstacle := abi_of(solution).obstacle(solution):
+        raise Infeasible("abi", obstacle.rule, "native")
+
+
+@cache
+def _check_problem(problem: ProblemType, target: str) -> None:
+    epilogue, elements = problem.epilogue, TARGETS[target].elements
+    for conflict in conflicts(problem):
+        raise Infeasible(*conflict)
+    if epilogue.aux not in ("none", *elements):
+        raise Infeasible("aux", f"{target} has no {epilogue.aux}", "f32")
+    if epilogue.bias_gradient in ("a", "b") and problem.key(epilogue.bias_gradient) not in elements:
+        raise Infeasible("bias_gradient", "it sums a plain matrix of floats", "none")
+    arguments = epilogue_arguments(operations_for(epilogue, problem.d, True))
+    size = sum(each.size for each in arguments if each.use is Use.EPILOGUE)
+    if size > MOST_ARGUMENT_BYTES:
+        rule = f"these operations take {size} bytes of arguments, and registers hold {MOST_ARGUMENT_BYTES}"
+        raise Infeasible("fragments" if epilogue.own_arguments else "scale", rule)
+
+
+def _check_schedule(solution: Solution) -> None:
+    keys = [key for key in ("split_k", "stream_k", "grouped") if solution.key(key) != DEFAULTS[key]]
+    if len(keys) > 1:
+        raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
+    if solution.problem.grouped == "problems":
+        _check_records(solution)
+    if schedule_of(solution).is_indexed:
+        _check_indexed(solution)
+
+
+def _check_indexed(solution: Solution) -> None:
+    if (layout := solution.problem.layout)[1] != "N":
+        raise Infeasible("layout", "only rows of B that are contiguous can be gathered", layout[0] + "N")
+    if scale_arrays(solution)[1] == MX_B:
+        raise Infeasible("plain_scales", "B's scales are gathered with its rows", "true")
+    if solution.epilogue.scale in SCALES:
+        raise Infeasible("scale", "each expert has scales of its own", ANY)
+    for key in ("tiled_b", "amax", "bias_gradient"):
+        if solution.key(key) != DEFAULTS[key]:
+            raise Infeasible(key, f"it cannot go with `grouped: {solution.problem.grouped}`")
+
+
+def _check_records(solution: Solution) -> None:
+    used = (each.name for each in signature.arguments(solution) if each.use is not Use.NEVER)
+    for name in used:
+        if name not in (*USER_OFFSETS, *ZERO_FOR_USERS):
+            raise Infeasible("grouped", f"hipBLASLt's records of problems have no place for `{name}`", "none")

@@ -37,9 +37,8 @@ def plan_unaligned_loop(
     """Find the best pipeline that fits below register `room`, and add its registers to the map."""
     for pipeline in _pipelines(main, operands):
         if budget.loop_registers(registers.copy(), operands, pipeline, False, UNALIGNED_LOOP).end <= room:
-            return UnalignedLoop(
-                pipeline, budget.loop_registers(registers, operands, pipeline, False, UNALIGNED_LOOP)
-            )
+            placed = budget.loop_registers(registers, operands, pipeline, False, UNALIGNED_LOOP)
+            return UnalignedLoop(pipeline, placed)
     return None
 
 

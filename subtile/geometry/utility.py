@@ -8,6 +8,7 @@ from subtile.contract.keys import spell
 from subtile.contract.solution import DEFAULTS, Solution
 from subtile.contract.utilities import UTILITIES
 from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.rules import check_waves
 from subtile.target import TARGETS
 
 
@@ -32,11 +33,8 @@ def plan_utility(solution: Solution) -> UtilityPlan:
             words = [spell(value) for value in values if value not in (None, ())]
             rule = f"takes {' or '.join(words)}" if words else "does not take this"
             raise Infeasible(key, f"{utility.name} on {target.name} {rule}", words[0] if words else None)
+    check_waves(solution)
     waves = prod(tuning.waves)
-    if waves * target.wave_size > target.max_threads:
-        raise Infeasible(
-            "waves", f"a workgroup has 1 to {target.max_threads // target.wave_size} waves", "2x2"
-        )
     for conflict in utility.conflicts(tuning, waves * target.wave_size):
         raise Infeasible(*conflict)
     occupancy = target.max_waves_per_simd * target.simds // waves

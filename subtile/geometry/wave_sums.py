@@ -47,12 +47,10 @@ class WaveSums(NamedTuple):
 
 
 def plan_wave_sums(solution: Solution, registers: int, loop_bytes: int) -> WaveSums | None:
-    if solution.tuning.waves_k == 1:
+    tuning = solution.tuning
+    if tuning.waves_k == 1:
         return None
-    owners, partners = (
-        prod(solution.tuning.waves) * TARGETS[solution.target].wave_size,
-        solution.tuning.waves_k - 1,
-    )
+    owners, partners = prod(tuning.waves) * TARGETS[solution.target].wave_size, tuning.waves_k - 1
     piece = power_of_two_factor(registers, 4)
     fitting = min(max(loop_bytes, LEAST_LDS), DS_REACH) // (4 * piece * owners * partners)
     return WaveSums(owners, partners, registers, piece, min(registers, fitting * piece))

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_pascal
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
-from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.importer.document import read_yaml, without_unread_keys
 from subtile.importer.tuning_keys import TUNING_KEY
 

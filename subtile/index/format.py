@@ -11,8 +11,7 @@ import struct
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.preferences import Preference
+from subtile.contract.kernel import KernelInfo, Preference
 
 INDEX_FILE = "subtile.index"
 MAGIC = b"SUBTILE\0"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from subtile.contract.kernel import sizes_preferred_on
 from subtile.contract.keys import Shape, spell
-from subtile.contract.preferences import sizes_preferred_on
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, changes_result
 from subtile.contract.speed import Terms

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from subtile.base.errors import Unsupported
-from subtile.contract.preferences import MOST_COMPUTE_UNITS
+from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.contract.solution import Solution, changes_result
 from subtile.index import Entry, InvalidIndex
 from subtile.runtime.bench import dense_problem

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from subtile.contract.preferences import Preference
+from subtile.contract.kernel import Preference
 from subtile.contract.solution import Solution
 
 

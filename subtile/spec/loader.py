@@ -8,8 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from subtile.contract.kernel import KernelInfo
-from subtile.contract.preferences import Preference
+from subtile.contract.kernel import KernelInfo, Preference
 from subtile.contract.solution import KEYS, Solution
 from subtile.geometry import Infeasible, plan
 from subtile.spec.document import Location, read_document

@@ -6,9 +6,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from subtile.base.target_ids import processor_of
-from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.kernel import MOST_COMPUTE_UNITS, SIZE_LIMIT
 from subtile.contract.keys import LARGEST, SWITCH, Key, Shape, Sides
-from subtile.contract.preferences import MOST_COMPUTE_UNITS
 from subtile.contract.solution import KEYS
 from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, OneOrMore
 from subtile.target import TARGETS

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from subtile.contract.assembly import Assembly
+from subtile.contract.unit import Assembly
 from subtile.toolchain import inprocess
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.listing import LABEL, listing

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from subtile.contract.assembly import Assembly
+from subtile.contract.unit import Assembly
 
 TRIPLE = "amdgcn-amd-amdhsa"
 S_NOP = 0xBF800000

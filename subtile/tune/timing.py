@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
 from subtile.contract.kernel import KernelInfo
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches

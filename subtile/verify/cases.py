@@ -11,7 +11,6 @@ from subtile.base.rounding import round_up
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.contract.keys import Shape
 from subtile.contract.launch import launch_plan
-from subtile.geometry.epilogue import halves
 from subtile.runtime.call import workspace_bytes
 from subtile.runtime.problem import Problem, broken_limit, largest_ld, most_tiles, output_tiles
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
@@ -182,7 +181,7 @@ def _far(info: KernelInfo) -> Iterator[Case]:
         widest.append(largest_ld(limits.span_b, solution.problem.b))
     margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
     for name, rows, columns in (
-        ("far-m", min(tallest) // halves(solution) - margin - 1, 5),
+        ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, 5),
         ("far-n", 5, min(widest) - margin - 1),
     ):
         case = Case(name, rows, columns, k, beta=1, corners=True)

@@ -9,8 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from subtile.codegen import builtin_templates, template_names
+from subtile.codegen import builtin_templates
+from subtile.codegen.template_files import templates_of
 from subtile.contract.solution import Solution
+from subtile.geometry import plan
 from tests.support import run_graph, write_files
 
 TN, NN = (
@@ -31,7 +33,7 @@ def fragment(priority):
 
 def strided_template(addition):
     """An override of a template that NN kernels use and TN kernels do not."""
-    name = min(set(template_names(NN)) - set(template_names(TN)))
+    name = min(set(templates_of(plan(NN))) - set(templates_of(plan(TN))))
     return {f"templates/{name}": (builtin_templates() / name).read_text() + addition + "\n"}
 
 

@@ -291,7 +291,7 @@ def test_the_build_gives_the_bytes_of_the_plain_route(target, tmp_path, monkeypa
     project = Project(tmp_path, {"specs/a.yaml": spec(*entries, targets=target)})
     project.build()
     with Session(Options(project=tmp_path), read_only=True) as session:
-        from subtile.codegen import Generator
+        from subtile.codegen.generator import Generator
 
         generator, [shard] = Generator(*session.manifest.snapshot), session.manifest.shards
     kernels = [assembly for kernel in shard.kernels for assembly in generator.render(kernel.info.solution)]

@@ -1,10 +1,11 @@
 """Kernels longer than a branch reaches."""
 
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts
 from subtile.geometry import plan
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel
-from tests.kernels import solution, template_texts
+from tests.kernels import solution
 
 # Each pair needs two wait states, so a third of the loop's 135 KB is nops that a pass inserts.
 PADDING = """
@@ -19,7 +20,7 @@ def test_forward_and_backward_branches_are_relayed():
         "gfx950 bf16 f32 TN 16x16x32 1x1", lds_buffers=1, fragments=(("loop", "pad.py:pad"),)
     )
     fragments = {"pad.py": PADDING}
-    [kernel] = Generator(template_texts(), fragments).render(candidate)
+    [kernel] = Generator(builtin_texts(), fragments).render(candidate)
     assert ".Ltail_via_" in kernel.code
     assert ".Lmain_loop_via_" in kernel.code
     code_object = build_code_object(listing([kernel], "gfx950"), "gfx950")

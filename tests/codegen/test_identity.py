@@ -5,11 +5,13 @@ import sys
 
 import pytest
 
-from subtile.codegen import Generator, template_names
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts, templates_of
 from subtile.contract.solution import KEYS
 from subtile.contract.tuning import GLOBAL_READ_TAGS, LOCAL_READ_TAGS
+from subtile.geometry import plan
 from subtile.toolchain.elf import Elf
-from tests.kernels import code_object_of, code_of, solution, template_texts
+from tests.kernels import code_object_of, code_of, solution
 
 BASE = solution("gfx950 fp8 bf16 TN 128x128x256 2x2")
 CHANGES = {
@@ -79,8 +81,8 @@ def test_each_tag_has_its_template_and_its_own_machine_code(key, tags):
     assert len({machine_code(each) for each in tagged.values()}) == len(tags)
     for tag, each in tagged.items():
         name = f"{'global' if key == 'read_a' else 'local'}_read/{tag}.s.j2"
-        assert name in template_names(each)
-        texts = template_texts()
+        assert name in templates_of(plan(each))
+        texts = builtin_texts()
         texts[name] += "s_setprio 2\n"
         assert "s_setprio 2" in Generator(texts, {}).render(each)[0].code
 

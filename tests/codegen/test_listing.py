@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from subtile.codegen import Generator
 from subtile.codegen.arguments import Arguments
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts
 from subtile.contract import signature
 from subtile.contract.arguments import argument, lay_out
 from subtile.geometry import plan
@@ -15,12 +16,12 @@ from subtile.spec import load_spec
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel
 from tests.assurance.subjects import REPRESENTATIVE
-from tests.kernels import generator, solution, template_texts
+from tests.kernels import generator, solution
 
 
 @pytest.mark.parametrize("solution", REPRESENTATIVE, ids=lambda solution: solution.name)
 def test_a_named_listing_spells_no_scalar_or_accumulator_by_number(solution):
-    kernel = Generator(template_texts(), {}).render(solution, named=True)[0]
+    kernel = Generator(builtin_texts(), {}).render(solution, named=True)[0]
     code = [line.partition("//")[0] for line in kernel.code.splitlines()]
     numbered = [line for line in code if re.search(r"\b[sav]\[?\d", line) and "s_load" not in line]
     assert not numbered
@@ -28,7 +29,7 @@ def test_a_named_listing_spells_no_scalar_or_accumulator_by_number(solution):
 
 
 def test_a_fragment_with_labels_can_stand_twice():
-    templates = template_texts()
+    templates = builtin_texts()
     store = "{{ d.store_values }}"
     templates["epilogue.s.j2"] = templates["epilogue.s.j2"].replace(store, f"{store}\n{store}")
     code = Generator(templates, {}).render(REPRESENTATIVE[0])[0].code
@@ -47,7 +48,7 @@ def test_more_arguments_than_registers_are_refused():
 @pytest.mark.parametrize("text", ["gfx942 bf16 f32 NT 32x32x32 2x1", "gfx950 mxfp4 bf16 TN 32x32x256 1x1"])
 def test_a_second_tile_starts_from_the_same_arguments(text):
     """The first time round the kernel has no rows to store, so the second alone gives the result."""
-    templates, chosen = template_texts(), solution(text, bias="f32")
+    templates, chosen = builtin_texts(), solution(text, bias="f32")
     templates["plain.s.j2"] = templates["kernel.s.j2"]
     templates["kernel.s.j2"] = """{% extends "plain.s.j2" %}
         {% block tile %}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subtile import cycles
-from subtile.contract.assembly import Assembly
+from subtile.contract.unit import Assembly
 from subtile.toolchain import build_code_object, listing
 
 BUFFER_BYTES = 1 << 22

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from subtile.base.errors import SubtileError
-from subtile.contract.preferences import sizes_preferred_on
+from subtile.contract.kernel import sizes_preferred_on
 from subtile.contract.solution import Solution
 from subtile.importer import Inexpressible, convert, features, fit
 from subtile.spec import load_spec

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from subtile.base.errors import SubtileError
-from subtile.contract.assembly import Assembly
+from subtile.contract.unit import Assembly
 from subtile.toolchain import ToolchainError, build_code_object, find_toolchain, linker, listing
 from subtile.toolchain.bundle import bundle, is_bundle, unbundle
 from subtile.toolchain.elf import Elf

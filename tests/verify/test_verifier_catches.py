@@ -6,11 +6,12 @@ from functools import cache
 import pytest
 
 import subtile
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts
 from subtile.geometry import plan
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel
-from tests.kernels import generator, solution, template_texts
+from tests.kernels import generator, solution
 
 KERNELS = {
     "plain": solution("gfx950 bf16 f32 TN 32x32x64 2x1", lds_buffers=2),
@@ -122,7 +123,7 @@ def double(context):
 def test_an_epilogue_fragment_is_judged_by_its_reference(reference, passes):
     kernel = solution("gfx950 f16 f32 TN 16x16x32 1x1", fragments=(("epilogue", "f.py:double"),))
     files = {"f.py": DOUBLING + (reference and f"double.reference = {reference}")}
-    text = listing(Generator(template_texts(), files).render(kernel), kernel.target)
+    text = listing(Generator(builtin_texts(), files).render(kernel), kernel.target)
     assert (
         verify_kernel(plan(kernel).info, build_code_object(text, kernel.target), fragments=files).passed
         == passes

@@ -2,11 +2,12 @@
 
 import pytest
 
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts
 from subtile.geometry import plan
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel
-from tests.kernels import solution, template_texts
+from tests.kernels import solution
 
 F32 = "gfx950 bf16 f32 TN 16x16x32 1x1"
 
@@ -28,7 +29,7 @@ mine.reference = {reference}
         keys["own_arguments"] = tuple((name, extent, "f32") for name, extent in arguments.items())
     kernel = solution(text, fragments=(("operation" if arguments else "epilogue", "f.py:mine"),), **keys)
     files = {"f.py": source}
-    code = listing(Generator(template_texts(), files).render(kernel), kernel.target)
+    code = listing(Generator(builtin_texts(), files).render(kernel), kernel.target)
     return verify_kernel(
         plan(kernel).info, build_code_object(code, kernel.target), fragments=files, only=only
     )

@@ -1,9 +1,11 @@
-"""The types that sums are held in and that the epilogue computes in."""
+"""The types that accumulators are held in and that the epilogue computes in, and reductions over lanes."""
 
 from typing import NamedTuple
 
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code
 from subtile.isa import Instruction, Register, op
+from subtile.target import Arch
 
 
 class Arithmetic(NamedTuple):
@@ -48,3 +50,14 @@ ARITHMETIC = {
         Arithmetic("i32", "v_add_u32", "v_mul_lo_u32", None, 1, -1),
     )
 }
+
+
+def across_lanes(arch: Arch, mnemonic: str, value: Register) -> list[Instruction]:
+    """Combine the values of a wave's lanes in a fixed order. Every lane gets the result."""
+    lane, instructions = memory.lane(arch.wave_size), list[Instruction]()
+    other = scalars.VECTOR_TEMPORARIES[6]
+    for bit in range(arch.wave_size.bit_length() - 1):
+        code, apart = Code(), 1 << bit
+        code.emit("ds_bpermute_b32", other, (lane ^ apart) * 4, value, note=f"from the lane {apart} away")
+        instructions += *code.finish(), op[mnemonic](value, value, other)
+    return instructions

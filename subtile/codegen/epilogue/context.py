@@ -8,10 +8,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
-from subtile.codegen.code import Code, Instructions
+from subtile.codegen.arguments import TensorRegisters
+from subtile.codegen.code import Code, Instructions, Place, Temporary
 from subtile.codegen.epilogue.arithmetic import ARITHMETIC
-from subtile.codegen.epilogue.columns import Columns, ScatteredColumns
-from subtile.codegen.symbolic import symbol
+from subtile.codegen.labels import Items, skipped_if
+from subtile.codegen.rows import rows_of
+from subtile.codegen.scalars import DESCRIPTOR
+from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.output import Output, Run
 from subtile.isa import Instruction, Label, Register, await_, op
 from subtile.target import Element, Target
@@ -117,7 +120,7 @@ class EpilogueContext:
         return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
 
     def skip_missing(self, following: Label, end: Label) -> Instructions:
-        """Branches if no result of the subtile exists: to `end` if none of a later subtile does either."""
+        """Branch if no result of the subtile exists: to `end` if none of a later subtile does either."""
         return (
             op.s_cmp_le_i32(scalars.ROWS_LEFT, scalars.SUBTILE_ROW, note="is it past the last row?"),
             op.s_cbranch_scc1(end),
@@ -136,7 +139,7 @@ class EpilogueContext:
 
     @cached_property
     def gather(self) -> Instructions:
-        """Brings each run's values into one lane."""
+        """Bring each run's values into one lane."""
         return tuple(instruction for half in self.halves for instruction in half._gather_half())
 
     def _gather_half(self) -> Instructions:
@@ -155,3 +158,80 @@ class EpilogueContext:
     def swap_lanes(self, registers: Register) -> list[Instruction]:
         half, swap = registers.count // 2, op[f"v_permlane{self.output.mma.shape[0]}_swap_b32"]
         return [swap(registers[at], registers[half + at]) for at in range(half)]
+
+
+class Columns:
+    """Where a subtile's columns lie in the matrices like D. Here they are in order."""
+
+    in_order = True
+
+    def __init__(self, context: EpilogueContext) -> None:
+        self.context = context
+
+    def move_to_wave(self, code: Code, tensor: TensorRegisters) -> None:
+        pointer, ld, _ = tensor
+        memory.add_product(code, pointer, pointer, symbol(scalars.WAVE_COLUMN), symbol(ld))
+
+    def find(self) -> Items:
+        """Locate the subtile's columns, before any matrix is touched."""
+        return ()
+
+    def point(self, code: Code, tensor: TensorRegisters) -> None:
+        """Start the descriptor at the first column that it reaches."""
+        pointer, ld, _ = tensor
+        memory.add_product(code, DESCRIPTOR, pointer, symbol(scalars.SUBTILE_COLUMN), symbol(ld))
+
+    def reached(self, code: Code) -> Any:
+        return self.context.columns(code)
+
+    @property
+    def of_lane(self) -> Any:
+        """The lane's column among those. It is past the last if the lane's column does not exist."""
+        return self.context.lane_column
+
+    def rows_of_b(self, code: Code) -> tuple[Value, Value, Value]:
+        """Give the first and the count of some rows of B, and which of them this lane's column comes from."""
+        return self.context.first_column, self.context.columns(code), self.context.lane_column
+
+
+class ScatteredColumns(Columns):
+    """A descriptor reaches the whole matrix. A column whose index is out of range counts as missing."""
+
+    in_order = False
+
+    def __init__(self, context: EpilogueContext, scatter: Register, n: Register, index: Register) -> None:
+        super().__init__(context)
+        self._scatter, self._n, self._index = scatter, n, index
+
+    def move_to_wave(self, code: Code, tensor: TensorRegisters) -> None:
+        pass
+
+    def find(self) -> Items:
+        context, index = self.context, self._index
+        own, load, limit, column = Code(), Code(), Code(), context.first_column + context.lane_column
+        own.assign(index, column, "this lane's column, unless it has an index")
+        memory.add_product(load, DESCRIPTOR, self._scatter, context.first_column, 4)
+        load.assign(DESCRIPTOR[2], context.columns(load) * 4)
+        load.emit("buffer_load_dword", index, context.lane_column * 4, DESCRIPTOR, 0, mods="offen")
+        margin = context.columns(limit) - 1 - context.lane_column
+        limit.emit("v_min_u32", index, self._n, memory.off_if_negative(limit, margin, index))
+        given = op.s_cmp_lg_u64(self._scatter, 0)
+        return *own.finish(), *skipped_if([given], 0, "not_scattered", load.finish()), *limit.finish()
+
+    def point(self, code: Code, tensor: TensorRegisters) -> None:
+        code.emit("s_mov_b64", DESCRIPTOR.part(0, 2), tensor.pointer)
+
+    def reached(self, code: Code) -> Any:
+        return symbol(self._n)
+
+    @property
+    def of_lane(self) -> Any:
+        return symbol(self._index)
+
+    def rows_of_b(self, code: Code) -> tuple[Value, Value, Value]:
+        context = self.context
+        _, gathered = rows_of(context.tile, is_indexed=True)
+        row = context.first_column - symbol(scalars.OPERANDS[1].first_row) + context.lane_column
+        index: Place = Temporary("v")
+        gathered.look_up(code, row, index)
+        return gathered.first, gathered.count, gathered.place(code, row, index)

@@ -50,21 +50,18 @@ class Matrix:
         return skipped_if([op.s_cmp_lg_u32(self.tensor.ld, 0)], 0, f"no_{self.name}", body)
 
     def store_copy(self, scratch: Register) -> Items:
-        """Stores the values, and leaves them as they are."""
+        """Store the values, and leave them as they are."""
         context = self.context
         return *map(op.v_mov_b32, context.incoming, context.values), *self.store(context.incoming, scratch)
 
     def lane_offsets(self, code: Code) -> None:
-        context = self.context
+        context, ld = self.context, symbol(self.tensor.ld)
         for lane_swapped in context.kinds:
-            offset = (
-                context.placement.of_lane * symbol(self.tensor.ld)
-                + context.lane_row(lane_swapped) * self.size
-            )
+            offset = context.placement.of_lane * ld + context.lane_row(lane_swapped) * self.size
             code.assign(context.offsets[lane_swapped], offset, f"this lane's place in {self.name}")
 
     def _load(self, into: Register) -> Items:
-        """Widened. Runs load whole unless the matrix ends within one. What does not exist loads as 0."""
+        """Load and widen a subtile: by whole runs, unless the matrix ends in one. Missing values are 0."""
         whole = self._load_runs(self.runs, into)
         if self._widest == 1:
             return (*self._point(), *whole)
@@ -110,20 +107,14 @@ class Matrix:
             code.emit(memory.buffer_load(run.width * self.size), *operands, mods=self.offen(run))
             landing = self.context.part(into, run)
             for at in reversed(range(run.width) if per_word > 1 else ()):
-                widening += widen(
-                    self.context.target.arch,
-                    self.element,
-                    landing[at],
-                    landing[at // per_word],
-                    at % per_word,
-                )
+                word, item = divmod(at, per_word)
+                widening += widen(self.context.target.arch, self.element, landing[at], landing[word], item)
         return [*code.finish(), await_(into.mask), *widening]
 
     def _masked(self, code: Code, run: Run) -> Any:
         left = symbol(code.vector(symbol(SUBTILE_ROWS) - self.context.lane_row(run.lane_swapped)))
-        return memory.off_if_negative(
-            code, left - run.row - run.width, self.context.offsets[run.lane_swapped]
-        )
+        offset = self.context.offsets[run.lane_swapped]
+        return memory.off_if_negative(code, left - run.row - run.width, offset)
 
     def _test_rows(self, bits: int) -> Instruction:
         return op.s_and_b32(scalars.SCALAR_TEMPORARIES[0], SUBTILE_ROWS, bits)
@@ -148,12 +139,10 @@ class Matrix:
         return skipped_if([self._test_rows(self._widest - 1)], 0, "stored", items)
 
     def _store_part(self, run: Run, width: int, subtile: Register, offset: Register) -> list[Instruction]:
-        """Stores the run's next `width` elements, and moves the rest down to take their place."""
+        """Store the run's next `width` elements, and move the rest down to take their place."""
         size, data = width * self.size, self.packed(subtile, run)
-        count = memory.dwords(size)
-        store = op[memory.buffer_store(size)](
-            data.part(0, count), offset, DESCRIPTOR, 0, mods=self.offen(run)
-        )
+        count, buffer_store = memory.dwords(size), op[memory.buffer_store(size)]
+        store = buffer_store(data.part(0, count), offset, DESCRIPTOR, 0, mods=self.offen(run))
         if width == 1:
             return [store]
         if size < 4:

@@ -7,7 +7,7 @@ from subtile.codegen import memory
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.conversions import narrow, widen
-from subtile.codegen.epilogue.across_lanes import across_lanes
+from subtile.codegen.epilogue.arithmetic import across_lanes
 from subtile.codegen.epilogue.vectors import Vector, by_bias_type
 from subtile.codegen.labels import Items
 from subtile.codegen.scalars import DESCRIPTOR, SUMMAND_STEP, SUMMANDS_LEFT, SUMMED_ROW
@@ -34,15 +34,8 @@ class RowSumLoop(NamedTuple):
         again, done = Label("sum_row"), Label("rows_summed")
         store = by_bias_type("sum_type", self.bias_type, self.arguments.get("bias_type"), self._store)
         body = *open_row(), *self._sum(), *store, *advance.finish()
-        return (
-            *first.finish(),
-            again,
-            *test.finish(),
-            op.s_cbranch_scc0(done),
-            *body,
-            op.s_branch(again),
-            done,
-        )
+        head: Items = *first.finish(), again, *test.finish(), op.s_cbranch_scc0(done)
+        return *head, *body, op.s_branch(again), done
 
     def _sum(self) -> Items:
         arch, code, again = self.target.arch, Code(), Label("more_summands")
@@ -54,11 +47,9 @@ class RowSumLoop(NamedTuple):
             code.emit(memory.buffer_load(size), each, offset, DESCRIPTOR, 0, mods="offen")
             code.emit("v_add_u32", offset, step * arch.wave_size, offset)
         memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, step * SUMMED_AT_ONCE)
-        adds = [
-            x
-            for each in landing
-            for x in (*widen(arch, self.element, each, each), op.v_add_f32(total, total, each))
-        ]
+        adds: list[Instruction] = []
+        for each in landing:
+            adds += *widen(arch, self.element, each, each), op.v_add_f32(total, total, each)
         count = op.s_sub_i32(SUMMANDS_LEFT, SUMMANDS_LEFT, SUMMED_AT_ONCE), op.s_cmp_gt_i32(SUMMANDS_LEFT, 0)
         loop: Items = again, *code.finish(), *adds, *count, op.s_cbranch_scc1(again)
         return op.v_mov_b32(total, 0), *loop, *across_lanes(arch, "v_add_f32", total)

@@ -7,8 +7,8 @@ body serves them all. That keeps the epilogue small, however large the tile and 
 from typing import NamedTuple
 
 from subtile.base import memo
-from subtile.codegen import scalars
 from subtile.codegen.mainloop.multiply import Accumulators
+from subtile.codegen.scalars import SUBTILE_COLUMN, SUBTILE_NUMBER, SUBTILE_ROW
 from subtile.geometry.output import EpilogueSubtile, Output
 from subtile.isa import Item, Label, Register, op
 
@@ -29,26 +29,21 @@ class SubtileLoop(NamedTuple):
         return _stubs(self)[0]
 
     def repeat(self) -> tuple[Item, ...]:
-        """Goes back for the next subtile, and falls through after the last."""
+        """Go back for the next subtile, or fall through after the last."""
         return _stubs(self)[1]
 
 
 @memo.per_kernel
 def _stubs(loop: SubtileLoop) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
-    subtiles, number, done = loop.output.subtiles(), scalars.SUBTILE_NUMBER, Label(f"{loop.name}s_done")
+    subtiles, number, done = loop.output.subtiles(), SUBTILE_NUMBER, Label(f"{loop.name}s_done")
     body = Label(loop.name)
 
     def enter(subtile: EpilogueSubtile) -> list[Item]:
-        place = [
-            op.s_mov_b32(scalars.SUBTILE_ROW, subtile.row),
-            op.s_mov_b32(scalars.SUBTILE_COLUMN, subtile.column),
-        ]
-        if loop.accumulators is None:
-            return [*place]
-        return [
-            *place,
-            *map(loop.accumulators.read, loop.output.registers_of(subtile.accumulators), loop.values),
-        ]
+        row, column, firsts = subtile
+        place: list[Item] = [op.s_mov_b32(SUBTILE_ROW, row), op.s_mov_b32(SUBTILE_COLUMN, column)]
+        if loop.accumulators is not None:
+            place += map(loop.accumulators.read, loop.output.registers_of(firsts), loop.values)
+        return place
 
     def search(low: int, high: int) -> list[Item]:
         if high - low == 1:

@@ -30,9 +30,7 @@ class Vector(NamedTuple):
 
     def load_column(self, code: Code, context: EpilogueContext) -> Temporary:
         """Load the item for this lane's column."""
-        return self._load_for_lane(
-            code, context.first_column, context.columns(code), context.lane_column, None
-        )
+        return self._load_for_lane(code, context.first_column, context.columns(code), context.lane_column)
 
     def load_row_of_b(self, code: Code, context: EpilogueContext, if_null: str) -> Temporary:
         """Load the item for the row of B that this lane's column comes from."""
@@ -56,7 +54,7 @@ class Vector(NamedTuple):
         return [*code.finish(), await_(into.mask), *widening]
 
     def point(self, code: Code, first: Value, count: Value) -> None:
-        """Aims the descriptor at so many items. Leaves SCC set if the pointer is null."""
+        """Aim the descriptor at so many items. Leave SCC set if the pointer is null."""
         size = self.element.bits // 8
         if first == 0:
             code.emit("s_mov_b64", DESCRIPTOR.part(0, 2), self.pointer)
@@ -70,7 +68,7 @@ class Vector(NamedTuple):
         code.emit("s_cselect_b32", DESCRIPTOR[2], 0, records)
 
     def _load_for_lane(
-        self, code: Code, first: Value, count: Value, lane: Value, if_null: str | None
+        self, code: Code, first: Value, count: Value, lane: Value, if_null: str | None = None
     ) -> Temporary:
         """Load one item as it is stored. A null pointer gives the constant `if_null`, or 0."""
         self.point(code, first, count)
@@ -84,7 +82,7 @@ class Vector(NamedTuple):
 def by_bias_type(
     name: str, element: str, code: Register | None, body: Callable[[str], Iterable[Item]]
 ) -> Items:
-    """`body` for the bias's type. If a register holds its code, that chooses; an unknown one does nothing."""
+    """Emit `body` for the bias's type. A code in a register chooses, and an unknown one does nothing."""
     if code is None:
         return tuple(body(element))
     return switch(name, code, {(number,): body(each) for each, number in BIAS_TYPE_CODES.items()}, ())

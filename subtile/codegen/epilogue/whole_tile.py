@@ -15,12 +15,8 @@ from subtile.isa import Instruction, Label, Register, op
 
 class WholeTile:
     def __init__(self, d: Matrix, accumulators: Accumulators) -> None:
-        self._d, self._context, self._output, self._accumulators = (
-            d,
-            d.context,
-            d.context.output,
-            accumulators,
-        )
+        self._d, self._accumulators = d, accumulators
+        self._context, self._output = d.context, d.context.output
 
     @property
     def is_short(self) -> bool:
@@ -62,11 +58,8 @@ class WholeTile:
         """Packing first halves the number of lane swaps."""
         context, packed = self._context, self._d.packed(self._context.values, run)
         converts = narrow(context.target, self._d.element, [context.part(context.values, run)])
-        return [
-            *converts,
-            *(context.swap_lanes(packed) if run.lane_swapped else ()),
-            self._store(run, packed),
-        ]
+        swaps = context.swap_lanes(packed) if run.lane_swapped else ()
+        return [*converts, *swaps, self._store(run, packed)]
 
     def _store(self, run: Run, data: Register) -> Instruction:
         store = op[memory.buffer_store(run.width * self._d.size)]

@@ -26,11 +26,8 @@ class Loops:
 
     def __init__(self, templates: Templates) -> None:
         self._spelling = Spelling(templates)
-        self._inputs, self._main, self._tail = (
-            memo.per_kernel(Inputs),
-            memo.per_kernel(MainLoop),
-            memo.per_kernel(TailLoop),
-        )
+        self._inputs = memo.per_kernel(Inputs)
+        self._main, self._tail = memo.per_kernel(MainLoop), memo.per_kernel(TailLoop)
 
     def context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         spill = planned.spill if planned.output.all_accumulators > planned.agprs else 0
@@ -52,9 +49,8 @@ def _wave_adder(planned: Plan, accumulators: Accumulators) -> WaveAdder | None:
     if (layout := planned.wave_sums) is None:
         return None
     landing = v(FIRST_FREE, min(planned.spill - FIRST_FREE, MOST_LANDING))
-    return WaveAdder(
-        layout, planned.solution.tuning.wave_group, accumulators, planned.mma.atom.accumulator, landing
-    )
+    waves = planned.solution.tuning.wave_group
+    return WaveAdder(layout, waves, accumulators, planned.mma.atom.accumulator, landing)
 
 
 def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators) -> InputPlan:

@@ -85,9 +85,8 @@ class Copier(NamedTuple):
 
 class ToLds(Copier):
     def access(self, load: Load, buffer: int) -> BufferLoad:
-        return BufferLoad(
-            self.source.fill.chunk, None, *self.memory_address(load), load.immediate, place=load
-        )
+        chunk = self.source.fill.chunk
+        return BufferLoad(chunk, None, *self.memory_address(load), load.immediate, place=load)
 
     def find_lds_address(self, code: Code) -> None:
         source = self.source

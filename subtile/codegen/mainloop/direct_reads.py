@@ -61,10 +61,8 @@ class DirectSource(NamedTuple):
         code, ld, group = Code(), symbol(self.tensor.ld), self.read.group_rows
         shared = self.read.rows_per_item
         own_row = symbol(scalars.OPERANDS[self.operand.axis].first_row)
-        first_row = own_row - self._rows_before
-        memory.add_product(
-            code, self.descriptor, self.tensor.pointer, first_row if shared == 1 else own_row // shared, ld
-        )
+        first_line = own_row - self._rows_before if shared == 1 else own_row // shared
+        memory.add_product(code, self.descriptor, self.tensor.pointer, first_line, ld)
         wave = memory.wave_along(self.operand.waves, self.operand.axis)
         instructions: list[Instruction] = [*code.finish()]
         apart = self.read.lanes.rows * self.read.packing[0]
@@ -76,22 +74,15 @@ class DirectSource(NamedTuple):
             offset = row // group * (group // shared) * ld + self._byte_in_group(code, row % group, k)
             code.assign(v(self.offsets + first), offset, f"where this lane reads {self._name}")
             for index in range(first + period, self.read.row_offsets, period):
-                code.emit(
-                    "v_add_u32",
-                    v(self.offsets + index),
-                    ld * (period * apart // shared),
-                    v(self.offsets + index - period),
-                )
+                earlier = v(self.offsets + index - period)
+                code.emit("v_add_u32", v(self.offsets + index), ld * (period * apart // shared), earlier)
             instructions += code.finish()
         return tuple(instructions)
 
     def open(self, code: Code) -> None:
-        rows = self.rows.count + self._rows_before
         group = self.read.group_rows
-        code.assign(
-            self.descriptor[2],
-            (rows + group - 1) // group * self.read.layout.shape[0] * symbol(self.tensor.ld),
-        )
+        groups = (self.rows.count + self._rows_before + group - 1) // group
+        code.assign(self.descriptor[2], groups * self.read.layout.shape[0] * symbol(self.tensor.ld))
 
     def leave_load(self, code: Code, fetch: Fetch, tile: Register, first: int, predicated: bool) -> None:
         """Leave a hole with the operands of a `BufferLoad`."""
@@ -115,9 +106,8 @@ class DirectSource(NamedTuple):
     def first_k(self, tile: Register) -> Any:
         """Compute where this wave's share of a tile of K starts."""
         tile_k, waves = self.operand.tile_k, self.operand.waves
-        return symbol(tile, SIZE_LIMIT // tile_k) * tile_k + memory.wave_along(waves, 2) * (
-            tile_k // waves[2]
-        )
+        start = symbol(tile, SIZE_LIMIT // tile_k) * tile_k
+        return start + memory.wave_along(waves, 2) * (tile_k // waves[2])
 
     def margin(self, k: Value) -> Value:
         """Compute the K that is left after a lane's start in the step at `k`. It is negative past the end."""

@@ -53,17 +53,12 @@ class Inputs:
         ]
         self.direct = [
             DirectSource(
-                operand,
-                read,
-                tensor,
-                offsets[operand.axis],
-                plan.rows[operand.axis],
-                plan.k_shift if read.k_shift else None,
+                x, read, tensor, offsets[x.axis], plan.rows[x.axis], plan.k_shift if read.k_shift else None
             )
-            for operand in plan.operands
+            for x in plan.operands
             for read, tensor, offsets in (
-                (operand.scales, plan.scale_tensors[operand.axis], plan.shared.scale_offsets),
-                (operand.direct, plan.tensors[operand.axis], plan.shared.direct_offsets),
+                (x.scales, plan.scale_tensors[x.axis], plan.shared.scale_offsets),
+                (x.direct, plan.tensors[x.axis], plan.shared.direct_offsets),
             )
             if read and tensor
         ]

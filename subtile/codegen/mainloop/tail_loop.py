@@ -4,6 +4,7 @@ It loads through registers, where any alignment works, 16 bytes at a time and on
 do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
 """
 
+from collections.abc import Callable
 from functools import cache, cached_property
 from itertools import pairwise, product
 from math import lcm, prod
@@ -44,10 +45,8 @@ class TailLoop:
 
     @cached_property
     def test_done(self) -> Instructions:
-        code = Code()
-        code.emit(
-            "s_cmp_ge_u32", symbol(scalars.K_TILE) * self._inputs.tile_k, scalars.K_END, note="is K used up?"
-        )
+        code, used = Code(), symbol(scalars.K_TILE) * self._inputs.tile_k
+        code.emit("s_cmp_ge_u32", used, scalars.K_END, note="is K used up?")
         return code.finish()
 
     def advance(self) -> Instruction:
@@ -59,21 +58,19 @@ class TailLoop:
     @cached_property
     def load(self) -> tuple[Item, ...]:
         """The loads of as much of the tile as the staging registers hold."""
-        code = Code()
-        left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * self._inputs.tile_k
-        code.assign(
-            scalars.K_IN_TILE, memory.clamp(code, left, self._inputs.tile_k), "the tile's K that exists"
-        )
+        code, tile_k = Code(), self._inputs.tile_k
+        left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * tile_k
+        code.assign(scalars.K_IN_TILE, memory.clamp(code, left, tile_k), "the tile's K that exists")
         for source in self._inputs.sources:
             source.point(code, _k_in_tile(source))
-        return (*code.finish(), *self._loads(self._rounds[0]))
+        return (*code.finish(), *self._spell(_loads, self._rounds[0]))
 
     @cached_property
     def store(self) -> tuple[Item, ...]:
         """Writes what `load` fetched to LDS, then loads and writes the rest of the tile."""
-        items: list[Item] = [*self._direct_loads(), *self._writes(self._rounds[0])]
+        items: list[Item] = [*self._direct_loads(), *self._spell(_writes, self._rounds[0])]
         for staged in self._rounds[1:]:
-            items += (*self._loads(staged), *self._writes(staged))
+            items += (*self._spell(_loads, staged), *self._spell(_writes, staged))
         for source in self._inputs.sources:
             items += _patch(self._spelling, source, self._k_multiple, self._staging)
         return (*items, *self._finish_direct_loads())
@@ -118,15 +115,10 @@ class TailLoop:
     def _reads(self, operand: OperandPath, tiles: range, step: int) -> list[Item]:
         if operand.lds is None:
             return []
-        reader = self._inputs.reader(operand, self._registers.permuting)
-        units = tiles[:: operand.lds.read.unit]
-        return [
-            each
-            for tile in units
-            for each in self._spelling.read_subtile(
-                reader, tile, step, 0, (self._place(operand, tile, step),)
-            )
-        ]
+        reader, items = self._inputs.reader(operand, self._registers.permuting), []
+        for tile in tiles[:: operand.unit]:
+            items += self._spelling.read_subtile(reader, tile, step, 0, (self._place(operand, tile, step),))
+        return items
 
     @cached_property
     def _rounds(self) -> list[Staged]:
@@ -145,19 +137,9 @@ class TailLoop:
                 register += count
         return rounds
 
-    def _loads(self, staged: Staged) -> list[Item]:
-        return [
-            each
-            for source, places in staged.items()
-            for each in _loads(self._spelling, source, tuple(places.items()))
-        ]
-
-    def _writes(self, staged: Staged) -> list[Item]:
-        return [
-            each
-            for source, places in staged.items()
-            for each in _writes(self._spelling, source, tuple(places.items()))
-        ]
+    def _spell(self, how: Callable[..., list[Item]], staged: Staged) -> list[Item]:
+        """Spell a round's `_loads` or `_writes`."""
+        return [x for source, at in staged.items() for x in how(self._spelling, source, tuple(at.items()))]
 
     def _direct_places(self) -> list[tuple[DirectSource, int]]:
         registers = self._registers
@@ -170,18 +152,14 @@ class TailLoop:
         code = Code()
         for source in self._inputs.direct:
             source.open(code)
-        return (
-            *code.finish(),
-            *self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, predicated=True),
-        )
+        loads = self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, predicated=True)
+        return *code.finish(), *loads
 
     def _finish_direct_loads(self) -> list[Item]:
         """Wait for the direct loads here, or the multiplies would wait for the next tile's too."""
-        instructions, loaded = list[Item](), 0
+        instructions, loaded, spare = list[Item](), 0, self._registers.staging
         for source, first in self._direct_places():
-            instructions += patch_direct(
-                self._spelling, source, first, self._registers.staging, self._k_multiple
-            )
+            instructions += patch_direct(self._spelling, source, first, spare, self._k_multiple)
             loaded |= v(first, source.read.registers).mask
             instructions += self._decoders[source.operand.axis].after_tail_load(source, first)
         return [await_(loaded), *instructions]

@@ -144,11 +144,8 @@ def _respell(instruction: Instruction, arch: Arch) -> Instruction:
     operands, modifiers = _masks_narrowed(instruction, arch), instruction.modifiers
     if instruction.traits & (Trait.LOAD | Trait.STORE):
         modifiers = _cache_bits(instruction, arch)
-        if (
-            name.startswith("buffer_")
-            and not arch.constant_soffset
-            and isinstance(soffset := operands[-1], int)
-        ):
+        soffset = operands[-1]
+        if name.startswith("buffer_") and not arch.constant_soffset and isinstance(soffset, int):
             operands, modifiers = (*operands[:-1], "null"), _offset_added(modifiers, soffset)
     if name not in arch.own_names and (operands, modifiers) == (instruction.operands, instruction.modifiers):
         return instruction

@@ -37,7 +37,7 @@ class ExpertTiles(OneTile):
             op.s_cmp_lg_mask(VCC, 0),
             op.s_cbranch_scc1(found),
             op.s_sub_u32(_COLUMN, _COLUMN, _CHUNK_TILES),
-            op.s_add_u32(BATCH, BATCH, self.planned.target.wave_size),
+            op.s_add_u32(BATCH, BATCH, self.target.wave_size),
             op.s_branch(search),
             found,
             *self._take_columns(),
@@ -49,10 +49,8 @@ class ExpertTiles(OneTile):
 
     def _start_search(self) -> Instructions:
         code, a, (m, _, experts, (side, _)) = Code(), scalars.OPERANDS[0], self.tiles
-        down, own = (
-            (symbol(m, SIZE_LIMIT) + side - 1) // side,
-            symbol(scalars.WORKGROUP_ID, order.MOST_WORKGROUPS),
-        )
+        down = (symbol(m, SIZE_LIMIT) + side - 1) // side
+        own = symbol(scalars.WORKGROUP_ID, order.MOST_WORKGROUPS)
         column, row = divide(code, own, down, "the tile's number by the tiles down")
         code.assign(_COLUMN, column)
         code.assign(a.first_row, row * side, "the tile's first row")
@@ -66,11 +64,11 @@ class ExpertTiles(OneTile):
             fetch("gather", rows.INDICES.part(0, 2)),
             fetch("rows_of_b", rows.LAST_ROW),
         )
-        return *loads, *code.finish(), memory.set_format(_OFFSETS, self.planned.target.arch)
+        return *loads, *code.finish(), memory.set_format(_OFFSETS, self.target.arch)
 
     def _count_tiles(self) -> Instructions:
-        code, side = Code(), self.planned.solution.tuning.tile[1]
-        own = (symbol(BATCH) + memory.lane(self.planned.target.wave_size)) * 4
+        code, side = Code(), self.tuning.tile[1]
+        own = (symbol(BATCH) + memory.lane(self.target.wave_size)) * 4
         earlier = code.compute("v_min_u32", LANE_OFF, own - 4)  # the first expert starts at 0
         for bound, offset in ((_START, earlier), (_END, own)):
             code.emit("buffer_load_dword", bound, offset, _OFFSETS, 0, mods="offen")
@@ -84,7 +82,7 @@ class ExpertTiles(OneTile):
     def _sum_over_lanes(self) -> Items:
         again = Label("more_bits")
         below = [op.v_mbcnt_lo_u32_b32(_SPARE, _ODD[0], 0)]
-        if self.planned.target.wave_size == 64:
+        if self.target.wave_size == 64:
             below.append(op.v_mbcnt_hi_u32_b32(_SPARE, _ODD[1], _SPARE))
         return (
             Comment(
@@ -109,7 +107,7 @@ class ExpertTiles(OneTile):
         )
 
     def _take_columns(self) -> Instructions:
-        code, b, side = Code(), scalars.OPERANDS[1], self.planned.solution.tuning.tile[1]
+        code, b, side = Code(), scalars.OPERANDS[1], self.tuning.tile[1]
         code.emit("s_ff1_i32_mask", _LANE, VCC)
         code.assign(BATCH, symbol(BATCH) + symbol(_LANE), "the expert")
         code.emit("v_readlane_b32", b.first_row, symbol(_START) + symbol(_BEFORE) * side, _LANE)
@@ -127,4 +125,4 @@ class ExpertTiles(OneTile):
         code.emit("s_cselect_b32", rows.IN_ORDER, -1, 0)
         memory.add_product(code, rows.INDICES, rows.INDICES, symbol(b.first_row), 4)
         code.emit("s_sub_u32", rows.LAST_ROW, rows.LAST_ROW, 1)
-        return *code.finish(), memory.set_format(rows.INDICES, self.planned.target.arch)
+        return *code.finish(), memory.set_format(rows.INDICES, self.target.arch)

@@ -19,13 +19,12 @@ class OneTile:
         self, planned: Plan, info: KernelInfo, arguments: Arguments, context: EpilogueContext
     ) -> None:
         self.planned, self.info, self.arguments, self.context = planned, info, arguments, context
+        self.target, self.tuning = planned.target, planned.solution.tuning
 
     @property
     def tiles(self) -> order.Tiles:
         arguments = self.arguments
-        return order.Tiles(
-            arguments["m"], arguments["n"], arguments["batch"], self.planned.solution.tuning.tile[:2]
-        )
+        return order.Tiles(arguments["m"], arguments["n"], arguments["batch"], self.tuning.tile[:2])
 
     @property
     def resources(self) -> Resources:
@@ -53,7 +52,7 @@ class OneTile:
         return (op.s_endpgm(),)
 
     def find_own_tile(self) -> Items:
-        return order.find_tile(self.tiles, 1, self.planned.target.instruction_set)
+        return order.find_tile(self.tiles, 1, self.target.instruction_set)
 
     def take_all_of_k(self) -> Items:
         code = Code()

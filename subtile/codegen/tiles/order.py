@@ -38,10 +38,8 @@ def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
         later = yz % (1 << 16) + yz // (1 << 16) * parts * symbol(across)
         code.assign(scalars.WORKGROUP_ID, own + later * symbol(down), "its number, if the grid is not flat")
     items: list[Item] = [Comment("  // Count the tiles down and across"), *code.finish()]
-    items += (
-        Comment("  // Number ours, and find its place in its band"),
-        *_walk_bands(down, across, sizes[2], parts, target.xcds),
-    )
+    items.append(Comment("  // Number ours, and find its place in its band"))
+    items += _walk_bands(down, across, sizes[2], parts, target.xcds)
 
     one_batch = Label("one_batch")
     items += (op.s_mov_b32(scalars.BATCH, 0), op.s_cmp_eq_u32(sizes[2], 1), op.s_cbranch_scc1(one_batch))

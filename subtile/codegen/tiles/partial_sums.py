@@ -6,6 +6,7 @@ masks and always go 16 bytes at a time if they can. Thread i adds up what thread
 
 from typing import Any, NamedTuple
 
+from subtile.base.rounding import round_up
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.epilogue.context import EpilogueContext
@@ -42,9 +43,7 @@ class PartialSums(NamedTuple):
 
     @property
     def parts_in_flight(self) -> int:
-        room = min(_MOST_IN_FLIGHT, self.registers - self.landing) // (
-            self.values.count + self.values.count % 2
-        )
+        room = min(_MOST_IN_FLIGHT, self.registers - self.landing) // round_up(self.values.count, 2)
         return max(1, min(room, self.usual_parts))
 
     @property
@@ -55,9 +54,8 @@ class PartialSums(NamedTuple):
     def further_regions(self) -> list[Region]:
         """The plan has registers for one part. The others take those that the loops have left."""
         first = self._landing(1).index
-        return [Region("more_parts", "v", first, self.reducer_registers - first, EPILOGUE)][
-            : self.parts_in_flight - 1
-        ]
+        region = Region("more_parts", "v", first, self.reducer_registers - first, EPILOGUE)
+        return [region] if self.parts_in_flight > 1 else []
 
     def store(self) -> Instructions:
         code = Code()
@@ -121,7 +119,7 @@ class PartialSums(NamedTuple):
         return (*items, op.s_cmp_ge_i32(PARTS_LEFT, 0), op.s_cbranch_scc1(again))
 
     def _landing(self, part: int) -> Register:
-        return v(self.landing + part * (self.values.count + self.values.count % 2), self.values.count)
+        return v(self.landing + part * round_up(self.values.count, 2), self.values.count)
 
     def _point(self, code: Code, slot: Value) -> None:
         memory.add_product(code, DESCRIPTOR, self.workspace, slot, code.scalar("s_mov_b32", self.slot_bytes))

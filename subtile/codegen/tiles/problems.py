@@ -12,14 +12,8 @@ from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.contract.arguments import Use
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.schedules.problems import (
-    HEADER_BYTES,
-    KIND_SHIFT,
-    USER_OFFSETS,
-    USER_RECORD_BYTES,
-    ZERO_FOR_USERS,
-    RecordKind,
-)
+from subtile.contract.schedules import problems as records
+from subtile.contract.schedules.problems import HEADER_BYTES, KIND_SHIFT, USER_OFFSETS, RecordKind
 from subtile.isa import Comment, Instruction, Label, op
 
 KIND = scalars.SCHEDULE[0]
@@ -50,7 +44,7 @@ class Problems(OneTile):
             op.s_add_u32(_RECORDS[0], _RECORDS[0], _RECORD_BYTES),
             op.s_addc_u32(_RECORDS[1], _RECORDS[1], 0),
             op.s_add_u32(_LANE, _LANE, 1),
-            op.s_cmp_lt_u32(_LANE, self.planned.target.wave_size),
+            op.s_cmp_lt_u32(_LANE, self.target.wave_size),
             op.s_cbranch_scc1(step),
             op.s_branch(load),
             found,
@@ -68,7 +62,7 @@ class Problems(OneTile):
         wanted = [each.name for each in self.arguments.layout if each.use is Use.EPILOGUE]
         return tuple(
             op.s_mov_b32(self.arguments[name], 0)
-            if name in ZERO_FOR_USERS
+            if name in records.ZERO_FOR_USERS
             else self.arguments.fetch(name, self.arguments[name], HEADER_BYTES + USER_OFFSETS[name])
             for name in wanted
         )
@@ -80,20 +74,20 @@ class Problems(OneTile):
         table_bytes = code.value(symbol(_LEFT) * 4)
         code.emit("s_mov_b32", _RECORD_BYTES, arguments.size - HEADER_BYTES)
         code.emit("s_cmp_eq_u32", KIND, int(RecordKind.USER))
-        code.emit("s_cselect_b32", _RECORD_BYTES, USER_RECORD_BYTES, _RECORD_BYTES)
+        code.emit("s_cselect_b32", _RECORD_BYTES, records.USER_RECORD_BYTES, _RECORD_BYTES)
         code.emit("s_add_u32", _RECORDS[0], arguments["m"], code.compute("s_cselect_b32", 0, table_bytes))
         code.emit("s_addc_u32", _RECORDS[1], arguments["n"], 0)
-        return *code.finish(), memory.set_format(_RECORDS, self.planned.target.arch)
+        return *code.finish(), memory.set_format(_RECORDS, self.target.arch)
 
     def _count_tiles(self) -> Instructions:
-        code, wave_size = Code(), self.planned.target.wave_size
+        code, wave_size = Code(), self.target.wave_size
         code.assign(_RECORDS[2], code.scalar("s_min_u32", _LEFT, wave_size) * symbol(_RECORD_BYTES))
         offset = code.vector(memory.lane(wave_size) * symbol(_RECORD_BYTES))
         sizes = {name: Temporary("v") for name in ("m", "n", "batch")}
         for name, size in sizes.items():
             code.emit("buffer_load_dword", size, offset, _RECORDS, 0, mods=memory.offen(USER_OFFSETS[name]))
         m, n, batch = (symbol(size, SIZE_LIMIT) for size in sizes.values())
-        tile_m, tile_n, _ = self.planned.solution.tuning.tile
+        tile_m, tile_n, _ = self.tuning.tile
         code.assign(_TILES_BY_LANE, (m + tile_m - 1) // tile_m * ((n + tile_n - 1) // tile_n) * batch)
         code.assign(_LANE, 0)
         return code.finish()

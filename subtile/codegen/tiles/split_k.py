@@ -18,7 +18,7 @@ from subtile.isa import Label, op
 class SplitK(OneTile):
     @cached_property
     def partial_sums(self) -> PartialSums:
-        parts = self.planned.solution.tuning.split_k
+        parts = self.tuning.split_k
         return PartialSums(
             self.arguments["workspace"],
             symbol(scalars.OUTPUT_TILE) * parts,
@@ -31,11 +31,7 @@ class SplitK(OneTile):
         )
 
     def find_work(self) -> Items:
-        code, parts, tile_k = (
-            Code(),
-            self.planned.solution.tuning.split_k,
-            self.planned.solution.tuning.tile[2],
-        )
+        code, parts, tile_k = Code(), self.tuning.split_k, self.tuning.tile[2]
         self.find_k_end(code)
         share = (symbol(scalars.K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
         share = (share + parts - 1) // parts
@@ -43,7 +39,7 @@ class SplitK(OneTile):
         first = symbol(scalars.K_TILE) * tile_k
         end = code.compute("s_min_u32", scalars.K_END, first + share * tile_k)
         code.emit("s_max_u32", scalars.K_END, end, first, note="a part may be empty")
-        return (*order.find_tile(self.tiles, parts, self.planned.target.instruction_set), *code.finish())
+        return (*order.find_tile(self.tiles, parts, self.target.instruction_set), *code.finish())
 
 
 class Reducer(SplitK):

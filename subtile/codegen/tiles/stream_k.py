@@ -31,14 +31,13 @@ _WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _ITERS, _RUN, _TILE, _END_ITER, _FIRST_S
 class StreamK(OneTile):
     @cached_property
     def partial_sums(self) -> PartialSums:
-        resources = self.info.resources
         return PartialSums(
             self.arguments["workspace"],
             symbol(scalars.OUTPUT_TILE),
             OTHER_PARTS,
             USUAL_PARTS,
             self.info.workspace_per_tile,
-            resources.threads,
+            self.info.resources.threads,
             self.context,
             self.planned.epilogue.parts,
             self.planned.spill,
@@ -103,9 +102,8 @@ class StreamK(OneTile):
         return self.test_whole(), op.s_cbranch_scc0(label)
 
     def complete_sums(self) -> Items:
-        return skipped_if(
-            [self.test_whole()], 1, "sums_complete", self.partial_sums.add_up(scalars.SPLIT_PART)
-        )
+        added = self.partial_sums.add_up(scalars.SPLIT_PART)
+        return skipped_if([self.test_whole()], 1, "sums_complete", added)
 
     def leave(self) -> Items:
         return (op.s_branch(NEXT),)
@@ -128,7 +126,7 @@ class StreamK(OneTile):
         return *(self.arguments.fetch(*each) for each in wanted.items()), *code.finish()
 
     def _measure_runs(self) -> Instructions:
-        code, tile_k = Code(), self.planned.solution.tuning.tile[2]
+        code, tile_k = Code(), self.tuning.tile[2]
         iters = (symbol(K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
         code.emit("s_max_u32", _ITERS, iters, 1, note="of one tile; even an empty K needs its epilogue")
         sharers = Divisor.of(code, symbol(_SHARERS), "the shared iterations by the sharers")
@@ -154,7 +152,7 @@ class StreamK(OneTile):
         code.assign(K_TILE, first)
         code.assign(WORKGROUP_ID, symbol(_WHOLE) + symbol(_TILE))
         code.emit("s_min_u32", _END_ITER, symbol(RUN_END) - symbol(_TILE) * iters, iters)
-        code.emit("s_min_u32", K_END, K_END, symbol(_END_ITER) * self.planned.solution.tuning.tile[2])
+        code.emit("s_min_u32", K_END, K_END, symbol(_END_ITER) * self.tuning.tile[2])
         return code.finish()
 
     def _find_slots(self) -> Instructions:

@@ -1,18 +1,11 @@
 """The activation, its derivative, and the gate that multiplies by an activated half."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from subtile.contract.arguments import Argument, Source, Use, argument, scalar
 from subtile.contract.keys import ANY, choice, switch
-from subtile.contract.operation import Conflict, Operation, OperationKind, Parameter
+from subtile.contract.operation import Conflict, Epilogue, Operation, OperationKind, Parameter, ProblemType
 from subtile.target import INTEGER_OUTPUTS
-
-if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
-    from subtile.contract.problem_type import ProblemType
 
 ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
 INTEGER_ACTIVATIONS = ("relu", "clamp")

@@ -1,17 +1,15 @@
 """The largest magnitude of the result."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from subtile.contract.arguments import Source, argument
 from subtile.contract.keys import switch
-from subtile.contract.operation import LaunchValue, Operation, OperationKind, Parameter
+from subtile.contract.operation import Epilogue, LaunchValue, Operation, OperationKind, Parameter
 
-if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
-
-_SYNCHRONIZER = LaunchValue("synchronizer", "amax", lambda sizes: 8)
+_MEMORY = (LaunchValue("synchronizer", "amax", lambda sizes: 8),)
+_INPUTS = (
+    Parameter("amax", "one", "f32", written=True),
+    argument("amax_workspace", "pointer", Source.CONSTANT),  # hipBLASLt passes one that we do not need
+    argument("synchronizer", "pointer", Source.LAUNCH),
+)
 
 
 class Amax(OperationKind):
@@ -20,15 +18,4 @@ class Amax(OperationKind):
     options = {"amax": "amax"}
 
     def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
-        if not epilogue.amax:
-            return None
-        return Operation.taking(
-            "amax",
-            Parameter("amax", "one", "f32", written=True),
-            argument(
-                "amax_workspace", "pointer", Source.CONSTANT
-            ),  # hipBLASLt passes one that we do not need
-            argument("synchronizer", "pointer", Source.LAUNCH),
-            vgprs=1,
-            launch_values=(_SYNCHRONIZER,),
-        )
+        return Operation.taking("amax", *_INPUTS, vgprs=1, launch_values=_MEMORY) if epilogue.amax else None

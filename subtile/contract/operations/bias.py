@@ -1,21 +1,22 @@
 """The bias, and its gradient, which is written where the bias would be read."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.arguments import Argument, Source, argument, lay_out
 from subtile.contract.keys import ANY, choice
-from subtile.contract.operation import Conflict, LaunchValue, Operation, OperationKind, Parameter
+from subtile.contract.operation import (
+    Conflict,
+    Epilogue,
+    LaunchValue,
+    Operation,
+    OperationKind,
+    Parameter,
+    ProblemType,
+)
 from subtile.contract.operations.scales import BLOCK
 from subtile.contract.unit import KernelUnit
 from subtile.target import ELEMENTS
-
-if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
-    from subtile.contract.problem_type import ProblemType
 
 BIAS_TYPES = ("f32", "bf16", "f16")
 BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}  # as hipBLASLt numbers them
@@ -55,10 +56,8 @@ class Bias(OperationKind):
         return {"bias": BIAS_TYPES, "bias_axis": ("m", "n")}
 
     def codes(self, epilogue: Epilogue) -> Mapping[str, int]:
-        return {
-            "bias_type": BIAS_TYPE_CODES.get(epilogue.bias, 0),
-            "bias_axis": "mn".index(epilogue.bias_axis),
-        }
+        code = BIAS_TYPE_CODES.get(epilogue.bias, 0)
+        return {"bias_type": code, "bias_axis": "mn".index(epilogue.bias_axis)}
 
     def transposed(self, epilogue: Epilogue) -> Epilogue:
         other = "n" if epilogue.bias_axis == "m" else "m"

@@ -1,15 +1,8 @@
 """Operations on a further matrix like D: the auxiliary output, and the residual."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from subtile.contract.keys import choice, switch
-from subtile.contract.operation import Operation, OperationKind, Parameter
+from subtile.contract.operation import Epilogue, Operation, OperationKind, Parameter
 from subtile.target import INTEGER_OUTPUTS, OUTPUT_ELEMENTS
-
-if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
 
 _FLOATS = [name for name in OUTPUT_ELEMENTS if name not in (*INTEGER_OUTPUTS, "f64")]
 

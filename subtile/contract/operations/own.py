@@ -1,15 +1,8 @@
 """A user's operation, whose `operation` fragment declares its arguments."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from subtile.contract.arguments import Source, scalar
 from subtile.contract.keys import Key
-from subtile.contract.operation import Operation, OperationKind, Parameter
-
-if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
+from subtile.contract.operation import Epilogue, Operation, OperationKind, Parameter
 
 OWN = "own_"  # starts the name of each of its arguments
 _TEST_VALUES = (1.5, -0.75, 2.718281828, -3, 0.3, 2, -1.25, 1)  # each argument starts at another

@@ -1,18 +1,11 @@
 """Operations that multiply by factors, and the one that adds a multiple of C."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator
-from typing import TYPE_CHECKING
 
 from subtile.contract.arguments import Argument, Source, argument
 from subtile.contract.keys import ANY, choice, switch
-from subtile.contract.operation import Conflict, Operation, OperationKind, Parameter
+from subtile.contract.operation import Conflict, Epilogue, Operation, OperationKind, Parameter, ProblemType
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS
-
-if TYPE_CHECKING:
-    from subtile.contract.epilogue import Epilogue
-    from subtile.contract.problem_type import ProblemType
 
 SCALES = ("scalar", "vector")  # that the epilogue applies
 BLOCK = "block"  # as the value of `scale`: the loops apply one for each 128 of K

@@ -9,29 +9,11 @@ from subtile.contract.schedules.utility import UtilitySchedule
 from subtile.contract.solution import Solution
 from subtile.contract.utilities import UTILITIES
 
-__all__ = [
-    "SCHEDULES",
-    "Grid",
-    "Sharing",
-    "StreamK",
-    "TileSchedule",
-    "WorkEstimate",
-    "schedule_of",
-]
+__all__ = ["SCHEDULES", "Grid", "Sharing", "StreamK", "TileSchedule", "WorkEstimate", "schedule_of"]
 
 # A solution has the first that takes it.
-SCHEDULES = {
-    each.name: each
-    for each in (
-        *map(UtilitySchedule, UTILITIES.values()),
-        Experts(),
-        Problems(),
-        StreamK(),
-        SplitKEitherWay(),
-        SplitK(),
-        TileSchedule(),
-    )
-}
+_GEMMS = Experts(), Problems(), StreamK(), SplitKEitherWay(), SplitK(), TileSchedule()
+SCHEDULES = {each.name: each for each in (*map(UtilitySchedule, UTILITIES.values()), *_GEMMS)}
 
 
 def schedule_of(solution: Solution) -> TileSchedule:

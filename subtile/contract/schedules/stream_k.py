@@ -15,9 +15,7 @@ class Sharing(NamedTuple):
     """How Stream-K divides a launch. A kernel is right for any such numbers."""
 
     workgroups: int
-    sharers: (
-        int  # the last workgroups. After their whole tiles, they take equal runs of the shared iterations
-    )
+    sharers: int  # the last workgroups. After their whole tiles, they share the iterations equally
     shared_tiles: int  # the last output tiles. The others go round the workgroups, whole
 
 

@@ -13,8 +13,6 @@ FORMATS = (block_scaled.choose, widened.choose, large_groups.choose, converted.c
 
 
 def choose_formats(solution: Solution) -> Formats:
-    stored = (
-        plain(ELEMENTS[solution.problem.a], solution.problem.tiled_a),
-        plain(ELEMENTS[solution.problem.b], solution.problem.tiled_b),
-    )
+    problem = solution.problem
+    stored = plain(ELEMENTS[problem.a], problem.tiled_a), plain(ELEMENTS[problem.b], problem.tiled_b)
     return next(filter(None, (choose(solution, stored) for choose in FORMATS)), stored)

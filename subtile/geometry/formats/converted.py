@@ -51,9 +51,8 @@ class Converted(Decoding):
 
 def widening_of(solution: Solution, key: str) -> Widening | None:
     """Find how operand `key` becomes the other's type, if it does."""
-    narrow, wide = (
-        (solution.problem.a, solution.problem.b) if key == "a" else (solution.problem.b, solution.problem.a)
-    )
+    a, b = solution.problem[:2]
+    narrow, wide = (a, b) if key == "a" else (b, a)
     return widening(TARGETS[solution.target].arch, narrow, wide)
 
 

@@ -31,11 +31,8 @@ class LargeGroups(Converted):
         return super().scales(tile._replace(lanes=tile.lanes._replace(groups=1, run=tile.lanes.step_k)))
 
     def scratch(self, tile: WaveTile) -> int:
-        if (
-            tile.lanes.step_k > LARGE_GROUP
-            or tile.result.shape[0] != tile.result.shape[1]
-            or tile.lanes.rows < 16
-        ):
+        rows, columns = tile.result.shape
+        if tile.lanes.step_k > LARGE_GROUP or rows != columns or tile.lanes.rows < 16:
             raise Infeasible("mfma", "large groups are for the 16x16 and 32x32 instructions", "auto")
         converting = round_up(super().scratch(tile), 2)
         return converting + 2 + TURNS * tile.other_tiles * tile.result.registers

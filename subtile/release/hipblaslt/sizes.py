@@ -4,8 +4,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
+from subtile.contract.kernel import sizes_preferred_on
 from subtile.contract.keys import Shape
-from subtile.contract.preferences import sizes_preferred_on
 from subtile.index import Entry
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS

@@ -3,7 +3,8 @@
 import json
 
 from subtile.cli import main
-from tests.kernels import solution, template_texts
+from subtile.codegen.template_files import builtin_texts
+from tests.kernels import solution
 from tests.support import spec_for, write_files
 
 SMALL = "gfx950 bf16 f32 TN 32x32x64 2x1"
@@ -18,7 +19,7 @@ def with_fragment(folder, source, points=("epilogue",), text=SMALL):
 
 def with_template(folder, name, old, new):
     """Overrides a template with `old` replaced by `new`. Returns the line on which that starts."""
-    before, found, after = template_texts()[name].partition(old)
+    before, found, after = builtin_texts()[name].partition(old)
     assert found
     write_files(
         folder, {"specs/one.yaml": spec_for([solution(SMALL)]), f"templates/{name}": before + new + after}

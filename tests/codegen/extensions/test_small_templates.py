@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from subtile.codegen import Generator, template_names
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts, templates_of
 from subtile.codegen.template_lines import parse_lines
+from subtile.geometry import plan
 from subtile.isa.parser import Parser
 from tests.assurance.subjects import REPRESENTATIVE
 from tests.codegen.extensions.projects import run, verifies
-from tests.kernels import code_of, generator, solution, template_texts
+from tests.kernels import code_of, generator, solution
 
 ROOT = Path(__file__).parents[3]
 
@@ -29,7 +31,7 @@ def instructions(code):
 
 
 def with_overrides(kernel, overrides):
-    return Generator(template_texts() | overrides, {}).render(kernel)[0]
+    return Generator(builtin_texts() | overrides, {}).render(kernel)[0]
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx950"])
@@ -58,7 +60,7 @@ def test_the_example_verifies(tmp_path, capsys):
 def test_every_load_and_lds_access_of_both_loops_is_spelled_by_a_template(kernel):
     marked = {
         name: re.sub(r"(?m)^(  (?:ds_|buffer_load|v_perm)[^/\n]*).*", r"\1 // spelled", text)
-        for name, text in template_texts().items()
+        for name, text in builtin_texts().items()
     }
     loops = with_overrides(kernel, marked).code.partition(".Lepilogue:")[0]
     accesses = [line for line in loops.splitlines() if re.match(r"  (ds_|buffer_load|v_perm)", line)]
@@ -68,7 +70,7 @@ def test_every_load_and_lds_access_of_both_loops_is_spelled_by_a_template(kernel
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
 def test_a_kernel_names_each_small_template_that_it_opens(kernel):
-    texts, named = template_texts(), template_names(kernel)
+    texts, named = builtin_texts(), templates_of(plan(kernel))
     small = [name for name in texts if re.match(r"(fill|\w+_read)/(?!base)", name)]
     unnamed = {name: "{{ 1 // 0 }}" for name in small if name not in named}
     assert with_overrides(kernel, unnamed).code == code_of(kernel)
@@ -97,7 +99,7 @@ def test_plain_lines_are_read_as_the_parser_reads_them(line, buffer):
 )
 def test_code_that_forces_a_full_wait_in_the_loop_gets_a_warning(line, counter):
     chosen = solution("gfx950 bf16 f32 TN 64x64x64 2x2", fragments=(("loop", "f.py:f"),))
-    [kernel] = Generator(template_texts(), {"f.py": f"def f(context): return {line!r}"}).render(chosen)
+    [kernel] = Generator(builtin_texts(), {"f.py": f"def f(context): return {line!r}"}).render(chosen)
     assert bool(kernel.warnings) == bool(counter)
     assert not counter or any(f"until {counter} is 0" in warning for warning in kernel.warnings)
 

@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+from subtile.codegen.template_files import builtin_texts
 from tests.codegen.extensions.projects import SMALL, run, verifies, with_template
-from tests.kernels import solution, template_texts
+from tests.kernels import solution
 from tests.support import spec_for, write_files
 
 POINT = '{{ fragment("epilogue", results.values) }}'
@@ -68,7 +69,7 @@ def test_an_override_from_an_earlier_release_is_told_what_to_do(tmp_path, capsys
 def test_a_template_saved_on_windows_gives_the_same_kernel(tmp_path, capsys):
     write_files(tmp_path, {"specs/one.yaml": spec_for([solution(SMALL)]), "templates/.keep": ""})
     ours = run(capsys, tmp_path, "show", solution(SMALL).name)
-    text = template_texts()["kernel.s.j2"].replace("\n", "\r\n")
+    text = builtin_texts()["kernel.s.j2"].replace("\n", "\r\n")
     (tmp_path / "templates/kernel.s.j2").write_bytes(text.encode("utf-8-sig"))
     assert run(capsys, tmp_path, "show", solution(SMALL).name) == ours
 
@@ -107,7 +108,7 @@ def test_a_mistake_is_placed_by_file_and_line(tmp_path, capsys, mistake, message
         ("epilogue.s.j2", POINT, "v_mov_b32 v2, v3 wrong", "`v_mov_b32 v2, v3 wrong`: "),
         ("epilogue.s.j2", POINT, "s_branch .Lnowhere", "`s_branch .Lnowhere` branches to a label"),
         ("kernel.s.j2", "  s_endpgm", "", "end it with s_endpgm"),
-        ("kernel.s.j2", template_texts()["kernel.s.j2"], "", "the kernel has no instructions"),
+        ("kernel.s.j2", builtin_texts()["kernel.s.j2"], "", "the kernel has no instructions"),
         ("fill/to_lds.s.j2", LOAD, ".Lhere:", "their templates cannot branch"),
     ],
     ids=lambda text: text[:20],

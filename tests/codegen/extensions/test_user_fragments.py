@@ -7,12 +7,12 @@ import pytest
 
 import subtile
 from subtile.base.errors import SubtileError
-from subtile.codegen import Generator
+from subtile.codegen.generator import Generator
+from subtile.codegen.template_files import builtin_texts
 from subtile.contract.solution import FRAGMENT_POINTS
 from tests.assurance.llvm_oracle import statements
 from tests.assurance.subjects import REPRESENTATIVE, random_solutions, shipped_solutions
 from tests.codegen.extensions.projects import run, verifies, with_fragment
-from tests.kernels import template_texts
 
 ROOT = Path(__file__).parents[3]
 EVERYWHERE = tuple((point, "my.py:mine") for point in sorted(FRAGMENT_POINTS))
@@ -62,7 +62,7 @@ def test_an_untidy_fragment_cannot_harm_the_kernel(tmp_path, capsys, text):
 
 def assert_scratch_is_free(solutions):
     """The build refuses a fragment whose scratch registers hold something that the kernel needs."""
-    generator = Generator(template_texts(), {"my.py": UNTIDY})
+    generator = Generator(builtin_texts(), {"my.py": UNTIDY})
     for each in solutions:
         code = "".join(kernel.code for kernel in generator.render(each._replace(fragments=EVERYWHERE)))
         assert all(f".L{point}" in code for point in FRAGMENT_POINTS)
@@ -81,7 +81,7 @@ def test_scratch_registers_are_free_in_shipped_and_random_kernels():
 
 
 def test_a_fragment_placed_where_the_kernel_needs_scc_is_refused():
-    templates = template_texts()
+    templates = builtin_texts()
     branch = "  s_cbranch_scc1 .Lepilogue"
     templates["loop/run.s.j2"] = templates["loop/run.s.j2"].replace(
         branch, '{{ fragment("loop") }}\n' + branch
@@ -93,7 +93,7 @@ def test_a_fragment_placed_where_the_kernel_needs_scc_is_refused():
 def test_a_vector_write_that_ends_a_fragment_is_kept_from_the_next_mfma():
     source = 'def mine(context):\n    return f"v_mov_b32 {context.values[0]}, 0"\n'
     mfma = "v_mfma_f32_16x16x4_f32 a[0:3], v0, {{ results.values[0] }}, 0"
-    templates = template_texts()
+    templates = builtin_texts()
     point = '{{ fragment("epilogue", results.values) }}'
     templates["epilogue.s.j2"] = templates["epilogue.s.j2"].replace(point, f"{point}\n{mfma}")
     built = REPRESENTATIVE[0]._replace(fragments=(("epilogue", "my.py:mine"),))

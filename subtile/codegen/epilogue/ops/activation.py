@@ -6,12 +6,7 @@ from subtile.codegen.epilogue.activations import activate, times_derivative
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import case_label, skipped_if, switch
 from subtile.contract.keys import ANY
-from subtile.contract.operations.activation import (
-    ACTIVATION_CODES,
-    DERIVATIVE_CODES,
-    INTEGER_ACTIVATIONS,
-    LATER_ACTIVATION_CODES,
-)
+from subtile.contract.operations import activation as declared
 from subtile.isa import Item, op
 
 _POISON = 0x7FC00000  # a NaN, for a code that we do not know
@@ -33,8 +28,8 @@ class Activation(EpilogueOp, name="activation"):
         return skipped_if([op.s_cmp_lg_u32(kind, 0)], 0, "activated", (*self._prepare(), *body))
 
     def _codes(self) -> Mapping[str, tuple[int, ...]]:
-        names = INTEGER_ACTIVATIONS if self.context.arithmetic.name == "i32" else ACTIVATION_CODES
-        tables = ACTIVATION_CODES, LATER_ACTIVATION_CODES
+        tables = declared.ACTIVATION_CODES, declared.LATER_ACTIVATION_CODES
+        names = declared.INTEGER_ACTIVATIONS if self.context.arithmetic.name == "i32" else tables[0]
         return {name: tuple(table[name] for table in tables if name in table) for name in names}
 
     def _prepare(self) -> Iterable[Item]:
@@ -56,7 +51,7 @@ class Gradient(Activation, name="gradient"):
         return self.matrix("aux").open_if_given()
 
     def _codes(self) -> Mapping[str, tuple[int, ...]]:
-        return {name: (code,) for name, code in DERIVATIVE_CODES.items()}
+        return {name: (code,) for name, code in declared.DERIVATIVE_CODES.items()}
 
     def _prepare(self) -> Iterable[Item]:
         return self.matrix("aux").load(self.context.incoming)

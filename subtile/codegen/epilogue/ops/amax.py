@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.epilogue.across_lanes import across_lanes
+from subtile.codegen.epilogue.arithmetic import across_lanes
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import skipped_if
 from subtile.codegen.scalars import DESCRIPTOR
@@ -61,9 +61,8 @@ class Amax(EpilogueOp, name="amax"):
         return self.vector("amax").unless_null("amax_done", body)
 
     def _point(self, name: str, words: int) -> Instructions:
-        return op.s_mov_b64(DESCRIPTOR.part(0, 2), self.arguments[name]), op.s_mov_b32(
-            DESCRIPTOR[2], 4 * words
-        )
+        pointer = self.arguments[name]
+        return op.s_mov_b64(DESCRIPTOR.part(0, 2), pointer), op.s_mov_b32(DESCRIPTOR[2], 4 * words)
 
     def _count_waves(self) -> Instructions:
         code, context = Code(), self.context

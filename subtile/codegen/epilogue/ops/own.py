@@ -51,9 +51,8 @@ class Own(EpilogueOp, name="own"):
         code, context = Code(), self.context
         for register, run in zip(rows, context.singles, strict=True):
             if register.mask & reads:
-                code.emit(
-                    "v_add_u32", register, run.row, context.first_row + context.lane_row(run.lane_swapped)
-                )
+                first = context.first_row + context.lane_row(run.lane_swapped)
+                code.emit("v_add_u32", register, run.row, first)
         if column.mask & reads:
             code.assign(column, context.first_column + context.lane_column)
         return code.finish()

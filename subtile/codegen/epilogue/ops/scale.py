@@ -20,11 +20,9 @@ class Scale(EpilogueOp, name="scale"):
         return self.setting not in ("none", "scalar")
 
     def begin(self) -> Iterable[Item]:
-        code, own, alpha = Code(), self.own, self.arguments["alpha"]
+        code, own, alpha, k = Code(), self.own, self.arguments["alpha"], self.arguments["k"]
         for word, half in zip(own, alpha, strict=False):
-            code.emit(
-                "s_cmp_eq_u32", self.arguments["k"], 0, note="with K = 0 the product is 0, whatever alpha"
-            )
+            code.emit("s_cmp_eq_u32", k, 0, note="with K = 0 the product is 0, whatever alpha")
             code.emit("v_mov_b32", word, code.compute("s_cselect_b32", 0, half))
         if not self.parameters:
             return code.finish()
@@ -86,9 +84,8 @@ class AlphaVector(EpilogueOp, name="alpha_vector"):
         return code.finish()
 
     def apply(self) -> Iterable[Item]:
-        products = map(
-            op[self.context.arithmetic.multiply], self.values, self.values, self.held("alpha_vector")
-        )
+        multiply = op[self.context.arithmetic.multiply]
+        products = map(multiply, self.values, self.values, self.held("alpha_vector"))
         return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
 
 
@@ -117,7 +114,7 @@ class ScaleD(EpilogueOp, name="scale_d"):
 
 
 def _drop_without_product(operation: EpilogueOp, code: Code) -> None:
-    """Makes its pointers null if alpha or K is 0, so that a NaN among the factors does not count."""
+    """Null an operation's pointers if alpha or K is 0, so that a NaN among the factors does not count."""
     arguments = operation.arguments
     operation.context.arithmetic.test_not_zero(code, arguments["alpha"])
     code.emit("s_cmp_lg_u32", code.compute("s_cselect_b32", arguments["k"], 0), 0, note="is there a product?")

@@ -75,8 +75,5 @@ class BlockScalesDecoder(ColumnScalesDecoder):
         for item, value in enumerate(partial):
             of_row = v(left.scale.index + item) if read.lanes.rows == 1 else left.scale
             multiply, factor = factors.of((of_row, right.scale))
-            additions += (
-                *multiply,
-                op.v_fmac_f32(self.registers.accumulators.at(first + item), value, factor),
-            )
+            additions += *multiply, op.v_fmac_f32(self.registers.accumulators.at(first + item), value, factor)
         return additions

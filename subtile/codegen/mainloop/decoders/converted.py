@@ -102,13 +102,11 @@ class ConvertingDecoder(Decoder[Converted]):
 
     def _convert(self, own: Input, number: int, size: int, results: int) -> list[Instruction]:
         """Convert unit `number` of a fragment, which fills `size` registers."""
-        places = _Places(
-            self.decoding.widening, self.registers.constants, self.registers.scratch + SLOTS * size
-        )
+        temporaries = self.registers.scratch + SLOTS * size
+        places = _Places(self.decoding.widening, self.registers.constants, temporaries)
         each, scale = 16 // self.decoding.bits, (own.scale, own.scale_byte)
         instructions = [] if number else [*_spelled(places, True, 0, 0, *scale)]
         for at in range(0, size, each):
-            instructions += _spelled(
-                places, False, own.first + (number * size + at) // each, results + at, *scale
-            )
+            loaded = own.first + (number * size + at) // each
+            instructions += _spelled(places, False, loaded, results + at, *scale)
         return instructions

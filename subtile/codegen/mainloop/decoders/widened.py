@@ -10,8 +10,5 @@ from subtile.isa import Register
 class WideningDecoder(Decoder[Widened]):
     @classmethod
     def after_read(cls, decoding: Widened, loaded: Register) -> Instructions:
-        return (
-            tuple(widen(decoding.arch, decoding.storage, loaded, loaded))
-            if decoding.storage.bits < 32
-            else ()
-        )
+        storage = decoding.storage
+        return tuple(widen(decoding.arch, storage, loaded, loaded)) if storage.bits < 32 else ()

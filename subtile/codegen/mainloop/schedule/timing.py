@@ -105,12 +105,9 @@ def _direct_events(work: TileWork, pipeline: Pipeline, iteration: int, cycles: i
 
 def _barrier_events(barrier: Instruction, time: int, not_before: int) -> list[TimedItem]:
     """Put a barrier's wait one multiply ahead of it, where neither holds the next multiply up."""
-    wait = (
-        [event_at(time - TICKS, BARRIERS, BARRIER_WAIT, await_(barrier.reads))]
-        if time - TICKS > not_before
-        else []
-    )
-    return [*wait, event_at(time, BARRIERS, BARRIER, barrier)]
+    wait = event_at(time - TICKS, BARRIERS, BARRIER_WAIT, await_(barrier.reads))
+    event = event_at(time, BARRIERS, BARRIER, barrier)
+    return [wait, event] if wait.time > not_before else [event]
 
 
 def _fill_events(
@@ -131,9 +128,8 @@ def _fill_events(
     loads = [event for event in fills if is_load(event.item)]
     iterations_early = {event.order: pipeline.staging_buffers for event in (*loads, *advance)}
     for event in loads:
-        iterations_early[event.order] -= isinstance(event.item, Instruction) and bool(
-            event.item.reads & work.delayed
-        )
+        if isinstance(event.item, Instruction) and event.item.reads & work.delayed:
+            iterations_early[event.order] -= 1
     return [
         event._replace(time=event.time - iterations_early.get(event.order, 0) * iteration)
         for event in fills + advance
@@ -157,11 +153,8 @@ def event_at(time: int, stream: int, index: int, item: Item) -> TimedItem:
 
 def _read_events(units: list[Unit], iteration: int, latency: int, spacing: int) -> list[TimedItem]:
     """Start the reads as late as can be and let the rest follow at once, which frees LDS soonest."""
-    reads = [
-        (unit, bundle)
-        for unit in sorted(units, key=lambda u: (u.need, u.release))
-        for bundle in _bundles(unit.items)
-    ]
+    in_order = sorted(units, key=lambda unit: (unit.need, unit.release))
+    reads = [(unit, bundle) for unit in in_order for bundle in _bundles(unit.items)]
     spacing = min(spacing, int(iteration * READ_SHARE) // len(reads))
     start = min(unit.need * TICKS - latency - index * spacing for index, (unit, _) in enumerate(reads))
     # All of a tile's reads must fit in one iteration, to stay ahead of the next tile's.
