@@ -20,7 +20,7 @@ _SMALL = {
     1: "n_group topk_group pad_token_id bos_token_id eos_token_id decoder_start_token_id",
     32: "head_dim d_kv",
     500: "vocab_size vocab_size_per_layer_input",
-    28: "image_size",
+    56: "image_size",
     14: "patch_size",
 }
 _MAMBA = {"mamba_n_heads": 8, "mamba_d_head": 64, "mamba_d_state": 8, "mamba_chunk_size": 8}
@@ -133,6 +133,6 @@ def recorded(model):
         if "qwen" in config.model_type and hasattr(config, "vision_config"):
             model.get_image_features(torch.zeros(4, 3 * 2 * 14 * 14), torch.tensor([[1, 2, 2]]))
         elif hasattr(config, "vision_config"):
-            sizes = {"image_sizes": torch.tensor([[28, 28]])} if config.model_type == "mistral3" else {}
-            model.get_image_features(torch.zeros(1, 3, 28, 28), **sizes)
+            sizes = {"image_sizes": torch.tensor([[56, 56]])} if config.model_type == "mistral3" else {}
+            model.get_image_features(torch.zeros(1, 3, 56, 56), **sizes)
     return products

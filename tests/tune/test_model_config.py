@@ -13,10 +13,11 @@ from subtile.cli import main
 from subtile.tune.workload.model_config import ModelOptions
 from subtile.tune.workload.reading import read_workload
 
-transformers = pytest.importorskip("transformers")
+torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 
-import torch  # noqa: E402
+from safetensors.torch import save_file  # noqa: E402
 
+import subtile.torch  # noqa: E402
 from tests.tune.architectures import ARCHITECTURES, TOKENS, real_model, recorded, tiny_config  # noqa: E402
 
 LLAMA = {"model_type": "llama", "hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32}
@@ -152,6 +153,34 @@ def test_quantization_reaches_all_but_the_head(read, quantization, element, expe
     types = {name: tuple(map(dict(call.keys).get, ("a", "b", "scale"))) for name, call in calls.items()}
     assert types.pop("lm_head") == ("bf16", "bf16", "none")
     assert len(types) == 9 and set(types.values()) == {expected}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+def test_accelerate_moves_every_layer_to_a_library_tuned_from_the_config(tmp_path, monkeypatch, target):
+    """The attention has biases, and the MLP is block-scaled fp8."""
+    monkeypatch.chdir(tmp_path)
+    model = real_model(config := tiny_config("qwen2")).bfloat16()
+    tensors = {}
+    for name, w in model.named_parameters():
+        if ".mlp." in name:
+            w.data = w.data.to(torch.float8_e4m3fn).bfloat16()  # as loading the checkpoint leaves it
+            scales = torch.ones(w.shape[0] // 128, w.shape[1] // 128)
+            tensors |= {name: w.detach().to(torch.float8_e4m3fn), f"{name}_scale_inv": scales}
+    save_file(tensors, "model.safetensors")
+    settings = BLOCK_FP8 | {"modules_to_not_convert": ["lm_head", r".*self_attn"]}
+    (tmp_path / "config.json").write_text(
+        json.dumps(config | {"dtype": "bfloat16", "quantization_config": settings})
+    )
+    (tmp_path / "specs").mkdir()
+    assert (
+        main(["tune", "--sizes", "config.json", "--tokens", "4", "--target", target, "-o", "specs/m.yaml"])
+        == 0
+    )
+    assert main(["build", "-j1"]) == 0
+    said = []
+    subtile.torch.accelerate(model, subtile.Library.open("out/lib"), checkpoint=".", report=said.append)
+    assert "moved 29 of 29" in said[0] and "block fp8" in said[0], said[0]
 
 
 def test_only_gpt_osss_experts_are_mxfp4(read):
