@@ -60,7 +60,7 @@ def timing_call(info: KernelInfo, problem: Problem) -> Call:
 
 
 def with_even_routing(info: KernelInfo, call: Call) -> Call:
-    """For a kernel of experts, the batch shares out the N columns."""
+    """Share the N columns evenly among the batch, for a kernel of experts."""
     if not schedule_of(info.solution).is_indexed:
         return call
     of_b = {"b", "d", *(array.name for array in scale_arrays(info.solution)[1:] if array)}
@@ -80,7 +80,7 @@ def typical_numbers(info: KernelInfo) -> dict[str, float]:
 
 @lru_cache(4)
 def _random(operand: str, element: str, count: int) -> Resident:
-    """Kept between kernels, so that a run of one type and size is uploaded once."""
+    """Make a random operand. It is kept, so that all kernels of one type and size share an upload."""
     bits = ELEMENTS[element].bits
     return Resident(np.resize(_pattern(operand, element), round_up(count * bits, 8) // 8))
 

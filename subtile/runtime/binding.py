@@ -12,7 +12,7 @@ from subtile.runtime.operands import Operand
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.request import Request
 from subtile.runtime.routes import Route, as_columns
-from subtile.runtime.views import View
+from subtile.runtime.views import View, overlap
 from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
 
@@ -145,14 +145,12 @@ class Binding:
 
 
 def _overlap(first: object, second: object) -> bool:
-    """Tell whether two memories may overlap. Of memory on the GPU, only the start is known."""
+    """Tell whether two memories may overlap. On the GPU, where no copy can help, the answer is exact."""
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
         return bool(np.may_share_memory(first, second))
-    return (
-        isinstance(first, DeviceMemory)
-        and isinstance(second, DeviceMemory)
-        and first.address == second.address
-    )
+    if isinstance(first, DeviceMemory) and isinstance(second, DeviceMemory):
+        return overlap(View(first, *first.layout), View(second, *second.layout))
+    return False
 
 
 def _address(memory: object) -> int | None:

@@ -32,6 +32,7 @@ class DeviceMemory(NamedTuple):
     address: int
     device: int | None = None
     owner: object = None  # keeps the memory alive
+    layout: tuple[Any, ...] = ()  # a caller's array's dtype, shape and strides
 
 
 @dataclass(eq=False)

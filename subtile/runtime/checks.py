@@ -32,7 +32,7 @@ def number(name: str, value: Any) -> float:
 
 
 def scales_view(name: str, value: Any, stream: int) -> View:
-    """An array, or one number."""
+    """View an array, or one number."""
     if isinstance(value, np.uint8 | np.int8):
         value = np.array(value)
     if isinstance(value, int | float | np.generic):
@@ -41,7 +41,7 @@ def scales_view(name: str, value: Any, stream: int) -> View:
 
 
 def factors(name: str, value: Any, length: int, stream: int) -> View:
-    """One f32, or `length` of them."""
+    """Read one f32, or `length` of them."""
     scales = scales_view(name, value, stream)
     if scales.dtype in (np.uint8, np.int8):  # as checkpoints store MX scales, where 127 stands for 1
         raise InvalidArgument(

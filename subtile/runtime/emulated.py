@@ -31,7 +31,7 @@ class EmulatedDevice:
         self._workgroups, self._order, self._resident = workgroups, order, resident
 
     def keep(self, memory: Resident, stream: int) -> None:
-        """The emulator reads the host's memory."""
+        """Do nothing, since the emulator reads the host's memory."""
 
     def allocate(self, size: int, stream: int, zeroed: bool = False) -> DeviceMemory:
         raise InvalidArgument(_NOT_A_GPU)
@@ -79,6 +79,6 @@ class EmulatedDevice:
 
 
 def _bytes_from(array: Array, offset: int) -> Array:
-    """A view of the memory from `offset` bytes after the array's first element to its end."""
+    """View the memory from `offset` bytes after the array's first element to its end."""
     first = array[(slice(1),) * array.ndim].reshape(1).view(np.uint8)
     return as_strided(first, (byte_bounds(array)[1] - array.ctypes.data,), (1,))[offset:]

@@ -15,7 +15,11 @@ def targets_in(path: Path) -> list[str]:
 def open_index(path: Path, target: str | None) -> Index:
     target = target and processor_of(target)
     path = path.absolute()  # code objects are read later, perhaps after a change of directory
-    if not (path / INDEX_FILE).exists():
+    try:
+        is_one_targets = (path / INDEX_FILE).exists()
+    except OSError as error:
+        raise InvalidIndex(f"cannot open {path}: {error.strerror}") from error
+    if not is_one_targets:
         present = targets_in(path)
         if not present:
             raise InvalidIndex(

@@ -12,7 +12,7 @@ from subtile.runtime.views import View
 
 
 def folded(request: Request) -> Request | None:
-    """The request without its batch axis, if nothing tells the batches or their rows apart."""
+    """Drop the request's batch axis, if nothing tells the batches or their rows apart."""
     a, epilogue, keys = request.a, request.epilogue, request.epilogue.keys
     if not isinstance(a, StridedOperand) or not a.batch == request.batch > 1 or request.b.batch != 1:
         return None
@@ -44,5 +44,5 @@ def folded(request: Request) -> Request | None:
 
 
 def unfolded(result: Array, shape: tuple[int, ...]) -> Array:
-    """A new D as the batch would have had it: each matrix column-major."""
+    """Give a new D its batch axis back, with each matrix column-major."""
     return np.ascontiguousarray(result.reshape(shape).swapaxes(1, 2)).swapaxes(1, 2)

@@ -72,7 +72,7 @@ class HipDevice:
 
     @property
     def fingerprint(self) -> tuple[object, ...]:
-        """All that tells this GPU and its software from any other, such as the emulated one."""
+        """List what tells this GPU and its software from any other, such as the emulated one."""
         gpu, software = self._properties, (self.hip.path, self.hip.hipRuntimeGetVersion())
         return platform.node(), gpu.name, bytes(gpu.uuid), gpu.gcnArchName, self.compute_units, *software
 
@@ -119,6 +119,8 @@ class HipDevice:
         timeline = self.begin(stream)
         memories = {identity(value): value for launch in launches for value in launch.memories}
         waits = any(map(self._needs_upload, memories.values()))
+        if waits:
+            _refuse_capture(timeline)
         addresses: dict[Hashable, int] = {}
         owners: list[Any] = []
         try:
@@ -138,7 +140,7 @@ class HipDevice:
                 self.hip.hipStreamSynchronize(stream)
         finally:
             owners.clear()
-            if waits and timeline.capture is None:
+            if waits:
                 self.allocator.collect()
 
     def address_of(self, memory: DeviceMemory | Resident, stream: int) -> int:

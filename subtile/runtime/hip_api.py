@@ -140,7 +140,7 @@ def load_hip() -> HipLibrary:
 
 
 def mapped_runtime() -> str | None:
-    """The path of the runtime in this process. Of several, PyTorch's own is the one with its tensors."""
+    """Find the runtime in this process. Of several, PyTorch's own is the one with its tensors."""
     lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
     files = {Path(line.split(maxsplit=5)[5]) for line in lines if f"/{_FILE}" in line}
     paths = sorted(path for path in files if path.name.startswith(_FILE))
@@ -157,7 +157,7 @@ _library = cache(HipLibrary)
 
 
 def _installed_runtime() -> str:
-    """The loader's search comes first, so that `LD_LIBRARY_PATH` decides."""
+    """Load ROCm's runtime. The loader's search comes first, so that `LD_LIBRARY_PATH` decides."""
     in_rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib", _FILE)
     for path in (_FILE, f"{_FILE}.7", f"{_FILE}.6", str(in_rocm)):
         try:

@@ -62,13 +62,13 @@ def graph_microseconds(
 
 
 def _release(device: HipDevice, function: str, handle: int) -> None:
-    """Clean up. A failure to must not hide the error that led here."""
+    """Destroy a handle. If that fails, it must not hide the error that led here."""
     with suppress(HipError):
         device.call(function, handle)
 
 
 def _sizes(launches: list[Launch]) -> dict[Hashable, int]:
-    """The bytes of each memory that can rotate, by its identity."""
+    """Count the bytes of each memory that can rotate, by its identity."""
     return {
         identity(memory): memory.size if isinstance(memory, Scratch) else memory.array.nbytes
         for launch in launches
@@ -94,7 +94,7 @@ def _copied(
 
 @contextmanager
 def _captured(device: HipDevice, stream: Any, stack: ExitStack) -> Iterator[list[Any]]:
-    """Gives a list that holds the graph afterwards. The capture ends even if a launch fails."""
+    """Give a list that holds the graph afterwards. The capture ends even if a launch fails."""
     graphs: list[Any] = []
     device.call(
         "hipStreamBeginCapture", stream, device.hip.hipStreamCaptureMode.hipStreamCaptureModeThreadLocal

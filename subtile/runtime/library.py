@@ -75,7 +75,9 @@ class Library:
         `compute_units` is how many to select for. It defaults to the GPU's, or to all that the target has.
         `calibration` is a file from `subtile calibrate`, whose constants the speed model then uses.
         """
-        if device not in DEVICES:
+        if not isinstance(target, str | None):
+            raise InvalidArgument(f"target must be a name such as gfx942, not {target!r}")
+        if not isinstance(device, str) or device not in DEVICES:
             raise InvalidArgument(f"device must be one of {', '.join(DEVICES)}, not {device!r}")
         if compute_units is not None and not (
             type(compute_units) is int and 0 < compute_units <= MOST_COMPUTE_UNITS
@@ -84,7 +86,9 @@ class Library:
                 f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
             )
         files = {"path": path, "timings": timings, "calibration": calibration}
-        opened_with = {name: str(Path(x).absolute()) for name, x in files.items() if x is not None}
+        opened_with = {
+            name: _absolute(name, x) for name, x in files.items() if x is not None or name == "path"
+        }
         runner: Device = EmulatedDevice()
         if device == "hip":
             runner = HipDevice(target)
@@ -258,7 +262,7 @@ class Library:
         batch: int = 1,
         **keys: str | bool | None,
     ) -> BuiltSolution:
-        """The solution for a dense problem, described in a spec's words, without running anything."""
+        """Choose the solution for a dense problem, described in a spec's words, without running anything."""
         try:
             return self._selected(m, n, k, batch, a, b, d, layout, **keys)
         except TypeError as error:
@@ -267,7 +271,7 @@ class Library:
             ) from error
 
     def estimate(self, m: int, n: int, k: int, *, solution: str | BuiltSolution, batch: int = 1) -> float:
-        """The solution's modelled microseconds for a dense problem: what selection and tuning rank by."""
+        """Give the solution's modelled microseconds for a dense problem, which selection ranks by."""
         m, n, k, batch = _sizes(m, n, k, batch)
         if (name := _name(solution)) is None:
             raise InvalidArgument("an estimate needs a solution; `select` gives one")
@@ -310,7 +314,7 @@ class Library:
         vars(self).pop("solutions", None)
 
     def _reopened(self, device: str) -> Library:
-        """The same kernels on the emulator, or on the GPU that is now current."""
+        """Open the same kernels on the emulator, or on the GPU that is now current."""
         own = self._device
         if device == "emulator":
             return Library(self._selector, EmulatedDevice() if isinstance(own, HipDevice) else own)
@@ -320,7 +324,7 @@ class Library:
         return Library(self._selector.for_index(self._selector.index, gpu.compute_units), gpu)
 
     def _load(self, choose: Callable[[Selector], tuple[_How, Entry]]) -> tuple[_How, Entry, bytes]:
-        """A build replaces code objects, which are read on first use. The library then follows its index."""
+        """Choose a solution and read its code object. If a build has replaced that, follow the new index."""
         while True:
             selector = self._selector
             how, entry = choose(selector)
@@ -354,6 +358,12 @@ def _built(index: Path, solution: Solution, code_object: str) -> BuiltSolution:
     return BuiltSolution(solution.name, index.parent / code_object)
 
 
+def _absolute(name: str, path: Any) -> str:
+    if not isinstance(path, str | PathLike) or "\0" in str(path):
+        raise InvalidArgument(f"{name} must be a path, not {path!r}")
+    return str(Path(path).absolute())
+
+
 def _sizes(*given: int) -> tuple[int, int, int, int]:
     try:
         m, n, k, batch = map(operator.index, given)
@@ -365,7 +375,7 @@ def _sizes(*given: int) -> tuple[int, int, int, int]:
 
 
 def _route(selector: Selector, request: Request, name: str | None) -> tuple[tuple[Request, Route], Entry]:
-    """A batch is folded into one GEMM where it can be, unless a name or a timing may be meant for it."""
+    """Fold a batch into one GEMM where it can be, unless a name or a timing may be meant for it."""
     if name is None and not selector.has_timings and (single := folded(request)):
         with suppress(Unsupported):
             route, entry = choose_route(selector, single, name)

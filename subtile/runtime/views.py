@@ -4,6 +4,7 @@ import ctypes
 import struct
 import sys
 from math import prod
+from operator import mul
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ class View(NamedTuple):
 
     @property
     def per_item(self) -> int:
-        """How many elements one item of the array packs."""
+        """Count the elements that one item of the array packs."""
         return 2 if self.dtype == FP4_PAIRS else 1
 
     @property
@@ -50,7 +51,7 @@ class View(NamedTuple):
         return np.dtype("float4_e2m1fn") if self.dtype == FP4_PAIRS else self.dtype
 
     def outline(self) -> Array:
-        """A NumPy array at the same addresses, to reason about them. It must never be read."""
+        """Make a NumPy array at the same addresses, to reason about them. It must never be read."""
         if isinstance(self.memory, np.ndarray):
             return self.memory
         interface: dict[str, Any] = {
@@ -62,7 +63,7 @@ class View(NamedTuple):
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def reshaped(self, shape: tuple[int, ...]) -> "View | None":
-        """The same memory in another shape, if strides can say that."""
+        """View the same memory in another shape, if strides can say that."""
         axes = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
         strides, left, step = list[int](), 1, 0  # `left` elements, `step` apart, have no new axis yet
         for size in reversed(shape):
@@ -83,7 +84,7 @@ class View(NamedTuple):
         return self.memory
 
     def batched(self, axes: int = 3) -> "View":
-        """With a leading axis of 1, if it has one axis too few."""
+        """Add a leading axis of 1, if the array has one axis too few."""
         if len(self.shape) == axes:
             return self
         if isinstance(self.memory, np.ndarray):
@@ -97,7 +98,7 @@ class View(NamedTuple):
         return self._replace(shape=shape, strides=strides)
 
     def as_rows(self) -> Tensor | None:
-        """This batch of matrices as a kernel's operand, if its rows are contiguous and do not overlap.
+        """Describe this batch as a kernel's operand, if its rows are contiguous and do not overlap.
 
         The stride of an axis with one element means nothing, and NumPy leaves any value there.
         """
@@ -113,12 +114,19 @@ class View(NamedTuple):
 
 
 def overlap(first: View, second: View) -> bool:
-    if first.on_host != second.on_host:
+    if first.on_host != second.on_host or abs(first.address - second.address) >= _reach(first) + _reach(
+        second
+    ):
         return False
     try:
         return bool(np.shares_memory(first.outline(), second.outline(), max_work=10_000))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def _reach(array: View) -> int:
+    """Bound the bytes between any two of the array's, much sooner than NumPy can be asked."""
+    return sum(map(mul, array.shape, map(abs, array.strides))) + array.dtype.itemsize
 
 
 def view(name: str, value: Any, stream: int) -> View:
@@ -140,7 +148,7 @@ def view(name: str, value: Any, stream: int) -> View:
 
 
 def is_torch(value: object) -> bool:
-    """PyTorch is never imported here: a program that has a tensor has done that."""
+    """Tell a tensor without importing PyTorch, which a program that has one has done."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -152,7 +160,7 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def _from_torch(name: str, tensor: Any) -> Array:
-    """The same memory. `Tensor.numpy` knows no bf16 or fp8, so the elements go across as integers."""
+    """View a tensor's memory. `Tensor.numpy` knows no bf16 or fp8, so the elements go as integers."""
     torch, type_name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
     try:
         integers = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
@@ -216,7 +224,7 @@ def dl_tensor(capsule: object) -> _DLTensor:
 
 
 def describe_dlpack(value: Any, stream: int) -> tuple[int, tuple[Any, ...], object]:
-    """Quickly: a GPU array's address, all else that its view depends on, and what keeps it alive."""
+    """Give a GPU array's address, all else that its view depends on, and what keeps it alive."""
     if value.__dlpack_device__()[0] != DLPACK_ROCM:
         raise TypeError("the array is not on a GPU")
     capsule = value.__dlpack__(stream=dlpack_stream(stream))
@@ -228,7 +236,7 @@ def describe_dlpack(value: Any, stream: int) -> tuple[int, tuple[Any, ...], obje
 
 
 def _from_dlpack(name: str, value: Any, stream: int) -> View:
-    """DLPack is the one protocol that PyTorch, CuPy and JAX all speak on ROCm, with bf16 and fp8."""
+    """View a GPU array. Only DLPack is spoken by PyTorch, CuPy and JAX on ROCm, with bf16 and fp8."""
     try:
         capsule = value.__dlpack__(stream=dlpack_stream(stream))  # which waits for the pending writes
     except (AssertionError, BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -244,5 +252,6 @@ def _from_dlpack(name: str, value: Any, stream: int) -> View:
     steps = [
         tensor.strides[axis] if tensor.strides else prod(shape[axis + 1 :]) for axis in range(len(shape))
     ]
-    memory = DeviceMemory((tensor.data or 0) + tensor.byte_offset, tensor.device_id, capsule)
-    return View(memory, dtype, shape, tuple(step * dtype.itemsize for step in steps))
+    layout = dtype, shape, tuple(step * dtype.itemsize for step in steps)
+    address = (tensor.data or 0) + tensor.byte_offset
+    return View(DeviceMemory(address, tensor.device_id, capsule, layout), *layout)

@@ -19,6 +19,7 @@ from subtile.runtime.hip import PackedCall
 from subtile.runtime.hip_api import load_hip
 from subtile.runtime.timings import read_timings
 from subtile.runtime.views import view
+from tests.runtime.emulated_gpu import GpuArray
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
 from tests.synthetic import entry
 
@@ -108,6 +109,22 @@ def test_what_is_no_stream_is_refused(lib, stream):
         lib.gemm(*operands(8, 8, 8), stream=stream)
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"path": None},
+        {"path": "x" * 5000},
+        {"target": 942},
+        {"timings": "a\0"},
+        {"calibration": 1},
+        {"device": np.ones(2)},
+    ],
+)
+def test_what_cannot_be_opened_is_refused(built, given):
+    with pytest.raises(subtile.SubtileError, match=r"must be|cannot open"):
+        subtile.Library.open(**{"path": built, "target": "gfx950"} | given)
+
+
 @pytest.mark.parametrize("device", ["gpu", "lib"])
 def test_only_the_elements_of_a_host_out_are_written(request, monkeypatch, device):
     """Another thread fills the columns between its rows while the kernel runs."""
@@ -129,6 +146,19 @@ def test_gpu_arrays_are_never_copied_to_fit_a_kernel(hip, gpu, lib):
         lib.gemm(a, b)
     with pytest.raises(subtile.SubtileError, match="out overlaps"):
         gpu.gemm(a, b, out=a)
+
+
+def test_out_may_lie_between_the_rows_of_an_input_on_the_gpu_and_not_on_them(hip, gpu):
+    both, b = hip.array(integers((8, 32), np.float16)).contents, integers((16, 16), np.float16, "F")
+    a, out, across = (GpuArray(both[:, first : first + 16]) for first in (0, 16, 8))
+    on_gpu = hip.array(b)
+    gpu.gemm(a, on_gpu, out=out)
+    with pytest.raises(ValueError, match="out overlaps an input"):
+        gpu.gemm(a, on_gpu, out=across)
+    with pytest.raises(subtile.Unsupported, match="rearranging c"):
+        gpu.gemm(hip.array(a.contents.copy()), on_gpu, across, beta=1, out=out)
+    hip.DeviceSynchronize()
+    assert_exact(out.contents, product(a.contents, b))
 
 
 def test_a_failed_call_is_named_and_leaks_nothing(use_gpu, built):

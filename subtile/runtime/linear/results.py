@@ -59,7 +59,7 @@ class GpuArray:
         return DLPACK_ROCM, self._memory.device or 0
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> object:
-        """NumPy makes the capsule, which keeps the memory alive. Its device and type are then put right."""
+        """Have NumPy make the capsule, which keeps the memory alive, and correct its device and type."""
         if stream != -1 and (stream or 0) != self._stream:
             self._device.order(dlpack_stream(self._stream), stream or 0)
         if (stream or 0) != self._stream and isinstance(self._memory.owner, Block):
