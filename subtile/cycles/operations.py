@@ -87,7 +87,7 @@ def _matrix(plain: Operation, mfma: Matrix) -> Operation:
     delay = min(pipelines.mfma_delay, cycles - PASS)
     if not mfma.is_xdl or pipelines.matrix_is_vector_alu:
         blocks_valu = cycles  # f32 instructions, and RDNA's, run on the vector ALU
-    elif _WIDE_FACTOR in (len(mfma.a.registers), len(mfma.b.registers)):
+    elif _WIDE_FACTOR in (len(mfma.a), len(mfma.b)):
         blocks_valu = pipelines.wide_mfma_delay
     else:
         blocks_valu = delay

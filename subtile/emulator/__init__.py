@@ -3,6 +3,6 @@
 from subtile.emulator.arguments import Pointer, Table
 from subtile.emulator.dispatch import instructions, launch
 from subtile.emulator.faults import Fault
-from subtile.emulator.memory import sparse_zeros
+from subtile.emulator.memory import SparseMemory, sparse_zeros
 
-__all__ = ["Fault", "Pointer", "Table", "instructions", "launch", "sparse_zeros"]
+__all__ = ["Fault", "Pointer", "SparseMemory", "Table", "instructions", "launch", "sparse_zeros"]

@@ -1,5 +1,7 @@
 """Lays out the kernel's argument segment."""
 
+import functools
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,12 +9,11 @@ import numpy as np
 
 from subtile.base.errors import SubtileError
 from subtile.emulator.code_object import LoadedKernel
-from subtile.emulator.faults import Origin
 from subtile.emulator.hardware import U32, Array
-from subtile.emulator.memory import GlobalMemory
-from subtile.emulator.operation import Instruction
+from subtile.emulator.memory import GlobalMemory, SparseMemory
 
 _POINTER_BYTES = 8
+_DWORD = struct.Struct("<I")
 _WIDEST_SCALAR_LOAD = 64
 
 
@@ -20,7 +21,7 @@ _WIDEST_SCALAR_LOAD = 64
 class Pointer:
     """An array's address with no alignment padding before it, for packed argument lists."""
 
-    array: Array
+    array: Array | SparseMemory
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,11 @@ class Table:
 Argument = Array | Pointer | Table | np.generic | bytes
 
 
-def arrays_in(args: Sequence[Argument]) -> list[Array]:
+def arrays_in(args: Sequence[Argument]) -> list[Array | SparseMemory]:
     unwrapped = (arg.array if isinstance(arg, Pointer) else arg for arg in args)
-    arrays = [arg for arg in unwrapped if isinstance(arg, np.ndarray)]
+    arrays = [arg for arg in unwrapped if isinstance(arg, np.ndarray | SparseMemory)]
     arrays += (array for arg in args if isinstance(arg, Table) for array in arrays_in(arg.entries))
-    if any(array.dtype.hasobject for array in arrays):
+    if any(isinstance(array, np.ndarray) and array.dtype.hasobject for array in arrays):
         raise SubtileError("an array of Python objects cannot be passed to a kernel")
     return arrays
 
@@ -47,7 +48,7 @@ def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
     for index, arg in enumerate(args):
         if isinstance(arg, np.ndarray):
             value, alignment = memory.address_of(arg).to_bytes(_POINTER_BYTES, "little"), _POINTER_BYTES
-        elif isinstance(arg, Pointer) and isinstance(arg.array, np.ndarray):
+        elif isinstance(arg, Pointer) and isinstance(arg.array, np.ndarray | SparseMemory):
             value, alignment = memory.address_of(arg.array).to_bytes(_POINTER_BYTES, "little"), 1
         elif isinstance(arg, Table):
             address = memory.add(np.frombuffer(pack(arg.entries, memory), np.uint8))
@@ -83,32 +84,29 @@ class ArgumentSegment:
     """The bytes behind the kernarg pointer. HIP copies only those that the metadata declares."""
 
     def __init__(self, kernel: LoadedKernel, packed: bytes, memory: GlobalMemory, is_checked: bool) -> None:
-        declared = kernel.arguments
-        if declared is None:
-            declared = ((0, kernel.argument_bytes or len(packed)),)
-        end = max([kernel.argument_bytes, *map(sum, declared)])
-        # Compilers widen loads past the last argument, which is harmless if the excess goes unused.
-        self.size = end + _WIDEST_SCALAR_LOAD
-        self.undeclared = np.full(self.size, 0xFF, np.uint8)
-        for offset, size in declared:
-            self.undeclared[offset : offset + size] = 0
-        self.data = np.frombuffer(packed[: self.size].ljust(self.size, b"\0"), np.uint8) & ~self.undeclared
-        self.data.flags.writeable = False
-        if not is_checked:
-            self.undeclared[:] = 0
-        self.address = memory.add(self.data, self.undeclared)
+        undeclared = _undeclared(
+            kernel.arguments, kernel.argument_bytes, 0 if kernel.arguments else len(packed)
+        )
+        self.size = len(undeclared)
+        self._data = np.frombuffer(packed[: self.size].ljust(self.size, b"\0"), np.uint8) & ~undeclared
+        self._data.flags.writeable = False
+        self.undeclared = undeclared if is_checked else None
+        self.address = memory.add(self._data, self.undeclared)
 
     def dword(self, offset: int) -> tuple[int, int]:
-        """The value at `offset`, and which of its bits are undeclared."""
+        """Give the value at `offset`, and which of its bits are undeclared."""
         if offset + 4 > self.size:
             return 0, U32
-        value, undeclared = (
-            data[offset : offset + 4].view("<u4").item() for data in (self.data, self.undeclared)
-        )
-        return value, undeclared
+        value = _DWORD.unpack_from(self._data.data, offset)[0]
+        return value, 0 if self.undeclared is None else _DWORD.unpack_from(self.undeclared.data, offset)[0]
 
-    @staticmethod
-    def origin(offset: int, load: Instruction | None) -> Origin:
-        return Origin(
-            f"the argument at offset {offset}, which the metadata does not declare,", load, "argument"
-        )
+
+@functools.lru_cache(maxsize=16)
+def _undeclared(declared: tuple[tuple[int, int], ...] | None, segment_bytes: int, given_bytes: int) -> Array:
+    if declared is None:
+        declared = ((0, segment_bytes or given_bytes),)
+    # Compilers widen loads past the last argument, which is harmless if the excess goes unused.
+    undeclared = np.full(max([segment_bytes, *map(sum, declared)]) + _WIDEST_SCALAR_LOAD, 0xFF, np.uint8)
+    for offset, size in declared:
+        undeclared[offset : offset + size] = 0
+    return undeclared

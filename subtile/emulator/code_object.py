@@ -11,7 +11,6 @@ from subtile.emulator.hardware import (
     MAX_WORKGROUP_SIZE,
     REGISTERS,
     VGPR,
-    mask_of,
 )
 from subtile.emulator.targets import TARGETS, Architecture, Target
 from subtile.toolchain.elf import Elf, Section, Symbol
@@ -79,12 +78,10 @@ class LoadedKernel:
 
     @property
     def undeclared_registers(self) -> int:
-        return mask_of(
-            [
-                *range(self.sgprs, self.architecture.named_sgprs),
-                *range(VGPR + self.vgprs, AGPR),
-                *range(AGPR + self.agprs, REGISTERS),
-            ]
+        """Give a mask of every register but the declared and the special ones."""
+        special = (1 << VGPR) - (1 << self.architecture.named_sgprs)
+        return ~(
+            (1 << self.sgprs) - 1 | special | (1 << self.vgprs) - 1 << VGPR | (1 << self.agprs) - 1 << AGPR
         )
 
 
@@ -142,7 +139,7 @@ class CodeObject:
         if architecture.is_rdna:
             if not _bits(enables, _WAVE32_BIT):
                 target, allocated = target.with_wide_waves, allocated // 2
-            vgprs, sgprs = min(allocated, AGPR - VGPR), architecture.named_sgprs
+            vgprs, sgprs = min(allocated, architecture.most_vgprs), architecture.named_sgprs
             allocated = vgprs
         else:
             vgprs, sgprs = min(4 * (_bits(rsrc3, 0, 6) + 1), allocated), 8 * (_bits(rsrc1, 6, 4) + 1)

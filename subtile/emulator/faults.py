@@ -1,6 +1,6 @@
 """How the emulator reports a kernel's mistake."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from subtile.base.errors import SubtileError
 from subtile.emulator.operation import Instruction
@@ -25,15 +25,6 @@ CHECKS = ("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds
 SOFFSET_RANGE = "soffset-range"
 RULES = ("user-sgpr-init16-bug", "valu-trans-use-hazard", "valu-read-sgpr-hazard", SOFFSET_RANGE)
 """Single rules that it can be told to waive, while their check stays on. AMD's own kernels break them."""
-
-
-class Origin(NamedTuple):
-    """Where uninitialised bits came from, for the fault that they may cause later."""
-
-    what: str
-    instruction: Instruction | None = None
-    """The instruction that first read them."""
-    kind: FaultKind = "uninitialised"
 
 
 class Fault(SubtileError):
@@ -72,27 +63,16 @@ class Fault(SubtileError):
 
 
 class Violation(Exception):
-    """A fault as seen where it is found. The scheduler adds the kernel, and the place if it is missing."""
+    """A rule that a path breaks. It becomes a fault when a wave takes that path."""
 
     def __init__(
-        self,
-        kind: FaultKind,
-        cause: str,
-        *,
-        row: int = 0,
-        earlier: Instruction | None = None,
-        instruction: Instruction | None = None,
-        wave: int | None = None,
+        self, kind: FaultKind, cause: str, *, instruction: Instruction, earlier: Instruction | None = None
     ) -> None:
         super().__init__(cause)
         self.kind = kind
         self.cause = cause
-        self.row = row
-        """The wave, as an index into the group that is running."""
-        self.earlier = earlier
         self.instruction = instruction
-        self.wave = wave
-        """The wave, for a violation that is found after the event: its index in the batch."""
+        self.earlier = earlier
 
 
 class Unmodelled(Exception):

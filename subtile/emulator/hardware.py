@@ -1,10 +1,10 @@
 """The register numbering that the whole emulator uses.
 
 All registers share one numbering, so that a set of them is a bit mask: scalars by their CDNA hardware
-code, then SCC and MODE, then v0..v255 from `VGPR` and a0..a255 from `AGPR`.
+code, then SCC and MODE, then up to 1,024 VGPRs from `VGPR`, and a0..a255 from `AGPR`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -22,12 +22,12 @@ EXEC = 126
 SCC = 128
 MODE = 129
 VGPR = 256
-AGPR = 512
-REGISTERS = 768
+AGPR = 1280
+REGISTERS = 1536
 
 # Fields of MODE. In each pair of denormal bits, the lower keeps inputs and the upper keeps results.
 ROUNDING = 0xF
-F32_DENORMAL_SHIFT, F16_DENORMAL_SHIFT = 4, 6
+F32_DENORMAL_SHIFT = 4
 KEEP_DENORMALS = 0xF0
 FP16_OVERFLOW = 1 << 23
 
@@ -56,13 +56,6 @@ def mask_of(registers: Iterable[int]) -> int:
     return mask
 
 
-def registers_in(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
 def register_name(register: int) -> str:
     if register >= AGPR:
         return f"a{register - AGPR}"
@@ -73,7 +66,7 @@ def register_name(register: int) -> str:
 
 def first_name(mask: int) -> str:
     """The name of the lowest register in a mask."""
-    return register_name(next(registers_in(mask)))
+    return register_name((mask & -mask).bit_length() - 1)
 
 
 SCALAR_MASK = (1 << VGPR) - 1

@@ -3,8 +3,10 @@
 import bisect
 import math
 import mmap
-from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
+import struct
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,8 +14,9 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import DTypeLike
 
 from subtile.base.errors import SubtileError
-from subtile.emulator.faults import Violation
+from subtile.emulator.faults import Fault
 from subtile.emulator.hardware import Array
+from subtile.emulator.native import allocated, core
 
 # Each region has a slot of the 48-bit address space to itself, so an address names its region.
 _SLOT_BITS = 39
@@ -23,6 +26,7 @@ _FOUR_GIB_BOUNDARY = 1 << _SLOT_BITS - 2
 _USUAL_START = _FOUR_GIB_BOUNDARY + (1 << 28)
 _KEPT_ALIGNMENT = 16
 _MAP_NORESERVE = 0x4000
+_REGION_WORDS = 10
 
 
 def sparse_zeros(shape: int | Sequence[int], dtype: DTypeLike, order: Literal["C", "F"] = "C") -> Array:
@@ -36,180 +40,172 @@ def sparse_zeros(shape: int | Sequence[int], dtype: DTypeLike, order: Literal["C
     return np.ndarray(shape, dtype, pages, order=order)
 
 
-def largest(values: Array) -> int:
-    """Several times faster than `max` on a small array."""
-    return int(values.item(values.argmax()))
+class SparseMemory:
+    """Zeros that take neither memory nor address space until they are written. Pass it in a `Pointer`."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.pages = allocated(core().sparse_new())
+        weakref.finalize(self, core().sparse_free, self.pages)
+
+    def read(self, offsets: Array, length: int) -> Array:
+        """Read `length` bytes from each offset, into a new last axis."""
+        starts, runs = self._starts(offsets, length), np.empty((*offsets.shape, length), np.uint8)
+        core().sparse_read(self.pages, starts.ctypes.data, starts.size, length, runs.ctypes.data)
+        return runs
+
+    def write(self, offsets: Array, runs: Array) -> None:
+        """Write the bytes of the last axis of `runs` at each offset."""
+        length = runs.shape[-1]
+        starts = self._starts(offsets, length)
+        runs = np.ascontiguousarray(np.broadcast_to(runs, (*offsets.shape, length)), np.uint8)
+        allocated(core().sparse_write(self.pages, starts.ctypes.data, starts.size, length, runs.ctypes.data))
+
+    def _starts(self, offsets: Array, length: int) -> Array:
+        if offsets.size and length and not 0 <= offsets.min() <= offsets.max() <= self.size - length:
+            raise IndexError(f"a run of {length} bytes lies outside the {self.size} of a sparse memory")
+        return np.ascontiguousarray(offsets, np.uint64)
 
 
-class Windows(dict[int, Array]):
-    """Views of some bytes by item size, in which item `i` starts at byte `i` whatever its alignment."""
+class Initcheck(NamedTuple):
+    """Asks a launch to report its first read of placed memory that nothing has written."""
 
-    def __init__(self, data: Array) -> None:
-        self._data = data
-
-    def __missing__(self, size: int) -> Array:
-        count = max(len(self._data) - size + 1, 0)
-        view = self[size] = np.ndarray((count,), f"V{size}", self._data, strides=(1,))
-        return view
+    initialised: Mapping[int, Array]
+    """By an array's address: for each byte, whether it has been written. The launch updates these."""
+    dirty_bytes: int
+    """How many bytes of a new array are 0xFF. The rest are zero; any other value has been written."""
+    report: Callable[[Fault], None]
 
 
-class Region:
+@dataclass(slots=True)
+class _Region:
     """The host bytes under one array, or under several that overlap."""
 
-    def __init__(self, arrays: list[Array], slot: int, cross_4gib: bool) -> None:
-        bounds = [byte_bounds(array) for array in arrays]
-        self.host = min(low for low, _ in bounds)
-        self.size = max(high for _, high in bounds) - self.host
-        if self.size > _LARGEST_REGION:
-            raise SubtileError(f"an array spans {self.size} bytes; the emulator's limit is {_LARGEST_REGION}")
-        half = self.size // 2 // _KEPT_ALIGNMENT * _KEPT_ALIGNMENT or _KEPT_ALIGNMENT
-        start = _FOUR_GIB_BOUNDARY - half if cross_4gib else _USUAL_START
-        self.base = (slot << _SLOT_BITS) + start + self.host % _KEPT_ALIGNMENT
-        self.writable = [
-            (low - self.host, high - self.host)
-            for array, (low, high) in zip(arrays, bounds, strict=True)
-            if array.flags.writeable
-        ]
-        self.undeclared: Array | None = None
-        self.is_written = False
-        self._arrays = arrays  # keeps the bytes alive
-        interface = {"version": 3, "shape": (self.size,), "typestr": "|u1", "data": (self.host, False)}
-        self.windows = Windows(np.asarray(SimpleNamespace(__array_interface__=interface)))
-
-    def read_only(self, offsets: Array, size: int) -> Array | None:
-        """Which accesses lie in no writable array; None if there is none such."""
-        if (0, self.size) in self.writable:
-            return None
-        refused = np.ones(offsets.shape, bool)
-        for low, high in self.writable:
-            refused &= (offsets < low) | (offsets + size > high)
-        return refused if refused.any() else None
+    base: int
+    size: int
+    host: int
+    writable: list[int]
+    """The start and end of each range that may be stored to."""
+    sparse: int = 0
+    undeclared: int = 0
+    initialised: int = 0
 
 
-class Piece(NamedTuple):
-    """The part of an access that lies in one region."""
-
-    region: Region
-    offsets: Array
-    lanes: Array | None
-    """Those that `offsets` belong to, in order; None if it is (wave, lane) and has them all."""
+class _Span(NamedTuple):
+    low: int
+    high: int
+    position: int
+    array: Array
 
 
 class GlobalMemory:
-    """Accesses take byte addresses as (wave, lane), and the lanes that are active or None for all."""
-
     def __init__(
-        self, arrays: Sequence[Array], cross_4gib: bool = False, placed: Mapping[int, Array] | None = None
+        self,
+        arrays: Sequence[Array | SparseMemory],
+        cross_4gib: bool = False,
+        placed: Mapping[int, Array] | None = None,
+        initcheck: Initcheck | None = None,
     ) -> None:
         """`placed` are arrays at addresses of the caller's choice, above the slots of the others."""
-        self._regions: dict[int, Region] = {}
+        self._regions: list[_Region] = []
         self._addresses: dict[int, int] = {}
-        for group in _overlapping([array for array in arrays if array.size]):
+        self._kept: list[object] = [arrays, placed, initcheck]  # so that their bytes stay
+        self._dirty_bytes = initcheck.dirty_bytes if initcheck else 0
+        for group in _overlapping([each for each in arrays if isinstance(each, np.ndarray) and each.size]):
             self._map(group, cross_4gib)
-        self._placed: list[Region] = []
+        for each in arrays:
+            if isinstance(each, SparseMemory) and each.size and id(each) not in self._addresses:
+                region = _Region(0, each.size, 0, [0, each.size], sparse=each.pages)
+                self._addresses[id(each)] = self._give_slot(region, cross_4gib)
+        self._placed = []
         for address, array in sorted((placed or {}).items()):
-            self._placed.append(Region([array], 0, cross_4gib=False))
-            self._placed[-1].base = address
+            region = _region_under([_Span(*byte_bounds(array), 0, array)])
+            region.base = address
+            if initcheck and (initialised := initcheck.initialised.get(address)) is not None:
+                if initialised.nbytes != region.size or not initialised.flags.carray:
+                    raise SubtileError(
+                        f"the record of what is written at {address:#x} does not fit its array"
+                    )
+                region.initialised = initialised.ctypes.data
+            self._placed.append(region)
 
     def add(self, array: Array, undeclared: Array | None = None) -> int:
-        """Maps an array that shares no bytes with the others, and returns its address.
+        """Map an array that shares no bytes with the others, and return its address.
 
         For the argument segment, `undeclared` is non-zero at the bytes that may not be loaded.
         """
-        self._map([array], cross_4gib=False).undeclared = undeclared
-        return self.address_of(array)
+        self._kept += array, undeclared
+        region = self._map([_Span(*byte_bounds(array), 0, array)], cross_4gib=False)
+        region.undeclared = 0 if undeclared is None else undeclared.ctypes.data
+        return region.base
 
-    def address_of(self, array: Array) -> int:
+    def address_of(self, array: Array | SparseMemory) -> int:
         # An empty array has an address that is not null, with nothing behind it.
         return self._addresses.get(id(array), _USUAL_START)
 
-    def _map(self, arrays: list[Array], cross_4gib: bool) -> Region:
-        slot = len(self._regions) + 1
-        if slot >= _SLOTS:
-            raise SubtileError(f"a launch can take at most {_SLOTS - 3} separate arrays")
-        region = self._regions[slot] = Region(arrays, slot, cross_4gib)
-        for array in arrays:
-            self._addresses[id(array)] = region.base + array.ctypes.data - region.host
+    def table(self) -> tuple[int, int]:
+        """Lay out the `Region`s of core/machine.h, and give their address and number."""
+        regions = sorted(self._regions + self._placed, key=lambda region: region.base)
+        table = np.empty(sum(_REGION_WORDS + len(region.writable) for region in regions), np.uint64)
+        address, words, ranges = table.ctypes.data, [], list[int]()
+        for each in regions:
+            writable = address + 8 * (_REGION_WORDS * len(regions) + len(ranges))
+            words += [each.base, each.size, each.host, each.sparse, writable, len(each.writable) // 2]
+            words += [each.undeclared, each.initialised, self._dirty_bytes, False]
+            ranges += each.writable
+        struct.pack_into(f"<{table.size}Q", table.data, 0, *words, *ranges)
+        self._kept.append(table)
+        return address, len(regions)
+
+    def describe(self, address: int) -> str:
+        slot, following = (
+            address >> _SLOT_BITS,
+            bisect.bisect(self._placed, address, key=lambda each: each.base),
+        )
+        if 0 < slot <= len(self._regions):
+            region = self._regions[slot - 1]
+        elif following:
+            region = self._placed[following - 1]
+        else:
+            return f"address {address:#x}"
+        return f"offset {address - region.base} in an array of {region.size} bytes"
+
+    def _map(self, spans: list[_Span], cross_4gib: bool) -> _Region:
+        region = _region_under(spans)
+        base = self._give_slot(region, cross_4gib)
+        for span in spans:
+            first = span.low if span.array.flags.c_contiguous else span.array.ctypes.data
+            self._addresses[id(span.array)] = base + first - region.host
         return region
 
-    def read(self, pieces: list[Piece], shape: tuple[int, ...], size: int, may_overread: bool) -> Array:
-        for region, offsets, _ in pieces:
-            if region.undeclared is not None and not may_overread:
-                _require_declared(region.undeclared, offsets, size)
-        if len(pieces) == 1 and pieces[0][2] is None:
-            region, offsets, _ = pieces[0]
-            return region.windows[size][offsets]
-        items = np.zeros(shape, f"V{size}")
-        for region, offsets, lanes in pieces:
-            items[lanes] = region.windows[size][offsets]
-        return items
-
-    def write(self, pieces: list[Piece], items: Array) -> None:
-        for region, offsets, lanes in pieces:
-            region.windows[items.itemsize][offsets] = items if lanes is None else items[lanes]
-
-    def locate(self, addresses: Array, active: Array | None, size: int, is_write: bool) -> list[Piece]:
-        pieces = self._locate(addresses, active, size, "store" if is_write else "load")
-        for region, offsets, lanes in pieces if is_write else ():
-            if (refused := region.read_only(offsets, size)) is not None:
-                row, lane = _position(refused, lanes)
-                raise Violation("bounds", f"lane {lane} stores to a read-only array", row=row)
-            region.is_written = True
-        return pieces
-
-    def _locate(self, addresses: Array, active: Array | None, size: int, verb: str) -> list[Piece]:
-        chosen = addresses if active is None else addresses[active]
-        if not chosen.size:
-            return []
-        if region := self._region_near(chosen.item(0)):
-            offsets = chosen - region.base
-            if largest(offsets.view(np.uint64)) + size <= region.size:  # a negative offset looks huge
-                return [Piece(region, offsets, active)]
-        stray = np.ones(addresses.shape, bool) if active is None else active.copy()
-        pieces = []
-        for region in (*self._regions.values(), *self._placed):
-            inside = stray & (addresses >= region.base) & (addresses <= region.base + region.size - size)
-            if inside.any():
-                pieces.append(Piece(region, addresses[inside] - region.base, inside))
-                stray &= ~inside
-        if stray.any():
-            row, lane = _position(stray, None)
-            where = self._describe(int(addresses[row, lane]))
-            cause = f"a {size}-byte {verb} by lane {lane} is outside every array: {where}"
-            raise Violation("bounds", cause, row=row)
-        return pieces
-
-    def _region_near(self, address: int) -> Region | None:
-        if region := self._regions.get(address >> _SLOT_BITS):
-            return region
-        following = bisect.bisect(self._placed, address, key=lambda region: region.base)
-        return self._placed[following - 1] if following else None
-
-    def _describe(self, address: int) -> str:
-        if region := self._region_near(address):
-            return f"offset {address - region.base} in an array of {region.size} bytes"
-        return f"address {address % (1 << 64):#x}"
+    def _give_slot(self, region: _Region, cross_4gib: bool) -> int:
+        if region.size > _LARGEST_REGION:
+            raise SubtileError(
+                f"an array spans {region.size} bytes; the emulator's limit is {_LARGEST_REGION}"
+            )
+        if len(self._regions) + 1 >= _SLOTS:
+            raise SubtileError(f"a launch can take at most {_SLOTS - 3} separate arrays")
+        self._regions.append(region)
+        half = region.size // 2 // _KEPT_ALIGNMENT * _KEPT_ALIGNMENT or _KEPT_ALIGNMENT
+        start = _FOUR_GIB_BOUNDARY - half if cross_4gib else _USUAL_START
+        region.base = (len(self._regions) << _SLOT_BITS) + start + region.host % _KEPT_ALIGNMENT
+        return region.base
 
 
-def _require_declared(undeclared: Array, offsets: Array, size: int) -> None:
-    loaded = offsets[..., None] + np.arange(size)
-    if (strays := loaded[undeclared[loaded] != 0]).size:
-        raise Violation("argument", f"byte {strays[0]} is not part of an argument that the metadata declares")
+def _region_under(spans: list[_Span]) -> _Region:
+    """Make the region of arrays that are sorted by address."""
+    host = spans[0].low
+    writable = [end - host for span in spans if span.array.flags.writeable for end in span[:2]]
+    return _Region(0, max(span.high for span in spans) - host, host, writable)
 
 
-def _overlapping(arrays: list[Array]) -> list[list[Array]]:
-    """Groups of arrays that share bytes, in argument order so that addresses do not depend on the host's."""
-    groups: list[list[int]] = []
+def _overlapping(arrays: list[Array]) -> list[list[_Span]]:
+    """Group the arrays that share bytes, in argument order so that addresses do not depend on the host's."""
+    groups: list[list[_Span]] = []
     end = 0
-    for (low, high), index in sorted((byte_bounds(array), index) for index, array in enumerate(arrays)):
-        if low >= end:
+    for span in sorted(_Span(*byte_bounds(array), position, array) for position, array in enumerate(arrays)):
+        if span.low >= end:
             groups.append([])
-        groups[-1].append(index)
-        end = max(end, high)
-    return [[arrays[index] for index in group] for group in sorted(groups, key=min)]
-
-
-def _position(found: Array, lanes: Array | None) -> tuple[int, int]:
-    """The wave and lane of the first true entry of `found`, which has one entry per lane in `lanes`."""
-    row, lane = np.argwhere(found)[0] if lanes is None else np.argwhere(lanes)[found][0]
-    return int(row), int(lane)
+        groups[-1].append(span)
+        end = max(end, span.high)
+    return sorted(groups, key=lambda group: min(span.position for span in group))

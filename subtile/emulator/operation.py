@@ -1,11 +1,9 @@
-"""What an instruction is: its unit, and the registers that it reads and writes. `action` adds the rest."""
+"""What an instruction is: its unit, the registers that it reads and writes, and its record for the core."""
 
 import enum
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal
-
-from subtile.emulator.hardware import mask_of
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 Pipeline = Literal["xdl", "f32", "f64", "wmma"]
 """CDNA's XDL, SGEMM and DGEMM, whose results arrive at different times, and RDNA's WMMA."""
@@ -27,7 +25,7 @@ class Unit(enum.Enum):
 
 
 class Trait:
-    """Bits that set an instruction apart in the rules for waits and hazards."""
+    """Bits that set an instruction apart in the rules for waits and hazards. See core/record.h too."""
 
     TRANSCENDENTAL = 1 << 0
     PARTIAL_WRITE = 1 << 1
@@ -64,17 +62,7 @@ class Trait:
     """Changes the wave's `IssueMode`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Factor:
-    """A or B of a matrix instruction."""
-
-    registers: tuple[int, ...]
-    scale: tuple[int, ...] = ()
-    scale_byte: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Matrix:
+class Matrix(NamedTuple):
     """The operands of a matrix instruction."""
 
     opcode: str
@@ -83,12 +71,13 @@ class Matrix:
     """Rows of A, and columns of B."""
     passes: int
     """Each pass is four cycles."""
-    a: Factor
-    b: Factor
+    a: tuple[int, ...]
+    b: tuple[int, ...]
     c: tuple[int, ...]
     """Empty if C is a constant."""
     d: tuple[int, ...]
     factor_mask: int
+    """The registers of A and B and of their scales."""
     c_mask: int
 
     @property
@@ -96,35 +85,65 @@ class Matrix:
         return self.pipeline == "xdl"
 
 
+class Role:
+    """Bits that say what an instruction does with an operand."""
+
+    READ = 1
+    WRITE = 2
+    MERGE = 4
+    """Written, but part of the old value stays even under a full EXEC."""
+    DATA = 8
+    """Read as a store's data, a dot product's addend or a lane select."""
+
+
+class Slot(NamedTuple):
+    """An operand in one role."""
+
+    record: bytes
+    registers: tuple[int, ...]
+    role: int
+    read_mask: int
+    write_mask: int
+    is_plain: bool
+    """Whether it is 32 bits that need no modifier."""
+
+
 @dataclass(slots=True, eq=False)
 class Operation:
     """The facts of one encoding, wherever it stands. Registers are numbered as in `hardware`."""
 
     unit: Unit
-    _: KW_ONLY
-    reads: tuple[int, ...] = ()
-    writes: tuple[int, ...] = ()
-    merges: tuple[int, ...] = ()
-    """Those of `writes` that keep part of their old value even under a full EXEC."""
-    traits: int = 0
-    data: tuple[int, ...] = ()
-    """Those of `reads` that are a store's data, a dot product's addend or a lane select."""
+    record: bytes
+    slots: Sequence[Slot]
+    read_mask: int
+    write_mask: int
+    traits: int
+    table: object
+    """The memory that `record` points to, if any."""
+    text: str
+    mnemonic: str
     wait_states: int = 1
     branch_offset: int | None = None
     waits: Mapping[str, int] | None = None
     """For a wait: by a counter's name, the count that it waits for."""
     mfma: Matrix | None = None
-    text: str = ""
-    mnemonic: str = ""
-    read_mask: int = field(init=False)
-    write_mask: int = field(init=False)
-    input_mask: int = field(init=False)
-    """Every register whose old value can reach the result."""
+    refusal: str = ""
+    """For one with `Trait.FAILS`: why it cannot run."""
 
-    def __post_init__(self) -> None:
-        self.read_mask = mask_of(self.reads)
-        self.write_mask = mask_of(self.writes)
-        self.input_mask = self.read_mask | mask_of(self.merges) if self.merges else self.read_mask
+    def registers(self, role: int) -> list[int]:
+        return [register for slot in self.slots if slot.role & role for register in slot.registers]
+
+    @property
+    def reads(self) -> list[int]:
+        return self.registers(Role.READ)
+
+    @property
+    def writes(self) -> list[int]:
+        return self.registers(Role.WRITE)
+
+    @property
+    def data(self) -> list[int]:
+        return self.registers(Role.DATA)
 
 
 @dataclass(slots=True, eq=False)

@@ -1,117 +1,199 @@
-"""A kernel's code, decoded as waves reach it into blocks that run without a branch or barrier."""
+"""A kernel's code, decoded as waves reach it into blocks that run without a branch or barrier.
 
-from __future__ import annotations
+Hazards and hardware bugs depend only on the path. So the core follows a graph whose nodes are a block and
+what the hazard check remembers after it, and asks for each edge once.
+"""
 
 import dataclasses
 import functools
+import threading
+import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from subtile.emulator.action import RunnableInstruction
 from subtile.emulator.checks import bugs, guards, hazards
 from subtile.emulator.code_object import LoadedKernel
+from subtile.emulator.faults import RULES, Violation
 from subtile.emulator.hardware import first_name
-from subtile.emulator.operation import Trait
-from subtile.emulator.ops.decode import decode, decode_in_mode, failing
-from subtile.emulator.targets import Target
-from subtile.emulator.tasks import plan
-from subtile.emulator.waves import IssueMode
+from subtile.emulator.native import KernelFacts, allocated, core
+from subtile.emulator.operation import Instruction, Operation, Trait
+from subtile.emulator.ops.decode import decode, in_mode, refused
+from subtile.emulator.ops.issue_modes import IssueMode
+from subtile.emulator.syntax import Statement
+from subtile.emulator.targets import Architecture, Target
 from subtile.toolchain.disassembler import disassembler
 
+PATH_CHECKS = frozenset(("hazard", "bug", *RULES))
 _ENDS_BLOCK = Trait.BRANCH | Trait.BARRIER | Trait.END | Trait.SWITCH | Trait.FAILS
+_CODE_BASE = 0x7FFF_0000_0000  # where the ELF image is taken to be loaded
+_MOST_REMEMBERED = 1 << 16
 
 
-class Block:
-    def __init__(self, instructions: list[RunnableInstruction], kernel: LoadedKernel) -> None:
-        self.instructions = instructions
-        self.last = instructions[-1]
-        self.end = self.last.address + self.last.size
-        self.tasks = list(plan(instructions))
-        self._kernel = kernel
-        self._is_free_of_bugs = False
-        self._entries: dict[Any, Any] = {}
-        """By the hazard check's state on entry, its state on exit."""
+class Decoder:
+    """Decodes one target's instructions, and remembers them by their encoding."""
 
-    def check_bugs(self) -> None:
-        if not self._is_free_of_bugs:
-            bugs.check_bugs(self.instructions, self._kernel)
-            self._is_free_of_bugs = True
+    def __init__(self, target: str, architecture: Architecture) -> None:
+        self._target, self._architecture = target, architecture
+        self._disassembler = disassembler(target, architecture.has_wide_waves)
+        self._known: dict[bytes, Operation] = {}
 
-    def check_hazards(self, before: Any) -> Any:
-        """Hazards depend only on the path, so each way into the block is judged once."""
-        after = self._entries.get(before)
-        if after is None:
-            kernel, is_first = self._kernel, not self._entries
-            if kernel.architecture.is_rdna:
-                after = guards.check(before or guards.State(), self.instructions, kernel.target)
-            else:
-                after = hazards.check(before or (), self.instructions, kernel.architecture, is_first)
-            if is_first and kernel.may_replay:
-                hazards.check_replay(self.instructions)
-            self._entries[before] = after
-        return after
+    def instruction_at(self, kernel: LoadedKernel, address: int) -> Instruction:
+        offset, image = kernel.entry + address, kernel.image
+        if address % 4 or address not in kernel.text:
+            outside = Statement("(no code)", bytes(4), self._architecture)
+            return Instruction(
+                address, offset, bytes(4), refused(outside, "execution has left the code object's code", True)
+            )
+        # No encoding is a prefix of another, so a remembered prefix settles the length too.
+        for size in (8, 4, 12, 16):
+            encoding = image[offset : offset + size]
+            if operation := self._known.get(encoding):
+                return Instruction(address, offset, encoding, operation)
+        if (disassembled := self._disassembler.decode(image, offset)) is None:
+            word = image[offset : offset + 4].ljust(4, b"\0")
+            unknown = Statement(f".long 0x{word[::-1].hex()}", word, self._architecture)
+            return Instruction(
+                address, offset, word, refused(unknown, f"these bytes are not a {self._target} instruction")
+            )
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        encoding, text = disassembled
+        operation = self._known[encoding] = decode(text, encoding, self._architecture)
+        return Instruction(address, offset, encoding, operation)
+
+
+_decoder = functools.cache(Decoder)
+
+
+def listing(kernel: LoadedKernel) -> Iterator[Instruction]:
+    decoder, address = _decoder(kernel.target.name, kernel.architecture), 0
+    while address < min(kernel.code_bytes, kernel.text.stop):
+        instruction = decoder.instruction_at(kernel, address)
+        yield instruction
+        address += instruction.size
 
 
 @functools.cache
-def _with_bugs(target: Target, bugs: tuple[str, ...]) -> Target:
-    return dataclasses.replace(target, bugs=bugs)
+def _with_bugs(target: Target, names: tuple[str, ...]) -> Target:
+    return dataclasses.replace(target, bugs=names)
+
+
+@dataclasses.dataclass(eq=False)
+class _Block:
+    instructions: list[Instruction]
+    handle: int
+    has_passed: bool = False
+    """Whether it has been judged whole, and so only its start can still break a rule."""
+
+
+class _Node(NamedTuple):
+    handle: int
+    hazards: Any
+    """What the hazard check remembers of the path so far."""
+    violation: Violation | None
 
 
 class Program:
-    def __init__(self, kernel: LoadedKernel) -> None:
-        self.kernel = kernel
-        self._disassembler = disassembler(kernel.target.name, kernel.architecture.has_wide_waves)
-        self._undeclared = kernel.undeclared_registers
-        self.block_at = functools.cache(self._decode_block)
-        self._variants = {kernel.target.bugs: self}
+    def __init__(self, kernel: LoadedKernel, checks: frozenset[str], breakpoints: frozenset[int]) -> None:
+        """`checks` are those of `PATH_CHECKS` that are on. A block ends before each of the `breakpoints`."""
+        kept = tuple(bug for bug in kernel.target.bugs if bug in checks or bug not in RULES)
+        self.kernel = dataclasses.replace(kernel, target=_with_bugs(kernel.target, kept))
+        self.facts = _facts(kernel)
+        self.instructions: list[Instruction] = []
+        """Those decoded so far, by the core's numbers for them."""
+        self.nodes: list[_Node] = []
+        self._checks, self._breakpoints = checks, breakpoints
+        self._decoder = _decoder(kernel.target.name, kernel.architecture)
+        self._blocks: dict[tuple[int, int], _Block] = {}
+        self._known_nodes: dict[tuple[_Block, Any], int] = {}
+        self._lock = threading.Lock()
+        self._handle = allocated(core().program_new(kernel.vgprs))
+        weakref.finalize(self, core().program_free, self._handle).atexit = False
+        self.root = self._add_node(None, None, None)
 
-    def waiving(self, rules: frozenset[str]) -> Program:
-        """The same code on a GPU without those bugs. Blocks keep their verdicts, so it has its own."""
-        bugs = tuple(bug for bug in self.kernel.target.bugs if bug not in rules)
-        if bugs not in self._variants:
-            target = _with_bugs(self.kernel.target, bugs)
-            self._variants[bugs] = Program(dataclasses.replace(self.kernel, target=target))
-        return self._variants[bugs]
+    def connect(self, number: int, address: int, mode: int) -> None:
+        """Add the edge that a wave at a node needs, to go on at an address in an issue mode."""
+        with self._lock:
+            block, node = self.block_at(address, mode), self.nodes[number]
+            try:
+                after = self._judge(block, node.hazards)
+                if (block, after) not in self._known_nodes:
+                    self._known_nodes[block, after] = self._add_node(block, after, None)
+                target = self._known_nodes[block, after]
+            except Violation as violation:
+                target = self._add_node(None, None, violation.with_traceback(None))
+            allocated(core().program_add_edge(self._handle, node.handle, address, mode, target))
 
-    def instruction_at(self, address: int) -> RunnableInstruction:
-        offset = self.kernel.entry + address
-        if address not in self.kernel.text or address % 4:
-            outside = failing("(no code)", "bounds", "execution has left the code object's code")
-            return RunnableInstruction(address, offset, bytes(4), outside)
-        if decoded := self._disassembler.decode(self.kernel.image, offset):
-            encoding, text = decoded
-            return RunnableInstruction(address, offset, encoding, decode(text, encoding, self.kernel.target))
-        word = self.kernel.image[offset : offset + 4]
-        cause = f"these bytes are not a {self.kernel.target.name} instruction"
-        return RunnableInstruction(
-            address, offset, word, failing(f".long 0x{word[::-1].hex()}", "unmodelled", cause)
+    def block_at(self, address: int, mode: int) -> _Block:
+        if (address, mode) not in self._blocks:
+            instructions, number = self._decode_block(address, mode), len(self.instructions)
+            records = b"".join([instruction.operation.record for instruction in instructions])
+            handle = core().program_add_block(
+                self._handle, records, len(records), len(instructions), number, address
+            )
+            self.instructions += instructions
+            self._blocks[address, mode] = _Block(instructions, allocated(handle))
+        return self._blocks[address, mode]
+
+    def _add_node(self, block: _Block | None, after: Any, violation: Violation | None) -> int:
+        stops = block is not None and block.instructions[0].address in self._breakpoints
+        handle = allocated(
+            core().program_add_node(self._handle, block and block.handle, len(self.nodes), stops)
         )
+        self.nodes.append(_Node(handle, after, violation))
+        return handle
 
-    def listing(self) -> Iterator[RunnableInstruction]:
-        address = 0
-        while address < self.kernel.code_bytes:
-            instruction = self.instruction_at(address)
-            yield instruction
-            address += instruction.size
+    def _judge(self, block: _Block, before: Any) -> Any:
+        kernel, instructions, after = self.kernel, block.instructions, None
+        if "bug" in self._checks and not block.has_passed:
+            bugs.check_bugs(instructions, kernel)
+        if "hazard" in self._checks and kernel.architecture.is_rdna:
+            return guards.check(before or guards.State(), instructions, kernel.target)
+        if "hazard" in self._checks:
+            after = hazards.check(before or (), instructions, kernel.architecture, not block.has_passed)
+            if kernel.may_replay and not block.has_passed:
+                hazards.check_replay(instructions)
+        block.has_passed = True
+        return after
 
-    def _decode_block(self, address: int, mode: IssueMode) -> Block:
-        instructions = []
+    def _decode_block(self, address: int, mode: int) -> list[Instruction]:
+        kernel, instruction_at = self.kernel, self._decoder.instruction_at
+        instructions, undeclared = [], kernel.undeclared_registers
         while True:
-            instruction = self.instruction_at(address)
-            if any(mode) and not instruction.text.startswith((".", "(")):
-                target = self.kernel.target
-                instruction.operation = decode_in_mode(instruction.text, instruction.encoding, target, mode)
-            operation = instruction.operation
-            if stray := (operation.read_mask | operation.write_mask) & self._undeclared:
-                instruction.operation = operation = failing(operation.text, "bounds", self._stray(stray))
+            instruction = instruction_at(kernel, address)
+            operation, encoding = instruction.operation, instruction.encoding
+            if mode:
+                instruction.operation = operation = in_mode(
+                    operation, encoding, kernel.architecture, IssueMode.of(mode)
+                )
+            if stray := (operation.read_mask | operation.write_mask) & undeclared:
+                cause = (
+                    f"{first_name(stray)} is outside the registers that the descriptor declares "
+                    f"({kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs)"
+                )
+                instruction.operation = operation = refused(
+                    Statement(operation.text, encoding, kernel.architecture), cause, True
+                )
             instructions.append(instruction)
-            if operation.traits & _ENDS_BLOCK:
-                return Block(instructions, self.kernel)
-            address += instruction.size
+            address += len(encoding)
+            if operation.traits & _ENDS_BLOCK or address in self._breakpoints:
+                return instructions
 
-    def _stray(self, registers: int) -> str:
-        kernel = self.kernel
-        return (
-            f"{first_name(registers)} is outside the registers that the descriptor declares "
-            f"({kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs)"
-        )
+
+def _facts(kernel: LoadedKernel) -> KernelFacts:
+    architecture = kernel.architecture
+    counters = architecture.counters.distinct
+    return KernelFacts(
+        *(architecture.wave_size, kernel.vgprs, kernel.agprs, kernel.scratch_bytes, kernel.mode),
+        kernel.workitem_id_axes,
+        tuple(counter.most for counter in counters),
+        *map(counters.index, architecture.counters),
+        lds_dma_address_bits=architecture.lds_dma_address_bits,
+        has_rdna_descriptors=architecture.is_rdna,
+        soffset_is_in_range_check=architecture.soffset_is_in_range_check,
+        loads_write_in_order=architecture.loads_write_in_order,
+        has_several_l2s=architecture.has_several_l2s,
+        barrier_orders_stores=architecture.barrier_orders_stores,
+        spans_two_units=kernel.spans_two_units,
+        entry_address=_CODE_BASE + kernel.entry_address,
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import AGPR, SPECIAL_REGISTERS, TTMP, VGPR
 from subtile.emulator.spelling import cdna_name
-from subtile.emulator.targets import Target
+from subtile.emulator.targets import Architecture
 
 _REGISTER = re.compile(r"([sva]|ttmp)(?:(\d+)|\[(\d+):(\d+)\])(\.[lh])?")
 _INTEGER = re.compile(r"-?(?:0x[0-9a-f]+|\d+)")
@@ -19,9 +19,12 @@ _LDS_APERTURE = 1 << 48
 _ENCODING_SUFFIXES = ("e32", "e64", "sdwa", "dpp")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Operand:
-    """Registers, or else a constant. `off` is neither, and `null` is the constant 0."""
+    """Registers, or else a constant. `off` is neither, and `null` is the constant 0.
+
+    Operands are shared, and compared by identity, since they are keys in hot caches.
+    """
 
     registers: tuple[int, ...] = ()
     constant: int | float | None = None
@@ -35,11 +38,6 @@ class Operand:
     def is_vector(self) -> bool:
         return bool(self.registers) and self.registers[0] >= VGPR
 
-    @property
-    def rows(self) -> slice:
-        """Where a vector operand lies in the vector register file."""
-        return slice(self.registers[0] - VGPR, self.registers[-1] + 1 - VGPR)
-
     def bits(self, width: int = 32) -> int:
         """The constant as an operand of `width` bits."""
         if self.constant is None:
@@ -48,6 +46,19 @@ class Operand:
             packed = struct.pack({16: "<e", 32: "<f", 64: "<d"}[width], self.constant)
             return int.from_bytes(packed, "little")
         return self.constant & (1 << width) - 1
+
+
+NOTHING = Operand()
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def in_registers(*registers: int) -> Operand:
+    return Operand(registers)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def constant(value: int) -> Operand:
+    return Operand(constant=value)
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -59,7 +70,7 @@ def parse_operand(text: str) -> Operand:
     if text in SPECIAL_REGISTERS:
         return Operand(SPECIAL_REGISTERS[text])
     if text == "off":
-        return Operand()
+        return NOTHING
     if text == "src_shared_base":
         return Operand(constant=_LDS_APERTURE)
     if text == "null":
@@ -77,6 +88,21 @@ def parse_operand(text: str) -> Operand:
     raise Unmodelled(f"the operand {text}")
 
 
+@functools.cache
+def _names(name: str) -> tuple[str, str, str]:
+    """Split an opcode into its spelling and its encoding's suffix, and add its CDNA name."""
+    stem, _, suffix = name.rpartition("_")
+    spelling, form = (stem, suffix) if suffix in _ENCODING_SUFFIXES else (name, "")
+    if form == "dpp":
+        spelling = spelling.removesuffix("_e64")
+    return spelling, form, cdna_name(spelling)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _modifiers(text: str) -> dict[str, str]:
+    return {name: value for name, _, value in (word.partition(":") for word in text.split(" "))}
+
+
 class Statement:
     """One disassembled instruction. Modifiers are taken one by one, so that any left over can be refused."""
 
@@ -88,28 +114,24 @@ class Statement:
         "mnemonic",
         "modifiers",
         "spelling",
-        "target",
         "text",
     )
 
-    def __init__(self, text: str, encoding: bytes, target: Target) -> None:
+    def __init__(self, text: str, encoding: bytes, architecture: Architecture) -> None:
         self.text = text
         self.encoding = encoding
-        self.target = target
-        self.architecture = target.architecture
+        self.architecture = architecture
         name, _, rest = text.partition(" ")
-        stem, _, suffix = name.rpartition("_")
-        self.spelling, self.form = (stem, suffix) if suffix in _ENCODING_SUFFIXES else (name, "")
-        if self.form == "dpp":
-            self.spelling = self.spelling.removesuffix("_e64")
-        self.mnemonic = cdna_name(self.spelling)
+        self.spelling, self.form, self.mnemonic = _names(name)
         self._operands = rest.split(", ")
-        self._operands[-1], *modifiers = self._operands[-1].split(" ")
-        self.modifiers = {name: value for name, _, value in (word.partition(":") for word in modifiers)}
+        self.modifiers: dict[str, str] = {}
+        if " " in self._operands[-1]:
+            self._operands[-1], _, modifiers = self._operands[-1].partition(" ")
+            self.modifiers.update(_modifiers(modifiers))
 
     @property
     def operands(self) -> list[Operand]:
-        return [parse_operand(text) for text in self._operands]
+        return list(map(parse_operand, self._operands))
 
     def operand(self, index: int) -> Operand:
         return parse_operand(self._operands[index])

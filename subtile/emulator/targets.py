@@ -28,6 +28,11 @@ class Counters(NamedTuple):
     lds: Counter
     scalar: Counter
 
+    @property
+    def distinct(self) -> list[Counter]:
+        """The counters in the order by which the core numbers them."""
+        return list(dict.fromkeys(self))
+
 
 @dataclass(frozen=True, eq=False)
 class Architecture:
@@ -37,6 +42,7 @@ class Architecture:
     counters: Counters
     lds_bytes: int
     """The most that one workgroup can have."""
+    most_vgprs: int = 256
     lds_dma_address_bits: int = 16
     ocp_fp8: bool = True
     """Whether fp8 and bf8 are the OCP formats, not the FNUZ ones."""
@@ -48,17 +54,25 @@ class Architecture:
     """Whether the workgroup's id comes in `ttmp9` and `ttmp7`, not after the user SGPRs."""
     device_scope: str = "glc"
     """The modifier that takes a vector access past the caches that are not coherent."""
+    barrier_orders_stores: bool = False
+    """Whether LLVM waits only in the wave that sets a flag, as the compute unit keeps the others' order."""
+    soffset_is_in_range_check: bool = False
+    """Whether the ISA guide says that a buffer's range check counts soffset."""
 
     @property
     def has_several_l2s(self) -> bool:
         """Each die of CDNA3 and CDNA4 has its own, which keeps plain stores until they are written back."""
         return self.device_scope == "sc1"
 
-    @property
+    @cached_property
     def is_rdna(self) -> bool:
         return self.name.startswith("RDNA")
 
-    @property
+    @cached_property
+    def with_wide_waves(self) -> "Architecture":
+        return replace(self, wave_size=64)
+
+    @cached_property
     def has_wide_waves(self) -> bool:
         """Whether this is RDNA running a kernel that asks for waves of 64."""
         return self.is_rdna and self.wave_size == 64
@@ -81,14 +95,14 @@ class Target:
 
     @cached_property
     def with_wide_waves(self) -> "Target":
-        return replace(self, architecture=replace(self.architecture, wave_size=64))
+        return replace(self, architecture=self.architecture.with_wide_waves)
 
 
 _VMCNT = Counter("vmcnt", 63, "s_waitcnt vmcnt({})")
 _LGKMCNT = Counter("lgkmcnt", 15, "s_waitcnt lgkmcnt({})")
 _CDNA_COUNTERS = Counters(loads=_VMCNT, stores=_VMCNT, lds=_LGKMCNT, scalar=_LGKMCNT)
 
-CDNA2 = Architecture("CDNA2", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False)
+CDNA2 = Architecture("CDNA2", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False, barrier_orders_stores=True)
 CDNA3 = Architecture("CDNA3", 64, 102, _CDNA_COUNTERS, 65536, ocp_fp8=False, device_scope="sc1")
 CDNA4 = Architecture("CDNA4", 64, 102, _CDNA_COUNTERS, 163840, lds_dma_address_bits=18, device_scope="sc1")
 CDNA = (CDNA2, CDNA3, CDNA4)
@@ -105,6 +119,7 @@ RDNA3 = Architecture(
     ),
     65536,
     keeps_other_half=True,
+    soffset_is_in_range_check=True,
 )
 """RDNA3.5 too, which adds opcodes and changes none."""
 RDNA4 = Architecture(

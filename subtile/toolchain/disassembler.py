@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from subtile.base.errors import lacking
 
 _LONGEST_TEXT = 512
+_Text = ctypes.c_char * _LONGEST_TEXT
 _CDNA_VOP3, _RDNA_VOP3 = 0b110100, 0b110101
 _RDNA_PACKED = 0x33
 _VOP3_SOURCE_SHIFTS = (50, 41)
@@ -36,7 +37,7 @@ def _llvm() -> ctypes.CDLL:
 
 
 class Disassembler:
-    """Decodes one instruction at a time for one target, and remembers every encoding that it has seen."""
+    """Decodes one instruction at a time for one target."""
 
     LONGEST_INSTRUCTION = 16
 
@@ -48,27 +49,17 @@ class Disassembler:
         self._context = _llvm().LLVMCreateDisasmCPUFeatures(
             b"amdgcn-amd-amdhsa", target.encode(), features, None, 0, None, None
         )
-        self._texts: dict[bytes, str] = {}
 
     def decode(self, code: bytes, offset: int = 0) -> tuple[bytes, str] | None:
         """The encoding and text of the instruction at `offset`, or None if the bytes are not one."""
-        # No encoding is a prefix of another, so a remembered prefix settles the length too.
-        for size in (8, 4, 12, 16):
-            encoding = code[offset : offset + size]
-            if text := self._texts.get(encoding):
-                return encoding, text
         window = code[offset : offset + self.LONGEST_INSTRUCTION]
-        output = ctypes.create_string_buffer(_LONGEST_TEXT)
+        output = _Text()
         for attempt, suffix in self._readings(window):
-            size = _llvm().LLVMDisasmInstruction(
+            if size := _llvm().LLVMDisasmInstruction(
                 self._context, attempt, len(window), 0, output, _LONGEST_TEXT
-            )
-            if size:
-                encoding = window[:size]
-                text = self._texts[encoding] = (
-                    output.value.decode().strip().replace("v_cmp", f"v_cmp{suffix}")
-                )
-                return encoding, text
+            ):
+                text = output.value.decode().strip()
+                return window[:size], text.replace("v_cmp", f"v_cmp{suffix}") if suffix else text
         return None
 
 

@@ -6,19 +6,19 @@ branch, and skips it if it has no result. That of a modifier ignores it.
 """
 
 import contextlib
-import dataclasses
 import functools
 import re
 from unittest import mock
 
 import numpy as np
 
-from subtile.emulator import Fault, dispatch, program
-from subtile.emulator.action import Runnable
-from subtile.emulator.hardware import M0, SCC, VGPR
-from subtile.emulator.operation import Instruction, Trait, Unit
+from subtile.emulator import Fault, dispatch, instructions, launch, program
+from subtile.emulator.hardware import AGPR, EXEC, M0, SCC, VGPR
+from subtile.emulator.operation import Trait, Unit
 from subtile.emulator.ops.decode import decode
-from subtile.emulator.ops.matrix_batch import MfmaBatch
+from subtile.emulator.records import build
+from subtile.emulator.syntax import Statement
+from tests.witnesses import witness as witnesses
 from tests.witnesses.witness import WrongResult, check
 
 FLIPPED_BITS = 0x00400051
@@ -58,74 +58,97 @@ def forms_of(text, target):
     return forms | {name + to_lds + flavour + "".join(re.findall(r" (?:cbsz|blgp)(?=:)", text))}
 
 
-def _flip(waves, registers, bits):
-    for register in registers:
-        if register >= VGPR:
-            row = slice(register - VGPR, register - VGPR + 1)
-            waves.write(row, waves.v[row] ^ bits)
-        else:
-            waves.s[register] = [
-                value ^ (bits & 1 if register == SCC else bits) for value in waves.s[register]
-            ]
-    waves.exec_changed()
-
-
-def _with_flips(operation, bits):
-    actions = (operation.run, operation.run_tainted)
-    if operation.mfma:
-        batch = MfmaBatch()
-        batch.add(Instruction(0, 0, b"", operation))
-        actions = (batch.run, batch.run_tainted)
-    # SCC is only a by-product unless it is all that is written.
-    results = {register for register in operation.writes if register != SCC} or operation.writes
-    inputs = (M0,) if operation.traits & Trait.LDS_DMA else () if results else set(operation.data)
-    bits = bits & 0x40 if operation.traits & Trait.LDS_DMA else bits
-
-    def wrong(action):
-        def run(waves):
-            _flip(waves, inputs, bits)
-            action(waves)
-            _flip(waves, [*inputs, *results], bits)
-
-        return run
-
-    facts = {name: getattr(operation, name) for name in ("reads", "writes", "merges", "traits", "text")}
-    return Runnable(operation.unit, *map(wrong, actions), operation.jump, **facts)
-
-
-def _inverted(operation):
-    def jump(waves):
-        return [waves.at.branch_target if target is None else None for target in operation.jump(waves)]
-
-    return dataclasses.replace(operation, jump=jump)
+def row_of(wave, register):
+    return wave.agprs[register - AGPR] if register >= AGPR else wave.vgprs[register - VGPR]
 
 
 @contextlib.contextmanager
-def misreading(form, bits=FLIPPED_BITS):
-    """Makes the emulator read one form wrongly."""
+def tampering(selects, tamper):
+    """Stop at each selected instruction. `tamper` is a generator of the stopped wave and the instruction's
+    operation, which changes registers before its `yield` and after it."""
 
-    def wrong_decode(text, encoding, target):
-        operation = decode(text, encoding, target)
-        if form not in forms_of(text, target.name):
-            return operation
-        if " + " in form:
-            wrong = decode(re.sub(*_MODIFIERS[form.partition(" + ")[2]], text), encoding, target)
-            assert not wrong.traits & Trait.FAILS, "the misreading must fail by its results"
-            return wrong
-        if operation.branch_offset is not None:
-            return _inverted(operation)
-        if operation.unit is Unit.CONTROL or form in _CACHE_CONTROL:
-            return Runnable(Unit.CONTROL, wait_states=0)
-        return _with_flips(operation, bits)
+    def tampered_launch(code, kernel, *args, **options):
+        chosen = {each.address: each for each in instructions(code, kernel) if selects(each.text)}
+        under_way = []
 
-    with fresh_programs(), mock.patch.object(program, "decode", wrong_decode):
+        def stop(wave):
+            if under_way:
+                next(under_way.pop(), None)
+            if wave.instruction.address in chosen:
+                under_way.append(tamper(wave, wave.instruction.operation))
+                next(under_way[0])
+
+        addresses = [address + size for address, each in chosen.items() for size in (0, each.size)]
+        return launch(code, kernel, *args, **options, breakpoints=dict.fromkeys(addresses, stop))
+
+    with mock.patch.object(witnesses, "launch", tampered_launch):
         yield
 
 
 @contextlib.contextmanager
-def fresh_programs():
-    """Keeps kernels that were decoded under a wrong reading apart from the others."""
-    with mock.patch.object(dispatch, "_cached_program", dispatch._cached_program.__wrapped__):
+def decoding(wrong_decode=decode):
+    """Decode afresh, and keep what was decoded under a wrong reading apart from the rest."""
+    with (
+        mock.patch.object(dispatch, "_program", program.Program),
+        mock.patch.object(program, "_decoder", program.Decoder),
+        mock.patch.object(program, "decode", wrong_decode),
+    ):
+        yield
+
+
+def _flip(wave, registers, bits):
+    lanes = np.unpackbits(wave.scalars[EXEC : EXEC + 2].view(np.uint8), bitorder="little")[
+        : wave.vgprs.shape[1]
+    ]
+    for register in registers:
+        if register >= VGPR:
+            row_of(wave, register)[lanes == 1] ^= bits
+        else:
+            wave.scalars[register] ^= bits & 1 if register == SCC else bits
+
+
+def _with_flips(bits, wave, operation):
+    # SCC is only a by-product unless it is all that is written.
+    results = set(operation.writes) - {SCC} or operation.writes
+    inputs = (M0,) if operation.traits & Trait.LDS_DMA else () if results else set(operation.data)
+    bits = bits & 0x40 if operation.traits & Trait.LDS_DMA else bits
+    _flip(wave, inputs, bits)
+    yield
+    _flip(wave, [*inputs, *results], bits)
+
+
+_OPPOSITES = {"scc0": "scc1", "vccz": "vccnz", "execz": "execnz"}
+_OPPOSITES |= {value: key for key, value in _OPPOSITES.items()}
+
+
+@contextlib.contextmanager
+def misreading(form, target, bits=FLIPPED_BITS):
+    """Make the emulator read one form wrongly."""
+    rewritten = set()
+
+    def wrong_decode(text, encoding, architecture):
+        operation = decode(text, encoding, architecture)
+        if form not in forms_of(text, target):
+            return operation
+        if " + " in form:
+            wrong = decode(re.sub(*_MODIFIERS[form.partition(" + ")[2]], text), encoding, architecture)
+            assert not wrong.traits & Trait.FAILS, "the misreading must fail by its results"
+        elif text.startswith("s_cbranch_"):
+            wrong = decode(
+                f"s_cbranch_{_OPPOSITES[form.removeprefix('s_cbranch_')]} 0", encoding, architecture
+            )
+        elif operation.unit is Unit.CONTROL or form in _CACHE_CONTROL:
+            wrong = build(Statement(text, encoding, architecture), Unit.CONTROL, "nothing")
+            wrong.wait_states = 0
+        else:
+            return operation
+        rewritten.add(wrong.text)
+        return wrong
+
+    def is_flipped(text):
+        return form in forms_of(text, target) and text not in rewritten
+
+    with decoding(wrong_decode), tampering(is_flipped, functools.partial(_with_flips, bits)):
         yield
 
 
@@ -140,5 +163,5 @@ def fails(witness, check_order=False):
 
 def catches(witness, form):
     """Whether a witness fails when `form` is misread. Only what computes nothing may do so by a check."""
-    with misreading(form):
+    with misreading(form, witness.target):
         return fails(witness, check_order=form.startswith(("s_wait", "s_nop", "s_barrier", *_CACHE_CONTROL)))

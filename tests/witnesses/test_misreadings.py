@@ -1,95 +1,144 @@
 """The witnesses can fail: each plausible misreading of a layout or an operand order breaks one."""
 
+import contextlib
 import dataclasses
+import re
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from subtile.emulator.ops import addressing, decode, ds, formats, lanes, mfma, mfma_layout
+from subtile.emulator.ops import matrix_layout, mfma
+from subtile.emulator.ops.decode import decode
 from tests.witnesses.catalogue import WITNESSES
-from tests.witnesses.forms import fails, fresh_programs
+from tests.witnesses.forms import decoding, fails, row_of, tampering
 
 
-def fp4_nibbles_swapped(right):
-    return lambda form: right(form).view(np.float32).reshape(-1, 2)[:, ::-1].copy().view(np.uint64)[:, 0]
+def rewritten(pattern, replacement):
+    return decoding(lambda text, *rest: decode(re.sub(pattern, replacement, text), *rest))
 
 
-def one_run_of_32_bytes(right):
-    return lambda words, shape, form, lanes: right(words, shape, "i8", lanes)
+@contextlib.contextmanager
+def replaced(module, name, wrong):
+    with (
+        mock.patch.object(module, name, wrong(getattr(module, name))),
+        mock.patch.object(matrix_layout, "packed", matrix_layout.packed.__wrapped__),
+        decoding(),
+    ):
+        yield
 
 
-def always_scale_byte_0(right):
-    return lambda words, selects, shape: right(words, selects * 0, shape)
+def changed_inputs(mnemonic, registers_of, change):
+    """The instruction sees `change` of some of its inputs, which keep their values for later ones."""
+
+    def tamper(wave, operation):
+        kept = {register: row_of(wave, register).copy() for register in registers_of(operation)}
+        for register, row in kept.items():
+            row_of(wave, register)[:] = change(row)
+        yield
+        for register in kept.keys() - set(operation.writes):
+            row_of(wave, register)[:] = kept[register]
+
+    return tampering(lambda text: text.startswith(mnemonic), tamper)
 
 
-def scale_from_the_wrong_lane_group(right):
-    return lambda *args: right(*args)[..., ::-1]
+def fp4_nibbles_swapped():
+    def narrow_factor(operation):
+        return min(operation.mfma.a, operation.mfma.b, key=len)
+
+    return changed_inputs(
+        "v_mfma", narrow_factor, lambda row: row >> 4 & 0x0F0F0F0F | (row & 0x0F0F0F0F) << 4
+    )
 
 
-def consecutive_rows_in_a_32x32_result(right):
-    def wrong(products, shape):
-        return products.reshape(*products.shape[:2], 2, 4, 4, 32).transpose(0, 3, 4, 1, 2, 5)
-
-    return wrong
+def one_run_of_32_bytes():
+    return replaced(matrix_layout, "runs_in_a_lane", lambda right: lambda *_: 1)
 
 
-def transposed_result(right):
-    return lambda products, shape: right(products.swapaxes(-1, -2), shape)
+def always_scale_byte_0():
+    return rewritten(r"(v_mfma_scale.*?)( op_sel\S+)+", r"\1")
 
 
-def agpr_factors_taken_as_vgprs(right):
-    return lambda registers, *scale: right(tuple(256 + register % 256 for register in registers), *scale)
+def scale_from_the_wrong_lane_group():
+    def scales(operation):
+        return operation.slots[2].registers + operation.slots[3].registers
+
+    return changed_inputs("v_mfma_scale", scales, lambda row: np.roll(row, 32))
 
 
-def fp8_is_ocp_everywhere(right):
-    return lambda name, architecture: right(name, dataclasses.replace(architecture, ocp_fp8=True))
+def consecutive_rows_in_a_32x32_result():
+    def wrong(right):
+        return lambda layout, *place: right(layout._replace(result_run=16), *place)
+
+    return replaced(matrix_layout, "row_start", wrong)
 
 
-def no_transposition(right):
-    return lambda items, item_bits: items
+def transposed_result():
+    return rewritten(r"(v_mfma\S+ \S+) (\S+) (\S+)", r"\1 \3 \2")
 
 
-def bytes_transposed_in_pairs(right):
-    return lambda items, item_bits: right(items, 16)
+def agpr_factors_taken_as_vgprs():
+    return rewritten(r"(v_mfma\S+ \S+) [av](\S+) [av](\S+)", r"\1 v\2 v\3")
 
 
-def swap_the_other_way(right):
-    return lambda first, second, width: right(second, first, width)[::-1]
+def fp8_is_ocp_everywhere():
+    def wrong(right):
+        return lambda name, architecture: right(name, dataclasses.replace(architecture, ocp_fp8=True))
+
+    return replaced(mfma, "minifloat", wrong)
 
 
-def bf16_truncates(right):
-    return lambda values: values.view(np.uint32) >> 16
+def no_transposition():
+    return rewritten("_tr_b16", "")
 
 
-def no_range_check(right):
-    return lambda addresses, active, dwords=None: right(addresses, None)
+def bytes_transposed_in_pairs():
+    return rewritten("_tr_b8", "_tr_b16")
 
 
-# The misreading, what it replaces, and the start of the name of a witness that it breaks.
+def swap_the_other_way():
+    return rewritten(r"(_swap_b32\S*) (\w+), (\w+)", r"\1 \3, \2")
+
+
+def bf16_truncates():
+    return changed_inputs("v_cvt_pk_bf16", lambda operation: operation.reads, lambda row: row & 0xFFFF0000)
+
+
+def no_range_check():
+    def tamper(wave, operation):
+        size = operation.slots[2].registers[2]
+        kept, wave.scalars[size] = wave.scalars[size], 0xFFFFFFFF
+        yield
+        wave.scalars[size] = kept
+
+    return tampering(lambda text: text.startswith("buffer_load"), tamper)
+
+
+# The misreading, and the start of the name of a witness that it breaks.
 MISREADINGS = [
-    (fp4_nibbles_swapped, mfma_layout, "_pairs", "gfx950_mxfp8-mxfp4"),
-    (one_run_of_32_bytes, mfma_layout, "rows_of", "gfx950_mxfp8_"),
-    (always_scale_byte_0, mfma_layout, "scale_bytes", "gfx950_mxfp4_"),
-    (scale_from_the_wrong_lane_group, mfma_layout, "scale_bytes", "gfx950_mxfp4_"),
-    (consecutive_rows_in_a_32x32_result, mfma_layout, "to_registers", "gfx950_bf16_fp32_tn_64x64x64_mi32"),
-    (transposed_result, mfma_layout, "to_registers", "gfx942_bf16_fp32_tn"),
-    (agpr_factors_taken_as_vgprs, mfma, "Factor", "gfx950_bf16_bf16_tn_256x256x64"),
-    (fp8_is_ocp_everywhere, formats, "eight_bit", "gfx942_fp8e4b8"),
-    (no_transposition, ds, "transpose", "gfx950_bf16_fp32_nn"),
-    (bytes_transposed_in_pairs, ds, "transpose", "gfx950_fp8e4nv_fp32_nn"),
-    (swap_the_other_way, lanes, "swap_rows", "gfx950_fp16_fp16"),
-    (bf16_truncates, formats, "to_bf16", "gfx950_convert_fp32_bf16"),
-    (no_range_check, addressing, "Located", "gfx950_bf16_bf16_tn_32x32x32"),
+    (fp4_nibbles_swapped, "gfx950_mxfp8-mxfp4"),
+    (one_run_of_32_bytes, "gfx950_mxfp8_"),
+    (always_scale_byte_0, "gfx950_mxfp4_"),
+    (scale_from_the_wrong_lane_group, "gfx950_mxfp4_"),
+    (consecutive_rows_in_a_32x32_result, "gfx950_bf16_fp32_tn_64x64x64_mi32"),
+    (transposed_result, "gfx942_bf16_fp32_tn"),
+    (agpr_factors_taken_as_vgprs, "gfx950_bf16_bf16_tn_256x256x64"),
+    (fp8_is_ocp_everywhere, "gfx942_fp8e4b8"),
+    (no_transposition, "gfx950_bf16_fp32_nn"),
+    (bytes_transposed_in_pairs, "gfx950_fp8e4nv_fp32_nn"),
+    (swap_the_other_way, "gfx950_fp16_fp16"),
+    (bf16_truncates, "gfx950_convert_fp32_bf16"),
+    (no_range_check, "gfx950_bf16_bf16_tn_32x32x32"),
 ]
 
 
-@pytest.mark.parametrize(("misread", "module", "name", "prefix"), MISREADINGS)
-def test_a_witness_fails(misread, module, name, prefix):
+@pytest.mark.parametrize(("misread", "prefix"), MISREADINGS)
+def test_a_witness_fails(misread, prefix):
     witnesses = [witness for witness in WITNESSES if witness.name.startswith(prefix)]
-    with (
-        mock.patch.object(module, name, misread(getattr(module, name))),
-        mock.patch("subtile.emulator.program.decode", decode.decode.__wrapped__),
-        fresh_programs(),
-    ):
+    with misread():
         assert any(fails(witness) for witness in witnesses)
+
+
+def test_stopping_and_decoding_afresh_break_nothing():
+    with rewritten("$^", ""), changed_inputs("v_mfma", lambda operation: operation.mfma.a, lambda row: row):
+        assert not fails(WITNESSES[0])

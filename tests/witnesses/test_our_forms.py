@@ -75,5 +75,5 @@ def test_the_docs_list_exactly_the_forms_with_no_witness():
 )
 def test_it_is_the_flipped_bits_that_break_a_witness(form):
     assert catches(WITNESSES[0], form)
-    with misreading(form, bits=0):
+    with misreading(form, WITNESSES[0].target, bits=0):
         assert not fails(WITNESSES[0])

@@ -1,1 +1,1 @@
-"""The checks that need a record of what ran earlier: waits, hazards and races."""
+"""The checks that depend only on the path that a wave takes: hazards, guards and hardware bugs."""

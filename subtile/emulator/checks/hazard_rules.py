@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from subtile.emulator.hardware import EXEC_MASK, M0, MODE, SCALAR_MASK, VCC, VECTOR_MASK, mask_of
-from subtile.emulator.operation import Matrix, Operation, Trait, Unit
+from subtile.emulator.operation import Matrix, Operation, Role, Trait, Unit
 from subtile.emulator.targets import CDNA, CDNA2, CDNA3, CDNA4, Architecture
 
 LONGEST_WAIT = 20
@@ -73,7 +73,7 @@ def _used(operation: Operation) -> int:
 
 
 def _inputs(operation: Operation) -> int:
-    return operation.input_mask
+    return operation.read_mask | mask_of(operation.registers(Role.MERGE))
 
 
 def _data(operation: Operation) -> int:

@@ -1,1 +1,1 @@
-"""What each instruction does. A module per family turns disassembled text into a `Runnable`."""
+"""Binds each opcode to an executor of the core, with its operands and modifiers."""

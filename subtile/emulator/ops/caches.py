@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 
-from subtile.emulator.action import Runnable
-from subtile.emulator.operation import Trait, Unit
+from subtile.emulator.operation import Operation, Trait, Unit
+from subtile.emulator.records import build
 from subtile.emulator.syntax import Statement
-from subtile.emulator.waves import Waves
 
 _MODIFIERS = ("sc0", "sc1", "nt", "glc", "slc", "dlc", "scc", "th", "scope")
 _DEVICE_SCOPES = ("SCOPE_DEV", "SCOPE_SYS")
@@ -45,18 +44,15 @@ def _effect(statement: Statement) -> int:
     return _FIXED_EFFECTS[name]
 
 
-def _control(statement: Statement) -> Runnable:
+def _control(statement: Statement) -> Operation:
     """Where no guide says that one is counted, it is not, which only makes waits stricter."""
     take_policy(statement)
     name = statement.mnemonic
-    is_counted, traits = name in _COUNTED, _effect(statement) | _COUNTED.get(name, 0)
-
-    def run(waves: Waves) -> None:
-        if is_counted:
-            waves.in_flight.issue_vector(waves.at)
-        waves.log()
-
-    return Runnable(Unit.SMEM if name.startswith("s_") else Unit.VMEM, run, traits=traits)
+    unit, traits = (
+        Unit.SMEM if name.startswith("s_") else Unit.VMEM,
+        _effect(statement) | _COUNTED.get(name, 0),
+    )
+    return build(statement, unit, "cache_control", (), (name in _COUNTED,), traits)
 
 
 _COUNTED = {**dict.fromkeys(("buffer_wbl2", "global_wb", "global_wbinv"), Trait.STORE), "global_inv": 0}
@@ -70,6 +66,6 @@ _FIXED_EFFECTS = {
     **dict.fromkeys(("buffer_invl2", "global_wb", "s_dcache_wb"), 0),
 }
 
-BINDERS: dict[str, Callable[[Statement], Runnable]] = dict.fromkeys(
+BINDERS: dict[str, Callable[[Statement], Operation]] = dict.fromkeys(
     ("buffer_inv", *_COUNTED, *_FIXED_EFFECTS), _control
 )

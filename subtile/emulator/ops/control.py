@@ -1,19 +1,14 @@
 """Branches and other instructions that steer a wave."""
 
-import functools
 from collections.abc import Callable
 
-from subtile.emulator import taint
-from subtile.emulator.action import Action, Runnable
 from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import F32_DENORMAL_SHIFT, FP16_OVERFLOW, KEEP_DENORMALS, MODE, SCC, U32
-from subtile.emulator.operation import Trait, Unit
-from subtile.emulator.syntax import Statement
-from subtile.emulator.waves import Waves
+from subtile.emulator.operation import Operation, Role, Trait, Unit
+from subtile.emulator.records import EMPTY, build, scalar
+from subtile.emulator.syntax import Statement, in_registers
 
 _HW_REG_MODE = 1
-_CODE_BASE = 0x7FFF_0000_0000
-"""Where the ELF image is taken to be loaded."""
 
 _HINTS = ("s_setprio", "s_sleep", "s_icache_inv", "s_delay_alu", "s_clause", "s_set_inst_prefetch_distance")
 """These change only timing."""
@@ -22,114 +17,71 @@ _HINTS = ("s_setprio", "s_sleep", "s_icache_inv", "s_delay_alu", "s_clause", "s_
 _CONDITIONS = {"scc0": True, "scc1": False, "vccz": True, "vccnz": False, "execz": True, "execnz": False}
 
 
-def _refuse_garbage(registers: tuple[int, ...]) -> Action:
-    return functools.partial(taint.require_clean, registers=registers, use="a branch")
-
-
-def _branch(statement: Statement) -> Runnable:
+def _branch(statement: Statement) -> Operation:
     condition, architecture = statement.mnemonic.removeprefix("s_cbranch_"), statement.architecture
-    tested = {"scc": (SCC,), "vcc": architecture.vcc, "exe": architecture.exec}.get(condition[:3], ())
-    if_zero = _CONDITIONS.get(condition)
-    offset = 4 * statement.signed_immediate
-
-    def jump(waves: Waves) -> list[int | None]:
-        target = waves.at.branch_target
-        if not tested:
-            return [target] * waves.count
-        pairs = zip(waves.s[tested[0]], waves.s[tested[-1]], strict=True)
-        return [target if (low | high == 0) == if_zero else None for low, high in pairs]
-
-    return Runnable(
-        Unit.CONTROL,
-        run_tainted=_refuse_garbage(tested),
-        jump=jump,
-        reads=tested,
-        traits=Trait.BRANCH,
-        branch_offset=offset,
-    )
+    tested = {"scc": (SCC,), "vcc": architecture.vcc, "exe": architecture.exec}.get(condition[:3])
+    offset, slots = 4 * statement.signed_immediate, [scalar(in_registers(*tested)) if tested else EMPTY]
+    fields = offset & U32, _CONDITIONS.get(condition, True)
+    operation = build(statement, Unit.CONTROL, "branch", slots, fields, Trait.BRANCH)
+    operation.branch_offset = offset
+    return operation
 
 
-def _entry_address(waves: Waves) -> int:
-    return _CODE_BASE + waves.environment.kernel.entry_address
-
-
-def _program_counter(statement: Statement) -> Runnable:
+def _program_counter(statement: Statement) -> Operation:
     """`s_getpc_b64` saves the next instruction's address, `s_setpc_b64` jumps, `s_swappc_b64` does both."""
-    operands = [operand.registers for operand in statement.operands]
-    saved = () if statement.mnemonic == "s_setpc_b64" else operands[0]
-    source = () if statement.mnemonic == "s_getpc_b64" else operands[-1]
+    operands, jumps = statement.operands, statement.mnemonic != "s_getpc_b64"
+    if any(len(operand.registers) != 2 for operand in operands):
+        raise Unmodelled("this kind of operand")
+    saved = EMPTY if statement.mnemonic == "s_setpc_b64" else scalar(operands[0], "u64", Role.WRITE)
+    slots = saved, scalar(operands[-1], "u64") if jumps else EMPTY
+    return build(statement, Unit.SALU, "program_counter", slots, (), Trait.BRANCH * jumps)
 
-    def save(waves: Waves) -> None:
-        address = _entry_address(waves) + waves.at.address + waves.at.size
-        for register, word in zip(saved, (address & U32, address >> 32), strict=False):
-            waves.s[register] = [word] * waves.count
 
-    def run(waves: Waves) -> None:
-        if source:
-            pairs = zip(waves.s[source[0]], waves.s[source[1]], strict=True)
-            waves.computed_targets = [(low | high << 32) - _entry_address(waves) for low, high in pairs]
-        save(waves)
-
-    def run_tainted(waves: Waves) -> None:
-        taint.require_clean(waves, source, "a branch")
-        taint.clear_active(waves, saved)
-        run(waves)
-
-    jump = (lambda waves: waves.computed_targets) if source else None
-    return Runnable(
-        Unit.SALU, run, run_tainted, jump, reads=source, writes=saved, traits=Trait.BRANCH if jump else 0
+def _set_mode(statement: Statement, field: int, value: int) -> Operation:
+    return build(
+        statement, Unit.SALU, "set_mode", [scalar(in_registers(MODE), role=Role.WRITE)], (field, value)
     )
 
 
-def _set_mode(statement: Statement) -> Runnable:
-    """`s_setreg_imm32_b32`, for the fields of MODE that are modelled."""
-    register, shift, size = (
-        statement.immediate & 63,
-        statement.immediate >> 6 & 31,
-        (statement.immediate >> 11) + 1,
-    )
-    field = (1 << size) - 1 << shift
+def _set_register(statement: Statement) -> Operation:
+    """Bind `s_setreg_imm32_b32`, for the fields of MODE that are modelled."""
+    bits = statement.immediate
+    register, shift, size = bits & 63, bits >> 6 & 31, (bits >> 11) + 1
+    field = (1 << size) - 1 << shift & U32
     value = int.from_bytes(statement.encoding[4:], "little") << shift & field
     if register != _HW_REG_MODE or value & ~(KEEP_DENORMALS | FP16_OVERFLOW):
         raise Unmodelled("this hardware register field")
-
-    def run(waves: Waves) -> None:
-        waves.mode = waves.mode & ~field | value
-
-    return Runnable(Unit.SALU, run, writes=(MODE,))
+    return _set_mode(statement, field, value)
 
 
-def _nop(statement: Statement) -> Runnable:
-    return Runnable(Unit.CONTROL, wait_states=(statement.immediate & 15) + 1)
+def _set_denormals(statement: Statement) -> Operation:
+    return _set_mode(statement, KEEP_DENORMALS, statement.immediate << F32_DENORMAL_SHIFT & KEEP_DENORMALS)
 
 
-def _set_denormals(statement: Statement) -> Runnable:
-    value = statement.immediate << F32_DENORMAL_SHIFT & KEEP_DENORMALS
-
-    def run(waves: Waves) -> None:
-        waves.mode = waves.mode & ~KEEP_DENORMALS | value
-
-    return Runnable(Unit.SALU, run, writes=(MODE,))
+def _hint(statement: Statement) -> Operation:
+    statement.modifiers.clear()
+    return build(statement, Unit.CONTROL, "nothing")
 
 
-def _message(statement: Statement) -> Runnable:
+def _nop(statement: Statement) -> Operation:
+    operation = _hint(statement)
+    operation.wait_states = (statement.immediate & 15) + 1
+    return operation
+
+
+def _message(statement: Statement) -> Operation:
     if "MSG_DEALLOC_VGPRS" not in statement.text:
         raise Unmodelled("this message")
-    return Runnable(Unit.CONTROL)
+    return _hint(statement)
 
 
-def _hint(statement: Statement) -> Runnable:
-    statement.modifiers.clear()
-    return Runnable(Unit.CONTROL)
-
-
-BINDERS: dict[str, Callable[[Statement], Runnable]] = {
+BINDERS: dict[str, Callable[[Statement], Operation]] = {
     **dict.fromkeys(("s_branch", *(f"s_cbranch_{name}" for name in _CONDITIONS)), _branch),
     **dict.fromkeys(("s_getpc_b64", "s_setpc_b64", "s_swappc_b64"), _program_counter),
     **dict.fromkeys(_HINTS, _hint),
-    "v_nop": lambda statement: Runnable(Unit.VALU),
+    "v_nop": lambda statement: build(statement, Unit.VALU, "nothing"),
     "s_sendmsg": _message,
     "s_denorm_mode": _set_denormals,
-    "s_setreg_imm32_b32": _set_mode,
+    "s_setreg_imm32_b32": _set_register,
     "s_nop": _nop,
 }

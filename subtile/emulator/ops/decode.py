@@ -1,91 +1,90 @@
-"""From one instruction's text to its `Runnable`. Whatever is not modelled becomes one that faults."""
+"""From one instruction's text to its `Operation`. Whatever is not modelled becomes one that faults."""
 
 import functools
+import struct
 from collections.abc import Callable
 
-from subtile.emulator.action import Runnable
-from subtile.emulator.faults import FaultKind, Unmodelled, Violation
+from subtile.emulator.faults import Unmodelled
 from subtile.emulator.hardware import M0
-from subtile.emulator.operation import Trait, Unit
+from subtile.emulator.operation import Operation, Trait, Unit
 from subtile.emulator.ops import (
-    atomics,
     caches,
     control,
+    convert,
     ds,
-    dual,
     issue_modes,
     lanes,
     mfma,
+    packed,
     scalar,
-    scalar_float,
-    scratch,
     smem,
     vector,
     vmem,
     waiting,
-    wmma,
 )
+from subtile.emulator.ops.issue_modes import IssueMode
+from subtile.emulator.records import build
 from subtile.emulator.syntax import Statement
-from subtile.emulator.targets import Target
-from subtile.emulator.waves import IssueMode, Waves
+from subtile.emulator.targets import Architecture
 
-_BINDERS: dict[str, Callable[[Statement], Runnable]] = {
-    **scalar.BINDERS,
-    **scalar_float.BINDERS,
-    **control.BINDERS,
-    **waiting.BINDERS,
-    **smem.BINDERS,
-    **vector.BINDERS,
-    **lanes.BINDERS,
-    **mfma.BINDERS,
-    **wmma.BINDERS,
-    **ds.BINDERS,
-    **vmem.BINDERS,
-    **atomics.BINDERS,
-    **caches.BINDERS,
-    **issue_modes.BINDERS,
-    **scratch.BINDERS,
-}
 # On RDNA their lanes are laid out otherwise in a wave of 64, or they do not exist there.
 _ONLY_IN_WAVES_OF_32 = ("v_wmma", "v_dual", "v_permlane", "ds_permute", "ds_bpermute", "global_load_tr")
 
 
-@functools.lru_cache(maxsize=1 << 15)
-def decode(text: str, encoding: bytes, target: Target) -> Runnable:
-    statement = Statement(text, encoding, target)
+@functools.cache
+def _binders() -> dict[str, Callable[[Statement], Operation]]:
+    return {
+        **scalar.binders(),
+        **vector.binders(),
+        **packed.BINDERS,
+        **smem.binders(),
+        **vmem.binders(),
+        **control.BINDERS,
+        **waiting.BINDERS,
+        **convert.BINDERS,
+        **lanes.BINDERS,
+        **mfma.BINDERS,
+        **ds.BINDERS,
+        **caches.BINDERS,
+        **issue_modes.BINDERS,
+    }
+
+
+def decode(text: str, encoding: bytes, architecture: Architecture) -> Operation:
+    statement = Statement(text, encoding, architecture)
     try:
         if "/*" in text:  # LLVM's remark on an operand that the opcode cannot take
             raise Unmodelled("an invalid operand")
-        if target.architecture.has_wide_waves and text.startswith(_ONLY_IN_WAVES_OF_32):
+        if architecture.has_wide_waves and text.startswith(_ONLY_IN_WAVES_OF_32):
             raise Unmodelled(f"{statement.spelling} in a wave of 64 on RDNA")
-        bind = dual.bind if text.startswith("v_dual_") else _BINDERS.get(statement.mnemonic)
+        bind = _binders().get(statement.mnemonic) or (packed.dual if text.startswith("v_dual_") else None)
         if bind is None:
             raise Unmodelled(f"the opcode {statement.spelling}")
         operation = bind(statement)
         if statement.modifiers:
             raise Unmodelled(f"the modifier {next(iter(statement.modifiers))} on {statement.spelling}")
     except Unmodelled as what:
-        operation = failing(text, "unmodelled", f"the emulator does not model {what}")
-    operation.text, operation.mnemonic = text, statement.spelling
+        return refused(statement, f"the emulator does not model {what}")
+    except (LookupError, ValueError, OverflowError, struct.error):  # LLVM prints more than compilers emit
+        return refused(statement, f"the emulator does not model these operands of {statement.spelling}")
     return operation
 
 
-def decode_in_mode(text: str, encoding: bytes, target: Target, mode: IssueMode) -> Runnable:
-    operation = decode(text, encoding, target)
-    if mode.skips and not text.startswith("s_"):
-        return Runnable(Unit.CONTROL, text=f"{text} (skipped)")
+def in_mode(operation: Operation, encoding: bytes, architecture: Architecture, mode: IssueMode) -> Operation:
+    text = operation.text
+    if mode.skips and not text.startswith(("s_", ".", "(")):
+        skipped = build(Statement(f"{text} (skipped)", encoding, architecture), Unit.CONTROL, "nothing")
+        skipped.mnemonic = ""
+        return skipped
     if mode.indexed and operation.unit is Unit.VALU:
-        destinations = (
-            2 if "_co_" in text or text.startswith(("v_mad_u64", "v_mad_i64", "v_div_scale")) else 1
-        )
-        return decode(issue_modes.indexed(text, mode, destinations), encoding, target)
+        return decode(issue_modes.indexed(text, mode), encoding, architecture)
     if mode.indexed and not operation.traits & Trait.SWITCH and (operation.mfma or M0 in operation.writes):
-        return failing(text, "unmodelled", "the emulator does not model this under register indexing")
+        cause = "the emulator does not model this under register indexing"
+        return refused(Statement(text, encoding, architecture), cause)
     return operation
 
 
-def failing(text: str, kind: FaultKind, cause: str) -> Runnable:
-    def fail(waves: Waves) -> None:
-        raise Violation(kind, cause)
-
-    return Runnable(Unit.CONTROL, fail, traits=Trait.FAILS, text=text, mnemonic=text.partition(" ")[0])
+def refused(statement: Statement, cause: str, is_out_of_bounds: bool = False) -> Operation:
+    operation = build(statement, Unit.CONTROL, "refuse", (), (is_out_of_bounds,), Trait.FAILS)
+    operation.refusal = cause
+    return operation

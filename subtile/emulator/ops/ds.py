@@ -3,17 +3,11 @@
 import functools
 from collections.abc import Callable
 
-import numpy as np
-
-from subtile.emulator import taint
-from subtile.emulator.action import Runnable
-from subtile.emulator.faults import Origin, Unmodelled
-from subtile.emulator.hardware import VGPR, Array
-from subtile.emulator.operation import Unit
-from subtile.emulator.ops import lds_access
-from subtile.emulator.ops.transfer import Loaded, Width
-from subtile.emulator.syntax import Operand, Statement
-from subtile.emulator.waves import Waves
+from subtile.emulator.faults import Unmodelled
+from subtile.emulator.operation import Operation, Role, Unit
+from subtile.emulator.ops.widths import Width
+from subtile.emulator.records import build, table_of, vector
+from subtile.emulator.syntax import Statement
 
 _DWORDS = {f"b{8 * size}": Width(size) for size in (4, 8, 12, 16)}
 _READS = {
@@ -24,6 +18,8 @@ _READS = {
         for name in ("u8", "i8", "u16")
         for half, suffix in enumerate(("", "_hi"))
     },
+    **{f"b64_tr_b{bits}": Width(8, transposed_bits=bits) for bits in (4, 8, 16)},
+    "b96_tr_b6": Width(12, transposed_bits=6),
 }
 _WRITES = {
     **_DWORDS,
@@ -32,105 +28,29 @@ _WRITES = {
 }
 
 
-def _offsets(statement: Statement, pair_step: int) -> list[np.uint32]:
+def _offsets(statement: Statement, pair_step: int) -> list[int]:
     if not pair_step:
-        return [np.uint32(statement.number("offset"))]
-    return [np.uint32(pair_step * statement.number(name)) for name in ("offset0", "offset1")]
+        return [statement.number("offset")]
+    return [pair_step * statement.number(name) for name in ("offset0", "offset1")]
 
 
-def _split(operand: Operand, count: int) -> list[Operand]:
-    each = len(operand.registers) // count
-    return [Operand(operand.registers[index * each : (index + 1) * each]) for index in range(count)]
-
-
-def _read(
-    width: Width, pair_step: int, statement: Statement, rearrange: Callable[[Array], Array] | None = None
-) -> Runnable:
+def _read(width: Width, pair_step: int, statement: Statement) -> Operation:
     output, address = statement.operands
     offsets = _offsets(statement, pair_step)
-    pieces = [Loaded(piece, width, statement.architecture) for piece in _split(output, len(offsets))]
-    address_row = address.registers[0] - VGPR
-
-    def run(waves: Waves) -> None:
-        waves.in_flight.issue_lds(waves.at)
-        addresses = [waves.v[address_row] + offset for offset in offsets]
-        if rearrange:
-            _require_transposable(waves, addresses[0], width.size)
-        for piece, lane_addresses in zip(pieces, addresses, strict=True):
-            items, garbage = lds_access.read(waves, lane_addresses, width.size)
-            piece.write(waves, rearrange(items) if rearrange else items)
-            if garbage is not None:
-                origin = Origin("uninitialised LDS", waves.at)
-                piece.set_garbage(waves, rearrange(garbage) if rearrange else garbage, origin)
-
-    def run_tainted(waves: Waves) -> None:
-        taint.require_clean(waves, address.registers, "an LDS address", waves.lanes)
-        for piece in pieces:
-            piece.clear_garbage(waves)
-        run(waves)
-
-    return Runnable(
-        Unit.LDS,
-        run,
-        run_tainted,
-        reads=address.registers,
-        writes=output.registers,
-        merges=pieces[0].merges,
-        traits=pieces[0].traits,
-    )
+    result, transfer, traits = width.loaded(output, statement.architecture, len(offsets))
+    fields = *transfer, len(offsets), *offsets
+    return build(statement, Unit.LDS, "lds_load", (vector(address), result), fields, traits)
 
 
-def _require_transposable(waves: Waves, addresses: Array, size: int) -> None:
-    waves.require_all_or_no_lanes("a transposed read needs every lane on in EXEC")
-    alignment = 8 if size == 8 else 4
-    misaligned = (
-        addresses & alignment - 1 if waves.lanes is None else (addresses & alignment - 1) * waves.lanes
-    )
-    if np.count_nonzero(misaligned):
-        row, lane = np.argwhere(misaligned)[0].tolist()
-        cause = f"a transposed read needs {alignment}-byte alignment; lane {lane} has {addresses[row, lane]}"
-        waves.uncertain(cause, row)
-
-
-def transpose(items: Array, item_bits: int, group: int = 16) -> Array:
-    """Joins what a group of lanes fetched, cuts it into rows as long, and gives lane c column c."""
-    if item_bits % 8:
-        cells = np.unpackbits(items.view(np.uint8), bitorder="little").view(f"V{item_bits}")
-    else:
-        cells = items.view(f"u{item_bits // 8}")
-    columns: Array = cells.reshape(len(items), items.shape[1] // group, -1, group).swapaxes(2, 3).copy()
-    if item_bits % 8:
-        columns = np.packbits(columns.view(np.uint8), bitorder="little")
-    return columns.reshape(len(items), -1).view(items.dtype)
-
-
-def _transposed_read(size: int, item_bits: int, statement: Statement) -> Runnable:
-    return _read(Width(size), 0, statement, lambda items: transpose(items, item_bits))
-
-
-def _write(width: Width, pair_step: int, statement: Statement) -> Runnable:
+def _write(width: Width, pair_step: int, statement: Statement) -> Operation:
     address, *data = statement.operands
-    pieces = list(zip(data, _offsets(statement, pair_step), strict=True))
-    address_row = address.registers[0] - VGPR
-
-    def run(waves: Waves, with_garbage: bool = False) -> None:
-        waves.in_flight.issue_lds(waves.at)
-        for operand, offset in pieces:
-            garbage = width.to_items(taint.stacked_bits(waves, operand.registers)) if with_garbage else None
-            items = width.to_items(waves.v[operand.rows])
-            lds_access.write(waves, waves.v[address_row] + offset, items, garbage)
-
-    def run_tainted(waves: Waves) -> None:
-        taint.require_clean(waves, address.registers, "an LDS address", waves.lanes)
-        run(waves, with_garbage=True)
-
-    stored = tuple(register for operand in data for register in operand.registers)
-    return Runnable(
-        Unit.LDS, run, run_tainted, reads=address.registers + stored, data=stored, traits=width.traits
+    slots, fields = [vector(address), *map(width.stored, data)], (*width.transfer(), len(data))
+    return build(
+        statement, Unit.LDS, "lds_store", slots, (*fields, *_offsets(statement, pair_step)), width.traits
     )
 
 
-def _swizzle_lanes(pattern: int, lane: Array) -> Array:
+def _swizzled(pattern: int, lane: int) -> int:
     if pattern >> 8 == 0x80:
         return (lane & ~3) + (pattern >> 2 * (lane & 3) & 3)
     if pattern >> 15:
@@ -139,39 +59,17 @@ def _swizzle_lanes(pattern: int, lane: Array) -> Array:
     return lane & 32 | (lane & keep | force) ^ flip
 
 
-def _shuffle(statement: Statement) -> Runnable:
-    """`ds_bpermute_b32` and `ds_swizzle_b32` pull from a lane, `ds_permute_b32` pushes to one."""
+def _shuffle(statement: Statement) -> Operation:
+    """Bind `ds_bpermute_b32` or `ds_swizzle_b32`, which pull from a lane, or `ds_permute_b32`."""
     output, *index, data = statement.operands
     statement.word("offset")
     offset, pushes = statement.immediate, statement.mnemonic == "ds_permute_b32"
-    fixed = None if index else _swizzle_lanes(offset, np.arange(statement.architecture.wave_size))[None]
-    selector = index[0].registers if index else ()
-
-    def move(waves: Waves, values: Array) -> Array:
-        other = (waves.v[selector[0] - VGPR] + offset) // 4 % waves.wave_size if fixed is None else fixed
-        if not pushes:  # a lane that is off gives zero
-            return np.take_along_axis(values if waves.lanes is None else values * waves.lanes, other, axis=1)
-        moved = np.zeros_like(values)
-        rows, lanes = np.nonzero(np.ones(values.shape) if waves.lanes is None else waves.lanes)
-        moved[rows, other[rows, lanes]] = values[rows, lanes]
-        return moved
-
-    def run(waves: Waves) -> None:
-        waves.in_flight.issue_lds(waves.at)
-        waves.write(output.rows, move(waves, waves.v[data.rows][0]))
-
-    def run_tainted(waves: Waves) -> None:
-        taint.require_clean(waves, selector, "a lane select", waves.lanes)
-        bits = move(waves, taint.bits_of(waves, data.registers[0]))[None]
-        taint.assign_active(
-            waves, output.registers, bits, taint.origin_of(waves, data.registers + output.registers)
-        )
-        run(waves)
-
-    return Runnable(Unit.LDS, run, run_tainted, reads=selector + data.registers, writes=output.registers)
+    table = None if index else table_of(bytes(_swizzled(offset, lane) for lane in range(64)))
+    slots = [vector(output, Role.WRITE), vector(data), *map(vector, index)]
+    return build(statement, Unit.LDS, "shuffle", slots, (0, 0, 0, offset, pushes), 0, table)
 
 
-BINDERS: dict[str, Callable[[Statement], Runnable]] = {
+BINDERS: dict[str, Callable[[Statement], Operation]] = {
     **{f"ds_read_{name}": functools.partial(_read, width, 0) for name, width in _READS.items()},
     **{f"ds_write_{name}": functools.partial(_write, width, 0) for name, width in _WRITES.items()},
     **{
@@ -180,7 +78,5 @@ BINDERS: dict[str, Callable[[Statement], Runnable]] = {
         for suffix, step in (("", 1), ("st64", 64))
         for size in (4, 8)
     },
-    **{f"ds_read_b64_tr_b{bits}": functools.partial(_transposed_read, 8, bits) for bits in (4, 8, 16)},
-    "ds_read_b96_tr_b6": functools.partial(_transposed_read, 12, 6),
     **dict.fromkeys(("ds_bpermute_b32", "ds_permute_b32", "ds_swizzle_b32"), _shuffle),
 }

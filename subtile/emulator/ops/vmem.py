@@ -1,31 +1,24 @@
-"""Buffer, global and flat loads and stores, and loads to LDS."""
+"""Buffer, global, flat and scratch loads and stores, their atomics, and loads to LDS."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from subtile.emulator import taint
-from subtile.emulator.action import Runnable
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import M0, Array
-from subtile.emulator.observer import Access
-from subtile.emulator.operation import Trait, Unit
-from subtile.emulator.ops import caches, ds, global_access, lds_access
-from subtile.emulator.ops.addressing import (
-    Addressing,
-    BufferAddressing,
-    GlobalAddressing,
-    IndexedAddressing,
-    Located,
-)
-from subtile.emulator.ops.transfer import Loaded, Width
-from subtile.emulator.syntax import Operand, Statement
-from subtile.emulator.waves import Waves
+from subtile.emulator.hardware import M0, U32
+from subtile.emulator.native import core, rows_of
+from subtile.emulator.operation import Operation, Role, Slot, Trait, Unit
+from subtile.emulator.ops import caches
+from subtile.emulator.ops.parts import nth
+from subtile.emulator.ops.widths import Width
+from subtile.emulator.records import EMPTY, build, scalar, table_of, vector
+from subtile.emulator.syntax import Operand, Statement, in_registers
+
+_BUFFER, _INDEXED, _GLOBAL = range(3)
+_FAMILIES = ("buffer", "global", "flat")
 
 _DWORDS = {"dword": Width(4), "dwordx2": Width(8), "dwordx3": Width(12), "dwordx4": Width(16)}
 _NARROW = {"ubyte": Width(1), "sbyte": Width(1, True), "ushort": Width(2), "sshort": Width(2, True)}
-LOADS = {
+_LOADS = {
     **_DWORDS,
     **_NARROW,
     **{
@@ -34,184 +27,144 @@ LOADS = {
         for half, suffix in enumerate(("", "_hi"))
     },
 }
-STORES = {
+_STORES = {
     **_DWORDS,
     "byte": Width(1),
     "short": Width(2),
     "byte_d16_hi": Width(1, half=1),
     "short_d16_hi": Width(2, half=1),
 }
+# Each eight lanes fetch the rows of an 8x8 block. Of bytes, they are lanes 0-3 and 8-11 of a half wave, or
+# the other eight.
+_ROWS_OF_BYTES = bytes(lane & 19 | lane >> 1 & 4 | lane << 1 & 8 for lane in range(32))
 
 
-def _addressing(statement: Statement, operands: list[Operand]) -> Addressing:
-    if statement.mnemonic.startswith("buffer"):
-        return (IndexedAddressing if statement.flag("idxen") else BufferAddressing)(statement, *operands)
-    return GlobalAddressing(statement, operands[0], operands[1] if len(operands) > 1 else Operand())
+def atomics() -> Iterator[tuple[str, int, int]]:
+    """Give the name, the number and the size of each atomic in core/atomics.c."""
+    return ((name, number, int(kind[1:]) // 8) for number, (name, kind) in rows_of(core().atomic_opcode))
 
 
-def traits_of(statement: Statement) -> int:
+def _address(statement: Statement, operands: list[Operand]) -> tuple[list[Slot], tuple[int, int]]:
+    """Give the first four operands of core/addressing.h, and the kind of addressing with its offset."""
+    offset = statement.number("offset") & U32
+    if not statement.mnemonic.startswith("buffer"):
+        if not operands[0].registers:
+            raise Unmodelled("a global access without a vector address")
+        base = scalar(operands[1], "u64") if operands[1:] and operands[1].registers else EMPTY
+        return [EMPTY, vector(operands[0], Role.READ, 1 if base.registers else 2), base, EMPTY], (
+            _GLOBAL,
+            offset,
+        )
+    lanes, descriptor, soffset = operands
+    is_indexed, has_offset = statement.flag("idxen"), statement.flag("offen")
+    if is_indexed and statement.architecture.is_rdna:
+        raise Unmodelled("idxen on RDNA")
+    if len(descriptor.registers) != 4:
+        raise Unmodelled("this kind of descriptor")
+    slots = [
+        vector(nth(lanes, 0)) if is_indexed else EMPTY,
+        vector(nth(lanes, is_indexed)) if has_offset else EMPTY,
+        scalar(descriptor),
+        scalar(soffset),
+    ]
+    return slots, (_INDEXED if is_indexed else _BUFFER, offset)
+
+
+def _traits(statement: Statement) -> int:
     return caches.take_policy(statement) | (Trait.FLAT if statement.mnemonic.startswith("flat") else 0)
 
 
-def begin(waves: Waves, addressing: Addressing, size: int, is_write: bool) -> Located:
-    waves.in_flight.issue_vector(waves.at)
-    located = addressing.locate(waves, size)
-    if waves.accesses is not None:
-        active = located.dwords[0] if located.dwords else located.active
-        waves.accesses.append(Access("global", is_write, size, located.addresses, active))
-    return located
+def _take_data(statement: Statement, operands: list[Operand]) -> Operand:
+    return operands.pop(0 if statement.mnemonic.startswith("buffer") else 1)
 
 
-def _fetch(waves: Waves, located: Located, size: int) -> Array:
-    if located.dwords is None:
-        return global_access.read(waves, located.addresses, located.active, size)
-    dwords = [
-        global_access.read(waves, located.addresses + 4 * i, lanes, 4)
-        for i, lanes in enumerate(located.dwords)
-    ]
-    return np.stack(dwords, axis=-1).view(f"V{size}")[..., 0]
-
-
-def _load(width: Width, statement: Statement, rearrange: Callable[[Array], Array] | None = None) -> Runnable:
+def _load(width: Width, statement: Statement) -> Operation:
     if statement.flag("lds"):
         return _load_to_lds(width, statement)
     output, *rest = statement.operands
-    addressing, loaded = _addressing(statement, rest), Loaded(output, width, statement.architecture)
-
-    def run(waves: Waves) -> None:
-        located = begin(waves, addressing, width.size, is_write=False)
-        items = _fetch(waves, located, width.size)
-        if rearrange:
-            waves.require_all_or_no_lanes("a transposed load needs every lane on in EXEC")
-            items = rearrange(items)
-        loaded.write(waves, items)
-
-    def run_tainted(waves: Waves) -> None:
-        addressing.require_clean(waves)
-        loaded.clear_garbage(waves)
-        run(waves)
-
-    return Runnable(
-        Unit.VMEM,
-        run,
-        run_tainted,
-        reads=addressing.registers,
-        writes=output.registers,
-        merges=loaded.merges,
-        traits=traits_of(statement) | loaded.traits,
+    slots, addressing = _address(statement, rest)
+    result, transfer, traits = width.loaded(output, statement.architecture)
+    table = table_of(_ROWS_OF_BYTES) if width.transposed_bits == 8 else None
+    slots += EMPTY, result
+    return build(
+        statement, Unit.VMEM, "vector_load", slots, transfer + addressing, traits | _traits(statement), table
     )
 
 
-def _load_to_lds(width: Width, statement: Statement) -> Runnable:
+def _load_to_lds(width: Width, statement: Statement) -> Operation:
     if width.half is not None or width.size == 8:
         raise Unmodelled(f"{statement.mnemonic} to LDS")
-    addressing = _addressing(statement, statement.operands)
-    lane_offsets = (
-        np.arange(statement.architecture.wave_size) * (4 if width.size <= 4 else 16) + addressing.immediate
+    slots, addressing = _address(statement, statement.operands)
+    slots.append(scalar(in_registers(M0)))
+    traits = Trait.LDS_DMA | caches.take_policy(statement)
+    return build(statement, Unit.VMEM, "load_to_lds", slots, width.transfer() + addressing, traits)
+
+
+def _store(width: Width, statement: Statement) -> Operation:
+    operands = statement.operands
+    data = width.stored(_take_data(statement, operands))
+    slots, addressing = _address(statement, operands)
+    traits = Trait.STORE | _traits(statement) | width.traits
+    return build(statement, Unit.VMEM, "vector_store", [*slots, data], width.transfer() + addressing, traits)
+
+
+def _atomic(number: int, size: int, statement: Statement) -> Operation:
+    operands, returns = statement.operands, caches.returns_old_value(statement)
+    if returns and not statement.mnemonic.startswith("buffer"):
+        output = operands.pop(0)
+    else:
+        output = in_registers(*operands[0].registers[: size // 4])
+    data = vector(_take_data(statement, operands), Role.READ | Role.DATA)
+    slots, addressing = _address(statement, operands)
+    slots += data, vector(output, Role.WRITE, size // 4) if returns else EMPTY
+    fields, traits = (
+        (*Width(size).transfer(), *addressing, number),
+        Trait.STORE | Trait.ATOMIC | _traits(statement),
     )
-    address_limit = 1 << statement.architecture.lds_dma_address_bits
+    return build(statement, Unit.VMEM, "vector_atomic", slots, fields, traits)
 
-    def run(waves: Waves) -> None:
-        located = begin(waves, addressing, width.size, is_write=False)
-        starts = [start % address_limit for start in waves.s[M0]]
-        _require_aligned(
-            waves, located, min(width.size, 4), [start + addressing.immediate for start in starts]
-        )
-        items = _fetch(waves, located, width.size)
-        if width.size < 4:
-            items = width.to_registers(items)[0].view("V4")
-        addresses = (np.array(starts)[:, None] + lane_offsets).astype(np.uint32)
-        lds_access.write(waves, addresses, items, is_dma=True)
 
-    def run_tainted(waves: Waves) -> None:
-        addressing.require_clean(waves)
-        taint.require_clean(waves, [M0], "an LDS address", waves.lanes)
-        run(waves)
-
-    return Runnable(
-        Unit.VMEM,
-        run,
-        run_tainted,
-        reads=(*addressing.registers, M0),
-        traits=Trait.LDS_DMA | caches.take_policy(statement),
+def _scratch(width: Width, statement: Statement) -> Operation:
+    caches.take_policy(statement)
+    operands, is_store = statement.operands, "_store_" in statement.mnemonic
+    moved = operands.pop(is_store)
+    if is_store:
+        data, transfer = width.stored(moved), width.transfer()
+    else:
+        data, transfer, _ = width.loaded(moved, statement.architecture)
+    lanes, base = operands
+    slots = vector(lanes) if lanes.registers else EMPTY, scalar(base) if base.registers else EMPTY, data
+    fields, executor = (
+        (*transfer, 0, statement.number("offset") & U32),
+        "scratch_store" if is_store else "scratch_load",
     )
+    return build(statement, Unit.VMEM, executor, slots, fields, Trait.STORE * is_store)
 
 
-def _require_aligned(waves: Waves, located: Located, alignment: int, lds_starts: list[int]) -> None:
-    for row, start in enumerate(lds_starts):
-        if start % 4 and (waves.lanes is None or waves.lanes[row].any()):
-            cause = f"the result of a misaligned load to LDS is uncertain: the LDS address is {start}"
-            waves.uncertain(cause, row)
-    excess = located.addresses & alignment - 1
-    if np.count_nonzero(excess):
-        active = located.dwords[0] if located.dwords else located.active
-        for row, lane in np.argwhere(excess if active is None else excess * active)[:1].tolist():
-            cause = (
-                f"the result of a misaligned load to LDS is uncertain: "
-                f"lane {lane}'s address is {excess[row, lane]} past a multiple of {alignment}"
-            )
-            waves.uncertain(cause, row)
-
-
-def data_and_addressing(statement: Statement, operands: list[Operand]) -> tuple[Operand, Addressing]:
-    data = operands.pop(0 if statement.mnemonic.startswith("buffer") else 1)
-    return data, _addressing(statement, operands)
-
-
-def require_clean_data(waves: Waves, data: Operand, width: Width, located: Located) -> None:
-    if not any(waves.tainted >> register & 1 for register in data.registers):
-        return
-    stored = width.to_registers(width.to_items(taint.stacked_bits(waves, data.registers)))
-    for index, register in enumerate(data.registers):
-        lanes = located.dwords[index] if located.dwords else located.active
-        bits = stored[index] if lanes is None else stored[index] * lanes
-        if bits.any():
-            raise taint.violation(waves, taint.origin_of(waves, [register]), "a stored result", bits)
-
-
-def _store(width: Width, statement: Statement) -> Runnable:
-    data, addressing = data_and_addressing(statement, statement.operands)
-
-    def run(waves: Waves) -> None:
-        located = begin(waves, addressing, width.size, is_write=True)
-        values = waves.v[data.rows]
-        if located.dwords is None:
-            global_access.write(waves, located.addresses, located.active, width.to_items(values))
-        else:
-            for index, lanes in enumerate(located.dwords):
-                global_access.write(
-                    waves, located.addresses + 4 * index, lanes, values[index].copy().view("V4")
-                )
-
-    def run_tainted(waves: Waves) -> None:
-        addressing.require_clean(waves)
-        require_clean_data(waves, data, width, addressing.locate(waves, width.size))
-        run(waves)
-
-    reads, traits = addressing.registers + data.registers, Trait.STORE | traits_of(statement) | width.traits
-    return Runnable(Unit.VMEM, run, run_tainted, reads=reads, traits=traits, data=data.registers)
-
-
-def _transposed_load(statement: Statement) -> Runnable:
-    """Each eight lanes fetch the rows of an 8x8 block, and receive its columns."""
-    return _load(Width(16), statement, lambda items: ds.transpose(items, 16, group=8))
-
-
-def _transposed_bytes(statement: Statement) -> Runnable:
-    """The same, but a block's rows come from lanes 0-3 and 8-11 of a half wave, or from the other eight."""
-    lanes = np.arange(32).reshape(2, 2, 2, 4).swapaxes(1, 2).ravel()
-    return _load(Width(8), statement, lambda items: ds.transpose(items.take(lanes, axis=1), 8, group=8))
-
-
-_FAMILIES = ("buffer", "global", "flat")
-
-BINDERS: dict[str, Callable[[Statement], Runnable]] = {
-    **{f"{f}_load_{name}": functools.partial(_load, w) for f in _FAMILIES for name, w in LOADS.items()},
-    **{f"{f}_store_{name}": functools.partial(_store, w) for f in _FAMILIES for name, w in STORES.items()},
-    **{
-        f"global_load_lds_{name}": functools.partial(_load_to_lds, w)
-        for name, w in (_DWORDS | _NARROW).items()
-    },
-    "global_load_tr_b128": _transposed_load,
-    "global_load_tr_b64": _transposed_bytes,
-}
+def binders() -> dict[str, Callable[[Statement], Operation]]:
+    bind = functools.partial
+    return {
+        **{
+            f"{family}_load_{name}": bind(_load, each)
+            for family in _FAMILIES
+            for name, each in _LOADS.items()
+        },
+        **{
+            f"{family}_store_{name}": bind(_store, each)
+            for family in _FAMILIES
+            for name, each in _STORES.items()
+        },
+        **{
+            f"{family}_atomic_{name}": bind(_atomic, number, size)
+            for name, number, size in atomics()
+            for family in _FAMILIES
+        },
+        **{f"scratch_load_{name}": bind(_scratch, width) for name, width in _LOADS.items()},
+        **{f"scratch_store_{name}": bind(_scratch, width) for name, width in _STORES.items()},
+        **{
+            f"global_load_lds_{name}": bind(_load_to_lds, width)
+            for name, width in (_DWORDS | _NARROW).items()
+        },
+        "global_load_tr_b128": bind(_load, Width(16, transposed_bits=16)),
+        "global_load_tr_b64": bind(_load, Width(8, transposed_bits=8)),
+    }

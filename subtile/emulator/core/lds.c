@@ -1,0 +1,127 @@
+// Reads and writes of the local data share. Uninitialised bits pass through it as they do through registers.
+
+#include "items.h"
+
+static Span span_of(const Wave *wave, const u32 *addresses, u64 lanes) {
+    u32 least = UINT32_MAX, most = 0;
+    if (lanes == wave->all_lanes) {
+#pragma omp simd reduction(min : least) reduction(max : most)
+        for (size_t lane = 0; lane < wave->size / 16 * 16; lane++) {
+            least = MIN(least, addresses[lane]);
+            most = MAX(most, addresses[lane]);
+        }
+    } else {
+        EACH_BIT(lane, lanes) least = MIN(least, addresses[lane]), most = MAX(most, addresses[lane]);
+    }
+    return (Span){least, most};
+}
+
+// Check and record an access, and give the lanes that make it. Beyond the allocation, the hardware reads zero
+// and drops a write.
+static u64 locate(Wave *wave, const u32 *addresses, u32 size, const Items *written) {
+    u64 lanes = exec_of(wave);
+    u32 limit = wave->machine->launch.lds_bytes;
+    Span span = span_of(wave, addresses, lanes);
+    if (lanes && (u64)span.last + size > limit) {
+        u64 inside = lanes & lanes_below(wave, addresses, (i64)limit - size + 1);
+        u32 lane = lowest(lanes & ~inside);
+        if (wave->checks & CHECK_BOUNDS)
+            FAIL(wave, "bounds", "lane %u %s %u bytes at LDS address %u, outside the allocation of %u bytes",
+                 lane, written ? "writes" : "reads", size, addresses[lane], limit);
+        lanes = inside;
+        span = span_of(wave, addresses, lanes);
+    }
+    if (wave->machine->launch.is_traced) {
+        u64 wide[MOST_LANES] = {0};
+        EACH_BIT(lane, lanes) wide[lane] = addresses[lane];
+        trace_access(wave, SPACE_LDS, written, size, wide, lanes);
+    }
+    if (lanes && wave->checks & CHECK_RACE)
+        note_lds_access(wave, addresses, lanes, size, (Span){span.first, span.last + size - 1}, written);
+    return lanes;
+}
+
+// Write under EXEC. `garbage` may be null.
+void write_lds(Wave *wave, const u32 *addresses, u32 size, const Items *items, const Items *garbage) {
+    u64 lanes = locate(wave, addresses, size, items);
+    const Workgroup *workgroup = wave->workgroup;
+    BY_SIZE(size, scatter_near, workgroup->lds, addresses, lanes, items->bytes);
+    if (garbage) {
+        scatter_near(size, workgroup->lds_garbage, addresses, lanes, garbage->bytes);
+    } else {
+        BY_SIZE(size, fill_items, workgroup->lds_garbage, addresses, lanes, 0);
+    }
+}
+
+static void add_offset(const Wave *wave, const Instruction *at, size_t piece, u32 *addresses) {
+    const u32 *base = values_of(wave, &at->operands[0]), offset = at->fields.lds.offsets[piece];
+    size_t lanes = wave->size;
+    EACH_LANE(lane, lanes) addresses[lane] = base[lane] + offset;
+}
+
+static void require_transposable(Wave *wave, const u32 *addresses, u32 size) {
+    require_all_or_no_lanes(wave, "a transposed read needs every lane on in EXEC");
+    u32 alignment = size == 8 ? 8 : 4;
+    ALIGNED Row excess;
+    size_t lanes = wave->size;
+    EACH_LANE(lane, lanes) excess[lane] = addresses[lane] & (alignment - 1);
+    EACH_BIT(lane, exec_of(wave) & nonzero_lanes(wave, excess))
+        uncertain(wave, "a transposed read needs %u-byte alignment; lane %zu has %u", alignment, (size_t)lane,
+                  addresses[lane]);
+}
+
+static void read_into(Wave *wave, File *file, const u8 *memory, const u32 *addresses, u64 lanes,
+                      size_t first) {
+    const Transfer *transfer = &wave->at->fields.lds.transfer;
+    Items items;
+    if (lanes != wave->all_lanes) memset(&items, 0, wave->size * transfer->size);
+    BY_SIZE(transfer->size, gather_near, memory, addresses, lanes, items.bytes);
+    if (transfer->transposed_bits) transpose(wave, transfer, 16, &items);
+    deliver(wave, file, first, transfer, &items);
+}
+
+// Operands: the address; the result, which holds one piece or two.
+EXECUTOR(lds_load) {
+    const Operand *result = &at->operands[1];
+    const Workgroup *workgroup = wave->workgroup;
+    u32 size = at->fields.lds.transfer.size;
+    size_t pieces = at->fields.lds.pieces > 1 ? 2 : 1, words = (size + 3) / 4;
+    if (garbage) require_clean(wave, &at->operands[0], "an LDS address", exec_of(wave));
+    issue_lds(wave);
+    ALIGNED Row addresses[2];
+    u64 lanes[2];
+    bool finds_garbage = false;
+    for (size_t piece = 0; piece < pieces; piece++) {
+        add_offset(wave, at, piece, addresses[piece]);
+        if (at->fields.lds.transfer.transposed_bits) require_transposable(wave, addresses[piece], size);
+        lanes[piece] = locate(wave, addresses[piece], size, NULL);
+        finds_garbage |= BY_SIZE(size, any_set, workgroup->lds_garbage, addresses[piece], lanes[piece]);
+    }
+    for (size_t piece = 0; piece < pieces; piece++)
+        read_into(wave, &wave->values, workgroup->lds, addresses[piece], lanes[piece],
+                  result->first + piece * words);
+    if (!garbage && !finds_garbage) return;
+    expose_garbage(wave);
+    for (size_t piece = 0; piece < pieces; piece++)
+        read_into(wave, &wave->garbage, workgroup->lds_garbage, addresses[piece], lanes[piece],
+                  result->first + piece * words);
+    settle_garbage(wave, finds_garbage ? (Origin){ORIGIN_LDS, 0, at} : origin_after_load(wave, result));
+}
+
+// Operands: the address; the data of each piece.
+EXECUTOR(lds_store) {
+    const Transfer *transfer = &at->fields.lds.transfer;
+    if (garbage) {
+        require_clean(wave, &at->operands[0], "an LDS address", exec_of(wave));
+        expose_garbage(wave);
+    }
+    issue_lds(wave);
+    for (size_t piece = 0; piece < at->fields.lds.pieces; piece++) {
+        ALIGNED Row addresses;
+        Items items, bits;
+        add_offset(wave, at, piece, addresses);
+        collect(wave, &wave->values, at->operands[1 + piece].first, transfer, &items);
+        if (garbage) collect(wave, &wave->garbage, at->operands[1 + piece].first, transfer, &bits);
+        write_lds(wave, addresses, transfer->size, &items, garbage ? &bits : NULL);
+    }
+}
