@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from subtile import emulator
 from subtile.index import read_index
-from subtile.runtime.folders import targets_in
+from subtile.index.reader import targets_in
 from subtile.verify import verify_kernel
 from tests.witnesses import witness
 from tests.witnesses.catalogue import CORE

@@ -17,7 +17,7 @@ from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import constants_for
 from subtile.geometry import plan
 from subtile.runtime.cost import CostModel
-from subtile.runtime.needs import needs
+from subtile.runtime.problem import needs
 from subtile.tune.profiling import record_kernel
 
 LAYER = 8192

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from subtile.index import read_index
-from subtile.runtime.folders import targets_in
+from subtile.index.reader import targets_in
 from subtile.verify import verify_kernel
 
 BUDGET_SECONDS = 2

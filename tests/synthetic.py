@@ -2,11 +2,18 @@
 
 import itertools
 import random
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
 
+from subtile.base.user_files import write_output
 from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.solution import Solution
 from subtile.index import Entry, digest
+from subtile.index.format import INDEX_FILE
+from subtile.index.writer import encode_table, join_tables, table_key
+from subtile.runtime.timings import Timing, timings_text
 
 
 def entry(tile=(128, 128, 64), *, prefer_for=(), occupancy=2, k_multiple=1, file="kernels.co", **keys):
@@ -50,3 +57,31 @@ def sweep(count, layouts=("TN",)):
         )
         for number, (m, n, k, waves, split_k, layout) in enumerate(draw.sample(space, count))
     ]
+
+
+def write_timings(path: Path, timings: Iterable[Timing]) -> None:
+    write_output(path, timings_text(timings).encode())
+
+
+def write_index(folder: Path, target: str, entries: Iterable[Entry]) -> Path:
+    """Replace the index in a target's folder; a reader sees either the old file or the new."""
+    path = folder / INDEX_FILE
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(encode_index(target, entries))
+    return partial.replace(path)
+
+
+def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
+    groups: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
+    digests: dict[str, str] = {}
+    for entry in entries:
+        solution, name = entry.info.solution, entry.name
+        group = groups[table_key(solution)]
+        if solution.target != target:
+            raise ValueError(f"{name} is for {solution.target}, not {target}")
+        if name in group:
+            raise ValueError(f"{name} is given twice")
+        if digests.setdefault(entry.code_object, entry.digest) != entry.digest:
+            raise ValueError(f"{entry.code_object} is given with two digests")
+        group[name] = entry
+    return join_tables(target, digests, (encode_table(groups[key].values()) for key in sorted(groups)))

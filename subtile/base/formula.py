@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, NoReturn
 from subtile.base.branchless import Value
 
 
-class Operation(IntEnum):
+class Operator(IntEnum):
     CONSTANT = 0
     TERM = 1  # a number of the kernel's
     HAS_WORD = 2  # whether the type of problem has this `key=value`
@@ -37,20 +37,20 @@ class Operation(IntEnum):
 
 
 _PYTHON = {
-    Operation.ADD: "{} + {}",
-    Operation.SUBTRACT: "{} - {}",
-    Operation.MULTIPLY: "{} * {}",
-    Operation.DIVIDE: "{} / {}",
-    Operation.FLOOR: "float(floor({}))",
-    Operation.CEIL: "float(ceil({}))",
-    Operation.SQRT: "sqrt({})",
-    Operation.MINIMUM: "{0} if {0} < {1} else {1}",
-    Operation.MAXIMUM: "{0} if {0} > {1} else {1}",
-    Operation.LESS: "1.0 if {} < {} else 0.0",
-    Operation.EQUAL: "1.0 if {} == {} else 0.0",
-    Operation.WHERE: "{1} if {0} else {2}",
+    Operator.ADD: "{} + {}",
+    Operator.SUBTRACT: "{} - {}",
+    Operator.MULTIPLY: "{} * {}",
+    Operator.DIVIDE: "{} / {}",
+    Operator.FLOOR: "float(floor({}))",
+    Operator.CEIL: "float(ceil({}))",
+    Operator.SQRT: "sqrt({})",
+    Operator.MINIMUM: "{0} if {0} < {1} else {1}",
+    Operator.MAXIMUM: "{0} if {0} > {1} else {1}",
+    Operator.LESS: "1.0 if {} < {} else 0.0",
+    Operator.EQUAL: "1.0 if {} == {} else 0.0",
+    Operator.WHERE: "{1} if {0} else {2}",
 }
-Node = tuple[Operation, tuple[int, ...], Any]  # with its operands, which are earlier nodes, or else a detail
+Node = tuple[Operator, tuple[int, ...], Any]  # with its operands, which are earlier nodes, or else a detail
 
 
 class Check(NamedTuple):
@@ -67,19 +67,19 @@ class Formula:
         self.outputs: dict[str, Value] = {}
 
     def term(self, key: Hashable) -> Value:
-        return self._record((Operation.TERM, (), key))
+        return self._record((Operator.TERM, (), key))
 
     def has_word(self, word: str) -> Value:
-        return self._record((Operation.HAS_WORD, (), word))
+        return self._record((Operator.HAS_WORD, (), word))
 
     def number(self, name: str) -> Value:
-        return self._record((Operation.NUMBER, (), name))
+        return self._record((Operator.NUMBER, (), name))
 
     def is_listed(self, name: str) -> Value:
-        return self._record((Operation.IS_LISTED, (), name))
+        return self._record((Operator.IS_LISTED, (), name))
 
     def points(self, name: str) -> Value:
-        return self._record((Operation.POINTS, (), name))
+        return self._record((Operator.POINTS, (), name))
 
     def refuse(self, is_broken: Value, message: str, *numbers: Value, is_a_mistake: bool = True) -> None:
         self.checks.append(Check(is_broken, message, numbers, is_a_mistake))
@@ -87,9 +87,9 @@ class Formula:
     def place_of(self, value: Value) -> int:
         if isinstance(value, Traced):
             return value.place
-        return self.places.setdefault((Operation.CONSTANT, (), float(value)), len(self.places))
+        return self.places.setdefault((Operator.CONSTANT, (), float(value)), len(self.places))
 
-    def apply(self, operation: Operation, *operands: Value) -> "Traced":
+    def apply(self, operation: Operator, *operands: Value) -> "Traced":
         return self._record((operation, tuple(map(self.place_of, operands)), None))
 
     def compile(self, parameters: Sequence[Value], result: Value) -> Callable[..., float]:
@@ -97,7 +97,7 @@ class Formula:
         names = {self.place_of(each): f"x{self.place_of(each)}" for each in parameters}
         lines = [f"def function({', '.join(names.values())}):"]
         for (operation, operands, detail), place in self.places.items():
-            if operation is Operation.CONSTANT:
+            if operation is Operator.CONSTANT:
                 names[place] = f"({detail!r})"
             elif place not in names:
                 names[place] = f"x{place}"
@@ -111,7 +111,7 @@ class Formula:
         return Traced(self, self.places.setdefault(node, len(self.places)))
 
 
-def _operator(operation: Operation, *, reflected: bool = False) -> Any:
+def _operator(operation: Operator, *, reflected: bool = False) -> Any:
     def method(self: "Traced", other: Value) -> "Traced":
         formula = self.formula
         place, places = formula.place_of(other), formula.places
@@ -121,7 +121,7 @@ def _operator(operation: Operation, *, reflected: bool = False) -> Any:
     return method
 
 
-def _function(operation: Operation) -> Any:
+def _function(operation: Operator) -> Any:
     def function(*operands: Value) -> "Traced":
         formula = next(each.formula for each in operands if isinstance(each, Traced))
         return formula.apply(operation, *operands)
@@ -131,7 +131,7 @@ def _function(operation: Operation) -> Any:
 
 _FUNCTIONS = SimpleNamespace(
     **{
-        name: _function(Operation[name.upper()])
+        name: _function(Operator[name.upper()])
         for name in ("floor", "ceil", "sqrt", "minimum", "maximum", "where")
     }
 )
@@ -145,14 +145,14 @@ class Traced:
     def __init__(self, formula: Formula, place: int) -> None:
         self.formula, self.place = formula, place
 
-    __add__, __radd__ = _operator(Operation.ADD), _operator(Operation.ADD, reflected=True)
-    __sub__, __rsub__ = _operator(Operation.SUBTRACT), _operator(Operation.SUBTRACT, reflected=True)
-    __mul__, __rmul__ = _operator(Operation.MULTIPLY), _operator(Operation.MULTIPLY, reflected=True)
-    __truediv__, __rtruediv__ = _operator(Operation.DIVIDE), _operator(Operation.DIVIDE, reflected=True)
-    __lt__, __gt__ = _operator(Operation.LESS), _operator(Operation.LESS, reflected=True)
-    __and__ = __rand__ = _operator(Operation.MINIMUM)
-    __or__ = __ror__ = _operator(Operation.MAXIMUM)
-    __eq__ = _operator(Operation.EQUAL)
+    __add__, __radd__ = _operator(Operator.ADD), _operator(Operator.ADD, reflected=True)
+    __sub__, __rsub__ = _operator(Operator.SUBTRACT), _operator(Operator.SUBTRACT, reflected=True)
+    __mul__, __rmul__ = _operator(Operator.MULTIPLY), _operator(Operator.MULTIPLY, reflected=True)
+    __truediv__, __rtruediv__ = _operator(Operator.DIVIDE), _operator(Operator.DIVIDE, reflected=True)
+    __lt__, __gt__ = _operator(Operator.LESS), _operator(Operator.LESS, reflected=True)
+    __and__ = __rand__ = _operator(Operator.MINIMUM)
+    __or__ = __ror__ = _operator(Operator.MAXIMUM)
+    __eq__ = _operator(Operator.EQUAL)
 
     def __invert__(self) -> Value:
         return 1 - self

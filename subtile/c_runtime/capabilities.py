@@ -10,7 +10,7 @@ from subtile.contract.epilogue import EPILOGUE_KEYS, Epilogue, conflicts, operat
 from subtile.contract.keys import ANY, spell
 from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType
 from subtile.contract.solution import DEFAULTS
-from subtile.runtime.needs import needs
+from subtile.runtime.problem import needs
 
 TYPE_KEYS = ("a", "b", "d")  # those that a whole table shares and a problem must match
 _VALUES = {name: key.values for name, key in PROBLEM_KEYS.items() if isinstance(key.values, Sequence)}

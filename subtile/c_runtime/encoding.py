@@ -3,9 +3,11 @@
 import struct
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any
 
 from subtile.base.branchless import Value
-from subtile.base.formula import Formula, Operation
+from subtile.base.formula import Formula, Operator
 
 # Bytes with gaps, where a table puts its own number for a word, or for the path of a term.
 Section = list[bytes | str | tuple[int, ...]]
@@ -48,12 +50,10 @@ def formula_section(formula: Formula, used: Sequence[Value] = ()) -> tuple[Secti
         if operands:
             x, y, z = (operands * 3)[:3]
             section.append(_OPERATION.pack(operation, places[x], places[y], places[z]))
-        elif operation in (Operation.TERM, Operation.HAS_WORD):
+        elif operation in (Operator.TERM, Operator.HAS_WORD):
             section += u32(operation), detail
         else:
-            section.append(
-                u32(operation) + (f64(detail) if operation is Operation.CONSTANT else text(detail))
-            )
+            section += u32(operation), f64(detail) if operation is Operator.CONSTANT else text(detail)
     checks = (
         u32(place_of(is_broken), is_a_mistake) + text(message) + listed(u32(place_of(x)) for x in numbers)
         for is_broken, message, numbers, is_a_mistake in formula.checks
@@ -64,11 +64,7 @@ def formula_section(formula: Formula, used: Sequence[Value] = ()) -> tuple[Secti
 
 def _joined(section: Section) -> Section:
     joined: Section = []
-    run: list[bytes] = []
-    for piece in section:
-        if isinstance(piece, bytes):
-            run.append(piece)
-        else:
-            joined += b"".join(run), piece
-            run = []
-    return [*joined, b"".join(run)]
+    for is_bytes, run in groupby(section, lambda piece: isinstance(piece, bytes)):
+        pieces: list[Any] = list(run)
+        joined += [b"".join(pieces)] if is_bytes else pieces
+    return joined

@@ -12,6 +12,7 @@ from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
 from subtile.contract.utilities import GEMM
+from subtile.runtime.problem import Problem
 
 _IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
 _LARGEST_SHIFT = 31
@@ -40,11 +41,8 @@ def refuse_mistakes(
 
 def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Value) -> None:
     m, n, k = map(formula.number, "mnk")
-    lengths = (
-        k if solution.problem.layout[0] == "T" else m * solution.epilogue.halves,
-        k if solution.problem.layout[1] == "N" else n,
-    )
-    for name, length in zip("ab", lengths, strict=True):
+    dense = Problem.dense(solution.problem, m, n, k)
+    for name, length in (("a", dense.ld_a), ("b", dense.ld_b)):
         if tiling := info.tiling(name):
             length = round_up(k, tiling.groups * tiling.run)
             message = f"`{name}` is tiled, so `ld_{name}` must be {{}}, which is K padded for this kernel"
@@ -54,10 +52,8 @@ def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Va
         _matrix(formula, scales.name, are_read, 1 if scales == GROUPS_A else ceil_div(k, scales.k_per_item))
     if GROUPS_A in scale_arrays(solution):
         shifts = (size.bit_length() - 1 for size in (LARGE_GROUP, SMALLEST_GROUP))
-        least, shift = (
-            where(formula.has_word(word("large_groups", True)), *shifts),
-            formula.number(GROUP_SHIFT),
-        )
+        least = where(formula.has_word(word("large_groups", True)), *shifts)
+        shift = formula.number(GROUP_SHIFT)
         message = f"`{GROUP_SHIFT}` is {{}}, but for this type must be from {{}} to {_LARGEST_SHIFT}"
         is_wrong = formula.is_listed(GROUP_SHIFT) & ((shift < least) | (shift > _LARGEST_SHIFT))
         formula.refuse(is_wrong, message, shift, least)

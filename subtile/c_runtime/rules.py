@@ -49,7 +49,7 @@ class PackedArgument(NamedTuple):
     value: Value = 0  # or its offset in the workspace
 
 
-class Step(NamedTuple):
+class TracedStep(NamedTuple):
     suffix: str
     workgroups: Value
     threads: Value
@@ -74,8 +74,8 @@ def trace_limits(formula: Formula, kernel: Kernel, solution: Solution) -> None:
             formula.outputs |= {f"{name}.{field}": value for field, value in tiling._asdict().items()}
 
 
-def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[Step]:
-    """`example` is any of the specialisation's, with its own numbers."""
+def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[TracedStep]:
+    """Trace a solution's launches. `example` is any of the specialisation's, with its own numbers."""
     solution, threads = example.solution, kernel.info.resources.threads
     plan, sizes = launch_plan(example)._replace(grid=kernel.grid), _sizes(formula)
     arguments = {each.name: each for step in plan.steps for each in step.arguments}
@@ -88,8 +88,8 @@ def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[
     refuse_mistakes(formula, kernel.info, solution, arguments)
 
     # A workspace is sized before the call's pointers are known, for all that the type allows.
-    offsets = _lay_out_workspace(formula, arguments, _launch_values(formula, plan, sizes, allowed))
-    values = _launch_values(formula, plan, sizes, {name: formula.points(name) for name in pointers})
+    offsets = _lay_out_workspace(formula, arguments, _launch_values(plan, sizes, allowed))
+    values = _launch_values(plan, sizes, {name: formula.points(name) for name in pointers})
     implied = implied_arguments(formula, solution.problem)
 
     def packed(argument: Argument) -> PackedArgument:
@@ -112,7 +112,7 @@ def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[
     for step in plan.steps:
         workgroups = where(values["tiles"] > 0, values[step.grid], 0)
         suffix = step.kernel.removeprefix(solution.name)
-        steps.append(Step(suffix, workgroups, threads, list(map(packed, step.arguments))))
+        steps.append(TracedStep(suffix, workgroups, threads, list(map(packed, step.arguments))))
     return steps
 
 
@@ -131,35 +131,18 @@ def _number(formula: Formula, argument: Argument, implied: dict[str, Value]) -> 
     return formula.number(name)
 
 
-class _Arrays:
-    """Holds every array but one, and notes which were asked about."""
-
-    def __init__(self, absent: str = "") -> None:
-        self.absent, self.asked = absent, dict[object, None]()
-
-    def __contains__(self, name: object) -> bool:
-        self.asked[name] = None
-        return name != self.absent
-
-
-def _launch_values(
-    formula: Formula, plan: LaunchPlan, sizes: Sizes, is_present: dict[str, Value]
-) -> dict[str, Value]:
-    """Trace the launch plan with and without each array that one of its values depends on."""
-    arrays = _Arrays()
-    with_all = plan.values(sizes, arrays)
-    values = dict(with_all)
-    for array in map(str, arrays.asked):
-        for name, without in plan.values(sizes, _Arrays(array)).items():
-            if formula.place_of(without) != formula.place_of(with_all[name]):
-                values[name] = where(is_present.get(array, 0), values[name], without)
+def _launch_values(plan: LaunchPlan, sizes: Sizes, is_present: dict[str, Value]) -> dict[str, Value]:
+    """Trace the launch plan. An operation's value is 0 without its array."""
+    values = dict(plan.values(sizes, [each.array for each in plan.for_operations]))
+    for name, array, _ in plan.for_operations:
+        values[name] = where(is_present.get(array, 0), values[name], 0)
     return values
 
 
 def _lay_out_workspace(
     formula: Formula, arguments: dict[str, Argument], sizes: dict[str, Value]
 ) -> dict[str, Value]:
-    """Gives each array's offset. The two totals are the formula's first outputs."""
+    """Give each array's offset. The two totals are the formula's first outputs."""
     ends: dict[str, Value] = {"scratch_bytes": 0, "zeros_bytes": 0}
     offsets = {}
     for name, argument in arguments.items():

@@ -70,10 +70,8 @@ class _Table:
             specialisation = specialisation_of(entry.info)
             if specialisation not in specialisations:
                 speed = schedules.setdefault(specialisation.schedule, len(schedules))
-                specialisations[specialisation] = (
-                    len(specialisations),
-                    u32(speed) + self._filled(specialisation_section(specialisation, kernel)),
-                )
+                section = self._filled(specialisation_section(specialisation, kernel))
+                specialisations[specialisation] = len(specialisations), u32(speed) + section
             file = files.setdefault((entry.code_object, entry.digest), len(files))
             rows.append(text(entry.name) + u32(specialisations[specialisation][0], file))
         speeds = listed(self._filled(speed_section(target, schedule)) for schedule in schedules)

@@ -11,9 +11,9 @@ from subtile.cli import outputs, sizes
 from subtile.contract.keys import spell
 from subtile.contract.utilities import GEMM
 from subtile.index import Entry, Index
+from subtile.index.reader import open_index
 from subtile.runtime.bench import dense_problem, timing_call
 from subtile.runtime.call import launches
-from subtile.runtime.folders import open_index
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.hip_timing import ROTATING_BYTES, graph_microseconds
 from subtile.runtime.problem import broken_limit

@@ -11,8 +11,8 @@ import numpy as np
 from subtile.base.errors import SubtileError
 from subtile.cli import common, outputs, sizes
 from subtile.contract.speed_constants import Calibration, Constants, constants_for
-from subtile.runtime.calibration import calibration_text, read_calibration
-from subtile.runtime.folders import open_index
+from subtile.index.reader import open_index
+from subtile.runtime.timings import calibration_text, read_calibration
 from subtile.tune.calibration.fit import errors, fit, held_out_errors
 from subtile.tune.calibration.samples import Sample, read_samples
 

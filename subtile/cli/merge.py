@@ -6,10 +6,10 @@ from pathlib import Path
 
 from subtile.cli import common, sizes
 from subtile.cli.build import open_graph
+from subtile.index.reader import open_index, targets_in
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, tunableop
 from subtile.release.hipblaslt.merge import ORDERS, MergeOptions, merge
 from subtile.release.hipblaslt.stock import Stock
-from subtile.runtime.folders import open_index, targets_in
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from subtile.contract.keys import Shape, spell
 from subtile.contract.problem_type import STATED_KEYS, ProblemType
 from subtile.contract.solution import DEFAULTS
 from subtile.index import Index
-from subtile.runtime.folders import open_index, targets_in
+from subtile.index.reader import open_index, targets_in
 from subtile.runtime.problem import CHOICES, Problem, named_type
 from subtile.runtime.selection import Basis, Ranked, Selector
 from subtile.runtime.timings import read_timings

@@ -10,7 +10,7 @@ from subtile.cli import common
 from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.contract.keys import Shape
 from subtile.contract.speed_constants import Calibration
-from subtile.runtime.calibration import read_calibration
+from subtile.runtime.timings import read_calibration
 
 
 def add_library(parser: ArgumentParser) -> None:

@@ -95,6 +95,15 @@ class TiledLayout(NamedTuple):
         digits[...] = padded.reshape(digits.shape)
         return buffer
 
+    def pack_each(self, batch: NDArray[Any]) -> NDArray[Any]:
+        """Make a row with the flat buffer of each of a batch's arrays."""
+        import numpy as np
+
+        packed = np.empty((len(batch), self.size), batch.dtype)
+        for place, array in zip(packed, batch, strict=True):
+            place[...] = self.pack(array)
+        return packed
+
     def unpack(self, buffer: NDArray[Any]) -> NDArray[Any]:
         return self._by_digit(buffer).reshape(self.padded_shape)[tuple(map(slice, self.shape))]
 

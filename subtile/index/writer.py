@@ -3,9 +3,7 @@
 import json
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from subtile.contract.kernel import Limits
@@ -14,7 +12,6 @@ from subtile.contract.solution import DEFAULTS, Solution
 from subtile.contract.speed import terms_of
 from subtile.index.format import (
     FORMAT_VERSION,
-    INDEX_FILE,
     MAGIC,
     PREAMBLE,
     PREFER_FOR_UNITS,
@@ -33,30 +30,6 @@ class EncodedTable(NamedTuple):
     key: tuple[str, ...]  # the values of `TABLE_KEYS`
     rows: int
     stream: bytes
-
-
-def write_index(folder: Path, target: str, entries: Iterable[Entry]) -> Path:
-    """Replace the index in a target's folder; a reader sees either the old file or the new."""
-    path = folder / INDEX_FILE
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(encode_index(target, entries))
-    return partial.replace(path)
-
-
-def encode_index(target: str, entries: Iterable[Entry]) -> bytes:
-    groups: dict[tuple[str, ...], dict[str, Entry]] = defaultdict(dict)
-    digests: dict[str, str] = {}
-    for entry in entries:
-        solution, name = entry.info.solution, entry.name
-        group = groups[table_key(solution)]
-        if solution.target != target:
-            raise ValueError(f"{name} is for {solution.target}, not {target}")
-        if name in group:
-            raise ValueError(f"{name} is given twice")
-        if digests.setdefault(entry.code_object, entry.digest) != entry.digest:
-            raise ValueError(f"{entry.code_object} is given with two digests")
-        group[name] = entry
-    return join_tables(target, digests, (encode_table(groups[key].values()) for key in sorted(groups)))
 
 
 def table_key(solution: Solution) -> tuple[str, ...]:
@@ -93,9 +66,8 @@ def _columns(group: dict[str, Entry]) -> Columns:
     infos = columns.pop("info")
     columns |= _transpose(infos) | _transpose(list(map(terms_of, infos)), SPEED)
     columns[SCHEDULE] = [schedule_of(info.solution).name for info in infos]
-    columns["trip"] = [
-        each is not None for each in columns.pop("iteration")
-    ]  # its figures are among the terms
+    # The figures of an iteration are among the terms.
+    columns["trip"] = [each is not None for each in columns.pop("iteration")]
     keys = [solution.spec_keys for solution in columns.pop("solution")]
     columns |= {f"solution.{key}": [each[key] for each in keys] for key in keys[0]}
     for record in ("limits", "resources"):

@@ -58,7 +58,7 @@ class Format(NamedTuple):
 
 
 def write_tarball(payload: Payload, folder: Path) -> None:
-    """Files only, so that unpacking over an installed ROCm leaves its folders as they are."""
+    """Archive files only, so that unpacking over an installed ROCm leaves its folders as they are."""
     with (
         (folder / f"{payload.name}-{payload.version}.tar.gz").open("wb") as output,
         gzip.GzipFile("", "wb", 6, output, _TIMESTAMP) as compressed,
@@ -91,9 +91,8 @@ def _write_deb(payload: Payload, folder: Path) -> None:
         for name in scripts:
             (work / "root/DEBIAN" / name).chmod(_EXECUTABLE_MODE)
         _run(["dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", "root", "built.deb"], work)
-        shutil.copyfile(
-            work / "built.deb", folder / f"{payload.name}_{payload.version}_{payload.deb_machine}.deb"
-        )
+        name = f"{payload.name}_{payload.version}_{payload.deb_machine}.deb"
+        shutil.copyfile(work / "built.deb", folder / name)
 
 
 _RPM_SPEC = """\
@@ -130,6 +129,7 @@ _RPM_MACROS = (
     "_binaries_in_noarch_packages_terminate_build 0",
     "_build_id_links none",
     "_rpmfilename built.rpm",
+    *(f"{macro} %{{getenv:HOME}}" for macro in ("_topdir", "_tmppath", "_rpmdir")),
 )
 
 
@@ -141,26 +141,18 @@ def _write_rpm(payload: Payload, folder: Path) -> None:
         files, requires = "\n".join(_rpm_files(payload)), _RPM_REQUIRES * payload.has_host_code
         spec = _RPM_SPEC.format(payload=payload, requires=requires, scripts=scripts, files=files)
         (work / "package.spec").write_text(spec, encoding="utf-8")
-        macros = (
-            *_RPM_MACROS,
-            *(f"{macro} %{{getenv:HOME}}" for macro in ("_topdir", "_tmppath", "_rpmdir")),
-        )
-        _run(["rpmbuild", "-bb", *(f"--define={macro}" for macro in macros), "package.spec"], work)
-        shutil.copyfile(
-            work / "built.rpm", folder / f"{payload.name}-{payload.version}-1.{payload.rpm_machine}.rpm"
-        )
+        _run(["rpmbuild", "-bb", *(f"--define={macro}" for macro in _RPM_MACROS), "package.spec"], work)
+        name = f"{payload.name}-{payload.version}-1.{payload.rpm_machine}.rpm"
+        shutil.copyfile(work / "built.rpm", folder / name)
 
 
 def _rpm_files(payload: Payload) -> list[str]:
     """List what an .rpm owns. A prefix such as /usr, and the folders directly in it, are the system's."""
     prefix = Path(payload.settings.prefix)
     shared_levels = 0 if prefix.name == payload.settings.name else 2
-    folders = {
-        prefix / folder for name in payload.files for folder in Path(name).parents[::-1][shared_levels:]
-    }
-    return [f"%dir {folder}" for folder in sorted(folders)] + sorted(
-        f"{prefix}/{name}" for name in payload.files
-    )
+    folders = {prefix / each for name in payload.files for each in Path(name).parents[::-1][shared_levels:]}
+    files = sorted(f"{prefix}/{name}" for name in payload.files)
+    return [f"%dir {folder}" for folder in sorted(folders)] + files
 
 
 NATIVE_FORMATS = (Format(".deb", "dpkg-deb", _write_deb), Format(".rpm", "rpmbuild", _write_rpm))

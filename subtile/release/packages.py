@@ -1,11 +1,11 @@
-"""Everything in `out/dist/`."""
+"""Everything in `out/dist/`, and what must hold before a target's folder may ship."""
 
 import hashlib
 import json
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +13,16 @@ from typing import NamedTuple
 from subtile.base.errors import SubtileError
 from subtile.base.version import __version__
 from subtile.c_runtime.library import installed_files
+from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
-from subtile.index import FORMAT_VERSION, INDEX_FILE, Index
+from subtile.index import FORMAT_VERSION, INDEX_FILE, Index, read_index
 from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
-from subtile.release.checks import shippable
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, PROFILES, export
 from subtile.release.settings import Settings, licence_files, settings
+from subtile.toolchain.elf import Elf
 from subtile.verify import Verdict
+
+_MOST_NAMES = 5
 
 
 def package(
@@ -143,3 +146,35 @@ def _export_profiles(
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def shippable(folder: Path, target: str, verdicts: Sequence[Verdict]) -> Index:
+    """Give the folder's index, once every kernel in it has passed and is where the index says."""
+    library = read_index(folder, target)
+    failed = {verdict.kernel for verdict in verdicts if not verdict.passed}
+    _refuse(target, "these kernels failed verification", failed)
+    unverified = set(library.names()) - {verdict.kernel for verdict in verdicts}
+    _refuse(target, "these kernels have not been verified", unverified)
+    _check_symbols(library)
+    return library
+
+
+def _check_symbols(library: Index) -> None:
+    folder = library.path.parent
+    strays = {path.name for path in folder.glob("*.co")} - library.code_objects.keys()
+    _refuse(library.target, f"{folder} holds code objects that its index does not list", strays)
+    listed: dict[str, set[str]] = {file: set() for file in library.code_objects}
+    for entry in library:
+        listed[entry.code_object].update(step.kernel for step in launch_plan(entry.info).steps)
+    for file, names in listed.items():
+        symbols = set(Elf(library.load_code_object(file)).kernels)
+        _refuse(library.target, f"the index lists kernels that {file} lacks", names - symbols)
+        _refuse(library.target, f"{file} holds kernels that the index does not list", symbols - names)
+
+
+def _refuse(target: str, fault: str, names: Collection[str]) -> None:
+    if names:
+        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+        raise SubtileError(
+            f"cannot package {target}: {fault}: {', '.join(sorted(names)[:_MOST_NAMES])}{more}"
+        )

@@ -47,23 +47,12 @@ class Settings(NamedTuple):
     licence: str
 
 
-def settings(
-    *,
-    name: str | None = None,
-    version: str | None = None,
-    prefix: str | None = None,
-    maintainer: str | None = None,
-    licence: str | None = None,
-) -> Settings:
+def settings(**given: str | None) -> Settings:
     """Fill in the defaults, or raise an error that names the value that cannot be used."""
-    name = "subtile" if name is None else name
-    chosen = Settings(
-        name=name,
-        version=__version__ if version is None else version,
-        prefix=f"/opt/{name}" if prefix is None else prefix.removesuffix("/"),
-        maintainer=name if maintainer is None else maintainer,
-        licence="MIT" if licence is None else licence,
-    )
+    stated = {key: value for key, value in given.items() if value is not None}
+    name = stated.get("name", "subtile")
+    chosen = Settings(name, __version__, f"/opt/{name}", name, "MIT")._replace(**stated)
+    chosen = chosen._replace(prefix=chosen.prefix.removesuffix("/"))
     for setting, value in chosen._asdict().items():
         pattern, longest, rule = _RULES[setting]
         if len(value) > longest or not value.isprintable() or not re.fullmatch(pattern, value):
@@ -99,6 +88,5 @@ def licence_files(project: Path | None) -> dict[str, Path]:
     ours = package / "LICENSE" if (package / "LICENSE").is_file() else package.parent / "LICENSE"
     found = sorted(project.iterdir()) if project else []
     theirs = [path for path in found if _LICENCE_FILES.fullmatch(path.name) and path.is_file()]
-    return {"subtile/LICENSE": ours} | {
-        path.name: path for path in theirs if path.read_bytes() != ours.read_bytes()
-    }
+    others = {path.name: path for path in theirs if path.read_bytes() != ours.read_bytes()}
+    return {"subtile/LICENSE": ours} | others

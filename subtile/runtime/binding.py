@@ -48,9 +48,8 @@ class Binding:
             **epilogue.vectors,
         }
         for name, matrices in epilogue.matrices.items():
-            tensors[name] = (
-                self._output(matrices) if name in epilogue.written else self._input(name, matrices)
-            )
+            is_written = name in epilogue.written
+            tensors[name] = self._output(matrices) if is_written else self._input(name, matrices)
         numbers = {**problem.kind.epilogue.codes(), **epilogue.numbers}
         numbers |= {
             f"step_scale_{x}": int(each.shape != (1,)) for x, each in zip("ab", scales, strict=True) if each
@@ -132,9 +131,8 @@ class Binding:
 
     def _stored(self, name: str, operand: Operand) -> Tensor:
         tiling, axis = self._info.tiling(name), "ab".index(name)
-        return (
-            operand.tiled(tiling) if tiling else operand.forms[self._problem.kind.layout[axis] == "TN"[axis]]
-        )
+        k_contiguous = self._problem.kind.layout[axis] == "TN"[axis]
+        return operand.tiled(tiling) if tiling else operand.forms[k_contiguous]
 
     def _factors(self, scales: View | None, length: int) -> Tensor:
         if scales is None:

@@ -85,6 +85,10 @@ class Tensor(NamedTuple):
     ld: int = 0
     batch_stride: int = 0
 
+    def in_elements(self, per_item: float) -> "Tensor":
+        """Restate strides that count an array's items, each of which packs so many elements."""
+        return Tensor(self.memory, round(self.ld * per_item), round(self.batch_stride * per_item))
+
 
 class Call(NamedTuple):
     m: int
@@ -162,20 +166,12 @@ def launches(info: KernelInfo, call: Call) -> list[Launch]:
 
 
 def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
-    solution, tensors = info.solution, dict(call.tensors)
-    elements = {
-        "a": solution.problem.a,
-        "b": solution.problem.b,
-        "c": solution.problem.d,
-        "d": solution.problem.d,
-    }
-    elements |= {
-        each.name: each.element for each in _parameters(info) if each.extent == "matrix" or not each.written
-    }
+    problem, tensors = info.solution.problem, dict(call.tensors)
+    elements = {"a": problem.a, "b": problem.b, "c": problem.d, "d": problem.d}
+    elements |= {x.name: x.element for x in _parameters(info) if x.extent == "matrix" or not x.written}
     if elements.get("bias") == ANY:
-        elements["bias"] = {code: name for name, code in BIAS_TYPE_CODES.items()}[
-            int(call.numbers.get("bias_type", 0))
-        ]
+        types = {code: name for name, code in BIAS_TYPE_CODES.items()}
+        elements["bias"] = types[int(call.numbers.get("bias_type", 0))]
     bits = SCALE_BITS | {name: ELEMENTS[element].bits for name, element in elements.items()}
     for name, tensor in call.tensors.items():
         if tensor.memory is None:
@@ -199,18 +195,12 @@ def _launches(info: KernelInfo, call: Call) -> list[Launch]:
     if ignored := [name for name in arrays if name not in taken]:
         raise Unsupported(f"{info.solution.name} takes no {', '.join(ignored)}")
     written = tuple(arrays[each.name] for each in _parameters(info) if each.written and each.name in arrays)
-    return [
-        Launch(
-            step.kernel,
-            derived[step.grid],
-            step.threads,
-            call.k,
-            [_packed(argument, given, derived) for argument in step.arguments],
-            written,
-        )
-        for step in plan.steps
-        if derived[step.grid]
-    ]
+    work = []
+    for kernel, threads, grid, arguments in plan.steps:
+        if derived[grid]:
+            packed = [_packed(argument, given, derived) for argument in arguments]
+            work.append(Launch(kernel, derived[grid], threads, call.k, packed, written))
+    return work
 
 
 def _parameters(info: KernelInfo) -> list[Parameter]:
@@ -218,10 +208,7 @@ def _parameters(info: KernelInfo) -> list[Parameter]:
 
 
 def _given(call: Call) -> dict[str, Any]:
-    values: dict[str, Any] = call._asdict() | {
-        "activation": ACTIVATION_CODES[call.activation],
-        **call.numbers,
-    }
+    values = {**call._asdict(), "activation": ACTIVATION_CODES[call.activation], **call.numbers}
     for name, (memory, ld, batch_stride) in call.tensors.items():
         if batch_stride >> 32:
             raise Unsupported(f"the batch stride of {name}, {batch_stride} elements, does not fit 32 bits")

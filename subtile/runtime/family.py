@@ -17,7 +17,7 @@ from subtile.contract.speed_constants import Calibration, constants_for
 from subtile.index import Entry, Index, Table
 from subtile.index.format import PREFER_FOR_UNITS, SCHEDULE, SPEED, TABLE_KEYS
 from subtile.runtime.cost import SCHEDULE_NUMBERS, CostModel
-from subtile.runtime.needs import Need, needs
+from subtile.runtime.problem import Need, needs
 from subtile.target import TARGETS
 
 Rows = NDArray[np.intp]
@@ -38,9 +38,9 @@ class _Part(NamedTuple):
     def codes(self, name: str) -> tuple[list[Any], Rows]:
         values, codes = self.table.column(name)
         rows = self.numbers()
-        return values, np.zeros_like(rows) if codes is None else np.frombuffer(codes, "<u4")[rows].astype(
-            np.intp
-        )
+        if codes is None:
+            return values, np.zeros_like(rows)
+        return values, np.frombuffer(codes, "<u4")[rows].astype(np.intp)
 
     def mapped(self, name: str, function: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
         values, codes = self.codes(name)
@@ -64,10 +64,12 @@ def count_misfits(index: Index, kind: ProblemType) -> dict[Need, int]:
     parts, counts = [_Part(table) for table in index.tables], {}
     for need in sorted(needs(kind), key=lambda need: need.key not in TABLE_KEYS):
         before, parts = parts, _having(parts, need.key, need.accepts)
-        counts[need] = sum(len(part.numbers()) for part in before) - sum(
-            len(part.numbers()) for part in parts
-        )
+        counts[need] = _count(before) - _count(parts)
     return counts
+
+
+def _count(parts: list[_Part]) -> int:
+    return sum(len(part.numbers()) for part in parts)
 
 
 class Family:
@@ -100,7 +102,7 @@ class Family:
 
     @property
     def size(self) -> int:
-        return sum(len(part.numbers()) for part in self._parts)
+        return _count(self._parts)
 
     def entry(self, member: int) -> Entry:
         if member not in self._entries:

@@ -150,10 +150,8 @@ class Allocator:
             if len(self._reserve) < max(size, 1):
                 room = max(round_up(size, _SMALLEST_BLOCK), _RESERVE_BYTES)
                 with self._beside_captures():
-                    start, stream = (
-                        self._hip.hipMalloc(room),
-                        self._hip.hipStreamCreateWithFlags(_NON_BLOCKING),
-                    )
+                    start = self._hip.hipMalloc(room)
+                    stream = self._hip.hipStreamCreateWithFlags(_NON_BLOCKING)
                     self._hip.hipMemsetAsync(start, 0, room, stream)
                     self._hip.hipStreamSynchronize(stream)
                     self._hip.hipStreamDestroy(stream)

@@ -4,9 +4,8 @@ The launches are captured in one graph, since a Python loop takes longer to queu
 kernel takes to run. Each gets its own copy of the arrays, as a model's layers do.
 """
 
-from collections.abc import Hashable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack, suppress
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.runtime.call import Launch, Resident, Scratch, identity
@@ -25,14 +24,14 @@ def graph_microseconds(
     rotating_bytes: int = ROTATING_BYTES,
 ) -> float:
     """Give the mean time of the launches, repeated in one graph over copies of their arrays."""
+    hip = device.hip
     with ExitStack() as stack:
 
-        def made(create: str, destroy: str, *arguments: object) -> Any:
-            handle = device.call(create, *arguments)
-            stack.callback(_release, device, destroy, handle)
+        def owned(handle: int, destroy: Callable[[int], None]) -> int:
+            stack.callback(_release, destroy, handle)
             return handle
 
-        stream = made("hipStreamCreate", "hipStreamDestroy")  # the null stream cannot be captured
+        stream = owned(hip.hipStreamCreate(), hip.hipStreamDestroy)  # the null stream cannot be captured
         addresses = stack.enter_context(device.placed(launches, stream))
         sizes = _sizes(launches)
         one_copy = sum(round_up(size, _ALIGNMENT) for size in sizes.values())
@@ -40,31 +39,38 @@ def graph_microseconds(
         rest = max(rotating_bytes - (spares + 1) * one_copy, 0) if rotating_bytes else 0
         copies = [addresses]
         for _ in range(spares):
-            copies.append(_copied(device, addresses, sizes, made("hipMalloc", "hipFree", one_copy), stream))
-        evictor = made("hipMalloc", "hipFree", rest) if rest else None
+            copy, free = dict(addresses), owned(hip.hipMalloc(one_copy), hip.hipFree)
+            for key, size in sizes.items():
+                hip.hipMemcpyAsync(free, addresses[key], size, WITHIN_DEVICE, stream)
+                copy[key], free = free, free + round_up(size, _ALIGNMENT)
+            copies.append(copy)
+        evictor = owned(hip.hipMalloc(rest), hip.hipFree) if rest else None
 
         call = PackedCall(device, code_object, launches, {key: place for place, key in enumerate(addresses)})
-        with _captured(device, stream, stack) as graphs:
+        hip.hipStreamBeginCapture(stream, hip.hipStreamCaptureMode.hipStreamCaptureModeThreadLocal)
+        try:
             for repeat in range(repeats):
                 call.queue([*copies[repeat % len(copies)].values()], stream)
-        graph = made("hipGraphInstantiateWithFlags", "hipGraphExecDestroy", graphs[0], 0)
-        start, stop = (made("hipEventCreate", "hipEventDestroy") for _ in range(2))
+        finally:  # the capture ends even if a launch fails
+            captured = owned(hip.hipStreamEndCapture(stream), hip.hipGraphDestroy)
+        graph = owned(hip.hipGraphInstantiateWithFlags(captured, 0), hip.hipGraphExecDestroy)
+        start, stop = (owned(hip.hipEventCreate(), hip.hipEventDestroy) for _ in range(2))
 
         # Nothing waits for the warm-up, so the timed graph is already queued when its turn comes.
-        device.call("hipGraphLaunch", graph, stream)
+        hip.hipGraphLaunch(graph, stream)
         if evictor:
-            device.call("hipMemsetAsync", evictor, 0, rest, stream)
-        device.call("hipEventRecord", start, stream)
-        device.call("hipGraphLaunch", graph, stream)
-        device.call("hipEventRecord", stop, stream)
-        device.call("hipEventSynchronize", stop)
-        return 1000 * float(device.call("hipEventElapsedTime", start, stop)) / repeats
+            hip.hipMemsetAsync(evictor, 0, rest, stream)
+        hip.hipEventRecord(start, stream)
+        hip.hipGraphLaunch(graph, stream)
+        hip.hipEventRecord(stop, stream)
+        hip.hipEventSynchronize(stop)
+        return 1000 * float(hip.hipEventElapsedTime(start, stop)) / repeats
 
 
-def _release(device: HipDevice, function: str, handle: int) -> None:
+def _release(destroy: Callable[[int], None], handle: int) -> None:
     """Destroy a handle. If that fails, it must not hide the error that led here."""
     with suppress(HipError):
-        device.call(function, handle)
+        destroy(handle)
 
 
 def _sizes(launches: list[Launch]) -> dict[Hashable, int]:
@@ -75,32 +81,3 @@ def _sizes(launches: list[Launch]) -> dict[Hashable, int]:
         for memory in launch.memories
         if isinstance(memory, Resident | Scratch)
     }
-
-
-def _copied(
-    device: HipDevice,
-    addresses: dict[Hashable, int],
-    sizes: dict[Hashable, int],
-    allocation: Any,
-    stream: Any,
-) -> dict[Hashable, int]:
-    copies, free = dict(addresses), int(allocation)
-    for key, size in sizes.items():
-        device.hip.hipMemcpyAsync(free, addresses[key], size, WITHIN_DEVICE, stream)
-        copies[key] = free
-        free += round_up(size, _ALIGNMENT)
-    return copies
-
-
-@contextmanager
-def _captured(device: HipDevice, stream: Any, stack: ExitStack) -> Iterator[list[Any]]:
-    """Give a list that holds the graph afterwards. The capture ends even if a launch fails."""
-    graphs: list[Any] = []
-    device.call(
-        "hipStreamBeginCapture", stream, device.hip.hipStreamCaptureMode.hipStreamCaptureModeThreadLocal
-    )
-    try:
-        yield graphs
-    finally:
-        graphs.append(device.call("hipStreamEndCapture", stream))
-        stack.callback(_release, device, "hipGraphDestroy", graphs[0])

@@ -15,13 +15,11 @@ from subtile.base.errors import Unsupported
 from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.contract.solution import Solution, changes_result
 from subtile.index import Entry, InvalidIndex
+from subtile.index.reader import open_index
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
-from subtile.runtime.calibration import read_calibration
 from subtile.runtime.call import Device, launches
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.runtime.folders import open_index
-from subtile.runtime.folding import folded, unfolded
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR, LinearRunner
@@ -29,10 +27,10 @@ from subtile.runtime.linear.tracking import is_tracked, note_untracked_write, no
 from subtile.runtime.linear.weights import Weight, prepare_weight
 from subtile.runtime.problem import InvalidArgument, Problem, broken_limit, named_type, oversized
 from subtile.runtime.request import Prepared, Request, prepare, read_request
-from subtile.runtime.routes import Route, choose_route
+from subtile.runtime.routes import Route, choose_route, folded, unfolded
 from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
-from subtile.runtime.timings import read_timings
+from subtile.runtime.timings import read_calibration, read_timings
 from subtile.runtime.utility import UtilityRequest
 
 DEVICES = ("emulator", "hip")
@@ -183,8 +181,8 @@ class Library:
         """
         if isinstance(w, Weight):
             raise InvalidArgument("w is prepared already")
-        arrays = Arrays(stream_handle(None, (w, scale, zero)), w=w, scale=scale, zero=zero)
-        return prepare_weight(arrays, self.target, self._device, tiled)
+        arrays = Arrays(stream_handle(None, (w, scale, zero)), self._device, w=w, scale=scale, zero=zero)
+        return prepare_weight(arrays, self.target, tiled)
 
     def linear(
         self,

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from subtile.base.errors import Unsupported
+from subtile.contract.formats import ScaleArray
 from subtile.contract.kernel import Tiling
 from subtile.contract.scale_range import scale_range
 from subtile.contract.tiled import TiledLayout, operand_layout, scale_layout
@@ -93,7 +94,7 @@ class PackedOperand:
     def tiled(self, tiling: Tiling) -> Tensor:
         if tiling not in self._tiled:
             layout = operand_layout(tiling, self.rows, self.k)
-            packed = _packed(tiled_bytes(tiling, self.rows, self.k, self._bits), self._bytes)
+            packed = tiled_bytes(tiling, self.rows, self.k, self._bits).pack_each(self._bytes)
             self._tiled[tiling] = _tensor(packed, layout.padded_shape[1], layout.size)
         return self._tiled[tiling]
 
@@ -108,7 +109,7 @@ class PackedOperand:
         codes = _without_repeats(scales.host(f"swizzling scale_{name}")).view(np.uint8)
         if self.element == "mxfp4":
             self._used_scales, codes = used_scales(self._bytes, codes), shifted_scales(self._bytes, codes)
-        return _tensor(_packed(layout, codes), layout.padded_shape[1], layout.size)
+        return _tensor(layout.pack_each(codes), layout.padded_shape[1], layout.size)
 
 
 Operand = StridedOperand | PackedOperand
@@ -123,12 +124,11 @@ def _without_repeats(batch: Array) -> Array:
     return batch[:1] if batch.strides[0] == 0 else batch
 
 
-def _packed(layout: TiledLayout, batch: Array) -> Array:
-    packed = np.empty((len(batch), layout.size), np.uint8)
-    for place, matrix in zip(packed, batch, strict=True):
-        place[...] = layout.pack(matrix)
-    return packed
-
-
 def _tensor(batch: Array, ld: int, batch_stride: int) -> Tensor:
     return Tensor(Resident(batch) if batch.size else None, ld, batch_stride if len(batch) > 1 else 0)
+
+
+def laid_out(kind: ScaleArray, items: Array, k: int, group: int | None = None) -> View:
+    """Put scales of (..., rows, groups) in the order that the loops read them."""
+    matrices = items if items.ndim == 3 else items[np.newaxis]
+    return View.of(kind.layout(items.shape[-2], k, group).pack_each(matrices)[:, np.newaxis])

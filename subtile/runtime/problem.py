@@ -1,11 +1,12 @@
-"""A problem as a kernel sees it, in numbers alone, and the limits that it must meet."""
+"""A problem as a kernel sees it, in numbers alone: what it needs of a solution's keys, and its limits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 from subtile.base.branchless import Value, maximum
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
+from subtile.contract.epilogue import EPILOGUE_KEYS
 from subtile.contract.kernel import INDEXED_LEAD, OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.keys import ANY, spell
 from subtile.contract.launch import launch_plan
@@ -114,11 +115,8 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
             ("D", problem.n, problem.ld_d, solution.problem.d),
         ):
             size = (rows + 1) * ld * ELEMENTS[element].bits // 8
-            yield Limit(
-                size + INDEXED_LEAD >= OFFSET_LIMIT,
-                name + " has about {} bytes, and indices reach 2 GiB",
-                (size,),
-            )
+            message = name + " has about {} bytes, and indices reach 2 GiB"
+            yield Limit(size + INDEXED_LEAD >= OFFSET_LIMIT, message, (size,))
     at_once = problem.batch if schedule.is_indexed else 1  # any other batch may take several launches
     tiles = schedule.tiles(grid, Sizes(problem.m, problem.n, 0, at_once))
     most = most_tiles_on(info, grid)
@@ -133,3 +131,28 @@ def broken_limit(info: KernelInfo, problem: Problem) -> str | None:
         if is_broken:
             return message.format(*numbers)
     return None
+
+
+class Need(NamedTuple):
+    """One spec key's part in whether a solution serves a problem type."""
+
+    key: str
+    wanted: object
+    accepts: Callable[[Any], bool]
+
+    @property
+    def description(self) -> str:
+        return f"{self.key}: {spell(self.wanted)}"
+
+
+def needs(kind: ProblemType) -> list[Need]:
+    """List the needs in the order in which a refusal explains them. A key with no rule must match exactly."""
+    of_a, of_b = "TN" if kind.tiled_a else kind.layout[0], "NT" if kind.tiled_b else kind.layout[1]
+    looser: dict[str, Container[object] | None] = {
+        "layout": [x + y for x in of_a for y in of_b],
+        "large_groups": [False, kind.large_groups],
+        **{key: kind.epilogue.served_by(key) for key in EPILOGUE_KEYS},
+    }
+    exact = {key: [kind.key(key)] for key in PROBLEM_KEYS if key not in looser}
+    rules = (*exact.items(), *looser.items())
+    return [Need(key, kind.key(key), values.__contains__) for key, values in rules if values is not None]

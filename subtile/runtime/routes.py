@@ -6,18 +6,21 @@ pass through a copy when no kernel fits them as they are.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby, product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from subtile.base.errors import Unsupported
+from subtile.contract.epilogue import operations_for
 from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
 from subtile.contract.problem_type import ProblemType
 from subtile.index import Entry
-from subtile.runtime.call import Tensor
+from subtile.runtime.call import Array, Tensor
 from subtile.runtime.family import Refusal
-from subtile.runtime.operands import Operand
+from subtile.runtime.operands import Operand, StridedOperand
 from subtile.runtime.problem import Problem
 from subtile.runtime.request import Request
 from subtile.runtime.selection import OVER_A_LIMIT, Ranked, Selector, best
@@ -47,14 +50,13 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
             a = b = "xf32"
     outputs = [request.d] if request.d else [named.problem.d] if named else selector.output_types(a, b)
 
-    refusals: list[
-        tuple[int, bool, str]
-    ] = []  # how near each came, whether a and b kept their places, and why
+    # How near each came, whether a and b kept their places, and why.
+    refusals, copies = list[tuple[int, bool, str]](), attrgetter("copies")
     for d in outputs:
         if d in INTEGER_OUTPUTS and (reason := _not_integers(request)):
             refusals.append((OVER_A_LIMIT - 1, True, reason))
             continue
-        for _, routes in groupby(sorted(_routes(request, a, b, d), key=_copies), _copies):
+        for _, routes in groupby(sorted(_routes(request, a, b, d), key=copies), copies):
             outcomes = {route: selector.choose(route.problem, name) for route in routes}
             winner = best(outcomes.values())
             if isinstance(winner, Ranked):
@@ -82,10 +84,6 @@ def _in_callers_terms(request: Request, route: Route, refusal: Refusal) -> tuple
     return refusal.needs_met, not route.swapped, message
 
 
-def _copies(route: Route) -> int:
-    return route.copies
-
-
 def _not_integers(request: Request) -> str | None:
     for name, value in (("alpha", request.alpha), ("beta", request.beta)):
         if not (-(2**31) <= value < 2**31 and value == int(value)):
@@ -95,9 +93,8 @@ def _not_integers(request: Request) -> str | None:
         return f"D is an integer, so the activation must be {' or '.join(INTEGER_ACTIVATIONS)}"
     factors = [epilogue.vectors["alpha_vector"].memory] if epilogue.keys.alpha_vector else []
     for values in (np.array(list(epilogue.numbers.values())), *factors):  # both have been through f32
-        if (
-            not isinstance(values, np.ndarray)
-            or not ((abs(values) < 2**24) & (values == values.round())).all()
+        if not (
+            isinstance(values, np.ndarray) and np.all((abs(values) < 2**24) & (values == values.round()))
         ):
             return "D is an integer, so a clamp's bounds and an alpha vector must be host integers < 2^24"
     return None
@@ -140,3 +137,43 @@ def _forms(operand: Operand, letters: str) -> list[_Form]:
     forms = [_Form(letters[not along_k], form.ld) for along_k, form in operand.forms.items()]
     tiled = _Form(letters[0], operand.k, True, 0 if operand.reusable else 3)
     return [*forms, tiled] if operand.can_tile else forms
+
+
+def folded(request: Request) -> Request | None:
+    """Fold a batch of A against one B into one GEMM with more rows, which fills tiles and reads B once.
+
+    Give None if anything tells the batches or their rows apart.
+    """
+    a, epilogue, keys = request.a, request.epilogue, request.epilogue.keys
+    if not isinstance(a, StridedOperand) or not a.batch == request.batch > 1 or request.b.batch != 1:
+        return None
+    if epilogue.has_own or keys.gate or keys.bias_gradient != "none":
+        return None
+    arrays = (each for operation in operations_for(keys, "") for each in operation.parameters)
+    if any(each.extent == "m" for each in arrays) or any(x.batch_stride for x in epilogue.vectors.values()):
+        return None
+    if request.scale_a and request.scale_a.shape != (1,):
+        return None
+    rows = request.batch * a.rows
+
+    def stacked(matrices: View) -> View | None:
+        found = matrices.reshaped((1, rows, matrices.shape[2])) if matrices.shape[0] > 1 else None
+        return found if found and found.as_rows() else None
+
+    given = {"a": a.view, "c": request.c, "out": request.out, **epilogue.matrices}
+    views = {name: found for name, each in given.items() if each and (found := stacked(each))}
+    if len(views) != sum(map(bool, given.values())):
+        return None
+    return replace(
+        request,
+        a=StridedOperand("a", views["a"]),
+        shape=(rows, request.shape[-1]),
+        c=views.get("c"),
+        out=views.get("out"),
+        epilogue=replace(epilogue, matrices={name: views[name] for name in epilogue.matrices}),
+    )
+
+
+def unfolded(result: Array, shape: tuple[int, ...]) -> Array:
+    """Arrange a new D as the batch would have had it: each matrix column-major."""
+    return np.ascontiguousarray(result.reshape(shape).swapaxes(1, 2)).swapaxes(1, 2)

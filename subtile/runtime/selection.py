@@ -15,8 +15,7 @@ from subtile.contract.speed_constants import Calibration
 from subtile.index import Entry, Index
 from subtile.runtime.cost import CostModel
 from subtile.runtime.family import Family, Refusal, count_misfits
-from subtile.runtime.needs import Need, needs
-from subtile.runtime.problem import Problem, broken_limit, oversized
+from subtile.runtime.problem import Need, Problem, broken_limit, needs, oversized
 from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 

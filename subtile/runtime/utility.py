@@ -52,9 +52,8 @@ class UtilityRequest:
 
     def _tensor(self, parameter: Parameter, array: View) -> Tensor:
         name, dtype = parameter.name, ELEMENTS[parameter.element].numpy
-        shape = {"matrix": (self._m, self._n), "m": (self._m,), "n": (self._n,), "one": (1,)}[
-            parameter.extent
-        ]
+        m, n = self._m, self._n
+        shape = {"matrix": (m, n), "m": (m,), "n": (n,), "one": (1,)}[parameter.extent]
         if (array.shape, array.dtype.name) != (shape, dtype):
             raise InvalidArgument(
                 f"{name} must be {dtype} of shape {shape}, not {array.dtype} of {array.shape}"

@@ -54,12 +54,9 @@ class View(NamedTuple):
         """Make a NumPy array at the same addresses, to reason about them. It must never be read."""
         if isinstance(self.memory, np.ndarray):
             return self.memory
-        interface: dict[str, Any] = {
-            "shape": self.shape,
-            "strides": self.strides,
-            "typestr": f"<u{self.dtype.itemsize}",
-        }
-        interface |= {"data": (self.address or self.dtype.itemsize, False), "version": 3}
+        interface: Any = {"shape": self.shape, "strides": self.strides, "version": 3}
+        size = self.dtype.itemsize
+        interface |= {"data": (self.address or size, False), "typestr": f"<u{size}"}
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
     def reshaped(self, shape: tuple[int, ...]) -> "View | None":
@@ -206,9 +203,8 @@ class _DLTensor(ctypes.Structure):
 
 
 _DL_FIELDS = struct.Struct("QQiIQQQ")  # the same, with the device in one field and the type in another
-_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast(
-    "B"
-)  # slices are quicker than ctypes
+# Slices of this are quicker than ctypes.
+_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast("B")
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )

@@ -15,7 +15,6 @@ from subtile.spec.document import Location, read_document
 from subtile.spec.entries import SweepEntry
 from subtile.spec.model import Fragments, Spec, SpecEntry
 from subtile.spec.problems import Dropped, Mistake, SpecError
-from subtile.spec.suggestions import nearest_valid
 from subtile.spec.values import BadValue, as_shape, describe, nearest_word
 
 MAX_COMBINATIONS = 1_000_000  # in one file, over all its targets
@@ -28,6 +27,7 @@ _LEVELS = {
     "in `defaults` or an entry of `solutions`": tuple(SpecEntry.model_fields),
     "under `fragments`": tuple(Fragments.model_fields),
 }
+_MOST_HINTS = 24  # halving the largest tile to one that fits takes about 15
 
 
 @dataclass
@@ -40,7 +40,7 @@ class LoadedSpec:
 
 
 def load_spec(data: bytes, file: str, wanted: Collection[str] = ()) -> LoadedSpec:
-    """Raises `SpecError` with all the file's problems, naming it as `file`.
+    """Load a spec, or raise `SpecError` with all the file's problems, naming it as `file`.
 
     If some targets are `wanted` and the file has none of them, only its `targets` are read.
     """
@@ -53,9 +53,8 @@ def load_spec(data: bytes, file: str, wanted: Collection[str] = ()) -> LoadedSpe
             try:
                 loaded.solutions[solution] = loaded.solutions.get(solution) or plan(solution).info
             except Infeasible as why:
-                dropped[solution] = Dropped(
-                    solution.name, solution.target, reader.reason(index, solution, why)
-                )
+                reason = reader.reason(index, solution, why)
+                dropped[solution] = Dropped(solution.name, solution.target, reason)
                 continue
             yielded = True
             earlier = loaded.prefer_for.get(solution)
@@ -105,9 +104,8 @@ class SpecReader:
         self._check_size()
 
     def reason(self, index: int, solution: Solution, why: Infeasible) -> Mistake:
-        return Mistake(
-            self._file, self._line(index, why.key), why.key, why.rule, nearest_valid(solution, why)
-        )
+        line = self._line(index, why.key)
+        return Mistake(self._file, line, why.key, why.rule, nearest_valid(solution, why))
 
     def check_yield(self, index: int) -> None:
         """Report an entry of which the hardware can run nothing."""
@@ -150,10 +148,8 @@ class SpecReader:
             if not broken <= {("targets",), *(location for location in broken if len(location) == 2)}:
                 return {}  # the defaults or the list itself may be what is broken or misspelt
             defaults = SpecEntry.model_validate(document.get("defaults", {}))
-            sound = (
-                item for item in enumerate(document["solutions"]) if ("solutions", item[0]) not in broken
-            )
-            entries = {index: SpecEntry.model_validate(value) for index, value in sound}
+            listed = enumerate(document["solutions"])
+            entries = {at: SpecEntry.model_validate(x) for at, x in listed if ("solutions", at) not in broken}
         merged = {index: _given(defaults) | _given(entry) for index, entry in entries.items()}
         return {index: keys for index, keys in merged.items() if self._is_complete(index, keys)}
 
@@ -180,9 +176,8 @@ class SpecReader:
         total = 0
         for index, entry in self.entries.items():
             total += entry.combinations
-            if (
-                each := entry.combinations // len(entry.sweeps["target"])
-            ) > MAX_SWEEP and not self._large_sweeps:
+            each = entry.combinations // len(entry.sweeps["target"])
+            if each > MAX_SWEEP and not self._large_sweeps:
                 rule = f"this sweep has {each:,} combinations, and one entry may have {MAX_SWEEP:,}"
                 rule += ": if they are all meant, add `large_sweeps: true` to the file"
             elif total > MAX_COMBINATIONS:
@@ -250,3 +245,25 @@ def _sweeps(keys: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
 
 def _fragments(keys: dict[str, Any]) -> tuple[tuple[str, str], ...]:
     return tuple(sorted((point, function) for point, function in keys.get("fragments", ()) if function))
+
+
+def nearest_valid(solution: Solution, why: Infeasible) -> str | None:
+    """Follow the hints for a key until one works, as a hint that mends one rule may break the next."""
+    key, hint = why.key, why.nearest
+    for _ in range(_MOST_HINTS):
+        if hint is None or key not in KEYS:
+            break
+        try:
+            [value] = getattr(SpecEntry.model_validate({key: _as_yaml_gives(hint)}), key)
+            plan(solution.with_keys(**{key: value}))
+        except ValidationError:
+            break
+        except Infeasible as again:
+            hint = again.nearest if again.key == key else None
+        else:
+            return hint
+    return None
+
+
+def _as_yaml_gives(text: str) -> Any:
+    return int(text) if text.isdigit() else {"true": True, "false": False}.get(text, text)

@@ -27,11 +27,7 @@ def declared_arguments(files: Mapping[str, str], references: Iterable[str]) -> d
 
 
 def _argument(name: object, kind: object) -> tuple[str, str, str]:
-    if (
-        not isinstance(name, str)
-        or not re.fullmatch(r"[A-Za-z]\w{0,39}", name, re.ASCII)
-        or name in _RESERVED
-    ):
+    if not isinstance(name, str) or not re.fullmatch(r"(?a)[A-Za-z]\w{0,39}", name) or name in _RESERVED:
         raise SubtileError(
             f"{name!r} cannot name an argument: use letters, digits and `_`, and not `rows` or `columns`"
         )

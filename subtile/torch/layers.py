@@ -62,15 +62,11 @@ class Source(NamedTuple):
         self, module: nn.Module, dtype: torch.dtype, library: str, target: str
     ) -> dict[str, PackedWeight]:
         """Pack each of the module's weights, under the name that it would have if it were dense."""
-        return {
-            name: PackedWeight(
-                StoredLayer(self.kind.tensors_of(name, self.tensors), self.settings, shape),
-                dtype,
-                library,
-                target,
-            )
-            for name, shape in self.kind.shapes(module).items()
-        }
+        packed = {}
+        for name, shape in self.kind.shapes(module).items():
+            layer = StoredLayer(self.kind.tensors_of(name, self.tensors), self.settings, shape)
+            packed[name] = PackedWeight(layer, dtype, library, target)
+        return packed
 
     def __reduce__(self) -> tuple[Any, ...]:
         tensors, beside = (

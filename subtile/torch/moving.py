@@ -130,9 +130,8 @@ class _Mover:
             return self._replace(module, source._replace(beside_dense=beside), None, packed)
         if not (pairs and self._was_loaded) and not any(_is_related(*each) for each in pairs):
             source = source._replace(beside_dense=beside if self._saves_dense else None)
-            return (
-                f"{self._replace(module, source, biases, packed)}, in place of weights that were not loaded"
-            )
+            outcome = self._replace(module, source, biases, packed)
+            return f"{outcome}, in place of weights that were not loaded"
         if kind is not QuantizedLinear or hasattr(module, "quantization_scheme"):
             raise Unsupported("its weights differ from the checkpoint's")
         return f"{self._move_plain(module)}, because its weights differ from the checkpoint's"
@@ -141,9 +140,8 @@ class _Mover:
         with suppress(SubtileError):
             module, (source, _) = self.layers[name], self._read(name)
             if _dense_weights(module, source.kind):
-                return any(
-                    _is_related(*x) for x in _with_dense(module, source.kind, self._pack(module, source))
-                )
+                pairs = _with_dense(module, source.kind, self._pack(module, source))
+                return any(_is_related(*each) for each in pairs)
         return False
 
     def _read(self, name: str) -> tuple[Source, Tensors]:
@@ -152,10 +150,8 @@ class _Mover:
 
     def _pack(self, module: nn.Module, source: Source) -> dict[str, PackedWeight]:
         """Pack for the type of the module's dense weights, or else the model's, or else the scales'."""
-        types = [
-            x.dtype
-            for x in (*(each.like for each in module.children()), *_dense_weights(module, source.kind))
-        ]
+        weights = *(each.like for each in module.children()), *_dense_weights(module, source.kind)
+        types = [x.dtype for x in weights]
         types += self._dtype, *(x.dtype for x in source.tensors.values() if x.dtype in SIXTEEN_BITS)
         dtype = next((each for each in types if each), torch.bfloat16)
         return source.pack(module, dtype, self._library, self._target)

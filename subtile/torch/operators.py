@@ -97,10 +97,8 @@ def _run(*arguments: Any) -> Tensor:
     w = _weight(lib, format, given.w, given.scale) if format else given.w
     if given.quantized_x is not None:  # the result has the type of x as it was
         out = x.new_empty(_shape(given), dtype=x.dtype)
-        x, keywords = (
-            given.quantized_x,
-            {"scale_x": given.scale_x, "out": out if given.offsets is None else out.zero_()},
-        )
+        x = given.quantized_x
+        keywords = {"scale_x": given.scale_x, "out": out if given.offsets is None else out.zero_()}
     if given.offsets is None:
         return lib.linear(x, w, given.bias, **keywords)
     routing = {"gather": given.gather, "scatter": given.scatter, "row_scale": given.row_scale}

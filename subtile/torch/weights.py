@@ -15,8 +15,8 @@ from subtile.runtime.linear.derivatives import as_integers
 from subtile.runtime.linear.weights import pack_weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.torch import operators
-from subtile.torch.activations import FNUZ_FACTOR
 from subtile.torch.checkpoints import scheme_of, unpack
+from subtile.torch.checkpoints.scheme import FNUZ_FACTOR
 from subtile.torch.checkpoints.stored import StoredLayer
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)

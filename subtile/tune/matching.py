@@ -10,8 +10,7 @@ from subtile.contract.keys import ANY, spell
 from subtile.contract.problem_type import STATED_KEYS
 from subtile.contract.solution import DEFAULTS, Solution
 from subtile.geometry import Infeasible
-from subtile.runtime.needs import needs
-from subtile.runtime.problem import CHOICES
+from subtile.runtime.problem import CHOICES, needs
 from subtile.target import TARGETS
 from subtile.tune.search import CandidateSet, SizeUsage, by_family, objection
 from subtile.tune.sweeps import default_candidates

@@ -14,7 +14,7 @@ import pytest
 from subtile.base.formula import Formula
 from subtile.c_runtime.library import SONAME, compiler_inputs
 from subtile.contract.kernel import Tiling
-from subtile.index import INDEX_FILE, digest, read_index, write_index
+from subtile.index import INDEX_FILE, digest, read_index
 from subtile.toolchain.native import compile_shared_library
 from tests.c_runtime.binding import (
     HIP_ERROR,
@@ -27,7 +27,7 @@ from tests.c_runtime.binding import (
     write_library,
 )
 from tests.runtime.null_hip import build_null_hip
-from tests.synthetic import entry
+from tests.synthetic import entry, write_index
 
 PLAIN = "a=bf16 b=bf16 d=bf16 layout=TN"
 FUSED = f"{PLAIN} bias=f32 activation=clamp"

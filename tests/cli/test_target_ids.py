@@ -5,8 +5,9 @@ import pytest
 import subtile
 from subtile.cli import main
 from subtile.emulator.dispatch import describe
-from subtile.runtime.timings import Timing, read_timings, write_timings
+from subtile.runtime.timings import Timing, read_timings
 from tests.support import write_files
+from tests.synthetic import write_timings
 
 FULL = "gfx942:sramecc+:xnack-"
 NAME = "gemm_bf16_bf16_TN_32x32x64_w1x1"

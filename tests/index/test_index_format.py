@@ -9,8 +9,8 @@ import pytest
 
 import subtile
 from subtile.contract.kernel import Tiling
-from subtile.index import INDEX_FILE, InvalidIndex, encode_index, read_index, write_index
-from tests.synthetic import entry, sweep
+from subtile.index import INDEX_FILE, InvalidIndex, read_index
+from tests.synthetic import encode_index, entry, sweep, write_index
 
 
 def varied():

@@ -11,14 +11,15 @@ from subtile.contract.abi import _KNOWN_TO_HIPBLASLT, _unknown_to_hipblaslt, abi
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.keys import spell
 from subtile.contract.problem_type import ProblemType
-from subtile.index import read_index, write_index
+from subtile.index import read_index
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
 from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
-from subtile.release.hipblaslt.sizes import GRID_DEPTHS, GRID_SIDES
+from subtile.release.hipblaslt.tree import GRID_DEPTHS, GRID_SIDES
 from subtile.runtime.problem import Problem, largest_ld
 from subtile.runtime.selection import Selector
 from tests import synthetic
 from tests.release.host_model import FLAGS, Host, Request
+from tests.synthetic import write_index
 
 KIND = ProblemType("bf16", "bf16", "bf16", "TN")
 

@@ -8,10 +8,10 @@ import msgpack
 import pytest
 
 from subtile.cli import main
-from subtile.index import write_index
 from subtile.release.hipblaslt.records import INDEX_COUNT
 from tests.release.host_model import Host, Request
 from tests.release.test_hipblaslt_export import ROCM_7_2, entry, exported
+from tests.synthetic import write_index
 
 MAPPING = "TensileLiteLibrary_lazy_Mapping.dat"
 THEIRS = entry((96, 96, 32))

@@ -14,10 +14,11 @@ import subtile
 from subtile.base.errors import SubtileError
 from subtile.cli import main
 from subtile.emulated_hip import library_folder
-from subtile.index import read_index, write_index
+from subtile.index import read_index
 from subtile.release import package
 from subtile.verify import Verdict
 from tests.support import run_graph, write_files
+from tests.synthetic import write_index
 
 TARGETS = ("gfx942", "gfx950")
 SPEC = """

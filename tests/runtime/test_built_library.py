@@ -5,10 +5,11 @@ import shutil
 import pytest
 
 import subtile
-from subtile.runtime.timings import Timing, write_timings
+from subtile.runtime.timings import Timing
 from subtile.toolchain.elf import Elf
 from tests.runtime.kernels import KERNELS, NAMES, assert_exact, operands, product
 from tests.support import build_library
+from tests.synthetic import write_timings
 
 
 def test_names_and_symbols_match_one_to_one(lib):

@@ -14,14 +14,14 @@ import subtile
 from subtile import emulator
 from subtile.cli import main
 from subtile.emulated_hip.errors import Status
-from subtile.index import read_index, write_index
+from subtile.index import read_index
 from subtile.runtime.hip import PackedCall
 from subtile.runtime.hip_api import load_hip
 from subtile.runtime.timings import read_timings
 from subtile.runtime.views import view
 from tests.runtime.emulated_gpu import GpuArray
 from tests.runtime.kernels import FP4, NAMES, assert_exact, block_scales, integers, operands, padded, product
-from tests.synthetic import entry
+from tests.synthetic import entry, write_index
 
 PARTITION = {"compute_units": 16, "memory": 2 << 20}
 

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from subtile.cli import main
-from subtile.index import Table, write_index
-from tests.synthetic import entry
+from subtile.index import Table
+from tests.synthetic import entry, write_index
 
 LARGE, SMALL = entry((256, 256, 64), occupancy=1), entry((32, 32, 64), prefer_for=[(9000, 9000, 64)])
 OTHERS = [entry(layout="NN"), entry(a="mxfp4", k_multiple=32), entry(k_multiple=128)]

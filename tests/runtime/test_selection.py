@@ -6,13 +6,13 @@ import pytest
 
 import subtile
 from subtile.contract.problem_type import ProblemType
-from subtile.index import read_index, write_index
+from subtile.index import read_index
 from subtile.runtime.call import Call, launches
 from subtile.runtime.cost import CostModel
 from subtile.runtime.problem import Problem
 from subtile.runtime.selection import Selector
-from subtile.runtime.timings import Timing, write_timings
-from tests.synthetic import entry, sweep
+from subtile.runtime.timings import Timing
+from tests.synthetic import entry, sweep, write_index, write_timings
 
 LARGE = entry((256, 256, 64), occupancy=1)
 MEDIUM = entry((128, 128, 64))

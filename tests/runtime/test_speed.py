@@ -7,12 +7,12 @@ import subtile
 from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import FITTED, OWN_TO_A_TARGET, Constants
 from subtile.geometry import plan
-from subtile.index import read_index, write_index, writer
+from subtile.index import read_index, writer
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS, timing
 from subtile.tune.profiling import profile_kernel, steady_k
 from tests.kernels import code_object_of
-from tests.synthetic import entry, sweep
+from tests.synthetic import entry, sweep, write_index
 
 
 def planned(tile=(128, 128, 64), waves=(2, 2), target="gfx950", a="bf16", **keys):

@@ -8,11 +8,9 @@ import pytest
 import subtile
 from subtile.cli import main
 from subtile.contract.speed_constants import constants_for
-from subtile.index import write_index
-from subtile.runtime.calibration import calibration_text, read_calibration
-from subtile.runtime.timings import Timing, read_timings, write_timings
+from subtile.runtime.timings import Timing, calibration_text, read_calibration, read_timings
 from subtile.tune.calibration.samples import read_samples
-from tests.synthetic import entry
+from tests.synthetic import entry, write_index, write_timings
 
 KERNELS = [entry((256, 256, 64), occupancy=1), entry((64, 16, 128)), entry((32, 32, 64), split_k=8)]
 OTHER_GPU = constants_for("gfx950")._replace(launch=6.0, read_share=0.4, duty=0.5)

@@ -17,8 +17,14 @@ from subtile.index import Entry, Index
 from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.release.hipblaslt.records import solution_indices, solution_record
-from subtile.release.hipblaslt.sizes import other_compute_units
-from subtile.release.hipblaslt.tree import by_hardware, grouped, master_rows, shard_stem, shard_tree
+from subtile.release.hipblaslt.tree import (
+    by_hardware,
+    grouped,
+    master_rows,
+    other_compute_units,
+    shard_stem,
+    shard_tree,
+)
 from subtile.toolchain import build_code_object, find_toolchain, listing
 from subtile.toolchain.linker import kernels_in, link
 

@@ -69,10 +69,8 @@ def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: Merge
 def _refuse_older_kernels(libraries: Sequence[Index], stock: Stock) -> None:
     for entry in (entry for library in libraries for entry in library):
         solution = entry.info.solution
-        needs_more = solution.tuning.split_k > 1 or (
-            solution.epilogue.bias,
-            solution.epilogue.activation,
-        ) != ("none", "none")
+        epilogue = solution.epilogue
+        needs_more = solution.tuning.split_k > 1 or epilogue.bias != "none" or epilogue.activation != "none"
         is_left_out = solution.problem.tiled_b or stock.profile.obstacle(solution)
         if needs_more and not entry.info.serves_hipblaslt and not is_left_out:
             raise SubtileError(

@@ -7,8 +7,7 @@ from subtile.contract.keys import ANY, Shape
 from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
-from subtile.release.hipblaslt.sizes import preferred_sizes
-from subtile.release.hipblaslt.tree import families
+from subtile.release.hipblaslt.tree import families, preferred_sizes
 from subtile.runtime.cost import CostModel
 from subtile.target import ELEMENTS
 
@@ -32,34 +31,25 @@ def tuned_choices(
     entries: Sequence[Entry], indices: Mapping[Solution, int], compute_units: int
 ) -> list[TunedChoice]:
     """List the kernel of each tuned size, starting with the kernels that have the least epilogue."""
-    return [
-        TunedChoice(
-            *(size, entry.info.solution, indices[entry.info.solution]),
-            float(CostModel.of([entry.info], compute_units).microseconds(*size)[0]),
-        )
-        for family in families(entries)
-        if _is_plain(family[0].info.solution)
-        for size, entry in preferred_sizes(family, compute_units).items()
-    ]
-
-
-def _is_plain(solution: Solution) -> bool:
-    """Tell whether a kernel runs single GEMMs of ordinary matrices, which are all that the files name."""
-    return (
-        solution.problem.grouped == "none" and not solution.problem.tiled_a and not solution.problem.tiled_b
-    )
+    choices = []
+    for family in families(entries):
+        problem = family[0].info.solution.problem
+        # The files name only single GEMMs of ordinary matrices.
+        if problem.grouped == "none" and not problem.tiled_a and not problem.tiled_b:
+            for size, (info, *_) in preferred_sizes(family, compute_units).items():
+                time = float(CostModel.of([info], compute_units).microseconds(*size)[0])
+                choices.append(TunedChoice(size, info.solution, indices[info.solution], time))
+    return choices
 
 
 def override_file(choices: Sequence[TunedChoice], git_revision: str) -> str:
     """Spell the override file. hipBLASLt tries a size's first entry, and then selects as usual."""
     lines = [f"Git Version: {git_revision}"]
     for size, solution, algorithm, _ in choices:
-        compute = solution.problem.a if solution.problem.a == "xf32" else predicates.compute_type(solution)
-        stored = (
-            name.removeprefix("x").replace("fp8", "f8")
-            for name in (solution.problem.a, solution.problem.b, solution.problem.d)
-        )
-        cells = [*solution.problem.layout, 1, *size, *(f"{name}_r" for name in (*stored, compute)), algorithm]
+        problem = solution.problem
+        compute = problem.a if problem.a == "xf32" else predicates.compute_type(solution)
+        stored = (name.removeprefix("x").replace("fp8", "f8") for name in (problem.a, problem.b, problem.d))
+        cells = [*problem.layout, 1, *size, *(f"{name}_r" for name in (*stored, compute)), algorithm]
         lines += [_OVERRIDE_HEADER, ",".join(map(str, cells))]
     return "\n".join(lines) + "\n"
 
@@ -75,29 +65,22 @@ def tunableop_rows(choices: Sequence[TunedChoice]) -> dict[str, str]:
 
 def _tunableop_keys(solution: Solution, size: Shape) -> Iterator[str]:
     """Spell the operator and parameters of each call with dense matrices that the kernel serves."""
-    if not {solution.problem.a, solution.problem.b, solution.problem.d} <= _TORCH_TYPES.keys():
+    problem, epilogue = solution.problem, solution.epilogue
+    if not {problem.a, problem.b, problem.d} <= _TORCH_TYPES.keys():
         return
-    if solution.epilogue.aux != "none" or solution.epilogue.amax or solution.epilogue.bias_gradient != "none":
+    if epilogue.aux != "none" or epilogue.amax or epilogue.bias_gradient != "none":
         return  # hipBLASLt gives such a kernel only requests that have these
-    (m, n, k), layout = size, solution.problem.layout
-    a, b, d = (_TORCH_TYPES[name] for name in (solution.problem.a, solution.problem.b, solution.problem.d))
-    sizes = (
-        f"{layout.lower()}_{m}_{n}_{k}_ld_{k if layout[0] == 'T' else m}_{n if layout[1] == 'T' else k}_{m}"
-    )
+    (m, n, k), layout = size, problem.layout
+    a, b, d = (_TORCH_TYPES[name] for name in (problem.a, problem.b, problem.d))
+    ld_a, ld_b = k if layout[0] == "T" else m, n if layout[1] == "T" else k
+    sizes = f"{layout.lower()}_{m}_{n}_{k}_ld_{ld_a}_{ld_b}_{m}"
     biases = predicates.bias_types(solution)
-    if (
-        ELEMENTS[solution.problem.a].bits == ELEMENTS[solution.problem.b].bits == 8
-        and solution.epilogue.scale != "none"
-    ):
-        row_wise = int(solution.epilogue.scale == "vector")
+    if ELEMENTS[problem.a].bits == ELEMENTS[problem.b].bits == 8 and epilogue.scale != "none":
+        row_wise = int(epilogue.scale == "vector")
         for bias in ("None", *(_TORCH_BIASES[name] for name in biases if name in _TORCH_BIASES)):
             yield f"ScaledGemmTunableOp_{a}_{b}_{d}_{layout},{sizes}_rw_{row_wise}_bias_{bias}"
-    elif (
-        ELEMENTS[solution.problem.a].bits > 8
-        and solution.problem.a == solution.problem.b
-        and solution.problem.a.removeprefix("x") == solution.problem.d
-    ):
+    elif ELEMENTS[problem.a].bits > 8 and problem.a == problem.b and problem.a.removeprefix("x") == problem.d:
         yield f"GemmTunableOp_{a}_{layout},{sizes}"
         # PyTorch uses this row whatever the activation, and fails if the kernel lacks it.
-        if solution.problem.d in biases and solution.epilogue.activation == ANY:
+        if problem.d in biases and epilogue.activation == ANY:
             yield f"GemmAndBiasTunableOp_{a}_{layout},{sizes}"

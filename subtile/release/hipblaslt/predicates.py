@@ -77,15 +77,12 @@ def bias_types(solution: Solution) -> tuple[str, ...]:
 
 def activations(solution: Solution, profile: Profile) -> tuple[str, ...]:
     """List the activations that select the kernel. With a gradient, they stand for their derivatives."""
-    if solution.epilogue.activation != ANY:
-        return () if solution.epilogue.activation == "none" else (solution.epilogue.activation,)
+    if (kind := solution.epilogue.activation) != ANY:
+        return () if kind == "none" else (kind,)
     if solution.epilogue.gradient:
         return profile.derivatives
-    return tuple(
-        name
-        for name in profile.activations
-        if solution.problem.d not in INTEGER_OUTPUTS or name in INTEGER_ACTIVATIONS
-    )
+    is_float = solution.problem.d not in INTEGER_OUTPUTS
+    return tuple(name for name in profile.activations if is_float or name in INTEGER_ACTIVATIONS)
 
 
 def operation(solution: Solution) -> str:
@@ -96,38 +93,35 @@ def operation(solution: Solution) -> str:
 
 def problem_type(solution: Solution, profile: Profile) -> Node:
     """Make the record that decides which arguments the host packs, as `contract.signature` reads them."""
-    names = profile.type_names
-    a, b, d, compute = (
-        names[name]
-        for name in (solution.problem.a, solution.problem.b, solution.problem.d, compute_type(solution))
-    )
-    has_bias, has_activation = solution.epilogue.bias != "none", solution.epilogue.activation != "none"
-    is_grouped = solution.problem.grouped == "problems"
+    names, problem, epilogue = profile.type_names, solution.problem, solution.epilogue
+    a, b, d, compute = (names[name] for name in (problem.a, problem.b, problem.d, compute_type(solution)))
+    has_bias, has_activation = epilogue.bias != "none", epilogue.activation != "none"
+    is_grouped = problem.grouped == "problems"
     return {
         "operationIdentifier": operation(solution),
-        "transA": solution.problem.layout[0] == "T",
-        "transB": solution.problem.layout[1] == "T",
+        "transA": problem.layout[0] == "T",
+        "transB": problem.layout[1] == "T",
         "aType": a,
         "bType": b,
         "cType": d,
         "dType": d,
-        "eType": names.get(solution.epilogue.aux, d),
+        "eType": names.get(epilogue.aux, d),
         "computeInputType": _multiplied_type(solution, profile),
         "computeType": compute,
-        "f32XdlMathOp": "XFloat32" if solution.problem.a == "xf32" else "Float",
-        "highPrecisionAccumulate": ELEMENTS[solution.problem.a].bits < 32,
+        "f32XdlMathOp": "XFloat32" if problem.a == "xf32" else "Float",
+        "highPrecisionAccumulate": ELEMENTS[problem.a].bits < 32,
         "useBeta": True,
         **{f"swizzleTensor{x.upper()}": True for x in "ab" if solution.key(f"tiled_{x}")},
         **dict.fromkeys(("groupedGemm", "supportDeviceUserArguments") if is_grouped else (), True),
-        "useScaleAB": "" if solution.epilogue.scale == "none" else solution.epilogue.scale.capitalize(),
-        "useScaleCD": solution.epilogue.scale_cd,
-        "useScaleAlphaVec": int(solution.epilogue.alpha_vector),
-        "useBias": _BIAS_AXES[solution.epilogue.bias_axis] * has_bias,
+        "useScaleAB": "" if epilogue.scale == "none" else epilogue.scale.capitalize(),
+        "useScaleCD": epilogue.scale_cd,
+        "useScaleAlphaVec": int(epilogue.alpha_vector),
+        "useBias": _BIAS_AXES[epilogue.bias_axis] * has_bias,
         "biasDataTypeWhiteList": [names[name] for name in bias_types(solution)],
-        "biasSrcWhiteList": [_BIAS_SOURCES[solution.epilogue.bias_gradient]] if has_bias else [],
-        "useE": solution.epilogue.aux != "none",
-        "useGradient": solution.epilogue.gradient or solution.epilogue.bias_gradient != "none",
-        "outputAmaxD": solution.epilogue.amax,
+        "biasSrcWhiteList": [_BIAS_SOURCES[epilogue.bias_gradient]] if has_bias else [],
+        "useE": epilogue.aux != "none",
+        "useGradient": epilogue.gradient or epilogue.bias_gradient != "none",
+        "outputAmaxD": epilogue.amax,
         "activationType": "Hipblaslt_all" if has_activation else "None",
         "activationArgLength": 2 if has_activation else 0,
         "activationComputeDataType": compute,
@@ -144,7 +138,7 @@ def _multiplied_type(solution: Solution, profile: Profile) -> str:
 
 
 def type_checks(solution: Solution, profile: Profile) -> list[Node]:
-    """Layout and types are the kernel's, and no feature is requested that none of our kernels has."""
+    """Require the kernel's layout and types, and no feature that none of our kernels has."""
     problem = problem_type(solution, profile)
     types = [problem[key] for key in ("aType", "bType", "cType", "dType", "computeInputType")]
     return [

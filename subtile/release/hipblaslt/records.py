@@ -17,7 +17,7 @@ _SLOTS_PER_WORKGROUP = 3  # one as a sharer, and those of its shared tiles
 
 
 def solution_indices(solutions: Iterable[Solution], lowest: int = 0) -> dict[Solution, int]:
-    """Applications store these as algorithm ids, so they come from the name, not from a position.
+    """Derive each index from a name, and not from a position, as applications store it as an algorithm id.
 
     The few that would fall below `lowest`, among the stock kernels', move above all that a name can give.
     """
@@ -40,36 +40,26 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
     # Our kernels ignore the packed tuning words, so applications may not override them.
     packing = {"version": 2, "gsu": False, "wgm": False, "staggerU": False, "useUniversalArgs": True}
     extra = profile.extra_keys
-    return (
-        {
-            "name": solution.name,
-            "kernelName": solution.name,
-            "index": index,
-            "hardwarePredicate": predicates.processor(solution.target),
-            "problemPredicate": predicates.all_of(checks),
-            "debugKernel": False,
-            "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}) | _stream_k(info),
-            "internalArgsSupport": packing | extra.get("internalArgsSupport", {}),
-            "problemType": predicates.problem_type(solution, profile),
-        }
-        | extra.get("solution", {})
-        | _workspace_check(solution)
-    )
-
-
-def _workspace_check(solution: Solution) -> Node:
-    """Have the host pass over the kernel unless the caller's workspace is large enough."""
-    needs_one = (
-        solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d"
-    )
-    return {"taskPredicate": predicates.check("WorkspaceCheck")} if needs_one else {}
+    record = {
+        "name": solution.name,
+        "kernelName": solution.name,
+        "index": index,
+        "hardwarePredicate": predicates.processor(solution.target),
+        "problemPredicate": predicates.all_of(checks),
+        "debugKernel": False,
+        "sizeMapping": _size_mapping(info) | extra.get("sizeMapping", {}) | _stream_k(info),
+        "internalArgsSupport": packing | extra.get("internalArgsSupport", {}),
+        "problemType": predicates.problem_type(solution, profile),
+        **extra.get("solution", {}),
+    }
+    # Have the host pass over the kernel unless the caller's workspace is large enough.
+    if solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d":
+        record["taskPredicate"] = predicates.check("WorkspaceCheck")
+    return record
 
 
 def _stream_k(info: KernelInfo) -> Node:
-    """Describe Stream-K.
-
-    The host chooses the grid: one workgroup for each tile, if it lacks the workspace.
-    """
+    """Describe Stream-K. The host chooses the grid: a workgroup for each tile, if it lacks the workspace."""
     if not info.solution.tuning.stream_k:
         return {}
     tile_m, tile_n, _ = info.solution.tuning.tile

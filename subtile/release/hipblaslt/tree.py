@@ -11,20 +11,22 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
-from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.kernel import SIZE_LIMIT, sizes_preferred_on
 from subtile.contract.keys import ANY, Shape
 from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.hipblaslt import predicates
-from subtile.release.hipblaslt.predicates import SIZE_AXES, Node, all_of, any_of, check
-from subtile.release.hipblaslt.profiles import Profile
-from subtile.release.hipblaslt.sizes import (
-    GRID_DEPTHS,
-    GRID_SIDES,
-    grid_winners,
-    other_compute_units,
-    preferred_sizes,
+from subtile.release.hipblaslt.predicates import (
+    SIZE_AXES,
+    Node,
+    all_of,
+    any_of,
+    check,
+    epilogue_checks,
+    type_checks,
 )
+from subtile.release.hipblaslt.profiles import Profile
+from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS
 
 Key = TypeVar("Key", bound=Hashable)
@@ -32,6 +34,8 @@ Routes = Callable[[Sequence[Entry], Profile, int], list[Node]]
 
 _SIZE_PROPERTIES = [check(kind, index=0) for kind in ("FreeSizeA", "FreeSizeB", "BatchSize", "BoundSize")]
 _UNREACHABLE = (SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)
+GRID_SIDES = tuple(16 << step for step in range(10))  # of M and N; larger sizes use the last
+GRID_DEPTHS = (64, 1024)  # a K that the prologue and epilogue dominate, and one that the loop does
 
 
 def shard_stem(entry: Entry) -> str:
@@ -70,7 +74,7 @@ def _master_rows(entries: Sequence[Entry], profile: Profile, routes: Routes) -> 
         for members in grouped(entries, _problem).values():
             solution = members[0].info.solution
             if onward := routes(members, profile, compute_units):
-                guard = all_of(predicates.type_checks(solution, profile))
+                guard = all_of(type_checks(solution, profile))
                 rows[predicates.operation(solution)].append(_row(guard, _first_of(onward)))
         return {
             "type": "ProblemMap",
@@ -87,9 +91,7 @@ def shard_tree(
     exact, nearest = [], []
     for family in families(entries):
         solution = family[0].info.solution
-        guard = all_of(
-            predicates.type_checks(solution, profile) + predicates.epilogue_checks(solution, profile)
-        )
+        guard = all_of(type_checks(solution, profile) + epilogue_checks(solution, profile))
         if preferred := preferred_sizes(family, compute_units):
             # The 6.4 host reads past the end of an exact table when a size sorts after its last key.
             table = _size_table("Equality", [*preferred.items(), (_UNREACHABLE, family[0])], indices)
@@ -106,7 +108,7 @@ def shard_tree(
 def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
     """Route one layout and set of types to the shards that hold its kernels."""
     if len(grouped(entries, shard_stem)) == 1:
-        return [_row(check("TruePred"), _placeholder(shard_stem(entries[0])))]
+        return _to_shards([(shard_stem(entries[0]), check("TruePred"))])
     nearest = [
         _row(_epilogue_guard(family, profile), _first_of(_grid_routes(family, compute_units)))
         for family in families(entries)
@@ -116,17 +118,14 @@ def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> l
 
 def _tuned_routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
     return [
-        _row(
-            _epilogue_guard(family, profile),
-            _first_of(_row(where, _placeholder(stem)) for stem, where in won),
-        )
+        _row(_epilogue_guard(family, profile), _first_of(_to_shards(won)))
         for family in families(entries)
         if (won := _regions(preferred_sizes(family, compute_units), _exactly))
     ]
 
 
 def _epilogue_guard(family: Sequence[Entry], profile: Profile) -> Node:
-    return all_of(predicates.epilogue_checks(family[0].info.solution, profile))
+    return all_of(epilogue_checks(family[0].info.solution, profile))
 
 
 def _grid_routes(family: Sequence[Entry], compute_units: int) -> list[Node]:
@@ -134,7 +133,7 @@ def _grid_routes(family: Sequence[Entry], compute_units: int) -> list[Node]:
     won = dict(_regions(grid_winners(family, compute_units), _cell)) if len(stems) > 1 else {}
     # The other shards come next, for when the winner's limits rule it out.
     others = {stem: check("Not", won[stem]) if stem in won else check("TruePred") for stem in stems}
-    return [_row(where, _placeholder(stem)) for stem, where in (*won.items(), *others.items())]
+    return _to_shards([*won.items(), *others.items()])
 
 
 def _regions(winners: Mapping[Shape, Entry], region: Callable[[Shape], Node]) -> list[tuple[str, Node]]:
@@ -165,16 +164,8 @@ def _cell(size: Shape) -> Node:
 
 
 def _problem(entry: Entry) -> tuple[Hashable, ...]:
-    solution = entry.info.solution
-    return (
-        solution.problem.a,
-        solution.problem.b,
-        solution.problem.d,
-        solution.problem.layout,
-        solution.problem.grouped,
-        solution.problem.tiled_a,
-        solution.problem.tiled_b,
-    )
+    problem = entry.info.solution.problem
+    return problem.a, problem.b, problem.d, problem.layout, problem.grouped, problem.tiled_a, problem.tiled_b
 
 
 def _epilogue(entry: Entry) -> tuple[int, str]:
@@ -184,7 +175,7 @@ def _epilogue(entry: Entry) -> tuple[int, str]:
 
 
 def families(entries: Iterable[Entry]) -> list[list[Entry]]:
-    """Kernels that accept the same requests. Those with the least epilogue come first."""
+    """Group the kernels that accept the same requests. Those with the least epilogue come first."""
     groups = grouped(entries, lambda entry: (_problem(entry), _epilogue(entry))).values()
     return sorted(groups, key=lambda family: _epilogue(family[0]))
 
@@ -202,5 +193,35 @@ def _row(predicate: Node, library: Node) -> Node:
     return {"predicate": predicate, "library": library}
 
 
-def _placeholder(stem: str) -> Node:
-    return {"type": "Placeholder", "value": stem}
+def _to_shards(regions: Iterable[tuple[str, Node]]) -> list[Node]:
+    return [_row(where, {"type": "Placeholder", "value": stem}) for stem, where in regions]
+
+
+def other_compute_units(entries: Sequence[Entry]) -> list[int]:
+    """List the other counts of compute units that products have, or that sizes were tuned for."""
+    target = TARGETS[entries[0].info.solution.target]
+    tuned = {units for entry in entries for size in entry.prefer_for for units in size[3:]}
+    return sorted({*target.other_compute_units, *tuned} - {target.compute_units})
+
+
+def grid_winners(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:
+    grid = itertools.product(GRID_SIDES, GRID_SIDES, GRID_DEPTHS)
+    if len(family) == 1:
+        return dict.fromkeys(grid, family[0])
+    model = CostModel.of([entry.info for entry in family], compute_units)
+    return {size: family[model.fastest(*size)[0]] for size in grid}
+
+
+def preferred_sizes(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:
+    """Map each `prefer_for` size to its kernel. The model decides between several."""
+    claims = defaultdict(list)
+    for member, entry in enumerate(family):
+        for size in sizes_preferred_on(compute_units, entry.prefer_for):
+            claims[size].append(member)
+    if not claims:
+        return {}
+    model = CostModel.of([entry.info for entry in family], compute_units)
+    return {
+        size: family[members[model.microseconds(*size)[members].argmin()] if members[1:] else members[0]]
+        for size, members in sorted(claims.items())
+    }

@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from subtile.base.errors import Unsupported
-from subtile.runtime.call import Tensor
+from subtile.runtime.call import Array, Device, Tensor
 from subtile.runtime.checks import scales_view
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.streams import torch_stream
 from subtile.runtime.views import View, is_torch, view
 
 _MAY_BE_NUMBERS = ("scale", "scale_x", "row_scale")
+SIXTEEN_BIT_FLOATS = ("bfloat16", "float16")
+EIGHT_BIT_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
 
 class Arrays:
-    def __init__(self, stream: int, **given: Any) -> None:
+    def __init__(self, stream: int, device: Device | None = None, /, **given: Any) -> None:
+        self.device = device  # of a weight that is being prepared
         self.stream, self.given = stream, {name: x for name, x in given.items() if x is not None}
         self.views: dict[str, View] = {}
 
@@ -30,6 +33,17 @@ class Arrays:
             read = scales_view if name in _MAY_BE_NUMBERS else view
             self.views[name] = read(name, self.given[name], self.stream)
         return self.views[name]
+
+    def on_host(self, name: str) -> Array:
+        """Read an array of a weight that is being prepared, wherever it is."""
+        return host_array(self[name], self.device, self.stream)
+
+    def whole_blocks(self, block: int) -> tuple[int, ...]:
+        """Give the shape of `w`, whose K must be a multiple of `block`."""
+        shape = self["w"].unpacked_shape
+        if shape[-1] % block:
+            raise InvalidArgument(f"w is {shape}, but with such scales its K must be a multiple of {block}")
+        return shape
 
     def shaped(self, name: str, shapes: list[tuple[int, ...]], meaning: str) -> View:
         if self[name].shape not in shapes:
@@ -96,3 +110,10 @@ class Arrays:
 def as_rows(array: View, shape: tuple[int, int, int]) -> Tensor | None:
     reshaped = array.reshaped(shape)
     return reshaped and reshaped.as_rows()
+
+
+def host_array(array: View, device: Device | None, stream: int) -> Array:
+    if isinstance(array.memory, np.ndarray):
+        return array.memory
+    assert device, "only a prepared weight is repacked"
+    return device.download(array.outline(), stream).view(array.dtype)

@@ -167,10 +167,8 @@ class _Backward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, formula: Formula, value: list[Tensor], *tensors: Tensor | None) -> Tensor:
         given, needed = Operands(*tensors), Operands(*ctx.needs_input_grad[2:])
-        ctx.formula, ctx.is_fused = (
-            formula,
-            given.offsets is not None or formula.gate or formula.activation[0],
-        )
+        ctx.formula = formula
+        ctx.is_fused = given.offsets is not None or formula.gate or formula.activation[0]
         saved = given._replace(quantized_x=None, scale_x=None)
         if not ctx.is_fused:
             saved = Operands(given.x if needed.w else None, *given[1:3] if needed.x else ())

@@ -24,15 +24,9 @@ class Routing:
         rows = self._tokens if self.gathered_rows is None else self.gathered_rows
         offsets = self._integers("offsets", weight.experts, "the end of each expert's rows")
         computed = rows if offsets is None else _checked_end(offsets, rows)
-        if (
-            "gather" in arrays
-            and (gather := self._integers("gather", rows, "a row of x for each")) is not None
-        ):
+        if (gather := self._integers("gather", rows, "a row of x for each")) is not None:
             _check_range("gather", gather[:computed], self._tokens, "x")
-        if (
-            "scatter" in arrays
-            and (scatter := self._integers("scatter", rows, "a row of y for each")) is not None
-        ):
+        if (scatter := self._integers("scatter", rows, "a row of y for each")) is not None:
             _check_range("scatter", scatter[:computed], rows, "y")
             _check_distinct(scatter[:computed])
         if "row_scale" in arrays:
@@ -52,7 +46,9 @@ class Routing:
         return call._replace(batch=self._experts, tensors={**call.tensors, **own}, numbers=numbers)
 
     def _integers(self, name: str, length: int, meaning: str) -> Array | None:
-        """Check an array of indices, and give its values unless it is on the GPU."""
+        """Check an array of indices, and give its values unless it is left out or on the GPU."""
+        if name != "offsets" and name not in self._arrays:
+            return None
         found = self._arrays.shaped(name, [(length,)], meaning)
         if found.dtype != np.int32:
             raise InvalidArgument(f"{name} must be int32, not {found.dtype}")

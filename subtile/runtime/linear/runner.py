@@ -103,11 +103,8 @@ class LinearRunner:
         if work := launches(entry.info, routing.added_to(call) if routing else call):
             self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
             # A call that added a form to the weight stands for no other: weights like it may lack that form.
-            if (
-                key
-                and all(map(_is_immutable, options))
-                and (weight.signature in key or not weight.is_prepared)
-            ):
+            is_typical = key and (weight.signature in key or not weight.is_prepared)
+            if is_typical and all(map(_is_immutable, options)):
                 self._cache(key, names, request, allocate, code_object, work)
         request.finish()
         return result

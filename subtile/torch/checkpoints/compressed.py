@@ -8,17 +8,9 @@ import torch
 from subtile.base.errors import Unsupported
 from subtile.contract.formats import BLOCK_SIDE, SIGNED_ZERO
 from subtile.target import MX_BLOCK
-from subtile.torch.activations import Quantizer
-from subtile.torch.checkpoints.scheme import BLOCK_FP8, MXFP4, Scheme
-from subtile.torch.checkpoints.stored import (
-    Settings,
-    StoredLayer,
-    Unpacked,
-    eight_bits,
-    four_bits,
-    microscaled,
-    nibbles,
-)
+from subtile.torch.checkpoints import stored
+from subtile.torch.checkpoints.scheme import BLOCK_FP8, MXFP4, Quantizer, Scheme
+from subtile.torch.checkpoints.stored import Settings, StoredLayer, Unpacked, nibbles
 
 TENSORS = {"weight", "input_scale", "input_zero_point"} | {
     f"weight_{name}" for name in ("packed", "scale", "shape", "zero_point", "g_idx")
@@ -87,7 +79,7 @@ def unpack(layer: StoredLayer, scheme: Scheme) -> Unpacked:
     features, k = layer.shape
     if scheme.element == "mxfp4":
         pairs = layer.tensor("weight_packed", torch.uint8, features, k // 2)
-        return microscaled(pairs, layer.tensor("weight_scale", torch.uint8, features, k // MX_BLOCK))
+        return stored.microscaled(pairs, layer.tensor("weight_scale", torch.uint8, features, k // MX_BLOCK))
     if scheme.element == "u4":
         return _int4(layer, scheme.group)
     dtype = torch.int8 if scheme.element == "i8" else torch.float8_e4m3fn
@@ -97,7 +89,7 @@ def unpack(layer: StoredLayer, scheme: Scheme) -> Unpacked:
     else:
         w = layer.tensor("weight", dtype, features, k)
     input_scale = layer.scales("input_scale") if scheme.quantizer and scheme.quantizer.is_static else None
-    return eight_bits(w, layer.scales("weight_scale"), scheme.group, input_scale)
+    return stored.eight_bits(w, layer.scales("weight_scale"), scheme.group, input_scale)
 
 
 def _int4(layer: StoredLayer, group: int) -> Unpacked:
@@ -109,4 +101,4 @@ def _int4(layer: StoredLayer, group: int) -> Unpacked:
     if not layer.settings["weights"].get("symmetric", True):
         words = layer.tensor("weight_zero_point", torch.int32, -(-features // 8), scale.shape[1])
         zeros = nibbles(words.T).T[:features]
-    return four_bits(codes, scale, zeros, group, layer.tensors.get("weight_g_idx"))
+    return stored.four_bits(codes, scale, zeros, group, layer.tensors.get("weight_g_idx"))

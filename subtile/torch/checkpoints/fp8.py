@@ -4,8 +4,7 @@ import torch
 
 from subtile.base.errors import Unsupported
 from subtile.contract.formats import BLOCK_SIDE
-from subtile.torch.activations import Quantizer
-from subtile.torch.checkpoints.scheme import BLOCK_FP8, Scheme
+from subtile.torch.checkpoints.scheme import BLOCK_FP8, Quantizer, Scheme
 from subtile.torch.checkpoints.stored import Settings, StoredLayer, Unpacked, eight_bits
 
 _WEIGHT_SCALES, _INPUT_SCALES = ("weight_scale_inv", "weight_scale"), ("activation_scale", "input_scale")

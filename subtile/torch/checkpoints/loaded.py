@@ -60,10 +60,8 @@ def is_repacked(module: nn.Module) -> bool:
 
 
 def is_compressed(module: nn.Module) -> bool:
-    return (
-        hasattr(module, "quantization_scheme")
-        and getattr(module, "quantization_status", None) == "compressed"
-    )
+    status = getattr(module, "quantization_status", None)
+    return hasattr(module, "quantization_scheme") and status == "compressed"
 
 
 def stand_in_scheme(module: nn.Module) -> dict[str, Any]:

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from subtile.base.errors import Unsupported
-from subtile.runtime.call import Device
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.block_scaled import BlockScaledWeight
 from subtile.runtime.linear.weights.channel_scaled import ChannelScaledWeight
 from subtile.runtime.linear.weights.int4 import Int4Weight
 from subtile.runtime.linear.weights.microscaled import MicroscaledWeight
 from subtile.runtime.linear.weights.plain import PlainWeight
-from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, host_array
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View, is_torch
 
@@ -26,14 +25,14 @@ FORMATS: dict[str, type[Weight]] = {
 }
 
 
-def pack_weight(arrays: Arrays, target: str = "", device: Device | None = None) -> Packed:
+def pack_weight(arrays: Arrays, target: str = "") -> Packed:
     """Pack `w`, with any `scale` and `zero`. Arrays that are already in order are not copied."""
     w = arrays["w"]
     if len(w.shape) not in (2, 3):
         raise InvalidArgument(f"w must be (N, K), or (E, N, K) for E experts, not {w.shape}")
     for each in FORMATS.values():
         if each.takes(arrays):
-            return each.pack(arrays, target, lambda name: host_array(arrays[name], device, arrays.stream))
+            return each.pack(arrays, target)
     raise Unsupported(f"w is {w.dtype}, which is no format of weight")
 
 
@@ -43,9 +42,9 @@ def read_weight(arrays: Arrays) -> Weight:
     return FORMATS[packed.format.kind](packed)
 
 
-def prepare_weight(arrays: Arrays, target: str, device: Device, tiled: bool) -> Weight:
+def prepare_weight(arrays: Arrays, target: str, tiled: bool) -> Weight:
     """Make a weight for many calls, which copies the host's arrays and shares the GPU's."""
-    packed = pack_weight(arrays, target, device)
+    packed = pack_weight(arrays, target)
     given = [each.memory for each in arrays.views.values() if isinstance(each.memory, np.ndarray)]
 
     def own(array: View) -> View:
@@ -53,7 +52,7 @@ def prepare_weight(arrays: Arrays, target: str, device: Device, tiled: bool) -> 
         is_callers = isinstance(memory, np.ndarray) and any(np.may_share_memory(memory, x) for x in given)
         return View.of(np.array(memory, order="C")) if is_callers else array
 
-    weight = FORMATS[packed.format.kind](packed.map(own), device, arrays.stream)
+    weight = FORMATS[packed.format.kind](packed.map(own), arrays.device, arrays.stream)
     weight.prefers_tiled = tiled and packed.w.on_host  # a shared one would be tiled again for each call
     weight.sources = {name: x for name, x in arrays.given.items() if _records_gradient(x)}
     return weight

@@ -1,22 +1,12 @@
 """8-bit floats with an f32 scale for each block of 128x128, as DeepSeek has them."""
 
-from collections.abc import Callable
 from typing import Any
 
 from subtile.base.rounding import ceil_div
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
 from subtile.contract.operations.scales import BLOCK
-from subtile.runtime.call import Array
-from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import (
-    EIGHT_BIT_FLOATS,
-    Format,
-    Packed,
-    Product,
-    Weight,
-    viewed,
-    whole_blocks,
-)
+from subtile.runtime.linear.arrays import EIGHT_BIT_FLOATS, Arrays
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, viewed
 from subtile.runtime.operands import element_of
 from subtile.target import ELEMENTS
 
@@ -33,9 +23,9 @@ class BlockScaledWeight(Weight):
         return len(shape) == len(w.shape) and shape[-2:] not in ((1, 1), (w.shape[-2], 1))
 
     @classmethod
-    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+    def pack(cls, arrays: Arrays, target: str) -> Packed:
         arrays.refuse("zero", "w")
-        blocks, dtype = _blocks(whole_blocks(arrays, BLOCK_SIDE)), arrays["w"].dtype
+        blocks, dtype = _blocks(arrays.whole_blocks(BLOCK_SIDE)), arrays["w"].dtype
         arrays.shaped("scale", [blocks], f"one for each block of {BLOCK_SIDE}x{BLOCK_SIDE}")
         arrays.typed("scale", ("float32",), dtype)
         scale = arrays.row_major("scale").batched()

@@ -1,6 +1,5 @@
 """8-bit elements with one f32 scale, or one for each row. The epilogue applies it, and that of x."""
 
-from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,9 +8,9 @@ import numpy as np
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
 from subtile.contract.keys import ANY
 from subtile.contract.operations.scales import BLOCK
-from subtile.runtime.call import Array, Tensor
-from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import EIGHT_BIT_FLOATS, Format, Packed, Product, Weight, viewed
+from subtile.runtime.call import Tensor
+from subtile.runtime.linear.arrays import EIGHT_BIT_FLOATS, Arrays
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, viewed
 from subtile.runtime.operands import element_of
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS
@@ -31,7 +30,7 @@ class ChannelScaledWeight(Weight):
         return arrays["w"].dtype.name in ("int8", *EIGHT_BIT_FLOATS)
 
     @classmethod
-    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+    def pack(cls, arrays: Arrays, target: str) -> Packed:
         arrays.refuse("zero", "w")
         w, format = arrays.row_major("w"), Format(cls.kind, element_of("w", arrays["w"].dtype))
         if "scale" not in arrays:

@@ -1,36 +1,15 @@
 """4-bit integers, with a scale and perhaps a zero point for each group along K."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from subtile.contract.formats import (
-    GROUP_SHIFT,
-    GROUPS_A,
-    LARGE_GROUP,
-    NIBBLE_ORDER,
-    SIGNED_ZERO,
-    ZERO_BITS,
-    group_words,
-    pack_u4,
-)
+from subtile.contract import formats
+from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, NIBBLE_ORDER, SIGNED_ZERO, ZERO_BITS
 from subtile.contract.scale_range import scale_shift
-from subtile.runtime.call import Array
-from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import (
-    SIXTEEN_BIT_FLOATS,
-    Format,
-    Packed,
-    Product,
-    Weight,
-    in_order,
-    laid_out,
-    nibbles,
-    viewed,
-    whole_blocks,
-)
-from subtile.runtime.operands import element_of
+from subtile.runtime.linear.arrays import SIXTEEN_BIT_FLOATS, Arrays
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, in_order, nibbles, viewed
+from subtile.runtime.operands import element_of, laid_out
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
 
@@ -45,10 +24,10 @@ class Int4Weight(Weight):
         return arrays["w"].dtype.name in ("int4", "uint4")
 
     @classmethod
-    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+    def pack(cls, arrays: Arrays, target: str) -> Packed:
         dtype = arrays["w"].dtype
         scale = arrays.typed("scale", SIXTEEN_BIT_FLOATS, dtype)
-        *rows, k = whole_blocks(arrays, GROUPS[0])
+        *rows, k = arrays.whole_blocks(GROUPS[0])
         groups = {(*rows, k // group): group for group in GROUPS if k % group == 0}
         arrays.shaped(
             "scale", list(groups), f"for groups of {' or '.join(map(str, groups.values()))} along K"
@@ -58,12 +37,12 @@ class Int4Weight(Weight):
         if "zero" in arrays:
             arrays.shaped("zero", [scale.shape], "like scale")
             arrays.typed("zero", ("uint4",), dtype)
-            zeros = (on_host("zero").view(np.uint8) & 0xF) + offset
-        codes = pack_u4(on_host("w").view(np.uint8) + offset)
-        scales = on_host("scale")
+            zeros = (arrays.on_host("zero").view(np.uint8) & 0xF) + offset
+        codes = formats.pack_u4(arrays.on_host("w").view(np.uint8) + offset)
+        scales = arrays.on_host("scale")
         if shift := scale_shift("u4", element_of("scale", scale.dtype), target, scales):
             scales = np.ldexp(scales.astype(np.float64), shift).astype(scale.dtype)
-        words = laid_out(GROUPS_A, group_words(scales, zeros), k, groups[scale.shape])
+        words = laid_out(GROUPS_A, formats.group_words(scales, zeros), k, groups[scale.shape])
         return Packed(Format(cls.kind, "u4", (scale.dtype.name,), shift, target), View.of(codes), words)
 
     @classmethod

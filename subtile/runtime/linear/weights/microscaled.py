@@ -1,6 +1,5 @@
 """MX types, such as MXFP4: each 32 elements along K share an E8M0 scale."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from math import nan
 from typing import Any
@@ -11,23 +10,10 @@ from subtile.base.errors import Unsupported
 from subtile.contract.formats import MX_A, MX_B
 from subtile.contract.scale_range import scale_shift
 from subtile.runtime.call import Array, Tensor
-from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.weights.weight import (
-    EIGHT_BIT_FLOATS,
-    SIXTEEN_BIT_FLOATS,
-    Format,
-    Packed,
-    Product,
-    Weight,
-    in_elements,
-    in_order,
-    laid_out,
-    nibbles,
-    viewed,
-    whole_blocks,
-)
+from subtile.runtime.linear.arrays import EIGHT_BIT_FLOATS, SIXTEEN_BIT_FLOATS, Arrays
+from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, in_order, nibbles, viewed
 from subtile.runtime.mx import SCALE_TYPE, pack_bits, shifted_scales, used_scales
-from subtile.runtime.operands import element_of
+from subtile.runtime.operands import element_of, laid_out
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS, MX, MX_BLOCK
 
@@ -45,15 +31,15 @@ class MicroscaledWeight(Weight):
         return name in _BITS
 
     @classmethod
-    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+    def pack(cls, arrays: Arrays, target: str) -> Packed:
         """Copy the elements with their scales, so that a later change to both cannot pair new with old."""
         dtype = arrays["w"].unpacked_dtype
         arrays.refuse("zero", "w")
         arrays.typed("scale", (SCALE_TYPE.name,), dtype)
-        *rows, k = whole_blocks(arrays, MX_BLOCK)
+        *rows, k = arrays.whole_blocks(MX_BLOCK)
         arrays.shaped("scale", [(*rows, k // MX_BLOCK)], f"one for each {MX_BLOCK} elements along K")
-        w = pack_bits(on_host("w"), _loose_bits(arrays["w"]) or 8)
-        format, codes = Format(cls.kind, element_of("w", dtype, MX)), on_host("scale").view(np.uint8)
+        w = pack_bits(arrays.on_host("w"), _loose_bits(arrays["w"]) or 8)
+        format, codes = Format(cls.kind, element_of("w", dtype, MX)), arrays.on_host("scale").view(np.uint8)
         if format.element == "mxfp4":
             format = _widened(format, target, used_scales(w, codes))
             codes = shifted_scales(w, codes, format.shift)
@@ -77,7 +63,7 @@ class MicroscaledWeight(Weight):
         x = arrays.typed("x", (*SIXTEEN_BIT_FLOATS, *_BITS), self.dtype)
         if bits := _loose_bits(x):
             packed = pack_bits(x.host("packing x").reshape(1, tokens, self.k), bits)
-            b = in_elements(View.of(packed).as_rows() or Tensor(), 8 / bits)
+            b = (View.of(packed).as_rows() or Tensor()).in_elements(8 / bits)
         else:
             b = self._tokens(arrays, tokens, x.unpacked_dtype.name)
         own = self._scales(MX_A.layout(self.rows, self.k).padded_shape[1])

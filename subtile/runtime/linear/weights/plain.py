@@ -1,9 +1,7 @@
 """Floats of 16 or 32 bits, multiplied by their own type."""
 
-from collections.abc import Callable
 from typing import Any
 
-from subtile.runtime.call import Array
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, viewed
 from subtile.runtime.operands import element_of
@@ -18,7 +16,7 @@ class PlainWeight(Weight):
         return arrays["w"].dtype.name in ("bfloat16", "float16", "float32")
 
     @classmethod
-    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
+    def pack(cls, arrays: Arrays, target: str) -> Packed:
         arrays.refuse("scale", "w")
         arrays.refuse("zero", "w")
         return Packed(Format(cls.kind, element_of("w", arrays["w"].dtype)), arrays.row_major("w"))

@@ -15,16 +15,13 @@ from subtile.contract.formats import ScaleArray
 from subtile.contract.kernel import Tiling
 from subtile.contract.solution import Solution
 from subtile.contract.tiled import operand_layout
-from subtile.runtime.call import Array, Device, DeviceMemory, Resident, Tensor
+from subtile.runtime.call import Device, DeviceMemory, Resident, Tensor
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.runtime.linear.arrays import Arrays
+from subtile.runtime.linear.arrays import SIXTEEN_BIT_FLOATS, Arrays, host_array
 from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS, TARGETS
-
-SIXTEEN_BIT_FLOATS = ("bfloat16", "float16")
-EIGHT_BIT_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
 
 class Product(NamedTuple):
@@ -79,7 +76,7 @@ class Weight:
         self._tiled: dict[Tiling, Tensor] = {}
         if (found := packed.scale and packed.scale.shape) not in self._scale_shapes():
             raise InvalidArgument(f"packed scales of {found} do not go with a w of {self.shape}")
-        self._a = in_elements(self._placed("w", packed.w, stream), packed.w.dtype.itemsize * 8 / element.bits)
+        self._a = self._placed("w", packed.w, stream).in_elements(packed.w.dtype.itemsize * 8 / element.bits)
         self._scale = packed.scale and self._placed("scale", packed.scale, stream)
         # Weights with the same signature differ only in their addresses.
         self.signature = repr([self.format, *(each and (*each[1:], each.on_host) for each in packed[1:])])
@@ -90,8 +87,8 @@ class Weight:
         raise NotImplementedError
 
     @classmethod
-    def pack(cls, arrays: Arrays, target: str, on_host: Callable[[str], Array]) -> Packed:
-        """Check and pack `w`, `scale` and `zero`. `on_host` reads one of those, wherever it is."""
+    def pack(cls, arrays: Arrays, target: str) -> Packed:
+        """Check and pack `w`, `scale` and `zero`."""
         raise NotImplementedError
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
@@ -117,11 +114,11 @@ class Weight:
             bits = ELEMENTS[self.format.element].bits
             order = tiled_bytes(tiling, self.rows, self.k, bits)
             rows = np.ascontiguousarray(host_array(self.packed.w.batched(), self._device, arrays.stream))
-            copy = View.of(np.array([order.pack(each) for each in rows.view(np.uint8)])[:, np.newaxis])
+            copy = View.of(order.pack_each(rows.view(np.uint8))[:, np.newaxis])
             is_kept = self.packed.w.on_host
             tensor = self._placed("w", copy, arrays.stream) if is_kept else copy.as_rows() or Tensor()
             ld = operand_layout(tiling, self.rows, self.k).padded_shape[1]
-            tensor = in_elements(tensor, 8 / bits)._replace(ld=ld)
+            tensor = tensor.in_elements(8 / bits)._replace(ld=ld)
             if is_kept:
                 self._tiled[tiling] = tensor
                 self.signature += repr(tiling)
@@ -176,7 +173,7 @@ class Weight:
     def _tokens(self, arrays: Arrays, tokens: int, *types: str) -> Tensor:
         """Describe x, which must have one of these types."""
         x = arrays.typed("x", types, self.dtype)
-        return in_elements(arrays.rows("x", (1, tokens, x.shape[-1])), x.per_item)
+        return arrays.rows("x", (1, tokens, x.shape[-1])).in_elements(x.per_item)
 
     def _block_scales(self, arrays: Arrays, tokens: int, type_name: str, block: int) -> Tensor:
         """Describe `scale_x`, which has one value for each `block` of a token's K."""
@@ -198,39 +195,12 @@ def _restored(
     return weight
 
 
-def host_array(array: View, device: Device | None, stream: int) -> Array:
-    if isinstance(array.memory, np.ndarray):
-        return array.memory
-    assert device, "only a prepared weight is repacked"
-    return device.download(array.outline(), stream).view(array.dtype)
-
-
-def whole_blocks(arrays: Arrays, block: int) -> tuple[int, ...]:
-    """Give the shape of `w`, whose K must be a multiple of `block`."""
-    shape = arrays["w"].unpacked_shape
-    if shape[-1] % block:
-        raise InvalidArgument(f"w is {shape}, but with such scales its K must be a multiple of {block}")
-    return shape
-
-
-def laid_out(kind: ScaleArray, items: Array, k: int, group: int | None = None) -> View:
-    """Put scales of (..., rows, groups) in the order that the loops read them."""
-    matrices = items if items.ndim == 3 else items[np.newaxis]
-    layout = kind.layout(items.shape[-2], k, group)
-    packed = np.empty((len(matrices), 1, layout.size), items.dtype)
-    for place, matrix in zip(packed, matrices, strict=True):
-        place[0] = layout.pack(matrix)
-    return View.of(packed)
-
-
 def in_order(kind: ScaleArray, scale: Any, shape: tuple[int, ...], group: int | None = None) -> Any:
     """Undo `laid_out` in PyTorch, for a weight of this shape. The result is (..., rows, groups, 1)."""
     layout = kind.layout(shape[-2], shape[-1], group)
     levels, (rows, groups) = layout.levels, layout.shape
     order = sorted(range(len(levels)), key=lambda at: (levels[at].axis, -levels[at].step))
-    digits = scale.reshape(len(scale), *(each.extent for each in levels)).permute(
-        0, *(at + 1 for at in order)
-    )
+    digits = scale.reshape(len(scale), *(x.extent for x in levels)).permute(0, *(at + 1 for at in order))
     return digits.reshape(*shape[:-2], *layout.padded_shape)[..., :rows, :groups, None]
 
 
@@ -242,7 +212,3 @@ def viewed(tensor: Any, type_name: str) -> Any:
 def nibbles(pairs: Any) -> Any:
     """Split each byte of a PyTorch tensor into two, low bits first."""
     return sys.modules["torch"].stack([pairs & 0xF, pairs >> 4 & 0xF], -1).flatten(-2)
-
-
-def in_elements(tensor: Tensor, per_item: float) -> Tensor:
-    return Tensor(tensor.memory, round(tensor.ld * per_item), round(tensor.batch_stride * per_item))
