@@ -4,10 +4,13 @@ import dis
 import inspect
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple
 
 from torch import nn
+
+_NO_VALUES = {"dtype", "device", "shape", "Tensor"}  # after `weight`; the last as in an isinstance
 
 
 def is_layer(module: nn.Module) -> bool:
@@ -44,10 +47,10 @@ def _read_weights(kind: Any) -> dict[str, bool]:
         names = [
             x.argval if x.opname in ("LOAD_ATTR", "LOAD_METHOD") else None for x in dis.get_instructions(code)
         ]
-        for name, member, detail in zip(names, names[1:], [*names[2:], None], strict=False):
+        for at, (name, member) in enumerate(pairwise(names)):
             if name and member not in ("weight", "bias"):
                 used.add(name)
-            elif name and member == "weight" and detail not in ("dtype", "device", "shape"):
+            elif name and member == "weight" and not _NO_VALUES.intersection(names[at + 2 : at + 4]):
                 read.add(name)
     return {name: name not in used for name in read}
 

@@ -56,6 +56,7 @@ def accelerate(
             except SubtileError as error:
                 outcomes[False, str(error)].append(name)
     loaded.keep_compressed(model)
+    loaded.state_gptq_version(model, [x.source.settings for x in model.modules() if isinstance(x, Quantized)])
     if report:
         report(_summary(outcomes, lib.target))
     return model

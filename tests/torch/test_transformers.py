@@ -127,7 +127,31 @@ def test_t5_reads_the_type_of_a_quantized_weight(libraries, tmp_path):
     write_block_fp8(transformers.T5EncoderModel(config).bfloat16(), tmp_path, ".wo.weight")
     model = transformers.T5EncoderModel.from_pretrained(tmp_path)
     expected = model(TOKENS).last_hidden_state
-    subtile.torch.accelerate(model, libraries["gfx950"], checkpoint=tmp_path)
+    subtile.torch.accelerate(model, libraries["gfx950"], checkpoint=tmp_path, report=(said := []).append)
+    assert "moved 6 of 6" in said[0] and "only where" not in said[0]
     assert isinstance(model.encoder.block[0].layer[1].DenseReluDense.wo, QuantizedLinear)
     for each in (model, torch.compile(model, fullgraph=True, backend="aot_eager")):
         assert error(each(TOKENS).last_hidden_state, expected) < 0.05
+
+
+def test_a_saved_gptq_model_is_not_converted_twice(libraries, tmp_path):
+    pytest.importorskip("gptqmodel"), pytest.importorskip("optimum")
+    state, config = (
+        (model := llama()).state_dict(),
+        transformers.GPTQConfig(bits=4, sym=False, backend="torch"),
+    )
+    for name in [name for name in state if name.endswith("_proj.weight")]:
+        (features, k), layer = state.pop(name).shape, name.removesuffix("weight")
+        state[f"{layer}qweight"] = torch.randint(-(2**31), 2**31, (k // 8, features), dtype=torch.int32)
+        state[f"{layer}qzeros"] = torch.full((k // 128, features // 8), 0x67676767, dtype=torch.int32)
+        state[f"{layer}scales"] = torch.full((k // 128, features), 2.0**-8).half()
+        state[f"{layer}g_idx"] = torch.arange(k, dtype=torch.int32) // 128
+    model.config.quantization_config = config
+    model.save_pretrained(tmp_path / "in", state_dict=state)
+    options = {"device_map": "cpu", "quantization_config": config}
+    with torch.compiler.set_stance("force_eager"):  # GPTQModel would compile its layers
+        expected = (model := load(tmp_path / "in", **options))(TOKENS).logits
+        subtile.torch.accelerate(model, libraries["gfx950"]).save_pretrained(tmp_path / "out")
+        assert isinstance(model.model.layers[0].mlp.up_proj, QuantizedLinear)
+        for each in (model, load(tmp_path / "out", **options)):
+            assert error(each(TOKENS).logits, expected) < 0.02

@@ -97,3 +97,15 @@ def keep_compressed(model: nn.Module) -> None:
         if hasattr(owner, "ct_decompress_hook") and not any(needs_hook):
             owner.ct_decompress_hook.remove()
             del owner.ct_decompress_hook
+
+
+def state_gptq_version(model: nn.Module, settings: list[Settings]) -> None:
+    """Make a transformers config say that zero points are GPTQ v2's, if the moved layers' all are.
+
+    Loading converts them from v1 and leaves the config as it was, so a saved model would be converted twice.
+    """
+    if {each.get("checkpoint_format") for each in settings if each["quant_method"] == "gptq"} == {"gptq_v2"}:
+        for module in model.modules():
+            config: Any = getattr(getattr(module, "config", None), "quantization_config", None)
+            if getattr(config, "format", None) == "gptq":
+                config.format = "gptq_v2"

@@ -7,7 +7,7 @@ import pytest
 
 import subtile
 from subtile.target import TARGETS
-from tests.runtime.kernels import BF16, integers
+from tests.runtime.kernels import BF16, assert_exact, integers
 from tests.runtime.linear.layers import assert_close, layer
 from tests.runtime.linear.quantized import CASES, F16
 from tests.support import run_graph, write_files
@@ -49,3 +49,12 @@ def test_every_format_with_the_whole_epilogue(shipped, option):
         both, offsets = lib.prepare_weight(*case.weight), np.array([2, tokens], np.int32)
         y = lib.grouped_linear(case.x, both, offsets, bias, scale_x=case.scale_x, **keywords)
         assert_close(y, np.concatenate([first[:2], second[2:]]))
+
+
+@pytest.mark.slow
+def test_8_bit_layers_give_f16(shipped):
+    for case in cases(shipped.target, (67,), 5):
+        if case.x.dtype == case.weight[0].dtype and case.x.dtype.name.startswith(("int8", "float8")):
+            out, weight = np.empty((5, 67), F16), shipped.prepare_weight(*case.weight)
+            shipped.linear(case.x, weight, scale_x=case.scale_x, out=out)
+            assert_exact(out, layer(case.real_x, case.real_w))
