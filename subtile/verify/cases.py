@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import count
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.numeric_cases import numeric_cases
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
+_LONG_K_PRODUCTS = 1 << 29  # of its one tile, which the kernel computes whole however little of it exists
+_LONG_K_ELEMENTS = 1 << 17  # in each operand
 _MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chose
 
 
 def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> list[Case]:
-    families = _iteration_counts, _tails, _unaligned, _no_product, numeric_cases, _far
+    families = _iteration_counts, _tails, _unaligned, _no_product, numeric_cases, _long_k, _many_tiles, _far
     found = [case for family in families for case in family(info)]
     found += (sized(info, size) for size in sorted(set(sizes)))
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
@@ -163,6 +165,28 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
     )
     yield Case("alpha-zero", min(m, 8), min(n, 24), k_for(info, 2, 1), alpha=0, beta=-1)
     yield Case("alpha-minus-zero", 2, 2, k_for(info, 1), alpha=-0.0, beta=1, epilogue=())
+
+
+def _long_k(info: KernelInfo) -> Iterator[Case]:
+    """Run the loop until 8-bit counters and 16-bit offsets would wrap, as far as the tile's cost allows."""
+    problem, (m, n, depth) = info.solution.problem, info.solution.tuning.tile
+    iteration_bytes = depth * min(ELEMENTS[problem.a].bits, ELEMENTS[problem.b].bits) / 8
+    wanted = max((1 << 16) / iteration_bytes, 256)
+    least = max((1 << 12) / iteration_bytes, 4096 / k_for(info, 1))
+    affordable = _LONG_K_PRODUCTS / (m * n * k_for(info, 1))
+    k = k_for(info, ceil(max(least, min(wanted, affordable))) + 2, 6)
+    side = 16 if problem.d == "i8" else min(max(_LONG_K_ELEMENTS // k, 3), 16)  # most sums saturate an i8
+    yield Case("long-k", min(m, side), min(n, side), k, alpha=_shrinking_alpha(k), beta=1)
+
+
+def _many_tiles(info: KernelInfo) -> Iterator[Case]:
+    """Run a hundred tiles down, across and as a grid, or fewer if each has many workgroups."""
+    m, n, depth = info.solution.tuning.tile
+    tiles = min(max(400 // launch_plan(info).grid.parts, 30), 100)
+    k = round_up(min(depth, 64), info.limits.k_multiple)
+    yield Case("tall", tiles * m + 2, 2, k, beta=1)
+    yield Case("wide", 6, tiles * n + 2, k, beta=1)
+    yield Case("grid", (tiles // 10 - 1) * m + 1, 10 * n + 1, k, c="null", epilogue=())
 
 
 def _far(info: KernelInfo) -> Iterator[Case]:

@@ -52,7 +52,9 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
             return case._replace(sharing=Sharing(tiles, 0, 0))
         if case.name == "grid":  # rounds of whole tiles, and then shared ones
             return case._replace(sharing=Sharing(13, 5, 7))
-        if case.name in ("long-k", "all-bits", "range-b"):  # sums of every kind are handed over
+        if case.name == "long-k":  # the second part starts far along K, and is as long
+            return case._replace(k=2 * case.k, sharing=Sharing(2, 2, 1))
+        if case.name in ("all-bits", "range-b"):  # sums of every kind are handed over
             return case._replace(sharing=Sharing(tiles + 1, tiles + 1, tiles))
         return case
 

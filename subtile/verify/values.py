@@ -57,7 +57,8 @@ class Values:
     ) -> Array:
         pool, size = _pool(kind, element, exponents, self._case.seed), prod(shape)
         start = self.random.integers(POOL)
-        return np.tile(pool[start : start + min(size, POOL)], -(-size // POOL))[:size].reshape(shape)
+        runs = [pool[start : start + min(size - done, POOL)] for done in range(0, size + 1, POOL)]
+        return np.concatenate(runs).reshape(shape)
 
     def with_specials(self, values: Array, one_in: int = _SPECIAL_SHARE) -> Array:
         """Plant NaN and both infinities, as far as the type has them, if the case asks."""

@@ -46,7 +46,7 @@ def test_kernels_verify(text, keys):
 
 def test_the_bits_do_not_depend_on_which_workgroup_arrives_last():
     kernel = solution("gfx950 bf16 f32 TN 16x16x32 1x1", stream_k=True)
-    case = Case("", 32, 16, 544, random=True, c="null", sharing=Sharing(9, 9, 2))
+    case = Case("", 32, 16, 544, values="normal", c="null", sharing=Sharing(9, 9, 2))
     results = []
     for order in (range(9), range(9)[::-1], [4, 0, 8, 2, 6, 1, 7, 5, 3]):
         trial = Trial(plan(kernel).info, case)

@@ -107,3 +107,25 @@ def test_an_operation_may_fuse_what_its_reference_rounds_twice():
     reference, arguments = "lambda x, gain, other: x * gain + other", {"gain": "scalar", "other": "matrix"}
     result = verdict(F32, "v_fma_f32 {x}, {gain}, {x}, {other}", reference, arguments=arguments)
     assert result.passed, result.message
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_a_template_that_wraps_its_offset_along_k_fails(bits):
+    templates, name = builtin_texts(), "global_read/base.s.j2"
+    wrapping = f"  s_and_b32 {{{{ load.soffset }}}}, {{{{ load.soffset }}}}, {2**bits - 1}\n"
+    before, condition, after = templates[name].partition("{% if load.to_lds %}\n")
+    kernel = solution("gfx950 bf16 f32 TN 64x64x64 2x2")
+    rendered = Generator(templates | {name: before + condition + wrapping + after}, {}).render(kernel)
+    code_object = build_code_object(listing(rendered, kernel.target), kernel.target)
+    assert verify_kernel(plan(kernel).info, code_object).failed_problem == "long-k"
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "problem"),
+    [((1500, 1501), (0, 9), "tall"), ((0, 9), (1200, 1201), "wide"), ((77, 78), (130, 131), "grid")],
+)
+def test_one_wrong_row_or_column_between_the_first_tile_and_the_last_fails(rows, columns, problem):
+    inside = "({1} > {2}) & ({2} >= {0})"
+    where = f"{inside.format(*rows, 'rows')} & {inside.format(*columns, 'columns')}"
+    result = verdict(F32, "", f"lambda x, rows, columns: x + ({where})", arguments={"unused": "scalar"})
+    assert result.failed_problem == problem

@@ -1,0 +1,72 @@
+"""Problems far beyond the verifier's own, to judge the planted faults that it lets pass."""
+
+import random
+
+from subtile.base.rounding import round_up
+from subtile.contract.launch import launch_plan
+from subtile.contract.schedules import Sharing
+from subtile.runtime.problem import output_tiles
+from subtile.verify.case import Case, fitted, k_for
+from subtile.verify.cases import cases
+from subtile.verify.schedule_cases import FOR_SCHEDULE
+
+_SPACINGS = ("dense", "wide", "wide", "wide", "word", "odd", "staggered", "skewed")
+
+
+def wider_cases(info):
+    """Draw 120 problems of every shape, longer and larger ones, and the verifier's own on other seeds."""
+    draw, (m, n, _), step = random.Random(0), info.solution.tuning.tile, info.limits.k_multiple
+    own = cases(info)
+    drawn = [_any_shape(info, draw) for _ in range(120)]
+    drawn += [
+        Case("", draw.randint(1, 24 * m), draw.randint(1, 24 * n), step, draw.randint(1, 2)) for _ in range(3)
+    ]
+    drawn += [
+        Case("", 300 * m, 2, step, beta=1),
+        Case("", 2, 300 * n, step, beta=1),
+        Case("", 3, 2, step, 300),
+    ]
+    drawn += [x._replace(k=2 * x.k + step, sharing=None, offsets=()) for x in own if x.name == "long-k"]
+    for far in (x for x in own if x.name in ("far-m", "far-n") for _ in range(12)):
+        side = "m" if far.name == "far-m" else "n"
+        smaller = {side: max(1, int(getattr(far, side) / 2 ** draw.uniform(0, 18)))}
+        drawn.append(far._replace(**smaller, batch=draw.randint(1, far.batch)))
+    schedule = launch_plan(info).schedule
+    drawn = FOR_SCHEDULE.get(schedule, lambda _, found: found)(info, drawn)
+    if schedule == "stream_k":
+        drawn = [x if x.sharing else x._replace(sharing=_any_sharing(info, x, draw)) for x in drawn]
+    if schedule == "split_k_either_way" and any(x.one_launch for x in own):
+        drawn = [x._replace(one_launch=not x.corners and draw.random() < 0.5) for x in drawn]
+    named = (x._replace(name=f"wider-{at}", variant=draw.randrange(60)) for at, x in enumerate(drawn))
+    reseeded = (
+        x for seed in range(1, 7) for x in cases(info, seed=seed) if x.values != "small" or x.exponent
+    )
+    return [*(fitted(info, x) for x in named), *reseeded]
+
+
+def _any_shape(info, draw):
+    m, n, k = info.solution.tuning.tile
+    values = draw.choice(["small", "small", "normal", "range-a", "range-b"])
+    c = draw.choice(["apart", "same", "null"])
+    return Case(
+        "",
+        *(draw.choice([side, draw.randint(1, side), draw.randint(1, 3 * side)]) for side in (m, n)),
+        round_up(
+            k_for(info, draw.randint(0, 6), draw.choice([0, draw.randint(1, k)])), info.limits.k_multiple
+        ),
+        draw.choice([1, 1, 2, 3]),
+        draw.choice([1, 1, -0.25, 3]),
+        0 if c == "null" else draw.choice([0, 1, -1.5]),
+        *draw.choices(_SPACINGS, k=3),
+        c=c,
+        epilogue=draw.choice([None, None, ()]),
+        values=values,
+        specials=draw.random() < 0.5,
+        cross_4gib=draw.random() < 0.3,
+    )
+
+
+def _any_sharing(info, case, draw):
+    tiles = output_tiles(info, case.m, case.n, case.batch)
+    workgroups = draw.randint(1, 9)
+    return Sharing(workgroups, draw.randint(1, workgroups), draw.randint(1, min(tiles, 9)))
