@@ -1,5 +1,6 @@
 import pytest
 
+from tests.c_runtime.fixtures import prefix, runtime  # noqa: F401  (fixtures)
 from tests.runtime.emulated_gpu import hip, isolated_gpu, use_gpu  # noqa: F401  (fixtures)
 
 

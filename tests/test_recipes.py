@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.c_runtime.binding import Failure, call_of
-from tests.c_runtime.conftest import prefix, runtime  # noqa: F401  (fixtures)
 from tests.support import write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.judge]
@@ -69,7 +68,7 @@ def test_both_work_from_python(copy):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_unchanged_c_runtime_launches_both(copy, runtime):  # noqa: F811
+def test_the_unchanged_c_runtime_launches_both(copy, runtime):
     with runtime.opened(copy / "project/out/lib", "gfx942") as library:
         words, call = "a=bf16 b=bf16 d=bf16 layout=TN", call_of(8, 8, 8, numbers={"softcap": 5})
         [launch] = runtime.launch(runtime.gemm(library, f"{words} softcap=true"), call)

@@ -15,10 +15,9 @@ from ml_dtypes import bfloat16, float8_e4m3fn, int4
 
 import subtile
 from subtile.index import read_index
-from subtile.runtime.calibration import read_calibration
+from subtile.runtime.timings import read_calibration
 from subtile.verify import verify_kernel
 from tests.c_runtime.binding import call_of
-from tests.c_runtime.conftest import prefix, runtime  # noqa: F401  (fixtures)
 from tests.support import run_graph
 
 HERE = Path(__file__).parent / "f68ab5a"
@@ -86,7 +85,7 @@ def test_its_preferences_timings_and_calibration_still_decide(lib):
     )
 
 
-def test_the_c_runtime_reads_its_tables(runtime):  # noqa: F811
+def test_the_c_runtime_reads_its_tables(runtime):
     with runtime.opened(HERE / "lib") as library:
         plain = runtime.gemm(library, "a=bf16 b=bf16 d=bf16 layout=TN")
         [launch] = runtime.launch(plain, call_of(4096, 4096, 4096))

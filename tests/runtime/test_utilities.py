@@ -16,7 +16,6 @@ from subtile.release.hipblaslt.export import export
 from subtile.release.hipblaslt.profiles import ROCM_7_2
 from subtile.verify import verifier
 from tests.c_runtime.binding import Failure, call_of
-from tests.c_runtime.conftest import prefix, runtime  # noqa: F401  (fixtures)
 from tests.kernels import solution, verdict_of
 from tests.support import build_library
 
@@ -62,7 +61,7 @@ def test_python_refuses_what_the_declaration_does_not_admit(folder, arrays, mess
         subtile.Library.open(folder, "gfx942").launch("row_sums", **arrays)
 
 
-def test_c_launches_it(folder, runtime):  # noqa: F811
+def test_c_launches_it(folder, runtime):
     with runtime.opened(folder, "gfx942") as library:
         sums = runtime.gemm(library, "kernel=row_sums a=f32 b=f32 d=bf16 layout=NN")
         [launch] = runtime.launch(sums, call_of(19, 300, 0, a=(0xA00, 24, 0)))

@@ -1,3 +1,5 @@
+"""One C runtime for the whole session. The loader would bind a second recorder to the first one's library."""
+
 import pytest
 
 from tests.c_runtime.binding import Runtime, install
