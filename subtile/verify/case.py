@@ -44,7 +44,7 @@ class Case(NamedTuple):
     variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
     values: ValueKind = "small"
     specials: bool = False  # some inputs are NaN or infinite
-    exponent: int = 0  # of a power of two that scales all that the epilogue adds
+    exponent: int = 0  # of a power of two that scales what the epilogue adds, but for C
     seed: int = 0
     cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory

@@ -112,8 +112,8 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
     """Run a tail of K alone, and after each position in the unrolled loop."""
     m, n, k = info.solution.tuning.tile
     step = info.limits.k_multiple
-    # Enough workgroups that any reordering of them has whole and partial groups, each with little to do.
-    yield Case("many-tiles", m + 1, 1, step, batch=9, beta=0.5, broadcast="c")
+    # The columns of tiles fill one band of the tile order exactly, which those of `grid` do not.
+    yield Case("many-tiles", m + 1, 1, step, batch=8, beta=0.5, broadcast="c")
     yield Case("batches", m + min(8, m // 2), n + 3, k_for(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
     for position in range(info.unroll):
         iterations = info.pipeline_depth + position
@@ -174,7 +174,7 @@ def _long_k(info: KernelInfo) -> Iterator[Case]:
     wanted = max((1 << 16) / iteration_bytes, 256)
     least = max((1 << 12) / iteration_bytes, 4096 / k_for(info, 1))
     affordable = _LONG_K_PRODUCTS / (m * n * k_for(info, 1))
-    k = k_for(info, ceil(max(least, min(wanted, affordable))) + 2, 6)
+    k = k_for(info, ceil(max(least, min(wanted, affordable))) + info.unroll + 1, 6)
     side = 16 if problem.d == "i8" else min(max(_LONG_K_ELEMENTS // k, 3), 16)  # most sums saturate an i8
     yield Case("long-k", min(m, side), min(n, side), k, alpha=_shrinking_alpha(k), beta=1)
 
@@ -205,6 +205,7 @@ def _far(info: KernelInfo) -> Iterator[Case]:
         widest.append(largest_ld(limits.span_b, solution.problem.b))
     margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
     for name, rows, columns in (
+        ("far-batch", m + 1, 2 * n + 1),
         ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, 5),
         ("far-n", 5, min(widest) - margin - 1),
     ):

@@ -15,6 +15,7 @@ from subtile.verify.case import SPARSE_BYTES, Spacing
 
 NAN_BYTE = 0xFF  # a NaN in every float type but the FNUZ ones, MX scales included
 _STRIDE_LIMIT = 1 << 32
+_TILED_GAP = 256  # elements
 _FAR_BYTES = 1 << 37  # of one matrix with far rows: half of what the emulator takes, so its batches fit too
 
 Start = Sequence[Any]  # a block's first place on each axis. One axis may have an array of all its places
@@ -43,16 +44,26 @@ def _fitted(stride: int, batch: int, bits: int) -> int:
 
 
 class Matrices:
-    """A batch of strided matrices, indexed (batch, row, position), with the last axis contiguous."""
+    """A batch of strided matrices, indexed (batch, row, position), with the last axis contiguous.
+
+    Each array of a problem gets another `slack`, so that a kernel which confuses two strides is caught.
+    """
 
     def __init__(
-        self, element: str, shape: tuple[int, int, int], spacing: Spacing, largest_ld: int, *, sparse: bool
+        self,
+        element: str,
+        shape: tuple[int, int, int],
+        spacing: Spacing,
+        largest_ld: int,
+        *,
+        sparse: bool,
+        slack: int = 1,
     ) -> None:
         self._bits = bits = ELEMENTS[element].bits
         self._dtype = np.dtype(ELEMENTS[element].numpy)
         self._poison = poison_byte(element)
         batch, rows, length = shape
-        ld, batch_stride, misalign = _spaced(spacing, shape, bits, largest_ld)
+        ld, batch_stride, misalign = _spaced(spacing, shape, bits, largest_ld, slack)
         if batch == 1 or spacing != "far":
             batch_stride = _fitted(batch_stride, batch, bits) if batch > 1 else 0
         size = ((batch - 1) * batch_stride + (rows - 1) * ld + length) * bits // 8 if rows * length else 0
@@ -94,14 +105,15 @@ def _rows(start: Start, count: int) -> Array:
 
 
 def _spaced(
-    spacing: Spacing, shape: tuple[int, int, int], bits: int, largest_ld: int
+    spacing: Spacing, shape: tuple[int, int, int], bits: int, largest_ld: int, slack: int
 ) -> tuple[int, int, int]:
     """Choose the leading dimension, batch stride and misalignment, in elements."""
     batch, rows, length = shape
     unit, word, wide = (aligned // gcd(aligned, bits) for aligned in (8, 32, 128))
-    padded = round_up(length, wide) + wide
+    padded = round_up(length, wide) + slack * wide
     if spacing == "far":
-        ld = min(largest_ld, _FAR_BYTES * 8 // bits // max(rows, 1)) // wide * wide
+        ld = min(largest_ld, _FAR_BYTES * 8 // bits // max(rows, 1)) // wide * wide - (slack - 1) * wide
+        ld = ld if largest_ld else 2 * padded  # with no stated limit, only the batches lie far apart
         # Batches start at different places in the gap between rows, so they never collide.
         return ld, (_STRIDE_LIMIT // ld - 1) * ld + padded, 0
     extra = {"word": word, "odd": unit, "skewed": unit}.get(spacing, 0)
@@ -111,11 +123,18 @@ def _spaced(
     return ld, rows * ld + gap, unit if odd_start else word if spacing == "word" else 0
 
 
+def _tiled_stride(size: int, batch: int, bits: int, spacing: Spacing) -> int:
+    """Choose the batch stride of a tiled array, which keeps every matrix aligned."""
+    if batch > 1 and spacing == "far":
+        return _STRIDE_LIMIT - round_up(size, _TILED_GAP)
+    return _fitted(size + _TILED_GAP * (spacing != "dense"), batch, bits) if batch > 1 else 0
+
+
 class TiledItems:
     """A batch of matrices of scales, in a tiled layout whose padding is poison."""
 
-    def __init__(self, layout: TiledLayout, batch: int, bits: int, *, sparse: bool) -> None:
-        self._layout, self._stride = layout, _fitted(layout.size, batch, bits) if batch > 1 else 0
+    def __init__(self, layout: TiledLayout, batch: int, bits: int, spacing: Spacing, *, sparse: bool) -> None:
+        self._layout, self._stride = layout, _tiled_stride(layout.size, batch, bits, spacing)
         memory = allocate(((batch - 1) * self._stride + layout.size) * bits // 8, NAN_BYTE, sparse=sparse)
         self._items = memory.view(f"u{bits // 8}")
         self.tensor = Tensor(memory, layout.padded_shape[1], self._stride)
@@ -129,11 +148,11 @@ class TiledItems:
 class TiledMatrices:
     """A batch of byte matrices in a tiled layout: a pre-tiled operand."""
 
-    def __init__(self, layout: TiledLayout, batch: int, fill: int, bits: int = 8, *, sparse: bool) -> None:
+    def __init__(self, layout: TiledLayout, batch: int, bits: int, spacing: Spacing, *, sparse: bool) -> None:
         self._layout, self._bits = layout, bits
-        batch_stride = _fitted(layout.size * 8 // bits, batch, bits) if batch > 1 else 0
+        batch_stride = _tiled_stride(layout.size * 8 // bits, batch, bits, spacing)
         self._batch_bytes = batch_stride * bits // 8
-        self._bytes = allocate((batch - 1) * self._batch_bytes + layout.size, fill, sparse=sparse)
+        self._bytes = allocate((batch - 1) * self._batch_bytes + layout.size, 0, sparse=sparse)
         self.tensor = Tensor(self._bytes, layout.padded_shape[1] * 8 // bits, batch_stride)
 
     def write(self, start: Start, values: Array) -> None:

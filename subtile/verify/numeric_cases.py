@@ -1,17 +1,20 @@
 """Problems that try a kernel's arithmetic: every bit, the whole range of each type, NaN and infinities."""
 
 from collections.abc import Iterator
+from math import nan
 
 import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.signature import operations
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK
 from subtile.target.elements import working_type
 from subtile.verify.case import Case, k_for, run_time_kinds
 from subtile.verify.values import limits_of
 
 _LEAST_SIDE = 32  # so that a small tile sees every kind of value too
+_FACTOR_DRAWS = 4  # a scale may be one value, whose low bits may be 0 by chance
 _I8_DEPTH = 1600  # from which the sums of the all-bits values pass 2**24
 
 
@@ -26,13 +29,16 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     yield Case("range-a", m, n, k, c="null", values="range-a", specials=True, epilogue=())
     alpha, beta = (float(np.dtype(_working(info)).type(each)) for each in (-4 / 3, 5 / 7))
     yield Case("range-b", m, _LEAST_SIDE, k, alpha=alpha, beta=beta, values="range-b", specials=True)
-    for kind in range(2, run_time_kinds(info) + 1):
+    has_factors = any(x.is_factor for each in operations(solution) for x in each.parameters)
+    for kind in range(2, max(run_time_kinds(info), _FACTOR_DRAWS * has_factors) + 1):
         case = Case(f"range-{kind}", m, _LEAST_SIDE, depth, alpha=-alpha, beta=-beta, specials=True)
         yield case._replace(values="range-b" if kind % 2 else "range-a")
 
     if solution.problem.d not in INTEGER_OUTPUTS:
         for name, exponent in _extreme_exponents(info).items():
-            yield Case(name, m, 9, depth, alpha=2.0**exponent, beta=1, exponent=exponent)
+            yield Case(name, m, 9, depth, alpha=2.0**exponent, beta=2.0**exponent, exponent=exponent)
+        yield Case("nan-alpha", 2, 2, depth, alpha=nan)
+        yield Case("nan-beta", 2, 2, 0, beta=nan)
 
 
 def _working(info: KernelInfo) -> str:

@@ -16,7 +16,7 @@ from subtile.contract.operations.own import OWN
 from subtile.contract.signature import arguments, operations
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array, Tensor
-from subtile.verify.case import Case, generated_epilogue
+from subtile.verify.case import Case, Spacing, generated_epilogue
 from subtile.verify.experts import Routing
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
@@ -72,7 +72,9 @@ class Parameters:
             batch = case.batch if f"batch_stride_{name}" in self._taken else 1
             batch = min(batch, self._routing.shared_batch) if name == "scale_b" else batch
             length = {"one": 1, "m": halves * case.m, "n": case.n}[parameter.extent]
-            storage = Matrices(parameter.element, (batch, 1, length), "staggered", 0, sparse=case.corners)
+            spacing: Spacing = "far" if case.spacing_d == "far" else "staggered"
+            shape, slack = (batch, 1, length), 1 + len(self.tensors)
+            storage = Matrices(parameter.element, shape, spacing, 0, sparse=case.corners, slack=slack)
             if (name, parameter.extent) == ("scale_b", "n"):
                 storage = self._routing.through("gather", storage, axis=2)
         self.tensors[name] = storage.tensor

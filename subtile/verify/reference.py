@@ -3,8 +3,8 @@
 Infinities and NaN take part in this arithmetic, so callers switch NumPy's warnings off.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ XF32_ERROR = 2.0**-9  # of a product whose inputs both keep 10 bits of mantissa
 FRAGMENT_ERROR = 2.0**-20
 _ADDER_ROUNDINGS = 8  # beyond one for each product: a matrix unit aligns and truncates its terms
 _MARGIN = 256  # by which a fragment's intermediate values may differ from its input and its result
-_SIGNS = -1, 1
+_NUDGES = 1 - FRAGMENT_ERROR, 1 + FRAGMENT_ERROR
 _EXACT = np.zeros(())
 _F32 = np.finfo(np.float32)
 
@@ -120,26 +120,25 @@ class Estimate(NamedTuple):
         low, high = ((np.abs(self.value) + sign * self.error).max(keepdims=True) for sign in (-1, 1))
         return Estimate((low + high) / 2, np.where(low == high, 0, (high - low) / 2))
 
-    def through(self, fragment: FragmentReference, *arguments: object) -> "Estimate":
+    def through(self, fragment: FragmentReference, arguments: Mapping[str, Any]) -> "Estimate":
         """Apply a user's reference, allowing for a kernel that orders or fuses its operations otherwise."""
 
-        def image(x: Array) -> Array:
-            return fragment.function(x.astype(np.float32), *arguments).astype(np.float64)
+        def image(x: Array, /, **changed: Any) -> Array:
+            return fragment.function(x.astype(np.float32), {**arguments, **changed}).astype(np.float64)
 
-        def change(x: Array) -> Array:
-            moved = image(x)
+        def change(x: Array = self.value, /, **changed: Any) -> Array:
+            moved = image(x, **changed)
             return np.where((moved == value) | (np.isnan(moved) & np.isnan(value)), 0, np.abs(moved - value))
 
         value = image(self.value)
-        error = (
-            0 * self.error
-            if self.is_exact
-            else np.maximum(*(change(self.value + x * self.error) for x in _SIGNS))
-        )
-        # The smaller change measures the slope, which matters where terms cancel, and ignores a step.
-        slope = np.fmin(*(change(self.value * (1 + x * FRAGMENT_ERROR)) for x in _SIGNS))
+        error = np.maximum(change(self.value - self.error), change(self.value + self.error))
+        # Where terms cancel, each input's slope matters. The smaller of two changes ignores a step.
+        slopes = np.fmin(*(change(self.value * nudge) for nudge in _NUDGES))
+        for name, given in arguments.items():
+            if np.asarray(given).dtype.kind == "f":
+                slopes += np.fmin(*(change(**{name: given * nudge}) for nudge in _NUDGES))
         slack = (
-            fragment.tolerance + FRAGMENT_ERROR * np.abs(value) + slope + _MARGIN * _F32.smallest_subnormal
+            fragment.tolerance + FRAGMENT_ERROR * np.abs(value) + slopes + _MARGIN * _F32.smallest_subnormal
         )
         error = error + np.where(np.isfinite(value), slack, 0) + 0 * self.error
         undefined = np.isinf(error) | (np.isfinite(self.value) & (np.abs(self.value) > _F32.max / _MARGIN))

@@ -17,7 +17,7 @@ from subtile.contract.scale_range import scale_range
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS, MX
-from subtile.verify.case import Case
+from subtile.verify.case import Case, Spacing
 from subtile.verify.memory import Matrices, TiledItems
 from subtile.verify.operands import end_shift, wide_type
 from subtile.verify.values import POOL, Exponents, Values
@@ -48,12 +48,16 @@ class Scales:
         layout = array.layout(rows, case.k, self._group)
         self._items = layout.shape[1]
         self.storage: Matrices | TiledItems
+        spacing: Spacing = getattr(case, f"spacing_{name}")
         if array.order is row_major:
             element = "f32" if array.bits == 32 else "mxfp8"  # any type of that width will do
-            shape, dense = (batch, layout.shape[0], self._items), case.spacing_b == "dense"
-            self.storage = Matrices(element, shape, "dense" if dense else "odd", 0, sparse=case.corners)
+            shape, spacing = (
+                (batch, layout.shape[0], self._items),
+                spacing if spacing in ("dense", "far") else "odd",
+            )
+            self.storage = Matrices(element, shape, spacing, 0, sparse=case.corners, slack=1 + (name == "b"))
         else:
-            self.storage = TiledItems(layout, batch, array.bits, sparse=case.corners)
+            self.storage = TiledItems(layout, batch, array.bits, spacing, sparse=case.corners)
         self.tensor = self.storage.tensor
         # An item's place picks it from these, since windows and a gate's halves may share the item.
         self._factors, self._zeros = self._drawn_factors(values), values.drawn("normal", "i8", (POOL,))

@@ -1,6 +1,7 @@
 """One case on one kernel: its memory filled with seeded values, and what the kernel should make of them."""
 
 from collections.abc import Iterator, Mapping
+from itertools import count
 from math import prod
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class Outcome(NamedTuple):
 class Trial:
     @np.errstate(all="ignore")
     def __init__(self, info: KernelInfo, case: Case, *, on_gpu: bool = False) -> None:
-        self._on_gpu = on_gpu
+        self._on_gpu, self._slacks = on_gpu, count(1)
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
@@ -144,10 +145,10 @@ class Trial:
     def _operand(self, name: str) -> list[Array]:
         """Fill an operand, and give each window's rows of A, or columns of B, as (batch, rows, K)."""
         case = self._case
-        count, batch = self._solution.epilogue.halves, 1 if name in case.broadcast else case.batch
+        halves, batch = self._solution.epilogue.halves, 1 if name in case.broadcast else case.batch
         batch = min(batch, self._routing.shared_batch) if name == "b" else batch
-        extents = [each.halves(count, case.m) if name == "a" else [each.columns] for each in self.windows]
-        rows = count * case.m if name == "a" else case.n
+        extents = [each.halves(halves, case.m) if name == "a" else [each.columns] for each in self.windows]
+        rows = halves * case.m if name == "a" else case.n
         if case.alpha == 0 or case.k == 0:
             along_k = self._along_k(name)
             self._tensors[name] = Tensor(None, max(case.k, 1) if along_k else rows)
@@ -200,30 +201,30 @@ class Trial:
 
     def _storage(self, name: str, batch: int, rows: int) -> Matrices | TiledMatrices:
         case, element = self._case, self._solution.key(name)
+        spacing: Spacing = getattr(case, f"spacing_{name}")
         if tiling := self._info.tiling(name):
             bits = ELEMENTS[element].bits
             layout = tiled_bytes(tiling, rows, case.k, bits)
-            tiled = TiledMatrices(layout, batch, 0, bits, sparse=case.corners)
+            tiled = TiledMatrices(layout, batch, bits, spacing, sparse=case.corners)
             if self._info.serves_hipblaslt:  # which passes the leading dimension from before tiling
                 tiled.tensor = tiled.tensor._replace(ld=case.k)
             return tiled
         shape = (batch, rows, case.k) if self._along_k(name) else (batch, case.k, rows)
         limit = largest_ld(getattr(self._info.limits, f"span_{name}"), element)
-        return Matrices(element, shape, getattr(case, f"spacing_{name}"), limit, sparse=case.corners)
+        return Matrices(element, shape, spacing, limit, sparse=case.corners, slack=next(self._slacks))
 
-    def _like_d(self, element: str, batch: int, spacing: Spacing, extra_rows: int = 0) -> Matrices:
-        case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.problem.d) - extra_rows
+    def _like_d(self, element: str, batch: int, spacing: Spacing) -> Matrices:
+        case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.problem.d)
         shape = min(batch, self._routing.shared_batch), case.n, case.m
-        return self._routing.through("scatter", Matrices(element, shape, spacing, limit, sparse=case.corners))
+        matrices = Matrices(element, shape, spacing, limit, sparse=case.corners, slack=next(self._slacks))
+        return self._routing.through("scatter", matrices)
 
     def _other_matrix(self, parameter: Parameter) -> Matrices:
         """Make a matrix like D, with strides unlike C's and D's."""
         if parameter.name == self._case.in_place:
             return self.d
         spacings: dict[Spacing, Spacing] = {"far": "far", "word": "odd"}
-        return self._like_d(
-            parameter.element, self._case.batch, spacings.get(self._case.spacing_d, "word"), 128
-        )
+        return self._like_d(parameter.element, self._case.batch, spacings.get(self._case.spacing_d, "word"))
 
     def _c(self) -> list[Array]:
         case = self._case
@@ -233,16 +234,13 @@ class Trial:
         # C's strides differ from D's, so that a kernel which confuses them is caught.
         spacing: Spacing = {"wide": "dense", "far": "far"}.get(case.spacing_d, "wide")  # type: ignore[assignment]
         batch = 1 if "c" in case.broadcast else case.batch
-        storage = (
-            self.d
-            if case.c == "same"
-            else self._like_d(self._solution.problem.d, batch, spacing, extra_rows=64)
-        )
+        storage = self.d if case.c == "same" else self._like_d(self._solution.problem.d, batch, spacing)
         self._tensors["c"] = storage.tensor
         addends = []
         for window in self.windows if case.beta else ():
             batches = self._batches("c", window)
-            values = self._values.elements(self._solution.problem.d, (len(batches), *window.shape[1:]))
+            draw = self._values.moderate if case.exponent else self._values.elements  # beta then scales it
+            values = draw(self._solution.problem.d, (len(batches), *window.shape[1:]))
             storage.write((batches.start, *window.start[1:]), values)
             addends.append(values.swapaxes(1, 2))
         return addends

@@ -37,7 +37,8 @@ _FOR_INTEGERS = {
     "a scalar kept in 8 bits": (r"^s_(?:add|sub|mul|lsh)\w+32 (s\d+),.*", r"\g<0>\ns_sext_i32_i8 \1, \1"),
     "dropped": (r"^(?:[sv]_(?:add|sub|mul|lsh|and|xor|min|max|csel)|buffer_store|buffer_atomic).*", ""),
 }
-_OUTSIDE_THE_LOOPS = {  # 2**15 iterations are beyond any problem that the verifier can afford
+# 2**15 iterations, or as many tiles that all run, are beyond any problem that the verifier can afford.
+_OUTSIDE_THE_LOOPS = {
     "a scalar kept in 16 bits": (r"^s_(?:add|sub|mul|lsh)\w+32 (s\d+),.*", r"\g<0>\ns_sext_i32_i16 \1, \1"),
 }
 _ALONG_K = {
@@ -157,7 +158,7 @@ class Host:
                     yield PlantedFault(area, kind, line, text, changed)
 
     def _placed(self):
-        """Give each line's instruction and comment, its area, and whether it works along K."""
+        """Give each line's instruction, comment and area, and whether it counts over K or the grid."""
         operations = {operation.title: name for name, operation in OPS.items()}
         area, in_loops, seen = "addresses", False, set()
         for line in self._lines:
@@ -175,4 +176,4 @@ class Host:
             elif "no_more_" in text and text.endswith(":"):  # what operations do at the end has no title
                 area = next((name for name in ("input_sums", "amax") if name in seen), "addresses")
             is_instruction = text.startswith(("s_", "v_", "ds_", "buffer_"))
-            yield text * is_instruction, note, area, in_loops or area == "input_sums"
+            yield text * is_instruction, note, area, in_loops or area in ("input_sums", "amax")

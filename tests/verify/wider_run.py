@@ -27,10 +27,9 @@ def wider_cases(info):
         Case("", 3, 2, step, 300),
     ]
     drawn += [x._replace(k=2 * x.k + step, sharing=None, offsets=()) for x in own if x.name == "long-k"]
-    for far in (x for x in own if x.name in ("far-m", "far-n") for _ in range(12)):
-        side = "m" if far.name == "far-m" else "n"
-        smaller = {side: max(1, int(getattr(far, side) / 2 ** draw.uniform(0, 18)))}
-        drawn.append(far._replace(**smaller, batch=draw.randint(1, far.batch)))
+    for far in (x for x in own if x.name in ("far-m", "far-n", "far-batch") for _ in range(8)):
+        side = far.name.removeprefix("far-")
+        drawn.append(far._replace(**{side: max(1, int(getattr(far, side) / 2 ** draw.uniform(0, 18)))}))
     schedule = launch_plan(info).schedule
     drawn = FOR_SCHEDULE.get(schedule, lambda _, found: found)(info, drawn)
     if schedule == "stream_k":
