@@ -104,7 +104,9 @@ class Build:
     def warnings(self) -> list[str]:
         causes = [cause for view in self.views.values() for cause in sorted(view.warnings)]
         if "manifest" in vars(self.session):
-            causes += [*stray_specs(self.session.options.project), *self.session.manifest.templates.strays()]
+            manifest = self.session.manifest
+            opened = (name for x in manifest.shards for uses in x.contents.uses for name in uses.templates)
+            causes += [*stray_specs(self.session.options.project), *manifest.templates.strays(opened)]
         if "stages" in vars(self):
             causes += self.stages.generation.warnings()
         return causes

@@ -16,6 +16,7 @@ from subtile.codegen.template_files import builtin_templates, overridden, resolv
 _SPEC_SUFFIXES = ("yaml", "yml")
 _KERNEL_SUFFIXES = (".s", ".asm", ".co", ".hsaco")
 _OWN_ASSEMBLY = "put your assembly in a fragment, or in a copy of one of our templates (docs/extending.md)"
+_TAG_FOLDERS = ("global_read/", "local_read/", "load/", "store/")
 _SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
 _TEXT_MEBIBYTES = 8
 _REFERENCE = re.compile(r"{%[-+]?\s*(?:include|extends|import|from)\b")
@@ -109,14 +110,16 @@ class Templates:
                 waiting += self._used_by(name) if name in self.texts else ()
         return sorted(found)
 
-    def strays(self) -> Iterator[str]:
-        """Describe the project's templates that replace none of ours and that nothing uses."""
+    def strays(self, opened: Iterable[str]) -> Iterator[str]:
+        """Describe the project's templates that replace none of ours, and are not `opened` or included."""
         added = [name for name in self._added if name.lower().endswith((".j2", *_KERNEL_SUFFIXES))]
-        used = self.closure(self.texts.keys() - self._added) if added else []
+        used = self.closure({*self.texts.keys() - self._added, *opened}) if added else []
         ours = {_stem(name): name for name in self.texts.keys() - self._added}
         for name in (name for name in added if name not in used):
             meant = ours.get(_stem(name))
             advice = f"to override ours, name it templates/{meant}" if meant else _OWN_ASSEMBLY
+            if not meant and name.startswith(_TAG_FOLDERS):
+                advice = "a spec must name it as a tag, or have its shape"
             yield f"templates/{name} overrides none of ours, and none includes it: {advice}"
 
     def _used_by(self, name: str) -> list[str]:

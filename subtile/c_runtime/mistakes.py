@@ -12,7 +12,9 @@ from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
 from subtile.contract.utilities import GEMM
+from subtile.geometry.arithmetic import per_whole_bytes
 from subtile.runtime.problem import Problem
+from subtile.target import ELEMENTS
 
 _IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
 _LARGEST_SHIFT = 31
@@ -48,6 +50,9 @@ def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Va
             message = f"`{name}` is tiled, so `ld_{name}` must be {{}}, which is K padded for this kernel"
             formula.refuse(are_read & (formula.number(f"ld_{name}") != length), message, length)
         _matrix(formula, name, are_read, length)
+        if (multiple := per_whole_bytes(ELEMENTS[solution.key(name)].bits)) > 1:
+            _whole_bytes(formula, f"ld_{name}", are_read, multiple)
+            _whole_bytes(formula, f"batch_stride_{name}", are_read & (formula.number("batch") > 1), multiple)
     for scales in filter(None, scale_arrays(solution)):
         _matrix(formula, scales.name, are_read, 1 if scales == GROUPS_A else ceil_div(k, scales.k_per_item))
     if GROUPS_A in scale_arrays(solution):
@@ -92,3 +97,8 @@ def _matrix(formula: Formula, name: str, is_used: Value, rows: Value) -> None:
     ld = formula.number(f"ld_{name}")
     formula.refuse(is_used & ~formula.points(name), f"`{name}` is null, but the call uses it")
     formula.refuse(is_used & (ld < rows), f"`ld_{name}` is {{}}, but must be at least {{}}", ld, rows)
+
+
+def _whole_bytes(formula: Formula, stride: str, is_used: Value, multiple: int) -> None:
+    message = f"`{stride}` is {{}}, but must be whole bytes: a multiple of {multiple}"
+    formula.refuse(is_used & (formula.number(stride) % multiple > 0), message, formula.number(stride))

@@ -1,6 +1,7 @@
 """From a solution to its assembly: plan, bind fragments to the plan, render, run the passes."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from subtile.base import memo
@@ -16,6 +17,7 @@ from subtile.codegen.epilogue.subtile_loop import SubtileLoop
 from subtile.codegen.epilogue.whole_tile import WholeTile
 from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
+from subtile.codegen.mainloop.reordering import reorder
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import UNITS, OneTile
@@ -106,7 +108,7 @@ class Generator:
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         """Collect what the templates of a GEMM can use, whichever of its kernels they make."""
         solution, loops = planned.solution, self._loops.context(planned, arguments)
-        results = self._results(_context_plan(planned, arguments))
+        results = self._results(_context_plan(planned, arguments, self._templates))
         place = self._user_fragments.placer(solution)
         inputs = tuple(StoredInput(x.element, x.k_contiguous) for x in (planned.a, planned.b))
         shared = results, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
@@ -115,6 +117,7 @@ class Generator:
             "summary": _summary(planned),
             "fragment": place,
             **loops,
+            "reorder": partial(reorder, self._templates, loops["multiply"]),
             "whole_tile": self._whole_tile(d, loops["accumulators"]),
             "results": results,
             "d": d,
@@ -136,7 +139,7 @@ def _regions(schedule: OneTile) -> list[Region]:
     return regions if schedule.has_accumulators else [x for x in regions if x.phases & EPILOGUE]
 
 
-def _context_plan(planned: Plan, arguments: Arguments) -> ContextPlan:
+def _context_plan(planned: Plan, arguments: Arguments, templates: Templates) -> ContextPlan:
     registers, count = planned.epilogue, planned.output.subtile_registers
     return ContextPlan(
         planned.target.instruction_set,
@@ -149,6 +152,8 @@ def _context_plan(planned: Plan, arguments: Arguments) -> ContextPlan:
         v(registers.addresses, EPILOGUE_ADDRESSES),
         arguments["m"],
         (arguments["scatter"], arguments["n"]) if schedule_of(planned.solution).is_indexed else None,
+        templates,
+        template_files.matrix_tags(planned.solution.tuning),
     )
 
 

@@ -13,7 +13,7 @@ from subtile.target import Arch
 
 THREAD = symbol(scalars.THREAD_ID, 1024)
 
-_LOADS = {1: "ubyte", 2: "ushort", 4: "dword", 8: "dwordx2", 16: "dwordx4"}
+_LOADS = {1: "ubyte", 2: "ushort", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16: "dwordx4"}
 _STORES = {**_LOADS, 1: "byte", 2: "short"}
 
 

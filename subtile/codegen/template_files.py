@@ -5,6 +5,7 @@ from pathlib import Path
 
 from subtile.base.errors import SubtileError
 from subtile.contract.launch import units
+from subtile.contract.tuning import Tuning
 from subtile.contract.utilities import UTILITIES
 from subtile.geometry import AnyPlan
 from subtile.geometry.utility import UtilityPlan
@@ -12,7 +13,8 @@ from subtile.geometry.utility import UtilityPlan
 KERNEL = "kernel.s.j2"
 TAIL_LOADS = "fill/tail_loads.s.j2"
 TAIL_WRITES = "fill/tail_writes.s.j2"
-DIRECT_READ = "global_read/direct.s.j2"
+ANY_SHAPE = "RxK"  # the tag of each subtile shape that has no template of its own
+SCALES_TAG = "scales"  # of MX scales that pass through LDS
 BUILTIN = "builtin/"  # the folder that holds our own text of each template that a project overrides
 # Files and names that an override from an earlier release may use. They serve only to explain its error.
 RENAMED = {
@@ -64,6 +66,16 @@ def template_name(folder: str, tag: str) -> str:
     return f"{folder}/{tag}.s.j2"
 
 
+def tag_templates(folder: str, tag: str) -> list[str]:
+    """List the templates that may spell a tag. The first that exists does."""
+    return [template_name(folder, each) for each in ((tag, ANY_SHAPE) if tag[0].isdigit() else (tag,))]
+
+
+def matrix_tags(tuning: Tuning) -> tuple[str, str]:
+    """Give the tags of the loads and of the stores of C, D and the matrices like them."""
+    return tuning.load_tag_c or "base", tuning.store_tag or "base"
+
+
 def unit_template(unit: str) -> str:
     if unit in UTILITIES or unit == "reducer":
         return f"{unit}.s.j2"
@@ -79,8 +91,10 @@ def templates_of(planned: AnyPlan) -> tuple[str, ...]:
             names |= {TAIL_LOADS, TAIL_WRITES}
             pipelines = planned.pipeline, planned.unaligned and planned.unaligned.pipeline
             names |= {template_name("fill", each.copy.name) for each in pipelines if each and each.copy}
-            names.add(template_name("global_read", route.global_subtiles.tag))
-            names.add(template_name("local_read", route.local_subtiles.tag))
-        if operand.direct or operand.scales:
-            names.add(DIRECT_READ)
+            names.update(tag_templates("global_read", route.global_subtiles.tag))
+            names.update(tag_templates("local_read", route.local_subtiles.tag))
+        names |= {template_name("global_read", each.tag) for each in (operand.direct, operand.scales) if each}
+        if operand.fills[1:]:
+            names |= {template_name(folder, SCALES_TAG) for folder in ("global_read", "local_read")}
+    names.update(map(template_name, ("load", "store"), matrix_tags(planned.solution.tuning)))
     return tuple(sorted(names))

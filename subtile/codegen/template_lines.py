@@ -8,10 +8,10 @@ from subtile.isa import IsaError, Item, Register, op
 from subtile.isa.parser import Parser
 from subtile.isa.registers import lds_filled, lds_read, register
 
-# Nearly all lines are plain accesses of the loops, which this reads much faster than the parser does.
-_OPERAND = r"(?:[vs]\d{1,3}|[vs]\[\d{1,3}:\d{1,3}\]|0)"
+# Nearly all lines are plain accesses of memory, which this reads much faster than the parser does.
+_OPERAND = r"(?:[vsa]\d{1,3}|[vsa]\[\d{1,3}:\d{1,3}\]|0)"
 _PLAIN_ACCESS = re.compile(
-    rf" *(ds_read_\w+|ds_write_b\d+|buffer_load_dword\w*|v_perm_b32) ({_OPERAND}(?:, {_OPERAND})+)"
+    rf" *(ds_read_\w+|ds_write_b\d+|buffer_(?:load|store)_\w+|v_perm_b32) ({_OPERAND}(?:, {_OPERAND})+)"
     r"( offen)?(?: offset:0| (offset:[1-9]\d{0,4}))?( +lds)? *(?:// (\S.*\S))?",
     re.ASCII,
 )

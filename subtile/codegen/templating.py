@@ -16,7 +16,7 @@ from jinja2.bccache import Bucket
 
 from subtile.base.errors import SubtileError
 from subtile.codegen.labels import LabelScopes
-from subtile.codegen.template_files import HOW_TO_UPGRADE, RENAMED, resolve
+from subtile.codegen.template_files import HOW_TO_UPGRADE, RENAMED, resolve, tag_templates
 from subtile.codegen.template_lines import parse_lines
 from subtile.isa import Comment, Instruction, Item, Label, Register
 from subtile.isa.parser import ParseError, Parser
@@ -85,6 +85,10 @@ class Templates:
         self._opened = self._environment.opened = []
         self._fragments: list[Any] = []
         self._lds_buffer: int | None = None
+
+    def of_tag(self, folder: str, tag: str) -> str:
+        *own, otherwise = tag_templates(folder, tag)
+        return next(filter(self._texts.__contains__, own), otherwise)
 
     def render(self, name: str, /, **context: Any) -> list[Item]:
         return self.render_for(None, name, **context)

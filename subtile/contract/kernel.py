@@ -12,6 +12,7 @@ from subtile.contract.solution import Solution
 OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offsets switch a lane off
 INDEXED_LEAD = 1 << 12  # bytes of that reach which lie before a matrix whose rows are gathered
 SIZE_LIMIT = (1 << 31) - (1 << 16)  # M, N and K stay below this, so rounding up to tiles cannot overflow
+STRIDED_MX_K_LIMIT = 1 << 23  # keeps the scales of any tile within one descriptor, where no `ld` bounds K
 WORK_ITEM_LIMIT = 1 << 32  # a launch has fewer work-items than this
 MOST_COMPUTE_UNITS = 4096
 

@@ -18,11 +18,19 @@ class Sides(NamedTuple):
     words: tuple[str, ...] = ()  # that may stand in place of a shape
 
 
+class Word(NamedTuple):
+    """The values of a key that takes any lower-case text of a pattern. By default, that is a user's name."""
+
+    pattern: str = "[a-z][a-z0-9_]{0,31}"
+    form: str = "a name of up to 32 letters, digits and `_` that starts with a letter"
+    words: tuple[str, ...] = ()  # that may stand in its place
+
+
 class Key(NamedTuple):
     """One key. If its default is None, geometry derives a value, which a spec may ask for with `auto`."""
 
     description: str
-    values: Sequence[Any] | Sides | None  # words, `SWITCH` or a range. None if no sweep can give it
+    values: Sequence[Any] | Sides | Word | None  # words, `SWITCH` or a range. None if no sweep can give it
     name_part: str = ""  # stands before a value other than the default in a kernel's name
     default: Any = REQUIRED
 

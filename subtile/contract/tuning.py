@@ -2,21 +2,41 @@
 
 from typing import Annotated, Literal, NamedTuple
 
-from subtile.contract.keys import LARGEST, Key, Shape, Sides, keys_of, switch
+from subtile.contract.keys import LARGEST, Key, Shape, Sides, Word, keys_of, switch
 
-DIRECT = "direct"  # as a global-read tag: straight to the registers that are multiplied, and not to LDS
-GLOBAL_READ_TAGS = ("1x1", "1x2", "2x2", "TLU1", DIRECT)
-LOCAL_READ_TAGS = ("1x1", "1x2", "TLU1")
+DIRECT = "direct"  # a route: straight to the registers that are multiplied, and not to LDS
+THROUGH_LDS = "lds"
+STRIDED = "TLU1"  # the derived subtile shape, and the tag, of an operand whose K is not contiguous
 MAX_SPLIT_K = 256
 MAX_WAVES_K = 16
 
-_COUNTS, _STRIDES = range(1, LARGEST + 1), range(LARGEST + 1)
+Pair = tuple[int, int]
+
+_COUNTS, _STRIDES, _WIDTHS = range(1, LARGEST + 1), range(LARGEST + 1), range(1, 17)
+_BLOCK = Word("[1-9][0-9]{0,2}x[1-9][0-9]{0,2}", "MMA tiles along the rows and K, as in 2x4", (STRIDED,))
 _MFMA = Key("Shape of the matrix instruction, or `none` for the vector ALU.", Sides("MxNxK", ("none",)), "mi")
 # A and B each have one of these.
-_READ = Key("Subtile shape of {}'s global reads, or `direct` to skip LDS.", GLOBAL_READ_TAGS, "gr")
-_LOCAL_READ = Key("Subtile shape of {}'s LDS reads.", LOCAL_READ_TAGS, "lr")
+_READ = Key(
+    "Subtile shape of {}'s global reads, or `direct` to skip LDS.",
+    _BLOCK._replace(words=(STRIDED, DIRECT)),
+    "gr",
+)
+_LOCAL_READ = Key("Subtile shape of {}'s LDS reads.", _BLOCK, "lr")
 _COUNT = Key("Strips that one global-read subtile of {} covers.", _COUNTS, "sc")
 _STRIDE = Key("Distance between those strips of {}.", _STRIDES, "ss")
+_READ_TAG = Key("Your template for {}'s loads, in templates/global_read/.", Word(), "grt")
+_LOCAL_READ_TAG = Key("Your template for {}'s LDS reads, in templates/local_read/.", Word(), "lrt")
+_LOAD_SHAPE = Key("Lanes of one load of {}, along its rows and along K.", Sides("RxK"), "ls")
+_LOAD_WIDTH = Key("Bytes that a lane loads of {} at once.", _WIDTHS, "lw")
+_LOCAL_READ_WIDTH = Key("Bytes that a lane reads of {} from LDS at once.", _WIDTHS, "lrw")
+_SCALE_READ = Key("Route of {}'s MX scales in the main loop.", (DIRECT, THROUGH_LDS), "sr")
+_SCALE_SHAPE = Key("MMA tiles, along rows and K, whose scales of {} share a VGPR.", Sides("RxK"), "mxs")
+# C and D share these.
+_STORE_WIDTH = Key("Most bytes that a lane stores of D at once.", _WIDTHS, "stw")
+_SUBTILE_D = Key("MMA tiles along M in one subtile of C and D.", _COUNTS, "std")
+_LOAD_TAG = Key("Your template for C's loads, in templates/load/.", Word(), "ltc")
+_STORE_TAG = Key("Your template for D's stores, in templates/store/.", Word(), "stt")
+_STORE_SHAPE = Key("MMA tiles whose rows and columns alternate, for longer stores.", Sides("MxN"), "sts")
 
 
 def _of(operand: str, key: Key) -> Key:
@@ -25,7 +45,7 @@ def _of(operand: str, key: Key) -> Key:
 
 class Tuning(NamedTuple):
     tile: Annotated[Shape, Key("Macro tile and depth.", Sides("MxNxK"))]
-    waves: Annotated[tuple[int, int], Key("Wave group.", Sides("MxN"))]
+    waves: Annotated[Pair, Key("Wave group.", Sides("MxN"))]
     mfma: Annotated[Shape | Literal["none"] | None, _MFMA] = None
     read_a: Annotated[str | None, _of("a", _READ)] = None
     read_b: Annotated[str | None, _of("b", _READ)] = None
@@ -46,6 +66,25 @@ class Tuning(NamedTuple):
         bool, switch("One launch, whose workgroups share the tiles of K of all output tiles.", "streamk")
     ] = False
     waves_k: Annotated[int, Key("Waves that share out each tile of K.", range(1, MAX_WAVES_K + 1), "wk")] = 1
+    read_tag_a: Annotated[str | None, _of("a", _READ_TAG)] = None
+    read_tag_b: Annotated[str | None, _of("b", _READ_TAG)] = None
+    local_read_tag_a: Annotated[str | None, _of("a", _LOCAL_READ_TAG)] = None
+    local_read_tag_b: Annotated[str | None, _of("b", _LOCAL_READ_TAG)] = None
+    load_shape_a: Annotated[Pair | None, _of("a", _LOAD_SHAPE)] = None
+    load_shape_b: Annotated[Pair | None, _of("b", _LOAD_SHAPE)] = None
+    load_width_a: Annotated[int | None, _of("a", _LOAD_WIDTH)] = None
+    load_width_b: Annotated[int | None, _of("b", _LOAD_WIDTH)] = None
+    local_read_width_a: Annotated[int | None, _of("a", _LOCAL_READ_WIDTH)] = None
+    local_read_width_b: Annotated[int | None, _of("b", _LOCAL_READ_WIDTH)] = None
+    scale_read_a: Annotated[str | None, _of("a", _SCALE_READ)] = None
+    scale_read_b: Annotated[str | None, _of("b", _SCALE_READ)] = None
+    scale_shape_a: Annotated[Pair | None, _of("a", _SCALE_SHAPE)] = None
+    scale_shape_b: Annotated[Pair | None, _of("b", _SCALE_SHAPE)] = None
+    store_shape: Annotated[Pair | None, _STORE_SHAPE] = None
+    store_width: Annotated[int | None, _STORE_WIDTH] = None
+    subtile_d: Annotated[int | None, _SUBTILE_D] = None
+    load_tag_c: Annotated[str | None, _LOAD_TAG] = None
+    store_tag: Annotated[str | None, _STORE_TAG] = None
 
     @property
     def wave_group(self) -> Shape:

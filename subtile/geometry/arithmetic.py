@@ -1,5 +1,6 @@
 """Integer helpers, and the type of the coordinates that mappings take."""
 
+from math import gcd
 from typing import Any
 
 # Every mapping is written with + * // % ^ alone. Given integers it returns integers, and given the code
@@ -17,6 +18,11 @@ def power_of_two_factor(value: int, most: int) -> int:
 def element_bytes(bits: int) -> int:
     """Count the bytes of a load that takes no more than one element, or one byte."""
     return min(max(1, bits // 8), 4)
+
+
+def per_whole_bytes(bits: int) -> int:
+    """Count the fewest packed elements that end on a byte."""
+    return 8 // gcd(8, bits)
 
 
 def divisors(value: int) -> list[int]:

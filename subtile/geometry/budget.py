@@ -90,7 +90,7 @@ def loop_registers(
         return _pair(registers, prefix + name, counts, phase)
 
     def for_copy(name: str, wanted: bool, count: Callable[[GlobalRead], int]) -> Pair:
-        return pair(name, [count(x.lds.fill) if x.lds and wanted else 0 for x in operands])
+        return pair(name, [sum(map(count, x.fills)) if wanted else 0 for x in operands])
 
     if not tight or fragments(operands[0]) < FIRST_FREE:
         registers.place(f"{prefix}temp", 2, FIRST_FREE - 2, phase)

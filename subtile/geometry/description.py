@@ -76,7 +76,8 @@ def _lds_route(route: LdsRoute) -> dict[str, Any]:
             "subtile_count": subtiles.strips,
             "subtile_stride": subtiles.stride,
             "loads_per_wave": route.fill.load_count,
-            "bytes_per_lane": route.fill.chunk,
+            "bytes_per_lane": route.fill.loaded,
+            "lanes_along_line": image.width // route.fill.chunk,
         },
         "lds": {
             "lines": image.lines,
@@ -88,6 +89,7 @@ def _lds_route(route: LdsRoute) -> dict[str, Any]:
         "local_read": {
             **_subtiles(route.local_subtiles),
             "route": route.read.route.value,
+            "bytes_per_lane": route.read.reads(0, 0)[0].width,
             "row_interleave": route.read.interleave,
             "base_registers": len(route.bases.registers),
         },
@@ -109,4 +111,5 @@ def _direct(direct: DirectRead) -> dict[str, Any]:
         "loads_per_wave": len(direct.fetches()),
         "registers": direct.registers,
         "tiles_per_register": spell(direct.packing),
+        "lds_bytes": direct.fill.image.size if direct.fill else 0,
     }

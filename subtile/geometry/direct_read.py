@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from subtile.contract.formats import ScaleArray, row_major
 from subtile.contract.kernel import Tiling
-from subtile.contract.tiled import TiledLayout, operand_layout
+from subtile.contract.tiled import TiledLayout, operand_layout, scale_layout
+from subtile.contract.tuning import DIRECT
 from subtile.geometry.arithmetic import LANE_BYTES, Index, element_bytes
+from subtile.geometry.global_read import GlobalRead
 from subtile.target.atom import Lanes
 
 ANY_K = 1 << 31
@@ -35,30 +37,36 @@ class DirectRead(NamedTuple):
     tiles: int
     steps: int
     packing: tuple[int, int]  # tiles and steps that share one register
+    tag: str = DIRECT  # names its template
     # The rest are for scales.
     tensor: str = ""  # the kernel's argument
     rows_per_item: int = 1
     k_shift: str = ""  # the argument that gives log2 of the K of an item, which is then `k_per_item` or more
     gated: bool = False  # so the tile's first row may be any multiple of `row_multiple`
     wave_rows: int = 0  # if they are more than those of its `tiles`
+    fill: GlobalRead | None = None  # if the main loop takes them through LDS. The tail loop never does
 
     @classmethod
     def of_scales(cls, array: ScaleArray, lanes: Lanes, tiles: int, steps: int) -> "DirectRead":
         layout = array.layout(1, ANY_K)
         group = layout._replace(shape=layout.padded_shape)
         own = array.name, array.rows_per_item, array.k_shift
-        return cls(group, array.bits, array.k_per_item, lanes, tiles, steps, (1, 1), *own)
+        return cls(group, array.bits, array.k_per_item, lanes, tiles, steps, (1, 1), DIRECT, *own)
 
     @property
     def row_multiple(self) -> int:
         """A tile can start only at a multiple of this row."""
         if self.rows_per_item > 1:
             return self.lanes.rows
-        return 1 if self.is_scale and self.packing[0] == 1 else self.group_rows
+        return 1 if self.is_scale and self.packing[0] == 1 and not self.fill else self.group_rows
 
     @property
     def is_scale(self) -> bool:
         return self.k_per_item > 1
+
+    @property
+    def is_swizzled(self) -> bool:
+        return self.layout.levels == scale_layout(*self.layout.shape).levels
 
     @property
     def is_padded(self) -> bool:
@@ -99,6 +107,11 @@ class DirectRead(NamedTuple):
 
     def byte_in_group(self, row: Index, k: Index) -> Index:
         return self.layout.offsets(row // self.rows_per_item, k // self.k_per_item) * self.bits // 8
+
+    def lds_address(self, row: Index, k: Index) -> Index:
+        """Find a scale in the image of one tile."""
+        assert self.fill
+        return self.fill.image.address(row // self.group_rows, self.byte_in_group(row % self.group_rows, k))
 
     def slot(self, tile: int, step: int) -> tuple[int, int]:
         """Find the first register of a fragment, and the byte of it that holds a scale."""

@@ -7,6 +7,8 @@ from subtile.contract.kernel import Limits
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
+from subtile.geometry.arithmetic import LANE_BYTES, divisors, per_whole_bytes, power_of_two_factor
+from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output, partition_output
@@ -37,8 +39,9 @@ def within_epilogue(limits: Limits, solution: Solution, a: Operand) -> Limits:
     if summed != "none":
         span, at_once = f"span_{summed}", SUMMED_AT_ONCE * (32 // ELEMENTS[d].bits if summed == "d" else 1)
         limits = limits._replace(**{span: max(getattr(limits, span), at_once)})
-    if solution.epilogue.gate:  # the second half must start where a group of A's scales does
-        limits = limits._replace(m_multiple=lcm(*(x.row_multiple for x in (a.scales, a.direct) if x)))
+    if solution.epilogue.gate:  # the second half must start on a byte, and with a group of A's scales
+        multiples = (read.row_multiple for read in (a.scales, a.direct) if read)
+        limits = limits._replace(m_multiple=lcm(1 if a.k_contiguous else per_whole_bytes(a.bits), *multiples))
     return limits
 
 
@@ -47,15 +50,31 @@ def plan_epilogue(
 ) -> tuple[Output, EpilogueRegisters, RegisterMap]:
     """Choose the largest epilogue subtile that fits, and add its regions to a copy of `fixed`."""
     bits, can_swap_lanes = ELEMENTS[solution.problem.d].bits, TARGETS[solution.target].lane_swaps
-    for values in SUBTILE_VALUES:
-        output = partition_output(
-            mma.result, (a.tiles, b.tiles), (a.interleave, b.interleave), bits, can_swap_lanes, values
-        )
+    tuning, shapes = solution.tuning, ((a.tiles, b.tiles), (a.interleave, b.interleave))
+    width = power_of_two_factor(LANE_BYTES, max(tuning.store_width or LANE_BYTES, bits // 8))
+    for values in _subtile_values(tuning.subtile_d, mma, a):
+        output = partition_output(mma.result, *shapes, bits, can_swap_lanes, values, width)
         output, registers = output._replace(halves=solution.epilogue.halves), fixed.copy()
         taken = _take(registers, solution, output)
         if taken.end <= room:
             break
+    if tuning.store_width not in (None, widest := max(run.width for run in output.runs) * bits // 8):
+        rule = f"a store takes a power of two of a lane's neighbouring results: {widest} bytes come nearest"
+        raise Infeasible("store_width", f"{rule}, unless `store_shape` gives it more", str(widest))
     return output, taken, registers
+
+
+def _subtile_values(pinned: int | None, mma: Mma, a: Operand) -> tuple[int, ...]:
+    """List the counts of a lane's results that a subtile may have, best first."""
+    if pinned is None:
+        return SUBTILE_VALUES
+    per_tile = mma.result.items if mma.result.item_row else 1
+    counts = [count for count in divisors(a.tiles) if count % a.interleave == 0]
+    counts = [count for count in counts if count * per_tile <= SUBTILE_VALUES[0]] or counts[:1]
+    if pinned not in counts:
+        rule = f"a wave's {a.tiles} MMA tiles along M make subtiles of {' or '.join(map(str, counts))}"
+        raise Infeasible("subtile_d", rule, str(counts[-1]))
+    return (pinned * per_tile,)
 
 
 def _take(registers: RegisterMap, solution: Solution, output: Output) -> EpilogueRegisters:

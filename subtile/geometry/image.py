@@ -18,6 +18,7 @@ so chunk 0 of eight lines covers all 32 banks once. A copy that cannot reorder c
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
+from math import lcm
 from typing import NamedTuple
 
 from subtile.geometry.arithmetic import Index, log2
@@ -39,7 +40,8 @@ class Image(NamedTuple):
     lines: int
     panels: int
     width: int
-    paired_rows: int = 0  # if not 0, the lines of two MMA tiles of this many rows alternate
+    woven_tiles: int = 1  # MMA tiles whose lines alternate
+    tile_lines: int = 1  # of each of those
     swizzle: tuple[Field, ...] = ()
     padding: int = 0  # bytes after each line of a panel, in place of a swizzle
 
@@ -56,24 +58,24 @@ class Image(NamedTuple):
         return self.panels * self.panel_bytes
 
     @property
+    def woven_lines(self) -> int:
+        return self.woven_tiles * self.tile_lines
+
+    @property
     def period(self) -> int:
         """The lines by which a move shifts every address by the same amount."""
         reach = max((1 << (field.source + field.bits) for field in self.swizzle), default=0)
-        return max(1, reach // self.width, 2 * self.paired_rows)
+        return lcm(max(1, reach // self.width), self.woven_lines)
 
     def address(self, line: Index, column: Index) -> Index:
-        if rows := self.paired_rows:
-            line = line // (2 * rows) * 2 * rows + line % rows * 2 + line // rows % 2
+        line = _transposed(line, self.woven_tiles, self.tile_lines)
         in_panel = self._swizzled(line * self.width + column % self.width) + line * self.padding
         return column // self.width * self.panel_bytes + in_panel
 
     def holds(self, in_panel: Index) -> tuple[Index, Index]:
         """Find the line and column that a panel stores at an offset, which leaves out any padding."""
         plain = self._swizzled(in_panel)
-        line = plain // self.width
-        if rows := self.paired_rows:
-            line = line // (2 * rows) * 2 * rows + line % 2 * rows + line // 2 % rows
-        return line, plain % self.width
+        return _transposed(plain // self.width, self.tile_lines, self.woven_tiles), plain % self.width
 
     def _swizzled(self, offset: Index) -> Index:
         if not self.swizzle:
@@ -82,6 +84,12 @@ class Image(NamedTuple):
             offset // (1 << source) % (1 << bits) * (1 << target) for source, bits, target in self.swizzle
         )
         return offset ^ flips
+
+
+def _transposed(line: Index, runs: int, length: int) -> Index:
+    """Find where a line goes when each `runs` runs of `length` lines are made to alternate."""
+    block = runs * length
+    return line if block == 1 else line // block * block + line % length * runs + line // length % runs
 
 
 def conflicts(addresses: Iterable[int], width: int, banks: int) -> int:

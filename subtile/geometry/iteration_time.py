@@ -105,6 +105,10 @@ def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
     total = _Traffic(vector=decoding, rescaling=decoding * operand.decoding.waits_for_multiplies)
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
+        if direct.fill:
+            filled = direct.fill.load_count, direct.fill.load_count * direct.fill.loaded
+            total = total.plus(_Traffic(*filled, len(fetches), 4 * len(fetches), *filled))
+            continue
         # Each row of a plain matrix is a line to look up.
         least = 0 if direct.is_padded else timing.LINE_LOOKUP * direct.lanes.rows
         total = total.plus(_Traffic(len(fetches), sum(max(fetch.width, least) for fetch in fetches)))
@@ -113,7 +117,7 @@ def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
         units, reads = operand.tiles // read.unit * operand.steps, read.reads(0, 0)
         loads, read_bytes = fill.load_count, sum(max(4, each.width) for each in reads)
         permutes = operand.tiles * operand.steps * operand.lanes.registers * (read.route is Route.PERMUTED)
-        filled = loads, loads * fill.chunk
+        filled = loads, loads * fill.loaded
         total = total.plus(_Traffic(*filled, units * len(reads), units * read_bytes, *filled, permutes))
     return total
 

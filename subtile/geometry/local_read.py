@@ -12,7 +12,7 @@ from subtile.geometry.image import Field, Image, best_swizzle
 from subtile.target import Target
 from subtile.target.atom import Lanes
 
-TRANSPOSED_BYTES = 8
+TRANSPOSED_BYTES = {16: 8, 8: 8, 6: 12, 4: 8}  # that a lane reads, by the bits of an element
 TRANSPOSED_LANES = 16  # lanes that exchange their items in a transposed read
 NARROW_BANKS = 32
 
@@ -41,6 +41,7 @@ class LocalRead(NamedTuple):
     interleave: int  # tiles whose rows alternate, so that a lane holds neighbouring rows
     steps: int  # of one wave
     waves_k: int = 1
+    widest: int = LANE_BYTES  # of a read along K
 
     @property
     def unit(self) -> int:
@@ -68,7 +69,7 @@ class LocalRead(NamedTuple):
         row = self.lanes.row(lane) * self.interleave
         k = wave_k * self.steps * self.lanes.step_k + self.lanes.k(lane)
         if self.route is Route.TRANSPOSED:
-            items = 8 * TRANSPOSED_BYTES // self.bits
+            items = 8 * TRANSPOSED_BYTES[self.bits] // self.bits
             fetched = lane % TRANSPOSED_LANES * items
             row = row // TRANSPOSED_LANES * TRANSPOSED_LANES + fetched % TRANSPOSED_LANES
             k += fetched // TRANSPOSED_LANES
@@ -78,10 +79,10 @@ class LocalRead(NamedTuple):
         """List the reads of one unit of fragments."""
         lanes, row = self.lanes, self.tile_row(tile)
         if self.route is Route.ROWS:
-            width = power_of_two_factor(lanes.run * self.bits // 8, LANE_BYTES)
+            width = power_of_two_factor(lanes.run * self.bits // 8, self.widest)
             return self._run_pieces(row, step, width)
         if self.route is Route.TRANSPOSED:
-            return self._run_pieces(row, step, TRANSPOSED_BYTES)
+            return self._run_pieces(row, step, TRANSPOSED_BYTES[self.bits])
         ks = [
             step * lanes.step_k + lanes.k(0, run) + k for run in range(lanes.runs) for k in range(lanes.run)
         ]
@@ -102,7 +103,13 @@ class LocalRead(NamedTuple):
         return reads
 
     def _position(self, row: Index, k: Index) -> tuple[Index, Index]:
-        return (row, k * self.bits // 8) if self.k_contiguous else (k, row * self.bits // 8)
+        bits = image_bits(self.bits, self.k_contiguous)
+        return (row, k * bits // 8) if self.k_contiguous else (k, row * bits // 8)
+
+
+def image_bits(bits: int, k_contiguous: bool) -> int:
+    """Count an element's share of the image. A transposed read of 12 bytes must start on 16."""
+    return 8 if bits == 6 and not k_contiguous else bits
 
 
 def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) -> Route:
@@ -110,8 +117,8 @@ def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) ->
         return Route.ELEMENTS
     if k_contiguous:
         return Route.ROWS
-    # A transposed read hands 16 lanes 8 bytes of K each, of 16 neighbouring rows.
-    whole_reads = lanes.run * bits >= 8 * TRANSPOSED_BYTES and lanes.rows >= TRANSPOSED_LANES
+    # A transposed read hands 16 lanes a few bytes of K each, of 16 neighbouring rows.
+    whole_reads = lanes.run * bits >= 8 * TRANSPOSED_BYTES[bits] and lanes.rows >= TRANSPOSED_LANES
     return Route.TRANSPOSED if target.transposed_reads and whole_reads else Route.PERMUTED
 
 
@@ -119,13 +126,13 @@ def without_conflicts(target: Target, local: LocalRead, image: Image) -> Image:
     """Swizzle the image so that these reads meet the fewest bank conflicts."""
     # Bank patterns repeat from tile to tile, so one search serves a whole sweep.
     pattern = local._replace(waves=1, tiles=local.interleave, steps=1, waves_k=1)
-    return image._replace(swizzle=_swizzle_for(target, pattern, Image(0, 0, image.width, image.paired_rows)))
+    return image._replace(swizzle=_swizzle_for(target, pattern, image._replace(lines=0, panels=0)))
 
 
 @memo.per_kernel
 def _swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
     reads = local.reads(0, 0)
-    width = reads[0].width
+    width = 1 << (reads[0].width - 1).bit_length()
     if image.width < LANE_BYTES:
         return ()
     banks = target.lds_read_banks if width >= 8 else NARROW_BANKS

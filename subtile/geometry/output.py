@@ -118,13 +118,14 @@ def partition_output(
     bits: int,
     can_swap_lanes: bool,
     most_values: int,
+    store_bytes: int = LANE_BYTES,
 ) -> Output:
     per_tile = mma.items if mma.item_row else 1
     counts = [count for count in divisors(tiles[0]) if count % interleave[0] == 0]
     subtile_tiles = max((count for count in counts if count * per_tile <= most_values), default=counts[0])
     output = Output(mma, tiles, interleave, subtile_tiles, ())
     rows = [row for row, _ in output._columns(0, 0)[0]]
-    widest = min(8, 8 * LANE_BYTES // bits)
+    widest = min(8, 8 * store_bytes // bits)
     swaps = can_swap_lanes and widest > 4 and per_tile > 1 and interleave[0] == 1 and mma.shape[0] in (16, 32)
     runs, first = [], 0
     while first < len(rows):

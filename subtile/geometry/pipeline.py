@@ -21,7 +21,7 @@ BYTES_IN_FLIGHT = 32768  # of one workgroup: as many as keep a compute unit's ve
 
 
 class Pipeline(NamedTuple):
-    """A *K iteration* multiplies one tile of K, in *k-blocks* of one or two steps."""
+    """A *K iteration* multiplies one tile of K, in *k-blocks* of one or more steps."""
 
     copy: CopyAtom | None  # None if both operands skip LDS
     buffers: int  # tiles in LDS
@@ -61,7 +61,7 @@ def iteration_multiplies(mma: Mma, a: Operand, b: Operand) -> int:
 
 
 def buffer_bytes(a: Operand, b: Operand) -> int:
-    return sum(operand.lds.fill.image.size for operand in (a, b) if operand.lds)
+    return sum(fill.image.size for fill in a.fills + b.fills)
 
 
 def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[Pipeline]:
@@ -71,9 +71,9 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     if not routes:
         yield from _without_lds(solution, a, b)
         return
-    copy = next(each for each in target.copies if all(x.fill.chunk >= each.least_chunk for x in routes))
+    copy = next(each for each in target.copies if all(x.fill.loaded >= each.least_chunk for x in routes))
     iteration_cycles = iteration_multiplies(mma, a, b) * mma.cycles
-    k_blocks = a.steps // max(route.local_subtiles.shape[1] for route in routes)
+    k_blocks = a.steps // lcm(*(route.local_subtiles.shape[1] for route in routes))
     short_k_blocks = k_blocks % 4 == 0 and iteration_cycles < LDS_CYCLES * k_blocks
     has_direct = any(operand.direct or operand.scales for operand in (a, b))
     # Row-major scales use a few bytes of each row's cache line, and an iteration's loads would evict it.

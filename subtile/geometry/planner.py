@@ -1,7 +1,7 @@
 """From a solution to its plan: the best arrangement that fits the hardware."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import accumulate, product
 from math import lcm, prod
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
+from subtile.contract.tuning import DIRECT
 from subtile.contract.utilities import GEMM
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
@@ -19,10 +20,11 @@ from subtile.geometry.formats import choose_formats
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.iteration_time import iteration_time
 from subtile.geometry.mma import Mma, choose_mma
-from subtile.geometry.operand import Operand, plan_operand
+from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, iteration_multiplies, pipelines
 from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
+from subtile.geometry.routes import plan_operand
 from subtile.geometry.rules import check_rules
 from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop, plan_unaligned_loop
 from subtile.geometry.utility import UtilityPlan, plan_utility
@@ -80,9 +82,12 @@ class Plan(NamedTuple):
     def _loop_lds_bytes(self) -> int:
         return self.buffers * buffer_bytes(self.a, self.b)
 
-    def lds_offset(self, operand: Operand) -> int:
-        """Find an operand's buffers. They lie side by side, so one base register often reaches all."""
-        return self.buffers * self.a.lds.fill.image.size if operand.axis and self.a.lds else 0
+    @property
+    def lds_offsets(self) -> tuple[int, ...]:
+        """Where the buffers of A, B and their scales start. One base register often reaches all of one."""
+        routes = self.a.lds, self.b.lds, self.a.scales
+        sizes = (self.buffers * each.fill.image.size if each and each.fill else 0 for each in routes)
+        return tuple(accumulate(sizes, initial=0))
 
     @property
     def info(self) -> KernelInfo:
@@ -178,7 +183,12 @@ def _candidates(
         for pipeline in pipelines(solution, mma, a, b)
         if pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
     ]
-    if solution.tuning.lds_buffers in (None, 1):
+    if scaled := [x.name for x in (a, b) if x.fills[1:]]:  # which the tail loop alone would not honour
+        if not options:
+            raise Infeasible(
+                f"scale_read_{scaled[0]}", "no main loop fits LDS and the instruction cache", DIRECT
+            )
+    elif solution.tuning.lds_buffers in (None, 1):
         options.append(None)
     elif not options:
         raise Infeasible("lds_buffers", "the unrolled loop would not fit the instruction cache", "1")

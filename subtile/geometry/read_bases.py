@@ -24,8 +24,9 @@ class Base(NamedTuple):
 class ReadBases:
     def __init__(self, local: LocalRead, image: Image) -> None:
         self._image = image
-        # Each lane bit acts on the address alone, so single bits show any difference. Runs of 24 bytes carry.
-        lanes = range(64) if local.bits == 6 else (0, 1, 2, 4, 8, 16, 32)
+        # Each lane bit acts on the address alone, so single bits show any difference, unless sums carry.
+        carries = local.bits == 6 or image.woven_lines.bit_count() > 1
+        lanes = range(64) if carries else (0, 1, 2, 4, 8, 16, 32)
         probes = list(starmap(local.lane_position, product(range(local.waves), lanes, range(local.waves_k))))
         first = [image.address(*probe) for probe in probes]
         numbers: dict[tuple[int, ...], int] = {}

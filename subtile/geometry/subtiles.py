@@ -1,6 +1,6 @@
 """Subtiles: the blocks of MMA tiles in which an operand is read from memory and from LDS.
 
-A global-read subtile is `count` strips that lie `stride` MMA rows apart, each a block of the tag's shape.
+A global-read subtile is `count` strips that lie `stride` MMA rows apart, each a block of its shape.
 With shape 1x2, count 2 and stride 4, an operand of 8x2 MMA tiles has these four subtiles:
 
     row       0 1 2 3 4 5 6 7
@@ -10,19 +10,17 @@ Derived values give each row of waves one strip. Pinned ones make the waves shar
 at a time. A local-read subtile is a single block, and its shape may differ.
 """
 
+from operator import mod
 from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div
+from subtile.contract.keys import spell
+from subtile.contract.tuning import STRIDED
 from subtile.geometry.infeasible import Infeasible
-
-# Tag -> MMA tiles (along the rows, along K) in one block.
-GLOBAL_READ_SHAPES = {"1x1": (1, 1), "1x2": (1, 2), "2x2": (2, 2), "TLU1": (8, 1)}
-LOCAL_READ_SHAPES = {"1x1": (1, 1), "1x2": (1, 2), "TLU1": (8, 1)}
-STRIDED_TAG = "TLU1"  # the only tag for an operand whose K is not contiguous
 
 
 class Subtiles(NamedTuple):
-    tag: str
+    tag: str  # names its template
     shape: tuple[int, int]
     mma_grid: tuple[int, int]  # MMA tiles of the whole operand
     mma_tile_bytes: int
@@ -50,32 +48,34 @@ class Subtiles(NamedTuple):
         return row // self.round_rows * per_round + row % stride // self.shape[0], column // self.shape[1]
 
 
-def choose_tag(
-    key: str, pinned: str | None, derived: str, shapes: dict[str, tuple[int, int]], mma_grid: tuple[int, int]
-) -> str:
-    """Take the pinned tag if it is legal. `derived` is legal, and tells whether K is contiguous."""
-    if pinned is None:
+def choose_shape(key: str, pinned: str | None, derived: str, grid: tuple[int, int], whose: str) -> str:
+    """Take the pinned shape if it divides `grid`. `derived` is legal, and tells whether K is contiguous."""
+    if pinned in (None, derived):
         return derived
-    if (pinned == STRIDED_TAG) != (derived == STRIDED_TAG):
-        wants = "is not" if pinned == STRIDED_TAG else "is"
-        raise Infeasible(
-            key, f"{pinned} is for an operand whose K {wants} contiguous in this layout", derived
-        )
-    rows, columns = shapes[pinned]
-    if pinned != STRIDED_TAG and (mma_grid[0] % rows or mma_grid[1] % columns):
-        rule = f"{pinned} blocks must divide the operand's {mma_grid[0]}x{mma_grid[1]} MMA tiles"
-        raise Infeasible(key, rule, derived)
+    if pinned == STRIDED:
+        raise Infeasible(key, f"{pinned} is for an operand whose K is not contiguous in this layout", derived)
+    if any(map(mod, grid, sides_of(pinned))):
+        raise Infeasible(key, f"{pinned} blocks must divide {whose} {spell(grid)} MMA tiles", derived)
     return pinned
+
+
+def sides_of(shape: str) -> tuple[int, int]:
+    """Count the MMA tiles of a block, along the rows and along K."""
+    rows, _, columns = ("8x1" if shape == STRIDED else shape).partition("x")
+    return int(rows), int(columns)
+
+
+def one_strip(name: str, blocks: Subtiles, count: int | None, stride: int | None) -> Subtiles:
+    for key, pinned, only in (("count", count, 1), ("stride", stride, 0)):
+        if pinned not in (None, only):
+            rule = "where K is not contiguous, a subtile is one contiguous strip"
+            raise Infeasible(f"subtile_{key}_{name}", rule, str(only))
+    return blocks
 
 
 def spread_strips(name: str, blocks: Subtiles, waves: int, count: int | None, stride: int | None) -> Subtiles:
     """Give `blocks` a count and stride: the pinned ones, and the wave group's for the rest."""
     rows = blocks.mma_grid[0]
-    if blocks.tag == STRIDED_TAG:
-        for key, pinned, only in (("count", count, 1), ("stride", stride, 0)):
-            if pinned not in (None, only):
-                raise Infeasible(f"subtile_{key}_{name}", "a TLU1 subtile is one contiguous strip", str(only))
-        return blocks
     if count is None and stride is None:
         return blocks._replace(strips=waves, stride=rows // waves)
     if count is None:
@@ -85,6 +85,6 @@ def spread_strips(name: str, blocks: Subtiles, waves: int, count: int | None, st
     if stride is None:
         stride = rows // count
     if (stride == 0 and count > 1) or rows % (count * stride or 1) or stride % blocks.shape[0]:
-        rule = f"{count} strips of whole {blocks.tag} blocks, this far apart, must divide {rows} MMA rows"
+        rule = f"{count} strips of whole blocks, this far apart, must divide {rows} MMA rows"
         raise Infeasible(f"subtile_stride_{name}", rule, str(rows // count))
     return blocks._replace(strips=count, stride=stride)

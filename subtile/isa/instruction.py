@@ -17,6 +17,7 @@ NOTE_COLUMN = 56
 OFFSET = re.compile(r"\boffset:(-?\w+)")
 _OFFSET_RANGES = {"buffer": range(4096), "global": range(-4096, 4096), "ds": range(65536)}
 _COUNTS = {"s_nop": range(16), "s_setprio": range(4)}  # the hardware ignores higher bits
+_STARTS_ANYWHERE = "ds_read_b96_tr_b6"  # so that two make one fragment of 6 registers
 _MEMORY = Trait.VMEM | Trait.SMEM | Trait.DS
 _RETURNS = re.compile(r"\b(sc0|glc)\b|TH_ATOMIC_\w*RETURN")
 _VALU_MODIFIERS = (
@@ -141,7 +142,7 @@ def _check_operands(effects: Effects, operands: tuple[Operand, ...]) -> tuple[in
         raise IsaError(_explain_count(effects))
     for operand, (allowed, read, written, _) in zip(operands, slots, strict=False):
         if type(operand) is Register:
-            if operand.count > 1 and operand.index % operand.alignment:
+            if operand.count > 1 and operand.index % operand.alignment and name != _STARTS_ANYWHERE:
                 raise IsaError(f"{name}: {operand} must start on a multiple of {operand.alignment}")
             if written:
                 writes |= operand.mask

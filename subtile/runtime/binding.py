@@ -132,7 +132,7 @@ class Binding:
     def _stored(self, name: str, operand: Operand) -> Tensor:
         tiling, axis = self._info.tiling(name), "ab".index(name)
         k_contiguous = self._problem.kind.layout[axis] == "TN"[axis]
-        return operand.tiled(tiling) if tiling else operand.forms[k_contiguous]
+        return operand.tiled(tiling) if tiling else operand.stored(k_contiguous)
 
     def _factors(self, scales: View | None, length: int) -> Tensor:
         if scales is None:

@@ -52,13 +52,15 @@ def dequantize_mx(elements: ArrayLike, scales: ArrayLike, axis: int = -1) -> Arr
         return _unblocked(values.astype(np.float32), axis)
 
 
-def pack_bits(elements: Array, bits: int) -> Array:
-    """Pack each row into a little-endian bit stream. Narrow types come one to a byte."""
+def pack_bits(elements: Array, bits: int, fill: int = 0) -> Array:
+    """Pack each row into a little-endian bit stream, which `fill` brings to whole bytes."""
     codes = np.ascontiguousarray(elements).view(np.uint8)
     if bits >= 8:
         return codes
     group_bits = lcm(bits, 8)
     per_group, group_bytes = group_bits // bits, group_bits // 8
+    if missing := -codes.shape[-1] % per_group:
+        codes = np.concatenate([codes, np.full((*codes.shape[:-1], missing), fill, np.uint8)], axis=-1)
     words = np.zeros((*codes.shape[:-1], codes.shape[-1] // per_group), "<u4")
     for place in range(per_group):
         words |= (codes[..., place::per_group] & ((1 << bits) - 1)).astype(np.uint32) << (place * bits)

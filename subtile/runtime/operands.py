@@ -1,10 +1,11 @@
 """The two inputs of a GEMM. Both are held as (batch, rows, K), so either can take either place."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from subtile.base.errors import Unsupported
+from subtile.base.rounding import round_up
 from subtile.contract.formats import ScaleArray
 from subtile.contract.kernel import Tiling
 from subtile.contract.scale_range import scale_range
@@ -37,6 +38,7 @@ class StridedOperand:
 
     reusable = False
     scales = Tensor()
+    repacked_ld = 0
 
     def __init__(self, name: str, view: View) -> None:
         self.element = element_of(name, view.dtype)
@@ -51,6 +53,9 @@ class StridedOperand:
                 "other strides aligned, positive and long enough that rows do not overlap; pass a copy"
             )
 
+    def stored(self, k_contiguous: bool) -> Tensor:
+        return self.forms[k_contiguous]
+
     def tiled(self, tiling: Tiling) -> Tensor:
         return PackedOperand(self._name, self.view).tiled(tiling)
 
@@ -61,7 +66,7 @@ class StridedOperand:
 class PackedOperand:
     """A copy of an operand in the forms that kernels read: K contiguous, bit-packed, scales swizzled.
 
-    Each pre-tiled form is made when first needed, and kept.
+    Each pre-tiled form, and an MX type's form with K strided, is made when first needed, and kept.
     """
 
     can_tile = True
@@ -76,6 +81,7 @@ class PackedOperand:
         elements = _without_repeats(view.host(f"packing {name}"))
         self._bytes = pack_bits(elements.copy(), self._bits)
         self.forms = {True: _tensor(self._bytes, max(self.k, 1), self.rows * self.k)}
+        self.repacked_ld = round_up(max(self.rows, 1), 32) if scales else 0  # of the form with K strided
         self._tiled: dict[Tiling, Tensor] = {}
         self._used_scales = np.empty(0, SCALE_TYPE)
         self.scales = self._swizzled(name, scales) if scales else Tensor()
@@ -90,6 +96,18 @@ class PackedOperand:
                     f"scale_{self._name} has {outside[0]:.3g}, and beside {other} on {target} its values "
                     f"must be from {least:.3g} to {greatest:.3g}; move a power of two into alpha"
                 )
+
+    def stored(self, k_contiguous: bool) -> Tensor:
+        return self.forms[True] if k_contiguous else self._with_k_strided
+
+    @cached_property
+    def _with_k_strided(self) -> Tensor:
+        batch, ld = len(self._bytes), self.repacked_ld
+        bits = np.unpackbits(self._bytes, axis=-1, bitorder="little")
+        lines = np.zeros((batch, self.k, ld, self._bits), np.uint8)
+        lines[:, :, : self.rows] = bits.reshape(batch, self.rows, self.k, self._bits).swapaxes(1, 2)
+        packed = np.packbits(lines.reshape(batch, self.k * ld * self._bits), axis=-1, bitorder="little")
+        return _tensor(packed, ld, self.k * ld)
 
     def tiled(self, tiling: Tiling) -> Tensor:
         if tiling not in self._tiled:

@@ -7,7 +7,14 @@ from subtile.base.branchless import Value, maximum
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
 from subtile.contract.epilogue import EPILOGUE_KEYS
-from subtile.contract.kernel import INDEXED_LEAD, OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.kernel import (
+    INDEXED_LEAD,
+    OFFSET_LIMIT,
+    SIZE_LIMIT,
+    STRIDED_MX_K_LIMIT,
+    WORK_ITEM_LIMIT,
+    KernelInfo,
+)
 from subtile.contract.keys import ANY, spell
 from subtile.contract.launch import launch_plan
 from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType
@@ -96,6 +103,10 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
     yield Limit(size >= SIZE_LIMIT, _OVERSIZED, (size,))
     for name, size, multiple in (("K", problem.k, stated.k_multiple), ("M", problem.m, stated.m_multiple)):
         yield Limit(size % multiple > 0, name + " = {} is not a multiple of {}", (size, multiple))
+    inputs = zip(solution.problem[:2], solution.problem.layout, "TN", strict=True)
+    if any(ELEMENTS[name].is_mx and letter != along_k for name, letter, along_k in inputs):
+        message = f"K = {{}} is too large: an MX input with K strided has under {STRIDED_MX_K_LIMIT}"
+        yield Limit(problem.k >= STRIDED_MX_K_LIMIT, message, (problem.k,))
     ld_a, ld_b = (
         round_up(problem.k, tiling.groups * tiling.run) if tiling else ld
         for tiling, ld in ((info.tiling_a, problem.ld_a), (info.tiling_b, problem.ld_b))

@@ -1,8 +1,8 @@
 """The ways to put a request to a kernel.
 
 Kernels write a column-major D. A row-major D is the column-major transpose, B^T A^T, so swapping the
-operands serves it. A and B are never rearranged to suit a kernel's layout, but C and D on the host may
-pass through a copy when no kernel fits them as they are.
+operands serves it. Only MX inputs, which are packed anyway, are rearranged to suit a kernel's layout.
+C and D on the host may pass through a copy when no kernel fits them as they are.
 """
 
 from collections.abc import Iterator
@@ -135,6 +135,8 @@ class _Form(NamedTuple):
 def _forms(operand: Operand, letters: str) -> list[_Form]:
     """`letters` has the layout's letter where K is contiguous, and then where it is not."""
     forms = [_Form(letters[not along_k], form.ld) for along_k, form in operand.forms.items()]
+    if operand.repacked_ld:
+        forms.append(_Form(letters[1], operand.repacked_ld, copies=2))
     tiled = _Form(letters[0], operand.k, True, 0 if operand.reusable else 3)
     return [*forms, tiled] if operand.can_tile else forms
 

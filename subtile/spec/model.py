@@ -7,9 +7,9 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import MOST_COMPUTE_UNITS, SIZE_LIMIT
-from subtile.contract.keys import LARGEST, SWITCH, Key, Shape, Sides
+from subtile.contract.keys import LARGEST, SWITCH, Key, Shape, Sides, Word
 from subtile.contract.solution import KEYS
-from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, OneOrMore
+from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, Matching, OneOrMore
 from subtile.target import TARGETS
 
 _T = TypeVar("_T")
@@ -45,6 +45,8 @@ def _sweep(key: Key) -> tuple[Any, Any]:
     check: object
     if isinstance(values, Sides):
         check = Dimensions(values.form, LARGEST, {word: word for word in values.words} | special)
+    elif isinstance(values, Word):
+        check = Matching(values.pattern, values.form, {word: word for word in values.words} | special)
     elif isinstance(values, range):
         check = Count(values[0], values[-1], special)
     else:

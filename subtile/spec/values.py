@@ -40,6 +40,7 @@ class ValueReader:
 
     def __init__(self, words: dict[str, Any] | None = None) -> None:
         self.words = words or {}
+        self._folded = {word.lower(): value for word, value in self.words.items()}
 
     def parse(self, value: Any) -> Any:
         raise NotImplementedError
@@ -55,7 +56,7 @@ class ValueReader:
     def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
         def validate(value: Any) -> Any:
             word = value.strip().lower() if isinstance(value, str) else ""
-            return self.words[word] if word in self.words else self.parse(value)
+            return self._folded[word] if word in self._folded else self.parse(value)
 
         return core_schema.no_info_plain_validator_function(validate)
 
@@ -140,6 +141,20 @@ class Dimensions(ValueReader):
 
     def schema(self) -> dict[str, Any]:
         return {"type": "string", "pattern": f"^{'x'.join(['[1-9][0-9]*'] * self.rank)}$"}
+
+
+class Matching(ValueReader):
+    def __init__(self, pattern: str, form: str, words: dict[str, Any] | None = None) -> None:
+        super().__init__(words)
+        self.pattern, self.form = pattern, form
+
+    def parse(self, value: Any) -> str:
+        if isinstance(value, str) and re.fullmatch(self.pattern, text := value.strip().lower()):
+            return text
+        raise self.refuse(value, self.form)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "pattern": f"^{self.pattern}$"}
 
 
 class Function(ValueReader):

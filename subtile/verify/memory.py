@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from subtile.base.rounding import round_up
+from subtile.base.rounding import ceil_div, round_up
 from subtile.contract.tiled import TiledLayout
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.mx import pack_bits
@@ -66,16 +66,21 @@ class Matrices:
         ld, batch_stride, misalign = _spaced(spacing, shape, bits, largest_ld, slack)
         if batch == 1 or spacing != "far":
             batch_stride = _fitted(batch_stride, batch, bits) if batch > 1 else 0
-        size = ((batch - 1) * batch_stride + (rows - 1) * ld + length) * bits // 8 if rows * length else 0
+        row_bytes = ceil_div(length * bits, 8)
+        size = ((batch - 1) * batch_stride + (rows - 1) * ld) * bits // 8 + row_bytes if rows * length else 0
         self._bytes = allocate(size, self._poison, sparse=sparse, misalign=misalign * bits // 8)
         self._item = max(1, bits // 8)  # bytes: narrower elements are packed first
-        self._shape = batch, rows, length * bits // 8 // self._item
+        self._shape = batch, rows, row_bytes // self._item
         self._strides = batch_stride * bits // 8, ld * bits // 8, self._item
         self.tensor = Tensor(self._bytes, ld, batch_stride)
 
     def write(self, start: Start, values: Array) -> None:
-        """Write a block. Of elements narrower than a byte, it must have whole rows."""
-        items = pack_bits(values, self._bits) if self._bits < 8 else values.view(f"u{self._item}")
+        """Write a block. One of packed elements starts on a byte, and ends on one or with the rows."""
+        if self._bits < 8:
+            items, start = pack_bits(values, self._bits, NAN_BYTE), (*start[:2], start[2] * self._bits // 8)
+            items = items[..., : ceil_div(values.shape[2] * self._bits, 8)]
+        else:
+            items = values.view(f"u{self._item}")
         self._items(self._bytes)[_index(start, items.shape)] = items
 
     def read(self, start: Start, shape: tuple[int, ...]) -> Array:
@@ -117,7 +122,7 @@ def _spaced(
         # Batches start at different places in the gap between rows, so they never collide.
         return ld, (_STRIDE_LIMIT // ld - 1) * ld + padded, 0
     extra = {"word": word, "odd": unit, "skewed": unit}.get(spacing, 0)
-    ld = length if spacing == "dense" else padded + extra
+    ld = round_up(length, unit) if spacing == "dense" else padded + extra
     gap = {"dense": 0, "staggered": wide + unit, "skewed": wide + unit}.get(spacing, wide)
     odd_start = spacing == "skewed" or (spacing == "staggered" and batch == 1)
     return ld, rows * ld + gap, unit if odd_start else word if spacing == "word" else 0

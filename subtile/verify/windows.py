@@ -5,7 +5,7 @@ from typing import NamedTuple
 from subtile.verify.case import Case
 from subtile.verify.experts import stretches
 
-_STRIP = 1 << 17  # elements
+_STRIP = 1 << 17  # elements. Strips start at multiples of 4 columns, and so on a byte of any B
 _LEAST_COLUMNS = 128  # with fewer, the reference's multiply would wait for memory
 
 
@@ -34,7 +34,7 @@ def windows(case: Case, tile: tuple[int, int], *, whole: bool) -> list[Window]:
     if case.offsets:
         return [Window(range(expert, expert + 1), range(case.m), own) for expert, own in stretches(case)]
     if not case.corners:
-        width = case.n if whole else max(_STRIP // (case.batch * case.m), _LEAST_COLUMNS)
+        width = case.n if whole else max(_STRIP // (case.batch * case.m) // 4 * 4, _LEAST_COLUMNS)
         strips = (range(start, min(start + width, case.n)) for start in range(0, case.n, width))
         return [Window(range(case.batch), range(case.m), columns) for columns in strips]
     first = Window(*(range(min(size, step)) for size, step in zip(sizes, steps, strict=True)))

@@ -42,6 +42,7 @@ ENTRIES = {
     "own": entry(d="f32", fragments=(("operation", "x.py:f"),), own_arguments=(("cap", "scalar", "f32"),)),
     "tiled": _TILED._replace(info=_TILED.info._replace(tiling_b=Tiling(16, 4, 8))),
     "integer": entry(a="i8", d="i32", k_multiple=16),
+    "strided mx": entry(a="mxfp6", b="mxfp4", layout="NT", k_multiple=32),
     "u4": entry(a="u4", b="bf16"),
     "gradients": entry(d="f16", gradient=True, activation="gelu", aux="f16", bias="any", bias_gradient="d"),
 }
@@ -102,6 +103,18 @@ def test_a_tiled_b_is_described_and_its_padding_checked(runtime, library):
     assert [runtime.query(gemm, call, f"tiling_b.{x}") for x in Tiling._fields] == [16, 4, 8]
     refusal(INVALID_ARGUMENT, "has no `speed`", runtime.query, gemm, call, "speed")
     refusal(INVALID_ARGUMENT, "must be 64, which is K padded", runtime.launch, gemm, call)
+
+
+def test_packed_inputs_with_k_strided_need_strides_of_whole_bytes(runtime, library):
+    gemm = runtime.gemm(library, "a=mxfp6 b=mxfp4 d=bf16 layout=NT")
+    scales = {"pointers": {"mx_a": 1, "mx_b": 1}, "numbers": {"ld_mx_a": 8, "ld_mx_b": 8}}
+    [launch] = runtime.launch(gemm, call_of(7, 5, 64, a=(1, 8, 0), b=(1, 6, 0), **scales))
+    assert launch.kernel == ENTRIES["strided mx"].name
+    for a, b, words in (
+        ((1, 10, 0), (1, 6, 0), "`ld_a` is 10, but must be whole bytes: a multiple of 4"),
+        ((1, 8, 0), (1, 6, 385), "`batch_stride_b` is 385, but must be whole bytes: a multiple of 2"),
+    ):
+        refusal(INVALID_ARGUMENT, words, runtime.launch, gemm, call_of(7, 5, 64, 2, a=a, b=b, **scales))
 
 
 def test_a_users_operation_runs_by_name_with_its_arguments(runtime, library):

@@ -145,6 +145,8 @@ def test_scales_that_no_shift_fits_are_refused():
             marks=SLOW,
         ),
         ("gfx950 fp8 bf16 TN 16x16x128 1x1", {"scale": "block"}),
+        ("gfx942 u4,bf16 bf16 TT 16x16x128 1x1", {}),  # K is whole groups, and yet B's lines end anywhere
+        ("gfx950 mxfp4,mxfp6 bf16 NT 32x32x256 1x1", {"scale_read_a": "lds", "scale_read_b": "lds"}),
         pytest.param("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}, marks=SLOW),
         pytest.param("gfx942 f16,fp8_fnuz f16 NT 32x32x32 1x1", {"scale": "scalar"}, marks=SLOW),
     ],

@@ -8,7 +8,6 @@ import pytest
 from subtile.codegen.generator import Generator
 from subtile.codegen.template_files import builtin_texts, templates_of
 from subtile.contract.solution import KEYS
-from subtile.contract.tuning import GLOBAL_READ_TAGS, LOCAL_READ_TAGS
 from subtile.geometry import plan
 from subtile.toolchain.elf import Elf
 from tests.kernels import code_object_of, code_of, solution
@@ -52,6 +51,16 @@ CHANGES = {
     "bias_gradient": "a",
     **dict.fromkeys(("scale_cd", "alpha_vector", "gradient", "amax", "gate", "residual"), True),
 }
+GEOMETRY = {
+    f"{key}_{name}": value
+    for name in "ab"
+    for key, value in {
+        **dict.fromkeys(("read_tag", "local_read_tag"), "mine"),
+        **dict.fromkeys(("load_shape", "scale_shape"), (2, 1)),
+        **dict.fromkeys(("load_width", "local_read_width"), 8),
+        "scale_read": "lds",
+    }.items()
+} | {"store_shape": (2, 1), "store_width": 8, "subtile_d": 2, "load_tag_c": "mine", "store_tag": "mine"}
 
 
 def machine_code(candidate):
@@ -60,9 +69,10 @@ def machine_code(candidate):
 
 
 def test_each_key_changes_the_name():
-    assert set(CHANGES) == set(KEYS) - {"own_arguments"}
-    names = {BASE.with_keys(**{key: value}).name for key, value in CHANGES.items()}
-    assert len(names | {BASE.name}) == len(CHANGES) + 1
+    changes = CHANGES | GEOMETRY
+    assert set(changes) == set(KEYS) - {"own_arguments"}
+    names = {BASE.with_keys(**{key: value}).name for key, value in changes.items()}
+    assert len(names | {BASE.name}) == len(changes) + 1
 
 
 def test_names_stay_as_released():
@@ -74,7 +84,13 @@ def test_names_stay_as_released():
     )
 
 
-@pytest.mark.parametrize(("key", "tags"), [("read_a", GLOBAL_READ_TAGS), ("local_read_a", LOCAL_READ_TAGS)])
+@pytest.mark.parametrize(
+    ("key", "tags"),
+    [
+        ("read_a", ("1x1", "1x2", "2x2", "4x2", "TLU1", "direct")),
+        ("local_read_a", ("1x1", "1x2", "2x2", "TLU1")),
+    ],
+)
 def test_each_tag_has_its_template_and_its_own_machine_code(key, tags):
     base = solution("gfx950 bf16 bf16 TN 128x128x64 2x2")
     tagged = {tag: base.with_keys(**{key: tag}, layout="NN" if tag == "TLU1" else "TN") for tag in tags}
@@ -83,7 +99,7 @@ def test_each_tag_has_its_template_and_its_own_machine_code(key, tags):
         name = f"{'global' if key == 'read_a' else 'local'}_read/{tag}.s.j2"
         assert name in templates_of(plan(each))
         texts = builtin_texts()
-        texts[name] += "s_setprio 2\n"
+        texts[name] = texts.get(name, texts[name.replace(tag, "RxK")]) + "s_setprio 2\n"
         assert "s_setprio 2" in Generator(texts, {}).render(each)[0].code
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 from itertools import product
+from math import gcd
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from subtile.contract.kernel import Tiling
 from subtile.contract.tiled import operand_layout, scale_layout
 from subtile.geometry import Infeasible, plan
 from subtile.geometry.local_read import Route
+from subtile.target import ELEMENTS
+from tests.geometry.drawn import random_geometry
 from tests.kernels import random_solution, solution
 
 CHOSEN = [
@@ -34,6 +37,12 @@ CHOSEN = [
     solution("gfx1100 f32 f32 NN 32x16x8 2x1"),
     solution("gfx1201 bf16 bf16 NT 96x64x32 2x2"),
     solution("gfx1201 fp8 f32 TN 64x64x64 2x2", tiled_b=True),
+    solution("gfx950 mxfp4,mxfp6 bf16 NT 64x96x256 2x2", scale_read_a="lds", scale_shape_a=(2, 1)),
+    solution("gfx950 mxbf6,mxfp4 f32 NT 64x64x256 1x2", mfma=(32, 32, 64), waves_k=2, scale_read_b="lds"),
+    solution("gfx942 f16 f16 TT 96x64x96 1x2", read_a="3x6", read_b="1x3", store_shape=(2, 2)),
+    solution(
+        "gfx1100 mxfp4,f16 f32 TN 32x16x256 2x1", scale_read_a="lds", load_width_a=4, load_shape_b=(1, 32)
+    ),
 ]
 OTHER_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
 
@@ -42,19 +51,21 @@ def plans(seeds):
     for seed in seeds:
         with suppress(Infeasible):
             yield plan(random_solution(seed) if seed % 3 else random_solution(seed, OTHER_TARGETS, f64=True))
+        with suppress(Infeasible):
+            yield plan(random_geometry(seed))
 
 
 def everywhere(check):
     """Runs a check on the chosen plans and on random ones; on many more of those in the slow set."""
     wide = [
         pytest.param(plans, range(first, first + 250), marks=pytest.mark.slow)
-        for first in range(40, 1540, 250)
+        for first in range(20, 1520, 250)
     ]
 
-    @pytest.mark.parametrize(("source", "items"), [(partial(map, plan), CHOSEN), (plans, range(40)), *wide])
+    @pytest.mark.parametrize(("source", "items"), [(partial(map, plan), CHOSEN), (plans, range(20)), *wide])
     def test(source, items):
         for planned in source(items):
-            print(planned.solution)
+            print(planned.solution.target, planned.solution.name)
             check(planned)
 
     return test
@@ -72,11 +83,10 @@ def wave_along(planned, wave, axis):
     return divmod(wave, planned.solution.tuning.waves[0])[1 - axis]
 
 
-def filled_image(planned, operand):
+def filled_image(planned, fill):
     """For each byte of LDS, the (line, column) of the tile that the loads put there."""
-    fill, lanes = operand.lds.fill, lanes_of(planned)
-    held = np.full((fill.image.size, 2), -1)
-    for wave, load, byte in product(range(planned.waves), fill.loads(), range(fill.chunk)):
+    held, lanes = np.full((fill.image.size, 2), -1), lanes_of(planned)
+    for wave, load, byte in product(range(planned.waves), fill.loads(), range(fill.loaded)):
         address = fill.wave_address(wave) + load.address + fill.lane_address(lanes) + byte
         stored = spread(fill.stored_line(wave, lanes, load.line), lanes) < fill.image.lines
         assert stored.all() or (fill.overhangs(load) and not planned.pipeline)
@@ -89,11 +99,24 @@ def filled_image(planned, operand):
 @everywhere
 def test_each_byte_is_loaded_exactly_once_to_where_the_image_says(planned):
     for operand in (x for x in (planned.a, planned.b) if x.lds):
-        held, image = filled_image(planned, operand), operand.lds.fill.image
+        held, image = filled_image(planned, operand.lds.fill), operand.lds.fill.image
         lines, elements = (operand.rows, operand.tile_k)[:: 1 if operand.k_contiguous else -1]
         line, column = np.meshgrid(np.arange(lines), np.arange(elements * operand.element.bits // 8))
-        assert (held[image.address(line, column)] == np.stack([line, column], axis=-1)).all()
-        assert (held[:, 0] < lines).sum() == line.size
+        is_padded = operand.element.bits == 6 and not operand.k_contiguous  # 16 rows to each 16 bytes
+        place = column // 12 * 16 + column % 12 if is_padded else column
+        assert (held[image.address(line, place)] == np.stack([line, column], axis=-1)).all()
+        assert np.isin(held[:, 0], range(lines)).sum() == line.size
+
+
+@everywhere
+def test_a_load_has_the_pinned_shape_and_width(planned):
+    for operand in (x for x in (planned.a, planned.b) if x.lds):
+        fill, lanes = operand.lds.fill, lanes_of(planned)
+        shape, width = (planned.solution.key(f"load_{key}_{operand.name}") for key in ("shape", "width"))
+        assert width in (None, fill.loaded)
+        for load in fill.loads() if shape else ():
+            _, columns = fill.source(planned.waves - 1, lanes, load.line, load.panel)
+            assert len(set(spread(columns, lanes))) == shape[operand.k_contiguous]
 
 
 def read_addresses(operand, wave, wave_k, lanes, read):
@@ -108,21 +131,25 @@ def read_addresses(operand, wave, wave_k, lanes, read):
     return spread((image.address(line, column) ^ base.flips) + constant, lanes)
 
 
-def fragment_bytes(operand, held, wave, wave_k, lanes, tile, step):
-    """[lane, byte of the fragment] -> (line, column), after transposing or permuting."""
-    local, size = operand.lds.read, max(1, operand.element.bits // 8)
+def fragment_items(operand, held, wave, wave_k, lanes, tile, step):
+    """[lane, item of the fragment] -> (line, item of the line), after transposing or permuting."""
+    local, bits = operand.lds.read, operand.element.bits
+    grain = gcd(bits, 8)  # bits that always stay together
     pieces = []
     for read in local.reads(tile - tile % local.unit, step):
         addresses = read_addresses(operand, wave, wave_k, lanes, read)
-        assert (addresses % read.width == 0).all()
-        piece = held[addresses[:, None] + np.arange(read.width)]
+        assert (addresses % (16 if read.width == 12 else read.width) == 0).all()
+        offsets = np.arange(0, 8 * read.width, grain)
+        piece = held[addresses[:, None] + offsets // 8] * [1, 8] + offsets[:, None] % 8 * [0, 1]
         if local.route is Route.TRANSPOSED:
-            rows_of_16 = piece.reshape(4, -1, 16, size, 2)
-            piece = rows_of_16.transpose(0, 2, 1, 3, 4).reshape(64, 8, 2)
+            rows_of_16 = piece.reshape(4, -1, 16, bits // grain, 2)
+            piece = rows_of_16.transpose(0, 2, 1, 3, 4).reshape(64, -1, 2)
         elif local.route is Route.PERMUTED:
-            piece = piece[:, tile % local.unit * size :][:, :size]
+            piece = piece[:, tile % local.unit * bits // grain :][:, : bits // grain]
         pieces.append(piece)
-    return np.concatenate(pieces, axis=1)
+    items = np.concatenate(pieces, axis=1).reshape(len(lanes), -1, bits // grain, 2)
+    assert (items == items[:, :, :1] + np.arange(0, bits, grain)[:, None] * [0, 1]).all()
+    return items[:, :, 0] / [1, bits]
 
 
 def result_row(planned, operand, row):
@@ -153,16 +180,16 @@ def hardware_position(planned, operand, item):
 @everywhere
 def test_each_lane_reads_what_the_instruction_expects(planned):
     for operand in (x for x in (planned.a, planned.b) if x.lds):
-        held, local, bits = filled_image(planned, operand), operand.lds.read, operand.element.bits
+        held, local = filled_image(planned, operand.lds.fill), operand.lds.read
         counts = local.waves, planned.solution.tuning.waves_k, operand.tiles, operand.steps
         for wave, wave_k, tile, step in product(*map(range, counts)):
-            got = fragment_bytes(operand, held, wave, wave_k, lanes_of(planned), tile, step)
-            for item in range(0, got.shape[1] * 8 // bits, 1 if bits >= 8 else 4):
+            got = fragment_items(operand, held, wave, wave_k, lanes_of(planned), tile, step)
+            for item in range(got.shape[1]):
                 row, k = hardware_position(planned, operand, item)
                 row = local.wave_row(wave) + local.tile_row(tile) + row * local.interleave
                 k = k + (wave_k * operand.steps + step) * operand.lanes.step_k
                 line, column = (row, k) if operand.k_contiguous else (k, row)
-                assert (got[:, item * bits // 8] == np.stack([line, column * bits // 8], axis=-1)).all()
+                assert (got[:, item] == np.stack([line, column], axis=-1)).all()
 
 
 @everywhere
@@ -188,7 +215,7 @@ def test_direct_reads_find_what_the_host_packed(planned):
                 loaded |= {4 * fetch.register + byte: start + byte for byte in range(fetch.width)}
             for tile, step in product(range(operand.tiles), range(operand.steps)):
                 row, k = (int(each[lane]) for each in hardware_position(planned, operand, 0))
-                if direct.is_scale:
+                if direct.is_scale and planned.mma.atom.takes_scales:
                     k = 32 * (lane // operand.lanes.rows)
                 row += (wave * operand.tiles + tile) * operand.lanes.rows
                 k += first_k + step * operand.lanes.step_k
@@ -196,6 +223,25 @@ def test_direct_reads_find_what_the_host_packed(planned):
                 assert (
                     loaded[4 * register + byte] == host.offset(row, k // direct.k_per_item) * direct.bits // 8
                 )
+
+
+@everywhere
+def test_scales_in_lds_are_those_that_direct_reads_find(planned):
+    """The direct reads are checked against the host's packing above."""
+    for operand in (x for x in (planned.a, planned.b) if x.scales and x.scales.fill):
+        scales, lanes = operand.scales, lanes_of(planned)
+        held, host = filled_image(planned, scales.fill), scale_layout(operand.rows, operand.tile_k // 32)
+        waves = (
+            range(operand.waves[operand.axis]),
+            range(0, operand.tile_k, operand.tile_k // operand.waves[2]),
+        )
+        for wave, wave_k, fetch in product(*waves, scales.fetches()):
+            row, k = (spread(each, lanes) for each in scales.lane_position(wave, lanes, fetch.row))
+            addresses = scales.lds_address(row, wave_k + k) + scales.lds_address(0, fetch.k)
+            assert (addresses % fetch.width == 0).all()
+            for byte in range(fetch.width):
+                found = held[addresses + byte] @ [operand.tile_k, 1]
+                assert (found == host.offsets(row, (wave_k + k + fetch.k) // 32) + byte).all()
 
 
 @everywhere
@@ -208,6 +254,8 @@ def test_the_stores_write_each_result_once(planned):
         assert (row + run.row) % run.width == 0
         written.update((subtile.row + row + run.row + at, subtile.column + column) for at in range(run.width))
     assert written == Counter(product(*map(range, output.wave_shape)))
+    width, size = planned.solution.tuning.store_width, ELEMENTS[planned.solution.problem.d].bits // 8
+    assert width in (None, size * max(run.width for run in output.runs))
     firsts = [index for subtile in output.subtiles() for index in subtile.accumulators]
     assert sorted(firsts) == list(
         range(0, output.accumulators, 2 if planned.solution.problem.d == "f64" else 1)

@@ -4,7 +4,7 @@ import pytest
 
 from subtile.geometry import describe, plan
 from subtile.geometry.local_read import Route
-from tests.kernels import solution
+from tests.kernels import code_of, solution
 
 
 @pytest.mark.parametrize(
@@ -111,3 +111,33 @@ def test_one_register_holds_two_by_two_scale_tiles():
     scales = plan(solution("gfx950 mxfp4 bf16 TN 256x256x256 2x2")).a.scales
     assert (scales.packing, scales.registers) == ((2, 2), 4)
     assert [scales.slot(tile, step) for step in (0, 1) for tile in (2, 3)] == [(1, 0), (1, 1), (1, 2), (1, 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "present", "absent"),
+    [
+        ("gfx950 mxfp4,mxfp6 f32 NT 32x32x128 1x1", {}, "ds_read_b64_tr_b4 ds_read_b96_tr_b6", "v_perm_b32"),
+        ("gfx950 f16 f32 TN 32x32x64 1x1", {"load_width_a": 8}, "buffer_load_dwordx2 ds_write_b64", ""),
+        ("gfx950 f16 f32 TN 32x32x64 1x1", {"local_read_width_b": 8}, "ds_read_b64", ""),
+        ("gfx950 f16 f16 TN 32x32x64 1x1", {"store_width": 4}, "buffer_store_dword", "buffer_store_dwordx2"),
+        ("gfx942 f16 f16 TN 32x32x64 1x1", {"store_shape": (2, 1)}, "buffer_store_dwordx4", ""),
+        ("gfx950 mxfp4 f32 TN 32x32x256 1x1", {"scale_read_a": "lds"}, "ds_read_b32", "ds_read_u8"),
+        (
+            "gfx950 mxfp4 f32 TN 32x32x256 1x1",
+            {"scale_read_a": "lds", "scale_shape_a": (1, 1)},
+            "ds_read_u8",
+            "",
+        ),
+    ],
+)
+def test_a_pinned_key_shows_in_the_instructions(text, keys, present, absent):
+    words = set(code_of(solution(text, **keys)).split())
+    assert words >= set(present.split())
+    assert words.isdisjoint(absent.split())
+
+
+def test_with_scales_in_lds_every_load_of_the_main_loop_goes_to_lds():
+    code = code_of(solution("gfx950 mxfp4 f32 TN 64x64x256 2x2", scale_read_a="lds", scale_read_b="lds"))
+    loads = [line for line in code.partition("\n.Ltail:")[0].splitlines() if "buffer_load" in line]
+    assert any("B's scales" in line for line in loads)
+    assert all(" lds " in line for line in loads)

@@ -15,6 +15,7 @@ from subtile.codegen.labels import Items, skipped_if
 from subtile.codegen.rows import rows_of
 from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import Value, symbol
+from subtile.codegen.templating import Templates
 from subtile.geometry.output import Output, Run
 from subtile.isa import Instruction, Label, Register, await_, op
 from subtile.target import Element, Target
@@ -33,6 +34,8 @@ class ContextPlan(NamedTuple):
     addresses: Register
     m: Register
     scatter: tuple[Register, Register] | None  # with N, where indices may place the columns
+    templates: Templates
+    tags: tuple[str, str]  # of the loads and of the stores
 
 
 class EpilogueContext:
@@ -40,7 +43,7 @@ class EpilogueContext:
         self._plan, self.half, count = plan, half, plan.incoming.count
         self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
         self.all_values, self.values = plan.values, plan.values.part(half * count, count)
-        self.incoming = plan.incoming
+        self.incoming, self.templates, self.tags = plan.incoming, plan.templates, plan.tags
         # Waves that only helped along K count as lying past the tile's last column, so they store nothing.
         self.waves = plan.waves[0], plan.waves[1] * plan.waves[2]
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]

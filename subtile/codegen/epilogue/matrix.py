@@ -3,9 +3,8 @@
 The descriptor starts at the subtile and ends with the last column that exists. Rows are masked lane by lane.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
-from typing import Any
 
 from subtile.base import memo
 from subtile.codegen import memory, scalars
@@ -14,8 +13,10 @@ from subtile.codegen.code import Code, Instructions
 from subtile.codegen.conversions import narrow, widen
 from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.labels import Items, scoped, skipped_if
+from subtile.codegen.mainloop.accesses import BufferLoad, BufferStore
 from subtile.codegen.scalars import DESCRIPTOR, SUBTILE_ROWS
 from subtile.codegen.symbolic import symbol
+from subtile.codegen.template_files import template_name
 from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.output import Run
 from subtile.isa import VCC, Instruction, Item, Label, Register, await_, op
@@ -77,19 +78,20 @@ class Matrix:
 
     def store(self, data: Register, scratch: Register) -> Items:
         """Convert and store one subtile, overwriting both runs of registers."""
-        code, context = Code(), self.context
-        for run in self.runs:
-            operands = self.packed(data, run), self._masked(code, run), DESCRIPTOR, 0
-            code.emit(memory.buffer_store(run.width * self.size), *operands, mods=self.offen(run))
+        context, stores = self.context, self.spell_stores(self._masked(BufferStore, self.runs, data))
         converts = narrow(context.target, self.element, [context.part(data, run) for run in self.runs])
         partial = scoped(self.name.lower(), self._store_partial_runs(data, scratch))
-        return (*self._point(), *converts, *code.finish(), *partial)
+        return (*self._point(), *converts, *stores, *partial)
 
     def packed(self, data: Register, run: Run) -> Register:
         return self.context.part(data, run).part(0, memory.dwords(run.width * self.size))
 
-    def offen(self, run: Run) -> str:
-        return memory.offen(run.row * self.size)
+    def store_of(self, run: Run, data: Register, offset: Register, setup: Instructions = ()) -> BufferStore:
+        return BufferStore(run.width * self.size, data, offset, DESCRIPTOR, 0, run.row * self.size, setup)
+
+    def spell_stores(self, stores: Sequence[BufferLoad]) -> list[Item]:
+        template = template_name("store", self.context.tags[1])
+        return self.context.templates.render(template, matrix=self.name.upper(), stores=stores)
 
     def _point(self) -> Instructions:
         code, output, ld = Code(), self.context.output, symbol(self.tensor.ld)
@@ -100,21 +102,29 @@ class Matrix:
         self.lane_offsets(code)
         return code.finish()
 
-    def _load_runs(self, runs: list[Run], into: Register) -> list[Instruction]:
-        code, widening, per_word = Code(), list[Instruction](), 32 // self.element.bits
+    def _load_runs(self, runs: list[Run], into: Register) -> list[Item]:
+        widening, per_word = list[Instruction](), 32 // self.element.bits
         for run in runs:
-            operands = self.packed(into, run), self._masked(code, run), DESCRIPTOR, 0
-            code.emit(memory.buffer_load(run.width * self.size), *operands, mods=self.offen(run))
             landing = self.context.part(into, run)
             for at in reversed(range(run.width) if per_word > 1 else ()):
                 word, item = divmod(at, per_word)
                 widening += widen(self.context.target.arch, self.element, landing[at], landing[word], item)
-        return [*code.finish(), await_(into.mask), *widening]
+        template, loads = template_name("load", self.context.tags[0]), self._masked(BufferLoad, runs, into)
+        spelled = self.context.templates.render(template, matrix=self.name.upper(), loads=loads)
+        return [*spelled, await_(into.mask), *widening]
 
-    def _masked(self, code: Code, run: Run) -> Any:
-        left = symbol(code.vector(symbol(SUBTILE_ROWS) - self.context.lane_row(run.lane_swapped)))
-        offset = self.context.offsets[run.lane_swapped]
-        return memory.off_if_negative(code, left - run.row - run.width, offset)
+    def _masked(self, kind: type[BufferLoad], runs: list[Run], data: Register) -> list[BufferLoad]:
+        """List the runs' accesses, each out of range in the lanes where it does not exist whole."""
+        code, context = Code(), self.context
+        for run in runs:
+            left = symbol(code.vector(symbol(SUBTILE_ROWS) - context.lane_row(run.lane_swapped)))
+            code.hole(
+                memory.off_if_negative(code, left - run.row - run.width, context.offsets[run.lane_swapped])
+            )
+        return [
+            kind(*self.store_of(run, self.packed(data, run), offset, setup))
+            for run, (setup, (offset,)) in zip(runs, code.finish_holes(), strict=True)
+        ]
 
     def _test_rows(self, bits: int) -> Instruction:
         return op.s_and_b32(scalars.SCALAR_TEMPORARIES[0], SUBTILE_ROWS, bits)
@@ -131,25 +141,22 @@ class Matrix:
             code.emit("v_cndmask_b32", offsets[run.first], off, context.offsets[run.lane_swapped], VCC)
         items: list[Item] = [*code.finish()]
         for width in max(runs, key=lambda run: run.width).edge_widths():
-            longer = [run for run in runs if run.width > width]
-            stores = [
-                each for run in longer for each in self._store_part(run, width, data, offsets[run.first])
-            ]
+            stores = self._store_parts([run for run in runs if run.width > width], width, data, offsets)
             items += skipped_if([self._test_rows(width)], 0, f"no_{width}_left", stores)
         return skipped_if([self._test_rows(self._widest - 1)], 0, "stored", items)
 
-    def _store_part(self, run: Run, width: int, subtile: Register, offset: Register) -> list[Instruction]:
-        """Store the run's next `width` elements, and move the rest down to take their place."""
-        size, data = width * self.size, self.packed(subtile, run)
-        count, buffer_store = memory.dwords(size), op[memory.buffer_store(size)]
-        store = buffer_store(data.part(0, count), offset, DESCRIPTOR, 0, mods=self.offen(run))
-        if width == 1:
-            return [store]
-        if size < 4:
-            moves = [op.v_lshrrev_b32(data[0], 8 * size, data[0])]
-        else:
-            moves = [op.v_mov_b32(data[word], data[count + word]) for word in range(count)]
-        return [store, op.v_add_u32(offset, size, offset), *moves]
+    def _store_parts(self, runs: list[Run], width: int, subtile: Register, offsets: Register) -> list[Item]:
+        """Store each run's next `width` elements, and move the rest down to take their place."""
+        size, stores, moves = width * self.size, [], list[Instruction]()
+        for run in runs:
+            data, offset, count = self.packed(subtile, run), offsets[run.first], memory.dwords(size)
+            stores.append(self.store_of(run._replace(width=width), data.part(0, count), offset, tuple(moves)))
+            moves = [op.v_add_u32(offset, size, offset)] if width > 1 else []
+            if moves and size < 4:
+                moves.append(op.v_lshrrev_b32(data[0], 8 * size, data[0]))
+            elif moves:
+                moves += (op.v_mov_b32(data[word], data[count + word]) for word in range(count))
+        return [*self.spell_stores(stores), *moves]
 
 
 matrix_of = memo.per_piece(Matrix)  # kernels that differ only in other operations share its code

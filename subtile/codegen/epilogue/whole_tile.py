@@ -10,7 +10,7 @@ from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.scalars import COLUMNS_LEFT, DESCRIPTOR, ROWS_LEFT
 from subtile.codegen.symbolic import symbol
 from subtile.geometry.output import Run
-from subtile.isa import Instruction, Label, Register, op
+from subtile.isa import Instruction, Item, Label, op
 
 
 class WholeTile:
@@ -30,12 +30,12 @@ class WholeTile:
         return tuple(instruction for test in tests for instruction in (test, op.s_cbranch_scc1(label)))
 
     @cached_property
-    def store(self) -> Instructions:
+    def store(self) -> list[Item]:
         d, ld, code = self._d, symbol(self._d.tensor.ld), Code()
         code.assign(DESCRIPTOR[2], ld * self._output.lane_columns)
         d.lane_offsets(code)
-        instructions, last = [*code.finish()], None
-        stores = {run: self._convert_and_store(run) for run in d.runs}
+        setup, last, stores, context = [*code.finish()], None, [], self._context
+        converts = {run: self._convert(run) for run in d.runs}
         for subtile in self._output.subtiles():
             code = Code()
             if last and last.row == subtile.row and last.column < subtile.column:  # offsets have no sign
@@ -43,24 +43,22 @@ class WholeTile:
             else:
                 offset = subtile.row * d.size + ld * subtile.column
                 memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, offset)
-            instructions += code.finish()
-            for run, store in stores.items():
+            setup += code.finish()
+            for run, convert in converts.items():
                 own = self._output.registers_of(subtile.accumulators[run.first : run.first + run.width])
                 if d.size >= 4 and own[0] % len(own) == 0 and own == list(range(own[0], own[-1] + 1)):
-                    instructions.append(self._store(run, self._accumulators.at(own[0], len(own))))
+                    data = self._accumulators.at(own[0], len(own))
                 else:
-                    copies = map(self._accumulators.read, own, self._context.part(self._context.values, run))
-                    instructions += (*copies, *store)
+                    setup += (*map(self._accumulators.read, own, context.part(context.values, run)), *convert)
+                    data = d.packed(context.values, run)
+                stores.append(d.store_of(run, data, context.offsets[run.lane_swapped], tuple(setup)))
+                setup = []
             last = subtile
-        return tuple(instructions)
+        return d.spell_stores(stores)
 
-    def _convert_and_store(self, run: Run) -> list[Instruction]:
+    def _convert(self, run: Run) -> list[Instruction]:
         """Packing first halves the number of lane swaps."""
         context, packed = self._context, self._d.packed(self._context.values, run)
         converts = narrow(context.target, self._d.element, [context.part(context.values, run)])
         swaps = context.swap_lanes(packed) if run.lane_swapped else ()
-        return [*converts, *swaps, self._store(run, packed)]
-
-    def _store(self, run: Run, data: Register) -> Instruction:
-        store = op[memory.buffer_store(run.width * self._d.size)]
-        return store(data, self._context.offsets[run.lane_swapped], DESCRIPTOR, 0, mods=self._d.offen(run))
+        return [*converts, *swaps]

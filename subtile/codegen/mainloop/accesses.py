@@ -1,4 +1,4 @@
-"""The operands of each load and LDS access, which Python works out and a template spells."""
+"""The operands of each load, store and LDS access, which Python works out and a template spells."""
 
 from typing import NamedTuple
 
@@ -48,6 +48,12 @@ class BufferLoad(NamedTuple):
     @property
     def address(self) -> int:
         return self.place.address
+
+
+class BufferStore(BufferLoad):
+    @property
+    def size(self) -> str:
+        return memory.buffer_store(self.width).removeprefix("buffer_store_")
 
 
 class Join(NamedTuple):

@@ -61,7 +61,7 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         (planned.a.path, planned.b.path),
         (arguments.tensor("a"), arguments.tensor("b")),
         tuple(x.scales and arguments.tensor(x.scales.tensor) for x in (planned.a, planned.b)),
-        (planned.lds_offset(planned.a), planned.lds_offset(planned.b)),
+        planned.lds_offsets,
         planned.buffers,
         planned.shared,
         accumulators,

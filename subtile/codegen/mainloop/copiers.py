@@ -57,7 +57,18 @@ class Copier(NamedTuple):
         return [[self.access(load, buffer) for load in group] for _, group in groups]
 
     def in_staging_buffer(self, number: int) -> "Copier":
-        return self._replace(staging=self.staging + number * staging_registers(self.source.fill))
+        each = sum(map(staging_registers, self.source.operand.fills))
+        return self._replace(staging=self.staging + number * each)
+
+    def followed_by(self, source: LdsSource) -> "Copier":
+        """Make the copier of the operand's scales, whose registers of each kind come next."""
+        fill = self.source.fill
+        return self._replace(
+            source=source,
+            offsets=self.offsets + fill.load_count,
+            staging=self.staging + staging_registers(fill),
+            write_bases=self.write_bases + windows(fill, self.buffers),
+        )
 
     def memory_address(self, load: Load) -> tuple[Register, Register, Register | int]:
         own = self.source.scalars
@@ -102,11 +113,11 @@ class ToLds(Copier):
 
 class ThroughRegisters(Copier):
     def access(self, load: Load, buffer: int) -> BufferLoad:
-        chunk = self.source.fill.chunk
-        staged = v(self.staging + load.number * chunk // 4, chunk // 4)
+        fill = self.source.fill
+        staged = v(self.staging + load.number * fill.chunk // 4, fill.loaded // 4)
         window, offset = self.source.write_address(load, buffer)
-        write = LdsOperands(chunk, staged, v(self.write_bases + window), offset)
-        return BufferLoad(chunk, staged, *self.memory_address(load), write=write, place=load)
+        write = LdsOperands(fill.loaded, staged, v(self.write_bases + window), offset)
+        return BufferLoad(fill.loaded, staged, *self.memory_address(load), write=write, place=load)
 
     def find_lds_address(self, code: Code) -> None:
         note = f"where this lane writes {self.source.name} in LDS"
@@ -115,7 +126,7 @@ class ThroughRegisters(Copier):
 
     def shortest_line(self, code: Code) -> Place:
         """Keep a misaligned chunk within its line, since the descriptor may end there."""
-        chunk = self.source.fill.chunk
+        chunk = self.source.fill.loaded
         whole_chunks = code.value((self.source.extent(0)[1] + chunk - 1) // chunk * chunk)
         test_misaligned(code, [self.source], 4)
         return code.compute("s_cselect_b32", whole_chunks, chunk)
@@ -143,11 +154,11 @@ def test_misaligned(code: Code, sources: Sequence[LdsSource], alignment: int) ->
 
 @memo.per_piece
 def _addresses(copier: Copier) -> tuple[Instructions, ...]:
-    source, ld = copier.source, symbol(copier.source.tensor.ld)
+    source, ld = copier.source, copier.source.pitch
     line_bytes = None
     if not source.operand.k_contiguous:
         # A chunk may hang over the last row: the loop stops a line early then, and those rows are not stored.
-        line_bytes = source.extent(0)[1] + source.fill.chunk - 1
+        line_bytes = source.extent(0)[1] + source.fill.loaded - 1
     look_ups, pieces = Code(), []
     for chain in source.chains(source.fill.loads(), across_panels=line_bytes is None):
         code, first = Code(), v(copier.offsets + chain[0].number)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.mainloop.accesses import BufferLoad
+from subtile.codegen.mainloop.accesses import BufferLoad, LdsOperands
 from subtile.codegen.rows import Rows
 from subtile.codegen.symbolic import Sum, Value, constant_part, symbol
 from subtile.contract.kernel import SIZE_LIMIT
@@ -79,6 +79,21 @@ class DirectSource(NamedTuple):
             instructions += code.finish()
         return tuple(instructions)
 
+    def lds_addresses(self, lds_offset: int) -> Instructions:
+        """Compute where the main loop finds the scales in LDS. The tail loop reuses these registers."""
+        instructions, wave = list[Instruction](), memory.wave_along(self.operand.waves, self.operand.axis)
+        for index in range(self.read.row_offsets):
+            code, (row, k) = Code(), self.read.lane_position(wave, self._lane, index)
+            address = self.read.lds_address(row, self._wave_k + k) + lds_offset
+            code.assign(v(self.offsets + index), address, f"where this lane reads {self._name} in LDS")
+            instructions += code.finish()
+        return tuple(instructions)
+
+    def lds_read(self, fetch: Fetch, buffer: int, first: int) -> LdsOperands:
+        assert self.read.fill
+        offset = buffer * self.read.fill.image.size + self.read.lds_address(0, fetch.k)
+        return LdsOperands(fetch.width, v(first + fetch.register), v(self.offsets + fetch.row), offset)
+
     def open(self, code: Code) -> None:
         group = self.read.group_rows
         groups = (self.rows.count + self._rows_before + group - 1) // group
@@ -105,9 +120,11 @@ class DirectSource(NamedTuple):
 
     def first_k(self, tile: Register) -> Any:
         """Compute where this wave's share of a tile of K starts."""
-        tile_k, waves = self.operand.tile_k, self.operand.waves
-        start = symbol(tile, SIZE_LIMIT // tile_k) * tile_k
-        return start + memory.wave_along(waves, 2) * (tile_k // waves[2])
+        return symbol(tile, SIZE_LIMIT // self.operand.tile_k) * self.operand.tile_k + self._wave_k
+
+    @property
+    def _wave_k(self) -> Any:
+        return memory.wave_along(self.operand.waves, 2) * (self.operand.tile_k // self.operand.waves[2])
 
     def margin(self, k: Value) -> Value:
         """Compute the K that is left after a lane's start in the step at `k`. It is negative past the end."""

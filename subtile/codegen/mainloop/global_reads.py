@@ -4,6 +4,7 @@ A descriptor starts at the tile and ends with the last line that exists, so miss
 Missing columns are switched off lane by lane. Neither depends on whether `soffset` is range-checked.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from subtile.base import memo
@@ -13,7 +14,9 @@ from subtile.codegen.code import Code, Place
 from subtile.codegen.rows import Rows
 from subtile.codegen.scalars import OperandScalars
 from subtile.codegen.symbolic import Value, symbol
+from subtile.codegen.template_files import SCALES_TAG
 from subtile.contract.kernel import SIZE_LIMIT
+from subtile.geometry.arithmetic import per_whole_bytes
 from subtile.geometry.budget import DS_REACH
 from subtile.geometry.global_read import GlobalRead, Load
 from subtile.geometry.operand import OperandPath
@@ -27,6 +30,7 @@ class LdsSource(NamedTuple):
     tensor: TensorRegisters
     lds_offset: int
     rows: Rows
+    scalars: OperandScalars
 
     @property
     def fill(self) -> GlobalRead:
@@ -43,8 +47,9 @@ class LdsSource(NamedTuple):
         return self.operand.lds.global_subtiles.tag
 
     @property
-    def scalars(self) -> OperandScalars:
-        return scalars.OPERANDS[self.operand.axis]
+    def pitch(self) -> Any:
+        """The bytes from one line to the next in memory."""
+        return symbol(self.tensor.ld)
 
     @property
     def delayed_scalars(self) -> tuple[Register, Register]:
@@ -60,7 +65,15 @@ class LdsSource(NamedTuple):
     def extent(self, k: Value) -> tuple[Value, Value]:
         """Count the tile's lines that exist, and the bytes of each, when `k` elements of K do."""
         rows, bits = symbol(self.scalars.rows, self.operand.rows + 1), self.operand.bits
-        return (rows, k * bits // 8) if self.operand.k_contiguous else (k, rows * bits // 8)
+        return (rows, k * bits // 8) if self.operand.k_contiguous else (k, (rows * bits + 7) // 8)
+
+    def move_to_tile(self, code: Code) -> None:
+        pointer, bits = self.tensor.pointer, self.operand.bits
+        if self.operand.k_contiguous or bits >= 8:
+            self.rows.move(code, pointer, self.pitch if self.operand.k_contiguous else bits // 8)
+        else:
+            rows = per_whole_bytes(bits)
+            memory.add_offset(code, pointer, pointer, self.rows.first // rows * (rows * bits // 8))
 
     def point(self, code: Code, k: Value) -> None:
         """Aim the descriptor at tile `K_TILE`."""
@@ -78,7 +91,7 @@ class LdsSource(NamedTuple):
         self.rows.look_up(code, _lane_source(self.fill, self.operand.waves, load.line, load.panel)[0], into)
 
     def line_offset(self, code: Code, line: Value, looked_up: Place) -> Any:
-        return self.rows.place(code, line, looked_up) * symbol(self.tensor.ld) + self.rows.lead
+        return self.rows.place(code, line, looked_up) * self.pitch + self.rows.lead
 
     def lane_offset(
         self, code: Code, load: Load, line_bytes: Value | None, into: Register, looked_up: Register
@@ -89,7 +102,7 @@ class LdsSource(NamedTuple):
         if line_bytes is None:
             code.assign(into, offset, f"where this lane loads {self.name}")
         else:
-            memory.off_if_negative(code, line_bytes - column - self.fill.chunk, offset, into)
+            memory.off_if_negative(code, line_bytes - column - self.fill.loaded, offset, into)
 
     def chains(self, loads: list[Load], across_panels: bool = False) -> list[list[Load]]:
         """Group loads whose lanes differ only by whole lines, so that one offset follows from the last."""
@@ -108,6 +121,49 @@ class LdsSource(NamedTuple):
     def write_address(self, load: Load, buffer: int) -> tuple[int, int]:
         """Find the write base that puts a load's data into the image, and the offset from it."""
         return divmod(buffer * self.fill.image.size + load.address, DS_REACH)
+
+
+class ScaleSource(LdsSource):
+    """An operand's MX scales on their way through LDS. A line is the scales of one group of rows."""
+
+    @classmethod
+    def beside(cls, own: LdsSource, tensor: TensorRegisters, lds_offset: int) -> "ScaleSource":
+        """Borrow the registers of both batch strides, which nothing reads once the pointers have moved."""
+        borrowed = own.scalars._replace(
+            descriptor=own.scalars.scale_descriptor,
+            lds_base=own.tensor.batch_stride,
+            advance=tensor.batch_stride,
+        )
+        as_bytes = replace(own.operand, bits=8, k_contiguous=True)  # 32 rows have one for each K
+        return cls(as_bytes, tensor, lds_offset, own.rows, borrowed)
+
+    @property
+    def fill(self) -> GlobalRead:
+        return self.operand.fills[1]
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}'s scales"
+
+    @property
+    def tag(self) -> str:
+        return SCALES_TAG
+
+    @property
+    def pitch(self) -> Any:
+        return symbol(self.tensor.ld) * self._group_rows
+
+    @property
+    def _group_rows(self) -> int:
+        assert self.operand.scales
+        return self.operand.scales.group_rows
+
+    def point(self, code: Code, k: Value) -> None:
+        descriptor, group = self.scalars.descriptor, self._group_rows
+        memory.add_product(code, descriptor, self.tensor.pointer, self.rows.first, symbol(self.tensor.ld))
+        memory.add_offset(code, descriptor, descriptor, symbol(scalars.K_TILE) * self.operand.tile_k)
+        lines = (self.rows.count + group - 1) // group
+        code.assign(descriptor[2], lines * self.pitch, f"the lines of {self.name} that exist")
 
 
 @memo.per_piece

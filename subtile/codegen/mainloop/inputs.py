@@ -9,7 +9,7 @@ from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import local_reads
 from subtile.codegen.mainloop.decoders import DECODERS, Decoder, DecoderRegisters
 from subtile.codegen.mainloop.direct_reads import DirectSource
-from subtile.codegen.mainloop.global_reads import LdsSource
+from subtile.codegen.mainloop.global_reads import LdsSource, ScaleSource
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
@@ -31,7 +31,7 @@ class InputPlan(NamedTuple):
     operands: tuple[OperandPath, OperandPath]
     tensors: tuple[TensorRegisters, TensorRegisters]
     scale_tensors: tuple[TensorRegisters | None, ...]
-    lds_offsets: tuple[int, int]
+    lds_offsets: tuple[int, ...]  # of A, B and their scales
     buffers: int
     shared: SharedRegisters
     accumulators: Accumulators
@@ -47,10 +47,15 @@ class Inputs:
         self.tile_k = plan.operands[0].tile_k
         self._selectors = local_reads.selectors_for(plan.operands)
         self.sources = [
-            LdsSource(x, plan.tensors[x.axis], plan.lds_offsets[x.axis], plan.rows[x.axis])
-            for x in plan.operands
+            LdsSource(x, plan.tensors[x.axis], plan.lds_offsets[x.axis], plan.rows[x.axis], own)
+            for x, own in zip(plan.operands, scalars.OPERANDS, strict=True)
             if x.lds
         ]
+        self.scale_sources = {
+            source: ScaleSource.beside(source, tensor, plan.lds_offsets[2 + source.operand.axis])
+            for source in self.sources
+            if source.operand.fills[1:] and (tensor := plan.scale_tensors[source.operand.axis])
+        }
         self.direct = [
             DirectSource(
                 x, read, tensor, offsets[x.axis], plan.rows[x.axis], plan.k_shift if read.k_shift else None
@@ -101,12 +106,14 @@ class Inputs:
             memory.move_to_batch(batch, tensor, bits)
             memory.ld_to_bytes(code, tensor, bits)
         for source in self.sources:
-            pointer, operand = source.tensor.pointer, source.operand
-            row_bytes = symbol(source.tensor.ld) if operand.k_contiguous else operand.bits // 8
-            source.rows.move(code, pointer, row_bytes)
+            source.move_to_tile(code)
         skip = op.s_cmp_eq_u32(scalars.BATCH, 0), op.s_cbranch_scc1(first_batch)
         return (*skip, *batch.finish(), first_batch, *code.finish())
 
     @cached_property
     def direct_addresses(self) -> Instructions:
-        return tuple(instruction for source in self.direct for instruction in source.addresses())
+        instructions: Instructions = ()
+        for source in self.direct:
+            lds_offset = self.plan.lds_offsets[2 + source.operand.axis]
+            instructions += source.lds_addresses(lds_offset) if source.read.fill else source.addresses()
+        return instructions

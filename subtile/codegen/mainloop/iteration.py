@@ -75,6 +75,6 @@ class KIteration:
         return self._decoders[operand.axis].input(first, scales, tile, step)
 
     def _halves(self, operand: OperandPath) -> list[range]:
-        unit = operand.unit
+        unit = operand.lds.subtile_tiles if operand.lds else 1
         middle = operand.tiles // unit // 2 * unit if self._pipeline.register_buffers == 1 else 0
         return [half for half in (range(middle), range(middle, operand.tiles)) if half]

@@ -1,11 +1,13 @@
 """The pipelined loop over whole tiles of K. This lists each tile's work, and `schedule` orders it."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import chain, product
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.copiers import COPIERS, test_misaligned
+from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.iteration import KIteration
 from subtile.codegen.mainloop.multiply import LoopBody
@@ -33,6 +35,11 @@ class MainLoop:
             for source in inputs.sources
             if (copy := pipeline.copy)
         ]
+        scales = inputs.scale_sources
+        self._copiers += [
+            each.followed_by(scales[each.source]) for each in self._copiers if each.source in scales
+        ]
+        self._direct = [source for source in inputs.direct if not source.read.fill]
 
     @cached_property
     def count_iterations(self) -> Instructions:
@@ -42,7 +49,7 @@ class MainLoop:
         for source in inputs.sources:
             if not source.operand.k_contiguous:
                 # A chunk that hangs over the last row would leave the array on its last line.
-                overhang = source.extent(0)[1] % source.fill.chunk
+                overhang = source.extent(0)[1] % source.fill.loaded
                 k -= code.scalar("s_min_u32", overhang, 1)
         whole_tiles = symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k
         code.assign(ITERATIONS, whole_tiles, "the whole tiles of K")
@@ -67,12 +74,12 @@ class MainLoop:
         code, inputs = Code(), self._inputs
         for copier in self._copiers:
             copier.open(code)
-        for direct in inputs.direct:
+        for direct in self._direct:
             direct.open(code)
-        if inputs.direct:
+        if self._direct:
             code.assign(scalars.DIRECT_TILE, symbol(K_TILE))
         code.assign(K_TILE, symbol(K_TILE) + symbol(ITERATIONS), "what is left for the tail loop")
-        counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: inputs.direct}
+        counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: self._direct}
         return (
             *code.finish(),
             *memory.count_down(ITERATIONS, inputs.descriptors),
@@ -136,6 +143,7 @@ class MainLoop:
         fills = [inputs.spelling.fill(copier, buffer) for copier in copiers]
         fill = alternate(fills) if pipeline.pairs_loads else list(chain(*fills))
         reads = [unit for source in inputs.sources for unit in self._reads(source.operand, tile_of_k)]
+        reads += (unit for x in inputs.direct if x.read.fill for unit in self._scale_reads(x, tile_of_k))
         direct_k_blocks = pipeline.k_blocks if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
@@ -145,24 +153,34 @@ class MainLoop:
 
     def _reads(self, operand: OperandPath, tile_of_k: int) -> list[Unit]:
         reader, buffer = self._inputs.reader(operand, self._permuting), tile_of_k % self._pipeline.buffers
-        unit, steps = reader.route.read.unit, reader.route.local_subtiles.shape[1]
-        units = []
-        for tile, step in product(range(0, operand.tiles, unit), range(0, operand.steps, steps)):
-            places = tuple(self._iteration.place(operand, tile_of_k, tile, step + n) for n in range(steps))
-            items = self._inputs.spelling.read_subtile(reader, tile, step, buffer, places)
-            units.append(Unit(*self._iteration.window(operand.axis, range(tile, tile + unit), step), items))
+        rows, steps, units = reader.route.subtile_tiles, reader.route.local_subtiles.shape[1], []
+        for tile, step in product(range(0, operand.tiles, rows), range(0, operand.steps, steps)):
+            tiles = range(tile, tile + rows)
+            fragments = [(each, step + more) for more in range(steps) for each in tiles[:: operand.unit]]
+            places = tuple((*each, self._iteration.place(operand, tile_of_k, *each)) for each in fragments)
+            items = self._inputs.spelling.read_subtile(reader, buffer, places)
+            units.append(Unit(*self._iteration.window(operand.axis, tiles, step), items))
         return units
+
+    def _scale_reads(self, source: DirectSource, tile_of_k: int) -> Iterator[Unit]:
+        """Read each register of scales with its first fragment. It has been free since the tile before."""
+        buffer, first = tile_of_k % self._pipeline.buffers, self._iteration.direct_place(source, tile_of_k)
+        for fetch in source.read.fetches():
+            tile, step = fetch.row * source.read.packing[0], fetch.k // source.read.lanes.step_k
+            free, need = self._iteration.window(source.operand.axis, range(tile, tile + 1), step)
+            items = self._inputs.spelling.read_scales(source, source.lds_read(fetch, buffer, first), buffer)
+            yield Unit(max(free, -self._iteration.multiplies), need, items)
 
     @cached_property
     def _advance(self) -> Instructions:
         code = Code()
         for copier in self._copiers:
             copier.advance(code)
-        descriptors = [source.scalars.descriptor for source in self._inputs.sources]
+        descriptors = [copier.source.scalars.descriptor for copier in self._copiers]
         return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors))
 
     def _direct_reads(self, tile_of_k: int) -> tuple[Item, ...]:
-        direct = self._inputs.direct
+        direct = self._direct
         if not direct:
             return ()
         places = [(source, self._iteration.direct_place(source, tile_of_k)) for source in direct]

@@ -15,7 +15,7 @@ from subtile.codegen.mainloop.copiers import Copier
 from subtile.codegen.mainloop.direct_reads import DirectSource, tile_loads
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.local_reads import Reader
-from subtile.codegen.template_files import DIRECT_READ, TAIL_LOADS, TAIL_WRITES, template_name
+from subtile.codegen.template_files import SCALES_TAG, TAIL_LOADS, TAIL_WRITES, template_name
 from subtile.codegen.templating import Templates
 from subtile.geometry.local_read import Route
 from subtile.isa import Item, Register
@@ -61,7 +61,12 @@ class Spelling:
 
     def direct_read(self, source: DirectSource, loads: Sequence[BufferLoad]) -> list[Item]:
         operand, is_scale = source.operand.name.upper(), source.read.is_scale
-        return self._templates.render(DIRECT_READ, operand=operand, is_scale=is_scale, loads=loads)
+        template = template_name("global_read", source.read.tag)
+        return self._templates.render(template, operand=operand, is_scale=is_scale, loads=loads)
+
+    def read_scales(self, source: DirectSource, read: LdsOperands, buffer: int) -> list[Item]:
+        template, operand = template_name("local_read", SCALES_TAG), source.operand.name.upper()
+        return self._templates.render_for(buffer, template, operand=operand, buffer=buffer, read=read)
 
     def _by_tag(self, source: LdsSource, groups: Groups, fill: str, buffer: int) -> list[Item]:
         render = partial(self._templates.render_for, buffer, operand=source.name, buffer=buffer)
@@ -76,18 +81,16 @@ class Spelling:
             items = render(fill, loads=loads, group=group, lds_base=lds_base, image_bytes=image_bytes)
             return self._templates.as_text(items)
 
-        return render(template_name("global_read", source.tag), groups=groups, fetch=fetch)
+        return render(self._templates.of_tag("global_read", source.tag), groups=groups, fetch=fetch)
 
-    def _read_subtile(
-        self, reader: Reader, tile: int, step: int, buffer: int, places: tuple[int, ...]
-    ) -> list[Item]:
-        """Spell one subtile's LDS reads. `places` has the first register for each of its steps."""
-        fragments = [reader.fragment(tile, step + more, buffer, first) for more, first in enumerate(places)]
+    def _read_subtile(self, reader: Reader, buffer: int, places: tuple[tuple[int, ...], ...]) -> list[Item]:
+        """Spell one subtile's LDS reads. `places` has the tile, step and first register of each fragment."""
+        fragments = [reader.fragment(tile, step, buffer, first) for tile, step, first in places]
         local = reader.route.read
         transposed = local.route is Route.TRANSPOSED
         return self._templates.render_for(
             buffer,
-            template_name("local_read", reader.route.local_subtiles.tag),
+            self._templates.of_tag("local_read", reader.route.local_subtiles.tag),
             operand=reader.operand.name.upper(),
             buffer=buffer,
             bits=local.bits,

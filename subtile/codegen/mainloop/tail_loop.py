@@ -117,7 +117,7 @@ class TailLoop:
             return []
         reader, items = self._inputs.reader(operand, self._registers.permuting), []
         for tile in tiles[:: operand.unit]:
-            items += self._spelling.read_subtile(reader, tile, step, 0, (self._place(operand, tile, step),))
+            items += self._spelling.read_subtile(reader, 0, ((tile, step, self._place(operand, tile, step)),))
         return items
 
     @cached_property
@@ -127,7 +127,7 @@ class TailLoop:
         rounds: list[Staged] = [{}]
         register = first
         for source in self._inputs.sources:
-            count = source.fill.chunk // 4
+            count = source.fill.loaded // 4
             for load in (load for chain in source.chains(source.fill.loads()) for load in chain):
                 register = round_up(register, min(count, 2))
                 if register + count > end:
@@ -153,7 +153,8 @@ class TailLoop:
         for source in self._inputs.direct:
             source.open(code)
         loads = self._spelling.direct_loads(self._direct_places(), scalars.K_TILE, predicated=True)
-        return *code.finish(), *loads
+        addresses = (each for x in self._inputs.direct if x.read.fill for each in x.addresses())
+        return *addresses, *code.finish(), *loads
 
     def _finish_direct_loads(self) -> list[Item]:
         """Wait for the direct loads here, or the multiplies would wait for the next tile's too."""
@@ -197,7 +198,7 @@ def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Regi
             code.hole()
         groups.append(
             [
-                BufferLoad(source.fill.chunk, data[load], *address, setup=setup, place=load)
+                BufferLoad(source.fill.loaded, data[load], *address, setup=setup, place=load)
                 for load, (setup, _) in zip(chain, code.finish_holes(), strict=True)
             ]
         )
@@ -218,7 +219,7 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
         code.hole(data, base, offset)
         loaded |= data.mask
     writes = [
-        LdsOperands(fill.chunk, data, base, offset, setup, fill.overhangs(load))
+        LdsOperands(fill.loaded, data, base, offset, setup, fill.overhangs(load))
         for (load, _), (setup, (data, base, offset)) in zip(places, code.finish_holes(), strict=True)
     ]
     return [await_(loaded), *spelling.tail_writes(source, writes)]
@@ -227,14 +228,14 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
 @memo.per_piece
 def _patch(spelling: Spelling, source: LdsSource, k_multiple: int, staging: Register) -> tuple[Item, ...]:
     operand, chunk = source.operand, source.fill.chunk
-    if k_multiple * operand.bits % (8 * chunk) == 0:
+    if operand.k_contiguous and k_multiple * operand.bits % (8 * chunk) == 0:
         return ()
     width, threads = element_bytes(operand.bits), source.fill.wave_size * prod(operand.waves)
     lines, line_bytes = source.extent(_k_in_tile(source))
     again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
     test, step, apart = Code(), Code(), threads * width // chunk
     elements = staging.part(0, _patched_at_once(source, apart, staging.count))
-    test.emit("s_cmp_eq_u32", line_bytes % chunk, 0)
+    test.emit("s_cmp_eq_u32", line_bytes % source.fill.loaded, 0)
     step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, apart * elements.count)
     step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
     return (
@@ -269,14 +270,15 @@ def _patch_lines(
     line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
     code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
     code.emit("s_mov_b64", EXEC, VCC, note="only lanes whose line exists")
-    column = line_bytes // chunk * chunk + THREAD % (chunk // width) * width
+    chunks, within = line_bytes // source.fill.loaded, THREAD % (chunk // width) * width
+    column = chunks * source.fill.loaded + within
     source.rows.look_up(code, line, index := Temporary("v"))
     start = source.line_offset(code, line, index)
     offset = memory.off_if_negative(code, line_bytes - 1 - column, start + column)
     for number in range(elements.count):
         offset = code.compute("v_add_u32", symbol(source.tensor.ld) * apart, offset) if number else offset
         code.hole(offset)
-    code.hole(code.vector(image.address(line, column) + source.lds_offset))
+    code.hole(code.vector(image.address(line, chunks * chunk + within) + source.lds_offset))
     *offsets, (find_base, (base,)) = code.finish_holes()
     loads = [
         BufferLoad(width, element, at, source.scalars.descriptor, 0, setup=setup)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from subtile.contract.solution import Solution
 from subtile.geometry.formats.format import Decoding, Formats, Scaled
-from subtile.geometry.infeasible import Infeasible
 
 
 @dataclass(frozen=True)
@@ -19,8 +18,6 @@ class UnitScales(Decoding):
 def choose(solution: Solution, stored: Formats) -> Formats | None:
     if not any(each.storage.scaling for each in stored):
         return None
-    if solution.problem.layout != "TN":
-        raise Infeasible("layout", "MX types need K contiguous in both inputs", "TN")
     a, b = (
         each._replace(decoding=Scaled.of(solution, axis) if each.storage.scaling else UnitScales())
         for axis, each in enumerate(stored)

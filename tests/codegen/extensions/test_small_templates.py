@@ -22,6 +22,7 @@ KERNELS = [
     solution("gfx942 i8 i32 NN 64x32x64 2x1"),
     solution("gfx942 f16 f32 TN 16x16x16 1x1", mfma="none"),
     solution("gfx950 mxfp4 bf16 TN 32x64x256 1x2", tiled_b=True),
+    solution("gfx950 mxfp6 bf16 NN 32x32x256 1x1", scale_read_a="lds", local_read_b="2x2"),
 ]
 
 
@@ -57,13 +58,15 @@ def test_the_example_verifies(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
-def test_every_load_and_lds_access_of_both_loops_is_spelled_by_a_template(kernel):
+def test_every_load_store_and_lds_access_is_spelled_by_a_template(kernel):
     marked = {
-        name: re.sub(r"(?m)^(  (?:ds_|buffer_load|v_perm)[^/\n]*).*", r"\1 // spelled", text)
+        name: re.sub(r"(?m)^(  (?:ds_|buffer_|v_perm)[^/\n]*).*", r"\1 // spelled", text)
         for name, text in builtin_texts().items()
     }
-    loops = with_overrides(kernel, marked).code.partition(".Lepilogue:")[0]
-    accesses = [line for line in loops.splitlines() if re.match(r"  (ds_|buffer_load|v_perm)", line)]
+    loops, _, epilogue = with_overrides(kernel, marked).code.partition(".Lepilogue:")
+    accesses = re.findall(r"(?m)^  (?:ds_|buffer_|v_perm).*", loops) + re.findall(
+        r"(?m)^  buffer_.*", epilogue
+    )
     assert accesses
     assert all(line.endswith("// spelled") for line in accesses)
 
@@ -85,6 +88,8 @@ def test_a_kernel_names_each_small_template_that_it_opens(kernel):
         "  ds_write_b64 v2, v[8:9] offset:16",
         "  buffer_load_dwordx4 v9, s[44:47], s86 offen offset:1024  lds  // A to LDS",
         "  buffer_load_dwordx2 v[4:5], v9, s[44:47], 0 offen   // B",
+        "  buffer_store_dwordx4 a[4:7], v9, s[56:59], 0 offen offset:64 ",
+        "  buffer_store_short v4, v9, s[56:59], 0 offen ",
         "  v_perm_b32 v1, v2, v3, s78",
     ],
 )

@@ -1,0 +1,258 @@
+"""Chooses each operand's path from memory to the multiplier, or checks the one that a spec pins."""
+
+from dataclasses import replace
+from math import lcm, prod
+from typing import NamedTuple
+
+from subtile.base import memo
+from subtile.contract.keys import spell
+from subtile.contract.solution import Solution
+from subtile.contract.tuning import DIRECT, STRIDED, THROUGH_LDS
+from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
+from subtile.geometry.direct_read import DirectRead, plain_operand, tiled_operand
+from subtile.geometry.formats import Formats, WaveTile
+from subtile.geometry.global_read import GlobalRead, share_loads
+from subtile.geometry.image import Image
+from subtile.geometry.infeasible import Infeasible
+from subtile.geometry.local_read import LocalRead, Route, choose_route, image_bits, without_conflicts
+from subtile.geometry.mma import Mma
+from subtile.geometry.operand import LdsRoute, Operand, OperandPath
+from subtile.geometry.subtiles import Subtiles, choose_shape, one_strip, sides_of, spread_strips
+from subtile.target import ELEMENTS, TARGETS
+
+NARROWEST_PANEL = 64  # half a cache line
+WIDEST_PANEL = 256  # one row of LDS banks
+MOST_INTERLEAVED = 8  # tiles: as many results as one store takes
+SCALE_SHAPES = ((1, 1), (2, 1), (2, 2))  # whose bytes are neighbours in `scale_layout`
+SCALE_TILE_K = 256  # of `scale_layout`. With its 32 rows, that is as many bytes
+
+
+class Pins(NamedTuple):
+    """The spec keys that shape one operand, without their `_a` or `_b`. Those after `read` are for LDS."""
+
+    read_tag: str | None
+    scale_read: str | None
+    scale_shape: tuple[int, int] | None
+    read: str | None
+    local_read: str | None
+    local_read_tag: str | None
+    subtile_count: int | None
+    subtile_stride: int | None
+    load_shape: tuple[int, int] | None
+    load_width: int | None
+    local_read_width: int | None
+
+
+class Interleave(NamedTuple):
+    """The MMA tiles whose rows should alternate, so that a lane's results are neighbours."""
+
+    wanted: int
+    pinned: bool
+
+
+def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> Operand:
+    name, own, tuning = "ab"[axis], formats[axis], solution.tuning
+    pins = Pins(*(getattr(tuning, f"{key}_{name}") for key in Pins._fields))
+    k_contiguous = own.tiled or solution.problem.layout[axis] == "TN"[axis]
+    if own.tiled or pins.read == DIRECT:
+        _check_direct(name, pins, k_contiguous, mma)
+    path = OperandPath(
+        arch=TARGETS[solution.target].arch,
+        name=name,
+        bits=own.storage.bits,
+        decoding=own.decoding,
+        k_contiguous=k_contiguous,
+        rows=tuning.tile[axis],
+        tile_k=tuning.tile[2],
+        waves=tuning.wave_group,
+        lanes=(mma.a, mma.b)[axis]._replace(register_bits=own.loaded_bits),
+    )
+    other_tiles = tuning.tile[1 - axis] // (tuning.waves[1 - axis] * mma.shape[1 - axis])
+    tile = WaveTile(axis, (mma.a, mma.b)[axis], path.tiles, path.steps, mma.result, mma.depth, other_tiles)
+    widen_stores = axis == 0 and not mma.result.item_row and not mma.atom.takes_scales
+    store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.problem.d].bits) if widen_stores else 1
+    interleave = Interleave((tuning.store_shape or (store_run, store_run))[axis], bool(tuning.store_shape))
+    path = _route(solution.target, path, tile, pins, own.tiled, interleave)
+    if interleave.pinned and path.interleave != interleave.wanted:
+        raise Infeasible("store_shape", _why_not_interleaved(path), "auto")
+    return Operand.of(path, own)
+
+
+def _check_direct(name: str, pins: Pins, k_contiguous: bool, mma: Mma) -> None:
+    for key in Pins._fields[Pins._fields.index("read") :]:
+        if getattr(pins, key) is not None and (key, pins.read) != ("read", DIRECT):
+            rule = f"{name.upper()} goes straight to registers, so it has no subtiles"
+            raise Infeasible(f"{key}_{name}", rule, "auto")
+    if not k_contiguous:
+        rule = f"{DIRECT} is for an operand whose K is contiguous in this layout"
+        raise Infeasible(f"read_{name}", rule, STRIDED)
+    if not mma.atom.on_matrix_unit:
+        rule = f"{DIRECT} is for matrix instructions, not for the vector ALU"
+        raise Infeasible(f"read_{name}", rule, "auto")
+
+
+def _why_not_interleaved(operand: OperandPath) -> str:
+    side = "MN"[operand.axis]
+    if operand.scales or not operand.lds or operand.lds.read.route is Route.TRANSPOSED:
+        return f"{side} must be 1, as {operand.name.upper()} has scales, skips LDS or has transposed reads"
+    return f"{side} must be a power of two up to 8 that divides a wave's {operand.tiles} MMA tiles"
+
+
+@memo.per_piece
+def _route(
+    target: str, operand: OperandPath, tile: WaveTile, pins: Pins, tiled: bool, interleave: Interleave
+) -> OperandPath:
+    operand = replace(operand, scales=operand.decoding.scales(tile), scratch=operand.decoding.scratch(tile))
+    if tiled or pins.read == DIRECT:
+        direct = (tiled_operand if tiled else plain_operand)(operand.lanes, operand.tiles, operand.steps)
+        operand = replace(operand, direct=direct._replace(tag=pins.read_tag or DIRECT))
+    else:
+        global_subtiles, local_subtiles = _subtiles(operand, pins, tile.depth)
+        read = _local_read(target, operand, pins, interleave)
+        fill = _fill(target, operand, pins, global_subtiles, read)
+        at_a_stretch = 1 if pins.local_read in (None, STRIDED) else local_subtiles.shape[0]
+        route = LdsRoute(global_subtiles, local_subtiles, fill, read, lcm(read.unit, at_a_stretch))
+        operand = replace(operand, lds=route)
+    return replace(operand, scales=_scales(operand, pins))
+
+
+def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
+    name, lanes = operand.name, operand.lanes
+    grid = operand.rows // lanes.rows, operand.tile_k // lanes.step_k * depth
+    tile_bytes = lanes.rows * lanes.step_k // depth * operand.bits // 8
+    if operand.k_contiguous:
+        short_steps = lanes.step_k * operand.bits < 8 * 2 * NARROWEST_PANEL
+        paired = lanes.step_k < operand.decoding.k_block and operand.steps % 2 == 0
+        derived = "1x2" if short_steps and grid[1] % 2 == 0 else "1x1", "1x2" if paired else "1x1"
+    else:
+        derived = STRIDED, STRIDED
+
+    def subtiles(shape: str, tag: str | None) -> Subtiles:
+        stock = shape if operand.k_contiguous else STRIDED
+        return Subtiles(tag or stock, sides_of(shape), grid, tile_bytes)
+
+    of_wave = operand.tiles, operand.steps
+    blocks = subtiles(choose_shape(f"read_{name}", pins.read, derived[0], grid, "the tile's"), pins.read_tag)
+    local = choose_shape(f"local_read_{name}", pins.local_read, derived[1], of_wave, "a wave's")
+    strips = pins.subtile_count, pins.subtile_stride
+    if operand.k_contiguous:
+        blocks = spread_strips(name, blocks, operand.waves[operand.axis], *strips)
+    else:
+        blocks = one_strip(name, blocks, *strips)
+    return blocks, subtiles(local, pins.local_read_tag)
+
+
+def _local_read(target: str, operand: OperandPath, pins: Pins, interleave: Interleave) -> LocalRead:
+    bits, lanes, name = operand.bits, operand.lanes, operand.name
+    route = choose_route(TARGETS[target], lanes, bits, operand.k_contiguous)
+    if route is Route.PERMUTED and bits < 8:
+        rule = f"{bits} bits with K strided need a transposed read: gfx950, and 16 neighbouring K in a lane"
+        raise Infeasible("layout", rule, "TN")
+    if operand.scales or route is Route.TRANSPOSED:  # scales are loaded for rows in their own order
+        wanted = 1
+    elif route is Route.PERMUTED and not interleave.pinned:
+        wanted = 2 if lanes.rows == 32 else 4
+    else:
+        wanted = min(interleave.wanted, MOST_INTERLEAVED)
+    along_rows = operand.waves[operand.axis], operand.tiles, power_of_two_factor(operand.tiles, wanted)
+    along_k = operand.steps, operand.waves[2], pins.local_read_width or LANE_BYTES
+    read = LocalRead(route, lanes, bits, operand.k_contiguous, *along_rows, *along_k)
+    if pins.local_read_width not in (None, width := read.reads(0, 0)[0].width):
+        choice = f"a power of two up to {width}" if route is Route.ROWS else str(width)
+        raise Infeasible(f"local_read_width_{name}", f"a lane's read takes {choice} bytes here", str(width))
+    return read
+
+
+def _fill(target: str, operand: OperandPath, pins: Pins, subtiles: Subtiles, read: LocalRead) -> GlobalRead:
+    """Cut the tile into panels, and share out their loads.
+
+    A block's side along memory's lines sets the width of a panel, and so the shape of a load. Its other
+    side is MMA tiles whose lines alternate, so that each load feeds them all.
+    """
+    lanes, bits = operand.lanes, image_bits(operand.bits, operand.k_contiguous)
+    order = 1 if operand.k_contiguous else -1
+    lines, line_bytes = operand.rows if operand.k_contiguous else operand.tile_k, _line_bytes(operand)
+    (woven, along), depth = subtiles.shape[::order], operand.tile_k // subtiles.mma_grid[1]
+    tile_lines, tile_length = (lanes.rows, depth)[::order]
+    has_shape, read_bytes = pins.read not in (None, STRIDED), read.reads(0, 0)[0].width
+    if operand.k_contiguous:
+        block_bytes = max(1 << (lanes.step_k * bits // 8 - 1).bit_length(), NARROWEST_PANEL) * along
+    else:
+        block_bytes = along * (lanes.rows * bits if has_shape else 16 * max(bits, 8)) // 8
+    width, chunk = _panel(operand, pins, max(block_bytes & -block_bytes, read_bytes))
+    if width < read_bytes:
+        rule = f"a load must take at least the {read_bytes} bytes of a line that one LDS read does"
+        raise Infeasible(f"load_shape_{operand.name}", rule, "auto")
+    image = Image(lines, line_bytes // width, width, woven, tile_lines if woven > 1 else 1)
+    image = without_conflicts(TARGETS[target], read, image)
+    takes_turns = subtiles.round_rows < subtiles.mma_grid[0]
+    round_lines, waves = subtiles.round_rows * lanes.rows if takes_turns else None, prod(operand.waves)
+    fill = share_loads(image, waves, operand.arch.wave_size, chunk, round_lines)
+    if fill is None:
+        rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
+        raise Infeasible(f"subtile_stride_{operand.name}", rule, str(subtiles.mma_grid[0] // subtiles.strips))
+    block_panels = along * tile_length * bits // 8 // width if has_shape and along > 2 else 0
+    return fill._replace(loaded=chunk * operand.bits // bits, block_panels=block_panels)
+
+
+def _line_bytes(operand: OperandPath) -> int:
+    length = operand.tile_k if operand.k_contiguous else operand.rows
+    return length * image_bits(operand.bits, operand.k_contiguous) // 8
+
+
+def _panel(operand: OperandPath, pins: Pins, block_bytes: int) -> tuple[int, int]:
+    """Find the bytes of a line that one load takes: those of the whole wave, and those of one lane."""
+    name, wave_size, line = operand.name, operand.arch.wave_size, _line_bytes(operand)
+    is_padded = image_bits(operand.bits, operand.k_contiguous) != operand.bits
+    by_width = {12: 16} if is_padded else {size: size for size in (4, 8, 16) if line % size == 0}
+    if pins.load_width not in (None, *by_width):
+        rule = f"a lane can load {' or '.join(map(str, by_width))} bytes of these lines"
+        raise Infeasible(f"load_width_{name}", rule, str(max(by_width)))
+    if pins.load_shape is None:
+        chunk = by_width[pins.load_width or max(by_width)]
+        width = power_of_two_factor(line, min(max(block_bytes, chunk), WIDEST_PANEL, wave_size * chunk))
+        return width, chunk
+    if prod(pins.load_shape) != wave_size:
+        raise Infeasible(
+            f"load_shape_{name}", f"its sides must multiply to a wave's {wave_size} lanes", "auto"
+        )
+    lanes = pins.load_shape[operand.k_contiguous]
+    allowed = [by_width[pins.load_width]] if pins.load_width else by_width.values()
+    if not (fitting := [chunk for chunk in allowed if line % (lanes * chunk) == 0]):
+        rule = f"{lanes} lanes of {min(allowed)} bytes must divide the {line} bytes of a line of the tile"
+        raise Infeasible(f"load_shape_{name}", rule, "auto")
+    return lanes * max(fitting), max(fitting)
+
+
+def _scales(operand: OperandPath, pins: Pins) -> DirectRead | None:
+    """Give the operand's scales the pinned shape and route."""
+    read, name = operand.scales, operand.name
+    if not (pins.scale_shape or pins.scale_read == THROUGH_LDS):
+        return read
+    if read is None or not read.is_swizzled:
+        key = "scale_shape" if pins.scale_shape else "scale_read"
+        raise Infeasible(f"{key}_{name}", "it is for an MX type whose scales are swizzled", "auto")
+    shapes = SCALE_SHAPES[: SCALE_SHAPES.index(read.packing) + 1]
+    if pins.scale_shape not in (None, *shapes):
+        rule = f"with this instruction and tile, a register holds {' or '.join(map(spell, shapes))} scales"
+        raise Infeasible(f"scale_shape_{name}", rule, spell(read.packing))
+    read = read._replace(packing=pins.scale_shape or read.packing)
+    return read._replace(fill=_scale_fill(operand, read)) if pins.scale_read == THROUGH_LDS else read
+
+
+def _scale_fill(operand: OperandPath, read: DirectRead) -> GlobalRead:
+    """Copy the scales as they lie, which no bank rule minds. A line is those of one group of rows."""
+    key, wave_k = f"scale_read_{operand.name}", operand.steps * operand.lanes.step_k
+    if operand.lds is None:
+        raise Infeasible(key, "scales pass through LDS only if their operand does", DIRECT)
+    if operand.rows % read.group_rows or operand.tile_k % SCALE_TILE_K:
+        rule = f"the tile must hold whole tiles of scales: {read.group_rows} rows by {SCALE_TILE_K} of K"
+        raise Infeasible(key, rule, DIRECT)
+    if wave_k % SCALE_TILE_K and SCALE_TILE_K % wave_k:
+        raise Infeasible(key, f"a wave's K must divide {SCALE_TILE_K} or be a multiple of it", DIRECT)
+    own = operand.lds.fill
+    width = min(SCALE_TILE_K, own.piece_bytes)
+    image = Image(operand.rows // read.group_rows, operand.tile_k // width, width)
+    fill = share_loads(image, prod(operand.waves), own.wave_size, own.chunk)
+    assert fill
+    return fill
