@@ -19,12 +19,11 @@ from pathlib import Path
 
 from subtile.base.errors import SubtileError
 from subtile.importer import Inexpressible
-from subtile.importer.convert import convert_logic
+from subtile.importer.convert import convert_logic, read_rows
 from subtile.importer.dialects import read_types
 from subtile.importer.fit import read_shaping
-from subtile.importer.layouts import read_layout
 from subtile.importer.logic import read_logic
-from subtile.importer.sizes import read_rows
+from subtile.importer.problem import read_layout
 from subtile.spec import load_spec
 from subtile.target import TARGETS
 

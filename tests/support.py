@@ -1,12 +1,15 @@
 """Projects for tests to build."""
 
+import io
 import json
+import tempfile
 from pathlib import Path
 
 from subtile.build.goals import Build
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.contract.keys import spell
+from subtile.toolchain.bundle import write_bundle
 
 
 def spec_for(solutions):
@@ -50,3 +53,13 @@ def build_library(folder, solutions, files=None):
     write_files(folder, specs | (files or {}))
     run_graph(folder)
     return Path(folder, "out/lib")
+
+
+def bundle(code_objects):
+    """Make a compressed bundle of one code object for each target."""
+    output = io.BytesIO()
+    with tempfile.TemporaryDirectory() as folder:
+        for target, data in code_objects.items():
+            Path(folder, target).write_bytes(data)
+        write_bundle({target: Path(folder, target) for target in code_objects}, output)
+    return output.getvalue()

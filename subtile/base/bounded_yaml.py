@@ -22,6 +22,11 @@ _HINTS = {
     "\N{NO-BREAK SPACE}": "this line or the one before has a no-break space",
     "```": "remove the Markdown fence",
 }
+WORDS: dict[str, bool | None] = {  # what these plain scalars stand for
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("", "~", "null"), None),
+}
 
 
 class YamlLimits(NamedTuple):

@@ -129,12 +129,8 @@ def _function(operation: Operator) -> Any:
     return function
 
 
-_FUNCTIONS = SimpleNamespace(
-    **{
-        name: _function(Operator[name.upper()])
-        for name in ("floor", "ceil", "sqrt", "minimum", "maximum", "where")
-    }
-)
+_NAMES = "floor", "ceil", "sqrt", "minimum", "maximum", "where"
+_FUNCTIONS = SimpleNamespace(**{name: _function(Operator[name.upper()]) for name in _NAMES})
 
 
 class Traced:

@@ -1,5 +1,6 @@
 """Read and write files that a user names. Each may be a folder, a link, a pipe or a device without end."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -81,3 +82,8 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
             with suppress(OSError):
                 temporary.unlink()
             raise
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -104,10 +104,8 @@ class FolderStore(Store):
         return [bucket for bucket in range(_BUCKETS) if f"{bucket:02x}" in names]
 
     def _entries_in(self, bucket: int) -> Iterator[CacheEntry]:
-        with (
-            suppress(OSError),
-            os.scandir(f"{self._folder}/{bucket:02x}") as files,
-        ):  # another build may be trimming
+        # Another build may be trimming.
+        with suppress(OSError), os.scandir(f"{self._folder}/{bucket:02x}") as files:
             for file in files:
                 if _OURS.fullmatch(file.name):
                     yield CacheEntry(file.stat().st_mtime, file.stat().st_size, file.path)
@@ -161,9 +159,8 @@ class UrlStore(Store):
         for path, details in self._files.find(self._root, maxdepth=2, detail=True).items():
             if _OURS.fullmatch(path.rpartition("/")[2]):
                 stamp = details.get("mtime") or self._files.modified(path).timestamp()
-                yield CacheEntry(
-                    stamp if isinstance(stamp, int | float) else stamp.timestamp(), details["size"], path
-                )
+                used = stamp if isinstance(stamp, int | float) else stamp.timestamp()
+                yield CacheEntry(used, details["size"], path)
 
     def remove(self, path: str) -> None:
         self._files.rm_file(path)

@@ -26,9 +26,8 @@ def explain(session: Session) -> list[Change]:
     ]
     if generation.earlier:
         present = {f"{shard.target}/{name}" for shard in shards for name in shard.names}
-        changes += [
-            Change("remove", label, "no spec has it") for label in sorted(generation.earlier.keys() - present)
-        ]
+        gone = sorted(generation.earlier.keys() - present)
+        changes += [Change("remove", label, "no spec has it") for label in gone]
     return changes + list(_file_changes(stages))
 
 
@@ -45,12 +44,8 @@ def _why_stale(stages: Stages, kernel: Kernel) -> str | None:
 
 
 def _file_changes(stages: Stages) -> Iterator[Change]:
-    outputs, manifest = stages.outputs, stages.manifest
-    damaged = {
-        written.key: name
-        for name, written in list(stages.ledger.files.items())
-        if not outputs.is_intact(name)
-    }
+    outputs, manifest, files = stages.outputs, stages.manifest, stages.ledger.files.copy()
+    damaged = {written.key: name for name, written in files.items() if not outputs.is_intact(name)}
 
     def change(action: str, subject: str, key: str | None) -> Iterator[Change]:
         if key is None:
@@ -61,9 +56,8 @@ def _file_changes(stages: Stages) -> Iterator[Change]:
             yield Change(action, subject, "it was last made from other inputs, or never")
 
     for shard in manifest.shards:
-        yield from change(
-            "link", f"{shard.target}/{shard.library}, part {shard.number}", stages.link_key(shard)
-        )
+        part = f"{shard.target}/{shard.library}, part {shard.number}"
+        yield from change("link", part, stages.link_key(shard))
     for target in manifest.targets:
         yield from change("index", target, stages.index_key(target))
     for library in stages.fat_libraries:

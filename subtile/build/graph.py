@@ -20,11 +20,10 @@ from doit.loader import generate_tasks
 from doit.task import Task
 
 from subtile.base.errors import SubtileError
-from subtile.build.clean import clean
 from subtile.build.goals import LIBRARY_STAGES, Build
 from subtile.build.options import MAX_JOBS, Options, processors
 from subtile.build.packaging import package_inputs
-from subtile.build.session import Session
+from subtile.build.session import Session, clean
 from subtile.build.sources import code_digest
 from subtile.build.steps import BuildStep
 from subtile.build.storage import digest
@@ -86,9 +85,7 @@ class ProjectTasks:
     def __init__(self, options: Options, dodo: Path) -> None:
         self._options, self._dodo, self._always = options, dodo.absolute(), False
         self._made_by_them: set[str] = set()
-        self._listed: dict[
-            str, BuildStep
-        ] = {}  # for a command that runs nothing, so that all share one reading
+        self._listed: dict[str, BuildStep] = {}  # so that a command that runs nothing reads the project once
 
     def create_doit_tasks(self) -> Iterator[Task]:
         for name, (before, outputs, doc) in TASKS.items():

@@ -3,7 +3,7 @@
 import sys
 import threading
 import time
-from typing import Any, Self
+from typing import Any
 
 _QUIET_SECONDS = 10
 
@@ -14,12 +14,6 @@ class Meter:
         self._done, self._last_line = 0, time.monotonic()
         self._bar: Any = None
         self._lock = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def advance(self, count: int) -> None:
         with self._lock:

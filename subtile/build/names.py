@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import digest_file
 from subtile.build.inputs import read_specs
 from subtile.build.ledger import Written
 from subtile.build.options import Options
-from subtile.build.storage import digest_file
 
 VIEW_SUFFIXES = {"geometry": ".json", "asm": ".s"}  # by folder
 _INDEX_FILE = "subtile.index"  # as in `subtile.index`, which a build with nothing to do never imports

@@ -7,9 +7,9 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from subtile.base.user_files import writing
+from subtile.base.user_files import digest_file, writing
 from subtile.build.ledger import Ledger, Written
-from subtile.build.storage import digest_file, remove_empty_folders
+from subtile.build.storage import remove_empty_folders
 
 
 class Outputs:

@@ -103,5 +103,5 @@ def _keep_others_reasons(stages: Stages, folder: Path) -> None:
         name = f"dist/{path.relative_to(folder)}"
         if name in stages.ledger.files and stages.outputs.is_intact(name):
             old, new = (json.loads(each.read_bytes()) for each in (stages.outputs.path(name), path))
-            rows = [row for row in old if not stages.is_in_scope(row["target"])] + new
+            rows = [row for row in old if not stages.session.options.includes(row["target"])] + new
             path.write_text(json.dumps(sorted(rows, key=lambda row: row["target"]), indent=2) + "\n")

@@ -8,6 +8,7 @@ import pickle
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -162,7 +163,7 @@ class Planner:
         if sum(sizes) >= _WORTH_ANNOUNCING:
             print(f"planning {sum(sizes):,} combinations", file=sys.stderr)
         planned = self._spread(partial(plan_piece, declared=self._declared), entries)
-        with Meter("plan", sum(sizes), "combinations") as meter:
+        with closing(Meter("plan", sum(sizes), "combinations")) as meter:
             for name, size, (piece, details) in zip(names, sizes, planned, strict=True):
                 self._shelf.put(f"{self._key(name.digest)}.details", details)
                 self._shelf.put(self._key(name.digest), piece)

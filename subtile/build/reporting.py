@@ -31,9 +31,8 @@ class Report:
         code_object, workers = self._stages.read_code_object(shard), self._session.workers
 
         def study(kernel: Kernel) -> None:
-            made = self._studies[kernel] = workers.run(
-                need, jobs.study, kernel.info, code_object, brief=False
-            )
+            made = workers.run(need, jobs.study, kernel.info, code_object, brief=False)
+            self._studies[kernel] = made
             self._session.cache.put(self._key(kernel), made)
 
         for _ in self._session.threads.map(study, self._missing(shard)):

@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,8 +24,7 @@ from subtile.build.outputs import Outputs
 from subtile.build.planning import Planner
 from subtile.build.sources import code_digest
 from subtile.build.storage import Shelf, digest
-from subtile.build.threads import Threads
-from subtile.build.workers import LocalWorkers
+from subtile.build.workers import LocalWorkers, Threads
 from subtile.toolchain import Toolchain, find_toolchain
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class Session:
         return Shelf(self.options.state_folder / name, read_only=self._read_only)
 
     def meter(self, stage: str, kernels: int) -> Meter:
-        return self._closing.enter_context(Meter(stage, kernels))
+        return self._closing.enter_context(closing(Meter(stage, kernels)))
 
     def _spread_planning(self, job: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
         """Send a large plan to the processes that will generate its kernels next."""
@@ -177,3 +177,20 @@ def _save_if_possible(ledger: Ledger) -> None:
     """Publishing has saved all that matters. Failing to add to it must not hide why a build stopped."""
     with suppress(SubtileError):
         ledger.save()
+
+
+def clean(options: Options, only: tuple[str, ...] = ()) -> None:
+    """Remove what builds made and nothing else: all but a shared cache, or `only` outputs that start so."""
+    out = options.out_folder
+    if not out.is_dir():
+        return
+    with Session(options) as session:
+        session.outputs.remove([name for name in session.ledger.files if name.startswith(only or "")])
+        if only:
+            return
+        session.cache.local.trim(0)
+        session.ledger.save()  # so that closing has nothing to add
+        shutil.rmtree(options.state_folder)
+    for folder in (out / "cache", out):
+        with suppress(OSError):
+            folder.rmdir()

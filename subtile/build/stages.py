@@ -128,9 +128,6 @@ class Stages:
     def shards_of(self, target: str) -> list[Shard]:
         return self._shards_by_target[target]
 
-    def is_in_scope(self, target: str) -> bool:
-        return self.session.options.includes(target)
-
     def _file_names(self) -> set[str | None]:
         """Name every file that this build gives, with None for any that is not ready."""
         keys = [
@@ -143,12 +140,10 @@ class Stages:
     def _obsolete(self, wanted: set[str | None]) -> list[str]:
         """List our files, of the targets being built, that a clean build would not give."""
         others = [item for item in self.ledger.files.copy().items() if item[0] not in wanted]
-        kept_fat = {
-            fat_name(library): library for library in self.manifest.libraries if not self.fat_libraries
-        }
-        obsolete = []
+        kept_fat = {fat_name(each): each for each in self.manifest.libraries if not self.fat_libraries}
+        obsolete, options = [], self.session.options
         for name, written in others:
-            holds = {target: part for target, part in written.holds.items() if self.is_in_scope(target)}
+            holds = {target: part for target, part in written.holds.items() if options.includes(target)}
             if name in kept_fat:
                 is_obsolete = holds != self._holdings(kept_fat[name]) or not self.outputs.is_intact(name)
             else:

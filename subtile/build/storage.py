@@ -23,11 +23,6 @@ def digest_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def digest_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def seal(key: str, payload: bytes) -> bytes:
     """Compress, and add a checksum that also ties the result to its key."""
     compressed = zstandard.compress(payload, level=1)

@@ -38,9 +38,8 @@ class Verification:
         self._fingerprint = self._gpu and self._gpu.fingerprint
         self.kernels = self._runnable(stages.manifest.select(self._options.kernels))
         if self._options.sample:  # by name, so that one stays in the sample while others come and go
-            self.kernels = sorted(self.kernels, key=lambda kernel: digest(kernel.label))[
-                : self._options.sample
-            ]
+            self.kernels.sort(key=lambda kernel: digest(kernel.label))
+            del self.kernels[self._options.sample :]
         self._sizes, self._seed = self._options.sizes_and_seed()
         for size in self._sizes:  # refused before any kernel runs
             from subtile.verify.cases import sized
@@ -77,9 +76,8 @@ class Verification:
         kernels = [kernel for kernel in shard.kernels if kernel in wanted]
         size = _BATCH if len(self._pending) > 16 * _BATCH * self._session.slots else 1
         batches = [kernels[start : start + size] for start in range(0, len(kernels), size)]
-        for count in self._session.threads.map(
-            partial(self._check, self._stages.read_code_object(shard)), batches
-        ):
+        check = partial(self._check, self._stages.read_code_object(shard))
+        for count in self._session.threads.map(check, batches):
             self._meter.advance(count)
 
     @cached_property

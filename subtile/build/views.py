@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 from subtile.base.user_files import writing
@@ -48,10 +49,8 @@ class View:
     def write(self, shard: Shard) -> None:
         kernels = self._by_shard.get(shard, [])
         kernels = [kernel for kernel in kernels if not self._is_written(kernel)] or kernels
-        batches, meter = (
-            [kernels[start : start + _BATCH] for start in range(0, len(kernels), _BATCH)],
-            self._meter,
-        )
+        batches = [kernels[start : start + _BATCH] for start in range(0, len(kernels), _BATCH)]
+        meter = self._meter  # which counts what is missing, before any is written
         for count in self._session.threads.map(self._write, batches):
             meter.advance(count)
 
@@ -99,7 +98,5 @@ class View:
         for shard in self._session.manifest.shards:
             names = [view_name(self.folder, shard.target, name) for name in shard.names]
             if not files.isdisjoint(names):
-                files -= {
-                    name for name, each in zip(names, shard.kernels, strict=True) if self._is_written(each)
-                }
+                files.difference_update(compress(names, map(self._is_written, shard.kernels)))
         return sorted(files)

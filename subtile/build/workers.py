@@ -13,15 +13,20 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import NewInputs
 from subtile.build.jobs import Mismatch, Requirement, Result, run_job
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from subtile.build.workers import serve; serve()"
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+Item = TypeVar("Item")
 
 
 class LocalWorkers:
@@ -103,3 +108,26 @@ def _answer(request: tuple[Any, ...]) -> tuple[Any, Exception | None]:
         return None, SubtileError(str(error))  # a subclass may not survive pickling
     except Exception:
         return None, RuntimeError(f"in a worker process:\n{traceback.format_exc()}")
+
+
+class Threads:
+    """The threads that all steps hand their work to, so that one shard can keep every worker busy."""
+
+    def __init__(self, slots: int) -> None:
+        self._slots = slots
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Give the results in order. After a failure, the items that have not started never do."""
+        if self._slots == 1:
+            return map(work, items)
+        return self._pool.map(work, items)
+
+    def close(self) -> None:
+        if "_pool" in vars(self):
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+    @cached_property
+    def _pool(self) -> "ThreadPoolExecutor":
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(self._slots)

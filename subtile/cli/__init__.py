@@ -20,9 +20,9 @@ COMMANDS = {
     "verify": ("verify", "build, then check each kernel"),
     "package": ("package", "verify, then write out/dist"),
     "merge": ("merge", "verify, then add the kernels to a copy of hipBLASLt's"),
-    "report": ("report", "build, then model and draw the kernels in out/report.html"),
-    "geometry": ("geometry", "write each solution's geometry in out/geometry"),
-    "asm": ("asm", "write each solution's assembly in out/asm"),
+    "report": ("views", "build, then model and draw the kernels in out/report.html"),
+    "geometry": ("views", "write each solution's geometry in out/geometry"),
+    "asm": ("views", "write each solution's assembly in out/asm"),
     "list": ("solutions", "list the solutions and their resources"),
     "show": ("show", "print one kernel's assembly or geometry"),
     "explain": ("explain", "say what would be rebuilt, and why"),
@@ -71,7 +71,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     module = import_module(f"{__name__}.{module_name}")
     parser = argparse.ArgumentParser(prog=f"subtile {name}", description=summary, allow_abbrev=False)
     module.configure(parser)
-    parser.set_defaults(run=module.run)
+    parser.set_defaults(run=module.run, command=name)
     arguments, unplaced = parser.parse_known_args(rest)
     if not unplaced:
         return arguments

@@ -23,20 +23,19 @@ _USUAL_SIZES = [(4096, 4096, 4096), (1024, 1024, 1024), (8192, 32, 8192), (32, 8
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "sizes", nargs="*", type=sizes.size, metavar="MxNxK", help="default: large, medium and skinny ones"
-    )
+    add = parser.add_argument
+    add("sizes", nargs="*", type=sizes.size, metavar="MxNxK", help="default: large, medium and skinny ones")
     sizes.add_library(parser)
-    parser.add_argument("--match", default="*", metavar="PATTERN", help="only solutions with such names")
-    parser.add_argument("--repeats", type=sizes.positive, default=20, metavar="N", help="launches to average")
-    parser.add_argument(
+    add("--match", default="*", metavar="PATTERN", help="only solutions with such names")
+    add("--repeats", type=sizes.positive, default=20, metavar="N", help="launches to average")
+    add(
         "--rotate",
         type=parse_size,
         default=ROTATING_BYTES,
         metavar="SIZE",
         help="memory to rotate through (default: 512M)",
     )
-    parser.add_argument("-o", dest="timings", type=Path, metavar="FILE", help="add to it, for selection")
+    add("-o", dest="timings", type=Path, metavar="FILE", help="add to it, for selection")
 
 
 def run(arguments: Namespace) -> None:

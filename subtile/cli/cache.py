@@ -8,13 +8,10 @@ from subtile.cli import common
 
 
 def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     common.add_folders(parser)
-    parser.add_argument(
-        "--cache", metavar="DIR_OR_URL", help="this shared cache, instead of the project's own"
-    )
-    parser.add_argument(
-        "--trim", type=parse_size, metavar="SIZE", help="keep only the most recently used; 0 empties it"
-    )
+    add("--cache", metavar="DIR_OR_URL", help="this shared cache, instead of the project's own")
+    add("--trim", type=parse_size, metavar="SIZE", help="keep only the most recently used; 0 empties it")
 
 
 def run(arguments: Namespace) -> None:

@@ -21,14 +21,11 @@ _WORST_FIT = 1.0, 4.0  # errors at those: off by a factor of 2 and of 5. Real ti
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "files", nargs="+", type=Path, metavar="TIMINGS", help="from `subtile bench -o`, or a table of times"
-    )
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="TIMINGS", help="from `subtile bench -o`, or a table of times")
     common.add_folders(parser)
-    parser.add_argument(
-        "--lib", type=Path, metavar="DIR", help="the library that was timed (default: out/lib)"
-    )
-    parser.add_argument("--afresh", action="store_true", help="start from first guesses, not from our fit")
+    add("--lib", type=Path, metavar="DIR", help="the library that was timed (default: out/lib)")
+    add("--afresh", action="store_true", help="start from first guesses, not from our fit")
     outputs.add_output(parser, "the file to write (default: print)")
 
 

@@ -1,6 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
-from subtile.build.clean import clean
+from subtile.build.session import clean
 from subtile.cli import common
 
 

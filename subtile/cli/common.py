@@ -15,13 +15,10 @@ def add_folders(parser: ArgumentParser) -> None:
 
 def add_project(parser: ArgumentParser) -> None:
     """Add the flags that decide which kernels there are."""
+    add = parser.add_argument
     add_folders(parser)
-    parser.add_argument(
-        "--target", dest="targets", action="append", metavar="GPU", help="only this GPU; may be repeated"
-    )
-    parser.add_argument(
-        "--llvm", metavar="DIR", help="use this ROCm or LLVM (default: $SUBTILE_LLVM, or ours)"
-    )
+    add("--target", dest="targets", action="append", metavar="GPU", help="only this GPU; may be repeated")
+    add("--llvm", metavar="DIR", help="use this ROCm or LLVM (default: $SUBTILE_LLVM, or ours)")
 
 
 def add_shared_cache(parser: ArgumentParser) -> None:
@@ -29,15 +26,14 @@ def add_shared_cache(parser: ArgumentParser) -> None:
 
 
 def add_build(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add_project(parser)
-    parser.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="tasks at once (default: one for each CPU; 1 on a GPU)"
-    )
+    add("-j", "--jobs", type=int, metavar="N", help="tasks at once (default: one for each CPU; 1 on a GPU)")
     add_shared_cache(parser)
-    parser.add_argument(
+    add(
         "--cache-size", type=parse_size, metavar="SIZE", help=f"of each cache (default: {DEFAULT_CACHE_SIZE})"
     )
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
 def add_verify(parser: ArgumentParser) -> None:

@@ -13,19 +13,14 @@ from subtile.release.hipblaslt.stock import Stock
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("stock", type=Path, metavar="HIPBLASLT", help="its folder of kernels, or its ROCm")
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="the merged folder")
-    parser.add_argument(
-        "--order", type=str.lower, choices=ORDERS, default="tuned", help="where ours win (default: tuned)"
-    )
-    parser.add_argument("--lib", type=Path, metavar="DIR", help="an installed library, in place of a project")
-    parser.add_argument("--copy", action="store_true", help="copy the stock files rather than link to them")
-    parser.add_argument(
-        "--git-revision", type=_revision, metavar="TEXT", help="hipBLASLt's (default: from its headers)"
-    )
-    parser.add_argument(
-        "--tunableop", type=Path, metavar="FILE", help="PyTorch's results, to add our rows to"
-    )
+    add = parser.add_argument
+    add("stock", type=Path, metavar="HIPBLASLT", help="its folder of kernels, or its ROCm")
+    add("-o", "--output", required=True, type=Path, metavar="DIR", help="the merged folder")
+    add("--order", type=str.lower, choices=ORDERS, default="tuned", help="where ours win (default: tuned)")
+    add("--lib", type=Path, metavar="DIR", help="an installed library, in place of a project")
+    add("--copy", action="store_true", help="copy the stock files rather than link to them")
+    add("--git-revision", type=_revision, metavar="TEXT", help="hipBLASLt's (default: from its headers)")
+    add("--tunableop", type=Path, metavar="FILE", help="PyTorch's results, to add our rows to")
     sizes.add_compute_units(parser)
     common.add_verify(parser)
 

@@ -10,21 +10,19 @@ from subtile.tune.profiling import profile_kernel, steady_k
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="a solution, as `subtile list` names it")
-    parser.add_argument(
-        "-k", type=int, metavar="K", help="the problem's K (default: enough for a steady loop)"
-    )
-    parser.add_argument(
+    add = parser.add_argument
+    add("name", metavar="NAME", help="a solution, as `subtile list` names it")
+    add("-k", type=int, metavar="K", help="the problem's K (default: enough for a steady loop)")
+    add(
         "--workgroups", type=int, metavar="N", help="side by side on the compute unit (default: all that fit)"
     )
-    parser.add_argument(
-        "--timeline", action="store_true", help="also print each instruction of one loop pass"
-    )
+    add("--timeline", action="store_true", help="also print each instruction of one loop pass")
     common.add_project(parser)
 
 
 def run(arguments: Namespace) -> None:
-    info, snapshot = one_kernel(arguments)
+    kernel, manifest = one_kernel(arguments)
+    info, snapshot = kernel.info, manifest.snapshot
     target, occupancy = info.solution.target, info.resources.occupancy
     if arguments.workgroups is not None and not 1 <= arguments.workgroups <= occupancy:
         raise SubtileError(f"--workgroups must be from 1 to {occupancy}, which is as many as fit")

@@ -12,17 +12,14 @@ from subtile.emulator.faults import CHECKS, RULES
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--target", required=True, metavar="GPU", help="the GPU to emulate")
-    parser.add_argument("--compute-units", type=int, metavar="N", help="(default: those of the whole GPU)")
-    parser.add_argument("--deferred", action="store_true", help="run work only once the program waits for it")
-    parser.add_argument(
-        "--replay", action="store_true", help="emulate equal launches of the program's own once"
-    )
-    parser.add_argument(
-        "--unchecked", action="append", choices=CHECKS + RULES, help="turn a check or rule off; repeatable"
-    )
-    parser.add_argument("--trace", type=Path, metavar="FILE", help="write a line of JSON for each HIP call")
-    parser.add_argument("program", nargs=REMAINDER, metavar="-- PROGRAM ARGS")
+    add = parser.add_argument
+    add("--target", required=True, metavar="GPU", help="the GPU to emulate")
+    add("--compute-units", type=int, metavar="N", help="(default: those of the whole GPU)")
+    add("--deferred", action="store_true", help="run work only once the program waits for it")
+    add("--replay", action="store_true", help="emulate equal launches of the program's own once")
+    add("--unchecked", action="append", choices=CHECKS + RULES, help="turn a check or rule off; repeatable")
+    add("--trace", type=Path, metavar="FILE", help="write a line of JSON for each HIP call")
+    add("program", nargs=REMAINDER, metavar="-- PROGRAM ARGS")
 
 
 def run(arguments: Namespace) -> None:

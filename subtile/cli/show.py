@@ -4,11 +4,9 @@ from contextlib import redirect_stdout
 
 from subtile.base.errors import SubtileError
 from subtile.build import jobs
-from subtile.build.inputs import Snapshot
 from subtile.build.manifest import Kernel, Manifest
 from subtile.build.session import Session
 from subtile.cli import common
-from subtile.contract.kernel import KernelInfo
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,13 +15,8 @@ def configure(parser: ArgumentParser) -> None:
     common.add_project(parser)
 
 
-def one_kernel(arguments: Namespace) -> tuple[KernelInfo, Snapshot]:
-    """Find the solution that `arguments.name` picks, and the texts to generate it from."""
-    kernel, manifest = _pick(arguments)
-    return kernel.info, manifest.snapshot
-
-
-def _pick(arguments: Namespace) -> tuple[Kernel, Manifest]:
+def one_kernel(arguments: Namespace) -> tuple[Kernel, Manifest]:
+    """Find the kernel that `arguments.name` picks."""
     with Session(common.options_from(arguments), read_only=True) as session:
         manifest = session.manifest
     kernels = manifest.select((arguments.name,))
@@ -40,7 +33,7 @@ def _pick(arguments: Namespace) -> tuple[Kernel, Manifest]:
 
 
 def run(arguments: Namespace) -> None:
-    kernel, manifest = _pick(arguments)
+    kernel, manifest = one_kernel(arguments)
     job = jobs.describe if arguments.geometry else jobs.spell_out
     with redirect_stdout(sys.stderr):  # a user's fragment may print
         [(text, warnings)] = job(manifest.snapshot, [kernel.geometry])

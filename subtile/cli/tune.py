@@ -2,7 +2,7 @@ import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +12,10 @@ from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserFiles
 from subtile.base.user_files import read_at_most
 from subtile.build.inputs import Snapshot, Templates
-from subtile.build.jobs import Requirement
 from subtile.build.options import DEVICES, Options
-from subtile.build.sources import code_digest
-from subtile.build.workers import LocalWorkers
 from subtile.cli import common, outputs
 from subtile.cli.sizes import add_calibration, add_compute_units, calibration, positive
+from subtile.codegen.generator import Generator
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.geometry import plan
 from subtile.runtime.problem import CHOICES
@@ -41,15 +39,16 @@ _MOST_REASONS = 30
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "sweep",
         nargs="?",
         type=Path,
         metavar="SWEEP",
         help="a spec of the candidates (default: ours for each type)",
     )
-    parser.add_argument("sizes", nargs="*", metavar="MxNxK", help="the problem sizes")
-    parser.add_argument(
+    add("sizes", nargs="*", metavar="MxNxK", help="the problem sizes")
+    add(
         "--sizes",
         dest="sizes_files",
         type=Path,
@@ -57,47 +56,37 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="a list, a table, a hipBLASLt or rocBLAS log, or a model's config.json; may be repeated",
     )
-    parser.add_argument(
+    add(
         "--type",
         type=str.lower,
         choices=CHOICES["a"],
         metavar="TYPE",
         help="of the inputs, where a file has none",
     )
-    parser.add_argument(
+    add(
         "--tokens",
         type=_counts,
         metavar="N,N...",
         help=f"for a config.json (default: {','.join(map(str, DEFAULT_TOKENS))})",
     )
-    parser.add_argument(
-        "--tensor-parallel", "--tp", type=positive, metavar="N", help="ranks, for a config.json (default: 1)"
-    )
+    add("--tensor-parallel", "--tp", type=positive, metavar="N", help="ranks, for a config.json (default: 1)")
     outputs.add_output(parser, "the spec to write (default: print)")
-    parser.add_argument(
-        "--keep", type=positive, metavar="N", help="at most N kernels for each target and type"
-    )
-    parser.add_argument(
-        "--widen", action="store_true", help="add our candidates for each of the sweep's types"
-    )
-    parser.add_argument(
-        "--amend", action="store_true", help="keep the output's solutions and sizes, and add to them"
-    )
-    parser.add_argument(
+    add("--keep", type=positive, metavar="N", help="at most N kernels for each target and type")
+    add("--widen", action="store_true", help="add our candidates for each of the sweep's types")
+    add("--amend", action="store_true", help="keep the output's solutions and sizes, and add to them")
+    add(
         "--shortlist",
         type=positive,
         default=12,
         metavar="N",
         help="candidates timed for each size with --device hip (default: 12)",
     )
-    parser.add_argument(
-        "--device", type=str.lower, choices=DEVICES, help="hip times on the GPU (default: the speed model)"
-    )
-    parser.add_argument("-C", dest="project", type=Path, metavar="DIR", help="the project (default: here)")
-    parser.add_argument("--target", dest="targets", action="append", metavar="GPU", help="only this GPU")
+    add("--device", type=str.lower, choices=DEVICES, help="hip times on the GPU (default: the speed model)")
+    add("-C", dest="project", type=Path, metavar="DIR", help="the project (default: here)")
+    add("--target", dest="targets", action="append", metavar="GPU", help="only this GPU")
     add_compute_units(parser)
     add_calibration(parser)
-    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="at once (default: one for each CPU)")
+    add("-j", "--jobs", type=int, metavar="N", help="at once (default: one for each CPU)")
 
 
 def run(arguments: Namespace) -> None:
@@ -121,8 +110,8 @@ def run(arguments: Namespace) -> None:
 
     is_measured = options.device == "hip"
     # A user's fragment may print, and stdout may be the spec.
-    with redirect_stdout(sys.stderr), closing(LocalWorkers()) as workers:
-        timer = partial(_measure, workers, snapshot) if is_measured else None
+    with redirect_stdout(sys.stderr):
+        timer = partial(_measure, Generator(*snapshot)) if is_measured else None
         winners = find_winners(sets, timer, arguments.shortlist, arguments.keep, constants)
         _print_winners(winners, "measured" if is_measured else "modelled")
     method = "timed on a GPU" if is_measured else "by the speed model"
@@ -223,11 +212,10 @@ def _candidates(
     return candidates, Snapshot(templates, fragments)
 
 
-def _measure(workers: LocalWorkers, snapshot: Snapshot, work: Work) -> Iterator[Sequence[float]]:
+def _measure(generator: Generator, work: Work) -> Iterator[Sequence[float]]:
     """Time one kernel at a time, since kernels that share a GPU spoil each other's times."""
-    need = Requirement("generator", code_digest("generator"))
     for info, sizes in tqdm(work.items(), unit=" kernels", leave=False, disable=None):
-        yield workers.run(need, time_candidate, *snapshot, info, sizes, brief=True)
+        yield time_candidate(generator, info, sizes)
 
 
 def _print_winners(winners: Sequence[Winner], basis: str) -> None:

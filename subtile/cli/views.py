@@ -1,4 +1,4 @@
-"""What `subtile geometry` and `subtile asm` share."""
+"""`subtile geometry`, `subtile asm` and `subtile report`, which write files for people to read."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,8 +11,11 @@ def configure(parser: ArgumentParser) -> None:
     common.add_build(parser)
 
 
-def write(arguments: Namespace, folder: str) -> None:
+def run(arguments: Namespace) -> None:
     with open_graph(arguments) as graph:
-        graph.run(folder)
-    view, out = graph.views[folder], graph.session.options.out_folder
-    print(f"{common.count(len(view.kernels), 'file')} in {out / folder}, {len(view.written):,} written")
+        graph.run(arguments.command)
+    for folder, view in graph.views.items():
+        files, out = common.count(len(view.kernels), "file"), graph.session.options.out_folder
+        print(f"{files} in {out / folder}, {len(view.written):,} written")
+    for note in graph.notes:
+        print(note)

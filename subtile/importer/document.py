@@ -11,17 +11,12 @@ from typing import Any
 
 import yaml
 
-from subtile.base.bounded_yaml import YamlError, YamlLimits, bounded_events
+from subtile.base.bounded_yaml import WORDS, YamlError, YamlLimits, bounded_events
 from subtile.base.errors import SubtileError
 
 LIMITS = YamlLimits("a logic file", mebibytes=256, depth=16, values=5_000_000)
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
-_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys(("true", "yes", "on"), True),
-    **dict.fromkeys(("false", "no", "off"), False),
-    **dict.fromkeys(("", "~", "null"), None),
-}
 # Where the solutions start and end, in the list form and in the mapping form. Tensile writes no other layout.
 _SOLUTION_LISTS = (
     (re.compile(rb"\n- (?=- \w+:)"), re.compile(rb"\n[^\s#]"), b"  "),
@@ -92,4 +87,4 @@ def _value(event: Any, events: Iterator[Any], anchors: dict[str, Any]) -> Any:
 @lru_cache(maxsize=4096)
 def _plain_scalar(text: str) -> str | int | bool | None:
     """Floats stay text: the only ones are measured speeds, which specs do not keep."""
-    return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text.lower(), text)
+    return int(text) if _INTEGER.fullmatch(text) else WORDS.get(text.lower(), text)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from subtile.base.errors import SubtileError
@@ -177,13 +177,7 @@ def _nearby(wanted: Shaping) -> Iterator[Shaping]:
     for _ in range(3):
         m, n = sides[-1]
         sides.append((_rounded(m // 2), n) if m > n else (m, _rounded(n // 2)))
-    options: list[Sequence[Any]] = [
-        (wanted.split_k, 1),
-        sides,
-        (wanted.waves, *_WAVE_GROUPS),
-        (wanted.mfma, None),
-        depths,
-    ]
+    options = (wanted.split_k, 1), sides, (wanted.waves, *_WAVE_GROUPS), (wanted.mfma, None), depths
     for split_k, side, waves, mfma, depth in itertools.product(*options):
         yield Shaping((side[0], side[1], depth), waves, mfma, split_k)
 

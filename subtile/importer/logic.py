@@ -142,9 +142,7 @@ class LogicFile(_Keys):
 
 def read_logic(data: bytes) -> LogicFile:
     root = read_yaml(without_unread_keys(data, _UNREAD))
-    if isinstance(root, list) and any(
-        isinstance(item, dict) and "OperationType" in item for item in root[:4]
-    ):
+    if isinstance(root, list) and any(isinstance(x, dict) and "OperationType" in x for x in root[:4]):
         raise SubtileError(
             "it names no architecture: Tensile 3 or older wrote it, for a GPU that subtile lacks"
         )
@@ -170,20 +168,18 @@ def _as_mapping(items: list[Any]) -> dict[str, Any]:
             root[item] = True
         elif item and position == _FIRST_DIALECT_ITEM:
             root["LibraryType"] = item
+        elif item and position == _FIRST_DIALECT_ITEM + 1 and isinstance(item, str):
+            root |= {"LibraryType": "Matching", "Distance": item}
         elif item and position == _FIRST_DIALECT_ITEM + 1:
-            is_distance = isinstance(item, str)
-            root |= (
-                {"LibraryType": "Matching", "Distance": item} if is_distance else {"DefaultSolution": item}
-            )
+            root["DefaultSolution"] = item
     return root
 
 
 def _hardware(value: Any) -> dict[str, Any]:
     if not isinstance(value := _unquoted(value), dict):
         return {}
-    return {"ArchitectureName": value.get("Architecture")} | {
-        key: value[key] for key in ("CUCount", "IsAPU") if key in value
-    }
+    others = {key: value[key] for key in ("CUCount", "IsAPU") if key in value}
+    return {"ArchitectureName": value.get("Architecture")} | others
 
 
 def _validated(model: type[Model], keys: dict[str, Any]) -> Model:

@@ -1,6 +1,5 @@
 """Everything in `out/dist/`, and what must hold before a target's folder may ship."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_files import digest_file
 from subtile.base.version import __version__
 from subtile.c_runtime.library import installed_files
 from subtile.contract.launch import launch_plan
@@ -114,7 +114,8 @@ class _Release(NamedTuple):
                 "index_format": str(FORMAT_VERSION),
             },
             "files": {
-                name: {"sha256": _sha256(path), "bytes": path.stat().st_size} for name, path in files.items()
+                name: {"sha256": digest_file(path), "bytes": path.stat().st_size}
+                for name, path in files.items()
             },
             "verification": {
                 target: {
@@ -141,11 +142,6 @@ def _export_profiles(
             lines = "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common())
             notes.append(f"{reasons.total()} not exported, listed in {folder}/{NOT_EXPORTED_FILE}{lines}")
     return notes
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def shippable(folder: Path, target: str, verdicts: Sequence[Verdict]) -> Index:

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from subtile.base.bounded_yaml import YamlError, YamlLimits, bounded_events
+from subtile.base.bounded_yaml import WORDS, YamlError, YamlLimits, bounded_events
 from subtile.spec.problems import Mistake, SpecError
 
 LIMITS = YamlLimits("a spec file", mebibytes=8, depth=16, values=2_000_000)
@@ -18,11 +18,6 @@ LIMITS = YamlLimits("a spec file", mebibytes=8, depth=16, values=2_000_000)
 Location = tuple[str | int, ...]
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,18})")
-_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys(("true", "yes", "on"), True),
-    **dict.fromkeys(("false", "no", "off"), False),
-    **dict.fromkeys(("", "~", "null"), None),
-}
 
 
 @dataclass(slots=True)
@@ -114,4 +109,4 @@ class _Reader:
 
 
 def _plain_scalar(text: str) -> Any:
-    return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text.lower(), text)
+    return int(text) if _INTEGER.fullmatch(text) else WORDS.get(text.lower(), text)

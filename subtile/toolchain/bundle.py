@@ -4,10 +4,10 @@ We write compressed version 2, since runtimes before ROCm 7 cannot read version 
 """
 
 import hashlib
-import io
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -30,17 +30,10 @@ def is_bundle(data: bytes) -> bool:
     return data.startswith((_PLAIN_MAGIC, _COMPRESSED_MAGIC))
 
 
-def bundle(code_objects: Mapping[str, bytes]) -> bytes:
-    """Make a compressed bundle of one code object per target."""
-    output = io.BytesIO()
-    write_bundle(code_objects, output)
-    return output.getvalue()
-
-
-def write_bundle(code_objects: Mapping[str, bytes | Path], output: BinaryIO) -> None:
-    """Write a bundle into an empty file, without holding in memory the code objects that are files."""
+def write_bundle(code_objects: Mapping[str, Path], output: BinaryIO) -> None:
+    """Write a bundle into an empty file, without holding its code objects in memory."""
     parts = dict(sorted(code_objects.items()))
-    table, size = _table({target: _size(part) for target, part in parts.items()})
+    table, size = _table({target: part.stat().st_size for target, part in parts.items()})
     if size >= 1 << 32:
         raise SubtileError("a fat library holds less than 4 GiB of code: split its spec file")
     header = _HEADERS[2]
@@ -66,16 +59,6 @@ def unbundle(data: bytes) -> dict[str, bytes]:
         raise SubtileError("the offload bundle is damaged or cut short") from error
 
 
-def _size(code_object: bytes | Path) -> int:
-    return code_object.stat().st_size if isinstance(code_object, Path) else len(code_object)
-
-
-def _read_in_pieces(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            yield piece
-
-
 def _table(sizes: dict[str, int]) -> tuple[bytes, int]:
     """Give the plain bundle's table of contents, and the size of the whole."""
     entries = {_HOST: 0} | {f"hipv4-{target_id(target)}": size for target, size in sizes.items()}
@@ -88,13 +71,14 @@ def _table(sizes: dict[str, int]) -> tuple[bytes, int]:
     return table, end
 
 
-def _pieces(table: bytes, code_objects: Iterable[bytes | Path]) -> Iterator[bytes]:
+def _pieces(table: bytes, code_objects: Iterable[Path]) -> Iterator[bytes]:
     yield table.ljust(_ALIGNMENT, b"\0")
     padding = 0
     for code_object in code_objects:
         yield bytes(padding)
-        yield from _read_in_pieces(code_object) if isinstance(code_object, Path) else [code_object]
-        padding = -_size(code_object) % _ALIGNMENT
+        with code_object.open("rb") as file:
+            yield from iter(partial(file.read, 1 << 20), b"")
+        padding = -code_object.stat().st_size % _ALIGNMENT
 
 
 def _decompress(data: bytes) -> bytes:

@@ -45,7 +45,6 @@ class Symbol(NamedTuple):
     address: int
     size: int
     offset: int  # in the file
-    is_function: bool
 
 
 def is_elf(data: bytes) -> bool:
@@ -135,11 +134,11 @@ class Elf:
 
     def _symbols_in(self, table: Section) -> Iterator[Symbol]:
         strings = self.sections[table.link].offset
-        for name, info, index, address, size in _SYMBOL.iter_unpack(self.contents(table)):
+        for name, _, index, address, size in _SYMBOL.iter_unpack(self.contents(table)):
             if name and 0 < index < len(self.sections):
                 section = self.sections[index]
                 offset = section.offset + address - section.address
-                yield Symbol(self._string(strings + name), address, size, offset, info & 0xF == 2)
+                yield Symbol(self._string(strings + name), address, size, offset)
 
     def _string(self, offset: int) -> str:
         return self.data[offset : self.data.index(b"\0", offset)].decode()

@@ -32,11 +32,7 @@ _MEDIUM = (128, 128), (128, 96), (128, 64), (96, 96), (64, 64)
 _GROUPS = (
     _Group(_on((2, 2, 1), *_LARGE) + _on((4, 2, 1), *_LARGE), (64, 128), (_WHOLE,)),
     _Group(_on((2, 2, 1), (256, 256), (256, 128)), (128,), (_STREAMED,)),
-    _Group(
-        _on((2, 2, 1), *_MEDIUM),
-        (64, 128, 256, 512),
-        (_WHOLE, _STREAMED, {"split_k": 4}),
-    ),
+    _Group(_on((2, 2, 1), *_MEDIUM), (64, 128, 256, 512), (_WHOLE, _STREAMED, {"split_k": 4})),
     _Group(
         _on((2, 2, 1), (128, 32), (64, 32), (32, 32)) + _on((4, 1, 1), (128, 16), (64, 48), (64, 16)),
         (256, 512, 1024),
@@ -68,16 +64,14 @@ def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
     """List the candidates that the target can run. Raises `Infeasible` if there are none."""
     # Six bits take the depths of eight.
     widths = sorted({1 << (ELEMENTS[keys[operand]].bits - 1).bit_length() for operand in "ab"})
-    solutions: dict[Solution, None] = {}
+    solutions = []
     for group in _GROUPS if TARGETS[target].arch.agprs else (*_GROUPS, _WITHOUT_AGPRS):
         for (m, n, waves_m, waves_n, waves_k), depth, variant, bits in product(*group, widths):
             for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
-                tile = (*sides, depth * 8 // bits)
-                solutions[Solution.of(target, tile=tile, waves=waves, waves_k=waves_k, **variant, **keys)] = (
-                    None
-                )
+                shape = {"tile": (*sides, depth * 8 // bits), "waves": waves, "waves_k": waves_k}
+                solutions.append(Solution.of(target, **shape | variant | keys))
     candidates = []
-    for solution in solutions:
+    for solution in dict.fromkeys(solutions):
         with suppress(Infeasible):
             candidates.append(plan(solution).info)
     return candidates or [plan(next(s for s in solutions if s.tuning.tile[:2] == (64, 64))).info]

@@ -1,6 +1,6 @@
-"""Generate one candidate and time it. This takes and gives plain values, so it can run in a worker."""
+"""Generate one candidate, and time it on the GPU."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from subtile.codegen.generator import Generator
 from subtile.contract.kernel import KernelInfo
@@ -12,27 +12,10 @@ from subtile.tune.search import Size
 _REPEATS = 20
 
 
-_last: list[tuple[object, Generator]] = []
-
-
-def _generator(templates: Mapping[str, str], fragments: Mapping[str, str]) -> Generator:
-    """Reuse the last generator, since compiling the templates takes longer than generating a kernel."""
-    inputs = dict(templates), getattr(fragments, "token", None), dict(fragments)
-    if not _last or _last[0][0] != inputs:
-        _last[:] = [(inputs, Generator(templates, fragments))]
-    return _last[0][1]
-
-
-def time_candidate(
-    templates: Mapping[str, str],
-    fragments: Mapping[str, str],
-    info: KernelInfo,
-    sizes: Sequence[Size],
-) -> list[float]:
+def time_candidate(generator: Generator, info: KernelInfo, sizes: Sequence[Size]) -> list[float]:
     """Measure the microseconds of each size on the GPU."""
     target = info.solution.target
-    kernels = _generator(templates, fragments).render(info.solution)
-    code_object = build_code_object(listing(kernels, target), target)
+    code_object = build_code_object(listing(generator.render(info.solution), target), target)
 
     from subtile.runtime.hip import HipDevice
     from subtile.runtime.hip_timing import graph_microseconds

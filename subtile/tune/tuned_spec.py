@@ -53,11 +53,8 @@ class EarlierSpec(NamedTuple):
         if stated := re.search(f"^{_CHECKSUM}(.*)", text, re.MULTILINE):
             is_edited = stated[1].strip() != _checksum(text)
         else:  # release 0.1 wrote no checksum
-            is_edited = (
-                not preferences
-                or bool(comments)
-                or yaml.safe_load(text) != yaml.safe_load(_body(preferences))
-            )
+            is_edited = not preferences or bool(comments)
+            is_edited = is_edited or yaml.safe_load(text) != yaml.safe_load(_body(preferences))
         if is_edited and not amend:
             raise SubtileError(f"{path} was edited by hand: add --amend to keep its solutions, or remove it")
         if amend and loaded.dropped:

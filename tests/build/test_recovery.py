@@ -12,8 +12,8 @@ import pytest
 
 from subtile.base.errors import SubtileError
 from subtile.build import jobs, ledger, outputs
-from subtile.build.clean import clean
 from subtile.build.options import Options
+from subtile.build.session import clean
 from subtile.index import read_index
 from subtile.toolchain import Toolchain
 from tests.build.projects import NN, SUBTILE, Project, damage, fragment, spec, strided_template

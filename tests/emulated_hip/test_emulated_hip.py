@@ -21,9 +21,9 @@ from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import launch
 from subtile.emulator.targets import TARGETS
 from subtile.toolchain import build_code_object
-from subtile.toolchain.bundle import bundle
 from subtile.toolchain.native import compile_shared_library
 from tests.emulated_hip.calls import TO_DEVICE, TO_HOST, Hip, start_gpu, word
+from tests.support import bundle
 
 # add(values, amount): each work-item adds `amount` to its own u32.
 SOURCE = """

@@ -10,8 +10,8 @@ from subtile.base.errors import SubtileError
 from subtile.emulator import Fault, Pointer, instructions, launch, sparse_zeros
 from subtile.emulator.observer import Trace
 from subtile.emulator.operation import Unit
-from subtile.toolchain.bundle import bundle
 from tests.emulator.harness import LANE, build, fault, run
+from tests.support import bundle
 
 ONE, WAVE = (1, 1, 1), (64, 1, 1)
 WAIT = "s_waitcnt vmcnt(0) lgkmcnt(0)"

@@ -8,9 +8,10 @@ import pytest
 from subtile.base.errors import SubtileError
 from subtile.contract.unit import Assembly
 from subtile.toolchain import ToolchainError, build_code_object, find_toolchain, linker, listing
-from subtile.toolchain.bundle import bundle, is_bundle, unbundle
+from subtile.toolchain.bundle import is_bundle, unbundle
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.encoder import Encoder
+from tests.support import bundle
 
 SYSTEM_LLVM = Path("/usr/lib/llvm-22")
 BUNDLER = SYSTEM_LLVM / "bin/clang-offload-bundler"

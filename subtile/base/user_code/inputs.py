@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.user_code.packages import outside_path, package_digest, package_places
-from subtile.base.user_files import read_text_at_most
+from subtile.base.user_files import digest_file, read_text_at_most
 
 _SOURCE_MEBIBYTES = 8
 _LARGEST_COPY = 8 << 20  # of a file that travels with each job
@@ -32,8 +32,7 @@ class Input(NamedTuple):
                 return hashlib.sha256(ascii(names).encode()).hexdigest()
             if not path.is_file():
                 return "no file" if path.exists() else "absent"
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return digest_file(path)
         except OSError as error:
             return type(error).__name__
 

@@ -110,10 +110,8 @@ class UserCode:
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
         problem = str(error) if isinstance(error, SubtileError) else f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError) and error.filename:
-            places, problem = (
-                [*places, (error.filename, error.lineno)],
-                f"{type(error).__name__}: {error.msg}",
-            )
+            places.append((error.filename, error.lineno))
+            problem = f"{type(error).__name__}: {error.msg}"
         reads = {each for recorder in self._recorders.values() for each in recorder.reads}
         for file, line in reversed(places):
             if (each := file_input(file.removeprefix(f"{self._root}/"))) in reads:

@@ -1,6 +1,5 @@
 """The output of `subtile merge`, in which a later merge replaces only what an earlier one wrote."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_files import write_atomically
+from subtile.base.user_files import digest_file, write_atomically
 from subtile.release.hipblaslt import tunableop
 
 RECORD_FILE = "subtile-merge.json"
@@ -83,8 +82,7 @@ def _contents(folder: Path) -> dict[str, str]:
         if path.is_symlink() or not path.is_file():
             contents[name] = _LINK if path.is_symlink() else "no file"
         else:
-            with path.open("rb") as file:
-                contents[name] = hashlib.file_digest(file, "sha256").hexdigest()
+            contents[name] = digest_file(path)
     return contents
 
 

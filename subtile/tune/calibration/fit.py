@@ -65,17 +65,11 @@ def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
     }
     unknowns = {place: number for number, place in enumerate(dict.fromkeys(places.values()))}
 
+    numbers = {target: [unknowns[places[target, name]] for name in Constants._fields] for target in start}
+
     def moved(logs: Floats) -> Calibration:
-        factors = np.exp(logs).tolist()
-        return {
-            target: Constants(
-                **{
-                    name: value * factors[unknowns[places[target, name]]]
-                    for name, value in own._asdict().items()
-                }
-            )
-            for target, own in start.items()
-        }
+        factors = np.exp(logs)
+        return {gpu: Constants(*(factors[numbers[gpu]] * own).tolist()) for gpu, own in start.items()}
 
     logs, axes = np.zeros(len(unknowns)), np.eye(len(unknowns))
     for _ in range(_STEPS):
