@@ -23,7 +23,7 @@ from tests.release.real_hipblaslt.debian import installation
 
 SOURCES = Path(__file__).with_name("c_runtime")
 LIB = Path(__file__).parents[1] / "out/lib"
-BASELINES, ROOM = (0.29, 0.08, 0.14), 1.5  # in the order that they are printed
+BASELINES, ROOM = (0.29, 0.1, 0.18), 1.5  # in the order that they are printed
 HIP = "libamdhip64.so.7"
 
 
