@@ -35,7 +35,7 @@ def maximum(*values: Value) -> Value:
 
 
 def where(condition: Value, then: Value, otherwise: Value) -> Value:
-    """Both have been computed by now, so neither may divide by zero."""
+    """Choose one of two values. Both have been computed by now, so neither may divide by zero."""
     if namespace := _namespace(condition):
         return namespace.where(condition, then, otherwise)
     return then if condition else otherwise

@@ -116,7 +116,7 @@ class FolderStore(Store):
 
 
 class UrlStore(Store):
-    """Any fsspec file system. A half-written entry fails its checksum, so no rename is needed."""
+    """A store on any fsspec file system. A half-written entry fails its checksum, so none is renamed."""
 
     def __init__(self, url: str) -> None:
         self._url, self._of_thread = url, threading.local()
@@ -125,7 +125,7 @@ class UrlStore(Store):
 
     @property
     def _files(self) -> Any:
-        """Each thread has its own, since an FTP or SFTP file system is one connection."""
+        """The thread's own file system, since one for FTP or SFTP is a single connection."""
         if not hasattr(self._of_thread, "files"):
             self._open()
         return self._of_thread.files

@@ -35,7 +35,7 @@ class Build:
 
     @cached_property
     def verification(self) -> Verification:
-        """Its keys hold the kernels' bytes, so it can be made only once they are generated."""
+        """The verify stage. Its keys hold the kernels' bytes, so they must be generated first."""
         return Verification(self.stages)
 
     @cached_property

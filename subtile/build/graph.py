@@ -165,7 +165,7 @@ class ProjectTasks:
             return bool(values.get("state") == _state(session, task.name))
 
     def _step_tasks(self, by_name: dict[str, Task], *, runs: bool) -> list[Task]:
-        """When a step's task runs, it takes the steps before it along, so its edges are only for show."""
+        """Make a task for each step. One that runs takes earlier steps along, so edges are only for show."""
         try:
             build = Build(Session(self._options, read_only=True))
             steps = [step for stage in _STAGES for step in build.steps(stage)]

@@ -93,7 +93,7 @@ class Planner:
 
     @cached_property
     def outlines(self) -> dict[str, Outline]:
-        """By library, for the targets being built."""
+        """The specs' outlines by library, for the targets being built."""
         self._read(self.edited)
         every = {library: self._outlines[text] for library, text in self._texts.items()}
         return {library: outline for library, outline in every.items() if self._is_wanted(outline)}

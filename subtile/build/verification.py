@@ -71,7 +71,7 @@ class Verification:
         return shard not in self._shards or self._pending.isdisjoint(shard.kernels)
 
     def check(self, shard: Shard) -> None:
-        """A shard that is current, as under `doit run --always-execute`, is checked again."""
+        """Check a shard's pending kernels, or all if it is current, as under `doit --always-execute`."""
         wanted = self._selected if self.is_current(shard) else self._pending
         kernels = [kernel for kernel in shard.kernels if kernel in wanted]
         size = _BATCH if len(self._pending) > 16 * _BATCH * self._session.slots else 1
@@ -122,7 +122,7 @@ class Verification:
             raise VerificationFailed("\n".join(lines))
 
     def _runnable(self, kernels: list[Kernel]) -> list[Kernel]:
-        """This machine's GPU runs only its own target's kernels."""
+        """Keep the kernels of this machine's GPU, which runs only its own target's."""
         if self._gpu is None or self._options.targets:
             return kernels
         target = self._gpu.target

@@ -67,7 +67,7 @@ class Hipblaslt(Abi):
         return _with_every_kind(epilogue)
 
     def companions(self, solution: Solution) -> dict[str, Solution]:
-        """For a bias gradient of D, `generateReductionCall` names a kernel by N and the bias's type."""
+        """List the kernels for D's bias gradient. `generateReductionCall` picks by N and the bias's type."""
         if solution.epilogue.bias_gradient != "d":
             return {}
         wave, kernels = TARGETS[solution.target].wave_size, {}

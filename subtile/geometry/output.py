@@ -26,7 +26,7 @@ class Run(NamedTuple):
         ]
 
     def edge_widths(self) -> list[int]:
-        """The stores that together write any shorter part of the run."""
+        """List the widths of the stores that together write any shorter part of the run."""
         return [self.width >> shift for shift in range(1, self.width.bit_length())]
 
 

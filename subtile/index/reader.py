@@ -42,7 +42,7 @@ class Column(NamedTuple):
         return _frozen(self.values[code])
 
 
-class Table:
+class IndexTable:
     """Solutions of one problem type, in order of name."""
 
     def __init__(self, index: "Index", record: dict[str, Any], body: memoryview) -> None:
@@ -110,7 +110,7 @@ class Index:
             directory = json.loads(zlib.decompress(head))
             self.target: str = directory["target"]
             self.code_objects: dict[str, str] = directory["code_objects"]  # file name to digest
-            self.tables = [Table(self, record, body) for record in directory["tables"]]
+            self.tables = [IndexTable(self, record, body) for record in directory["tables"]]
 
     def __len__(self) -> int:
         return sum(table.rows for table in self.tables)

@@ -43,7 +43,7 @@ class Resident:
     copies: dict[Hashable, DeviceMemory] = field(default_factory=dict)  # by GPU
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy, here or in another process, is uploaded anew."""
+        """Pickle the array alone: a copy, here or in another process, is uploaded anew."""
         return Resident, (self.array,)
 
 

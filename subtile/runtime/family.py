@@ -14,8 +14,9 @@ from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, changes_result
 from subtile.contract.speed import Terms
 from subtile.contract.speed_constants import Calibration, constants_for
-from subtile.index import Entry, Index, Table
+from subtile.index import Entry, Index
 from subtile.index.format import PREFER_FOR_UNITS, SCHEDULE, SPEED, TABLE_KEYS
+from subtile.index.reader import IndexTable
 from subtile.runtime.cost import SCHEDULE_NUMBERS, CostModel
 from subtile.runtime.problem import Need, needs
 from subtile.target import TARGETS
@@ -29,7 +30,7 @@ class Refusal(NamedTuple):
 
 
 class _Part(NamedTuple):
-    table: Table
+    table: IndexTable
     rows: Rows | None = None  # None is all of them, known without inflating the table
 
     def numbers(self) -> Rows:

@@ -17,11 +17,9 @@ _BLOCK_K = {"f16": 4, "bf16": 4, "i8": 4, "f32": 1}
 
 def atoms(arch: Arch, first: Element, second: Element) -> Iterator[MmaAtom]:
     """List MFMAs, best first: 16x16, then 32x32, each with the widest K first, then 4x4."""
-    suffix = first.suffix_with(second)
+    suffix, are_narrow = first.suffix_with(second), {first.mnemonic, second.mnemonic} <= FORMAT_CODES.keys()
     for side in (16, 32):
-        if {first.mnemonic, second.mnemonic} <= FORMAT_CODES.keys() and arch.has(
-            "v_mfma_f32_16x16x128_f8f6f4"
-        ):
+        if are_narrow and arch.has("v_mfma_f32_16x16x128_f8f6f4"):
             yield _f8f6f4(side, first, second)
         for k in _DEPTHS if suffix else ():
             atom = _square(side, k, f"{suffix}", first, second)

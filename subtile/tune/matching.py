@@ -30,7 +30,7 @@ class TuneOptions(NamedTuple):
 
 
 class Matcher:
-    """Without a `sweep`, each type of problem gets our default candidates."""
+    """Sorts calls into candidate sets. Without a `sweep`, each type of problem gets our defaults."""
 
     def __init__(self, sweep: Sequence[KernelInfo] | None, options: TuneOptions) -> None:
         self._sweep = None if sweep is None else by_family(sweep)

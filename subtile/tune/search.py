@@ -89,7 +89,7 @@ def find_winners(
     keep: int | None,
     calibration: Calibration | None = None,
 ) -> list[Winner]:
-    """Without a `timer`, the speed model's times decide."""
+    """Find the fastest candidate for each size. Without a `timer`, the speed model's times decide."""
     # All are modelled first, so that a size which nothing can run is refused before the slow part.
     modelled = [_modelled(each, calibration) for each in sets]
     winners = []

@@ -1,5 +1,6 @@
-"""One problem that a kernel is checked on."""
+"""One problem that a kernel is checked on, and the blocks of D that are checked."""
 
+from itertools import pairwise
 from math import ceil
 from typing import Literal, NamedTuple
 
@@ -24,6 +25,8 @@ Spacing = Literal["dense", "wide", "word", "odd", "staggered", "skewed", "far"]
 # all-bits: exact sums that fill an accumulator. range-a, range-b: that operand and the epilogue's arrays
 # span their types, and the other operand picks one product for each result.
 ValueKind = Literal["small", "normal", "all-bits", "range-a", "range-b"]
+_STRIP = 1 << 17  # elements. Strips start at multiples of 4 columns, and so on a byte of any B
+_LEAST_COLUMNS = 128  # with fewer, the reference's multiply would wait for memory
 
 
 class Case(NamedTuple):
@@ -60,6 +63,10 @@ class Case(NamedTuple):
     @property
     def is_ranged(self) -> bool:
         return self.values in ("range-a", "range-b")
+
+    def spaced(self, spacing: Spacing) -> "Case":
+        """Give A, B and D the same spacing."""
+        return self._replace(spacing_a=spacing, spacing_b=spacing, spacing_d=spacing)
 
     def has(self, name: str) -> bool:
         return self.epilogue is None or name in self.epilogue
@@ -98,3 +105,42 @@ def k_for(info: KernelInfo, iterations: int, tail: int = 0) -> int:
     """Find the K that gives each split so many whole iterations, and leaves about `tail` over."""
     depth = info.solution.tuning.tile[2] * launch_plan(info).grid.parts
     return iterations * depth + round_up(tail, info.limits.k_multiple)
+
+
+class Window(NamedTuple):
+    batches: range
+    rows: range
+    columns: range
+
+    @property
+    def start(self) -> tuple[int, int, int]:
+        return self.batches.start, self.columns.start, self.rows.start
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Give the shape in D's order in memory, like `start`."""
+        return len(self.batches), len(self.columns), len(self.rows)
+
+    def halves(self, count: int, m: int) -> list[range]:
+        """List the window's rows in each half of a gated product."""
+        return [range(self.rows.start + half * m, self.rows.stop + half * m) for half in range(count)]
+
+
+def windows(case: Case, tile: tuple[int, int], *, whole: bool) -> list[Window]:
+    """Choose the blocks. Unless it must be `whole`, a large D is cut into strips that fit a CPU's cache."""
+    sizes, steps = (case.batch, case.m, case.n), (1, *tile)
+    if case.offsets:
+        return [Window(range(expert, expert + 1), range(case.m), own) for expert, own in stretches(case)]
+    if not case.corners:
+        width = case.n if whole else max(_STRIP // (case.batch * case.m) // 4 * 4, _LEAST_COLUMNS)
+        strips = (range(start, min(start + width, case.n)) for start in range(0, case.n, width))
+        return [Window(range(case.batch), range(case.m), columns) for columns in strips]
+    first = Window(*(range(min(size, step)) for size, step in zip(sizes, steps, strict=True)))
+    last = Window(*(range((size - 1) // step * step, size) for size, step in zip(sizes, steps, strict=True)))
+    return [first, last]
+
+
+def stretches(case: Case) -> list[tuple[int, range]]:
+    """List the experts that have columns, with those. Wild indices give no result that could be checked."""
+    columns = (range(*ends) for ends in pairwise((0, *case.offsets)))
+    return [] if case.indices == "wild" else [(expert, own) for expert, own in enumerate(columns) if own]

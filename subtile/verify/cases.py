@@ -46,7 +46,7 @@ def sized(info: KernelInfo, size: Shape) -> Case:
             f"{solution.name} for {solution.target} cannot run {text}: {reason}. "
             "Choose another size, or name the kernels to verify"
         )
-    dense = Case(f"size-{text}", m, n, k, spacing_a="dense", spacing_b="dense", spacing_d="dense")
+    dense = Case(f"size-{text}", m, n, k).spaced("dense")
     return dense._replace(alpha=_shrinking_alpha(k), beta=-1)
 
 
@@ -67,45 +67,19 @@ def _random_alpha(info: KernelInfo, k: int) -> float:
 def _iteration_counts(info: KernelInfo) -> Iterator[Case]:
     """Take every way into and out of the loop, until its back edge has been taken."""
     m, n, _ = info.solution.tuning.tile
+    whole, ragged = Case("", m, n, 0), Case("", min(7, m), n + 1, 0, spacing_d="odd")
     variants = [
-        Case(
-            "",
-            m,
-            n,
-            0,
-            c="null",
-            spacing_a="dense",
-            spacing_b="dense",
-            spacing_d="dense",
-            in_place="residual",
-        ),
+        whole._replace(c="null", in_place="residual").spaced("dense"),
         Case("", m + 1, n, 0, alpha=2, beta=-1, epilogue=()),
-        Case(
-            "",
-            min(7, m),
-            n + 1,
-            0,
-            alpha=-0.5,
-            beta=-0.0,
-            epilogue=("bias", "scale_b", "aux", "scale_d"),
-            spacing_d="odd",
+        ragged._replace(alpha=-0.5, beta=-0.0, epilogue=("bias", "scale_b", "aux", "scale_d")),
+        whole._replace(
+            beta=2, c="same", epilogue=("activation", "scale_a", "residual", "amax"), cross_4gib=True
         ),
-        Case(
-            "",
-            m,
-            n,
-            0,
-            beta=2,
-            c="same",
-            epilogue=("activation", "scale_a", "residual", "amax"),
-            cross_4gib=True,
-        ),
-        Case("", m // 2 + 1, n // 2 + 1, 0, spacing_a="word", spacing_b="word", spacing_d="word", beta=1),
+        Case("", m // 2 + 1, n // 2 + 1, 0, beta=1).spaced("word"),
     ]
     for iterations in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
-        yield variants[(iterations - 1) % len(variants)]._replace(
-            name=f"iterations-{iterations}", k=k_for(info, iterations)
-        )
+        variant = variants[(iterations - 1) % len(variants)]
+        yield variant._replace(name=f"iterations-{iterations}", k=k_for(info, iterations))
 
 
 def _tails(info: KernelInfo) -> Iterator[Case]:
@@ -133,17 +107,15 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     """Try each cause of misalignment alone, since any one must turn off an operand's aligned loads."""
     m, n, k = info.solution.tuning.tile
     odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same", cross_4gib=True)
-    yield odd._replace(spacing_a="skewed", spacing_b="skewed", spacing_d="skewed")
+    yield odd.spaced("skewed")
     small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
-    if (
-        info.solution.problem.layout != "TN"
-    ):  # lines this short send even a loop through registers to the tail one
+    # Lines this short send even a loop through registers to the tail one.
+    if info.solution.problem.layout != "TN":
         small = small._replace(k=2 * small.k)
     yield small._replace(name="odd-a", spacing_a="odd", spacing_d="staggered", beta=1)
     target = TARGETS[info.solution.target]
-    if (
-        target.copies[0].alignment > 1 and 2 * info.resources.lds_bytes > target.lds_bytes
-    ):  # it may have an unaligned loop
+    # Such a kernel may have an unaligned loop.
+    if target.copies[0].alignment > 1 and 2 * info.resources.lds_bytes > target.lds_bytes:
         yield small._replace(name="odd-iterations", k=k_for(info, info.unroll + 3), spacing_a="odd")
     if not info.tiling_a:
         yield small._replace(name="staggered-a", spacing_a="staggered", batch=2)
@@ -155,14 +127,8 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
 def _no_product(info: KernelInfo) -> Iterator[Case]:
     """Leave A and B null, where no factor may reach the result."""
     m, n, _ = info.solution.tuning.tile
-    yield Case(
-        "k-zero",
-        min(m, 24),
-        min(n, 9),
-        0,
-        alpha=3 if info.solution.problem.d in INTEGER_OUTPUTS else inf,
-        beta=2,
-    )
+    alpha = 3 if info.solution.problem.d in INTEGER_OUTPUTS else inf
+    yield Case("k-zero", min(m, 24), min(n, 9), 0, alpha=alpha, beta=2)
     yield Case("alpha-zero", min(m, 8), min(n, 24), k_for(info, 2, 1), alpha=0, beta=-1)
     yield Case("alpha-minus-zero", 2, 2, k_for(info, 1), alpha=-0.0, beta=1, epilogue=())
 

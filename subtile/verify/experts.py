@@ -1,6 +1,5 @@
 """Problems for a mixture of experts, and storage whose rows are reached through indices."""
 
-from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -53,12 +52,6 @@ class Routing:
 
     def through(self, name: str, storage: Storage, axis: int = 1) -> Storage:
         return cast(Storage, Indexed(storage, self._indices[name], axis)) if self._has_experts else storage
-
-
-def stretches(case: Case) -> list[tuple[int, range]]:
-    """List the experts that have columns, with those. Wild indices give no result that could be checked."""
-    columns = (range(*ends) for ends in pairwise((0, *case.offsets)))
-    return [] if case.indices == "wild" else [(expert, own) for expert, own in enumerate(columns) if own]
 
 
 def _integers(values: Any) -> Tensor:

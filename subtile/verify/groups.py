@@ -6,13 +6,8 @@ from itertools import accumulate
 
 from subtile.contract import signature
 from subtile.contract.kernel import KernelInfo
-from subtile.contract.schedules.problems import (
-    HEADER_BYTES,
-    KIND_SHIFT,
-    USER_OFFSETS,
-    USER_RECORD_BYTES,
-    RecordKind,
-)
+from subtile.contract.schedules import problems
+from subtile.contract.schedules.problems import HEADER_BYTES, KIND_SHIFT, USER_OFFSETS, RecordKind
 from subtile.runtime.call import Launch, Memory, Table
 from subtile.verify.case import Case
 from subtile.verify.reference import FragmentReference
@@ -45,10 +40,8 @@ class GroupTrial:
         workgroups = sum(counts) + _SPARE_WORKGROUPS * (case.records is RecordKind.USER)
         header = struct.pack("<4I", case.records << KIND_SHIFT | len(counts), 1, 0, workgroups)
         results = [trial.d.tensor.memory for trial in self._trials.values()]
-        written = (
-            *(x for x in results if x is not None),
-            *(x for each in alone.values() for x in each.written),
-        )
+        results += (x for each in alone.values() for x in each.written)
+        written = tuple(x for x in results if x is not None)
         longest = max(alone.values(), key=lambda launch: launch.k)
         return [longest._replace(workgroups=workgroups, arguments=[header, Table(entries)], written=written)]
 
@@ -65,7 +58,9 @@ class GroupTrial:
     def _record(self, member: Case, launch: Launch | None) -> list[bytes | Memory]:
         """Pack a member's record. A problem with no tiles has only its sizes."""
         is_users = self._case.records is RecordKind.USER
-        size = USER_RECORD_BYTES if is_users else sum(each.size for each in self._layout) - HEADER_BYTES
+        size = (
+            problems.USER_RECORD_BYTES if is_users else sum(each.size for each in self._layout) - HEADER_BYTES
+        )
         if launch is None:
             return [struct.pack("<4I", member.m, member.n, member.batch, member.k).ljust(size, _UNSET)]
         entries: list[bytes | Memory] = []

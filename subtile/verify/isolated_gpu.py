@@ -87,11 +87,8 @@ class _Pickler(pickle.Pickler):
             return NotImplemented
         start, end = byte_bounds(value)
         layout = value.shape, value.dtype, value.ctypes.data - start, value.strides
-        return _restored, (
-            bytes((ctypes.c_char * (end - start)).from_address(start)),
-            start % ALIGNMENT,
-            *layout,
-        )
+        span = bytes((ctypes.c_char * (end - start)).from_address(start))
+        return _restored, (span, start % ALIGNMENT, *layout)
 
 
 def _restored(span: bytes, skew: int, shape: Any, dtype: Any, first: int, strides: Any) -> Array:

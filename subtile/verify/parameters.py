@@ -16,11 +16,10 @@ from subtile.contract.operations.own import OWN
 from subtile.contract.signature import arguments, operations
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array, Tensor
-from subtile.verify.case import Case, Spacing, generated_epilogue
+from subtile.verify.case import Case, Spacing, Window, generated_epilogue
 from subtile.verify.experts import Routing
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
-from subtile.verify.windows import Window
 
 _STEPS = list(product((1, 0), repeat=2))
 
@@ -82,14 +81,12 @@ class Parameters:
             self.outputs[name] = parameter, storage
         # Factors of an empty product stay NaN, and must not count.
         elif not (parameter.is_factor and on_each_half) or (case.k and case.alpha):
-            for start, shape in (
-                x for each in self._windows for x in _blocks(parameter, storage, each, halves, case.m)
-            ):
-                is_factor = parameter.is_factor and parameter.element != "i32"
-                draw = self._values.moderate if name.startswith(OWN) else self._values.elements
-                storage.write(
-                    start, self._values.factors(shape) if is_factor else draw(parameter.element, shape)
-                )
+            values, is_factor = self._values, parameter.is_factor and parameter.element != "i32"
+            draw = values.moderate if name.startswith(OWN) else values.elements
+            for window in self._windows:
+                for start, shape in _blocks(parameter, storage, window, halves, case.m):
+                    drawn = values.factors(shape) if is_factor else draw(parameter.element, shape)
+                    storage.write(start, drawn)
             for given, window in zip(self.given, self._windows, strict=True):
                 given[name] = self._read(parameter, storage, window, halves).astype(np.float64)
 

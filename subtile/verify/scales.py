@@ -4,15 +4,8 @@ from math import ceil, floor, log2
 
 import numpy as np
 
-from subtile.contract.formats import (
-    GROUPS_A,
-    SIGNED_ZERO,
-    ScaleArray,
-    formats_of,
-    group_words,
-    pack_u4,
-    row_major,
-)
+from subtile.contract import formats
+from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, ScaleArray, formats_of, row_major
 from subtile.contract.scale_range import scale_range
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array
@@ -51,10 +44,8 @@ class Scales:
         spacing: Spacing = getattr(case, f"spacing_{name}")
         if array.order is row_major:
             element = "f32" if array.bits == 32 else "mxfp8"  # any type of that width will do
-            shape, spacing = (
-                (batch, layout.shape[0], self._items),
-                spacing if spacing in ("dense", "far") else "odd",
-            )
+            shape = batch, layout.shape[0], self._items
+            spacing = spacing if spacing in ("dense", "far") else "odd"
             self.storage = Matrices(element, shape, spacing, 0, sparse=case.corners, slack=1 + (name == "b"))
         else:
             self.storage = TiledItems(layout, batch, array.bits, spacing, sparse=case.corners)
@@ -66,7 +57,7 @@ class Scales:
         """Put the operand's elements in the order that memory has them, one in each byte if narrower."""
         if self._array != GROUPS_A:
             return elements
-        packed = pack_u4(elements)
+        packed = formats.pack_u4(elements)
         return np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(elements.shape)
 
     def apply(self, values: Array, batches: range, rows: range) -> Array:
@@ -88,7 +79,7 @@ class Scales:
         if array == GROUPS_A:
             needs_zeros = case.values in ("range-b", "all-bits")  # whose codes are set for one zero point
             zeros = np.full_like(picks, SIGNED_ZERO) if needs_zeros else self._zeros[picks] % _ZERO_POINTS
-            self.storage.write((batches.start, own.start, 0), group_words(factors, zeros))
+            self.storage.write((batches.start, own.start, 0), formats.group_words(factors, zeros))
             values = values - spread(zeros)
         else:
             self.storage.write((batches.start, own.start, 0), factors)

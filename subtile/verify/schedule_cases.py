@@ -27,19 +27,11 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
     """Say how Stream-K shares the tiles, since the host shares nothing of problems this small."""
     m, n, _ = info.solution.tuning.tile
     few = Case("", min(m, 20), min(n, 9), k_for(info, 2, 3), batch=2, sharing=Sharing(3, 3, 2))
+    bare = Case("", m, n, k_for(info, 1), c="null", epilogue=())
     own = (
         Case("whole-and-shared", m + 1, n, k_for(info, 2, 1), 3, 2, -1, sharing=Sharing(3, 2, 3)),
-        Case("whole-tiles", m, n, k_for(info, 1), 3, c="null", epilogue=(), sharing=Sharing(2, 0, 0)),
-        Case(
-            "many-parts",
-            m,
-            n,
-            k_for(info, 11),
-            c="null",
-            epilogue=(),
-            sharing=Sharing(13, 12, 1),
-            order="shuffled",
-        ),
+        bare._replace(name="whole-tiles", batch=3, sharing=Sharing(2, 0, 0)),
+        bare._replace(name="many-parts", k=k_for(info, 11), sharing=Sharing(13, 12, 1), order="shuffled"),
         few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending", resident=1),
         few._replace(name="shared-in-turn", resident=1),
         few._replace(name="shared-alpha-zero", alpha=0, beta=2),
@@ -86,14 +78,8 @@ def _with_experts(info: KernelInfo, found: list[Case]) -> list[Case]:
         return case._replace(offsets=offsets, indices="none" if number % 3 == 2 else "shuffled")
 
     few = Case("", min(m, 9), 9, k_for(info, 1), 3, indices="shuffled")
-    columns = {
-        0: 2,
-        31: 1,
-        32: 2 * n + 1,
-        63: 3,
-        64: n + 1,
-        128: 1,
-    }  # at the ends of what a wave searches at once
+    # These lie at the ends of what a wave searches at once.
+    columns = {0: 2, 31: 1, 32: 2 * n + 1, 63: 3, 64: n + 1, 128: 1}
     ends = tuple(accumulate(columns.get(expert, 0) for expert in range(131)))
     own = (
         few._replace(name="mostly-empty", n=ends[-1] + 2, batch=len(ends), offsets=ends, order="shuffled"),

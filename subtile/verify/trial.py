@@ -20,7 +20,7 @@ from subtile.runtime.operands import tiled_bytes
 from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, TARGETS
 from subtile.target.elements import working_type
-from subtile.verify.case import Case, Spacing
+from subtile.verify.case import Case, Spacing, Window, windows
 from subtile.verify.experts import Routing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operands import operand_elements
@@ -29,7 +29,6 @@ from subtile.verify.parameters import Parameters, is_reduction
 from subtile.verify.reference import Estimate, Expected, FragmentReference
 from subtile.verify.scales import Scales
 from subtile.verify.values import Values
-from subtile.verify.windows import Window, windows
 
 
 class Outcome(NamedTuple):
@@ -48,9 +47,7 @@ class Trial:
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
-        reduces = any(
-            is_reduction(x) for operation in operations(info.solution) for x in operation.parameters
-        )
+        reduces = any(is_reduction(x) for each in operations(info.solution) for x in each.parameters)
         self.windows = windows(case, info.solution.tuning.tile[:2], whole=reduces)
         self._routing = Routing(case, self._values.random)
         self.d = self._like_d(info.solution.problem.d, case.batch, case.spacing_d)
@@ -84,9 +81,8 @@ class Trial:
             a, b = self._a[at], self._b[at].swapaxes(1, 2)
             given = {"a": a, "b": b, "beta": case.beta, **parameters.numbers, **parameters.given[at]}
             given |= {"rows": np.array(window.rows)[:, np.newaxis], "columns": np.array(window.columns)}
-            given |= {"alpha": case.alpha if case.k else 0} | (
-                {"c": self._real(self._cs[at])} if self._cs else {}
-            )
+            given["alpha"] = case.alpha if case.k else 0
+            given |= {"c": self._real(self._cs[at])} if self._cs else {}
             product = self._product(a, b)
             shape = len(window.batches), *product.value.shape[1:]
             product = product._replace(value=np.broadcast_to(product.value, shape))
@@ -95,9 +91,8 @@ class Trial:
             found = self.d.read(window.start, window.shape).swapaxes(1, 2)
             yield Outcome("D", window, found, written["d"].stored_as(solution.problem.d))
             for name, (parameter, _) in parameters.outputs.items():
-                yield Outcome(
-                    name, window, parameters.read(name, window), written[name].stored_as(parameter.element)
-                )
+                found = parameters.read(name, window)
+                yield Outcome(name, window, found, written[name].stored_as(parameter.element))
 
     def _product(self, a: Array, b: Array) -> Estimate:
         """Estimate A times B. The emulator's adder is IEEE's; a GPU's is known only on small integers."""
@@ -172,9 +167,8 @@ class Trial:
             place = batches.start if storage.tensor.batch_stride else 0, extent.start
             if place in written:
                 return written[place]
-            values = operand_elements(
-                self._values, case, self._solution, name, (len(batches), len(extent), case.k)
-            )
+            shape = len(batches), len(extent), case.k
+            values = operand_elements(self._values, case, self._solution, name, shape)
             if self._along_k(name):
                 storage.write((*place, 0), scales.stored(values) if scales else values)
             else:

@@ -11,12 +11,11 @@ from subtile.contract.operation import Parameter
 from subtile.contract.signature import operations
 from subtile.runtime.call import Array, Call, Launch, launches
 from subtile.runtime.problem import largest_ld
-from subtile.verify.case import Case, Spacing
+from subtile.verify.case import Case, Spacing, Window
 from subtile.verify.memory import Matrices
 from subtile.verify.reference import Estimate
 from subtile.verify.trial import Outcome
 from subtile.verify.values import Values
-from subtile.verify.windows import Window
 
 # From the arrays and numbers that a kernel reads, to the arrays that it writes. Arrays are (1, M, N), with
 # an axis of 1 where they have no extent.
@@ -26,7 +25,7 @@ REFERENCES: dict[str, Callable[[Mapping[str, Any]], dict[str, Estimate]]] = {
 
 
 def utility_cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> list[Case]:
-    """A user's size gives M and N. Each case has its few rows or its few columns, so that all are cheap."""
+    """List a utility's problems. A user's size gives M and N. Few rows or columns keep each cheap."""
     (m, n, _), span = info.solution.tuning.tile, info.limits.span_a
     found = [
         Case("one", 1, 1, 0, spacing_a="dense", spacing_d="dense"),

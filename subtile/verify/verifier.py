@@ -1,5 +1,6 @@
 """Run each case of a kernel and judge it."""
 
+import inspect
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.base.errors import SubtileError
+from subtile.base.user_code import UserCode
 from subtile.contract.abi import abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.keys import Shape
@@ -17,15 +19,13 @@ from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip_api import KernelFault
-from subtile.verify.case import Case
+from subtile.verify.case import Case, Window
 from subtile.verify.cases import cases
-from subtile.verify.fragments import fragment_references
 from subtile.verify.groups import GroupTrial
 from subtile.verify.isolated_gpu import gpu_for
 from subtile.verify.reference import FragmentReference
 from subtile.verify.trial import Outcome, Trial
 from subtile.verify.utilities import UtilityTrial, utility_cases
-from subtile.verify.windows import Window
 
 AnyTrial = Trial | GroupTrial | UtilityTrial
 
@@ -142,3 +142,31 @@ def _described(case: Case, trial: AnyTrial) -> str:
         f"ld{name} {trial.call.tensors[name].ld}" for name in "abcd" if name in trial.call.tensors
     )
     return f"problem {case} with {strides}"
+
+
+def fragment_references(solution: Solution, sources: Mapping[str, str]) -> dict[str, FragmentReference]:
+    """Load the references of the fragments that change results, by their points."""
+    code = UserCode(sources)
+    found = {
+        point: _reference(code, at) for point, at in solution.fragments if point in ("epilogue", "operation")
+    }
+    return {point: reference for point, reference in found.items() if reference}
+
+
+def _reference(code: UserCode, location: str) -> FragmentReference | None:
+    with code.using(location) as function:
+        reference, tolerance = getattr(function, "reference", None), float(getattr(function, "tolerance", 0))
+    if reference is None:
+        return None
+
+    def guarded(values: Array, offered: Mapping[str, object]) -> Array:
+        """Call the reference with the arguments that it names."""
+        try:
+            with code.using(location):
+                named = inspect.signature(reference).parameters if offered else ()
+                result = reference(values.copy(), **{key: offered[key] for key in offered if key in named})
+                return np.asarray(result, values.dtype).reshape(values.shape)
+        except SubtileError as error:
+            raise SubtileError(f"the reference of {location} failed: {error}") from error
+
+    return FragmentReference(guarded, tolerance)

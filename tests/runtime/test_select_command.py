@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from subtile.cli import main
-from subtile.index import Table
+from subtile.index.reader import IndexTable
 from tests.synthetic import entry, write_index
 
 LARGE, SMALL = entry((256, 256, 64), occupancy=1), entry((32, 32, 64), prefer_for=[(9000, 9000, 64)])
@@ -77,9 +77,9 @@ def test_fewer_compute_units_take_longer(select):
 def test_the_summary_counts_what_the_full_list_names_and_opens_no_other_types_table(select, monkeypatch):
     words = "8192x8192x8256", "--target", "gfx950"
     [answer] = json.loads(select(*words, "--json")[1])
-    opened, column = set(), Table.column
+    opened, column = set(), IndexTable.column
     monkeypatch.setattr(
-        Table, "column", lambda self, name: opened.add(tuple(self.type.values())) or column(self, name)
+        IndexTable, "column", lambda self, name: opened.add(tuple(self.type.values())) or column(self, name)
     )
     counted = [line.split(maxsplit=1) for line in select(*words)[1].partition("ruled out:\n")[2].splitlines()]
     assert {reason: int(count) for count, reason in counted} == Counter(answer["ruled_out"].values())

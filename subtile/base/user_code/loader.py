@@ -22,7 +22,7 @@ _used: dict[tuple["UserCode", str], tuple[Recorder, dict[Input, str]]] = {}  # i
 
 
 class NewInputs(Exception):
-    """By file of the project's, its argument has the inputs that the job's keys do not cover."""
+    """A job read inputs that its keys do not cover. The argument lists them, by the project's file."""
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class Weight:
     kind: str
 
     def __init__(self, packed: Packed, device: Device | None = None, stream: int = 0) -> None:
-        """With a device, the weight takes over the host's arrays. Without, it lasts for one call."""
+        """Describe packed arrays. With a device it takes over the host's; without, it lasts for one call."""
         self.packed, self.format, self._device = packed, packed.format, device
         element = ELEMENTS[self.format.element]
         *experts, self.rows, items = packed.w.shape
