@@ -76,7 +76,9 @@ class _Mover:
         config = getattr(model, "config", None)
         self._saves_dense = config is not None and not getattr(config, "quantization_config", None)
         names = [name for name in self.layers if name in self._in_files]
-        self._was_loaded = any(map(self._comes_from_files, names[:: len(names) // _SAMPLED_LAYERS + 1]))
+        sample = names[:: len(names) // _SAMPLED_LAYERS + 1]
+        # A quantizer of transformers leaves that attribute on each model that it loads, even dequantized.
+        self._was_loaded = "is_quantized" in vars(model) or any(map(self._comes_from_files, sample))
 
     def move(self, name: str, module: nn.Module) -> str:
         """Say what the layer became, or raise the reason why it is unchanged."""

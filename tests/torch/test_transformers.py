@@ -155,3 +155,11 @@ def test_a_saved_gptq_model_is_not_converted_twice(libraries, tmp_path):
         assert isinstance(model.model.layers[0].mlp.up_proj, QuantizedLinear)
         for each in (model, load(tmp_path / "out", **options)):
             assert error(each(TOKENS).logits, expected) < 0.02
+
+
+def test_an_edit_that_leaves_no_trace_of_the_checkpoint_is_kept(libraries, tmp_path):
+    write_block_fp8(llama(), tmp_path, "down_proj.weight")
+    layer = (model := load(tmp_path)).model.layers[0].mlp.down_proj
+    expected = torch.nn.init.normal_(layer.weight).clone()
+    subtile.torch.accelerate(model, libraries["gfx950"], checkpoint=tmp_path)
+    assert torch.equal(layer.weight, expected)
