@@ -1,6 +1,6 @@
 """The emulator's own facts about each GPU. They are not the generator's, so one mistake cannot be in both.
 
-The source is each architecture's ISA guide. Bugs are named as LLVM 22 names them.
+The source is each architecture's ISA guide. Bugs are named as LLVM names them, where it does.
 """
 
 from dataclasses import dataclass, replace
@@ -139,7 +139,7 @@ RDNA4 = Architecture(
     device_scope="scope",
 )
 
-_CDNA_BUGS = ("negative-scratch-offset-bug",)
+_CDNA_BUGS = ("negative-scratch-offset-bug", "shift64-high-reg-bug")
 _RDNA_BUGS = ("vcmpx-permlane-hazard",)
 _GFX120_BUGS = (*_RDNA_BUGS, "valu-read-sgpr-hazard")
 _GFX110_BUGS = (*_RDNA_BUGS, "mad-intra-fwd-bug", "valu-trans-use-hazard")
@@ -147,9 +147,9 @@ _GFX110_BUGS = (*_RDNA_BUGS, "mad-intra-fwd-bug", "valu-trans-use-hazard")
 TARGETS = {
     target.name: target
     for target in (
-        Target("gfx90a", CDNA2, (*_CDNA_BUGS, "Shift64HighRegBug")),
+        Target("gfx90a", CDNA2, _CDNA_BUGS),
         Target("gfx942", CDNA3, (*_CDNA_BUGS, "cvt-fp8-vop1-bug")),
-        Target("gfx950", CDNA4, _CDNA_BUGS),
+        Target("gfx950", CDNA4, (*_CDNA_BUGS, "packed-fma-op-sel-bug")),
         Target("gfx1100", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
         Target("gfx1101", RDNA3, _GFX110_BUGS),
         Target("gfx1102", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),

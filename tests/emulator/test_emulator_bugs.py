@@ -6,6 +6,7 @@ from tests.emulator.harness import fault, run
 
 SCRATCH = {"private_segment_fixed_size": 16}
 SHIFT = "v_mov_b32 v{0}, 1; v_lshlrev_b64 v[10:11], v{0}, v[0:1]"
+PACKED = "v_pk_fma_f32 v[10:11], v[0:1], v[0:1], v[2:3] op_sel:[{}]"
 MAD = "v_mad_u64_u32 v[{}], null, v0, v1, v[2:3]"
 
 # The bug, a target with it and one without, the code that meets it, and LLVM's way round it.
@@ -27,7 +28,11 @@ CASES = [
         "s_mov_b32 s20, 8; scratch_store_dword off, v0, s20 offset:-4",
         "v_mov_b32 v10, 8; scratch_store_dword v10, v0, off offset:-4",
     ),
-    ("Shift64HighRegBug", "gfx90a", "gfx942", SHIFT.format(127), SHIFT.format(119)),
+    *(
+        ("shift64-high-reg-bug", target, "gfx1100", SHIFT.format(127), SHIFT.format(119))
+        for target in ("gfx90a", "gfx942", "gfx950")
+    ),
+    ("packed-fma-op-sel-bug", "gfx950", "gfx942", PACKED.format("0,1,0"), PACKED.format("1,0,0")),
     ("mad-intra-fwd-bug", "gfx1101", "gfx1151", MAD.format("2:3"), MAD.format("4:5")),
 ]
 

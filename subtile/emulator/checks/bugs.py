@@ -1,7 +1,7 @@
 """Instructions that a hardware bug makes unreliable on some targets, wherever they stand.
 
-The source is LLVM 22, whose code generator avoids each. The bugs that concern two instructions are in
-`guards`.
+The source is LLVM 23, whose code generator avoids each, unless a row names another. The bugs that concern
+two instructions are in `guards`.
 """
 
 from collections.abc import Callable, Sequence
@@ -54,10 +54,15 @@ _BUGS = {
     "mad-intra-fwd-bug": Bug(
         ("v_mad_u64_u32", "v_mad_i64_i32"), _result_overlaps_a_source, "the result may not overlap a source"
     ),
-    "Shift64HighRegBug": Bug(
+    "shift64-high-reg-bug": Bug(
         ("v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64"),
         _shifts_by_the_last_register,
         "the count of a 64-bit shift may not be in the wave's last VGPR",
+    ),
+    "packed-fma-op-sel-bug": Bug(  # ROCm/rocMLIR#2459
+        "v_pk_fma_f32",
+        lambda instruction, kernel: " op_sel:[0,1,0]" in instruction.text,
+        "with op_sel:[0,1,0] the low half's product is sometimes dropped; use v_fma_f32",
     ),
     "user-sgpr-init16-bug": Bug(
         "",
@@ -74,5 +79,5 @@ def check_bugs(instructions: Sequence[Instruction], kernel: LoadedKernel) -> Non
                 if instruction.operation.mnemonic.startswith(bug.mnemonics) and bug.affects(
                     instruction, kernel
                 ):
-                    cause = f"{kernel.target.name} has LLVM's {name}: {bug.advice}"
+                    cause = f"{kernel.target.name} has the {name}: {bug.advice}"
                     raise Violation("bug", cause, instruction=instruction)
