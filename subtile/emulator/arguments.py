@@ -22,6 +22,8 @@ class Pointer:
     """An array's address with no alignment padding before it, for packed argument lists."""
 
     array: Array | SparseMemory
+    offset: int = 0
+    """Bytes that are added to the address."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,10 @@ def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
         if isinstance(arg, np.ndarray):
             value, alignment = memory.address_of(arg).to_bytes(_POINTER_BYTES, "little"), _POINTER_BYTES
         elif isinstance(arg, Pointer) and isinstance(arg.array, np.ndarray | SparseMemory):
-            value, alignment = memory.address_of(arg.array).to_bytes(_POINTER_BYTES, "little"), 1
+            value, alignment = (
+                (memory.address_of(arg.array) + arg.offset).to_bytes(_POINTER_BYTES, "little"),
+                1,
+            )
         elif isinstance(arg, Table):
             address = memory.add(np.frombuffer(pack(arg.entries, memory), np.uint8))
             value, alignment = address.to_bytes(_POINTER_BYTES, "little"), 1

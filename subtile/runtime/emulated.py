@@ -4,8 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
-from numpy.lib.stride_tricks import as_strided
 
 from subtile.base.errors import lacking
 from subtile.runtime.call import Array, DeviceMemory, Launch, Memory, Resident, Scratch, Table, Within
@@ -49,7 +47,7 @@ class EmulatedDevice:
 
         def argument(value: bytes | Memory) -> Any:
             if isinstance(value, Within):
-                return emulator.Pointer(_bytes_from(argument(value.memory).array, value.offset))
+                return emulator.Pointer(argument(value.memory).array, value.offset)
             if isinstance(value, Table):
                 return emulator.Table([argument(entry) for entry in value.entries])
             if isinstance(value, DeviceMemory):
@@ -76,9 +74,3 @@ class EmulatedDevice:
                 unchecked=self._unchecked,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,
             )
-
-
-def _bytes_from(array: Array, offset: int) -> Array:
-    """View the memory from `offset` bytes after the array's first element to its end."""
-    first = array[(slice(1),) * array.ndim].reshape(1).view(np.uint8)
-    return as_strided(first, (byte_bounds(array)[1] - array.ctypes.data,), (1,))[offset:]

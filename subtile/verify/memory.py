@@ -8,6 +8,7 @@ import numpy as np
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.contract.tiled import TiledLayout
+from subtile.emulator import SparseMemory
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.mx import pack_bits
 from subtile.target import ELEMENTS
@@ -27,15 +28,20 @@ def poison_byte(element: str) -> int:
     return 0x80 if element.endswith("fnuz") else NAN_BYTE
 
 
-def allocate(size: int, fill: int, *, sparse: bool, misalign: int = 0) -> Array:
-    """Allocate filled bytes. Sparse memory is all zero, and costs only the pages that are touched."""
+def allocate(size: int, fill: int, *, sparse: bool, misalign: int = 0) -> Any:
+    """Allocate an array of filled bytes, or else sparse memory: zeros that only the emulator can address."""
     if sparse:
-        from subtile.emulator import sparse_zeros
-
-        return sparse_zeros((max(size, 1),), np.uint8)[:size]
+        return SparseMemory(size)
     block = np.full(size + 32, fill, np.uint8)
     start = -block.ctypes.data % 16 + misalign
     return block[start : start + size]
+
+
+def _scatter(memory: Array | SparseMemory, indices: Array, items: Array) -> None:
+    if isinstance(memory, SparseMemory):
+        memory.write(indices * items.itemsize, items[..., np.newaxis].view(np.uint8))
+    else:
+        memory.view(items.dtype)[indices] = items
 
 
 def _fitted(stride: int, batch: int, bits: int) -> int:
@@ -81,11 +87,30 @@ class Matrices:
             items = items[..., : ceil_div(values.shape[2] * self._bits, 8)]
         else:
             items = values.view(f"u{self._item}")
-        self._items(self._bytes)[_index(start, items.shape)] = items
+        if isinstance(self._bytes, SparseMemory):
+            offsets = self._offsets(start, items.shape)
+            runs = np.ascontiguousarray(items).view(np.uint8)
+            self._bytes.write(offsets, runs.reshape(*offsets.shape, runs.size // max(offsets.size, 1)))
+        else:
+            self._items(self._bytes)[_index(start, items.shape)] = items
 
     def read(self, start: Start, shape: tuple[int, ...]) -> Array:
+        if isinstance(self._bytes, SparseMemory):
+            offsets = self._offsets(start, shape)
+            runs = self._bytes.read(offsets, shape[2] // max(offsets.shape[2], 1) * self._item)
+            return runs.view(self._dtype).reshape(shape)
         found: Array = self._items(self._bytes)[_index(start, shape)].copy().view(self._dtype)
         return found
+
+    def _offsets(self, start: Start, shape: tuple[int, ...]) -> Array:
+        """Locate a block's runs of bytes: its rows or, if its positions are listed, its items."""
+        places = [
+            first if isinstance(first, np.ndarray) else np.arange(first, first + size)
+            for first, size in zip(start, (*shape[:2], 1), strict=True)
+        ]
+        batches, rows, positions = np.ix_(*places)
+        offsets: Array = batches * self._strides[0] + rows * self._strides[1] + positions * self._item
+        return offsets
 
     def damaged_padding(self) -> Array:
         """List the offsets of the bytes between rows and batches that are no longer poison."""
@@ -140,14 +165,14 @@ class TiledItems:
 
     def __init__(self, layout: TiledLayout, batch: int, bits: int, spacing: Spacing, *, sparse: bool) -> None:
         self._layout, self._stride = layout, _tiled_stride(layout.size, batch, bits, spacing)
-        memory = allocate(((batch - 1) * self._stride + layout.size) * bits // 8, NAN_BYTE, sparse=sparse)
-        self._items = memory.view(f"u{bits // 8}")
-        self.tensor = Tensor(memory, layout.padded_shape[1], self._stride)
+        size = ((batch - 1) * self._stride + layout.size) * bits // 8
+        self._bytes, self._item = allocate(size, NAN_BYTE, sparse=sparse), f"u{bits // 8}"
+        self.tensor = Tensor(self._bytes, layout.padded_shape[1], self._stride)
 
     def write(self, start: Start, values: Array) -> None:
         offsets = self._layout.offsets(_rows(start, values.shape[1]), np.arange(values.shape[2]))
-        for batch, matrix in enumerate(values.view(self._items.dtype), start[0]):
-            self._items[batch * self._stride + offsets] = matrix
+        for batch, matrix in enumerate(values.view(self._item), start[0]):
+            _scatter(self._bytes, batch * self._stride + offsets, matrix)
 
 
 class TiledMatrices:
@@ -164,4 +189,4 @@ class TiledMatrices:
         packed = pack_bits(values, self._bits)
         offsets = self._layout.offsets(_rows(start, packed.shape[1]), np.arange(packed.shape[2]))
         for batch, matrix in enumerate(packed, start[0]):
-            self._bytes[batch * self._batch_bytes + offsets] = matrix
+            _scatter(self._bytes, batch * self._batch_bytes + offsets, matrix)
