@@ -8,6 +8,7 @@ from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.emulated_hip import Settings, environment
 from subtile.emulated_hip.products import PRODUCTS
+from subtile.emulated_hip.settings import REPORTS
 from subtile.emulator.faults import CHECKS, RULES
 
 
@@ -17,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--compute-units", type=int, metavar="N", help="(default: those of the whole GPU)")
     add("--deferred", action="store_true", help="run work only once the program waits for it")
     add("--replay", action="store_true", help="emulate equal launches of the program's own once")
-    add("--unchecked", action="append", choices=CHECKS + RULES, help="turn a check or rule off; repeatable")
+    add("--unchecked", action="append", choices=CHECKS + RULES + REPORTS, help="turn a check off; repeatable")
     add("--trace", type=Path, metavar="FILE", help="write a line of JSON for each HIP call")
     add("program", nargs=REMAINDER, metavar="-- PROGRAM ARGS")
 
@@ -36,9 +37,17 @@ def run(arguments: Namespace) -> None:
     if arguments.trace:
         arguments.trace.write_text("")
         trace = str(arguments.trace.absolute())
-    unchecked = tuple(arguments.unchecked or ())
+    off = arguments.unchecked or ()
+    unchecked = tuple(name for name in off if name not in REPORTS)
+    reports = tuple(name for name in REPORTS if name not in off)
     settings = Settings(
-        target, units, deferred=arguments.deferred, replay=arguments.replay, unchecked=unchecked, trace=trace
+        target,
+        units,
+        deferred=arguments.deferred,
+        replay=arguments.replay,
+        unchecked=unchecked,
+        reports=reports,
+        trace=trace,
     )
     variables = os.environ | environment(settings)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -2,22 +2,22 @@
 
 import bisect
 import mmap
+from contextlib import suppress
 
 import numpy as np
 
 from subtile.base.rounding import round_up
 from subtile.emulated_hip.errors import Failure, Status
-from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator.hardware import Array
 
 _GUARD_BYTES = 1 << 20  # belongs to no allocation, so that an access past one does not land in the next
-_DIRTY_BYTES = 1 << 20  # of new memory; filling a whole workspace would take longer than most kernels
+DIRTY_BYTES = 1 << 20  # of new memory; filling a whole workspace would take longer than most kernels
 _DIRT = 0xFF  # a NaN in most types
 
 
 class Arena:
     def __init__(self, descriptor: int, address: int, capacity: int) -> None:
-        self._pages = mmap.mmap(descriptor, ARENA_BYTES)
+        self._pages = mmap.mmap(descriptor, 0)
         self._bytes = np.frombuffer(self._pages, np.uint8)
         self._address = address
         self._next = _GUARD_BYTES
@@ -25,6 +25,8 @@ class Arena:
         self._starts: list[int] = []
         self.allocations: dict[int, Array] = {}  # by address in the program
         self.pinned: set[int] = set()
+        self.initialised: dict[int, Array] = {}  # which bytes are written, of the allocations not wholly so
+        self.owed: set[int] = set()  # the allocations that the program has not asked to free
         self.available = capacity
 
     def allocate(self, size: int) -> int:
@@ -38,9 +40,30 @@ class Arena:
         self.available -= size
         address = self._address + offset
         self.allocations[address] = self._bytes[offset : offset + size]
-        self.allocations[address][:_DIRTY_BYTES] = _DIRT
+        self.allocations[address][:DIRTY_BYTES] = _DIRT
         bisect.insort(self._starts, address)
+        self.owed.add(address)
         return address
+
+    def watch(self, address: int) -> None:
+        """Start to record which bytes of a new allocation are written."""
+        with suppress(MemoryError):  # under `ulimit -v`, the program needs the room more
+            self.initialised[address] = np.zeros(len(self.allocations[address]), np.bool_)
+
+    def initialised_in(self, address: int, size: int) -> Array | None:
+        """View the record of which of these bytes are written. None means all."""
+        start = self.find(address)
+        known = self.initialised.get(start) if start else None
+        return None if start is None or known is None else known[address - start : address - start + size]
+
+    def note_write(self, address: int, size: int, copied: Array | None = None) -> None:
+        """Record a write. If it is a copy, `copied` says which of its source's bytes were written."""
+        if (known := self.initialised_in(address, size)) is None:
+            return
+        if copied is None and size == len(self.initialised.get(address, ())):
+            del self.initialised[address]
+        else:
+            known[:] = True if copied is None else copied
 
     def free(self, address: int) -> None:
         if address not in self.allocations:
@@ -48,6 +71,8 @@ class Arena:
         size = len(self.allocations.pop(address))
         self._starts.remove(address)
         self.pinned.discard(address)
+        self.owed.discard(address)
+        self.initialised.pop(address, None)
         self.available += size
         self._pages.madvise(mmap.MADV_REMOVE, address - self._address, _footprint(size))
 
@@ -60,7 +85,7 @@ class Arena:
         return self._constants[data]
 
     def holds(self, address: int) -> bool:
-        return 0 <= address - self._address < ARENA_BYTES
+        return 0 <= address - self._address < len(self._bytes)
 
     def find(self, address: int) -> int | None:
         """The start of the allocation that has this address."""
@@ -86,6 +111,7 @@ class Arena:
     def fill(self, address: int, count: int, value: int, width: int) -> None:
         """Whole pages of zeros are given back, since programs clear large workspaces that they barely use."""
         memory = self.view(address, count * width)
+        self.note_write(address, len(memory))
         head = -address % mmap.PAGESIZE
         whole = (len(memory) - head) // mmap.PAGESIZE * mmap.PAGESIZE
         if value == 0 and whole > 0:
@@ -100,7 +126,7 @@ class Arena:
             if offset + _footprint(size) <= taken:
                 break
             offset = max(offset, taken + _footprint(len(self.allocations[start])))
-        return offset if offset + _footprint(size) <= ARENA_BYTES else None
+        return offset if offset + _footprint(size) <= len(self._bytes) else None
 
 
 def _footprint(size: int) -> int:

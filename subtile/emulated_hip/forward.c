@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -83,6 +84,13 @@ static void spawn_server(char *command, int socket, int arena) {
     while (waitpid(shell, NULL, 0) < 0 && errno == EINTR) continue;
 }
 
+// Under `ulimit -v`, the GPU gets half of the address space, in whole MiB.
+static size_t arena_size(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur / 2 >= ARENA_BYTES) return ARENA_BYTES;
+    return limit.rlim_cur / 2 >> 20 << 20;
+}
+
 static void start(void) {
     char *command = getenv("SUBTILE_HIP_SERVER");
     if (!command) fail("this libamdhip64 works only under `subtile run`, which sets SUBTILE_HIP_SERVER");
@@ -90,10 +98,11 @@ static void start(void) {
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) fail(strerror(errno));
     server = raised(ends[0]);
     int far_end = raised(ends[1]), arena = raised(memfd_create("emulated GPU", MFD_CLOEXEC));
-    if (ftruncate(arena, ARENA_BYTES)) fail(strerror(errno));
-    void *base = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, arena, 0);
-    if (base == MAP_FAILED) fail("there is no address space for the GPU's memory; is `ulimit -v` set?");
-    madvise(base, ARENA_BYTES, MADV_DONTDUMP);
+    size_t size = arena_size();
+    if (ftruncate(arena, (off_t)size)) fail(strerror(errno));
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, arena, 0);
+    if (base == MAP_FAILED) fail("there is no address space for the GPU's memory; raise `ulimit -v`");
+    madvise(base, size, MADV_DONTDUMP);
     spawn_server(command, far_end, arena);
     close(far_end);
     close(arena);
@@ -130,6 +139,16 @@ static word forward(struct call *call) {
     word result = serve();
     pthread_mutex_unlock(&one_call_at_a_time);
     return result;
+}
+
+// Let the server report leaks before the program's exit is seen. Nothing here may change that exit.
+__attribute__((destructor)) static void end(void) {
+    if (getpid() != owner || pthread_mutex_trylock(&one_call_at_a_time)) return;
+    struct call call = {.name = "exit"};
+    struct request answer;
+    if (send(server, &call, sizeof call, MSG_NOSIGNAL) == sizeof call)
+        while (recv(server, &answer, sizeof answer, MSG_WAITALL) < 0 && errno == EINTR) continue;
+    pthread_mutex_unlock(&one_call_at_a_time);
 }
 
 // HIP's arguments are integers, pointers and dim3, which all travel as words. So one prototype serves every

@@ -1,6 +1,7 @@
 """The state of one program's HIP, and the table of the functions that act on it."""
 
 import itertools
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -66,9 +67,15 @@ class Gpu:
         self.null_stream = Stream()
         self.replay = Replay(arena) if settings.replay else None
         self.registered: dict[int, tuple[int, str]] = {}  # fat binary and kernel, by its host stub's address
-        self.notes: set[str] = set()  # that have been printed
+        self._notes: set[object] = set()  # that have been printed
         self._things: dict[int, object] = dict.fromkeys(_DEFAULT_STREAMS, self.null_stream)
         self._handles = itertools.count(0x1000, 0x10)
+
+    def note(self, text: str, subject: object = None) -> None:
+        """Print something, once for each subject."""
+        if (subject or text) not in self._notes:
+            self._notes.add(subject or text)
+            print(f"subtile run: {text}", file=sys.stderr)
 
     def handle(self, thing: object) -> int:
         self._things[handle := next(self._handles)] = thing

@@ -1,7 +1,6 @@
 """Modules, the kernels that a program carries in itself, and launching."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,12 +10,14 @@ from typing import NamedTuple
 
 from subtile import emulator
 from subtile.base.errors import SubtileError
+from subtile.emulated_hip.arena import DIRTY_BYTES
 from subtile.emulated_hip.errors import Failure, Status
 from subtile.emulated_hip.gpu import Gpu, Int, provides
 from subtile.emulated_hip.images import code_objects, read_image
 from subtile.emulated_hip.streams import record_event
 from subtile.emulator.dispatch import describe
 from subtile.emulator.hardware import Array
+from subtile.emulator.memory import Initcheck
 from subtile.emulator.targets import TARGETS
 from subtile.toolchain.elf import Elf
 
@@ -190,10 +191,7 @@ def _target_for_own_kernels(gpu: Gpu, images: dict[str, bytes]) -> str:
     ]
     if wanted.name in images or not alike:
         return wanted.name
-    note = f"subtile run: the program has no code of its own for {wanted.name}, so that for {alike[0]} runs"
-    if note not in gpu.notes:
-        gpu.notes.add(note)
-        print(note, file=sys.stderr)
+    gpu.note(f"the program has no code of its own for {wanted.name}, so that for {alike[0]} runs")
     return alike[0]
 
 
@@ -214,6 +212,9 @@ def _launch(
     gpu.details = {"kernel": function.name, "grid": grid, "block": block, "stream": stream}
     gpu.details["arguments"] = packed.hex()
 
+    def report(read: emulator.Fault) -> None:
+        gpu.note(f"unwritten: {read}", subject=(read.kernel, read.instruction))
+
     def emulate(memory: Mapping[int, Array]) -> int:
         return emulator.launch(
             *(function.module.code_object, function.name, grid, block, [packed], lds),
@@ -221,6 +222,7 @@ def _launch(
             unchecked=gpu.settings.unchecked,
             hidden_arguments=True,
             placed=memory,
+            initcheck=Initcheck(gpu.arena.initialised, DIRTY_BYTES, report),
         )
 
     def run() -> None:

@@ -2,24 +2,45 @@
 
 import numpy as np
 
+from subtile.emulated_hip.arena import DIRTY_BYTES
 from subtile.emulated_hip.errors import Failure, Status
 from subtile.emulated_hip.gpu import Gpu, Int, Stream, provides
+from subtile.emulator.hardware import Array
 
 _NULL_STREAM = 0
+_LEAKS_LISTED = 8
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = 1, 2, 3  # hipMemcpyKind
 _UNREGISTERED, _HOST, _DEVICE = 0, 1, 2  # hipMemoryType
 
 
-def _allocate(gpu: Gpu, out: int, size: int) -> int:
+def _allocate(gpu: Gpu, out: int, size: int, is_for_host: bool = False) -> int:
+    """Allocate. The host writes to its own memory unseen, so only the GPU's can be known to be unwritten."""
     if not out:
         raise Failure(Status.InvalidValue)
     address = gpu.arena.allocate(size) if size else 0
+    if address and not is_for_host and "unwritten" in gpu.settings.reports:
+        gpu.arena.watch(address)
     gpu.program.put("Q", out, address)
     gpu.details = {"address": address, "bytes": size}
     return address
 
 
-@provides("hipMalloc", "hipMallocManaged", "hipExtMallocWithFlags")
+def report_leaks(gpu: Gpu) -> None:
+    sizes = [len(gpu.arena.allocations[address]) for address in sorted(gpu.arena.owed)]
+    if sizes and "leak" in gpu.settings.reports:
+        listed = ", ".join(map(str, sizes[:_LEAKS_LISTED])) + ", ..." * (len(sizes) > _LEAKS_LISTED)
+        gpu.note(
+            f"leak: the program ends with {sum(sizes)} bytes that it never freed, in allocations of {listed}"
+        )
+
+
+@provides("hipMallocManaged")
+def allocate_managed(gpu: Gpu, out: int, size: int) -> None:
+    gpu.refuse_unless_relaxed()
+    _allocate(gpu, out, size, is_for_host=True)
+
+
+@provides("hipMalloc", "hipExtMallocWithFlags")
 def allocate(gpu: Gpu, out: int, size: int) -> None:
     gpu.refuse_unless_relaxed()
     _allocate(gpu, out, size)
@@ -28,7 +49,7 @@ def allocate(gpu: Gpu, out: int, size: int) -> None:
 @provides("hipHostMalloc", "hipHostAlloc", "hipMallocHost")
 def allocate_pinned(gpu: Gpu, out: int, size: int) -> None:
     gpu.refuse_unless_relaxed()
-    gpu.arena.pinned.add(_allocate(gpu, out, size))
+    gpu.arena.pinned.add(_allocate(gpu, out, size, is_for_host=True))
 
 
 @provides("hipMallocAsync")
@@ -50,6 +71,7 @@ def free(gpu: Gpu, address: int) -> None:
 def free_in_stream(gpu: Gpu, address: int, stream: int) -> None:
     """What a graph frees stays allocated, since each launch of the graph uses it again."""
     gpu.details = {"address": address}
+    gpu.arena.owed.discard(address)
     if address and gpu.thing(stream, Stream).captured is None:
         gpu.submit(stream, lambda: gpu.arena.free(address))
 
@@ -87,10 +109,26 @@ def copy_in_stream(gpu: Gpu, destination: int, source: int, size: int, kind: Int
         values = np.frombuffer(gpu.program.read(source, size), np.uint8)
     if gpu.arena.holds(destination) or kind in (_HOST_TO_DEVICE, _DEVICE_TO_DEVICE):
         into = gpu.arena.view(destination, size)
-        gpu.submit(stream, lambda: np.copyto(into, values))
+
+        def run() -> None:
+            _check_copy(gpu, source, values, to_host=gpu.arena.find(destination) in gpu.arena.pinned)
+            np.copyto(into, values)
+            gpu.arena.note_write(destination, size, gpu.arena.initialised_in(source, size))
+
+        gpu.submit(stream, run)
     else:
         gpu.wait_for(stream)
+        _check_copy(gpu, source, values, to_host=True)
         gpu.program.write(destination, values.tobytes())
+
+
+def _check_copy(gpu: Gpu, source: int, values: Array, to_host: bool) -> None:
+    """Report a copy to the host of which no byte was written. Results often have unwritten padding."""
+    known = gpu.arena.initialised_in(source, len(values)) if to_host else None
+    if known is not None and not known.any():
+        dirty = max(DIRTY_BYTES - (source - gpu.arena.start_of(source)), 0)
+        if (values[:dirty] == 0xFF).all() and not values[dirty:].any():
+            gpu.note(f"unwritten: a copy to the host reads {len(values)} bytes that nothing has written")
 
 
 @provides("hipMemcpyWithStream")

@@ -31,21 +31,24 @@ class Replay:
         size = sum(map(len, reached.values()))
         if size > _LARGEST_LAUNCH:
             return emulate(self._arena.allocations)
-        key = identity, arguments, *(hashlib.sha256(memory.data).digest() for memory in reached.values())
+        known = self._arena.initialised
+        state = [*reached.values(), *(known[start] for start in reached if start in known)]
+        watched = tuple(start in known for start in reached)
+        key = identity, arguments, watched, *(hashlib.sha256(memory.data).digest() for memory in state)
         if key in self._results:
             instructions, contents = self._results[key]
-            _restore(reached, contents)
+            _restore(state, contents)
             return instructions
-        before = [memory.copy() for memory in reached.values()]
+        before = [memory.copy() for memory in state]
         try:
             instructions = emulate(reached)
         except SubtileError:  # it may only have followed a pointer that it read from memory
-            _restore(reached, before)
+            _restore(state, before)
             return emulate(self._arena.allocations)
         if self._kept + size > _MOST_KEPT:
             self._results, self._kept = {}, 0
-        self._results[key] = instructions, [memory.copy() for memory in reached.values()]
-        self._kept += size
+        self._results[key] = instructions, [memory.copy() for memory in state]
+        self._kept += sum(map(len, state))
         return instructions
 
     def _relative(self, arguments: bytes) -> tuple[dict[int, Array], bytes]:
@@ -61,6 +64,6 @@ class Replay:
         return reached, bytes(relative) + repr(places).encode()
 
 
-def _restore(reached: Mapping[int, Array], contents: list[Array]) -> None:
-    for memory, content in zip(reached.values(), contents, strict=True):
+def _restore(state: list[Array], contents: list[Array]) -> None:
+    for memory, content in zip(state, contents, strict=True):
         np.copyto(memory, content)

@@ -24,9 +24,14 @@ def main() -> None:
     os.closerange(_ARENA + 1, 1024)  # the program's own, whose readers may be waiting for them to close
     with suppress(EOFError, ConnectionError):
         program = Program(socket.socket(fileno=_SOCKET))
+        settings = settings._replace(memory=min(settings.memory, os.fstat(_ARENA).st_size))
         gpu = Gpu(settings, program, Arena(_ARENA, program.arena_address, settings.memory))
         while True:
             call = program.next_call()
+            if call.function == "exit":
+                memory.report_leaks(gpu)
+                program.finish_call(0)
+                continue
             result = _answer(gpu, call)
             if settings.trace:
                 _trace(settings.trace, {"function": call.function, "result": result} | gpu.details)

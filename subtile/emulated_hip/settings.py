@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-ARENA_BYTES = 64 << 30  # of address space; only pages that are touched take memory
+ARENA_BYTES = 64 << 30  # of address space, or half of `ulimit -v`; only pages that are touched take memory
+REPORTS = ("unwritten", "leak")  # mistakes that are printed, and fail no call
 
 
 class Settings(NamedTuple):
@@ -13,4 +14,5 @@ class Settings(NamedTuple):
     deferred: bool = False  # work waits in its stream until the program waits for it
     replay: bool = False  # repeated launches of the program's own kernels are not emulated again
     unchecked: tuple[str, ...] = ()  # the emulator's checks that are off
+    reports: tuple[str, ...] = ()  # those of `REPORTS` that are on
     trace: str | None = None  # a file that gets a line of JSON for each call

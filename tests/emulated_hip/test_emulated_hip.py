@@ -280,6 +280,52 @@ def test_the_command_gives_the_programs_status_and_a_trace(tmp_path):
     assert json.loads(flags[2].read_text()) == {"function": "hipSetDevice", "result": 101}
 
 
+CARELESS = """
+import ctypes, sys
+hip, address, values = ctypes.CDLL("libamdhip64.so.7"), ctypes.c_void_p(), (ctypes.c_uint32 * 8)()
+statuses = [hip.hipMalloc(ctypes.byref(address), ctypes.c_size_t(size)) for size in (1 << 30, 32)]
+sys.exit(any(statuses) or hip.hipMemcpyDtoH(values, address, ctypes.c_size_t(32)))
+"""
+
+
+def test_the_command_reports_leaks_and_unwritten_memory_even_in_4_gb_of_address_space():
+    def errors(*flags):
+        command = [
+            sys.executable,
+            "-m",
+            "subtile",
+            "run",
+            "--target=gfx942",
+            *flags,
+            sys.executable,
+            "-c",
+            CARELESS,
+        ]
+        limited = ["sh", "-c", 'ulimit -v 4000000 && exec "$@"', "sh", *command]
+        return subprocess.run(limited, capture_output=True, text=True, check=True).stderr.splitlines()
+
+    unwritten, leak = errors()
+    assert unwritten == "subtile run: unwritten: a copy to the host reads 32 bytes that nothing has written"
+    assert leak.endswith("1073741856 bytes that it never freed, in allocations of 1073741824, 32")
+    assert errors("--unchecked=leak", "--unchecked=unwritten") == []
+
+
+def test_a_kernels_read_of_unwritten_memory_is_reported_and_fails_nothing(tmp_path):
+    hip = Session(tmp_path, reports=("unwritten",))
+    half, copy, cleared, poked = (hip.new("Malloc", 32) for _ in range(4))
+    hip.Memcpy(half, VALUES, 16, TO_DEVICE)
+    hip.MemcpyDtoD(copy, half, 32)
+    hip.Memset(cleared, 0xFF, 32)
+    ctypes.memset(poked, 1, 32)
+    for address in (cleared, poked, hip.upload(VALUES), hip.new("MallocManaged", 32, 1)):
+        assert hip.add(address, 0) == OK
+    assert hip.add(copy, 1, threads=4) == OK
+    assert hip.printed() == ""
+    assert hip.add(copy, 1) == OK
+    assert "lane 4 reads global memory that nothing has written: offset 16 in an array of 32" in hip.printed()
+    assert hip.download(copy, VALUES).tolist() == [2, 3, 4, 5, 0, 0, 0, 0]
+
+
 def test_hip_python_finds_the_emulated_gpu():
     pytest.importorskip("hip")
     program = "from hip import hip; print(hip.hipGetDeviceCount()[1], hip.hipMalloc(8)[0].name)"
