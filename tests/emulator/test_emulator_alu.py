@@ -385,3 +385,38 @@ def test_a_compare_into_exec_may_also_name_a_pair():
         [(f"{code}; s_mov_b32 s22, exec_hi; s_mov_b64 exec, -1", ["s20", "s21", "s22"])], [LANE]
     )
     assert found[:, 0].tolist() == [0, 2, 2]
+
+
+# LLVM's expansion of an f64 division, of v[10:11] by v[12:13].
+DIVIDE_F64 = """
+    v_div_scale_f64 v[14:15], s[20:21], v[12:13], v[12:13], v[10:11]; v_rcp_f64 v[16:17], v[14:15]
+    v_div_scale_f64 v[22:23], vcc, v[10:11], v[12:13], v[10:11]
+    v_fma_f64 v[18:19], -v[14:15], v[16:17], 1.0; v_fma_f64 v[16:17], v[16:17], v[18:19], v[16:17]
+    v_fma_f64 v[18:19], -v[14:15], v[16:17], 1.0; v_fma_f64 v[16:17], v[16:17], v[18:19], v[16:17]
+    v_mul_f64 v[18:19], v[22:23], v[16:17]; v_fma_f64 v[14:15], -v[14:15], v[18:19], v[22:23]
+    v_div_fmas_f64 v[14:15], v[14:15], v[16:17], v[18:19]
+    v_div_fixup_f64 v[20:21], v[14:15], v[12:13], v[10:11]
+"""
+
+
+def test_f64_division_is_rounded_correctly_at_every_scale():
+    random = np.random.default_rng(3)
+    for low, high in [(-30, 30)] + [(-1074, 1023), (-1074, -1000), (960, 1023)] * 10:
+        a = np.ldexp(random.uniform(-2, 2, 64), random.integers(low, high, 64))
+        b = np.ldexp(random.uniform(-2, 2, 64), random.integers(*random.choice([(low, high), (-4, 4)]), 64))
+        a[:4], b[:4] = [0, 1, np.inf, 0], [3, 0, 2, 0]
+        inputs = np.concatenate([each.view(np.uint32).reshape(64, 2).T for each in (a, b)])
+        (found,) = evaluate([(DIVIDE_F64, ["v20", "v21"])], inputs)
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(found.T.copy().view(np.float64)[:, 0], a / b)
+
+
+def test_transcendentals_and_fma_are_rounded_once():
+    x = np.random.default_rng(5).uniform(0.01, 40, 64).astype(np.float32)
+    wide = x.astype(np.float64)
+    expected = np.float32([np.exp2(wide), np.log2(wide), np.sin(2 * np.pi * wide), np.cos(2 * np.pi * wide)])
+    cases = [(f"v_{name}_f32 v20, v10", ["v20"]) for name in ("exp", "log", "sin", "cos")]
+    np.testing.assert_array_equal(np.concatenate(evaluate(cases, [x])).view(np.float32), expected)
+    just_over_a_tie = np.float32([[1.5], [1 + 3 * 2.0**-23], [2.0**-100]]).repeat(64, axis=1)
+    (found,) = evaluate([("v_fma_f32 v20, v10, v11, v12", ["v20"])], just_over_a_tie)
+    assert (found.view(np.float32) == 1.5 + 5 * 2.0**-23).all()
