@@ -19,8 +19,9 @@ def spec_for(solutions):
 
 
 def _entry(solution):
-    entry = {key: value for key, value in solution.spec_keys.items() if value is not None}
-    del entry["target"], entry["own_arguments"]
+    entry = {key: value for key, value in solution.spec_keys.items() if value not in (None, "", ())}
+    del entry["target"]
+    entry.pop("own_arguments", None)
     entry["fragments"] = dict(solution.fragments)
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in entry.items()}
 

@@ -104,9 +104,7 @@ class Build:
     def warnings(self) -> list[str]:
         causes = [cause for view in self.views.values() for cause in sorted(view.warnings)]
         if "manifest" in vars(self.session):
-            manifest = self.session.manifest
-            opened = (name for x in manifest.shards for uses in x.contents.uses for name in uses.templates)
-            causes += [*stray_specs(self.session.options.project), *manifest.templates.strays(opened)]
+            causes += [*stray_specs(self.session.options.project), *self.session.manifest.stray_templates()]
         if "stages" in vars(self):
             causes += self.stages.generation.warnings()
         return causes

@@ -15,7 +15,7 @@ from subtile.codegen.template_files import builtin_templates, overridden, resolv
 
 _SPEC_SUFFIXES = ("yaml", "yml")
 _KERNEL_SUFFIXES = (".s", ".asm", ".co", ".hsaco")
-_OWN_ASSEMBLY = "put your assembly in a fragment, or in a copy of one of our templates (docs/extending.md)"
+_OWN_ASSEMBLY = "name a whole kernel as an entry's `source`, or use a fragment or a template"
 _TAG_FOLDERS = ("global_read/", "local_read/", "load/", "store/")
 _SPEC_MEBIBYTES = 64  # far past what the spec reader accepts, yet quick
 _TEXT_MEBIBYTES = 8
@@ -36,6 +36,7 @@ class Snapshot(NamedTuple):
 
     templates: dict[str, str]
     fragments: UserFiles
+    variants: dict[str, dict[str, str]] | None = None  # all the templates of each folder that an entry names
 
 
 def read_specs(project: Path) -> list[SpecFile]:
@@ -88,11 +89,12 @@ def check_fragments(project: Path, named: Iterable[tuple[str, dict[str, int]]]) 
 
 
 class Templates:
-    """Our templates with the project's laid over them, and which of them use which."""
+    """Our templates with the project's laid over them, then any entry's, and which of them use which."""
 
-    def __init__(self, project: Path, references: dict[str, list[str | None]]) -> None:
-        ours = _read_folder(builtin_templates())
-        self.texts = overridden(ours, theirs := _read_folder(project / "templates"))
+    def __init__(self, project: Path, references: dict[str, list[str | None]], folder: str = "") -> None:
+        ours, entrys = _read_folder(builtin_templates()), _read_folder(project / folder) if folder else {}
+        self.texts = overridden(ours, theirs := _read_folder(project / "templates") | entrys)
+        self._folder, self._of_entry = folder, entrys.keys()
         self.digests = {name: digest(text) for name, text in self.texts.items()}
         self._added = sorted(theirs.keys() - ours.keys())
         self._changed = {name for name, text in theirs.items() if text != ours.get(name)}
@@ -110,17 +112,20 @@ class Templates:
                 waiting += self._used_by(name) if name in self.texts else ()
         return sorted(found)
 
-    def strays(self, opened: Iterable[str]) -> Iterator[str]:
-        """Describe the project's templates that replace none of ours, and are not `opened` or included."""
+    def path_of(self, name: str) -> str:
+        return f"{self._folder if name in self._of_entry else 'templates'}/{name}"
+
+    def strays(self, opened: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Find the project's templates that replace none of ours, and are not `opened` or included."""
         added = [name for name in self._added if name.lower().endswith((".j2", *_KERNEL_SUFFIXES))]
         used = self.closure({*self.texts.keys() - self._added, *opened}) if added else []
         ours = {_stem(name): name for name in self.texts.keys() - self._added}
         for name in (name for name in added if name not in used):
-            meant = ours.get(_stem(name))
-            advice = f"to override ours, name it templates/{meant}" if meant else _OWN_ASSEMBLY
+            meant, path = ours.get(_stem(name)), self.path_of(name)
+            advice = f"to override ours, name it {path.removesuffix(name)}{meant}" if meant else _OWN_ASSEMBLY
             if not meant and name.startswith(_TAG_FOLDERS):
                 advice = "a spec must name it as a tag, or have its shape"
-            yield f"templates/{name} overrides none of ours, and none includes it: {advice}"
+            yield path, f"{path} overrides none of ours, and none includes it: {advice}"
 
     def _used_by(self, name: str) -> list[str]:
         key = self.digests[name]

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgpack
@@ -10,6 +11,7 @@ import msgpack
 from subtile.base.errors import SubtileError
 from subtile.base.user_code import NewInputs, only_known_inputs
 from subtile.build.inputs import Snapshot
+from subtile.build.own_kernels import BuiltSource, linked
 from subtile.build.planning import Geometry, restore
 from subtile.build.sources import code_digest, is_unchanged_on_disk
 from subtile.contract.unit import Assembly
@@ -91,7 +93,32 @@ def generate_planned(
     return _generate(snapshot, llvm, list(map(restore, geometries)))
 
 
-def _generate(snapshot: Snapshot, llvm: str | None, plans: list["AnyPlan"]) -> tuple[list[Made], str | None]:
+def _generate(
+    snapshot: Snapshot, llvm: str | None, plans: list["AnyPlan | BuiltSource"]
+) -> tuple[list[Made], str | None]:
+    made: list[Made] = []
+    for is_source, run in groupby(plans, lambda each: isinstance(each, BuiltSource)):
+        group: list[Any] = list(run)
+        more, failure = (map(_as_written, group), None) if is_source else _encode(snapshot, llvm, group)
+        made += more
+        if failure:
+            return made, failure
+    return made, None
+
+
+def code_object(snapshot: Snapshot, llvm: str | None, geometry: Geometry) -> bytes:
+    """Link one solution's kernels alone."""
+    made, failure = _generate(snapshot, llvm, [planned := restore(geometry)])
+    if failure:
+        raise SubtileError(failure)
+    return linked(unpack(made[0].packed), planned.solution.target, _toolchain(llvm))
+
+
+def _as_written(source: BuiltSource) -> Made:
+    return Made(msgpack.packb(source.kernels), len(source.kernels[0].code), list(source.warnings))
+
+
+def _encode(snapshot: Snapshot, llvm: str | None, plans: list["AnyPlan"]) -> tuple[list[Made], str | None]:
     generator, encoder = generator_for(snapshot), _encoder(_toolchain(llvm), plans[0].solution.target)
     made: list[Made] = []
     try:
@@ -140,6 +167,9 @@ def spell_out(snapshot: Snapshot, geometries: list[Geometry]) -> list[tuple[str,
     """Write each solution as a complete assembly file with named registers, and its warnings."""
     texts = []
     for planned in map(restore, geometries):
+        if isinstance(planned, BuiltSource):
+            texts.append((planned.listing, list(planned.warnings)))
+            continue
         kernels = generator_for(snapshot).render_plan(planned, named=True)
         texts.append((listing(kernels, planned.solution.target), warnings_of(kernels)))
     return texts

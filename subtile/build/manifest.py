@@ -79,11 +79,11 @@ class Manifest:
         planner: Planner,
         targets: tuple[str, ...],
         shelf: Shelf,
-        templates: Templates,
+        templates: dict[str, Templates],  # by an entry's folder, or ""
         fragments: UserFiles,
         toolchain: str,
     ) -> None:
-        key = digest(planner.identity, planner.piece_names, sorted(targets))
+        key = digest(planner.identity, planner.source_digests, planner.piece_names, sorted(targets))
         stored = None if planner.edited else shelf.get(key)
         if not stored:
             pieces = planner.pieces()
@@ -92,7 +92,8 @@ class Manifest:
         self.dropped: int = stored[1]
         self._planner, self._details = planner, cache(planner.details)
         self.templates, self._toolchain = templates, toolchain
-        self.snapshot = Snapshot(templates.texts, fragments)
+        variants = {folder: each.texts for folder, each in templates.items()}
+        self.snapshot = Snapshot(variants.pop(""), fragments, variants)
         self.contexts: dict[str, dict[str, str]] = {}  # each context's parts, by what `explain` calls them
         self._context_of = cache(self._add_context)
         self.shards = [Shard(self, each, tuple(map(self._context_of, each.uses))) for each in stored[0]]
@@ -135,6 +136,18 @@ class Manifest:
                 kernel.libraries = tuple(dict.fromkeys([*kernel.libraries, piece.library]))
         return [kernels[name] for name in shard.names]
 
+    def stray_templates(self) -> list[str]:
+        """Describe the templates that nothing uses. An entry's folder may lie within the project's."""
+        opened = {name for shard in self.shards for uses in shard.contents.uses for name in uses.templates}
+        folders = tuple(f"{folder}/" for folder in self.templates if folder)
+        strays = {
+            path: message
+            for folder, each in self.templates.items()
+            for path, message in each.strays(opened)
+            if path.startswith(f"{folder}/") or not (folder or path.startswith(folders))
+        }
+        return list(strays.values())
+
     def fragment_inputs(self, uses: Uses) -> dict[str, str]:
         """Give a digest of each thing that a kernel's fragments read, by what `explain` calls it."""
         inputs = self.snapshot.fragments.inputs
@@ -142,9 +155,10 @@ class Manifest:
 
     def _add_context(self, uses: Uses) -> str:
         parts = {"the generator": code_digest("generator"), "the toolchain": self._toolchain}
-        for name in self.templates.closure(uses.templates):
-            parts[f"templates/{name}"] = self.templates.digests.get(name, "absent")
-        parts |= self.fragment_inputs(uses)
+        templates = self.templates[uses.folder]
+        for name in templates.closure(uses.templates):
+            parts[templates.path_of(name)] = templates.digests.get(name, "absent")
+        parts |= self.fragment_inputs(uses) | dict(uses.sources)
         self.contexts[digest(parts)] = parts
         return digest(parts)
 

@@ -12,19 +12,23 @@ from contextlib import closing
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from subtile.base.errors import SubtileError
 from subtile.base.user_code import UserFiles
 from subtile.build.inputs import SpecFile, check_fragments
 from subtile.build.meter import Meter
 from subtile.build.options import Options
 from subtile.build.sources import code_digest
 from subtile.build.storage import Shelf, digest, digest_bytes
+from subtile.toolchain import find_toolchain
 
 if TYPE_CHECKING:
+    from subtile.build.own_kernels import BuiltSource
     from subtile.contract.kernel import KernelInfo, Preference
     from subtile.contract.solution import Solution
     from subtile.geometry import AnyPlan
     from subtile.spec.entries import SweepEntry
     from subtile.spec.operations import Declared
+    from subtile.toolchain.sources import SourceFile
 
 Geometry = tuple[bytes, ...]  # a `Plan`, with each field pickled apart since many solutions share one
 Details = dict[tuple[str, str], tuple[bytes, Geometry]]  # by target and name; first, `Planned` pickled
@@ -42,6 +46,8 @@ class Outline(NamedTuple):
     pieces: tuple[str, ...]  # digests; none if the file is only for targets that were not asked for
     fragments: dict[str, int]  # the line that names each file
     operations: tuple[str, ...]
+    paths: dict[tuple[str, str], int]  # the line of each `source` and `templates`
+    sources: dict[str, tuple[str, ...]]  # of each piece that has some
 
 
 class Uses(NamedTuple):
@@ -49,6 +55,8 @@ class Uses(NamedTuple):
 
     templates: tuple[str, ...]
     fragments: tuple[str, ...]
+    folder: str = ""  # of its entry's own templates
+    sources: tuple[tuple[str, str], ...] = ()  # each file of its `source`, with a digest
 
 
 class Summary(NamedTuple):
@@ -72,6 +80,7 @@ class Piece(NamedTuple):
     kernels: dict[str, list[Summary]]  # by target
     dropped: dict[str, list[str]]  # names, by target
     has_barren_entry: bool  # one that gave no solution here, though it may in another piece
+    contradictions: list[tuple["Solution", str, str]]  # of sources: the key to blame, and the rule
 
 
 class PieceName(NamedTuple):
@@ -102,6 +111,42 @@ class Planner:
     def fragments(self) -> list[str]:
         named = [(self.specs[library].path, outline.fragments) for library, outline in self.outlines.items()]
         return check_fragments(self._options.project, named)
+
+    @cached_property
+    def template_folders(self) -> list[str]:
+        def check(folder: str) -> None:
+            if not (self._options.project / folder).is_dir():
+                raise SubtileError(f"the project has no folder {folder}")
+
+        return sorted(self._read_each("templates", check))
+
+    @cached_property
+    def source_digests(self) -> dict[str, str]:
+        """By piece that has sources, a digest of their files and of the tools that measure them."""
+        held = {
+            piece: paths for outline in self.outlines.values() for piece, paths in outline.sources.items()
+        }
+        tools = held and (code_digest("modeller"), find_toolchain(self._options.llvm).identity)
+        files = {path: _digests(source) for path, source in self._sources.items()} if held else {}
+        return {piece: digest(tools, [files[path] for path in paths]) for piece, paths in held.items()}
+
+    @cached_property
+    def _sources(self) -> dict[str, "SourceFile"]:
+        from subtile.toolchain.sources import SourceFile
+
+        return self._read_each("source", partial(SourceFile.read, self._options.project))
+
+    def _read_each(self, wanted: str, read: Callable[[str], Any]) -> dict[str, Any]:
+        """Read each path that specs give for a key, and blame the spec's line for a failure."""
+        found = {}
+        for library, outline in self.outlines.items():
+            for (key, path), line in outline.paths.items():
+                try:
+                    if key == wanted and path not in found:
+                        found[path] = read(path)
+                except SubtileError as error:
+                    raise SubtileError(f"{self.specs[library].path}:{line}: {key}: {error}") from error
+        return found
 
     @cached_property
     def piece_names(self) -> list[PieceName]:
@@ -138,7 +183,7 @@ class Planner:
         return declared_arguments(UserFiles(self._options.project, self.fragments), operations)
 
     def _key(self, piece: str) -> str:
-        return digest_bytes(f"{self.identity} {piece}".encode())
+        return digest_bytes(f"{self.identity} {piece} {self.source_digests.get(piece)}".encode())
 
     def _is_wanted(self, outline: Outline) -> bool:
         return any(map(self._options.includes, outline.targets))
@@ -162,13 +207,24 @@ class Planner:
         sizes = [sum(entry.combinations for entry in each) for each in entries]
         if sum(sizes) >= _WORTH_ANNOUNCING:
             print(f"planning {sum(sizes):,} combinations", file=sys.stderr)
-        planned = self._spread(partial(plan_piece, declared=self._declared), entries)
+        paths = (self.outlines[name.library].sources.get(name.digest, ()) for name in names)
+        work = list(zip(entries, ({x: self._sources[x] for x in each} for each in paths), strict=True))
+        planned = self._spread(partial(plan_piece, declared=self._declared, llvm=self._options.llvm), work)
         with closing(Meter("plan", sum(sizes), "combinations")) as meter:
             for name, size, (piece, details) in zip(names, sizes, planned, strict=True):
+                if piece.contradictions:
+                    self._raise_contradictions(self.specs[name.library], piece)
                 self._shelf.put(f"{self._key(name.digest)}.details", details)
                 self._shelf.put(self._key(name.digest), piece)
                 meter.advance(size)
                 yield name, (piece, details)
+
+    def _raise_contradictions(self, spec: SpecFile, piece: Piece) -> None:
+        from subtile.spec import SpecError
+        from subtile.spec.loader import SpecReader
+
+        reader = SpecReader(spec.data, spec.path, self._options.targets)
+        raise SpecError(reader.blame(*each) for each in piece.contradictions)
 
     def _raise_problems(self, specs: list[SpecFile]) -> None:
         if specs:
@@ -196,7 +252,10 @@ def read_outline(
     pieces = dict(_cut_into_pieces(reader.entries.values()))
     named = (dict(each.sweeps["fragments"][0]).get("operation") for each in reader.entries.values())
     operations = tuple(dict.fromkeys(filter(None, named)))
-    return Outline(reader.targets, tuple(pieces), reader.fragment_lines, operations), pieces
+    paths = {key: {x for each in held for x in each.sweeps.get("source", ())} for key, held in pieces.items()}
+    sources = {key: tuple(sorted(each)) for key, each in paths.items() if each}
+    lines = reader.fragment_lines, operations, reader.path_lines
+    return Outline(reader.targets, tuple(pieces), *lines, sources), pieces
 
 
 def _cut_into_pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, list["SweepEntry"]]]:
@@ -213,11 +272,16 @@ def _cut_into_pieces(entries: Iterable["SweepEntry"]) -> Iterator[tuple[str, lis
         yield digest(keys), group
 
 
-def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) -> tuple[Piece, Details]:
+def plan_piece(
+    work: tuple[list["SweepEntry"], dict[str, "SourceFile"]],
+    declared: Mapping[str, "Declared"],
+    llvm: str | None = None,
+) -> tuple[Piece, Details]:
     """Compute the geometries of a piece's solutions. A build does so nowhere else."""
     from subtile.geometry import Infeasible, plan
 
-    plans: dict[Solution, AnyPlan] = {}
+    entries, sources = work
+    plans: dict[Solution, AnyPlan | BuiltSource] = {}
     sizes: dict[Solution, set[Preference]] = defaultdict(set)
     dropped: dict[str, list[str]] = defaultdict(list)
     has_barren_entry = False
@@ -232,23 +296,41 @@ def plan_piece(entries: list["SweepEntry"], declared: Mapping[str, "Declared"]) 
                 sizes[solution].update(entry.prefer_for)
                 is_barren = False
         has_barren_entry |= is_barren
+    contradictions = []
+    for solution in [each for each in plans if each.own.source]:
+        from subtile.build.own_kernels import Contradiction, build_source
+
+        try:
+            file, info = sources[solution.own.source], plans[solution].info
+            plans[solution] = build_source(info, file, find_toolchain(llvm))
+        except Contradiction as error:
+            contradictions.append(error.args)
     summaries: dict[str, list[Summary]] = defaultdict(list)
     details: Details = {}
     for (solution, each), geometry in zip(plans.items(), _geometries(plans.values()), strict=True):
-        planned = _planned(each, tuple(sorted(sizes[solution])))
+        planned = _planned(each, tuple(sorted(sizes[solution])), sources.get(solution.own.source))
         summaries[solution.target].append(planned.summary)
         details[solution.target, planned.summary.name] = pickle.dumps(planned), geometry
-    return Piece(dict(summaries), dict(dropped), has_barren_entry), details
+    return Piece(dict(summaries), dict(dropped), has_barren_entry, contradictions), details
 
 
-def _planned(plan: "AnyPlan", prefer_for: tuple["Preference", ...]) -> Planned:
+def _digests(source: "SourceFile") -> tuple[tuple[str, str], ...]:
+    return tuple((name, digest_bytes(data)) for name, data in source.files.items())
+
+
+def _planned(plan: Any, prefer_for: tuple["Preference", ...], source: "SourceFile | None") -> Planned:
     from subtile.codegen.template_files import templates_of
     from subtile.index.writer import table_key
 
     solution, name, info = plan.solution, plan.solution.name, plan.info
     files = sorted({function.rpartition(":")[0] for _, function in solution.fragments})
     may_end_shard = int(digest_bytes(name.encode())[:8], 16) % MEAN_SHARD == 0
-    uses, table = _shared((Uses(templates_of(plan), tuple(files)), table_key(solution)))
+    uses = (
+        Uses((), (), "", _digests(source))
+        if source
+        else Uses(templates_of(plan), tuple(files), solution.templates)
+    )
+    uses, table = _shared((uses, table_key(solution)))
     summary = Summary(name, digest(solution), digest(info, prefer_for), may_end_shard, uses, table)
     return Planned(summary, prefer_for, info)
 
@@ -259,7 +341,7 @@ def _shared(value: Any) -> Any:
     return value
 
 
-def _geometries(plans: Iterable["AnyPlan"]) -> list[Geometry]:
+def _geometries(plans: Iterable["AnyPlan | BuiltSource"]) -> list[Geometry]:
     by_identity: dict[int, bytes] = {}
 
     def pickled(field: object) -> bytes:
@@ -270,9 +352,9 @@ def _geometries(plans: Iterable["AnyPlan"]) -> list[Geometry]:
     return [tuple(map(pickled, (type(each), *each))) for each in plans]
 
 
-def restore(geometry: Geometry) -> "AnyPlan":
+def restore(geometry: Geometry) -> "AnyPlan | BuiltSource":
     kind, *fields = map(_unpickled, geometry)
-    restored: AnyPlan = kind(*fields)
+    restored: AnyPlan | BuiltSource = kind(*fields)
     return restored
 
 

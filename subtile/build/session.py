@@ -85,11 +85,14 @@ class Session:
     @cached_property
     def manifest(self) -> Manifest:
         options, planner = self.options, self.planner
-        templates = Templates(options.project, self.ledger.template_references)
+        known, folders = self.ledger.template_references, ["", *planner.template_folders]
+        templates = {folder: Templates(options.project, known, folder) for folder in folders}
         fragments = UserFiles(options.project, planner.fragments, self._known_inputs)
         shelf, toolchain = self.shelf("manifest"), self.toolchain.identity
         manifest = Manifest(planner, options.targets, shelf, templates, fragments, toolchain)
-        self.ledger.template_references = templates.references
+        self.ledger.template_references = {
+            k: v for each in templates.values() for k, v in each.references.items()
+        }
         self.ledger.contexts |= manifest.contexts
         return manifest
 

@@ -14,12 +14,15 @@ _RUNNING = f"{_COMMON} toolchain index emulator runtime"
 
 # stage: (its packages and files, the libraries whose release could change its result)
 STAGES = {
-    "planner": (f"{_COMMON} spec index codegen build/planning.py build/manifest.py", "pydantic"),
-    "generator": (f"{_COMMON} codegen toolchain build/jobs.py", "jinja2"),
+    "planner": (f"{_COMMON} spec index codegen toolchain build/planning.py build/manifest.py", "pydantic"),
+    "generator": (f"{_COMMON} codegen toolchain build/jobs.py build/own_kernels.py", "jinja2"),
     "linker": ("base contract toolchain", "zstandard"),
     "indexer": (f"{_COMMON} index runtime c_runtime build/indexing.py", "zstandard"),
     "verifier": (f"{_RUNNING} verify", "numpy ml_dtypes"),
-    "modeller": (f"{_RUNNING} spec codegen cycles verify tune report", "numpy ml_dtypes"),
+    "modeller": (
+        f"{_RUNNING} spec codegen cycles verify tune report build/own_kernels.py",
+        "numpy ml_dtypes",
+    ),
     "everything": (".", "pydantic jinja2 zstandard numpy ml_dtypes"),
 }
 

@@ -27,7 +27,9 @@ class ViewFormat(NamedTuple):
 
 
 KINDS = {
-    "geometry": ViewFormat("planner", jobs.describe, lambda kernel: kernel.summary.parameters),
+    "geometry": ViewFormat(
+        "planner", jobs.describe, lambda kernel: digest(kernel.summary.parameters, kernel.info)
+    ),
     "asm": ViewFormat("generator", jobs.spell_out, lambda kernel: kernel.key),
 }
 

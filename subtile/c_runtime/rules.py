@@ -7,10 +7,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from subtile.base.branchless import Value, maximum, where
+from subtile.base.expressions import evaluate
 from subtile.base.formula import Formula
 from subtile.base.rounding import round_up
 from subtile.c_runtime.capabilities import implied_arguments, switches
 from subtile.c_runtime.mistakes import refuse_mistakes
+from subtile.contract import signature
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.kernel import KernelInfo, Tiling
 from subtile.contract.launch import ZEROED, LaunchPlan, launch_plan
@@ -66,7 +68,9 @@ def trace_limits(formula: Formula, kernel: Kernel, solution: Solution) -> None:
     parameters = (each for operation in operations(solution) for each in operation.parameters)
     like_d = "c", "d", *(each.name for each in parameters if each.extent == "matrix" and each.name != "a")
     problem = Problem(solution.problem.settled(), *map(formula.number, Problem._fields[1:]))
-    problem = problem._replace(ld_d=maximum(*(formula.number(f"ld_{name}") for name in like_d)))
+    lds = [formula.number(f"ld_{name}") for name in like_d]
+    used = where(formula.number("beta") != 0, lds[0], 0), *lds[1:]
+    problem = problem._replace(ld_d=maximum(*lds), lds_like_d=used)
     for is_broken, message, numbers in limits(kernel.info, schedule_of(solution), kernel.grid, problem):
         formula.refuse(is_broken, message, *numbers, is_a_mistake=False)
     for name, tiling in kernel.info._asdict().items():
@@ -92,11 +96,19 @@ def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[
     values = _launch_values(plan, sizes, {name: formula.points(name) for name in pointers})
     implied = implied_arguments(formula, solution.problem)
 
+    formula.outputs |= {name: values[name] for name in ("grid_y", "grid_z") if name in values}
+
+    def number(argument: Argument) -> Value:
+        if argument.source is Source.COMPUTED:
+            usual = (each for each in signature.arguments(solution) if each.kind == "u32")
+            return evaluate(argument.name, {each.name: number(each) for each in usual})
+        is_derived = argument.source is Source.LAUNCH
+        return values[argument.name] if is_derived else _number(formula, argument, implied)
+
     def packed(argument: Argument) -> PackedArgument:
         name, source = argument.name, argument.source
         if argument.kind != "pointer":
-            value = values[name] if source is Source.LAUNCH else _number(formula, argument, implied)
-            return PackedArgument(ArgumentKind[argument.kind.upper()], name, value)
+            return PackedArgument(ArgumentKind[argument.kind.upper()], name, number(argument))
         if name in pointers:
             return PackedArgument(ArgumentKind.POINTER, name)
         kind = ArgumentKind.IN_ZEROS if name in ZEROED else ArgumentKind.IN_SCRATCH

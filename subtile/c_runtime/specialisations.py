@@ -29,8 +29,8 @@ _sections: dict[Specialisation, Section] = {}
 
 
 def specialisation_of(info: KernelInfo) -> Specialisation:
-    _, problem, tuning, *rest = info.solution
-    fixed = problem, *[value for value in tuning if isinstance(value, bool)], *rest
+    _, problem, tuning, *rest = info.solution._replace(label="", templates="")
+    fixed = problem, *[value for value in tuning if isinstance(value, bool)], *rest, info.argument_bytes
     return Specialisation(fixed, schedule_of(info.solution).name, tuple([x is None for x in info]))
 
 

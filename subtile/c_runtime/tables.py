@@ -16,7 +16,7 @@ from subtile.index.format import TABLE_KEYS
 from subtile.index.writer import EncodedTable, encode_table, join_tables
 from subtile.target import TARGETS
 
-MAGIC, VERSION = b"SUBTILEC", 1
+MAGIC = b"SUBTILEC"
 _LEVEL = 3  # zlib's usual 6 would be a fifth of an index's time
 
 
@@ -26,12 +26,14 @@ class BothTables(NamedTuple):
     for_python: EncodedTable
     stream: bytes
     inflated_size: int
+    version: int  # 2 if a grid has several axes, which an older runtime would take for one
 
 
 def encode_for_both(entries: Iterable[Entry]) -> BothTables:
     rows = sorted(entries, key=lambda entry: entry.name)
     content = _Table(rows).encode()
-    return BothTables(encode_table(rows), zlib.compress(content, _LEVEL), len(content))
+    version = 1 + any(entry.info.solution.own.grid for entry in rows)
+    return BothTables(encode_table(rows), zlib.compress(content, _LEVEL), len(content), version)
 
 
 def join_for_both(target: str, digests: dict[str, str], tables: Sequence[BothTables]) -> bytes:
@@ -39,15 +41,15 @@ def join_for_both(target: str, digests: dict[str, str], tables: Sequence[BothTab
 
     def appendix(start: int) -> bytes:
         body, records = bytearray(), []
-        for table, stream, inflated_size in tables:
+        for table, stream, inflated_size, _ in tables:
             types = dict(zip(TABLE_KEYS, table.key, strict=True))
             place = u32(start + len(body), len(stream), inflated_size)
             records.append(listed(text(word(key, types[key])) for key in TYPE_KEYS) + place)
             body += stream
         directory = text(target) + u32(TARGETS[target].compute_units)
         directory += listed(map(text, problem_keys())) + listed(records)
-        stream = zlib.compress(directory)
-        return bytes(body) + stream + u32(start + len(body), len(stream), len(directory), VERSION) + MAGIC
+        stream, version = zlib.compress(directory), max((each.version for each in tables), default=1)
+        return bytes(body) + stream + u32(start + len(body), len(stream), len(directory), version) + MAGIC
 
     return join_tables(target, digests, (table.for_python for table in tables), appendix)
 

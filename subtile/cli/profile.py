@@ -2,10 +2,9 @@ from argparse import ArgumentParser, Namespace
 
 from subtile import cycles
 from subtile.base.errors import SubtileError
+from subtile.build import jobs
 from subtile.cli import common
 from subtile.cli.show import one_kernel
-from subtile.codegen.generator import Generator
-from subtile.toolchain import build_code_object, listing
 from subtile.tune.profiling import profile_kernel, steady_k
 
 
@@ -22,12 +21,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     kernel, manifest = one_kernel(arguments)
-    info, snapshot = kernel.info, manifest.snapshot
+    info, llvm = kernel.info, common.options_from(arguments).llvm
     target, occupancy = info.solution.target, info.resources.occupancy
     if arguments.workgroups is not None and not 1 <= arguments.workgroups <= occupancy:
         raise SubtileError(f"--workgroups must be from 1 to {occupancy}, which is as many as fit")
     k = steady_k(info) if arguments.k is None else arguments.k
-    code_object = build_code_object(listing(Generator(*snapshot).render(info.solution), target), target)
+    code_object = jobs.code_object(manifest.snapshot, llvm, kernel.geometry)
     profile = profile_kernel(info, code_object, k, arguments.workgroups)
     print(f"{info.solution.name} on {target}, K = {k}\n\n{cycles.summary(profile)}")
     if arguments.timeline:

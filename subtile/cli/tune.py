@@ -205,6 +205,11 @@ def _candidates(
     ]
     if missing := set(targets) - {info.solution.target for info in candidates}:
         raise SubtileError(f"{sweep} has no candidate for {min(missing)}")
+    for key in ("source", "templates"):
+        if any(info.solution.key(key) for info in candidates):
+            raise SubtileError(
+                f"{sweep} has `{key}`: put that entry in specs/, and time it with `subtile bench`"
+            )
     fragments = UserFiles(options.project, loaded.fragment_lines)
     operations = {dict(info.solution.fragments).get("operation") for info in candidates}
     if declared := declared_arguments(fragments, filter(None, operations)):

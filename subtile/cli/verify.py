@@ -33,7 +33,11 @@ def run(arguments: Namespace) -> None:
 def _summarize(graph: Build, as_json: bool) -> None:
     verification = graph.verification
     kernels, verified, failed = map(len, (verification.kernels, verification.checked, verification.failed))
+    waived = {x.label: x.info.solution.own.waive for x in verification.kernels if x.info.solution.own.waive}
     if as_json:
-        print(json.dumps(graph.totals() | {"kernels": kernels, "verified": verified, "failed": failed}))
+        counts = {"kernels": kernels, "verified": verified, "failed": failed}
+        print(json.dumps(graph.totals() | counts | ({"waived": waived} if waived else {})))
     else:
+        for label, rules in waived.items():
+            print(f"{label}: waived {', '.join(rules)}")
         print(f"{common.count(kernels, 'kernel')}: {verified:,} checked in this run, {failed:,} failed")

@@ -1,7 +1,7 @@
 """From a solution to its assembly: plan, bind fragments to the plan, render, run the passes."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from subtile.base import memo
@@ -46,7 +46,23 @@ class Generator:
     Each part of a kernel is bound to only the part of the plan that it depends on, and remembered by it.
     """
 
-    def __init__(self, templates: Mapping[str, str], fragments: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        templates: Mapping[str, str],
+        fragments: Mapping[str, str],
+        variants: Mapping[str, Mapping[str, str]] | None = None,
+        folder: str = "",
+    ) -> None:
+        """`variants` has all the templates of each `folder` that a solution's `templates` may name."""
+        self._folder = folder
+
+        @cache
+        def variant(name: str) -> Generator:
+            made = Generator(texts := (variants or {})[name], fragments, folder=name)
+            made._templates.folders = {file: name for file, _ in texts.items() - templates.items()}
+            return made
+
+        self._variant = variant
         self._templates = Templates(templates)
         self._user_fragments = UserFragments(fragments)
         self._loops = Loops(self._templates)
@@ -59,6 +75,10 @@ class Generator:
 
     def render_plan(self, planned: AnyPlan, *, named: bool = False) -> tuple[Assembly, ...]:
         solution, info = planned.solution, planned.info
+        if solution.own.source:
+            raise SubtileError(f"{solution.name} comes from {solution.own.source}, and is not generated")
+        if solution.templates != self._folder:
+            return self._variant(solution.templates).render_plan(planned, named=named)
         arguments = argument_registers(signature.arguments(solution))
         context = self._context(planned, arguments) if isinstance(planned, Plan) else {}
         kernels = []

@@ -7,8 +7,7 @@ from subtile.base.errors import SubtileError
 from subtile.contract.launch import units
 from subtile.contract.tuning import Tuning
 from subtile.contract.utilities import UTILITIES
-from subtile.geometry import AnyPlan
-from subtile.geometry.utility import UtilityPlan
+from subtile.geometry import AnyPlan, Plan
 
 KERNEL = "kernel.s.j2"
 TAIL_LOADS = "fill/tail_loads.s.j2"
@@ -84,7 +83,7 @@ def unit_template(unit: str) -> str:
 
 def templates_of(planned: AnyPlan) -> tuple[str, ...]:
     names = {unit_template(unit.name) for unit in units(planned.solution)}
-    if isinstance(planned, UtilityPlan):
+    if not isinstance(planned, Plan):
         return tuple(names)
     for operand in (planned.a, planned.b):
         if route := operand.lds:

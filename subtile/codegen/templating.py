@@ -85,6 +85,7 @@ class Templates:
         self._opened = self._environment.opened = []
         self._fragments: list[Any] = []
         self._lds_buffer: int | None = None
+        self.folders: dict[str, str] = {}  # of each template that is an entry's own
 
     def of_tag(self, folder: str, tag: str) -> str:
         *own, otherwise = tag_templates(folder, tag)
@@ -103,7 +104,9 @@ class Templates:
         except TemplateError:
             raise
         except Exception as error:
-            raise TemplateError(f"templates/{self._place(name, error)}: {_describe(error)}") from error
+            place = self._place(name, error)
+            folder = self.folders.get(place.partition(":")[0], "templates")
+            raise TemplateError(f"{folder}/{place}: {_describe(error)}") from error
         finally:
             self._fragments, self._lds_buffer = outer
             del self._opened[depth:]

@@ -44,6 +44,9 @@ class Hipblaslt(Abi):
         problem, tuning = solution.problem, solution.tuning
         if changes_result(solution.fragments):
             return Conflict("fragments", "an epilogue fragment may change the result")
+        for key in ("arguments", "grid", "tiling_a", "tiling_b"):
+            if solution.key(key):
+                return Conflict(key, f"hipBLASLt cannot launch a kernel with its own `{key}`")
         if any(scale_arrays(solution)):
             return Conflict("a", "hipBLASLt passes no scales along K")
         if unknown := _unknown_to_hipblaslt(problem):

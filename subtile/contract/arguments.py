@@ -12,6 +12,7 @@ class Source(IntEnum):
     OPTIONAL = 1  # the call may give it; otherwise it is `default`
     CONSTANT = 2  # always `default`
     LAUNCH = 3  # the launch plan works it out, or sizes the memory that it points to
+    COMPUTED = 4  # its name is an expression over the solution's usual arguments
 
 
 class Use(IntEnum):

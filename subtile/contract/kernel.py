@@ -80,6 +80,7 @@ class KernelInfo(NamedTuple):
     serves_hipblaslt: bool = False  # its ABI is hipBLASLt's. Format 1 began without that, so it may be absent
     iteration: IterationTime | None = None  # None in older releases' libraries
     tiling_a: Tiling | None = None
+    argument_bytes: int = 0  # that a kernel with its own arguments declares
 
     def tiling(self, operand: str) -> Tiling | None:
         """Give the tiling of operand "a" or "b"."""

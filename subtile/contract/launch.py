@@ -4,10 +4,12 @@ from collections.abc import Container, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from subtile.base.expressions import evaluate
 from subtile.contract import signature
 from subtile.contract.arguments import Argument
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.operation import LaunchValue
+from subtile.contract.own_launch import own_arguments
 from subtile.contract.schedules import SCHEDULES, Grid, schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
@@ -31,6 +33,7 @@ class LaunchPlan(NamedTuple):
     grid: Grid
     steps: tuple[LaunchStep, ...]
     for_operations: tuple[LaunchValue, ...] = ()
+    own_grid: tuple[str, ...] = ()  # expressions for X, Y and Z, in place of the schedule's one axis
 
     def values(self, sizes: Sizes, arrays: Container[str] = ()) -> Mapping[str, int]:
         """Work out each step's grid, and each argument that the launch supplies: for a pointer, its bytes.
@@ -38,7 +41,11 @@ class LaunchPlan(NamedTuple):
         `arrays` names the call's pointers that are not null.
         """
         asked = {name: rule(sizes) if array in arrays else 0 for name, array, rule in self.for_operations}
-        return {**asked, **SCHEDULES[self.schedule].values(self.grid, sizes)}
+        values = {**asked, **SCHEDULES[self.schedule].values(self.grid, sizes)}
+        if self.own_grid:
+            x, y, z = (evaluate(side, sizes._asdict()) for side in self.own_grid)
+            values |= {"workgroups": x * y * z, "grid_y": y, "grid_z": z}
+        return values
 
 
 def units(solution: Solution) -> tuple[KernelUnit, ...]:
@@ -51,12 +58,14 @@ def units(solution: Solution) -> tuple[KernelUnit, ...]:
 @lru_cache(maxsize=4096)
 def launch_plan(info: KernelInfo) -> LaunchPlan:
     solution, threads, arguments = info.solution, info.resources.threads, signature.arguments(info.solution)
+    if solution.own.arguments:
+        arguments = own_arguments(solution, info.argument_bytes)
     steps = [
         LaunchStep(solution.name + unit.suffix, threads, unit.grid, unit.arguments or arguments)
         for unit in units(solution)
     ]
     asked = tuple(each for operation in operations(solution) for each in operation.launch_values)
-    return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps), asked)
+    return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps), asked, solution.own.grid)
 
 
 def grid_of(info: KernelInfo) -> Grid:

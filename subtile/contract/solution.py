@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 from subtile.contract.epilogue import Epilogue
 from subtile.contract.keys import REQUIRED, Key, Shape, keys_of, spell
+from subtile.contract.own_kernel import OWN_KEYS, OwnKernel
 from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType
 from subtile.contract.tuning import TUNING_KEYS, Tuning
 
@@ -32,6 +33,9 @@ class Solution(NamedTuple):
     abi: Annotated[str | None, _ABI] = None
     # Sorted pairs of a point and "path/in/project.py:function".
     fragments: Annotated[tuple[tuple[str, str], ...], Key("Your own instructions.", None, "frag")] = ()
+    templates: Annotated[str, Key("A folder of overrides for these solutions alone.", None)] = ""
+    label: Annotated[str, Key("A word that ends the name.", None)] = ""
+    own: OwnKernel = OwnKernel()
 
     @classmethod
     def of(
@@ -60,11 +64,13 @@ class Solution(NamedTuple):
     def key(self, name: str) -> Any:
         if name in PROBLEM_KEYS:
             return self.problem.key(name)
-        return getattr(self.tuning if name in TUNING_KEYS else self, name)
+        return getattr(self.tuning if name in TUNING_KEYS else self.own if name in OWN_KEYS else self, name)
 
     def with_keys(self, **keys: Any) -> "Solution":
         if tuning := {name: keys.pop(name) for name in keys.keys() & TUNING_KEYS}:
             keys["tuning"] = self.tuning._replace(**tuning)
+        if own := {name: keys.pop(name) for name in keys.keys() & OWN_KEYS}:
+            keys["own"] = self.own._replace(**own)
         if problem := {name: keys.pop(name) for name in keys.keys() & PROBLEM_KEYS}:
             keys["problem"] = self.problem.with_keys(**problem)
         return self._replace(**keys) if keys else self
@@ -85,13 +91,22 @@ class Solution(NamedTuple):
             if (value := values[position]) == default:
                 continue
             if name == "fragments":
-                value = hashlib.sha256(repr(value).encode()).hexdigest()[:12]
+                value = _digest(value)
             parts.append(prefix if value is True else prefix + spell(value))
-        return "_".join(parts)
+        if self.templates:
+            parts.append(f"tpl{_digest(self.templates)}")
+        if self.own.source:
+            parts.append(f"src{_digest(sorted(x for x in self.own._asdict().items() if x[1]))}")
+        # A label has two underscores before it, so that `swap` cannot pass for the key.
+        return "_".join(parts) + (f"__{self.label}" if self.label else "")
 
     @property
     def _values(self) -> tuple[Any, ...]:
-        return *self.problem[:-1], *self.problem.epilogue, *self.tuning, *self[3:]
+        return *self.problem[:-1], *self.problem.epilogue, *self.tuning, *self[3:-1], *self.own
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
 
 
 def changes_result(fragments: tuple[tuple[str, str], ...]) -> bool:
@@ -99,7 +114,7 @@ def changes_result(fragments: tuple[tuple[str, str], ...]) -> bool:
     return any(point not in ("prologue", "loop") for point, _ in fragments)
 
 
-KEYS = PROBLEM_KEYS | TUNING_KEYS | keys_of(Solution)
+KEYS = PROBLEM_KEYS | TUNING_KEYS | keys_of(Solution) | OWN_KEYS
 DEFAULTS = {name: key.default for name, key in KEYS.items() if key.default is not REQUIRED}
 
 _NAME_PARTS = [

@@ -71,6 +71,8 @@ class LoadedKernel:
     """RDNA's WGP mode: a workgroup's waves may be on two compute units, each with its own cache."""
     may_replay: bool
     """Whether the code must allow for xnack, which repeats a run of memory instructions."""
+    waived: tuple[str, ...]
+    """The checks and rules that the kernel's spec waives."""
 
     @property
     def architecture(self) -> Architecture:
@@ -173,6 +175,7 @@ class CodeObject:
             mode=_bits(rsrc1, 12, 8) | FP16_OVERFLOW * _bits(rsrc1, 26),
             spans_two_units=architecture.is_rdna and bool(_bits(rsrc1, 29)),
             may_replay=not architecture.is_rdna and _bits(self._elf.flags, 8, 2) != _XNACK_OFF,
+            waived=self._elf.waivers.get(name, ()),
         )
 
     def _code_bytes(self, name: str, entry: int, text: Section) -> int:

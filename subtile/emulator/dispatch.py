@@ -58,6 +58,7 @@ def launch(
     `grid` counts workgroups and `block` work-items. docs/emulator.md describes the options.
     """
     checks, loaded = _checks(check, unchecked), describe(code_object, kernel, target)
+    checks = checks.difference(loaded.waived)
     grid, block = _three("grid", grid), _three("block", block)
     _check_launch(loaded, grid, block, dynamic_lds)
     for name, count in (("resident", resident), ("threads", threads)):

@@ -6,11 +6,11 @@ from subtile.contract.keys import spell
 from subtile.geometry.direct_read import DirectRead
 from subtile.geometry.operand import LdsRoute, Operand
 from subtile.geometry.pipeline import Pipeline
-from subtile.geometry.planner import AnyPlan, Plan
+from subtile.geometry.planner import Plan
 from subtile.geometry.subtiles import Subtiles
 
 
-def describe(plan: AnyPlan) -> dict[str, Any]:
+def describe(plan: Any) -> dict[str, Any]:
     info = plan.info
     return {
         "name": plan.solution.name,

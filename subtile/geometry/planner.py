@@ -8,6 +8,7 @@ from typing import NamedTuple
 from subtile.base.rounding import ceil_div, round_up
 from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo, Limits, Resources
+from subtile.contract.own_kernel import OwnKernel
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
 from subtile.contract.tuning import DIRECT
@@ -26,6 +27,7 @@ from subtile.geometry.pipeline import Pipeline, buffer_bytes, iteration_multipli
 from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
 from subtile.geometry.routes import plan_operand
 from subtile.geometry.rules import check_rules
+from subtile.geometry.source import SourcePlan, plan_source
 from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop, plan_unaligned_loop
 from subtile.geometry.utility import UtilityPlan, plan_utility
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
@@ -126,11 +128,13 @@ class Plan(NamedTuple):
         return min(per_simd * target.simds // self.waves, by_lds)
 
 
-AnyPlan = Plan | UtilityPlan
+AnyPlan = Plan | UtilityPlan | SourcePlan
 
 
 def plan(solution: Solution) -> AnyPlan:
     """Work out the solution's geometry, or raise `Infeasible` with the rule that it breaks."""
+    if solution.own != OwnKernel():
+        return plan_source(solution, lambda generated: plan(generated).info)
     return _plan_gemm(solution) if solution.problem.kernel == GEMM else plan_utility(solution)
 
 

@@ -11,6 +11,8 @@ from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.rules import check_waves
 from subtile.target import TARGETS
 
+_FREE = ("kernel", "label", "templates", "abi")
+
 
 class UtilityPlan(NamedTuple):
     solution: Solution
@@ -21,7 +23,7 @@ def plan_utility(solution: Solution) -> UtilityPlan:
     problem, tuning, target = solution.problem, solution.tuning, TARGETS[solution.target]
     utility = UTILITIES[problem.kernel]
     allowed = {
-        **{key: [default] for key, default in DEFAULTS.items() if key != "kernel"},
+        **{key: [default] for key, default in DEFAULTS.items() if key not in _FREE},
         "a": [name for name in utility.inputs if name in target.elements],
         "b": [problem.a],
         "d": [name for name in utility.outputs if name in target.elements],

@@ -77,6 +77,8 @@ def _columns(group: dict[str, Entry]) -> Columns:
         for key, default in defaults.items():
             if set(columns[f"{record}.{key}"]) == {default}:
                 del columns[f"{record}.{key}"]
+    if not any(columns["argument_bytes"]):
+        del columns["argument_bytes"]
     for unordered in ("prefer_for", "libraries"):
         columns[unordered] = [tuple(sorted(set(values))) for values in columns[unordered]]
     preferences = columns["prefer_for"]

@@ -21,8 +21,10 @@ _MOST_BANK_MAPS = 4
 def study(info: KernelInfo, code_object: bytes) -> bytes:
     """Pack a kernel's pictures. If the emulator stops it, the fault takes the place of its timing."""
     planned = plan(info.solution)
-    assert isinstance(planned, Plan)
-    document: dict[str, Any] = {"tile": tile_map(planned), "k": steady_k(info)}
+    document: dict[str, Any] = {
+        "tile": tile_map(planned) if isinstance(planned, Plan) else None,
+        "k": steady_k(info),
+    }
     try:
         document |= _timing(profile_kernel(info, code_object))
     except SubtileError as fault:

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from subtile.base.errors import Unsupported
+from subtile.base.expressions import evaluate
+from subtile.contract import signature
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.formats import SCALE_BITS
 from subtile.contract.kernel import KernelInfo
@@ -111,6 +113,11 @@ class Launch(NamedTuple):
     k: int  # how long the kernel may be expected to run
     arguments: list[bytes | Memory]  # to be joined with no padding, memory as its address
     written: tuple[Memory, ...] = ()  # besides D and scratch memory
+    rows: tuple[int, int] = (1, 1)  # the grid's Y and Z
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        return self.workgroups // (self.rows[0] * self.rows[1]), *self.rows
 
     @property
     def memories(self) -> list[Memory]:
@@ -192,14 +199,19 @@ def _launches(info: KernelInfo, call: Call) -> list[Launch]:
         return []
     given = _given(call)
     taken = {argument.name for step in plan.steps for argument in step.arguments}
+    if info.solution.own.arguments:
+        usual = (each for each in signature.arguments(info.solution) if each.kind == "u32")
+        given |= {each.name: given.get(each.name, derived.get(each.name, each.default)) for each in usual}
+        taken |= {"c"} if call.beta == 0 else set()
     if ignored := [name for name in arrays if name not in taken]:
         raise Unsupported(f"{info.solution.name} takes no {', '.join(ignored)}")
     written = tuple(arrays[each.name] for each in _parameters(info) if each.written and each.name in arrays)
     work = []
+    rows = derived.get("grid_y", 1), derived.get("grid_z", 1)
     for kernel, threads, grid, arguments in plan.steps:
         if derived[grid]:
             packed = [_packed(argument, given, derived) for argument in arguments]
-            work.append(Launch(kernel, derived[grid], threads, call.k, packed, written))
+            work.append(Launch(kernel, derived[grid], threads, call.k, packed, written, rows))
     return work
 
 
@@ -219,7 +231,10 @@ def _given(call: Call) -> dict[str, Any]:
 def _packed(argument: Argument, given: Mapping[str, Any], derived: Mapping[str, int]) -> bytes | Memory:
     name, is_pointer = argument.name, argument.kind == "pointer"
     value: Any = None if argument.source is Source.CONSTANT else given.get(name)
-    if value is None:
+    if argument.source is Source.COMPUTED:
+        if not 0 <= (value := evaluate(name, given)) < 1 << 32:
+            raise Unsupported(f"the kernel takes `{name}`, and {value} does not fit 32 bits")
+    elif value is None:
         if argument.source is Source.CALLER:
             raise InvalidArgument(f"the kernel needs `{name}`, which the call does not give")
         value = derived[name] if argument.source is Source.LAUNCH else argument.default

@@ -64,7 +64,7 @@ class EmulatedDevice:
             self.instructions += emulator.launch(
                 code_object,
                 launch.kernel,
-                (launch.workgroups, 1, 1),
+                launch.grid,
                 (launch.threads, 1, 1),
                 [argument(value) for value in launch.arguments],
                 workgroups=self._workgroups(launch) if self._workgroups else None,
@@ -72,5 +72,6 @@ class EmulatedDevice:
                 resident=self._resident,
                 cross_4gib=self._cross_4gib,
                 unchecked=self._unchecked,
+                hidden_arguments=True,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,
             )

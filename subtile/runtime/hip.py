@@ -278,7 +278,7 @@ class PackedCall:
         layout = struct.Struct("<" + "".join(f"{len(x)}s" if isinstance(x, bytes) else "Q" for x in fields))
         fields[0] = layout.size - 8
         function = ctypes.c_void_p(self._device.function(code_object, launch.kernel))
-        grid = ctypes.c_uint(launch.workgroups), 1, 1, launch.threads, 1, 1
+        grid = *map(ctypes.c_uint, launch.grid), launch.threads, 1, 1
         call = partial(self._device.hip.unchecked("hipModuleLaunchKernel"), function, *grid, 0)
         return call, layout.pack_into, fields, pointers
 

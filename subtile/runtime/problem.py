@@ -3,8 +3,9 @@
 from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
-from subtile.base.branchless import Value, maximum
+from subtile.base.branchless import Value, maximum, minimum
 from subtile.base.errors import SubtileError
+from subtile.base.expressions import evaluate
 from subtile.base.rounding import round_up
 from subtile.contract.epilogue import EPILOGUE_KEYS
 from subtile.contract.kernel import (
@@ -17,6 +18,8 @@ from subtile.contract.kernel import (
 )
 from subtile.contract.keys import ANY, spell
 from subtile.contract.launch import launch_plan
+from subtile.contract.own_kernel import FIXED_VALUES
+from subtile.contract.own_launch import own_limits
 from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType
 from subtile.contract.schedules import SCHEDULES, Grid, TileSchedule
 from subtile.contract.unit import Sizes
@@ -28,6 +31,7 @@ CHOICES = {
     for name, key in PROBLEM_KEYS.items()
     if key.values
 }
+_MOST_ROWS = 65535  # of a grid, along Y or Z
 _OVERSIZED = f"a size of {{}} is too large: sizes must be under {SIZE_LIMIT}"
 
 
@@ -45,6 +49,10 @@ class Problem(NamedTuple):
     ld_b: int
     ld_d: int  # the larger of C's and D's
     rows_of_b: int = 0  # that indices may name, where a kernel gathers them
+    # Only a user's own kernel has limits on these.
+    alpha: float = 1
+    beta: float = 0
+    lds_like_d: tuple[int, ...] = ()  # each matrix's, if not all are `ld_d`. 0 is one that the call lacks
 
     @classmethod
     def dense(cls, kind: ProblemType, m: int, n: int, k: int, batch: int = 1) -> "Problem":
@@ -118,6 +126,8 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
     ):
         message = "the leading dimension of " + operand + ", {}, is over the kernel's limit of {}"
         yield Limit(ld > largest, message, (ld, largest))
+    if solution.own.source:
+        yield from _own_limits(info, problem._replace(ld_a=ld_a, ld_b=ld_b))
     for is_broken, message in schedule.refusals(Sizes(problem.m, problem.n, problem.k, problem.batch)):
         yield Limit(is_broken, message, ())
     if schedule.is_indexed:  # one descriptor must reach any row, and the one after the last
@@ -133,6 +143,38 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
     most = most_tiles_on(info, grid)
     message = "{} tiles need a grid of 2^32 work-items or more; the kernel's limit is {}"
     yield Limit(tiles > most, message, (tiles, most))
+
+
+def _own_limits(info: KernelInfo, problem: Problem) -> Iterator[Limit]:
+    """List the further limits of a kernel from `source`."""
+    solution, own, (m, n, k) = info.solution, own_limits(info.solution), problem[1:4]
+    yield Limit(n % own.n_multiple > 0, f"N = {{}} is not a multiple of {own.n_multiple}", (n,))
+    yield Limit(k < own.min_k, f"K = {{}} is under the kernel's least of {own.min_k}", (k,))
+    for name in FIXED_VALUES:
+        if (only := getattr(own, name)) is not None:
+            yield Limit(getattr(problem, name) != only, f"the kernel needs {name} = {only}", ())
+    rows_a, layout = m * solution.epilogue.halves, solution.problem.layout
+    for name, lds, (lines, length) in (
+        ("a", [problem.ld_a], (rows_a, k) if layout[0] == "T" or info.tiling_a else (k, rows_a)),
+        ("b", [problem.ld_b], (n, k) if layout[1] == "N" or info.tiling_b else (k, n)),
+        ("d", problem.lds_like_d or [problem.ld_d], (n, m)),
+    ):
+        title, is_tiled = "C or D" if name == "d" else name.upper(), name != "d" and info.tiling(name)
+        for ld in lds:
+            subject = f"the leading dimension of {title}, {{}}, is not"
+            if not is_tiled:
+                yield Limit(ld % own.ld_multiple > 0, f"{subject} a multiple of {own.ld_multiple}", (ld,))
+            if name in own.dense and not is_tiled:
+                yield Limit(ld > length, f"{subject} {{}}, and the kernel takes no other", (ld, length))
+            if own.max_bytes:
+                size = lines * ld * ELEMENTS[solution.key(name)].bits // 8
+                message = f"{title} has {{}} bytes, and the kernel's limit is {own.max_bytes}"
+                yield Limit(size > own.max_bytes, message, (size,))
+    if solution.own.grid:
+        x, y, z = (evaluate(side, problem._asdict()) for side in solution.own.grid)
+        is_large = (x * y * z * info.resources.threads >= WORK_ITEM_LIMIT) | (maximum(y, z) > _MOST_ROWS)
+        is_empty = (minimum(x, y, z) < 1) & (m * n * problem.batch > 0)
+        yield Limit(is_large | is_empty, "no launch can have a grid of {}x{}x{}", (x, y, z))
 
 
 def broken_limit(info: KernelInfo, problem: Problem) -> str | None:

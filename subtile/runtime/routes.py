@@ -105,24 +105,27 @@ def as_columns(matrices: View, swapped: bool) -> Tensor | None:
 
 
 def _routes(request: Request, a: str, b: str, d: str) -> Iterator[Route]:
-    like_d = request.c, request.out, *request.epilogue.matrices.values()
+    results = request.c, request.out, *request.epilogue.matrices.values()
     for swapped in (False, True):
         if (epilogue := request.epilogue.keys_for(swapped)) is None:
             continue
         epilogue = epilogue._replace(scale=request.scale)
         first, second = (request.b, request.a) if swapped else (request.a, request.b)
-        given = [(matrices, as_columns(matrices, swapped)) for matrices in like_d if matrices]
+        given = [(matrices, as_columns(matrices, swapped)) for matrices in results if matrices]
         if any(tensor is None and not matrices.on_host for matrices, tensor in given):
             continue
         copies = sum(tensor is None for _, tensor in given) + (swapped and request.out is None)
         m = first.rows // epilogue.halves
-        ld_d = max([m, *(tensor.ld for _, tensor in given if tensor)])
+        lds = [tensor.ld if tensor else m for _, tensor in given] + [m] * (request.out is None)
+        # Selection remembers each problem, so it sees only whether alpha and beta are the plain ones.
+        alpha, beta = float(request.alpha == 1), float(request.beta != 0)
         sizes = m, second.rows, first.k, request.batch
 
         for x, y in product(_forms(first, "TN"), _forms(second, "NT")):
             types = (b, a, d) if swapped else (a, b, d)
             kind = ProblemType(*types, x.letter + y.letter, x.tiled, y.tiled, epilogue=epilogue)
-            yield Route(copies + x.copies + y.copies, swapped, Problem(kind, *sizes, x.ld, y.ld, ld_d))
+            problem = Problem(kind, *sizes, x.ld, y.ld, max(m, *lds), 0, alpha, beta, tuple(lds))
+            yield Route(copies + x.copies + y.copies, swapped, problem)
 
 
 class _Form(NamedTuple):

@@ -14,6 +14,7 @@ from subtile.geometry import Infeasible, plan
 from subtile.spec.document import Location, read_document
 from subtile.spec.entries import SweepEntry
 from subtile.spec.model import Fragments, Spec, SpecEntry
+from subtile.spec.own_values import WHOLE
 from subtile.spec.problems import Dropped, Mistake, SpecError
 from subtile.spec.values import BadValue, as_shape, describe, nearest_word
 
@@ -89,6 +90,7 @@ class SpecReader:
         self._root, self.problems = read_document(data, file)
         self.entries: dict[int, SweepEntry] = {}
         self.fragment_lines: dict[str, int] = {}
+        self.path_lines: dict[tuple[str, str], int] = {}  # by `source` or `templates`, and its value
         document = self._root.value
         if not isinstance(document, dict):
             rule = f"expected a mapping with `targets` and `solutions`, not {describe(document)}"
@@ -106,6 +108,11 @@ class SpecReader:
     def reason(self, index: int, solution: Solution, why: Infeasible) -> Mistake:
         line = self._line(index, why.key)
         return Mistake(self._file, line, why.key, why.rule, nearest_valid(solution, why))
+
+    def blame(self, solution: Solution, key: str, rule: str) -> Mistake:
+        """Place a mistake at a key of the first entry that gives this solution."""
+        index = next(at for at, entry in self.entries.items() if solution in entry.solutions())
+        return Mistake(self._file, self._line(index, key), key, rule)
 
     def check_yield(self, index: int) -> None:
         """Report an entry of which the hardware can run nothing."""
@@ -169,6 +176,8 @@ class SpecReader:
         sizes = {(*size, units) if units else size for size in keys.get("prefer_for", ())}
         sweeps = {"target": targets, "fragments": (fragments,), **_sweeps(keys)}
         self.entries[index] = SweepEntry(sweeps, tuple(sorted(sizes)))
+        for key in ("source", "templates"):
+            self.path_lines |= {(key, path): self._line(index, key) for path in keys.get(key, ())}
         for _, function in fragments:
             self.fragment_lines[function.rpartition(":")[0]] = self._line(index, "fragments")
 
@@ -240,7 +249,7 @@ def _given(entry: SpecEntry) -> dict[str, Any]:
 
 def _sweeps(keys: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
     swept = (key for key in KEYS if key in keys and key not in _NOT_SWEPT)
-    return {key: tuple(dict.fromkeys(keys[key])) for key in swept}
+    return {key: (keys[key],) if key in WHOLE else tuple(dict.fromkeys(keys[key])) for key in swept}
 
 
 def _fragments(keys: dict[str, Any]) -> tuple[tuple[str, str], ...]:

@@ -9,6 +9,7 @@ from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import MOST_COMPUTE_UNITS, SIZE_LIMIT
 from subtile.contract.keys import LARGEST, SWITCH, Key, Shape, Sides, Word
 from subtile.contract.solution import KEYS
+from subtile.spec.own_values import SWEPT, WHOLE
 from subtile.spec.values import AUTO, Choice, Count, Dimensions, Flag, Function, Matching, OneOrMore
 from subtile.target import TARGETS
 
@@ -55,6 +56,8 @@ def _sweep(key: Key) -> tuple[Any, Any]:
 
 
 _SWEEPS: dict[str, Any] = {name: _sweep(key) for name, key in KEYS.items() if key.values}
+_SWEEPS |= {name: (Sweep[Annotated[Any, x]], _key(KEYS[name].description)) for name, x in SWEPT.items()}
+_SWEEPS |= {name: (Annotated[Any, x], _key(KEYS[name].description)) for name, x in WHOLE.items()}
 _Sweeps: Any = create_model("_Sweeps", __base__=_Strict, **_SWEEPS)
 
 

@@ -53,6 +53,12 @@ class ValueReader:
         nearest = nearest or (nearest_word(value, self.words) if isinstance(value, str) else None)
         return BadValue(f"expected {wanted}{words}, not {describe(value)}", nearest)
 
+    def inside_project(self, value: Any, path: str) -> str:
+        path = posixpath.normpath(path.replace("\\", "/"))
+        if f"{path}/".startswith(("/", "../")) or ":" in path:
+            raise self.refuse(value, "a path inside the project, relative to its top folder")
+        return path
+
     def __get_pydantic_core_schema__(self, *_: Any) -> CoreSchema:
         def validate(value: Any) -> Any:
             word = value.strip().lower() if isinstance(value, str) else ""
@@ -164,10 +170,7 @@ class Function(ValueReader):
         path, _, name = value.rpartition(":") if isinstance(value, str) else ("", "", "")
         if not (path.endswith(".py") and path.isprintable() and name.isidentifier()):
             raise self.refuse(value, "path/to/file.py:function")
-        path = posixpath.normpath(path.replace("\\", "/"))
-        if path.startswith(("/", "../")) or ":" in path:
-            raise self.refuse(value, "a path inside the project, relative to its top folder")
-        return f"{path}:{name}"
+        return f"{self.inside_project(value, path)}:{name}"
 
     def schema(self) -> dict[str, Any]:
         return {"type": "string", "pattern": r"^.+\.py:\w+$"}

@@ -12,6 +12,7 @@ from subtile.base.errors import SubtileError
 
 MAGIC = b"\x7fELF"
 METADATA_NOTE = 32
+WAIVES = ".waives."
 _EM_AMDGPU = 224
 _MACHINES = {
     0x3F: "gfx90a",
@@ -111,6 +112,14 @@ class Elf:
     def kernels(self) -> list[str]:
         """The names that have a kernel descriptor, sorted."""
         return sorted(name.removesuffix(".kd") for name in self.symbols if name.endswith(".kd"))
+
+    @cached_property
+    def waivers(self) -> dict[str, tuple[str, ...]]:
+        """By kernel, the emulator's checks that its entry waives. Each is a symbol, which HIP ignores."""
+        found: dict[str, tuple[str, ...]] = {}
+        for kernel, _, rule in sorted(name.partition(WAIVES) for name in self.symbols if WAIVES in name):
+            found[kernel] = *found.get(kernel, ()), rule
+        return found
 
     @cached_property
     def metadata(self) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Encoded(NamedTuple):
     code: bytes
     descriptor: dict[str, int] | bytes  # its directives, or what they assemble to
     metadata: bytes  # as the note holds it
+    waived: tuple[str, ...] = ()  # checks and rules of the emulator's
 
 
 class _Draft(NamedTuple):

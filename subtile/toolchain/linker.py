@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import msgpack
 
-from subtile.toolchain.elf import METADATA_NOTE, Elf
+from subtile.toolchain.elf import METADATA_NOTE, WAIVES, Elf
 from subtile.toolchain.encoder import Encoded
 from subtile.toolchain.listing import S_NOP, TEXT_PADDING, file_header, kernel_section, metadata_document
 from subtile.toolchain.llvm import Toolchain
@@ -48,7 +48,7 @@ def kernels_in(code_object: bytes) -> Iterator[Encoded]:
     for name in sorted(elf.kernels, key=lambda name: symbols[name].address):  # as `link` lists them
         start, _, end = note.tell(), note.skip(), note.tell()
         code, descriptor = elf.contents(symbols[name]), elf.contents(symbols[f"{name}.kd"])
-        yield Encoded(name, code, descriptor, elf.packed_metadata[start:end])
+        yield Encoded(name, code, descriptor, elf.packed_metadata[start:end], elf.waivers.get(name, ()))
 
 
 def _sections(kernels: list[Encoded], target: str, folder: Path, metadata: BinaryIO) -> str:
@@ -60,6 +60,9 @@ def _sections(kernels: list[Encoded], target: str, folder: Path, metadata: Binar
     for kernel in kernels:
         code = f'.incbin "code", {offset}, {len(kernel.code)}'
         parts.append(kernel_section(kernel.name, code, kernel.descriptor))
+        parts += (
+            f'.globl "{x}"\n"{x}":\n.byte 0\n' for x in (kernel.name + WAIVES + r for r in kernel.waived)
+        )
         offset += len(kernel.code)
     return "".join(parts)
 

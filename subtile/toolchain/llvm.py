@@ -21,6 +21,7 @@ _MC_ASSEMBLER = ("-triple", TRIPLE, "-filetype", "obj", "-mcpu")
 
 # Before release 23, LLVM takes `v1.h` on RDNA4 only with this feature. By each assembler's last flag.
 _TRUE16 = {"-target-cpu": ("-target-feature", "+real-true16"), "-mcpu": ("-mattr=+real-true16",)}
+_LINES = {"-target-cpu": ("-debug-info-kind=constructor", "-dwarf-version=5"), "-mcpu": ("-g",)}
 _HALF_REGISTER = re.compile(r"^[^/\n]*[\d\]]\.[lh]\b", re.MULTILINE)
 
 
@@ -43,6 +44,15 @@ class Toolchain(NamedTuple):
         if failure is not None:
             raise ToolchainError(_explain_assembler_errors(failure, source, target))
         return folder / f"{name}.o"
+
+    def assemble_file(
+        self, folder: Path, path: str, text: str, target: str, output: Path, with_lines: bool = False
+    ) -> str | None:
+        """Assemble a file under `folder`, whose text with its inclusions is `text`. Give any complaint."""
+        kind = self.assembler[-1]
+        flags = [*_TRUE16[kind] * bool(_HALF_REGISTER.search(text)), *_LINES[kind] * with_lines]
+        search = ["-I", f"./{os.path.dirname(path)}"]  # noqa: PTH120
+        return _run([*self.assembler, target, *flags, *search, "-o", str(output), f"./{path}"], folder)
 
     def link(self, objects: Sequence[Path], output: Path) -> None:
         """lld would map its output file, and meet a full disk as a bus error. So it writes to ours."""

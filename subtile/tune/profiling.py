@@ -1,6 +1,7 @@
 """Launch one of our kernels on the cycle model."""
 
 from collections.abc import Mapping
+from math import lcm
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
+from subtile.contract.own_launch import own_limits
 from subtile.contract.schedules import Sharing, StreamK, schedule_of
 from subtile.contract.signature import arguments
 from subtile.contract.tiled import operand_layout
@@ -29,7 +31,9 @@ def steady_k(info: KernelInfo, passes: int = _STEADY_PASSES) -> int:
     """Compute the shortest K that fills the pipeline, makes this many steady passes, and drains it."""
     fill_and_drain = 2 * info.pipeline_depth + 2 * info.unroll
     tiles = round_up(fill_and_drain, info.unroll) + passes * info.unroll
-    return tiles * info.solution.tuning.tile[2] * info.solution.tuning.split_k
+    k = tiles * info.solution.tuning.tile[2] * info.solution.tuning.split_k
+    own = own_limits(info.solution)
+    return round_up(max(k, own.min_k), lcm(own.k_multiple, own.ld_multiple))
 
 
 def profile_kernel(
@@ -49,9 +53,10 @@ def record_kernel(
     longest = LONGEST_K * info.solution.tuning.split_k
     if not 0 < k <= longest:
         raise SubtileError(f"K must be from 1 to {longest}, not {k}")
+    own = own_limits(info.solution)
     rows, columns = (
-        size if size and size <= tile else round_up(tile, _ALIGNED_ROWS)
-        for size, tile in zip((m, n), info.solution.tuning.tile, strict=False)
+        size if size and size <= tile else round_up(tile, lcm(_ALIGNED_ROWS, multiple, own.ld_multiple))
+        for size, tile, multiple in zip((m, n), info.solution.tuning.tile, own[:2], strict=False)
     )
     problem = dense_problem(info, rows, columns, k, 1)
     return [recording for _, recording in record_problem(info, code_object, problem)]
@@ -68,7 +73,7 @@ def record_problem(
 
 
 def _record(code_object: bytes, launch: Launch) -> cycles.Recording:
-    grid, block = (launch.workgroups, 1, 1), (launch.threads, 1, 1)
+    grid, block = launch.grid, (launch.threads, 1, 1)
     return cycles.record(code_object, launch.kernel, grid, block, list(map(_argument, launch.arguments)))
 
 

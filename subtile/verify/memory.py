@@ -1,7 +1,7 @@
 """Operands laid out to catch mistakes: poison in every gap, and not a byte to spare at either end."""
 
 from collections.abc import Sequence
-from math import gcd
+from math import gcd, lcm
 from typing import Any
 
 import numpy as np
@@ -64,12 +64,13 @@ class Matrices:
         *,
         sparse: bool,
         slack: int = 1,
+        ld_multiple: int = 1,
     ) -> None:
         self._bits = bits = ELEMENTS[element].bits
         self._dtype = np.dtype(ELEMENTS[element].numpy)
         self._poison = poison_byte(element)
         batch, rows, length = shape
-        ld, batch_stride, misalign = _spaced(spacing, shape, bits, largest_ld, slack)
+        ld, batch_stride, misalign = _spaced(spacing, shape, bits, largest_ld, slack, ld_multiple)
         if batch == 1 or spacing != "far":
             batch_stride = _fitted(batch_stride, batch, bits) if batch > 1 else 0
         row_bytes = ceil_div(length * bits, 8)
@@ -135,7 +136,7 @@ def _rows(start: Start, count: int) -> Array:
 
 
 def _spaced(
-    spacing: Spacing, shape: tuple[int, int, int], bits: int, largest_ld: int, slack: int
+    spacing: Spacing, shape: tuple[int, int, int], bits: int, largest_ld: int, slack: int, ld_multiple: int
 ) -> tuple[int, int, int]:
     """Choose the leading dimension, batch stride and misalignment, in elements."""
     batch, rows, length = shape
@@ -144,10 +145,11 @@ def _spaced(
     if spacing == "far":
         ld = min(largest_ld, _FAR_BYTES * 8 // bits // max(rows, 1)) // wide * wide - (slack - 1) * wide
         ld = ld if largest_ld else 2 * padded  # with no stated limit, only the batches lie far apart
+        ld -= ld % lcm(wide, ld_multiple)
         # Batches start at different places in the gap between rows, so they never collide.
         return ld, (_STRIDE_LIMIT // ld - 1) * ld + padded, 0
     extra = {"word": word, "odd": unit, "skewed": unit}.get(spacing, 0)
-    ld = round_up(length, unit) if spacing == "dense" else padded + extra
+    ld = round_up(length if spacing == "dense" else padded + extra, lcm(unit, ld_multiple))
     gap = {"dense": 0, "staggered": wide + unit, "skewed": wide + unit}.get(spacing, wide)
     odd_start = spacing == "skewed" or (spacing == "staggered" and batch == 1)
     return ld, rows * ld + gap, unit if odd_start else word if spacing == "word" else 0

@@ -12,6 +12,7 @@ from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
+from subtile.contract.own_launch import own_limits
 from subtile.contract.schedules import StreamK
 from subtile.contract.signature import operations
 from subtile.geometry.formats.widened import on_vector_alu
@@ -205,13 +206,25 @@ class Trial:
             return tiled
         shape = (batch, rows, case.k) if self._along_k(name) else (batch, case.k, rows)
         limit = largest_ld(getattr(self._info.limits, f"span_{name}"), element)
-        return Matrices(element, shape, spacing, limit, sparse=case.corners, slack=next(self._slacks))
+        return self._matrices(name, element, shape, spacing, limit)
+
+    def _matrices(
+        self, name: str, element: str, shape: tuple[int, int, int], spacing: Spacing, largest: int
+    ) -> Matrices:
+        """Make matrices for A, B or D, spaced as nearly as asked as the kernel's own limits allow."""
+        own, bits = own_limits(self._solution), ELEMENTS[element].bits
+        if own.max_bytes:
+            largest = min(largest, own.max_bytes * 8 // bits // max(shape[1], 1))
+        spacing = "dense" if name in own.dense else spacing
+        sparse, slack = self._case.corners, next(self._slacks)
+        return Matrices(
+            element, shape, spacing, largest, sparse=sparse, slack=slack, ld_multiple=own.ld_multiple
+        )
 
     def _like_d(self, element: str, batch: int, spacing: Spacing) -> Matrices:
         case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.problem.d)
         shape = min(batch, self._routing.shared_batch), case.n, case.m
-        matrices = Matrices(element, shape, spacing, limit, sparse=case.corners, slack=next(self._slacks))
-        return self._routing.through("scatter", matrices)
+        return self._routing.through("scatter", self._matrices("d", element, shape, spacing, limit))
 
     def _other_matrix(self, parameter: Parameter) -> Matrices:
         """Make a matrix like D, with strides unlike C's and D's."""

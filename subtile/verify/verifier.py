@@ -29,6 +29,7 @@ from subtile.verify.utilities import UtilityTrial, utility_cases
 
 AnyTrial = Trial | GroupTrial | UtilityTrial
 
+_END_TILES = 16  # of a user's kernel, whose own order of tiles need not end with the last
 _SHOWN = 4  # wrong elements that a message lists
 
 
@@ -110,7 +111,8 @@ def _companions_failure(solutions: tuple[Solution, ...], device: str, seed: int)
 def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
     """List the workgroups of the first and last tiles. The splits of one tile have adjacent numbers."""
     per_tile = launch_plan(info).grid.parts if launch.kernel == info.solution.name else 1
-    return [*range(per_tile), *range(launch.workgroups - per_tile, launch.workgroups)]
+    count = min(per_tile * (_END_TILES if info.solution.own.source else 1), launch.workgroups)
+    return sorted({*range(count), *range(launch.workgroups - count, launch.workgroups)})
 
 
 @np.errstate(all="ignore")

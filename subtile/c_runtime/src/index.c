@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { FORMAT_VERSION = 1, TABLES_VERSION = 1 };
+enum { FORMAT_VERSION = 1, TABLES_VERSION = 2 };
 enum { MAGIC_BYTES = 8, PREAMBLE_BYTES = 16, TRAILER_BYTES = 24 };
 enum { MOST_DEFLATION = 1032 }; // zlib's greatest ratio
 

@@ -24,6 +24,7 @@ struct plan {
 struct launch {
     void *function;
     unsigned workgroups, threads;
+    unsigned rows[2]; // the grid's Y and Z
     size_t size;
     unsigned char arguments[MOST_ARGUMENT_BYTES];
 };
@@ -164,6 +165,15 @@ static subtile_status prepare(subtile_library *library, const struct plan *plan,
     launch->threads = (unsigned)threads;
     launch->size = 0;
     if (!workgroups) return SUBTILE_OK;
+    for (int axis = 0; axis < 2; axis++) {
+        const char *name = axis ? "grid_z" : "grid_y";
+        double value = 1;
+        int64_t count;
+        find_output(&plan->row->form->launch, plan->values, name, &value);
+        TRY(whole(name, value, 1, (double)launch->workgroups + 1, &count));
+        launch->rows[axis] = (unsigned)count;
+        launch->workgroups /= (unsigned)count;
+    }
     for (uint32_t i = 0; i < step->argument_count; i++) {
         int64_t bits = 0;
         size_t size = argument_size(step->arguments[i].kind);
@@ -189,8 +199,8 @@ static subtile_status queue(const subtile_library *library, struct launch *launc
     for (struct launch *launch = launches; launch < launches + count; launch++) {
         void *extra[] = {BUFFER_POINTER, launch->arguments, BUFFER_SIZE, &launch->size, END};
         if (launch->workgroups)
-            TRY(CALL_HIP(&library->hip, ModuleLaunchKernel, launch->function, launch->workgroups, 1, 1,
-                         launch->threads, 1, 1, 0, stream, NULL, extra));
+            TRY(CALL_HIP(&library->hip, ModuleLaunchKernel, launch->function, launch->workgroups,
+                         launch->rows[0], launch->rows[1], launch->threads, 1, 1, 0, stream, NULL, extra));
     }
     return SUBTILE_OK;
 }

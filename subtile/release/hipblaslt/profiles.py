@@ -34,6 +34,9 @@ class Profile(NamedTuple):
         if abi_of(solution) is not HIPBLASLT:
             conflict = HIPBLASLT.obstacle(solution)
             return conflict.rule if conflict else f"its spec has `abi: {solution.abi}`"
+        for limit, _ in solution.own.limits:
+            if limit != "k_multiple" and not limit.startswith("span_"):
+                return f"hipBLASLt would not keep to its limit `{limit}`"
         problem, epilogue = solution.problem, solution.epilogue
         if solution.tuning.split_k > 1 and not self.splits_k:
             return "for split-K this release passes no strides of C and D"

@@ -12,8 +12,9 @@ async function drawDetail(name, target, packed) {
     return [title, html("p", { class: "wide" }, advice)];
   }
   const study = await unpack(packed), loop = study.loop;
+  const tile = study.tile ? [drawTile(study.tile)] : []; // a user's own kernel has no plan to draw
   if (study.fault) {
-    return [title, drawTile(study.tile), card("Fault", "The emulator stopped it.", html("pre", {}, study.fault))];
+    return [title, ...tile, card("Fault", "The emulator stopped it.", html("pre", {}, study.fault))];
   }
   if (loop?.utilisation != null) {
     const figure = (value, meaning) => html("span", {}, html("b", {}, value), ` ${meaning}`);
@@ -23,5 +24,5 @@ async function drawDetail(name, target, packed) {
       figure(loop.longestRun, "at most in a row"));
   }
   const beside = html("div", { class: "stack" }, drawPhases(study), loop && drawBanks(loop.banks));
-  return [title, drawTile(study.tile), beside, ...(loop ? [drawTimeline(loop)] : [])];
+  return [title, ...tile, beside, ...(loop ? [drawTimeline(loop)] : [])];
 }

@@ -98,10 +98,12 @@ class LinearRequest:
     def _problem(self, product: Product, keys: Mapping[str, Any]) -> Problem:
         kind = ProblemType("", "", self.d, "TN", epilogue=self._keys).with_keys(**product.keys, **keys)
         like_d = self._out, self._tensors.get("residual")
-        ld_d = max([self.features, *(each.ld for each in like_d if each)])
+        given = tuple(each.ld if each else self.features for each in like_d[: 1 + bool(like_d[1])])
+        ld_d = max(self.features, *given)
         lds = product.tensors["a"].ld, product.tensors["b"].ld, ld_d
         sizes = self.features, self.rows, self.weight.k, self.weight.batch
-        return Problem(kind, *sizes, *lds, prod(self.arrays["x"].shape[:-1]) if keys else 0)
+        gathered = prod(self.arrays["x"].shape[:-1]) if keys else 0
+        return Problem(kind, *sizes, *lds, gathered, float(product.alpha == 1), 0, given)
 
     def _result_type(self) -> str:
         """Give x's type. Where that is under 16 bits, give that of `out` or `residual`, or else bf16."""

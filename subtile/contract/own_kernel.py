@@ -1,0 +1,53 @@
+"""The keys of a kernel that a user supplies as `source`, in place of a generated one."""
+
+from typing import Annotated, NamedTuple
+
+from subtile.contract.keys import Key, keys_of
+
+# The emulator's checks and single rules that an entry may waive.
+WAIVABLE = (
+    *("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain"),
+    *("user-sgpr-init16-bug", "valu-trans-use-hazard", "valu-read-sgpr-hazard", "soffset-range"),
+)
+_Numbers = tuple[int, int, int] | None
+
+
+def _key(description: str) -> Key:
+    return Key(description, None)
+
+
+class OwnKernel(NamedTuple):
+    source: Annotated[str, _key("A file of assembly, or a code object, that is the kernel.")] = ""
+    symbol: Annotated[str, _key("Which of that file's kernels, if it has several.")] = ""
+    # Pairs of an offset, or None for the next aligned one, and an expression.
+    arguments: Annotated[
+        tuple[tuple[int | None, str], ...], _key("Its own arguments: in order, or by their offsets in bytes.")
+    ] = ()
+    grid: Annotated[tuple[str, ...], _key("Its own workgroups along X, Y and Z.")] = ()
+    # Sorted pairs of a field of `OwnLimits` and its value.
+    limits: Annotated[tuple[tuple[str, int], ...], _key("The problems that it computes.")] = ()
+    tiling_a: Annotated[_Numbers, _key("Its own order of a tiled A: rows, groups and run.")] = None
+    tiling_b: Annotated[_Numbers, _key("Its own order of a tiled B: rows, groups and run.")] = None
+    waive: Annotated[tuple[str, ...], _key("The emulator's checks or rules that it breaks.")] = ()
+
+
+class OwnLimits(NamedTuple):
+    """What a source kernel asks of a problem. None leaves a thing free, or as for a generated kernel."""
+
+    m_multiple: int = 1
+    n_multiple: int = 1
+    k_multiple: int = 1
+    ld_multiple: int = 1
+    min_k: int = 0
+    max_bytes: int | None = None  # of one matrix, with its padding
+    span_a: int | None = None
+    span_b: int | None = None
+    span_d: int | None = None
+    alpha: int | None = None  # if given, it is 1
+    beta: int | None = None  # likewise 0
+    batch: int | None = None  # likewise 1
+    dense: str = ""  # the matrices whose leading dimension it is not told. No spec states this
+
+
+FIXED_VALUES = {"alpha": 1, "beta": 0, "batch": 1}
+OWN_KEYS = keys_of(OwnKernel)
