@@ -118,6 +118,7 @@ class Templates:
     def strays(self, opened: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Find the project's templates that replace none of ours, and are not `opened` or included."""
         added = [name for name in self._added if name.lower().endswith((".j2", *_KERNEL_SUFFIXES))]
+        added = [name for name in added if not self._folder or name in self._of_entry]
         used = self.closure({*self.texts.keys() - self._added, *opened}) if added else []
         ours = {_stem(name): name for name in self.texts.keys() - self._added}
         for name in (name for name in added if name not in used):

@@ -144,7 +144,7 @@ class Manifest:
             path: message
             for folder, each in self.templates.items()
             for path, message in each.strays(opened)
-            if path.startswith(f"{folder}/") or not (folder or path.startswith(folders))
+            if folder or not path.startswith(folders)
         }
         return list(strays.values())
 

@@ -24,7 +24,7 @@ def within_limits(info: KernelInfo, case: Case) -> Case:
     m, n, k = map(round_up, (case.m, case.n, max(case.k, own.min_k)), steps)
     case = case._replace(m=m, n=n, k=k, **fixed)  # type: ignore[arg-type]
     while case.corners and not _is_admitted(info, case):
-        if case.batch > 3:
+        if case.batch > 1:
             case = case._replace(batch=case.batch // 2)
         elif case.m >= max(case.n, 2 * steps[0]):
             case = case._replace(m=max(case.m * 31 // 32 // steps[0], 1) * steps[0])
@@ -42,5 +42,7 @@ def _is_admitted(info: KernelInfo, case: Case) -> bool:
         for name, ld in zip("abd", (dense.ld_a, dense.ld_b, dense.ld_d), strict=True)
     )
     padded = dense._replace(ld_a=a, ld_b=b, ld_d=d)
-    d_bytes = padded.ld_d * case.n * ELEMENTS[info.solution.problem.d].bits // 8
-    return d_bytes <= SPARSE_BYTES and not broken_limit(info, padded)
+    # Several tiles at each end are run, so the batch's results must not overlap.
+    stride, item = padded.ld_d * (case.n + 1), ELEMENTS[info.solution.problem.d].bits // 8
+    fits = case.batch * stride * item <= SPARSE_BYTES and (case.batch == 1 or stride < 1 << 32)
+    return fits and not broken_limit(info, padded)
