@@ -36,7 +36,7 @@ def plan_source(solution: Solution, generated: Callable[[Solution], KernelInfo])
     info = _from_tile(solution)
     try:
         if needs_generated or not own.arguments:
-            info = generated(solution._replace(own=OwnKernel(), abi=abi_of(solution).name))
+            info = generated(solution._replace(own=OwnKernel()))
     except Infeasible:
         if needs_generated:
             raise
@@ -49,6 +49,7 @@ def plan_source(solution: Solution, generated: Callable[[Solution], KernelInfo])
     )
     resources = Resources(info.resources.threads, 0, 0, 0, 1)
     info = info._replace(solution=solution, limits=limits, resources=resources, iteration=None)
+    info = info._replace(serves_hipblaslt=abi_of(solution) is HIPBLASLT)
     return SourcePlan(solution, info._replace(**tilings))  # type: ignore[arg-type]
 
 
@@ -94,5 +95,4 @@ def _from_tile(solution: Solution) -> KernelInfo:
         unroll=1,
         tiling_b=None,
         workspace_per_tile=0,
-        serves_hipblaslt=abi_of(solution) is HIPBLASLT,
     )

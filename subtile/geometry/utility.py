@@ -11,7 +11,7 @@ from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.rules import check_waves
 from subtile.target import TARGETS
 
-_FREE = ("kernel", "label", "templates", "abi")
+_FREE = ("kernel", "label", "templates")
 
 
 class UtilityPlan(NamedTuple):

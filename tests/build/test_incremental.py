@@ -109,7 +109,7 @@ def test_what_a_template_includes_is_followed(project, name):
 
 def test_a_file_that_no_build_reads_is_pointed_out_with_what_to_do(project, capsys):
     advice = {
-        "specs/mine.s": "put your assembly in a fragment",
+        "specs/mine.s": "an entry's `source`",
         "specs/more/two.yaml": "move it up into specs/",
         "templates/Kernel.s": "name it templates/kernel.s.j2",
         "templates/kernal.s.j2": "overrides none of ours",

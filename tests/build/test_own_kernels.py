@@ -75,10 +75,10 @@ def test_the_example_is_selected_only_within_its_limits_and_where_it_is_faster(e
 def test_c_keeps_to_the_same_limits_and_packs_the_same_arguments(example, runtime):
     with runtime.opened(example) as library:
         gemm = runtime.gemm(library, "a=f16 b=f16 d=f32 layout=TN")
-        [launch] = runtime.launch(gemm, call := call_of(32, 48, 16))
+        [launch] = runtime.launch(gemm, call_of(32, 48, 16))
         assert launch.kernel.endswith("_one_wave")
         assert launch.arguments == struct.pack("<3Q4I", 0xA00, 0xB00, 0xD00, 16, 32, 32, 128)
-        assert (launch.workgroups, runtime.query(gemm, call, "grid_y")) == (2, 3)
+        assert (launch.workgroups, *launch.rows) == (2, 3, 1)
         for beyond in (call_of(32, 47, 16), call_of(32, 48, 16, alpha=2), call_of(32, 48, 16, batch=2)):
             assert not runtime.select(gemm, beyond).solution.endswith(b"_one_wave")
         named = runtime.gemm(library, f"a=f16 b=f16 d=f32 layout=TN solution={launch.kernel}")

@@ -57,6 +57,7 @@ _Launch = _structure(
     threads=c_uint,
     size=c_size_t,
     packed=ctypes.c_ubyte * 1024,
+    rows=c_uint * 2,
 )
 _Recording = _structure(count=c_size_t, launches=_Launch * 8)
 
@@ -67,6 +68,7 @@ class Launch(NamedTuple):
     threads: int
     arguments: bytes
     stream: int = 0
+    rows: tuple[int, int] = (1, 1)
 
 
 class Failure(Exception):
@@ -170,6 +172,8 @@ class Runtime:
     def recorded(self):
         recording = self._shared.this_recording().contents
         return [
-            Launch(x.kernel.decode(), x.workgroups, x.threads, bytes(x.packed)[: x.size], x.stream)
+            Launch(
+                x.kernel.decode(), x.workgroups, x.threads, bytes(x.packed)[: x.size], x.stream, (*x.rows,)
+            )
             for x in recording.launches[: recording.count]
         ]

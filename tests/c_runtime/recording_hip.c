@@ -68,7 +68,7 @@ EXPORT int hipModuleGetFunction(const char **result, struct function **module, c
 EXPORT int hipModuleLaunchKernel(const char *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                  unsigned block_x, unsigned block_y, unsigned block_z, unsigned lds,
                                  void *stream, void **parameters, void **extra) {
-    if (grid_y * grid_z * block_y * block_z != 1 || lds || parameters || recorded_gpu.fails)
+    if (block_y * block_z != 1 || lds || parameters || recorded_gpu.fails)
         return recorded_gpu.last_error = INVALID_VALUE;
     if (recorded_gpu.pause) {
         static struct recording *_Atomic latest;
@@ -77,7 +77,8 @@ EXPORT int hipModuleLaunchKernel(const char *function, unsigned grid_x, unsigned
     }
     if (extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != (void *)3) return INVALID_VALUE;
     struct recorded_launch *launch = &recording.launches[recording.count++ % MOST_RECORDED];
-    *launch = (struct recorded_launch){function, stream, grid_x, block_x, *(size_t *)extra[3], {0}};
+    *launch = (struct recorded_launch){
+        function, stream, grid_x, block_x, *(size_t *)extra[3], {0}, {grid_y, grid_z}};
     memcpy(launch->arguments, extra[1], launch->size);
     return 0;
 }

@@ -19,6 +19,7 @@ struct recorded_launch {
     unsigned workgroups, threads;
     size_t size;
     unsigned char arguments[1024];
+    unsigned rows[2];
 };
 
 struct recording {

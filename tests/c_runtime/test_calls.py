@@ -248,7 +248,7 @@ def test_indexes_of_other_releases(runtime, folder, tmp_path):
     without = list(read_index(tmp_path))
     assert sorted(read_index(folder / "gfx950"), key=str) == sorted(without, key=str)
     data = (folder / "gfx950" / INDEX_FILE).read_bytes()
-    content = data[16:-12] + struct.pack("<I", 2) + data[-8:]
+    content = data[16:-12] + struct.pack("<I", 3) + data[-8:]
     for newer in (data[:8] + b"\2" + data[9:], data[:12] + struct.pack("<I", zlib.crc32(content)) + content):
         (tmp_path / INDEX_FILE).write_bytes(newer)
         refusal(INVALID_LIBRARY, "newer subtile", open_and_close, runtime, tmp_path)
