@@ -9,3 +9,7 @@ solutions:
   - {a: [mxbf8, mxbf6], tile: 128x128x256}
   - {a: [mxfp8, mxfp6, fp8], b: mxfp4, tile: 128x128x256}
   - {a: mxfp4, tile: 128x128x128, mfma: 32x32x64}
+  # K strided, with transposed reads.
+  - {a: mxfp4, layout: [NN, NT, TT], tile: 256x256x256}
+  - {a: mxfp8, layout: [NN, NT, TT], tile: 256x256x128}
+  - {a: mxfp6, layout: [NN, NT, TT], tile: 128x128x128}

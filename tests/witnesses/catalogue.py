@@ -32,6 +32,7 @@ CORE = [
     *(Gemm("gfx950", mx, tile=(64, 64, 256), mfma=mfma) for mx in ("mxfp4", "mxfp8") for mfma in (16, 32)),
     # A mistake in the order of k cancels out unless the two formats differ.
     Gemm("gfx950", "mxfp8-mxfp4", tile=(64, 64, 256)),
+    Gemm("gfx950", "mxfp4", "nt", tile=(64, 64, 256)),
     Gemm("gfx950", "mxfp4", tile=(256, 256, 256), waves=8, output="bf16"),
 ]
 

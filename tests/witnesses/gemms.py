@@ -55,7 +55,7 @@ class Gemm:
         output = f"*{self.output}"
         if self.inputs.startswith("mx"):
             (a_format, a), (b_format, b) = (_MX_FORMATS[name] for name in self.types)
-            constants |= {"A_FORMAT": a_format, "B_FORMAT": b_format}
+            constants |= {"A_FORMAT": a_format, "B_FORMAT": b_format, "ALONG_K": self.layout == "tn"}
             function, signature = "block_scaled", [f"*{a}", f"*{b}", output, "*u8", "*u8", *["i32"] * 5]
         else:
             inputs = [f"*{name.replace('xf32', 'fp32')}" for name in self.types]
@@ -104,6 +104,7 @@ class Gemm:
             scales.append((exponents + 127).astype(np.uint8))
             if name == "mxfp4":
                 codes = values.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+                codes = codes if self.layout == "tn" else codes.T.copy()
                 packed.append(codes[:, ::2] | codes[:, 1::2] << 4)
             else:
                 packed.append(values.astype(TYPES[_MX_FORMATS[name][1]]))

@@ -32,9 +32,9 @@ def whole_tiles(
 def block_scaled(
     a, b, d, a_scales, b_scales, depth, lda, ldb, ldd, ld_scales,
     TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr,
-    A_FORMAT: tl.constexpr, B_FORMAT: tl.constexpr,
+    A_FORMAT: tl.constexpr, B_FORMAT: tl.constexpr, ALONG_K: tl.constexpr,
 ):  # fmt: skip
-    """The same for MX types. K is contiguous, and each 32 of it have a scale byte."""
+    """The same for MX types, with a scale for each 32 of K. Unless `ALONG_K`, a byte is fp4 of two rows."""
     tl.assume(lda > 0)
     tl.assume(ldb > 0)
     tl.assume(ldd > 0)
@@ -45,16 +45,21 @@ def block_scaled(
     columns = tl.program_id(1) * TILE_N + tl.arange(0, TILE_N)
     a_tile = a + rows[:, None] * lda + tl.arange(0, a_bytes)[None, :]
     b_tile = b + tl.arange(0, b_bytes)[:, None] + columns[None, :] * ldb
+    if not ALONG_K:
+        k = tl.arange(0, TILE_K)
+        a_tile = a + (tl.program_id(0) * TILE_M // 2 + tl.arange(0, TILE_M // 2))[:, None] + k[None, :] * lda
+        b_tile = b + (tl.program_id(1) * TILE_N // 2 + tl.arange(0, TILE_N // 2))[None, :] + k[:, None] * ldb
     blocks = tl.arange(0, TILE_K // 32)[None, :]
     a_scale = a_scales + rows[:, None] * ld_scales + blocks
     b_scale = b_scales + columns[:, None] * ld_scales + blocks
     total = tl.zeros((TILE_M, TILE_N), tl.float32)
     for _ in range(depth // TILE_K):
         total = tl.dot_scaled(
-            tl.load(a_tile), tl.load(a_scale), A_FORMAT, tl.load(b_tile), tl.load(b_scale), B_FORMAT, total
-        )
-        a_tile += a_bytes
-        b_tile += b_bytes
+            tl.load(a_tile), tl.load(a_scale), A_FORMAT, tl.load(b_tile), tl.load(b_scale), B_FORMAT, total,
+            lhs_k_pack=ALONG_K, rhs_k_pack=ALONG_K,
+        )  # fmt: skip
+        a_tile += a_bytes if ALONG_K else TILE_K * lda
+        b_tile += b_bytes if ALONG_K else TILE_K * ldb
         a_scale += TILE_K // 32
         b_scale += TILE_K // 32
     tl.store(d + rows[:, None] * ldd + columns[None, :], total.to(d.dtype.element_ty))
