@@ -22,7 +22,7 @@ class Word(NamedTuple):
     """The values of a key that takes any lower-case text of a pattern. By default, that is a user's name."""
 
     pattern: str = "[a-z][a-z0-9_]{0,31}"
-    form: str = "a name of up to 32 letters, digits and `_` that starts with a letter"
+    form: str = "a name (a letter, then up to 31 letters, digits and `_`)"
     words: tuple[str, ...] = ()  # that may stand in its place
 
 

@@ -13,7 +13,7 @@ MAX_WAVES_K = 16
 Pair = tuple[int, int]
 
 _COUNTS, _STRIDES, _WIDTHS = range(1, LARGEST + 1), range(LARGEST + 1), range(1, 17)
-_BLOCK = Word("[1-9][0-9]{0,2}x[1-9][0-9]{0,2}", "MMA tiles along the rows and K, as in 2x4", (STRIDED,))
+_BLOCK = Word("[1-9][0-9]{0,2}x[1-9][0-9]{0,2}", "RxK in MMA tiles", (STRIDED,))
 _MFMA = Key("Shape of the matrix instruction, or `none` for the vector ALU.", Sides("MxNxK", ("none",)), "mi")
 # A and B each have one of these.
 _READ = Key(

@@ -155,7 +155,10 @@ class Matching(ValueReader):
         self.pattern, self.form = pattern, form
 
     def parse(self, value: Any) -> str:
-        if isinstance(value, str) and re.fullmatch(self.pattern, text := value.strip().lower()):
+        text = (
+            re.sub(r"(?<=[0-9]) *[x\u00d7] *", "x", value.strip().lower()) if isinstance(value, str) else ""
+        )
+        if re.fullmatch(self.pattern, text):
             return text
         raise self.refuse(value, self.form)
 

@@ -31,6 +31,8 @@ _RESULTS = {
 }
 
 
+# The assembler lets this read start on an odd register, and machine IR does not. A wider one stands in.
+_ODD_READ = re.compile(r"ds_read_b96_tr_b6 v\[(\d*[13579]):(\d+)\]")
 _OPCODES = {}  # as LLVM has taught us: encoded name -> [name in machine IR, its implicit operands]
 
 
@@ -118,7 +120,8 @@ class _Translator:
 
     def learn(self, texts):
         new = [text for text in dict.fromkeys(texts) if text not in self._lines]
-        shown = _run([LLVM_MC, "-triple=amdgcn-amd-amdhsa", "-show-inst"], self._target, "\n".join(new))
+        source = _ODD_READ.sub(lambda m: f"ds_read_b128 v[{int(m[1]) - 1}:{m[2]}]", "\n".join(new))
+        shown = _run([LLVM_MC, "-triple=amdgcn-amd-amdhsa", "-show-inst"], self._target, source)
         assert not shown.returncode, shown.stderr[:2000]
         decoded = [_decode(part) for part in shown.stdout.split("<MCInst #")[1:]]
         self._learn_opcodes({name: operands for name, operands in decoded if name not in _OPCODES})

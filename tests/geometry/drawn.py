@@ -22,7 +22,12 @@ def random_geometry(seed):
     """A small tile with several of its shapes, widths and routes pinned. They need not go together."""
     draw = random.Random(seed)
     base = _random_tile(draw)
-    unit, lanes = base.tuning.mfma, TARGETS[base.target].wave_size
+    return with_random_geometry(base, base.tuning.mfma, draw)
+
+
+def with_random_geometry(base, unit, draw):
+    """Pin some keys of a solution whose instruction has the shape `unit`."""
+    lanes = TARGETS[base.target].wave_size
     wave_tiles = [base.tuning.tile[axis] // (unit[axis] * base.tuning.wave_group[axis]) for axis in range(3)]
 
     def factor(count):

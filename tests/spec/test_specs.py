@@ -105,6 +105,11 @@ def test_a_file_as_people_save_it_reads_the_same(saved):
     assert load(saved).solutions == load(SPEC).solutions
 
 
+def test_subtile_shapes_and_tags_read_the_same_in_any_case():
+    [solution] = load(HEAD + "- {layout: TT, read_a: 2 X 2, read_b: tlu1, store_tag: My_Tag}").solutions
+    assert [solution.key(key) for key in ("read_a", "read_b", "store_tag")] == ["2x2", "TLU1", "my_tag"]
+
+
 @pytest.mark.parametrize(
     ("entry", "key", "words", "nearest"),
     [
@@ -128,6 +133,8 @@ def test_a_file_as_people_save_it_reads_the_same(saved):
         ("a: fp16", "a", "one of bf16", "f16"),
         ("bias:", "bias", "an empty value", "none"),
         ("activation: off", "activation", "not false", "none"),
+        ("read_a: drect", "read_a", "RxK in MMA tiles", "direct"),
+        ("store_tag: ../x", "store_tag", "a name", None),
         ("mfma: noen", "mfma", "`none`", "none"),
         ("fragments: {epilogue: ../x.py:f}", "epilogue", "inside the project", None),
         ("fragments: {epilogue: /x.py:f}", "epilogue", "inside the project", None),
