@@ -115,6 +115,10 @@ class Templates:
     def path_of(self, name: str) -> str:
         return f"{self._folder if name in self._of_entry else 'templates'}/{name}"
 
+    def tags(self) -> list[str]:
+        """List the templates that a spec could name as tags."""
+        return [name for name in self._added if name.startswith(_TAG_FOLDERS)]
+
     def strays(self, opened: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Find the project's templates that replace none of ours, and are not `opened` or included."""
         added = [name for name in self._added if name.lower().endswith((".j2", *_KERNEL_SUFFIXES))]

@@ -90,6 +90,7 @@ class Manifest:
             shelf.put(key, stored := (assign_shards(pieces, targets), _count_dropped(pieces, targets)))
             shelf.keep_only({key})
         self.dropped: int = stored[1]
+        self._has_some_targets = bool(targets)  # so the tags of the other targets are not known
         self._planner, self._details = planner, cache(planner.details)
         self.templates, self._toolchain = templates, toolchain
         variants = {folder: each.texts for folder, each in templates.items()}
@@ -143,7 +144,7 @@ class Manifest:
         strays = {
             path: message
             for folder, each in self.templates.items()
-            for path, message in each.strays(opened)
+            for path, message in each.strays([*opened, *each.tags()] if self._has_some_targets else opened)
             if folder or not path.startswith(folders)
         }
         return list(strays.values())

@@ -37,6 +37,11 @@ def test_the_example_verifies_and_only_its_tagged_kernel_uses_its_templates(proj
     assert all(" nt" in line for line in own.splitlines() if re.search("buffer_store|urgent A", line))
     assert re.search(r"s_setprio 3[^\0]*nt lds", own)
 
+    shutil.copy(project / "templates/store/once.s.j2", project / "templates/store/spare.s.j2")
+    for only, warns in (((), True), (("--target", "gfx950"), False)):
+        assert main(["build", "-j1", "-C", str(project), *only]) == 0
+        assert ("a spec must name it as a tag" in capsys.readouterr().err) == warns
+
     (project / "templates/store/once.s.j2").rename(project / "templates/store/twice.s.j2")
     assert "there is no template store/once.s.j2" in run(capsys, project, "build", "-j1", status=1)
 
