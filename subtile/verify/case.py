@@ -11,6 +11,7 @@ from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import launch_plan
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
+from subtile.runtime.problem import output_tiles
 from subtile.target import INTEGER_OUTPUTS
 
 SPARSE_BYTES = 1 << 35  # the address range of one operand of a huge problem
@@ -46,10 +47,9 @@ class Case(NamedTuple):
     epilogue: tuple[str, ...] | None = None  # the arrays that are given, and "activation". None is all
     variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
     values: ValueKind = "small"
-    specials: bool = False  # some inputs are NaN or infinite
+    specials: int = 0  # one input in so many is NaN or infinite
     exponent: int = 0  # of a power of two that scales what the epilogue adds, but for C
     seed: int = 0
-    cross_4gib: bool = False
     corners: bool = False  # only the first and last tiles are run, over sparse memory
     one_launch: bool = False  # split-K as hipBLASLt launches it
     sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
@@ -87,6 +87,10 @@ def fitted(info: KernelInfo, case: Case) -> Case:
 
 def _whole(value: float) -> int:
     return ceil(abs(value)) * (-1 if value < 0 else 1)
+
+
+def skips_tiles(info: KernelInfo, case: Case) -> bool:
+    return case.corners and output_tiles(info, case.m, case.n, case.batch) > 1
 
 
 def generated_epilogue(info: KernelInfo) -> Epilogue:
@@ -137,7 +141,7 @@ def windows(case: Case, tile: tuple[int, int], *, whole: bool) -> list[Window]:
         return [Window(range(case.batch), range(case.m), columns) for columns in strips]
     first = Window(*(range(min(size, step)) for size, step in zip(sizes, steps, strict=True)))
     last = Window(*(range((size - 1) // step * step, size) for size, step in zip(sizes, steps, strict=True)))
-    return [first, last]
+    return list(dict.fromkeys([first, last]))
 
 
 def stretches(case: Case) -> list[tuple[int, range]]:

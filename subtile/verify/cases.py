@@ -17,10 +17,10 @@ from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.numeric_cases import numeric_cases
 from subtile.verify.own_cases import within_limits
+from subtile.verify.parameters import has_reduction
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
 _LONG_K_PRODUCTS = 1 << 29  # of its one tile, which the kernel computes whole however little of it exists
-_LONG_K_ELEMENTS = 1 << 17  # in each operand
 _MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chose
 
 
@@ -75,9 +75,7 @@ def _iteration_counts(info: KernelInfo) -> Iterator[Case]:
         whole._replace(c="null", in_place="residual").spaced("dense"),
         Case("", m + 1, n, 0, alpha=2, beta=-1, epilogue=()),
         ragged._replace(alpha=-0.5, beta=-0.0, epilogue=("bias", "scale_b", "aux", "scale_d")),
-        whole._replace(
-            beta=2, c="same", epilogue=("activation", "scale_a", "residual", "amax"), cross_4gib=True
-        ),
+        whole._replace(beta=2, c="same", epilogue=("activation", "scale_a", "residual", "amax")),
         Case("", m // 2 + 1, n // 2 + 1, 0, beta=1).spaced("word"),
     ]
     for iterations in range(1, max(info.pipeline_depth + info.unroll + 1, len(variants)) + 1):
@@ -103,15 +101,15 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
             alpha = _random_alpha(info, depth)
             yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, values="normal")
     # With one row, the boundary in the middle of an operand falls between the start of K and its tail.
-    yield Case("one-row", 1, 1, k_for(info, 2, 1), cross_4gib=True)
+    yield Case("one-row", 1, 1, k_for(info, 2, 1))
 
 
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
     """Try each cause of misalignment alone, since any one must turn off an operand's aligned loads."""
     m, n, k = info.solution.tuning.tile
-    odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same", cross_4gib=True)
+    odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same")
     yield odd.spaced("skewed")
-    small = Case("", min(m, 17), min(n, 18), round_up(k, info.limits.k_multiple), epilogue=())
+    small = Case("", min(m - 1, 17), min(n - 2, 18), round_up(k, info.limits.k_multiple), epilogue=())
     # Lines this short send even a loop through registers to the tail one.
     if info.solution.problem.layout != "TN":
         small = small._replace(k=2 * small.k)
@@ -139,13 +137,23 @@ def _no_product(info: KernelInfo) -> Iterator[Case]:
 def _long_k(info: KernelInfo) -> Iterator[Case]:
     """Run the loop until 8-bit counters and 16-bit offsets would wrap, as far as the tile's cost allows."""
     problem, (m, n, depth) = info.solution.problem, info.solution.tuning.tile
-    iteration_bytes = depth * min(ELEMENTS[problem.a].bits, ELEMENTS[problem.b].bits) / 8
+    is_strided = [letter != along_k for letter, along_k in zip(problem.layout, "TN", strict=True)]
+    bits = [
+        ELEMENTS[problem.key(name)].bits * (16 if x else 1) for name, x in zip("ab", is_strided, strict=True)
+    ]
+    iteration_bytes = depth * min(bits) / 8
     wanted = max((1 << 16) / iteration_bytes, 256)
     least = max((1 << 12) / iteration_bytes, 4096 / k_for(info, 1))
     affordable = _LONG_K_PRODUCTS / (m * n * k_for(info, 1))
     k = k_for(info, ceil(max(least, min(wanted, affordable))) + info.unroll + 1, 6)
-    side = 16 if problem.d == "i8" else min(max(_LONG_K_ELEMENTS // k, 3), 16)  # most sums saturate an i8
-    yield Case("long-k", min(m, side), min(n, side), k, alpha=_shrinking_alpha(k), beta=1)
+    # Short lines across K would leave the main loop out. Most sums saturate an i8, which so needs many.
+    rows, columns = (16 if x or problem.d == "i8" else 3 for x in is_strided)
+    case = Case("long-k", rows, columns, k, alpha=_shrinking_alpha(k), beta=1)
+    yield case._replace(m=min(m, rows), n=min(n, columns))
+    if TARGETS[info.solution.target].copies[0].alignment > 1:  # where misaligned lines take another loop
+        yield case._replace(
+            name="long-odd", m=1, n=1, k=k_for(info, ceil(least) + info.unroll + 1), spacing_a="odd"
+        )
 
 
 def _many_tiles(info: KernelInfo) -> Iterator[Case]:
@@ -153,7 +161,7 @@ def _many_tiles(info: KernelInfo) -> Iterator[Case]:
     m, n, depth = info.solution.tuning.tile
     tiles = min(max(400 // launch_plan(info).grid.parts, 30), 100)
     k = round_up(min(depth, 64), info.limits.k_multiple)
-    yield Case("tall", tiles * m + 2, 2, k, beta=1)
+    yield Case("tall", tiles * m + 2, 3, k, beta=1)
     yield Case("wide", 6, tiles * n + 2, k, beta=1)
     yield Case("grid", (tiles // 10 - 1) * m + 1, 10 * n + 1, k, c="null", epilogue=())
 
@@ -162,8 +170,11 @@ def _far(info: KernelInfo) -> Iterator[Case]:
     """Take offsets and grids as near the kernel's limits as a sparse address range allows."""
     solution, limits = info.solution, info.limits
     m, n, _ = solution.tuning.tile
-    far = Case("far-strides", 2 * m - 1, 2 * n - 1, k_for(info, info.pipeline_depth + 1, 1), 3, beta=1)
-    yield far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
+    far = Case("far-strides", 4 * m - 1, 4 * n - 1, k_for(info, info.pipeline_depth + 1, 1), 3, beta=1)
+    far = far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
+    yield far
+    if has_reduction(solution):  # which is left out unless every tile runs
+        yield far._replace(name="far-one-tile", m=m - 1, n=n - 1, batch=1)
 
     k = round_up(solution.tuning.tile[2], limits.k_multiple)
     tallest = [largest_ld(limits.span_d, solution.problem.d), _most_rows(info, m, k)]
@@ -174,7 +185,7 @@ def _far(info: KernelInfo) -> Iterator[Case]:
         widest.append(largest_ld(limits.span_b, solution.problem.b))
     margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
     for name, rows, columns in (
-        ("far-batch", m + 1, 2 * n + 1),
+        ("far-batch", m + 1, n + 1),
         ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, 5),
         ("far-n", 5, min(widest) - margin - 1),
     ):

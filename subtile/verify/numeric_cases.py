@@ -26,13 +26,15 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
 
     # Whole tiles with no epilogue have stores, and so conversions, of their own.
     k = k_for(info, info.unroll, solution.tuning.tile[2] // 2)
-    yield Case("range-a", m, n, k, c="null", values="range-a", specials=True, epilogue=())
+    yield Case("range-a", m, n, k, c="null", values="range-a", specials=12, epilogue=())
     alpha, beta = (float(np.dtype(_working(info)).type(each)) for each in (-4 / 3, 5 / 7))
-    yield Case("range-b", m, _LEAST_SIDE, k, alpha=alpha, beta=beta, values="range-b", specials=True)
+    yield Case("range-b", m, _LEAST_SIDE, k, alpha=alpha, beta=beta, values="range-b", specials=12)
     has_factors = any(x.is_factor for each in operations(solution) for x in each.parameters)
     for kind in range(2, max(run_time_kinds(info), _FACTOR_DRAWS * has_factors) + 1):
-        case = Case(f"range-{kind}", m, _LEAST_SIDE, depth, alpha=-alpha, beta=-beta, specials=True)
+        case = Case(f"range-{kind}", m, _LEAST_SIDE, depth, alpha=-alpha, beta=-beta, specials=12)
         yield case._replace(values="range-b" if kind % 2 else "range-a")
+    if solution.epilogue.gate:  # a NaN in B reaches both halves, so it cannot show that the first keeps one
+        yield Case("range-halves", m, 4, depth, values="range-b", specials=3)
 
     if solution.problem.d not in INTEGER_OUTPUTS:
         for name, exponent in _extreme_exponents(info).items():

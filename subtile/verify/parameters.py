@@ -16,7 +16,7 @@ from subtile.contract.operations.own import OWN
 from subtile.contract.signature import arguments, operations
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array, Tensor
-from subtile.verify.case import Case, Spacing, Window, generated_epilogue
+from subtile.verify.case import Case, Spacing, Window, generated_epilogue, skips_tiles
 from subtile.verify.experts import Routing
 from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
@@ -36,7 +36,7 @@ class Parameters:
     ) -> None:
         solution = info.solution
         self._case, self._windows, self._values, self._like_d = case, windows, values, like_d
-        self._routing = routing
+        self._routing, self._skips_tiles = routing, skips_tiles(info, case)
         self._taken = {each.name for each in arguments(solution)}
         self.keys = _settled(info, case)
         self.operations = operations_for(
@@ -57,7 +57,7 @@ class Parameters:
 
     def _is_given(self, operation: Operation, parameter: Parameter) -> bool:
         case = self._case
-        if (is_reduction(parameter) and case.corners) or (operation.followers and case.batch > 1):
+        if (_is_reduction(parameter) and self._skips_tiles) or (operation.followers and case.batch > 1):
             return False
         return case.has(parameter.name) or parameter.required
 
@@ -96,7 +96,11 @@ class Parameters:
         return joined if parameter.extent == "n" else joined.swapaxes(1, 2)
 
 
-def is_reduction(parameter: Parameter) -> bool:
+def has_reduction(solution: Solution) -> bool:
+    return any(_is_reduction(each) for operation in operations(solution) for each in operation.parameters)
+
+
+def _is_reduction(parameter: Parameter) -> bool:
     """Tell whether every tile adds to an output, so that only the whole of D can check it."""
     return parameter.written and parameter.extent != "matrix"
 

@@ -102,7 +102,7 @@ class Scales:
             factors = np.ldexp(np.float32(0.5), np.frexp(factors)[1])
         if self._array == GROUPS_A or self._array.rows_per_item > 1:
             return factors
-        factors = values.with_specials(factors, 16 * self._items)  # one scale spoils its whole row
+        factors = values.with_specials(factors, self._items)  # one scale spoils its whole row
         return np.where(np.isfinite(factors), factors, np.float32(np.nan))
 
     def _exponents(self) -> Exponents:

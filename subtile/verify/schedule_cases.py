@@ -46,8 +46,9 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
             return case._replace(sharing=Sharing(13, 5, 7))
         if case.name == "long-k":  # the second part starts far along K, and is as long
             return case._replace(k=2 * case.k, sharing=Sharing(2, 2, 1))
-        if case.name in ("all-bits", "range-b"):  # sums of every kind are handed over
-            return case._replace(sharing=Sharing(tiles + 1, tiles + 1, tiles))
+        if case.name in ("all-bits", "range-b"):  # sums of every kind pass through each of the adders
+            k = max(case.k, k_for(info, 6))
+            return case._replace(k=k, sharing=Sharing(6 * tiles, 6 * tiles, tiles))
         return case
 
     return [*map(shared, found), *own]

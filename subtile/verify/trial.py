@@ -14,7 +14,6 @@ from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
 from subtile.contract.own_launch import own_limits
 from subtile.contract.schedules import StreamK
-from subtile.contract.signature import operations
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.runtime.call import Array, Call, Launch, Tensor, launches, sizes_of
 from subtile.runtime.operands import tiled_bytes
@@ -26,7 +25,7 @@ from subtile.verify.experts import Routing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operands import operand_elements
 from subtile.verify.operations import Work, follow
-from subtile.verify.parameters import Parameters, is_reduction
+from subtile.verify.parameters import Parameters, has_reduction
 from subtile.verify.reference import Estimate, Expected, FragmentReference
 from subtile.verify.scales import Scales
 from subtile.verify.values import Values
@@ -48,8 +47,7 @@ class Trial:
         self._info, self._solution, self._case = info, info.solution, case
         self._values, self._tensors = Values(case), dict[str, Tensor]()
         self._numbers: dict[str, float] = {}
-        reduces = any(is_reduction(x) for each in operations(info.solution) for x in each.parameters)
-        self.windows = windows(case, info.solution.tuning.tile[:2], whole=reduces)
+        self.windows = windows(case, info.solution.tuning.tile[:2], whole=has_reduction(info.solution))
         self._routing = Routing(case, self._values.random)
         self.d = self._like_d(info.solution.problem.d, case.batch, case.spacing_d)
         self._a, self._b, self._cs = self._operand("a"), self._operand("b"), self._c()

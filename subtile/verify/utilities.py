@@ -30,9 +30,9 @@ def utility_cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0
     found = [
         Case("one", 1, 1, 0, spacing_a="dense", spacing_d="dense"),
         Case("tiles", 2 * m + 1, 2 * n + 1, 0, spacing_a="skewed", spacing_d="odd"),
-        Case("long-rows", 3, 4 * span + n + 3, 0, values="normal", cross_4gib=True),
+        Case("long-rows", 3, 4 * span + n + 3, 0, values="normal"),
         Case("range", 12, 3, 0, values="range-a"),
-        Case("specials", 12, 5, 0, values="range-a", specials=True),
+        Case("specials", 12, 5, 0, values="range-a", specials=12),
         Case("far-strides", 2, span + 1, 0, spacing_a="far", spacing_d="far"),
         *(Case(f"size-{m}x{n}x{k}", m, n, 0, spacing_a="dense", spacing_d="dense") for m, n, k in sizes),
     ]

@@ -17,7 +17,6 @@ from subtile.verify.case import Case
 
 POOL = 16381  # a prime, so that no error of a power of two in an address finds the same values
 _FACTOR_EXPONENTS = -30, 30  # a few such factors multiply without overflow
-_SPECIAL_SHARE = 12  # one value in so many is an infinity or a NaN, in cases that have them
 
 Exponents = tuple[int, int]  # the least and the greatest, as in 1.5 * 2**exponent
 
@@ -60,9 +59,10 @@ class Values:
         runs = [pool[start : start + min(size - done, POOL)] for done in range(0, size + 1, POOL)]
         return np.concatenate(runs).reshape(shape)
 
-    def with_specials(self, values: Array, one_in: int = _SPECIAL_SHARE) -> Array:
+    def with_specials(self, values: Array, rarity: int = 1) -> Array:
         """Plant NaN and both infinities, as far as the type has them, if the case asks."""
-        if self._case.specials and values.size >= one_in and values.dtype.kind != "i":
+        one_in = self._case.specials * rarity
+        if 0 < one_in <= values.size and values.dtype.kind != "i":
             places = self.random.choice(values.size, max(3, values.size // one_in), replace=False)
             values.flat[places] = np.resize(_specials(values.dtype), len(places))
         return values

@@ -19,7 +19,7 @@ from subtile.emulator import Fault
 from subtile.runtime.call import Array, Launch
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip_api import KernelFault
-from subtile.verify.case import Case, Window
+from subtile.verify.case import Case, Window, skips_tiles
 from subtile.verify.cases import cases
 from subtile.verify.groups import GroupTrial
 from subtile.verify.isolated_gpu import gpu_for
@@ -73,10 +73,10 @@ def verify_kernel(
         kind = GroupTrial if case.members else Trial if is_gemm else UtilityTrial
         trial: AnyTrial = kind(info, case, on_gpu=device != "emulator")
         emulator = EmulatedDevice(
-            cross_4gib=case.cross_4gib,
+            cross_4gib=True,
             order=case.order,
             resident=case.resident,
-            workgroups=(lambda launch: _corner_workgroups(info, launch)) if case.corners else None,
+            workgroups=(lambda launch: _corner_workgroups(info, launch)) if skips_tiles(info, case) else None,
         )
         try:
             runner = emulator if device == "emulator" else gpu_for(solution.target)

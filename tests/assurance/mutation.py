@@ -25,7 +25,7 @@ from tests.kernels import code_object_of, generator
 
 SETTLED = ("caught", "caught by LLVM alone", "needless", "not reached")
 _GUARDS = ("s_waitcnt_depctr", "s_wait_alu", "v_nop")
-_REPETITIVE = ("all-bits", "one-launch-all-bits", "long-k", "tall", "wide", "grid")
+_REPETITIVE = ("all-bits", "one-launch-all-bits", "long-k", "long-odd", "tall", "wide", "grid")
 _LONGEST_HAZARD = 20
 
 

@@ -43,7 +43,7 @@ _OUTSIDE_THE_LOOPS = {
 }
 _ALONG_K = {
     f"an offset along K kept in {bits} bits": (
-        r"^s_add\w+32 (s\d+), \1, \w+$",
+        r"^s_add\w+32 (s\d+), \1, (?!1$)\w+$",
         rf"\g<0>\ns_and_b32 \1, \1, {2**bits - 1}",
     )
     for bits in (12, 16)

@@ -14,10 +14,10 @@ _SPACINGS = ("dense", "wide", "wide", "wide", "word", "odd", "staggered", "skewe
 
 
 def wider_cases(info):
-    """Draw 120 problems of every shape, longer and larger ones, and the verifier's own on other seeds."""
+    """Draw 80 problems of every shape, longer and larger ones, and the verifier's own on other seeds."""
     draw, (m, n, _), step = random.Random(0), info.solution.tuning.tile, info.limits.k_multiple
     own = cases(info)
-    drawn = [_any_shape(info, draw) for _ in range(120)]
+    drawn = [_any_shape(info, draw) for _ in range(80)]
     drawn += [
         Case("", draw.randint(1, 24 * m), draw.randint(1, 24 * n), step, draw.randint(1, 2)) for _ in range(3)
     ]
@@ -27,6 +27,14 @@ def wider_cases(info):
         Case("", 3, 2, step, 300),
     ]
     drawn += [x._replace(k=2 * x.k + step, sharing=None, offsets=()) for x in own if x.name == "long-k"]
+    drawn += [x._replace(spacing_a="odd", sharing=None, offsets=()) for x in own if x.name == "long-k"]
+    for far in (x for x in own if x.name == "far-strides" for _ in range(8)):
+        size = {
+            "m": draw.randint(1, 9 * m),
+            "n": draw.randint(1, 9 * n),
+            "k": draw.randint(1, 2 * far.k // step) * step,
+        }
+        drawn.append(far._replace(**size, batch=draw.randint(1, 3)))
     for far in (x for x in own if x.name in ("far-m", "far-n", "far-batch") for _ in range(8)):
         side = far.name.removeprefix("far-")
         drawn.append(far._replace(**{side: max(1, int(getattr(far, side) / 2 ** draw.uniform(0, 18)))}))
@@ -38,7 +46,7 @@ def wider_cases(info):
         drawn = [x._replace(one_launch=not x.corners and draw.random() < 0.5) for x in drawn]
     named = (x._replace(name=f"wider-{at}", variant=draw.randrange(60)) for at, x in enumerate(drawn))
     reseeded = (
-        x for seed in range(1, 7) for x in cases(info, seed=seed) if x.values != "small" or x.exponent
+        x for seed in range(1, 5) for x in cases(info, seed=seed) if x.values != "small" or x.exponent
     )
     return [*(fitted(info, x) for x in named), *reseeded]
 
@@ -60,8 +68,7 @@ def _any_shape(info, draw):
         c=c,
         epilogue=draw.choice([None, None, ()]),
         values=values,
-        specials=draw.random() < 0.5,
-        cross_4gib=draw.random() < 0.3,
+        specials=draw.choice([0, 4, 12]),
     )
 
 
