@@ -1,10 +1,11 @@
-"""CPU time for each kernel and for a no-op, this checkout's against a git revision's, in one run.
+"""CPU time for each kernel and for a no-op, this checkout's against the last release's, in one run.
 
-    python benchmarks/build_against_revision.py REVISION [ROUNDS]
+    python benchmarks/build_against_revision.py [REVISION] [ROUNDS]
 
+It exits with 1 if a ratio is worse than `BASELINES`, or, against another revision, than 1.
 Both build the same specs, which are the revision's own and so have only keys and targets that both know:
-its shipped specs, where little is shared, and a sweep of 1,000. The two take turns, and each figure is the
-least of its rounds, since a busy machine only ever adds time.
+every fourth of its shipped specs, where little is shared, and a sweep of 1,000. The two take turns, and each
+figure is the least of its rounds, since a busy machine only ever adds time.
 """
 
 import compileall
@@ -14,11 +15,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from build_harness import build, write_spec
+from build_harness import build, judge, write_spec
 from build_scale import entries
 
 HERE = Path(__file__).resolve().parents[1]
 NO_OPS = 3  # in each round
+RELEASE = "f68ab5a"
+BASELINES = {
+    "shipped, for each kernel": 0.71,
+    "shipped, no-op": 0.66,
+    "sweep, for each kernel": 0.74,
+    "sweep, no-op": 0.56,
+}
 
 
 def check_out(revision, folder):
@@ -28,7 +36,7 @@ def check_out(revision, folder):
 
 
 def measure(project, checkout):
-    """CPU seconds for each kernel of a cold build, and for a no-op."""
+    """Measure the CPU seconds for each kernel of a cold build, and for a no-op."""
     shutil.rmtree(project / "out", ignore_errors=True)
     cold = build(project, "-j", "1", checkout=checkout)
     again = [build(project, "-j", "1", checkout=checkout) for _ in range(NO_OPS)]
@@ -43,21 +51,20 @@ def main(revision, rounds):
         check_out(revision, theirs)
         for checkout in (theirs, HERE):
             compileall.compile_dir(checkout / "subtile", quiet=1)
-        shutil.copytree(theirs / "specs", shipped / "specs")
+        (shipped / "specs").mkdir(parents=True)
+        for spec in sorted(theirs.glob("specs/*.yaml"))[::4]:
+            shutil.copy(spec, shipped / "specs")
         for number, entry in enumerate(entries(10)):
             write_spec(sweep, f"library{number}", entry)
-        print(f"{'CPU ms':<28}{revision[:10]:>10}{'here':>10}{'ratio':>8}")
+        ratios = {}
         for project in (shipped, sweep):
             runs = [[measure(project, checkout) for checkout in (theirs, HERE)] for _ in range(rounds)]
             for column, what in enumerate(("for each kernel", "no-op")):
                 before, now = (1000 * min(run[side][column] for run in runs) for side in (0, 1))
-                print(
-                    f"{f'{project.name}, {what}':<28}{before:>10.1f}{now:>10.1f}{now / before:>8.2f}",
-                    flush=True,
-                )
+                print(f"{project.name}, {what}: {before:.1f} CPU ms there, {now:.1f} here", flush=True)
+                ratios[f"{project.name}, {what}"] = now / before
+    judge(ratios, BASELINES if revision == RELEASE else dict.fromkeys(BASELINES, 1))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
-        sys.exit(__doc__)
-    main(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 3)
+    main(sys.argv[1] if len(sys.argv) > 1 else RELEASE, int(sys.argv[2]) if len(sys.argv) > 2 else 3)

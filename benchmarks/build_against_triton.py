@@ -1,6 +1,6 @@
 """CPU time per kernel from a cold cache, ours against Triton's, on the same gfx950 tiles.
 
-    pip install triton==3.9.0 && python benchmarks/build_against_triton.py [SIDE...]
+    pip install triton==3.9.0 && python benchmarks/build_against_triton.py
 
 Triton compiles 8 kernels a tile (bf16 and f16, four layouts) to code objects, after one untimed compile.
 They handle whole tiles only, with no alpha or beta; ours handle any problem. Our time is that of a whole
@@ -11,7 +11,8 @@ They handle whole tiles only, with no alpha or beta; ours handle any problem. Ou
                   most of their code, and we generate and assemble what they share once; Triton does not.
   with start-up   That sweep, as a whole command: Python, imports and compiling the templates included.
 
-The two take turns, and each figure is the median of its rounds.
+The two take turns, and each figure is the median of its rounds. It exits with 1 if our share of Triton's
+time, as a geometric mean over the tiles, is worse than `BASELINES`.
 """
 
 import itertools
@@ -24,7 +25,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import triton
-from build_harness import build, cpu_once_started, write_spec
+from build_harness import build, cpu_once_started, judge, write_spec
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -35,6 +36,7 @@ LAYOUTS = ["TN", "NN", "NT", "TT"]
 BASE = {"a": list(TYPES), "d": "bf16", "layout": LAYOUTS, "waves": "2x2"}
 WIDER = {"d": ["bf16", "f16", "f32"], "bias": ["none", "f32"], "activation": ["none", "gelu"]}
 ROUNDS = 3
+BASELINES = {"the same 8": 0.043, "a sweep of 96": 0.015, "with start-up": 0.024}
 
 
 def triton_seconds(side, element, layout):
@@ -53,7 +55,7 @@ def triton_seconds(side, element, layout):
 
 
 def our_seconds(entry, *, with_start_up=False):
-    """For each kernel of a cold build."""
+    """Measure the CPU seconds for each kernel of a cold build."""
     with tempfile.TemporaryDirectory() as folder:
         first, project = Path(folder, "first"), Path(folder, "project")
         write_spec(first, "library", BASE | {"a": "bf16", "layout": "TN", "tile": "32x32x64"})
@@ -73,10 +75,14 @@ def main():
     triton_seconds(32, "bf16", "TN")
     print(f"CPU ms a kernel, and how many times less than Triton {triton.__version__}")
     print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep of 96':>18}{'with start-up':>18}")
-    for side in map(int, sys.argv[1:] or (64, 128, 256)):
+    shares = []
+    for side in (64, 128, 256):
         theirs, *ours = map(statistics.median, zip(*(one_round(side) for _ in range(ROUNDS)), strict=True))
         cells = "".join(f"{seconds * 1000:.1f} ({theirs / seconds:.0f}x)".rjust(18) for seconds in ours)
         print(f"{f'{side}x{side}x64':<12}{theirs * 1000:>8.0f}{cells}", flush=True)
+        shares.append([seconds / theirs for seconds in ours])
+    means = map(statistics.geometric_mean, zip(*shares, strict=True))
+    judge(dict(zip(BASELINES, means, strict=True)), BASELINES)
 
 
 if __name__ == "__main__":

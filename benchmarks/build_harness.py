@@ -1,4 +1,4 @@
-"""Running `subtile build` as a user would, and measuring it with all its child processes."""
+"""Run `subtile build` as a user would, and measure it with all its child processes."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 # No shared cache, and with the bytecode that any installation has.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("SUBTILE_CACHE", "PYTHONDONTWRITEBYTECODE")}
+NOISE = 1.25  # a ratio may exceed its baseline by so much
 _TWO_BUILDS = """
 import resource, sys
 from subtile.cli import main
@@ -28,7 +29,7 @@ class Run(NamedTuple):
 
 
 def build(project: Path, *flags: str, checkout: Path | None = None) -> Run:
-    """With the `subtile` in the folder `checkout`, if that is given."""
+    """Build with the `subtile` in the folder `checkout`, if that is given."""
     command = [sys.executable, "-m", "subtile", "build", "--json", "-C", str(project.absolute()), *flags]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT, cwd=checkout) as process:
@@ -43,18 +44,8 @@ def build(project: Path, *flags: str, checkout: Path | None = None) -> Run:
     )
 
 
-def cpu_of(*words: str | Path) -> float:
-    """CPU seconds of any `subtile` command."""
-    command = [sys.executable, "-m", "subtile", *words]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"subtile {words[0]} failed")
-    return usage.ru_utime + usage.ru_stime
-
-
 def cpu_once_started(first: Path, project: Path) -> float:
-    """CPU seconds to build `project` in a process that has built `first`, and so has loaded everything."""
+    """Measure the CPU seconds to build `project` in a process that has warmed up by building `first`."""
     command = [sys.executable, "-c", _TWO_BUILDS, first, project]
     _, before, _, after = subprocess.check_output(command, env=ENVIRONMENT, text=True).splitlines()
     return float(after) - float(before)
@@ -63,3 +54,11 @@ def cpu_once_started(first: Path, project: Path) -> float:
 def write_spec(project: Path, name: str, *entries: dict) -> None:
     (project / "specs").mkdir(parents=True, exist_ok=True)
     (project / f"specs/{name}.yaml").write_text(json.dumps({"targets": ["gfx950"], "solutions": entries}))
+
+
+def judge(ratios: dict[str, float], baselines: dict[str, float]) -> None:
+    """Exit with 1 if a cost is worse than its recorded baseline by more than noise."""
+    worse = [name for name, ratio in ratios.items() if ratio > NOISE * baselines[name]]
+    for name, ratio in ratios.items():
+        print(f"{name:<44}{ratio:>8.3g}   baseline {baselines[name]}{', WORSE' * (name in worse)}")
+    sys.exit(bool(worse))
