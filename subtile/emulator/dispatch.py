@@ -16,7 +16,7 @@ from subtile.emulator.faults import CHECKS, RULES
 from subtile.emulator.firmware import PRELOAD_ENTRY, DispatchOrder, initial_scalars
 from subtile.emulator.hardware import MAX_WORKGROUP_SIZE, ROUNDING, U32, Array
 from subtile.emulator.machine import Breakpoints, Run
-from subtile.emulator.memory import GlobalMemory, Initcheck
+from subtile.emulator.memory import GlobalMemory, Initcheck, Watch
 from subtile.emulator.messages import Messages
 from subtile.emulator.native import CHECK_BITS, LaunchFacts
 from subtile.emulator.observer import Observer
@@ -51,6 +51,7 @@ def launch(
     placed: Mapping[int, Array] | None = None,
     initcheck: Initcheck | None = None,
     breakpoints: Breakpoints | None = None,
+    watch: Watch | None = None,
     threads: int | None = None,
 ) -> int:
     """Run a kernel, changing the arrays in `args` in place. Return the instructions run, over all waves.
@@ -88,6 +89,7 @@ def launch(
         arguments=arguments.address,
         argument_bytes=arguments.size,
         first_address=PRELOAD_ENTRY if preloads else 0,
+        watched=memory.address_of(watch.array) + watch.offset if watch else 0,
         grid=grid,
         block=block,
         is_descending=order == "descending",
@@ -104,7 +106,7 @@ def launch(
     messages = Messages(
         program, memory, dispatch, -(-math.prod(block) // loaded.architecture.wave_size), resident
     )
-    return Run(program, facts, messages, observer, breakpoints or {}, initcheck, threads).finish()
+    return Run(program, facts, messages, observer, breakpoints or {}, initcheck, threads, watch).finish()
 
 
 def instructions(code_object: bytes, kernel: str, target: str | None = None) -> list[Instruction]:

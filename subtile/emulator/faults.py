@@ -18,6 +18,7 @@ FaultKind = Literal[
     "steps",
     "hang",
     "unmodelled",
+    "watch",
 ]
 
 CHECKS = ("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain")

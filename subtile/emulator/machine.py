@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from subtile.emulator.hardware import VGPR, Array
-from subtile.emulator.memory import Initcheck
+from subtile.emulator.memory import Initcheck, Watch
 from subtile.emulator.messages import Messages
 from subtile.emulator.native import LaunchFacts, Report, Stop, allocated, core, out_of_memory
 from subtile.emulator.observer import Observer, StoppedWave, traced
 from subtile.emulator.program import Program
 
-Breakpoints = Mapping[int, Callable[[StoppedWave], None]]
+Breakpoints = Mapping[int, Callable[[StoppedWave], None] | None]
+"""By address. The values may change during a launch, and None lets waves pass."""
 
 SMALLEST_SHARED = 1 << 20
 """The instructions that a launch must have left for threads to be worth starting."""
@@ -61,6 +62,7 @@ class Run:
     breakpoints: Breakpoints
     initcheck: Initcheck | None
     threads: int | None
+    watch: Watch | None
 
     def finish(self) -> int:
         """Run the launch to its end or its first fault, and count its instructions."""
@@ -87,10 +89,14 @@ class Run:
             if self.observer is not None and report.steps.size:
                 for wave, steps in traced(report, self.program.instructions, self.facts.kernel.wave_size):
                     self.observer(*self.messages.identify(wave), steps)
+            if self.watch and report.watched_store.kind:
+                self.watch.report(self.messages.fault(report.watched_store, report))
+                report.watched_store.kind = b""
             if stop == Stop.NEEDS_EDGE:
                 self.program.connect(report.node, report.address, report.issue_mode)
             elif stop == Stop.BREAKPOINT:
-                self.breakpoints[report.address](self._stopped_wave(report))
+                if callback := self.breakpoints[report.address]:
+                    callback(self._stopped_wave(report))
             else:
                 return stop
 
@@ -111,7 +117,7 @@ class Run:
         total, each = self.facts.workgroups, report.executed // report.dispatched + 1
         threads = min(self.threads or _usable_cores(), total - report.dispatched)
         is_small = (total - report.dispatched) * each < SMALLEST_SHARED
-        if threads < 2 or is_small or self.observer is not None or self.breakpoints:
+        if threads < 2 or is_small or self.observer is not None or self.breakpoints or self.watch:
             return False
         rounds, is_over = 0, threading.Event()
         with ExitStack() as stack:

@@ -77,6 +77,14 @@ class Initcheck(NamedTuple):
     report: Callable[[Fault], None]
 
 
+class Watch(NamedTuple):
+    """Asks a launch for the last store to one byte of an argument, at each breakpoint and at its end."""
+
+    array: Array | SparseMemory
+    offset: int
+    report: Callable[[Fault], None]
+
+
 @dataclass(slots=True)
 class _Region:
     """The host bytes under one array, or under several that overlap."""

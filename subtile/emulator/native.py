@@ -73,7 +73,7 @@ class LaunchFacts(ctypes.Structure):
         (c_char_p, "scalars chosen"),
         (c_void_p, "undeclared"),
         (c_uint64, "region_count scalar_count workgroups resident max_steps"),
-        (c_uint64, "arguments argument_bytes first_address"),
+        (c_uint64, "arguments argument_bytes first_address watched"),
         (c_uint32 * 3, "grid block"),
         (c_uint32, "is_descending lds_bytes checks is_traced"),
     )
@@ -96,7 +96,7 @@ class Report(ctypes.Structure):
         (c_uint32, "node issue_mode"),
         (c_void_p, "scalars vectors lds"),
         (Buffer, "steps accesses"),
-        (RawFault, "fault unwritten_read"),
+        (RawFault, "fault unwritten_read watched_store"),
     )
 
 

@@ -121,7 +121,7 @@ class Program:
                     self._known_nodes[block, after] = self._add_node(block, after, None)
                 target = self._known_nodes[block, after]
             except Violation as violation:
-                target = self._add_node(None, None, violation.with_traceback(None))
+                target = self._add_node(block, None, violation.with_traceback(None))
             allocated(core().program_add_edge(self._handle, node.handle, address, mode, target))
 
     def block_at(self, address: int, mode: int) -> _Block:
@@ -137,9 +137,8 @@ class Program:
 
     def _add_node(self, block: _Block | None, after: Any, violation: Violation | None) -> int:
         stops = block is not None and block.instructions[0].address in self._breakpoints
-        handle = allocated(
-            core().program_add_node(self._handle, block and block.handle, len(self.nodes), stops)
-        )
+        runs = block.handle if block and not violation else None
+        handle = allocated(core().program_add_node(self._handle, runs, len(self.nodes), stops))
         self.nodes.append(_Node(handle, after, violation))
         return handle
 

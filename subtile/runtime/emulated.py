@@ -13,6 +13,8 @@ _NOT_A_GPU = 'the emulator takes NumPy arrays; GPU arrays need device="hip"'
 _STEPS = 1_000_000
 _STEPS_PER_K = 1000  # beyond what any tile needs, yet a kernel that hangs still stops
 
+Probes = Callable[[Launch], dict[str, Any]]  # gives a launch's `breakpoints` or its `watch`
+
 
 class EmulatedDevice:
     def __init__(
@@ -23,8 +25,9 @@ class EmulatedDevice:
         workgroups: Callable[[Launch], Sequence[int]] | None = None,
         order: str = "ascending",
         resident: int | None = None,
+        probes: Probes = lambda _: {},
     ) -> None:
-        self.instructions = 0
+        self.instructions, self._probes = 0, probes
         self._unchecked, self._cross_4gib = unchecked, cross_4gib
         self._workgroups, self._order, self._resident = workgroups, order, resident
 
@@ -74,4 +77,5 @@ class EmulatedDevice:
                 unchecked=self._unchecked,
                 hidden_arguments=True,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,
+                **self._probes(launch),
             )

@@ -27,6 +27,9 @@ class Indexed:
         found: Array = self._storage.read(self._moved(start, shape), shape)
         return found
 
+    def offset(self, place: Start) -> int:
+        return int(self._storage.offset(self._moved(place, (1, 1, 1))))
+
     def _moved(self, start: Start, shape: tuple[int, ...]) -> Start:
         moved = [0, *start[1:]]
         moved[self._axis] = self._indices[start[self._axis] :][: shape[self._axis]]

@@ -11,7 +11,7 @@ from subtile.contract.schedules.problems import HEADER_BYTES, KIND_SHIFT, USER_O
 from subtile.runtime.call import Launch, Memory, Table
 from subtile.verify.case import Case
 from subtile.verify.reference import FragmentReference
-from subtile.verify.trial import Outcome, Trial
+from subtile.verify.trial import Complaint, Outcome, Trial
 
 _SPARE_WORKGROUPS = 2  # an application that sets sizes on the GPU launches more than it needs
 _UNSET = b"\xff"
@@ -51,9 +51,9 @@ class GroupTrial:
                 each._replace(name=f"problem {at}'s {each.name}") for each in trial.outcomes(fragments)
             )
 
-    def damage(self) -> str | None:
+    def damage(self) -> Complaint | None:
         found = ((at, trial.damage()) for at, trial in self._trials.items())
-        return next((f"in problem {at}, {damage}" for at, damage in found if damage), None)
+        return next((x._replace(text=f"in problem {at}, {x.text}") for at, x in found if x), None)
 
     def _record(self, member: Case, launch: Launch | None) -> list[bytes | Memory]:
         """Pack a member's record. A problem with no tiles has only its sizes."""

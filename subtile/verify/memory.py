@@ -113,6 +113,9 @@ class Matrices:
         offsets: Array = batches * self._strides[0] + rows * self._strides[1] + positions * self._item
         return offsets
 
+    def offset(self, place: Start) -> int:
+        return int(self._offsets(place, (1, 1, 1)).item(0))
+
     def damaged_padding(self) -> Array:
         """List the offsets of the bytes between rows and batches that are no longer poison."""
         changed = self._bytes != self._poison

@@ -38,6 +38,29 @@ class Outcome(NamedTuple):
     window: Window
     found: Array
     expected: Expected
+    storage: Matrices
+    extent: str = "matrix"  # as a parameter's
+
+    def offset(self, batch: int, row: int, column: int) -> int:
+        within = {"matrix": (column, row), "m": (0, row), "n": (0, column), "one": (0, 0)}[self.extent]
+        return self.storage.offset((batch, *within))
+
+
+class Complaint(NamedTuple):
+    """What a run has left wrong, and the first byte of that."""
+
+    text: str
+    subject: str  # names that byte
+    memory: object
+    offset: int
+
+
+def padding_damage(arrays: Mapping[str, Matrices]) -> Complaint | None:
+    for name, storage in arrays.items():
+        if (damaged := storage.damaged_padding()).size:
+            text = f"{damaged.size} bytes of {name}'s padding were overwritten, from byte {damaged[0]}"
+            return Complaint(text, f"byte {damaged[0]} of {name}", storage.tensor.memory, int(damaged[0]))
+    return None
 
 
 class Trial:
@@ -88,10 +111,10 @@ class Trial:
             work = Work(product, given, working_type(ELEMENTS[solution.problem.d]).name, fragments)
             written = follow(work, parameters.operations, len(window.rows))
             found = self.d.read(window.start, window.shape).swapaxes(1, 2)
-            yield Outcome("D", window, found, written["d"].stored_as(solution.problem.d))
-            for name, (parameter, _) in parameters.outputs.items():
-                found = parameters.read(name, window)
-                yield Outcome(name, window, found, written[name].stored_as(parameter.element))
+            yield Outcome("D", window, found, written["d"].stored_as(solution.problem.d), self.d)
+            for name, (parameter, storage) in parameters.outputs.items():
+                found, expected = parameters.read(name, window), written[name].stored_as(parameter.element)
+                yield Outcome(name, window, found, expected, storage, parameter.extent)
 
     def _product(self, a: Array, b: Array) -> Estimate:
         """Estimate A times B. The emulator's adder is IEEE's; a GPU's is known only on small integers."""
@@ -104,15 +127,16 @@ class Trial:
         product = Estimate.product(a, b, solution.problem.a, exact=exact)
         return product.rounded(working_type(ELEMENTS[solution.problem.d]).name) if case.is_ranged else product
 
-    def damage(self) -> str | None:
+    def damage(self) -> Complaint | None:
         """Describe what the run has left changed that it should not have."""
         outputs = {"D": self.d} | {name: storage for name, (_, storage) in self._parameters.outputs.items()}
-        for name, storage in () if self._case.corners else outputs.items():
-            if (damaged := storage.damaged_padding()).size:
-                return f"{damaged.size} bytes of {name}'s padding were overwritten, from byte {damaged[0]}"
+        if not self._case.corners and (damage := padding_damage(outputs)):
+            return damage
         for name in ZEROED:
             if isinstance(memory := self._tensors.get(name, Tensor()).memory, np.ndarray) and memory.any():
-                return f"`{name}` does not hold zeros again, as the next launch needs"
+                text = f"`{name}` does not hold zeros again, as the next launch needs"
+                first = int(memory.nonzero()[0][0])
+                return Complaint(text, f"byte {first} of `{name}`", memory, first)
         return None
 
     def _protect_inputs(self) -> None:

@@ -14,7 +14,7 @@ from subtile.runtime.problem import largest_ld
 from subtile.verify.case import Case, Spacing, Window
 from subtile.verify.memory import Matrices
 from subtile.verify.reference import Estimate
-from subtile.verify.trial import Outcome
+from subtile.verify.trial import Complaint, Outcome, padding_damage
 from subtile.verify.values import Values
 
 # From the arrays and numbers that a kernel reads, to the arrays that it writes. Arrays are (1, M, N), with
@@ -72,13 +72,11 @@ class UtilityTrial:
             if each.written:
                 found = self._read(each)
                 window = Window(*map(range, found.shape))
-                yield Outcome(each.name, window, found, expected[each.name].stored_as(each.element))
+                stored = expected[each.name].stored_as(each.element)
+                yield Outcome(each.name, window, found, stored, self._arrays[each.name], each.extent)
 
-    def damage(self) -> str | None:
-        for name, storage in () if self._is_far else self._arrays.items():
-            if (damaged := storage.damaged_padding()).size:
-                return f"{damaged.size} bytes of {name}'s padding were overwritten, from byte {damaged[0]}"
-        return None
+    def damage(self) -> Complaint | None:
+        return None if self._is_far else padding_damage(self._arrays)
 
     def _shape(self, parameter: Parameter) -> tuple[int, int, int]:
         m, n = self._case.m, self._case.n

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,16 @@ from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
 from subtile.contract.utilities import GEMM
 from subtile.emulator import Fault
+from subtile.emulator.memory import Watch
 from subtile.runtime.call import Array, Launch
-from subtile.runtime.emulated import EmulatedDevice
+from subtile.runtime.emulated import EmulatedDevice, Probes
 from subtile.runtime.hip_api import KernelFault
 from subtile.verify.case import Case, Window, skips_tiles
 from subtile.verify.cases import cases
 from subtile.verify.groups import GroupTrial
 from subtile.verify.isolated_gpu import gpu_for
 from subtile.verify.reference import FragmentReference
-from subtile.verify.trial import Outcome, Trial
+from subtile.verify.trial import Complaint, Outcome, Trial
 from subtile.verify.utilities import UtilityTrial, utility_cases
 
 AnyTrial = Trial | GroupTrial | UtilityTrial
@@ -45,6 +46,66 @@ class Verdict(NamedTuple):
         return self.failed_problem is None
 
 
+class CaseRun:
+    """One case on one kernel, with memory of its own. It can be launched once."""
+
+    def __init__(self, info: KernelInfo, code_object: bytes, case: Case, device: str = "emulator") -> None:
+        self.info, self.code_object, self.case, self.device = info, code_object, case, device
+        kind = GroupTrial if case.members else Trial if info.solution.problem.kernel == GEMM else UtilityTrial
+        self.trial: AnyTrial = kind(info, case, on_gpu=device != "emulator")
+        self.launches = self.trial.launches()
+        self.instructions = 0
+
+    def again(self) -> "CaseRun":
+        return CaseRun(self.info, self.code_object, self.case, self.device)
+
+    def counterpart(self, other: "CaseRun", memory: object) -> Any:
+        """Find the memory that is to this run what `memory` is to another of the same case."""
+        theirs, ours = ([x for launch in run.launches for x in launch.memories] for run in (other, self))
+        return next((own for each, own in zip(theirs, ours, strict=True) if each is memory), None)
+
+    def launch(self, probes: Probes = lambda _: {}) -> None:
+        info, case = self.info, self.case
+        emulator = EmulatedDevice(
+            cross_4gib=True,
+            order=case.order,
+            resident=case.resident,
+            workgroups=(lambda launch: _corner_workgroups(info, launch)) if skips_tiles(info, case) else None,
+            probes=probes,
+        )
+        try:
+            runner = emulator if self.device == "emulator" else gpu_for(info.solution.target)
+            runner.run(self.code_object, self.launches, self.trial.d.tensor.memory)
+        finally:
+            self.instructions = emulator.instructions
+
+    def judge(
+        self, references: Mapping[str, FragmentReference], probes: Probes = lambda _: {}
+    ) -> Complaint | None:
+        self.launch(probes)
+        return _complaint(self.trial, references)
+
+    def __str__(self) -> str:
+        case, tensors = self.case, self.trial.call.tensors
+        if case.members:
+            return f"problem {case.name} (a group of {len(case.members)})"
+        strides = ", ".join(f"ld{name} {tensors[name].ld}" for name in "abcd" if name in tensors)
+        return f"problem {case} with {strides}"
+
+
+def chosen_cases(
+    info: KernelInfo, only: str | None, sizes: Collection[Shape], seed: int, device: str = "emulator"
+) -> list[Case]:
+    listed = (cases if info.solution.problem.kernel == GEMM else utility_cases)(info, sizes, seed)
+    # A GPU cannot run two workgroups of a grid and skip the rest.
+    runnable = [case for case in listed if device == "emulator" or not case.corners]
+    chosen = [case for case in runnable if only in (None, case.name)]
+    if not chosen:
+        names = ", ".join(case.name for case in runnable)
+        raise SubtileError(f"{info.solution.name} has no problem named {only!r}; it has {names}")
+    return chosen
+
+
 def verify_kernel(
     info: KernelInfo,
     code_object: bytes,
@@ -56,39 +117,19 @@ def verify_kernel(
     seed: int = 0,
 ) -> Verdict:
     """Check a kernel up to its first failure. `fragments` has the source of its fragment files, by path."""
-    solution = info.solution
-    # A GPU cannot run two workgroups of a grid and skip the rest.
-    is_gemm = solution.problem.kernel == GEMM
-    listed = (cases if is_gemm else utility_cases)(info, sizes, seed)
-    chosen = [case for case in listed if device == "emulator" or not case.corners]
-    if only is not None:
-        names = ", ".join(case.name for case in chosen)
-        chosen = [case for case in chosen if case.name == only]
-        if not chosen:
-            raise SubtileError(f"{solution.name} has no problem named {only!r}; it has {names}")
+    solution, chosen = info.solution, chosen_cases(info, only, sizes, seed, device)
     references = fragment_references(solution, fragments or {})
-
     instructions = 0
     for count, case in enumerate(chosen, 1):
-        kind = GroupTrial if case.members else Trial if is_gemm else UtilityTrial
-        trial: AnyTrial = kind(info, case, on_gpu=device != "emulator")
-        emulator = EmulatedDevice(
-            cross_4gib=True,
-            order=case.order,
-            resident=case.resident,
-            workgroups=(lambda launch: _corner_workgroups(info, launch)) if skips_tiles(info, case) else None,
-        )
+        run = CaseRun(info, code_object, case, device)
         try:
-            runner = emulator if device == "emulator" else gpu_for(solution.target)
-            runner.run(code_object, trial.launches(), trial.d.tensor.memory)
-            complaint = _complaint(trial, references)
+            complaint = run.judge(references)
+            message = complaint and complaint.text + _store_of(complaint, run)
         except (Fault, KernelFault) as fault:
-            complaint = str(fault)
-        instructions += emulator.instructions
-        if complaint:
-            return Verdict(
-                solution.name, count, instructions, case.name, f"{_described(case, trial)}: {complaint}"
-            )
+            message = str(fault)
+        instructions += run.instructions
+        if message:
+            return Verdict(solution.name, count, instructions, case.name, f"{run}: {message}")
     companions = tuple(dict.fromkeys(abi_of(solution).companions(solution).values()))
     if companions and not only and (message := _companions_failure(companions, device, seed)):
         return Verdict(solution.name, len(chosen), instructions, "", message)
@@ -116,15 +157,15 @@ def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def _complaint(trial: AnyTrial, fragments: Mapping[str, FragmentReference]) -> str | None:
+def _complaint(trial: AnyTrial, fragments: Mapping[str, FragmentReference]) -> Complaint | None:
     for outcome in trial.outcomes(fragments):
         if (wrong := outcome.expected.misses(outcome.found)).any():
             return _differences(outcome, wrong)
     return trial.damage()
 
 
-def _differences(outcome: Outcome, wrong: Array) -> str:
-    name, window, found, expected = outcome
+def _differences(outcome: Outcome, wrong: Array) -> Complaint:
+    name, window, found, expected, storage, _ = outcome
     places = np.argwhere(wrong)
     origin = np.array([extent.start for extent in window])
     first, last = places.min(axis=0) + origin, places.max(axis=0) + origin
@@ -134,16 +175,21 @@ def _differences(outcome: Outcome, wrong: Array) -> str:
         low, high = (np.broadcast_to(bound, wrong.shape)[tuple(place)] for bound in expected[:2])
         wanted = f"{low:.9g}" if low == high else f"{low:.9g} to {high:.9g}"
         lines.append(f"  {name}{(place + origin).tolist()} is {float(found[tuple(place)]):.9g}, not {wanted}")
-    return "\n".join(lines)
+    index = (places[0] + origin).tolist()
+    return Complaint("\n".join(lines), f"{name}{index}", storage.tensor.memory, outcome.offset(*index))
 
 
-def _described(case: Case, trial: AnyTrial) -> str:
-    if case.members:
-        return f"problem {case.name} (a group of {len(case.members)})"
-    strides = ", ".join(
-        f"ld{name} {trial.call.tensors[name].ld}" for name in "abcd" if name in trial.call.tensors
-    )
-    return f"problem {case} with {strides}"
+def _store_of(complaint: Complaint, failed: CaseRun) -> str:
+    """Run the case again, to say which instruction last stored the wrong byte."""
+    if failed.device != "emulator":
+        return ""
+    stores, run = list[Fault](), failed.again()
+    watch = Watch(run.counterpart(failed, complaint.memory), complaint.offset, stores.append)
+    run.launch(lambda _: {"watch": watch})
+    if not stores:
+        return f"\nnothing stored {complaint.subject}"
+    stores[-1].cause += f" stored {complaint.subject}"
+    return f"\n{stores[-1]}"
 
 
 def fragment_references(solution: Solution, sources: Mapping[str, str]) -> dict[str, FragmentReference]:

@@ -162,6 +162,7 @@ typedef struct {
     const u32 *chosen;    // the x, y and z of each workgroup in turn, or null for the whole grid
     const u8 *undeclared; // of the argument segment, unless that check is off
     u64 region_count, scalar_count, workgroups, resident, max_steps, arguments, argument_bytes, first_address;
+    u64 watched; // the address of a byte whose stores are reported
     u32 grid[3], block[3];
     u32 is_descending, lds_bytes, checks, is_traced;
 } Launch;
@@ -197,6 +198,7 @@ typedef struct {
     Buffer steps, accesses;
     Fault fault;
     Fault unwritten_read; // the first, which stops nothing
+    Fault watched_store;  // the latest, which stops nothing either
 } Report;
 
 // ---- Waves

@@ -135,6 +135,11 @@ static void begin_write(Machine *machine, Wave *wave, const Access *access, cons
         note_first_write(machine, region);
     }
     note_access(machine, wave, access, offsets, items);
+    u64 watched = machine->launch.watched - region->base;
+    EACH_BIT(lane, watched < region->size ? access->lanes : 0)
+        if (watched - offsets[lane] < access->size)
+            describe(&machine->report.watched_store, wave->number, wave->at, NULL, "watch", "lane %zu",
+                     (size_t)lane);
     if (region->initialised)
         EACH_BIT(lane, access->lanes) memset(region->initialised + offsets[lane], 1, access->size);
 }

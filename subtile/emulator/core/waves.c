@@ -170,10 +170,10 @@ enum Stop run_wave(Wave *wave) {
             if (!node) return STOP_NEEDS_EDGE;
             wave->node = node;
             wave->has_entered = true;
-            if (!node->block) FAIL(wave, "path", "%u", node->number);
             if (node->is_breakpoint) return STOP_BREAKPOINT;
         }
         const Block *block = wave->node->block;
+        if (!block) FAIL(wave, "path", "%u", wave->node->number);
         run_block(wave, block);
         wave->has_entered = false;
         wave->steps += block->count;
