@@ -33,7 +33,7 @@ class Decoder:
     """Decodes one target's instructions, and remembers them by their encoding."""
 
     def __init__(self, target: str, architecture: Architecture) -> None:
-        self._target, self._architecture = target, architecture
+        self._architecture = architecture
         self._disassembler = disassembler(target, architecture.has_wide_waves)
         self._known: dict[bytes, Operation] = {}
 
@@ -53,7 +53,10 @@ class Decoder:
             word = image[offset : offset + 4].ljust(4, b"\0")
             unknown = Statement(f".long 0x{word[::-1].hex()}", word, self._architecture)
             return Instruction(
-                address, offset, word, refused(unknown, f"these bytes are not a {self._target} instruction")
+                address,
+                offset,
+                word,
+                refused(unknown, f"these bytes are not a {kernel.target.name} instruction"),
             )
         if len(self._known) > _MOST_REMEMBERED:
             self._known.clear()
@@ -66,7 +69,7 @@ _decoder = functools.cache(Decoder)
 
 
 def listing(kernel: LoadedKernel) -> Iterator[Instruction]:
-    decoder, address = _decoder(kernel.target.name, kernel.architecture), 0
+    decoder, address = _decoder(kernel.target.encoded_as or kernel.target.name, kernel.architecture), 0
     while address < min(kernel.code_bytes, kernel.text.stop):
         instruction = decoder.instruction_at(kernel, address)
         yield instruction
@@ -103,7 +106,7 @@ class Program:
         """Those decoded so far, by the core's numbers for them."""
         self.nodes: list[_Node] = []
         self._checks, self._breakpoints = checks, breakpoints
-        self._decoder = _decoder(kernel.target.name, kernel.architecture)
+        self._decoder = _decoder(kernel.target.encoded_as or kernel.target.name, kernel.architecture)
         self._blocks: dict[tuple[int, int], _Block] = {}
         self._known_nodes: dict[tuple[_Block, Any], int] = {}
         self._lock = threading.Lock()

@@ -92,6 +92,8 @@ class Target:
     name: str
     architecture: Architecture
     bugs: tuple[str, ...] = ()
+    encoded_as: str = ""
+    """Another target whose instructions are all the same, so that the two share what is decoded."""
 
     @cached_property
     def with_wide_waves(self) -> "Target":
@@ -151,11 +153,11 @@ TARGETS = {
         Target("gfx942", CDNA3, (*_CDNA_BUGS, "cvt-fp8-vop1-bug")),
         Target("gfx950", CDNA4, (*_CDNA_BUGS, "packed-fma-op-sel-bug")),
         Target("gfx1100", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
-        Target("gfx1101", RDNA3, _GFX110_BUGS),
-        Target("gfx1102", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
+        Target("gfx1101", RDNA3, _GFX110_BUGS, encoded_as="gfx1100"),
+        Target("gfx1102", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug"), encoded_as="gfx1100"),
         Target("gfx1150", RDNA3, _RDNA_BUGS),
-        Target("gfx1151", RDNA3, _RDNA_BUGS),
+        Target("gfx1151", RDNA3, _RDNA_BUGS, encoded_as="gfx1150"),
         Target("gfx1200", RDNA4, _GFX120_BUGS),
-        Target("gfx1201", RDNA4, _GFX120_BUGS),
+        Target("gfx1201", RDNA4, _GFX120_BUGS, encoded_as="gfx1200"),
     )
 }

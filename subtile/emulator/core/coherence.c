@@ -43,6 +43,8 @@ typedef struct {
     u32 judged;        // the last past that it was judged against in full
     u64 offset;        // of the lane's item
     const u8 *written; // the item
+    u32 *page;         // the last that it met
+    u64 page_number;
 } Visit;
 
 static const Past NO_PAST = {0};
@@ -154,6 +156,12 @@ static u32 succeed(Visit *visit, u32 number, u64 offset, u32 size) {
     return visit->new = successor;
 }
 
+// Most cells of an access name what the one before did, and that needs no second judgement.
+INLINE void visit_cell(Visit *visit, u32 *cell, u64 offset, u32 size) {
+    bool is_alike = *cell == visit->old && (!*cell || *cell == visit->judged);
+    *cell = is_alike ? visit->new : succeed(visit, *cell, offset, size);
+}
+
 static void visit_bytes(Visit *visit, u32 *cell, u64 offset, u32 size) {
     Buffer *split = &visit->machine->coherence.split_cells;
     if (!(*cell & SPLIT)) {
@@ -162,32 +170,38 @@ static void visit_bytes(Visit *visit, u32 *cell, u64 offset, u32 size) {
         *cell = SPLIT | (u32)(bytes - (u32 *)split->bytes);
     }
     u32 *bytes = (u32 *)split->bytes + (*cell & ~SPLIT);
-    for (u64 byte = offset; byte < offset + size; byte++)
-        bytes[byte % 4] = succeed(visit, bytes[byte % 4], byte, 1);
+    for (u64 byte = offset; byte < offset + size; byte++) visit_cell(visit, &bytes[byte % 4], byte, 1);
 }
 
-static void visit_cells(Visit *visit, const u64 *offsets, const Items *written) {
+INLINE u32 *cell_at(Visit *visit, u64 offset) {
     Machine *machine = visit->machine;
-    const Access *access = visit->access;
-    u64 region = (u64)(access->region - machine->launch.regions) << 32, key = UINT64_MAX;
-    u32 *page = NULL;
-    EACH_BIT(lane, access->lanes) {
-        visit->offset = offsets[lane];
-        if (written) visit->written = written->bytes + lane * access->size;
-        for (u64 offset = offsets[lane], end = offset + access->size; offset < end;
-             offset = (offset | 3) + 1) {
-            if (!page || key != (region | offset / PAGE_BYTES)) {
-                key = region | offset / PAGE_BYTES;
-                page = required(machine, make_page(&machine->coherence.cells, key, PAGE_BYTES));
-            }
-            u32 *cell = &page[offset / 4 % PAGE_CELLS], size = (u32)MIN(end - offset, 4 - offset % 4);
-            if (size < 4 || *cell & SPLIT) {
-                visit_bytes(visit, cell, offset, size);
-            } else {
-                *cell = *cell == visit->old && (!*cell || *cell == visit->judged)
-                            ? visit->new
-                            : succeed(visit, *cell, offset, 4);
-            }
+    if (!visit->page || visit->page_number != offset / PAGE_BYTES) {
+        u64 region = (u64)(visit->access->region - machine->launch.regions);
+        visit->page_number = offset / PAGE_BYTES;
+        visit->page = required(
+            machine, make_page(&machine->coherence.cells, region << 32 | visit->page_number, PAGE_BYTES));
+    }
+    return &visit->page[offset / 4 % PAGE_CELLS];
+}
+
+INLINE void visit_items(size_t size, Visit *visit, const u64 *offsets, const Items *written) {
+    EACH_BIT(lane, visit->access->lanes) {
+        u64 offset = offsets[lane], end = offset + size;
+        u32 *cell = cell_at(visit, offset);
+        // The usual store: whole cells of one page, which nothing has touched.
+        if (size % 4 == 0 && offset % 4 == 0 && offset % PAGE_BYTES + size <= PAGE_BYTES && !visit->old &&
+            memcmp(cell, &(u32[16]){0}, size) == 0) {
+#pragma GCC unroll 4
+            for (size_t index = 0; index < size / 4; index++) cell[index] = visit->new;
+            continue;
+        }
+        visit->offset = offset;
+        if (written) visit->written = written->bytes + lane * size;
+        for (; offset < end; offset = (offset | 3) + 1) {
+            u32 covered = (u32)MIN(end - offset, 4 - offset % 4);
+            cell = cell_at(visit, offset);
+            covered < 4 || *cell &SPLIT ? visit_bytes(visit, cell, offset, covered)
+                                        : visit_cell(visit, cell, offset, 4);
         }
     }
 }
@@ -218,7 +232,7 @@ void note_access(Machine *machine, Wave *wave, const Access *access, const u64 *
                                            : PLAIN_READ;
     if (wave) catch_up(wave);
     if (wave && visit.kind == FLAG) visit.released = released_by(wave);
-    visit_cells(&visit, offsets, written);
+    BY_SIZE(access->size, visit_items, &visit, offsets, written);
 }
 
 void note_first_write(Machine *machine, const Region *region) {

@@ -7,7 +7,7 @@ enum { MODE_SKIPS = 1, MODE_OPERANDS_SHIFT = 4, MODE_OFFSET_SHIFT = 8 };
 enum { INDEX_BITS_OF_M0 = 0xF0FF };
 
 static void require_clean_sources(Wave *wave, const Instruction *at) {
-    for (const Operand *operand = at->operands; operand < at->operands + at->operand_count; operand++)
+    EACH_OPERAND(operand, at)
         if (operand->role & ROLE_READ) require_clean(wave, operand, "a branch", 1);
 }
 

@@ -7,9 +7,6 @@
 
 enum { HALVES = TRAIT_LOW_HALF | TRAIT_HIGH_HALF };
 
-#define EACH_TOUCH(touch, at)                                                                                \
-    for (const Touch *touch = (at)->touches; touch < (at)->touches + (at)->touch_count; touch++)
-
 // A scalar load, or the LDS half of a flat one. These complete in any order.
 typedef struct {
     const Instruction *load;
@@ -142,8 +139,8 @@ Progress progress_of(const Wave *wave) {
 // Find the lowest register that a load writes and that `later` names in `role`, leaving out `ignored` roles.
 static size_t clash(const Instruction *load, const Instruction *later, int role, int ignored) {
     size_t found = REGISTERS;
-    for (const Operand *result = load->operands; result < load->operands + load->operand_count; result++) {
-        for (const Operand *use = later->operands; use < later->operands + later->operand_count; use++) {
+    EACH_OPERAND(result, load) {
+        EACH_OPERAND(use, later) {
             if (!(result->role & ROLE_WRITE) || !(use->role & role) || use->role & ignored) continue;
             size_t first = MAX(result->first, use->first);
             if (first < (size_t)MIN(result->first + result->count, use->first + use->count))

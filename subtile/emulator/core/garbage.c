@@ -9,11 +9,6 @@
 
 #include "machine.h"
 
-#define EACH_REGISTER(number, operand)                                                                       \
-    for (size_t number = (operand)->first; number < (size_t)(operand)->first + (operand)->count; number++)
-#define EACH_OPERAND(operand, at)                                                                            \
-    for (const Operand *operand = (at)->operands; operand < (at)->operands + (at)->operand_count; operand++)
-
 static void expose(Wave *wave, size_t number) {
     bool is_tainted = has(wave->tainted, number);
     if (is_tainted && has(wave->marked, number)) return;
@@ -33,7 +28,7 @@ void expose_garbage(Wave *wave) {
 
 static bool is_lane_wise(const Instruction *at) {
     u64 scalar_outputs = 0;
-    for (const Touch *touch = at->touches; touch < at->touches + at->touch_count; touch++)
+    EACH_TOUCH(touch, at)
         if (touch->word < VGPR / 64) scalar_outputs |= touch->outputs;
     return at->execute == execute_vector_alu && !at->traits && !scalar_outputs;
 }

@@ -12,15 +12,15 @@
         EACH_ACTIVE(lane, lanes, memcpy(memory + places[lane], items + lane * size, size));                  \
     }
 
-// Run `statement` for each lane of a mask, in order. Whole waves take a quicker loop.
-#define EACH_ACTIVE(lane, lanes, statement)                                                                  \
+// Run a statement for each lane of a mask, in order. Whole waves take a quicker loop.
+#define EACH_ACTIVE(lane, lanes, ...)                                                                        \
     if ((lanes) == UINT64_MAX || (lanes) == UINT32_MAX) {                                                    \
         for (size_t lane##_first = 0; lane##_first < ((lanes) >> 32 ? 64u : 32u); lane##_first += 8) {       \
             _Pragma("GCC unroll 8") for (size_t lane = lane##_first; lane < lane##_first + 8; lane++)        \
-                statement;                                                                                   \
+                __VA_ARGS__;                                                                                 \
         }                                                                                                    \
     } else                                                                                                   \
-        EACH_BIT(lane, lanes) statement
+        EACH_BIT(lane, lanes) __VA_ARGS__
 
 DEFINE_COPIES(near, u32)
 DEFINE_COPIES(far, u64)

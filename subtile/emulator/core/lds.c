@@ -41,16 +41,22 @@ static u64 locate(Wave *wave, const u32 *addresses, u32 size, const Items *writt
     return lanes;
 }
 
+INLINE void scatter_clean(size_t size, const Workgroup *workgroup, const u32 *addresses, u64 lanes,
+                          const u8 *items) {
+    u8 *values = workgroup->lds, *garbage = workgroup->lds_garbage;
+    EACH_ACTIVE(lane, lanes, {
+        size_t address = addresses[lane];
+        memcpy(values + address, items + lane * size, size);
+        memset(garbage + address, 0, size);
+    });
+}
+
 // Write under EXEC. `garbage` may be null.
 void write_lds(Wave *wave, const u32 *addresses, u32 size, const Items *items, const Items *garbage) {
     u64 lanes = locate(wave, addresses, size, items);
     const Workgroup *workgroup = wave->workgroup;
-    BY_SIZE(size, scatter_near, workgroup->lds, addresses, lanes, items->bytes);
-    if (garbage) {
-        scatter_near(size, workgroup->lds_garbage, addresses, lanes, garbage->bytes);
-    } else {
-        BY_SIZE(size, fill_items, workgroup->lds_garbage, addresses, lanes, 0);
-    }
+    BY_SIZE(size, scatter_clean, workgroup, addresses, lanes, items->bytes);
+    if (garbage) scatter_near(size, workgroup->lds_garbage, addresses, lanes, garbage->bytes);
 }
 
 static void add_offset(const Wave *wave, const Instruction *at, size_t piece, u32 *addresses) {
@@ -70,42 +76,54 @@ static void require_transposable(Wave *wave, const u32 *addresses, u32 size) {
                   addresses[lane]);
 }
 
-static void read_into(Wave *wave, File *file, const u8 *memory, const u32 *addresses, u64 lanes,
-                      size_t first) {
+// Gather each lane's item, and find whether any has garbage.
+INLINE bool gather_and_check(size_t size, const Workgroup *workgroup, const u32 *addresses, u64 lanes,
+                             u8 *items) {
+    const u8 *values = workgroup->lds, *garbage = workgroup->lds_garbage;
+    Chunk found = {0, 0};
+    EACH_ACTIVE(lane, lanes, {
+        size_t address = addresses[lane];
+        found |= chunk_at(garbage + address, size);
+        memcpy(items + lane * size, values + address, size);
+    });
+    return found[0] | found[1];
+}
+
+static void deliver_piece(Wave *wave, File *file, size_t piece, Items *items) {
     const Transfer *transfer = &wave->at->fields.lds.transfer;
-    Items items;
-    if (lanes != wave->all_lanes) memset(&items, 0, wave->size * transfer->size);
-    BY_SIZE(transfer->size, gather_near, memory, addresses, lanes, items.bytes);
-    if (transfer->transposed_bits) transpose(wave, transfer, 16, &items);
-    deliver(wave, file, first, transfer, &items);
+    if (transfer->transposed_bits) transpose(wave, transfer, 16, items);
+    deliver(wave, file, wave->at->operands[1].first + piece * transfer->size / 4, transfer, items);
 }
 
 // Operands: the address; the result, which holds one piece or two.
 EXECUTOR(lds_load) {
-    const Operand *result = &at->operands[1];
-    const Workgroup *workgroup = wave->workgroup;
     u32 size = at->fields.lds.transfer.size;
-    size_t pieces = at->fields.lds.pieces > 1 ? 2 : 1, words = (size + 3) / 4;
+    size_t pieces = at->fields.lds.pieces > 1 ? 2 : 1;
     if (garbage) require_clean(wave, &at->operands[0], "an LDS address", exec_of(wave));
     issue_lds(wave);
     ALIGNED Row addresses[2];
+    Items items[2];
     u64 lanes[2];
     bool finds_garbage = false;
     for (size_t piece = 0; piece < pieces; piece++) {
         add_offset(wave, at, piece, addresses[piece]);
         if (at->fields.lds.transfer.transposed_bits) require_transposable(wave, addresses[piece], size);
         lanes[piece] = locate(wave, addresses[piece], size, NULL);
-        finds_garbage |= BY_SIZE(size, any_set, workgroup->lds_garbage, addresses[piece], lanes[piece]);
+        if (lanes[piece] != wave->all_lanes) items[piece] = NO_GARBAGE;
+        finds_garbage |= BY_SIZE(size, gather_and_check, wave->workgroup, addresses[piece], lanes[piece],
+                                 items[piece].bytes);
     }
-    for (size_t piece = 0; piece < pieces; piece++)
-        read_into(wave, &wave->values, workgroup->lds, addresses[piece], lanes[piece],
-                  result->first + piece * words);
+    for (size_t piece = 0; piece < pieces; piece++) deliver_piece(wave, &wave->values, piece, &items[piece]);
     if (!garbage && !finds_garbage) return;
     expose_garbage(wave);
-    for (size_t piece = 0; piece < pieces; piece++)
-        read_into(wave, &wave->garbage, workgroup->lds_garbage, addresses[piece], lanes[piece],
-                  result->first + piece * words);
-    settle_garbage(wave, finds_garbage ? (Origin){ORIGIN_LDS, 0, at} : origin_after_load(wave, result));
+    for (size_t piece = 0; piece < pieces; piece++) {
+        items[piece] = NO_GARBAGE;
+        BY_SIZE(size, gather_near, wave->workgroup->lds_garbage, addresses[piece], lanes[piece],
+                items[piece].bytes);
+        deliver_piece(wave, &wave->garbage, piece, &items[piece]);
+    }
+    settle_garbage(wave,
+                   finds_garbage ? (Origin){ORIGIN_LDS, 0, at} : origin_after_load(wave, &at->operands[1]));
 }
 
 // Operands: the address; the data of each piece.

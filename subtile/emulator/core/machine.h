@@ -21,6 +21,12 @@
     for (u64 lane##_rest = (mask), lane; lane##_rest && (lane = lowest(lane##_rest), true);                  \
          lane##_rest &= lane##_rest - 1)
 
+#define EACH_OPERAND(operand, at)                                                                            \
+    for (const Operand *operand = (at)->operands; operand < (at)->operands + (at)->operand_count; operand++)
+#define EACH_REGISTER(number, operand)                                                                       \
+    for (size_t number = (operand)->first; number < (size_t)(operand)->first + (operand)->count; number++)
+#define EACH_TOUCH(touch, at) for (const Touch *touch = (at)->touches; touch->named; touch++)
+
 // Calls an inline function whose first parameter is a size in bytes with a constant, so that copies are
 // moves.
 #define BY_SIZE(size, function, ...)                                                                         \
@@ -78,14 +84,18 @@ typedef struct {
     size_t word;
 } Touch;
 
+enum { QUICK_TOUCHES = 3 };
+
 struct Instruction {
     Executor *execute;
-    const Touch *touches;
-    const Operand *operands;
-    u16 touch_count, operand_count;
+    u64 quick_named[QUICK_TOUCHES]; // the first `touches` again, to be tested without a loop
+    u8 quick_words[QUICK_TOUCHES], touch_count;
     u32 traits;
-    const void *table;
+    const Operand *operands;
     Fields fields;
+    const void *table;
+    const Touch *touches; // ends with an empty one
+    u32 operand_count;
     u32 number; // by which Python knows it
     i64 next_address;
 };

@@ -52,8 +52,8 @@ static void *allocate(Program *program, size_t size) {
     return allocation->contents;
 }
 
-static u16 list_touches(const Operand *operands, size_t operand_count, Touch *touches) {
-    u16 count = 0;
+static u8 list_touches(const Operand *operands, size_t operand_count, Touch *touches) {
+    u8 count = 0;
     for (const Operand *operand = operands; operand < operands + operand_count; operand++) {
         for (size_t number = operand->first; number < operand->first + operand->count; number++) {
             size_t index = 0;
@@ -74,7 +74,8 @@ EXPORT Block *program_add_block(Program *program, const u8 *records, u64 size, u
     size_t operand_total = (size - count * sizeof(Record)) / sizeof(Operand);
     Block *block = allocate(program, sizeof *block + count * sizeof(Instruction));
     Operand *operands = allocate(program, operand_total * sizeof *operands);
-    Touch *touches = allocate(program, 2 * operand_total * sizeof *touches); // a run spans at most two words
+    Touch *touches =
+        allocate(program, (2 * operand_total + count) * sizeof *touches); // a run spans at most two words
     if (!block || !operands || !touches) return NULL;
     block->count = count;
     for (size_t index = 0; index < count; index++) {
@@ -85,7 +86,8 @@ EXPORT Block *program_add_block(Program *program, const u8 *records, u64 size, u
         for (Operand *operand = operands; operand < operands + record.operand_count; operand++)
             if (operand->first >= AGPR) operand->first = (u16)(operand->first - AGPR + VGPR + program->vgprs);
         address += record.encoding_size;
-        block->instructions[index] = (Instruction){
+        Instruction *instruction = &block->instructions[index];
+        *instruction = (Instruction){
             .execute = EXECUTOR_TABLE[record.executor],
             .touches = touches,
             .operands = operands,
@@ -98,7 +100,11 @@ EXPORT Block *program_add_block(Program *program, const u8 *records, u64 size, u
             .next_address = address,
         };
         operands += record.operand_count;
-        touches += block->instructions[index].touch_count;
+        for (size_t touch = 0; touch < MIN(instruction->touch_count, (size_t)QUICK_TOUCHES); touch++) {
+            instruction->quick_named[touch] = touches[touch].named;
+            instruction->quick_words[touch] = (u8)touches[touch].word;
+        }
+        touches += instruction->touch_count + 1;
     }
     return block;
 }

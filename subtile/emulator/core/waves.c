@@ -124,25 +124,37 @@ void release_workgroup(Workgroup *workgroup) {
 // Clear the taint of registers that are about to be overwritten whole. Returns whether garbage still matters.
 static bool meets_garbage(Wave *wave, const Instruction *at) {
     u64 inputs = wave->doubtful_lanes, vector_outputs = 0;
-    for (const Touch *touch = at->touches; touch < at->touches + at->touch_count; touch++) {
+    EACH_TOUCH(touch, at) {
         inputs |= wave->tainted[touch->word] & touch->inputs;
         if (touch->word >= VGPR / 64) vector_outputs |= wave->tainted[touch->word] & touch->outputs;
     }
     if (inputs || (vector_outputs && exec_of(wave) != wave->all_lanes)) return true;
-    for (const Touch *touch = at->touches; touch < at->touches + at->touch_count; touch++)
-        wave->tainted[touch->word] &= ~touch->outputs;
+    EACH_TOUCH(touch, at) wave->tainted[touch->word] &= ~touch->outputs;
     return false;
 }
 
-INLINE void step(Wave *wave, const Instruction *at) {
+static __attribute__((noinline)) void step_with_care(Wave *wave, const Instruction *at) {
     u64 pending = 0, tainted = wave->doubtful_lanes;
-    for (const Touch *touch = at->touches, *end = touch + at->touch_count; touch < end; touch++) {
+    EACH_TOUCH(touch, at) {
         pending |= wave->pending[touch->word] & touch->named;
         tainted |= wave->tainted[touch->word] & touch->named;
     }
-    wave->at = at;
     if (pending) check_waits(wave);
     at->execute(wave, at, tainted && meets_garbage(wave, at));
+}
+
+INLINE void step(Wave *wave, const Instruction *at) {
+    u64 suspect = wave->doubtful_lanes | (at->touch_count > QUICK_TOUCHES);
+#pragma GCC unroll 3
+    for (size_t touch = 0; touch < QUICK_TOUCHES; touch++)
+        suspect |= (wave->pending[at->quick_words[touch]] | wave->tainted[at->quick_words[touch]]) &
+                   at->quick_named[touch];
+    wave->at = at;
+    if (suspect) {
+        step_with_care(wave, at);
+    } else {
+        at->execute(wave, at, false);
+    }
 }
 
 static void run_block(Wave *wave, const Block *block) {
