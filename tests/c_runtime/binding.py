@@ -1,6 +1,7 @@
 """The packaged `libsubtile.so` through ctypes, on a HIP that records its launches."""
 
 import ctypes
+import os
 from contextlib import contextmanager
 from ctypes import (
     POINTER,
@@ -115,11 +116,11 @@ def call_of(m, n, k, batch=1, alpha=1, beta=0, pointers=None, numbers=None, **ma
 
 class Runtime:
     def __init__(self, prefix):
-        """The recorder loads the runtime, which so finds it. Nothing else in this process can."""
+        """The recorder loads the runtime, which so finds it before any HIP that another test has loaded."""
         sources = {name: (HERE / name).read_text() for name in ("recording_hip.c", "recording_hip.h")}
         flags = "-Wl,--no-as-needed", f"-L{prefix}/lib", "-lsubtile", "-Wl,-rpath,$ORIGIN"
         (prefix / "lib/recorder.so").write_bytes(compile_shared_library(sources, "recorder.so", flags))
-        self._shared = shared = ctypes.CDLL(str(prefix / "lib/recorder.so"))
+        self._shared = shared = ctypes.CDLL(str(prefix / "lib/recorder.so"), os.RTLD_DEEPBIND)
         shared.subtile_last_error.restype, shared.this_recording.restype = c_char_p, POINTER(_Recording)
         self.gpu = _Gpu.in_dll(shared, "recorded_gpu")
         self._gemms = {}

@@ -60,12 +60,14 @@ def test_threads_share_handles_and_a_repeated_call_allocates_nothing(prefix, fol
 
 @pytest.mark.slow
 @needs_clang
+@pytest.mark.judge
 def test_threads_do_not_race(folder, tmp_path):
     subprocess.run([sanitized(tmp_path, "threads.c", "thread"), folder], check=True)
 
 
 @pytest.mark.slow
 @needs_clang
+@pytest.mark.judge
 def test_a_fuzzer_finds_no_index_that_breaks_the_runtime(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "zlib", SimpleNamespace(compress=lambda content, level=0: bytes(content)))
     seeds = [

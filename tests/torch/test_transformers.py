@@ -73,6 +73,7 @@ WAYS = [packed, only_a_part, with_layers_that_stay, after_a_forward_pass, dequan
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.judge
 def test_a_saved_model_is_the_same_model(libraries, tmp_path, way):
     model = way(libraries["gfx950"], tmp_path / "in")
     assert isinstance(model.model.layers[0].mlp.up_proj, QuantizedLinear)
@@ -98,6 +99,7 @@ def test_a_packed_model_can_be_pickled_compiled_and_exported_whole(libraries, tm
 @pytest.mark.parametrize(
     ("way", "options"), [(packed, {}), (packed, {"use_dora": True}), (dequantized_fp8, {})]
 )
+@pytest.mark.judge
 def test_lora_has_the_dequantized_models_gradients(libraries, tmp_path, way, options):
     peft = pytest.importorskip("peft")
     ours, theirs = way(libraries["gfx950"], tmp_path), load(tmp_path)

@@ -71,16 +71,16 @@ static bool has_type(const struct problem *problem, const struct table *table) {
 static bool serves(const struct problem *problem, const struct part *part, uint32_t row,
                    struct near_miss *nearest) {
     const struct table *table = part->table;
-    const struct form *form = table->rows[row].form;
+    const struct specialisation *specialisation = table->rows[row].specialisation;
     const struct inputs no_call = {0};
     double values[MOST_NODES];
-    evaluate(&form->serves, (struct subject){table->terms + row, table->row_count, part->has_word}, &no_call,
-             values);
-    const struct check *broken = first_broken(&form->serves, values);
-    if (!broken && (problem->solution || !form->only_by_name)) return true;
-    struct near_miss miss = {form->serves.check_count,
+    evaluate(&specialisation->serves, (struct subject){table->terms + row, table->row_count, part->has_word},
+             &no_call, values);
+    const struct check *broken = first_broken(&specialisation->serves, values);
+    if (!broken && (problem->solution || !specialisation->only_by_name)) return true;
+    struct near_miss miss = {specialisation->serves.check_count,
                              "it computes something of its own, so runs only by name"};
-    if (broken) miss = (struct near_miss){broken - form->serves.checks, broken->message};
+    if (broken) miss = (struct near_miss){broken - specialisation->serves.checks, broken->message};
     if (!nearest->reason || miss.needs_met > nearest->needs_met) *nearest = miss;
     return false;
 }
@@ -89,17 +89,17 @@ static subtile_status find_members(subtile_gemm *gemm, const struct problem *pro
                                    struct near_miss *nearest) {
     enum verdict { UNKNOWN, SERVES, DOES_NOT };
     const struct table *table = part->table;
-    enum verdict *verdicts = allocate(&gemm->arena, table->form_count, sizeof *verdicts);
+    enum verdict *verdicts = allocate(&gemm->arena, table->specialisation_count, sizeof *verdicts);
     part->has_word = allocate(&gemm->arena, table->words.count, sizeof *part->has_word);
     part->rows = allocate(&gemm->arena, table->row_count, sizeof *part->rows);
     if (!verdicts || !part->has_word || !part->rows) return OUT_OF_MEMORY;
     for (uint32_t i = 0; i < table->words.count; i++)
         part->has_word[i] = has_word(problem, table->words.each[i]);
     for (uint32_t row = 0; row < table->row_count; row++) {
-        const struct form *form = table->rows[row].form;
-        if (form->speed != part->speed) continue;
+        const struct specialisation *specialisation = table->rows[row].specialisation;
+        if (specialisation->speed != part->speed) continue;
         if (problem->solution && strcmp(problem->solution, table->rows[row].name) != 0) continue;
-        enum verdict *verdict = &verdicts[form - table->forms];
+        enum verdict *verdict = &verdicts[specialisation - table->specialisations];
         if (*verdict == UNKNOWN) *verdict = serves(problem, part, row, nearest) ? SERVES : DOES_NOT;
         if (*verdict == SERVES) part->rows[part->count++] = row;
     }

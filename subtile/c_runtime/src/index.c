@@ -138,14 +138,16 @@ static void read_step(struct reader *reader, struct step *step, uint32_t nodes) 
     require(reader, size <= MOST_ARGUMENT_BYTES, "a kernel has too many arguments");
 }
 
-static void read_form(struct reader *reader, const struct table *table, struct form *form) {
-    form->speed = &table->speeds[below(reader, table->speed_count)];
-    form->only_by_name = below(reader, 2);
-    read_formula(reader, table, &form->serves, 0);
-    read_formula(reader, table, &form->limits, 0);
-    read_formula(reader, table, &form->launch, FIRST_OUTPUTS);
-    READ_EACH(step, form->steps, form->step_count) read_step(reader, step, form->launch.node_count);
-    require(reader, form->step_count <= MOST_STEPS, "a solution has too many kernels");
+static void read_specialisation(struct reader *reader, const struct table *table,
+                                struct specialisation *specialisation) {
+    specialisation->speed = &table->speeds[below(reader, table->speed_count)];
+    specialisation->only_by_name = below(reader, 2);
+    read_formula(reader, table, &specialisation->serves, 0);
+    read_formula(reader, table, &specialisation->limits, 0);
+    read_formula(reader, table, &specialisation->launch, FIRST_OUTPUTS);
+    READ_EACH(step, specialisation->steps, specialisation->step_count)
+    read_step(reader, step, specialisation->launch.node_count);
+    require(reader, specialisation->step_count <= MOST_STEPS, "a solution has too many kernels");
 }
 
 static void read_terms(struct reader *reader, struct table *table, uint32_t rows) {
@@ -166,7 +168,7 @@ static void read_rows(struct reader *reader, struct table *table) {
     }
     READ_EACH(row, table->rows, table->row_count) {
         row->name = text(reader);
-        row->form = &table->forms[below(reader, table->form_count)];
+        row->specialisation = &table->specialisations[below(reader, table->specialisation_count)];
         row->code_object = &files[below(reader, file_count)];
     }
     READ_EACH(preference, table->preferences, table->preference_count) {
@@ -204,7 +206,8 @@ subtile_status read_table(struct index *index, struct table *table) {
     uint32_t rows = u32(reader);
     read_terms(reader, table, rows);
     READ_EACH(speed, table->speeds, table->speed_count) read_formula(reader, table, speed, 1);
-    READ_EACH(form, table->forms, table->form_count) read_form(reader, table, form);
+    READ_EACH(specialisation, table->specialisations, table->specialisation_count)
+    read_specialisation(reader, table, specialisation);
     read_rows(reader, table);
     require(reader, rows == table->row_count, "its terms are not those of its rows");
     table->is_read = !reader->status;

@@ -137,7 +137,7 @@ void word_check(const struct check *check, const double *values, char message[LO
 // index.c
 
 enum argument_kind { U32, I32, F32, F64, POINTER, IN_SCRATCH, IN_ZEROS, ARGUMENT_KINDS };
-enum { SCRATCH_BYTES, ZEROS_BYTES, FIRST_OUTPUTS }; // of a form's `launch`
+enum { SCRATCH_BYTES, ZEROS_BYTES, FIRST_OUTPUTS }; // of a specialisation's `launch`
 
 struct argument {
     enum argument_kind kind;
@@ -153,7 +153,7 @@ struct step {
 };
 
 // What solutions share that differ only in their terms.
-struct form {
+struct specialisation {
     bool only_by_name;
     const struct formula *speed; // one of its table's
     struct formula serves, limits, launch;
@@ -167,7 +167,7 @@ struct code_object {
 
 struct row {
     const char *name;
-    const struct form *form;
+    const struct specialisation *specialisation;
     const struct code_object *code_object;
     _Atomic(void *) functions[MOST_STEPS];
 };
@@ -192,10 +192,10 @@ struct table {
     struct stream stream;
     bool is_read; // the rest is read on first use
     struct texts words;
-    uint32_t row_count, term_count, speed_count, form_count, preference_count;
+    uint32_t row_count, term_count, speed_count, specialisation_count, preference_count;
     double *terms; // term by term
     struct formula *speeds;
-    struct form *forms;
+    struct specialisation *specialisations;
     struct row *rows;
     struct preference *preferences;
 };

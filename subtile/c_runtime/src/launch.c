@@ -18,7 +18,7 @@ struct plan {
     struct member member;
     struct row *row;
     subtile_choice choice;
-    double values[MOST_NODES]; // of the form's `launch`
+    double values[MOST_NODES]; // of the specialisation's `launch`
 };
 
 struct launch {
@@ -37,7 +37,7 @@ static subtile_status whole(const char *name, double value, double least, double
 }
 
 static subtile_status bytes_of(const struct plan *plan, int which, size_t *bytes) {
-    const struct output *output = &plan->row->form->launch.outputs[which];
+    const struct output *output = &plan->row->specialisation->launch.outputs[which];
     int64_t value;
     TRY(whole(output->name, plan->values[output->node], 0, EXACT, &value));
     *bytes = (size_t)value;
@@ -50,7 +50,7 @@ static subtile_status make_plan(subtile_gemm *gemm, const subtile_call *call, st
     TRY(choose(gemm, &plan->inputs, &plan->member));
     plan->row = row_of(plan->member);
     plan->choice.solution = plan->row->name;
-    evaluate(&plan->row->form->launch, subject_of(plan->member), &plan->inputs, plan->values);
+    evaluate(&plan->row->specialisation->launch, subject_of(plan->member), &plan->inputs, plan->values);
     TRY(bytes_of(plan, SCRATCH_BYTES, &plan->choice.scratch_bytes));
     return bytes_of(plan, ZEROS_BYTES, &plan->choice.zeros_bytes);
 }
@@ -77,8 +77,9 @@ subtile_status subtile_query(subtile_gemm *gemm, const subtile_call *call, const
     struct plan plan;
     if (!name || !value) return FAIL(SUBTILE_INVALID_ARGUMENT, "the name and the result must not be null");
     TRY(make_plan(gemm, call, &plan));
-    const struct form *form = plan.row->form;
-    const struct formula *formulas[] = {&form->launch, &form->limits, form->speed};
+    const struct specialisation *specialisation = plan.row->specialisation;
+    const struct formula *formulas[] = {&specialisation->launch, &specialisation->limits,
+                                        specialisation->speed};
     for (size_t i = 0; i < sizeof formulas / sizeof formulas[0]; i++) {
         evaluate(formulas[i], subject_of(plan.member), &plan.inputs, plan.values);
         if (find_output(formulas[i], plan.values, name, value)) return SUBTILE_OK;
@@ -90,33 +91,34 @@ static bool is_named(struct input input, const char *name) {
     return input.field == FIELDS && input.name[0] == name[0] && strcmp(input.name, name) == 0;
 }
 
-static bool takes_pointer(const struct form *form, const char *name) {
-    for (const struct step *step = form->steps; step < form->steps + form->step_count; step++)
+static bool takes_pointer(const struct specialisation *specialisation, const char *name) {
+    for (const struct step *step = specialisation->steps;
+         step < specialisation->steps + specialisation->step_count; step++)
         for (uint32_t i = 0; i < step->argument_count; i++)
             if (step->arguments[i].kind == POINTER && is_named(step->arguments[i].input, name)) return true;
     return false;
 }
 
-static bool takes_number(const struct form *form, const char *name) {
-    const struct node *nodes = form->launch.nodes;
-    for (uint32_t i = 0; i < form->launch.node_count; i++)
+static bool takes_number(const struct specialisation *specialisation, const char *name) {
+    const struct node *nodes = specialisation->launch.nodes;
+    for (uint32_t i = 0; i < specialisation->launch.node_count; i++)
         if (nodes[i].operation == NUMBER && is_named(nodes[i].input, name)) return true;
     return false;
 }
 
 // An argument that the kernel would ignore is a mistake: the result would not be the one that was meant.
 static subtile_status check_call(const struct plan *plan) {
-    const struct form *form = plan->row->form;
+    const struct specialisation *specialisation = plan->row->specialisation;
     for (size_t i = 0; i < plan->inputs.more_count; i++) {
         const subtile_argument *given = &plan->inputs.more[i];
-        const char *ignored = given->pointer && !takes_pointer(form, given->name)      ? "pointer"
-                              : given->number != 0 && !takes_number(form, given->name) ? "number"
-                                                                                       : NULL;
+        const char *ignored = given->pointer && !takes_pointer(specialisation, given->name)      ? "pointer"
+                              : given->number != 0 && !takes_number(specialisation, given->name) ? "number"
+                                                                                                 : NULL;
         if (ignored)
             return FAIL(SUBTILE_INVALID_ARGUMENT, "%s takes no %s `%s`", plan->row->name, ignored,
                         given->name);
     }
-    const struct check *broken = first_broken(&form->launch, plan->values);
+    const struct check *broken = first_broken(&specialisation->launch, plan->values);
     if (!broken) return SUBTILE_OK;
     char reason[LONGEST_MESSAGE];
     word_check(broken, plan->values, reason);
@@ -157,7 +159,7 @@ static subtile_status pack(const struct plan *plan, const struct argument *argum
 
 static subtile_status prepare(subtile_library *library, const struct plan *plan, uint32_t number,
                               const subtile_workspace *workspace, struct launch *launch) {
-    const struct step *step = &plan->row->form->steps[number];
+    const struct step *step = &plan->row->specialisation->steps[number];
     int64_t workgroups, threads;
     TRY(whole("workgroups", plan->values[step->workgroups], 0, 0x1p32, &workgroups));
     TRY(whole("threads", plan->values[step->threads], 0, 0x1p32, &threads));
@@ -169,7 +171,7 @@ static subtile_status prepare(subtile_library *library, const struct plan *plan,
         const char *name = axis ? "grid_z" : "grid_y";
         double value = 1;
         int64_t count;
-        find_output(&plan->row->form->launch, plan->values, name, &value);
+        find_output(&plan->row->specialisation->launch, plan->values, name, &value);
         TRY(whole(name, value, 1, (double)launch->workgroups + 1, &count));
         launch->rows[axis] = (unsigned)count;
         launch->workgroups /= (unsigned)count;
@@ -217,7 +219,7 @@ subtile_status subtile_launch(subtile_gemm *gemm, const subtile_call *call,
                      plan.choice.scratch_bytes));
     TRY(check_memory(&plan, "zeros", workspace->zeros, workspace->zeros_bytes, plan.choice.zeros_bytes));
     TRY(check_gpu(gemm->library));
-    uint32_t count = plan.row->form->step_count;
+    uint32_t count = plan.row->specialisation->step_count;
     for (uint32_t i = 0; i < count; i++) TRY(prepare(gemm->library, &plan, i, workspace, &launches[i]));
     if (!plan.choice.scratch_bytes) return queue(gemm->library, launches, count, stream);
     // Another thread's launch on this stream must not come between the kernels that share the scratch.

@@ -135,7 +135,7 @@ static subtile_status load_function(subtile_library *library, const struct row *
     struct module *module;
     char symbol[LONGEST_MESSAGE];
     TRY(module_of(library, row->code_object, &module));
-    snprintf(symbol, sizeof symbol, "%s%s", row->name, row->form->steps[step].suffix);
+    snprintf(symbol, sizeof symbol, "%s%s", row->name, row->specialisation->steps[step].suffix);
     return CALL_HIP(&library->hip, ModuleGetFunction, function, module->handle, symbol);
 }
 

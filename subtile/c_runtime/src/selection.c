@@ -45,8 +45,8 @@ subtile_status prepare_selection(subtile_gemm *gemm) {
         const struct table *table = part->table;
         TRY(gather_terms(gemm, part));
         TRY(add_inputs_to_key(gemm, part->speed));
-        for (uint32_t i = 0; i < table->form_count; i++)
-            TRY(add_inputs_to_key(gemm, &table->forms[i].limits));
+        for (uint32_t i = 0; i < table->specialisation_count; i++)
+            TRY(add_inputs_to_key(gemm, &table->specialisations[i].limits));
         if (part->speed->node_count > most_nodes) most_nodes = part->speed->node_count;
     }
     gemm->values = allocate(&gemm->arena, most_nodes * MANY_LANES, sizeof(double));
@@ -56,7 +56,7 @@ subtile_status prepare_selection(subtile_gemm *gemm) {
 }
 
 static const struct check *broken_limit(struct member member, const struct inputs *inputs, double *values) {
-    const struct formula *limits = &row_of(member)->form->limits;
+    const struct formula *limits = &row_of(member)->specialisation->limits;
     evaluate(limits, subject_of(member), inputs, values);
     return first_broken(limits, values);
 }

@@ -4,6 +4,7 @@ They are unpacked and never installed. They come from a newer Debian than the ho
 C library that is unpacked beside them.
 """
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -54,10 +55,12 @@ class Installation(NamedTuple):
 
 def installation():
     root = Path(os.environ.get(_FOLDER_VARIABLE) or user_cache() / f"hipblaslt-{VERSION}")
-    if not root.is_dir():
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
-            _unpack(Path(scratch)).rename(root)
+    with Path(__file__).open() as lock:  # so that several workers download it once
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not root.is_dir():
+            root.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
+                _unpack(Path(scratch)).rename(root)
     return Installation(root)
 
 

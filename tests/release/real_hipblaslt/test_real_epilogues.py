@@ -57,6 +57,7 @@ def test_an_integer_kernel_for_relu_clamps_when_the_cache_asks_it_to(hipblaslt, 
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.judge
 def test_the_bias_gradient_of_d_is_right_with_each_kernel_that_sums_it(hipblaslt, tmp_path, target):
     keys = "activation: gelu, aux: f32, gradient: true, bias: any, bias_gradient: d"
     kernel = f"{{a: bf16, d: f32, layout: TN, tile: 32x32x16, waves: 1x1, {keys}}}"

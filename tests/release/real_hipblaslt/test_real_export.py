@@ -50,6 +50,7 @@ def product(problem):
     return problem.alpha * a @ b + problem.beta * c
 
 
+@pytest.mark.judge
 def test_the_strict_loader_takes_the_export_and_every_layout_is_right(hipblaslt, folder):
     problems = [problem(layout=layout, alpha=2, beta=3) for layout in ("TN", "NN", "NT", "TT")]
     strict = {"TENSILE_DB": "0x1000"}
@@ -95,6 +96,7 @@ def test_the_host_shows_its_index_no_difference_between_mx_and_scalar_scales(hip
     assert mx.index == scalar.index
 
 
+@pytest.mark.judge
 def test_what_we_assume_of_hip_is_what_its_headers_say(hipblaslt, tmp_path):
     if not (compiler := shutil.which("cc")):
         pytest.skip("needs a C compiler")

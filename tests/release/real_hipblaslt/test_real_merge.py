@@ -54,6 +54,7 @@ def test_a_size_tuned_for_a_smaller_gpu_selects_only_there(hipblaslt, merge):
         assert tile in kernels_run(hipblaslt, folder, asked, **keys)[0]
 
 
+@pytest.mark.judge
 def test_the_override_file_selects_what_it_names(hipblaslt, merge, tmp_path):
     """At another size than the tuned one, where the folder itself would choose otherwise."""
     folder = merge()

@@ -56,6 +56,7 @@ def expected(problem):
 
 
 @pytest.mark.parametrize("target", ALWAYS_BROKEN)
+@pytest.mark.judge
 def test_stock_kernels_are_exact_with_every_check_on(hipblaslt, target):
     """A kernel that faults must do so for a known breach, and be exact once that is waived."""
     waiting, exact = {(): list(problems(target))}, {}
