@@ -23,6 +23,7 @@ def _entry(solution):
     del entry["target"]
     entry.pop("own_arguments", None)
     entry["fragments"] = dict(solution.fragments)
+    entry |= solution.own.collections
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in entry.items()}
 
 

@@ -104,7 +104,12 @@ class Build:
     def warnings(self) -> list[str]:
         causes = [cause for view in self.views.values() for cause in sorted(view.warnings)]
         if "manifest" in vars(self.session):
-            causes += [*stray_specs(self.session.options.project), *self.session.manifest.stray_templates()]
+            manifest = self.session.manifest
+            strays = *stray_specs(self.session.options.project), *manifest.stray_templates()
+            used = {
+                f"{x} " for shard in manifest.shards for uses in shard.contents.uses for x, _ in uses.sources
+            }
+            causes += [cause for cause in strays if not cause.startswith(tuple(used))]
         if "stages" in vars(self):
             causes += self.stages.generation.warnings()
         return causes

@@ -51,7 +51,8 @@ def build_source(info: KernelInfo, file: SourceFile, toolchain: Toolchain) -> Bu
         elf = file.code_object(solution.target, toolchain)
         symbols = _symbols(solution, file, elf)
         found = [kernel_of(elf, symbol, bool(target.arch.agprs)) for symbol in symbols]
-        declared = _declared_bytes(found[0]) if solution.own.arguments else 0
+        found[0] = found[0].with_more_lds(solution.own.dynamic_lds)
+        declared = min(_declared_bytes(found[0]), MOST_BYTES) if solution.own.arguments else 0
         info = info._replace(resources=_resources(info, found[0]), argument_bytes=round_up(declared, 4))
         steps = launch_plan(info).steps
         for symbol, kernel, step in zip(symbols, found, steps, strict=True):
@@ -121,7 +122,8 @@ def _check(solution: Solution, file: SourceFile, symbol: str, kernel: SourceKern
     if (required := metadata.get(".reqd_workgroup_size")) not in (None, [step.threads, 1, 1]):
         raise contradiction("waves", "reqd_workgroup_size", f"it needs {required}, and {waves} along X")
     passed, declared = sum(each.size for each in step.arguments), _declared_bytes(kernel)
-    if declared > MOST_BYTES or (declared and not passed <= declared <= round_up(passed, 16)):
+    lacks_some = bool(_explicit(kernel)) and declared > round_up(passed, 16)
+    if lacks_some or passed > MOST_BYTES or 0 < declared < passed:
         rule = f"it takes {declared} bytes of arguments, and its entry passes {passed}"
         raise contradiction("arguments" if solution.own.arguments else "source", "kernarg_size", rule)
     by_offset = {each.offset: each for each in step.arguments if each.name != "padding"}
@@ -159,13 +161,13 @@ def _metadata(kernel: SourceKernel, step: LaunchStep) -> bytes:
     size = sum(each.size for each in step.arguments)
     entry = {
         ".kernarg_segment_align": 8,
-        ".group_segment_fixed_size": kernel.lds_bytes,
         ".private_segment_fixed_size": kernel.scratch_bytes,
         ".wavefront_size": kernel.wave_size,
         ".sgpr_count": 108,
         ".vgpr_count": kernel.vgprs + kernel.agprs,
         ".max_flat_workgroup_size": step.threads,
         **kernel.metadata,
+        ".group_segment_fixed_size": kernel.lds_bytes,
         ".name": step.kernel,
         ".symbol": f"{step.kernel}.kd",
         ".kernarg_segment_size": max(size, kernel.metadata.get(".kernarg_segment_size", 0)),

@@ -102,6 +102,8 @@ def trace_launch(formula: Formula, kernel: Kernel, example: KernelInfo) -> list[
         if argument.source is Source.COMPUTED:
             usual = (each for each in signature.arguments(solution) if each.kind == "u32")
             return evaluate(argument.name, {each.name: number(each) for each in usual})
+        if solution.own.source and argument.name in ("alpha", "beta"):
+            return formula.number(argument.name) + 0  # which is never -0, as in `runtime.call`
         is_derived = argument.source is Source.LAUNCH
         return values[argument.name] if is_derived else _number(formula, argument, implied)
 

@@ -4,10 +4,12 @@ from typing import Annotated, NamedTuple
 
 from subtile.contract.keys import Key, keys_of
 
-# The emulator's checks and single rules that an entry may waive.
+SUBNORMALS = "subnormals"  # the verifier's rule that a sum or result under 2^-126 is not flushed to zero
+# An entry may waive that, and the emulator's checks and single rules.
 WAIVABLE = (
     *("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain"),
     *("user-sgpr-init16-bug", "valu-trans-use-hazard", "valu-read-sgpr-hazard", "soffset-range"),
+    SUBNORMALS,
 )
 _Numbers = tuple[int, int, int] | None
 
@@ -28,7 +30,21 @@ class OwnKernel(NamedTuple):
     limits: Annotated[tuple[tuple[str, int], ...], _key("The problems that it computes.")] = ()
     tiling_a: Annotated[_Numbers, _key("Its own order of a tiled A: rows, groups and run.")] = None
     tiling_b: Annotated[_Numbers, _key("Its own order of a tiled B: rows, groups and run.")] = None
-    waive: Annotated[tuple[str, ...], _key("The emulator's checks or rules that it breaks.")] = ()
+    dynamic_lds: Annotated[int, _key("Bytes of LDS that it expects its launch to add.")] = 0
+    waive: Annotated[tuple[str, ...], _key("The checks or rules that it breaks.")] = ()
+
+    @property
+    def collections(self) -> dict[str, object]:
+        """Give the keys in use whose values a spec writes as lists or mappings."""
+        by_offset = dict(self.arguments)
+        arguments = [text for _, text in self.arguments] if None in by_offset else by_offset
+        keys = {
+            "arguments": arguments,
+            "grid": [*self.grid],
+            "limits": dict(self.limits),
+            "waive": [*self.waive],
+        }
+        return {key: value for key, value in keys.items() if value}
 
 
 class OwnLimits(NamedTuple):

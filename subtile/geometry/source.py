@@ -33,7 +33,7 @@ def plan_source(solution: Solution, generated: Callable[[Solution], KernelInfo])
     tilings = {f"tiling_{x}": Tiling(*order) for x in "ab" if (order := solution.key(f"tiling_{x}"))}
     lacks_tiling = any(solution.key(f"tiled_{x}") and f"tiling_{x}" not in tilings for x in "ab")
     needs_generated = lacks_tiling or not _is_plain(solution)
-    info = _from_tile(solution)
+    info = plain = _from_tile(solution)
     try:
         if needs_generated or not own.arguments:
             info = generated(solution._replace(own=OwnKernel()))
@@ -42,9 +42,9 @@ def plan_source(solution: Solution, generated: Callable[[Solution], KernelInfo])
             raise
     limits = Limits(
         lcm(info.limits.k_multiple, stated.k_multiple),
-        stated.span_a or info.limits.span_a,
-        stated.span_b or info.limits.span_b,
-        stated.span_d or info.limits.span_d,
+        stated.span_a or max(info.limits.span_a, plain.limits.span_a),
+        stated.span_b or max(info.limits.span_b, plain.limits.span_b),
+        stated.span_d or max(info.limits.span_d, plain.limits.span_d),
         lcm(info.limits.m_multiple, stated.m_multiple),
     )
     resources = Resources(info.resources.threads, 0, 0, 0, 1)
@@ -84,7 +84,7 @@ def _from_tile(solution: Solution) -> KernelInfo:
     tuning, layout = solution.tuning, solution.problem.layout
     m, n, k = tuning.tile
     scales = [array.k_per_item for array in scale_arrays(solution) if array]
-    spans = m if layout[0] == "T" else k, n if layout[1] == "N" else k, n
+    spans = (rows + 1 for rows in (m if layout[0] == "T" else k, n if layout[1] == "N" else k, n))
     return KernelInfo(
         solution,
         Limits(lcm(*scales), *spans),

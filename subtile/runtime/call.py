@@ -199,6 +199,8 @@ def _launches(info: KernelInfo, call: Call) -> list[Launch]:
         return []
     given = _given(call)
     taken = {argument.name for step in plan.steps for argument in step.arguments}
+    if info.solution.own.source:  # others' kernels take -0 for a factor, and then read a null C
+        given |= {name: given[name] + 0 for name in ("alpha", "beta")}
     if info.solution.own.arguments:
         usual = (each for each in signature.arguments(info.solution) if each.kind == "u32")
         given |= {each.name: given.get(each.name, derived.get(each.name, each.default)) for each in usual}

@@ -128,5 +128,6 @@ WHOLE: dict[str, ValueReader] = {
     "arguments": Arguments(),
     "grid": Workgroups(),
     "limits": StatedLimits(),
+    "dynamic_lds": Count(0, 1 << 20),
     "waive": Waivers(),
 }

@@ -122,6 +122,11 @@ class SourceKernel(NamedTuple):
     vgprs: int
     agprs: int
 
+    def with_more_lds(self, more: int) -> "SourceKernel":
+        """Declare dynamic LDS in the descriptor, which comes to the same and needs nothing of a launch."""
+        size = min(self.lds_bytes + more, (1 << 32) - 1)
+        return self._replace(lds_bytes=size, descriptor=size.to_bytes(4, "little") + self.descriptor[4:])
+
 
 def kernel_of(elf: Elf, symbol: str, has_agprs: bool) -> SourceKernel:
     """Take a kernel out of a linked code object, with any functions that lie between it and the next."""

@@ -3,6 +3,7 @@
 Each is the difference between a long K and a short one, so the kernel's loops may have any form.
 """
 
+from itertools import zip_longest
 from math import lcm
 from typing import NamedTuple
 
@@ -70,13 +71,12 @@ def _totals(recording: Recording) -> _Totals:
     cached = recording._replace(waves=[list(map(_cached, wave)) for wave in recording.waves])
     copies, alone = min(recording.occupancy, _MOST_COPIES), cached.cycles(1)
     multiplier = IssueKind.MFMA if any(x.operation.kind is IssueKind.MFMA for x in steps) else IssueKind.VALU
-    lines = {line for x in steps if x.operation.kind is IssueKind.MEMORY for line in x.access.lines}
     loop = main_loop(recording.waves[0])
     return _Totals(
         matrix=sum(x.operation.cycles for x in steps if x.operation.kind is multiplier) / timing.SIMDS,
         alone=alone,
         shared=cached.cycles(copies) / copies if copies > 1 else alone,
-        fetched=len(lines) * timing.LINE_BYTES,
+        fetched=_misses(recording) * timing.LINE_BYTES,
         latencies=max(map(_latencies, recording.waves)),
         passes=len(loop.heads) if loop else 0,
     )
@@ -86,6 +86,21 @@ def _cached(step: Step) -> Step:
     """Make a load hit the cache, since the speed model has terms of its own for memory."""
     is_memory = step.operation.kind is IssueKind.MEMORY
     return step._replace(access=step.access._replace(lines=())) if is_memory else step
+
+
+def _misses(recording: Recording) -> int:
+    """Count the lines that are fetched, with the waves in step. A workgroup can rely on half of the cache."""
+    held: dict[int, None] = {}
+    loads = (
+        [x.access.lines for x in wave if x.operation.kind is IssueKind.MEMORY] for wave in recording.waves
+    )
+    misses = 0
+    for line in (line for turn in zip_longest(*loads, fillvalue=()) for lines in turn for line in lines):
+        if line not in held:
+            held[line], misses = None, misses + 1
+            if len(held) > timing.L1_LINES // 2:
+                del held[next(iter(held))]
+    return misses
 
 
 def _latencies(steps: list[Step]) -> int:

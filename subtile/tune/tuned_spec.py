@@ -124,4 +124,5 @@ def _keys(solution: Solution) -> dict[str, Any]:
     keys = {key: value for key, value in solution.spec_keys.items() if (key, value) not in implied.items()}
     if solution.fragments:
         keys["fragments"] = dict(solution.fragments)
+    keys |= solution.own.collections
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in keys.items()}

@@ -16,7 +16,7 @@ from subtile.runtime.problem import Problem, broken_limit, largest_ld, most_tile
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
 from subtile.verify.numeric_cases import numeric_cases
-from subtile.verify.own_cases import within_limits
+from subtile.verify.own_cases import is_own_design, within_limits
 from subtile.verify.parameters import has_reduction
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
@@ -30,7 +30,7 @@ def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> lis
     found += (sized(info, size) for size in sorted(set(sizes)))
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
         found = adapt(info, found)
-    if info.solution.own.source:
+    if is_own_design(info):
         found = [within_limits(info, case) for case in found]
     turns = count(seed), count(seed)  # the cases with a whole epilogue take each of its kinds in turn
     return [fitted(info, x._replace(variant=next(turns[x.epilogue is None]), seed=seed)) for x in found]

@@ -4,13 +4,21 @@ from math import lcm
 
 from subtile.base.rounding import round_up
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.launch import launch_plan
 from subtile.contract.own_kernel import FIXED_VALUES
 from subtile.contract.own_launch import own_limits
+from subtile.contract.schedules import TileSchedule
 from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import ELEMENTS
 from subtile.verify.case import SPARSE_BYTES, Case
 
+_DENSE_ROW = 2048  # bytes. With no far rows, only long ones take an operand past 4 GiB
 _PADDING = 256  # elements: more than any spacing but `far` adds to a row
+
+
+def is_own_design(info: KernelInfo) -> bool:
+    """Tell a source kernel that may have its own limits and order of tiles. Other schedules fix both."""
+    return bool(info.solution.own.source) and launch_plan(info).schedule == TileSchedule.name
 
 
 def within_limits(info: KernelInfo, case: Case) -> Case:
@@ -21,7 +29,9 @@ def within_limits(info: KernelInfo, case: Case) -> Case:
         fixed["batch"] = 1  # a multiple of so far a stride would not fit its argument
     side = own.ld_multiple if own.dense else 1
     steps = [lcm(each, side) for each in (info.limits.m_multiple, own.n_multiple, info.limits.k_multiple)]
-    m, n, k = map(round_up, (case.m, case.n, max(case.k, own.min_k)), steps)
+    long_k = _DENSE_ROW * 8 // min(ELEMENTS[x].bits for x in solution.problem[:2])
+    least_k = max(own.min_k, long_k if case.corners and set(own.dense) & {"a", "b"} else 0)
+    m, n, k = map(round_up, (case.m, case.n, max(case.k, least_k)), steps)
     case = case._replace(m=m, n=n, k=k, **fixed)  # type: ignore[arg-type]
     while case.corners and not _is_admitted(info, case):
         if case.batch > 1:
@@ -44,5 +54,6 @@ def _is_admitted(info: KernelInfo, case: Case) -> bool:
     padded = dense._replace(ld_a=a, ld_b=b, ld_d=d)
     # Several tiles at each end are run, so the batch's results must not overlap.
     stride, item = padded.ld_d * (case.n + 1), ELEMENTS[info.solution.problem.d].bits // 8
-    fits = case.batch * stride * item <= SPARSE_BYTES and (case.batch == 1 or stride < 1 << 32)
+    inputs = max(case.m, case.n) * case.k * max(ELEMENTS[x].bits for x in info.solution.problem[:2]) // 8
+    fits = max(case.batch * stride * item, inputs) <= SPARSE_BYTES and (case.batch == 1 or stride < 1 << 32)
     return fits and not broken_limit(info, padded)

@@ -12,6 +12,7 @@ from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
+from subtile.contract.own_kernel import SUBNORMALS
 from subtile.contract.own_launch import own_limits
 from subtile.contract.schedules import StreamK
 from subtile.geometry.formats.widened import on_vector_alu
@@ -105,16 +106,25 @@ class Trial:
             given |= {"rows": np.array(window.rows)[:, np.newaxis], "columns": np.array(window.columns)}
             given["alpha"] = case.alpha if case.k else 0
             given |= {"c": self._real(self._cs[at])} if self._cs else {}
-            product = self._product(a, b)
+            product = self._flushed(self._product(a, b))
             shape = len(window.batches), *product.value.shape[1:]
             product = product._replace(value=np.broadcast_to(product.value, shape))
             work = Work(product, given, working_type(ELEMENTS[solution.problem.d]).name, fragments)
             written = follow(work, parameters.operations, len(window.rows))
             found = self.d.read(window.start, window.shape).swapaxes(1, 2)
-            yield Outcome("D", window, found, written["d"].stored_as(solution.problem.d), self.d)
+            yield Outcome(
+                "D", window, found, self._flushed(written["d"]).stored_as(solution.problem.d), self.d
+            )
             for name, (parameter, storage) in parameters.outputs.items():
                 found, expected = parameters.read(name, window), written[name].stored_as(parameter.element)
                 yield Outcome(name, window, found, expected, storage, parameter.extent)
+
+    def _flushed(self, estimate: Estimate) -> Estimate:
+        """Let an f32 subnormal be zero, if the kernel's entry waives that rule."""
+        if SUBNORMALS not in self._solution.own.waive:
+            return estimate
+        size = np.abs(estimate.value)
+        return estimate._replace(error=estimate.error + np.where(size < np.finfo("f4").tiny, size, 0))
 
     def _product(self, a: Array, b: Array) -> Estimate:
         """Estimate A times B. The emulator's adder is IEEE's; a GPU's is known only on small integers."""

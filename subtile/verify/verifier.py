@@ -24,6 +24,7 @@ from subtile.verify.case import Case, Window, skips_tiles
 from subtile.verify.cases import cases
 from subtile.verify.groups import GroupTrial
 from subtile.verify.isolated_gpu import gpu_for
+from subtile.verify.own_cases import is_own_design
 from subtile.verify.reference import FragmentReference
 from subtile.verify.trial import Complaint, Outcome, Trial
 from subtile.verify.utilities import UtilityTrial, utility_cases
@@ -152,7 +153,7 @@ def _companions_failure(solutions: tuple[Solution, ...], device: str, seed: int)
 def _corner_workgroups(info: KernelInfo, launch: Launch) -> list[int]:
     """List the workgroups of the first and last tiles. The splits of one tile have adjacent numbers."""
     per_tile = launch_plan(info).grid.parts if launch.kernel == info.solution.name else 1
-    count = min(per_tile * (_END_TILES if info.solution.own.source else 1), launch.workgroups)
+    count = min(per_tile * (_END_TILES if is_own_design(info) else 1), launch.workgroups)
     return sorted({*range(count), *range(launch.workgroups - count, launch.workgroups)})
 
 

@@ -153,7 +153,7 @@ def test_a_waiver_holds_wherever_the_kernel_runs_and_is_shown(tmp_path, capsys):
     d, numbers = np.zeros((16, 16), np.float32), map(np.uint32, (16, 32, 32, 64))
     emulator.launch(image, name, (1, 1, 1), (64, 1, 1), [ones, ones, d, *numbers])
     assert (d == 16).all()
-    assert WAIVABLE == CHECKS + RULES
+    assert set(CHECKS + RULES) < set(WAIVABLE)
 
 
 def test_a_code_object_goes_in_and_a_kernel_that_is_told_no_strides_gets_dense_matrices(tmp_path):
