@@ -61,7 +61,8 @@ solutions:
     dynamic_lds: 16384
     grid: [n // 64, m // 64]
     arguments: [b, a, d, k, ld_b, ld_a, ld_d]
-    limits: {m_multiple: 64, n_multiple: 64, k_multiple: 64, min_k: 64, ld_multiple: 16, max_bytes: 2147483647}
+    limits: {m_multiple: 64, n_multiple: 64, k_multiple: 64, min_k: 64,
+             ld_multiple: 16, max_bytes: 2147483647}
 """
 
 
