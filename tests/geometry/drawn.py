@@ -6,15 +6,15 @@ from subtile.contract.solution import Solution
 from subtile.target import ELEMENTS, TARGETS, matrix_ops
 
 MX_TYPES = ("mxfp4", "mxfp4", "mxfp4", "mxfp6", "mxbf6", "mxfp8", "mxbf8")
+_STOCK = {
+    "global_read": '"global_read/base.s.j2" if groups is defined else "global_read/direct.s.j2"',
+    "local_read": '"local_read/TLU1.s.j2"',
+    "load": '"load/base.s.j2"',
+    "store": '"store/base.s.j2"',
+}
 TAG_TEMPLATES = {
-    f"{folder}/{tag}.s.j2": f'{{% set policy = "nt" %}}{{% include "{folder}/{stock}.s.j2" %}}'
-    for folder, tag, stock in (
-        ("global_read", "mine", "base"),
-        ("global_read", "my_direct", "direct"),
-        ("local_read", "mine", "TLU1"),
-        ("load", "mine", "base"),
-        ("store", "mine", "base"),
-    )
+    f"{folder}/mine.s.j2": f'{{% set policy = "nt" %}}{{% include {stock} %}}'
+    for folder, stock in _STOCK.items()
 }
 
 
@@ -53,7 +53,7 @@ def with_random_geometry(base, unit, draw):
         own |= some(0.05 * along_k, subtile_stride=draw.choice([1, 2]))
         own |= some(0.6 * is_mx, scale_read="lds")
         if along_k and draw.random() < 0.06:
-            own = {"read": "direct", "read_tag": "my_direct"}
+            own = {"read": "direct", "read_tag": "mine"}
         own |= some(0.25 * is_mx, scale_shape=draw.choice([(1, 1), (1, 1), (2, 1), (2, 2)]))
         keys |= {f"{key}_{name}": value for key, value in own.items()}
         can_interleave = not is_mx and (along_k or base.target != "gfx950")

@@ -58,8 +58,8 @@ def test_a_few_random_geometries():
 def test_many_random_geometries(first):
     counts = Counter(map(outcome, map(random_geometry, range(first, first + 50))))
     print(dict(counts))
-    assert counts["verified"] >= 15
-    assert counts["refused"] <= 10
+    assert counts["verified"] >= 20
+    assert counts["refused"] <= 8
 
 
 @pytest.mark.slow
