@@ -9,6 +9,7 @@ from subtile.build.goals import Build
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.contract.keys import spell
+from subtile.contract.operations.own import Own
 from subtile.toolchain.bundle import write_bundle
 
 
@@ -21,7 +22,7 @@ def spec_for(solutions):
 def _entry(solution):
     entry = {key: value for key, value in solution.spec_keys.items() if value not in (None, "", ())}
     del entry["target"]
-    entry.pop("own_arguments", None)
+    entry = {key: value for key, value in entry.items() if key not in Own.keys}
     entry["fragments"] = dict(solution.fragments)
     entry |= solution.own.collections
     return {key: spell(value) if isinstance(value, tuple) else value for key, value in entry.items()}

@@ -82,13 +82,21 @@ def _parameters(formula: Formula, solution: Solution, has_result: Value) -> None
         is_given = formula.points(each.name)
         if each.extent == "matrix":
             _matrix(formula, each.name, has_result & (is_given | each.required), m)
+            if each.written and not schedule_of(solution).is_indexed:
+                is_shared = is_given & (batch > 1) & (formula.number(f"batch_stride_{each.name}") == 0)
+                message = f"`batch_stride_{each.name}` is 0, so the results of the batch would overlap"
+                formula.refuse(has_result & is_shared, message)
         elif each.required:
             formula.refuse(has_result & ~is_given, f"`{each.name}` is null, but the call uses it")
         elif each.written:
             formula.refuse(
                 is_given & ~has_result, f"the result is empty, so it has no `{each.name}` to write"
             )
-    if any(operation.followers for operation in operations(solution)):
+        if each.reduction:
+            stride, length = formula.number(f"batch_stride_{each.name}"), formula.number(each.extent)
+            message = f"`batch_stride_{each.name}` is {{}}, but must be at least {{}}"
+            formula.refuse(is_given & (batch > 1) & (stride < length), message, stride, length)
+    if not all(operation.takes_batches for operation in operations(solution)):
         message = "the bias gradient of D is for one matrix, not a batch"
         formula.refuse(batch > 1, message, is_a_mistake=False)
 

@@ -13,7 +13,7 @@ from subtile.contract.arguments import Argument, Use
 from subtile.contract.kernel import OFFSET_LIMIT
 from subtile.geometry.arithmetic import log2
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, RegisterOverlap
-from subtile.isa import Instruction, Register, op, s
+from subtile.isa import Instruction, IsaError, Register, op, s
 from subtile.target import Arch
 
 _PHASES = {Use.THROUGHOUT: ALWAYS, Use.LOOPS: LOOPS, Use.EPILOGUE: EPILOGUE}
@@ -49,6 +49,13 @@ class Arguments:
 
     def tensor(self, name: str) -> TensorRegisters:
         return TensorRegisters(self[name], self[f"ld_{name}"], self[f"batch_stride_{name}"])
+
+    def spare(self, count: int) -> Register:
+        """Find SGPRs that the epilogue leaves unused."""
+        first = self._map.gap(count, EPILOGUE, alignment=4)
+        if first + count > scalars.SCALAR_COUNT:
+            raise IsaError(f"the arguments leave no {count} SGPRs in a row; ask for fewer")
+        return s(first, count)
 
     def fetch(self, name: str, into: Register, offset: int | None = None) -> Instruction:
         """Load one argument, whatever its use, into registers of the caller's."""

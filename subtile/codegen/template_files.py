@@ -76,7 +76,7 @@ def matrix_tags(tuning: Tuning) -> tuple[str, str]:
 
 
 def unit_template(unit: str) -> str:
-    if unit in UTILITIES or unit == "reducer":
+    if unit in UTILITIES or unit in ("reducer", "reductions"):
         return f"{unit}.s.j2"
     return KERNEL if unit == "one_tile" else template_name("tiles", unit)
 

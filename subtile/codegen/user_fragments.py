@@ -20,7 +20,6 @@ from subtile.isa.registers import SCC, names_in
 
 _SCRATCH_VGPRS = scalars.VECTOR_TEMPORARIES.part(1, 6)  # from an even register, so that pairs work
 _SCRATCH_SGPRS = scalars.SCALAR_TEMPORARIES
-_SCRATCH = _SCRATCH_VGPRS.mask | _SCRATCH_SGPRS.mask | VCC.mask | SCC.mask
 _WHAT_TO_RETURN = "return assembly text, instructions, a rocisa module or a list of these"
 
 
@@ -36,6 +35,7 @@ class FragmentContext:
     arguments: Mapping[str, Register | tuple[Register, ...]] = field(default_factory=dict)
     rows: tuple[Register, ...] = ()  # of D, for each value
     column: Register | None = None
+    outputs: Mapping[str, tuple[Register, ...]] = field(default_factory=dict)  # it must write all these
 
 
 def keys_for_users(solution: Solution) -> SimpleNamespace:
@@ -105,20 +105,24 @@ def _pieces(result: object) -> Iterator[str]:
 
 def _fenced(items: list[Item], context: FragmentContext, reference: str) -> list[Item]:
     """Check that the items leave the kernel alone, and mark the registers that they clobber."""
-    values = sum(value.mask for value in context.values)
+    values = sum(value.mask for each in (context.values, *context.outputs.values()) for value in each)
+    scratch = context.vgprs.mask | context.sgprs.mask | VCC.mask | SCC.mask
     labels = {item for item in items if isinstance(item, Label)}
     written = 0
     for item in items:
         if isinstance(item, Instruction):
-            if offence := _offence(item, values | _SCRATCH | EXEC.mask, labels):
+            if offence := _offence(item, values | scratch | EXEC.mask, labels):
                 raise IsaError(f"`{item}` {offence}")
             written |= item.writes
+    for name, registers in context.outputs.items():
+        if unwritten := [at for at, register in enumerate(registers) if not register.mask & written]:
+            raise IsaError(f"it never writes outputs[{name!r}][{unwritten[0]}]; each value needs its own")
     items = [with_origin(each, Trait.FROM_FRAGMENT) if type(each) is Instruction else each for each in items]
     if written & EXEC.mask:
         items = [*items, op.s_mov_b64(EXEC, -1, note="the kernel goes on with every lane")]
-    if not written & _SCRATCH:
+    if not written & scratch:
         return items
-    begin, end = clobber_marks(Clobber(reference, written & _SCRATCH))
+    begin, end = clobber_marks(Clobber(reference, written & scratch))
     return [begin, *items, end]
 
 
@@ -128,7 +132,7 @@ def _offence(instruction: Instruction, writable: int, labels: set[Label]) -> str
             f"writes {names_in(stray)}; a fragment may write only its context's registers, VCC, SCC and EXEC"
         )
     if instruction.traits & (Trait.STORE | Trait.ATOMIC | Trait.TO_LDS | Trait.LDS_WRITE):
-        return "writes to memory or LDS, none of which is the fragment's"
+        return "writes to memory or LDS, none of which is the fragment's; an operation can declare `outputs`"
     if instruction.traits & Trait.BARRIER or instruction.mnemonic == "s_endpgm":
         return "would put this wave out of step with its workgroup"
     if instruction.traits & Trait.BRANCH and instruction.operands[0] not in labels:

@@ -40,7 +40,8 @@ class LaunchPlan(NamedTuple):
 
         `arrays` names the call's pointers that are not null.
         """
-        asked = {name: rule(sizes) if array in arrays else 0 for name, array, rule in self.for_operations}
+        wave_tile = self.grid.wave_tile
+        asked = {name: rule(sizes, wave_tile) if x in arrays else 0 for name, x, rule in self.for_operations}
         values = {**asked, **SCHEDULES[self.schedule].values(self.grid, sizes)}
         if self.own_grid:
             x, y, z = (evaluate(side, sizes._asdict()) for side in self.own_grid)
@@ -52,7 +53,7 @@ def units(solution: Solution) -> tuple[KernelUnit, ...]:
     """List the solution's kernels, in the order in which they are launched."""
     schedule = schedule_of(solution)
     finishing = (unit for operation in operations(solution) for unit in operation.followers)
-    return KernelUnit(schedule.name, "", "workgroups"), *schedule.followers, *finishing
+    return KernelUnit(schedule.name, "", "workgroups"), *schedule.followers, *dict.fromkeys(finishing)
 
 
 @lru_cache(maxsize=4096)
@@ -71,4 +72,5 @@ def launch_plan(info: KernelInfo) -> LaunchPlan:
 def grid_of(info: KernelInfo) -> Grid:
     tuning, resources = info.solution.tuning, info.resources
     waves = resources.threads // TARGETS[info.solution.target].wave_size
-    return Grid(tuning.tile, tuning.split_k, info.workspace_per_tile, waves, resources.occupancy)
+    wave_tile = tuning.tile[0] // tuning.waves[0], tuning.tile[1] // tuning.waves[1]
+    return Grid(tuning.tile, tuning.split_k, info.workspace_per_tile, waves, resources.occupancy, wave_tile)

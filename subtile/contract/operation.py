@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from subtile.base.rounding import ceil_div
 from subtile.contract.arguments import Argument, Source, argument, strides
 from subtile.contract.keys import ANY, Key
 from subtile.contract.unit import KernelUnit, Sizes
@@ -19,22 +20,39 @@ if TYPE_CHECKING:
 else:  # both are made from the operations, which import these names to annotate their hooks
     Epilogue = ProblemType = Any
 
+REDUCTIONS = ("sum", "max", "min")
+_JOINS_PARTS = KernelUnit("reductions", "_reductions", "tiles")
+
 
 class Parameter(NamedTuple):
     """An array that an operation reads or writes. A null pointer switches off what it is for."""
 
     name: str
-    extent: str  # "one" value, one for each row ("m") or column ("n") of D, or a "matrix" like D
+    extent: str  # "one" value, one for each row ("m") or column ("n") of D, a "matrix" like D, or a "table"
     element: str
     written: bool = False
     held: bool = False  # it has a register beside each value of an epilogue subtile
     required: bool = False  # its pointer cannot be null
     is_factor: bool = False  # it multiplies, so the verifier gives it no zeros
     may_be_one: bool = False  # where the argument `step_NAME` is 0, one value stands for the vector
+    length: int = 0  # of a table
+    reduction: str = ""  # which of `REDUCTIONS` makes a written vector of a term for each of D's elements
+
+    @property
+    def parts(self) -> str:
+        """The argument that points to each wave's part of a reduction."""
+        return f"parts_of_{self.name}"
+
+    def bytes_of_parts(self, sizes: Sizes, wave_tile: tuple[int, int]) -> int:
+        if self.extent == "m":
+            return 4 * sizes.batch * sizes.m * ceil_div(sizes.n, wave_tile[1])
+        return 4 * sizes.batch * sizes.n * ceil_div(sizes.m, wave_tile[0])
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
         pointer = argument(self.name, "pointer", Source.OPTIONAL)
+        if self.reduction:
+            return pointer, argument(self.parts, "pointer", Source.LAUNCH), strides(self.name)[1]
         return (pointer, *strides(self.name)) if self.extent == "matrix" else (pointer,)
 
 
@@ -43,7 +61,7 @@ class LaunchValue(NamedTuple):
 
     name: str
     array: str  # without which it is 0
-    rule: Callable[[Sizes], int]
+    rule: Callable[[Sizes, tuple[int, int]], int]  # of the sizes, and a wave's rows and columns
 
 
 class Operation(NamedTuple):
@@ -54,9 +72,11 @@ class Operation(NamedTuple):
     parameters: tuple[Parameter, ...] = ()
     arguments: tuple[Argument, ...] = ()
     vgprs: int = 0  # that it keeps from one epilogue subtile to the next
+    sgprs: int = 0  # of scratch, beyond the usual
     on_each_half: bool = False  # of a gated product
     fallback: str = ""  # where the setting is `any`: the variant for a code that the kernel does not know
-    followers: tuple[KernelUnit, ...] = ()  # kernels that finish its work, for one matrix at a time
+    followers: tuple[KernelUnit, ...] = ()  # kernels that finish its work
+    takes_batches: bool = True
     launch_values: tuple[LaunchValue, ...] = ()
 
     @classmethod
@@ -66,6 +86,9 @@ class Operation(NamedTuple):
         arguments = (
             x for each in inputs for x in (each.arguments if isinstance(each, Parameter) else [each])
         )
+        if parts := [LaunchValue(x.parts, x.name, x.bytes_of_parts) for x in parameters if x.reduction]:
+            fields["followers"] = _JOINS_PARTS, *fields.get("followers", ())
+            fields["launch_values"] = *parts, *fields.get("launch_values", ())
         return cls(name, parameters=parameters, arguments=tuple(arguments), **fields)
 
 

@@ -75,10 +75,10 @@ class Solution(NamedTuple):
             keys["problem"] = self.problem.with_keys(**problem)
         return self._replace(**keys) if keys else self
 
-    def declaring(self, arguments: Mapping[str, tuple[tuple[str, str, str], ...]]) -> "Solution":
-        """Add the arguments of the solution's `operation` fragment, out of those of several."""
-        own = arguments and arguments.get(dict(self.fragments).get("operation", ""))
-        return self.with_keys(own_arguments=own) if own else self
+    def declaring(self, declared: Mapping[str, Mapping[str, Any]]) -> "Solution":
+        """Add the keys that the solution's `operation` fragment declares, out of those of several."""
+        own = declared and declared.get(dict(self.fragments).get("operation", ""))
+        return self.with_keys(**own) if own else self
 
     @property
     def name(self) -> str:

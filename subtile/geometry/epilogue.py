@@ -88,6 +88,8 @@ def _take(registers: RegisterMap, solution: Solution, output: Output) -> Epilogu
         for each in operation.parameters:
             count = in_each_half if operation.on_each_half else subtile
             registers.take(f"{each.name}_values", count if each.held else 0, EPILOGUE)
+            has_totals = each.reduction and each.extent == "m"
+            registers.take(f"{each.name}_totals", subtile if has_totals else 0, EPILOGUE)
     own = tuple(registers.regions[before:])
     parts = registers.take("parts", in_each_half * schedule_of(solution).adds_parts, EPILOGUE)
     return EpilogueRegisters(addresses, values, incoming, own, parts, registers.end(EPILOGUE))

@@ -9,6 +9,7 @@ from subtile.contract.arguments import Use
 from subtile.contract.epilogue import conflicts, operations_for
 from subtile.contract.formats import MX_B, format_conflicts, scale_arrays
 from subtile.contract.keys import ANY, spell
+from subtile.contract.operations.own import Own
 from subtile.contract.operations.scales import SCALES
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.schedules import schedule_of
@@ -82,11 +83,16 @@ def _check_problem(problem: ProblemType, target: str) -> None:
         raise Infeasible("aux", f"{target} has no {epilogue.aux}", "f32")
     if epilogue.bias_gradient in ("a", "b") and problem.key(epilogue.bias_gradient) not in elements:
         raise Infeasible("bias_gradient", "it sums a plain matrix of floats", "none")
-    arguments = epilogue_arguments(operations_for(epilogue, problem.d, True))
-    size = sum(each.size for each in arguments if each.use is Use.EPILOGUE)
+    declared = operations_for(epilogue, problem.d, True)
+    if problem.grouped != "none" and any(x.reduction for each in declared for x in each.parameters):
+        raise Infeasible("grouped", "a reduction along rows or columns needs one GEMM, or a batch", "none")
+    size = sum(each.size for each in epilogue_arguments(declared) if each.use is Use.EPILOGUE)
+    size += 4 * sum(each.sgprs for each in declared)
     if size > MOST_ARGUMENT_BYTES:
-        rule = f"these operations take {size} bytes of arguments, and registers hold {MOST_ARGUMENT_BYTES}"
-        raise Infeasible("fragments" if epilogue.own_arguments else "scale", rule)
+        rule = (
+            f"these operations take {size} bytes of arguments and SGPRs, and there are {MOST_ARGUMENT_BYTES}"
+        )
+        raise Infeasible("fragments" if Own.keys.keys() & epilogue.keys_in_use else "scale", rule)
 
 
 def _check_schedule(solution: Solution) -> None:

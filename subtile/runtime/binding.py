@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from subtile.contract.keys import ANY
+from subtile.contract.operations.own import OWN
 from subtile.index import Entry
 from subtile.runtime.call import Array, Call, DeviceMemory, Tensor
 from subtile.runtime.operands import Operand
@@ -113,10 +114,11 @@ class Binding:
         for name, each in written.items():
             others = *self._read_throughout(), *read, request.c and request.c.memory
             if any(_overlap(each.memory, other) for other in others):
-                raise InvalidArgument(f"{name} is written, so it must not overlap an input")
+                raise InvalidArgument(f"{name.removeprefix(OWN)} is written, so it must not overlap an input")
         for (first, x), (second, y) in combinations({"out": self._out, **written}.items(), 2):
             if _overlap(x.memory, y.memory):
-                raise InvalidArgument(f"{first} and {second} overlap, and both are written")
+                names = " and ".join(each.removeprefix(OWN) for each in (first, second))
+                raise InvalidArgument(f"{names} overlap, and both are written")
 
     def _overwrites_an_input(self) -> bool:
         overlaps = any(_overlap(self._out.memory, memory) for memory in self._read_throughout())

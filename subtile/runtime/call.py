@@ -175,7 +175,8 @@ def launches(info: KernelInfo, call: Call) -> list[Launch]:
 def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
     problem, tensors = info.solution.problem, dict(call.tensors)
     elements = {"a": problem.a, "b": problem.b, "c": problem.d, "d": problem.d}
-    elements |= {x.name: x.element for x in _parameters(info) if x.extent == "matrix" or not x.written}
+    divisible = (x for x in _parameters(info) if x.extent == "matrix" or x.reduction or not x.written)
+    elements |= {x.name: x.element for x in divisible}
     if elements.get("bias") == ANY:
         types = {code: name for name, code in BIAS_TYPE_CODES.items()}
         elements["bias"] = types[int(call.numbers.get("bias_type", 0))]

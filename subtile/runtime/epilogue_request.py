@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from subtile.base.errors import Unsupported
+from subtile.contract.arguments import Argument
 from subtile.contract.epilogue import EPILOGUE_KEYS, OPTIONS, Epilogue, operations_for
 from subtile.contract.keys import SWITCH
 from subtile.contract.operation import Parameter
@@ -20,11 +21,10 @@ from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View, view
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
 
-Declared = tuple[tuple[str, str, str], ...]  # as `Epilogue.own_arguments`
-
 # Options whose values say more than one array or number. The operations declare all the others.
 _SPELT_OUT = ("activation", "gate", "gradient", "bias", "bias_axis", "bias_gradient", "arguments")
 _LIKE_D = ""  # as a type, before D's is known
+_INTEGERS = {"i32": range(-(1 << 31), 1 << 31), "u32": range(1 << 32)}
 
 
 @dataclass
@@ -45,9 +45,9 @@ class EpilogueRequest:
 
 
 def read_epilogue(
-    options: Mapping[str, Any], shape: tuple[int, ...], stream: int, declared: Declared | None = None
+    options: Mapping[str, Any], shape: tuple[int, ...], stream: int, declared: Epilogue | None = None
 ) -> EpilogueRequest:
-    """Check a call's options. `shape` is the result's, and `declared` is of a named solution's operation."""
+    """Check a call's options. `shape` is D's, and `declared` a named solution's, with an operation."""
     if unknown := options.keys() - {*_SPELT_OUT, *OPTIONS}:
         known = ", ".join(sorted({*_SPELT_OUT, *OPTIONS}))
         raise InvalidArgument(f"there is no option `{min(unknown)}`; the epilogue's are {known}")
@@ -60,7 +60,7 @@ class _Reader:
         self._options, self._shape, self._stream = options, shape, stream
         self._request = EpilogueRequest(Epilogue(gate="gate" in options))
 
-    def read(self, declared: Declared | None) -> EpilogueRequest:
+    def read(self, declared: Epilogue | None) -> EpilogueRequest:
         self._activation()
         self._bias()
         given = self._declared_options() | self._own_arguments(declared)
@@ -68,6 +68,9 @@ class _Reader:
             for parameter in operation.parameters:
                 if parameter.name in given:
                     self._array(parameter, given.pop(parameter.name), operation.on_each_half)
+            for argument in operation.arguments:
+                if argument.name in given and argument.kind in _INTEGERS:
+                    self._integer(argument, given.pop(argument.name))
         for name, value in given.items():
             self._number(name, number(name.removeprefix(OWN), value))
         return self._request
@@ -78,6 +81,14 @@ class _Reader:
     def _number(self, name: str, value: float) -> None:
         with np.errstate(over="ignore"):
             self._request.numbers[name] = float(np.float32(value))
+
+    def _integer(self, argument: Argument, value: object) -> None:
+        name, allowed = argument.name.removeprefix(OWN), _INTEGERS[argument.kind]
+        if not (whole := number(name, value)).is_integer() or int(whole) not in allowed:
+            raise InvalidArgument(
+                f"{name} must be an integer from {allowed[0]} to {allowed[-1]}, not {value}"
+            )
+        self._request.numbers[argument.name] = int(whole)
 
     def _length(self, extent: str, on_each_half: bool) -> int:
         rows = self._shape[-2] * (self._request.keys.halves if on_each_half else 1)
@@ -147,8 +158,10 @@ class _Reader:
                 self._set(**{OPTIONS[name]: type_among(name, dtype, OUTPUT_ELEMENTS)})
         return given
 
-    def _own_arguments(self, declared: Declared | None) -> dict[str, Any]:
-        given, names = self._options.get("arguments", {}), [name for name, _, _ in declared or ()]
+    def _own_arguments(self, declared: Epilogue | None) -> dict[str, Any]:
+        own = declared or Epilogue()
+        inputs, outputs = ([each[0] for each in kinds] for kinds in (own.own_arguments, own.own_outputs))
+        given, names = self._options.get("arguments", {}), inputs + outputs
         if not isinstance(given, Mapping):
             raise InvalidArgument(
                 f"arguments must be a mapping of names to values, not {type(given).__name__}"
@@ -159,8 +172,8 @@ class _Reader:
             wanted, have = (", ".join(map(str, x)) or "none" for x in (names, given))
             raise InvalidArgument(f"the solution's operation takes the arguments {wanted}, and got {have}")
         self._request.has_own = declared is not None
-        self._set(own_arguments=declared or ())
-        return {OWN + name: given[name] for name in names}
+        self._set(own_arguments=own.own_arguments, own_outputs=own.own_outputs)
+        return {OWN + name: given[name] for name in names if name in inputs or given[name] is not None}
 
     def _array(self, parameter: Parameter, value: object, on_each_half: bool) -> None:
         name, extent, request = parameter.name.removeprefix(OWN), parameter.extent, self._request
@@ -174,7 +187,7 @@ class _Reader:
             raise InvalidArgument(f"{name} must be {dtype}, not {found.dtype}")
         if extent == "matrix":
             if parameter.written:
-                request.written[name] = writable(name, found, self._shape)
+                request.written[parameter.name] = writable(name, found, self._shape)
             elif found.shape not in (self._shape, self._shape[-2:]):
                 raise InvalidArgument(f"{name} is {found.shape}, but the result is {self._shape}")
             request.matrices[parameter.name] = found.batched()
@@ -184,17 +197,18 @@ class _Reader:
             if parameter.written:
                 request.written[name] = writable(name, found, found.shape)
             request.vectors[parameter.name] = Tensor(found.memory)
-        elif found.shape == (wanted := (self._length(extent, on_each_half),)):
-            request.vectors[parameter.name] = self._vectors(name, found, parameter.written)
         else:
-            raise InvalidArgument(
-                f"{name} lies along {extent.upper()}, so its shape must be {wanted}, not {found.shape}"
-            )
+            batch = self._shape[:-2] if parameter.reduction else ()
+            wanted = *batch, parameter.length or self._length(extent, on_each_half)
+            if found.shape != wanted:
+                why = "is a table" if parameter.length else f"lies along {extent.upper()}"
+                raise InvalidArgument(f"{name} {why}, so its shape must be {wanted}, not {found.shape}")
+            request.vectors[parameter.name] = self._vectors(parameter.name, found, parameter.written)
 
-    def _vectors(self, name: str, vectors: View, written: bool) -> Tensor:
-        tensor = _as_vectors(vectors)
+    def _vectors(self, key: str, vectors: View, written: bool) -> Tensor:
+        name, tensor = key.removeprefix(OWN), _as_vectors(vectors)
         if written:
-            self._request.written[name] = writable(name, vectors, vectors.shape)
+            self._request.written[key] = writable(name, vectors, vectors.shape)
             if tensor is None:
                 raise InvalidArgument(f"{name} must be contiguous")
         return tensor or _as_vectors(View.of(vectors.host(f"making {name} contiguous").copy())) or Tensor()

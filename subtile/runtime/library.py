@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from subtile.base.errors import Unsupported
 from subtile.contract.kernel import MOST_COMPUTE_UNITS
+from subtile.contract.operations.own import OWN
 from subtile.contract.solution import Solution, changes_result
 from subtile.index import Entry, InvalidIndex
 from subtile.index.reader import open_index
@@ -142,19 +143,19 @@ class Library:
             scale_a=scale_a,
             scale_b=scale_b,
             options={"bias": bias, "activation": activation, **epilogue},
-            declared=named.epilogue.own_arguments if named and "operation" in dict(named.fragments) else None,
+            declared=named.epilogue if named and "operation" in dict(named.fragments) else None,
             stream=handle,
         )
         if bias is not None and epilogue.get("bias_axis") is None and isinstance(b, Prepared):
             _warn_if_ambiguous(request.shape)
         (request, route), entry, code_object = self._load(lambda selector: _route(selector, whole, name))
         if request.epilogue.written.keys() - request.epilogue.matrices.keys() and 0 in request.shape:
-            raise InvalidArgument("the result is empty, so it has no amax and no bias gradient")
+            raise InvalidArgument("the result is empty, so it has no amax, bias gradient or other reduction")
         binding = Binding(request, route, entry)
         if work := launches(entry.info, binding.call()._replace(compute_units=self._selector.compute_units)):
             self._device.run(code_object, work, binding.d.memory, handle)
         result = binding.finish()
-        others = epilogue | dict(epilogue.get("arguments") or {})
+        others = epilogue | {OWN + key: value for key, value in (epilogue.get("arguments") or {}).items()}
         written = [out, *(others.pop(name, None) for name in request.epilogue.written)]
         note_written(written, (a, b, c, bias, scale_a, scale_b, *others.values()))
         if result is None:

@@ -6,9 +6,10 @@ from math import prod
 from typing import Any
 
 from subtile.base.errors import Unsupported
+from subtile.contract.epilogue import Epilogue
 from subtile.contract.keys import ANY
 from subtile.runtime.checks import factors, number, scales_view, type_among, writable
-from subtile.runtime.epilogue_request import Declared, EpilogueRequest, read_epilogue
+from subtile.runtime.epilogue_request import EpilogueRequest, read_epilogue
 from subtile.runtime.mx import SCALE_TYPE
 from subtile.runtime.operands import Operand, PackedOperand, StridedOperand
 from subtile.runtime.problem import InvalidArgument
@@ -72,7 +73,7 @@ def read_request(
     scale_a: object,
     scale_b: object,
     options: Mapping[str, Any],
-    declared: Declared | None,
+    declared: Epilogue | None,
     stream: int,
 ) -> Request:
     left = _matrices("a", a, stream)

@@ -14,6 +14,7 @@ import yaml
 from subtile.base.errors import SubtileError
 from subtile.base.user_files import read_text_at_most
 from subtile.contract.keys import Shape, spell
+from subtile.contract.operations.own import Own
 from subtile.contract.solution import DEFAULTS, Solution
 from subtile.spec import load_spec
 from subtile.spec.document import LIMITS
@@ -78,7 +79,9 @@ def spec_text(
     for (solution, units), sizes in earlier.preferences.items():
         preferences[solution, units] = sizes - retuned[family_of(solution), units]
     for winner in winners:
-        solution = winner.info.solution.with_keys(own_arguments=())  # the operation's file gives them
+        solution = winner.info.solution.with_keys(
+            **{key: DEFAULTS[key] for key in Own.keys}
+        )  # its file has them
         preferences[solution, winner.compute_units or 0].add(winner.size[:3])
     body = "".join(f"{comment}\n" for comment in earlier.comments) + _body(preferences)
     heading = f"{_SIGNATURE}: the fastest candidate for each size, {method}.\n"

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from subtile.contract.operation import Operation
+from subtile.contract.operation import Operation, Parameter
 from subtile.contract.operations.own import OWN
 from subtile.runtime.call import Array
 from subtile.verify.reference import Estimate, FragmentReference
@@ -16,6 +17,11 @@ ACTIVATION_SLOPE = 1.13  # the steepest that any of the activations gets
 DERIVATIVE_ERROR = 2.0**-16  # of GELU's
 _FLAT = 128  # beyond this, the sigmoid is 0 or 1 to far more than f32's precision
 _SCALE, _CUBIC = np.sqrt(2 / np.pi), 0.044715
+_REDUCTIONS: dict[str, Callable[[Estimate, int], Estimate]] = {
+    "sum": Estimate.summed,
+    "max": Estimate.largest,
+    "min": lambda x, axis: x.times(-1).largest(axis).times(-1),
+}
 
 
 @dataclass
@@ -46,6 +52,12 @@ class Work:
     def add(self, name: str, *factors: str) -> None:
         if name in self.given and (addend := self._product((*factors, name))):
             self.become(self.x.plus(addend))
+
+    def write(self, parameter: Parameter, terms: Estimate) -> None:
+        """Expect a term for each element of D in an array, after any reduction that it declares."""
+        if parameter.reduction:
+            terms = _REDUCTIONS[parameter.reduction](terms, 2 if parameter.extent == "m" else 1)
+        self.written[parameter.name] = terms
 
     def _product(self, names: tuple[str, ...]) -> Estimate | None:
         """Multiply the factors that are given. They meet each other first, so that less can overflow."""
@@ -88,9 +100,15 @@ def _gate(work: Work, _: Operation) -> None:
     work.become(work.x.times(*work.second_half))
 
 
-def _own(work: Work, _: Operation) -> None:
+def _own(work: Work, operation: Operation) -> None:
     own = {name.removeprefix(OWN): value for name, value in work.given.items() if name.startswith(OWN)}
-    work.run_fragment("operation", own | {name: work.given[name] for name in ("rows", "columns")})
+    own |= {name: work.given[name] for name in ("rows", "columns")}
+    for each in operation.parameters:
+        if each.written:
+            fragment = work.fragments["operation"]
+            term = partial(fragment.function, output=each.name.removeprefix(OWN))
+            work.write(each, work.x.through(fragment._replace(function=term), own))
+    work.run_fragment("operation", own)
 
 
 def _input_sums(work: Work, operation: Operation) -> None:

@@ -57,7 +57,9 @@ class Parameters:
 
     def _is_given(self, operation: Operation, parameter: Parameter) -> bool:
         case = self._case
-        if (_is_reduction(parameter) and self._skips_tiles) or (operation.followers and case.batch > 1):
+        if (_is_reduction(parameter) and self._skips_tiles) or (
+            case.batch > 1 and not operation.takes_batches
+        ):
             return False
         return case.has(parameter.name) or parameter.required
 
@@ -70,7 +72,7 @@ class Parameters:
         else:
             batch = case.batch if f"batch_stride_{name}" in self._taken else 1
             batch = min(batch, self._routing.shared_batch) if name == "scale_b" else batch
-            length = {"one": 1, "m": halves * case.m, "n": case.n}[parameter.extent]
+            length = {"one": 1, "m": halves * case.m, "n": case.n}.get(parameter.extent, parameter.length)
             spacing: Spacing = "far" if case.spacing_d == "far" else "staggered"
             shape, slack = (batch, 1, length), 1 + len(self.tensors)
             storage = Matrices(parameter.element, shape, spacing, 0, sparse=case.corners, slack=slack)
@@ -88,11 +90,15 @@ class Parameters:
                     drawn = values.factors(shape) if is_factor else draw(parameter.element, shape)
                     storage.write(start, drawn)
             for given, window in zip(self.given, self._windows, strict=True):
-                given[name] = self._read(parameter, storage, window, halves).astype(np.float64)
+                is_whole = name.startswith(OWN) and parameter.element == "i32"
+                read = self._read(parameter, storage, window, halves)
+                given[name] = read.astype(np.int64 if is_whole else np.float64)
 
     def _read(self, parameter: Parameter, storage: Matrices, window: Window, halves: int) -> Array:
         blocks = _blocks(parameter, storage, window, halves, self._case.m)
         joined = np.concatenate([storage.read(*block) for block in blocks], axis=2)
+        if parameter.length:
+            return joined.ravel()
         return joined if parameter.extent == "n" else joined.swapaxes(1, 2)
 
 
@@ -112,7 +118,8 @@ def _blocks(
     if parameter.extent == "matrix":
         return [(window.start, window.shape)]
     batches = window.batches if storage.tensor.batch_stride else range(1)
-    parts = {"one": [range(1)], "m": window.halves(halves, m), "n": [window.columns]}[parameter.extent]
+    along = {"m": window.halves(halves, m), "n": [window.columns]}
+    parts = along.get(parameter.extent, [range(parameter.length or 1)])
     return [((batches.start, 0, part.start), (len(batches), 1, len(part))) for part in parts]
 
 

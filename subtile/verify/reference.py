@@ -113,6 +113,12 @@ class Estimate(NamedTuple):
         may_overflow = np.abs(value).sum(axis, keepdims=True, where=np.isfinite(value)) > _F32.max
         return Estimate(total, np.where(may_overflow, np.nan, error + rounding))
 
+    def largest(self, axis: int) -> "Estimate":
+        """Find the largest along an axis, or a NaN if there is one."""
+        low, high = ((self.value + sign * self.error).max(axis, keepdims=True) for sign in (-1, 1))
+        is_nan = (np.isnan(self.value) & (self.error == 0)).any(axis, keepdims=True)
+        return Estimate((low + high) / 2, np.where(is_nan | (low == high), 0, (high - low) / 2))
+
     def largest_magnitude(self) -> "Estimate":
         """Find the largest of all magnitudes, or a NaN if there is one."""
         if (np.isnan(self.value) & (self.error == 0)).any():

@@ -208,14 +208,25 @@ def _reference(code: UserCode, location: str) -> FragmentReference | None:
     if reference is None:
         return None
 
-    def guarded(values: Array, offered: Mapping[str, object]) -> Array:
-        """Call the reference with the arguments that it names."""
+    def guarded(values: Array, offered: Mapping[str, object], output: str = "") -> Array:
+        """Call the reference with the arguments that it names. Give the values, or one output's terms."""
         try:
             with code.using(location):
                 named = inspect.signature(reference).parameters if offered else ()
                 result = reference(values.copy(), **{key: offered[key] for key in offered if key in named})
+                if outputs := getattr(function, "outputs", None):
+                    result = _picked(result, output, outputs.keys(), values.size)
                 return np.asarray(result, values.dtype).reshape(values.shape)
         except SubtileError as error:
             raise SubtileError(f"the reference of {location} failed: {error}") from error
 
     return FragmentReference(guarded, tolerance)
+
+
+def _picked(result: object, output: str, names: Collection[str], size: int) -> object:
+    match result:
+        case values, dict(terms) if terms.keys() == names and all(np.size(x) == size for x in terms.values()):
+            return terms[output] if output else values
+    raise SubtileError(
+        f"it must return the values, and a dict with an unreduced term for each value in {', '.join(names)}"
+    )

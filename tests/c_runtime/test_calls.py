@@ -15,6 +15,7 @@ from subtile.base.formula import Formula
 from subtile.c_runtime.library import SONAME, compiler_inputs
 from subtile.contract.kernel import Tiling
 from subtile.index import INDEX_FILE, digest, read_index
+from subtile.runtime.call import Call, DeviceMemory, Tensor, launches
 from subtile.toolchain.native import compile_shared_library
 from tests.c_runtime.binding import (
     HIP_ERROR,
@@ -26,6 +27,7 @@ from tests.c_runtime.binding import (
     call_of,
     write_library,
 )
+from tests.c_runtime.test_agreement import assert_same_launches
 from tests.runtime.null_hip import build_null_hip
 from tests.synthetic import entry, write_index
 
@@ -40,6 +42,12 @@ ENTRIES = {
     "split": entry((32, 32, 64), split_k=8),
     "fused": entry(bias="any", activation="any", amax=True),
     "own": entry(d="f32", fragments=(("operation", "x.py:f"),), own_arguments=(("cap", "scalar", "f32"),)),
+    "outputs": entry(
+        d="f32",
+        fragments=(("operation", "x.py:g"),),
+        own_arguments=(("seed", "scalar", "i32"), ("table", 16, "f32")),
+        own_outputs=(("sums", "n", "f32", "sum"), ("most", "m", "f16", "max"), ("copy", "matrix", "f16", "")),
+    ),
     "tiled": _TILED._replace(info=_TILED.info._replace(tiling_b=Tiling(16, 4, 8))),
     "integer": entry(a="i8", d="i32", k_multiple=16),
     "strided mx": entry(a="mxfp6", b="mxfp4", layout="NT", k_multiple=32),
@@ -124,6 +132,24 @@ def test_a_users_operation_runs_by_name_with_its_arguments(runtime, library):
     refusal(INVALID_ARGUMENT, "needs `own_cap`", runtime.launch, gemm, call_of(8, 8, 8))
     [launch] = runtime.launch(gemm, call_of(8, 8, 8, numbers={"own_cap": 2.5}))
     assert launch.arguments.endswith(struct.pack("<f", 2.5))
+
+
+def test_an_operation_with_outputs_is_launched_as_python_does(runtime, library):
+    gemm = runtime.gemm(library, named("outputs", PLAIN.replace("d=bf16", "d=f32")))
+    pointers = {"own_table": 0x100, "own_sums": 0x200, "own_most": 0x300, "own_copy": 0x400}
+    strides = {"batch_stride_own_sums": 70, "batch_stride_own_most": 300, "batch_stride_own_copy": 21000}
+    numbers = {"own_seed": -5, "ld_own_copy": 300, **strides}
+    call = call_of(300, 70, 64, 2, pointers=pointers, numbers=numbers)
+    given = {"a": (0xA00, 64, 19200), "b": (0xB00, 64, 4480), "d": (0xD00, 300, 21000)}
+    given |= {name: (at, 0, numbers.get(f"batch_stride_{name}", 0)) for name, at in pointers.items()}
+    tensors = {name: Tensor(DeviceMemory(at), *rest) for name, (at, *rest) in given.items()}
+    python = Call(300, 70, 64, 2, 1, 0, tensors | {"c": Tensor(None, 300)}, numbers=numbers)
+    expected = launches(ENTRIES["outputs"].info, python)
+    assert len(expected) == 2
+    assert_same_launches(runtime.launch(gemm, call), expected, runtime.select(gemm, call))
+    for name in strides:
+        call = call_of(300, 70, 64, 2, pointers=pointers, numbers=numbers | {name: 0})
+        refusal(INVALID_ARGUMENT, f"`{name}` is 0", runtime.launch, gemm, call)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 from subtile.codegen.generator import Generator
 from subtile.codegen.template_files import builtin_texts, templates_of
+from subtile.contract.operations.own import Own
 from subtile.contract.solution import KEYS
 from subtile.geometry import plan
 from subtile.toolchain.elf import Elf
@@ -70,7 +71,7 @@ def machine_code(candidate):
 
 def test_each_key_changes_the_name():
     changes = CHANGES | GEOMETRY
-    assert set(changes) == set(KEYS) - {"own_arguments"}
+    assert set(changes) == set(KEYS) - set(Own.keys)
     names = {BASE.with_keys(**{key: value}).name for key, value in changes.items()}
     assert len(names | {BASE.name}) == len(changes) + 1
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from subtile.contract.operations.own import Own
 from subtile.contract.solution import FRAGMENT_POINTS, KEYS, Solution
 from subtile.spec import SpecError, json_schema, load_spec
 from subtile.spec.loader import SpecReader
@@ -46,7 +47,7 @@ def test_an_entry_is_the_product_of_its_lists():
 
 
 def test_every_parameter_of_a_solution_is_a_key():
-    assert set(SpecEntry.model_fields) == set(KEYS) - {"own_arguments"} | {
+    assert set(SpecEntry.model_fields) == set(KEYS) - set(Own.keys) | {
         "prefer_for",
         "compute_units",
         "only_on",

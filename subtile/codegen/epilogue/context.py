@@ -84,6 +84,11 @@ class EpilogueContext:
         return self._plan.waves[0] * self._plan.waves[1] * self.target.wave_size
 
     @property
+    def band_rows(self) -> int:
+        """The rows that a whole subtile lies in."""
+        return self.output.subtile_tiles * self.output.mma.shape[0]
+
+    @property
     def singles(self) -> list[Run]:
         """A run of one for each value."""
         return [single for run in self.runs for single in run.cut(1)]
@@ -135,8 +140,8 @@ class EpilogueContext:
 
     @cached_property
     def find_rows(self) -> Instructions:
-        code, band = Code(), self.output.subtile_tiles * self.output.mma.shape[0]
-        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.SUBTILE_ROW), band)
+        code = Code()
+        rows = memory.clamp(code, symbol(scalars.ROWS_LEFT) - symbol(scalars.SUBTILE_ROW), self.band_rows)
         code.assign(scalars.SUBTILE_ROWS, rows, "the subtile's rows that exist")
         return code.finish()
 

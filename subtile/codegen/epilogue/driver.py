@@ -33,6 +33,7 @@ class Operations:
             for each in declared
             for half in (context.halves if each.on_each_half else [context])
         ]
+        self._output = context.output
         self._ops = [each for each in self._instances if each.context is context]
 
     @cached_property
@@ -48,6 +49,7 @@ class Operations:
     @cached_property
     def load_rows(self) -> Items:
         loads = [item for each in self._instances for item in _of_half(each, each.load_rows())]
+        loads += (op.v_mov_b32(x, 0) for each in self._ops for totals in each.totals.values() for x in totals)
         new_rows = op.s_cmp_eq_u32(scalars.SUBTILE_COLUMN, 0, note="a band of rows starts at column 0")
         return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
 
@@ -55,6 +57,20 @@ class Operations:
     def steps(self) -> list[Items]:
         """The instructions of each operation for one subtile, in order."""
         return [(Comment(f"// {each.title}"), *_of_half(each, each.apply())) for each in self._instances]
+
+    @cached_property
+    def store_rows(self) -> Items:
+        """Store what reductions have for each row, after the last subtile of a band."""
+        stores = [
+            x
+            for each in self._ops
+            for name, totals in each.totals.items()
+            for x in each.reduction(name).store_rows(totals)
+        ]
+        if not stores:
+            return ()
+        is_last = op.s_cmp_eq_u32(scalars.SUBTILE_COLUMN, self._output.subtiles()[-1].column)
+        return skipped_if([is_last], 0, "rows_stored", stores)
 
     @cached_property
     def end(self) -> Items:

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.epilogue.matrix import Matrix, matrix_of
+from subtile.codegen.epilogue.reductions import Reduction
 from subtile.codegen.epilogue.vectors import Vector
 from subtile.contract.operation import Operation
 from subtile.isa import Item, Label, Register
@@ -45,12 +46,12 @@ class EpilogueOp:
         self.setting, self.parameters = declared.setting, {each.name: each for each in declared.parameters}
         self.shared, self.context, self.arguments = shared, shared.context, shared.arguments
         self.values = self.context.each(self.context.values)
-        self.fallback, self._name, self._registers = declared.fallback, declared.name, registers
+        self.declared, self.fallback, self._registers = declared, declared.fallback, registers
 
     @property
     def own(self) -> Register:
         """The VGPRs that it declared."""
-        return self._registers[self._name]
+        return self._registers[self.declared.name]
 
     def held(self, parameter: str) -> Register:
         count = self.context.values.count
@@ -64,6 +65,24 @@ class EpilogueOp:
     def matrix(self, name: str, element: str = "") -> Matrix:
         stored = ELEMENTS[element or self.parameters[name].element]
         return matrix_of(name, self.context, self.arguments.tensor(name), stored)
+
+    def reduction(self, name: str) -> Reduction:
+        return Reduction(self.parameters[name], self.context, self.arguments)
+
+    @property
+    def totals(self) -> dict[str, Register]:
+        """The registers in which each of its reductions to rows builds up."""
+        names = (name for name, each in self.parameters.items() if each.reduction and each.extent == "m")
+        return {name: self._registers[f"{name}_totals"] for name in names}
+
+    def write(self, name: str, terms: Register) -> Iterable[Item]:
+        """Store a subtile of a matrix, or reduce it into a vector. It overwrites `terms` and `incoming`."""
+        extent = self.parameters[name].extent
+        if extent == "matrix":
+            return self.matrix(name).if_given(self.matrix(name).store(terms, self.context.incoming))
+        if extent == "m":
+            return self.reduction(name).add_to_rows(terms, self.totals[name])
+        return self.reduction(name).add_to_columns(terms)
 
     def begin(self) -> Iterable[Item]:
         """Set the operation up for a tile, before its first subtile."""

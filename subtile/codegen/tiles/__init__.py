@@ -3,6 +3,7 @@
 from subtile.codegen.tiles.experts import ExpertTiles
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.problems import Problems
+from subtile.codegen.tiles.reductions import Reductions
 from subtile.codegen.tiles.split_k import Reducer, SplitK, SplitKEitherWay
 from subtile.codegen.tiles.stream_k import StreamK
 
@@ -17,4 +18,5 @@ UNITS: dict[str, type[OneTile]] = {
     "problems": Problems,
     "experts": ExpertTiles,
     "reducer": Reducer,
+    "reductions": Reductions,
 }

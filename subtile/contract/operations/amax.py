@@ -4,7 +4,7 @@ from subtile.contract.arguments import Source, argument
 from subtile.contract.keys import switch
 from subtile.contract.operation import Epilogue, LaunchValue, Operation, OperationKind, Parameter
 
-_MEMORY = (LaunchValue("synchronizer", "amax", lambda sizes: 8),)
+_MEMORY = (LaunchValue("synchronizer", "amax", lambda *_: 8),)
 _INPUTS = (
     Parameter("amax", "one", "f32", written=True),
     argument("amax_workspace", "pointer", Source.CONSTANT),  # hipBLASLt passes one that we do not need

@@ -23,9 +23,9 @@ BIAS_TYPE_CODES = {"f32": 0, "f16": 4, "bf16": 7}  # as hipBLASLt numbers them
 SUMMED_ROWS = 16  # for each workgroup that sums a bias gradient of D
 
 _COPY_OF_D = (
-    LaunchValue("copy_of_d", "bias", lambda sizes: 4 * sizes.m * sizes.n),
-    LaunchValue("ld_copy_of_d", "bias", lambda sizes: sizes.m),
-    LaunchValue("row_groups", "bias", lambda sizes: ceil_div(sizes.m, SUMMED_ROWS)),
+    LaunchValue("copy_of_d", "bias", lambda sizes, _: 4 * sizes.m * sizes.n),
+    LaunchValue("ld_copy_of_d", "bias", lambda sizes, _: sizes.m),
+    LaunchValue("row_groups", "bias", lambda sizes, _: ceil_div(sizes.m, SUMMED_ROWS)),
 )
 _BATCH_STRIDE = argument("batch_stride_bias", "u32", Source.OPTIONAL)
 
@@ -89,6 +89,7 @@ class BiasGradient(OperationKind):
             parameters=(sums._replace(held=True),),
             arguments=(copy,),
             followers=(KernelUnit("row_sums", "_row_sums", "row_groups", arguments, keys),),
+            takes_batches=False,
             launch_values=_COPY_OF_D,
         )
 

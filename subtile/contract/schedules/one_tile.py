@@ -18,6 +18,7 @@ class Grid(NamedTuple):
     workspace_per_tile: int  # bytes
     waves: int = 1  # of one workgroup
     occupancy: int = 1  # workgroups that fit one compute unit
+    wave_tile: tuple[int, int] = (1, 1)  # the rows and columns of D that one wave has
 
     def tiles(self, sizes: Sizes) -> int:
         # On arrays, this is many times faster than `//`.

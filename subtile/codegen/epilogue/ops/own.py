@@ -1,4 +1,4 @@
-"""A user's operation: loads the arguments that it declares, and places its fragment."""
+"""A user's operation: loads the arguments that it declares, places its fragment, and writes its outputs."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,8 @@ class Own(EpilogueOp, name="own"):
     title = "The project's own operation"
 
     def begin(self) -> Iterable[Item]:
-        return [item for name in self._along("matrix") for item in self.matrix(name).open_if_given()]
+        matrices = (self.matrix(name) for name, each in self.parameters.items() if each.extent == "matrix")
+        return [item for each in matrices for item in each.open_if_given()]
 
     def load_rows(self) -> Iterable[Item]:
         return [
@@ -20,12 +21,15 @@ class Own(EpilogueOp, name="own"):
         ]
 
     def apply(self) -> Iterable[Item]:
-        context, items, (column, *for_columns) = self.context, list[Item](), self.own
+        context, items = self.context, list[Item]()
+        asked = self.own.count - 1 - len(self._along("n"))  # they come first, and so are aligned
+        column, *for_columns = list(self.own)[asked:]
         given: dict[str, Register | tuple[Register, ...]] = {
             each.name: self.arguments[each.name]
             for each in self.arguments.layout
             if each.name.startswith(OWN) and each.name not in self.parameters
         }
+        given |= {name: self.arguments[name] for name in self._along("table")}
         given |= {name: tuple(self.held(name)) for name in (*self._along("m"), *self._along("matrix"))}
         for name, register in zip(self._along("n"), for_columns, strict=True):
             items += self.vector(name).load_widened_column(context, register)
@@ -35,16 +39,27 @@ class Own(EpilogueOp, name="own"):
         assert self.shared.place_fragment
         rows = tuple(context.incoming)[: len(self.values)]
         arguments = {name.removeprefix(OWN): registers for name, registers in given.items()}
+        written = [name for name, each in self.parameters.items() if each.written]
+        outputs = {name.removeprefix(OWN): tuple(self.held(name)) for name in written}
+        scratch = {"vgprs": self.own.part(0, asked)} if asked else {}
+        scratch |= {"sgprs": self.arguments.spare(self.declared.sgprs)} if self.declared.sgprs else {}
         body = self.shared.place_fragment(
-            "operation", self.values, arguments=arguments, rows=rows, column=column
+            "operation",
+            self.values,
+            arguments=arguments,
+            rows=rows,
+            column=column,
+            outputs=outputs,
+            **scratch,
         )
         reads = 0
         for each in body:
             reads |= each.reads if isinstance(each, Instruction) else 0
-        return *items, *self._positions(rows, column, reads), *body
+        writes = (item for name in written for item in self.write(name, self.held(name)))
+        return *items, *self._positions(rows, column, reads), *body, *writes
 
     def _along(self, extent: str) -> list[str]:
-        return [name for name, each in self.parameters.items() if each.extent == extent]
+        return [name for name, each in self.parameters.items() if each.extent == extent and not each.written]
 
     def _positions(self, rows: tuple[Register, ...], column: Register, reads: int) -> Iterable[Item]:
         """Compute the rows and the column, if the fragment reads them."""
