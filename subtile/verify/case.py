@@ -48,6 +48,7 @@ class Case(NamedTuple):
     variant: int = 0  # which of its kinds a kernel is asked for, where it reads them at run time
     values: ValueKind = "small"
     specials: int = 0  # one input in so many is NaN or infinite
+    nan_first: bool = False  # every sum starts with a NaN, which each later instruction must keep
     exponent: int = 0  # of a power of two that scales what the epilogue adds, but for C
     seed: int = 0
     corners: bool = False  # only the first and last tiles are run, over sparse memory
@@ -133,7 +134,7 @@ class Window(NamedTuple):
 def windows(case: Case, tile: tuple[int, int], *, whole: bool) -> list[Window]:
     """Choose the blocks. Unless it must be `whole`, a large D is cut into strips that fit a CPU's cache."""
     sizes, steps = (case.batch, case.m, case.n), (1, *tile)
-    if case.offsets:
+    if case.offsets and not (case.corners and case.batch == 1):
         return [Window(range(expert, expert + 1), range(case.m), own) for expert, own in stretches(case)]
     if not case.corners:
         width = case.n if whole else max(_STRIP // (case.batch * case.m) // 4 * 4, _LEAST_COLUMNS)

@@ -141,7 +141,7 @@ def _long_k(info: KernelInfo) -> Iterator[Case]:
     bits = [
         ELEMENTS[problem.key(name)].bits * (16 if x else 1) for name, x in zip("ab", is_strided, strict=True)
     ]
-    iteration_bytes = depth * min(bits) / 8
+    iteration_bytes = depth * (min(bits) if any(is_strided) else max(bits)) / 8
     wanted = max((1 << 16) / iteration_bytes, 256)
     least = max((1 << 12) / iteration_bytes, 4096 / k_for(info, 1))
     affordable = _LONG_K_PRODUCTS / (m * n * k_for(info, 1))
@@ -161,22 +161,25 @@ def _many_tiles(info: KernelInfo) -> Iterator[Case]:
     m, n, depth = info.solution.tuning.tile
     tiles = min(max(400 // launch_plan(info).grid.parts, 30), 100)
     k = round_up(min(depth, 64), info.limits.k_multiple)
-    yield Case("tall", tiles * m + 2, 3, k, beta=1)
-    yield Case("wide", 6, tiles * n + 2, k, beta=1)
+    line = 260 if has_reduction(info.solution) else tiles  # which may count them, and no far problem checks
+    yield Case("tall", line * m + 2, 3, k, beta=1)
+    yield Case("wide", 6, line * n + 2, k, beta=1)
     yield Case("grid", (tiles // 10 - 1) * m + 1, 10 * n + 1, k, c="null", epilogue=())
 
 
 def _far(info: KernelInfo) -> Iterator[Case]:
     """Take offsets and grids as near the kernel's limits as a sparse address range allows."""
     solution, limits = info.solution, info.limits
-    m, n, _ = solution.tuning.tile
-    far = Case("far-strides", 4 * m - 1, 4 * n - 1, k_for(info, info.pipeline_depth + 1, 1), 3, beta=1)
+    m, n, depth = solution.tuning.tile
+    far = Case(
+        "far-strides", 4 * m - 1, 4 * n - 1, k_for(info, info.pipeline_depth + 1, depth - 1), 3, beta=1
+    )
     far = far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
     yield far
     if has_reduction(solution):  # which is left out unless every tile runs
         yield far._replace(name="far-one-tile", m=m - 1, n=n - 1, batch=1)
 
-    k = round_up(solution.tuning.tile[2], limits.k_multiple)
+    k = round_up(depth, limits.k_multiple)
     tallest = [largest_ld(limits.span_d, solution.problem.d), _most_rows(info, m, k)]
     if solution.problem.layout[0] == "N" and not info.tiling_a:
         tallest.append(largest_ld(limits.span_a, solution.problem.a))
@@ -184,12 +187,13 @@ def _far(info: KernelInfo) -> Iterator[Case]:
     if solution.problem.layout[1] == "T" and not info.tiling_b:
         widest.append(largest_ld(limits.span_b, solution.problem.b))
     margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
-    for name, rows, columns in (
-        ("far-batch", m + 1, n + 1),
-        ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, 5),
-        ("far-n", 5, min(widest) - margin - 1),
+    for name, rows, columns, depth in (
+        ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, 5, k),
+        ("far-m-batched", min(tallest) // 38, 5, k),  # a large divisor of the tile's number, and quotient
+        ("far-n", 5, min(widest) - margin - 1, k),
+        ("far-batch", 3, 2, limits.k_multiple),  # so small that every batch has memory of its own
     ):
-        case = Case(name, rows, columns, k, beta=1, corners=True)
+        case = Case(name, rows, columns, depth, beta=1, corners=True)
         batch = most_tiles(info) // output_tiles(info, case.m, case.n, 1)
         if workspace := workspace_bytes(info, case.m, case.n, 1):
             batch = min(batch, SPARSE_BYTES // workspace)

@@ -15,6 +15,8 @@ from subtile.verify.values import limits_of
 
 _LEAST_SIDE = 32  # so that a small tile sees every kind of value too
 _FACTOR_DRAWS = 4  # a scale may be one value, whose low bits may be 0 by chance
+_FULL_NAN = np.array(2**63 - 1).view(np.float64).item()  # whose payload careless rounding carries away
+_EXACT_ARRAYS = ("bias", "aux", "residual", "amax")  # with which a sum that fills f32 stays exact
 _I8_DEPTH = 1600  # from which the sums of the all-bits values pass 2**24
 
 
@@ -22,7 +24,14 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     solution, depth = info.solution, k_for(info, 1)
     m, n = (round_up(_LEAST_SIDE, side) for side in solution.tuning.tile[:2])
     least = _I8_DEPTH if solution.problem.a == solution.problem.b == "i8" else 2 * MX_BLOCK
-    yield Case("all-bits", m, min(n, 16), k_for(info, least // depth + 1, 2), values="all-bits", epilogue=())
+    yield Case(
+        "all-bits",
+        m,
+        min(n, 16),
+        k_for(info, least // depth + 1, 2),
+        values="all-bits",
+        epilogue=_EXACT_ARRAYS,
+    )
 
     # Whole tiles with no epilogue have stores, and so conversions, of their own.
     k = k_for(info, info.unroll, solution.tuning.tile[2] // 2)
@@ -39,7 +48,8 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     if solution.problem.d not in INTEGER_OUTPUTS:
         for name, exponent in _extreme_exponents(info).items():
             yield Case(name, m, 9, depth, alpha=2.0**exponent, beta=2.0**exponent, exponent=exponent)
-        yield Case("nan-alpha", 2, 2, depth, alpha=nan)
+        yield Case("nan-sums", *solution.tuning.tile[:2], k, nan_first=True)
+        yield Case("nan-alpha", m, 2, depth, alpha=_FULL_NAN)
         yield Case("nan-beta", 2, 2, 0, beta=nan)
 
 

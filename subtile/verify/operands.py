@@ -23,6 +23,8 @@ def operand_elements(
         elements = values.drawn("normal", "i8", shape) >> 4
     else:
         elements = values.drawn("ranged" if case.is_ranged else case.values, element, shape)
+    if case.nan_first and not _is_whole(element):
+        elements[..., 0] = np.nan
     if case.values != "small" and (smallest := smallest_input(solution)) and not _is_whole(element):
         elements[np.abs(elements.astype(np.float32)) < smallest] = 0
     return (elements + SIGNED_ZERO).view(np.uint8) if element == "u4" else elements

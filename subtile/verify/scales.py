@@ -68,6 +68,8 @@ class Scales:
         places = np.ogrid[first : first + len(batches), own.start : own.stop, : self._items]
         picks = sum(place * stride for place, stride in zip(places, _STRIDES, strict=True)) % POOL
         factors = self._factors[picks]
+        if case.nan_first and array.bits == 8:
+            factors[..., 0] = np.nan
         if case.values == "all-bits" and array.bits == 8:
             factors[..., [0, -1]] = 2.0 ** end_shift(solution, self._name)
         factors = factors.astype(ELEMENTS[solution.problem.b].numpy if array == GROUPS_A else array.numpy)

@@ -1,6 +1,7 @@
 """What each tile schedule adds to the problems that every kernel is checked on, or changes in them."""
 
 from itertools import accumulate
+from typing import Any
 
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import Sharing
@@ -10,7 +11,7 @@ from subtile.verify.case import Case, fitted, k_for, run_time_kinds
 
 
 def _is_numeric(case: Case) -> bool:
-    return case.values == "all-bits" or case.is_ranged
+    return case.values == "all-bits" or case.is_ranged or case.nan_first
 
 
 def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
@@ -46,7 +47,11 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
             return case._replace(sharing=Sharing(13, 5, 7))
         if case.name == "long-k":  # the second part starts far along K, and is as long
             return case._replace(k=2 * case.k, sharing=Sharing(2, 2, 1))
-        if case.name in ("all-bits", "range-b"):  # sums of every kind pass through each of the adders
+        if case.name in (
+            "all-bits",
+            "range-b",
+            "nan-sums",
+        ):  # sums of every kind pass through each of the adders
             k = max(case.k, k_for(info, 6))
             return case._replace(k=k, sharing=Sharing(6 * tiles, 6 * tiles, tiles))
         return case
@@ -71,7 +76,7 @@ def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:
 
 
 def _with_experts(info: KernelInfo, found: list[Case]) -> list[Case]:
-    """Turn each batch into as many experts. The far problems are beyond the reach of indices."""
+    """Turn each batch into as many experts. Indices reach 2 GiB, so the far problems are smaller."""
     m, n, _ = info.solution.tuning.tile
 
     def routed(number: int, case: Case) -> Case:
@@ -88,7 +93,16 @@ def _with_experts(info: KernelInfo, found: list[Case]) -> list[Case]:
             name="wild-indices", k=k_for(info, 1, 1), offsets=(5, 1 << 30, -1), indices="wild", beta=1
         ),
     )
-    return [*(routed(*each) for each in enumerate(x for x in found if not x.corners)), *own]
+    smaller: dict[str, dict[str, Any]] = {
+        "far-strides": {
+            "m": m - 1,
+            "n": min(9, n, info.limits.span_b - 2, info.limits.span_d - 2),
+            "batch": 2,
+        },
+        "far-n": {"n": (1 << 17) + 3, "batch": 1},
+    }
+    kept = (x._replace(**smaller.get(x.name, {})) for x in found if not x.corners or x.name in smaller)
+    return [*(routed(*each) for each in enumerate(kept)), *own]
 
 
 FOR_SCHEDULE = {

@@ -218,7 +218,7 @@ def _windows(position, runs):
 
 def _adds_paths(case):
     """Problems that differ from the others only in their values, or in how far they go, add no path."""
-    return not (case.corners or case.is_ranged or case.exponent or case.name in _REPETITIVE)
+    return not (case.corners or case.is_ranged or case.exponent or case.nan_first or case.name in _REPETITIVE)
 
 
 def _launch(image, launch, **options):

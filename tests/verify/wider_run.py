@@ -28,6 +28,7 @@ def wider_cases(info):
     ]
     drawn += [x._replace(k=2 * x.k + step, sharing=None, offsets=()) for x in own if x.name == "long-k"]
     drawn += [x._replace(spacing_a="odd", sharing=None, offsets=()) for x in own if x.name == "long-k"]
+    own = [x for x in own if not (x.corners and x.offsets)]  # experts admit few far sizes
     for far in (x for x in own if x.name == "far-strides" for _ in range(8)):
         size = {
             "m": draw.randint(1, 9 * m),
