@@ -52,6 +52,7 @@ class Case(NamedTuple):
     exponent: int = 0  # of a power of two that scales what the epilogue adds, but for C
     seed: int = 0
     corners: bool = False  # only the first and last tiles are run, over sparse memory
+    reach: float = 1  # the share of their limits that A's and B's far leading dimensions take
     one_launch: bool = False  # split-K as hipBLASLt launches it
     sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
     members: tuple["Case", ...] = ()  # problems that one launch computes in place of this one

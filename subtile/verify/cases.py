@@ -102,6 +102,8 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
             yield Case(name, m - 1, n - 1, depth, alpha=alpha, beta=0.75, values="normal")
     # With one row, the boundary in the middle of an operand falls between the start of K and its tail.
     yield Case("one-row", 1, 1, k_for(info, 2, 1))
+    if info.solution.problem.layout != "TN":  # and with one line across K, between two tiles
+        yield Case("one-line", 2 * m + 1, 2 * n + 1, step)
 
 
 def _unaligned(info: KernelInfo) -> Iterator[Case]:
@@ -176,6 +178,9 @@ def _far(info: KernelInfo) -> Iterator[Case]:
     )
     far = far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
     yield far
+    if solution.problem.layout != "TN":  # steps along K that carry in each copy of the unrolled loop
+        k = k_for(info, info.pipeline_depth + 3 * info.unroll)
+        yield far._replace(name="far-steps", m=min(m, 16), n=min(n, 16), k=k, batch=1, reach=0.8)
     if has_reduction(solution):  # which is left out unless every tile runs
         yield far._replace(name="far-one-tile", m=m - 1, n=n - 1, batch=1)
 
@@ -197,6 +202,8 @@ def _far(info: KernelInfo) -> Iterator[Case]:
         batch = most_tiles(info) // output_tiles(info, case.m, case.n, 1)
         if workspace := workspace_bytes(info, case.m, case.n, 1):
             batch = min(batch, SPARSE_BYTES // workspace)
+        if batch > 1 << 16:  # a count that is cut short then takes the shortcuts for 1
+            batch -= (batch - 1) % (1 << 16)
         yield case._replace(batch=max(1, batch))
 
 

@@ -42,8 +42,9 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     for kind in range(2, max(run_time_kinds(info), _FACTOR_DRAWS * has_factors) + 1):
         case = Case(f"range-{kind}", m, _LEAST_SIDE, depth, alpha=-alpha, beta=-beta, specials=12)
         yield case._replace(values="range-b" if kind % 2 else "range-a")
-    if solution.epilogue.gate:  # a NaN in B reaches both halves, so it cannot show that the first keeps one
-        yield Case("range-halves", m, 4, depth, values="range-b", specials=3)
+    if solution.epilogue.gate:  # one half alone gets a NaN from A, or from a 0 there and an infinity in B
+        halves = Case("range-halves", m, _LEAST_SIDE, depth, specials=3)
+        yield halves._replace(values="range-a" if ELEMENTS[solution.problem.a].bits < 8 else "range-b")
 
     if solution.problem.d not in INTEGER_OUTPUTS:
         for name, exponent in _extreme_exponents(info).items():

@@ -237,7 +237,7 @@ class Trial:
                 tiled.tensor = tiled.tensor._replace(ld=case.k)
             return tiled
         shape = (batch, rows, case.k) if self._along_k(name) else (batch, case.k, rows)
-        limit = largest_ld(getattr(self._info.limits, f"span_{name}"), element)
+        limit = int(case.reach * largest_ld(getattr(self._info.limits, f"span_{name}"), element))
         return self._matrices(name, element, shape, spacing, limit)
 
     def _matrices(
