@@ -7,6 +7,7 @@ from typing import NamedTuple
 from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo, Limits, Resources, Tiling
+from subtile.contract.launch import units
 from subtile.contract.operation import Conflict
 from subtile.contract.own_kernel import OWN_KEYS, OwnKernel
 from subtile.contract.own_launch import launch_conflicts, own_limits
@@ -54,7 +55,7 @@ def plan_source(solution: Solution, generated: Callable[[Solution], KernelInfo])
 
 
 def _is_plain(solution: Solution) -> bool:
-    return type(schedule_of(solution)) is TileSchedule and solution.epilogue.bias_gradient != "d"
+    return type(schedule_of(solution)) is TileSchedule and len(units(solution)) == 1
 
 
 def _conflicts(solution: Solution) -> Iterator[Conflict]:

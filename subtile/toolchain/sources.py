@@ -43,6 +43,8 @@ class SourceFile(NamedTuple):
         while waiting:
             name = waiting.pop()
             files[name] = files[name].removeprefix(_BOM)
+            if b"\0" in files[name]:
+                raise SourceError(f"{name} is neither a code object nor text in UTF-8")
             for is_text, included in _inclusions(project, posixpath.dirname(path), name, files[name]):
                 if included not in files:
                     files[included] = _read(project, included)
@@ -84,10 +86,10 @@ class SourceFile(NamedTuple):
                 raise SourceError(f"{self.path} is for {elf.target}, and not for {target}")
             if data[16] != _RELOCATABLE:
                 return elf
-            if elf.section(".rela.text"):
+            if elf.section(".rela.text") or elf.undefined:
                 wanted = (elf.undefined or ["another section"])[0]
                 place = self.place_of(re.escape(wanted) if elf.undefined else "@(?:got|rel|abs)")
-                raise SourceError(f"{place}: the code refers to {wanted}, which is outside the kernel")
+                raise SourceError(f"{place}: the code refers to {wanted}, which the kernel does not hold")
             (unlinked := Path(name, "unlinked.o")).write_bytes(data)
             toolchain.link([unlinked], linked := Path(name, "linked.co"))
             return Elf(linked.read_bytes())

@@ -72,6 +72,12 @@ def test_the_example_is_selected_only_within_its_limits_and_where_it_is_faster(e
             lib.gemm(a, b.T, c=c, solution=own, **beyond)
 
 
+def test_hip_gets_the_examples_grid(example, use_gpu):
+    hip, lib = use_gpu(), subtile.Library.open(example, device="hip")
+    assert (lib.gemm(np.ones((32, 16), "f2"), np.ones((48, 16), "f2").T) == 16).all()
+    assert [list(call["grid"]) for call in hip.calls("hipModuleLaunchKernel")] == [[2, 3, 1]]
+
+
 def test_c_keeps_to_the_same_limits_and_packs_the_same_arguments(example, runtime):
     with runtime.opened(example) as library:
         gemm = runtime.gemm(library, "a=f16 b=f16 d=f32 layout=TN")
@@ -124,6 +130,7 @@ def test_a_listing_comes_back_with_the_same_bytes_and_about_the_same_speed(tmp_p
 
 def test_an_edit_of_a_source_or_of_what_it_includes_rebuilds_it_and_changes_its_speed(tmp_path, capsys):
     text = ONE_WAVE.replace(".Lloop:", '.Lloop:\n.include "pause.inc" // .include "/not/read"')
+    text = '.amdgcn_target "amdgcn-amd-amdhsa--gfx950:sramecc+:xnack-"\n' + text
     files = {"k/x.s": "\ufeff" + text.replace("\n", "\r\n"), "k/pause.inc": "s_nop 0\n"}
     project = Project(tmp_path, {"specs/a.yaml": spec(OWN, "label: ours"), **files})
     assert len(project.build()) == 2
@@ -201,6 +208,8 @@ _DESCRIPTOR = line_of(".amdhsa_kernel")
         (OWN, ONE_WAVE.replace("s_nop 7", "s_mov_b32 s0, table@rel32@lo"), "refers to table"),
         (OWN, '\n.include "../../x"\n', "k/x.s:2: name the included file"),
         (OWN, '.include "absent.inc"\n', "k/x.s:1: Could not find include"),
+        (OWN, "s\0_\0", "nor text in UTF-8"),
+        (OWN, ONE_WAVE.replace("one_wave:", "other:"), r"k/x.s:\d+: the code refers to one_wave"),
         (OWN, "\x7fELF", "damaged"),
         ("source: k/absent.s", "", "has no file k/absent.s"),
         ("source: out/asm/x.s", "", "outside out/"),
