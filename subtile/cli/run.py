@@ -3,13 +3,13 @@ import signal
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
+from subtile.base.checks import CHECKS, RULES
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.emulated_hip import Settings, environment
 from subtile.emulated_hip.products import PRODUCTS
 from subtile.emulated_hip.settings import REPORTS
-from subtile.emulator.faults import CHECKS, RULES
 
 
 def configure(parser: ArgumentParser) -> None:

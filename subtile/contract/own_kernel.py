@@ -2,15 +2,11 @@
 
 from typing import Annotated, NamedTuple
 
+from subtile.base.checks import CHECKS, RULES
 from subtile.contract.keys import Key, keys_of
 
 SUBNORMALS = "subnormals"  # the verifier's rule that a sum or result under 2^-126 is not flushed to zero
-# An entry may waive that, and the emulator's checks and single rules.
-WAIVABLE = (
-    *("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain"),
-    *("user-sgpr-init16-bug", "valu-trans-use-hazard", "valu-read-sgpr-hazard", "soffset-range"),
-    SUBNORMALS,
-)
+WAIVABLE = *CHECKS, *RULES, SUBNORMALS
 _Numbers = tuple[int, int, int] | None
 
 

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from subtile.base.checks import CHECKS, RULES
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.emulator.arguments import Argument, ArgumentSegment, arrays_in, pack, with_launch_sizes
 from subtile.emulator.code_object import CodeObject, LoadedKernel
-from subtile.emulator.faults import CHECKS, RULES
 from subtile.emulator.firmware import PRELOAD_ENTRY, DispatchOrder, initial_scalars
 from subtile.emulator.hardware import MAX_WORKGROUP_SIZE, ROUNDING, U32, Array
 from subtile.emulator.machine import Breakpoints, Run

@@ -21,17 +21,6 @@ FaultKind = Literal[
     "watch",
 ]
 
-CHECKS = ("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain")
-"""The kinds of fault that a launch can be told not to look for."""
-RULES: tuple[str, ...] = (
-    "user-sgpr-init16-bug",
-    "valu-trans-use-hazard",
-    "valu-read-sgpr-hazard",
-    "soffset-range",
-)
-RULES += ("shift64-high-reg-bug", "packed-fma-op-sel-bug")
-"""Single rules that it can be told to waive, while their check stays on. Others' kernels break them."""
-
 
 class Fault(SubtileError):
     """The kernel did something that is wrong, or that may be wrong, on a GPU.

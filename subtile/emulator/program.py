@@ -11,9 +11,10 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from subtile.base.checks import RULES
 from subtile.emulator.checks import bugs, guards, hazards
 from subtile.emulator.code_object import LoadedKernel
-from subtile.emulator.faults import RULES, Violation
+from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import first_name
 from subtile.emulator.native import KernelFacts, allocated, core
 from subtile.emulator.operation import Instruction, Operation, Trait

@@ -13,8 +13,6 @@ from subtile import emulator
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.cli import main
 from subtile.codegen import builtin_templates
-from subtile.contract.own_kernel import WAIVABLE
-from subtile.emulator.faults import CHECKS, RULES
 from subtile.index import read_index
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS
@@ -160,7 +158,6 @@ def test_a_waiver_holds_wherever_the_kernel_runs_and_is_shown(tmp_path, capsys):
     d, numbers = np.zeros((16, 16), np.float32), map(np.uint32, (16, 32, 32, 64))
     emulator.launch(image, name, (1, 1, 1), (64, 1, 1), [ones, ones, d, *numbers])
     assert (d == 16).all()
-    assert set(CHECKS + RULES) < set(WAIVABLE)
 
 
 def test_a_code_object_goes_in_and_a_kernel_that_is_told_no_strides_gets_dense_matrices(tmp_path):

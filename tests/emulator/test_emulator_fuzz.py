@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from subtile.base.checks import CHECKS
 from subtile.base.errors import SubtileError
 from subtile.emulator import Fault, instructions, launch
-from subtile.emulator.faults import CHECKS
 from tests.emulator.harness import build, prologue, wave_size
 from tests.witnesses.catalogue import WITNESSES
 from tests.witnesses.witness import binary

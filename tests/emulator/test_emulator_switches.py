@@ -3,7 +3,7 @@
 import pytest
 
 from subtile import SubtileError
-from subtile.emulator.faults import CHECKS
+from subtile.base.checks import CHECKS
 from tests.emulator.harness import Variants
 
 STORE = "buffer_store_dword v10, v1, s[8:11], 0 offen"

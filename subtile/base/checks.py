@@ -1,0 +1,13 @@
+"""The names of the emulator's checks, which its callers and a spec's `waive` may turn off."""
+
+CHECKS = ("wait", "race", "coherence", "hazard", "bug", "uninitialised", "bounds", "argument", "uncertain")
+"""The kinds of fault that a launch can be told not to look for."""
+RULES = (
+    "user-sgpr-init16-bug",
+    "valu-trans-use-hazard",
+    "valu-read-sgpr-hazard",
+    "soffset-range",
+    "shift64-high-reg-bug",
+    "packed-fma-op-sel-bug",
+)
+"""Single rules that it can be told to waive, while their check stays on. Others' kernels break them."""
