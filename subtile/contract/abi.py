@@ -11,6 +11,7 @@ from subtile.contract.epilogue import Epilogue
 from subtile.contract.formats import scale_arrays
 from subtile.contract.keys import ANY, spell
 from subtile.contract.operation import Conflict
+from subtile.contract.operations.activation import ACTIVATIONS
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, Solution, changes_result
 from subtile.contract.tuning import Tuning
@@ -89,7 +90,8 @@ _REDUCTIONS = ((1024, 32, 4), (256, 1, 1), *((256, columns, 1) for columns in ra
 
 # The values that hipBLASLt can ask for. None is all of a key's, and a key that is not here keeps its default.
 _KNOWN_TO_HIPBLASLT: dict[str, Container[object] | None] = {
-    **dict.fromkeys(("a", "b", "d", "activation", "aux")),  # each release has its own list of these
+    **dict.fromkeys(("a", "b", "d", "aux")),  # each release has its own list of these
+    "activation": (*ACTIVATIONS, ANY),
     **dict.fromkeys(("tiled_a", "tiled_b", "scale_cd", "alpha_vector", "gradient", "amax")),
     "layout": ("TN", "NN", "NT", "TT"),
     "bias": ("f32", "bf16", "f16", ANY),

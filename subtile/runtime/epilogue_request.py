@@ -12,7 +12,7 @@ from subtile.contract.arguments import Argument
 from subtile.contract.epilogue import EPILOGUE_KEYS, OPTIONS, Epilogue, operations_for
 from subtile.contract.keys import SWITCH
 from subtile.contract.operation import Parameter
-from subtile.contract.operations.activation import ACTIVATIONS, DERIVATIVES
+from subtile.contract.operations.activation import ACTIVATIONS, DERIVATIVES, NATIVE_ACTIVATIONS
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.operations.own import OWN
 from subtile.runtime.call import Tensor
@@ -107,7 +107,8 @@ class _Reader:
             self._number("activation_beta", high)
             self._set(activation="clamp")
             return
-        known = DERIVATIVES if option == "gradient" else [x for x in ACTIVATIONS if x != "clamp"]
+        named = [x for x in (*ACTIVATIONS, *NATIVE_ACTIVATIONS) if x != "clamp"]
+        known = DERIVATIVES if option == "gradient" else named
         if not isinstance(kind, str) or (kind not in known and (option, kind) != ("activation", "none")):
             choices = ", ".join(known) + ("" if option == "gradient" else ', ("clamp", low, high)')
             raise Unsupported(f"no kernel has the {option} {kind!r}; choose from {choices}")

@@ -1,5 +1,6 @@
 """What each epilogue operation computes, by the name that `contract.operations` gives it."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -150,12 +151,17 @@ def follow(work: Work, operations: tuple[Operation, ...], rows: int) -> dict[str
 def activated(name: str, x: Estimate, bounds: tuple[float, float]) -> Estimate:
     if name in ("relu", "clamp"):
         return x.clipped(*bounds) if name == "clamp" else x.clipped(0, np.inf)
+    if name == "relu2":
+        x = x.clipped(0, np.inf)
+        return x.times(*x).rounded("f32")
     if name == "sigmoid":
         x = x.clipped(-_FLAT, _FLAT)
         return Estimate(_sigmoid(x.value), x.error + ACTIVATION_ERROR).rounded("f32")
     x = x.clipped(-_FLAT, np.inf)
-    # GELU's 0.5 * (1 + tanh(u)) is the sigmoid of 2u, which keeps its precision far below zero.
-    share = _sigmoid(2 * _inner(x.value) if name == "gelu" else x.value)
+    if name == "gelu_erf":
+        share = np.vectorize(math.erfc, [float])(-x.value / math.sqrt(2)) / 2
+    else:  # GELU's 0.5 * (1 + tanh(u)) is the sigmoid of 2u, which keeps its precision far below zero
+        share = _sigmoid(2 * _inner(x.value) if name == "gelu" else x.value)
     own_error = np.where(np.isfinite(x.value) & (x.value > -_FLAT), ACTIVATION_ERROR * np.abs(x.value), 0)
     return Estimate(x.value * share, ACTIVATION_SLOPE * x.error + own_error).rounded("f32")
 

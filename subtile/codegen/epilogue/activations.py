@@ -12,6 +12,19 @@ from subtile.isa import Instruction, Register, op
 _T = scalars.VECTOR_TEMPORARIES
 _GELU_SLOPE = 2 * sqrt(2 / pi)
 _GELU_CUBIC = 0.044715
+# For u >= 0, log2 of the normal distribution's tail is u * P(u) - 1. P is a minimax fit, highest power first.
+# The tail is then within 2**-25, and falls to 0 as u grows.
+_TAIL = (
+    -1.44859461e-06,
+    2.41113585e-05,
+    -1.20808762e-04,
+    -2.76026455e-04,
+    7.21905797e-03,
+    -5.25850968e-02,
+    -4.59185271e-01,
+    -1.1511071,
+)
+_MAGNITUDE = 0x7FFFFFFF
 _FLOOR = -1e4  # the sigmoid is 0 well above this, and 0 times minus infinity would be NaN
 _FLAT = 100.0  # the sigmoid's slope is 0 beyond this, where x cubed might overflow
 
@@ -23,6 +36,11 @@ def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> 
     """`bounds` are the scalars that a clamp takes."""
     if kind == "relu":
         return _replace_where("v_cmp_ngt_f32", 0, values, values)
+    if kind == "relu2":
+        return *activate("relu", values), *map(op.v_mul_f32, values, values, values)
+    if kind == "gelu_erf":
+        constants = map(op.s_mov_b32, scalars.SCALAR_TEMPORARIES, map(float_bits, _TAIL))
+        return *constants, *_interleaved(_gelu_erf, values, 2)
     if kind == "clamp":
         low, high = _T[4], _T[5]
         return (
@@ -94,6 +112,23 @@ def _silu(x: Register, t: Register) -> Chain:
 
 def _gelu(x: Register, t: Register) -> Chain:
     return [*_gelu_sigmoid(x, t), *_times(x, t)]
+
+
+def _gelu_erf(x: Register, temporaries: Register) -> Chain:
+    """Compute |x| (1 - tail) for a positive x, and |x| (0 - tail) for a negative one."""
+    (u, tail), (highest, *lower) = temporaries, scalars.SCALAR_TEMPORARIES.part(0, len(_TAIL))
+    return [
+        op.v_and_b32(u, _MAGNITUDE, x),
+        op.v_mov_b32(tail, highest),
+        *(op.v_fma_f32(tail, tail, u, each) for each in (*lower, "-1.0")),
+        op.v_exp_f32(tail, tail),
+        op.v_ashrrev_i32(u, 31, x),
+        op.v_bfi_b32(u, u, 0, "1.0"),
+        op.v_sub_f32(tail, u, tail),
+        op.v_max_f32(x, float_bits(_FLOOR), x),
+        op.v_and_b32(x, _MAGNITUDE, x),
+        op.v_mul_f32(x, x, tail),
+    ]
 
 
 def _gelu_slope(x: Register, temporaries: Register) -> Chain:

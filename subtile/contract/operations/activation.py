@@ -1,13 +1,14 @@
 """The activation, its derivative, and the gate that multiplies by an activated half."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from subtile.contract.arguments import Argument, Source, Use, argument, scalar
 from subtile.contract.keys import ANY, choice, switch
 from subtile.contract.operation import Conflict, Epilogue, Operation, OperationKind, Parameter, ProblemType
 from subtile.target import INTEGER_OUTPUTS
 
-ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")
+ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")  # hipBLASLt's, which `any` stands for
+NATIVE_ACTIVATIONS = {"gelu_erf": 101, "relu2": 102}  # with codes of our own. A kernel must name one
 INTEGER_ACTIVATIONS = ("relu", "clamp")
 DERIVATIVES = ("gelu", "relu")
 # As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
@@ -20,7 +21,13 @@ _BOUNDS = {"activation_alpha": (-2.5, 1.1, -7.3), "activation_beta": (4.7, 6.5, 
 
 class Activation(OperationKind):
     order = 60
-    keys = {"activation": choice("GELU is the tanh form.", ("none", *ACTIVATIONS, ANY), "")}
+    keys = {
+        "activation": choice(
+            "`gelu` is the tanh form. `any` leaves out `gelu_erf` and `relu2`.",
+            ("none", *ACTIVATIONS, *NATIVE_ACTIVATIONS, ANY),
+            "",
+        )
+    }
     arithmetic = ("f32", "i32")
 
     def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
@@ -34,12 +41,16 @@ class Activation(OperationKind):
             rule = f"it works on f32 floats, and an {problem.d} result is computed in integers"
             yield Conflict("activation", rule, "none")
 
+    def served_by(self, key: str, epilogue: Epilogue) -> Container[object] | None:
+        is_native = epilogue.activation in NATIVE_ACTIVATIONS
+        return [epilogue.activation] if is_native else super().served_by(key, epilogue)
+
     def run_time_choices(self, epilogue: Epilogue, d: str) -> Mapping[str, tuple[str, ...]]:
         kinds = INTEGER_ACTIVATIONS if d in INTEGER_OUTPUTS else ACTIVATIONS
         return {"activation": DERIVATIVES if epilogue.gradient else kinds}
 
     def codes(self, epilogue: Epilogue) -> Mapping[str, int]:
-        codes = DERIVATIVE_CODES if epilogue.gradient else ACTIVATION_CODES
+        codes = DERIVATIVE_CODES if epilogue.gradient else ACTIVATION_CODES | NATIVE_ACTIVATIONS
         return {"activation": codes[epilogue.activation]}
 
 

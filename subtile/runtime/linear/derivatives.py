@@ -24,6 +24,8 @@ _ACTIVATIONS: dict[str | None, Callable[..., Tensor]] = {
     None: lambda y: y,
     "relu": torch.relu,
     "gelu": partial(functional.gelu, approximate="tanh"),
+    "gelu_erf": functional.gelu,
+    "relu2": lambda y: torch.relu(y).square(),
     "silu": functional.silu,
     "sigmoid": torch.sigmoid,
     "clamp": torch.clamp,
