@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from subtile.codegen.generator import Generator
     from subtile.contract.kernel import KernelInfo
     from subtile.contract.solution import Solution
+    from subtile.debug.listings import Listing
     from subtile.geometry import AnyPlan
     from subtile.verify import Verdict
 
@@ -181,6 +182,33 @@ def verify(infos: list["KernelInfo"], code_object: bytes, choices: dict[str, Any
     return [verify_kernel(info, code_object, **choices) for info in infos]
 
 
+def listings(snapshot: Snapshot, llvm: str | None, geometry: Geometry, linked: bytes) -> dict[str, "Listing"]:
+    """Work out the files and lines of a solution's kernels, which are in the code object `linked`."""
+    from subtile.codegen.origins import TracedGenerator
+    from subtile.contract.launch import launch_plan
+    from subtile.debug.listings import Listing, generated_lines
+    from subtile.debug.source_lines import source_lines
+    from subtile.emulator import instructions
+
+    planned = restore(geometry)
+    decoded = {step.kernel: instructions(linked, step.kernel) for step in launch_plan(planned.info).steps}
+    if not isinstance(planned, BuiltSource):
+        generators = generator_for(snapshot), generator_for(snapshot, TracedGenerator)
+        return {name: Listing(lines) for name, lines in generated_lines(planned, *generators, decoded)}
+    tools = planned.solution.target, _toolchain(llvm)
+    return {
+        kernel.name: Listing(source_lines(planned.file, symbol, *tools, decoded[kernel.name]))
+        for kernel, symbol in zip(planned.kernels, planned.symbols, strict=True)
+    }
+
+
+def locate(snapshot: Snapshot, llvm: str | None, geometry: Geometry, linked: bytes, message: str) -> str:
+    """Add the files and lines to a failure's message."""
+    from subtile.debug.listings import with_origins
+
+    return with_origins(message, listings(snapshot, llvm, geometry, linked))
+
+
 def study(info: "KernelInfo", code_object: bytes) -> bytes:
     from subtile.report import study
 
@@ -195,13 +223,13 @@ def _encoder(toolchain: Toolchain, target: str) -> Encoder:
     return Encoder(toolchain, target)
 
 
-_generators: list[tuple[object, "Generator"]] = []
+_generators: dict[type, tuple[object, "Generator"]] = {}
 
 
-def generator_for(snapshot: Snapshot) -> "Generator":
+def generator_for(snapshot: Snapshot, kind: type["Generator"] | None = None) -> "Generator":
     from subtile.codegen.generator import Generator
 
     inputs = snapshot, getattr(snapshot.fragments, "__dict__", None)  # `UserFiles` has more than its texts
-    if not _generators or _generators[0][0] != inputs:
-        _generators[:] = [(inputs, Generator(*snapshot))]
-    return _generators[0][1]
+    if (kind := kind or Generator) not in _generators or _generators[kind][0] != inputs:
+        _generators[kind] = inputs, kind(*snapshot)
+    return _generators[kind][1]

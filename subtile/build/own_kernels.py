@@ -36,6 +36,8 @@ class BuiltSource(NamedTuple):
     kernels: tuple[Encoded, ...]
     listing: str
     warnings: tuple[str, ...]
+    file: SourceFile  # with no text, if it is a code object
+    symbols: tuple[str, ...]  # of its kernels, in that file
 
 
 class Contradiction(SubtileError):
@@ -72,7 +74,8 @@ def build_source(info: KernelInfo, file: SourceFile, toolchain: Toolchain) -> Bu
     if solution.problem.kernel == GEMM:
         info, warning = replayed(info, code_object)
     text = file.text or _disassembly(code_object, kernels)
-    return BuiltSource(solution, info, kernels, text, (warning,) if warning else ())
+    kept = file if file.text else file._replace(files={file.path: b""})
+    return BuiltSource(solution, info, kernels, text, (warning,) if warning else (), kept, tuple(symbols))
 
 
 def linked(kernels: Iterable[Encoded], target: str, toolchain: Toolchain) -> bytes:

@@ -20,7 +20,7 @@ STAGES = {
     "indexer": (f"{_COMMON} index runtime c_runtime build/indexing.py", "zstandard"),
     "verifier": (f"{_RUNNING} verify", "numpy ml_dtypes"),
     "modeller": (
-        f"{_RUNNING} spec codegen cycles verify tune report build/own_kernels.py",
+        f"{_RUNNING} spec codegen cycles debug verify tune report build/own_kernels.py",
         "numpy ml_dtypes",
     ),
     "everything": (".", "pydantic jinja2 zstandard numpy ml_dtypes"),

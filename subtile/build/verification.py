@@ -1,7 +1,7 @@
 """The verify stage. A pass is cached by the kernel's bytes; a failure is always run again."""
 
 import shlex
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +47,7 @@ class Verification:
             for kernel in self.kernels:
                 sized(kernel.info, size)
         self._selected = set(self.kernels)
+        self._located = cache(self._locate)
         self._shards = {kernel.shard for kernel in self.kernels}
         self.checked: set[Kernel] = set()  # in this run
         self.verdicts: dict[Kernel, Verdict] = {}
@@ -162,7 +163,18 @@ class Verification:
         }
         words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
         words += [word for size in options.verify_sizes for word in ("--size", size)]
-        return f"{verdict.message}\n  reproduce: {shlex.join(['subtile', 'verify', kernel.name, *words])}"
+        return (
+            f"{self._located(kernel)}\n  reproduce: {shlex.join(['subtile', 'verify', kernel.name, *words])}"
+        )
+
+    def _locate(self, kernel: Kernel) -> str:
+        """Add files and lines to a failure. That generates the kernel again, so only those shown get them."""
+        if self._options.device != "emulator":  # a GPU names no instruction
+            return self.verdicts[kernel].message
+        inputs = self._stages.manifest.snapshot, self._options.llvm, kernel.geometry
+        failure = self._stages.read_code_object(kernel.shard), self.verdicts[kernel].message
+        need = jobs.Requirement("modeller", code_digest("modeller"))
+        return self._session.workers.run(need, jobs.locate, *inputs, *failure, brief=True)
 
     def _junit(self) -> bytes:
         from xml.etree import ElementTree

@@ -7,7 +7,7 @@ Only the chosen command's module is imported.
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from subtile.base.errors import SubtileError, lacking
@@ -31,6 +31,7 @@ COMMANDS = {
     "bench": ("bench", "time the kernels on a GPU"),
     "calibrate": ("calibrate", "fit the speed model to timings from a GPU"),
     "run": ("run", "run a HIP program on an emulated GPU"),
+    "debug": ("debug", "run one problem with breakpoints, and show registers and LDS"),
     "profile": ("profile", "model one kernel's cycles and stalls"),
     "tune": ("tune", "write a spec of the fastest candidates for some sizes"),
     "cache": ("cache", "show the cache's size, or trim it"),
@@ -40,9 +41,22 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    try:
-        arguments = _parse(words)
+    return _exit_status(lambda: _run(_parse(words)))
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    if getattr(arguments, "watch", False):
+        from subtile.cli.common import options_from
+        from subtile.cli.watch import watch
+
+        watch(options_from(arguments), lambda: _exit_status(lambda: arguments.run(arguments)))
+    else:
         arguments.run(arguments)
+
+
+def _exit_status(command: Callable[[], None]) -> int:
+    try:
+        command()
         sys.stdout.flush()
     except BrokenPipeError:  # as in `subtile list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,6 +11,7 @@ from subtile.cli import common
 
 def configure(parser: ArgumentParser) -> None:
     common.add_build(parser)
+    common.add_watch(parser)
     common.add_json(parser)
 
 

@@ -42,6 +42,10 @@ def add_verify(parser: ArgumentParser) -> None:
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write the results as JUnit XML")
 
 
+def add_watch(parser: ArgumentParser) -> None:
+    parser.add_argument("--watch", action="store_true", help="run again at each save, until Ctrl-C")
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead")
 

@@ -17,6 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--seed", dest="verify_seed", metavar="N", help="draw other values for every problem")
     common.add_verify(parser)
+    common.add_watch(parser)
     common.add_json(parser)
 
 

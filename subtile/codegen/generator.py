@@ -46,6 +46,8 @@ class Generator:
     Each part of a kernel is bound to only the part of the plan that it depends on, and remembered by it.
     """
 
+    renderer, fragment_runner = Templates, UserFragments
+
     def __init__(
         self,
         templates: Mapping[str, str],
@@ -58,13 +60,13 @@ class Generator:
 
         @cache
         def variant(name: str) -> Generator:
-            made = Generator(texts := (variants or {})[name], fragments, folder=name)
+            made = type(self)(texts := (variants or {})[name], fragments, folder=name)
             made._templates.folders = {file: name for file, _ in texts.items() - templates.items()}
             return made
 
         self._variant = variant
-        self._templates = Templates(templates)
-        self._user_fragments = UserFragments(fragments)
+        self._templates = self.renderer(templates)
+        self._user_fragments = self.fragment_runner(fragments)
         self._loops = Loops(self._templates)
         self._results, self._whole_tile = memo.per_kernel(EpilogueContext), memo.per_kernel(WholeTile)
         self._operations = memo.per_kernel(Operations)

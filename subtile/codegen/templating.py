@@ -21,7 +21,7 @@ from subtile.codegen.template_lines import parse_lines
 from subtile.isa import Comment, Instruction, Item, Label, Register
 from subtile.isa.parser import ParseError, Parser
 
-_MARK = "\x01"
+MARK = "\x01"
 _ITEM_TYPES = frozenset({Instruction, Label, Comment})
 _PRINTED = frozenset({Register, int, str})
 _SPANS_LINES = re.compile(r"\.(set|macro|if)|/\*", re.IGNORECASE)  # then a line's meaning depends on others
@@ -32,7 +32,7 @@ class TemplateError(SubtileError):
     """A template, or something that it called, is at fault."""
 
 
-class _Compiled(jinja2.BytecodeCache):
+class CompiledTemplates(jinja2.BytecodeCache):
     """Shares compiled templates between generators, since compiling takes longer than a kernel does."""
 
     def __init__(self) -> None:
@@ -45,9 +45,6 @@ class _Compiled(jinja2.BytecodeCache):
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         self._latest[bucket.key] = bucket.checksum, bucket.code
-
-
-_COMPILED = _Compiled()
 
 
 class _Undefined(jinja2.StrictUndefined):
@@ -70,6 +67,8 @@ class _Environment(jinja2.Environment):
 
 
 class Templates:
+    _compiled = CompiledTemplates()
+
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts = texts
         self._environment = _Environment(
@@ -78,7 +77,7 @@ class Templates:
             finalize=self._mark,
             auto_reload=False,
             cache_size=-1,
-            bytecode_cache=_COMPILED,
+            bytecode_cache=self._compiled,
             keep_trailing_newline=True,
         )
         self._environment.globals = {"range": range, "heading": heading}
@@ -86,6 +85,10 @@ class Templates:
         self._fragments: list[Any] = []
         self._lds_buffer: int | None = None
         self.folders: dict[str, str] = {}  # of each template that is an entry's own
+
+    def compile_all(self) -> None:
+        for name in self._texts:
+            self._environment.get_template(name)
 
     def of_tag(self, folder: str, tag: str) -> str:
         *own, otherwise = tag_templates(folder, tag)
@@ -113,7 +116,7 @@ class Templates:
 
     def items(self, text: str) -> list[Item]:
         """Parse rendered text, and put the instructions back in place of its marks."""
-        pieces = text.split(_MARK)  # text and a fragment's number by turns
+        pieces = text.split(MARK)  # text and a fragment's number by turns
         if _SPANS_LINES.search(text):
             parse = Parser(lds_buffer=self._lds_buffer).parse
         else:
@@ -128,7 +131,7 @@ class Templates:
     def as_text(self, items: Sequence[Item]) -> str:
         """Make a mark that stands for the items, in the template that is being rendered."""
         self._fragments.append(items)
-        return f"{_MARK}{len(self._fragments) - 1}{_MARK}"
+        return f"{MARK}{len(self._fragments) - 1}{MARK}"
 
     def _mark(self, value: Any) -> Any:
         kind = type(value)

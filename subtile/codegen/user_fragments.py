@@ -63,7 +63,7 @@ class UserFragments:
             context = FragmentContext(keys_for_users(solution), tuple(values), **more)
             parser = Parser(_symbols(context), label_prefix=f"{point}{len(placed)}_", note=reference)
             try:
-                return _fenced(parser.parse(self._text(reference, context)), context, reference)
+                return _fenced(self._items(parser, reference, context), context, reference)
             except ParseError as error:
                 where = f"{reference}, line {error.statement.line} of what it returned"
                 raise TemplateError(f"{where}: {error}") from error
@@ -71,6 +71,9 @@ class UserFragments:
                 raise TemplateError(f"{reference}: {error}") from error
 
         return place
+
+    def _items(self, parser: Parser, reference: str, context: FragmentContext) -> list[Item]:
+        return parser.parse(self._text(reference, context))
 
     def _text(self, reference: str, context: FragmentContext) -> str:
         """Print a fragment's result, instructions too, so that what is checked is what gets assembled."""

@@ -11,7 +11,7 @@ an access touches, so that only that buffer's barriers wait for it:
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from subtile.isa.directives import COMMA, OUTSIDE_BRACKETS, Expander, ParseError, Statement, split_statements
 from subtile.isa.expressions import evaluate
@@ -71,13 +71,15 @@ class Parser:
         self._label_prefix, self._note, self._lds_buffer = label_prefix, note, lds_buffer
 
     def parse(self, text: str) -> list[Item]:
-        items = []
+        return [item for _, item in self.numbered(text)]
+
+    def numbered(self, text: str) -> Iterator[tuple[int, Item]]:
+        """Give each item with its line."""
         for statement in self._expander.expand(split_statements(text)):
             try:
-                items.append(self._item(statement))
+                yield statement.line, self._item(statement)
             except IsaError as error:
                 raise ParseError(statement, error) from None
-        return items
 
     def _item(self, statement: Statement) -> Item:
         word, rest = statement.words

@@ -21,7 +21,6 @@ _MC_ASSEMBLER = ("-triple", TRIPLE, "-filetype", "obj", "-mcpu")
 
 # Before release 23, LLVM takes `v1.h` on RDNA4 only with this feature. By each assembler's last flag.
 _TRUE16 = {"-target-cpu": ("-target-feature", "+real-true16"), "-mcpu": ("-mattr=+real-true16",)}
-_LINES = {"-target-cpu": ("-debug-info-kind=constructor", "-dwarf-version=5"), "-mcpu": ("-g",)}
 _TARGET_ID = re.compile(r'\.amdgcn_target\s+"(.*)"')
 _TARGET_FEATURE = re.compile(r":(xnack|sramecc)([+-])")
 _HALF_REGISTER = re.compile(r"^[^/\n]*[\d\]]\.[lh]\b", re.MULTILINE)
@@ -47,12 +46,10 @@ class Toolchain(NamedTuple):
             raise ToolchainError(_explain_assembler_errors(failure, source, target))
         return folder / f"{name}.o"
 
-    def assemble_file(
-        self, folder: Path, path: str, text: str, target: str, output: Path, with_lines: bool = False
-    ) -> str | None:
+    def assemble_file(self, folder: Path, path: str, text: str, target: str, output: Path) -> str | None:
         """Assemble a file under `folder`, whose text with its inclusions is `text`. Give any complaint."""
         kind = self.assembler[-1]
-        flags = [*_TRUE16[kind] * bool(_HALF_REGISTER.search(text)), *_LINES[kind] * with_lines]
+        flags = [*_TRUE16[kind] * bool(_HALF_REGISTER.search(text))]
         for name, sign in _TARGET_FEATURE.findall("".join(_TARGET_ID.findall(text)[:1])):
             flags += [f"-mattr={sign}{name}"] if kind == "-mcpu" else ["-target-feature", sign + name]
         search = ["-I", f"./{os.path.dirname(path)}"]  # noqa: PTH120

@@ -62,7 +62,7 @@ class SourceFile(NamedTuple):
     def place_of(self, *patterns: str) -> str:
         """Find the line of the last pattern, where each is sought after the one before, as `file:line`."""
         for name, data in self.files.items() if self.text is not None else ():
-            text, position = _without_comments(data), None
+            text, position = without_comments(data), None
             for pattern in patterns:
                 if match := re.compile(pattern).search(text, position or 0):
                     position = match.start()
@@ -72,15 +72,15 @@ class SourceFile(NamedTuple):
                 return f"{name}:{text.count(chr(10), 0, position) + 1}"
         return self.path
 
-    def code_object(self, target: str, toolchain: Toolchain, *, with_lines: bool = False) -> Elf:
-        """Assemble and link the file, as far as it needs that. `with_lines` adds DWARF's table of lines."""
+    def code_object(self, target: str, toolchain: Toolchain) -> Elf:
+        """Assemble and link the file, as far as it needs that."""
         data = self.files[self.path]
         if is_bundle(data):
             held = unbundle(data)
             data = held.get(target) or next(iter(held.values()), b"")
         with tempfile.TemporaryDirectory(prefix="subtile-") as name:
             if not is_elf(data):
-                data = self._assembled(Path(name), target, toolchain, with_lines)
+                data = self._assembled(Path(name), target, toolchain)
             elf = Elf(data)
             if elf.target != target:
                 raise SourceError(f"{self.path} is for {elf.target}, and not for {target}")
@@ -94,13 +94,13 @@ class SourceFile(NamedTuple):
             toolchain.link([unlinked], linked := Path(name, "linked.co"))
             return Elf(linked.read_bytes())
 
-    def _assembled(self, scratch: Path, target: str, toolchain: Toolchain, with_lines: bool) -> bytes:
+    def _assembled(self, scratch: Path, target: str, toolchain: Toolchain) -> bytes:
         for name, data in self.files.items():
             (scratch / "project" / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / "project" / name).write_bytes(data)
-        text = "\n".join(map(_without_comments, self.files.values()))
+        text = "\n".join(map(without_comments, self.files.values()))
         output = scratch / "assembled.o"
-        failure = toolchain.assemble_file(scratch / "project", self.path, text, target, output, with_lines)
+        failure = toolchain.assemble_file(scratch / "project", self.path, text, target, output)
         if failure is None:
             return output.read_bytes()
         errors = [
@@ -169,13 +169,13 @@ def _read(project: Path, name: str) -> bytes:
     return read_at_most(path, _MEBIBYTES)
 
 
-def _without_comments(data: bytes) -> str:
+def without_comments(data: bytes) -> str:
     return _COMMENT.sub(lambda x: "\n" * x[1].count("\n") if x[1] else x[0], data.decode(errors="replace"))
 
 
 def _inclusions(project: Path, folder: str, name: str, data: bytes) -> Iterator[tuple[bool, str]]:
     """Find each included file as the assembler does: in the project, or else in the source's folder."""
-    text = _without_comments(data)
+    text = without_comments(data)
     for match in _INCLUSION.finditer(text):
         paths = [posixpath.normpath(posixpath.join(base, match[2] or "")) for base in ("", folder)]
         if not match[2] or "\\" in match[2] or paths[1].startswith(("/", "../")):

@@ -16,10 +16,9 @@ from subtile.codegen import builtin_templates
 from subtile.index import read_index
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS
-from subtile.toolchain import build_code_object, find_toolchain
+from subtile.toolchain import build_code_object
 from subtile.toolchain.bundle import unbundle
 from subtile.toolchain.elf import Elf
-from subtile.toolchain.sources import SourceFile
 from tests.build.projects import Project, spec
 from tests.c_runtime.binding import Failure, call_of
 from tests.support import run_graph
@@ -180,12 +179,6 @@ def test_a_kernel_that_cannot_be_replayed_builds_with_a_warning(tmp_path):
     broken = ONE_WAVE.replace(".Lloop:", ".Lloop:\n.long 0xffffffff")
     Project(tmp_path, {"specs/a.yaml": spec(OWN), "k/x.s": broken})
     assert "ranked last" in run_graph(tmp_path).warnings()[0]
-
-
-def test_a_source_keeps_its_lines_for_a_debugger():
-    source = SourceFile.read(EXAMPLE, "kernels/one_wave.s")
-    elf = source.code_object("gfx950", find_toolchain(), with_lines=True)
-    assert b"one_wave.s" in elf.contents(elf.section(".debug_line_str"))
 
 
 _SECOND = ONE_WAVE.replace("one_wave", "other").replace(".Lloop", ".Lother")

@@ -70,7 +70,7 @@ class UserCode:
             raise SubtileError(self._explain(reference, error)) from error
 
     @cached_property
-    def _root(self) -> Path:
+    def root(self) -> Path:
         """Find the project, or make a copy where this machine lacks the files that the build read."""
         files, copies = self._files, {path: text.encode() for path, text in self._files.items()}
         if isinstance(files, UserFiles):
@@ -88,7 +88,7 @@ class UserCode:
 
     def _recorder(self, path: str) -> Recorder:
         if path not in self._recorders:
-            self._recorders[path] = Recorder(self._root, (self._root / path).parent)
+            self._recorders[path] = Recorder(self.root, (self.root / path).parent)
             self._recorders[path].record(*file_input(path))
         if isinstance(self._files, UserFiles) and path in self._files.inputs:
             _used[self, path] = self._recorders[path], self._files.inputs[path]
@@ -97,7 +97,7 @@ class UserCode:
     def _module(self, path: str) -> ModuleType:
         if path not in self._modules:
             name = ".".join([PROJECT_PACKAGE, *Path(path).parent.parts, Path(path).stem.replace(".", "_")])
-            loader = SourceLoader(name, str(self._root / path))
+            loader = SourceLoader(name, str(self.root / path))
             spec = spec_from_loader(name, loader)
             assert spec
             module = sys.modules[name] = module_from_spec(spec)
@@ -114,6 +114,6 @@ class UserCode:
             problem = f"{type(error).__name__}: {error.msg}"
         reads = {each for recorder in self._recorders.values() for each in recorder.reads}
         for file, line in reversed(places):
-            if (each := file_input(file.removeprefix(f"{self._root}/"))) in reads:
+            if (each := file_input(file.removeprefix(f"{self.root}/"))) in reads:
                 return f"{each}:{line}: {problem}"
         return f"{reference}: {problem}"

@@ -1,0 +1,1 @@
+"""From a kernel's addresses to its files and lines, and the debugger. See docs/debugging.md."""
