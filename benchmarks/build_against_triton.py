@@ -39,8 +39,8 @@ ROUNDS = 3
 BASELINES = {"the same 8": 0.043, "a sweep of 96": 0.015, "with start-up": 0.024}
 
 
-def triton_seconds(side, element, layout):
-    constants = {"TILE_M": side, "TILE_N": side, "TILE_K": 64, "PRECISION": "ieee"}
+def triton_seconds(tile, element, layout):
+    constants = dict(zip(("TILE_M", "TILE_N", "TILE_K"), tile, strict=True), PRECISION="ieee")
     constants |= {"A_ALONG_K": layout[0] == "T", "B_ALONG_K": layout[1] == "N"}
     kinds = [f"*{element}", f"*{element}", "*bf16", "i32", "i32", "i32", "i32"]
     signature = dict(zip(whole_tiles.arg_names, kinds, strict=False)) | dict.fromkeys(constants, "constexpr")
@@ -66,13 +66,13 @@ def our_seconds(entry, *, with_start_up=False):
 
 def one_round(side):
     kernels, entry = itertools.product(TYPES.values(), LAYOUTS), BASE | {"tile": f"{side}x{side}x64"}
-    theirs = statistics.mean(triton_seconds(side, element, layout) for element, layout in kernels)
+    theirs = statistics.mean(triton_seconds((side, side, 64), *kernel) for kernel in kernels)
     sweep = entry | WIDER
     return theirs, our_seconds(entry), our_seconds(sweep), our_seconds(sweep, with_start_up=True)
 
 
 def main():
-    triton_seconds(32, "bf16", "TN")
+    triton_seconds((32, 32, 64), "bf16", "TN")
     print(f"CPU ms a kernel, and how many times less than Triton {triton.__version__}")
     print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep of 96':>18}{'with start-up':>18}")
     shares = []

@@ -11,6 +11,7 @@ from subtile.build.storage import digest, digest_bytes, read_if_possible
 _PACKAGE = Path(__file__).parents[1]
 _COMMON = "base target isa contract geometry"
 _RUNNING = f"{_COMMON} toolchain index emulator runtime"
+_TEMPLATES = "templates" if (_PACKAGE / "templates").is_dir() else "../templates"  # in a wheel, or a checkout
 
 # stage: (its packages and files, the libraries whose release could change its result)
 STAGES = {
@@ -23,6 +24,7 @@ STAGES = {
         f"{_RUNNING} spec codegen cycles debug verify tune report build/own_kernels.py",
         "numpy ml_dtypes",
     ),
+    "on_demand": (f"{_RUNNING} codegen verify tune on_demand {_TEMPLATES}", "jinja2 numpy ml_dtypes"),
     "everything": (".", "pydantic jinja2 zstandard numpy ml_dtypes"),
 }
 

@@ -107,7 +107,7 @@ def _answer(selector: Selector, size: Shape, arguments: Namespace) -> dict[str, 
         "reason": _BECAUSE[outcome.basis] if isinstance(outcome, Ranked) else outcome.message,
         "ranking": [
             {"name": entry.name, "basis": basis.name.lower(), "microseconds": round(time, 2)}
-            for basis, time, entry in ranking
+            for basis, time, entry, _ in ranking
         ],
         **rest,
     }

@@ -24,6 +24,7 @@ class Utility:
     vgprs: ClassVar[int]
     span: ClassVar[int]  # the most columns of a matrix that one buffer descriptor covers
     whole_rows: ClassVar[bool] = False  # a workgroup takes all N columns of its tile's rows
+    tunings: ClassVar[tuple[Tuning, ...]] = (Tuning((16, 1, 1), (4, 1)),)  # that the tuner chooses among
 
     def __init_subclass__(cls, name: str) -> None:
         cls.name, UTILITIES[name] = name, cls()

@@ -59,6 +59,12 @@ def join_tables(
     return PREAMBLE.pack(MAGIC, FORMAT_VERSION, zlib.crc32(content)) + content
 
 
+def index_of(target: str, entries: Sequence[Entry]) -> bytes:
+    """Make the index of a few entries that have the same `table_key`, without the C runtime's tables."""
+    digests = {entry.code_object: entry.digest for entry in entries}
+    return join_tables(target, digests, [encode_table(entries)] if entries else [])
+
+
 def _columns(group: dict[str, Entry]) -> Columns:
     names = sorted(group)
     columns = _transpose([group[name] for name in names])

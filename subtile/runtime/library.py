@@ -1,25 +1,28 @@
-"""A built library on a device: the runtime's public face."""
+"""A library on a device: the runtime's public face."""
 
 from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from subtile.base.errors import Unsupported
-from subtile.contract.kernel import MOST_COMPUTE_UNITS
+from subtile.base.target_ids import processor_of
+from subtile.contract.kernel import MOST_COMPUTE_UNITS, KernelInfo
 from subtile.contract.operations.own import OWN
-from subtile.contract.solution import Solution, changes_result
-from subtile.index import Entry, InvalidIndex
+from subtile.contract.solution import changes_result
+from subtile.contract.utilities import GEMM
+from subtile.index import Entry, Index, InvalidIndex
 from subtile.index.reader import open_index
+from subtile.index.writer import index_of
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.binding import Binding
 from subtile.runtime.call import Device, launches
+from subtile.runtime.catalog import BuiltSolution, Catalog, Choose, How
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.arrays import Arrays
@@ -33,16 +36,9 @@ from subtile.runtime.selection import REMEMBERED, Ranked, Selector
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.timings import read_calibration, read_timings
 from subtile.runtime.utility import UtilityRequest
+from subtile.target import TARGETS
 
 DEVICES = ("emulator", "hip")
-_How = TypeVar("_How")
-
-
-class BuiltSolution(NamedTuple):
-    """One of a library's solutions."""
-
-    name: str
-    code_object: Path
 
 
 class Library:
@@ -51,24 +47,27 @@ class Library:
     # The arguments of `open` but the device, by which PyTorch's operators name it in any process.
     _opened_with: dict[str, Any]
 
-    def __init__(self, selector: Selector, device: Device) -> None:
-        self.target = selector.index.target
-        self._device, self._folder = device, selector.index.path.parent
-        self._use(selector)
+    def __init__(self, catalog: Catalog, device: Device) -> None:
+        self.target, self._device = catalog.built.index.target, device
+        self._use(catalog)
 
     @classmethod
     def open(
         cls,
-        path: str | PathLike[str],
+        path: str | PathLike[str] | None = None,
         target: str | None = None,
         device: str = "emulator",
         *,
+        jit: bool = False,
+        batch_invariant: bool = False,
         timings: str | PathLike[str] | None = None,
         compute_units: int | None = None,
         calibration: str | PathLike[str] | None = None,
     ) -> Library:
         """Open `out/lib`, an installed `lib/subtile`, or one target's folder in either.
 
+        With no path, every kernel is made on demand. With `jit`, so is one that is missing or poor.
+        With `batch_invariant`, a row's bits depend neither on the other rows nor on their number.
         `target` defaults to the GPU's, or on the emulator to the only one there.
         `timings` is a file from `subtile bench`, whose fastest solutions then win their sizes.
         `compute_units` is how many to select for. It defaults to the GPU's, or to all that the target has.
@@ -84,23 +83,35 @@ class Library:
             raise InvalidArgument(
                 f"compute_units must be from 1 to {MOST_COMPUTE_UNITS}, not {compute_units!r}"
             )
+        switches = {"jit": jit, "batch_invariant": batch_invariant}
+        for name in (name for name, value in switches.items() if not isinstance(value, bool)):
+            raise InvalidArgument(f"{name} must be True or False, not {switches[name]!r}")
         files = {"path": path, "timings": timings, "calibration": calibration}
-        opened_with = {
-            name: _absolute(name, x) for name, x in files.items() if x is not None or name == "path"
-        }
+        opened_with: dict[str, Any] = {name: _absolute(name, x) for name, x in files.items() if x is not None}
+        opened_with |= {name: True for name, is_on in switches.items() if is_on}
         runner: Device = EmulatedDevice()
         if device == "hip":
             runner = HipDevice(target)
             target, compute_units = runner.target, compute_units or runner.compute_units
         measured = () if timings is None else read_timings(Path(timings))
         constants = None if calibration is None else read_calibration(Path(calibration))
-        library = cls(Selector(open_index(Path(path), target), measured, compute_units, constants), runner)
+        index = _no_kernels(target) if path is None else open_index(Path(path), target)
+        built = Selector(index, measured, compute_units, constants, batch_invariant)
+        library = cls(Catalog.on_demand(built) if jit or path is None else Catalog(built), runner)
         library._opened_with = opened_with | {"target": library.target, "compute_units": compute_units}
         return library
 
-    @cached_property
+    @property
     def solutions(self) -> list[BuiltSolution]:
-        paths = {file: self._folder / file for file in self._selector.index.code_objects}
+        """The built solutions, and then those that were made on demand or loaded from the cache."""
+        if (maker := self._catalog.maker) is None:
+            return self._built
+        made = sorted(x for x in maker.made.copy().items() if not self._selector.index.find(x[0]))
+        return [*self._built, *map(BuiltSolution._make, made)]
+
+    @cached_property
+    def _built(self) -> list[BuiltSolution]:
+        paths = {file: self._selector.index.path.parent / file for file in self._selector.index.code_objects}
         return [
             BuiltSolution(name, paths[files.at(row)])
             for table in self._selector.index.tables
@@ -132,7 +143,7 @@ class Library:
         """
         handle = stream_handle(stream, (out, a, b, c, bias, scale_a, scale_b, *epilogue.values()))
         name = _name(solution)
-        named = None if name is None else self._selector.named(name).info.solution
+        named = None if name is None else self._named(name).solution
         request = whole = read_request(
             a,
             b,
@@ -148,7 +159,9 @@ class Library:
         )
         if bias is not None and epilogue.get("bias_axis") is None and isinstance(b, Prepared):
             _warn_if_ambiguous(request.shape)
-        (request, route), entry, code_object = self._load(lambda selector: _route(selector, whole, name))
+        (request, route), entry, code_object = self._load(
+            lambda selector: _route(selector, whole, name), name, handle
+        )
         if request.epilogue.written.keys() - request.epilogue.matrices.keys() and 0 in request.shape:
             raise InvalidArgument("the result is empty, so it has no amax, bias gradient or other reduction")
         binding = Binding(request, route, entry)
@@ -171,7 +184,7 @@ class Library:
         """
         prepared = prepare(b, scale_b)
         name = _name(solution)
-        if name is not None and (tiling := self._selector.named(name).info.tiling_b):
+        if name is not None and (tiling := self._named(name).tiling_b):
             prepared._operand.tiled(tiling)
         return prepared
 
@@ -242,7 +255,8 @@ class Library:
         """Run a kernel that is no GEMM on the arrays and numbers that it takes, and return its `d`."""
         handle = stream_handle(stream, tuple(given.values()))
         request = UtilityRequest(kernel, given, handle)
-        _, entry, code_object = self._load(lambda selector: request.choose(selector, _name(solution)))
+        name = _name(solution)
+        _, entry, code_object = self._load(lambda selector: request.choose(selector, name), name, handle)
         work = launches(entry.info, request.call)
         self._device.run(code_object, work, request.call.tensors["d"].memory, handle)
         note_written([given["d"]], given.values())
@@ -274,11 +288,15 @@ class Library:
         m, n, k, batch = _sizes(m, n, k, batch)
         if (name := _name(solution)) is None:
             raise InvalidArgument("an estimate needs a solution; `select` gives one")
-        info = self._selector.named(name).info
+        info = self._named(name)
         problem = dense_problem(info, m, n, k, batch)
         if reason := oversized(problem) or broken_limit(info, problem):
             raise Unsupported(f"{name} cannot run the problem: {reason}")
-        return self._selector.estimate(name, m, n, k, batch)
+        return self._catalog.selector_for(name).estimate(name, m, n, k, batch)
+
+    def write_spec(self, path: str | PathLike[str]) -> None:
+        """Write a spec of the kernels that have served, with their sizes. An edited file is refused."""
+        self._catalog.write_spec(Path(_absolute("path", path)))
 
     def release_memory(self) -> None:
         """Free the GPU memory that calls keep for their streams, and that dropped objects held."""
@@ -287,7 +305,10 @@ class Library:
             self._device.allocator.release()
 
     def __repr__(self) -> str:
-        return f"<subtile.Library of {len(self._selector.index)} {self.target} solutions in {self._folder}>"
+        index = self._selector.index
+        sources = [f"{len(index)} solutions in {index.path.parent}"] * bool(index.tables)
+        sources += ["kernels on demand"] * bool(self._catalog.maker)
+        return f"<subtile.Library for {self.target}, of {' and '.join(sources)}>"
 
     def _run_linear(
         self, names: tuple[str, ...], values: tuple[Any, ...], options: tuple[Any, ...], stream: Any
@@ -295,7 +316,7 @@ class Library:
         if is_tracked(values):
             run = partial(self._linear.run, self._load, names, options=options, stream=stream)
             activation, gate, name, *numbers = options
-            fragments = self._selector.named(name).info.solution.fragments if name else ()
+            fragments = self._named(name).solution.fragments if name else ()
             is_standard = not (numbers or changes_result(fragments))
             return run_tracked(run, dict(zip(names, values, strict=True)), activation, gate, is_standard)
         result = self._linear.run(self._load, names, values, options, stream)
@@ -303,58 +324,74 @@ class Library:
             note_untracked_write(result, values[0])
         return result
 
-    def _use(self, selector: Selector) -> None:
-        self._selector = selector
-        self._code_objects: dict[str, bytes] = {}  # by digest
-        self._linear = LinearRunner(self._device, selector.compute_units)
-        self._selected = lru_cache(REMEMBERED)(
-            partial(_select, selector)
-        )  # no cycle, so a drop frees at once
-        vars(self).pop("solutions", None)
+    def _named(self, name: str) -> KernelInfo:
+        return self._catalog.selector_for(name).named(name).info
+
+    def _use(self, catalog: Catalog) -> None:
+        self._catalog, self._selector = catalog, catalog.built
+        self._linear = LinearRunner(self._device, catalog.built.compute_units)
+        self._selected = lru_cache(REMEMBERED)(partial(_select, catalog))  # no cycle, so a drop frees at once
+        vars(self).pop("_built", None)
 
     def _reopened(self, device: str) -> Library:
         """Open the same kernels on the emulator, or on the GPU that is now current."""
-        own = self._device
+        own, catalog = self._device, self._catalog
         if device == "emulator":
-            return Library(self._selector, EmulatedDevice() if isinstance(own, HipDevice) else own)
+            return Library(catalog, EmulatedDevice() if isinstance(own, HipDevice) else own)
         if isinstance(own, HipDevice) and own.is_current():
-            return Library(self._selector, own)
+            return Library(catalog, own)
         gpu = HipDevice(self.target)
-        return Library(self._selector.for_index(self._selector.index, gpu.compute_units), gpu)
+        return Library(
+            catalog.with_built(catalog.built.for_index(catalog.built.index, gpu.compute_units)), gpu
+        )
 
-    def _load(self, choose: Callable[[Selector], tuple[_How, Entry]]) -> tuple[_How, Entry, bytes]:
+    def _load(self, choose: Choose[How], name: str | None, stream: int) -> tuple[How, Entry, bytes]:
         """Choose a solution and read its code object. If a build has replaced that, follow the new index."""
         while True:
-            selector = self._selector
-            how, entry = choose(selector)
+            catalog = self._catalog
+            how, choice = catalog.choose(choose, name)
+            problem = choice.problem
+            if problem.kind.kernel == GEMM and not problem.m * problem.n * problem.batch:
+                return how, choice.entry, b""  # nothing is launched
             try:
-                code_object = self._code_objects.get(entry.digest) or selector.index.load_code_object(
-                    entry.code_object
-                )
+                code_object = catalog.code_object(choice.entry, partial(self._refuse_capture, stream))
             except InvalidIndex:
-                if (rebuilt := selector.index.successor()) is None:
+                if (rebuilt := catalog.built.index.successor()) is None:
                     raise
-                self._use(selector.for_index(rebuilt))
+                self._use(catalog.with_built(catalog.built.for_index(rebuilt)))
             else:
-                return how, entry, self._code_objects.setdefault(entry.digest, code_object)
+                catalog.note(choice, name is not None)
+                return how, choice.entry, code_object
+
+    def _refuse_capture(self, stream: int) -> None:
+        if isinstance(self._device, HipDevice) and self._device.begin(stream).capture is not None:
+            raise Unsupported(
+                "the stream is being captured, and this call's kernel is not made yet: "
+                "make the same call once before the capture"
+            )
 
 
-def _select(
-    selector: Selector, m: int, n: int, k: int, batch: int, *types: Any, **keys: Any
-) -> BuiltSolution:
-    outcome = selector.choose_output(Problem.dense(_named_type(*types, **keys), *_sizes(m, n, k, batch)))[1]
-    if not isinstance(outcome, Ranked):
-        raise Unsupported(outcome.message)
-    return _built(selector.index.path, outcome.entry.info.solution, outcome.entry.code_object)
+def _no_kernels(target: str | None) -> Index:
+    if target is None or processor_of(target) not in TARGETS:
+        given = "" if target is None else f", not {target!r}"
+        raise InvalidArgument(f"kernels on demand need a target, one of {', '.join(TARGETS)}{given}")
+    return Index(Path(), index_of(processor_of(target), []))
 
 
-# Spelling a type, a name and a path would take a third as long as choosing for a new size.
+def _select(catalog: Catalog, m: int, n: int, k: int, batch: int, *types: Any, **keys: Any) -> BuiltSolution:
+    problem = Problem.dense(_named_type(*types, **keys), *_sizes(m, n, k, batch))
+
+    def choose(selector: Selector) -> tuple[None, Ranked]:
+        if not isinstance(outcome := selector.choose_output(problem)[1], Ranked):
+            raise Unsupported(outcome.message)
+        return None, outcome
+
+    choice = catalog.choose(choose, None)[1]
+    catalog.note(choice, is_named=False)
+    return catalog.listed(choice.entry)
+
+
 _named_type = lru_cache(256)(named_type)
-
-
-@lru_cache(1024)
-def _built(index: Path, solution: Solution, code_object: str) -> BuiltSolution:
-    return BuiltSolution(solution.name, index.parent / code_object)
 
 
 def _absolute(name: str, path: Any) -> str:
@@ -373,14 +410,14 @@ def _sizes(*given: int) -> tuple[int, int, int, int]:
     return m, n, k, batch
 
 
-def _route(selector: Selector, request: Request, name: str | None) -> tuple[tuple[Request, Route], Entry]:
+def _route(selector: Selector, request: Request, name: str | None) -> tuple[tuple[Request, Route], Ranked]:
     """Fold a batch into one GEMM where it can be, unless a name or a timing may be meant for it."""
     if name is None and not selector.has_timings and (single := folded(request)):
         with suppress(Unsupported):
-            route, entry = choose_route(selector, single, name)
-            return (single, route), entry
-    route, entry = choose_route(selector, request, name)
-    return (request, route), entry
+            route, choice = choose_route(selector, single, name)
+            return (single, route), choice
+    route, choice = choose_route(selector, request, name)
+    return (request, route), choice
 
 
 def _warn_if_ambiguous(shape: tuple[int, ...]) -> None:

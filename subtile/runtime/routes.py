@@ -17,7 +17,6 @@ from subtile.base.errors import Unsupported
 from subtile.contract.epilogue import operations_for
 from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
 from subtile.contract.problem_type import ProblemType
-from subtile.index import Entry
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.family import Refusal
 from subtile.runtime.operands import Operand, StridedOperand
@@ -39,7 +38,7 @@ class Route(NamedTuple):
     problem: Problem
 
 
-def choose_route(selector: Selector, request: Request, name: str | None) -> tuple[Route, Entry]:
+def choose_route(selector: Selector, request: Request, name: str | None) -> tuple[Route, Ranked]:
     named = None if name is None else selector.named(name).info.solution
     a, b = request.a.element, request.b.element
     if a == b == "f32":  # xf32 loses precision, so it runs only by name
@@ -51,16 +50,16 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
     outputs = [request.d] if request.d else [named.problem.d] if named else selector.output_types(a, b)
 
     # How near each came, whether a and b kept their places, and why.
-    refusals, copies = list[tuple[int, bool, str]](), attrgetter("copies")
+    refusals: list[tuple[int, bool, str]] = []
     for d in outputs:
         if d in INTEGER_OUTPUTS and (reason := _not_integers(request)):
             refusals.append((OVER_A_LIMIT - 1, True, reason))
             continue
-        for _, routes in groupby(sorted(_routes(request, a, b, d), key=copies), copies):
+        for routes in _by_preference(selector, request, list(_routes(request, a, b, d))):
             outcomes = {route: selector.choose(route.problem, name) for route in routes}
             winner = best(outcomes.values())
             if isinstance(winner, Ranked):
-                return next(route for route in outcomes if outcomes[route] is winner), winner.entry
+                return next(route for route in outcomes if outcomes[route] is winner), winner
             refusals += [_in_callers_terms(request, route, outcome) for route, outcome in outcomes.items()]  # type: ignore[arg-type]
             if winner.needs_met == OVER_A_LIMIT:
                 break  # copies make up for a layout, never for a limit
@@ -70,6 +69,21 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
             "A gate, an alpha vector, a gradient of d and a user's operation need them column-major"
         )
     raise Unsupported(max(refusals, key=lambda refusal: refusal[:2])[2])
+
+
+def _by_preference(selector: Selector, request: Request, routes: list[Route]) -> list[list[Route]]:
+    """Group the routes whose kernels compete. A group is tried only if those before it have none."""
+    copies = attrgetter("copies")
+    if selector.batch_invariant:
+        # A single row fits every layout, and must take the route that several in C order would.
+        has_results = bool(request.c or request.out or request.epilogue.matrices)
+        if request.a.rows == 1 and True in request.a.forms:
+            routes = [x for x in routes if x.problem.kind.layout[x.swapped] == "TN"[x.swapped]]
+        return [[x] for x in sorted(routes, key=lambda x: (x.swapped != has_results, x.copies))]
+    routes.sort(key=copies)
+    if selector.has_every_layout:
+        return [[route] for route in routes]
+    return [list(group) for _, group in groupby(routes, copies)]
 
 
 def _in_callers_terms(request: Request, route: Route, refusal: Refusal) -> tuple[int, bool, str]:

@@ -10,17 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from subtile.base.errors import SubtileError, Unsupported
+from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import KEYS, changes_result
 from subtile.contract.speed_constants import Calibration
 from subtile.index import Entry, Index
 from subtile.runtime.cost import CostModel
 from subtile.runtime.family import Family, Refusal, count_misfits
+from subtile.runtime.invariance import (
+    VARIES,
+    TooLarge,
+    is_invariant,
+    typical_microseconds,
+    widest_scales_first,
+)
 from subtile.runtime.problem import Need, Problem, broken_limit, needs, oversized
 from subtile.runtime.timings import Timing
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
 
 REMEMBERED = 1 << 14  # choices kept, so that a server with ever new sizes does not grow without end
 OVER_A_LIMIT = len(KEYS) + 1  # as `needs_met`: a nearer miss than any other
+_ANY_SIDE = 256  # an M and N that every kernel takes
 _ONLY_BY_NAME = "it has an epilogue fragment, so it runs only by name"
 
 
@@ -34,17 +43,22 @@ class Ranked(NamedTuple):
     basis: Basis
     microseconds: float  # modelled, unless the basis is a measurement
     entry: Entry
+    problem: Problem
 
 
 class Selector:
+    has_every_layout = False
+
     def __init__(
         self,
         index: Index,
         timings: Iterable[Timing] = (),
         compute_units: int | None = None,
         calibration: Calibration | None = None,
+        batch_invariant: bool = False,
     ) -> None:
-        self.index, self._timings, self._calibration = index, list(timings), calibration
+        self.index, self._timings, self.calibration = index, list(timings), calibration
+        self.batch_invariant = batch_invariant
         self.compute_units = compute_units or TARGETS[index.target].compute_units
         self._measured: dict[tuple[int, ...], dict[str, float]] = defaultdict(dict)
         for target, name, m, n, k, batch, microseconds, units in self._timings:
@@ -58,9 +72,7 @@ class Selector:
         self.choose = lru_cache(REMEMBERED)(self._choose)
         self.output_types = lru_cache(REMEMBERED)(self._output_types)
         self.named = lru_cache(REMEMBERED)(self._named)
-        self._family = lru_cache(REMEMBERED)(
-            lambda kind, name: Family(index, kind, name, compute_units, calibration)
-        )
+        self._family = lru_cache(REMEMBERED)(self._find_family)
 
     @property
     def has_timings(self) -> bool:
@@ -69,10 +81,12 @@ class Selector:
     def for_index(self, index: Index, compute_units: int | None = None) -> "Selector":
         """Make a selector for a later build, with the timings of the solutions that it still has."""
         kept = [timing for timing in self._timings if index.find(timing.solution)]
-        return Selector(index, kept, compute_units or self.compute_units, self._calibration)
+        return Selector(
+            index, kept, compute_units or self.compute_units, self.calibration, self.batch_invariant
+        )
 
     def estimate(self, name: str, m: int, n: int, k: int, batch: int) -> float:
-        model = CostModel.of([self.named(name).info], self.compute_units, self._calibration)
+        model = CostModel.of([self.named(name).info], self.compute_units, self.calibration)
         return float(model.microseconds(m, n, k, batch)[0])
 
     def _output_types(self, a: str, b: str) -> list[str]:
@@ -132,12 +146,17 @@ class Selector:
         hint = "".join(f"; the nearest is {near}" for near in get_close_matches(name, similar, 1))
         raise Unsupported(f"the {self.index.target} library has no solution named {name!r}{hint}")
 
+    def _find_family(self, kind: ProblemType, name: str | None) -> Family:
+        return Family(self.index, kind, name, self.compute_units, self.calibration)
+
     def _choose(self, problem: Problem, name: str | None = None) -> Ranked | Refusal:
+        if reason := oversized(problem):
+            return self._family(problem.kind, name).refusal or Refusal(OVER_A_LIMIT, reason)
+        if self.batch_invariant:
+            return self._choose_for_any_rows(problem, name)
         family = self._family(problem.kind, name)
         if family.refusal:
             return family.refusal
-        if reason := oversized(problem):
-            return Refusal(OVER_A_LIMIT, reason)
         nearest = None
         for choice in self._ranked(family, problem):
             if not (reason := broken_limit(choice.entry.info, problem)):
@@ -146,24 +165,43 @@ class Selector:
         others = "; the other solutions of its kind break a limit too" if len(family.members) > 1 else ""
         return Refusal(OVER_A_LIMIT, f"{nearest}{others}")
 
+    def _choose_for_any_rows(self, problem: Problem, name: str | None) -> Ranked | Refusal:
+        """Choose by the type and K alone."""
+        small = Problem.dense(problem.kind, _ANY_SIDE, _ANY_SIDE, problem.k)
+        for kind in widest_scales_first(problem.kind):
+            family = self._family(kind, name)
+            if refusal := family.refusal:
+                continue
+            times, refusal = typical_microseconds(family.model), Refusal(OVER_A_LIMIT, VARIES)
+            for member in np.argsort(times, kind="stable").tolist():
+                if not is_invariant((entry := family.entry(member)).info.solution):
+                    continue
+                if not (reason := broken_limit(entry.info, problem)):
+                    return Ranked(Basis.MODELLED, times.item(member), entry, problem)
+                refusal = Refusal(OVER_A_LIMIT, f"{entry.name} cannot run the problem: {reason}")
+                if not broken_limit(entry.info, small):
+                    raise TooLarge(f"{refusal.message}; with batch_invariant, no other kernel may")
+        assert refusal
+        return refusal
+
     def _ranked(self, family: Family, problem: Problem) -> Iterator[Ranked]:
         """Every member at least once, best first, with no more work than the caller consumes."""
         size = problem.m, problem.n, problem.k
         measured = self._measured.get((*size, problem.batch), {})
         for name in sorted(measured, key=measured.__getitem__):
             if name in family.members:
-                yield Ranked(Basis.MEASURED, measured[name], family.entry(family.members[name]))
+                yield Ranked(Basis.MEASURED, measured[name], family.entry(family.members[name]), problem)
 
         if preferred := family.preferred.get(size):
             times = family.model.microseconds(*size, problem.batch)
             for member in sorted(preferred, key=times.item):
-                yield Ranked(Basis.PREFERRED, times.item(member), family.entry(member))
+                yield Ranked(Basis.PREFERRED, times.item(member), family.entry(member), problem)
 
         member, time = family.model.fastest(*size, problem.batch)
-        yield Ranked(Basis.MODELLED, time, family.entry(member))
+        yield Ranked(Basis.MODELLED, time, family.entry(member), problem)
         times = family.model.microseconds(*size, problem.batch)
         for member in np.argsort(times, kind="stable").tolist():
-            yield Ranked(Basis.MODELLED, times.item(member), family.entry(member))
+            yield Ranked(Basis.MODELLED, times.item(member), family.entry(member), problem)
 
 
 def best(outcomes: Iterable[Ranked | Refusal]) -> Ranked | Refusal:

@@ -8,7 +8,6 @@ from subtile.base.errors import Unsupported
 from subtile.contract.operation import Parameter
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.utilities import UTILITIES
-from subtile.index import Entry
 from subtile.runtime.call import Call, Tensor
 from subtile.runtime.checks import number, type_among, writable
 from subtile.runtime.problem import InvalidArgument, Problem
@@ -44,11 +43,11 @@ class UtilityRequest:
         ld_d = max(tensor.ld for name, tensor in tensors.items() if name != "a")
         self._problem = Problem(kind, self._m, self._n, 0, 1, tensors["a"].ld, 0, ld_d)
 
-    def choose(self, selector: Selector, name: str | None) -> tuple[None, Entry]:
+    def choose(self, selector: Selector, name: str | None) -> tuple[None, Ranked]:
         outcome = selector.choose(self._problem, name)
         if not isinstance(outcome, Ranked):
             raise Unsupported(outcome.message)
-        return None, outcome.entry
+        return None, outcome
 
     def _tensor(self, parameter: Parameter, array: View) -> Tensor:
         name, dtype = parameter.name, ELEMENTS[parameter.element].numpy

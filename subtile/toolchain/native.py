@@ -95,7 +95,7 @@ def _compile(compiler: _Compiler, files: Mapping[str, str], soname: str, flags: 
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_text(text, encoding="utf-8")
         # zig inherits nothing: CPATH and the like would change the bytes.
-        ours = {"ZIG_GLOBAL_CACHE_DIR": str(_cache_folder("zig") or scratch), "ZIG_LOCAL_CACHE_DIR": scratch}
+        ours = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder("zig") or scratch), "ZIG_LOCAL_CACHE_DIR": scratch}
         environment = ours if compiler.is_zig else None
         done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, errors="replace")
         if done.returncode:
@@ -106,7 +106,7 @@ def _compile(compiler: _Compiler, files: Mapping[str, str], soname: str, flags: 
 def _cached(compiler: _Compiler, files: Mapping[str, str], soname: str, flags: Sequence[str]) -> bytes:
     """Keep a library behind a digest of its bytes. Processes that want the same one wait for the first."""
     key = hashlib.sha256(json.dumps([compiler.identity, Path(__file__).read_text(), files, flags]).encode())
-    folder = _cache_folder()
+    folder = cache_folder()
     with ExitStack() as stack:
         file = None
         with suppress(OSError):
@@ -132,7 +132,7 @@ def _triple() -> str:
     return f"{platform.machine()}-linux-gnu.{OLDEST_GLIBC}"
 
 
-def _cache_folder(name: str = "") -> Path | None:
+def cache_folder(name: str = "") -> Path | None:
     """Find a folder to keep things in. Packagers often have no home, and then get a private temporary one."""
     with suppress(OSError, RuntimeError):
         (user_cache() / name).mkdir(parents=True, exist_ok=True)

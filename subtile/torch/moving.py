@@ -13,13 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from subtile.base.errors import SubtileError, Unsupported
+from subtile.base.target_ids import processor_of
 from subtile.runtime.library import Library
 from subtile.runtime.problem import InvalidArgument
 from subtile.torch.checkpoints import loaded
 from subtile.torch.checkpoints.files import Checkpoint
 from subtile.torch.finding import bypasses, is_layer
 from subtile.torch.layers import Linear, Quantized, QuantizedLinear, Source, Tensors
-from subtile.torch.operators import library_name
+from subtile.torch.operators import in_use, library_name
 from subtile.torch.weights import SIXTEEN_BITS, PackedWeight, on_the_host
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -33,20 +34,26 @@ def _to_stderr(text: str) -> None:
 
 def accelerate(
     model: Model,
-    lib: Library,
+    lib: Library | None = None,
     *,
+    target: str | None = None,
     checkpoint: str | PathLike[str] | None = None,
     report: Callable[[str], object] | None = _to_stderr,
 ) -> Model:
     """Move the model's Linear layers to `lib` in place, and return the model.
 
+    Without `lib`, kernels are made on demand for the model's GPU, or for `target` if it is on the CPU.
     Quantized weights come from the layers themselves, or from the folder `checkpoint`.
     `report` is told which layers moved, and why any did not.
     """
     if not isinstance(model, nn.Module):
         raise InvalidArgument(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    if lib is None:
+        lib = _on_demand(model, target)
     if not isinstance(lib, Library):
         raise InvalidArgument(f"lib must come from subtile.Library.open, not be a {type(lib).__name__}")
+    if target is not None and processor_of(str(target)) != lib.target:
+        raise InvalidArgument(f"target is {target}, but lib is for {lib.target}")
     outcomes: dict[tuple[bool, str], list[str]] = defaultdict(list)
     with on_the_host():
         mover = _Mover(model, lib, None if checkpoint is None else Checkpoint(Path(checkpoint)))
@@ -60,6 +67,15 @@ def accelerate(
     if report:
         report(_summary(outcomes, lib.target))
     return model
+
+
+def _on_demand(model: nn.Module, target: str | None) -> Library:
+    if gpus := [x.device for x in (*model.parameters(), *model.buffers()) if x.is_cuda]:
+        with torch.cuda.device(gpus[0]):
+            return in_use(Library.open(target=target, device="hip"))
+    if target is None:
+        raise InvalidArgument('the model is on no GPU: move it to one, or give a target such as "gfx942"')
+    return in_use(Library.open(target=target))
 
 
 class _Mover:

@@ -44,6 +44,11 @@ def library_name(lib: Library) -> str:
     return name
 
 
+def in_use(lib: Library) -> Library:
+    """Give the library of the same name that the operators already use, so that it keeps serving."""
+    return _GIVEN.get(json.dumps(lib._opened_with), lib)
+
+
 def format_name(format: Format) -> str:
     return json.dumps(format)
 

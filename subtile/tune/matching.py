@@ -1,7 +1,6 @@
 """Which candidates compete for which of a workload's calls."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from subtile.geometry import Infeasible
 from subtile.runtime.problem import CHOICES, needs
 from subtile.target import TARGETS
 from subtile.tune.search import CandidateSet, SizeUsage, by_family, objection
-from subtile.tune.sweeps import default_candidates
+from subtile.tune.sweeps import all_candidates
 from subtile.tune.tables import Unserved
 from subtile.tune.type_names import element_on, layer_inputs, usual_result
 from subtile.tune.workload.calls import GemmCall, Keys, Tally, Workload
@@ -39,7 +38,7 @@ class Matcher:
         self.targets = self._allowed or DEFAULT_TARGETS  # of a call that names none
         self._sets: dict[tuple[KernelInfo, int | None], CandidateSet] = {}
         self._families = cache(self._find_families)
-        self._defaults = cache(_defaults)
+        self._defaults = cache(lambda target, stated: all_candidates(target, dict(stated)))
 
     @property
     def candidate_sets(self) -> list[CandidateSet]:
@@ -116,15 +115,6 @@ class Matcher:
             return [self._defaults(target, tuple(keys_set.items()))]
         except Infeasible as why:
             return why.rule
-
-
-def _defaults(target: str, stated: Keys) -> list[KernelInfo]:
-    """Kernels for any groups also serve large ones, so both kinds compete for those."""
-    keys, special = dict(stated), []
-    if keys.pop("large_groups", False):
-        with suppress(Infeasible):
-            special = default_candidates(target, dict(stated))
-    return special + default_candidates(target, keys)
 
 
 def _serves(solution: Solution, keys: dict[str, Any]) -> bool:

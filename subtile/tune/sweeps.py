@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import GEMM, UTILITIES
 from subtile.geometry import Infeasible, plan
 from subtile.target import ELEMENTS, TARGETS
 from subtile.tune.search import by_family
@@ -60,8 +61,32 @@ def widened(sweep: Sequence[KernelInfo]) -> list[KernelInfo]:
     return list(dict.fromkeys(found))
 
 
+def all_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
+    """List the candidates for a call. Kernels for any groups also serve large ones, so both kinds compete."""
+    special = []
+    if keys.get("large_groups"):
+        with suppress(Infeasible):
+            special = default_candidates(target, keys)
+    return special + default_candidates(target, keys | {"large_groups": False})
+
+
 def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
     """List the candidates that the target can run. Raises `Infeasible` if there are none."""
+    solutions = _gemms(target, keys) if keys.get("kernel", GEMM) == GEMM else _utilities(target, keys)
+    candidates = []
+    for solution in dict.fromkeys(solutions):
+        with suppress(Infeasible):
+            candidates.append(plan(solution).info)
+    plainest = next((each for each in solutions if each.tuning.tile[:2] == (64, 64)), solutions[0])
+    return candidates or [plan(plainest).info]
+
+
+def _utilities(target: str, keys: dict[str, Any]) -> list[Solution]:
+    tunings = UTILITIES[keys["kernel"]].tunings
+    return [Solution.of(target, **keys, tile=each.tile, waves=each.waves) for each in tunings]
+
+
+def _gemms(target: str, keys: dict[str, Any]) -> list[Solution]:
     # Six bits take the depths of eight.
     widths = sorted({1 << (ELEMENTS[keys[operand]].bits - 1).bit_length() for operand in "ab"})
     solutions = []
@@ -70,8 +95,4 @@ def default_candidates(target: str, keys: dict[str, Any]) -> list[KernelInfo]:
             for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
                 shape = {"tile": (*sides, depth * 8 // bits), "waves": waves, "waves_k": waves_k}
                 solutions.append(Solution.of(target, **shape | variant | keys))
-    candidates = []
-    for solution in dict.fromkeys(solutions):
-        with suppress(Infeasible):
-            candidates.append(plan(solution).info)
-    return candidates or [plan(next(s for s in solutions if s.tuning.tile[:2] == (64, 64))).info]
+    return solutions

@@ -21,10 +21,11 @@ from subtile.spec.document import LIMITS
 from subtile.tune.search import CandidateSet, Winner, family_of
 
 _SIGNATURE = "# Written by `subtile tune`"
+_SIGNATURE_OF_USE = "# Written by `Library.write_spec`: the kernels that served, with their sizes."
 _CHECKSUM = "# Checksum: "  # tells a file that was edited, which is then only amended
 _EDITED = "none, since it was edited by hand"
 _SCHEMA = "spec.schema.json"
-_OUR_COMMENTS = (_SIGNATURE, _CHECKSUM, "# yaml-language-server:")
+_OUR_COMMENTS = (_SIGNATURE, _SIGNATURE_OF_USE, _CHECKSUM, "# yaml-language-server:")
 _COMMENT = re.compile(r"""^(?:[^'"#\n]|'[^'\n]*'|"[^"\n]*"|(?<=\S)#)*+(#.*)""", re.MULTILINE)
 _PER_ENTRY = ("only_on", "tile", "waves", "prefer_for")  # never moved to `defaults`
 
@@ -88,6 +89,20 @@ def spec_text(
     if folder and (folder / _SCHEMA).is_file():
         heading += f"# yaml-language-server: $schema={_SCHEMA}\n"
     return f"{heading}{_CHECKSUM}{_EDITED if earlier.is_edited else _checksum(body)}\n{body}"
+
+
+def used_spec_text(preferences: Preferences, comments: Iterable[str]) -> str:
+    body = "".join(f"{comment}\n" for comment in comments) + _body(preferences)
+    return f"{_SIGNATURE_OF_USE}\n{_CHECKSUM}{_checksum(body)}\n{body}"
+
+
+def check_is_unedited_use(path: Path) -> None:
+    """Refuse a file that holds anything but what `used_spec_text` gave."""
+    text = read_text_at_most(path, LIMITS.mebibytes)
+    ours = [line.rstrip() for line in text.splitlines() if line.startswith(_OUR_COMMENTS)]
+    if text.strip() and ours != [_SIGNATURE_OF_USE, _CHECKSUM + _checksum(text)]:
+        why = "was edited by hand" if _SIGNATURE_OF_USE in text else "was not written by `write_spec`"
+        raise SubtileError(f"{path} exists and {why}: remove it or name another")
 
 
 def _checksum(text: str) -> str:

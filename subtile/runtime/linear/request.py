@@ -10,7 +10,6 @@ from subtile.base.errors import Unsupported
 from subtile.contract.epilogue import number_options
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.problem_type import ProblemType
-from subtile.index import Entry
 from subtile.runtime.call import Array, Call, Tensor
 from subtile.runtime.checks import type_among, writable
 from subtile.runtime.epilogue_request import read_epilogue
@@ -57,7 +56,7 @@ class LinearRequest:
         self._out = self._checked_out() if self._has_out else None
         self._staged: Array | None = None
 
-    def choose(self, selector: Selector, name: str | None, **keys: Any) -> tuple[Product, Entry]:
+    def choose(self, selector: Selector, name: str | None, **keys: Any) -> tuple[Product, Ranked]:
         """Choose a product and its kernel. `keys` are further ones of the `ProblemType`."""
         self.weight.check_target(selector.index.target)
         refusals = []
@@ -70,7 +69,7 @@ class LinearRequest:
             if not isinstance(outcome, Ranked):
                 refusals.append(outcome)
             elif product.fits(outcome.entry.info.solution):
-                return product, outcome.entry
+                return product, outcome
         reason = max(refusals, key=lambda refusal: refusal.needs_met).message
         raise Unsupported(
             f"no kernel computes this layer, with w of {self.weight.dtype} and x of "

@@ -14,6 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from subtile.index import Entry
 from subtile.runtime.call import Device, Launch, Scratch, launches
+from subtile.runtime.catalog import Choose
 from subtile.runtime.hip import HipDevice, PackedCall
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.request import LinearRequest
@@ -22,7 +23,6 @@ from subtile.runtime.linear.routing import Routing
 from subtile.runtime.linear.weights import Product, Weight, read_weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.request import Prepared
-from subtile.runtime.selection import Selector
 from subtile.runtime.streams import stream_handle, torch_stream_on
 from subtile.runtime.views import View, describe_dlpack, is_on_gpu
 
@@ -33,7 +33,7 @@ _RESIDUAL, _OUT = LINEAR.index("residual"), LINEAR.index("out")
 _MOST_PLANS = 4096  # so that a server with ever new sizes does not grow without end
 _NUMBERS = (float, int)
 
-Load = Callable[[Callable[[Selector], tuple[Product, Entry]]], tuple[Product, Entry, bytes]]
+Load = Callable[[Choose[Product], str | None, int], tuple[Product, Entry, bytes]]
 
 
 class _CachedPlan(NamedTuple):
@@ -92,7 +92,9 @@ class LinearRunner:
         epilogue = {"activation": activation, "gate": gate, **dict(numbers)}
         request = LinearRequest(weight, arrays, epilogue, routing.gathered_rows if routing else None)
         keys = routing.keys if routing else {}
-        product, entry, code_object = load(lambda selector: request.choose(selector, name, **keys))
+        product, entry, code_object = load(
+            lambda selector: request.choose(selector, name, **keys), name, arrays.stream
+        )
         if tiling := entry.info.tiling("a"):
             product = weight.tiled(product, tiling, arrays)
         x, result, allocate = arrays.given["x"], arrays.given.get("out"), None
