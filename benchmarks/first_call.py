@@ -2,7 +2,7 @@
 
     pip install triton==3.9.0 && python benchmarks/first_call.py
 
-Each figure is for `Library.open` and a `select` that gets the kernel, as a first call does before it launches.
+Each figure is for `Library.open` and a `select` that gets the kernel, as a call does before it launches.
 It is the median of several new processes, and leaves out `from subtile import Library`.
 
   cold      An empty cache: importing the generator and verifier, tuning, building and verifying.

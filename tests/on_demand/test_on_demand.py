@@ -30,7 +30,7 @@ def on_demand(**keys):
 
 def machine_code(kernel):
     [found] = [x for x in kernels_in(kernel.code_object.read_bytes()) if x.name == kernel.name]
-    return found.code, found.descriptor
+    return found.code
 
 
 def check_a_call(lib):

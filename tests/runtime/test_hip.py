@@ -112,7 +112,7 @@ def test_what_is_no_stream_is_refused(lib, stream):
 @pytest.mark.parametrize(
     "given",
     [
-        {"path": None},
+        {"path": 3},
         {"path": "x" * 5000},
         {"target": 942},
         {"timings": "a\0"},
