@@ -62,6 +62,14 @@ GEOMETRY = {
         "scale_read": "lds",
     }.items()
 } | {"store_shape": (2, 1), "store_width": 8, "subtile_d": 2, "load_tag_c": "mine", "store_tag": "mine"}
+OWN = {
+    "source": "other.s",
+    "symbol": "f",
+    "arguments": ((0, "a"),),
+    "grid": ("m", "1", "1"),
+    "dynamic_lds": 4,
+}
+OWN |= {"limits": (("min_k", 1),), "tiling_a": (16, 4, 8), "tiling_b": (16, 4, 8), "waive": ("hazard",)}
 
 
 def machine_code(candidate):
@@ -70,8 +78,10 @@ def machine_code(candidate):
 
 
 def test_each_key_changes_the_name():
-    changes = CHANGES | GEOMETRY
-    assert set(changes) == set(KEYS) - set(Own.keys)
+    changes = CHANGES | GEOMETRY | {"templates": "mine", "label": "swap"}
+    assert {*changes, *OWN} == set(KEYS) - set(Own.keys)
+    sources = {BASE.with_keys(**{"source": "k.s"} | dict(each)).name for each in [(), *zip(OWN.items())]}
+    assert len(sources | {BASE.name}) == len(OWN) + 2
     names = {BASE.with_keys(**{key: value}).name for key, value in changes.items()}
     assert len(names | {BASE.name}) == len(changes) + 1
 
