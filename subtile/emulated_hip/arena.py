@@ -87,6 +87,11 @@ class Arena:
     def holds(self, address: int) -> bool:
         return 0 <= address - self._address < len(self._bytes)
 
+    def has_addresses(self, memory: Array) -> bool:
+        """Find whether any dword-aligned eight bytes look like an address in the arena."""
+        words = np.ndarray((max(len(memory) // 4 - 1, 0),), np.uint64, memory, strides=(4,))
+        return bool((words - np.uint64(self._address) < len(self._bytes)).any())
+
     def find(self, address: int) -> int | None:
         """The start of the allocation that has this address."""
         following = bisect.bisect(self._starts, address)

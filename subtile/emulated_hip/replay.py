@@ -45,6 +45,8 @@ class Replay:
         except SubtileError:  # it may only have followed a pointer that it read from memory
             _restore(state, before)
             return emulate(self._arena.allocations)
+        if any(map(self._arena.has_addresses, reached.values())):  # they would differ the next time
+            return instructions
         if self._kept + size > _MOST_KEPT:
             self._results, self._kept = {}, 0
         self._results[key] = instructions, [memory.copy() for memory in state]

@@ -165,6 +165,9 @@ def test_replay_emulates_only_a_launch_that_differs_in_its_arguments_or_memory()
     results = [add(1, 5), add(2, 5), add(1, 6), add(1, 5, offset=4), add(1, 5)]
     assert results == [[6, 5], [7, 5], [7, 6], [5, 6], [6, 5]]
     assert len(emulated) == len(set(emulated)) == 4
+    for _ in range(2):  # this result looks like an address, 257 << 32 | 257, so it is never reused
+        add(1, 256)
+    assert len(emulated) == 6
 
 
 def test_a_fault_prints_the_report_and_fails_only_its_call(hip):
