@@ -1,6 +1,19 @@
-"""The cycle model's constants, in cycles unless named otherwise. docs/cycle-model.md gives each one's source.
+"""The cycle model's constants, in cycles unless named otherwise.
 
-They were fixed against other people's kernels and measurements. Change one only for a better source.
+They were fixed before the model saw any kernel of ours. Change one only for a better source. The sources:
+
+1. Issue slots: ROCm/rocprofiler-compute, docs/conceptual/pipeline-descriptions.rst.
+2. Passes and occupancy: AMD's instruction set guides.
+3. What overlaps an MFMA on gfx950: llvm/llvm-project, getMFMACoExecInfo (pull request 214682).
+4. The same on gfx942 and RDNA: ROCm/amd_matrix_instruction_calculator, coexec_delay.
+5. Queues, ports and latencies: ROCm/gfx950-gluon-tutorials, docs/lds_throughput.md,
+   docs/tcp_bound_tile_model.md, v8_sliceMN/README.md and mfma_coissue_scheduling.md.
+6. Branches and transcendentals, measured on GCN: CLRX/CLRX-mirror, doc/GcnTimings.md.
+7. Lane swaps and LDS lane groups: nod-ai/amd-shark-ai, docs/amdgpu_kernel_optimization_guide.md.
+8. LDS banks: ROCm/rocm-libraries, LDSBankModel.cpp. It has 32 for gfx950's 4-byte reads, where 7 has 64.
+9. The L1 and L2's write ports: AMD's CDNA 4 architecture white paper.
+
+Priority before age, the cost of a load to LDS and of a scattered load, and gfx942's queues are assumed.
 """
 
 from typing import NamedTuple

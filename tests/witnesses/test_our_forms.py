@@ -1,4 +1,4 @@
-"""Each form in the shipped kernels has a witness that fails if it is misread, or is listed in the docs."""
+"""Each form in the shipped kernels has a witness that fails if it is misread, or is listed."""
 
 import functools
 import re
@@ -12,6 +12,7 @@ from tests.emulator.harness import build
 from tests.kernels import generator
 from tests.witnesses.catalogue import WITNESSES
 from tests.witnesses.forms import catches, fails, forms_of, misreading
+from tests.witnesses.unwitnessed import UNWITNESSED
 from tests.witnesses.witness import binary
 
 ROOT = Path(__file__).parents[2]
@@ -50,15 +51,11 @@ def witness_for(form):
 
 
 @pytest.mark.slow
-def test_the_docs_list_exactly_the_forms_with_no_witness():
-    section = (
-        (ROOT / "docs/emulator.md").read_text().partition("### Forms with no witness")[2].partition("\n#")[0]
-    )
-    first_cells = re.findall(r"^\|([^|]*)\|", section, re.MULTILINE)
-    documented = {form for cell in first_cells for form in re.findall(r"`([^`]+)`", cell)}
+def test_exactly_the_listed_forms_have_no_witness():
+    documented = {form for forms in UNWITNESSED.values() for form in forms}
     unwitnessed = {form for form in shipped_forms() if not witness_for(form)}
     assert unwitnessed == documented, (
-        f"add to docs/emulator.md: {sorted(unwitnessed - documented)}; "
+        f"add to unwitnessed.py: {sorted(unwitnessed - documented)}; "
         f"remove: {sorted(documented - unwitnessed)}"
     )
 

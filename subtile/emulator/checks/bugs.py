@@ -1,7 +1,8 @@
 """Instructions that a hardware bug makes unreliable on some targets, wherever they stand.
 
 The source is LLVM 23, whose code generator avoids each, unless a row names another. The bugs that concern
-two instructions are in `guards`.
+two instructions are in `guards`. LLVM's other bugs for our targets concern images, traps and exports, which
+are not modelled.
 """
 
 from collections.abc import Callable, Sequence

@@ -3,6 +3,11 @@
 "Guide" is the CDNA2, CDNA3 or CDNA4 ISA guide: "NOPs" is its section 4.5, and "matrix" its section on
 dependency resolution for matrix instructions. "LLVM" is GCNHazardRecognizer.cpp of LLVM 22. Where the
 sources differ, the larger count holds.
+
+These breaches in others' kernels were examined, and the rules stay. Triton's loops that end in an MFMA, a
+conditional branch and `s_branch` lack a wait state, as LLVM counts the branch that is jumped over. It also
+reads a 16-pass MFMA's result after 19 of 20 (llvm/llvm-project#222040). AITER has no wait state between a
+write of M0 and a load to LDS, where LLVM puts one.
 """
 
 from collections.abc import Callable
