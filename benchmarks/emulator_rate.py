@@ -1,75 +1,47 @@
-"""Wave-instructions that the emulator runs per CPU second, with the checks on and off.
+"""CPU time to emulate a 2048x2048x2048 bf16 GEMM with every check on, against the last release's, in one run.
 
-    python benchmarks/emulator_rate.py [LIBRARY]
+    python benchmarks/emulator_rate.py
 
-"first" includes decoding the kernel, and "again" does not. Only time inside `launch` counts.
-The library is out/lib unless given, so run `subtile build` first.
+It exits with 1 if the ratio is worse than `BASELINES`, or if the product is wrong.
 """
 
+import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
-from unittest import mock
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from build_against_revision import HERE, RELEASE, check_out
+from build_harness import ENVIRONMENT, build, judge, write_spec
 
-from subtile import emulator
-from subtile.index import read_index
-from subtile.index.reader import targets_in
-from subtile.verify import verify_kernel
-from tests.witnesses import witness
-from tests.witnesses.catalogue import CORE
+BASELINES = {"a 2048^3 GEMM": 0.1}
+SOLUTION = {"a": "bf16", "d": "f32", "layout": "TN", "tile": "256x256x64", "waves": "2x2"}
 
-SAMPLE = 10
-real_launch = emulator.launch
-
-
-class Meter:
-    """Stands in for `launch`, and adds up its work and its time."""
-
-    def __init__(self, check):
-        self.check, self.executed, self.seconds = check, 0, 0.0
-
-    def __call__(self, *args, **options):
-        start = time.process_time()
-        executed = real_launch(*args, **options | {"check": self.check})
-        self.seconds += time.process_time() - start
-        self.executed += executed
-        return executed
-
-    @property
-    def rate(self):
-        return self.executed / self.seconds
+_GEMM = """
+import sys, time, ml_dtypes, numpy as np, subtile
+library = subtile.Library.open(sys.argv[1], target="gfx950", device="emulator")
+a, b = np.random.default_rng(0).integers(-2, 3, (2, 2048, 2048)).astype(ml_dtypes.bfloat16)
+d = np.empty((2048, 2048), np.float32, order="F")
+library.gemm(a[:8], b[:8].T, out=d[:8, :8])  # which loads LLVM, and compiles the core if need be
+cpu, wall = time.process_time(), time.perf_counter()
+library.gemm(a, b.T, out=d)
+print(time.process_time() - cpu, time.perf_counter() - wall)
+assert (d == a.astype(np.float32) @ b.astype(np.float32).T).all()
+"""
 
 
-def report(title, jobs):
-    first, again, unchecked = Meter(check=True), Meter(check=True), Meter(check=False)
-    for job in jobs:
-        for meter in (first, again, unchecked):
-            with mock.patch.object(emulator, "launch", meter), mock.patch.object(witness, "launch", meter):
-                job()
-    print(
-        f"{title} ({len(jobs)} kernels, {first.executed:,} wave-instructions): first {first.rate:,.0f}, "
-        f"again {again.rate:,.0f}; with checks, {again.seconds / unchecked.seconds:.2f} times as long"
-    )
-
-
-def verification(index, entry):
-    def job():
-        verdict = verify_kernel(entry.info, index.load_code_object(entry.code_object))
-        if not verdict.passed:
-            sys.exit(f"{entry.name} failed: {verdict.message}")
-
-    return job
-
-
-def main(library):
-    report("Triton's GEMMs", [lambda gemm=gemm: witness.check(gemm) for gemm in CORE])
-    indexes = [read_index(library / target) for target in targets_in(library)]
-    kernels = [(index, entry) for index in indexes for entry in index if not entry.info.solution.fragments]
-    sample = kernels[:: max(len(kernels) // SAMPLE, 1)]
-    report("Verifying shipped kernels", [verification(*kernel) for kernel in sample])
+def main():
+    seconds = []
+    with tempfile.TemporaryDirectory() as name:
+        check_out(RELEASE, Path(name, "release"))
+        for title, checkout in ((RELEASE, Path(name, "release")), ("here", HERE)):
+            write_spec(Path(name, title), "gemm", SOLUTION)
+            build(Path(name, title), checkout=checkout)
+            command = [sys.executable, "-c", _GEMM, Path(name, title, "out/lib")]
+            cpu, wall = map(float, subprocess.check_output(command, cwd=checkout, env=ENVIRONMENT).split())
+            print(f"{title:<8}{cpu:6.2f} CPU s, {wall:.2f} s on the clock")
+            seconds.append(cpu)
+    judge({"a 2048^3 GEMM": seconds[1] / seconds[0]}, BASELINES)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if sys.argv[1:] else "out/lib"))
+    main()

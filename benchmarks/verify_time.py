@@ -1,49 +1,81 @@
-"""CPU time to verify a shipped kernel, on the emulator with every check on.
+"""CPU time to verify a shipped kernel, this checkout's against the last release's, in one run.
 
-    python benchmarks/verify_time.py [--every N] [LIBRARY]
+    python benchmarks/verify_time.py [EVERY]
 
-The library is out/lib unless given, so run `subtile build` first. `--every 10` takes each tenth kernel.
+Both build the release's specs, and verify the same kernels, each on its own problems: one in 40, or in EVERY.
+They take turns after each kernel, so that a busy machine slows both alike.
+It exits with 1 if the ratio is worse than `BASELINES`.
 """
 
-import argparse
-import statistics
-import time
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
+from build_against_revision import HERE, RELEASE, check_out
+from build_harness import ENVIRONMENT, build, judge
+
+BASELINES = {"verifying a shipped kernel": 0.25}
+
+# For each line of a target and a name, prints the CPU seconds and the instructions that verifying it takes.
+_VERIFIER = """
+import functools, gc, pathlib, sys, time
 from subtile.index import read_index
-from subtile.index.reader import targets_in
 from subtile.verify import verify_kernel
-
-BUDGET_SECONDS = 2
-
-
-def measure(index, entry):
-    code_object = index.load_code_object(entry.code_object)
+gc.set_threshold(1_000_000, 20, 20)  # as `subtile verify` does
+index_of = functools.cache(lambda target: read_index(pathlib.Path(sys.argv[1], target)))
+for target, name in map(str.split, sys.stdin):
+    entry = next(each for each in index_of(target) if each.name == name)
+    info, code_object = entry.info, index_of(target).load_code_object(entry.code_object)
     start = time.process_time()
-    verdict = verify_kernel(entry.info, code_object)
-    if not verdict.passed:
-        raise SystemExit(f"{entry.name} failed: {verdict.message}")
-    return time.process_time() - start, verdict
+    verdict = verify_kernel(info, code_object)
+    assert verdict.passed, verdict
+    print(time.process_time() - start, verdict.instructions, flush=True)
+"""
+_LISTER = """
+import pathlib, sys
+from subtile.index import read_index
+for folder in sorted(pathlib.Path(sys.argv[1]).glob("gfx*")):
+    print(*(f"{folder.name} {each.name}" for each in read_index(folder)), sep="\\n")
+"""
 
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("library", nargs="?", type=Path, default=Path("out/lib"))
-    parser.add_argument("--every", type=int, default=1)
-    arguments = parser.parse_args()
-    indexes = [read_index(arguments.library / target) for target in targets_in(arguments.library)]
-    kernels = [(index, entry) for index in indexes for entry in index if not entry.info.solution.fragments]
-    if not kernels:
-        raise SystemExit(f"{arguments.library} has no kernels; run `subtile build`")
+def start(program, checkout, library):
+    command, pipes = (
+        [sys.executable, "-c", program, library],
+        dict.fromkeys(("stdin", "stdout"), subprocess.PIPE),
+    )
+    return subprocess.Popen(command, cwd=checkout, env=ENVIRONMENT, text=True, **pipes)
 
-    seconds, verdicts = zip(*(measure(*kernel) for kernel in kernels[:: arguments.every]), strict=True)
-    mean, slowest = statistics.mean(seconds), verdicts[seconds.index(max(seconds))]
-    print(f"{len(verdicts)} kernels, {statistics.mean(v.problems for v in verdicts):.0f} problems each")
-    print(f"mean {mean:.2f} CPU s, {mean / BUDGET_SECONDS:.0%} of a budget of {BUDGET_SECONDS} s")
-    print(f"median {statistics.median(seconds):.2f} s; slowest {max(seconds):.2f} s, {slowest.kernel}")
-    rate = sum(verdict.instructions for verdict in verdicts) / sum(seconds)
-    print(f"{rate:,.0f} wave-instructions per CPU second, with set-up and references included")
+
+def measure(verifier, kernel):
+    print(kernel, file=verifier.stdin, flush=True)
+    seconds, instructions = verifier.stdout.readline().split()
+    return float(seconds), int(instructions)
+
+
+def main(every):
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        release, verifiers = Path(name, "release"), []
+        check_out(RELEASE, release)
+        for number, checkout in enumerate((release, HERE)):
+            project = Path(name, f"project{number}")
+            shutil.copytree(release / "specs", project / "specs")
+            build(project, checkout=checkout)
+            verifiers.append(stack.enter_context(start(_VERIFIER, checkout, project / "out/lib")))
+        first, *kernels = (
+            start(_LISTER, release, Path(name, "project0/out/lib")).communicate()[0].splitlines()
+        )
+        for verifier in verifiers:
+            measure(verifier, first)  # which loads LLVM, and compiles the core if need be
+        rows = [[measure(verifier, kernel) for verifier in verifiers] for kernel in kernels[::every]]
+    (old, old_work), (new, new_work) = (map(sum, zip(*side, strict=True)) for side in zip(*rows, strict=True))
+    for title, seconds, work in ((RELEASE, old, old_work), ("here", new, new_work)):
+        print(f"{title:<8}{seconds / len(rows):6.2f} CPU s and {work // len(rows):>9,} instructions a kernel")
+    judge({"verifying a shipped kernel": new / old}, BASELINES)
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else 40)
