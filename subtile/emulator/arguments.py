@@ -37,18 +37,24 @@ Argument = Array | Pointer | Table | np.generic | bytes
 
 
 def arrays_in(args: Sequence[Argument]) -> list[Array | SparseMemory]:
-    unwrapped = (arg.array if isinstance(arg, Pointer) else arg for arg in args)
-    arrays = [arg for arg in unwrapped if isinstance(arg, np.ndarray | SparseMemory)]
-    arrays += (array for arg in args if isinstance(arg, Table) for array in arrays_in(arg.entries))
-    if any(isinstance(array, np.ndarray) and array.dtype.hasobject for array in arrays):
-        raise SubtileError("an array of Python objects cannot be passed to a kernel")
+    arrays: list[Array | SparseMemory] = []
+    for arg in args:
+        held = arg.array if isinstance(arg, Pointer) else arg
+        if isinstance(held, (np.ndarray, SparseMemory)):
+            if isinstance(held, np.ndarray) and held.dtype.hasobject:
+                raise SubtileError("an array of Python objects cannot be passed to a kernel")
+            arrays.append(held)
+        elif isinstance(held, Table):
+            arrays += arrays_in(held.entries)
     return arrays
 
 
 def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
     packed = bytearray()
     for index, arg in enumerate(args):
-        if isinstance(arg, np.ndarray):
+        if isinstance(arg, (bytes, bytearray)):
+            value, alignment = bytes(arg), 1
+        elif isinstance(arg, np.ndarray):
             value, alignment = memory.address_of(arg).to_bytes(_POINTER_BYTES, "little"), _POINTER_BYTES
         elif isinstance(arg, Pointer) and isinstance(arg.array, np.ndarray | SparseMemory):
             value, alignment = (
@@ -58,8 +64,6 @@ def pack(args: Sequence[Argument], memory: GlobalMemory) -> bytes:
         elif isinstance(arg, Table):
             address = memory.add(np.frombuffer(pack(arg.entries, memory), np.uint8))
             value, alignment = address.to_bytes(_POINTER_BYTES, "little"), 1
-        elif isinstance(arg, bytes | bytearray):
-            value, alignment = bytes(arg), 1
         elif isinstance(arg, np.generic):
             value, alignment = arg.tobytes(), arg.dtype.alignment
         else:

@@ -136,6 +136,12 @@ def core() -> ctypes.CDLL:
     return library
 
 
+def disassembly_guard() -> Callable[..., int]:
+    """Give the call of core/disassembly.c. It keeps the GIL, so that threads take turns in it."""
+    parameters = c_void_p, c_void_p, c_char_p, c_uint64, c_uint64, c_char_p, c_uint64
+    return ctypes.PYFUNCTYPE(c_uint64, *parameters)(("disassemble_safely", core()))
+
+
 def rows_of(table: Callable[[int], bytes | None]) -> Iterator[tuple[int, list[str]]]:
     """Give the number and the cells of each row in one of the core's tables of opcodes."""
     for number in itertools.count():

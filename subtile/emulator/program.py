@@ -16,13 +16,13 @@ from subtile.emulator.checks import bugs, guards, hazards
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import first_name
-from subtile.emulator.native import KernelFacts, allocated, core
+from subtile.emulator.native import KernelFacts, allocated, core, disassembly_guard
 from subtile.emulator.operation import Instruction, Operation, Trait
 from subtile.emulator.ops.decode import decode, in_mode, refused
 from subtile.emulator.ops.issue_modes import IssueMode
 from subtile.emulator.syntax import Statement
 from subtile.emulator.targets import Architecture, Target
-from subtile.toolchain.disassembler import disassembler
+from subtile.toolchain.disassembler import Disassembler
 
 PATH_CHECKS = frozenset(("hazard", "bug", *RULES))
 _ENDS_BLOCK = Trait.BRANCH | Trait.BARRIER | Trait.END | Trait.SWITCH | Trait.FAILS
@@ -35,7 +35,7 @@ class Decoder:
 
     def __init__(self, target: str, architecture: Architecture) -> None:
         self._architecture = architecture
-        self._disassembler = disassembler(target, architecture.has_wide_waves)
+        self._disassembler = Disassembler(target, architecture.has_wide_waves, disassembly_guard())
         self._known: dict[bytes, Operation] = {}
 
     def instruction_at(self, kernel: LoadedKernel, address: int) -> Instruction:

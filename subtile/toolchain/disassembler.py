@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import importlib.resources
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from subtile.base.errors import lacking
 
@@ -23,16 +23,13 @@ def _llvm() -> ctypes.CDLL:
         folder = importlib.resources.files("rocm.llvm")
     except ModuleNotFoundError:
         raise lacking("the emulator", "rocm-llvm-python") from None
-    # PyDLL keeps the GIL during a call, which makes the shared disassemblers safe for threads.
     llvm = ctypes.PyDLL(str(folder / "librocmllvm.so"))
     llvm.LLVMInitializeAMDGPUTargetInfo()
     llvm.LLVMInitializeAMDGPUTargetMC()
     llvm.LLVMInitializeAMDGPUDisassembler()
-    pointer, text, u64 = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint64
+    pointer, text = ctypes.c_void_p, ctypes.c_char_p
     llvm.LLVMCreateDisasmCPUFeatures.restype = pointer
     llvm.LLVMCreateDisasmCPUFeatures.argtypes = [text, text, text, pointer, ctypes.c_int, pointer, pointer]
-    llvm.LLVMDisasmInstruction.restype = ctypes.c_size_t
-    llvm.LLVMDisasmInstruction.argtypes = [pointer, text, u64, u64, text, ctypes.c_size_t]
     return llvm
 
 
@@ -41,7 +38,12 @@ class Disassembler:
 
     LONGEST_INSTRUCTION = 16
 
-    def __init__(self, target: str, wide_waves: bool = False) -> None:
+    def __init__(self, target: str, wide_waves: bool, guard: Callable[..., int]) -> None:
+        """With RDNA's `wide_waves`, of 64, a lane mask is a pair of SGPRs.
+
+        LLVM crashes on some invalid encodings. `guard` makes each call, given the function and its arguments.
+        """
+        self._call = functools.partial(guard, ctypes.cast(_llvm().LLVMDisasmInstruction, ctypes.c_void_p))
         is_rdna = target.startswith(("gfx11", "gfx12"))
         self._readings = _rdna_readings if is_rdna else _cdna_readings
         features = b"+real-true16" if is_rdna else b""  # without it, `v0.h` does not decode
@@ -51,14 +53,12 @@ class Disassembler:
         )
 
     def decode(self, code: bytes, offset: int = 0) -> tuple[bytes, str] | None:
-        """The encoding and text of the instruction at `offset`, or None if the bytes are not one."""
+        """Give the encoding and text of the instruction at `offset`, or None if the bytes are not one."""
         window = code[offset : offset + self.LONGEST_INSTRUCTION]
         output = _Text()
         for attempt, suffix in self._readings(window):
-            if size := _llvm().LLVMDisasmInstruction(
-                self._context, attempt, len(window), 0, output, _LONGEST_TEXT
-            ):
-                text = output.value.decode().strip()
+            if size := self._call(self._context, attempt, len(window), 0, output, _LONGEST_TEXT):
+                text = output.value.decode(errors="replace").strip()
                 return window[:size], text.replace("v_cmp", f"v_cmp{suffix}") if suffix else text
         return None
 
@@ -79,9 +79,3 @@ def _cdna_readings(window: bytes) -> Iterator[tuple[bytes, str]]:
     bits = int.from_bytes(window, "little")
     if bits >> 26 & 63 == _CDNA_VOP3 and bits >> 16 & 0x3FF in _COMPARISONS and bits & _WRITES_EXEC:
         yield (bits ^ _WRITES_EXEC).to_bytes(len(window), "little"), "x"
-
-
-@functools.cache
-def disassembler(target: str, wide_waves: bool = False) -> Disassembler:
-    """The process's shared disassembler. With RDNA's `wide_waves`, of 64, a lane mask is a pair of SGPRs."""
-    return Disassembler(target, wide_waves)

@@ -68,3 +68,11 @@ def test_wild_instructions(target, seed):
         block = (draw.choice([1, 64, 100]), 1, 1)
         outcomes[outcome(draw, wild + code[len(wild) :], "k", (2, 1, 1), block, arguments)] += 1
     assert min(outcomes["ran"], outcomes["unmodelled"]) > 20
+
+
+@pytest.mark.parametrize(
+    "words", ["0x7e0002f9, 0x60700", "0x020000f9, 0x7060600", "0xd1cc0004, 0x808200ff", "0xd06d00ff, 0"]
+)
+def test_words_that_would_crash_the_disassembler(words):
+    with pytest.raises(Fault, match="these bytes are not a gfx90a instruction"):
+        launch(build(f".long {words}; s_nop 0; s_endpgm", "gfx90a"), "k", (1, 1, 1), (64, 1, 1), [])

@@ -102,24 +102,34 @@ def _guards_after(target: Target, unit: Unit, traits: int) -> list[tuple[int, Gu
     return [row for row in enumerate(GUARDS) if row[1].applies(target) and row[1].first.matches(unit, traits)]
 
 
+@functools.lru_cache(maxsize=1 << 15)
+def _effects(operation: Operation, target: Target) -> tuple[int, tuple[tuple[int, int, bool], ...]]:
+    """Give the SGPR pairs that an instruction makes once read, and the dangers that it may start."""
+    scalars = (
+        operation.read_mask & (_SGPRS | _VCC)
+        if operation.unit is Unit.VALU and _has_sgpr_hazard(target)
+        else 0
+    )
+    guards = _guards_after(target, operation.unit, operation.traits)
+    started = ((index, guard.first.registers(operation), guard.only_once_read) for index, guard in guards)
+    return ((scalars | scalars >> 1) & _EVEN) * 3, tuple(each for each in started if each[1])
+
+
 def check(before: State, block: Sequence[Instruction], target: Target) -> State:
     once_read, dangers = before
-    tracks_reads = _has_sgpr_hazard(target)
     for instruction in block:
-        operation = instruction.operation
         if dangers:
             dangers = tuple(filter(None, [_past(danger, instruction) for danger in dangers]))
-        if tracks_reads and operation.unit is Unit.VALU:
-            scalars = operation.read_mask & (_SGPRS | _VCC)
-            once_read |= ((scalars | scalars >> 1) & _EVEN) * 3
-        for index, guard in _guards_after(target, operation.unit, operation.traits):
-            if registers := guard.first.registers(operation) & (once_read if guard.only_once_read else -1):
+        pairs, started = _effects(instruction.operation, target)
+        once_read |= pairs
+        for index, written_registers, only_once_read in started:
+            if registers := written_registers & once_read if only_once_read else written_registers:
                 dangers += (_Danger(index, registers, instruction),)
     return State(once_read, dangers)
 
 
 def _past(danger: _Danger, instruction: Instruction) -> _Danger | None:
-    """What is left of a danger after `instruction`. Raises if that is the one endangered."""
+    """Give what is left of a danger after `instruction`, or raise if that is the one endangered."""
     guard, operation = GUARDS[danger.guard], instruction.operation
     clash = danger.registers & guard.second.registers(operation) if _is_second(guard, operation) else 0
     if clash:

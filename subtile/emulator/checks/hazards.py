@@ -32,7 +32,7 @@ def _rules_between(
 
 @functools.lru_cache(maxsize=1 << 15)
 def _reach(operation: Operation, architecture: Architecture) -> tuple[int, int]:
-    """For how many wait states an instruction can endanger later ones, and through which registers."""
+    """Find for how many wait states an instruction can endanger later ones, and through which registers."""
     reach = registers = 0
     for rule in _rules_after(architecture, operation.unit, operation.traits):
         if involved := rule.first.registers(operation):
@@ -44,14 +44,14 @@ def _reach(operation: Operation, architecture: Architecture) -> tuple[int, int]:
 
 
 def check(before: Recent, block: Sequence[Instruction], architecture: Architecture, whole: bool) -> Recent:
-    """Judges a block that follows `before`: `whole`, or only as far as `before` can matter."""
+    """Judge a block that follows `before`: `whole`, or only as far as `before` can matter."""
     path = [*before, *block]
     _check_wait_states(path if whole else path[: len(before) + LONGEST_WAIT], architecture)
     return _most_recent(path)
 
 
 def _check_wait_states(path: Sequence[Instruction], architecture: Architecture) -> None:
-    """Raises at the first instruction of `path` that comes too soon after another."""
+    """Raise at the first instruction of `path` that comes too soon after another."""
     now = previous_traits = 0
     dangers: list[tuple[int, int, int, Instruction]] = []
     for instruction in path:
@@ -93,7 +93,10 @@ def _judge(
 
 
 def check_replay(path: Sequence[Instruction]) -> None:
-    """With xnack, a run of memory instructions may be repeated, so it must not overwrite its own inputs."""
+    """With xnack, a run of memory instructions may be repeated, so it must not overwrite its own inputs.
+
+    LLVM also puts a wait state between any load and a store straight after it. That one is not asked for.
+    """
     run: deque[Instruction] = deque(maxlen=_REPLAY_WINDOW)
     for instruction in path:
         operation = instruction.operation
@@ -119,7 +122,7 @@ def check_replay(path: Sequence[Instruction]) -> None:
 
 
 def _most_recent(path: Sequence[Instruction]) -> Recent:
-    """The end of `path` that can still endanger what follows."""
+    """Give the end of `path` that can still endanger what follows."""
     elapsed = 0
     for start in range(len(path) - 1, -1, -1):
         elapsed += path[start].operation.wait_states

@@ -217,4 +217,5 @@ INLINE double finished_division_f64(double a, double b, double c, bool undoes) {
     return is_false_tie ? (sum + excess) * 0x1p-128 : small;
 }
 
-#define fixed_up(quotient, exact) (isfinite(exact) && (exact) != 0 ? copysign(quotient, exact) : (exact))
+#define fixed_up(quotient, exact)                                                                            \
+    (isfinite(exact) && (exact) != 0 ? BY_TYPE(quotient, copysignf, copysign)(quotient, exact) : (exact))

@@ -7,7 +7,17 @@
 //     flag      is written, and read by a device-scope load or an atomic, which completes
 //     acquire   the reader invalidates its caches, unless it reads at device scope
 //
-// A barrier passes each step on to the other waves of a workgroup. Each dword of a region that the launch
+//                 gfx90a               gfx942, gfx950         RDNA3             RDNA4
+//     release     a wait               buffer_wbl2 sc1, or    a wait on vscnt   a wait on storecnt
+//                                      sc1 stores; a wait
+//     scope       glc                  sc1                    glc               scope:SCOPE_DEV
+//     acquire     buffer_wbinvl1_vol   buffer_inv sc1         buffer_gl1_inv,   global_inv
+//                                                             buffer_gl0_inv
+//
+// A plain scalar load needs s_dcache_inv. A barrier passes each step on to the other waves of a workgroup,
+// but in RDNA's WGP mode each must still invalidate its own cache.
+//
+// Each dword of a region that the launch
 // writes has a cell, which names the latest access to it. Most loads are from regions that are never written,
 // so they only go into a journal, from which the cells are filled if that changes.
 

@@ -55,7 +55,7 @@ static void settle(Wave *wave, size_t number, Origin origin) {
     if (number >= EXEC && number < EXEC + wave->size / 32) {
         if (!starts_brief_mask(wave)) garbage_reaches(wave, origin, "EXEC", 0);
         wave->origins[EXEC] = origin;
-        wave->doubtful_lanes |= found << 32 * (number - EXEC);
+        wave->doubtful_lanes |= number == EXEC ? found : found << 32;
         return;
     }
     wave->tainted[number / 64] |= bit;

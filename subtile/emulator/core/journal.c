@@ -15,7 +15,7 @@ typedef struct {
 static u32 pattern_for(Machine *machine, Journal *journal, const Access *access, const u64 *offsets,
                        u64 start) {
     size_t lanes = machine->launch.kernel.wave_size;
-    u32 *recent = &journal->recent_patterns[(access->instruction->number * 8 + access->wave % 8) %
+    u32 *recent = &journal->recent_patterns[((size_t)access->instruction->number * 8 + access->wave % 8) %
                                             COUNT(journal->recent_patterns)];
     if (*recent < journal->patterns.size / sizeof(Pattern)) {
         const u64 *pattern = ((const Pattern *)journal->patterns.bytes)[*recent];

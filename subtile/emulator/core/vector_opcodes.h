@@ -147,10 +147,10 @@ OP2(v_cmp_class_f64, mask, b64, u32, 0, is_of_class(a, b, 11, 52))
     OP2(v_max_##f, f, f, f, 0, larger(a, b)) \
     OP2(v_minimum_##f, f, f, f, 0, least(a, b)) \
     OP2(v_maximum_##f, f, f, f, 0, greatest(a, b)) \
-    OP1(v_trunc_##f, f, f, 0, trunc(a)) \
-    OP1(v_floor_##f, f, f, 0, floor(a)) \
-    OP1(v_ceil_##f, f, f, 0, ceil(a)) \
-    OP1(v_rndne_##f, f, f, 0, rint(a)) \
+    OP1(v_trunc_##f, f, f, 0, BY_TYPE(a, truncf, trunc)(a)) \
+    OP1(v_floor_##f, f, f, 0, BY_TYPE(a, floorf, floor)(a)) \
+    OP1(v_ceil_##f, f, f, 0, BY_TYPE(a, ceilf, ceil)(a)) \
+    OP1(v_rndne_##f, f, f, 0, BY_TYPE(a, rintf, rint)(a)) \
     OP1(v_fract_##f, f, f, 0, fraction(a, largest_fraction)) \
     OP1(v_frexp_mant_##f, f, f, 0, ldexp(a, -exponent_of(a))) \
     OP3(v_div_fixup_##f, f, f, f, f, KEEPS_HALF, fixed_up(a, c / b))
@@ -232,7 +232,7 @@ OP1(v_cvt_f32_bf16, exact_f32, bf16, 0, a)
 OP1(v_cvt_f16_f32, exact_f16, f32, 0, a)
 OP1(v_cvt_i32_f32, i32, f32, 0, (i32)integer_within(a, INT32_MIN, INT32_MAX))
 OP1(v_cvt_i32_f64, i32, f64, 0, (i32)integer_within(a, INT32_MIN, INT32_MAX))
-OP1(v_cvt_u32_f32, u32, f32, 0, integer_within(trunc(a), 0, UINT32_MAX))
+OP1(v_cvt_u32_f32, u32, f32, 0, integer_within(truncf(a), 0, UINT32_MAX))
 OP1(v_cvt_u32_f64, u32, f64, 0, integer_within(trunc(a), 0, UINT32_MAX))
 OP1(v_cvt_i16_f16, i16, f16, 0, (i32)integer_within(a, INT16_MIN, INT16_MAX))
 OP1(v_cvt_u16_f16, u16, f16, 0, (i32)integer_within(a, 0, UINT16_MAX))
@@ -249,7 +249,7 @@ OP2(v_cvt_pk_bf16_f32, u32, f32, f32, PACKS_16, to_bf16(a) | to_bf16(b) << 16)
 #define NARROWED(m, x, y) \
     to_minifloat(FORMAT_##m, x, saturates) | to_minifloat(FORMAT_##m, y, saturates) << width_of(FORMAT_##m)
 #define SCALE(bits) from_e8m0((bits) >> 23 & 0xFF)
-#define DIVIDED(x, bits) ((bits) >> 23 & 0xFF) == 255 ? (double)NAN : (x) != (x) ? (x) : (x) / SCALE(bits)
+#define DIVIDED(x, bits) (isnan(SCALE(bits)) ? (double)NAN : isnan(x) ? (x) : (x) / SCALE(bits))
 #define UNSCALED(m) \
     OP1(widen_##m, exact_f32, u32, 0, from_minifloat(FORMAT_##m, a)) \
     OP2(narrow_##m, u32, f32, f32, PACKS_8, NARROWED(m, a, b))
