@@ -15,7 +15,8 @@ import tempfile
 from pathlib import Path
 
 from subtile.index import read_index
-from subtile.release.hipblaslt import PROFILES, export
+from subtile.release.hipblaslt import export
+from subtile.release.hipblaslt.profiles import ROCM_7_2
 from subtile.target import TARGETS
 from subtile.toolchain.native import compile_shared_library
 from tests.c_runtime.binding import install
@@ -62,7 +63,7 @@ def main(targets):
         with tempfile.TemporaryDirectory() as scratch:
             prefix = install(scratch)
             build(prefix, target, hipblaslt)
-            export([read_index(LIB / target)], PROFILES[-1], prefix / "exported")
+            export([read_index(LIB / target)], ROCM_7_2, prefix / "exported")
             for label, kernels in (("its stock", hipblaslt.stock_kernels), ("our", prefix / "exported")):
                 new, their_new, repeated, their_repeated, as_chosen = medians(prefix, hipblaslt, kernels)
                 print(f"{target}, hipBLASLt with {label} kernels")

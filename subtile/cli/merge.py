@@ -5,7 +5,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from subtile.cli import common, sizes
-from subtile.cli.build import open_graph
 from subtile.index.reader import open_index, targets_in
 from subtile.release.hipblaslt import NOT_EXPORTED_FILE, tunableop
 from subtile.release.hipblaslt.merge import ORDERS, MergeOptions, merge
@@ -28,6 +27,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     stock = Stock(arguments.stock)  # a mistake need not wait for verification
     if not arguments.lib:
+        from subtile.cli.build import open_graph  # `--lib` needs none of the build's dependencies
+
         with open_graph(arguments) as graph:
             graph.run("verify")
     folder = sizes.library_folder(arguments)
@@ -40,9 +41,13 @@ def run(arguments: Namespace) -> None:
         print(f"{target}: {common.count(kernels, 'kernel')} added")
     if merged.left_out:
         print(f"{len(merged.left_out):,} not exported, listed in {arguments.output / NOT_EXPORTED_FILE}")
-    if options.order == "tuned" and not merged.tuned_sizes:
+    if not stock.profile.ranks_ours:
+        print(
+            "before ROCm 10.2, these are only listed, for TunableOp and getAllAlgos; stock kernels rank first"
+        )
+    elif options.order == "tuned" and not merged.tuned_sizes:
         print("no spec has `prefer_for` sizes, so these win only where hipBLASLt has no kernel; see --order")
-    if not merged.has_overrides:
+    if stock.profile.ranks_ours and not merged.has_overrides:
         print("no override file was written: hipBLASLt's headers are not installed, so give --git-revision")
     output = arguments.output.absolute()
     if any(output.glob(tunableop.PATTERN)):

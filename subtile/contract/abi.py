@@ -8,7 +8,7 @@ from functools import cache
 from itertools import product
 
 from subtile.contract.epilogue import Epilogue
-from subtile.contract.formats import scale_arrays
+from subtile.contract.formats import MX_A, MX_B, scale_arrays
 from subtile.contract.keys import ANY, spell
 from subtile.contract.operation import Conflict
 from subtile.contract.operations.activation import ACTIVATIONS
@@ -48,16 +48,16 @@ class Hipblaslt(Abi):
         for key in ("arguments", "grid", "tiling_a", "tiling_b"):
             if solution.key(key):
                 return Conflict(key, f"hipBLASLt cannot launch a kernel with its own `{key}`")
-        if any(scale_arrays(solution)):
-            return Conflict("a", "hipBLASLt passes no scales along K")
+        is_scaled = any(scale_arrays(solution))
+        if is_scaled and scale_arrays(solution) != (MX_A, MX_B):
+            return Conflict("a", "hipBLASLt stores scales along K as we do only for two MX types")
         if unknown := _unknown_to_hipblaslt(problem):
             return unknown
-        # Few tiled kernels have hipBLASLt's swizzled order, so none is made larger for it.
-        if (problem.tiled_a or problem.tiled_b) and (
-            tuning.split_k > 1 or self.generated(problem.epilogue) != problem.epilogue
-        ):
-            rule = "a swizzled operand needs no split-K, and no fixed bias or activation"
-            return Conflict("tiled_a" if problem.tiled_a else "tiled_b", rule)
+        # hipBLASLt can use few kernels with swizzled operands or scales, so none is made larger for it.
+        swizzled = "tiled_a" if problem.tiled_a else "tiled_b" if problem.tiled_b else "a" * is_scaled
+        if swizzled and (tuning.split_k > 1 or self.generated(problem.epilogue) != problem.epilogue):
+            rule = "swizzled operands or scales need no split-K, and no fixed bias or activation"
+            return Conflict(swizzled, rule)
         parts = "split-K" if tuning.split_k > 1 else "Stream-K" if tuning.stream_k else ""
         if parts and problem.epilogue.amax:
             return Conflict("amax", f"{parts} and amax would both count in hipBLASLt's one synchronizer")

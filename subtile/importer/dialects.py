@@ -20,13 +20,14 @@ class Dialect(NamedTuple):
 
 _SHARED = ("f32", "f64", "complex f32", "complex f64", "f16", "i8x4", "i32", "bf16", "i8")
 _FNUZ = ("fp8_fnuz", "bf8_fnuz", "fp8_fnuz/bf8_fnuz", "bf8_fnuz/fp8_fnuz")
+_WITH_BLOCK_SCALES = ("fp6", "bf6", "fp4", "e8m0", "e5m3", "u4")  # the last is int4, in any encoding
 
 # The first dialect whose keys a file has is the file's. TensileLite is first because it began as a copy of
 # classic Tensile, and its older files still have classic keys.
 DIALECTS = (
     Dialect(
         "TensileLite",
-        (*_SHARED, "i64", "xf32", *_FNUZ, "fp8", "bf8", "fp8/bf8", "bf8/fp8", "fp6", "bf6", "fp4", "e8m0"),
+        (*_SHARED, "i64", "xf32", *_FNUZ, "fp8", "bf8", "fp8/bf8", "bf8/fp8", *_WITH_BLOCK_SCALES),
         frozenset(
             {"Activation", "ActivationType", "UseBias", "UseE", "Gradient", "GroupedGemm", "UseScaleAB"}
             | {"DataTypeA", "DataTypeB", "MacDataTypeA", "MacDataTypeB", "MXBlockA", "MXBlockB"}

@@ -39,7 +39,7 @@ SWITCHES = {
     "ZeroPadB": Feature("a zero-padded B"),
     "UseGateResidual": Feature("a gated residual"),
     "FusedGemmA2A": Feature("a fused all-to-all"),
-    "ScaleBlockSizeA": Feature("block dequantization"),
+    "FusedA2A": Feature("a fused all-to-all"),
     "Fp16AltImpl": Feature("f16 inputs multiplied as bf16"),
     "Fp16AltImplRound": Feature("f16 inputs rounded to bf16"),
     "UseScaleCD": Feature("the scales of C and D", True, {"scale_cd": True}),
@@ -58,11 +58,12 @@ _IMMATERIAL = re.compile(
     r"|Activation(ComputeDataType|NoGuard|HPA)"
     r"|BetaOnlyUseBias|UseBeta|SilentHighPrecisionAccumulate|SupportUserArgs|DataTypeAmaxD|Int4EncodingA"
     r"|isMixMode|ComplexConjugate[AB]|Fp32toFp8SWClip|Fp8NoPackUpConversion"
+    r"|ScaleBlockSizes?A|ScaleZeroPointA|GateResidualDataTypeList"
 )
 
 
 def wanted_features(keys: TensileProblem, types: GemmTypes) -> list[Feature]:
-    extra = keys.model_extra or {}
+    extra = {key: value for key, value in (keys.model_extra or {}).items() if value != "Disabled"}
     switched = [row._replace(name=f"{row.name} ({key})") for key, row in SWITCHES.items() if extra.get(key)]
     if not keys.strided_batched:
         switched.append(Feature("batches as arrays of pointers (StridedBatched: false)"))

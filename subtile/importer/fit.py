@@ -63,7 +63,7 @@ TECHNIQUES = [
         lambda it: {"waves_k": it.local_split_u},
     ),
     Technique(
-        lambda it: it.custom_kernel_name, "custom kernel replaced by a generated one", "was a custom kernel"
+        lambda it: it.is_hand_written, "custom kernel replaced by a generated one", "was a custom kernel"
     ),
 ]
 

@@ -99,6 +99,12 @@ class TensileSolution(_Keys):
     stream_k_unshared: bool = Field(False, alias="StreamKForceDPOnly")
     tile_processing_strategy: str | None = None
     custom_kernel_name: str | None = None
+    custom_kernel: dict[str, Any] | None = None  # from ROCm 10.2 on, generated kernels have this too
+
+    @property
+    def is_hand_written(self) -> bool:
+        described = self.custom_kernel or {}
+        return bool(self.custom_kernel_name or (described.get("name") and not described.get("generated")))
 
     @property
     def strategy(self) -> str:

@@ -80,6 +80,8 @@ def _without_features(logic: LogicFile, types: GemmTypes) -> SpecDefaults:
         for name, stand_in in dict(zip(wanted, (a, b), strict=True)).items()
         if name != stand_in
     ]
+    if a == "u4":
+        notes.append("subtile's u4 has its own order of weights and scales, so hipBLASLt cannot launch these")
     _check_output(types)
     faults = []
     for tile in _TRIAL_TILES:

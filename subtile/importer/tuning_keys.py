@@ -6,11 +6,14 @@ A key that is neither read nor listed here is reported. Keys that say how K is s
 _PREFIXES = """
     _ Assert Assigned Buffer Check Cluster Debug DepthULds DirectTo Disable enable Extra GlobalLoad
     GlobalRead GlobalWrite GuaranteeNoPartial LDS Lds LocalRead LocalWrite Loop LS LV MacroTile MatrixInst
-    Max Mbsk MI Min NonDTL NonTemporal Num Opt Pack Performance Prefetch reorder Schedule Solution Stagger
+    Max Mbsk MI Min NonDTL NonTemporal NonVolatile TemporalHint lds
+    Num Opt Pack Performance Prefetch reorder Schedule Solution Stagger
     Store SubGroup tailLoop TDM ThreadSeparate ThreadTile TransposeLDS Unroll Use64b Vector WaveSeparate
     WorkGroupMapping allowLRVW
 """
 _NAMES = """
+    AdaptiveGemmNTAB CompactLoopStore ESMRuntimeGate EnableESM2TrackValuVsrc EnableStinkyTofuESM2
+    ForceUnrollSubIter Multicast MXLoadInst MXScaleFormat numSubTiles ReuseAcrossPersistent UseDualFMAC
     1LDSBuffer ActivationAlt ActivationFuncCall ActivationFused AdaptiveGemm AdaptiveGemmGSUA
     AggressivePerfMode AtomicAddC BaseName CodeObjectVersion ConvertAfterDS CUCount CUOccupancy
     DtlPlusLdsBuf EdgeType EnableF32XdlMathOp ExpandPointerSwap ExpertSchedulingMode ForceDisableShadowInit

@@ -342,3 +342,14 @@ def test_a_faulty_file_gets_a_message(data, words):
 def test_a_file_name_stays_inside_its_comment():
     spec = convert(logic().encode(), "a\nsolutions: []\u2028b: 1\udc80").spec
     assert len(load_spec(spec.encode(), "x").solutions) == 1
+
+
+def test_rocm_10s_int4_weights_and_hand_written_kernels():
+    described = solution((64, 64, 128), (2, 2), CustomKernel={"name": "k"}, TemporalHint=-1)
+    int4 = {"DataTypeA": 24, "ScaleBlockSizesA": [32, 128], "ScaleZeroPointA": True, "FusedA2A": "Disabled"}
+    text = logic([described], target="gfx1151", form="mapping", **int4)
+    assert (only(text).problem.a, only(text).problem.b) == ("u4", "bf16")
+    assert "own order of weights" in report(text) and "unknown" not in report(text)
+    assert imported(text)[1].approximated == 1
+    with pytest.raises(Inexpressible, match="all-to-all"):
+        imported(logic(FusedA2A="A2AGemm"))

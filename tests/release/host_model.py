@@ -4,12 +4,13 @@ This is a model, for tests that run anywhere. docs/hipblaslt.md says how the rea
 """
 
 import math
+import zlib
 from dataclasses import dataclass
 from functools import cache
 
 import msgpack
 
-BYTES = {"Float": 4, "Int32": 4, "Half": 2, "BFloat16": 2}
+BYTES = {"Float": 4, "Int32": 4, "Half": 2, "BFloat16": 2, "Float4": 0.5}
 FLAGS = ("GroupedGemm", "UseGradient", "UseE", "AmaxDCheck", "SwizzleTensorA", "SwizzleTensorB", "Sparse")
 
 
@@ -25,6 +26,7 @@ class Request:
     bias: str | None = None
     activation: str | None = None
     scale: str = ""
+    mx_block: int = 0
     features: tuple = ()  # names of the predicates that guard them
     lda: int = 256
     ldb: int = 256
@@ -36,13 +38,18 @@ class Request:
     def sizes(self):
         return [self.m, self.n, self.batch, self.k]
 
-    def fits(self, tensor, span):
+    def fits(self, tensor, span, shift=0):
+        """Later releases count no more than the matrix's columns. A and B are taken to be TN."""
         leading = (self.lda, self.ldb, self.ldc, self.ldd)[tensor]
-        return leading * span * BYTES.get(self.types[tensor], 1) < 1 << 32
+        columns = min(span, self.n if tensor else self.m)
+        return (leading * columns + shift) * BYTES.get(self.types[tensor], 1) < 1 << 32
 
 
 RULES = {
     "TruePred": lambda r, v, i: True,
+    "FalsePred": lambda r, v, i: False,
+    **dict.fromkeys(("MXBlockA", "MXBlockB"), lambda r, v, i: v == r.mx_block),
+    **dict.fromkeys(("DataTypeMXSA", "DataTypeMXSB"), lambda r, v, i: v == "E8"),
     "EqualityMatching": lambda r, v, i: True,
     "AMDGPU": lambda r, v, i: holds(v, r),
     "Processor": lambda r, v, i: True,
@@ -73,7 +80,9 @@ RULES = {
     "WorkgroupNumberCheck": lambda r, v, i: (
         math.ceil(r.m / v[0]) * math.ceil(r.n / v[1]) * v[2] * r.batch <= 1 << 24
     ),
-    "BufferLoadOffsetLimitCheck": lambda r, v, i: r.fits(0, v["DUorMT0"]) and r.fits(1, v["DUorMT1"]),
+    "BufferLoadOffsetLimitCheck": lambda r, v, i: (
+        r.fits(0, v["DUorMT0"], v["ShiftPtrElemA"]) and r.fits(1, v["DUorMT1"], v["ShiftPtrElemB"])
+    ),
     "BufferLoadOffsetLimitCheck_Beta": lambda r, v, i: r.fits(2, v),
     "BufferStoreOffsetLimitCheck": lambda r, v, i: r.fits(3, v),
 }
@@ -86,10 +95,13 @@ def holds(predicate, request):
 class Host:
     def __init__(self, folder, target):
         self.folder = folder
-        self.read = cache(
-            lambda stem: msgpack.unpackb((folder / f"{stem}.dat").read_bytes(), strict_map_key=False)
-        )
+        self.read = cache(self._read)
         self.tree = self.read(f"TensileLibrary_lazy_{target}")["library"]
+
+    def _read(self, stem):
+        plain, compressed = (self.folder / f"{stem}.dat{suffix}" for suffix in ("", ".zlib"))
+        data = zlib.decompress(compressed.read_bytes()) if compressed.exists() else plain.read_bytes()
+        return msgpack.unpackb(data, strict_map_key=False)
 
     def select(self, request):
         """The first kernel's name, or None."""

@@ -172,8 +172,11 @@ def test_predicates_end_exactly_at_the_kernels_limits(tmp_path):
         "ldd": largest_ld(limits.span_d, "bf16"),
     }
     for key, largest in edges.items():
-        assert host.accepting(Request(**{key: largest}))
-        assert not host.accepting(Request(**{key: largest + 1}))
+        extent = 512 if key in ("ldc", "ldd") else 1  # the host's check of C and D needs columns to count
+        assert host.accepting(Request(extent, extent, **{key: largest}))
+        assert not host.accepting(Request(extent, extent, **{key: largest + 1}))
+    assert host.accepting(Request(edges["ldd"], 1, ldd=edges["ldd"]))
+    assert not host.accepting(Request(edges["ldd"] + 1, 1, ldd=edges["ldd"] + 1))
     assert host.accepting(Request(k=SIZE_LIMIT - 32))
     assert not host.accepting(Request(k=SIZE_LIMIT))
     assert not host.accepting(Request(k=48))

@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
+import zlib
 from pathlib import Path
 
 import msgpack
 import pytest
 
 from subtile.cli import main
+from subtile.release.hipblaslt.profiles import ROCM_10, ROCM_10_2
 from subtile.release.hipblaslt.records import INDEX_COUNT
 from tests.release.host_model import Host, Request
 from tests.release.test_hipblaslt_export import ROCM_7_2, entry, exported
@@ -199,3 +202,56 @@ def test_a_library_whose_kernels_know_only_their_own_bias_type_is_refused(merge,
 def test_the_source_must_be_hipblaslts_own_folder(merge, tmp_path):
     assert "has subtile's kernels already" in merge(source=merge(), output=tmp_path / "again")
     assert "has no hipBLASLt kernels" in merge(source=tmp_path / "absent")
+
+
+def as_todays_stock(tmp_path, profile, indexed=False, **table_keys):
+    """Lay out an export as ROCm 10 installs its own: compressed, in a folder for each target."""
+    theirs = [THEIRS, entry(target="gfx950")]
+    made = exported(tmp_path / "today", theirs, profile._replace(ranks_ours=True))
+    for path in made.glob("Tensile*"):
+        data, name = (
+            x.replace(b"_subtile_", b"_stock_00") for x in (path.read_bytes(), bytes(path.name, "ascii"))
+        )
+        if path.suffix == ".dat":
+            table = msgpack.unpackb(data, strict_map_key=False)
+            for record in table.get("solutions", ()) if profile is ROCM_10 else ():
+                del record["customKernel"]
+            if indexed and "solutions" in table:
+                packed = [(record["index"], msgpack.packb(record)) for record in table.pop("solutions")]
+                table["solutions_index"] = [x for index, blob in packed for x in (index, 0, len(blob))]
+                table |= {"format_version": 2, "solutions_blob": b"".join(blob for _, blob in packed)}
+            table |= table_keys if "library" in table else {}
+            data, name = zlib.compress(msgpack.packb(table)), name + b".zlib"
+        folder = tmp_path / "core/lib64/hipblaslt/library" / re.search(r"gfx\d+", path.name)[0]
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name.decode()).write_bytes(data)
+    (tmp_path / "core/lib64/libhipblaslt.so.1.5").touch()
+    return tmp_path / "core"
+
+
+@pytest.mark.parametrize(("profile", "at_tuned_size"), [(ROCM_10_2, TUNED), (ROCM_10, THEIRS)])
+def test_todays_releases_are_told_apart_and_merged_into_one_folder(merge, tmp_path, profile, at_tuned_size):
+    folder = merge("--git-revision=1", "--target=gfx942", source=as_todays_stock(tmp_path, profile))
+    host, types = Host(folder, "gfx942"), ("BFloat16",) * 6
+    assert host.select(Request(100, 200, 300, types=types)) == at_tuned_size.name
+    assert host.select(Request(types=types)) == THEIRS.name
+    assert TUNED.name in host.accepting(Request(types=types))
+    assert Host(folder, "gfx950").select(Request(types=types))
+    assert len(host.read("TensileLiteLibrary_lazy_gfx942_Mapping")) == 4
+    assert (folder / "override-gfx942.txt").exists() == profile.ranks_ours
+
+
+def test_indexed_tables_are_read_and_keep_their_format(merge, tmp_path):
+    root = as_todays_stock(tmp_path, ROCM_10_2, indexed=True)
+    folder = merge(source=root / "lib64/hipblaslt/library/gfx942")
+    master = read(folder / "TensileLibrary_lazy_gfx942.dat")
+    assert master.keys() == {"format_version", "solutions_index", "solutions_blob", "library"}
+    first, *ours = read(folder / "TensileLiteLibrary_lazy_gfx942_Mapping.dat")
+    assert first < min(ours)
+
+
+def test_a_later_or_damaged_table_is_refused(merge, tmp_path):
+    root = as_todays_stock(tmp_path, ROCM_10_2, format_version=3)
+    assert "the format 3" in merge(source=root)
+    next(root.rglob("*gfx942_Mapping*")).write_bytes(b"x")
+    assert "is damaged" in merge(source=root)

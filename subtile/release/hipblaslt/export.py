@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import msgpack
 
-from subtile.codegen.generator import render_builtin
 from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
@@ -25,8 +24,6 @@ from subtile.release.hipblaslt.tree import (
     shard_stem,
     shard_tree,
 )
-from subtile.toolchain import build_code_object, find_toolchain, listing
-from subtile.toolchain.linker import kernels_in, link
 
 NOT_EXPORTED_FILE = "not-exported.json"
 
@@ -39,6 +36,11 @@ class Shards(NamedTuple):
     mapping: dict[int, str]  # each index's shard
     left_out: list[dict[str, str]]  # the solutions that the profile cannot carry, each with the reason
 
+    def mapping_for(self, target: str, profile: Profile) -> dict[int, str]:
+        """Select what the target's mapping file holds, which is everything if the targets share it."""
+        is_shared = "{target}" not in str(profile.mapping_file)
+        return {x: stem for x, stem in self.mapping.items() if is_shared or stem.endswith(f"_{target}")}
+
 
 def export(
     libraries: Iterable[Index],
@@ -48,14 +50,14 @@ def export(
 ) -> list[dict[str, str]]:
     """Fill the new `folder`. Returns the solutions that the profile cannot carry, each with the reason.
 
-    All targets share the mapping file, so it also covers `other_shards`, which are exported apart.
+    Targets may share the mapping file, so it also covers `other_shards`, which are exported apart.
     """
     folder.mkdir(parents=True)
     shards = write_shards(libraries, profile, folder, other_shards)
     for target, entries in shards.entries.items():
         write_master(folder, target, master_rows(entries, profile))
-    if profile.mapping_file and shards.entries:
-        pack(folder / profile.mapping_file, shards.mapping)
+        if profile.mapping_file:
+            pack(folder / profile.mapping_file.format(target=target), shards.mapping_for(target, profile))
     return shards.left_out
 
 
@@ -105,6 +107,11 @@ def write_shards(
 def _add_companions(shard: Path, solutions: list[Solution]) -> None:
     """Link in the kernels that hipBLASLt looks up by name, in the shard of the one that they follow."""
     if symbols := {name: x for each in solutions for name, x in HIPBLASLT.companions(each).items()}:
+        # Imported here, since a merge of any other kernels needs none of the build's dependencies.
+        from subtile.codegen.generator import render_builtin
+        from subtile.toolchain import build_code_object, find_toolchain, listing
+        from subtile.toolchain.linker import kernels_in, link
+
         target = solutions[0].target
         companions = build_code_object(listing(render_builtin(symbols), target), target)
         link([*kernels_in(companions), *kernels_in(shard.read_bytes())], target, find_toolchain(), shard)
@@ -122,7 +129,7 @@ def master_file(target: str) -> str:
 
 def write_master(folder: Path, target: str, rows: list[Node], other_keys: Node | None = None) -> None:
     """Write a master with no solutions, as the code object of one there would never be loaded."""
-    pack(folder / master_file(target), {"solutions": [], **(other_keys or {}), "library": _hardware(rows)})
+    pack(folder / master_file(target), {**(other_keys or {"solutions": []}), "library": _hardware(rows)})
 
 
 def pack(path: Path, content: object) -> None:

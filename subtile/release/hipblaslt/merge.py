@@ -10,7 +10,7 @@ from subtile.base.errors import SubtileError
 from subtile.index import Index
 from subtile.release.hipblaslt import merged_folder, overrides, tunableop
 from subtile.release.hipblaslt.export import Shards, pack, write_master, write_shards
-from subtile.release.hipblaslt.stock import Stock
+from subtile.release.hipblaslt.stock import COMPRESSED, Stock
 from subtile.release.hipblaslt.tree import master_rows, tuned_rows
 from subtile.target import TARGETS
 
@@ -55,7 +55,8 @@ def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: Merge
                 "tuned": [*tuned_rows(entries, stock.profile), *theirs, *ours],
             }
             write_master(new, target, rows[options.order], other_keys)
-        pack(new / stock.mapping_file, stock.mapping | shards.mapping)
+            file = stock.mapping_file(target)
+            pack(new / file, stock.mappings.get(file, {}) | shards.mapping_for(target, stock.profile))
         merged = _write_text_files(shards, stock, folder, new, options)
         _add_stock_files(stock, new, options.copy)  # late, so that nothing is written through a link
         indices = {
@@ -87,6 +88,8 @@ def _write_text_files(shards: Shards, stock: Stock, old: Path, folder: Path, opt
         for target, entries in shards.entries.items()
     }
     revision = stock.git_revision() if options.git_revision is None else options.git_revision
+    if not stock.profile.ranks_ours:  # an override would reach them for arrays of pointers too
+        revision = None
     if revision is not None:
         for target, own in choices.items():
             (folder / f"override-{target}.txt").write_text(overrides.override_file(own, revision))
@@ -98,9 +101,11 @@ def _write_text_files(shards: Shards, stock: Stock, old: Path, folder: Path, opt
 
 
 def _add_stock_files(stock: Stock, folder: Path, copy: bool) -> None:
-    for source in stock.folder.iterdir():
-        if (place := folder / source.name).exists():
+    ours = {path.name for path in folder.iterdir()}
+    for name, source in stock.files.items():
+        if name.removesuffix(COMPRESSED) in ours:  # the host would prefer a compressed table to ours
             continue
+        place = folder / name
         if not copy:
             place.symlink_to(source)
         elif source.is_dir():

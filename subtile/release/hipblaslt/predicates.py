@@ -15,7 +15,7 @@ from subtile.contract.schedules import StreamK
 from subtile.contract.solution import Solution
 from subtile.release.hipblaslt.profiles import Profile
 from subtile.runtime.problem import largest_ld
-from subtile.target import ELEMENTS, INTEGER_OUTPUTS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK
 
 Node = dict[str, Any]
 
@@ -36,6 +36,12 @@ _EPILOGUE_PREDICATES = {
     "Activation": "activationType",
     "ActivationComputeType": "activationComputeDataType",
 }
+_MX_PREDICATES = {
+    **{"MXBlockA": "mxBlockA", "MXBlockB": "mxBlockB"},
+    **{"DataTypeMXSA": "mxTypeA", "DataTypeMXSB": "mxTypeB"},
+}
+_COMPARED_TYPES = (*(f"{x}Type" for x in "abcd"), *(f"computeInputType{x}" for x in ("", "A", "B")))
+_SWIZZLED_BY_THE_HOST = 1  # of TensileLite's orders of MX scales
 _HOST_OFFSET_LIMIT = 1 << 32
 _HOST_WORKGROUP_LIMIT = 1 << 24
 
@@ -106,7 +112,7 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
         "cType": d,
         "dType": d,
         "eType": names.get(epilogue.aux, d),
-        "computeInputType": _multiplied_type(solution, profile),
+        **_input_keys(solution, profile),
         "computeType": compute,
         "f32XdlMathOp": "XFloat32" if problem.a == "xf32" else "Float",
         "highPrecisionAccumulate": ELEMENTS[problem.a].bits < 32,
@@ -128,21 +134,27 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
     }
 
 
-def _multiplied_type(solution: Solution, profile: Profile) -> str:
-    """Name the wider input's type, or both of two 8-bit types, as in Float8BFloat8_fnuz."""
-    a, b = profile.type_names[solution.problem.a], profile.type_names[solution.problem.b]
-    extra_bits = ELEMENTS[solution.problem.a].bits - ELEMENTS[solution.problem.b].bits
-    if a == b or extra_bits:
-        return a if extra_bits > 0 else b
-    return a.removesuffix("_fnuz") + b
+def _input_keys(solution: Solution, profile: Profile) -> Node:
+    """Name the types that are multiplied, of which the wider counts for both, and any MX scales."""
+    problem = solution.problem
+    a, b = profile.type_names[problem.a], profile.type_names[problem.b]
+    is_mx = ELEMENTS[problem.a].is_mx
+    if (extra_bits := ELEMENTS[problem.a].bits - ELEMENTS[problem.b].bits) and not is_mx:
+        a = b = a if extra_bits > 0 else b
+    if not profile.types_each_input:
+        return {"computeInputType": a if a == b else a.removesuffix("_fnuz") + b}  # as in Float8BFloat8_fnuz
+    keys: Node = {"computeInputTypeA": a, "computeInputTypeB": b}
+    keys |= dict.fromkeys(("mxBlockA", "mxBlockB"), MX_BLOCK * is_mx)
+    scales = {"mxTypeA": "E8", "mxTypeB": "E8", "mxScaleFormat": _SWIZZLED_BY_THE_HOST}
+    return keys | scales if is_mx else keys
 
 
 def type_checks(solution: Solution, profile: Profile) -> list[Node]:
     """Require the kernel's layout and types, and no feature that none of our kernels has."""
     problem = problem_type(solution, profile)
-    types = [problem[key] for key in ("aType", "bType", "cType", "dType", "computeInputType")]
     return [
-        check("TypesEqual", types),
+        check("TypesEqual", [problem[key] for key in _COMPARED_TYPES if key in problem]),
+        *(check(predicate, problem[key]) for predicate, key in _MX_PREDICATES.items() if key in problem),
         check("OperationIdentifierEqual", problem["operationIdentifier"]),
         check("HighPrecisionAccumulate", problem["highPrecisionAccumulate"]),
         check("F32XdlMathOp", problem["f32XdlMathOp"]),
@@ -174,19 +186,23 @@ def limit_checks(info: KernelInfo) -> list[Node]:
     grid_factor = _HOST_WORKGROUP_LIMIT * info.resources.threads // WORK_ITEM_LIMIT + 1
     grid_factor *= info.solution.tuning.split_k
     sizes = dict.fromkeys(SIZE_AXES, SIZE_LIMIT)
+    # The host counts no more of a span than the matrix has columns, which would let a tall, thin D through.
+    sizes[SIZE_AXES[0]] = min(SIZE_LIMIT, largest_ld(limits.span_d, info.solution.problem.d) + 1)
     if info.solution.tuning.stream_k:  # the host may share all tiles
         grid_factor = _HOST_WORKGROUP_LIMIT // StreamK.MOST_SHARED + 1
         sizes[SIZE_AXES[2]] = min(SIZE_LIMIT, StreamK.MOST_ITERATIONS // StreamK.MOST_SHARED * tile_k)
-    for name in "ab":  # the host checks a tiled operand's leading dimension, and not its padded K
-        if tiling := info.tiling(name):
-            longest = largest_ld(getattr(limits, f"span_{name}"), info.solution.key(name))
+    loads = {"DUorMT0": 1, "DUorMT1": 1}  # so the host adds a shift to the leading dimension itself
+    for name in "ab":
+        element = info.solution.key(name)
+        longest = largest_ld(getattr(limits, f"span_{name}"), element)
+        loads[f"ShiftPtrElem{name.upper()}"] = _HOST_OFFSET_LIMIT * 8 // ELEMENTS[element].bits - 1 - longest
+        if tiling := info.tiling(name):  # the host checks its leading dimension, and not its padded K
             sizes[SIZE_AXES[2]] = min(sizes[SIZE_AXES[2]], longest - tiling.groups * tiling.run)
-    spans = {"DUorMT0": limits.span_a * offset_factor, "DUorMT1": limits.span_b * offset_factor}
     return [
         check("BoundSizeMultiple", limits.k_multiple, index=-1),
         *(check("SizeLessThan", limit, index=axis) for axis, limit in sizes.items()),
         check("WorkgroupNumberCheck", [tile_m, tile_n, grid_factor], index=0),
-        check("BufferLoadOffsetLimitCheck", spans | {"ShiftPtrElemA": 0, "ShiftPtrElemB": 0}),
+        check("BufferLoadOffsetLimitCheck", loads),
         check("BufferLoadOffsetLimitCheck_Beta", limits.span_d * offset_factor),
         check("BufferStoreOffsetLimitCheck", limits.span_d * offset_factor),
     ]

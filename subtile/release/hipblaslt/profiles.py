@@ -1,6 +1,6 @@
 """The hipBLASLt releases that we write for. Its format has no stable version, so each has a profile."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from subtile.contract.abi import HIPBLASLT, abi_of
@@ -17,19 +17,22 @@ class Profile(NamedTuple):
     targets: tuple[str, ...]
     type_names: dict[str, str]
     extra_keys: dict[str, dict[str, object]]  # required by this release, by section of a solution's record
-    mapping_file: str | None  # says which shard holds which solution index
+    mapping_file: str | None  # says which shard holds which solution index. It may name the `{target}`
     activations: tuple[str, ...]
     derivatives: tuple[str, ...] = ("gelu",)
     checks_aux_type: bool = True  # otherwise the auxiliary matrix always has D's type
-    splits_k: bool = True
     checks_workspace: bool = True
-    untried_keys: tuple[str, ...] = ()
+    left_out: Mapping[str, str] = {}  # keys that must have their default, each with the reason
+    types_each_input: bool = False  # it has a multiplied type and an MX block for A and for B
+    custom_keys: tuple[str, ...] = ()  # that mark a kernel as hand-written, to keep arrays of pointers away
+    ranks_ours: bool = True  # otherwise our kernels are only listed, and the size tables never reach them
 
     def obstacle(self, solution: Solution) -> str | None:
         """Say why this release cannot launch the solution correctly, if it cannot."""
         if solution.target not in self.targets:
             return f"this release does not support {solution.target}"
-        if ELEMENTS[solution.problem.a].is_mx or ELEMENTS[solution.problem.b].is_mx:
+        is_mx = ELEMENTS[solution.problem.a].is_mx or ELEMENTS[solution.problem.b].is_mx
+        if is_mx and not self.types_each_input:
             return "this release's index has no block-scaled types"
         if abi_of(solution) is not HIPBLASLT:
             conflict = HIPBLASLT.obstacle(solution)
@@ -38,16 +41,19 @@ class Profile(NamedTuple):
             if limit != "k_multiple" and not limit.startswith("span_"):
                 return f"hipBLASLt would not keep to its limit `{limit}`"
         problem, epilogue = solution.problem, solution.epilogue
-        if solution.tuning.split_k > 1 and not self.splits_k:
-            return "for split-K this release passes no strides of C and D"
-        if untried := [key for key in self.untried_keys if solution.key(key) != DEFAULTS[key]]:
-            return f"`{untried[0]}` has been tried only with later releases"
+        for key, why in self.left_out.items():
+            if solution.key(key) != DEFAULTS[key]:
+                return f"`{key}`: {why}"
+        if is_mx and (solution.target, problem.layout, epilogue.scale) != ("gfx950", "TN", "none"):
+            return "hipBLASLt's swizzled MX scales need gfx950 and the layout TN, and no other `scale`"
+        if self.custom_keys and ELEMENTS[problem.d].is_integer and epilogue.activation != "none":
+            return "this release may pass a hand-written kernel an integer activation's bounds as floats"
         if (problem.tiled_a or problem.tiled_b) and (reason := _against_swizzle(solution)):
             return reason
         if ELEMENTS[problem.a].is_integer and not ELEMENTS[problem.d].is_integer:
             return "hipBLASLt may pass integer alpha and beta for i8 inputs; this kernel takes them as f32"
         if epilogue.bias_gradient == "d" and not self.checks_workspace:
-            return "D's bias gradient needs a workspace, which we ask of later releases only"
+            return "D's bias gradient needs a workspace, which we ask only of ROCm 7.2"
         if epilogue.gradient and epilogue.bias != "none" and epilogue.bias_gradient == "none":
             return "with a gradient, hipBLASLt takes a bias for an output"
         return self._unknown_value(problem)
@@ -85,6 +91,9 @@ _PLAIN_TYPES = {
     "i8": "Int8",
     "i32": "Int32",
 }
+_UNTRIED = dict.fromkeys(
+    ("grouped", "stream_k", "tiled_a", "tiled_b"), "it has been tried only with ROCm 7.2"
+)
 
 ROCM_6_4 = Profile(
     name="rocm-6.4",
@@ -94,9 +103,8 @@ ROCM_6_4 = Profile(
     mapping_file=None,
     activations=("relu", "gelu", "silu", "sigmoid"),
     checks_aux_type=False,
-    splits_k=False,
     checks_workspace=False,
-    untried_keys=("grouped", "stream_k", "tiled_a", "tiled_b"),
+    left_out=_UNTRIED | {"split_k": "this release passes no strides of C and D for it"},
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.
@@ -121,4 +129,36 @@ ROCM_7_2 = Profile(
     activations=("relu", "gelu", "silu", "sigmoid", "clamp"),
 )
 
-PROFILES = (ROCM_6_4, ROCM_7_2)
+_FOR_EACH_INPUT = {
+    **{"WaveSeparateGlobalRead": 0, "NumLoadsCoalesced": 1, "VectorWidth": 1},
+    **{"DirectToVgpr": False, "DirectToLds": False},
+}
+# For ROCm 7.14 and later, from their source. They may hand any kernel a batch as arrays of pointers, which no
+# predicate sees. Until 10.2, only the list of all kernels leaves out the hand-written ones for such a batch.
+ROCM_10 = ROCM_7_2._replace(
+    name="rocm-10",
+    type_names=ROCM_7_2.type_names | {"mxfp8": "Float8", "mxbf8": "BFloat8", "mxfp4": "Float4"},
+    extra_keys=ROCM_7_2.extra_keys
+    | {
+        "sizeMapping": {
+            **ROCM_7_2.extra_keys["sizeMapping"],
+            **{"customMainLoopScheduling": 0, "NonTemporalD": 0, "UnrollLoopSwapGlobalReadOrder": 0},
+            **{"WaveGroup": [1, 1], "LocalSplitU": 1},
+            **{key + x: value for x in "AB" for key, value in _FOR_EACH_INPUT.items()},
+        }
+    },
+    mapping_file="TensileLiteLibrary_lazy_{target}_Mapping.dat",
+    derivatives=("gelu", "relu"),
+    checks_workspace=False,
+    left_out=_UNTRIED
+    | {
+        "stream_k": "this release packs other arguments for it than the kernel reads",
+        "split_k": "the workspace that this release gives a hand-written kernel is not known",
+    },
+    types_each_input=True,
+    custom_keys=("CustomKernelName", "customKernel"),
+    ranks_ours=False,
+)
+ROCM_10_2 = ROCM_10._replace(name="rocm-10.2", custom_keys=("customKernel",), ranks_ours=True)
+
+PROFILES = (ROCM_6_4, ROCM_7_2, ROCM_10, ROCM_10_2)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.release.hipblaslt import predicates
+from subtile.release.hipblaslt.custom_kernel import custom_kernel
 from subtile.release.hipblaslt.predicates import Node
 from subtile.release.hipblaslt.profiles import Profile
 
@@ -40,7 +41,7 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
     # Our kernels ignore the packed tuning words, so applications may not override them.
     packing = {"version": 2, "gsu": False, "wgm": False, "staggerU": False, "useUniversalArgs": True}
     extra = profile.extra_keys
-    record = {
+    record: Node = {
         "name": solution.name,
         "kernelName": solution.name,
         "index": index,
@@ -52,6 +53,10 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
         "problemType": predicates.problem_type(solution, profile),
         **extra.get("solution", {}),
     }
+    if "CustomKernelName" in profile.custom_keys:
+        record["sizeMapping"]["CustomKernelName"] = solution.name
+    if "customKernel" in profile.custom_keys:
+        record["customKernel"] = custom_kernel(info, solution.name)
     # Have the host pass over the kernel unless the caller's workspace is large enough.
     if solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d":
         record["taskPredicate"] = predicates.check("WorkspaceCheck")

@@ -76,11 +76,13 @@ def _master_rows(entries: Sequence[Entry], profile: Profile, routes: Routes) -> 
             if onward := routes(members, profile, compute_units):
                 guard = all_of(type_checks(solution, profile))
                 rows[predicates.operation(solution)].append(_row(guard, _first_of(onward)))
-        return {
+        by_layout = {
             "type": "ProblemMap",
             "property": check("OperationIdentifier"),
             "map": {operation: _first_of(typed) for operation, typed in rows.items()},
         }
+        # The host's list of all kernels ignores a row's predicate, and its ranking does not.
+        return by_layout if profile.ranks_ours else _first_of([_row(check("FalsePred"), by_layout)])
 
     return by_hardware(entries[0].info.solution.target, other_compute_units(entries), tree)
 

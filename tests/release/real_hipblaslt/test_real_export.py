@@ -10,6 +10,9 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 from subtile.emulated_hip import device, library
 from subtile.emulated_hip.errors import Status
+from subtile.index import read_index
+from subtile.release.hipblaslt import export
+from subtile.release.hipblaslt.profiles import ROCM_7_2
 from tests.release.real_hipblaslt.matmul import Problem, multiply
 from tests.support import run_graph, write_files
 
@@ -76,6 +79,15 @@ def test_other_targets_are_launched_rightly_with_and_without_split_k(hipblaslt, 
         problems, multiply(hipblaslt, target, own, problems, {"TENSILE_DB": "0x1000"}), strict=True
     ):
         np.testing.assert_array_equal(result.d.astype(np.float64), product(asked))
+
+
+def test_kernels_that_are_only_listed_still_serve_where_nothing_ranks(hipblaslt, folder, tmp_path):
+    """The tree and the marking of `rocm-10`, with the records that this library can load."""
+    profile = ROCM_7_2._replace(ranks_ours=False, custom_keys=("CustomKernelName",))
+    export([read_index(folder.parents[2] / "lib/gfx950")], profile, tmp_path / "listed")
+    asked = problem(alpha=2, beta=3)
+    [result] = multiply(hipblaslt, "gfx950", tmp_path / "listed", [asked], {"TENSILE_DB": "0x1000"})
+    np.testing.assert_array_equal(result.d.astype(np.float64), product(asked))
 
 
 def test_split_k_runs_in_one_launch_and_leaves_the_synchronizer_clean_for_the_next(hipblaslt, folder):
