@@ -27,6 +27,7 @@ COMMANDS = {
     "show": ("show", "print one kernel's assembly or geometry"),
     "explain": ("explain", "say what would be rebuilt, and why"),
     "import-tensile": ("import_tensile", "turn Tensile logic files into specs"),
+    "export-tensile": ("export_tensile", "verify, then write kernels for hipBLASLt's own build"),
     "select": ("select", "say which solution a problem gets, and why"),
     "bench": ("bench", "time the kernels on a GPU"),
     "calibrate": ("calibrate", "fit the speed model to timings from a GPU"),
