@@ -11,6 +11,7 @@ from subtile.base.version import __version__
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
 from subtile.contract.keys import spell
 from subtile.contract.solution import Solution
+from subtile.emulator.native import disassembly_guard
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.index import Entry, Index
 from subtile.release.hipblaslt import predicates
@@ -20,7 +21,7 @@ from subtile.release.hipblaslt.profiles import ROCM_10_2
 from subtile.release.hipblaslt.tree import families, grouped, preferred_sizes
 from subtile.runtime.problem import largest_ld
 from subtile.target import TARGETS
-from subtile.toolchain.disassembler import disassembler
+from subtile.toolchain.disassembler import Disassembler
 from subtile.toolchain.encoder import Encoded
 from subtile.toolchain.linker import kernels_in
 from subtile.toolchain.listing import TEXT_PADDING, kernel_section
@@ -85,9 +86,9 @@ def _assembly(info: KernelInfo, kernel: Encoded) -> str:
 
 
 def _instructions(code: bytes, target: str) -> Iterator[str]:
-    offset = 0
+    offset, disassembler = 0, Disassembler(target, False, disassembly_guard())
     while offset < len(code):
-        encoding, text = disassembler(target).decode(code, offset) or (code[offset : offset + 4], "data")
+        encoding, text = disassembler.decode(code, offset) or (code[offset : offset + 4], "data")
         words = ", ".join(f"{word:#010x}" for [word] in struct.iter_unpack("<I", encoding))
         yield f"    .long {words:22}  // {text}"
         offset += len(encoding)
