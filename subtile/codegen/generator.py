@@ -98,6 +98,9 @@ class Generator:
                 resources = info.resources._replace(vgprs=UTILITIES[unit.name].vgprs, agprs=0, lds_bytes=0)
                 kernel, regions = self._render(solution, unit, code, resources, {}), list(own.regions)
             kernels.append(kernel._replace(code=with_legend(kernel.code, regions)) if named else kernel)
+        if context and context["operations"].forgets_rows:
+            rule = "a reduction along `m` needs `operations.store_rows` in epilogue.s.j2"
+            raise SubtileError(f"{solution.name}: {rule}. {template_files.HOW_TO_UPGRADE}")
         return tuple(kernels)
 
     def _render(

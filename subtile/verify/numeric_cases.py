@@ -63,7 +63,10 @@ def _extreme_exponents(info: KernelInfo) -> dict[str, int]:
     """Scale small sums to D's subnormals, and to its largest values or as near as the arithmetic goes."""
     element, halves = ELEMENTS[info.solution.problem.d], info.solution.epilogue.halves  # which multiply
     d, working = limits_of(element.name), limits_of(working_type(element).name)
-    return {
+    exponents = {
         "tiny": max(d.minexp - d.nmant - 2, working.minexp - working.nmant + 4) // halves,
         "huge": min(d.maxexp - 5, working.maxexp - 14) // halves,
     }
+    if info.solution.epilogue.own_outputs:  # their terms are often squares, which those would lose
+        exponents |= {"tiny-squares": -60 // halves, "huge-squares": 50 // halves}
+    return exponents

@@ -72,6 +72,11 @@ class Operations:
         is_last = op.s_cmp_eq_u32(scalars.SUBTILE_COLUMN, self._output.subtiles()[-1].column)
         return skipped_if([is_last], 0, "rows_stored", stores)
 
+    @property
+    def forgets_rows(self) -> bool:
+        """Tell whether the templates have left out a `store_rows` that a reduction needs."""
+        return "store_rows" not in vars(self) and any(each.totals for each in self._ops)
+
     @cached_property
     def end(self) -> Items:
         return tuple(item for each in self._ops for item in each.end())
