@@ -209,10 +209,10 @@ def locate(snapshot: Snapshot, llvm: str | None, geometry: Geometry, linked: byt
     return with_origins(message, listings(snapshot, llvm, geometry, linked))
 
 
-def study(info: "KernelInfo", code_object: bytes) -> bytes:
+def study(snapshot: Snapshot, llvm: str | None, geometry: Geometry, linked: bytes) -> bytes:
     from subtile.report import study
 
-    return study(info, code_object)
+    return study(restore(geometry).info, linked, listings(snapshot, llvm, geometry, linked))
 
 
 _toolchain = cache(find_toolchain)

@@ -29,9 +29,10 @@ class Report:
     def study(self, shard: Shard) -> None:
         need = jobs.Requirement("modeller", code_digest("modeller"))
         code_object, workers = self._stages.read_code_object(shard), self._session.workers
+        inputs = self._stages.manifest.snapshot, self._session.options.llvm
 
         def study(kernel: Kernel) -> None:
-            made = workers.run(need, jobs.study, kernel.info, code_object, brief=False)
+            made = workers.run(need, jobs.study, *inputs, kernel.geometry, code_object, brief=False)
             self._studies[kernel] = made
             self._session.cache.put(self._key(kernel), made)
 
@@ -64,5 +65,6 @@ class Report:
         return f"wrote {page}"
 
     def _key(self, kernel: Kernel) -> str:
-        content = self._stages.generation.record(kernel).content
-        return digest("study", code_digest("modeller"), content, kernel.info)
+        return digest(
+            "study", code_digest("modeller"), kernel.key, kernel.info
+        )  # a line may move, and no byte

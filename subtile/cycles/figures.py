@@ -1,7 +1,7 @@
 """From issue times to figures: each cycle of each SIMD is either matrix work or a stall with one cause."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -51,6 +51,15 @@ class LoopProfile(NamedTuple):
     timeline_cycles: int
 
 
+class Stalls(NamedTuple):
+    """One instruction over a whole run, as a mean over the waves."""
+
+    runs: float
+    held: int  # cycles, other than for a busy matrix unit or an issue slot
+    cause: str  # of most of them
+    conflicts: int  # cycles in LDS banks
+
+
 class Profile(NamedTuple):
     workgroups: int  # side by side on the compute unit
     whole: Phase
@@ -58,6 +67,27 @@ class Profile(NamedTuple):
     loop: Phase
     epilogue: Phase  # with any tail of K
     main_loop: LoopProfile | None  # None if no loop made a whole pass
+    waves: list[Wave]
+
+    @property
+    def stalls(self) -> dict[int, Stalls]:
+        """What held each instruction that ran, by its address."""
+        runs, conflicts, held = Counter[int](), Counter[int](), defaultdict[int, Counter[str]](Counter)
+        for wave in self.waves:
+            for at, (operation, access) in enumerate(wave.steps):
+                runs[operation.address] += 1
+                if operation.kind is IssueKind.LDS:
+                    conflicts[operation.address] += access.conflict_cycles
+                if operation.kind is IssueKind.NOP:
+                    held[operation.address][Cause.NOP] += operation.cycles
+                elif wave.causes[at] not in (Cause.MATRIX_UNIT, Cause.ISSUE):
+                    held[operation.address][wave.causes[at]] += wave.issued[at] - wave.ready[at]
+        count, found = len(self.waves), {}
+        for address, total in runs.items():
+            cycles = round(held[address].total() / count)
+            cause = str(held[address].most_common(1)[0][0]) if cycles else ""
+            found[address] = Stalls(round(total / count, 2), cycles, cause, -(-conflicts[address] // count))
+        return found
 
 
 class _Span(NamedTuple):
@@ -83,6 +113,7 @@ def profile_steps(workgroup: Sequence[Sequence[Step]], copies: int = 1) -> Profi
         loop=_phase(spans, enter, leave),
         epilogue=_phase(spans, leave, end),
         main_loop=_loop_profile(spans, looping) if looping else None,
+        waves=waves,
     )
 
 

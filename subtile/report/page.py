@@ -10,7 +10,16 @@ from subtile.contract.kernel import KernelInfo
 from subtile.report.studies import headline
 
 MOST_STUDIED = 200
-_SCRIPTS = ("elements.js", "tile.js", "banks.js", "timeline.js", "detail.js", "table.js")
+_SCRIPTS = (
+    "elements.js",
+    "tile.js",
+    "banks.js",
+    "timeline.js",
+    "roofline.js",
+    "listing.js",
+    "detail.js",
+    "table.js",
+)
 
 _Item = TypeVar("_Item")
 
@@ -51,7 +60,7 @@ def _cells(row: Row) -> list[Any]:
         resources.occupancy,
         row.code_bytes,
         {True: "passed", False: "failed", None: "not run"}[row.verified],
-        *(headline(row.study) if row.study else (None, None, None)),
+        *headline(row.study),
         row.study and base64.b64encode(row.study).decode(),
     ]
 

@@ -38,7 +38,13 @@ def data_of(page):
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     project = tmp_path_factory.mktemp("report")
-    write_files(project, {f"specs/{HOSTILE}.yaml": SPEC})
+    write_files(
+        project,
+        {
+            f"specs/{HOSTILE}.yaml": SPEC,
+            "templates/loop/iteration.s.j2": "// <img src=x>\n{{ multiply(iteration) }}",
+        },
+    )
     run_graph(project, "verify", kernels=("*32x32*",))
     run_graph(project, "report")
     return project / "out/report.html"
@@ -51,25 +57,35 @@ def test_the_page_holds_each_kernels_figures_and_needs_no_other_file(page):
     assert large[3:7] == list(plan(solution()).info.resources[1:])
     assert (small[8], large[8]) == ("passed", "not run")
     assert 0 < small[9] < large[9] < 1
+    assert small[13] == "bytes"
     assert "<script>alert" not in text
     assert not re.search(r"\b(src|href)=|url\(|@import", text)
 
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium")
 def test_a_browser_draws_the_chosen_kernel_sorts_and_shows_text_as_text(page, tmp_path):
-    sort_by_agprs = "<script>document.querySelectorAll('th button')[4].click()</script>"
+    sort_by_agprs = "document.querySelectorAll('th button')[4].click()"
+    script = f"<script>{sort_by_agprs}; document.querySelector('.compare a').click()</script>"
     clicked = tmp_path / "clicked.html"
-    clicked.write_text(page.read_text().replace("</body>", sort_by_agprs + "</body>"))
+    clicked.write_text(page.read_text().replace("</body>", script + "</body>"))
     chosen = solution((32, 32, 64)).name
     flags = ["--headless", "--no-sandbox", f"--user-data-dir={tmp_path}", "--virtual-time-budget=5000"]
     offline = ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
     command = [BROWSER, *flags, *offline, "--dump-dom", f"{clicked.as_uri()}#gfx950/{chosen}"]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert f"<h2>{chosen}</h2>" in dom
-    for picture in ("subtile-to-wave map", "banks of ds_read_b128", "loop timeline", "cycles by phase"):
+    assert re.findall("<h2>(.*?)</h2>", dom) == [chosen, solution().name]
+    assert dom.count('<table aria-label="listing"') == 2
+    assert "// &lt;img src=x&gt;" in dom
+    for picture in (
+        "subtile-to-wave map",
+        "banks of ds_read_b128",
+        "loop timeline",
+        "cycles by phase",
+        "roofline",
+    ):
         assert f'aria-label="{picture}"' in dom
     assert "&lt;script&gt;alert(1)" in dom
-    assert re.findall(r'<a href="#gfx950/\w+">(\w+)</a>', dom) == [solution().name, chosen]
+    assert re.findall(r'<a href="#gfx950/\w+" title="\w+">(\w+)</a>', dom) == [solution().name, chosen]
 
 
 def test_the_map_gives_every_element_one_loader_and_one_subtile():
@@ -98,10 +114,10 @@ def test_a_strided_subtile_is_drawn_in_two_places():
 
 def test_a_kernel_that_cannot_run_is_reported_with_the_reason():
     info = plan(solution()).info
-    packed = study(info, b"not a code object")
+    packed = study(info, b"not a code object", {})
     assert "ELF" in json.loads(zlib.decompress(packed))["fault"]
     [cells] = data_of(render([Row(info, 0, (), False, packed)]))
-    assert cells[8:12] == ["failed", None, None, None]
+    assert cells[8:14] == ["failed", *[None] * 5]
 
 
 def test_a_big_library_gets_an_even_sample_and_a_small_page():

@@ -6,6 +6,7 @@ from math import prod
 
 import pytest
 
+from subtile.debug.listings import Listing
 from subtile.geometry import Infeasible, plan
 from subtile.report import study
 from subtile.tune.profiling import record_kernel, steady_k
@@ -30,4 +31,6 @@ def test_a_random_kernel_is_modelled_and_drawn(info):
     if solution.tuning.mfma != "none":
         instructions = prod(solution.tuning.tile[:2]) * k / solution.tuning.split_k / prod(info.instruction)
         assert 4 * recording.profile(1).whole.matrix_cycles == instructions * info.instruction_cycles
-    assert json.loads(zlib.decompress(study(info, code_object)))["loop"]["events"]
+    assert json.loads(zlib.decompress(study(info, code_object, {solution.name: Listing([])})))["loop"][
+        "events"
+    ]

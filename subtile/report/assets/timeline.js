@@ -9,7 +9,7 @@ const PART_COLOURS = {
   "memory wait": "#f0a030", "memory queue": "#f7cf8f", "LDS wait": "#2fae8f", "LDS queue": "#9fdccb",
   "scalar load wait": "#a578dd", barrier: "#ee5f54", "no wave": "#d9c6f2",
 };
-const STRIP_PIXELS = 1220, TRACK_PIXELS = 11, MARGIN = 56, MOST_STRIP_CYCLES = 1100;
+const TRACK_PIXELS = 11, MARGIN = 56, MOST_STRIP_CYCLES = 1100;
 
 function drawPhases({ phases, k, workgroups }) {
   const longest = Math.max(...Object.values(phases).map((phase) => phase.cycles)), seen = new Set();
@@ -30,11 +30,11 @@ function drawPhases({ phases, k, workgroups }) {
     legend(Object.entries(PART_COLOURS).filter(([part]) => seen.has(part))));
 }
 
-function drawTimeline({ events, cycles }) {
+function drawTimeline({ events, cycles }, pixels) {
   const used = new Set(events.map(([kind]) => trackOf(kind)));
   const tracks = TRACKS.filter((track) => used.has(track));
   const strips = Math.ceil(cycles / MOST_STRIP_CYCLES), stripCycles = 16 * Math.ceil(cycles / strips / 16);
-  const scale = STRIP_PIXELS / stripCycles, stripHeight = tracks.length * TRACK_PIXELS + 12, shapes = [];
+  const scale = pixels / stripCycles, stripHeight = tracks.length * TRACK_PIXELS + 12, shapes = [];
   const top = (strip, track) => strip * stripHeight + tracks.indexOf(track) * TRACK_PIXELS;
 
   function span(start, length, track, colour, tip) {
@@ -49,7 +49,7 @@ function drawTimeline({ events, cycles }) {
   for (let strip = 0; strip < strips; strip++) {
     for (const track of tracks) {
       shapes.push(label(0, top(strip, track) + 4.5, track, { style: "font-size: 10px" }));
-      shapes.push(box(MARGIN, top(strip, track), STRIP_PIXELS, TRACK_PIXELS - 2, { fill: "var(--page)" }));
+      shapes.push(box(MARGIN, top(strip, track), pixels, TRACK_PIXELS - 2, { fill: "var(--page)" }));
     }
   }
   for (const [kind, issued, length, held, cause, text] of events) {
@@ -57,13 +57,11 @@ function drawTimeline({ events, cycles }) {
     span(issued - held, held, track, COLOURS.held, `${text}\nheld for ${counted(held, "cycle")}: ${cause}`);
     span(issued, length, track, COLOURS[track], `${text}\ncycle ${issued}`);
   }
-  const timeline = card(
+  return card(
     "Main loop",
     `One wave's pass: ${counted(events.length, "instruction")} in ${counted(cycles, "cycle")}, ` +
       `${grouped(stripCycles)} to a strip. Red is a wait. Point at an instruction to read it.`,
-    picture(MARGIN + STRIP_PIXELS, strips * stripHeight - 12, "loop timeline", shapes));
-  timeline.classList.add("wide");
-  return timeline;
+    picture(MARGIN + pixels, strips * stripHeight - 12, "loop timeline", shapes));
 }
 
 const trackOf = (kind) => (TRACKS.includes(kind) ? kind : "scalar");
