@@ -25,7 +25,7 @@ from build_harness import ENVIRONMENT, judge
 
 TOKENS = (1, 512, 8192)  # against a weight of 4096 by 4096
 ROUNDS = 3
-BASELINES = {"cold": 1.0, "started": 1.0, "warm": 0.1}
+BASELINES = {"cold": 1.53, "started": 0.83, "warm": 0.044}
 PROGRAM = """
 import resource, sys
 from subtile import Library

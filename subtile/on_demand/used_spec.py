@@ -17,14 +17,11 @@ def write_used_spec(path: Path, served: dict[tuple[Solution, int], set[Shape]]) 
         raise lacking("write_spec", str(error.name)) from error
 
     preferences = {
-        (x.with_keys(own_arguments=()), 0 if units == TARGETS[x.target].compute_units else units): sizes
+        (x, 0 if units == TARGETS[x.target].compute_units else units): sizes
         for (x, units), sizes in served.items()
-        if not x.own.source
     }
     if not preferences:
-        raise SubtileError("the library has served no generated kernel yet, so there is no spec to write")
+        raise SubtileError("the library has served no kernel yet, so there is no spec to write")
     if path.is_file():
         check_is_unedited_use(path)
-    own = sorted({solution.name for solution, _ in served if solution.own.source})
-    notes = [f"# {name} also served. It has a `source`, so keep its own entry." for name in own]
-    write_output(path, used_spec_text(preferences, notes).encode())
+    write_output(path, used_spec_text(preferences).encode())

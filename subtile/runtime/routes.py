@@ -7,6 +7,7 @@ C and D on the host may pass through a copy when no kernel fits them as they are
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, product
 from operator import attrgetter
 from typing import NamedTuple
@@ -75,15 +76,20 @@ def _by_preference(selector: Selector, request: Request, routes: list[Route]) ->
     """Group the routes whose kernels compete. A group is tried only if those before it have none."""
     copies = attrgetter("copies")
     if selector.batch_invariant:
-        # A single row fits every layout, and must take the route that several in C order would.
-        has_results = bool(request.c or request.out or request.epilogue.matrices)
-        if request.a.rows == 1 and True in request.a.forms:
-            routes = [x for x in routes if x.problem.kind.layout[x.swapped] == "TN"[x.swapped]]
-        return [[x] for x in sorted(routes, key=lambda x: (x.swapped != has_results, x.copies))]
+        return [[route] for route in sorted(routes, key=partial(_rank_for_any_rows, request))]
     routes.sort(key=copies)
     if selector.has_every_layout:
         return [[route] for route in routes]
     return [list(group) for _, group in groupby(routes, copies)]
+
+
+def _rank_for_any_rows(request: Request, route: Route) -> tuple[bool, bool, int]:
+    """Rank routes as for several rows in C order, since a single row fits every layout."""
+    operands = (request.b, request.a) if route.swapped else (request.a, request.b)
+    letters = zip(operands, route.problem.kind.layout, "TN", strict=True)
+    only_fits_one = any(len(x.forms) > 1 and letter != along_k for x, letter, along_k in letters)
+    has_results = bool(request.c or request.out or request.epilogue.matrices)
+    return only_fits_one, route.swapped != has_results, route.copies
 
 
 def _in_callers_terms(request: Request, route: Route, refusal: Refusal) -> tuple[int, bool, str]:

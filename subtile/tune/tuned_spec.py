@@ -80,10 +80,7 @@ def spec_text(
     for (solution, units), sizes in earlier.preferences.items():
         preferences[solution, units] = sizes - retuned[family_of(solution), units]
     for winner in winners:
-        solution = winner.info.solution.with_keys(
-            **{key: DEFAULTS[key] for key in Own.keys}
-        )  # its file has them
-        preferences[solution, winner.compute_units or 0].add(winner.size[:3])
+        preferences[_undeclared(winner.info.solution), winner.compute_units or 0].add(winner.size[:3])
     body = "".join(f"{comment}\n" for comment in earlier.comments) + _body(preferences)
     heading = f"{_SIGNATURE}: the fastest candidate for each size, {method}.\n"
     if folder and (folder / _SCHEMA).is_file():
@@ -91,8 +88,8 @@ def spec_text(
     return f"{heading}{_CHECKSUM}{_EDITED if earlier.is_edited else _checksum(body)}\n{body}"
 
 
-def used_spec_text(preferences: Preferences, comments: Iterable[str]) -> str:
-    body = "".join(f"{comment}\n" for comment in comments) + _body(preferences)
+def used_spec_text(preferences: Preferences) -> str:
+    body = _body({(_undeclared(solution), units): x for (solution, units), x in preferences.items()})
     return f"{_SIGNATURE_OF_USE}\n{_CHECKSUM}{_checksum(body)}\n{body}"
 
 
@@ -103,6 +100,11 @@ def check_is_unedited_use(path: Path) -> None:
     if text.strip() and ours != [_SIGNATURE_OF_USE, _CHECKSUM + _checksum(text)]:
         why = "was edited by hand" if _SIGNATURE_OF_USE in text else "was not written by `write_spec`"
         raise SubtileError(f"{path} exists and {why}: remove it or name another")
+
+
+def _undeclared(solution: Solution) -> Solution:
+    """Drop the keys that the file of the solution's operation gives."""
+    return solution.with_keys(**{key: DEFAULTS[key] for key in Own.keys})
 
 
 def _checksum(text: str) -> str:

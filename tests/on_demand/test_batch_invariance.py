@@ -63,6 +63,12 @@ def test_one_rows_scale_is_not_taken_for_a_scalar(built):
         assert not varies(call(Library.open(built, batch_invariant=True)))
 
 
+def test_one_row_may_take_the_only_layout_that_fits(tmp_path):
+    lib = Library.open(build_library(tmp_path, [solution("bf16", "f32", "NN")]), batch_invariant=True)
+    x, w = noise((200, 300), BF16), noise((24, 300), BF16, 1)
+    assert not varies(lambda rows: lib.gemm(np.asfortranarray(x[rows]), w.T))
+
+
 def test_what_would_vary_is_refused(built):
     lib, x = Library.open(built, batch_invariant=True), noise((8, 64), BF16)
     with pytest.raises(Unsupported, match="rules out Stream-K"):

@@ -21,6 +21,14 @@ try:
     subtile.Library.open(sys.argv[1], target="gfx950").gemm(x, w.T)
 except subtile.SubtileError as error:
     print(error)
+assert not any(name.startswith(("subtile.codegen", "subtile.geometry")) for name in sys.modules)
+lib = subtile.Library.open(sys.argv[1], device="hip", jit=True)
+assert lib.linear(x, w).astype(int).sum() == 8192
+try:
+    lib.select(8, 8, 8, a="f64", layout="TT")
+except subtile.Unsupported as error:
+    print(str(error).splitlines()[-1])
+assert "subtile.codegen" not in sys.modules
 print("select:", main(["select", "8x8x8", "--lib", sys.argv[1], "--target", "gfx950"]))
 print("build:", main(["build"]))
 """
@@ -31,6 +39,7 @@ def assert_runs_a_library(python, built, folder):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("8192 8192\nthe emulator needs `")
+    assert "\n  - {a: f64, b: f64, d: f64, layout: TT, tile: " in done.stdout
     assert done.stdout.endswith("select: 0\nbuild: 1\n")
     assert re.fullmatch(r"error: this command needs `\w+`, .* with its dependencies\n", done.stderr)
 
