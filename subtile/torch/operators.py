@@ -49,6 +49,10 @@ def in_use(lib: Library) -> Library:
     return _GIVEN.get(json.dumps(lib._opened_with), lib)
 
 
+def is_invariant(library: str) -> bool:
+    return "batch_invariant" in json.loads(library)
+
+
 def format_name(format: Format) -> str:
     return json.dumps(format)
 

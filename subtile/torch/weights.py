@@ -53,6 +53,9 @@ class PackedWeight(nn.Module):
         if dtype not in ELEMENTS:
             raise Unsupported(f"the model is {dtype}, which goes with no quantized weight")
         scheme.problem(layer.shape[-1], ELEMENTS[dtype], target)
+        inputs = scheme.quantizer
+        if inputs and inputs.span == "tensor" and not inputs.is_static and operators.is_invariant(library):
+            raise Unsupported("all its tokens decide their one scale, so it cannot be batch invariant")
         w, scale, zero, order, input_scale = unpack(layer)
         self.element, self.k = scheme.stored_as(target), layer.shape[-1]
         if self.element == "fp8_fnuz":

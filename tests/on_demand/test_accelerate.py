@@ -26,3 +26,23 @@ def test_a_model_needs_no_library_and_its_operators_reopen_one(monkeypatch):
     torch.testing.assert_close(pickle.loads(pickle.dumps(model))(x), expected)
     [reopened] = operators._GIVEN.values()
     assert len(reopened.solutions) == 1
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_scale_that_all_tokens_decide_is_not_batch_invariant(tmp_path, is_dynamic):
+    from tests.torch.models import static_int8, write_checkpoint
+
+    def method(seed):
+        tensors, config, dense = static_int8(seed)
+        group = config["config_groups"]["all"]
+        group["input_activations"] = group["weights"] | {"dynamic": is_dynamic}
+        return (
+            {name: x for name, x in tensors.items() if name != "input_scale" or not is_dynamic},
+            config,
+            dense,
+        )
+
+    model = write_checkpoint(tmp_path, method)
+    lib, reports = subtile.Library.open(target="gfx950", batch_invariant=True), []
+    subtile.torch.accelerate(model, lib, checkpoint=tmp_path, report=reports.append)
+    assert ("cannot be batch invariant" if is_dynamic else "moved 1 of 1") in reports[0]
