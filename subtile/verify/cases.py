@@ -21,6 +21,7 @@ from subtile.verify.parameters import has_reduction
 from subtile.verify.schedule_cases import FOR_SCHEDULE
 
 _LONG_K_PRODUCTS = 1 << 29  # of its one tile, which the kernel computes whole however little of it exists
+_GRID_RESULTS = 3 << 17  # a hundred tiles of 64x64, which all have to be computed and compared
 _MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chose
 
 
@@ -159,14 +160,15 @@ def _long_k(info: KernelInfo) -> Iterator[Case]:
 
 
 def _many_tiles(info: KernelInfo) -> Iterator[Case]:
-    """Run a hundred tiles down, across and as a grid, or fewer if each has many workgroups."""
+    """Run a hundred tiles down, across and as a grid, or fewer where each costs much."""
     m, n, depth = info.solution.tuning.tile
     tiles = min(max(400 // launch_plan(info).grid.parts, 30), 100)
     k = round_up(min(depth, 64), info.limits.k_multiple)
     line = 260 if has_reduction(info.solution) else tiles  # which may count them, and no far problem checks
     yield Case("tall", line * m + 2, 3, k, beta=1)
     yield Case("wide", 6, line * n + 2, k, beta=1)
-    yield Case("grid", (tiles // 10 - 1) * m + 1, 10 * n + 1, k, c="null", epilogue=())
+    down = min(max(_GRID_RESULTS // (10 * m * n), 2), tiles // 10 - 1)
+    yield Case("grid", down * m + 1, 10 * n + 1, k, c="null", epilogue=())
 
 
 def _far(info: KernelInfo) -> Iterator[Case]:
