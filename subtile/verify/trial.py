@@ -198,18 +198,16 @@ class Trial:
 
         def block(batches: range, extent: range) -> Array:
             place = batches.start if storage.tensor.batch_stride else 0, extent.start
-            if place in written:
-                return written[place]
-            shape = len(batches), len(extent), case.k
-            values = operand_elements(self._values, case, self._solution, name, shape)
-            if self._along_k(name):
-                storage.write((*place, 0), scales.stored(values) if scales else values)
-            else:
-                storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
-            written[place] = values.astype(np.float32) if case.values == "small" else self._real(values)
-            if scales:
-                written[place] = scales.apply(written[place], batches, extent)
-            return written[place]
+            if place not in written:
+                shape = len(batches), len(extent), case.k
+                values = operand_elements(self._values, case, self._solution, name, shape)
+                if self._along_k(name):
+                    storage.write((*place, 0), scales.stored(values) if scales else values)
+                else:
+                    storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
+                written[place] = values.astype(np.float32) if case.values == "small" else self._real(values)
+            # Batches that share their elements may still have scales of their own.
+            return scales.apply(written[place], batches, extent) if scales else written[place]
 
         joined = {}  # the strips of a large D all share A
         keys = [(self._batches(name, x), *parts) for x, parts in zip(self.windows, extents, strict=True)]

@@ -1,5 +1,7 @@
 """The problems cover what they claim to, and the reference is as strict as the docs say."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 
@@ -9,9 +11,12 @@ from subtile.geometry import plan
 from subtile.runtime.call import launches
 from subtile.runtime.problem import Problem, broken_limit
 from subtile.target import ELEMENTS
+from subtile.verify import verifier
+from subtile.verify.case import Case
 from subtile.verify.cases import cases, sized
 from subtile.verify.reference import Estimate
 from subtile.verify.trial import Trial
+from tests import kernels
 from tests.runtime.kernels import solution
 
 SOLUTIONS = [
@@ -101,3 +106,13 @@ def test_a_large_problem_is_checked_in_strips_that_cover_d_once():
     assert len(windows) > 1
     assert {window.rows for window in windows} == {range(2000)}
     assert [column for window in windows for column in window.columns] == list(range(300))
+
+
+def test_batches_that_share_an_operand_keep_scales_of_their_own():
+    kernel = kernels.solution("gfx950 mxfp4 f32 TN 32x32x128 1x1")
+    info = plan(kernel).info
+    case = Case("", 2, 32, 256, batch=1 << 24, corners=True)
+    tensors = Trial(info, case).call.tensors
+    assert tensors["b"].batch_stride == 0 < tensors["mx_b"].batch_stride
+    with patch.object(verifier, "cases", lambda *_: [case]):
+        assert kernels.verdict_of(kernel).passed
