@@ -3,9 +3,7 @@
 import re
 from pathlib import Path
 
-from subtile.cli import main
 from subtile.spec import load_spec
-from tests.support import run_graph
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,9 +16,8 @@ def test_the_spec_has_nine_solutions():
     assert len(load_spec(block("yaml").encode(), "README.md").solutions) == 9
 
 
-def test_the_example_matches_numpy_in_a_starter_project(tmp_path, monkeypatch):
-    assert main(["init", str(tmp_path)]) == 0
-    run_graph(tmp_path)
+def test_the_example_matches_numpy_with_no_build(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUBTILE_CACHE", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(block("python"), names)
@@ -29,7 +26,7 @@ def test_the_example_matches_numpy_in_a_starter_project(tmp_path, monkeypatch):
 
 def test_links_between_pages_resolve():
     broken = []
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             headings = (

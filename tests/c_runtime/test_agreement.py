@@ -29,7 +29,7 @@ from subtile.index import Entry, digest, read_index
 from subtile.runtime.call import Call, DeviceMemory, Scratch, Tensor, launches
 from subtile.runtime.problem import CHOICES, Problem, most_tiles
 from subtile.runtime.selection import Ranked, Selector
-from subtile.target import INTEGER_OUTPUTS, TARGETS
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from tests.c_runtime.binding import SCRATCH, UNSUPPORTED, ZEROS, Failure, call_of, write_library
 from tests.kernels import random_epilogue, random_solution
 from tests.synthetic import sweep
@@ -115,6 +115,9 @@ class Trial:
                 self.tensors[each.name] = Tensor(
                     self.tensor(0).memory, 0, 8 * (each.name == "bias" and dense.batch > 1)
                 )
+        for name in (x for x in "ab" if ELEMENTS[kind.key(x)].bits < 8):  # their strides must be whole bytes
+            memory, ld, batch_stride = self.tensors[name]
+            self.tensors[name] = Tensor(memory, round_up(ld, 4), batch_stride // 4 * 4)
         like_d = "c", "d", *(each.name for each in parameters if each.extent == "matrix")
         ld_d = max(self.tensors[name].ld for name in like_d)
         self.problem = dense._replace(ld_a=self.tensors["a"].ld, ld_b=self.tensors["b"].ld, ld_d=ld_d)
