@@ -1,6 +1,6 @@
 """Seconds from a save to its verdict under `subtile verify --watch`, for an edit of each kind of file.
 
-The exit status is 1 if any median takes over 2 s of CPU, which is the wall time on an idle machine.
+The exit status is 1 if any median takes over 2 s of CPU, which load hardly changes.
 """
 
 import os

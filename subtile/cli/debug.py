@@ -37,6 +37,8 @@ def run(arguments: Namespace) -> None:
     name = options.problem or ("size-{}x{}x{}".format(*sizes[-1]) if sizes else None)
     name = name or verify_kernel(info, code_object, fragments=fragments, seed=seed).failed_problem
     case = chosen_cases(info, name or None, sizes, seed)[0]
+    if not script and isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
     Shell(
         CaseRun(info, code_object, case),
         fragment_references(info.solution, fragments),

@@ -192,7 +192,7 @@ class Shell(cmd.Cmd):
         if not self.use_rawinput:
             print("" if line == "EOF" else line)
         word, *rest = line.partition("#")[0].split() or [""]
-        return " ".join([_SHORT.get(word, "quit" if word == "EOF" else word), *rest])
+        return " ".join([_SHORT.get(word.lower(), "quit" if word == "EOF" else word.lower()), *rest])
 
     def onecmd(self, line: str) -> bool:
         """A mistake ends a script, but not a person's session."""

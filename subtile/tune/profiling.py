@@ -18,7 +18,7 @@ from subtile.contract.operation import Parameter
 from subtile.contract.operations import OPERATIONS
 from subtile.contract.own_launch import own_limits
 from subtile.contract.schedules import Sharing, StreamK, schedule_of
-from subtile.contract.signature import arguments, operations
+from subtile.contract.signature import operations
 from subtile.contract.tiled import operand_layout
 from subtile.contract.unit import Sizes
 from subtile.emulator import Pointer, sparse_zeros
@@ -158,7 +158,9 @@ def _call(info: KernelInfo, problem: Problem, options: CallOptions) -> Call:
         if tiling := info.tiling(name):
             layouts[name] = operand_layout(tiling, rows, k)
     tensors |= {name: tensor(layout.size, layout.padded_shape[1]) for name, layout in layouts.items()}
-    kinds = {each.name: each.kind for each in arguments(solution)}
+    kinds = {each.name: each.kind for step in launch_plan(info).steps for each in step.arguments}
+    if batch > 1 and any(x.followers and set(x.parameters) & set(parameters) for x in operations(solution)):
+        raise SubtileError(f"{solution.name} reduces one matrix at a time: leave out the batch")
     for name, value, usual in (("alpha", options.alpha, 1), ("beta", options.beta, 0)):
         if value != usual and (name not in kinds or (kinds[name] == "i32" and value % 1)):
             raise SubtileError(f"{solution.name} cannot take {name} {value:g}")

@@ -48,6 +48,11 @@ def test_each_option_of_the_epilogue_runs_its_own_code():
         assert any(each.startswith("v_exp") for each in opcodes(part)) == has_exponentials
 
 
+def test_a_reduction_shows_the_kernel_that_finishes_it():
+    summing = solution("gfx950 bf16 bf16 TN 32x32x32 1x1", bias="f32", bias_gradient="d")
+    assert [part.kernel == summing.name for part in parts_of(summing, (32, 32, 32, 1))] == [True, False]
+
+
 def test_a_decode_problem_is_judged_by_bytes_and_a_square_one_by_multiplies():
     info = plan(solution("gfx950 bf16 bf16 TN 64x16x256 4x1")).info
     decode, square = (Roofline.of(info, Sizes(8192, n, 8192)) for n in (16, 8192))
