@@ -4,6 +4,7 @@ import ctypes
 import os
 import resource
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -22,8 +23,8 @@ from subtile.emulator.program import Program
 Breakpoints = Mapping[int, Callable[[StoppedWave], None] | None]
 """By address. The values may change during a launch, and None lets waves pass."""
 
-SMALLEST_SHARED = 1 << 20
-"""The instructions that a launch must have left for threads to be worth starting."""
+SMALLEST_SHARED = 0.15
+"""The CPU seconds that a launch must have left for threads to be worth starting."""
 _SHARE = 1 << 19  # instructions that a thread runs before its work is committed
 _ADDRESS_SPACE_PER_THREAD = 1 << 29
 
@@ -63,6 +64,7 @@ class Run:
     initcheck: Initcheck | None
     threads: int | None
     watch: Watch | None
+    _seconds: float = 0  # of CPU, in the core
 
     def finish(self) -> int:
         """Run the launch to its end or its first fault, and count its instructions."""
@@ -85,7 +87,9 @@ class Run:
     def _run(self, machine: int) -> int:
         report, run = Report.from_address(machine), core().machine_run
         while True:
+            start = time.thread_time()
             stop: int = run(machine)
+            self._seconds += time.thread_time() - start
             if self.observer is not None and report.steps.size:
                 for wave, steps in traced(report, self.program.instructions, self.facts.kernel.wave_size):
                     self.observer(*self.messages.identify(wave), steps)
@@ -116,7 +120,7 @@ class Run:
         """Run workgroups on several threads, as core/speculation.c tells. Returns whether most were kept."""
         total, each = self.facts.workgroups, report.executed // report.dispatched + 1
         threads = min(self.threads or _usable_cores(), total - report.dispatched)
-        is_small = (total - report.dispatched) * each < SMALLEST_SHARED
+        is_small = self._seconds * (total / report.dispatched - 1) < SMALLEST_SHARED
         if threads < 2 or is_small or self.observer is not None or self.breakpoints or self.watch:
             return False
         rounds, is_over = 0, threading.Event()

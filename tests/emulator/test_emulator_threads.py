@@ -57,7 +57,7 @@ def outcome(code, **options):
 def test_threads_change_nothing(name, monkeypatch):
     body, unchecked, kind = CASES[name]
     code = build(f"{prologue('gfx950')}; {START}; {body}; s_endpgm")
-    monkeypatch.setattr(machine, "SMALLEST_SHARED", 1)
+    monkeypatch.setattr(machine, "SMALLEST_SHARED", 0)
     with mock.patch.object(machine.core(), "machine_commit", wraps=machine.core().machine_commit) as commit:
         shared = outcome(code, unchecked=unchecked, threads=3)
     assert commit.called
