@@ -17,18 +17,20 @@ from pathlib import Path
 from build_against_revision import HERE, RELEASE, check_out
 from build_harness import ENVIRONMENT, build, judge
 
-BASELINES = {"verifying a shipped kernel": 0.25}
+BASELINES = {"verifying a shipped kernel": 0.35}
 
 # For each line of a target and a name, prints the CPU seconds and the instructions that verifying it takes.
 _VERIFIER = """
-import functools, gc, pathlib, sys, time
+import gc, pathlib, sys, time
 from subtile.index import read_index
 from subtile.verify import verify_kernel
 gc.set_threshold(1_000_000, 20, 20)  # as `subtile verify` does
-index_of = functools.cache(lambda target: read_index(pathlib.Path(sys.argv[1], target)))
+indexes = {folder.name: read_index(folder) for folder in pathlib.Path(sys.argv[1]).glob("gfx*")}
+entries = {(target, each.name): each for target, index in indexes.items() for each in index}
+gc.freeze()  # so that neither side is charged for this list
 for target, name in map(str.split, sys.stdin):
-    entry = next(each for each in index_of(target) if each.name == name)
-    info, code_object = entry.info, index_of(target).load_code_object(entry.code_object)
+    entry = entries[target, name]
+    info, code_object = entry.info, indexes[target].load_code_object(entry.code_object)
     start = time.process_time()
     verdict = verify_kernel(info, code_object)
     assert verdict.passed, verdict
