@@ -9,7 +9,7 @@ from typing import NamedTuple
 from subtile.cycles import loops
 from subtile.cycles.accesses import LdsAccess
 from subtile.cycles.loops import Loop, LoopCounts
-from subtile.cycles.operations import IssueKind, Operation
+from subtile.cycles.operations import IssueKind, TimedInstruction
 from subtile.cycles.schedule import Cause, Step, Wave, replay
 from subtile.target.timing import SIMDS
 
@@ -35,7 +35,7 @@ class Phase(NamedTuple):
 class Event(NamedTuple):
     """An instruction of the first wave, timed from the start of its pass."""
 
-    operation: Operation
+    operation: TimedInstruction
     issued: int
     held: int  # cycles that it waited to issue
     cause: Cause

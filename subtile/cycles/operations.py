@@ -23,7 +23,7 @@ class IssueKind(IntEnum):
     END = 11
 
 
-class Operation(NamedTuple):
+class TimedInstruction(NamedTuple):
     address: int
     text: str
     kind: IssueKind
@@ -56,11 +56,11 @@ _BY_UNIT = {
 _WIDE_FACTOR = 8  # registers; only the 8-bit inputs of f8f6f4 take so many
 
 
-def operation(target: str, instruction: Instruction) -> Operation:
+def operation(target: str, instruction: Instruction) -> TimedInstruction:
     decoded = instruction.operation
     kind = _BY_MNEMONIC.get(decoded.mnemonic, _BY_UNIT.get(decoded.unit, IssueKind.SALU))
     pipelines = PIPELINES[target]
-    plain = Operation(instruction.address, decoded.text, kind, pipelines, pipelines.slot)
+    plain = TimedInstruction(instruction.address, decoded.text, kind, pipelines, pipelines.slot)
     if decoded.mfma:
         return _matrix(plain, decoded.mfma)
     if decoded.traits & Trait.BRANCH:
@@ -82,7 +82,7 @@ def operation(target: str, instruction: Instruction) -> Operation:
     return plain._replace(cycles=pipelines.slot * decoded.wait_states, needs_idle_matrix_unit=packed)
 
 
-def _matrix(plain: Operation, mfma: Matrix) -> Operation:
+def _matrix(plain: TimedInstruction, mfma: Matrix) -> TimedInstruction:
     pipelines, cycles = plain.pipelines, mfma.passes * PASS
     delay = min(pipelines.mfma_delay, cycles - PASS)
     if not mfma.is_xdl or pipelines.matrix_is_vector_alu:

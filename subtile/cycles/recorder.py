@@ -6,7 +6,7 @@ import numpy as np
 
 from subtile.cycles import accesses
 from subtile.cycles.accesses import Lanes, LdsAccess, MemoryAccess
-from subtile.cycles.operations import IssueKind, Operation, operation
+from subtile.cycles.operations import IssueKind, TimedInstruction, operation
 from subtile.cycles.schedule import Step
 from subtile.emulator import observer
 
@@ -17,7 +17,7 @@ class Recorder:
     def __init__(self, target: str) -> None:
         self._target = target
         self._waves: dict[int, list[Step]] = defaultdict(list)
-        self._operations: dict[int, Operation] = {}
+        self._operations: dict[int, TimedInstruction] = {}
         self._lds_accesses: dict[tuple[object, ...], LdsAccess] = {}
 
     @property

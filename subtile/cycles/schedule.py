@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from subtile.cycles.operations import IssueKind, Operation
+from subtile.cycles.operations import IssueKind, TimedInstruction
 from subtile.cycles.units import Lds, VectorMemory
 from subtile.target import timing
 from subtile.target.timing import SIMDS
@@ -14,7 +14,7 @@ from subtile.target.timing import SIMDS
 class Step(NamedTuple):
     """One instruction as one wave ran it."""
 
-    operation: Operation
+    operation: TimedInstruction
     access: Any = None  # an LdsAccess or a MemoryAccess, by the operation's kind
 
 
@@ -104,7 +104,7 @@ class _ComputeUnit:
                 self._wake(index, wave.ready[-1])
         return self._waves
 
-    def _earliest(self, wave: Wave, operation: Operation) -> tuple[int, Cause]:
+    def _earliest(self, wave: Wave, operation: TimedInstruction) -> tuple[int, Cause]:
         simd, kind, (lds, memory) = self._simds[wave.simd], operation.kind, self._units[wave.simd]
         if kind is IssueKind.MFMA or operation.needs_idle_matrix_unit:
             return max((simd.matrix_free, Cause.MATRIX_UNIT), (simd.free[IssueKind.VALU], Cause.ISSUE))
