@@ -77,8 +77,8 @@ EXPORT int hipModuleLaunchKernel(const char *function, unsigned grid_x, unsigned
     }
     if (extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != (void *)3) return INVALID_VALUE;
     struct recorded_launch *launch = &recording.launches[recording.count++ % MOST_RECORDED];
-    *launch = (struct recorded_launch){
-        function, stream, grid_x, block_x, *(size_t *)extra[3], {0}, {grid_y, grid_z}};
+    *launch = (struct recorded_launch){function, stream,          grid_x, block_x, *(size_t *)extra[3],
+                                       {0},      {grid_y, grid_z}};
     memcpy(launch->arguments, extra[1], launch->size);
     return 0;
 }
