@@ -30,7 +30,7 @@ struct launch {
 };
 
 static subtile_status whole(const char *name, double value, double least, double bound, int64_t *result) {
-    *result = value >= least && value < bound ? (int64_t)value : 0;
+    *result = (int64_t)(value >= least && value < bound ? value : least);
     if ((double)*result == value) return SUBTILE_OK;
     return FAIL(SUBTILE_UNSUPPORTED, "`%s` is %.17g, but must be a whole number from %.0f to %.0f", name,
                 value, least, bound - 1);
