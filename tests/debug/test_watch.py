@@ -2,6 +2,8 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from functools import partial
 
 from tests.debug.test_origins import spec
 from tests.support import write_files
@@ -27,18 +29,14 @@ def test_each_save_gets_its_verdict_whatever_came_before(tmp_path):
         return text.split("watching for changes")[runs]
 
     write_files(tmp_path, files)
-    command = [
-        sys.executable,
-        "-m",
-        "subtile",
-        "verify",
-        "--watch",
-        "-C",
-        tmp_path,
-        "--problem",
-        "iterations-1",
-    ]
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+    command = [sys.executable, "-m", "subtile", "verify", "--watch", "--problem", "iterations-1"]
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            [*command, "-C", tmp_path], stdout=output, stderr=output, preexec_fn=hear_ctrl_c
+        ) as process,
+    ):
         try:
             assert "has no file lib/f.py" in verdict_after({})
             assert "No module named 'helper'" in verdict_after({"lib/f.py": FRAGMENT})
@@ -48,5 +46,8 @@ def test_each_save_gets_its_verdict_whatever_came_before(tmp_path):
             assert "specs/a.yaml:" in verdict_after({"specs/a.yaml": "solutions: ["})
         finally:
             process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(60)
+            process.kill()
     assert process.returncode == 130
     assert "Traceback" not in log.read_text()

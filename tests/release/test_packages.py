@@ -144,7 +144,7 @@ def test_another_path_clock_umask_and_hash_seed_give_the_same_bytes(out, tmp_pat
 def test_old_packages_go_away_and_a_users_file_stays(copy, capsys):
     write_files(copy, {"out/dist/notes.txt": "mine", "specs/small.yaml": SPEC.replace(", gfx950", "")})
     assert main(["package", "-C", str(copy), "-j1", "--package-version=1.3"]) == 0
-    assert "split-K" in capsys.readouterr().out
+    assert "`split_k`" in capsys.readouterr().out
     names = contents(copy / "out/dist")
     assert names["notes.txt"] == b"mine"
     assert "subtile-gfx942-1.3.tar.gz" in names
