@@ -1,7 +1,9 @@
 """A kernel's arguments as data: where each lies, and who supplies it."""
 
+from array import array
 from collections.abc import Iterable
 from enum import IntEnum
+from math import floor
 from typing import NamedTuple
 
 SIZES = {"pointer": 8, "u32": 4, "i32": 4, "f32": 4, "f64": 8}  # bytes of each kind
@@ -36,6 +38,11 @@ class Argument(NamedTuple):
     @property
     def size(self) -> int:
         return SIZES[self.kind]
+
+    def test_value(self, turn: int) -> float:
+        """Give one of the test values, as the argument's type holds it."""
+        value = self.test_values[turn % len(self.test_values)]
+        return array("f", [value])[0] if self.kind == "f32" else floor(value)
 
 
 def argument(

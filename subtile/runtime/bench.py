@@ -74,7 +74,7 @@ def with_even_routing(info: KernelInfo, call: Call) -> Call:
 
 def typical_numbers(info: KernelInfo) -> dict[str, float]:
     """Give the numbers of a run that is only timed: the first of each choice, and of each test value."""
-    numbers = {each.name: each.test_values[0] for each in arguments(info.solution) if each.test_values}
+    numbers = {each.name: each.test_value(0) for each in arguments(info.solution) if each.test_values}
     return numbers | info.solution.problem.settled().epilogue.codes()
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import product
-from math import floor
 
 import numpy as np
 
@@ -139,8 +138,7 @@ def _numbers(solution: Solution, keys: Epilogue, variant: int) -> dict[str, floa
         known = {*numbers, *strides}
         for each in operation.arguments:
             if each.test_values:
-                value = each.test_values[variant % len(each.test_values)]
-                numbers[each.name] = float(np.float32(value)) if each.kind == "f32" else floor(value)
+                numbers[each.name] = each.test_value(variant)
             elif each.kind != "pointer" and each.source <= Source.OPTIONAL and each.name not in known:
                 raise SubtileError(f"`{each.name}` declares no test values, so it cannot be verified")
     return numbers

@@ -46,11 +46,7 @@ class UtilityTrial:
         [self._operation], values = operations(info.solution), Values(case)
         self._info, self._case, self._is_far = info, case, case.spacing_a == "far" and not on_gpu
         self._arrays = {each.name: self._storage(each) for each in self._operation.parameters}
-        numbers = {
-            each.name: float(np.float32(each.test_values[case.variant % len(each.test_values)]))
-            for each in self._operation.arguments
-            if each.test_values
-        }
+        numbers = {x.name: x.test_value(case.variant) for x in self._operation.arguments if x.test_values}
         self._given: dict[str, Any] = dict(numbers)
         for each in self._operation.parameters:
             if not each.written:

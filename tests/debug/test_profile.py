@@ -100,3 +100,7 @@ def test_any_kernel_is_profiled_on_a_ragged_batch(seed):
         parts = parts_of(candidate, size, 2, 0 if candidate.epilogue.gate else 1)
         assert all(part.workgroups and part.recording.profile(1).stalls for part in parts)
         assert 0 < Roofline.of(info, Sizes(*size)).share <= 1
+
+
+def test_an_integer_kernel_gets_integer_bounds_for_its_activation():
+    assert parts_of(solution("gfx942 i8 i32 TN 16x16x32 1x1", activation="clamp"), (16, 16, 64, 1))

@@ -54,7 +54,7 @@ def test_with_only_those_two_on_the_path(built, tmp_path):
 @pytest.mark.slow
 def test_as_the_manual_installs_it(built, tmp_path):
     """Needs a package index."""
-    [line] = re.findall(r"^pip install --no-deps .*", (ROOT / "docs/runtime.md").read_text(), re.MULTILINE)
+    [line] = re.findall(r"`(pip install --no-deps .*?)`", (ROOT / "docs/runtime.md").read_text())
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     subprocess.run(
         ["env", "-u", "PYTHONPATH", tmp_path / "venv/bin/pip", *line.split("#")[0].split()[1:]],
