@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
-import torch
-from torch.nn import functional
 
 import subtile
 from subtile.contract.operations.activation import LATER_ACTIVATION_CODES
 from subtile.runtime import epilogue_request
 from tests.runtime.kernels import integers, operands, product, solution
 from tests.support import build_library
+
+torch = pytest.importorskip("torch")
+functional = torch.nn.functional
 
 M, N, K = 37, 21, 24
 SMALL = {"tile": (32, 32, 16), "waves": (2, 1)}
