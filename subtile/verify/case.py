@@ -49,6 +49,7 @@ class Case(NamedTuple):
     values: ValueKind = "small"
     specials: int = 0  # one input in so many is NaN or infinite
     nan_first: bool = False  # every sum starts with a NaN, which each later instruction must keep
+    last_row_alone: bool = False  # the other rows of A are 0
     exponent: int = 0  # of a power of two that scales what the epilogue adds, but for C
     seed: int = 0
     corners: bool = False  # only the first and last tiles are run, over sparse memory

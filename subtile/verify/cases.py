@@ -180,6 +180,7 @@ def _far(info: KernelInfo) -> Iterator[Case]:
     )
     far = far._replace(spacing_a="far", spacing_b="far", spacing_d="far", corners=True)
     yield far
+    yield far._replace(name="far-tail", m=m, n=n, k=k_for(info, 0, depth // 2), batch=1)
     if solution.problem.layout != "TN":  # steps along K that carry in each copy of the unrolled loop
         k = k_for(info, info.pipeline_depth + 3 * info.unroll)
         yield far._replace(name="far-steps", m=min(m, 16), n=min(n, 16), k=k, batch=1, reach=0.8)

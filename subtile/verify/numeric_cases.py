@@ -45,6 +45,9 @@ def numeric_cases(info: KernelInfo) -> Iterator[Case]:
     if solution.epilogue.gate:  # one half alone gets a NaN from A, or from a 0 there and an infinity in B
         halves = Case("range-halves", m, _LEAST_SIDE, depth, specials=3)
         yield halves._replace(values="range-a" if ELEMENTS[solution.problem.a].bits < 8 else "range-b")
+    if solution.epilogue.amax:  # which shows a row only if that holds the largest value
+        for rows in range(1, min(solution.tuning.tile[0], _LEAST_SIDE) + 1):
+            yield Case(f"largest-in-row-{rows}", rows, 3, depth, last_row_alone=True, epilogue=("amax",))
 
     if solution.problem.d not in INTEGER_OUTPUTS:
         for name, exponent in _extreme_exponents(info).items():

@@ -23,6 +23,8 @@ def operand_elements(
         elements = values.drawn("normal", "i8", shape) >> 4
     else:
         elements = values.drawn("ranged" if case.is_ranged else case.values, element, shape)
+    if case.last_row_alone and name == "a":
+        elements[:, :-1] = 0
     if case.nan_first and not _is_whole(element):
         elements[..., 0] = np.nan
     if case.values != "small" and (smallest := smallest_input(solution)) and not _is_whole(element):

@@ -81,8 +81,9 @@ def test_a_slice_of_the_campaign():
 
 
 @pytest.mark.slow
-def test_every_planted_fault_is_caught_or_harmless():
-    outcomes = campaign(range(len(HOSTS)), in_area)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_every_planted_fault_is_caught_or_harmless(seed):
+    outcomes = campaign(range(len(HOSTS)), in_area, seed)
     areas = ("addresses", "tile order", "arithmetic", *OPS)
     for area in areas:
         print(area, *(f"{outcome}: {outcomes[area, outcome]}" for outcome in SETTLED), sep=", ")
