@@ -6,6 +6,7 @@ import importlib.resources
 from collections.abc import Callable, Iterator
 
 from subtile.base.errors import lacking
+from subtile.toolchain import fixed_fields
 
 _LONGEST_TEXT = 512
 _Text = ctypes.c_char * _LONGEST_TEXT
@@ -66,6 +67,7 @@ class Disassembler:
 def _rdna_readings(window: bytes) -> Iterator[tuple[bytes, str]]:
     """Newer LLVMs fill unused sources of VOP3 and VOP3P with an inline zero. This one accepts only 0."""
     yield window, ""
+    yield from ((other, "") for other in fixed_fields.refilled(window))
     bits = int.from_bytes(window, "little")
     for shift in _VOP3_SOURCE_SHIFTS:
         if bits >> 26 & 63 in (_RDNA_VOP3, _RDNA_PACKED) and bits >> shift & 0x1FF == _INLINE_ZERO:

@@ -25,6 +25,7 @@ _MACHINES = {
     0x4A: "gfx1151",
     0x48: "gfx1200",
     0x4E: "gfx1201",
+    0x49: "gfx1250",
 }
 _SYMTAB, _NOTE, _NOBITS, _DYNSYM = 2, 7, 8, 11
 _HEADER = struct.Struct("<4sBB12xH20xQI6xHHH")

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import msgpack
 
 from subtile.contract.unit import Assembly
-from subtile.toolchain import inprocess
+from subtile.toolchain import fixed_fields, inprocess
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.listing import LABEL, listing
 from subtile.toolchain.llvm import Toolchain, ToolchainError
@@ -113,6 +113,8 @@ class Encoder:
         *encodings, _padding = elf.contents(text).split(_SEPARATOR.to_bytes(8, "little"))
         if len(encodings) != len(instructions) or any(len(code) not in (4, 8, 12, 16) for code in encodings):
             return False
+        if self._target == "gfx1250":
+            encodings = list(map(fixed_fields.mended, encodings))
         self._known.update(zip(instructions, encodings, strict=True))
         return True
 

@@ -1,6 +1,7 @@
 """Finding an LLVM and running its assembler and linker."""
 
 import errno
+import functools
 import hashlib
 import os
 import re
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.toolchain import fixed_fields
+from subtile.toolchain.elf import Elf
 from subtile.toolchain.listing import TRIPLE
 
 ENVIRONMENT_VARIABLE = "SUBTILE_LLVM"
@@ -39,6 +42,7 @@ class Toolchain(NamedTuple):
 
     def assemble(self, source: str, target: str, folder: Path, name: str = "kernels") -> Path:
         """Write an object file in `folder`, which is also where `.incbin` looks."""
+        _require_fixed_fields(self, source, target)
         (folder / f"{name}.s").write_text(source, encoding="utf-8")
         halves = _TRUE16[self.assembler[-1]] if _HALF_REGISTER.search(source) else ()
         failure = _run([*self.assembler, target, *halves, "-o", f"{name}.o", f"{name}.s"], folder)
@@ -48,6 +52,7 @@ class Toolchain(NamedTuple):
 
     def assemble_file(self, folder: Path, path: str, text: str, target: str, output: Path) -> str | None:
         """Assemble a file under `folder`, whose text with its inclusions is `text`. Give any complaint."""
+        _require_fixed_fields(self, text, target)
         kind = self.assembler[-1]
         flags = [*_TRUE16[kind] * bool(_HALF_REGISTER.search(text))]
         for name, sign in _TARGET_FEATURE.findall("".join(_TARGET_ID.findall(text)[:1])):
@@ -62,6 +67,30 @@ class Toolchain(NamedTuple):
             failure = _run(command, output.parent, file.fileno())
         if failure is not None:
             raise ToolchainError(f"cannot link {output}:\n{failure}")
+
+
+def _require_fixed_fields(toolchain: Toolchain, source: str, target: str) -> None:
+    """Refuse an assembler that would silently mis-encode an instruction of `source`."""
+    used = fixed_fields.MNEMONICS.search(source) if target == "gfx1250" else None
+    if used and _leaves_fixed_fields_empty(toolchain.assembler):
+        raise ToolchainError(
+            f"{toolchain.assembler[0]} mis-encodes {used[0]} for gfx1250, as ROCm 7.2's LLVM does: "
+            f"name LLVM 22.1 or later with --llvm or ${ENVIRONMENT_VARIABLE}"
+        )
+
+
+@functools.cache
+def _leaves_fixed_fields_empty(assembler: tuple[str, ...]) -> bool:
+    with tempfile.TemporaryDirectory(prefix="subtile-") as name:
+        folder = Path(name)
+        (folder / "probe.s").write_text(
+            "".join(f".section probe{i}\n{x}\n" for i, x in enumerate(fixed_fields.PROBES))
+        )
+        if _run([*assembler, "gfx1250", "-o", "probe.o", "probe.s"], folder):
+            return False  # it will say so of the source too
+        elf = Elf((folder / "probe.o").read_bytes())
+    probes = [elf.contents(section) for section in elf.sections if section.name.startswith("probe")]
+    return any(fixed_fields.mended(code) != code for code in probes)
 
 
 def build_code_object(source: str, target: str, toolchain: Toolchain | None = None) -> bytes:

@@ -148,7 +148,8 @@ def kernel_of(elf: Elf, symbol: str, has_agprs: bool) -> SourceKernel:
         code = code[:size]
     lds, scratch, arguments, _, rsrc3, rsrc1, _, enables = _DESCRIPTOR.unpack(descriptor)
     wave_size = 32 if enables >> _WAVE32_BIT & 1 else 64
-    registers = ((rsrc1 & 63) + 1) * (8 if has_agprs or wave_size == 32 else 4)
+    granule = 16 if elf.target == "gfx1250" else 8 if has_agprs or wave_size == 32 else 4
+    registers = ((rsrc1 & 63) + 1) * granule
     vgprs = min(registers, 4 * ((rsrc3 & 63) + 1)) if has_agprs else registers
     listed = elf.metadata.get("amdhsa.kernels", ())
     metadata: dict[str, Any] = next((each for each in listed if each.get(".symbol") == f"{symbol}.kd"), {})
