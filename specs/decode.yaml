@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=spec.schema.json
 # Layers with 1 to 64 tokens: the weight is A, and the tokens lie along N. `tiled_a` is for a prepared weight.
-targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {a: bf16, d: bf16, layout: TN}
 solutions:
   - &cdna_tiled_16
@@ -32,7 +32,7 @@ solutions:
   - {only_on: *rdna4, tile: 64x64x64, waves: 2x2}
   # Both halves of an RDNA3 wave hold the same operand, so a direct load would fetch it twice.
   - &rdna3_16
-    only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1150, gfx1151]
+    only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153]
     tile: 64x16x128
     waves: 1x1
     waves_k: 4

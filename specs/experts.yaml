@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=spec.schema.json
 # Every option of `grouped_linear`: for each type, one kernel with a gate and one without.
 # An expert seldom has many tokens, so most tiles are narrow.
-targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults:
   layout: TN
   waves: 4x1

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=spec.schema.json
 # For MI200, Radeon and Ryzen AI: a kernel for each type and layout that hipBLASLt's smoke tests ask for.
-targets: [gfx90a, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+targets: [gfx90a, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {layout: [TN, NN, NT, TT], tile: 64x64x32, waves: 2x2, bias: any, activation: any, alpha_vector: true}
 solutions:
   - {a: bf16, d: [bf16, f32]}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=spec.schema.json
 # Every option of `linear`, for quantized weights, which are A. See docs/formats.md.
-targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {layout: TN, b: bf16, d: bf16, waves: 4x1, bias: any, activation: any, residual: true}
 solutions:
   # Each format, with a gate and without. A wave has 16 rows, so a gate's halves may have any number.
@@ -8,7 +8,7 @@ solutions:
   - &four_on_rdna
     <<: *four
     tile: 64x32x64
-    only_on: &rdna [gfx1100, gfx1101, gfx1102, gfx1150, gfx1151, gfx1200, gfx1201]
+    only_on: &rdna [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
   - &eight {a: [fp8, fp8_fnuz, i8], scale: any, tile: 64x32x64, gate: [false, true]}
   - {<<: [&f16 {b: f16, d: f16}, *four]}
   - {<<: [*f16, *four_on_rdna]}

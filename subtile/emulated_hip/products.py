@@ -18,8 +18,11 @@ PRODUCTS = {
     "gfx1100": Product(96, 2500, 960, 6),  # RX 7900 XTX
     "gfx1101": Product(60, 2430, 624, 4),  # RX 7800 XT
     "gfx1102": Product(32, 2655, 288, 2),  # RX 7600
+    "gfx1103": Product(12, 2800, 120, 2),  # 780M
     "gfx1150": Product(16, 2900, 120, 2),  # 890M
     "gfx1151": Product(40, 2900, 256, 2),  # 8060S
+    "gfx1152": Product(8, 3000, 128, 1),  # 860M
+    "gfx1153": Product(4, 2800, 128, 1),  # 840M
     "gfx1200": Product(32, 3130, 320, 4),  # RX 9060 XT
     "gfx1201": Product(64, 2970, 640, 8),  # RX 9070 XT
 }

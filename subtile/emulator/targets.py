@@ -155,8 +155,11 @@ TARGETS = {
         Target("gfx1100", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug")),
         Target("gfx1101", RDNA3, _GFX110_BUGS, encoded_as="gfx1100"),
         Target("gfx1102", RDNA3, (*_GFX110_BUGS, "user-sgpr-init16-bug"), encoded_as="gfx1100"),
+        Target("gfx1103", RDNA3, _GFX110_BUGS, encoded_as="gfx1100"),
         Target("gfx1150", RDNA3, _RDNA_BUGS),
         Target("gfx1151", RDNA3, _RDNA_BUGS, encoded_as="gfx1150"),
+        Target("gfx1152", RDNA3, _RDNA_BUGS, encoded_as="gfx1150"),
+        Target("gfx1153", RDNA3, _RDNA_BUGS, encoded_as="gfx1150"),
         Target("gfx1200", RDNA4, _GFX120_BUGS),
         Target("gfx1201", RDNA4, _GFX120_BUGS, encoded_as="gfx1200"),
     )

@@ -91,8 +91,11 @@ _RADEONS = (
     _radeon("gfx1100", RDNA3, 48, 2.5, 960),
     _radeon("gfx1101", RDNA3, 30, 2.43, 624),
     _radeon("gfx1102", RDNA3, 16, 2.65, 288, small_file=True),
+    _radeon("gfx1103", RDNA3, 6, 2.8, 120, small_file=True),
     _radeon("gfx1150", RDNA3_5, 8, 2.9, 120, small_file=True),
     _radeon("gfx1151", RDNA3_5, 20, 2.9, 256),
+    _radeon("gfx1152", RDNA3_5, 4, 3.0, 128, small_file=True),
+    _radeon("gfx1153", RDNA3_5, 2, 2.8, 128, small_file=True),
     _radeon("gfx1200", RDNA4, 16, 3.13, 320),
     _radeon("gfx1201", RDNA4, 32, 2.97, 640),
 )

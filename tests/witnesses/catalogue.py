@@ -107,7 +107,7 @@ def _rdna_and_cdna2():
 
 
 def _more_rdna_and_cdna2():
-    for target in ("gfx90a", "gfx1101", "gfx1150", "gfx1200"):
+    for target in ("gfx90a", "gfx1101", "gfx1103", "gfx1150", "gfx1152", "gfx1153", "gfx1200"):
         yield Gemm(target, "bf16", tile=SMALL, output="bf16", epilogue="relu", aligned=False)
         yield Gemm(
             target, "fp16", "nt", SMALL, output="fp16", epilogue="linear", aligned=False, buffers=False
