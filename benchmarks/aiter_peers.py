@@ -3,6 +3,7 @@
 The code objects are in ROCm/aiter under `hsa/`. They are not part of this project.
 """
 
+import re
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from subtile import cycles
 from subtile.base.errors import SubtileError
+from subtile.base.rounding import round_up
 from subtile.toolchain.elf import Elf
 
 TILE = 256
@@ -34,22 +36,26 @@ PEERS = (
 
 
 def record(peer: Peer, folder: Path, k: int) -> cycles.Recording:
-    """One whole tile of bf16 output, with alpha 1 and beta 0. The file may lie anywhere under `folder`."""
-    image = _image(folder, peer.file, "gfx950")
-    (name,) = Elf(image).kernels
-    slots = _bf16_arguments(k) if peer.element == "bf16" else _mxfp4_arguments(k)
-    args = [part for slot in range(max(slots) + 1) for part in _in_slot(slots.get(slot, 0))]
-    return cycles.record(image, name, (1, 1, 1), (256, 1, 1), args)
+    """The file may lie anywhere under `folder`."""
+    return record_tile(_image(folder, peer.file, "gfx950"), peer.element, (TILE, TILE), k)
 
 
 def record_block_scaled(target: str, folder: Path, k: int) -> cycles.Recording:
-    """One 128x128 tile of fp8 with block scales. The scales of its tokens are transposed, as (K/128, M)."""
-    image, side, blocks = _image(folder, BLOCK_SCALED, target), 128, k // 128
-    d, a, b = (np.zeros((side, size), np.uint8) for size in (2 * side, k, k))
-    floats = (np.zeros(shape, np.float32) for shape in ((blocks, side), (1, blocks), side))
-    values = [d, a, b, *floats, side, side, k, k, k, 2 * side, 1, side, 1, blocks]
+    return record_tile(_image(folder, BLOCK_SCALED, target), "fp8", (128, 128), k)
+
+
+def tile_of(file: str) -> tuple[int, int]:
+    """Read a kernel's rows of the weight, and its tokens. AITER's names have the tokens first."""
+    tokens, rows = re.search(r"_(\d+)x(\d+)[_.]", file).groups()
+    return int(rows), int(tokens)
+
+
+def record_tile(image: bytes, element: str, tile: tuple[int, int], k: int) -> cycles.Recording:
+    """Record one whole tile of bf16 output, with alpha 1, beta 0 and K unsplit."""
     (name,) = Elf(image).kernels
-    return cycles.record(image, name, (1, 1, 1), (256, 1, 1), [x for each in values for x in _in_slot(each)])
+    slots = _ARGUMENTS[element.removesuffix("_fnuz")](*tile, k)
+    args = [part for slot in range(max(slots) + 1) for part in _in_slot(slots.get(slot, 0))]
+    return cycles.record(image, name, (1, 1, 1), (256, 1, 1), args)
 
 
 def _image(folder, file, target):
@@ -59,25 +65,36 @@ def _image(folder, file, target):
     raise SubtileError(f"{folder} holds no {file} for {target}")
 
 
-def _rows(row_bytes):
-    return np.zeros((TILE, row_bytes), np.uint8)
+def _bytes(rows, row_bytes):
+    return np.zeros((round_up(rows, TILE), row_bytes), np.uint8)
 
 
-def _shared_arguments(k, row_bytes):
-    d, a, b = _rows(2 * TILE), _rows(row_bytes), _rows(row_bytes)
-    return {0: d, 2: a, 3: b, 4: 1.0, 14: TILE, 15: TILE, 16: k}
+def _like_blas(rows, tokens, k, row_bytes):
+    d, x, w = _bytes(tokens, 2 * rows), _bytes(tokens, row_bytes), _bytes(rows, row_bytes)
+    return {0: d, 2: x, 3: w, 4: 1.0, 14: tokens, 15: rows, 16: k}
 
 
-def _bf16_arguments(k):
-    strides_in_bytes = {8: 2 * TILE, 10: 2 * k, 12: 2 * k}
-    one_split_and_bf16_output = {17: 1, 18: 1}
-    return _shared_arguments(k, 2 * k) | strides_in_bytes | one_split_and_bf16_output
+def _bf16(rows, tokens, k):
+    strides_in_bytes = {6: 2 * rows, 8: 2 * rows, 10: 2 * k, 12: 2 * k}
+    one_split_and_bf16_output = {17: 1, 18: 1, 21: _bytes(1, 16)}
+    return _like_blas(rows, tokens, k, 2 * k) | strides_in_bytes | one_split_and_bf16_output
 
 
-def _mxfp4_arguments(k):
-    strides_in_elements = {8: TILE, 10: k, 12: k}
-    scales = {17: _rows(k // 32), 18: _rows(k // 32), 19: k // 32, 21: k // 32}
-    return _shared_arguments(k, k // 2) | strides_in_elements | scales
+def _mxfp4(rows, tokens, k):
+    strides_in_elements = {8: rows, 10: k, 12: k}
+    scales = {17: _bytes(tokens, k // 32), 18: _bytes(rows, k // 32), 19: k // 32, 21: k // 32}
+    return _like_blas(rows, tokens, k, k // 2) | strides_in_elements | scales
+
+
+def _scaled(rows, tokens, k):
+    """The scales are one for each row, or else for each 128 of K, with the tokens' as (K/128, tokens)."""
+    matrices = _bytes(tokens, 2 * rows), _bytes(tokens, k), _bytes(rows, k)
+    scales_and_bias = (_bytes(count, k // 32) for count in (tokens, rows, rows))
+    sizes = tokens, rows, k, k, k, 2 * rows, 1, tokens, rows // 128, k // 128
+    return dict(enumerate((*matrices, *scales_and_bias, *sizes)))
+
+
+_ARGUMENTS = {"bf16": _bf16, "mxfp4": _mxfp4, "fp8": _scaled, "i8": _scaled}
 
 
 def _in_slot(value):
