@@ -15,8 +15,8 @@ import tempfile
 from pathlib import Path
 
 from subtile.index import read_index
-from subtile.release.hipblaslt import export
-from subtile.release.hipblaslt.profiles import ROCM_7_2
+from subtile.release.tensile import export
+from subtile.release.tensile.profiles import ROCM_7_2
 from subtile.target import TARGETS
 from subtile.toolchain.native import compile_shared_library
 from tests.c_runtime.binding import install

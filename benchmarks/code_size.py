@@ -18,7 +18,7 @@ from subtile.cli.common import print_table
 from subtile.contract.keys import spell
 from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible
-from subtile.release.hipblaslt.stock import Stock
+from subtile.release.tensile.stock import Stock
 from subtile.toolchain.bundle import unbundle
 from subtile.toolchain.elf import Elf
 

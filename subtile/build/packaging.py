@@ -97,7 +97,7 @@ def _contents(manifest: Manifest, target: str) -> str:
 
 def _keep_others_reasons(stages: Stages, folder: Path) -> None:
     """Add the other targets' rows to each export's list of the solutions that it lacks."""
-    from subtile.release.hipblaslt import NOT_EXPORTED_FILE
+    from subtile.release.tensile import NOT_EXPORTED_FILE
 
     for path in folder.rglob(NOT_EXPORTED_FILE):
         name = f"dist/{path.relative_to(folder)}"

@@ -7,8 +7,8 @@ from subtile.base.errors import SubtileError
 from subtile.cli import common
 from subtile.cli.build import open_graph
 from subtile.index.reader import open_index
-from subtile.release.hipblaslt.profiles import ROCM_10_2
-from subtile.release.hipblaslt.upstream import write_for_upstream
+from subtile.release.tensile.profiles import ROCM_10_2
+from subtile.release.tensile.upstream import write_for_upstream
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from subtile.cli import common, sizes
 from subtile.index.reader import open_index, targets_in
-from subtile.release.hipblaslt import NOT_EXPORTED_FILE, tunableop
-from subtile.release.hipblaslt.merge import ORDERS, MergeOptions, merge
-from subtile.release.hipblaslt.stock import Stock
+from subtile.release.tensile import NOT_EXPORTED_FILE, tunableop
+from subtile.release.tensile.merge import ORDERS, MergeOptions, merge
+from subtile.release.tensile.stock import Stock
 
 
 def configure(parser: ArgumentParser) -> None:

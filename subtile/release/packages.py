@@ -17,8 +17,8 @@ from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
 from subtile.index import FORMAT_VERSION, INDEX_FILE, Index, read_index
 from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
-from subtile.release.hipblaslt import NOT_EXPORTED_FILE, PROFILES, export
 from subtile.release.settings import Settings, licence_files, settings
+from subtile.release.tensile import NOT_EXPORTED_FILE, PROFILES, export
 from subtile.toolchain.elf import Elf
 from subtile.verify import Verdict
 

@@ -12,9 +12,9 @@ from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.keys import spell
 from subtile.contract.problem_type import ProblemType
 from subtile.index import read_index
-from subtile.release.hipblaslt import NOT_EXPORTED_FILE, export
-from subtile.release.hipblaslt.profiles import ROCM_6_4, ROCM_7_2
-from subtile.release.hipblaslt.tree import GRID_DEPTHS, GRID_SIDES
+from subtile.release.tensile import NOT_EXPORTED_FILE, export
+from subtile.release.tensile.profiles import ROCM_6_4, ROCM_7_2
+from subtile.release.tensile.tree import GRID_DEPTHS, GRID_SIDES
 from subtile.runtime.problem import Problem, largest_ld
 from subtile.runtime.selection import Selector
 from tests import synthetic

@@ -10,8 +10,8 @@ import msgpack
 import pytest
 
 from subtile.cli import main
-from subtile.release.hipblaslt.profiles import ROCM_10, ROCM_10_2
-from subtile.release.hipblaslt.records import INDEX_COUNT
+from subtile.release.tensile.profiles import ROCM_10, ROCM_10_2
+from subtile.release.tensile.records import INDEX_COUNT
 from tests.release.host_model import Host, Request
 from tests.release.test_hipblaslt_export import ROCM_7_2, entry, exported
 from tests.synthetic import write_index

@@ -4,7 +4,7 @@ import pytest
 
 from subtile.contract import signature
 from subtile.contract.abi import HIPBLASLT, NATIVE, abi_of
-from subtile.release.hipblaslt.profiles import ROCM_10, ROCM_10_2
+from subtile.release.tensile.profiles import ROCM_10, ROCM_10_2
 from tests.release.host_model import Host, Request
 from tests.release.test_hipblaslt_export import entry, exported, host_for
 

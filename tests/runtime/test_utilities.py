@@ -12,8 +12,8 @@ from subtile.cli import main
 from subtile.codegen import builtin_templates, template_files
 from subtile.geometry import Infeasible, plan
 from subtile.index import read_index
-from subtile.release.hipblaslt.export import export
-from subtile.release.hipblaslt.profiles import ROCM_7_2
+from subtile.release.tensile.export import export
+from subtile.release.tensile.profiles import ROCM_7_2
 from subtile.verify import verifier
 from tests.c_runtime.binding import Failure, call_of
 from tests.kernels import solution, verdict_of

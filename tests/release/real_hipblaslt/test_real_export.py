@@ -11,8 +11,8 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 from subtile.emulated_hip import device, library
 from subtile.emulated_hip.errors import Status
 from subtile.index import read_index
-from subtile.release.hipblaslt import export
-from subtile.release.hipblaslt.profiles import ROCM_7_2
+from subtile.release.tensile import export
+from subtile.release.tensile.profiles import ROCM_7_2
 from tests.release.real_hipblaslt.matmul import Problem, multiply
 from tests.support import run_graph, write_files
 

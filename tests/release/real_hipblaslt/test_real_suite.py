@@ -7,8 +7,8 @@ import pytest
 
 from subtile.cli import main
 from subtile.index import read_index
-from subtile.release.hipblaslt.export import export
-from subtile.release.hipblaslt.profiles import ROCM_7_2
+from subtile.release.tensile.export import export
+from subtile.release.tensile.profiles import ROCM_7_2
 from tests.release.real_hipblaslt.suite import FAILED, NO_KERNEL, PASSED, run_suite
 
 pytestmark = pytest.mark.slow

@@ -2,7 +2,7 @@
 
 from subtile.contract import signature
 from subtile.contract.kernel import KernelInfo
-from subtile.release.hipblaslt.predicates import Node
+from subtile.release.tensile.predicates import Node
 
 _TYPES = {"pointer": "address", "u32": "uint32", "i32": "int32", "f32": "float32", "f64": "float64"}
 _MATRICES = {"a": "A", "b": "B", "c": "C", "d": "D", "aux": "E", "mx_a": "ScaleA", "mx_b": "ScaleB"}

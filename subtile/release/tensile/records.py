@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
-from subtile.release.hipblaslt import predicates
-from subtile.release.hipblaslt.custom_kernel import custom_kernel
-from subtile.release.hipblaslt.predicates import Node
-from subtile.release.hipblaslt.profiles import Profile
+from subtile.release.tensile import predicates
+from subtile.release.tensile.custom_kernel import custom_kernel
+from subtile.release.tensile.predicates import Node
+from subtile.release.tensile.profiles import Profile
 
 INDEX_COUNT = 1 << 30
 _ONE_LAUNCH = 3  # TensileLite's MultipleBufferSingleKernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
-from subtile.release.hipblaslt.overrides import TunedChoice, tunableop_rows
+from subtile.release.tensile.overrides import TunedChoice, tunableop_rows
 from subtile.tune import tables
 
 FILE = "tunableop.csv"  # as `PYTORCH_TUNABLEOP_FILENAME` names it

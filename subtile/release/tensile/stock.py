@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import msgpack
 
 from subtile.base.errors import SubtileError
-from subtile.release.hipblaslt.export import master_file
-from subtile.release.hipblaslt.predicates import Node
-from subtile.release.hipblaslt.profiles import ROCM_7_2, ROCM_10, ROCM_10_2, Profile
-from subtile.release.hipblaslt.records import INDEX_COUNT
+from subtile.release.tensile.export import master_file
+from subtile.release.tensile.predicates import Node
+from subtile.release.tensile.profiles import ROCM_7_2, ROCM_10, ROCM_10_2, Profile
+from subtile.release.tensile.records import INDEX_COUNT
 from subtile.target import TARGETS
 
 COMPRESSED = ".zlib"  # after a table's name

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.index import Index
-from subtile.release.hipblaslt import merged_folder, overrides, tunableop
-from subtile.release.hipblaslt.export import Shards, pack, write_master, write_shards
-from subtile.release.hipblaslt.stock import COMPRESSED, Stock
-from subtile.release.hipblaslt.tree import master_rows, tuned_rows
+from subtile.release.tensile import merged_folder, overrides, tunableop
+from subtile.release.tensile.export import Shards, pack, write_master, write_shards
+from subtile.release.tensile.stock import COMPRESSED, Stock
+from subtile.release.tensile.tree import master_rows, tuned_rows
 from subtile.target import TARGETS
 
 ORDERS = ("tuned", "first", "last")

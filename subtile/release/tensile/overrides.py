@@ -6,8 +6,8 @@ from typing import NamedTuple
 from subtile.contract.keys import ANY, Shape
 from subtile.contract.solution import Solution
 from subtile.index import Entry
-from subtile.release.hipblaslt import predicates
-from subtile.release.hipblaslt.tree import families, preferred_sizes
+from subtile.release.tensile import predicates
+from subtile.release.tensile.tree import families, preferred_sizes
 from subtile.runtime.cost import CostModel
 from subtile.target import ELEMENTS
 

@@ -15,8 +15,8 @@ from subtile.contract.kernel import SIZE_LIMIT, sizes_preferred_on
 from subtile.contract.keys import ANY, Shape
 from subtile.contract.solution import Solution
 from subtile.index import Entry
-from subtile.release.hipblaslt import predicates
-from subtile.release.hipblaslt.predicates import (
+from subtile.release.tensile import predicates
+from subtile.release.tensile.predicates import (
     SIZE_AXES,
     Node,
     all_of,
@@ -25,7 +25,7 @@ from subtile.release.hipblaslt.predicates import (
     epilogue_checks,
     type_checks,
 )
-from subtile.release.hipblaslt.profiles import Profile
+from subtile.release.tensile.profiles import Profile
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS
 

@@ -13,10 +13,10 @@ from subtile.contract.abi import HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.solution import Solution
 from subtile.index import Entry, Index
-from subtile.release.hipblaslt.predicates import Node
-from subtile.release.hipblaslt.profiles import Profile
-from subtile.release.hipblaslt.records import solution_indices, solution_record
-from subtile.release.hipblaslt.tree import (
+from subtile.release.tensile.predicates import Node
+from subtile.release.tensile.profiles import Profile
+from subtile.release.tensile.records import solution_indices, solution_record
+from subtile.release.tensile.tree import (
     by_hardware,
     grouped,
     master_rows,

@@ -10,7 +10,7 @@ from typing import Any
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_files import digest_file, write_atomically
-from subtile.release.hipblaslt import tunableop
+from subtile.release.tensile import tunableop
 
 RECORD_FILE = "subtile-merge.json"
 _SCRATCH = ".merge-"

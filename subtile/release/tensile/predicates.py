@@ -13,7 +13,7 @@ from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.schedules import StreamK
 from subtile.contract.solution import Solution
-from subtile.release.hipblaslt.profiles import Profile
+from subtile.release.tensile.profiles import Profile
 from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK
 

@@ -14,11 +14,11 @@ from subtile.contract.solution import Solution
 from subtile.emulator.native import disassembly_guard
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.index import Entry, Index
-from subtile.release.hipblaslt import predicates
-from subtile.release.hipblaslt.custom_kernel import custom_kernel
-from subtile.release.hipblaslt.predicates import SIZE_AXES, Node
-from subtile.release.hipblaslt.profiles import ROCM_10_2
-from subtile.release.hipblaslt.tree import families, grouped, preferred_sizes
+from subtile.release.tensile import predicates
+from subtile.release.tensile.custom_kernel import custom_kernel
+from subtile.release.tensile.predicates import SIZE_AXES, Node
+from subtile.release.tensile.profiles import ROCM_10_2
+from subtile.release.tensile.tree import families, grouped, preferred_sizes
 from subtile.runtime.problem import largest_ld
 from subtile.target import TARGETS
 from subtile.toolchain.disassembler import Disassembler
