@@ -11,7 +11,7 @@ SOURCES = Path(__file__).parent / "src"
 # Each operation rounds as Python's does, so that both choose the same kernel.
 FLOAT_FLAGS = ("-ffp-contract=off", "-fno-math-errno")
 # Every processor that ROCm runs on has SSE4.1, without which each floor is a call.
-_MACHINE_FLAGS = {"x86_64": ("-march=x86_64_v2",)}
+_MACHINE_FLAGS = {"x86_64": ("-msse4.1",)}
 _PLACES = {
     "subtile.h": "include",
     "subtile.pc": "lib/pkgconfig",

@@ -46,6 +46,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    if getattr(arguments, "llvm", None):
+        from subtile.toolchain.search import preferring
+
+        with preferring(arguments.llvm):
+            return _run_or_watch(arguments)
+    return _run_or_watch(arguments)
+
+
+def _run_or_watch(arguments: argparse.Namespace) -> None:
     if getattr(arguments, "watch", False):
         from subtile.cli.common import options_from
         from subtile.cli.watch import watch

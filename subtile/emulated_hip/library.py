@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from subtile.base.errors import SubtileError
 from subtile.emulated_hip.settings import ARENA_BYTES, Settings
-from subtile.toolchain.native import compile_shared_library, native_identity, user_cache
+from subtile.toolchain.native import cache_folder, compile_shared_library, native_identity
 
 SONAME = "libamdhip64.so.7"
 _OTHER_NAMES = ("libamdhip64.so", "libamdhip64.so.6")
@@ -58,7 +59,9 @@ def library_folder() -> Path:
     """The folder that holds the library, which is compiled on first use."""
     files = sources()
     key = hashlib.sha256(json.dumps([native_identity(), files]).encode()).hexdigest()[:16]
-    folder = user_cache() / f"hip-{key}" / "lib"
+    if (cache := cache_folder()) is None:
+        raise SubtileError("the emulated HIP needs a folder: neither the cache nor $TMPDIR can be written")
+    folder = cache / f"hip-{key}" / "lib"
     if not (folder / SONAME).is_file():
         library = compile_shared_library(files, SONAME, ["-Wl,--version-script=versions"])
         folder.mkdir(parents=True, exist_ok=True)

@@ -17,13 +17,12 @@ from subtile.base.errors import SubtileError
 from subtile.base.rounding import ceil_div
 from subtile.release.scriptlets import deb_scripts, rpm_scripts
 from subtile.release.settings import Settings
-from subtile.toolchain.native import OLDEST_GLIBC
 
 _TIMESTAMP = 1_000_000_000  # any fixed time but zero, which some tools take for "unset"
 _FILE_MODE, _EXECUTABLE_MODE = 0o644, 0o755
 _DEBIAN_MACHINES = {"noarch": "all", "x86_64": "amd64", "aarch64": "arm64"}
-_DEB_DEPENDS = {"Depends": f"libc6 (>= {OLDEST_GLIBC}), zlib1g"}  # of host code
-_RPM_REQUIRES = f"Requires: libc.so.6(GLIBC_{OLDEST_GLIBC})(64bit), libz.so.1()(64bit)\n"
+_DEB_DEPENDS = {"Depends": "libc6 (>= 2.28), zlib1g"}  # of host code
+_RPM_REQUIRES = "Requires: libc.so.6(GLIBC_2.28)(64bit), libz.so.1()(64bit)\n"
 
 
 class Payload(NamedTuple):

@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,8 +72,6 @@ class _Release(NamedTuple):
         return self._write_every_format(self._documented(payload, {target: verdicts}))
 
     def write_runtime(self) -> list[str]:
-        if not find_spec("ziglang"):  # kernels can be built with another LLVM
-            return ["skipped the C runtime: the ziglang package is not installed"]
         with tempfile.TemporaryDirectory(prefix="subtile-") as scratch:
             files = {}
             for name, content in installed_files().items():

@@ -1,12 +1,11 @@
-"""Machine code to text, through the LLVM that the rocm-llvm-python wheel carries."""
+"""Machine code to text, through LLVM's shared library."""
 
 import ctypes
 import functools
-import importlib.resources
 from collections.abc import Callable, Iterator
 
-from subtile.base.errors import lacking
 from subtile.toolchain import fixed_fields
+from subtile.toolchain.search import find_llvm_library
 
 _LONGEST_TEXT = 512
 _Text = ctypes.c_char * _LONGEST_TEXT
@@ -20,11 +19,7 @@ _WRITES_EXEC = 0x10 << 16
 
 @functools.cache
 def _llvm() -> ctypes.CDLL:
-    try:
-        folder = importlib.resources.files("rocm.llvm")
-    except ModuleNotFoundError:
-        raise lacking("the emulator", "rocm-llvm-python") from None
-    llvm = ctypes.PyDLL(str(folder / "librocmllvm.so"))
+    llvm = ctypes.PyDLL(str(find_llvm_library()))
     llvm.LLVMInitializeAMDGPUTargetInfo()
     llvm.LLVMInitializeAMDGPUTargetMC()
     llvm.LLVMInitializeAMDGPUDisassembler()

@@ -19,13 +19,13 @@ from subtile.contract.unit import Assembly
 from subtile.toolchain import fixed_fields, inprocess
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.listing import LABEL, listing
-from subtile.toolchain.llvm import Toolchain, ToolchainError
+from subtile.toolchain.llvm import HALF_REGISTER, Toolchain, ToolchainError
 
 _MOST_LINES = 200_000  # remembered at once, which keeps memory flat
 _SEPARATOR = 0xFFFF_FFF1_FFFF_FFF7  # put after each line; its words begin no instruction
 _LABEL_LINE = re.compile(rf"({LABEL.pattern}):")
 _BRANCH = re.compile(rf"(s_branch|s_cbranch_\w+)\s+({LABEL.pattern})")
-# No dot but a number's, so no label or current address; no assignment, string or other kind of comment.
+# A dot only follows a digit, so no label or current address; no assignment, string or other kind of comment.
 _INSTRUCTION = re.compile(r"[a-z]\w*(?:[ \t][\w \t,:\[\]()|&+-]*(?:(?<=\d)\.[\w \t,:\[\]()|&+-]*)*)?")
 
 
@@ -98,12 +98,18 @@ class Encoder:
         return _join(draft.pieces, draft.labels, draft.branches)
 
     def _learn(self, texts: Iterable[str]) -> bool:
-        instructions = [text for text in dict.fromkeys(texts) if text not in self._known]
+        """From LLVM 23 on, a file spells 16-bit operands either all as `v1.l` or all as `v1`."""
+        new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        halves = {text: None for text in new if "." in text and HALF_REGISTER.search(text)}
+        others = [text for text in new if text not in halves]
+        return self._learn_alike(others, self._toolchain.library) and self._learn_alike([*halves], None)
+
+    def _learn_alike(self, instructions: list[str], library: Path | None) -> bool:
         if not instructions:
             return True
         if not all(map(_INSTRUCTION.fullmatch, instructions)):
             return False
-        data = self._assemble(f"\n.quad {_SEPARATOR:#x}\n".join([*instructions, ""]))
+        data = self._assemble(f"\n.quad {_SEPARATOR:#x}\n".join([*instructions, ""]), library)
         if data is None:
             return False
         elf = Elf(data)
@@ -118,9 +124,9 @@ class Encoder:
         self._known.update(zip(instructions, encodings, strict=True))
         return True
 
-    def _assemble(self, source: str) -> bytes | None:
-        if self._toolchain.library:
-            return inprocess.assemble(self._toolchain.library, source, self._target)
+    def _assemble(self, source: str, library: Path | None) -> bytes | None:
+        if library:
+            return inprocess.assemble(library, source, self._target)
         try:
             return self._run_assembler(source)
         except ToolchainError:

@@ -1,14 +1,12 @@
-"""Finding an LLVM and running its assembler and linker."""
+"""Running an LLVM's assembler and linker."""
 
 import errno
 import functools
-import hashlib
 import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,14 +17,11 @@ from subtile.toolchain.listing import TRIPLE
 
 ENVIRONMENT_VARIABLE = "SUBTILE_LLVM"
 _MOST_ERRORS = 5
-_CLANG_ASSEMBLER = ("-cc1as", "-triple", TRIPLE, "-filetype", "obj", "-target-cpu")
-_MC_ASSEMBLER = ("-triple", TRIPLE, "-filetype", "obj", "-mcpu")
-
-# Before release 23, LLVM takes `v1.h` on RDNA4 only with this feature. By each assembler's last flag.
-_TRUE16 = {"-target-cpu": ("-target-feature", "+real-true16"), "-mcpu": ("-mattr=+real-true16",)}
+CLANG_ASSEMBLER = ("-cc1as", "-triple", TRIPLE, "-filetype", "obj", "-target-cpu")
+MC_ASSEMBLER = ("-triple", TRIPLE, "-filetype", "obj", "-mcpu")
 _TARGET_ID = re.compile(r'\.amdgcn_target\s+"(.*)"')
 _TARGET_FEATURE = re.compile(r":(xnack|sramecc)([+-])")
-_HALF_REGISTER = re.compile(r"^[^/\n]*[\d\]]\.[lh]\b", re.MULTILINE)
+HALF_REGISTER = re.compile(r"^[^/\n]*[\d\])]\.[lh]\b", re.MULTILINE)
 
 
 class ToolchainError(SubtileError):
@@ -42,23 +37,25 @@ class Toolchain(NamedTuple):
 
     def assemble(self, source: str, target: str, folder: Path, name: str = "kernels") -> Path:
         """Write an object file in `folder`, which is also where `.incbin` looks."""
-        _require_fixed_fields(self, source, target)
         (folder / f"{name}.s").write_text(source, encoding="utf-8")
-        halves = _TRUE16[self.assembler[-1]] if _HALF_REGISTER.search(source) else ()
-        failure = _run([*self.assembler, target, *halves, "-o", f"{name}.o", f"{name}.s"], folder)
+        failure = _run([*self._command(source, target), "-o", f"{name}.o", f"{name}.s"], folder)
         if failure is not None:
             raise ToolchainError(_explain_assembler_errors(failure, source, target))
         return folder / f"{name}.o"
 
     def assemble_file(self, folder: Path, path: str, text: str, target: str, output: Path) -> str | None:
         """Assemble a file under `folder`, whose text with its inclusions is `text`. Give any complaint."""
-        _require_fixed_fields(self, text, target)
-        kind = self.assembler[-1]
-        flags = [*_TRUE16[kind] * bool(_HALF_REGISTER.search(text))]
-        for name, sign in _TARGET_FEATURE.findall("".join(_TARGET_ID.findall(text)[:1])):
-            flags += [f"-mattr={sign}{name}"] if kind == "-mcpu" else ["-target-feature", sign + name]
+        modes = _TARGET_FEATURE.findall("".join(_TARGET_ID.findall(text)[:1]))
+        command = self._command(text, target, [sign + name for name, sign in modes])
         search = ["-I", f"./{os.path.dirname(path)}"]  # noqa: PTH120
-        return _run([*self.assembler, target, *flags, *search, "-o", str(output), f"./{path}"], folder)
+        return _run([*command, *search, "-o", str(output), f"./{path}"], folder)
+
+    def _command(self, source: str, target: str, features: Sequence[str] = ()) -> list[str]:
+        """Releases differ in whether RDNA's 16-bit operands are `v1` or `v1.l`, so the source decides."""
+        _require_fixed_fields(self, source, target)
+        features = ["+real-true16" if HALF_REGISTER.search(source) else "-real-true16", *features]
+        flag = "-mattr" if self.assembler[-1] == MC_ASSEMBLER[-1] else "-target-feature"
+        return [*self.assembler, target, *(word for feature in features for word in (flag, feature))]
 
     def link(self, objects: Sequence[Path], output: Path) -> None:
         """lld would map its output file, and meet a full disk as a bus error. So it writes to ours."""
@@ -91,63 +88,6 @@ def _leaves_fixed_fields_empty(assembler: tuple[str, ...]) -> bool:
         elf = Elf((folder / "probe.o").read_bytes())
     probes = [elf.contents(section) for section in elf.sections if section.name.startswith("probe")]
     return any(fixed_fields.mended(code) != code for code in probes)
-
-
-def build_code_object(source: str, target: str, toolchain: Toolchain | None = None) -> bytes:
-    """Assemble and link one complete assembly file."""
-    toolchain = toolchain or find_toolchain()
-    with tempfile.TemporaryDirectory(prefix="subtile-") as folder:
-        output = Path(folder, "kernels.co")
-        toolchain.link([toolchain.assemble(source, target, output.parent)], output)
-        return output.read_bytes()
-
-
-def find_toolchain(prefix: str | None = None) -> Toolchain:
-    """Find the LLVM under `prefix` or `$SUBTILE_LLVM`, or else the one that came with our wheels."""
-    prefix = prefix or os.environ.get(ENVIRONMENT_VARIABLE)
-    return _installed(Path(prefix).expanduser().absolute()) if prefix else _from_wheels()
-
-
-def _from_wheels() -> Toolchain:
-    zig, zig_release = wheel_file("ziglang", "ziglang", "zig")
-    library, llvm_release = wheel_file("rocm_llvm_python", "rocm", "llvm/librocmllvm.so")
-    assembler, linker = (str(zig), *_CLANG_ASSEMBLER), (str(zig), "ld.lld")
-    return Toolchain(assembler, linker, library, f"{zig_release}, {llvm_release}")
-
-
-def wheel_file(distribution: str, package: str, name: str) -> tuple[Path, str]:
-    """Find a file of an installed wheel, and the wheel's release. Importing the package would be slow."""
-    spec = find_spec(package)
-    for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
-        for record in folder.parent.glob(f"{distribution}-*.dist-info"):
-            if (folder / name).is_file():
-                return folder / name, record.stem
-    raise ToolchainError(
-        f"the {distribution} package is not installed: install it, "
-        f"or name a ROCm or LLVM folder with --llvm or ${ENVIRONMENT_VARIABLE}"
-    )
-
-
-def _installed(prefix: Path) -> Toolchain:
-    for folder in (prefix / "lib/llvm/bin", prefix / "llvm/bin", prefix / "bin", prefix):
-        linker = folder / "ld.lld"
-        for assembler, flags in ((folder / "llvm-mc", _MC_ASSEMBLER), (folder / "clang", _CLANG_ASSEMBLER)):
-            if assembler.is_file() and linker.is_file():
-                identity = f"{_identify(assembler)}, {_identify(linker)}"
-                return Toolchain((str(assembler), *flags), (str(linker),), None, identity, str(prefix))
-    raise ToolchainError(
-        f"{prefix} holds no LLVM: expected ld.lld and either llvm-mc or clang, "
-        "in it or in its bin, llvm/bin or lib/llvm/bin"
-    )
-
-
-def _identify(tool: Path) -> str:
-    """Name a tool by its version, which covers its shared libraries, and by its digest."""
-    output = subprocess.run([tool, "--version"], capture_output=True, text=True, check=False).stdout
-    version = re.search(r"^.*\d+\.\d+.*$", output, re.MULTILINE)
-    with tool.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    return f"{version[0].strip() if version else tool.name} [{digest}]"
 
 
 def _run(command: list[str], folder: Path, output: int = subprocess.DEVNULL) -> str | None:

@@ -1,4 +1,4 @@
-"""Compiling C for the host with the zig of our wheels, so that no system compiler is needed."""
+"""Compiling C for the host with the zig of our wheels, or without those with `$CC`."""
 
 import ctypes
 import fcntl
@@ -16,9 +16,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from subtile.toolchain.llvm import ToolchainError, wheel_file
+from subtile.toolchain.llvm import ToolchainError
+from subtile.toolchain.search import find_zig
 
-OLDEST_GLIBC = "2.28"  # RHEL 8's, the oldest that ROCm supports
+_OLDEST_GLIBC = "2.28"  # RHEL 8's, the oldest that ROCm supports
 C_FLAGS = ("-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror")
 _THIS_CPU = {"x86_64": ("-march=native", "-mprefer-vector-width=512")}
 
@@ -35,25 +36,24 @@ def user_cache() -> Path:
 
 def native_identity() -> str:
     """All that the bytes depend on, besides the sources and flags."""
-    return f"{wheel_file('ziglang', 'ziglang', 'zig')[1]} {_triple()}"
+    return _compiler().identity
 
 
 def compile_shared_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = ()) -> bytes:
     """Compile `files`, which are texts by name, for any CPU of this kind. Symbols are hidden by default."""
-    return _compile(_zig(), files, soname, flags)
+    return _compile(_compiler(), files, soname, flags)
 
 
 def cached_shared_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = ()) -> bytes:
-    """Do `compile_shared_library` once for this user."""
-    return _cached(_zig(), files, soname, flags)
+    """Compile a library to ship, once for this user. `$CC` also gets the flags that a distribution sets."""
+    compiler = _compiler()
+    theirs = () if compiler.is_zig else (os.environ.get(x, "") for x in ("CPPFLAGS", "CFLAGS", "LDFLAGS"))
+    return _cached(compiler, files, soname, [*shlex.split(" ".join(theirs)), *flags])
 
 
 def load_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = ()) -> ctypes.CDLL:
-    """Compile for this very CPU, once for this user, and load the result. Without zig, `$CC` compiles."""
-    try:
-        compiler = _zig()
-    except ToolchainError:
-        compiler = _system_compiler()
+    """Compile for this very CPU, once for this user, and load the result."""
+    compiler = _compiler()
     compiler = compiler._replace(identity=f"{compiler.identity} {_cpu_features()}")
     return load_bytes(_cached(compiler, files, soname, [*flags, *_THIS_CPU.get(platform.machine(), ())]))
 
@@ -66,12 +66,10 @@ def load_bytes(library: bytes) -> ctypes.CDLL:
     return ctypes.CDLL(f"/proc/self/fd/{descriptor}")
 
 
-def _zig() -> _Compiler:
-    zig, _ = wheel_file("ziglang", "ziglang", "zig")
-    return _Compiler((str(zig), "cc", "-target", _triple(), *C_FLAGS), native_identity(), is_zig=True)
-
-
-def _system_compiler() -> _Compiler:
+def _compiler() -> _Compiler:
+    if zig := find_zig():
+        triple = f"{platform.machine()}-linux-gnu.{_OLDEST_GLIBC}"
+        return _Compiler((str(zig[0]), "cc", "-target", triple, *C_FLAGS), f"{zig[1]} {triple}", is_zig=True)
     name, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
     if (program := shutil.which(name)) is None:
         raise ToolchainError(
@@ -126,10 +124,6 @@ def _cached(compiler: _Compiler, files: Mapping[str, str], soname: str, flags: S
                 file.truncate(0)
                 file.write(hashlib.sha256(library).digest() + library)
         return library
-
-
-def _triple() -> str:
-    return f"{platform.machine()}-linux-gnu.{OLDEST_GLIBC}"
 
 
 def cache_folder(name: str = "") -> Path | None:

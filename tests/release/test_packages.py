@@ -167,12 +167,6 @@ def test_a_missing_tool_skips_its_package_and_says_so(copy, monkeypatch):
     assert len(list(copy.glob("new/*.tar.gz"))) == 2  # the kernels and the C runtime
 
 
-def test_without_the_c_compiler_the_runtime_is_skipped(copy, monkeypatch):
-    monkeypatch.setenv("PATH", str(copy))
-    monkeypatch.setitem(sys.modules, "ziglang", None)
-    assert "skipped the C runtime: the ziglang package is not installed" in package_alone(copy)
-
-
 def test_a_failing_tool_is_an_error_and_leaves_the_old_packages(copy, monkeypatch, capsys):
     write_files(copy, {"bin/dpkg-deb": "#!/bin/sh\necho no room >&2\nexit 2\n"})
     (copy / "bin/dpkg-deb").chmod(0o755)

@@ -2,7 +2,6 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import pytest
 
@@ -18,7 +17,7 @@ def runs(tmp_path, monkeypatch):
     script = tmp_path / "counting cc"
     script.write_text(f'#!/bin/sh\necho >> "{tmp_path}/runs"\nexec {shutil.which("cc")} "$@"\n')
     script.chmod(0o755)
-    monkeypatch.setattr(native, "wheel_file", mock.Mock(side_effect=ToolchainError("no zig")))
+    monkeypatch.setattr(native, "find_zig", lambda: None)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("CC", f"'{script}' -w")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
