@@ -5,6 +5,7 @@ from functools import cache
 
 from subtile.codegen.generator import Generator
 from subtile.codegen.template_files import builtin_texts
+from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import Solution
 from subtile.geometry import plan
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS, matrix_ops
@@ -161,21 +162,10 @@ def random_format(seed):
     draw = random.Random(seed)
     target = draw.choice(["gfx950", "gfx950", "gfx942", "gfx942", "gfx90a", "gfx1100", "gfx1151", "gfx1201"])
     own = sorted(name for name in TARGETS[target].elements if ELEMENTS[name].largest)
-    kind = draw.choice(
-        ["u4", "mxfp4", "narrow", *(["block"] if own else []), *(["mx"] * (target == "gfx950"))]
-    )
-    a, b, layout, keys = kind, draw.choice(["bf16", "f16"]), "TN", {}
-    if kind == "narrow":
-        a, layout = draw.choice(["i8", "fp8", "bf8", *own]), draw.choice(["TN", "TN", "NN", "NT", "TT"])
-        keys["scale"] = draw.choice(["none", "any"])
-    elif kind == "block":
-        a, b, keys = draw.choice(own), draw.choice(own), {"scale": "block"}
-    elif kind == "mx":
-        a, b, keys = "mxfp4", draw.choice(["mxfp4", "mxfp6", "mxfp8"]), {"plain_scales": True}
-    shapes = [op.shape for op in matrix_ops(target, *((a, b) if kind in ("block", "mx") else (b, b)))]
+    a, b, layout, keys = _random_inputs(draw, target, own)
+    multiplied = ProblemType(a, b, "", layout, compute=keys.get("compute", "none")).compute_types
+    shapes = [op.shape for op in matrix_ops(target, *multiplied)]
     unit = draw.choice(shapes) if draw.random() < 0.3 else shapes[0]
-    if kind in ("narrow", "mxfp4") and draw.random() < 0.3:
-        a, b = b, a
     waves, waves_k = draw.choice([(1, 1), (2, 1), (1, 2), (2, 2), (4, 1)]), draw.choice([1, 1, 1, 2])
     sides = (
         side * count * draw.choice([1, 1, 2, 3, 4][: 2 + 48 // side])
@@ -191,4 +181,42 @@ def random_format(seed):
         )
     if a == "u4" and draw.random() < 0.4:
         keys |= {"large_groups": True, "source_swap": True}
+    elif a in ("u4", "u8"):
+        keys["small_groups"] = draw.random() < 0.5
     return Solution.of(target, a, b, draw.choice(["bf16", "f32"]), layout, tile, waves, **keys)
+
+
+def _random_inputs(draw, target, own):
+    """`own` has the target's 8-bit floats."""
+    kinds = ["groups", "groups", "microscaled", "narrow", "widened blocks", "both widened", "w4a8"]
+    kind = draw.choice(kinds + ["block", "narrowed"] * bool(own) + ["mx"] * (target == "gfx950"))
+    wide, any_layout = draw.choice(["bf16", "f16"]), draw.choice(["TN", "TN", "NN", "NT", "TT"])
+    microscaled, narrow = draw.choices(["mxfp4", "nvfp4", "mxfp8"], k=2), draw.choice(["i8", "fp8", *own])
+    order, scale = draw.choice([1, 1, -1]), {"scale": draw.choice(["none", "any"])}
+    match kind:
+        case "groups":
+            return draw.choice(["u4", "u4", "u8"]), wide, "TN", {}
+        case "microscaled":
+            return *(microscaled[0], wide)[::order], "TN", {}
+        case "narrow":
+            return *(draw.choice([narrow, narrow, "bf8"]), wide)[::order], any_layout, scale
+        case "widened blocks":
+            return *(narrow, wide)[::order], "TN", {"scale": "block"}
+        case "both widened":
+            b, keys = draw.choice(
+                [(microscaled[1], {"plain_scales": order > 0}), ("fp8", {"scale": "block"})]
+            )
+            return draw.choice([microscaled[0], "u8", "fp8"]), b, "TN", keys | {"compute": wide}
+        case "w4a8":
+            return "u4", narrow, "TN", scale | {"compute": wide}
+        case "block":
+            return *draw.choices(own, k=2), "TN", {"scale": "block"}
+        case "narrowed":
+            types = draw.choices(own, k=2)
+            return (
+                "f16",
+                draw.choice(["f16", types[1]]),
+                any_layout,
+                {"compute": "x".join(dict.fromkeys(types))},
+            )
+    return "mxfp4", draw.choice(["mxfp4", "mxfp6", "mxfp8"]), "TN", {"plain_scales": True}

@@ -5,7 +5,7 @@ from subtile.base.formula import Formula
 from subtile.base.rounding import ceil_div, round_up
 from subtile.c_runtime.capabilities import word
 from subtile.contract.arguments import Argument, Source
-from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, LARGE_GROUP, SMALLEST_GROUP, scale_arrays
+from subtile.contract.formats import GROUP_SHIFT, LARGE_GROUP, SMALL_GROUP, SMALLEST_GROUP, scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.keys import ANY
 from subtile.contract.schedules import schedule_of
@@ -14,7 +14,7 @@ from subtile.contract.solution import Solution
 from subtile.contract.utilities import GEMM
 from subtile.geometry.arithmetic import per_whole_bytes
 from subtile.runtime.problem import Problem
-from subtile.target import ELEMENTS
+from subtile.target import ELEMENTS, GROUPS
 
 _IN_EVERY_CALL = ("m", "n", "k", "batch", "alpha", "beta")
 _LARGEST_SHIFT = 31
@@ -54,10 +54,11 @@ def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Va
             _whole_bytes(formula, f"ld_{name}", are_read, multiple)
             _whole_bytes(formula, f"batch_stride_{name}", are_read & (formula.number("batch") > 1), multiple)
     for scales in filter(None, scale_arrays(solution)):
-        _matrix(formula, scales.name, are_read, 1 if scales == GROUPS_A else ceil_div(k, scales.k_per_item))
-    if GROUPS_A in scale_arrays(solution):
-        shifts = (size.bit_length() - 1 for size in (LARGE_GROUP, SMALLEST_GROUP))
-        least = where(formula.has_word(word("large_groups", True)), *shifts)
+        _matrix(formula, scales.name, are_read, 1 if scales.k_shift else ceil_div(k, scales.k_per_item))
+    if ELEMENTS[solution.problem.a].scaling == GROUPS:
+        large, usual, small = (size.bit_length() - 1 for size in (LARGE_GROUP, SMALLEST_GROUP, SMALL_GROUP))
+        least = where(formula.has_word(word("small_groups", True)), small, usual)
+        least = where(formula.has_word(word("large_groups", True)), large, least)
         shift = formula.number(GROUP_SHIFT)
         message = f"`{GROUP_SHIFT}` is {{}}, but for this type must be from {{}} to {_LARGEST_SHIFT}"
         is_wrong = formula.is_listed(GROUP_SHIFT) & ((shift < least) | (shift > _LARGEST_SHIFT))

@@ -12,7 +12,7 @@ from subtile.contract.formats import MX_A, MX_B, scale_arrays
 from subtile.contract.keys import ANY, spell
 from subtile.contract.operation import Conflict
 from subtile.contract.operations.activation import ACTIVATIONS
-from subtile.contract.problem_type import ProblemType
+from subtile.contract.problem_type import COMPUTED_IN_8_BITS, ProblemType
 from subtile.contract.solution import DEFAULTS, Solution, changes_result
 from subtile.contract.tuning import Tuning
 from subtile.target import TARGETS
@@ -51,6 +51,8 @@ class Hipblaslt(Abi):
         is_scaled = any(scale_arrays(solution))
         if is_scaled and scale_arrays(solution) != (MX_A, MX_B):
             return Conflict("a", "hipBLASLt stores scales along K as we do only for two MX types")
+        if problem.compute != "none" and problem.epilogue.scale != "none":
+            return Conflict("scale", "hipBLASLt scales an input before it is rounded, and we scale the sum")
         if unknown := _unknown_to_hipblaslt(problem):
             return unknown
         # hipBLASLt can use few kernels with swizzled operands or scales, so none is made larger for it.
@@ -93,6 +95,7 @@ _KNOWN_TO_HIPBLASLT: dict[str, Container[object] | None] = {
     **dict.fromkeys(("a", "b", "d", "aux")),  # each release has its own list of these
     "activation": (*ACTIVATIONS, ANY),
     **dict.fromkeys(("tiled_a", "tiled_b", "scale_cd", "alpha_vector", "gradient", "amax")),
+    "compute": COMPUTED_IN_8_BITS,
     "layout": ("TN", "NN", "NT", "TT"),
     "bias": ("f32", "bf16", "f16", ANY),
     "bias_gradient": ("a", "b", "d"),

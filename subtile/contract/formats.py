@@ -18,14 +18,15 @@ from subtile.contract.operations.scales import BLOCK
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, Solution
 from subtile.contract.tiled import TiledLayout, scale_layout
-from subtile.target import ELEMENTS, GROUPS, MX, Scaling
+from subtile.target import ELEMENTS, GROUPS, MX, NV, Scaling, matrix_ops
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 BLOCK_SIDE = 128  # of `scale: block`
-SMALLEST_GROUP = GROUPS.block  # of u4. A kernel reads its group, any power of two from here on, at run time
+SMALLEST_GROUP = GROUPS.block  # of u4 and u8. A kernel reads its group, a power of two from here, at run time
 LARGE_GROUP = 128  # and the smallest for a kernel with `large_groups`
+SMALL_GROUP = 16  # or with `small_groups`
 GROUP_SHIFT = "group_shift"  # the argument: log2 of the group's size
 USUAL_GROUP = 128  # which that argument's default and the speed model take
 NIBBLE_ORDER = (0, 2, 4, 6, 1, 3, 5, 7)  # the K in each nibble of a u4 dword, so one mask gives neighbours
@@ -68,25 +69,32 @@ class ScaleArray(NamedTuple):
 
 MX_A, MX_B = (ScaleArray(f"mx_{x}", MX.numpy, 8, scale_layout, MX.block, (-127, 127)) for x in "ab")
 GROUPS_A = ScaleArray("groups_a", GROUPS.numpy, 32, group_layout, GROUPS.block, (-126, 126), 1, GROUP_SHIFT)
+NV_A, NV_B = (ScaleArray(f"nv_{x}", NV.numpy, 8, scale_layout, NV.block, (-9, 7)) for x in "ab")
 BLOCK_A = ScaleArray("block_a", "float32", 32, row_major, BLOCK_SIDE, (-40, 40), rows_per_item=BLOCK_SIDE)
 BLOCK_B = BLOCK_A._replace(name="block_b", rows_per_item=1)
 
 
 class ScaledFormat(NamedTuple):
-    """A kernel has the arguments of both arrays, even where only one input is of this format."""
-
     title: str  # for messages
-    scaling: Scaling | None  # of the element types that it is for
+    scaling: Scaling | None  # of the element types that it is for. None is the plain 8-bit ones
     arrays: tuple[ScaleArray | None, ScaleArray | None]  # of A and of B. None if that input cannot have it
     key: tuple[str, object] | None = None  # the spec key and value that ask for it, beside the type
     conflicts: Callable[[Solution], Iterator[Conflict]] = lambda solution: iter(())
     test_groups: tuple[int, ...] = ()  # what `k_shift` stands for, in the verifier's problems
-    rounds_weights: bool = True  # times their scales, to the other input's 16-bit type
+    rounds_weights: bool = True  # times their scales, to the 16-bit type in which they are multiplied
+    k_multiple: int = 0  # where the loop converts, if the last scale may have less K than the others
 
 
 def _block_conflicts(solution: Solution) -> Iterator[Conflict]:
-    if not (ELEMENTS[solution.problem.a].largest and ELEMENTS[solution.problem.b].largest):
-        yield Conflict("scale", "block scales are for two 8-bit floats", "none")
+    problem = solution.problem
+    if problem.wide_type:
+        if "bf8" in (ELEMENTS[problem.a].mnemonic, ELEMENTS[problem.b].mnemonic):
+            yield Conflict("scale", "bf8 leaves no room for a scale in 16 bits", "none")
+        return
+    if problem.compute != "none" or not (ELEMENTS[problem.a].largest and ELEMENTS[problem.b].largest):
+        yield Conflict(
+            "scale", "block scales are for two 8-bit floats, or for inputs that are widened", "none"
+        )
     if solution.tuning.mfma == "none":
         yield Conflict("mfma", "block scales are for matrix instructions, not for the vector ALU", "auto")
     if solution.tuning.source_swap:
@@ -94,13 +102,15 @@ def _block_conflicts(solution: Solution) -> Iterator[Conflict]:
 
 
 def _large_group_conflicts(solution: Solution) -> Iterator[Conflict]:
+    if solution.problem.a != "u4":
+        yield Conflict("large_groups", "it is for u4 weights", "false")
     if not solution.tuning.source_swap:
         yield Conflict("source_swap", "with large groups, a lane's results must lie in one row", "true")
 
 
 # An input has the first that suits its type and the spec's keys, or else no scales.
 FORMATS = (
-    ScaledFormat("two 8-bit floats", None, (BLOCK_A, BLOCK_B), ("scale", BLOCK), _block_conflicts),
+    ScaledFormat("8-bit inputs", None, (BLOCK_A, BLOCK_B), ("scale", BLOCK), _block_conflicts, k_multiple=16),
     ScaledFormat(
         "u4 weights",
         GROUPS,
@@ -110,9 +120,19 @@ FORMATS = (
         test_groups=(128, 256, 1024),
         rounds_weights=False,
     ),
-    ScaledFormat("u4 weights", GROUPS, (GROUPS_A, None), test_groups=(32, 64, 128, 256, 32, 1024)),
+    ScaledFormat(
+        "u4 or u8 weights without `large_groups`",
+        GROUPS,
+        (GROUPS_A._replace(k_per_item=SMALL_GROUP), None),
+        ("small_groups", True),
+        test_groups=(16, 32, 128, 16, 1024),
+        k_multiple=8,
+    ),
+    ScaledFormat("u4 or u8 weights", GROUPS, (GROUPS_A, None), test_groups=(32, 64, 128, 256, 32, 1024)),
     ScaledFormat("a B of an MX type", MX, (None, MX_B._replace(order=row_major)), ("plain_scales", True)),
     ScaledFormat("MX types", MX, (MX_A, MX_B)),
+    ScaledFormat("a B of NVFP4", NV, (None, NV_B._replace(order=row_major)), ("plain_scales", True)),
+    ScaledFormat("NVFP4", NV, (NV_A, NV_B)),
 )
 SCALE_BITS = {array.name: array.bits for each in FORMATS for array in each.arrays if array}
 
@@ -121,11 +141,18 @@ SCALE_BITS = {array.name: array.bits for each in FORMATS for array in each.array
 def formats_of(problem: ProblemType) -> tuple[ScaledFormat | None, ScaledFormat | None]:
     """Find the formats of A and of B."""
     asked = [each for each in FORMATS if not each.key or problem.key(each.key[0]) == each.key[1]]
-    of_a, of_b = (
-        next((each for each in asked if each.scaling == ELEMENTS[name].scaling and each.arrays[axis]), None)
-        for axis, name in enumerate((problem.a, problem.b))
-    )
-    return of_a, of_b
+
+    def find(axis: int) -> ScaledFormat | None:
+        element = ELEMENTS[problem.key("ab"[axis])]
+        suitable = (each for each in asked if each.scaling == element.scaling and each.arrays[axis])
+        return next(suitable, None) if element.bits <= 8 else None
+
+    return find(0), find(1)
+
+
+def compute_for(target: str, a: str, b: str, wide: str) -> str:
+    """Give the value of `compute` for two inputs: `wide`, unless they can be multiplied without it."""
+    return "none" if matrix_ops(target, *ProblemType(a, b, "", "").compute_types) else wide
 
 
 def scale_arrays(solution: Solution) -> tuple[ScaleArray | None, ScaleArray | None]:
@@ -136,11 +163,15 @@ def scale_arrays(solution: Solution) -> tuple[ScaleArray | None, ScaleArray | No
 
 def format_conflicts(solution: Solution) -> Iterator[Conflict]:
     problem, formats = solution.problem, formats_of(solution.problem)
+    used_keys = {each.key for each in formats if each}
     for each in FORMATS:
         if each in formats:
             yield from each.conflicts(solution)
-        elif each.key and problem.key(key := each.key[0]) == each.key[1]:
-            yield Conflict(key, f"it is for {each.title}", spell(DEFAULTS[key]))
+        elif each.key and each.key not in used_keys and problem.key(key := each.key[0]) == each.key[1]:
+            titles = " or ".join(other.title for other in FORMATS if other.key == each.key)
+            yield Conflict(key, f"it is for {titles}", spell(DEFAULTS[key]))
+    if problem.compute != "none" and problem._replace(compute="none").compute_types == problem.compute_types:
+        yield Conflict("compute", "these inputs are multiplied so without it", "none")
     for key, own, letter, along_k in zip("ab", formats, problem.layout, "TN", strict=True):
         if ELEMENTS[name := problem.key(key)].scaling and not own:
             yield Conflict(key, f"{name} is not for {key.upper()}")
@@ -151,8 +182,14 @@ def format_conflicts(solution: Solution) -> Iterator[Conflict]:
 @cache
 def input_arrays(problem: ProblemType) -> tuple[tuple[str, ...], tuple[Argument, ...]]:
     """List the matrices that the loops read, each with a pointer and two strides, and any other arguments."""
-    formats = [each for each in formats_of(problem) if each]
-    scales = [[array for each in formats if (array := each.arrays[axis])] for axis in (0, 1)]
+    formats = formats_of(problem)
+
+    def arrays(axis: int) -> list[ScaleArray]:
+        """List an input's scales. As in hipBLASLt, the other's MX scales bring an argument for this one."""
+        owners = (each for at, each in enumerate(formats) if each and (at == axis or each.scaling == MX))
+        return [array for each in owners if (array := each.arrays[axis])]
+
+    scales = arrays(0), arrays(1)
     names = ("a", *(each.name for each in scales[0]), "b", *(each.name for each in scales[1]))
     shifts = {each.k_shift for each in scales[0] + scales[1] if each.k_shift}
     usual = USUAL_GROUP.bit_length() - 1
@@ -170,7 +207,7 @@ def pack_u4(codes: NDArray[Any]) -> NDArray[Any]:
 
 
 def group_words(scales: NDArray[Any], zeros: NDArray[Any] | int) -> NDArray[Any]:
-    """Make the items of `groups_a` from scales of B's type and zero points of 0 to 23."""
+    """Make the items of `groups_a` from 16-bit scales, and zero points of 0 to 23 for u4 or to 255 for u8."""
     import numpy as np
 
     words: NDArray[Any] = scales.view(np.uint16) | (np.asarray(zeros).astype(np.uint32) | ZERO_BITS) << 16

@@ -6,9 +6,16 @@ from subtile.contract.epilogue import EPILOGUE_KEYS, Epilogue
 from subtile.contract.keys import Key, choice, keys_of, switch
 from subtile.contract.utilities import GEMM, UTILITIES
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
+from subtile.target.elements import WIDE_TYPES
 
 LAYOUTS = ("TN", "NN", "NT", "TT")
 _INPUTS = tuple(name for name in ELEMENTS if name != "i32")
+COMPUTED_IN_8_BITS = (
+    *("fp8", "bf8", "fp8xbf8", "bf8xfp8"),
+    *("fp8_fnuz", "bf8_fnuz", "fp8_fnuzxbf8_fnuz", "bf8_fnuzxfp8_fnuz"),
+)
+COMPUTE_TYPES = ("none", *WIDE_TYPES, *COMPUTED_IN_8_BITS)
+_COMPUTE = choice("Type to which the loop converts both inputs, or A's and B's as AxB.", COMPUTE_TYPES, "as")
 
 
 class ProblemType(NamedTuple):
@@ -18,7 +25,9 @@ class ProblemType(NamedTuple):
     layout: Annotated[str, Key("Transposes, as in column-major BLAS.", LAYOUTS)]
     tiled_a: Annotated[bool, switch("A arrives pre-tiled, as the runtime prepares it.", "tileda")] = False
     tiled_b: Annotated[bool, switch("B arrives pre-tiled, as the runtime prepares it.", "tiledb")] = False
-    plain_scales: Annotated[bool, switch("B's MX scales are row-major, not swizzled.", "plainscales")] = False
+    plain_scales: Annotated[
+        bool, switch("B's MX or NVFP4 scales are row-major, not swizzled.", "plainscales")
+    ] = False
     large_groups: Annotated[
         bool, switch("Only for u4 in groups of 128 or more, which is faster with few columns.", "largegroups")
     ] = False
@@ -26,6 +35,10 @@ class ProblemType(NamedTuple):
         str, choice("Many GEMMs of unlike sizes at once.", ("none", "experts", "problems"), "")
     ] = "none"
     kernel: Annotated[str, choice("What it computes, if not a GEMM.", (GEMM, *UTILITIES), "")] = GEMM
+    small_groups: Annotated[
+        bool, switch("For u4 or u8 in groups of 16, or with any multiple of 8 as K.", "smallgroups")
+    ] = False
+    compute: Annotated[str, _COMPUTE] = "none"
     epilogue: Epilogue = Epilogue()
 
     @classmethod
@@ -36,6 +49,20 @@ class ProblemType(NamedTuple):
     @property
     def spec_keys(self) -> dict[str, Any]:
         return dict(zip(PROBLEM_KEYS, (*self[:-1], *self.epilogue), strict=True))
+
+    @property
+    def compute_types(self) -> tuple[str, str]:
+        """The types in which A and B are multiplied. Unasked, a narrow input takes the other's 16 bits."""
+        if self.compute != "none":
+            first, _, second = self.compute.partition("x")
+            return first, second or first
+        narrow, wide = sorted((self.a, self.b), key=lambda name: ELEMENTS[name].bits)
+        return (wide, wide) if wide in WIDE_TYPES and narrow not in WIDE_TYPES else (self.a, self.b)
+
+    @property
+    def wide_type(self) -> str | None:
+        """The 16-bit type in which the inputs are multiplied, if they are."""
+        return name if (name := self.compute_types[0]) in WIDE_TYPES else None
 
     def key(self, name: str) -> Any:
         return getattr(self.epilogue if name in EPILOGUE_KEYS else self, name)

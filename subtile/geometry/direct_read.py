@@ -57,7 +57,7 @@ class DirectRead(NamedTuple):
     def row_multiple(self) -> int:
         """A tile can start only at a multiple of this row."""
         if self.rows_per_item > 1:
-            return self.lanes.rows
+            return 1 if self.lanes.lane_row else self.lanes.rows
         return 1 if self.is_scale and self.packing[0] == 1 and not self.fill else self.group_rows
 
     @property

@@ -17,8 +17,9 @@ from subtile.geometry.direct_read import ANY_K
 from subtile.geometry.formats import Formats
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import TARGETS, matrix_ops
+from subtile.target import ELEMENTS, TARGETS, matrix_ops
 from subtile.target.atom import Lanes, MmaAtom, ResultLayout
+from subtile.target.elements import accumulator_type
 from subtile.target.vector_alu import vector_atom
 
 SMALLEST_FULL_RATE = 16  # instructions with a shorter side run at a fraction of the rate
@@ -55,6 +56,8 @@ def choose_mma(solution: Solution, formats: Formats) -> Mma:
             if tuning.source_swap:
                 swapped = atom.n, atom.m, atom.k
                 atom = next(each for each in _matrix_ops(solution, formats[::-1]) if each.shape == swapped)
+            # A decoder may scale an integer instruction's sums, and then accumulates them as floats.
+            atom = atom._replace(accumulator=accumulator_type(ELEMENTS[solution.problem.compute_types[0]]))
             longest = min(_longest_run(formats), 8 * LANE_BYTES // min(each.loaded_bits for each in formats))
             return _in_steps(atom, longest, tuning.tile[2] // tuning.waves_k, tuning.source_swap)
     raise _misfit(shape or (atoms or _matrix_ops(solution, formats))[0].shape, tuning)

@@ -98,7 +98,7 @@ class Plan(NamedTuple):
         owners = threads // solution.tuning.waves_k
         partial_sums = schedule_of(solution).copies_of_sums(solution) * owners * self.output.all_accumulators
         limits = Limits(
-            k_multiple=lcm(self.a.decoding.scale_k or 1, self.b.decoding.scale_k or 1),
+            k_multiple=lcm(self.a.decoding.k_multiple, self.b.decoding.k_multiple),
             span_a=self.a.span,
             span_b=self.b.span,
             span_d=self.output.lane_columns + 1,

@@ -18,7 +18,7 @@ from subtile.geometry.local_read import LocalRead, Route, choose_route, image_bi
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import LdsRoute, Operand, OperandPath
 from subtile.geometry.subtiles import Subtiles, choose_shape, one_strip, sides_of, spread_strips
-from subtile.target import ELEMENTS, TARGETS
+from subtile.target import ELEMENTS, MX_BLOCK, TARGETS
 
 NARROWEST_PANEL = 64  # half a cache line
 WIDEST_PANEL = 256  # one row of LDS banks
@@ -229,7 +229,7 @@ def _scales(operand: OperandPath, pins: Pins) -> DirectRead | None:
     read, name = operand.scales, operand.name
     if not (pins.scale_shape or pins.scale_read == THROUGH_LDS):
         return read
-    if read is None or not read.is_swizzled:
+    if read is None or not read.is_swizzled or read.k_per_item != MX_BLOCK:
         key = "scale_shape" if pins.scale_shape else "scale_read"
         raise Infeasible(f"{key}_{name}", "it is for an MX type whose scales are swizzled", "auto")
     shapes = SCALE_SHAPES[: SCALE_SHAPES.index(read.packing) + 1]

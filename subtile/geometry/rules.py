@@ -7,7 +7,7 @@ from subtile.contract import signature
 from subtile.contract.abi import abi_of
 from subtile.contract.arguments import Use
 from subtile.contract.epilogue import conflicts, operations_for
-from subtile.contract.formats import MX_B, format_conflicts, scale_arrays
+from subtile.contract.formats import format_conflicts, row_major, scale_arrays
 from subtile.contract.keys import ANY, spell
 from subtile.contract.operations.own import Own
 from subtile.contract.operations.scales import SCALES
@@ -17,9 +17,9 @@ from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
 from subtile.contract.signature import epilogue_arguments
 from subtile.contract.solution import DEFAULTS, Solution, changes_result
 from subtile.contract.tuning import MAX_SPLIT_K, MAX_WAVES_K
-from subtile.geometry.formats.converted import widening_of
+from subtile.geometry.formats.converted import conversion_of
 from subtile.geometry.infeasible import Infeasible
-from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
+from subtile.target import INTEGER_OUTPUTS, TARGETS
 
 MAX_TILE = 4096
 _OTHER_FLAVOUR = {"fp8": "fp8_fnuz", "bf8": "bf8_fnuz", "fp8_fnuz": "fp8", "bf8_fnuz": "bf8"}
@@ -53,16 +53,24 @@ def check_waves(solution: Solution) -> int:
 
 
 def _check_types(solution: Solution) -> None:
-    a, b, d = solution.problem[:3]
-    for key, name in zip("abd", (a, b, d), strict=True):
-        if name in TARGETS[solution.target].elements or (key != "d" and widening_of(solution, key)):
+    problem, elements = solution.problem, TARGETS[solution.target].elements
+    a, d, compute = problem.a, problem.d, problem.compute
+    for axis, (key, wanted) in enumerate(zip("ab", problem.compute_types, strict=True)):
+        if compute != "none" and wanted not in elements:
+            raise Infeasible("compute", f"{solution.target} has no {wanted}", _OTHER_FLAVOUR.get(compute))
+        if conversion_of(solution, axis):
             continue
-        if not any(name in each.elements for each in TARGETS.values()):
-            raise Infeasible("b", f"{name} weights go with a 16-bit float", "bf16")
-        raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
+        if (name := solution.key(key)) not in elements:
+            if not any(name in each.elements for each in TARGETS.values()) and wanted == name:
+                raise Infeasible("b", f"{name} goes with a 16-bit float, or with `compute: bf16`", "bf16")
+            raise Infeasible(key, f"{solution.target} has no {name}", _OTHER_FLAVOUR.get(name))
+        if compute != "none" and name != wanted:
+            raise Infeasible("compute", f"no loop converts {name} to {wanted}", "none")
+    if d not in elements:
+        raise Infeasible("d", f"{solution.target} has no {d}", _OTHER_FLAVOUR.get(d))
     if (d == "f64") != (a == "f64"):
         raise Infeasible("d", "f64 inputs, and only they, give f64 results", "f64" if a == "f64" else "f32")
-    if d in INTEGER_OUTPUTS and not (ELEMENTS[a].is_integer and ELEMENTS[b].is_integer):
+    if d in INTEGER_OUTPUTS and problem.compute_types != ("i8", "i8"):
         raise Infeasible("d", f"only i8 inputs give {d} results", "f32")
 
 
@@ -108,7 +116,7 @@ def _check_schedule(solution: Solution) -> None:
 def _check_indexed(solution: Solution) -> None:
     if (layout := solution.problem.layout)[1] != "N":
         raise Infeasible("layout", "only rows of B that are contiguous can be gathered", layout[0] + "N")
-    if scale_arrays(solution)[1] == MX_B:
+    if (scales := scale_arrays(solution)[1]) and scales.order is not row_major:
         raise Infeasible("plain_scales", "B's scales are gathered with its rows", "true")
     if solution.epilogue.scale in SCALES:
         raise Infeasible("scale", "each expert has scales of its own", ANY)

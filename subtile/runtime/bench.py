@@ -6,7 +6,7 @@ import numpy as np
 
 from subtile.base.errors import Unsupported
 from subtile.base.rounding import round_up
-from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, group_words, scale_arrays
+from subtile.contract.formats import SIGNED_ZERO, group_words, scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.operations.scales import BLOCK
 from subtile.contract.schedules import schedule_of
@@ -50,7 +50,9 @@ def timing_call(info: KernelInfo, problem: Problem) -> Call:
         if array:
             layout = array.usual_layout(rows, k)
             count = batch * layout.size
-            scales = _unit_groups(kind.b, count) if array == GROUPS_A else _ones(array.numpy, count)
+            scales = (
+                _unit_groups(kind.compute_types[0], count) if array.k_shift else _ones(array.numpy, count)
+            )
             tensors[array.name] = strided(scales, layout.padded_shape[1], layout.size)
         if kind.epilogue.scale not in ("none", BLOCK):
             tensors[f"scale_{name}"] = Tensor(_ones("float32", rows))

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from subtile.contract.formats import scale_arrays
 from subtile.contract.keys import ANY
 from subtile.contract.operations.own import OWN
 from subtile.index import Entry
@@ -22,8 +23,9 @@ class Binding:
     def __init__(self, request: Request, route: Route, entry: Entry) -> None:
         self._request, self._swapped = request, route.swapped
         self._problem, self._info = route.problem, entry.info
-        for operand, other in ((request.a, request.b), (request.b, request.a)):
-            operand.check_range(other.element, entry.info.solution.target)
+        if wide := route.problem.kind.wide_type:
+            for operand in (request.a, request.b):
+                operand.check_range(wide, entry.info.solution.target)
         self._element = ELEMENTS[route.problem.kind.d]
         self._out = request.out or View.of(self._empty(np.dtype(self._element.numpy), swapped=False))
         self._check_overlaps()
@@ -37,11 +39,11 @@ class Binding:
         scales = (request.scale_b, request.scale_a) if self._swapped else (request.scale_a, request.scale_b)
         if alpha == 0 or problem.k == 0:  # the kernels of release 0.1 would multiply a zero by inf or NaN
             alpha, scales = self._scalar(0), (None, None)
+        along_k = zip(scale_arrays(self._info.solution), (first, second), strict=True)
         tensors = {
             "a": self._stored("a", first),
             "b": self._stored("b", second),
-            "mx_a": first.scales,
-            "mx_b": second.scales,
+            **{array.name: each.scales for array, each in along_k if array},
             "c": self._input("c", request.c) if request.c else Tensor(None, self.d.ld),
             "d": self.d,
             "scale_a": self._factors(scales[0], first.rows),

@@ -87,6 +87,7 @@ class Library:
         scale_a: Any = None,
         scale_b: Any = None,
         *,
+        compute: str | None = None,
         stream: Any = None,
         **epilogue: Any,
     ) -> Any:
@@ -96,7 +97,7 @@ class Library:
         Raises `Unsupported`, with the reason, if no kernel in the library can compute it.
         """
         given = {"a": a, "b": b, "c": c, "alpha": alpha, "beta": beta, "out": out}
-        given |= {"scale_a": scale_a, "scale_b": scale_b}
+        given |= {"scale_a": scale_a, "scale_b": scale_b, "compute": compute}
         options = {"bias": bias, "activation": activation, **epilogue}
         return run_gemm(self._dispatcher, given, options, _name(solution), stream)
 

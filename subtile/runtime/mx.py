@@ -68,22 +68,26 @@ def pack_bits(elements: Array, bits: int, fill: int = 0) -> Array:
     return packed.reshape(*codes.shape[:-1], words.shape[-1] * group_bytes)
 
 
-def used_scales(pairs: Array, codes: Array) -> Array:
-    """List the distinct scales of the MXFP4 blocks that are not all zero. `pairs` are packed elements."""
-    counts = np.bincount(_codes_in_use(pairs, codes, _SCALE_NAN).ravel())
+def used_scales(packed: Array, codes: Array) -> Array:
+    """List the distinct scales of the MXFP4 or MXFP8 blocks that are not all zero."""
+    counts = np.bincount(_codes_in_use(packed, codes, _SCALE_NAN).ravel())
     scales: Array = np.flatnonzero(counts).astype(np.uint8).view(SCALE_TYPE)
     return scales
 
 
-def shifted_scales(pairs: Array, codes: Array, shift: int = 0) -> Array:
-    """Multiply MXFP4's scales by 2 ** shift. A block of zeros gets 1, since 0 times an overflow is NaN."""
-    shifted = _codes_in_use(pairs, codes + np.uint8(shift % 256), _SCALE_BIAS)
+def shifted_scales(packed: Array, codes: Array, shift: int = 0) -> Array:
+    """Multiply those scales by 2 ** shift. A block of zeros gets 1, since 0 times an overflow is NaN."""
+    shifted = _codes_in_use(packed, codes + np.uint8(shift % 256), _SCALE_BIAS)
     return np.where(codes == _SCALE_NAN, codes, shifted)
 
 
-def _codes_in_use(pairs: Array, codes: Array, otherwise: int) -> Array:
-    words = np.ascontiguousarray(pairs).view(np.uint64)  # two for each block
-    has_magnitude = (words[..., ::2] | words[..., 1::2]) & np.uint64(0x7777777777777777) != 0
+def _codes_in_use(packed: Array, codes: Array, otherwise: int) -> Array:
+    words = np.ascontiguousarray(packed).view(np.uint64)
+    words = words[..., ::2] | words[..., 1::2]  # of 16 bytes
+    if words.shape[-1] == codes.shape[-1]:
+        has_magnitude = words & np.uint64(0x7777777777777777) != 0
+    else:
+        has_magnitude = (words[..., ::2] | words[..., 1::2]) & np.uint64(0x7F7F7F7F7F7F7F7F) != 0
     return np.where(has_magnitude, codes, np.uint8(otherwise))
 
 

@@ -14,13 +14,21 @@ from subtile.runtime.call import Array, Resident, Tensor
 from subtile.runtime.mx import SCALE_TYPE, pack_bits, shifted_scales, used_scales
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View
-from subtile.target import ELEMENTS, MX, MX_BLOCK, Scaling
+from subtile.target import ELEMENTS, GROUPS, MX, NV, Scaling
+
+_SCALINGS = {each.numpy: each for each in (MX, NV)}  # by the type of a scale
+
+
+def scaling_of(elements: np.dtype, scales: np.dtype) -> Scaling | None:
+    """Tell which scales along K these are, if any. Beside all but fp4, fp8 scales are plain numbers."""
+    found = _SCALINGS.get(scales.name)
+    return None if found == NV and elements.name != ELEMENTS["nvfp4"].numpy else found
 
 
 @cache
 def element_of(name: str, dtype: np.dtype, scaling: Scaling | None = None) -> str:
     """Name the element that has this NumPy type and these scales. float32 is f32, which comes before xf32."""
-    matches = [element for element in ELEMENTS.values() if element.numpy == dtype.name != "uint4"]
+    matches = [each for each in ELEMENTS.values() if each.numpy == dtype.name and each.scaling != GROUPS]
     for element in matches:
         if element.scaling == scaling:
             return element.name
@@ -59,7 +67,7 @@ class StridedOperand:
     def tiled(self, tiling: Tiling) -> Tensor:
         return PackedOperand(self._name, self.view).tiled(tiling)
 
-    def check_range(self, other: str, target: str) -> None:
+    def check_range(self, wide: str, target: str) -> None:
         """Do nothing: an operand without scales is converted exactly."""
 
 
@@ -72,28 +80,30 @@ class PackedOperand:
     can_tile = True
 
     def __init__(self, name: str, view: View, scales: View | None = None, *, reusable: bool = False) -> None:
-        self.element = element_of(name, view.dtype, MX if scales else None)
+        scaling = scaling_of(view.dtype, scales.dtype) if scales else None
+        self.element = element_of(name, view.dtype, scaling)
         self.batch, self.rows, self.k = view.shape
         self.reusable = reusable
         self._name, self._bits = name, ELEMENTS[self.element].bits
-        if scales and self.k % MX_BLOCK:
-            raise Unsupported(f"K = {self.k} is not a multiple of {MX_BLOCK}, which MX types need")
+        if scaling and self.k % scaling.block:
+            raise Unsupported(
+                f"K = {self.k} is not a multiple of {scaling.block}, which {scaling.name} types need"
+            )
         elements = _without_repeats(view.host(f"packing {name}"))
         self._bytes = pack_bits(elements.copy(), self._bits)
         self.forms = {True: _tensor(self._bytes, max(self.k, 1), self.rows * self.k)}
         self.repacked_ld = round_up(max(self.rows, 1), 32) if scales else 0  # of the form with K strided
         self._tiled: dict[Tiling, Tensor] = {}
         self._used_scales = np.empty(0, SCALE_TYPE)
-        self.scales = self._swizzled(name, scales) if scales else Tensor()
+        self.scales = self._swizzled(name, scales, scaling.block) if scales and scaling else Tensor()
 
-    def check_range(self, other: str, target: str) -> None:
-        """Raise if the kernel would convert an element to `other`, a 16-bit type that cannot hold it."""
-        if self.element == "mxfp4" and other in ("bf16", "f16"):
-            least, greatest = scale_range(self.element, other, target)
-            sizes = self._used_scales.astype(np.float64)
+    def check_range(self, wide: str, target: str) -> None:
+        """Raise if the 16-bit type to which the kernel converts the elements cannot hold one of them."""
+        if (sizes := self._used_scales.astype(np.float64)).size:
+            least, greatest = scale_range(self.element, wide, target)
             if (outside := sizes[(sizes < least) | (sizes > greatest)]).size:
                 raise Unsupported(
-                    f"scale_{self._name} has {outside[0]:.3g}, and beside {other} on {target} its values "
+                    f"scale_{self._name} has {outside[0]:.3g}, and beside {wide} on {target} its values "
                     f"must be from {least:.3g} to {greatest:.3g}; move a power of two into alpha"
                 )
 
@@ -116,16 +126,16 @@ class PackedOperand:
             self._tiled[tiling] = _tensor(packed, layout.padded_shape[1], layout.size)
         return self._tiled[tiling]
 
-    def _swizzled(self, name: str, scales: View) -> Tensor:
-        layout = scale_layout(self.rows, self.k // MX_BLOCK)
+    def _swizzled(self, name: str, scales: View, block: int) -> Tensor:
+        layout = scale_layout(self.rows, self.k // block)
         if scales.shape[1:] != layout.shape or scales.shape[0] not in (1, self.batch):
             wanted = layout.shape if name == "a" else layout.shape[::-1]
             raise InvalidArgument(
-                f"scale_{name} must have shape {wanted}, one scale for each {MX_BLOCK} elements of K, "
+                f"scale_{name} must have shape {wanted}, one scale for each {block} elements of K, "
                 f"and no batch axis but that of {name}"
             )
         codes = _without_repeats(scales.host(f"swizzling scale_{name}")).view(np.uint8)
-        if self.element == "mxfp4":
+        if self.element in ("mxfp4", "mxfp8"):
             self._used_scales, codes = used_scales(self._bytes, codes), shifted_scales(self._bytes, codes)
         return _tensor(layout.pack_each(codes), layout.padded_shape[1], layout.size)
 

@@ -204,6 +204,7 @@ def needs(kind: ProblemType) -> list[Need]:
     looser: dict[str, Container[object] | None] = {
         "layout": [x + y for x in of_a for y in of_b],
         "large_groups": [False, kind.large_groups],
+        "small_groups": [True, kind.small_groups],
         **{key: kind.epilogue.served_by(key) for key in EPILOGUE_KEYS},
     }
     exact = {key: [kind.key(key)] for key in PROBLEM_KEYS if key not in looser}

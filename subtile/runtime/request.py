@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from subtile.base.errors import Unsupported
 from subtile.contract.epilogue import Epilogue
 from subtile.contract.keys import ANY
+from subtile.contract.problem_type import COMPUTE_TYPES
 from subtile.runtime.checks import factors, number, scales_view, type_among, writable
 from subtile.runtime.epilogue_request import EpilogueRequest, read_epilogue
 from subtile.runtime.mx import SCALE_TYPE
-from subtile.runtime.operands import Operand, PackedOperand, StridedOperand
+from subtile.runtime.operands import Operand, PackedOperand, StridedOperand, scaling_of
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.views import View, view
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS
@@ -38,6 +41,7 @@ class Request:
     d: str | None = None
     scale_a: View | None = None  # f32, of one value or M values
     scale_b: View | None = None
+    compute: str = "none"
 
     @property
     def batch(self) -> int:
@@ -57,8 +61,10 @@ def prepare(b: object, scale_b: object) -> Prepared:
     scales = None
     if scale_b is not None:
         scales = _matrices("scale_b", scale_b, 0).batched().transposed()
-        if scales.dtype != SCALE_TYPE:
-            raise InvalidArgument(f"only MX scales, in {SCALE_TYPE}, are prepared; pass others to gemm")
+        if not scaling_of(data.dtype, scales.dtype):
+            raise InvalidArgument(
+                f"only MX scales, in {SCALE_TYPE}, and NVFP4's are prepared; pass others to gemm"
+            )
     return Prepared(data.shape, PackedOperand("b", data.batched().transposed(), scales, reusable=True))
 
 
@@ -72,6 +78,7 @@ def read_request(
     out: object,
     scale_a: object,
     scale_b: object,
+    compute: object,
     options: Mapping[str, Any],
     declared: Epilogue | None,
     stream: int,
@@ -91,6 +98,10 @@ def read_request(
     second, factors_b = _operand("b", right, scale_b, stream)
     request = Request(first, second, shape, epilogue, number("alpha", alpha), number("beta", beta))
     request.scale_a, request.scale_b = factors_a, factors_b
+    if compute is not None:
+        if not isinstance(compute, str) or compute not in COMPUTE_TYPES:
+            raise InvalidArgument(f"compute must be one of {', '.join(COMPUTE_TYPES)}, not {compute!r}")
+        request.compute = compute
 
     result = None if out is None else writable("out", view("out", out, stream), shape)
     like_d = {"c": addend, "out": result, **epilogue.like_d}
@@ -131,7 +142,7 @@ def _result_shape(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...] | N
 
 
 def _operand(name: str, data: View | Prepared, scale: Any, stream: int) -> tuple[Operand, View | None]:
-    """Read the operand with any MX scales, and its f32 scales."""
+    """Read the operand with any scales along K, and its f32 scales."""
 
     def by_rows(matrices: View) -> View:
         return matrices.batched() if name == "a" else matrices.batched().transposed()
@@ -140,9 +151,10 @@ def _operand(name: str, data: View | Prepared, scale: Any, stream: int) -> tuple
     operand: Operand
     if isinstance(data, Prepared):
         operand = data._operand
-        if scales and (scales.dtype == SCALE_TYPE or ELEMENTS[operand.element].is_mx):
-            raise InvalidArgument("b is prepared, and MX scales go to prepare, so leave out scale_b")
-    elif scales and scales.dtype == SCALE_TYPE:
+        own = ELEMENTS[operand.element]
+        if scales and (own.is_mx or scaling_of(np.dtype(own.numpy), scales.dtype)):
+            raise InvalidArgument("b is prepared, and scales along K go to prepare, so leave out scale_b")
+    elif scales and scaling_of(data.dtype, scales.dtype):
         block_scales = by_rows(_matrices(f"scale_{name}", scale, stream))
         return PackedOperand(name, by_rows(data), block_scales), None
     else:

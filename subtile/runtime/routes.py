@@ -16,6 +16,7 @@ import numpy as np
 
 from subtile.base.errors import Unsupported
 from subtile.contract.epilogue import operations_for
+from subtile.contract.formats import compute_for
 from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
 from subtile.contract.problem_type import ProblemType
 from subtile.runtime.call import Array, Tensor
@@ -48,6 +49,9 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
             if not named:
                 raise Unsupported(_ONLY_XF32)
             a = b = "xf32"
+    compute = request.compute
+    if compute == "none" and a == b == "nvfp4":  # which bf16 holds exactly
+        compute = named.problem.compute if named else compute_for(selector.index.target, a, b, "bf16")
     outputs = [request.d] if request.d else [named.problem.d] if named else selector.output_types(a, b)
 
     # How near each came, whether a and b kept their places, and why.
@@ -56,7 +60,7 @@ def choose_route(selector: Selector, request: Request, name: str | None) -> tupl
         if d in INTEGER_OUTPUTS and (reason := _not_integers(request)):
             refusals.append((OVER_A_LIMIT - 1, True, reason))
             continue
-        for routes in _by_preference(selector, request, list(_routes(request, a, b, d))):
+        for routes in _by_preference(selector, request, list(_routes(request, a, b, d, compute))):
             outcomes = {route: selector.choose(route.problem, name) for route in routes}
             winner = best(outcomes.values())
             if isinstance(winner, Ranked):
@@ -124,7 +128,7 @@ def as_columns(matrices: View, swapped: bool) -> Tensor | None:
     return (matrices if swapped else matrices.transposed()).as_rows()
 
 
-def _routes(request: Request, a: str, b: str, d: str) -> Iterator[Route]:
+def _routes(request: Request, a: str, b: str, d: str, compute: str) -> Iterator[Route]:
     results = request.c, request.out, *request.epilogue.matrices.values()
     for swapped in (False, True):
         if (epilogue := request.epilogue.keys_for(swapped)) is None:
@@ -139,11 +143,14 @@ def _routes(request: Request, a: str, b: str, d: str) -> Iterator[Route]:
         lds = [tensor.ld if tensor else m for _, tensor in given] + [m] * (request.out is None)
         # Selection remembers each problem, so it sees only whether alpha and beta are the plain ones.
         alpha, beta = float(request.alpha == 1), float(request.beta != 0)
+        in_order = "x".join(compute.split("x")[::-1]) if swapped else compute
         sizes = m, second.rows, first.k, request.batch
 
         for x, y in product(_forms(first, "TN"), _forms(second, "NT")):
             types = (b, a, d) if swapped else (a, b, d)
-            kind = ProblemType(*types, x.letter + y.letter, x.tiled, y.tiled, epilogue=epilogue)
+            kind = ProblemType(
+                *types, x.letter + y.letter, x.tiled, y.tiled, compute=in_order, epilogue=epilogue
+            )
             problem = Problem(kind, *sizes, x.ld, y.ld, max(m, *lds), 0, alpha, beta, tuple(lds))
             yield Route(copies + x.copies + y.copies, swapped, problem)
 

@@ -13,6 +13,7 @@ class Scaling(NamedTuple):
 
 MX = Scaling("MX", 32, "float8_e8m0fnu")
 GROUPS = Scaling("group", 32, "uint32")  # a scale and a zero point in one word
+NV = Scaling("NVFP4", 16, "float8_e4m3fn")
 MX_BLOCK = MX.block
 
 
@@ -51,6 +52,7 @@ ELEMENTS = {
         Element("xf32", 32, "float32", "xf32"),
         Element("i8", 8, "int8", "i8"),
         Element("u4", 4, "uint4", "u4", GROUPS),
+        Element("u8", 8, "uint8", "u8", GROUPS),
         Element("i32", 32, "int32", "i32"),
         Element("fp8", 8, "float8_e4m3fn", "fp8", largest=448.0),
         Element("bf8", 8, "float8_e5m2", "bf8", largest=57344.0),
@@ -61,9 +63,11 @@ ELEMENTS = {
         Element("mxfp6", 6, "float6_e2m3fn", "fp6", MX),
         Element("mxbf6", 6, "float6_e3m2fn", "bf6", MX),
         Element("mxfp4", 4, "float4_e2m1fn", "fp4", MX),
+        Element("nvfp4", 4, "float4_e2m1fn", "fp4", NV),
     )
 }
 
+WIDE_TYPES = ("bf16", "f16")  # to which the loops widen narrower inputs
 OUTPUT_ELEMENTS = ("f32", "bf16", "f16", "i32", "fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "f64", "i8")
 INTEGER_OUTPUTS = ("i32", "i8")  # their epilogues work in i32
 

@@ -45,7 +45,7 @@ def usual_result(element: str) -> str:
 
 def layer_inputs(element: str, plain: str) -> dict[str, str | bool]:
     """Give a layer's keys for `--type`. Both inputs have it, unless it is only for weights."""
-    if element == "u4":
+    if element in ("u4", "u8", "nvfp4"):
         return {"a": element, "b": plain}
     if element.startswith("mx"):
         return {"a": element, "b": element, "plain_scales": element == "mxfp4"}

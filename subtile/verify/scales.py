@@ -5,18 +5,25 @@ from math import ceil, floor, log2
 import numpy as np
 
 from subtile.contract import formats
-from subtile.contract.formats import GROUPS_A, SIGNED_ZERO, ScaleArray, formats_of, row_major
+from subtile.contract.formats import ScaleArray, formats_of, row_major
 from subtile.contract.scale_range import scale_range
 from subtile.contract.solution import Solution
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS, MX
+from subtile.target.narrowing import LARGEST_FP8_ZERO_POINT
 from subtile.verify.case import Case, Spacing
 from subtile.verify.memory import Matrices, TiledItems
-from subtile.verify.operands import end_shift, wide_type
+from subtile.verify.operands import end_shift, signed_zero
 from subtile.verify.values import POOL, Exponents, Values
 
-_ZERO_POINTS = 24
 _STRIDES = np.array([7919, 251, 1])  # through the table, for a batch, a row and an item
+
+
+def _zero_points(solution: Solution) -> int:
+    problem = solution.problem
+    if problem.large_groups and ELEMENTS[problem.b].largest:
+        return LARGEST_FP8_ZERO_POINT + 1
+    return 24 if problem.a == "u4" else 256
 
 
 class Scales:
@@ -51,11 +58,12 @@ class Scales:
             self.storage = TiledItems(layout, batch, array.bits, spacing, sparse=case.corners)
         self.tensor = self.storage.tensor
         # An item's place picks it from these, since windows and a gate's halves may share the item.
-        self._factors, self._zeros = self._drawn_factors(values), values.drawn("normal", "i8", (POOL,))
+        self._factors = self._drawn_factors(values)
+        self._zeros = values.drawn("normal", "i8", (POOL,)).astype(int) % _zero_points(solution)
 
     def stored(self, elements: Array) -> Array:
         """Put the operand's elements in the order that memory has them, one in each byte if narrower."""
-        if self._array != GROUPS_A:
+        if self._solution.key(self._name) != "u4":
             return elements
         packed = formats.pack_u4(elements)
         return np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(elements.shape)
@@ -72,22 +80,26 @@ class Scales:
             factors[..., 0] = np.nan
         if case.values == "all-bits" and array.bits == 8:
             factors[..., [0, -1]] = 2.0 ** end_shift(solution, self._name)
-        factors = factors.astype(ELEMENTS[solution.problem.b].numpy if array == GROUPS_A else array.numpy)
+        factors = factors.astype(
+            ELEMENTS[solution.problem.compute_types[0]].numpy if array.k_shift else array.numpy
+        )
 
         def spread(items: Array) -> Array:
             by_row = items[:, np.arange(rows.start, rows.stop) // each - own.start].astype(values.dtype)
             return by_row.repeat(self._group, axis=-1)[..., : case.k]
 
-        if array == GROUPS_A:
+        if array.k_shift:
             needs_zeros = case.values in ("range-b", "all-bits")  # whose codes are set for one zero point
-            zeros = np.full_like(picks, SIGNED_ZERO) if needs_zeros else self._zeros[picks] % _ZERO_POINTS
+            zeros = (
+                np.full_like(picks, signed_zero(solution.problem.a)) if needs_zeros else self._zeros[picks]
+            )
             self.storage.write((batches.start, own.start, 0), formats.group_words(factors, zeros))
             values = values - spread(zeros)
         else:
             self.storage.write((batches.start, own.start, 0), factors)
         scaled: Array = values * spread(factors)
-        if (wide := wide_type(solution)) and case.values != "small" and self._rounds_weights:
-            return scaled.astype(ELEMENTS[wide].numpy).astype(values.dtype)
+        if (wide := solution.problem.wide_type) and case.values != "small" and self._rounds_weights:
+            return scaled.astype(np.float32).astype(ELEMENTS[wide].numpy).astype(values.dtype)
         return scaled
 
     def _drawn_factors(self, values: Values) -> Array:
@@ -97,12 +109,12 @@ class Scales:
         if kind == "small" or (kind == "normal" and is_power):
             return np.array([0.5, 1, 2], np.float32).take(values.drawn("normal", "i8", (POOL,)) % 3)
         exponents = (
-            self._exponents() if self._case.is_ranged else (-3, -2) if self._array == GROUPS_A else (-1, 0)
+            self._exponents() if self._case.is_ranged else (-3, -2) if self._array.k_shift else (-1, 0)
         )
         factors = values.drawn("ranged", "f32", (POOL,), exponents)
         if is_power:
             factors = np.ldexp(np.float32(0.5), np.frexp(factors)[1])
-        if self._array == GROUPS_A or self._array.rows_per_item > 1:
+        if self._array.k_shift or self._array.rows_per_item > 1:
             return factors
         factors = values.with_specials(factors, self._items)  # one scale spoils its whole row
         return np.where(np.isfinite(factors), factors, np.float32(np.nan))
@@ -110,7 +122,7 @@ class Scales:
     def _exponents(self) -> Exponents:
         """Find the range of scales for which the format promises exact weights."""
         low, high = self._array.test_exponents
-        if not (wide := wide_type(self._solution)):
+        if not (wide := self._solution.problem.wide_type):
             return low, high
         least, greatest = scale_range(self._solution.key(self._name), wide, self._solution.target)
         return max(low, ceil(log2(least))), min(high, floor(log2(greatest)) - (self._array.numpy != MX.numpy))

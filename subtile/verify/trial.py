@@ -24,7 +24,7 @@ from subtile.target.elements import working_type
 from subtile.verify.case import Case, Spacing, Window, windows
 from subtile.verify.experts import Routing
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
-from subtile.verify.operands import operand_elements
+from subtile.verify.operands import as_multiplied, operand_elements
 from subtile.verify.operations import Work, follow
 from subtile.verify.parameters import Parameters, has_reduction
 from subtile.verify.reference import Estimate, Expected, FragmentReference
@@ -205,6 +205,7 @@ class Trial:
                     storage.write((*place, 0), scales.stored(values) if scales else values)
                 else:
                     storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
+                values = as_multiplied(values, self._solution, name)
                 written[place] = values.astype(np.float32) if case.values == "small" else self._real(values)
             # Batches that share their elements may still have scales of their own.
             return scales.apply(written[place], batches, extent) if scales else written[place]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from subtile import Unsupported
-from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, MX_A, group_words, pack_u4
+from subtile.contract.formats import GROUP_SHIFT, GROUPS_A, MX_A, NV_A, group_words, pack_u4
 from subtile.contract.scale_range import scale_shift
 from subtile.geometry import Infeasible, plan
 from subtile.geometry.formats import choose_formats
@@ -26,11 +26,12 @@ from tests.kernels import code_object_of, code_of, generator, random_format, sol
 OTHER_ARCHS = ["gfx90a", "gfx1100", "gfx1201"]
 SLOW = pytest.mark.slow
 K = 32
+LARGE_GROUPS = {"large_groups": True, "source_swap": True}
 
 
-def weights_seen(target, narrow, wide, packed, numbers=None, **scales):
+def weights_seen(target, narrow, wide, packed, numbers=None, keys=None, **scales):
     """A's values as the kernel multiplies them: their product with an identity, in f32."""
-    kernel, rows = solution(f"{target} {narrow},{wide} f32 TN 256x32x32 4x1"), len(packed)
+    kernel, rows = solution(f"{target} {narrow},{wide} f32 TN 256x32x32 4x1", **keys or {}), len(packed)
     d = np.zeros((K, rows), np.float32)
     tensors = {
         "a": Tensor(packed, K),
@@ -73,6 +74,37 @@ class TestEveryCode:
         groups = Tensor(GROUPS_A.layout(256, K).pack(group_words(scales, zeros)), 1)
         seen = weights_seen(target, "u4", wide, pack_u4(codes), {GROUP_SHIFT: 5}, groups_a=groups)
         assert_are(seen, (codes - zeros) * scales.astype(np.float64), wide)
+
+    def test_u8_rounds_once_to_nearest_even(self, target, wide):
+        random = np.random.default_rng(0)
+        codes, zeros = random.integers(0, 256, (256, K), np.uint8), np.arange(512).reshape(256, 2) % 256
+        scales = random.normal(size=(256, 2)).astype(ELEMENTS[wide].numpy)
+        groups = Tensor(GROUPS_A.layout(256, K, 16).pack(group_words(scales, zeros)), 2)
+        seen = weights_seen(
+            target, "u8", wide, codes, {GROUP_SHIFT: 4}, {"small_groups": True}, groups_a=groups
+        )
+        assert_are(seen, (codes - zeros.repeat(16, 1)) * scales.astype(np.float64).repeat(16, 1), wide)
+
+    def test_nvfp4_with_every_scale(self, target, wide):
+        codes = np.tile(np.arange(K, dtype=np.uint8) % 16, (256, 1))
+        scales, layout = np.arange(256, dtype=np.uint8)[:, np.newaxis].repeat(2, 1), NV_A.layout(256, K)
+        exact = codes.view(ml_dtypes.float4_e2m1fn).astype(float) * scales[:, :1].view(NV_A.numpy).astype(
+            float
+        )
+        nv_a = Tensor(layout.pack(scales), layout.padded_shape[1])
+        assert_are(weights_seen(target, "nvfp4", wide, pack_bits(codes, 4), nv_a=nv_a), exact, wide)
+
+    @pytest.mark.parametrize(
+        "scales", [(1 + 2**-8, 2 - 2**-23), (0.1, np.uint32(2**31 - 1).view(np.float32))]
+    )
+    def test_fp8_times_the_scale_of_its_block(self, target, wide, scales):
+        """The scales make ties, a carry into the exponent, and a NaN that rounding could lose."""
+        codes = np.zeros((256, K), np.uint8)
+        codes[np.arange(256), np.arange(256) % K] = np.arange(256)
+        blocks = np.array(scales, np.float32)
+        exact = codes.view(ml_dtypes.float8_e4m3fn).astype(np.float32) * blocks.repeat(128)[:, np.newaxis]
+        seen = weights_seen(target, "fp8", wide, codes, keys={"scale": "block"}, block_a=Tensor(blocks, 1))
+        assert_are(seen, exact, wide)
 
     def test_mxfp4_with_every_scale(self, target, wide):
         codes = np.random.default_rng(0).permuted(
@@ -125,6 +157,27 @@ def test_large_groups_lose_nothing_beside_an_outlier(wide, outlier, code):
     np.testing.assert_allclose(d, x @ (codes.T - 8.0) * 5 / 256, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("target", "narrow"),
+    [
+        ("gfx942", "fp8_fnuz"),
+        ("gfx942", "bf8_fnuz"),
+        ("gfx950", "fp8"),
+        pytest.param("gfx1201", "bf8", marks=SLOW),
+    ],
+)
+def test_every_f16_rounds_to_the_nearest_8_bit_float(target, narrow):
+    finite = np.arange(0x7C00, dtype=np.uint16)
+    specials = np.repeat(np.array([0x7C00, 0xFC00, 0x7E00, 0x7C01], np.uint16), K)
+    values = np.concatenate([finite, finite | 0x8000, specials]).view(np.float16).reshape(-1, K)
+    element = ELEMENTS[narrow]
+    with np.errstate(invalid="ignore"):
+        rounded = values.astype(np.float32).clip(-element.largest, element.largest).astype(element.numpy)
+    wanted = np.where(np.isfinite(values), rounded.astype(np.float32), np.nan)
+    kernel = {"compute": narrow, "mfma": (16, 16, 16 if target == "gfx1201" else 32)}
+    np.testing.assert_array_equal(weights_seen(target, "f16", "f16", values, keys=kernel), wanted)
+
+
 def test_scales_that_no_shift_fits_are_refused():
     scales = np.array([0, np.nan, 2**-24, 100], np.float16)
     assert scale_shift("u4", "f16", "gfx942", scales) == 0
@@ -145,6 +198,12 @@ def test_scales_that_no_shift_fits_are_refused():
             marks=SLOW,
         ),
         ("gfx950 fp8 bf16 TN 16x16x128 1x1", {"scale": "block"}),
+        ("gfx90a u8,bf16 bf16 TN 16x16x64 1x1", {"small_groups": True}),
+        ("gfx1201 nvfp4 bf16 TN 32x32x64 1x1", {"compute": "bf16", "plain_scales": True}),
+        ("gfx1100 fp8,bf16 bf16 TN 32x16x64 1x1", {"scale": "block", "gate": True, "activation": "silu"}),
+        ("gfx942 u4,i8 bf16 TN 16x32x128 1x1", LARGE_GROUPS | {"compute": "bf16"}),
+        ("gfx950 u4,fp8 f16 TN 32x16x128 1x1", LARGE_GROUPS | {"compute": "f16"}),
+        ("gfx942 f16 f16 NT 32x32x32 1x1", {"compute": "fp8_fnuzxbf8_fnuz"}),
         ("gfx942 u4,bf16 bf16 TT 16x16x128 1x1", {}),  # K is whole groups, and yet B's lines end anywhere
         ("gfx950 mxfp4,mxfp6 bf16 NT 32x32x256 1x1", {"scale_read_a": "lds", "scale_read_b": "lds"}),
         pytest.param("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}, marks=SLOW),
@@ -214,7 +273,19 @@ def test_block_scales_use_the_widest_instruction_of_gfx950():
         ("gfx950 fp8_fnuz,f16 f16 TN 64x64x64 2x2", {}, "a"),
         ("gfx950 i8,f16 i32 TN 64x64x64 2x2", {}, "d"),
         ("gfx90a fp8,f16 f16 TN 64x64x64 2x2", {"bias": "f32", "bias_gradient": "a"}, "bias_gradient"),
-        ("gfx950 fp8,bf16 bf16 TN 64x64x128 2x2", {"scale": "block"}, "scale"),
+        ("gfx950 bf8,bf16 bf16 TN 64x64x128 2x2", {"scale": "block"}, "scale"),
+        ("gfx950 mxfp4,fp8 bf16 TN 64x64x128 2x2", {"scale": "block"}, "scale"),
+        ("gfx950 nvfp4 bf16 TN 64x64x128 2x2", {}, "b"),
+        ("gfx950 nvfp4,bf16 bf16 NN 64x64x128 2x2", {}, "layout"),
+        ("gfx950 nvfp4,bf16 bf16 TN 64x64x256 2x2", {"scale_read_a": "lds"}, "scale_read_a"),
+        ("gfx950 u4,bf16 bf16 TN 64x64x128 2x2", {"compute": "bf16"}, "compute"),
+        ("gfx950 u4,bf16 bf16 TN 64x64x128 2x2", {"compute": "f16"}, "compute"),
+        ("gfx950 u8,bf16 bf16 TN 64x64x128 2x2", LARGE_GROUPS, "large_groups"),
+        ("gfx950 u4,bf16 bf16 TN 64x64x128 2x2", LARGE_GROUPS | {"small_groups": True}, "small_groups"),
+        ("gfx942 f16 f16 TN 64x64x128 2x2", {"compute": "fp8"}, "compute"),
+        ("gfx950 bf16 f16 TN 64x64x128 2x2", {"compute": "fp8"}, "compute"),
+        ("gfx950 f16 f16 TN 64x64x128 2x2", {"compute": "fp8", "scale": "scalar", "abi": "hipblaslt"}, "abi"),
+        ("gfx950 i8 i32 TN 64x64x128 2x2", {"compute": "f16"}, "d"),
         ("gfx950 fp8 bf16 NN 64x64x128 2x2", {"scale": "block"}, "layout"),
         ("gfx942 fp8_fnuz bf16 TN 64x64x96 2x2", {"scale": "block"}, "tile"),
         ("gfx950 fp8 bf16 TN 64x64x128 2x2", {"plain_scales": True}, "plain_scales"),

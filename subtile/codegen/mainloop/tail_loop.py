@@ -41,7 +41,7 @@ class TailLoop:
         self.repeats = repeats  # it may be left more than one tile of K
         self._inputs, self._registers, self._spelling = inputs, registers, inputs.spelling
         self._decoders = inputs.decoders(registers.scratch)
-        self._k_multiple = lcm(*(x.decoding.scale_k or 1 for x in inputs.operands))
+        self._k_multiple = lcm(*(x.decoding.k_multiple for x in inputs.operands))
 
     @cached_property
     def test_done(self) -> Instructions:

@@ -99,7 +99,7 @@ class BiasGradient(OperationKind):
             yield Conflict("bias", "a bias gradient needs a type, which this key gives", "f32")
         if summed in ("a", "b"):
             element = ELEMENTS[problem.key(summed)]
-            is_scaled = epilogue.scale == BLOCK or element.is_mx
+            is_scaled = epilogue.scale == BLOCK or element.scaling
             if is_scaled or element.is_integer or problem.key(f"tiled_{summed}"):
                 yield Conflict("bias_gradient", "it sums a plain matrix of floats", "none")
 

@@ -30,7 +30,9 @@ class Scale(OperationKind):
         return Operation.taking("scale", *inputs, setting=kind, vgprs=2, on_each_half=True)
 
     def conflicts(self, problem: ProblemType) -> Iterator[Conflict]:
-        if problem.epilogue.scale != "none" and any(ELEMENTS[x].is_mx for x in (problem.a, problem.b)):
+        if problem.epilogue.scale not in ("none", BLOCK) and any(
+            ELEMENTS[x].is_mx for x in (problem.a, problem.b)
+        ):
             yield Conflict("scale", "MX types have scales of their own", "none")
 
     def served_by(self, key: str, epilogue: Epilogue) -> Container[object]:

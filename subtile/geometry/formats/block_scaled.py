@@ -73,7 +73,7 @@ def _read(array: ScaleArray, tile: WaveTile, rows: int, lane_row: Digits, count:
 
 
 def choose(solution: Solution, stored: Formats) -> Formats | None:
-    if solution.epilogue.scale != BLOCK:
+    if solution.epilogue.scale != BLOCK or solution.problem.wide_type:
         return None
     a, b = stored
     return a._replace(decoding=BlockScales(solution.epilogue.gate)), b._replace(decoding=ColumnScales())

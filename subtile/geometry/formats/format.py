@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from subtile.contract.formats import ScaleArray, scale_arrays
+from subtile.contract.formats import ScaleArray, formats_of
 from subtile.contract.solution import Solution
 from subtile.contract.tiled import scale_layout
 from subtile.geometry.direct_read import DirectRead
@@ -42,8 +42,13 @@ class Decoding:
 
     @property
     def scale_k(self) -> int:
-        """The K that shares a scale, or 0. A problem's K is a multiple of it, and no lane's run is longer."""
+        """The K that shares a scale, or 0. No lane's run is longer."""
         return 0
+
+    @property
+    def k_multiple(self) -> int:
+        """What a problem's K must be a multiple of."""
+        return self.scale_k or 1
 
     @property
     def constants(self) -> int:
@@ -69,11 +74,18 @@ class Scaled(Decoding):
 
     array: ScaleArray
     gated: bool
+    least_k: int = 0  # of the last scale, if that may have less than the others
 
     @classmethod
     def of(cls, solution: Solution, axis: int) -> Decoding:
-        array = scale_arrays(solution)[axis]
-        return cls(array, solution.epilogue.gate and axis == 0) if array else Decoding()
+        own = formats_of(solution.problem)[axis]
+        if not (own and (array := own.arrays[axis])):
+            return Decoding()
+        return cls(array, solution.epilogue.gate and axis == 0, own.k_multiple)
+
+    @property
+    def k_multiple(self) -> int:
+        return self.least_k or self.scale_k
 
     @property
     def scale_k(self) -> int:

@@ -31,6 +31,8 @@ def choose(solution: Solution, stored: Formats) -> Formats | None:
     a, b = (each.storage for each in stored)
     if a.is_mx or b.is_mx or "xf32" in (a.name, b.name):
         raise Infeasible("mfma", "MX types and xf32 exist only in matrix instructions")
+    if solution.problem.compute != "none":
+        raise Infeasible("compute", "it applies to matrix instructions, not to the vector ALU", "none")
     if not a.suffix_with(b):
         raise Infeasible("b", f"{a.name} cannot be multiplied by {b.name}", a.name)
     for key in ("tiled_a", "tiled_b", "source_swap"):

@@ -135,12 +135,9 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
 
 
 def _input_keys(solution: Solution, profile: Profile) -> Node:
-    """Name the types that are multiplied, of which the wider counts for both, and any MX scales."""
-    problem = solution.problem
-    a, b = profile.type_names[problem.a], profile.type_names[problem.b]
-    is_mx = ELEMENTS[problem.a].is_mx
-    if (extra_bits := ELEMENTS[problem.a].bits - ELEMENTS[problem.b].bits) and not is_mx:
-        a = b = a if extra_bits > 0 else b
+    """Name the types that are multiplied, and any MX scales."""
+    a, b = (profile.type_names[name] for name in solution.problem.compute_types)
+    is_mx = ELEMENTS[solution.problem.a].is_mx
     if not profile.types_each_input:
         return {"computeInputType": a if a == b else a.removesuffix("_fnuz") + b}  # as in Float8BFloat8_fnuz
     keys: Node = {"computeInputTypeA": a, "computeInputTypeB": b}

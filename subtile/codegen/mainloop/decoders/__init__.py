@@ -3,14 +3,14 @@
 from typing import Any
 
 from subtile.codegen.mainloop.decoders.block_scaled import BlockScalesDecoder, ColumnScalesDecoder
-from subtile.codegen.mainloop.decoders.converted import ConvertingDecoder
+from subtile.codegen.mainloop.decoders.converted import ConvertingDecoder, HeldDecoder
 from subtile.codegen.mainloop.decoders.decoder import Decoder, DecoderRegisters, Steps
 from subtile.codegen.mainloop.decoders.large_groups import LargeGroupsDecoder
 from subtile.codegen.mainloop.decoders.mx import MxDecoder, UnitScalesDecoder
 from subtile.codegen.mainloop.decoders.widened import WideningDecoder
 from subtile.geometry.formats import Decoding
 from subtile.geometry.formats.block_scaled import BlockScales, ColumnScales
-from subtile.geometry.formats.converted import Converted
+from subtile.geometry.formats.converted import Converted, Held
 from subtile.geometry.formats.format import Scaled
 from subtile.geometry.formats.large_groups import LargeGroups
 from subtile.geometry.formats.mx import UnitScales
@@ -23,6 +23,7 @@ DECODERS: dict[type[Decoding], type[Decoder[Any]]] = {
     Scaled: MxDecoder,
     UnitScales: UnitScalesDecoder,
     Converted: ConvertingDecoder,
+    Held: HeldDecoder,
     LargeGroups: LargeGroupsDecoder,
     BlockScales: BlockScalesDecoder,
     ColumnScales: ColumnScalesDecoder,

@@ -1,4 +1,4 @@
-"""Converts a narrow operand between the multiplies, a few registers ahead of them.
+"""Converts an operand between the multiplies, a few registers ahead of them.
 
 The multiplies of a block are put in the order of that operand's dwords, so that each is converted once.
 """
@@ -9,35 +9,37 @@ from typing import NamedTuple
 from subtile.base import memo
 from subtile.base.rounding import ceil_div
 from subtile.codegen.code import Instructions
-from subtile.codegen.mainloop.decoders.decoder import Decoder, Steps, blocks_of
+from subtile.codegen.mainloop.decoders.decoder import Decoder, Steps, blocks_of, depth_of
 from subtile.codegen.mainloop.decoders.mx import clear_missing_scales
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.multiply import Input, TileProduct
 from subtile.geometry.formats.converted import SLOTS, Converted
 from subtile.isa import Instruction, Register, op, v
 from subtile.isa.instruction import Modified, Operand
-from subtile.target.widening import Widening
+from subtile.target.conversion import Conversion
 
 
 class _Places(NamedTuple):
-    """The registers that a widening's names stand for."""
+    """The registers that a conversion's names stand for."""
 
-    widening: Widening
+    conversion: Conversion
     constants: int
     temporaries: int
 
     def operand(self, name: str, loaded: int, results: int, scale: Register | None) -> Operand:
         match name[0]:
             case "#":
-                return v(self.constants + self.widening.constants.index(name))
+                return v(self.constants + self.conversion.constants.index(name))
             case "t":
                 return v(self.temporaries + int(name[1]), len(name) - 1)
             case "p":
-                return v(self.temporaries + self.widening.temporaries + int(name[1]))
+                return v(self.temporaries + self.conversion.temporaries + int(name[1]))
             case "o":
                 return v(results + int(name[1]))
-        if name in ("w", "sext(w)"):
-            return v(loaded) if name == "w" else Modified(v(loaded), f"sext({v(loaded)})")
+            case "w":
+                return v(loaded + int(name[1:] or 0))
+        if name == "sext(w)":
+            return Modified(v(loaded), f"sext({v(loaded)})")
         if name == "s":
             assert scale
             return scale
@@ -46,10 +48,10 @@ class _Places(NamedTuple):
 
 @memo.per_block
 def _spelled(
-    places: _Places, prepares: bool, loaded: int, results: int, scale: Register | None, byte: int
+    places: _Places, lines: tuple[str, ...], loaded: int, results: int, scale: Register | None, byte: int
 ) -> Instructions:
     instructions = []
-    for line in places.widening.prepare if prepares else places.widening.convert:
+    for line in lines:
         mnemonic, *words = line.format(byte=byte, bit=8 * byte).replace(", ", " ").split()
         operands = [places.operand(each, loaded, results, scale) for each in words if ":" not in each]
         instructions.append(op[mnemonic](*operands, mods=" ".join(each for each in words if ":" in each)))
@@ -61,15 +63,14 @@ class ConvertingDecoder(Decoder[Converted]):
         note = f"for converting {self.operand.name.upper()}"
         return tuple(
             op.v_mov_b32(v(self.registers.constants + at), int(name[1:], 0), note=note)
-            for at, name in enumerate(self.decoding.widening.constants)
+            for at, name in enumerate(self.decoding.conversion.constants)
         )
 
     def after_tail_load(self, source: DirectSource, first: int) -> Instructions:
         return clear_missing_scales(source, first)
 
     def rewrite(self, steps: Steps) -> Steps:
-        depth = 1 + max(step.part for step in steps if type(step) is TileProduct)
-        part_registers = self.operand.lanes.run // 2 // depth
+        part_registers = self._fragment_registers // depth_of(steps)
         rewritten: Steps = []
         slot = 0
         for others, products in blocks_of(steps):
@@ -90,7 +91,7 @@ class ConvertingDecoder(Decoder[Converted]):
         for (_, _, number), group in groupby(sorted(products, key=unit), unit):
             same, results = list(group), self.registers.scratch + (slot + len(users)) % SLOTS * size
             own = same[0].right if axis else same[0].left
-            conversions.append(self._convert(own, number, size, results))
+            conversions.append(self._convert(own, number, size, results, SLOTS * size))
             moved = {"right" if axis else "left": own._replace(first=results - number * size)}
             users.append([each._replace(**moved) for each in same])  # type: ignore[arg-type]
         block: Steps = [*conversions[0]] if users else []
@@ -100,13 +101,41 @@ class ConvertingDecoder(Decoder[Converted]):
                 block += (*following[at * share : (at + 1) * share], product)
         return block, slot + len(users)
 
-    def _convert(self, own: Input, number: int, size: int, results: int) -> list[Instruction]:
-        """Convert unit `number` of a fragment, which fills `size` registers."""
-        temporaries = self.registers.scratch + SLOTS * size
-        places = _Places(self.decoding.widening, self.registers.constants, temporaries)
-        each, scale = 16 // self.decoding.bits, (own.scale, own.scale_byte)
-        instructions = [] if number else [*_spelled(places, True, 0, 0, *scale)]
-        for at in range(0, size, each):
-            loaded = own.first + (number * size + at) // each
-            instructions += _spelled(places, False, loaded, results + at, *scale)
+    @property
+    def _fragment_registers(self) -> int:
+        """The registers of a fragment once it is converted."""
+        return (
+            self.operand.lanes.registers * self.decoding.conversion.results // self.decoding.conversion.loaded
+        )
+
+    def _convert(self, own: Input, number: int, size: int, results: int, kept: int) -> list[Instruction]:
+        """Convert unit `number` of a fragment, which fills `size` registers. Temporaries follow `kept`."""
+        how, scale = self.decoding.conversion, (own.scale, own.scale_byte)
+        places = _Places(how, self.registers.constants, self.registers.scratch + kept)
+        instructions = [] if number else [*_spelled(places, how.prepare, 0, 0, *scale)]
+        for at in range(0, size, how.results):
+            loaded = own.first + (number * size + at) // how.results * how.loaded
+            instructions += _spelled(places, how.convert, loaded, results + at, *scale)
         return instructions
+
+    def _factor(self, into: Register, scale: Register) -> Instructions:
+        """Compute what the sum of a fragment's products is to be multiplied by."""
+        how = self.decoding.conversion
+        return _spelled(_Places(how, self.registers.constants, 0), how.factor, 0, into.index, scale, 0)
+
+
+class HeldDecoder(ConvertingDecoder):
+    def rewrite(self, steps: Steps) -> Steps:
+        """Convert each fragment of B before its first product, into the registers of its tile."""
+        size, held = self._fragment_registers, dict[int, int]()
+        rewritten: Steps = []
+        for step in steps:
+            if type(step) is not TileProduct:
+                rewritten.append(step)
+                continue
+            own, results = step.right, self.registers.scratch + step.right.tile * size
+            if held.get(own.tile) != own.step:
+                held[own.tile] = own.step
+                rewritten += self._convert(own, 0, size, results, self.operand.tiles * size)
+            rewritten.append(step._replace(right=own._replace(first=results)))
+        return rewritten

@@ -28,6 +28,11 @@ def blocks_of(steps: Steps) -> Iterator[tuple[Steps, list[TileProduct]]]:
     yield others, products
 
 
+def depth_of(steps: Steps) -> int:
+    """Count the instructions in a step."""
+    return 1 + max(step.part for step in steps if type(step) is TileProduct)
+
+
 class DecoderRegisters(NamedTuple):
     """The first register of each kind that the decoding asked for, and the accumulators."""
 

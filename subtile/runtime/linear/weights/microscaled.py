@@ -40,7 +40,7 @@ class MicroscaledWeight(Weight):
         arrays.shaped("scale", [(*rows, k // MX_BLOCK)], f"one for each {MX_BLOCK} elements along K")
         w = pack_bits(arrays.on_host("w"), _loose_bits(arrays["w"]) or 8)
         format, codes = Format(cls.kind, element_of("w", dtype, MX)), arrays.on_host("scale").view(np.uint8)
-        if format.element == "mxfp4":
+        if format.element in ("mxfp4", "mxfp8"):
             format = _widened(format, target, used_scales(w, codes))
             codes = shifted_scales(w, codes, format.shift)
         return Packed(format, View.of(w), laid_out(MX_A, codes, k))
