@@ -40,7 +40,7 @@ def describe_kernel(
         ".group_segment_fixed_size": resources.lds_bytes,
         ".private_segment_fixed_size": 0,
         ".wavefront_size": target.wave_size,
-        ".sgpr_count": SCALAR_COUNT + _HIDDEN_SGPRS,
+        ".sgpr_count": descriptor["next_free_sgpr"] + _HIDDEN_SGPRS,
         ".vgpr_count": own["next_free_vgpr"],
         ".agpr_count": resources.agprs,
         ".max_flat_workgroup_size": resources.threads,

@@ -25,8 +25,6 @@ def with_legend(code: str, regions: Iterable[Region]) -> str:
         for region in regions
     ]
     named = with_register_names(code, names)
-    return with_register_names(code, [x for x in names if f"[{x.name}]" in named or _indexed(x.name, named)])
-
-
-def _indexed(name: str, code: str) -> bool:
-    return f"[{name}+" in code or f"[{name}:" in code
+    return with_register_names(
+        code, [x for x in names if any(f"[{x.name}{sign}" in named for sign in "]+-:")]
+    )

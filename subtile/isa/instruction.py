@@ -96,7 +96,7 @@ class Instruction:
         pending = 0
         if traits & _MEMORY:
             if traits & Trait.TO_LDS:
-                reads |= M0.mask
+                reads |= 0 if traits & Trait.TENSOR else M0.mask
             elif traits & Trait.ATOMIC and traits & Trait.LOAD:
                 traits, writes = traits & ~Trait.STORE, writes or mask_of(operands[0])
             pending = writes | (lds or UNNAMED_LDS) if traits & (Trait.DS | Trait.TO_LDS) else writes

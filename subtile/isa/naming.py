@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from subtile.isa.instruction import NOTE_COLUMN
-from subtile.isa.registers import IsaError, Register, register
+from subtile.isa.registers import BANK, IsaError, Register, register
 
-_REGISTER = re.compile(r"(?<![\w.$])([vas])(?:(\d+)|\[(\d+):(\d+)\])(?![\w$])")
+_REGISTER = re.compile(r"(?<![\w.$])([vas])(?:(\d+)|\[(\d+)(-\d+|)(?::(\d+)\4)?\])(?![\w$])")
 _SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
@@ -44,6 +44,22 @@ def with_register_names(code: str, names: Iterable[RegisterName]) -> str:
             holding, legend = _replace(holding, new), list(map(_definition, new))
         printed += [line, *legend] if _place(line) else [*legend, _renamed(line, holding)]
     return "\n".join(printed)
+
+
+def with_banks(line: str) -> str:
+    """Subtract from each VGPR above 255 the first of its bank, as in `v[300-256]`."""
+
+    def in_bank(match: re.Match[str]) -> str:
+        first, last = _ends(match)
+        ends = (f"{each}-{first - first % BANK}" for each in dict.fromkeys((first, last)))
+        return f"v[{':'.join(ends)}]" if first >= BANK else match[0]
+
+    code, slashes, note = line.partition("//")
+    return _REGISTER.sub(in_bank, code) + slashes + note
+
+
+def _ends(match: re.Match[str]) -> tuple[int, int]:
+    return int(match[2] or match[3]), int(match[2] or match[5] or match[3])
 
 
 def _place(line: str) -> str | None:
@@ -81,10 +97,11 @@ def _renamed(line: str, names: list[RegisterName]) -> str:
 
 
 def _operand(match: re.Match[str], names: list[RegisterName]) -> str:
-    first, last = int(match[2] or match[3]), int(match[2] or match[4])
+    first, last = _ends(match)
     mask = register(match[1], first, last - first + 1).mask
     entry = next((each for each in names if not mask & ~each.register.mask), None)
     if entry is None:
         return match[0]
     offsets = dict.fromkeys((first - entry.register.index, last - entry.register.index))
-    return f"{match[1]}[{':'.join(f'{entry.name}+{each}' if each else entry.name for each in offsets)}]"
+    ends = (f"{entry.name}+{each}" if each else entry.name for each in offsets)
+    return f"{match[1]}[{':'.join(end + (match[4] or '') for end in ends)}]"

@@ -35,7 +35,7 @@ _MODIFIED = re.compile(r"((?:-|\||abs\(|neg\(|sext\()*)(.+?)((?:\.[lh])?[)|]*)")
 _FLOAT = re.compile(r"-?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", re.ASCII)
 _FLAGS = "offen|idxen|lds|gds|glc|slc|dlc|sc0|sc1|nt|clamp|row_mirror|row_half_mirror"
 _MODIFIER = re.compile(rf"(?:^|[\s,]+)(?=\w+\s*:|(?:{_FLAGS})\b){OUTSIDE_BRACKETS}")
-_NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|(UNUSED|TH|SCOPE)_[A-Z_]+|swizzle\([\w\",]+\)")
+_NAMED_VALUE = re.compile(r"(BYTE|WORD)_\d|DWORD|(UNUSED|TH|SCOPE|MATRIX)_[A-Z_\d]+|swizzle\([\w\",]+\)")
 _COUNTER = re.compile(r"(vm|lgkm|exp)cnt\s*\(((?:[^()]|\([^()]*\))*)\)[\s,&]*")
 _DEPENDENCY = re.compile(r"depctr_(\w+)\s*\(([^()]*)\)[\s,&]*")
 # The fields of RDNA's wait for ALU results: (lowest bit, largest value). The largest waits for nothing.

@@ -13,12 +13,15 @@ class IsaError(SubtileError):
 
 
 # Each file is as large as on any architecture. The passes hold a kernel to the registers that it declares.
-_SIZES = {file: max(getattr(arch, f"{file}gprs") for arch in ARCHS.values()) for file in "vas"} | {
-    "special": 8
-}
-*_STARTS, _FIRST_TOKEN = accumulate(_SIZES.values(), initial=0)
-_FILES = {file: (start, size) for (file, size), start in zip(_SIZES.items(), _STARTS, strict=True)}
+# VGPRs come last, which keeps the masks of most kernels short.
 MAX_BUFFERS = 8
+_SIZES = {"special": 8, "tokens": 2 * MAX_BUFFERS + 2} | {
+    file: max(getattr(arch, f"{file}gprs") for arch in ARCHS.values()) for file in "sav"
+}
+_STARTS = accumulate(_SIZES.values(), initial=0)
+_FILES = {file: (start, size) for (file, size), start in zip(_SIZES.items(), _STARTS, strict=False)}
+_FIRST_TOKEN = _FILES["tokens"][0]
+BANK = 256  # the VGPRs that an instruction's field can name
 
 
 class Register:
@@ -114,6 +117,7 @@ def lds_read(buffer: int) -> int:
 
 UNNAMED_LDS = lds_filled(MAX_BUFFERS)  # an access that does not say which buffer it touches
 ALL_LDS = (UNNAMED_LDS << 1) - lds_filled(0)
+ALL_FILLS = sum(map(lds_filled, range(MAX_BUFFERS)))
 
 
 def runs_in(mask: int) -> list[Register]:

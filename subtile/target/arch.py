@@ -1,5 +1,6 @@
 """An architecture: what a family of GPUs has in common, and all that the passes need to know of it."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,16 +33,18 @@ class Arch:
 
     name: str
     wave_size: int
-    vgprs: int  # the size of each register file, as one wave's instructions can name it
+    vgprs: int  # the size of each register file, as one wave can reach it
     agprs: int
     sgprs: int
     buffer_word: int  # the last word of a buffer descriptor, for untyped access with a range check
 
     # What it can run, and how it spells that.
     opcode_sets: frozenset[str]  # as the tables in `opcodes` name them
+    lacks: str = ""  # a pattern for the opcodes of those sets that it does not have
     renames: str = ""  # lines of `portable names -> its own`
     cache_bits: CacheBits | None = None  # None if they are gfx942's
     instruction_bytes: int = 8  # at most, but for a matrix instruction with scales
+    buffer_size_bit: int = 64  # where a buffer descriptor's size starts
     sdwa: bool = False
     loads_to_lds: bool = False
     constant_soffset: bool = True
@@ -58,6 +61,7 @@ class Arch:
     hazards: Hazards = field(default_factory=Hazards)
 
     # How a kernel starts.
+    entry: str = ""  # lines that come before all others, and that no pass sees
     workgroup_id: str = "s2"  # where the hardware puts it
     workgroup_yz: str | None = None  # y | z << 16, where hipBLASLt launches a grid of three dimensions
     descriptor: Callable[[int, int], dict[str, int]] = lambda vgprs, agprs: {}  # its own directives
@@ -77,7 +81,7 @@ class Arch:
             name: opcode.sets[key]
             for name, opcode in opcodes().items()
             for key in opcode.sets
-            if key in self.opcode_sets
+            if key in self.opcode_sets and not re.fullmatch(self.lacks, name)
         }
         return found | {new: found[old] for old, new in self.own_names.items() if old in found}
 

@@ -6,6 +6,7 @@ from subtile.base.branchless import minimum
 from subtile.base.rounding import ceil_div
 from subtile.target.arch import Arch
 from subtile.target.cdna import CDNA2, CDNA3, CDNA4
+from subtile.target.cdna5 import CDNA5
 from subtile.target.copy import THROUGH_REGISTERS, TO_LDS, CopyAtom
 from subtile.target.rdna import RDNA3, RDNA3_5, RDNA4
 
@@ -148,4 +149,4 @@ TARGETS = {
     **{each.name: each for each in _RADEONS},
 }
 
-ARCHS = {arch.name: arch for arch in (CDNA2, CDNA3, CDNA4, RDNA3, RDNA3_5, RDNA4)}
+ARCHS = {arch.name: arch for arch in (CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4)}

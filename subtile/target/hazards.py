@@ -14,6 +14,7 @@ class Link(Enum):
     READS_SCALAR = auto()  # that the first writes
     RUNS_UNDER_EXEC = auto()  # which the first writes
     OVERWRITES_DATA = auto()  # that the first stores
+    OVERWRITES_SOURCE = auto()  # any vector register that the first reads
     OVERWRITES_C = auto()  # of the first, a matrix instruction
     MULTIPLIES = auto()  # the first's result, as A, B or a scale
     ACCUMULATES = auto()  # onto exactly the first's result, with the same opcode and passes
@@ -57,3 +58,5 @@ class Hazards(NamedTuple):
     replays: bool = False  # a run of memory instructions may run again after a page fault
     guards: tuple[Guard, ...] = ()
     no_overlap: tuple[str, ...] = ()  # opcodes whose result must not share a register with a source
+    counted: int = 0  # if only instructions with these traits are wait states, so that `v_nop` must pad
+    translation_wait: str = ""  # the opcode after which no earlier access is replayed, where any may be

@@ -24,6 +24,7 @@ class Trait:
     ATOMIC = 1 << 12
     WIDE_STORE = 1 << 13  # sends more than two registers
     TO_LDS = 1 << 14  # a load whose data goes to LDS
+    TENSOR = 1 << 38  # one that moves a whole tile, by a descriptor
     LDS_WRITE = 1 << 15
     BYPASSES_LDS = 1 << 16  # a DS instruction that only moves data between lanes
 

@@ -62,7 +62,7 @@ def test_a_float_is_not_the_integer_that_it_equals():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: v(256), "v256 is outside v0 to v255"),
+        (lambda: v(1024), "v1024 is outside v0 to v1023"),
         (lambda: a(254, 4), r"a\[254:257\] is outside"),
         (lambda: s(106), "outside s0 to s105"),
         (lambda: v(-1), "outside"),

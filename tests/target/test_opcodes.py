@@ -15,12 +15,14 @@ GPUS = {
     "CDNA2": "gfx90a",
     "CDNA3": "gfx942",
     "CDNA4": "gfx950",
+    "CDNA5": "gfx1250",
     "RDNA3": "gfx1100",
     "RDNA3.5": "gfx1151",
     "RDNA4": "gfx1201",
 }
 REAL = {name: opcode for name, opcode in opcodes().items() if not opcode.family.traits & Trait.PSEUDO}
 SPECIAL = {"s_waitcnt": "vmcnt(0)", "s_waitcnt_vscnt": "null, 0", "s_barrier_signal": "-1"}
+NOT_IN_THE_GUIDE = re.compile(r"v_wmma_.*x(16|32_iu4)_?|global_load_tr_b128")  # of CDNA5, yet LLVM takes them
 each_arch = pytest.mark.parametrize("arch", ARCHS.values(), ids=repr)
 
 
@@ -70,6 +72,7 @@ def test_llvm_assembles_all_that_an_architecture_has(arch, tmp_path):
 def test_llvm_lacks_the_matrix_and_memory_instructions_that_an_architecture_lacks(arch, tmp_path):
     kinds = Trait.MATRIX | Trait.VMEM | Trait.DS
     lacking = [each for each in REAL.values() if each.family.traits & kinds and not arch.has(each.name)]
+    lacking = [each for each in lacking if arch.name != "CDNA5" or not NOT_IN_THE_GUIDE.match(each.name)]
     lines = [example(arch, each.name, each.forms[0]) for each in lacking]
     assert assemble(arch, lines, tmp_path).keys() == set(lines)
 

@@ -7,11 +7,14 @@ sweep share most of their blocks, so most of the work is done once.
 from collections.abc import Callable, Sequence
 
 from subtile.codegen.passes.checks import check_blocks
+from subtile.codegen.passes.descriptors import pack_descriptors
 from subtile.codegen.passes.far_branches import relay_far_branches
 from subtile.codegen.passes.flow import split_blocks
 from subtile.codegen.passes.guards import insert_guards
 from subtile.codegen.passes.hazards import insert_nops
+from subtile.codegen.passes.high_registers import switch_banks
 from subtile.codegen.passes.lowering import lower
+from subtile.codegen.passes.replays import wait_for_translations
 from subtile.codegen.passes.waits import FullWait, full_waits, insert_waits
 from subtile.isa import Item
 from subtile.target import Target
@@ -26,11 +29,12 @@ def finish(
     on_full_wait: Callable[[FullWait], object] | None = None,
 ) -> str:
     """Run the passes, and print the kernel. `declared` masks the registers that its descriptor has."""
-    blocks = split_blocks(items)
+    blocks, arch = split_blocks(items), target.arch
     check_blocks(blocks, declared)
-    blocks = insert_waits(lower(blocks, target.arch), target.arch)
+    blocks = insert_waits(pack_descriptors(lower(blocks, arch), arch), arch)
     if on_full_wait:
         for wait in full_waits(blocks):
             on_full_wait(wait)
-    blocks = insert_guards(insert_nops(blocks, target.arch), target.arch)
-    return "".join(block.text for block in relay_far_branches(blocks, target.arch))
+    for rewrite in (insert_nops, insert_guards, switch_banks, wait_for_translations, relay_far_branches):
+        blocks = rewrite(blocks, arch)
+    return arch.entry + "".join(block.text for block in blocks)

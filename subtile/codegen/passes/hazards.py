@@ -1,4 +1,4 @@
-"""Inserts `s_nop` wherever an architecture's `WaitStates` ask for more instructions than lie between two."""
+"""Inserts nops wherever an architecture's `WaitStates` ask for more instructions than lie between two."""
 
 from collections.abc import Callable
 from functools import cache
@@ -42,7 +42,7 @@ def _join(first: History, second: History) -> History:
 @memo.per_block
 def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
     """Pad one block. This loop is hot, so tests on masks and traits spare most instructions a call."""
-    rules, items = _rules(arch), list[Item]()
+    rules, items, counted = _rules(arch), list[Item](), arch.hazards.counted
     recent, clause = _Recent(entry.recent, rules), _Clause(*entry.clause)
     now, (last, before) = 0, entry.vector_writes
     for item in block.items:
@@ -54,13 +54,13 @@ def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, Histo
                 needed = max(needed, rules.after_writes(item, last, before))
             if traits & clause.kind and clause.is_spoilt_by(item):
                 needed = max(needed, 1)
-            if traits & Trait.DPP and _ends_with_wait(items):
+            if traits & Trait.DPP and rules.after_vector_write and _ends_with_wait(items):
                 needed = max(needed, 1)  # for LLVM, DPP is two wait states behind a load too
             if needed > 0:
-                items += (op.s_nop(min(_MOST_NOPS, left) - 1) for left in range(needed, 0, -_MOST_NOPS))
+                items += [op.v_nop()] * needed if counted else _scalar_nops(needed)
                 now, last, before, clause.kind = now + needed, 0, last if needed == 1 else 0, 0
             length = _length(item) if item.mnemonic == "s_nop" else 1
-            now += length
+            now += bool(traits & counted) if counted else length
             last, before = item.writes if traits & Trait.VALU else 0, last if length == 1 else 0
             if traits & rules.replayed:
                 clause.add(item)
@@ -71,6 +71,10 @@ def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, Histo
         items.append(item)
     history = History(recent.at(now), (last & VECTOR_MASK, before & VECTOR_MASK), clause.state())
     return block_of(tuple(items)), history
+
+
+def _scalar_nops(count: int) -> list[Instruction]:
+    return [op.s_nop(min(_MOST_NOPS, left) - 1) for left in range(count, 0, -_MOST_NOPS)]
 
 
 def _length(nop: Instruction) -> int:
@@ -184,7 +188,8 @@ _rules = cache(_Rules)
 def _has_8_bit_format(matrix: Instruction) -> bool:
     if not matrix.traits & Trait.CHOSEN_FORMATS:
         return False
-    return 8 in (mask_of(matrix.operands[1]).bit_count(), mask_of(matrix.operands[2]).bit_count())
+    registers = 16 if matrix.mnemonic.startswith("v_wmma") else 8
+    return registers in (mask_of(matrix.operands[1]).bit_count(), mask_of(matrix.operands[2]).bit_count())
 
 
 def _stored(store: Instruction) -> int:
@@ -216,6 +221,7 @@ _LINKS: dict[Link, _Test] = {
     Link.READS_SCALAR: lambda first, second: first.writes & second.reads & SCALAR_MASK,
     Link.RUNS_UNDER_EXEC: lambda first, _: first.writes & EXEC.mask,
     Link.OVERWRITES_DATA: lambda first, second: second.writes & _stored(first),
+    Link.OVERWRITES_SOURCE: lambda first, second: second.writes & first.reads & VECTOR_MASK,
     Link.OVERWRITES_C: lambda first, second: second.writes & mask_of(first.operands[_C]),
     Link.MULTIPLIES: _multiplies,
     Link.ACCUMULATES: _accumulates,

@@ -17,7 +17,7 @@ from subtile.codegen.passes.counts import spell_wait, written_counts
 from subtile.codegen.passes.flow import Block, block_of
 from subtile.isa import EXEC, VCC, Instruction, IsaError, Item, Register, Trait, await_, op, parse, s
 from subtile.isa.instruction import OFFSET, Operand, mask_of, with_origin
-from subtile.isa.registers import AGPR_MASK, low_half
+from subtile.isa.registers import AGPR_MASK, ALL_FILLS, low_half
 from subtile.target import Arch
 from subtile.target.opcodes import opcodes
 
@@ -77,6 +77,8 @@ def _expand(instruction: Instruction, arch: Arch) -> Sequence[Instruction]:
         return [compare, *_expand(op.s_mov_mask(EXEC, operands[0], note=note), arch)]
     if name == "v_mov_b64" and not arch.has(name):
         return _move_halves(instruction)
+    if name == "s_endpgm" and arch.has("tensor_load_to_lds"):  # LDS must not pass on with loads under way
+        return [await_(ALL_FILLS), instruction]
     return [instruction]
 
 
@@ -142,7 +144,7 @@ def _respell(instruction: Instruction, arch: Arch) -> Instruction:
         raise IsaError(reason)
     name, suffix = instruction.effects.name, instruction.effects.suffix
     operands, modifiers = _masks_narrowed(instruction, arch), instruction.modifiers
-    if instruction.traits & (Trait.LOAD | Trait.STORE):
+    if instruction.traits & (Trait.LOAD | Trait.STORE | Trait.TENSOR):
         modifiers = _cache_bits(instruction, arch)
         soffset = operands[-1]
         if name.startswith("buffer_") and not arch.constant_soffset and isinstance(soffset, int):
@@ -163,8 +165,10 @@ def _objection(instruction: Instruction, arch: Arch) -> str | None:
         return f"{arch} has no {name}"
     if traits & Trait.SDWA and not arch.sdwa:
         return f"{arch} has no SDWA; shift or mask in an instruction of its own"
-    if traits & Trait.TO_LDS and not arch.loads_to_lds:
+    if traits & Trait.TO_LDS and not (arch.loads_to_lds or traits & Trait.TENSOR):
         return f"{arch} cannot load straight into LDS"
+    if name == "s_set_vgpr_msb":
+        return "name the whole register, such as v300: a pass switches the banks"
     if instruction.touches & AGPR_MASK and not arch.agprs:
         return f"{arch} has no AGPRs"
     if traits & Trait.VALU and instruction.writes & EXEC.mask and not arch.cmpx_writes_mask:
@@ -179,7 +183,7 @@ def _cache_bits(access: Instruction, arch: Arch) -> str:
     if arch.cache_bits is None:
         return access.modifiers
     load, store, atomic = arch.cache_bits
-    table = atomic if access.traits & Trait.ATOMIC else load if access.traits & Trait.LOAD else store
+    table = atomic if access.traits & Trait.ATOMIC else store if access.traits & Trait.STORE else load
     words = access.modifiers.split()
     scope = " ".join(bit for bit in ("sc0", "sc1") if bit in words)
     kept = [word for word in words if word not in _CACHE_BITS]

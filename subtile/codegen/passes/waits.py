@@ -22,7 +22,7 @@ from subtile.isa import Comment, Instruction, Item, Trait
 from subtile.isa.registers import ALL_LDS, MAX_BUFFERS, UNNAMED_LDS, lds_filled, lds_read, runs_in
 from subtile.target import Arch
 
-_COUNTED = Trait.LOAD | Trait.STORE | Trait.DS | Trait.SMEM
+_COUNTED = Trait.LOAD | Trait.STORE | Trait.DS | Trait.SMEM | Trait.TENSOR
 _BY_FRAGMENT = UNNAMED_LDS << 1  # a token that marks a fragment's loads in a queue
 _MOST_NAMED = 4  # things that a wait's comment lists
 
@@ -79,7 +79,7 @@ def _trimmed(queue: list[int]) -> tuple[int, ...]:
 @cache
 def _places(arch: Arch) -> dict[int, int]:
     """Map each kind of operation to its counter."""
-    kinds = Trait.LOAD, Trait.STORE, Trait.DS, Trait.SMEM
+    kinds = Trait.LOAD, Trait.STORE, Trait.DS, Trait.SMEM, Trait.TENSOR
     return {kind: place for place, each in enumerate(arch.counters) for kind in kinds if each.counts & kind}
 
 

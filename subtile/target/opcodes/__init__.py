@@ -3,7 +3,7 @@
 There is no rule for opcodes that are not listed. Names are gfx942's wherever it has the instruction, and an
 architecture's own names for them are in its `renames`. `table.py` explains the rows.
 
-The facts are from the instruction chapters of AMD's ISA guides for CDNA2 to 4 and RDNA3 to 4. A test
+The facts are from the instruction chapters of AMD's ISA guides for CDNA2 to 5 and RDNA3 to 4. A test
 assembles every row for every architecture, and so holds names, operands and availability to LLVM's.
 """
 

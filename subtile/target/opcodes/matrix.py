@@ -32,12 +32,18 @@ rdna4=4                  | V4 v4 v4 z4   | v_wmma_{f16_16x16x16_f16,bf16_16x16x1
 rdna4=2                  | V8 v2 v2 z8   | v_wmma_i32_{16x16x16_iu8,16x16x32_iu4}
                                            v_wmma_f32_16x16x16_{fp8,bf8}_{fp8,bf8}
 rdna4=2                  | V8 v v z8     | v_wmma_i32_16x16x16_iu4
+cdna5=2                  | V8 v8 v8 z8   | v_wmma_f32_16x16x32_{f16,bf16}
+cdna5=1                  | V8 v8 v8 z8   | v_wmma_f32_16x16x64_{fp8,bf8}_{fp8,bf8}
+cdna5=2                  | V8 v16 v16 z8 | v_wmma_f32_16x16x128_{fp8,bf8}_{fp8,bf8}
+cdna5=4                  | V8 v8 v8 z8   | v_wmma_i32_16x16x64_iu8
 """
 _CHOSEN_FORMATS = """
 cdna4=4 | D4 d8/6/4 d8/6/4 z4       | v_mfma_f32_16x16x128_f8f6f4
 cdna4=8 | D16 d8/6/4 d8/6/4 z16     | v_mfma_f32_32x32x64_f8f6f4
 cdna4=4 | D4 d8/6/4 d8/6/4 z4 x x   | v_mfma_scale_f32_16x16x128_f8f6f4
 cdna4=8 | D16 d8/6/4 d8/6/4 z16 x x | v_mfma_scale_f32_32x32x64_f8f6f4
+cdna5=1 | V8 v16/12/8 v16/12/8 z8 x x   | v_wmma_scale_f32_16x16x128_f8f6f4
+cdna5=1 | V8 v16/12/8 v16/12/8 z8 x2 x2 | v_wmma_scale16_f32_16x16x128_f8f6f4
 """
 _F32 = """
 cdna=2  | D4 d d z4   | v_mfma_f32_4x4x1_16b_f32
@@ -45,6 +51,7 @@ cdna=8  | D4 d d z4   | v_mfma_f32_16x16x4_f32
 cdna=8  | D16 d d z16 | v_mfma_f32_16x16x1_4b_f32
 cdna=16 | D16 d d z16 | v_mfma_f32_32x32x2_f32
 cdna=16 | D32 d d z32 | v_mfma_f32_32x32x1_2b_f32
+cdna5=4 | V8 v2 v2 z8 | v_wmma_f32_16x16x4_f32
 """
 _F64 = """
 cdna2=4 cdna3=4 cdna4=8  | D2 d2 d2 z2 | v_mfma_f64_4x4x4_4b_f64

@@ -49,13 +49,13 @@ _ATOMICS = """
 all         | d v1/2 s4 c    | buffer_atomic_{swap,add,sub,smin,umin,smax,umax,and,or,xor,inc,dec,add_f32}
 all         | d2 v1/2 s4 c   | buffer_atomic_{swap,add,sub,smin,umin,smax,umax,and,or,xor,inc,dec}_x2
                                buffer_atomic_cmpswap
-cdna        | d2 v1/2 s4 c   | buffer_atomic_{add,min,max}_f64
+cdna cdna5  | d2 v1/2 s4 c   | buffer_atomic_{add,min,max}_f64
 cdna rdna4  | d v1/2 s4 c    | buffer_atomic_pk_add_f16
 cdna4 rdna4 | d v1/2 s4 c    | buffer_atomic_pk_add_bf16
 all         | D? v1/2 d s2   | global_atomic_{swap,add,sub,smin,umin,smax,umax,and,or,xor,inc,dec,add_f32}
 all         | D? v1/2 d2 s2  | global_atomic_cmpswap
 all         | D2? v1/2 d2 s2 | global_atomic_{swap,add,sub,smin,umin,smax,umax,and,or,xor,inc,dec}_x2
-cdna        | D2? v1/2 d2 s2 | global_atomic_{add,min,max}_f64
+cdna cdna5  | D2? v1/2 d2 s2 | global_atomic_{add,min,max}_f64
 cdna rdna4  | D? v1/2 d s2   | global_atomic_pk_add_f16
 cdna3 cdna4 rdna4 | D? v1/2 d s2 | global_atomic_pk_add_bf16
 """
@@ -72,8 +72,10 @@ all   | D v  | ds_read_{u8,i8,u16,i16,b32} ds_read_{u8,i8,u16}_d16{,_hi}
 all   | D2 v | ds_read_b64 ds_read2{,st64}_b32
 all   | D3 v | ds_read_b96
 all   | D4 v | ds_read_b128 ds_read2{,st64}_b64
-cdna4 | D2 v | ds_read_b64_tr_{b4,b8,b16}
-cdna4 | D3 v | ds_read_b96_tr_b6
+cdna4 | D2 v | ds_read_b64_tr_b16
+cdna5 | V4 v | ds_read_b128_tr_b16
+cdna4 cdna5 | D2 v | ds_read_b64_tr_{b4,b8}
+cdna4 cdna5 | D3 v | ds_read_b96_tr_b6
 """
 _LDS_WRITES = """
 all | v d     | ds_write_{b8,b16,b32} ds_write_{b8,b16}_d16_hi
@@ -95,6 +97,7 @@ FAMILIES = (
     OpcodeFamily(Trait.VMEM | Trait.STORE, _STORES),
     OpcodeFamily(Trait.VMEM | Trait.STORE | Trait.WIDE_STORE, _WIDE_STORES),
     OpcodeFamily(Trait.VMEM | Trait.STORE | Trait.ATOMIC, _ATOMICS),
+    OpcodeFamily(Trait.VMEM | Trait.TO_LDS | Trait.TENSOR, "cdna5 | s4 s8 | tensor_load_to_lds"),
     OpcodeFamily(Trait.VMEM, _CACHE_CONTROLS),
     OpcodeFamily(Trait.DS, _LDS_READS),
     OpcodeFamily(Trait.DS | Trait.LDS_WRITE, _LDS_WRITES),

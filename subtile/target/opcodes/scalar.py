@@ -53,11 +53,13 @@ _PAUSES = """
 all   | i | s_nop s_sleep s_setprio
 rdna3 | i | s_waitcnt_depctr
 rdna4 | i | s_wait_alu
+cdna5 | i | s_wait_xcnt s_set_vgpr_msb
 """
 _WAITS = """
 all   |     | s_waitcnt
 rdna3 | s i | s_waitcnt_vscnt
 rdna4 | i   | s_wait_{load,store,ds,km}cnt s_wait_{load,store}cnt_dscnt
+cdna5 | i   | s_wait_tensorcnt
 """
 _BARRIERS = """
 cdna rdna3 |   | s_barrier

@@ -65,7 +65,7 @@ all              | V2 x2         | v_{ceil,floor,trunc,rndne,fract,frexp_mant}_f
 all              | V x2          | v_frexp_exp_i32_f64
 all              | V2 x2 x       | v_{ldexp,trig_preop}_f64
 all              | V2 x2 x2      | v_{add,mul,min,max}_f64
-cdna             | &V2 x2 x2     | v_fmac_f64
+cdna cdna5       | &V2 x2 x2     | v_fmac_f64
 all              | V2 x2 x2 x2   | v_{fma,div_fixup}_f64
 all              | V2 M x2 x2 x2 | v_div_scale_f64
 """
@@ -82,8 +82,8 @@ cdna              | &V x x       | v_cvt_pkaccum_u8_f32
 cdna3 cdna4 rdna4 | V x          | v_cvt_f32_{fp8,bf8}
 cdna3 cdna4 rdna4 | V2 x         | v_cvt_pk_f32_{fp8,bf8}
 cdna4             | V x          | v_cvt_f32_bf16
-cdna4             | V x x        | v_cvt_pk_{f16,bf16}_f32 v_cvt_scalef32_f32_{fp8,bf8}
-                                   v_cvt_scalef32_pk_{f16,bf16}_{fp8,bf8,fp4}
+cdna4 cdna5       | V x x        | v_cvt_pk_{f16,bf16}_f32
+cdna4             | V x x        | v_cvt_scalef32_f32_{fp8,bf8} v_cvt_scalef32_pk_{f16,bf16}_{fp8,bf8,fp4}
 cdna4             | V2 x x       | v_cvt_scalef32_pk_f32_{fp8,bf8,fp4}
 cdna4             | V16 v6 x     | v_cvt_scalef32_pk32_{f16,bf16}_{fp6,bf6}
 cdna4             | V32 v6 x     | v_cvt_scalef32_pk32_f32_{fp6,bf6}
