@@ -65,7 +65,7 @@ class Dispatcher:
     def _use(self, catalog: Catalog) -> None:
         """Forget all that was chosen from another catalog."""
         self.catalog, self.compute_units = catalog, catalog.built.compute_units
-        self.linear = LinearRunner(self.device, self.compute_units)
+        self.linear = LinearRunner(self.device, catalog.built)
         self.select = lru_cache(REMEMBERED)(partial(select, catalog))  # no cycle, so a drop frees at once
         vars(self).pop("built", None)
 

@@ -240,7 +240,9 @@ class Library:
             activation, gate, name, *numbers = options
             fragments = self._dispatcher.named(name).solution.fragments if name else ()
             is_standard = not (numbers or changes_result(fragments))
-            return run_tracked(run, dict(zip(names, values, strict=True)), activation, gate, is_standard)
+            return run_tracked(
+                run, dict(zip(names, values, strict=True)), self.linear, activation, gate, is_standard
+            )
         result = dispatcher.linear.run(dispatcher.load, names, values, options, stream)
         if result is values[2]:
             note_untracked_write(result, values[0])

@@ -2,6 +2,7 @@
 
 Values always come from a kernel. Derivatives are those of `Formula.reference`, the same layer in PyTorch's
 operators, so they exist to any order and under every transform. Rounding an input counts as the identity.
+In a backward pass, its products are kernels too.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,9 @@ from subtile.base.errors import Unsupported
 from subtile.runtime.linear.tracking import Run, is_transformed, note_written, refuse_tracing
 from subtile.runtime.linear.weights import FORMATS, Format, Weight
 
-_ACTIVATIONS: dict[str | None, Callable[..., Tensor]] = {
+Multiply = Callable[[Tensor, Tensor, Tensor | None], Tensor]  # as `functional.linear`
+
+ACTIVATIONS: dict[str | None, Callable[..., Tensor]] = {
     None: lambda y: y,
     "relu": torch.relu,
     "gelu": partial(functional.gelu, approximate="tanh"),
@@ -30,6 +33,29 @@ _ACTIVATIONS: dict[str | None, Callable[..., Tensor]] = {
     "sigmoid": torch.sigmoid,
     "clamp": torch.clamp,
 }
+
+
+def activated(y: Tensor, activation: Any = None, gate: Any = None) -> Tensor:
+    """Do in PyTorch what a kernel's epilogue does for these arguments of `linear`."""
+    option = gate or activation
+    name, *numbers = option if isinstance(option, tuple | list) else [option]
+    first, second = y.chunk(2, -1) if gate else (y, y)
+    if gate and name == "clamped_silu":
+        alpha, limit = numbers
+        first = first.clamp(max=limit)
+        return first * torch.sigmoid(alpha * first) * (second.clamp(-limit, limit) + 1)
+    if name not in ACTIVATIONS:
+        raise Unsupported(f"the derivative of {name} is not known")
+    y = ACTIVATIONS[name](first, *numbers)
+    return y * second if gate else y
+
+
+def or_pytorch(multiply: Multiply, x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
+    """Make a product of a backward pass, for which a library that was built for inference has no kernel."""
+    try:
+        return multiply(x, w, bias)
+    except Unsupported:
+        return functional.linear(x, w, bias)
 
 
 class Operands(NamedTuple):
@@ -52,14 +78,15 @@ class Operands(NamedTuple):
 class Formula:
     run: Callable[[Operands], Tensor]  # on a kernel
     matrix: Callable[[Any, Any], Tensor]  # the weight's values, from `w` and `scale`
-    activation: tuple[Any, ...] = (None,)  # its name, and its arguments
-    gate: str | None = None
+    multiply: Multiply = functional.linear  # in a backward pass
+    activation: Any = None
+    gate: Any = None
 
-    def reference(self, given: Operands) -> Tensor:
+    def reference(self, given: Operands, multiply: Multiply = functional.linear) -> Tensor:
         x, w = given.x, self.matrix(given.w, given.scale).to(given.x)
         bias, residual = (each if each is None else each.to(x) for each in (given.bias, given.residual))
         if given.offsets is None:
-            y = self._activated(functional.linear(x, w, bias))
+            y = activated(multiply(x, w, bias), self.activation, self.gate)
             return (y if residual is None else y + residual).to(x.dtype)
         shape = (*(x.shape[:-1] if given.gather is None else given.gather.shape), -1)
         ends, x = [0, *(each.item() for each in given.offsets)], x.reshape(-1, x.shape[-1])
@@ -70,21 +97,12 @@ class Formula:
         )
         parts = x[sources].split([end - start for start, end in pairwise(ends)])
         biases = [None] * len(w) if bias is None else bias
-        y = self._activated(torch.cat(list(map(functional.linear, parts, w, biases))))
+        y = activated(torch.cat(list(map(multiply, parts, w, biases))), self.activation, self.gate)
         if residual is not None:
             y = y + residual.reshape(len(rows), -1)[places]
         if given.row_scale is not None:
             y = y * given.row_scale.to(x.device).reshape(-1, 1).narrow(0, 0, ends[-1])
         return y.new_zeros(len(rows), y.shape[1]).index_copy(0, places, y).to(x.dtype).view(shape)
-
-    def _activated(self, y: Tensor) -> Tensor:
-        name, *arguments = self.activation if self.gate is None else [self.gate]
-        if name not in _ACTIVATIONS:
-            raise Unsupported(f"the derivative of {name} is not known")
-        if self.gate is None:
-            return _ACTIVATIONS[name](y, *arguments)
-        first, second = y.chunk(2, -1)
-        return _ACTIVATIONS[name](first) * second
 
 
 def differentiable(formula: Formula, given: Operands) -> Tensor:
@@ -97,7 +115,9 @@ def differentiable(formula: Formula, given: Operands) -> Tensor:
     return _Backward.apply(formula, [value], *map(_as_tensor, given))
 
 
-def library_call(run: Run, arrays: dict[str, Any], activation: Any, gate: Any, is_standard: bool) -> Any:
+def library_call(
+    run: Run, arrays: dict[str, Any], linear: Multiply, activation: Any, gate: Any, is_standard: bool
+) -> Any:
     """Make a call of `Library.linear` or `grouped_linear`, whose arrays `run` takes in their order here.
 
     `is_standard` is false if the epilogue has an operation that `Formula` lacks.
@@ -126,9 +146,10 @@ def library_call(run: Run, arrays: dict[str, Any], activation: Any, gate: Any, i
         cause = "a quantized x or w that requires gradients" if is_quantized else "this kernel's epilogue"
         tensors = [each for each in inputs.values() if isinstance(each, Tensor)]
         return refuse_derivatives(kernel(Operands(**inputs)), tensors, cause)
-    name, *bounds = activation if isinstance(activation, tuple | list) and activation else [activation]
-    bounds = [each.item() if isinstance(each, Tensor | np.ndarray) else each for each in bounds]
-    return differentiable(Formula(kernel, partial(_matrix, w), (name, *bounds), gate), Operands(**inputs))
+    if isinstance(activation, tuple | list):
+        activation = [each.item() if isinstance(each, Tensor | np.ndarray) else each for each in activation]
+    formula = Formula(kernel, partial(_matrix, w), partial(or_pytorch, linear), activation, gate)
+    return differentiable(formula, Operands(**inputs))
 
 
 def dequantize(format: Format, w: Tensor, scale: Tensor | None) -> Tensor:
@@ -170,7 +191,7 @@ class _Backward(torch.autograd.Function):
     def forward(ctx: Any, formula: Formula, value: list[Tensor], *tensors: Tensor | None) -> Tensor:
         given, needed = Operands(*tensors), Operands(*ctx.needs_input_grad[2:])
         ctx.formula = formula
-        ctx.is_fused = given.offsets is not None or formula.gate or formula.activation[0]
+        ctx.is_fused = given.offsets is not None or formula.gate or formula.activation
         saved = given._replace(quantized_x=None, scale_x=None)
         if not ctx.is_fused:
             saved = Operands(given.x if needed.w else None, *given[1:3] if needed.x else ())
@@ -184,10 +205,12 @@ class _Backward(torch.autograd.Function):
         if ctx.is_fused:
             found = _through_reference(ctx.formula, given, needed, of_y)
         else:
-            rows = of_y.reshape(prod(of_y.shape[:-1]), of_y.shape[-1])
+            formula, rows = ctx.formula, of_y.reshape(prod(of_y.shape[:-1]), of_y.shape[-1]).contiguous()
+            w = formula.matrix(given.w, given.scale).to(of_y) if needed.x else None
+            x = given.x.reshape(len(rows), given.x.shape[-1]) if needed.w else None
             found = Operands(
-                x=of_y @ ctx.formula.matrix(given.w, given.scale).to(of_y) if needed.x else None,
-                w=rows.T @ given.x.reshape(len(rows), given.x.shape[-1]) if needed.w else None,
+                x=None if w is None else formula.multiply(rows.view(of_y.shape), w.T, None),
+                w=None if x is None else formula.multiply(rows.T, x.T, None),
                 bias=rows.sum(0) if needed.bias else None,
                 residual=of_y if needed.residual else None,
             )
@@ -199,7 +222,7 @@ def _through_reference(formula: Formula, given: Operands, needed: Operands, of_y
     with torch.enable_grad():
         # Views keep the gradients apart where one tensor is two operands, or is computed from another.
         variables = {name: getattr(given, name).view_as(getattr(given, name)) for name in names}
-        y = formula.reference(given._replace(**variables))
+        y = formula.reference(given._replace(**variables), formula.multiply)
     found = torch.autograd.grad(y, list(variables.values()), of_y, create_graph=torch.is_grad_enabled())
     return Operands(None)._replace(**dict(zip(names, found, strict=True)))
 

@@ -7,11 +7,13 @@ call like it costs a look-up and a launch.
 
 import sys
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from subtile.base.errors import Unsupported
 from subtile.index import Entry
 from subtile.runtime.call import Device, Launch, Scratch, launches
 from subtile.runtime.catalog import Choose
@@ -20,9 +22,11 @@ from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.request import LinearRequest
 from subtile.runtime.linear.results import Allocate, allocator
 from subtile.runtime.linear.routing import Routing
-from subtile.runtime.linear.weights import Product, Weight, read_weight
+from subtile.runtime.linear.transposed import TransposedWeight
+from subtile.runtime.linear.weights import FORMATS, Format, Packed, Product, Weight, read_weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.request import Prepared
+from subtile.runtime.selection import Selector
 from subtile.runtime.streams import stream_handle, torch_stream_on
 from subtile.runtime.views import View, describe_dlpack, is_on_gpu
 
@@ -44,8 +48,9 @@ class _CachedPlan(NamedTuple):
 
 
 class LinearRunner:
-    def __init__(self, device: Device, compute_units: int) -> None:
-        self._device, self._compute_units = device, compute_units
+    def __init__(self, device: Device, selector: Selector) -> None:
+        self._device, self._compute_units = device, selector.compute_units
+        self._is_invariant = selector.batch_invariant
         self._gpu = device if isinstance(device, HipDevice) else None
         self._plans: dict[Hashable, _CachedPlan] = {}
 
@@ -56,21 +61,23 @@ class LinearRunner:
         values: tuple[Any, ...],
         options: tuple[Any, ...],
         stream: Any,
+        format: Format | None = None,
     ) -> Any:
         """Run a call.
 
         `options` are the activation, the gate, the solution's name and (name, number) pairs.
+        With `format`, the arrays `w` and `scale` are a weight that is packed already.
         """
         key = plan = None
         if self._gpu:
             try:
-                key, addresses, handle, _owners = _describe(self._gpu, values, options, stream)
+                key, addresses, handle, _owners = _describe(self._gpu, values, [format, options], stream)
                 plan = self._plans.get(key)
             except (AttributeError, BufferError, RuntimeError, TypeError, ValueError):
                 key = None  # the checks explain what is wrong, if anything is
         if plan is None or (plan.clashes and _may_overlap(plan, addresses)):
             arrays = Arrays(stream_handle(stream, values), **dict(zip(names, values, strict=True)))
-            return self._check_and_run(load, names, arrays, options, key)
+            return self._check_and_run(load, names, arrays, options, key, format)
         result = values[_OUT]
         if plan.allocate:
             result, addresses[_OUT] = plan.allocate(values[0], handle)
@@ -84,9 +91,33 @@ class LinearRunner:
         arrays: Arrays,
         options: tuple[Any, ...],
         key: tuple[Hashable, ...] | None,
+        format: Format | None,
     ) -> Any:
-        weight, (activation, gate, name, *numbers) = _weight(arrays), options
-        routing = Routing(weight, arrays) if names == GROUPED else None
+        w = arrays.given.get("w")
+        if isinstance(w, Prepared):
+            raise InvalidArgument("w comes from prepare, which is for gemm; use prepare_weight")
+        if format:
+            w = FORMATS[format.kind](Packed(format, arrays["w"], arrays["scale"]))
+        elif not isinstance(w, Weight):
+            if TransposedWeight.takes(arrays):
+                # One row of x has no layout, so it could get another kernel than many rows do.
+                transposed = TransposedWeight(arrays, not (self._is_invariant or "offsets" in names))
+                with suppress(Unsupported):  # a kernel for rows can still take a copy
+                    return self._run_with(transposed, load, names, arrays, options, key)
+            w = read_weight(arrays)
+        return self._run_with(w, load, names, arrays, options, key)
+
+    def _run_with(
+        self,
+        weight: Weight,
+        load: Load,
+        names: tuple[str, ...],
+        arrays: Arrays,
+        options: tuple[Any, ...],
+        key: tuple[Hashable, ...] | None,
+    ) -> Any:
+        activation, gate, name, *numbers = options
+        routing = Routing(weight, arrays) if "offsets" in names else None
         if weight.experts is not None and not routing:
             raise InvalidArgument(f"w is {weight.shape}, but linear takes one matrix, (N, K)")
         epilogue = {"activation": activation, "gate": gate, **dict(numbers)}
@@ -143,10 +174,10 @@ class LinearRunner:
 
 
 def _describe(
-    gpu: HipDevice, values: tuple[Any, ...], options: tuple[Any, ...], stream: Any
+    gpu: HipDevice, values: tuple[Any, ...], key: list[Any], stream: Any
 ) -> tuple[tuple[Hashable, ...], list[int], int, list[Any]]:
-    """Give a call's cache key, its addresses, its stream, and what keeps the addresses valid."""
-    key, x = [*options], values[0]
+    """Complete a call's cache key. Also give its addresses, its stream, and what keeps those valid."""
+    x = values[0]
     addresses: list[int] = []
     owners = []
     tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
@@ -199,10 +230,3 @@ def _clash(out: View, other: View) -> tuple[int, int]:
         [bound - each.outline().ctypes.data for bound in byte_bounds(each.outline())] for each in (out, other)
     )
     return low - out_high, high - out_low
-
-
-def _weight(arrays: Arrays) -> Weight:
-    w = arrays.given.get("w")
-    if isinstance(w, Prepared):
-        raise InvalidArgument("w comes from prepare, which is for gemm; use prepare_weight")
-    return w if isinstance(w, Weight) else read_weight(arrays)

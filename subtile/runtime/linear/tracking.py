@@ -42,12 +42,12 @@ def refuse_tracing(torch: Any) -> None:
         raise Unsupported("a trace cannot record a library's call; subtile.torch.accelerate gives operators")
 
 
-def run_tracked(run: Run, arrays: dict[str, Any], *epilogue: Any) -> Any:
+def run_tracked(run: Run, arrays: dict[str, Any], *further: Any) -> Any:
     from subtile.runtime.linear.derivatives import library_call
 
     compiler = sys.modules["torch"].compiler
     call = compiler.disable(library_call) if compiler.is_compiling() else library_call
-    return call(run, arrays, *epilogue)
+    return call(run, arrays, *further)
 
 
 def note_written(outputs: Iterable[Any], inputs: Iterable[Any] = ()) -> None:

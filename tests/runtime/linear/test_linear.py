@@ -3,8 +3,9 @@ import pytest
 
 import subtile
 from subtile import emulator
-from tests.runtime.kernels import BF16, assert_exact, integers
+from tests.runtime.kernels import BF16, assert_exact, integers, solution
 from tests.runtime.linear.layers import NAMES, assert_close, layer
+from tests.support import build_library
 
 F16 = np.float16
 
@@ -38,6 +39,27 @@ def test_host_arrays_may_have_any_strides_and_overlap(lib):
     x = integers((40, 40), F16)
     expected = layer(x, x)
     assert_exact(lib.linear(x, x, out=x), expected)
+
+
+@pytest.mark.parametrize(
+    ("order", "is_invariant", "layout"), [("C", 0, "NN"), ("F", 0, "NT"), ("F", 1, "NN")]
+)
+def test_transposed_operands_are_read_where_they_lie(transposing, order, is_invariant, layout, monkeypatch):
+    lib, names, launch = (
+        subtile.Library.open(transposing, batch_invariant=bool(is_invariant)),
+        [],
+        emulator.launch,
+    )
+    monkeypatch.setattr(emulator, "launch", lambda *x, **keys: names.append(x[1]) or launch(*x, **keys))
+    x, w, bias = integers((5, 24), F16, order), integers((19, 24), F16, "F", seed=1), integers((19,), F16)
+    assert_exact(lib.linear(x, w, bias), layer(x, w, bias))
+    assert len(names) == 1 and f"_{layout}_" in names[0]
+
+
+@pytest.fixture(scope="module")
+def transposing(tmp_path_factory):
+    kernels = [solution("f16", "f16", layout=layout, bias="any") for layout in ("NN", "NT")]
+    return build_library(tmp_path_factory.mktemp("transposing"), kernels)
 
 
 def test_a_prepared_weight_is_a_copy_and_k_may_be_zero(lib):

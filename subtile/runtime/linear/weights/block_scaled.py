@@ -13,6 +13,7 @@ from subtile.target import ELEMENTS
 
 class BlockScaledWeight(Weight):
     kind = "block"
+    row_step, joined_axis = BLOCK_SIDE, 1
 
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:

@@ -24,6 +24,7 @@ class _Scales(NamedTuple):
 
 class ChannelScaledWeight(Weight):
     kind = "channel"
+    row_step = 1
 
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:

@@ -18,6 +18,7 @@ GROUPS = (32, 64, 128)
 
 class Int4Weight(Weight):
     kind = "int4"
+    row_step = 16
 
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:

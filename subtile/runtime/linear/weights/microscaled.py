@@ -22,6 +22,7 @@ _BITS = {each.numpy: each.bits for each in ELEMENTS.values() if each.is_mx}
 
 class MicroscaledWeight(Weight):
     kind = "mx"
+    row_step = 32
 
     @classmethod
     def takes(cls, arrays: Arrays) -> bool:

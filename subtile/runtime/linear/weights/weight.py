@@ -60,6 +60,9 @@ class Weight:
     """A weight from `Library.prepare_weight`, to be passed to `Library.linear` any number of times."""
 
     kind: str
+    # Matrices whose rows are a multiple of this become one when their packed arrays are laid end to end.
+    row_step = 0  # never
+    joined_axis = 2  # of the scales
 
     def __init__(self, packed: Packed, device: Device | None = None, stream: int = 0) -> None:
         """Describe packed arrays. With a device it takes over the host's; without, it lasts for one call."""
