@@ -72,7 +72,10 @@ def _results(formula: Formula, solution: Solution, has_result: Value) -> None:
         _matrix(formula, "c", has_result & adds_c, m)
     else:
         formula.refuse(adds_c, "this kernel adds no C, so beta must be 0")
-    if not schedule_of(solution).is_indexed:
+    if solution.problem.pointer_array:
+        for stride in (f"batch_stride_{name}" for name in "abcd"):
+            formula.refuse(formula.number(stride) != 0, f"`{stride}` must be 0, for an array of pointers")
+    elif not schedule_of(solution).is_indexed:
         is_shared = has_result & (batch > 1) & (formula.number("batch_stride_d") == 0)
         formula.refuse(is_shared, "`batch_stride_d` is 0, so the results of the batch would overlap")
 

@@ -15,14 +15,14 @@ from subtile.c_runtime.mistakes import refuse_mistakes
 from subtile.contract import signature
 from subtile.contract.arguments import Argument, Source
 from subtile.contract.kernel import KernelInfo, Tiling
-from subtile.contract.launch import ZEROED, LaunchPlan, launch_plan
+from subtile.contract.launch import ZEROED, LaunchPlan, launch_plan, most_tiles_on
 from subtile.contract.schedules import SCHEDULES, Grid, schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
 from subtile.contract.speed import Terms, gpu_of, microseconds
 from subtile.contract.speed_constants import constants_for
 from subtile.contract.unit import Sizes
-from subtile.runtime.problem import Problem, limits, most_tiles_on
+from subtile.runtime.problem import Problem, limits
 from subtile.target import TARGETS
 
 _ALIGNMENT = 256  # of each array within the workspace

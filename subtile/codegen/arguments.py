@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Instructions
+from subtile.codegen.labels import Items
 from subtile.contract.arguments import Argument, Use
 from subtile.contract.kernel import OFFSET_LIMIT
 from subtile.geometry.arithmetic import log2
@@ -103,6 +104,7 @@ class Prologue(NamedTuple):
 
     arguments: Arguments
     arch: Arch
+    for_host: Items = ()  # what the ABI does once the epilogue has its arguments
 
     def load_sizes(self) -> Instructions:
         return self.arguments.loads[Use.THROUGHOUT]
@@ -111,9 +113,9 @@ class Prologue(NamedTuple):
         """Load the arguments that the loops use, for each tile."""
         return self.arguments.loads[Use.LOOPS]
 
-    def load_outputs(self) -> Instructions:
+    def load_outputs(self) -> Items:
         """Load the arguments that the epilogue uses. They take the loops' registers."""
-        return self.arguments.loads[Use.EPILOGUE]
+        return *self.arguments.loads[Use.EPILOGUE], *self.for_host
 
     def find_wave(self) -> Instructions:
         wave = scalars.WAVE_ID

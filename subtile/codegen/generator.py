@@ -15,9 +15,11 @@ from subtile.codegen.epilogue.matrix import matrix_of
 from subtile.codegen.epilogue.operation import StoredInput
 from subtile.codegen.epilogue.subtile_loop import SubtileLoop
 from subtile.codegen.epilogue.whole_tile import WholeTile
+from subtile.codegen.hosts import host_code
 from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
 from subtile.codegen.mainloop.reordering import reorder
+from subtile.codegen.pointer_arrays import PointerArray
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import UNITS, OneTile
@@ -114,13 +116,14 @@ class Generator:
         name, target = solution.name + unit.suffix, TARGETS[solution.target]
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
         declared |= a(0, resources.agprs).mask if resources.agprs else 0
+        for_host = host_code(schedule.info, schedule.arguments) if isinstance(schedule, OneTile) else ()
         full_waits: list[passes.FullWait] = []
         try:
             items = self._templates.render(
                 template_files.unit_template(unit.name),
                 solution=keys_for_users(solution),
                 label=Label,
-                prologue=Prologue(schedule.arguments, target.arch),
+                prologue=Prologue(schedule.arguments, target.arch, for_host),
                 schedule=schedule,
                 **context,
             )
@@ -137,7 +140,10 @@ class Generator:
         place = self._user_fragments.placer(solution)
         inputs = tuple(StoredInput(x.element, x.k_contiguous) for x in (planned.a, planned.b))
         shared = results, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
-        d = matrix_of("D", results, arguments.tensor("d"), ELEMENTS[solution.problem.d])
+        stored = ELEMENTS[solution.problem.d]
+        d = matrix_of(
+            "D", results, arguments.tensor("d"), stored, PointerArray.of(arguments, "d", stored.bits)
+        )
         return {
             "summary": _summary(planned),
             "fragment": place,

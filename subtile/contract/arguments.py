@@ -7,6 +7,7 @@ from math import floor
 from typing import NamedTuple
 
 SIZES = {"pointer": 8, "u32": 4, "i32": 4, "f32": 4, "f64": 8}  # bytes of each kind
+KIND_SHIFT = 30  # of the bits in `gemm_info` that say how the problems are passed, above their number
 
 
 class Source(IntEnum):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from subtile.contract.keys import Shape
 from subtile.contract.solution import Solution
+from subtile.target import ELEMENTS
 
 OFFSET_LIMIT = 1 << 31  # bytes that one buffer descriptor reaches; higher offsets switch a lane off
 INDEXED_LEAD = 1 << 12  # bytes of that reach which lie before a matrix whose rows are gathered
@@ -94,6 +95,10 @@ class KernelInfo(NamedTuple):
         runs on `split_k` times as many.
         """
         return f"{self.solution.name}_reduce" if self.solution.tuning.split_k > 1 else None
+
+
+def largest_ld(span: int, element: str) -> int:
+    return (OFFSET_LIMIT * 8 - 1) // (span * ELEMENTS[element].bits)
 
 
 def sizes_preferred_on(compute_units: int, preferences: Iterable[Preference]) -> list[Shape]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from subtile.base.expressions import evaluate
 from subtile.contract import signature
 from subtile.contract.arguments import Argument
-from subtile.contract.kernel import KernelInfo
+from subtile.contract.kernel import WORK_ITEM_LIMIT, KernelInfo
 from subtile.contract.operation import LaunchValue
 from subtile.contract.own_launch import own_arguments
 from subtile.contract.schedules import SCHEDULES, Grid, schedule_of
@@ -67,6 +67,14 @@ def launch_plan(info: KernelInfo) -> LaunchPlan:
     ]
     asked = tuple(each for operation in operations(solution) for each in operation.launch_values)
     return LaunchPlan(schedule_of(solution).name, grid_of(info), tuple(steps), asked, solution.own.grid)
+
+
+def most_tiles(info: KernelInfo) -> int:
+    return most_tiles_on(info, launch_plan(info).grid)
+
+
+def most_tiles_on(info: KernelInfo, grid: Grid) -> int:
+    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * grid.parts)
 
 
 def grid_of(info: KernelInfo) -> Grid:

@@ -34,6 +34,7 @@ class ProblemType(NamedTuple):
     grouped: Annotated[
         str, choice("Many GEMMs of unlike sizes at once.", ("none", "experts", "problems"), "")
     ] = "none"
+    pointer_array: Annotated[bool, switch("A, B, C and D are arrays of pointers.", "ptrs")] = False
     kernel: Annotated[str, choice("What it computes, if not a GEMM.", (GEMM, *UTILITIES), "")] = GEMM
     small_groups: Annotated[
         bool, switch("For u4 or u8 in groups of 16, or with any multiple of 8 as K.", "smallgroups")

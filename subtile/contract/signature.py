@@ -1,11 +1,11 @@
-"""A kernel's operations and arguments. In every ABI, a GEMM has TensileLite's layout, version 2.
+"""A kernel's operations and arguments. A GEMM has TensileLite's layout, version 2, or else its ABI's.
 
 The operand formats, the epilogue's operations and the tile schedule each add their own.
 """
 
 from functools import cache
 
-from subtile.contract.abi import abi_of
+from subtile.contract.abi import Abi, abi_of
 from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
 from subtile.contract.epilogue import operations_for
 from subtile.contract.formats import input_arrays
@@ -52,32 +52,34 @@ def arguments(solution: Solution) -> tuple[Argument, ...]:
     """List the kernel's arguments in order, packed with no padding. Strides count elements."""
     if solution.problem.kernel in UTILITIES:
         return operations(solution)[0].arguments
-    scalar = working_type(ELEMENTS[solution.problem.d]).name
-    return _arguments(*input_arrays(solution.problem), scalar, operations(solution), schedule_of(solution))
+    problem, parts = solution.problem, (operations(solution), schedule_of(solution), abi_of(solution))
+    return _arguments(*input_arrays(problem), problem.d, problem.pointer_array, *parts)
 
 
 @cache
 def _arguments(
     inputs: tuple[str, ...],
     for_formats: tuple[Argument, ...],
-    scalar: str,
+    d: str,
+    pointer_array: bool,
     epilogue: tuple[Operation, ...],
     schedule: TileSchedule,
+    abi: Abi,
 ) -> tuple[Argument, ...]:
+    scalar = working_type(ELEMENTS[d]).name
     # Each may be null where the problem leaves it unread.
     tensors = {"d": Use.EPILOGUE, "c": Use.EPILOGUE} | dict.fromkeys(inputs, Use.LOOPS)
-    return lay_out(
-        (
-            *_HEADER,
-            *_SIZES,
-            *(argument(name, "pointer", Source.OPTIONAL, use=use) for name, use in tensors.items()),
-            *schedule.after_pointers,
-            *(stride for name, use in tensors.items() for stride in strides(name, use)),
-            argument("alpha", scalar, use=Use.THROUGHOUT),
-            argument("beta", scalar),
-            *schedule.after_scalars,
-            *epilogue_arguments(epilogue),
-            *for_formats,
-            *schedule.last_arguments,
-        )
+    usual = (
+        *_HEADER,
+        *_SIZES,
+        *(argument(name, "pointer", Source.OPTIONAL, use=use) for name, use in tensors.items()),
+        *schedule.after_pointers,
+        *(stride for name, use in tensors.items() for stride in strides(name, use)),
+        argument("alpha", scalar, use=Use.THROUGHOUT),
+        argument("beta", scalar),
+        *schedule.after_scalars,
+        *epilogue_arguments(epilogue),
+        *for_formats,
+        *schedule.last_arguments,
     )
+    return lay_out(abi.arrange({each.name: each for each in usual}, d, pointer_array))

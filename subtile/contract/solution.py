@@ -23,7 +23,11 @@ _NAME_ORDER = (
     *("bias_gradient", "amax", "gate", "residual", "plain_scales", "large_groups", "stream_k", "grouped"),
     *("waves_k", "tiled_a", "column_scale"),
 )
-_ABI = Key("Who may launch it. The default is `hipblaslt` where that can be.", ("hipblaslt", "native"), "abi")
+_ABI = Key(
+    "Who may launch it. The default is `hipblaslt` where that can be.",
+    ("hipblaslt", "rocblas", "native"),
+    "abi",
+)
 
 
 class Solution(NamedTuple):

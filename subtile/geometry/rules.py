@@ -11,6 +11,7 @@ from subtile.contract.formats import format_conflicts, row_major, scale_arrays
 from subtile.contract.keys import ANY, spell
 from subtile.contract.operations.own import Own
 from subtile.contract.operations.scales import SCALES
+from subtile.contract.pointer_array import pointer_array_conflicts
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.schedules import schedule_of
 from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
@@ -28,7 +29,7 @@ MOST_ARGUMENT_BYTES = 128  # what the scalar registers hold beside those of C an
 
 def check_rules(solution: Solution) -> None:
     _check_types(solution)
-    for conflict in format_conflicts(solution):
+    for conflict in (*format_conflicts(solution), *pointer_array_conflicts(solution)):
         raise Infeasible(*conflict)
     _check_epilogue(solution)
     tuning, most = solution.tuning, check_waves(solution)

@@ -15,14 +15,15 @@ from subtile.contract.arguments import Argument, Source
 from subtile.contract.formats import SCALE_BITS
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.keys import ANY
-from subtile.contract.launch import ZEROED, launch_plan
+from subtile.contract.launch import ZEROED, launch_plan, most_tiles
 from subtile.contract.operation import Parameter
 from subtile.contract.operations.activation import ACTIVATION_CODES
 from subtile.contract.operations.bias import BIAS_TYPE_CODES
+from subtile.contract.pointer_array import MATRICES
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.unit import Sizes
-from subtile.runtime.problem import InvalidArgument, most_tiles, output_tiles
+from subtile.runtime.problem import InvalidArgument, output_tiles
 from subtile.target import ELEMENTS, TARGETS
 
 Array = NDArray[Any]
@@ -194,6 +195,7 @@ def _part(info: KernelInfo, call: Call, first: int, count: int) -> Call:
 def _launches(info: KernelInfo, call: Call) -> list[Launch]:
     """Pack each step of the kernel's launch plan. An empty D needs none."""
     plan = launch_plan(info)
+    call = _with_tables(info, call) if info.solution.problem.pointer_array else call
     arrays = {name: tensor.memory for name, tensor in call.tensors.items() if tensor.memory is not None}
     derived = {**plan.values(sizes_of(info, call), arrays), **call.launch_values}
     if not derived["tiles"]:
@@ -216,6 +218,19 @@ def _launches(info: KernelInfo, call: Call) -> list[Launch]:
             packed = [_packed(argument, given, derived) for argument in arguments]
             work.append(Launch(kernel, derived[grid], threads, call.k, packed, written, rows))
     return work
+
+
+def _with_tables(info: KernelInfo, call: Call) -> Call:
+    """List the addresses of each strided batch, so that it can time or check a kernel that wants those."""
+    tensors = dict(call.tensors)
+    for name in tensors.keys() & MATRICES:
+        memory, _, stride = tensors[name]
+        if memory is not None and not isinstance(memory, Table):
+            memory, first = memory if isinstance(memory, Within) else (memory, 0)
+            step = stride * ELEMENTS[info.solution.key("d" if name == "c" else name)].bits // 8
+            table = Table([Within(memory, first + step * place) for place in range(call.batch)])
+            tensors[name] = tensors[name]._replace(memory=table)
+    return call._replace(tensors=tensors)
 
 
 def _parameters(info: KernelInfo) -> list[Parameter]:

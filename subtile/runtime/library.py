@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -18,6 +19,7 @@ from subtile.runtime.linear.runner import GROUPED, LINEAR
 from subtile.runtime.linear.tracking import is_tracked, note_untracked_write, note_written, run_tracked
 from subtile.runtime.linear.weights import Weight, prepare_weight
 from subtile.runtime.opening import absolute, open_catalog
+from subtile.runtime.pointer_batch import run_pointer_batch
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.queries import estimate
 from subtile.runtime.request import Prepared, prepare
@@ -100,6 +102,22 @@ class Library:
         given |= {"scale_a": scale_a, "scale_b": scale_b, "compute": compute}
         options = {"bias": bias, "activation": activation, **epilogue}
         return run_gemm(self._dispatcher, given, options, _name(solution), stream)
+
+    def gemm_batched(
+        self,
+        a: Sequence[Any],
+        b: Sequence[Any],
+        c: Sequence[Any] | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        out: Sequence[Any] | None = None,
+        *,
+        solution: str | BuiltSolution | None = None,
+        stream: Any = None,
+    ) -> list[Any]:
+        """D[i] = alpha * (A[i] @ B[i]) + beta * C[i], in one launch, for matrices that may lie anywhere."""
+        given = {"a": a, "b": b, "c": c, "out": out}
+        return run_pointer_batch(self._dispatcher, given, alpha, beta, _name(solution), stream)
 
     def prepare(
         self, b: Any, scale_b: Any = None, *, solution: str | BuiltSolution | None = None

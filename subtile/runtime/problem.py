@@ -15,9 +15,10 @@ from subtile.contract.kernel import (
     STRIDED_MX_K_LIMIT,
     WORK_ITEM_LIMIT,
     KernelInfo,
+    largest_ld,
 )
 from subtile.contract.keys import ANY, spell
-from subtile.contract.launch import launch_plan
+from subtile.contract.launch import launch_plan, most_tiles_on
 from subtile.contract.own_kernel import FIXED_VALUES
 from subtile.contract.own_launch import own_limits
 from subtile.contract.problem_type import PROBLEM_KEYS, ProblemType
@@ -77,18 +78,6 @@ def named_type(a: str, b: str | None, d: str | None, layout: str, **keys: Any) -
 
 def output_tiles(info: KernelInfo, m: int, n: int, batch: int) -> int:
     return launch_plan(info).grid.tiles(Sizes(m, n, 0, batch))
-
-
-def largest_ld(span: int, element: str) -> int:
-    return (OFFSET_LIMIT * 8 - 1) // (span * ELEMENTS[element].bits)
-
-
-def most_tiles(info: KernelInfo) -> int:
-    return most_tiles_on(info, launch_plan(info).grid)
-
-
-def most_tiles_on(info: KernelInfo, grid: Grid) -> int:
-    return (WORK_ITEM_LIMIT - 1) // (info.resources.threads * grid.parts)
 
 
 def oversized(problem: Problem) -> str | None:

@@ -42,6 +42,7 @@ class Request:
     scale_a: View | None = None  # f32, of one value or M values
     scale_b: View | None = None
     compute: str = "none"
+    pointer_array: bool = False  # the matrices are the first of a batch that has no strides
 
     @property
     def batch(self) -> int:

@@ -151,6 +151,7 @@ def _routes(request: Request, a: str, b: str, d: str, compute: str) -> Iterator[
             kind = ProblemType(
                 *types, x.letter + y.letter, x.tiled, y.tiled, compute=in_order, epilogue=epilogue
             )
+            kind = kind._replace(pointer_array=True) if request.pointer_array else kind
             problem = Problem(kind, *sizes, x.ld, y.ld, max(m, *lds), 0, alpha, beta, tuple(lds))
             yield Route(copies + x.copies + y.copies, swapped, problem)
 

@@ -59,7 +59,7 @@ def _lanes(*runs: int) -> tuple[int, ...]:
     return tuple(first + lane for first in runs for lane in range(4))
 
 
-_EVERYWHERE = frozenset({"bf16", "f16", "f32", "i8", "i32"})
+_EVERYWHERE = frozenset({"bf16", "f16", "f32", "f64", "i8", "i32"})
 
 _PHASES_OF_GFX942 = _lanes(0, 20), _lanes(4, 16), _lanes(8, 28), _lanes(12, 24)
 
@@ -105,7 +105,7 @@ TARGETS = {
     "gfx90a": Target(
         name="gfx90a",
         arch=CDNA2,
-        elements=_EVERYWHERE | {"f64"},
+        elements=_EVERYWHERE,
         lds_bytes=65536,
         lds_granule=512,
         lds_read_banks=32,
@@ -119,7 +119,7 @@ TARGETS = {
     "gfx942": Target(
         name="gfx942",
         arch=CDNA3,
-        elements=_EVERYWHERE | {"f64", "xf32", "fp8_fnuz", "bf8_fnuz"},
+        elements=_EVERYWHERE | {"xf32", "fp8_fnuz", "bf8_fnuz"},
         lds_bytes=65536,
         lds_granule=512,
         lds_read_banks=32,
@@ -132,7 +132,7 @@ TARGETS = {
     "gfx950": Target(
         name="gfx950",
         arch=CDNA4,
-        elements=_EVERYWHERE | {"f64", "fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
+        elements=_EVERYWHERE | {"fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
         lds_bytes=163840,
         lds_granule=1280,
         lds_read_banks=64,

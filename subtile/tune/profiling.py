@@ -13,7 +13,7 @@ from subtile.base.rounding import round_up
 from subtile.contract.formats import scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.keys import ANY
-from subtile.contract.launch import launch_plan
+from subtile.contract.launch import launch_plan, most_tiles
 from subtile.contract.operation import Parameter
 from subtile.contract.operations import OPERATIONS
 from subtile.contract.own_launch import own_limits
@@ -24,7 +24,7 @@ from subtile.contract.unit import Sizes
 from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem, typical_numbers, with_even_routing
 from subtile.runtime.call import Call, Launch, Memory, Resident, Scratch, Tensor, launches
-from subtile.runtime.problem import Problem, broken_limit, most_tiles, output_tiles
+from subtile.runtime.problem import Problem, broken_limit, output_tiles
 
 LONGEST_K = 1 << 16  # for one workgroup
 _STEADY_PASSES = 4

@@ -55,6 +55,7 @@ class Case(NamedTuple):
     corners: bool = False  # only the first and last tiles are run, over sparse memory
     reach: float = 1  # the share of their limits that A's and B's far leading dimensions take
     one_launch: bool = False  # split-K as hipBLASLt launches it
+    passing: Literal["", "halves", "offsets", "strided"] = ""  # of the arguments, by another host
     sharing: Sharing | None = None  # for Stream-K, in place of the host's choice
     members: tuple["Case", ...] = ()  # problems that one launch computes in place of this one
     records: RecordKind = RecordKind.NONE  # of the members

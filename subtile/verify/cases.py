@@ -8,13 +8,14 @@ import numpy as np
 
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
-from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.contract.kernel import SIZE_LIMIT, KernelInfo, largest_ld
 from subtile.contract.keys import Shape
-from subtile.contract.launch import launch_plan
+from subtile.contract.launch import launch_plan, most_tiles
 from subtile.runtime.call import workspace_bytes
-from subtile.runtime.problem import Problem, broken_limit, largest_ld, most_tiles, output_tiles
+from subtile.runtime.problem import Problem, broken_limit, output_tiles
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from subtile.verify.case import SPARSE_BYTES, Case, fitted, k_for
+from subtile.verify.hosts import with_hosts
 from subtile.verify.numeric_cases import numeric_cases
 from subtile.verify.own_cases import is_own_design, within_limits
 from subtile.verify.parameters import has_reduction
@@ -29,6 +30,7 @@ def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> lis
     families = _iteration_counts, _tails, _unaligned, _no_product, numeric_cases, _long_k, _many_tiles, _far
     found = [case for family in families for case in family(info)]
     found += (sized(info, size) for size in sorted(set(sizes)))
+    found = with_hosts(info, found)
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
         found = adapt(info, found)
     if is_own_design(info):

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from subtile.contract import signature
+from subtile.contract.arguments import KIND_SHIFT
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import problems
-from subtile.contract.schedules.problems import HEADER_BYTES, KIND_SHIFT, USER_OFFSETS, RecordKind
+from subtile.contract.schedules.problems import HEADER_BYTES, USER_OFFSETS, RecordKind
 from subtile.runtime.call import Launch, Memory, Table
 from subtile.verify.case import Case
 from subtile.verify.reference import FragmentReference

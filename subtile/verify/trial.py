@@ -9,7 +9,7 @@ import numpy as np
 
 from subtile.contract.arguments import Source
 from subtile.contract.formats import scale_arrays
-from subtile.contract.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo, largest_ld
 from subtile.contract.launch import ZEROED, launch_plan
 from subtile.contract.operation import Parameter
 from subtile.contract.own_kernel import SUBNORMALS
@@ -18,11 +18,11 @@ from subtile.contract.schedules import StreamK
 from subtile.geometry.formats.widened import on_vector_alu
 from subtile.runtime.call import Array, Call, Launch, Tensor, launches, sizes_of
 from subtile.runtime.operands import tiled_bytes
-from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, TARGETS
 from subtile.target.elements import working_type
 from subtile.verify.case import Case, Spacing, Window, windows
 from subtile.verify.experts import Routing
+from subtile.verify.hosts import as_passed
 from subtile.verify.memory import NAN_BYTE, Matrices, TiledMatrices, allocate
 from subtile.verify.operands import as_multiplied, operand_elements
 from subtile.verify.operations import Work, follow
@@ -90,7 +90,7 @@ class Trial:
 
     def launches(self) -> list[Launch]:
         if not self._case.one_launch:
-            return launches(self._info, self.call)
+            return [as_passed(self._info, self._case, each) for each in launches(self._info, self.call)]
         d, workspace = self._tensors["d"], self._tensors["workspace"]
         exchanged = {"d": d._replace(memory=workspace.memory), "workspace": Tensor(d.memory)}
         return launches(self._info, self.call._replace(tensors=self._tensors | exchanged))[:1]

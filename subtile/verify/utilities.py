@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from subtile.contract.kernel import KernelInfo
+from subtile.contract.kernel import KernelInfo, largest_ld
 from subtile.contract.keys import Shape
 from subtile.contract.operation import Parameter
 from subtile.contract.signature import operations
 from subtile.runtime.call import Array, Call, Launch, launches
-from subtile.runtime.problem import largest_ld
 from subtile.verify.case import Case, Spacing, Window
 from subtile.verify.memory import Matrices
 from subtile.verify.reference import Estimate

@@ -18,7 +18,7 @@ from subtile.contract.arguments import Source
 from subtile.contract.epilogue import conflicts, operations_for
 from subtile.contract.formats import scale_arrays
 from subtile.contract.keys import ANY
-from subtile.contract.launch import grid_of, launch_plan
+from subtile.contract.launch import grid_of, launch_plan, most_tiles
 from subtile.contract.problem_type import STATED_KEYS, ProblemType
 from subtile.contract.signature import arguments
 from subtile.contract.solution import DEFAULTS
@@ -27,7 +27,7 @@ from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.index import Entry, digest, read_index
 from subtile.runtime.call import Call, DeviceMemory, Scratch, Tensor, launches
-from subtile.runtime.problem import CHOICES, Problem, most_tiles
+from subtile.runtime.problem import CHOICES, Problem
 from subtile.runtime.selection import Ranked, Selector
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, TARGETS
 from tests.c_runtime.binding import SCRATCH, UNSUPPORTED, ZEROS, Failure, call_of, write_library

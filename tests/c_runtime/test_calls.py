@@ -51,6 +51,7 @@ ENTRIES = {
     "tiled": _TILED._replace(info=_TILED.info._replace(tiling_b=Tiling(16, 4, 8))),
     "integer": entry(a="i8", d="i32", k_multiple=16),
     "strided mx": entry(a="mxfp6", b="mxfp4", layout="NT", k_multiple=32),
+    "pointers": entry(pointer_array=True),
     "u4": entry(a="u4", b="bf16"),
     "gradients": entry(d="f16", gradient=True, activation="gelu", aux="f16", bias="any", bias_gradient="d"),
 }
@@ -94,6 +95,16 @@ def test_split_k_is_two_launches_on_the_callers_stream_and_workspace(runtime, li
     ):
         refusal(INVALID_ARGUMENT, words, runtime.launch, gemm, call, workspace)
         assert runtime.recorded() == []
+
+
+def test_arrays_of_pointers_are_passed_as_they_are_and_have_no_strides(runtime, library):
+    gemm = runtime.gemm(library, f"{PLAIN} pointer_array=true")
+    arrays = {"a": (0xA00, 8, 0), "b": (0xB00, 8, 0), "d": (0xD00, 8, 0)}
+    [launch] = runtime.launch(gemm, call_of(8, 8, 8, 5, **arrays))
+    assert (launch.kernel, launch.workgroups) == (ENTRIES["pointers"].name, 5)
+    assert struct.unpack_from("<I28x4Q", launch.arguments) == (3 << 30 | 1, 0xD00, 0, 0xA00, 0xB00)
+    assert launch.arguments[104:] == bytes(32)
+    refusal(INVALID_ARGUMENT, "`batch_stride_a` must be 0", runtime.launch, gemm, call_of(8, 8, 8, 5))
 
 
 def test_the_workspace_is_known_before_the_pointers(runtime, library):

@@ -79,7 +79,7 @@ def machine_code(candidate):
 
 def test_each_key_changes_the_name():
     changes = CHANGES | GEOMETRY | {"templates": "mine", "label": "swap"}
-    changes |= {"small_groups": True, "compute": "bf16"}
+    changes |= {"small_groups": True, "compute": "bf16", "pointer_array": True}
     assert {*changes, *OWN} == set(KEYS) - set(Own.keys)
     sources = {BASE.with_keys(**{"source": "k.s"} | dict(each)).name for each in [(), *zip(OWN.items())]}
     assert len(sources | {BASE.name}) == len(OWN) + 2

@@ -49,7 +49,7 @@ def test_random_solutions_verify_or_are_refused(first):
     ("text", "keys", "key", "words"),
     [
         ("gfx1100 fp8 f32 TN 32x32x32 1x1", {}, "a", "gfx1100 has no fp8"),
-        ("gfx1201 f64 f64 TN 32x32x32 1x1", {}, "a", "gfx1201 has no f64"),
+        ("gfx1201 xf32 f32 TN 32x32x32 1x1", {}, "a", "gfx1201 has no xf32"),
         ("gfx90a f64 f32 TN 32x32x32 1x1", {}, "d", "f64 inputs"),
         ("gfx90a f64 f64 TN 32x32x32 1x1", {"bias": "f32"}, "bias", "computed in f64"),
         ("gfx1201 f16 f16 TN 32x32x32 1x1", {"mfma": (32, 32, 8)}, "mfma", "16x16x16"),

@@ -8,14 +8,14 @@ import pytest
 
 from subtile.contract import signature
 from subtile.contract.abi import _KNOWN_TO_HIPBLASLT, _unknown_to_hipblaslt, abi_of
-from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.kernel import SIZE_LIMIT, largest_ld
 from subtile.contract.keys import spell
 from subtile.contract.problem_type import ProblemType
 from subtile.index import read_index
 from subtile.release.tensile import NOT_EXPORTED_FILE, export
 from subtile.release.tensile.profiles import ROCM_6_4, ROCM_7_2
 from subtile.release.tensile.tree import GRID_DEPTHS, GRID_SIDES
-from subtile.runtime.problem import Problem, largest_ld
+from subtile.runtime.problem import Problem
 from subtile.runtime.selection import Selector
 from tests import synthetic
 from tests.release.host_model import FLAGS, Host, Request

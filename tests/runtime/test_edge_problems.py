@@ -5,10 +5,10 @@ import pytest
 
 import subtile
 from subtile import emulator
+from subtile.contract.kernel import largest_ld
 from subtile.contract.tiled import TiledLayout
 from subtile.index import read_index
 from subtile.runtime.emulated import EmulatedDevice
-from subtile.runtime.problem import largest_ld
 from tests.runtime.kernels import (
     BF16,
     FP4,

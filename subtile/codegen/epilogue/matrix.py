@@ -14,6 +14,7 @@ from subtile.codegen.conversions import narrow, widen
 from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.labels import Items, scoped, skipped_if
 from subtile.codegen.mainloop.accesses import BufferLoad, BufferStore
+from subtile.codegen.pointer_arrays import PointerArray, follow
 from subtile.codegen.scalars import DESCRIPTOR, SUBTILE_ROWS
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.template_files import template_name
@@ -25,8 +26,14 @@ from subtile.target import Element
 
 class Matrix:
     def __init__(
-        self, name: str, context: EpilogueContext, tensor: TensorRegisters, element: Element
+        self,
+        name: str,
+        context: EpilogueContext,
+        tensor: TensorRegisters,
+        element: Element,
+        array: PointerArray | None = None,
     ) -> None:
+        self._array = array
         self.name, self.context, self.tensor, self.element = name, context, tensor, element
         self.size = element.bits // 8
         self.runs = [piece for run in context.runs for piece in run.cut(LANE_BYTES // self.size)]
@@ -34,15 +41,15 @@ class Matrix:
         self.load = cache(self._load)
 
     @cached_property
-    def move_to_wave(self) -> Instructions:
+    def move_to_wave(self) -> Items:
         code, pointer = Code(), self.tensor.pointer
         memory.move_to_batch(code, self.tensor, self.element.bits)
         memory.ld_to_bytes(code, self.tensor, self.element.bits)
         self.context.placement.move_to_wave(code, self.tensor)
         memory.add_product(code, pointer, pointer, symbol(scalars.WAVE_ROW), self.size)
-        return code.finish()
+        return *follow([self._array]), *code.finish()
 
-    def open_if_given(self) -> Instructions:
+    def open_if_given(self) -> Items:
         """`move_to_wave`, for a pointer that may be null. A leading dimension of 0 then says so."""
         pointer, ld, _ = self.tensor
         return op.s_cmp_eq_u64(pointer, 0), op.s_cselect_b32(ld, 0, ld), *self.move_to_wave

@@ -8,6 +8,7 @@ from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.epilogue.matrix import Matrix, matrix_of
 from subtile.codegen.epilogue.reductions import Reduction
 from subtile.codegen.epilogue.vectors import Vector
+from subtile.codegen.pointer_arrays import PointerArray
 from subtile.contract.operation import Operation
 from subtile.isa import Item, Label, Register
 from subtile.target import ELEMENTS, Element
@@ -64,7 +65,8 @@ class EpilogueOp:
 
     def matrix(self, name: str, element: str = "") -> Matrix:
         stored = ELEMENTS[element or self.parameters[name].element]
-        return matrix_of(name, self.context, self.arguments.tensor(name), stored)
+        array = PointerArray.of(self.arguments, name, stored.bits)
+        return matrix_of(name, self.context, self.arguments.tensor(name), stored, array)
 
     def reduction(self, name: str) -> Reduction:
         return Reduction(self.parameters[name], self.context, self.arguments)

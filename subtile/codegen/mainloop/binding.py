@@ -11,6 +11,7 @@ from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
 from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.mainloop.tail_loop import TailLoop
 from subtile.codegen.mainloop.wave_sums import WaveAdder
+from subtile.codegen.pointer_arrays import PointerArray
 from subtile.codegen.rows import rows_of
 from subtile.codegen.templating import Templates
 from subtile.contract.schedules import schedule_of
@@ -68,4 +69,5 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         rows_of(planned.solution.tuning.tile, schedule_of(planned.solution).is_indexed),
         arguments["k"],
         planned.a.scales and arguments.get(planned.a.scales.k_shift),
+        tuple(PointerArray.of(arguments, x.name, x.element.bits) for x in (planned.a, planned.b)),
     )

@@ -13,6 +13,7 @@ from subtile.codegen.mainloop.global_reads import LdsSource, ScaleSource
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
+from subtile.codegen.pointer_arrays import PointerArray, follow
 from subtile.codegen.rows import Rows
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
@@ -38,6 +39,7 @@ class InputPlan(NamedTuple):
     rows: tuple[Rows, Rows]
     k: Register
     k_shift: Register | None = None  # of the scales whose K is an argument
+    arrays: tuple[PointerArray | None, ...] = ()
 
 
 class Inputs:
@@ -108,7 +110,7 @@ class Inputs:
         for source in self.sources:
             source.move_to_tile(code)
         skip = op.s_cmp_eq_u32(scalars.BATCH, 0), op.s_cbranch_scc1(first_batch)
-        return (*skip, *batch.finish(), first_batch, *code.finish())
+        return (*follow(self.plan.arrays), *skip, *batch.finish(), first_batch, *code.finish())
 
     @cached_property
     def direct_addresses(self) -> Instructions:

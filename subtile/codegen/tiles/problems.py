@@ -10,10 +10,10 @@ from subtile.codegen.labels import Items
 from subtile.codegen.scalars import BETWEEN_TILES, KERNEL_ARGUMENTS, WORKGROUP_ID
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.one_tile import OneTile
-from subtile.contract.arguments import Use
+from subtile.contract.arguments import KIND_SHIFT, Use
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.schedules import problems as records
-from subtile.contract.schedules.problems import HEADER_BYTES, KIND_SHIFT, USER_OFFSETS, RecordKind
+from subtile.contract.schedules.problems import HEADER_BYTES, USER_OFFSETS, RecordKind
 from subtile.isa import Comment, Instruction, Label, op
 
 KIND = scalars.SCHEDULE[0]

@@ -6,7 +6,6 @@ from subtile.contract.schedules.one_tile import TileSchedule
 from subtile.contract.solution import Solution
 
 HEADER_BYTES = 16  # of the arguments, which no record repeats. The records' address follows them
-KIND_SHIFT = 30  # in `gemm_info`, above the number of problems
 
 
 class RecordKind(IntEnum):

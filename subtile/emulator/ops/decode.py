@@ -47,6 +47,7 @@ def _binders() -> dict[str, Callable[[Statement], Operation]]:
         **ds.BINDERS,
         **caches.BINDERS,
         **issue_modes.BINDERS,
+        "s_trap": lambda statement: refused(statement, "the kernel traps, which ends a program on a GPU"),
     }
 
 

@@ -19,8 +19,8 @@ class Widened(Decoding):
 
 
 def on_vector_alu(solution: Solution) -> bool:
-    """Choose the vector ALU where the spec asks, and for f32 where no matrix instruction takes it."""
-    if solution.tuning.mfma is None and solution.problem.a == solution.problem.b == "f32":
+    """Choose the vector ALU where the spec asks, and for f32 or f64 where no matrix instruction can."""
+    if solution.tuning.mfma is None and solution.problem.a == solution.problem.b in ("f32", "f64"):
         return not matrix_ops(solution.target, solution.problem.a, solution.problem.b)
     return solution.tuning.mfma == "none"
 

@@ -7,14 +7,13 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from subtile.contract import signature
-from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo
+from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo, largest_ld
 from subtile.contract.keys import ANY
 from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.schedules import StreamK
 from subtile.contract.solution import Solution
 from subtile.release.tensile.profiles import Profile
-from subtile.runtime.problem import largest_ld
 from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK
 
 Node = dict[str, Any]

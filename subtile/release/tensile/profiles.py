@@ -94,6 +94,7 @@ _PLAIN_TYPES = {
 _UNTRIED = dict.fromkeys(
     ("grouped", "stream_k", "tiled_a", "tiled_b"), "it has been tried only with ROCm 7.2"
 )
+_NO_POINTERS = {"pointer_array": "this release does not pass the offsets that the kernel reads"}
 
 ROCM_6_4 = Profile(
     name="rocm-6.4",
@@ -104,12 +105,13 @@ ROCM_6_4 = Profile(
     activations=("relu", "gelu", "silu", "sigmoid"),
     checks_aux_type=False,
     checks_workspace=False,
-    left_out=_UNTRIED | {"split_k": "this release passes no strides of C and D for it"},
+    left_out=_UNTRIED | _NO_POINTERS | {"split_k": "this release passes no strides of C and D for it"},
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.
 ROCM_7_2 = Profile(
     name="rocm-7.2",
+    left_out=_NO_POINTERS,
     targets=tuple(TARGETS),
     type_names=_PLAIN_TYPES
     | {"fp8": "Float8", "bf8": "BFloat8", "fp8_fnuz": "Float8_fnuz", "bf8_fnuz": "BFloat8_fnuz"},
@@ -151,6 +153,7 @@ ROCM_10 = ROCM_7_2._replace(
     derivatives=("gelu", "relu"),
     checks_workspace=False,
     left_out=_UNTRIED
+    | _NO_POINTERS
     | {
         "stream_k": "this release packs other arguments for it than the kernel reads",
         "split_k": "the workspace that this release gives a hand-written kernel is not known",

@@ -8,7 +8,7 @@ import msgpack
 import yaml
 
 from subtile.base.version import __version__
-from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.contract.kernel import SIZE_LIMIT, KernelInfo, largest_ld
 from subtile.contract.keys import spell
 from subtile.contract.solution import Solution
 from subtile.emulator.native import disassembly_guard
@@ -19,7 +19,6 @@ from subtile.release.tensile.custom_kernel import custom_kernel
 from subtile.release.tensile.predicates import SIZE_AXES, Node
 from subtile.release.tensile.profiles import ROCM_10_2
 from subtile.release.tensile.tree import families, grouped, preferred_sizes
-from subtile.runtime.problem import largest_ld
 from subtile.target import TARGETS
 from subtile.toolchain.disassembler import Disassembler
 from subtile.toolchain.encoder import Encoded

@@ -88,6 +88,7 @@ FAMILIES = (
     OpcodeFamily(_BRANCH, "all | l | s_cbranch_vcc{z,nz}", reads="vcc"),
     OpcodeFamily(_BRANCH, "all | l | s_cbranch_exec{z,nz}", reads="exec"),
     OpcodeFamily(_SALU | Trait.ENDS_FLOW, "all | i? | s_endpgm"),
+    OpcodeFamily(_SALU, "all | i | s_trap"),
     OpcodeFamily(_SALU, _PAUSES),
     OpcodeFamily(_SALU | Trait.WAIT, _WAITS),
     OpcodeFamily(_SALU | Trait.BARRIER, _BARRIERS),
