@@ -18,7 +18,7 @@ from subtile.runtime.routes import choose_route
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.views import View, overlap, view
 
-_PLAIN: dict[str, Any] = {"scale_a": None, "scale_b": None, "options": {}, "declared": None}
+_PLAIN: dict[str, Any] = {"scale_a": None, "scale_b": None, "compute": None, "options": {}, "declared": None}
 
 
 def run_pointer_batch(
