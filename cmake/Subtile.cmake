@@ -18,10 +18,13 @@ function(subtile_add_kernels name)
   cmake_path(APPEND CMAKE_CURRENT_SOURCE_DIR "${arg_SOURCE_DIR}" OUTPUT_VARIABLE source)
   set(out "${CMAKE_CURRENT_BINARY_DIR}/${name}.out")
 
-  _subtile_supported_gpus(supported)
   set(gpus ${arg_TARGETS})
-  if(NOT gpus AND GPU_TARGETS AND NOT GPU_TARGETS STREQUAL "all")
-    _subtile_keep_supported(gpus "${GPU_TARGETS}" "${supported}")
+  set(wanted ${GPU_TARGETS})
+  if(NOT wanted)
+    set(wanted ${AMDGPU_TARGETS})  # its earlier name, which many ROCm projects still take
+  endif()
+  if(NOT gpus AND wanted AND NOT wanted STREQUAL "all")
+    _subtile_keep_served(gpus "${wanted}" "${source}" "${out}")
     if(NOT gpus)
       add_custom_target(${name})
       return()
@@ -38,6 +41,7 @@ function(subtile_add_kernels name)
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     COMMENT "Building and verifying the kernels in ${source}"
     USES_TERMINAL VERBATIM)
+  set_property(TARGET ${name} APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${out}" "${stamp}")
 
   if(gpus)
     list(TRANSFORM gpus PREPEND "${out}/lib/" OUTPUT_VARIABLE folders)
@@ -54,29 +58,32 @@ function(subtile_add_kernels name)
     if(NOT EXISTS [==[${stamp}]==])
       message(FATAL_ERROR [==[The kernels of ${name} have not passed verification: build it first]==])
     endif()" ${component})
-  install(DIRECTORY ${folders} DESTINATION lib/subtile ${component})
-endfunction()
-
-function(_subtile_supported_gpus result)
-  execute_process(
-    COMMAND "${Python3_EXECUTABLE}" -c "from subtile.target import TARGETS; print(*TARGETS, sep=';', end='')"
-    WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
-    OUTPUT_VARIABLE gpus RESULT_VARIABLE failed ERROR_QUIET)
-  if(failed)
-    message(FATAL_ERROR "subtile is not installed for ${Python3_EXECUTABLE}: install it, or set Python3_EXECUTABLE")
+  set(libdir lib)
+  if(CMAKE_INSTALL_LIBDIR)  # from GNUInstallDirs, which a project with no language cannot include
+    set(libdir "${CMAKE_INSTALL_LIBDIR}")
   endif()
-  set(${result} "${gpus}" PARENT_SCOPE)
+  install(DIRECTORY ${folders} DESTINATION "${libdir}/subtile" ${component})
 endfunction()
 
 # A ROCm project's GPU_TARGETS also lists GPUs that are meant for its other code.
-function(_subtile_keep_supported result wanted supported)
+function(_subtile_keep_served result wanted source out)
+  file(GLOB_RECURSE specs CONFIGURE_DEPENDS "${source}/specs/*")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${specs})
+  execute_process(
+    COMMAND "${Python3_EXECUTABLE}" -m subtile list -C "${source}" --out "${out}" --json
+    WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+    OUTPUT_VARIABLE solutions RESULT_VARIABLE failed ERROR_VARIABLE why)
+  if(failed)
+    message(FATAL_ERROR "subtile cannot read the specs in ${source}: ${why}")
+  endif()
   set(kept "")
   foreach(gpu IN LISTS wanted)
     string(REGEX REPLACE ":.*" "" processor "${gpu}")
-    if(processor IN_LIST supported)
+    string(FIND "${solutions}" "\"target\": \"${processor}\"" place)
+    if(place GREATER_EQUAL 0)
       list(APPEND kept ${processor})
     else()
-      message(STATUS "subtile does not support ${gpu}: no kernels for it")
+      message(STATUS "subtile: the specs have no kernels for ${gpu}")
     endif()
   endforeach()
   set(${result} "${kept}" PARENT_SCOPE)

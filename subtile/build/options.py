@@ -53,6 +53,7 @@ class Options:
     package_version: str | None = None
     package_name: str | None = None
     package_prefix: str | None = None
+    package_libdir: str | None = None
     package_maintainer: str | None = None
     package_licence: str | None = None
 

@@ -32,9 +32,9 @@ def package(stages: Stages, verification: Verification) -> list[str]:
     contents = {target: _contents(whole, target) for target in whole.targets}
     notes, settings = [], package_settings(options)
     if "name" not in settings:
-        settings["name"] = f"subtile-{digest(contents)[:8]}"
+        settings["digest"] = digest(contents)[:8]
         notes.append(
-            f"the packages are called {settings['name']}, after their kernels. "
+            f"the packages are called subtile-{settings['digest']}, after their kernels. "
             'So that the next ones upgrade them, put name = "..." in package.toml'
         )
     others = [shard for shard in whole.shards if not options.includes(shard.target)]
@@ -57,7 +57,7 @@ def package(stages: Stages, verification: Verification) -> list[str]:
     def holds(name: str) -> dict[str, str]:
         if match := _TARGET_IN_NAME.fullmatch(name):
             return {match[1]: contents.get(match[1], "")}
-        return contents if name.startswith(f"dist/{settings['name']}-fat-") else {}
+        return contents if name.startswith(f"dist/{settings.get('name', 'subtile')}-fat-") else {}
 
     def is_kept(name: str) -> bool:
         match = _TARGET_IN_NAME.fullmatch(name)
@@ -74,9 +74,9 @@ def package(stages: Stages, verification: Verification) -> list[str]:
 
 def package_settings(options: Options) -> dict[str, str]:
     """Give the settings in `package.toml`, with the flags laid over them. A mistake raises."""
-    from subtile.release.settings import Settings, read_settings, settings
+    from subtile.release.settings import KEYS, read_settings, settings
 
-    flags = {name: getattr(options, f"package_{name}") for name in Settings._fields}
+    flags = {name: getattr(options, f"package_{name}") for name in KEYS}
     chosen = read_settings(options.project) | {name: flag for name, flag in flags.items() if flag is not None}
     settings(**chosen)
     return chosen
@@ -84,11 +84,13 @@ def package_settings(options: Options) -> dict[str, str]:
 
 def package_inputs(options: Options) -> list[object]:
     """List what packages depend on besides the kernels."""
-    from subtile.release.archives import NATIVE_FORMATS
+    from subtile.release.packages import NATIVE_FORMATS
     from subtile.release.settings import licence_files
+    from subtile.toolchain.native import shipping_identity
 
     licences = [(name, path.read_bytes()) for name, path in licence_files(options.project).items()]
-    return [package_settings(options), licences, [shutil.which(each.tool) for each in NATIVE_FORMATS]]
+    tools = [shutil.which(each.tool) for each in NATIVE_FORMATS]
+    return [package_settings(options), licences, tools, shipping_identity()]
 
 
 def _contents(manifest: Manifest, target: str) -> str:

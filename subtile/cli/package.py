@@ -12,7 +12,8 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--package-version", metavar="VERSION", help="of the packages (default: subtile's)")
     parser.add_argument("--package-prefix", metavar="DIR", help="where they install (default: /opt/NAME)")
-    parser.add_argument("--package-maintainer", metavar="TEXT", help="as in 'Name <address>' (default: NAME)")
+    parser.add_argument("--package-libdir", metavar="DIR", help="the C runtime's folder, such as lib64")
+    parser.add_argument("--package-maintainer", metavar="TEXT", help="as in 'Name <address>'")
     parser.add_argument("--package-licence", "--package-license", metavar="SPDX", help="(default: MIT)")
 
 

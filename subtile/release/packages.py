@@ -1,26 +1,30 @@
 """Everything in `out/dist/`, and what must hold before a target's folder may ship."""
 
+import hashlib
 import json
 import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
-from subtile.base.user_files import digest_file
 from subtile.base.version import __version__
-from subtile.c_runtime.library import installed_files
+from subtile.c_runtime.library import SONAME, development_files, runtime_files
 from subtile.contract.launch import launch_plan
 from subtile.contract.solution import Solution
 from subtile.index import FORMAT_VERSION, INDEX_FILE, Index, read_index
-from subtile.release.archives import NATIVE_FORMATS, Payload, write_tarball
+from subtile.release.archives import write_tarball, write_wheel
+from subtile.release.deb import DEB
+from subtile.release.payload import Format, Payload, read
+from subtile.release.rpm import RPM
 from subtile.release.settings import Settings, licence_files, settings
 from subtile.release.tensile import NOT_EXPORTED_FILE, PROFILES, export
 from subtile.toolchain.elf import Elf
 from subtile.verify import Verdict
 
+NATIVE_FORMATS = (DEB, RPM)
+_VERIFIED = "Matrix multiplication kernels that subtile generated and verified."
 _MOST_NAMES = 5
 
 
@@ -33,14 +37,15 @@ def package(
     toolchain: str,
     project: Path | None = None,
     other_shards: Sequence[Sequence[Solution]] = (),
+    digest: str = "",
     **chosen: str | None,
 ) -> list[str]:
     """Fill the empty folder `dist` for the targets in `verdicts`, and return notes on what was left out.
 
     `project` may have licence files. `other_shards` are those of its targets that are packaged apart.
-    `chosen` are the keywords of `settings`.
+    `digest` and `chosen` are the arguments of `settings`.
     """
-    release = _Release(settings(**chosen), toolchain, licence_files(project), dist)
+    release = _Release(settings(digest, **chosen), toolchain, licence_files(project), dist)
     libraries = [shippable(lib / target, target, verdicts[target]) for target in sorted(verdicts)]
     notes = []
     try:
@@ -50,9 +55,12 @@ def package(
         if fat:
             release.write_fat(fat, verdicts)
         notes += _export_profiles(libraries, other_shards, dist)
+        for host in sorted(path.name for path in dist.iterdir() if path.is_dir()):
+            for library in libraries:
+                notes += release.write_export(host, library.target, verdicts[library.target])
     except OSError as error:
         raise SubtileError(f"cannot write the packages in {dist}: {error}") from error
-    return notes
+    return list(dict.fromkeys(notes))
 
 
 class _Release(NamedTuple):
@@ -68,40 +76,72 @@ class _Release(NamedTuple):
         files = {
             f"lib/subtile/{target}/{name}": folder / name for name in (INDEX_FILE, *library.code_objects)
         }
-        payload = Payload(self.settings, target, f"GEMM kernels for AMD {target} GPUs", files, target)
-        return self._write_every_format(self._documented(payload, {target: verdicts}))
+        summary = f"GEMM kernels for AMD {target} GPUs"
+        about = f"{_VERIFIED} This package has their code objects, and the index that selects among them."
+        payload = Payload(self.settings, target, summary, about, files, target)
+        payload = self._documented(payload, {target: verdicts})
+        reason = write_wheel(payload, self.dist)
+        return [f"skipped the wheel for {target}: {reason}"] * bool(reason) + self._write_all(payload)
+
+    def write_export(self, host: str, target: str, verdicts: Sequence[Verdict]) -> list[str]:
+        """Package a target's share of each folder that was exported for a host library."""
+        files = {
+            f"lib/subtile-{host}/{target}/{folder.name}/{path.name}": path
+            for folder in sorted((self.dist / host).iterdir())
+            if any(folder.glob(f"*{target}*co"))
+            for path in sorted(folder.iterdir())
+            if target in path.name or not ("gfx" in path.name or path.name == NOT_EXPORTED_FILE)
+        }
+        summary = f"GEMM kernels for {host} on AMD {target} GPUs"
+        about = f"{_VERIFIED} This package has them as {host} loads them, in a folder for each ROCm release."
+        payload = Payload(self.settings, f"{host}-{target}", summary, about, files)
+        return self._write_all(self._documented(payload, {target: verdicts})) if files else []
 
     def write_runtime(self) -> list[str]:
-        with tempfile.TemporaryDirectory(prefix="subtile-") as scratch:
-            files = {}
-            for name, content in installed_files().items():
-                files[name] = Path(scratch, Path(name).name)
-                files[name].write_bytes(content)
-            summary = "C runtime for subtile's GEMM kernels"
-            payload = Payload(self.settings, "runtime", summary, files, has_host_code=True)
-            return self._write_every_format(self._documented(payload, {}))
+        """Write the C runtime as one tarball, and apart from its headers for each distribution."""
+        about = "libsubtile selects a GEMM kernel for a problem and launches it on a HIP stream."
+        payload = Payload(self.settings, "runtime", "C runtime for subtile's GEMM kernels", about, {})
+        payload, libdir = payload._replace(is_for_this_cpu=True), self.settings.libdir or "lib"
+        whole = payload._replace(files=runtime_files(libdir) | development_files(libdir))
+        notes = self._write_all(self._documented(whole, {}), ())
+        for native in NATIVE_FORMATS:
+            if self.settings.prefix == "/usr":
+                libdir = self.settings.libdir or native.system_libdir
+            runtime = payload._replace(files=runtime_files(libdir), library=f"{libdir}/{SONAME}")
+            headers = payload._replace(
+                label=native.development,
+                summary=f"{payload.summary} (development files)",
+                description=f"{about} This package has its header, and its files for CMake and pkg-config.",
+                files=development_files(libdir),
+                develops=payload.label,
+            )
+            for part in (runtime, headers):
+                notes += self._write_native(self._documented(part, {}), native)
+        return notes
 
     def write_fat(self, fat: Sequence[Path], verdicts: Mapping[str, Sequence[Verdict]]) -> None:
         files = {f"lib/subtile-fat/{path.name}": path for path in fat}
-        payload = Payload(self.settings, "fat", "GEMM kernels for several AMD GPUs", files)
-        write_tarball(self._documented(payload, verdicts), self.dist)
+        payload = Payload(self.settings, "fat", "GEMM kernels for several AMD GPUs", _VERIFIED, files)
+        self._write_all(self._documented(payload, verdicts), ())
 
-    def _write_every_format(self, payload: Payload) -> list[str]:
+    def _write_all(self, payload: Payload, formats: Sequence[Format] = NATIVE_FORMATS) -> list[str]:
+        """Write the tarball with a copy of its manifest, and the distributions' packages."""
         write_tarball(payload, self.dist)
-        notes = []
-        for native in NATIVE_FORMATS:
-            if shutil.which(native.tool):
-                native.write(payload, self.dist)
-            else:
-                notes.append(
-                    f"skipped the {native.suffix} for {payload.label}: {native.tool} is not installed"
-                )
-        return notes
+        manifest = payload.files[f"share/subtile/{payload.label}/manifest.json"]
+        (self.dist / f"{payload.stem()}.manifest.json").write_bytes(read(manifest))
+        return [note for native in formats for note in self._write_native(payload, native)]
+
+    def _write_native(self, payload: Payload, native: Format) -> list[str]:
+        if not shutil.which(native.tool):
+            return [f"skipped the {native.suffix} packages: {native.tool} is not installed"]
+        native.write(payload, self.dist)
+        return []
 
     def _documented(self, payload: Payload, verdicts: Mapping[str, Sequence[Verdict]]) -> Payload:
-        """Add the payload's licences and its manifest, of which a copy stays beside the packages."""
+        """Add the payload's licences and its manifest."""
         share = f"share/subtile/{payload.label}"
-        files = payload.files | {f"{share}/licenses/{name}": path for name, path in self.licences.items()}
+        files = {**payload.files, **{f"{share}/licenses/{name}": x for name, x in self.licences.items()}}
+        contents = ((name, read(source)) for name, source in files.items() if not isinstance(source, str))
         manifest = {
             "package": payload.name,
             "versions": {
@@ -111,8 +151,8 @@ class _Release(NamedTuple):
                 "index_format": str(FORMAT_VERSION),
             },
             "files": {
-                name: {"sha256": digest_file(path), "bytes": path.stat().st_size}
-                for name, path in files.items()
+                name: {"sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content)}
+                for name, content in contents
             },
             "verification": {
                 target: {
@@ -122,9 +162,8 @@ class _Release(NamedTuple):
                 for target, results in verdicts.items()
             },
         }
-        path = self.dist / f"{payload.name}-{payload.version}.manifest.json"
-        path.write_text(json.dumps(manifest, indent=2, sort_keys=True) + "\n")
-        return payload._replace(files=files | {f"{share}/manifest.json": path})
+        text = json.dumps(manifest, indent=2, sort_keys=True) + "\n"
+        return payload._replace(files=files | {f"{share}/manifest.json": text.encode()})
 
 
 def _export_profiles(

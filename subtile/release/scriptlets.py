@@ -5,9 +5,16 @@ blocks that link if it is installed first, and dpkg deletes the link when the pa
 own nothing there, and their scripts add one link for each target, only where ROCm already is.
 """
 
+import platform
 from pathlib import PurePosixPath
 
+from subtile.release.payload import Payload
 from subtile.release.settings import ROCM
+
+SYSTEM_MERGES = "/var/lib/subtile/merged"
+# Where AMD's packages and the distributions' put the stock kernels.
+_LIBRARY_FOLDERS = ("/usr/lib", "/usr/lib64", f"/usr/lib/{platform.machine()}-linux-gnu")
+WATCHED = ("/opt", *(f"{folder}/{name}" for folder in _LIBRARY_FOLDERS for name in ("hipblaslt", "rocblas")))
 
 # $root is empty but for `dpkg --root`, which may run scripts without entering that root.
 _LINKS = """\
@@ -59,16 +66,27 @@ restore_folder_links() {{
 """
 
 
-def deb_scripts(name: str, prefix: str, target: str | None) -> dict[str, str]:
-    """Write a .deb's scripts, by file name. `target` is its folder of kernels to link into ROCm, if any."""
+# Each folder that `subtile merge` wrote has a script, which merges again if that is needed.
+_REFRESH = f"""\
+for script in "$root"{SYSTEM_MERGES}/*/refresh; do
+  [ -z "$root" ] && [ -f "$script" ] && sh "$script"
+done
+"""
+
+
+def deb_scripts(payload: Payload) -> dict[str, str]:
+    """Write a .deb's scripts, by file name."""
+    prefix = payload.settings.prefix
+    if prefix == "/usr" and not payload.target:  # the system's own packages keep its folders
+        return {}
     folders = [*reversed(PurePosixPath(prefix, "lib").parents[:-1]), f"{prefix}/lib", f"{prefix}/share"]
     folders += [f"{prefix}/include", ROCM, f"{ROCM}/lib", f"{ROCM}/share"]
     start = '#!/bin/sh\nroot=${DPKG_ROOT:+$(readlink -e "$DPKG_ROOT")}\nroot=${root%/}\n'
-    start += _KEEP_FOLDER_LINKS.format(name=name, folders=" ".join(map(str, folders)))
+    start += _KEEP_FOLDER_LINKS.format(name=payload.name, folders=" ".join(map(str, folders)))
     add = remove = ""
-    if target:
-        links = _LINKS.format(rocm=ROCM, prefix=prefix, target=target)
-        add, remove = f"{links}add_link\n", f"{links}remove_link\n"
+    if payload.target:
+        links = _LINKS.format(rocm=ROCM, prefix=prefix, target=payload.target)
+        add, remove = f"{links}add_link\n{_REFRESH}", f"{links}remove_link\n"
     return {
         "preinst": f'{start}[ "$1" = upgrade ] && keep_folder_links\nexit 0\n',
         "postinst": f"{start}restore_folder_links\n{add}exit 0\n",
@@ -77,11 +95,15 @@ def deb_scripts(name: str, prefix: str, target: str | None) -> dict[str, str]:
     }
 
 
-def rpm_scripts(prefix: str, target: str | None) -> str:
-    """Sections of a spec file. A package that `rpm --prefix` has moved is left out of ROCm."""
-    if not target:
+def rpm_scripts(payload: Payload) -> str:
+    """Write sections of a spec file. A package that `rpm --prefix` has moved is left out of ROCm."""
+    if not payload.target:
         return ""
+    prefix = payload.settings.prefix
     start = f'[ "${{RPM_INSTALL_PREFIX:-{prefix}}}" = {prefix} ] || exit 0\nroot=\n'
-    start += _LINKS.format(rocm=ROCM, prefix=prefix, target=target)
+    start += _LINKS.format(rocm=ROCM, prefix=prefix, target=payload.target)
     # An upgrade removes the old package after installing the new one, so the link is made last of all.
-    return f"%preun\n{start}remove_link\n\n%posttrans\n{start}add_link\nexit 0\n"
+    return (
+        f"%preun\n{start}remove_link\n\n%posttrans\n{start}add_link\n{_REFRESH}exit 0\n\n"
+        f"%transfiletriggerin -- {' '.join(WATCHED)}\nroot=\n{_REFRESH}exit 0\n"
+    )

@@ -30,6 +30,11 @@ _RULES = {
         200,
         "it is an absolute path of letters, digits, `_`, `+`, `.` and `-`, as in /opt/kernels",
     ),
+    "libdir": (
+        r"(lib[A-Za-z0-9_]*(/[A-Za-z0-9_][A-Za-z0-9_+-]*)*)?",
+        100,
+        "it is a folder under the prefix that starts with lib, as in lib64",
+    ),
     "maintainer": (r"[^\s%][^%\n]*", 200, "it is one line with no `%`, as in Name <address>"),
     "licence": (
         r"[A-Za-z0-9(][A-Za-z0-9()+.: -]*",
@@ -45,16 +50,26 @@ class Settings(NamedTuple):
     prefix: str
     maintainer: str
     licence: str
+    libdir: str  # of the C runtime. Empty means the one that each kind of package has
+    digest: str  # of the kernels of a project that has no name, so that its packages replace no other's
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}-{self.digest}" if self.digest else self.name
 
 
-def settings(**given: str | None) -> Settings:
+KEYS = tuple(_RULES)
+
+
+def settings(digest: str = "", **given: str | None) -> Settings:
     """Fill in the defaults, or raise an error that names the value that cannot be used."""
     stated = {key: value for key, value in given.items() if value is not None}
-    name = stated.get("name", "subtile")
-    chosen = Settings(name, __version__, f"/opt/{name}", name, "MIT")._replace(**stated)
+    name, digest = stated.get("name", "subtile"), "" if "name" in stated else digest
+    chosen = Settings(name, __version__, "", f"{name} <{name}@example.org>", "MIT", "", digest)
+    chosen = chosen._replace(prefix=f"/opt/{chosen.full_name}")._replace(**stated)
     chosen = chosen._replace(prefix=chosen.prefix.removesuffix("/"))
-    for setting, value in chosen._asdict().items():
-        pattern, longest, rule = _RULES[setting]
+    for setting, (pattern, longest, rule) in _RULES.items():
+        value = getattr(chosen, setting)
         if len(value) > longest or not value.isprintable() or not re.fullmatch(pattern, value):
             raise SubtileError(f"{value!r} is not a package {setting}: {rule}, within {longest} characters")
     if chosen.prefix == ROCM:
@@ -75,8 +90,8 @@ def read_settings(project: Path) -> dict[str, str]:
         raise SubtileError(f"{path}: {error}") from None
     chosen = {key.lower().replace("license", "licence"): value for key, value in found.items()}
     for key, value in chosen.items():
-        if key not in Settings._fields:
-            raise SubtileError(f"{path}: unknown key {key!r}; the keys are {', '.join(Settings._fields)}")
+        if key not in KEYS:
+            raise SubtileError(f"{path}: unknown key {key!r}; the keys are {', '.join(KEYS)}")
         if not isinstance(value, str):
             raise SubtileError(f"{path}: write the value of {key} in quotes")
     return chosen

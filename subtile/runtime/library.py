@@ -52,7 +52,8 @@ class Library:
     ) -> Library:
         """Open `out/lib`, an installed `lib/subtile`, or one target's folder in either.
 
-        With no path, every kernel is made on demand. With `jit`, so is one that is missing or poor.
+        With `jit`, a kernel that is missing or poor is made on demand. No path means that too, beside the
+        kernels of a wheel from `subtile package`, if one is installed.
         With `batch_invariant`, a row's bits depend neither on the other rows nor on their number.
         `target` defaults to the GPU's, or on the emulator to the only one there.
         `timings` is a file from `subtile bench`, whose fastest solutions then win their sizes.

@@ -7,6 +7,7 @@ from typing import Any
 from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import MOST_COMPUTE_UNITS
 from subtile.index import Index
+from subtile.index.installed import installed_library
 from subtile.index.reader import open_index
 from subtile.index.writer import index_of
 from subtile.runtime.call import Device
@@ -48,7 +49,8 @@ def open_catalog(
     path, timings, calibration = (files[name] for name in ("path", "timings", "calibration"))
     measured = () if timings is None else read_timings(Path(timings))
     constants = None if calibration is None else read_calibration(Path(calibration))
-    index = _no_kernels(target) if path is None else open_index(Path(path), target)
+    folder = installed_library(target and processor_of(target)) if path is None else Path(path)
+    index = _no_kernels(target) if folder is None else open_index(folder, target)
     built = Selector(index, measured, compute_units, constants, switches["batch_invariant"])
     catalog = Catalog.on_demand(built) if switches["jit"] or path is None else Catalog(built)
     return catalog, runner, opened_with | {"target": index.target, "compute_units": compute_units}

@@ -45,10 +45,17 @@ def compile_shared_library(files: Mapping[str, str], soname: str, flags: Sequenc
 
 
 def cached_shared_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = ()) -> bytes:
-    """Compile a library to ship, once for this user. `$CC` also gets the flags that a distribution sets."""
-    compiler = _compiler()
-    theirs = () if compiler.is_zig else (os.environ.get(x, "") for x in ("CPPFLAGS", "CFLAGS", "LDFLAGS"))
-    return _cached(compiler, files, soname, [*shlex.split(" ".join(theirs)), *flags])
+    """Compile a library to ship, once for this user."""
+    return _cached(_compiler(), files, soname, [*_distributions_flags(), *flags])
+
+
+def shipping_identity() -> list[str]:
+    return [native_identity(), *_distributions_flags()]
+
+
+def _distributions_flags() -> list[str]:
+    names = () if _compiler().is_zig else ("CPPFLAGS", "CFLAGS", "LDFLAGS")
+    return shlex.split(" ".join(os.environ.get(name, "") for name in names))
 
 
 def load_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = ()) -> ctypes.CDLL:

@@ -19,7 +19,7 @@ from ctypes import (
 from pathlib import Path
 from typing import NamedTuple
 
-from subtile.c_runtime.library import installed_files
+from subtile.c_runtime.library import SONAME, development_files, runtime_files
 from subtile.c_runtime.tables import encode_for_both, join_for_both
 from subtile.index import INDEX_FILE, digest
 from subtile.index.writer import table_key
@@ -79,9 +79,10 @@ class Failure(Exception):
 
 
 def install(prefix):
-    for name, content in installed_files().items():
+    for name, content in (runtime_files() | development_files()).items():
         Path(prefix, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(prefix, name).write_bytes(content)
+        path = Path(prefix, name)
+        path.symlink_to(SONAME) if content == SONAME else path.write_bytes(content)
     return Path(prefix)
 
 

@@ -14,6 +14,7 @@ SNIPPET = Path(__file__).parents[2] / "cmake/Subtile.cmake"
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.20)
 project(example NONE)
+set(CMAKE_INSTALL_LIBDIR lib64)
 include("{SNIPPET}")
 subtile_add_kernels(kernels SOURCE_DIR gemm ARGS -j1)
 """
@@ -37,29 +38,34 @@ def configure(tmp_path, gpus, targets="[gfx942, gfx950]"):
 
 
 def test_it_builds_outside_the_source_follows_edits_and_installs(tmp_path):
-    source, build, output = configure(tmp_path, "gfx908;gfx942:xnack-;gfx942:xnack+")
-    assert "does not support gfx908" in output
+    source, build, output = configure(tmp_path, "gfx908;gfx1100;gfx942:xnack-;gfx942:xnack+")
+    assert "no kernels for gfx908" in output
+    assert "no kernels for gfx1100" in output
     cmake("--build", build)
     write_files(source, {"gemm/specs/small.yaml": SPEC.format(targets="[gfx942]", tile="32x16x32")})
     cmake("--build", build)
     cmake("--install", build, "--prefix", tmp_path / "rocm")
-    [folder] = (tmp_path / "rocm/lib/subtile").iterdir()
+    [folder] = (tmp_path / "rocm/lib64/subtile").iterdir()
     library = read_index(folder, "gfx942")
     assert library.names() == ["gemm_f16_f16_TN_32x16x32_w1x1"]
     assert all(map(library.load_code_object, library.code_objects))
     assert [path.name for path in (source / "gemm").iterdir()] == ["specs"]
+    cmake("--build", build, "--target", "clean")
+    assert not list(build.rglob("*.co"))
 
 
-def test_a_supported_gpu_with_no_specs_fails_the_build_by_name(tmp_path):
-    _, build, _ = configure(tmp_path, "gfx950", targets="[gfx942]")
-    assert "no spec has a solution for gfx950" in cmake("--build", build, fails=True)
+def test_a_gpu_that_the_specs_gain_is_built_too(tmp_path):
+    source, build, _ = configure(tmp_path, "gfx950", targets="[gfx942]")
+    write_files(source, {"gemm/specs/small.yaml": SPEC.format(targets="[gfx950]", tile="16x16x32")})
+    cmake("--build", build)
+    assert list(build.rglob("gfx950/*.co"))
 
 
 def test_a_project_for_other_gpus_builds_no_kernels(tmp_path):
     _, build, _ = configure(tmp_path, "gfx1030")
     cmake("--build", build)
     cmake("--install", build, "--prefix", tmp_path / "rocm")
-    assert not (tmp_path / "rocm/lib").exists()
+    assert not (tmp_path / "rocm").exists()
 
 
 def test_nothing_is_installed_after_a_failed_verification(tmp_path):

@@ -112,10 +112,10 @@ def test_installing_upgrading_and_removing_leave_rocm_as_it_was(system, dist):
     root = system.root
     add_rocm(root)
     before = tree(root / "opt")
-    system.install(*dist.glob(f"1/*gfx*.{system.suffix}"))
+    system.install(*dist.glob(f"1/subtile-gfx*.{system.suffix}"))
     for prefix in ("opt/rocm", "opt/subtile"):
         assert_works(root / prefix / "lib/subtile", "gfx950")
-    system.install(*dist.glob(f"2/*gfx*.{system.suffix}"))
+    system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))
     system.remove("subtile-gfx950")
     assert [path.name for path in (root / "opt/rocm/lib/subtile").iterdir()] == ["gfx942"]
     assert_works(root / "opt/rocm/lib/subtile", "gfx942")
@@ -124,13 +124,13 @@ def test_installing_upgrading_and_removing_leave_rocm_as_it_was(system, dist):
 
 
 def test_without_rocm_nothing_stands_in_its_way(system, dist):
-    system.install(*dist.glob(f"2/*gfx*.{system.suffix}"))
+    system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))
     assert [path.name for path in (system.root / "opt").iterdir()] == ["subtile"]
 
 
 def test_the_link_goes_from_a_rocm_that_is_no_longer_current(system, dist):
     add_rocm(system.root)
-    system.install(*dist.glob(f"2/*gfx*.{system.suffix}"))
+    system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))
     add_rocm(system.root, "core-9.0")
     system.remove("subtile-gfx942")
     assert not list((system.root / "opt").rglob("subtile"))
@@ -138,7 +138,7 @@ def test_the_link_goes_from_a_rocm_that_is_no_longer_current(system, dist):
 
 def test_a_second_project_leaves_the_firsts_kernels_and_link(system, dist):
     add_rocm(system.root)
-    system.install(*dist.glob(f"2/*gfx*.{system.suffix}"))
+    system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))
     before = tree(system.root / "opt")
     assert "is taken" in system.install(*dist.glob(f"3/other-gfx*.{system.suffix}"))
     assert_works(system.root / "opt/other/lib/subtile", "gfx942")
@@ -149,7 +149,7 @@ def test_a_second_project_leaves_the_firsts_kernels_and_link(system, dist):
 def test_an_opt_that_is_a_link_stays(system, dist):
     (system.root / "opt").rename(system.root / "disk")
     (system.root / "opt").symlink_to("disk")
-    system.install(*dist.glob(f"2/*gfx*.{system.suffix}"))
+    system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))
     system.remove("subtile-gfx942")
     assert list(system.root.glob("opt*")) == [system.root / "opt"]
     assert (system.root / "opt").readlink() == Path("disk")
@@ -164,7 +164,7 @@ def test_upgrading_a_deb_that_owned_rocms_folders_keeps_their_links(dist, tmp_pa
     add_rocm(system.root)
     before = tree(system.root / "opt")
     system.install(tmp_path / "old.deb")
-    system.install(*dist.glob("2/*gfx*.deb"))
+    system.install(*dist.glob("2/subtile-gfx*.deb"))
     assert_works(system.root / "opt/rocm/lib/subtile", "gfx942")
     system.remove("subtile-gfx942")
     assert tree(system.root / "opt") == before
@@ -172,6 +172,6 @@ def test_upgrading_a_deb_that_owned_rocms_folders_keeps_their_links(dist, tmp_pa
 
 @pytest.mark.skipif(not (shutil.which("rpm") and shutil.which("dpkg-deb")), reason="needs rpm and dpkg")
 def test_the_maintainer_and_licence_are_in_the_headers(dist):
-    assert run("dpkg-deb", "--field", *dist.glob("3/*gfx*.deb"), "Maintainer").strip() == MAINTAINER
+    assert run("dpkg-deb", "--field", *dist.glob("3/other-gfx*.deb"), "Maintainer").strip() == MAINTAINER
     query = ["rpm", "--dbpath", dist / "database", "--query", "--queryformat=%{PACKAGER}, %{LICENSE}"]
-    assert run(*query, "--package", *dist.glob("3/*gfx*.rpm")) == f"{MAINTAINER}, MIT AND 0BSD"
+    assert run(*query, "--package", *dist.glob("3/other-gfx*.rpm")) == f"{MAINTAINER}, MIT AND 0BSD"

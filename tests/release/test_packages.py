@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 import subtile
 from subtile.base.errors import SubtileError
+from subtile.base.version import __version__
 from subtile.cli import main
 from subtile.emulated_hip import library_folder
 from subtile.index import read_index
@@ -101,6 +103,77 @@ def test_pkg_config_gives_all_that_a_cpp_program_needs(out, tmp_path):
     subprocess.run([tmp_path / "a.out", out / "lib"], env={"LD_LIBRARY_PATH": tmp_path / "lib"}, check=True)
 
 
+@needs("cmake")
+@pytest.mark.parametrize(
+    ("asked", "is_found"),
+    [("0.1", True), ("9", False), ("0.1...<0.2", False), ("0.1...<9", True), ("COMPONENTS other", False)],
+)
+def test_find_package_keeps_to_what_was_asked(out, tmp_path, asked, is_found):
+    subprocess.run(["tar", "-xf", out / "dist/subtile-runtime-1.2.tar.gz", "-C", tmp_path], check=True)
+    text = f"cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nfind_package(subtile {asked} REQUIRED)"
+    write_files(tmp_path, {"CMakeLists.txt": text})
+    done = subprocess.run(["cmake", "-B", "b", f"-DCMAKE_PREFIX_PATH={tmp_path}"], cwd=tmp_path)
+    assert (done.returncode == 0) == is_found
+
+
+@needs("readelf")
+def test_the_runtime_has_a_version_in_its_soname_symbols_and_header(out, tmp_path):
+    subprocess.run(["tar", "-xf", out / "dist/subtile-runtime-1.2.tar.gz", "-C", tmp_path], check=True)
+    text = subprocess.check_output(["readelf", "-dsnW", tmp_path / "lib/libsubtile.so"], text=True)
+    assert all(words in text for words in ("[libsubtile.so.0]", "subtile_open@@SUBTILE_0", "Build ID"))
+    parts = re.findall(r"#define SUBTILE_VERSION_\w+ (\d+)", (tmp_path / "include/subtile.h").read_text())
+    assert ".".join(parts) == __version__
+
+
+def test_library_open_finds_a_wheels_kernels_by_itself(out, tmp_path, monkeypatch):
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-index", "--target", tmp_path]
+    subprocess.run([*pip, out / "dist/subtile_gfx942-1.2-py3-none-any.whl"], check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    for library in (subtile.Library.open(target="gfx942:xnack-"), subtile.Library.open()):
+        assert library.select(16, 16, 32, a="f16", d="f32").code_object.is_relative_to(tmp_path)
+    assert subtile.Library.open(target="gfx950").solutions == []
+    folder = tmp_path / "subtile_kernels/gfx942"
+    shutil.copytree(folder / "subtile_gfx942", folder / "other_gfx942")
+    with pytest.raises(SubtileError, match="several wheels"):
+        subtile.Library.open(target="gfx942")
+
+
+def test_an_exports_package_has_a_whole_folder_for_its_target(out, tmp_path):
+    subprocess.run(
+        ["tar", "-xf", out / "dist/subtile-hipblaslt-gfx942-1.2.tar.gz", "-C", tmp_path], check=True
+    )
+    whole = contents(out / "dist/hipblaslt/rocm-7.2")
+    wanted = {name: x for name, x in whole.items() if "gfx950" not in name and not name.endswith(".json")}
+    assert contents(tmp_path / "lib/subtile-hipblaslt/gfx942/rocm-7.2") == wanted
+
+
+@pytest.mark.slow
+@pytest.mark.judge
+@needs("lintian")
+@pytest.mark.parametrize(("prefix", "errors"), [("/usr", set()), ("/opt/subtile", {"dir-or-file-in-opt"})])
+def test_lintian_finds_no_error_but_a_prefix_in_opt(copy, prefix, errors):
+    package_alone(copy, prefix=prefix)
+    report = subprocess.run(["lintian", *copy.glob("new/*.deb")], capture_output=True, text=True).stdout
+    assert "W: " in report
+    assert set(re.findall(r"^E: \S+ (\S+)", report, re.MULTILINE)) == errors
+
+
+@needs("dpkg-deb")
+@needs("rpm")
+@needs("pkg-config")
+def test_under_usr_the_runtime_is_in_each_systems_library_folder(copy):
+    package_alone(copy, prefix="/usr")
+    listed = subprocess.check_output(["rpm", "-qlp", *copy.glob("new/*-runtime-*.rpm")], text=True)
+    assert "/usr/lib64/libsubtile.so.0\n" in listed
+    assert "include" not in listed
+    for name in ("runtime", "dev"):
+        subprocess.run(["dpkg-deb", "-x", *copy.glob(f"new/*-{name}_*.deb"), copy / "root"], check=True)
+    [libdir] = copy.glob("root/usr/lib/*-linux-gnu")
+    assert (libdir / "libsubtile.so").is_file()
+    query = ["pkg-config", "--variable=includedir", libdir / "pkgconfig/subtile.pc"]
+    assert Path(subprocess.check_output(query, text=True).strip(), "subtile.h").is_file()
+
+
 @needs("rpm")
 def test_rpms_installed_together_under_another_prefix_run_a_gemm(out, tmp_path):
     rpm = ["rpm", "--dbpath", tmp_path / "db", "--install", "--nodeps", "--prefix", tmp_path / "rocm"]
@@ -162,9 +235,9 @@ def package_alone(project, /, verdicts=None, **keys):
 def test_a_missing_tool_skips_its_package_and_says_so(copy, monkeypatch):
     monkeypatch.setenv("PATH", str(copy))
     notes = package_alone(copy)
-    assert "skipped the .deb for gfx942: dpkg-deb is not installed" in notes
-    assert "skipped the .rpm for gfx942: rpmbuild is not installed" in notes
-    assert len(list(copy.glob("new/*.tar.gz"))) == 2  # the kernels and the C runtime
+    assert notes.count("skipped the .deb packages: dpkg-deb is not installed") == 1
+    assert notes.count("skipped the .rpm packages: rpmbuild is not installed") == 1
+    assert len(list(copy.glob("new/subtile-[gr][fu]*.tar.gz"))) == 2  # the kernels and the C runtime
 
 
 def test_a_failing_tool_is_an_error_and_leaves_the_old_packages(copy, monkeypatch, capsys):
@@ -254,8 +327,9 @@ def test_two_projects_without_a_name_get_different_ones(copy, monkeypatch):
     for splits in ("[1, 2]", "1"):
         write_files(copy, {"specs/small.yaml": SPEC.replace("[1, 2]", splits)})
         assert "package.toml" in run_graph(copy, "package").notes[0]
-        names.update(path.name for path in copy.glob("out/dist/*gfx942*.tar.gz"))
-    assert len(names) == 2
+        [path] = copy.glob("out/dist/subtile-gfx942-*.manifest.json")
+        names.update([path.name, json.loads(path.read_text())["package"]])
+    assert len(names) == 4
 
 
 @pytest.mark.parametrize(
@@ -276,7 +350,7 @@ def test_a_mistake_in_the_settings_file_is_named(tmp_path, capsys, text, words):
 def test_a_package_carries_our_licence_and_the_projects(copy):
     write_files(copy, {"Licence.txt": "mine", "LICENSES.py.bak~": "no"})
     package_alone(copy, project=copy)
-    with tarfile.open(next(copy.glob("new/*gfx942*.tar.gz"))) as archive:
+    with tarfile.open(next(copy.glob("new/subtile-gfx942*.tar.gz"))) as archive:
         found = {m.name: archive.extractfile(m).read() for m in archive if "/licenses/" in m.name}
     assert found.pop("share/subtile/gfx942/licenses/subtile/LICENSE").startswith(b"MIT License")
     assert found == {"share/subtile/gfx942/licenses/Licence.txt": b"mine"}
@@ -288,6 +362,7 @@ def test_a_package_carries_our_licence_and_the_projects(copy):
         *(("name", name) for name in ("", "My Kernels", "-x", "a/b")),
         *(("prefix", path) for path in ("opt", "/", "/opt/../etc", "/opt/a b", "/opt/$(id)", "/opt/rocm/")),
         *(("maintainer", text) for text in ("", "A\nDepends: b", "%(id)")),
+        *(("libdir", path) for path in ("/lib", "lib/../..", "lib x")),
         ("licence", "MIT\n%post"),
     ],
 )

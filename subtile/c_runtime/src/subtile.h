@@ -9,6 +9,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The release of this header. Later ones with the same soname only add to it. */
+#define SUBTILE_VERSION_MAJOR 0
+#define SUBTILE_VERSION_MINOR 2
+#define SUBTILE_VERSION_PATCH 0
+
 #ifdef __cplusplus
 extern "C" {
 #endif
