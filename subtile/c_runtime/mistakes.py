@@ -8,6 +8,7 @@ from subtile.contract.arguments import Argument, Source
 from subtile.contract.formats import GROUP_SHIFT, LARGE_GROUP, SMALL_GROUP, SMALLEST_GROUP, scale_arrays
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.keys import ANY
+from subtile.contract.operations.activation import CLAMPED_SILU
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
@@ -39,6 +40,11 @@ def refuse_mistakes(
         are_sound &= formula.number(low) <= formula.number(high)
         message = f"a clamp needs its bounds, in order, as `{low}` and `{high}`"
         formula.refuse(formula.has_word(word("activation", "clamp")) & ~are_sound, message)
+    if solution.epilogue.activation == CLAMPED_SILU:
+        are_sound = (formula.number("activation_alpha") > 0) & (formula.number("activation_beta") > 0)
+        formula.refuse(
+            ~are_sound, "the gate's slope and limit, `activation_alpha` and `activation_beta`, are positive"
+        )
 
 
 def _inputs(formula: Formula, info: KernelInfo, solution: Solution, are_read: Value) -> None:

@@ -97,7 +97,9 @@ class Generator:
                 regions = _regions(schedule) if named else []
             else:
                 code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), own)
-                resources = info.resources._replace(vgprs=UTILITIES[unit.name].vgprs, agprs=0, lds_bytes=0)
+                utility = UTILITIES[unit.name]
+                lds_bytes = 4 * utility.lds_words * info.resources.threads
+                resources = info.resources._replace(vgprs=utility.vgprs, agprs=0, lds_bytes=lds_bytes)
                 kernel, regions = self._render(solution, unit, code, resources, {}), list(own.regions)
             kernels.append(kernel._replace(code=with_legend(kernel.code, regions)) if named else kernel)
         if context and context["operations"].forgets_rows:

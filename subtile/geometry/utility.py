@@ -25,8 +25,8 @@ def plan_utility(solution: Solution) -> UtilityPlan:
     allowed = {
         **{key: [default] for key, default in DEFAULTS.items() if key not in _FREE},
         "a": [name for name in utility.inputs if name in target.elements],
-        "b": [problem.a],
-        "d": [name for name in utility.outputs if name in target.elements],
+        "b": [x for x in utility.second_types if x in target.elements or "fnuz" not in x] or [problem.a],
+        "d": [name for name in utility.outputs if name in target.elements] or [problem.a],
         "layout": ["NN"],
         "tile": [(tuning.tile[0], 1 if utility.whole_rows else tuning.tile[1], 1)],
     }
@@ -37,14 +37,15 @@ def plan_utility(solution: Solution) -> UtilityPlan:
             raise Infeasible(key, f"{utility.name} on {target.name} {rule}", words[0] if words else None)
     check_waves(solution)
     waves = prod(tuning.waves)
-    for conflict in utility.conflicts(tuning, waves * target.wave_size):
+    threads = waves * target.wave_size
+    for conflict in utility.conflicts(tuning, threads):
         raise Infeasible(*conflict)
     occupancy = target.max_waves_per_simd * target.simds // waves
     has_matrix_d = any(x.extent == "matrix" for x in utility.operation(problem).parameters if x.name != "a")
     info = KernelInfo(
         solution,
         Limits(k_multiple=1, span_a=utility.span, span_b=1, span_d=utility.span if has_matrix_d else 1),
-        Resources(waves * target.wave_size, utility.vgprs, 0, 0, occupancy),
+        Resources(threads, utility.vgprs, 0, 4 * utility.lds_words * threads, occupancy),
         instruction=(1, 1, 1),
         instruction_cycles=1,
         pipeline_depth=1,

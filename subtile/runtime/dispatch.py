@@ -11,6 +11,7 @@ from subtile.runtime.catalog import BuiltSolution, Catalog, Choose, How
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear.runner import LinearRunner
+from subtile.runtime.linear.utility_runner import UtilityRunner
 from subtile.runtime.queries import select
 from subtile.runtime.selection import REMEMBERED
 
@@ -66,6 +67,7 @@ class Dispatcher:
         """Forget all that was chosen from another catalog."""
         self.catalog, self.compute_units = catalog, catalog.built.compute_units
         self.linear = LinearRunner(self.device, catalog.built)
+        self.utilities = UtilityRunner(self.device, catalog.built.index.target)
         self.select = lru_cache(REMEMBERED)(partial(select, catalog))  # no cycle, so a drop frees at once
         vars(self).pop("built", None)
 

@@ -12,7 +12,7 @@ from subtile.contract.arguments import Argument
 from subtile.contract.epilogue import EPILOGUE_KEYS, OPTIONS, Epilogue, operations_for
 from subtile.contract.keys import SWITCH
 from subtile.contract.operation import Parameter
-from subtile.contract.operations.activation import ACTIVATIONS, DERIVATIVES, NATIVE_ACTIVATIONS
+from subtile.contract.operations.activation import ACTIVATIONS, CLAMPED_SILU, DERIVATIVES, NATIVE_ACTIVATIONS
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.operations.own import OWN
 from subtile.runtime.call import Tensor
@@ -107,10 +107,18 @@ class _Reader:
             self._number("activation_beta", high)
             self._set(activation="clamp")
             return
-        named = [x for x in (*ACTIVATIONS, *NATIVE_ACTIVATIONS) if x != "clamp"]
+        if isinstance(kind, tuple | list) and len(kind) == 3 and kind[0] == CLAMPED_SILU and option == "gate":
+            for name, what, value in zip(("alpha", "beta"), ("slope", "limit"), kind[1:], strict=True):
+                if not number(f"a gate's {what}", value) > 0:
+                    raise InvalidArgument(f"the {what} of {CLAMPED_SILU} must be positive, not {value}")
+                self._number(f"activation_{name}", value)
+            self._set(activation=CLAMPED_SILU)
+            return
+        named = [x for x in (*ACTIVATIONS, *NATIVE_ACTIVATIONS) if x not in ("clamp", CLAMPED_SILU)]
         known = DERIVATIVES if option == "gradient" else named
         if not isinstance(kind, str) or (kind not in known and (option, kind) != ("activation", "none")):
             choices = ", ".join(known) + ("" if option == "gradient" else ', ("clamp", low, high)')
+            choices += f', ("{CLAMPED_SILU}", slope, limit)' * (option == "gate")
             raise Unsupported(f"no kernel has the {option} {kind!r}; choose from {choices}")
         if option == "gradient" and "aux" not in self._options:
             raise InvalidArgument("a gradient needs aux, the activation's input from the forward pass")

@@ -14,9 +14,11 @@ from subtile.runtime.catalog import BuiltSolution, Catalog
 from subtile.runtime.dispatch import Dispatcher
 from subtile.runtime.gemm import run_gemm
 from subtile.runtime.hip import HipDevice
+from subtile.runtime.linear import utilities
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.runner import GROUPED, LINEAR
 from subtile.runtime.linear.tracking import is_tracked, note_untracked_write, note_written, run_tracked
+from subtile.runtime.linear.utility_runner import Check
 from subtile.runtime.linear.weights import Weight, prepare_weight
 from subtile.runtime.opening import absolute, open_catalog
 from subtile.runtime.pointer_batch import run_pointer_batch
@@ -24,7 +26,7 @@ from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.queries import estimate
 from subtile.runtime.request import Prepared, prepare
 from subtile.runtime.streams import stream_handle
-from subtile.runtime.utility import UtilityRequest
+from subtile.runtime.utility import UtilityRequest, chooser
 
 
 class Library:
@@ -150,10 +152,11 @@ class Library:
         bias: Any = None,
         *,
         activation: str | tuple[str, float, float] | None = None,
-        gate: str | None = None,
+        gate: str | tuple[str, float, float] | None = None,
         residual: Any = None,
         scale_x: Any = None,
         out: Any = None,
+        quantize: tuple[str, int | None] | dict[str, Any] | None = None,
         solution: str | BuiltSolution | None = None,
         stream: Any = None,
         **numbers: float,
@@ -161,10 +164,14 @@ class Library:
         """`activation(x @ w.T + bias) + residual`, as one GEMM over all of x's leading axes.
 
         With a gate, w and bias have 2N rows, and the result is `gate(first half) * second half`.
+        With `quantize`, it is the pair that `Library.quantize` makes of that, with these arguments.
         `numbers` are those that further operations of the epilogue take.
         """
         values = x, residual, out, bias, scale_x, w
-        return self._run_linear(LINEAR, values, (activation, gate, _name(solution), *numbers.items()), stream)
+        options = activation, gate, _name(solution), *numbers.items()
+        if quantize is not None:
+            return self._run_quantized(LINEAR, values, options, stream, quantize)
+        return self._run_linear(LINEAR, values, options, stream)
 
     def grouped_linear(
         self,
@@ -177,10 +184,11 @@ class Library:
         scatter: Any = None,
         row_scale: Any = None,
         activation: str | tuple[str, float, float] | None = None,
-        gate: str | None = None,
+        gate: str | tuple[str, float, float] | None = None,
         residual: Any = None,
         scale_x: Any = None,
         out: Any = None,
+        quantize: tuple[str, int | None] | dict[str, Any] | None = None,
         solution: str | BuiltSolution | None = None,
         stream: Any = None,
         **numbers: float,
@@ -190,9 +198,42 @@ class Library:
         Row t belongs to expert e if `offsets[e - 1] <= t < offsets[e]`. Later rows are not computed.
         """
         values = x, residual, out, bias, scale_x, offsets, gather, scatter, row_scale, w
-        return self._run_linear(
-            GROUPED, values, (activation, gate, _name(solution), *numbers.items()), stream
+        options = activation, gate, _name(solution), *numbers.items()
+        if quantize is not None:
+            return self._run_quantized(GROUPED, values, options, stream, quantize)
+        return self._run_linear(GROUPED, values, options, stream)
+
+    def quantize(
+        self,
+        x: Any,
+        element: str,
+        group: int | None = None,
+        *,
+        scale: Any = None,
+        limit: float | None = None,
+        rounding: str | float | None = None,
+        fake: bool = False,
+        stream: Any = None,
+    ) -> tuple[Any, Any]:
+        """Give x's elements, and a scale for each token or each `group` of one, as `linear` takes them.
+
+        docs/linear.md has the options, with which it follows the rules of other libraries.
+        """
+        given, options = {"x": x, "scale": scale}, (element, group, limit, rounding, fake)
+        elements, scales = self._run_utility(utilities.quantize, given, options, stream)
+        return elements, None if fake else scales
+
+    def sort_tokens(self, choices: Any, experts: int, *, stream: Any = None) -> tuple[Any, Any, Any]:
+        """Sort a router's (tokens, k) choices: give `offsets`, `gather`, and their rows' `places`."""
+        offsets, gather, places = self._run_utility(
+            utilities.sort_tokens, {"choices": choices}, (experts,), stream
         )
+        return offsets, gather, places
+
+    def weighted_sum(self, rows: Any, weights: Any, places: Any, *, stream: Any = None) -> Any:
+        """`y[t] = sum(weights[t, j] * rows[places[t, j]])`, in f32. A place that is no row adds nothing."""
+        given = {"rows": rows, "weights": weights, "places": places}
+        return self._run_utility(utilities.weighted_sum, given, (), stream)[0]
 
     def launch(
         self, kernel: str, /, *, solution: str | BuiltSolution | None = None, stream: Any = None, **given: Any
@@ -201,9 +242,7 @@ class Library:
         handle = stream_handle(stream, tuple(given.values()))
         request = UtilityRequest(kernel, given, handle)
         name = _name(solution)
-        _, entry, code_object = self._dispatcher.load(
-            lambda selector: request.choose(selector, name), name, handle
-        )
+        _, entry, code_object = self._dispatcher.load(chooser(request.problem, name), name, handle)
         work = launches(entry.info, request.call)
         self._device.run(code_object, work, request.call.tensors["d"].memory, handle)
         note_written([given["d"]], given.values())
@@ -266,6 +305,19 @@ class Library:
         if result is values[2]:
             note_untracked_write(result, values[0])
         return result
+
+    def _run_quantized(
+        self, names: tuple[str, ...], values: tuple[Any, ...], options: tuple[Any, ...], stream: Any, how: Any
+    ) -> tuple[Any, Any]:
+        keywords = utilities.quantize_keywords(how)
+        if values[names.index("out")] is not None:
+            raise InvalidArgument("with quantize, the results are new arrays, so out must be None")
+        return self.quantize(self._run_linear(names, values, options, stream), **keywords, stream=stream)
+
+    def _run_utility(
+        self, check: Check, given: dict[str, Any], options: tuple[Any, ...], stream: Any
+    ) -> list[Any]:
+        return self._dispatcher.utilities.run(self._dispatcher.load, check, given, options, stream)
 
     def _reopened(self, device: str) -> Library:
         return Library(*self._dispatcher.reopened(device))

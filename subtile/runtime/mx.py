@@ -68,6 +68,18 @@ def pack_bits(elements: Array, bits: int, fill: int = 0) -> Array:
     return packed.reshape(*codes.shape[:-1], words.shape[-1] * group_bytes)
 
 
+def unpack_bits(packed: Array, bits: int) -> Array:
+    """Undo `pack_bits` for up to 8 bits: give each whole element of a row in a byte of its own."""
+    data = np.ascontiguousarray(packed).view(np.uint8)
+    count, period = data.shape[-1] * 8 // bits, lcm(bits, 8) // bits
+    codes = np.empty((*data.shape[:-1], count), np.uint8)
+    for place in range(min(period, count)):
+        (byte, shift), into = divmod(place * bits, 8), codes[..., place::period]
+        low, high = (data[..., at :: period * bits // 8][..., : into.shape[-1]] for at in (byte, byte + 1))
+        into[...] = (low >> shift | high << 8 - shift if shift + bits > 8 else low >> shift) & (1 << bits) - 1
+    return codes
+
+
 def used_scales(packed: Array, codes: Array) -> Array:
     """List the distinct scales of the MXFP4 or MXFP8 blocks that are not all zero."""
     counts = np.bincount(_codes_in_use(packed, codes, _SCALE_NAN).ravel())

@@ -128,7 +128,7 @@ def limits(info: KernelInfo, schedule: TileSchedule, grid: Grid, problem: Proble
             message = name + " has about {} bytes, and indices reach 2 GiB"
             yield Limit(size + INDEXED_LEAD >= OFFSET_LIMIT, message, (size,))
     at_once = problem.batch if schedule.is_indexed else 1  # any other batch may take several launches
-    tiles = schedule.tiles(grid, Sizes(problem.m, problem.n, 0, at_once))
+    tiles = schedule.tiles(grid, Sizes(problem.m, problem.n, problem.k, at_once))
     most = most_tiles_on(info, grid)
     message = "{} tiles need a grid of 2^32 work-items or more; the kernel's limit is {}"
     yield Limit(tiles > most, message, (tiles, most))

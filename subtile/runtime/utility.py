@@ -9,6 +9,7 @@ from subtile.contract.operation import Parameter
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.utilities import UTILITIES
 from subtile.runtime.call import Call, Tensor
+from subtile.runtime.catalog import Choose
 from subtile.runtime.checks import number, type_among, writable
 from subtile.runtime.problem import InvalidArgument, Problem
 from subtile.runtime.selection import Ranked, Selector
@@ -16,11 +17,22 @@ from subtile.runtime.views import View, overlap, view
 from subtile.target import ELEMENTS
 
 
+def chooser(problem: Problem, name: str | None) -> Choose[None]:
+    def choose(selector: Selector) -> tuple[None, Ranked]:
+        if not isinstance(outcome := selector.choose(problem, name), Ranked):
+            raise Unsupported(outcome.message)
+        return None, outcome
+
+    return choose
+
+
 class UtilityRequest:
     def __init__(self, kernel: object, given: Mapping[str, Any], stream: int) -> None:
         if not isinstance(kernel, str) or kernel not in UTILITIES:
             raise InvalidArgument(f"kernel must be one of {', '.join(UTILITIES)}, not {kernel!r}")
         utility = UTILITIES[kernel]
+        if utility.method != "launch":
+            raise InvalidArgument(f"{kernel} is launched by the library's `{utility.method}`")
         names = [each.name for each in utility.takes(ProblemType("", "", "", "NN"))]
         if set(given) != set(names):
             raise InvalidArgument(
@@ -41,13 +53,7 @@ class UtilityRequest:
         numbers = {name: number(name, value) for name, value in given.items() if name not in tensors}
         self.call = Call(self._m, self._n, 0, 1, 1, 0, tensors, numbers=numbers)
         ld_d = max(tensor.ld for name, tensor in tensors.items() if name != "a")
-        self._problem = Problem(kind, self._m, self._n, 0, 1, tensors["a"].ld, 0, ld_d)
-
-    def choose(self, selector: Selector, name: str | None) -> tuple[None, Ranked]:
-        outcome = selector.choose(self._problem, name)
-        if not isinstance(outcome, Ranked):
-            raise Unsupported(outcome.message)
-        return None, outcome
+        self.problem = Problem(kind, self._m, self._n, 0, 1, tensors["a"].ld, 0, ld_d)
 
     def _tensor(self, parameter: Parameter, array: View) -> Tensor:
         name, dtype = parameter.name, ELEMENTS[parameter.element].numpy

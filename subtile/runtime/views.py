@@ -144,6 +144,11 @@ def view(name: str, value: Any, stream: int) -> View:
     )
 
 
+def type_name(dtype: np.dtype[Any]) -> str:
+    """Name a type as PyTorch does."""
+    return dtype.names[0] if dtype.names else dtype.name
+
+
 def is_torch(value: object) -> bool:
     """Tell a tensor without importing PyTorch, which a program that has one has done."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
@@ -158,13 +163,13 @@ def is_on_gpu(value: Any) -> bool:
 
 def _from_torch(name: str, tensor: Any) -> Array:
     """View a tensor's memory. `Tensor.numpy` knows no bf16 or fp8, so the elements go as integers."""
-    torch, type_name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
+    torch, kind = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
     try:
         integers = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
-        array: Array = integers.numpy().view(FP4_PAIRS if type_name == "float4_e2m1fn_x2" else type_name)
+        array: Array = integers.numpy().view(FP4_PAIRS if kind == type_name(FP4_PAIRS) else kind)
     except (AttributeError, RuntimeError, TypeError) as error:
         raise InvalidArgument(
-            f"{name}, a {type_name} tensor on {tensor.device}, cannot be read: {error}"
+            f"{name}, a {kind} tensor on {tensor.device}, cannot be read: {error}"
         ) from error
     return array
 
@@ -174,6 +179,7 @@ DLPACK_ROCM = 10
 DLPACK_TYPES: dict[tuple[int, int, int], Any] = {  # by DLDataTypeCode, bits and lanes
     (0, 8, 1): "int8",
     (0, 32, 1): "int32",
+    (0, 64, 1): "int64",
     (2, 16, 1): "float16",
     (2, 32, 1): "float32",
     (2, 64, 1): "float64",

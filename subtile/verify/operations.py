@@ -96,9 +96,12 @@ def _gradient(work: Work, operation: Operation) -> None:
     work.become(times_derivative(operation.setting, work.x, work.given["aux"]))
 
 
-def _gate(work: Work, _: Operation) -> None:
-    assert work.second_half
-    work.become(work.x.times(*work.second_half))
+def _gate(work: Work, operation: Operation) -> None:
+    factor, limit = work.second_half, work.given["activation_beta"]
+    assert factor
+    if operation.setting == "clamped_silu":
+        factor = factor.clipped(-limit, limit).plus(Estimate(np.ones(()))).rounded("f32")
+    work.become(work.x.times(*factor))
 
 
 def _own(work: Work, operation: Operation) -> None:
@@ -157,12 +160,15 @@ def activated(name: str, x: Estimate, bounds: tuple[float, float]) -> Estimate:
     if name == "sigmoid":
         x = x.clipped(-_FLAT, _FLAT)
         return Estimate(_sigmoid(x.value), x.error + ACTIVATION_ERROR).rounded("f32")
-    x = x.clipped(-_FLAT, np.inf)
+    slope, limit = bounds if name == "clamped_silu" else (1, np.inf)
+    x = x.clipped(-_FLAT / slope, limit)
     if name == "gelu_erf":
         share = np.vectorize(math.erfc, [float])(-x.value / math.sqrt(2)) / 2
     else:  # GELU's 0.5 * (1 + tanh(u)) is the sigmoid of 2u, which keeps its precision far below zero
-        share = _sigmoid(2 * _inner(x.value) if name == "gelu" else x.value)
-    own_error = np.where(np.isfinite(x.value) & (x.value > -_FLAT), ACTIVATION_ERROR * np.abs(x.value), 0)
+        share = _sigmoid(2 * _inner(x.value) if name == "gelu" else slope * x.value)
+    own_error = np.where(
+        np.isfinite(x.value) & (x.value > -_FLAT / slope), ACTIVATION_ERROR * np.abs(x.value), 0
+    )
     return Estimate(x.value * share, ACTIVATION_SLOPE * x.error + own_error).rounded("f32")
 
 

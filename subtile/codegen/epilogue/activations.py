@@ -33,7 +33,7 @@ Chain = list[Instruction]
 
 @memo.per_kernel
 def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> Instructions:
-    """`bounds` are the scalars that a clamp takes."""
+    """`bounds` are the scalars that a clamp takes, or a clamped SiLU's slope and limit."""
     if kind == "relu":
         return _replace_where("v_cmp_ngt_f32", 0, values, values)
     if kind == "relu2":
@@ -48,6 +48,14 @@ def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> 
             *_replace_where("v_cmp_nlt_f32", high, values, values),
             *_replace_where("v_cmp_ngt_f32", low, values, values),
         )
+    if kind == "clamped_silu":
+        slope, limit = _T[4], _T[5]
+        return (
+            *map(op.v_mov_b32, (slope, limit), bounds),
+            op.v_mul_f32(slope, float_bits(-log2(e)), slope),
+            *_replace_where("v_cmp_nlt_f32", limit, values, values),
+            *_interleaved(_sloped_silu, values, 4),
+        )
     chains = {"gelu": _gelu, "silu": _silu, "sigmoid": lambda x, t: _sigmoid(x, x)}
     return *(_gelu_constants() if kind == "gelu" else ()), *_interleaved(chains[kind], values, 4)
 
@@ -59,6 +67,13 @@ def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
         return _replace_where("v_cmp_nge_f32", 0, at, values)
     slopes = _interleaved(_gelu_slope, at, 2)
     return *_gelu_constants(), *slopes, *map(op.v_mul_f32, values, values, at)
+
+
+def clamp_and_add_one(values: Register, limit: Register) -> Instructions:
+    """Make the second half of a clamped SiLU's gate."""
+    low = scalars.SCALAR_TEMPORARIES[9]
+    clamp = op.s_xor_b32(low, limit, _MAGNITUDE + 1), *activate("clamp", values, (low, limit))
+    return *clamp, *(op.v_add_f32(value, "1.0", value) for value in values)
 
 
 def _replace_where(keep: str, bound: Register | int, tested: Register, values: Register) -> Instructions:
@@ -108,6 +123,12 @@ def _times(x: Register, t: Register) -> Chain:
 
 def _silu(x: Register, t: Register) -> Chain:
     return [*_sigmoid(x, t), *_times(x, t)]
+
+
+def _sloped_silu(x: Register, t: Register) -> Chain:
+    """Compute x * sigmoid(slope * x). Any floor above the least f32 would be wrong for a gentle slope."""
+    floor = op.v_max_f32(x, float_bits(-3.4e38), x)
+    return [op.v_mul_f32(t, _T[4], x), *_logistic(t), floor, op.v_mul_f32(x, x, t)]
 
 
 def _gelu(x: Register, t: Register) -> Chain:

@@ -8,7 +8,9 @@ from subtile.contract.operation import Conflict, Epilogue, Operation, OperationK
 from subtile.target import INTEGER_OUTPUTS
 
 ACTIVATIONS = ("relu", "gelu", "silu", "sigmoid", "clamp")  # hipBLASLt's, which `any` stands for
-NATIVE_ACTIVATIONS = {"gelu_erf": 101, "relu2": 102}  # with codes of our own. A kernel must name one
+# With codes of our own. A kernel must name one.
+NATIVE_ACTIVATIONS = {"gelu_erf": 101, "relu2": 102, "clamped_silu": 103}
+CLAMPED_SILU = "clamped_silu"  # gpt-oss's gate: g * sigmoid(alpha * g) * (1 + u), with g and |u| at most beta
 INTEGER_ACTIVATIONS = ("relu", "clamp")
 DERIVATIVES = ("gelu", "relu")
 # As hipBLASLt numbers them. We pass the first; the second is what releases after ROCm 7.2 pass.
@@ -17,13 +19,14 @@ LATER_ACTIVATION_CODES = {"silu": 11, "clamp": 13}
 DERIVATIVE_CODES = {"none": 0, "gelu": 8, "relu": 9}
 
 _BOUNDS = {"activation_alpha": (-2.5, 1.1, -7.3), "activation_beta": (4.7, 6.5, -1.1)}  # of a clamp, in tests
+_SLOPE_AND_LIMIT = {"activation_alpha": (1.702, 0.5), "activation_beta": (7, 2.5, 300)}
 
 
 class Activation(OperationKind):
     order = 60
     keys = {
         "activation": choice(
-            "`gelu` is the tanh form. `any` leaves out `gelu_erf` and `relu2`.",
+            "`gelu` is the tanh form. `any` leaves out `gelu_erf`, `relu2` and the gate `clamped_silu`.",
             ("none", *ACTIVATIONS, *NATIVE_ACTIVATIONS, ANY),
             "",
         )
@@ -79,12 +82,14 @@ class Gate(OperationKind):
     always_on = True
 
     def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
-        return Operation("gate") if epilogue.gate else None
+        return Operation("gate", epilogue.activation) if epilogue.gate else None
 
     def conflicts(self, problem: ProblemType) -> Iterator[Conflict]:
         epilogue = problem.epilogue
         if epilogue.gate and epilogue.activation == "none":
             yield Conflict("activation", "a gate needs one", "silu")
+        if epilogue.activation == CLAMPED_SILU and not epilogue.gate:
+            yield Conflict("gate", f"{CLAMPED_SILU} is a gate", "true")
         for key in ("aux", "bias_gradient", "scale_cd"):
             if epilogue.gate and key in epilogue.keys_in_use:
                 yield Conflict(key, "it cannot go with a gate")
@@ -94,7 +99,8 @@ class Gate(OperationKind):
 
 
 def _arguments(epilogue: Epilogue, d: str) -> tuple[Argument, ...]:
-    use = Use.EPILOGUE if epilogue.activation in ("clamp", ANY) else Use.NEVER
+    use = Use.EPILOGUE if epilogue.activation in ("clamp", CLAMPED_SILU, ANY) else Use.NEVER
     kind = "i32" if d in INTEGER_OUTPUTS else "f32"
-    bounds = (scalar(name, values, kind)._replace(use=use) for name, values in _BOUNDS.items())
+    numbers = _SLOPE_AND_LIMIT if epilogue.activation == CLAMPED_SILU else _BOUNDS
+    bounds = (scalar(name, values, kind)._replace(use=use) for name, values in numbers.items())
     return *bounds, argument("activation", "u32", Source.OPTIONAL)

@@ -8,13 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from subtile.base.errors import Unsupported
 from subtile.runtime.call import Device, DeviceMemory
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.hip_memory import Block
 from subtile.runtime.streams import torch_stream
-from subtile.runtime.views import DLPACK_ROCM, DLPACK_TYPES, dl_tensor, dlpack_stream, is_on_gpu, is_torch
+from subtile.runtime.views import (
+    DLPACK_ROCM,
+    DLPACK_TYPES,
+    dl_tensor,
+    dlpack_stream,
+    is_on_gpu,
+    is_torch,
+    type_name,
+)
 
-_DLPACK_CODES = {name: code for code, name in DLPACK_TYPES.items()}
+_DLPACK_CODES = {np.dtype(name): code for code, name in DLPACK_TYPES.items()}
 
 Allocate = Callable[[Any, int], tuple[Any, int]]  # from an array and a stream to a new array and its address
 
@@ -23,8 +32,10 @@ def allocator(
     example: Any, shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, zeroed: bool = False
 ) -> Allocate:
     """Make the function that allocates results for arrays like the example."""
+    if dtype not in _DLPACK_CODES and not isinstance(example, np.ndarray):
+        raise Unsupported(f"only NumPy has arrays of {dtype}")
     size, cupy = prod(shape) * dtype.itemsize, sys.modules.get("cupy")
-    torch_type = getattr(sys.modules["torch"], dtype.name) if is_torch(example) else None
+    torch_type = getattr(sys.modules["torch"], type_name(dtype)) if is_torch(example) else None
 
     def tensor(like: Any, stream: int) -> tuple[Any, int]:
         result = like.new_empty(shape, dtype=torch_type)
@@ -69,7 +80,7 @@ class GpuArray:
         capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self._memory)).__dlpack__()
         tensor = dl_tensor(capsule)
         tensor.device_type, tensor.device_id = self.__dlpack_device__()
-        tensor.code, tensor.bits, tensor.lanes = _DLPACK_CODES[self.dtype.name]
+        tensor.code, tensor.bits, tensor.lanes = _DLPACK_CODES[self.dtype]
         return capsule
 
     def __repr__(self) -> str:

@@ -34,7 +34,7 @@ from subtile.runtime.views import View, describe_dlpack, is_on_gpu
 LINEAR = ("x", "residual", "out", "bias", "scale_x", "w")
 GROUPED = (*LINEAR[:-1], "offsets", "gather", "scatter", "row_scale", "w")
 _RESIDUAL, _OUT = LINEAR.index("residual"), LINEAR.index("out")
-_MOST_PLANS = 4096  # so that a server with ever new sizes does not grow without end
+MOST_PLANS = 4096  # so that a server with ever new sizes does not grow without end
 _NUMBERS = (float, int)
 
 Load = Callable[[Choose[Product], str | None, int], tuple[Product, Entry, bytes]]
@@ -71,7 +71,7 @@ class LinearRunner:
         key = plan = None
         if self._gpu:
             try:
-                key, addresses, handle, _owners = _describe(self._gpu, values, [format, options], stream)
+                key, addresses, handle, _owners = describe(self._gpu, values, [format, options], stream)
                 plan = self._plans.get(key)
             except (AttributeError, BufferError, RuntimeError, TypeError, ValueError):
                 key = None  # the checks explain what is wrong, if anything is
@@ -137,7 +137,7 @@ class LinearRunner:
             self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
             # A call that added a form to the weight stands for no other: weights like it may lack that form.
             is_typical = key and (weight.signature in key or not weight.is_prepared)
-            if is_typical and all(map(_is_immutable, options)):
+            if is_typical and all(map(is_immutable, options)):
                 self._cache(key, names, request, allocate, code_object, work)
         request.finish()
         return result
@@ -162,7 +162,7 @@ class LinearRunner:
             return
         views |= {places[id(each.memory)]: each for each in weight.shared.values()}
         out, residual = views.pop(_OUT), views.get(_RESIDUAL)
-        if len(self._plans) >= _MOST_PLANS:
+        if len(self._plans) >= MOST_PLANS:
             self._plans.clear()
         assert self._gpu
         self._plans[key] = _CachedPlan(
@@ -173,7 +173,7 @@ class LinearRunner:
         )
 
 
-def _describe(
+def describe(
     gpu: HipDevice, values: tuple[Any, ...], key: list[Any], stream: Any
 ) -> tuple[tuple[Hashable, ...], list[int], int, list[Any]]:
     """Complete a call's cache key. Also give its addresses, its stream, and what keeps those valid."""
@@ -210,10 +210,10 @@ def _describe(
     return tuple(key), addresses, handle, owners
 
 
-def _is_immutable(option: object) -> bool:
+def is_immutable(option: object) -> bool:
     """Tell whether an option can be part of a key. A tensor is hashed by identity, and may change."""
     if isinstance(option, tuple):
-        return all(map(_is_immutable, option))
+        return all(map(is_immutable, option))
     return option is None or isinstance(option, str | float | int | np.generic)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from subtile.codegen.epilogue.activations import activate, times_derivative
+from subtile.codegen.epilogue.activations import activate, clamp_and_add_one, times_derivative
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import case_label, skipped_if, switch
 from subtile.contract.keys import ANY
@@ -36,7 +36,7 @@ class Activation(EpilogueOp, name="activation"):
         return ()
 
     def _function(self, name: str) -> Iterable[Item]:
-        names = ("activation_alpha", "activation_beta") if name == "clamp" else ()
+        names = ("activation_alpha", "activation_beta") if name in ("clamp", declared.CLAMPED_SILU) else ()
         bounds = tuple(self.arguments[each] for each in names)
         if self.context.arithmetic.name == "i32":
             limits = list(zip((op.v_max_i32, op.v_min_i32), bounds or (0,), strict=False))
@@ -64,4 +64,10 @@ class Gate(EpilogueOp, name="gate"):
     title = "Multiply by the second half"
 
     def apply(self) -> Iterable[Item]:
-        return map(op.v_mul_f32, self.values, self.values, self.context.halves[1].values)
+        second = self.context.halves[1].values
+        if self.setting == declared.CLAMPED_SILU:
+            is_on = op.s_cmp_lg_u32(self.arguments["activation"], 0)
+            yield from skipped_if(
+                [is_on], 0, "clamped", clamp_and_add_one(second, self.arguments["activation_beta"])
+            )
+        yield from map(op.v_mul_f32, self.values, self.values, second)

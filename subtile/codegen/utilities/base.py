@@ -1,4 +1,4 @@
-"""What the template of a kernel that is no GEMM can call. `contract.utilities` declares each."""
+"""The base of what a utility's template gets, and the code of the simplest."""
 
 from math import prod
 
@@ -39,6 +39,3 @@ class RowSumsCode(UtilityCode):
         memory.add_product(code, DESCRIPTOR, arguments[matrix], symbol(scalars.SUMMED_ROW), 4)
         code.assign(scalars.SUMMAND_STEP, symbol(arguments[f"ld_{matrix}"]) * 4)
         return *code.finish(), op.s_mov_b32(scalars.SUMMANDS_LEFT, arguments["n"])
-
-
-UTILITY_CODE: dict[str, type[UtilityCode]] = {"row_sums": RowSumsCode}
