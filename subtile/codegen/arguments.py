@@ -105,9 +105,10 @@ class Prologue(NamedTuple):
     arguments: Arguments
     arch: Arch
     for_host: Items = ()  # what the ABI does once the epilogue has its arguments
+    has_sizes: bool = False  # since they were preloaded
 
     def load_sizes(self) -> Instructions:
-        return self.arguments.loads[Use.THROUGHOUT]
+        return self.arguments.loads[Use.THROUGHOUT][self.has_sizes :]
 
     def load_inputs(self) -> Instructions:
         """Load the arguments that the loops use, for each tile."""

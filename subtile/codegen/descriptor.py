@@ -1,5 +1,6 @@
 """A kernel's descriptor and metadata: what the GPU and HIP need to launch it."""
 
+import re
 from typing import Any
 
 from subtile.codegen.arguments import Arguments
@@ -11,6 +12,8 @@ from subtile.target import Target
 
 _HIDDEN_SGPRS = 6  # VCC and the like
 _KEEP_DENORMALS = 3
+_INSTRUCTION = re.compile(r"\n  [a-z]")
+_MOST_PER_LINE = 32  # instructions, in the 128 bytes that are fetched together
 
 
 def describe_kernel(
@@ -47,6 +50,12 @@ def describe_kernel(
         ".args": [_argument(each.name, each.offset, each.size, each.kind) for each in arguments.layout],
     }
     return Assembly(name, code, descriptor, metadata)
+
+
+def with_prefetch(kernel: Assembly, most: int) -> Assembly:
+    """Ask for lines of code to be fetched at the launch: up to `most`, and none past the kernel's end."""
+    lines = len(_INSTRUCTION.findall(kernel.code)) // _MOST_PER_LINE
+    return kernel._replace(descriptor=kernel.descriptor | {"inst_pref_size": min(lines, most)})
 
 
 def _argument(name: str, offset: int, size: int, kind: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from subtile.base import memo
 from subtile.base.errors import SubtileError
 from subtile.codegen import passes, template_files
 from subtile.codegen.arguments import Arguments, Prologue, argument_registers
-from subtile.codegen.descriptor import describe_kernel
+from subtile.codegen.descriptor import describe_kernel, with_prefetch
 from subtile.codegen.epilogue.context import ContextPlan, EpilogueContext
 from subtile.codegen.epilogue.driver import Operations
 from subtile.codegen.epilogue.matrix import matrix_of
@@ -20,6 +20,7 @@ from subtile.codegen.legend import with_legend
 from subtile.codegen.mainloop.binding import Loops
 from subtile.codegen.mainloop.reordering import reorder
 from subtile.codegen.pointer_arrays import PointerArray
+from subtile.codegen.preload import has_sizes_first, with_both_entries
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import UNITS, OneTile
@@ -93,15 +94,15 @@ class Generator:
                 accumulators = context["accumulators"] if schedule.has_accumulators else None
                 subtiles = SubtileLoop(planned.output, accumulators, schedule.context.all_values)
                 names = context | {"subtiles": subtiles}
-                kernel = self._render(solution, unit, schedule, schedule.resources, names)
-                regions = _regions(schedule) if named else []
+                regions = _regions(schedule) if named else None
+                kernels.append(self._render(solution, unit, schedule, schedule.resources, names, regions))
             else:
                 code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), own)
                 utility = UTILITIES[unit.name]
                 lds_bytes = 4 * utility.lds_words * info.resources.threads
                 resources = info.resources._replace(vgprs=utility.vgprs, agprs=0, lds_bytes=lds_bytes)
-                kernel, regions = self._render(solution, unit, code, resources, {}), list(own.regions)
-            kernels.append(kernel._replace(code=with_legend(kernel.code, regions)) if named else kernel)
+                regions = list(own.regions) if named else None
+                kernels.append(self._render(solution, unit, code, resources, {}, regions))
         if context and context["operations"].forgets_rows:
             rule = "a reduction along `m` needs `operations.store_rows` in epilogue.s.j2"
             raise SubtileError(f"{solution.name}: {rule}. {template_files.HOW_TO_UPGRADE}")
@@ -114,18 +115,21 @@ class Generator:
         schedule: OneTile | UtilityCode,
         resources: Resources,
         context: dict[str, Any],
+        regions: list[Region] | None,
     ) -> Assembly:
         name, target = solution.name + unit.suffix, TARGETS[solution.target]
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
         declared |= a(0, resources.agprs).mask if resources.agprs else 0
         for_host = host_code(schedule.info, schedule.arguments) if isinstance(schedule, OneTile) else ()
         full_waits: list[passes.FullWait] = []
+        preloads = solution.tuning.preload_arguments and target.arch.preloads_arguments
+        preloads &= isinstance(schedule, OneTile) and has_sizes_first(schedule.arguments)
         try:
             items = self._templates.render(
                 template_files.unit_template(unit.name),
                 solution=keys_for_users(solution),
                 label=Label,
-                prologue=Prologue(schedule.arguments, target.arch, for_host),
+                prologue=Prologue(schedule.arguments, target.arch, for_host, preloads),
                 schedule=schedule,
                 **context,
             )
@@ -133,6 +137,12 @@ class Generator:
         except SubtileError as error:
             raise SubtileError(f"{name} ({solution.target}): {error}") from error
         kernel = describe_kernel(name, code, target, resources, schedule.arguments)
+        if regions is not None:
+            kernel = kernel._replace(code=with_legend(kernel.code, regions))
+        if preloads:
+            kernel = with_both_entries(kernel, schedule.arguments)
+        if solution.tuning.prefetch_instructions and target.arch.instruction_prefetch:
+            kernel = with_prefetch(kernel, target.arch.instruction_prefetch)
         return kernel._replace(warnings=tuple(dict.fromkeys(map(str, full_waits))))
 
     def _context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
@@ -187,6 +197,7 @@ def _context_plan(planned: Plan, arguments: Arguments, templates: Templates) -> 
         (arguments["scatter"], arguments["n"]) if schedule_of(planned.solution).is_indexed else None,
         templates,
         template_files.matrix_tags(planned.solution.tuning),
+        tuple(map(planned.solution.tuning.cache_bits, "cd")),
     )
 
 

@@ -43,6 +43,7 @@ class OperandScalars(NamedTuple):
     rows: Register  # of the tile that exist
     lds_base: Register  # where the wave's loads to LDS start
     advance: Register  # soffset if K is contiguous, else the bytes from one tile to the next
+    first_address: Register  # to which a staggered descriptor wraps round
 
 
 def _operand(name: str, axis: int) -> OperandScalars:
@@ -53,6 +54,7 @@ def _operand(name: str, axis: int) -> OperandScalars:
         _place(f"rows_{name}", 17 + 2 * axis),
         _place(f"lds_base_{name}", 70 + 2 * axis, 1, LOOPS),
         _place(f"advance_{name}", 71 + 2 * axis, 1, LOOPS),
+        _place(f"first_address_{name}", 96 + 2 * axis, 2, PIPELINED),
     )
 
 
@@ -63,6 +65,8 @@ ITERATIONS = _place("iterations", 79, 1, PIPELINED)
 FILLS_LEFT = _place("fills_left", 80, 1, PIPELINED)
 DIRECT_READS_LEFT = _place("direct_reads_left", 81, 1, PIPELINED)
 DIRECT_TILE = _place("direct_tile", 82, 1, PIPELINED)
+WRAP_AT = _place("wrap_at", 83, 1, PIPELINED)  # the count at which a staggered K starts again
+FIRST_K_TILE = _place("first_k_tile", 100, 1, PIPELINED)
 
 K_IN_TILE = _place("k_in_tile", 79, 1, TAIL_LOOP)
 PATCH_LINE = _place("patch_line", 80, 1, TAIL_LOOP)

@@ -9,6 +9,8 @@ THROUGH_LDS = "lds"
 STRIDED = "TLU1"  # the derived subtile shape, and the tag, of an operand whose K is not contiguous
 MAX_SPLIT_K = 256
 MAX_WAVES_K = 16
+# gfx942's cache bits, in the order of TensileLite's numbers for them. Other targets get their nearest.
+CACHE_HINTS = ("default", "sc0", "sc1", "sc0_sc1", "nt", "nt_sc0", "nt_sc1", "nt_sc0_sc1")
 
 Pair = tuple[int, int]
 
@@ -37,6 +39,14 @@ _SUBTILE_D = Key("MMA tiles along M in one subtile of C and D.", _COUNTS, "std")
 _LOAD_TAG = Key("Your template for C's loads, in templates/load/.", Word(), "ltc")
 _STORE_TAG = Key("Your template for D's stores, in templates/store/.", Word(), "stt")
 _STORE_SHAPE = Key("MMA tiles whose rows and columns alternate, for longer stores.", Sides("MxN"), "sts")
+# The memory system.
+_DIES = Key("Dies, each with its own L2, that the workgroups go round.", range(1, 33), "dies")
+_BAND = Key("Columns of tiles that neighbouring workgroups walk down together.", range(1, 1025), "band")
+_STAGGER = Key("Places along K at which the rows of tiles start.", range(65), "stagger")
+_STAGGER_STRIDE = Key("Bytes of a row of A between those places.", _COUNTS, "staggerstride")
+_CACHE = Key("Cache bits of the accesses to {}.", CACHE_HINTS, "cache")
+_PRELOAD = switch("Have the firmware load the sizes, where the target can.", "preload")
+_PREFETCH = switch("Have the kernel's code fetched at its launch, where the target can.", "prefetch")
 
 
 def _of(operand: str, key: Key) -> Key:
@@ -85,11 +95,26 @@ class Tuning(NamedTuple):
     subtile_d: Annotated[int | None, _SUBTILE_D] = None
     load_tag_c: Annotated[str | None, _LOAD_TAG] = None
     store_tag: Annotated[str | None, _STORE_TAG] = None
+    dies: Annotated[int | None, _DIES] = None
+    tile_band: Annotated[int, _BAND] = 8
+    stagger: Annotated[int, _STAGGER] = 0
+    stagger_stride: Annotated[int, _STAGGER_STRIDE] = 256
+    cache_a: Annotated[str, _of("a", _CACHE)] = "default"
+    cache_b: Annotated[str, _of("b", _CACHE)] = "default"
+    cache_c: Annotated[str, _of("c", _CACHE)] = "default"
+    cache_d: Annotated[str, _of("d", _CACHE)] = "default"
+    preload_arguments: Annotated[bool, _PRELOAD] = True
+    prefetch_instructions: Annotated[bool, _PREFETCH] = True
 
     @property
     def wave_group(self) -> Shape:
         """The workgroup's waves along M, N and K."""
         return *self.waves, self.waves_k
+
+    def cache_bits(self, matrix: str) -> str:
+        """Spell a matrix's cache hint as an instruction's modifiers."""
+        hint: str = getattr(self, f"cache_{matrix}")
+        return "" if hint == CACHE_HINTS[0] else hint.replace("_", " ")
 
 
 TUNING_KEYS = keys_of(Tuning)

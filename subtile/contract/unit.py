@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 from subtile.contract.arguments import Argument
 
+PRELOAD_ENTRY = 256  # bytes into a kernel, where firmware that preloads its arguments starts it
+PRELOAD_PADDING = ".p2alignl 8, 0xbf800000"  # nops up to there: the only directive in a kernel's code
+
 
 class Sizes(NamedTuple):
     m: int

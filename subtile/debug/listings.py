@@ -8,6 +8,7 @@ from typing import NamedTuple
 from subtile.base.errors import SubtileError
 from subtile.codegen.generator import Generator
 from subtile.codegen.origins import Place, split_places
+from subtile.contract.unit import PRELOAD_ENTRY, PRELOAD_PADDING
 from subtile.emulator.operation import Instruction
 from subtile.geometry import AnyPlan
 
@@ -83,6 +84,9 @@ def _opcodes(code: str) -> list[str]:
 
 def _numbered(code: str, instructions: list[Instruction]) -> list[Line]:
     """Pair the text with the machine code. A wait or a nop belongs to the instruction that follows it."""
+    if PRELOAD_PADDING in code:
+        before = len(_opcodes(code.partition(PRELOAD_PADDING)[0]))
+        instructions = instructions[:before] + [x for x in instructions if x.address >= PRELOAD_ENTRY]
     addresses = [each.address for each in instructions[: len(_opcodes(code))]]
     lines, following = [], tuple[Place, ...]()
     for text, places in map(split_places, reversed(code.rstrip("\n").split("\n"))):

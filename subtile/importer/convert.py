@@ -13,7 +13,7 @@ from subtile.importer.logic import LogicFile, read_logic
 from subtile.importer.problem import Inexpressible, SpecDefaults, read_defaults
 
 _WIDTH = 100
-_TUNING_NOTE = "Tensile's other tuning (prefetch, LDS padding, workgroup order, size multiples) is not kept"
+_TUNING_NOTE = "Tensile's other tuning (prefetch, LDS padding, size multiples) is not kept"
 _WITHOUT_ROWS = ("freesize", "prediction", "range", "decisiontree")
 
 

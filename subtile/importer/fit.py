@@ -12,6 +12,7 @@ from subtile.contract.solution import Solution
 from subtile.geometry import Infeasible, plan
 from subtile.importer.features import SpecKeys
 from subtile.importer.logic import TensileSolution
+from subtile.importer.memory_keys import memory_keys
 from subtile.importer.problem import SpecDefaults
 from subtile.target import TARGETS
 
@@ -92,7 +93,9 @@ class Fitter:
                 shaping = kept
             else:
                 lost[technique.change] = technique.detail.format(tensile)
-        return Fit(shaping, lost | changes)
+        memory, dropped = memory_keys(tensile, TARGETS[self._base.target])
+        lost |= {f"{key} left at its default": f"{key} had a value that we lack" for key in dropped}
+        return Fit(shaping._replace(techniques=(*shaping.techniques, *memory.items())), lost | changes)
 
     def _nearest_to(self, wanted: Shaping) -> Fit:
         fault = self._fault(wanted)

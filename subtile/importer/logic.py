@@ -98,6 +98,16 @@ class TensileSolution(_Keys):
     stream_k: int = 0
     stream_k_unshared: bool = Field(False, alias="StreamKForceDPOnly")
     tile_processing_strategy: str | None = None
+    work_group_mapping: int | None = None
+    dies: int | None = Field(None, alias="WorkGroupMappingXCC")
+    stagger_u: int = 0
+    stagger_u_stride: int = 256
+    stagger_u_mapping: int = 0
+    non_temporal_a: int = 0
+    non_temporal_b: int = 0
+    non_temporal_c: int = 0
+    non_temporal_d: int = 0
+    preload_kern_args: bool | None = None
     custom_kernel_name: str | None = None
     custom_kernel: dict[str, Any] | None = None  # from ROCm 10.2 on, generated kernels have this too
 

@@ -25,10 +25,11 @@ class EmulatedDevice:
         workgroups: Callable[[Launch], Sequence[int]] | None = None,
         order: str = "ascending",
         resident: int | None = None,
+        preload: bool = True,
         probes: Probes = lambda _: {},
     ) -> None:
         self.instructions, self._probes = 0, probes
-        self._unchecked, self._cross_4gib = unchecked, cross_4gib
+        self._unchecked, self._cross_4gib, self._preload = unchecked, cross_4gib, preload
         self._workgroups, self._order, self._resident = workgroups, order, resident
 
     def keep(self, memory: Resident, stream: int) -> None:
@@ -74,6 +75,7 @@ class EmulatedDevice:
                 order=self._order,
                 resident=self._resident,
                 cross_4gib=self._cross_4gib,
+                preload=self._preload,
                 unchecked=self._unchecked,
                 hidden_arguments=True,
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,

@@ -13,7 +13,7 @@ from subtile.contract.solution import Solution
 from subtile.runtime.cost import CostModel, Floats
 from subtile.target import ELEMENTS
 
-VARIES = "batch_invariant rules out Stream-K and `source` kernels, whose sums may depend on the rows"
+VARIES = "batch_invariant rules out Stream-K, `stagger` and `source`, whose sums may depend on the rows"
 _TYPICAL_SIZES = [(4096, 16), (16, 4096), (4096, 256), (256, 4096), (4096, 4096)]
 _TYPICAL_K = 4096
 
@@ -23,7 +23,7 @@ class TooLarge(Unsupported):
 
 
 def is_invariant(solution: Solution) -> bool:
-    return not (solution.tuning.stream_k or solution.own.source)
+    return not (solution.tuning.stream_k or solution.tuning.stagger or solution.own.source)
 
 
 def typical_microseconds(model: CostModel) -> Floats:

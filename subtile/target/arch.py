@@ -64,6 +64,8 @@ class Arch:
     entry: str = ""  # lines that come before all others, and that no pass sees
     workgroup_id: str = "s2"  # where the hardware puts it
     workgroup_yz: str | None = None  # y | z << 16, where hipBLASLt launches a grid of three dimensions
+    preloads_arguments: bool = False
+    instruction_prefetch: int = 0  # the most lines of 128 bytes that a descriptor can ask for
     descriptor: Callable[[int, int], dict[str, int]] = lambda vgprs, agprs: {}  # its own directives
 
     @cached_property

@@ -107,6 +107,7 @@ CDNA3 = Arch(
     hazards=Hazards(
         (*_EVERY_CDNA, *_SINCE_CDNA3, *_CDNA3_MATRIX, *_F64_BEFORE_CDNA4), _CDNA3_AFTER_VECTOR_WRITE, True
     ),
+    preloads_arguments=True,
     descriptor=_descriptor,
 )
 CDNA4 = replace(

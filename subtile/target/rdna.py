@@ -105,6 +105,7 @@ RDNA3_5 = Arch(
         Counter("vscnt", 63, Trait.STORE, "s_waitcnt_vscnt"),
     ),
     hazards=Hazards(guards=(_WMMA_INPUT,)),
+    instruction_prefetch=63,
     descriptor=_descriptor,
 )
 RDNA3 = replace(
@@ -151,5 +152,6 @@ RDNA4 = replace(
     hazards=Hazards(guards=(_WMMA_INPUT, *_SCALAR_RESULTS)),
     workgroup_id="ttmp9",
     workgroup_yz="ttmp7",
+    instruction_prefetch=255,
     descriptor=_descriptor_with_yz,
 )

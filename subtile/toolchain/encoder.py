@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from subtile.contract.unit import Assembly
+from subtile.contract.unit import PRELOAD_ENTRY, PRELOAD_PADDING, Assembly
 from subtile.toolchain import fixed_fields, inprocess
 from subtile.toolchain.elf import Elf
-from subtile.toolchain.listing import LABEL, listing
+from subtile.toolchain.listing import LABEL, S_NOP, listing
 from subtile.toolchain.llvm import HALF_REGISTER, Toolchain, ToolchainError
 
 _MOST_LINES = 200_000  # remembered at once, which keeps memory flat
@@ -77,7 +77,7 @@ class Encoder:
         draft = _Draft(lines, list(map(self._known.get, lines)), {}, {}, {})
         for row in [row for row, piece in enumerate(draft.pieces) if piece is None]:
             text = lines[row].partition("//")[0].strip()
-            if not text:
+            if text in ("", PRELOAD_PADDING):
                 draft.pieces[row] = self._known[lines[row]] = b""
             elif ".L" not in text:
                 draft.unknown[row] = text
@@ -95,6 +95,10 @@ class Encoder:
             draft.pieces[row] = known[text]
             if row not in draft.branches:
                 known[draft.lines[row]] = known[text]
+        if PRELOAD_PADDING in draft.lines:
+            row = draft.lines.index(PRELOAD_PADDING)
+            missing = -sum(map(len, draft.pieces[:row])) % PRELOAD_ENTRY
+            draft.pieces[row] = struct.pack("<I", S_NOP) * (missing // 4)
         return _join(draft.pieces, draft.labels, draft.branches)
 
     def _learn(self, texts: Iterable[str]) -> bool:

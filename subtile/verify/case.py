@@ -61,6 +61,7 @@ class Case(NamedTuple):
     records: RecordKind = RecordKind.NONE  # of the members
     order: str = "ascending"  # in which workgroups start
     resident: int | None = None  # the most that run at once
+    preload: bool = True  # False is firmware that preloads no arguments
     offsets: tuple[int, ...] = ()  # where each expert's columns end
     indices: Literal["none", "shuffled", "wild"] = "none"  # that gather and scatter those
 

@@ -92,7 +92,9 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
     step = info.limits.k_multiple
     # The columns of tiles fill one band of the tile order exactly, which those of `grid` do not.
     yield Case("many-tiles", m + 1, 1, step, batch=8, beta=0.5, broadcast="c")
-    yield Case("batches", m + min(8, m // 2), n + 3, k_for(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b")
+    yield Case(
+        "batches", m + min(8, m // 2), n + 3, k_for(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b"
+    )._replace(preload=False)
     for position in range(info.unroll):
         iterations = info.pipeline_depth + position
         tail = max(step, k - step) if position % 2 == 0 else 3

@@ -71,6 +71,7 @@ class CaseRun:
             cross_4gib=True,
             order=case.order,
             resident=case.resident,
+            preload=case.preload,
             workgroups=(lambda launch: _corner_workgroups(info, launch)) if skips_tiles(info, case) else None,
             probes=probes,
         )

@@ -43,7 +43,8 @@ class Missing(NamedTuple):
 
 
 def statements(code):
-    """Labels and instructions, without comments."""
+    """Labels and instructions, without comments. They start where firmware that preloads arguments does."""
+    code = code.rpartition(".Lpreloaded:")[2]
     return [text for line in code.split("\n") if (text := " ".join(line.partition("//")[0].split()))]
 
 

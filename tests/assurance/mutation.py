@@ -56,6 +56,7 @@ class Subject:
     """A solution's kernel or, with `part=1`, its reducer."""
 
     def __init__(self, solution, part=0, problems=None):
+        solution = solution.with_keys(preload_arguments=False)  # whose padding is no line of the program
         self._target, self._image = solution.target, code_object_of(solution)
         self._counters = counters_of(solution.target)
         self._assembly = generator().render(solution)[part]

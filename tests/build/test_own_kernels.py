@@ -229,7 +229,7 @@ def test_variants_stand_side_by_side_and_each_rebuilds_alone(tmp_path):
     assert not run_graph(tmp_path).warnings()
     built = entries(project)
     plain, labelled, fast = (machine_code(*built[label])[0][0] for label in ("", "swap", "fast"))
-    assert plain == labelled == fast[4:]
+    assert plain == labelled != fast and plain[268:] == fast[272:]  # after the preloading entry
     assert built["swap"][0].name.endswith("_swap")
     assert built["swap"][0].name != built["x"][0].info.solution._replace(label="").name
     project.write({override: 's_setprio 2\n{% include "kernel.s.j2" %}', "templates/fast/kernal.s.j2": ""})

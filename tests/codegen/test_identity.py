@@ -62,6 +62,9 @@ GEOMETRY = {
         "scale_read": "lds",
     }.items()
 } | {"store_shape": (2, 1), "store_width": 8, "subtile_d": 2, "load_tag_c": "mine", "store_tag": "mine"}
+MEMORY = {"dies": 6, "tile_band": 4, "stagger": 8, "stagger_stride": 512}
+MEMORY |= {f"cache_{name}": "nt" for name in "abcd"}
+MEMORY |= {"preload_arguments": False, "prefetch_instructions": False}
 OWN = {
     "source": "other.s",
     "symbol": "f",
@@ -78,7 +81,7 @@ def machine_code(candidate):
 
 
 def test_each_key_changes_the_name():
-    changes = CHANGES | GEOMETRY | {"templates": "mine", "label": "swap"}
+    changes = CHANGES | GEOMETRY | MEMORY | {"templates": "mine", "label": "swap"}
     changes |= {"small_groups": True, "compute": "bf16", "pointer_array": True}
     assert {*changes, *OWN} == set(KEYS) - set(Own.keys)
     sources = {BASE.with_keys(**{"source": "k.s"} | dict(each)).name for each in [(), *zip(OWN.items())]}

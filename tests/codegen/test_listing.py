@@ -22,7 +22,7 @@ from tests.kernels import generator, solution
 @pytest.mark.parametrize("solution", REPRESENTATIVE, ids=lambda solution: solution.name)
 def test_a_named_listing_spells_no_scalar_or_accumulator_by_number(solution):
     kernel = Generator(builtin_texts(), {}).render(solution, named=True)[0]
-    code = [line.partition("//")[0] for line in kernel.code.splitlines()]
+    code = [line.partition("//")[0] for line in kernel.code[kernel.code.index(".set") :].splitlines()]
     numbered = [line for line in code if re.search(r"\b[sav]\[?\d", line) and "s_load" not in line]
     assert not numbered
     assert any(line.startswith(".set k_end, ") for line in code)

@@ -78,7 +78,7 @@ def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
     solutions = [
         solution(SolutionIndex=2),
         solution((32, 32, 32), SolutionIndex=0),
-        solution(SolutionIndex=1, StaggerU=8),
+        solution(SolutionIndex=1, LdsPadA=8),
     ]
     rows = [((1, 2, 1, 3, 9, 9, 9, 9), 0), ((4, 5, 1, 6), 1), ((7, 8, 1, 9), 2)]
     loaded, _ = imported(logic(solutions, rows))
@@ -86,6 +86,37 @@ def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
         (64, 32, 32): {(1, 2, 3), (7, 8, 9)},
         (32, 32, 32): {(4, 5, 6)},
     }
+
+
+@pytest.mark.parametrize(
+    ("target", "tensile", "ours", "lost"),
+    [
+        (
+            "gfx942",
+            {"WorkGroupMapping": 8, "WorkGroupMappingXCC": 8, "StaggerU": 0, "PreloadKernArgs": 1},
+            {},
+            0,
+        ),
+        ("gfx942", {"WorkGroupMapping": 0, "WorkGroupMappingXCC": -1}, {}, 0),
+        ("gfx942", {"WorkGroupMapping": 6, "WorkGroupMappingXCC": 4}, {"tile_band": 6, "dies": 4}, 0),
+        ("gfx942", {"StaggerU": 4, "StaggerUStride": 512}, {"stagger": 4, "stagger_stride": 512}, 0),
+        ("gfx942", {"NonTemporalA": 4, "NonTemporalD": 3}, {"cache_a": "nt", "cache_d": "sc0_sc1"}, 0),
+        (
+            "gfx90a",
+            {"NonTemporalB": 2, "PreloadKernArgs": False},
+            {"cache_b": "nt", "preload_arguments": False},
+            0,
+        ),
+        ("gfx1100", {"PreloadKernArgs": 0, "WorkGroupMappingXCC": 1}, {}, 0),
+        ("gfx942", {"WorkGroupMapping": -8, "NonTemporalC": 9}, {}, 2),
+        ("gfx942", {"StaggerU": 8, "StaggerUMapping": 1}, {"stagger": 8}, 1),
+    ],
+)
+def test_the_memory_systems_keys_carry_over(target, tensile, ours, lost):
+    [plain] = imported(logic([solution()], target=target))[0].solutions
+    loaded, conversion = imported(logic([solution(**tensile)], target=target))
+    assert list(loaded.solutions) == [plain.with_keys(**ours)]
+    assert len(conversion.changes) == lost
 
 
 def test_an_unbatched_row_wins_over_a_batched_one_of_the_same_size():

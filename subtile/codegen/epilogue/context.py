@@ -36,6 +36,7 @@ class ContextPlan(NamedTuple):
     scatter: tuple[Register, Register] | None  # with N, where indices may place the columns
     templates: Templates
     tags: tuple[str, str]  # of the loads and of the stores
+    cache_bits: tuple[str, ...]  # likewise
 
 
 class EpilogueContext:
@@ -44,6 +45,7 @@ class EpilogueContext:
         self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
         self.all_values, self.values = plan.values, plan.values.part(half * count, count)
         self.incoming, self.templates, self.tags = plan.incoming, plan.templates, plan.tags
+        self.cache_bits = plan.cache_bits
         # Waves that only helped along K count as lying past the tile's last column, so they store nothing.
         self.waves = plan.waves[0], plan.waves[1] * plan.waves[2]
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]

@@ -97,8 +97,8 @@ class Matrix:
         return BufferStore(run.width * self.size, data, offset, DESCRIPTOR, 0, run.row * self.size, setup)
 
     def spell_stores(self, stores: Sequence[BufferLoad]) -> list[Item]:
-        template = template_name("store", self.context.tags[1])
-        return self.context.templates.render(template, matrix=self.name.upper(), stores=stores)
+        template, hint = template_name("store", self.context.tags[1]), self.context.cache_bits[1]
+        return self.context.templates.render(template, matrix=self.name.upper(), hint=hint, stores=stores)
 
     def _point(self) -> Instructions:
         code, output, ld = Code(), self.context.output, symbol(self.tensor.ld)
@@ -117,7 +117,8 @@ class Matrix:
                 word, item = divmod(at, per_word)
                 widening += widen(self.context.target.arch, self.element, landing[at], landing[word], item)
         template, loads = template_name("load", self.context.tags[0]), self._masked(BufferLoad, runs, into)
-        spelled = self.context.templates.render(template, matrix=self.name.upper(), loads=loads)
+        hint = self.context.cache_bits[0]
+        spelled = self.context.templates.render(template, matrix=self.name.upper(), hint=hint, loads=loads)
         return [*spelled, await_(into.mask), *widening]
 
     def _masked(self, kind: type[BufferLoad], runs: list[Run], data: Register) -> list[BufferLoad]:

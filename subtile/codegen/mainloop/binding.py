@@ -1,5 +1,6 @@
 """Binds the loops' fragments to a plan, under the names by which templates use them."""
 
+from functools import cache, partial
 from typing import Any
 
 from subtile.base import memo
@@ -9,6 +10,7 @@ from subtile.codegen.mainloop.inputs import InputPlan, Inputs
 from subtile.codegen.mainloop.main_loop import MainLoop
 from subtile.codegen.mainloop.multiply import Accumulators, Multiplier
 from subtile.codegen.mainloop.spelling import Spelling
+from subtile.codegen.mainloop.stagger import Stagger
 from subtile.codegen.mainloop.tail_loop import TailLoop
 from subtile.codegen.mainloop.wave_sums import WaveAdder
 from subtile.codegen.pointer_arrays import PointerArray
@@ -26,14 +28,15 @@ class Loops:
     """Makes the loops. Each is remembered by the part of the plan that it depends on."""
 
     def __init__(self, templates: Templates) -> None:
-        self._spelling = Spelling(templates)
+        self._spelling = cache(partial(Spelling, templates))
         self._inputs = memo.per_kernel(Inputs)
         self._main, self._tail = memo.per_kernel(MainLoop), memo.per_kernel(TailLoop)
 
     def context(self, planned: Plan, arguments: Arguments) -> dict[str, Any]:
         spill = planned.spill if planned.output.all_accumulators > planned.agprs else 0
         accumulators = Accumulators(planned.output.accumulators, planned.agprs, spill)
-        inputs = self._inputs(_input_plan(planned, arguments, accumulators), self._spelling)
+        spelling = self._spelling(tuple(map(planned.solution.tuning.cache_bits, "ab")))
+        inputs = self._inputs(_input_plan(planned, arguments, accumulators), spelling)
         return {
             "accumulators": accumulators,
             "inputs": inputs,
@@ -70,4 +73,5 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         arguments["k"],
         planned.a.scales and arguments.get(planned.a.scales.k_shift),
         tuple(PointerArray.of(arguments, x.name, x.element.bits) for x in (planned.a, planned.b)),
+        Stagger.of(planned),
     )

@@ -13,6 +13,7 @@ from subtile.codegen.mainloop.global_reads import LdsSource, ScaleSource
 from subtile.codegen.mainloop.local_reads import Reader
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.mainloop.spelling import Spelling
+from subtile.codegen.mainloop.stagger import Stagger
 from subtile.codegen.pointer_arrays import PointerArray, follow
 from subtile.codegen.rows import Rows
 from subtile.codegen.symbolic import symbol
@@ -40,6 +41,7 @@ class InputPlan(NamedTuple):
     k: Register
     k_shift: Register | None = None  # of the scales whose K is an argument
     arrays: tuple[PointerArray | None, ...] = ()
+    stagger: Stagger | None = None
 
 
 class Inputs:

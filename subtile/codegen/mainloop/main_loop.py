@@ -40,6 +40,7 @@ class MainLoop:
             each.followed_by(scales[each.source]) for each in self._copiers if each.source in scales
         ]
         self._direct = [source for source in inputs.direct if not source.read.fill]
+        self._stagger = inputs.plan.stagger
 
     @cached_property
     def count_iterations(self) -> Instructions:
@@ -78,10 +79,11 @@ class MainLoop:
             direct.open(code)
         if self._direct:
             code.assign(scalars.DIRECT_TILE, symbol(K_TILE))
-        code.assign(K_TILE, symbol(K_TILE) + symbol(ITERATIONS), "what is left for the tail loop")
         counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: self._direct}
         return (
             *code.finish(),
+            *(self._stagger.start([copier.source for copier in self._copiers]) if self._stagger else ()),
+            op.s_add_i32(K_TILE, K_TILE, ITERATIONS, note="what is left for the tail loop"),
             *memory.count_down(ITERATIONS, inputs.descriptors),
             *(op.s_mov_b32(counter, ITERATIONS) for counter, users in counters.items() if users),
         )
@@ -177,7 +179,8 @@ class MainLoop:
         for copier in self._copiers:
             copier.advance(code)
         descriptors = [copier.source.scalars.descriptor for copier in self._copiers]
-        return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors))
+        wraps = self._stagger.wrap_fills([copier.source for copier in self._copiers]) if self._stagger else ()
+        return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors), *wraps)
 
     def _direct_reads(self, tile_of_k: int) -> tuple[Item, ...]:
         direct = self._direct
@@ -188,4 +191,5 @@ class MainLoop:
             *self._inputs.spelling.direct_loads(places, scalars.DIRECT_TILE, predicated=False),
             op.s_add_i32(scalars.DIRECT_TILE, scalars.DIRECT_TILE, 1),
             *memory.count_down(scalars.DIRECT_READS_LEFT, [source.descriptor for source in direct]),
+            *(self._stagger.wrap_direct_reads() if self._stagger else ()),
         )

@@ -34,8 +34,8 @@ class TagLoads:
 
 
 class Spelling:
-    def __init__(self, templates: Templates) -> None:
-        self._templates = templates
+    def __init__(self, templates: Templates, cache_bits: tuple[str, ...]) -> None:
+        self._templates, self._cache_bits = templates, cache_bits  # of A and B
         self.fill = memo.per_piece(self._fill)
         self.read_subtile = memo.per_block(self._read_subtile)
 
@@ -62,7 +62,8 @@ class Spelling:
     def direct_read(self, source: DirectSource, loads: Sequence[BufferLoad]) -> list[Item]:
         operand, is_scale = source.operand.name.upper(), source.read.is_scale
         template = template_name("global_read", source.read.tag)
-        return self._templates.render(template, operand=operand, is_scale=is_scale, loads=loads)
+        hint = "" if is_scale else self._cache_bits[source.operand.axis]
+        return self._templates.render(template, operand=operand, is_scale=is_scale, hint=hint, loads=loads)
 
     def read_scales(self, source: DirectSource, read: LdsOperands, buffer: int) -> list[Item]:
         template, operand = template_name("local_read", SCALES_TAG), source.operand.name.upper()
@@ -81,7 +82,10 @@ class Spelling:
             items = render(fill, loads=loads, group=group, lds_base=lds_base, image_bytes=image_bytes)
             return self._templates.as_text(items)
 
-        return render(self._templates.of_tag("global_read", source.tag), groups=groups, fetch=fetch)
+        hint = "" if source.tag == SCALES_TAG else self._cache_bits[source.operand.axis]
+        return render(
+            self._templates.of_tag("global_read", source.tag), groups=groups, fetch=fetch, hint=hint
+        )
 
     def _read_subtile(self, reader: Reader, buffer: int, places: tuple[tuple[int, ...], ...]) -> list[Item]:
         """Spell one subtile's LDS reads. `places` has the tile, step and first register of each fragment."""

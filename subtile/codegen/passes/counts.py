@@ -22,7 +22,8 @@ def spell_wait(counts: Counts, arch: Arch, note: str) -> list[Instruction]:
         if counter.name in by_name and counter.wait == "s_waitcnt":
             fields.append(f"{counter.name}({by_name[counter.name]})")
         elif counter.name in by_name:
-            waits.append(op[counter.wait](by_name[counter.name], note=note))
+            register = ["null"] * counter.wait.startswith("s_waitcnt_")  # which these add to the count
+            waits.append(op[counter.wait](*register, by_name[counter.name], note=note))
     return [*waits, op.s_waitcnt(mods=" ".join(fields), note=note)] if fields else waits
 
 

@@ -65,6 +65,9 @@ def _expand(instruction: Instruction, arch: Arch) -> Sequence[Instruction]:
         text = arch.release if name == "fence_release" else arch.acquire
         parts = [_with(each, note=name) for each in parse(text) if type(each) is Instruction]
         return [with_origin(each, Trait.FROM_FENCE) for each in parts]
+    if name == "fence_stores":
+        counts = {place: 0 for place, each in enumerate(arch.counters) if each.counts & Trait.STORE}
+        return [with_origin(each, Trait.FROM_FENCE) for each in spell_wait(counts, arch, name)]
     if instruction.traits & Trait.BARRIER and not arch.has(name):
         return _barrier(instruction)
     if name == "s_waitcnt" and not any(counter.wait == name for counter in arch.counters):

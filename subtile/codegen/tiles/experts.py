@@ -48,7 +48,7 @@ class ExpertTiles(OneTile):
         return self.take_all_of_k()
 
     def _start_search(self) -> Instructions:
-        code, a, (m, _, experts, (side, _)) = Code(), scalars.OPERANDS[0], self.tiles
+        code, a, (m, _, experts, (side, _), _) = Code(), scalars.OPERANDS[0], self.tiles
         down = (symbol(m, SIZE_LIMIT) + side - 1) // side
         own = symbol(scalars.WORKGROUP_ID, order.MOST_WORKGROUPS)
         column, row = divide(code, own, down, "the tile's number by the tiles down")

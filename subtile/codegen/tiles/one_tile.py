@@ -7,6 +7,7 @@ from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.labels import Items
 from subtile.codegen.tiles import order
 from subtile.contract.kernel import KernelInfo, Resources
+from subtile.contract.tile_order import order_of
 from subtile.geometry import Plan
 from subtile.geometry.register_map import Region
 from subtile.isa import Label, op
@@ -23,8 +24,8 @@ class OneTile:
 
     @property
     def tiles(self) -> order.Tiles:
-        arguments = self.arguments
-        return order.Tiles(arguments["m"], arguments["n"], arguments["batch"], self.tuning.tile[:2])
+        m, n, batch = (self.arguments[name] for name in ("m", "n", "batch"))
+        return order.Tiles(m, n, batch, self.tuning.tile[:2], order_of(self.planned.solution))
 
     @property
     def resources(self) -> Resources:

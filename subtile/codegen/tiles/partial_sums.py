@@ -2,6 +2,9 @@
 
 A tile's parts lie in neighbouring slots. The rest is the order of the registers, so partial sums need no
 masks and always go 16 bytes at a time if they can. Thread i adds up what thread i of each part wrote.
+
+Within a launch, parts are stored and loaded at the device's scope. That passes by the caches that other
+workgroups cannot see, so that no wave writes back or invalidates a whole cache.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +22,7 @@ from subtile.geometry.register_map import EPILOGUE, Region
 from subtile.isa import EXEC, Item, Label, Register, await_, op, v
 
 REDUCER_REGISTERS = 128  # what even the largest workgroup may have
+DEVICE_SCOPE = "sc1"
 _MOST_IN_FLIGHT = 64  # registers
 
 
@@ -32,6 +36,7 @@ class PartialSums(NamedTuple):
     context: EpilogueContext
     landing: int  # the first register for parts that are loaded
     registers: int = REDUCER_REGISTERS  # that the kernel may use in all
+    scope: str = ""  # DEVICE_SCOPE, if another workgroup of this launch loads the parts
 
     @property
     def values(self) -> Register:
@@ -69,7 +74,7 @@ class PartialSums(NamedTuple):
         It falls through in the last wave to arrive, once that can read what the others stored.
         """
         counted = self._atomic("inc", self.other_parts, counters, "the last wraps it to 0")
-        return op.fence_release(), *counted, op.s_cbranch_scc0(done), op.fence_acquire()
+        return op.fence_stores(), *counted, op.s_cbranch_scc0(done)
 
     def test_last(self, counters: Value) -> Items:
         """Set SCC if every other part has arrived. It counts nothing."""
@@ -137,4 +142,4 @@ class PartialSums(NamedTuple):
         for first in range(0, data.count, self._width):
             position = symbol(PART_OFFSET) + 4 * first * owners
             operands = data.part(first, self._width), place, DESCRIPTOR, position
-            code.emit(mnemonic, *operands, mods="offen")
+            code.emit(mnemonic, *operands, mods=f"offen {self.scope}".strip())

@@ -9,13 +9,15 @@ from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles import order
 from subtile.codegen.tiles.one_tile import OneTile
-from subtile.codegen.tiles.partial_sums import PartialSums
+from subtile.codegen.tiles.partial_sums import DEVICE_SCOPE, PartialSums
 from subtile.contract.kernel import SIZE_LIMIT, Resources
 from subtile.geometry.register_map import Region
 from subtile.isa import Label, op
 
 
 class SplitK(OneTile):
+    scope = ""
+
     @cached_property
     def partial_sums(self) -> PartialSums:
         parts = self.tuning.split_k
@@ -28,6 +30,7 @@ class SplitK(OneTile):
             self.info.resources.threads,
             self.context,
             self.planned.epilogue.parts,
+            scope=self.scope,
         )
 
     def find_work(self) -> Items:
@@ -61,6 +64,8 @@ class SplitKEitherWay(SplitK):
 
     A wave adds only what the same wave of each part stored, so none waits for another.
     """
+
+    scope = DEVICE_SCOPE
 
     @cached_property
     def as_reducer(self) -> Reducer:

@@ -13,7 +13,7 @@ from subtile.codegen.scalars import BETWEEN_TILES, DESCRIPTOR, K_END, K_TILE, SC
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.division import Divisor
 from subtile.codegen.tiles.one_tile import OneTile
-from subtile.codegen.tiles.partial_sums import PartialSums
+from subtile.codegen.tiles.partial_sums import DEVICE_SCOPE, PartialSums
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.register_map import Region
 from subtile.isa import Comment, Instruction, Label, op
@@ -41,6 +41,7 @@ class StreamK(OneTile):
             self.context,
             self.planned.epilogue.parts,
             self.planned.spill,
+            DEVICE_SCOPE,
         )
 
     @property
@@ -112,7 +113,7 @@ class StreamK(OneTile):
         return self.arguments.fetch("arrivals", DESCRIPTOR.part(0, 2))
 
     def _count_tiles(self) -> Instructions:
-        code, (m, n, batch, tile) = Code(), self.tiles
+        code, (m, n, batch, tile, _) = Code(), self.tiles
         wanted = {"workgroups": _WORKGROUPS, "sharing": _SHARED}
         down, across = (
             (symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip((m, n), tile, strict=True)

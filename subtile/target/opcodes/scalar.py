@@ -96,5 +96,5 @@ FAMILIES = (
     OpcodeFamily(_MASK, _MASKS_THAT_SET_SCC, writes="scc"),
     OpcodeFamily(_MASK, "all | M m m | s_cselect_mask", reads="scc"),
     OpcodeFamily(_MASK, _MASKS_THAT_SAVE_EXEC, reads="exec", writes="scc exec"),
-    OpcodeFamily(Trait.PSEUDO, "all | | fence_{release,acquire}"),
+    OpcodeFamily(Trait.PSEUDO, "all | | fence_{release,acquire,stores}"),
 )
