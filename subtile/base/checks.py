@@ -9,5 +9,8 @@ RULES = (
     "soffset-range",
     "shift64-high-reg-bug",
     "packed-fma-op-sel-bug",
+    "initial-unclaused-vmem-bug",
+    "empty-fixed-field",
+    "xcnt-replay",
 )
 """Single rules that it can be told to waive, while their check stays on. Others' kernels break them."""

@@ -139,7 +139,9 @@ class CodeObject:
         allocated = 8 * (_bits(rsrc1, 0, 6) + 1)
         target, architecture = self.target, self.target.architecture
         if architecture.is_rdna:
-            if not _bits(enables, _WAVE32_BIT):
+            if architecture.is_cdna5:  # which has only waves of 32
+                allocated *= 2
+            elif not _bits(enables, _WAVE32_BIT):
                 target, allocated = target.with_wide_waves, allocated // 2
             vgprs, sgprs = min(allocated, architecture.most_vgprs), architecture.named_sgprs
             allocated = vgprs
@@ -167,13 +169,13 @@ class CodeObject:
             agprs=min(allocated - vgprs, REGISTERS - AGPR),
             sgprs=sgprs,
             user_sgprs=tuple(item for bit, item in enumerate(_USER_SGPRS.items()) if _bits(enables, bit)),
-            user_sgpr_count=_bits(rsrc2, 1, 5),
+            user_sgpr_count=_bits(rsrc2, 1, 5 + architecture.is_cdna5),
             system_sgpr_count=_bits(rsrc2, 7, 4).bit_count(),
             preload=range(preload >> 7, (preload >> 7) + _bits(preload, 0, 7)),
             workgroup_id_axes=tuple(axis for axis in range(3) if _bits(rsrc2, 7 + axis)),
             workitem_id_axes=_bits(rsrc2, 11, 2) + 1,
             mode=_bits(rsrc1, 12, 8) | FP16_OVERFLOW * _bits(rsrc1, 26),
-            spans_two_units=architecture.is_rdna and bool(_bits(rsrc1, 29)),
+            spans_two_units=architecture.is_rdna and not architecture.is_cdna5 and bool(_bits(rsrc1, 29)),
             may_replay=not architecture.is_rdna and _bits(self._elf.flags, 8, 2) != _XNACK_OFF,
             waived=self._elf.waivers.get(name, ()),
         )

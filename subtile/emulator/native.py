@@ -23,7 +23,7 @@ FLAGS = (
     "-lm",
 )
 MOST_COUNTERS = 8
-CHECK_BITS = ("wait", "race", "coherence", "uninitialised", "bounds", "uncertain", "soffset-range")
+CHECK_BITS = ("wait", "race", "coherence", "uninitialised", "bounds", "uncertain", "soffset-range", "bug")
 
 
 class Stop(enum.IntEnum):
@@ -59,8 +59,10 @@ class KernelFacts(ctypes.Structure):
     _fields_ = _fields(
         (c_uint32, "wave_size vgprs agprs scratch_bytes mode work_item_axes"),
         (c_uint32 * MOST_COUNTERS, "counter_limits"),
-        (c_uint32, "load_counter store_counter lds_counter scalar_counter lds_dma_address_bits"),
-        (c_uint32, "has_rdna_descriptors soffset_is_in_range_check loads_write_in_order"),
+        (c_uint32, "load_counter store_counter lds_counter scalar_counter"),
+        (c_uint32 * 4, "route_counters"),
+        (c_uint32, "route_count lds_dma_address_bits"),
+        (c_uint32, "descriptors soffset_is_in_range_check loads_write_in_order"),
         (c_uint32, "has_several_l2s barrier_orders_stores spans_two_units"),
         (c_uint64, "entry_address"),
     )

@@ -59,7 +59,9 @@ class Trait:
     INVALIDATES_OWN = 1 << 25
     INVALIDATES_SCALAR = 1 << 26
     SWITCH = 1 << 27
-    """Changes the wave's `IssueMode`."""
+    """Changes the wave's `IssueMode`, by what a register holds."""
+    COPY = 1 << 28
+    """CDNA5's asynchronous and tensor instructions."""
 
 
 class Matrix(NamedTuple):
@@ -127,6 +129,8 @@ class Operation:
     waits: Mapping[str, int] | None = None
     """For a wait: by a counter's name, the count that it waits for."""
     mfma: Matrix | None = None
+    next_mode: int | None = None
+    """The `IssueMode` after it, if it sets that to a constant."""
     refusal: str = ""
     """For one with `Trait.FAILS`: why it cannot run."""
 

@@ -12,14 +12,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from subtile.base.checks import RULES
-from subtile.emulator.checks import bugs, guards, hazards
+from subtile.emulator.checks import bugs, coexecution, guards, hazards, replay
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import first_name
 from subtile.emulator.native import KernelFacts, allocated, core, disassembly_guard
 from subtile.emulator.operation import Instruction, Operation, Trait
 from subtile.emulator.ops.decode import decode, in_mode, refused
-from subtile.emulator.ops.issue_modes import IssueMode
 from subtile.emulator.syntax import Statement
 from subtile.emulator.targets import Architecture, Target
 from subtile.toolchain.disassembler import Disassembler
@@ -150,6 +149,13 @@ class Program:
         kernel, instructions, after = self.kernel, block.instructions, None
         if "bug" in self._checks and not block.has_passed:
             bugs.check_bugs(instructions, kernel)
+        if "hazard" in self._checks and kernel.architecture.is_cdna5:
+            guarded, running, untranslated = before or (guards.State(), (), ())
+            return (
+                guards.check(guarded, instructions, kernel.target),
+                coexecution.check(running, instructions),
+                replay.check(untranslated, instructions) if "xcnt-replay" in self._checks else (),
+            )
         if "hazard" in self._checks and kernel.architecture.is_rdna:
             return guards.check(before or guards.State(), instructions, kernel.target)
         if "hazard" in self._checks:
@@ -166,9 +172,7 @@ class Program:
             instruction = instruction_at(kernel, address)
             operation, encoding = instruction.operation, instruction.encoding
             if mode:
-                instruction.operation = operation = in_mode(
-                    operation, encoding, kernel.architecture, IssueMode.of(mode)
-                )
+                instruction.operation = operation = in_mode(operation, encoding, kernel.architecture, mode)
             if stray := (operation.read_mask | operation.write_mask) & undeclared:
                 cause = (
                     f"{first_name(stray)} is outside the registers that the descriptor declares "
@@ -179,6 +183,8 @@ class Program:
                 )
             instructions.append(instruction)
             address += len(encoding)
+            if operation.next_mode is not None:
+                mode = operation.next_mode
             if operation.traits & _ENDS_BLOCK or address in self._breakpoints:
                 return instructions
 
@@ -190,9 +196,11 @@ def _facts(kernel: LoadedKernel) -> KernelFacts:
         *(architecture.wave_size, kernel.vgprs, kernel.agprs, kernel.scratch_bytes, kernel.mode),
         kernel.workitem_id_axes,
         tuple(counter.most for counter in counters),
-        *map(counters.index, architecture.counters),
+        *map(counters.index, architecture.counters[:4]),
+        route_counters=tuple(map(counters.index, architecture.counters.routes)),
+        route_count=len(architecture.counters.routes),
         lds_dma_address_bits=architecture.lds_dma_address_bits,
-        has_rdna_descriptors=architecture.is_rdna,
+        descriptors=architecture.is_rdna + architecture.is_cdna5,
         soffset_is_in_range_check=architecture.soffset_is_in_range_check,
         loads_write_in_order=architecture.loads_write_in_order,
         has_several_l2s=architecture.has_several_l2s,

@@ -72,7 +72,8 @@ def scalar(operand: Operand, kind: str = "u32", role: int = Role.READ) -> Slot:
     if role & Role.WRITE:
         raise Unmodelled("this kind of destination")
     bits = operand.bits(64 if kind.endswith("64") else 32)
-    return slot(operand, role, bits - (1 << 32) if is_signed and bits >> 31 == 1 else bits)  # as a literal is
+    extends = is_signed and bits >> 31 == 1 and not operand.is_wide  # as a literal of 32 bits does
+    return slot(operand, role, bits - (extends << 32))
 
 
 @functools.lru_cache(maxsize=1 << 10)

@@ -33,6 +33,8 @@ class Operand:
     sign_extend: bool = False
     is_high: bool = False
     """Whether it names the upper half of its register, as `v0.h` does."""
+    is_wide: bool = False
+    """Whether the constant is a literal of 64 bits."""
 
     @property
     def is_vector(self) -> bool:
@@ -76,7 +78,9 @@ def parse_operand(text: str) -> Operand:
     if text == "null":
         return Operand(constant=0)
     if _INTEGER.fullmatch(text):
-        return Operand(constant=int(text, 0))
+        return Operand(constant=int(text, 0), is_wide=int(text, 0) >> 32 > 0)
+    if text.startswith(("lit64(", "lit(")):
+        return replace(parse_operand(text.partition("(")[2][:-1]), is_wide=text[3] == "6")
     if _FLOAT.fullmatch(text):
         return Operand(constant=float(text))
     if text.startswith(("-", "neg(")):

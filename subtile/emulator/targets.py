@@ -18,6 +18,8 @@ class Counter(NamedTuple):
     """The largest count. When it is reached, the next instruction waits for the oldest."""
     wait: str
     """The instruction that waits on it, with a place for the count."""
+    queue: int = 0
+    """Sets apart two kinds that share a counter, but complete in any order against each other."""
 
 
 class Counters(NamedTuple):
@@ -27,11 +29,18 @@ class Counters(NamedTuple):
     stores: Counter
     lds: Counter
     scalar: Counter
+    copies: tuple[Counter, ...] = ()
+    """CDNA5's: for asynchronous loads, asynchronous stores, and tensor instructions."""
 
     @property
     def distinct(self) -> list[Counter]:
         """The counters in the order by which the core numbers them."""
-        return list(dict.fromkeys(self))
+        return list(dict.fromkeys((*self[:4], *self.copies)))
+
+    @property
+    def routes(self) -> tuple[Counter, ...]:
+        """The counter of each `Route` of core/machine.h."""
+        return self.lds, *(self.copies or (self.loads,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +75,12 @@ class Architecture:
 
     @cached_property
     def is_rdna(self) -> bool:
-        return self.name.startswith("RDNA")
+        """Whether it has RDNA's encodings and rules, as CDNA5 does."""
+        return self.name.startswith("RDNA") or self.is_cdna5
+
+    @cached_property
+    def is_cdna5(self) -> bool:
+        return self.name == "CDNA5"
 
     @cached_property
     def with_wide_waves(self) -> "Architecture":
@@ -140,6 +154,11 @@ RDNA4 = Architecture(
     ids_in_trap_registers=True,
     device_scope="scope",
 )
+_ASYNCCNT = Counter("asynccnt", 63, "s_wait_asynccnt {}")
+_COPIES = _ASYNCCNT, _ASYNCCNT._replace(queue=1), Counter("tensorcnt", 63, "s_wait_tensorcnt {}")
+CDNA5 = replace(
+    RDNA4, name="CDNA5", counters=RDNA4.counters._replace(copies=_COPIES), lds_bytes=327680, most_vgprs=1024
+)
 
 _CDNA_BUGS = ("negative-scratch-offset-bug", "shift64-high-reg-bug")
 _RDNA_BUGS = ("vcmpx-permlane-hazard",)
@@ -162,5 +181,6 @@ TARGETS = {
         Target("gfx1153", RDNA3, _RDNA_BUGS, encoded_as="gfx1150"),
         Target("gfx1200", RDNA4, _GFX120_BUGS),
         Target("gfx1201", RDNA4, _GFX120_BUGS, encoded_as="gfx1200"),
+        Target("gfx1250", CDNA5, (*_RDNA_BUGS, "initial-unclaused-vmem-bug", "empty-fixed-field")),
     )
 }

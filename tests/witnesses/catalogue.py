@@ -1,9 +1,12 @@
 """Every witness."""
 
+import functools
+
 from tests.witnesses.elementwise import AcrossLanes, Convert, Doubles, Floats, Integers, UniformSum
 from tests.witnesses.gemms import Gemm
 from tests.witnesses.narrow import NarrowWeights, Pairs
 from tests.witnesses.protocols import FUNCTIONS, BufferAtomics, Protocol
+from tests.witnesses.tensors import Fp4Product, TensorGemm
 
 EIGHT_BIT = {"gfx950": ("fp8e4nv", "fp8e5"), "gfx942": ("fp8e4b8", "fp8e5b16")}
 SMALL = (32, 32, 32)
@@ -132,6 +135,45 @@ def _more_rdna_and_cdna2():
     yield Doubles("gfx90a")
 
 
+def _cdna5():
+    gemm, target, (fp8, bf8) = functools.partial(Gemm, "gfx1250"), "gfx1250", EIGHT_BIT["gfx950"]
+    yield from (gemm("bf16", layout) for layout in ("tn", "nt"))
+    yield gemm("bf16", async_copy=False)
+    yield gemm("fp16", "nn", output="fp16", buffers=False, stages=3)
+    yield gemm("fp32", tile=(32, 32, 16))
+    yield from (gemm("i8", layout, output="i32") for layout in ("tn", "nt"))
+    yield gemm(fp8, "nn", (64, 64, 128))
+    yield gemm(f"{bf8}-{fp8}", tile=(32, 32, 64), waves=1)
+    yield gemm(f"{fp8}-{bf8}", tile=(32, 32, 128), waves=2)
+    yield from (gemm(mx, tile=(64, 64, 256)) for mx in ("mxfp4", "mxfp8-mxfp4", "mxfp4-mxbf8"))
+    yield gemm("mxfp4", "nt", (64, 64, 256))
+    # These have more than 256 VGPRs.
+    yield gemm("bf16", tile=(256, 256, 64), output="bf16", expert=True)
+    yield gemm("mxfp8", tile=(256, 128, 128), output="bf16")
+    yield gemm("fp16", tile=(128, 128, 32), waves=1, output="fp16", epilogue="relu")
+    yield gemm("bf16", tile=SMALL, output="bf16", epilogue="relu", aligned=False)
+    yield gemm("fp16", "nt", SMALL, output="fp16", epilogue="linear", aligned=False, buffers=False)
+    yield gemm("bf16", "nn", SMALL, epilogue="gelu", expert=True)
+    yield gemm("fp32", tile=(32, 32, 16), epilogue="silu")
+    yield gemm("bf16", tile=SMALL, epilogue="atomic")
+    yield gemm("bf16", tile=SMALL, output="bf16", epilogue="atomic", buffers=False)
+    yield gemm(fp8, output=fp8, epilogue="clamp")
+    yield gemm(bf8, "tt", (32, 32, 64), output=bf8, epilogue="clamp", aligned=False)
+    yield from (TensorGemm(copy, output="bf16") for copy in ("tn", "tile", "lanes"))
+    yield TensorGemm("nn", "fp16")
+    yield TensorGemm("tn", fp8, tile=(64, 32, 128))
+    yield TensorGemm("tile", output="bf16", tile=(256, 256, 64), expert=True)
+    yield from (TensorGemm("gather", tile=(32, 32, 32), index=index) for index in ("i16", "i32"))
+    yield from (Fp4Product(rows, *scales) for rows in (16, 32) for scales in ((32, "u8"), (16, fp8)))
+    yield from (
+        NarrowWeights(target, *pair) for pair in (("e2m1", "bf16"), ("e2m1", "fp16"), ("e4m3", "bf16"))
+    )
+    yield from (Integers(target, uniform) for uniform in (True, False))
+    yield from (Convert(target, *pair) for name in (fp8, bf8) for pair in ((name, "fp32"), ("fp32", name)))
+    yield from (Floats(target, 64), Pairs(target), BufferAtomics(target))
+    yield AcrossLanes(target, "row_sums", "fp32", 1, 64)
+
+
 CONVERSIONS_OF_WEIGHTS = [
     *(NarrowWeights("gfx950", narrow, wide) for narrow in ("e2m1", "e4m3") for wide in ("bf16", "fp16")),
     *map(Pairs, ("gfx942", "gfx1201")),
@@ -139,7 +181,9 @@ CONVERSIONS_OF_WEIGHTS = [
 ]
 
 PROTOCOLS = [
-    Protocol(target, name) for target in ("gfx90a", "gfx942", "gfx1100", "gfx1201") for name in FUNCTIONS
+    Protocol(target, name)
+    for target in ("gfx90a", "gfx942", "gfx1100", "gfx1201", "gfx1250")
+    for name in FUNCTIONS
 ]
 
 WITNESSES = [
@@ -151,5 +195,6 @@ WITNESSES = [
     *_more_rdna_and_cdna2(),
     *CONVERSIONS_OF_WEIGHTS,
     *PROTOCOLS,
+    *_cdna5(),
     *map(BufferAtomics, ("gfx942", "gfx1100", "gfx1201")),
 ]

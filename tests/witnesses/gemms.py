@@ -36,13 +36,14 @@ class Gemm:
     epilogue: str | None = None
     """If given, the kernel takes any size."""
     aligned: bool = True
+    expert: bool = False
 
     @property
     def name(self):
         words = [self.target, self.inputs, self.output, self.layout, "x".join(map(str, self.tile))]
         words += [f"mi{self.mfma}", f"w{self.waves}", self.epilogue, self.stages != 2 and f"s{self.stages}"]
         words += [{True: "async", False: "noasync"}.get(self.async_copy)]
-        words += [not self.buffers and "global", not self.aligned and "unaligned"]
+        words += [not self.buffers and "global", not self.aligned and "unaligned", self.expert and "expert"]
         return "_".join(filter(None, words))
 
     @property
@@ -68,7 +69,9 @@ class Gemm:
                     "any_size",
                     [*inputs, output, output, "*bf16", *["i32"] * 6, "fp32", "fp32"],
                 )
-        return Recipe(function, signature, constants, options, self.aligned, self.buffers, self.async_copy)
+        return Recipe(
+            function, signature, constants, options, self.aligned, self.buffers, self.async_copy, self.expert
+        )
 
     def problem(self, random):
         if self.inputs.startswith("mx"):

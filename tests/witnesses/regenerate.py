@@ -11,9 +11,10 @@ import sys
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.experimental.gluon._runtime import GluonASTSource
 
 from tests.emulator.harness import wave_size
-from tests.witnesses import triton_sources
+from tests.witnesses import tensor_sources, triton_sources
 from tests.witnesses.catalogue import WITNESSES
 from tests.witnesses.witness import BINARIES, LDS_SIZES
 
@@ -21,19 +22,20 @@ from tests.witnesses.witness import BINARIES, LDS_SIZES
 def compile_witness(witness):
     """The code object, and the bytes of LDS that it needs."""
     recipe = witness.recipe()
-    function = getattr(triton_sources, recipe.function)
+    function = getattr(triton_sources, recipe.function, None) or getattr(tensor_sources, recipe.function)
     signature = dict(zip(function.arg_names, recipe.signature, strict=False))
     hints = {}
     for index, kind in enumerate(recipe.signature):
         hints[index,] = [["tt.divisibility", 16]] if recipe.aligned and kind != "fp32" else []
         if recipe.buffers and kind.startswith("*"):
             hints[index,].append(["tt.pointer_range", 32])
-    source = ASTSource(
+    source = (GluonASTSource if function.is_gluon() else ASTSource)(
         function, signature | dict.fromkeys(recipe.constants, "constexpr"), recipe.constants, hints
     )
     with triton.knobs.amd.scope():
         if recipe.async_copy is not None:
             triton.knobs.amd.use_async_copy = recipe.async_copy
+        triton.knobs.amd.use_expert_scheduling = recipe.expert
         options = {"num_warps": witness.waves, "enable_fp_fusion": True, **recipe.options}
         kernel = triton.compile(source, GPUTarget("hip", witness.target, wave_size(witness.target)), options)
     return kernel.asm["hsaco"], kernel.metadata.shared

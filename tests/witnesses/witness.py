@@ -41,6 +41,8 @@ class Recipe(NamedTuple):
     aligned: bool = True
     buffers: bool = True
     async_copy: bool | None = None
+    expert: bool = False
+    """Whether gfx1250 is in its expert scheduling mode."""
 
 
 class Problem(NamedTuple):

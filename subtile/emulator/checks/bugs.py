@@ -5,6 +5,7 @@ two instructions are in `guards`. LLVM's other bugs for our targets concern imag
 are not modelled.
 """
 
+import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import VECTOR_MASK, VGPR, mask_of
 from subtile.emulator.operation import Instruction
+
+_LONGEST_ENTRY = 48  # bytes
+_PREFETCH = 0xEE << 10 | 93  # bits 31:14 of global_prefetch_b8
 
 
 class Bug(NamedTuple):
@@ -45,7 +49,30 @@ def _is_not_sdwa(instruction: Instruction, kernel: LoadedKernel) -> bool:
     return "_sdwa " not in instruction.text
 
 
+def _lacks_the_entry_sequence(instruction: Instruction, kernel: LoadedKernel) -> bool:
+    if instruction.address:
+        return False
+    start = kernel.image[kernel.entry : kernel.entry + _LONGEST_ENTRY]
+    return not any(word >> 14 == _PREFETCH for (word,) in struct.iter_unpack("<I", start[: len(start) & ~3]))
+
+
+def _has_an_empty_fixed_field(instruction: Instruction, kernel: LoadedKernel) -> bool:
+    """The guide's 10.11.1 and 14.3.7. ROCm 7.2's assembler makes this mistake."""
+    low, width = (56, 8) if instruction.mnemonic.startswith("tensor") else (50, 9)
+    return not int.from_bytes(instruction.encoding, "little") >> low & (1 << width) - 1
+
+
 _BUGS = {
+    "initial-unclaused-vmem-bug": Bug(
+        "",
+        _lacks_the_entry_sequence,
+        "start with s_mov_b64 s[64:65], 0; v_nop; global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE",
+    ),
+    "empty-fixed-field": Bug(
+        ("tensor_", "v_wmma_scale"),
+        _has_an_empty_fixed_field,
+        "the assembler left a fixed field 0; use LLVM 22.1 or later",
+    ),
     "cvt-fp8-vop1-bug": Bug(
         ("v_cvt_f32_fp8", "v_cvt_f32_bf8"), _is_not_sdwa, "this form is unreliable; use the SDWA form"
     ),

@@ -12,11 +12,28 @@ typedef struct {
     u32 stride;
 } Resource;
 
+static bool is_cdna5(const Wave *wave) {
+    return wave->machine->launch.kernel.descriptors == DESCRIPTORS_CDNA5;
+}
+
+// CDNA5 has 57 bits of base and 45 of size. Its offsets do not wrap at 32 bits, so the immediate joins
+// soffset.
+static Resource wide_resource_of(Wave *wave) {
+    const u32 *words = &wave->values.s[wave->at->operands[BASE].first];
+    if (words[3] >> 28)
+        FAIL(wave, "unmodelled", "the emulator does not model swizzled, structured or image descriptors");
+    u64 start =
+        (u64)(u32)scalar_of(wave, &wave->at->operands[SCALAR_OFFSET]) + (u32)wave->at->fields.memory.offset;
+    i64 room = (i64)(words[1] >> 25 | (u64)words[2] << 7 | (u64)(words[3] & 63) << 39) - (i64)start;
+    return (Resource){(words[0] | (u64)(words[1] & 0x1FFFFFF) << 32) + start, room, room, 0};
+}
+
 static Resource resource_of(Wave *wave) {
+    if (is_cdna5(wave)) return wide_resource_of(wave);
     const Kernel *kernel = &wave->machine->launch.kernel;
     const u32 *words = &wave->values.s[wave->at->operands[BASE].first], size = words[2], flags = words[3];
     u32 soffset = (u32)scalar_of(wave, &wave->at->operands[SCALAR_OFFSET]);
-    bool is_rdna = kernel->has_rdna_descriptors;
+    bool is_rdna = kernel->descriptors == DESCRIPTORS_RDNA;
     if (words[1] >> (is_rdna ? 30 : 31) || flags & ADDS_THREAD_ID_OR_IS_IMAGE)
         FAIL(wave, "unmodelled", "the emulator does not model swizzled, per-thread or image descriptors");
     Resource resource = {(words[0] | (u64)(words[1] & 0xFFFF) << 32) + soffset, 0, 0,
@@ -70,7 +87,7 @@ static u64 piece_in_range(Wave *wave, const Resource *resource, const u32 *offse
 static void add_offsets(const Wave *wave, u32 *offsets) {
     const Operand *operand = &wave->at->operands[LANE_OFFSET];
     const u32 *given = operand->count ? values_of(wave, operand) : NO_GARBAGE.words;
-    u32 immediate = (u32)wave->at->fields.memory.offset;
+    u32 immediate = is_cdna5(wave) ? 0 : (u32)wave->at->fields.memory.offset;
     size_t lanes = wave->size;
     EACH_LANE(lane, lanes) offsets[lane] = given[lane] + immediate;
 }
@@ -107,13 +124,18 @@ static void locate_in_records(Wave *wave, Located *located) {
 }
 
 // A global access has a 64-bit address for each lane, or a scalar base and a 32-bit offset for each lane.
-static void locate_globally(const Wave *wave, Located *located) {
+void locate_globally(const Wave *wave, Located *located) {
     const Operand *base = &wave->at->operands[BASE];
     const u32 *low = values_of(wave, &wave->at->operands[LANE_OFFSET]);
     const u32 *high = base->count ? NO_GARBAGE.words : low + wave->size;
     u64 start = scalar_of(wave, base) + (u64)(i64)wave->at->fields.memory.offset;
     size_t lanes = wave->size;
-    EACH_LANE(lane, lanes) located->addresses[lane] = start + (low[lane] | (u64)high[lane] << 32);
+    i64 scale = base->count ? wave->at->fields.memory.offset_scale : 0;
+    if (scale) {
+        EACH_LANE(lane, lanes) located->addresses[lane] = start + (u64)((i32)low[lane] * scale);
+    } else {
+        EACH_LANE(lane, lanes) located->addresses[lane] = start + (low[lane] | (u64)high[lane] << 32);
+    }
     located->lanes = exec_of(wave);
 }
 

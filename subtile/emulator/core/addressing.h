@@ -21,3 +21,4 @@ typedef struct {
 } Located;
 
 void locate(Wave *wave, u32 size, bool garbage, Located *located);
+void locate_globally(const Wave *wave, Located *located);

@@ -32,7 +32,10 @@ EXECUTOR(program_counter) {
     set_scalar(&wave->values, &at->operands[0], entry + (u64)at->next_address);
 }
 
-EXECUTOR(set_mode) { wave->mode = (wave->mode & ~at->fields.mode.field) | at->fields.mode.value; }
+EXECUTOR(set_mode) {
+    wave->mode = (wave->mode & ~at->fields.mode.field) | at->fields.mode.value;
+    if (at->fields.mode.sets_issue_mode) wave->issue_mode = at->fields.mode.issue_mode;
+}
 
 EXECUTOR(wait_counters) {
     for (u32 counter = 0; counter < MOST_COUNTERS; counter++)

@@ -98,7 +98,7 @@ void issue_vector(Wave *wave) {
     if (wave->at->traits & TRAIT_FLAT) issue_unordered(wave, kernel->lds_counter);
 }
 
-void issue_lds(Wave *wave) { issue(wave, kernel_of(wave)->lds_counter); }
+void issue_lds(Wave *wave, enum Route route) { issue(wave, kernel_of(wave)->route_counters[route]); }
 
 void issue_scalar(Wave *wave) {
     wave->clock++;
@@ -128,11 +128,24 @@ u32 completed_on(const Wave *wave, u32 counter) {
     return queue->count ? queue->issued[queue->oldest % QUEUE_SIZE] - 1 : wave->clock;
 }
 
+// Stores from LDS have counters of their own, which loads may share.
+static u32 completed_stores(const Wave *wave) {
+    const Kernel *kernel = kernel_of(wave);
+    u32 completed = completed_on(wave, kernel->store_counter);
+    for (size_t route = ROUTE_ASYNC_STORE; route < kernel->route_count; route++) {
+        const Queue *queue = &wave->queues[kernel->route_counters[route]];
+        for (u32 place = queue->oldest; place != queue->oldest + queue->count; place++)
+            if (queue->instructions[place % QUEUE_SIZE]->traits & TRAIT_STORE)
+                completed = MIN(completed, queue->issued[place % QUEUE_SIZE] - 1);
+    }
+    return completed;
+}
+
 Progress progress_of(const Wave *wave) {
     const Kernel *kernel = kernel_of(wave);
     return (Progress){wave->clock,
                       {[LOADS] = completed_on(wave, kernel->load_counter),
-                       [STORES] = completed_on(wave, kernel->store_counter),
+                       [STORES] = completed_stores(wave),
                        [SCALARS] = wave->oldest_scalar ? wave->oldest_scalar - 1 : wave->clock}};
 }
 

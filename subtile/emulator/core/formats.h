@@ -69,6 +69,7 @@ typedef struct {
 #define FORMAT_e5m2 ((Minifloat){5, 2, 15, IEEE})
 #define FORMAT_e4m3fnuz ((Minifloat){4, 3, 8, NEGATIVE_ZERO_IS_NAN})
 #define FORMAT_e5m2fnuz ((Minifloat){5, 2, 16, NEGATIVE_ZERO_IS_NAN})
+#define FORMAT_e5m3 ((Minifloat){5, 3, 15, TOP_IS_NAN})
 #define FORMAT_e2m3 ((Minifloat){2, 3, 1, NO_SPECIALS})
 #define FORMAT_e3m2 ((Minifloat){3, 2, 3, NO_SPECIALS})
 #define FORMAT_e2m1 ((Minifloat){2, 1, 1, NO_SPECIALS})

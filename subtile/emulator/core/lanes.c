@@ -118,6 +118,6 @@ static void shuffle(Wave *wave, const Instruction *at, File *file) {
 // address, unless the table gives the lane.
 EXECUTOR(shuffle) {
     if (garbage && !at->table) require_clean(wave, &at->operands[2], "a lane select", exec_of(wave));
-    issue_lds(wave);
+    issue_lds(wave, ROUTE_DS);
     move_both(wave, at, garbage, shuffle);
 }

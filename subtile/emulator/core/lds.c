@@ -16,16 +16,23 @@ static Span span_of(const Wave *wave, const u32 *addresses, u64 lanes) {
     return (Span){least, most};
 }
 
+// On CDNA5, Triton turns a lane's write off with an address near 2^31, which no mistake is likely to give.
+u64 lanes_turned_off(const Wave *wave, const u32 *addresses) {
+    if (wave->machine->launch.kernel.descriptors != DESCRIPTORS_CDNA5) return 0;
+    return lanes_below(wave, addresses, 0x81000000) & ~lanes_below(wave, addresses, 0x7F000000);
+}
+
 // Check and record an access, and give the lanes that make it. Beyond the allocation, the hardware reads zero
 // and drops a write.
-static u64 locate(Wave *wave, const u32 *addresses, u32 size, const Items *written) {
-    u64 lanes = exec_of(wave);
+static u64 locate(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size,
+                  const Items *written) {
     u32 limit = wave->machine->launch.lds_bytes;
     Span span = span_of(wave, addresses, lanes);
     if (lanes && (u64)span.last + size > limit) {
         u64 inside = lanes & lanes_below(wave, addresses, (i64)limit - size + 1);
-        u32 lane = lowest(lanes & ~inside);
-        if (wave->checks & CHECK_BOUNDS)
+        u64 strays = lanes & ~inside & ~(written ? lanes_turned_off(wave, addresses) : 0);
+        u32 lane = strays ? lowest(strays) : 0;
+        if (strays && wave->checks & CHECK_BOUNDS)
             FAIL(wave, "bounds", "lane %u %s %u bytes at LDS address %u, outside the allocation of %u bytes",
                  lane, written ? "writes" : "reads", size, addresses[lane], limit);
         lanes = inside;
@@ -37,7 +44,8 @@ static u64 locate(Wave *wave, const u32 *addresses, u32 size, const Items *writt
         trace_access(wave, SPACE_LDS, written, size, wide, lanes);
     }
     if (lanes && wave->checks & CHECK_RACE)
-        note_lds_access(wave, addresses, lanes, size, (Span){span.first, span.last + size - 1}, written);
+        note_lds_access(wave, route, addresses, lanes, size, (Span){span.first, span.last + size - 1},
+                        written);
     return lanes;
 }
 
@@ -51,9 +59,10 @@ INLINE void scatter_clean(size_t size, const Workgroup *workgroup, const u32 *ad
     });
 }
 
-// Write under EXEC. `garbage` may be null.
-void write_lds(Wave *wave, const u32 *addresses, u32 size, const Items *items, const Items *garbage) {
-    u64 lanes = locate(wave, addresses, size, items);
+// `garbage` may be null.
+static void write_lds(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size,
+                      const Items *items, const Items *garbage) {
+    lanes = locate(wave, route, addresses, lanes, size, items);
     const Workgroup *workgroup = wave->workgroup;
     BY_SIZE(size, scatter_clean, workgroup, addresses, lanes, items->bytes);
     if (garbage) scatter_near(size, workgroup->lds_garbage, addresses, lanes, garbage->bytes);
@@ -89,9 +98,22 @@ INLINE bool gather_and_check(size_t size, const Workgroup *workgroup, const u32 
     return found[0] | found[1];
 }
 
+void copy_to_lds(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size,
+                 const Items *items) {
+    write_lds(wave, route, addresses, lanes, size, items, NULL);
+}
+
+// Read items that go straight to global memory.
+void copy_from_lds(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size, Items *items) {
+    lanes = locate(wave, route, addresses, lanes, size, NULL);
+    *items = NO_GARBAGE;
+    if (gather_and_check(size, wave->workgroup, addresses, lanes, items->bytes))
+        garbage_reaches(wave, (Origin){ORIGIN_LDS, 0, wave->at}, "a stored result", 0);
+}
+
 static void deliver_piece(Wave *wave, File *file, size_t piece, Items *items) {
     const Transfer *transfer = &wave->at->fields.lds.transfer;
-    if (transfer->transposed_bits) transpose(wave, transfer, 16, items);
+    if (transfer->transposed_bits) transpose(wave, transfer, items);
     deliver(wave, file, wave->at->operands[1].first + piece * transfer->size / 4, transfer, items);
 }
 
@@ -100,7 +122,7 @@ EXECUTOR(lds_load) {
     u32 size = at->fields.lds.transfer.size;
     size_t pieces = at->fields.lds.pieces > 1 ? 2 : 1;
     if (garbage) require_clean(wave, &at->operands[0], "an LDS address", exec_of(wave));
-    issue_lds(wave);
+    issue_lds(wave, ROUTE_DS);
     ALIGNED Row addresses[2];
     Items items[2];
     u64 lanes[2];
@@ -108,7 +130,7 @@ EXECUTOR(lds_load) {
     for (size_t piece = 0; piece < pieces; piece++) {
         add_offset(wave, at, piece, addresses[piece]);
         if (at->fields.lds.transfer.transposed_bits) require_transposable(wave, addresses[piece], size);
-        lanes[piece] = locate(wave, addresses[piece], size, NULL);
+        lanes[piece] = locate(wave, ROUTE_DS, addresses[piece], exec_of(wave), size, NULL);
         if (lanes[piece] != wave->all_lanes) items[piece] = NO_GARBAGE;
         finds_garbage |= BY_SIZE(size, gather_and_check, wave->workgroup, addresses[piece], lanes[piece],
                                  items[piece].bytes);
@@ -133,13 +155,13 @@ EXECUTOR(lds_store) {
         require_clean(wave, &at->operands[0], "an LDS address", exec_of(wave));
         expose_garbage(wave);
     }
-    issue_lds(wave);
+    issue_lds(wave, ROUTE_DS);
     for (size_t piece = 0; piece < at->fields.lds.pieces; piece++) {
         ALIGNED Row addresses;
         Items items, bits;
         add_offset(wave, at, piece, addresses);
         collect(wave, &wave->values, at->operands[1 + piece].first, transfer, &items);
         if (garbage) collect(wave, &wave->garbage, at->operands[1 + piece].first, transfer, &bits);
-        write_lds(wave, addresses, transfer->size, &items, garbage ? &bits : NULL);
+        write_lds(wave, ROUTE_DS, addresses, exec_of(wave), transfer->size, &items, garbage ? &bits : NULL);
     }
 }

@@ -124,6 +124,7 @@ enum Check {
     CHECK_BOUNDS = 16,
     CHECK_UNCERTAIN = 32,
     CHECK_SOFFSET_RANGE = 64,
+    CHECK_BUG = 128,
 };
 
 typedef struct {
@@ -154,12 +155,18 @@ typedef struct {
     u32 garbage, origin_kind, origin_detail;
 } InitialScalar;
 
+enum Descriptors { DESCRIPTORS_CDNA, DESCRIPTORS_RDNA, DESCRIPTORS_CDNA5 };
+
+// The ways in and out of LDS. Each has a counter, and only CDNA5 has the last two.
+enum Route { ROUTE_DS, ROUTE_LOAD, ROUTE_ASYNC_STORE, ROUTE_TENSOR, ROUTES };
+
 typedef struct {
     u32 wave_size, vgprs, agprs, scratch_bytes, mode, work_item_axes;
     u32 counter_limits[MOST_COUNTERS];
     u32 load_counter, store_counter, lds_counter, scalar_counter;
+    u32 route_counters[ROUTES], route_count;
     u32 lds_dma_address_bits;
-    u32 has_rdna_descriptors, soffset_is_in_range_check, loads_write_in_order;
+    u32 descriptors, soffset_is_in_range_check, loads_write_in_order;
     u32 has_several_l2s, barrier_orders_stores, spans_two_units;
     u64 entry_address;
 } Kernel;
@@ -289,7 +296,7 @@ struct Wave {
     u32 clock; // counts memory instructions
     u32 oldest_scalar;
     bool loads_overlap;
-    u32 lds_done_at_barrier[2];
+    u32 lds_done_at_barrier[ROUTES];
     View view, brought;
     u32 published_fact; // what the last barrier told it of the workgroup's other waves
     Buffer unordered, storage, scratch;
@@ -438,7 +445,7 @@ _Noreturn void garbage_reaches(Wave *wave, Origin origin, const char *use, u64 l
 // ---- counters.c
 
 void issue_vector(Wave *wave);
-void issue_lds(Wave *wave);
+void issue_lds(Wave *wave, enum Route route);
 void issue_scalar(Wave *wave);
 void wait_for(Wave *wave, u32 counter, u32 count);
 u32 completed_on(const Wave *wave, u32 counter);
@@ -452,7 +459,7 @@ void check_waits(Wave *wave);
 
 void deliver(Wave *wave, File *file, size_t first, const Transfer *transfer, const Items *items);
 void collect(const Wave *wave, const File *file, size_t first, const Transfer *transfer, Items *items);
-void transpose(const Wave *wave, const Transfer *transfer, size_t group, Items *items);
+void transpose(const Wave *wave, const Transfer *transfer, Items *items);
 Origin origin_after_load(const Wave *wave, const Operand *result);
 extern const Items NO_GARBAGE;
 
@@ -462,8 +469,11 @@ typedef struct {
     u32 first, last;
 } Span;
 
-void write_lds(Wave *wave, const u32 *addresses, u32 size, const Items *items, const Items *garbage);
-void note_lds_access(Wave *wave, const u32 *addresses, u64 lanes, u32 size, Span span, const Items *written);
+u64 lanes_turned_off(const Wave *wave, const u32 *addresses);
+void copy_to_lds(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size, const Items *items);
+void copy_from_lds(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size, Items *items);
+void note_lds_access(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size, Span span,
+                     const Items *written);
 void judge_lds(Machine *machine, Workgroup *workgroup);
 void arrive_in_lds(Wave *wave);
 void leave_barrier_in_lds(Machine *machine, Workgroup *workgroup);
@@ -526,7 +536,7 @@ void trace_access(Wave *wave, enum Space space, bool is_write, u32 size, const u
     X(cache_control) X(scalar_alu) X(save_exec) X(vector_alu) X(read_lane) X(write_lane) X(swap_rows)        \
     X(swap_registers) X(permute_rows) X(shuffle) X(matrix) X(lds_load) X(lds_store) X(vector_load)           \
     X(vector_store) X(vector_atomic) X(load_to_lds) X(scratch_load) X(scratch_store) X(scalar_load)          \
-    X(scalar_store) X(scalar_atomic)
+    X(scalar_store) X(scalar_atomic) X(async_copy) X(tensor_copy) X(widen_eight) X(narrow_eight)
 // clang-format on
 
 #define DECLARE_EXECUTOR(name) Executor execute_##name;

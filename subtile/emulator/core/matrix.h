@@ -20,10 +20,12 @@ enum Format {
     E5M2FNUZ,
     E2M3,
     E3M2,
-    E2M1
+    E2M1,
+    E8M0, // these two only as scales
+    E5M3
 };
 enum MatrixOperand { A, B, A_SCALE, B_SCALE, C, D };
-enum { MOST_ITEMS = 32, MOST_RESULTS = 16, MOST_RUNS = 8, SCALE_BLOCK = 32, BOTH_HALVES = 2 };
+enum { MOST_ITEMS = 32, MOST_RESULTS = 16, MOST_RUNS = 16, MOST_SCALES = 128, BOTH_HALVES = 2 };
 
 // Which element each lane holds, as `ops/matrix_layout.py` works it out. A "row" of B is its column.
 //
@@ -37,11 +39,16 @@ typedef struct {
     u32 result, result_items;
     u32 result_half; // that a 16-bit result takes
     u32 flushes;     // whether denormal factors count as zero whatever the MODE
-    u32 saturates, is_scaled;
-    u16 run_starts[2][MOST_RUNS]; // for A and for B
-    u16 row_starts[MOST_LANES];   // in the result, for each row of each block
-    u8 origins[2][MOST_LANES];    // with a broadcast, the lane from which each lane takes its factor
+    u32 saturates;
+    u32 scale_block, scale_formats[2]; // the k that share a scale, or 0
+    u32 is_cdna5;                      // whose EXEC must be full, and whose f32 factors ignore MODE
+    u32 is_tall;                       // whether A and D have a second 16 rows, in their later registers
+    u16 run_starts[2][MOST_RUNS];      // for A and for B
+    u16 row_starts[MOST_LANES];        // in the result, for each row of each block
+    u8 origins[2][MOST_LANES];         // with a broadcast, the lane from which each lane takes its factor
 } Layout;
 
 void unpack_factor(const Wave *wave, const Layout *layout, size_t side, const u32 *registers, float *items);
+void unpack_scales(const Wave *wave, const Layout *layout, size_t side, const Operand *operand,
+                   double *scales);
 void check_copies(Wave *wave, const Layout *layout, size_t side);

@@ -25,8 +25,9 @@ INLINE void unpack_f16(size_t lanes, size_t stride, size_t count, const u32 *reg
     }
 }
 
-INLINE void unpack_six_bits(Minifloat format, size_t lanes, const u32 *registers, float *items) {
-    for (u32 bit = 0; bit < 6 * MOST_ITEMS; bit += 6, items += lanes) {
+INLINE void unpack_six_bits(Minifloat format, size_t lanes, size_t count, const u32 *registers,
+                            float *items) {
+    for (u32 bit = 0; bit < 32 * count; bit += 6, items += lanes) {
         const u32 *low = registers + bit / 32 * lanes, *high = registers + (bit + 5) / 32 * lanes;
         EACH_LANE(lane, lanes)
             items[lane] = from_minifloat(format, low[lane] >> bit % 32 | high[lane] << 1 << (31 - bit % 32));
@@ -48,8 +49,8 @@ INLINE void unpack(size_t lanes, size_t stride, u32 format, size_t count, const 
     case E5M2: UNPACK(8, from_minifloat(FORMAT_e5m2, code)) break;
     case E4M3FNUZ: UNPACK(8, from_minifloat(FORMAT_e4m3fnuz, code)) break;
     case E5M2FNUZ: UNPACK(8, from_minifloat(FORMAT_e5m2fnuz, code)) break;
-    case E2M3: unpack_six_bits(FORMAT_e2m3, lanes, registers, items); break;
-    case E3M2: unpack_six_bits(FORMAT_e3m2, lanes, registers, items); break;
+    case E2M3: unpack_six_bits(FORMAT_e2m3, lanes, count, registers, items); break;
+    case E3M2: unpack_six_bits(FORMAT_e3m2, lanes, count, registers, items); break;
     default: UNPACK(4, from_minifloat(FORMAT_e2m1, code))
     } // clang-format on
 }
@@ -66,12 +67,38 @@ void unpack_factor(const Wave *wave, const Layout *layout, size_t side, const u3
     }
     unpack(lanes, wave->size, format, count, registers, items);
     // Of the others, only f32 factors follow MODE.
-    if (layout->flushes || (format == F32 && !(wave->mode >> F32_DENORMAL_SHIFT & 1))) {
+    if (layout->flushes || (format == F32 && !layout->is_cdna5 && !(wave->mode >> F32_DENORMAL_SHIFT & 1))) {
         float smallest_normal = format == F16 ? 0x1p-14f : 0x1p-126f;
         size_t total = count * lanes * (format == F32 ? 1 : 2);
         EACH_LANE(item, total)
             items[item] = fabsf(items[item]) < smallest_normal ? copysignf(0, items[item]) : items[item];
     }
+}
+
+static double from_scale(u32 format, u32 code) {
+    if (format == E8M0) return from_e8m0(code);
+    return from_minifloat(format == E4M3 ? FORMAT_e4m3 : FORMAT_e5m3, format == E4M3 ? code & 127 : code);
+}
+
+// Give each row's scale for block 0, then for block 1, and so on. In a wave of 64 they lie so in one byte of
+// a register. In a wave of 32 a lane has all of a row's, and the operand's shift is the first such lane.
+void unpack_scales(const Wave *wave, const Layout *layout, size_t side, const Operand *operand,
+                   double *scales) {
+    u32 format = layout->scale_formats[side], shift = operand->shift;
+    if (!is_vector(operand)) {
+        double scale = operand->count ? from_scale(format, scalar_of(wave, operand) & 0xFF) : 1;
+        EACH_LANE(index, MOST_SCALES) scales[index] = scale;
+        return;
+    }
+    const u32 *codes = values_of(wave, operand);
+    if (wave->size == MOST_LANES) {
+        EACH_LANE(lane, MOST_LANES) scales[lane] = from_e8m0(codes[lane] >> shift & 0xFF);
+        return;
+    }
+    for (size_t block = 0; block < (size_t)4 * operand->count; block++)
+        for (size_t row = 0; row < 16; row++)
+            scales[16 * block + row] =
+                from_scale(format, codes[block / 4 * 32 + shift + row] >> block % 4 * 8 & 0xFF);
 }
 
 // RDNA3 wants each factor in both halves of the wave. Garbage may differ, since it spoils the result anyway.

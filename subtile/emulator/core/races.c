@@ -2,8 +2,8 @@
 //
 // Between waves, one access precedes another only if a wait completed it and a barrier followed. So all
 // accesses that were incomplete at any time between two barriers are unordered, and no byte may be written by
-// one wave and touched by another, unless all write one value. Within a wave, DS instructions keep their
-// order and so do loads to LDS, but only a wait orders one kind against the other.
+// one wave and touched by another, unless all write one value. Within a wave, the accesses of one route
+// keep their order, but for CDNA5's asynchronous loads. Only a wait orders one route against another.
 //
 // A write marks its bytes at once. Reads are judged at the barrier, and most by their span alone.
 
@@ -17,9 +17,10 @@ typedef struct {
     u64 lanes;
     Span span;
     u32 issued;
-    u32 completed[2]; // by then, for the wave's DS instructions and for its loads to LDS
-    u8 wave, size;
-    bool is_write, is_load_to_lds;
+    u32 completed[ROUTES]; // by then
+    u8 wave, size, route;
+    bool is_write;
+    bool overtakes;   // whether it is an asynchronous load that changes any byte
     bool changes_own; // whether it gave a new value to a byte that its wave had marked
     Row addresses;
 } Entry;
@@ -81,11 +82,11 @@ static bool covers(const Entry *entry, size_t byte) {
 }
 
 static const char *verb_of(const Entry *entry) {
-    return !entry->is_write ? "read" : entry->is_load_to_lds ? "loaded from memory" : "written";
+    return !entry->is_write ? "read" : entry->route != ROUTE_DS ? "loaded from memory" : "written";
 }
 
 static u32 counter_of(const Machine *machine, const Entry *entry) {
-    return entry->is_load_to_lds ? machine->launch.kernel.load_counter : machine->launch.kernel.lds_counter;
+    return machine->launch.kernel.route_counters[entry->route];
 }
 
 static _Noreturn void race_between_waves(Machine *machine, const Workgroup *workgroup, const Entry *one,
@@ -114,6 +115,7 @@ static void judge_read(Machine *machine, const Workgroup *workgroup, const Entry
 
 static void judge_pair(Machine *machine, const Workgroup *workgroup, const Entry *first,
                        const Entry *second) {
+    if (!first->is_write && !second->is_write) return;
     if (first->span.last < second->span.first || second->span.last < first->span.first) return;
     const Wave *wave = workgroup->waves[first->wave];
     size_t lanes = wave->size;
@@ -133,20 +135,31 @@ static void judge_pair(Machine *machine, const Workgroup *workgroup, const Entry
     }
 }
 
-// Compare each DS access near a load to LDS with its wave's loads that were in flight beside it.
-static void judge_within_waves(Machine *machine, const Workgroup *workgroup, const u64 *loaded) {
+// Compare an access with its wave's copies on one route that were in flight beside it. Later copies compare
+// themselves with earlier ones, but not with DS accesses.
+static void judge_against_route(Machine *machine, const Workgroup *workgroup, const Entry *access,
+                                u32 route) {
+    const Entry *entries = entries_of(workgroup), *end = entries + length_of(workgroup);
+    for (const Entry *copy = access; copy-- > entries;) {
+        if (copy->wave != access->wave) continue;
+        if (copy->issued <= access->completed[route]) break;
+        if (copy->route == route) judge_pair(machine, workgroup, copy, access);
+    }
+    for (const Entry *copy = access + 1; access->route == ROUTE_DS && copy < end; copy++) {
+        if (copy->wave != access->wave) continue;
+        if (copy->completed[ROUTE_DS] >= access->issued) break;
+        if (copy->route == route) judge_pair(machine, workgroup, access, copy);
+    }
+}
+
+// `copied` has the blocks that each route touches.
+static void judge_within_waves(Machine *machine, const Workgroup *workgroup, Blocks *copied, u32 routes) {
     const Entry *entries = entries_of(workgroup), *end = entries + length_of(workgroup);
     for (const Entry *access = entries; access < end; access++) {
-        if (access->is_load_to_lds || !meets(loaded, access->span)) continue;
-        for (const Entry *load = access; load-- > entries;) {
-            if (load->wave != access->wave) continue;
-            if (load->issued <= access->completed[true]) break;
-            if (load->is_load_to_lds) judge_pair(machine, workgroup, load, access);
-        }
-        for (const Entry *load = access + 1; load < end; load++) {
-            if (load->wave != access->wave) continue;
-            if (load->completed[false] >= access->issued) break;
-            if (load->is_load_to_lds) judge_pair(machine, workgroup, access, load);
+        EACH_BIT(route, routes) {
+            bool is_ordered = route == access->route && !access->overtakes;
+            if (!is_ordered && meets(copied[route], access->span))
+                judge_against_route(machine, workgroup, access, (u32)route);
         }
     }
 }
@@ -157,30 +170,32 @@ void judge_lds(Machine *machine, Workgroup *workgroup) {
     if (workgroup->contested_byte >= 0)
         race_between_waves(machine, workgroup, entries + workgroup->contested_access,
                            (size_t)workgroup->contested_byte);
-    Blocks written = {0}, loaded = {0};
-    bool has_loads = false;
+    Blocks written = {0}, copied[ROUTES];
+    u32 routes = 0;
     for (const Entry *entry = entries; entry < end; entry++) {
         if (entry->is_write)
             EACH_WORD(word, entry->span) written[word] |= word_of(entry->span, word);
-        if (entry->is_load_to_lds)
-            EACH_WORD(word, entry->span) loaded[word] |= word_of(entry->span, word);
-        has_loads |= entry->is_load_to_lds;
+        if (entry->route == ROUTE_DS) continue;
+        if (!(routes >> entry->route & 1)) memset(copied[entry->route], 0, sizeof *copied);
+        routes |= 1u << entry->route;
+        EACH_WORD(word, entry->span) copied[entry->route][word] |= word_of(entry->span, word);
     }
     for (const Entry *entry = entries; entry < end && machine->waves_per_workgroup > 1; entry++)
         if (!entry->is_write && meets(written, entry->span)) judge_read(machine, workgroup, entry);
-    if (has_loads) judge_within_waves(machine, workgroup, loaded);
+    if (routes) judge_within_waves(machine, workgroup, copied, routes);
 }
 
 static void note_completed(const Wave *wave, u32 *completed) {
-    completed[false] = completed_on(wave, wave->machine->launch.kernel.lds_counter);
-    completed[true] = completed_on(wave, wave->machine->launch.kernel.load_counter);
+    const Kernel *kernel = &wave->machine->launch.kernel;
+    for (size_t route = 0; route < kernel->route_count; route++)
+        completed[route] = completed_on(wave, kernel->route_counters[route]);
 }
 
 // Only what has completed by now is ordered by the barrier, even if a split barrier's wait comes later.
 void arrive_in_lds(Wave *wave) { note_completed(wave, wave->lds_done_at_barrier); }
 
 static bool outlasts_barrier(const Workgroup *workgroup, const Entry *entry) {
-    return entry->issued > workgroup->waves[entry->wave]->lds_done_at_barrier[entry->is_load_to_lds];
+    return entry->issued > workgroup->waves[entry->wave]->lds_done_at_barrier[entry->route];
 }
 
 // Forget the accesses that the barrier orders. The others are judged again with the next ones.
@@ -211,14 +226,14 @@ static void compact(Wave *wave) {
     Workgroup *workgroup = wave->workgroup;
     judge_lds(wave->machine, workgroup);
     Entry *entries = entries_of(workgroup);
-    u32 places[2 * COMPACT_FROM] = {0}, completed[2];
+    u32 places[2 * COMPACT_FROM] = {0}, completed[ROUTES] = {0};
     note_completed(wave, completed);
     size_t length = length_of(workgroup), kept = 0;
     for (size_t index = 0; index < length; index++) {
         const Entry *entry = &entries[index];
         u32 key = (entry->instruction->number * 33 + entry->wave) * 0x9E3779B1 + entry->span.first;
         u32 *place = &places[(key * 0x9E3779B1 >> 16) % COUNT(places)];
-        bool is_done = entry->wave == wave->index && entry->issued <= completed[entry->is_load_to_lds];
+        bool is_done = entry->wave == wave->index && entry->issued <= completed[entry->route];
         // The one that stays must be ordered by the next barrier no sooner than the one that goes.
         if (is_done && *place && is_repeat(entry, &entries[*place - 1], wave->size) &&
             (!wave->has_signalled || outlasts_barrier(workgroup, &entries[*place - 1])))
@@ -230,8 +245,16 @@ static void compact(Wave *wave) {
     workgroup->next_compaction = 2 * kept;
 }
 
+static bool changes(const Workgroup *workgroup, const u32 *addresses, u64 lanes, u32 size,
+                    const Items *written) {
+    EACH_BIT(lane, lanes)
+        if (memcmp(workgroup->lds + addresses[lane], written->bytes + lane * size, size) != 0) return true;
+    return false;
+}
+
 // Record an access that has just been issued. A write must not have changed LDS yet.
-void note_lds_access(Wave *wave, const u32 *addresses, u64 lanes, u32 size, Span span, const Items *written) {
+void note_lds_access(Wave *wave, enum Route route, const u32 *addresses, u64 lanes, u32 size, Span span,
+                     const Items *written) {
     Workgroup *workgroup = wave->workgroup;
     if (length_of(workgroup) >= MAX((size_t)COMPACT_FROM, workgroup->next_compaction)) compact(wave);
     Entry *entry = required(wave->machine, extend(&workgroup->lds_log, sizeof *entry));
@@ -243,7 +266,9 @@ void note_lds_access(Wave *wave, const u32 *addresses, u64 lanes, u32 size, Span
     entry->wave = (u8)wave->index;
     entry->size = (u8)size;
     entry->is_write = written;
-    entry->is_load_to_lds = wave->at->execute == execute_load_to_lds;
+    entry->route = (u8)route;
+    entry->overtakes = written && wave->at->execute == execute_async_copy &&
+                       changes(workgroup, addresses, lanes, size, written);
     entry->changes_own = false;
     size_t count = wave->size;
     EACH_LANE(lane, count) entry->addresses[lane] = addresses[lane];

@@ -76,6 +76,7 @@ typedef union {
         u32 addressing;
         i32 offset;
         u32 atomic;
+        u32 offset_scale; // CDNA5: what a global access multiplies its signed offsets by. Otherwise 0
     } memory;
     struct {
         i32 offset;
@@ -83,10 +84,15 @@ typedef union {
     } branch;
     struct {
         u32 field, value;
+        u32 sets_issue_mode, issue_mode;
     } mode;
     struct {
         u32 width, is_across, reads_inactive, offset, pushes;
     } lanes;
+    struct {
+        u32 narrow, wide;          // formats of `matrix.h`
+        u32 first_lane, shifts[2]; // of the scales, for each half of the wave
+    } eight;
     i32 counts[MOST_COUNTERS]; // of a wait; negative for the counters that it ignores
     u32 is_counted;
     u32 is_out_of_bounds;

@@ -11,8 +11,10 @@ static void locate(Wave *wave, bool garbage, u64 *addresses) {
     for (size_t index = BASE; garbage && index <= DATA; index++)
         require_clean(wave, &at->operands[index], index == DATA ? "a stored result" : "an address", 1);
     issue_scalar(wave);
-    u64 offset = scalar_of(wave, &at->operands[OFFSET]) + (u64)(i64)at->fields.memory.offset;
-    addresses[0] = (scalar_of(wave, &at->operands[BASE]) + offset) & INT64_MAX & ~(u64)3;
+    u64 offset = scalar_of(wave, &at->operands[OFFSET]) * MAX(at->fields.memory.offset_scale, 1);
+    offset += (u64)(i64)at->fields.memory.offset;
+    u64 alignment = MIN(at->fields.memory.transfer.size, 4);
+    addresses[0] = (scalar_of(wave, &at->operands[BASE]) + offset) & INT64_MAX & -alignment;
     if (wave->machine->launch.is_traced)
         trace_access(wave, SPACE_SCALAR, at->traits & TRAIT_STORE, at->fields.memory.transfer.size, addresses,
                      1);
@@ -43,7 +45,10 @@ EXECUTOR(scalar_load) {
     size_t undeclared = first_undeclared(wave, offset, size);
     Items items;
     load_global(wave, addresses, 1, (u32)size, &items);
+    u32 sign = at->fields.memory.transfer.is_signed << (8 * size - 1) % 32;
+    wave->values.s[first] = 0;
     memcpy(&wave->values.s[first], &items, size);
+    wave->values.s[first] = (wave->values.s[first] ^ sign) - sign;
     if (undeclared == size) return;
     memcpy(&wave->garbage.s[first], launch->undeclared + offset, size);
     settle_garbage(wave, (Origin){ORIGIN_ARGUMENT, (u32)(offset + undeclared), at});

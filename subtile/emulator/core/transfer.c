@@ -1,6 +1,11 @@
 // How the items of a load or store, one for each lane, map onto vector registers.
 
-#include "machine.h"
+#include "items.h"
+
+// For a transposed load in a wave of 32: the lanes in a group, and where each group's items lie, in turn.
+typedef struct {
+    u32 size, offsets[32];
+} Groups;
 
 const Items NO_GARBAGE = {{0}};
 
@@ -89,10 +94,17 @@ static void transpose_bits(size_t bits, size_t rows, size_t group, size_t lanes,
 }
 
 // Join what each group of lanes fetched, cut it into rows as long as the group, and give lane c column c.
-void transpose(const Wave *wave, const Transfer *transfer, size_t group, Items *items) {
+// A group is 16 neighbours, unless the instruction has a table of `Groups`.
+void transpose(const Wave *wave, const Transfer *transfer, Items *items) {
+    const Groups *groups = wave->at->table;
+    size_t group = groups ? groups->size : 16, size = transfer->size;
     Items fetched;
     size_t bits = transfer->transposed_bits, rows = (size_t)8 * transfer->size / bits, lanes = wave->size;
-    memcpy(&fetched, items, lanes * transfer->size);
+    if (groups) {
+        BY_SIZE(size, gather_near, items->bytes, groups->offsets, UINT32_MAX, fetched.bytes);
+    } else {
+        memcpy(&fetched, items, lanes * size);
+    }
     if (bits == 16) {
         group == 16 ? transpose_bytes(2, 4, 16, lanes, fetched.bytes, items->bytes)
                     : transpose_bytes(2, 8, 8, lanes, fetched.bytes, items->bytes);

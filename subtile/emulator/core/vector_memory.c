@@ -30,7 +30,6 @@ static void deliver_result(Wave *wave, const Transfer *transfer, const Items *it
     settle_garbage(wave, origin_after_load(wave, result));
 }
 
-// The table, if there is one, gives the lanes whose items are the rows of each transposed block.
 EXECUTOR(vector_load) {
     const Transfer *transfer = &at->fields.memory.transfer;
     Located located;
@@ -39,11 +38,7 @@ EXECUTOR(vector_load) {
     fetch(wave, &located, transfer->size, &items);
     if (transfer->transposed_bits) {
         require_all_or_no_lanes(wave, "a transposed load needs every lane on in EXEC");
-        const u8 *origins = at->table;
-        Items fetched = items;
-        for (size_t lane = 0; origins && lane < wave->size; lane++)
-            memcpy(items.bytes + lane * 8, fetched.bytes + origins[lane] * (size_t)8, 8);
-        transpose(wave, transfer, 8, &items);
+        transpose(wave, transfer, &items);
     }
     deliver_result(wave, transfer, &items, garbage);
 }
@@ -79,7 +74,33 @@ EXECUTOR(load_to_lds) {
     }
     ALIGNED Row addresses;
     EACH_LANE(lane, lanes) addresses[lane] = start + (u32)lane * stride;
-    write_lds(wave, addresses, MAX(size, 4), &items, NULL);
+    copy_to_lds(wave, ROUTE_LOAD, addresses, exec_of(wave), MAX(size, 4), &items);
+}
+
+// CDNA5's copy in either direction, where each lane has its own LDS address.
+EXECUTOR(async_copy) {
+    u32 size = at->fields.memory.transfer.size, offset = (u32)at->fields.memory.offset;
+    enum Route route = at->traits & TRAIT_STORE ? ROUTE_ASYNC_STORE : ROUTE_LOAD;
+    for (size_t index = 0; garbage && index <= DATA; index++)
+        require_clean(wave, &at->operands[index], index == DATA ? "an LDS address" : "an address",
+                      exec_of(wave));
+    issue_lds(wave, route);
+    Located located;
+    locate_globally(wave, &located);
+    ALIGNED Row addresses;
+    const u32 *given = values_of(wave, &at->operands[DATA]);
+    EACH_LANE(lane, wave->size) addresses[lane] = given[lane] + offset;
+    u64 lanes = located.lanes & ~lanes_turned_off(wave, addresses);
+    if (wave->machine->launch.is_traced)
+        trace_access(wave, SPACE_GLOBAL, route == ROUTE_ASYNC_STORE, size, located.addresses, lanes);
+    Items items;
+    if (route == ROUTE_LOAD) {
+        load_global(wave, located.addresses, lanes, size, &items);
+        copy_to_lds(wave, route, addresses, lanes, size, &items);
+    } else {
+        copy_from_lds(wave, route, addresses, lanes, size, &items);
+        store_global(wave, located.addresses, lanes, size, &items);
+    }
 }
 
 static void require_clean_data(Wave *wave, const Located *located) {

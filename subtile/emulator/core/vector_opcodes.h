@@ -110,6 +110,19 @@ OP3(v_mad_i32_i16, u32, i16, i16, u32, BITS_A | BITS_B | BITS_C | CARRIES, (u32)
 WITH_CARRY(v_mad_u64_u32, u64, u32, u32, u64, BITS_A | BITS_B | BITS_C | CARRIES, (u64)a * b + c, (u64)a * b + c < c)
 WITH_CARRY(v_mad_i64_i32, i64, i32, i32, i64, BITS_A | BITS_B | BITS_C | CARRIES,
            (u64)((i64)a * b) + (u64)c, is_sum_negative((i64)a * b, c))
+OP3(v_mad_u32, u32, u32, u32, u32, BITS_A | BITS_B | BITS_C | CARRIES, a * b + c)
+OP3(v_mad_nc_u64_u32, u64, u32, u32, u64, BITS_A | BITS_B | BITS_C | CARRIES, (u64)a * b + c)
+OP3(v_mad_nc_i64_i32, i64, i32, i32, i64, BITS_A | BITS_B | BITS_C | CARRIES, (u64)((i64)a * b) + (u64)c)
+OP2(v_add_u64, u64, u64, u64, BITS_A | BITS_B | CARRIES, a + b)
+OP2(v_sub_u64, u64, u64, u64, BITS_A | BITS_B | CARRIES, a - b)
+OP2(v_mul_u64, u64, u64, u64, BITS_A | BITS_B | CARRIES, a * b)
+#define EXTREMES(k, wide) \
+    OP2(v_min_##wide, wide, wide, wide, 0, MIN(a, b)) \
+    OP2(v_max_##wide, wide, wide, wide, 0, MAX(a, b)) \
+    OP3(v_add_min_##k, k, k, k, k, 0, MIN((k)CLAMPED_##k((i64)a + b), c)) \
+    OP3(v_add_max_##k, k, k, k, k, 0, MAX((k)CLAMPED_##k((i64)a + b), c))
+EXTREMES(u32, u64)
+EXTREMES(i32, i64)
 OP3(v_sad_u32, u32, u32, u32, u32, 0, MAX(a, b) - MIN(a, b) + c)
 OP2(v_cvt_pk_u16_u32, u32, u32, u32, 0, MIN(a, 0xFFFF) | MIN(b, 0xFFFF) << 16)
 OP2(v_cvt_pk_i16_i32, u32, i32, i32, 0, (CLAMPED_i16(a) & 0xFFFF) | (CLAMPED_i16(b) & 0xFFFF) << 16)
@@ -171,6 +184,13 @@ FLOATS(f64, F64_FMA, 1 - 0x1p-53)
 NARROW_FLOATS(f16)
 NARROW_FLOATS(f32)
 
+// CDNA5 has these only in packed form.
+OP2(v_add_bf16, bf16, bf16, bf16, 0, rounded_to_odd((double)a + b))
+OP2(v_mul_bf16, bf16, bf16, bf16, 0, rounded_to_odd((double)a * b))
+OP3(v_fma_bf16, bf16, bf16, bf16, bf16, 0, fma_f16(a, b, c))
+OP2(v_min_bf16, bf16, bf16, bf16, 0, smaller(a, b))
+OP2(v_max_bf16, bf16, bf16, bf16, 0, larger(a, b))
+
 // The f32 forms flush denormals whatever the mode. The hardware's may be off by one unit in the last place.
 #define TRANSCENDENTAL_F32(name, function) OP1(name, f32, f32, TRANSCENDENTAL, flushed((float)function((double)flushed(a))))
 #define TRANSCENDENTALS(name, function) \
@@ -180,6 +200,8 @@ NARROW_FLOATS(f32)
 #define COSINE(x) sine_of_turns(x, 1)
 #define RECIPROCAL(x) (1 / (x))
 #define RECIPROCAL_ROOT(x) (1 / sqrt(x))
+#define TANH(x) (fabs(x) < 0x1p-14 ? (x) : 1 - 2 / (exponential(2.8853900817779268 * (x)) + 1))
+TRANSCENDENTALS(tanh, TANH)
 TRANSCENDENTALS(exp, exponential)
 TRANSCENDENTALS(log, logarithm)
 TRANSCENDENTALS(sin, SINE)
@@ -214,11 +236,14 @@ FLOAT_DOT(v_dot2c_f32_f16, f16, ACCUMULATES)
 FLOAT_DOT(v_dot2c_f32_bf16, bf16, ACCUMULATES)
 
 // v_fma_mix, for each choice of its sources' kinds.
-#define MIXED(x, y, z) \
-    OP3(v_fma_mix_f32_##x##_##y##_##z, f32, x, y, z, 0, fmaf(a, b, c)) \
-    OP3(v_fma_mix_f16_##x##_##y##_##z, f16, x, y, z, 0, fma_f16(a, b, c))
-MIXED(f16, f16, f16) MIXED(f16, f16, f32) MIXED(f16, f32, f16) MIXED(f16, f32, f32)
-MIXED(f32, f16, f16) MIXED(f32, f16, f32) MIXED(f32, f32, f16) MIXED(f32, f32, f32)
+#define MIXED(r, function, x, y, z) OP3(v_fma_mix_##r##_##x##_##y##_##z, r, x, y, z, 0, function(a, b, c))
+#define MIXES(r, function, h) \
+    MIXED(r, function, h, h, h) MIXED(r, function, h, h, f32) MIXED(r, function, h, f32, h) \
+    MIXED(r, function, h, f32, f32) MIXED(r, function, f32, h, h) MIXED(r, function, f32, h, f32) \
+    MIXED(r, function, f32, f32, h)
+MIXES(f32, fmaf, f16) MIXES(f32, fmaf, bf16) MIXED(f32, fmaf, f32, f32, f32)
+MIXES(f16, fma_f16, f16) MIXED(f16, fma_f16, f32, f32, f32)
+MIXES(bf16, fma_f16, bf16) MIXED(bf16, fma_f16, f32, f32, f32)
 
 // ---- Conversions
 
@@ -258,6 +283,10 @@ OP2(v_cvt_pk_bf16_f32, u32, f32, f32, PACKS_16, to_bf16(a) | to_bf16(b) << 16)
     OP2(widen_##m##_to_f16, f16, u32, u32, 0, from_minifloat(FORMAT_##m, a) * SCALE(b)) \
     OP2(widen_##m##_to_bf16, bf16, u32, u32, 0, from_minifloat(FORMAT_##m, a) * SCALE(b)) \
     OP3(narrow_##m##_scaled, u32, f32, f32, u32, packs, NARROWED(m, DIVIDED(a, c), DIVIDED(b, c)))
+#define WITH_F16(m) \
+    OP1(widen_##m##_f16, exact_f16, u32, 0, from_minifloat(FORMAT_##m, a)) \
+    OP2(narrow_##m##_f16, u32, f16, f16, PACKS_8, NARROWED(m, a, b))
+WITH_F16(e4m3) WITH_F16(e5m2)
 UNSCALED(e4m3) UNSCALED(e5m2) UNSCALED(e4m3fnuz) UNSCALED(e5m2fnuz)
 SCALED(e4m3, PACKS_8) SCALED(e5m2, PACKS_8) SCALED(e2m1, PACKS_4)
 // clang-format on

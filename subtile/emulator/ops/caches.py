@@ -6,7 +6,7 @@ from subtile.emulator.operation import Operation, Trait, Unit
 from subtile.emulator.records import build
 from subtile.emulator.syntax import Statement
 
-_MODIFIERS = ("sc0", "sc1", "nt", "glc", "slc", "dlc", "scc", "th", "scope")
+_MODIFIERS = ("sc0", "sc1", "nt", "glc", "slc", "dlc", "scc", "th", "scope", "nv")
 _DEVICE_SCOPES = ("SCOPE_DEV", "SCOPE_SYS")
 _BOTH_LEVELS = Trait.INVALIDATES_SHARED | Trait.INVALIDATES_OWN
 

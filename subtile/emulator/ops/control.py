@@ -3,14 +3,29 @@
 from collections.abc import Callable
 
 from subtile.emulator.faults import Unmodelled
-from subtile.emulator.hardware import F32_DENORMAL_SHIFT, FP16_OVERFLOW, KEEP_DENORMALS, MODE, SCC, U32
+from subtile.emulator.hardware import F32_DENORMAL_SHIFT, FP16_OVERFLOW, KEEP_DENORMALS, SCC, U32
 from subtile.emulator.operation import Operation, Role, Trait, Unit
+from subtile.emulator.ops import scalar as scalar_alu
+from subtile.emulator.ops.issue_modes import set_mode
 from subtile.emulator.records import EMPTY, build, scalar
 from subtile.emulator.syntax import Statement, in_registers
 
-_HW_REG_MODE = 1
+_HW_REG_MODE, _HW_REG_SCHED_MODE = 1, 26
+_CLUSTER_ID = 28 | 6 << 6 | 3 << 11  # four bits of IB_STS2
+_CDNA5_MODE_BITS = 0xFF << 12 | 7 << 24  # the MSBs, and switches for prefetch, replay and scratch
 
-_HINTS = ("s_setprio", "s_sleep", "s_icache_inv", "s_delay_alu", "s_clause", "s_set_inst_prefetch_distance")
+_HINTS = (
+    "s_setprio",
+    "s_sleep",
+    "s_icache_inv",
+    "s_delay_alu",
+    "s_clause",
+    "s_set_inst_prefetch_distance",
+    "s_setprio_inc_wg",
+    "s_prefetch_inst",
+    "s_prefetch_inst_pc_rel",
+    "s_prefetch_data",
+)
 """These change only timing."""
 
 # Whether the branch is taken when the register in its name is zero.
@@ -37,25 +52,33 @@ def _program_counter(statement: Statement) -> Operation:
     return build(statement, Unit.SALU, "program_counter", slots, (), Trait.BRANCH * jumps)
 
 
-def _set_mode(statement: Statement, field: int, value: int) -> Operation:
-    return build(
-        statement, Unit.SALU, "set_mode", [scalar(in_registers(MODE), role=Role.WRITE)], (field, value)
-    )
-
-
 def _set_register(statement: Statement) -> Operation:
-    """Bind `s_setreg_imm32_b32`, for the fields of MODE that are modelled."""
-    bits = statement.immediate
+    """Bind `s_setreg_imm32_b32`, for the fields that are modelled."""
+    bits, literal = statement.immediate, int.from_bytes(statement.encoding[4:], "little")
     register, shift, size = bits & 63, bits >> 6 & 31, (bits >> 11) + 1
     field = (1 << size) - 1 << shift & U32
-    value = int.from_bytes(statement.encoding[4:], "little") << shift & field
+    value, msbs = literal << shift & field, None
+    if statement.architecture.is_cdna5 and register == _HW_REG_SCHED_MODE:
+        return _hint(statement)
+    if statement.architecture.is_cdna5:  # whatever the field, the literal's bits 19:12 become the MSBs
+        value, msbs = value & ~_CDNA5_MODE_BITS, literal >> 14 & 63 | (literal >> 12 & 3) << 6
     if register != _HW_REG_MODE or value & ~(KEEP_DENORMALS | FP16_OVERFLOW):
         raise Unmodelled("this hardware register field")
-    return _set_mode(statement, field, value)
+    return set_mode(statement, field, value, msbs)
+
+
+def _get_register(statement: Statement) -> Operation:
+    """Bind the `s_getreg_b32` by which CDNA5's compilers ask for the cluster's number. There is none."""
+    if not statement.architecture.is_cdna5 or statement.immediate != _CLUSTER_ID:
+        raise Unmodelled("this hardware register field")
+    result = statement.text.partition(" ")[2].partition(",")[0]
+    move = Statement(f"s_mov_b32 {result}, 0", statement.encoding, statement.architecture)
+    move.text, move.spelling = statement.text, statement.spelling
+    return scalar_alu.binders()["s_mov_b32"](move)
 
 
 def _set_denormals(statement: Statement) -> Operation:
-    return _set_mode(statement, KEEP_DENORMALS, statement.immediate << F32_DENORMAL_SHIFT & KEEP_DENORMALS)
+    return set_mode(statement, KEEP_DENORMALS, statement.immediate << F32_DENORMAL_SHIFT & KEEP_DENORMALS)
 
 
 def _hint(statement: Statement) -> Operation:
@@ -83,5 +106,6 @@ BINDERS: dict[str, Callable[[Statement], Operation]] = {
     "s_sendmsg": _message,
     "s_denorm_mode": _set_denormals,
     "s_setreg_imm32_b32": _set_register,
+    "s_getreg_b32": _get_register,
     "s_nop": _nop,
 }

@@ -11,6 +11,7 @@ from subtile.emulator.ops import (
     caches,
     control,
     convert,
+    copies,
     ds,
     issue_modes,
     lanes,
@@ -21,6 +22,7 @@ from subtile.emulator.ops import (
     vector,
     vmem,
     waiting,
+    wmma,
 )
 from subtile.emulator.ops.issue_modes import IssueMode
 from subtile.emulator.records import build
@@ -44,6 +46,8 @@ def _binders() -> dict[str, Callable[[Statement], Operation]]:
         **convert.BINDERS,
         **lanes.BINDERS,
         **mfma.BINDERS,
+        **wmma.BINDERS,
+        **copies.BINDERS,
         **ds.BINDERS,
         **caches.BINDERS,
         **issue_modes.BINDERS,
@@ -71,14 +75,18 @@ def decode(text: str, encoding: bytes, architecture: Architecture) -> Operation:
     return operation
 
 
-def in_mode(operation: Operation, encoding: bytes, architecture: Architecture, mode: IssueMode) -> Operation:
-    text = operation.text
+@functools.lru_cache(maxsize=1 << 14)
+def in_mode(operation: Operation, encoding: bytes, architecture: Architecture, bits: int) -> Operation:
+    text, mode = operation.text, IssueMode.of(bits)
+    if architecture.is_cdna5:
+        moved = issue_modes.moved(text, mode.offsets)
+        return operation if moved == text else decode(moved, encoding, architecture)
     if mode.skips and not text.startswith(("s_", ".", "(")):
         skipped = build(Statement(f"{text} (skipped)", encoding, architecture), Unit.CONTROL, "nothing")
         skipped.mnemonic = ""
         return skipped
     if mode.indexed and operation.unit is Unit.VALU:
-        return decode(issue_modes.indexed(text, mode), encoding, architecture)
+        return decode(issue_modes.moved(text, mode.offsets), encoding, architecture)
     if mode.indexed and not operation.traits & Trait.SWITCH and (operation.mfma or M0 in operation.writes):
         cause = "the emulator does not model this under register indexing"
         return refused(Statement(text, encoding, architecture), cause)

@@ -20,6 +20,10 @@ _READS = {
     },
     **{f"b64_tr_b{bits}": Width(8, transposed_bits=bits) for bits in (4, 8, 16)},
     "b96_tr_b6": Width(12, transposed_bits=6),
+    **{
+        f"tr{bits}_b{8 * size}": Width(size, transposed_bits=bits)
+        for bits, size in ((16, 16), (8, 8), (6, 12), (4, 8))
+    },
 }
 _WRITES = {
     **_DWORDS,
@@ -39,7 +43,8 @@ def _read(width: Width, pair_step: int, statement: Statement) -> Operation:
     offsets = _offsets(statement, pair_step)
     result, transfer, traits = width.loaded(output, statement.architecture, len(offsets))
     fields = *transfer, len(offsets), *offsets
-    return build(statement, Unit.LDS, "lds_load", (vector(address), result), fields, traits)
+    table = width.groups if statement.architecture.is_rdna else None
+    return build(statement, Unit.LDS, "lds_load", (vector(address), result), fields, traits, table)
 
 
 def _write(width: Width, pair_step: int, statement: Statement) -> Operation:

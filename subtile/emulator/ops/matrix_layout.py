@@ -21,8 +21,10 @@ _FORMATS = {
         "u4": 4,
     },
     **{"e4m3": 8, "e5m2": 8, "e4m3fnuz": 8, "e5m2fnuz": 8, "e2m3": 6, "e3m2": 6, "e2m1": 4},
+    **{"e8m0": 8, "e5m3": 8},
 }
-_TABLE = struct.Struct("<17I16s16s128s64s64s")
+FORMATS = list(_FORMATS)
+_TABLE = struct.Struct("<21I32s32s128s64s64s")
 _BOTH_HALVES = 2
 
 
@@ -44,7 +46,13 @@ class MatrixLayout(NamedTuple):
     flushes: bool = False
     """Whether denormal inputs count as zero whatever the MODE."""
     saturates: bool = False
-    scaled: bool = False
+    scale_block: int = 0
+    """How many of k share a scale."""
+    scale_formats: tuple[str, ...] = ("e8m0", "e8m0")
+    run_lengths: tuple[int, ...] = ()
+    """CDNA5's, for A and B: how many consecutive k a lane holds."""
+    is_tall: bool = False
+    """Whether A and D have twice the rows, the second half of them in the second half of the registers."""
     broadcasts: tuple[bytes, ...] = (b"", b"")
     """For A and B, if it has a broadcast: the lane from which each lane takes it."""
 
@@ -89,13 +97,14 @@ def _halves(numbers: list[int]) -> bytes:
 @functools.cache
 def packed(layout: MatrixLayout) -> PackedLayout:
     """Pack the `Layout` of core/matrix.h."""
-    size, lanes, numbers = layout.size, layout.wave_size // layout.copies, list(_FORMATS)
+    size, lanes, numbers = layout.size, layout.wave_size // layout.copies, FORMATS
     items, results = (
         layout.depth * size * layout.blocks // lanes,
         layout.blocks * size * size // layout.wave_size,
     )
-    runs = [runs_in_a_lane(layout, form, items) for form in layout.formats]
-    length = items // max(runs)
+    runs = [items // length for length in layout.run_lengths]
+    runs = runs or [runs_in_a_lane(layout, form, items) for form in layout.formats]
+    length = min(items // max(runs), layout.scale_block or items)
     starts = [
         [_factor_start(layout, k, items, each) for k in range(0, layout.depth, length)] for each in runs
     ]
@@ -108,10 +117,11 @@ def packed(layout: MatrixLayout) -> PackedLayout:
             results,
             _BOTH_HALVES if layout.result_half is None else layout.result_half,
         ),
-        *(layout.flushes, layout.saturates, layout.scaled),
+        *(layout.flushes, layout.saturates, layout.scale_block, *map(numbers.index, layout.scale_formats)),
+        *(bool(layout.run_lengths), layout.is_tall),
         *map(_halves, starts),
         _halves([row_start(layout, block, row) for block in range(layout.blocks) for row in range(size)]),
         *layout.broadcasts,
     )
     d = results * _FORMATS[layout.result] // 32 if layout.result_half is None else results
-    return PackedLayout(table_of(table), a, b, d)
+    return PackedLayout(table_of(table), a << layout.is_tall, b, d << layout.is_tall)

@@ -12,7 +12,7 @@ from subtile.emulator.records import EMPTY, BitField, build, slot, vector
 from subtile.emulator.syntax import Operand, Statement
 from subtile.emulator.targets import CDNA2, CDNA4, RDNA3
 
-_F8F6F4 = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1")
+F8F6F4 = ("e4m3", "e5m2", "e2m3", "e3m2", "e2m1")
 _EIGHT_BIT = ("fp8_fp8", "fp8_bf8", "bf8_fp8", "bf8_bf8")
 _PIPELINES: dict[str, Pipeline] = {"f32": "f32", "f64": "f64"}
 
@@ -72,25 +72,21 @@ def _constant(c: Operand, result: str) -> Slot:
     return slot(c, Role.READ, bits * 0x10001 if result.endswith("16") else bits)
 
 
-def _matrix(
+def bind_matrix(
     statement: Statement,
     layout: MatrixLayout,
     pipeline: Pipeline,
     passes: int,
-    scale_bytes: Sequence[int] = (),
+    scales: Sequence[Slot] = (EMPTY, EMPTY),
 ) -> Operation:
-    d, a, b, c, *scales = statement.operands
-    if not all(each.is_vector for each in (a, b, *scales)) or (c.registers and not c.is_vector):
-        raise Unmodelled("a scalar operand, or a constant factor or scale, of a matrix instruction")
+    d, a, b, c, *_ = statement.operands
+    if not a.is_vector or not b.is_vector or (c.registers and not c.is_vector):
+        raise Unmodelled("a scalar operand, or a constant factor, of a matrix instruction")
     table, a_count, b_count, d_count = matrix_layout.packed(layout)
     left, right = vector(a, Role.READ, a_count), vector(b, Role.READ, b_count)
     addend = vector(c, Role.READ, d_count) if c.registers else _constant(c, layout.result)
     result = vector(d, Role.WRITE | Role.MERGE * (layout.result_half is not None), d_count)
-    scaled = [
-        slot(each, Role.READ, 0, BitField(8 * byte, 8))
-        for each, byte in zip(scales, scale_bytes, strict=True)
-    ]
-    a_scale, b_scale = scaled or (EMPTY, EMPTY)
+    a_scale, b_scale = scales
     slots, traits = (left, right, a_scale, b_scale, addend, result), Trait.F64_MFMA * (pipeline == "f64")
     operation = build(statement, Unit.MFMA, "matrix", slots, (), traits, table)
     factors = left.read_mask | right.read_mask | a_scale.read_mask | b_scale.read_mask
@@ -120,12 +116,12 @@ def _broadcasts(blocks: int, cbsz: int, abid: int, blgp: int) -> tuple[bytes, by
 def _mfma(size: int, depth: int, passes: int, inputs: str, statement: Statement) -> Operation:
     architecture, blocks = statement.architecture, _blocks(size, inputs)
     formats: tuple[str, ...] = (inputs, inputs)
-    broadcasts, scale_bytes = (b"", b""), []
+    broadcasts, scales = (b"", b""), []
     if inputs == "f8f6f4":
         codes = statement.number("cbsz"), statement.number("blgp")
-        if max(codes) >= len(_F8F6F4):
+        if max(codes) >= len(F8F6F4):
             raise Unmodelled(f"f8f6f4 format {max(codes)}")
-        formats = _F8F6F4[codes[0]], _F8F6F4[codes[1]]
+        formats = F8F6F4[codes[0]], F8F6F4[codes[1]]
         passes *= 2 if min(codes) < 2 else 1
     elif inputs == "f64":
         passes *= 2 if architecture is CDNA4 else 1
@@ -135,7 +131,10 @@ def _mfma(size: int, depth: int, passes: int, inputs: str, statement: Statement)
         formats = tuple(minifloat(name, architecture) for name in inputs.split("_"))
     if statement.mnemonic.startswith("v_mfma_scale"):
         low, high = statement.numbers("op_sel"), statement.numbers("op_sel_hi")
-        scale_bytes = [low[side] + 2 * high[side] for side in (0, 1)]
+        for side, scale in enumerate(statement.operands[4:]):
+            if not scale.is_vector:
+                raise Unmodelled("a scalar or constant scale of an MFMA")
+            scales.append(slot(scale, Role.READ, 0, BitField(8 * low[side] + 16 * high[side], 8)))
     layout = MatrixLayout(
         size,
         depth,
@@ -144,13 +143,13 @@ def _mfma(size: int, depth: int, passes: int, inputs: str, statement: Statement)
         _result_of(inputs),
         result_run=1 if inputs == "f64" else 4,
         flushes=architecture is CDNA2 and inputs in ("f16", "bf16"),
-        scaled=bool(scale_bytes),
+        scale_block=32 * bool(scales),
         broadcasts=broadcasts,
     )
-    return _matrix(statement, layout, _PIPELINES.get(inputs, "xdl"), passes, scale_bytes)
+    return bind_matrix(statement, layout, _PIPELINES.get(inputs, "xdl"), passes, scales or (EMPTY, EMPTY))
 
 
-def _wmma_formats(inputs: str, statement: Statement) -> tuple[str, ...]:
+def wmma_formats(inputs: str, statement: Statement) -> tuple[str, ...]:
     if inputs.startswith("iu"):
         # The guides want the third bit clear, but AMD's own RDNA3 kernels set it, and C is still added.
         return tuple(f"{'i' if signed else 'u'}{inputs[2:]}" for signed in statement.numbers("neg_lo")[:2])
@@ -160,6 +159,8 @@ def _wmma_formats(inputs: str, statement: Statement) -> tuple[str, ...]:
 
 
 def _wmma(result: str, depth: int, inputs: str, passes: Sequence[int], statement: Statement) -> Operation:
+    if statement.architecture.is_cdna5:  # LLVM 22 takes them there, but the guide has no such opcodes
+        raise Unmodelled(f"RDNA4's {statement.spelling} on CDNA5")
     is_rdna3, half = statement.architecture is RDNA3, None
     if is_rdna3 and result in ("f16", "bf16"):
         *others, half, _ = statement.numbers("op_sel")
@@ -169,7 +170,7 @@ def _wmma(result: str, depth: int, inputs: str, passes: Sequence[int], statement
         16,
         depth,
         1,
-        _wmma_formats(inputs, statement),
+        wmma_formats(inputs, statement),
         result,
         wave_size=32,
         copies=2 if is_rdna3 else 1,
@@ -178,7 +179,7 @@ def _wmma(result: str, depth: int, inputs: str, passes: Sequence[int], statement
         flushes=is_rdna3 and inputs == "bf16",
         saturates=result == "i32" and statement.flag("clamp"),
     )
-    return _matrix(statement, layout, "wmma", passes[not is_rdna3])
+    return bind_matrix(statement, layout, "wmma", passes[not is_rdna3])
 
 
 def _binders() -> dict[str, Callable[[Statement], Operation]]:

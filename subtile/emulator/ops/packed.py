@@ -22,6 +22,8 @@ from subtile.emulator.syntax import Operand, Statement
 
 _PACKED = (
     *("add_f32", "mul_f32", "fma_f32", "add_f16", "mul_f16", "fma_f16", "min_f16", "max_f16"),
+    *("add_bf16", "mul_bf16", "fma_bf16", "min_bf16", "max_bf16", "minimum_f16", "maximum_f16"),
+    *("min3_f16", "max3_f16", "min3_u16", "max3_u16", "min3_i16", "max3_i16"),
     *("add_u16", "add_i16", "sub_u16", "sub_i16", "mul_lo_u16", "mad_u16", "mad_i16"),
     *("min_u16", "min_i16", "max_u16", "max_i16", "lshlrev_b16", "lshrrev_b16", "ashrrev_i16"),
 )
@@ -53,7 +55,8 @@ def _packed(statement: Statement) -> Operation:
         for operand, kind, select, negate in zip(
             inputs, opcode.sources, selects[half], negations[half], strict=False
         ):
-            chosen = _dword(operand, select) if is_f32 else operand
+            repeats = statement.architecture.is_cdna5 and not operand.is_vector  # a scalar's first dword
+            chosen = _dword(operand, 0 if repeats else select) if is_f32 else operand
             slots.append(
                 source(_negated(chosen) if negate else chosen, kind, None if is_f32 else HALVES[select])
             )
@@ -76,15 +79,16 @@ def _packed_move(statement: Statement) -> Operation:
 
 
 def _mixed_fma(statement: Statement) -> Operation:
-    """Bind `v_fma_mix`, in which `op_sel_hi` makes a source f16, and `op_sel` then picks its half."""
+    """Bind `v_fma_mix`, in which `op_sel_hi` makes a source 16 bits, and `op_sel` then picks its half."""
     output, *inputs = statement.operands
     halves, is_f16 = statement.numbers("op_sel"), statement.numbers("op_sel_hi")
-    kinds = ["f16" if narrow else "f32" for narrow in is_f16[:3]]
+    narrow = statement.mnemonic.rpartition("_")[2].replace("f32", "f16")
+    kinds = [narrow if is_narrow else "f32" for is_narrow in is_f16[:3]]
     slots = [
-        source(operand, kind, HALVES[half] if kind == "f16" else None)
+        source(operand, kind, HALVES[half] if kind == narrow else None)
         for operand, kind, half in zip(inputs, kinds, halves, strict=False)
     ]
-    kind, to_high = statement.mnemonic[-3:], statement.mnemonic == "v_fma_mixhi_f16"
+    kind, to_high = "f32" if "_f32" in statement.mnemonic else narrow, "mixhi" in statement.mnemonic
     slots.append(result(output, kind) if kind == "f32" else field_result(output, HALVES[to_high]))
     opcode, clamps = with_clamp(statement, "_".join(["v_fma_mix", kind, *kinds]))
     return combine(statement, [(opcode, slots)], Trait.PARTIAL_WRITE * to_high, clamps)
@@ -94,7 +98,12 @@ def dual(statement: Statement) -> Operation:
     """Bind VOPD: two vector instructions in one encoding."""
     parts = []
     for text in statement.text.split(" :: "):
-        single = text.replace("v_dual_", "v_") + ", vcc_lo" * text.startswith("v_dual_cndmask")
+        single = text.replace("v_dual_", "v_")
+        if single.startswith("v_cndmask") and single.count(",") == 2:
+            single += ", vcc_lo"
+        if single.startswith("v_bitop2"):  # v_bitop3_b32 with a third source of 0
+            operands, _, table = single.replace("bitop2", "bitop3").partition(" bitop3:")
+            single = f"{operands}, 0, {table or 0}"
         half = Statement(single, statement.encoding, statement.architecture)
         if half.mnemonic not in opcodes():
             raise Unmodelled(f"the opcode {half.spelling} in a dual instruction")
@@ -105,6 +114,9 @@ def dual(statement: Statement) -> Operation:
 
 BINDERS: dict[str, Callable[[Statement], Operation]] = {
     **{f"v_pk_{name}": _packed for name in _PACKED},
-    **dict.fromkeys(("v_fma_mix_f32", "v_fma_mixlo_f16", "v_fma_mixhi_f16"), _mixed_fma),
+    **{
+        f"v_fma_mix{name}": _mixed_fma
+        for name in ("_f32", "lo_f16", "hi_f16", "_f32_bf16", "lo_bf16", "hi_bf16")
+    },
     "v_pk_mov_b32": _packed_move,
 }

@@ -55,8 +55,10 @@ def width_of(kind: str) -> int:
 @functools.lru_cache(maxsize=1 << 14)
 def source(operand: Operand, kind: str, field: BitField | None = None, role: int = Role.READ) -> Slot:
     width, value, bits = width_of(kind), operand.constant, 0
-    if kind in ("f64", "b64") and isinstance(value, int) and not -16 <= value <= 64:
+    if kind in ("f64", "b64") and isinstance(value, int) and not -16 <= value <= 64 and not operand.is_wide:
         bits = value << 32  # a literal gives the high half
+    elif kind == "bf16" and isinstance(value, float):
+        bits = operand.bits() if field else operand.bits() >> 16  # a packed opcode selects the upper half
     elif not operand.registers:
         bits = operand.bits(32 if field and (width != 16 or isinstance(value, int)) else width)
     if (operand.negate or operand.absolute) and kind[0] not in "fb":

@@ -51,6 +51,7 @@ def _save_exec(opcode: ScalarOpcode, statement: Statement) -> Operation:
     return build(statement, Unit.SALU, "save_exec", slots, opcode.fields)
 
 
+@functools.cache
 def binders() -> dict[str, Callable[[Statement], Operation]]:
     opcodes = {}
     for number, (name, kinds, flags) in rows_of(core().scalar_opcode):

@@ -35,7 +35,7 @@ def _waitcnt(statement: Statement) -> Operation:
 
 
 def _idle(statement: Statement) -> Operation:
-    return _waiting_for(statement, {counter.name: 0 for counter in statement.architecture.counters})
+    return _waiting_for(statement, {counter.name: 0 for counter in statement.architecture.counters.distinct})
 
 
 def _one_counter(name: str, statement: Statement) -> Operation:
@@ -72,7 +72,7 @@ BINDERS: dict[str, Callable[[Statement], Operation]] = {
     **{f"s_waitcnt_{name}": functools.partial(_one_counter, name) for name in ("vmcnt", "vscnt", "lgkmcnt")},
     **{
         f"s_wait_{name}": functools.partial(_one_counter, name)
-        for name in ("loadcnt", "storecnt", "dscnt", "kmcnt")
+        for name in ("loadcnt", "storecnt", "dscnt", "kmcnt", "asynccnt", "tensorcnt", "xcnt")
     },
     **{f"s_wait_{name}_dscnt": functools.partial(_with_lds, name) for name in ("loadcnt", "storecnt")},
     "s_waitcnt": _waitcnt,
