@@ -35,6 +35,8 @@ class TimedInstruction(NamedTuple):
     vmcnt: int | None = None
     lgkmcnt: int | None = None  # of LDS accesses
     awaits_scalars: bool = False
+    copy_counter: str = ""  # of an asynchronous or tensor instruction
+    copy_counts: tuple[tuple[str, int], ...] = ()  # that a wait asks of those counters
     priority: int = 0
     branch_target: int | None = None
 
@@ -71,6 +73,11 @@ def operation(target: str, instruction: Instruction) -> TimedInstruction:
             vmcnt=counts.get("vmcnt", counts.get("loadcnt")),
             lgkmcnt=counts.get("lgkmcnt", counts.get("dscnt")),
             awaits_scalars=counts.get("lgkmcnt", counts.get("kmcnt")) == 0,  # they return out of order
+            copy_counts=tuple((name, counts[name]) for name in ("asynccnt", "tensorcnt") if name in counts),
+        )
+    if decoded.traits & Trait.COPY:
+        return plain._replace(
+            copy_counter="tensorcnt" if decoded.mnemonic.startswith("tensor") else "asynccnt"
         )
     if kind is IssueKind.PRIORITY:
         return plain._replace(priority=instruction.encoding[0])
@@ -85,7 +92,7 @@ def operation(target: str, instruction: Instruction) -> TimedInstruction:
 def _matrix(plain: TimedInstruction, mfma: Matrix) -> TimedInstruction:
     pipelines, cycles = plain.pipelines, mfma.passes * PASS
     delay = min(pipelines.mfma_delay, cycles - PASS)
-    if not mfma.is_xdl or pipelines.matrix_is_vector_alu:
+    if mfma.pipeline in ("f32", "f64") or pipelines.matrix_is_vector_alu:
         blocks_valu = cycles  # f32 instructions, and RDNA's, run on the vector ALU
     elif _WIDE_FACTOR in (len(mfma.a), len(mfma.b)):
         blocks_valu = pipelines.wide_mfma_delay

@@ -34,6 +34,8 @@ class Recorder:
         timed = self._operations[address]
         if timed.kind is IssueKind.LDS:
             return Step(timed, self._lds_access(step.accesses))
+        if timed.copy_counter == "tensorcnt":
+            return Step(timed, _tensor_access(step.accesses))
         if timed.kind is IssueKind.MEMORY:
             return Step(timed, _memory_access(step.accesses))
         return Step(timed)
@@ -57,6 +59,16 @@ def _memory_access(parts: tuple[observer.Access, ...]) -> MemoryAccess:
     part = in_memory[-1]  # an atomic reads, then writes
     to_lds = len(in_memory) < len(parts)
     return accesses.memory_access(_lanes(part), part.size, is_store=part.is_write, to_lds=to_lds)
+
+
+def _tensor_access(parts: tuple[observer.Access, ...]) -> MemoryAccess:
+    """The emulator shows a tile as many pairs of accesses, which are taken to cost what a wave's would."""
+    pieces = [_memory_access(pair) for pair in zip(parts[::2], parts[1::2], strict=True)] or [
+        accesses.NO_ACCESS
+    ]
+    lines = tuple(dict.fromkeys(line for piece in pieces for line in piece.lines))
+    cycles, lds_cycles = sum(piece.cycles for piece in pieces), sum(piece.lds_cycles for piece in pieces)
+    return MemoryAccess(cycles, lines, pieces[0].is_store, lds_cycles)
 
 
 def _lanes(access: observer.Access, origin: int = 0) -> Lanes:

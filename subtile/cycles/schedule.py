@@ -1,6 +1,7 @@
 """Replay recorded waves on one compute unit, and find when each instruction issues and why no sooner."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -47,6 +48,7 @@ class Wave:
         self.longest_hold = (0, Cause.ISSUE)
         self.memory_done: list[int] = []  # completion times, in order of issue
         self.lds_done: list[int] = []
+        self.copies_done: dict[str, list[int]] = defaultdict(list)  # by their counter
         self.scalar_done = self.stores_done = 0  # stores only where they have a counter of their own
 
     @property
@@ -113,7 +115,9 @@ class _ComputeUnit:
         if kind is IssueKind.MEMORY:
             return max((simd.free[kind], Cause.ISSUE), (memory.has_room_at(), Cause.MEMORY_QUEUE))
         if kind is IssueKind.WAIT:
-            return _counters_reach(wave, operation.vmcnt, operation.lgkmcnt, operation.awaits_scalars)
+            copies = (_all_but(wave.copies_done[name], count) for name, count in operation.copy_counts)
+            others = _counters_reach(wave, operation.vmcnt, operation.lgkmcnt, operation.awaits_scalars)
+            return max([others, *((time, Cause.MEMORY_WAIT) for time in copies)])
         if kind is IssueKind.END:
             return max(_counters_reach(wave, 0, 0, True), (wave.stores_done, Cause.MEMORY_WAIT))
         return simd.free[kind], Cause.ISSUE
@@ -131,10 +135,13 @@ class _ComputeUnit:
                 wave.lds_done.append(lds.serve(now, wave.simd, step.access))
             case IssueKind.MEMORY:
                 done = memory.serve(now, wave.workgroup, step.access)
+                counted = (
+                    wave.copies_done[operation.copy_counter] if operation.copy_counter else wave.memory_done
+                )
                 if step.access.is_store and not self._pipelines.counts_stores:
                     wave.stores_done = done
-                else:
-                    wave.memory_done.append(max([done, *wave.memory_done[-1:]]))  # they retire in order
+                if operation.copy_counter or not step.access.is_store or self._pipelines.counts_stores:
+                    counted.append(max([done, *counted[-1:]]))  # they retire in order
                 lds.fill(now, step.access.lds_cycles)
             case IssueKind.SCALAR_LOAD:
                 wave.scalar_done = now + timing.SCALAR_LATENCY

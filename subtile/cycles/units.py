@@ -51,7 +51,7 @@ class VectorMemory:
         hits = [self._arrivals[line] for line in lines if line in self._arrivals]
         misses = [line for line in lines if line not in self._arrivals]
         processed = start + access.cycles
-        for _ in range(len(self._oldest_first) + len(misses) - L1_LINES):
+        for _ in range(len(self._oldest_first) + min(len(misses), L1_LINES) - L1_LINES):  # a tile has more
             processed = max(processed, self._arrivals.pop(self._oldest_first.popleft()))
         self._queue.append(processed)
         if not misses and not access.is_store:

@@ -44,6 +44,7 @@ def _properties(gpu: Gpu) -> dict[str, tuple[int | bytes, ...]]:
     name = gpu.settings.target
     architecture, product = TARGETS[name].architecture, PRODUCTS[name]
     units = gpu.settings.compute_units or product.compute_units
+    is_radeon = architecture.is_rdna and not architecture.is_cdna5  # which counts pairs of compute units
     values: dict[str, int | bytes] = {
         "name": f"emulated {name}".encode(),
         "totalGlobalMem": gpu.settings.memory,
@@ -53,7 +54,7 @@ def _properties(gpu: Gpu) -> dict[str, tuple[int | bytes, ...]]:
         "clockRate": product.clock_mhz * 1000,
         "major": int(name[3:-2]),
         "minor": int(name[-2]),
-        "multiProcessorCount": ceil_div(units, 2) if architecture.is_rdna else units,  # RDNA counts pairs
+        "multiProcessorCount": ceil_div(units, 2) if is_radeon else units,
         "memoryClockRate": product.memory_gb_per_s * 10**6 * 4 // _BUS_BITS,  # kHz, at two transfers a cycle
         "memoryBusWidth": _BUS_BITS,
         "l2CacheSize": product.l2_mebibytes << 20,

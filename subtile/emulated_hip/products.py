@@ -25,4 +25,5 @@ PRODUCTS = {
     "gfx1153": Product(4, 2800, 128, 1),  # 840M
     "gfx1200": Product(32, 3130, 320, 4),  # RX 9060 XT
     "gfx1201": Product(64, 2970, 640, 8),  # RX 9070 XT
+    "gfx1250": Product(256, 2400, 23300, 192, dies=8),  # MI455X
 }

@@ -25,6 +25,8 @@ _PROLOGUE = """
     v_readfirstlane_b32 s3, v3
     s_nop 7
 """
+_ENTRY = "s_mov_b64 s[64:65], 0; v_nop; global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE;"
+_WIDE_DESCRIPTOR = "; s_lshl_b32 s12, s{2}, 25; s_or_b32 s{1}, s{1}, s12; s_lshr_b32 s{2}, s{2}, 7"
 
 
 def wave_size(target):
@@ -34,6 +36,9 @@ def wave_size(target):
 def prologue(target):
     """Leaves descriptors of the source in s[4:7] and of the result in s[8:11], the wave in s3, the
     work-item in v0, and that times 4 and times 16 in v1 and v2. On CDNA, the workgroup is in s2."""
+    if target == "gfx1250":
+        common = _PROLOGUE.format(flags=0, lane_bits=5).replace("s_waitcnt lgkmcnt(0)", "s_wait_kmcnt 0")
+        return _ENTRY + common + "".join(_WIDE_DESCRIPTOR.format(*range(n, n + 3)) for n in (4, 8))
     flags, lane_bits = (0x20000, 6) if wave_size(target) == 64 else (0x31004000, 5)
     return _PROLOGUE.format(flags=flags, lane_bits=lane_bits)
 

@@ -50,7 +50,7 @@ def test_real_kernels_with_flipped_bits(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("target", ["gfx90a", "gfx950", "gfx1151", "gfx1201"])
+@pytest.mark.parametrize("target", ["gfx90a", "gfx950", "gfx1151", "gfx1201", "gfx1250"])
 def test_wild_instructions(target, seed):
     draw, outcomes = random.Random(seed), Counter()
     code = build(
