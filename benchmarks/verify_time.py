@@ -22,9 +22,10 @@ BASELINES = {"verifying a shipped kernel": 0.39}
 # For each line of a target and a name, prints the CPU seconds and the instructions that verifying it takes.
 _VERIFIER = """
 import gc, pathlib, sys, time
+from subtile.build import workers
 from subtile.index import read_index
 from subtile.verify import verify_kernel
-gc.set_threshold(1_000_000, 20, 20)  # as `subtile verify` does
+(getattr(workers, "free_memory_rarely", None) or workers.collect_garbage_rarely)()  # as `subtile verify` does
 indexes = {folder.name: read_index(folder) for folder in pathlib.Path(sys.argv[1]).glob("gfx*")}
 entries = {(target, each.name): each for target, index in indexes.items() for each in index}
 gc.freeze()  # so that neither side is charged for this list

@@ -27,7 +27,7 @@ from subtile.build.session import Session, clean
 from subtile.build.sources import code_digest
 from subtile.build.steps import BuildStep
 from subtile.build.storage import digest
-from subtile.build.workers import collect_garbage_rarely
+from subtile.build.workers import free_memory_rarely
 from subtile.toolchain.llvm import ENVIRONMENT_VARIABLE
 
 # name: (the task before it, how the names of its files in `out/` start, its description)
@@ -67,7 +67,7 @@ def doit_tasks(dodo: str) -> dict[str, Any]:
     )
     if options.llvm:  # for the emulator and the exports. This process is doit's alone
         os.environ[ENVIRONMENT_VARIABLE] = options.llvm
-    collect_garbage_rarely()
+    free_memory_rarely()
     NamespaceTaskLoader.load_tasks = _load_and_connect
     config = sys._getframe(1).f_globals.get("DOIT_CONFIG", {})
     return {"subtile_tasks": ProjectTasks(options, Path(dodo)), "DOIT_CONFIG": config}

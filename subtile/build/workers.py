@@ -6,6 +6,7 @@ script, and they end when a killed build's pipes close.
 """
 
 import atexit
+import ctypes
 import gc
 import os
 import pickle
@@ -22,6 +23,7 @@ from subtile.base.errors import SubtileError
 from subtile.base.user_code import NewInputs
 from subtile.build.jobs import Mismatch, Requirement, Result, run_job
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _START = "import sys; sys.path[:] = sys.argv[1:]; from subtile.build.workers import serve; serve()"
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -82,15 +84,22 @@ class LocalWorkers:
         return process
 
 
-def collect_garbage_rarely() -> None:
-    """Builds make millions of small values and few cycles. Only a process that is ours may choose this."""
+def free_memory_rarely() -> None:
+    """Suit memory management to a build. Only a process that is ours may choose this.
+
+    The generator makes millions of small values and few cycles. The verifier makes and frees large arrays,
+    whose pages glibc would hand back each time, and then fault in again.
+    """
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
     gc.set_threshold(1_000_000, 20, 20)
     atexit.register(gc.freeze)  # collecting all that the generator remembers would take seconds
 
 
 def serve() -> None:
     """Answer jobs from stdin until it closes."""
-    collect_garbage_rarely()
+    free_memory_rarely()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a user's fragment may print
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:

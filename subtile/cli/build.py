@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from subtile.build.goals import Build
 from subtile.build.session import Session
-from subtile.build.workers import collect_garbage_rarely
+from subtile.build.workers import free_memory_rarely
 from subtile.cli import common
 
 
@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 @contextmanager
 def open_graph(arguments: Namespace) -> Iterator[Build]:
-    collect_garbage_rarely()
+    free_memory_rarely()
     with Session(common.options_from(arguments)) as session:
         yield Build(session)
 

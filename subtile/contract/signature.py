@@ -5,6 +5,7 @@ The operand formats, the epilogue's operations and the tile schedule each add th
 
 from functools import cache
 
+from subtile.base.memo import per_kernel
 from subtile.contract.abi import Abi, abi_of
 from subtile.contract.arguments import Argument, Source, Use, argument, lay_out, strides
 from subtile.contract.epilogue import operations_for
@@ -31,6 +32,7 @@ _HIPBLASLTS = (
 )
 
 
+@per_kernel
 def operations(solution: Solution) -> tuple[Operation, ...]:
     """List the operations of a solution's kernel, with what its ABI adds to them."""
     if utility := UTILITIES.get(solution.problem.kernel):

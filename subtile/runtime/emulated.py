@@ -48,29 +48,13 @@ class EmulatedDevice:
             raise lacking("the emulator", str(error.name)) from error
 
         scratch: dict[Scratch, Array] = {}
-
-        def argument(value: bytes | Memory) -> Any:
-            if isinstance(value, Within):
-                return emulator.Pointer(argument(value.memory).array, value.offset)
-            if isinstance(value, Table):
-                return emulator.Table([argument(entry) for entry in value.entries])
-            if isinstance(value, DeviceMemory):
-                raise InvalidArgument(_NOT_A_GPU)
-            if isinstance(value, Scratch):
-                if value not in scratch:
-                    scratch[value] = np.full(value.size, 0 if value.zeroed else 0xFF, np.uint8)
-                value = scratch[value]
-            if isinstance(value, Resident):
-                value = value.array
-            return value if isinstance(value, bytes) else emulator.Pointer(value)
-
         for launch in launches:
             self.instructions += emulator.launch(
                 code_object,
                 launch.kernel,
                 launch.grid,
                 (launch.threads, 1, 1),
-                [argument(value) for value in launch.arguments],
+                [_argument(emulator, value, scratch) for value in launch.arguments],
                 workgroups=self._workgroups(launch) if self._workgroups else None,
                 order=self._order,
                 resident=self._resident,
@@ -81,3 +65,19 @@ class EmulatedDevice:
                 max_steps=_STEPS + _STEPS_PER_K * launch.k,
                 **self._probes(launch),
             )
+
+
+def _argument(emulator: Any, value: bytes | Memory, scratch: dict[Scratch, Array]) -> Any:
+    if isinstance(value, Within):
+        return emulator.Pointer(_argument(emulator, value.memory, scratch).array, value.offset)
+    if isinstance(value, Table):
+        return emulator.Table([_argument(emulator, entry, scratch) for entry in value.entries])
+    if isinstance(value, DeviceMemory):
+        raise InvalidArgument(_NOT_A_GPU)
+    if isinstance(value, Scratch):
+        if value not in scratch:
+            scratch[value] = np.full(value.size, 0 if value.zeroed else 0xFF, np.uint8)
+        value = scratch[value]
+    if isinstance(value, Resident):
+        value = value.array
+    return value if isinstance(value, bytes) else emulator.Pointer(value)

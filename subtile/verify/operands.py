@@ -7,7 +7,7 @@ from subtile.geometry.formats.widened import on_vector_alu
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS, GROUPS, MX_BLOCK, NV, TARGETS
 from subtile.verify.case import Case
-from subtile.verify.values import Values, converted, limits_of
+from subtile.verify.values import Values, converted, limits_of, widened
 
 
 def operand_elements(
@@ -27,7 +27,7 @@ def operand_elements(
     if case.nan_first and not _is_whole(element):
         elements[..., 0] = np.nan
     if case.values != "small" and (smallest := smallest_input(solution)) and not _is_whole(element):
-        elements[np.abs(elements.astype(np.float32)) < smallest] = 0
+        elements[np.abs(widened(elements, np.float32)) < smallest] = 0
     return elements.view(np.uint8) + signed_zero(element) if ELEMENTS[element].scaling == GROUPS else elements
 
 

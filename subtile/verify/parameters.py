@@ -34,7 +34,7 @@ class Parameters:
         routing: Routing,
     ) -> None:
         solution = info.solution
-        self._case, self._windows, self._values, self._like_d = case, windows, values, like_d
+        self._case, self._windows, self._values = case, windows, values
         self._routing, self._skips_tiles = routing, skips_tiles(info, case)
         self._taken = {each.name for each in arguments(solution)}
         self.keys = _settled(info, case)
@@ -48,7 +48,7 @@ class Parameters:
         for operation in self.operations:
             for parameter in operation.parameters:
                 if self._is_given(operation, parameter):
-                    self._add(parameter, operation.on_each_half)
+                    self._add(parameter, operation.on_each_half, like_d)
 
     def read(self, name: str, window: Window) -> Array:
         """Read what the kernel wrote, as (batch, M, N) with axes of 1 where it has no extent."""
@@ -62,12 +62,12 @@ class Parameters:
             return False
         return case.has(parameter.name) or parameter.required
 
-    def _add(self, parameter: Parameter, on_each_half: bool) -> None:
+    def _add(self, parameter: Parameter, on_each_half: bool, like_d: Callable[[Parameter], Matrices]) -> None:
         case, name, halves = self._case, parameter.name, self.keys.halves if on_each_half else 1
         if parameter.may_be_one and not self.numbers[f"step_{name}"]:
             parameter = parameter._replace(extent="one")
         if parameter.extent == "matrix":
-            storage = self._like_d(parameter)
+            storage = like_d(parameter)
         else:
             batch = case.batch if f"batch_stride_{name}" in self._taken else 1
             batch = min(batch, self._routing.shared_batch) if name == "scale_b" else batch

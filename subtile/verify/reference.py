@@ -11,6 +11,7 @@ import numpy as np
 from subtile.runtime.call import Array
 from subtile.target import ELEMENTS
 from subtile.target.elements import working_type
+from subtile.verify.values import widened
 
 XF32_ERROR = 2.0**-9  # of a product whose inputs both keep 10 bits of mantissa
 FRAGMENT_ERROR = 2.0**-20
@@ -37,7 +38,7 @@ class Expected(NamedTuple):
     undefined: Array
 
     def misses(self, found: Array) -> Array:
-        values = found.astype(self.low.dtype)
+        values = widened(found, self.low.dtype.type)
         wrong: Array = (
             values != self.low if self.low is self.high else ~((self.low <= values) & (values <= self.high))
         )
@@ -70,10 +71,10 @@ class Estimate(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        return not self.error.any()
+        return self.error is _EXACT or not self.error.any()
 
-    def times(self, factor: Array | float, error: Array | float = 0) -> "Estimate":
-        other = Estimate(np.asarray(factor), np.asarray(error))
+    def times(self, factor: Array | float, error: Array = _EXACT) -> "Estimate":
+        other = Estimate(np.asarray(factor), error)
         value = self.value * factor
         if self.is_exact and other.is_exact:
             return Estimate(value)
@@ -83,7 +84,8 @@ class Estimate(NamedTuple):
         return Estimate(value, spread)
 
     def plus(self, addend: "Estimate") -> "Estimate":
-        return Estimate(self.value + addend.value, self.error + addend.error)
+        error = self.error if addend.error is _EXACT else self.error + addend.error
+        return Estimate(self.value + addend.value, error)
 
     def rounded(self, element: str) -> "Estimate":
         """Allow for one operation in f32 or f64, which changes nothing where an exact result fits."""
@@ -178,4 +180,4 @@ def _stored(values: Array, name: str) -> Array:
         working = working.clip(-element.largest, element.largest)
     if name == "i8":
         working = working.clip(-128, 127)
-    return working.astype(element.numpy, copy=False).astype(working.dtype, copy=False)
+    return widened(working.astype(element.numpy, copy=False), working.dtype.type)

@@ -29,7 +29,7 @@ from subtile.verify.operations import Work, follow
 from subtile.verify.parameters import Parameters, has_reduction
 from subtile.verify.reference import Estimate, Expected, FragmentReference
 from subtile.verify.scales import Scales
-from subtile.verify.values import Values
+from subtile.verify.values import Values, widened
 
 
 class Outcome(NamedTuple):
@@ -206,20 +206,21 @@ class Trial:
                 else:
                     storage.write((place[0], 0, extent.start), values.swapaxes(1, 2))
                 values = as_multiplied(values, self._solution, name)
-                written[place] = values.astype(np.float32) if case.values == "small" else self._real(values)
+                written[place] = widened(values, np.float32) if case.values == "small" else self._real(values)
             # Batches that share their elements may still have scales of their own.
             return scales.apply(written[place], batches, extent) if scales else written[place]
 
         joined = {}  # the strips of a large D all share A
         keys = [(self._batches(name, x), *parts) for x, parts in zip(self.windows, extents, strict=True)]
         for batches, *parts in dict.fromkeys(keys):
-            joined[(batches, *parts)] = np.concatenate([block(batches, part) for part in parts], axis=1)
+            first, *rest = (block(batches, part) for part in parts)
+            joined[(batches, *parts)] = np.concatenate([first, *rest], axis=1) if rest else first
         return [joined[key] for key in keys]
 
     def _real(self, values: Array) -> Array:
         """Widen values to a type in which the reference rounds far less than the kernel."""
         needs_more = values.dtype == np.float64 and self._case.values != "small"
-        return values.astype(np.longdouble if needs_more else np.float64)
+        return widened(values, np.longdouble if needs_more else np.float64)
 
     def _along_k(self, name: str) -> bool:
         axis = "ab".index(name)

@@ -4,7 +4,7 @@ Values are cut from pools that all kernels share, so that a problem costs little
 """
 
 import zlib
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any
 
@@ -23,7 +23,7 @@ Exponents = tuple[int, int]  # the least and the greatest, as in 1.5 * 2**expone
 
 class Values:
     def __init__(self, case: Case) -> None:
-        self.random = np.random.default_rng([zlib.crc32(case.name.encode()), case.seed])
+        self.random = np.random.default_rng(_seed_sequence(case.name, case.seed))
         self._case = case
 
     def elements(self, element: str, shape: tuple[int, ...]) -> Array:
@@ -68,6 +68,11 @@ class Values:
         return values
 
 
+@lru_cache(maxsize=1024)
+def _seed_sequence(name: str, seed: int) -> np.random.SeedSequence:
+    return np.random.SeedSequence([zlib.crc32(name.encode()), seed])
+
+
 def limits_of(element: str) -> Any:
     return ml_dtypes.finfo(ELEMENTS[element].numpy)  # type: ignore[no-untyped-call]
 
@@ -77,6 +82,19 @@ def converted(values: Array, element: str) -> Array:
     if not ELEMENTS[element].is_integer:
         values = values.clip(-float(limits_of(element).max), float(limits_of(element).max))
     return values.astype(ELEMENTS[element].numpy)
+
+
+def widened(values: Array, dtype: type) -> Array:
+    """Convert to a wide type. For narrow floats, looking each one up is several times quicker."""
+    if values.itemsize > 2 or values.dtype.kind in "iu":
+        return values.astype(dtype, copy=False)
+    return _every_value(values.dtype, dtype).take(values.view(f"u{values.itemsize}"), mode="wrap")
+
+
+@cache
+def _every_value(narrow: np.dtype[Any], wide: type) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 8 * narrow.itemsize, dtype=f"u{narrow.itemsize}").view(narrow).astype(wide)
 
 
 @lru_cache(maxsize=256)  # a few kinds for each type, for one seed or two

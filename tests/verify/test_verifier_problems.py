@@ -1,5 +1,6 @@
 """The problems cover what they claim to, and the reference is as strict as the docs say."""
 
+import gc
 from unittest.mock import patch
 
 import numpy as np
@@ -116,3 +117,16 @@ def test_batches_that_share_an_operand_keep_scales_of_their_own():
     assert tensors["b"].batch_stride == 0 < tensors["mx_b"].batch_stride
     with patch.object(verifier, "cases", lambda *_: [case]):
         assert kernels.verdict_of(kernel).passed
+
+
+def test_a_problems_memory_is_freed_without_the_garbage_collector():
+    kernel = kernels.solution("gfx942 f16 f16 TN 16x16x32 1x1", bias="f32")
+    info, code_object = plan(kernel).info, kernels.code_object_of(kernel)
+    verifier.verify_kernel(info, code_object, only="batches")
+    gc.collect()
+    gc.disable()
+    try:
+        assert verifier.verify_kernel(info, code_object, only="batches").passed
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
