@@ -64,6 +64,7 @@ OPERANDS = _operand("a", 0), _operand("b", 1)
 ITERATIONS = _place("iterations", 79, 1, PIPELINED)
 FILLS_LEFT = _place("fills_left", 80, 1, PIPELINED)
 DIRECT_READS_LEFT = _place("direct_reads_left", 81, 1, PIPELINED)
+BATCHED_TILE = DIRECT_READS_LEFT  # which a loop that batches its direct reads does not count
 DIRECT_TILE = _place("direct_tile", 82, 1, PIPELINED)
 WRAP_AT = _place("wrap_at", 83, 1, PIPELINED)  # the count at which a staggered K starts again
 FIRST_K_TILE = _place("first_k_tile", 100, 1, PIPELINED)

@@ -12,6 +12,7 @@ from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.target import TARGETS
 from subtile.target.copy import CopyAtom
+from subtile.target.timing import LINE_BYTES
 
 MAX_LDS_BUFFERS = 4
 MEMORY_CYCLES = 1024  # multiplying that should lie between a load and its use
@@ -28,7 +29,7 @@ class Pipeline(NamedTuple):
     k_blocks: int
     register_buffers: int  # k-blocks whose fragments have registers at once
     direct_buffers: int  # tiles whose direct reads have registers at once
-    direct_batch: int = 1  # tiles whose direct reads follow one another, as they share cache lines
+    direct_batch: int = 1  # tiles whose direct reads of a row follow one another, as they share a cache line
     staging_buffers: int = 1  # tiles that are on their way to LDS through registers
     pairs_loads: bool = False  # a line's loads for two tiles follow one another, and share a cache line
 
@@ -76,8 +77,7 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     k_blocks = a.steps // lcm(*(route.local_subtiles.shape[1] for route in routes))
     short_k_blocks = k_blocks % 4 == 0 and iteration_cycles < LDS_CYCLES * k_blocks
     has_direct = any(operand.direct or operand.scales for operand in (a, b))
-    # Row-major scales use a few bytes of each row's cache line, and an iteration's loads would evict it.
-    shares_lines = b.scales is not None and b.scales.group_rows == 1 and not (a.direct or b.direct)
+    in_pairs = _pairs_scales(solution, a, b)
     # A workgroup with waves along K is meant to keep a compute unit's memory busy alone.
     # RDNA has few compute units, so there several workgroups share that work.
     alone = solution.tuning.waves_k > 1 and target.halves == 1
@@ -87,14 +87,24 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
         _buffer_counts(solution, copy, buffer_bytes(a, b), iteration_cycles),
         (4, 2, 1) if short_k_blocks else (2, 1),
     ):
-        if shares_lines and not copy.staged and MOST_DIRECT_BUFFERS % buffers == 0:
-            yield Pipeline(
-                copy, buffers, k_blocks, register_buffers, MOST_DIRECT_BUFFERS, MOST_DIRECT_BUFFERS // 2
-            )
+        if in_pairs and MOST_DIRECT_BUFFERS % buffers == 0:
+            yield Pipeline(copy, buffers, k_blocks, register_buffers, MOST_DIRECT_BUFFERS, 2, staging_buffers)
         direct_buffers = max(1 + staging_buffers, buffers) if has_direct else 1
         yield Pipeline(
             copy, buffers, k_blocks, register_buffers, direct_buffers, staging_buffers=staging_buffers
         )
+
+
+def _pairs_scales(solution: Solution, a: Operand, b: Operand) -> bool:
+    """Say whether to load B's scales for two tiles at once.
+
+    Row-major scales use a few bytes of each row's cache line, which an iteration's loads then evict.
+    RDNA's two caches have the room, and a staggered K may wrap round within a pair.
+    """
+    if b.scales is None or b.scales.group_rows > 1 or a.direct or b.direct or solution.tuning.stagger:
+        return False
+    are_many = 4 * b.rows * LINE_BYTES >= _tile_bytes(a) + _tile_bytes(b)
+    return are_many and TARGETS[solution.target].halves == 1
 
 
 def _tile_bytes(operand: Operand) -> int:

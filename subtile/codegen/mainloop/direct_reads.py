@@ -25,6 +25,7 @@ class DirectSource(NamedTuple):
     offsets: int
     rows: Rows
     k_shift: Register | None = None
+    only_rows: tuple[int, ...] = ()  # of its row offsets, if not all are to be loaded
 
     @property
     def descriptor(self) -> Register:
@@ -166,7 +167,8 @@ def tile_loads(
     by_k: dict[int, list[tuple[DirectSource, int, Fetch]]] = {}
     for source, first in sources:
         for fetch in source.read.fetches():
-            by_k.setdefault(source.turn(fetch), []).append((source, first, fetch))
+            if not source.only_rows or fetch.row in source.only_rows:
+                by_k.setdefault(source.turn(fetch), []).append((source, first, fetch))
     turns = [sorted(by_k[k], key=_by_row) for k in sorted(by_k)]
     loads = []
     # Loads share their arithmetic. Guards need too many temporaries for that.

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from itertools import chain, product
+from itertools import chain, groupby, product
+from operator import itemgetter
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
@@ -149,9 +150,7 @@ class MainLoop:
         direct_k_blocks = pipeline.k_blocks if any(operand.direct for operand in inputs.operands) else 1
         direct, first_wait = self._direct_reads(tile_of_k), self._products[tile_of_k][0][0]
         assert isinstance(first_wait, Instruction)
-        return TileWork(
-            reads, fill, advance, direct, direct_k_blocks, first_wait, publish, free, tile_of_k, delayed
-        )
+        return TileWork(reads, fill, advance, direct, direct_k_blocks, first_wait, publish, free, delayed)
 
     def _reads(self, operand: OperandPath, tile_of_k: int) -> list[Unit]:
         reader, buffer = self._inputs.reader(operand, self._permuting), tile_of_k % self._pipeline.buffers
@@ -186,6 +185,8 @@ class MainLoop:
         direct = self._direct
         if not direct:
             return ()
+        if self._pipeline.direct_batch > 1:
+            return self._batched_reads(tile_of_k)
         places = [(source, self._iteration.direct_place(source, tile_of_k)) for source in direct]
         return (
             *self._inputs.spelling.direct_loads(places, scalars.DIRECT_TILE, predicated=False),
@@ -193,3 +194,20 @@ class MainLoop:
             *memory.count_down(scalars.DIRECT_READS_LEFT, [source.descriptor for source in direct]),
             *(self._stagger.wrap_direct_reads() if self._stagger else ()),
         )
+
+    def _batched_reads(self, tile_of_k: int) -> tuple[Item, ...]:
+        """Load some of the rows for a whole batch of tiles. Its other tiles' turns load the other rows."""
+        batch, wanted = self._pipeline.direct_batch, scalars.BATCHED_TILE
+        turn, items = tile_of_k % batch, list[Item]()
+        rows = [(source, row) for source in self._direct for row in range(source.read.row_offsets)]
+        own = groupby(rows[turn::batch], itemgetter(0))
+        sources = [source._replace(only_rows=tuple(row for _, row in each)) for source, each in own]
+        for later in range(batch if sources else 0):
+            code = Code()
+            end = code.scalar("s_min_u32", symbol(scalars.DIRECT_TILE) + later + 1, K_TILE)
+            code.assign(wanted, end - 1, "past the last tile, load that again")
+            places = [(x, self._iteration.direct_place(x, tile_of_k - turn + later)) for x in sources]
+            items += (*code.finish(), *self._inputs.spelling.direct_loads(places, wanted, predicated=False))
+        if turn == batch - 1:
+            items.append(op.s_add_i32(scalars.DIRECT_TILE, scalars.DIRECT_TILE, batch))
+        return tuple(items)

@@ -59,7 +59,7 @@ class BlockScales(ColumnScales):
 
 def partial_sums(lanes: Lanes, registers: int) -> int:
     """Count the partial sums under way at once. One can be read only well after its last MFMA."""
-    return 2 if registers > 4 else 5 if lanes.step_k == BLOCK_SIDE else 3
+    return 2 if registers > 4 else 4 if lanes.step_k == BLOCK_SIDE else 3
 
 
 def _read(array: ScaleArray, tile: WaveTile, rows: int, lane_row: Digits, count: int) -> DirectRead:

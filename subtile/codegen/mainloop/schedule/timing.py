@@ -32,6 +32,7 @@ READ_SHARE = 0.5  # of an iteration that its reads may spread over
 FILL_SHARE = 0.9  # of an iteration that its loads may spread over
 LATEST_FREE = 0.75  # of an iteration after its publishing, by which a buffer is freed if its reads allow
 TO_LDS_SHARE = 2 / 3  # of the time that a buffer is open, in which loads to it are issued
+BESIDE_BATCHES_SHARE = 0.5  # the same where they queue behind batches of scales, with a line for each row
 LEAST_DIRECT_SHARE = 0.25  # of an iteration that direct reads spread over, even if they then come late
 LOAD_LATENCY = 900  # cycles that a direct read is given
 _NO_BOUND = 1 << 40
@@ -58,7 +59,6 @@ class TileWork(NamedTuple):
     first_wait: Instruction  # for all that the first block of multiplies reads
     publish: Instruction
     free: Instruction | None  # None where the next tile's `publish` does that too
-    tile: int = 0  # its number in the unrolled loop
     delayed: int = 0  # loads that read these registers go an iteration later, with the next tile's
 
 
@@ -96,11 +96,10 @@ def timetable(work: TileWork, pipeline: Pipeline, multiplies: int, cycles: int) 
 def _direct_events(work: TileWork, pipeline: Pipeline, iteration: int, cycles: int) -> list[TimedItem]:
     """Start direct loads when their registers are free, and spread them while each arrives in time."""
     ahead = (pipeline.direct_buffers - pipeline.direct_batch) * iteration
-    in_time = work.direct_k_blocks * (ahead - LOAD_LATENCY * TICKS // cycles)
+    least_ahead = ahead - (pipeline.direct_batch - 1) * iteration  # a batch's last loads serve its first tile
+    in_time = work.direct_k_blocks * (least_ahead - LOAD_LATENCY * TICKS // cycles)
     span = min(max(in_time, int(iteration * LEAST_DIRECT_SHARE)), int((iteration - TICKS) * FILL_SHARE))
-    # A batch's tiles must keep their order, so their times differ even in an iteration of one multiply.
-    share, turn = max(1, span // pipeline.direct_batch), work.tile % pipeline.direct_batch
-    return _spread(work.direct, DIRECT, TICKS - ahead + turn * (share - iteration), share)
+    return _spread(work.direct, DIRECT, TICKS - ahead, span)
 
 
 def _barrier_events(barrier: Instruction, time: int, not_before: int) -> list[TimedItem]:
@@ -115,9 +114,8 @@ def _fill_events(
 ) -> list[TimedItem]:
     """Spread the loads over as much of an iteration as is safe, since memory delivers steadily."""
     staged = pipeline.staged
-    span = min(
-        int(iteration * FILL_SHARE), max(room - latency, room // 2) if staged else int(room * TO_LDS_SHARE)
-    )
+    to_lds = int(room * (TO_LDS_SHARE if pipeline.direct_batch == 1 else BESIDE_BATCHES_SHARE))
+    span = min(int(iteration * FILL_SHARE), max(room - latency, room // 2) if staged else to_lds)
     fills = _spread(work.fill, FILLS, opens, span)
     advance = [
         event_at(opens + span, FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
