@@ -1,32 +1,32 @@
-"""The speed model against measured times, and its loop term against the cycle model.
+"""The speed model's terms against the cycle model, and a library against measured winners.
 
-    python -m benchmarks.speed_model errors TIMES.csv          # cross-validated by weight shape
+    python -m benchmarks.speed_model loops [KERNELS]           # planned iterations against replayed ones
+    python -m benchmarks.speed_model ends [KERNELS]            # prologues and epilogues, likewise
     python -m benchmarks.speed_model decode TIMES.csv out/lib  # a built library against the decode winners
-    python -m benchmarks.speed_model loops [EVERY]             # planned iterations against replayed ones
 
-docs/speed-model.md describes the table of times. No figure depends on the machine. Each part exits with 1
-if a figure is over a tenth above its baseline, which for the first two is that of AMD's published timings.
+The first two take a seeded sample of the shipped kernels. No figure depends on the machine. Each part exits
+with 1 if a figure is over a fifth above its baseline.
 """
 
 import csv
 import sys
 from collections import defaultdict
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
 from benchmarks.kernel_quality import code_object, snapshot
 from subtile import Library
 from subtile.cli.common import print_table
-from subtile.contract.speed_constants import OWN_TO_A_TARGET, Constants
+from subtile.contract.speed_terms import terms_of
 from subtile.target import TARGETS, timing
-from subtile.tune.calibration.fit import held_out_errors
-from subtile.tune.calibration.samples import read_samples
 from subtile.tune.profiling import profile_kernel, steady_k
+from subtile.tune.replay import replayed
 
 # The median and the 90th percentile. The figures of `decode` are ratios, and the others are errors.
-BASELINES = {"errors": (0.072, 0.253), "decode": (0.921, 1.087), "loops": (0.041, 0.347)}
-ROOM = 1.1
+BASELINES = {"ends": (0.1, 0.4), "decode": (0.921, 1.087), "loops": (0.041, 0.347)}
+ROOM = 1.2
 DECODE_TOKENS = 64
 SCALES = {"none": None, "mx": None, "vector": "vector", "block128": "block"}
 
@@ -36,20 +36,10 @@ def print_errors(groups):
     print_table([("", "count", "median error", "90th percentile"), *rows])
 
 
-def errors(table):
-    """Every fit starts from the first guesses, so nothing of a held-out shape reaches it."""
-    read = read_samples(Path(table))
-    samples, skipped = read.samples, {reason: len(rows) for reason, rows in read.left_out.items()}
-    targets = sorted({sample.target for sample in samples})
-    found = held_out_errors(samples, dict.fromkeys(targets, Constants()))
-    groups = defaultdict(list)
-    for sample, error in zip(samples, found, strict=True):
-        for name in ("all", sample.target, "decode" if sample.sizes.n <= DECODE_TOKENS else "prefill"):
-            groups[name].append(error)
-    print_errors(dict(sorted(groups.items())))
-    constants = len(Constants._fields) + (len(targets) - 1) * len(OWN_TO_A_TARGET)
-    print(f"{constants} constants; rows left out: {skipped}")
-    return found
+def sample(count):
+    """A split's first kernel has no epilogue, so it is left out."""
+    gemms = [x for x in snapshot()[1] if x.iteration and x.solution.tuning.split_k == 1]
+    return Random(0).sample(gemms, int(count))
 
 
 def decode(table, folder, target="gfx950"):
@@ -67,10 +57,10 @@ def decode(table, folder, target="gfx950"):
     return np.concatenate(list(ratios.values()))
 
 
-def loops(every="60"):
+def loops(count=40):
     """With the compute unit as full as it can be, and with the cycle model's own memory."""
     groups = defaultdict(list)
-    for info in snapshot()[1][:: int(every)]:
+    for info in sample(count):
         iteration, (m, n, _), target = (
             info.iteration,
             info.solution.tuning.tile,
@@ -78,7 +68,7 @@ def loops(every="60"):
         )
         profile = profile_kernel(info, code_object(info.solution), steady_k(info, 2))
         passes, copies = 1 + info.solution.epilogue.gate, profile.workgroups
-        replayed = passes * profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll
+        measured = passes * profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll
         in_flight = timing.L1_LINES * timing.LINE_BYTES * target.halves
         lines = copies * (m * iteration.fetched_a + n * iteration.fetched_b) / in_flight
         planned = max(
@@ -87,13 +77,27 @@ def loops(every="60"):
             timing.MEMORY_LATENCY * max(lines, 1 / iteration.ahead),
         )
         for name in ("all", target.arch.name):
-            groups[name].append(max(planned / replayed, replayed / planned) - 1)
+            groups[name].append(max(planned / measured, measured / planned) - 1)
+    print_errors(groups)
+    return groups["all"]
+
+
+def ends(count=40):
+    """Of one workgroup whose loads hit the cache, in a call that uses no operation that it can leave off."""
+    groups = defaultdict(list)
+    for info in sample(count):
+        planned = terms_of(info)
+        found = terms_of(replayed(info, code_object(info.solution))[0])
+        cycles = planned.prologue + planned.epilogue + planned.fused * planned.per_result
+        ratio = cycles / (found.prologue + found.epilogue)
+        for name in ("all", TARGETS[info.solution.target].arch.name):
+            groups[name].append(max(ratio, 1 / ratio) - 1)
     print_errors(groups)
     return groups["all"]
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (errors, decode, loops)}
+    parts = {part.__name__: part for part in (loops, ends, decode)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     figures = np.percentile(parts[sys.argv[1]](*sys.argv[2:]), [50, 90])

@@ -7,10 +7,11 @@ records a negation, a division, a floor and another negation. Equal operations a
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from types import SimpleNamespace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from subtile.base.branchless import Value
 
@@ -50,6 +51,16 @@ _PYTHON = {
     Operator.EQUAL: "1.0 if {} == {} else 0.0",
     Operator.WHERE: "{1} if {0} else {2}",
 }
+_NUMPY = _PYTHON | {
+    **{each: f"np.{each.name.lower()}({{}})" for each in (Operator.FLOOR, Operator.CEIL, Operator.SQRT)},
+    Operator.MINIMUM: "np.minimum({}, {})",
+    Operator.MAXIMUM: "np.maximum({}, {})",
+    Operator.LESS: "({} < {}) * 1.0",
+    Operator.EQUAL: "({} == {}) * 1.0",
+    Operator.WHERE: "np.where({}, {}, {})",
+}
+_NEUTRAL = {Operator.ADD: 0, Operator.MULTIPLY: 1}
+Binder = Callable[..., Callable[..., Any]]
 Node = tuple[Operator, tuple[int, ...], Any]  # with its operands, which are earlier nodes, or else a detail
 
 
@@ -92,20 +103,35 @@ class Formula:
     def apply(self, operation: Operator, *operands: Value) -> "Traced":
         return self._record((operation, tuple(map(self.place_of, operands)), None))
 
-    def compile(self, parameters: Sequence[Value], result: Value) -> Callable[..., float]:
-        """Make a function of floats, in straight-line Python. It is several times quicker than its source."""
-        names = {self.place_of(each): f"x{self.place_of(each)}" for each in parameters}
-        lines = [f"def function({', '.join(names.values())}):"]
+    def compile(
+        self, terms: Sequence[Value], numbers: Sequence[Value], result: Value, arrays: Any = None
+    ) -> Binder:
+        """Make straight-line Python, in which what follows from the terms alone is computed once.
+
+        Given the terms, it returns a function of the numbers. With NumPy as `arrays`, terms are arrays.
+        """
+        of_terms, of_numbers = ([self.place_of(each) for each in given] for given in (terms, numbers))
+        names = {place: f"x{place}" for place in (*of_terms, *of_numbers)}
+        wide, varying = set(of_terms if arrays else ()), set(of_numbers)
+        once, always = list[str](), list[str]()
+        uses = Counter(place for _, operands, _ in self.places for place in operands)
         for (operation, operands, detail), place in self.places.items():
             if operation is Operator.CONSTANT:
                 names[place] = f"({detail!r})"
-            elif place not in names:
-                names[place] = f"x{place}"
-                lines.append(f"x{place} = {_PYTHON[operation].format(*map(names.get, operands))}")
-        scope: dict[str, Any] = {"floor": math.floor, "ceil": math.ceil, "sqrt": math.sqrt}
-        exec("\n ".join([*lines, f"return {names[self.place_of(result)]}"]), scope)
-        function: Callable[..., float] = scope["function"]
-        return function
+            elif operands:
+                wide.update([place] if wide.intersection(operands) else ())
+                varying.update([place] if varying.intersection(operands) else ())
+                spelling = (_NUMPY if place in wide else _PYTHON)[operation]
+                names[place] = f"({spelling.format(*map(names.get, operands))})"
+                # An array without a name is freed at once, so the next one finds its memory in the cache.
+                if uses[place] > 1 or place not in wide or place not in varying:
+                    (always if place in varying else once).append(f"x{place} = {names[place]}")
+                    names[place] = f"x{place}"
+        outer, inner = (", ".join(map(names.__getitem__, given)) for given in (of_terms, of_numbers))
+        function = "\n  ".join([f"def function({inner}):", *always, f"return {names[self.place_of(result)]}"])
+        scope = {"floor": math.floor, "ceil": math.ceil, "sqrt": math.sqrt, "np": arrays}
+        exec("\n ".join([f"def bind({outer}):", *once, function, "return function"]), scope)
+        return cast(Binder, scope["bind"])
 
     def _record(self, node: Node) -> "Traced":
         return Traced(self, self.places.setdefault(node, len(self.places)))
@@ -113,6 +139,8 @@ class Formula:
 
 def _operator(operation: Operator, *, reflected: bool = False) -> Any:
     def method(self: "Traced", other: Value) -> "Traced":
+        if type(other) is int and other == _NEUTRAL.get(operation):
+            return self
         formula = self.formula
         place, places = formula.place_of(other), formula.places
         node = operation, (place, self.place) if reflected else (self.place, place), None

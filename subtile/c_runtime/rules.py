@@ -10,7 +10,7 @@ from subtile.base.branchless import Value, maximum, where
 from subtile.base.expressions import evaluate
 from subtile.base.formula import Formula
 from subtile.base.rounding import round_up
-from subtile.c_runtime.capabilities import implied_arguments, switches
+from subtile.c_runtime.capabilities import implied_arguments, switches, word
 from subtile.c_runtime.mistakes import refuse_mistakes
 from subtile.contract import signature
 from subtile.contract.arguments import Argument, Source
@@ -19,8 +19,9 @@ from subtile.contract.launch import ZEROED, LaunchPlan, launch_plan, most_tiles_
 from subtile.contract.schedules import SCHEDULES, Grid, schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
-from subtile.contract.speed import Terms, gpu_of, microseconds
+from subtile.contract.speed import gpu_of, microseconds
 from subtile.contract.speed_constants import constants_for
+from subtile.contract.speed_terms import Terms, fused_instructions
 from subtile.contract.unit import Sizes
 from subtile.runtime.problem import Problem, limits
 from subtile.target import TARGETS
@@ -61,6 +62,7 @@ class TracedStep(NamedTuple):
 def trace_speed(formula: Formula, terms: Terms, target: str, schedule: str) -> None:
     sizes, constants = _sizes(formula), constants_for(target)
     gpu = gpu_of(TARGETS[target].with_compute_units(sizes.compute_units))
+    terms = terms._replace(fused=fused_instructions(lambda *pair: formula.has_word(word(*pair))))
     formula.outputs["microseconds"] = microseconds(SCHEDULES[schedule], terms, sizes, gpu, constants)
 
 

@@ -14,7 +14,7 @@ from subtile.c_runtime.rules import Kernel, trace_launch, trace_limits, trace_sp
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import changes_result
-from subtile.contract.speed import Terms
+from subtile.contract.speed_terms import Terms
 
 Path = tuple[int, ...]
 

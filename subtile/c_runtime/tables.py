@@ -10,7 +10,7 @@ from subtile.c_runtime.encoding import Section, f64, listed, text, u32
 from subtile.c_runtime.rules import Kernel
 from subtile.c_runtime.specialisations import Path, specialisation_of, specialisation_section, speed_section
 from subtile.contract.launch import grid_of
-from subtile.contract.speed import terms_of
+from subtile.contract.speed_terms import terms_of
 from subtile.index import Entry
 from subtile.index.format import TABLE_KEYS
 from subtile.index.writer import EncodedTable, encode_table, join_tables

@@ -17,6 +17,7 @@ from subtile.cli import common, outputs
 from subtile.cli.sizes import add_calibration, add_compute_units, calibration, positive
 from subtile.codegen.generator import Generator
 from subtile.contract.kernel import SIZE_LIMIT, KernelInfo
+from subtile.contract.speed_constants import FITTED
 from subtile.geometry import plan
 from subtile.runtime.problem import CHOICES
 from subtile.spec import load_spec
@@ -24,6 +25,7 @@ from subtile.spec.document import LIMITS
 from subtile.spec.operations import declared_arguments
 from subtile.target import TARGETS
 from subtile.tune.matching import Matcher, TuneOptions
+from subtile.tune.memory_keys import second_round
 from subtile.tune.search import Winner, Work, find_winners, spell_size
 from subtile.tune.sweeps import widened
 from subtile.tune.timing import time_candidate
@@ -36,6 +38,7 @@ from subtile.tune.workload.reading import PLAIN, parse_size, read_workload
 
 _SIZE = re.compile(r"\d+\s*[xX]\s*\d")
 _MOST_REASONS = 30
+_UNCHECKED = "the speed model has not been checked on {}; use --device hip, or `subtile calibrate`"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -112,8 +115,20 @@ def run(arguments: Namespace) -> None:
     # A user's fragment may print, and stdout may be the spec.
     with redirect_stdout(sys.stderr):
         timer = partial(_measure, Generator(*snapshot)) if is_measured else None
-        winners = find_winners(sets, timer, arguments.shortlist, arguments.keep, constants)
+        search = partial(
+            find_winners,
+            timer=timer,
+            shortlist=arguments.shortlist,
+            keep=arguments.keep,
+            calibration=constants,
+        )
+        winners = search(sets)
+        if arguments.widen or not arguments.sweep:
+            winners = search([second_round(each, winners, is_measured, constants) for each in sets])
         _print_winners(winners, "measured" if is_measured else "modelled")
+        for target in () if is_measured else dict.fromkeys(winner.info.solution.target for winner in winners):
+            if target not in (*FITTED, *(constants or ())):
+                print(f"note: {_UNCHECKED.format(target)}")
     method = "timed on a GPU" if is_measured else "by the speed model"
     try:
         earlier = _earlier_spec(arguments)  # it may have been edited meanwhile

@@ -68,6 +68,14 @@ class IterationTime(NamedTuple):
     ahead: float  # tiles of K whose loads are in flight
 
 
+class TileTime(NamedTuple):
+    """What one workgroup takes for an output tile besides its K iterations, by the cycle model's rules."""
+
+    prologue: float  # cycles until its first multiply, if its loads hit the cache
+    epilogue: float  # cycles after its last, for a call that uses no operation
+    per_result: float  # cycles that one more instruction on each result adds
+
+
 class KernelInfo(NamedTuple):
     solution: Solution
     limits: Limits
@@ -82,6 +90,7 @@ class KernelInfo(NamedTuple):
     iteration: IterationTime | None = None  # None in older releases' libraries
     tiling_a: Tiling | None = None
     argument_bytes: int = 0  # that a kernel with its own arguments declares
+    tile_time: TileTime | None = None  # None in older releases' libraries
 
     def tiling(self, operand: str) -> Tiling | None:
         """Give the tiling of operand "a" or "b"."""

@@ -1,184 +1,149 @@
 """The speed model: a kernel's time for a size. Selection, tuning and the export all rank by it.
 
 The formula has no branch. Its values may be numbers, arrays with an item for each kernel, or symbols that
-record it for another runtime. docs/speed-model.md explains each part.
+record it for another runtime. docs/speed-model.md explains each part. Times are in microseconds.
 """
 
 from typing import NamedTuple
 
-from subtile.base.branchless import Value, ceil, floor, maximum, minimum, sqrt
-from subtile.contract.epilogue import EPILOGUE_KEYS
-from subtile.contract.kernel import IterationTime, KernelInfo
-from subtile.contract.keys import ANY
-from subtile.contract.operations.scales import BLOCK
-from subtile.contract.schedules import Grid, TileSchedule
+from subtile.base.branchless import Value, ceil, floor, maximum, minimum, sqrt, where
+from subtile.contract.schedules import Grid, TileSchedule, WorkEstimate
+from subtile.contract.schedules.split_k import SplitK
 from subtile.contract.speed_constants import Constants
+from subtile.contract.speed_terms import Terms
+from subtile.contract.tile_order import TileOrder
 from subtile.contract.unit import Sizes
-from subtile.target import ELEMENTS, TARGETS, Target
+from subtile.target import TARGETS, Target
 
-# By the cycle model, for a feature of the epilogue that a call leaves off: cycles, and more for each result.
-_FEATURE, _FEATURE_BY_RESULT = 60, 0.01
-_TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two loops wins one
-
-
-class Terms(NamedTuple):
-    """The speed model's view of a kernel. Cycles and bytes are those of `IterationTime`."""
-
-    tile_m: Value
-    tile_n: Value
-    tile_k: Value
-    parts: Value
-    workspace_per_tile: Value
-    occupancy: Value
-    matrix: Value
-    rescaling: Value
-    shared: Value
-    alone: Value
-    fetched_a: Value
-    fetched_b: Value
-    stored_a: Value
-    stored_b: Value
-    ahead: Value
-    result_bytes: Value  # of an element
-    features: Value  # of the epilogue
-    is_8_bits: Value  # 1 or 0: which of the constants gives its multiplier's duty
-    is_4_bits: Value
-    is_integer: Value
+_TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two kernels wins one
+_NEARLY_1 = 1 - 1e-12  # so that rounding never lifts a whole number
 
 
 class Gpu(NamedTuple):
     compute_units: Value
+    all_units: Value  # of the largest product, whose power and memory a smaller one is taken to have
     dies: Value  # each with an L2 of its own
-    clock_ghz: Value
-    gb_per_s: Value
-    vector_caches: Value = 1  # of a compute unit
-
-
-class Rates(NamedTuple):
-    """What follows from a kernel's terms whatever the size, in microseconds."""
-
-    shared: Value  # for a K iteration
-    alone: Value
-    power: Value
-    latency: Value
-    store: Value  # for an element of the result
-    start: Value  # for a round, with its epilogue's features
-    fixed: Value
+    cycle: Value  # microseconds
+    byte: Value  # microseconds, at the memory's peak bandwidth
+    vector_caches: Value  # of a compute unit
 
 
 def gpu_of(target: Target) -> Gpu:
-    return Gpu(target.compute_units, target.xcds, target.clock_ghz, target.hbm_gb_per_s, target.halves)
-
-
-def terms_of(info: KernelInfo) -> Terms:
-    solution, iteration = info.solution, info.iteration or _plain_iteration(info)
-    a, b = ELEMENTS[solution.problem.a], ELEMENTS[solution.problem.b]
-    wider = max(a, b, key=lambda element: element.bits)
-    features = (x for key, x in solution.epilogue.keys_in_use.items() if EPILOGUE_KEYS[key].values)
-    return Terms(
-        *solution.tuning.tile,
-        parts=solution.tuning.split_k,
-        workspace_per_tile=info.workspace_per_tile,
-        occupancy=info.resources.occupancy,
-        **iteration._asdict(),
-        result_bytes=ELEMENTS[solution.problem.d].bits / 8,
-        # A feature that is chosen at run time has more code than one that is fixed.
-        features=sum(1.5 if value == ANY else 1 for value in features if value != BLOCK),
-        is_8_bits=int(wider.bits == 8 and not wider.is_integer),
-        is_4_bits=int(wider.bits < 8 and not wider.is_integer),
-        is_integer=int(wider.is_integer),
+    cycle, byte = 1e-3 / target.clock_ghz, 1e-3 / target.hbm_gb_per_s
+    return Gpu(
+        target.compute_units, TARGETS[target.name].compute_units, target.xcds, cycle, byte, target.halves
     )
 
 
-def _plain_iteration(info: KernelInfo) -> IterationTime:
-    """Estimate a K iteration from multiplies and bytes alone, where an index holds no more."""
-    solution, target = info.solution, TARGETS[info.solution.target]
-    (m, n, k), (waves_m, waves_n), instruction = solution.tuning.tile, solution.tuning.waves, info.instruction
-    a, b = (k * ELEMENTS[name].bits / 8 for name in (solution.problem.a, solution.problem.b))
-    matrix = m * n * k / (instruction[0] * instruction[1] * instruction[2]) * info.instruction_cycles
-    lds = (m * a * (waves_n + 1) + n * b * (waves_m + 1)) / (4 * target.lds_read_banks * target.halves)
-    shared = max(matrix / target.simds, lds)
-    alone = max(matrix / (waves_m * waves_n), shared)
-    return IterationTime(matrix / target.simds, 0, shared, alone, a, b, a, b, max(info.pipeline_depth - 1, 1))
+class _Load(NamedTuple):
+    """What the busiest compute unit does. A time grows with each of these."""
+
+    queued: Value  # workgroups
+    rounds: Value  # in which it takes them, as many at once as fit
+    tiles: Value  # of one workgroup
+    iterations: Value
+    waits: Value
+
+
+class SpeedModel:
+    """The formula, for one problem of plain GEMMs on one GPU."""
+
+    def __init__(self, terms: Terms, sizes: Sizes, gpu: Gpu, constants: Constants) -> None:
+        self._terms, self._gpu, self._constants = terms, gpu, constants
+        m, n, k, batch = (maximum(size, 1.0) for size in sizes[:4])
+        self._sizes = Sizes(m, n, k, batch, gpu.compute_units)
+        self._down, self._across = ceil(m / terms.tile_m), ceil(n / terms.tile_n)
+        self._tiles, self._depth = self._down * self._across * batch, k / terms.tile_k
+        self._iterations = ceil(self._depth)
+        self._results = m * n * batch
+        self._fetch = gpu.cycle / (constants.fetch_rate * gpu.vector_caches)
+        self._read, self._write = gpu.byte / constants.read_share, gpu.byte / constants.write_share
+
+    def time(self, schedule: TileSchedule) -> Value:
+        terms = self._terms
+        grid = Grid(terms[:3], terms.parts, terms.workspace_per_tile, occupancy=terms.occupancy)
+        work = schedule.work(grid, self._sizes)
+        queued = ceil(work.workgroups / self._gpu.compute_units)
+        waits = work.iterations + self._iterations - floor(self._depth)  # a tail of K waits once more
+        load = _Load(queued, ceil(queued / terms.occupancy), work.tiles, work.iterations, waits)
+        time = self._time(load, self._misses(work), 1 + len(schedule.followers))
+        return time + self._adding(schedule, work) if schedule.followers or schedule.adds_parts else time
+
+    def lower_bound(self, most_parts: Value, launches: Value) -> Value:
+        """Give the time if no load missed L2 twice, and Stream-K shared its work evenly and for free.
+
+        The arguments are those of the kernel's schedule, so that one evaluation covers all schedules.
+        """
+        terms, least = self._terms, 1 / most_parts
+        mean = self._tiles * (terms.parts / self._gpu.compute_units)
+        queued = maximum(ceil(mean * (floor(least) * _NEARLY_1)), mean, least)
+        iterations = self._iterations / terms.parts
+        load = _Load(queued, maximum(queued / terms.occupancy, least), 1, iterations, iterations)
+        split = WorkEstimate(0, 0, 0, terms.parts, self._tiles * terms.workspace_per_tile)
+        return self._time(load, 0, launches) + self._adding(SplitK(), split)
+
+    def _time(self, load: _Load, misses: Value, launches: Value) -> Value:
+        terms, gpu, constants, (m, n, _, batch, _) = self._terms, self._gpu, self._constants, self._sizes
+        cycle, delay = gpu.cycle, terms.rescaling * constants.rescaling_delay
+        shared, alone = (terms.shared + delay) * cycle, (terms.alone + delay) * cycle
+        ends, turns = (terms.prologue + terms.epilogue) * cycle + constants.start, load.rounds * load.tiles
+        passes = load.iterations * load.queued
+        # The first prologue and the last epilogue come on top. The others draw little power.
+        loop = maximum(passes * shared, load.iterations * load.rounds * alone) + (turns - 1) * ends
+        fetched = terms.tile_m * terms.fetched_a + terms.tile_n * terms.fetched_b * constants.fetch_of_b
+        fetching = passes * (fetched * self._fetch)
+        waiting = load.waits * load.rounds * (constants.latency * (1 + 1 / terms.ahead) / 2)
+
+        # These limits hold for the whole GPU.
+        energy = terms.matrix / self._duty + terms.rescaling * constants.rescaling_power
+        energy += fetched * constants.fetch_power
+        computing = maximum(loop, self._tiles * self._iterations * (energy * cycle / gpu.all_units))
+        read = batch * self._read
+        memory = maximum(self._depth * (m * read * terms.stored_a + n * read * terms.stored_b), misses)
+
+        # The limits overlap imperfectly, and least where they are alike.
+        overlapped = sqrt(computing * computing + fetching * fetching + waiting * waiting + memory * memory)
+        store = terms.result_bytes * (cycle / (constants.store_rate * gpu.vector_caches))
+        own_stores = load.queued * load.tiles * (self._results / self._tiles) * store
+        storing = maximum(own_stores, self._results * self._write * terms.result_bytes)
+        tie = (terms.matrix + terms.shared + terms.alone) * _TIE_BREAK
+        fixed = ends + launches * constants.launch + tie
+        return overlapped + storing + turns * (terms.fused * terms.per_result * cycle) + fixed
+
+    @property
+    def _duty(self) -> Value:
+        terms, constants = self._terms, self._constants
+        return (
+            constants.duty * (1 - terms.is_8_bits - terms.is_4_bits - terms.is_integer)
+            + constants.duty_8_bits * terms.is_8_bits
+            + constants.duty_4_bits * terms.is_4_bits
+            + constants.duty_integer * terms.is_integer
+        )
+
+    def _misses(self, work: WorkEstimate) -> Value:
+        """Time what L2 lacks. The tiles that a die has at once fetch each of their panels of A and B once."""
+        terms, gpu = self._terms, self._gpu
+        resident = minimum(work.workgroups, gpu.compute_units * terms.occupancy) / (terms.dies * terms.parts)
+        stretch = maximum(minimum(resident, self._down * self._across), 1.0)
+        down, across = TileOrder(terms.dies, terms.band).panels(stretch, self._down, self._across)
+        a, b = self._sizes.m / self._down * terms.stored_a, self._sizes.n / self._across * terms.stored_b
+        # Where the order is for another number of dies, several of them share each stretch.
+        readers = where(terms.dies % gpu.dies > 0, gpu.dies, 1.0)
+        missed = minimum((down * a + across * b) * readers / stretch, a + b)
+        return self._tiles * self._iterations * missed * (gpu.byte / self._constants.cache_share)
+
+    def _adding(self, schedule: TileSchedule, work: WorkEstimate) -> Value:
+        """Time the partial sums. One workgroup loads all those of a tile, unless memory adds them."""
+        terms, constants, cycle = self._terms, self._constants, self._gpu.cycle
+        sums, moving = terms.workspace_per_tile / terms.parts, work.partial_bytes * (self._write + self._read)
+        if schedule.adds_in_memory:
+            used = self._results / (self._tiles * terms.tile_m * terms.tile_n)
+            adding = (moving + sums * (cycle / constants.atomic_rate)) * used
+        else:
+            adding = maximum(moving, sums * (work.parts * self._fetch + cycle / constants.store_rate))
+            adding += 0 if schedule.followers else 2 * constants.latency  # for the stores, and then the loads
+        return minimum(work.parts - 1, 1.0) * (adding + (0 if schedule.followers else constants.handover))
 
 
 def microseconds(schedule: TileSchedule, terms: Terms, sizes: Sizes, gpu: Gpu, constants: Constants) -> Value:
-    return at_rates(schedule, terms, rates_of(terms, gpu, constants), sizes, gpu, constants)
-
-
-def rates_of(terms: Terms, gpu: Gpu, constants: Constants) -> Rates:
-    cycle = 1e-3 / gpu.clock_ghz
-    duty = (
-        constants.duty * (1 - terms.is_8_bits - terms.is_4_bits - terms.is_integer)
-        + constants.duty_8_bits * terms.is_8_bits
-        + constants.duty_4_bits * terms.is_4_bits
-        + constants.duty_integer * terms.is_integer
-    )
-    delay = terms.rescaling * constants.rescaling_delay
-    feature = _FEATURE + terms.tile_m * terms.tile_n * _FEATURE_BY_RESULT
-    return Rates(
-        shared=(terms.shared + delay) * cycle,
-        alone=(terms.alone + delay) * cycle,
-        power=(terms.matrix / duty + terms.rescaling * constants.rescaling_power) * cycle,
-        latency=constants.latency / terms.ahead,
-        store=terms.result_bytes * (cycle / (constants.store_rate * gpu.vector_caches)),
-        start=constants.start + terms.features * feature * cycle,
-        fixed=(terms.matrix + terms.shared + terms.alone) * _TIE_BREAK,
-    )
-
-
-def at_rates(
-    schedule: TileSchedule, terms: Terms, rates: Rates, sizes: Sizes, gpu: Gpu, constants: Constants
-) -> Value:
-    m, n, k, batch = (maximum(size, 1.0) for size in schedule.as_batch(sizes)[:4])
-    cycle, byte = 1e-3 / gpu.clock_ghz, 1e-3 / gpu.gb_per_s
-    fetch = cycle / (constants.fetch_rate * gpu.vector_caches)
-    along_m, along_n, depth = ceil(m / terms.tile_m), ceil(n / terms.tile_n), k / terms.tile_k
-    tiles, iterations = along_m * along_n * batch, ceil(depth)
-    rows, columns = m / along_m, n / along_n  # of a mean tile: an edge tile loads and stores less
-    tile = terms.tile_m, terms.tile_n, terms.tile_k
-    grid = Grid(tile, terms.parts, terms.workspace_per_tile, occupancy=terms.occupancy)
-    work = schedule.work(grid, Sizes(m, n, k, batch, gpu.compute_units))
-
-    # The busiest compute unit takes its workgroups in rounds of as many as fit.
-    queued = ceil(work.workgroups / gpu.compute_units)
-    rounds = ceil(queued / terms.occupancy)
-    fetched = rows * terms.fetched_a + columns * terms.fetched_b
-    loop = work.iterations * maximum(queued * rates.shared, rounds * rates.alone)
-    # A last round that leaves some units idle has their share of L2, and so moves its bytes sooner.
-    mean_queue = maximum(work.workgroups / gpu.compute_units, 1.0)
-    movers = mean_queue + (queued - mean_queue) * constants.last_round
-    fetching = work.iterations * movers * fetched * fetch
-    waits = work.iterations + iterations - floor(depth)  # a tail of K waits once more
-    waiting = rounds * waits * rates.latency
-
-    # These limits hold for the whole GPU. Workgroups that share an L2 cover a roughly square block of tiles.
-    all_iterations = tiles * iterations
-    limited = rates.power + fetched * (constants.fetch_power * cycle)
-    full_rounds_and_last = work.iterations * ((queued - 1) * limited + rates.shared)
-    power = maximum(all_iterations * limited / gpu.compute_units, full_rounds_and_last)
-    inputs = depth * (m * terms.stored_a + n * terms.stored_b) * (batch * byte / constants.read_share)
-    misses = all_iterations * fetched * (byte / (constants.cache_share * sqrt(gpu.compute_units / gpu.dies)))
-
-    # The limits overlap imperfectly, and least where they are alike.
-    computing, memory = maximum(loop, power), maximum(inputs, misses)
-    overlapped = sqrt(computing * computing + fetching * fetching + waiting * waiting + memory * memory)
-
-    results = terms.result_bytes * (m * n * batch * byte / constants.write_share)
-    storing = maximum(movers * work.tiles * rows * columns * rates.store, results)
-    launches = (1 + len(schedule.followers)) * constants.launch
-    total = overlapped + rounds * work.tiles * rates.start + storing + rates.fixed + launches
-    if not (schedule.followers or schedule.adds_parts):
-        return total
-
-    # Partial sums go through memory. One workgroup loads all those of a tile, unless memory adds them.
-    sums = terms.workspace_per_tile / terms.parts
-    moving = work.partial_bytes * (byte / constants.write_share + byte / constants.read_share)
-    if schedule.adds_in_memory:
-        used = rows * columns / (terms.tile_m * terms.tile_n)
-        adding = (moving + sums * (cycle / constants.atomic_rate)) * used
-    else:
-        adding = maximum(moving, sums * (work.parts * fetch + cycle / constants.store_rate))
-        adding += 0 if schedule.followers else 2 * constants.latency  # for the stores, and then the loads
-    is_split = minimum(work.parts - 1, 1.0)
-    return total + is_split * (adding + (0 if schedule.followers else constants.handover))
+    return SpeedModel(terms, schedule.as_batch(sizes), gpu, constants).time(schedule)

@@ -8,17 +8,17 @@ class Constants(NamedTuple):
     """The defaults are first guesses, from which a fit starts."""
 
     launch: float = 2.0  # microseconds of a kernel that does next to nothing
-    start: float = 0.5  # microseconds for a round of workgroups to start on their tiles
+    start: float = 0.1  # microseconds for a round of workgroups to start, besides their prologue
     handover: float = 1.0  # microseconds for partial sums to reach another workgroup of the same launch
     latency: float = 0.35  # microseconds for a tile of K to arrive
     fetch_rate: float = 45.0  # bytes a cycle into one vector cache
+    fetch_of_b: float = 1.0  # the time of a byte of B, which neighbours ask for at once, over one of A
     store_rate: float = 30.0  # and out of it
     atomic_rate: float = 10.0  # and out of it as atomic additions
-    last_round: float = 0.8  # of a whole round's time to move its bytes, for one that is nearly empty
     read_share: float = 0.7  # of the memory's peak bandwidth, for loads
     write_share: float = 0.7  # for results and partial sums
     cache_share: float = 2.0  # for what misses L2, and is found in the last cache
-    duty: float = 0.7  # the share of the peak rate of multiplying that the power limit allows
+    duty: float = 0.7  # the share of the peak rate that the power limit would allow to multiplying alone
     duty_8_bits: float = 0.7
     duty_4_bits: float = 0.7
     duty_integer: float = 0.7
@@ -36,17 +36,17 @@ OWN_TO_A_TARGET = (
 )
 
 _SHARED = Constants(
-    start=0.136, handover=0.643, atomic_rate=4.08, last_round=0.159, write_share=0.536, cache_share=4.07,
-    duty_4_bits=0.805, rescaling_power=1.0, fetch_power=0.00227,
+    start=0.0595, handover=0.912, fetch_of_b=1.12, atomic_rate=11.5, write_share=0.631, cache_share=4.19,
+    duty_4_bits=0.969, rescaling_power=1.54, fetch_power=0.0126,
 )  # fmt: skip
 FITTED = {
     "gfx942": _SHARED._replace(
-        launch=2.39, latency=0.489, fetch_rate=24.6, store_rate=27.3, read_share=0.597, duty=0.49,
-        duty_8_bits=0.7, duty_integer=0.635, rescaling_delay=5.63,
+        launch=1.27, latency=0.55, fetch_rate=32.9, store_rate=27.1, read_share=0.584, duty=0.561,
+        duty_8_bits=0.527, duty_integer=0.809, rescaling_delay=5.21,
     ),
     "gfx950": _SHARED._replace(
-        launch=2.76, latency=0.212, fetch_rate=29.6, store_rate=9.13, read_share=0.873, duty=0.896,
-        duty_8_bits=0.883, duty_integer=0.414, rescaling_delay=2.02,
+        launch=1.95, latency=0.281, fetch_rate=38.7, store_rate=14.4, read_share=0.875, duty=1.11,
+        duty_8_bits=1.15, duty_integer=0.479, rescaling_delay=1.77,
     ),
 }  # fmt: skip
 _LENDER = "gfx950"  # to the targets that have no timings

@@ -28,6 +28,7 @@ from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
 from subtile.geometry.routes import plan_operand
 from subtile.geometry.rules import check_rules
 from subtile.geometry.source import SourcePlan, plan_source
+from subtile.geometry.tile_time import tile_time
 from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop, plan_unaligned_loop
 from subtile.geometry.utility import UtilityPlan, plan_utility
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
@@ -118,6 +119,7 @@ class Plan(NamedTuple):
             iteration=iteration_time(
                 self.target, self.mma, self.a, self.b, self.pipeline, self.waves, self.output.halves
             ),
+            tile_time=tile_time(solution, self.output, self.a, self.b, bool(self.agprs)),
         )
 
     def _occupancy(self, lds_bytes: int) -> int:

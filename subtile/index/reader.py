@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
-from subtile.contract.kernel import IterationTime, KernelInfo, Limits, Resources, Tiling
+from subtile.contract.kernel import IterationTime, KernelInfo, Limits, Resources, TileTime, Tiling
 from subtile.contract.solution import DEFAULTS, KEYS, Solution
 from subtile.index.format import (
     FORMAT_VERSION,
@@ -76,6 +76,7 @@ class IndexTable:
             cells["limits"] = _record(Limits, cells, "limits.")
             cells["resources"] = _record(Resources, cells, "resources.")
             cells["iteration"] = _record(IterationTime, cells, SPEED) if cells.get("trip") else None
+            cells["tile_time"] = _record(TileTime, cells, SPEED) if cells.get("ends") else None
             cells |= {key: Tiling(*cells[key]) for key in ("tiling_a", "tiling_b") if cells.get(key)}
             cells["info"] = _record(KernelInfo, cells)
             cells["prefer_for"] = tuple(sorted(cells["prefer_for"] + cells.get(PREFER_FOR_UNITS, ())))

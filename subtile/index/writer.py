@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from subtile.contract.kernel import Limits
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import DEFAULTS, Solution
-from subtile.contract.speed import terms_of
+from subtile.contract.speed_terms import terms_of
 from subtile.index.format import (
     FORMAT_VERSION,
     MAGIC,
@@ -72,8 +72,9 @@ def _columns(group: dict[str, Entry]) -> Columns:
     infos = columns.pop("info")
     columns |= _transpose(infos) | _transpose(list(map(terms_of, infos)), SPEED)
     columns[SCHEDULE] = [schedule_of(info.solution).name for info in infos]
-    # The figures of an iteration are among the terms.
+    # The figures of an iteration, and of a tile's ends, are among the terms.
     columns["trip"] = [each is not None for each in columns.pop("iteration")]
+    columns["ends"] = [each is not None for each in columns.pop("tile_time")]
     keys = [solution.spec_keys for solution in columns.pop("solution")]
     columns |= {f"solution.{key}": [each[key] for each in keys] for key in keys[0]}
     for record in ("limits", "resources"):

@@ -20,6 +20,7 @@ from subtile.geometry import Infeasible, plan
 from subtile.runtime.cost import CostModel
 from subtile.runtime.invariance import is_invariant, typical_microseconds
 from subtile.runtime.problem import needs
+from subtile.tune.memory_keys import dies_for
 from subtile.tune.search import CandidateSet, Size, SizeUsage, find_winners
 from subtile.tune.sweeps import all_candidates
 
@@ -55,7 +56,8 @@ class Tuner:
         return self._tuned(kind)
 
     def _tune(self, kind: ProblemType) -> list[KernelInfo]:
-        candidates = all_candidates(self._target, kind.spec_keys)
+        order = dies_for(self._target, self._units) if kind.kernel == GEMM else {}
+        candidates = all_candidates(self._target, kind.spec_keys | order)
         loosest = min((info.limits.k_multiple, info.limits.m_multiple) for info in candidates)
         candidates = [x for x in candidates if (x.limits.k_multiple, x.limits.m_multiple) == loosest]
         if self._batch_invariant:

@@ -1,18 +1,19 @@
 """The speed model of `contract.speed`, for many kernels at once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from subtile.base.formula import Formula
+from subtile.base.formula import Binder, Formula
+from subtile.contract.epilogue import Epilogue
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import SCHEDULES, TileSchedule, schedule_of
-from subtile.contract.speed import Gpu, Rates, Terms, at_rates, gpu_of, rates_of, terms_of
+from subtile.contract.speed import Gpu, SpeedModel, gpu_of, microseconds
 from subtile.contract.speed_constants import Calibration, Constants, constants_for
+from subtile.contract.speed_terms import Terms, terms_of
 from subtile.contract.unit import Sizes
-from subtile.runtime.lower_bounds import LowerBounds
 from subtile.target import TARGETS, Target
 
 Floats = NDArray[np.float64]
@@ -20,8 +21,20 @@ Numbers = NDArray[np.intp]
 
 SCHEDULE_NUMBERS = {name: number for number, name in enumerate(SCHEDULES)}
 _SCHEDULES = list(SCHEDULES.values())
+_MOST_PARTS = np.array([each.MOST_PARTS for each in _SCHEDULES], np.float64)
+_LAUNCHES = np.array([1 + len(each.followers) for each in _SCHEDULES], np.float64)
 # Each of these terms raises any time.
-_COSTS = ("features", "alone", "shared", "matrix", "rescaling", "fetched_a", "fetched_b")
+_COSTS = (
+    "epilogue",
+    "prologue",
+    "per_result",
+    "alone",
+    "shared",
+    "matrix",
+    "rescaling",
+    "fetched_a",
+    "fetched_b",
+)
 _SLACK = 1 + 1e-9  # for a bound's rounding
 
 
@@ -34,10 +47,11 @@ class CostModel:
         kernels: Sequence[KernelInfo],
         compute_units: int | None = None,
         calibration: Calibration | None = None,
+        used: Epilogue | None = None,
     ) -> "CostModel":
         target = TARGETS[kernels[0].solution.target].with_compute_units(compute_units)
         schedules = np.array([SCHEDULE_NUMBERS[schedule_of(info.solution).name] for info in kernels])
-        terms = np.array(list(map(terms_of, kernels)), np.float64).T
+        terms = np.array([terms_of(info, used) for info in kernels], np.float64).T
         return cls(target, schedules, terms, constants_for(target.name, calibration))
 
     def __init__(self, target: Target, schedules: Numbers, terms: Floats, constants: Constants) -> None:
@@ -48,8 +62,18 @@ class CostModel:
 
     def microseconds(self, m: float, n: float, k: float, batch: float = 1) -> Floats:
         sizes, times = Sizes._make(map(float, (m, n, k, batch, 0))), np.empty(len(self._schedules))
-        for schedule, members, terms, rates in self._by_schedule:
-            times[members] = at_rates(schedule, terms, rates, sizes, self._gpu, self._constants)
+        for schedule, members, terms in self._by_schedule:
+            times[members] = microseconds(schedule, terms, sizes, self._gpu, self._constants)
+        return times
+
+    def table(self, sizes: Sequence[Sequence[float]]) -> Floats:
+        """Give a row of times for each M, N, K and batch."""
+        columns, times = (
+            np.array(sizes, np.float64).T[..., None],
+            np.empty((len(sizes), len(self._schedules))),
+        )
+        for schedule, members, terms in self._by_schedule:
+            times[:, members] = microseconds(schedule, terms, Sizes(*columns), self._gpu, self._constants)
         return times
 
     def fastest(self, m: float, n: float, k: float, batch: float = 1) -> tuple[int, float]:
@@ -70,33 +94,24 @@ class CostModel:
                 best = min(best, (model._timer(member)(*size), member))
         return members.item(best[1]), best[0]
 
-    def lower_bounds(self, m: float, n: float, k: float, batch: float) -> Floats:
-        sizes = _SCHEDULES[self._schedules.item(0)].as_batch(Sizes._make((m, n, k, batch, 0)))
-        return self._bounds.at(*[size if size > 1 else 1.0 for size in sizes[:4]])
+    @cached_property
+    def lower_bounds(self) -> Callable[..., Floats]:
+        """A function of M, N, K and the batch, which bounds each kernel's time."""
+        rows = *self._terms, _MOST_PARTS[self._schedules], _LAUNCHES[self._schedules]
+        bind = _compiled(_SCHEDULES[self._schedules[0]], self._gpu, self._constants, is_bound=True)
+        return bind(*map(np.ascontiguousarray, rows))
 
     def _timer(self, member: int) -> Callable[..., float]:
-        """Give one kernel's time as a function of floats, which costs as much as three steps of NumPy."""
+        """Give one kernel's time as a function of floats, which costs as much as a few steps of NumPy."""
         if member not in self._timers:
-            function = _compiled(_SCHEDULES[self._schedules[member]], self._gpu, self._constants)
-            terms = Terms(*self._terms[:, member].tolist())
-            self._timers[member] = partial(function, *terms, *rates_of(terms, self._gpu, self._constants))
+            bind = _compiled(_SCHEDULES[self._schedules[member]], self._gpu, self._constants, is_bound=False)
+            self._timers[member] = bind(*self._terms[:, member].tolist())
         return self._timers[member]
 
     @cached_property
-    def _bounds(self) -> LowerBounds:
-        schedules = [_SCHEDULES[number] for number in self._schedules.tolist()]
-        terms = Terms(*np.ascontiguousarray(self._terms))
-        rates = rates_of(terms, self._gpu, self._constants)
-        return LowerBounds(schedules, terms, rates, self._gpu, self._constants)
-
-    @cached_property
-    def _by_schedule(self) -> list[tuple[TileSchedule, Numbers, Terms, Rates]]:
-        groups = []
-        for number, schedule in enumerate(_SCHEDULES):
-            if (members := np.flatnonzero(self._schedules == number)).size:
-                terms = Terms(*self._terms.take(members, axis=1))
-                groups.append((schedule, members, terms, rates_of(terms, self._gpu, self._constants)))
-        return groups
+    def _by_schedule(self) -> list[tuple[TileSchedule, Numbers, Terms]]:
+        groups = ((each, np.flatnonzero(self._schedules == number)) for number, each in enumerate(_SCHEDULES))
+        return [(each, own, Terms(*self._terms.take(own, axis=1))) for each, own in groups if own.size]
 
     @cached_property
     def _contenders(self) -> tuple[Numbers, "CostModel"]:
@@ -119,14 +134,16 @@ class CostModel:
 
 
 @lru_cache(64)
-def _compiled(schedule: TileSchedule, gpu: Gpu, constants: Constants) -> Callable[..., float]:
-    """Compile a schedule's time, as a function of one kernel's terms and rates, and of M, N, K and the batch.
+def _compiled(schedule: TileSchedule, gpu: Gpu, constants: Constants, *, is_bound: bool) -> Binder:
+    """Compile one kernel's time, or the bounds of an array of them.
 
-    These are the operations that the C runtime evaluates, and they give the same bits.
+    A time's operations are those that the C runtime evaluates, and they give the same bits.
     """
     formula = Formula()
     terms = Terms(*map(formula.term, Terms._fields))
-    rates = Rates(*(formula.term(("rate", name)) for name in Rates._fields))
     sizes = Sizes(*map(formula.number, Sizes._fields[:4]))
-    time = at_rates(schedule, terms, rates, sizes, gpu, constants)
-    return formula.compile([*terms, *rates, *sizes[:4]], time)
+    model = SpeedModel(terms, schedule.as_batch(sizes), gpu, constants)
+    if not is_bound:
+        return formula.compile(terms, sizes[:4], model.time(schedule))
+    of_schedule = formula.term("most parts"), formula.term("launches")
+    return formula.compile([*terms, *of_schedule], sizes[:4], model.lower_bound(*of_schedule), arrays=np)

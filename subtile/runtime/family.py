@@ -12,8 +12,8 @@ from subtile.contract.kernel import sizes_preferred_on
 from subtile.contract.keys import Shape, spell
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, changes_result
-from subtile.contract.speed import Terms
 from subtile.contract.speed_constants import Calibration, constants_for
+from subtile.contract.speed_terms import Terms, fused_by
 from subtile.index import Entry, Index
 from subtile.index.format import PREFER_FOR_UNITS, SCHEDULE, SPEED, TABLE_KEYS
 from subtile.index.reader import IndexTable
@@ -84,7 +84,7 @@ class Family:
         compute_units: int | None = None,
         calibration: Calibration | None = None,
     ) -> None:
-        self._index, self._calibration = index, calibration
+        self._index, self._calibration, self._used = index, calibration, kind.epilogue
         self._gpu = TARGETS[index.target].with_compute_units(compute_units)
         self._entries: dict[int, Entry] = {}
         if name is None:
@@ -139,11 +139,13 @@ class Family:
 
     @cached_property
     def model(self) -> CostModel:
-        if not all(part.table.has_column(SCHEDULE) for part in self._parts):  # an older release's
+        columns = [SPEED + name for name in Terms._fields]
+        if not all(part.table.has_column(x) for part in self._parts for x in columns):  # an older release's
             infos = [part.table.entry(row).info for part in self._parts for row in part.numbers().tolist()]
-            return CostModel.of(infos, self._gpu.compute_units, self._calibration)
+            return CostModel.of(infos, self._gpu.compute_units, self._calibration, self._used)
         schedules = self._column(SCHEDULE, SCHEDULE_NUMBERS.__getitem__, np.intp)
-        terms = np.array([self._column(SPEED + name, float, np.float64) for name in Terms._fields])
+        terms = np.array([self._column(name, float, np.float64) for name in columns])
+        terms[Terms._fields.index("fused")] = fused_by(self._used)
         return CostModel(self._gpu, schedules, terms, constants_for(self._gpu.name, self._calibration))
 
     def _column(self, name: str, function: Callable[[Any], Any], dtype: type) -> NDArray[Any]:

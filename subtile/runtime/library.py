@@ -270,7 +270,7 @@ class Library:
             ) from error
 
     def estimate(self, m: int, n: int, k: int, *, solution: str | BuiltSolution, batch: int = 1) -> float:
-        """Give the solution's modelled microseconds for a dense problem, which selection ranks by."""
+        """Give the solution's modelled microseconds for a dense problem that uses no optional operation."""
         return estimate(self._dispatcher.catalog, _name(solution), m, n, k, batch)
 
     def write_spec(self, path: str | PathLike[str]) -> None:

@@ -39,6 +39,9 @@ class CallOptions(NamedTuple):
     epilogue: str | None = None  # the parts that are on, as in "bias,activation=gelu". None is all
 
 
+_WHOLE_EPILOGUE = CallOptions()
+
+
 class Part(NamedTuple):
     """The workgroups of a problem that do alike, and a recording of one."""
 
@@ -65,10 +68,17 @@ def profile_kernel(
 
 
 def record_kernel(
-    info: KernelInfo, code_object: bytes, k: int, m: int | None = None, n: int | None = None
+    info: KernelInfo,
+    code_object: bytes,
+    k: int,
+    m: int | None = None,
+    n: int | None = None,
+    options: CallOptions = _WHOLE_EPILOGUE,
 ) -> list[cycles.Recording]:
     """Record the first workgroup of the kernel, and then of its reducer if it has one."""
-    return [recording for _, recording in record_problem(info, code_object, tile_problem(info, k, m, n))]
+    return [
+        recording for _, recording in record_problem(info, code_object, tile_problem(info, k, m, n), options)
+    ]
 
 
 def tile_problem(info: KernelInfo, k: int, m: int | None = None, n: int | None = None) -> Problem:
@@ -82,11 +92,11 @@ def tile_problem(info: KernelInfo, k: int, m: int | None = None, n: int | None =
 
 
 def record_problem(
-    info: KernelInfo, code_object: bytes, problem: Problem
+    info: KernelInfo, code_object: bytes, problem: Problem, options: CallOptions = _WHOLE_EPILOGUE
 ) -> list[tuple[int, cycles.Recording]]:
     """Count each launch's workgroups, and record the first of them."""
     _check(info, problem)
-    return [(each.workgroups, _record(code_object, each)) for each in _launches(info, problem, CallOptions())]
+    return [(each.workgroups, _record(code_object, each)) for each in _launches(info, problem, options)]
 
 
 def record_parts(info: KernelInfo, code_object: bytes, problem: Problem, options: CallOptions) -> list[Part]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import schedule_of
-from subtile.contract.speed import terms_of
+from subtile.contract.speed_terms import terms_of
 from subtile.contract.unit import Sizes
 from subtile.runtime.cost import CostModel
 from subtile.target import TARGETS, matrix_ops

@@ -112,7 +112,7 @@ def _problem(info: KernelInfo, size: Iterable[Any], leading: Iterable[Any]) -> P
 def _modelled(each: CandidateSet, calibration: Calibration | None) -> Floats:
     """Estimate a time for each size and candidate: infinite, if the size breaks the candidate's limits."""
     model = CostModel.of(each.candidates, each.compute_units, calibration)
-    times = np.array([model.microseconds(*size) for size in each.sizes])
+    times = model.table(list(each.sizes))
     sizes = np.array(list(each.sizes), float).T
     leading = np.array([usage.leading for usage in each.sizes.values()], float).T
     for column, info in zip(times.T, each.candidates, strict=True):

@@ -29,9 +29,11 @@ def _on(waves: tuple[int, int, int], *sides: tuple[int, int]) -> tuple[tuple[int
 
 
 _LARGE = (256, 256), (256, 224), (256, 192), (256, 128), (192, 192), (160, 160)
+_OVER_256 = (320, 192), (384, 128), (384, 160), (512, 128)
 _MEDIUM = (128, 128), (128, 96), (128, 64), (96, 96), (64, 64)
 _GROUPS = (
     _Group(_on((2, 2, 1), *_LARGE) + _on((4, 2, 1), *_LARGE), (64, 128), (_WHOLE,)),
+    _Group(_on((2, 2, 1), *_OVER_256), (128,), (_WHOLE,)),
     _Group(_on((2, 2, 1), (256, 256), (256, 128)), (128,), (_STREAMED,)),
     _Group(_on((2, 2, 1), *_MEDIUM), (64, 128, 256, 512), (_WHOLE, _STREAMED, {"split_k": 4})),
     _Group(

@@ -22,7 +22,7 @@ from subtile.contract.launch import grid_of, launch_plan, most_tiles
 from subtile.contract.problem_type import STATED_KEYS, ProblemType
 from subtile.contract.signature import arguments
 from subtile.contract.solution import DEFAULTS
-from subtile.contract.speed import terms_of
+from subtile.contract.speed_terms import terms_of
 from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.index import Entry, digest, read_index

@@ -9,8 +9,11 @@ from subtile.contract.speed_constants import FITTED, OWN_TO_A_TARGET, Constants
 from subtile.geometry import plan
 from subtile.index import read_index, writer
 from subtile.runtime.cost import CostModel
+from subtile.runtime.problem import Problem, named_type
+from subtile.runtime.selection import Selector
 from subtile.target import TARGETS, timing
 from subtile.tune.profiling import profile_kernel, steady_k
+from subtile.tune.replay import replayed
 from tests.kernels import code_object_of
 from tests.synthetic import entry, sweep, write_index
 
@@ -56,7 +59,9 @@ def test_an_index_from_before_the_models_columns_selects_alike(tmp_path, monkeyp
 
     def as_released(group, columns=writer._columns):
         return {
-            name: cells for name, cells in columns(group).items() if not name.startswith(("speed.", "trip"))
+            name: cells
+            for name, cells in columns(group).items()
+            if not name.startswith(("speed.", "trip", "ends"))
         }
 
     expected = choices()
@@ -104,6 +109,25 @@ def test_stream_k_pays_when_the_last_round_is_nearly_empty():
     assert time(shared, 4096, 4096, 8192) >= time(whole, 4096, 4096, 8192)
 
 
+def test_a_call_pays_for_the_operations_that_it_uses(tmp_path):
+    info = planned((256, 256, 64), bias="any", activation="any")
+    write_index(tmp_path, "gfx950", [entry()._replace(info=info)])
+    selector, size = Selector(read_index(tmp_path)), (8192, 8192, 512)
+    plain, relu, gelu = (
+        selector.choose(Problem.dense(named_type("bf16", None, "bf16", "TN", activation=x), *size), None)
+        for x in ("none", "relu", "gelu")
+    )
+    assert time(planned((256, 256, 64)), *size) < plain.microseconds == time(info, *size)
+    assert plain.microseconds < relu.microseconds < 0.9 * gelu.microseconds
+
+
+def test_the_order_of_tiles_decides_what_misses_l2():
+    def on_6_dies(**keys):
+        return CostModel.of([planned((64, 64, 64), **keys)], 192).microseconds(8192, 8192, 8192)[0]
+
+    assert on_6_dies(dies=6) < min(on_6_dies(), on_6_dies(dies=6, tile_band=1))
+
+
 def test_there_are_at_most_50_constants():
     shared = set(Constants._fields) - set(OWN_TO_A_TARGET)
     assert all(len({getattr(each, name) for each in FITTED.values()}) == 1 for name in shared)
@@ -114,7 +138,14 @@ def test_there_are_at_most_50_constants():
 def test_a_planned_trip_takes_what_the_cycle_model_replays(target, tile):
     info = planned(tile, target=target)
     profile = profile_kernel(info, code_object_of(info.solution), steady_k(info, 2))
-    replayed = profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll / profile.workgroups
+    cycles = profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll / profile.workgroups
     fetched = info.iteration.fetched_a * tile[0] + info.iteration.fetched_b * tile[1]
     memory = fetched * timing.MEMORY_LATENCY / (timing.L1_LINES * timing.LINE_BYTES)
-    assert max(info.iteration.shared, memory) == pytest.approx(replayed, rel=0.1)
+    assert max(info.iteration.shared, memory) == pytest.approx(cycles, rel=0.1)
+
+
+@pytest.mark.parametrize(("target", "keys"), [("gfx950", {}), ("gfx942", {"bias": "any"}), ("gfx1100", {})])
+def test_planned_ends_take_what_the_cycle_model_replays(target, keys):
+    info = planned((64, 64, 32), target=target, **keys)
+    found = replayed(info, code_object_of(info.solution))[0].tile_time
+    assert sum(info.tile_time[:2]) == pytest.approx(sum(found[:2]), rel=0.35)

@@ -29,7 +29,7 @@ def project(tmp_path, monkeypatch):
 
 def test_a_fit_to_benchs_file_predicts_sizes_that_it_never_saw(project, capsys):
     gpu = subtile.Library.open("out/lib", calibration="truth.json")
-    sizes = product(KERNELS, (512, 16384), (1, 128, 8192), (8192,))
+    sizes = product(KERNELS, (512, 16384), (1, 128, 8192), (512, 8192))
     timings = [
         Timing("gfx950", each.name, *size, 1, gpu.estimate(*size, solution=each.name))
         for each, *size in sizes

@@ -133,6 +133,18 @@ def test_bare_sizes_need_no_sweep(project, capsys):
     assert (solution.target, solution.problem.a, solution.problem.layout) == ("gfx942", "fp8_fnuz", "TN")
 
 
+def test_winners_get_the_order_of_a_gpu_with_fewer_dies(project, capsys):
+    assert main(["tune", "8192x8192x512", "--target", "gfx942", "--compute-units", "228"]) == 0
+    spec, notes = capsys.readouterr()
+    assert [x.tuning.dies for x in load_spec(spec.encode(), "printed").solutions] == [6]
+    assert "not been checked" not in notes
+
+
+def test_tune_names_a_target_whose_estimates_are_unchecked(project, capsys):
+    assert main(["tune", "64x64x64", "--target", "gfx1100"]) == 0
+    assert "has not been checked on gfx1100" in capsys.readouterr().err
+
+
 def test_a_batch_counts_as_more_tiles():
     model = CostModel.of([built()])
     assert model.microseconds(64, 64, 512, 4096) > 4 * model.microseconds(64, 64, 512, 2)

@@ -1,14 +1,15 @@
 """The constants under which the speed model agrees best with some samples."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 
 import numpy as np
 
 from subtile.contract.schedules import TileSchedule
-from subtile.contract.speed import Terms, gpu_of, microseconds
+from subtile.contract.speed import gpu_of, microseconds
 from subtile.contract.speed_constants import OWN_TO_A_TARGET, Calibration, Constants
+from subtile.contract.speed_terms import Terms
 from subtile.contract.unit import Sizes
 from subtile.runtime.cost import Floats
 from subtile.target import TARGETS
@@ -84,16 +85,20 @@ def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
     return {target: Constants(*(float(f"{x:.3g}") for x in own)) for target, own in moved(logs).items()}
 
 
+def folds(samples: Sequence[Sample]) -> Iterator[tuple[list[int], list[Sample]]]:
+    """Number the samples of each fold of M and K, and list the others. One M and K alone has no folds."""
+    shapes = sorted({(sample.sizes.m, sample.sizes.k) for sample in samples})
+    Random(0).shuffle(shapes)
+    for fold in range(min(FOLDS, len(shapes)) if len(shapes) > 1 else 0):
+        unseen = set(shapes[fold::FOLDS])
+        is_held = [(sample.sizes.m, sample.sizes.k) in unseen for sample in samples]
+        yield (
+            np.flatnonzero(is_held).tolist(),
+            [x for x, held in zip(samples, is_held, strict=True) if not held],
+        )
+
+
 def held_out_errors(samples: Sequence[Sample], start: Calibration) -> Floats | None:
     """Compute each error under a fit that never saw the sample's M and K. None if all have the same."""
-    shapes = sorted({(sample.sizes.m, sample.sizes.k) for sample in samples})
-    if len(shapes) < 2:
-        return None
-    Random(0).shuffle(shapes)
-    fold_of = {shape: number % FOLDS for number, shape in enumerate(shapes)}
-    folds = np.array([fold_of[sample.sizes.m, sample.sizes.k] for sample in samples])
-    found = np.empty(len(samples))
-    for fold in np.unique(folds):
-        seen = [sample for sample, own in zip(samples, folds, strict=True) if own != fold]
-        found[folds == fold] = errors(samples, fit(seen, start))[folds == fold]
-    return found
+    found = [errors([samples[x] for x in held], fit(seen, start)) for held, seen in folds(samples)]
+    return np.concatenate(found) if found else None

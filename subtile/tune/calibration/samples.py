@@ -10,11 +10,11 @@ from typing import NamedTuple, TextIO
 from subtile.base.errors import SubtileError
 from subtile.base.target_ids import processor_of
 from subtile.contract.kernel import SIZE_LIMIT
-from subtile.contract.operations.scales import BLOCK
+from subtile.contract.operations.scales import BLOCK, SCALES
 from subtile.contract.problem_type import LAYOUTS
 from subtile.contract.schedules import TileSchedule, schedule_of
 from subtile.contract.solution import Solution
-from subtile.contract.speed import Terms, terms_of
+from subtile.contract.speed_terms import Terms, terms_of
 from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.index import Index
@@ -42,6 +42,18 @@ _LONGEST_SIDE = 4096
 _MOST_ROWS = 500_000
 
 
+class Stated(NamedTuple):
+    """What a table says of a kernel."""
+
+    target: str
+    a: str
+    b: str
+    d: str
+    layout: str
+    tile: str
+    scale: str
+
+
 class Sample(NamedTuple):
     target: str
     compute_units: int
@@ -49,6 +61,7 @@ class Sample(NamedTuple):
     terms: Terms
     sizes: Sizes
     microseconds: float
+    stated: Stated | None = None
 
 
 @dataclass
@@ -70,7 +83,7 @@ class _Foreign(TileSchedule):
     adds_parts = adds_in_memory = True
 
 
-_FOREIGN = _Foreign()
+FOREIGN = _Foreign()
 
 
 def read_samples(path: Path, open_index: Callable[[str], Index] | None = None) -> SampleFile:
@@ -152,17 +165,21 @@ def _sample(row: Record, microseconds: float) -> Sample | str:
         return "a type or layout that we lack"
     if "tile" not in row:
         return "no tile"
-    scale = BLOCK if row.get("scale", "").startswith(BLOCK) else "none"
-    if (terms := _stand_in(target, a, b, d, layout, row["tile"], scale)) is None:
+    scale = next((each for each in (BLOCK, *SCALES) if row.get("scale", "").startswith(each)), "none")
+    if (terms := stand_in(stated := Stated(target, a, b, d, layout, row["tile"], scale))) is None:
         return "a tile that we cannot make"
     units = row.count("cu_count", TARGETS[target].compute_units)
-    terms = terms._replace(parts=parts, workspace_per_tile=parts * 4 * terms.tile_m * terms.tile_n)
-    return Sample(target, units, _FOREIGN, terms, sizes, microseconds)
+    return Sample(target, units, FOREIGN, split_in(parts, terms), sizes, microseconds, stated)
+
+
+def split_in(parts: int, terms: Terms) -> Terms:
+    return terms._replace(parts=parts, workspace_per_tile=parts * 4 * terms.tile_m * terms.tile_n)
 
 
 @cache
-def _stand_in(target: str, a: str, b: str, d: str, layout: str, tile: str, scale: str) -> Terms | None:
+def stand_in(stated: Stated) -> Terms | None:
     """Find our fastest kernel with the tile, made shallower until its loads overlap its multiplies."""
+    target, a, b, d, layout, tile, scale = stated
     sides = [int(x) if x.isdecimal() and len(x) < 9 else 0 for x in map(str.strip, tile.split("x"))]
     if len(sides) not in (2, 3) or not 0 < min(sides) <= max(sides) <= _LONGEST_SIDE:
         raise Unserved(f"its `tile` is not MxN or MxNxK: {tile[:40]!a}")

@@ -1,0 +1,136 @@
+"""The speed model and the cycle model against times that others measured on GPUs.
+
+    python -m benchmarks.silicon TIMES.csv... [--binaries BINARIES.csv AITER_FOLDER] [--constants]
+
+docs/speed-model.md describes the tables. Every figure is cross-validated by weight shape, and every fit
+starts from the first guesses, so nothing of a held-out shape reaches it. No figure depends on the machine.
+Exits with 1 if one is a twentieth worse than its baseline, which is that of AMD's published timings.
+"""
+
+import argparse
+import csv
+import sys
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import aiter_peers
+from subtile.cli.common import print_table
+from subtile.contract.speed_constants import Constants
+from subtile.contract.unit import Sizes
+from subtile.target import TARGETS
+from subtile.tune.calibration.fit import Samples, errors, fit, folds
+from subtile.tune.calibration.samples import FOREIGN, Sample, Stated, read_samples, split_in, stand_in
+from subtile.tune.replay import compared
+
+MEDIAN_ERRORS = {"gfx942 tables": 0.075, "gfx950 tables": 0.075, "binaries": 0.045}
+RANKED_FIRST, ROOM = 0.57, 0.05
+DEPTHS = {"bf16": 64, "mxfp4": 256}  # of AITER's tiles; the 8-bit ones have 128
+ITERATIONS = 8, 20
+
+
+@cache
+def replayed_terms(path, target, element, scale):
+    """Those of our kernel of the same type, with the tile, occupancy and times of the binary."""
+    (m, n), depth = aiter_peers.tile_of(path.name), DEPTHS.get(element, 128)
+    ours = stand_in(Stated(target, element, element, "bf16", "TN", f"128x128x{depth}", scale))
+    recordings = {
+        x: aiter_peers.record_tile(path.read_bytes(), element, (m, n), x * depth) for x in ITERATIONS
+    }
+    stored = ours.stored_a * depth / ours.tile_k, ours.stored_b * depth / ours.tile_k
+    iteration, tile_time, _ = compared(recordings, (m, n), stored, TARGETS[target])
+    shape = {"tile_m": m, "tile_n": n, "tile_k": depth, "occupancy": recordings[ITERATIONS[0]].occupancy}
+    return ours._replace(**shape, **iteration._asdict(), **tile_time._asdict())
+
+
+def timed_binaries(table, folder):
+    with table.open(newline="") as file:
+        for row in csv.DictReader(file):
+            scale = "block" if row["scale"].startswith("block") else "none"
+            terms = replayed_terms(folder / row["binary"], row["target"], row["a"], scale)
+            sizes, terms = Sizes(*(int(row[x]) for x in "mnk"), 1), split_in(int(row["split_k"]), terms)
+            yield Sample(
+                row["target"], int(row["cu_count"]), FOREIGN, terms, sizes, float(row["microseconds"])
+            )
+
+
+def rivals_of(samples):
+    """For each unsplit winner, our kernels for the other tiles that won with its target, type and scales."""
+    unsplit = {
+        at: x.stated for at, x in enumerate(samples) if x.stated and x.stated.tile and x.terms.parts == 1
+    }
+    tiles = defaultdict(set)
+    for stated in unsplit.values():
+        tiles[stated.target, stated.a, stated.scale].add(stated.tile)
+
+    @cache
+    def others(stated):
+        found = (stand_in(stated._replace(tile=x)) for x in tiles[stated.target, stated.a, stated.scale])
+        return {split_in(1, terms) for terms in found if terms} - {split_in(1, stand_in(stated))}
+
+    return {at: [samples[at]._replace(terms=x) for x in others(stated)] for at, stated in unsplit.items()}
+
+
+def places(samples, rivals, held, calibration):
+    """Count the rivals that the model puts before each winner. A tie counts against it."""
+    held = [at for at in held if rivals.get(at)]
+    entrants = [each for at in held for each in (samples[at], *rivals[at])]
+    times = Samples(entrants).log_ratios(calibration)
+    races = np.split(times, np.cumsum([1 + len(rivals[at]) for at in held])[:-1])
+    return [(samples[at].target, (race[1:] <= race[0]).sum()) for at, race in zip(held, races, strict=False)]
+
+
+def is_whole(sample):
+    return sample.compute_units == TARGETS[sample.target].compute_units
+
+
+def fit_whole_gpus(samples, start):
+    """A smaller product has a clock of its own, so its times are scored and not fitted."""
+    return fit(list(filter(is_whole, samples)), start)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tables", nargs="+", type=Path)
+    parser.add_argument("--binaries", nargs=2, type=Path, help="their table, and a checkout of ROCm/aiter")
+    parser.add_argument("--constants", action="store_true", help="only print those that fit all the times")
+    arguments = parser.parse_args()
+    files = list(map(read_samples, arguments.tables))
+    samples = [sample for each in files for sample in each.samples]
+    samples += timed_binaries(*arguments.binaries) if arguments.binaries else []
+    start = dict.fromkeys(sorted({sample.target for sample in samples}), Constants())
+    if arguments.constants:
+        return print(*fit_whole_gpus(samples, start).items(), sep="\n")
+
+    rivals, groups, ranks = rivals_of(samples), defaultdict(list), defaultdict(list)
+    for held, seen in folds(samples):
+        own, calibration = [samples[at] for at in held], fit_whole_gpus(seen, start)
+        for sample, error in zip(own, errors(own, calibration), strict=True):
+            source = "tables" if sample.stated else "binaries"
+            part = "" if is_whole(sample) else f", {sample.compute_units} units"
+            for name in (source, f"{sample.target} {source}{part}"):
+                groups[name].append(error)
+        for target, place in places(samples, rivals, held, calibration):
+            for name in ("tables", f"{target} tables"):
+                ranks[name].append(place)
+    rows = []
+    for name, found in sorted(groups.items()):
+        shares = [f"{np.mean(np.less(ranks[name], top)):.1%}" if ranks[name] else "" for top in (1, 5)]
+        spread = (f"{each:.1%}" for each in np.percentile(found, [50, 90]))
+        rows.append((name, len(found), *spread, len(ranks[name]), *shares))
+    print_table(
+        [("", "times", "median error", "90th percentile", "races", "won", "in the first five"), *rows]
+    )
+    print("left out:", [{reason: len(rows) for reason, rows in each.left_out.items()} for each in files])
+    worse = [
+        x for x, most in MEDIAN_ERRORS.items() if x in groups and np.median(groups[x]) > most * (1 + ROOM)
+    ]
+    ranked = ranks["gfx942 tables"] + ranks["gfx950 tables"]
+    worse += ["ranking"] if ranked and np.mean(np.equal(ranked, 0)) < RANKED_FIRST * (1 - ROOM) else []
+    return f"worse than the baseline: {', '.join(worse)}" if worse else None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
