@@ -20,7 +20,7 @@ from subtile.release.tensile.profiles import ROCM_7_2
 from subtile.target import TARGETS
 from subtile.toolchain.native import compile_shared_library
 from tests.c_runtime.binding import install
-from tests.release.real_hipblaslt.debian import installation
+from tests.release.debian import installation
 
 SOURCES = Path(__file__).with_name("c_runtime")
 LIB = Path(__file__).parents[1] / "out/lib"

@@ -31,8 +31,8 @@ from subtile.target import ELEMENTS, TARGETS
 from subtile.toolchain.elf import Elf
 from subtile.tune.profiling import record_problem
 from tests.assurance.subjects import shipped_solutions
+from tests.release.debian import installation
 from tests.release.real_hipblaslt.choices import chosen_launches
-from tests.release.real_hipblaslt.debian import installation
 
 BASELINES = {"gfx90a": 0.837, "gfx1100": 0.684, "gfx1201": 0.626}  # of our cycles over hipBLASLt 7.2.4's
 ROOM = 1.02

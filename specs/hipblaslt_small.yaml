@@ -6,6 +6,7 @@ solutions:
   - {a: bf16, d: [bf16, f32]}
   - {a: f16, d: [f16, f32]}
   - {a: f32, d: f32, tile: 64x32x16}
+  - {a: f64, d: f64, tile: 32x32x16, bias: none, activation: none, alpha_vector: false}
   - {a: i8, d: i32, tile: 64x64x64, bias: none}
   - {a: i8, d: i8, tile: 64x64x64, bias: none, only_on: [gfx1100, gfx1201]}
   - {a: [fp8, bf8], b: [fp8, bf8], d: [bf16, f16, f32, fp8], scale: scalar, scale_cd: true, only_on: [gfx1201]}

@@ -80,7 +80,7 @@ class Build:
         elif stage in ("study", "report"):
             self._run(self.steps("study"), task if stage == "study" else None)
         if stage == "package":
-            self.notes += package(self.stages, self.verification)
+            self.notes += package(self.stages, self.verification, verify)
         elif stage == "report":
             self.notes.append(self.report.write())
 
@@ -121,3 +121,7 @@ class Build:
         if task and ":" in task and not wanted:
             raise SubtileError(f"there is no step {task}; `doit list --all` names them")
         run_steps(listed, wanted, self.session.slots, always=always and self._always, on_start=self._on_start)
+
+
+def verify(session: Session) -> None:
+    Build(session).reach("verify")

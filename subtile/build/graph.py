@@ -42,7 +42,7 @@ TASKS = {
     "build": ("plan", ("lib/", "fat/"), "Generate, link and index the kernels, into out/lib and out/fat."),
     "check": ("build", (), "Run each shard's kernels against a NumPy reference."),
     "verify": ("build", (), "Check every kernel, and sum up."),
-    "package": ("verify", ("dist/",), "Write tarballs, packages and the hipBLASLt export, into out/dist."),
+    "package": ("verify", ("dist/",), "Write tarballs, packages and the exports, into out/dist."),
     "study": ("build", (), "Model the speed of each shard's kernels."),
     "report": ("build", ("report.html",), "Draw the kernels and their modelled speed, in out/report.html."),
 }

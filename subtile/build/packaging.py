@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,9 +20,11 @@ from subtile.target import TARGETS
 _TARGET_IN_NAME = re.compile(rf".*[-_]({'|'.join(TARGETS)})(?:[-_][0-9][^/]*|\.\w+)")
 
 
-def package(stages: Stages, verification: Verification) -> list[str]:
-    """Write `out/dist`, and return notes for the user."""
+def package(stages: Stages, verification: Verification, verify: Callable[[Session], None]) -> list[str]:
+    """Write `out/dist`, and return notes for the user. `verify` builds and verifies rocBLAS's kernels."""
     from subtile import release
+    from subtile.build.rocblas import built_for_rocblas
+    from subtile.index import read_index
 
     options, out, files = stages.session.options, stages.session.options.out_folder, stages.ledger.files
     if not stages.manifest.size:
@@ -39,7 +42,8 @@ def package(stages: Stages, verification: Verification) -> list[str]:
         )
     others = [shard for shard in whole.shards if not options.includes(shard.target)]
     folder = stages.outputs.scratch_file()
-    with writing(out / "dist"):
+    libraries = (read_index(out / "lib" / target, target) for target in stages.manifest.targets)
+    with built_for_rocblas(libraries, options, verify) as rocblas, writing(out / "dist"):
         folder.mkdir()
         notes += release.package(
             out / "lib",
@@ -49,6 +53,8 @@ def package(stages: Stages, verification: Verification) -> list[str]:
             toolchain=stages.session.toolchain.identity,
             project=options.project,
             other_shards=[[kernel.info.solution for kernel in shard.kernels] for shard in others],
+            rocblas=rocblas,
+            llvm=options.llvm,
             **settings,
         )
         if options.targets:

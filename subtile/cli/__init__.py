@@ -19,7 +19,7 @@ COMMANDS = {
     "build": ("build", "build out/lib and out/fat from specs/"),
     "verify": ("verify", "build, then check each kernel"),
     "package": ("package", "verify, then write out/dist"),
-    "merge": ("merge", "verify, then add the kernels to a copy of hipBLASLt's"),
+    "merge": ("merge", "verify, then add the kernels to a copy of hipBLASLt's or rocBLAS's"),
     "report": ("views", "build, then model and draw the kernels in out/report.html"),
     "geometry": ("views", "write each solution's geometry in out/geometry"),
     "asm": ("views", "write each solution's assembly in out/asm"),

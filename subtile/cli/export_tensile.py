@@ -7,7 +7,7 @@ from subtile.base.errors import SubtileError
 from subtile.cli import common
 from subtile.cli.build import open_graph
 from subtile.index.reader import open_index
-from subtile.release.tensile.profiles import ROCM_10_2
+from subtile.release.tensile.profiles import UPSTREAM
 from subtile.release.tensile.upstream import write_for_upstream
 
 
@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
         verified = [kernel.info.solution for kernel in graph.verification.kernels]
     chosen: dict[str, set[str]] = {}
     for solution in verified:
-        if reason := ROCM_10_2.obstacle(solution):
+        if reason := UPSTREAM.obstacle(solution):
             print(f"left out {solution.target}/{solution.name}: {reason}")
         else:
             chosen.setdefault(solution.target, set()).add(solution.name)
@@ -32,5 +32,5 @@ def run(arguments: Namespace) -> None:
     for target, names in sorted(chosen.items()):
         library = open_index(graph.session.options.out_folder / "lib", target)
         entries = sorted((entry for entry in library if entry.name in names), key=lambda entry: entry.name)
-        write_for_upstream(library, entries, arguments.output)
+        write_for_upstream(library, entries, arguments.output, arguments.llvm)
         print(f"{target}: {common.count(len(entries), 'kernel')} in {arguments.output}")

@@ -19,7 +19,8 @@ from subtile.release.deb import DEB
 from subtile.release.payload import Format, Payload, read
 from subtile.release.rpm import RPM
 from subtile.release.settings import Settings, licence_files, settings
-from subtile.release.tensile import NOT_EXPORTED_FILE, PROFILES, export
+from subtile.release.tensile import NOT_EXPORTED_FILE, PROFILES, ROCBLAS_7_2, Profile, export
+from subtile.release.tensile.export import LeftOut
 from subtile.toolchain.elf import Elf
 from subtile.verify import Verdict
 
@@ -37,12 +38,15 @@ def package(
     toolchain: str,
     project: Path | None = None,
     other_shards: Sequence[Sequence[Solution]] = (),
+    rocblas: tuple[Sequence[Index], LeftOut] = ((), []),
+    llvm: str | None = None,
     digest: str = "",
     **chosen: str | None,
 ) -> list[str]:
     """Fill the empty folder `dist` for the targets in `verdicts`, and return notes on what was left out.
 
     `project` may have licence files. `other_shards` are those of its targets that are packaged apart.
+    `rocblas` has the verified libraries that were derived for that host, and what they leave out.
     `digest` and `chosen` are the arguments of `settings`.
     """
     release = _Release(settings(digest, **chosen), toolchain, licence_files(project), dist)
@@ -54,7 +58,12 @@ def package(
         notes += release.write_runtime()
         if fat:
             release.write_fat(fat, verdicts)
-        notes += _export_profiles(libraries, other_shards, dist)
+        for profile in PROFILES:
+            notes += _export_note(
+                profile, export(libraries, profile, dist / profile.folder, other_shards, llvm=llvm)
+            )
+        left_out = export(rocblas[0], ROCBLAS_7_2, dist / ROCBLAS_7_2.folder, left_out=rocblas[1])
+        notes += _export_note(ROCBLAS_7_2, left_out)
         for host in sorted(path.name for path in dist.iterdir() if path.is_dir()):
             for library in libraries:
                 notes += release.write_export(host, library.target, verdicts[library.target])
@@ -166,18 +175,11 @@ class _Release(NamedTuple):
         return payload._replace(files=files | {f"{share}/manifest.json": text.encode()})
 
 
-def _export_profiles(
-    libraries: Sequence[Index], other_shards: Sequence[Sequence[Solution]], dist: Path
-) -> list[str]:
-    notes = []
-    for profile in PROFILES:
-        folder = f"hipblaslt/{profile.name}"
-        left_out = export(libraries, profile, dist / folder, other_shards)
-        reasons = Counter(item["reason"] for item in left_out)
-        if reasons:
-            lines = "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common())
-            notes.append(f"{reasons.total()} not exported, listed in {folder}/{NOT_EXPORTED_FILE}{lines}")
-    return notes
+def _export_note(profile: Profile, left_out: LeftOut) -> list[str]:
+    reasons = Counter(item["reason"] for item in left_out)
+    lines = "".join(f"\n  {count}: {reason}" for reason, count in reasons.most_common())
+    note = f"{len(left_out)} not exported, listed in {profile.folder}/{NOT_EXPORTED_FILE}{lines}"
+    return [note] if left_out else []
 
 
 def shippable(folder: Path, target: str, verdicts: Sequence[Verdict]) -> Index:

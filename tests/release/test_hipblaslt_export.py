@@ -7,7 +7,7 @@ import msgpack
 import pytest
 
 from subtile.contract import signature
-from subtile.contract.abi import _KNOWN_TO_HIPBLASLT, _unknown_to_hipblaslt, abi_of
+from subtile.contract.abi import _KNOWN_TO_HIPBLASLT, _unknown_to, abi_of
 from subtile.contract.kernel import SIZE_LIMIT, largest_ld
 from subtile.contract.keys import spell
 from subtile.contract.problem_type import ProblemType
@@ -37,7 +37,7 @@ def exported(folder, entries, profile=ROCM_6_4):
             (folder / target / item.code_object).write_text(item.code_object)
         write_index(folder / target, target, own)
         libraries.append(read_index(folder / target))
-    export(libraries, profile, folder / "export")
+    export(libraries, profile._replace(unchecked=()), folder / "export")  # these files hold no code to guard
     return folder / "export"
 
 
@@ -312,7 +312,7 @@ def test_a_key_that_the_abi_does_not_list_is_refused_unless_it_has_its_default(m
     ).info.solution  # which no earlier test has cached
     assert ROCM_7_2.obstacle(unusual) is None
     assert "`alpha_vector: true`" in ROCM_7_2.obstacle(unusual.with_keys(alpha_vector=True))
-    _unknown_to_hipblaslt.cache_clear()
+    _unknown_to.cache_clear()
 
 
 def test_a_native_kernel_is_not_exported():

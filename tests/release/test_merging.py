@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import zlib
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import msgpack
 import pytest
 
 from subtile.cli import main
+from subtile.release.tensile import export
 from subtile.release.tensile.profiles import ROCM_10, ROCM_10_2
-from subtile.release.tensile.records import INDEX_COUNT
 from tests.release.host_model import Host, Request
 from tests.release.test_hipblaslt_export import ROCM_7_2, entry, exported
 from tests.synthetic import write_index
@@ -51,7 +52,10 @@ def stock(tmp_path):
 
 
 @pytest.fixture
-def merge(tmp_path, stock, capsys):
+def merge(tmp_path, stock, capsys, monkeypatch):
+    monkeypatch.setattr(
+        sys.modules[export.__module__], "unchecked_in", lambda *_: []
+    )  # there is no code to guard
     exported(tmp_path / "lib", [TUNED, GENERAL, BIASED, entry(target="gfx950")])
 
     def run(*words, output=tmp_path / "merged", source=tmp_path / "rocm"):
@@ -84,7 +88,7 @@ def test_our_indices_lie_above_every_stock_one_and_otherwise_are_the_exports(mer
     plain = sorted(read(merge() / MAPPING))
     assert len(plain) == 5
     edit_record(stock, lambda record: record.update(index=plain[2]))
-    assert sorted(read(merge() / MAPPING)) == [7, *plain[3:], *(index + INDEX_COUNT for index in plain[1:3])]
+    assert sorted(read(merge() / MAPPING)) == [7, *plain[3:], *(index + (1 << 30) for index in plain[1:3])]
 
 
 def test_the_text_files_name_the_tuned_kernel(merge, tmp_path):

@@ -41,7 +41,7 @@ def test_a_kernel_assembles_as_version_4_to_the_verified_bytes(project, tmp_path
     [entry] = [each for each in library if each.prefer_for]
     [ours] = [x for x in kernels_in(library.load_code_object(entry.code_object)) if x.name == entry.name]
     code, descriptor = (made.contents(made.symbols[path.stem + suffix]) for suffix in ("", ".kd"))
-    assert code == ours.code
+    assert code[256:] == ours.code, "which follows its guard"
     assert (descriptor[:16], descriptor[24:]) == (ours.descriptor[:16], ours.descriptor[24:])
     distance = made.symbols[path.stem].address - made.symbols[f"{path.stem}.kd"].address
     assert int.from_bytes(descriptor[16:24], "little", signed=True) == distance

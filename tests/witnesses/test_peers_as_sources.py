@@ -11,7 +11,7 @@ import pytest
 import subtile
 from subtile.toolchain.bundle import unbundle
 from subtile.toolchain.elf import Elf
-from tests.release.real_hipblaslt.debian import installation
+from tests.release.debian import installation
 from tests.support import run_graph, write_files
 
 pytestmark = pytest.mark.slow

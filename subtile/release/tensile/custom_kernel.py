@@ -3,6 +3,7 @@
 from subtile.contract import signature
 from subtile.contract.kernel import KernelInfo
 from subtile.release.tensile.predicates import Node
+from subtile.runtime.invariance import is_invariant
 
 _TYPES = {"pointer": "address", "u32": "uint32", "i32": "int32", "f32": "float32", "f64": "float64"}
 _MATRICES = {"a": "A", "b": "B", "c": "C", "d": "D", "aux": "E", "mx_a": "ScaleA", "mx_b": "ScaleB"}
@@ -35,6 +36,5 @@ def custom_kernel(info: KernelInfo, name: str) -> Node:
         "macrotile": list(info.solution.tuning.tile),
         "threads": [info.resources.threads, 1, 1],
         "grid": ["TilesXYBatch", "One", "One"],
-        # A generated kernel sums every row of D in the same order, which the host asks for by default.
-        "uniformSummationOrder": not info.solution.own.source,
+        "uniformSummationOrder": is_invariant(info.solution),  # of every row, as the host asks by default
     }

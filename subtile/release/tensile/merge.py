@@ -1,15 +1,17 @@
-"""A folder in which our kernels stand beside an installed hipBLASLt's."""
+"""A folder in which our kernels stand beside an installed hipBLASLt's or rocBLAS's."""
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from subtile.base.errors import SubtileError
+from subtile.contract.abi import ROCBLAS
 from subtile.index import Index
 from subtile.release.tensile import merged_folder, overrides, tunableop
 from subtile.release.tensile.export import Shards, pack, write_master, write_shards
+from subtile.release.tensile.predicates import Node, check
 from subtile.release.tensile.stock import COMPRESSED, Stock
 from subtile.release.tensile.tree import master_rows, tuned_rows
 from subtile.target import TARGETS
@@ -23,6 +25,7 @@ class MergeOptions(NamedTuple):
     compute_units: int | None = None  # of the GPU that the text files are for
     git_revision: str | None = None  # for the override files
     tunableop: Path | None = None  # a file that PyTorch wrote
+    llvm: str | None = None
 
 
 class Merged(NamedTuple):
@@ -32,31 +35,39 @@ class Merged(NamedTuple):
     has_overrides: bool
 
 
-def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: MergeOptions) -> Merged:
+def merge(
+    libraries: Sequence[Index],
+    stock: Stock,
+    folder: Path,
+    options: MergeOptions,
+    left_out: Iterable[dict[str, str]] = (),
+) -> Merged:
+    profile, host = stock.profile, stock.profile.host.name
     _refuse_older_kernels(libraries, stock)
     folder = Path(os.path.realpath(folder))
     if folder.is_relative_to(stock.folder) or stock.folder.is_relative_to(folder):
-        raise SubtileError(
-            f"{folder} overlaps hipBLASLt's own folder, which is never changed; choose another"
-        )
+        raise SubtileError(f"{folder} overlaps {host}'s own folder, which is never changed; choose another")
     with merged_folder.replacing(folder) as new:
-        shards = write_shards(libraries, stock.profile, new, lowest_index=stock.largest_index + 1)
+        shards = write_shards(libraries, profile, new, (), stock.largest_index + 1, left_out, options.llvm)
         if not shards.entries:
             reasons = sorted({item["reason"] for item in shards.left_out})
             raise SubtileError(
-                f"hipBLASLt can use none of these kernels: {'; '.join(reasons) or 'there are none'}"
+                f"{host} can use none of these kernels: {'; '.join(reasons) or 'there are none'}"
             )
         for target, entries in shards.entries.items():
             theirs, other_keys = stock.master(target)
-            ours = master_rows(entries, stock.profile)
+            ours = master_rows(entries, profile)
+            # rocBLAS ends in kernels that were compiled for any GPU, and tuned for none.
+            own = len(theirs) - (profile.host.abi is ROCBLAS and _ends_in_fallback(theirs))
             rows = {
                 "first": [*ours, *theirs],
                 "last": [*theirs, *ours],
-                "tuned": [*tuned_rows(entries, stock.profile), *theirs, *ours],
+                "tuned": [*tuned_rows(entries, profile), *theirs[:own], *ours, *theirs[own:]],
             }
             write_master(new, target, rows[options.order], other_keys)
-            file = stock.mapping_file(target)
-            pack(new / file, stock.mappings.get(file, {}) | shards.mapping_for(target, stock.profile))
+            if profile.mapping_file:
+                file = profile.mapping_file.format(target=target)
+                pack(new / file, stock.mappings.get(file, {}) | shards.mapping_for(target, profile))
         merged = _write_text_files(shards, stock, folder, new, options)
         _add_stock_files(stock, new, options.copy)  # late, so that nothing is written through a link
         indices = {
@@ -65,6 +76,10 @@ def merge(libraries: Sequence[Index], stock: Stock, folder: Path, options: Merge
         }
         merged_folder.write_record(new, stock=str(stock.folder), order=options.order, indices=indices)
     return merged
+
+
+def _ends_in_fallback(rows: list[Node]) -> bool:
+    return bool(rows) and rows[-1]["predicate"] == check("TruePred")
 
 
 def _refuse_older_kernels(libraries: Sequence[Index], stock: Stock) -> None:
@@ -87,6 +102,10 @@ def _write_text_files(shards: Shards, stock: Stock, old: Path, folder: Path, opt
         )
         for target, entries in shards.entries.items()
     }
+    kernels = {target: len(entries) for target, entries in sorted(shards.entries.items())}
+    merged = Merged(kernels, sum(map(len, choices.values())), shards.left_out, has_overrides=False)
+    if stock.profile.host.abi is ROCBLAS:
+        return merged
     revision = stock.git_revision() if options.git_revision is None else options.git_revision
     if not stock.profile.ranks_ours:  # an override would reach them for arrays of pointers too
         revision = None
@@ -96,8 +115,7 @@ def _write_text_files(shards: Shards, stock: Stock, old: Path, folder: Path, opt
     removed = merged_folder.recorded_indices(old) - set(shards.indices.values())
     for name, text in tunableop.results_files(old, options.tunableop, choices, removed).items():
         (folder / name).write_text(text, encoding="utf-8")
-    kernels = {target: len(entries) for target, entries in sorted(shards.entries.items())}
-    return Merged(kernels, sum(map(len, choices.values())), shards.left_out, revision is not None)
+    return merged._replace(has_overrides=revision is not None)
 
 
 def _add_stock_files(stock: Stock, folder: Path, copy: bool) -> None:

@@ -1,4 +1,4 @@
-"""The predicates that keep hipBLASLt from giving a kernel a problem that it would get wrong.
+"""The predicates that keep a host from giving a kernel a problem that it would get wrong.
 
 The host compares nothing else with a request, and may launch a kernel for any size that they allow.
 """
@@ -7,18 +7,20 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from subtile.contract import signature
+from subtile.contract.abi import ROCBLAS
 from subtile.contract.kernel import OFFSET_LIMIT, SIZE_LIMIT, WORK_ITEM_LIMIT, KernelInfo, largest_ld
 from subtile.contract.keys import ANY
+from subtile.contract.launch import most_tiles
 from subtile.contract.operations.activation import INTEGER_ACTIVATIONS
 from subtile.contract.operations.bias import BIAS_TYPES
 from subtile.contract.schedules import StreamK
 from subtile.contract.solution import Solution
 from subtile.release.tensile.profiles import Profile
-from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK
+from subtile.target import ELEMENTS, INTEGER_OUTPUTS, MX_BLOCK, TARGETS
 
 Node = dict[str, Any]
 
-SIZE_AXES = (0, 1, 3)  # M, N and K, as size predicates number them; 2 is the batch
+SIZE_AXES, _BATCH_AXIS = (0, 1, 3), 2  # M, N and K, as size predicates number them
 _BIAS_AXES = {"m": 1, ANY: 3}
 _BIAS_SOURCES = {"a": 0, "b": 1, "d": 3, "none": 3}  # a bias that is added counts as D's
 # Each compares the request with this key of the problem type.
@@ -56,6 +58,10 @@ def all_of(predicates: Iterable[Node]) -> Node:
 
 def any_of(predicates: Iterable[Node]) -> Node:
     return check("Or", list(predicates))
+
+
+def _known(profile: Profile, predicates: Iterable[Node]) -> list[Node]:
+    return [each for each in predicates if profile.knows(each["type"])]
 
 
 def processor(target: str, compute_units: int | None = None) -> Node:
@@ -114,7 +120,9 @@ def problem_type(solution: Solution, profile: Profile) -> Node:
         **_input_keys(solution, profile),
         "computeType": compute,
         "f32XdlMathOp": "XFloat32" if problem.a == "xf32" else "Float",
-        "highPrecisionAccumulate": ELEMENTS[problem.a].bits < 32,
+        "highPrecisionAccumulate": ELEMENTS[problem.a].bits < 32 and not profile.half_factors,
+        # hipBLASLt gives a strided solution arrays of pointers too.
+        **({"stridedBatched": not problem.pointer_array} if profile.host.abi is ROCBLAS else {}),
         "useBeta": True,
         **{f"swizzleTensor{x.upper()}": True for x in "ab" if solution.key(f"tiled_{x}")},
         **dict.fromkeys(("groupedGemm", "supportDeviceUserArguments") if is_grouped else (), True),
@@ -148,18 +156,26 @@ def _input_keys(solution: Solution, profile: Profile) -> Node:
 def type_checks(solution: Solution, profile: Profile) -> list[Node]:
     """Require the kernel's layout and types, and no feature that none of our kernels has."""
     problem = problem_type(solution, profile)
-    return [
-        check("TypesEqual", [problem[key] for key in _COMPARED_TYPES if key in problem]),
+    checks = [
+        check(
+            "TypesEqual", [problem[key] for key in _COMPARED_TYPES if key in problem and profile.knows(key)]
+        ),
         *(check(predicate, problem[key]) for predicate, key in _MX_PREDICATES.items() if key in problem),
         check("OperationIdentifierEqual", problem["operationIdentifier"]),
         check("HighPrecisionAccumulate", problem["highPrecisionAccumulate"]),
         check("F32XdlMathOp", problem["f32XdlMathOp"]),
-        check("StridedBatched", True),
+        check("StridedBatched", problem.get("stridedBatched", True)),
         check("Sparse", 0),
         check("GroupedGemm", solution.problem.grouped == "problems"),
         check("SwizzleTensorA", solution.problem.tiled_a),
         check("SwizzleTensorB", solution.problem.tiled_b),
     ]
+    if (
+        profile.host.abi is ROCBLAS
+        and solution.problem.a == "f16" in TARGETS[solution.target].arch.flushed_inputs
+    ):
+        checks.append(check("Not", check("Fp16AltImpl")))  # which asks that denormals count
+    return _known(profile, checks)
 
 
 def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
@@ -171,10 +187,11 @@ def epilogue_checks(solution: Solution, profile: Profile) -> list[Node]:
         checks.append(check("DataTypeE", problem["eType"]))
     if solution.epilogue.bias_gradient == "d":
         checks.append(check("BatchSizeEqual", 1, index=0))
-    return [*checks, check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *kinds))))]
+    checks.append(check("ActivationEnumWhiteList", sorted(map(str.capitalize, ("none", *kinds)))))
+    return _known(profile, checks)
 
 
-def limit_checks(info: KernelInfo) -> list[Node]:
+def limit_checks(info: KernelInfo, profile: Profile) -> list[Node]:
     """State the kernel's limits. The host's own are wider, so its checks get factors that make up for it."""
     limits = info.limits
     tile_m, tile_n, tile_k = info.solution.tuning.tile
@@ -194,7 +211,9 @@ def limit_checks(info: KernelInfo) -> list[Node]:
         loads[f"ShiftPtrElem{name.upper()}"] = _HOST_OFFSET_LIMIT * 8 // ELEMENTS[element].bits - 1 - longest
         if tiling := info.tiling(name):  # the host checks its leading dimension, and not its padded K
             sizes[SIZE_AXES[2]] = min(sizes[SIZE_AXES[2]], longest - tiling.groups * tiling.run)
-    return [
+    if not profile.knows("WorkgroupNumberCheck"):  # the kernel itself refuses what else overflows the grid
+        sizes[_BATCH_AXIS] = most_tiles(info) // 16
+    checks = [
         check("BoundSizeMultiple", limits.k_multiple, index=-1),
         *(check("SizeLessThan", limit, index=axis) for axis, limit in sizes.items()),
         check("WorkgroupNumberCheck", [tile_m, tile_n, grid_factor], index=0),
@@ -202,3 +221,4 @@ def limit_checks(info: KernelInfo) -> list[Node]:
         check("BufferLoadOffsetLimitCheck_Beta", limits.span_d * offset_factor),
         check("BufferStoreOffsetLimitCheck", limits.span_d * offset_factor),
     ]
+    return _known(profile, checks)

@@ -1,15 +1,31 @@
-"""The hipBLASLt releases that we write for. Its format has no stable version, so each has a profile."""
+"""The releases of hipBLASLt and rocBLAS that we write for. Their format has no stable version."""
 
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from subtile.contract.abi import HIPBLASLT, abi_of
+from subtile.contract.abi import HIPBLASLT, ROCBLAS, Abi, abi_of
 from subtile.contract.kernel import Tiling
 from subtile.contract.keys import ANY
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import DEFAULTS, Solution
 from subtile.geometry import plan
 from subtile.target import ELEMENTS, TARGETS
+
+
+class Host(NamedTuple):
+    name: str
+    abi: Abi
+    shard_prefix: str
+    indices: range  # that our solutions' names are hashed into
+
+    @property
+    def variable(self) -> str:
+        return f"{self.name.upper()}_TENSILE_LIBPATH"
+
+
+_HIPBLASLT = Host("hipBLASLt", HIPBLASLT, "TensileLibrary_subtile_", range(1 << 30))
+# rocBLAS reads every `TensileLibrary_*` shard as it starts. Its own indices are a target's number times 2^18.
+_ROCBLAS = Host("rocBLAS", ROCBLAS, "subtile_", range(5 << 28, 7 << 28, 2))
 
 
 class Profile(NamedTuple):
@@ -26,6 +42,17 @@ class Profile(NamedTuple):
     types_each_input: bool = False  # it has a multiplied type and an MX block for A and for B
     custom_keys: tuple[str, ...] = ()  # that mark a kernel as hand-written, to keep arrays of pointers away
     ranks_ours: bool = True  # otherwise our kernels are only listed, and the size tables never reach them
+    host: Host = _HIPBLASLT
+    vocabulary: frozenset[str] | None = None  # the only keys and predicates that it knows
+    unchecked: tuple[str, ...] = ("ld_aux",)  # leading dimensions that no predicate bounds
+    half_factors: bool = False  # the records are those for alpha and beta in f16
+
+    @property
+    def folder(self) -> str:
+        return f"{self.host.name.lower()}/{self.name}"
+
+    def knows(self, word: str) -> bool:
+        return self.vocabulary is None or word in self.vocabulary
 
     def obstacle(self, solution: Solution) -> str | None:
         """Say why this release cannot launch the solution correctly, if it cannot."""
@@ -34,8 +61,8 @@ class Profile(NamedTuple):
         is_mx = ELEMENTS[solution.problem.a].is_mx or ELEMENTS[solution.problem.b].is_mx
         if is_mx and not self.types_each_input:
             return "this release's index has no block-scaled types"
-        if abi_of(solution) is not HIPBLASLT:
-            conflict = HIPBLASLT.obstacle(solution)
+        if abi_of(solution) is not self.host.abi:
+            conflict = self.host.abi.obstacle(solution)
             return conflict.rule if conflict else f"its spec has `abi: {solution.abi}`"
         for limit, _ in solution.own.limits:
             if limit != "k_multiple" and not limit.startswith("span_"):
@@ -48,6 +75,8 @@ class Profile(NamedTuple):
             return "hipBLASLt's swizzled MX scales need gfx950 and the layout TN, and no other `scale`"
         if self.custom_keys and ELEMENTS[problem.d].is_integer and epilogue.activation != "none":
             return "this release may pass a hand-written kernel an integer activation's bounds as floats"
+        if problem.grouped != "none" and epilogue.aux != "none":
+            return "nothing could check the leading dimension of a grouped problem's `aux`"
         if (problem.tiled_a or problem.tiled_b) and (reason := _against_swizzle(solution)):
             return reason
         if ELEMENTS[problem.a].is_integer and not ELEMENTS[problem.d].is_integer:
@@ -161,7 +190,49 @@ ROCM_10 = ROCM_7_2._replace(
     types_each_input=True,
     custom_keys=("CustomKernelName", "customKernel"),
     ranks_ours=False,
+    unchecked=("ld_c", "ld_d", "ld_aux"),  # its predicates count no more columns than the matrix has
 )
-ROCM_10_2 = ROCM_10._replace(name="rocm-10.2", custom_keys=("customKernel",), ranks_ours=True)
+ROCM_10_2 = ROCM_10._replace(
+    name="rocm-10.2",
+    custom_keys=("customKernel",),
+    ranks_ours=True,
+    left_out={key: why for key, why in ROCM_10.left_out.items() if key not in _NO_POINTERS},
+)
+# hipBLASLt's own build writes the predicates, from limits that are not ours.
+UPSTREAM = ROCM_10_2._replace(
+    left_out={**ROCM_10_2.left_out, "pointer_array": "a hand-written kernel gets no arrays of pointers"},
+    unchecked=("ld_a", "ld_b", *ROCM_10_2.unchecked),
+)
 
 PROFILES = (ROCM_6_4, ROCM_7_2, ROCM_10, ROCM_10_2)
+
+_ROCBLAS_WORDS = """
+    name index hardwarePredicate problemPredicate taskPredicate debugKernel sizeMapping problemType
+    operationIdentifier aType bType cType dType useBeta highPrecisionAccumulate stridedBatched f32XdlMathOp
+    workGroup threadTile macroTile staggerU depthU globalSplitU staggerStrideShift workGroupMapping
+    sourceKernel globalAccumulation workspaceSizePerElemC persistentKernel persistentKernelAlongBatch
+    TypesEqual OperationIdentifierEqual HighPrecisionAccumulate F32XdlMathOp StridedBatched Not
+    BoundSizeMultiple SizeLessThan BufferLoadOffsetLimitCheck BufferStoreOffsetLimitCheck
+"""
+ROCBLAS_7_2 = Profile(
+    name="rocm-7.2",
+    host=_ROCBLAS,
+    targets=(
+        *("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1101", "gfx1102", "gfx1103"),
+        *("gfx1150", "gfx1151", "gfx1200", "gfx1201"),
+    ),
+    type_names=_PLAIN_TYPES,
+    extra_keys={
+        "solution": {"taskPredicate": {"type": "TruePred"}},
+        # A "persistent" grid is flat, and no larger than the tiles. `Rocblas.arrange` counts on these words.
+        "sizeMapping": {
+            "persistentKernel": 1 << 26,
+            "persistentKernelAlongBatch": True,
+            "workGroupMapping": 2,
+        },
+    },
+    mapping_file=None,
+    activations=(),
+    vocabulary=frozenset(_ROCBLAS_WORDS.split()),
+    unchecked=(),  # its kernels check C's themselves
+)

@@ -1,4 +1,4 @@
-"""One kernel as a TensileLite solution."""
+"""One kernel as a solution of TensileLite or Tensile."""
 
 import hashlib
 from collections.abc import Iterable
@@ -10,25 +10,24 @@ from subtile.release.tensile.custom_kernel import custom_kernel
 from subtile.release.tensile.predicates import Node
 from subtile.release.tensile.profiles import Profile
 
-INDEX_COUNT = 1 << 30
 _ONE_LAUNCH = 3  # TensileLite's MultipleBufferSingleKernel
 _PARTIAL_TILES = 4  # its PartialsBuffer
 _TWO_TILE_STREAM_K = 3  # whole tiles first, and then fewer than two shared tiles for each workgroup
 _SLOTS_PER_WORKGROUP = 3  # one as a sharer, and those of its shared tiles
 
 
-def solution_indices(solutions: Iterable[Solution], lowest: int = 0) -> dict[Solution, int]:
+def solution_indices(solutions: Iterable[Solution], profile: Profile, lowest: int = 0) -> dict[Solution, int]:
     """Derive each index from a name, and not from a position, as applications store it as an algorithm id.
 
     The few that would fall below `lowest`, among the stock kernels', move above all that a name can give.
     """
-    owners: dict[int, Solution] = {}
+    owners, indices = dict[int, Solution](), profile.host.indices
     for label, solution in sorted((f"{solution.target}/{solution.name}", solution) for solution in solutions):
-        index = int.from_bytes(hashlib.sha256(label.encode()).digest()[:4]) % INDEX_COUNT
-        while index in owners:
-            index = (index + 1) % INDEX_COUNT
+        place = int.from_bytes(hashlib.sha256(label.encode()).digest()[:4])
+        while (index := indices[place % len(indices)]) in owners:
+            place += 1
         owners[index] = solution
-    return {solution: index + INDEX_COUNT * (index < lowest) for index, solution in owners.items()}
+    return {solution: index + indices.stop * (index < lowest) for index, solution in owners.items()}
 
 
 def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
@@ -36,7 +35,7 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
     checks = [
         *predicates.type_checks(solution, profile),
         *predicates.epilogue_checks(solution, profile),
-        *predicates.limit_checks(info),
+        *predicates.limit_checks(info, profile),
     ]
     # Our kernels ignore the packed tuning words, so applications may not override them.
     packing = {"version": 2, "gsu": False, "wgm": False, "staggerU": False, "useUniversalArgs": True}
@@ -53,13 +52,19 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
         "problemType": predicates.problem_type(solution, profile),
         **extra.get("solution", {}),
     }
-    if "CustomKernelName" in profile.custom_keys:
+    if profile.half_factors:
+        record["sizeMapping"]["staggerU"] = 1  # for the further word by which the kernel knows
+    marks = () if solution.problem.pointer_array else profile.custom_keys
+    if "CustomKernelName" in marks:
         record["sizeMapping"]["CustomKernelName"] = solution.name
-    if "customKernel" in profile.custom_keys:
+    if "customKernel" in marks:
         record["customKernel"] = custom_kernel(info, solution.name)
     # Have the host pass over the kernel unless the caller's workspace is large enough.
     if solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d":
         record["taskPredicate"] = predicates.check("WorkspaceCheck")
+    for section in (record["problemType"], record["sizeMapping"], record):
+        for key in [key for key in section if not profile.knows(key)]:
+            del section[key]
     return record
 
 

@@ -1,5 +1,6 @@
-"""An installed hipBLASLt's folder of kernels, which is only ever read."""
+"""An installed hipBLASLt's or rocBLAS's folder of kernels, which is only ever read."""
 
+import fnmatch
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,14 +13,22 @@ import msgpack
 from subtile.base.errors import SubtileError
 from subtile.release.tensile.export import master_file
 from subtile.release.tensile.predicates import Node
-from subtile.release.tensile.profiles import ROCM_7_2, ROCM_10, ROCM_10_2, Profile
-from subtile.release.tensile.records import INDEX_COUNT
+from subtile.release.tensile.profiles import ROCBLAS_7_2, ROCM_7_2, ROCM_10, ROCM_10_2, Profile
 from subtile.target import TARGETS
 
 COMPRESSED = ".zlib"  # after a table's name
 
-_PLACES = (".", "library", "hipblaslt/library", "lib*/hipblaslt/library", "lib/*/hipblaslt/library")
-_KNOWN = "subtile merges with those of ROCm 7.1, 7.2, 7.14 and 10"
+_HOSTS = ("hipblaslt", "rocblas")  # where a prefix has both, the first is meant
+_PLACES = (
+    *(".", "library", "[0-9]*/library"),  # Debian's rocBLAS has its major version there
+    *(
+        f"{lib}{host}/{own}library"
+        for host in _HOSTS
+        for lib in ("", "lib*/", "lib/*/")
+        for own in ("", "[0-9]*/")
+    ),
+)
+_KNOWN = "subtile merges with the hipBLASLt of ROCm 7.1, 7.2, 7.14 and 10, and the rocBLAS of 7.0 to 7.2"
 _DAMAGE = ValueError, LookupError, TypeError, AttributeError, msgpack.UnpackException, zlib.error
 _INDEXED = 2  # the `format_version` of a table whose records are packed one by one
 
@@ -29,8 +38,8 @@ class _Layout(NamedTuple):
 
     profile: Profile
     versions: tuple[str, ...]  # of the shared library
-    input_type: str  # a key of each problem type
     keys: str  # of `internalArgsSupport` and `sizeMapping`, besides the profile's own
+    input_type: str = "aType"  # a key of each problem type
 
 
 _KEYS_7_2 = """
@@ -46,13 +55,21 @@ _OPTIONAL_KEYS_10 = """
     adaptiveGemmGSUA adaptiveGemmNTAB temporalHintA temporalHintB hasTemporalHint useSubtileImpl SourceSwap
     ExpertSchedulingMode clusterDim
 """
-_LAYOUTS = (
-    _Layout(ROCM_7_2, ("1.1", "1.2"), "computeInputType", _KEYS_7_2),
-    _Layout(ROCM_10, ("1.4", "1.5"), "computeInputTypeA", _KEYS_7_2 + _OPTIONAL_KEYS_10),
+_KEYS_OF_ROCBLAS = """
+    workGroup macroTile threadTile depthU staggerU globalSplitU staggerStrideShift packSummationDims
+    magicDivAlg streamK streamKAtomic sourceKernel globalAccumulation workspaceSizePerElemC preloadKernargs
+    packBatchDims
+"""
+_HIPBLASLTS = (
+    _Layout(ROCM_7_2, ("1.1", "1.2"), _KEYS_7_2, "computeInputType"),
+    _Layout(ROCM_10, ("1.4", "1.5"), _KEYS_7_2 + _OPTIONAL_KEYS_10, "computeInputTypeA"),
 )
+_ROCBLAS = _Layout(ROCBLAS_7_2, ("5.0", "5.1", "5.2"), _KEYS_OF_ROCBLAS)
 
 
 class Stock:
+    profile = ROCM_7_2  # until the folder shows another
+
     def __init__(self, path: Path) -> None:
         """Open the folder, or a prefix that holds it. A release that we do not know is refused."""
         self.folder = _find(path)
@@ -60,19 +77,18 @@ class Stock:
         own_folders = [self.folder / target for target in TARGETS if (self.folder / target).is_dir()]
         paths = (path for folder in (self.folder, *own_folders) for path in sorted(folder.iterdir()))
         self.files = {path.name: path for path in paths if not (path.is_dir() and path.match("gfx*"))}
-        layout, names = self._find_mappings()
-        self._check_version(layout)
-        self.profile = layout.profile
+        if any("subtile_" in name for name in self.files):
+            raise SubtileError(f"{self.folder} has subtile's kernels already; name the library's own folder")
         self.mappings: dict[str, dict[int, str]] = {}
         self.largest_index = 0
+        layout, names = self._find_layout()
+        self.profile = layout.profile
+        self._check_version(layout)
         for name in names:
             record = self._read_mapping(name, layout)
         # This key came with the release whose ranking keeps arrays of pointers from hand-written kernels.
         if self.profile is ROCM_10 and "uniformSummationOrder" in record.get("customKernel", ()):
             self.profile = ROCM_10_2
-
-    def mapping_file(self, target: str) -> str:
-        return str(self.profile.mapping_file).format(target=target)
 
     def master(self, target: str) -> tuple[list[Node], Node]:
         """Read the rows of the target's tree, and the file's other keys."""
@@ -93,11 +109,18 @@ class Stock:
                     return found[1]
         return None
 
-    def _find_mappings(self) -> tuple[_Layout, list[str]]:
-        for layout in _LAYOUTS:
+    def _find_layout(self) -> tuple[_Layout, list[str]]:
+        """Tell hipBLASLt's release by its mapping files, and rocBLAS, which has none, by a record."""
+        for layout in _HIPBLASLTS:
             names = {str(layout.profile.mapping_file).format(target=target) for target in TARGETS}
             if found := sorted(filter(self._table, names)):
                 return layout, found
+        for name in sorted(fnmatch.filter(self.files, "TensileLibrary_Type_*.dat"))[:1]:
+            with self._reading(name) as shard:
+                if "computeType" not in (record := shard["solutions"][0])["problemType"]:
+                    self.profile = _ROCBLAS.profile
+                    self._check_record(record, _ROCBLAS)
+                    return _ROCBLAS, []
         raise self._unknown(f"it has no {ROCM_7_2.mapping_file}, nor one for any of our targets")
 
     def _read_mapping(self, name: str, layout: _Layout) -> Node:
@@ -105,10 +128,6 @@ class Stock:
         with self._reading(name) as mapping:
             self.mappings[name] = {int(index): stem for index, stem in mapping.items()}
             first, last = max(self.mappings[name].items())
-            if any("_subtile_" in stem for stem in mapping.values()):
-                raise SubtileError(
-                    f"{self.folder} has subtile's kernels already; name hipBLASLt's own folder"
-                )
         with self._reading(f"{last}.dat") as shard:  # the mapping names only each shard's first index
             if self._check_format(shard) == _INDEXED:
                 table = shard["solutions_index"]
@@ -127,8 +146,11 @@ class Stock:
 
     def _check_version(self, layout: _Layout) -> None:
         """Refuse an unknown version. PyTorch's copy has no version in its name: its records tell."""
-        names = (path.name for path in self.folder.parent.parent.glob("libhipblaslt.so.*"))
-        versions = {found[1] for name in names if (found := re.match(r"libhipblaslt\.so\.(\d+\.\d+)", name))}
+        library = f"lib{layout.profile.host.name.lower()}.so."
+        names = (path.name for folder in self.folder.parents[1:3] for path in folder.glob(f"{library}*"))
+        versions = {
+            found[0] for name in names if (found := re.match(r"\d+\.\d+", name.removeprefix(library)))
+        }
         if others := sorted(versions - set(layout.versions)):
             raise self._unknown(f"it is version {others[0]}")
 
@@ -136,16 +158,17 @@ class Stock:
         if record["problemType"].get("sparse"):
             raise SubtileError(f"{self.folder} holds hipSPARSELt's sparse kernels; name hipBLASLt's folder")
         for section in ("internalArgsSupport", "sizeMapping"):
-            known = {*layout.keys.split(), *layout.profile.extra_keys[section]}
-            if others := sorted(record[section].keys() - known):
+            known = {*layout.keys.split(), *layout.profile.extra_keys.get(section, ())}
+            if others := sorted(record.get(section, {}).keys() - known):
                 raise self._unknown(f"its solutions have the key {others[0]}")
         if "taskPredicate" not in record or layout.input_type not in record["problemType"]:
             raise self._unknown("its solutions have other keys")
-        if self.largest_index >= INDEX_COUNT:
+        if self.largest_index >= layout.profile.host.indices.stop:
             raise self._unknown(f"its solutions' indices reach {self.largest_index}")
 
     def _unknown(self, sign: str) -> SubtileError:
-        return SubtileError(f"{self.folder} is from a hipBLASLt that subtile does not know: {sign}. {_KNOWN}")
+        host = self.profile.host.name
+        return SubtileError(f"{self.folder} is from a {host} that subtile does not know: {sign}. {_KNOWN}")
 
     def _table(self, name: str) -> Path | None:
         """Find a table's file as the host does, which prefers the compressed one."""
@@ -172,6 +195,6 @@ def _find(path: Path) -> Path:
                 found = folder.resolve()
                 return found.parent if found.name in TARGETS and found.parent.name == "library" else found
     raise SubtileError(
-        f"{path} has no hipBLASLt kernels: name the folder of its TensileLibrary files, "
+        f"{path} has no hipBLASLt kernels, nor rocBLAS's: name the folder of its TensileLibrary files, "
         "such as /opt/rocm/lib/hipblaslt/library"
     )

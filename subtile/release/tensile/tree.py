@@ -1,6 +1,6 @@
 """The selection trees: which shard a problem goes to, and which kernel it gets there.
 
-A shard is one of our code objects, unchanged, so hipBLASLt launches the bytes that were verified.
+A shard is one of our code objects, so the host launches the words that were verified.
 A size table can only name its own shard's kernels. So where several shards hold kernels for one problem,
 the master's predicates send each size to the shard that has the winner.
 """
@@ -11,8 +11,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
+from subtile.contract.epilogue import Epilogue
 from subtile.contract.kernel import SIZE_LIMIT, sizes_preferred_on
 from subtile.contract.keys import ANY, Shape
+from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.tensile import predicates
@@ -36,6 +38,7 @@ _SIZE_PROPERTIES = [check(kind, index=0) for kind in ("FreeSizeA", "FreeSizeB", 
 _UNREACHABLE = (SIZE_LIMIT, SIZE_LIMIT, SIZE_LIMIT)
 GRID_SIDES = tuple(16 << step for step in range(10))  # of M and N; larger sizes use the last
 GRID_DEPTHS = (64, 1024)  # a K that the prologue and epilogue dominate, and one that the loop does
+_USUAL_POINTERS = 32  # the batch that a table for arrays of pointers is made for: the heads of an attention
 
 
 def shard_stem(entry: Entry) -> str:
@@ -71,10 +74,14 @@ def tuned_rows(entries: Sequence[Entry], profile: Profile) -> list[Node]:
 def _master_rows(entries: Sequence[Entry], profile: Profile, routes: Routes) -> list[Node]:
     def tree(compute_units: int) -> Node:
         rows = defaultdict(list)
-        for members in grouped(entries, _problem).values():
+        # A kernel for pointers may take a strided batch too, but is the slower for that.
+        for members in grouped(sorted(entries, key=_takes_pointers), _problem).values():
             solution = members[0].info.solution
             if onward := routes(members, profile, compute_units):
-                guard = all_of(type_checks(solution, profile))
+                # One shard has the records for factors of either width.
+                guard = all_of(
+                    x for x in type_checks(solution, profile) if x["type"] != "HighPrecisionAccumulate"
+                )
                 rows[predicates.operation(solution)].append(_row(guard, _first_of(onward)))
         by_layout = {
             "type": "ProblemMap",
@@ -165,9 +172,12 @@ def _cell(size: Shape) -> Node:
     return all_of(bounds)
 
 
-def _problem(entry: Entry) -> tuple[Hashable, ...]:
-    problem = entry.info.solution.problem
-    return problem.a, problem.b, problem.d, problem.layout, problem.grouped, problem.tiled_a, problem.tiled_b
+def _problem(entry: Entry) -> ProblemType:
+    return entry.info.solution.problem._replace(epilogue=Epilogue())
+
+
+def _takes_pointers(entry: Entry) -> bool:
+    return entry.info.solution.problem.pointer_array
 
 
 def _epilogue(entry: Entry) -> tuple[int, str]:
@@ -179,7 +189,7 @@ def _epilogue(entry: Entry) -> tuple[int, str]:
 def families(entries: Iterable[Entry]) -> list[list[Entry]]:
     """Group the kernels that accept the same requests. Those with the least epilogue come first."""
     groups = grouped(entries, lambda entry: (_problem(entry), _epilogue(entry))).values()
-    return sorted(groups, key=lambda family: _epilogue(family[0]))
+    return sorted(groups, key=lambda family: (_takes_pointers(family[0]), _epilogue(family[0])))
 
 
 def _size_table(distance: str, rows: Iterable[tuple[Shape, Entry]], indices: Mapping[Solution, int]) -> Node:
@@ -211,7 +221,8 @@ def grid_winners(family: Sequence[Entry], compute_units: int) -> dict[Shape, Ent
     if len(family) == 1:
         return dict.fromkeys(grid, family[0])
     model = CostModel.of([entry.info for entry in family], compute_units)
-    return {size: family[model.fastest(*size)[0]] for size in grid}
+    batch = _USUAL_POINTERS if _takes_pointers(family[0]) else 1
+    return {size: family[model.fastest(*size, batch)[0]] for size in grid}
 
 
 def preferred_sizes(family: Sequence[Entry], compute_units: int) -> dict[Shape, Entry]:

@@ -16,8 +16,10 @@ from subtile.geometry.formats.widened import on_vector_alu
 from subtile.index import Entry, Index
 from subtile.release.tensile import predicates
 from subtile.release.tensile.custom_kernel import custom_kernel
+from subtile.release.tensile.export import unchecked_in
+from subtile.release.tensile.guards import guarded
 from subtile.release.tensile.predicates import SIZE_AXES, Node
-from subtile.release.tensile.profiles import ROCM_10_2
+from subtile.release.tensile.profiles import UPSTREAM
 from subtile.release.tensile.tree import families, grouped, preferred_sizes
 from subtile.target import TARGETS
 from subtile.toolchain.disassembler import Disassembler
@@ -47,13 +49,16 @@ _OTHER_KEYS = {
 _DEVICES = {"gfx942": "Device 74a1", "gfx950": "Device 75a0"}
 
 
-def write_for_upstream(library: Index, entries: Sequence[Entry], folder: Path) -> None:
+def write_for_upstream(library: Index, entries: Sequence[Entry], folder: Path, llvm: str | None) -> None:
     """Write an assembly file for each of these kernels of one target, and a logic file for each family."""
     for file, members in grouped(entries, lambda entry: entry.code_object).items():
         kernels = {kernel.name: kernel for kernel in kernels_in(library.load_code_object(file))}
         for entry in members:
             path = folder / "CustomKernels/subtile" / f"{_symbol(entry.info.solution)}.s"
-            _write(path, _assembly(entry.info, kernels[entry.name]))
+            kernel = guarded(
+                kernels[entry.name], entry.info, unchecked_in(entry.info.solution, UPSTREAM), llvm
+            )
+            _write(path, _assembly(entry.info, kernel))
     for family in families(entries):
         problem = family[0].info.solution.problem
         epilogue = (f"{key}-{spell(value)}" for key, value in problem.epilogue.keys_in_use.items())
@@ -77,8 +82,8 @@ def _assembly(info: KernelInfo, kernel: Encoded) -> str:
     document = {"custom.config": config, "amdhsa.version": [1, 1], "amdhsa.kernels": [metadata]}
     code = "\n".join(_instructions(kernel.code, info.solution.target))
     return (
-        f"// Written by subtile {__version__}. The code is given as the words that were verified,\n"
-        "// since assemblers disagree on the spelling of some instructions.\n"
+        f"// Written by subtile {__version__}: a check of the leading dimensions, then the verified code.\n"
+        "// Both are given as words, since assemblers disagree on the spelling of some instructions.\n"
         f"{kernel_section(name, code, kernel.descriptor)}\n{TEXT_PADDING}\n"
         f".amdgpu_metadata\n---\n{_yaml(document)}...\n.end_amdgpu_metadata\n"
     )
@@ -118,7 +123,7 @@ def _config(info: KernelInfo) -> Node:
 
 
 def _problem_type(solution: Solution) -> Node:
-    record = predicates.problem_type(solution, ROCM_10_2)
+    record = predicates.problem_type(solution, UPSTREAM)
     types = {key: _TYPE_CODES[record[own]] for key, own in _TYPE_KEYS.items() if own in record}
     inputs = types["MacDataTypeA"], types["MacDataTypeB"]
     has_activation = solution.epilogue.activation != "none"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.release.real_hipblaslt.debian import installation
+from tests.release.debian import installation
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _SIGNATURE_BYTES = len(b"hipBLASLt\0" + b"HIPblaslT\0")  # around a record's worth of padding checks
+_NO_AMAX_OPERATION = "uncaught exception: map::at"  # Debian has that stock kernel for some targets only
 _C_TYPES = {"c_float": "f4", "c_int64": "i8", "c_size_t": "u8", "c_uint16": "u2", "c_char": "S1"}
 _C_TYPES |= dict.fromkeys(("c_uint8", "c_int8", "c_bool"), "u1")
 
@@ -13,13 +14,18 @@ _C_TYPES |= dict.fromkeys(("c_uint8", "c_int8", "c_bool"), "u1")
 class Records(NamedTuple):
     signature: bytes
     tests: np.ndarray
+    by_heuristic: bool = False  # tests ask for a kernel, where they would try all indices from 0 up
+
+    program = "hipblaslt-test"
+    test_names = r"_/matmul_test\.matmul/"
+    variables = ()
 
     @classmethod
-    def of(cls, hipblaslt):
+    def of(cls, hipblaslt, by_heuristic=False):
         layout, path = _layout(hipblaslt.program("hipblaslt_common.yaml")), "hipblaslt_gtest.data"
         data = np.memmap(hipblaslt.program(path), mode="r")
         start = layout.itemsize + _SIGNATURE_BYTES
-        return cls(data[:start].tobytes(), data[start:].view(layout))
+        return cls(data[:start].tobytes(), data[start:].view(layout), by_heuristic)
 
     def numbers(self, target, category):
         """Of the GEMM tests that the suite would run on this target."""
@@ -45,16 +51,21 @@ class Records(NamedTuple):
         products = (test["M"] * test["N"] * test["K"])[: max(test["grouped_gemm"], 1)]
         return int(products.sum() * test["batch_count"])
 
-    def uses_amax_operation(self, number):
-        """Whether it first finds a scale with `hipblasltExtAMax`, which is no GEMM."""
-        return bool(self.tests["amaxScaleA"][number] or self.tests["amaxScaleB"][number])
+    def lacks_kernel(self, number, printed):
+        """A test may first find a scale with `hipblasltExtAMax`, which is no GEMM."""
+        uses_amax = self.tests["amaxScaleA"][number] or self.tests["amaxScaleB"][number]
+        is_lacking = "NO solution found" in printed or (uses_amax and _NO_AMAX_OPERATION in printed)
+        return is_lacking and printed.count(": Failure") == 1
 
-    def file_with(self, numbers, by_heuristic=False):
+    def kernels(self, printed):
+        """hipBLASLt does not say which it launches."""
+
+    def file_with(self, numbers):
         """Each test's name then starts with its number, and it runs on any GPU."""
         chosen = np.array(self.tests[numbers])
         chosen["name"] = [f"{number}_{self.group(number)}"[:63] for number in numbers]
         chosen["gpu_arch"] = chosen["gpu_arch_exclude"] = b""
-        if by_heuristic:
+        if self.by_heuristic:
             chosen["algo_method"] = 0
         return self.signature + chosen.tobytes()
 

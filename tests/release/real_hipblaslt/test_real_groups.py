@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from tests.release.real_hipblaslt.suite import FAILED, NO_KERNEL, PASSED, run_suite
+from tests.release.real_hipblaslt.records import Records
 from tests.release.real_hipblaslt.test_real_export import exported
+from tests.release.suite import FAILED, NO_KERNEL, PASSED, run_suite
 
 pytestmark = pytest.mark.slow
 
@@ -24,8 +25,12 @@ def folder(tmp_path_factory):
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
 def test_its_tests_pass_with_both_kinds_of_records(hipblaslt, folder, target):
-    keys = {"pattern": r"(groupedgemm|zero_n)_(f16_r){4}f32_r_NN_127", "tests_of": "gfx942"}
-    results = run_suite(hipblaslt, target, folder, "pre_checkin", by_heuristic=True, **keys)
+    records, pattern = (
+        Records.of(hipblaslt, by_heuristic=True),
+        r"(groupedgemm|zero_n)_(f16_r){4}f32_r_NN_127",
+    )
+    keys = {"records": records, "numbers": records.numbers("gfx942", "pre_checkin"), "pattern": pattern}
+    results = run_suite(hipblaslt, target, folder, "pre_checkin", **keys)
     assert results.counts.keys() == {PASSED}, results.having(FAILED, NO_KERNEL)
     assert {"UserArgs" in result.name for result in results} == {True, False}
 

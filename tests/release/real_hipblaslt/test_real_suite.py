@@ -9,7 +9,8 @@ from subtile.cli import main
 from subtile.index import read_index
 from subtile.release.tensile.export import export
 from subtile.release.tensile.profiles import ROCM_7_2
-from tests.release.real_hipblaslt.suite import FAILED, NO_KERNEL, PASSED, run_suite
+from tests.release.real_hipblaslt.records import Records
+from tests.release.suite import FAILED, NO_KERNEL, PASSED, run_suite
 
 pytestmark = pytest.mark.slow
 
@@ -45,11 +46,10 @@ def shipped(tmp_path_factory):
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
 def test_ours_pass_the_smoke_tests(hipblaslt, shipped, target):
-    """Those of gfx90a, which has every type that is not an 8-bit float or xf32. RDNA lacks f64."""
-    results = run_suite(hipblaslt, target, shipped(target), "smoke", tests_of="gfx90a")
-    lacking = [each for each in results if "_double_" in each.name and target.startswith("gfx1")]
-    assert results.having(FAILED, NO_KERNEL) == lacking
-    assert results.counts[PASSED] == 728 - len(lacking)
+    """Those of gfx90a, which has every type that is not an 8-bit float or xf32."""
+    numbers = Records.of(hipblaslt).numbers("gfx90a", "smoke")
+    results = run_suite(hipblaslt, target, shipped(target), "smoke", numbers=numbers)
+    assert results.counts == {PASSED: 728}, results.having(FAILED, NO_KERNEL)
 
 
 def test_ours_pass_the_quick_tests(hipblaslt, shipped):

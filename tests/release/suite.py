@@ -1,6 +1,6 @@
-"""Runs hipBLASLt's own tests of its GEMMs on the emulated GPU.
+"""Runs hipBLASLt's or rocBLAS's own tests of GEMMs on the emulated GPU.
 
-python -m tests.release.real_hipblaslt.suite TARGET CATEGORY [--kernels FOLDER] [--sample N] [--journal FILE]
+python -m tests.release.suite LIBRARY TARGET CATEGORY [--kernels FOLDER] [--sample N] [--journal FILE]
 """
 
 import argparse
@@ -13,14 +13,17 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.release.real_hipblaslt.debian import installation
-from tests.release.real_hipblaslt.records import Records
+from tests.release.debian import HIPBLASLT, ROCBLAS, installation
+from tests.release.real_hipblaslt.records import Records as HipblasltRecords
+from tests.release.real_rocblas.records import Records as RocblasRecords
 
-PASSED, NO_KERNEL, FAILED, TOO_LARGE = OUTCOMES = "passed", "no kernel", "failed", "too large"
+OUTCOMES = PASSED, IDLE, NO_KERNEL, FAILED, TOO_LARGE = (
+    *("passed", "passed with no launch from the folder"),
+    *("no kernel", "failed", "too large"),
+)
+_RECORDS = {HIPBLASLT: HipblasltRecords, ROCBLAS: RocblasRecords}
 _MOST_MULTIPLICATIONS = 1 << 32  # more would take many minutes
 _TESTS_IN_A_PROCESS = 250
-_NO_AMAX_OPERATION = "uncaught exception: map::at"  # Debian has that stock kernel for some targets only
-_GROUP = "_/matmul_test.matmul/"
 
 
 class Result(NamedTuple):
@@ -28,6 +31,7 @@ class Result(NamedTuple):
     name: str
     outcome: str
     printed: str = ""  # by a test that failed, the emulator's reports included
+    kernels: tuple = ()  # that it launched from the folder, if the library says
 
 
 class Results(list):
@@ -40,45 +44,48 @@ class Results(list):
 
 
 def run_suite(
-    hipblaslt,
+    installed,
     target,
     kernels,
     category,
     *,
+    records=None,
+    numbers=None,
     pattern="",
     sample=None,
     unchecked=(),
     journal=None,
-    tests_of=None,
-    by_heuristic=False,
 ):
     """`pattern` is searched for in the tests' names. `sample` draws so many of them, always the same.
 
     The file `journal` gets each result, and tests that it records as passed are not run again.
-    `tests_of` is another target, whose list of tests is taken. With `by_heuristic`, tests ask hipBLASLt for
-    a kernel even if they would try all indices from 0 up, which never reaches ours.
+    `records` and their `numbers` are by default all that the library would run on this target.
     """
-    records = Records.of(hipblaslt)
+    records = records or _RECORDS[installed.library].of(installed)
 
     def run(numbers, *words):
         with tempfile.TemporaryDirectory() as scratch:
-            (data := Path(scratch, "data")).write_bytes(records.file_with(numbers, by_heuristic))
-            command = [hipblaslt.program("hipblaslt-test"), "--data", data, *words]
+            (data := Path(scratch, "data")).write_bytes(records.file_with(numbers))
+            command = [installed.program(records.program), "--data", data, *words]
             flags = ["--replay", *(f"--unchecked={check}" for check in unchecked)]
-            return hipblaslt.run(target, kernels, command, flags=flags).stdout.decode(errors="replace")
+            done = installed.run(target, kernels, command, flags=flags, variables=records.variables)
+            return done.stdout.decode(errors="replace")
 
-    numbers = records.numbers(tests_of or target, category)
-    if pattern:
-        listed = re.findall(rf"^  matmul/{category}_((\d+)\S+)", run(numbers, "--gtest_list_tests"), re.M)
-        numbers = [int(number) for name, number in listed if re.search(pattern, name)]
-    if sample and sample < len(numbers):
-        numbers = sorted(random.Random(0).sample(numbers, sample))
+    numbers = numbers or records.numbers(target, category)
+    if sample and not pattern:  # with spares, since a suite passes over some records
+        numbers = random.Random(0).sample(numbers, min(2 * sample, len(numbers)))
+    listed = re.findall(rf"^  \w+/{category}_((\d+)\S+)", run(numbers, "--gtest_list_tests"), re.M)
+    wanted = {int(number) for name, number in listed if re.search(pattern, name)}
+    numbers = [number for number in numbers if number in wanted]
+    if sample and pattern:
+        random.Random(0).shuffle(numbers)
+    numbers = sorted(numbers[:sample])
     known = _passed_before(journal)
     for number in numbers:
         if records.multiplications(number) > _MOST_MULTIPLICATIONS:
             known[number] = Result(number, f"{number}_{records.group(number)}", TOO_LARGE)
     while waiting := [number for number in numbers if number not in known][:_TESTS_IN_A_PROCESS]:
-        output = run(waiting, f"--gtest_filter={_GROUP}*")
+        output = run(waiting, f"--gtest_filter=_/*/{category}_*")
         results = list(_results(records, category, output))
         assert results, f"the suite ran none of the tests {waiting}:\n{output}"
         known |= {result.number: result for result in results}
@@ -91,25 +98,27 @@ def run_suite(
 def _passed_before(journal):
     lines = journal.read_text().splitlines() if journal and journal.exists() else ()
     results = (Result(*json.loads(line)) for line in lines)
-    return {result.number: result for result in results if result.outcome == PASSED}
+    return {result.number: result for result in results if result.outcome in (PASSED, IDLE)}
 
 
 def _results(records, category, output):
     """A test that the suite started and never finished has failed."""
-    for section in output.split(f"[ RUN      ] {_GROUP}{category}_")[1:]:
+    for section in re.split(rf"\[ RUN      \] {records.test_names}{category}_", output)[1:]:
         name, _, text = section.partition("\n")
         number, printed = int(name.partition("_")[0]), text.partition("[  FAILED  ]")[0]
-        lacks_amax = records.uses_amax_operation(number) and _NO_AMAX_OPERATION in printed
-        if f"[       OK ] {_GROUP}{category}_{name} " in text:
-            yield Result(number, name, PASSED)
-        elif (lacks_amax or "NO solution found" in printed) and printed.count(": Failure") == 1:
+        kernels = records.kernels(printed)
+        if re.search(rf"\[       OK \] \S+{re.escape(name)} ", text):
+            yield Result(number, name, IDLE if kernels == [] else PASSED, "", tuple(kernels or ()))
+        elif records.lacks_kernel(number, printed):
             yield Result(number, name, NO_KERNEL)
         else:
-            yield Result(number, name, FAILED, printed)
+            yield Result(number, name, FAILED, printed, tuple(kernels or ()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    libraries = {each.name: each for each in _RECORDS}
+    parser.add_argument("library", choices=libraries)
     parser.add_argument("target")
     parser.add_argument("category", choices=("smoke", "quick", "pre_checkin", "nightly"))
     parser.add_argument("--kernels", type=Path, metavar="FOLDER", help="(default: the stock ones)")
@@ -120,20 +129,25 @@ def main():
         "--journal", type=Path, metavar="FILE", help="keeps results, for a later run to resume"
     )
     parser.add_argument("--tests-of", metavar="TARGET", help="take the tests that this target would run")
-    parser.add_argument("--by-heuristic", action="store_true", help="never search for kernels by index")
-    given, hipblaslt = parser.parse_args(), installation()
+    parser.add_argument("--by-heuristic", action="store_true", help="hipBLASLt: never search by index")
+    parser.add_argument("--complex", action="store_true", help="rocBLAS: complex types, and not real ones")
+    given = parser.parse_args()
+    installed = installation(libraries[given.library])
+    records = _RECORDS[installed.library].of(installed, *[True] * given.by_heuristic)
     results = run_suite(
-        *(hipblaslt, given.target, (given.kernels or hipblaslt.stock_kernels).absolute(), given.category),
+        *(installed, given.target, (given.kernels or installed.stock_kernels).absolute(), given.category),
+        records=records,
+        numbers=records.numbers(given.tests_of or given.target, given.category, *[True] * given.complex),
         pattern=given.match,
         sample=given.sample,
         unchecked=given.unchecked,
         journal=given.journal,
-        tests_of=given.tests_of,
-        by_heuristic=given.by_heuristic,
     )
     for result in results.having(NO_KERNEL, FAILED, TOO_LARGE):
         print(f"{result.outcome}: {result.name}", *result.printed.splitlines(), sep="\n    ")
     print(", ".join(f"{results.counts[outcome]:,} {outcome}" for outcome in OUTCOMES))
+    if kernels := {kernel for result in results for kernel in result.kernels}:
+        print(f"{len(kernels):,} kernels were launched")
     return int(bool(results.having(FAILED)))
 
 
