@@ -1,93 +1,58 @@
-"""Which of a model's layers move to a library, and why the others stay."""
+"""What becomes of each of a model's layers, or why it stays."""
 
-import re
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from subtile.base.errors import SubtileError, Unsupported
-from subtile.base.target_ids import processor_of
 from subtile.runtime.library import Library
 from subtile.runtime.problem import InvalidArgument
+from subtile.torch.adjacent import is_ordinary
 from subtile.torch.checkpoints import loaded
 from subtile.torch.checkpoints.files import Checkpoint
-from subtile.torch.finding import bypasses, is_layer
-from subtile.torch.layers import Linear, Quantized, QuantizedLinear, Source, Tensors
-from subtile.torch.operators import in_use, library_name
-from subtile.torch.weights import SIXTEEN_BITS, PackedWeight, on_the_host
+from subtile.torch.experts import Experts
+from subtile.torch.finding import bypasses, count_weights, is_experts, is_layer
+from subtile.torch.functional import check_kernel, is_distributed
+from subtile.torch.layers import Linear, QuantizedLinear
+from subtile.torch.libraries import library_name
+from subtile.torch.quantized import Quantized, Source, Tensors
+from subtile.torch.rewriting import classes, plan
+from subtile.torch.weights import SIXTEEN_BITS, PackedWeight
 
-Model = TypeVar("Model", bound=nn.Module)
 _SAMPLED_LAYERS = 8  # that are asked whether the model was loaded from the checkpoint
 _DEVIATIONS = 6  # standard ones, of a correlation by chance
 
 
-def _to_stderr(text: str) -> None:
-    print(text, file=sys.stderr)
+class Move(NamedTuple):
+    """A layer's change, which is sure to work and has not yet been made."""
+
+    outcome: str  # what the layer becomes
+    apply: Callable[[], None]
+    users: tuple[nn.Module, ...] = ()  # the modules whose own products with its weight move too
 
 
-def accelerate(
-    model: Model,
-    lib: Library | None = None,
-    *,
-    target: str | None = None,
-    checkpoint: str | PathLike[str] | None = None,
-    report: Callable[[str], object] | None = _to_stderr,
-) -> Model:
-    """Move the model's Linear layers to `lib` in place, and return the model.
-
-    Without `lib`, kernels are made on demand for the model's GPU, or for `target` if it is on the CPU.
-    Quantized weights come from the layers themselves, or from the folder `checkpoint`.
-    `report` is told which layers moved, and why any did not.
-    """
-    if not isinstance(model, nn.Module):
-        raise InvalidArgument(f"model must be a torch.nn.Module, not {type(model).__name__}")
-    if lib is None:
-        lib = _on_demand(model, target)
-    if not isinstance(lib, Library):
-        raise InvalidArgument(f"lib must come from subtile.Library.open, not be a {type(lib).__name__}")
-    if target is not None and processor_of(str(target)) != lib.target:
-        raise InvalidArgument(f"target is {target}, but lib is for {lib.target}")
-    outcomes: dict[tuple[bool, str], list[str]] = defaultdict(list)
-    with on_the_host():
-        mover = _Mover(model, lib, None if checkpoint is None else Checkpoint(Path(checkpoint)))
-        for name, module in mover.layers.items():
-            try:
-                outcomes[True, mover.move(name, module)].append(name)
-            except SubtileError as error:
-                outcomes[False, str(error)].append(name)
-    loaded.keep_compressed(model)
-    loaded.state_gptq_version(model, [x.source.settings for x in model.modules() if isinstance(x, Quantized)])
-    if report:
-        report(_summary(outcomes, lib.target))
-    return model
-
-
-def _on_demand(model: nn.Module, target: str | None) -> Library:
-    if gpus := [x.device for x in (*model.parameters(), *model.buffers()) if x.is_cuda]:
-        with torch.cuda.device(gpus[0]):
-            return in_use(Library.open(target=target, device="hip"))
-    if target is None:
-        raise InvalidArgument('the model is on no GPU: move it to one, or give a target such as "gfx942"')
-    return in_use(Library.open(target=target))
-
-
-class _Mover:
+class Mover:
     def __init__(self, model: nn.Module, lib: Library, checkpoint: Checkpoint | None) -> None:
         self._library, self._target, self._checkpoint = library_name(lib), lib.target, checkpoint
-        self._in_files = checkpoint.quantized if checkpoint else set()
+        self._in_files = checkpoint.places if checkpoint else {}
         modules = dict(model.named_modules(remove_duplicate=False))
-        if missing := sorted(self._in_files - modules.keys()):
+        if missing := sorted(self._in_files.keys() - modules.keys()):
             raise InvalidArgument(
                 f"checkpoint has {len(missing)} layers that the model lacks: {missing[0]}, ..."
             )
-        self.layers = {name: x for name, x in model.named_modules() if name in self._in_files or is_layer(x)}
+        self._uses: dict[nn.Module, list[plan.Use]] = defaultdict(list)  # by the owner of the weight
+        for use in (use for module in model.modules() for use in plan.uses(module)):
+            self._uses[use.owner].append(use)
+        self.layers = {
+            name: x
+            for name, x in model.named_modules()
+            if name in self._in_files or x in self._uses or is_layer(x)
+        }
         self._bypasses, self._dtype = bypasses(model), _activation_type(model)
         config = getattr(model, "config", None)
         self._saves_dense = config is not None and not getattr(config, "quantization_config", None)
@@ -96,64 +61,113 @@ class _Mover:
         # A quantizer of transformers leaves that attribute on each model that it loads, even dequantized.
         self._was_loaded = "is_quantized" in vars(model) or any(map(self._comes_from_files, sample))
 
-    def move(self, name: str, module: nn.Module) -> str:
-        """Say what the layer became, or raise the reason why it is unchanged."""
-        parent, is_always = self._bypasses.get(module, (None, False))
-        if is_always:
-            raise Unsupported(f"its {parent} multiplies by its weight without calling it")
-        outcome = self._move(name, module)
-        return (
-            f"{outcome}, but only where its {parent} calls it and does not take its weight"
-            if parent
-            else outcome
-        )
+    def weights(self, name: str) -> int:
+        module = self.layers[name]
+        used = {id(use.weight): use.weight.numel() for use in self._uses.get(module, ())}
+        return count_weights(module) if is_layer(module) or not used else sum(used.values())
 
-    def _move(self, name: str, module: nn.Module) -> str:
-        if hasattr(module, "_hf_hook"):
-            raise Unsupported("a device_map has hooked it, to offload it or to spread the model over devices")
+    def prepare(self, name: str) -> Move:
+        """Work out a layer's change, or raise the reason why it has none."""
+        module = self.layers[name]
+        move, (parent, is_always) = self._prepare(name, module), self._bypasses.get(module, (None, False))
+        if parent is None or parent in move.users:
+            return move
+        kind = type(parent).__name__
+        if is_always:
+            raise Unsupported(f"its {kind} multiplies by its weight without calling it")
+        outcome = f"{move.outcome}, but only where its {kind} calls it and does not take its weight"
+        return move._replace(outcome=outcome)
+
+    def _prepare(self, name: str, module: nn.Module) -> Move:
         if isinstance(module, Quantized):
             return self._replace(module, module.source)
-        if next(module.children(), None) is not None:
+        settings = loaded.settings_of(module)
+        if not settings and name not in self._in_files:
+            return self._plain(module)
+        own = loaded.own_tensors(module)
+        if getattr(getattr(module, "_hf_hook", None), "offload", False) or any(
+            map(is_distributed, own.values())
+        ):
+            raise Unsupported("it is quantized, and its weights are offloaded or sharded")
+        if not is_experts(module) and next(module.children(), None) is not None:
             raise Unsupported(f"this {type(module).__name__} has modules of its own")
-        own, settings = loaded.own_tensors(module), loaded.settings_of(module)
         if settings and not any(tensor.is_meta for tensor in own.values()):
-            return self._replace(module, Source.of(own, settings)[0])
+            return self._replace(module, Source(kind := _kind(module), kind.split_biases(own)[0], settings))
         if name not in self._in_files:
-            return self._move_plain(module)
+            raise Unsupported("its weights are not loaded")
         if settings or loaded.is_repacked(module):
             return self._replace(module, *self._read(name))
-        return self._move_dequantized(module, own, *self._read(name))
+        if obstacle := self._in_files[name].obstacle:
+            return self._plain(module, f", because transformers loads its weight through a {obstacle}")
+        return self._dequantized(module, own, *self._read(name))
 
-    def _move_plain(self, module: nn.Module) -> str:
-        if type(module).__name__.endswith("Experts"):
-            raise Unsupported("of experts, only gpt-oss's MXFP4 blocks move, and they need checkpoint=")
-        if loaded.settings_of(module):
-            raise Unsupported("its weights are not loaded")
+    def _plain(self, module: Any, remark: str = "") -> Move:
+        kind, uses = type(module).__name__, self._uses.get(module, [])
         if loaded.is_repacked(module):
-            raise Unsupported(f"a {type(module).__name__} may have repacked its weights; pass checkpoint=")
-        _check_is_linear(module)
+            raise Unsupported(f"a {kind} may have repacked its weights; pass checkpoint=")
         if hasattr(module, "quantization_scheme"):
             raise Unsupported("compressed-tensors has not packed it, or has unpacked it for a forward pass")
-        Linear.replace(module, self._library)
-        return str(module.weight.dtype).removeprefix("torch.")
+        if torch.nn.utils.parametrize.is_parametrized(module):
+            raise Unsupported("its weight is parametrized")
+        steps, weights = [self._product(use) for use in uses], [use.weight for use in uses]
+        if is_experts(module) and hasattr(module, "is_concatenated"):
+            from subtile.torch import experts_interface
 
-    def _move_dequantized(self, module: nn.Module, own: Tensors, source: Source, biases: Tensors) -> str:
+            weights.append(_checked(module.down_proj))
+            steps.append(experts_interface.prepare(module, self._library))
+        elif classes.reaches_linear(module):
+            classes.check_forward(module)
+            weights.append(_checked(module.weight))
+            check_kernel(module.weight, module.bias, self._library)
+            steps.append(partial(_become_linear, module, self._library))
+        elif not uses:
+            unread = classes.rewritten(module.__class__).unread
+            why = (
+                f"the source of {unread[0]} cannot be read"
+                if unread
+                else "it calls no linear, matmul or addmm with a matrix of its own"
+            )
+            raise Unsupported(f"it is not known how this {kind} multiplies: {why}")
+
+        def apply() -> None:
+            for step in steps:
+                step()
+
+        outcome = str(weights[-1].dtype).removeprefix("torch.") + remark
+        return Move(outcome, apply, tuple(use.user for use in uses))
+
+    def _product(self, use: plan.Use) -> Callable[[], None]:
+        """Prepare a module's own product. Only a call shows which side is K, and what type a cast gives."""
+        classes.check_forward(use.user)
+        w, bias = _checked(use.weight), getattr(use.owner, "bias", None)
+        for dtype in (w.dtype, *[torch.float32] * use.product.is_cast):
+            for shape in (w.shape, w.shape[::-1]):
+                like = torch.empty(shape, dtype=dtype)
+                check_kernel(like, like[:, 0] if isinstance(bias, Tensor) else None, self._library)
+        return lambda: plan.update_plan(
+            use.user, products={**plan.plan_of(use.user).products, use.product.path: self._library}
+        )
+
+    def _dequantized(self, module: nn.Module, own: Tensors, source: Source, biases: Tensors) -> Move:
         """Give a dense module the checkpoint's weights, unless its own have been edited since loading."""
         kind = source.kind
         if kind is QuantizedLinear:
             _check_is_linear(module)
         packed = self._pack(module, source)
-        pairs = _with_dense(module, kind, packed)
-        beside = {name: x.cpu() for name, x in own.items() if name not in (*kind.PACKED, *kind.BIASES)}
+        pairs, names = (
+            _with_dense(module, kind, packed),
+            [x for name in packed for x in (name, kind.NAMES[name][1])],
+        )
+        beside = {name: x.cpu() for name, x in own.items() if name not in names}
         if pairs and all(_is_same(*each) for each in pairs):
             return self._replace(module, source._replace(beside_dense=beside), None, packed)
         if not (pairs and self._was_loaded) and not any(_is_related(*each) for each in pairs):
-            source = source._replace(beside_dense=beside if self._saves_dense else None)
-            outcome = self._replace(module, source, biases, packed)
-            return f"{outcome}, in place of weights that were not loaded"
-        if kind is not QuantizedLinear or hasattr(module, "quantization_scheme"):
+            source = source._replace(beside_dense=beside if self._saves_dense or source.parts else None)
+            move = self._replace(module, source, biases, packed)
+            return move._replace(outcome=f"{move.outcome}, in place of weights that were not loaded")
+        if hasattr(module, "quantization_scheme"):
             raise Unsupported("its weights differ from the checkpoint's")
-        return f"{self._move_plain(module)}, because its weights differ from the checkpoint's"
+        return self._plain(module, ", because its weights differ from the checkpoint's")
 
     def _comes_from_files(self, name: str) -> bool:
         with suppress(SubtileError):
@@ -165,12 +179,18 @@ class _Mover:
 
     def _read(self, name: str) -> tuple[Source, Tensors]:
         assert self._checkpoint
-        return Source.of(self._checkpoint.tensors(name), self._checkpoint.settings(name))
+        kind, (tensors, settings, parts) = _kind(self.layers[name]), self._checkpoint.read(name)
+        tensors, biases = kind.split_biases(tensors)
+        for weight, experts in parts.items():
+            if all(f"{layer}.bias" in tensors for layers in experts for layer in layers):
+                rows = [torch.cat([tensors.pop(f"{layer}.bias") for layer in layers]) for layers in experts]
+                biases[kind.NAMES[weight][1]] = torch.stack(rows) if kind is Experts else rows[0]
+        return Source(kind, tensors, settings, None, parts), biases
 
     def _pack(self, module: nn.Module, source: Source) -> dict[str, PackedWeight]:
         """Pack for the type of the module's dense weights, or else the model's, or else the scales'."""
-        weights = *(each.like for each in module.children()), *_dense_weights(module, source.kind)
-        types = [x.dtype for x in weights]
+        packed = (each.like for each in module.children() if isinstance(each, PackedWeight))
+        types = [x.dtype for x in (*packed, *_dense_weights(module, source.kind))]
         types += self._dtype, *(x.dtype for x in source.tensors.values() if x.dtype in SIXTEEN_BITS)
         dtype = next((each for each in types if each), torch.bfloat16)
         return source.pack(module, dtype, self._library, self._target)
@@ -181,20 +201,36 @@ class _Mover:
         source: Source,
         biases: Tensors | None = None,
         packed: dict[str, PackedWeight] | None = None,
-    ) -> str:
+    ) -> Move:
         """`biases` are the checkpoint's, if they are to take the place of the module's own."""
         packed = packed or self._pack(module, source)
-        source.kind.replace(module, source, packed, biases)
-        return next(iter(packed.values())).extra_repr()
+        new = source.kind.replacement(module, source, packed, biases)
+        return Move(next(iter(packed.values())).extra_repr(), partial(new.take_place_of, module))
+
+
+def _kind(module: nn.Module) -> type[Quantized]:
+    return Experts if is_experts(module) else QuantizedLinear
+
+
+def _become_linear(module: nn.Module, library: str) -> None:
+    classes.set_class(module, classes.adapted(module.__class__))
+    vars(module)["_library"] = library
+
+
+def _checked(weight: Tensor) -> Tensor:
+    if not (is_ordinary(weight) or is_distributed(weight)):
+        raise Unsupported(f"its weight is a {type(weight).__name__}")
+    return weight
 
 
 def _check_is_linear(module: nn.Module) -> None:
-    is_patched = "forward" in vars(module) and not hasattr(module, "quantization_scheme")
-    if type(module) not in (nn.Linear, Linear) or is_patched:
-        kind = type(module).__name__
-        raise Unsupported(f"this {kind} may not compute what torch.nn.Linear does, or is never called")
-    if type(module.weight) not in (nn.Parameter, torch.Tensor):
-        raise Unsupported(f"its weight is a {type(module.weight).__name__}")
+    """Raise unless all of a module's `forward` is nn.Linear's, which a quantized layer's is to replace."""
+    is_patched = "forward" in vars(module) and not any(
+        hasattr(module, x) for x in ("quantization_scheme", "_hf_hook")
+    )
+    if type(module).forward not in (nn.Linear.forward, Linear.forward) or is_patched:
+        raise Unsupported(f"this {type(module).__name__} may not compute what torch.nn.Linear does")
+    _checked(module.weight)
 
 
 def _activation_type(model: nn.Module) -> torch.dtype | None:
@@ -211,7 +247,7 @@ def _activation_type(model: nn.Module) -> torch.dtype | None:
 
 def _dense_weights(module: nn.Module, kind: type[Quantized]) -> list[Tensor]:
     """Give the module's own weights, or none if it has them quantized."""
-    weights: list[Any] = [getattr(module, name, None) for name in kind.PACKED]
+    weights: list[Any] = [getattr(module, name, None) for name in kind.shapes(module)]
     is_dense = all(
         type(x) in (nn.Parameter, Tensor) and x.is_floating_point() and x.itemsize > 1 for x in weights
     )
@@ -223,7 +259,7 @@ def _with_dense(
 ) -> list[tuple[Tensor, Tensor]]:
     """Pair each dense weight that has values with the checkpoint's."""
     pairs = zip(_dense_weights(module, kind), packed.values(), strict=False)
-    return [(own.cpu(), kind.as_saved(each.dense())) for own, each in pairs if not own.is_meta]
+    return [(own.cpu(), kind.as_saved(module, each.dense())) for own, each in pairs if not own.is_meta]
 
 
 def _is_same(own: Tensor, stored: Tensor) -> bool:
@@ -241,17 +277,3 @@ def _is_related(own: Tensor, stored: Tensor) -> bool:
     own, stored = own.flatten().float(), stored.flatten().float()
     pairs = (own, stored), (own - own.mean(), stored - stored.mean())
     return any(abs(x @ y) > _DEVIATIONS * x.norm() * y.norm() / len(own) ** 0.5 for x, y in pairs)
-
-
-def _summary(outcomes: dict[tuple[bool, str], list[str]], target: str) -> str:
-    moved = sum(len(names) for (has_moved, _), names in outcomes.items() if has_moved)
-    lines = [f"subtile moved {moved} of {sum(map(len, outcomes.values()))} layers to {target}"]
-    for (has_moved, text), names in sorted(outcomes.items(), key=lambda item: not item[0][0]):
-        lines.append(f"  moved, as {text}:" if has_moved else f"  left, because {text}:")
-        alike = defaultdict(list)
-        for name in names:
-            alike[re.sub(r"\b\d+\b", "*", name)].append(name or "the model itself")
-        lines += (
-            f"    {x[0]}" if len(x) == 1 else f"    {pattern} ({len(x)})" for pattern, x in alike.items()
-        )
-    return "\n".join(lines)

@@ -1,166 +1,244 @@
-"""`torch.ops.subtile.linear` and `grouped_linear`, and `dequantize`.
+"""The operators in `torch.ops.subtile`, and a function for each that skips PyTorch's dispatcher if it may.
 
-An operator's result depends only on its tensors and on two texts that mean the same in every process:
-`format` is a packed weight's `Format`, or empty for a plain one, and `library` says how to open that.
-So a graph can be saved or cached, and one graph serves all the blocks of a model.
+An operator's result depends only on its tensors and on texts that mean the same in every process: `format` is
+a packed weight's `Format`, or empty for a plain one, `epilogue` has the keywords of an activation or a gate,
+and `library` says how to open that. So a graph can be saved or cached, and one serves every block.
 """
 
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import prod
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad, profiler
+from torch.compiler import is_compiling
 from torch.utils.flop_counter import register_flop_formula
 
-from subtile.runtime.call import DeviceMemory
-from subtile.runtime.library import Library
+from subtile.base.errors import Unsupported
 from subtile.runtime.linear import derivatives
-from subtile.runtime.linear.derivatives import Formula, Operands, differentiable
+from subtile.runtime.linear.derivatives import Formula, Operands, activated, differentiable, or_pytorch
+from subtile.runtime.linear.runner import GROUPED, LINEAR
 from subtile.runtime.linear.tracking import is_transformed
-from subtile.runtime.linear.weights import FORMATS, Format, Packed, Weight
-from subtile.runtime.streams import stream_handle
-from subtile.runtime.views import View, view
+from subtile.runtime.linear.weights import FORMATS, Format
+from subtile.torch.adjacent import are_adjacent, spanning
+from subtile.torch.libraries import on_device
 
-_CPU = -1  # as `Tensor.get_device` has it
-_MOST_WEIGHTS = 1 << 14
 _OPERATORS = torch.library.Library("subtile", "DEF")
-_GIVEN: dict[str, Library] = {}  # by name
-_ON_DEVICES: dict[tuple[str, int], Library] = {}
-_RETIRED: list[Library] = []  # a captured graph may still launch their kernels
-_WEIGHTS: dict[Hashable, Weight] = {}  # descriptions of addresses on a GPU, which keep no memory alive
-
-
-def library_name(lib: Library) -> str:
-    """Name a library for the operators. In this process they then use `lib` itself, and open no other."""
-    name = json.dumps(lib._opened_with)
-    if _GIVEN.get(name) is not lib:
-        _GIVEN[name] = lib
-        _RETIRED.extend(each for key, each in _ON_DEVICES.items() if key[0] == name and key[1] != _CPU)
-        for key in [key for key in _ON_DEVICES if key[0] == name]:
-            del _ON_DEVICES[key]
-    return name
-
-
-def in_use(lib: Library) -> Library:
-    """Give the library of the same name that the operators already use, so that it keeps serving."""
-    return _GIVEN.get(json.dumps(lib._opened_with), lib)
-
-
-def is_invariant(library: str) -> bool:
-    return "batch_invariant" in json.loads(library)
+_LINEAR, _GROUPED = (*LINEAR, "scale"), (*GROUPED, "scale")
+_ORDINARY = frozenset([Tensor, torch.nn.Parameter, type(None)])
+_C = torch._C
+Tensors = Sequence[Tensor]
+Optionals = Sequence[Tensor | None]
 
 
 def format_name(format: Format) -> str:
     return json.dumps(format)
 
 
+def epilogue_name(**keywords: Any) -> str:
+    return json.dumps(keywords)
+
+
 @cache
-def _format(name: str) -> Format:
-    format = Format(*json.loads(name))
-    return format._replace(wide_types=tuple(format.wide_types))
+def _format(name: str) -> Any:
+    fields: list[Any] = [tuple(x) if isinstance(x, list) else x for x in json.loads(name or "[]")]
+    return Format(*fields) if fields else None
 
 
-def _library(name: str, device: int) -> Library:
-    """Give the library on the emulator, or on a GPU, which must be current."""
-    if (name, device) not in _ON_DEVICES:
-        if name not in _GIVEN:
-            _GIVEN[name] = Library.open(**json.loads(name))
-        _ON_DEVICES[name, device] = _GIVEN[name]._reopened("emulator" if device == _CPU else "hip")
-    return _ON_DEVICES[name, device]
+@cache
+def _options(epilogue: str) -> tuple[Any, Any, None]:
+    """Give the activation, the gate and the solution, as a `LinearRunner` takes them."""
+    given = {key: tuple(x) if isinstance(x, list) else x for key, x in json.loads(epilogue or "{}").items()}
+    return given.get("activation"), given.get("gate"), None
 
 
-def _weight(lib: Library, format: str, w: Tensor, scale: Tensor | None) -> Weight:
-    """Describe packed tensors to the library, without copying them."""
-    tensors = [w] if scale is None else [w, scale]
-    key = format, *((x.data_ptr(), x.device, x.dtype, x.shape, x.stride()) for x in tensors)
-    if weight := _WEIGHTS.get(key):
-        return weight
-    packed = Packed(
-        _format(format), *(view("weight", each, stream_handle(None, tensors)) for each in tensors)
+def joined_axis(format: str) -> int:
+    return FORMATS[_format(format).kind].joined_axis
+
+
+def is_unobserved(x: Tensor, *others: Tensor | None) -> bool:
+    """Tell whether nothing in PyTorch needs to know of a call on these tensors."""
+    return not (
+        is_compiling()
+        or type(x) not in _ORDINARY
+        or not _ORDINARY.issuperset(map(type, others))
+        or (_C.is_grad_enabled() and _C._any_requires_grad(x, *others))
+        or _C._len_torch_dispatch_stack()
+        or _C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or profiler._is_profiler_enabled
+        or _C._is_tracing()
+        or x.is_meta
     )
-    kind = FORMATS[packed.format.kind]
-    if packed.w.on_host:
-        return kind(packed)
-    if len(_WEIGHTS) >= _MOST_WEIGHTS:
-        _WEIGHTS.clear()
-    _WEIGHTS[key] = weight = kind(packed.map(_without_owner), lib._device)
-    return weight
 
 
-def _without_owner(array: View) -> View:
-    memory = array.memory
-    return array._replace(memory=memory._replace(owner=None)) if isinstance(memory, DeviceMemory) else array
+def needs_derivatives(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
 
 
-def _run(*arguments: Any) -> Tensor:
-    *tensors, format, library = arguments
-    given = Operands(*tensors)
-    x, device = given.x, given.x.get_device()
-    if x.is_cuda and device != torch.cuda.current_device():
+def _launch(
+    names: tuple[str, ...], values: tuple[Any, ...], format: str, epilogue: str, library: str
+) -> Tensor:
+    """Do as `Library.linear` on x's device, with the fewest calls, since every layer comes here."""
+    device = values[0].get_device()
+    if values[0].is_cuda and device != _C._cuda_getDevice():
         with torch.cuda.device(device):
-            return _run(*arguments)
-    lib, keywords = _library(library, device), {}
-    w = _weight(lib, format, given.w, given.scale) if format else given.w
-    if given.quantized_x is not None:  # the result has the type of x as it was
-        out = x.new_empty(_shape(given), dtype=x.dtype)
-        x = given.quantized_x
-        keywords = {"scale_x": given.scale_x, "out": out if given.offsets is None else out.zero_()}
-    if given.offsets is None:
-        return lib.linear(x, w, given.bias, **keywords)
-    routing = {"gather": given.gather, "scatter": given.scatter, "row_scale": given.row_scale}
-    return lib.grouped_linear(x, w, given.offsets, given.bias, **routing, **keywords)
+            return _launch(names, values, format, epilogue, library)
+    dispatcher = on_device(library, device)._dispatcher
+    return dispatcher.linear.run(dispatcher.load, names, values, _options(epilogue), None, _format(format))
 
 
-def _shape(given: Operands) -> tuple[int, ...]:
-    return (*(given.x.shape[:-1] if given.gather is None else given.gather.shape), given.w.shape[-2])
+def _result(x: Tensor, rows: Sequence[int], features: int, epilogue: str) -> Tensor:
+    return x.new_empty((*rows, features // (2 if _options(epilogue)[1] else 1)), dtype=x.dtype)
 
 
-def _fake(*arguments: Any) -> Tensor:
-    given = Operands(*arguments[:-2])
-    return given.x.new_empty(_shape(given))
+def run_linear(
+    x: Tensor,
+    w: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    quantized_x: Tensor | None,
+    scale_x: Tensor | None,
+    format: str,
+    library: str,
+    epilogue: str = "",
+) -> Tensor:
+    """Launch a layer's kernel. If that reads `quantized_x`, x gives the result its type."""
+    if quantized_x is None:
+        return _launch(_LINEAR, (x, None, None, bias, None, w, scale), format, epilogue, library)
+    out = _result(x, x.shape[:-1], w.shape[-2], epilogue)
+    return _launch(_LINEAR, (quantized_x, None, out, bias, scale_x, w, scale), format, epilogue, library)
 
 
-def _flops(x: tuple[int, ...], *arguments: Any, out_shape: tuple[int, ...]) -> int:
-    return 2 * prod(out_shape) * x[-1]
+def _fake_linear(x: Tensor, w: Tensor, *others: Any) -> Tensor:
+    return _result(x, x.shape[:-1], w.shape[-2], "")
+
+
+def _run_backward(x: Tensor, w: Tensor, scale: None, bias: Tensor | None, *others: Any) -> Tensor:
+    return or_pytorch(lambda x, w, bias: run_linear(x, w, scale, bias, *others), x, w, bias)
+
+
+def _fake_grouped(*arguments: Any) -> Tensor:
+    given, epilogue = Operands(*arguments[:-3]), arguments[-3]
+    return _result(
+        given.x, (given.x if given.gather is None else given.gather).shape[:1], given.w.shape[1], epilogue
+    )
+
+
+def _run_grouped(*arguments: Any) -> Tensor:
+    """Launch the experts' kernel. Rows after the last offset are left as they were allocated."""
+    x, w, scale, bias, quantized_x, scale_x, offsets, gather, epilogue, format, library = arguments
+    x, out = x if quantized_x is None else quantized_x, _fake_grouped(*arguments)
+    values = x, None, out, bias, scale_x, offsets, gather, None, None, w, scale
+    return _launch(_GROUPED, values, format, epilogue, library)
+
+
+def run_joined(x: Tensor, ws: Tensors, scales: Tensors, biases: Tensors, *others: Any) -> Tensor:
+    """Launch one kernel for layers with the same input, whose tensors are adjacent."""
+    quantized_x, scale_x, epilogue, format, library = others
+    scale = spanning(scales, joined_axis(format)) if scales else None
+    bias = spanning(biases) if biases else None
+    try:
+        return run_linear(x, spanning(ws), scale, bias, quantized_x, scale_x, format, library, epilogue)
+    except Unsupported:  # a built library may lack the gate for a type that the model was given later
+        return _one_by_one(run_linear, x, ws, scales, biases, *others)
+
+
+def _run_joined_or_apart(x: Tensor, *arguments: Any) -> Tensor:
+    is_joined = all(are_adjacent(parts) for parts in arguments[:3] if parts)
+    return run_joined(x, *arguments) if is_joined else _one_by_one(run_linear, x, *arguments)
+
+
+def _one_by_one(run: Any, x: Tensor, ws: Tensors, scales: Tensors, biases: Tensors, *others: Any) -> Tensor:
+    quantized_x, scale_x, epilogue, format, library = others
+    layers = zip(ws, scales or [None] * len(ws), biases or [None] * len(ws), strict=True)
+    y = torch.cat([run(x, *layer, quantized_x, scale_x, format, library) for layer in layers], -1)
+    return activated(y, *_options(epilogue)[:2])
+
+
+def _fake_joined(x: Tensor, ws: Tensors, *others: Any) -> Tensor:
+    return _result(x, x.shape[:-1], sum(w.shape[0] for w in ws), others[-3])
+
+
+def _joined_with_derivatives(
+    x: Tensor, ws: Tensors, scales: Tensors, biases: Tensors, *others: Any
+) -> Tensor:
+    if needs_derivatives(x, *ws, *biases) or is_transformed(torch):
+        return _one_by_one(torch.ops.subtile.linear.default, x, ws, scales, biases, *others)
+    return _below_autograd(torch.ops.subtile.joined_linear.default, x, ws, scales, biases, *others)
 
 
 def _below_autograd(operator: Any, *arguments: Any) -> Tensor:
-    with torch._C._AutoDispatchBelowAutograd():
+    with _C._AutoDispatchBelowAutograd():
         return operator(*arguments)
 
 
 def _with_derivatives(operator: Any, *arguments: Any) -> Tensor:
-    if not ((torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)) or is_transformed(torch)):
+    if not ((torch.is_grad_enabled() and _C._any_requires_grad(*arguments)) or is_transformed(torch)):
         return _below_autograd(operator, *arguments)
-    *tensors, format, library = arguments
+    texts = [each for each in arguments if isinstance(each, str)]
+    tensors = arguments[: -len(texts)]
+
+    def run(given: Operands) -> Tensor:
+        return _below_autograd(operator, *given[: len(tensors)], *texts)
+
+    return with_derivatives(run, Operands(*tensors), *reversed(texts))
+
+
+def with_derivatives(
+    run: Callable[[Operands], Tensor], given: Operands, library: str, format: str, epilogue: str = ""
+) -> Tensor:
+    """Give the result of `run` the derivatives of a layer, whose backward pass is on the same library."""
     formula = Formula(
-        lambda given: _below_autograd(operator, *given[: len(tensors)], format, library),
+        run,
         lambda w, scale: dequantize(w, scale, format) if format else w,
+        lambda x, w, bias: _backward_linear(x, w, None, bias, None, None, "", library),
+        *_options(epilogue)[:2],
     )
-    return differentiable(formula, Operands(*tensors))
+    return differentiable(formula, given)
 
 
-def _define(name: str, *further: str) -> Any:
-    """Define an operator whose tensors are the first fields of `Operands`."""
-    common = "Tensor x, Tensor weight, Tensor? scale, Tensor? bias, Tensor? quantized_x, Tensor? scale_x"
-    _OPERATORS.define(f"{name}({', '.join([common, *further])}, str format, str library) -> Tensor")
-    packet = getattr(torch.ops.subtile, name)
-    torch.library.register_kernel(packet.default, None, _run, lib=_OPERATORS)
-    torch.library.register_fake(packet.default, _fake, lib=_OPERATORS)
-    register_flop_formula(packet)(_flops)
+def _flops(x: Any, w: Any, *arguments: Any, out_shape: tuple[int, ...]) -> int:
+    rows = sum(each[-2] for each in w) if isinstance(w, list) else w[-2]
+    return 2 * prod(out_shape[:-1]) * rows * x[-1]
+
+
+def define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    _OPERATORS.define(name + schema)
+    operator = getattr(torch.ops.subtile, name).default
+    torch.library.register_kernel(operator, None, run, lib=_OPERATORS)
+    torch.library.register_fake(operator, fake, lib=_OPERATORS)
+    return operator
+
+
+def _define_gemm(name: str, arguments: str, run: Any, fake: Any, differentiated: Any = None) -> Any:
+    """Define an operator whose tensors are the first fields of `Operands`, unless it is `differentiated`."""
+    operator = define(name, f"(Tensor x, {arguments}, str format, str library) -> Tensor", run, fake)
+    register_flop_formula(operator.overloadpacket)(_flops)
     # `register_autograd` gives zeros in forward mode, and fails under `torch.func`.
     for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
-        _OPERATORS.impl(name, partial(_with_derivatives, packet.default), key)
-    return packet.default
+        _OPERATORS.impl(name, differentiated or partial(_with_derivatives, operator), key)
+    return operator
 
 
-linear = _define("linear")
-grouped_linear = _define(
-    "grouped_linear", "Tensor offsets", "Tensor? gather", "Tensor? scatter", "Tensor? row_scale"
+_INPUTS = "Tensor? quantized_x, Tensor? scale_x"
+_LAYER = f"Tensor weight, Tensor? scale, Tensor? bias, {_INPUTS}"
+_linear = _define_gemm("linear", _LAYER, run_linear, _fake_linear)
+_backward_linear = _define_gemm("backward_linear", _LAYER, _run_backward, _fake_linear)
+_grouped_linear = _define_gemm(
+    "grouped_linear", f"{_LAYER}, Tensor offsets, Tensor? gather, str epilogue", _run_grouped, _fake_grouped
 )
+joined_linear = _define_gemm(
+    "joined_linear",
+    f"Tensor[] weights, Tensor[] scales, Tensor[] biases, {_INPUTS}, str epilogue",
+    _run_joined_or_apart,
+    _fake_joined,
+    _joined_with_derivatives,
+)
+
 
 # As an operator, it is one node to Dynamo, and PyTorch's own operators to the compiler behind that.
 _OPERATORS.define("dequantize(Tensor weight, Tensor? scale, str format) -> Tensor")
@@ -170,3 +248,11 @@ _OPERATORS.impl(
     "CompositeImplicitAutograd",
 )
 dequantize = torch.ops.subtile.dequantize.default
+
+
+def linear(x: Tensor, w: Tensor, scale: Tensor | None, bias: Tensor | None, *others: Any) -> Tensor:
+    return (run_linear if is_unobserved(x, w, bias) else _linear)(x, w, scale, bias, *others)
+
+
+def grouped_linear(x: Tensor, w: Tensor, scale: Tensor | None, bias: Tensor | None, *others: Any) -> Tensor:
+    return (_run_grouped if is_unobserved(x, w, bias) else _grouped_linear)(x, w, scale, bias, *others)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from typing import Any
 
 import torch
@@ -12,12 +13,13 @@ from subtile.base.errors import SubtileError, Unsupported
 from subtile.contract.formats import BLOCK_SIDE
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.derivatives import as_integers
-from subtile.runtime.linear.weights import pack_weight
+from subtile.runtime.linear.weights import FORMATS, pack_weight
 from subtile.runtime.problem import InvalidArgument
 from subtile.torch import operators
 from subtile.torch.checkpoints import scheme_of, unpack
 from subtile.torch.checkpoints.scheme import FNUZ_FACTOR
 from subtile.torch.checkpoints.stored import StoredLayer
+from subtile.torch.libraries import is_invariant
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 ELEMENTS = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
@@ -47,14 +49,21 @@ class PackedWeight(nn.Module):
     input_scale: Tensor | None
     like: Tensor  # empty, and of the type that a dense weight would now have
 
-    def __init__(self, layer: StoredLayer, dtype: torch.dtype, library: str, target: str) -> None:
+    def __init__(
+        self, layer: StoredLayer, dtype: torch.dtype, library: str, target: str, is_interleaved: bool = False
+    ) -> None:
         super().__init__()
+        if not isinstance(layer, StoredLayer):
+            raise Unsupported("its weight is made of several quantized layers")
+        if is_interleaved:  # gpt-oss's, all of whose tensors are (experts, rows, ...)
+            halves = {name: torch.cat([x[:, ::2], x[:, 1::2]], 1) for name, x in layer.tensors.items()}
+            layer = layer._replace(tensors=halves)
         scheme = scheme_of(layer.settings)
         if dtype not in ELEMENTS:
             raise Unsupported(f"the model is {dtype}, which goes with no quantized weight")
         scheme.problem(layer.shape[-1], ELEMENTS[dtype], target)
         inputs = scheme.quantizer
-        if inputs and inputs.span == "tensor" and not inputs.is_static and operators.is_invariant(library):
+        if inputs and inputs.span == "tensor" and not inputs.is_static and is_invariant(library):
             raise Unsupported("all its tokens decide their one scale, so it cannot be batch invariant")
         w, scale, zero, order, input_scale = unpack(layer)
         self.element, self.k = scheme.stored_as(target), layer.shape[-1]
@@ -80,21 +89,28 @@ class PackedWeight(nn.Module):
         }
         for name, tensor in buffers.items():  # copies, since `take` overwrites them
             self.register_buffer(name, tensor if tensor is None else tensor.clone(), persistent=False)
+        self.is_interleaved, rows, step = (
+            is_interleaved,
+            self.elements.shape[-2],
+            FORMATS[packed.format.kind].row_step,
+        )
+        self.is_whole_blocks = bool(step) and rows % step == 0 and not packed.format.is_uniform
+        # Layers with the same signature read the same input, and their arrays differ only in rows.
+        of_x = [x if x is None else x.tolist() for x in (self.order, self.input_scale)]
+        described = repr(
+            [self.format, library, self.quantizer, self.k, self.scales.numel() / max(rows, 1), of_x]
+        )
+        self.signature = sha256(described.encode()).hexdigest()
 
-    def forward(self, x: Tensor, bias: Tensor | None, *routing: Tensor | None) -> Tensor:
-        """Compute a layer, or with `routing` its experts. The result has x's type.
+    def forward(self, x: Tensor, bias: Tensor | None, *routing: Any) -> Tensor:
+        """Compute a layer, or experts with their offsets, rows to gather and epilogue, in x's type.
 
         Where no kernel converts the weight to that type, as in an f32 model, it is dequantized first.
         """
         operator = operators.grouped_linear if routing else operators.linear
-        if x.shape[-1] != self.k:
-            raise InvalidArgument(f"x is {tuple(x.shape)}, and the layer's K is {self.k}")
-        x, quantized, scale_x = x if self.order is None else x.index_select(-1, self.order), None, None
-        if self.quantizer:
-            static = None if self.input_scale is None else self.input_scale.view(torch.float32)
-            quantized, scale_x = self.quantizer.quantize(x.detach(), self.element, static)
+        x, quantized, scale_x = self.inputs(x)
         if x.dtype in self.input_types:
-            tensors = self.elements, self.scales, bias, quantized, scale_x
+            tensors = self._buffers["elements"], self._buffers["scales"], bias, quantized, scale_x
             return operator(x, *tensors, *routing, self.format, self.library)
         if quantized is not None and scale_x is not None:
             spread = scale_x.repeat_interleave(BLOCK_SIDE, -1) if scale_x.shape[-1] > 1 else scale_x
@@ -102,9 +118,26 @@ class PackedWeight(nn.Module):
         w = operators.dequantize(self.elements, self.scales, self.format).to(x.dtype)
         return operator(x, w, None, bias, None, None, *routing, "", self.library)
 
+    def inputs(self, x: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Give x in the weight's order, and the elements and scales that a kernel reads in its place."""
+        if x.shape[-1] != self.k:
+            raise InvalidArgument(f"x is {tuple(x.shape)}, and the layer's K is {self.k}")
+        if (order := self._buffers["order"]) is not None:
+            x = x.index_select(-1, order.to(x.device))
+        if not self.quantizer:
+            return x, None, None
+        static = None if self.input_scale is None else self.input_scale.view(torch.float32).to(x.device)
+        return x, *self.quantizer.quantize(x.detach(), self.element, static)
+
+    def no_tokens(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Give inputs on the CPU with which to ask a library whether it has a kernel."""
+        return self.inputs(torch.empty(0, self.k, dtype=self.like.dtype))
+
     def dense(self) -> Tensor:
         """Compute the weight that the model would have if it were not quantized."""
         values = operators.dequantize(self.elements, self.scales, self.format).to(self.like.dtype)
+        if self.is_interleaved:
+            values = values.unflatten(-2, (2, -1)).transpose(-3, -2).flatten(-3, -2)
         return values if self.order is None else values.index_select(-1, self.order.argsort())
 
     def take(self, other: "PackedWeight") -> None:
@@ -115,7 +148,7 @@ class PackedWeight(nn.Module):
                 self._buffers[name] = new if new is None or self.like.is_meta else new.to(self.like.device)
             else:
                 old.copy_(new)
-        self.format, self.input_types = other.format, other.input_types
+        self.format, self.input_types, self.signature = other.format, other.input_types, other.signature
 
     def extra_repr(self) -> str:
         dtype = str(self.like.dtype).removeprefix("torch.")

@@ -8,10 +8,10 @@ torch = pytest.importorskip("torch")
 
 
 def test_a_model_needs_no_library_and_its_operators_reopen_one(monkeypatch):
-    from subtile.torch import operators
+    from subtile.torch import libraries
 
-    monkeypatch.setattr(operators, "_GIVEN", {})
-    monkeypatch.setattr(operators, "_ON_DEVICES", {})
+    monkeypatch.setattr(libraries, "_GIVEN", {})
+    monkeypatch.setattr(libraries, "_ON_DEVICES", {})
     model, x = torch.nn.Linear(64, 24, bias=False).bfloat16(), torch.randn(5, 64).bfloat16()
     expected, lib = model(x), subtile.Library.open(target="gfx950")
     with pytest.raises(ValueError, match="give a target"):
@@ -21,10 +21,10 @@ def test_a_model_needs_no_library_and_its_operators_reopen_one(monkeypatch):
     subtile.torch.accelerate(model, target="gfx950", report=None)
     torch.testing.assert_close(model(x), expected)
 
-    for forgotten in (operators._GIVEN, operators._ON_DEVICES):  # as in another process
+    for forgotten in (libraries._GIVEN, libraries._ON_DEVICES):  # as in another process
         forgotten.clear()
     torch.testing.assert_close(pickle.loads(pickle.dumps(model))(x), expected)
-    [reopened] = operators._GIVEN.values()
+    [reopened] = libraries._GIVEN.values()
     assert len(reopened.solutions) == 1
 
 

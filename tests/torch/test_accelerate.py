@@ -8,7 +8,7 @@ from torch import nn
 
 import subtile
 from subtile.torch.checkpoints import layer_problem
-from subtile.torch.layers import QuantizedLinear
+from subtile.torch.layers import Linear, QuantizedLinear
 from tests.runtime.torch_gpu import on_gpu, use_stream
 from tests.torch.models import METHODS, gptq, network, quantized, static_int8, whole_numbers, write_checkpoint
 
@@ -30,19 +30,46 @@ def test_values_gradients_and_parameters_are_the_models_own(lib, launches):
 
 
 def test_it_says_what_moved_and_why_the_rest_did_not(lib, capsys):
-    class Doubled(nn.Linear):
+    class Own(nn.Linear):
         def forward(self, x):
-            return 2 * super().forward(x)
+            return torch.einsum("nk,tk->tn", self.weight, x)
 
-    model = nn.ModuleDict({"blocks": network(), "wide": nn.Linear(4, 4), "own": Doubled(4, 4).half()})
+    model = nn.ModuleDict({"blocks": network(), "wide": nn.Linear(4, 4), "own": Own(4, 4).half()})
     subtile.torch.accelerate(model, lib)
     lines = capsys.readouterr().err.splitlines()
-    assert lines[:3] == ["subtile moved 2 of 4 layers to gfx950", "  moved, as float16:", "    blocks.* (2)"]
+    assert lines[0] == "subtile moved 2 of 4 layers to gfx950, with 90.4% of the GEMM weights"
+    assert lines[1:3] == ["  moved, as float16:", "    blocks.* (2)"]
     assert "w of float32" in lines[3] and lines[4] == "    wide"
-    assert "this Doubled may not compute" in lines[5] and lines[6] == "    own"
+    assert "not known how this Own multiplies" in lines[5] and lines[6] == "    own"
     assert type(model["wide"]) is nn.Linear
     with pytest.raises(ValueError, match="lib must come from"):
         subtile.torch.accelerate(model, "out/lib")
+
+
+def test_layers_can_be_chosen_and_demanded(lib, capsys):
+    model = nn.ModuleDict({"blocks": network(), "wide": nn.Linear(4, 4)})
+
+    def moved():
+        return [name for name, x in model.named_modules() if isinstance(x, Linear)]
+
+    with pytest.raises(subtile.Unsupported, match=r"so none has:\n  left, because .*float32.*\n    wide$"):
+        subtile.torch.accelerate(model, lib, strict=True)
+    for wrong, message in (("block", "matches no layer"), (["blocks", 0], "must be patterns")):
+        with pytest.raises(ValueError, match=message):
+            subtile.torch.accelerate(model, lib, layers=wrong)
+    assert not moved()
+    for choice in ("b*.2", ["2"], lambda name, layer: layer.bias is None):
+        subtile.torch.accelerate(model, lib, layers=choice, strict=True)
+        assert moved() == ["blocks.2"] and "it was not chosen" in capsys.readouterr().err
+        assert subtile.torch.restore(model) is model and not moved()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_quantized_layer_is_restored_with_its_values(lib, tmp_path, method):
+    model, dense, _ = quantized(lib, tmp_path, method)
+    for each in (copy.deepcopy(model), model):
+        assert type(subtile.torch.restore(each)[0]) is nn.Linear and each[0].weight.requires_grad
+        torch.testing.assert_close(each.state_dict(), dense.state_dict(), rtol=0, atol=0)
 
 
 def test_gpu_tensors_run_on_the_gpu_and_can_be_captured(hip, lib, launches, monkeypatch):
@@ -89,14 +116,18 @@ def test_a_layer_that_its_parent_never_calls_is_not_reported_as_moved(lib, capsy
             self.read, self.called, self.either = (nn.Linear(8, 8) for _ in range(3))
 
         def project(self, x):
-            return (self.either(x) if self.training else x @ self.either.weight) @ self.read.weight
+            x = self.either(x) if self.training else torch.inner(x, self.either.weight)
+            return torch.inner(x, self.read.weight)
 
         def forward(self, x):
             return self.called(self.project(x).to(self.called.weight.dtype))
 
     subtile.torch.accelerate(nn.Sequential(Reader(), nn.TransformerEncoderLayer(8, 2, 8)).half(), lib)
     report = capsys.readouterr().err
-    assert "moved 2 of 6 layers to gfx950\n  moved, as float16:\n    0.called\n" in report
+    assert (
+        "moved 2 of 7 layers to gfx950, with 22.2% of the GEMM weights\n  moved, as float16:\n    0.called\n"
+        in report
+    )
     assert "only where its Reader calls it and does not take its weight:\n    0.either\n" in report
     assert "its Reader multiplies by its weight without calling it:\n    0.read\n" in report
 

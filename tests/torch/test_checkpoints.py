@@ -13,7 +13,8 @@ import torch
 from torch import nn
 
 import subtile
-from subtile.torch.layers import Experts, QuantizedLinear
+from subtile.torch.experts import Experts
+from subtile.torch.layers import QuantizedLinear
 from tests.torch.quantizing import llama, write_block_fp8, write_compressed
 
 pytestmark = pytest.mark.slow

@@ -65,7 +65,7 @@ def test_a_compiled_model_has_the_same_values_and_gradients(lib, tmp_path, launc
             for y in [(compiled if each is model else dense)(x)]
         ]
         torch.testing.assert_close(*results)
-    assert len(launches) == 4
+    assert len(launches) == 2 * (2 + 3)  # the backward pass has three products
 
 
 @pytest.mark.slow

@@ -36,8 +36,9 @@ def settings_of(module: nn.Module) -> Settings | None:
         if not getattr(module, "quantization_enabled", True):
             raise Unsupported("its quantization is switched off")
         return {"quant_method": "compressed-tensors", **module.quantization_scheme.model_dump(mode="json")}
-    if kind == "FP8Linear":
-        is_e8m0 = module.weight_scale_inv.dtype in (torch.float8_e8m0fnu, torch.uint8)
+    if kind in ("FP8Linear", "FP8Experts"):
+        scales = module.weight_scale_inv if kind == "FP8Linear" else module.down_proj_scale_inv
+        is_e8m0 = scales.dtype in (torch.float8_e8m0fnu, torch.uint8)
         return {
             "quant_method": "fp8",
             "weight_block_size": module.block_size,
@@ -97,6 +98,14 @@ def keep_compressed(model: nn.Module) -> None:
         if hasattr(owner, "ct_decompress_hook") and not any(needs_hook):
             owner.ct_decompress_hook.remove()
             del owner.ct_decompress_hook
+
+
+def resume_unpacking(model: nn.Module) -> None:
+    """Have compressed-tensors unpack a restored model at its next forward pass, as it would have."""
+    for owner in model.modules():
+        compressor = getattr(getattr(owner, "hf_quantizer", None), "compressor", None)
+        if compressor and any(map(is_compressed, owner.modules())):
+            compressor.add_decompress_hook(owner)
 
 
 def state_gptq_version(model: nn.Module, settings: list[Settings]) -> None:

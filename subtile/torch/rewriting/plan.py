@@ -1,0 +1,95 @@
+"""What one module uses of its class's rewriting: the weights that it multiplies by, and its fusions."""
+
+import ast
+from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from subtile.base.errors import Unsupported
+from subtile.torch import joining
+from subtile.torch.activations import activation_of, is_pure
+from subtile.torch.rewriting.calls import FusedGate, Plan
+from subtile.torch.rewriting.classes import Adapted, adapted, check_forward, rewritten, set_class
+from subtile.torch.rewriting.gates import Gate
+from subtile.torch.rewriting.products import Product, resolve
+
+Outcome = tuple[tuple[str, ...], str]  # some layers' names, and what the report says of them
+
+
+class Use(NamedTuple):
+    """A module's own product with a matrix, which may be a parameter of one of its children."""
+
+    user: nn.Module
+    product: Product
+    owner: nn.Module
+    weight: Tensor
+
+
+def uses(module: nn.Module) -> Iterator[Use]:
+    for product in dict.fromkeys(rewritten(module.__class__).products):
+        owner: Any = module
+        for name in product.path.split("."):
+            if (weight := owner._parameters.get(name)) is not None and weight.ndim == 2:
+                yield Use(module, product, owner, weight)
+            if (owner := owner._modules.get(name)) is None:
+                break
+
+
+def update_plan(module: nn.Module, **changes: Any) -> None:
+    set_class(module, adapted(module.__class__))
+    vars(module)["_subtile"] = plan_of(module)._replace(**changes)
+
+
+def plan_of(module: nn.Module) -> Plan:
+    return vars(module).get("_subtile", Plan())
+
+
+def fuse(module: nn.Module, pinned: set[int]) -> Iterator[Outcome]:
+    """Fuse what can be of a module's moved layers. The memory at `pinned` addresses must stay there."""
+    found, children = rewritten(module.__class__), module._modules
+    gates, runs, refused = dict[str, FusedGate](), list[tuple[str, ...]](), list[tuple[str, ...]]()
+    if found.unread and len(moved := [x for x in children if joining.is_moved(children[x])]) > 1:
+        yield tuple(moved), f"not fused, because the source of {found.unread[0]} cannot be read"
+    candidates: list[tuple[tuple[str, ...], Gate | None, Any]] = [(x.layers, x, y) for x, y in found.gates]
+    for run in sorted(dict.fromkeys(found.runs), key=len, reverse=True):
+        candidates.append(
+            (tuple(takewhile(lambda name: joining.is_moved(children.get(name)), run)), None, None)
+        )
+    for names, gate, namespace in candidates:
+        layers, taken = (
+            [children.get(name) for name in names],
+            {name for run in runs + refused for name in run},
+        )
+        if not all(map(joining.is_moved, layers)) or (not gate and len(names) < 2):
+            continue
+        if taken.intersection(names) and not (gate and names in runs):
+            continue
+        try:
+            check_forward(module)
+            joining.check(layers, pinned)
+        except Unsupported as error:
+            refused.append(names)
+            yield names, f"not fused, because {error}"
+            continue
+        runs += [names] * (names not in runs)
+        if gate and (fused := _fused_gate(module, gate, namespace)):
+            gates[gate.key] = fused
+            yield names, f"fused, with {fused.name}"
+        elif len(names) > 1:
+            yield names, "fused"
+    runs = [run for run in runs if len(run) > 1]
+    if gates or runs or isinstance(module, Adapted):
+        update_plan(module, gates=gates, runs=tuple(runs))
+        plan_of(module).lay_out(module)
+
+
+def _fused_gate(module: nn.Module, gate: Gate, namespace: dict[str, Any]) -> FusedGate | None:
+    function = resolve(ast.parse(gate.function, mode="eval").body, namespace | {gate.owner: module})
+    if not (callable(function) and is_pure(function)):
+        return None
+    name = activation_of(partial(function, **dict(gate.keywords)))
+    has_kernel = name and joining.has_gate_kernel([module._modules[each] for each in gate.layers], name)
+    return FusedGate(gate.layers, function, name) if name and has_kernel else None
