@@ -4,6 +4,7 @@ The loops and the epilogue each load their own as they start, and then move the 
 is in memory stays as it is, so the next tile starts from the same values.
 """
 
+from copy import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -57,6 +58,19 @@ class Arguments:
         if first + count > scalars.SCALAR_COUNT:
             raise IsaError(f"the arguments leave no {count} SGPRs in a row; ask for fewer")
         return s(first, count)
+
+    @cache  # noqa: B019 - `argument_registers` keeps every instance anyway
+    def copied_for_loops(self, names: frozenset[str]) -> "Arguments | None":
+        """Give those of the epilogue's arguments a place in the loops too, if there is room, and loads."""
+        other = copy(self)
+        other._registers, other._map = self._registers.copy(), self._map.copy()
+        groups = _groups([each for each in self.layout if each.name in names and each.use is Use.EPILOGUE])
+        try:
+            other.loads = {Use.LOOPS: tuple(other._load(group, LOOPS) for group in groups)}
+        except RegisterOverlap:
+            return None
+        other.regions = tuple(other._map.regions)
+        return other
 
     def fetch(self, name: str, into: Register, offset: int | None = None) -> Instruction:
         """Load one argument, whatever its use, into registers of the caller's."""

@@ -92,10 +92,17 @@ class Generator:
             if isinstance(planned, Plan) and unit.name not in UTILITIES:
                 schedule = UNITS[unit.name](planned, info, own, context["results"])
                 accumulators = context["accumulators"] if schedule.has_accumulators else None
-                subtiles = SubtileLoop(planned.output, accumulators, schedule.context.all_values)
-                names = context | {"subtiles": subtiles}
+                subtiles = SubtileLoop(schedule.context, accumulators)
+                names = context | {"subtiles": subtiles, "vectors": schedule.vectors}
                 regions = _regions(schedule) if named else None
                 kernels.append(self._render(solution, unit, schedule, schedule.resources, names, regions))
+                if (
+                    schedule.runs_epilogue
+                    and planned.epilogue.vectors.members
+                    and not schedule.vectors.is_staged
+                ):
+                    rule = "scales and biases need `vectors.stage()` before the epilogue"
+                    raise SubtileError(f"{solution.name}: {rule}. {template_files.HOW_TO_UPGRADE}")
             else:
                 code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), own)
                 utility = UTILITIES[unit.name]
@@ -151,7 +158,7 @@ class Generator:
         results = self._results(_context_plan(planned, arguments, self._templates))
         place = self._user_fragments.placer(solution)
         inputs = tuple(StoredInput(x.element, x.k_contiguous) for x in (planned.a, planned.b))
-        shared = results, arguments, planned.epilogue.own, inputs, place if solution.fragments else None
+        shared = results, arguments, inputs, place if solution.fragments else None
         stored = ELEMENTS[solution.problem.d]
         d = matrix_of(
             "D", results, arguments.tensor("d"), stored, PointerArray.of(arguments, "d", stored.bits)
@@ -193,6 +200,8 @@ def _context_plan(planned: Plan, arguments: Arguments, templates: Templates) -> 
         v(registers.values, count * planned.output.halves),
         v(registers.incoming, count),
         v(registers.addresses, EPILOGUE_ADDRESSES),
+        registers.vectors,
+        registers.own,
         arguments["m"],
         (arguments["scatter"], arguments["n"]) if schedule_of(planned.solution).is_indexed else None,
         templates,

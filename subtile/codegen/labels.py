@@ -57,11 +57,11 @@ def case_label(name: str, values: tuple[int, ...]) -> Label:
 def switch(
     name: str, register: Register, cases: Mapping[tuple[int, ...], Iterable[Item]], otherwise: Iterable[Item]
 ) -> Items:
-    """Run the body of the case that has the register's value."""
+    """Run the body of the case that has the register's value. The first case takes the fewest branches."""
     end, tests, bodies = Label(f"{name}_done"), list[Item](), list[Item]()
     for values, body in cases.items():
         label = case_label(name, values)
         for value in values:
             tests += op.s_cmp_eq_u32(register, value), op.s_cbranch_scc1(label)
-        bodies += op.s_branch(end), label, *scoped(str(values[0]), body)
+        bodies[:0] = op.s_branch(end), label, *scoped(str(values[0]), body)
     return *tests, *otherwise, *bodies, end

@@ -1,5 +1,6 @@
 """Names for a kernel's registers, in the listings that people read."""
 
+import re
 from collections.abc import Iterable
 
 from subtile.geometry.register_map import EPILOGUE, MAIN_LOOP, TAIL_LOOP, UNALIGNED_LOOP, Region
@@ -25,6 +26,5 @@ def with_legend(code: str, regions: Iterable[Region]) -> str:
         for region in regions
     ]
     named = with_register_names(code, names)
-    return with_register_names(
-        code, [x for x in names if any(f"[{x.name}{sign}" in named for sign in "]+-:")]
-    )
+    used = set(re.findall(r"(?<=[\[:])\w+", named))
+    return with_register_names(code, [x for x in names if x.name in used])

@@ -34,6 +34,7 @@ class Parameter(NamedTuple):
     held: bool = False  # it has a register beside each value of an epilogue subtile
     required: bool = False  # its pointer cannot be null
     is_factor: bool = False  # it multiplies, so the verifier gives it no zeros
+    scales_product: bool = False  # so it is never read if alpha or K is 0
     may_be_one: bool = False  # where the argument `step_NAME` is 0, one value stands for the vector
     length: int = 0  # of a table
     reduction: str = ""  # which of `REDUCTIONS` makes a written vector of a term for each of D's elements

@@ -82,7 +82,7 @@ def operation(target: str, instruction: Instruction) -> TimedInstruction:
     if kind is IssueKind.PRIORITY:
         return plain._replace(priority=instruction.encoding[0])
     if decoded.traits & Trait.TRANSCENDENTAL:
-        return plain._replace(cycles=timing.TRANSCENDENTAL_SLOTS * pipelines.slot)
+        return plain._replace(cycles=pipelines.transcendental_slots * pipelines.slot)
     if decoded.traits & Trait.SWAP:
         return plain._replace(cycles=timing.LANE_SWAP)
     packed = bool(decoded.traits & Trait.PACKED_F32)

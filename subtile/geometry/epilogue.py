@@ -13,6 +13,7 @@ from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output, partition_output
 from subtile.geometry.register_map import EPILOGUE, Region, RegisterMap
+from subtile.geometry.vectors import StagedVectors, plan_vectors
 from subtile.target import ELEMENTS, TARGETS
 
 SUBTILE_VALUES = (32, 16, 8, 4)
@@ -24,7 +25,8 @@ class EpilogueRegisters(NamedTuple):
     addresses: int
     values: int
     incoming: int  # C, and the like
-    own: tuple[Region, ...]  # each operation's by its name, and NAME_values for each held parameter
+    own: tuple[Region, ...]  # each operation's by its name; NAME_values and NAME_item for its parameters
+    vectors: StagedVectors
     parts: int  # where partial sums land, up to the kernel's last register
     end: int
 
@@ -52,10 +54,11 @@ def plan_epilogue(
     bits, can_swap_lanes = ELEMENTS[solution.problem.d].bits, TARGETS[solution.target].lane_swaps
     tuning, shapes = solution.tuning, ((a.tiles, b.tiles), (a.interleave, b.interleave))
     width = power_of_two_factor(LANE_BYTES, max(tuning.store_width or LANE_BYTES, bits // 8))
+    vectors = plan_vectors(solution)
     for values in _subtile_values(tuning.subtile_d, mma, a):
         output = partition_output(mma.result, *shapes, bits, can_swap_lanes, values, width)
         output, registers = output._replace(halves=solution.epilogue.halves), fixed.copy()
-        taken = _take(registers, solution, output)
+        taken = _take(registers, solution, output, vectors)
         if taken.end <= room:
             break
     if tuning.store_width not in (None, widest := max(run.width for run in output.runs) * bits // 8):
@@ -77,12 +80,17 @@ def _subtile_values(pinned: int | None, mma: Mma, a: Operand) -> tuple[int, ...]
     return (pinned * per_tile,)
 
 
-def _take(registers: RegisterMap, solution: Solution, output: Output) -> EpilogueRegisters:
+def _take(
+    registers: RegisterMap, solution: Solution, output: Output, vectors: StagedVectors
+) -> EpilogueRegisters:
     addresses = registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE)
+    before = len(registers.regions)
+    registers.take("column_in_lds", int(any(x.has_columns for x in vectors.members)), EPILOGUE, 1)
+    for vector in vectors.members:
+        registers.take(f"{vector.parameter.name}_item", int(vector.has_item), EPILOGUE, 1)
     subtile, in_each_half = output.subtile_registers, output.subtile_registers * output.halves
     values = registers.take("values", in_each_half, EPILOGUE)
     incoming = registers.take("incoming", subtile, EPILOGUE)
-    before = len(registers.regions)
     for operation in operations(solution):
         registers.take(operation.name, operation.vgprs, EPILOGUE)
         for each in operation.parameters:
@@ -90,6 +98,8 @@ def _take(registers: RegisterMap, solution: Solution, output: Output) -> Epilogu
             registers.take(f"{each.name}_values", count if each.held else 0, EPILOGUE)
             has_totals = each.reduction and each.extent == "m"
             registers.take(f"{each.name}_totals", subtile if has_totals else 0, EPILOGUE)
+    # Vectors that are fetched after the loops land in all those registers, which nothing uses yet.
+    registers.take("more_vectors", max(values + vectors.registers - registers.end(EPILOGUE), 0), EPILOGUE)
     own = tuple(registers.regions[before:])
     parts = registers.take("parts", in_each_half * schedule_of(solution).adds_parts, EPILOGUE)
-    return EpilogueRegisters(addresses, values, incoming, own, parts, registers.end(EPILOGUE))
+    return EpilogueRegisters(addresses, values, incoming, own, vectors, parts, registers.end(EPILOGUE))

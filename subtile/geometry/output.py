@@ -2,7 +2,8 @@
 
 The epilogue works on one *subtile* at a time: some of a lane's results, all in one column. It is cut into
 *runs* of neighbouring rows, each one store of up to 16 bytes. At the matrix's edge the last run is stored
-at halving widths. Where results come in fours, lanes can swap half of two runs to get one of eight.
+at halving widths. Where results come in fours, lanes can swap half of two runs, once they are packed,
+to get one of eight.
 """
 
 from typing import NamedTuple
@@ -42,6 +43,7 @@ class Output(NamedTuple):
     interleave: tuple[int, int]
     subtile_tiles: int  # along M
     runs: tuple[Run, ...]
+    own_runs: tuple[Run, ...] = ()  # as a lane has its results, before any swap
     halves: int = 1  # a gated kernel has accumulators for two tiles of the product
 
     @property
@@ -127,6 +129,10 @@ def partition_output(
     rows = [row for row, _ in output._columns(0, 0)[0]]
     widest = min(8, 8 * store_bytes // bits)
     swaps = can_swap_lanes and widest > 4 and per_tile > 1 and interleave[0] == 1 and mma.shape[0] in (16, 32)
+    return output._replace(runs=_runs(rows, widest, swaps), own_runs=_runs(rows, widest, False))
+
+
+def _runs(rows: list[int], widest: int, swaps: bool) -> tuple[Run, ...]:
     runs, first = [], 0
     while first < len(rows):
         lane_swapped = swaps and first + 8 <= len(rows)
@@ -135,4 +141,4 @@ def partition_output(
             width //= 2
         runs.append(Run(first, rows[first], width, lane_swapped))
         first += width
-    return output._replace(runs=tuple(runs))
+    return tuple(runs)

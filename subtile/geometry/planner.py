@@ -54,6 +54,7 @@ class Plan(NamedTuple):
     spill: int
     regions: tuple[Region, ...]  # of the VGPRs
     unaligned: UnalignedLoop | None = None
+    prefetched: int = 0  # the last VGPRs, which hold the epilogue's vectors while the loops run
 
     @property
     def target(self) -> Target:
@@ -69,7 +70,7 @@ class Plan(NamedTuple):
 
     @property
     def vgprs(self) -> int:
-        return self.spill + self.output.all_accumulators - self.agprs
+        return self.spill + self.output.all_accumulators - self.agprs + self.prefetched
 
     @property
     def takes_any_lines(self) -> bool:
@@ -86,6 +87,11 @@ class Plan(NamedTuple):
         return self.buffers * buffer_bytes(self.a, self.b)
 
     @property
+    def _lds_bytes(self) -> int:
+        sums = self.wave_sums
+        return max(self._loop_lds_bytes, sums.lds_bytes if sums else 0, self.epilogue.vectors.lds_bytes)
+
+    @property
     def lds_offsets(self) -> tuple[int, ...]:
         """Where the buffers of A, B and their scales start. One base register often reaches all of one."""
         routes = self.a.lds, self.b.lds, self.a.scales
@@ -95,7 +101,6 @@ class Plan(NamedTuple):
     @property
     def info(self) -> KernelInfo:
         solution, threads = self.solution, self.waves * self.target.wave_size
-        lds_bytes = max(self._loop_lds_bytes, sums.lds_bytes if (sums := self.wave_sums) else 0)
         owners = threads // solution.tuning.waves_k
         partial_sums = schedule_of(solution).copies_of_sums(solution) * owners * self.output.all_accumulators
         limits = Limits(
@@ -107,7 +112,7 @@ class Plan(NamedTuple):
         return KernelInfo(
             solution=solution,
             limits=within_epilogue(limits, solution, self.a),
-            resources=Resources(threads, self.vgprs, self.agprs, lds_bytes, self._occupancy(lds_bytes)),
+            resources=Resources(threads, self.vgprs, self.agprs, self._lds_bytes, self.occupancy),
             instruction=self.mma.shape,
             instruction_cycles=self.mma.cycles,
             pipeline_depth=self.pipeline.depth if self.pipeline else 1,
@@ -122,11 +127,12 @@ class Plan(NamedTuple):
             tile_time=tile_time(solution, self.output, self.a, self.b, bool(self.agprs)),
         )
 
-    def _occupancy(self, lds_bytes: int) -> int:
+    @property
+    def occupancy(self) -> int:
         target = self.target
         registers = round_up(round_up(self.vgprs, 4) + self.agprs, target.register_granule)
         per_simd = min(target.max_waves_per_simd, target.vector_registers // registers)
-        by_lds = target.halves * target.lds_bytes // round_up(lds_bytes or 1, target.lds_granule)
+        by_lds = target.halves * target.lds_bytes // round_up(self._lds_bytes or 1, target.lds_granule)
         return min(per_simd * target.simds // self.waves, by_lds)
 
 
@@ -159,8 +165,18 @@ def _plan_gemm(solution: Solution) -> Plan:
     vgprs = min(target.arch.vgprs, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
         if candidate.vgprs <= vgprs:
-            return candidate
+            return _prefetching(candidate, vgprs)
     raise _too_many_registers(solution, str(candidate.vgprs + agprs), vgprs + agprs)
+
+
+def _prefetching(planned: Plan, most_vgprs: int) -> Plan:
+    """Add registers for the epilogue's vectors during the loops, if that costs no workgroup its place."""
+    count = planned.epilogue.vectors.registers
+    if not count or not schedule_of(planned.solution).prefetches_vectors:
+        return planned
+    regions = *planned.regions, Region("prefetched", "v", planned.vgprs, count, ALWAYS)
+    larger = planned._replace(prefetched=count, regions=regions)
+    return larger if larger.vgprs <= most_vgprs and larger.occupancy == planned.occupancy else planned
 
 
 def _check_size(solution: Solution, mma: Mma, a: Operand, b: Operand) -> None:

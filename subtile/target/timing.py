@@ -11,7 +11,8 @@ They were fixed before the model saw any kernel of ours. Change one only for a b
 6. Branches and transcendentals, measured on GCN: CLRX/CLRX-mirror, doc/GcnTimings.md.
 7. Lane swaps and LDS lane groups: nod-ai/amd-shark-ai, docs/amdgpu_kernel_optimization_guide.md.
 8. LDS banks: ROCm/rocm-libraries, LDSBankModel.cpp. It has 32 for gfx950's 4-byte reads, where 7 has 64.
-9. The L1 and L2's write ports: AMD's CDNA 4 architecture white paper.
+9. The L1 and L2's write ports: AMD's CDNA 4 architecture white paper. It also doubles the rate of
+   transcendentals, as does llvm/llvm-project's pull request 156411.
 
 Priority before age, the cost of a load to LDS and of a scattered load, and gfx942's queues are assumed.
 """
@@ -24,7 +25,6 @@ SIMDS = 4
 PASS = 4  # of a matrix instruction
 
 TAKEN_BRANCH = 20
-TRANSCENDENTAL_SLOTS = 4
 LANE_SWAP = 8
 BARRIER = 8  # assumed: from the last wave's arrival until all go on
 SCALAR_LATENCY = 200  # assumed: kernel arguments miss the scalar cache
@@ -56,13 +56,14 @@ class Pipelines(NamedTuple):
     matrix_is_vector_alu: bool = False  # so the two never overlap
     halves: int = 1  # with 2, each pair of SIMDs has LDS banks and a vector cache of its own
     counts_stores: bool = True  # with loads
+    transcendental_slots: int = 4
 
 
 _RDNA = Pipelines(128, 1, 1, slot=1, matrix_is_vector_alu=True, halves=2, counts_stores=False)
 _BY_ARCH = {
     "CDNA2": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
     "CDNA3": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
-    "CDNA4": Pipelines(lds_port_bytes=128, mfma_delay=8, wide_mfma_delay=12),
+    "CDNA4": Pipelines(lds_port_bytes=128, mfma_delay=8, wide_mfma_delay=12, transcendental_slots=2),
     **dict.fromkeys(("RDNA3", "RDNA3.5", "RDNA4"), _RDNA),
 }
 PIPELINES = {name: _BY_ARCH[target.arch.name] for name, target in TARGETS.items()}

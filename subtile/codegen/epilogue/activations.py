@@ -1,6 +1,6 @@
 """Activation functions and their derivatives, applied in place. NaN survives each of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from math import e, log2, pi, sqrt
 
 from subtile.base import memo
@@ -9,7 +9,8 @@ from subtile.codegen.code import Instructions
 from subtile.codegen.conversions import float_bits, in_fours
 from subtile.isa import Instruction, Register, op
 
-_T = scalars.VECTOR_TEMPORARIES
+# Neighbouring values get neighbouring temporaries, and constants get registers, so that chains can be packed.
+_TEMPORARIES, _CONSTANTS = scalars.VECTOR_TEMPORARIES.part(1, 4), scalars.VECTOR_TEMPORARIES.part(5, 2)
 _GELU_SLOPE = 2 * sqrt(2 / pi)
 _GELU_CUBIC = 0.044715
 # For u >= 0, log2 of the normal distribution's tail is u * P(u) - 1. P is a minimax fit, highest power first.
@@ -32,32 +33,30 @@ Chain = list[Instruction]
 
 
 @memo.per_kernel
-def activate(kind: str, values: Register, bounds: tuple[Register, ...] = ()) -> Instructions:
+def activate(
+    kind: str, values: Register, scratch: Register, bounds: tuple[Register, ...] = ()
+) -> Instructions:
     """`bounds` are the scalars that a clamp takes, or a clamped SiLU's slope and limit."""
     if kind == "relu":
         return _replace_where("v_cmp_ngt_f32", 0, values, values)
     if kind == "relu2":
-        return *activate("relu", values), *map(op.v_mul_f32, values, values, values)
+        return *activate("relu", values, scratch), *map(op.v_mul_f32, values, values, values)
     if kind == "gelu_erf":
         constants = map(op.s_mov_b32, scalars.SCALAR_TEMPORARIES, map(float_bits, _TAIL))
-        return *constants, *_interleaved(_gelu_erf, values, 2)
+        return *constants, *_interleaved(_gelu_erf, values, 2, scratch if scratch.count > 4 else _TEMPORARIES)
     if kind == "clamp":
-        low, high = _T[4], _T[5]
-        return (
-            *map(op.v_mov_b32, (low, high), bounds),
-            *_replace_where("v_cmp_nlt_f32", high, values, values),
-            *_replace_where("v_cmp_ngt_f32", low, values, values),
-        )
+        return _clamp(values, bounds)
     if kind == "clamped_silu":
-        slope, limit = _T[4], _T[5]
+        slope, limit = _CONSTANTS
         return (
             *map(op.v_mov_b32, (slope, limit), bounds),
             op.v_mul_f32(slope, float_bits(-log2(e)), slope),
             *_replace_where("v_cmp_nlt_f32", limit, values, values),
-            *_interleaved(_sloped_silu, values, 4),
+            *_interleaved(_sloped_silu, values, 1),
         )
     chains = {"gelu": _gelu, "silu": _silu, "sigmoid": lambda x, t: _sigmoid(x, x)}
-    return *(_gelu_constants() if kind == "gelu" else ()), *_interleaved(chains[kind], values, 4)
+    first = _gelu_constants() if kind == "gelu" else [op.v_mov_b32(_CONSTANTS[0], float_bits(-log2(e)))]
+    return *first, *_interleaved(chains[kind], values, 1)
 
 
 @memo.per_kernel
@@ -72,8 +71,17 @@ def times_derivative(kind: str, values: Register, at: Register) -> Instructions:
 def clamp_and_add_one(values: Register, limit: Register) -> Instructions:
     """Make the second half of a clamped SiLU's gate."""
     low = scalars.SCALAR_TEMPORARIES[9]
-    clamp = op.s_xor_b32(low, limit, _MAGNITUDE + 1), *activate("clamp", values, (low, limit))
+    clamp = op.s_xor_b32(low, limit, _MAGNITUDE + 1), *_clamp(values, (low, limit))
     return *clamp, *(op.v_add_f32(value, "1.0", value) for value in values)
+
+
+def _clamp(values: Register, bounds: tuple[Register, ...]) -> Instructions:
+    low, high = _CONSTANTS
+    return (
+        *map(op.v_mov_b32, (low, high), bounds),
+        *_replace_where("v_cmp_nlt_f32", high, values, values),
+        *_replace_where("v_cmp_ngt_f32", low, values, values),
+    )
 
 
 def _replace_where(keep: str, bound: Register | int, tested: Register, values: Register) -> Instructions:
@@ -86,20 +94,20 @@ def _replace_where(keep: str, bound: Register | int, tested: Register, values: R
 
 
 def _interleaved(
-    chain: Callable[[Register, Register], Chain], values: Iterable[Register], width: int
+    chain: Callable[..., Chain], values: Register, each: int, pool: Register = _TEMPORARIES
 ) -> Chain:
-    """Interleave a few values' chains, each with its own temporaries, so that none needs a nop."""
-    every, temporaries, instructions = list(values), 4 // width, list[Instruction]()
+    """Interleave a few values' chains, with `each` temporaries for one, so that none needs a nop."""
+    every, width, instructions = list(values), pool.count // each, list[Instruction]()
     for first in range(0, len(every), width):
         group = enumerate(every[first : first + width])
-        chains = [chain(value, _T.part(at * temporaries, temporaries)) for at, value in group]
-        instructions += [each for level in zip(*chains, strict=True) for each in level]
+        chains = [chain(value, *(pool[at + width * own] for own in range(each))) for at, value in group]
+        instructions += [step for level in zip(*chains, strict=True) for step in level]
     return instructions
 
 
 def _gelu_constants() -> Chain:
     slope = -_GELU_SLOPE * log2(e)
-    return [op.v_mov_b32(_T[4], float_bits(slope * _GELU_CUBIC)), op.v_mov_b32(_T[5], float_bits(slope))]
+    return [*map(op.v_mov_b32, _CONSTANTS, map(float_bits, (slope * _GELU_CUBIC, slope)))]
 
 
 def _logistic(t: Register) -> Chain:
@@ -108,12 +116,12 @@ def _logistic(t: Register) -> Chain:
 
 
 def _sigmoid(x: Register, t: Register) -> Chain:
-    return [op.v_mul_f32(t, float_bits(-log2(e)), x), *_logistic(t)]
+    return [op.v_mul_f32(t, _CONSTANTS[0], x), *_logistic(t)]
 
 
 def _gelu_sigmoid(x: Register, t: Register) -> Chain:
     """GELU's (1 + tanh(u)) / 2 is the sigmoid of 2u."""
-    cubic = op.v_fma_f32(t, t, _T[4], _T[5])
+    cubic = op.v_fma_f32(t, t, *_CONSTANTS)
     return [op.v_mul_f32(t, x, x), cubic, op.v_mul_f32(t, t, x), *_logistic(t)]
 
 
@@ -128,16 +136,16 @@ def _silu(x: Register, t: Register) -> Chain:
 def _sloped_silu(x: Register, t: Register) -> Chain:
     """Compute x * sigmoid(slope * x). Any floor above the least f32 would be wrong for a gentle slope."""
     floor = op.v_max_f32(x, float_bits(-3.4e38), x)
-    return [op.v_mul_f32(t, _T[4], x), *_logistic(t), floor, op.v_mul_f32(x, x, t)]
+    return [*_sigmoid(x, t), floor, op.v_mul_f32(x, x, t)]
 
 
 def _gelu(x: Register, t: Register) -> Chain:
     return [*_gelu_sigmoid(x, t), *_times(x, t)]
 
 
-def _gelu_erf(x: Register, temporaries: Register) -> Chain:
+def _gelu_erf(x: Register, u: Register, tail: Register) -> Chain:
     """Compute |x| (1 - tail) for a positive x, and |x| (0 - tail) for a negative one."""
-    (u, tail), (highest, *lower) = temporaries, scalars.SCALAR_TEMPORARIES.part(0, len(_TAIL))
+    highest, *lower = scalars.SCALAR_TEMPORARIES.part(0, len(_TAIL))
     return [
         op.v_and_b32(u, _MAGNITUDE, x),
         op.v_mov_b32(tail, highest),
@@ -152,9 +160,8 @@ def _gelu_erf(x: Register, temporaries: Register) -> Chain:
     ]
 
 
-def _gelu_slope(x: Register, temporaries: Register) -> Chain:
+def _gelu_slope(x: Register, s: Register, t: Register) -> Chain:
     """Compute GELU's derivative, s + s (1 - s) x 2u', where s is the sigmoid of 2u."""
-    s, t = temporaries
     return [
         *_gelu_sigmoid(x, s),
         op.v_min_f32(x, float_bits(_FLAT), x),

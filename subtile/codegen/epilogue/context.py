@@ -5,19 +5,23 @@ A value's row is `WAVE_ROW + SUBTILE_ROW + lane_row + run.row` and its place in 
 """
 
 from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
-from subtile.codegen.code import Code, Instructions, Place, Temporary
+from subtile.codegen.code import Code, Instructions
 from subtile.codegen.epilogue.arithmetic import ARITHMETIC
 from subtile.codegen.labels import Items, skipped_if
 from subtile.codegen.rows import rows_of
 from subtile.codegen.scalars import DESCRIPTOR
-from subtile.codegen.symbolic import Value, symbol
+from subtile.codegen.symbolic import symbol
 from subtile.codegen.templating import Templates
 from subtile.geometry.output import Output, Run
-from subtile.isa import Instruction, Label, Register, await_, op
+from subtile.geometry.register_map import Region
+from subtile.geometry.vectors import StagedVectors
+from subtile.isa import Instruction, Label, Register, await_, op, v
+from subtile.isa.registers import lds_read
 from subtile.target import Element, Target
 
 _NO_ROW = 1 << 10  # past the rows of any subtile
@@ -32,6 +36,8 @@ class ContextPlan(NamedTuple):
     values: Register  # of each half
     incoming: Register  # as many again, for any operation to use
     addresses: Register
+    vectors: StagedVectors
+    own: tuple[Region, ...]  # of the vectors and the operations
     m: Register
     scatter: tuple[Register, Register] | None  # with N, where indices may place the columns
     templates: Templates
@@ -42,14 +48,16 @@ class ContextPlan(NamedTuple):
 class EpilogueContext:
     def __init__(self, plan: ContextPlan, half: int = 0) -> None:
         self._plan, self.half, count = plan, half, plan.incoming.count
-        self.target, self.output, self.runs = plan.target, plan.output, plan.output.runs
+        self.target, self.output, self.runs = plan.target, plan.output, plan.output.own_runs
         self.all_values, self.values = plan.values, plan.values.part(half * count, count)
         self.incoming, self.templates, self.tags = plan.incoming, plan.templates, plan.tags
         self.cache_bits = plan.cache_bits
         # Waves that only helped along K count as lying past the tile's last column, so they store nothing.
         self.waves = plan.waves[0], plan.waves[1] * plan.waves[2]
         self.sums, self.arithmetic = ARITHMETIC[plan.sums.name], ARITHMETIC[plan.working.name]
-        self.kinds = sorted({run.lane_swapped for run in self.runs})
+        self.vectors, self.threads = plan.vectors, prod(plan.waves) * plan.target.wave_size
+        self.registers = {region.name: v(region.first, region.length) for region in plan.own}
+        self.rows = rows_of(self.tile, is_indexed=bool(plan.scatter))
         self.lane = memory.lane(plan.target.wave_size)
         # Each pair has a register for plain runs, and one for lane-swapped runs.
         self._lane_rows, self.offsets = plan.addresses.part(0, 2), plan.addresses.part(2, 2)
@@ -62,6 +70,14 @@ class EpilogueContext:
     def halves(self) -> list["EpilogueContext"]:
         """The contexts of a gated product's halves, M rows apart. Any other product has only this one."""
         return [self, *(EpilogueContext(self._plan, half) for half in range(1, self.output.halves))]
+
+    def held(self, name: str) -> Register:
+        """Give a parameter's register for each value. Those of a vector along M have its items."""
+        return self.registers[f"{name}_values"].part(self.half * self.values.count, self.values.count)
+
+    def item(self, name: str) -> Register:
+        """Give the register with a single value, or with a vector's item for this lane's column."""
+        return self.registers[f"{name}_item"]
 
     def each(self, subtile: Register) -> list[Register]:
         """Split a subtile's registers into those of each value."""
@@ -99,7 +115,7 @@ class EpilogueContext:
     def first_column(self) -> Any:
         return symbol(scalars.WAVE_COLUMN) + symbol(scalars.SUBTILE_COLUMN)
 
-    def lane_row(self, lane_swapped: bool) -> Any:
+    def lane_row(self, lane_swapped: bool = False) -> Any:
         return symbol(self._lane_rows[lane_swapped], 1 << 16)
 
     @property
@@ -122,12 +138,46 @@ class EpilogueContext:
             code.assign(first, symbol(tile.first_row) + along, f"the wave's first {what}")
             code.assign(left, symbol(tile.rows) - along)
         summed = self.output.mma.summed_lanes
-        for lane_swapped in self.kinds:
+        for lane_swapped in sorted({False, *(run.lane_swapped for run in self.output.runs)}):
             row, column = self.output.lane_position(self.lane, lane_swapped)
             repeats = self.lane // summed[0] if summed else 0  # after `gather`, the first lanes hold it all
             code.assign(self._lane_rows[lane_swapped], row + repeats * _NO_ROW, "this lane's first row")
         code.assign(self._lane_column, column, "this lane's column")
+        if address := self.registers.get("column_in_lds"):
+            code.assign(address, (self._origin_in_tile(1) + self.lane_column) * 4)
         return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
+
+    def _origin_in_tile(self, axis: int) -> Any:
+        return memory.wave_along(self._plan.waves, axis) * self.output.wave_shape[axis]
+
+    def read_columns(self, column: int) -> Instructions:
+        """Read the vectors' items for a subtile's columns from LDS."""
+        return tuple(
+            op.ds_read_b32(
+                self.item(each.parameter.name),
+                self.registers["column_in_lds"],
+                mods=memory.ds_offset(each.lds_offset + 4 * column),
+                lds=lds_read(0),
+            )
+            for each in self.vectors.members
+            if each.has_columns
+        )
+
+    @cached_property
+    def read_rows(self) -> Instructions:
+        """Read the vectors' items for a band of rows from LDS."""
+        if not any(each.has_rows for each in self.vectors.members):
+            return ()
+        code, wanted = Code(), 0
+        row = self._origin_in_tile(0) + symbol(scalars.SUBTILE_ROW) + self.output.lane_position(self.lane)[0]
+        address = code.vector(row * 4)
+        for each in (each for each in self.vectors.members if each.has_rows):
+            held = self.halves[each.half].held(each.parameter.name)
+            for run in (piece for whole in self.runs for piece in whole.cut(4)):
+                read, offset = memory.ds_read(4 * run.width), memory.ds_offset(each.lds_offset + 4 * run.row)
+                code.emit(read, self.part(held, run), address, mods=offset, lds=lds_read(0))
+            wanted |= held.mask
+        return *code.finish(), await_(wanted)
 
     def skip_missing(self, following: Label, end: Label) -> Instructions:
         """Branch if no result of the subtile exists: to `end` if none of a later subtile does either."""
@@ -136,9 +186,14 @@ class EpilogueContext:
             op.s_cbranch_scc1(end),
             op.s_cmp_le_i32(scalars.COLUMNS_LEFT, 0, note="is the whole wave past the last column?"),
             op.s_cbranch_scc1(end),
-            op.s_cmp_le_i32(scalars.COLUMNS_LEFT, scalars.SUBTILE_COLUMN, note="or this subtile?"),
-            op.s_cbranch_scc1(following),
+            *self.skip_missing_columns(following),
         )
+
+    def skip_missing_columns(self, following: Label) -> Instructions:
+        test = op.s_cmp_le_i32(
+            scalars.COLUMNS_LEFT, scalars.SUBTILE_COLUMN, note="is it past the last column?"
+        )
+        return test, op.s_cbranch_scc1(following)
 
     @cached_property
     def find_rows(self) -> Instructions:
@@ -149,7 +204,7 @@ class EpilogueContext:
 
     @cached_property
     def gather(self) -> Instructions:
-        """Bring each run's values into one lane."""
+        """Add up the parts of each sum, where several lanes hold them."""
         return tuple(instruction for half in self.halves for instruction in half._gather_half())
 
     def _gather_half(self) -> Instructions:
@@ -161,8 +216,6 @@ class EpilogueContext:
             instructions += code.finish()
             instructions += map(op.ds_bpermute_b32, self.incoming, [partner] * self.values.count, self.values)
             instructions += (await_(self.incoming.mask), *map(op[self.sums.add], own, own, others))
-        for run in self.runs:
-            instructions += self.swap_lanes(self.part(self.values, run)) if run.lane_swapped else ()
         return tuple(instructions)
 
     def swap_lanes(self, registers: Register) -> list[Instruction]:
@@ -199,10 +252,6 @@ class Columns:
         """The lane's column among those. It is past the last if the lane's column does not exist."""
         return self.context.lane_column
 
-    def rows_of_b(self, code: Code) -> tuple[Value, Value, Value]:
-        """Give the first and the count of some rows of B, and which of them this lane's column comes from."""
-        return self.context.first_column, self.context.columns(code), self.context.lane_column
-
 
 class ScatteredColumns(Columns):
     """A descriptor reaches the whole matrix. A column whose index is out of range counts as missing."""
@@ -217,16 +266,12 @@ class ScatteredColumns(Columns):
         pass
 
     def find(self) -> Items:
-        context, index = self.context, self._index
-        own, load, limit, column = Code(), Code(), Code(), context.first_column + context.lane_column
-        own.assign(index, column, "this lane's column, unless it has an index")
-        memory.add_product(load, DESCRIPTOR, self._scatter, context.first_column, 4)
-        load.assign(DESCRIPTOR[2], context.columns(load) * 4)
-        load.emit("buffer_load_dword", index, context.lane_column * 4, DESCRIPTOR, 0, mods="offen")
+        context, index, own, limit = self.context, self._index, Code(), Code()
+        own.assign(index, context.first_column + context.lane_column, "unless the column has an index")
         margin = context.columns(limit) - 1 - context.lane_column
         limit.emit("v_min_u32", index, self._n, memory.off_if_negative(limit, margin, index))
-        given = op.s_cmp_lg_u64(self._scatter, 0)
-        return *own.finish(), *skipped_if([given], 0, "not_scattered", load.finish()), *limit.finish()
+        given, take = op.s_cmp_lg_u64(self._scatter, 0), op.v_mov_b32(index, context.item("scatter"))
+        return *own.finish(), *skipped_if([given], 0, "not_scattered", [take]), *limit.finish()
 
     def point(self, code: Code, tensor: TensorRegisters) -> None:
         code.emit("s_mov_b64", DESCRIPTOR.part(0, 2), tensor.pointer)
@@ -237,11 +282,3 @@ class ScatteredColumns(Columns):
     @property
     def of_lane(self) -> Any:
         return symbol(self._index)
-
-    def rows_of_b(self, code: Code) -> tuple[Value, Value, Value]:
-        context = self.context
-        _, gathered = rows_of(context.tile, is_indexed=True)
-        row = context.first_column - symbol(scalars.OPERANDS[1].first_row) + context.lane_column
-        index: Place = Temporary("v")
-        gathered.look_up(code, row, index)
-        return gathered.first, gathered.count, gathered.place(code, row, index)

@@ -8,10 +8,10 @@ from subtile.codegen.arguments import Arguments
 from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.epilogue.operation import EpilogueOp, OpContext, StoredInput
 from subtile.codegen.epilogue.ops import OPS
+from subtile.codegen.epilogue.packing import packed
 from subtile.codegen.labels import Items, scoped, skipped_if
 from subtile.contract.operation import Operation
-from subtile.geometry.register_map import Region
-from subtile.isa import Comment, Item, Label, op, v
+from subtile.isa import Comment, Item, Label, op
 
 GENERAL = Label("general")
 
@@ -22,18 +22,16 @@ class Operations:
         declared: tuple[Operation, ...],
         context: EpilogueContext,
         arguments: Arguments,
-        own: tuple[Region, ...],
         inputs: tuple[StoredInput, StoredInput],
         place_fragment: Callable[..., list[Item]] | None,
     ) -> None:
-        registers = {region.name: v(region.first, region.length) for region in own}
         shared = OpContext(context, arguments, dict(zip("ab", inputs, strict=True)), place_fragment)
         self._instances = [
-            OPS[each.name](each, shared._replace(context=half), registers)
+            OPS[each.name](each, shared._replace(context=half))
             for each in declared
             for half in (context.halves if each.on_each_half else [context])
         ]
-        self._output = context.output
+        self._context, self._output = context, context.output
         self._ops = [each for each in self._instances if each.context is context]
 
     @cached_property
@@ -48,7 +46,7 @@ class Operations:
 
     @cached_property
     def load_rows(self) -> Items:
-        loads = [item for each in self._instances for item in _of_half(each, each.load_rows())]
+        loads = [*self._context.read_rows]
         loads += (op.v_mov_b32(x, 0) for each in self._ops for totals in each.totals.values() for x in totals)
         new_rows = op.s_cmp_eq_u32(scalars.SUBTILE_COLUMN, 0, note="a band of rows starts at column 0")
         return skipped_if([new_rows], 0, "rows_loaded", loads) if loads else ()
@@ -56,7 +54,8 @@ class Operations:
     @cached_property
     def steps(self) -> list[Items]:
         """The instructions of each operation for one subtile, in order."""
-        return [(Comment(f"// {each.title}"), *_of_half(each, each.apply())) for each in self._instances]
+        steps = ((Comment(f"// {each.title}"), *_of_half(each, each.apply())) for each in self._instances)
+        return [packed(self._context.target.arch, step) for step in steps]
 
     @cached_property
     def store_rows(self) -> Items:

@@ -12,7 +12,7 @@ from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.conversions import narrow, widen
 from subtile.codegen.epilogue.context import EpilogueContext
-from subtile.codegen.labels import Items, scoped, skipped_if
+from subtile.codegen.labels import Items, scoped, skipped_if, switch
 from subtile.codegen.mainloop.accesses import BufferLoad, BufferStore
 from subtile.codegen.pointer_arrays import PointerArray, follow
 from subtile.codegen.scalars import DESCRIPTOR, SUBTILE_ROWS
@@ -36,7 +36,9 @@ class Matrix:
         self._array = array
         self.name, self.context, self.tensor, self.element = name, context, tensor, element
         self.size = element.bits // 8
-        self.runs = [piece for run in context.runs for piece in run.cut(LANE_BYTES // self.size)]
+        # Lanes swap results only once they are packed, which halves the swaps.
+        runs = context.output.runs if self.size < 4 else context.runs
+        self.runs = [piece for run in runs for piece in run.cut(LANE_BYTES // self.size)]
         self._widest = max(run.width for run in self.runs)
         self.load = cache(self._load)
 
@@ -62,9 +64,9 @@ class Matrix:
         context = self.context
         return *map(op.v_mov_b32, context.incoming, context.values), *self.store(context.incoming, scratch)
 
-    def lane_offsets(self, code: Code) -> None:
+    def lane_offsets(self, code: Code, runs: list[Run]) -> None:
         context, ld = self.context, symbol(self.tensor.ld)
-        for lane_swapped in context.kinds:
+        for lane_swapped in sorted({run.lane_swapped for run in runs}):
             offset = context.placement.of_lane * ld + context.lane_row(lane_swapped) * self.size
             code.assign(context.offsets[lane_swapped], offset, f"this lane's place in {self.name}")
 
@@ -72,11 +74,12 @@ class Matrix:
         """Load and widen a subtile: by whole runs, unless the matrix ends in one. Missing values are 0."""
         whole = self._load_runs(self.runs, into)
         if self._widest == 1:
-            return (*self._point(), *whole)
+            return (*self._point(self.runs), *whole)
         ragged, loaded = Label("ragged"), Label("loaded")
-        singles = self._load_runs([piece for run in self.runs for piece in run.cut(1)], into)
+        singles = self._load_runs(self.context.singles, into)
         choice = self._test_rows(self._widest - 1), op.s_cbranch_scc1(ragged)
-        items: Items = *self._point(), *choice, *whole, op.s_branch(loaded), ragged, *singles, loaded
+        point = self._point([*self.runs, *self.context.singles])
+        items: Items = *point, *choice, *whole, op.s_branch(loaded), ragged, *singles, loaded
         return scoped(self.name.lower(), items)
 
     @cached_property
@@ -85,10 +88,24 @@ class Matrix:
 
     def store(self, data: Register, scratch: Register) -> Items:
         """Convert and store one subtile, overwriting both runs of registers."""
-        context, stores = self.context, self.spell_stores(self._masked(BufferStore, self.runs, data))
-        converts = narrow(context.target, self.element, [context.part(data, run) for run in self.runs])
-        partial = scoped(self.name.lower(), self._store_partial_runs(data, scratch))
-        return (*self._point(), *converts, *stores, *partial)
+        context, masked = self.context, self.spell_stores(self._masked(BufferStore, self.runs, data))
+        stores: Items = *masked, *self._store_partial_runs(data, scratch)
+        if not context.output.mma.splits_k_over_lanes:  # where only some lanes store, even of whole rows
+            whole = [
+                self.store_of(x, self.packed(data, x), context.offsets[x.lane_swapped]) for x in self.runs
+            ]
+            stores = switch("rows", SUBTILE_ROWS, {(context.band_rows,): self.spell_stores(whole)}, stores)
+        return *self._point(self.runs), *self.convert(self.runs, data), *scoped(self.name.lower(), stores)
+
+    def convert(self, runs: list[Run], data: Register) -> list[Instruction]:
+        """Turn the values of some runs into what their stores take."""
+        converts = narrow(self.context.target, self.element, [self.context.part(data, run) for run in runs])
+        return [*converts, *self._swaps(runs, data)]
+
+    def _swaps(self, runs: list[Run], data: Register) -> list[Instruction]:
+        return [
+            x for run in runs if run.lane_swapped for x in self.context.swap_lanes(self.packed(data, run))
+        ]
 
     def packed(self, data: Register, run: Run) -> Register:
         return self.context.part(data, run).part(0, memory.dwords(run.width * self.size))
@@ -100,13 +117,13 @@ class Matrix:
         template, hint = template_name("store", self.context.tags[1]), self.context.cache_bits[1]
         return self.context.templates.render(template, matrix=self.name.upper(), hint=hint, stores=stores)
 
-    def _point(self) -> Instructions:
+    def _point(self, runs: list[Run]) -> Instructions:
         code, output, ld = Code(), self.context.output, symbol(self.tensor.ld)
         self.context.placement.point(code, self.tensor)
         if output.subtile_tiles < output.tiles[0]:
             memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, symbol(scalars.SUBTILE_ROW) * self.size)
         code.assign(DESCRIPTOR[2], self.context.placement.reached(code) * ld, "the columns that exist")
-        self.lane_offsets(code)
+        self.lane_offsets(code, runs)
         return code.finish()
 
     def _load_runs(self, runs: list[Run], into: Register) -> list[Item]:
@@ -119,7 +136,7 @@ class Matrix:
         template, loads = template_name("load", self.context.tags[0]), self._masked(BufferLoad, runs, into)
         hint = self.context.cache_bits[0]
         spelled = self.context.templates.render(template, matrix=self.name.upper(), hint=hint, loads=loads)
-        return [*spelled, await_(into.mask), *widening]
+        return [*spelled, await_(into.mask), *self._swaps(runs, into), *widening]
 
     def _masked(self, kind: type[BufferLoad], runs: list[Run], data: Register) -> list[BufferLoad]:
         """List the runs' accesses, each out of range in the lanes where it does not exist whole."""

@@ -7,10 +7,10 @@ from subtile.codegen.arguments import Arguments
 from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.epilogue.matrix import Matrix, matrix_of
 from subtile.codegen.epilogue.reductions import Reduction
-from subtile.codegen.epilogue.vectors import Vector
+from subtile.codegen.labels import Items, skipped_if
 from subtile.codegen.pointer_arrays import PointerArray
 from subtile.contract.operation import Operation
-from subtile.isa import Item, Label, Register
+from subtile.isa import Item, Label, Register, op
 from subtile.target import ELEMENTS, Element
 
 
@@ -33,8 +33,9 @@ class OpContext(NamedTuple):
 class EpilogueOp:
     """The instructions of an operation that `contract.operations` declares. Each hook returns some.
 
+    The vectors that it reads are fetched for it: `context.held` and `context.item` name their registers.
     A gated kernel has a second instance of some operations, with the second half's context. Only its
-    `load_rows` and `apply` are called.
+    `apply` is called.
     """
 
     title: ClassVar[str]  # heads its code in a listing
@@ -43,25 +44,20 @@ class EpilogueOp:
     def __init_subclass__(cls, name: str) -> None:
         cls.by_name[name] = cls
 
-    def __init__(self, declared: Operation, shared: OpContext, registers: Mapping[str, Register]) -> None:
+    def __init__(self, declared: Operation, shared: OpContext) -> None:
         self.setting, self.parameters = declared.setting, {each.name: each for each in declared.parameters}
         self.shared, self.context, self.arguments = shared, shared.context, shared.arguments
         self.values = self.context.each(self.context.values)
-        self.declared, self.fallback, self._registers = declared, declared.fallback, registers
+        self.declared, self.fallback, self._registers = declared, declared.fallback, self.context.registers
 
     @property
     def own(self) -> Register:
         """The VGPRs that it declared."""
         return self._registers[self.declared.name]
 
-    def held(self, parameter: str) -> Register:
-        count = self.context.values.count
-        return self._registers[f"{parameter}_values"].part(self.context.half * count, count)
-
-    def vector(self, name: str, element: str = "") -> Vector:
-        stride = self.arguments.get(f"batch_stride_{name}")
-        stored = ELEMENTS[element or self.parameters[name].element]
-        return Vector(name, self.arguments[name], stored, stride, self.arguments.get(f"step_{name}"))
+    def if_given(self, name: str, body: Iterable[Item], label: str = "") -> Items:
+        """Skip the body if an array's pointer is null."""
+        return skipped_if([op.s_cmp_lg_u64(self.arguments[name], 0)], 0, label or f"no_{name}", body)
 
     def matrix(self, name: str, element: str = "") -> Matrix:
         stored = ELEMENTS[element or self.parameters[name].element]
@@ -88,10 +84,6 @@ class EpilogueOp:
 
     def begin(self) -> Iterable[Item]:
         """Set the operation up for a tile, before its first subtile."""
-        return ()
-
-    def load_rows(self) -> Iterable[Item]:
-        """Load what depends on the rows, whenever a subtile has other rows than the last."""
         return ()
 
     def apply(self) -> Iterable[Item]:

@@ -79,7 +79,7 @@ class Reduction:
         """Reduce a subtile's terms into its columns' parts. It overwrites them, and `incoming`."""
         context, total, masks = self._context, terms[0], Code()
         for run, term in zip(context.singles, terms, strict=True):
-            left = masks.vector(symbol(SUBTILE_ROWS) - context.lane_row(run.lane_swapped))
+            left = masks.vector(symbol(SUBTILE_ROWS) - context.lane_row())
             exists = masks.compute("v_ashrrev_i32", 31, masks.compute("v_sub_u32", run.row, left))
             masks.emit("v_and_b32", term, exists, term)
         is_whole = op.s_cmp_eq_u32(SUBTILE_ROWS, context.band_rows)
@@ -91,7 +91,7 @@ class Reduction:
         ]
         code, offset, earlier = Code(), context.offsets[0], context.incoming[0]
         self._point_at_wave(code, scalars.WAVE_ROW, context.first_column, context.columns(code))
-        memory.off_if_negative(code, 0 - context.lane_row(context.kinds[0]), context.lane_column * 4, offset)
+        memory.off_if_negative(code, 0 - context.lane_row(), context.lane_column * 4, offset)
         items += code.finish()
         if context.band_rows < self._side:  # the same lane stored what the earlier bands came to
             load = op.buffer_load_dword(earlier, offset, DESCRIPTOR, 0, mods="offen")
@@ -113,11 +113,9 @@ class Reduction:
         """Store the totals of a band of rows, as the wave's part."""
         code, context = Code(), self._context
         self._point_at_wave(code, scalars.WAVE_COLUMN, context.first_row, symbol(SUBTILE_ROWS))
-        for swapped in context.kinds:
-            offset = context.lane_row(swapped) * 4
-            memory.off_if_negative(code, 0 - context.lane_column, offset, context.offsets[swapped])
+        offset = memory.off_if_negative(code, 0 - context.lane_column, context.lane_row() * 4)
         for run, total in zip(context.singles, totals, strict=True):
-            operands = total, context.offsets[run.lane_swapped], DESCRIPTOR, 0
+            operands = total, offset, DESCRIPTOR, 0
             code.emit("buffer_store_dword", *operands, mods=memory.offen(run.row * 4))
         body = *self._across_lanes(totals), *code.finish()
         return self._if_wanted(skipped_if([op.s_cmp_le_i32(scalars.COLUMNS_LEFT, 0)], 1, "no_columns", body))
@@ -142,7 +140,7 @@ class Reduction:
 
         name, element = self._parameter.name, ELEMENTS[self._parameter.element]
         size, stride = element.bits // 8, self._arguments[f"batch_stride_{name}"]
-        Vector(name, self._arguments[name], element, stride).point(store, first, count)
+        Vector(self._arguments[name], element, stride).point(store, first, count)
         store.emit(memory.buffer_store(size), _TOTAL, memory.THREAD * size, DESCRIPTOR, 0, mods="offen")
         body = (
             op.s_mov_b32(SUMMED_ROW, 0),

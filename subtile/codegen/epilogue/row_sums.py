@@ -58,7 +58,7 @@ class RowSumLoop(NamedTuple):
         """Store a row's sum. Only the first lane is in range."""
         code, element, total = Code(), ELEMENTS[bias_type], self.registers[0]
         stride = self.arguments.get("batch_stride_bias")
-        Vector("bias", self.arguments[self.result], element, stride).point(code, symbol(SUMMED_ROW), 1)
+        Vector(self.arguments[self.result], element, stride).point(code, symbol(SUMMED_ROW), 1)
         offset = code.vector(memory.lane(self.target.wave_size) * 4)
         code.emit(memory.buffer_store(element.bits // 8), total, offset, DESCRIPTOR, 0, mods="offen")
         return [*narrow(self.target, element, [total]), *code.finish()]

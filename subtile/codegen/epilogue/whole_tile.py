@@ -4,13 +4,12 @@ from functools import cached_property
 
 from subtile.codegen import memory
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.conversions import narrow, narrows_in_one_step
+from subtile.codegen.conversions import narrows_in_one_step
 from subtile.codegen.epilogue.matrix import Matrix
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.scalars import COLUMNS_LEFT, DESCRIPTOR, ROWS_LEFT
 from subtile.codegen.symbolic import symbol
-from subtile.geometry.output import Run
-from subtile.isa import Instruction, Item, Label, op
+from subtile.isa import Item, Label, op
 
 
 class WholeTile:
@@ -33,9 +32,9 @@ class WholeTile:
     def store(self) -> list[Item]:
         d, ld, code = self._d, symbol(self._d.tensor.ld), Code()
         code.assign(DESCRIPTOR[2], ld * self._output.lane_columns)
-        d.lane_offsets(code)
+        d.lane_offsets(code, d.runs)
         setup, last, stores, context = [*code.finish()], None, [], self._context
-        converts = {run: self._convert(run) for run in d.runs}
+        converts = {run: d.convert([run], context.values) for run in d.runs}
         for subtile in self._output.subtiles():
             code = Code()
             if last and last.row == subtile.row and last.column < subtile.column:  # offsets have no sign
@@ -55,10 +54,3 @@ class WholeTile:
                 setup = []
             last = subtile
         return d.spell_stores(stores)
-
-    def _convert(self, run: Run) -> list[Instruction]:
-        """Packing first halves the number of lane swaps."""
-        context, packed = self._context, self._d.packed(self._context.values, run)
-        converts = narrow(context.target, self._d.element, [context.part(context.values, run)])
-        swaps = context.swap_lanes(packed) if run.lane_swapped else ()
-        return [*converts, *swaps]

@@ -4,23 +4,26 @@ from subtile.codegen import scalars
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.code import Code
 from subtile.codegen.epilogue.context import EpilogueContext
+from subtile.codegen.epilogue.staging import Staging
 from subtile.codegen.labels import Items
 from subtile.codegen.tiles import order
 from subtile.contract.kernel import KernelInfo, Resources
 from subtile.contract.tile_order import order_of
 from subtile.geometry import Plan
 from subtile.geometry.register_map import Region
-from subtile.isa import Label, op
+from subtile.isa import Label, op, v
 
 
 class OneTile:
-    has_accumulators = True
+    has_accumulators = runs_epilogue = True
 
     def __init__(
         self, planned: Plan, info: KernelInfo, arguments: Arguments, context: EpilogueContext
     ) -> None:
         self.planned, self.info, self.arguments, self.context = planned, info, arguments, context
         self.target, self.tuning = planned.target, planned.solution.tuning
+        count = planned.prefetched
+        self.vectors = Staging(context, arguments, v(planned.vgprs - count, count) if count else None)
 
     @property
     def tiles(self) -> order.Tiles:
@@ -34,7 +37,7 @@ class OneTile:
     @property
     def regions(self) -> list[Region]:
         """The registers that it uses beyond the plan's, for listings."""
-        return []
+        return [*self.vectors.regions]
 
     def find_work(self) -> Items:
         """Set BATCH, each operand's first row and rows, K_TILE and K_END."""

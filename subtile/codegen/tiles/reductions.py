@@ -9,7 +9,7 @@ from subtile.contract.signature import operations
 
 
 class Reductions(OneTile):
-    has_accumulators = False
+    has_accumulators = runs_epilogue = False
 
     @property
     def resources(self) -> Resources:

@@ -16,7 +16,7 @@ from subtile.isa import Label, op
 
 
 class SplitK(OneTile):
-    scope = ""
+    scope, runs_epilogue = "", False
 
     @cached_property
     def partial_sums(self) -> PartialSums:
@@ -46,11 +46,12 @@ class SplitK(OneTile):
 
 
 class Reducer(SplitK):
-    has_accumulators = False
+    has_accumulators, runs_epilogue = False, True
 
     @property
     def resources(self) -> Resources:
-        return self.info.resources._replace(vgprs=self.partial_sums.reducer_registers, agprs=0, lds_bytes=0)
+        vgprs, lds_bytes = self.partial_sums.reducer_registers, self.context.vectors.lds_bytes
+        return self.info.resources._replace(vgprs=vgprs, agprs=0, lds_bytes=lds_bytes)
 
     def find_work(self) -> Items:
         return self.find_own_tile()
@@ -65,7 +66,7 @@ class SplitKEitherWay(SplitK):
     A wave adds only what the same wave of each part stored, so none waits for another.
     """
 
-    scope = DEVICE_SCOPE
+    scope, runs_epilogue = DEVICE_SCOPE, True
 
     @cached_property
     def as_reducer(self) -> Reducer:
@@ -86,9 +87,12 @@ class SplitKEitherWay(SplitK):
             op.s_mov_b64(d, spare),
         )
 
+    def unless_counting(self, done: Label) -> Items:
+        return *self._test_arrivals(), op.s_cbranch_scc0(done)
+
     def arrive(self, done: Label) -> Items:
-        counted = self.partial_sums.arrive(symbol(scalars.OUTPUT_TILE), done)
-        return *self._test_arrivals(), op.s_cbranch_scc0(done), *counted
+        counters = self.arguments.fetch("arrivals", DESCRIPTOR.part(0, 2))
+        return counters, *self.partial_sums.arrive(symbol(scalars.OUTPUT_TILE), done)
 
     def _test_arrivals(self) -> Items:
         arrivals = DESCRIPTOR.part(0, 2)

@@ -46,7 +46,7 @@ class StreamK(OneTile):
 
     @property
     def regions(self) -> list[Region]:
-        return self.partial_sums.further_regions
+        return [*super().regions, *self.partial_sums.further_regions]
 
     def start(self) -> Instructions:
         return (

@@ -28,8 +28,7 @@ class Own(OperationKind):
             Parameter(OWN + name, extent, element, written=True, held=True, reduction=reduction)
             for name, extent, element, reduction in epilogue.own_outputs
         ]
-        columns = sum(extent == "n" for _, extent, _ in epilogue.own_arguments)
-        vgprs = epilogue.own_vgprs + 1 + columns
+        vgprs = epilogue.own_vgprs + 1  # and one for the column
         return Operation.taking("own", *inputs, *outputs, vgprs=vgprs, sgprs=epilogue.own_sgprs)
 
     def served_by(self, key: str, epilogue: Epilogue) -> None:

@@ -22,7 +22,9 @@ class Scale(OperationKind):
         inputs: list[Parameter | Argument] = []
         if kind != "none":
             rows, columns = ("one", "one") if kind == "scalar" else "mn"
-            factors = Parameter("scale_b", columns, "f32", is_factor=True, may_be_one=kind == ANY)
+            factors = Parameter(
+                "scale_b", columns, "f32", is_factor=True, scales_product=True, may_be_one=kind == ANY
+            )
             inputs += factors._replace(name="scale_a", extent=rows, held=rows == "m"), factors
         if kind == ANY:
             names = (f"{what}_scale_{x}" for what in ("step", "batch_stride") for x in "ab")
@@ -52,7 +54,7 @@ class AlphaVector(OperationKind):
 
     def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
         element = "i32" if d in INTEGER_OUTPUTS else "f32"
-        factors = Parameter("alpha_vector", "m", element, held=True, is_factor=True)
+        factors = Parameter("alpha_vector", "m", element, held=True, is_factor=True, scales_product=True)
         return Operation.taking("alpha_vector", factors, on_each_half=True) if epilogue.alpha_vector else None
 
 
@@ -86,4 +88,4 @@ class ScaleD(OperationKind):
 
     def declare(self, epilogue: Epilogue, d: str) -> Operation | None:
         factor = Parameter("scale_d", "one", "f32", is_factor=True)
-        return Operation.taking("scale_d", factor, vgprs=1) if epilogue.scale_cd else None
+        return Operation.taking("scale_d", factor) if epilogue.scale_cd else None

@@ -53,6 +53,7 @@ class TileSchedule:
     followers: tuple[KernelUnit, ...] = ()  # kernels that run after the first
     adds_parts = False  # its first kernel loads partial sums, and needs registers for them
     adds_in_memory = False  # with atomics, as other libraries' timed kernels do and none of ours
+    prefetches_vectors = True  # of the epilogue, before the loops
     is_indexed = False  # arrays of indices may place B's rows and D's columns, which the whole batch shares
 
     def takes(self, solution: Solution) -> bool:

@@ -30,6 +30,7 @@ class Problems(TileSchedule):
     """The grid has each problem's tiles in turn. Workgroups beyond the last tile do nothing."""
 
     name = "problems"
+    prefetches_vectors = False  # since a record's kind says where their pointers are
 
     def takes(self, solution: Solution) -> bool:
         return solution.problem.grouped == "problems"

@@ -82,7 +82,7 @@ def test_a_template_saved_on_windows_gives_the_same_kernel(tmp_path, capsys):
         ("{{ nothing }}", "`nothing` is not defined here. If this override is from an earlier release"),
         ("{{ results.nothing }}", "`nothing` is not defined here"),
         ("{{ subtiles.repeat }}", "this is a function; call it"),
-        ("{{ subtiles.repeat(1) }}", "TypeError"),
+        ("{{ subtiles.begin(1) }}", "TypeError"),
         ("{{ 1 // 0 }}", "ZeroDivisionError"),
         ('{% include "missing.j2" %}', "there is no template missing.j2"),
         ('{{ fragment("epilog") }}', "there is no fragment point 'epilog'"),

@@ -21,7 +21,10 @@ class Activation(EpilogueOp, name="activation"):
             unknown = [op.v_mov_b32(value, _POISON) for value in self.values]
             if self.fallback:
                 unknown = [op.s_branch(case_label("activation", self._codes()[self.fallback]))]
-            cases = {codes: self._function(name) for name, codes in self._codes().items() if name != "none"}
+            kinds = sorted(
+                self._codes().items(), key=lambda kind: kind[0] != self.fallback
+            )  # likeliest first
+            cases = {codes: self._function(name) for name, codes in kinds if name != "none"}
             body: Iterable[Item] = switch("activation", kind, cases, unknown)
         else:
             body = self._function(self.setting)
@@ -41,7 +44,7 @@ class Activation(EpilogueOp, name="activation"):
         if self.context.arithmetic.name == "i32":
             limits = list(zip((op.v_max_i32, op.v_min_i32), bounds or (0,), strict=False))
             return [limit(value, bound, value) for limit, bound in reversed(limits) for value in self.values]
-        return activate(name, self.context.values, bounds)
+        return activate(name, self.context.values, self.context.incoming, bounds)
 
 
 class Gradient(Activation, name="gradient"):

@@ -30,11 +30,11 @@ class Amax(EpilogueOp, name="amax"):
         no_column = code.compute("v_ashrrev_i32", 31, context.columns(code) - 1 - context.lane_column)
         counted = code.compute("v_lshrrev_b32", 1, code.compute("v_not_b32", no_column))  # and no sign
         for run, value in zip(context.singles, self.values, strict=True):
-            left = symbol(scalars.SUBTILE_ROWS) - context.lane_row(run.lane_swapped)
+            left = symbol(scalars.SUBTILE_ROWS) - context.lane_row()
             exists = code.compute("v_ashrrev_i32", 31, code.compute("v_sub_u32", run.row, code.vector(left)))
             magnitude = code.compute("v_and_b32", exists, code.compute("v_and_b32", counted, value))
             code.emit("v_max_u32", self.own, self.own, magnitude)
-        return self.vector("amax").unless_null("no_amax", code.finish())
+        return self.if_given("amax", code.finish())
 
     def end(self) -> Iterable[Item]:
         largest, count, arrived = self.own, scalars.VECTOR_TEMPORARIES[0], scalars.SCALAR_TEMPORARIES[0]
@@ -58,7 +58,7 @@ class Amax(EpilogueOp, name="amax"):
             *skipped_if(is_last, 0, "amax_left_to_others", finish),
             op.s_mov_mask(EXEC, -1),
         )
-        return self.vector("amax").unless_null("amax_done", body)
+        return self.if_given("amax", body, "amax_done")
 
     def _point(self, name: str, words: int) -> Instructions:
         pointer = self.arguments[name]

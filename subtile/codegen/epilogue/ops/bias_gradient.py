@@ -30,7 +30,7 @@ class InputSums(EpilogueOp, name="input_sums"):
         element = self.shared.inputs[self.setting].element
         sums = RowSumLoop(context.target, self.arguments, element, self.parameters["bias"].element, self.own)
         loop = sums.loop(start, tiles * waves, symbol(own.first_row) + symbol(own.rows), self._open_row)
-        return self.vector("bias", "f32").unless_null("no_bias_gradient", loop)
+        return self.if_given("bias", loop)
 
     def _open_row(self) -> Instructions:
         name, code, (element, k_contiguous) = self.setting, Code(), self.shared.inputs[self.setting]
@@ -54,7 +54,7 @@ class ResultSums(EpilogueOp, name="result_sums"):
         return op.s_mov_b32(SUMMAND_STEP, self.arguments["m"]), *self._copy().open_if_given()
 
     def apply(self) -> Iterable[Item]:
-        return self._copy().if_given(self._copy().store_copy(self.held("bias")))
+        return self._copy().if_given(self._copy().store_copy(self.context.held("bias")))
 
     def _copy(self) -> Matrix:
         """Describe the copy of D. It has one batch, so any register will do as the batch stride."""

@@ -16,7 +16,7 @@ class Aux(EpilogueOp, name="aux"):
 
     def apply(self) -> Iterable[Item]:
         aux = self.matrix("aux")
-        return aux.if_given(aux.store_copy(self.held("aux")))
+        return aux.if_given(aux.store_copy(self.context.held("aux")))
 
 
 class Residual(EpilogueOp, name="residual"):
@@ -37,8 +37,7 @@ class AddC(EpilogueOp, name="add_c"):
     def begin(self) -> Iterable[Item]:
         code = Code()
         if self.parameters:
-            scale = self.vector("scale_c").load_one(code, "1.0")
-            code.emit("v_mul_f32", self.own, self.arguments["beta"], scale)
+            code.emit("v_mul_f32", self.own, self.arguments["beta"], self.context.item("scale_c"))
         return *self.matrix("c", self.setting).move_to_wave, *code.finish()
 
     def apply(self) -> Iterable[Item]:

@@ -15,32 +15,25 @@ class Own(EpilogueOp, name="own"):
         matrices = (self.matrix(name) for name, each in self.parameters.items() if each.extent == "matrix")
         return [item for each in matrices for item in each.open_if_given()]
 
-    def load_rows(self) -> Iterable[Item]:
-        return [
-            x for name in self._along("m") for x in self.vector(name).load_rows(self.context, self.held(name))
-        ]
-
     def apply(self) -> Iterable[Item]:
         context, items = self.context, list[Item]()
-        asked = self.own.count - 1 - len(self._along("n"))  # they come first, and so are aligned
-        column, *for_columns = list(self.own)[asked:]
+        asked = self.own.count - 1  # they come first, and so are aligned
+        column = self.own[asked]
         given: dict[str, Register | tuple[Register, ...]] = {
             each.name: self.arguments[each.name]
             for each in self.arguments.layout
             if each.name.startswith(OWN) and each.name not in self.parameters
         }
         given |= {name: self.arguments[name] for name in self._along("table")}
-        given |= {name: tuple(self.held(name)) for name in (*self._along("m"), *self._along("matrix"))}
-        for name, register in zip(self._along("n"), for_columns, strict=True):
-            items += self.vector(name).load_widened_column(context, register)
-            given[name] = register
+        given |= {name: tuple(context.held(name)) for name in (*self._along("m"), *self._along("matrix"))}
+        given |= {name: context.item(name) for name in self._along("n")}
         for name in self._along("matrix"):
-            items += self.matrix(name).load(self.held(name))
+            items += self.matrix(name).load(context.held(name))
         assert self.shared.place_fragment
         rows = tuple(context.incoming)[: len(self.values)]
         arguments = {name.removeprefix(OWN): registers for name, registers in given.items()}
         written = [name for name, each in self.parameters.items() if each.written]
-        outputs = {name.removeprefix(OWN): tuple(self.held(name)) for name in written}
+        outputs = {name.removeprefix(OWN): tuple(context.held(name)) for name in written}
         scratch = {"vgprs": self.own.part(0, asked)} if asked else {}
         scratch |= {"sgprs": self.arguments.spare(self.declared.sgprs)} if self.declared.sgprs else {}
         body = self.shared.place_fragment(
@@ -55,7 +48,7 @@ class Own(EpilogueOp, name="own"):
         reads = 0
         for each in body:
             reads |= each.reads if isinstance(each, Instruction) else 0
-        writes = (item for name in written for item in self.write(name, self.held(name)))
+        writes = (item for name in written for item in self.write(name, context.held(name)))
         return *items, *self._positions(rows, column, reads), *body, *writes
 
     def _along(self, extent: str) -> list[str]:
@@ -66,7 +59,7 @@ class Own(EpilogueOp, name="own"):
         code, context = Code(), self.context
         for register, run in zip(rows, context.singles, strict=True):
             if register.mask & reads:
-                first = context.first_row + context.lane_row(run.lane_swapped)
+                first = context.first_row + context.lane_row()
                 code.emit("v_add_u32", register, run.row, first)
         if column.mask & reads:
             code.assign(column, context.first_column + context.lane_column)

@@ -8,16 +8,12 @@ from typing import Any
 
 from subtile.codegen.code import Code
 from subtile.codegen.epilogue.operation import EpilogueOp
-from subtile.codegen.labels import skipped_if
-from subtile.isa import Item, Label, op
+from subtile.codegen.labels import Items, switch
+from subtile.isa import Item, Label, Register, op
 
 
 class Scale(EpilogueOp, name="scale"):
     title = "Multiply by alpha and the scales"
-
-    @property
-    def _by_rows(self) -> bool:
-        return self.setting not in ("none", "scalar")
 
     def begin(self) -> Iterable[Item]:
         code, own, alpha, k = Code(), self.own, self.arguments["alpha"], self.arguments["k"]
@@ -26,42 +22,38 @@ class Scale(EpilogueOp, name="scale"):
             code.emit("v_mov_b32", word, code.compute("s_cselect_b32", 0, half))
         if not self.parameters:
             return code.finish()
-        _drop_without_product(self, code)
         mantissa, exponent = own
         code.emit("v_frexp_exp_i32_f32", exponent, mantissa)
         code.emit("v_frexp_mant_f32", mantissa, mantissa)
         if self.setting == "scalar":
             factor: Any = own
             for name in self.parameters:
-                factor = _times(code, factor, self.vector(name).load_one(code, "1.0"))
+                factor = _times(code, factor, self.context.item(name))
             code.emit("v_ldexp_f32", mantissa, *factor)
         return code.finish()
 
-    def load_rows(self) -> Iterable[Item]:
-        if not self._by_rows:
-            return ()
-        code, rows, vector = Code(), self.held("scale_a"), self.vector("scale_a")
-        one = vector.load_one(code, "1.0") if vector.step else "1.0"
-        for each in rows:
-            code.emit("v_mov_b32", each, one)
-        loads = vector.unless_null("no_scale_a", vector.load_rows(self.context, rows))
-        if vector.step:
-            loads = skipped_if([op.s_cmp_lg_u32(vector.step, 0)], 0, "one_scale_a", loads)
-        return *code.finish(), *loads
-
     def apply(self) -> Iterable[Item]:
-        code, context, own = Code(), self.context, self.own
-        factors = [own.part(0, self.arguments["alpha"].count)] * len(self.values)
+        context = self.context
+        factors = [self.own.part(0, self.arguments["alpha"].count)] * len(self.values)
         if context.sums != context.arithmetic:
-            for value in self.values:
-                code.emit("v_cvt_f32_i32", value, value)
-        if self._by_rows:
-            mantissa, exponent = _times(code, own, self.vector("scale_b").load_row_of_b(code, context, "1.0"))
+            yield from map(op.v_cvt_f32_i32, self.values, self.values)
+        if self.setting not in ("none", "scalar"):
             factors = list(context.incoming)
-            for factor, row in zip(factors, self.held("scale_a"), strict=True):
-                code.emit("v_mul_f32", factor, mantissa, row)
-                code.emit("v_ldexp_f32", factor, factor, exponent)
-        return *code.finish(), *map(op[context.arithmetic.multiply], self.values, factors, self.values)
+            yield from self._find_factors(factors)
+        yield from map(op[context.arithmetic.multiply], self.values, factors, self.values)
+
+    def _find_factors(self, factors: list[Register]) -> Items:
+        """Multiply each row's scale by the column's. Where alpha is 1, that one product needs no care."""
+        code, rows, column = Code(), self.context.held("scale_a"), self.context.item("scale_b")
+        mantissa, exponent = _times(code, self.own, column)
+        for factor, row in zip(factors, rows, strict=True):
+            code.emit("v_mul_f32", factor, mantissa, row)
+        for factor in factors:
+            code.emit("v_ldexp_f32", factor, factor, exponent)
+        products = [op.v_mul_f32(factor, column, row) for factor, row in zip(factors, rows, strict=True)]
+        return switch(
+            "alpha", self.arguments["alpha"], {(self.context.arithmetic.one,): products}, code.finish()
+        )
 
     def unless_idle(self, busy: Label) -> Iterable[Item] | None:
         if self.parameters or self.context.sums != self.context.arithmetic:
@@ -74,52 +66,21 @@ class Scale(EpilogueOp, name="scale"):
 class AlphaVector(EpilogueOp, name="alpha_vector"):
     title = "Multiply by the alpha vector"
 
-    def load_rows(self) -> Iterable[Item]:
-        vector = self.vector("alpha_vector")
-        return vector.unless_null("no_alpha_rows", vector.load_rows(self.context, self.held("alpha_vector")))
-
-    def begin(self) -> Iterable[Item]:
-        code = Code()
-        _drop_without_product(self, code)
-        return code.finish()
-
     def apply(self) -> Iterable[Item]:
-        multiply = op[self.context.arithmetic.multiply]
-        products = map(multiply, self.values, self.values, self.held("alpha_vector"))
-        return self.vector("alpha_vector").unless_null("no_alpha_vector", products)
+        multiply, factors = op[self.context.arithmetic.multiply], self.context.held("alpha_vector")
+        return self.if_given("alpha_vector", map(multiply, self.values, self.values, factors))
 
 
 class ColumnScale(EpilogueOp, name="column_scale"):
     title = "Multiply by the column's scale"
 
     def apply(self) -> Iterable[Item]:
-        code, vector = Code(), self.vector("column_scale")
-        factor = vector.load_column(code, self.context)
-        for value in self.values:
-            code.emit("v_mul_f32", value, factor, value)
-        return vector.unless_null("no_column_scale", code.finish())
+        [name] = self.parameters
+        return self.if_given(name, [op.v_mul_f32(x, self.context.item(name), x) for x in self.values])
 
 
-class ScaleD(EpilogueOp, name="scale_d"):
+class ScaleD(ColumnScale, name="scale_d"):
     title = "Multiply by D's scale"
-
-    def begin(self) -> Iterable[Item]:
-        code = Code()
-        code.emit("v_mov_b32", self.own, self.vector("scale_d").load_one(code))
-        return code.finish()
-
-    def apply(self) -> Iterable[Item]:
-        products = [op.v_mul_f32(value, self.own, value) for value in self.values]
-        return self.vector("scale_d").unless_null("no_scale_d", products)
-
-
-def _drop_without_product(operation: EpilogueOp, code: Code) -> None:
-    """Null an operation's pointers if alpha or K is 0, so that a NaN among the factors does not count."""
-    arguments = operation.arguments
-    operation.context.arithmetic.test_not_zero(code, arguments["alpha"])
-    code.emit("s_cmp_lg_u32", code.compute("s_cselect_b32", arguments["k"], 0), 0, note="is there a product?")
-    for name in operation.parameters:
-        code.emit("s_cselect_b64", arguments[name], arguments[name], 0)
 
 
 def _times(code: Code, factor: Any, scale: Any) -> tuple[Any, Any]:
