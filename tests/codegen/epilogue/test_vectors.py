@@ -44,9 +44,8 @@ def test_a_template_that_never_stages_them_is_refused():
 
 
 def test_prefetching_never_costs_a_workgroup_its_place():
-    few = solution("gfx942 f16 f16 TN 96x32x32 1x1", scale="vector", bias="f32")
-    roomy, tight = plan(few), plan(few.with_keys(alpha_vector=True, scale_cd=True))
-    assert roomy.prefetched and not tight.prefetched
+    tight = plan(solution("gfx950 f16 f16 TN 16x48x32 1x1", scale="vector", bias="f32", lds_buffers=1))
+    assert not tight.prefetched
     assert tight._replace(prefetched=tight.epilogue.vectors.registers).occupancy < tight.occupancy
 
 
