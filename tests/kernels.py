@@ -118,7 +118,7 @@ def _random_tile(seed, targets, f64):
     ]
     d = draw.choice([*outputs, "bf16", *(3 * ["i32"] if a == "i8" else [])])
     d = "f64" if a == "f64" else d
-    block_scaled = ELEMENTS[a].is_mx or ELEMENTS[b].is_mx
+    block_scaled = bool(ELEMENTS[a].scaling or ELEMENTS[b].scaling)
     shapes = [op.shape for op in matrix_ops(target, a, b)]
     mfma = sometimes(0.5, shapes if block_scaled or a == "xf32" else [*shapes, "none"])
     on_vector_alu = mfma == "none" or not shapes
@@ -145,7 +145,7 @@ def _random_tile(seed, targets, f64):
     keys["stream_k"] = keys["split_k"] == 1 and seed % 7 == 3
     keys["grouped"] = "problems" if keys["split_k"] == 1 and seed % 7 == 5 and not block_scaled else "none"
     if keys["split_k"] == 1 and seed % 7 == 6 and layout[1] == "N" and not keys.get("tiled_b"):
-        keys |= {"grouped": "experts", "plain_scales": ELEMENTS[b].is_mx}
+        keys |= {"grouped": "experts", "plain_scales": bool(ELEMENTS[b].scaling)}
     if d == "f64":
         return Solution.of(target, a, b, d, layout, tile, waves, **keys)
     keys["activation"] = sometimes(0.3, ["relu"] if d in ("i32", "i8") else ["relu", "gelu", "silu"], "none")
@@ -157,10 +157,12 @@ def _random_tile(seed, targets, f64):
     return Solution.of(target, a, b, d, layout, tile, waves, **keys)
 
 
-def random_format(seed):
+def random_format(
+    seed, targets=("gfx950", "gfx950", "gfx942", "gfx942", "gfx90a", "gfx1100", "gfx1151", "gfx1201")
+):
     """Quantized or mixed inputs, by any route and with any schedule. It may not fit."""
     draw = random.Random(seed)
-    target = draw.choice(["gfx950", "gfx950", "gfx942", "gfx942", "gfx90a", "gfx1100", "gfx1151", "gfx1201"])
+    target = draw.choice(targets)
     own = sorted(name for name in TARGETS[target].elements if ELEMENTS[name].largest)
     a, b, layout, keys = _random_inputs(draw, target, own)
     multiplied = ProblemType(a, b, "", layout, compute=keys.get("compute", "none")).compute_types
@@ -189,7 +191,9 @@ def random_format(seed):
 def _random_inputs(draw, target, own):
     """`own` has the target's 8-bit floats."""
     kinds = ["groups", "groups", "microscaled", "narrow", "widened blocks", "both widened", "w4a8"]
-    kind = draw.choice(kinds + ["block", "narrowed"] * bool(own) + ["mx"] * (target == "gfx950"))
+    kind = draw.choice(
+        kinds + ["block", "narrowed"] * bool(own) + ["mx"] * ("mxfp4" in TARGETS[target].elements)
+    )
     wide, any_layout = draw.choice(["bf16", "f16"]), draw.choice(["TN", "TN", "NN", "NT", "TT"])
     microscaled, narrow = draw.choices(["mxfp4", "nvfp4", "mxfp8"], k=2), draw.choice(["i8", "fp8", *own])
     order, scale = draw.choice([1, 1, -1]), {"scale": draw.choice(["none", "any"])}

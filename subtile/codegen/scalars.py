@@ -69,6 +69,8 @@ DIRECT_TILE = _place("direct_tile", 82, 1, PIPELINED)
 WRAP_AT = _place("wrap_at", 83, 1, PIPELINED)  # the count at which a staggered K starts again
 FIRST_K_TILE = _place("first_k_tile", 100, 1, PIPELINED)
 
+TENSOR_SHAPE = _place("tensor_shape", 88, 8, LOOPS)  # the second group of a wave's tensor descriptor
+
 K_IN_TILE = _place("k_in_tile", 79, 1, TAIL_LOOP)
 PATCH_LINE = _place("patch_line", 80, 1, TAIL_LOOP)
 

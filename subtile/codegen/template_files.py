@@ -8,6 +8,7 @@ from subtile.contract.launch import units
 from subtile.contract.tuning import Tuning
 from subtile.contract.utilities import UTILITIES
 from subtile.geometry import AnyPlan, Plan
+from subtile.target.copy import TENSOR
 
 KERNEL = "kernel.s.j2"
 TAIL_LOADS = "fill/tail_loads.s.j2"
@@ -87,7 +88,9 @@ def templates_of(planned: AnyPlan) -> tuple[str, ...]:
         return tuple(names)
     for operand in (planned.a, planned.b):
         if route := operand.lds:
-            names |= {TAIL_LOADS, TAIL_WRITES}
+            names |= (
+                {template_name("fill", TENSOR.name)} if route.by_descriptor else {TAIL_LOADS, TAIL_WRITES}
+            )
             pipelines = planned.pipeline, planned.unaligned and planned.unaligned.pipeline
             names |= {template_name("fill", each.copy.name) for each in pipelines if each and each.copy}
             names.update(tag_templates("global_read", route.global_subtiles.tag))

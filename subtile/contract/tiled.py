@@ -21,6 +21,8 @@ from subtile.contract.kernel import Tiling
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+SCALE_TILE_BLOCKS = 8  # along K, in `scale_layout`
+
 
 class Level(NamedTuple):
     """One digit of a coordinate: `coordinate[axis] // step % extent`, worth `stride` elements."""
@@ -121,7 +123,9 @@ def scale_layout(rows: int, blocks: int) -> TiledLayout:
 
     Tiles are 32 rows by 8 blocks. Within one, a lane's dword holds two 16-row halves of two steps of K.
     """
-    return TiledLayout.dense((rows, blocks), [(0, 32), (1, 8), (1, 1), (0, 1), (1, 4), (0, 16)])
+    return TiledLayout.dense(
+        (rows, blocks), [(0, 32), (1, SCALE_TILE_BLOCKS), (1, 1), (0, 1), (1, 4), (0, 16)]
+    )
 
 
 def operand_layout(tiling: Tiling, n: int, k: int) -> TiledLayout:

@@ -2,6 +2,7 @@
 
 The main loop, the tail loop and the epilogue run one after another, so they share the low registers.
 Above them lie the addresses that both loops use, and above those any accumulators that AGPRs cannot hold.
+Where VGPRs have banks, those addresses and the decoders' registers come first, and so are in the lowest.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from subtile.geometry.global_read import GlobalRead
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Pipeline
 from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, MAIN_LOOP, TAIL_LOOP, RegisterMap
+from subtile.target import Arch
 
 FIRST_FREE = 8  # v0 keeps the thread's id, and v1 to v7 are temporaries
 DS_REACH = 65536  # bytes that one base register reaches
@@ -94,11 +96,14 @@ def loop_registers(
 
     if not tight or fragments(operands[0]) < FIRST_FREE:
         registers.place(f"{prefix}temp", 2, FIRST_FREE - 2, phase)
+    counts = {
+        "fragments": [fragments(operand) for operand in operands],
+        "scales": [pipeline.direct_buffers * x.scales.registers if x.scales else 0 for x in operands],
+        "decoding": [operand.scratch for operand in operands],
+    }
     copy = pipeline.copy
     return LoopRegisters(
-        pair("fragments", [fragments(operand) for operand in operands]),
-        pair("scales", [pipeline.direct_buffers * x.scales.registers if x.scales else 0 for x in operands]),
-        pair("decoding", [operand.scratch for operand in operands]),
+        *_inputs(registers, prefix, counts, phase, operands[0].arch),
         registers.take(f"{prefix}permuting", _permuting(operands), phase),
         for_copy("staging", pipeline.staged, lambda fill: pipeline.staging_buffers * staging_registers(fill)),
         for_copy("load_offsets", bool(copy and copy.memory_offsets), lambda fill: fill.load_count),
@@ -113,15 +118,16 @@ def tail_registers(registers: RegisterMap, operands: tuple[Operand, Operand], ro
     streams = max((b, a), key=_gain_by_streaming)
     ring = min(streams.tiles, max(TAIL_RING * 4 // max(4, streams.lanes.registers), streams.unit))
     slots = [ring if operand is streams else operand.tiles for operand in operands]
-    routes = [operand.lds for operand in operands if operand.lds]
-    counts = [
-        x.direct.registers if x.direct else n * x.lanes.registers
-        for x, n in zip(operands, slots, strict=True)
-    ]
-    fragments = _pair(registers, "tail_fragments", counts, TAIL_LOOP)
-    counts = [operand.scales.registers if operand.scales else 0 for operand in operands]
-    scales = _pair(registers, "tail_scales", counts, TAIL_LOOP)
-    scratch = _pair(registers, "tail_decoding", [operand.scratch for operand in operands], TAIL_LOOP)
+    routes = [operand.lds for operand in operands if operand.lds and not operand.lds.by_descriptor]
+    counts = {
+        "fragments": [
+            x.direct.registers if x.direct else n * x.lanes.registers
+            for x, n in zip(operands, slots, strict=True)
+        ],
+        "scales": [operand.scales.registers if operand.scales else 0 for operand in operands],
+        "decoding": [operand.scratch for operand in operands],
+    }
+    fragments, scales, scratch = _inputs(registers, "tail_", counts, TAIL_LOOP, a.arch)
     permuting = registers.take("tail_permuting", _permuting(operands), TAIL_LOOP)
     whole_tile = sum(round_up(staging_registers(route.fill), 2) for route in routes)
     spare = max(LEAST_STAGING, (room - registers.end(TAIL_LOOP)) // 2 * 2)
@@ -154,6 +160,15 @@ def _gain_by_streaming(operand: Operand) -> tuple[bool, int]:
 
 def _permuting(operands: tuple[Operand, Operand]) -> int:
     return max(operand.lds.read.temporaries if operand.lds else 0 for operand in operands)
+
+
+def _inputs(
+    registers: RegisterMap, prefix: str, counts: dict[str, list[int]], phase: int, arch: Arch
+) -> tuple[Pair, Pair, Pair]:
+    """Place the fragments, scales and decoders' registers. With banks, the last go lowest."""
+    order = reversed(counts) if arch.has_banks else counts
+    placed = {name: _pair(registers, prefix + name, counts[name], phase) for name in order}
+    return placed["fragments"], placed["scales"], placed["decoding"]
 
 
 def _pair(registers: RegisterMap, name: str, counts: list[int], phases: int) -> Pair:

@@ -77,13 +77,14 @@ def _lds_route(route: LdsRoute) -> dict[str, Any]:
             "subtile_stride": subtiles.stride,
             "loads_per_wave": route.fill.load_count,
             "bytes_per_lane": route.fill.loaded,
-            "lanes_along_line": image.width // route.fill.chunk,
+            "lanes_along_line": None if route.by_descriptor else image.width // route.fill.chunk,
         },
         "lds": {
             "lines": image.lines,
             "panels": image.panels,
             "panel_width": image.width,
             "bytes": image.size,
+            **({"padding": image.padding} if route.by_descriptor else {}),
             "swizzle": [field._asdict() for field in image.swizzle],
         },
         "local_read": {

@@ -83,7 +83,7 @@ class DirectRead(NamedTuple):
 
     @property
     def unit_registers(self) -> int:
-        return 1 if self.is_scale else self.lanes.registers
+        return self.lanes.runs if self.is_scale else self.lanes.registers
 
     @property
     def registers(self) -> int:
@@ -128,7 +128,7 @@ class DirectRead(NamedTuple):
                 step * self.lanes.step_k + self.lanes.k(0, run),
                 byte,
                 min(LANE_BYTES, run_bytes - byte),
-                self.slot(row * tiles, step)[0] + (run * run_bytes + byte) // 4,
+                self.slot(row * tiles, step)[0] + (run * max(4, run_bytes) + byte) // 4,
             )
             for step in range(0, self.steps, steps)
             for run in range(self.lanes.runs)

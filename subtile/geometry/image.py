@@ -68,14 +68,14 @@ class Image(NamedTuple):
         return lcm(max(1, reach // self.width), self.woven_lines)
 
     def address(self, line: Index, column: Index) -> Index:
-        line = _transposed(line, self.woven_tiles, self.tile_lines)
+        line = transposed(line, self.woven_tiles, self.tile_lines)
         in_panel = self._swizzled(line * self.width + column % self.width) + line * self.padding
         return column // self.width * self.panel_bytes + in_panel
 
     def holds(self, in_panel: Index) -> tuple[Index, Index]:
         """Find the line and column that a panel stores at an offset, which leaves out any padding."""
         plain = self._swizzled(in_panel)
-        return _transposed(plain // self.width, self.tile_lines, self.woven_tiles), plain % self.width
+        return transposed(plain // self.width, self.tile_lines, self.woven_tiles), plain % self.width
 
     def _swizzled(self, offset: Index) -> Index:
         if not self.swizzle:
@@ -86,7 +86,7 @@ class Image(NamedTuple):
         return offset ^ flips
 
 
-def _transposed(line: Index, runs: int, length: int) -> Index:
+def transposed(line: Index, runs: int, length: int) -> Index:
     """Find where a line goes when each `runs` runs of `length` lines are made to alternate."""
     block = runs * length
     return line if block == 1 else line // block * block + line % length * runs + line // length % runs

@@ -7,14 +7,15 @@ from enum import Enum
 from typing import NamedTuple
 
 from subtile.base import memo
+from subtile.base.rounding import round_up
 from subtile.geometry.arithmetic import LANE_BYTES, Index, power_of_two_factor
-from subtile.geometry.image import Field, Image, best_swizzle
-from subtile.target import Target
-from subtile.target.atom import Lanes
+from subtile.geometry.image import Field, Image, best_swizzle, conflicts, transposed
+from subtile.target import MX_BLOCK, Target
+from subtile.target.atom import Lanes, TransposedRead, coordinate
 
-TRANSPOSED_BYTES = {16: 8, 8: 8, 6: 12, 4: 8}  # that a lane reads, by the bits of an element
 TRANSPOSED_LANES = 16  # lanes that exchange their items in a transposed read
 NARROW_BANKS = 32
+MOST_PADDING = 32  # bytes for each line
 
 
 class Route(Enum):
@@ -42,6 +43,8 @@ class LocalRead(NamedTuple):
     steps: int  # of one wave
     waves_k: int = 1
     widest: int = LANE_BYTES  # of a read along K
+    transposing: TransposedRead | None = None  # the instruction of that route
+    dealt: bool = False  # two steps take turns at the blocks of K, as `formats.row_scales` has it
 
     @property
     def unit(self) -> int:
@@ -66,10 +69,12 @@ class LocalRead(NamedTuple):
 
     def lane_position(self, wave: Index, lane: Index, wave_k: Index = 0) -> tuple[Index, Index]:
         """Find the line and column at which a lane starts, for the wave at these places in the group."""
+        if self.transposing and self.transposing.place:
+            lane = coordinate(self.transposing.place, lane)
         row = self.lanes.row(lane) * self.interleave
         k = wave_k * self.steps * self.lanes.step_k + self.lanes.k(lane)
-        if self.route is Route.TRANSPOSED:
-            items = 8 * TRANSPOSED_BYTES[self.bits] // self.bits
+        if self.transposing:
+            items = 8 * self.transposing.width // self.bits
             fetched = lane % TRANSPOSED_LANES * items
             row = row // TRANSPOSED_LANES * TRANSPOSED_LANES + fetched % TRANSPOSED_LANES
             k += fetched // TRANSPOSED_LANES
@@ -81,8 +86,8 @@ class LocalRead(NamedTuple):
         if self.route is Route.ROWS:
             width = power_of_two_factor(lanes.run * self.bits // 8, self.widest)
             return self._run_pieces(row, step, width)
-        if self.route is Route.TRANSPOSED:
-            return self._run_pieces(row, step, TRANSPOSED_BYTES[self.bits])
+        if self.transposing:
+            return self._run_pieces(row, step, self.transposing.width)
         ks = [
             step * lanes.step_k + lanes.k(0, run) + k for run in range(lanes.runs) for k in range(lanes.run)
         ]
@@ -104,6 +109,8 @@ class LocalRead(NamedTuple):
 
     def _position(self, row: Index, k: Index) -> tuple[Index, Index]:
         bits = image_bits(self.bits, self.k_contiguous)
+        if self.dealt:
+            k = transposed(k // MX_BLOCK, 2, self.lanes.step_k // MX_BLOCK) * MX_BLOCK + k % MX_BLOCK
         return (row, k * bits // 8) if self.k_contiguous else (k, row * bits // 8)
 
 
@@ -112,29 +119,53 @@ def image_bits(bits: int, k_contiguous: bool) -> int:
     return 8 if bits == 6 and not k_contiguous else bits
 
 
-def choose_route(target: Target, lanes: Lanes, bits: int, k_contiguous: bool) -> Route:
+def choose_route(
+    target: Target, lanes: Lanes, bits: int, k_contiguous: bool
+) -> tuple[Route, TransposedRead | None]:
     if lanes.register_bits != bits or (bits >= 32 and not k_contiguous):
-        return Route.ELEMENTS
+        return Route.ELEMENTS, None
     if k_contiguous:
-        return Route.ROWS
-    # A transposed read hands 16 lanes a few bytes of K each, of 16 neighbouring rows.
-    whole_reads = lanes.run * bits >= 8 * TRANSPOSED_BYTES[bits] and lanes.rows >= TRANSPOSED_LANES
-    return Route.TRANSPOSED if target.transposed_reads and whole_reads else Route.PERMUTED
+        return Route.ROWS, None
+    for read in target.transposed_reads:
+        if read.bits == bits and lanes.run * bits >= 8 * read.width and lanes.rows >= TRANSPOSED_LANES:
+            return Route.TRANSPOSED, read
+    return Route.PERMUTED, None
 
 
 def without_conflicts(target: Target, local: LocalRead, image: Image) -> Image:
     """Swizzle the image so that these reads meet the fewest bank conflicts."""
-    # Bank patterns repeat from tile to tile, so one search serves a whole sweep.
-    pattern = local._replace(waves=1, tiles=local.interleave, steps=1, waves_k=1)
-    return image._replace(swizzle=_swizzle_for(target, pattern, image._replace(lines=0, panels=0)))
+    return image._replace(swizzle=_swizzle_for(target, _pattern(local), image._replace(lines=0, panels=0)))
+
+
+def padded(target: Target, local: LocalRead, image: Image) -> Image:
+    """Pad the image's lines instead, and keep them aligned for any read."""
+    return image._replace(padding=_padding_for(target, _pattern(local), image._replace(lines=0)))
+
+
+def _pattern(local: LocalRead) -> LocalRead:
+    """Keep what decides the banks. Their pattern repeats from tile to tile, so one search serves a sweep."""
+    return local._replace(waves=1, tiles=local.interleave, steps=1, waves_k=1)
 
 
 @memo.per_kernel
 def _swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field, ...]:
+    return () if image.width < LANE_BYTES else best_swizzle(*_phases(target, local, image), image.width)
+
+
+@memo.per_kernel
+def _padding_for(target: Target, local: LocalRead, image: Image) -> int:
+    def cost(padding: int) -> int:
+        phases, width, banks = _phases(target, local, image._replace(padding=padding))
+        return sum(conflicts(phase, width, banks) for phase in phases)
+
+    least = round_up(image.width, LANE_BYTES) - image.width
+    return min(range(least, least + MOST_PADDING + 1, LANE_BYTES), key=cost)
+
+
+def _phases(target: Target, local: LocalRead, image: Image) -> tuple[list[list[int]], int, int]:
+    """List the addresses that the first reads ask for at once, their width, and the banks that they see."""
     reads = local.reads(0, 0)
     width = 1 << (reads[0].width - 1).bit_length()
-    if image.width < LANE_BYTES:
-        return ()
     banks = target.lds_read_banks if width >= 8 else NARROW_BANKS
     if width == LANE_BYTES:
         phases: tuple[tuple[int, ...], ...] = target.wide_read_phases
@@ -146,4 +177,4 @@ def _swizzle_for(target: Target, local: LocalRead, image: Image) -> tuple[Field,
         for read in reads[:3]
         for phase in positions
     ]
-    return best_swizzle(offsets, width, banks, image.width)
+    return offsets, width, banks

@@ -65,7 +65,11 @@ def choose_mma(solution: Solution, formats: Formats) -> Mma:
 
 def _matrix_ops(solution: Solution, formats: Formats) -> tuple[MmaAtom, ...]:
     atoms = matrix_ops(solution.target, formats[0].compute.name, formats[1].compute.name)
-    return tuple(atom for atom in atoms if atom.first.runs * atom.first.run <= _longest_run(formats))
+    return tuple(
+        atom
+        for atom in atoms
+        if atom.takes_scales or atom.first.runs * atom.first.run <= _longest_run(formats)
+    )
 
 
 def _longest_run(formats: Formats) -> int:

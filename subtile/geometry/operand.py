@@ -11,6 +11,7 @@ from subtile.geometry.global_read import GlobalRead
 from subtile.geometry.local_read import LocalRead
 from subtile.geometry.read_bases import ReadBases, read_bases
 from subtile.geometry.subtiles import Subtiles
+from subtile.geometry.tensor_read import TensorRead
 from subtile.target import Arch, Element
 from subtile.target.atom import Lanes
 
@@ -21,6 +22,10 @@ class LdsRoute(NamedTuple):
     fill: GlobalRead
     read: LocalRead
     subtile_tiles: int  # along the rows, that the main loop reads at a stretch
+
+    @property
+    def by_descriptor(self) -> bool:
+        return isinstance(self.fill, TensorRead)
 
     @property
     def bases(self) -> ReadBases:

@@ -72,7 +72,8 @@ def pipelines(solution: Solution, mma: Mma, a: Operand, b: Operand) -> Iterator[
     if not routes:
         yield from _without_lds(solution, a, b)
         return
-    copy = next(each for each in target.copies if all(x.fill.loaded >= each.least_chunk for x in routes))
+    copies = (each for each in target.copies if each.by_descriptor == routes[0].by_descriptor)
+    copy = next(each for each in copies if all(x.fill.loaded >= each.least_chunk for x in routes))
     iteration_cycles = iteration_multiplies(mma, a, b) * mma.cycles
     k_blocks = a.steps // lcm(*(route.local_subtiles.shape[1] for route in routes))
     short_k_blocks = k_blocks % 4 == 0 and iteration_cycles < LDS_CYCLES * k_blocks

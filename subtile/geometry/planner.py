@@ -11,7 +11,7 @@ from subtile.contract.kernel import KernelInfo, Limits, Resources
 from subtile.contract.own_kernel import OwnKernel
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
-from subtile.contract.tuning import DIRECT
+from subtile.contract.tuning import DIRECT, THROUGH_LDS
 from subtile.contract.utilities import GEMM
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
@@ -25,7 +25,7 @@ from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, iteration_multiplies, pipelines
 from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
-from subtile.geometry.routes import plan_operand
+from subtile.geometry.routes import plan_operands
 from subtile.geometry.rules import check_rules
 from subtile.geometry.source import SourcePlan, plan_source
 from subtile.geometry.tile_time import tile_time
@@ -33,6 +33,7 @@ from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop,
 from subtile.geometry.utility import UtilityPlan, plan_utility
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
 from subtile.target import TARGETS, Target
+from subtile.target.arch import BANK
 
 MAX_PIPELINED_MULTIPLIES = 4096  # unrolled; a longer loop would overflow the 64 KB instruction cache
 MAX_MULTIPLIES = 1 << 16  # of one wave in one tile of K, which is half a megabyte of code
@@ -75,8 +76,9 @@ class Plan(NamedTuple):
     @property
     def takes_any_lines(self) -> bool:
         """The main loop has every whole tile of K, however the operands lie."""
-        at_any_address = self.pipeline is not None and self.pipeline.alignment == 1
-        return at_any_address and self.a.k_contiguous and self.b.k_contiguous
+        if self.pipeline is None or self.pipeline.alignment > 1:
+            return False
+        return all(each.k_contiguous or (each.lds and each.lds.by_descriptor) for each in (self.a, self.b))
 
     @property
     def wave_sums(self) -> WaveSums | None:
@@ -157,7 +159,7 @@ def _plan_gemm(solution: Solution) -> Plan:
     accumulators = wave_tiles[0] * wave_tiles[1] * mma.result.registers * solution.epilogue.halves
     if accumulators >= allowed:
         raise _too_many_registers(solution, f"{accumulators} for accumulators alone", allowed)
-    a, b = plan_operand(solution, mma, formats, 0), plan_operand(solution, mma, formats, 1)
+    a, b = plan_operands(solution, mma, formats)
     _check_size(solution, mma, a, b)
     in_agprs = mma.atom.on_matrix_unit and not any(each.decoding.reads_accumulators for each in formats)
     in_agprs &= tuning.waves_k == 1 or accumulators > MOST_ADDED_IN_PLACE
@@ -165,6 +167,8 @@ def _plan_gemm(solution: Solution) -> Plan:
     vgprs = min(target.arch.vgprs, (allowed - agprs) // 4 * 4)
     for candidate in _candidates(solution, mma, a, b, agprs, room=vgprs - (accumulators - agprs)):
         if candidate.vgprs <= vgprs:
+            if mma.atom.scales_by_row and (end := candidate.tail.scratch[1] + b.scratch) > BANK:
+                raise _too_many_registers(solution, f"{end} for scales, which must lie below v{BANK}", vgprs)
             return _prefetching(candidate, vgprs)
     raise _too_many_registers(solution, str(candidate.vgprs + agprs), vgprs + agprs)
 
@@ -205,10 +209,11 @@ def _candidates(
         for pipeline in pipelines(solution, mma, a, b)
         if pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
     ]
-    if scaled := [x.name for x in (a, b) if x.fills[1:]]:  # which the tail loop alone would not honour
+    pinned = [name for name in "ab" if solution.key(f"scale_read_{name}") == THROUGH_LDS]
+    if pinned:  # which the tail loop alone would not honour
         if not options:
             raise Infeasible(
-                f"scale_read_{scaled[0]}", "no main loop fits LDS and the instruction cache", DIRECT
+                f"scale_read_{pinned[0]}", "no main loop fits LDS and the instruction cache", DIRECT
             )
     elif solution.tuning.lds_buffers in (None, 1):
         options.append(None)
@@ -218,18 +223,30 @@ def _candidates(
     for pipeline, tight in product(options, squeezes):
         operands, buffers = ((a, b), pipeline.buffers) if pipeline else ((a.trimmed(), b.trimmed()), 1)
         registers = fixed.copy()
+        # With banks, what the loops share goes first: an instruction's scales must lie in the lowest.
+        shared = budget.shared_registers(registers, operands, buffers) if target.arch.has_banks else None
         loop = budget.loop_registers(registers, operands, pipeline, tight) if pipeline else None
-        addresses = budget.shared_registers(RegisterMap("v"), operands, buffers).end
+        addresses = 0 if shared else budget.shared_registers(RegisterMap("v"), operands, buffers).end
         unaligned, cycles = None, multiplies * mma.cycles
         fits_twice = pipeline and 2 * pipeline.unroll * multiplies <= MAX_PIPELINED_MULTIPLIES
         if pipeline and fits_twice and needs_unaligned_loop(target, pipeline, operands, cycles):
             unaligned = plan_unaligned_loop(registers, pipeline, operands, room - addresses)
         taken = max(registers.end(PIPELINED), epilogue.end - addresses) if loop else room
         tail = budget.tail_registers(registers, operands, min(room - addresses, taken))
-        shared = budget.shared_registers(registers, operands, buffers)
-        spill = registers.take("spilled_accum", output.all_accumulators - agprs, ALWAYS)
+        shared = shared or budget.shared_registers(registers, operands, buffers)
+        spilled = output.all_accumulators - agprs
+        spill = registers.take(
+            "spilled_accum", spilled, ALWAYS, _alignment(target, registers.end(), spilled, room)
+        )
         places = loop, tail, shared, epilogue, agprs, spill, tuple(registers.regions)
         yield Plan(solution, mma, operands[0], operands[1], output, pipeline, *places, unaligned)
+
+
+def _alignment(target: Target, first: int, accumulators: int, room: int) -> int:
+    """Start whole banks of accumulators with a bank, which spares switches, if that costs no occupancy."""
+    aligned, file = round_up(first, BANK), target.vector_registers
+    is_free = aligned <= room and file // (aligned + accumulators) == file // (first + accumulators)
+    return BANK if target.arch.has_banks and accumulators >= BANK and is_free else 2
 
 
 def _too_many_registers(solution: Solution, needed: str, allowed: int) -> Infeasible:

@@ -5,8 +5,11 @@ from math import lcm, prod
 from typing import NamedTuple
 
 from subtile.base import memo
+from subtile.base.rounding import ceil_div
 from subtile.contract.keys import spell
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
+from subtile.contract.tiled import SCALE_TILE_BLOCKS
 from subtile.contract.tuning import DIRECT, STRIDED, THROUGH_LDS
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
 from subtile.geometry.direct_read import DirectRead, plain_operand, tiled_operand
@@ -14,17 +17,19 @@ from subtile.geometry.formats import Formats, WaveTile
 from subtile.geometry.global_read import GlobalRead, share_loads
 from subtile.geometry.image import Image
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.local_read import LocalRead, Route, choose_route, image_bits, without_conflicts
+from subtile.geometry.local_read import LocalRead, Route, choose_route, image_bits, padded, without_conflicts
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import LdsRoute, Operand, OperandPath
+from subtile.geometry.pipeline import buffer_bytes
 from subtile.geometry.subtiles import Subtiles, choose_shape, one_strip, sides_of, spread_strips
-from subtile.target import ELEMENTS, MX_BLOCK, TARGETS
+from subtile.geometry.tensor_read import TensorRead
+from subtile.target import ELEMENTS, TARGETS
+from subtile.target.copy import TENSOR
 
 NARROWEST_PANEL = 64  # half a cache line
 WIDEST_PANEL = 256  # one row of LDS banks
 MOST_INTERLEAVED = 8  # tiles: as many results as one store takes
 SCALE_SHAPES = ((1, 1), (2, 1), (2, 2))  # whose bytes are neighbours in `scale_layout`
-SCALE_TILE_K = 256  # of `scale_layout`. With its 32 rows, that is as many bytes
 
 
 class Pins(NamedTuple):
@@ -42,6 +47,12 @@ class Pins(NamedTuple):
     load_width: int | None
     local_read_width: int | None
 
+    @property
+    def shape_lanes(self) -> bool:
+        """Whether any says what the lanes load, which a tensor load leaves to the hardware."""
+        by_lanes = self.read_tag, self.subtile_count, self.subtile_stride, self.load_shape, self.load_width
+        return any(each is not None for each in (self.read, *by_lanes))
+
 
 class Interleave(NamedTuple):
     """The MMA tiles whose rows should alternate, so that a lane's results are neighbours."""
@@ -50,10 +61,58 @@ class Interleave(NamedTuple):
     pinned: bool
 
 
-def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> Operand:
+def plan_operands(solution: Solution, mma: Mma, formats: Formats) -> tuple[Operand, Operand]:
+    """Fill LDS with tensor loads where they can, and otherwise lane by lane."""
+    if tensors := _tensor_loads(solution, formats):
+        a, b = _with_waves_shared([_plan_operand(solution, mma, formats, axis, tensors) for axis in (0, 1)])
+        if buffer_bytes(a, b) <= TARGETS[solution.target].lds_bytes:  # padding and all
+            return a, b
+    return _plan_operand(solution, mma, formats, 0), _plan_operand(solution, mma, formats, 1)
+
+
+def _pins(solution: Solution, axis: int) -> Pins:
+    return Pins(*(getattr(solution.tuning, f"{key}_{'ab'[axis]}") for key in Pins._fields))
+
+
+def _is_k_contiguous(solution: Solution, formats: Formats, axis: int) -> bool:
+    return formats[axis].tiled or solution.problem.layout[axis] == "TN"[axis]
+
+
+def _tensor_loads(solution: Solution, formats: Formats) -> int:
+    """Count the descriptors that each operand in LDS may have, since each takes a wave. 0 rules them out."""
+    if not any(copy.by_descriptor for copy in TARGETS[solution.target].copies):
+        return 0
+    in_lds = [axis for axis in (0, 1) if not formats[axis].tiled and _pins(solution, axis).read != DIRECT]
+    if len({solution.tuning.cache_bits("ab"[axis]) for axis in in_lds}) > 1:  # all waves run one instruction
+        return 0
+    count = min(2, prod(solution.tuning.wave_group) // max(1, len(in_lds)))
+    for axis in in_lds:
+        pins, bits = _pins(solution, axis), formats[axis].storage.bits
+        if (
+            pins.shape_lanes
+            or (pins.scale_read == THROUGH_LDS and count < 2)
+            or (axis == 1 and schedule_of(solution).is_indexed)
+            or image_bits(bits, _is_k_contiguous(solution, formats, axis)) != bits
+        ):
+            return 0
+    return count
+
+
+def _with_waves_shared(operands: list[Operand]) -> list[Operand]:
+    """Give each image of scales one wave, and share the others between the images of A and B."""
+    images = sum(bool(each.lds) for each in operands)
+    waves = prod(operands[0].waves) - sum(len(each.fills[1:]) for each in operands)
+    for axis, operand in enumerate(operands):
+        if operand.lds and isinstance(fill := operand.lds.fill, TensorRead):
+            own = ceil_div(waves, images)
+            operands[axis] = replace(operand, lds=operand.lds._replace(fill=fill.shared_by(own)))
+            waves, images = waves - own, images - 1
+    return operands
+
+
+def _plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int, tensors: int = 0) -> Operand:
     name, own, tuning = "ab"[axis], formats[axis], solution.tuning
-    pins = Pins(*(getattr(tuning, f"{key}_{name}") for key in Pins._fields))
-    k_contiguous = own.tiled or solution.problem.layout[axis] == "TN"[axis]
+    pins, k_contiguous = _pins(solution, axis), _is_k_contiguous(solution, formats, axis)
     if own.tiled or pins.read == DIRECT:
         _check_direct(name, pins, k_contiguous, mma)
     path = OperandPath(
@@ -72,7 +131,7 @@ def plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int) -> O
     widen_stores = axis == 0 and not mma.result.item_row and not mma.atom.takes_scales
     store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.problem.d].bits) if widen_stores else 1
     interleave = Interleave((tuning.store_shape or (store_run, store_run))[axis], bool(tuning.store_shape))
-    path = _route(solution.target, path, tile, pins, own.tiled, interleave)
+    path = _route(solution.target, path, tile, pins, (own.tiled, own.dealt), interleave, tensors)
     if interleave.pinned and path.interleave != interleave.wanted:
         raise Infeasible("store_shape", _why_not_interleaved(path), "auto")
     return Operand.of(path, own)
@@ -100,20 +159,33 @@ def _why_not_interleaved(operand: OperandPath) -> str:
 
 @memo.per_piece
 def _route(
-    target: str, operand: OperandPath, tile: WaveTile, pins: Pins, tiled: bool, interleave: Interleave
+    target: str,
+    operand: OperandPath,
+    tile: WaveTile,
+    pins: Pins,
+    order: tuple[bool, bool],
+    interleave: Interleave,
+    tensors: int,
 ) -> OperandPath:
+    tiled, dealt = order
     operand = replace(operand, scales=operand.decoding.scales(tile), scratch=operand.decoding.scratch(tile))
     if tiled or pins.read == DIRECT:
         direct = (tiled_operand if tiled else plain_operand)(operand.lanes, operand.tiles, operand.steps)
         operand = replace(operand, direct=direct._replace(tag=pins.read_tag or DIRECT))
     else:
         global_subtiles, local_subtiles = _subtiles(operand, pins, tile.depth)
-        read = _local_read(target, operand, pins, interleave)
-        fill = _fill(target, operand, pins, global_subtiles, read)
+        read = _local_read(target, operand, pins, interleave)._replace(dealt=dealt)
+        if tensors:
+            fill, global_subtiles = (
+                _tensor_fill(target, operand, read),
+                global_subtiles._replace(tag=TENSOR.name),
+            )
+        else:
+            fill = _fill(target, operand, pins, global_subtiles, read)
         at_a_stretch = 1 if pins.local_read in (None, STRIDED) else local_subtiles.shape[0]
         route = LdsRoute(global_subtiles, local_subtiles, fill, read, lcm(read.unit, at_a_stretch))
         operand = replace(operand, lds=route)
-    return replace(operand, scales=_scales(operand, pins))
+    return replace(operand, scales=_scales(operand, pins, has_wave=tensors > 1))
 
 
 def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
@@ -144,9 +216,9 @@ def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, S
 
 def _local_read(target: str, operand: OperandPath, pins: Pins, interleave: Interleave) -> LocalRead:
     bits, lanes, name = operand.bits, operand.lanes, operand.name
-    route = choose_route(TARGETS[target], lanes, bits, operand.k_contiguous)
+    route, transposing = choose_route(TARGETS[target], lanes, bits, operand.k_contiguous)
     if route is Route.PERMUTED and bits < 8:
-        rule = f"{bits} bits with K strided need a transposed read: gfx950, and 16 neighbouring K in a lane"
+        rule = f"{bits} bits with K strided need a transposed read, and 16 neighbouring K in a lane"
         raise Infeasible("layout", rule, "TN")
     if operand.scales or route is Route.TRANSPOSED:  # scales are loaded for rows in their own order
         wanted = 1
@@ -156,11 +228,17 @@ def _local_read(target: str, operand: OperandPath, pins: Pins, interleave: Inter
         wanted = min(interleave.wanted, MOST_INTERLEAVED)
     along_rows = operand.waves[operand.axis], operand.tiles, power_of_two_factor(operand.tiles, wanted)
     along_k = operand.steps, operand.waves[2], pins.local_read_width or LANE_BYTES
-    read = LocalRead(route, lanes, bits, operand.k_contiguous, *along_rows, *along_k)
+    read = LocalRead(route, lanes, bits, operand.k_contiguous, *along_rows, *along_k, transposing)
     if pins.local_read_width not in (None, width := read.reads(0, 0)[0].width):
         choice = f"a power of two up to {width}" if route is Route.ROWS else str(width)
         raise Infeasible(f"local_read_width_{name}", f"a lane's read takes {choice} bytes here", str(width))
     return read
+
+
+def _tensor_fill(target: str, operand: OperandPath, read: LocalRead) -> GlobalRead:
+    lines = operand.rows if operand.k_contiguous else operand.tile_k
+    image = padded(TARGETS[target], read, Image(lines, 1, _line_bytes(operand)))
+    return TensorRead.of(image, prod(operand.waves), operand.arch.wave_size)
 
 
 def _fill(target: str, operand: OperandPath, pins: Pins, subtiles: Subtiles, read: LocalRead) -> GlobalRead:
@@ -224,35 +302,53 @@ def _panel(operand: OperandPath, pins: Pins, block_bytes: int) -> tuple[int, int
     return lanes * max(fitting), max(fitting)
 
 
-def _scales(operand: OperandPath, pins: Pins) -> DirectRead | None:
-    """Give the operand's scales the pinned shape and route."""
+def _scales(operand: OperandPath, pins: Pins, has_wave: bool) -> DirectRead | None:
+    """Give the operand's scales the pinned shape and route. With a wave to load them, they prefer LDS."""
     read, name = operand.scales, operand.name
-    if not (pins.scale_shape or pins.scale_read == THROUGH_LDS):
+    if read is None or not read.is_swizzled:
+        if pins.scale_shape or pins.scale_read == THROUGH_LDS:
+            key = "scale_shape" if pins.scale_shape else "scale_read"
+            raise Infeasible(
+                f"{key}_{name}", "it is for an MX type or NVFP4 whose scales are swizzled", "auto"
+            )
         return read
-    if read is None or not read.is_swizzled or read.k_per_item != MX_BLOCK:
-        key = "scale_shape" if pins.scale_shape else "scale_read"
-        raise Infeasible(f"{key}_{name}", "it is for an MX type whose scales are swizzled", "auto")
     shapes = SCALE_SHAPES[: SCALE_SHAPES.index(read.packing) + 1]
     if pins.scale_shape not in (None, *shapes):
         rule = f"with this instruction and tile, a register holds {' or '.join(map(spell, shapes))} scales"
         raise Infeasible(f"scale_shape_{name}", rule, spell(read.packing))
     read = read._replace(packing=pins.scale_shape or read.packing)
-    return read._replace(fill=_scale_fill(operand, read)) if pins.scale_read == THROUGH_LDS else read
+    obstacle = _why_not_through_lds(operand, read)
+    if pins.scale_read == THROUGH_LDS and obstacle:
+        raise Infeasible(f"scale_read_{name}", obstacle, DIRECT)
+    prefers_lds = has_wave and not obstacle and read.row_multiple == read.group_rows
+    if (pins.scale_read or (THROUGH_LDS if prefers_lds else DIRECT)) == THROUGH_LDS:
+        return read._replace(fill=_scale_fill(operand, read))
+    return read
+
+
+def _why_not_through_lds(operand: OperandPath, read: DirectRead) -> str | None:
+    wave_k, tile_k = operand.steps * operand.lanes.step_k, SCALE_TILE_BLOCKS * read.k_per_item
+    if operand.lds is None:
+        return "scales pass through LDS only if their operand does"
+    if operand.rows % read.group_rows or operand.tile_k % tile_k:
+        return f"the tile must hold whole tiles of scales: {read.group_rows} rows by {tile_k} of K"
+    return (
+        f"a wave's K must divide {tile_k} or be a multiple of it"
+        if wave_k % tile_k and tile_k % wave_k
+        else None
+    )
 
 
 def _scale_fill(operand: OperandPath, read: DirectRead) -> GlobalRead:
     """Copy the scales as they lie, which no bank rule minds. A line is those of one group of rows."""
-    key, wave_k = f"scale_read_{operand.name}", operand.steps * operand.lanes.step_k
-    if operand.lds is None:
-        raise Infeasible(key, "scales pass through LDS only if their operand does", DIRECT)
-    if operand.rows % read.group_rows or operand.tile_k % SCALE_TILE_K:
-        rule = f"the tile must hold whole tiles of scales: {read.group_rows} rows by {SCALE_TILE_K} of K"
-        raise Infeasible(key, rule, DIRECT)
-    if wave_k % SCALE_TILE_K and SCALE_TILE_K % wave_k:
-        raise Infeasible(key, f"a wave's K must divide {SCALE_TILE_K} or be a multiple of it", DIRECT)
-    own = operand.lds.fill
-    width = min(SCALE_TILE_K, own.piece_bytes)
-    image = Image(operand.rows // read.group_rows, operand.tile_k // width, width)
-    fill = share_loads(image, prod(operand.waves), own.wave_size, own.chunk)
+    assert operand.lds
+    own, lines = operand.lds.fill, operand.rows // read.group_rows
+    line_bytes = read.group_rows * operand.tile_k // read.k_per_item
+    if operand.lds.by_descriptor:
+        return TensorRead.of(Image(lines, 1, line_bytes), prod(operand.waves), own.wave_size)
+    width = min(read.group_rows * SCALE_TILE_BLOCKS, own.piece_bytes)
+    fill = share_loads(
+        Image(lines, line_bytes // width, width), prod(operand.waves), own.wave_size, own.chunk
+    )
     assert fill
     return fill

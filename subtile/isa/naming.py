@@ -12,7 +12,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from subtile.isa.instruction import NOTE_COLUMN
-from subtile.isa.registers import BANK, IsaError, Register, register
+from subtile.isa.registers import IsaError, Register, register
+from subtile.target.arch import BANK
 
 _REGISTER = re.compile(r"(?<![\w.$])([vas])(?:(\d+)|\[(\d+)(-\d+|)(?::(\d+)\4)?\])(?![\w$])")
 _SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)

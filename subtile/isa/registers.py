@@ -21,7 +21,6 @@ _SIZES = {"special": 8, "tokens": 2 * MAX_BUFFERS + 2} | {
 _STARTS = accumulate(_SIZES.values(), initial=0)
 _FILES = {file: (start, size) for (file, size), start in zip(_SIZES.items(), _STARTS, strict=False)}
 _FIRST_TOKEN = _FILES["tokens"][0]
-BANK = 256  # the VGPRs that an instruction's field can name
 
 
 class Register:

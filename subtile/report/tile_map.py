@@ -27,18 +27,21 @@ def _operand(operand: Operand, plan: Plan) -> dict[str, Any]:
         return {"tag": "pre-tiled" if operand.tiled else "direct", "loads": [], "subtiles": []}
     return {
         "tag": operand.lds.global_subtiles.tag,
-        "loads": _rectangles(_loaders(operand, operand.lds, plan.waves)),
+        "loads": _rectangles(_loaders(operand, operand.lds, plan)),
         "subtiles": _subtiles(operand, operand.lds),
     }
 
 
-def _loaders(operand: Operand, route: LdsRoute, waves: int) -> NDArray[np.int_]:
+def _loaders(operand: Operand, route: LdsRoute, plan: Plan) -> NDArray[np.int_]:
     """Find the wave that fetches each element, by row and K."""
     fill, bits = route.fill, operand.element.bits
     image = fill.image
     by_byte = np.full((fill.lines, image.panels * image.width), -1)
-    wave, lane = np.broadcast_arrays(*np.ogrid[:waves, : fill.wave_size])
-    for load in fill.loads():
+    wave, lane = np.broadcast_arrays(*np.ogrid[: plan.waves, : fill.wave_size])
+    if route.by_descriptor:  # B's waves follow A's
+        first = plan.a.lds.fill.line_waves if plan.a.lds and operand.axis else 0
+        by_byte[:] = first + np.arange(fill.lines)[:, np.newaxis] // fill.block
+    for load in () if route.by_descriptor else fill.loads():
         line, column = fill.source(wave, lane, load.line, load.panel)
         for byte in range(fill.chunk):
             by_byte[line, column + byte] = wave

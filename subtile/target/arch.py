@@ -9,6 +9,8 @@ from typing import NamedTuple
 from subtile.target.hazards import Hazards
 from subtile.target.opcodes import expand, opcodes
 
+BANK = 256  # the VGPRs that an instruction's field can name
+
 
 class Counter(NamedTuple):
     """A count of a wave's unfinished memory operations. They finish in order, but for scalar loads."""
@@ -86,6 +88,11 @@ class Arch:
             if key in self.opcode_sets and not re.fullmatch(self.lacks, name)
         }
         return found | {new: found[old] for old, new in self.own_names.items() if old in found}
+
+    @property
+    def has_banks(self) -> bool:
+        """Say whether it has more VGPRs than an instruction can name."""
+        return self.vgprs > BANK
 
     def has(self, mnemonic: str) -> bool:
         return mnemonic in self._passes

@@ -115,7 +115,10 @@ class MmaAtom(NamedTuple):
     result: ResultLayout
     on_matrix_unit: bool = True
     adds_in_place: bool = False  # the accumulators are not named a second time
-    takes_scales: bool = False  # a register of MX scales for each input follows the accumulators
+    # Scales for each input follow the accumulators. `modifiers` then has places for the two bits that select
+    # among them: {0} and {1} for the low bit of the first and second input, {2} and {3} for the high.
+    takes_scales: bool = False
+    scales_by_row: bool = False  # one lane has all the scales of a row, and not just that of its own K
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -137,6 +140,17 @@ class MmaAtom(NamedTuple):
     def side(self) -> int:
         """Rows and columns of one block. A 4x4 MFMA has 16 blocks, and the other instructions one."""
         return min(self.m, self.n)
+
+
+class TransposedRead(NamedTuple):
+    """An LDS read that hands each of 16 lanes some neighbouring K of its row.
+
+    The lanes read 16 neighbouring rows of one K after another, in the order of their `place`.
+    """
+
+    bits: int  # of an element
+    width: int  # bytes for each lane
+    place: Digits = ()  # of a lane, unless that is its number
 
 
 def plain_lanes(rows: int, groups: int, k: int, bits: int, runs: int = 1) -> Lanes:

@@ -36,9 +36,7 @@ _SGPRS = 106
 
 
 def _descriptor(vgprs: int, agprs: int) -> dict[str, int]:
-    return RDNA4.descriptor(vgprs, agprs) | {
-        "next_free_sgpr": _SGPRS
-    }  # `passes.descriptors` has the last four
+    return RDNA4.descriptor(vgprs, agprs) | {"next_free_sgpr": _SGPRS}  # the passes use the last four
 
 
 CDNA5 = replace(

@@ -14,6 +14,7 @@ class CopyAtom(NamedTuple):
     staged: bool = False  # the data waits in VGPRs, until the loop writes it to LDS
     memory_offsets: bool = True  # each load has a VGPR for where its lanes read
     lds_addresses: bool = False  # VGPRs say where the lanes write
+    by_descriptor: bool = False  # one load copies whole lines and clips them, so no lane has an address
 
     @property
     def least_buffers(self) -> int:
@@ -23,3 +24,4 @@ class CopyAtom(NamedTuple):
 
 THROUGH_REGISTERS = CopyAtom("through_registers", staged=True, lds_addresses=True)
 TO_LDS = CopyAtom("to_lds", least_chunk=16, alignment=4)
+TENSOR = CopyAtom("tensor", memory_offsets=False, by_descriptor=True)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from subtile.base.branchless import minimum
 from subtile.base.rounding import ceil_div
 from subtile.target.arch import Arch
+from subtile.target.atom import Digit, TransposedRead
 from subtile.target.cdna import CDNA2, CDNA3, CDNA4
 from subtile.target.cdna5 import CDNA5
-from subtile.target.copy import THROUGH_REGISTERS, TO_LDS, CopyAtom
+from subtile.target.copy import TENSOR, THROUGH_REGISTERS, TO_LDS, CopyAtom
 from subtile.target.rdna import RDNA3, RDNA3_5, RDNA4
 
 
@@ -23,7 +24,7 @@ class Target(NamedTuple):
     clock_ghz: float
     hbm_gb_per_s: int
     copies: tuple[CopyAtom, ...] = (THROUGH_REGISTERS,)  # from memory into LDS, best first
-    transposed_reads: bool = False  # ds_read_b64_tr_*
+    transposed_reads: tuple[TransposedRead, ...] = ()
     packed_converts: bool = False  # v_cvt_pk_{bf16,f16}_f32
     lane_swaps: bool = False  # v_permlane{16,32}_swap_b32
     other_compute_units: tuple[int, ...] = ()  # of smaller products and of one-die partitions
@@ -60,6 +61,15 @@ def _lanes(*runs: int) -> tuple[int, ...]:
 
 
 _EVERYWHERE = frozenset({"bf16", "f16", "f32", "f64", "i8", "i32"})
+_MICROSCALED = {"mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"}
+
+# The guide does not say which lane reads what. These are from ds_transpose.h of ROCm/rocm-systems.
+_TRANSPOSED_ON_GFX1250 = (
+    TransposedRead(16, 16, (Digit(1, 8, 2), Digit(8, 2), Digit(16, 2, 16))),
+    TransposedRead(8, 8, (Digit(1, 4, 2), Digit(4, 2), Digit(8, 4, 8))),
+    TransposedRead(6, 12, (Digit(1, 4), Digit(4, 2, 16), Digit(8, 4, 4))),
+    TransposedRead(4, 8, (Digit(1, 8), Digit(8, 2, 16), Digit(16, 2, 8))),
+)
 
 _PHASES_OF_GFX942 = _lanes(0, 20), _lanes(4, 16), _lanes(8, 28), _lanes(12, 24)
 
@@ -132,7 +142,7 @@ TARGETS = {
     "gfx950": Target(
         name="gfx950",
         arch=CDNA4,
-        elements=_EVERYWHERE | {"fp8", "bf8", "mxfp8", "mxbf8", "mxfp6", "mxbf6", "mxfp4"},
+        elements=_EVERYWHERE | _MICROSCALED | {"fp8", "bf8"},
         lds_bytes=163840,
         lds_granule=1280,
         lds_read_banks=64,
@@ -141,10 +151,28 @@ TARGETS = {
         clock_ghz=2.4,
         hbm_gb_per_s=8000,
         copies=(TO_LDS, THROUGH_REGISTERS),
-        transposed_reads=True,
+        transposed_reads=tuple(map(TransposedRead, (16, 8, 6, 4), (8, 8, 12, 8))),
         packed_converts=True,
         lane_swaps=True,
         other_compute_units=(32,),
+    ),
+    "gfx1250": Target(
+        name="gfx1250",
+        arch=CDNA5,
+        elements=_EVERYWHERE | _MICROSCALED | {"fp8", "bf8", "nvfp4"},
+        lds_bytes=327680,
+        lds_granule=2048,
+        lds_read_banks=64,
+        wide_read_phases=(tuple(range(16)), tuple(range(16, 32))),  # assumed
+        compute_units=256,
+        clock_ghz=2.4,
+        hbm_gb_per_s=23300,
+        copies=(TENSOR, THROUGH_REGISTERS),
+        transposed_reads=_TRANSPOSED_ON_GFX1250,
+        packed_converts=True,
+        register_granule=16,
+        max_waves_per_simd=16,
+        vector_registers=1024,
     ),
     **{each.name: each for each in _RADEONS},
 }

@@ -8,6 +8,7 @@ from subtile.target.elements import Element, accumulator_type
 
 # How f8f6f4 instructions number their input formats, in `cbsz` (first input) and `blgp` (second).
 FORMAT_CODES = {"fp8": 0, "bf8": 1, "fp6": 2, "bf6": 3, "fp4": 4}
+_SCALE_BYTES = "op_sel:[{0},{1},0] op_sel_hi:[{2},{3},0]"
 _LANES = 64
 _BLOCKS = 16  # of a 4x4 instruction
 
@@ -55,6 +56,7 @@ def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
     atom = _square(side, 128, "f8f6f4", first, second)
     scaled = first.is_mx or second.is_mx
     codes = {"cbsz": FORMAT_CODES[first.mnemonic], "blgp": FORMAT_CODES[second.mnemonic]}
+    selects = [_SCALE_BYTES] * scaled
     # An 8-bit input is two runs, half of K apart.
     x, y = (
         plain_lanes(side, _LANES // side, atom.k, each.bits, runs=2 if each.bits == 8 else 1)
@@ -62,7 +64,7 @@ def _f8f6f4(side: int, first: Element, second: Element) -> MmaAtom:
     )
     return atom._replace(
         mnemonic=atom.mnemonic.replace("v_mfma", "v_mfma_scale") if scaled else atom.mnemonic,
-        modifiers=" ".join(f"{field}:{code}" for field, code in codes.items() if code),
+        modifiers=" ".join(selects + [f"{field}:{code}" for field, code in codes.items() if code]),
         cycles=side * (2 if 8 in (first.bits, second.bits) else 1),
         first=x,
         second=y,

@@ -64,6 +64,8 @@ _BY_ARCH = {
     "CDNA2": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
     "CDNA3": Pipelines(lds_port_bytes=64, mfma_delay=4, wide_mfma_delay=4),
     "CDNA4": Pipelines(lds_port_bytes=128, mfma_delay=8, wide_mfma_delay=12, transcendental_slots=2),
+    # Assumed: its white paper says only that LDS is faster. Its fp8 peak needs all of one set of banks.
+    "CDNA5": Pipelines(256, 1, 1, slot=1, halves=2, counts_stores=False, transcendental_slots=2),
     **dict.fromkeys(("RDNA3", "RDNA3.5", "RDNA4"), _RDNA),
 }
 PIPELINES = {name: _BY_ARCH[target.arch.name] for name, target in TARGETS.items()}

@@ -116,6 +116,8 @@ class Scales:
             factors = np.ldexp(np.float32(0.5), np.frexp(factors)[1])
         if self._array.k_shift or self._array.rows_per_item > 1:
             return factors
+        if not self._solution.problem.wide_type:  # a matrix instruction's scales have no sign
+            factors = np.abs(factors)
         factors = values.with_specials(factors, self._items)  # one scale spoils its whole row
         return np.where(np.isfinite(factors), factors, np.float32(np.nan))
 

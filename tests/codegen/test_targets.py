@@ -8,7 +8,7 @@ from subtile.geometry import Infeasible, plan
 from subtile.target import TARGETS
 from tests.kernels import random_epilogue, random_solution, solution, verdict_of
 
-NEWER = [name for name in TARGETS if name not in ("gfx942", "gfx950")]
+NEWER = [name for name in TARGETS if name not in ("gfx942", "gfx950", "gfx1250")]
 ONE_OF_EACH = [
     solution("gfx90a bf16 f16 NT 32x32x16 1x1", activation="gelu"),
     solution("gfx90a f64 f64 TN 32x16x8 2x1", split_k=2),

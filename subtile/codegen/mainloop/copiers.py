@@ -1,21 +1,23 @@
 """The instructions with which the main loop copies an operand's tile into LDS, for each copy atom."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from itertools import groupby, pairwise
 from operator import or_
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from subtile.base import memo
-from subtile.codegen import memory
+from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Place
+from subtile.codegen.labels import Items
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsOperands
 from subtile.codegen.mainloop.global_reads import LdsSource
-from subtile.codegen.symbolic import symbol
+from subtile.codegen.mainloop.tensor_loads import TensorDescriptor
+from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import staging_registers, windows
 from subtile.geometry.global_read import Load
 from subtile.isa import Instruction, Item, Register, Trait, await_, v
-from subtile.target.copy import THROUGH_REGISTERS, TO_LDS, CopyAtom
+from subtile.target.copy import TENSOR, THROUGH_REGISTERS, TO_LDS, CopyAtom
 
 WRITES_PER_WAIT = 4
 
@@ -30,28 +32,47 @@ class Copier(NamedTuple):
     staging: int
     write_bases: int
     delayed: bool = False  # its loads wait for the next tile's, and use the scalars that `delay` keeps
+    others: tuple[LdsSource, ...] = ()  # that it copies as well
+
+    @classmethod
+    def of(cls, own: list["Copier"], scales: Mapping[LdsSource, LdsSource]) -> list["Copier"]:
+        """List a loop's copiers, given one for each operand."""
+        return own + [each.followed_by(scales[each.source]) for each in own if each.source in scales]
+
+    @property
+    def base(self) -> Register | None:
+        """The address that moves along K, by `scalars.advance`. None if that is an offset, which moves."""
+        return None if self.source.operand.k_contiguous else self.source.scalars.descriptor.part(0, 2)
+
+    @property
+    def descriptor(self) -> Register:
+        """The registers whose third, once it is 0, lets nothing load."""
+        return self.source.scalars.descriptor
+
+    def describe(self, k: Value, name: str) -> Items:
+        """Do any of `open` that branches."""
+        return ()
 
     def open(self, code: Code) -> None:
         """Aim the descriptor at the first tile of K."""
         source, tile_k = self.source, self.source.operand.tile_k
         source.point(code, tile_k)
-        advance = 0 if source.operand.k_contiguous else symbol(source.tensor.ld) * tile_k
+        advance = 0 if source.operand.k_contiguous else source.tile_stride
         code.assign(source.scalars.advance, advance, f"how {source.name} moves along K")
 
     def advance(self, code: Code) -> None:
         """Move on to the next tile of K."""
-        own, operand = self.source.scalars, self.source.operand
-        if operand.k_contiguous:
-            tile_bytes = operand.tile_k * operand.bits // 8
-            code.assign(own.advance, symbol(own.advance) + tile_bytes, "on to the next tile")
+        advance = self.source.scalars.advance
+        if self.base:
+            memory.add_offset(code, self.base, self.base, symbol(advance))
         else:
-            memory.add_offset(code, own.descriptor, own.descriptor, symbol(own.advance))
+            code.assign(advance, symbol(advance) + self.source.tile_stride, "on to the next tile")
 
     def addresses(self) -> tuple[Instructions, ...]:
         """Compute the lanes' addresses in independent pieces, so that each can wait until a load needs it."""
         return _addresses(self)
 
-    def groups(self, buffer: int) -> list[list[BufferLoad]]:
+    def groups(self, buffer: int) -> Sequence[Sequence[Any]]:
         """List one tile's loads, in the groups that the atom's template is rendered for."""
         groups = groupby(self.source.fill.loads(), lambda load: load.address - load.immediate)
         return [[self.access(load, buffer) for load in group] for _, group in groups]
@@ -143,7 +164,39 @@ class ThroughRegisters(Copier):
         return [each for item in items for each in ((waits[item], item) if item in waits else (item,))]
 
 
-COPIERS: dict[CopyAtom, type[Copier]] = {TO_LDS: ToLds, THROUGH_REGISTERS: ThroughRegisters}
+class Tensor(Copier):
+    """Copies all that passes through LDS, since each wave's one descriptor may be for any of it."""
+
+    @classmethod
+    def of(cls, own: list[Copier], scales: Mapping[LdsSource, LdsSource]) -> list[Copier]:
+        return [own[0]._replace(others=(*(each.source for each in own[1:]), *scales.values()))]
+
+    @property
+    def _own(self) -> TensorDescriptor:
+        return TensorDescriptor(self.source.scalars, scalars.OPERANDS[1 - self.source.operand.axis].lds_base)
+
+    @property
+    def base(self) -> Register:
+        return self._own.base
+
+    @property
+    def descriptor(self) -> Register:
+        return scalars.TENSOR_SHAPE
+
+    def describe(self, k: Value, name: str) -> Items:
+        return self._own.describe((self.source, *self.others), k, name)
+
+    def open(self, code: Code) -> None:
+        pass
+
+    def addresses(self) -> tuple[Instructions, ...]:
+        return ()
+
+    def groups(self, buffer: int) -> Sequence[Sequence[Any]]:
+        return [[self._own.load_into(buffer)]]
+
+
+COPIERS: dict[CopyAtom, type[Copier]] = {TO_LDS: ToLds, THROUGH_REGISTERS: ThroughRegisters, TENSOR: Tensor}
 
 
 def test_misaligned(code: Code, sources: Sequence[LdsSource], alignment: int) -> None:

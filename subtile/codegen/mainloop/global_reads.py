@@ -16,6 +16,7 @@ from subtile.codegen.scalars import OperandScalars
 from subtile.codegen.symbolic import Value, symbol
 from subtile.codegen.template_files import SCALES_TAG
 from subtile.contract.kernel import SIZE_LIMIT
+from subtile.contract.tiled import SCALE_TILE_BLOCKS
 from subtile.geometry.arithmetic import per_whole_bytes
 from subtile.geometry.budget import DS_REACH
 from subtile.geometry.global_read import GlobalRead, Load
@@ -75,16 +76,28 @@ class LdsSource(NamedTuple):
             rows = per_whole_bytes(bits)
             memory.add_offset(code, pointer, pointer, self.rows.first // rows * (rows * bits // 8))
 
-    def point(self, code: Code, k: Value) -> None:
-        """Aim the descriptor at tile `K_TILE`."""
-        operand, descriptor, ld = self.operand, self.scalars.descriptor, symbol(self.tensor.ld)
-        first_k = symbol(scalars.K_TILE, SIZE_LIMIT // operand.tile_k) * operand.tile_k
-        if operand.k_contiguous:
-            memory.add_offset(code, descriptor, self.tensor.pointer, first_k * operand.bits // 8)
+    @property
+    def tile_stride(self) -> Any:
+        """The bytes from one tile of K to the next."""
+        operand = self.operand
+        return operand.tile_k * operand.bits // 8 if operand.k_contiguous else self.pitch * operand.tile_k
+
+    def find_tile(self, code: Code, into: Register) -> None:
+        """Compute the address of tile `K_TILE`."""
+        first_k = symbol(scalars.K_TILE, SIZE_LIMIT // self.operand.tile_k) * self.operand.tile_k
+        if self.operand.k_contiguous:
+            memory.add_offset(code, into, self.tensor.pointer, first_k * self.operand.bits // 8)
         else:
-            memory.add_product(code, descriptor, self.tensor.pointer, first_k, ld)
-        lines = self.rows.count if operand.k_contiguous else k
-        code.assign(descriptor[2], lines * ld + self.rows.lead, f"the lines of {self.name} that exist")
+            memory.add_product(code, into, self.tensor.pointer, first_k, self.pitch)
+
+    def point(self, code: Code, k: Value) -> None:
+        """Aim the descriptor at that tile."""
+        descriptor = self.scalars.descriptor
+        self.find_tile(code, descriptor)
+        lines = self.rows.count if self.operand.k_contiguous else k
+        code.assign(
+            descriptor[2], lines * self.pitch + self.rows.lead, f"the lines of {self.name} that exist"
+        )
 
     def look_up(self, code: Code, load: Load, into: Register) -> None:
         """Load the index that `lane_offset` needs, where rows are gathered."""
@@ -124,7 +137,7 @@ class LdsSource(NamedTuple):
 
 
 class ScaleSource(LdsSource):
-    """An operand's MX scales on their way through LDS. A line is the scales of one group of rows."""
+    """An operand's swizzled scales on their way through LDS. A line is the scales of one group of rows."""
 
     @classmethod
     def beside(cls, own: LdsSource, tensor: TensorRegisters, lds_offset: int) -> "ScaleSource":
@@ -134,7 +147,9 @@ class ScaleSource(LdsSource):
             lds_base=own.tensor.batch_stride,
             advance=tensor.batch_stride,
         )
-        as_bytes = replace(own.operand, bits=8, k_contiguous=True)  # 32 rows have one for each K
+        read = own.operand.scales
+        assert read
+        as_bytes = replace(own.operand, bits=8 * read.group_rows // read.k_per_item, k_contiguous=True)
         return cls(as_bytes, tensor, lds_offset, own.rows, borrowed)
 
     @property
@@ -158,12 +173,20 @@ class ScaleSource(LdsSource):
         assert self.operand.scales
         return self.operand.scales.group_rows
 
+    def extent(self, k: Value) -> tuple[Value, Value]:
+        """Count the groups that exist, and the bytes of whole tiles of scales in each."""
+        group, tile_bytes = self._group_rows, self._group_rows * SCALE_TILE_BLOCKS
+        line_bytes = (k * self.operand.bits // 8 + tile_bytes - 1) // tile_bytes * tile_bytes
+        return (self.rows.count + group - 1) // group, line_bytes
+
+    def find_tile(self, code: Code, into: Register) -> None:
+        memory.add_product(code, into, self.tensor.pointer, self.rows.first, symbol(self.tensor.ld))
+        memory.add_offset(code, into, into, symbol(scalars.K_TILE) * self.tile_stride)
+
     def point(self, code: Code, k: Value) -> None:
-        descriptor, group = self.scalars.descriptor, self._group_rows
-        memory.add_product(code, descriptor, self.tensor.pointer, self.rows.first, symbol(self.tensor.ld))
-        memory.add_offset(code, descriptor, descriptor, symbol(scalars.K_TILE) * self.operand.tile_k)
-        lines = (self.rows.count + group - 1) // group
-        code.assign(descriptor[2], lines * self.pitch, f"the lines of {self.name} that exist")
+        descriptor = self.scalars.descriptor
+        self.find_tile(code, descriptor)
+        code.assign(descriptor[2], self.extent(k)[0] * self.pitch, f"the lines of {self.name} that exist")
 
 
 @memo.per_piece

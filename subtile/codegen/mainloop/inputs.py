@@ -1,5 +1,6 @@
 """A and B as the main loop and the tail loop both need them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop import local_reads
+from subtile.codegen.mainloop.copiers import COPIERS, Copier
 from subtile.codegen.mainloop.decoders import DECODERS, Decoder, DecoderRegisters
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.global_reads import LdsSource, ScaleSource
@@ -22,6 +24,7 @@ from subtile.geometry.budget import Pair, SharedRegisters
 from subtile.geometry.operand import OperandPath
 from subtile.isa import Instruction, Item, Label, Register, op
 from subtile.target import Arch
+from subtile.target.copy import CopyAtom
 
 
 class InputPlan(NamedTuple):
@@ -55,7 +58,7 @@ class Inputs:
             for x, own in zip(plan.operands, scalars.OPERANDS, strict=True)
             if x.lds
         ]
-        self.scale_sources = {
+        self.scale_sources: dict[LdsSource, LdsSource] = {
             source: ScaleSource.beside(source, tensor, plan.lds_offsets[2 + source.operand.axis])
             for source in self.sources
             if source.operand.fills[1:] and (tensor := plan.scale_tensors[source.operand.axis])
@@ -71,7 +74,17 @@ class Inputs:
             )
             if read and tensor
         ]
-        self.descriptors = [x.scalars.descriptor for x in self.sources] + [x.descriptor for x in self.direct]
+        self.by_lanes = [x for x in self.sources if x.operand.lds and not x.operand.lds.by_descriptor]
+        self.descriptors = [x.scalars.descriptor for x in self.by_lanes] + [x.descriptor for x in self.direct]
+
+    def copiers(
+        self, atom: CopyAtom, firsts: Sequence[tuple[int, int, int]] = 2 * ((0, 0, 0),)
+    ) -> list[Copier]:
+        """Make the copiers, given where each operand's registers of each kind start."""
+        kind, buffers = COPIERS[atom], self.plan.buffers
+        return kind.of(
+            [kind(atom, x, buffers, *firsts[x.operand.axis]) for x in self.sources], self.scale_sources
+        )
 
     def decoders(self, scratch: Pair) -> list[Decoder[Any]]:
         """Make the decoders of A and B, for a loop whose scratch registers start here."""

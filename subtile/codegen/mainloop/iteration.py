@@ -51,6 +51,8 @@ class KIteration:
         rows, columns = self._blocks[using[-1]]
         each_column = 1 if self._inputs.operands[0].decoding.converts else len(rows)
         unused_end = (columns[-1] - tiles[-1]) * each_column if axis else rows[-1] - tiles[-1]
+        if self._inputs.plan.accumulators.in_banks:  # a block's reads then make one clump
+            unused_end = 0
         k_block, length = step // self._k_block_steps, self._starts[-1]
         free = (k_block - self._pipeline.register_buffers) * length + self._starts[using[-1] + 1] - unused_end
         return free, k_block * length + self._starts[using[0]]

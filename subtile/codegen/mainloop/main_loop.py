@@ -7,7 +7,9 @@ from operator import itemgetter
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.mainloop.copiers import COPIERS, test_misaligned
+from subtile.codegen.labels import Items
+from subtile.codegen.mainloop.clumps import in_clumps
+from subtile.codegen.mainloop.copiers import test_misaligned
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.inputs import Inputs
 from subtile.codegen.mainloop.iteration import KIteration
@@ -31,15 +33,7 @@ class MainLoop:
         self._iteration = KIteration(inputs, pipeline, registers)
         self._products = [self._iteration.products(tile) for tile in range(pipeline.unroll)]
         firsts = list(zip(registers.load_offsets, registers.staging, registers.write_bases, strict=True))
-        self._copiers = [
-            COPIERS[copy](copy, source, pipeline.buffers, *firsts[source.operand.axis])
-            for source in inputs.sources
-            if (copy := pipeline.copy)
-        ]
-        scales = inputs.scale_sources
-        self._copiers += [
-            each.followed_by(scales[each.source]) for each in self._copiers if each.source in scales
-        ]
+        self._copiers = inputs.copiers(pipeline.copy, firsts) if pipeline.copy else []
         self._direct = [source for source in inputs.direct if not source.read.fill]
         self._stagger = inputs.plan.stagger
 
@@ -48,7 +42,7 @@ class MainLoop:
         """The count of all whole tiles, or 0 if the loop's loads cannot be made at this alignment."""
         code, inputs = Code(), self._inputs
         k = symbol(scalars.K_END) - symbol(K_TILE) * inputs.tile_k
-        for source in inputs.sources:
+        for source in inputs.by_lanes:
             if not source.operand.k_contiguous:
                 # A chunk that hangs over the last row would leave the array on its last line.
                 overhang = source.extent(0)[1] % source.fill.loaded
@@ -56,7 +50,7 @@ class MainLoop:
         whole_tiles = symbol(code.compute("s_max_i32", k, 0), SIZE_LIMIT) // inputs.tile_k
         code.assign(ITERATIONS, whole_tiles, "the whole tiles of K")
         none_if = partial(code.emit, "s_cselect_b32", ITERATIONS, 0, ITERATIONS)
-        for copier in self._copiers:
+        for copier in self._copiers if inputs.by_lanes else ():
             source = copier.source
             if (alignment := copier.atom.alignment) > 1:
                 test_misaligned(code, [source], alignment)
@@ -72,7 +66,7 @@ class MainLoop:
         return code.finish()
 
     @cached_property
-    def open_descriptors(self) -> Instructions:
+    def open_descriptors(self) -> Items:
         code, inputs = Code(), self._inputs
         for copier in self._copiers:
             copier.open(code)
@@ -81,11 +75,13 @@ class MainLoop:
         if self._direct:
             code.assign(scalars.DIRECT_TILE, symbol(K_TILE))
         counters = {scalars.FILLS_LEFT: inputs.sources, scalars.DIRECT_READS_LEFT: self._direct}
+        descriptors = [each.descriptor for each in self._copiers if each.source in inputs.sources]
         return (
+            *(item for copier in self._copiers for item in copier.describe(inputs.tile_k, "loop")),
             *code.finish(),
-            *(self._stagger.start([copier.source for copier in self._copiers]) if self._stagger else ()),
+            *(self._stagger.start(self._copiers) if self._stagger else ()),
             op.s_add_i32(K_TILE, K_TILE, ITERATIONS, note="what is left for the tail loop"),
-            *memory.count_down(ITERATIONS, inputs.descriptors),
+            *memory.count_down(ITERATIONS, descriptors + [each.descriptor for each in inputs.direct]),
             *(op.s_mov_b32(counter, ITERATIONS) for counter, users in counters.items() if users),
         )
 
@@ -106,9 +102,10 @@ class MainLoop:
     def iterations(self) -> list[LoopBody]:
         """The unrolled K iterations. Each ends with SCC set if it was the last."""
         count = op.s_sub_u32(ITERATIONS, ITERATIONS, 1, note="one iteration less")
+        folded = fold(self._timetables, self._iteration.multiplies)
+        bodies = [interleave(self._products[tile], events, count) for tile, events in enumerate(folded)]
         return [
-            LoopBody(interleave(self._products[tile], events, count))
-            for tile, events in enumerate(fold(self._timetables, self._iteration.multiplies))
+            LoopBody(in_clumps(each) if self._inputs.plan.accumulators.in_banks else each) for each in bodies
         ]
 
     @cached_property
@@ -167,7 +164,7 @@ class MainLoop:
         """Read each register of scales with its first fragment. It has been free since the tile before."""
         buffer, first = tile_of_k % self._pipeline.buffers, self._iteration.direct_place(source, tile_of_k)
         for fetch in source.read.fetches():
-            tile, step = fetch.row * source.read.packing[0], fetch.k // source.read.lanes.step_k
+            tile, step = fetch.row * source.read.packing[0], fetch.k // source.operand.lanes.step_k
             free, need = self._iteration.window(source.operand.axis, range(tile, tile + 1), step)
             items = self._inputs.spelling.read_scales(source, source.lds_read(fetch, buffer, first), buffer)
             yield Unit(max(free, -self._iteration.multiplies), need, items)
@@ -177,8 +174,8 @@ class MainLoop:
         code = Code()
         for copier in self._copiers:
             copier.advance(code)
-        descriptors = [copier.source.scalars.descriptor for copier in self._copiers]
-        wraps = self._stagger.wrap_fills([copier.source for copier in self._copiers]) if self._stagger else ()
+        descriptors = [copier.descriptor for copier in self._copiers]
+        wraps = self._stagger.wrap_fills(self._copiers) if self._stagger else ()
         return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors), *wraps)
 
     def _direct_reads(self, tile_of_k: int) -> tuple[Item, ...]:

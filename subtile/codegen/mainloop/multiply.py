@@ -7,6 +7,7 @@ from subtile.base import memo
 from subtile.codegen.code import Instructions
 from subtile.geometry.mma import Mma
 from subtile.isa import Instruction, Item, Register, a, op, v
+from subtile.target.arch import BANK
 
 
 class Accumulators(NamedTuple):
@@ -16,6 +17,11 @@ class Accumulators(NamedTuple):
 
     def at(self, index: int, count: int = 1) -> Register:
         return a(index, count) if index < self.agprs else v(self.spill + index - self.agprs, count)
+
+    @property
+    def in_banks(self) -> bool:
+        """Whether some lie beyond the VGPRs that an instruction can name."""
+        return self.spill + self.total - self.agprs > BANK
 
     def clear(self) -> Instructions:
         return _clear(self)
@@ -35,7 +41,7 @@ def _clear(accumulators: Accumulators) -> Instructions:
 
 
 class Input(NamedTuple):
-    """One fragment, and the register and byte that hold its scale."""
+    """One fragment, and the register that holds its scale and the part of that."""
 
     tile: int
     step: int
@@ -85,9 +91,8 @@ class Multiplier(NamedTuple):
             addend = total if onto is None else onto
             if not atom.takes_scales:
                 return build(*operands, addend, mods=atom.modifiers)
-            low = f"op_sel:[{x.scale_byte % 2},{y.scale_byte % 2},0]"
-            high = f"op_sel_hi:[{x.scale_byte // 2},{y.scale_byte // 2},0]"
-            return build(*operands, addend, x.scale, y.scale, mods=f"{low} {high} {atom.modifiers}".rstrip())
+            selects = x.scale_byte % 2, y.scale_byte % 2, x.scale_byte // 2, y.scale_byte // 2
+            return build(*operands, addend, x.scale, y.scale, mods=atom.modifiers.format(*selects))
 
         return multiply
 

@@ -20,7 +20,7 @@ from subtile.codegen.templating import Templates
 from subtile.geometry.local_read import Route
 from subtile.isa import Item, Register
 
-Groups = Sequence[Sequence[BufferLoad]]
+Groups = Sequence[Sequence[Any]]  # of loads, as their copier makes them
 
 
 class TagLoads:

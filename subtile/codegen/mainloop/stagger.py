@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from subtile.base.rounding import ceil_div
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
-from subtile.codegen.mainloop.global_reads import LdsSource
+from subtile.codegen.mainloop.copiers import Copier
 from subtile.codegen.scalars import DIRECT_TILE, FIRST_K_TILE, ITERATIONS, K_TILE, WRAP_AT
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
@@ -29,7 +29,7 @@ class Stagger(NamedTuple):
         stride = ceil_div(8 * tuning.stagger_stride, tuning.tile[2] * planned.a.bits)
         return cls(tuning.stagger, stride, tuning.tile[0]) if tuning.stagger > 1 else None
 
-    def start(self, sources: Sequence[LdsSource]) -> Instructions:
+    def start(self, copiers: Sequence[Copier]) -> Instructions:
         """Move loads that were opened at K_TILE on to this workgroup's start."""
         code = Code()
         room = code.compute("s_or_b32", symbol(ITERATIONS, SIZE_LIMIT) // self.stride, 1)
@@ -39,23 +39,23 @@ class Stagger(NamedTuple):
         code.assign(WRAP_AT, skipped - 1, "one less than the tiles of K that we leave until last")
         code.assign(FIRST_K_TILE, symbol(K_TILE))
         code.assign(DIRECT_TILE, symbol(K_TILE) + skipped)
-        for source in sources:
-            own, operand = source.scalars, source.operand
-            if operand.k_contiguous:
-                code.assign(own.advance, skipped * (operand.tile_k * operand.bits // 8))
+        for copier in copiers:
+            own = copier.source.scalars
+            if copier.base:
+                code.emit("s_mov_b64", own.first_address, copier.base)
+                memory.add_product(code, copier.base, copier.base, skipped, symbol(own.advance))
             else:
-                code.emit("s_mov_b64", own.first_address, own.descriptor.part(0, 2))
-                memory.add_product(code, own.descriptor, own.descriptor, skipped, symbol(own.advance))
+                code.assign(own.advance, skipped * copier.source.tile_stride)
         return code.finish()
 
-    def wrap_fills(self, sources: Sequence[LdsSource]) -> Instructions:
+    def wrap_fills(self, copiers: Sequence[Copier]) -> Instructions:
         wraps = [_test_wrap(scalars.FILLS_LEFT)]
-        for source in sources:
-            own, base = source.scalars, source.scalars.descriptor.part(0, 2)
-            if source.operand.k_contiguous:
-                wraps.append(op.s_cselect_b32(own.advance, 0, own.advance))
-            else:
+        for copier in copiers:
+            own, base = copier.source.scalars, copier.base
+            if base:
                 wraps.append(op.s_cselect_b64(base, own.first_address, base))
+            else:
+                wraps.append(op.s_cselect_b32(own.advance, 0, own.advance))
         return tuple(wraps)
 
     def wrap_direct_reads(self) -> Instructions:

@@ -2,6 +2,7 @@
 
 It loads through registers, where any alignment works, 16 bytes at a time and one tile ahead. Chunks that
 do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
+A tensor load needs none of that, since it clips the tile by itself.
 """
 
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from subtile.geometry.global_read import Load
 from subtile.geometry.operand import OperandPath
 from subtile.isa import EXEC, VCC, Comment, Instruction, Item, Label, Register, await_, op, v
 from subtile.isa.registers import ALL_LDS
+from subtile.target.copy import TENSOR
 
 MOST_PATCHED = 8  # loads that a thread of the patch has in flight
 
@@ -61,17 +63,21 @@ class TailLoop:
         code, tile_k = Code(), self._inputs.tile_k
         left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * tile_k
         code.assign(scalars.K_IN_TILE, memory.clamp(code, left, tile_k), "the tile's K that exists")
-        for source in self._inputs.sources:
+        for source in self._inputs.by_lanes:
             source.point(code, _k_in_tile(source))
         return (*code.finish(), *self._spell(_loads, self._rounds[0]))
 
     @cached_property
     def store(self) -> tuple[Item, ...]:
         """Writes what `load` fetched to LDS, then loads and writes the rest of the tile."""
-        items: list[Item] = [*self._direct_loads(), *self._spell(_writes, self._rounds[0])]
+        items: list[Item] = [
+            *self._tensor_loads(),
+            *self._direct_loads(),
+            *self._spell(_writes, self._rounds[0]),
+        ]
         for staged in self._rounds[1:]:
             items += (*self._spell(_loads, staged), *self._spell(_writes, staged))
-        for source in self._inputs.sources:
+        for source in self._inputs.by_lanes:
             items += _patch(self._spelling, source, self._k_multiple, self._staging)
         return (*items, *self._finish_direct_loads())
 
@@ -126,7 +132,7 @@ class TailLoop:
         first, end = self._registers.staging, self._registers.end
         rounds: list[Staged] = [{}]
         register = first
-        for source in self._inputs.sources:
+        for source in self._inputs.by_lanes:
             count = source.fill.loaded // 4
             for load in (load for chain in source.chains(source.fill.loads()) for load in chain):
                 register = round_up(register, min(count, 2))
@@ -140,6 +146,12 @@ class TailLoop:
     def _spell(self, how: Callable[..., list[Item]], staged: Staged) -> list[Item]:
         """Spell a round's `_loads` or `_writes`."""
         return [x for source, at in staged.items() for x in how(self._spelling, source, tuple(at.items()))]
+
+    def _tensor_loads(self) -> list[Item]:
+        if self._inputs.sources == self._inputs.by_lanes:
+            return []
+        [copier] = self._inputs.copiers(TENSOR)
+        return [*copier.describe(_k_in_tile(copier.source), "tail"), *self._spelling.fill(copier, 0)]
 
     def _direct_places(self) -> list[tuple[DirectSource, int]]:
         registers = self._registers

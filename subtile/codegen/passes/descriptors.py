@@ -8,19 +8,19 @@ narrower additions would overwrite SCC.
 
 from subtile.base import memo
 from subtile.codegen.passes.flow import Block, block_of
+from subtile.codegen.passes.lowering import SPARE
 from subtile.isa import Instruction, Item, Register, Trait, op, s
 from subtile.target import Arch
 
-# Addends for the odd and for the even word of a pair. Their other halves stay 0.
-_ODD, _EVEN = s(102, 2), s(104, 2)
+_ADDEND = s(102, 2)  # for the high word of a base. Its own low word stays 0
 _CARRIES = ("s_addc_u32", "s_subb_u32")
 
 
 def pack_descriptors(blocks: list[Block], arch: Arch) -> list[Block]:
     if not (shift := arch.buffer_size_bit % 32):
         return blocks
-    zeros = tuple(op.s_mov_b32(half, 0, note="for packing descriptors") for half in (_ODD[0], _EVEN[1]))
-    return [block_of(zeros), *(_pack_block(block, shift) for block in blocks)]
+    start = op.s_mov_b32(_ADDEND[0], 0, note="for packing descriptors")
+    return [block_of((start,)), *(_pack_block(block, shift) for block in blocks)]
 
 
 @memo.per_block
@@ -53,25 +53,25 @@ def _needs_unpacked(instruction: Instruction, descriptor: Register, used: Regist
     if instruction.mnemonic in _CARRIES and instruction.operands[:2] == (descriptor[1], descriptor[1]):
         return False  # the base moves, below the size's bits
     return bool(
-        (instruction.writes if used is descriptor else instruction.touches) & descriptor.part(1, 3).mask
+        (instruction.writes if used is descriptor else instruction.touches) & descriptor.part(1, 2).mask
     )
 
 
 def _pack(descriptor: Register, shift: int) -> tuple[Instruction, ...]:
     base, size = descriptor.part(0, 2), descriptor[2]
     return (
-        op.s_mul_i32(_ODD[1], size, 1 << shift, note=f"pack {descriptor}"),
+        op.s_mul_i32(_ADDEND[1], size, 1 << shift, note=f"pack {descriptor}"),
         op.s_mul_hi_u32(size, size, 1 << shift),
-        op.s_add_nc_u64(base, base, _ODD),
+        op.s_add_nc_u64(base, base, _ADDEND),
     )
 
 
 def _unpack(descriptor: Register, shift: int) -> tuple[Instruction, ...]:
-    base, size, unit = descriptor.part(0, 2), descriptor.part(2, 2), 1 << 32 - shift
+    _, high, size, _ = descriptor
     return (
-        op.s_mul_hi_u32(_EVEN[0], base[1], unit, note=f"unpack {descriptor}"),
-        op.s_mul_i32(_ODD[1], _EVEN[0], 1 << shift),
-        op.s_mul_i32(size[0], size[0], unit),
-        op.s_sub_nc_u64(base, base, _ODD),
-        op.s_add_nc_u64(size, size, _EVEN),
+        op.s_mov_b32(SPARE[0], high, note=f"unpack {descriptor}"),
+        op.s_mov_b32(SPARE[1], size),
+        op.s_mul_u64(SPARE, SPARE, 1 << 32 - shift),
+        op.s_mul_hi_u32(high, SPARE[0], 1 << shift),
+        op.s_mov_b32(size, SPARE[1]),
     )

@@ -18,15 +18,15 @@ from subtile.codegen.passes.flow import Block, block_of
 from subtile.isa import Instruction, IsaError, Item, Register, Trait, op
 from subtile.isa.instruction import Modified
 from subtile.isa.naming import with_banks
-from subtile.isa.registers import BANK, v
-from subtile.target import Arch
+from subtile.isa.registers import v
+from subtile.target.arch import BANK, Arch
 
 _SOURCES, _RESULT = 3, 6  # the slots of sources, and the lowest bit of the result's
 _ALL = 0xFF
 
 
 def switch_banks(blocks: list[Block], arch: Arch) -> list[Block]:
-    if arch.vgprs <= BANK:
+    if not arch.has_banks:
         return blocks
     high = v(BANK, arch.vgprs - BANK).mask
     return [_switch_block(block, high) for block in blocks]

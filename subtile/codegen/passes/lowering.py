@@ -22,6 +22,7 @@ from subtile.target import Arch
 from subtile.target.opcodes import opcodes
 
 WORKGROUP_ID = s(2)  # in every kernel, whatever the hardware does
+SPARE = s(104, 2)  # for the passes, on an architecture whose descriptor declares them
 _CACHE_BITS = ("sc0", "sc1", "nt")
 _BARRIER_OF_WORKGROUP = -1
 
@@ -80,6 +81,13 @@ def _expand(instruction: Instruction, arch: Arch) -> Sequence[Instruction]:
         return [compare, *_expand(op.s_mov_mask(EXEC, operands[0], note=note), arch)]
     if name == "v_mov_b64" and not arch.has(name):
         return _move_halves(instruction)
+    if (
+        name.startswith("s_load")
+        and arch.hazards.translation_wait
+        and instruction.writes & mask_of(operands[1])
+    ):
+        load = _with(instruction, operands=(operands[0], SPARE, *operands[2:]))
+        return [op.s_mov_b64(SPARE, operands[1], note="a replay reads the address again"), load]
     if name == "s_endpgm" and arch.has("tensor_load_to_lds"):  # LDS must not pass on with loads under way
         return [await_(ALL_FILLS), instruction]
     return [instruction]

@@ -1,7 +1,7 @@
 """The formats of a solution's operands. A and B go through the same code, and may differ in all respects."""
 
 from subtile.contract.solution import Solution
-from subtile.geometry.formats import block_scaled, converted, large_groups, mx, widened
+from subtile.geometry.formats import block_scaled, converted, large_groups, mx, row_scales, widened
 from subtile.geometry.formats.format import Decoding, Formats, OperandFormat, WaveTile, plain
 from subtile.target import ELEMENTS
 
@@ -9,7 +9,14 @@ __all__ = ["Decoding", "Formats", "OperandFormat", "WaveTile", "choose_formats"]
 
 # Each takes a solution and its plain formats. It returns its own, or None if the solution is not its kind,
 # and raises `Infeasible` for keys that it cannot go with. The first that answers decides.
-FORMATS = (block_scaled.choose, widened.choose, large_groups.choose, converted.choose, mx.choose)
+FORMATS = (
+    block_scaled.choose,
+    widened.choose,
+    large_groups.choose,
+    converted.choose,
+    row_scales.choose,
+    mx.choose,
+)
 
 
 def choose_formats(solution: Solution) -> Formats:

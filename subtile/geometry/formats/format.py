@@ -106,6 +106,7 @@ class OperandFormat(NamedTuple):
     loaded_bits: int  # that one element takes up in the registers that it is loaded to
     tiled: bool  # stored in the lanes' order, so that it skips LDS
     decoding: Decoding
+    dealt: bool = False  # two steps take turns at the blocks of K, as `row_scales` has it
 
 
 def plain(storage: Element, tiled: bool) -> OperandFormat:

@@ -141,7 +141,7 @@ ROCM_6_4 = Profile(
 ROCM_7_2 = Profile(
     name="rocm-7.2",
     left_out=_NO_POINTERS,
-    targets=tuple(TARGETS),
+    targets=tuple(name for name in TARGETS if name != "gfx1250"),
     type_names=_PLAIN_TYPES
     | {"fp8": "Float8", "bf8": "BFloat8", "fp8_fnuz": "Float8_fnuz", "bf8_fnuz": "BFloat8_fnuz"},
     extra_keys={
@@ -168,6 +168,7 @@ _FOR_EACH_INPUT = {
 # predicate sees. Until 10.2, only the list of all kernels leaves out the hand-written ones for such a batch.
 ROCM_10 = ROCM_7_2._replace(
     name="rocm-10",
+    targets=tuple(TARGETS),
     type_names=ROCM_7_2.type_names | {"mxfp8": "Float8", "mxbf8": "BFloat8", "mxfp4": "Float4"},
     extra_keys=ROCM_7_2.extra_keys
     | {

@@ -7,6 +7,7 @@ from subtile.codegen.mainloop.decoders.converted import ConvertingDecoder, HeldD
 from subtile.codegen.mainloop.decoders.decoder import Decoder, DecoderRegisters, Steps
 from subtile.codegen.mainloop.decoders.large_groups import LargeGroupsDecoder
 from subtile.codegen.mainloop.decoders.mx import MxDecoder, UnitScalesDecoder
+from subtile.codegen.mainloop.decoders.row_scales import RowScalesDecoder
 from subtile.codegen.mainloop.decoders.widened import WideningDecoder
 from subtile.geometry.formats import Decoding
 from subtile.geometry.formats.block_scaled import BlockScales, ColumnScales
@@ -14,6 +15,7 @@ from subtile.geometry.formats.converted import Converted, Held
 from subtile.geometry.formats.format import Scaled
 from subtile.geometry.formats.large_groups import LargeGroups
 from subtile.geometry.formats.mx import UnitScales
+from subtile.geometry.formats.row_scales import RowScales
 from subtile.geometry.formats.widened import Widened
 
 __all__ = ["DECODERS", "Decoder", "DecoderRegisters", "Steps"]
@@ -21,6 +23,7 @@ __all__ = ["DECODERS", "Decoder", "DecoderRegisters", "Steps"]
 DECODERS: dict[type[Decoding], type[Decoder[Any]]] = {
     Decoding: Decoder,
     Scaled: MxDecoder,
+    RowScales: RowScalesDecoder,
     UnitScales: UnitScalesDecoder,
     Converted: ConvertingDecoder,
     Held: HeldDecoder,

@@ -116,6 +116,8 @@ def _fill_events(
     staged = pipeline.staged
     to_lds = int(room * (TO_LDS_SHARE if pipeline.direct_batch == 1 else BESIDE_BATCHES_SHARE))
     span = min(int(iteration * FILL_SHARE), max(room - latency, room // 2) if staged else to_lds)
+    if pipeline.copy and pipeline.copy.by_descriptor:  # one load, which paces itself
+        span = 0
     fills = _spread(work.fill, FILLS, opens, span)
     advance = [
         event_at(opens + span, FILLS, len(fills) + at, item) for at, item in enumerate(work.fill_advance)
