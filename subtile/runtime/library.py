@@ -16,6 +16,7 @@ from subtile.runtime.gemm import run_gemm
 from subtile.runtime.hip import HipDevice
 from subtile.runtime.linear import utilities
 from subtile.runtime.linear.arrays import Arrays
+from subtile.runtime.linear.nibble_order import NibbleOrder
 from subtile.runtime.linear.runner import GROUPED, LINEAR
 from subtile.runtime.linear.tracking import is_tracked, note_untracked_write, note_written, run_tracked
 from subtile.runtime.linear.utility_runner import Check
@@ -27,6 +28,7 @@ from subtile.runtime.queries import estimate
 from subtile.runtime.request import Prepared, prepare
 from subtile.runtime.streams import stream_handle
 from subtile.runtime.utility import UtilityRequest, chooser
+from subtile.runtime.views import view
 
 
 class Library:
@@ -135,14 +137,18 @@ class Library:
             prepared._operand.tiled(tiling)
         return prepared
 
-    def prepare_weight(self, w: Any, scale: Any = None, zero: Any = None, *, tiled: bool = False) -> Weight:
+    def prepare_weight(
+        self, w: Any, scale: Any = None, zero: Any = None, *, global_scale: Any = None, tiled: bool = False
+    ) -> Weight:
         """Pack a layer's (N, K) weight, with its scales and zero points, once for many calls of `linear`.
 
         With `tiled`, it may be copied again for kernels that want it pre-tiled, wherever those are faster.
         """
         if isinstance(w, Weight):
             raise InvalidArgument("w is prepared already")
-        arrays = Arrays(stream_handle(None, (w, scale, zero)), self._device, w=w, scale=scale, zero=zero)
+        given = {"w": w, "scale": scale, "zero": zero, "global_scale": global_scale}
+        arrays = Arrays(stream_handle(None, given.values()), self._device, **given)
+        arrays.pack_int4 = self._pack_int4
         return prepare_weight(arrays, self.target, tiled)
 
     def linear(
@@ -313,6 +319,11 @@ class Library:
         if values[names.index("out")] is not None:
             raise InvalidArgument("with quantize, the results are new arrays, so out must be None")
         return self.quantize(self._run_linear(names, values, options, stream), **keywords, stream=stream)
+
+    def _pack_int4(self, items: Any, order: NibbleOrder) -> Any:
+        """Pack 4-bit codes that are on the GPU."""
+        given = {"items": items, **order.tables(view("w", items, stream_handle(None, [items])))}
+        return self._run_utility(utilities.pack_int4, given, (order.is_signed,), None)[0]
 
     def _run_utility(
         self, check: Check, given: dict[str, Any], options: tuple[Any, ...], stream: Any

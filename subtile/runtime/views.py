@@ -180,6 +180,7 @@ DLPACK_TYPES: dict[tuple[int, int, int], Any] = {  # by DLDataTypeCode, bits and
     (0, 8, 1): "int8",
     (0, 32, 1): "int32",
     (0, 64, 1): "int64",
+    (1, 8, 1): "uint8",
     (2, 16, 1): "float16",
     (2, 32, 1): "float32",
     (2, 64, 1): "float64",

@@ -11,14 +11,10 @@ from torch.utils._pytree import tree_map_only
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.contract.formats import BLOCK_SIDE
-from subtile.runtime.linear.arrays import Arrays
-from subtile.runtime.linear.derivatives import as_integers
-from subtile.runtime.linear.weights import FORMATS, pack_weight
+from subtile.runtime.linear.weights import FORMATS
 from subtile.runtime.problem import InvalidArgument
 from subtile.torch import operators
-from subtile.torch.checkpoints import scheme_of, unpack
-from subtile.torch.checkpoints.scheme import FNUZ_FACTOR
-from subtile.torch.checkpoints.stored import StoredLayer
+from subtile.torch.checkpoints import pack
 from subtile.torch.libraries import is_invariant
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
@@ -46,45 +42,34 @@ class PackedWeight(nn.Module):
     elements: Tensor
     scales: Tensor
     order: Tensor | None  # of x's last axis, if the weight's was sorted
+    smoothing: Tensor | None  # multiplies x, before that
     input_scale: Tensor | None
     like: Tensor  # empty, and of the type that a dense weight would now have
 
     def __init__(
-        self, layer: StoredLayer, dtype: torch.dtype, library: str, target: str, is_interleaved: bool = False
+        self, layer: Any, dtype: torch.dtype, library: str, target: str, is_interleaved: bool = False
     ) -> None:
+        """`layer` is as `checkpoints.pack` takes it."""
         super().__init__()
-        if not isinstance(layer, StoredLayer):
-            raise Unsupported("its weight is made of several quantized layers")
-        if is_interleaved:  # gpt-oss's, all of whose tensors are (experts, rows, ...)
-            halves = {name: torch.cat([x[:, ::2], x[:, 1::2]], 1) for name, x in layer.tensors.items()}
-            layer = layer._replace(tensors=halves)
-        scheme = scheme_of(layer.settings)
         if dtype not in ELEMENTS:
             raise Unsupported(f"the model is {dtype}, which goes with no quantized weight")
-        scheme.problem(layer.shape[-1], ELEMENTS[dtype], target)
-        inputs = scheme.quantizer
-        if inputs and inputs.span == "tensor" and not inputs.is_static and is_invariant(library):
+        packed = pack(layer, dtype, target, interleaved=is_interleaved)
+        inputs, self.k = packed.quantizer, packed.k
+        if inputs and inputs.is_per_tensor and is_invariant(library):
             raise Unsupported("all its tokens decide their one scale, so it cannot be batch invariant")
-        w, scale, zero, order, input_scale = unpack(layer)
-        self.element, self.k = scheme.stored_as(target), layer.shape[-1]
-        if self.element == "fp8_fnuz":
-            w, scale = (w.float() / FNUZ_FACTOR).to(torch.float8_e4m3fnuz), scale * FNUZ_FACTOR
-        if self.element == "u4":
-            scale = _in_sixteen_bits(scale, dtype)
-        packed = pack_weight(Arrays(0, w=w, scale=scale, zero=zero), target)
-        assert packed.scale
-        self.name, self.quantizer, self.library, self.target = scheme.name, scheme.quantizer, library, target
+        self.name, self.quantizer, self.library, self.target = packed.name, inputs, library, target
         self.format = operators.format_name(packed.format)
         self.input_types = tuple(getattr(torch, name) for name in packed.format.wide_types)
-        if self.quantizer:
+        if inputs and not inputs.fake:
             self.input_types = SIXTEEN_BITS
         if dtype in SIXTEEN_BITS and dtype not in self.input_types:
             raise Unsupported(f"its scales are too far apart for all its weights to fit {dtype}")
         buffers = {
-            "elements": as_integers(packed.w.memory),
-            "scales": as_integers(packed.scale.memory),
-            "order": order,
-            "input_scale": None if input_scale is None else input_scale.view(torch.int32),
+            "elements": packed.elements,
+            "scales": packed.scales,
+            "order": packed.order,
+            "smoothing": None if packed.smoothing is None else packed.smoothing.view(torch.int32),
+            "input_scale": None if packed.input_scale is None else packed.input_scale.view(torch.int32),
             "like": torch.empty(0, dtype=dtype),
         }
         for name, tensor in buffers.items():  # copies, since `take` overwrites them
@@ -96,7 +81,7 @@ class PackedWeight(nn.Module):
         )
         self.is_whole_blocks = bool(step) and rows % step == 0 and not packed.format.is_uniform
         # Layers with the same signature read the same input, and their arrays differ only in rows.
-        of_x = [x if x is None else x.tolist() for x in (self.order, self.input_scale)]
+        of_x = [x if x is None else x.tolist() for x in (self.order, self.smoothing, self.input_scale)]
         described = repr(
             [self.format, library, self.quantizer, self.k, self.scales.numel() / max(rows, 1), of_x]
         )
@@ -122,12 +107,16 @@ class PackedWeight(nn.Module):
         """Give x in the weight's order, and the elements and scales that a kernel reads in its place."""
         if x.shape[-1] != self.k:
             raise InvalidArgument(f"x is {tuple(x.shape)}, and the layer's K is {self.k}")
+        if (smoothing := self._buffers["smoothing"]) is not None:
+            x = x * smoothing.view(torch.float32).to(x)
         if (order := self._buffers["order"]) is not None:
             x = x.index_select(-1, order.to(x.device))
         if not self.quantizer:
             return x, None, None
         static = None if self.input_scale is None else self.input_scale.view(torch.float32).to(x.device)
-        return x, *self.quantizer.quantize(x.detach(), self.element, static)
+        static = self.quantizer.tensor_scale(x.detach()) if self.quantizer.is_per_tensor else static
+        quantized, scale_x = self.quantizer.quantize(x.detach(), static)
+        return (quantized + (x - x.detach()), None, None) if self.quantizer.fake else (x, quantized, scale_x)
 
     def no_tokens(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """Give inputs on the CPU with which to ask a library whether it has a kernel."""
@@ -138,7 +127,8 @@ class PackedWeight(nn.Module):
         values = operators.dequantize(self.elements, self.scales, self.format).to(self.like.dtype)
         if self.is_interleaved:
             values = values.unflatten(-2, (2, -1)).transpose(-3, -2).flatten(-3, -2)
-        return values if self.order is None else values.index_select(-1, self.order.argsort())
+        values = values if self.order is None else values.index_select(-1, self.order.argsort())
+        return values if self.smoothing is None else values * self.smoothing.view(torch.float32).to(values)
 
     def take(self, other: "PackedWeight") -> None:
         """Become another weight, in the same memory, which a captured graph may be reading."""
@@ -154,17 +144,7 @@ class PackedWeight(nn.Module):
         dtype = str(self.like.dtype).removeprefix("torch.")
         if self.like.dtype not in self.input_types:
             return f"{self.name} weights, dequantized to {dtype} at each call"
-        return f"{self.name} weights, {self.element if self.quantizer else dtype} input"
-
-
-def _in_sixteen_bits(scale: Tensor, dtype: torch.dtype) -> Tensor:
-    """Give int4's scales the model's type. An f32 model needs them exact."""
-    if dtype in SIXTEEN_BITS:
-        return scale.to(dtype)
-    for each in SIXTEEN_BITS:
-        if torch.equal(scale.to(each).float(), scale.float()):
-            return scale.to(each)
-    raise Unsupported("its scales need more than 16 bits; load the model in bfloat16 or float16")
+        return f"{self.name} weights, {self.quantizer.element if self.quantizer else dtype} input"
 
 
 def _of_values(method: str) -> Any:

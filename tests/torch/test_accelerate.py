@@ -201,7 +201,7 @@ def test_a_checkpoint_that_does_not_fit_is_named(lib, tmp_path, capsys):
         ({"weight_scale": torch.ones(1).int()}, {}, "not floats or E8M0 bytes"),
         ({"weight_scale": torch.ones(2, 4)}, {}, "not one for each row"),
         ({}, {"config_groups": {"all": None}}, "cannot be read"),
-        ({}, {"quant_method": "quark"}, "quantized by quark"),
+        ({}, {"quant_method": "hqq"}, "quantized by hqq"),
     ],
 )
 def test_what_is_not_understood_is_left(lib, tmp_path, capsys, tensors, settings, reason):

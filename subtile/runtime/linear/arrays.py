@@ -1,5 +1,6 @@
 """The arrays of one call, each known by the caller's name for it."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -8,16 +9,21 @@ import numpy as np
 from subtile.base.errors import Unsupported
 from subtile.runtime.call import Array, Device, Tensor
 from subtile.runtime.checks import scales_view
+from subtile.runtime.linear.nibble_order import NibbleOrder
 from subtile.runtime.problem import InvalidArgument
 from subtile.runtime.streams import torch_stream
 from subtile.runtime.views import View, is_torch, view
 
-_MAY_BE_NUMBERS = ("scale", "scale_x", "row_scale")
+_MAY_BE_NUMBERS = ("scale", "global_scale", "scale_x", "row_scale")
 SIXTEEN_BIT_FLOATS = ("bfloat16", "float16")
 EIGHT_BIT_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
 
 class Arrays:
+    pack_int4: Callable[[Any, NibbleOrder], Any] | None = (
+        None  # on the GPU of a weight that is being prepared
+    )
+
     def __init__(self, stream: int, device: Device | None = None, /, **given: Any) -> None:
         self.device = device  # of a weight that is being prepared
         self.stream, self.given = stream, {name: x for name, x in given.items() if x is not None}

@@ -181,3 +181,18 @@ def weighted_sum(arrays: Arrays, target: str) -> UtilityCall:
     inputs["a"] = arrays.rows("rows", (1, tokens * k, features))
     results = {"d": Result((tokens, features), rows.dtype)}
     return UtilityCall.of("weighted_sum", (wide, factors, wide), (features, tokens, k), inputs, results)
+
+
+def pack_int4(arrays: Arrays, target: str, is_signed: bool) -> UtilityCall:
+    """Put `items` in the kernels' order, by a `NibbleOrder`'s tables."""
+    items, (n,), (k,) = arrays["items"], arrays["rows"].shape, arrays["columns"].shape
+    inputs = {
+        "a": arrays.vectors("items"),
+        "rows": arrays.vectors("rows"),
+        "columns": arrays.vectors("columns"),
+    }
+    sizes, results = (
+        (k, n, prod(items.shape) * items.dtype.itemsize),
+        {"d": Result((n, k // 2), np.dtype(np.int8))},
+    )
+    return UtilityCall.of("pack_int4", ("i8",) * 3, sizes, inputs, results, flip=0x88888888 * is_signed)

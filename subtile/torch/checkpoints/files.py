@@ -13,6 +13,7 @@ from subtile.torch.checkpoints.renaming import find_places
 from subtile.torch.checkpoints.stored import Settings
 
 _MARKS = ("qweight", "weight_scale", "weight_scale_inv", "gate_up_proj_blocks")  # of a quantized layer
+_MODELOPT = "hf_quant_config.json"  # where its older releases put all settings
 
 
 class Checkpoint:
@@ -22,7 +23,10 @@ class Checkpoint:
         self._files: dict[str, dict[str, Any]] = defaultdict(dict)  # by layer, then by tensor
         path = folder / "config.json"
         try:
-            self._config = dict(json.loads(path.read_bytes())["quantization_config"])
+            config: Any = dict(json.loads(path.read_bytes())).get("quantization_config")
+            if not (config and "quant_method" in config) and (folder / _MODELOPT).is_file():
+                config = json.loads((path := folder / _MODELOPT).read_bytes())
+            self._config = dict(config)
         except OSError as error:
             raise SubtileError(f"checkpoint must be a model's folder: {path}: {error.strerror}") from error
         except (KeyError, TypeError, ValueError) as error:

@@ -15,15 +15,16 @@ def scheme(settings: Settings) -> Scheme:
     block, inputs = settings.get("weight_block_size"), settings.get("activation_scheme", "dynamic").lower()
     if inputs not in ("dynamic", "static") or settings.get("scale_fmt") not in (None, "float", "ue8m0"):
         raise Unsupported(f"its input's scales are {inputs}, in {settings.get('scale_fmt', 'float')}")
-    is_static, has_powers_of_two = inputs == "static", settings.get("scale_fmt") == "ue8m0"
+    is_static = inputs == "static"
+    rounding = "up" if settings.get("scale_fmt") == "ue8m0" and not is_static else None
     if block is None:
-        return Scheme("fp8", "fp8", 0, Quantizer("token", is_static, has_powers_of_two))
+        return Scheme("fp8", "fp8", 0, Quantizer("fp8", rounding=rounding, is_static=is_static))
     if list(block) != [BLOCK_SIDE] * 2 or is_static:
         raise Unsupported(f"its blocks are {list(block)} and {inputs}; only dynamic 128x128 runs")
-    return BLOCK_FP8._replace(quantizer=Quantizer("block", False, has_powers_of_two))
+    return BLOCK_FP8._replace(quantizer=Quantizer("fp8", BLOCK_SIDE, rounding=rounding))
 
 
 def unpack(layer: StoredLayer, scheme: Scheme) -> Unpacked:
     w = layer.tensor("weight", torch.float8_e4m3fn, *layer.shape)
-    input_scale = layer.scales(*_INPUT_SCALES) if scheme.quantizer and scheme.quantizer.is_static else None
-    return eight_bits(w, layer.scales(*_WEIGHT_SCALES), scheme.group, input_scale)
+    input_scale = layer.one_scale(*_INPUT_SCALES) if scheme.quantizer and scheme.quantizer.is_static else None
+    return eight_bits(w, layer.scales(*_WEIGHT_SCALES), scheme.group)._replace(input_scale=input_scale)

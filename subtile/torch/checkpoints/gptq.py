@@ -6,7 +6,7 @@ import torch
 
 from subtile.base.errors import Unsupported
 from subtile.torch.checkpoints.scheme import Scheme
-from subtile.torch.checkpoints.stored import Settings, StoredLayer, Unpacked, four_bits, nibbles
+from subtile.torch.checkpoints.stored import Nibbles, Settings, StoredLayer, Unpacked, codes_of, grouped
 
 TENSORS = {"qweight", "qzeros", "scales", "g_idx"}
 _ONE_EACH = 0x11111111
@@ -33,13 +33,12 @@ def scheme(settings: Settings) -> Scheme:
 def unpack(layer: StoredLayer, scheme: Scheme) -> Unpacked:
     features, k = layer.shape
     scales = layer.tensor("scales", None, None, features)
-    codes = nibbles(layer.tensor("qweight", torch.int32, k // 8, features).T)
+    codes = Nibbles(layer.tensor("qweight", torch.int32, k // 8, features).T)
     zeros = layer.tensor("qzeros", torch.int32, len(scales), features // 8)
     if _version(layer.settings) == "gptq":  # one was taken from each zero point, with borrows between them
         zeros = zeros + _ONE_EACH
     group_of = layer.tensor("g_idx", layer.tensors["g_idx"].dtype, k) if "g_idx" in layer.tensors else None
-    group = scheme.group if group_of is None else int((group_of == 0).sum())
-    return four_bits(codes, scales.T, nibbles(zeros).T, group, group_of)
+    return grouped(layer, codes, scales.T, codes_of(zeros, 4).T, scheme, group_of)
 
 
 def _version(settings: Settings) -> str:

@@ -4,7 +4,7 @@ import torch
 
 from subtile.target import MX_BLOCK
 from subtile.torch.checkpoints.scheme import MXFP4, Scheme
-from subtile.torch.checkpoints.stored import Settings, StoredLayer, Unpacked, microscaled
+from subtile.torch.checkpoints.stored import Settings, StoredLayer, Unpacked, with_mx_scales
 
 TENSORS = {"blocks", "scales"}
 
@@ -16,4 +16,4 @@ def scheme(settings: Settings) -> Scheme:
 def unpack(layer: StoredLayer, scheme: Scheme) -> Unpacked:
     *rows, k = layer.shape
     blocks = layer.tensor("blocks", torch.uint8, *rows, k // MX_BLOCK, MX_BLOCK // 2)
-    return microscaled(blocks.flatten(-2), layer.tensor("scales", torch.uint8, *rows, k // MX_BLOCK))
+    return with_mx_scales(blocks.flatten(-2), layer.tensor("scales", torch.uint8, *rows, k // MX_BLOCK), 4)

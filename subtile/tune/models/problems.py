@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from subtile.base.errors import SubtileError, Unsupported
-from subtile.contract.formats import LARGE_GROUP
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.torch.checkpoints import layer_problem
 from subtile.tune.models.layers import Layer, survey
@@ -78,7 +77,6 @@ class ModelProblems:
                 self._workload.refuse(f"{why}; --type tunes it in another type", layer=_pattern(layer.name))
                 return None
             keys = problem._asdict()
-            keys["large_groups"] = keys.pop("group") >= LARGE_GROUP
         return stated(layout="TN", **keys | (routed(keys.get("scale", "none")) if layer.choices else {}))
 
     def _stays_f32(self, layer: Layer) -> bool:

@@ -58,11 +58,11 @@ I4, MX, BLOCK = (
     [
         (I4.weight[:1], "w is int4, so it needs scale"),
         (
-            (I4.weight[0], np.ones((6, 8), F16)),
-            r"scale must have shape \(6, 4\) or .* groups of 32 or 64 or 128",
+            (I4.weight[0], np.ones((6, 3), F16)),
+            r"scale must have shape \(6, 8\) or .* groups of 16 or 32 or 64 or 128",
         ),
         ((I4.weight[0], np.ones((6, 4), np.float32)), "scale must be bfloat16 or float16"),
-        ((I4.weight[0][:, :48], np.ones((6, 1), F16)), "K must be a multiple of 32"),
+        ((I4.weight[0][:, :44], np.ones((6, 1), F16)), "K must be a multiple of 8"),
         ((*I4.weight[:2], np.ones((6, 1), UINT4)), "zero must have shape"),
         ((*I4.weight[:2], np.ones(I4.weight[1].shape, np.uint8)), "zero must be uint4"),
         (MX.weight[:1], "needs scale"),
@@ -71,7 +71,7 @@ I4, MX, BLOCK = (
         ((MX.weight[0], np.ones((6, 2), np.uint8)), "scale must be float8_e8m0fnu"),
         ((MX.weight[0], powers((2, 6), E8M0)), r"scale must have shape \(6, 2\)"),
         ((BLOCK.weight[0], np.ones((6, 2), np.float32)), r"scale must have shape \(1, 2\)"),
-        ((BLOCK.weight[0][:, :200], BLOCK.weight[1]), "K must be a multiple of 128"),
+        ((BLOCK.weight[0][:, :200], BLOCK.weight[1]), "K must be a multiple of 16"),
     ],
 )
 def test_a_wrong_weight_is_named(quantized, weight, message):
@@ -87,7 +87,7 @@ def test_a_wrong_weight_is_named(quantized, weight, message):
         (MX, MX.x, None, "x is float4_e2m1fn, so it needs scale_x"),
         (MX, MX.x, MX.scale_x.T, r"scale_x must have shape \(4, 2\)"),
         (MX, MX.x.astype(np.float32), None, "x must be bfloat16 or float16 or"),
-        (BLOCK, BLOCK.x.astype(BF16), None, "x must be float8_e4m3fn"),
+        (BLOCK, BLOCK.x.astype(np.float32), None, "or float16 or float8_e4m3fn"),
         (BLOCK, BLOCK.x, np.ones(4, np.float32), r"scale_x must have shape \(4, 2\)"),
         (BLOCK, BLOCK.x, BLOCK.scale_x.astype(ml_dtypes.bfloat16), "scale_x must be float32"),
     ],

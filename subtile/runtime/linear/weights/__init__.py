@@ -11,6 +11,7 @@ from subtile.runtime.linear.weights.block_scaled import BlockScaledWeight
 from subtile.runtime.linear.weights.channel_scaled import ChannelScaledWeight
 from subtile.runtime.linear.weights.int4 import Int4Weight
 from subtile.runtime.linear.weights.microscaled import MicroscaledWeight
+from subtile.runtime.linear.weights.nvfp4 import Nvfp4Weight
 from subtile.runtime.linear.weights.plain import PlainWeight
 from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight
 from subtile.runtime.problem import InvalidArgument
@@ -21,7 +22,14 @@ __all__ = ["FORMATS", "Format", "Packed", "Product", "Weight", "pack_weight", "p
 # The first that takes a weight decides.
 FORMATS: dict[str, type[Weight]] = {
     each.kind: each
-    for each in (PlainWeight, Int4Weight, MicroscaledWeight, BlockScaledWeight, ChannelScaledWeight)
+    for each in (
+        PlainWeight,
+        Int4Weight,
+        Nvfp4Weight,
+        MicroscaledWeight,
+        BlockScaledWeight,
+        ChannelScaledWeight,
+    )
 }
 
 
@@ -32,6 +40,8 @@ def pack_weight(arrays: Arrays, target: str = "") -> Packed:
         raise InvalidArgument(f"w must be (N, K), or (E, N, K) for E experts, not {w.shape}")
     for each in FORMATS.values():
         if each.takes(arrays):
+            if each is not Nvfp4Weight and "global_scale" in arrays:
+                raise InvalidArgument("global_scale is for NVFP4: fp4 with scales of float8_e4m3fn")
             return each.pack(arrays, target)
     raise Unsupported(f"w is {w.dtype}, which is no format of weight")
 

@@ -1,25 +1,18 @@
 """8-bit elements with one f32 scale, or one for each row. The epilogue applies it, and that of x."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from subtile.contract.formats import BLOCK_A, BLOCK_B, BLOCK_SIDE
-from subtile.contract.keys import ANY
 from subtile.contract.operations.scales import BLOCK
-from subtile.runtime.call import Tensor
 from subtile.runtime.linear.arrays import EIGHT_BIT_FLOATS, Arrays
+from subtile.runtime.linear.weights.epilogue_scales import Scales, row_scales, scaled, token_scales
 from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, viewed
 from subtile.runtime.operands import element_of
 from subtile.runtime.views import View
 from subtile.target import ELEMENTS
-
-
-class _Scales(NamedTuple):
-    tensor: Tensor
-    is_uniform: bool  # one value serves all
-    is_vector: bool  # memory holds a value for each, even if they are all the same
 
 
 class ChannelScaledWeight(Weight):
@@ -36,14 +29,8 @@ class ChannelScaledWeight(Weight):
         w, format = arrays.row_major("w"), Format(cls.kind, element_of("w", arrays["w"].dtype))
         if "scale" not in arrays:
             return Packed(format, w)
-        experts, rows = w.shape[:-2], w.shape[-2]
-        for_all, for_each = [(), (1,), (1, 1)], [experts, (*experts, 1), (*experts, 1, 1)]
-        for_rows = [(*experts, rows), (*experts, rows, 1)]
-        meaning = f"one value{' for each expert' * len(experts)}, or one for each row: {for_rows[0]}"
-        given = arrays.floats("scale", for_all + for_each + for_rows, meaning)
-        batch = 1 if given.shape in for_all else prod(experts)
-        is_uniform = prod(given.shape) == batch
-        scale = arrays.row_major("scale", (batch, 1, 1 if is_uniform else rows))
+        scale, rows = row_scales(arrays, "scale"), w.shape[-2]
+        is_uniform = scale.shape[2] == 1
         if is_uniform and isinstance(scale.memory, np.ndarray):  # as a vector, it suits more kernels
             scale = View.of(scale.memory.repeat(rows, axis=2))
         return Packed(format._replace(is_uniform=is_uniform), w, scale)
@@ -61,35 +48,11 @@ class ChannelScaledWeight(Weight):
         x = self._tokens(arrays, tokens, *self.format.wide_types, self.dtype.name)
         if arrays["x"].dtype != self.dtype:
             arrays.refuse("scale_x", "x")
-        scales, alpha = {}, 1.0
+        of_w: Scales | float = 1.0
         if own := self.packed.scale:
-            scales["a"] = _Scales(self._scales(0), self.format.is_uniform, own.shape[2] == self.rows)
-        if "scale_x" in arrays:
-            leading = arrays["x"].shape[:-1]
-            shapes = [(), (1,), (1, 1), (tokens,), (tokens, 1), leading, (*leading, 1)]
-            given = arrays.floats("scale_x", shapes, f"one value, or one for each of {tokens} tokens")
-            if prod(given.shape) != 1 or not isinstance(given.memory, np.ndarray):
-                is_one = prod(given.shape) == 1
-                scales["b"] = _Scales(arrays.vectors("scale_x"), is_one, prod(given.shape) == tokens)
-            else:  # as an argument, it needs no copy to the GPU
-                alpha = given.memory.item()
+            of_w = Scales(self._scales(0), self.format.is_uniform, own.shape[2] == self.rows)
         types = {"a": self.format.element, "b": element_of("x", arrays["x"].dtype)}
-        tensors = {"a": self._a, "b": x} | {f"scale_{name}": each.tensor for name, each in scales.items()}
-        steps = {f"step_scale_{name}": int(each.is_vector) for name, each in scales.items()}
-        is_uniform = all(each.is_uniform for each in scales.values())
-
-        def product(scale: str) -> Product:
-            return Product(types | {"scale": scale}, tensors, steps, alpha)
-
-        if not scales:
-            products = [product("none")]
-        elif any(each.tensor.batch_stride for each in scales.values()):
-            products = [product(ANY)]
-        elif all(each.is_vector for each in scales.values()):
-            products = [product("scalar" if is_uniform else "vector")]
-        else:
-            as_scalars = product("scalar")._replace(fits=lambda solution: solution.epilogue.scale != "vector")
-            products = [product(ANY), *[as_scalars] * is_uniform]
+        products = scaled(Product(types, {"a": self._a, "b": x}), of_w, token_scales(arrays, tokens))
         if self._is_one_block() and "scale_x" in arrays and prod(arrays["scale_x"].shape) == tokens:
             of_x = arrays.vectors("scale_x")._replace(ld=1)
             blocks = {"a": self._a, BLOCK_A.name: self._scales(1), "b": x, BLOCK_B.name: of_x}

@@ -1,6 +1,5 @@
 """MX types, such as MXFP4: each 32 elements along K share an E8M0 scale."""
 
-from contextlib import suppress
 from math import nan
 from typing import Any
 
@@ -8,10 +7,19 @@ import numpy as np
 
 from subtile.base.errors import Unsupported
 from subtile.contract.formats import MX_A, MX_B
-from subtile.contract.scale_range import scale_shift
 from subtile.runtime.call import Array, Tensor
 from subtile.runtime.linear.arrays import EIGHT_BIT_FLOATS, SIXTEEN_BIT_FLOATS, Arrays
-from subtile.runtime.linear.weights.weight import Format, Packed, Product, Weight, in_order, nibbles, viewed
+from subtile.runtime.linear.weights.weight import (
+    Format,
+    Packed,
+    Product,
+    Weight,
+    in_order,
+    nibbles,
+    viewed,
+    widened,
+    widenings,
+)
 from subtile.runtime.mx import SCALE_TYPE, pack_bits, shifted_scales, used_scales
 from subtile.runtime.operands import element_of, laid_out
 from subtile.runtime.views import View
@@ -39,21 +47,19 @@ class MicroscaledWeight(Weight):
         arrays.typed("scale", (SCALE_TYPE.name,), dtype)
         *rows, k = arrays.whole_blocks(MX_BLOCK)
         arrays.shaped("scale", [(*rows, k // MX_BLOCK)], f"one for each {MX_BLOCK} elements along K")
-        w = pack_bits(arrays.on_host("w"), _loose_bits(arrays["w"]) or 8)
+        w = packed_elements(arrays)
         format, codes = Format(cls.kind, element_of("w", dtype, MX)), arrays.on_host("scale").view(np.uint8)
         if format.element in ("mxfp4", "mxfp8"):
-            format = _widened(format, target, used_scales(w, codes))
+            format = widened(format, target, used_scales(w, codes))
             codes = shifted_scales(w, codes, format.shift)
         return Packed(format, View.of(w), laid_out(MX_A, codes, k))
 
     @classmethod
     def dequantize(cls, format: Format, w: Any, scale: Any) -> Any:
-        if format.element != "mxfp4":
+        if (bits := ELEMENTS[format.element].bits) == 6:
             raise Unsupported(f"there is no derivative through a w of {format.element}")
-        codes = nibbles(w)
-        exponents, mantissas = (codes >> 1 & 3).float(), (codes & 1).float() / 2
-        values = (mantissas + (exponents > 0)) * (exponents - 1).clamp(min=0).exp2() * (1 - (codes >> 3) * 2)
-        powers = viewed(in_order(MX_A, scale, codes.shape), "uint8").float()
+        values = fp4_values(w) if bits == 4 else viewed(w, ELEMENTS[format.element].numpy).float()
+        powers = viewed(in_order(MX_A, scale, values.shape), "uint8").float()
         scales = (powers - (127 + format.shift)).exp2().masked_fill(powers == 0xFF, nan)
         return (values.unflatten(-1, (-1, MX_BLOCK)) * scales).flatten(-2)
 
@@ -62,17 +68,11 @@ class MicroscaledWeight(Weight):
 
     def products(self, arrays: Arrays, tokens: int) -> list[Product]:
         x = arrays.typed("x", (*SIXTEEN_BIT_FLOATS, *_BITS), self.dtype)
-        if bits := _loose_bits(x):
-            packed = pack_bits(x.host("packing x").reshape(1, tokens, self.k), bits)
-            b = (View.of(packed).as_rows() or Tensor()).in_elements(8 / bits)
-        else:
-            b = self._tokens(arrays, tokens, x.unpacked_dtype.name)
+        b = narrow_tokens(arrays, tokens, self.k)
         own = self._scales(MX_A.layout(self.rows, self.k).padded_shape[1])
         tensors, alpha = {"a": self._a, MX_A.name: own, "b": b}, 2.0**-self.format.shift
         if x.dtype.name in SIXTEEN_BIT_FLOATS:
-            arrays.refuse("scale_x", "x")
-            if x.dtype.name not in self.format.wide_types:
-                raise Unsupported(f"the scales of w are too far apart for all its weights to fit {x.dtype}")
+            self._check_wide(arrays)
             return [Product({"a": self.format.element, "b": element_of("x", x.dtype)}, tensors, alpha=alpha)]
         keys = {"a": self.format.element, "b": element_of("x", x.unpacked_dtype, MX)}
         plain = self._block_scales(arrays, tokens, SCALE_TYPE.name, MX_BLOCK)
@@ -82,16 +82,27 @@ class MicroscaledWeight(Weight):
             swizzled = layout.pack(codes.view(np.uint8).reshape(layout.shape))
             scales = Tensor(swizzled if swizzled.size else None, layout.padded_shape[1])
             products.append(Product(keys, tensors | {MX_B.name: scales}, alpha=alpha))
-        return products
+        return widenings(products) if self.format.target and self.format.wide_types else products
 
 
-def _widened(format: Format, target: str, scales: Array) -> Format:
-    """Choose the shift with which the most 16-bit types hold every weight. What fits f16 fits bf16."""
-    for wide, types in (("f16", SIXTEEN_BIT_FLOATS), ("bf16", ("bfloat16",))):
-        with suppress(Unsupported):
-            shift = scale_shift(format.element, wide, target, scales)
-            return format._replace(wide_types=types, shift=shift, target=target)
-    return format._replace(wide_types=())
+def packed_elements(arrays: Arrays) -> Array:
+    return pack_bits(arrays.on_host("w"), _loose_bits(arrays["w"]) or 8)
+
+
+def narrow_tokens(arrays: Arrays, tokens: int, k: int) -> Tensor:
+    """Describe x to a kernel. The host packs elements that come one to a byte."""
+    x = arrays["x"]
+    if bits := _loose_bits(x):
+        packed = pack_bits(x.host("packing x").reshape(1, tokens, k), bits)
+        return (View.of(packed).as_rows() or Tensor()).in_elements(8 / bits)
+    return arrays.rows("x", (1, tokens, x.shape[-1])).in_elements(x.per_item)
+
+
+def fp4_values(pairs: Any) -> Any:
+    """Give the f32 values of a PyTorch tensor of bytes."""
+    codes = nibbles(pairs)
+    exponents, mantissas = (codes >> 1 & 3).float(), (codes & 1).float() / 2
+    return (mantissas + (exponents > 0)) * (exponents - 1).clamp(min=0).exp2() * (1 - (codes >> 3) * 2)
 
 
 def _loose_bits(array: View) -> int | None:

@@ -6,16 +6,19 @@ alone, so they can be copied, pickled, or held by a PyTorch module and passed to
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from subtile.base.errors import Unsupported
+from subtile.base.rounding import ceil_div
 from subtile.contract.formats import ScaleArray
 from subtile.contract.kernel import Tiling
+from subtile.contract.scale_range import scale_shift
 from subtile.contract.solution import Solution
 from subtile.contract.tiled import operand_layout
-from subtile.runtime.call import Device, DeviceMemory, Resident, Tensor
+from subtile.runtime.call import Array, Device, DeviceMemory, Resident, Tensor
 from subtile.runtime.emulated import EmulatedDevice
 from subtile.runtime.linear.arrays import SIXTEEN_BIT_FLOATS, Arrays, host_array
 from subtile.runtime.operands import tiled_bytes
@@ -43,6 +46,8 @@ class Format(NamedTuple):
     shift: int = 0  # the stored scales are 2 ** shift times the true ones
     target: str = ""  # for whose range of 16-bit values the shift was chosen
     is_uniform: bool = False  # all rows of a matrix have the same scale
+    has_high_zeros: bool = False  # some `code - zero` may be no fp8
+    factor: float | None = 1.0  # of all the values, unless the packed scales have one for each row
 
 
 class Packed(NamedTuple):
@@ -178,11 +183,19 @@ class Weight:
         x = arrays.typed("x", types, self.dtype)
         return arrays.rows("x", (1, tokens, x.shape[-1])).in_elements(x.per_item)
 
+    def _check_wide(self, arrays: Arrays) -> None:
+        """Check a 16-bit x, to whose type the loop converts the weight."""
+        arrays.refuse("scale_x", "x")
+        if arrays["x"].dtype.name not in self.format.wide_types:
+            raise Unsupported(
+                f"the scales of w are too far apart for all its weights to fit {arrays['x'].dtype}"
+            )
+
     def _block_scales(self, arrays: Arrays, tokens: int, type_name: str, block: int) -> Tensor:
         """Describe `scale_x`, which has one value for each `block` of a token's K."""
         if "scale_x" not in arrays:
             raise InvalidArgument(f"x is {arrays['x'].unpacked_dtype}, so it needs scale_x")
-        blocks = self.k // block
+        blocks = ceil_div(self.k, block)
         shapes = [(tokens, blocks), (*arrays["x"].shape[:-1], blocks)]
         arrays.shaped("scale_x", shapes, f"one for each {block} elements of a token")
         arrays.typed("scale_x", (type_name,), self.dtype)
@@ -196,6 +209,20 @@ def _restored(
     weight = kind(packed.map(lambda each: View.of(each.host("copying").copy())), device or EmulatedDevice())
     weight.prefers_tiled = prefers_tiled
     return weight
+
+
+def widened(format: Format, target: str, scales: Array) -> Format:
+    """Choose the shift with which the most 16-bit types hold every weight. What fits f16 fits bf16."""
+    for wide, types in (("f16", SIXTEEN_BIT_FLOATS), ("bf16", ("bfloat16",))):
+        with suppress(Unsupported):
+            shift = scale_shift(format.element, wide, target, scales)
+            return format._replace(wide_types=types, shift=shift, target=target)
+    return format._replace(wide_types=())
+
+
+def widenings(products: list[Product]) -> list[Product]:
+    """Add, for targets with no instruction for two narrow inputs, the product that widens both."""
+    return [*products, products[0]._replace(keys={**products[0].keys, "compute": "bf16"})]
 
 
 def in_order(kind: ScaleArray, scale: Any, shape: tuple[int, ...], group: int | None = None) -> Any:
