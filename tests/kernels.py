@@ -101,6 +101,25 @@ def as_decode(base, seed):
     return base.with_keys(**keys)
 
 
+def _units(target, a, b):
+    return [op.shape for op in matrix_ops(target, a, b) if op.on_matrix_unit]
+
+
+def random_dot_products(seed):
+    """A few columns, or rows, on RDNA3, with any epilogue or any format of weights."""
+    draw = random.Random(seed)
+    base = random_epilogue(seed, targets=("gfx1100", "gfx1151"))
+    wide, (waves_m, waves_n, waves_k) = draw.choice(["f16", "bf16"]), base.tuning.wave_group
+    keys = {"a": wide, "b": wide, "d": draw.choice(["bf16", "f32"]), "tiled_a": False, "tiled_b": False}
+    m, n = (draw.choice([32, 64]), draw.choice([2, 4, 6]))[:: draw.choice([1, 1, -1])]
+    if draw.random() < 0.5:
+        keys |= {"a": draw.choice(["u4", "u4", "nvfp4", "i8"]), "layout": "TN", "bias_gradient": "none"}
+        keys |= dict.fromkeys(("large_groups", "source_swap"), keys["a"] == "u4" and m > n)
+    if draw.random() < 0.2:
+        keys |= {"grouped": "experts", "split_k": 1, "stream_k": False, "amax": False, "scale": "any"}
+    return base.with_keys(**keys, mfma=None, tile=(m * waves_m, n * waves_n, 64 * waves_k))
+
+
 def _random_tile(seed, targets, f64):
     draw = random.Random(seed)
 
@@ -119,7 +138,7 @@ def _random_tile(seed, targets, f64):
     d = draw.choice([*outputs, "bf16", *(3 * ["i32"] if a == "i8" else [])])
     d = "f64" if a == "f64" else d
     block_scaled = bool(ELEMENTS[a].scaling or ELEMENTS[b].scaling)
-    shapes = [op.shape for op in matrix_ops(target, a, b)]
+    shapes = _units(target, a, b)
     mfma = sometimes(0.5, shapes if block_scaled or a == "xf32" else [*shapes, "none"])
     on_vector_alu = mfma == "none" or not shapes
     unit = (8, 8, 4) if on_vector_alu else mfma or draw.choice([s for s in shapes if s[:2] == (16, 16)])
@@ -166,7 +185,7 @@ def random_format(
     own = sorted(name for name in TARGETS[target].elements if ELEMENTS[name].largest)
     a, b, layout, keys = _random_inputs(draw, target, own)
     multiplied = ProblemType(a, b, "", layout, compute=keys.get("compute", "none")).compute_types
-    shapes = [op.shape for op in matrix_ops(target, *multiplied)]
+    shapes = _units(target, *multiplied)
     unit = draw.choice(shapes) if draw.random() < 0.3 else shapes[0]
     waves, waves_k = draw.choice([(1, 1), (2, 1), (1, 2), (2, 2), (4, 1)]), draw.choice([1, 1, 1, 2])
     sides = (

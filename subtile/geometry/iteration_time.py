@@ -75,7 +75,7 @@ def iteration_time(
         barriers = 0 if not traffic.fills else 1 if pipeline.buffers > 1 else 2
         alone = hypot(busy, 2 * barriers * _BARRIER_CYCLES)
         ahead = _ahead(pipeline, bool(traffic.fills))
-    fetched_a, fetched_b = _fetched(a, b)
+    fetched_a, fetched_b = _fetched(a, b, pipeline.direct_batch if pipeline else 1)
     if ahead < 1:  # nothing is multiplied while a tile arrives
         in_flight = timing.L1_LINES * LINE_BYTES * rates.halves
         alone += (fetched_a * a.rows + fetched_b * b.rows) / in_flight * timing.MEMORY_LATENCY
@@ -130,11 +130,13 @@ def _stored(operand: Operand) -> float:
     return operand.tile_k * (operand.bits + scales.bits / sharing) / 8
 
 
-def _fetched(a: Operand, b: Operand) -> tuple[float, float]:
+def _fetched(a: Operand, b: Operand, scale_batch: int) -> tuple[float, float]:
     """Count bytes fetched: the next iteration fetches a partly used cache line again, unless it is cached."""
     first, second = (_stored(operand) * _waste(operand) for operand in (a, b))
     if first * a.rows + second * b.rows <= timing.L1_LINES * LINE_BYTES / 2:
         first, second = (_stored(each) * (1 if each.k_contiguous else _waste(each)) for each in (a, b))
+    elif b.scales and b.scales.group_rows == 1:  # each row's scales have a line of their own
+        second += LINE_BYTES / scale_batch
     return first, second
 
 

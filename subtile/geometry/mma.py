@@ -103,7 +103,8 @@ def _in_steps(atom: MmaAtom, longest_run: int, wave_k: int, swapped: bool) -> Mm
 
 
 def _granule(shape: Shape, tuning: Tuning) -> tuple[int, ...]:
-    return tuple(map(mul, shape, tuning.wave_group))
+    """Find what a tile must be a multiple of. A wave's results come in pairs, even if an atom's do not."""
+    return tuple(map(mul, (max(shape[0], 2), max(shape[1], 2), shape[2]), tuning.wave_group))
 
 
 def _misfit(shape: Shape, tuning: Tuning) -> Infeasible:

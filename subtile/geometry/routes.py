@@ -283,6 +283,10 @@ def _panel(operand: OperandPath, pins: Pins, block_bytes: int) -> tuple[int, int
     name, wave_size, line = operand.name, operand.arch.wave_size, _line_bytes(operand)
     is_padded = image_bits(operand.bits, operand.k_contiguous) != operand.bits
     by_width = {12: 16} if is_padded else {size: size for size in (4, 8, 16) if line % size == 0}
+    if not by_width:
+        raise Infeasible(
+            "tile", f"lines of {name.upper()} are loaded in dwords, and this one has {line} bytes"
+        )
     if pins.load_width not in (None, *by_width):
         rule = f"a lane can load {' or '.join(map(str, by_width))} bytes of these lines"
         raise Infeasible(f"load_width_{name}", rule, str(max(by_width)))

@@ -25,9 +25,10 @@ from subtile.tune.search import CandidateSet, Size, SizeUsage, find_winners
 from subtile.tune.sweeps import all_candidates
 
 _MOST_KERNELS = 8
-_TOKENS = (8, 32, 64, 128, 512, 2048, 8192)
+_TOKENS = (1, 16, 32, 64, 128, 512, 2048, 8192)
 _WEIGHTS = (512, 512), (1536, 7168), (4096, 4096), (5120, 14336), (12288, 3072), (28672, 8192)  # outputs, K
 _EXPERTS = 32
+_ODD_ROWS = 511
 
 
 class Tuner:
@@ -58,16 +59,20 @@ class Tuner:
     def _tune(self, kind: ProblemType) -> list[KernelInfo]:
         order = dies_for(self._target, self._units) if kind.kernel == GEMM else {}
         candidates = all_candidates(self._target, kind.spec_keys | order)
-        loosest = min((info.limits.k_multiple, info.limits.m_multiple) for info in candidates)
-        candidates = [x for x in candidates if (x.limits.k_multiple, x.limits.m_multiple) == loosest]
+        loosest = min(candidates, key=lambda info: (info.limits.k_multiple, info.limits.m_multiple))
+        step = loosest.limits.m_multiple
+        candidates = [x for x in candidates if x.limits.k_multiple == loosest.limits.k_multiple]
         if self._batch_invariant:
+            candidates = [x for x in candidates if x.limits.m_multiple == step]
             # Split-K's workspace would grow with the rows, and no other kernel may take over.
             candidates = [x for x in candidates if is_invariant(x.solution) and not x.workspace_per_tile]
             model = CostModel.of(candidates, self._units, self._calibration)
             return [candidates[typical_microseconds(model).argmin()]]
         if kind.kernel != GEMM:
             return candidates
-        sizes = dict.fromkeys(_sizes(candidates[0]), SizeUsage())
+        sizes = dict.fromkeys(_sizes(loosest), SizeUsage())
+        if any(x.limits.m_multiple > step for x in candidates):  # so one of the winners takes every M
+            sizes[step * _ODD_ROWS, *next(iter(sizes))[1:]] = SizeUsage()
         competing = CandidateSet(candidates, sizes, self._units)
         winners = find_winners([competing], None, 0, _MOST_KERNELS, self._calibration)
         return list(dict.fromkeys(winner.info for winner in winners))

@@ -2,13 +2,13 @@
 
 from functools import cache
 
-from subtile.target import mfma, wmma
+from subtile.target import dots, mfma, wmma
 from subtile.target.atom import MmaAtom
 from subtile.target.elements import ELEMENTS
 from subtile.target.gpus import TARGETS
 
 # Each gives its atoms for an architecture and a pair of types, best first.
-FAMILIES = (mfma.atoms, wmma.atoms)
+FAMILIES = (mfma.atoms, wmma.atoms, dots.atoms)
 
 
 @cache

@@ -10,6 +10,7 @@ from subtile.contract.solution import Solution
 from subtile.contract.utilities import GEMM, UTILITIES
 from subtile.geometry import Infeasible, plan
 from subtile.target import ELEMENTS, TARGETS
+from subtile.tune.format_sweeps import format_tunings
 from subtile.tune.search import by_family
 
 _WHOLE: dict[str, Any] = {}
@@ -97,4 +98,6 @@ def _gemms(target: str, keys: dict[str, Any]) -> list[Solution]:
             for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
                 shape = {"tile": (*sides, depth * 8 // bits), "waves": waves, "waves_k": waves_k}
                 solutions.append(Solution.of(target, **shape | variant | keys))
+    for each in format_tunings(keys["a"], keys["b"]):
+        solutions.append(Solution.of(target, **each._asdict() | keys))
     return solutions

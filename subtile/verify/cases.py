@@ -116,7 +116,7 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     m, n, k = info.solution.tuning.tile
     odd = Case("odd-strides", m + 1, n, k_for(info, 2, 5), beta=-2, c="same")
     yield odd.spaced("skewed")
-    small = Case("", min(m - 1, 17), min(n - 2, 18), round_up(k, info.limits.k_multiple), epilogue=())
+    small = Case("", min(m - 1, 17), min(max(n - 2, 1), 18), round_up(k, info.limits.k_multiple), epilogue=())
     # Lines this short send even a loop through registers to the tail one.
     if info.solution.problem.layout != "TN":
         small = small._replace(k=2 * small.k)
@@ -200,9 +200,9 @@ def _far(info: KernelInfo) -> Iterator[Case]:
         widest.append(largest_ld(limits.span_b, solution.problem.b))
     margin = 128 + limits.m_multiple - 1  # room for padding, with a last tile that is not whole
     for name, rows, columns, depth in (
-        ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, 5, k),
+        ("far-m", min(tallest) // solution.epilogue.halves - margin - 1, min(5, n + 1), k),
         ("far-m-batched", min(tallest) // 38, 5, k),  # a large divisor of the tile's number, and quotient
-        ("far-n", 5, min(widest) - margin - 1, k),
+        ("far-n", min(5, m + 1), min(widest) - margin - 1, k),
         ("far-batch", 3, 2, limits.k_multiple),  # so small that every batch has memory of its own
     ):
         case = Case(name, rows, columns, depth, beta=1, corners=True)

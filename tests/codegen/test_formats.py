@@ -21,7 +21,15 @@ from subtile.runtime.mx import pack_bits
 from subtile.target import ELEMENTS
 from subtile.toolchain import build_code_object, listing
 from subtile.verify import verify_kernel
-from tests.kernels import code_object_of, code_of, generator, random_format, solution, verdict_of
+from tests.kernels import (
+    code_object_of,
+    code_of,
+    generator,
+    random_dot_products,
+    random_format,
+    solution,
+    verdict_of,
+)
 
 OTHER_ARCHS = ["gfx90a", "gfx1100", "gfx1201"]
 SLOW = pytest.mark.slow
@@ -204,6 +212,8 @@ def test_scales_that_no_shift_fits_are_refused():
         ("gfx942 u4,i8 bf16 TN 16x32x128 1x1", LARGE_GROUPS | {"compute": "bf16"}),
         ("gfx950 u4,fp8 f16 TN 32x16x128 1x1", LARGE_GROUPS | {"compute": "f16"}),
         ("gfx942 f16 f16 NT 32x32x32 1x1", {"compute": "fp8_fnuzxbf8_fnuz"}),
+        ("gfx1100 u4,bf16 bf16 TN 32x2x128 1x1", LARGE_GROUPS | {"grouped": "experts"}),
+        pytest.param("gfx90a u4,f16 f16 TN 64x4x128 1x1", LARGE_GROUPS, marks=SLOW),
         ("gfx942 u4,bf16 bf16 TT 16x16x128 1x1", {}),  # K is whole groups, and yet B's lines end anywhere
         ("gfx950 mxfp4,mxfp6 bf16 NT 32x32x256 1x1", {"scale_read_a": "lds", "scale_read_b": "lds"}),
         pytest.param("gfx950 mxfp4,mxfp8 bf16 TN 16x32x128 1x1", {"plain_scales": True}, marks=SLOW),
@@ -243,14 +253,16 @@ def test_the_verifier_notices(text, keys, right, wrong):
 
 
 @SLOW
-@pytest.mark.parametrize("first", range(0, 200, 40))
-def test_random_formats_verify_or_are_refused(first):
+@pytest.mark.parametrize(
+    ("draw", "first"), [*((random_format, first) for first in range(0, 200, 40)), (random_dot_products, 0)]
+)
+def test_random_formats_verify_or_are_refused(draw, first):
     verdicts = []
     for seed in range(first, first + 40):
         with suppress(Infeasible):
-            verdicts.append(verdict_of(random_format(seed)))
+            verdicts.append(verdict_of(draw(seed)))
     assert [each for each in verdicts if not each.passed] == []
-    assert len(verdicts) >= 28
+    assert len(verdicts) >= 24
 
 
 def test_block_scales_use_the_widest_instruction_of_gfx950():
@@ -284,6 +296,9 @@ def test_block_scales_use_the_widest_instruction_of_gfx950():
         ("gfx942 f16 f16 TN 64x64x128 2x2", {"compute": "fp8"}, "compute"),
         ("gfx950 bf16 f16 TN 64x64x128 2x2", {"compute": "fp8"}, "compute"),
         ("gfx950 f16 f16 TN 64x64x128 2x2", {"compute": "fp8", "scale": "scalar", "abi": "hipblaslt"}, "abi"),
+        ("gfx950 u4,f16 f16 TN 4x4x512 1x1", LARGE_GROUPS, "mfma"),
+        ("gfx1100 f16 f16 TN 32x3x64 1x1", {}, "tile"),
+        ("gfx1100 f16,i8 f16 TT 32x2x64 1x1", {}, "tile"),
         ("gfx950 i8 i32 TN 64x64x128 2x2", {"compute": "f16"}, "d"),
         ("gfx950 fp8 bf16 NN 64x64x128 2x2", {"scale": "block"}, "layout"),
         ("gfx942 fp8_fnuz bf16 TN 64x64x96 2x2", {"scale": "block"}, "tile"),

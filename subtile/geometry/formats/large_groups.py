@@ -36,9 +36,10 @@ class LargeGroups(Converted):
         )
 
     def scratch(self, tile: WaveTile) -> int:
-        rows, columns = tile.result.shape
-        if tile.lanes.step_k > LARGE_GROUP or rows != columns or tile.lanes.rows < 16:
-            raise Infeasible("mfma", "large groups are for the 16x16 and 32x32 instructions", "auto")
+        if tile.lanes.step_k > LARGE_GROUP or tile.result.item_row or tile.result.splits_k_over_lanes:
+            raise Infeasible(
+                "mfma", "with large groups, a lane's results must be whole sums of one row", "auto"
+            )
         converting = round_up(super().scratch(tile), 2)
         return converting + 2 + TURNS * tile.other_tiles * tile.result.registers
 

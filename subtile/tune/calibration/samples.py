@@ -194,4 +194,5 @@ def stand_in(stated: Stated) -> Terms | None:
         best = min(found, key=lambda terms: terms.alone, default=best)
         if best and best.ahead >= 1:
             break
-    return best
+    # Others' kernels take B's block scales transposed, which wastes no cache lines.
+    return best._replace(fetched_b=best.stored_b) if best and scale == BLOCK else best

@@ -18,7 +18,8 @@ class LargeGroupsDecoder(ConvertingDecoder):
         how, depth = self.decoding.conversion, depth_of(steps)
         slots = SLOTS * self.decoding.slot_registers(self._fragment_registers // depth)
         factor = v(self.registers.scratch + round_up(slots + how.temporaries + how.prepared, 2))
-        size = self.operand.lanes.rows**2 // self.operand.arch.wave_size
+        columns = 1 + max(step.right.tile for step in steps if type(step) is TileProduct)
+        size = self.registers.accumulators.total // (self.operand.tiles * columns)
         rewritten: Steps = []
         # By tile of B: the partial sums so far, and the last product of one that is yet to be added.
         turns, waiting = Counter[int](), dict[int, TileProduct]()
