@@ -1,6 +1,7 @@
 """`subtile merge`"""
 
 import shlex
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +13,7 @@ from subtile.index.reader import open_index, targets_in
 from subtile.release.tensile import NOT_EXPORTED_FILE, tunableop
 from subtile.release.tensile.export import LeftOut
 from subtile.release.tensile.merge import ORDERS, MergeOptions, merge
+from subtile.release.tensile.refresh import SCRIPT, Recipe
 from subtile.release.tensile.stock import Stock
 
 
@@ -52,7 +54,7 @@ def run(arguments: Namespace) -> None:
             libraries, left_out = stack.enter_context(
                 built_for_rocblas(libraries, chosen, verify, has_project=not arguments.lib)
             )
-        merged = merge(libraries, stock, arguments.output, options, left_out)
+        merged = merge(libraries, stock, arguments.output, options, _recipe(arguments, stock), left_out)
 
     for target, kernels in merged.kernels.items():
         print(f"{target}: {common.count(kernels, 'kernel')} added to {host.name}'s")
@@ -70,9 +72,23 @@ def run(arguments: Namespace) -> None:
     if host.abi is not ROCBLAS and stock.profile.ranks_ours and not merged.has_overrides:
         print("no override file was written: hipBLASLt's headers are not installed, so give --git-revision")
     output = arguments.output.absolute()
+    print(f"after an upgrade of {host.name}, run: sh {shlex.quote(str(output / SCRIPT))}")
     if any(output.glob(tunableop.PATTERN)):
         print(f"export PYTORCH_TUNABLEOP_FILENAME={shlex.quote(str(output / tunableop.FILE))}")
     print(f"export {host.variable}={shlex.quote(str(output))}")
+
+
+def _recipe(arguments: Namespace, stock: Stock) -> Recipe:
+    """Spell this merge for any current folder, without what describes only today's release."""
+    options = common.options_from(arguments)
+    folders = {"lib": arguments.lib, "out": options.out, "llvm": options.llvm and Path(options.llvm)}
+    words = [f"--{flag}={folder.absolute()}" for flag, folder in folders.items() if folder]
+    words += [] if arguments.lib else ["-C", str(options.project.absolute())]
+    words += [f"--order={arguments.order}", *["--copy"] * arguments.copy]
+    words += (f"--target={target}" for target in options.targets)
+    words += [f"--compute-units={arguments.compute_units}"] * bool(arguments.compute_units)
+    command = [sys.executable, "-P", "-m", "subtile", "merge", str(arguments.stock.absolute()), *words]
+    return Recipe(command, [stock.named, *([arguments.lib.absolute()] if arguments.lib else [])])
 
 
 def _revision(text: str) -> str:

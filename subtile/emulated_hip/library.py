@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from subtile.toolchain.native import cache_folder, compile_shared_library, nativ
 SONAME = "libamdhip64.so.7"
 _OTHER_NAMES = ("libamdhip64.so", "libamdhip64.so.6")
 _SYMBOL_VERSIONS = "4.2 4.3 4.4 4.5 5.0 5.1 5.2 5.3 5.5 5.6 6.0 6.1 6.2 6.3 6.4 6.5 7.0 7.1 7.2"
+# What Python needs, and what finds LLVM, the C compiler and its cache.
+_FOR_THE_SERVER = re.compile(r"PYTHON.*|LD_LIBRARY_PATH|SUBTILE_LLVM|PATH|CC|HOME|XDG_CACHE_HOME|TMPDIR")
 _HERE = Path(__file__).parent
 
 
@@ -24,7 +27,7 @@ def environment(settings: Settings, inherited: Mapping[str, str] = os.environ) -
     """The variables to set for a program."""
     folder = library_folder()
     # The server is started from the program's environment, which may not suit Python at all.
-    ours = {name: value for name, value in inherited.items() if name.startswith(("PYTHON", "LD_LIBRARY"))}
+    ours = {name: value for name, value in inherited.items() if _FOR_THE_SERVER.fullmatch(name)}
     server = ["/usr/bin/env", *(f"{name}={value}" for name, value in ours.items()), "OPENBLAS_NUM_THREADS=1"]
     server += [sys.executable, "-P", "-c", _server_program(), json.dumps(settings._asdict())]
     return {

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from subtile.release.payload import Payload
 from subtile.release.settings import ROCM
+from subtile.release.tensile.refresh import SCRIPT
 
 SYSTEM_MERGES = "/var/lib/subtile/merged"
 # Where AMD's packages and the distributions' put the stock kernels.
@@ -68,7 +69,7 @@ restore_folder_links() {{
 
 # Each folder that `subtile merge` wrote has a script, which merges again if that is needed.
 _REFRESH = f"""\
-for script in "$root"{SYSTEM_MERGES}/*/refresh; do
+for script in "$root"{SYSTEM_MERGES}/*/{SCRIPT}; do
   [ -z "$root" ] && [ -f "$script" ] && sh "$script"
 done
 """
@@ -103,7 +104,7 @@ def rpm_scripts(payload: Payload) -> str:
     start = f'[ "${{RPM_INSTALL_PREFIX:-{prefix}}}" = {prefix} ] || exit 0\nroot=\n'
     start += _LINKS.format(rocm=ROCM, prefix=prefix, target=payload.target)
     # An upgrade removes the old package after installing the new one, so the link is made last of all.
+    add = f"{start}add_link\n{_REFRESH}exit 0\n"
     return (
-        f"%preun\n{start}remove_link\n\n%posttrans\n{start}add_link\n{_REFRESH}exit 0\n\n"
-        f"%transfiletriggerin -- {' '.join(WATCHED)}\nroot=\n{_REFRESH}exit 0\n"
+        f"%preun\n{start}remove_link\n\n%posttrans\n{add}\n%transfiletriggerin -- {' '.join(WATCHED)}\n{add}"
     )

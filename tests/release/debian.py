@@ -79,22 +79,28 @@ class Installation(NamedTuple):
 
 
 def installation(library=HIPBLASLT):
-    root = Path(os.environ.get(library.folder_variable) or user_cache() / f"{library.name}-{VERSION}")
+    packages = [*(f"{name}={VERSION}.*" for name in library.packages), *library.support]
+    root = os.environ.get(library.folder_variable) or unpacked(f"{library.name}-{VERSION}", packages)
+    return Installation(Path(root), library)
+
+
+def unpacked(name, packages):
+    root = user_cache() / name
     with Path(__file__).open() as lock:  # so that several workers download it once
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.is_dir():
             root.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
-                _unpack(library, Path(scratch)).rename(root)
-    return Installation(root, library)
+                _unpack(packages, Path(scratch)).rename(root)
+    return root
 
 
-def _unpack(library, scratch):
+def _unpack(packages, scratch):
     """apt gets lists and a cache of its own, so the host's are left as they are."""
     query = ["apt-get", "indextargets", "--format=$(REPO_URI)", "Origin: Debian", "Label: Debian"]
     mirrors = subprocess.check_output(query, text=True).split() if shutil.which("apt-get") else []
     if not mirrors:
-        pytest.skip(f"needs Debian after `apt-get update`, or its packages in ${library.folder_variable}")
+        pytest.skip("needs Debian after `apt-get update`")
     source = f"deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirrors[0]}"
     (scratch / "sources.list").write_text(f"{source} unstable main\n{source} experimental main\n")
     (scratch / "lists/partial").mkdir(parents=True)
@@ -107,8 +113,7 @@ def _unpack(library, scratch):
     }
     apt = ["apt-get", "-qq", *(f"--option={name}={value}" for name, value in options.items())]
     subprocess.run([*apt, "update"], check=True)
-    wanted = [*(f"{name}={VERSION}.*" for name in library.packages), *_SUPPORT, *library.support]
-    subprocess.run([*apt, "download", *wanted], cwd=scratch, check=True)
+    subprocess.run([*apt, "download", *packages, *_SUPPORT], cwd=scratch, check=True)
     for package in scratch.glob("*.deb"):
         subprocess.run(["dpkg-deb", "--extract", package, scratch / "root"], check=True)
     return scratch / "root"

@@ -128,6 +128,15 @@ def test_without_rocm_nothing_stands_in_its_way(system, dist):
     assert [path.name for path in (system.root / "opt").iterdir()] == ["subtile"]
 
 
+def test_a_later_package_in_opt_brings_the_link_and_refreshes_merged_folders(system, dist):
+    system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))
+    add_rocm(system.root)
+    write_files(system.root, {"var/lib/subtile/merged/mine/refresh": "echo refreshed"})
+    said = system.install(*dist.glob(f"3/other-hipblaslt*.{system.suffix}"))
+    assert_works(system.root / "opt/rocm/lib/subtile", "gfx942")
+    assert ("refreshed" in said) == isinstance(system, Rpm)  # dpkg does not enter the root, so it must not
+
+
 def test_the_link_goes_from_a_rocm_that_is_no_longer_current(system, dist):
     add_rocm(system.root)
     system.install(*dist.glob(f"2/subtile-gfx*.{system.suffix}"))

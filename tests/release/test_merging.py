@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shutil
+import subprocess
 import sys
 import zlib
 from pathlib import Path
@@ -259,3 +261,28 @@ def test_a_later_or_damaged_table_is_refused(merge, tmp_path):
     assert "the format 3" in merge(source=root)
     next(root.rglob("*gfx942_Mapping*")).write_bytes(b"x")
     assert "is damaged" in merge(source=root)
+
+
+def test_a_folder_that_an_upgrade_made_stale_is_merged_again_or_refused(merge, stock, tmp_path):
+    def refresh():
+        return subprocess.run(["sh", merged / "refresh"], capture_output=True, text=True, cwd="/")
+
+    (current := tmp_path / "it's current").symlink_to("rocm")
+    merged = merge("--order", "first", source=current)
+    assert refresh().stdout == ""
+
+    newer = shutil.copytree(tmp_path / "rocm", tmp_path / "rocm-2") / "lib/hipblaslt/library"
+    (newer / "extra.co").touch()
+    current.unlink()
+    current.symlink_to("rocm-2")
+    assert "added" in refresh().stdout
+    assert (merged / "extra.co").readlink() == newer / "extra.co"
+    assert json.loads((merged / "subtile-merge.json").read_text())["order"] == "first"
+    assert refresh().stdout == ""
+
+    (newer / MAPPING).write_bytes(b"of another release")
+    assert "is stale" in refresh().stderr
+    assert not list(merged.glob("TensileLibrary_lazy_*"))
+    shutil.copy(stock / MAPPING, newer)
+    assert refresh().returncode == 0
+    assert (merged / "TensileLibrary_lazy_gfx942.dat").is_file()

@@ -12,6 +12,7 @@ from subtile.index import Index
 from subtile.release.tensile import merged_folder, overrides, tunableop
 from subtile.release.tensile.export import Shards, pack, write_master, write_shards
 from subtile.release.tensile.predicates import Node, check
+from subtile.release.tensile.refresh import Recipe
 from subtile.release.tensile.stock import COMPRESSED, Stock
 from subtile.release.tensile.tree import master_rows, tuned_rows
 from subtile.target import TARGETS
@@ -40,6 +41,7 @@ def merge(
     stock: Stock,
     folder: Path,
     options: MergeOptions,
+    recipe: Recipe,
     left_out: Iterable[dict[str, str]] = (),
 ) -> Merged:
     profile, host = stock.profile, stock.profile.host.name
@@ -69,6 +71,7 @@ def merge(
                 file = profile.mapping_file.format(target=target)
                 pack(new / file, stock.mappings.get(file, {}) | shards.mapping_for(target, profile))
         merged = _write_text_files(shards, stock, folder, new, options)
+        recipe.write(new)
         _add_stock_files(stock, new, options.copy)  # late, so that nothing is written through a link
         indices = {
             target: {entry.name: shards.indices[entry.info.solution] for entry in entries}

@@ -72,7 +72,8 @@ class Stock:
 
     def __init__(self, path: Path) -> None:
         """Open the folder, or a prefix that holds it. A release that we do not know is refused."""
-        self.folder = _find(path)
+        self.named = _find(path)  # through links such as /opt/rocm, which an upgrade turns
+        self.folder = self.named.resolve()
         # The host looks in a target's own folder only if HIPBLASLT_TENSILE_LIBPATH is unset.
         own_folders = [self.folder / target for target in TARGETS if (self.folder / target).is_dir()]
         paths = (path for folder in (self.folder, *own_folders) for path in sorted(folder.iterdir()))
@@ -193,7 +194,8 @@ def _find(path: Path) -> Path:
         for folder in [path] if place == "." else sorted(path.glob(place)):
             if any(folder.glob("TensileLibrary*")) or any(folder.glob("gfx*/TensileLibrary*")):
                 found = folder.resolve()
-                return found.parent if found.name in TARGETS and found.parent.name == "library" else found
+                is_one_targets = found.name in TARGETS and found.parent.name == "library"
+                return folder.absolute() / ".." if is_one_targets else folder.absolute()
     raise SubtileError(
         f"{path} has no hipBLASLt kernels, nor rocBLAS's: name the folder of its TensileLibrary files, "
         "such as /opt/rocm/lib/hipblaslt/library"
