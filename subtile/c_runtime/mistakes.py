@@ -91,7 +91,12 @@ def _parameters(formula: Formula, solution: Solution, has_result: Value) -> None
     for each in (x for operation in operations(solution) for x in operation.parameters):
         is_given = formula.points(each.name)
         if each.extent == "matrix":
-            _matrix(formula, each.name, has_result & (is_given | each.required), m)
+            _matrix(
+                formula,
+                each.name,
+                has_result & (is_given | each.required),
+                ceil_div(m, each.group) if each.group > 1 else m,
+            )
             if each.written and not schedule_of(solution).is_indexed:
                 is_shared = is_given & (batch > 1) & (formula.number(f"batch_stride_{each.name}") == 0)
                 message = f"`batch_stride_{each.name}` is 0, so the results of the batch would overlap"

@@ -72,7 +72,7 @@ class Quantizer:
             for value in (value for run in runs for value in run):
                 yield from (op.v_rndne_f32(value, value), op.v_cvt_i32_f32(value, value))
         plain = ELEMENTS.get(name.removeprefix("mx"))
-        if plain and plain.name in self.target.elements:
+        if plain and bits == 8 and plain.name in self.target.elements:
             yield from narrow(self.target, plain, runs)
             return
         for run in runs:

@@ -38,6 +38,7 @@ class Parameter(NamedTuple):
     may_be_one: bool = False  # where the argument `step_NAME` is 0, one value stands for the vector
     length: int = 0  # of a table
     reduction: str = ""  # which of `REDUCTIONS` makes a written vector of a term for each of D's elements
+    group: int = 1  # of a matrix: the rows of D that share an item, and so an epilogue subtile
 
     @property
     def parts(self) -> str:

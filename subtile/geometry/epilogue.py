@@ -61,10 +61,20 @@ def plan_epilogue(
         taken = _take(registers, solution, output, vectors)
         if taken.end <= room:
             break
+    for group in {x.group for each in operations(solution) for x in each.parameters if x.group > 1}:
+        if not _holds_groups(output, group, TARGETS[solution.target].wave_size):
+            raise Infeasible("tile", f"a wave's epilogue subtiles must be whole groups of {group} rows")
     if tuning.store_width not in (None, widest := max(run.width for run in output.runs) * bits // 8):
         rule = f"a store takes a power of two of a lane's neighbouring results: {widest} bytes come nearest"
         raise Infeasible("store_width", f"{rule}, unless `store_shape` gives it more", str(widest))
     return output, taken, registers
+
+
+def _holds_groups(output: Output, group: int, lanes: int) -> bool:
+    """Tell whether a subtile is whole groups, and each value lies in the same one in every lane."""
+    reach = max(int(output.lane_position(lane)[0]) for lane in range(lanes))
+    is_whole = output.subtile_tiles * output.mma.shape[0] % group == 0 and not output.mma.summed_lanes
+    return is_whole and all(run.row % group + run.width + reach <= group for run in output.own_runs)
 
 
 def _subtile_values(pinned: int | None, mma: Mma, a: Operand) -> tuple[int, ...]:

@@ -318,7 +318,13 @@ class Library:
         keywords = utilities.quantize_keywords(how)
         if values[names.index("out")] is not None:
             raise InvalidArgument("with quantize, the results are new arrays, so out must be None")
-        return self.quantize(self._run_linear(names, values, options, stream), **keywords, stream=stream)
+        settings = utilities.Quantization(**{x: keywords[x] for x in keywords if x != "scale"}).checked(
+            self.target
+        )
+        if keywords.get("scale") is None and not is_tracked(values):
+            options = *options, ("quantize", settings)
+        result = self._run_linear(names, values, options, stream)
+        return result if isinstance(result, tuple) else self.quantize(result, **keywords, stream=stream)
 
     def _pack_int4(self, items: Any, order: NibbleOrder) -> Any:
         """Pack 4-bit codes that are on the GPU."""

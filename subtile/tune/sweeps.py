@@ -50,6 +50,12 @@ _GROUPS = (
 )
 # RDNA's waves have no AGPRs, so the largest tiles that they can pipeline are shallow.
 _WITHOUT_AGPRS = _Group(_on((2, 2, 1), *_MEDIUM, (96, 64)), (32, 64), (_WHOLE,))
+# A wave that quantizes has whole groups of rows, which few of the other tiles give it.
+_QUANTIZING = _Group(
+    ((128, 16, 1, 1, 4), (128, 32, 1, 2, 2), (128, 64, 1, 4, 1), (128, 128, 1, 4, 1), (256, 64, 2, 2, 1)),
+    (128, 256, 512),
+    (_WHOLE,),
+)
 
 
 def widened(sweep: Sequence[KernelInfo]) -> list[KernelInfo]:
@@ -93,7 +99,9 @@ def _gemms(target: str, keys: dict[str, Any]) -> list[Solution]:
     # Six bits take the depths of eight.
     widths = sorted({1 << (ELEMENTS[keys[operand]].bits - 1).bit_length() for operand in "ab"})
     solutions = []
-    for group in _GROUPS if TARGETS[target].arch.agprs else (*_GROUPS, _WITHOUT_AGPRS):
+    groups: list[_Group] = [*_GROUPS] if TARGETS[target].arch.agprs else [*_GROUPS, _WITHOUT_AGPRS]
+    groups += [_QUANTIZING] * (keys.get("quantize", "none") != "none")
+    for group in groups:
         for (m, n, waves_m, waves_n, waves_k), depth, variant, bits in product(*group, widths):
             for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
                 shape = {"tile": (*sides, depth * 8 // bits), "waves": waves, "waves_k": waves_k}

@@ -14,7 +14,7 @@ from subtile.runtime.call import Array
 from subtile.runtime.mx import unpack_bits
 from subtile.target import ELEMENTS
 from subtile.verify.case import Case
-from subtile.verify.quantizing import expected_elements, expected_scales, scale_values
+from subtile.verify.quantizing import expected_elements, expected_scales, largest_of_groups, scale_values
 from subtile.verify.reference import Estimate
 
 Given = Mapping[str, Any]
@@ -48,8 +48,8 @@ def _quantize_cases(info: KernelInfo, sizes: Collection[Shape]) -> list[Case]:
 def _quantize(given: Given) -> dict[str, Estimate]:
     element, x, static = given["problem"].b, given["a"], given.get("static")
     groups = np.arange(x.shape[1]) // (given["k"] or x.shape[1])
-    largest = np.maximum.reduceat(np.abs(x), np.flatnonzero(np.diff(groups, prepend=-1)), axis=1)
-    scales = expected_scales(element, Estimate(largest), given["limit"], given["threshold"], static)
+    largest = largest_of_groups(Estimate(x), given["k"] or x.shape[1])
+    scales = expected_scales(element, largest, given["limit"], given["threshold"], static)
     factors = scale_values(element, given["scales"], static)[:, groups]
     elements = expected_elements(element, Estimate(x), factors, given["limit"])
     if given["problem"].kernel == "fake_quantize":

@@ -11,6 +11,7 @@ import numpy as np
 from subtile.contract.operation import Operation, Parameter
 from subtile.contract.operations.own import OWN
 from subtile.runtime.call import Array
+from subtile.verify.quantizing import expected_pair
 from subtile.verify.reference import Estimate, FragmentReference
 
 ACTIVATION_ERROR = 2.0**-20  # of GELU and SiLU as a share of their argument's magnitude; of the sigmoid
@@ -120,6 +121,11 @@ def _input_sums(work: Work, operation: Operation) -> None:
     work.written["bias"] = Estimate(work.given[operation.setting]).summed(along_k)
 
 
+def _quantize(work: Work, operation: Operation) -> None:
+    [scales], numbers = operation.parameters, (work.given["limit"], work.given["threshold"])
+    work.x, work.written[scales.name] = expected_pair(operation.setting, work.x, scales.group, *numbers)
+
+
 REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
     "scale": _scale,
     "alpha_vector": lambda work, _: work.scale("alpha_vector"),
@@ -135,6 +141,7 @@ REFERENCES: dict[str, Callable[[Work, Operation], None]] = {
     "input_sums": _input_sums,
     "result_sums": lambda work, _: work.written.update(bias=work.x.summed(2)),
     "amax": lambda work, _: work.written.update(amax=work.x.largest_magnitude()),
+    "quantize": _quantize,
     "scale_d": lambda work, _: work.scale("scale_d"),
 }
 

@@ -115,6 +115,8 @@ def _blocks(
 ) -> list[tuple[tuple[int, int, int], tuple[int, int, int]]]:
     """List the start and shape of each part of the storage that a window uses."""
     if parameter.extent == "matrix":
+        rows = range(window.rows.start // parameter.group, -(-window.rows.stop // parameter.group))
+        window = window._replace(rows=rows)
         return [(window.start, window.shape)]
     batches = window.batches if storage.tensor.batch_stride else range(1)
     along = {"m": window.halves(halves, m), "n": [window.columns]}

@@ -1,4 +1,4 @@
-"""What quantizing should give. Elements are judged by the scales that the kernel stored, and those apart."""
+"""What quantizing should give. Groups lie along axis 1."""
 
 from typing import Any
 
@@ -12,6 +12,27 @@ from subtile.verify.values import converted, limits_of
 
 _DIVISION_ERROR = 2.0**-23  # of a quotient that f32 cannot hold. One that it can must be exact
 _TINY = float(np.finfo(np.float32).tiny)
+
+
+def largest_of_groups(x: Estimate, group: int) -> Estimate:
+    starts = np.arange(0, x.value.shape[1], group)
+    bounds = (np.maximum(np.abs(x.value) + sign * np.nan_to_num(x.error), 0) for sign in (-1, 1))
+    low, high = (np.maximum.reduceat(each, starts, axis=1) for each in bounds)
+    undefined = np.logical_or.reduceat(np.broadcast_to(np.isnan(x.error), x.value.shape), starts, axis=1)
+    return _between(low, high, undefined)
+
+
+def expected_pair(
+    element: str, x: Estimate, group: int, limit: float, threshold: float
+) -> tuple[Estimate, Estimate]:
+    """Give the elements that go with any of the right scales, and those scales."""
+    scales = expected_scales(element, largest_of_groups(x, group), limit, threshold)
+    groups, error = np.arange(x.value.shape[1]) // group, np.nan_to_num(scales.error)
+    ends = (scale_values(element, scales.value + sign * error)[:, groups] for sign in (-1, 1))
+    first, second = (expected_elements(element, x, each, limit) for each in ends)
+    low = np.minimum(first.value - first.error, second.value - second.error)
+    high = np.maximum(first.value + first.error, second.value + second.error)
+    return _between(low, high, np.isnan(low) | np.isnan(scales.error)[:, groups]), scales
 
 
 def expected_scales(
@@ -76,5 +97,5 @@ def _nudged(quotient: Array, sign: int) -> Array:
 
 
 def _between(low: Array, high: Array, undefined: Array) -> Estimate:
-    error = np.where(np.isnan(low), 0, (high - low) / 2)
+    error = np.where(np.isfinite(low), (high - low) / 2, 0)
     return Estimate((low + high) / 2, np.where(undefined, np.nan, error))

@@ -117,7 +117,8 @@ class Trial:
             )
             for name, (parameter, storage) in parameters.outputs.items():
                 found, expected = parameters.read(name, window), written[name].stored_as(parameter.element)
-                yield Outcome(name, window, found, expected, storage, parameter.extent)
+                rows = range(window.rows.start // parameter.group, window.rows.stop)
+                yield Outcome(name, window._replace(rows=rows), found, expected, storage, parameter.extent)
 
     def _flushed(self, estimate: Estimate) -> Estimate:
         """Let an f32 subnormal be zero, if the kernel's entry waives that rule."""
@@ -253,9 +254,9 @@ class Trial:
             element, shape, spacing, largest, sparse=sparse, slack=slack, ld_multiple=own.ld_multiple
         )
 
-    def _like_d(self, element: str, batch: int, spacing: Spacing) -> Matrices:
+    def _like_d(self, element: str, batch: int, spacing: Spacing, group: int = 1) -> Matrices:
         case, limit = self._case, largest_ld(self._info.limits.span_d, self._solution.problem.d)
-        shape = min(batch, self._routing.shared_batch), case.n, case.m
+        shape = min(batch, self._routing.shared_batch), case.n, -(-case.m // group)
         return self._routing.through("scatter", self._matrices("d", element, shape, spacing, limit))
 
     def _other_matrix(self, parameter: Parameter) -> Matrices:
@@ -263,7 +264,9 @@ class Trial:
         if parameter.name == self._case.in_place:
             return self.d
         spacings: dict[Spacing, Spacing] = {"far": "far", "word": "odd"}
-        return self._like_d(parameter.element, self._case.batch, spacings.get(self._case.spacing_d, "word"))
+        return self._like_d(
+            parameter.element, self._case.batch, spacings.get(self._case.spacing_d, "word"), parameter.group
+        )
 
     def _c(self) -> list[Array]:
         case = self._case

@@ -82,7 +82,7 @@ def machine_code(candidate):
 
 def test_each_key_changes_the_name():
     changes = CHANGES | GEOMETRY | MEMORY | {"templates": "mine", "label": "swap"}
-    changes |= {"small_groups": True, "compute": "bf16", "pointer_array": True}
+    changes |= {"small_groups": True, "compute": "bf16", "pointer_array": True, "quantize": "mx"}
     assert {*changes, *OWN} == set(KEYS) - set(Own.keys)
     sources = {BASE.with_keys(**{"source": "k.s"} | dict(each)).name for each in [(), *zip(OWN.items())]}
     assert len(sources | {BASE.name}) == len(OWN) + 2

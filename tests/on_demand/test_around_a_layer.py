@@ -6,6 +6,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import subtile
+from subtile import emulator
 from subtile.codegen import template_files
 from subtile.codegen.generator import Generator
 from subtile.contract.quantization import GRIDS
@@ -157,6 +158,50 @@ def test_on_a_gpu_the_block_only_launches_and_its_plans_serve_other_arrays(hip, 
         assert not hip.counts["uploads"] and not hip.counts["downloads"]
         found = gpu._device.download(view("result", result, 0).outline(), 0)
         np.testing.assert_array_equal(found, moe_block(lib, *inputs, *ours).view(np.uint16))
+
+
+@pytest.mark.parametrize(
+    ("how", "count"),
+    [
+        (("fp8", 128), 1),
+        (("i8", None), 2),
+        pytest.param(("mxfp8", None), 1, marks=pytest.mark.slow),
+        pytest.param(
+            {"element": "fp8", "group": 32, "limit": 100, "rounding": "up"}, 1, marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_the_epilogue_quantizes_groups_of_8_bit_floats(lib, monkeypatch, how, count):
+    x, w = (RANDOM.integers(-3, 4, shape).astype(bfloat16) for shape in [(2, 3, 16), (160, 16)])
+    y = x.astype(np.float32) @ w.astype(np.float32).T
+    expected = lib.quantize(y, **how) if isinstance(how, dict) else lib.quantize(y, *how)
+    lib.linear(x, w, quantize=how)
+    kernels, launch = [], emulator.launch
+    monkeypatch.setattr(emulator, "launch", lambda *x, **keys: kernels.append(x[1]) or launch(*x, **keys))
+    for ours, theirs in zip(lib.linear(x, w, quantize=how), expected, strict=True):
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_array_equal(ours.astype(float), theirs.astype(float))
+    assert len(kernels) == count
+    with pytest.raises(subtile.SubtileError, match="out must be None"):
+        lib.linear(x, w, quantize=how, out=y)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (
+            "gfx950 bf16 fp8 TN 128x32x64 2x1",
+            {"quantize": "mx", "gate": True, "activation": "silu", "grouped": "experts"},
+        ),
+        ("gfx942 fp8_fnuz fp8_fnuz TN 128x16x256 1x1", {"quantize": "by128", "scale": "block", "waves_k": 2}),
+        ("gfx942 f16 bf8_fnuz NT 128x64x32 2x2", {"quantize": "by64", "amax": True}),
+        ("gfx1201 f16 bf8 TN 64x32x32 1x1", {"quantize": "by32", "split_k": 2}),
+        ("gfx1250 bf16 fp8 TN 64x32x64 2x1", {"quantize": "mx", "stream_k": True}),
+    ],
+)
+def test_quantizing_combines_with_schedules_and_operations(text, keys):
+    assert verdict_of(solution(text, **keys)).message == ""
 
 
 def test_the_clamped_gate_is_gpt_osss(lib):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import numpy as np
 from subtile.base.errors import Unsupported
 from subtile.contract.epilogue import number_options
 from subtile.contract.operations.bias import BIAS_TYPES
+from subtile.contract.operations.quantize import SCALES_OF_D
 from subtile.contract.problem_type import ProblemType
 from subtile.runtime.call import Array, Call, Tensor
 from subtile.runtime.checks import type_among, writable
 from subtile.runtime.epilogue_request import read_epilogue
 from subtile.runtime.linear.arrays import Arrays, as_rows
+from subtile.runtime.linear.quantized_result import epilogue_keys, quantizer_microseconds
+from subtile.runtime.linear.utilities import Quantization, Result
 from subtile.runtime.linear.weights import Product, Weight
 from subtile.runtime.problem import InvalidArgument, Problem
 from subtile.runtime.selection import Ranked, Selector, best
@@ -38,9 +42,10 @@ class LinearRequest:
             raise InvalidArgument(
                 f"x is {x.unpacked_shape} and w is {weight.shape}: their last axes, K, must be equal"
             )
-        if unknown := options.keys() - {"activation", "gate", *number_options()}:
+        if unknown := options.keys() - {"activation", "gate", "quantize", *number_options()}:
             raise InvalidArgument(f"a layer has no option `{min(unknown)}`")
-        epilogue = read_epilogue(options, (), arrays.stream)
+        self.quantization: Quantization | None = options.get("quantize")
+        epilogue = read_epilogue({x: options[x] for x in options if x != "quantize"}, (), arrays.stream)
         if weight.rows % epilogue.keys.halves:
             raise InvalidArgument(f"with a gate, w must have an even number of rows, not {weight.rows}")
         self.features = weight.rows // epilogue.keys.halves
@@ -59,8 +64,30 @@ class LinearRequest:
     def choose(self, selector: Selector, name: str | None, **keys: Any) -> tuple[Product, Ranked]:
         """Choose a product and its kernel. `keys` are further ones of the `ProblemType`."""
         self.weight.check_target(selector.index.target)
+        fused = self.quantization and not self._keys.residual and epilogue_keys(self.quantization, selector)
+        if not fused:
+            return self._choose(selector, name, keys)
+        saved, choices = quantizer_microseconds(selector, self.rows * self.features), []
+        for own, further in ((fused, 0.0), ({}, saved)):
+            try:
+                product, choice = self._choose(selector, name, keys, own)
+                choices.append((choice.microseconds + further, product, choice))
+            except Unsupported:
+                if not (own or choices):
+                    raise
+        return min(choices, key=itemgetter(0))[1:]
+
+    def results(self, product: Product) -> list[Result]:
+        """Describe the new arrays that a call needs: the result, and its scales if the kernel quantizes."""
+        if self.quantization and "quantize" in product.keys:
+            return [*self.quantization.results(self.shape, self.dtype).values()]
+        return [Result(self.shape, self.dtype)]
+
+    def _choose(
+        self, selector: Selector, name: str | None, keys: Mapping[str, Any], of_result: Mapping[str, Any] = {}
+    ) -> tuple[Product, Ranked]:
         refusals = []
-        for product in self._products:
+        for product in (each._replace(keys={**each.keys, **of_result}) for each in self._products):
             problem = self._problem(product, keys)
             outcome = selector.choose(problem, name)
             if self.weight.is_prepared and (self.weight.prefers_tiled or not isinstance(outcome, Ranked)):
@@ -76,8 +103,8 @@ class LinearRequest:
             f"{self.arrays['x'].dtype} ({_NAMES}): {reason}"
         )
 
-    def call(self, product: Product, result: Any) -> Call:
-        """Describe the GEMM. `result` is `out`, or else a new array of `shape` and `dtype`."""
+    def call(self, product: Product, result: Any, scales: Any = None) -> Call:
+        """Describe the GEMM. `result` is `out`, or else the first of the new `results`."""
         self.arrays.given["out"] = result
         d = self._out if self._has_out else self._as_result(self.arrays["out"])
         if d is None:
@@ -86,8 +113,12 @@ class LinearRequest:
             d = self._as_result(View.of(self._staged))
         assert d
         tensors = {**product.tensors, **self._tensors, "c": Tensor(None, d.ld), "d": d}
-        sizes = self.features, self.rows, self.weight.k, 1
-        return Call(*sizes, product.alpha, 0.0, tensors, numbers={**self._numbers, **product.numbers})
+        sizes, numbers = (self.features, self.rows, self.weight.k, 1), {**self._numbers, **product.numbers}
+        if scales is not None and self.quantization:
+            self.arrays.given[SCALES_OF_D] = scales
+            tensors[SCALES_OF_D] = self.arrays.rows(SCALES_OF_D, (1, self.rows, scales.shape[-1]))
+            numbers |= self.quantization.numbers
+        return Call(*sizes, product.alpha, 0.0, tensors, numbers=numbers)
 
     def finish(self) -> None:
         """Deliver a result that went through a copy."""

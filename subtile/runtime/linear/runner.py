@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from subtile.base.errors import Unsupported
+from subtile.contract.operations.quantize import SCALES_OF_D
 from subtile.index import Entry
 from subtile.runtime.call import Device, Launch, Scratch, launches
 from subtile.runtime.catalog import Choose
@@ -45,6 +46,7 @@ class _CachedPlan(NamedTuple):
     allocate: Allocate | None  # None if the caller gives `out`
     clashes: list[tuple[int, int, int]]  # an input, and the range of (out - input) in which they may overlap
     may_be_in_place: bool  # `residual` has the strides of `out`
+    allocate_scales: Allocate | None  # if the kernel quantizes
 
 
 class LinearRunner:
@@ -66,6 +68,7 @@ class LinearRunner:
         """Run a call.
 
         `options` are the activation, the gate, the solution's name and (name, number) pairs.
+        With a `Quantization` among those as `quantize`, the result is a pair if the kernel quantizes it.
         With `format`, the arrays `w` and `scale` are a weight that is packed already.
         """
         key = plan = None
@@ -81,6 +84,9 @@ class LinearRunner:
         result = values[_OUT]
         if plan.allocate:
             result, addresses[_OUT] = plan.allocate(values[0], handle)
+            if plan.allocate_scales:
+                scales, address = plan.allocate_scales(values[0], handle)
+                result, addresses = (result, scales), [*addresses, address]
         plan.call.run(addresses, handle)
         return result
 
@@ -128,26 +134,27 @@ class LinearRunner:
         )
         if tiling := entry.info.tiling("a"):
             product = weight.tiled(product, tiling, arrays)
-        x, result, allocate = arrays.given["x"], arrays.given.get("out"), None
-        if result is None:
-            allocate = allocator(x, request.shape, request.dtype, self._device, zeroed=bool(routing))
-            result, _ = allocate(x, arrays.stream)
-        call = request.call(product, result)._replace(compute_units=self._compute_units)
+        x, allocators = arrays.given["x"], []
+        if "out" not in arrays:
+            is_zeroed = bool(routing) and not request.quantization
+            allocators = [allocator(x, *each, self._device, is_zeroed) for each in request.results(product)]
+        results = [allocate(x, arrays.stream)[0] for allocate in allocators] or [arrays.given["out"]]
+        call = request.call(product, *results)._replace(compute_units=self._compute_units)
         if work := launches(entry.info, routing.added_to(call) if routing else call):
             self._device.run(code_object, work, call.tensors["d"].memory, arrays.stream)
             # A call that added a form to the weight stands for no other: weights like it may lack that form.
             is_typical = key and (weight.signature in key or not weight.is_prepared)
             if is_typical and all(map(is_immutable, options)):
-                self._cache(key, names, request, allocate, code_object, work)
+                self._cache(key, names, request, allocators, code_object, work)
         request.finish()
-        return result
+        return tuple(results) if results[1:] else results[0]
 
     def _cache(
         self,
         key: Hashable,
         names: tuple[str, ...],
         request: LinearRequest,
-        allocate: Allocate | None,
+        allocators: list[Allocate],
         code_object: bytes,
         work: list[Launch],
     ) -> None:
@@ -155,7 +162,9 @@ class LinearRunner:
         arrays, weight = request.arrays, request.weight
         if any(x.on_host and type(arrays.given[name]) not in _NUMBERS for name, x in arrays.views.items()):
             return
-        views = {names.index(name): x for name, x in arrays.views.items() if not x.on_host}
+        order = *names, *[""] * len(weight.memories), SCALES_OF_D
+        views = {order.index(name): x for name, x in arrays.views.items() if not x.on_host}
+        allocate, allocate_scales = (*allocators, None, None)[:2]
         places: dict[Hashable, int] = {id(each.memory): place for place, each in views.items()}
         places |= {id(memory): place for place, memory in enumerate(weight.memories, len(names))}
         if not all(isinstance(x, Scratch) or id(x) in places for launch in work for x in launch.memories):
@@ -170,6 +179,7 @@ class LinearRunner:
             allocate,
             [] if allocate else [(place, *_clash(out, each)) for place, each in views.items()],
             bool(residual and residual.strides == out.strides),
+            allocate_scales,
         )
 
 

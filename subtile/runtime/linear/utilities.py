@@ -97,6 +97,10 @@ class Quantization(NamedTuple):
             )
         return found
 
+    @property
+    def numbers(self) -> dict[str, Any]:
+        return {"limit": self.limit, "threshold": self.rounding}
+
     def results(self, shape: tuple[int, ...], wide: np.dtype[Any]) -> dict[str, Result]:
         """Describe the elements and the scales of an array, once the options are checked."""
         (*leading, k), element = shape, ELEMENTS[self.element]
@@ -146,8 +150,7 @@ def quantize(arrays: Arrays, target: str, *options: Any) -> UtilityCall:
         "fake_quantize" if how.fake else "quantize",
         (wide, how.element, wide if how.fake else "i8"),
     )
-    numbers: dict[str, Any] = {"limit": how.limit, "threshold": how.rounding}
-    return UtilityCall.of(kernel, types, (k, tokens, group), inputs, results, **numbers)
+    return UtilityCall.of(kernel, types, (k, tokens, group), inputs, results, **how.numbers)
 
 
 def sort_tokens(arrays: Arrays, target: str, experts: object) -> UtilityCall:
