@@ -77,7 +77,8 @@ def launch(
 
     program = _program(loaded, checks & PATH_CHECKS, frozenset(breakpoints or ()))
     dispatch = DispatchOrder(grid, workgroups, order)
-    preloads = preload and bool(loaded.preload)
+    always_preloads = loaded.architecture.is_cdna5  # so its kernels have no code for older firmware to run
+    preloads = (preload or always_preloads) and bool(loaded.preload)
     facts = LaunchFacts(
         kernel=program.facts,
         root=program.root,
@@ -88,7 +89,7 @@ def launch(
         max_steps=int(min(max(max_steps, 0), _ENDLESS)),
         arguments=arguments.address,
         argument_bytes=arguments.size,
-        first_address=PRELOAD_ENTRY if preloads else 0,
+        first_address=PRELOAD_ENTRY if preloads and not always_preloads else 0,
         watched=memory.address_of(watch.array) + watch.offset if watch else 0,
         grid=grid,
         block=block,

@@ -18,6 +18,7 @@ class Counters(NamedTuple):
     capacities: dict
     wave_size: int
     loads_land_in_order: bool = True
+    tensor: str = "tensor"
 
 
 def counters_of(target):
@@ -25,7 +26,8 @@ def counters_of(target):
         return Counters("vm", "vm", "lgkm", "lgkm", {"vm": 63, "lgkm": 15}, 64)
     if target.startswith("gfx11"):
         return Counters("vm", "vs", "lgkm", "lgkm", {"vm": 63, "vs": 63, "lgkm": 63}, 32)
-    return Counters("load", "store", "ds", "km", {"load": 63, "store": 63, "ds": 63, "km": 31}, 32, False)
+    capacities = {"load": 63, "store": 63, "ds": 63, "km": 31, "tensor": 63, "x": 63}
+    return Counters("load", "store", "ds", "km", capacities, 32, False)
 
 
 @cache

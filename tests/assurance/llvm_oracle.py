@@ -2,13 +2,14 @@
 
 The recognizer works on machine IR. `llvm-mc -show-inst` prints each instruction's opcode and operands in
 that order, so the translation is mechanical. Whatever the pass then adds is a missing wait state or guard.
+On gfx1250, whose replay needs waits of its own, the pass that inserts waits is asked too.
 """
 
 import re
 import shutil
 import subprocess
 from functools import cache
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 import pytest
@@ -25,7 +26,7 @@ _MARK = re.compile(r"<mcsymbol f\d+_(\d+)>")
 _RESULTS = {
     r"S_(NOP|WAIT|BARRIER|ENDPGM|C?BRANCH|CMP|BITCMP|SETPRIO|SLEEP)|V_NOP|V_CMPX?_.*_(e32|dpp)": 0,
     r"DS_(WRITE|STORE)|(BUFFER|GLOBAL)_STORE|BUFFER_LOAD_.*_LDS_": 0,
-    r"BUFFER_(WB|INV|GL)|GLOBAL_INV": 0,
+    r"BUFFER_(WB|INV|GL)|GLOBAL_(INV|WB|PREFETCH)|TENSOR_|S_SET(REG|_VGPR_MSB)": 0,
     r"V_(PERMLANE\d+_)?SWAP|V_(ADD|SUB|SUBREV)_CO_U32_e64|V_(ADDC|SUBB|SUBBREV)_U32_e64": 2,
     r"V_MAD_[UI]64|V_DIV_SCALE": 2,
 }
@@ -34,6 +35,15 @@ _RESULTS = {
 # The assembler lets this read start on an odd register, and machine IR does not. A wider one stands in.
 _ODD_READ = re.compile(r"ds_read_b96_tr_b6 v\[(\d*[13579]):(\d+)\]")
 _OPCODES = {}  # as LLVM has taught us: encoded name -> [name in machine IR, its implicit operands]
+VGPRS = re.compile(r"\bv(?:(\d+)\b|\[(\d+)(?:-\d+)?(?::(\d+)(?:-\d+)?)?\])")  # v[300-256] is v300
+_STAND_IN_STEP = 32
+# These wait for xcnt. Triton's kernels rely on that, but LLVM 22 has to be told.
+_DRAINS = ("s_branch", "s_cbranch", "s_barrier", "s_set_vgpr_msb")
+_ENTRY = "machineFunctionInfo: {isEntryFunction: true}"
+# The pass that inserts waits also sets the replay mode, and drains a counter before a loop for speed.
+_OPTIONAL = re.compile(
+    r"S_SETREG_IMM32_B32 1, 1601, [^<\n]*$|S_WAIT_(DS|LOAD)\w+ 0$(?=\s+(bb|S_C?BRANCH))", re.MULTILINE
+)
 
 
 class Missing(NamedTuple):
@@ -63,12 +73,15 @@ def _added(program, body):
     """Our own instructions are marked with their positions, so what has no mark is LLVM's."""
     texts = [text for text in program if not text.endswith(":")]
     found, added = [], 0
+    body = _OPTIONAL.sub("", re.sub(r".*<mcsymbol drain.*", "", body))
     for line in re.findall(r"^ +((?:\$|[A-Z]|early-clobber).*)", body.partition("\n...")[0], re.MULTILINE):
         if not (mark := _MARK.search(line)):
             added += int(line.split()[1]) + 1 if line.startswith("S_NOP") else 1
             continue
         text = texts[int(mark[1])]
-        if line.startswith("S_WAITCNT_DEPCTR"):  # LLVM merges a guard into one of ours
+        if re.match(r"S_WAITCNT_DEPCTR|S_WAIT_\w+CNT", line) and not _is_before_drain(
+            texts, int(mark[1])
+        ):  # LLVM merges a guard or wait into one of ours
             added += int(line.split()[1].rstrip(",")) & 0xFFFF != int(text.split()[1], 0)
         if added and not text.startswith("s_nop"):
             found.append(Missing(int(mark[1]), text, added))
@@ -76,13 +89,21 @@ def _added(program, body):
     return found
 
 
+def _is_before_drain(texts, position):
+    following = next((text for text in islice(texts, position, None) if not text.startswith("s_wait")), "")
+    return texts[position].startswith("s_wait_xcnt") and following.startswith(_DRAINS)
+
+
 def _recognize(target, bodies):
-    functions = "".join(f"---\nname: f{number}\nbody: |\n{body}\n...\n" for number, body in enumerate(bodies))
+    functions = "".join(
+        f"---\nname: f{number}\n{_ENTRY}\nbody: |\n{body}\n...\n" for number, body in enumerate(bodies)
+    )
     # Only in a kernel does LLVM trust the scalar registers on entry. It is one line, to keep the count easy.
     kernels = " ".join(
         f"define amdgpu_kernel void @f{number}() {{ ret void }}" for number in range(len(bodies))
     )
-    passes = "-run-pass=post-RA-hazard-rec,amdgpu-wait-sgpr-hazards"
+    waits = "si-insert-waitcnts," * (target == "gfx1250")
+    passes = f"-run-pass={waits}post-RA-hazard-rec,amdgpu-wait-sgpr-hazards"
     return _run(
         [LLC, "-mtriple=amdgcn-amd-amdhsa", "-x=mir", passes], target, f"--- |\n  {kernels}\n...\n{functions}"
     )
@@ -115,6 +136,10 @@ class _Translator:
             for text in block:
                 mark = f"pre-instr-symbol <mcsymbol f{function}_{next(positions)}>"
                 line = self._lines[text] + (" " if self._lines[text].endswith(" ") else ", ") + mark
+                if self._target == "gfx1250" and text.startswith(_DRAINS):
+                    lines.append(
+                        f"    S_WAIT_XCNT 0, pre-instr-symbol <mcsymbol drain{function}_{len(lines)}>"
+                    )
                 branch = _BRANCH.fullmatch(text)
                 lines.append(line.replace("%bb.0", f"%bb.{numbers[branch[2]]}") if branch else line)
         return "\n".join(lines)
@@ -122,11 +147,13 @@ class _Translator:
     def learn(self, texts):
         new = [text for text in dict.fromkeys(texts) if text not in self._lines]
         source = _ODD_READ.sub(lambda m: f"ds_read_b128 v[{int(m[1]) - 1}:{m[2]}]", "\n".join(new))
+        source, moves = _with_stand_ins(source)
         shown = _run([LLVM_MC, "-triple=amdgcn-amd-amdhsa", "-show-inst"], self._target, source)
         assert not shown.returncode, shown.stderr[:2000]
         decoded = [_decode(part) for part in shown.stdout.split("<MCInst #")[1:]]
         self._learn_opcodes({name: operands for name, operands in decoded if name not in _OPCODES})
-        self._lines.update((text, self._line(*each)) for text, each in zip(new, decoded, strict=True))
+        for text, each, move in zip(new, decoded, moves, strict=False):
+            self._lines[text] = re.sub(r"(?<=vgpr)\d+", move, self._line(*each))
 
     def _learn_opcodes(self, examples):
         """The machine IR parser names each implicit operand that is missing, one complaint at a time."""
@@ -143,7 +170,7 @@ class _Translator:
             if not found:
                 assert not complaint, complaint
                 return
-            names = names[(int(found[1]) - 4) // 7 :]  # each function has seven lines
+            names = names[(int(found[1]) - 4) // 8 :]  # each function has eight lines
             opcode = _OPCODES[names[0]]
             if found[2].startswith("missing"):
                 opcode[1].append(found[3])
@@ -163,6 +190,27 @@ class _Translator:
 _translator = cache(_Translator)
 
 
+def _with_stand_ins(source):
+    """The assembler knows 256 VGPRs and machine IR 1,024. Give low ones, and for each line the way back."""
+    lines, moves = [], []
+    for text in source.split("\n"):
+        runs = (
+            list(dict.fromkeys(match[0] for match in VGPRS.finditer(text)))
+            if re.search(r"\d-\d", text)
+            else []
+        )
+        numbers = {}
+        for place, run in enumerate(runs):
+            one, first, last = VGPRS.fullmatch(run).groups()
+            real = range(int(one or first), int(one or last or first) + 1)
+            start = _STAND_IN_STEP * place + real[0] % 4  # which keeps its alignment and its bank
+            numbers |= {str(low): str(high) for low, high in enumerate(real, start)}
+            runs[place] = run, f"v[{start}:{start + len(real) - 1}]"
+        lines.append(VGPRS.sub(lambda match, low=dict(runs): low.get(match[0], match[0]), text))
+        moves.append(lambda match, numbers=numbers: numbers.get(match[0], match[0]))
+    return "\n".join(lines), moves
+
+
 def _decode(shown):
     name, operands = shown.split()[1].rstrip(">"), []
     for kind, value in re.findall(r"<MCOperand (\w+):([^>]*)>", shown):
@@ -179,5 +227,7 @@ def _pseudo_opcode(name):
     """Code generation knows an opcode without the suffix for its encoding."""
     if mfma := re.fullmatch(r"(V_MFMA\w+)_gfx9[04][0a]_([av])cd", name):
         return mfma[1] + ("_e64" if mfma[2] == "a" else "_vgprcd_e64")
-    name = re.sub(r"_(vi|gfx9|gfx90a|gfx940|gfx950|gfx11|gfx12)$", "", name).replace("_twoaddr", "_threeaddr")
+    name = re.sub(r"_(vi|gfx9|gfx90a|gfx940|gfx950|gfx11|gfx12|gfx1250)$", "", name).replace(
+        "_twoaddr", "_threeaddr"
+    )
     return re.sub(r"^V_(ADDC|SUBB|SUBBREV)_CO_", r"V_\1_", name)

@@ -1,7 +1,8 @@
-"""Weakens a built kernel one wait, barrier, nop or guard at a time, and asks whether the emulator notices.
+"""Weakens one wait, barrier, nop, guard or MSB switch of a kernel, and asks whether the emulator notices.
 
 Each mutant is also judged without the emulator's checks: waits and barriers by `orderings`, and nops and
-guards by LLVM, on the paths that the verifier's problems take. The two verdicts must agree.
+guards by LLVM, on the paths that the verifier's problems take. The two verdicts must agree. Without an MSB
+switch, a kernel must fail verification unless every instruction on those paths keeps its registers.
 """
 
 import re
@@ -16,6 +17,7 @@ from subtile.geometry import plan
 from subtile.toolchain import find_toolchain
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.encoder import Encoder
+from subtile.verify import verify_kernel
 from subtile.verify.cases import cases
 from subtile.verify.trial import Trial
 from tests.assurance.counters import counters_of, counts_in, loosened
@@ -64,7 +66,7 @@ class Subject:
         self._statements = statements(self._assembly.code)
         self._rows = [row for row, text in enumerate(self._statements) if not text.endswith(":")]
         self.program = [self._statements[row] for row in self._rows]
-        info = plan(solution).info
+        info = self._info = plan(solution).info
         chosen = [case for case in cases(info) if (case.name in problems if problems else _adds_paths(case))]
         launches = {case.name: Trial(info, case).launches() for case in chosen}
         # There a workgroup's path depends on the others, and on counters that a fault leaves half-way.
@@ -114,6 +116,8 @@ class Subject:
             for name, count in counts_in(text).items():
                 if count < self._counters.capacities[name]:
                     found.append(Mutant(f"{name}cnt loosened", position, loosened(text, name)))
+            if text.startswith("s_set_vgpr_msb"):
+                found.append(Mutant("MSB switch dropped", position, FILLER))
             if text.startswith(_GUARDS):
                 found.append(Mutant("guard dropped", position, ""))
             if text.startswith("s_nop"):
@@ -126,9 +130,11 @@ class Subject:
         """Each mutant's outcome: one of `SETTLED`, unless the two verdicts differ."""
         nops = [mutant for mutant in mutants if mutant.kind.startswith("nop")]
         verdicts = self._ask_llvm(nops) if nops else {}
+        judges = dict.fromkeys(("guard dropped", "xcnt loosened"), self._outcome_of_guard)
+        judges["MSB switch dropped"] = self._outcome_of_switch
         return {
-            mutant: self._outcome_of_guard(mutant)
-            if mutant.kind == "guard dropped"
+            mutant: judges[mutant.kind](mutant)
+            if mutant.kind in judges
             else self._outcome(mutant, *verdicts.get(mutant) or self._ask_orderings(mutant))
             for mutant in mutants
         }
@@ -143,9 +149,23 @@ class Subject:
         missing = missing_wait_states(self._target, [self._as_straight_code(mutant, path) for path in paths])
         return f"ESCAPED: {next(filter(None, missing))[0]}" if any(missing) else "needless"
 
+    def _outcome_of_switch(self, mutant):
+        if not (runs := [run for run in self._runs if run.reaches(mutant.position)]):
+            return "not reached"
+        image = self._mutated_image(mutant)
+        if not all(verify_kernel(self._info, image, only=run.case).passed for run in runs):
+            return "caught"
+        for run in runs:
+            built, mutated = (_vector_instructions(each, run) for each in (self._image, image))
+            if built != mutated:
+                return f"ESCAPED: {min(mutated - built)}"
+        return "needless"
+
     def _as_straight_code(self, mutant, path):
+        """On gfx1250 a branch waits for xcnt, so what stands in for it must too."""
         texts = (mutant.replacement if at == mutant.position else self.program[at] for at in path)
-        return "\n".join(FILLER if re.match(r"s_(c?branch|endpgm)", text) else text for text in texts)
+        filler = "s_set_vgpr_msb 0" if self._target == "gfx1250" else FILLER
+        return "\n".join(filler if re.match(r"s_(c?branch|endpgm)", text) else text for text in texts)
 
     def _outcome(self, mutant, unsafe, others):
         """`unsafe` are the runs that the independent judge objects to; `others` reach the mutant too."""
@@ -215,6 +235,13 @@ def _windows(position, runs):
             for time in (time for time, at in enumerate(path) if at == position):
                 windows.setdefault(path[max(0, time - _LONGEST_HAZARD) : time + _LONGEST_HAZARD + 1], run)
     return windows
+
+
+def _vector_instructions(image, run):
+    """Those that a run executes, with the registers that they then name."""
+    _launch(image, run.launch, observer=(trace := Trace()), workgroups=list(run.workgroups))
+    executed = {step.instruction for steps in trace.waves.values() for step in steps}
+    return {str(each) for each in executed if not each.text.startswith("s_")}
 
 
 def _adds_paths(case):

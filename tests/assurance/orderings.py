@@ -16,14 +16,16 @@ import numpy as np
 
 from tests.assurance.counters import counts_in
 
-_REGISTER = re.compile(r"\b([vas])(?:(\d+)\b|\[(\d+):(\d+)\])")
+_REGISTER = re.compile(r"\b([vas])(?:\[?(\d+)(?:-\d+\]|\b(?![:-]))|\[(\d+)(?:-\d+)?:(\d+)(?:-\d+)?\])")
 _ACTS = ("s_wait", "s_barrier")
-_KINDS = {"buffer_": "load", "global_": "load", "ds_": "lds", "s_load_": "scalar"}
-_UNCOUNTED = ("buffer_gl0_inv", "buffer_gl1_inv")
+_KINDS = {"buffer_": "load", "global_": "load", "ds_": "lds", "s_load_": "scalar", "tensor_": "tensor"}
+_UNCOUNTED = ("buffer_gl0_inv", "buffer_gl1_inv", "global_prefetch_b8")
 
 
 class Meaning(NamedTuple):
-    kind: str | None  # of access: "load", "store", "lds", or "scalar" for loads that return in any order
+    kind: (
+        str | None
+    )  # of access: "load", "store", "lds", "tensor", or "scalar" for loads that return in any order
     loaded: frozenset
     others: frozenset  # the registers that it names otherwise
 
@@ -32,8 +34,12 @@ class Meaning(NamedTuple):
 def _meaning(text):
     mnemonic, _, operands = text.partition(" ")
     kind = next((kind for prefix, kind in _KINDS.items() if mnemonic.startswith(prefix)), None)
-    only_writes = "_store" in mnemonic or ("_atomic" in mnemonic and not re.search("glc|sc0|RETURN", text))
-    loads = kind and not only_writes and not re.search(r"_write| lds\b", text)
+    only_writes = (
+        "_store" in mnemonic
+        or mnemonic == "global_wb"
+        or ("_atomic" in mnemonic and not re.search("glc|sc0|RETURN", text))
+    )
+    loads = kind and not only_writes and not re.search(r"_write|[ _]lds\b|_prefetch", text)
     destination, _, rest = operands.partition(",") if loads else ("", "", operands)
     kind = None if mnemonic in _UNCOUNTED else "store" if only_writes and kind == "load" else kind
     return Meaning(kind, _registers(destination), _registers(rest))
@@ -71,18 +77,23 @@ class Workgroup:
     def unordered(self, program):
         """How many dependent pairs this program, which may be a changed one, leaves in doubt."""
         done, signals, passed = np.zeros((3, self._length), int)
+        crowded = 0
         for start, events, end in self._events:
             done[start:end] = end
-            _replay(program, events, self._counters, done, signals[: end + 1], passed[: end + 1])
+            crowded += _replay(program, events, self._counters, done, signals[: end + 1], passed[: end + 1])
         earlier, later = self._within
         one, other = self._between
         ordered = (signals[done[one]] < passed[other]) | (signals[done[other]] < passed[one])
         unpaired = not set(signals - passed) <= {0, 1} or signals[-1] != passed[-1]
-        return int((done[earlier] > later).sum() + (~ordered).sum() + unpaired)
+        return int((done[earlier] > later).sum() + (~ordered).sum() + unpaired + crowded)
 
 
 def _replay(program, events, counters, done, signals, passed):
-    """Notes when each access is sure to be complete, and the barriers signalled and passed at each time."""
+    """Notes when each access is sure to be complete, and the barriers signalled and passed at each time.
+
+    Counts the tensor instructions that follow more in flight than Triton's LLVM allows.
+    """
+    crowded = 0
     queues = {name: deque() for name in (*counters.capacities, "scalar")}
 
     def retire(name, left, time):
@@ -95,6 +106,7 @@ def _replay(program, events, counters, done, signals, passed):
             queues[kind].append(time)
         elif kind:
             name = getattr(counters, kind)
+            crowded += kind == "tensor" and len(queues[name]) > 10
             retire(name, counters.capacities[name] - 1, time)  # a full counter stalls the wave
             queues[name].append(time)
         elif text.startswith("s_barrier"):
@@ -105,6 +117,7 @@ def _replay(program, events, counters, done, signals, passed):
                 retire("scalar", 0, time)
             if name != counters.scalar or not queues["scalar"]:
                 retire(name, count, time)
+    return crowded
 
 
 def _register_uses(program, timed, counters):
@@ -126,7 +139,7 @@ def _releases(program, timed, publishes):
     pairs, released = [], []
     for time, position, _ in timed:
         text = program[position]
-        if text.startswith("buffer_wbl2") or (publishes and text.startswith("buffer_store")):
+        if text.startswith(("buffer_wbl2", "global_wb")) or (publishes and text.startswith("buffer_store")):
             released.append(time)
         elif text.startswith("buffer_atomic"):
             pairs += [(earlier, time) for earlier in released]
@@ -144,13 +157,15 @@ class _Access(NamedTuple):
 
 def _lds_accesses(program, timed, wave):
     for time, position, accesses in timed:
+        cells = {}  # by whether they are written
         for access in accesses:
             addresses = access.addresses if access.active is None else access.addresses[access.active]
             if access.space == "lds" and addresses.size:
                 touched = np.zeros(addresses.max() + access.size, bool)
                 touched[addresses.astype(int)[:, None] + np.arange(access.size)] = True
-                cells = int.from_bytes(np.packbits(touched, bitorder="little"), "little")
-                yield _Access(time, wave, _meaning(program[position]).kind, access.is_write, cells)
+                bits = int.from_bytes(np.packbits(touched, bitorder="little"), "little")
+                cells[access.is_write] = cells.get(access.is_write, 0) | bits
+        yield from (_Access(time, wave, _meaning(program[position]).kind, *each) for each in cells.items())
 
 
 def _lds_conflicts(accesses):

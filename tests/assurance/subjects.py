@@ -32,6 +32,9 @@ NEWER_TARGETS = [
     solution("gfx1100 f16 f16 TN 64x64x32 2x2", activation="silu"),
     solution("gfx1151 bf16 f32 NT 32x32x32 1x2", split_k=2),
     solution("gfx1201 fp8 bf16 TN 64x64x64 2x2", scale="vector", activation="gelu"),
+    solution("gfx1250 bf16 bf16 NT 64x64x64 2x2", bias="f32", activation="gelu"),
+    solution("gfx1250 mxfp8,mxfp4 f32 TN 32x64x128 1x2"),
+    solution("gfx1250 i8 i32 TN 192x128x64 1x1"),  # with more than 256 VGPRs
 ]
 
 

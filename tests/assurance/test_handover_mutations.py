@@ -10,7 +10,14 @@ from subtile.verify import verify_kernel
 from tests.kernels import generator, solution
 
 # Where there is one L2, every store goes through to it. RDNA4's have the scope that LLVM and CK give them.
-NEEDLESS = {"gfx90a": [], "gfx942": [], "gfx950": [], "gfx1100": [], "gfx1201": ["a plain store"]}
+NEEDLESS = {
+    "gfx90a": [],
+    "gfx942": [],
+    "gfx950": [],
+    "gfx1100": [],
+    "gfx1201": ["a plain store"],
+    "gfx1250": ["a plain store"],
+}
 SCOPE = re.compile(r" (sc1|glc|scope:SCOPE_DEV)")
 SCHEDULES = {"stream_k": ({"stream_k": True}, "shared-in-turn"), "split_k": ({"split_k": 3}, "one-launch")}
 

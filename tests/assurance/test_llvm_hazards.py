@@ -54,7 +54,15 @@ def test_llvm_notices_a_dropped_nop():
     assert (missing.instruction, missing.wait_states) == (lines[row + 1], 1)
 
 
-@pytest.mark.parametrize(("target", "guard"), [("gfx1100", "s_waitcnt_depctr"), ("gfx1201", "s_wait_alu")])
+@pytest.mark.parametrize(
+    ("target", "guard"),
+    [
+        ("gfx1100", "s_waitcnt_depctr"),
+        ("gfx1201", "s_wait_alu"),
+        ("gfx1250", "s_wait_xcnt"),
+        ("gfx1250", "v_nop"),
+    ],
+)
 def test_llvm_notices_dropped_guards(target, guard):
     lines = statements(code_of(solution(f"{target} f16 f16 TN 32x32x32 1x1")))
     assert missing_wait_states(target, ["\n".join(line for line in lines if not line.startswith(guard))])[0]

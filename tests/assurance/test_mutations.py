@@ -22,7 +22,8 @@ FULL_SIZE = [
     solution("gfx942 bf16 bf16 TN 256x224x64 2x2"),
 ]
 HANDING_OVER = [
-    solution(f"{target} f16 f16 TN 16x32x32 1x2", split_k=2) for target in ("gfx1201", "gfx1100", "gfx90a")
+    solution(f"{target} f16 f16 TN 16x32x32 1x2", split_k=2)
+    for target in ("gfx1201", "gfx1100", "gfx90a", "gfx1250")
 ]
 DECODING = [
     solution("gfx942 bf16 f32 TN 32x16x128 1x1", waves_k=2, read_a="direct"),
@@ -54,7 +55,12 @@ def test_a_sample_of_mutants_is_caught_or_needless(built):
 
 
 @pytest.mark.parametrize(
-    ("target", "counters"), [("gfx1100", ("vmcnt", "lgkmcnt")), ("gfx1201", ("loadcnt", "dscnt", "kmcnt"))]
+    ("target", "counters"),
+    [
+        ("gfx1100", ("vmcnt", "lgkmcnt")),
+        ("gfx1201", ("loadcnt", "dscnt", "kmcnt")),
+        ("gfx1250", ("tensorcnt", "xcnt", "dscnt")),
+    ],
 )
 def test_an_rdna_kernel_needs_each_kind_of_wait(target, counters):
     subject = Subject(solution(f"{target} f16 f16 TN 32x32x32 2x1"), problems=["iterations-3"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from subtile.emulator import Fault, launch
-from tests.emulator.harness import Variants, build, fault, run
+from tests.emulator.harness import Variants, build, fault, prologue, run
 
 TARGET = "gfx1250"
 on_target = functools.partial(run, target=TARGET)
@@ -153,6 +153,40 @@ def test_packed_f32_repeats_the_first_scalar():
     add = ".long 0xcc29400a, 0x1800290a"  # v_pk_add_f32 v[10:11], v[10:11], s[20:21], which LLVM 22 refuses
     body = f"{SETUP} s_mov_b32 s20, 1.0; s_mov_b32 s21, 2.0; {add}; v_mov_b32 v12, v11; {STORE}"
     assert on_target(body).view(np.float32)[0] == 1
+
+
+# The code, and what it leaves in v12. Before it, v10 holds the bf16 values 3 and -1.5, and v11 is -300.
+ARITHMETIC = {
+    "v_pk_fma_bf16 v12, v10, v10, 1.0 op_sel:[0,0,1]": 0x4050_4120,
+    "v_pk_min_num_bf16 v12, v10, 0": 0xBFC0_0000,
+    "v_fma_mix_f32_bf16 v12, v10, v10, 1.0 op_sel:[1,0,0] op_sel_hi:[1,1,0]": 0xC060_0000,
+    "v_maximumminimum_f32 v12, v10, 0.5, 2.0": 0x3F00_0000,
+    "v_tanh_f32 v12, 0.5; v_nop": int(np.float32(np.tanh(0.5)).view(np.uint32)),
+    "v_add_max_i32 v12, v11, 0x80000000, v10": 0xBFC0_4040,
+    "v_ashr_pk_i8_i32 v12, v11, 12, 1": 0x0680,
+    "v_mov_b32 v12, v10; v_swap_b16 v12.l, v11.h": 0xBFC0_FFFF,
+    "v_mul_u64 v[12:13], 0x100000003, v[10:11]; v_mov_b32 v12, v13": (0xBFC0_4040 + 2 - 900) % 2**32,
+    "v_cvt_pk_f16_fp8 v12, v10.h; v_cvt_pk_bf8_f16 v12.l, v12": 0xBF80_C0C0,
+    "v_cvt_f16_fp8 v12.h, v10 byte_sel:2": 0xC000_0000,
+    "v_mov_b32 v16, v10; v_cvt_scalef32_pk8_fp4_bf16 v12, v[16:19], 0.5": 0xD7,
+    "s_load_i8 s20, s[14:15], 0x200; s_wait_kmcnt 0; v_mov_b32 v12, s20": 0xFFFF_FF80,
+    "s_getreg_b32 s20, hwreg(28, 6, 4); v_add_nc_u32 v12, s20, 1": 1,
+}
+
+
+@pytest.mark.parametrize("code", ARITHMETIC)
+def test_opcodes_that_no_witness_has(code):
+    start = f"{SETUP} v_mov_b32 v10, 0xbfc04040; v_mov_b32 v11, -300"
+    bodies = {each: f"{start}; {each}; {STORE}" for each in ARITHMETIC}
+    assert Variants(tuple(bodies.values()), TARGET).run(bodies[code])[0] == ARITHMETIC[code]
+
+
+def test_preloaded_arguments_need_no_other_entry():
+    entry = prologue(TARGET).partition("s_load")[0]
+    code = f"{entry} v_mov_b32 v1, 7; global_store_b32 v0, v1, s[2:3]; s_endpgm"
+    built = build(code, TARGET, ((0, 8),), user_sgpr_kernarg_preload_length=2, user_sgpr_count=4)
+    launch(built, "k", (1, 1, 1), (1, 1, 1), [result := np.zeros(1, np.uint32)])
+    assert result == 7
 
 
 def test_a_tile_is_clipped_and_padded():

@@ -11,43 +11,29 @@ from subtile.toolchain import ToolchainError, build_code_object, find_toolchain,
 from subtile.toolchain.disassembler import Disassembler
 from subtile.toolchain.elf import Elf
 from subtile.toolchain.encoder import Encoder
+from tests.assurance.llvm_oracle import statements
+from tests.assurance.subjects import NEWER_TARGETS, random_solutions, shipped_solutions
+from tests.kernels import generator
+from tests.toolchain.cdna5_guide import fields_of
 from tests.toolchain.test_toolchain import SYSTEM_LLVM, kernel, needs_system_llvm, short_cut
 
-V, NULL = 256, 0x7C
-TENSOR = {(31, 26): 0b110100, (63, 56): NULL, (49, 41): 0, (39, 32): 0, (71, 64): 8, (79, 72): 16}
-SCALED = {(31, 20): 0b1100_1100_0011, (40, 32): V + 40, (49, 41): V + 42, (15, 13): 0, (95, 88): 0b11001100}
-FACTORS = {(71, 64): 0, (104, 96): V + 16, (113, 105): V + 32, (122, 114): V + 0}
 FP4 = "matrix_a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_FP4"
 E4M3 = "matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3 matrix_b_scale_fmt:MATRIX_SCALE_FMT_E4M3"
+METADATA = kernel("k", "").metadata | {".wavefront_size": 32}
+FACTORS = "v[16:31], v[32:39]"
 
-# By its highest and lowest bit, what the guide's tables 97, 98, 112 and 114 put in each field.
-FORMS = {
-    "tensor_load_to_lds s[8:11], s[16:23]": TENSOR | {(21, 14): 196, (87, 80): NULL, (95, 88): NULL},
-    "tensor_store_from_lds s[8:11], s[16:23], s[24:27], s[28:31]": (
-        TENSOR | {(21, 14): 197, (87, 80): 24, (95, 88): 28}
-    ),
-    "v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], v[16:31], v[32:39], v[0:7], v40, v42 "
-    "matrix_b_fmt:MATRIX_FMT_FP4 matrix_a_scale:MATRIX_SCALE_ROW1": (
-        SCALED | FACTORS | {(19, 16): 5, (11, 11): 1, (59, 59): 0, (87, 80): 0x33, (77, 75): 0, (78, 78): 1}
-    ),
-    "v_wmma_scale16_f32_16x16x128_f8f6f4 v[0:7], v[16:23], v[32:39], v[0:7], v[40:41], v[42:43] "
-    f"{FP4} {E4M3}": (
-        SCALED | FACTORS | {(19, 16): 10, (9, 8): 2, (62, 61): 2, (77, 75): 4, (78, 78): 1, (124, 123): 0}
-    ),
-    "v_wmma_scale_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], v[0:15], v40, v42 "
-    "matrix_b_scale:MATRIX_SCALE_ROW1": SCALED | FACTORS | {(11, 11): 0, (59, 59): 1, (87, 80): 136},
-    "global_load_async_to_lds_b128 v3, v5, s[6:7] offset:64": (
-        {(31, 24): 0b11101110, (6, 0): 6, (39, 32): 3, (71, 64): 5, (95, 72): 64}
-    ),
-    "v_wmma_f32_16x16x32_bf16 v[0:7], v[16:23], v[32:39], v[0:7]": (
-        {(31, 24): 0b11001100, (23, 16): 98, (7, 0): 0, (40, 32): V + 16, (49, 41): V + 32, (58, 50): V}
-    ),
-}
+# Those with a fixed field, as the disassembler spells them.
+FORMS = [
+    "tensor_load_to_lds s[8:11], s[16:23]",
+    "tensor_store_from_lds s[8:11], s[16:23], s[24:27], s[28:31]",
+    f"v_wmma_scale_f32_16x16x128_f8f6f4 v[0:7], {FACTORS}, v[0:7], v40, v42 matrix_b_fmt:MATRIX_FMT_FP4",
+    f"v_wmma_scale16_f32_16x16x128_f8f6f4 v[0:7], v[16:23], v[32:39], 0, v[40:41], v[42:43] {FP4} {E4M3}",
+    f"v_wmma_scale_f32_32x16x128_f4 v[0:15], {FACTORS}, v[0:15], v40, v42 matrix_b_scale:MATRIX_SCALE_ROW1",
+]
 
 
 def assembly(code):
-    metadata = kernel("k", "").metadata | {".wavefront_size": 32}
-    return Assembly("k", code, {"next_free_vgpr": 1024, "next_free_sgpr": 32}, metadata)
+    return Assembly("k", code, {"next_free_vgpr": 1024, "next_free_sgpr": 32}, METADATA)
 
 
 def encoded(line, toolchain=None):
@@ -68,14 +54,50 @@ def text_of(code):
     return decoded and decoded[1]
 
 
-@pytest.mark.parametrize("line", FORMS, ids=lambda line: line.split()[0])
-def test_fields_are_the_guides(line):
-    code = encoded(line)
-    assert {bits: field(code, *bits) for bits in FORMS[line]} == FORMS[line]
-    assert text_of(code) == line
-    if "scale" in line:
+def assert_fields_are_the_guides(line, code):
+    assert {bits: field(code, *bits) for bits in fields_of(line)} == fields_of(line), line
+    if line.startswith("v_wmma_scale"):
         assert field(code, 58, 50) in (0x100, 0x80)  # the second is LLVM 23's
-        assert [text_of(with_field(code, 58, 50, filling)) for filling in (0x100, 0x80, 0)] == [line] * 3
+
+
+@pytest.mark.parametrize("line", FORMS, ids=lambda line: line.split()[0])
+def test_fixed_fields_are_filled_and_any_filling_decodes(line):
+    code = encoded(line)
+    assert_fields_are_the_guides(line, code)
+    bits, fillings = ((58, 50), (0x100, 0x80, 0)) if "scale" in line else ((63, 56), (0x7C, 0))
+    assert {text_of(with_field(code, *bits, filling)) for filling in fillings} == {line}
+
+
+@needs_system_llvm
+@pytest.mark.parametrize(
+    "solutions",
+    [
+        pytest.param(lambda: NEWER_TARGETS[-3:-1], id="some"),
+        pytest.param(
+            lambda: shipped_solutions() + random_solutions(60, targets=["gfx1250"]),
+            id="all",
+            marks=[pytest.mark.slow, pytest.mark.judge],
+        ),
+    ],
+)
+def test_every_line_that_we_emit_agrees_with_a_second_assembler_and_the_guide(solutions):
+    kernels = [
+        kernel for each in solutions() if each.target == "gfx1250" for kernel in generator().render(each)
+    ]
+    lines = sorted(
+        {line for each in kernels for line in statements(each.code) if ".L" not in line and line[0] != "."}
+    )
+    ours, theirs = (
+        Encoder(toolchain, "gfx1250") for toolchain in (find_toolchain(), find_toolchain(str(SYSTEM_LLVM)))
+    )
+    assemblies = [*map(assembly, lines)]
+    for line, our, their in zip(
+        lines, ours.encode_all(assemblies), theirs.encode_all(assemblies), strict=True
+    ):
+        assert our.code == their.code, line
+        assert_fields_are_the_guides(line, our.code)
+    assert {"tensor", "v", "ds", "s"} <= {line.partition("_")[0] for line in lines if fields_of(line)}
+    print(f"\n{len(lines)} lines of {len({line.split()[0] for line in lines})} opcodes")
 
 
 @needs_system_llvm
@@ -101,4 +123,4 @@ def test_an_assembler_that_mis_encodes_is_refused(tmp_path):
     toolchain = find_toolchain(str(tmp_path))
     assert encoded("s_endpgm", toolchain) == encoded("s_endpgm")
     with pytest.raises(ToolchainError, match="mis-encodes tensor_load_to_lds for gfx1250"):
-        encoded(next(iter(FORMS)), toolchain)
+        encoded(FORMS[0], toolchain)

@@ -49,6 +49,8 @@ def forms_of(text, target):
     to_lds = " lds" * text.endswith(" lds")
     family = (match[0] if (match := _FAMILY.match(name)) else name) + to_lds
     forms = {f"{family} + {word}" for word, (pattern, _) in _MODIFIERS.items() if re.search(pattern, text)}
+    if "wmma" in name and (choices := re.findall(r" matrix_\w+:\w+", text)):  # formats, and lanes of scales
+        return forms | {name + choice for choice in choices}
     if "f8f6f4" in name:  # these fields choose the formats, so each value is an opcode of its own
         fields = (re.search(rf"{field}:\d", text) for field in ("cbsz", "blgp"))
         return forms | {f"{name} {field[0]}" if field else name for field in fields}
@@ -111,6 +113,8 @@ def _with_flips(bits, wave, operation):
     # SCC is only a by-product unless it is all that is written.
     results = set(operation.writes) - {SCC} or operation.writes
     inputs = (M0,) if operation.traits & Trait.LDS_DMA else () if results else set(operation.data)
+    if operation.traits & Trait.COPY:  # its address in LDS
+        inputs = operation.reads[1:2] if operation.mnemonic.startswith("tensor") else operation.reads[-1:]
     bits = bits & 0x40 if operation.traits & Trait.LDS_DMA else bits
     _flip(wave, inputs, bits)
     yield

@@ -42,16 +42,20 @@ def _is_atomic(operation: Operation) -> bool:
     return bool(operation.traits & Trait.ATOMIC) and not operation.mnemonic.startswith("buffer_")
 
 
-def _judge(pending: list[Instruction], instruction: Instruction) -> None:
+def _after_write(pending: list[Instruction], instruction: Instruction) -> list[Instruction]:
     operation = instruction.operation
     for age, earlier in enumerate(reversed(pending)):
-        if clash := operation.write_mask & _sources(earlier.operation):
-            count = age if earlier.operation.unit is Unit.VMEM else 0
-            cause = (
-                f"hazard on {first_name(clash)}: it is overwritten while a memory instruction that reads it "
-                f"may still be replayed, which needs s_wait_xcnt {count}"
-            )
-            raise Violation("hazard", cause, earlier=earlier, instruction=instruction)
+        if not (clash := operation.write_mask & _sources(earlier.operation)):
+            continue
+        if operation.unit is Unit.VMEM:  # LLVM takes the earlier one as translated, as they go in order
+            return pending[len(pending) - age :]
+        count = age if earlier.operation.unit is Unit.VMEM else 0
+        cause = (
+            f"hazard on {first_name(clash)}: it is overwritten while a memory instruction that reads it "
+            f"may still be replayed, which needs s_wait_xcnt {count}"
+        )
+        raise Violation("hazard", cause, earlier=earlier, instruction=instruction)
+    return pending
 
 
 def check(before: Untranslated, block: Sequence[Instruction]) -> Untranslated:
@@ -69,8 +73,8 @@ def check(before: Untranslated, block: Sequence[Instruction]) -> Untranslated:
             elif _is_atomic(operation) and not all(_is_atomic(each.operation) for each in pending):
                 cause = "hazard: replaying an earlier access would repeat this atomic; it needs s_wait_xcnt 0"
                 raise Violation("hazard", cause, earlier=pending[-1], instruction=instruction)
-            elif operation.write_mask and operation.unit is not Unit.VMEM:  # those are translated in order
-                _judge(pending, instruction)
+            elif operation.write_mask:
+                pending = _after_write(pending, instruction)
         if is_counted and operation.read_mask:
             pending = [*pending[1 - _MOST :], instruction]
     return tuple(pending)

@@ -124,6 +124,9 @@ OP2(v_mul_u64, u64, u64, u64, BITS_A | BITS_B | CARRIES, a * b)
 EXTREMES(u32, u64)
 EXTREMES(i32, i64)
 OP3(v_sad_u32, u32, u32, u32, u32, 0, MAX(a, b) - MIN(a, b) + c)
+#define SHIFTED_BYTES(least, most) (clamped(a >> c % 32, least, most) & 0xFF) | (clamped(b >> c % 32, least, most) & 0xFF) << 8
+OP3(v_ashr_pk_i8_i32, u16, i32, i32, u32, KEEPS_HALF, SHIFTED_BYTES(-128, 127))
+OP3(v_ashr_pk_u8_i32, u16, i32, i32, u32, KEEPS_HALF, SHIFTED_BYTES(0, 255))
 OP2(v_cvt_pk_u16_u32, u32, u32, u32, 0, MIN(a, 0xFFFF) | MIN(b, 0xFFFF) << 16)
 OP2(v_cvt_pk_i16_i32, u32, i32, i32, 0, (CLAMPED_i16(a) & 0xFFFF) | (CLAMPED_i16(b) & 0xFFFF) << 16)
 
@@ -156,6 +159,8 @@ OP2(v_cmp_class_f64, mask, b64, u32, 0, is_of_class(a, b, 11, 52))
     OP2(v_mul_##f, f, f, f, 0, a * b) \
     OP3(v_fma_##f, f, f, f, f, KEEPS_HALF | (fused_flags), fma_##f(a, b, c)) \
     OP3(v_fmac_##f, f, f, f, f, ACCUMULATES | (fused_flags), fma_##f(a, b, c)) \
+    OP3(v_fmaak_##f, f, f, f, f, 0, fma_##f(a, b, c)) \
+    OP3(v_fmamk_##f, f, f, f, f, 0, fma_##f(a, b, c)) \
     OP2(v_min_##f, f, f, f, 0, smaller(a, b)) \
     OP2(v_max_##f, f, f, f, 0, larger(a, b)) \
     OP2(v_minimum_##f, f, f, f, 0, least(a, b)) \
@@ -174,10 +179,12 @@ FLOATS(f64, F64_FMA, 1 - 0x1p-53)
 #define NARROW_FLOATS(f) \
     OP2(v_sub_##f, f, f, f, 0, a - b) \
     OP2(v_subrev_##f, f, f, f, 0, b - a) \
-    OP3(v_fmaak_##f, f, f, f, f, 0, fma_##f(a, b, c)) \
-    OP3(v_fmamk_##f, f, f, f, f, 0, fma_##f(a, b, c)) \
     OP3(v_maxmin_##f, f, f, f, f, 0, smaller(larger(a, b), c)) \
     OP3(v_minmax_##f, f, f, f, f, 0, larger(smaller(a, b), c)) \
+    OP3(v_minimum3_##f, f, f, f, f, 0, least(least(a, b), c)) \
+    OP3(v_maximum3_##f, f, f, f, f, 0, greatest(greatest(a, b), c)) \
+    OP3(v_maximumminimum_##f, f, f, f, f, 0, least(greatest(a, b), c)) \
+    OP3(v_minimummaximum_##f, f, f, f, f, 0, greatest(least(a, b), c)) \
     OP3(v_min3_##f, f, f, f, f, KEEPS_HALF, smaller(smaller(a, b), c)) \
     OP3(v_max3_##f, f, f, f, f, KEEPS_HALF, larger(larger(a, b), c)) \
     OP3(v_med3_##f, f, f, f, f, KEEPS_HALF, median(a, b, c))
@@ -214,8 +221,6 @@ OP1(v_rcp_f64, f64, f64, TRANSCENDENTAL, 1 / a)
 OP1(v_sqrt_f64, f64, f64, TRANSCENDENTAL, sqrt(a))
 OP1(v_rsq_f64, f64, f64, TRANSCENDENTAL, 1 / sqrt(a))
 
-OP3(v_minimum3_f32, f32, f32, f32, f32, 0, least(least(a, b), c))
-OP3(v_maximum3_f32, f32, f32, f32, f32, 0, greatest(greatest(a, b), c))
 OP2(v_ldexp_f32, f32, f32, i32, 0, scaled_f32(a, b))
 OP2(v_ldexp_f64, f64, f64, i32, 0, ldexp(a, b))
 OP1(v_frexp_exp_i32_f32, i32, f32, 0, exponent_of(a))

@@ -78,6 +78,15 @@ def _packed_move(statement: Statement) -> Operation:
     return combine(statement, [(move, each) for each in slots])
 
 
+def _swap_halves(statement: Statement) -> Operation:
+    move, halves = opcodes()["v_mov_b16"], statement.operands
+    slots = (
+        [source(given, "b16", HALVES[given.is_high]), field_result(taken, HALVES[taken.is_high])]
+        for given, taken in (halves, halves[::-1])
+    )
+    return combine(statement, [(move, each) for each in slots])
+
+
 def _mixed_fma(statement: Statement) -> Operation:
     """Bind `v_fma_mix`, in which `op_sel_hi` makes a source 16 bits, and `op_sel` then picks its half."""
     output, *inputs = statement.operands
@@ -118,5 +127,6 @@ BINDERS: dict[str, Callable[[Statement], Operation]] = {
         f"v_fma_mix{name}": _mixed_fma
         for name in ("_f32", "lo_f16", "hi_f16", "_f32_bf16", "lo_bf16", "hi_bf16")
     },
+    "v_swap_b16": _swap_halves,
     "v_pk_mov_b32": _packed_move,
 }

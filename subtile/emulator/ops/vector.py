@@ -31,6 +31,7 @@ _SCALAR_FLOATS = [
     *(f"{name}_{kind}" for name in ("add", "sub", "mul", "min", "max", "fmac") for kind in ("f32", "f16")),
     *(f"{name}_{kind}" for name in ("ceil", "floor", "trunc", "rndne") for kind in ("f32", "f16")),
     *(f"cvt_{kinds}" for kinds in ("f32_i32", "f32_u32", "i32_f32", "u32_f32", "f16_f32", "f32_f16")),
+    *(f"{name}_{kind}" for name in ("minimum", "maximum") for kind in ("f32", "f16")),
     *("fmaak_f32", "fmamk_f32"),
 ]
 _PSEUDO_SCALAR = [
