@@ -23,7 +23,17 @@ FLAGS = (
     "-lm",
 )
 MOST_COUNTERS = 8
-CHECK_BITS = ("wait", "race", "coherence", "uninitialised", "bounds", "uncertain", "soffset-range", "bug")
+CHECK_BITS = (
+    "wait",
+    "race",
+    "coherence",
+    "uninitialised",
+    "bounds",
+    "uncertain",
+    "soffset-range",
+    "bug",
+    "lds-read-range",
+)
 
 
 class Stop(enum.IntEnum):

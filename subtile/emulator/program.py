@@ -159,8 +159,10 @@ class Program:
         if "hazard" in self._checks and kernel.architecture.is_rdna:
             return guards.check(before or guards.State(), instructions, kernel.target)
         if "hazard" in self._checks:
-            after = hazards.check(before or (), instructions, kernel.architecture, not block.has_passed)
-            if kernel.may_replay and not block.has_passed:
+            after = hazards.check(
+                before or (), instructions, kernel.architecture, not block.has_passed, self._checks
+            )
+            if kernel.may_replay and "xnack-replay" in self._checks and not block.has_passed:
                 hazards.check_replay(instructions)
         block.has_passed = True
         return after

@@ -11,6 +11,7 @@ LOAD, LOAD_OTHER = (f"buffer_load_b32 v{n}, v1, s[4:7], s12 offen" for n in (10,
 LOW, HIGH = (f"buffer_load_d16{half}_b16 v10, v1, s[4:7], s12 offen" for half in ("", "_hi"))
 STORE = "buffer_store_b32 v0, v1, s[8:11], s12 offen"
 READS = "ds_store_b32 v1, v0; ds_load_b32 v10, v1; ds_load_b32 v11, v1"
+FLAT = "v_mov_b32 v6, s4; v_mov_b32 v7, s5; flat_load_b32 v10, v[6:7]"
 SCALAR, USE = "s_load_b32 s20, s[0:1], 0", "v_mov_b32 v20, v10"
 WRITE, READ_THEIRS = "ds_store_b32 v1, v0", "v_xor_b32 v12, 128, v1; ds_load_b32 v10, v12"
 SIGNAL, WAIT = "s_barrier_signal -1", "s_barrier_wait -1"
@@ -42,6 +43,7 @@ CASES = {
             f"{READS}; {'ds_load_b32 v11, v1;' * 19} {{}}; {USE}",
             *(f"s_waitcnt lgkmcnt({n})" for n in (20, 21)),
         ),
+        ("wait", f"{FLAT}; ds_load_b32 v11, v1; s_waitcnt vmcnt(0) lgkmcnt({{}}); {USE}", "1", "2"),
         ("wait", f"{HIGH}; {{}} v1, v10", "ds_store_b16", "ds_store_b16_d16_hi"),
         ("wait", f"{LOAD}; {{}}", LOAD, "v_mov_b32 v10, 0"),
         ("race", f"{WRITE}; {{}}; s_barrier; {READ_THEIRS}", "s_waitcnt lgkmcnt(0)", "s_waitcnt vmcnt(0)"),

@@ -51,6 +51,26 @@ def test_waiving_a_rule_leaves_the_rest_of_its_check(rule, target, breach):
     assert "v_permlane" in kernels.fault("hazard", other, unchecked=[rule]).cause
 
 
+MFMA = "v_mfma_f32_16x16x4_f32 v[12:15], v10, v10, 0"
+TOO_SOON = {
+    "valu-mask-wait-states": "v_cmp_eq_u32 s[20:21], v0, v1; v_cndmask_b32 v10, v0, v1, s[20:21]",
+    "mfma-input-wait-states": f"v_mov_b32 v10, 0; {MFMA}",
+    "mfma-result-wait-states": f"v_mov_b32 v10, 0; s_nop 1; {MFMA}; v_mov_b32 v11, v12",
+    "exec-memory-wait-states": "v_cmpx_eq_u32 vcc, v0, v0; buffer_load_dword v10, v1, s[4:7], 0 offen",
+}
+
+
+@pytest.mark.parametrize(("rule", "breach"), TOO_SOON.items())
+def test_a_fault_names_the_wait_states_that_can_be_waived_alone(rule, breach):
+    kernels = Variants(tuple(TOO_SOON.values()))
+    kernels.run(breach, unchecked=[rule])
+    assert rule in kernels.fault("hazard", breach, unchecked=set(TOO_SOON) - {rule}).cause
+
+
+def test_waiving_the_range_of_lds_reads_leaves_that_of_writes():
+    assert "writes" in KERNELS.fault("bounds", MISTAKES["bounds"], unchecked=["lds-read-range"]).cause
+
+
 def test_waiving_the_range_of_soffset_leaves_other_uncertainties():
     assert KERNELS.run(MISTAKES["uncertain"], unchecked=["soffset-range"])[:3].tolist() == [1023, 0, 0]
     straddle = KERNELS.fault(

@@ -7,7 +7,7 @@ sources differ, the larger count holds.
 These breaches in others' kernels were examined, and the rules stay. Triton's loops that end in an MFMA, a
 conditional branch and `s_branch` lack a wait state, as LLVM counts the branch that is jumped over. It also
 reads a 16-pass MFMA's result after 19 of 20 (llvm/llvm-project#222040). AITER has no wait state between a
-write of M0 and a load to LDS, where LLVM puts one.
+write of M0 and a load to LDS, where LLVM puts one. Tensile's kernels break the rules that have a name.
 """
 
 from collections.abc import Callable
@@ -50,6 +50,8 @@ class Rule(NamedTuple):
     """If the count depends on the two instructions. `wait_states` is then its largest value."""
     across: int = 0
     """If given, a trait that the instruction straight before the second must have."""
+    name: str = ""
+    """By which it can be waived alone, if others' kernels break it."""
 
 
 def written(among: int = EVERY_REGISTER) -> RegisterSet:
@@ -163,7 +165,7 @@ RULES = (
     Rule("an MFMA's result is accumulated", _MFMA_RESULT, Side(_MFMA, _c),
          18, "guide, matrix", exactly=_accumulated),
     Rule("an MFMA's result is read", _MFMA_RESULT, Side(_NOT_MFMA, read),
-         20, "guide, matrix", exactly=_result_read),
+         20, "guide, matrix", exactly=_result_read, name="mfma-result-wait-states"),
     Rule("an MFMA's result is overwritten", _MFMA_RESULT, Side(_NOT_MFMA, written()),
          20, "guide, matrix", exactly=_result),
     Rule("an MFMA's C input is overwritten", Side(_MFMA, _c), Side(_NOT_MFMA, written()),
@@ -177,9 +179,9 @@ RULES = (
     Rule("VCC that the VALU wrote finishes a division", Side(_VALU, written(3 << VCC)),
          Side(_VALU, read, Trait.DIVIDE_FINISH), 4, "guide, NOPs"),
     Rule("a scalar that the VALU wrote is read by the VALU", _SCALAR_RESULT, _VALU_READ,
-         2, "guide, NOPs; LLVM for a carry", _FROM_CDNA3),
+         2, "guide, NOPs; LLVM for a carry", _FROM_CDNA3, name="valu-mask-wait-states"),
     Rule("the VALU wrote EXEC", _EXEC_RESULT, Side(_VMEM, regardless),
-         5, "LLVM"),
+         5, "LLVM", name="exec-memory-wait-states"),
     Rule("the VALU wrote EXEC", _EXEC_RESULT, Side(_VALU, regardless, Trait.DPP),
          5, "guide, NOPs"),
     Rule("the VALU wrote EXEC", _EXEC_RESULT, Side(_MFMA, regardless),
@@ -189,7 +191,7 @@ RULES = (
     Rule("a dot product's result is used", Side(_VALU, written(), Trait.DOT), Side(_NOT_MFMA + _MFMA, _used),
          3, "guide, matrix", exactly=_dot_used),
     Rule("a VALU result is an MFMA's input", _VECTOR_RESULT, Side(_MFMA, read),
-         2, "guide, matrix"),
+         2, "guide, matrix", name="mfma-input-wait-states"),
     Rule("a VALU result goes to memory across an f64 MFMA", _VECTOR_RESULT, Side(_MEMORY, read),
          2, "LLVM", (CDNA2,), across=Trait.F64_MFMA),
     Rule("a VALU result is moved across lanes", _VECTOR_RESULT, Side(_VALU, read, Trait.DPP | Trait.SWAP),

@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from subtile.emulator.checks.hazard_rules import EVERY_REGISTER, LONGEST_WAIT, RULES, Rule, regardless
 from subtile.emulator.faults import Violation
@@ -43,14 +43,25 @@ def _reach(operation: Operation, architecture: Architecture) -> tuple[int, int]:
     return reach, registers
 
 
-def check(before: Recent, block: Sequence[Instruction], architecture: Architecture, whole: bool) -> Recent:
-    """Judge a block that follows `before`: `whole`, or only as far as `before` can matter."""
+def check(
+    before: Recent,
+    block: Sequence[Instruction],
+    architecture: Architecture,
+    whole: bool,
+    named: Container[str],
+) -> Recent:
+    """Judge a block that follows `before`: `whole`, or only as far as `before` can matter.
+
+    Of the rules that have a name, only those in `named` apply.
+    """
     path = [*before, *block]
-    _check_wait_states(path if whole else path[: len(before) + LONGEST_WAIT], architecture)
+    _check_wait_states(path if whole else path[: len(before) + LONGEST_WAIT], architecture, named)
     return _most_recent(path)
 
 
-def _check_wait_states(path: Sequence[Instruction], architecture: Architecture) -> None:
+def _check_wait_states(
+    path: Sequence[Instruction], architecture: Architecture, named: Container[str]
+) -> None:
     """Raise at the first instruction of `path` that comes too soon after another."""
     now = previous_traits = 0
     dangers: list[tuple[int, int, int, Instruction]] = []
@@ -61,7 +72,7 @@ def _check_wait_states(path: Sequence[Instruction], architecture: Architecture) 
             dangers = [danger for danger in dangers if danger[0] > now]
         for _, registers, since, earlier in dangers:
             if registers & touched:
-                _judge(earlier, instruction, now - since, previous_traits, architecture)
+                _judge(earlier, instruction, now - since, previous_traits, architecture, named)
         if operation.mfma:  # only the last MFMA to write a register counts
             kept = ~operation.write_mask
             dangers = [
@@ -76,11 +87,20 @@ def _check_wait_states(path: Sequence[Instruction], architecture: Architecture) 
 
 
 def _judge(
-    earlier: Instruction, later: Instruction, between: int, previous_traits: int, architecture: Architecture
+    earlier: Instruction,
+    later: Instruction,
+    between: int,
+    previous_traits: int,
+    architecture: Architecture,
+    named: Container[str],
 ) -> None:
     first, second = earlier.operation, later.operation
     for rule in _rules_between(architecture, first.unit, first.traits, second.unit, second.traits):
-        if between >= rule.wait_states or rule.across & ~previous_traits:
+        if (
+            between >= rule.wait_states
+            or rule.across & ~previous_traits
+            or (rule.name and rule.name not in named)
+        ):
             continue
         if registers := rule.first.registers(first) & rule.second.registers(second):
             needed = rule.exactly(first, second, architecture) if rule.exactly else rule.wait_states
@@ -89,6 +109,7 @@ def _judge(
                     f"hazard on {first_name(registers)}: {rule.what}, "
                     f"which needs {needed} wait state{'s' * (needed > 1)} and has {between}"
                 )
+                cause += f" ({rule.name})" if rule.name else ""
                 raise Violation("hazard", cause, earlier=earlier, instruction=later)
 
 
@@ -115,7 +136,7 @@ def check_replay(path: Sequence[Instruction]) -> None:
             )
             cause = (
                 f"hazard on {first_name(clash)}: a run of memory instructions overwrites its own input, so "
-                "xnack cannot replay it; it needs 1 wait state, or an xnack- target"
+                "xnack cannot replay it; it needs 1 wait state, or an xnack- target (xnack-replay)"
             )
             raise Violation("hazard", cause, earlier=next(involved, run[-1]), instruction=instruction)
         run.append(instruction)

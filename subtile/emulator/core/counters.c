@@ -7,7 +7,7 @@
 
 enum { HALVES = TRAIT_LOW_HALF | TRAIT_HIGH_HALF };
 
-// A scalar load, or the LDS half of a flat one. These complete in any order.
+// A scalar load, or the LDS half of CDNA's flat one. These complete in any order.
 typedef struct {
     const Instruction *load;
     u32 counter;
@@ -95,7 +95,12 @@ static void issue_unordered(Wave *wave, u32 counter) {
 void issue_vector(Wave *wave) {
     const Kernel *kernel = kernel_of(wave);
     issue(wave, wave->at->traits & TRAIT_STORE ? counter_of(wave, wave->at) : kernel->load_counter);
-    if (wave->at->traits & TRAIT_FLAT) issue_unordered(wave, kernel->lds_counter);
+    if (!(wave->at->traits & TRAIT_FLAT)) return;
+    // From RDNA on, a flat access counts in order with LDS accesses (LLVM's hasFlatLgkmVMemCountInOrder).
+    if (kernel->descriptors == DESCRIPTORS_CDNA)
+        issue_unordered(wave, kernel->lds_counter);
+    else
+        issue(wave, kernel->lds_counter);
 }
 
 void issue_lds(Wave *wave, enum Route route) { issue(wave, kernel_of(wave)->route_counters[route]); }

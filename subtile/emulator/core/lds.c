@@ -32,7 +32,7 @@ static u64 locate(Wave *wave, enum Route route, const u32 *addresses, u64 lanes,
         u64 inside = lanes & lanes_below(wave, addresses, (i64)limit - size + 1);
         u64 strays = lanes & ~inside & ~(written ? lanes_turned_off(wave, addresses) : 0);
         u32 lane = strays ? lowest(strays) : 0;
-        if (strays && wave->checks & CHECK_BOUNDS)
+        if (strays && wave->checks & CHECK_BOUNDS && (written || wave->checks & CHECK_LDS_READ_RANGE))
             FAIL(wave, "bounds", "lane %u %s %u bytes at LDS address %u, outside the allocation of %u bytes",
                  lane, written ? "writes" : "reads", size, addresses[lane], limit);
         lanes = inside;

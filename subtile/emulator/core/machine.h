@@ -125,6 +125,7 @@ enum Check {
     CHECK_UNCERTAIN = 32,
     CHECK_SOFFSET_RANGE = 64,
     CHECK_BUG = 128,
+    CHECK_LDS_READ_RANGE = 256,
 };
 
 typedef struct {

@@ -22,8 +22,8 @@ SLACK = "memory after A and B"
 # By the words of its fault, what lets a kernel with a further breach run.
 SOMETIMES_BROKEN = {
     "is not range-checked": "soffset-range",
-    "a VALU result is an MFMA's input": "hazard",
-    "an MFMA's result is read": "hazard",
+    "a VALU result is an MFMA's input": "mfma-input-wait-states",
+    "an MFMA's result is read": "mfma-result-wait-states",
     "is outside every array": SLACK,
 }
 TYPES = [(np.float16, np.float16), (ml_dtypes.bfloat16, ml_dtypes.bfloat16), (np.float16, np.float32)]

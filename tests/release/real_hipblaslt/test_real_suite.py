@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 # Some stock kernels break these rules, which ours keep. docs/run.md says how.
 BROKEN_BY_STOCK = {
-    "gfx90a": ("soffset-range", "hazard"),
+    "gfx90a": ("soffset-range", "mfma-input-wait-states", "mfma-result-wait-states"),
     "gfx1100": ("user-sgpr-init16-bug", "valu-trans-use-hazard"),
     "gfx1201": ("soffset-range", "valu-read-sgpr-hazard"),
 }
