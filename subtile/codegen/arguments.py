@@ -13,8 +13,8 @@ from subtile.codegen.code import Instructions
 from subtile.codegen.labels import Items
 from subtile.contract.arguments import Argument, Use
 from subtile.contract.kernel import OFFSET_LIMIT
-from subtile.geometry.arithmetic import log2
-from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, RegisterOverlap
+from subtile.geometry.arithmetic import log2, power_of_two_factor
+from subtile.geometry.register_map import ALWAYS, EPILOGUE, LOOPS, RegisterMap, RegisterOverlap
 from subtile.isa import Instruction, IsaError, Register, op, s
 from subtile.target import Arch
 
@@ -60,16 +60,27 @@ class Arguments:
         return s(first, count)
 
     @cache  # noqa: B019 - `argument_registers` keeps every instance anyway
-    def copied_for_loops(self, names: frozenset[str]) -> "Arguments | None":
-        """Give those of the epilogue's arguments a place in the loops too, if there is room, and loads."""
+    def copied_for_loops(self, names: frozenset[str], **scratch: int) -> "Arguments | None":
+        """Give other arguments and some scratch a place in the loops, if there is room.
+
+        The copy's loads and regions are theirs alone.
+        """
         other = copy(self)
-        other._registers, other._map = self._registers.copy(), self._map.copy()
-        groups = _groups([each for each in self.layout if each.name in names and each.use is Use.EPILOGUE])
+        other._registers, other._map = self._registers.copy(), RegisterMap("s")
+        for name, _, first, length, phases in self.regions:
+            if first != scalars.TENSOR_SHAPE.index:  # which nothing sets until a tensor's loads start
+                other._map.place(name, first, length, phases)
+        kept = len(other._map.regions)
+        groups = _groups([each for each in self.layout if each.name in names])
         try:
             other.loads = {Use.LOOPS: tuple(other._load(group, LOOPS) for group in groups)}
+            for name, count in scratch.items():
+                other._registers[name] = s(
+                    other._map.place(name, other._gap(name, count, LOOPS), count, LOOPS), count
+                )
         except RegisterOverlap:
             return None
-        other.regions = tuple(other._map.regions)
+        other.regions = tuple(other._map.regions[kept:])
         return other
 
     def fetch(self, name: str, into: Register, offset: int | None = None) -> Instruction:
@@ -77,11 +88,15 @@ class Arguments:
         argument = next(each for each in self.layout if each.name == name)
         return _load([argument if offset is None else argument._replace(offset=offset)], into)
 
+    def _gap(self, name: str, words: int, phases: int) -> int:
+        first = self._map.gap(words, phases, alignment=power_of_two_factor(words, 4))
+        if first + words > scalars.SCALAR_COUNT:
+            raise RegisterOverlap(f"no scalar registers are left for the argument {name}")
+        return first
+
     def _load(self, group: list[Argument], phases: int) -> Instruction:
         words = sum(each.size for each in group) // 4
-        first = self._map.gap(words, phases, alignment=min(words, 4))
-        if first + words > scalars.SCALAR_COUNT:
-            raise RegisterOverlap(f"no scalar registers are left for the argument {group[0].name}")
+        first = self._gap(group[0].name, words, phases)
         for each in group:
             index, count = first + (each.offset - group[0].offset) // 4, each.size // 4
             self._registers[each.name] = s(self._map.place(f"arg_{each.name}", index, count, phases), count)

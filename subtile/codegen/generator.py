@@ -24,6 +24,7 @@ from subtile.codegen.preload import has_sizes_first, with_both_entries
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.codegen.templating import Templates
 from subtile.codegen.tiles import UNITS, OneTile
+from subtile.codegen.tiles.chain import Chain
 from subtile.codegen.user_fragments import UserFragments, keys_for_users
 from subtile.codegen.utilities import UTILITY_CODE, UtilityCode
 from subtile.contract import signature
@@ -94,7 +95,9 @@ class Generator:
                 accumulators = context["accumulators"] if schedule.has_accumulators else None
                 subtiles = SubtileLoop(schedule.context, accumulators)
                 names = context | {"subtiles": subtiles, "vectors": schedule.vectors}
-                regions = _regions(schedule) if named else None
+                parts = (context[name] for name in ("inputs", "loop", "whole_tile"))
+                names["chain"] = chain = Chain(schedule, *parts) if planned.chained else None
+                regions = [*_regions(schedule), *(chain.regions if chain else ())] if named else None
                 kernels.append(self._render(solution, unit, schedule, schedule.resources, names, regions))
                 if (
                     schedule.runs_epilogue

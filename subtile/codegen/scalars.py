@@ -45,6 +45,11 @@ class OperandScalars(NamedTuple):
     advance: Register  # soffset if K is contiguous, else the bytes from one tile to the next
     first_address: Register  # to which a staggered descriptor wraps round
 
+    @property
+    def next_size(self) -> Register:
+        """What the descriptor reaches of the next tile. A kernel that chains tiles has no stagger."""
+        return self.first_address[0]
+
 
 def _operand(name: str, axis: int) -> OperandScalars:
     return OperandScalars(
@@ -54,7 +59,7 @@ def _operand(name: str, axis: int) -> OperandScalars:
         _place(f"rows_{name}", 17 + 2 * axis),
         _place(f"lds_base_{name}", 70 + 2 * axis, 1, LOOPS),
         _place(f"advance_{name}", 71 + 2 * axis, 1, LOOPS),
-        _place(f"first_address_{name}", 96 + 2 * axis, 2, PIPELINED),
+        _place(f"after_wrap_{name}", 96 + 2 * axis, 2, PIPELINED),
     )
 
 

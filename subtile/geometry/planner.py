@@ -15,6 +15,7 @@ from subtile.contract.tuning import DIRECT, THROUGH_LDS
 from subtile.contract.utilities import GEMM
 from subtile.geometry import budget
 from subtile.geometry.arithmetic import divisors
+from subtile.geometry.chain import CHAIN_REGISTERS, can_chain
 from subtile.geometry.direct_read import tiling_of
 from subtile.geometry.epilogue import EpilogueRegisters, plan_epilogue, within_epilogue
 from subtile.geometry.formats import choose_formats
@@ -24,7 +25,7 @@ from subtile.geometry.mma import Mma, choose_mma
 from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output
 from subtile.geometry.pipeline import Pipeline, buffer_bytes, iteration_multiplies, pipelines
-from subtile.geometry.register_map import ALWAYS, PIPELINED, Region, RegisterMap
+from subtile.geometry.register_map import ALWAYS, MAIN_LOOP, PIPELINED, Region, RegisterMap
 from subtile.geometry.routes import plan_operands
 from subtile.geometry.rules import check_rules
 from subtile.geometry.source import SourcePlan, plan_source
@@ -55,7 +56,9 @@ class Plan(NamedTuple):
     spill: int
     regions: tuple[Region, ...]  # of the VGPRs
     unaligned: UnalignedLoop | None = None
-    prefetched: int = 0  # the last VGPRs, which hold the epilogue's vectors while the loops run
+    # The last VGPRs may be one of these.
+    prefetched: Region | None = None  # the epilogue's vectors, while the loops run
+    chained: Region | None = None  # for the stores between chained tiles
 
     @property
     def target(self) -> Target:
@@ -71,7 +74,8 @@ class Plan(NamedTuple):
 
     @property
     def vgprs(self) -> int:
-        return self.spill + self.output.all_accumulators - self.agprs + self.prefetched
+        last = self.prefetched or self.chained
+        return last.end if last else self.spill + self.output.all_accumulators - self.agprs
 
     @property
     def takes_any_lines(self) -> bool:
@@ -169,17 +173,22 @@ def _plan_gemm(solution: Solution) -> Plan:
         if candidate.vgprs <= vgprs:
             if mma.atom.scales_by_row and (end := candidate.tail.scratch[1] + b.scratch) > BANK:
                 raise _too_many_registers(solution, f"{end} for scales, which must lie below v{BANK}", vgprs)
-            return _prefetching(candidate, vgprs)
+            return _overlapping(candidate, vgprs)
     raise _too_many_registers(solution, str(candidate.vgprs + agprs), vgprs + agprs)
 
 
-def _prefetching(planned: Plan, most_vgprs: int) -> Plan:
-    """Add registers for the epilogue's vectors during the loops, if that costs no workgroup its place."""
-    count = planned.epilogue.vectors.registers
-    if not count or not schedule_of(planned.solution).prefetches_vectors:
+def _overlapping(planned: Plan, most_vgprs: int) -> Plan:
+    """Add registers that let the loops overlap the epilogue's work, if no workgroup loses its place by it."""
+    solution, first = planned.solution, planned.vgprs
+    has_temporaries = any(x.name == "temp" and x.phases & MAIN_LOOP for x in planned.regions)
+    if has_temporaries and can_chain(solution, planned.mma, (planned.a, planned.b), planned.pipeline):
+        region = Region("chained_stores", "v", round_up(first, 2), CHAIN_REGISTERS, ALWAYS)
+        larger = planned._replace(chained=region)
+    elif (count := planned.epilogue.vectors.registers) and schedule_of(solution).prefetches_vectors:
+        larger = planned._replace(prefetched=(region := Region("prefetched", "v", first, count, ALWAYS)))
+    else:
         return planned
-    regions = *planned.regions, Region("prefetched", "v", planned.vgprs, count, ALWAYS)
-    larger = planned._replace(prefetched=count, regions=regions)
+    larger = larger._replace(regions=(*planned.regions, region))
     return larger if larger.vgprs <= most_vgprs and larger.occupancy == planned.occupancy else planned
 
 

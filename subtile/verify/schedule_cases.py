@@ -1,8 +1,10 @@
 """What each tile schedule adds to the problems that every kernel is checked on, or changes in them."""
 
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
+from subtile.base.rounding import round_up
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.schedules import Sharing
 from subtile.contract.schedules.problems import RecordKind
@@ -33,6 +35,7 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
         Case("whole-and-shared", m + 1, n, k_for(info, 2, 1), 3, 2, -1, sharing=Sharing(3, 2, 3)),
         bare._replace(name="whole-tiles", batch=3, sharing=Sharing(2, 0, 0)),
         bare._replace(name="many-parts", k=k_for(info, 11), sharing=Sharing(13, 12, 1), order="shuffled"),
+        *_chains(info, bare),
         few._replace(name="shared-odd", spacing_a="odd", beta=1, c="same", order="descending", resident=1),
         few._replace(name="shared-in-turn", resident=1),
         few._replace(name="shared-alpha-zero", alpha=0, beta=2),
@@ -57,6 +60,23 @@ def _with_sharing(info: KernelInfo, found: list[Case]) -> list[Case]:
         return case
 
     return [*map(shared, found), *own]
+
+
+def _chains(info: KernelInfo, bare: Case) -> Iterator[Case]:
+    """Give workgroups several whole tiles in a row, and then each reason why one cannot follow another."""
+    if info.solution.epilogue.keys_in_use:
+        return
+    iterations = round_up(info.pipeline_depth + 2, info.unroll)
+    chain = bare._replace(k=k_for(info, iterations), batch=2, sharing=Sharing(1, 0, 0))
+    yield chain._replace(name="chain-to-shared", n=2 * bare.n, batch=4, sharing=Sharing(2, 2, 1))
+    yield chain._replace(name="chain-to-last-rows", m=2 * bare.m + 1)
+    yield chain._replace(name="chain-to-last-columns", n=2 * bare.n + 1)
+    yield chain._replace(name="chain-to-staggered", n=2 * bare.n, spacing_a="staggered")
+    yield chain._replace(name="chain-short", k=k_for(info, info.unroll))
+    yield chain._replace(name="chain-alpha", alpha=2)
+    yield chain._replace(name="chain-beta", beta=1, c="apart")
+    yield chain._replace(name="chain-tail", k=k_for(info, iterations, 1))
+    yield chain._replace(name="chain-odd-count", k=k_for(info, iterations + 1))
 
 
 def _with_groups(info: KernelInfo, found: list[Case]) -> list[Case]:

@@ -144,10 +144,10 @@ class EpilogueContext:
             code.assign(self._lane_rows[lane_swapped], row + repeats * _NO_ROW, "this lane's first row")
         code.assign(self._lane_column, column, "this lane's column")
         if address := self.registers.get("column_in_lds"):
-            code.assign(address, (self._origin_in_tile(1) + self.lane_column) * 4)
+            code.assign(address, (self.origin_in_tile(1) + self.lane_column) * 4)
         return (*code.finish(), memory.set_format(scalars.DESCRIPTOR, self.target.arch))
 
-    def _origin_in_tile(self, axis: int) -> Any:
+    def origin_in_tile(self, axis: int) -> Any:
         return memory.wave_along(self._plan.waves, axis) * self.output.wave_shape[axis]
 
     def read_columns(self, column: int) -> Instructions:
@@ -169,7 +169,7 @@ class EpilogueContext:
         if not any(each.has_rows for each in self.vectors.members):
             return ()
         code, wanted = Code(), 0
-        row = self._origin_in_tile(0) + symbol(scalars.SUBTILE_ROW) + self.output.lane_position(self.lane)[0]
+        row = self.origin_in_tile(0) + symbol(scalars.SUBTILE_ROW) + self.output.lane_position(self.lane)[0]
         address = code.vector(row * 4)
         for each in (each for each in self.vectors.members if each.has_rows):
             held = self.halves[each.half].held(each.parameter.name)

@@ -37,12 +37,12 @@ class Staging:
     def __init__(self, context: EpilogueContext, arguments: Arguments, early: Register | None) -> None:
         self._context, self._arguments, self._early = context, arguments, early
         names = (form.format(x.parameter.name) for x in context.vectors.members for form in _ARGUMENTS)
-        self._copies = arguments.copied_for_loops(frozenset(names)) if early else None
+        self._copies = arguments.copied_for_loops(frozenset(filter(arguments.get, names))) if early else None
         self._has_arguments = self._is_fetched = self.is_staged = False
 
     @property
     def regions(self) -> tuple[Region, ...]:
-        return self._copies.regions[len(self._arguments.regions) :] if self._copies else ()
+        return self._copies.regions if self._copies else ()
 
     def load_arguments(self) -> Items:
         self._has_arguments = True

@@ -3,24 +3,26 @@
 from functools import cached_property
 
 from subtile.codegen import memory
+from subtile.codegen.arguments import TensorRegisters
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.conversions import narrows_in_one_step
 from subtile.codegen.epilogue.matrix import Matrix
+from subtile.codegen.mainloop.accesses import BufferStore
 from subtile.codegen.mainloop.multiply import Accumulators
 from subtile.codegen.scalars import COLUMNS_LEFT, DESCRIPTOR, ROWS_LEFT
 from subtile.codegen.symbolic import symbol
-from subtile.isa import Item, Label, op
+from subtile.isa import Item, Label, Register, op
 
 
 class WholeTile:
     def __init__(self, d: Matrix, accumulators: Accumulators) -> None:
-        self._d, self._accumulators = d, accumulators
+        self.d, self._accumulators = d, accumulators
         self._context, self._output = d.context, d.context.output
 
     @property
     def is_short(self) -> bool:
         """Whether the conversions are short enough to repeat for every result."""
-        in_one_step = narrows_in_one_step(self._context.target, self._d.element)
+        in_one_step = narrows_in_one_step(self._context.target, self.d.element)
         return in_one_step and self._context.placement.in_order and not self._output.mma.splits_k_over_lanes
 
     def unless_inside(self, label: Label) -> Instructions:
@@ -30,27 +32,35 @@ class WholeTile:
 
     @cached_property
     def store(self) -> list[Item]:
-        d, ld, code = self._d, symbol(self._d.tensor.ld), Code()
-        code.assign(DESCRIPTOR[2], ld * self._output.lane_columns)
+        d, context, code = self.d, self._context, Code()
         d.lane_offsets(code, d.runs)
-        setup, last, stores, context = [*code.finish()], None, [], self._context
-        converts = {run: d.convert([run], context.values) for run in d.runs}
+        return [*code.finish(), *d.spell_stores(self.stores(d.tensor, context.values, context.offsets))]
+
+    def stores(self, tensor: TensorRegisters, values: Register, offsets: Register) -> list[BufferStore]:
+        """List the stores from a pointer to the wave's tile. Runs take turns in `values` if that is short."""
+        d, ld, context, code = self.d, symbol(tensor.ld), self._context, Code()
+        code.assign(DESCRIPTOR[2], ld * self._output.lane_columns)
+        setup, last, stores = [*code.finish()], None, []
+        room = len(context.each(values))
+        places = {run: run if run.first + run.width <= room else run._replace(first=0) for run in d.runs}
+        converts = {run: d.convert([place], values) for run, place in places.items()}
         for subtile in self._output.subtiles():
             code = Code()
             if last and last.row == subtile.row and last.column < subtile.column:  # offsets have no sign
                 memory.add_offset(code, DESCRIPTOR, DESCRIPTOR, ld * (subtile.column - last.column))
             else:
-                offset = subtile.row * d.size + ld * subtile.column
-                memory.add_offset(code, DESCRIPTOR, d.tensor.pointer, offset)
+                memory.add_offset(
+                    code, DESCRIPTOR, tensor.pointer, subtile.row * d.size + ld * subtile.column
+                )
             setup += code.finish()
-            for run, convert in converts.items():
+            for run, place in places.items():
                 own = self._output.registers_of(subtile.accumulators[run.first : run.first + run.width])
                 if d.size >= 4 and own[0] % len(own) == 0 and own == list(range(own[0], own[-1] + 1)):
                     data = self._accumulators.at(own[0], len(own))
                 else:
-                    setup += (*map(self._accumulators.read, own, context.part(context.values, run)), *convert)
-                    data = d.packed(context.values, run)
-                stores.append(d.store_of(run, data, context.offsets[run.lane_swapped], tuple(setup)))
+                    setup += (*map(self._accumulators.read, own, context.part(values, place)), *converts[run])
+                    data = d.packed(values, place)
+                stores.append(d.store_of(run, data, offsets[run.lane_swapped], tuple(setup)))
                 setup = []
             last = subtile
-        return d.spell_stores(stores)
+        return stores

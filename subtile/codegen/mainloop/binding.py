@@ -42,7 +42,8 @@ class Loops:
             "inputs": inputs,
             "halves": Halves(arguments["m"], accumulators) if planned.output.halves > 1 else None,
             "multiply": Multiplier(planned.mma, planned.a.tiles, accumulators),
-            "loop": planned.pipeline and self._main(inputs, planned.pipeline, planned.loop),
+            "loop": planned.pipeline
+            and self._main(inputs, planned.pipeline, planned.loop, bool(planned.chained)),
             "unaligned": planned.unaligned and self._main(inputs, *planned.unaligned),
             "wave_sums": _wave_adder(planned, accumulators),
             "tail": self._tail(inputs, planned.tail, not planned.takes_any_lines),

@@ -16,7 +16,7 @@ from subtile.codegen.mainloop.tensor_loads import TensorDescriptor
 from subtile.codegen.symbolic import Value, symbol
 from subtile.geometry.budget import staging_registers, windows
 from subtile.geometry.global_read import Load
-from subtile.isa import Instruction, Item, Register, Trait, await_, v
+from subtile.isa import Instruction, Item, Register, Trait, await_, op, v
 from subtile.target.copy import TENSOR, THROUGH_REGISTERS, TO_LDS, CopyAtom
 
 WRITES_PER_WAIT = 4
@@ -67,6 +67,15 @@ class Copier(NamedTuple):
             memory.add_offset(code, self.base, self.base, symbol(advance))
         else:
             code.assign(advance, symbol(advance) + self.source.tile_stride, "on to the next tile")
+
+    def switch_to_next_tile(self) -> Instructions:
+        """If SCC is set, start again where the operand's pointer now is."""
+        own, base = self.source.scalars, self.descriptor.part(0, 2)
+        return (
+            op.s_cselect_b64(base, self.source.tensor.pointer, base, note="after the last, the next tile's"),
+            op.s_cselect_b32(self.descriptor[2], own.next_size, self.descriptor[2]),
+            *(() if self.base else [op.s_cselect_b32(own.advance, 0, own.advance)]),
+        )
 
     def addresses(self) -> tuple[Instructions, ...]:
         """Compute the lanes' addresses in independent pieces, so that each can wait until a load needs it."""

@@ -28,14 +28,16 @@ from subtile.isa.registers import SCC, lds_filled, lds_read
 
 
 class MainLoop:
-    def __init__(self, inputs: Inputs, pipeline: Pipeline, registers: LoopRegisters) -> None:
+    def __init__(
+        self, inputs: Inputs, pipeline: Pipeline, registers: LoopRegisters, chains: bool = False
+    ) -> None:
         self._inputs, self._pipeline, self._permuting = inputs, pipeline, registers.permuting
         self._iteration = KIteration(inputs, pipeline, registers)
         self._products = [self._iteration.products(tile) for tile in range(pipeline.unroll)]
         firsts = list(zip(registers.load_offsets, registers.staging, registers.write_bases, strict=True))
         self._copiers = inputs.copiers(pipeline.copy, firsts) if pipeline.copy else []
         self._direct = [source for source in inputs.direct if not source.read.fill]
-        self._stagger = inputs.plan.stagger
+        self._stagger, self._chains = inputs.plan.stagger, chains
 
     @cached_property
     def count_iterations(self) -> Instructions:
@@ -80,6 +82,7 @@ class MainLoop:
             *(item for copier in self._copiers for item in copier.describe(inputs.tile_k, "loop")),
             *code.finish(),
             *(self._stagger.start(self._copiers) if self._stagger else ()),
+            *(op.s_mov_b32(each.scalars.next_size, 0) for each in inputs.sources if self._chains),
             op.s_add_i32(K_TILE, K_TILE, ITERATIONS, note="what is left for the tail loop"),
             *memory.count_down(ITERATIONS, descriptors + [each.descriptor for each in inputs.direct]),
             *(op.s_mov_b32(counter, ITERATIONS) for counter, users in counters.items() if users),
@@ -174,6 +177,9 @@ class MainLoop:
         code = Code()
         for copier in self._copiers:
             copier.advance(code)
+        if self._chains:
+            switches = (each for copier in self._copiers for each in copier.switch_to_next_tile())
+            return *code.finish(), *memory.count_down(scalars.FILLS_LEFT, []), *switches
         descriptors = [copier.descriptor for copier in self._copiers]
         wraps = self._stagger.wrap_fills(self._copiers) if self._stagger else ()
         return (*code.finish(), *memory.count_down(scalars.FILLS_LEFT, descriptors), *wraps)

@@ -22,8 +22,8 @@ class OneTile:
     ) -> None:
         self.planned, self.info, self.arguments, self.context = planned, info, arguments, context
         self.target, self.tuning = planned.target, planned.solution.tuning
-        count = planned.prefetched
-        self.vectors = Staging(context, arguments, v(planned.vgprs - count, count) if count else None)
+        early = planned.prefetched
+        self.vectors = Staging(context, arguments, early and v(early.first, early.length))
 
     @property
     def tiles(self) -> order.Tiles:

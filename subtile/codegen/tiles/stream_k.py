@@ -13,10 +13,11 @@ from subtile.codegen.scalars import BETWEEN_TILES, DESCRIPTOR, K_END, K_TILE, SC
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.division import Divisor
 from subtile.codegen.tiles.one_tile import OneTile
+from subtile.codegen.tiles.order import Tiles
 from subtile.codegen.tiles.partial_sums import DEVICE_SCOPE, PartialSums
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.register_map import Region
-from subtile.isa import Comment, Instruction, Label, op
+from subtile.isa import Comment, Instruction, Label, Register, op
 
 NEXT = Label("next_tile")
 USUAL_PARTS = 8
@@ -26,6 +27,17 @@ NEXT_WHOLE, ITER, RUN_END, OTHER_PARTS = SCHEDULE
 _NOT_STARTED = -1  # in RUN_END
 _KEPT = -1  # in SPLIT_PART: it is the first, and may stay in the accumulators
 _WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _ITERS, _RUN, _TILE, _END_ITER, _FIRST_SLOT = BETWEEN_TILES.part(0, 9)
+
+
+def count_whole_tiles(code: Code, tiles: Tiles, sharing: Register, whole: Register) -> None:
+    """Count the tiles that are not shared, and turn the argument `sharing` into the count of the others."""
+    down, across = (
+        (symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip(tiles[:2], tiles.shape, strict=True)
+    )
+    code.emit("s_and_b32", sharing, sharing, 0xFFFF)
+    code.assign(whole, down * across * symbol(tiles.batch), "all tiles")
+    code.emit("s_min_u32", sharing, sharing, whole)
+    code.emit("s_sub_u32", whole, whole, sharing, note="those that are not shared")
 
 
 class StreamK(OneTile):
@@ -113,17 +125,11 @@ class StreamK(OneTile):
         return self.arguments.fetch("arrivals", DESCRIPTOR.part(0, 2))
 
     def _count_tiles(self) -> Instructions:
-        code, (m, n, batch, tile, _) = Code(), self.tiles
+        code = Code()
         wanted = {"workgroups": _WORKGROUPS, "sharing": _SHARED}
-        down, across = (
-            (symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip((m, n), tile, strict=True)
-        )
         code.emit("s_lshr_b32", _SHARERS, _SHARED, 16)
-        code.emit("s_and_b32", _SHARED, _SHARED, 0xFFFF)
         self.find_k_end(code)
-        code.assign(_WHOLE, down * across * symbol(batch), "all tiles")
-        code.emit("s_min_u32", _SHARED, _SHARED, _WHOLE)
-        code.emit("s_sub_u32", _WHOLE, _WHOLE, _SHARED, note="those that are not shared")
+        count_whole_tiles(code, self.tiles, _SHARED, _WHOLE)
         return *(self.arguments.fetch(*each) for each in wanted.items()), *code.finish()
 
     def _measure_runs(self) -> Instructions:

@@ -7,6 +7,7 @@ from subtile.codegen.epilogue.packing import packed
 from subtile.codegen.generator import Generator
 from subtile.codegen.template_files import builtin_texts
 from subtile.geometry import plan
+from subtile.geometry.register_map import ALWAYS, Region
 from subtile.isa import parse
 from subtile.target import TARGETS
 from subtile.toolchain import build_code_object, listing
@@ -46,7 +47,8 @@ def test_a_template_that_never_stages_them_is_refused():
 def test_prefetching_never_costs_a_workgroup_its_place():
     tight = plan(solution("gfx950 f16 f16 TN 16x48x32 1x1", scale="vector", bias="f32", lds_buffers=1))
     assert not tight.prefetched
-    assert tight._replace(prefetched=tight.epilogue.vectors.registers).occupancy < tight.occupancy
+    region = Region("prefetched", "v", tight.vgprs, tight.epilogue.vectors.registers, ALWAYS)
+    assert tight._replace(prefetched=region).occupancy < tight.occupancy
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,6 @@ def _independent(earlier: Item, scalar: Instruction) -> bool:
 
 def _weight(item: Item) -> int:
     """Count issue slots, with the wait that a write of loaded data brings with it."""
-    if not isinstance(item, Instruction):
-        return 0
+    if not isinstance(item, Instruction) or item.mnemonic == "s_cselect_b64":
+        return 0  # a switch of address takes the slot after a multiply, which only scalar work can
     return 2 if item.mnemonic == "s_barrier" or item.mnemonic.startswith("ds_write") else 1
