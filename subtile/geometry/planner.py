@@ -244,9 +244,8 @@ def _candidates(
         tail = budget.tail_registers(registers, operands, min(room - addresses, taken))
         shared = shared or budget.shared_registers(registers, operands, buffers)
         spilled = output.all_accumulators - agprs
-        spill = registers.take(
-            "spilled_accum", spilled, ALWAYS, _alignment(target, registers.end(), spilled, room)
-        )
+        alignment = _alignment(target, registers.end(), spilled, room - epilogue.vectors.registers)
+        spill = registers.take("spilled_accum", spilled, ALWAYS, alignment)
         places = loop, tail, shared, epilogue, agprs, spill, tuple(registers.regions)
         yield Plan(solution, mma, operands[0], operands[1], output, pipeline, *places, unaligned)
 

@@ -1,7 +1,7 @@
 """Keeps the sources of a memory access intact until its address is translated, since a replay rereads them.
 
-The state is the registers that such accesses read. The rules are those of LLVM's `SIInsertWaitcnts`, and for
-banks, of TensileLite's `Gfx1250HazardPass`. A tensor load has its own copy of its descriptor.
+The state is the registers that such accesses read. The rules are those of LLVM's `SIInsertWaitcnts`.
+A tensor load has its own copy of its descriptor.
 """
 
 from operator import or_
@@ -32,7 +32,7 @@ def _insert_waits(block: Block, sources: int, wait: str) -> tuple[Block, int]:
                 sources |= item.reads | EXEC.mask
             elif item.traits & Trait.SMEM:
                 sources |= item.reads
-            elif item.traits & Trait.BARRIER or item.mnemonic == wait:
+            elif item.traits & Trait.BARRIER or item.mnemonic in (wait, "s_set_vgpr_msb"):  # these wait too
                 sources = 0
         items.append(item)
     return block_of(tuple(items)), sources
@@ -41,6 +41,4 @@ def _insert_waits(block: Block, sources: int, wait: str) -> tuple[Block, int]:
 def _must_wait(instruction: Instruction, sources: int) -> bool:
     if instruction.traits & Trait.ATOMIC:  # which must not run twice
         return bool(sources)
-    if instruction.mnemonic == "s_set_vgpr_msb":  # which says what any vector access has named
-        return bool(sources & EXEC.mask)
     return bool(instruction.writes & sources) and not instruction.traits & Trait.LOAD  # loads stay in order
