@@ -62,6 +62,11 @@ def memory_access(lanes: Lanes, size: int, *, is_store: bool, to_lds: bool) -> M
     return MemoryAccess(max(fewest, timing.LINE_LOOKUP * len(lines)), lines, lds_cycles=lds_cycles)
 
 
+def tensor_access(pieces: Sequence[tuple[Lanes, int]]) -> MemoryAccess:
+    lines = {line for lanes, size in pieces for line in _blocks(lanes, size, LINE_BYTES)}
+    return MemoryAccess(len(lines) * LINE_BYTES // timing.TENSOR_BYTES)
+
+
 def _blocks(lanes: Lanes, size: int, block_bytes: int) -> tuple[int, ...]:
     firsts = [address for address in lanes if address is not None]
     blocks = {address // block_bytes for address in firsts}

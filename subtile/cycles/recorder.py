@@ -62,13 +62,9 @@ def _memory_access(parts: tuple[observer.Access, ...]) -> MemoryAccess:
 
 
 def _tensor_access(parts: tuple[observer.Access, ...]) -> MemoryAccess:
-    """The emulator shows a tile as many pairs of accesses, which are taken to cost what a wave's would."""
-    pieces = [_memory_access(pair) for pair in zip(parts[::2], parts[1::2], strict=True)] or [
-        accesses.NO_ACCESS
-    ]
-    lines = tuple(dict.fromkeys(line for piece in pieces for line in piece.lines))
-    cycles, lds_cycles = sum(piece.cycles for piece in pieces), sum(piece.lds_cycles for piece in pieces)
-    return MemoryAccess(cycles, lines, pieces[0].is_store, lds_cycles)
+    """Charge a tile for the cache lines that it touches. The emulator shows it as many accesses."""
+    in_memory = [part for part in parts if part.space == "global"]
+    return accesses.tensor_access([(_lanes(part), part.size) for part in in_memory])
 
 
 def _lanes(access: observer.Access, origin: int = 0) -> Lanes:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from subtile.cycles.operations import IssueKind, TimedInstruction
-from subtile.cycles.units import Lds, VectorMemory
+from subtile.cycles.units import Lds, TensorMover, VectorMemory
 from subtile.target import timing
 from subtile.target.timing import SIMDS
 
@@ -81,6 +81,7 @@ class _ComputeUnit:
         self._slot, halves = self._pipelines.slot, self._pipelines.halves
         units = [(Lds(), VectorMemory()) for _ in range(halves)]
         self._units = [units[simd * halves // SIMDS] for simd in range(SIMDS)]
+        self._mover = TensorMover()
         self._running = [len(workgroup)] * copies
         self._at_barrier: list[list[int]] = [[] for _ in range(copies)]
         self._turns = [(0, 0, 0, index) for index in range(len(self._waves))]
@@ -133,6 +134,8 @@ class _ComputeUnit:
                 return self._slot
             case IssueKind.LDS:
                 wave.lds_done.append(lds.serve(now, wave.simd, step.access))
+            case IssueKind.MEMORY if operation.copy_counter == "tensorcnt":
+                wave.copies_done["tensorcnt"].append(self._mover.serve(now, step.access))
             case IssueKind.MEMORY:
                 done = memory.serve(now, wave.workgroup, step.access)
                 counted = (

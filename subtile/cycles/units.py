@@ -1,4 +1,4 @@
-"""The two units that a compute unit's SIMDs share. Each serves its requests in the order of their issue."""
+"""The units that a compute unit's SIMDs share. Each serves its requests in the order of their issue."""
 
 from collections import deque
 
@@ -60,3 +60,14 @@ class VectorMemory:
         self._arrivals.update(dict.fromkeys(misses, arrival))
         self._oldest_first.extend(misses)
         return arrival
+
+
+class TensorMover:
+    """Moves one tile after another. Its writes are spread thinly over LDS's time, and hold no read up."""
+
+    def __init__(self) -> None:
+        self._free = 0
+
+    def serve(self, now: int, access: MemoryAccess) -> int:
+        self._free = max(now, self._free) + access.cycles
+        return self._free + timing.MEMORY_LATENCY

@@ -16,6 +16,7 @@ from subtile.geometry.local_read import Route
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import Operand
 from subtile.geometry.pipeline import Pipeline, iteration_multiplies
+from subtile.geometry.tensor_read import TensorRead
 from subtile.target import Target, timing
 from subtile.target.timing import LINE_BYTES, PIPELINES
 
@@ -33,6 +34,7 @@ class _Traffic(NamedTuple):
     read_bytes: int = 0
     fills: int = 0  # the loads that are for LDS
     fill_bytes: int = 0
+    tensor_bytes: int = 0  # which pass neither the vector cache nor the lanes
     vector: int = 0  # instructions
     rescaling: int = 0  # those of them that work on accumulators
 
@@ -65,7 +67,8 @@ def iteration_time(
         traffic.read_bytes / (4 * target.lds_read_banks) + traffic.fill_bytes / timing.LDS_WRITE_BYTES
     )
     cache = max(traffic.loads * timing.NARROW_ACCESS, traffic.load_bytes * timing.WIDE_ACCESS / 16)
-    units = max(port / 2, banks / rates.halves, cache / rates.halves) * waves
+    mover = traffic.tensor_bytes * target.wave_size / timing.TENSOR_BYTES
+    units = max(port / 2, banks / rates.halves, cache / rates.halves, mover) * waves
     shared = max(simd * waves / target.simds, units)
 
     busy = max(simd * ceil_div(waves, target.simds), issue, port * ceil_div(waves, 2), units)
@@ -106,19 +109,23 @@ def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
     for direct in filter(None, (operand.direct, operand.scales)):
         fetches = direct.fetches()
         if direct.fill:
-            filled = direct.fill.load_count, direct.fill.load_count * direct.fill.loaded
-            total = total.plus(_Traffic(*filled, len(fetches), 4 * len(fetches), *filled))
+            total = total.plus(_Traffic(reads=len(fetches), read_bytes=4 * len(fetches)))
             continue
         # Each row of a plain matrix is a line to look up.
         least = 0 if direct.is_padded else timing.LINE_LOOKUP * direct.lanes.rows
         total = total.plus(_Traffic(len(fetches), sum(max(fetch.width, least) for fetch in fetches)))
     if operand.lds:
-        fill, read = operand.lds.fill, operand.lds.read
+        read = operand.lds.read
         units, reads = operand.tiles // read.unit * operand.steps, read.reads(0, 0)
-        loads, read_bytes = fill.load_count, sum(max(4, each.width) for each in reads)
+        read_bytes = sum(max(4, each.width) for each in reads)
         permutes = operand.tiles * operand.steps * operand.lanes.registers * (read.route is Route.PERMUTED)
-        filled = loads, loads * fill.loaded
-        total = total.plus(_Traffic(*filled, units * len(reads), units * read_bytes, *filled, permutes))
+        total = total.plus(_Traffic(reads=units * len(reads), read_bytes=units * read_bytes, vector=permutes))
+    for fill in operand.fills:
+        loads, size = fill.load_count, fill.load_count * fill.loaded
+        by_lanes = _Traffic(loads, size, fills=loads, fill_bytes=size)
+        total = total.plus(
+            _Traffic(fills=loads, tensor_bytes=size) if isinstance(fill, TensorRead) else by_lanes
+        )
     return total
 
 

@@ -133,4 +133,6 @@ def _buffer_counts(solution: Solution, copy: CopyAtom, size: int, iteration_cycl
         return range(pinned, min(pinned, fitting) + 1)
     # Beyond the least that overlaps anything, buffers are worth having while two workgroups still fit.
     least, wanted = copy.least_buffers, 2 if copy.staged else 2 + MEMORY_CYCLES // (iteration_cycles + 1)
+    if copy.by_descriptor:  # a spare buffer saves a barrier, and such targets have LDS to spare
+        least, wanted = least + 1, wanted + 1
     return range(min(fitting, max(least, min(wanted, capacity // (2 * size)))), 0, -1)

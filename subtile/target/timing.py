@@ -13,6 +13,7 @@ They were fixed before the model saw any kernel of ours. Change one only for a b
 8. LDS banks: ROCm/rocm-libraries, LDSBankModel.cpp. It has 32 for gfx950's 4-byte reads, where 7 has 64.
 9. The L1 and L2's write ports: AMD's CDNA 4 architecture white paper. It also doubles the rate of
    transcendentals, as does llvm/llvm-project's pull request 156411.
+10. CDNA5's L2, and its one tensor data mover for each compute unit: AMD's CDNA 5 white paper.
 
 Priority before age, the cost of a load to LDS and of a scattered load, and gfx942's queues are assumed.
 """
@@ -44,6 +45,7 @@ WIDE_ACCESS = 16  # and more than that
 LINE_LOOKUP = 2  # per line that a scattered access touches
 STORE_SEGMENT_BYTES = 64
 STORE_SEGMENT = 2  # a compute unit's share of its L2's write ports
+TENSOR_BYTES = 88  # per cycle, through a compute unit's tensor data mover: its share of L2's 54 TB/s
 
 
 class Pipelines(NamedTuple):

@@ -107,9 +107,8 @@ class MainLoop:
         count = op.s_sub_u32(ITERATIONS, ITERATIONS, 1, note="one iteration less")
         folded = fold(self._timetables, self._iteration.multiplies)
         bodies = [interleave(self._products[tile], events, count) for tile, events in enumerate(folded)]
-        return [
-            LoopBody(in_clumps(each) if self._inputs.plan.accumulators.in_banks else each) for each in bodies
-        ]
+        clump = self._inputs.plan.clump
+        return [LoopBody(in_clumps(each, clump) if clump else each) for each in bodies]
 
     @cached_property
     def _prologue(self) -> list[list[Item]]:

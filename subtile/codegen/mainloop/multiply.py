@@ -7,7 +7,6 @@ from subtile.base import memo
 from subtile.codegen.code import Instructions
 from subtile.geometry.mma import Mma
 from subtile.isa import Instruction, Item, Register, a, op, v
-from subtile.target.arch import BANK
 
 
 class Accumulators(NamedTuple):
@@ -17,11 +16,6 @@ class Accumulators(NamedTuple):
 
     def at(self, index: int, count: int = 1) -> Register:
         return a(index, count) if index < self.agprs else v(self.spill + index - self.agprs, count)
-
-    @property
-    def in_banks(self) -> bool:
-        """Whether some lie beyond the VGPRs that an instruction can name."""
-        return self.spill + self.total - self.agprs > BANK
 
     def clear(self) -> Instructions:
         return _clear(self)
