@@ -71,7 +71,7 @@ def test_scales_that_would_not_fit_the_lowest_bank_are_refused():
 
 def test_named_registers_keep_their_bank():
     named = generator().render(ONE_OF_EACH["banks"], named=True)
-    assert re.search(r"v\[spilled_accum\+\d+-256:spilled_accum\+\d+-256\]", named[0].code)
+    assert re.search(r"v\[spilled_accum\+\d+-512:spilled_accum\+\d+-512\]", named[0].code)
     objects = build_code_object(listing(named, "gfx1250"), "gfx1250"), code_object_of(ONE_OF_EACH["banks"])
     assert len({elf.contents(elf.section(".text")) for elf in map(Elf, objects)}) == 1
 

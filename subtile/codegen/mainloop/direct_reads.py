@@ -173,13 +173,18 @@ def tile_loads(
     loads = []
     # Loads share their arithmetic. Guards need too many temporaries for that.
     in_order = list(chain(*turns))
-    for turn in [list(x) for _, x in groupby(in_order, lambda load: predicated and load[2].k)]:
+    for turn in [list(x) for _, x in groupby(in_order, lambda load: predicated and _guards(load[2]))]:
         code = Code()
         for source, first, fetch in turn:
             source.leave_load(code, fetch, tile, first, predicated)
         for (source, _, _), (setup, operands) in zip(turn, code.finish_holes(), strict=True):
             loads.append((source, BufferLoad(*operands)._replace(setup=setup)))
     return loads
+
+
+def _guards(fetch: Fetch) -> tuple[int, int]:
+    """Group the loads whose guards are held at once: at most four of a lane's step."""
+    return fetch.k, fetch.byte // 64
 
 
 def _by_row(load: tuple[DirectSource, int, Fetch]) -> tuple[int, bool, int]:
