@@ -3,12 +3,13 @@
 import contextlib
 import dataclasses
 import re
+from functools import partial
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from subtile.emulator.ops import matrix_layout, mfma
+from subtile.emulator.ops import issue_modes, matrix_layout, mfma, widths, wmma
 from subtile.emulator.ops.decode import decode
 from tests.witnesses.catalogue import WITNESSES
 from tests.witnesses.forms import decoding, fails, row_of, tampering
@@ -114,6 +115,33 @@ def no_range_check():
     return tampering(lambda text: text.startswith("buffer_load"), tamper)
 
 
+def no_msbs_for(place):
+    def wrong(right):
+        return lambda text, offsets: right(text, (*offsets[:place], 0, *offsets[place + 1 :]))
+
+    return replaced(issue_modes, "moved", wrong)
+
+
+def rows_in_the_order_of_lanes(bits):
+    return replaced(widths, "_BLOCKS", lambda right: right | {bits: (right[bits][0], range(32))})
+
+
+def scaled_bytes_in_runs_of_8():
+    return replaced(wmma, "_RUN_LENGTHS", lambda right: right | {"e4m3": 8})
+
+
+def changed_descriptor(word, change):
+    """A tensor instruction sees `change` of one word of its second group."""
+
+    def tamper(wave, operation):
+        register = operation.slots[1].registers[word]
+        kept, wave.scalars[register] = wave.scalars[register], change(int(wave.scalars[register]))
+        yield
+        wave.scalars[register] = kept
+
+    return tampering(lambda text: text.startswith("tensor_load"), tamper)
+
+
 # The misreading, and the start of the name of a witness that it breaks.
 MISREADINGS = [
     (fp4_nibbles_swapped, "gfx950_mxfp8-mxfp4"),
@@ -129,6 +157,17 @@ MISREADINGS = [
     (swap_the_other_way, "gfx950_fp16_fp16"),
     (bf16_truncates, "gfx950_convert_fp32_bf16"),
     (no_range_check, "gfx950_bf16_bf16_tn_32x32x32"),
+    *((partial(no_msbs_for, place), "gfx1250_bf16_bf16_tn_256") for place in range(4)),
+    (partial(rows_in_the_order_of_lanes, 8), "gfx1250_i8_i32_nt"),
+    (partial(rows_in_the_order_of_lanes, 4), "gfx1250_mxfp4_fp32_nt"),
+    (scaled_bytes_in_runs_of_8, "gfx1250_mxfp8-mxfp4"),
+    (partial(rewritten, "ROW1", "ROW0"), "gfx1250_mxfp4_fp32_tn"),
+    (partial(rewritten, "FMT_E4M3", "FMT_E5M3"), "gfx1250_fp4_32x16_block16"),
+    (
+        partial(changed_descriptor, 0, lambda flags: flags - (1 << 25)),
+        "gfx1250_tensor_tile",
+    ),  # as in its pseudocode
+    (partial(changed_descriptor, 1, lambda extent: extent | 1 << 30), "gfx1250_tensor_tile"),
 ]
 
 
