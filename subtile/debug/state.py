@@ -129,7 +129,8 @@ def _types(planned: AnyPlan, kernel: str) -> Iterator[tuple[str, str]]:
         for part in ("fragments", "tail_fragments", "unaligned_fragments", "staging", "unaligned_staging"):
             yield f"{part}_{name}", problem.key(name)
     yield "kernel_arguments", "pointer"
-    yield "accum", accumulator_type(ELEMENTS[problem.compute_types[0]]).name
+    for name in ("accum", "spilled_accum"):
+        yield name, accumulator_type(ELEMENTS[problem.compute_types[0]]).name
     yield "values", working_type(ELEMENTS[problem.d]).name
 
 

@@ -29,6 +29,8 @@ SETTLED = ("caught", "caught by LLVM alone", "needless", "not reached")
 _GUARDS = ("s_waitcnt_depctr", "s_wait_alu", "v_nop")
 _REPETITIVE = ("all-bits", "one-launch-all-bits", "long-k", "long-odd", "tall", "wide", "grid")
 _LONGEST_HAZARD = 20
+# A branch on gfx1250 waits for xcnt. Unless told that no store is left, LLVM infers nothing from loadcnt.
+_DRAINING_FILLER = f"s_set_vgpr_msb 0\ns_wait_storecnt 0\n{FILLER}"
 
 
 class Mutant(NamedTuple):
@@ -162,9 +164,8 @@ class Subject:
         return "needless"
 
     def _as_straight_code(self, mutant, path):
-        """On gfx1250 a branch waits for xcnt, so what stands in for it must too."""
         texts = (mutant.replacement if at == mutant.position else self.program[at] for at in path)
-        filler = "s_set_vgpr_msb 0" if self._target == "gfx1250" else FILLER
+        filler = _DRAINING_FILLER if self._target == "gfx1250" else FILLER
         return "\n".join(filler if re.match(r"s_(c?branch|endpgm)", text) else text for text in texts)
 
     def _outcome(self, mutant, unsafe, others):

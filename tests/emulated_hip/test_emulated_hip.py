@@ -237,6 +237,11 @@ def test_every_target_of_the_emulator_is_a_gpu_and_rdna_counts_pairs_of_compute_
     assert [hip.new("DeviceGetAttribute", attribute, 0) for attribute in (63, 87)] == [48, 32]
 
 
+def test_gfx1250_counts_single_compute_units_and_has_waves_of_32(use_gpu):
+    hip = use_gpu("gfx1250")
+    assert [hip.new("DeviceGetAttribute", attribute, 0) for attribute in (63, 87, 74)] == [256, 32, 327680]
+
+
 def test_deferred_work_waits_for_its_stream_or_an_event(deferred):
     hip, address = deferred, deferred.upload(VALUES)
     first, second = (hip.new("StreamCreateWithFlags", 1) for _ in range(2))
