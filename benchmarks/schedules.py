@@ -1,6 +1,7 @@
-"""Stream-K and experts against one workgroup for each tile: `python -m benchmarks.schedules`.
+"""What surrounds the main loop: epilogues, Stream-K and experts. `python -m benchmarks.schedules`.
 
-Each launch is modelled twice: its slowest workgroup by the cycle model, and all of it by the speed model.
+Stream-K and experts are set against one workgroup for each tile. Each launch is modelled twice:
+its slowest workgroup by the cycle model, and all of it by the speed model.
 Both give the same figures on any machine. Exits with 1 if one is 2% over its recorded baseline.
 """
 
@@ -22,8 +23,10 @@ from subtile.runtime.bench import with_even_routing
 from subtile.runtime.call import Call, Resident, Scratch, Tensor, launches, sizes_of
 from subtile.runtime.cost import CostModel
 from subtile.toolchain import build_code_object, listing
+from subtile.tune.profiling import profile_kernel
 
 PLAIN = Solution.of("gfx950", "bf16", "bf16", "bf16", "TN", (256, 256, 64), (2, 2))
+FP8 = PLAIN.with_keys(a="fp8", b="fp8", tile=(256, 256, 128))
 UNITS, K, SIDE, WAVES = 256, 8192, 256, 4
 EXPERTS, TOKENS, FEATURES = 8, 1024, 4096  # of each expert
 
@@ -58,17 +61,50 @@ def argument(value):
     return Pointer(value.array) if isinstance(value, Resident) else value
 
 
-def workgroup_cycles(solution, call, number):
+def recorded(solution, call, number):
     (launch,) = launches(plan(solution).info, call)
     grid, block, arguments = (
         (launch.workgroups, 1, 1),
         (launch.threads, 1, 1),
         map(argument, launch.arguments),
     )
-    recording = cycles.record(
+    return cycles.record(
         code_object(solution), launch.kernel, grid, block, list(arguments), workgroups=[number]
     )
-    return recording.cycles(1)
+
+
+def workgroup_cycles(solution, call, number):
+    return recorded(solution, call, number).cycles(1)
+
+
+def epilogue_cycles(solution):
+    return profile_kernel(plan(solution).info, code_object(solution), 1024, 1).epilogue.cycles
+
+
+def exposed_cycles(solution):
+    """Count the cycles without a multiply that a persistent workgroup's third and fourth tile each add."""
+
+    def idle(rounds):
+        call = dense_call(solution, 16 * SIDE, rounds * UNITS // 16 * SIDE)._replace(k=1024)
+        whole = recorded(solution, call, 0).profile(1).whole
+        return whole.cycles - whole.matrix_cycles
+
+    return round((idle(4) - idle(2)) / 2)
+
+
+def ends():
+    scaled = FP8.with_keys(scale="vector")
+    return [
+        ("epilogue: plain", epilogue_cycles(FP8), 5240),
+        ("epilogue: vector scales", epilogue_cycles(scaled), 6828),
+        (
+            "epilogue: and a bias and GELU",
+            epilogue_cycles(scaled.with_keys(bias="bf16", activation="gelu")),
+            15624,
+        ),
+        ("persistent tile: plain", exposed_cycles(FP8.with_keys(stream_k=True)), 3988),
+        ("persistent tile: vector scales", exposed_cycles(scaled.with_keys(stream_k=True)), 9584),
+    ]
 
 
 def values_of(solution, call):
@@ -112,15 +148,20 @@ def experts():
 
 
 def main():
+    counted = ends()
+    print_table(
+        [["fp8 256x256x128", "cycles", "baseline"], *([str(each) for each in row] for row in counted)]
+    )
     rows = [
-        ("Stream-K, 257 tiles", stream_k(257), (0.590, 0.830)),
-        ("Stream-K, 256 tiles", stream_k(256), (1.001, 1.000)),
-        ("Stream-K, 512 tiles", stream_k(512), (1.001, 1.000)),
-        (f"{EXPERTS} equal experts", experts(), (1.030, 1.000)),
+        ("Stream-K, 257 tiles", stream_k(257), (0.589, 0.756)),
+        ("Stream-K, 256 tiles", stream_k(256), (1.002, 1.001)),
+        ("Stream-K, 512 tiles", stream_k(512), (0.994, 1.001)),
+        (f"{EXPERTS} equal experts", experts(), (1.014, 1.000)),
     ]
-    cells = [[title, *(f"{figure:.3f}" for figure in (*found, *recorded))] for title, found, recorded in rows]
+    cells = [[title, *(f"{figure:.3f}" for figure in (*found, *before))] for title, found, before in rows]
     print_table([["launch", "cycle model", "speed model", "baselines", ""], *cells])
-    return int(any(x > 1.02 * y for _, found, recorded in rows for x, y in zip(found, recorded, strict=True)))
+    pairs = [pair for _, found, before in rows for pair in zip(found, before, strict=True)]
+    return int(any(x > 1.02 * y for x, y in (*pairs, *(row[1:] for row in counted))))
 
 
 if __name__ == "__main__":

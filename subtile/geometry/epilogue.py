@@ -95,9 +95,9 @@ def _take(
 ) -> EpilogueRegisters:
     addresses = registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE)
     before = len(registers.regions)
-    registers.take("column_in_lds", int(any(x.has_columns for x in vectors.members)), EPILOGUE, 1)
     for vector in vectors.members:
-        registers.take(f"{vector.parameter.name}_item", int(vector.has_item), EPILOGUE, 1)
+        registers.take(f"{vector.parameter.name}_item", int(vector.has_item), EPILOGUE)
+    registers.take("column_in_lds", int(any(x.has_columns for x in vectors.members)), EPILOGUE, 1)
     subtile, in_each_half = output.subtile_registers, output.subtile_registers * output.halves
     values = registers.take("values", in_each_half, EPILOGUE)
     incoming = registers.take("incoming", subtile, EPILOGUE)

@@ -101,12 +101,10 @@ def _operand(match: re.Match[str], names: list[RegisterName]) -> str:
     first, last = _ends(match)
     mask = register(match[1], first, last - first + 1).mask
     entry = next((each for each in names if not mask & ~each.register.mask), None)
-    owners = dict.fromkeys((first, last), entry) if entry else {}
-    if not owners and "op_sel" in match.string:  # it takes one half of a pair, so each may have its own name
-        halves = {at: register(match[1], at, 1).mask for at in (first, last)}
-        named = {at: each for each in reversed(names) for at in halves if halves[at] & each.register.mask}
-        owners = {at: named.get(at) or named[first + last - at] for at in halves if named}
-    if not owners:
+    if entry is None and "op_sel_hi" in match.string:  # it may take only the first of a pair
+        entry = next((each for each in names if each.register.mask & mask & -mask), None)
+    if entry is None:
         return match[0]
-    ends = (f"{x.name}{at - x.register.index:+}".removesuffix("+0") for at, x in owners.items())
+    offsets = dict.fromkeys((first - entry.register.index, last - entry.register.index))
+    ends = (f"{entry.name}+{each}" if each else entry.name for each in offsets)
     return f"{match[1]}[{':'.join(end + (match[4] or '') for end in ends)}]"

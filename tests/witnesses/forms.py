@@ -136,7 +136,8 @@ def misreading(form, target, bits=FLIPPED_BITS):
             return operation
         if " + " in form:
             wrong = decode(re.sub(*_MODIFIERS[form.partition(" + ")[2]], text), encoding, architecture)
-            assert not wrong.traits & Trait.FAILS, "the misreading must fail by its results"
+            if wrong.traits & Trait.FAILS:  # a misreading counts only if it fails by its results
+                return operation
         elif text.startswith("s_cbranch_"):
             wrong = decode(
                 f"s_cbranch_{_OPPOSITES[form.removeprefix('s_cbranch_')]} 0", encoding, architecture

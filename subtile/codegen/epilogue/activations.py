@@ -11,6 +11,7 @@ from subtile.isa import Instruction, Register, op
 
 # Neighbouring values get neighbouring temporaries, and constants get registers, so that chains can be packed.
 _TEMPORARIES, _CONSTANTS = scalars.VECTOR_TEMPORARIES.part(1, 4), scalars.VECTOR_TEMPORARIES.part(5, 2)
+_SLOPE = scalars.SCALAR_TEMPORARIES[0]
 _GELU_SLOPE = 2 * sqrt(2 / pi)
 _GELU_CUBIC = 0.044715
 # For u >= 0, log2 of the normal distribution's tail is u * P(u) - 1. P is a minimax fit, highest power first.
@@ -107,7 +108,10 @@ def _interleaved(
 
 def _gelu_constants() -> Chain:
     slope = -_GELU_SLOPE * log2(e)
-    return [*map(op.v_mov_b32, _CONSTANTS, map(float_bits, (slope * _GELU_CUBIC, slope)))]
+    return [
+        op.v_mov_b32(_CONSTANTS[0], float_bits(slope * _GELU_CUBIC)),
+        op.s_mov_b32(_SLOPE, float_bits(slope)),
+    ]
 
 
 def _logistic(t: Register) -> Chain:
@@ -121,7 +125,7 @@ def _sigmoid(x: Register, t: Register) -> Chain:
 
 def _gelu_sigmoid(x: Register, t: Register) -> Chain:
     """GELU's (1 + tanh(u)) / 2 is the sigmoid of 2u."""
-    cubic = op.v_fma_f32(t, t, *_CONSTANTS)
+    cubic = op.v_fma_f32(t, t, _CONSTANTS[0], _SLOPE)
     return [op.v_mul_f32(t, x, x), cubic, op.v_mul_f32(t, t, x), *_logistic(t)]
 
 

@@ -39,23 +39,22 @@ def _joined(low: Item, high: Item) -> Instruction | None:
     if low.modifiers or high.modifiers or (low.traits | high.traits) & Trait.FROM_FRAGMENT:
         return None
     pairs = [pair for each in zip(low.operands, high.operands, strict=True) if (pair := _pair(*each))]
-    if len(pairs) < len(low.operands) or pairs[0][1:] != (0, 1):
+    if len(pairs) < len(low.operands) or not pairs[0][1]:
         return None
-    operands, (_, *lows), (_, *highs) = zip(*pairs, strict=True)
-    if lows == [0, 1, 0]:  # with which gfx950 may drop a product: ROCm/rocMLIR #2459
-        return None
-    selects = {"op_sel": lows} if any(lows) else {}
-    selects |= {} if all(highs) else {"op_sel_hi": highs}
-    mods = " ".join(f"{name}:[{','.join(map(str, bits))}]" for name, bits in selects.items())
+    operands, (_, *highs) = zip(*pairs, strict=True)
+    mods = "" if all(highs) else f"op_sel_hi:[{','.join(map(str, highs))}]"
     both = copy(op[_PACKED[low.mnemonic]](*operands, mods=mods, note=low.note))
     both.reads = low.reads | high.reads  # and not the unused half of a pair
     return both
 
 
-def _pair(low: Operand, high: Operand) -> tuple[Operand, int, int] | None:
-    """Find the operand that holds both, and which of its halves each is."""
+def _pair(low: Operand, high: Operand) -> tuple[Operand, int] | None:
+    """Find the operand that holds both, and which of its halves `high` is.
+
+    `low` must be the first half. Anything else needs `op_sel`, with which gfx950 has an erratum.
+    """
     if not (isinstance(low, Register) and isinstance(high, Register)):
-        return (low, 0, 0) if low == high and low in _INLINE else None
-    if (low.file, low.index // 2) != (high.file, high.index // 2) or low.index > high.index:
+        return (low, 0) if low == high and low in _INLINE else None
+    if low.index % 2 or low.file != high.file or high.index - low.index not in (0, 1):
         return None
-    return register(low.file, low.index // 2 * 2, 2), low.index % 2, high.index % 2
+    return register(low.file, low.index, 2), high.index - low.index

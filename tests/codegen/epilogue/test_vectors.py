@@ -55,7 +55,11 @@ def test_prefetching_never_costs_a_workgroup_its_place():
     ("low", "high", "joined"),
     [
         ("v_add_f32 v8, v8, v2", "v_add_f32 v9, v9, v3", "v_pk_add_f32 v[8:9], v[8:9], v[2:3]"),
-        ("v_mul_f32 v8, s5, v8", "v_mul_f32 v9, s5, v9", "v_pk_mul_f32 v[8:9], s[4:5], v[8:9] op_sel:[1,0]"),
+        (
+            "v_mul_f32 v8, s4, v8",
+            "v_mul_f32 v9, s4, v9",
+            "v_pk_mul_f32 v[8:9], s[4:5], v[8:9] op_sel_hi:[0,1]",
+        ),
         ("v_add_f32 v9, v9, v3", "v_add_f32 v10, v10, v4", None),  # no aligned pair
         ("v_add_f32 v8, v8, v2", "v_add_f32 v9, v8, v3", None),  # the second needs the first's result
         ("v_mul_f32 v8, 0x40490fdb, v8", "v_mul_f32 v9, 0x40490fdb, v9", None),
