@@ -175,7 +175,8 @@ def format_conflicts(solution: Solution) -> Iterator[Conflict]:
     for key, own, letter, along_k in zip("ab", formats, problem.layout, "TN", strict=True):
         if ELEMENTS[name := problem.key(key)].scaling and not own:
             yield Conflict(key, f"{name} is not for {key.upper()}")
-        if own and own.scaling != MX and letter != along_k:
+        can_stride = own and (own.scaling == MX or (own.scaling == NV and not problem.wide_type))
+        if own and not can_stride and letter != along_k:
             yield Conflict("layout", f"{name} with these scales needs its K contiguous", "TN")
 
 

@@ -13,8 +13,9 @@ from subtile.importer.dialects import GemmTypes, read_types
 from subtile.importer.features import Feature, unknown_keys, wanted_features
 from subtile.importer.logic import LogicFile, TensileProblem
 from subtile.target import ELEMENTS, MX_BLOCK, OUTPUT_ELEMENTS, TARGETS
+from subtile.target.elements import NV
 
-_E8M0 = (22, "E8")  # as TensileLite's code, and by name
+_E8M0, _E4M3 = (22, "E8"), (15, "F8")  # as TensileLite's code, and by name
 _COMPUTE_TYPES = {"i32": "i32", "i8": "i32", "f64": "f64"}  # of our kernels, by D's type; any other has f32
 _STAND_INS = {"xf32": "f32"}  # for a type that the GPU lacks and Tensile emulates: as wide, and more precise
 _XF32_PRODUCT = ("f32", "f32"), ("xf32", "xf32")  # stored, and multiplied
@@ -120,8 +121,10 @@ def _conversion(types: GemmTypes) -> str:
 
 
 def _with_block_scale(name: str, block: int, scale: int | str) -> str:
+    if name == "fp4" and block == NV.block and scale in _E4M3:
+        return "nvfp4"
     if block and (block != MX_BLOCK or scale not in _E8M0):
-        raise _Lacking(f"block scales other than one E8M0 value per {MX_BLOCK} elements (MXBlockA, MXBlockB)")
+        raise _Lacking("block scales other than MX's and NVFP4's (MXBlockA, MXBlockB, DataTypeMXSA)")
     name = f"mx{name}" if block else name
     if name not in ELEMENTS or name == "i32":
         raise _Lacking(f"{name} inputs (DataType)")

@@ -135,9 +135,7 @@ class PackedOperand:
                 f"and no batch axis but that of {name}"
             )
         codes = _without_repeats(scales.host(f"swizzling scale_{name}")).view(np.uint8)
-        if (
-            self.element == "nvfp4" and ((codes > 0x80) & (codes < 0xFF)).any()
-        ):  # gfx1250 would ignore the sign
+        if self.element == "nvfp4" and ((codes > 0x80) & (codes < 0xFF)).any():  # WMMA would drop the sign
             raise InvalidArgument(f"scale_{name} has a negative value, and NVFP4's scales have no sign")
         if self.element in ("mxfp4", "mxfp8"):
             self._used_scales, codes = used_scales(self._bytes, codes), shifted_scales(self._bytes, codes)

@@ -34,7 +34,7 @@ ONE_OF_EACH = {
     "through registers": kernel("fp8,bf8 fp8 NN 16x32x64 1x1", split_k=2),
     "dealt scales through LDS": kernel("mxfp8,mxfp4 f32 TT 64x64x256 2x2"),
     "scales by the byte": kernel("mxfp6,fp8 f32 NN 16x16x128 1x1"),
-    "nvfp4": kernel("nvfp4 f32 TN 32x16x128 1x1", read_b="direct"),
+    "nvfp4": kernel("nvfp4 f32 NN 32x16x128 1x1", read_b="direct"),
     "banks": kernel("i8 i32 TN 96x96x64 1x1", read_b="direct"),
 }
 
@@ -81,7 +81,7 @@ def random_scaled(seed):
     draw = random.Random(seed)
     a, b = draw.choice(MX_TYPES), draw.choice([*MX_TYPES, "fp8"])
     a, b = draw.choice([(a, b), (b, a), (a, a), ("nvfp4", "nvfp4")])
-    layout = "TN" if a == "nvfp4" else draw.choice(["TN", "TN", "NN", "NT", "TT"])
+    layout = draw.choice(["TN", "TN", "NN", "NT", "TT"])
     waves, waves_k = draw.choice([(1, 1), (2, 1), (2, 2), (2, 2), (3, 2), (2, 4)]), draw.choice([1, 1, 1, 2])
     m, n = (16 * count * draw.choice([1, 2, 2, 3, 4, 6]) for count in waves)
     keys = {"waves_k": waves_k, "source_swap": draw.random() < 0.2}
