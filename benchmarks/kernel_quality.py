@@ -134,6 +134,19 @@ def gfx942_loops():
         yield Measure(title, f"{ratio:.3f}", "", f"<= {most:.2f}", ratio <= most)
 
 
+def gfx1250_loops():
+    """AITER's figures are counted in its gfx1250 code objects. Its FP4 instruction does two of ours."""
+    for element, depth, pair, peer, most in (
+        ("bf16", 64, 1, "", 1.0),
+        ("mxfp8", 256, 1, "1.64", 1.63),
+        ("mxfp4", 512, 2, "1.91", 1.90),
+    ):
+        solution = Solution.of("gfx1250", element, element, "bf16", "TN", (256, 256, depth), (2, 2))
+        ratio = profile(solution).main_loop.counts.others_per_mfma * pair
+        title = f"gfx1250 {element} TN: other per {'two ' * (pair - 1)}WMMA"
+        yield Measure(title, f"{ratio:.3f}", peer, f"<= {most:.2f}", ratio <= most)
+
+
 def shipped_kernels():
     infos, sizes, conflicted = snapshot()[1], [], []
     for info in tqdm(infos, unit=" kernels", leave=False, disable=None):
@@ -165,6 +178,7 @@ def measures(folder, with_shipped):
     yield from memory_bound_loops()
     yield from odd_leading_dimensions()
     yield from gfx942_loops()
+    yield from gfx1250_loops()
     if with_shipped:
         yield from shipped_kernels()
 

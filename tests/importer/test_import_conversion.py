@@ -67,6 +67,11 @@ def test_a_solution_without_a_matrix_instruction_uses_the_vector_alu():
             },
             ("mxfp4", "mxfp4", "f32"),
         ),
+        (
+            {"DataType": files.FP4, "DestDataType": files.F32, "target": "gfx1250", "TransposeA": False}
+            | {"MXBlockA": 16, "MXBlockB": 16, "DataTypeMXSA": files.FP8, "DataTypeMXSB": files.FP8},
+            ("nvfp4", "nvfp4", "f32"),
+        ),
     ],
 )
 def test_type_codes(problem, types):

@@ -27,6 +27,12 @@ def test_nvfp4(quantized):
     np.testing.assert_allclose(lib.gemm(**left, b=right, alpha=0.25, out=out), of_a @ of_b.T / 4, rtol=1e-6)
 
 
+def test_a_negative_nvfp4_scale_is_refused():
+    elements, scales, _ = nvfp4(N, 0)
+    with pytest.raises(InvalidArgument, match="scales have no sign"):
+        Library.open(target="gfx1250").prepare(elements.T, -scales.T)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("order", "FC")
 def test_each_input_is_rounded_to_its_own_type_even_where_they_change_places(order):
