@@ -147,13 +147,21 @@ def gfx1250_loops():
         yield Measure(title, f"{ratio:.3f}", peer, f"<= {most:.2f}", ratio <= most)
 
 
+def must_conflict(solution):
+    """A tensor load only pads, and no padding parts the lines of a narrow transposed read."""
+    operands = (each for each in (plan(solution).a, plan(solution).b) if each.lds and each.lds.by_descriptor)
+    return any(
+        each.element.bits <= 8 and solution.problem.layout[each.axis] != "TN"[each.axis] for each in operands
+    )
+
+
 def shipped_kernels():
     infos, sizes, conflicted = snapshot()[1], [], []
     for info in tqdm(infos, unit=" kernels", leave=False, disable=None):
         solution = info.solution
         sizes.append(Elf(code_object(solution)).symbols[solution.name].size)
         loop = profile_kernel(info, code_object(solution), steady_k(info, passes=1), workgroups=1).main_loop
-        if loop is None or loop.conflict_cycles:
+        if loop is None or (loop.conflict_cycles and not must_conflict(solution)):
             conflicted.append(solution)
             found = (
                 f"{loop.conflict_cycles} cycles of bank conflicts a pass" if loop else "no main loop found"

@@ -13,7 +13,7 @@ from subtile.contract.keys import spell
 from subtile.contract.problem_type import ProblemType
 from subtile.index import read_index
 from subtile.release.tensile import NOT_EXPORTED_FILE, export
-from subtile.release.tensile.profiles import ROCM_6_4, ROCM_7_2
+from subtile.release.tensile.profiles import ROCM_6_4, ROCM_7_2, ROCM_10
 from subtile.release.tensile.tree import GRID_DEPTHS, GRID_SIDES
 from subtile.runtime.problem import Problem
 from subtile.runtime.selection import Selector
@@ -333,6 +333,12 @@ def test_split_k_asks_for_its_parts_workgroups_and_workspace(tmp_path):
 def test_rocm_7_2_has_no_key_of_a_later_release(tmp_path):
     [record] = host_for(tmp_path, [entry()], ROCM_7_2).records()
     assert "customMainLoopScheduling" not in record["sizeMapping"]
+
+
+def test_gfx1250_goes_only_to_later_releases(tmp_path):
+    kernel = entry(target="gfx1250")
+    assert "does not support gfx1250" in ROCM_7_2.obstacle(kernel.info.solution)
+    assert host_for(tmp_path, [kernel], ROCM_10).records()
 
 
 def test_rocm_6_4_lists_gfx950_instead_of_writing_it(tmp_path):
