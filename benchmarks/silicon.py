@@ -56,6 +56,14 @@ def timed_binaries(table, folder):
             )
 
 
+def with_e8m0_scales(sample):
+    """gfx1250's timed block scales are powers of two, which its multiplier applies as it does MX scales."""
+    if (sample.target, sample.stated.scale) != ("gfx1250", "block"):
+        return sample
+    stated = sample.stated._replace(a="mxfp8", b="mxfp8", scale="none")
+    return sample._replace(terms=split_in(sample.terms.parts, stand_in(stated)), stated=stated)
+
+
 def rivals_of(samples):
     """For each unsplit winner, our kernels for the other tiles that won with its target, type and scales."""
     unsplit = {
@@ -98,7 +106,7 @@ def main():
     parser.add_argument("--constants", action="store_true", help="only print those that fit all the times")
     arguments = parser.parse_args()
     files = list(map(read_samples, arguments.tables))
-    samples = [sample for each in files for sample in each.samples]
+    samples = [with_e8m0_scales(sample) for each in files for sample in each.samples]
     samples += timed_binaries(*arguments.binaries) if arguments.binaries else []
     start = dict.fromkeys(sorted({sample.target for sample in samples}), Constants())
     if arguments.constants:

@@ -101,6 +101,9 @@ class Templates:
         # Kept between builds by digest, since finding them means importing Jinja.
         self.references = {key: references[key] for key in self.digests.values() if key in references}
 
+    def are_ours(self, names: Iterable[str]) -> bool:
+        return not self._changed or self._changed.isdisjoint(self.closure(names))
+
     def closure(self, names: Iterable[str]) -> list[str]:
         """List these templates and all that they include, import or extend."""
         found: set[str] = set()

@@ -96,7 +96,7 @@ class Manifest:
         variants = {folder: each.texts for folder, each in templates.items()}
         self.snapshot = Snapshot(variants.pop(""), fragments, variants)
         self.contexts: dict[str, dict[str, str]] = {}  # each context's parts, by what `explain` calls them
-        self._context_of = cache(self._add_context)
+        self._context_of, self._is_ours = cache(self._add_context), cache(self._has_only_our_code)
         self.shards = [Shard(self, each, tuple(map(self._context_of, each.uses))) for each in stored[0]]
         self.libraries = list(planner.specs)
         self.targets = sorted({shard.target for shard in self.shards})
@@ -130,7 +130,8 @@ class Manifest:
                 pickled, geometry = details[target, name]
                 summary, prefer_for, info = pickle.loads(pickled)
                 context = self._context_of(summary.uses)
-                key = digest_bytes(f"{context} {summary.parameters}".encode())
+                solution = summary.twin if self._is_ours(summary.uses) else summary.parameters
+                key = digest_bytes(f"{context} {solution}".encode())
                 new = Kernel(target, name, f"{target}/{name}", info, summary, geometry, context, key, shard)
                 kernel = kernels.setdefault(name, new)
                 kernel.prefer_for = tuple(sorted({*kernel.prefer_for, *prefer_for}))
@@ -153,6 +154,10 @@ class Manifest:
         """Give a digest of each thing that a kernel's fragments read, by what `explain` calls it."""
         inputs = self.snapshot.fragments.inputs
         return {str(each): value for path in uses.fragments for each, value in inputs[path].items()}
+
+    def _has_only_our_code(self, uses: Uses) -> bool:
+        """Tell whether a kernel has none of the user's code, which may ask for the target's name."""
+        return not (uses.fragments or uses.sources) and self.templates[uses.folder].are_ours(uses.templates)
 
     def _add_context(self, uses: Uses) -> str:
         parts = {"the generator": code_digest("generator"), "the toolchain": self._toolchain}

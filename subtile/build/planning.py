@@ -64,6 +64,7 @@ class Summary(NamedTuple):
 
     name: str
     parameters: str  # a digest of the solution
+    twin: str  # the same, but equal for targets that get the same code from our templates
     listing: str  # a digest of what the index says of the kernel
     may_end_shard: bool  # only the name decides, so that a new key or a new generator moves no kernel
     uses: Uses
@@ -321,6 +322,7 @@ def _digests(source: "SourceFile") -> tuple[tuple[str, str], ...]:
 def _planned(plan: Any, prefer_for: tuple["Preference", ...], source: "SourceFile | None") -> Planned:
     from subtile.codegen.template_files import templates_of
     from subtile.index.writer import table_key
+    from subtile.target.gpus import TWINS
 
     solution, name, info = plan.solution, plan.solution.name, plan.info
     files = sorted({function.rpartition(":")[0] for _, function in solution.fragments})
@@ -331,7 +333,8 @@ def _planned(plan: Any, prefer_for: tuple["Preference", ...], source: "SourceFil
         else Uses(templates_of(plan), tuple(files), solution.templates)
     )
     uses, table = _shared((uses, table_key(solution)))
-    summary = Summary(name, digest(solution), digest(info, prefer_for), may_end_shard, uses, table)
+    twin = digest(solution._replace(target=TWINS[solution.target]))
+    summary = Summary(name, digest(solution), twin, digest(info, prefer_for), may_end_shard, uses, table)
     return Planned(summary, prefer_for, info)
 
 

@@ -30,7 +30,7 @@ KINDS = {
     "geometry": ViewFormat(
         "planner", jobs.describe, lambda kernel: digest(kernel.summary.parameters, kernel.info)
     ),
-    "asm": ViewFormat("generator", jobs.spell_out, lambda kernel: kernel.key),
+    "asm": ViewFormat("generator", jobs.spell_out, lambda kernel: digest(kernel.key, kernel.target)),
 }
 
 

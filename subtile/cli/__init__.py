@@ -35,6 +35,7 @@ COMMANDS = {
     "debug": ("debug", "run one problem with breakpoints, and show registers and LDS"),
     "profile": ("profile", "model one kernel's cycles and stalls"),
     "tune": ("tune", "write a spec of the fastest candidates for some sizes"),
+    "cover": ("cover", "write specs of the few kernels that serve whole grids of problems"),
     "cache": ("cache", "show the cache's size, or trim it"),
     "clean": ("clean", "remove what builds made"),
 }

@@ -31,22 +31,26 @@ Calibration = Mapping[str, Constants]  # by target
 
 # A fit to several targets gives each its own value of these, and one value of the others.
 OWN_TO_A_TARGET = (
-    *("launch", "latency", "fetch_rate", "store_rate", "read_share"),
+    *("launch", "latency", "fetch_rate", "store_rate", "read_share", "write_share"),
     *("duty", "duty_8_bits", "duty_integer", "rescaling_delay"),
 )
 
 _SHARED = Constants(
-    start=0.0595, handover=0.912, fetch_of_b=1.12, atomic_rate=11.5, write_share=0.631, cache_share=4.19,
-    duty_4_bits=0.969, rescaling_power=1.54, fetch_power=0.0126,
+    start=0.0599, handover=1.12, fetch_of_b=1.11, atomic_rate=19.1, cache_share=4.19, duty_4_bits=1.03,
+    rescaling_power=1.54, fetch_power=0.0138,
 )  # fmt: skip
 FITTED = {
     "gfx942": _SHARED._replace(
-        launch=1.27, latency=0.55, fetch_rate=32.9, store_rate=27.1, read_share=0.584, duty=0.561,
-        duty_8_bits=0.527, duty_integer=0.809, rescaling_delay=5.21,
+        launch=1.42, latency=0.535, fetch_rate=34.2, store_rate=26.3, read_share=0.574, write_share=1.27,
+        duty=0.528, duty_8_bits=0.505, duty_integer=0.707, rescaling_delay=5.83,
     ),
     "gfx950": _SHARED._replace(
-        launch=1.95, latency=0.281, fetch_rate=38.7, store_rate=14.4, read_share=0.875, duty=1.11,
-        duty_8_bits=1.15, duty_integer=0.479, rescaling_delay=1.77,
+        launch=1.91, latency=0.284, fetch_rate=39.0, store_rate=12.4, read_share=0.877, write_share=0.588,
+        duty=1.16, duty_8_bits=1.24, duty_integer=0.492, rescaling_delay=1.8,
+    ),
+    "gfx1250": _SHARED._replace(
+        launch=2.36, latency=0.125, fetch_rate=99.7, store_rate=18.0, read_share=0.824, write_share=0.445,
+        duty=0.33, duty_8_bits=0.859, duty_integer=0.7, rescaling_delay=3.0,
     ),
 }  # fmt: skip
 _LENDER = "gfx950"  # to the targets that have no timings

@@ -14,8 +14,8 @@ from subtile.target import ELEMENTS, TARGETS, Target
 from subtile.target.timing import PIPELINES
 
 # By the cycle model: the instructions for each result that a call adds if it uses a key, and for some values.
-_USING = {"bias": 2, "activation": 2, "gradient": 12, "aux": 7, "residual": 10, "amax": 8, "alpha_vector": 2}
-_CHOOSING = {("activation", name): 11 for name in ("gelu", "gelu_erf", "silu", "sigmoid")}
+_USING = {"bias": 1, "activation": 2, "gradient": 20, "aux": 5, "residual": 12, "amax": 12}
+_CHOOSING = {("activation", name): 7 for name in ("gelu", "gelu_erf", "silu", "sigmoid")}
 _DEFAULTS = Epilogue()._asdict()
 
 

@@ -15,36 +15,36 @@ from subtile.target import ELEMENTS, TARGETS, timing
 from subtile.target.timing import PIPELINES, STORE_SEGMENT_BYTES
 
 # Instructions of one wave.
-_SETUP, _SETUP_BY_LOAD = 200, 10
-_FINISH = 80
-_SHARING = 75  # at each end, for Stream-K's loop over its tiles
-_ROUNDING_TO_BF16 = 4.5  # for each result, without an instruction that does it
-_GENERAL = 3.5  # for each result, since only a kernel with no operation has a shorter way
-_SKIP, _SKIP_BY_SUBTILE = 8, 6  # for an operation that the call leaves off
+_SETUP, _SETUP_BY_LOAD, _FINISH = 180, 8, 35
+_SHARING = 90  # at each end, for Stream-K's loop over its tiles
+_SKIP = 6  # in each subtile, for an operation that the call leaves off
+# And for each result.
+_ROUNDING_TO_BF16 = 4.5  # without an instruction that does it
+_GENERAL = 2.5  # since only a kernel with no operation has a shorter way
+_ADDING = 2.5  # another wave's sum
 
-_AWAITED = 2 * timing.SCALAR_LATENCY + timing.L1_LATENCY + 2 * timing.LDS_LATENCY
+# Cycles of waiting.
+_BEFORE, _BY_LOAD = 2 * timing.SCALAR_LATENCY + timing.L1_LATENCY + timing.LDS_LATENCY, 6
+_AFTER, _BY_OPERATION, _FOR_WAVES = 230, 60, 250
 
 
 def tile_time(solution: Solution, output: Output, a: Operand, b: Operand, in_agprs: bool) -> TileTime:
     target, tuning, d = TARGETS[solution.target], solution.tuning, ELEMENTS[solution.problem.d]
     slot, owners = PIPELINES[target.name].slot, tuning.waves[0] * tuning.waves[1]
-    loads = sum(fill.load_count for each in (a, b) for fill in each.fills)
-    setup = _SETUP + _SETUP_BY_LOAD * loads + output.all_accumulators + _SHARING * tuning.stream_k
+    loads, sharing = sum(x.load_count for each in (a, b) for x in each.fills), _SHARING * tuning.stream_k
+    setup = _SETUP + _SETUP_BY_LOAD * loads + output.all_accumulators / 2 + sharing
+    prologue = _BEFORE + _BY_LOAD * loads * owners * tuning.waves_k + setup * slot
 
     operations = len(solution.epilogue.keys_in_use)
     converting = _ROUNDING_TO_BF16 if d.name == "bf16" and not target.packed_converts else d.bits < 32
-    each = in_agprs + converting + _GENERAL * bool(operations) + 1.5 * (tuning.waves_k - 1)
+    each = in_agprs + converting + _GENERAL * bool(operations) + _ADDING * (tuning.waves_k - 1)
     per_result = output.all_accumulators * slot * ceil_div(owners, target.simds)
-    skipping = operations * (_SKIP + _SKIP_BY_SUBTILE * output.accumulators / output.subtile_registers)
-    finish = (_FINISH + _SHARING * tuning.stream_k + skipping) * slot + each * per_result
-    summing = (tuning.waves_k > 1) * 2 * (timing.LDS_LATENCY + timing.BARRIER)
+    skipping = operations * _SKIP * output.accumulators / output.subtile_registers
+    waiting = _AFTER + _BY_OPERATION * operations + _FOR_WAVES * (tuning.waves_k > 1)
+    issuing = waiting + (_FINISH + sharing + skipping) * slot + each * per_result
     segments = tuning.tile[0] * tuning.tile[1] * _segments(output, d.bits // 8, target.wave_size)
-    storing = segments * timing.STORE_SEGMENT / target.halves
-    return TileTime(
-        prologue=_AWAITED + setup * slot,
-        epilogue=round(hypot(finish, storing) + summing),
-        per_result=per_result,
-    )
+    storing = segments * timing.STORE_SEGMENT / PIPELINES[target.name].halves
+    return TileTime(prologue, round(hypot(issuing, storing)), per_result)
 
 
 @memo.per_piece

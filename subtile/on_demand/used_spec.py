@@ -12,7 +12,7 @@ from subtile.target import TARGETS
 def write_used_spec(path: Path, served: dict[tuple[Solution, int], set[Shape]]) -> None:
     """`served` has the sizes of each solution, by the compute units that it was selected for."""
     try:
-        from subtile.tune.tuned_spec import check_is_unedited_use, used_spec_text
+        from subtile.tune.tuned_spec import check_is_unedited, used_spec_text
     except ModuleNotFoundError as error:
         raise lacking("write_spec", str(error.name)) from error
 
@@ -23,5 +23,5 @@ def write_used_spec(path: Path, served: dict[tuple[Solution, int], set[Shape]]) 
     if not preferences:
         raise SubtileError("the library has served no kernel yet, so there is no spec to write")
     if path.is_file():
-        check_is_unedited_use(path)
+        check_is_unedited(path)
     write_output(path, used_spec_text(preferences).encode())

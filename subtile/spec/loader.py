@@ -95,6 +95,7 @@ class SpecReader:
         if not isinstance(document, dict):
             rule = f"expected a mapping with `targets` and `solutions`, not {describe(document)}"
             raise SpecError([self._problem((), rule)])
+        document = self._as_spec(document)
         self.targets = self._targets(document)
         self._large_sweeps = document.get("large_sweeps") is True
         if wanted and self.targets and set(wanted).isdisjoint(self.targets):
@@ -128,6 +129,10 @@ class SpecReader:
         entry = f"; so the entry on line {self._root.line_of(('solutions', index))} yields no solution"
         reasons = [self.reason(index, *each) for each in refused.values()]
         self.problems += [reason._replace(rule=reason.rule + entry) for reason in reasons]
+
+    def _as_spec(self, document: dict[str, Any]) -> dict[str, Any]:
+        """Let a reader of files that resemble specs take its own keys out."""
+        return document
 
     @staticmethod
     def _targets(document: dict[str, Any]) -> tuple[str, ...]:

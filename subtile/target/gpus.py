@@ -178,3 +178,7 @@ TARGETS = {
 }
 
 ARCHS = {arch.name: arch for arch in (CDNA2, CDNA3, CDNA4, CDNA5, RDNA3, RDNA3_5, RDNA4)}
+
+_FIRSTS = {(each.instruction_set, each.vector_registers): name for name, each in reversed(TARGETS.items())}
+# Twins differ only in size and speed, so a solution has the same plan and code on each. This gives the first.
+TWINS = {name: _FIRSTS[each.instruction_set, each.vector_registers] for name, each in TARGETS.items()}

@@ -3,6 +3,7 @@
 Each is the difference between a long K and a short one, so the kernel's loops may have any form.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import zip_longest
 from math import lcm
@@ -130,10 +131,11 @@ def _misses(recording: Recording) -> int:
 
 def _latencies(steps: list[Step]) -> int:
     """Time a wave on a machine whose loads take 1, and whose other instructions take no time."""
-    now, arrivals = 0, []
+    now, arrivals = 0, defaultdict[str, list[int]](list)  # by counter
     for operation, _ in steps:
         if operation.kind is IssueKind.MEMORY:
-            arrivals.append(now + 1)
-        elif operation.vmcnt is not None and operation.vmcnt < len(arrivals):
-            now = max(now, arrivals[-1 - operation.vmcnt])
+            arrivals[operation.copy_counter].append(now + 1)
+        for counter, left in (("", operation.vmcnt), *operation.copy_counts):
+            if left is not None and left < len(arrivals[counter]):
+                now = max(now, arrivals[counter][-1 - left])
     return now

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import Solution
+from subtile.contract.tuning import TUNING_KEYS, Tuning
 from subtile.contract.utilities import GEMM, UTILITIES
 from subtile.geometry import Infeasible, plan
 from subtile.target import ELEMENTS, TARGETS
@@ -96,16 +99,23 @@ def _utilities(target: str, keys: dict[str, Any]) -> list[Solution]:
 
 
 def _gemms(target: str, keys: dict[str, Any]) -> list[Solution]:
+    base = Solution.of(target, **keys, tile=(1, 1, 1), waves=(1, 1))
+    pinned = {key: value for key, value in keys.items() if key in TUNING_KEYS}
+    return [base._replace(tuning=x._replace(**pinned)) for x in candidate_tunings(target, base.problem)]
+
+
+def candidate_tunings(target: str, kind: ProblemType) -> list[Tuning]:
+    """List the tunings to try for a type of problem, whether or not the target can run them."""
+    return _tunings(bool(TARGETS[target].arch.agprs), kind.a, kind.b, kind.key("quantize") != "none")
+
+
+@cache
+def _tunings(has_agprs: bool, a: str, b: str, quantizes: bool) -> list[Tuning]:
     # Six bits take the depths of eight.
-    widths = sorted({1 << (ELEMENTS[keys[operand]].bits - 1).bit_length() for operand in "ab"})
-    solutions = []
-    groups: list[_Group] = [*_GROUPS] if TARGETS[target].arch.agprs else [*_GROUPS, _WITHOUT_AGPRS]
-    groups += [_QUANTIZING] * (keys.get("quantize", "none") != "none")
-    for group in groups:
+    widths = sorted({1 << (ELEMENTS[name].bits - 1).bit_length() for name in (a, b)})
+    tunings = []
+    for group in (*_GROUPS, *[_WITHOUT_AGPRS] * (not has_agprs), *[_QUANTIZING] * quantizes):
         for (m, n, waves_m, waves_n, waves_k), depth, variant, bits in product(*group, widths):
             for sides, waves in (((m, n), (waves_m, waves_n)), ((n, m), (waves_n, waves_m))):
-                shape = {"tile": (*sides, depth * 8 // bits), "waves": waves, "waves_k": waves_k}
-                solutions.append(Solution.of(target, **shape | variant | keys))
-    for each in format_tunings(keys["a"], keys["b"]):
-        solutions.append(Solution.of(target, **each._asdict() | keys))
-    return solutions
+                tunings.append(Tuning((*sides, depth * 8 // bits), waves, waves_k=waves_k, **variant))
+    return list(dict.fromkeys([*tunings, *format_tunings(a, b)]))

@@ -25,7 +25,8 @@ _SIGNATURE_OF_USE = "# Written by `Library.write_spec`: the kernels that served,
 _CHECKSUM = "# Checksum: "  # tells a file that was edited, which is then only amended
 _EDITED = "none, since it was edited by hand"
 _SCHEMA = "spec.schema.json"
-_OUR_COMMENTS = (_SIGNATURE, _SIGNATURE_OF_USE, _CHECKSUM, "# yaml-language-server:")
+SIGNATURE_OF_COVER = "# Written by `subtile cover`"
+_OUR_COMMENTS = (_SIGNATURE, _SIGNATURE_OF_USE, SIGNATURE_OF_COVER, _CHECKSUM, "# yaml-language-server:")
 _COMMENT = re.compile(r"""^(?:[^'"#\n]|'[^'\n]*'|"[^"\n]*"|(?<=\S)#)*+(#.*)""", re.MULTILINE)
 _PER_ENTRY = ("only_on", "tile", "waves", "prefer_for")  # never moved to `defaults`
 
@@ -82,23 +83,29 @@ def spec_text(
     for winner in winners:
         preferences[_undeclared(winner.info.solution), winner.compute_units or 0].add(winner.size[:3])
     body = "".join(f"{comment}\n" for comment in earlier.comments) + _body(preferences)
-    heading = f"{_SIGNATURE}: the fastest candidate for each size, {method}.\n"
+    return signed(
+        f"{_SIGNATURE}: the fastest candidate for each size, {method}.", body, folder, earlier.is_edited
+    )
+
+
+def signed(heading: str, body: str, folder: Path | None = None, is_edited: bool = False) -> str:
+    """Put a heading and a checksum above a spec, and the schema's name if its folder has that."""
     if folder and (folder / _SCHEMA).is_file():
-        heading += f"# yaml-language-server: $schema={_SCHEMA}\n"
-    return f"{heading}{_CHECKSUM}{_EDITED if earlier.is_edited else _checksum(body)}\n{body}"
+        heading += f"\n# yaml-language-server: $schema={_SCHEMA}"
+    return f"{heading}\n{_CHECKSUM}{_EDITED if is_edited else _checksum(body)}\n{body}"
 
 
 def used_spec_text(preferences: Preferences) -> str:
     body = _body({(_undeclared(solution), units): x for (solution, units), x in preferences.items()})
-    return f"{_SIGNATURE_OF_USE}\n{_CHECKSUM}{_checksum(body)}\n{body}"
+    return signed(_SIGNATURE_OF_USE, body)
 
 
-def check_is_unedited_use(path: Path) -> None:
-    """Refuse a file that holds anything but what `used_spec_text` gave."""
+def check_is_unedited(path: Path, signature: str = _SIGNATURE_OF_USE, writer: str = "`write_spec`") -> None:
+    """Refuse a file that holds anything but what `signed` gave, for a heading that starts like this."""
     text = read_text_at_most(path, LIMITS.mebibytes)
-    ours = [line.rstrip() for line in text.splitlines() if line.startswith(_OUR_COMMENTS)]
-    if text.strip() and ours != [_SIGNATURE_OF_USE, _CHECKSUM + _checksum(text)]:
-        why = "was edited by hand" if _SIGNATURE_OF_USE in text else "was not written by `write_spec`"
+    sums = [line.rstrip() for line in text.splitlines() if line.startswith(_CHECKSUM)]
+    if text.strip() and (signature not in text or sums != [_CHECKSUM + _checksum(text)]):
+        why = "was edited by hand" if signature in text else f"was not written by {writer}"
         raise SubtileError(f"{path} exists and {why}: remove it or name another")
 
 
@@ -120,7 +127,7 @@ def _body(preferences: Preferences) -> str:
     targets = sorted({solution.target for solution, _ in sizes})
     entries = [
         ({"only_on": [solution.target]} if len(targets) > 1 else {})
-        | _keys(solution)
+        | needed_keys(solution)
         | ({"compute_units": units} if units else {})
         | ({"prefer_for": list(map(spell, own))} if (own := sorted(sizes[solution, units])) else {})
         for solution, units in sorted(sizes, key=lambda x: (x[0].target, x[0].tuning.tile, x[0].name, x[1]))
@@ -138,7 +145,7 @@ def _yaml(value: object) -> str:
     return yaml.safe_dump(value, sort_keys=False, default_flow_style=None, width=90)
 
 
-def _keys(solution: Solution) -> dict[str, Any]:
+def needed_keys(solution: Solution) -> dict[str, Any]:
     """List the keys that a spec needs to give this solution."""
     implied = DEFAULTS | {"target": solution.target, "b": solution.problem.a}
     keys = {key: value for key, value in solution.spec_keys.items() if (key, value) not in implied.items()}

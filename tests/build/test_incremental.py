@@ -15,6 +15,7 @@ from subtile.build import indexing, jobs, manifest, planning, sources, stages
 from subtile.build.explain import explain
 from subtile.build.options import Options
 from subtile.build.session import Session
+from subtile.codegen import builtin_templates
 from subtile.index import read_index
 from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.bundle import unbundle
@@ -340,3 +341,14 @@ def test_two_solutions_with_one_name_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(type(TN), "name", "gemm")
     with pytest.raises(SubtileError, match="two solutions are called gemm"):
         Project(tmp_path, {"specs/a.yaml": spec("d: [f16, f32]")}).build()
+
+
+def test_twin_targets_share_a_kernel_unless_a_users_template_could_tell_them_apart(tmp_path):
+    project = Project(tmp_path, {"specs/a.yaml": spec("layout: NN", targets="gfx1200, gfx1201")})
+    assert len(project.build(jobs=1)) == 1
+    alone = project.clean_outputs(targets=("gfx1201",))
+    files = [name for name in alone if name.startswith("lib/gfx1201/")]
+    assert [project.outputs()[name] for name in files] == [alone[name] for name in files] != []
+    own = (builtin_templates() / "epilogue.s.j2").read_text()
+    project.write({"templates/epilogue.s.j2": "s_setprio {{ 1 + (solution.target == 'gfx1201') }}\n" + own})
+    assert len(project.build(jobs=1)) == 2
