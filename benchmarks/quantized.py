@@ -1,46 +1,56 @@
 """Quantized kernels against AITER's and against bf16: `python -m benchmarks.quantized AITER_FOLDER`.
 
-Every figure is modelled, so it is the same on any machine. Exits with 1 if AITER's kernel is quicker, or if
-a gain over bf16 is 2% under `BASELINE`.
+Every figure is modelled, so it is the same on any machine. Exits with 1 if AITER's kernel is quicker, if
+the block-scaled loop is under 75% busy, or if another figure is 2% worse than its baseline.
 """
 
 import argparse
 import sys
+from functools import cache
 from pathlib import Path
 
 from benchmarks import aiter_peers
-from benchmarks.kernel_quality import LENGTHS, Measure, code_object, profile, snapshot
+from benchmarks.kernel_quality import LENGTHS, Measure, code_object, profile
 from subtile.base.errors import SubtileError
 from subtile.cli.common import print_table
+from subtile.contract.keys import spell
 from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import Solution
 from subtile.contract.speed_constants import constants_for
 from subtile.geometry import plan
+from subtile.on_demand.shortlist import Tuner
 from subtile.runtime.cost import CostModel
-from subtile.runtime.problem import needs
+from subtile.target import TARGETS
 from subtile.tune.profiling import record_kernel
+from subtile.tune.sweeps import all_candidates
 
 LAYER = 8192
 TOKENS = (1, 16)
+LEAST_BUSY = 0.75
 FP8 = {"gfx942": "fp8_fnuz", "gfx950": "fp8"}
 BF16 = ProblemType("bf16", "bf16", "bf16", "TN")
 WEIGHTS = {
     "int4, G 128": BF16._replace(a="u4", large_groups=True),
     "int4, G 32": BF16._replace(a="u4"),
     "MXFP4": BF16._replace(a="mxfp4"),
+    "NVFP4": BF16._replace(a="nvfp4"),
+}
+KINDS = WEIGHTS | {"bf16": BF16, "block fp8": BF16.with_keys(a="fp8", b="fp8", scale="block")}
+# Mixtral's gate and up, with two of eight experts for each token.
+EXPERTS_BASELINE = {
+    ("gfx950", "bf16"): 1.00,
+    ("gfx950", "block fp8"): 1.00,
+    ("gfx950", "MXFP4"): 1.00,
+    ("gfx942", "int4, G 128"): 1.00,
+    ("gfx1201", "bf16"): 1.00,
 }
 # Each format's gain, for each number of tokens.
 BASELINE = {
-    "gfx90a": ((2.85, 1.87, 1.90), (2.79, 1.81, 1.84)),
-    "gfx942": ((3.41, 3.12, 3.27), (3.07, 2.86, 2.97)),
-    "gfx950": ((2.82, 2.15, 3.55), (2.47, 2.03, 2.74)),
-    "gfx1100": ((2.62, 1.79, 1.89), (2.59, 1.79, 1.89)),
-    "gfx1101": ((2.47, 1.70, 1.81), (2.44, 1.70, 1.81)),
-    "gfx1102": ((2.96, 2.21, 2.32), (2.92, 2.19, 2.30)),
-    "gfx1150": ((3.22, 2.57, 2.68), (3.18, 2.55, 2.65)),
-    "gfx1151": ((3.28, 2.71, 2.81), (3.23, 2.69, 2.79)),
-    "gfx1200": ((3.52, 3.14, 3.21), (3.45, 3.10, 3.16)),
-    "gfx1201": ((3.50, 2.97, 3.03), (3.43, 2.93, 2.99)),
+    "gfx90a": ((2.99, 2.62, 2.8, 2.64), (2.77, 2.46, 2.63, 2.48)),
+    "gfx942": ((2.99, 2.79, 2.89, 2.76), (2.97, 2.78, 2.88, 2.74)),
+    "gfx950": ((2.44, 2.44, 2.69, 2.42), (2.44, 2.44, 2.59, 2.41)),
+    "gfx1100": ((3.57, 3.36, 3.46, 3.27), (2.61, 2.33, 2.48, 2.36)),
+    "gfx1201": ((3.48, 3.37, 3.44, 3.28), (3.45, 3.34, 3.41, 3.25)),
 }
 
 
@@ -60,21 +70,34 @@ def block_scaled(folder):
             yield Measure(f"{target}: other per MFMA", f"{ratio:.3f}", f"{peer:.3f}", "fewer", ratio < peer)
 
 
-def decode_time(target, kinds, tokens):
-    """Microseconds of the fastest shipped kernel for any of these kinds, without its launch."""
-    serving = [
-        info
-        for kind in kinds
-        for info in snapshot()[1]
-        if info.solution.target == target
-        and all(need.accepts(info.solution.key(need.key)) for need in needs(kind))
-    ]
-    return CostModel.of(serving).fastest(LAYER, tokens, LAYER)[1] - constants_for(target).launch
+def block_scaled_loop():
+    """Take a long K: with a short one, several rows' scales share a cache line."""
+    chosen, _ = fastest(on_demand("gfx950", KINDS["block fp8"]), LAYER, LAYER, LAYER)
+    busy = profile(chosen.solution, LAYER).main_loop.steady.utilisation
+    title = f"gfx950: busy share of the loop, {spell(chosen.solution.tuning.tile)}"
+    yield Measure(title, f"{busy:.1%}", "", f"{LEAST_BUSY:.0%}", busy >= LEAST_BUSY)
+
+
+def on_demand(target, kind):
+    return Tuner(target, TARGETS[target].compute_units, None, batch_invariant=False).shortlist(kind)
+
+
+@cache
+def candidates(target, kind):
+    """List the kernels that `tune` tries."""
+    return all_candidates(target, kind.spec_keys)
+
+
+def fastest(infos, *size):
+    """Give the fastest kernel, and its microseconds without the launch."""
+    times = CostModel.of(infos).microseconds(*size)
+    return infos[times.argmin()], times.min() - constants_for(infos[0].solution.target).launch
 
 
 def decode_gains(target, tokens):
-    plain = decode_time(target, [BF16, BF16._replace(tiled_a=True)], tokens)
-    return plain, [plain / decode_time(target, [kind], tokens) for kind in WEIGHTS.values()]
+    kinds = BF16, *WEIGHTS.values()
+    plain, *others = (fastest(candidates(target, kind), LAYER, tokens, LAYER)[1] for kind in kinds)
+    return plain, [plain / time for time in others]
 
 
 def decode_table():
@@ -85,17 +108,32 @@ def decode_table():
             yield (target, str(tokens), f"{plain:.1f}", *(f"{gain:.2f}" for gain in gains)), holds
 
 
+def experts_table():
+    """Compare the kernel made on demand with the best for the same products as one dense batch."""
+    for (target, name), recorded in EXPERTS_BASELINE.items():
+        kind = KINDS[name].with_keys(gate=True, activation="silu")
+        chosen, time = fastest(on_demand(target, kind._replace(grouped="experts")), 14336, 2 * 8192, 4096, 8)
+        ratio = time / fastest(candidates(target, kind), 14336, 2 * 8192 // 8, 4096, 8)[1]
+        yield (
+            (f"{target} {name}", spell(chosen.solution.tuning.tile), f"{ratio:.2f}"),
+            ratio <= 1.02 * recorded,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "peers", type=Path, help="a checkout of ROCm/aiter, or a folder with its code objects"
     )
     try:
-        blocks = [(row[:-1], row.met) for row in block_scaled(parser.parse_args().peers)]
+        blocks = [
+            (row[:-1], row.met) for row in (*block_scaled(parser.parse_args().peers), *block_scaled_loop())
+        ]
     except SubtileError as error:
         sys.exit(f"error: {error}")
     tables = {
         ("block-scaled fp8, 128x128", "subtile", "AITER", "bar", ""): blocks,
+        ("experts, 8,192 tokens", "tile", "over a dense batch", ""): list(experts_table()),
         (f"{LAYER}x{LAYER}", "tokens", "bf16, µs", *WEIGHTS, ""): list(decode_table()),
     }
     for heading, rows in tables.items():

@@ -163,7 +163,7 @@ def scale_arrays(solution: Solution) -> tuple[ScaleArray | None, ScaleArray | No
 
 def format_conflicts(solution: Solution) -> Iterator[Conflict]:
     problem, formats = solution.problem, formats_of(solution.problem)
-    used_keys = {each.key for each in formats if each}
+    used_keys = {each.key for each in formats if each}  # several formats may share one
     for each in FORMATS:
         if each in formats:
             yield from each.conflicts(solution)
@@ -172,6 +172,8 @@ def format_conflicts(solution: Solution) -> Iterator[Conflict]:
             yield Conflict(key, f"it is for {titles}", spell(DEFAULTS[key]))
     if problem.compute != "none" and problem._replace(compute="none").compute_types == problem.compute_types:
         yield Conflict("compute", "these inputs are multiplied so without it", "none")
+    if problem.compute != "none" and problem.epilogue.bias_gradient in ("a", "b"):
+        yield Conflict("bias_gradient", "it would sum an input as it is stored, and not as converted", "none")
     for key, own, letter, along_k in zip("ab", formats, problem.layout, "TN", strict=True):
         if ELEMENTS[name := problem.key(key)].scaling and not own:
             yield Conflict(key, f"{name} is not for {key.upper()}")

@@ -299,6 +299,11 @@ def test_block_scales_use_the_widest_instruction_of_gfx950():
         ("gfx950 u4,f16 f16 TN 4x4x512 1x1", LARGE_GROUPS, "mfma"),
         ("gfx1100 f16 f16 TN 32x3x64 1x1", {}, "tile"),
         ("gfx1100 f16,i8 f16 TT 32x2x64 1x1", {}, "tile"),
+        (
+            "gfx950 f16 f16 TN 64x64x128 2x2",
+            {"compute": "fp8", "bias": "f32", "bias_gradient": "a"},
+            "bias_gradient",
+        ),
         ("gfx950 i8 i32 TN 64x64x128 2x2", {"compute": "f16"}, "d"),
         ("gfx950 fp8 bf16 NN 64x64x128 2x2", {"scale": "block"}, "layout"),
         ("gfx942 fp8_fnuz bf16 TN 64x64x96 2x2", {"scale": "block"}, "tile"),

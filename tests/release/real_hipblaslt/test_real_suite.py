@@ -10,6 +10,7 @@ from subtile.index import read_index
 from subtile.release.tensile.export import export
 from subtile.release.tensile.profiles import ROCM_7_2
 from tests.release.real_hipblaslt.records import Records
+from tests.release.real_hipblaslt.test_real_export import exported
 from tests.release.suite import FAILED, NO_KERNEL, PASSED, run_suite
 
 pytestmark = pytest.mark.slow
@@ -50,6 +51,16 @@ def test_ours_pass_the_smoke_tests(hipblaslt, shipped, target):
     numbers = Records.of(hipblaslt).numbers("gfx90a", "smoke")
     results = run_suite(hipblaslt, target, shipped(target), "smoke", numbers=numbers)
     assert results.counts == {PASSED: 728}, results.having(FAILED, NO_KERNEL)
+
+
+def test_f16_is_rounded_to_the_8_bit_floats_that_a_request_names(hipblaslt, tmp_path):
+    spec = """targets: gfx942
+defaults: {a: f16, d: f16, layout: [TN, NN, NT, TT], tile: 64x64x64, waves: 2x2, bias: any}
+solutions: [{compute: [fp8_fnuz, fp8_fnuzxbf8_fnuz, bf8_fnuzxfp8_fnuz]}]"""
+    results = run_suite(
+        hipblaslt, "gfx942", exported(tmp_path, spec), "pre_checkin", pattern="fp16_computeIn_fp8"
+    )
+    assert results.counts == {PASSED: 1152}, results.having(FAILED, NO_KERNEL)
 
 
 def test_ours_pass_the_quick_tests(hipblaslt, shipped):
