@@ -46,7 +46,8 @@ def test_an_mfma_takes_its_documented_cycles(target, instruction, expected):
         (["s_mov_b32 s10, 0", "v_mov_b32 v30, 0", "v_mov_b32 v31, 0"], 16),
         (["v_mov_b32 v30, 0", "v_mov_b32 v31, 0", "s_mov_b32 s10, 0"], 20),
         (["v_pk_mul_f32 v[30:31], v[8:9], v[8:9]"], 20),
-        (["v_exp_f32 v30, v8"], 24),
+        (["v_exp_f32 v30, v8"], 16),
+        (["v_exp_f32 v30, v8", "v_exp_f32 v31, v8"], 24),
         (["s_nop 7"], 36),
     ],
 )
