@@ -44,6 +44,9 @@ class WaveState:
     def __init__(self, wave: StoppedWave, listing: Listing, planned: AnyPlan, kernel: str) -> None:
         self._wave, self._planned = wave, planned
         self._symbols, self.names = _names(listing, listing.rows[wave.instruction.address])
+        if "accum" not in self.names and "spilled_accum" in self.names:  # there are no AGPRs
+            self.names["accum"] = self.names.pop("spilled_accum")
+            self._symbols["accum"] = self._symbols["spilled_accum"]
         self._types = dict(_types(planned, kernel))
 
     def show(self, text: str, kind: str | None = None, lanes: range | None = None) -> Iterator[str]:

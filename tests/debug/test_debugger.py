@@ -63,6 +63,15 @@ def test_the_tiles_in_lds_multiply_to_the_accumulators(tmp_path, capsys, layout)
     assert "the results are right" in output
 
 
+def test_accumulators_above_v255_have_their_usual_name(tmp_path, capsys):
+    entry = "{a: bf16, d: f32, layout: TN, tile: 128x128x32, waves: 1x1}"
+    write_files(tmp_path, {"specs/a.yaml": f"targets: [gfx1250]\nsolutions: [{entry}]"})
+    output = debug(capsys, tmp_path, "b epilogue", "c", "p accum", flags=("--size", "128x128x32"))
+    first, last = map(int, re.search(r"accum \(v\[(\d+):(\d+)\]\) as f32", output).groups())
+    assert last - first == 511
+    assert np.any(numbers(r"lane \d+", output))
+
+
 def test_a_piped_script_steps_through_a_source_by_its_own_names(tmp_path, capsys, monkeypatch):
     text = "left = 10\n" + ONE_WAVE.replace("s_sub_u32 s10, s10", "s_sub_u32 s[left], s[left]")
     script = "b .Lloop workgroup 1\nc\n\n# K counts down\np left\nstep 3\np left\nc\np left\n"

@@ -70,6 +70,29 @@ def test_wild_instructions(target, seed):
     assert min(outcomes["ran"], outcomes["unmodelled"]) > 20
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_wild_tensor_descriptors(seed):
+    draw, outcomes = random.Random(seed), Counter()
+    copies = "; ".join(
+        f"tensor_{name}_lds s[20:23], s[24:31], s[32:35], s[36:39]" for name in ("load_to", "store_from")
+    )
+    loads = (
+        "s_load_b64 s[22:23], s[0:1], 0; s_load_b64 s[20:21], s[0:1], 24; s_load_b512 s[24:39], s[0:1], 32"
+    )
+    body = f"{prologue('gfx1250')}; {loads}; s_wait_kmcnt 0; s_bitset1_b32 s23, 31; {copies}; s_endpgm"
+    code = build(body, "gfx1250", ((0, 8), (8, 8), (16, 80)))
+    for _ in range(400):
+        halves = [draw.choice([0] * 6 + [1, 2, 3, 4, 16, 33, draw.getrandbits(16)]) for _ in range(32)]
+        halves[:2] = 0, draw.getrandbits(16) & draw.choice([3, 0xFFF3])
+        halves[7] = draw.randrange(70)  # the length of a row
+        first = np.uint32(
+            [4096, 4096, 1 | draw.choice([0, 0, 2, 3]) << 30, draw.choice([0, 6, 4000, 2**32 - 8])]
+        )
+        arguments = [*np.zeros((2, 1024), np.uint32), first.tobytes() + np.uint16(halves).tobytes()]
+        outcomes[outcome(draw, code, "k", (1, 1, 1), (64, 1, 1), arguments)] += 1
+    assert min(outcomes["ran"], outcomes["bounds"]) > 20
+
+
 @pytest.mark.parametrize(
     "words", ["0x7e0002f9, 0x60700", "0x020000f9, 0x7060600", "0xd1cc0004, 0x808200ff", "0xd06d00ff, 0"]
 )
