@@ -18,6 +18,8 @@ def profile(body):
 
 
 def test_only_its_own_counter_waits_for_a_tile():
-    overlapped, waited = (profile(f"{TENSOR}; s_wait_{name} 0; {BF16}") for name in ("loadcnt", "tensorcnt"))
-    assert overlapped.matrix_cycles == waited.matrix_cycles == 8
+    overlapped, waited = (
+        profile(f"{TENSOR}; s_wait_{name} 0; {BF16}; s_nop 15") for name in ("loadcnt", "tensorcnt")
+    )
+    assert overlapped.matrix_cycles == waited.matrix_cycles == 8 / timing.SIMDS
     assert waited.cycles - overlapped.cycles >= timing.MEMORY_LATENCY + (1 << 16) // timing.LINE_BYTES
