@@ -21,10 +21,11 @@ from tests.support import build_library
         ("gfx942", UPSTREAM, ("a", "b", "c", "d", "aux")),
         ("gfx1201", ROCM_10, ("c", "d", "aux")),
         ("gfx1100", ROCM_7_2, ("aux",)),
+        ("gfx1250", UPSTREAM, ("a", "d")),
     ],
 )
 def test_each_unchecked_leading_dimension_is_guarded(tmp_path, target, profile, checked):
-    kernel = solution(f"{target} f16 f16 TN 16x16x16 1x1", aux="f16")
+    kernel = solution(f"{target} f16 f16 TN 16x16x32 1x1", aux="f16")
     [entry] = library = read_index(build_library(tmp_path, [kernel]) / target)
     export([library], profile, tmp_path / "export")
     code_object, info = next(tmp_path.glob("export/*.co")).read_bytes(), entry.info

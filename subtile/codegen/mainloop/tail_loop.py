@@ -220,6 +220,9 @@ def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Regi
 @memo.per_piece
 def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     code, fill, loaded, base_of = Code(), source.fill, 0, cache(source.write_base)
+    # Each overhanging line is held from its first write to its last, beside the base and the lane's line.
+    if len({load.line for load, _ in places if fill.overhangs(load)}) > scalars.VECTOR_TEMPORARIES.count - 2:
+        places = tuple(sorted(places, key=lambda place: place[0].line))
     for load, data in places:
         window, offset = source.write_address(load, 0)
         base = code.value(base_of(window))
