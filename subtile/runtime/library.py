@@ -18,7 +18,13 @@ from subtile.runtime.linear import utilities
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.nibble_order import NibbleOrder
 from subtile.runtime.linear.runner import GROUPED, LINEAR
-from subtile.runtime.linear.tracking import is_tracked, note_untracked_write, note_written, run_tracked
+from subtile.runtime.linear.tracking import (
+    is_tracked,
+    note_untracked_write,
+    note_written,
+    run_tracked,
+    run_without_derivatives,
+)
 from subtile.runtime.linear.utility_runner import Check
 from subtile.runtime.linear.weights import Weight, prepare_weight
 from subtile.runtime.opening import absolute, open_catalog
@@ -119,7 +125,7 @@ class Library:
         *,
         solution: str | BuiltSolution | None = None,
         stream: Any = None,
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         """D[i] = alpha * (A[i] @ B[i]) + beta * C[i], in one launch, for matrices that may lie anywhere."""
         given = {"a": a, "b": b, "c": c, "out": out}
         return run_pointer_batch(self._dispatcher, given, alpha, beta, _name(solution), stream)
@@ -334,7 +340,9 @@ class Library:
     def _run_utility(
         self, check: Check, given: dict[str, Any], options: tuple[Any, ...], stream: Any
     ) -> list[Any]:
-        return self._dispatcher.utilities.run(self._dispatcher.load, check, given, options, stream)
+        run = partial(self._dispatcher.utilities.run, self._dispatcher.load, check, given, options, stream)
+        inputs = tuple(given.values())
+        return run_without_derivatives(run, inputs) if is_tracked(inputs) else run()
 
     def _reopened(self, device: str) -> Library:
         return Library(*self._dispatcher.reopened(device))

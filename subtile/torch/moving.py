@@ -89,7 +89,8 @@ class Mover:
             map(is_distributed, own.values())
         ):
             raise Unsupported("it is quantized, and its weights are offloaded or sharded")
-        if not is_experts(module) and next(module.children(), None) is not None:
+        is_quarks = settings and settings["quant_method"] == "quark"  # whose children only hold scales
+        if not (is_experts(module) or is_quarks) and next(module.children(), None) is not None:
             raise Unsupported(f"this {type(module).__name__} has modules of its own")
         if settings and not any(tensor.is_meta for tensor in own.values()):
             return self._replace(module, Source(kind := _kind(module), kind.split_biases(own)[0], settings))
@@ -161,6 +162,7 @@ class Mover:
         beside = {name: x.cpu() for name, x in own.items() if name not in names}
         if pairs and all(_is_same(*each) for each in pairs):
             return self._replace(module, source._replace(beside_dense=beside), None, packed)
+        pairs = [each for each in pairs if not loaded.holds_codes(each[0], source.settings)]
         if not (pairs and self._was_loaded) and not any(_is_related(*each) for each in pairs):
             source = source._replace(beside_dense=beside if self._saves_dense or source.parts else None)
             move = self._replace(module, source, biases, packed)

@@ -18,6 +18,7 @@ from subtile.verify.quantizing import expected_elements, expected_scales, larges
 from subtile.verify.reference import Estimate
 
 Given = Mapping[str, Any]
+_GROUPS = (8, 16, 32, 64, 128, 256)
 _LONG = 9000  # elements: more than the step of any workgroup
 
 
@@ -28,14 +29,14 @@ def _quantize_cases(info: KernelInfo, sizes: Collection[Shape]) -> list[Case]:
         Case("steps", step + 72, 2, 0, values="normal"),
         Case("ragged-steps", step + 3, 1, 0, spacing_a="skewed", values="range-a"),
         Case("ties", 200, 3, 32, spacing_a="skewed"),
-        *(Case(f"groups-of-{k}", 600, 2, k, values="normal") for k in (8, 64, 128, 256)),
+        *(Case(f"groups-of-{k}", 600, 2, k, values="normal") for k in _GROUPS),
         Case("group-steps", step + 45, 1, 128, values="normal"),
         Case("range", 512, 2, 8, values="range-a"),
         Case("small-range", 1, 12, 0, values="range-a"),
         Case("specials", 515, 2, 16, values="range-a", specials=40),
         Case("special-columns", 12, 6, 0, values="range-a", specials=20),
         Case("far-strides", 16, 3, 0, spacing_a="far"),
-        *(Case(f"size-{m}x{n}x{k}", m, n, k, spacing_a="dense", values="normal") for m, n, k in sizes),
+        *(Case(f"size-{m}x{n}x{k}", m, n, k * (k in _GROUPS), values="normal") for m, n, k in sizes),
     ]
     static = [
         Case("static", 130, 2, 0),
@@ -66,7 +67,7 @@ def _sum_cases(info: KernelInfo, sizes: Collection[Shape]) -> list[Case]:
         Case("many-choices", 16, 2, 70),
         Case("specials", 24, 5, 3, values="range-a", specials=12),
         Case("far-strides", 16, 2, 2, spacing_a="far"),
-        *(Case(f"size-{m}x{n}x{k}", m, n, max(k, 1), values="normal") for m, n, k in sizes),
+        *(Case(f"size-{m}x{n}x{k}", m, n, k % 8 + 1, values="normal") for m, n, k in sizes),
     ]
 
 
@@ -93,7 +94,7 @@ def _sort_cases(info: KernelInfo, sizes: Collection[Shape]) -> list[Case]:
         Case("many-experts", 2, 70, 11),
         Case("int32", 1, 300, 3),
         Case("steps", 2, _LONG, 2),
-        *(Case(f"size-{m}x{n}x{k}", min(m, 2), n, k) for m, n, k in sizes),
+        *(Case(f"size-{m}x{n}x{k}", min(m, 2), n, k % 256 + 1) for m, n, k in sizes),
     ]
 
 

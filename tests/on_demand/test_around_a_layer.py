@@ -11,6 +11,7 @@ from subtile.codegen import template_files
 from subtile.codegen.generator import Generator
 from subtile.contract.quantization import GRIDS
 from subtile.geometry import plan
+from subtile.runtime.mx import pack_bits
 from subtile.runtime.views import view
 from subtile.target import ELEMENTS, TARGETS
 from subtile.toolchain import build_code_object, listing
@@ -113,6 +114,19 @@ def test_a_sort_is_stable_and_the_sum_skips_strays(lib, dtype, tokens):
     np.testing.assert_array_equal(
         lib.weighted_sum(rows, weights.astype(np.float32), places).astype(float), expected
     )
+
+
+def test_tensors_give_tensors_that_refuse_derivatives(lib):
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(X.astype(np.float32)).bfloat16()
+    q, scale = lib.quantize(x, "mxfp4")
+    assert (q.dtype, q.shape, scale.dtype) == (torch.float4_e2m1fn_x2, (2, 3, 80), torch.float8_e8m0fnu)
+    np.testing.assert_array_equal(q.view(torch.uint8), pack_bits(subtile.quantize_mx(X, "mxfp4")[0], 4))
+    assert lib.quantize(x[:0], "mxfp4")[0].shape == (0, 3, 80)
+    with pytest.raises(subtile.Unsupported, match="only NumPy has arrays of float6"):
+        lib.quantize(x, "mxfp6")
+    with pytest.raises(subtile.Unsupported, match="no derivative"):
+        lib.quantize(x.requires_grad_(), "i8")[1].sum().backward()
 
 
 def moe_block(lib, x, choices, weights, first, second):

@@ -12,23 +12,37 @@ def llama():
     return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=32, **sizes)).bfloat16()
 
 
+def _calibrate(layer):
+    from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
+
+    if hasattr(layer, "weight_codebook"):
+        layer.weight_codebook.copy_(torch.randn(layer.weight_codebook.shape).sort().values)
+        layer.weight_scale.copy_(torch.randint(119, 123, layer.weight_scale.shape))
+        return
+    rows, columns = layer.weight_scale.reshape(len(layer.weight_scale), -1).shape
+    blocks, overall = layer.weight.unflatten(0, (rows, -1)).unflatten(2, (columns, -1)), None
+    blocks *= torch.rand(rows, 1, columns, 1) * 3 + 0.3  # so that a neighbour's scale is no near miss
+    if hasattr(layer, "weight_global_scale"):
+        overall = layer.weight_global_scale.copy_(generate_gparam(blocks.min(), blocks.max()))
+    found = calculate_qparams(
+        blocks.amin((1, 3)), blocks.amax((1, 3)), layer.quantization_scheme.weights, overall
+    )
+    for name, values in zip(("weight_scale", "weight_zero_point"), found, strict=True):
+        if hasattr(layer, name):
+            getattr(layer, name).copy_(values.reshape(getattr(layer, name).shape))
+    for name, value in (("input_scale", 2**-7), ("input_global_scale", 300)):
+        if hasattr(layer, name):
+            getattr(layer, name).fill_(value)
+
+
 @torch.no_grad()
 def write_compressed(model, folder, groups):
     ct = pytest.importorskip("compressed_tensors")
     from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
-    from compressed_tensors.quantization.utils import calculate_qparams
 
     apply_quantization_config(model, QuantizationConfig(config_groups=groups, ignore=["lm_head"]))
     for layer in (each for each in model.modules() if hasattr(each, "quantization_scheme")):
-        rows, columns = layer.weight_scale.reshape(len(layer.weight_scale), -1).shape
-        blocks = layer.weight.unflatten(0, (rows, -1)).unflatten(2, (columns, -1))
-        blocks *= torch.rand(rows, 1, columns, 1) * 3 + 0.3  # so that a neighbour's scale is no near miss
-        found = calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), layer.quantization_scheme.weights)
-        for name, values in zip(("weight_scale", "weight_zero_point"), found, strict=True):
-            if hasattr(layer, name):
-                getattr(layer, name).copy_(values.reshape(getattr(layer, name).shape))
-        if hasattr(layer, "input_scale"):
-            layer.input_scale.fill_(2**-7)
+        _calibrate(layer)
     compressor = ct.ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
     model.save_pretrained(folder)

@@ -54,10 +54,12 @@ UNWITNESSED = {
         "v_cvt_pk_fp8_f32 on gfx12",
     ],
     "no witness depends on these": [
+        "s_ff1_i32_b32",
         "s_ff1_i32_b64",
         "v_cmp_nge_f32",
         "v_frexp_exp_i32_f32",
         "v_frexp_mant_f32",
+        "v_rndne_f32",
     ],
     "no witness depends on these. LLVM spells the high pair as we do": [
         "v_cvt_pk_f32_fp8 on gfx12",

@@ -5,7 +5,7 @@ That imports PyTorch, which a program with a tensor has done already.
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from subtile.base.errors import Unsupported
@@ -48,6 +48,18 @@ def run_tracked(run: Run, arrays: dict[str, Any], *further: Any) -> Any:
     compiler = sys.modules["torch"].compiler
     call = compiler.disable(library_call) if compiler.is_compiling() else library_call
     return call(run, arrays, *further)
+
+
+def run_without_derivatives(run: Callable[[], Sequence[Any]], inputs: tuple[Any, ...]) -> Sequence[Any]:
+    """Make a tracked call whose new results have no derivatives."""
+
+    def call() -> Sequence[Any]:
+        note_written(results := run(), inputs)
+        return results
+
+    compiler = sys.modules["torch"].compiler
+    results: Sequence[Any] = (compiler.disable(call) if compiler.is_compiling() else call)()
+    return results
 
 
 def note_written(outputs: Iterable[Any], inputs: Iterable[Any] = ()) -> None:

@@ -11,7 +11,6 @@ from subtile.runtime.hip import HipDevice, PackedCall
 from subtile.runtime.linear.arrays import Arrays
 from subtile.runtime.linear.results import Allocate, allocator
 from subtile.runtime.linear.runner import MOST_PLANS, describe, is_immutable
-from subtile.runtime.linear.tracking import note_written
 from subtile.runtime.linear.utilities import UtilityCall
 from subtile.runtime.mx import unpack_bits
 from subtile.runtime.problem import Problem
@@ -40,7 +39,7 @@ class UtilityRunner:
         given: dict[str, Any],
         options: tuple[Any, ...],
         stream: Any,
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         """Give new arrays of results, of the kind of the first in `given`."""
         values, key, plan = tuple(given.values()), None, None
         if self._gpu:
@@ -52,18 +51,11 @@ class UtilityRunner:
                 plan = self._plans.get(key)
         if plan is None:
             arrays = Arrays(stream_handle(stream, values), **given)
-            results = self._check_and_run(
-                load,
-                check(arrays, self._target, *options),
-                arrays,
-                [*given],
-                key if is_immutable(options) else None,
-            )
-        else:
-            results, places = zip(*(allocate(values[0], handle) for allocate in plan.allocators), strict=True)
-            plan.call.run([*addresses, *places], handle)
-        note_written(results, values)
-        return [*results]
+            utility, key = check(arrays, self._target, *options), key if is_immutable(options) else None
+            return self._check_and_run(load, utility, arrays, [*given], key)
+        results, places = zip(*(allocate(values[0], handle) for allocate in plan.allocators), strict=True)
+        plan.call.run([*addresses, *places], handle)
+        return results
 
     def _check_and_run(
         self, load: Callable[..., Any], utility: UtilityCall, arrays: Arrays, names: list[str], key: Hashable
@@ -72,7 +64,10 @@ class UtilityRunner:
         is_empty, ld_a = not call.m * call.n, call.tensors["a"].ld
         problem = Problem(utility.kind, call.m or 1, call.n or 1, call.k, 1, ld_a, 0, 0)
         _, entry, code_object = load(chooser(problem, None), None, arrays.stream)
-        allocators = [allocator(example, *x, self._device, zeroed=is_empty) for x in utility.results.values()]
+        allocators = [
+            allocator(example, *each, self._device, zeroed=is_empty and all(each.shape))
+            for each in utility.results.values()
+        ]
         results = [allocate(example, arrays.stream)[0] for allocate in allocators]
         arrays.given |= dict(zip(utility.results, results, strict=True))
         if not is_empty:

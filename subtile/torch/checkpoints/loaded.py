@@ -1,5 +1,6 @@
 """The quantized layers that other libraries put in a model."""
 
+import re
 from typing import Any
 
 import torch
@@ -19,12 +20,22 @@ _AS_STORED = {
     "TritonV2Linear": "gptq",
     "TritonV2QuantLinear": "gptq",
 }
-_REPACKED = ("CompressedTensorsFP8Linear", "Mxfp4GptOssExperts")  # and any other class with a `qweight`
+_REPACKED = (
+    "CompressedTensorsFP8Linear",
+    "Mxfp4GptOssExperts",
+    "QParamsLinear",
+)  # and any other class with a `qweight`
+_OF_QUARK = re.compile(r"^(weight|input)_quantizer\.(?:([01])\.)?(scale|zero_point)$")
 
 
 def own_tensors(module: nn.Module) -> dict[str, Tensor]:
     """Give the tensors that the module would save."""
-    return {name: x for name, x in module.state_dict().items() if "." not in name and isinstance(x, Tensor)}
+    named = ((_OF_QUARK.sub(_as_quark_saves, name), x) for name, x in module.state_dict().items())
+    return {name: x for name, x in named if "." not in name and isinstance(x, Tensor)}
+
+
+def _as_quark_saves(name: re.Match[str]) -> str:
+    return f"{name[1]}_{name[3]}{'_2' if name[2] == '1' else ''}"
 
 
 def settings_of(module: nn.Module) -> Settings | None:
@@ -45,6 +56,14 @@ def settings_of(module: nn.Module) -> Settings | None:
             "activation_scheme": module.activation_scheme,
             "scale_fmt": "ue8m0" if is_e8m0 else "float",
         }
+    if kind == "QParamsLinear" and module._custom_mode == "quark" and module.weight_quantizer is not None:
+        stages = (
+            module.weight_quantizer
+            if isinstance(module.weight_quantizer, nn.Sequential)
+            else [module.weight_quantizer]
+        )
+        pack_method = "reorder" if stages[-1].reorder else "order"
+        return {"quant_method": "quark", "pack_method": pack_method, **module._quant_config.to_dict()}
     if kind not in _AS_STORED:
         return None
     return {
@@ -58,6 +77,12 @@ def settings_of(module: nn.Module) -> Settings | None:
 def is_repacked(module: nn.Module) -> bool:
     """Tell whether a module without `settings_of` is a quantized layer in a layout of its own."""
     return hasattr(module, "qweight") or type(module).__name__ in _REPACKED
+
+
+def holds_codes(weight: Tensor, settings: Settings) -> bool:
+    """Tell whether transformers has loaded ModelOpt's 8-bit elements as a dense weight, unscaled."""
+    codes = weight.to(torch.float8_e4m3fn).to(weight.dtype), weight.round()
+    return settings["quant_method"] == "modelopt" and bool(weight.any()) and any(map(weight.equal, codes))
 
 
 def is_compressed(module: nn.Module) -> bool:
