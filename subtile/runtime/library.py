@@ -339,7 +339,7 @@ class Library:
 
     def _run_utility(
         self, check: Check, given: dict[str, Any], options: tuple[Any, ...], stream: Any
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         run = partial(self._dispatcher.utilities.run, self._dispatcher.load, check, given, options, stream)
         inputs = tuple(given.values())
         return run_without_derivatives(run, inputs) if is_tracked(inputs) else run()
