@@ -3,7 +3,7 @@
 import functools
 
 from tests.witnesses.elementwise import AcrossLanes, Convert, Doubles, Floats, Integers, UniformSum
-from tests.witnesses.gemms import Gemm
+from tests.witnesses.gemms import DotProducts, Gemm
 from tests.witnesses.narrow import NarrowWeights, Pairs
 from tests.witnesses.protocols import FUNCTIONS, BufferAtomics, Protocol
 from tests.witnesses.tensors import Fp4Product, TensorGemm
@@ -102,6 +102,7 @@ def _rdna_and_cdna2():
         yield Gemm(target, "fp16", tile=(128, 128, 32), output="fp16")
         yield Gemm(target, "fp16", tile=(128, 128, 64), waves=8, output="fp16")
     yield from (Gemm("gfx1201", *kind) for kind in (("fp8e4nv", "tn"), ("fp8e5", "tn"), ("fp8e4nv", "nn")))
+    yield from (DotProducts("gfx1100", inputs) for inputs in ("fp16", "bf16"))
     yield Gemm("gfx90a", "fp16", mfma=32)
     yield Gemm("gfx90a", "i8", mfma=32, output="i32")
     for target in ("gfx90a", "gfx942", "gfx950"):

@@ -134,3 +134,23 @@ class Gemm:
         args = [a, b, c, d, bias, *np.int32([m, n, k, a.shape[1], b.shape[1], n]), *np.float32([alpha, beta])]
         tolerance = 1e-5 if self.epilogue in ("silu", "gelu") else 0
         return Problem((tiles, 1 + (self.epilogue == "atomic"), 1), args, d, expected, tolerance)
+
+
+@dataclass(frozen=True)
+class DotProducts:
+    target: str
+    inputs: str
+    waves = 1
+    side = 8
+
+    @property
+    def name(self):
+        return f"{self.target}_{self.inputs}_dot_products"
+
+    def recipe(self):
+        return Recipe("dot_products", [f"*{self.inputs}"] * 2 + ["*fp32"], {"SIDE": self.side}, {})
+
+    def problem(self, random):
+        a, b, c = random.integers(1, 100, (3, self.side, self.side))
+        d = c.astype(np.float32)
+        return Problem((1, 1, 1), [*(x.astype(TYPES[self.inputs]) for x in (a, b)), d], d, (a @ b + c) * c)

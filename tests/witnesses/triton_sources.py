@@ -2,6 +2,8 @@
 
 import triton
 import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 
 
 @triton.jit
@@ -26,6 +28,18 @@ def whole_tiles(
         a_tile += TILE_K if A_ALONG_K else TILE_K * lda
         b_tile += TILE_K if B_ALONG_K else TILE_K * ldb
     tl.store(d + rows * ldd + columns, total.to(d.dtype.element_ty))
+
+
+@gluon.jit
+def dot_products(a, b, d, SIDE: gl.constexpr):
+    """Row-major D = (A x B + D) * D, of squares, without matrix instructions."""
+    layout: gl.constexpr = gl.BlockedLayout([1, 1], [4, 8], [1, 1], [1, 0])
+    rows = gl.arange(0, SIDE, gl.SliceLayout(1, layout))[:, None]
+    places = rows * SIDE + gl.arange(0, SIDE, gl.SliceLayout(0, layout))[None, :]
+    left = gl.convert_layout(gl.load(a + places), gl.DotOperandLayout(0, layout, 0))
+    right = gl.convert_layout(gl.load(b + places), gl.DotOperandLayout(1, layout, 0))
+    c = gl.load(d + places)  # which is used again, so the first sum cannot be in place
+    gl.store(d + places, gl.dot_fma(left, right, c) * c)
 
 
 @triton.jit
