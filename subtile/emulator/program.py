@@ -150,10 +150,10 @@ class Program:
         if "bug" in self._checks and not block.has_passed:
             bugs.check_bugs(instructions, kernel)
         if "hazard" in self._checks and kernel.architecture.is_cdna5:
-            guarded, running, untranslated = before or (guards.State(), (), ())
+            running, guarded, untranslated = before or ((), guards.State(), ())
             return (
-                guards.check(guarded, instructions, kernel.target),
                 coexecution.check(running, instructions),
+                guards.check(guarded, instructions, kernel.target),
                 replay.check(untranslated, instructions) if "xcnt-replay" in self._checks else (),
             )
         if "hazard" in self._checks and kernel.architecture.is_rdna:

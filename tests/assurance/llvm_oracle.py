@@ -230,4 +230,5 @@ def _pseudo_opcode(name):
     name = re.sub(r"_(vi|gfx9|gfx90a|gfx940|gfx950|gfx11|gfx12|gfx1250)$", "", name).replace(
         "_twoaddr", "_threeaddr"
     )
+    name = re.sub(r"^V_WMMA_SCALE\w+_w32$", r"\g<0>_threeaddr", name)
     return re.sub(r"^V_(ADDC|SUBB|SUBBREV)_CO_", r"V_\1_", name)
