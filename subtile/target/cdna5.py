@@ -12,6 +12,7 @@ from subtile.target.rdna import RDNA4
 from subtile.target.traits import Trait
 
 _VECTOR = Trait.VALU | Trait.MATRIX
+# By passes. LLVM 22 and 23 take a scaled WMMA for twice as long as later releases do, and so its opcodes do.
 _GAPS = (
     WaitStates(Trait.MATRIX, Trait.MATRIX, Link.MULTIPLIES, {1: 5, 2: 5, 4: 9}),
     WaitStates(Trait.MATRIX, Trait.VALU, Link.TOUCHES, {1: 4, 2: 4, 4: 8}),

@@ -19,7 +19,7 @@ def _is_numeric(case: Case) -> bool:
 def _with_one_launch(info: KernelInfo, found: list[Case]) -> list[Case]:
     """Add split-K in one launch, whose own copy of the epilogue needs every choice and value too."""
     m, n, _ = info.solution.tuning.tile
-    case = Case("one-launch", m + 1, n - 1, k_for(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
+    case = Case("one-launch", m + 7, n - 1, k_for(info, 1, 3), 2, 2, -1, one_launch=True, order="shuffled")
     small = case._replace(m=min(m, 9), n=min(n, 5), batch=1)
     others = (small._replace(name=f"one-launch-{kind}") for kind in range(2, run_time_kinds(info) + 1))
     numeric = (x._replace(name=f"one-launch-{x.name}", one_launch=True) for x in found if _is_numeric(x))

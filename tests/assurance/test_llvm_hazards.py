@@ -45,6 +45,17 @@ def test_random_kernels_lack_no_wait_state(target):
     assert_nothing_missing(target, random_solutions(400))
 
 
+@pytest.mark.slow
+def test_random_gfx1250_kernels_lack_no_wait_or_gap():
+    assert_nothing_missing("gfx1250", random_solutions(40, targets=["gfx1250"], f64=True))
+
+
+def test_llvm_sees_the_gap_after_a_scaled_wmma():
+    wmma = "v_wmma_scale_f32_16x16x128_f8f6f4 v[512-512:519-512], v[16:31], v[32:47], 0, v10, v11"
+    low, high = missing_wait_states("gfx1250", [f"{wmma}\nv_mov_b32 {x}, 0" for x in ("v0", "v[512-512]")])
+    assert (low, [each.wait_states for each in high]) == ([], [8])
+
+
 def test_llvm_notices_a_dropped_nop():
     lines = statements(code_of(solution("gfx950 bf16 bf16 TN 64x64x64 2x2")))
     row = next(

@@ -42,8 +42,8 @@ cdna4=4 | D4 d8/6/4 d8/6/4 z4       | v_mfma_f32_16x16x128_f8f6f4
 cdna4=8 | D16 d8/6/4 d8/6/4 z16     | v_mfma_f32_32x32x64_f8f6f4
 cdna4=4 | D4 d8/6/4 d8/6/4 z4 x x   | v_mfma_scale_f32_16x16x128_f8f6f4
 cdna4=8 | D16 d8/6/4 d8/6/4 z16 x x | v_mfma_scale_f32_32x32x64_f8f6f4
-cdna5=1 | V8 v16/12/8 v16/12/8 z8 x x   | v_wmma_scale_f32_16x16x128_f8f6f4
-cdna5=1 | V8 v16/12/8 v16/12/8 z8 x2 x2 | v_wmma_scale16_f32_16x16x128_f8f6f4
+cdna5=2 | V8 v16/12/8 v16/12/8 z8 x x   | v_wmma_scale_f32_16x16x128_f8f6f4
+cdna5=2 | V8 v16/12/8 v16/12/8 z8 x2 x2 | v_wmma_scale16_f32_16x16x128_f8f6f4
 """
 _F32 = """
 cdna=2  | D4 d d z4   | v_mfma_f32_4x4x1_16b_f32
