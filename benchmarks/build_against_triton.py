@@ -16,20 +16,12 @@ time, as a geometric mean over the tiles, is worse than `BASELINES`.
 """
 
 import itertools
-import os
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-import triton
 from build_harness import build, cpu_once_started, judge, write_spec
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-
-from tests.witnesses.triton_sources import whole_tiles
+from triton_time import started_triton, triton_seconds
 
 TYPES = {"bf16": "bf16", "f16": "fp16"}  # ours: Triton's
 LAYOUTS = ["TN", "NN", "NT", "TT"]
@@ -37,21 +29,6 @@ BASE = {"a": list(TYPES), "d": "bf16", "layout": LAYOUTS, "waves": "2x2"}
 WIDER = {"d": ["bf16", "f16", "f32"], "bias": ["none", "f32"], "activation": ["none", "gelu"]}
 ROUNDS = 3
 BASELINES = {"the same 8": 0.043, "a sweep of 96": 0.015, "with start-up": 0.024}
-
-
-def triton_seconds(tile, element, layout):
-    constants = dict(zip(("TILE_M", "TILE_N", "TILE_K"), tile, strict=True), PRECISION="ieee")
-    constants |= {"A_ALONG_K": layout[0] == "T", "B_ALONG_K": layout[1] == "N"}
-    kinds = [f"*{element}", f"*{element}", "*bf16", "i32", "i32", "i32", "i32"]
-    signature = dict(zip(whole_tiles.arg_names, kinds, strict=False)) | dict.fromkeys(constants, "constexpr")
-    hints = {
-        (index,): [["tt.divisibility", 16]] + [["tt.pointer_range", 32]] * kind.startswith("*")
-        for index, kind in enumerate(kinds)
-    }
-    start = sum(os.times()[:4])
-    source = ASTSource(whole_tiles, signature, constants, hints)
-    triton.compile(source, GPUTarget("hip", "gfx950", 64), {"num_warps": 4, "matrix_instr_nonkdim": 16})
-    return sum(os.times()[:4]) - start
 
 
 def our_seconds(entry, *, with_start_up=False):
@@ -71,9 +48,8 @@ def one_round(side):
     return theirs, our_seconds(entry), our_seconds(sweep), our_seconds(sweep, with_start_up=True)
 
 
-def main():
-    triton_seconds((32, 32, 64), "bf16", "TN")
-    print(f"CPU ms a kernel, and how many times less than Triton {triton.__version__}")
+def main(version):
+    print(f"CPU ms a kernel, and how many times less than Triton {version}")
     print(f"{'tile':<12}{'Triton':>8}{'the same 8':>18}{'a sweep of 96':>18}{'with start-up':>18}")
     shares = []
     for side in (64, 128, 256):
@@ -86,6 +62,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(TRITON_CACHE_DIR=cache, TRITON_ALWAYS_COMPILE="1", TRITON_DEFAULT_FP_FUSION="1")
-        main()
+    with started_triton() as found:
+        main(found)

@@ -13,15 +13,14 @@ It is the median of several new processes, and leaves out `from subtile import L
 It exits with 1 if a share of Triton's time, as a geometric mean over the tiles, is worse than `BASELINES`.
 """
 
-import os
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
 
-from build_against_triton import triton_seconds
 from build_harness import ENVIRONMENT, judge
+from triton_time import started_triton, triton_seconds
 
 TOKENS = (1, 512, 8192)  # against a weight of 4096 by 4096
 ROUNDS = 3
@@ -53,7 +52,6 @@ def one_round(tokens):
 
 
 def main():
-    triton_seconds((32, 32, 64), "bf16", "TN")
     one_round(1)  # compiles the emulator's core and Python's bytecode, once for a user
     print(f"{'CPU ms':<56}{'Triton':>9}" + "".join(f"{name:>9}" for name in BASELINES))
     shares = []
@@ -67,6 +65,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(TRITON_CACHE_DIR=folder, TRITON_ALWAYS_COMPILE="1", TRITON_DEFAULT_FP_FUSION="1")
+    with started_triton():
         main()

@@ -1,6 +1,7 @@
 """The user's cache of shortlists and verified kernels. Each entry is an index, sealed with its key."""
 
 import fcntl
+import gc
 import os
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,15 +22,25 @@ from subtile.toolchain.native import cache_folder
 _STAGE = "on_demand"
 _Found = TypeVar("_Found")
 _making = Lock()  # the planner and the generator memoize
+_collection = ExitStack()  # resumes the garbage collector
 
 
 def _unlock() -> None:
     """Give a forked child a lock of its own, since it lacks the thread that may hold its parent's."""
     global _making
     _making = Lock()
+    _collection.close()
 
 
 os.register_at_fork(after_in_child=_unlock)
+
+
+def _without_collecting() -> ExitStack:
+    """Pause the garbage collector. Planning makes enough objects to set off a pass over all others."""
+    if gc.isenabled():
+        _collection.callback(gc.enable)
+        gc.disable()
+    return _collection
 
 
 class KernelCache:
@@ -66,7 +77,7 @@ class KernelCache:
     def once(self, key: str, find: Callable[[], _Found | None], make: Callable[[], _Found]) -> _Found:
         """Find a thing, or else make it while the threads and processes that want it too wait."""
         if (found := find()) is None:
-            with _making, self._locked(key):
+            with _making, self._locked(key), _without_collecting():
                 found = find()
                 return make() if found is None else found
         return found
