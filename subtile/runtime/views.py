@@ -127,7 +127,7 @@ def _reach(array: View) -> int:
 
 
 def view(name: str, value: Any, stream: int) -> View:
-    if isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise InvalidArgument(f"{name} is a masked array, and a kernel cannot honour the mask")
     if isinstance(value, np.ndarray):
         if not value.dtype.isnative:
@@ -166,8 +166,11 @@ def _from_torch(name: str, tensor: Any) -> Array:
     torch, kind = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
     try:
         integers = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
+        if type(integers) is torch.Tensor and integers.is_cpu:
+            # `numpy` would forbid resizing the caller's storage, which FSDP does to free it.
+            integers = torch.from_dlpack(torch.to_dlpack(integers))
         array: Array = integers.numpy().view(FP4_PAIRS if kind == type_name(FP4_PAIRS) else kind)
-    except (AttributeError, RuntimeError, TypeError) as error:
+    except (AttributeError, BufferError, RuntimeError, TypeError) as error:
         raise InvalidArgument(
             f"{name}, a {kind} tensor on {tensor.device}, cannot be read: {error}"
         ) from error

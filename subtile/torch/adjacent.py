@@ -6,12 +6,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-_MOST_SPANS = 1 << 14
-_SPANS: dict[object, Tensor] = {}  # they own no memory
+_ORDINARY = Tensor, torch.nn.Parameter
 
 
 def is_ordinary(tensor: Tensor) -> bool:
-    return type(tensor) in (Tensor, torch.nn.Parameter)
+    return type(tensor) in _ORDINARY
 
 
 def are_adjacent(parts: Sequence[Tensor]) -> bool:
@@ -43,12 +42,7 @@ def make_adjacent(parts: Sequence[Tensor]) -> None:
 
 def spanning(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     """View adjacent tensors as their concatenation. It is valid only while they live."""
-    first, size = parts[0], sum(part.shape[axis] for part in parts)
-    key = first.data_ptr(), first.device, first.dtype, type(first), first.shape, axis, size
-    if (span := _SPANS.get(key)) is None:
-        if len(_SPANS) >= _MOST_SPANS:
-            _SPANS.clear()
-        memory = torch._C._construct_storage_from_data_pointer(*key[:2], sum(part.nbytes for part in parts))
-        shape = (*first.shape[:axis], size, *first.shape[axis + 1 :])
-        span = _SPANS[key] = first.new_empty(0, dtype=first.dtype).set_(memory, 0, shape)
-    return span
+    first, shape = parts[0], list(parts[0].shape)
+    shape[axis], size = sum(part.shape[axis] for part in parts), sum(part.nbytes for part in parts)
+    memory = torch._C._construct_storage_from_data_pointer(first.data_ptr(), first.device, size)
+    return first.new_empty(0, dtype=first.dtype).set_(memory, 0, shape)

@@ -164,6 +164,8 @@ class Experts(Quantized):
         cls, module: Any, packed: dict[str, PackedWeight], biases: dict[str, Any]
     ) -> dict[str, Any]:
         shapes, (first, *_) = cls.shapes(module), packed
+        if any(each.quantizer and each.quantizer.is_per_tensor for each in packed.values()):
+            raise Unsupported("each expert's tokens decide one scale of their own")
         if isinstance(module, Experts):
             keywords, shell = module._keywords, module._shell
         elif any(child.state_dict() for child in module.children()):

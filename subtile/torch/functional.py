@@ -26,6 +26,16 @@ def linear(x: Tensor, w: Tensor, bias: Tensor | None, library: str) -> Tensor:
     return operators.linear(x, w, None, bias, None, None, "", library)
 
 
+def batched_linear(x: Tensor, w: Tensor, library: str) -> Tensor:
+    """Multiply each of a batch by its own weight, as experts that all have the same number of tokens."""
+    (batch, tokens, k), x, w = x.shape, autocast(x), autocast(w)
+    offsets = torch.arange(1, batch + 1, dtype=torch.int32, device=x.device) * tokens
+    y = operators.grouped_linear(
+        x.reshape(batch * tokens, k), w, None, None, None, None, offsets, None, "", "", library
+    )
+    return y.view(batch, tokens, w.shape[1])
+
+
 def check_kernel(w: Tensor, bias: Tensor | None, library: str, dtype: torch.dtype | None = None) -> None:
     """Raise unless the library has a kernel for such a layer. With no tokens, nothing runs."""
     w, bias = (x if x is None else torch.empty(x.shape, dtype=dtype or x.dtype) for x in (w, bias))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.runtime.linear.derivatives import ACTIVATIONS, Operands, activated
@@ -17,25 +18,29 @@ from subtile.torch.functional import autocast, is_distributed
 from subtile.torch.layers import Linear, QuantizedLinear
 
 Layers = Sequence[Any]  # each a `Linear` or a `QuantizedLinear`
+Rows = list[tuple[Any, Any, Any]]  # each layer's weight, scales and bias
 _EPILOGUES = {name: operators.epilogue_name(gate=name) for name in ACTIVATIONS}
+_MOST_SPANS = 1 << 14
+_SPANS: dict[object, tuple[Any, ...]] = {}  # by all that they depend on. They own no memory
 
 
 def is_moved(module: Any) -> bool:
     """Tell whether a module's `forward` is one of our layers' own."""
     forward = getattr(type(module), "forward", None)
-    return (forward is Linear.forward and bool(module._library)) or forward is QuantizedLinear.forward
+    return (forward is Linear.forward and module._library != "") or forward is QuantizedLinear.forward
 
 
 def check(layers: Layers, pinned: set[int]) -> None:
     """Raise the reason why these layers cannot share a launch."""
-    parts = [tensor for layer in layers for tensor in layer.tensors() if tensor is not None]
+    rows = [layer.tensors() for layer in layers]
+    parts = [tensor for row in rows for tensor in row if tensor is not None]
     if any(map(is_distributed, parts)) or any(map(_is_sharded, layers)):
         raise Unsupported("their weights are sharded")
     if any("forward" in vars(layer) and is_hooked(layer) for layer in layers):
         raise Unsupported("each has a wrapper of its own")
-    if len({layer.signature for layer in layers}) > 1:
+    if not _are_alike(layers, rows):
         raise Unsupported("their types, formats or input scales differ")
-    if not all(layer.is_whole_blocks for layer in layers):
+    if len(layers) > 1 and not all(layer.is_whole_blocks for layer in layers):
         raise Unsupported("their rows are not whole blocks of scales")
     if len(layers) > 1 and not all(x.is_meta or (can_move(x) and x.data_ptr() not in pinned) for x in parts):
         raise Unsupported("their weights share memory with other tensors")
@@ -55,21 +60,15 @@ def has_gate_kernel(layers: Layers, gate: str) -> bool:
     return len(set(map(len, ws))) == 1
 
 
-def _like_joined(parts: Sequence[Tensor], axis: int) -> Tensor:
-    shape = list(parts[0].shape)
-    shape[axis] = sum(part.shape[axis] for part in parts)
-    return torch.empty(shape, dtype=parts[0].dtype)
-
-
 def lay_out(layers: Layers) -> None:
     """Put the layers' tensors side by side. One that lacks the others' bias gets zeros."""
     if not all(is_moved(layer) and not _is_sharded(layer) for layer in layers):
         return
     ws, scales, biases = map(list, zip(*(layer.tensors() for layer in layers), strict=True))
-    if (like := next((bias for bias in biases if bias is not None), None)) is not None and is_ordinary(like):
-        for at, layer in enumerate(layers):
-            if biases[at] is None:
-                biases[at] = layer.zero_bias = like.new_zeros(len(ws[at]))
+    like = next((bias for bias in biases if bias is not None and is_ordinary(bias)), None)
+    for at, layer in enumerate(layers):
+        if biases[at] is None:
+            biases[at] = layer.zero_bias = None if like is None else like.new_zeros(len(ws[at]))
     for parts in (ws, scales, biases):
         if (
             all(x is not None and can_move(x) for x in parts)
@@ -78,90 +77,104 @@ def lay_out(layers: Layers) -> None:
             make_adjacent(parts)
 
 
-def joinable(layers: Layers, x: object) -> Layers:
-    """Give as many of the first layers as can now be left uncalled, and computed together for x."""
-    found: list[Any] = []
-    if isinstance(x, Tensor) and not is_transformed(torch):
-        for layer in layers:
-            if not is_moved(layer) or is_hooked(layer) or layer.signature != layers[0].signature:
-                break
-            found.append(layer)
-    return found
+def can_skip(layer: Any) -> bool:
+    """Tell whether a layer's result may now be computed without calling it."""
+    return is_moved(layer) and not is_hooked(layer)
 
 
 def together(layers: Layers, x: Tensor, may_be_strided: bool) -> Sequence[Tensor] | None:
     """Give each layer's result, or None if one launch cannot."""
-    if (call := _Call.of(layers, x)) is None or (y := call.launch()) is None:
+    rows = [layer.tensors() for layer in layers]
+    is_tracked = _needs_derivatives(x, rows)
+    if (is_tracked and is_compiling()) or (found := _launch(layers, rows, x, "")) is None:
         return None
-    sizes = [layer.tensors()[0].shape[0] for layer in layers]
-    if may_be_strided or (not torch.compiler.is_compiling() and y.numel() == y.shape[-1]):
-        return call.differentiated(y.unsafe_split_with_sizes(sizes, -1))
-    return call.differentiated(torch.split_with_sizes_copy(y, sizes, -1))
+    (x, y), sizes = found, [w.shape[0] for w, _, _ in rows]
+    if may_be_strided or (not is_compiling() and y.numel() == y.shape[-1]):
+        results = y.unsafe_split_with_sizes(sizes, -1)
+    else:
+        results = torch.split_with_sizes_copy(y, sizes, -1)
+    if not is_tracked:
+        return results
+    # Each gets the derivatives that it would have had alone.
+    format, library = layers[0].texts
+    pairs = zip(results, rows, strict=True)
+    return [
+        operators.with_derivatives(partial(_given, y), Operands(x, *row), library, format) for y, row in pairs
+    ]
 
 
 def gated(layers: Layers, x: Tensor, gate: str) -> Tensor | None:
     """Give `gate(first) * second`. A backward pass needs both halves, so then PyTorch multiplies them."""
-    if (call := _Call.of(layers, x)) is None:
+    rows = [layer.tensors() for layer in layers]
+    if not _needs_derivatives(x, rows):
+        found = _launch(layers, rows, x, _EPILOGUES[gate])
+        return None if found is None else found[1]
+    halves = together(layers, x, True) if len(layers) > 1 else None
+    return None if halves is None else activated(halves[0], gate) * halves[1]
+
+
+def _launch(layers: Layers, rows: Rows, x: Tensor, epilogue: str) -> tuple[Tensor, Tensor] | None:
+    """Give x as the layers take it, and their results side by side, without derivatives."""
+    first, x = layers[0], autocast(x) if torch._C._is_any_autocast_enabled() else x
+    if not first.takes(x, rows[0][0]) or is_transformed(torch):
         return None
-    if not call.needs_derivatives:
-        return call.launch(_EPILOGUES[gate])
-    if len(layers) == 1 or (halves := together(layers, x, True)) is None:
+    spans = () if is_compiling() else _spans(layers, rows)
+    if spans and operators.is_unobserved(x):
+        (x, quantized_x, scale_x), (w, scale, bias), (format, library) = first.inputs(x), spans, first.texts
+        try:
+            return x, operators.run_linear(x, w, scale, bias, quantized_x, scale_x, format, library, epilogue)
+        except Unsupported:  # a built library may lack the gate for a type that the model got later
+            return None
+    if not (spans or is_compiling()) or not (columns := _columns(layers, rows)):
         return None
-    return activated(halves[0], gate) * halves[1]
+    x, *inputs = first.inputs(x)
+    with torch.no_grad():
+        return x, operators.joined_linear(x, *columns, *inputs, epilogue, *first.texts)
 
 
-class _Call:
-    def __init__(self, layers: Layers, x: Tensor, ws: Any, scales: Any, biases: Any) -> None:
-        self._first, self._x, self._tensors = layers[0], x, (ws, scales, biases)
-        self.needs_derivatives = operators.needs_derivatives(x, *ws, *biases)
-        self._inputs: tuple[Any, ...] = ()
+def _spans(layers: Layers, rows: Rows) -> tuple[Any, ...]:
+    """View the weights as one, and so the scales and the biases. Give nothing if they lie apart."""
+    key: list[object] = []
+    for layer, (w, scale, bias) in zip(layers, rows, strict=True):
+        if not is_ordinary(w):
+            return ()
+        bias = layer.zero_bias if bias is None else bias
+        key += layer.signature, w.data_ptr(), w.shape, w.dtype, w.is_contiguous()
+        key += scale is not None and scale.data_ptr(), bias is not None and (bias.data_ptr(), bias.dtype)
+    if (spans := _SPANS.get(known := tuple(key))) is None:
+        if len(_SPANS) >= _MOST_SPANS:
+            _SPANS.clear()
+        columns = _columns(layers, rows)
+        is_joined = columns and not rows[0][0].is_meta and all(are_adjacent(each) for each in columns if each)
+        spans = _SPANS[known] = operators.spans(columns, layers[0].texts[0]) if is_joined else ()
+    return spans
 
-    @staticmethod
-    def of(layers: Layers, x: Tensor) -> "_Call | None":
-        ws, scales, biases = zip(*(layer.tensors() for layer in layers), strict=True)
-        if any(bias is not None for bias in biases):
-            biases = tuple(
-                x.zero_bias if bias is None else bias for x, bias in zip(layers, biases, strict=True)
-            )
-            if any(bias is None or bias.device != ws[0].device for bias in biases):
-                return None
-        x = autocast(x)
-        if x.device != ws[0].device or is_distributed(ws[0]) or not layers[0].takes(x):
-            return None
-        return _Call(
-            layers, x, list(ws), *([] if each[0] is None else list(each) for each in (scales, biases))
-        )
 
-    def launch(self, epilogue: str = "") -> Tensor | None:
-        is_compiling, (ws, _, biases) = torch.compiler.is_compiling(), self._tensors
-        if self.needs_derivatives if is_compiling else not self._are_adjacent():
-            return None
-        self._inputs = x, *quantized = self._first.inputs(self._x)
-        arguments = x, *self._tensors, *quantized, epilogue, *self._first.texts
-        if operators.is_unobserved(x, *ws, *biases):
-            return operators.run_joined(*arguments)
-        with torch.no_grad():
-            return operators.joined_linear(*arguments)
+def _columns(layers: Layers, rows: Rows) -> tuple[list[Tensor], ...]:
+    """List the weights, the scales and the biases, or nothing if the layers are no longer alike."""
+    ws, scales, biases = zip(*rows, strict=True)
+    if any(bias is not None for bias in biases):
+        biases = tuple(x.zero_bias if bias is None else bias for x, bias in zip(layers, biases, strict=True))
+        if any(bias is None or bias.device != ws[0].device for bias in biases):
+            return ()
+    if is_distributed(ws[0]) or not _are_alike(layers, rows):
+        return ()
+    return tuple([] if each[0] is None else list(each) for each in (ws, scales, biases))
 
-    def differentiated(self, results: Sequence[Tensor]) -> Sequence[Tensor]:
-        """Give each layer's result the derivatives that it would have had alone."""
-        if not self.needs_derivatives:
-            return results
-        (ws, scales, biases), none, (format, library) = (
-            self._tensors,
-            [None] * len(results),
-            self._first.texts,
-        )
-        layers = zip(results, ws, scales or none, biases or none, strict=True)
-        return [
-            operators.with_derivatives(
-                partial(_given, y), Operands(self._inputs[0], *tensors), library, format
-            )
-            for y, *tensors in layers
-        ]
 
-    def _are_adjacent(self) -> bool:
-        return all(all(map(is_ordinary, parts)) and are_adjacent(parts) for parts in self._tensors if parts)
+def _are_alike(layers: Layers, rows: Rows) -> bool:
+    kinds = [(x.signature, w.dtype, w.shape[1]) for x, (w, _, _) in zip(layers, rows, strict=True)]
+    return all(kind == kinds[0] for kind in kinds)
+
+
+def _needs_derivatives(x: Tensor, rows: Rows) -> bool:
+    return torch.is_grad_enabled() and operators.needs_derivatives(x, *(each for row in rows for each in row))
+
+
+def _like_joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    return torch.empty(shape, dtype=parts[0].dtype)
 
 
 def _given(y: Tensor, operands: Operands) -> Tensor:

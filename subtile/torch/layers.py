@@ -3,7 +3,6 @@
 Besides `forward`, both have what `joining` needs to compute several of them in one launch.
 """
 
-from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import torch
@@ -26,21 +25,25 @@ class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not self._library:
             return super().forward(input)
-        return functional.linear(input, self.weight, self.bias, self._library)
+        w, _, bias = self.tensors()
+        return functional.linear(input, w, bias, self._library)
 
     @property
-    def signature(self) -> Hashable:
-        return self._library, self.in_features, self.weight.dtype
+    def signature(self) -> str:
+        return self._library
 
     @property
     def texts(self) -> tuple[str, str]:
         return "", self._library
 
     def tensors(self) -> tuple[Tensor, None, Tensor | None]:
+        """Skip `Module.__getattr__`, which takes a tenth of a call, unless something overrides the two."""
+        if type(self) is Linear and "weight" in (own := self._parameters) and "bias" in own:
+            return own["weight"], None, own["bias"]
         return self.weight, None, self.bias
 
-    def takes(self, x: Tensor) -> bool:
-        return x.dtype == self.weight.dtype
+    def takes(self, x: Tensor, w: Tensor) -> bool:
+        return x.dtype == w.dtype and x.device == w.device
 
     def inputs(self, x: Tensor) -> tuple[Tensor, None, None]:
         return x, None, None
@@ -80,11 +83,19 @@ class QuantizedLinear(Quantized, nn.Linear):
         return DequantizedView(self.packed.dense, (self.out_features, self.in_features), self.packed.like)
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.packed(autocast(input), autocast(self.bias))
+        own = self._parameters
+        bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
+        if torch._C._is_any_autocast_enabled():
+            input, bias = autocast(input), autocast(bias)
+        return self._modules["packed"].forward(input, bias)
 
     @property
-    def signature(self) -> Hashable:
-        return self.packed.signature
+    def _packed(self) -> PackedWeight:
+        return self._modules["packed"]  # sooner than by `Module.__getattr__`
+
+    @property
+    def signature(self) -> str:
+        return self._packed.signature
 
     @property
     def is_whole_blocks(self) -> bool:
@@ -92,16 +103,17 @@ class QuantizedLinear(Quantized, nn.Linear):
 
     @property
     def texts(self) -> tuple[str, str]:
-        return self.packed.format, self.packed.library
+        return self._packed.format, self._packed.library
 
     def tensors(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        return self.packed.elements, self.packed.scales, self.bias
+        buffers, own = self._packed._buffers, self._parameters
+        return buffers["elements"], buffers["scales"], own["bias"] if "bias" in own else self.bias  # noqa: SIM401
 
-    def takes(self, x: Tensor) -> bool:
-        return x.dtype in self.packed.input_types
+    def takes(self, x: Tensor, w: Tensor) -> bool:
+        return x.dtype in self._packed.input_types and x.device == w.device
 
     def inputs(self, x: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        return self.packed.inputs(x)
+        return self._packed.inputs(x)
 
     def no_tokens(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
         return self.packed.no_tokens()

@@ -17,7 +17,7 @@ from subtile.torch.checkpoints import loaded
 from subtile.torch.checkpoints.files import Checkpoint
 from subtile.torch.experts import Experts
 from subtile.torch.finding import bypasses, count_weights, is_experts, is_layer
-from subtile.torch.functional import check_kernel, is_distributed
+from subtile.torch.functional import batched_linear, check_kernel, is_distributed
 from subtile.torch.layers import Linear, QuantizedLinear
 from subtile.torch.libraries import library_name
 from subtile.torch.quantized import Quantized, Source, Tensors
@@ -126,7 +126,7 @@ class Mover:
             why = (
                 f"the source of {unread[0]} cannot be read"
                 if unread
-                else "it calls no linear, matmul or addmm with a matrix of its own"
+                else "it calls no linear, matmul, addmm or bmm with a matrix of its own"
             )
             raise Unsupported(f"it is not known how this {kind} multiplies: {why}")
 
@@ -141,10 +141,15 @@ class Mover:
         """Prepare a module's own product. Only a call shows which side is K, and what type a cast gives."""
         classes.check_forward(use.user)
         w, bias = _checked(use.weight), getattr(use.owner, "bias", None)
+        if use.product.is_batched and is_distributed(w):
+            raise Unsupported("its batch of weights is sharded")
         for dtype in (w.dtype, *[torch.float32] * use.product.is_cast):
-            for shape in (w.shape, w.shape[::-1]):
+            for shape in (w.shape[-2:], w.shape[:-3:-1]):
                 like = torch.empty(shape, dtype=dtype)
-                check_kernel(like, like[:, 0] if isinstance(bias, Tensor) else None, self._library)
+                if use.product.is_batched:
+                    batched_linear(like[None, :0], like[None], self._library)
+                else:
+                    check_kernel(like, like[:, 0] if isinstance(bias, Tensor) else None, self._library)
         return lambda: plan.update_plan(
             use.user, products={**plan.plan_of(use.user).products, use.product.path: self._library}
         )

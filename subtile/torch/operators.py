@@ -7,6 +7,7 @@ and `library` says how to open that. So a graph can be saved or cached, and one 
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from math import prod
 from typing import Any
@@ -29,6 +30,7 @@ from subtile.torch.libraries import on_device
 _OPERATORS = torch.library.Library("subtile", "DEF")
 _LINEAR, _GROUPED = (*LINEAR, "scale"), (*GROUPED, "scale")
 _ORDINARY = frozenset([Tensor, torch.nn.Parameter, type(None)])
+_PLAIN = None, None, None  # options
 _C = torch._C
 Tensors = Sequence[Tensor]
 Optionals = Sequence[Tensor | None]
@@ -43,9 +45,9 @@ def epilogue_name(**keywords: Any) -> str:
 
 
 @cache
-def _format(name: str) -> Any:
-    fields: list[Any] = [tuple(x) if isinstance(x, list) else x for x in json.loads(name or "[]")]
-    return Format(*fields) if fields else None
+def _format(name: str) -> Format:
+    fields: list[Any] = [tuple(x) if isinstance(x, list) else x for x in json.loads(name)]
+    return Format(*fields)
 
 
 @cache
@@ -59,13 +61,12 @@ def joined_axis(format: str) -> int:
     return FORMATS[_format(format).kind].joined_axis
 
 
-def is_unobserved(x: Tensor, *others: Tensor | None) -> bool:
+def is_unobserved(x: Tensor, w: Tensor | None = None, bias: Tensor | None = None) -> bool:
     """Tell whether nothing in PyTorch needs to know of a call on these tensors."""
     return not (
         is_compiling()
-        or type(x) not in _ORDINARY
-        or not _ORDINARY.issuperset(map(type, others))
-        or (_C.is_grad_enabled() and _C._any_requires_grad(x, *others))
+        or not (type(x) in _ORDINARY and type(w) in _ORDINARY and type(bias) in _ORDINARY)
+        or (_C.is_grad_enabled() and _C._any_requires_grad(x, w, bias))
         or _C._len_torch_dispatch_stack()
         or _C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
@@ -84,11 +85,13 @@ def _launch(
 ) -> Tensor:
     """Do as `Library.linear` on x's device, with the fewest calls, since every layer comes here."""
     device = values[0].get_device()
-    if values[0].is_cuda and device != _C._cuda_getDevice():
+    if values[0].is_cuda and device != torch.cuda.current_device():
         with torch.cuda.device(device):
             return _launch(names, values, format, epilogue, library)
-    dispatcher = on_device(library, device)._dispatcher
-    return dispatcher.linear.run(dispatcher.load, names, values, _options(epilogue), None, _format(format))
+    dispatcher, options = on_device(library, device)._dispatcher, _options(epilogue) if epilogue else _PLAIN
+    return dispatcher.linear.run(
+        dispatcher.load, names, values, options, None, _format(format) if format else None
+    )
 
 
 def _result(x: Tensor, rows: Sequence[int], features: int, epilogue: str) -> Tensor:
@@ -136,20 +139,22 @@ def _run_grouped(*arguments: Any) -> Tensor:
     return _launch(_GROUPED, values, format, epilogue, library)
 
 
-def run_joined(x: Tensor, ws: Tensors, scales: Tensors, biases: Tensors, *others: Any) -> Tensor:
-    """Launch one kernel for layers with the same input, whose tensors are adjacent."""
+def spans(columns: Sequence[Tensors], format: str) -> tuple[Any, Any, Any]:
+    """View the adjacent tensors of several layers as those of one."""
+    ws, scales, biases = columns
+    with torch._C._DisableTorchDispatch():
+        scale = spanning(scales, joined_axis(format)) if scales else None
+        return spanning(ws), scale, spanning(biases) if biases else None
+
+
+def _run_joined(x: Tensor, ws: Tensors, scales: Tensors, biases: Tensors, *others: Any) -> Tensor:
+    """Launch one kernel for layers with the same input, unless their tensors lie apart."""
     quantized_x, scale_x, epilogue, format, library = others
-    scale = spanning(scales, joined_axis(format)) if scales else None
-    bias = spanning(biases) if biases else None
-    try:
-        return run_linear(x, spanning(ws), scale, bias, quantized_x, scale_x, format, library, epilogue)
-    except Unsupported:  # a built library may lack the gate for a type that the model was given later
-        return _one_by_one(run_linear, x, ws, scales, biases, *others)
-
-
-def _run_joined_or_apart(x: Tensor, *arguments: Any) -> Tensor:
-    is_joined = all(are_adjacent(parts) for parts in arguments[:3] if parts)
-    return run_joined(x, *arguments) if is_joined else _one_by_one(run_linear, x, *arguments)
+    if all(are_adjacent(parts) for parts in (ws, scales, biases) if parts):
+        with suppress(Unsupported):
+            joined = spans((ws, scales, biases), format)
+            return run_linear(x, *joined, quantized_x, scale_x, format, library, epilogue)
+    return _one_by_one(run_linear, x, ws, scales, biases, *others)
 
 
 def _one_by_one(run: Any, x: Tensor, ws: Tensors, scales: Tensors, biases: Tensors, *others: Any) -> Tensor:
@@ -234,7 +239,7 @@ _grouped_linear = _define_gemm(
 joined_linear = _define_gemm(
     "joined_linear",
     f"Tensor[] weights, Tensor[] scales, Tensor[] biases, {_INPUTS}, str epilogue",
-    _run_joined_or_apart,
+    _run_joined,
     _fake_joined,
     _joined_with_derivatives,
 )

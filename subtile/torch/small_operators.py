@@ -10,6 +10,8 @@ from torch import Tensor
 from subtile.base.errors import Unsupported
 from subtile.runtime.library import Library
 from subtile.runtime.linear.tracking import is_transformed
+from subtile.target import ELEMENTS
+from subtile.torch.checkpoints.scheme import Quantizer
 from subtile.torch.libraries import on_device
 from subtile.torch.operators import define, is_unobserved, needs_derivatives
 
@@ -32,6 +34,47 @@ def _run(
                 raise
             _LACKING.setdefault(lib, set()).add(kind)
     return stand_in(*given)
+
+
+def quantize(
+    x: Tensor, quantizer: Quantizer, scale: Tensor | None, library: str
+) -> tuple[Tensor, Tensor | None]:
+    """Do as `Library.quantize`. The results have no derivatives."""
+    x = x.detach() if x.requires_grad or is_transformed(torch) else x
+    scale = quantizer.tensor_scale(x) if quantizer.is_per_tensor else scale
+    element, group, limit, rounding, is_fake = quantizer[:5]
+    options = element, group, limit, "" if rounding is None else str(rounding), is_fake
+    elements, scales = (_run_quantize if is_unobserved(x) else _quantize)(x, scale, *options, library)
+    return elements, None if is_fake else scales
+
+
+def _run_quantize(x: Tensor, scale: Tensor | None, *options: Any) -> tuple[Tensor, Tensor]:
+    element, group, limit, text, is_fake, library = options
+    quantizer = Quantizer(
+        element, group, limit, text if text.isalpha() else float(text) if text else None, is_fake
+    )
+
+    def kernel(lib: Library, x: Tensor, scale: Tensor | None) -> Any:
+        return lib.quantize(x, scale=scale, **quantizer.keywords)
+
+    elements, scales = _run(library, (quantizer, x.dtype), kernel, quantizer.quantize, x, scale)
+    return elements, x.new_empty(0) if scales is None else scales
+
+
+def _fake_quantize(
+    x: Tensor, scale: Tensor | None, name: str, group: int | None, *others: Any
+) -> tuple[Tensor, Tensor]:
+    (*tokens, k), element, is_fake = x.shape, ELEMENTS[name], others[2]
+    if is_fake:
+        return x.new_empty(x.shape), x.new_empty(0)
+    scaling, is_pairs = element.scaling, element.bits == 4
+    elements = x.new_empty(
+        (*tokens, k // (1 + is_pairs)), dtype=getattr(torch, element.numpy + "_x2" * is_pairs)
+    )
+    groups = -(-k // (scaling.block if scaling else group or k))
+    return elements, x.new_empty(
+        (*tokens, groups), dtype=getattr(torch, scaling.numpy if scaling else "float32")
+    )
 
 
 def sort_tokens(choices: Tensor, experts: int, library: str) -> tuple[Tensor, Tensor, Tensor]:
@@ -81,6 +124,13 @@ def _fake_sum(rows: Tensor, factors: Tensor, places: Tensor, library: str) -> Te
     return rows.new_empty(places.shape[0], rows.shape[1])
 
 
+_QUANTIZER = "str element, int? group, float? limit, str rounding, bool fake"
+_quantize = define(
+    "quantize",
+    f"(Tensor x, Tensor? scale, {_QUANTIZER}, str library) -> (Tensor, Tensor)",
+    _run_quantize,
+    _fake_quantize,
+)
 _sort_tokens = define(
     "sort_tokens",
     "(Tensor choices, int experts, str library) -> (Tensor, Tensor, Tensor)",

@@ -10,12 +10,13 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from subtile.base.errors import SubtileError, Unsupported
-from subtile.contract.formats import BLOCK_SIDE
+from subtile.runtime.linear.tracking import is_transformed
 from subtile.runtime.linear.weights import FORMATS
 from subtile.runtime.problem import InvalidArgument
 from subtile.torch import operators
 from subtile.torch.checkpoints import pack
 from subtile.torch.libraries import is_invariant
+from subtile.torch.small_operators import quantize
 
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 ELEMENTS = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
@@ -74,11 +75,8 @@ class PackedWeight(nn.Module):
         }
         for name, tensor in buffers.items():  # copies, since `take` overwrites them
             self.register_buffer(name, tensor if tensor is None else tensor.clone(), persistent=False)
-        self.is_interleaved, rows, step = (
-            is_interleaved,
-            self.elements.shape[-2],
-            FORMATS[packed.format.kind].row_step,
-        )
+        self.is_interleaved = is_interleaved
+        rows, step = self.elements.shape[-2], FORMATS[packed.format.kind].row_step
         self.is_whole_blocks = bool(step) and rows % step == 0 and not packed.format.is_uniform
         # Layers with the same signature read the same input, and their arrays differ only in rows.
         of_x = [x if x is None else x.tolist() for x in (self.order, self.smoothing, self.input_scale)]
@@ -97,9 +95,6 @@ class PackedWeight(nn.Module):
         if x.dtype in self.input_types:
             tensors = self._buffers["elements"], self._buffers["scales"], bias, quantized, scale_x
             return operator(x, *tensors, *routing, self.format, self.library)
-        if quantized is not None and scale_x is not None:
-            spread = scale_x.repeat_interleave(BLOCK_SIDE, -1) if scale_x.shape[-1] > 1 else scale_x
-            x = x + (quantized.float() * spread - x.detach())
         w = operators.dequantize(self.elements, self.scales, self.format).to(x.dtype)
         return operator(x, w, None, bias, None, None, *routing, "", self.library)
 
@@ -113,10 +108,13 @@ class PackedWeight(nn.Module):
             x = x.index_select(-1, order.to(x.device))
         if not self.quantizer:
             return x, None, None
-        static = None if self.input_scale is None else self.input_scale.view(torch.float32).to(x.device)
-        static = self.quantizer.tensor_scale(x.detach()) if self.quantizer.is_per_tensor else static
-        quantized, scale_x = self.quantizer.quantize(x.detach(), static)
-        return (quantized + (x - x.detach()), None, None) if self.quantizer.fake else (x, quantized, scale_x)
+        if (static := self._buffers["input_scale"]) is not None:
+            static = static.view(torch.float32).to(x.device)
+        if x.dtype in self.input_types and not self.quantizer.fake:
+            return x, *quantize(x, self.quantizer, static, self.library)
+        rounded, _ = quantize(x, self.quantizer._replace(fake=True), static, self.library)
+        is_tracked = operators.needs_derivatives(x) or is_transformed(torch)
+        return rounded + (x - x.detach()) if is_tracked else rounded, None, None
 
     def no_tokens(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """Give inputs on the CPU with which to ask a library whether it has a kernel."""

@@ -60,3 +60,19 @@ def write_block_fp8(model, folder, suffix="_proj.weight"):
     model.config.quantization_config = config
     model.save_pretrained(folder, state_dict=dict(state))
     return state
+
+
+def write_block_fp8_experts(model, folder):
+    """Quantize every projection, with layers for each expert, as such checkpoints are published."""
+    from safetensors.torch import load_file, save_file
+    from transformers import FineGrainedFP8Config
+    from transformers.integrations.finegrained_fp8 import Fp8Quantize
+
+    model.config.quantization_config = config = FineGrainedFP8Config(modules_to_not_convert=["lm_head"])
+    model.save_pretrained(folder)
+    state, quantize = (
+        load_file(folder / "model.safetensors"),
+        Fp8Quantize(SimpleNamespace(quantization_config=config)).convert,
+    )
+    state |= quantize({name: x for name, x in state.items() if "_proj." in name or ".experts." in name})
+    save_file({name: x.clone() for name, x in state.items()}, folder / "model.safetensors", {"format": "pt"})

@@ -101,6 +101,15 @@ class OwnProducts(nn.Module):
         return F.linear(x.matmul(self.w), weight=self.table.weight), x @ x.T
 
 
+class Stacked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.w = nn.Parameter(torch.randn(2, 8, 8) / 3)
+
+    def forward(self, x):
+        return F.linear(torch.bmm(x, self.w), self.w[1])
+
+
 class Doubled(nn.Linear):
     def __init__(self):
         super().__init__(8, 4)
@@ -122,6 +131,7 @@ MODULES = {
     KeepsItsGate: 1,
     UnknownGate: 1,
     OwnProducts: 4,
+    Stacked: 2,
     Doubled: 1,
 }
 

@@ -5,57 +5,15 @@ import pickle
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import subtile
-from tests.torch.quantizing import write_compressed
+from tests.torch.quantizing import write_block_fp8_experts, write_compressed
+from tests.torch.small_models import MODELS, build, error, logits
 
 pytestmark = pytest.mark.slow
 transformers = pytest.importorskip("transformers")
-TOKENS = torch.arange(3, 9).view(2, 3)
-SIZES = {"vocab_size": 64, "hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1}
-SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32, "initializer_range": 0.1}
-EXPERTS = SIZES | {"num_local_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 128}
-LATENT = {
-    "q_lora_rank": 32,
-    "kv_lora_rank": 32,
-    "qk_nope_head_dim": 16,
-    "qk_rope_head_dim": 32,
-    "v_head_dim": 32,
-}
-SIDES = {f"{side}_{key}": x for side in ("encoder", "decoder") for key, x in (("layers", 1), ("ffn_dim", 64))}
-# The class, its config, and the GEMM launches of a forward pass, which include the head's.
-MODELS = {
-    "llama": ("LlamaForCausalLM", SIZES, 5),
-    "mixtral": ("MixtralForCausalLM", EXPERTS, 6),
-    "qwen3_moe": ("Qwen3MoeForCausalLM", EXPERTS, 6),
-    "deepseek_v3": (
-        "DeepseekV3ForCausalLM",
-        EXPERTS
-        | LATENT
-        | {"first_k_dense_replace": 0, "n_group": 1, "topk_group": 1, "num_key_value_heads": 4},
-        10,
-    ),
-    "gpt_oss": ("GptOssForCausalLM", EXPERTS, 6),
-    "gpt2": ("GPT2LMHeadModel", {"vocab_size": 64, "n_embd": 64, "n_layer": 1, "n_head": 2}, 5),
-    "t5": (
-        "T5ForConditionalGeneration",
-        {
-            "vocab_size": 64,
-            "d_model": 64,
-            "d_ff": 64,
-            "d_kv": 16,
-            "num_layers": 1,
-            "feed_forward_proj": "gated-gelu",
-        },
-        12,
-    ),
-    "whisper": (
-        "WhisperForConditionalGeneration",
-        SIDES | {"vocab_size": 64, "d_model": 48, "max_source_positions": 4, "pad_token_id": 0},
-        12,
-    ),
-}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -63,27 +21,6 @@ def one_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SUBTILE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
-
-
-def build(name, dtype=torch.bfloat16):
-    torch.manual_seed(0)
-    kind = getattr(transformers, MODELS[name][0])
-    model = kind(kind.config_class(**MODELS[name][1])).to(dtype).eval()
-    for key, bias in model.named_parameters():
-        if key.endswith("bias"):
-            torch.nn.init.normal_(bias, std=0.1)
-    return model
-
-
-def logits(model):
-    if not model.config.is_encoder_decoder:
-        return model(TOKENS, use_cache=False).logits
-    sound = torch.linspace(-9, 9, 1280).view(2, 80, 8).sin().to(model.dtype)
-    return model(sound if model.config.model_type == "whisper" else TOKENS, decoder_input_ids=TOKENS).logits
-
-
-def error(found, expected):
-    return ((found.float() - expected.float()).norm() / expected.float().norm()).item()
 
 
 class Operators(TorchDispatchMode):
@@ -153,3 +90,44 @@ def test_a_quantized_llama_block_is_four_launches_and_can_be_restored(launches, 
     launches.clear()
     assert torch.equal(logits(ours), found) and sum(x.startswith("gemm") for x in launches) == 5
     assert torch.equal(logits(subtile.torch.restore(ours)), expected)
+
+
+@pytest.mark.parametrize(("name", "is_packed"), [("mixtral", False), ("qwen3_moe", False), ("mixtral", True)])
+@pytest.mark.judge
+@torch.no_grad()
+def test_an_fp8_block_of_experts_has_no_operator_of_pytorchs(tmp_path, name, is_packed):
+    """Mixtral's checkpoint has other names than its model, and each has a layer for each expert."""
+    from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
+
+    write_block_fp8_experts(build(name), tmp_path)
+    config = transformers.FineGrainedFP8Config(dequantize=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, quantization_config=config)
+    block, x = model.model.layers[0].mlp, torch.randn(1, 7, 128).bfloat16()
+    expected, state = block(x), copy.deepcopy(model.state_dict())
+    if is_packed:  # as transformers loads it on a GPU
+        replace_with_fp8_linear(model, ["lm_head"], transformers.FineGrainedFP8Config())
+        stored = load_file(tmp_path / "model.safetensors")
+        for key, _ in list(block.experts.named_parameters()):
+            suffix, parts = key.partition("_proj")[2], ("w2",) if "down" in key else ("w1", "w3")
+            prefix = "model.layers.0.block_sparse_moe.experts"
+            experts = [
+                torch.cat([stored[f"{prefix}.{e}.{part}.weight{suffix}"] for part in parts]) for e in range(4)
+            ]
+            setattr(block.experts, key, torch.nn.Parameter(torch.stack(experts), False))
+    subtile.torch.accelerate(
+        block if is_packed else model,
+        target="gfx950",
+        checkpoint=None if is_packed else tmp_path,
+        strict=True,
+    )
+    assert error(block(x), expected) < 0.06
+    _, factors, choices = block.gate(x)
+    with Operators() as seen:
+        block.experts(x[0], choices, factors)
+    steps = "sort_tokens quantize grouped_linear quantize grouped_linear weighted_sum"
+    assert seen.names == [f"subtile.{step}" for step in steps.split()]
+    assert error(torch.compile(block, fullgraph=True, backend="aot_eager")(x), expected) < 0.06
+    assert torch.equal(pickle.loads(pickle.dumps(block))(x), block(x))
+    if not is_packed:
+        torch.testing.assert_close(model.state_dict(), state)
+        torch.testing.assert_close(subtile.torch.restore(block)(x), expected)

@@ -46,8 +46,18 @@ def addmm(module: Any, path: str, bias: Any, x: Any, w: Any) -> Any:
     return torch.addmm(bias, x, w)
 
 
-def _library(module: Any, path: str, x: Any, w: Any) -> str | None:
-    is_layer = isinstance(x, Tensor) and isinstance(w, Tensor) and w.ndim == 2
+def bmm(module: Any, path: str, x: Any, w: Any) -> Any:
+    if (
+        (library := _library(module, path, x, w, 3))
+        and x.shape[:-2] == w.shape[:1]
+        and not functional.is_distributed(w)
+    ):
+        return functional.batched_linear(x, w.mT, library)
+    return torch.bmm(x, w)
+
+
+def _library(module: Any, path: str, x: Any, w: Any, axes: int = 2) -> str | None:
+    is_layer = isinstance(x, Tensor) and isinstance(w, Tensor) and w.ndim == axes
     return _plan(module).products.get(path) if is_layer else None
 
 
@@ -56,8 +66,9 @@ def gated(module: Any, key: str, function: Any, x: Any) -> Tensor | None:
     gate = _plan(module).gates.get(key)
     if gate is None or function is not gate.function or not is_pure(function):
         return None
-    layers = joining.joinable([module._modules.get(name) for name in gate.layers], x)
-    return joining.gated(layers, x, gate.name) if len(layers) == len(gate.layers) else None
+    layers = [module._modules.get(name) for name in gate.layers]
+    is_ready = isinstance(x, Tensor) and all(map(joining.can_skip, layers))
+    return joining.gated(layers, x, gate.name) if is_ready else None
 
 
 def shared(
@@ -68,25 +79,28 @@ def shared(
         given, version, y = kept.pop(name)
         if given is x and version == _version(x):
             return y
-    names = _neighbours(_plan(module), name, later)
-    layers = joining.joinable([module._modules.get(each) for each in names], x) if len(names) > 1 else []
+    names, layers = _neighbours(module, name, later) if isinstance(x, Tensor) else ((), [])
     if len(layers) < 2 or (results := joining.together(layers, x, is_strided)) is None:
         return getattr(module, name)(x)
-    for each, y in zip(names[1:], results[1:], strict=False):
-        kept[each] = x, _version(x), y
+    version = _version(x)
+    for at in range(1, len(layers)):
+        kept[names[at]] = x, version, results[at]
     return results[0]
 
 
-def _neighbours(plan: Plan, name: str, later: tuple[str | None, ...]) -> list[str]:
-    """List a layer, and as many later ones as follow it in memory too."""
-    found = [name]
-    for run in plan.runs:
+def _neighbours(module: Any, name: str, later: tuple[str | None, ...]) -> tuple[tuple[str, ...], list[Any]]:
+    """Give the names from this one on in memory, and as many of those layers as can be computed now."""
+    for run in _plan(module).runs:
         if name in run:
-            for neighbour in run[run.index(name) + 1 :]:
-                if neighbour not in later:
+            names, layers = run[run.index(name) :], []
+            for each in names:
+                if not (
+                    (each == name or each in later) and joining.can_skip(layer := module._modules.get(each))
+                ):
                     break
-                found.append(neighbour)
-    return found
+                layers.append(layer)
+            return names, layers
+    return (), []
 
 
 def _plan(module: Any) -> Plan:

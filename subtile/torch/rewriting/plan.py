@@ -31,8 +31,9 @@ class Use(NamedTuple):
 def uses(module: nn.Module) -> Iterator[Use]:
     for product in dict.fromkeys(rewritten(module.__class__).products):
         owner: Any = module
+        axes = (2, 3) if product.is_indexed or product.is_batched else (2,)
         for name in product.path.split("."):
-            if (weight := owner._parameters.get(name)) is not None and weight.ndim == 2:
+            if (weight := owner._parameters.get(name)) is not None and weight.ndim in axes:
                 yield Use(module, product, owner, weight)
             if (owner := owner._modules.get(name)) is None:
                 break

@@ -13,6 +13,7 @@ _FUNCTIONS = [
     (functional.linear, "linear", 1),
     (torch.matmul, "matmul", 1),
     (torch.mm, "matmul", 1),
+    (torch.bmm, "bmm", 1),
     (torch.addmm, "addmm", 2),
 ]
 _CASTS = ("to", "type", "type_as", "float")
@@ -21,6 +22,8 @@ _CASTS = ("to", "type", "type_as", "float")
 class Product(NamedTuple):
     path: str  # the attributes of self from which the weight comes, such as "wte.weight.T"
     is_cast: bool  # to some type, on the way
+    is_indexed: bool  # it may be one matrix of a stack
+    is_batched: bool
 
 
 def rewrite_products(tree: ast.FunctionDef, namespace: dict[str, Any]) -> list[Product]:
@@ -35,7 +38,9 @@ def rewrite_products(tree: ast.FunctionDef, namespace: dict[str, Any]) -> list[P
                 new = expression(f"{CALLS}.{stand_in}({owner}, {path!r})", node)
                 new.args += operands
                 replacements[node] = new
-                found.append(Product(path, any(cast in path.split(".") for cast in _CASTS)))
+                is_cast = any(cast in path.split(".") for cast in _CASTS)
+                is_indexed = any(isinstance(each, ast.Subscript) for each in ast.walk(product[2]))
+                found.append(Product(path, is_cast, is_indexed, stand_in == "bmm"))
     replace(tree, replacements)
     return found
 
