@@ -95,9 +95,11 @@ def _take(
 ) -> EpilogueRegisters:
     addresses = registers.take("addresses", EPILOGUE_ADDRESSES, EPILOGUE)
     before = len(registers.regions)
-    for vector in vectors.members:
-        registers.take(f"{vector.parameter.name}_item", int(vector.has_item), EPILOGUE)
-    registers.take("column_in_lds", int(any(x.has_columns for x in vectors.members)), EPILOGUE, 1)
+    # A packed instruction can broadcast only an even register. The others fill the gaps that leaves.
+    columns = [f"{x.parameter.name}_item" for x in vectors.members if x.has_columns]
+    others = [f"{x.parameter.name}_item" for x in vectors.members if not x.length]
+    for name in (*columns, *others, *["column_in_lds"] * bool(columns)):
+        registers.place(name, registers.gap(1, EPILOGUE, 1 + (name in columns)), 1, EPILOGUE)
     subtile, in_each_half = output.subtile_registers, output.subtile_registers * output.halves
     values = registers.take("values", in_each_half, EPILOGUE)
     incoming = registers.take("incoming", subtile, EPILOGUE)

@@ -36,11 +36,6 @@ class StagedVector(NamedTuple):
     def has_columns(self) -> bool:
         return self.parameter.extent in ("n", ANY) and not self.half
 
-    @property
-    def has_item(self) -> bool:
-        """Whether one register of a lane has an item for a whole subtile."""
-        return self.has_columns or not self.length
-
 
 class StagedVectors(NamedTuple):
     members: tuple[StagedVector, ...] = ()

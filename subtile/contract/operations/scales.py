@@ -66,7 +66,7 @@ class AddC(OperationKind):
         if epilogue.gate:
             return None
         scales = [Parameter("scale_c", "one", "f32", is_factor=True)] * epilogue.scale_cd
-        return Operation.taking("add_c", *scales, setting=d, vgprs=len(scales))
+        return Operation.taking("add_c", *scales, setting=d)
 
 
 class ColumnScale(OperationKind):

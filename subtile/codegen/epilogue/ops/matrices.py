@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import skipped_if
-from subtile.isa import Item, Label, op
+from subtile.isa import Item, Label, Register, op
 
 
 class Aux(EpilogueOp, name="aux"):
@@ -34,14 +34,18 @@ class Residual(EpilogueOp, name="residual"):
 class AddC(EpilogueOp, name="add_c"):
     title = "Add beta times C"
 
+    @property
+    def _factor(self) -> Register:
+        return self.context.item("scale_c") if self.parameters else self.arguments["beta"]
+
     def begin(self) -> Iterable[Item]:
         code = Code()
         if self.parameters:
-            code.emit("v_mul_f32", self.own, self.arguments["beta"], self.context.item("scale_c"))
+            code.emit("v_mul_f32", self._factor, self.arguments["beta"], self._factor)
         return *self.matrix("c", self.setting).move_to_wave, *code.finish()
 
     def apply(self) -> Iterable[Item]:
-        context, factor = self.context, self.own if self.parameters else self.arguments["beta"]
+        context, factor = self.context, self._factor
         adds = context.arithmetic.add_product(self.values, factor, context.each(context.incoming))
         body = (*self.matrix("c", self.setting).load(context.incoming), *adds)
         return skipped_if(self._test_beta(), 0, "c_added", body, "with beta = 0, C is never read")
