@@ -70,8 +70,8 @@ class Architecture:
 
     @property
     def has_several_l2s(self) -> bool:
-        """Each die of CDNA3 and CDNA4 has its own, which keeps plain stores until they are written back."""
-        return self.device_scope == "sc1"
+        """From CDNA3 on, each keeps plain stores until they are written back."""
+        return self.device_scope == "sc1" or self.is_cdna5
 
     @cached_property
     def is_rdna(self) -> bool:

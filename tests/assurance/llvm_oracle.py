@@ -9,10 +9,12 @@ import re
 import shutil
 import subprocess
 from functools import cache
-from itertools import count, islice
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import pytest
+
+from tests.assurance.counters import counts_in
 
 LLC, LLVM_MC = shutil.which("llc-22"), shutil.which("llvm-mc-22")
 needs_llvm = pytest.mark.skipif(
@@ -64,34 +66,46 @@ def missing_wait_states(target, codes):
     translator = _translator(target)
     translator.learn(text for program in programs for text in program if not text.endswith(":"))
     result = _recognize(target, [translator.body(*each) for each in enumerate(programs)])
-    assert not result.returncode, result.stderr[:2000]
+    assert not result.returncode, result.stderr[max(result.stderr.find("***"), 0) :][:2000]
     bodies = result.stdout.split("\nbody:")[1:]
     return [_added(program, body) for program, body in zip(programs, bodies, strict=True)]
 
 
 def _added(program, body):
-    """Our own instructions are marked with their positions, so what has no mark is LLVM's."""
+    """Our own instructions are marked with their positions, so what has no mark is LLVM's.
+
+    It merges and tightens waits for counters, so those are compared by what they ask for.
+    """
     texts = [text for text in program if not text.endswith(":")]
-    found, added = [], 0
-    body = _OPTIONAL.sub("", re.sub(r".*<mcsymbol drain.*", "", body))
-    for line in re.findall(r"^ +((?:\$|[A-Z]|early-clobber).*)", body.partition("\n...")[0], re.MULTILINE):
+    found, added, waits = [], 0, []
+    body = _OPTIONAL.sub("", body.partition("\n...")[0])
+    for line in re.findall(r"^ +((?:\$|[A-Z]|early-clobber).*)", body, re.MULTILINE):
+        if re.match(r"S_WAIT_\w+CNT ", line):
+            waits += counts_in(line.partition(",")[0].lower()).items()
+            continue
         if not (mark := _MARK.search(line)):
             added += int(line.split()[1]) + 1 if line.startswith("S_NOP") else 1
             continue
-        text = texts[int(mark[1])]
-        if re.match(r"S_WAITCNT_DEPCTR|S_WAIT_\w+CNT", line) and not _is_before_drain(
-            texts, int(mark[1])
-        ):  # LLVM merges a guard or wait into one of ours
+        position = int(mark[1])
+        text = texts[position]
+        added += any(not _is_waited_for(texts, position, *wait) for wait in waits)
+        waits = []
+        if line.startswith("S_WAITCNT_DEPCTR"):  # LLVM merges a guard into one of ours
             added += int(line.split()[1].rstrip(",")) & 0xFFFF != int(text.split()[1], 0)
         if added and not text.startswith("s_nop"):
-            found.append(Missing(int(mark[1]), text, added))
+            found.append(Missing(position, text, added))
             added = 0
     return found
 
 
-def _is_before_drain(texts, position):
-    following = next((text for text in islice(texts, position, None) if not text.startswith("s_wait")), "")
-    return texts[position].startswith("s_wait_xcnt") and following.startswith(_DRAINS)
+def _is_waited_for(texts, position, name, most):
+    """LLVM asks for 62 where 63 or more have followed, though a full counter stalls the wave."""
+    if most >= 62 or (name == "x" and texts[position].startswith(_DRAINS)):
+        return True
+    before = takewhile(
+        lambda text: text.startswith("s_wait"), (texts[at] for at in reversed(range(position)))
+    )
+    return any(counts_in(text).get(name, 63) <= most for text in before)
 
 
 def _recognize(target, bodies):
@@ -137,9 +151,7 @@ class _Translator:
                 mark = f"pre-instr-symbol <mcsymbol f{function}_{next(positions)}>"
                 line = self._lines[text] + (" " if self._lines[text].endswith(" ") else ", ") + mark
                 if self._target == "gfx1250" and text.startswith(_DRAINS):
-                    lines.append(
-                        f"    S_WAIT_XCNT 0, pre-instr-symbol <mcsymbol drain{function}_{len(lines)}>"
-                    )
+                    lines.append("    S_WAIT_XCNT 0")
                 branch = _BRANCH.fullmatch(text)
                 lines.append(line.replace("%bb.0", f"%bb.{numbers[branch[2]]}") if branch else line)
         return "\n".join(lines)
@@ -203,7 +215,8 @@ def _with_stand_ins(source):
         for place, run in enumerate(runs):
             one, first, last = VGPRS.fullmatch(run).groups()
             real = range(int(one or first), int(one or last or first) + 1)
-            start = _STAND_IN_STEP * place + real[0] % 4  # which keeps its alignment and its bank
+            # From the top, or 16-bit opcodes would take an encoding that machine IR keeps for low registers.
+            start = 256 - _STAND_IN_STEP * (place + 1) + real[0] % 4
             numbers |= {str(low): str(high) for low, high in enumerate(real, start)}
             runs[place] = run, f"v[{start}:{start + len(real) - 1}]"
         lines.append(VGPRS.sub(lambda match, low=dict(runs): low.get(match[0], match[0]), text))

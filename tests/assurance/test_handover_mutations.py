@@ -16,7 +16,7 @@ NEEDLESS = {
     "gfx950": [],
     "gfx1100": [],
     "gfx1201": ["a plain store"],
-    "gfx1250": ["a plain store"],
+    "gfx1250": [],
 }
 SCOPE = re.compile(r" (sc1|glc|scope:SCOPE_DEV)")
 SCHEDULES = {"stream_k": ({"stream_k": True}, "shared-in-turn"), "split_k": ({"split_k": 3}, "one-launch")}

@@ -3,7 +3,7 @@
 // The rules are those of the AMDGPU memory model in LLVM's AMDGPUUsage.rst. An access reaches another
 // workgroup through a *flag*: an atomic, or a device-scope store of one address. These must follow in turn:
 //
-//     release   the access completes (a wait); on CDNA3 and CDNA4 a plain store is also written back
+//     release   the access completes (a wait); from CDNA3 on a plain store is also written back
 //     flag      is written, and read by a device-scope load or an atomic, which completes
 //     acquire   the reader invalidates its caches, unless it reads at device scope
 //
@@ -13,6 +13,8 @@
 //     scope       glc                  sc1                    glc               scope:SCOPE_DEV
 //     acquire     buffer_wbinvl1_vol   buffer_inv sc1         buffer_gl1_inv,   global_inv
 //                                                             buffer_gl0_inv
+//
+// CDNA5 is as RDNA4, but a plain store must also be written back, by global_wb.
 //
 // A plain scalar load needs s_dcache_inv. A barrier passes each step on to the other waves of a workgroup,
 // but in RDNA's WGP mode each must still invalidate its own cache.

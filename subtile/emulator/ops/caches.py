@@ -38,8 +38,13 @@ def _effect(statement: Statement) -> int:
     is_device_wide = any(word in statement.text for word in ("sc1", *_DEVICE_SCOPES))
     name = statement.mnemonic
     if name in ("buffer_inv", "global_inv", "global_wbinv"):
-        return _BOTH_LEVELS if is_device_wide else Trait.INVALIDATES_OWN * ("SCOPE_SE" in statement.text)
-    if name == "buffer_wbl2":
+        writes_back = Trait.WRITES_BACK * (name == "global_wbinv")
+        return (
+            _BOTH_LEVELS | writes_back
+            if is_device_wide
+            else Trait.INVALIDATES_OWN * ("SCOPE_SE" in statement.text)
+        )
+    if name in ("buffer_wbl2", "global_wb"):
         return Trait.WRITES_BACK * is_device_wide
     return _FIXED_EFFECTS[name]
 
@@ -63,7 +68,7 @@ _FIXED_EFFECTS = {
     "buffer_gl0_inv": Trait.INVALIDATES_OWN,
     "s_dcache_inv": Trait.INVALIDATES_SCALAR,
     # These matter only to other devices, or to scalar stores without glc.
-    **dict.fromkeys(("buffer_invl2", "global_wb", "s_dcache_wb"), 0),
+    **dict.fromkeys(("buffer_invl2", "s_dcache_wb"), 0),
 }
 
 BINDERS: dict[str, Callable[[Statement], Operation]] = dict.fromkeys(
