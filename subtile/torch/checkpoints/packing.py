@@ -91,7 +91,10 @@ def packed(layer: Unpacked, scheme: Scheme, k: int, dtype: torch.dtype, target: 
             w.cpu() if ELEMENTS[scheme.element].is_mx else torch.empty(w.shape, dtype=w.dtype, device="cpu")
         )
         factors = None if layer.global_scale is None else layer.global_scale.cpu()
-        format, _, found = pack_weight(Arrays(0, w=shaped, scale=scale, global_scale=factors), target)
+        # With no target, 8-bit weights that are never widened all get one format, and can share launches.
+        is_widened = ELEMENTS[scheme.element].scaling or not inputs or inputs.fake
+        arrays = Arrays(0, w=shaped, scale=scale, global_scale=factors)
+        format, _, found = pack_weight(arrays, target if is_widened else "")
         assert found
         words = found
     tensors = w.view(torch.int8).contiguous(), as_integers(words.memory).to(w.device)
