@@ -92,7 +92,8 @@ class Mover:
         is_quarks = settings and settings["quant_method"] == "quark"  # whose children only hold scales
         if not (is_experts(module) or is_quarks) and next(module.children(), None) is not None:
             raise Unsupported(f"this {type(module).__name__} has modules of its own")
-        if settings and not any(tensor.is_meta for tensor in own.values()):
+        prefers_files = is_quarks and name in self._in_files  # transformers does not load second stages
+        if settings and not prefers_files and not any(tensor.is_meta for tensor in own.values()):
             return self._replace(module, Source(kind := _kind(module), kind.split_biases(own)[0], settings))
         if name not in self._in_files:
             raise Unsupported("its weights are not loaded")

@@ -45,11 +45,12 @@ def accelerated(model, target="gfx950", **keywords):
     return down_proj(model)
 
 
-def assert_same(ours, reference, bits=8):
+def assert_same(ours, reference, has_ties=True):
     """Theirs runs in f32, where its scales and products lose nothing to rounding, as ours do not."""
     x = (torch.randn(1, 5, 256) * torch.rand(5, 1) * torch.rand(256)).bfloat16()
+    x = x if has_ties else torch.rand(x.shape)
     found, expected = ours(x).float(), reference(x.float())
-    assert (found - expected).abs().max() <= 2.0 ** (1 - bits) * expected.abs().max()
+    assert (found - expected).abs().max() <= 2**-7 * expected.abs().max()
 
 
 def _weights(bits, strategy, **more):
@@ -107,9 +108,16 @@ def test_quark(tmp_path, scheme):
     quantizer = quark.ModelQuantizer(quark.LLMTemplate.get("llama").get_config(scheme=scheme))
     model = quantizer.quantize_model(llama(), torch.utils.data.DataLoader(TOKENS))
     quark.export_safetensors(quantizer.freeze(model), str(tmp_path))
-    theirs, loaded = (transformers.LlamaForCausalLM.from_pretrained(tmp_path) for _ in range(2))
-    for ours in (accelerated(loaded), accelerated(llama(), checkpoint=tmp_path)):
-        assert_same(ours, down_proj(theirs))
+    theirs, imported = (quark.import_model_from_safetensors(llama(), str(tmp_path)) for _ in range(2))
+    loaded = transformers.LlamaForCausalLM.from_pretrained(tmp_path)
+    folder = tmp_path if scheme in ("int4_fp8", "nvfp4") else None
+    for ours in (
+        accelerated(imported),
+        accelerated(loaded, checkpoint=folder),
+        accelerated(llama(), checkpoint=tmp_path),
+    ):
+        # Quark multiplies by a reciprocal, which sends some ties the other way: a large step in 4 bits.
+        assert_same(ours, down_proj(theirs), has_ties=scheme != "int4_wa_64")
 
 
 def _as_modelopt_computes(layer, name):

@@ -159,7 +159,9 @@ def nvfp4(layer: StoredLayer, elements: str, scales: str, global_scale: Tensor) 
     features, k = layer.shape
     pairs = layer.tensor(elements, torch.uint8, features, k // 2).view(torch.float4_e2m1fn_x2)
     repeats = max((layer.settings.get("group_size") or 0) // NV.block, 1)
-    scale = layer.tensor(scales, torch.float8_e4m3fn, features, k // NV.block // repeats)
+    given = layer.tensor(scales, None, features, k // NV.block // repeats)  # Quark's layers widen them
+    if not torch.equal((scale := given.to(torch.float8_e4m3fn)).float(), given.float()):
+        raise Unsupported(f"its {scales} has values that are no fp8")
     scale = scale.view(torch.uint8).repeat_interleave(repeats, 1).view(scale.dtype)
     return Unpacked(pairs, scale, global_scale=_for_each_row(global_scale, features))
 
