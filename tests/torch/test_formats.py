@@ -163,8 +163,9 @@ def test_modelopt(tmp_path, name):
     loaded = transformers.LlamaForCausalLM.from_pretrained(
         tmp_path, dtype=torch.bfloat16, ignore_mismatched_sizes=True
     )
-    assert_same(accelerated(loaded, checkpoint=tmp_path), reference)
+    has_ties = "MXFP4" not in name  # its tensor class rounds those toward zero
+    assert_same(accelerated(loaded, checkpoint=tmp_path), reference, has_ties)
     config = json.loads((tmp_path / "config.json").read_text())
     del config["quantization_config"]  # as its older releases wrote it
     (tmp_path / "config.json").write_text(json.dumps(config))
-    assert_same(accelerated(llama(), checkpoint=tmp_path), reference)
+    assert_same(accelerated(llama(), checkpoint=tmp_path), reference, has_ties)
