@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, NamedTuple
 
+from subtile.base.rounding import ceil_div
 from subtile.contract.keys import LARGEST, Key, Shape, Sides, Word, keys_of, switch
 
 DIRECT = "direct"  # a route: straight to the registers that are multiplied, and not to LDS
@@ -110,6 +111,10 @@ class Tuning(NamedTuple):
     def wave_group(self) -> Shape:
         """The workgroup's waves along M, N and K."""
         return *self.waves, self.waves_k
+
+    def stagger_tiles(self, bits_of_a: int) -> int:
+        """Count the tiles of K between two starts of a staggered K."""
+        return ceil_div(8 * self.stagger_stride, self.tile[2] * bits_of_a)
 
     def cache_bits(self, matrix: str) -> str:
         """Spell a matrix's cache hint as an instruction's modifiers."""

@@ -29,6 +29,7 @@ _MOST_ELEMENTS = 1 << 26  # in each matrix of a problem whose size the user chos
 def cases(info: KernelInfo, sizes: Collection[Shape] = (), seed: int = 0) -> list[Case]:
     families = _iteration_counts, _tails, _unaligned, _no_product, numeric_cases, _long_k, _many_tiles, _far
     found = [case for family in families for case in family(info)]
+    found += _wrapped(info)
     found += (sized(info, size) for size in sorted(set(sizes)))
     found = with_hosts(info, found)
     if adapt := FOR_SCHEDULE.get(launch_plan(info).schedule):
@@ -90,8 +91,9 @@ def _tails(info: KernelInfo) -> Iterator[Case]:
     """Run a tail of K alone, and after each position in the unrolled loop."""
     m, n, k = info.solution.tuning.tile
     step = info.limits.k_multiple
-    # The columns of tiles fill one band of the tile order exactly, which those of `grid` do not.
-    yield Case("many-tiles", m + 1, 1, step, batch=8, beta=0.5, broadcast="c")
+    # The columns of tiles fill whole bands of the tile order, which those of `grid` do not.
+    columns = round_up(8, info.solution.tuning.tile_band)
+    yield Case("many-tiles", m + 1, 1, step, batch=columns, beta=0.5, broadcast="c")
     yield Case(
         "batches", m + min(8, m // 2), n + 3, k_for(info, 1, k // 2 + 1), 2, 3, 1, broadcast="b"
     )._replace(preload=False)
@@ -130,6 +132,21 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
     if not info.tiling_b:
         yield small._replace(name="odd-b", spacing_b="odd")
         yield small._replace(name="staggered-b", spacing_b="staggered", batch=2, broadcast="a")
+
+
+def _wrapped(info: KernelInfo) -> Iterator[Case]:
+    """Wrap a staggered K round in each copy of each loop. That takes a second row of tiles and a long K."""
+    tuning = info.solution.tuning
+    if tuning.stagger < 2:
+        return
+    (m, n, _), stride = tuning.tile, tuning.stagger_tiles(ELEMENTS[info.solution.problem.a].bits)
+    case = Case("", m + 1, n, 0, alpha=_shrinking_alpha(k_for(info, 2 * stride)), epilogue=())
+    for more in range(max(info.pipeline_depth + 2 - stride, 0) + info.unroll):
+        case = case._replace(k=k_for(info, 2 * stride + more, 1))
+        yield case._replace(name=f"wrapped-{more}")
+        if TARGETS[info.solution.target].copies[0].alignment > 1:  # where misaligned lines take another loop
+            yield case._replace(name=f"wrapped-odd-{more}", spacing_a="odd")
+    yield case._replace(name="wrapped-rows", m=4 * m, k=k_for(info, 4 * stride))
 
 
 def _no_product(info: KernelInfo) -> Iterator[Case]:

@@ -12,6 +12,9 @@ from subtile.emulator import Pointer, launch
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.call import Call, Scratch, Tensor, launches
 from subtile.runtime.invariance import is_invariant
+from subtile.toolchain import build_code_object, listing
+from subtile.verify import verify_kernel
+from subtile.verify.cases import cases
 from tests.kernels import (
     code_object_of,
     code_of,
@@ -84,6 +87,29 @@ def test_each_row_of_tiles_starts_one_stride_further_along_k(keys):
 )
 def test_kernels_with_these_keys_verify(built):
     assert verdict_of(built).passed
+
+
+def passes_wrapped(built, code):
+    """Tell whether the verifier's problems for a staggered K pass this text of the kernel."""
+    [kernel], info = generator().render(built), plan(built).info
+    code_object = build_code_object(listing([kernel._replace(code=code)], built.target), built.target)
+    names = [each.name for each in cases(info) if each.name.startswith("wrapped")]
+    return all(verify_kernel(info, code_object, only=name).passed for name in names)
+
+
+@pytest.mark.parametrize("stride", [32, 256])
+def test_the_verifier_wraps_k_in_each_copy_of_the_loop(stride):
+    built = SMALL.with_keys(stagger=8, stagger_stride=stride)
+    code, unroll = code_of(built), plan(built).info.unroll
+    tests = list(re.finditer(r"s_cmp_eq_u32.*back to the first tile of K\?", code))[-unroll:]
+    assert len(tests) == 2 and passes_wrapped(built, code)
+    for each in tests:
+        assert not passes_wrapped(built, f"{code[: each.start()]}s_cmp_eq_u32 0, 1{code[each.end() :]}")
+
+
+def test_the_verifier_fills_a_wide_band_of_tiles():
+    [case] = (x for x in cases(plan(SMALL.with_keys(tile_band=24)).info) if x.name == "many-tiles")
+    assert (case.m, case.n, case.batch) == (17, 1, 24)
 
 
 def fits(built):

@@ -7,7 +7,6 @@ channels at the same time. The tail loop is left as it is.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from subtile.base.rounding import ceil_div
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.copiers import Copier
@@ -26,7 +25,7 @@ class Stagger(NamedTuple):
     @classmethod
     def of(cls, planned: Plan) -> "Stagger | None":
         tuning = planned.solution.tuning
-        stride = ceil_div(8 * tuning.stagger_stride, tuning.tile[2] * planned.a.bits)
+        stride = tuning.stagger_tiles(planned.a.bits)
         return cls(tuning.stagger, stride, tuning.tile[0]) if tuning.stagger > 1 else None
 
     def start(self, copiers: Sequence[Copier]) -> Instructions:
