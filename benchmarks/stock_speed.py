@@ -3,13 +3,18 @@
 Both go through the same cycle model, with the arguments and grid that their own host gives them. So the
 figures are modelled, and the same on any machine. Exits with 1 if ours is slower on any size, or if the
 geometric mean of a target's ratios is over 2% above its baseline.
+
+With `--rocblas`, rocBLAS makes both choices on gfx1201, from our export and from Debian's kernels, which are
+compiled from HIP there. No spec prefers those sizes.
 """
 
 import argparse
 import math
 import re
 import sys
+import tempfile
 from functools import cache
+from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -25,14 +30,16 @@ from subtile.contract.keys import spell
 from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import sparse_zeros
 from subtile.geometry import plan
+from subtile.release.tensile import ROCBLAS_7_2, export
 from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
 from subtile.target import ELEMENTS, TARGETS
 from subtile.toolchain.elf import Elf
 from subtile.tune.profiling import record_problem
 from tests.assurance.subjects import shipped_solutions
-from tests.release.debian import installation
-from tests.release.real_hipblaslt.choices import chosen_launches
+from tests.release.choices import chosen_launches
+from tests.release.debian import ROCBLAS, installation
+from tests.release.real_rocblas.shipped import shipped_for_rocblas
 
 BASELINES = {"gfx90a": 0.837, "gfx1100": 0.684, "gfx1201": 0.626}  # of our cycles over hipBLASLt 7.2.4's
 ROOM = 1.02
@@ -49,7 +56,18 @@ PROBLEMS = (
     ("f16", "NN", (3072, 4096, 768)),
     ("f16", "NT", (2048, 2048, 2048)),
 )
+ROCBLAS_TARGET, ROCBLAS_BASELINE = "gfx1201", 0.2
+UNTUNED = (  # K is short, since the stock kernels take minutes to model
+    ("f16", "TN", (3584, 500, 320)),
+    ("f16", "TN", (5632, 24, 384)),
+    ("f16", "NT", (768, 3072, 150)),
+    ("bf16", "NN", (200, 300, 400)),
+    ("bf16", "TT", (1280, 77, 128)),
+    ("f32", "NN", (1500, 1500, 200)),
+    ("f32", "TN", (2304, 40, 192)),
+)
 NEAR = 1.06  # a kernel is tried if the runtime's estimate for it is within this factor of its lowest
+_TILE = r"_(?:MT)?(\d+x\d+x\d+)_"  # in a kernel's name
 
 
 class Entry(NamedTuple):
@@ -68,9 +86,9 @@ def grid_cycles(target, launches):
     return total
 
 
-def stock_entries(target, problems):
+def chosen_entries(installed, target, kernels, problems):
     requests = [(np.dtype(ELEMENTS[element].numpy), layout, *size) for element, layout, size in problems]
-    chosen, address = chosen_launches(installation(), target, requests)
+    chosen, address = chosen_launches(installed, target, kernels, requests)
     memory = {address - ARENA_BYTES: sparse_zeros(2 * ARENA_BYTES, np.uint8)}
     options = {"placed": memory, "hidden_arguments": True, "unchecked": ("uncertain", "uninitialised")}
     for launches in chosen:
@@ -78,8 +96,7 @@ def stock_entries(target, problems):
         for each in launches:
             started = each.code_object(), each.kernel, each.grid, each.block, [each.arguments]
             recorded.append((math.prod(each.grid), cycles.record(*started, **options)))
-        gemm = next(each for each in launches if "_MT" in each.kernel)
-        tile = re.search(r"_MT(\w+?)_", gemm.kernel)[1]
+        gemm, tile = next((x, found[1]) for x in launches if (found := re.search(_TILE, x.kernel)))
         yield Entry(grid_cycles(target, recorded), tile, kernel_bytes(gemm.code_object())[gemm.kernel])
 
 
@@ -121,26 +138,46 @@ def our_best(target, element, layout, size):
     return min(our_entry(info, size) for info in shortlist(target, element, layout, size))
 
 
+def has_regressed(target, problems, our_entries, stock_entries, baseline):
+    ratios = []
+    rows = [(target, "our tile", "cycles", "stock tile", "cycles", "ratio", "our bytes", "stock bytes")]
+    for (element, layout, size), ours, stock in zip(problems, our_entries, stock_entries, strict=True):
+        ratios.append(ours.cycles / stock.cycles)
+        times = ours.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
+        sizes = (f"{each.code_bytes:,}" for each in (ours, stock))
+        rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratios[-1]:.3f}", *sizes))
+    print_table(rows)
+    mean, slower = geometric_mean(ratios), sum(ratio > 1 for ratio in ratios)
+    print(f"geometric mean {mean:.3f}, against a baseline of {baseline}; slower on {slower} sizes")
+    return slower > 0 or mean > ROOM * baseline
+
+
+def against_hipblaslt(target):
+    hipblaslt = installation()
+    stock = chosen_entries(hipblaslt, target, hipblaslt.stock_kernels, PROBLEMS)
+    return has_regressed(target, PROBLEMS, (our_best(target, *x) for x in PROBLEMS), stock, BASELINES[target])
+
+
+def against_rocblas(target, scratch):
+    rocblas = installation(ROCBLAS)
+    with shipped_for_rocblas(target, scratch / "out") as libraries:
+        tuned = {size[:3] for library in libraries for entry in library for size in entry.prefer_for}
+        assert tuned.isdisjoint(size for *_, size in UNTUNED)
+        export(libraries, ROCBLAS_7_2, scratch / "ours")
+    entries = (chosen_entries(rocblas, target, x, UNTUNED) for x in (scratch / "ours", rocblas.stock_kernels))
+    return has_regressed(target, UNTUNED, *entries, ROCBLAS_BASELINE)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", action="append", choices=BASELINES, help="(default: all three)")
-    failures = []
-    for target in parser.parse_args().target or BASELINES:
-        ratios = []
-        rows = [(target, "our tile", "cycles", "stock tile", "cycles", "ratio", "our bytes", "stock bytes")]
-        for (element, layout, size), stock in zip(PROBLEMS, stock_entries(target, PROBLEMS), strict=True):
-            ours = our_best(target, element, layout, size)
-            ratios.append(ours.cycles / stock.cycles)
-            times = ours.tile, f"{ours.cycles:,}", stock.tile, f"{stock.cycles:,}"
-            sizes = (f"{each.code_bytes:,}" for each in (ours, stock))
-            rows.append((f"{element} {layout} {spell(size)}", *times, f"{ratios[-1]:.3f}", *sizes))
-        print_table(rows)
-        mean, slower = geometric_mean(ratios), sum(ratio > 1 for ratio in ratios)
-        print(
-            f"geometric mean {mean:.3f}, against a baseline of {BASELINES[target]}; slower on {slower} sizes"
-        )
-        failures.append(slower or mean > ROOM * BASELINES[target])
-    sys.exit(any(failures))
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--target", action="append", choices=BASELINES, help="(default: all three)")
+    either.add_argument("--rocblas", action="store_true")
+    given = parser.parse_args()
+    if given.rocblas:
+        with tempfile.TemporaryDirectory() as scratch:
+            sys.exit(against_rocblas(ROCBLAS_TARGET, Path(scratch)))
+    sys.exit(max(map(against_hipblaslt, given.target or BASELINES)))
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def multiply(hipblaslt, target, kernels, problems, variables=None, flags=(), *, 
         ]
 
 
-class _Library:
+class CLibrary:
     def __init__(self, name, prefix):
         self._library, self._prefix = ctypes.CDLL(name), prefix
 
@@ -89,7 +89,7 @@ class _Library:
 
 class Host:
     def __init__(self):
-        self.hip, self.lt = _Library("libamdhip64.so.7", "hip"), _Library("libhipblaslt.so.1", "hipblasLt")
+        self.hip, self.lt = CLibrary("libamdhip64.so.7", "hip"), CLibrary("libhipblaslt.so.1", "hipblasLt")
         self.handle = self.lt.new("Create")
         self.workspace = self.hip.new("Malloc", c_int64(_WORKSPACE_BYTES))
         self.preference = self.lt.new("MatmulPreferenceCreate")

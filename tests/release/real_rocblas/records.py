@@ -1,6 +1,7 @@
 """The data file of rocBLAS's tests: a signature, and then one record for each test."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ _FIELDS = {
     **{"function": ("S64", 0), "name": ("S64", 64), "category": ("S64", 128), "bugs": ("S64", 192)},
     **{"M": ("i8", 344), "N": ("i8", 352), "K": ("i8", 360), "batch_count": ("i8", 432)},
     **{"a_type": ("i4", 480), "systems": ("i4", 508), "gpu_arch": ("S4", 512)},
+    **{"alpha": ("f8", 256), "c_type": ("i4", 488), "compute_type": ("i4", 496), "layout": ("S2", 553)},
 }
 _RECORD_BYTES, _MARK_BYTES, _LINUX = 576, 8, 1
 _GEMMS = [f"gemm{batch}{ex}".encode() for batch in ("", "_batched", "_strided_batched") for ex in ("", "_ex")]
@@ -45,6 +47,18 @@ class Records(NamedTuple):
         is_wanted &= (tests["systems"] & _LINUX > 0) & (np.char.find(tests["bugs"], gpu) < 0)
         patterns = [x for x in np.unique(tests["gpu_arch"]) if re.match(x.replace(b"?", b"."), gpu)]
         return found[is_wanted & np.isin(tests["gpu_arch"], patterns)].tolist()
+
+    def some_of_each_kind(self, numbers, layout, count):
+        """Of each function and set of types, those of the middle size among the tests that multiply."""
+        tests, kinds = self.tests[numbers], defaultdict(list)
+        sizes = np.stack([tests[name] for name in ("M", "N", "K", "batch_count")])
+        is_wanted = (tests["layout"] == layout.encode()) & (tests["alpha"] != 0) & (sizes > 0).all(0)
+        is_wanted &= (tests["batch_count"] > 1) | (np.char.find(tests["function"], b"batched") < 0)
+        for place in sorted(np.flatnonzero(is_wanted), key=sizes.prod(0).item):
+            kinds[tests[["function", "a_type", "c_type", "compute_type"]][place].item()].append(
+                numbers[place]
+            )
+        return [number for own in kinds.values() for number in own[len(own) // 2 :][:count]]
 
     def group(self, number):
         return self.tests["name"][number].decode()

@@ -11,13 +11,13 @@ from subtile.index import read_index
 
 
 @contextmanager
-def shipped_for_rocblas(target, out):
+def shipped_for_rocblas(target, out, project=Path(__file__).parents[3]):
     """Gives the libraries, which stay in the folder `out`."""
 
     def build(session):
         Build(session).reach("build")
 
-    options = Options(Path(__file__).parents[3], out, (target,))
+    options = Options(project, out, (target,))
     with Session(options) as session:
         build(session)
     with built_for_rocblas([read_index(out / "lib" / target)], options, build) as (libraries, _):
