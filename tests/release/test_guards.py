@@ -1,10 +1,12 @@
 """Leading dimensions that a host cannot bound: a kernel is right up to its limit, and traps beyond."""
 
+from itertools import takewhile
+
 import numpy as np
 import pytest
 
 from subtile.contract.kernel import largest_ld
-from subtile.emulator import Fault
+from subtile.emulator import Fault, instructions
 from subtile.index import read_index
 from subtile.release.tensile import export
 from subtile.release.tensile.profiles import ROCM_7_2, ROCM_10, UPSTREAM
@@ -30,6 +32,8 @@ def test_each_unchecked_leading_dimension_is_guarded(tmp_path, target, profile, 
     export([library], profile, tmp_path / "export")
     code_object, info = next(tmp_path.glob("export/*.co")).read_bytes(), entry.info
     assert verify_kernel(info, code_object, only="far-strides").passed
+    guard = takewhile(lambda x: "s_branch" not in x.text, instructions(code_object, entry.name))
+    assert not any(" s2," in x.text for x in guard), "a `source` may start with anything there"
 
     def run(name, excess):
         arrays = {x: np.full(1, 3, np.float16) for x in ("a", "b", "c", "d", "aux")}

@@ -2,10 +2,12 @@
 
 import struct
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 
 from subtile.codegen import passes
 from subtile.codegen.hosts import trap_unless
+from subtile.codegen.scalars import WORKGROUP_ID
 from subtile.contract import signature
 from subtile.contract.kernel import KernelInfo, largest_ld
 from subtile.contract.unit import PRELOAD_ENTRY, Assembly
@@ -50,9 +52,9 @@ def _words(encoder: Encoder, target: str, pointer: int, limits: tuple[tuple[int,
     for offset, limit in limits:
         items.append(op.s_load_dword(_FREE, s(pointer, 2), offset))
         items += trap_unless([op.s_cmp_le_u32(_FREE, limit)], f"ld_at_{offset}")
-    checks = passes.finish([*items, op.s_endpgm()], TARGETS[target], SCALAR_FILE_MASK).rpartition("s_endpgm")[
-        0
-    ]
+    # Our own kernels start by copying their id to an SGPR, in which a `source` may have something else.
+    gpu = TARGETS[target]._replace(arch=replace(TARGETS[target].arch, workgroup_id=WORKGROUP_ID.text))
+    checks, _, _ = passes.finish([*items, op.s_endpgm()], gpu, SCALAR_FILE_MASK).rpartition("s_endpgm")
     code = encoder.encode(Assembly("guard", f"{checks}s_branch 0\n", {}, {})).code
     return [word for [word] in struct.iter_unpack("<I", code)]
 
