@@ -151,6 +151,8 @@ def moe():
     return (x, choices, weights), scaled, expected
 
 
+@pytest.mark.slow
+@pytest.mark.judge
 def test_an_fp8_block_of_experts_needs_no_other_arithmetic_and_builds_from_its_spec(lib, moe, tmp_path):
     inputs, scaled, expected = moe
     found = moe_block(lib, *inputs, *(lib.prepare_weight(*each) for each in scaled))
@@ -161,6 +163,8 @@ def test_an_fp8_block_of_experts_needs_no_other_arithmetic_and_builds_from_its_s
     np.testing.assert_array_equal(again.view(np.uint16), found.view(np.uint16))
 
 
+@pytest.mark.slow
+@pytest.mark.judge
 def test_on_a_gpu_the_block_only_launches_and_its_plans_serve_other_arrays(hip, lib, moe):
     (x, choices, weights), scaled, _ = moe
     gpu = subtile.Library.open(device="hip")

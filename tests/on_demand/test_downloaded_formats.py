@@ -53,7 +53,8 @@ def test_integers_in_groups(dtype, low, group, k, of_x):
     assert_product(found, x if scale_x is None else x.astype(float) * scale_x, values)
 
 
-@pytest.mark.parametrize("target", ["gfx950", pytest.param("gfx1100", marks=SLOW)])
+@SLOW
+@pytest.mark.parametrize("target", [pytest.param("gfx950", marks=pytest.mark.judge), "gfx1100"])
 def test_nvfp4_with_and_without_global_scales(target):
     lib, x = subtile.Library.open(target=target), drawn(-3, 4, (6, 48), bfloat16)
     w, scale = drawn(-4, 5, (2, 40, 48), FP4), (1.5 * powers((2, 40, 3), float)).astype(FP8)
