@@ -33,7 +33,6 @@ class Request:
     ldc: int = 256
     ldd: int = 256
     compute_units: int = 304
-    one_stream: bool = False  # TENSILE_SOLUTION_SELECTION_METHOD=2
 
     @property
     def sizes(self):
@@ -52,7 +51,6 @@ RULES = {
     **dict.fromkeys(("MXBlockA", "MXBlockB"), lambda r, v, i: v == r.mx_block),
     **dict.fromkeys(("DataTypeMXSA", "DataTypeMXSB"), lambda r, v, i: v == "E8"),
     "EqualityMatching": lambda r, v, i: True,
-    "ExperimentalStreamK": lambda r, v, i: r.one_stream,
     "AMDGPU": lambda r, v, i: holds(v, r),
     "Processor": lambda r, v, i: True,
     "CUCount": lambda r, v, i: v == r.compute_units,
@@ -65,7 +63,6 @@ RULES = {
     "F32XdlMathOp": lambda r, v, i: v == r.math,
     "StridedBatched": lambda r, v, i: v == ("PointerArrays" not in r.features),
     **{flag: lambda r, v, i, flag=flag: v == (flag in r.features) for flag in FLAGS},
-    "DataTypeE": lambda r, v, i: "UseE" not in r.features or v == r.types[3],
     "UseScaleCD": lambda r, v, i: v or "UseScaleCD" not in r.features,
     "UseScaleAlphaVec": lambda r, v, i: v or "UseScaleAlphaVec" not in r.features,
     "UseScaleAB": lambda r, v, i: r.scale in ("", v),

@@ -139,7 +139,7 @@ def test_no_kernel_accepts_another_problem(tmp_path):
 
 def test_an_output_or_a_gradient_is_never_switched_off(tmp_path):
     kernels = {"UseE": entry(aux="bf16"), "AmaxDCheck": entry(amax=True), "UseScaleCD": entry(scale_cd=True)}
-    host = host_for(tmp_path, [*kernels.values(), entry(bias="f32", bias_gradient="a")], ROCM_7_2)
+    host = host_for(tmp_path, [*kernels.values(), entry(bias="f32", bias_gradient="a")])
     assert host.accepting(Request()) == {kernels["UseScaleCD"].name}
     for feature, kernel in kernels.items():
         assert host.accepting(Request(features=(feature,))) == {kernel.name}
@@ -269,16 +269,7 @@ def test_grouped_and_swizzled_requests_get_only_their_own_kernels(tmp_path):
 def test_stream_k_is_refused_where_the_host_could_not_pack_its_numbers(tmp_path):
     host = host_for(tmp_path, [entry((64, 64, 64), stream_k=True)], ROCM_7_2)
     sizes = {(64 * 255, 64 * 256, 64): True, (64 * 256, 64 * 256, 64): False, (64, 64, 64 << 15): False}
-    assert {size: bool(host.select(Request(*size, one_stream=True))) for size in sizes} == sizes
-
-
-@pytest.mark.parametrize("file", ["kernels.co", "other.co"])
-def test_kernels_that_two_streams_would_corrupt_are_chosen_only_on_request(tmp_path, file):
-    whole, split, amax = entry(), entry(split_k=8, file=file), entry(amax=True)
-    host = host_for(tmp_path, [whole, split, amax], ROCM_7_2)
-    for one_stream, expected in ((False, [whole.name, None]), (True, [split.name, amax.name])):
-        requests = (Request(16, 16, 8192, features=x, one_stream=one_stream) for x in ((), ("AmaxDCheck",)))
-        assert list(map(host.select, requests)) == expected
+    assert {size: bool(host.select(Request(*size))) for size in sizes} == sizes
 
 
 def test_solutions_that_the_format_cannot_carry_are_listed_with_reasons(tmp_path):

@@ -7,7 +7,7 @@ from subtile.contract.keys import ANY, Shape
 from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.tensile import predicates
-from subtile.release.tensile.tree import families, needs_one_stream, preferred_sizes
+from subtile.release.tensile.tree import families, preferred_sizes
 from subtile.runtime.cost import CostModel
 from subtile.target import ELEMENTS
 
@@ -32,7 +32,7 @@ def tuned_choices(
 ) -> list[TunedChoice]:
     """List the kernel of each tuned size, starting with the kernels that have the least epilogue."""
     choices = []
-    for family in families(entry for entry in entries if not needs_one_stream(entry)):
+    for family in families(entries):
         problem = family[0].info.solution.problem
         # The files name only single GEMMs of ordinary matrices.
         if problem.grouped == "none" and not problem.tiled_a and not problem.tiled_b:
@@ -68,7 +68,7 @@ def _tunableop_keys(solution: Solution, size: Shape) -> Iterator[str]:
     problem, epilogue = solution.problem, solution.epilogue
     if not {problem.a, problem.b, problem.d} <= _TORCH_TYPES.keys():
         return
-    if epilogue.aux != "none" or epilogue.bias_gradient != "none":
+    if epilogue.aux != "none" or epilogue.amax or epilogue.bias_gradient != "none":
         return  # hipBLASLt gives such a kernel only requests that have these
     (m, n, k), layout = size, problem.layout
     a, b, d = (_TORCH_TYPES[name] for name in (problem.a, problem.b, problem.d))

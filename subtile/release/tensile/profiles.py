@@ -134,12 +134,7 @@ ROCM_6_4 = Profile(
     activations=("relu", "gelu", "silu", "sigmoid"),
     checks_aux_type=False,
     checks_workspace=False,
-    left_out=_UNTRIED
-    | _NO_POINTERS
-    | {
-        "split_k": "this release passes no strides of C and D for it",
-        "amax": "two streams would count in one synchronizer",
-    },
+    left_out=_UNTRIED | _NO_POINTERS | {"split_k": "this release passes no strides of C and D for it"},
 )
 
 # The loader is strict about int and bool, and under TENSILE_DB=0x1000 about keys that it does not know.

@@ -3,24 +3,18 @@
 A shard is one of our code objects, so the host launches the words that were verified.
 A size table can only name its own shard's kernels. So where several shards hold kernels for one problem,
 the master's predicates send each size to the shard that has the winner.
-
-Some kernels count in memory of which hipBLASLt has one piece for each handle, so two streams would corrupt
-each other's results. They are chosen only on request: behind the row that hipBLASLt passes over, unless
-TENSILE_SOLUTION_SELECTION_METHOD=2 asks for its own Stream-K kernels.
 """
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import TypeVar
 
 from subtile.contract.epilogue import Epilogue
 from subtile.contract.kernel import SIZE_LIMIT, sizes_preferred_on
 from subtile.contract.keys import ANY, Shape
-from subtile.contract.launch import ZEROED
 from subtile.contract.problem_type import ProblemType
-from subtile.contract.signature import arguments
 from subtile.contract.solution import Solution
 from subtile.index import Entry
 from subtile.release.tensile import predicates
@@ -104,19 +98,19 @@ def shard_tree(
     entries: Sequence[Entry], indices: Mapping[Solution, int], profile: Profile, compute_units: int
 ) -> Node:
     exact, nearest = [], []
-    for family, row in _offers(entries):
+    for family in families(entries):
         solution = family[0].info.solution
         guard = all_of(type_checks(solution, profile) + epilogue_checks(solution, profile))
         if preferred := preferred_sizes(family, compute_units):
             # The 6.4 host reads past the end of an exact table when a size sorts after its last key.
             table = _size_table("Equality", [*preferred.items(), (_UNREACHABLE, family[0])], indices)
-            exact.append(row(guard, _first_of([_row(check("EqualityMatching"), table)])))
+            exact.append(_row(guard, _first_of([_row(check("EqualityMatching"), table)])))
         winners = grid_winners(family, compute_units)
         # Kernels that win nowhere come next: for their wider limits, and for applications that time them all.
         winning = {entry.name for entry in winners.values()}
         others = [(entry.info.solution.tuning.tile, entry) for entry in family if entry.name not in winning]
         tables = [_size_table("GridBased", rows, indices) for rows in (winners.items(), others) if rows]
-        nearest.append(row(guard, _first_of(_row(check("TruePred"), table) for table in tables)))
+        nearest.append(_row(guard, _first_of(_row(check("TruePred"), table) for table in tables)))
     return _first_of(exact + nearest)
 
 
@@ -125,16 +119,16 @@ def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> l
     if len(grouped(entries, shard_stem)) == 1:
         return _to_shards([(shard_stem(entries[0]), check("TruePred"))])
     nearest = [
-        row(_epilogue_guard(family, profile), _first_of(_grid_routes(family, compute_units)))
-        for family, row in _offers(entries)
+        _row(_epilogue_guard(family, profile), _first_of(_grid_routes(family, compute_units)))
+        for family in families(entries)
     ]
     return _tuned_routes(entries, profile, compute_units) + nearest
 
 
 def _tuned_routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
     return [
-        row(_epilogue_guard(family, profile), _first_of(_to_shards(won)))
-        for family, row in _offers(entries)
+        _row(_epilogue_guard(family, profile), _first_of(_to_shards(won)))
+        for family in families(entries)
         if (won := _regions(preferred_sizes(family, compute_units), _exactly))
     ]
 
@@ -196,24 +190,6 @@ def families(entries: Iterable[Entry]) -> list[list[Entry]]:
     """Group the kernels that accept the same requests. Those with the least epilogue come first."""
     groups = grouped(entries, lambda entry: (_problem(entry), _epilogue(entry))).values()
     return sorted(groups, key=lambda family: (_takes_pointers(family[0]), _epilogue(family[0])))
-
-
-def needs_one_stream(entry: Entry) -> bool:
-    return any(each.name in ZEROED for each in arguments(entry.info.solution))
-
-
-def _offers(entries: Sequence[Entry]) -> Iterator[tuple[list[Entry], Callable[[Node, Node], Node]]]:
-    """Give each set of kernels that compete for a request, and the way to make its rows."""
-    for family in families(entries):
-        by_default = [entry for entry in family if not needs_one_stream(entry)]
-        if len(by_default) < len(family):
-            yield family, _row_on_request
-        if by_default:
-            yield by_default, _row
-
-
-def _row_on_request(predicate: Node, library: Node) -> Node:
-    return _row(check("ExperimentalStreamK"), _first_of([_row(predicate, library)]))
 
 
 def _size_table(distance: str, rows: Iterable[tuple[Shape, Entry]], indices: Mapping[Solution, int]) -> Node:

@@ -20,7 +20,7 @@ from subtile.release.tensile.export import unchecked_in
 from subtile.release.tensile.guards import guarded
 from subtile.release.tensile.predicates import SIZE_AXES, Node
 from subtile.release.tensile.profiles import UPSTREAM
-from subtile.release.tensile.tree import families, grouped, needs_one_stream, preferred_sizes
+from subtile.release.tensile.tree import families, grouped, preferred_sizes
 from subtile.target import TARGETS
 from subtile.toolchain.disassembler import Disassembler
 from subtile.toolchain.encoder import Encoded
@@ -65,8 +65,7 @@ def write_for_upstream(library: Index, entries: Sequence[Entry], folder: Path, l
         name = "_".join(
             ("subtile", library.target, problem.a, problem.b, problem.d, problem.layout, *epilogue)
         )
-        kind = "Experimental" if needs_one_stream(family[0]) else "Equality"  # the build skips the first
-        _write(folder / "Logic" / library.target / kind / f"{name}.yaml", _yaml(_logic(family)))
+        _write(folder / "Logic" / library.target / "Equality" / f"{name}.yaml", _yaml(_logic(family)))
 
 
 def _symbol(solution: Solution) -> str:

@@ -64,7 +64,6 @@ def test_the_strict_loader_takes_the_export_and_every_layout_is_right(hipblaslt,
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx1100", "gfx1201"])
-@pytest.mark.usefixtures("one_stream")
 def test_other_targets_are_launched_rightly_with_and_without_split_k(hipblaslt, tmp_path, target):
     """On gfx12 the library launches a grid of three dimensions."""
     kernels = "[{a: bf16, d: bf16}, {a: f16, d: f32, split_k: 4}]"
@@ -91,7 +90,6 @@ def test_kernels_that_are_only_listed_still_serve_where_nothing_ranks(hipblaslt,
     np.testing.assert_array_equal(result.d.astype(np.float64), product(asked))
 
 
-@pytest.mark.usefixtures("one_stream")
 def test_split_k_runs_in_one_launch_and_leaves_the_synchronizer_clean_for_the_next(hipblaslt, folder):
     sizes = ((37, 70, 1500), (37, 70, 1500), (5, 3, 7))
     problems = [problem(np.float16, size=size, d=np.float32, alpha=2, beta=3) for size in sizes]

@@ -18,7 +18,6 @@ SIZES = {
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
-@pytest.mark.usefixtures("one_stream")
 def test_results_are_right_and_each_launch_leaves_the_synchronizer_clean(hipblaslt, tmp_path, target):
     folder = exported(tmp_path, f"targets: {target}\n{SPEC}")
     problems = [problem(np.float16, size=size, d=np.float32, alpha=2, beta=3) for size in SIZES.values()] * 2
@@ -30,20 +29,3 @@ def test_results_are_right_and_each_launch_leaves_the_synchronizer_clean(hipblas
         tiles = -(-asked.c.shape[0] // 32) * -(-asked.c.shape[1] // 32)
         shares.append(tiles % launch["grid"][0] > 0)
     assert shares[:2] == [True, True]
-
-
-@pytest.mark.judge
-def test_kernels_that_count_in_the_synchronizer_are_chosen_only_on_request(hipblaslt, tmp_path):
-    spec = """
-    targets: gfx942
-    defaults: {a: f16, d: f32, layout: TN, tile: 32x32x32, waves: 2x1}
-    solutions: [{}, {split_k: 4, prefer_for: [32x32x2048]}, {layout: NN, stream_k: true}]
-    """
-    folder = exported(tmp_path, spec)
-    problems = [problem(np.float16, layout, (32, 32, 2048), np.float32) for layout in ("TN", "NN")]
-    whole, lacking = multiply(hipblaslt, "gfx942", folder, problems)
-    assert (whole.launches[0]["grid"], lacking.index) == ([1, 1, 1], None)
-    results = multiply(hipblaslt, "gfx942", folder, problems, {"TENSILE_SOLUTION_SELECTION_METHOD": "2"})
-    for asked, result in zip(problems, results, strict=True):
-        assert result.launches[0]["grid"] != [1, 1, 1]
-        np.testing.assert_array_equal(result.d, product(asked))

@@ -46,7 +46,6 @@ def shipped(tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
-@pytest.mark.usefixtures("one_stream")
 def test_ours_pass_the_smoke_tests(hipblaslt, shipped, target):
     """Those of gfx90a, which has every type that is not an 8-bit float or xf32."""
     numbers = Records.of(hipblaslt).numbers("gfx90a", "smoke")
@@ -64,13 +63,11 @@ solutions: [{compute: [fp8_fnuz, fp8_fnuzxbf8_fnuz, bf8_fnuzxfp8_fnuz]}]"""
     assert results.counts == {PASSED: 1152}, results.having(FAILED, NO_KERNEL)
 
 
-@pytest.mark.usefixtures("one_stream")
 def test_ours_pass_the_quick_tests(hipblaslt, shipped):
     results = run_suite(hipblaslt, "gfx942", shipped("gfx942"), "quick")
     assert results.counts == {PASSED: 3156}, results.having(FAILED, NO_KERNEL)
 
 
-@pytest.mark.usefixtures("one_stream")
 def test_ours_pass_most_of_a_sample_of_the_pre_checkin_tests_and_fail_none(hipblaslt, shipped):
     results = run_suite(hipblaslt, "gfx942", shipped("gfx942"), "pre_checkin", sample=500)
     assert results.having(FAILED) == []
