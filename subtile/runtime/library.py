@@ -44,8 +44,11 @@ class Library:
     _opened_with: dict[str, Any]
 
     def __init__(self, catalog: Catalog, device: Device) -> None:
-        self.target, self._device = catalog.built.index.target, device
-        self._dispatcher = Dispatcher(catalog, device)
+        self.target, self._dispatcher = catalog.built.index.target, Dispatcher(catalog, device)
+
+    @property
+    def _device(self) -> Device:
+        return self._dispatcher.device
 
     @classmethod
     def open(

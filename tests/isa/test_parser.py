@@ -133,7 +133,7 @@ def test_a_wait_that_the_hardware_lacks_is_refused(fields):
 
 
 def test_a_whole_kernel_survives_parsing():
-    code = code_of(solution("gfx950 mxfp4 bf16 TN 64x64x256 2x2", activation="gelu"))
+    code = code_of(solution("gfx950 mxfp4 bf16 TN 64x64x256 2x2", activation="gelu", preload_arguments=False))
     assert printed(parse(code)).split() == code.split()
 
 

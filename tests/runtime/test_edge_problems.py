@@ -114,7 +114,7 @@ def test_a_batch_stride_past_32_bits_is_refused(lib):
 def test_workgroups_past_65536_each_cover_one_tile(lib, monkeypatch, size):
     m, n, batch = size
     last = range(65537 - 24, 65537)
-    monkeypatch.setattr(lib, "_device", EmulatedDevice(workgroups=lambda launch: last))
+    monkeypatch.setattr(lib._dispatcher, "device", EmulatedDevice(workgroups=lambda launch: last))
     out = np.zeros((batch, n, m), np.float32).swapaxes(1, 2)
     lib.gemm(np.ones((batch, m, 1), BF16), np.ones((1, n), BF16), out=out, solution=NAMES["wide"])
     assert out[-1, -1, -1] == 1
@@ -144,7 +144,7 @@ def test_split_k_takes_any_k(lib, k):
 
 
 def test_operands_may_cross_a_4_gib_boundary(lib, monkeypatch):
-    monkeypatch.setattr(lib, "_device", EmulatedDevice(cross_4gib=True))
+    monkeypatch.setattr(lib._dispatcher, "device", EmulatedDevice(cross_4gib=True))
     for m in (1, 130):  # the boundary falls within K, then between tiles
         a, b = operands(m, m, 512)
         c = integers((m, m), BF16, "F")
@@ -174,7 +174,7 @@ def test_a_batch_of_18_million_reaches_its_first_and_last_products(lib, monkeypa
         grids.append(launch.workgroups)
         return [0, launch.workgroups - 1]
 
-    monkeypatch.setattr(lib, "_device", EmulatedDevice(workgroups=ends))
+    monkeypatch.setattr(lib._dispatcher, "device", EmulatedDevice(workgroups=ends))
     a, out = emulator.sparse_zeros((batch, 3, 3), BF16), emulator.sparse_zeros((batch, 3, 1), BF16)
     places = [0, 2**24 - 2, 2**24 - 1, batch - 1]
     a[places], b = integers((4, 3, 3), BF16), np.ones((3, 1), BF16)

@@ -129,7 +129,8 @@ def test_a_mistake_is_named_and_nothing_is_written(lib, arguments, message):
     [
         ((W, 2.0), "scale must be None when w is float16"),
         ((I8, np.ones(16, np.float32)), r"scale must be one value, or one for each row: \(6,\)"),
-        ((I8, 1.0, np.ones(6, np.int8)), "zero must be None"),
+        ((I8, 1.0, np.ones(6, np.int8)), "scale must be bfloat16 or float16"),
+        ((W, None, np.ones(6, np.int8)), "zero must be None"),
         ((np.stack([I8, I8]), np.ones(6, np.float32)), r"for each expert.*\(2, 6\)"),
     ],
 )
