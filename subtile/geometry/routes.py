@@ -6,52 +6,26 @@ from typing import NamedTuple
 
 from subtile.base import memo
 from subtile.base.rounding import ceil_div
-from subtile.contract.keys import spell
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
-from subtile.contract.tiled import SCALE_TILE_BLOCKS
 from subtile.contract.tuning import DIRECT, STRIDED, THROUGH_LDS
 from subtile.geometry.arithmetic import LANE_BYTES, power_of_two_factor
-from subtile.geometry.direct_read import DirectRead, plain_operand, tiled_operand
+from subtile.geometry.direct_read import plain_operand, tiled_operand
+from subtile.geometry.fills import NARROWEST_PANEL, lane_fill, tensor_fill
 from subtile.geometry.formats import Formats, WaveTile
-from subtile.geometry.global_read import GlobalRead, share_loads
-from subtile.geometry.image import Image
 from subtile.geometry.infeasible import Infeasible
-from subtile.geometry.local_read import LocalRead, Route, choose_route, image_bits, padded, without_conflicts
+from subtile.geometry.local_read import LocalRead, Route, choose_route, image_bits
 from subtile.geometry.mma import Mma
 from subtile.geometry.operand import LdsRoute, Operand, OperandPath
+from subtile.geometry.pins import Pins
 from subtile.geometry.pipeline import buffer_bytes
+from subtile.geometry.scale_routes import route_scales
 from subtile.geometry.subtiles import Subtiles, choose_shape, one_strip, sides_of, spread_strips
 from subtile.geometry.tensor_read import TensorRead
 from subtile.target import ELEMENTS, TARGETS
 from subtile.target.copy import TENSOR
 
-NARROWEST_PANEL = 64  # half a cache line
-WIDEST_PANEL = 256  # one row of LDS banks
 MOST_INTERLEAVED = 8  # tiles: as many results as one store takes
-SCALE_SHAPES = ((1, 1), (2, 1), (2, 2))  # whose bytes are neighbours in `scale_layout`
-
-
-class Pins(NamedTuple):
-    """The spec keys that shape one operand, without their `_a` or `_b`. Those after `read` are for LDS."""
-
-    read_tag: str | None
-    scale_read: str | None
-    scale_shape: tuple[int, int] | None
-    read: str | None
-    local_read: str | None
-    local_read_tag: str | None
-    subtile_count: int | None
-    subtile_stride: int | None
-    load_shape: tuple[int, int] | None
-    load_width: int | None
-    local_read_width: int | None
-
-    @property
-    def shape_lanes(self) -> bool:
-        """Whether any says what the lanes load, which a tensor load leaves to the hardware."""
-        by_lanes = self.read_tag, self.subtile_count, self.subtile_stride, self.load_shape, self.load_width
-        return any(each is not None for each in (self.read, *by_lanes))
 
 
 class Interleave(NamedTuple):
@@ -70,10 +44,6 @@ def plan_operands(solution: Solution, mma: Mma, formats: Formats) -> tuple[Opera
     return _plan_operand(solution, mma, formats, 0), _plan_operand(solution, mma, formats, 1)
 
 
-def _pins(solution: Solution, axis: int) -> Pins:
-    return Pins(*(getattr(solution.tuning, f"{key}_{'ab'[axis]}") for key in Pins._fields))
-
-
 def _is_k_contiguous(solution: Solution, formats: Formats, axis: int) -> bool:
     return formats[axis].tiled or solution.problem.layout[axis] == "TN"[axis]
 
@@ -82,12 +52,12 @@ def _tensor_loads(solution: Solution, formats: Formats) -> int:
     """Count the descriptors that each operand in LDS may have, since each takes a wave. 0 rules them out."""
     if not any(copy.by_descriptor for copy in TARGETS[solution.target].copies):
         return 0
-    in_lds = [axis for axis in (0, 1) if not formats[axis].tiled and _pins(solution, axis).read != DIRECT]
+    in_lds = [axis for axis in (0, 1) if not formats[axis].tiled and Pins.of(solution, axis).read != DIRECT]
     if len({solution.tuning.cache_bits("ab"[axis]) for axis in in_lds}) > 1:  # all waves run one instruction
         return 0
     count = min(2, prod(solution.tuning.wave_group) // max(1, len(in_lds)))
     for axis in in_lds:
-        pins, bits = _pins(solution, axis), formats[axis].storage.bits
+        pins, bits = Pins.of(solution, axis), formats[axis].storage.bits
         if (
             pins.shape_lanes
             or (pins.scale_read == THROUGH_LDS and count < 2)
@@ -112,7 +82,7 @@ def _with_waves_shared(operands: list[Operand]) -> list[Operand]:
 
 def _plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int, tensors: int = 0) -> Operand:
     name, own, tuning = "ab"[axis], formats[axis], solution.tuning
-    pins, k_contiguous = _pins(solution, axis), _is_k_contiguous(solution, formats, axis)
+    pins, k_contiguous = Pins.of(solution, axis), _is_k_contiguous(solution, formats, axis)
     if own.tiled or pins.read == DIRECT:
         _check_direct(name, pins, k_contiguous, mma)
     path = OperandPath(
@@ -176,16 +146,14 @@ def _route(
         global_subtiles, local_subtiles = _subtiles(operand, pins, tile.depth)
         read = _local_read(target, operand, pins, interleave)._replace(dealt=dealt)
         if tensors:
-            fill, global_subtiles = (
-                _tensor_fill(target, operand, read),
-                global_subtiles._replace(tag=TENSOR.name),
-            )
+            fill = tensor_fill(target, operand, read)
+            global_subtiles = global_subtiles._replace(tag=TENSOR.name)
         else:
-            fill = _fill(target, operand, pins, global_subtiles, read)
+            fill = lane_fill(target, operand, pins, global_subtiles, read)
         at_a_stretch = 1 if pins.local_read in (None, STRIDED) else local_subtiles.shape[0]
         route = LdsRoute(global_subtiles, local_subtiles, fill, read, lcm(read.unit, at_a_stretch))
         operand = replace(operand, lds=route)
-    return replace(operand, scales=_scales(operand, pins, has_wave=tensors > 1))
+    return replace(operand, scales=route_scales(operand, pins, has_wave=tensors > 1))
 
 
 def _subtiles(operand: OperandPath, pins: Pins, depth: int) -> tuple[Subtiles, Subtiles]:
@@ -233,126 +201,3 @@ def _local_read(target: str, operand: OperandPath, pins: Pins, interleave: Inter
         choice = f"a power of two up to {width}" if route is Route.ROWS else str(width)
         raise Infeasible(f"local_read_width_{name}", f"a lane's read takes {choice} bytes here", str(width))
     return read
-
-
-def _tensor_fill(target: str, operand: OperandPath, read: LocalRead) -> GlobalRead:
-    lines = operand.rows if operand.k_contiguous else operand.tile_k
-    image = padded(TARGETS[target], read, Image(lines, 1, _line_bytes(operand)))
-    return TensorRead.of(image, prod(operand.waves), operand.arch.wave_size)
-
-
-def _fill(target: str, operand: OperandPath, pins: Pins, subtiles: Subtiles, read: LocalRead) -> GlobalRead:
-    """Cut the tile into panels, and share out their loads.
-
-    A block's side along memory's lines sets the width of a panel, and so the shape of a load. Its other
-    side is MMA tiles whose lines alternate, so that each load feeds them all.
-    """
-    lanes, bits = operand.lanes, image_bits(operand.bits, operand.k_contiguous)
-    order = 1 if operand.k_contiguous else -1
-    lines, line_bytes = operand.rows if operand.k_contiguous else operand.tile_k, _line_bytes(operand)
-    (woven, along), depth = subtiles.shape[::order], operand.tile_k // subtiles.mma_grid[1]
-    tile_lines, tile_length = (lanes.rows, depth)[::order]
-    has_shape, read_bytes = pins.read not in (None, STRIDED), read.reads(0, 0)[0].width
-    if operand.k_contiguous:
-        block_bytes = max(1 << (lanes.step_k * bits // 8 - 1).bit_length(), NARROWEST_PANEL) * along
-    else:
-        block_bytes = along * (lanes.rows * bits if has_shape else 16 * max(bits, 8)) // 8
-    width, chunk = _panel(operand, pins, max(block_bytes & -block_bytes, read_bytes))
-    if width < read_bytes:
-        rule = f"a load must take at least the {read_bytes} bytes of a line that one LDS read does"
-        raise Infeasible(f"load_shape_{operand.name}", rule, "auto")
-    image = Image(lines, line_bytes // width, width, woven, tile_lines if woven > 1 else 1)
-    image = without_conflicts(TARGETS[target], read, image)
-    takes_turns = subtiles.round_rows < subtiles.mma_grid[0]
-    round_lines, waves = subtiles.round_rows * lanes.rows if takes_turns else None, prod(operand.waves)
-    fill = share_loads(image, waves, operand.arch.wave_size, chunk, round_lines)
-    if fill is None:
-        rule = f"{round_lines} rows are too few to give each of {waves} waves a whole load"
-        raise Infeasible(f"subtile_stride_{operand.name}", rule, str(subtiles.mma_grid[0] // subtiles.strips))
-    block_panels = along * tile_length * bits // 8 // width if has_shape and along > 2 else 0
-    return fill._replace(loaded=chunk * operand.bits // bits, block_panels=block_panels)
-
-
-def _line_bytes(operand: OperandPath) -> int:
-    length = operand.tile_k if operand.k_contiguous else operand.rows
-    return length * image_bits(operand.bits, operand.k_contiguous) // 8
-
-
-def _panel(operand: OperandPath, pins: Pins, block_bytes: int) -> tuple[int, int]:
-    """Find the bytes of a line that one load takes: those of the whole wave, and those of one lane."""
-    name, wave_size, line = operand.name, operand.arch.wave_size, _line_bytes(operand)
-    is_padded = image_bits(operand.bits, operand.k_contiguous) != operand.bits
-    by_width = {12: 16} if is_padded else {size: size for size in (4, 8, 16) if line % size == 0}
-    if not by_width:
-        raise Infeasible(
-            "tile", f"lines of {name.upper()} are loaded in dwords, and this one has {line} bytes"
-        )
-    if pins.load_width not in (None, *by_width):
-        rule = f"a lane can load {' or '.join(map(str, by_width))} bytes of these lines"
-        raise Infeasible(f"load_width_{name}", rule, str(max(by_width)))
-    if pins.load_shape is None:
-        chunk = by_width[pins.load_width or max(by_width)]
-        width = power_of_two_factor(line, min(max(block_bytes, chunk), WIDEST_PANEL, wave_size * chunk))
-        return width, chunk
-    if prod(pins.load_shape) != wave_size:
-        raise Infeasible(
-            f"load_shape_{name}", f"its sides must multiply to a wave's {wave_size} lanes", "auto"
-        )
-    lanes = pins.load_shape[operand.k_contiguous]
-    allowed = [by_width[pins.load_width]] if pins.load_width else by_width.values()
-    if not (fitting := [chunk for chunk in allowed if line % (lanes * chunk) == 0]):
-        rule = f"{lanes} lanes of {min(allowed)} bytes must divide the {line} bytes of a line of the tile"
-        raise Infeasible(f"load_shape_{name}", rule, "auto")
-    return lanes * max(fitting), max(fitting)
-
-
-def _scales(operand: OperandPath, pins: Pins, has_wave: bool) -> DirectRead | None:
-    """Give the operand's scales the pinned shape and route. With a wave to load them, they prefer LDS."""
-    read, name = operand.scales, operand.name
-    if read is None or not read.is_swizzled:
-        if pins.scale_shape or pins.scale_read == THROUGH_LDS:
-            key = "scale_shape" if pins.scale_shape else "scale_read"
-            raise Infeasible(
-                f"{key}_{name}", "it is for an MX type or NVFP4 whose scales are swizzled", "auto"
-            )
-        return read
-    shapes = SCALE_SHAPES[: SCALE_SHAPES.index(read.packing) + 1]
-    if pins.scale_shape not in (None, *shapes):
-        rule = f"with this instruction and tile, a register holds {' or '.join(map(spell, shapes))} scales"
-        raise Infeasible(f"scale_shape_{name}", rule, spell(read.packing))
-    read = read._replace(packing=pins.scale_shape or read.packing)
-    obstacle = _why_not_through_lds(operand, read)
-    if pins.scale_read == THROUGH_LDS and obstacle:
-        raise Infeasible(f"scale_read_{name}", obstacle, DIRECT)
-    prefers_lds = has_wave and not obstacle and read.row_multiple == read.group_rows
-    if (pins.scale_read or (THROUGH_LDS if prefers_lds else DIRECT)) == THROUGH_LDS:
-        return read._replace(fill=_scale_fill(operand, read))
-    return read
-
-
-def _why_not_through_lds(operand: OperandPath, read: DirectRead) -> str | None:
-    wave_k, tile_k = operand.steps * operand.lanes.step_k, SCALE_TILE_BLOCKS * read.k_per_item
-    if operand.lds is None:
-        return "scales pass through LDS only if their operand does"
-    if operand.rows % read.group_rows or operand.tile_k % tile_k:
-        return f"the tile must hold whole tiles of scales: {read.group_rows} rows by {tile_k} of K"
-    return (
-        f"a wave's K must divide {tile_k} or be a multiple of it"
-        if wave_k % tile_k and tile_k % wave_k
-        else None
-    )
-
-
-def _scale_fill(operand: OperandPath, read: DirectRead) -> GlobalRead:
-    """Copy the scales as they lie, which no bank rule minds. A line is those of one group of rows."""
-    assert operand.lds
-    own, lines = operand.lds.fill, operand.rows // read.group_rows
-    line_bytes = read.group_rows * operand.tile_k // read.k_per_item
-    if operand.lds.by_descriptor:
-        return TensorRead.of(Image(lines, 1, line_bytes), prod(operand.waves), own.wave_size)
-    width = min(read.group_rows * SCALE_TILE_BLOCKS, own.piece_bytes)
-    fill = share_loads(
-        Image(lines, line_bytes // width, width), prod(operand.waves), own.wave_size, own.chunk
-    )
-    assert fill
-    return fill

@@ -53,6 +53,11 @@ class LdsSource(NamedTuple):
         return symbol(self.tensor.ld)
 
     @property
+    def k_in_tile(self) -> Any:
+        """The K that exists of the tail loop's tile."""
+        return symbol(scalars.K_IN_TILE, self.operand.tile_k + 1)
+
+    @property
     def delayed_scalars(self) -> tuple[Register, Register]:
         """The descriptor and offset of the tile before. A loop that pairs its loads has these to spare."""
         return self.scalars.scale_descriptor, self.scalars.lds_base

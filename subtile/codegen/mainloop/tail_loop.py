@@ -1,39 +1,34 @@
 """The loop for what the main loop cannot take: the tail of K, and all of K if no other loop can load it.
 
-It loads through registers, where any alignment works, 16 bytes at a time and one tile ahead. Chunks that
-do not exist whole become zeros; a patch then fetches the last partial chunk of each line element by element.
-A tensor load needs none of that, since it clips the tile by itself.
+It loads through registers, where any alignment works, 16 bytes at a time and one tile ahead. Partial
+chunks are left to `lds_patch` and `direct_patch`. A tensor load needs none of that, since it clips the tile.
 """
 
 from collections.abc import Callable
 from functools import cache, cached_property
 from itertools import pairwise, product
-from math import lcm, prod
-from typing import Any
+from math import lcm
 
 from subtile.base import memo
 from subtile.base.rounding import round_up
 from subtile.codegen import memory, scalars
-from subtile.codegen.code import Code, Instructions, Temporary
+from subtile.codegen.code import Code, Instructions
 from subtile.codegen.mainloop.accesses import BufferLoad, LdsOperands
 from subtile.codegen.mainloop.direct_patch import patch_direct
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.global_reads import LdsSource
 from subtile.codegen.mainloop.inputs import Inputs
+from subtile.codegen.mainloop.lds_patch import patch_lds
 from subtile.codegen.mainloop.multiply import Input, LoopBody, TileProduct
 from subtile.codegen.mainloop.schedule.timing import is_load
 from subtile.codegen.mainloop.spelling import Spelling
-from subtile.codegen.memory import THREAD
-from subtile.codegen.symbolic import Value, symbol
-from subtile.geometry.arithmetic import divisors, element_bytes
-from subtile.geometry.budget import DS_REACH, TailRegisters
+from subtile.codegen.symbolic import symbol
+from subtile.geometry.budget import TailRegisters
 from subtile.geometry.global_read import Load
 from subtile.geometry.operand import OperandPath
-from subtile.isa import EXEC, VCC, Comment, Instruction, Item, Label, Register, await_, op, v
+from subtile.isa import VCC, Instruction, Item, Register, await_, op, v
 from subtile.isa.registers import ALL_LDS
 from subtile.target.copy import TENSOR
-
-MOST_PATCHED = 8  # loads that a thread of the patch has in flight
 
 Staged = dict[LdsSource, dict[Load, Register]]
 
@@ -64,7 +59,7 @@ class TailLoop:
         left = symbol(scalars.K_END) - symbol(scalars.K_TILE) * tile_k
         code.assign(scalars.K_IN_TILE, memory.clamp(code, left, tile_k), "the tile's K that exists")
         for source in self._inputs.by_lanes:
-            source.point(code, _k_in_tile(source))
+            source.point(code, source.k_in_tile)
         return (*code.finish(), *self._spell(_loads, self._rounds[0]))
 
     @cached_property
@@ -78,7 +73,7 @@ class TailLoop:
         for staged in self._rounds[1:]:
             items += (*self._spell(_loads, staged), *self._spell(_writes, staged))
         for source in self._inputs.by_lanes:
-            items += _patch(self._spelling, source, self._k_multiple, self._staging)
+            items += patch_lds(self._spelling, source, self._k_multiple, self._staging)
         return (*items, *self._finish_direct_loads())
 
     @cached_property
@@ -151,7 +146,7 @@ class TailLoop:
         if self._inputs.sources == self._inputs.by_lanes:
             return []
         [copier] = self._inputs.copiers(TENSOR)
-        return [*copier.describe(_k_in_tile(copier.source), "tail"), *self._spelling.fill(copier, 0)]
+        return [*copier.describe(copier.source.k_in_tile, "tail"), *self._spelling.fill(copier, 0)]
 
     def _direct_places(self) -> list[tuple[DirectSource, int]]:
         registers = self._registers
@@ -190,10 +185,6 @@ def _among_products(items: list[Item | TileProduct], loads: tuple[Item, ...]) ->
     return woven
 
 
-def _k_in_tile(source: LdsSource) -> Any:
-    return symbol(scalars.K_IN_TILE, source.operand.tile_k + 1)
-
-
 @memo.per_piece
 def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Register], ...]) -> list[Item]:
     offset, data = scalars.VECTOR_TEMPORARIES[6], dict(places)  # the reads between these loads may use v1
@@ -203,7 +194,7 @@ def _loads(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Regi
         look_up, code, index = Code(), Code(), data[chain[0]][0]
         source.look_up(look_up, chain[0], index)
         look_ups += look_up.finish()
-        source.lane_offset(code, chain[0], source.extent(_k_in_tile(source))[1], offset, index)
+        source.lane_offset(code, chain[0], source.extent(source.k_in_tile)[1], offset, index)
         code.hole()
         for last, load in pairwise(chain):
             code.emit("v_add_u32", offset, ld * (load.line - last.line), offset)
@@ -238,74 +229,3 @@ def _writes(spelling: Spelling, source: LdsSource, places: tuple[tuple[Load, Reg
         for (load, _), (setup, (data, base, offset)) in zip(places, code.finish_holes(), strict=True)
     ]
     return [await_(loaded), *spelling.tail_writes(source, writes)]
-
-
-@memo.per_piece
-def _patch(spelling: Spelling, source: LdsSource, k_multiple: int, staging: Register) -> tuple[Item, ...]:
-    operand, chunk = source.operand, source.fill.chunk
-    if operand.k_contiguous and k_multiple * operand.bits % (8 * chunk) == 0:
-        return ()
-    width, threads = element_bytes(operand.bits), source.fill.wave_size * prod(operand.waves)
-    lines, line_bytes = source.extent(_k_in_tile(source))
-    again, done = Label(f"patch_{operand.name}"), Label(f"patched_{operand.name}")
-    test, step, apart = Code(), Code(), threads * width // chunk
-    elements = staging.part(0, _patched_at_once(source, apart, staging.count))
-    test.emit("s_cmp_eq_u32", line_bytes % source.fill.loaded, 0)
-    step.emit("s_add_i32", scalars.PATCH_LINE, scalars.PATCH_LINE, apart * elements.count)
-    step.emit("s_cmp_lt_u32", scalars.PATCH_LINE, lines)
-    return (
-        Comment(f"  // {source.name}: the last partial chunk of each line, element by element"),
-        *test.finish(),
-        op.s_cbranch_scc1(done, note=f"unless the lines of {operand.name.upper()} end within a chunk"),
-        memory.synchronise(operand.waves, ALL_LDS, "the zeros that the patch replaces are written"),
-        op.s_mov_b32(scalars.PATCH_LINE, 0),
-        again,
-        *_patch_lines(spelling, source, lines, line_bytes, apart, elements),
-        *step.finish(),
-        op.s_cbranch_scc1(again),
-        done,
-    )
-
-
-def _patched_at_once(source: LdsSource, apart: int, registers: int) -> int:
-    """Count the lines that a thread patches at once, `apart` lines apart so that constants suffice."""
-    image = source.fill.image
-    if not source.rows.evenly_spaced or apart % image.period or image.lines % apart:
-        return 1
-    most = min(MOST_PATCHED, registers, DS_REACH // (apart * image.pitch))
-    return max((count for count in divisors(image.lines // apart) if count <= most), default=1)
-
-
-def _patch_lines(
-    spelling: Spelling, source: LdsSource, lines: Value, line_bytes: Value, apart: int, elements: Register
-) -> list[Item]:
-    """Copy one element of some partial chunks in each thread, or a zero where none exists."""
-    chunk, image = source.fill.chunk, source.fill.image
-    code, width = Code(), element_bytes(source.operand.bits)
-    line = symbol(code.vector(symbol(scalars.PATCH_LINE) + THREAD // (chunk // width)), 1 << 16)
-    code.emit("v_cmp_gt_u32", VCC, lines, code.vector(line))
-    code.emit("s_mov_b64", EXEC, VCC, note="only lanes whose line exists")
-    chunks, within = line_bytes // source.fill.loaded, THREAD % (chunk // width) * width
-    column = chunks * source.fill.loaded + within
-    source.rows.look_up(code, line, index := Temporary("v"))
-    start = source.line_offset(code, line, index)
-    offset = memory.off_if_negative(code, line_bytes - 1 - column, start + column)
-    for number in range(elements.count):
-        offset = code.compute("v_add_u32", symbol(source.tensor.ld) * apart, offset) if number else offset
-        code.hole(offset)
-    code.hole(code.vector(image.address(line, chunks * chunk + within) + source.lds_offset))
-    *offsets, (find_base, (base,)) = code.finish_holes()
-    loads = [
-        BufferLoad(width, element, at, source.scalars.descriptor, 0, setup=setup)
-        for element, (setup, (at,)) in zip(elements, offsets, strict=True)
-    ]
-    writes = [
-        LdsOperands(width, element, base, at * apart * image.pitch) for at, element in enumerate(elements)
-    ]
-    return [
-        *spelling.tail_loads(source, [loads]),
-        *find_base,
-        await_(elements.mask),
-        *spelling.tail_writes(source, writes),
-        op.s_mov_b64(EXEC, -1),
-    ]
