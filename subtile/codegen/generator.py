@@ -28,7 +28,7 @@ from subtile.codegen.tiles.chain import Chain
 from subtile.codegen.user_fragments import UserFragments, keys_for_users
 from subtile.codegen.utilities import UTILITY_CODE, UtilityCode
 from subtile.contract import signature
-from subtile.contract.kernel import Resources
+from subtile.contract.kernel import KernelInfo, Resources
 from subtile.contract.keys import spell
 from subtile.contract.launch import units
 from subtile.contract.schedules import schedule_of
@@ -92,31 +92,45 @@ class Generator:
             own = argument_registers(unit.arguments) if unit.arguments else arguments
             if isinstance(planned, Plan) and unit.name not in UTILITIES:
                 schedule = UNITS[unit.name](planned, info, own, context["results"])
-                accumulators = context["accumulators"] if schedule.has_accumulators else None
-                subtiles = SubtileLoop(schedule.context, accumulators)
-                names = context | {"subtiles": subtiles, "vectors": schedule.vectors}
-                parts = (context[name] for name in ("inputs", "loop", "whole_tile"))
-                names["chain"] = chain = Chain(schedule, *parts) if planned.chained else None
-                regions = [*_regions(schedule), *(chain.regions if chain else ())] if named else None
-                kernels.append(self._render(solution, unit, schedule, schedule.resources, names, regions))
-                if (
-                    schedule.runs_epilogue
-                    and planned.epilogue.vectors.members
-                    and not schedule.vectors.is_staged
-                ):
-                    rule = "scales and biases need `vectors.stage()` before the epilogue"
-                    raise SubtileError(f"{solution.name}: {rule}. {template_files.HOW_TO_UPGRADE}")
+                kernels.append(self._render_gemm(unit, schedule, context, named))
             else:
-                code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), own)
-                utility = UTILITIES[unit.name]
-                lds_bytes = 4 * utility.lds_words * info.resources.threads
-                resources = info.resources._replace(vgprs=utility.vgprs, agprs=0, lds_bytes=lds_bytes)
-                regions = list(own.regions) if named else None
-                kernels.append(self._render(solution, unit, code, resources, {}, regions))
+                kernels.append(self._render_utility(unit, info, own, named))
         if context and context["operations"].forgets_rows:
-            rule = "a reduction along `m` needs `operations.store_rows` in epilogue.s.j2"
-            raise SubtileError(f"{solution.name}: {rule}. {template_files.HOW_TO_UPGRADE}")
+            raise _outdated(solution, "a reduction along `m` needs `operations.store_rows` in epilogue.s.j2")
         return tuple(kernels)
+
+    def _render_gemm(
+        self, unit: KernelUnit, schedule: OneTile, shared: dict[str, Any], named: bool
+    ) -> Assembly:
+        planned, arguments, vectors = schedule.planned, schedule.arguments, schedule.vectors
+        solution, arch = planned.solution, planned.target.arch
+        preloads = (
+            solution.tuning.preload_arguments and arch.preloads_arguments and has_sizes_first(arguments)
+        )
+        parts = shared["inputs"], shared["loop"], shared["whole_tile"]
+        chain = Chain(schedule, *parts) if planned.chained else None
+        accumulators = shared["accumulators"] if schedule.has_accumulators else None
+        context = shared | {
+            "prologue": Prologue(arguments, arch, host_code(schedule.info, arguments), preloads),
+            "subtiles": SubtileLoop(schedule.context, accumulators),
+            "vectors": vectors,
+            "chain": chain,
+        }
+        regions = [*_regions(schedule), *(chain.regions if chain else ())] if named else None
+        kernel = self._render(solution, unit, schedule, schedule.resources, context, regions)
+        if schedule.runs_epilogue and planned.epilogue.vectors.members and not vectors.is_staged:
+            raise _outdated(solution, "scales and biases need `vectors.stage()` before the epilogue")
+        return kernel
+
+    def _render_utility(
+        self, unit: KernelUnit, info: KernelInfo, arguments: Arguments, named: bool
+    ) -> Assembly:
+        solution, utility = info.solution, UTILITIES[unit.name]
+        code = UTILITY_CODE.get(unit.name, UtilityCode)(solution.with_keys(**dict(unit.keys)), arguments)
+        lds_bytes = 4 * utility.lds_words * info.resources.threads
+        resources = info.resources._replace(vgprs=utility.vgprs, agprs=0, lds_bytes=lds_bytes)
+        context = {"prologue": Prologue(arguments, TARGETS[solution.target].arch)}
+        return self._render(solution, unit, code, resources, context, [*arguments.regions] if named else None)
 
     def _render(
         self,
@@ -130,16 +144,12 @@ class Generator:
         name, target = solution.name + unit.suffix, TARGETS[solution.target]
         declared = v(0, resources.vgprs).mask | s(0, SCALAR_COUNT).mask
         declared |= a(0, resources.agprs).mask if resources.agprs else 0
-        for_host = host_code(schedule.info, schedule.arguments) if isinstance(schedule, OneTile) else ()
         full_waits: list[passes.FullWait] = []
-        preloads = solution.tuning.preload_arguments and target.arch.preloads_arguments
-        preloads &= isinstance(schedule, OneTile) and has_sizes_first(schedule.arguments)
         try:
             items = self._templates.render(
                 template_files.unit_template(unit.name),
                 solution=keys_for_users(solution),
                 label=Label,
-                prologue=Prologue(schedule.arguments, target.arch, for_host, preloads),
                 schedule=schedule,
                 **context,
             )
@@ -149,7 +159,7 @@ class Generator:
         kernel = describe_kernel(name, code, target, resources, schedule.arguments)
         if regions is not None:
             kernel = kernel._replace(code=with_legend(kernel.code, regions))
-        if preloads:
+        if context["prologue"].has_sizes:
             kernel = with_both_entries(kernel, schedule.arguments)
         if solution.tuning.prefetch_instructions and target.arch.instruction_prefetch:
             kernel = with_prefetch(kernel, target.arch.instruction_prefetch)
@@ -183,6 +193,10 @@ def render_builtin(symbols: Mapping[str, Solution]) -> list[Assembly]:
     """Render solutions of one kernel each from our own templates, under symbols that a host dictates."""
     generator = Generator(template_files.builtin_texts(), {})
     return [generator.render(solution)[0].renamed(symbol) for symbol, solution in symbols.items()]
+
+
+def _outdated(solution: Solution, rule: str) -> SubtileError:
+    return SubtileError(f"{solution.name}: {rule}. {template_files.HOW_TO_UPGRADE}")
 
 
 def _regions(schedule: OneTile) -> list[Region]:

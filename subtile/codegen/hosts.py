@@ -10,9 +10,9 @@ from subtile.codegen.code import Code
 from subtile.codegen.epilogue.arithmetic import ARITHMETIC
 from subtile.codegen.labels import Items, skipped_if
 from subtile.codegen.scalars import SCALAR_TEMPORARIES, VECTOR_TEMPORARIES
-from subtile.codegen.symbolic import symbol
+from subtile.codegen.sizes import all_tiles
 from subtile.contract.abi import HALF_FACTORS, ROCBLAS, abi_of
-from subtile.contract.kernel import SIZE_LIMIT, KernelInfo, largest_ld
+from subtile.contract.kernel import KernelInfo, largest_ld
 from subtile.contract.launch import most_tiles
 from subtile.isa import Instruction, Item, op
 from subtile.target.elements import ELEMENTS, working_type
@@ -29,10 +29,7 @@ def host_code(info: KernelInfo, arguments: Arguments) -> Items:
     if abi_of(info.solution) is not ROCBLAS:
         return ()
     solution, count, ld_c = info.solution, Code(), Code()
-    tiles = symbol(arguments["batch"])
-    for size, side in zip("mn", solution.tuning.tile, strict=False):
-        tiles *= (symbol(arguments[size], SIZE_LIMIT) + side - 1) // side
-    count.emit("s_cmp_le_u32", tiles, most_tiles(info))
+    count.emit("s_cmp_le_u32", all_tiles(arguments, solution.tuning.tile), most_tiles(info))
     ARITHMETIC[working_type(ELEMENTS[solution.problem.d]).name].test_not_zero(ld_c, arguments["beta"])
     used = ld_c.compute("s_cselect_b32", arguments["ld_c"], 0)
     ld_c.emit("s_cmp_le_u32", used, largest_ld(info.limits.span_d, solution.problem.d))

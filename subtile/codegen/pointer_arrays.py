@@ -16,9 +16,9 @@ _PLACE, _KIND = SCALAR_TEMPORARIES.part(4, 2)
 class PointerArray(NamedTuple):
     name: str
     tensor: TensorRegisters
-    offset_at: int  # among the arguments
-    offset_shift: int  # which makes bytes of it
-    kind_at: int | None  # of the word that may say that the batch is strided after all
+    offset_at: int  # where the arguments have the offset that is added to each pointer
+    shift: int  # which turns the offset into bytes
+    kind_at: int | None  # where they have `gemm_info`, which may say that the batch is strided after all
 
     @classmethod
     def of(cls, arguments: Arguments, name: str, bits: int) -> "PointerArray | None":

@@ -106,7 +106,7 @@ def loop_registers(
         *_inputs(registers, prefix, counts, phase, operands[0].arch),
         registers.take(f"{prefix}permuting", _permuting(operands), phase),
         for_copy("staging", pipeline.staged, lambda fill: pipeline.staging_buffers * staging_registers(fill)),
-        for_copy("load_offsets", bool(copy and copy.memory_offsets), lambda fill: fill.load_count),
+        for_copy("load_offsets", bool(copy and not copy.by_descriptor), lambda fill: fill.load_count),
         for_copy("write_bases", bool(copy and copy.lds_addresses), lambda x: windows(x, pipeline.buffers)),
         registers.end(phase),
     )

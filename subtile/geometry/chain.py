@@ -15,15 +15,18 @@ CHAIN_REGISTERS = STORED_AT_ONCE + STORE_OFFSETS
 def can_chain(
     solution: Solution, mma: Mma, operands: tuple[Operand, Operand], pipeline: Pipeline | None
 ) -> bool:
-    """Tell whether the sums are the results, and one descriptor is all that places an operand's tile."""
-    tuning, problem = solution.tuning, solution.problem
-    if not (tuning.stream_k and pipeline and pipeline.copy and pipeline.copy.memory_offsets):
+    if not (solution.tuning.stream_k and pipeline and pipeline.copy and not pipeline.copy.by_descriptor):
         return False
-    has_work = problem.epilogue.keys_in_use or solution.fragments or tuning.waves_k > 1
-    has_work = (
-        has_work
-        or mma.result.splits_k_over_lanes
-        or mma.atom.accumulator != working_type(ELEMENTS[problem.d])
-    )
-    has_more_state = tuning.stagger or problem.pointer_array or any(x.direct or x.scales for x in operands)
-    return mma.atom.on_matrix_unit and not (has_work or has_more_state)
+    return mma.atom.on_matrix_unit and _sums_are_results(solution, mma) and _are_plain(solution, operands)
+
+
+def _sums_are_results(solution: Solution, mma: Mma) -> bool:
+    is_split = solution.tuning.waves_k > 1 or mma.result.splits_k_over_lanes
+    converts = mma.atom.accumulator != working_type(ELEMENTS[solution.problem.d])
+    return not (is_split or converts or solution.epilogue.keys_in_use or solution.fragments)
+
+
+def _are_plain(solution: Solution, operands: tuple[Operand, Operand]) -> bool:
+    """Tell whether one descriptor is all that places each operand's tile."""
+    has_more_loads = any(each.direct or each.scales for each in operands)
+    return not (has_more_loads or solution.tuning.stagger or solution.problem.pointer_array)

@@ -12,7 +12,6 @@ class CopyAtom(NamedTuple):
     least_chunk: int = 1  # bytes that each lane must have to load at once
     alignment: int = 1  # bytes, of each line in memory
     staged: bool = False  # the data waits in VGPRs, until the loop writes it to LDS
-    memory_offsets: bool = True  # each load has a VGPR for where its lanes read
     lds_addresses: bool = False  # VGPRs say where the lanes write
     by_descriptor: bool = False  # one load copies whole lines and clips them, so no lane has an address
 
@@ -24,4 +23,4 @@ class CopyAtom(NamedTuple):
 
 THROUGH_REGISTERS = CopyAtom("through_registers", staged=True, lds_addresses=True)
 TO_LDS = CopyAtom("to_lds", least_chunk=16, alignment=4)
-TENSOR = CopyAtom("tensor", memory_offsets=False, by_descriptor=True)
+TENSOR = CopyAtom("tensor", by_descriptor=True)

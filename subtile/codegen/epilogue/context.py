@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from subtile.codegen import memory, scalars
 from subtile.codegen.arguments import TensorRegisters
-from subtile.codegen.code import Code, Instructions
+from subtile.codegen.code import Code, Instructions, Place
 from subtile.codegen.epilogue.arithmetic import ARITHMETIC
 from subtile.codegen.labels import Items, skipped_if
 from subtile.codegen.rows import rows_of
 from subtile.codegen.scalars import DESCRIPTOR
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.templating import Templates
+from subtile.geometry.arithmetic import log2
 from subtile.geometry.output import Output, Run
 from subtile.geometry.register_map import Region
 from subtile.geometry.vectors import StagedVectors
@@ -126,6 +127,22 @@ class EpilogueContext:
         """Count the subtile's columns that exist."""
         left = symbol(scalars.COLUMNS_LEFT) - symbol(scalars.SUBTILE_COLUMN)
         return memory.clamp(code, left, self.output.lane_columns)
+
+    def row_mask(self, code: Code, run: Run) -> Place:
+        """Compute all ones in the lanes where a value's row exists, and 0 in the others."""
+        left = code.vector(symbol(scalars.SUBTILE_ROWS) - self.lane_row())
+        return code.compute("v_ashrrev_i32", 31, code.compute("v_sub_u32", run.row, left))
+
+    def clear_missing_rows(self, subtile: Register, label: str) -> Items:
+        code, is_whole = Code(), op.s_cmp_eq_u32(scalars.SUBTILE_ROWS, self.band_rows)
+        for run, value in zip(self.singles, subtile, strict=True):
+            code.emit("v_and_b32", value, self.row_mask(code, run), value)
+        return skipped_if([is_whole], 1, label, code.finish())
+
+    def lane_distances(self, axis: int) -> list[int]:
+        """List the bits of a lane's number that move its results along M (axis 0) or N."""
+        bits = (1 << bit for bit in range(log2(self.target.wave_size)))
+        return [bit for bit in bits if self.output.lane_position(bit)[axis]]
 
     @cached_property
     def find_wave(self) -> Instructions:

@@ -17,6 +17,7 @@ from subtile.codegen.epilogue.context import EpilogueContext
 from subtile.codegen.epilogue.vectors import Vector
 from subtile.codegen.labels import Items, scoped, skipped_if
 from subtile.codegen.scalars import DESCRIPTOR, PARTS_LEFT, SUBTILE_ROWS, SUMMED_ROW
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import Value, symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.operation import Parameter
@@ -77,15 +78,10 @@ class Reduction:
 
     def add_to_columns(self, terms: Register) -> Items:
         """Reduce a subtile's terms into its columns' parts. It overwrites them, and `incoming`."""
-        context, total, masks = self._context, terms[0], Code()
-        for run, term in zip(context.singles, terms, strict=True):
-            left = masks.vector(symbol(SUBTILE_ROWS) - context.lane_row())
-            exists = masks.compute("v_ashrrev_i32", 31, masks.compute("v_sub_u32", run.row, left))
-            masks.emit("v_and_b32", term, exists, term)
-        is_whole = op.s_cmp_eq_u32(SUBTILE_ROWS, context.band_rows)
+        context, total = self._context, terms[0]
         items: list[Item] = [
             *self._combiner.encode(list(terms)),
-            *skipped_if([is_whole], 1, "rows_masked", masks.finish()),
+            *context.clear_missing_rows(terms, "rows_masked"),
             *(self._combine(total, total, term) for term in list(terms)[1:]),
             *self._across_lanes(total),
         ]
@@ -158,7 +154,7 @@ class Reduction:
 
     @property
     def _part_count(self) -> Any:
-        return (symbol(self._arguments["nm"[self._kept]], SIZE_LIMIT) + self._side - 1) // self._side
+        return tiles_in(self._arguments["nm"[self._kept]], self._side)
 
     def _point_at_wave(self, code: Code, origin: Register, first: Value, count: Value) -> None:
         self._point(code, symbol(origin, SIZE_LIMIT) // self._side, first, count)
@@ -174,16 +170,11 @@ class Reduction:
         """Combine the values of the lanes that lie along the reduced axis."""
         context, instructions = self._context, list[Instruction]()
         others = context.incoming.part(0, values.count)
-        for apart in (1 << bit for bit in range(context.target.wave_size.bit_length() - 1)):
-            if context.output.lane_position(apart)[1 - self._kept]:
-                code, note = Code(), f"from the lane {apart} away"
-                for other, value in zip(others, values, strict=True):
-                    code.emit("ds_bpermute_b32", other, (context.lane ^ apart) * 4, value, note=note)
-                instructions += (
-                    *code.finish(),
-                    await_(others.mask),
-                    *map(self._combine, values, values, others),
-                )
+        for apart in context.lane_distances(1 - self._kept):
+            code, note = Code(), f"from the lane {apart} away"
+            for other, value in zip(others, values, strict=True):
+                code.emit("ds_bpermute_b32", other, (context.lane ^ apart) * 4, value, note=note)
+            instructions += *code.finish(), await_(others.mask), *map(self._combine, values, values, others)
         return instructions
 
     def _if_wanted(self, body: Items) -> Items:

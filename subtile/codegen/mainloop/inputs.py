@@ -18,8 +18,7 @@ from subtile.codegen.mainloop.spelling import Spelling
 from subtile.codegen.mainloop.stagger import Stagger
 from subtile.codegen.pointer_arrays import PointerArray, follow
 from subtile.codegen.rows import Rows
-from subtile.codegen.symbolic import symbol
-from subtile.contract.kernel import SIZE_LIMIT
+from subtile.codegen.sizes import tiles_in
 from subtile.geometry.budget import Pair, SharedRegisters
 from subtile.geometry.operand import OperandPath
 from subtile.isa import Instruction, Item, Label, Register, op
@@ -118,7 +117,7 @@ class Inputs:
         batch, code, first_batch = Code(), Code(), Label("first_batch")
         for operand in (each for each in self.operands if each.tiled):
             step, ld = operand.lanes.groups * operand.lanes.run, self.plan.tensors[operand.axis].ld
-            padded = (symbol(self.plan.k, SIZE_LIMIT) + step - 1) // step * step
+            padded = tiles_in(self.plan.k, step) * step
             code.assign(ld, padded, "hipBLASLt passes the leading dimension from before tiling")
         for tensor, bits in tensors:
             memory.move_to_batch(batch, tensor, bits)

@@ -8,6 +8,7 @@ from subtile.codegen import memory, rows, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.labels import Items
 from subtile.codegen.scalars import BATCH, BETWEEN_TILES, LANE_OFF
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles import order
 from subtile.codegen.tiles.division import divide
@@ -49,7 +50,7 @@ class ExpertTiles(OneTile):
 
     def _start_search(self) -> Instructions:
         code, a, (m, _, experts, (side, _), _) = Code(), scalars.OPERANDS[0], self.tiles
-        down = (symbol(m, SIZE_LIMIT) + side - 1) // side
+        down = tiles_in(m, side)
         own = symbol(scalars.WORKGROUP_ID, order.MOST_WORKGROUPS)
         column, row = divide(code, own, down, "the tile's number by the tiles down")
         code.assign(_COLUMN, column)
@@ -75,8 +76,8 @@ class ExpertTiles(OneTile):
         for bound in (_START, _END):
             code.emit("v_min_u32", bound, self.arguments["n"], bound)
         code.emit("v_max_u32", _END, _START, _END)
-        columns = symbol(code.compute("v_sub_u32", _END, _START), SIZE_LIMIT)
-        code.assign(_TILES, (columns + side - 1) // side, "this lane's expert's tiles across")
+        columns = code.compute("v_sub_u32", _END, _START)
+        code.assign(_TILES, tiles_in(columns, side), "this lane's expert's tiles across")
         return code.finish()
 
     def _sum_over_lanes(self) -> Items:

@@ -6,9 +6,9 @@ from subtile.base import memo
 from subtile.codegen import scalars
 from subtile.codegen.code import Code
 from subtile.codegen.labels import Items, skipped_if
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import Value, symbol
 from subtile.codegen.tiles.division import divide
-from subtile.contract.kernel import SIZE_LIMIT
 from subtile.contract.tile_order import TileOrder
 from subtile.isa import Comment, Item, Label, Register, op
 from subtile.target import Target
@@ -33,7 +33,7 @@ def find_tile(tiles: Tiles, parts: int, target: Target) -> tuple[Item, ...]:
     code = Code()
     down, across = a.rows, b.rows  # these hold the tile counts until the end
     for count, size, side in zip((down, across), sizes, tile, strict=False):
-        code.assign(count, (symbol(size, SIZE_LIMIT) + side - 1) // side)
+        code.assign(count, tiles_in(size, side))
     if target.arch.workgroup_yz:
         yz, own = code.scalar("s_mov_b32", target.arch.workgroup_yz), symbol(scalars.WORKGROUP_ID)
         later = yz % (1 << 16) + yz // (1 << 16) * parts * symbol(across)

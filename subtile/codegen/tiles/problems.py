@@ -8,6 +8,7 @@ from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions, Temporary
 from subtile.codegen.labels import Items
 from subtile.codegen.scalars import BETWEEN_TILES, KERNEL_ARGUMENTS, WORKGROUP_ID
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.contract.arguments import KIND_SHIFT, Use
@@ -86,8 +87,7 @@ class Problems(OneTile):
         sizes = {name: Temporary("v") for name in ("m", "n", "batch")}
         for name, size in sizes.items():
             code.emit("buffer_load_dword", size, offset, _RECORDS, 0, mods=memory.offen(USER_OFFSETS[name]))
-        m, n, batch = (symbol(size, SIZE_LIMIT) for size in sizes.values())
-        tile_m, tile_n, _ = self.tuning.tile
-        code.assign(_TILES_BY_LANE, (m + tile_m - 1) // tile_m * ((n + tile_n - 1) // tile_n) * batch)
+        down, across = map(tiles_in, (sizes["m"], sizes["n"]), self.tuning.tile)
+        code.assign(_TILES_BY_LANE, down * across * symbol(sizes["batch"], SIZE_LIMIT))
         code.assign(_LANE, 0)
         return code.finish()

@@ -6,11 +6,12 @@ from subtile.codegen import scalars
 from subtile.codegen.code import Code
 from subtile.codegen.labels import Items
 from subtile.codegen.scalars import DESCRIPTOR
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles import order
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.partial_sums import DEVICE_SCOPE, PartialSums
-from subtile.contract.kernel import SIZE_LIMIT, Resources
+from subtile.contract.kernel import Resources
 from subtile.geometry.register_map import Region
 from subtile.isa import Label, op
 
@@ -36,7 +37,7 @@ class SplitK(OneTile):
     def find_work(self) -> Items:
         code, parts, tile_k = Code(), self.tuning.split_k, self.tuning.tile[2]
         self.find_k_end(code)
-        share = (symbol(scalars.K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
+        share = tiles_in(scalars.K_END, tile_k)
         share = (share + parts - 1) // parts
         code.assign(scalars.K_TILE, symbol(scalars.SPLIT_PART) * share, "this part's first tile of K")
         first = symbol(scalars.K_TILE) * tile_k

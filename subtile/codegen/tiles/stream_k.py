@@ -10,12 +10,12 @@ from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.labels import Items, skipped_if
 from subtile.codegen.scalars import BETWEEN_TILES, DESCRIPTOR, K_END, K_TILE, SCHEDULE, WORKGROUP_ID
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import symbol
 from subtile.codegen.tiles.division import Divisor
 from subtile.codegen.tiles.one_tile import OneTile
 from subtile.codegen.tiles.order import Tiles
 from subtile.codegen.tiles.partial_sums import DEVICE_SCOPE, PartialSums
-from subtile.contract.kernel import SIZE_LIMIT
 from subtile.geometry.register_map import Region
 from subtile.isa import Comment, Instruction, Label, Register, op
 
@@ -31,9 +31,7 @@ _WORKGROUPS, _SHARERS, _SHARED, _WHOLE, _ITERS, _RUN, _TILE, _END_ITER, _FIRST_S
 
 def count_whole_tiles(code: Code, tiles: Tiles, sharing: Register, whole: Register) -> None:
     """Count the tiles that are not shared, and turn the argument `sharing` into the count of the others."""
-    down, across = (
-        (symbol(x, SIZE_LIMIT) + side - 1) // side for x, side in zip(tiles[:2], tiles.shape, strict=True)
-    )
+    down, across = map(tiles_in, (tiles.m, tiles.n), tiles.shape)
     code.emit("s_and_b32", sharing, sharing, 0xFFFF)
     code.assign(whole, down * across * symbol(tiles.batch), "all tiles")
     code.emit("s_min_u32", sharing, sharing, whole)
@@ -134,7 +132,7 @@ class StreamK(OneTile):
 
     def _measure_runs(self) -> Instructions:
         code, tile_k = Code(), self.tuning.tile[2]
-        iters = (symbol(K_END, SIZE_LIMIT) + tile_k - 1) // tile_k
+        iters = tiles_in(K_END, tile_k)
         code.emit("s_max_u32", _ITERS, iters, 1, note="of one tile; even an empty K needs its epilogue")
         sharers = Divisor.of(code, symbol(_SHARERS), "the shared iterations by the sharers")
         run, _ = sharers.divide(code, symbol(_SHARED) * symbol(_ITERS) + sharers.value - 1)

@@ -12,8 +12,7 @@ from subtile.codegen.epilogue.arithmetic import across_lanes
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.labels import skipped_if
 from subtile.codegen.scalars import DESCRIPTOR
-from subtile.codegen.symbolic import symbol
-from subtile.contract.kernel import SIZE_LIMIT
+from subtile.codegen.sizes import all_tiles
 from subtile.isa import EXEC, Instruction, Item, Register, await_, op
 
 _COUNT, _LARGEST = 0, 4  # in the synchronizer
@@ -30,8 +29,7 @@ class Amax(EpilogueOp, name="amax"):
         no_column = code.compute("v_ashrrev_i32", 31, context.columns(code) - 1 - context.lane_column)
         counted = code.compute("v_lshrrev_b32", 1, code.compute("v_not_b32", no_column))  # and no sign
         for run, value in zip(context.singles, self.values, strict=True):
-            left = symbol(scalars.SUBTILE_ROWS) - context.lane_row()
-            exists = code.compute("v_ashrrev_i32", 31, code.compute("v_sub_u32", run.row, code.vector(left)))
+            exists = context.row_mask(code, run)
             magnitude = code.compute("v_and_b32", exists, code.compute("v_and_b32", counted, value))
             code.emit("v_max_u32", self.own, self.own, magnitude)
         return self.if_given("amax", code.finish())
@@ -66,9 +64,7 @@ class Amax(EpilogueOp, name="amax"):
 
     def _count_waves(self) -> Instructions:
         code, context = Code(), self.context
-        waves = symbol(self.arguments["batch"]) * (context.waves[0] * context.waves[1])
-        for size, side in zip("mn", context.tile, strict=True):
-            waves *= (symbol(self.arguments[size], SIZE_LIMIT) + side - 1) // side
+        waves = all_tiles(self.arguments, context.tile, context.waves[0] * context.waves[1])
         code.assign(scalars.LAST_WAVE, waves - 1)
         return code.finish()
 

@@ -9,6 +9,7 @@ from subtile.codegen.epilogue.matrix import Matrix
 from subtile.codegen.epilogue.operation import EpilogueOp
 from subtile.codegen.epilogue.row_sums import RowSumLoop
 from subtile.codegen.scalars import DESCRIPTOR, SUMMAND_STEP, SUMMANDS_LEFT, SUMMED_ROW
+from subtile.codegen.sizes import tiles_in
 from subtile.codegen.symbolic import symbol
 from subtile.contract.kernel import SIZE_LIMIT
 from subtile.isa import Item, op
@@ -25,7 +26,7 @@ class InputSums(EpilogueOp, name="input_sums"):
         own, other = scalars.OPERANDS[axis], scalars.OPERANDS[1 - axis]
         side, waves = context.tile[1 - axis], context.waves[0] * context.waves[1]
         tile = symbol(other.first_row, SIZE_LIMIT) // side
-        tiles = (symbol(self.arguments["nm"[axis]], SIZE_LIMIT) + side - 1) // side
+        tiles = tiles_in(self.arguments["nm"[axis]], side)
         start = symbol(own.first_row) + tile * waves + memory.wave_id(context.waves)
         element = self.shared.inputs[self.setting].element
         sums = RowSumLoop(context.target, self.arguments, element, self.parameters["bias"].element, self.own)

@@ -33,8 +33,7 @@ class Quantize(EpilogueOp, name="quantize"):
         context, group = self.context, self.parameters[SCALES_OF_D].group
         numbers = self.arguments["limit"], self.arguments["threshold"]
         quantizer = quantizer_for(self.setting)(context.target, self.setting, numbers, self.own)
-        is_whole = op.s_cmp_eq_u32(SUBTILE_ROWS, context.band_rows)
-        yield from skipped_if([is_whole], 1, "rows_cleared", self._clear_missing_rows())
+        yield from context.clear_missing_rows(context.values, "rows_cleared")
         for number in range(context.band_rows // group):
             pairs = zip(context.singles, self.values, strict=True)
             values = [value for run, value in pairs if run.row // group == number]
@@ -47,22 +46,13 @@ class Quantize(EpilogueOp, name="quantize"):
                 [op.s_cmp_gt_u32(SUBTILE_ROWS, number * group)], 0, f"no_group_{number}", body
             )
 
-    def _clear_missing_rows(self) -> Iterable[Item]:
-        code = Code()
-        left = code.vector(symbol(SUBTILE_ROWS) - self.context.lane_row())
-        for run, value in zip(self.context.singles, self.values, strict=True):
-            exists = code.compute("v_ashrrev_i32", 31, code.compute("v_sub_u32", run.row, left))
-            code.emit("v_and_b32", value, exists, value)
-        return code.finish()
-
     def _find_scale(self, quantizer: Quantizer, values: list[Register]) -> Iterable[Item]:
         context, largest, other = self.context, quantizer.scale, quantizer.stored_scale
         yield from (op.v_mov_b32(largest, 0), *quantizer.raise_largest(values))
-        for apart in (1 << bit for bit in range(context.target.wave_size.bit_length() - 1)):
-            if context.output.lane_position(apart)[0]:
-                code = Code()
-                code.emit("ds_bpermute_b32", other, (context.lane ^ apart) * 4, largest)
-                yield from (*code.finish(), op.v_max_u32(largest, largest, other))
+        for apart in context.lane_distances(0):
+            code = Code()
+            code.emit("ds_bpermute_b32", other, (context.lane ^ apart) * 4, largest)
+            yield from (*code.finish(), op.v_max_u32(largest, largest, other))
         yield from quantizer.find_scale()
 
     def _store(self, quantizer: Quantizer, number: int) -> Iterable[Item]:
