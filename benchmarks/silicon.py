@@ -12,48 +12,59 @@ import csv
 import sys
 from collections import defaultdict
 from functools import cache
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import aiter_peers
 from subtile.cli.common import print_table
-from subtile.contract.speed_constants import Constants
+from subtile.contract.speed_constants import Constants, constants_for
 from subtile.contract.unit import Sizes
 from subtile.target import TARGETS
 from subtile.tune.calibration.fit import Samples, errors, fit, folds
 from subtile.tune.calibration.samples import FOREIGN, Sample, Stated, read_samples, split_in, stand_in
 from subtile.tune.replay import compared
 
-MEDIAN_ERRORS = {"gfx942 tables": 0.075, "gfx950 tables": 0.075, "binaries": 0.045}
-RANKED_FIRST, ROOM = 0.57, 0.05
+BOTH = "gfx942 and gfx950"
+MEDIAN_ERRORS = {
+    BOTH: 0.074,
+    "gfx942 tables": 0.085,
+    "gfx950 tables": 0.071,
+    "gfx1250 tables": 0.104,
+    "binaries": 0.066,
+}
+RANKED_FIRST, ROOM = 0.585, 0.05
 DEPTHS = {"bf16": 64, "mxfp4": 256}  # of AITER's tiles; the 8-bit ones have 128
 ITERATIONS = 8, 20
 
 
 @cache
-def replayed_terms(path, target, element, scale):
-    """Those of our kernel of the same type, with the tile, occupancy and times of the binary."""
-    (m, n), depth = aiter_peers.tile_of(path.name), DEPTHS.get(element, 128)
+def replayed(path, target, element, scale):
+    """Give our kernel's terms with the binary's tile, occupancy and times, and the binary's cycles."""
+    (m, n), depth, image = aiter_peers.tile_of(path.name), DEPTHS.get(element, 128), path.read_bytes()
     ours = stand_in(Stated(target, element, element, "bf16", "TN", f"128x128x{depth}", scale))
-    recordings = {
-        x: aiter_peers.record_tile(path.read_bytes(), element, (m, n), x * depth) for x in ITERATIONS
-    }
+    recordings = {x: aiter_peers.record_tile(image, element, (m, n), x * depth) for x in ITERATIONS}
     stored = ours.stored_a * depth / ours.tile_k, ours.stored_b * depth / ours.tile_k
     iteration, tile_time, _ = compared(recordings, (m, n), stored, TARGETS[target])
     shape = {"tile_m": m, "tile_n": n, "tile_k": depth, "occupancy": recordings[ITERATIONS[0]].occupancy}
-    return ours._replace(**shape, **iteration._asdict(), **tile_time._asdict())
+    terms = ours._replace(**shape, **iteration._asdict(), **tile_time._asdict())
+    return terms, [each.cycles(1) for each in recordings.values()]
 
 
 def timed_binaries(table, folder):
+    """Pair each sample with its time by the cycle model alone: a launch, and one unit's tiles in turn."""
     with table.open(newline="") as file:
-        for row in csv.DictReader(file):
-            scale = "block" if row["scale"].startswith("block") else "none"
-            terms = replayed_terms(folder / row["binary"], row["target"], row["a"], scale)
-            sizes, terms = Sizes(*(int(row[x]) for x in "mnk"), 1), split_in(int(row["split_k"]), terms)
-            yield Sample(
-                row["target"], int(row["cu_count"]), FOREIGN, terms, sizes, float(row["microseconds"])
-            )
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        target, scale = row["target"], "block" if row["scale"].startswith("block") else "none"
+        terms, cycles = replayed(folder / row["binary"], target, row["a"], scale)
+        m, n, k, parts, units = (int(row[x]) for x in ("m", "n", "k", "split_k", "cu_count"))
+        tile = np.polyval(np.polyfit(ITERATIONS, cycles, 1), ceil(k / terms.tile_k / parts))
+        queued = ceil(ceil(m / terms.tile_m) * ceil(n / terms.tile_n) * parts / units)
+        alone = constants_for(target).launch + queued * tile / TARGETS[target].clock_ghz / 1e3
+        measured = float(row["microseconds"])
+        yield Sample(target, units, FOREIGN, split_in(parts, terms), Sizes(m, n, k, 1), measured), alone
 
 
 def with_e8m0_scales(sample):
@@ -90,13 +101,9 @@ def places(samples, rivals, held, calibration):
     return [(samples[at].target, (race[1:] <= race[0]).sum()) for at, race in zip(held, races, strict=False)]
 
 
-def is_whole(sample):
-    return sample.compute_units == TARGETS[sample.target].compute_units
-
-
-def fit_whole_gpus(samples, start):
-    """A smaller product has a clock of its own, so its times are scored and not fitted."""
-    return fit(list(filter(is_whole, samples)), start)
+def fit_to_tables(samples, start):
+    """No replay is fitted, so the binaries test the cycle model's terms."""
+    return fit([sample for sample in samples if sample.stated], start)
 
 
 def main():
@@ -107,24 +114,26 @@ def main():
     arguments = parser.parse_args()
     files = list(map(read_samples, arguments.tables))
     samples = [with_e8m0_scales(sample) for each in files for sample in each.samples]
-    samples += timed_binaries(*arguments.binaries) if arguments.binaries else []
+    binaries = list(timed_binaries(*arguments.binaries)) if arguments.binaries else []
+    samples += [sample for sample, _ in binaries]
     start = dict.fromkeys(sorted({sample.target for sample in samples}), Constants())
     if arguments.constants:
-        return print(*fit_whole_gpus(samples, start).items(), sep="\n")
+        return print(*fit_to_tables(samples, start).items(), sep="\n")
 
     rivals, groups, ranks = rivals_of(samples), defaultdict(list), defaultdict(list)
+    for sample, alone in binaries:
+        ratio = sample.microseconds / alone
+        groups["binaries, by the cycle model alone"].append(max(ratio, 1 / ratio) - 1)
     for held, seen in folds(samples):
-        own, calibration = [samples[at] for at in held], fit_whole_gpus(seen, start)
+        own, calibration = [samples[at] for at in held], fit_to_tables(seen, start)
         for sample, error in zip(own, errors(own, calibration), strict=True):
-            source = "tables" if sample.stated else "binaries"
-            part = "" if is_whole(sample) else f", {sample.compute_units} units"
-            for name in (source, f"{sample.target} {source}{part}"):
-                groups[name].append(error)
+            groups[f"{sample.target} tables" if sample.stated else "binaries"].append(error)
+            groups[BOTH].extend([error] if sample.stated and sample.target in BOTH else ())
         for target, place in places(samples, rivals, held, calibration):
-            for name in ("tables", f"{target} tables"):
-                ranks[name].append(place)
+            ranks[f"{target} tables"].append(place)
+            ranks[BOTH].extend([place] if target in BOTH else ())
     rows = []
-    for name, found in sorted(groups.items()):
+    for name, found in sorted(item for item in groups.items() if item[1]):
         shares = [f"{np.mean(np.less(ranks[name], top)):.1%}" if ranks[name] else "" for top in (1, 5)]
         spread = (f"{each:.1%}" for each in np.percentile(found, [50, 90]))
         rows.append((name, len(found), *spread, len(ranks[name]), *shares))
@@ -132,10 +141,8 @@ def main():
         [("", "times", "median error", "90th percentile", "races", "won", "in the first five"), *rows]
     )
     print("left out:", [{reason: len(rows) for reason, rows in each.left_out.items()} for each in files])
-    worse = [
-        x for x, most in MEDIAN_ERRORS.items() if x in groups and np.median(groups[x]) > most * (1 + ROOM)
-    ]
-    ranked = ranks["gfx942 tables"] + ranks["gfx950 tables"]
+    worse = [x for x, most in MEDIAN_ERRORS.items() if groups[x] and np.median(groups[x]) > most * (1 + ROOM)]
+    ranked = ranks[BOTH]
     worse += ["ranking"] if ranked and np.mean(np.equal(ranked, 0)) < RANKED_FIRST * (1 - ROOM) else []
     return f"worse than the baseline: {', '.join(worse)}" if worse else None
 

@@ -18,43 +18,28 @@ solutions:
   - {<<: *cdna_tiled_16, only_on: [gfx90a], tile: [80x16x256, 112x16x128, 80x32x128, 112x32x128]}
   - &older_tiled_64 {only_on: &older [gfx90a, gfx942], tile: 32x64x128, waves: 2x1, waves_k: 2, tiled_a: true}
   - {<<: *older_tiled_64, tile: 96x64x128}
-  - &older_16 {only_on: *older, tile: 32x16x256, waves: 2x1, waves_k: 2, lds_buffers: 2}
-  - &older_64 {only_on: *older, tile: 32x64x128, waves: 1x1, waves_k: 4, lds_buffers: 2}
+  - {only_on: *older, tile: 32x16x256, waves: 2x1, waves_k: 2, lds_buffers: 2}
+  - {only_on: *older, tile: 32x64x128, waves: 1x1, waves_k: 4, lds_buffers: 2}
   - {only_on: [gfx950], tile: 32x64x256, waves: 2x1, waves_k: 2, tiled_a: true, lds_buffers: 3}
   - {only_on: [gfx950], tile: 128x64x128, waves: 4x1, tiled_a: true, lds_buffers: 3}
-  - &gfx950_16 {only_on: [gfx950], tile: 32x16x256, waves: 2x1, lds_buffers: 4}
-  - &gfx950_64 {only_on: [gfx950], tile: 32x64x128, waves: 2x2, lds_buffers: 4}
+  - {only_on: [gfx950], tile: 32x16x256, waves: 2x1, lds_buffers: 4}
+  - {only_on: [gfx950], tile: 32x64x128, waves: 2x2, lds_buffers: 4}
 
   - &rdna4_tiled_16 {only_on: &rdna4 [gfx1200, gfx1201], tile: 64x16x128, waves: 2x1, waves_k: 2, tiled_a: true}
   - {only_on: *rdna4, tile: 64x32x128, waves: 4x1, tiled_a: true}
   - {only_on: *rdna4, tile: 64x64x128, waves: 4x1, tiled_a: true}
-  - &rdna4_16 {only_on: *rdna4, tile: 64x16x128, waves: 4x1}
+  - {only_on: *rdna4, tile: 64x16x128, waves: 4x1}
   - {only_on: *rdna4, tile: 64x64x64, waves: 2x2}
   # Both halves of an RDNA3 wave hold the same operand, so a direct load would fetch it twice.
-  - &rdna3_16
-    only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153]
+  - only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153]
     tile: 64x16x128
     waves: 1x1
     waves_k: 4
   - {only_on: *rdna3, tile: 64x32x64, waves: 2x1, waves_k: 2}
   - {only_on: *rdna3, tile: 64x64x64, waves: 2x2}
 
-  # Some of those with every option of `linear`, and for 8-bit types in tiles of as many bytes.
-  - {<<: [*gfx950_16, &layer {bias: any, activation: any, residual: true}], gate: [false, true]}
-  - {<<: [*gfx950_16, *layer, &f16 {a: f16, d: f16}]}
-  - {<<: [*gfx950_16, *layer, &bytes {a: [i8, fp8, fp8_fnuz], scale: any}], tile: 32x16x512}
-  - {<<: [*gfx950_64, *layer], gate: [false, true]}
-  - {<<: [*older_16, *layer], gate: [false, true]}
-  - {<<: [*older_16, *layer, *f16]}
-  - {<<: [*older_16, *layer, *bytes], tile: 32x16x512}
-  - {<<: [*older_64, *layer]}
-  - {<<: [*rdna4_16, *layer], gate: [false, true]}
-  - {<<: [*rdna4_16, *layer, *f16]}
-  - {<<: [*rdna4_16, *layer, *bytes], tile: 64x16x256}
-  - {<<: [*rdna3_16, *layer], gate: [false, true]}
-  - {<<: [*rdna3_16, *layer, *f16]}
-  - {<<: [*rdna3_16, *layer, *bytes], tile: 64x16x256}
-  - {<<: [*cdna_tiled_16, *layer], gate: [false, true]}
-  - {<<: [*cdna_tiled_16, *layer, *f16]}
-  - {<<: [*cdna_tiled_16, *layer, *bytes], tile: 32x16x512}
+  # For a prepared weight, with every option of `linear`, and for 8-bit types in tiles of as many bytes.
+  - {<<: [*cdna_tiled_16, &layer {bias: any, activation: any, residual: true}], gate: [false, true]}
+  - {<<: [*cdna_tiled_16, *layer], a: f16, d: f16}
+  - {<<: [*cdna_tiled_16, *layer], a: [i8, fp8, fp8_fnuz], scale: any, tile: 32x16x512}
   - {<<: [*rdna4_tiled_16, *layer]}

@@ -1,12 +1,11 @@
 # yaml-language-server: $schema=spec.schema.json
-# One kernel for each kind of request that hipBLASLt's own tests make. The other specs have the faster tiles.
+# One kernel for each kind of request that hipBLASLt's own tests make, and gemm.yaml does not serve.
 targets: [gfx942, gfx950]
 defaults: {layout: [TN, NN, NT, TT], tile: 64x64x64, waves: 2x2, bias: any, activation: any, alpha_vector: true}
 solutions:
-  - {a: bf16, d: [bf16, f32], tile: 128x128x64}
-  - {a: f16, d: [f16, f32], tile: 128x128x64}
-  - {a: f32, d: f32, tile: 64x64x32}
-  - {a: i8, d: i32, tile: 64x64x128, bias: none}
+  # It passes over Stream-K kernels unless asked, so the largest tile is here without.
+  - {a: bf16, d: bf16, tile: 256x256x64, layout: TN}
+  - {a: f16, d: f16, tile: 256x256x64, layout: TN}
   - {a: i8, d: i8, tile: 64x64x128, bias: none, only_on: [gfx942]}
 
   # Training: the auxiliary output, the activation's derivative, and the bias gradients of A and B.
@@ -39,3 +38,6 @@ solutions:
   # An 8-bit float that the kernel widens to the other input's f16.
   - {a: fp8_fnuz, b: f16, d: [f16, f32, fp8_fnuz], scale: scalar, scale_cd: true, only_on: [gfx942]}
   - {a: f16, b: fp8_fnuz, d: [f16, f32, fp8_fnuz], scale: scalar, scale_cd: true, only_on: [gfx942]}
+
+  # f16 that the kernel rounds to 8 bits.
+  - {a: f16, d: f16, compute: [fp8_fnuzxbf8_fnuz, bf8_fnuzxfp8_fnuz], only_on: [gfx942]}

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from subtile.base.errors import SubtileError
 from subtile.base.user_files import read_at_most
+from subtile.build.workers import free_memory_rarely
 from subtile.cli import common, outputs
 from subtile.spec.document import LIMITS
 from subtile.tune.cover.choice import Chooser
@@ -23,6 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    free_memory_rarely()
     paths = arguments.grids or sorted((arguments.project / "grids").glob("*.y*ml"))
     if not paths:
         raise SubtileError(f"{arguments.project / 'grids'} has no grid; docs/tuning.md shows one")

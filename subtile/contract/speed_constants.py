@@ -36,21 +36,21 @@ OWN_TO_A_TARGET = (
 )
 
 _SHARED = Constants(
-    start=0.0599, handover=1.12, fetch_of_b=1.11, atomic_rate=19.1, cache_share=4.19, duty_4_bits=1.03,
-    rescaling_power=1.54, fetch_power=0.0138,
+    start=0.061, handover=1.0, fetch_of_b=1.17, atomic_rate=8.44, cache_share=3.94, duty_4_bits=0.752,
+    rescaling_power=1.06, fetch_power=0.00396,
 )  # fmt: skip
 FITTED = {
     "gfx942": _SHARED._replace(
-        launch=1.42, latency=0.535, fetch_rate=34.2, store_rate=26.3, read_share=0.574, write_share=1.27,
-        duty=0.528, duty_8_bits=0.505, duty_integer=0.707, rescaling_delay=5.83,
+        launch=1.39, latency=0.536, fetch_rate=31.6, store_rate=26.4, read_share=0.584, write_share=1.27,
+        duty=0.459, duty_8_bits=0.417, duty_integer=0.573, rescaling_delay=5.63,
     ),
     "gfx950": _SHARED._replace(
-        launch=1.91, latency=0.284, fetch_rate=39.0, store_rate=12.4, read_share=0.877, write_share=0.588,
-        duty=1.16, duty_8_bits=1.24, duty_integer=0.492, rescaling_delay=1.8,
+        launch=1.68, latency=0.343, fetch_rate=40.4, store_rate=13.2, read_share=0.865, write_share=0.577,
+        duty=0.849, duty_8_bits=0.808, duty_integer=0.413, rescaling_delay=1.93,
     ),
     "gfx1250": _SHARED._replace(
-        launch=2.36, latency=0.125, fetch_rate=99.7, store_rate=18.0, read_share=0.824, write_share=0.445,
-        duty=0.33, duty_8_bits=0.859, duty_integer=0.7, rescaling_delay=3.0,
+        launch=2.36, latency=0.141, fetch_rate=66.0, store_rate=25.7, read_share=0.875, write_share=0.382,
+        duty=0.283, duty_8_bits=0.565, duty_integer=0.7, rescaling_delay=3.0,
     ),
 }  # fmt: skip
 _LENDER = "gfx950"  # to the targets that have no timings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subtile import cycles
+from subtile import cycles, emulator
 from subtile.base.errors import SubtileError
 from subtile.base.rounding import round_up
 from subtile.contract.formats import scale_arrays
@@ -23,7 +23,7 @@ from subtile.contract.tiled import operand_layout
 from subtile.contract.unit import Sizes
 from subtile.emulator import Pointer, sparse_zeros
 from subtile.runtime.bench import dense_problem, typical_numbers, with_even_routing
-from subtile.runtime.call import Call, Launch, Memory, Resident, Scratch, Tensor, launches
+from subtile.runtime.call import Call, Launch, Memory, Resident, Scratch, Table, Tensor, Within, launches
 from subtile.runtime.problem import Problem, broken_limit, output_tiles
 
 LONGEST_K = 1 << 16  # for one workgroup
@@ -209,7 +209,12 @@ def _unshared(info: KernelInfo, sizes: Sizes) -> Mapping[str, int]:
     return schedule.values_for(Sharing(grid.tiles(sizes), 0, 0), grid, sizes)
 
 
-def _argument(value: bytes | Memory) -> bytes | Pointer:
+def _argument(value: bytes | Memory) -> bytes | Pointer | emulator.Table:
+    if isinstance(value, Table):  # of places in one array
+        places = [each for each in value.entries if isinstance(each, Within)]
+        first = _argument(places[0].memory)
+        assert isinstance(first, Pointer)
+        return emulator.Table([Pointer(first.array, each.offset) for each in places])
     if isinstance(value, Scratch):
         return Pointer(sparse_zeros(value.size, np.uint8))
     if isinstance(value, Resident):

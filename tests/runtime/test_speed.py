@@ -149,3 +149,9 @@ def test_planned_ends_take_what_the_cycle_model_replays(target, keys):
     info = planned((64, 64, 32), target=target, **keys)
     found = replayed(info, code_object_of(info.solution))[0].tile_time
     assert sum(info.tile_time[:2]) == pytest.approx(sum(found[:2]), rel=0.35)
+
+
+def test_a_kernel_for_a_batch_of_pointers_replays_the_same_loop():
+    infos = [planned((32, 32, 64), pointer_array=each) for each in (False, True)]
+    strided, listed = (replayed(info, code_object_of(info.solution))[0].iteration for info in infos)
+    assert listed == pytest.approx(strided, rel=0.1)

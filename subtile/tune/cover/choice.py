@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from subtile.contract.epilogue import Epilogue
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.operations.scales import BLOCK
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
 from subtile.contract.tuning import Tuning
+from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.cost import CostModel, Floats
 from subtile.target import ELEMENTS, TARGETS
 from subtile.target.gpus import TWINS
 from subtile.tune.cover.grid import Member, Scope
-from subtile.tune.search import Size
 from subtile.tune.sweeps import candidate_tunings
 
 SEED, _SIZES = 0, 256
@@ -40,7 +41,6 @@ class Chooser:
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._sizes = scope, scope.sizes(_SIZES, SEED)
-        self._shortlists: dict[Hashable, list[Tuning]] = {}
         self._taken: set[Tuning] = set()
 
     def choose(self, members: Sequence[Member]) -> Iterator[Choice]:
@@ -50,12 +50,10 @@ class Chooser:
         """
         for alike in _grouped(list(filter(_modest, members)), _hardware_of).values():
             loops = _grouped(alike, _loop_of)
-            for loop, own in loops.items():
-                if loop not in self._shortlists:
-                    self._shortlists[loop] = self._shortlist([x for x in own if x.kind == own[0].kind])
-            listed = (each for loop in loops for each in self._shortlists[loop])
+            listed = (each for own in loops.values() for each in self._shortlist(own))
             tunings = list(dict.fromkeys([*listed, *filter(None, map(_modest, alike))]))
-            tables = [_Losses.of(own, tunings, self._sizes) for own in loops.values()]
+            rows = ([[_planned(x, each) for each in tunings] for x in own] for own in loops.values())
+            tables = [_Losses.of(each, self._sizes) for each in rows]
             prices = np.array([1 if each in self._taken else _NOVELTY for each in tunings])
             pool = self._fewest(_Losses.joined(tables), prices)
             prices, solutions, left = np.full(len(tunings), _OUTSIDE_THE_POOL), list[Solution](), []
@@ -70,11 +68,23 @@ class Chooser:
             yield Choice(solutions, np.concatenate(left))
 
     def _shortlist(self, members: list[Member]) -> list[Tuning]:
-        """Keep the candidates that add most, so that other types with such loops plan only those."""
-        tunings = candidate_tunings(*members[0])
-        tunings = [each for each in tunings if _planned(members[0], each)]
-        kept = _Losses.of(members, tunings, self._sizes).best(_SHORTLIST, np.ones(len(tunings)), rounds=0)
-        return [tunings[at] for at in kept]
+        """Find the candidates that add most for a stand-in, since planning all for each type takes long."""
+        first, stand_in = members[0], _stand_in(members[0])
+        if not (infos := [x for each in candidate_tunings(*first) if (x := _planned(stand_in, each))]):
+            return candidate_tunings(*first)
+        ends = dict.fromkeys((first.target, members[-1].target))
+        schedule = schedule_of(infos[0].solution._replace(problem=first.kind))
+        sizes = [schedule.as_batch(Sizes(*each))[:4] for each in self._sizes[::2]]
+        harm = _Losses.of([[_on(target, x) for x in infos] for target in ends], sizes).harm
+        kept, left, prices = list[Tuning](), np.full(harm.shape[1], np.inf), np.ones(len(infos))
+        while len(kept) < _SHORTLIST and np.isfinite(prices).any():
+            for at in ((np.minimum(harm, left).sum(axis=1) + 1) * prices).argsort(kind="stable").tolist():
+                is_new, prices[at] = prices[at] == 1, np.inf
+                if is_new and _planned(first, tuning := infos[at].solution.tuning):
+                    kept.append(tuning)
+                    left = np.minimum(left, harm[at])
+                    break
+        return kept
 
     def _fewest(self, losses: "_Losses", prices: Floats) -> list[int]:
         accepted = np.array([self._scope.usual_loss, self._scope.worst_loss]) / 100
@@ -90,17 +100,16 @@ class _Losses(NamedTuple):
     is_plain: NDArray[np.bool_]  # of each tuning: for all members, it needs no workspace and takes most sizes
 
     @classmethod
-    def of(cls, members: list[Member], tunings: list[Tuning], sizes: Sequence[Size]) -> "_Losses":
-        times = np.full((len(tunings), len(members), len(sizes)), np.inf)
-        is_plain = np.ones(len(tunings), bool)
-        for at, member in enumerate(members):
-            infos = [_planned(member, each) for each in tunings]
+    def of(cls, rows: Sequence[Sequence[KernelInfo | None]], sizes: Sequence[Sequence[int]]) -> "_Losses":
+        """Each row has one member's kernel for each tuning, if it can have one."""
+        times, is_plain = np.full((len(rows[0]), len(rows), len(sizes)), np.inf), np.ones(len(rows[0]), bool)
+        for at, infos in enumerate(rows):
             times[[x is not None for x in infos], at] = CostModel.of(list(filter(None, infos))).table(sizes).T
             needs = [x and (x.workspace_per_tile, x.limits.k_multiple, x.limits.m_multiple) for x in infos]
             least = min(filter(None, needs))
             is_plain &= [each == least for each in needs]
         ratios = np.minimum(times / times.min(axis=0), _UNSERVED)
-        return cls(np.log(ratios).reshape(len(tunings), -1) ** 3, is_plain)
+        return cls(np.log(ratios).reshape(len(times), -1) ** 3, is_plain)
 
     @classmethod
     def joined(cls, parts: list["_Losses"]) -> "_Losses":
@@ -110,13 +119,13 @@ class _Losses(NamedTuple):
         losses: Floats = np.expm1(np.cbrt(self.harm[chosen].min(axis=0)))
         return losses
 
-    def best(self, count: int, prices: Floats, rounds: int = 2) -> list[int]:
-        """Add the tuning that helps most until there are enough, and then choose each again `rounds` times.
+    def best(self, count: int, prices: Floats) -> list[int]:
+        """Add the tuning that helps most until there are enough, and then choose each again, twice.
 
         The first is plain, so that any size, `batch_invariant` and each release of hipBLASLt have a kernel.
         """
         chosen: dict[int, int] = {}
-        for place in list(range(count)) * (1 + rounds):
+        for place in list(range(count)) * 3:
             chosen.pop(place, None)
             left = self.harm[list(chosen.values())].min(axis=0, initial=np.inf)
             harm = np.minimum(self.harm, left).sum(axis=1) * prices
@@ -143,6 +152,15 @@ def _loop_of(member: Member) -> Hashable:
     return _hardware_of(member), bare, *inputs, epilogue.scale == BLOCK
 
 
+def _stand_in(member: Member) -> Member:
+    """Give the plainest type with a main loop like the member's. NT stands for all the strided layouts."""
+    kind = member.kind
+    a, b, d = ("bf16" if name == "f16" and kind.compute == "none" else name for name in kind[:3])
+    layout, scale = "TN" if kind.layout == "TN" else "NT", BLOCK if kind.epilogue.scale == BLOCK else "none"
+    keys = {"grouped": "none", "pointer_array": False, "epilogue": Epilogue(scale=scale)}
+    return member._replace(kind=kind.with_keys(a=a, b=b, d=d, layout=layout, **keys))
+
+
 def _modest(member: Member) -> Tuning | None:
     """Find a small tuning that the member can have, as any has that its target can run at all."""
     small = (x for x in candidate_tunings(*member) if x.tile[:2] in ((32, 32), (64, 64)) and x.waves_k == 1)
@@ -152,10 +170,14 @@ def _modest(member: Member) -> Tuning | None:
 def _planned(member: Member, tuning: Tuning) -> KernelInfo | None:
     """Plan once for all the targets that differ only in size and speed."""
     info = _plan(Solution(TWINS[member.target], member.kind, tuning))
-    return info and info._replace(solution=info.solution._replace(target=member.target))
+    return info and _on(member.target, info)
 
 
-@lru_cache(1 << 14)
+def _on(target: str, info: KernelInfo) -> KernelInfo:
+    return info._replace(solution=info.solution._replace(target=target))
+
+
+@lru_cache(1 << 17)
 def _plan(solution: Solution) -> KernelInfo | None:
     try:
         return plan(solution).info

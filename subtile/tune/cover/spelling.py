@@ -19,21 +19,18 @@ _MERGED = (_ONLY_ON, *reversed(STATED_KEYS), "stream_k", "tile")
 
 def spec_body(entries: Sequence[Sequence[Sequence[Solution]]]) -> str:
     """Spell each entry of a grid as a paragraph, in which each kind of GPU has its own lines."""
-    stated = [x for x in STATED_KEYS if x != "b" and any(x in needed_keys(y) for y in _flat(entries))]
+    used = {key for entry in entries for own in entry for each in own for key in needed_keys(each)}
+    stated = [key for key in STATED_KEYS if key in used - {"a", "b", "d"}]
     paragraphs = [
         [row for own in entry for row in _merged([_row(x, stated) for x in own])] for entry in entries
     ]
     rows = [row for paragraph in paragraphs for row in paragraph]
     targets = tuple(name for name in TARGETS if any(name in row[_ONLY_ON] for row in rows))
-    usual = {key: Counter(row[key] for row in rows).most_common(1)[0][0] for key in stated[2:]}
+    usual = {key: Counter(row[key] for row in rows).most_common(1)[0][0] for key in stated}
     anchors: dict[str, tuple[str, ...]] = {}
     texts = ["".join(_line(row, usual, anchors) for row in paragraph) for paragraph in paragraphs]
     defaults = _keys({key: values for key, values in usual.items() if values != (DEFAULTS.get(key),)})
     return f"targets: {_values(targets)}\ndefaults: {{{defaults}}}\nsolutions:\n" + "\n".join(texts)
-
-
-def _flat(entries: Sequence[Sequence[Sequence[Solution]]]) -> list[Solution]:
-    return [solution for entry in entries for own in entry for solution in own]
 
 
 def _row(solution: Solution, stated: list[str]) -> Row:
@@ -66,8 +63,10 @@ def _line(row: Row, usual: Row, anchors: dict[str, tuple[str, ...]]) -> str:
         first = TARGETS[targets[0]]
         is_whole = set(targets) >= {name for name, each in TARGETS.items() if each.arch is first.arch}
         name = first.arch.name.lower().replace(".", "_") if is_whole else f"like_{first.name}"
-        where = f"*{name}" if anchors.get(name) == targets else f"&{name} {where}"
-        anchors[name] = targets
+        if name not in anchors:
+            where, anchors[name] = f"&{name} {where}", targets
+        elif anchors[name] == targets:
+            where = f"*{name}"
     own = {
         key: row[key] for key in (*STATED_KEYS, *row) if key != _ONLY_ON and row.get(key) != usual.get(key)
     }

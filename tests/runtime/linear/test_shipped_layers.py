@@ -21,7 +21,7 @@ NEEDS = {"fp8 x fp8": "fp8", "block fp8": "fp8"} | {
 
 @pytest.fixture(scope="module", params=TARGETS)
 def shipped(request, tmp_path_factory):
-    folder, names = tmp_path_factory.mktemp(request.param), ("linear", "quantized", "experts", "decode")
+    folder, names = tmp_path_factory.mktemp(request.param), ("linear", "linear_rest", "experts")
     write_files(folder, {f"specs/{name}.yaml": (SPECS / f"{name}.yaml").read_text() for name in names})
     run_graph(folder, targets=(request.param,))
     return subtile.Library.open(folder / "out/lib")

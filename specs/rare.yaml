@@ -1,0 +1,134 @@
+# Written by `subtile cover`, from the grid of this name.
+# yaml-language-server: $schema=spec.schema.json
+# Checksum: a0437438
+targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
+defaults: {layout: [TN, NN, NT, TT], pointer_array: true}
+solutions:
+  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 32x32x128, waves: 1x1, waves_k: 4}
+  - {only_on: gfx942, a: xf32, d: f32, layout: TT, pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: xf32, d: f32, layout: TT, pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 128x96x64, waves: 2x2, stream_k: true}
+
+  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f64, d: f64, pointer_array: false, tile: 16x16x32, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
+  - {only_on: *rdna3, a: f64, d: f64, pointer_array: false, tile: 16x16x64, waves: 1x1, waves_k: 4}
+  - {only_on: &rdna4 [gfx1200, gfx1201], a: f64, d: f64, pointer_array: false, tile: 16x16x32, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna4, a: f64, d: f64, pointer_array: false, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f64, d: f64, pointer_array: false, tile: 16x16x32, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f64, d: f64, pointer_array: false, tile: 64x64x8, waves: 2x2}
+
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [TN, NT, TT], pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: TN, pointer_array: false, tile: 32x32x512, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: TN, pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NN], pointer_array: false, tile: 32x32x512, waves: 2x2}
+  - {only_on: gfx1250, a: [mxfp4, mxfp8], d: bf16, layout: NN, pointer_array: false, tile: 64x48x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [NT, TT], pointer_array: false, tile: 32x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NT, TT], pointer_array: false, tile: 32x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: TN, pointer_array: false, tile: 128x64x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [NT, TT], pointer_array: false, tile: 128x64x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 256x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NN], pointer_array: false, tile: 256x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, pointer_array: false, tile: 256x256x256, waves: 4x2}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [NT, TT], pointer_array: false, tile: 256x256x256, waves: 4x2}
+  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, layout: [TN, NN], pointer_array: false, tile: 32x32x512, waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [TN, NN], pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: TN, pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [NT, TT], pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: NN, pointer_array: false, tile: 32x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NT, TT], pointer_array: false, tile: 64x128x128, waves: 2x2}
+  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, pointer_array: false, tile: 128x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, d: bf16, pointer_array: false, tile: 256x256x256, waves: 4x2}
+
+  - {only_on: gfx1250, a: nvfp4, d: bf16, layout: TN, pointer_array: false, tile: 32x64x1024, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: nvfp4, d: bf16, layout: TN, pointer_array: false, tile: 256x128x256, waves: 2x2}
+
+  - {only_on: *rdna4, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x32x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 96x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 48x32x256, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 128x256x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, NT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: f16, layout: TT, pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, NT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 256x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: f16, layout: TN, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 48x32x256, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 256x128x64, waves: 2x2, stream_k: true}
+
+  - {only_on: *rdna3, a: bf16, d: bf16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna3, a: bf16, d: bf16, layout: [TN, NN, NT], tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna3, a: bf16, d: bf16, tile: 64x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: [NT, TT], tile: 64x128x128, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: [TN, NN], tile: 96x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: [TN, NN], tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: [NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: [TN, NN], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: [TN, NN], tile: 64x48x128, waves: 4x1}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: NN, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: [NT, TT], tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: NN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: TN, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: NT, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: NN, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [NN, TT], tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NT], tile: 160x160x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [NN, TT], tile: 256x128x64, waves: 2x2, stream_k: true}
+
+  - {only_on: *rdna3, a: f16, d: f16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna3, a: f16, d: f16, layout: [TN, NN, NT], tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna3, a: f16, d: f16, tile: 64x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [NT, TT], tile: 64x128x128, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN], tile: 96x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [TN, NN], tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx90a, a: f16, d: f16, layout: TN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f16, d: f16, layout: [NN, NT], tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: f16, layout: [TN, NN], tile: 64x48x128, waves: 4x1}
+  - {only_on: gfx90a, a: f16, d: f16, layout: [NT, TT], tile: 64x128x64, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: f16, layout: NN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: f16, layout: TN, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: NT, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: NN, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: f16, layout: [NN, TT], tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NT], tile: 160x160x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: [NN, TT], tile: 256x128x64, waves: 2x2, stream_k: true}
+
+  - {only_on: *rdna3, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna3, a: f32, d: f32, tile: 48x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna4, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f32, d: f32, tile: 48x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [TN, NN, NT], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 16x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [TN, NN, NT], tile: 32x32x64, waves: 2x2}
+  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f32, d: f32, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f32, d: f32, tile: 32x64x64, waves: 2x2}
+  - {only_on: gfx942, a: f32, d: f32, layout: TN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f32, d: f32, layout: [NN, NT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f32, d: f32, layout: TT, tile: 16x32x256, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f32, d: f32, tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx950, a: f32, d: f32, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx950, a: f32, d: f32, tile: 32x32x64, waves: 2x2}
