@@ -88,9 +88,9 @@ def layers(lib, folder):
     x, wider = torch.ones(1, 64).half(), torch.ones(1, 128).half()
     return {
         "a plain layer": (1.9, 0, partial(plain, x)),
-        "an int4 layer": (2.2, 0, partial(int4[0], wider)),
-        "Q, K and V: three layers": (6, 0, partial(three, x)),
-        "gate and up: two layers, SiLU, product": (5, 0, partial(two, x)),
+        "an int4 layer": (1.9, 0, partial(int4[0], wider)),
+        "Q, K and V: three layers": (4.8, 0, partial(three, x)),
+        "gate and up: two layers, SiLU, product": (3.3, 0, partial(two, x)),
     }
 
 

@@ -43,6 +43,12 @@ def is_pure(function: object) -> bool:
     return not (is_hooked(function) or function._modules or function._parameters or function._buffers)
 
 
+def depends_on_mode(function: object) -> bool:
+    """Tell whether a module may compute something else when it trains than it does now."""
+    code = getattr(getattr(function, "forward", function), "__code__", None)
+    return code is not None and "training" in code.co_names
+
+
 def is_hooked(module: nn.Module) -> bool:
     """Tell whether a call of a module does more than run its class's `forward`."""
     everywhere = nn.modules.module

@@ -1,6 +1,7 @@
 """A block of experts: sort the tokens, two grouped GEMMs, and the weighted sum. The host reads nothing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from subtile.base.errors import SubtileError, Unsupported
 from subtile.runtime.linear.derivatives import activated
 from subtile.torch import operators
-from subtile.torch.activations import activation_of, gate_of
+from subtile.torch.activations import activation_of, depends_on_mode, gate_of
 from subtile.torch.checkpoints.stored import Settings, StoredLayer
 from subtile.torch.functional import autocast
 from subtile.torch.quantized import Quantized, Tensors, shell_of
@@ -76,7 +77,7 @@ def mix(
         rows = middle(_defined(rows, offsets)).to(rows.dtype)
     rows = down.multiply(rows, down.bias, offsets, None, "")
     if finish:
-        owners = torch.searchsorted(offsets, torch.arange(len(rows), device=rows.device), right=True)
+        owners = torch.searchsorted(offsets, torch.arange(rows.shape[0], device=rows.device), right=True)
         rows = finish(_defined(rows, offsets), owners.clamp(max=experts - 1))
     return weighted_sum(rows, factors.reshape(-1, k), places, library).to(x.dtype).view(x.shape)
 
@@ -85,7 +86,7 @@ def _defined(rows: Tensor, offsets: Tensor) -> Tensor:
     """Clear the rows of stray choices, if what the memory held could reach a parameter's gradient."""
     if not torch.is_grad_enabled():
         return rows
-    return rows.where(torch.arange(len(rows), device=rows.device).unsqueeze(1) < offsets[-1], 0)
+    return rows.where(torch.arange(rows.shape[0], device=rows.device).unsqueeze(1) < offsets[-1], 0)
 
 
 def first_weight(module: Any) -> str:
@@ -101,6 +102,8 @@ def keywords_of(module: Any, is_interleaved: bool = False) -> dict[str, Any]:
     """Say that as `linear` takes it. The value is None if it cannot."""
     if any(name != "post_expert_norm" for name, child in module.named_children() if child.state_dict()):
         return {"gate": None}  # it learns
+    if any(depends_on_mode(getattr(module, name, None)) for name in ("act_fn", "_apply_gate")):
+        return {"gate": None}
     if first_weight(module) == "up_proj":
         return {"activation": activation_of(module.act_fn)}
     if not hasattr(module, "_apply_gate"):  # gpt-oss's, as transformers holds them for its Triton kernels
@@ -186,7 +189,8 @@ class Experts(Quantized):
         packed, bias = getattr(self, self.NAMES[first][0]), autocast(getattr(self, self.NAMES[first][1]))
         if packed.is_interleaved and bias is not None:
             bias = bias.unflatten(1, (-1, 2)).mT.flatten(1)
-        up, down = Projection(packed, bias), Projection(self.packed_down, autocast(self.down_proj_bias))
+        multiply = partial(packed.feed, self.packed_down) if self._epilogue else packed
+        up, down = Projection(multiply, bias), Projection(self.packed_down, autocast(self.down_proj_bias))
         middle, experts = self._epilogue or self._middle, self._shapes[first][0]
         return mix(hidden_states, top_k_index, top_k_weights, experts, up, middle, down, packed.library)
 

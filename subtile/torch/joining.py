@@ -67,8 +67,11 @@ def lay_out(layers: Layers) -> None:
     ws, scales, biases = map(list, zip(*(layer.tensors() for layer in layers), strict=True))
     like = next((bias for bias in biases if bias is not None and is_ordinary(bias)), None)
     for at, layer in enumerate(layers):
-        if biases[at] is None:
-            biases[at] = layer.zero_bias = None if like is None else like.new_zeros(len(ws[at]))
+        if biases[at] is None and like is not None:
+            old = layer.zero_bias  # which a captured graph may be reading
+            if old is None or (old.device, old.dtype, len(old)) != (like.device, like.dtype, len(ws[at])):
+                layer.zero_bias = like.new_zeros(len(ws[at]))
+            biases[at] = layer.zero_bias
     for parts in (ws, scales, biases):
         if (
             all(x is not None and can_move(x) for x in parts)

@@ -21,14 +21,14 @@ from torch.utils.flop_counter import register_flop_formula
 from subtile.base.errors import Unsupported
 from subtile.runtime.linear import derivatives
 from subtile.runtime.linear.derivatives import Formula, Operands, activated, differentiable, or_pytorch
-from subtile.runtime.linear.runner import GROUPED, LINEAR
+from subtile.runtime.linear.runner import GROUPED, PACKED
 from subtile.runtime.linear.tracking import is_transformed
 from subtile.runtime.linear.weights import FORMATS, Format
 from subtile.torch.adjacent import are_adjacent, spanning
 from subtile.torch.libraries import on_device
 
 _OPERATORS = torch.library.Library("subtile", "DEF")
-_LINEAR, _GROUPED = (*LINEAR, "scale"), (*GROUPED, "scale")
+_GROUPED = (*GROUPED, "scale")
 _ORDINARY = frozenset([Tensor, torch.nn.Parameter, type(None)])
 _PLAIN = None, None, None  # options
 _C = torch._C
@@ -81,14 +81,14 @@ def needs_derivatives(*tensors: Tensor | None) -> bool:
 
 
 def _launch(
-    names: tuple[str, ...], values: tuple[Any, ...], format: str, epilogue: str, library: str
+    names: tuple[str, ...], values: tuple[Any, ...], format: str, epilogue: str, library: str, *further: Any
 ) -> Tensor:
-    """Do as `Library.linear` on x's device, with the fewest calls, since every layer comes here."""
+    """Do as `Library.linear` on x's device."""
     device = values[0].get_device()
     if values[0].is_cuda and device != torch.cuda.current_device():
         with torch.cuda.device(device):
-            return _launch(names, values, format, epilogue, library)
-    dispatcher, options = on_device(library, device)._dispatcher, _options(epilogue) if epilogue else _PLAIN
+            return _launch(names, values, format, epilogue, library, *further)
+    dispatcher, options = on_device(library, device)._dispatcher, _options(epilogue) + further
     return dispatcher.linear.run(
         dispatcher.load, names, values, options, None, _format(format) if format else None
     )
@@ -110,10 +110,14 @@ def run_linear(
     epilogue: str = "",
 ) -> Tensor:
     """Launch a layer's kernel. If that reads `quantized_x`, x gives the result its type."""
+    if quantized_x is None and x.is_cuda and (device := x.get_device()) == torch.cuda.current_device():
+        dispatcher = on_device(library, device)._dispatcher
+        options, packed = _options(epilogue) if epilogue else _PLAIN, _format(format) if format else None
+        return dispatcher.linear.run_layer(dispatcher.load, x, w, scale, bias, options, packed)
     if quantized_x is None:
-        return _launch(_LINEAR, (x, None, None, bias, None, w, scale), format, epilogue, library)
+        return _launch(PACKED, (x, None, None, bias, None, w, scale), format, epilogue, library)
     out = _result(x, x.shape[:-1], w.shape[-2], epilogue)
-    return _launch(_LINEAR, (quantized_x, None, out, bias, scale_x, w, scale), format, epilogue, library)
+    return _launch(PACKED, (quantized_x, None, out, bias, scale_x, w, scale), format, epilogue, library)
 
 
 def _fake_linear(x: Tensor, w: Tensor, *others: Any) -> Tensor:
@@ -124,19 +128,24 @@ def _run_backward(x: Tensor, w: Tensor, scale: None, bias: Tensor | None, *other
     return or_pytorch(lambda x, w, bias: run_linear(x, w, scale, bias, *others), x, w, bias)
 
 
-def _fake_grouped(*arguments: Any) -> Tensor:
+def fake_grouped(*arguments: Any) -> Tensor:
     given, epilogue = Operands(*arguments[:-3]), arguments[-3]
     return _result(
         given.x, (given.x if given.gather is None else given.gather).shape[:1], given.w.shape[1], epilogue
     )
 
 
-def _run_grouped(*arguments: Any) -> Tensor:
-    """Launch the experts' kernel. Rows after the last offset are left as they were allocated."""
+def run_grouped(*arguments: Any, quantization: Any = None) -> Any:
+    """Launch the experts' kernel. Rows after the last offset are left as they were allocated.
+
+    With `quantization`, the result is elements and scales if the kernel can make them.
+    """
     x, w, scale, bias, quantized_x, scale_x, offsets, gather, epilogue, format, library = arguments
-    x, out = x if quantized_x is None else quantized_x, _fake_grouped(*arguments)
+    x, out = x if quantized_x is None else quantized_x, None if quantization else fake_grouped(*arguments)
     values = x, None, out, bias, scale_x, offsets, gather, None, None, w, scale
-    return _launch(_GROUPED, values, format, epilogue, library)
+    return _launch(
+        _GROUPED, values, format, epilogue, library, *[("quantize", quantization)] * bool(quantization)
+    )
 
 
 def spans(columns: Sequence[Tensors], format: str) -> tuple[Any, Any, Any]:
@@ -206,7 +215,7 @@ def with_derivatives(
     return differentiable(formula, given)
 
 
-def _flops(x: Any, w: Any, *arguments: Any, out_shape: tuple[int, ...]) -> int:
+def flops(x: Any, w: Any, *arguments: Any, out_shape: tuple[int, ...]) -> int:
     rows = sum(each[-2] for each in w) if isinstance(w, list) else w[-2]
     return 2 * prod(out_shape[:-1]) * rows * x[-1]
 
@@ -222,7 +231,7 @@ def define(name: str, schema: str, run: Callable[..., Any], fake: Callable[..., 
 def _define_gemm(name: str, arguments: str, run: Any, fake: Any, differentiated: Any = None) -> Any:
     """Define an operator whose tensors are the first fields of `Operands`, unless it is `differentiated`."""
     operator = define(name, f"(Tensor x, {arguments}, str format, str library) -> Tensor", run, fake)
-    register_flop_formula(operator.overloadpacket)(_flops)
+    register_flop_formula(operator.overloadpacket)(flops)
     # `register_autograd` gives zeros in forward mode, and fails under `torch.func`.
     for key in ("Autograd", "FuncTorchDynamicLayerFrontMode"):
         _OPERATORS.impl(name, differentiated or partial(_with_derivatives, operator), key)
@@ -231,11 +240,10 @@ def _define_gemm(name: str, arguments: str, run: Any, fake: Any, differentiated:
 
 _INPUTS = "Tensor? quantized_x, Tensor? scale_x"
 _LAYER = f"Tensor weight, Tensor? scale, Tensor? bias, {_INPUTS}"
+EXPERTS = f"{_LAYER}, Tensor offsets, Tensor? gather, str epilogue"
 _linear = _define_gemm("linear", _LAYER, run_linear, _fake_linear)
 _backward_linear = _define_gemm("backward_linear", _LAYER, _run_backward, _fake_linear)
-_grouped_linear = _define_gemm(
-    "grouped_linear", f"{_LAYER}, Tensor offsets, Tensor? gather, str epilogue", _run_grouped, _fake_grouped
-)
+_grouped_linear = _define_gemm("grouped_linear", EXPERTS, run_grouped, fake_grouped)
 joined_linear = _define_gemm(
     "joined_linear",
     f"Tensor[] weights, Tensor[] scales, Tensor[] biases, {_INPUTS}, str epilogue",
@@ -260,4 +268,4 @@ def linear(x: Tensor, w: Tensor, scale: Tensor | None, bias: Tensor | None, *oth
 
 
 def grouped_linear(x: Tensor, w: Tensor, scale: Tensor | None, bias: Tensor | None, *others: Any) -> Tensor:
-    return (_run_grouped if is_unobserved(x, w, bias) else _grouped_linear)(x, w, scale, bias, *others)
+    return (run_grouped if is_unobserved(x, w, bias) else _grouped_linear)(x, w, scale, bias, *others)

@@ -1,19 +1,31 @@
 """The operators around a GEMM. Where a built library has no kernel for one, PyTorch's operators stand in."""
 
+import json
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
+from torch.utils.flop_counter import register_flop_formula
 
 from subtile.base.errors import Unsupported
 from subtile.runtime.library import Library
 from subtile.runtime.linear.tracking import is_transformed
+from subtile.runtime.linear.utilities import Quantization
 from subtile.target import ELEMENTS
 from subtile.torch.checkpoints.scheme import Quantizer
 from subtile.torch.libraries import on_device
-from subtile.torch.operators import define, is_unobserved, needs_derivatives
+from subtile.torch.operators import (
+    EXPERTS,
+    define,
+    fake_grouped,
+    flops,
+    is_unobserved,
+    needs_derivatives,
+    run_grouped,
+)
 
 _LACKING: WeakKeyDictionary[Library, set[Hashable]] = WeakKeyDictionary()  # a refusal is slow to compose
 
@@ -42,17 +54,23 @@ def quantize(
     """Do as `Library.quantize`. The results have no derivatives."""
     x = x.detach() if x.requires_grad or is_transformed(torch) else x
     scale = quantizer.tensor_scale(x) if quantizer.is_per_tensor else scale
-    element, group, limit, rounding, is_fake = quantizer[:5]
-    options = element, group, limit, "" if rounding is None else str(rounding), is_fake
-    elements, scales = (_run_quantize if is_unobserved(x) else _quantize)(x, scale, *options, library)
-    return elements, None if is_fake else scales
+    run = _run_quantize if is_unobserved(x) else _quantize
+    elements, scales = run(x, scale, *_arguments(quantizer), library)
+    return elements, None if quantizer.fake else scales
 
 
-def _run_quantize(x: Tensor, scale: Tensor | None, *options: Any) -> tuple[Tensor, Tensor]:
-    element, group, limit, text, is_fake, library = options
-    quantizer = Quantizer(
-        element, group, limit, text if text.isalpha() else float(text) if text else None, is_fake
+def _arguments(quantizer: Quantizer) -> tuple[Any, ...]:
+    return *quantizer[:3], "" if quantizer.rounding is None else str(quantizer.rounding), quantizer.fake
+
+
+def _quantizer(element: str, group: int | None, limit: float | None, rounding: str, fake: bool) -> Quantizer:
+    return Quantizer(
+        element, group, limit, rounding if rounding.isalpha() else float(rounding or 0) or None, fake
     )
+
+
+def _run_quantize(x: Tensor, scale: Tensor | None, *others: Any) -> tuple[Tensor, Tensor]:
+    quantizer, library = _quantizer(*others[:-1]), others[-1]
 
     def kernel(lib: Library, x: Tensor, scale: Tensor | None) -> Any:
         return lib.quantize(x, scale=scale, **quantizer.keywords)
@@ -75,6 +93,27 @@ def _fake_quantize(
     return elements, x.new_empty(
         (*tokens, groups), dtype=getattr(torch, scaling.numpy if scaling else "float32")
     )
+
+
+def quantized_experts(quantizer: Quantizer, *arguments: Any) -> tuple[Tensor, Tensor]:
+    """Do `grouped_linear` in bf16 and then `quantize`: in the GEMM's epilogue, where that is sooner."""
+    run = _run_quantized_experts if is_unobserved(*arguments[:2]) else _quantized_experts
+    return run(*arguments, *_arguments(quantizer))
+
+
+def _run_quantized_experts(*arguments: Any) -> tuple[Tensor, Tensor]:
+    gemm, options, library = arguments[:-5], arguments[-5:], arguments[-6]
+    found = run_grouped(*gemm, quantization=_quantization(options, library))
+    return found if isinstance(found, tuple) else _run_quantize(found, None, *options, library)
+
+
+@cache
+def _quantization(options: tuple[Any, ...], library: str) -> Quantization:
+    return Quantization(**_quantizer(*options).keywords).checked(json.loads(library)["target"])
+
+
+def _fake_quantized_experts(*arguments: Any) -> tuple[Tensor, Tensor]:
+    return _fake_quantize(fake_grouped(*arguments[:-5]), None, *arguments[-5:])
 
 
 def sort_tokens(choices: Tensor, experts: int, library: str) -> tuple[Tensor, Tensor, Tensor]:
@@ -130,6 +169,15 @@ _quantize = define(
     f"(Tensor x, Tensor? scale, {_QUANTIZER}, str library) -> (Tensor, Tensor)",
     _run_quantize,
     _fake_quantize,
+)
+_quantized_experts = define(
+    "quantized_experts",
+    f"(Tensor x, {EXPERTS}, str format, str library, {_QUANTIZER}) -> (Tensor, Tensor)",
+    _run_quantized_experts,
+    _fake_quantized_experts,
+)
+register_flop_formula(_quantized_experts.overloadpacket)(
+    lambda *x, out_shape: flops(*x, out_shape=out_shape[0])
 )
 _sort_tokens = define(
     "sort_tokens",

@@ -16,8 +16,9 @@ from subtile.runtime.problem import InvalidArgument
 from subtile.torch import operators
 from subtile.torch.checkpoints import pack
 from subtile.torch.libraries import is_invariant
-from subtile.torch.small_operators import quantize
+from subtile.torch.small_operators import quantize, quantized_experts
 
+Inputs = tuple[Tensor, Tensor | None, Tensor | None]  # x, and any elements and scales of it
 SIXTEEN_BITS = (torch.bfloat16, torch.float16)
 ELEMENTS = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
 
@@ -85,20 +86,37 @@ class PackedWeight(nn.Module):
         )
         self.signature = sha256(described.encode()).hexdigest()
 
-    def forward(self, x: Tensor, bias: Tensor | None, *routing: Any) -> Tensor:
+    def forward(self, x: Tensor | Inputs, bias: Tensor | None, *routing: Any) -> Tensor:
         """Compute a layer, or experts with their offsets, rows to gather and epilogue, in x's type.
 
         Where no kernel converts the weight to that type, as in an f32 model, it is dequantized first.
         """
         operator = operators.grouped_linear if routing else operators.linear
-        x, quantized, scale_x = self.inputs(x)
+        x, quantized, scale_x = x if isinstance(x, tuple) else self.inputs(x)
         if x.dtype in self.input_types:
             tensors = self._buffers["elements"], self._buffers["scales"], bias, quantized, scale_x
             return operator(x, *tensors, *routing, self.format, self.library)
         w = operators.dequantize(self.elements, self.scales, self.format).to(x.dtype)
         return operator(x, w, None, bias, None, None, *routing, "", self.library)
 
-    def inputs(self, x: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    def feed(
+        self, following: "PackedWeight", x: Tensor, bias: Tensor | None, *routing: Any
+    ) -> Tensor | Inputs:
+        """Compute experts whose result only `following` reads, and quantize it for that if possible."""
+        wanted = following.quantizer
+        is_plain = all(following._buffers[name] is None for name in ("order", "smoothing", "input_scale"))
+        is_tracked = operators.needs_derivatives(x, bias) or is_transformed(torch)
+        is_bf16 = (
+            x.dtype == torch.bfloat16 and x.dtype in self.input_types and x.dtype in following.input_types
+        )
+        if not (wanted and is_plain and is_bf16) or wanted.fake or is_tracked:
+            return self.forward(x, bias, *routing)
+        x, *inputs = self.inputs(x)
+        tensors = x, self.elements, self.scales, bias, *inputs
+        elements, scales = quantized_experts(wanted, *tensors, *routing, self.format, self.library)
+        return x[:1, :0].expand(elements.shape[0], 0), elements, scales  # the first gives only a type
+
+    def inputs(self, x: Tensor) -> Inputs:
         """Give x in the weight's order, and the elements and scales that a kernel reads in its place."""
         if x.shape[-1] != self.k:
             raise InvalidArgument(f"x is {tuple(x.shape)}, and the layer's K is {self.k}")
@@ -116,7 +134,7 @@ class PackedWeight(nn.Module):
         is_tracked = operators.needs_derivatives(x) or is_transformed(torch)
         return rounded + (x - x.detach()) if is_tracked else rounded, None, None
 
-    def no_tokens(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    def no_tokens(self) -> Inputs:
         """Give inputs on the CPU with which to ask a library whether it has a kernel."""
         return self.inputs(torch.empty(0, self.k, dtype=self.like.dtype))
 

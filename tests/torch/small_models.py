@@ -50,10 +50,10 @@ MODELS = {
 }
 
 
-def build(name, dtype=torch.bfloat16):
+def build(name, dtype=torch.bfloat16, **changes):
     torch.manual_seed(0)
     kind = getattr(transformers, MODELS[name][0])
-    model = kind(kind.config_class(**MODELS[name][1])).to(dtype).eval()
+    model = kind(kind.config_class(**MODELS[name][1] | changes)).to(dtype).eval()
     for key, bias in model.named_parameters():
         if key.endswith("bias"):
             torch.nn.init.normal_(bias, std=0.1)

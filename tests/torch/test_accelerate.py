@@ -7,9 +7,10 @@ import torch
 from torch import nn
 
 import subtile
+from subtile.torch import functional, libraries
 from subtile.torch.checkpoints import layer_problem
 from subtile.torch.layers import Linear, QuantizedLinear
-from tests.runtime.torch_gpu import on_gpu, use_stream
+from tests.runtime.torch_gpu import GpuTensor, on_gpu, use_stream
 from tests.torch.models import METHODS, gptq, network, quantized, static_int8, whole_numbers, write_checkpoint
 
 
@@ -107,6 +108,21 @@ def test_a_quantized_layer_on_the_gpu_reads_its_own_buffers(hip, lib, tmp_path, 
     hip.DeviceSynchronize()
     assert all(map(torch.equal, found, expected * 2)) and not torch.equal(*expected)
     assert hip.counts["hipModuleLaunchKernel"] == 4 and not {"uploads", "downloads"} & set(hip.counts)
+
+
+def test_a_repeated_call_on_the_gpu_follows_its_tensors(hip, lib, monkeypatch):
+    use_stream(monkeypatch, 0)
+    monkeypatch.setattr(GpuTensor, "is_cuda", True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    library = subtile.torch.accelerate(network()[0], lib, report=None)._library
+    (plans := libraries.on_device(library, 0)._dispatcher.linear._plans).clear()
+    for seed, tokens, step in ((0, 3, 1), (1, 3, 1), (2, 2, 1), (3, 2, 2), (4, 3, 1)):
+        x, w, bias = (whole_numbers(*shape, seed=seed) for shape in ((tokens * step, 32), (8, 32), (8,)))
+        tensors = [on_gpu(hip, each.numpy()) for each in (x, w, bias)]
+        found = functional.linear(tensors[0][::step], *tensors[1:], library)
+        hip.DeviceSynchronize()
+        assert torch.equal(found, nn.functional.linear(x[::step], w, bias))
+    assert len(plans) == 3
 
 
 def test_a_layer_that_its_parent_never_calls_is_not_reported_as_moved(lib, capsys):

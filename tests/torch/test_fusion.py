@@ -90,6 +90,11 @@ class UnknownGate(Block):
         return F.relu6(self.a(x)) * self.b(x)
 
 
+class DropsWhenTraining(nn.Module):
+    def forward(self, x):
+        return F.dropout(F.silu(x), 1, self.training)
+
+
 class OwnProducts(nn.Module):
     def __init__(self):
         super().__init__()
@@ -198,7 +203,15 @@ def test_copies_stay_fused_and_no_saver_sees_tied_weights(f32_lib, launches, tmp
     for twin in (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours)), ours.double().float()):
         assert_close(twin(x), theirs(x))
     assert len(launches) == 3 and ours.state_dict().keys() == theirs.state_dict().keys()
+    address = ours.a.bias.data_ptr()
+    assert ours.float().a.bias.data_ptr() == address  # a captured graph may hold it
     assert ours.share_memory().a.weight.is_shared()
+
+
+def test_an_activation_that_depends_on_the_mode_is_called(f32_lib):
+    model = Gated()
+    model.act = DropsWhenTraining()
+    assert not subtile.torch.accelerate(model.eval(), f32_lib).train()(torch.ones(1, 8)).any()
 
 
 def test_the_report_says_what_is_fused_and_why_not(f32_lib, capsys):

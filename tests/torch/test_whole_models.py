@@ -124,7 +124,7 @@ def test_an_fp8_block_of_experts_has_no_operator_of_pytorchs(tmp_path, name, is_
     _, factors, choices = block.gate(x)
     with Operators() as seen:
         block.experts(x[0], choices, factors)
-    steps = "sort_tokens quantize grouped_linear quantize grouped_linear weighted_sum"
+    steps = "sort_tokens quantize quantized_experts grouped_linear weighted_sum"
     assert seen.names == [f"subtile.{step}" for step in steps.split()]
     assert error(torch.compile(block, fullgraph=True, backend="aot_eager")(x), expected) < 0.06
     assert torch.equal(pickle.loads(pickle.dumps(block))(x), block(x))

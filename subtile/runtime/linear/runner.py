@@ -34,6 +34,7 @@ from subtile.runtime.views import View, describe_dlpack, is_on_gpu
 # The names of a call's arrays. A prepared w comes last, since the addresses of its own arrays follow it.
 LINEAR = ("x", "residual", "out", "bias", "scale_x", "w")
 GROUPED = (*LINEAR[:-1], "offsets", "gather", "scatter", "row_scale", "w")
+PACKED = (*LINEAR, "scale")
 _RESIDUAL, _OUT = LINEAR.index("residual"), LINEAR.index("out")
 MOST_PLANS = 4096  # so that a server with ever new sizes does not grow without end
 _NUMBERS = (float, int)
@@ -88,6 +89,36 @@ class LinearRunner:
                 scales, address = plan.allocate_scales(values[0], handle)
                 result, addresses = (result, scales), [*addresses, address]
         plan.call.run(addresses, handle)
+        return result
+
+    def run_layer(
+        self,
+        load: Load,
+        x: Any,
+        w: Any,
+        scale: Any,
+        bias: Any,
+        options: tuple[Any, ...],
+        format: Format | None,
+    ) -> Any:
+        """Do as `run` for what most of a model's calls are: PyTorch's GPU tensors, on its current stream."""
+        addresses = [x.data_ptr(), 0, 0, 0, 0, w.data_ptr(), 0]  # in the order of PACKED
+        of_bias = of_scale = None
+        if bias is not None:
+            addresses[3] = address = bias.data_ptr()
+            of_bias = bias.dtype, bias.shape, bias.stride(), bias.get_device(), address & 3
+        if scale is not None:
+            addresses[6] = address = scale.data_ptr()
+            of_scale = scale.dtype, scale.shape, scale.stride(), scale.get_device(), address & 3
+        of_x = x.dtype, x.shape, x.stride(), (device := x.get_device()), addresses[0] & 3
+        of_w = w.dtype, w.shape, w.stride(), w.get_device(), addresses[5] & 3
+        key = of_x, of_w, of_scale, of_bias, options, format
+        stream = torch_stream_on(device)
+        if (plan := self._plans.get(key)) is None or plan.allocate is None:
+            arrays = Arrays(stream, x=x, w=w, scale=scale, bias=bias)
+            return self._check_and_run(load, PACKED, arrays, options, key, format)
+        result, addresses[_OUT] = plan.allocate(x, stream)
+        plan.call.run(addresses, stream)
         return result
 
     def _check_and_run(

@@ -125,6 +125,8 @@ def check_forward(module: nn.Module) -> None:
 
 def set_class(module: nn.Module, kind: Any) -> None:
     """Change a module's class, also for the wrappers that a device_map or tensor parallelism put on it."""
+    if type(module) is kind:
+        return
     holders = list(_holders(module))
     module.__class__ = kind
     for holder, name in holders:

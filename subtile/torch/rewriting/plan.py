@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from subtile.base.errors import Unsupported
 from subtile.torch import joining
-from subtile.torch.activations import activation_of, is_pure
+from subtile.torch.activations import activation_of, depends_on_mode, is_pure
 from subtile.torch.rewriting.calls import FusedGate, Plan
-from subtile.torch.rewriting.classes import Adapted, adapted, check_forward, rewritten, set_class
+from subtile.torch.rewriting.classes import Adapted, Rewritten, adapted, check_forward, rewritten, set_class
 from subtile.torch.rewriting.gates import Gate
 from subtile.torch.rewriting.products import Product, resolve
 
@@ -54,18 +54,8 @@ def fuse(module: nn.Module, pinned: set[int]) -> Iterator[Outcome]:
     gates, runs, refused = dict[str, FusedGate](), list[tuple[str, ...]](), list[tuple[str, ...]]()
     if found.unread and len(moved := [x for x in children if joining.is_moved(children[x])]) > 1:
         yield tuple(moved), f"not fused, because the source of {found.unread[0]} cannot be read"
-    candidates: list[tuple[tuple[str, ...], Gate | None, Any]] = [(x.layers, x, y) for x, y in found.gates]
-    for run in sorted(dict.fromkeys(found.runs), key=len, reverse=True):
-        candidates.append(
-            (tuple(takewhile(lambda name: joining.is_moved(children.get(name)), run)), None, None)
-        )
-    for names, gate, namespace in candidates:
-        layers, taken = (
-            [children.get(name) for name in names],
-            {name for run in runs + refused for name in run},
-        )
-        if not all(map(joining.is_moved, layers)) or (not gate and len(names) < 2):
-            continue
+    for names, gate, namespace in _candidates(found, children):
+        layers, taken = [children[name] for name in names], set[str]().union(*runs, *refused)
         if taken.intersection(names) and not (gate and names in runs):
             continue
         try:
@@ -87,9 +77,25 @@ def fuse(module: nn.Module, pinned: set[int]) -> Iterator[Outcome]:
         plan_of(module).lay_out(module)
 
 
+def _candidates(
+    found: Rewritten, children: dict[str, Any]
+) -> Iterator[tuple[tuple[str, ...], Gate | None, Any]]:
+    """List the moved layers of each gate, and then of each run. A layer can lie in only one: the first."""
+
+    def has_moved(name: str) -> bool:
+        return joining.is_moved(children.get(name))
+
+    for gate, namespace in found.gates:
+        if all(map(has_moved, gate.layers)):
+            yield gate.layers, gate, namespace
+    for run in sorted(dict.fromkeys(found.runs), key=len, reverse=True):
+        if len(names := tuple(takewhile(has_moved, run))) > 1:
+            yield names, None, None
+
+
 def _fused_gate(module: nn.Module, gate: Gate, namespace: dict[str, Any]) -> FusedGate | None:
     function = resolve(ast.parse(gate.function, mode="eval").body, namespace | {gate.owner: module})
-    if not (callable(function) and is_pure(function)):
+    if not (callable(function) and is_pure(function)) or depends_on_mode(function):
         return None
     name = activation_of(partial(function, **dict(gate.keywords)))
     has_kernel = name and joining.has_gate_kernel([module._modules[each] for each in gate.layers], name)
