@@ -6,8 +6,10 @@ from typing import Any
 from subtile.contract.tuning import CACHE_HINTS, TUNING_KEYS
 from subtile.importer.logic import TensileSolution
 from subtile.target import Target
+from subtile.target.copy import TENSOR
 
 _BEFORE_GFX942 = ("default", "sc1", "nt", "nt_sc1")  # none, glc, slc and both
+_ON_GFX1250 = 2 * CACHE_HINTS[:4]  # only a scope, as TensileLite's `decodeNonTemporal` has it
 _AUTOMATIC = {"dies": -1, "tile_band": 0}
 
 
@@ -21,6 +23,9 @@ def memory_keys(tensile: TensileSolution, target: Target) -> tuple[dict[str, Any
                 kept[key] = value
             else:
                 lost.append(key)
+    # Tensor loads have one hint for both inputs. Without them, a large tile would lose its main loop.
+    if TENSOR in target.copies and kept.get("cache_a") != kept.get("cache_b"):
+        lost += [key for key in ("cache_a", "cache_b") if kept.pop(key, None)]
     return kept, lost + ["stagger's axis"] * ("stagger" in kept and tensile.stagger_u_mapping != 0)
 
 
@@ -30,9 +35,15 @@ def _stated(tensile: TensileSolution, target: Target) -> Iterator[tuple[str, Any
     if tensile.stagger_u:
         yield "stagger", tensile.stagger_u
         yield "stagger_stride", max(tensile.stagger_u_stride, 1)  # which both round up to a tile of K
-    hints = dict(enumerate(_BEFORE_GFX942 if target.arch.cache_bits else CACHE_HINTS))
+    hints = dict(enumerate(_hints_by_number(target)))
     for matrix in "abcd":
         number = getattr(tensile, f"non_temporal_{matrix}")
         yield f"cache_{matrix}", hints.get(number, str(number))
     if target.arch.preloads_arguments:
         yield "preload_arguments", tensile.preload_kern_args
+
+
+def _hints_by_number(target: Target) -> tuple[str, ...]:
+    if target.name == "gfx1250":
+        return _ON_GFX1250
+    return _BEFORE_GFX942 if target.arch.cache_bits else CACHE_HINTS

@@ -112,16 +112,18 @@ def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
             {"cache_b": "nt", "preload_arguments": False},
             0,
         ),
+        ("gfx1250", {"NonTemporalB": 2, "NonTemporalD": 1}, {"cache_d": "sc0"}, 1),  # to keep tensor loads
+        ("gfx1250", {"NonTemporalA": 2, "NonTemporalB": 6}, {"cache_a": "sc1", "cache_b": "sc1"}, 0),
         ("gfx1100", {"PreloadKernArgs": 0, "WorkGroupMappingXCC": 1}, {}, 0),
         ("gfx942", {"WorkGroupMapping": -8, "NonTemporalC": 9}, {}, 2),
         ("gfx942", {"StaggerU": 8, "StaggerUMapping": 1}, {"stagger": 8}, 1),
     ],
 )
 def test_the_memory_systems_keys_carry_over(target, tensile, ours, lost):
-    [plain] = imported(logic([solution()], target=target))[0].solutions
+    plain, without_keys = imported(logic([solution()], target=target))
     loaded, conversion = imported(logic([solution(**tensile)], target=target))
-    assert list(loaded.solutions) == [plain.with_keys(**ours)]
-    assert len(conversion.changes) == lost
+    assert list(loaded.solutions) == [each.with_keys(**ours) for each in plain.solutions] != []
+    assert len(conversion.changes - without_keys.changes) == lost
 
 
 def test_an_unbatched_row_wins_over_a_batched_one_of_the_same_size():
