@@ -47,7 +47,7 @@ class OperandScalars(NamedTuple):
 
     @property
     def next_size(self) -> Register:
-        """What the descriptor reaches of the next tile. A kernel that chains tiles has no stagger."""
+        """The descriptor's size for the next chained tile. A kernel that chains tiles has no stagger."""
         return self.first_address[0]
 
 

@@ -122,10 +122,10 @@ def _traffic(mma: Mma, operand: Operand, other: Operand) -> _Traffic:
         total = total.plus(_Traffic(reads=units * len(reads), read_bytes=units * read_bytes, vector=permutes))
     for fill in operand.fills:
         loads, size = fill.load_count, fill.load_count * fill.loaded
-        by_lanes = _Traffic(loads, size, fills=loads, fill_bytes=size)
-        total = total.plus(
-            _Traffic(fills=loads, tensor_bytes=size) if isinstance(fill, TensorRead) else by_lanes
-        )
+        if isinstance(fill, TensorRead):
+            total = total.plus(_Traffic(fills=loads, tensor_bytes=size))
+        else:
+            total = total.plus(_Traffic(loads, size, fills=loads, fill_bytes=size))
     return total
 
 

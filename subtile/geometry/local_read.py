@@ -44,7 +44,7 @@ class LocalRead(NamedTuple):
     waves_k: int = 1
     widest: int = LANE_BYTES  # of a read along K
     transposing: TransposedRead | None = None  # the instruction of that route
-    dealt: bool = False  # two steps take turns at the blocks of K, as `formats.row_scales` has it
+    alternating: bool = False  # two steps take the even and the odd blocks of K: see `formats.row_scales`
 
     @property
     def unit(self) -> int:
@@ -109,7 +109,7 @@ class LocalRead(NamedTuple):
 
     def _position(self, row: Index, k: Index) -> tuple[Index, Index]:
         bits = image_bits(self.bits, self.k_contiguous)
-        if self.dealt:
+        if self.alternating:
             k = transposed(k // MX_BLOCK, 2, self.lanes.step_k // MX_BLOCK) * MX_BLOCK + k % MX_BLOCK
         return (row, k * bits // 8) if self.k_contiguous else (k, row * bits // 8)
 

@@ -101,7 +101,7 @@ def _plan_operand(solution: Solution, mma: Mma, formats: Formats, axis: int, ten
     widen_stores = axis == 0 and not mma.result.item_row and not mma.atom.takes_scales
     store_run = 8 * LANE_BYTES // max(16, ELEMENTS[solution.problem.d].bits) if widen_stores else 1
     interleave = Interleave((tuning.store_shape or (store_run, store_run))[axis], bool(tuning.store_shape))
-    path = _route(solution.target, path, tile, pins, (own.tiled, own.dealt), interleave, tensors)
+    path = _route(solution.target, path, tile, pins, (own.tiled, own.alternating), interleave, tensors)
     if interleave.pinned and path.interleave != interleave.wanted:
         raise Infeasible("store_shape", _why_not_interleaved(path), "auto")
     return Operand.of(path, own)
@@ -137,14 +137,14 @@ def _route(
     interleave: Interleave,
     tensors: int,
 ) -> OperandPath:
-    tiled, dealt = order
+    tiled, alternating = order
     operand = replace(operand, scales=operand.decoding.scales(tile), scratch=operand.decoding.scratch(tile))
     if tiled or pins.read == DIRECT:
         direct = (tiled_operand if tiled else plain_operand)(operand.lanes, operand.tiles, operand.steps)
         operand = replace(operand, direct=direct._replace(tag=pins.read_tag or DIRECT))
     else:
         global_subtiles, local_subtiles = _subtiles(operand, pins, tile.depth)
-        read = _local_read(target, operand, pins, interleave)._replace(dealt=dealt)
+        read = _local_read(target, operand, pins, interleave)._replace(alternating=alternating)
         if tensors:
             fill = tensor_fill(target, operand, read)
             global_subtiles = global_subtiles._replace(tag=TENSOR.name)

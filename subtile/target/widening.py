@@ -236,9 +236,9 @@ def _bf8(arch: Arch, wide: str) -> tuple[Lines, Lines]:
     """Widen bf8, which is the high byte of an f16."""
     if wide == "f16":
         return [], _IN_HIGH_BYTES
-    return [], _in_hardware(arch, "bf8", wide) if _flavour(arch) == "ocp" else _IN_HIGH_BYTES + _to_bf16(
-        2, "1.0"
-    )
+    if _flavour(arch) == "ocp":
+        return [], _in_hardware(arch, "bf8", wide)
+    return [], _IN_HIGH_BYTES + _to_bf16(2, "1.0")
 
 
 def _fp8_fnuz(arch: Arch, wide: str) -> tuple[Lines, Lines] | None:

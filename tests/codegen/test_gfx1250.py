@@ -32,7 +32,7 @@ ONE_OF_EACH = {
     "more waves than lines need": kernel("bf16 bf16 TN 48x16x32 3x1", stagger=4),
     "lines that the hardware cannot pad": kernel("f16 f32 NT 48x16x32 1x1", tiled_b=True),
     "through registers": kernel("fp8,bf8 fp8 NN 16x32x64 1x1", split_k=2),
-    "dealt scales through LDS": kernel("mxfp8,mxfp4 f32 TT 64x64x256 2x2"),
+    "alternating scales through LDS": kernel("mxfp8,mxfp4 f32 TT 64x64x256 2x2"),
     "scales by the byte": kernel("mxfp6,fp8 f32 NN 16x16x128 1x1"),
     "nvfp4": kernel("nvfp4 f32 NN 32x16x128 1x1", read_b="direct"),
     "banks": kernel("i8 i32 TN 96x96x64 1x1", read_b="direct"),

@@ -32,7 +32,7 @@ _ARGUMENTS = ("{}", "batch_stride_{}", "step_{}", "{}_type", "{}_axis")  # that 
 
 
 class Staging:
-    """What one kernel's templates call `vectors`. If they do not call `prefetch`, `stage` fetches."""
+    """The `vectors` of one kernel's templates. Without a call of `prefetch`, `stage` does the loads too."""
 
     def __init__(self, context: EpilogueContext, arguments: Arguments, early: Register | None) -> None:
         self._context, self._arguments, self._early = context, arguments, early

@@ -5,7 +5,7 @@ from typing import Any
 
 from subtile.base import memo
 from subtile.codegen.arguments import Arguments
-from subtile.codegen.mainloop.clumps import clump_length
+from subtile.codegen.mainloop.clusters import cluster_length
 from subtile.codegen.mainloop.halves import Halves
 from subtile.codegen.mainloop.inputs import InputPlan, Inputs
 from subtile.codegen.mainloop.main_loop import MainLoop
@@ -76,5 +76,5 @@ def _input_plan(planned: Plan, arguments: Arguments, accumulators: Accumulators)
         planned.a.scales and arguments.get(planned.a.scales.k_shift),
         tuple(PointerArray.of(arguments, x.name, x.element.bits) for x in (planned.a, planned.b)),
         Stagger.of(planned),
-        clump_length(planned),
+        cluster_length(planned),
     )

@@ -46,11 +46,11 @@ class Copier(NamedTuple):
 
     @property
     def descriptor(self) -> Register:
-        """The registers whose third, once it is 0, lets nothing load."""
+        """The descriptor whose word 2 is its size. A size of 0 turns the loads off."""
         return self.source.scalars.descriptor
 
     def describe(self, k: Value, name: str) -> Items:
-        """Do any of `open` that branches."""
+        """Set up the descriptor where that takes branches, which `open` cannot emit."""
         return ()
 
     def open(self, code: Code) -> None:
@@ -174,7 +174,7 @@ class ThroughRegisters(Copier):
 
 
 class Tensor(Copier):
-    """Copies all that passes through LDS, since each wave's one descriptor may be for any of it."""
+    """Copies every operand and scale that passes through LDS: each wave's descriptor names one of them."""
 
     @classmethod
     def of(cls, own: list[Copier], scales: Mapping[LdsSource, LdsSource]) -> list[Copier]:

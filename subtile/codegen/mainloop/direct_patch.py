@@ -22,9 +22,8 @@ def patch_direct(spelling: Spelling, source: DirectSource, first: int, spare: in
     if read.is_padded or whole_chunks:
         return ()
     test, body, elements = Code(), list[Item](), v(spare, read.chunk_elements - 1)
-    test.emit(
-        "s_cmp_eq_u32", symbol(scalars.K_IN_TILE, source.operand.tile_k + 1) * read.bits // 8 % read.chunk, 0
-    )
+    k = symbol(scalars.K_IN_TILE, source.operand.tile_k + 1)
+    test.emit("s_cmp_eq_u32", k * read.bits // 8 % read.chunk, 0)
     for row in range(read.row_offsets):
         body += spelling.direct_read(source, _element_loads(source, row, elements))
         joins, words = _join(elements, element_bytes(read.bits))

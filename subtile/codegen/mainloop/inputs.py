@@ -44,7 +44,7 @@ class InputPlan(NamedTuple):
     k_shift: Register | None = None  # of the scales whose K is an argument
     arrays: tuple[PointerArray | None, ...] = ()
     stagger: Stagger | None = None
-    clump: int = 0  # LDS reads that go together
+    cluster: int = 0  # LDS reads that go together
 
 
 class Inputs:

@@ -2,7 +2,7 @@
 
 from itertools import accumulate, pairwise, product
 
-from subtile.codegen.mainloop.clumps import LONG
+from subtile.codegen.mainloop.clusters import LONG
 from subtile.codegen.mainloop.decoders import Steps
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.inputs import Inputs
@@ -52,7 +52,7 @@ class KIteration:
         rows, columns = self._blocks[using[-1]]
         each_column = 1 if self._inputs.operands[0].decoding.converts else len(rows)
         unused_end = (columns[-1] - tiles[-1]) * each_column if axis else rows[-1] - tiles[-1]
-        if self._inputs.plan.clump == LONG:  # which needs all of a block's registers free
+        if self._inputs.plan.cluster == LONG:  # which needs all of a block's registers free
             unused_end = 0
         k_block, length = step // self._k_block_steps, self._starts[-1]
         free = (k_block - self._pipeline.register_buffers) * length + self._starts[using[-1] + 1] - unused_end

@@ -8,7 +8,7 @@ from operator import itemgetter
 from subtile.codegen import memory, scalars
 from subtile.codegen.code import Code, Instructions
 from subtile.codegen.labels import Items
-from subtile.codegen.mainloop.clumps import in_clumps
+from subtile.codegen.mainloop.clusters import in_clusters
 from subtile.codegen.mainloop.copiers import test_misaligned
 from subtile.codegen.mainloop.direct_reads import DirectSource
 from subtile.codegen.mainloop.inputs import Inputs
@@ -107,8 +107,8 @@ class MainLoop:
         count = op.s_sub_u32(ITERATIONS, ITERATIONS, 1, note="one iteration less")
         folded = fold(self._timetables, self._iteration.multiplies)
         bodies = [interleave(self._products[tile], events, count) for tile, events in enumerate(folded)]
-        clump = self._inputs.plan.clump
-        return [LoopBody(in_clumps(each, clump) if clump else each) for each in bodies]
+        cluster = self._inputs.plan.cluster
+        return [LoopBody(in_clusters(each, cluster) if cluster else each) for each in bodies]
 
     @cached_property
     def _prologue(self) -> list[list[Item]]:

@@ -31,6 +31,7 @@ class Stagger(NamedTuple):
     def start(self, copiers: Sequence[Copier]) -> Instructions:
         """Move loads that were opened at K_TILE on to this workgroup's start."""
         code = Code()
+        # A short K has fewer starts: `fitting` masks the row's number to a power of two of strides.
         room = code.compute("s_or_b32", symbol(ITERATIONS, SIZE_LIMIT) // self.stride, 1)
         fitting = code.compute("s_lshr_b32", 0x7FFFFFFF, code.compute("s_flbit_i32_b32", room))
         row = symbol(scalars.OPERANDS[0].first_row, SIZE_LIMIT) // self.tile_m

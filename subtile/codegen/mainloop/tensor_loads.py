@@ -32,10 +32,10 @@ class TensorLoad(NamedTuple):
 
 
 class TensorDescriptor(NamedTuple):
-    """Whichever image a wave copies, it uses the first operand's scalars, and one of the other's."""
+    """A wave's descriptor. It lives in the first operand's SGPRs, whichever image the wave copies."""
 
     own: OperandScalars
-    buffer_bytes: Register
+    buffer_bytes: Register  # borrowed from the other operand
 
     @property
     def base(self) -> Register:

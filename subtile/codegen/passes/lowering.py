@@ -81,11 +81,8 @@ def _expand(instruction: Instruction, arch: Arch) -> Sequence[Instruction]:
         return [compare, *_expand(op.s_mov_mask(EXEC, operands[0], note=note), arch)]
     if name == "v_mov_b64" and not arch.has(name):
         return _move_halves(instruction)
-    if (
-        name.startswith("s_load")
-        and arch.hazards.translation_wait
-        and instruction.writes & mask_of(operands[1])
-    ):
+    is_replayed = name.startswith("s_load") and arch.hazards.translation_wait
+    if is_replayed and instruction.writes & mask_of(operands[1]):
         load = _with(instruction, operands=(operands[0], SPARE, *operands[2:]))
         return [op.s_mov_b64(SPARE, operands[1], note="a replay reads the address again"), load]
     if name == "s_endpgm" and arch.has("tensor_load_to_lds"):  # LDS must not pass on with loads under way

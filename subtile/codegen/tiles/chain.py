@@ -30,7 +30,7 @@ from subtile.isa import Instruction, Item, Label, op, v
 _ARGUMENTS = frozenset({"d", "ld_d", "batch_stride_d", "beta", "workgroups", "sharing"})
 _COORDINATES = OPERANDS[0].first_row, OPERANDS[1].first_row, BATCH
 _SCRATCH = {"this_d": 2, "stored_d": 2, "this_tile": 3, "whole_tiles": 1, "chained": 1}
-_SHARES = (0, 1, 4, 7, 8)  # of the stores, after which each step of the search comes
+_SHARES = (0, 1, 4, 7, 8)  # eighths of the stores. A step of the search for the next tile follows each share
 _UNCHAINED = Label("unchained")
 
 
@@ -64,6 +64,7 @@ class Chain:
         return op.s_mov_b32(self._chained, 0), *self._unless_fit(), *setup, *steps, _UNCHAINED
 
     def _unless_fit(self) -> Instructions:
+        """Branch past the start of a chain, unless this tile and the call's arguments allow one."""
         arguments, arithmetic, code = self._arguments, self._context.arithmetic, Code()
         count_whole_tiles(code, self._schedule.tiles, arguments["sharing"], arguments["whole_tiles"])
         iterations = symbol(K_TILE, SIZE_LIMIT)

@@ -32,9 +32,8 @@ class Scale(OperationKind):
         return Operation.taking("scale", *inputs, setting=kind, vgprs=2, on_each_half=True)
 
     def conflicts(self, problem: ProblemType) -> Iterator[Conflict]:
-        if problem.epilogue.scale not in ("none", BLOCK) and any(
-            ELEMENTS[x].is_mx for x in (problem.a, problem.b)
-        ):
+        has_mx = ELEMENTS[problem.a].is_mx or ELEMENTS[problem.b].is_mx
+        if has_mx and problem.epilogue.scale not in ("none", BLOCK):
             yield Conflict("scale", "MX types have scales of their own", "none")
 
     def served_by(self, key: str, epilogue: Epilogue) -> Container[object]:

@@ -106,7 +106,7 @@ class OperandFormat(NamedTuple):
     loaded_bits: int  # that one element takes up in the registers that it is loaded to
     tiled: bool  # stored in the lanes' order, so that it skips LDS
     decoding: Decoding
-    dealt: bool = False  # two steps take turns at the blocks of K, as `row_scales` has it
+    alternating: bool = False  # two steps take the even and the odd blocks of K: see `row_scales`
 
 
 def plain(storage: Element, tiled: bool) -> OperandFormat:

@@ -21,9 +21,8 @@ class Activation(EpilogueOp, name="activation"):
             unknown = [op.v_mov_b32(value, _POISON) for value in self.values]
             if self.fallback:
                 unknown = [op.s_branch(case_label("activation", self._codes()[self.fallback]))]
-            kinds = sorted(
-                self._codes().items(), key=lambda kind: kind[0] != self.fallback
-            )  # likeliest first
+            # The spec's own kind is the likeliest, so it is tested first.
+            kinds = sorted(self._codes().items(), key=lambda kind: kind[0] != self.fallback)
             cases = {codes: self._function(name) for name, codes in kinds if name != "none"}
             body: Iterable[Item] = switch("activation", kind, cases, unknown)
         else:

@@ -45,7 +45,7 @@ class RowScalesDecoder(Decoder[RowScales]):
     @property
     def _together(self) -> int:
         """The steps that one gathered register serves."""
-        return 2 if self.decoding.dealt else 1
+        return 2 if self.decoding.alternating else 1
 
     def _place(self, own: Input) -> Register:
         operand, words = self.operand, self.decoding.step_words(self.operand.lanes.step_k)
