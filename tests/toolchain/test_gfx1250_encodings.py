@@ -74,10 +74,11 @@ def test_fixed_fields_are_filled_and_any_filling_decodes(line):
     [
         pytest.param(lambda: NEWER_TARGETS[-3:-1], id="some"),
         pytest.param(
-            lambda: shipped_solutions() + random_solutions(60, targets=["gfx1250"]),
-            id="all",
+            lambda: random_solutions(40, targets=["gfx1250"], f64=True),
+            id="random",
             marks=[pytest.mark.slow, pytest.mark.judge],
         ),
+        pytest.param(shipped_solutions, id="shipped", marks=pytest.mark.slow),
     ],
 )
 def test_every_line_that_we_emit_agrees_with_a_second_assembler_and_the_guide(solutions):
