@@ -37,7 +37,7 @@ _MODIFIERS = {
     "dst_sel": (r"dst_sel:(BYTE|WORD)_\d", "dst_sel:DWORD"),
 }
 _CACHE_CONTROL = ("buffer_inv", "buffer_wbl2", "buffer_wbinvl1_vol", "buffer_gl0_inv", "buffer_gl1_inv")
-_CACHE_CONTROL += ("global_inv",)
+_CACHE_CONTROL += ("global_inv", "global_wb")
 _FAMILY = re.compile(r"(buffer|global|ds)_(load|store|read2?|write2?)(?=_|st64)")
 
 
@@ -142,7 +142,7 @@ def misreading(form, target, bits=FLIPPED_BITS):
             wrong = decode(
                 f"s_cbranch_{_OPPOSITES[form.removeprefix('s_cbranch_')]} 0", encoding, architecture
             )
-        elif operation.unit is Unit.CONTROL or form in _CACHE_CONTROL:
+        elif operation.unit is Unit.CONTROL or form in ("v_nop", *_CACHE_CONTROL):
             wrong = build(Statement(text, encoding, architecture), Unit.CONTROL, "nothing")
             wrong.wait_states = 0
         else:
@@ -169,4 +169,6 @@ def fails(witness, check_order=False):
 def catches(witness, form):
     """Whether a witness fails when `form` is misread. Only what computes nothing may do so by a check."""
     with misreading(form, witness.target):
-        return fails(witness, check_order=form.startswith(("s_wait", "s_nop", "s_barrier", *_CACHE_CONTROL)))
+        return fails(
+            witness, check_order=form.startswith(("s_wait", "s_nop", "v_nop", "s_barrier", *_CACHE_CONTROL))
+        )

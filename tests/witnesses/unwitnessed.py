@@ -70,5 +70,9 @@ UNWITNESSED = {
         "v_lshlrev_b32_sdwa",
         "v_lshlrev_b32_sdwa + src_sel",
     ],
+    "it starts every gfx1250 kernel with these, but no result depends on them": [
+        "global_prefetch_b8",
+        "s_setreg_imm32_b32",
+    ],
     "it divides with v_rcp_f32": ["v_rcp_iflag_f32"],
 }
