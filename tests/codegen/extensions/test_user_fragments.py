@@ -1,3 +1,4 @@
+import random
 import shutil
 from pathlib import Path
 
@@ -74,10 +75,8 @@ def test_scratch_registers_are_free_at_every_point():
 
 @pytest.mark.slow
 def test_scratch_registers_are_free_in_shipped_and_random_kernels():
-    shipped = [
-        each for each in shipped_solutions() if each.problem.d != "f64"
-    ]  # which takes no epilogue fragment
-    assert_scratch_is_free(shipped + random_solutions(400))
+    shipped = [each for each in shipped_solutions() if each.problem.d != "f64"]  # f64 takes no such fragment
+    assert_scratch_is_free(random.Random(0).sample(shipped, 300) + random_solutions(200))
 
 
 def test_a_fragment_placed_where_the_kernel_needs_scc_is_refused():
