@@ -41,7 +41,7 @@ def check(layers: Layers, pinned: set[int]) -> None:
     if not _are_alike(layers, rows):
         raise Unsupported("their types, formats or input scales differ")
     if len(layers) > 1 and not all(layer.is_whole_blocks for layer in layers):
-        raise Unsupported("their rows are not whole blocks of scales")
+        raise Unsupported("their rows are not whole blocks of scales, or one scale serves all")
     if len(layers) > 1 and not all(x.is_meta or (can_move(x) and x.data_ptr() not in pinned) for x in parts):
         raise Unsupported("their weights share memory with other tensors")
 

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import subtile
+from subtile.runtime.linear import request
 from tests.torch.quantizing import write_block_fp8_experts, write_compressed
 from tests.torch.small_models import MODELS, build, error, logits
 
@@ -95,10 +96,14 @@ def test_a_quantized_llama_block_is_four_launches_and_can_be_restored(launches, 
 @pytest.mark.parametrize(("name", "is_packed"), [("mixtral", False), ("qwen3_moe", False), ("mixtral", True)])
 @pytest.mark.judge
 @torch.no_grad()
-def test_an_fp8_block_of_experts_has_no_operator_of_pytorchs(tmp_path, name, is_packed):
+def test_an_fp8_block_of_experts_has_no_operator_of_pytorchs(
+    tmp_path, launches, monkeypatch, name, is_packed
+):
     """Mixtral's checkpoint has other names than its model, and each has a layer for each expert."""
     from transformers.integrations.finegrained_fp8 import replace_with_fp8_linear
 
+    in_epilogue = name == "qwen3_moe"  # the speed model chooses by size where the middle result is quantized
+    monkeypatch.setattr(request, "quantizer_microseconds", lambda *given: 1e6 if in_epilogue else -1e6)
     write_block_fp8_experts(build(name), tmp_path)
     config = transformers.FineGrainedFP8Config(dequantize=True)
     model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, quantization_config=config)
@@ -122,8 +127,10 @@ def test_an_fp8_block_of_experts_has_no_operator_of_pytorchs(tmp_path, name, is_
     )
     assert error(block(x), expected) < 0.06
     _, factors, choices = block.gate(x)
+    launches.clear()
     with Operators() as seen:
         block.experts(x[0], choices, factors)
+    assert len(launches) == 6 - in_epilogue
     steps = "sort_tokens quantize quantized_experts grouped_linear weighted_sum"
     assert seen.names == [f"subtile.{step}" for step in steps.split()]
     assert error(torch.compile(block, fullgraph=True, backend="aot_eager")(x), expected) < 0.06
