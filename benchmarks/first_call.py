@@ -24,7 +24,7 @@ from triton_time import started_triton, triton_seconds
 
 TOKENS = (1, 512, 8192)  # against a weight of 4096 by 4096
 ROUNDS = 3
-BASELINES = {"cold": 1.53, "started": 0.83, "warm": 0.044}
+BASELINES = {"cold": 1.66, "started": 0.93, "warm": 0.069}
 PROGRAM = """
 import resource, sys
 from subtile import Library
