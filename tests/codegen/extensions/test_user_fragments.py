@@ -75,7 +75,8 @@ def test_scratch_registers_are_free_at_every_point():
 
 @pytest.mark.slow
 def test_scratch_registers_are_free_in_shipped_and_random_kernels():
-    shipped = [each for each in shipped_solutions() if each.problem.d != "f64"]  # f64 takes no such fragment
+    # Neither f64 nor a kernel that is no GEMM takes an epilogue fragment.
+    shipped = [x for x in shipped_solutions() if x.problem.d != "f64" and x.problem.kernel == "gemm"]
     assert_scratch_is_free(random.Random(0).sample(shipped, 300) + random_solutions(200))
 
 
