@@ -4,7 +4,7 @@ from itertools import groupby
 
 import pytest
 
-from subtile.geometry import plan, routes
+from subtile.geometry import fills, plan, routes
 from tests.kernels import code_of, solution, verdict_of
 
 
@@ -92,7 +92,7 @@ def test_misaligned_lines_and_interior_results_move_16_bytes_at_a_time():
 def test_a_padded_image_works_in_place_of_a_swizzled_one(monkeypatch):
     """No copy atom needs one yet, so this holds the loops to `Image`'s addresses."""
     monkeypatch.setattr(routes, "_route", routes._route.__wrapped__)
-    monkeypatch.setattr(routes, "without_conflicts", lambda target, read, image: image._replace(padding=16))
+    monkeypatch.setattr(fills, "without_conflicts", lambda target, read, image: image._replace(padding=16))
     kernel = solution("gfx942 bf16 f32 TT 64x32x64 2x1")
     assert plan(kernel).a.lds.fill.image.size == 64 * (128 + 16)
     assert verdict_of(kernel).passed
