@@ -56,7 +56,7 @@ PROBLEMS = (
     ("f16", "NN", (3072, 4096, 768)),
     ("f16", "NT", (2048, 2048, 2048)),
 )
-ROCBLAS_TARGET, ROCBLAS_BASELINE = "gfx1201", (0.318, 1)  # the mean, and on how many sizes ours is slower
+ROCBLAS_TARGET, ROCBLAS_BASELINE = "gfx1201", (0.326, 1)  # the mean, and on how many sizes ours is slower
 UNTUNED = (  # K is short, since the stock kernels take minutes to model
     ("f16", "TN", (3584, 500, 320)),
     ("f16", "TN", (5632, 24, 384)),

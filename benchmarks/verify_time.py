@@ -17,7 +17,7 @@ from pathlib import Path
 from build_against_revision import HERE, RELEASE, check_out
 from build_harness import ENVIRONMENT, build, judge
 
-BASELINES = {"verifying a shipped kernel": 0.39}
+BASELINES = {"verifying a shipped kernel": 0.36}
 
 # For each line of a target and a name, prints the CPU seconds and the instructions that verifying it takes.
 _VERIFIER = """

@@ -307,7 +307,8 @@ def test_every_type_of_a_target_has_default_candidates_for_decode_and_prefill(re
     for element in sorted(TARGETS[target].elements - {"i32"}):
         assert read("256x256x256", element=element, targets=(target,))
         tiles = {info.solution.tuning.tile[:2] for info in read.matcher.candidate_sets[0].candidates}
-        assert {(64, 16), (16, 64), (128, 128)} <= tiles, element
+        is_on_vector_alu = element == "f64" and TARGETS[target].wave_size == 32  # too few registers for 128
+        assert {(64, 16), (16, 64), (64, 64) if is_on_vector_alu else (128, 128)} <= tiles, element
 
 
 def test_rdna3_has_a_large_default_candidate_that_is_pipelined():
