@@ -72,4 +72,6 @@ def _extreme_exponents(info: KernelInfo) -> dict[str, int]:
     }
     if info.solution.epilogue.own_outputs:  # their terms are often squares, which those would lose
         exponents |= {"tiny-squares": -60 // halves, "huge-squares": 50 // halves}
+    if info.solution.epilogue.quantize != "none":  # its scales bring any result into D's range
+        exponents |= {"tiny-groups": -60 // halves, "huge-groups": 60 // halves}
     return exponents

@@ -49,6 +49,7 @@ HOSTS = [
     ("gfx1201 i8 i32 TN 16x16x64 1x1", {"activation": "any", "alpha_vector": True}),
     ("gfx1201 bf16 bf16 TN 16x32x32 1x2", {"aux": "f16"}),
     ("gfx1201 fp8,f16 f32 TN 16x16x64 1x1", {"scale": "vector", "amax": True}),
+    ("gfx950 bf16 fp8 TN 32x16x32 1x1", {"quantize": "by32"}),
 ]
 
 
