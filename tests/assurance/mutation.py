@@ -148,8 +148,12 @@ class Subject:
         if fault := self.fault(mutant, runs):
             return "caught" if fault.kind == "hazard" else f"FALSE ALARM: {fault}"
         paths = {path for run in runs for path in run.paths if mutant.position in path}
-        missing = missing_wait_states(self._target, [self._as_straight_code(mutant, path) for path in paths])
-        return f"ESCAPED: {next(filter(None, missing))[0]}" if any(missing) else "needless"
+        codes = [self._as_straight_code(mutant, path) for path in paths]
+        reports = zip(codes, missing_wait_states(self._target, codes), strict=True)
+        missing = [(code, each) for code, report in reports for each in report]
+        if escaped := [each for code, each in missing if not _only_lengthens_a_scaled_gap(code, each)]:
+            return f"ESCAPED: {escaped[0]}"
+        return "caught by LLVM alone" if missing else "needless"
 
     def _outcome_of_switch(self, mutant):
         if not (runs := [run for run in self._runs if run.reaches(mutant.position)]):
@@ -265,3 +269,10 @@ def tally(subject, mutants):
         if outcome not in SETTLED
     ]
     return Counter((mutant.kind, outcome) for mutant, outcome in outcomes.items()), disputes
+
+
+def _only_lengthens_a_scaled_gap(code, missing):
+    """After a scaled WMMA we leave LLVM 22's gap of 8. Triton's binaries, and so the emulator, need 4."""
+    earlier = [line for line in code.splitlines()[: missing.position] if line.startswith("v_")]
+    has_wmma = [any(line.startswith("v_wmma_scale") for line in earlier[-gap:]) for gap in (4, 9)]
+    return has_wmma == [False, True]
