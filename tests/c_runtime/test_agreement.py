@@ -55,7 +55,11 @@ def random_kernels(target, seeds):
 def shipped_kernels(folder, *targets):
     options = Options(project=Path(__file__).parents[2], out=folder, targets=targets, jobs=1)
     with Session(options, read_only=True) as session:
-        return [kernel.info for shard in session.manifest.shards for kernel in shard.kernels]
+        kernels = [kernel.info for shard in session.manifest.shards for kernel in shard.kernels]
+    # C launches only GEMMs, and takes arrays of pointers where Python takes the matrices and makes those.
+    return [
+        x for x in kernels if x.solution.problem.kernel == "gemm" and not x.solution.problem.pointer_array
+    ]
 
 
 def entries_of(kernels, draw):

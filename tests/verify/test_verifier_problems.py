@@ -1,6 +1,7 @@
 """The problems cover what they claim to, and the reference is as strict as the docs say."""
 
 import gc
+import weakref
 from unittest.mock import patch
 
 import numpy as np
@@ -122,11 +123,12 @@ def test_batches_that_share_an_operand_keep_scales_of_their_own():
 def test_a_problems_memory_is_freed_without_the_garbage_collector():
     kernel = kernels.solution("gfx942 f16 f16 TN 16x16x32 1x1", bias="f32")
     info, code_object = plan(kernel).info, kernels.code_object_of(kernel)
-    verifier.verify_kernel(info, code_object, only="batches")
-    gc.collect()
     gc.disable()
     try:
-        assert verifier.verify_kernel(info, code_object, only="batches").passed
-        assert gc.collect() == 0
+        run = verifier.CaseRun(info, code_object, Case("small", 16, 16, 32, beta=1))
+        assert run.judge({}) is None
+        memory = weakref.ref(run.trial.d.tensor.memory)
+        del run
+        assert memory() is None
     finally:
         gc.enable()
