@@ -96,7 +96,8 @@ def test_any_kernel_is_profiled_on_a_ragged_batch(seed):
         except Infeasible:
             continue
         m, n, k = candidate.tuning.tile
-        size = 2 * m + info.limits.m_multiple * 8, n + 8, 2 * k + 2 * info.limits.k_multiple, 2
+        batch = 1 if candidate.epilogue.bias_gradient == "d" else 2  # which sums one matrix at a time
+        size = 2 * m + info.limits.m_multiple * 8, n + 8, 2 * k + 2 * info.limits.k_multiple, batch
         parts = parts_of(candidate, size, 2, 0 if candidate.epilogue.gate else 1)
         assert all(part.workgroups and part.recording.profile(1).stalls for part in parts)
         assert 0 < Roofline.of(info, Sizes(*size)).share <= 1

@@ -165,6 +165,8 @@ def result_row(planned, operand, row):
 def hardware_position(planned, operand, item):
     """The row, and the K within a step, that item number `item` of each lane is multiplied as."""
     op, depth, lanes = planned.mma.atom, planned.mma.depth, lanes_of(planned)
+    if not op.on_matrix_unit and 1 in (op.m, op.n):  # a dot product: the lanes lie along one side
+        return lanes % op.shape[operand.axis], spread(item, lanes)
     if not op.on_matrix_unit:
         return (lanes // 8 if operand.axis else lanes % 8), spread(item, lanes)
     rows = op.shape[operand.axis ^ planned.solution.tuning.source_swap]

@@ -38,7 +38,8 @@ def outcome(candidate):
             plan(candidate)
         except Infeasible as refusal:
             if refusal.key in ("tile", "layout"):
-                assert any(word in refusal.rule for word in ("LDS", "registers", "transposed", "dwords"))
+                rules = "LDS", "registers", "transposed", "dwords", "shape 1x32x2", "shape 32x1x2"
+                assert any(word in refusal.rule for word in rules)
                 return "refused"
             assert candidate.key(refusal.key) != DEFAULTS[refusal.key], f"{candidate.name}: {refusal}"
             candidate, found = (
