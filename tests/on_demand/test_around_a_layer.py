@@ -272,3 +272,13 @@ def test_every_one_verifies(target):
         wanted += [utility(target, "weighted_sum", a, other)] * (turn < 3)
     wanted.append(solution(f"{target} bf16 bf16 TN 32x32x32 1x1", gate=True, activation="clamped_silu"))
     assert [x.message for x in map(verdict_of, wanted) if not x.passed] == []
+
+
+def test_quantized_rows_after_the_last_experts_hold_nothing_of_earlier_memory(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.Tensor, "new_empty", lambda x, shape, dtype: x.new_ones(shape).to(dtype))
+    x, w = torch.ones(4, 32, dtype=torch.bfloat16), torch.ones(2, 32, 32, dtype=torch.bfloat16)
+    offsets, library = torch.tensor([1, 2], dtype=torch.int32), subtile.Library.open(target="gfx950")
+    q, _ = library.grouped_linear(x, w, offsets, quantize=("fp8", 32))
+    assert q.float()[:2].all()
+    assert not q.float()[2:].any()

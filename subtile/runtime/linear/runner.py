@@ -142,7 +142,7 @@ class LinearRunner:
                 with suppress(Unsupported):  # a kernel for rows can still take a copy
                     return self._run_with(transposed, load, names, arrays, options, key)
             w = read_weight(arrays)
-        return self._run_with(w, load, names, arrays, options, key)
+        return self._run_with(w, load, names, arrays, options, key, for_operator=format is not None)
 
     def _run_with(
         self,
@@ -152,6 +152,7 @@ class LinearRunner:
         arrays: Arrays,
         options: tuple[Any, ...],
         key: tuple[Hashable, ...] | None,
+        for_operator: bool = False,
     ) -> Any:
         activation, gate, name, *numbers = options
         routing = Routing(weight, arrays) if "offsets" in names else None
@@ -167,7 +168,8 @@ class LinearRunner:
             product = weight.tiled(product, tiling, arrays)
         x, allocators = arrays.given["x"], []
         if "out" not in arrays:
-            is_zeroed = bool(routing) and not request.quantization
+            # An operator's quantized rows go only to its next kernel, which reads none but its experts'.
+            is_zeroed = bool(routing) and not (for_operator and request.quantization)
             allocators = [allocator(x, *each, self._device, is_zeroed) for each in request.results(product)]
         results = [allocate(x, arrays.stream)[0] for allocate in allocators] or [arrays.given["out"]]
         call = request.call(product, *results)._replace(compute_units=self._compute_units)
