@@ -18,5 +18,7 @@ RULES = (
     "initial-unclaused-vmem-bug",
     "empty-fixed-field",
     "xcnt-replay",
+    "expert-mode-waits",
+    "expert-mode-load-overwrites",
 )
 """Single rules that it can be told to waive, while their check stays on. Others' kernels break them."""

@@ -131,6 +131,8 @@ class Operation:
     mfma: Matrix | None = None
     next_mode: int | None = None
     """The `IssueMode` after it, if it sets that to a constant."""
+    is_expert_mode: bool | None = None
+    """Whether expert scheduling mode is on after it, if it sets that."""
     refusal: str = ""
     """For one with `Trait.FAILS`: why it cannot run."""
 

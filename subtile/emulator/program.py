@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from subtile.base.checks import RULES
-from subtile.emulator.checks import bugs, coexecution, guards, hazards, replay
+from subtile.emulator.checks import bugs, coexecution, expert_mode, guards, hazards, replay
 from subtile.emulator.code_object import LoadedKernel
 from subtile.emulator.faults import Violation
 from subtile.emulator.hardware import first_name
@@ -150,11 +150,14 @@ class Program:
         if "bug" in self._checks and not block.has_passed:
             bugs.check_bugs(instructions, kernel)
         if "hazard" in self._checks and kernel.architecture.is_cdna5:
-            running, guarded, untranslated = before or ((), guards.State(), ())
+            running, guarded, untranslated, queues = before or ((), guards.State(), (), ())
             return (
                 coexecution.check(running, instructions),
                 guards.check(guarded, instructions, kernel.target),
                 replay.check(untranslated, instructions) if "xcnt-replay" in self._checks else (),
+                expert_mode.check(queues, instructions, self._checks)
+                if "expert-mode-waits" in self._checks
+                else (),
             )
         if "hazard" in self._checks and kernel.architecture.is_rdna:
             return guards.check(before or guards.State(), instructions, kernel.target)

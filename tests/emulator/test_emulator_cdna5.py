@@ -44,6 +44,11 @@ def descriptor(tile=(32, 1), extents=(32, 1), stride=0, lds="s12", flags=0, coun
 OWN_TILE = f"s_lshl_b32 s12, s3, 7; {descriptor()}"
 RESULT = "s_load_b64 s[16:17], s[0:1], 8; s_wait_kmcnt 0"
 WRITTEN = f"{RESULT}; ds_store_b32 v1, v0 offset:2048"
+MODE = "s_setreg_imm32_b32 hwreg(26, 0, 2),"
+EXPERT = f"{MODE} 2"
+MOVE, OTHER, PUT = "v_mov_b32 v12, 0", "v_mov_b32 v13, 0", "ds_store_b32 v1, v12"
+ALU, MEMORY = "s_wait_alu depctr_va_vdst", "s_wait_alu depctr_vm_vsrc"
+COUNTED = f"{PUT}; s_wait_dscnt 0; s_sub_u32 s12, s12, 1; s_cmp_lg_u32 s12, 0"
 
 # The kind of fault, the code, what is just enough in its gap, and what is not.
 CASES = [
@@ -99,6 +104,21 @@ CASES = [
     ("hazard", "v_exp_f32 v10, v11; {}; v_mov_b32 v12, v10", NOP, "s_nop 0"),
     ("hazard", "v_exp_f32 v10, v11; {}; v_mov_b32 v11, 0", NOP, "s_nop 0"),
     ("hazard", "s_setreg_imm32_b32 hwreg(1, 23, 1), 1; {} s_set_vgpr_msb 0", "s_nop 0;", ""),
+    ("hazard", f"{{}}; {MOVE}; {PUT}", f"{EXPERT}; {MODE} 0", EXPERT),
+    ("hazard", f"{EXPERT}; {MOVE}; {OTHER}; {{}}; {PUT}", f"{ALU}(1)", f"{ALU}(2)"),
+    ("hazard", f"{EXPERT}; {MOVE}; v_exp_f32 v13, v14; {{}}; {PUT}", f"{ALU}(0)", f"{ALU}(1)"),
+    ("hazard", f"{EXPERT}; {MOVE}; {f'{OTHER};' * 70} {{}}; {PUT}", f"{ALU}(14)", f"{MEMORY}(0)"),
+    ("hazard", f"{EXPERT}; {BF16}; {OTHER}; {{}}; ds_load_b32 v16, v1", f"{ALU}(0)", f"{ALU}(1)"),
+    ("hazard", f"{EXPERT}; {PUT}; {READ}; {{}}; {MOVE}", f"{MEMORY}(1)", f"{MEMORY}(2)"),
+    ("hazard", f"{EXPERT}; {PUT}; {READ}; {{}}; {MOVE}", "s_wait_dscnt 1", "s_wait_dscnt 2"),
+    ("hazard", f"{EXPERT}; {STORE}; {READ}; s_wait_xcnt 0; {{}}; {MOVE}", f"{MEMORY}(0)", f"{MEMORY}(1)"),
+    (
+        "hazard",
+        f"{EXPERT}; s_mov_b32 s12, 2; .Lon: {COUNTED}; {MOVE}; {{}}; s_cbranch_scc1 .Lon",
+        f"{ALU}(0)",
+        "v_nop",
+    ),
+    ("unmodelled", f"{MODE} {{}}", "2", "1"),
     ("uncertain", f"s_mov_b32 exec_lo, {{}}; {BF16}", "-1", "0xffff"),
     ("bounds", "s_set_vgpr_msb {}; v_mov_b32 v10, 0", "0x3f", "0x40"),
     ("bug", f"{OWN_TILE}; .long 0xd0710001, {{}}, 0x7c7c1814", "0x7c000000", "0"),

@@ -11,6 +11,7 @@ from subtile.emulator.records import EMPTY, build, scalar
 from subtile.emulator.syntax import Statement, in_registers
 
 _HW_REG_MODE, _HW_REG_SCHED_MODE = 1, 26
+_DEPENDENCY_MODE, _EXPERT = 3, 2  # of SCHED_MODE, whose other bits change only the timing
 _CLUSTER_ID = 28 | 6 << 6 | 3 << 11  # four bits of IB_STS2
 _CDNA5_MODE_BITS = 0xFF << 12 | 7 << 24  # the MSBs, and switches for prefetch, replay and scratch
 
@@ -59,12 +60,20 @@ def _set_register(statement: Statement) -> Operation:
     field = (1 << size) - 1 << shift & U32
     value, msbs = literal << shift & field, None
     if statement.architecture.is_cdna5 and register == _HW_REG_SCHED_MODE:
-        return _hint(statement)
+        return _set_scheduling(statement, field & _DEPENDENCY_MODE, value & _DEPENDENCY_MODE)
     if statement.architecture.is_cdna5:  # whatever the field, the literal's bits 19:12 become the MSBs
         value, msbs = value & ~_CDNA5_MODE_BITS, literal >> 14 & 63 | (literal >> 12 & 3) << 6
     if register != _HW_REG_MODE or value & ~(KEEP_DENORMALS | FP16_OVERFLOW):
         raise Unmodelled("this hardware register field")
     return set_mode(statement, field, value, msbs)
+
+
+def _set_scheduling(statement: Statement, field: int, value: int) -> Operation:
+    if value not in (0, _EXPERT):
+        raise Unmodelled("a scheduling mode other than 0 and 2")
+    operation = _hint(statement)
+    operation.is_expert_mode = bool(value) if field & _EXPERT else None
+    return operation
 
 
 def _get_register(statement: Statement) -> Operation:

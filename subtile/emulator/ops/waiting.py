@@ -11,7 +11,7 @@ from subtile.emulator.records import build
 from subtile.emulator.syntax import Statement
 
 # The lowest bit and the width of each field of `s_waitcnt_depctr` that guards a hazard.
-_ALU_FIELDS = {"sa_sdst": (0, 1), "va_vcc": (1, 1), "va_sdst": (9, 3), "va_vdst": (12, 4)}
+_ALU_FIELDS = {"sa_sdst": (0, 1), "va_vcc": (1, 1), "vm_vsrc": (2, 3), "va_sdst": (9, 3), "va_vdst": (12, 4)}
 _WORKGROUP_BARRIER = 0xFFFF
 
 
