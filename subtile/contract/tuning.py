@@ -112,6 +112,10 @@ class Tuning(NamedTuple):
         """The workgroup's waves along M, N and K."""
         return *self.waves, self.waves_k
 
+    @property
+    def is_staggered(self) -> bool:
+        return self.stagger > 1
+
     def stagger_tiles(self, bits_of_a: int) -> int:
         """Count the tiles of K between two starts of a staggered K."""
         return ceil_div(8 * self.stagger_stride, self.tile[2] * bits_of_a)

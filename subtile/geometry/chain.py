@@ -29,4 +29,4 @@ def _sums_are_results(solution: Solution, mma: Mma) -> bool:
 def _are_plain(solution: Solution, operands: tuple[Operand, Operand]) -> bool:
     """Tell whether one descriptor is all that places each operand's tile."""
     has_more_loads = any(each.direct or each.scales for each in operands)
-    return not (has_more_loads or solution.tuning.stagger or solution.problem.pointer_array)
+    return not (has_more_loads or solution.tuning.is_staggered or solution.problem.pointer_array)

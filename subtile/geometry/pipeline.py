@@ -102,7 +102,7 @@ def _pairs_scales(solution: Solution, a: Operand, b: Operand) -> bool:
     Row-major scales use a few bytes of each row's cache line, which an iteration's loads then evict.
     RDNA's two caches have the room, and a staggered K may wrap round within a pair.
     """
-    if b.scales is None or b.scales.group_rows > 1 or a.direct or b.direct or solution.tuning.stagger:
+    if b.scales is None or b.scales.group_rows > 1 or a.direct or b.direct or solution.tuning.is_staggered:
         return False
     are_many = 4 * b.rows * LINE_BYTES >= _tile_bytes(a) + _tile_bytes(b)
     return are_many and TARGETS[solution.target].halves == 1

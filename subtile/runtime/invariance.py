@@ -23,7 +23,7 @@ class TooLarge(Unsupported):
 
 
 def is_invariant(solution: Solution) -> bool:
-    return not (solution.tuning.stream_k or solution.tuning.stagger or solution.own.source)
+    return not (solution.tuning.stream_k or solution.tuning.is_staggered or solution.own.source)
 
 
 def typical_microseconds(model: CostModel) -> Floats:

@@ -137,7 +137,7 @@ def _unaligned(info: KernelInfo) -> Iterator[Case]:
 def _wrapped(info: KernelInfo) -> Iterator[Case]:
     """Wrap a staggered K round in each copy of each loop. That takes a second row of tiles and a long K."""
     tuning = info.solution.tuning
-    if tuning.stagger < 2:
+    if not tuning.is_staggered:
         return
     (m, n, _), stride = tuning.tile, tuning.stagger_tiles(ELEMENTS[info.solution.problem.a].bits)
     case = Case("", m + 1, n, 0, alpha=_shrinking_alpha(k_for(info, 2 * stride)), epilogue=())

@@ -78,6 +78,21 @@ def test_each_row_of_tiles_starts_one_stride_further_along_k(keys):
 
 
 @pytest.mark.parametrize(
+    "plain",
+    [
+        SMALL,
+        solution("gfx942 f16 f16 TN 32x32x32 1x1", stream_k=True),  # which chains tiles
+        solution("gfx950 mxfp4 bf16 TN 32x128x256 2x2", plain_scales=True),  # which pairs loads of scales
+    ],
+    ids=lambda each: each.name,
+)
+def test_one_place_to_start_is_no_stagger(plain):
+    one = plain.with_keys(stagger=1)
+    assert code_of(one).replace(one.name, plain.name) == code_of(plain)
+    assert is_invariant(one) == is_invariant(plain)
+
+
+@pytest.mark.parametrize(
     "built",
     [
         solution("gfx950 bf16 bf16 NN 32x32x32 1x1", stagger=8, stagger_stride=1, dies=3, tile_band=5),

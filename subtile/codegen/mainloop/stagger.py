@@ -26,7 +26,7 @@ class Stagger(NamedTuple):
     def of(cls, planned: Plan) -> "Stagger | None":
         tuning = planned.solution.tuning
         stride = tuning.stagger_tiles(planned.a.bits)
-        return cls(tuning.stagger, stride, tuning.tile[0]) if tuning.stagger > 1 else None
+        return cls(tuning.stagger, stride, tuning.tile[0]) if tuning.is_staggered else None
 
     def start(self, copiers: Sequence[Copier]) -> Instructions:
         """Move loads that were opened at K_TILE on to this workgroup's start."""
