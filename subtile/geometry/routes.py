@@ -53,8 +53,6 @@ def _tensor_loads(solution: Solution, formats: Formats) -> int:
     if not any(copy.by_descriptor for copy in TARGETS[solution.target].copies):
         return 0
     in_lds = [axis for axis in (0, 1) if not formats[axis].tiled and Pins.of(solution, axis).read != DIRECT]
-    if len({solution.tuning.cache_bits("ab"[axis]) for axis in in_lds}) > 1:  # all waves run one instruction
-        return 0
     count = min(2, prod(solution.tuning.wave_group) // max(1, len(in_lds)))
     for axis in in_lds:
         pins, bits = Pins.of(solution, axis), formats[axis].storage.bits

@@ -6,7 +6,6 @@ from typing import Any
 from subtile.contract.tuning import CACHE_HINTS, TUNING_KEYS
 from subtile.importer.logic import TensileSolution
 from subtile.target import Target
-from subtile.target.copy import TENSOR
 
 _BEFORE_GFX942 = ("default", "sc1", "nt", "nt_sc1")  # none, glc, slc and both
 _ON_GFX1250 = 2 * CACHE_HINTS[:4]  # only a scope, as TensileLite's `decodeNonTemporal` has it
@@ -23,9 +22,6 @@ def memory_keys(tensile: TensileSolution, target: Target) -> tuple[dict[str, Any
                 kept[key] = value
             else:
                 lost.append(key)
-    # Tensor loads have one hint for both inputs. Without them, a large tile would lose its main loop.
-    if TENSOR in target.copies and kept.get("cache_a") != kept.get("cache_b"):
-        lost += [key for key in ("cache_a", "cache_b") if kept.pop(key, None)]
     return kept, lost + ["stagger's axis"] * ("stagger" in kept and tensile.stagger_u_mapping != 0)
 
 

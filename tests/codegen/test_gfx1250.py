@@ -3,13 +3,17 @@
 import random
 import re
 from collections import Counter
+from functools import partial
+from unittest import mock
 
 import pytest
 
+from subtile.emulator import instructions, launch
 from subtile.geometry import Infeasible, plan
 from subtile.target import ELEMENTS
 from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.elf import Elf
+from subtile.verify import verify_kernel
 from tests.kernels import (
     code_object_of,
     generator,
@@ -51,7 +55,7 @@ def test_each_route_verifies(chosen):
         ("bf16 bf16 NT 64x64x64 2x2", {}, "tensor"),
         ("bf16 bf16 TN 64x64x64 1x1", {"read_a": "direct", "cache_a": "nt"}, "tensor"),
         ("bf16 bf16 TN 64x64x64 1x1", {}, "through_registers"),  # a wave has one descriptor
-        ("bf16 bf16 TN 64x64x64 2x2", {"cache_a": "nt"}, "through_registers"),
+        ("bf16 bf16 TN 64x64x64 2x2", {"cache_a": "nt"}, "tensor"),
         ("bf16 bf16 TN 64x64x64 2x2", {"load_width_b": 8}, "through_registers"),
         ("bf16 bf16 TN 64x64x64 2x2", {"grouped": "experts"}, "through_registers"),
         ("mxfp6 f32 NN 64x64x128 2x2", {}, "through_registers"),
@@ -62,6 +66,24 @@ def test_tensor_loads_fill_lds_where_they_can(text, keys, copy):
     planned = plan(kernel(text, **keys))
     assert planned.b.lds.by_descriptor == (copy == "tensor")
     assert planned.pipeline is None or planned.pipeline.copy.name == copy
+
+
+@pytest.mark.parametrize(
+    ("text", "matrix", "waves"),
+    [("bf16 bf16 TN 64x64x64 2x2", "a", {0, 1}), ("mxfp8 bf16 TN 64x64x256 2x2", "b", {1, 3})],
+)
+def test_one_cache_hint_marks_the_tensor_loads_of_its_own_waves(text, matrix, waves):
+    hinted, copies = kernel(text, **{f"cache_{matrix}": "nt"}), set()
+
+    def note(wave):
+        if wave.scalars[wave.instruction.operation.reads[0]]:  # the descriptor's count
+            copies.add((wave.wave, "TH_LOAD_NT" in wave.instruction.text))
+
+    code_object, info = code_object_of(hinted), plan(hinted).info
+    loads = [x.address for x in instructions(code_object, hinted.name) if x.mnemonic == "tensor_load_to_lds"]
+    with mock.patch("subtile.emulator.launch", partial(launch, breakpoints=dict.fromkeys(loads, note))):
+        assert verify_kernel(info, code_object).passed
+    assert copies == {(wave, wave in waves) for wave in range(4)}
 
 
 def test_scales_that_would_not_fit_the_lowest_bank_are_refused():
@@ -97,7 +119,7 @@ def random_scaled(seed):
 
 def random_plain(seed):
     drawn, draw = random_solution(seed, HERE, f64=True), random.Random(-seed)
-    keys = draw.choice([{}, {}, {"stagger": 8}, {"cache_a": "nt", "cache_b": "nt"}, {"pointer_array": True}])
+    keys = draw.choice([{}, {}, {"stagger": 8}, {"cache_a": "nt"}, {"pointer_array": True}])
     is_simple = not (
         ELEMENTS[drawn.problem.a].scaling or drawn.problem.tiled_b or drawn.problem.grouped != "none"
     )

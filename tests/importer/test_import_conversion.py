@@ -112,7 +112,7 @@ def test_rows_name_positions_and_merged_solutions_pool_their_sizes():
             {"cache_b": "nt", "preload_arguments": False},
             0,
         ),
-        ("gfx1250", {"NonTemporalB": 2, "NonTemporalD": 1}, {"cache_d": "sc0"}, 1),  # to keep tensor loads
+        ("gfx1250", {"NonTemporalB": 2, "NonTemporalD": 1}, {"cache_b": "sc1", "cache_d": "sc0"}, 0),
         ("gfx1250", {"NonTemporalA": 2, "NonTemporalB": 6}, {"cache_a": "sc1", "cache_b": "sc1"}, 0),
         ("gfx1100", {"PreloadKernArgs": 0, "WorkGroupMappingXCC": 1}, {}, 0),
         ("gfx942", {"WorkGroupMapping": -8, "NonTemporalC": 9}, {}, 2),

@@ -86,6 +86,10 @@ class Copier(NamedTuple):
         groups = groupby(self.source.fill.loads(), lambda load: load.address - load.immediate)
         return [[self.access(load, buffer) for load in group] for _, group in groups]
 
+    def turns(self, buffer: int, hints: Sequence[str]) -> list[tuple[LdsSource, Sequence[Sequence[Any]]]]:
+        """Pair one tile's groups with the source whose cache hint they take, out of A's and B's."""
+        return [(self.source, self.groups(buffer))]
+
     def in_staging_buffer(self, number: int) -> "Copier":
         each = sum(map(staging_registers, self.source.operand.fills))
         return self._replace(staging=self.staging + number * each)
@@ -203,6 +207,14 @@ class Tensor(Copier):
 
     def groups(self, buffer: int) -> Sequence[Sequence[Any]]:
         return [[self._own.load_into(buffer)]]
+
+    def turns(self, buffer: int, hints: Sequence[str]) -> list[tuple[LdsSource, Sequence[Sequence[Any]]]]:
+        """A hint is part of the instruction. With two, each wave runs both loads, and one copies nothing."""
+        sources = self.source, *self.others
+        if len({hints[each.operand.axis] for each in sources}) == 1:
+            return super().turns(buffer, hints)
+        loads = self._own.loads_by_operand(buffer, sources)
+        return [(source, [[load]]) for source, load in zip(sources, loads, strict=False)]
 
 
 COPIERS: dict[CopyAtom, type[Copier]] = {TO_LDS: ToLds, THROUGH_REGISTERS: ThroughRegisters, TENSOR: Tensor}

@@ -42,7 +42,8 @@ class Spelling:
     def _fill(self, copier: Copier, buffer: int) -> list[Item]:
         """Spell one operand's copy of one tile in the main loop."""
         template = template_name("fill", copier.atom.name)
-        return copier.with_waits(self._by_tag(copier.source, copier.groups(buffer), template, buffer))
+        turns = copier.turns(buffer, self._cache_bits)
+        return copier.with_waits([x for turn in turns for x in self._by_tag(*turn, template, buffer)])
 
     def tail_loads(self, source: LdsSource, groups: Groups) -> list[Item]:
         return self._by_tag(source, groups, TAIL_LOADS, 0)

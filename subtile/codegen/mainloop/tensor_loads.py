@@ -49,6 +49,17 @@ class TensorDescriptor(NamedTuple):
         setup.append(op.s_add_i32(address, first, offset) if buffer else op.s_mov_b32(address, first))
         return TensorLoad(tuple(setup), self.own.descriptor, TENSOR_SHAPE)
 
+    def loads_by_operand(self, buffer: int, sources: Sequence[LdsSource]) -> tuple[TensorLoad, TensorLoad]:
+        """Make a load for A's waves, and one for B's. A descriptor whose count is 0 copies nothing."""
+        axes = [source.operand.axis for source in sources for _ in range(source.fill.line_waves)]
+        waves_of_b = sum(axis << wave for wave, axis in enumerate(axes))
+        load, count = self.load_into(buffer), self.own.descriptor[0]
+        choice = op.s_bitcmp0_b32(waves_of_b, WAVE_ID, note="does this wave copy A?")
+        return (
+            load._replace(setup=(*load.setup, choice, op.s_cselect_b32(count, 1, 0))),
+            load._replace(setup=(op.s_xor_b32(count, count, 1),)),
+        )
+
     def describe(self, sources: Sequence[LdsSource], k: Value, name: str) -> Items:
         """Aim each wave at its share of tile `K_TILE`, of which `k` elements of K exist."""
         items, waves, done = list[Item](), 0, Label(f"{name}_described")
