@@ -3,10 +3,13 @@
 from math import lcm
 from typing import NamedTuple
 
+from subtile.base.rounding import round_up
 from subtile.contract.kernel import Limits
+from subtile.contract.keys import spell
 from subtile.contract.schedules import schedule_of
 from subtile.contract.signature import operations
 from subtile.contract.solution import Solution
+from subtile.contract.tuning import Tuning
 from subtile.geometry.arithmetic import LANE_BYTES, divisors, per_whole_bytes, power_of_two_factor
 from subtile.geometry.infeasible import Infeasible
 from subtile.geometry.mma import Mma
@@ -55,15 +58,16 @@ def plan_epilogue(
     tuning, shapes = solution.tuning, ((a.tiles, b.tiles), (a.interleave, b.interleave))
     width = power_of_two_factor(LANE_BYTES, max(tuning.store_width or LANE_BYTES, bits // 8))
     vectors = plan_vectors(solution)
+    group = lcm(*(x.group for each in operations(solution) for x in each.parameters))
     for values in _subtile_values(tuning.subtile_d, mma, a):
         output = partition_output(mma.result, *shapes, bits, can_swap_lanes, values, width)
         output, registers = output._replace(halves=solution.epilogue.halves), fixed.copy()
         taken = _take(registers, solution, output, vectors)
-        if taken.end <= room:
+        has_groups = group == 1 or _holds_groups(output, group, TARGETS[solution.target].wave_size)
+        if taken.end <= room and has_groups:
             break
-    for group in {x.group for each in operations(solution) for x in each.parameters if x.group > 1}:
-        if not _holds_groups(output, group, TARGETS[solution.target].wave_size):
-            raise Infeasible("tile", f"a wave's epilogue subtiles must be whole groups of {group} rows")
+    if not has_groups:
+        raise _split_groups(solution.tuning, mma, group)
     if tuning.store_width not in (None, widest := max(run.width for run in output.runs) * bits // 8):
         rule = f"a store takes a power of two of a lane's neighbouring results: {widest} bytes come nearest"
         raise Infeasible("store_width", f"{rule}, unless `store_shape` gives it more", str(widest))
@@ -75,6 +79,22 @@ def _holds_groups(output: Output, group: int, lanes: int) -> bool:
     reach = max(int(output.lane_position(lane)[0]) for lane in range(lanes))
     is_whole = output.subtile_tiles * output.mma.shape[0] % group == 0 and not output.mma.summed_lanes
     return is_whole and all(run.row % group + run.width + reach <= group for run in output.own_runs)
+
+
+def _split_groups(tuning: Tuning, mma: Mma, group: int) -> Infeasible:
+    """Find the key to change, so that each subtile is whole groups of rows."""
+    rule = f"a wave's epilogue subtiles must be whole groups of {group} rows"
+    if mma.result.item_row and group // mma.shape[0] * mma.result.items > SUBTILE_VALUES[0]:
+        return Infeasible("source_swap", f"{rule}, which here give a lane too many results", "true")
+    if tuning.subtile_d:
+        return Infeasible("subtile_d", rule, "auto")
+    (m, n, k), rows = tuning.tile, group * tuning.waves[0]
+    columns = round_up(n * min(m, rows) // rows or 1, 16 * tuning.waves[1])  # and no more accumulators
+    if (rows, columns) == (m, n):
+        return Infeasible("tile", f"{rule}, for which a tile with fewer columns leaves the registers")
+    return Infeasible(
+        "tile", f"{rule}, as when it has {group} rows and 16 columns or more", spell((rows, columns, k))
+    )
 
 
 def _subtile_values(pinned: int | None, mma: Mma, a: Operand) -> tuple[int, ...]:

@@ -9,8 +9,9 @@ import subtile
 from subtile import emulator
 from subtile.codegen import template_files
 from subtile.codegen.generator import Generator
+from subtile.contract.keys import spell
 from subtile.contract.quantization import GRIDS
-from subtile.geometry import plan
+from subtile.geometry import Infeasible, plan
 from subtile.runtime.mx import pack_bits
 from subtile.runtime.views import view
 from subtile.target import ELEMENTS, TARGETS
@@ -214,12 +215,34 @@ def test_the_epilogue_quantizes_groups_of_8_bit_floats(lib, monkeypatch, how, co
         ),
         ("gfx942 fp8_fnuz fp8_fnuz TN 128x16x256 1x1", {"quantize": "by128", "scale": "block", "waves_k": 2}),
         ("gfx942 f16 bf8_fnuz NT 128x64x32 2x2", {"quantize": "by64", "amax": True}),
+        ("gfx1250 bf16 fp8 TN 128x32x64 1x2", {"quantize": "by128", "source_swap": True}),
+        ("gfx950 bf16 fp8 TN 192x16x32 1x1", {"quantize": "by64"}),  # whose largest subtile has 96 rows
         ("gfx1201 f16 bf8 TN 64x32x32 1x1", {"quantize": "by32", "split_k": 2}),
         ("gfx1250 bf16 fp8 TN 64x32x64 2x1", {"quantize": "mx", "stream_k": True}),
     ],
 )
 def test_quantizing_combines_with_schedules_and_operations(text, keys):
     assert verdict_of(solution(text, **keys)).message == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "remedy"),
+    [
+        ("gfx1250 bf16 fp8 TN 128x32x64 1x2", {"quantize": "by128"}, {"source_swap": True}),
+        ("gfx950 bf16 fp8 TN 128x128x64 2x2", {"quantize": "by128"}, {"tile": (256, 64, 64)}),
+        (
+            "gfx950 bf16 fp8 TN 128x16x64 1x1",
+            {"quantize": "by32", "source_swap": True},
+            {"tile": (32, 16, 64)},
+        ),
+        ("gfx950 bf16 fp8 TN 64x16x64 1x1", {"quantize": "by64", "subtile_d": 2}, {"subtile_d": None}),
+    ],
+)
+def test_a_tile_that_splits_groups_is_refused_with_a_remedy_that_works(text, keys, remedy):
+    with pytest.raises(Infeasible, match="whole groups") as refusal:
+        plan(solution(text, **keys))
+    assert {refusal.value.key: refusal.value.nearest} == {x: spell(remedy[x] or "auto") for x in remedy}
+    assert plan(solution(text, **keys).with_keys(**remedy))
 
 
 def test_the_clamped_gate_is_gpt_osss(lib):
