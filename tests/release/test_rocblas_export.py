@@ -58,6 +58,14 @@ def test_only_tiles_that_win_or_are_preferred_are_taken(tmp_path):
         assert words in reasons[each.name]
 
 
+def test_a_size_that_prefers_arrays_of_pointers_keeps_its_tile(tmp_path):
+    tuned = entry((128, 128, 64), occupancy=1, pointer_array=True, prefer_for=[(5, 6, 7)])
+    solutions, _ = derived(tmp_path, [tuned])
+    assert {name: own for name, own in solutions.items() if own} == {
+        tuned.name.replace("_ptrs", "_abirocblas_ptrs"): {(5, 6, 7)}
+    }
+
+
 def test_a_merge_puts_verified_kernels_before_the_fallback_and_keeps_them_out_of_the_library(
     tmp_path, capsys
 ):

@@ -30,8 +30,9 @@ def derive(library: Index, has_project: bool) -> Derived:
         origins[entry.name] = _obstacle(plain, has_project) or plain
         if origins[entry.name] is not plain:
             continue
+        kept = plain.with_keys(pointer_array=solution.problem.pointer_array)
+        sizes[kept].update(entry.prefer_for if kept.with_keys(abi=solution.abi) == solution else ())
         is_same = plain.with_keys(abi=solution.abi) == solution
-        sizes[plain].update(entry.prefer_for if is_same else ())
         try:
             if is_same or plain not in candidates:
                 info = entry.info._replace(solution=plain) if is_same else plan(plain).info
@@ -42,10 +43,9 @@ def derive(library: Index, has_project: bool) -> Derived:
     chosen = {solution: own for solution, own in sizes.items() if own}
     units = TARGETS[library.target].compute_units
     for family in families(sorted(candidates.values(), key=lambda entry: entry.name)):
-        for entry in grid_winners(family, units).values():
-            chosen.setdefault(entry.info.solution, set())
         pointing = [x._replace(info=x.info._replace(solution=_pointing(x.info.solution))) for x in family]
-        chosen |= {entry.info.solution: set() for entry in grid_winners(pointing, units).values()}
+        for entry in (*grid_winners(family, units).values(), *grid_winners(pointing, units).values()):
+            chosen.setdefault(entry.info.solution, set())
     reasons = {
         name: origin if isinstance(origin, str) else "other tiles are faster at every size of the table"
         for name, origin in sorted(origins.items())

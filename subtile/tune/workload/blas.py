@@ -88,10 +88,11 @@ def calls(given: Record) -> list[GemmCall]:
     for key, reason in _REFUSED.items():
         if _has(given, key):
             raise Unserved(reason)
-    _read_function(given)
+    pointer_array = _read_function(given)
     m, n, k = map(given.count, "mnk")
     a, b, d = _types(given)
-    keys = stated(a=a, b=b, d=d, layout=_layout(given), scale=_scale(given), **_epilogue(given, d))
+    epilogue = {"scale": _scale(given), **_epilogue(given, d)}
+    keys = stated(a=a, b=b, d=d, layout=_layout(given), pointer_array=pointer_array, **epilogue)
     leading = None
     if {"lda", "ldb"} <= given.keys():
         lda, ldb, ldc, ldd = (given.count(f"ld{name}", 0, least=0) for name in "abcd")
@@ -101,15 +102,14 @@ def calls(given: Record) -> list[GemmCall]:
     return [GemmCall((m, n, k), keys, given.count("batch_count", 1), leading, target, units)]
 
 
-def _read_function(given: Record) -> None:
-    """Refuse a function that is no GEMM. rocBLAS's may start with their type's letter."""
+def _read_function(given: Record) -> bool:
+    """Tell whether a GEMM takes arrays of pointers. rocBLAS's names may start with their type's letter."""
     name = given.get("function", "matmul")
     if not (gemm := _GEMM.fullmatch(name)):
         raise Unserved(f"its line is {name}" if " " in name else f"{name[:40]!a} is no GEMM")
-    if gemm[2] == "_batched":
-        raise Unserved("its batch is an array of pointers")
     if gemm[1]:
         given["precision"] = gemm[1]
+    return gemm[2] == "_batched"
 
 
 def _types(given: Record) -> tuple[str | None, str | None, str | None]:
