@@ -39,6 +39,7 @@ class Problem(NamedTuple):
     aux: np.ndarray | None = None  # asks for GELU's derivative at it, and the gradient of `bias`
     rank: int = 0  # of the kernel, among those that hipBLASLt offers
     slack: int = 0  # bytes that are allocated after A and B
+    workspace: int = _WORKSPACE_BYTES
 
 
 class Result(NamedTuple):
@@ -93,9 +94,6 @@ class Host:
         self.handle = self.lt.new("Create")
         self.workspace = self.hip.new("Malloc", c_int64(_WORKSPACE_BYTES))
         self.preference = self.lt.new("MatmulPreferenceCreate")
-        self.lt(
-            "MatmulPreferenceSetAttribute", self.preference, 1, byref(c_int64(_WORKSPACE_BYTES)), c_int64(8)
-        )
 
     def upload(self, array, slack=0):
         address = self.hip.new("Malloc", c_int64(array.nbytes + slack))
@@ -143,6 +141,8 @@ class Host:
         description = self.describe(problem, compute, scale_type, bias)
         d = np.zeros_like(problem.c)
         layouts = [self.layout(matrix) for matrix in (problem.a, problem.b, problem.c, d)]
+        size = c_int64(problem.workspace)
+        self.lt("MatmulPreferenceSetAttribute", self.preference, 1, byref(size), c_int64(8))
         choices, found = (c_int * _CHOICE_WORDS * (problem.rank + 1))(), c_int()
         self.lt._library.hipblasLtMatmulAlgoGetHeuristic(
             self.handle, description, *layouts, self.preference, len(choices), choices, byref(found)
@@ -155,7 +155,7 @@ class Host:
         )
         a, b, c, out = zip(addresses, layouts, strict=True)
         alpha, beta = byref(number(problem.alpha)), byref(number(problem.beta))
-        workspace = self.workspace, c_int64(_WORKSPACE_BYTES)
+        workspace = self.workspace if problem.workspace else None, size
         operands = alpha, *a, *b, beta, *c, *out
         if self.lt._library.hipblasLtMatmul(self.handle, description, *operands, choice, *workspace, None):
             self.hip._library.hipGetLastError()
