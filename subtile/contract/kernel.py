@@ -96,15 +96,6 @@ class KernelInfo(NamedTuple):
         """Give the tiling of operand "a" or "b"."""
         return self.tiling_a if operand == "a" else self.tiling_b
 
-    @property
-    def reducer(self) -> str | None:
-        """The kernel that sums a split-K kernel's parts.
-
-        It takes the same arguments and threads, on one workgroup per output tile. The kernel itself
-        runs on `split_k` times as many.
-        """
-        return f"{self.solution.name}_reduce" if self.solution.tuning.split_k > 1 else None
-
 
 def largest_ld(span: int, element: str) -> int:
     return (OFFSET_LIMIT * 8 - 1) // (span * ELEMENTS[element].bits)

@@ -7,16 +7,14 @@ from subtile.contract import signature
 from subtile.contract.abi import abi_of
 from subtile.contract.arguments import Use
 from subtile.contract.epilogue import conflicts, operations_for
-from subtile.contract.formats import format_conflicts, row_major, scale_arrays
-from subtile.contract.keys import ANY, spell
+from subtile.contract.formats import format_conflicts
+from subtile.contract.keys import spell
 from subtile.contract.operations.own import Own
-from subtile.contract.operations.scales import SCALES
 from subtile.contract.pointer_array import pointer_array_conflicts
 from subtile.contract.problem_type import ProblemType
-from subtile.contract.schedules import schedule_of
-from subtile.contract.schedules.problems import USER_OFFSETS, ZERO_FOR_USERS
+from subtile.contract.schedules import SCHEDULES, schedule_of
 from subtile.contract.signature import epilogue_arguments
-from subtile.contract.solution import DEFAULTS, Solution, changes_result
+from subtile.contract.solution import Solution, changes_result
 from subtile.contract.tuning import MAX_SPLIT_K, MAX_WAVES_K
 from subtile.geometry.formats.converted import conversion_of
 from subtile.geometry.infeasible import Infeasible
@@ -93,8 +91,6 @@ def _check_problem(problem: ProblemType, target: str) -> None:
     if epilogue.bias_gradient in ("a", "b") and problem.key(epilogue.bias_gradient) not in elements:
         raise Infeasible("bias_gradient", "it sums a plain matrix of floats", "none")
     declared = operations_for(epilogue, problem.d, True)
-    if problem.grouped != "none" and any(x.reduction for each in declared for x in each.parameters):
-        raise Infeasible("grouped", "a reduction along rows or columns needs one GEMM, or a batch", "none")
     size = sum(each.size for each in epilogue_arguments(declared) if each.use is Use.EPILOGUE)
     size += 4 * sum(each.sgprs for each in declared)
     if size > MOST_ARGUMENT_BYTES:
@@ -105,29 +101,10 @@ def _check_problem(problem: ProblemType, target: str) -> None:
 
 
 def _check_schedule(solution: Solution) -> None:
-    keys = [key for key in ("split_k", "stream_k", "grouped") if solution.key(key) != DEFAULTS[key]]
-    if len(keys) > 1:
-        raise Infeasible(keys[1], f"it cannot go with `{keys[0]}`: each divides the work its own way")
-    if solution.problem.grouped == "problems":
-        _check_records(solution)
-    if schedule_of(solution).is_indexed:
-        _check_indexed(solution)
-
-
-def _check_indexed(solution: Solution) -> None:
-    if (layout := solution.problem.layout)[1] != "N":
-        raise Infeasible("layout", "only rows of B that are contiguous can be gathered", layout[0] + "N")
-    if (scales := scale_arrays(solution)[1]) and scales.order is not row_major:
-        raise Infeasible("plain_scales", "B's scales are gathered with its rows", "true")
-    if solution.epilogue.scale in SCALES:
-        raise Infeasible("scale", "each expert has scales of its own", ANY)
-    for key in ("tiled_b", "amax", "bias_gradient"):
-        if solution.key(key) != DEFAULTS[key]:
-            raise Infeasible(key, f"it cannot go with `grouped: {solution.problem.grouped}`")
-
-
-def _check_records(solution: Solution) -> None:
-    used = (each.name for each in signature.arguments(solution) if each.use is not Use.NEVER)
-    for name in used:
-        if name not in (*USER_OFFSETS, *ZERO_FOR_USERS):
-            raise Infeasible("grouped", f"hipBLASLt's records of problems have no place for `{name}`", "none")
+    schedule = schedule_of(solution)
+    for other in SCHEDULES.values():
+        if other.key not in ("", schedule.key) and other.takes(solution):
+            rule = f"it cannot go with `{other.key}`: each divides the work its own way"
+            raise Infeasible(schedule.key, rule)
+    for conflict in schedule.conflicts(solution, signature.arguments(solution)):
+        raise Infeasible(*conflict)

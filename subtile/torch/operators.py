@@ -33,7 +33,6 @@ _ORDINARY = frozenset([Tensor, torch.nn.Parameter, type(None)])
 _PLAIN = None, None, None  # options
 _C = torch._C
 Tensors = Sequence[Tensor]
-Optionals = Sequence[Tensor | None]
 
 
 def format_name(format: Format) -> str:

@@ -16,6 +16,7 @@ from subtile.build.explain import explain
 from subtile.build.options import Options
 from subtile.build.session import Session
 from subtile.codegen import builtin_templates
+from subtile.contract.launch import launch_plan
 from subtile.index import read_index
 from subtile.toolchain import build_code_object, listing
 from subtile.toolchain.bundle import unbundle
@@ -244,7 +245,7 @@ def test_a_deleted_specs_outputs_go_and_other_files_stay(project):
     for target in ("gfx942", "gfx950"):
         index = read_index(project.out / "lib" / target)
         symbols = [name for file in index.code_objects for name in Elf(index.load_code_object(file)).kernels]
-        assert sorted(symbols) == sorted(filter(None, (n for e in index for n in (e.name, e.info.reducer))))
+        assert sorted(symbols) == sorted(step.kernel for e in index for step in launch_plan(e.info).steps)
     mine = {"lib/gfx942/mine-0123456789abcdef.co": b"mine", "fat/mine.co": b"mine", "lib/gfx942": False}
     project.write({f"out/{name}": "mine" for name, data in mine.items() if data})
     (project.folder / "specs/two.yaml").unlink()

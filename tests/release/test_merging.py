@@ -196,13 +196,15 @@ def test_an_unknown_release_is_refused(merge, stock, spoil, message):
     assert message in merge()
 
 
-def test_a_library_whose_kernels_know_only_their_own_bias_type_is_refused(merge, tmp_path):
+def test_an_old_kernel_that_knows_only_its_own_bias_type_is_left_out(merge, tmp_path):
     write_index(
         tmp_path / "lib/gfx942",
         "gfx942",
         [BIASED._replace(info=BIASED.info._replace(serves_hipblaslt=False))],
     )
-    assert "an older subtile built" in merge()
+    folder = merge()
+    assert "an older subtile built" in (folder / "not-exported.json").read_text()
+    assert not any(BIASED.name.encode() in path.read_bytes() for path in folder.glob("*.dat"))
 
 
 def test_the_source_must_be_hipblaslts_own_folder(merge, tmp_path):

@@ -1,11 +1,12 @@
 """The base of all schedules. Their rules never branch on a size, so that the index can store them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from subtile.base.branchless import Value, ceil, maximum
 from subtile.contract.arguments import Argument
 from subtile.contract.keys import Shape
+from subtile.contract.operation import Conflict
 from subtile.contract.solution import Solution
 from subtile.contract.unit import KernelUnit, Sizes
 
@@ -46,6 +47,7 @@ class TileSchedule:
     MOST_PARTS = 1  # into which a launch may cut a tile's K, besides the grid's own parts
 
     name = "one_tile"
+    key = ""  # of a spec, which chooses it
     # Its arguments, at the three places where hipBLASLt has some.
     after_pointers: tuple[Argument, ...] = ()
     after_scalars: tuple[Argument, ...] = ()
@@ -58,6 +60,10 @@ class TileSchedule:
 
     def takes(self, solution: Solution) -> bool:
         return True
+
+    def conflicts(self, solution: Solution, arguments: Iterable[Argument]) -> Iterator[Conflict]:
+        """List what it cannot go with, in a solution that it takes and whose kernel has these arguments."""
+        return iter(())
 
     def copies_of_sums(self, solution: Solution) -> int:
         """Count the copies of a tile's accumulators that the workspace holds."""

@@ -1,7 +1,10 @@
 """hipBLASLt's grouped GEMM: one launch for several problems, each with a record of its own arguments."""
 
+from collections.abc import Iterable, Iterator
 from enum import IntEnum
 
+from subtile.contract.arguments import Argument, Use
+from subtile.contract.operation import Conflict
 from subtile.contract.schedules.one_tile import TileSchedule
 from subtile.contract.solution import Solution
 
@@ -29,8 +32,14 @@ ZERO_FOR_USERS = ("batch_stride_bias",)  # hipBLASLt leaves its place in a user'
 class Problems(TileSchedule):
     """The grid has each problem's tiles in turn. Workgroups beyond the last tile do nothing."""
 
-    name = "problems"
+    name, key = "problems", "grouped"
     prefetches_vectors = False  # since a record's kind says where their pointers are
 
     def takes(self, solution: Solution) -> bool:
         return solution.problem.grouped == "problems"
+
+    def conflicts(self, solution: Solution, arguments: Iterable[Argument]) -> Iterator[Conflict]:
+        for each in arguments:
+            if each.use is not Use.NEVER and each.name not in (*USER_OFFSETS, *ZERO_FOR_USERS):
+                rule = f"hipBLASLt's records of problems have no place for `{each.name}`"
+                yield Conflict("grouped", rule, "none")

@@ -10,7 +10,7 @@ from subtile.contract.unit import KernelUnit
 class SplitK(TileSchedule):
     """Each tile's K is cut into parts, whose sums a second kernel adds."""
 
-    name = "split_k"
+    name = key = "split_k"
     prefetches_vectors = False  # since few parts, or none, run the epilogue
     last_arguments: tuple[Argument, ...] = (argument("workspace", "pointer", Source.LAUNCH),)
     followers = (KernelUnit("reducer", "_reduce", "tiles"),)

@@ -34,7 +34,7 @@ class StreamK(TileSchedule):
     MOST_ITERATIONS = 1 << 31  # of all shared tiles
     MOST_SHARED = 1 << 16  # there are fewer sharers, and fewer shared tiles
 
-    name = "stream_k"
+    name = key = "stream_k"
     adds_parts = True
     after_pointers = (
         argument("workspace", "pointer", Source.LAUNCH),

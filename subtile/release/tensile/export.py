@@ -12,14 +12,14 @@ import msgpack
 from subtile.contract.abi import HALF_FACTORS, HIPBLASLT, abi_of
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.signature import arguments
-from subtile.contract.solution import Solution
+from subtile.contract.solution import DEFAULTS, Solution
 from subtile.index import Entry, Index
 from subtile.release.tensile.predicates import Node
 from subtile.release.tensile.profiles import Profile
 from subtile.release.tensile.records import solution_indices, solution_record
 from subtile.release.tensile.tree import (
     by_hardware,
-    grouped,
+    group_by,
     master_rows,
     other_compute_units,
     shard_stem,
@@ -81,7 +81,7 @@ def write_shards(
         reasons = {entry.name: _obstacle(entry.info, profile) for entry in entries}
         left_out += (left_out_row(library.target, name, reason) for name, reason in reasons.items() if reason)
         usable = (entry for entry in entries if not reasons[entry.name])
-        for code_object, shard in grouped(usable, lambda entry: entry.code_object).items():
+        for code_object, shard in group_by(usable, lambda entry: entry.code_object).items():
             file = f"{_stem([entry.info.solution for entry in shard], profile)}.co"
             _write_code(folder / file, library.load_code_object(code_object), shard, profile, llvm)
             carried += [entry._replace(code_object=file) for entry in shard]
@@ -93,10 +93,10 @@ def write_shards(
             stems |= dict.fromkeys(solutions, _stem(solutions, profile))
     indices = solution_indices(stems, profile, lowest_index)
 
-    by_target = grouped(carried, lambda entry: entry.info.solution.target)
+    by_target = group_by(carried, lambda entry: entry.info.solution.target)
     for entries in by_target.values():
         counts = other_compute_units(entries)
-        for stem, shard in grouped(entries, shard_stem).items():
+        for stem, shard in group_by(entries, shard_stem).items():
             pack(folder / f"{stem}.dat", _shard_table(shard, indices, profile, counts))
     (folder / NOT_EXPORTED_FILE).write_text(json.dumps(left_out, indent=2) + "\n")
     mapping = dict(sorted((indices[solution], stem) for solution, stem in stems.items()))
@@ -157,9 +157,11 @@ def unchecked_in(solution: Solution, profile: Profile) -> list[str]:
 
 
 def _obstacle(info: KernelInfo, profile: Profile) -> str | None:
-    if info.solution.problem.tiled_b and abi_of(info.solution) is HIPBLASLT and not info.serves_hipblaslt:
-        return "an older subtile built it, and it takes another leading dimension for its tiled B"
-    return profile.obstacle(info.solution)
+    solution = info.solution
+    has_changed = any(solution.key(x) != DEFAULTS[x] for x in ("tiled_b", "split_k", "bias", "activation"))
+    if has_changed and abi_of(solution) is HIPBLASLT and not info.serves_hipblaslt:
+        return "an older subtile built it, and it takes other arguments; build it again"
+    return profile.obstacle(solution)
 
 
 def master_file(target: str) -> str:

@@ -45,7 +45,6 @@ def merge(
     left_out: Iterable[dict[str, str]] = (),
 ) -> Merged:
     profile, host = stock.profile, stock.profile.host.name
-    _refuse_older_kernels(libraries, stock)
     folder = Path(os.path.realpath(folder))
     if folder.is_relative_to(stock.folder) or stock.folder.is_relative_to(folder):
         raise SubtileError(f"{folder} overlaps {host}'s own folder, which is never changed; choose another")
@@ -83,19 +82,6 @@ def merge(
 
 def _ends_in_fallback(rows: list[Node]) -> bool:
     return bool(rows) and rows[-1]["predicate"] == check("TruePred")
-
-
-def _refuse_older_kernels(libraries: Sequence[Index], stock: Stock) -> None:
-    for entry in (entry for library in libraries for entry in library):
-        solution = entry.info.solution
-        epilogue = solution.epilogue
-        needs_more = solution.tuning.split_k > 1 or epilogue.bias != "none" or epilogue.activation != "none"
-        is_left_out = solution.problem.tiled_b or stock.profile.obstacle(solution)
-        if needs_more and not entry.info.serves_hipblaslt and not is_left_out:
-            raise SubtileError(
-                f"an older subtile built this library, and under hipBLASLt its {entry.name} "
-                "could give wrong results; build it again"
-            )
 
 
 def _write_text_files(shards: Shards, stock: Stock, old: Path, folder: Path, options: MergeOptions) -> Merged:

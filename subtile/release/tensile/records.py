@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from subtile.contract.kernel import KernelInfo
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
 from subtile.release.tensile import predicates
 from subtile.release.tensile.custom_kernel import custom_kernel
@@ -60,7 +61,7 @@ def solution_record(info: KernelInfo, index: int, profile: Profile) -> Node:
     if "customKernel" in marks:
         record["customKernel"] = custom_kernel(info, solution.name)
     # Have the host pass over the kernel unless the caller's workspace is large enough.
-    if solution.tuning.split_k > 1 or solution.tuning.stream_k or solution.epilogue.bias_gradient == "d":
+    if schedule_of(solution).adds_parts or solution.epilogue.bias_gradient == "d":
         record["taskPredicate"] = predicates.check("WorkspaceCheck")
     for section in (record["problemType"], record["sizeMapping"], record):
         for key in [key for key in section if not profile.knows(key)]:

@@ -45,7 +45,7 @@ def shard_stem(entry: Entry) -> str:
     return PurePath(entry.code_object).stem
 
 
-def grouped(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:
+def group_by(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:
     groups = defaultdict(list)
     for entry in entries:
         groups[key(entry)].append(entry)
@@ -75,7 +75,7 @@ def _master_rows(entries: Sequence[Entry], profile: Profile, routes: Routes) -> 
     def tree(compute_units: int) -> Node:
         rows = defaultdict(list)
         # A kernel for pointers may take a strided batch too, but is the slower for that.
-        for members in grouped(sorted(entries, key=_takes_pointers), _problem).values():
+        for members in group_by(sorted(entries, key=_takes_pointers), _problem).values():
             solution = members[0].info.solution
             if onward := routes(members, profile, compute_units):
                 # One shard has the records for factors of either width.
@@ -116,7 +116,7 @@ def shard_tree(
 
 def _routes(entries: Sequence[Entry], profile: Profile, compute_units: int) -> list[Node]:
     """Route one layout and set of types to the shards that hold its kernels."""
-    if len(grouped(entries, shard_stem)) == 1:
+    if len(group_by(entries, shard_stem)) == 1:
         return _to_shards([(shard_stem(entries[0]), check("TruePred"))])
     nearest = [
         _row(_epilogue_guard(family, profile), _first_of(_grid_routes(family, compute_units)))
@@ -138,7 +138,7 @@ def _epilogue_guard(family: Sequence[Entry], profile: Profile) -> Node:
 
 
 def _grid_routes(family: Sequence[Entry], compute_units: int) -> list[Node]:
-    stems = grouped(family, shard_stem)
+    stems = group_by(family, shard_stem)
     won = dict(_regions(grid_winners(family, compute_units), _cell)) if len(stems) > 1 else {}
     # The other shards come next, for when the winner's limits rule it out.
     others = {stem: check("Not", won[stem]) if stem in won else check("TruePred") for stem in stems}
@@ -188,7 +188,7 @@ def _epilogue(entry: Entry) -> tuple[int, str]:
 
 def families(entries: Iterable[Entry]) -> list[list[Entry]]:
     """Group the kernels that accept the same requests. Those with the least epilogue come first."""
-    groups = grouped(entries, lambda entry: (_problem(entry), _epilogue(entry))).values()
+    groups = group_by(entries, lambda entry: (_problem(entry), _epilogue(entry))).values()
     return sorted(groups, key=lambda family: (_takes_pointers(family[0]), _epilogue(family[0])))
 
 

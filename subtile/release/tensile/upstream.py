@@ -20,7 +20,7 @@ from subtile.release.tensile.export import unchecked_in
 from subtile.release.tensile.guards import guarded
 from subtile.release.tensile.predicates import SIZE_AXES, Node
 from subtile.release.tensile.profiles import UPSTREAM
-from subtile.release.tensile.tree import families, grouped, preferred_sizes
+from subtile.release.tensile.tree import families, group_by, preferred_sizes
 from subtile.target import TARGETS
 from subtile.toolchain.disassembler import Disassembler
 from subtile.toolchain.encoder import Encoded
@@ -51,7 +51,7 @@ _DEVICES = {"gfx942": "Device 74a1", "gfx950": "Device 75a0"}
 
 def write_for_upstream(library: Index, entries: Sequence[Entry], folder: Path, llvm: str | None) -> None:
     """Write an assembly file for each of these kernels of one target, and a logic file for each family."""
-    for file, members in grouped(entries, lambda entry: entry.code_object).items():
+    for file, members in group_by(entries, lambda entry: entry.code_object).items():
         kernels = {kernel.name: kernel for kernel in kernels_in(library.load_code_object(file))}
         for entry in members:
             path = folder / "CustomKernels/subtile" / f"{_symbol(entry.info.solution)}.s"
