@@ -7,6 +7,7 @@ import pytest
 
 from subtile.contract.kernel import largest_ld
 from subtile.emulator import Fault, instructions
+from subtile.emulator.hardware import MODE
 from subtile.index import read_index
 from subtile.release.tensile import export
 from subtile.release.tensile.profiles import ROCM_7_2, ROCM_10, UPSTREAM
@@ -33,7 +34,8 @@ def test_each_unchecked_leading_dimension_is_guarded(tmp_path, target, profile, 
     code_object, info = next(tmp_path.glob("export/*.co")).read_bytes(), entry.info
     assert verify_kernel(info, code_object, only="far-strides").passed
     guard = takewhile(lambda x: "s_branch" not in x.text, instructions(code_object, entry.name))
-    assert not any(" s2," in x.text for x in guard), "a `source` may start with anything there"
+    written = {register for each in guard for register in each.operation.writes}
+    assert written.isdisjoint({*range(64), MODE}), "a `source` may count on what it starts with there"
 
     def run(name, excess):
         arrays = {x: np.full(1, 3, np.float16) for x in ("a", "b", "c", "d", "aux")}

@@ -52,8 +52,10 @@ def _words(encoder: Encoder, target: str, pointer: int, limits: tuple[tuple[int,
     for offset, limit in limits:
         items.append(op.s_load_dword(_FREE, s(pointer, 2), offset))
         items += trap_unless([op.s_cmp_le_u32(_FREE, limit)], f"ld_at_{offset}")
-    # Our own kernels start by copying their id to an SGPR, in which a `source` may have something else.
-    gpu = TARGETS[target]._replace(arch=replace(TARGETS[target].arch, workgroup_id=WORKGROUP_ID.text))
+    # Ours start by copying their id to an SGPR and by setting MODE. A `source` may count on what was there.
+    arch = TARGETS[target].arch
+    entry = "".join(line for line in arch.entry.splitlines(keepends=True) if "s_setreg" not in line)
+    gpu = TARGETS[target]._replace(arch=replace(arch, workgroup_id=WORKGROUP_ID.text, entry=entry))
     checks, _, _ = passes.finish([*items, op.s_endpgm()], gpu, SCALAR_FILE_MASK).rpartition("s_endpgm")
     code = encoder.encode(Assembly("guard", f"{checks}s_branch 0\n", {}, {})).code
     return [word for [word] in struct.iter_unpack("<I", code)]
