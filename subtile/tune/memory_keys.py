@@ -18,6 +18,7 @@ _ONLY_TIMED: tuple[dict[str, Any], ...] = (
     *({"stagger": places} for places in (8, 32)),
     *({f"cache_{matrix}": "nt"} for matrix in "abd"),
 )
+_FOR_ROWS_OF_TILES = ("tile_band", "stagger")  # which change nothing if there is one
 _LEAST_GAIN = 0.02  # by the model, for a further kernel
 
 
@@ -35,8 +36,11 @@ def second_round(
     own = dict.fromkeys(x.info for x in winners if x.compute_units == units and x.info in entered)
     candidates = [info for info in first.candidates if info in first.held]
     for winner in own:
-        plain, *others = _variants(winner, units, _MODELLED + _ONLY_TIMED * is_timed)
         sizes = [x.size for x in winners if x.compute_units == units and x.info == winner]
+        changes = _MODELLED + _ONLY_TIMED * is_timed
+        if max(size[0] for size in sizes) <= winner.solution.tuning.tile[0]:  # only noise could choose them
+            changes = tuple(keys for keys in changes if keys.keys().isdisjoint(_FOR_ROWS_OF_TILES))
+        plain, *others = _variants(winner, units, changes)
         times = CostModel.of([plain, *others], units, calibration).table(sizes)
         gains = 1 - (times[:, 1:] / times[:, :1]).min(axis=0)
         candidates += [plain, *(others if is_timed else compress(others, gains > _LEAST_GAIN))]
