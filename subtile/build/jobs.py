@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -218,7 +218,7 @@ def study(snapshot: Snapshot, llvm: str | None, geometry: Geometry, linked: byte
 _toolchain = cache(find_toolchain)
 
 
-@cache
+@lru_cache(maxsize=3)  # a build takes few targets at a time
 def _encoder(toolchain: Toolchain, target: str) -> Encoder:
     return Encoder(toolchain, target)
 

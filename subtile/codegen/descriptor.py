@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from subtile.base import memo
 from subtile.codegen.arguments import Arguments
 from subtile.codegen.scalars import SCALAR_COUNT
 from subtile.contract.kernel import Resources
@@ -17,7 +18,7 @@ _MOST_PER_LINE = 32  # instructions, in the 128 bytes that are fetched together
 
 
 def describe_kernel(
-    name: str, code: str, target: Target, resources: Resources, arguments: Arguments
+    name: str, blocks: tuple[str, ...], target: Target, resources: Resources, arguments: Arguments
 ) -> Assembly:
     if resources.lds_bytes > target.lds_bytes:  # the assembler would accept it
         raise IsaError(
@@ -49,13 +50,18 @@ def describe_kernel(
         ".max_flat_workgroup_size": resources.threads,
         ".args": [_argument(each.name, each.offset, each.size, each.kind) for each in arguments.layout],
     }
-    return Assembly(name, code, descriptor, metadata)
+    return Assembly(name, blocks, descriptor, metadata)
 
 
 def with_prefetch(kernel: Assembly, most: int) -> Assembly:
     """Ask for lines of code to be fetched at the launch: up to `most`, and none past the kernel's end."""
-    lines = len(_INSTRUCTION.findall(kernel.code)) // _MOST_PER_LINE
+    lines = sum(map(_count_instructions, kernel.blocks)) // _MOST_PER_LINE
     return kernel._replace(descriptor=kernel.descriptor | {"inst_pref_size": min(lines, most)})
+
+
+@memo.per_block
+def _count_instructions(block: str) -> int:
+    return len(_INSTRUCTION.findall("\n" + block))
 
 
 def _argument(name: str, offset: int, size: int, kind: str) -> dict[str, Any]:

@@ -153,12 +153,12 @@ class Generator:
                 schedule=schedule,
                 **context,
             )
-            code = passes.finish(items, target, declared, full_waits.append)
+            blocks = passes.finish(items, target, declared, full_waits.append)
         except SubtileError as error:
             raise SubtileError(f"{name} ({solution.target}): {error}") from error
-        kernel = describe_kernel(name, code, target, resources, schedule.arguments)
+        kernel = describe_kernel(name, blocks, target, resources, schedule.arguments)
         if regions is not None:
-            kernel = kernel._replace(code=with_legend(kernel.code, regions))
+            kernel = kernel.with_code(with_legend(kernel.code, regions))
         if context["prologue"].has_sizes:
             kernel = with_both_entries(kernel, schedule.arguments)
         if solution.tuning.prefetch_instructions and target.arch.instruction_prefetch:

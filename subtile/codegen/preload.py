@@ -36,6 +36,6 @@ def with_both_entries(kernel: Assembly, arguments: Arguments) -> Assembly:
         op.s_mov_b64(batch, _SIZES.part(2, 2), note="batch k"),
         op.s_mov_b32(scalars.WORKGROUP_ID, s(_FIRST + _WORDS), note="the workgroup's id"),
     )
-    lines = *(x.text for x in _OLD_ENTRY), PRELOAD_PADDING, *(x.text for x in (_ENTRY, *moves)), kernel.code
+    lines = *(x.text for x in _OLD_ENTRY), PRELOAD_PADDING, *(x.text for x in (_ENTRY, *moves)), ""
     descriptor = kernel.descriptor | {"user_sgpr_kernarg_preload_length": _WORDS}
-    return kernel._replace(code="\n".join(lines), descriptor=descriptor)
+    return kernel._replace(blocks=("\n".join(lines), *kernel.blocks), descriptor=descriptor)

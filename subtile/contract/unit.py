@@ -30,10 +30,18 @@ class Assembly(NamedTuple):
     """One generated kernel, as the code generator hands it to the toolchain."""
 
     name: str
-    code: str  # instructions, `//` comments and `.L` labels that are unique within this kernel only
+    blocks: tuple[str, ...]  # whole lines of `code`, in pieces that other kernels are likely to have too
     descriptor: dict[str, int]  # `.amdhsa_kernel` directives, without their `.amdhsa_` prefix
     metadata: dict[str, Any]  # the kernel's entry in `amdhsa.kernels`
     warnings: tuple[str, ...] = ()  # for the user, without the kernel's name
+
+    @property
+    def code(self) -> str:
+        """Instructions, `//` comments and `.L` labels that are unique within this kernel only."""
+        return "".join(self.blocks)
+
+    def with_code(self, code: str) -> "Assembly":
+        return self._replace(blocks=(code,))
 
     def renamed(self, symbol: str) -> "Assembly":
         symbols = {".name": symbol, ".symbol": f"{symbol}.kd"}

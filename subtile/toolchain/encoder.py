@@ -1,8 +1,8 @@
 """The short cut from assembly to machine code.
 
-An instruction's bytes depend only on its text, and the kernels of a sweep repeat most of their lines.
-So LLVM sees each distinct line once, and we fill in the branch offsets. A kernel with any line that
-might depend on its neighbours, or that LLVM refuses, goes to the assembler whole.
+An instruction's bytes depend only on its text, and the kernels of a sweep repeat most of their lines,
+and most of their blocks. So LLVM sees each distinct line once, and we fill in the branch offsets. A kernel
+with any line that might depend on its neighbours, or that LLVM refuses, goes to the assembler whole.
 """
 
 import re
@@ -21,7 +21,7 @@ from subtile.toolchain.elf import Elf
 from subtile.toolchain.listing import LABEL, S_NOP, listing
 from subtile.toolchain.llvm import HALF_REGISTER, Toolchain, ToolchainError
 
-_MOST_LINES = 200_000  # remembered at once, which keeps memory flat
+_MOST_LINES, _MOST_BLOCKS = 200_000, 16_000  # remembered at once, which keeps memory flat
 _SEPARATOR = 0xFFFF_FFF1_FFFF_FFF7  # put after each line; its words begin no instruction
 _LABEL_LINE = re.compile(rf"({LABEL.pattern}):")
 _BRANCH = re.compile(rf"(s_branch|s_cbranch_\w+)\s+({LABEL.pattern})")
@@ -40,7 +40,7 @@ class Encoded(NamedTuple):
 
 
 class _Draft(NamedTuple):
-    """A kernel's lines, by row, with the bytes of those that we know."""
+    """A block's lines, by row, with the bytes of those that we know."""
 
     lines: list[str]
     pieces: list[Any]
@@ -49,13 +49,23 @@ class _Draft(NamedTuple):
     branches: dict[int, str]
 
 
+class _Block(NamedTuple):
+    """A block's bytes, in which every branch goes nowhere yet."""
+
+    code: bytes
+    labels: dict[str, int]  # where each is
+    branches: dict[int, str]  # by where each ends
+    must_be_first: bool  # it pads up to the second entry
+
+
 class Encoder:
-    """Encodes kernels for one target, remembering the bytes of every line."""
+    """Encodes kernels for one target, remembering the bytes of every line and block."""
 
     def __init__(self, toolchain: Toolchain, target: str) -> None:
         self._toolchain = toolchain
         self._target = target
         self._known: dict[str, bytes] = {}  # by whole line, and by the instruction without its comment
+        self._blocks: dict[str, _Block] = {}
 
     def encode(self, kernel: Assembly) -> Encoded:
         return next(self.encode_all([kernel]))
@@ -64,20 +74,28 @@ class Encoder:
         """Encode kernels together, since starting LLVM costs as much as fifty lines do."""
         if len(self._known) > _MOST_LINES:
             self._known.clear()
-        drafts = [self._draft(kernel.code.split("\n")) for kernel in kernels]
-        learnt_all = self._learn(text for draft in drafts if draft for text in draft.unknown.values())
-        for kernel, draft in zip(kernels, drafts, strict=True):
-            code = (
-                self._finish(draft) if draft and (learnt_all or self._learn(draft.unknown.values())) else None
-            )
+        if len(self._blocks) > _MOST_BLOCKS:
+            self._blocks.clear()
+        learnt_all = self._learn_blocks(block for kernel in kernels for block in kernel.blocks)
+        for kernel in kernels:
+            is_known = learnt_all or self._learn_blocks(kernel.blocks)
+            code = _join([self._blocks[block] for block in kernel.blocks]) if is_known else None
             metadata = msgpack.packb(_sorted_keys(kernel.metadata))
             yield Encoded(kernel.name, code or self._whole(kernel), kernel.descriptor, metadata)
+
+    def _learn_blocks(self, texts: Iterable[str]) -> bool:
+        new = dict.fromkeys(text for text in texts if text not in self._blocks)
+        drafts = {text: draft for text in new if (draft := self._draft(text.split("\n")))}
+        if not self._learn(text for draft in drafts.values() for text in draft.unknown.values()):
+            return False
+        self._blocks |= {text: self._finish(draft) for text, draft in drafts.items()}
+        return len(drafts) == len(new)
 
     def _draft(self, lines: list[str]) -> _Draft | None:
         draft = _Draft(lines, list(map(self._known.get, lines)), {}, {}, {})
         for row in [row for row, piece in enumerate(draft.pieces) if piece is None]:
             text = lines[row].partition("//")[0].strip()
-            if text in ("", PRELOAD_PADDING):
+            if not text or lines[row] == PRELOAD_PADDING:
                 draft.pieces[row] = self._known[lines[row]] = b""
             elif ".L" not in text:
                 draft.unknown[row] = text
@@ -89,17 +107,19 @@ class Encoder:
                 return None
         return draft
 
-    def _finish(self, draft: _Draft) -> bytes | None:
-        known = self._known
-        for row, text in draft.unknown.items():
-            draft.pieces[row] = known[text]
-            if row not in draft.branches:
-                known[draft.lines[row]] = known[text]
-        if PRELOAD_PADDING in draft.lines:
-            row = draft.lines.index(PRELOAD_PADDING)
-            missing = -sum(map(len, draft.pieces[:row])) % PRELOAD_ENTRY
-            draft.pieces[row] = struct.pack("<I", S_NOP) * (missing // 4)
-        return _join(draft.pieces, draft.labels, draft.branches)
+    def _finish(self, draft: _Draft) -> _Block:
+        known, (lines, pieces, unknown, labels, branches) = self._known, draft
+        for row, text in unknown.items():
+            pieces[row] = known[text]
+            if row not in branches:
+                known[lines[row]] = known[text]
+        if pads := PRELOAD_PADDING in lines:
+            row = lines.index(PRELOAD_PADDING)
+            missing = -sum(map(len, pieces[:row])) % PRELOAD_ENTRY
+            pieces[row] = struct.pack("<I", S_NOP) * (missing // 4)
+        ends = list(accumulate(map(len, pieces)))
+        places = {label: ends[row] for label, row in labels.items()}
+        return _Block(b"".join(pieces), places, {ends[row]: label for row, label in branches.items()}, pads)
 
     def _learn(self, texts: Iterable[str]) -> bool:
         """From LLVM 23 on, a file spells 16-bit operands either all as `v1.l` or all as `v1`."""
@@ -129,8 +149,9 @@ class Encoder:
         return True
 
     def _assemble(self, source: str, library: Path | None) -> bytes | None:
-        if library:
-            return inprocess.assemble(library, source, self._target)
+        """Ask the library first. It may be an older LLVM than the assembler, and refuse more."""
+        if library and (data := inprocess.assemble(library, source, self._target)):
+            return data
         try:
             return self._run_assembler(source)
         except ToolchainError:
@@ -148,17 +169,25 @@ class Encoder:
             return self._toolchain.assemble(source, self._target, Path(folder)).read_bytes()
 
 
-def _join(pieces: list[bytes], labels: dict[str, int], branches: dict[int, str]) -> bytes | None:
+def _join(blocks: list[_Block]) -> bytes | None:
     """Fill in each branch's distance, which counts words from the instruction after it."""
-    ends = list(accumulate(map(len, pieces)))
-    for row, label in branches.items():
-        if label not in labels:
+    code, places, branches = bytearray(), dict[str, int](), list[tuple[int, str]]()
+    for piece, labels, own_branches, must_be_first in blocks:
+        start = len(code)
+        if must_be_first and start:
             return None
-        words = (ends[labels[label]] - ends[row]) // 4
-        if not -(1 << 15) <= words < 1 << 15:
+        for label, place in labels.items():
+            if label in places:
+                return None
+            places[label] = start + place
+        for end, label in own_branches.items():
+            branches.append((start + end, label))
+        code += piece
+    for end, label in branches:
+        if label not in places or not -(1 << 15) <= (words := (places[label] - end) // 4) < 1 << 15:
             return None
-        pieces[row] = struct.pack("<h", words) + pieces[row][2:]
-    return b"".join(pieces)
+        struct.pack_into("<h", code, end - 4, words)
+    return bytes(code)
 
 
 def _sorted_keys(value: Any) -> Any:

@@ -227,7 +227,7 @@ class Subject:
         lines = list(self._statements)
         for position, text in mutant.changes.items():
             lines[self._rows[position]] = text
-        code = self._encoder.encode(self._assembly._replace(code="\n".join(lines))).code
+        code = self._encoder.encode(self._assembly.with_code("\n".join(lines))).code
         start = Elf(self._image).symbols[self._assembly.name].offset
         return self._image[:start] + code + self._image[start + len(code) :]
 

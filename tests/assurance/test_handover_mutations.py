@@ -52,7 +52,7 @@ def test_every_step_of_the_handover_is_needed(target, schedule):
     lines = kernel.code.splitlines()
 
     def passes(changes):
-        mutated = kernel._replace(code="\n".join(changes.get(*each) for each in enumerate(lines)))
+        mutated = kernel.with_code("\n".join(changes.get(*each) for each in enumerate(lines)))
         code_object = build_code_object(listing([mutated, *followers], target), target)
         return verify_kernel(plan(built).info, code_object, only=problem).passed
 

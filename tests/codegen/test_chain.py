@@ -17,7 +17,7 @@ def test_each_test_that_ends_a_chain_is_needed():
 
     def passes(dropped):
         code = "\n".join(line for at, line in enumerate(lines) if at not in dropped)
-        code_object = build_code_object(listing([kernel._replace(code=code)], "gfx950"), "gfx950")
+        code_object = build_code_object(listing([kernel.with_code(code)], "gfx950"), "gfx950")
         return all(verify_kernel(info, code_object, only=name).passed for name in problems)
 
     starts = [[at] for at, line in enumerate(lines) if "scc1 .Lunchained" in line]

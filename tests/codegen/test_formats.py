@@ -247,7 +247,7 @@ def test_the_verifier_notices(text, keys, right, wrong):
     kernel = solution(text, **keys)
     (assembly,) = generator().render(kernel)
     code, changes = re.subn(right, wrong, assembly.code)
-    broken = build_code_object(listing([assembly._replace(code=code)], kernel.target), kernel.target)
+    broken = build_code_object(listing([assembly.with_code(code)], kernel.target), kernel.target)
     assert changes
     assert not verify_kernel(plan(kernel).info, broken).passed
 

@@ -107,7 +107,7 @@ def test_kernels_with_these_keys_verify(built):
 def passes_wrapped(built, code):
     """Tell whether the verifier's problems for a staggered K pass this text of the kernel."""
     [kernel], info = generator().render(built), plan(built).info
-    code_object = build_code_object(listing([kernel._replace(code=code)], built.target), built.target)
+    code_object = build_code_object(listing([kernel.with_code(code)], built.target), built.target)
     names = [each.name for each in cases(info) if each.name.startswith("wrapped")]
     return all(verify_kernel(info, code_object, only=name).passed for name in names)
 

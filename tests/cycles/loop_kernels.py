@@ -65,7 +65,7 @@ def record(lines, target="gfx950", waves=4, lds_bytes=65536):
     }
     clear = [f"v_mov_b32 v{register}, 0" for register in range(8, 24)]
     code = "\n".join([_SET_UP, *clear, *lines, "s_endpgm"])
-    code_object = build_code_object(listing([Assembly("k", code, descriptor, metadata)], target), target)
+    code_object = build_code_object(listing([Assembly("k", (code,), descriptor, metadata)], target), target)
     return cycles.record(code_object, "k", (1, 1, 1), (64 * waves, 1, 1), [np.zeros(BUFFER_BYTES, np.uint8)])
 
 

@@ -33,7 +33,7 @@ FORMS = [
 
 
 def assembly(code):
-    return Assembly("k", code, {"next_free_vgpr": 1024, "next_free_sgpr": 32}, METADATA)
+    return Assembly("k", (code,), {"next_free_vgpr": 1024, "next_free_sgpr": 32}, METADATA)
 
 
 def encoded(line, toolchain=None):

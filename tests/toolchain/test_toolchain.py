@@ -45,7 +45,7 @@ def kernel(name, code):
         ".max_flat_workgroup_size": 256,
         ".args": [{".name": "n", ".size": 4, ".offset": 0, ".value_kind": "by_value"}],
     }
-    return Assembly(name, code, {"next_free_vgpr": 12, "next_free_sgpr": 8, "accum_offset": 8}, metadata)
+    return Assembly(name, (code,), {"next_free_vgpr": 12, "next_free_sgpr": 8, "accum_offset": 8}, metadata)
 
 
 def random_kernels(count):

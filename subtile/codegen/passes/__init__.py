@@ -27,8 +27,8 @@ def finish(
     target: Target,
     declared: int,
     on_full_wait: Callable[[FullWait], object] | None = None,
-) -> str:
-    """Run the passes, and print the kernel. `declared` masks the registers that its descriptor has."""
+) -> tuple[str, ...]:
+    """Run the passes, and print each block. `declared` masks the registers that the descriptor has."""
     blocks, arch = split_blocks(items), target.arch
     check_blocks(blocks, declared)
     blocks = insert_waits(pack_descriptors(lower(blocks, arch), arch), arch)
@@ -37,4 +37,4 @@ def finish(
             on_full_wait(wait)
     for rewrite in (insert_nops, insert_guards, switch_banks, wait_for_translations, relay_far_branches):
         blocks = rewrite(blocks, arch)
-    return arch.entry + "".join(block.text for block in blocks)
+    return arch.entry, *[block.text for block in blocks]

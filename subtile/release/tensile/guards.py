@@ -56,8 +56,8 @@ def _words(encoder: Encoder, target: str, pointer: int, limits: tuple[tuple[int,
     arch = TARGETS[target].arch
     entry = "".join(line for line in arch.entry.splitlines(keepends=True) if "s_setreg" not in line)
     gpu = TARGETS[target]._replace(arch=replace(arch, workgroup_id=WORKGROUP_ID.text, entry=entry))
-    checks, _, _ = passes.finish([*items, op.s_endpgm()], gpu, SCALAR_FILE_MASK).rpartition("s_endpgm")
-    code = encoder.encode(Assembly("guard", f"{checks}s_branch 0\n", {}, {})).code
+    *checks, last = passes.finish([*items, op.s_endpgm()], gpu, SCALAR_FILE_MASK)
+    code = encoder.encode(Assembly("guard", (*checks, last.replace("s_endpgm", "s_branch 0")), {}, {})).code
     return [word for [word] in struct.iter_unpack("<I", code)]
 
 

@@ -19,9 +19,8 @@ def items_of(*parts):
 
 
 def finished(*parts, target="gfx950", declared=EVERY_REGISTER):
-    return passes.finish(
-        items_of(*parts, "s_endpgm"), TARGETS["gfx950"]._replace(arch=ARCHS[target]), declared
-    )
+    gpu = TARGETS["gfx950"]._replace(arch=ARCHS[target])
+    return "".join(passes.finish(items_of(*parts, "s_endpgm"), gpu, declared))
 
 
 def lines_of(*parts, **options):
