@@ -38,7 +38,9 @@ class ClusterWorkers:
         """Jobs to keep in flight: one running and one waiting for each worker."""
         return 2 * len(self._client.nthreads())
 
-    def run(self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool) -> Result:
+    def run(
+        self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool, topic: str = ""
+    ) -> Result:
         """Dask itself reruns the job of a worker that dies. Only one that joined late can still mismatch."""
         try:
             while True:

@@ -14,6 +14,7 @@ from subtile.build.meter import Meter
 from subtile.build.session import Session
 from subtile.build.sources import code_digest
 from subtile.build.storage import digest_bytes
+from subtile.target import TARGETS
 from subtile.toolchain.encoder import Encoded
 
 _BRIEF = 4  # kernels that take no longer to generate than a worker takes to start
@@ -142,9 +143,9 @@ class Generation:
     def _run_generator(self, kernels: list[Kernel], *, brief: bool) -> list[jobs.Made]:
         session, llvm = self._session, self._session.toolchain.prefix
         need = jobs.Requirement("generator", code_digest("generator"), llvm, session.toolchain.identity)
-        geometries = [kernel.geometry for kernel in kernels]
+        geometries, arch = [kernel.geometry for kernel in kernels], TARGETS[kernels[0].target].arch.name
         payloads, failure = session.workers.run(
-            need, jobs.generate_planned, self._manifest.snapshot, llvm, geometries, brief=brief
+            need, jobs.generate_planned, self._manifest.snapshot, llvm, geometries, brief=brief, topic=arch
         )
         for kernel, payload in zip(kernels, payloads, strict=False):
             self._cache.put(kernel.key, msgpack.packb(payload))

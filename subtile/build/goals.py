@@ -69,7 +69,7 @@ class Build:
             self._run(library_steps(self.stages), task)
             self.stages.publish_steps()
         else:
-            self._run(library_steps(self.stages, in_turn=True), always=stage == "build")
+            self._run(library_steps(self.stages, slots=self.session.slots), always=stage == "build")
             self.stages.publish()
         if stage == "check":
             self._run(self.steps("check"), task)

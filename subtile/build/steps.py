@@ -4,11 +4,14 @@ Each step says whether it is current, because doit trusts timestamps, takes any 
 records a task's inputs only after it has run.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain, pairwise
 from typing import NamedTuple
 from urllib.parse import quote
 
+from subtile.base.rounding import ceil_div
 from subtile.build.manifest import Shard
 from subtile.build.names import fat_name, index_name
 from subtile.build.stages import Stages
@@ -39,19 +42,20 @@ def shard_steps(
     ]
 
 
-def library_steps(stages: Stages, *, in_turn: bool = False) -> Iterator[BuildStep]:
-    """Targets of one architecture share nearly all code. Taken `in_turn`, they find it in the same worker."""
+def library_steps(stages: Stages, *, slots: int = 0) -> Iterator[BuildStep]:
+    """List the steps to the libraries. Given the `slots` that will run them, stale shards queue in lanes."""
     generation, shards = stages.generation, stages.manifest.shards
 
     def is_made(key: Callable[..., str | None], subject: object) -> bool:
         return stages.outputs.find(key(subject)) is not None
 
-    latest: dict[tuple[str, str, int], list[str]] = {}
     generating = shard_steps("generate", shards, generation.generate, generation.is_current)
-    for shard, step in zip(shards, generating, strict=True):
-        alike = TARGETS[shard.target].arch.name, shard.library, shard.number
-        yield step._replace(after=latest.get(alike, []))
-        latest[alike] = [step.name] * in_turn
+    waiting = dict(zip(shards, generating, strict=True))
+    for lane in _lanes(generation.stale, slots) if slots else ():
+        steps = list(map(waiting.pop, lane))
+        yield steps[0]
+        yield from (step._replace(after=[before.name]) for before, step in pairwise(steps))
+    yield from waiting.values()
     linking = shard_steps("link", shards, stages.link, partial(is_made, stages.link_key))
     for shard, step in zip(shards, linking, strict=True):
         found = stages.outputs.find(stages.link_key(shard))
@@ -64,6 +68,21 @@ def library_steps(stages: Stages, *, in_turn: bool = False) -> Iterator[BuildSte
         after = [step_name("link", shard) for shard in stages.shards_of(target)]
         run, is_current = partial(stages.index, target), partial(is_made, stages.index_key, target)
         yield BuildStep(f"index:{target}", run, is_current, after, index_name(target))
+
+
+def _lanes(shards: list[Shard], slots: int) -> list[list[Shard]]:
+    """Queue shards, the longest lane first. A worker that stays with one architecture finds most parts made.
+
+    Each architecture gets twice its share of the slots, so that none idles while a lane ends.
+    """
+    by_arch: dict[str, dict[tuple[str, int], list[Shard]]] = defaultdict(lambda: defaultdict(list))
+    for shard in shards:  # its targets share nearly all code, so their like shards follow one another
+        by_arch[TARGETS[shard.target].arch.name][shard.library, shard.number].append(shard)
+    total, lanes = sum(map(len, by_arch.values())), list[list[Shard]]()
+    for groups in (list(each.values()) for each in by_arch.values()):
+        count = min(ceil_div(2 * slots * len(groups), total), len(groups)) if slots > 1 else 1
+        lanes += (list(chain(*groups[first::count])) for first in range(count))
+    return sorted(lanes, key=lambda lane: -len({name for shard in lane for name in shard.names}))
 
 
 def run_steps(

@@ -34,15 +34,18 @@ Item = TypeVar("Item")
 class LocalWorkers:
     def __init__(self) -> None:
         self._all: list[subprocess.Popen[bytes]] = []
-        self._idle: list[subprocess.Popen[bytes]] = []
+        self._idle: list[tuple[str, subprocess.Popen[bytes]]] = []  # each after the topic of its last job
+        self._choosing = threading.Lock()
         self._is_closed = False
 
-    def run(self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool) -> Result:
-        """Run a job in a worker, or here if it is too `brief` to start one for."""
+    def run(
+        self, need: Requirement, job: Callable[..., Result], *arguments: Any, brief: bool, topic: str = ""
+    ) -> Result:
+        """Run a job in a worker that knows its `topic`, or here if it is too `brief` to start one for."""
         try:
             if brief or threading.current_thread() is threading.main_thread():
                 return run_job(need, job, *arguments)
-            result: Result = self._in_process((need, job, *arguments))
+            result: Result = self._in_process((need, job, *arguments), topic)
             return result
         except Mismatch as why:
             raise SubtileError(f"subtile changed during the build ({why}): run it again") from None
@@ -54,18 +57,20 @@ class LocalWorkers:
             with suppress(OSError), process:
                 pass  # closes its pipes and waits
 
-    def _in_process(self, request: tuple[Any, ...]) -> Any:
-        try:
-            process = self._idle.pop()
-        except IndexError:
-            process = self._start()
+    def _take_idle(self, topic: str) -> "subprocess.Popen[bytes] | None":
+        with self._choosing:
+            known = [place for place, (last, _) in enumerate(self._idle) if last == topic]
+            return self._idle.pop(known[-1] if known else 0)[1] if self._idle else None
+
+    def _in_process(self, request: tuple[Any, ...], topic: str) -> Any:
+        process = self._take_idle(topic) or self._start()
         try:
             pickle.dump(request, process.stdin)  # type: ignore[arg-type]
             process.stdin.flush()  # type: ignore[union-attr]
             result, error = pickle.load(process.stdout)  # type: ignore[arg-type]
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             raise SubtileError(f"a worker process ended early, with status {process.wait()}") from None
-        self._idle.append(process)
+        self._idle.append((topic, process))
         if error:
             raise error
         return result
@@ -93,7 +98,7 @@ def free_memory_rarely() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-    gc.set_threshold(1_000_000, 20, 20)
+    gc.set_threshold(5_000_000, 20, 20)
     atexit.register(gc.freeze)  # collecting all that the generator remembers would take seconds
 
 
