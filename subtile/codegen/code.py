@@ -39,7 +39,10 @@ class Code:
         self._known: dict[Sum | Atom, Place] = {}
 
     def emit(self, mnemonic: str, *operands: Any, **details: Any) -> None:
-        placed = [self.value(operand) if type(operand) is Sum else operand for operand in operands]
+        placed = [*operands]
+        for at, operand in enumerate(operands):
+            if type(operand) is Sum:
+                placed[at] = self.value(operand)
         for operand in placed:
             if type(operand) is Temporary:
                 operand.last_use = len(self._steps)
@@ -110,17 +113,19 @@ class Code:
         """Give each temporary the register that has been free the longest, which spares nops."""
         free = {file: list(registers) for file, registers in _POOLS.items()}
         for position, (mnemonic, operands, details) in enumerate(self._steps):
-            temporaries = {operand: None for operand in operands if type(operand) is Temporary}
-            for temporary in reversed(temporaries):
+            placed = operands[:]
+            for at in range(len(operands) - 1, -1, -1):
+                if type(temporary := operands[at]) is not Temporary:
+                    continue
                 if temporary.register is None:
                     if not free[temporary.file]:
                         raise IsaError(
                             f"{mnemonic}: an address needs more temporary registers than there are"
                         )
                     temporary.register = free[temporary.file].pop(0)
-                if temporary.last_use == position:
+                if temporary.last_use == position and operands.index(temporary) == at:
                     free[temporary.file].append(temporary.register)
-            placed = [operand.register if type(operand) is Temporary else operand for operand in operands]
+                placed[at] = temporary.register
             yield mnemonic, placed, details
 
     def _scalar_sum(self, value: Sum) -> Place:

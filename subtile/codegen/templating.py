@@ -24,7 +24,7 @@ from subtile.isa.parser import ParseError, Parser
 MARK = "\x01"
 _ITEM_TYPES = frozenset({Instruction, Label, Comment})
 _PRINTED = frozenset({Register, int, str})
-_SPANS_LINES = re.compile(r"\.(set|macro|if)|/\*", re.IGNORECASE)  # then a line's meaning depends on others
+_DIRECTIVE = re.compile(r"\.(?i:set|macro|if)")  # with one, as with `/*`, a line's meaning depends on others
 _JINJA_TAG = re.compile(r"{{.*?}}|{%.*?%}|{#.*?#}")
 
 
@@ -117,7 +117,7 @@ class Templates:
     def items(self, text: str) -> list[Item]:
         """Parse rendered text, and put the instructions back in place of its marks."""
         pieces = text.split(MARK)  # text and a fragment's number by turns
-        if _SPANS_LINES.search(text):
+        if "/*" in text or _DIRECTIVE.search(text):
             parse = Parser(lds_buffer=self._lds_buffer).parse
         else:
             parse = partial(parse_lines, self._lds_buffer)

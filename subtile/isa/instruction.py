@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable
 from copy import copy
-from functools import cache
 from typing import NamedTuple
 
 from subtile.base import memo
@@ -111,12 +110,19 @@ class Instruction:
         self.traits = traits
         self.clobber: Clobber | None = None
         text = "  " + " ".join(filter(None, (own_name or mnemonic, spelled, modifiers)))
-        self.text = f"{text:<{NOTE_COLUMN}} // {note}" if note else text
+        self.text = f"{text.ljust(NOTE_COLUMN)} // {note}" if note else text
 
     @property
     def slots(self) -> tuple[Slot, ...]:
         """What each operand is to it."""
         return self.effects.forms[len(self.operands)]
+
+    def __copy__(self) -> "Instruction":
+        """Copy the slots. `copy` would otherwise go the long way, through pickling's protocol."""
+        twin = object.__new__(Instruction)
+        for name in Instruction.__slots__:
+            setattr(twin, name, getattr(self, name))
+        return twin
 
     def __repr__(self) -> str:
         return self.text.split("//")[0].strip()
@@ -133,28 +139,31 @@ def mask_of(operand: Operand) -> int:
 
 def _check_operands(effects: Effects, operands: tuple[Operand, ...]) -> tuple[int, int, str]:
     """Find what the instruction reads and writes, and spell its operands."""
-    name, reads, writes, spelled = effects.name, effects.reads, effects.writes, list[str]()
+    name, reads, writes, spelled = effects.name, effects.reads, effects.writes, []
     if name in _COUNTS and [*map(_spell, operands)] not in ([str(count)] for count in _COUNTS[name]):
         given = ", ".join(map(_spell, operands))
         raise IsaError(f"{name} {given}: only 0 to {_COUNTS[name][-1]} can be encoded")
     slots = effects.forms.get(len(operands))
     if slots is None:
         raise IsaError(_explain_count(effects))
-    for operand, (allowed, read, written, _) in zip(operands, slots, strict=False):
+    for place, operand in enumerate(operands):
+        slot = slots[place]
         if type(operand) is Register:
             if operand.count > 1 and operand.index % operand.alignment and name != _STARTS_ANYWHERE:
                 raise IsaError(f"{name}: {operand} must start on a multiple of {operand.alignment}")
-            if written:
+            if slot.written:
                 writes |= operand.mask
-            if read:
+            if slot.read:
                 reads |= operand.mask
             shape, text = operand.shape, operand.text
+        elif type(operand) is int:
+            shape, text = CONSTANT, _spell(operand)
         else:
             reads |= mask_of(operand)  # a write of one half keeps the other
-            writes |= mask_of(operand) if written else 0
+            writes |= mask_of(operand) if slot.written else 0
             shape, text = _shape(operand), _spell(operand)
-        if shape not in allowed and shape:
-            raise IsaError(f"{name}: operand {len(spelled) + 1} must be {_describe(allowed)}, not {text}")
+        if shape not in slot.allowed and shape:
+            raise IsaError(f"{name}: operand {place + 1} must be {_describe(slot.allowed)}, not {text}")
         spelled.append(text)
     return reads, writes, ", ".join(spelled)
 
@@ -209,7 +218,7 @@ def _traits_of_modifiers(mnemonic: str, modifiers: str) -> int:
     return sum(bits for pattern, bits in _VALU_MODIFIERS if traits & Trait.VALU and pattern.search(modifiers))
 
 
-class _Opcodes:
+class _Opcodes(dict[str, Callable[..., Instruction]]):
     """Builds instructions, as in `op.s_add_u32(s(0), s(0), 4)`. Equal calls share a cached object."""
 
     def __getattr__(self, mnemonic: str) -> Callable[..., Instruction]:
@@ -219,8 +228,8 @@ class _Opcodes:
         setattr(self, mnemonic, builder)
         return builder
 
-    def __getitem__(self, mnemonic: str) -> Callable[..., Instruction]:
-        return _builder(mnemonic)
+    def __missing__(self, mnemonic: str) -> Callable[..., Instruction]:
+        return self.setdefault(mnemonic, _builder(mnemonic))
 
 
 @memo.per_line
@@ -228,7 +237,6 @@ def _shared(mnemonic: str, mods: str, note: str, lds: int, *operands: Operand) -
     return Instruction(mnemonic, operands, mods, note, lds)
 
 
-@cache
 def _builder(mnemonic: str) -> Callable[..., Instruction]:
     def build(*operands: Operand, mods: str = "", note: str = "", lds: int = 0) -> Instruction:
         return _shared(mnemonic, mods, note, lds, *operands)

@@ -1,9 +1,9 @@
 """Looks an opcode up by any of its names, and turns its row of the tables into what `Instruction` checks."""
 
 import re
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 from subtile.isa.registers import SPECIAL, IsaError
 from subtile.target.gpus import ARCHS
@@ -45,7 +45,8 @@ _DPP = Trait.DPP | Trait.CROSS_LANE
 _SUFFIX_TRAITS = {"_dpp": _DPP, "_e64_dpp": _DPP, "_sdwa": Trait.SDWA}
 
 
-class Slot(NamedTuple):
+@dataclass(frozen=True, slots=True)  # here and below, a NamedTuple would be slower to read
+class Slot:
     """What one operand may be, and what happens to it."""
 
     allowed: frozenset[str]  # `Register.shape`s, CONSTANT and LABEL
@@ -54,7 +55,8 @@ class Slot(NamedTuple):
     lane_mask: bool
 
 
-class Effects(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Effects:
     name: str  # portable, and without the suffix
     suffix: str  # that asks for an encoding
     traits: int
@@ -93,7 +95,7 @@ def _forms(rows: tuple[str, ...]) -> dict[int, tuple[Slot, ...]]:
         for chosen in product(*choices):
             slots = [slot for slot in chosen if slot]
             pairs = zip(slots, forms.get(len(slots), slots), strict=True)
-            forms[len(slots)] = tuple(new._replace(allowed=new.allowed | old.allowed) for new, old in pairs)
+            forms[len(slots)] = tuple(replace(new, allowed=new.allowed | old.allowed) for new, old in pairs)
     return forms
 
 

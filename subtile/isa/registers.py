@@ -26,7 +26,7 @@ _FIRST_TOKEN = _FILES["tokens"][0]
 class Register:
     """A run of registers in one file. Make them with `v`, `a` and `s`, which share equal ones."""
 
-    __slots__ = ("count", "file", "index", "mask", "shape", "text")
+    __slots__ = ("alignment", "count", "file", "index", "mask", "shape", "text")
 
     def __init__(self, file: str, index: int, count: int, name: str | None = None) -> None:
         first_bit, size = _FILES[file]
@@ -36,13 +36,8 @@ class Register:
             raise IsaError(f"{self.text} is outside {file}0 to {file}{size - 1}")
         self.shape = f"{file[0]}{count}"  # as the opcode tables spell it; special registers are scalars
         self.mask = ((1 << count) - 1) << (first_bit + index)
-
-    @property
-    def alignment(self) -> int:
-        """What the index must be a multiple of, for this run to be one operand."""
-        if self.count == 1:
-            return 1
-        return 4 if self.file == "s" and self.count > 2 else 2
+        # What the index must be a multiple of, for this run to be one operand.
+        self.alignment = 1 if count == 1 else 4 if file == "s" and count > 2 else 2
 
     def part(self, first: int, count: int = 1) -> "Register":
         if first < 0 or first + count > self.count:

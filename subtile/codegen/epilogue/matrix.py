@@ -5,6 +5,7 @@ The descriptor starts at the subtile and ends with the last column that exists. 
 
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from typing import Any
 
 from subtile.base import memo
 from subtile.codegen import memory, scalars
@@ -16,8 +17,9 @@ from subtile.codegen.labels import Items, scoped, skipped_if, switch
 from subtile.codegen.mainloop.accesses import BufferLoad, BufferStore
 from subtile.codegen.pointer_arrays import PointerArray, follow
 from subtile.codegen.scalars import DESCRIPTOR, SUBTILE_ROWS
-from subtile.codegen.symbolic import symbol
+from subtile.codegen.symbolic import Value, symbol
 from subtile.codegen.template_files import template_name
+from subtile.codegen.templating import Templates
 from subtile.geometry.arithmetic import LANE_BYTES
 from subtile.geometry.output import Run
 from subtile.isa import VCC, Instruction, Item, Label, Register, await_, op
@@ -115,7 +117,7 @@ class Matrix:
 
     def spell_stores(self, stores: Sequence[BufferLoad]) -> list[Item]:
         template, hint = template_name("store", self.context.tags[1]), self.context.cache_bits[1]
-        return self.context.templates.render(template, matrix=self.name.upper(), hint=hint, stores=stores)
+        return _spelled(self.context.templates, template, self.name, hint, stores=tuple(stores))
 
     def _point(self, runs: list[Run]) -> Instructions:
         code, output, ld = Code(), self.context.output, symbol(self.tensor.ld)
@@ -135,20 +137,18 @@ class Matrix:
                 widening += widen(self.context.target.arch, self.element, landing[at], landing[word], item)
         template, loads = template_name("load", self.context.tags[0]), self._masked(BufferLoad, runs, into)
         hint = self.context.cache_bits[0]
-        spelled = self.context.templates.render(template, matrix=self.name.upper(), hint=hint, loads=loads)
+        spelled = _spelled(self.context.templates, template, self.name, hint, loads=tuple(loads))
         return [*spelled, await_(into.mask), *self._swaps(runs, into), *widening]
 
     def _masked(self, kind: type[BufferLoad], runs: list[Run], data: Register) -> list[BufferLoad]:
         """List the runs' accesses, each out of range in the lanes where it does not exist whole."""
-        code, context = Code(), self.context
-        for run in runs:
-            left = symbol(code.vector(symbol(SUBTILE_ROWS) - context.lane_row(run.lane_swapped)))
-            code.hole(
-                memory.off_if_negative(code, left - run.row - run.width, context.offsets[run.lane_swapped])
-            )
+        context = self.context
+        ends = (
+            (context.lane_row(x.lane_swapped), x.row + x.width, context.offsets[x.lane_swapped]) for x in runs
+        )
         return [
             kind(*self.store_of(run, self.packed(data, run), offset, setup))
-            for run, (setup, (offset,)) in zip(runs, code.finish_holes(), strict=True)
+            for run, (setup, (offset,)) in zip(runs, _masked_offsets(*ends), strict=True)
         ]
 
     def _test_rows(self, bits: int) -> Instruction:
@@ -182,6 +182,23 @@ class Matrix:
             elif moves:
                 moves += (op.v_mov_b32(data[word], data[count + word]) for word in range(count))
         return [*self.spell_stores(stores), *moves]
+
+
+@memo.per_piece
+def _masked_offsets(*runs: tuple[Value, int, Register]) -> list[tuple[Instructions, list[Any]]]:
+    """Mask each run's offset, given the lane's first row and the row after the run."""
+    code = Code()
+    for lane_row, end, offset in runs:
+        left = symbol(code.vector(symbol(SUBTILE_ROWS) - lane_row))
+        code.hole(memory.off_if_negative(code, left - end, offset))
+    return code.finish_holes()
+
+
+@memo.per_piece
+def _spelled(
+    templates: Templates, template: str, name: str, hint: str, **accesses: Sequence[BufferLoad]
+) -> list[Item]:
+    return templates.render(template, matrix=name.upper(), hint=hint, **accesses)
 
 
 matrix_of = memo.per_piece(Matrix)  # kernels that differ only in other operations share its code

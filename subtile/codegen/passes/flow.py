@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from itertools import pairwise
 from operator import or_
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from subtile.base import memo
 from subtile.isa import Instruction, IsaError, Item, Label, Trait
 
 State = TypeVar("State")
 Context = TypeVar("Context")
+Rewrite = Callable[["Block", State, Context], tuple["Block", State]]
 _LEAVES = Trait.BRANCH | Trait.ENDS_FLOW
 
 
@@ -56,31 +57,57 @@ def split_blocks(items: Sequence[Item]) -> list[Block]:
     return [block_of(tuple(items[start:end])) for start, end in pairwise(edges)]
 
 
+class _Shared(Generic[State]):
+    """A state that hashes by identity, which is much quicker than by value. Make them with `_shared`."""
+
+    __slots__ = ("state",)
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+
+
+_shared = memo.per_line(_Shared)
+
+
+@memo.per_line
+def _rewritten(
+    rewrite: Rewrite[Any, Any], block: Block, entry: _Shared[Any], context: Any
+) -> tuple[Block, _Shared[Any]]:
+    block, state = rewrite(block, entry.state, context)
+    return block, _shared(state)
+
+
+@memo.per_block
+def _joined(join: Callable[[Any, Any], Any], known: _Shared[Any], other: _Shared[Any]) -> _Shared[Any]:
+    state = join(known.state, other.state)
+    return known if state == known.state else _shared(state)
+
+
 def run_to_fixed_point(
     blocks: list[Block],
     initial: State,
     join: Callable[[State, State], State],
-    rewrite: Callable[[Block, State, Context], tuple[Block, State]],
+    rewrite: Rewrite[State, Context],
     context: Context,
 ) -> list[Block]:
     """Rewrite each block for the join of all states that reach it. Unreachable blocks are dropped."""
-    successors = _successors(blocks)
-    entries = {0: initial}
-    rewritten: dict[int, Block] = {}
+    successors, count = _successors(blocks), len(blocks)
+    entries: list[Any] = [_shared(initial), *[None] * (count - 1)]
+    rewritten: list[Block | None] = [None] * count
     stale = [0]
     while stale:
         index = heapq.heappop(stale)
-        rewritten[index], state = rewrite(blocks[index], entries[index], context)
+        rewritten[index], state = _rewritten(rewrite, blocks[index], entries[index], context)
         for successor in successors[index]:
-            if successor == len(blocks):
+            if successor == count:
                 raise IsaError("the kernel runs past its last instruction; end it with s_endpgm")
-            known = entries.get(successor)
-            joined = state if known is None or known == state else join(known, state)
-            if joined != known:
+            known = entries[successor]
+            joined = state if known is None or known is state else _joined(join, known, state)
+            if joined is not known:
                 entries[successor] = joined
                 if successor not in stale:
                     heapq.heappush(stale, successor)
-    return [rewritten[index] for index in sorted(rewritten)]
+    return list(filter(None, rewritten))
 
 
 def innermost_loops(blocks: list[Block]) -> list[tuple[Label, list[Block]]]:

@@ -4,6 +4,7 @@ For each guard the state holds the registers that are *hot*: written, and not ye
 cools them, it holds them by their age in vector instructions.
 """
 
+from collections.abc import Callable
 from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from subtile.target import Arch
 from subtile.target.hazards import Guard
 
 _VECTOR = Trait.VALU | Trait.MATRIX
+_MEMORY = Trait.SMEM | Trait.LOAD | Trait.STORE
 _SCALARS = SCALAR_FILE_MASK | VCC.mask
 _EVEN_SCALARS = _SCALARS & int("01" * _SCALARS.bit_length(), 2)
 _REGISTERS = {
@@ -51,7 +53,6 @@ def _join(first: Heat, second: Heat) -> Heat:
     return Heat(hot, first.read_by_valu | second.read_by_valu)
 
 
-@memo.per_block
 def _insert_guards(block: Block, entry: Heat, arch: Arch) -> tuple[Block, Heat]:
     tracker, items = _Tracker(entry, arch.hazards.guards), list[Item]()
     for item in block.items:
@@ -68,7 +69,8 @@ def _insert_guards(block: Block, entry: Heat, arch: Arch) -> tuple[Block, Heat]:
 class _Tracker:
     def __init__(self, entry: Heat, guards: tuple[Guard, ...]) -> None:
         self._guards, self.hot, self.read_by_valu = guards, list(entry.hot), entry.read_by_valu
-        self.any_hot = self._union()
+        self._mnemonics, self._heated_by = _mnemonics(guards), _heated_by(guards)
+        self._sum_up()
 
     def guards_before(self, second: Instruction) -> list[Instruction]:
         """List the guards that an instruction needs. Those with one opcode share an instruction."""
@@ -81,28 +83,51 @@ class _Tracker:
         return [_guard(mnemonic, field, reason) for mnemonic, field in fields.items()]
 
     def run(self, instruction: Instruction) -> None:
+        """Follow an instruction. Most neither heat nor cool a register, and pass with two tests."""
         traits = instruction.traits
         if traits & _VECTOR and (scalars := instruction.reads & _SCALARS):
             self.read_by_valu |= ((scalars | scalars >> 1) & _EVEN_SCALARS) * 0b11
-        changed = False
+        if self.any_hot and (traits & self._cooling or instruction.mnemonic in self._mnemonics):
+            self._cool(instruction)
+        if instruction.writes & self._heated_by(traits):
+            self._heat(instruction)
+
+    def _cool(self, instruction: Instruction) -> None:
         for place, guard in enumerate(self._guards):
-            ages = before = self.hot[place]
-            if self.any_hot and any(ages):
+            if any(ages := self.hot[place]):
                 if _settles(instruction, guard):
-                    ages = _cold(guard)
-                elif guard.lasts and traits & _VECTOR:
-                    ages = (0, *ages[:-1])
-            if traits & guard.first:
+                    self.hot[place] = _cold(guard)
+                elif guard.lasts and instruction.traits & _VECTOR:
+                    self.hot[place] = (0, *ages[:-1])
+        self._sum_up()
+
+    def _heat(self, instruction: Instruction) -> None:
+        for place, guard in enumerate(self._guards):
+            if instruction.traits & guard.first:
                 exposed = self.read_by_valu if guard.once_read_by_valu else -1
                 if written := instruction.writes & _REGISTERS[guard.registers] & exposed:
-                    ages = (ages[0] | written, *ages[1:])
-            if ages is not before:
-                self.hot[place], changed = ages, True
-        if changed:
-            self.any_hot = self._union()
+                    youngest, *older = self.hot[place]
+                    self.hot[place] = (youngest | written, *older)
+                    self.any_hot |= written
+                    self._cooling |= _VECTOR if guard.lasts else 0
 
-    def _union(self) -> int:
-        return reduce(or_, (mask for ages in self.hot for mask in ages))
+    def _sum_up(self) -> None:
+        self.any_hot, self._cooling = 0, _MEMORY  # the traits of what may cool them, besides a guard
+        for place, ages in enumerate(self.hot):
+            for mask in filter(None, ages):
+                self.any_hot |= mask
+                self._cooling |= _VECTOR if self._guards[place].lasts else 0
+
+
+@cache
+def _mnemonics(guards: tuple[Guard, ...]) -> set[str]:
+    return {guard.mnemonic for guard in guards}
+
+
+@cache
+def _heated_by(guards: tuple[Guard, ...]) -> Callable[[int], int]:
+    """Map an instruction's traits to the registers that its writes can make hot."""
+    return cache(lambda traits: reduce(or_, (_REGISTERS[x.registers] for x in guards if traits & x.first), 0))
 
 
 def _reads(second: Instruction, guard: Guard) -> int:
@@ -112,7 +137,7 @@ def _reads(second: Instruction, guard: Guard) -> int:
 
 
 def _settles(instruction: Instruction, guard: Guard) -> bool:
-    if instruction.traits & (Trait.SMEM | Trait.LOAD | Trait.STORE):
+    if instruction.traits & _MEMORY:
         return guard.drained_by_memory and not instruction.mnemonic.startswith("global_")
     if instruction.mnemonic != guard.mnemonic:
         return False

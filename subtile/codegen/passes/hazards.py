@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from subtile.base import memo
 from subtile.codegen.passes.flow import Block, block_of, run_to_fixed_point
 from subtile.isa import EXEC, Instruction, Item, Trait, op
 from subtile.isa.instruction import mask_of
@@ -39,7 +38,6 @@ def _join(first: History, second: History) -> History:
     return History(first.recent | second.recent, (a | c, b | d), (kind, reads, writes))
 
 
-@memo.per_block
 def _insert_nops(block: Block, entry: History, arch: Arch) -> tuple[Block, History]:
     """Pad one block. This loop is hot, so tests on masks and traits spare most instructions a call."""
     rules, items, counted = _rules(arch), list[Item](), arch.hazards.counted

@@ -11,12 +11,14 @@ An instruction is first expanded to ones that the architecture has, and each of 
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 from subtile.base import memo
 from subtile.codegen.passes.counts import spell_wait, written_counts
 from subtile.codegen.passes.flow import Block, block_of
 from subtile.isa import EXEC, VCC, Instruction, IsaError, Item, Register, Trait, await_, op, parse, s
 from subtile.isa.instruction import OFFSET, Operand, mask_of, with_origin
+from subtile.isa.opcodes import effects_of
 from subtile.isa.registers import AGPR_MASK, ALL_FILLS, low_half
 from subtile.target import Arch
 from subtile.target.opcodes import opcodes
@@ -126,12 +128,17 @@ def _on_masks(pseudo: str, instruction: Instruction, arch: Arch) -> Instruction:
 
 
 def _masks_narrowed(instruction: Instruction, arch: Arch) -> tuple[Operand, ...]:
-    if arch.wave_size == 64:
+    if arch.wave_size == 64 or not _has_masks(instruction.mnemonic):
         return instruction.operands
     return tuple(
         low_half(operand) if slot.lane_mask and isinstance(operand, Register) else operand
         for operand, slot in zip(instruction.operands, instruction.slots, strict=True)
     )
+
+
+@cache
+def _has_masks(mnemonic: str) -> bool:
+    return any(slot.lane_mask for form in effects_of(mnemonic).forms.values() for slot in form)
 
 
 def _move_halves(move: Instruction) -> list[Instruction]:

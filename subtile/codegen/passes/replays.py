@@ -6,7 +6,6 @@ A tensor load has its own copy of its descriptor.
 
 from operator import or_
 
-from subtile.base import memo
 from subtile.codegen.passes.flow import Block, block_of, run_to_fixed_point
 from subtile.isa import EXEC, Instruction, Item, Trait, op
 from subtile.target import Arch
@@ -20,7 +19,6 @@ def wait_for_translations(blocks: list[Block], arch: Arch) -> list[Block]:
     return run_to_fixed_point(blocks, 0, or_, _insert_waits, wait)
 
 
-@memo.per_block
 def _insert_waits(block: Block, sources: int, wait: str) -> tuple[Block, int]:
     items = list[Item]()
     for item in block.items:

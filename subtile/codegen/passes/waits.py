@@ -153,7 +153,6 @@ class _Counters:
         return reduce(or_, chain(*self.queues), self.scalar)
 
 
-@memo.per_block
 def _insert_waits(block: Block, entry: Pending, arch: Arch) -> tuple[Block, Pending]:
     counters, items, drains = _Counters(entry, arch), list[Item](), list[tuple[Instruction, str]]()
     last_wait: tuple[int, int, Counts, int] = 0, -1, {}, 0  # its start and end in `items`, counts and reason

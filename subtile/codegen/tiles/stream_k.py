@@ -4,7 +4,7 @@ A run may start or end within a tile. Each wave then stores its part and counts 
 adds them all. No wave waits for another, so nothing depends on which workgroups are running.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from subtile.codegen import scalars
 from subtile.codegen.code import Code, Instructions
@@ -67,7 +67,7 @@ class StreamK(OneTile):
 
     def take_next(self, finished: Label) -> Items:
         """Set what `find_work` does elsewhere. OUTPUT_TILE is the first slot of the tile's parts."""
-        shared, taken = Label("shared_tile"), Label("taken")
+        shared, taken, tile_k = Label("shared_tile"), Label("taken"), self.tuning.tile[2]
         return (
             *self._count_tiles(),
             op.s_cmp_lt_u32(NEXT_WHOLE, _WHOLE),
@@ -80,15 +80,13 @@ class StreamK(OneTile):
             shared,
             op.s_cmp_eq_u32(_SHARERS, 0),
             op.s_cbranch_scc1(finished),
-            *self._measure_runs(),
-            *skipped_if(
-                [op.s_cmp_eq_u32(RUN_END, _NOT_STARTED)], 0, "run_started", self._start_run(finished)
-            ),
+            *_measure_runs(tile_k),
+            *skipped_if([op.s_cmp_eq_u32(RUN_END, _NOT_STARTED)], 0, "run_started", _start_run(finished)),
             op.s_cmp_ge_u32(ITER, RUN_END),
             op.s_cbranch_scc1(finished),
             Comment("  // The part of a shared tile that lies in our run"),
-            *self._take_part(),
-            *self._find_slots(),
+            *_take_part(tile_k),
+            *_find_slots(),
             taken,
             *self.find_own_tile(),
             op.s_mov_b32(scalars.OUTPUT_TILE, _FIRST_SLOT),
@@ -130,46 +128,54 @@ class StreamK(OneTile):
         count_whole_tiles(code, self.tiles, _SHARED, _WHOLE)
         return *(self.arguments.fetch(*each) for each in wanted.items()), *code.finish()
 
-    def _measure_runs(self) -> Instructions:
-        code, tile_k = Code(), self.tuning.tile[2]
-        iters = tiles_in(K_END, tile_k)
-        code.emit("s_max_u32", _ITERS, iters, 1, note="of one tile; even an empty K needs its epilogue")
-        sharers = Divisor.of(code, symbol(_SHARERS), "the shared iterations by the sharers")
-        run, _ = sharers.divide(code, symbol(_SHARED) * symbol(_ITERS) + sharers.value - 1)
-        code.assign(_RUN, run, "the length of each run")
-        return code.finish()
 
-    def _start_run(self, finished: Label) -> Instructions:
-        code = Code()
-        code.assign(ITER, symbol(ITER) * symbol(_RUN))
-        code.emit("s_min_u32", RUN_END, symbol(ITER) + symbol(_RUN), symbol(_SHARED) * symbol(_ITERS))
-        return (
-            op.s_add_u32(ITER, ITER, _SHARERS),
-            op.s_sub_u32(ITER, ITER, _WORKGROUPS, note="our number among the sharers"),
-            op.s_cbranch_scc1(finished, note="we are not one"),
-            *code.finish(),
-        )
+@cache
+def _measure_runs(tile_k: int) -> Instructions:
+    code = Code()
+    iters = tiles_in(K_END, tile_k)
+    code.emit("s_max_u32", _ITERS, iters, 1, note="of one tile; even an empty K needs its epilogue")
+    sharers = Divisor.of(code, symbol(_SHARERS), "the shared iterations by the sharers")
+    run, _ = sharers.divide(code, symbol(_SHARED) * symbol(_ITERS) + sharers.value - 1)
+    code.assign(_RUN, run, "the length of each run")
+    return code.finish()
 
-    def _take_part(self) -> Instructions:
-        code, iters = Code(), symbol(_ITERS)
-        tile, first = Divisor.of(code, iters, "our place by those of a tile").divide(code, symbol(ITER))
-        code.assign(_TILE, tile)
-        code.assign(K_TILE, first)
-        code.assign(WORKGROUP_ID, symbol(_WHOLE) + symbol(_TILE))
-        code.emit("s_min_u32", _END_ITER, symbol(RUN_END) - symbol(_TILE) * iters, iters)
-        code.emit("s_min_u32", K_END, K_END, symbol(_END_ITER) * self.tuning.tile[2])
-        return code.finish()
 
-    def _find_slots(self) -> Instructions:
-        """Find the tile's parts: those of the sharers from its first iteration's to its last's."""
-        code, start = Code(), symbol(_TILE) * symbol(_ITERS)
-        runs = Divisor.of(code, symbol(_RUN), "iterations by the length of a run")
-        first = runs.divide(code, start)[0]
-        code.assign(_FIRST_SLOT, first + symbol(_TILE))
-        own, done = runs.divide(code, symbol(ITER))
-        part = code.value(own - first)
-        code.emit("s_cmp_eq_u32", done, 0, note="does our run start here?")
-        code.emit("s_cselect_b32", scalars.SPLIT_PART, part, _KEPT)
-        code.assign(OTHER_PARTS, runs.divide(code, start + symbol(_ITERS) - 1)[0] - first)
-        code.assign(ITER, start + symbol(_END_ITER), "where we go on")
-        return code.finish()
+@cache
+def _start_run(finished: Label) -> Instructions:
+    code = Code()
+    code.assign(ITER, symbol(ITER) * symbol(_RUN))
+    code.emit("s_min_u32", RUN_END, symbol(ITER) + symbol(_RUN), symbol(_SHARED) * symbol(_ITERS))
+    return (
+        op.s_add_u32(ITER, ITER, _SHARERS),
+        op.s_sub_u32(ITER, ITER, _WORKGROUPS, note="our number among the sharers"),
+        op.s_cbranch_scc1(finished, note="we are not one"),
+        *code.finish(),
+    )
+
+
+@cache
+def _take_part(tile_k: int) -> Instructions:
+    code, iters = Code(), symbol(_ITERS)
+    tile, first = Divisor.of(code, iters, "our place by those of a tile").divide(code, symbol(ITER))
+    code.assign(_TILE, tile)
+    code.assign(K_TILE, first)
+    code.assign(WORKGROUP_ID, symbol(_WHOLE) + symbol(_TILE))
+    code.emit("s_min_u32", _END_ITER, symbol(RUN_END) - symbol(_TILE) * iters, iters)
+    code.emit("s_min_u32", K_END, K_END, symbol(_END_ITER) * tile_k)
+    return code.finish()
+
+
+@cache
+def _find_slots() -> Instructions:
+    """Find the tile's parts: those of the sharers from its first iteration's to its last's."""
+    code, start = Code(), symbol(_TILE) * symbol(_ITERS)
+    runs = Divisor.of(code, symbol(_RUN), "iterations by the length of a run")
+    first = runs.divide(code, start)[0]
+    code.assign(_FIRST_SLOT, first + symbol(_TILE))
+    own, done = runs.divide(code, symbol(ITER))
+    part = code.value(own - first)
+    code.emit("s_cmp_eq_u32", done, 0, note="does our run start here?")
+    code.emit("s_cselect_b32", scalars.SPLIT_PART, part, _KEPT)
+    code.assign(OTHER_PARTS, runs.divide(code, start + symbol(_ITERS) - 1)[0] - first)
+    code.assign(ITER, start + symbol(_END_ITER), "where we go on")
+    return code.finish()
