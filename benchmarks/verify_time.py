@@ -17,7 +17,7 @@ from pathlib import Path
 from build_against_revision import HERE, RELEASE, check_out
 from build_harness import ENVIRONMENT, build, judge
 
-BASELINES = {"verifying a shipped kernel": 0.36}
+BASELINES = {"verifying a shipped kernel": 0.39}
 
 # For each line of a target and a name, prints the CPU seconds and the instructions that verifying it takes.
 _VERIFIER = """
@@ -50,7 +50,8 @@ def start(program, checkout, library):
         [sys.executable, "-c", program, library],
         dict.fromkeys(("stdin", "stdout"), subprocess.PIPE),
     )
-    return subprocess.Popen(command, cwd=checkout, env=ENVIRONMENT, text=True, **pipes)
+    environment = ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}  # as the workers of `subtile verify` have
+    return subprocess.Popen(command, cwd=checkout, env=environment, text=True, **pipes)
 
 
 def measure(verifier, kernel):

@@ -50,6 +50,7 @@ def epilogue_arguments(declared: tuple[Operation, ...]) -> tuple[Argument, ...]:
     return tuple(each for operation in ordered for each in operation.arguments)
 
 
+@per_kernel
 def arguments(solution: Solution) -> tuple[Argument, ...]:
     """List the kernel's arguments in order, packed with no padding. Strides count elements."""
     if solution.problem.kernel in UTILITIES:

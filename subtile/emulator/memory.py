@@ -7,6 +7,7 @@ import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -127,7 +128,7 @@ class GlobalMemory:
                 self._addresses[id(each)] = self._give_slot(region, cross_4gib)
         self._placed = []
         for address, array in sorted((placed or {}).items()):
-            region = _region_under([_Span(*byte_bounds(array), 0, array)])
+            region = _region_under([_span(0, array)])
             region.base = address
             if initcheck and (initialised := initcheck.initialised.get(address)) is not None:
                 if initialised.nbytes != region.size or not initialised.flags.carray:
@@ -143,7 +144,7 @@ class GlobalMemory:
         For the argument segment, `undeclared` is non-zero at the bytes that may not be loaded.
         """
         self._kept += array, undeclared
-        region = self._map([_Span(*byte_bounds(array), 0, array)], cross_4gib=False)
+        region = self._map([_span(0, array)], cross_4gib=False)
         region.undeclared = 0 if undeclared is None else undeclared.ctypes.data
         return region.base
 
@@ -200,6 +201,12 @@ class GlobalMemory:
         return region.base
 
 
+def _span(position: int, array: Array) -> _Span:
+    if array.flags.c_contiguous:  # as nearly all are, and `byte_bounds` is slow
+        return _Span(low := array.ctypes.data, low + array.nbytes, position, array)
+    return _Span(*byte_bounds(array), position, array)
+
+
 def _region_under(spans: list[_Span]) -> _Region:
     """Make the region of arrays that are sorted by address."""
     host = spans[0].low
@@ -211,7 +218,7 @@ def _overlapping(arrays: list[Array]) -> list[list[_Span]]:
     """Group the arrays that share bytes, in argument order so that addresses do not depend on the host's."""
     groups: list[list[_Span]] = []
     end = 0
-    for span in sorted(_Span(*byte_bounds(array), position, array) for position, array in enumerate(arrays)):
+    for span in sorted(starmap(_span, enumerate(arrays))):
         if span.low >= end:
             groups.append([])
         groups[-1].append(span)

@@ -62,7 +62,9 @@ def load_library(files: Mapping[str, str], soname: str, flags: Sequence[str] = (
     """Compile for this very CPU, once for this user, and load the result."""
     compiler = _compiler()
     compiler = compiler._replace(identity=f"{compiler.identity} {_cpu_features()}")
-    return load_bytes(_cached(compiler, files, soname, [*flags, *_THIS_CPU.get(platform.machine(), ())]))
+    flags = [*flags, *_THIS_CPU.get(platform.machine(), ())]
+    flags += ["-flto"] if compiler.is_zig else []  # another compiler's linker may lack the plugin for it
+    return load_bytes(_cached(compiler, files, soname, flags))
 
 
 def load_bytes(library: bytes) -> ctypes.CDLL:

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from subtile.base import memo
 from subtile.base.errors import SubtileError
 from subtile.contract.arguments import Source
 from subtile.contract.epilogue import Epilogue, operations_for
@@ -21,6 +22,7 @@ from subtile.verify.memory import Matrices
 from subtile.verify.values import Values
 
 _STEPS = list(product((1, 0), repeat=2))
+_settled_by_turn, _codes = memo.per_piece(Epilogue.settled), memo.per_piece(Epilogue.codes)
 
 
 class Parameters:
@@ -125,13 +127,13 @@ def _blocks(
 
 
 def _settled(info: KernelInfo, case: Case) -> Epilogue:
-    keys = generated_epilogue(info).settled(info.solution.problem.d, case.variant)
+    keys = _settled_by_turn(generated_epilogue(info), info.solution.problem.d, case.variant)
     return keys if case.has("activation") else keys._replace(activation="none")
 
 
 def _numbers(solution: Solution, keys: Epilogue, variant: int) -> dict[str, float]:
     """Give a value to every number that the kernel's operations take, since a 0 could switch one off."""
-    numbers: dict[str, float] = {**keys.codes()}
+    numbers: dict[str, float] = {**_codes(keys)}
     if keys.activation in LATER_ACTIVATION_CODES and variant % 2:
         numbers["activation"] = LATER_ACTIVATION_CODES[keys.activation]
     numbers |= zip(("step_scale_a", "step_scale_b"), _STEPS[variant % len(_STEPS)], strict=True)

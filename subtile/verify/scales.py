@@ -59,7 +59,7 @@ class Scales:
         self.tensor = self.storage.tensor
         # An item's place picks it from these, since windows and a gate's halves may share the item.
         self._factors = self._drawn_factors(values)
-        self._zeros = values.drawn("normal", "i8", (POOL,)).astype(int) % _zero_points(solution)
+        self._zeros = values.drawn("normal", "i8", (POOL,))
 
     def stored(self, elements: Array) -> Array:
         """Put the operand's elements in the order that memory has them, one in each byte if narrower."""
@@ -90,9 +90,8 @@ class Scales:
 
         if array.k_shift:
             needs_zeros = case.values in ("range-b", "all-bits")  # whose codes are set for one zero point
-            zeros = (
-                np.full_like(picks, signed_zero(solution.problem.a)) if needs_zeros else self._zeros[picks]
-            )
+            drawn = self._zeros[picks].astype(int) % _zero_points(solution)
+            zeros = np.full_like(picks, signed_zero(solution.problem.a)) if needs_zeros else drawn
             self.storage.write((batches.start, own.start, 0), formats.group_words(factors, zeros))
             values = values - spread(zeros)
         else:

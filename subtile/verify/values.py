@@ -31,7 +31,7 @@ class Values:
         case = self._case
         if case.is_ranged:
             values = self.drawn("ranged", element, shape)
-            values[self.drawn("small", "i8", shape) % 2 == 0] = 0  # so that tiny products stay visible
+            values[self.drawn("small", "i8", shape) & 1 == 0] = 0  # so that tiny products stay visible
             return self.with_specials(values)
         values = self.moderate(element, shape)
         return (
@@ -56,6 +56,8 @@ class Values:
     ) -> Array:
         pool, size = _pool(kind, element, exponents, self._case.seed), prod(shape)
         start = self.random.integers(POOL)
+        if size <= POOL:
+            return pool[start : start + size].reshape(shape).copy()
         runs = [pool[start : start + min(size - done, POOL)] for done in range(0, size + 1, POOL)]
         return np.concatenate(runs).reshape(shape)
 
@@ -88,6 +90,8 @@ def widened(values: Array, dtype: type) -> Array:
     """Convert to a wide type. For narrow floats, looking each one up is several times quicker."""
     if values.itemsize > 2 or values.dtype.kind in "iu":
         return values.astype(dtype, copy=False)
+    if (values.dtype, dtype) == (ml_dtypes.bfloat16, np.float32):  # and its upper half is quicker still
+        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
     return _every_value(values.dtype, dtype).take(values.view(f"u{values.itemsize}"), mode="wrap")
 
 

@@ -70,15 +70,12 @@ def _check_wait_states(
         touched = operation.read_mask | operation.write_mask
         if dangers and dangers[0][0] <= now:
             dangers = [danger for danger in dangers if danger[0] > now]
-        for _, registers, since, earlier in dangers:
-            if registers & touched:
+        for danger in dangers:
+            if danger[1] & touched:
+                until, registers, since, earlier = danger
                 _judge(earlier, instruction, now - since, previous_traits, architecture, named)
-        if operation.mfma:  # only the last MFMA to write a register counts
-            kept = ~operation.write_mask
-            dangers = [
-                (until, registers & kept if earlier.operation.mfma else registers, since, earlier)
-                for until, registers, since, earlier in dangers
-            ]
+                if operation.mfma and earlier.operation.mfma:  # only the last MFMA to write a register counts
+                    dangers[dangers.index(danger)] = until, registers & ~operation.write_mask, since, earlier
         now += operation.wait_states
         previous_traits = operation.traits
         reach, registers = _reach(operation, architecture)
