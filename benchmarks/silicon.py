@@ -11,7 +11,7 @@ import argparse
 import csv
 import sys
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from math import ceil
 from pathlib import Path
 
@@ -22,21 +22,23 @@ from subtile.cli.common import print_table
 from subtile.contract.speed_constants import Constants, constants_for
 from subtile.contract.unit import Sizes
 from subtile.target import TARGETS
-from subtile.tune.calibration.fit import Samples, errors, fit, folds
+from subtile.tune.calibration.fit import Samples, errors, fit, folds, timing_loss
 from subtile.tune.calibration.samples import FOREIGN, Sample, Stated, read_samples, split_in, stand_in
 from subtile.tune.replay import compared
 
 BOTH = "gfx942 and gfx950"
 MEDIAN_ERRORS = {
-    BOTH: 0.074,
-    "gfx942 tables": 0.085,
-    "gfx950 tables": 0.071,
-    "gfx1250 tables": 0.104,
-    "binaries": 0.066,
+    BOTH: 0.070,
+    "gfx942 tables": 0.088,
+    "gfx950 tables": 0.067,
+    "gfx1250 tables": 0.100,
+    "binaries": 0.063,
 }
-RANKED_FIRST, ROOM = 0.585, 0.05
+RANKED_FIRST, ROOM = 0.626, 0.05
 DEPTHS = {"bf16": 64, "mxfp4": 256}  # of AITER's tiles; the 8-bit ones have 128
 ITERATIONS = 8, 20
+# Of the fit to the races. Blurs and nearness are logarithms of a ratio of times.
+RACE_WEIGHT, BLURS, NEAR, STEPS = 60, (0.04, 0.025, 0.012, 0.006), 0.15, 6
 
 
 @cache
@@ -101,9 +103,40 @@ def places(samples, rivals, held, calibration):
     return [(samples[at].target, (race[1:] <= race[0]).sum()) for at, race in zip(held, races, strict=False)]
 
 
+def race_loss(races, blur, ratios, slopes):
+    """Add to the timings' loss that of each winner's chance to come first, if times blur by that much.
+
+    `races` numbers each sample's winner, and the winners come first. A race that is lost by far pulls little,
+    since the winner's library may have lacked the rival.
+    """
+    count = races.max() + 1
+    odds = np.exp(np.minimum((ratios[races] - ratios) / blur, 30))
+    chances = odds / np.bincount(races, odds)[races]
+    apart = slopes - np.array([np.bincount(races, chances * each) for each in slopes])[:, races]
+    weights = RACE_WEIGHT * chances[:count] / (1 + chances[:count])
+    gradient, curvature = timing_loss(ratios[:count], slopes[:, :count])
+    return gradient + apart[:, :count] @ weights, curvature + apart * (
+        weights[races] * chances
+    ) @ apart.T / blur
+
+
 def fit_to_tables(samples, start):
-    """No replay is fitted, so the binaries test the cycle model's terms."""
-    return fit([sample for sample in samples if sample.stated], start)
+    """Fit the winners' times, and then also that no rival was faster.
+
+    No replay is fitted, so the binaries test the cycle model's terms.
+    """
+    winners = [sample for sample in samples if sample.stated]
+    rivals = [(at, each) for at, own in rivals_of(winners).items() for each in own]
+    entrants = winners + [each for _, each in rivals]
+    races, everyone = np.array([*range(len(winners)), *(at for at, _ in rivals)]), Samples(entrants)
+    calibration = fit(winners, start)
+    for blur in BLURS:
+        ratios = everyone.log_ratios(calibration)
+        near = np.flatnonzero(ratios < ratios[races] + NEAR)
+        calibration = fit(
+            [entrants[at] for at in near], calibration, partial(race_loss, races[near], blur), STEPS
+        )
+    return calibration
 
 
 def main():

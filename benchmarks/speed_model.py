@@ -25,7 +25,7 @@ from subtile.tune.profiling import profile_kernel, steady_k
 from subtile.tune.replay import replayed
 
 # The median and the 90th percentile. The figures of `decode` are ratios, and the others are errors.
-BASELINES = {"loops": (0.038, 0.77), "ends": (0.44, 1.02), "decode": (0.945, 1.127)}
+BASELINES = {"loops": (0.07, 0.59), "ends": (0.067, 0.234), "decode": (0.945, 1.127)}
 ROOM = 1.2
 DECODE_TOKENS = 64
 SCALES = {"none": None, "mx": None, "vector": "vector", "block128": "block"}

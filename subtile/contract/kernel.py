@@ -74,6 +74,7 @@ class TileTime(NamedTuple):
     prologue: float  # cycles until its first multiply, if its loads hit the cache
     epilogue: float  # cycles after its last, for a call that uses no operation
     per_result: float  # cycles that one more instruction on each result adds
+    chains: int = 0  # 1 if a workgroup's next whole tile needs no prologue
 
 
 class KernelInfo(NamedTuple):

@@ -14,6 +14,7 @@ from subtile.contract.speed_terms import Terms
 from subtile.contract.tile_order import TileOrder
 from subtile.contract.unit import Sizes
 from subtile.target import TARGETS, Target
+from subtile.target.timing import SIMDS
 
 _TIE_BREAK = 1e-7  # microseconds a cycle, so that the lighter of two kernels wins one
 _NEARLY_1 = 1 - 1e-12  # so that rounding never lifts a whole number
@@ -36,13 +37,15 @@ def gpu_of(target: Target) -> Gpu:
 
 
 class _Load(NamedTuple):
-    """What the busiest compute unit does. A time grows with each of these."""
+    """What the busiest compute unit does. A time grows with each of these but the last."""
 
-    queued: Value  # workgroups
+    mean: Value  # workgroups for each compute unit
+    queued: Value  # for this one
     rounds: Value  # in which it takes them, as many at once as fit
+    resident: Value  # workgroups that start at once, on the whole GPU
     tiles: Value  # of one workgroup
     iterations: Value
-    waits: Value
+    chained: Value  # of its tiles: the whole ones that follow another
 
 
 class SpeedModel:
@@ -63,10 +66,15 @@ class SpeedModel:
         terms = self._terms
         grid = Grid(terms[:3], terms.parts, terms.workspace_per_tile, occupancy=terms.occupancy)
         work = schedule.work(grid, self._sizes)
-        queued = ceil(work.workgroups / self._gpu.compute_units)
-        waits = work.iterations + self._iterations - floor(self._depth)  # a tail of K waits once more
-        load = _Load(queued, ceil(queued / terms.occupancy), work.tiles, work.iterations, waits)
-        time = self._time(load, self._misses(work), 1 + len(schedule.followers))
+        mean = maximum(work.workgroups / self._gpu.compute_units, 1.0)
+        resident = minimum(work.workgroups, self._gpu.compute_units * terms.occupancy)
+        pieces = 2 * minimum(work.parts - 1, 1.0)  # of the tiles that it shares
+        chained = maximum(work.tiles - 1 - pieces, 0.0) if schedule.MOST_PARTS > 1 else 0
+        queued = ceil(mean)
+        load = _Load(
+            mean, queued, ceil(queued / terms.occupancy), resident, work.tiles, work.iterations, chained
+        )
+        time = self._time(load, self._misses(resident), 1 + len(schedule.followers))
         return time + self._adding(schedule, work) if schedule.followers or schedule.adds_parts else time
 
     def lower_bound(self, most_parts: Value, launches: Value) -> Value:
@@ -74,41 +82,64 @@ class SpeedModel:
 
         The arguments are those of the kernel's schedule, so that one evaluation covers all schedules.
         """
-        terms, least = self._terms, 1 / most_parts
-        mean = self._tiles * (terms.parts / self._gpu.compute_units)
-        queued = maximum(ceil(mean * (floor(least) * _NEARLY_1)), mean, least)
-        iterations = self._iterations / terms.parts
-        load = _Load(queued, maximum(queued / terms.occupancy, least), 1, iterations, iterations)
+        terms, least, units = self._terms, 1 / most_parts, self._gpu.compute_units
+        mean = maximum(self._tiles * (terms.parts / units), least)
+        queued = maximum(ceil(mean * (floor(least) * _NEARLY_1)), mean)
+        rounds, resident = maximum(queued / terms.occupancy, least), minimum(self._tiles, units)
+        iterations, chained = self._iterations / terms.parts, maximum(rounds - 1, 0.0)
+        load = _Load(mean, queued, rounds, resident, 1, iterations, chained)
         split = WorkEstimate(0, 0, 0, terms.parts, self._tiles * terms.workspace_per_tile)
         return self._time(load, 0, launches) + self._adding(SplitK(), split)
 
     def _time(self, load: _Load, misses: Value, launches: Value) -> Value:
-        terms, gpu, constants, (m, n, _, batch, _) = self._terms, self._gpu, self._constants, self._sizes
-        cycle, delay = gpu.cycle, terms.rescaling * constants.rescaling_delay
-        shared, alone = (terms.shared + delay) * cycle, (terms.alone + delay) * cycle
-        ends, turns = (terms.prologue + terms.epilogue) * cycle + constants.start, load.rounds * load.tiles
-        passes = load.iterations * load.queued
+        terms, constants, cycle = self._terms, self._constants, self._gpu.cycle
+        turns, passes = load.rounds * load.tiles, load.rounds * load.iterations
+        # Only a lone workgroup waits for its rescaling: others multiply meanwhile.
+        alone = (terms.alone + terms.rescaling * constants.rescaling_delay) * cycle
+        loop = maximum(load.iterations * load.queued * (terms.shared * cycle), passes * alone)
         # The first prologue and the last epilogue come on top. The others draw little power.
-        loop = maximum(passes * shared, load.iterations * load.rounds * alone) + (turns - 1) * ends
-        fetched = terms.tile_m * terms.fetched_a + terms.tile_n * terms.fetched_b * constants.fetch_of_b
-        fetching = passes * (fetched * self._fetch)
-        waiting = load.waits * load.rounds * (constants.latency * (1 + 1 / terms.ahead) / 2)
+        ends = (terms.prologue + terms.epilogue) * cycle + constants.start
+        loop += (turns - 1) * ends - load.chained * (terms.chains * terms.prologue * cycle)
+        waiting = passes * (constants.latency * (1 + 1 / terms.ahead) / 2)
 
-        # These limits hold for the whole GPU.
-        energy = terms.matrix / self._duty + terms.rescaling * constants.rescaling_power
-        energy += fetched * constants.fetch_power
-        computing = maximum(loop, self._tiles * self._iterations * (energy * cycle / gpu.all_units))
-        read = batch * self._read
-        memory = maximum(self._depth * (m * read * terms.stored_a + n * read * terms.stored_b), misses)
+        # Fewer units share L2 and power in the last round. The full rate takes a wave on each SIMD.
+        moving = load.mean + (load.queued - load.mean) * constants.last_round
+        fetched = terms.tile_m * terms.fetched_a + terms.tile_n * terms.fetched_b * constants.fetch_of_b
+        fetch, store = fetched * self._fetch, self._store
+        fetching = maximum(load.iterations * moving, passes * (SIMDS / terms.waves)) * fetch
+        fetching += maximum(moving * load.tiles - 1, 0.0) * store  # all stores but the last go among loads
 
         # The limits overlap imperfectly, and least where they are alike.
+        computing = maximum(loop, self._power_limit(fetched) * (moving / load.mean))
+        memory = maximum(self._reading, misses)
         overlapped = sqrt(computing * computing + fetching * fetching + waiting * waiting + memory * memory)
-        store = terms.result_bytes * (cycle / (constants.store_rate * gpu.vector_caches))
-        own_stores = load.queued * load.tiles * (self._results / self._tiles) * store
-        storing = maximum(own_stores, self._results * self._write * terms.result_bytes)
+        stalls = passes * (minimum(alone, fetch) * constants.stall)
+        has_tail = self._iterations - floor(self._depth)  # of K, which no pipeline hides
+        of_a_tile = has_tail * (constants.latency + fetch + alone) + terms.fused * terms.per_result * cycle
         tie = (terms.matrix + terms.shared + terms.alone) * _TIE_BREAK
         fixed = ends + launches * constants.launch + tie
-        return overlapped + storing + turns * (terms.fused * terms.per_result * cycle) + fixed
+        return overlapped + stalls + turns * of_a_tile + store + load.resident * constants.dispatch + fixed
+
+    def _power_limit(self, fetched: Value) -> Value:
+        terms, constants = self._terms, self._constants
+        energy = terms.matrix / self._duty + terms.rescaling * constants.rescaling_power
+        energy += fetched * constants.fetch_power
+        return self._tiles * self._iterations * (energy * self._gpu.cycle / self._gpu.all_units)
+
+    @property
+    def _reading(self) -> Value:
+        """Time one pass of the whole GPU over A and B."""
+        terms, (m, n, _, batch, _) = self._terms, self._sizes
+        read = batch * self._read
+        return self._depth * (m * read * terms.stored_a + n * read * terms.stored_b)
+
+    @property
+    def _store(self) -> Value:
+        """Time one tile's stores, while the other compute units store theirs."""
+        gpu = self._gpu
+        own = gpu.cycle / (self._constants.store_rate * gpu.vector_caches)
+        byte = maximum(own, minimum(self._tiles, gpu.compute_units) * self._write)
+        return self._results / self._tiles * self._terms.result_bytes * byte
 
     @property
     def _duty(self) -> Value:
@@ -120,11 +151,10 @@ class SpeedModel:
             + constants.duty_integer * terms.is_integer
         )
 
-    def _misses(self, work: WorkEstimate) -> Value:
+    def _misses(self, resident: Value) -> Value:
         """Time what L2 lacks. The tiles that a die has at once fetch each of their panels of A and B once."""
         terms, gpu = self._terms, self._gpu
-        resident = minimum(work.workgroups, gpu.compute_units * terms.occupancy) / (terms.dies * terms.parts)
-        stretch = maximum(minimum(resident, self._down * self._across), 1.0)
+        stretch = maximum(minimum(resident / (terms.dies * terms.parts), self._down * self._across), 1.0)
         down, across = TileOrder(terms.dies, terms.band).panels(stretch, self._down, self._across)
         a, b = self._sizes.m / self._down * terms.stored_a, self._sizes.n / self._across * terms.stored_b
         # Where the order is for another number of dies, several of them share each stretch.

@@ -28,6 +28,7 @@ class Terms(NamedTuple):
     parts: Value
     workspace_per_tile: Value
     occupancy: Value
+    waves: Value
     dies: Value  # of its `TileOrder`
     band: Value
     matrix: Value
@@ -42,6 +43,7 @@ class Terms(NamedTuple):
     prologue: Value
     epilogue: Value
     per_result: Value
+    chains: Value
     fused: Value  # instructions for each result, in the operations that the call uses
     result_bytes: Value  # of an element
     is_8_bits: Value  # 1 or 0: which of the constants gives its multiplier's duty
@@ -59,6 +61,7 @@ def terms_of(info: KernelInfo, used: Epilogue | None = None) -> Terms:
         solution.tuning.split_k,
         info.workspace_per_tile,
         info.resources.occupancy,
+        info.resources.threads / TARGETS[solution.target].wave_size,
         *order_of(solution),
         *iteration,
         *info.tile_time or _plain_tile(info),

@@ -79,8 +79,10 @@ def iteration_time(
         alone = hypot(busy, 2 * barriers * _BARRIER_CYCLES)
         ahead = _ahead(pipeline, bool(traffic.fills))
     fetched_a, fetched_b = _fetched(a, b, pipeline.direct_batch if pipeline else 1)
+    in_flight = timing.L1_LINES * LINE_BYTES * rates.halves  # bytes, at most
+    if not traffic.tensor_bytes:
+        ahead = min(ahead, max(in_flight / (_stored(a) * a.rows + _stored(b) * b.rows), 1))
     if ahead < 1:  # nothing is multiplied while a tile arrives
-        in_flight = timing.L1_LINES * LINE_BYTES * rates.halves
         alone += (fetched_a * a.rows + fetched_b * b.rows) / in_flight * timing.MEMORY_LATENCY
     return IterationTime(
         matrix=passes * matrix * waves / target.simds,

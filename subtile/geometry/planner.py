@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from subtile.base.rounding import ceil_div, round_up
 from subtile.contract.abi import HIPBLASLT, abi_of
-from subtile.contract.kernel import KernelInfo, Limits, Resources
+from subtile.contract.kernel import KernelInfo, Limits, Resources, TileTime
 from subtile.contract.own_kernel import OwnKernel
 from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
@@ -29,7 +29,7 @@ from subtile.geometry.register_map import ALWAYS, MAIN_LOOP, PIPELINED, Region, 
 from subtile.geometry.routes import plan_operands
 from subtile.geometry.rules import check_rules
 from subtile.geometry.source import SourcePlan, plan_source
-from subtile.geometry.tile_time import tile_time
+from subtile.geometry.tile_time import epilogue_cycles, prologue_cycles, result_cycles
 from subtile.geometry.unaligned_loop import UnalignedLoop, needs_unaligned_loop, plan_unaligned_loop
 from subtile.geometry.utility import UtilityPlan, plan_utility
 from subtile.geometry.wave_sums import WaveSums, plan_wave_sums
@@ -130,7 +130,12 @@ class Plan(NamedTuple):
             iteration=iteration_time(
                 self.target, self.mma, self.a, self.b, self.pipeline, self.waves, self.output.halves
             ),
-            tile_time=tile_time(solution, self.output, self.a, self.b, bool(self.agprs)),
+            tile_time=TileTime(
+                prologue_cycles(solution, self.output, self.a, self.b, self.pipeline),
+                epilogue_cycles(solution, self.output, bool(self.agprs)),
+                result_cycles(solution, self.output),
+                chains=int(self.chained is not None),
+            ),
         )
 
     @property

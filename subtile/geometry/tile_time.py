@@ -1,50 +1,67 @@
 """The cycle model's prologue and epilogue of a planned kernel, without generating or running it.
 
-`python -m benchmarks.speed_model tiles` compares the result with the cycle model's replay of the real code.
+The counts are rounded from a fit to replays of the real code, which `python -m benchmarks.speed_model ends`
+compares them with.
 """
 
 from math import hypot
 
 from subtile.base import memo
 from subtile.base.rounding import ceil_div
-from subtile.contract.kernel import TileTime
+from subtile.contract.schedules import schedule_of
 from subtile.contract.solution import Solution
 from subtile.geometry.operand import Operand
 from subtile.geometry.output import Output
+from subtile.geometry.pipeline import Pipeline
 from subtile.target import ELEMENTS, TARGETS, timing
-from subtile.target.timing import PIPELINES, STORE_SEGMENT_BYTES
+from subtile.target.timing import LINE_BYTES, PIPELINES, STORE_SEGMENT_BYTES
 
 # Instructions of one wave.
-_SETUP, _SETUP_BY_LOAD, _FINISH = 180, 8, 35
-_SHARING = 90  # at each end, for Stream-K's loop over its tiles
-_SKIP = 6  # in each subtile, for an operation that the call leaves off
+_SETUP, _FINISH = 20, 35  # that no wait hides
+_STRIDED = 50  # for the addresses of an operand whose K is not contiguous
+_SHARING = 25  # at each end, for Stream-K's loop over its tiles
+_SKIP = 24  # in each subtile, for each operation: its share of the branches and of the general way's masks
 # And for each result.
 _ROUNDING_TO_BF16 = 4.5  # without an instruction that does it
-_GENERAL = 2.5  # since only a kernel with no operation has a shorter way
-_ADDING = 2.5  # another wave's sum
+_ADDING = 3  # another wave's sum
 
 # Cycles of waiting.
-_BEFORE, _BY_LOAD = 2 * timing.SCALAR_LATENCY + timing.L1_LATENCY + timing.LDS_LATENCY, 6
-_AFTER, _BY_OPERATION, _FOR_WAVES = 230, 60, 250
+_BEFORE = 2 * timing.SCALAR_LATENCY + timing.L1_LATENCY + timing.LDS_LATENCY
+_STAGING = 400  # for a first tile to pass through registers
+_BY_LINE = 1.5  # of the tiles that fill the pipeline
+_LOOKING_UP = 4 * timing.SCALAR_LATENCY  # an expert, or a batch's pointers
+_AFTER, _FOR_VECTORS, _FOR_WAVES = 500, 320, 150
 
 
-def tile_time(solution: Solution, output: Output, a: Operand, b: Operand, in_agprs: bool) -> TileTime:
+def prologue_cycles(solution: Solution, output: Output, a: Operand, b: Operand, loop: Pipeline | None) -> int:
+    """Time the way to the first multiply. A gated tile takes it for each of its halves."""
+    rates = PIPELINES[solution.target]
+    lines = sum(x.rows * x.tile_k * x.bits for x in (a, b)) / (8 * LINE_BYTES) * (loop.depth if loop else 1)
+    waiting = _BEFORE + _STAGING * bool(loop and loop.staged) + _BY_LINE * lines / rates.halves
+    setup = _SETUP + _STRIDED * (2 - a.k_contiguous - b.k_contiguous) + output.accumulators / 2
+    looks_up = schedule_of(solution).is_indexed or solution.problem.pointer_array
+    once = _LOOKING_UP * looks_up + _SHARING * solution.tuning.stream_k * rates.slot
+    return round(once + output.halves * (waiting + setup * rates.slot))
+
+
+def epilogue_cycles(solution: Solution, output: Output, in_agprs: bool) -> int:
+    """Time the way from the last multiply, for a call that uses no operation."""
     target, tuning, d = TARGETS[solution.target], solution.tuning, ELEMENTS[solution.problem.d]
-    slot, owners = PIPELINES[target.name].slot, tuning.waves[0] * tuning.waves[1]
-    loads, sharing = sum(x.load_count for each in (a, b) for x in each.fills), _SHARING * tuning.stream_k
-    setup = _SETUP + _SETUP_BY_LOAD * loads + output.all_accumulators / 2 + sharing
-    prologue = _BEFORE + _BY_LOAD * loads * owners * tuning.waves_k + setup * slot
-
-    operations = len(solution.epilogue.keys_in_use)
+    rates, operations = PIPELINES[target.name], len(solution.epilogue.keys_in_use)
     converting = _ROUNDING_TO_BF16 if d.name == "bf16" and not target.packed_converts else d.bits < 32
-    each = in_agprs + converting + _GENERAL * bool(operations) + _ADDING * (tuning.waves_k - 1)
-    per_result = output.all_accumulators * slot * ceil_div(owners, target.simds)
+    each = in_agprs + converting + _ADDING * (tuning.waves_k - 1)
     skipping = operations * _SKIP * output.accumulators / output.subtile_registers
-    waiting = _AFTER + _BY_OPERATION * operations + _FOR_WAVES * (tuning.waves_k > 1)
-    issuing = waiting + (_FINISH + sharing + skipping) * slot + each * per_result
+    waiting = _AFTER + _FOR_VECTORS * bool(operations) + _FOR_WAVES * (tuning.waves_k > 1)
+    once = _FINISH + _SHARING * tuning.stream_k + skipping
+    issuing = waiting + once * rates.slot + each * result_cycles(solution, output)
     segments = tuning.tile[0] * tuning.tile[1] * _segments(output, d.bits // 8, target.wave_size)
-    storing = segments * timing.STORE_SEGMENT / PIPELINES[target.name].halves
-    return TileTime(prologue, round(hypot(issuing, storing)), per_result)
+    return round(hypot(issuing, segments * timing.STORE_SEGMENT / rates.halves))
+
+
+def result_cycles(solution: Solution, output: Output) -> int:
+    """Time one instruction on each result."""
+    target, (down, across) = TARGETS[solution.target], solution.tuning.waves
+    return output.all_accumulators * PIPELINES[target.name].slot * ceil_div(down * across, target.simds)
 
 
 @memo.per_piece

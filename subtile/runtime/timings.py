@@ -17,7 +17,6 @@ VERSION = 1
 _MOST_MEBIBYTES = 128  # over half a million timings
 _LIMIT = 1 << 53  # of any number, so that a double holds it
 _RANGE = 1e-6, 1e6  # of a constant
-_RETIRED = ("last_round",)  # constants in released files, which the formula no longer has
 
 
 class Timing(NamedTuple):
@@ -89,7 +88,6 @@ def _constants(path: Path, target: str, values: Any) -> Constants:
         raise SubtileError(f"{path}: {target[:40]!a} is not a target; we have {', '.join(TARGETS)}")
     if not isinstance(values, dict):
         raise SubtileError(f"{path}: {target} needs constants by name")
-    values = {name: value for name, value in values.items() if name not in _RETIRED}
     for name, value in values.items():
         if name not in Constants._fields:
             raise SubtileError(f"{path}: the speed model has no constant {name[:40]!a}")

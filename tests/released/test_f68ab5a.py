@@ -78,7 +78,6 @@ def test_its_preferences_timings_and_calibration_still_decide(lib):
     assert opened(timings=HERE / "timings.json").select(64, 64, 64, a="bf16").name == LARGE
     assert lib.select(64, 64, 64, a="bf16").name != LARGE
     stored = json.loads((HERE / "calibration.json").read_text())["constants"]["gfx950"]
-    del stored["last_round"]  # which the formula has no more
     assert stored.items() <= read_calibration(HERE / "calibration.json")["gfx950"]._asdict().items()
     calibrated = opened(calibration=HERE / "calibration.json")
     assert calibrated.estimate(512, 16, 1024, solution=SMALL) > 1.2 * lib.estimate(

@@ -109,6 +109,19 @@ def test_stream_k_pays_when_the_last_round_is_nearly_empty():
     assert time(shared, 4096, 4096, 8192) >= time(whole, 4096, 4096, 8192)
 
 
+def test_a_chain_saves_the_prologue_of_each_tile_but_the_first():
+    chained = planned((256, 256, 64), stream_k=True)
+    unchained = chained._replace(tile_time=chained.tile_time._replace(chains=0))
+    assert time(chained, 4096, 4096, 256) == time(unchained, 4096, 4096, 256)
+    saved = time(unchained, 8192, 8192, 256) - time(chained, 8192, 8192, 256)
+    assert 0 < saved <= 3 * chained.tile_time.prologue / (1e3 * TARGETS["gfx950"].clock_ghz)
+    assert not planned((256, 256, 64), stream_k=True, bias="any").tile_time.chains
+
+
+def test_a_tail_of_k_costs_more_than_a_whole_iteration():
+    assert time(planned(), 1024, 1024, 288) > time(planned(), 1024, 1024, 320)
+
+
 def test_a_call_pays_for_the_operations_that_it_uses(tmp_path):
     info = planned((256, 256, 64), bias="any", activation="any")
     write_index(tmp_path, "gfx950", [entry()._replace(info=info)])
@@ -144,11 +157,20 @@ def test_a_planned_trip_takes_what_the_cycle_model_replays(target, tile):
     assert max(info.iteration.shared, memory) == pytest.approx(cycles, rel=0.1)
 
 
-@pytest.mark.parametrize(("target", "keys"), [("gfx950", {}), ("gfx942", {"bias": "any"}), ("gfx1100", {})])
+@pytest.mark.parametrize(
+    ("target", "keys"),
+    [
+        ("gfx950", {}),
+        ("gfx942", {"bias": "any"}),
+        ("gfx1100", {}),
+        ("gfx1201", {"pointer_array": True}),
+        ("gfx950", {"gate": True, "activation": "any"}),
+    ],
+)
 def test_planned_ends_take_what_the_cycle_model_replays(target, keys):
     info = planned((64, 64, 32), target=target, **keys)
     found = replayed(info, code_object_of(info.solution))[0].tile_time
-    assert sum(info.tile_time[:2]) == pytest.approx(sum(found[:2]), rel=0.35)
+    assert sum(info.tile_time[:2]) == pytest.approx(sum(found[:2]), rel=0.2)
 
 
 def test_a_kernel_for_a_batch_of_pointers_replays_the_same_loop():

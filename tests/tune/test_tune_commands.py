@@ -78,13 +78,11 @@ def test_amending_keeps_every_name_and_size_but_moves_those_that_are_tuned_again
     assert tuned("4096x4096x4096", "256x256x512") == {SMALL: {small}, LARGE: {large}}
     assert tuned("4096x4096x4096") == {SMALL: {small}, LARGE: {large}}
     assert tuned("256x256x512", "--compute-units", "1") == {SMALL: {small}, LARGE: {large, (*small, 1)}}
-    (project / "sweep.yaml").write_text(
-        SWEEP.replace("32x32x64, 128x128x64", "16x16x256").replace("2x2", "1x1")
-    )
+    (project / "sweep.yaml").write_text(SWEEP.replace("32x32x64, 128x128x64", "32x32x256"))
     assert tuned("256x256x512") == {
         SMALL: set(),
         LARGE: {large, (*small, 1)},
-        "gemm_bf16_bf16_TN_16x16x256_w1x1": {small},
+        "gemm_bf16_bf16_TN_32x32x256_w2x2": {small},
     }
 
 

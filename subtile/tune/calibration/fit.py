@@ -1,7 +1,7 @@
 """The constants under which the speed model agrees best with some samples."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 import numpy as np
@@ -15,8 +15,9 @@ from subtile.runtime.cost import Floats
 from subtile.target import TARGETS
 from subtile.tune.calibration.samples import Sample
 
+Loss = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
 FOLDS = 5
-_STEPS = 30
 _NOISE = 0.03  # a smaller error counts as its square, and a larger as itself, so that outliers pull little
 _PRIOR = 1.0  # holds a constant of which the samples say nothing at its start
 _DAMPING = 3.0
@@ -56,8 +57,16 @@ def errors(samples: Sequence[Sample], calibration: Calibration) -> Floats:
     return np.expm1(np.abs(Samples(samples).log_ratios(calibration)))
 
 
-def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
-    """Take damped Gauss-Newton steps on the constants' logarithms, weighted to make the loss robust."""
+def timing_loss(ratios: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+    """Give the gradient and curvature of the errors' sum. `slopes` has a row for each constant."""
+    weighted = slopes / np.hypot(ratios, _NOISE)
+    return (weighted * ratios).sum(axis=1), np.einsum("is,js->ij", weighted, slopes)
+
+
+def fit(
+    samples: Sequence[Sample], start: Calibration, loss: Loss = timing_loss, steps: int = 30
+) -> Calibration:
+    """Take damped Gauss-Newton steps on the constants' logarithms."""
     data = Samples(samples)
     places = {
         (target, name): (target if name in OWN_TO_A_TARGET else "", name)
@@ -72,14 +81,17 @@ def fit(samples: Sequence[Sample], start: Calibration) -> Calibration:
         factors = np.exp(logs)
         return {gpu: Constants(*(factors[numbers[gpu]] * own).tolist()) for gpu, own in start.items()}
 
-    logs, axes = np.zeros(len(unknowns)), np.eye(len(unknowns))
-    for _ in range(_STEPS):
+    logs, axes, most = np.zeros(len(unknowns)), np.eye(len(unknowns)), np.full(len(unknowns), _FARTHEST)
+    for target, own in start.items():  # no estimate may beat the memory's peak
+        most[unknowns[places[target, "read_share"]]] = -np.log(own.read_share)
+    for _ in range(steps):
         ratios = data.log_ratios(moved(logs))
         slopes = np.array([data.log_ratios(moved(logs + _NUDGE * axis)) - ratios for axis in axes]) / _NUDGE
-        weighted = slopes / np.hypot(ratios, _NOISE)
-        curvature = np.einsum("is,js->ij", weighted, slopes) + (_PRIOR + _DAMPING) * axes
-        step = np.linalg.solve(curvature, (weighted * ratios).sum(axis=1) + _PRIOR * logs)
-        logs = np.clip(logs - np.clip(step, -_LONGEST_STEP, _LONGEST_STEP), -_FARTHEST, _FARTHEST)
+        gradient, curvature = loss(ratios, slopes)
+        free = (logs < most) | (gradient > 0)
+        curvature = curvature * np.outer(free, free) + (_PRIOR + _DAMPING) * axes
+        step = np.linalg.solve(curvature, (gradient + _PRIOR * logs) * free)
+        logs = np.clip(logs - np.clip(step, -_LONGEST_STEP, _LONGEST_STEP), -_FARTHEST, most)
         if np.abs(step).max() < _CONVERGED:
             break
     return {target: Constants(*(float(f"{x:.3g}") for x in own)) for target, own in moved(logs).items()}

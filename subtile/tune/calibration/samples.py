@@ -20,6 +20,7 @@ from subtile.geometry import Infeasible, plan
 from subtile.index import Index
 from subtile.runtime.timings import Timing, parse_timings
 from subtile.target import ELEMENTS, OUTPUT_ELEMENTS, TARGETS
+from subtile.target.timing import SIMDS
 from subtile.tune import tables
 from subtile.tune.tables import Record, Schema, TableReader, Unserved
 from subtile.tune.type_names import element_named, element_on
@@ -191,7 +192,7 @@ def stand_in(stated: Stated) -> Terms | None:
             with suppress(Infeasible):
                 solution = Solution.of(target, a, b, d, layout, (m, n, depth), waves, scale=scale)
                 found.append(terms_of(plan(solution).info))
-        best = min(found, key=lambda terms: terms.alone, default=best)
+        best = min(found, key=lambda terms: (terms.waves < SIMDS, terms.alone), default=best)
         if best and best.ahead >= 1:
             break
     # Others' kernels take B's block scales transposed, which wastes no cache lines.
