@@ -22,6 +22,7 @@ from subtile.codegen.generator import Generator
 from subtile.contract.keys import spell
 from subtile.contract.problem_type import LAYOUTS
 from subtile.contract.solution import Solution
+from subtile.contract.utilities import GEMM
 from subtile.geometry import plan
 from subtile.target import timing
 from subtile.toolchain import build_code_object, listing
@@ -156,7 +157,7 @@ def must_conflict(solution):
 
 
 def shipped_kernels():
-    infos, sizes, conflicted = snapshot()[1], [], []
+    infos, sizes, conflicted = [x for x in snapshot()[1] if x.solution.problem.kernel == GEMM], [], []
     for info in tqdm(infos, unit=" kernels", leave=False, disable=None):
         solution = info.solution
         sizes.append(Elf(code_object(solution)).symbols[solution.name].size)

@@ -35,7 +35,7 @@ from subtile.tune.sweeps import all_candidates
 from tests.synthetic import encode_index
 
 PROJECT = Path(__file__).parents[1]
-BASELINE, ROOM = (1.27, 1.9), 1.05  # at the 90th percentile, and at worst
+BASELINE, ROOM = (1.24, 1.8), 1.05  # at the 90th percentile, and at worst
 SIZES_FOR_EACH, CORE_SECONDS = 12, 2 * 60
 
 
@@ -69,7 +69,7 @@ def ratios(target, kind, sizes):
             yield shipped.microseconds / tuned if isinstance(shipped, Ranked) else np.inf
 
 
-def losses(types=100):
+def losses(types=500):
     draw, groups, members = Random(0), defaultdict(list), []
     for path in sorted(PROJECT.glob("grids/*.yaml")):
         scope, entries = read_grid(path.read_bytes(), path.name)

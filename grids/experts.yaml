@@ -1,6 +1,6 @@
 # Every option of `grouped_linear`. N is the tokens of all experts, and the batch their number.
-usual_loss: 90
-worst_loss: 90
+usual_loss: 30
+worst_loss: 80
 smallest: 512x1x512
 largest: 8192x65536x8192
 batches: [8, 32, 128]

@@ -1,6 +1,6 @@
 # Plain types in every layout, with the epilogue that hipBLASLt asks of every kernel.
-usual_loss: 22
-worst_loss: 75
+usual_loss: 25
+worst_loss: 80
 defaults: {layout: [TN, NN, NT, TT], bias: any, activation: any, alpha_vector: true}
 solutions:
   - {a: bf16, d: [bf16, f32]}

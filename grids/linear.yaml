@@ -1,6 +1,6 @@
 # `linear` in the formats that most models have. The weight is A, and the tokens lie along N.
-usual_loss: 20
-worst_loss: 75
+usual_loss: 25
+worst_loss: 80
 smallest: 512x1x512
 largest: 32768x16384x32768
 defaults: {layout: TN, d: bf16, bias: any, activation: any, residual: true}

@@ -1,6 +1,6 @@
 # `linear` in its other formats, and with a gate. See docs/formats.md.
-usual_loss: 90
-worst_loss: 90
+usual_loss: 29
+worst_loss: 80
 smallest: 512x1x512
 largest: 32768x16384x32768
 defaults: {layout: TN, d: bf16, bias: any, activation: any, residual: true, gate: [false, true]}

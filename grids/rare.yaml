@@ -1,6 +1,6 @@
 # Types that few programs ask for, and batches of pointers.
-usual_loss: 90
-worst_loss: 90
+usual_loss: 29
+worst_loss: 80
 defaults: {layout: [TN, NN, NT, TT]}
 solutions:
   - {a: xf32, d: f32, bias: any, activation: any, alpha_vector: true}

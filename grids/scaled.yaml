@@ -1,6 +1,6 @@
 # fp8 with scales, in the target's own form.
-usual_loss: 20
-worst_loss: 75
+usual_loss: 24
+worst_loss: 80
 defaults: {a: [fp8, fp8_fnuz], bias: any, activation: any}
 solutions:
   - {d: [bf16, f16, f32], layout: [TN, NN, NT, TT], scale: any}

@@ -1,135 +1,271 @@
 # Written by `subtile cover`, from the grid of this name.
 # yaml-language-server: $schema=spec.schema.json
-# Checksum: f1dc5a06
+# Checksum: 61183568
 targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
-defaults: {layout: [TN, NN, NT, TT], alpha_vector: true, bias: any, activation: any}
+defaults: {layout: TN, alpha_vector: true, bias: any, activation: any}
 solutions:
-  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: [bf16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: bf16, d: [bf16, f32], tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: bf16, d: [bf16, f32], tile: 64x64x32, waves: 2x2}
-  - {only_on: &rdna4 [gfx1200, gfx1201], a: bf16, d: [bf16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: bf16, d: [bf16, f32], tile: [64x64x256, 96x128x64], waves: 2x2}
-  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: TN, tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [TN, NN], tile: 32x16x512, waves: 2x1, lds_buffers: 4, stream_k: true, waves_k: 2}
-  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [NT, TT], tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: [bf16, f32], tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [NN, TT], tile: 64x64x32, waves: 2x2}
-  - {only_on: gfx1250, a: bf16, d: [bf16, f32], tile: 256x128x64, waves: 2x2}
-  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: TN, tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: TN, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: [NN, NT, TT], tile: 16x32x256, waves: 1x2, stream_k: true, waves_k: 2}
-  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: [TN, NN, NT], tile: 64x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: bf16, d: [bf16, f32], tile: [64x64x32, 128x128x64], waves: 2x2}
-  - {only_on: gfx90a, a: bf16, d: [bf16, f32], tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: [TN, NT, TT], tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: bf16, d: [bf16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: [NN, NT, TT], tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: [bf16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &like_gfx1100 [gfx1100, gfx1101, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: [bf16, f32], layout: NT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &like_gfx1102 [gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: [bf16, f32], layout: NN, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: bf16, d: [bf16, f32], layout: TT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &like_gfx1150 [gfx1150, gfx1152, gfx1153], a: bf16, d: [bf16, f32], layout: NN, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: bf16, d: [bf16, f32], layout: TT, tile: 16x32x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: bf16, d: [bf16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: bf16, d: [bf16, f32], tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101], a: bf16, d: [bf16, f32], layout: [NN, TT], tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103], a: bf16, d: [bf16, f32], layout: NT, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: [bf16, f32], layout: NN, tile: 64x32x128, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: [bf16, f32], layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: *rdna3, a: bf16, d: [bf16, f32], layout: TT, tile: 32x64x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: [bf16, f32], layout: [TN, NT], tile: 32x64x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: [bf16, f32], layout: TT, tile: [64x32x128, 96x64x32], waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: [bf16, f32], layout: NT, tile: 64x64x32, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: bf16, d: [bf16, f32], layout: [NN, NT], tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1151, a: bf16, d: [bf16, f32], layout: [TN, TT], tile: 64x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: [bf16, f32], layout: NN, tile: 64x96x32, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101], a: bf16, d: [bf16, f32], layout: NN, tile: 64x128x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: bf16, d: [bf16, f32], layout: TT, tile: 128x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: [bf16, f32], tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: bf16, d: [bf16, f32], tile: 96x96x64, waves: 2x2}
+  - {only_on: &rdna4 [gfx1200, gfx1201], a: bf16, d: [bf16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: NN, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], tile: 32x32x256, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: [NT, TT], tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: [NN, NT], tile: 64x32x128, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: TT, tile: 32x64x128, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: NN, tile: 128x96x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: NT, tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: [bf16, f32], layout: [TN, TT], tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], tile: 32x16x128, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [NN, TT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [NN, NT], tile: 16x64x128, waves: 1x4}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: NT, tile: 64x16x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: TT, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [TN, NN, NT], tile: 64x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: TT, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: [bf16, f32], layout: [TN, NN, NT, TT], tile: 128x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], tile: 16x16x128, waves: 1x1, waves_k: 4}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: [NN, TT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: NT, tile: 16x32x128, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: [NN, TT], tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], tile: 48x64x128, waves: 1x4, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: [NN, NT, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx90a, a: bf16, d: [bf16, f32], layout: [NN, NT, TT], tile: 128x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], tile: 16x16x128, waves: 1x1, waves_k: 4}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: TT, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: [NN, NT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: NN, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: [NT, TT], tile: 32x64x128, waves: 2x2, stream_k: true}
   - {only_on: gfx942, a: bf16, d: [bf16, f32], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: [NN, NT, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: NT, tile: 128x64x128, waves: 2x2, stream_k: true}
   - {only_on: gfx942, a: bf16, d: [bf16, f32], tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: [TN, TT], tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx950, a: bf16, d: [bf16, f32], tile: 32x16x256, waves: 2x1, lds_buffers: 4, stream_k: true, waves_k: 2}
-  - {only_on: gfx950, a: bf16, d: [bf16, f32], tile: [32x32x128, 64x64x32], waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: TT, tile: 16x64x128, waves: 1x4, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: [bf16, f32], tile: [64x64x128, 256x128x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: [NN, TT], tile: 128x128x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: [bf16, f32], layout: NT, tile: 192x256x64, waves: 2x4}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: TT, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], tile: 16x32x128, waves: 1x2, waves_k: 2}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: NN, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: [NT, TT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: NN, tile: 64x32x128, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: [TN, NN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: NT, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: [bf16, f32], layout: [TN, NN, TT], tile: 160x160x64, waves: 2x2}
 
-  - {only_on: *rdna3, a: f16, d: [f16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: f16, d: [f16, f32], tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: f16, d: [f16, f32], tile: 64x64x32, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: [f16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: f16, d: [f16, f32], tile: [64x64x256, 96x128x64], waves: 2x2}
-  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: [TN, NN, NT], tile: 32x16x512, waves: 2x1, lds_buffers: 4, stream_k: true, waves_k: 2}
-  - {only_on: gfx1250, a: f16, d: [f16, f32], tile: [32x32x128, 128x128x64], waves: 2x2}
-  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: TT, tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx1250, a: f16, d: [f16, f32], tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: [TN, NN, NT], tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx90a, a: f16, d: [f16, f32], tile: 16x32x256, waves: 1x2, stream_k: true, waves_k: 2}
-  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: NN, tile: 64x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: [TN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f16, d: [f16, f32], tile: 64x128x64, waves: 2x2}
-  - {only_on: gfx942, a: f16, d: [f16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f16, d: [f16, f32], layout: NT, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx942, a: f16, d: [f16, f32], tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: f16, d: [f16, f32], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: [f16, f32], tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: [f16, f32], tile: 32x16x256, waves: 2x1, lds_buffers: 4, stream_k: true, waves_k: 2}
-  - {only_on: gfx950, a: f16, d: [f16, f32], tile: 32x32x128, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: [f16, f32], tile: 16x64x128, waves: 1x4, stream_k: true}
-  - {only_on: gfx950, a: f16, d: [f16, f32], tile: [64x64x128, 256x128x64], waves: 2x2, stream_k: true}
+  - {only_on: *rdna3, a: f16, d: [f16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: [f16, f32], layout: NT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1102, a: f16, d: [f16, f32], layout: NN, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: f16, d: [f16, f32], layout: TT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f16, d: [f16, f32], layout: NN, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f16, d: [f16, f32], layout: TT, tile: 16x32x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: f16, d: [f16, f32], tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: [f16, f32], tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101], a: f16, d: [f16, f32], layout: [NN, TT], tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: f16, d: [f16, f32], layout: NT, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: [f16, f32], layout: NN, tile: 64x32x128, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: [f16, f32], layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: *rdna3, a: f16, d: [f16, f32], layout: TT, tile: 32x64x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: [f16, f32], layout: [TN, NT], tile: 32x64x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: [f16, f32], layout: TT, tile: [64x32x128, 96x64x32], waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: [f16, f32], layout: NT, tile: 64x64x32, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: f16, d: [f16, f32], layout: [NN, NT], tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1151, a: f16, d: [f16, f32], layout: [TN, TT], tile: 64x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: [f16, f32], layout: NN, tile: 64x96x32, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101], a: f16, d: [f16, f32], layout: NN, tile: 64x128x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: [f16, f32], layout: TT, tile: 128x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: [f16, f32], tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: [f16, f32], tile: 96x96x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: NN, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], tile: 32x32x256, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: [NT, TT], tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: [NN, NT], tile: 64x32x128, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: TT, tile: 32x64x128, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: NN, tile: 128x96x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: NT, tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: [f16, f32], layout: [TN, TT], tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], tile: 32x16x128, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: [NN, TT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: [NN, NT], tile: 16x64x128, waves: 1x4}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: NT, tile: 64x16x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: TT, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: [TN, NN, NT], tile: 64x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: TT, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: [f16, f32], layout: [TN, NN, NT, TT], tile: 128x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], tile: 16x16x128, waves: 1x1, waves_k: 4}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: NN, tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: NT, tile: 16x32x128, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: TT, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: [NN, TT], tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], tile: 48x64x128, waves: 1x4, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: [NN, NT, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx90a, a: f16, d: [f16, f32], layout: [NN, NT, TT], tile: 128x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: [TN, NN, NT, TT], tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: [TN, NT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: NN, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: TT, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: [TN, NN, NT, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: NT, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: [TN, NN, TT], tile: 128x128x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: [f16, f32], layout: NT, tile: 192x192x64, waves: 2x4}
+  - {only_on: gfx950, a: f16, d: [f16, f32], tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: [f16, f32], layout: [NN, TT], tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: [f16, f32], tile: 16x32x128, waves: 1x2, waves_k: 2}
+  - {only_on: gfx950, a: f16, d: [f16, f32], layout: [NN, NT, TT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: [f16, f32], layout: [TN, NN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: [f16, f32], layout: NT, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: [f16, f32], layout: [TN, NN, TT], tile: 160x160x64, waves: 2x2}
 
-  - {only_on: *rdna3, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: f32, d: f32, tile: [48x16x64, 32x32x128], waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: f32, d: f32, tile: 64x64x16, waves: 2x2}
-  - {only_on: *rdna4, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: f32, d: f32, tile: 48x32x64, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: f32, d: f32, layout: TN, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx1250, a: f32, d: f32, layout: NN, tile: 16x16x128, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: f32, d: f32, layout: [NN, NT, TT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx1250, a: f32, d: f32, layout: [NT, TT], tile: 16x64x64, waves: 1x4, stream_k: true}
-  - {only_on: gfx1250, a: f32, d: f32, tile: 64x64x16, waves: 2x2}
-  - {only_on: gfx90a, a: f32, d: f32, tile: 16x16x128, waves: 1x1, waves_k: 4}
-  - {only_on: gfx90a, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx90a, a: f32, d: f32, tile: 32x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f32, d: f32, tile: 64x64x32, waves: 2x2}
-  - {only_on: gfx942, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f32, d: f32, layout: NT, tile: 16x32x128, waves: 1x2, waves_k: 2}
-  - {only_on: gfx942, a: f32, d: f32, tile: 32x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f32, d: f32, tile: 64x64x32, waves: 2x2}
-  - {only_on: gfx950, a: f32, d: f32, tile: 16x16x256, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: f32, d: f32, tile: 16x16x128, waves: 1x1, waves_k: 4}
-  - {only_on: gfx950, a: f32, d: f32, layout: [NT, TT], tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx950, a: f32, d: f32, layout: NN, tile: 32x48x128, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NT, TT], tile: 64x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: f32, d: f32, tile: 64x64x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: [TN, NN, TT], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: f32, d: f32, layout: [TN, NN, TT], tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f32, d: f32, layout: NT, tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: NT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 48x16x64, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101], a: f32, d: f32, layout: [TN, NN], tile: 32x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f32, d: f32, layout: NT, tile: 32x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna3, a: f32, d: f32, layout: TT, tile: 32x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: [TN, NN], tile: 32x48x64, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1151, a: f32, d: f32, layout: [TN, TT], tile: 48x64x64, waves: 1x4}
+  - {only_on: *rdna3, a: f32, d: f32, layout: [TN, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f32, d: f32, layout: [NN, NT], tile: 64x64x16, waves: 2x2}
+  - {only_on: *rdna4, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx1250, a: f32, d: f32, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f32, d: f32, tile: 16x32x128, waves: 1x2, waves_k: 2}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [NN, NT], tile: 32x16x64, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 16x32x64, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [NN, NT], tile: 16x64x64, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 64x16x64, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: f32, d: f32, tile: 64x64x16, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx90a, a: f32, d: f32, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f32, d: f32, layout: NN, tile: 32x16x64, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f32, d: f32, layout: [NT, TT], tile: 16x32x64, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f32, d: f32, tile: 32x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f32, d: f32, layout: [NN, NT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f32, d: f32, layout: TT, tile: 64x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx942, a: f32, d: f32, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f32, d: f32, layout: [NN, NT], tile: 32x16x64, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f32, d: f32, layout: TT, tile: 16x32x64, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f32, d: f32, layout: NT, tile: [32x32x64, 128x64x32], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f32, d: f32, layout: [TN, TT], tile: 64x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f32, d: f32, layout: NN, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 32x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f32, d: f32, layout: [NN, NT, TT], tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
 
-  - {only_on: *rdna3, a: i8, d: i32, layout: TN, bias: none, tile: 16x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 16x16x1024, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 32x16x1024, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: *rdna3, a: i8, d: i32, bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: *rdna3, a: i8, d: i32, layout: [TN, NN, TT], bias: none, tile: 128x16x256, waves: 4x1}
-  - {only_on: *rdna3, a: i8, d: i32, layout: NT, bias: none, tile: 128x16x256, waves: 4x1, stream_k: true}
-  - {only_on: *rdna3, a: i8, d: i32, bias: none, tile: 64x64x32, waves: 2x2}
-  - {only_on: *rdna4, a: i8, d: i32, bias: none, tile: 32x16x1024, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: *rdna4, a: i8, d: i32, layout: TN, bias: none, tile: 32x32x512, waves: 2x2}
-  - {only_on: *rdna4, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 32x64x512, waves: 2x2}
-  - {only_on: *rdna4, a: i8, d: i32, bias: none, tile: 128x64x128, waves: 2x2}
-  - {only_on: gfx1250, a: i8, d: i32, layout: TN, bias: none, tile: 16x16x1024, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: i8, d: i32, layout: [TN, TT], bias: none, tile: [32x32x512, 256x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: i8, d: i32, layout: NN, bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx1250, a: i8, d: i32, layout: [NN, NT], bias: none, tile: 128x16x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: i8, d: i32, layout: [TN, NN, TT], bias: none, tile: 64x64x128, waves: 2x2}
-  - {only_on: gfx1250, a: i8, d: i32, layout: [TN, NT, TT], bias: none, tile: 64x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: i8, d: i32, layout: NN, bias: none, tile: 128x128x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: i8, d: i32, layout: NT, bias: none, tile: 128x128x128, waves: 2x2}
-  - {only_on: gfx90a, a: i8, d: i32, layout: TN, bias: none, tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx90a, a: i8, d: i32, layout: [TN, NN, NT], bias: none, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx90a, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx90a, a: i8, d: i32, layout: TT, bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx90a, a: i8, d: i32, layout: [NN, NT], bias: none, tile: 16x128x256, waves: 1x4, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: i8, d: i32, bias: none, tile: 16x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: i8, d: i32, bias: none, tile: 16x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: i8, d: i32, layout: NT, bias: none, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103], a: i8, d: i32, layout: TT, bias: none, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: i8, d: i32, bias: none, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: i8, d: i32, bias: none, tile: 16x16x1024, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 16x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: i8, d: i32, bias: none, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: i8, d: i32, layout: NN, bias: none, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101], a: i8, d: i32, layout: TT, bias: none, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: i8, d: i32, layout: NT, bias: none, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: i8, d: i32, layout: NT, bias: none, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: i8, d: i32, layout: TT, bias: none, tile: 16x32x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: i8, d: i32, layout: NN, bias: none, tile: 16x48x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1151, a: i8, d: i32, layout: TT, bias: none, tile: 48x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna3, a: i8, d: i32, layout: NN, bias: none, tile: 64x16x256, waves: 4x1}
+  - {only_on: *rdna3, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: i8, d: i32, layout: NT, bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
+  - {only_on: *like_gfx1150, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 64x16x256, waves: 4x1}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: i8, d: i32, layout: NT, bias: none, tile: 128x16x256, waves: 4x1, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: i8, d: i32, layout: NT, bias: none, tile: 16x128x256, waves: 1x4, stream_k: true}
+  - {only_on: [gfx1102, gfx1103], a: i8, d: i32, layout: TT, bias: none, tile: 128x16x256, waves: 4x1, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: i8, d: i32, layout: [TN, NN, NT, TT], bias: none, tile: 64x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: i8, d: i32, layout: [TN, NN, NT, TT], bias: none, tile: 64x64x32, waves: 2x2}
+  - {only_on: *rdna4, a: i8, d: i32, bias: none, tile: 16x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: i8, d: i32, bias: none, tile: 32x16x512, waves: 2x1, waves_k: 2}
+  - {only_on: *rdna4, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 32x32x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: i8, d: i32, layout: NN, bias: none, tile: 64x32x256, waves: 2x2}
+  - {only_on: *rdna4, a: i8, d: i32, bias: none, tile: 64x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 64x64x256, waves: 2x2}
+  - {only_on: *rdna4, a: i8, d: i32, layout: [NN, NT], bias: none, tile: 128x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: i8, d: i32, layout: TT, bias: none, tile: 64x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: i8, d: i32, bias: none, tile: 16x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: i8, d: i32, bias: none, tile: [32x32x256, 64x64x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 16x128x256, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 64x64x128, waves: 2x2}
+  - {only_on: gfx1250, a: i8, d: i32, layout: NT, bias: none, tile: 32x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: i8, d: i32, layout: NT, bias: none, tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx1250, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 128x128x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: i8, d: i32, bias: none, tile: 160x160x128, waves: 2x2}
+  - {only_on: gfx90a, a: i8, d: i32, bias: none, tile: 16x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx90a, a: i8, d: i32, bias: none, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: i8, d: i32, layout: TT, bias: none, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: i8, d: i32, layout: NN, bias: none, tile: 16x32x256, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
   - {only_on: gfx90a, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 128x16x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx90a, a: i8, d: i32, bias: none, tile: 64x64x64, waves: 2x2}
-  - {only_on: gfx942, a: i8, d: i32, layout: TN, bias: none, tile: 16x16x1024, waves: 1x1, waves_k: 4}
+  - {only_on: gfx90a, a: i8, d: i32, layout: [TN, NN, NT, TT], bias: none, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx942, a: i8, d: i32, bias: none, tile: 16x16x256, waves: 1x1, waves_k: 4}
   - {only_on: gfx942, a: i8, d: i32, bias: none, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx942, a: i8, d: i32, layout: [NN, NT], bias: none, tile: 128x16x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx942, a: i8, d: i32, bias: none, tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: i8, d: i32, layout: [NN, NT], bias: none, tile: 64x64x64, waves: 2x2}
-  - {only_on: gfx942, a: i8, d: i32, layout: NT, bias: none, tile: 96x128x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: i8, d: i32, bias: none, tile: 128x128x128, waves: 2x2}
-  - {only_on: gfx950, a: i8, d: i32, layout: TN, bias: none, tile: 16x16x1024, waves: 1x1, lds_buffers: 4, waves_k: 4}
-  - {only_on: gfx950, a: i8, d: i32, layout: TN, bias: none, tile: 32x16x1024, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx950, a: i8, d: i32, layout: [TN, NN, NT], bias: none, tile: 32x32x256, waves: 2x2}
-  - {only_on: gfx950, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 64x16x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
-  - {only_on: gfx950, a: i8, d: i32, layout: [TN, NN], bias: none, tile: 128x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 64x128x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: i8, d: i32, bias: none, tile: 128x128x128, waves: 2x2}
+  - {only_on: gfx942, a: i8, d: i32, layout: TT, bias: none, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: i8, d: i32, layout: [NN, NT], bias: none, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx942, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 16x128x256, waves: 1x4, stream_k: true}
+  - {only_on: gfx942, a: i8, d: i32, layout: [TN, NN], bias: none, tile: [64x64x128, 256x128x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: i8, d: i32, layout: NN, bias: none, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx942, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 64x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: i8, d: i32, bias: none, tile: 128x96x128, waves: 2x2}
+  - {only_on: gfx942, a: i8, d: i32, layout: NT, bias: none, tile: 96x128x64, waves: 2x2}
+  - {only_on: gfx942, a: i8, d: i32, layout: [NN, NT, TT], bias: none, tile: 128x128x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: i8, d: i32, layout: TT, bias: none, tile: 256x128x128, waves: 4x2}
+  - {only_on: gfx950, a: i8, d: i32, bias: none, tile: 16x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: i8, d: i32, bias: none, tile: 16x32x256, waves: 1x2, waves_k: 2}
+  - {only_on: gfx950, a: i8, d: i32, layout: NN, bias: none, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx950, a: i8, d: i32, layout: NT, bias: none, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: i8, d: i32, layout: TT, bias: none, tile: 16x64x256, waves: 1x4, stream_k: true}
+  - {only_on: gfx950, a: i8, d: i32, layout: NN, bias: none, tile: [32x64x256, 128x64x256], waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: i8, d: i32, layout: NT, bias: none, tile: 16x128x256, waves: 1x4, stream_k: true}
+  - {only_on: gfx950, a: i8, d: i32, layout: [TN, TT], bias: none, tile: 64x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: i8, d: i32, layout: [NN, TT], bias: none, tile: 64x64x128, waves: 2x2}
+  - {only_on: gfx950, a: i8, d: i32, layout: NT, bias: none, tile: 128x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: i8, d: i32, bias: none, tile: 128x96x128, waves: 2x2}
+  - {only_on: gfx950, a: i8, d: i32, layout: [NT, TT], bias: none, tile: 128x128x128, waves: 2x2}
+  - {only_on: gfx950, a: i8, d: i32, layout: NN, bias: none, tile: 256x128x128, waves: 4x2}
 
-  - {only_on: gfx90a, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: [16x16x128, 32x32x64], waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx90a, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: [64x64x16, 128x96x16], waves: 2x2}
-  - {only_on: gfx942, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: 32x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: 48x64x32, waves: 1x4}
-  - {only_on: gfx950, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: 16x16x128, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: 32x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: f64, d: f64, alpha_vector: false, bias: none, activation: none, tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx90a, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 32x64x32, waves: 2x2}
+  - {only_on: gfx90a, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 128x64x16, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: [32x32x64, 128x128x16], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx950, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 32x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f64, d: f64, layout: [TN, NN, NT, TT], alpha_vector: false, bias: none, activation: none, tile: 64x64x16, waves: 2x2}

@@ -1,124 +1,138 @@
 # Written by `subtile cover`, from the grid of this name.
 # yaml-language-server: $schema=spec.schema.json
-# Checksum: 3249b551
+# Checksum: 056b3410
 targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {layout: TN, bias: any, activation: any, residual: true}
 solutions:
-  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: bf16, gate: [false, true], tile: 48x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: bf16, d: bf16, gate: [false, true], tile: 128x64x64, waves: 2x2}
-  - {only_on: &rdna4 [gfx1200, gfx1201], a: bf16, d: bf16, gate: [false, true], tile: 32x32x512, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna4, a: bf16, d: bf16, gate: [false, true], tile: 128x64x64, waves: 2x2}
-  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 128x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx90a, a: bf16, d: bf16, gate: [false, true], tile: 32x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx90a, a: bf16, d: bf16, gate: [false, true], tile: 64x48x128, waves: 4x1, stream_k: true}
-  - {only_on: gfx90a, a: bf16, d: bf16, gate: [false, true], tile: 128x64x64, waves: 2x2}
-  - {only_on: gfx942, a: bf16, d: bf16, gate: [false, true], tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx942, a: bf16, d: bf16, gate: [false, true], tile: [32x32x256, 64x64x256, 128x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: bf16, gate: [false, true], tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: bf16, d: bf16, gate: [false, true], tile: 64x16x128, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: bf16, gate: [false, true], tile: [64x64x256, 256x128x64], waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: bf16, gate: [false, true], tile: 128x128x128, waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: bf16, tile: 128x128x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: bf16, tile: 256x256x64, waves: 4x2}
+  - {only_on: &like_gfx1100 [gfx1100, gfx1101], a: bf16, d: bf16, gate: [false, true], tile: 48x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: &like_gfx1102 [gfx1102, gfx1103, gfx1151], a: bf16, d: bf16, tile: 64x32x128, waves: 2x2}
+  - {only_on: *like_gfx1100, a: bf16, d: bf16, gate: true, tile: 64x64x64, waves: 2x2}
+  - {only_on: *like_gfx1102, a: bf16, d: bf16, gate: true, tile: 64x64x128, waves: 2x2}
+  - {only_on: &like_gfx1150 [gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, gate: [false, true], tile: 128x32x128, waves: 2x2}
+  - {only_on: *like_gfx1100, a: bf16, d: bf16, tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
+  - {only_on: &rdna4 [gfx1200, gfx1201], a: bf16, d: bf16, gate: [false, true], tile: 48x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna4, a: bf16, d: bf16, gate: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 64x16x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, tile: 32x32x128, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 128x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, gate: [false, true], tile: 256x128x64, waves: 4x2}
+  - {only_on: gfx90a, a: bf16, d: bf16, tile: 16x16x128, waves: 1x1, waves_k: 4}
+  - {only_on: gfx90a, a: bf16, d: bf16, gate: true, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, tile: 64x48x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, gate: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx90a, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: bf16, d: bf16, gate: true, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: bf16, d: bf16, tile: 64x16x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, gate: [false, true], tile: [64x64x128, 256x128x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, gate: [false, true], tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: bf16, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx950, a: bf16, d: bf16, gate: true, tile: [32x32x128, 64x64x128, 256x128x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, tile: [64x32x128, 128x64x128, 256x256x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, gate: [false, true], tile: 128x128x64, waves: 2x2}
 
-  - {only_on: *rdna3, a: f16, d: f16, tile: 48x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: f16, d: f16, tile: 128x64x64, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, tile: [64x32x256, 128x128x64], waves: 2x2}
+  - {only_on: *like_gfx1100, a: f16, d: f16, tile: 48x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1102, a: f16, d: f16, tile: 64x48x128, waves: 4x1}
+  - {only_on: *like_gfx1150, a: f16, d: f16, tile: 128x32x128, waves: 2x2}
+  - {only_on: *like_gfx1100, a: f16, d: f16, tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f16, d: f16, tile: 128x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, tile: 48x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
   - {only_on: gfx1250, a: f16, d: f16, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: f16, d: f16, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: f16, d: f16, tile: 128x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx90a, a: f16, d: f16, tile: 32x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: f16, tile: [64x32x128, 128x128x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: f16, tile: 16x16x128, waves: 1x1, waves_k: 4}
   - {only_on: gfx90a, a: f16, d: f16, tile: 64x48x128, waves: 4x1, stream_k: true}
-  - {only_on: gfx90a, a: f16, d: f16, tile: 128x64x64, waves: 2x2}
-  - {only_on: gfx942, a: f16, d: f16, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx942, a: f16, d: f16, tile: [32x32x256, 64x64x256, 128x128x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: f16, tile: 64x16x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, tile: [64x64x128, 256x128x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
   - {only_on: gfx950, a: f16, d: f16, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: f16, d: f16, tile: 64x16x128, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: f16, d: f16, tile: [64x64x256, 256x128x64], waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: f16, d: f16, tile: 128x128x128, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: f16, tile: 256x256x64, waves: 4x2}
+  - {only_on: gfx950, a: f16, d: f16, tile: [64x32x128, 128x64x128, 256x256x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
 
-  - {only_on: *rdna3, a: i8, d: bf16, scale: any, tile: 64x16x512, waves: 4x1}
-  - {only_on: *rdna3, a: i8, d: bf16, scale: any, tile: 64x64x64, waves: 2x2}
-  - {only_on: *rdna4, a: [i8, fp8], d: bf16, scale: any, tile: 64x16x512, waves: 4x1}
-  - {only_on: *rdna4, a: [i8, fp8], d: bf16, scale: any, tile: 128x128x128, waves: 2x2}
-  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: 32x16x1024, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: 64x48x256, waves: 4x1}
-  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: [64x64x256, 128x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: 256x192x128, waves: 4x2}
-  - {only_on: gfx90a, a: i8, d: bf16, scale: any, tile: 16x16x1024, waves: 1x1, waves_k: 4}
-  - {only_on: gfx90a, a: i8, d: bf16, scale: any, tile: 64x32x256, waves: 2x2}
-  - {only_on: gfx942, a: [i8, fp8_fnuz], d: bf16, scale: any, tile: [16x16x1024, 32x32x512], waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: [i8, fp8_fnuz], d: bf16, scale: any, tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: [i8, fp8_fnuz], d: bf16, scale: any, tile: 128x128x256, waves: 2x2}
-  - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: 16x16x1024, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1100, a: i8, d: bf16, scale: any, tile: 32x16x512, waves: 2x1, waves_k: 2}
+  - {only_on: [gfx1102, gfx1103], a: i8, d: bf16, scale: any, tile: 64x16x256, waves: 4x1}
+  - {only_on: *like_gfx1150, a: i8, d: bf16, scale: any, tile: 128x16x256, waves: 4x1}
+  - {only_on: gfx1151, a: i8, d: bf16, scale: any, tile: 64x32x256, waves: 2x2}
+  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: i8, d: bf16, scale: any, tile: 64x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: [i8, fp8], d: bf16, scale: any, tile: [64x32x512, 128x128x128], waves: 2x2}
+  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: [64x32x256, 256x128x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: [i8, fp8], d: bf16, scale: any, tile: 96x96x128, waves: 2x2}
+  - {only_on: gfx90a, a: i8, d: bf16, scale: any, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: i8, d: bf16, scale: any, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx942, a: [i8, fp8_fnuz], d: bf16, scale: any, tile: 16x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx942, a: [i8, fp8_fnuz], d: bf16, scale: any, tile: [64x32x256, 256x128x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: [i8, fp8_fnuz], d: bf16, scale: any, tile: 96x96x128, waves: 2x2}
   - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: [64x64x256, 256x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: [64x64x512, 128x128x256], waves: 2x2}
+  - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: 64x32x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: [64x64x256, 128x128x128], waves: 2x2}
 
-  - {only_on: *rdna4, a: fp8, d: bf16, scale: block, tile: [64x32x512, 128x128x256], waves: 2x2}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 32x16x1024, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 64x16x1024, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 64x64x256, waves: 2x2}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: [128x64x256, 256x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: [16x16x1024, 32x32x512], waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: [64x64x256, 96x96x256], waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: fp8, d: bf16, scale: block, tile: [64x32x512, 128x128x128], waves: 2x2}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: [64x32x256, 256x128x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 128x64x128, waves: 2x2}
+  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, stream_k: [true, false], waves_k: 2}
+  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 64x64x256, waves: 2x2, stream_k: true}
   - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 128x128x128, waves: 2x2}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 16x16x1024, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 64x64x256, waves: 2x2, stream_k: [true, false]}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 128x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 256x128x128, waves: 4x2}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 64x32x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: [64x64x256, 128x128x128], waves: 2x2}
 
-  - {only_on: *rdna3, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x4x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: *rdna3, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x48x256, waves: 4x1}
-  - {only_on: *rdna3, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x128x64, waves: 4x1, read_a: direct}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x4x256, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1102, a: [u4, mxfp4], b: bf16, d: bf16, tile: [64x8x256, 32x48x256], waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x48x128, waves: 4x1}
+  - {only_on: *like_gfx1100, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x48x256, waves: 4x1, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x128x64, waves: 4x1, read_a: direct}
   - {only_on: *rdna4, a: [u4, mxfp4], b: bf16, d: bf16, tile: 32x16x512, waves: 2x1, waves_k: 2}
   - {only_on: *rdna4, a: u4, b: bf16, d: bf16, tile: 64x48x256, waves: 4x1}
   - {only_on: *rdna4, a: mxfp4, b: bf16, d: bf16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: *rdna4, a: u4, b: bf16, d: bf16, tile: 128x128x128, waves: 8x1, read_a: direct}
-  - {only_on: gfx1250, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x16x512, waves: 4x1, stream_k: [true, false]}
-  - {only_on: gfx1250, a: mxfp4, b: bf16, d: bf16, tile: 64x48x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx90a, a: [u4, mxfp4], b: bf16, d: bf16, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx90a, a: [u4, mxfp4], b: bf16, d: bf16, tile: [64x16x512, 64x48x256], waves: 4x1, stream_k: true}
-  - {only_on: gfx90a, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: 32x16x1024, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x48x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x16x1024, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x16x512, waves: 4x1}
-  - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: 64x48x256, waves: 4x1, stream_k: true}
+  - {only_on: *rdna4, a: u4, b: bf16, d: bf16, tile: 128x128x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx1250, a: mxfp4, b: bf16, d: bf16, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: u4, b: bf16, d: bf16, tile: 64x16x256, waves: 4x1}
+  - {only_on: gfx1250, a: mxfp4, b: bf16, d: bf16, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: u4, b: bf16, d: bf16, tile: 128x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, b: bf16, d: bf16, tile: 128x64x64, waves: 8x1, read_a: direct}
+  - {only_on: gfx1250, a: u4, b: bf16, d: bf16, tile: 256x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx90a, a: mxfp4, b: bf16, d: bf16, tile: 32x16x128, waves: 2x1, waves_k: 2}
+  - {only_on: gfx90a, a: u4, b: bf16, d: bf16, tile: 64x16x128, waves: 4x1, stream_k: true}
+  - {only_on: gfx90a, a: mxfp4, b: bf16, d: bf16, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx90a, a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x48x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx90a, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: [64x16x256, 64x48x256], waves: 4x1, stream_k: true}
+  - {only_on: gfx942, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: [64x16x256, 64x48x256], waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, b: bf16, d: bf16, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, b: bf16, d: bf16, tile: 64x16x256, waves: 4x1}
   - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx950, a: [u4, mxfp4], b: bf16, d: bf16, tile: 128x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, b: bf16, d: bf16, tile: 256x64x128, waves: 8x1, read_a: direct}
-  - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: 256x128x128, waves: 8x1, read_a: direct}
+  - {only_on: gfx950, a: mxfp4, b: bf16, d: bf16, tile: 128x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, b: bf16, d: bf16, tile: 256x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx950, a: u4, b: bf16, d: bf16, tile: 256x128x64, waves: 8x1, read_a: direct}
 
   - {only_on: *rdna3, a: u4, b: f16, d: f16, tile: 64x4x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: u4, b: f16, d: f16, tile: [64x16x512, 64x48x256], waves: 4x1, stream_k: true}
-  - {only_on: *rdna3, a: u4, b: f16, d: f16, tile: 128x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx1151, a: u4, b: f16, d: f16, tile: 16x16x512, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1100, a: u4, b: f16, d: f16, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: [gfx1102, gfx1103], a: u4, b: f16, d: f16, tile: 64x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: u4, b: f16, d: f16, tile: 128x16x256, waves: 4x1}
+  - {only_on: *like_gfx1100, a: u4, b: f16, d: f16, tile: 64x48x128, waves: 4x1}
+  - {only_on: gfx1151, a: u4, b: f16, d: f16, tile: 64x64x64, waves: 4x1, read_a: direct}
+  - {only_on: *rdna3, a: u4, b: f16, d: f16, tile: 128x128x64, waves: 4x1, read_a: direct}
   - {only_on: *rdna4, a: u4, b: f16, d: f16, tile: 32x16x512, waves: 2x1, waves_k: 2}
   - {only_on: *rdna4, a: u4, b: f16, d: f16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx1250, a: u4, b: f16, d: f16, tile: 64x16x512, waves: 4x1, stream_k: [true, false]}
-  - {only_on: gfx1250, a: u4, b: f16, d: f16, tile: 256x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx90a, a: u4, b: f16, d: f16, tile: 32x16x512, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: u4, b: f16, d: f16, tile: 64x16x256, waves: 4x1}
+  - {only_on: gfx1250, a: u4, b: f16, d: f16, tile: 128x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: u4, b: f16, d: f16, tile: 256x64x64, waves: 4x1, read_a: direct}
   - {only_on: gfx90a, a: u4, b: f16, d: f16, tile: 64x16x128, waves: 4x1}
-  - {only_on: gfx90a, a: u4, b: f16, d: f16, tile: 64x16x1024, waves: 1x1, stream_k: true, waves_k: 8}
-  - {only_on: gfx90a, a: u4, b: f16, d: f16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 48x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 48x16x1024, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 64x48x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 128x64x128, waves: 4x1, read_a: direct}
-  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 256x128x128, waves: 8x1, read_a: direct}
+  - {only_on: gfx90a, a: u4, b: f16, d: f16, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx90a, a: u4, b: f16, d: f16, tile: 128x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 32x16x128, waves: 2x1, waves_k: 2}
+  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 128x64x64, waves: 4x1, read_a: direct}
+  - {only_on: gfx942, a: u4, b: f16, d: f16, tile: 128x96x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: 64x16x512, waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: u4, b: f16, d: f16, tile: [64x64x128, 128x128x128], waves: 4x1, read_a: direct}

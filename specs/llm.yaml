@@ -1,41 +1,54 @@
 # Written by `subtile tune`: the fastest candidate for each size, by the speed model.
 # yaml-language-server: $schema=spec.schema.json
+# Checksum: 8cce6ea5
 targets: [gfx942, gfx950]
 defaults: {a: bf16, d: bf16, layout: TN}
 solutions:
   - only_on: [gfx942]
     tile: 16x16x512
     waves: 1x1
-    prefer_for: [6144x16x4096, 8192x16x8192]
   - only_on: [gfx942]
     tile: 16x16x512
     waves: 1x1
     stream_k: true
     waves_k: 4
-    prefer_for: [128x16x4096, 128x64x4096, 256x16x7168, 256x32x7168, 256x64x7168, 1280x16x8192,
-      2112x16x7168]
+    prefer_for: [128x16x4096, 128x64x4096, 256x16x7168, 256x32x7168]
+  - only_on: [gfx942]
+    tile: 32x16x256
+    waves: 2x1
+    stream_k: true
+    waves_k: 2
+    prefer_for: [1280x16x8192, 2112x16x7168, 8192x16x1024]
   - only_on: [gfx942]
     tile: 32x32x256
     waves: 1x1
     stream_k: true
     waves_k: 4
-    prefer_for: [256x128x7168, 1280x32x8192, 2112x32x7168, 8192x16x1024, 8192x32x1024]
+  - only_on: [gfx942]
+    tile: 32x32x256
+    waves: 2x2
+    stream_k: true
+    prefer_for: [256x64x7168, 256x128x7168, 1280x32x8192, 2112x32x7168, 8192x32x1024]
   - only_on: [gfx942]
     tile: 48x32x256
     waves: 1x1
     stream_k: true
     waves_k: 4
-    prefer_for: [1280x64x8192, 1280x128x8192, 2112x64x7168, 4096x16x14336, 4096x32x14336, 6144x32x4096,
-      8192x16x28672, 8192x32x8192, 8192x32x28672]
+    prefer_for: [1280x64x8192, 4096x32x14336, 6144x32x4096, 8192x32x8192, 8192x32x28672]
   - only_on: [gfx942]
     tile: 48x32x256
     waves: 1x1
     waves_k: 4
-    prefer_for: [6144x64x4096, 28672x16x4096, 28672x32x4096]
+    prefer_for: [28672x32x4096]
+  - only_on: [gfx942]
+    tile: 64x16x128
+    waves: 4x1
+    split_k: 4
+    prefer_for: [4096x16x14336, 6144x16x4096, 8192x16x8192, 8192x16x28672, 28672x16x4096]
   - only_on: [gfx942]
     tile: 64x48x256
     waves: 4x1
-    prefer_for: [6144x128x4096, 8192x64x1024]
+    prefer_for: [8192x64x1024]
   - only_on: [gfx942]
     tile: 64x64x64
     waves: 2x2
@@ -43,17 +56,18 @@ solutions:
   - only_on: [gfx942]
     tile: 64x64x128
     waves: 2x2
-    prefer_for: [28672x64x4096]
+    prefer_for: [8192x128x1024, 28672x64x4096]
   - only_on: [gfx942]
     tile: 64x64x256
     waves: 2x2
     stream_k: true
-    prefer_for: [256x1024x7168, 2112x128x7168, 4096x64x14336, 8192x64x8192, 8192x64x28672, 8192x128x1024]
+    prefer_for: [256x1024x7168, 1280x128x8192, 2112x64x7168, 2112x128x7168, 4096x64x14336, 6144x64x4096,
+      6144x128x4096, 8192x64x8192, 8192x64x28672]
   - only_on: [gfx942]
     tile: 96x128x128
     waves: 2x2
     stream_k: true
-    prefer_for: [2112x1024x7168, 4096x128x14336, 8192x128x8192, 28672x128x4096]
+    prefer_for: [4096x128x14336, 8192x128x8192, 28672x128x4096]
   - only_on: [gfx942]
     tile: 128x128x64
     waves: 2x2
@@ -61,26 +75,32 @@ solutions:
     tile: 128x128x128
     waves: 2x2
     stream_k: true
-    prefer_for: [256x8192x7168, 1280x1024x8192, 4096x1024x14336, 8192x128x28672]
+    prefer_for: [256x8192x7168, 1280x1024x8192, 2112x1024x7168, 8192x128x28672]
   - only_on: [gfx942]
     tile: 160x160x64
     waves: 2x2
+    prefer_for: [6144x1024x4096]
   - only_on: [gfx942]
     tile: 256x128x64
     waves: 2x2
-    prefer_for: [6144x1024x4096, 8192x1024x1024, 8192x1024x8192, 8192x1024x28672]
+    prefer_for: [8192x1024x1024]
   - only_on: [gfx942]
     tile: 256x224x64
     waves: 4x2
-    prefer_for: [1280x8192x8192, 8192x8192x1024, 8192x8192x8192, 8192x8192x28672]
+    prefer_for: [6144x8192x4096, 8192x8192x1024]
   - only_on: [gfx942]
     tile: 256x256x64
     waves: 2x2
-    prefer_for: [2112x8192x7168, 4096x8192x14336, 6144x8192x4096, 28672x1024x4096, 28672x8192x4096]
+    prefer_for: [2112x8192x7168, 28672x8192x4096]
+  - only_on: [gfx942]
+    tile: 256x256x64
+    waves: 2x2
+    stream_k: true
+    prefer_for: [1280x8192x8192, 4096x1024x14336, 4096x8192x14336, 8192x1024x8192, 8192x1024x28672,
+      8192x8192x8192, 8192x8192x28672, 28672x1024x4096]
   - only_on: [gfx950]
     tile: 16x16x256
     waves: 1x1
-    prefer_for: [6144x16x4096]
   - only_on: [gfx950]
     tile: 16x16x256
     waves: 1x1
@@ -92,26 +112,44 @@ solutions:
     waves: 2x1
     stream_k: true
     waves_k: 2
-    prefer_for: [256x64x7168, 1280x16x8192, 2112x16x7168]
+    prefer_for: [1280x16x8192]
+  - only_on: [gfx950]
+    tile: 32x16x512
+    waves: 2x1
+    waves_k: 2
+    prefer_for: [6144x16x4096, 8192x16x1024, 8192x16x8192]
   - only_on: [gfx950]
     tile: 32x32x256
     waves: 1x1
     lds_buffers: 4
     stream_k: true
     waves_k: 4
-    prefer_for: [256x128x7168, 1280x32x8192, 8192x16x1024, 8192x16x8192, 8192x32x1024]
+  - only_on: [gfx950]
+    tile: 32x32x256
+    waves: 2x2
+    stream_k: true
+    prefer_for: [256x64x7168, 256x128x7168, 1280x32x8192, 8192x32x1024]
   - only_on: [gfx950]
     tile: 48x32x256
     waves: 1x1
     lds_buffers: 4
     stream_k: true
     waves_k: 4
-    prefer_for: [1280x64x8192, 2112x32x7168, 2112x64x7168, 6144x32x4096, 6144x64x4096]
+    prefer_for: [6144x64x4096]
+  - only_on: [gfx950]
+    tile: 48x64x256
+    waves: 1x4
+    prefer_for: [6144x128x4096]
+  - only_on: [gfx950]
+    tile: 64x16x256
+    waves: 4x1
+    split_k: 4
+    prefer_for: [2112x16x7168, 4096x16x14336, 8192x16x28672]
   - only_on: [gfx950]
     tile: 64x32x256
     waves: 2x2
     stream_k: true
-    prefer_for: [4096x16x14336, 4096x32x14336, 8192x64x1024]
+    prefer_for: [1280x64x8192, 2112x32x7168, 4096x32x14336, 6144x32x4096, 8192x32x8192, 8192x64x1024]
   - only_on: [gfx950]
     tile: 64x64x64
     waves: 2x2
@@ -119,12 +157,13 @@ solutions:
     tile: 64x64x256
     waves: 2x2
     stream_k: true
-    prefer_for: [256x1024x7168, 1280x128x8192, 2112x128x7168, 4096x64x14336, 8192x128x1024]
+    prefer_for: [256x1024x7168, 1280x128x8192, 2112x64x7168, 2112x128x7168, 4096x64x14336, 8192x64x8192,
+      8192x128x1024, 8192x128x8192]
   - only_on: [gfx950]
     tile: 128x32x256
     waves: 2x2
     stream_k: true
-    prefer_for: [8192x16x28672, 8192x32x8192, 8192x32x28672, 28672x16x4096, 28672x32x4096]
+    prefer_for: [8192x32x28672, 28672x16x4096, 28672x32x4096]
   - only_on: [gfx950]
     tile: 128x64x64
     waves: 2x2
@@ -133,7 +172,7 @@ solutions:
     tile: 128x64x128
     waves: 2x2
     stream_k: true
-    prefer_for: [4096x128x14336, 6144x128x4096, 8192x64x8192, 8192x64x28672, 28672x64x4096]
+    prefer_for: [4096x128x14336, 8192x64x28672, 28672x64x4096]
   - only_on: [gfx950]
     tile: 128x128x128
     waves: 2x2
@@ -142,7 +181,7 @@ solutions:
     tile: 128x128x128
     waves: 2x2
     stream_k: true
-    prefer_for: [256x8192x7168, 1280x1024x8192, 2112x1024x7168, 8192x128x8192, 8192x128x28672]
+    prefer_for: [256x8192x7168, 1280x1024x8192, 2112x1024x7168, 8192x128x28672]
   - only_on: [gfx950]
     tile: 256x128x64
     waves: 2x2

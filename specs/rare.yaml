@@ -1,134 +1,234 @@
 # Written by `subtile cover`, from the grid of this name.
 # yaml-language-server: $schema=spec.schema.json
-# Checksum: a0437438
+# Checksum: d8ac7655
 targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
-defaults: {layout: [TN, NN, NT, TT], pointer_array: true}
+defaults: {layout: TN, pointer_array: true}
 solutions:
-  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 32x32x128, waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: xf32, d: f32, layout: TT, pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: xf32, d: f32, layout: TT, pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 64x64x64, waves: 2x2}
-  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 128x96x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: xf32, d: f32, layout: [NT, TT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, NT, TT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: [32x32x64, 64x64x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: xf32, d: f32, layout: NT, pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 128x96x16, waves: 2x2}
+  - {only_on: gfx942, a: xf32, d: f32, layout: [TN, NN, TT], pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx942, a: xf32, d: f32, layout: NT, pointer_array: false, alpha_vector: true, bias: any, activation: any, tile: 256x128x32, waves: 2x2, stream_k: true}
 
-  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f64, d: f64, pointer_array: false, tile: 16x16x32, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: f64, d: f64, pointer_array: false, tile: 16x16x64, waves: 1x1, waves_k: 4}
-  - {only_on: &rdna4 [gfx1200, gfx1201], a: f64, d: f64, pointer_array: false, tile: 16x16x32, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna4, a: f64, d: f64, pointer_array: false, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx1250, a: f64, d: f64, pointer_array: false, tile: 16x16x32, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx1250, a: f64, d: f64, pointer_array: false, tile: 64x64x8, waves: 2x2}
+  - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f64, d: f64, layout: [TN, NN, NT, TT], pointer_array: false, tile: 16x16x32, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna3, a: f64, d: f64, layout: [TN, NN, NT, TT], pointer_array: false, tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &rdna4 [gfx1200, gfx1201], a: f64, d: f64, layout: [TN, NN, NT, TT], pointer_array: false, tile: 16x16x32, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna4, a: f64, d: f64, layout: [TN, NN, NT, TT], pointer_array: false, tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f64, d: f64, layout: [TN, NN, NT, TT], pointer_array: false, tile: 16x16x32, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f64, d: f64, layout: [TN, NN, NT, TT], pointer_array: false, tile: 64x64x4, waves: 2x2}
 
-  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [TN, NT, TT], pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: TN, pointer_array: false, tile: 32x32x512, waves: 2x2}
-  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: TN, pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NN], pointer_array: false, tile: 32x32x512, waves: 2x2}
-  - {only_on: gfx1250, a: [mxfp4, mxfp8], d: bf16, layout: NN, pointer_array: false, tile: 64x48x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [NT, TT], pointer_array: false, tile: 32x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NT, TT], pointer_array: false, tile: 32x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: TN, pointer_array: false, tile: 128x64x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [NT, TT], pointer_array: false, tile: 128x64x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 256x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NN], pointer_array: false, tile: 256x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, pointer_array: false, tile: 256x256x256, waves: 4x2}
-  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [NT, TT], pointer_array: false, tile: 256x256x256, waves: 4x2}
-  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, layout: [TN, NN], pointer_array: false, tile: 32x32x512, waves: 2x2}
-  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [TN, NN], pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: mxfp8, d: bf16, layout: TN, pointer_array: false, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [NT, TT], pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, d: bf16, layout: NN, pointer_array: false, tile: 32x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NT, TT], pointer_array: false, tile: 64x128x128, waves: 2x2}
-  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, pointer_array: false, tile: 128x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, d: bf16, pointer_array: false, tile: 256x256x256, waves: 4x2}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, pointer_array: false, tile: 16x16x512, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, pointer_array: false, tile: 16x32x256, waves: 1x2, waves_k: 2}
+  - {only_on: gfx1250, a: [mxfp4, mxfp8], d: bf16, pointer_array: false, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [NN, NT], pointer_array: false, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: NN, pointer_array: false, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: TT, pointer_array: false, tile: [32x32x256, 256x256x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: TT, pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: NT, pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [NN, NT], pointer_array: false, tile: 128x64x128, waves: 2x2}
+  - {only_on: gfx1250, a: [mxfp4, mxfp8], d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 64x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: [mxfp4, mxfp8], d: bf16, layout: TT, pointer_array: false, tile: 64x128x128, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, pointer_array: false, tile: 128x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: NN, pointer_array: false, tile: 128x64x128, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, pointer_array: false, tile: 96x96x256, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: NT, pointer_array: false, tile: 128x128x128, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: [TN, NN], pointer_array: false, tile: 256x192x256, waves: 4x2}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: TT, pointer_array: false, tile: 192x256x256, waves: 2x4}
+  - {only_on: gfx1250, a: mxfp8, d: bf16, layout: [TN, NN], pointer_array: false, tile: 256x192x128, waves: 4x2}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, layout: NT, pointer_array: false, tile: 256x256x128, waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, pointer_array: false, tile: 16x16x512, waves: 1x1, waves_k: 4}
+  - {only_on: gfx950, a: mxfp8, d: bf16, pointer_array: false, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: mxfp8, d: bf16, pointer_array: false, tile: 16x32x256, waves: 1x2, waves_k: 2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, pointer_array: false, tile: 32x32x1024, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, layout: NN, pointer_array: false, tile: 64x16x256, waves: 4x1, stream_k: true}
+  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, layout: TT, pointer_array: false, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: [mxfp4, mxfp8], d: bf16, layout: NT, pointer_array: false, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, d: bf16, pointer_array: false, tile: [64x64x256, 160x160x256], waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 64x64x128, waves: 2x2}
+  - {only_on: gfx950, a: mxfp8, d: bf16, pointer_array: false, tile: 64x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NN, TT], pointer_array: false, tile: 64x64x128, waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [NN, NT, TT], pointer_array: false, tile: 64x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NN, TT], pointer_array: false, tile: 64x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: NT, pointer_array: false, tile: 64x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [TN, NT], pointer_array: false, tile: 128x128x128, waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: [NN, NT], pointer_array: false, tile: 256x128x256, waves: 4x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, layout: TT, pointer_array: false, tile: 128x256x256, waves: 2x4}
+  - {only_on: gfx950, a: mxfp8, d: bf16, layout: [NN, TT], pointer_array: false, tile: 256x128x128, waves: 4x2}
 
-  - {only_on: gfx1250, a: nvfp4, d: bf16, layout: TN, pointer_array: false, tile: 32x64x1024, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: nvfp4, d: bf16, layout: TN, pointer_array: false, tile: 256x128x256, waves: 2x2}
+  - {only_on: gfx1250, a: nvfp4, d: bf16, pointer_array: false, tile: 16x16x512, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: nvfp4, d: bf16, pointer_array: false, tile: 16x32x1024, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: nvfp4, d: bf16, pointer_array: false, tile: 64x64x256, waves: 2x2}
+  - {only_on: gfx1250, a: nvfp4, d: bf16, pointer_array: false, tile: 256x192x256, waves: 4x2}
 
-  - {only_on: *rdna4, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x32x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 96x128x64, waves: 2x2}
-  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 48x32x256, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 64x64x64, waves: 2x2}
-  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 128x256x64, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, NT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: f16, d: f16, layout: TT, pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, NT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx942, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 256x128x64, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: f16, d: f16, layout: TN, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 48x32x256, waves: 1x1, lds_buffers: 4, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 64x64x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, layout: NN, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN, NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 96x96x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 16x16x256, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [NN, NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 16x64x128, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [TN, NN], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 32x48x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: f16, layout: NN, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 64x32x128, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 128x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 96x96x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: NN, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 128x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [TN, NN, NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 256x256x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: [16x16x128, 32x32x128], waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: f16, layout: [NN, NT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f16, d: f16, layout: TT, pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 16x32x128, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, NT, TT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: [64x64x64, 256x256x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, TT], pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: f16, layout: NT, pointer_array: false, compute: fp8_fnuz, alpha_vector: true, bias: any, activation: any, tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN, NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: [16x16x128, 32x32x256], waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN, NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: [NN, NT, TT], pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: [128x128x128, 256x256x64], waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: f16, d: f16, pointer_array: false, compute: fp8, alpha_vector: true, bias: any, activation: any, tile: 256x128x64, waves: 2x2, stream_k: true}
 
-  - {only_on: *rdna3, a: bf16, d: bf16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: bf16, d: bf16, layout: [TN, NN, NT], tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: bf16, d: bf16, tile: 64x64x64, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: [NT, TT], tile: 64x128x128, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: [TN, NN], tile: 96x128x64, waves: 2x2}
-  - {only_on: gfx1250, a: bf16, d: bf16, layout: [TN, NN], tile: 32x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: bf16, layout: [NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx90a, a: bf16, d: bf16, layout: [TN, NN], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx90a, a: bf16, d: bf16, layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: bf16, d: bf16, layout: [TN, NN], tile: 64x48x128, waves: 4x1}
-  - {only_on: gfx90a, a: bf16, d: bf16, layout: NN, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: bf16, d: bf16, layout: [NT, TT], tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx942, a: bf16, d: bf16, layout: NN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: bf16, d: bf16, layout: TN, tile: 32x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: bf16, d: bf16, layout: NT, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: bf16, d: bf16, layout: NN, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: [NN, TT], tile: 64x64x64, waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NT], tile: 160x160x64, waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: [NN, TT], tile: 256x128x64, waves: 2x2, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &like_gfx1102 [gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: bf16, layout: NN, tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103], a: bf16, d: bf16, layout: TT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &rdna3_5 [gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: bf16, layout: [NT, TT], tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: bf16, d: bf16, tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &like_gfx1100 [gfx1100, gfx1101], a: bf16, d: bf16, layout: [NN, TT], tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: bf16, d: bf16, layout: NT, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: &like_gfx1150 [gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: NN, tile: 16x64x256, waves: 1x4, stream_k: true}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: [NN, NT], tile: 64x32x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: [NT, TT], tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: bf16, d: bf16, layout: [TN, NN, NT, TT], tile: 64x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: [TN, NT], tile: 64x64x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: NN, tile: 64x96x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: TT, tile: 96x64x32, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: bf16, d: bf16, tile: 32x32x256, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: [NN, TT], tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: NN, tile: 64x32x128, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: [NT, TT], tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: [TN, NN], tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: bf16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: bf16, d: bf16, tile: 32x16x128, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: [NN, TT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: NN, tile: 16x64x128, waves: 1x4}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: NT, tile: 16x64x128, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: TT, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: [TN, NN, NT], tile: 64x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: TT, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: NT, tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx1250, a: bf16, d: bf16, layout: [TN, NN, TT], tile: 256x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, tile: [16x16x128, 32x32x128], waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: [NN, NT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: TT, tile: 16x32x128, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: bf16, d: bf16, tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: [NN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: bf16, d: bf16, layout: [NN, NT, TT], tile: 64x128x64, waves: 2x2}
+  - {only_on: gfx90a, a: bf16, d: bf16, tile: 128x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: [TN, TT], tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: [NN, NT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: bf16, d: bf16, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: TT, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: [TN, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: [NN, NT], tile: 64x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: [TN, TT], tile: 128x128x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: NN, tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: NT, tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx942, a: bf16, d: bf16, layout: NT, tile: 256x256x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: bf16, d: bf16, tile: 16x32x128, waves: 1x2, waves_k: 2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: NN, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [NT, TT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN, TT], tile: 160x160x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: NT, tile: 256x128x32, waves: 2x2}
 
-  - {only_on: *rdna3, a: f16, d: f16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: f16, d: f16, layout: [TN, NN, NT], tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna3, a: f16, d: f16, tile: 64x64x64, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: f16, d: f16, layout: [NT, TT], tile: 64x128x128, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN], tile: 96x128x64, waves: 2x2}
-  - {only_on: gfx1250, a: f16, d: f16, layout: [TN, NN], tile: 32x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: f16, d: f16, layout: [NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx90a, a: f16, d: f16, layout: TN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx90a, a: f16, d: f16, layout: [NN, NT], tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f16, d: f16, layout: [TN, NN], tile: 64x48x128, waves: 4x1}
-  - {only_on: gfx90a, a: f16, d: f16, layout: [NT, TT], tile: 64x128x64, waves: 2x2}
-  - {only_on: gfx942, a: f16, d: f16, layout: NN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f16, d: f16, layout: TN, tile: 32x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: f16, layout: NT, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: f16, layout: NN, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: f16, d: f16, tile: 128x128x64, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx950, a: f16, d: f16, layout: TT, tile: 32x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN, NT], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: f16, d: f16, layout: [NN, TT], tile: 64x64x64, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NT], tile: 160x160x64, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: f16, layout: [NN, TT], tile: 256x128x64, waves: 2x2, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: f16, d: f16, layout: NN, tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103], a: f16, d: f16, layout: TT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: NN, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna3_5, a: f16, d: f16, layout: [NT, TT], tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1151, a: f16, d: f16, tile: 32x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1100, a: f16, d: f16, layout: [NN, TT], tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: f16, layout: NT, tile: 32x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f16, d: f16, tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: NN, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: NT, tile: 64x32x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: [NT, TT], tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: f16, d: f16, layout: [TN, NN, NT, TT], tile: 64x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: [TN, NT], tile: 64x64x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: NN, tile: 64x96x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: TT, tile: 96x64x32, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, layout: NN, tile: 32x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f16, d: f16, layout: TT, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: f16, layout: NN, tile: [64x32x128, 128x128x64], waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: NT, tile: 64x32x128, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: f16, tile: 96x96x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [NT, TT], tile: 96x128x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f16, d: f16, tile: 32x16x128, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [NN, TT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: NN, tile: 16x64x128, waves: 1x4}
+  - {only_on: gfx1250, a: f16, d: f16, layout: NT, tile: 16x64x128, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: TT, tile: 32x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [TN, NN, NT], tile: 64x64x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: f16, d: f16, layout: TT, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: NT, tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx1250, a: f16, d: f16, layout: [TN, NN, TT], tile: 256x128x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: f16, tile: 16x16x128, waves: 1x1, waves_k: 4}
+  - {only_on: gfx90a, a: f16, d: f16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f16, d: f16, layout: [NN, NT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f16, d: f16, layout: TT, tile: 16x32x128, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f16, d: f16, layout: [TN, NN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f16, d: f16, layout: [TN, NN, NT, TT], tile: 64x128x64, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, TT], tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f16, d: f16, layout: NT, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, TT], tile: [32x32x128, 64x64x128], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: NT, tile: [64x64x64, 256x256x64], waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f16, d: f16, layout: [TN, NN, TT], tile: 128x128x64, waves: 2x2}
+  - {only_on: gfx942, a: f16, d: f16, layout: NT, tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, tile: 16x16x512, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f16, d: f16, tile: 16x32x128, waves: 1x2, waves_k: 2}
+  - {only_on: gfx950, a: f16, d: f16, layout: NN, tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx950, a: f16, d: f16, layout: [NT, TT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN, NT, TT], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN, TT], tile: 160x160x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: NT, tile: 256x128x32, waves: 2x2}
 
-  - {only_on: *rdna3, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna3, a: f32, d: f32, tile: 48x32x64, waves: 1x1, waves_k: 4}
-  - {only_on: *rdna4, a: f32, d: f32, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: *rdna4, a: f32, d: f32, tile: 48x32x64, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: f32, d: f32, layout: [TN, NN, NT], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: f32, d: f32, layout: [TN, NN, NT], tile: 32x32x64, waves: 2x2}
-  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 32x32x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx90a, a: f32, d: f32, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx90a, a: f32, d: f32, tile: 32x64x64, waves: 2x2}
-  - {only_on: gfx942, a: f32, d: f32, layout: TN, tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
-  - {only_on: gfx942, a: f32, d: f32, layout: [NN, NT], tile: 32x16x128, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx942, a: f32, d: f32, layout: TT, tile: 16x32x256, waves: 1x2, stream_k: true, waves_k: 2}
-  - {only_on: gfx942, a: f32, d: f32, tile: 64x64x32, waves: 2x2}
-  - {only_on: gfx950, a: f32, d: f32, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
-  - {only_on: gfx950, a: f32, d: f32, tile: 32x32x64, waves: 2x2}
+  - {only_on: *like_gfx1100, a: f32, d: f32, tile: [16x16x128, 32x32x128], waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: [TN, NN, TT], tile: 16x16x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: f32, d: f32, layout: [NN, TT], tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna3, a: f32, d: f32, layout: NT, tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: [gfx1102, gfx1103, gfx1151], a: f32, d: f32, tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: NT, tile: 16x32x256, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: [TN, NN, TT], tile: 48x16x64, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1100, a: f32, d: f32, layout: NT, tile: 32x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f32, d: f32, layout: TT, tile: 32x32x64, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: [TN, NN, NT], tile: 32x48x64, waves: 1x1, waves_k: 4}
+  - {only_on: *like_gfx1150, a: f32, d: f32, layout: NT, tile: 128x16x64, waves: 4x1}
+  - {only_on: *rdna3, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: *rdna4, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 32x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: *rdna4, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x32, waves: 2x2}
+  - {only_on: gfx1250, a: f32, d: f32, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [NN, NT], tile: 32x16x64, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 16x32x64, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [NN, NT], tile: 16x64x64, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: f32, d: f32, layout: TT, tile: 64x16x64, waves: 4x1, stream_k: true}
+  - {only_on: gfx1250, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx90a, a: f32, d: f32, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx90a, a: f32, d: f32, layout: [NN, NT], tile: 32x16x64, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f32, d: f32, layout: TT, tile: 16x32x64, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx90a, a: f32, d: f32, tile: 32x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f32, d: f32, layout: [NN, NT, TT], tile: 32x32x128, waves: 2x2, stream_k: true}
+  - {only_on: gfx90a, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx942, a: f32, d: f32, tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f32, d: f32, layout: [NN, NT], tile: 16x16x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f32, d: f32, layout: TT, tile: 16x32x64, waves: 1x2, stream_k: true, waves_k: 2}
+  - {only_on: gfx942, a: f32, d: f32, layout: [TN, NN, NT], tile: 32x32x64, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx942, a: f32, d: f32, layout: TT, tile: 64x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx942, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}
+  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 16x16x128, waves: 1x1, stream_k: true, waves_k: 4}
+  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 32x32x64, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: f32, d: f32, layout: [TN, NN, NT, TT], tile: 64x64x16, waves: 2x2}

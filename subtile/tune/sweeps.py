@@ -57,7 +57,7 @@ _WITHOUT_AGPRS = _Group(_on((2, 2, 1), *_MEDIUM, (96, 64)), (32, 64), (_WHOLE,))
 _QUANTIZING = _Group(
     ((128, 16, 1, 1, 4), (128, 32, 1, 2, 2), (128, 64, 1, 4, 1), (128, 128, 1, 4, 1), (256, 64, 2, 2, 1)),
     (128, 256, 512),
-    (_WHOLE,),
+    (_WHOLE, {"source_swap": True}),  # which RDNA4 and CDNA5 need for groups of 128
 )
 
 

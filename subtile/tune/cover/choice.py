@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from subtile.contract.epilogue import Epilogue
 from subtile.contract.kernel import KernelInfo
 from subtile.contract.operations.scales import BLOCK
-from subtile.contract.schedules import schedule_of
+from subtile.contract.problem_type import ProblemType
 from subtile.contract.solution import Solution
 from subtile.contract.tuning import Tuning
-from subtile.contract.unit import Sizes
 from subtile.geometry import Infeasible, plan
 from subtile.runtime.cost import CostModel, Floats
 from subtile.target import ELEMENTS, TARGETS
@@ -25,9 +24,10 @@ from subtile.tune.sweeps import candidate_tunings
 
 SEED, _SIZES = 0, 256
 _MOST_KERNELS = 8
-_SHORTLIST = 24
-# Harm is multiplied by these for a tuning that would need code, or a line, of its own.
-_NOVELTY, _OUTSIDE_THE_POOL = 1.3, 1.6
+_SHORTLISTED = 2, 3, 4, 5, 20  # the sizes of the sets
+_STARTS = 6  # of each search
+# Harm is multiplied by these for a tuning that would need a line, or code too, of its own.
+_NEW_LINE, _NEW_CODE = 1.05, 1.1
 _UNSERVED = 1e3  # as a loss
 
 
@@ -44,21 +44,17 @@ class Chooser:
         self._taken: set[Tuning] = set()
 
     def choose(self, members: Sequence[Member]) -> Iterator[Choice]:
-        """Choose a pool for each kind of GPU, and from that what each kind of main loop needs.
+        """Choose what each kind of main loop needs on each target. Twins get the same, as they share code.
 
         Members that no candidate serves are left out.
         """
         for alike in _grouped(list(filter(_modest, members)), _hardware_of).values():
-            loops = _grouped(alike, _loop_of)
-            listed = (each for own in loops.values() for each in self._shortlist(own))
+            listed = (each for own in _grouped(alike, _loop_of).values() for each in self._shortlist(own))
             tunings = list(dict.fromkeys([*listed, *filter(None, map(_modest, alike))]))
-            rows = ([[_planned(x, each) for each in tunings] for x in own] for own in loops.values())
-            tables = [_Losses.of(each, self._sizes) for each in rows]
-            prices = np.array([1 if each in self._taken else _NOVELTY for each in tunings])
-            pool = self._fewest(_Losses.joined(tables), prices)
-            prices, solutions, left = np.full(len(tunings), _OUTSIDE_THE_POOL), list[Solution](), []
-            prices[pool] = 1
-            for own, losses in zip(loops.values(), tables, strict=True):
+            prices = np.array([_NEW_LINE if each in self._taken else _NEW_CODE for each in tunings])
+            solutions, left = list[Solution](), []
+            for own in _grouped(alike, lambda x: (_loop_of(x), TWINS[x.target])).values():
+                losses = _Losses.of([[_planned(x, each) for each in tunings] for x in own], self._sizes)
                 chosen = self._fewest(losses, prices)
                 prices[chosen] = 1
                 self._taken.update(tunings[at] for at in chosen)
@@ -68,23 +64,14 @@ class Chooser:
             yield Choice(solutions, np.concatenate(left))
 
     def _shortlist(self, members: list[Member]) -> list[Tuning]:
-        """Find the candidates that add most for a stand-in, since planning all for each type takes long."""
-        first, stand_in = members[0], _stand_in(members[0])
-        if not (infos := [x for each in candidate_tunings(*first) if (x := _planned(stand_in, each))]):
-            return candidate_tunings(*first)
-        ends = dict.fromkeys((first.target, members[-1].target))
-        schedule = schedule_of(infos[0].solution._replace(problem=first.kind))
-        sizes = [schedule.as_batch(Sizes(*each))[:4] for each in self._sizes[::2]]
-        harm = _Losses.of([[_on(target, x) for x in infos] for target in ends], sizes).harm
-        kept, left, prices = list[Tuning](), np.full(harm.shape[1], np.inf), np.ones(len(infos))
-        while len(kept) < _SHORTLIST and np.isfinite(prices).any():
-            for at in ((np.minimum(harm, left).sum(axis=1) + 1) * prices).argsort(kind="stable").tolist():
-                is_new, prices[at] = prices[at] == 1, np.inf
-                if is_new and _planned(first, tuning := infos[at].solution.tuning):
-                    kept.append(tuning)
-                    left = np.minimum(left, harm[at])
-                    break
-        return kept
+        """Find the best sets for one type on two of the targets, since planning all for each takes long."""
+        kind, tunings = _with_bf16(members[0].kind), candidate_tunings(*members[0])
+        ends = dict.fromkeys((members[0].target, members[-1].target))
+        rows = [[_planned(Member(target, kind), each) for each in tunings] for target in ends]
+        if not all(map(any, rows)):
+            return tunings
+        losses, prices = _Losses.of(rows, self._sizes[::2]), np.ones(len(tunings))
+        return [tunings[at] for count in _SHORTLISTED for at in losses.best(count, prices)]
 
     def _fewest(self, losses: "_Losses", prices: Floats) -> list[int]:
         accepted = np.array([self._scope.usual_loss, self._scope.worst_loss]) / 100
@@ -111,21 +98,24 @@ class _Losses(NamedTuple):
         ratios = np.minimum(times / times.min(axis=0), _UNSERVED)
         return cls(np.log(ratios).reshape(len(times), -1) ** 3, is_plain)
 
-    @classmethod
-    def joined(cls, parts: list["_Losses"]) -> "_Losses":
-        return cls(np.hstack([x.harm for x in parts]), np.any([x.is_plain for x in parts], axis=0))
-
     def left(self, chosen: list[int]) -> Floats:
         losses: Floats = np.expm1(np.cbrt(self.harm[chosen].min(axis=0)))
         return losses
 
     def best(self, count: int, prices: Floats) -> list[int]:
-        """Add the tuning that helps most until there are enough, and then choose each again, twice.
+        """Search from each of a few plain tunings that excel somewhere.
 
-        The first is plain, so that any size, `batch_invariant` and each release of hipBLASLt have a kernel.
+        One stays plain, so that any size, `batch_invariant` and each release of hipBLASLt have a kernel.
         """
-        chosen: dict[int, int] = {}
-        for place in list(range(count)) * 3:
+        merit = np.minimum(self.harm, np.percentile(self.harm, 20, axis=0)).sum(axis=1) * prices
+        starts = [at for at in merit.argsort(kind="stable").tolist() if self.is_plain[at]][:_STARTS]
+        found = (self._improved(first, count, prices) for first in starts or [0])
+        return min(found, key=lambda chosen: self.harm[chosen].min(axis=0).sum() * prices[chosen].prod())
+
+    def _improved(self, first: int, count: int, prices: Floats) -> list[int]:
+        """Add the tuning that helps most until there are enough, and then choose each again, twice."""
+        chosen = {0: first}
+        for place in (list(range(count)) * 3)[1:]:
             chosen.pop(place, None)
             left = self.harm[list(chosen.values())].min(axis=0, initial=np.inf)
             harm = np.minimum(self.harm, left).sum(axis=1) * prices
@@ -152,13 +142,10 @@ def _loop_of(member: Member) -> Hashable:
     return _hardware_of(member), bare, *inputs, epilogue.scale == BLOCK
 
 
-def _stand_in(member: Member) -> Member:
-    """Give the plainest type with a main loop like the member's. NT stands for all the strided layouts."""
-    kind = member.kind
-    a, b, d = ("bf16" if name == "f16" and kind.compute == "none" else name for name in kind[:3])
-    layout, scale = "TN" if kind.layout == "TN" else "NT", BLOCK if kind.epilogue.scale == BLOCK else "none"
-    keys = {"grouped": "none", "pointer_array": False, "epilogue": Epilogue(scale=scale)}
-    return member._replace(kind=kind.with_keys(a=a, b=b, d=d, layout=layout, **keys))
+def _with_bf16(kind: ProblemType) -> ProblemType:
+    """Let bf16 stand in for f16, so that both share their plans."""
+    keys = {key: "bf16" for key in ("a", "b", "d", "aux") if kind.key(key) == "f16"}
+    return kind.with_keys(**keys) if kind.compute == "none" else kind
 
 
 def _modest(member: Member) -> Tuning | None:
@@ -170,11 +157,7 @@ def _modest(member: Member) -> Tuning | None:
 def _planned(member: Member, tuning: Tuning) -> KernelInfo | None:
     """Plan once for all the targets that differ only in size and speed."""
     info = _plan(Solution(TWINS[member.target], member.kind, tuning))
-    return info and _on(member.target, info)
-
-
-def _on(target: str, info: KernelInfo) -> KernelInfo:
-    return info._replace(solution=info.solution._replace(target=target))
+    return info and info._replace(solution=info.solution._replace(target=member.target))
 
 
 @lru_cache(1 << 17)
