@@ -1,6 +1,6 @@
 # Written by `subtile cover`, from the grid of this name.
 # yaml-language-server: $schema=spec.schema.json
-# Checksum: 056b3410
+# Checksum: 73fc105c
 targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {layout: TN, bias: any, activation: any, residual: true}
 solutions:
@@ -69,16 +69,19 @@ solutions:
   - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: 64x32x512, waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: [i8, fp8], d: bf16, scale: any, tile: [64x64x256, 128x128x128], waves: 2x2}
 
-  - {only_on: *rdna4, a: fp8, d: bf16, scale: block, tile: [64x32x512, 128x128x128], waves: 2x2}
+  - {only_on: *rdna4, a: fp8, d: bf16, scale: block, tile: 64x32x512, waves: 2x2}
+  - {only_on: *rdna4, a: fp8, d: bf16, scale: block, tile: 128x128x128, waves: 1x4}
   - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: [64x32x256, 256x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 128x64x128, waves: 2x2}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 64x32x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 64x64x256, waves: 2x2}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 128x128x128, waves: 1x4}
   - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, stream_k: [true, false], waves_k: 2}
   - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 128x128x128, waves: 2x2}
+  - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 128x128x128, waves: 1x4}
   - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2}
   - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 64x32x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: [64x64x256, 128x128x128], waves: 2x2}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 64x64x256, waves: 2x2}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 128x128x128, waves: 1x4}
 
   - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: [u4, mxfp4], b: bf16, d: bf16, tile: 64x4x256, waves: 1x1, waves_k: 4}
   - {only_on: *like_gfx1102, a: [u4, mxfp4], b: bf16, d: bf16, tile: [64x8x256, 32x48x256], waves: 1x1, waves_k: 4}

@@ -1,6 +1,6 @@
 # Written by `subtile cover`, from the grid of this name.
 # yaml-language-server: $schema=spec.schema.json
-# Checksum: 1889ed4f
+# Checksum: c4884f6c
 targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {layout: TN, bias: any, activation: any, gate: true, residual: true}
 solutions:
@@ -74,24 +74,26 @@ solutions:
 
   - {only_on: *rdna4, a: fp8, d: bf16, scale: block, tile: [32x32x512, 128x64x128], waves: 2x2}
   - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: [64x32x256, 256x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: 128x64x128, waves: 2x2}
+  - {only_on: gfx1250, a: fp8, d: bf16, scale: block, tile: [64x32x256, 128x128x128], waves: 2x2, stream_k: true}
   - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2, stream_k: [false, true]}
   - {only_on: gfx942, a: fp8_fnuz, d: bf16, scale: block, tile: 128x64x128, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 64x32x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: [64x64x256, 128x128x128], waves: 2x2}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 32x16x256, waves: 2x1, waves_k: 2, stream_k: [false, true]}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 64x64x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: fp8, d: bf16, scale: block, tile: 128x128x128, waves: 1x4}
 
-  - {only_on: *rdna4, a: fp8, d: f16, scale: block, gate: false, tile: [64x32x512, 128x128x128], waves: 2x2}
-  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 64x16x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 64x32x256, waves: 2x2}
-  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 128x128x128, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: fp8, d: f16, scale: block, gate: false, tile: 64x32x512, waves: 2x2}
+  - {only_on: *rdna4, a: fp8, d: f16, scale: block, gate: false, tile: 128x128x128, waves: 1x4}
+  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 32x16x256, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 64x32x512, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 64x64x256, waves: 2x2}
+  - {only_on: gfx1250, a: fp8, d: f16, scale: block, gate: false, tile: 128x128x128, waves: 1x4}
   - {only_on: gfx942, a: fp8_fnuz, d: f16, scale: block, gate: false, tile: 32x16x256, waves: 2x1, stream_k: true, waves_k: 2}
   - {only_on: gfx942, a: fp8_fnuz, d: f16, scale: block, gate: false, tile: 64x64x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: fp8_fnuz, d: f16, scale: block, gate: false, tile: 128x128x128, waves: 2x2}
+  - {only_on: gfx942, a: fp8_fnuz, d: f16, scale: block, gate: false, tile: 128x128x128, waves: 1x4}
   - {only_on: gfx950, a: fp8, d: f16, scale: block, gate: false, tile: 32x16x256, waves: 2x1, waves_k: 2}
   - {only_on: gfx950, a: fp8, d: f16, scale: block, gate: false, tile: 64x32x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: fp8, d: f16, scale: block, gate: false, tile: [64x64x256, 128x128x128], waves: 2x2}
+  - {only_on: gfx950, a: fp8, d: f16, scale: block, gate: false, tile: 64x64x256, waves: 2x2}
+  - {only_on: gfx950, a: fp8, d: f16, scale: block, gate: false, tile: 128x128x128, waves: 1x4}
 
   - {only_on: *like_gfx1100, a: u4, b: bf16, d: bf16, tile: 64x4x256, waves: 1x1, waves_k: 4}
   - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: mxfp4, b: bf16, d: bf16, tile: 64x4x256, waves: 1x1, waves_k: 4}
@@ -265,28 +267,28 @@ solutions:
   - {only_on: gfx950, a: [i8, fp8], b: f16, d: f16, scale: any, gate: false, tile: 256x64x128, waves: 4x1, read_a: direct}
   - {only_on: gfx950, a: [i8, fp8], b: f16, d: f16, scale: any, tile: 256x128x128, waves: 2x2, stream_k: true}
 
-  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: false, tile: 16x16x512, waves: 1x1, waves_k: 4}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: [false, true], tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 64x16x256, waves: 4x1}
-  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: [false, true], tile: 64x32x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 64x48x256, waves: 4x1}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 16x16x512, waves: 1x1, waves_k: 4}
+  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: false, tile: 32x16x512, waves: 2x1, waves_k: 2}
+  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, tile: 64x16x256, waves: 4x1, stream_k: [false, true]}
+  - {only_on: gfx1250, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 64x16x256, waves: 4x1, stream_k: [false, true]}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: false, tile: 64x32x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 48x64x256, waves: 1x4}
   - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 128x64x256, waves: 2x2}
   - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 128x128x256, waves: 2x2}
-  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, plain_scales: true, gate: false, tile: 256x128x256, waves: 4x2}
+  - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: false, tile: 256x128x256, waves: 2x2}
   - {only_on: gfx1250, a: mxfp4, b: [mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, plain_scales: true, tile: 256x128x256, waves: 2x2, stream_k: true}
-  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: false, tile: 320x192x256, waves: 2x2}
-  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, tile: 32x16x512, waves: 2x1, waves_k: 2}
-  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 64x16x1024, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, plain_scales: true, gate: false, tile: 64x16x512, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 64x16x256, waves: 4x1}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, tile: 64x16x256, waves: 4x1, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: false, tile: 64x32x512, waves: 2x2}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, tile: 64x32x512, waves: 2x2, stream_k: true}
-  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 64x64x512, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp4, d: bf16, plain_scales: true, gate: false, tile: 512x128x256, waves: 2x2}
+  - {only_on: gfx1250, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: false, tile: 512x128x256, waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, gate: false, tile: 16x16x2048, waves: 1x1, waves_k: 4}
+  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, tile: 32x16x512, waves: 2x1, stream_k: true, waves_k: 2}
+  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: [false, true], tile: 32x16x512, waves: 2x1, waves_k: 2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, tile: [32x32x256, 128x96x256], waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 64x16x256, waves: 4x1, stream_k: [false, true]}
+  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, gate: false, tile: [64x32x256, 128x128x512, 256x128x256], waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: [false, true], tile: 64x32x512, waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 128x64x256, waves: 2x2}
-  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, gate: [false, true], tile: 256x128x256, waves: 4x2}
-  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6, mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 256x128x256, waves: 4x2}
+  - {only_on: gfx950, a: mxfp4, d: bf16, plain_scales: true, tile: 256x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, gate: false, tile: 256x128x256, waves: 2x2}
+  - {only_on: gfx950, a: mxfp4, b: [mxfp6, mxbf6], d: bf16, plain_scales: true, tile: 256x128x256, waves: 2x2, stream_k: true}
+  - {only_on: gfx950, a: mxfp4, b: [mxfp8, mxbf8], d: bf16, plain_scales: true, gate: [false, true], tile: 256x128x256, waves: 2x2, stream_k: true}

@@ -144,8 +144,8 @@ def _fetched(a: Operand, b: Operand, scale_batch: int) -> tuple[float, float]:
     first, second = (_stored(operand) * _waste(operand) for operand in (a, b))
     if first * a.rows + second * b.rows <= timing.L1_LINES * LINE_BYTES / 2:
         first, second = (_stored(each) * (1 if each.k_contiguous else _waste(each)) for each in (a, b))
-    elif b.scales and b.scales.group_rows == 1:  # each row's scales have a line of their own
-        second += LINE_BYTES / scale_batch
+    elif b.scales and b.scales.group_rows == 1:  # each row's scales have a line, which each wave fetches anew
+        second += LINE_BYTES / scale_batch * (1 if b.scales.fill else b.waves[0])
     return first, second
 
 

@@ -20,8 +20,8 @@ _MANY_TOKENS = [
         ((64, 64), (128, 64), (256, 64), (128, 128), (256, 128), (128, 256)), (64, 128), (4, 8)
     )
 ]
-# The largest tile whose block-scaled sums fit the VGPRs. Each wave has one block of A's rows.
-_BLOCK_SCALED = [Tuning((256, 192, 128), (2, 4))]
+# Each wave has a whole block of A's rows, so few fetch the same scales of B. No larger sums fit the VGPRs.
+_BLOCK_SCALED = [Tuning((m, n, 128), (m // 128, 4)) for m, n in ((256, 192), (256, 128), (128, 128))]
 
 
 def format_tunings(a: str, b: str) -> list[Tuning]:

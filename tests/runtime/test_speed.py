@@ -147,10 +147,17 @@ def test_there_are_at_most_50_constants():
     assert len(shared) + len(OWN_TO_A_TARGET) * len(FITTED) <= 50
 
 
-@pytest.mark.parametrize(("target", "tile"), [("gfx950", (64, 64, 64)), ("gfx942", (64, 64, 64))])
-def test_a_planned_trip_takes_what_the_cycle_model_replays(target, tile):
-    info = planned(tile, target=target)
-    profile = profile_kernel(info, code_object_of(info.solution), steady_k(info, 2))
+@pytest.mark.parametrize(
+    ("tile", "keys", "k"),
+    [
+        ((64, 64, 64), {}, None),
+        ((64, 64, 64), {"target": "gfx942"}, None),
+        ((128, 128, 128), {"a": "fp8", "scale": "block"}, 4096),  # a line for each row's scales
+    ],
+)
+def test_a_planned_iteration_takes_what_the_cycle_model_replays(tile, keys, k):
+    info = planned(tile, **keys)
+    profile = profile_kernel(info, code_object_of(info.solution), k or steady_k(info, 2))
     cycles = profile.main_loop.steady.cycles / profile.main_loop.passes / info.unroll / profile.workgroups
     fetched = info.iteration.fetched_a * tile[0] + info.iteration.fetched_b * tile[1]
     memory = fetched * timing.MEMORY_LATENCY / (timing.L1_LINES * timing.LINE_BYTES)
