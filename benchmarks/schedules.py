@@ -153,7 +153,7 @@ def main():
         [["fp8 256x256x128", "cycles", "baseline"], *([str(each) for each in row] for row in counted)]
     )
     rows = [
-        ("Stream-K, 257 tiles", stream_k(257), (0.589, 0.756)),
+        ("Stream-K, 257 tiles", stream_k(257), (0.589, 0.774)),
         ("Stream-K, 256 tiles", stream_k(256), (1.002, 1.001)),
         ("Stream-K, 512 tiles", stream_k(512), (0.994, 1.001)),
         (f"{EXPERTS} equal experts", experts(), (1.014, 1.000)),

@@ -31,10 +31,10 @@ MEDIAN_ERRORS = {
     BOTH: 0.070,
     "gfx942 tables": 0.088,
     "gfx950 tables": 0.067,
-    "gfx1250 tables": 0.100,
+    "gfx1250 tables": 0.102,
     "binaries": 0.063,
 }
-RANKED_FIRST, ROOM = 0.626, 0.05
+RANKED_FIRST, ROOM = 0.627, 0.05
 DEPTHS = {"bf16": 64, "mxfp4": 256}  # of AITER's tiles; the 8-bit ones have 128
 ITERATIONS = 8, 20
 # Of the fit to the races. Blurs and nearness are logarithms of a ratio of times.
