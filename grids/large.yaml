@@ -1,4 +1,5 @@
 # Where a GPU spends its time. The other grids have few such sizes, and so few large tiles.
+targets: [gfx942, gfx950, gfx1250]  # elsewhere the speed model is unchecked, and the cycle model disagrees
 usual_loss: 14
 worst_loss: 50
 smallest: 4096x4096x2048
