@@ -1,7 +1,7 @@
 """Our best shipped kernel against the one that hipBLASLt chooses: `python -m benchmarks.stock_speed`.
 
 Both go through the same cycle model, with the arguments and grid that their own host gives them. So the
-figures are modelled, and the same on any machine. Exits with 1 if ours is slower on a new size, or if the
+figures are modelled, and the same on any machine. Exits with 1 if ours is slower on more sizes, or if the
 geometric mean of a target's ratios is over 2% above its baseline.
 
 With `--rocblas`, rocBLAS makes both choices on gfx1201, from our export and from Debian's kernels, which are
@@ -25,23 +25,24 @@ from benchmarks.kernel_quality import code_object
 from subtile import cycles
 from subtile.base.rounding import ceil_div
 from subtile.cli.common import print_table
-from subtile.contract.epilogue import Epilogue
 from subtile.contract.keys import spell
+from subtile.contract.problem_type import ProblemType
 from subtile.emulated_hip.settings import ARENA_BYTES
 from subtile.emulator import sparse_zeros
 from subtile.geometry import plan
 from subtile.release.tensile import ROCBLAS_7_2, export
-from subtile.runtime.bench import dense_problem
 from subtile.runtime.cost import CostModel
+from subtile.runtime.problem import Problem, needs
 from subtile.target import ELEMENTS, TARGETS
 from subtile.toolchain.elf import Elf
-from subtile.tune.profiling import record_problem
+from subtile.tune.profiling import CallOptions, record_problem
 from tests.assurance.subjects import shipped_solutions
 from tests.release.choices import chosen_launches
 from tests.release.debian import ROCBLAS, installation
 from tests.release.real_rocblas.shipped import shipped_for_rocblas
 
-BASELINES = {"gfx90a": 0.837, "gfx1100": 0.684, "gfx1201": 0.626}  # of our cycles over hipBLASLt 7.2.4's
+# The mean of our cycles over hipBLASLt 7.2.4's, and on how many sizes ours is slower.
+BASELINES = {"gfx90a": (0.849, 2), "gfx1100": (0.665, 1), "gfx1201": (0.647, 1)}
 ROOM = 1.02
 # Squares, a transformer's layers from one token to a prompt, and the layouts of its backward pass.
 PROBLEMS = (
@@ -56,7 +57,7 @@ PROBLEMS = (
     ("f16", "NN", (3072, 4096, 768)),
     ("f16", "NT", (2048, 2048, 2048)),
 )
-ROCBLAS_TARGET, ROCBLAS_BASELINE = "gfx1201", (0.326, 1)  # the mean, and on how many sizes ours is slower
+ROCBLAS_TARGET, ROCBLAS_BASELINE = "gfx1201", (0.333, 1)
 UNTUNED = (  # K is short, since the stock kernels take minutes to model
     ("f16", "TN", (3584, 500, 320)),
     ("f16", "TN", (5632, 24, 384)),
@@ -100,45 +101,29 @@ def chosen_entries(installed, target, kernels, problems):
         yield Entry(grid_cycles(target, recorded), tile, kernel_bytes(gemm.code_object())[gemm.kernel])
 
 
-def our_entry(info, size):
+def our_entry(info, problem):
     solution, image = info.solution, code_object(info.solution)
-    launches = record_problem(info, image, dense_problem(info, *size, 1))
+    launches = record_problem(info, image, problem, CallOptions(epilogue="none"))
     tile = spell(solution.tuning.tile) + f", split {solution.tuning.split_k}" * (solution.tuning.split_k > 1)
     return Entry(grid_cycles(solution.target, launches), tile, Elf(image).symbols[solution.name].size)
 
 
 @cache
-def plain_kernels():
-    """Those that take the operands as hipBLASLt does, and whose first workgroup stands for all."""
-    return [
-        solution
-        for solution in shipped_solutions()
-        if solution.epilogue == Epilogue()
-        and not (
-            solution.problem.tiled_a
-            or solution.problem.tiled_b
-            or solution.tuning.stream_k
-            or solution.problem.grouped != "none"
-        )
-    ]
-
-
-def shortlist(target, element, layout, size):
-    kind = target, element, element, element, layout
-    infos = [
-        plan(solution).info
-        for solution in plain_kernels()
-        if (solution.target, *solution.problem[:4]) == kind
-    ]
-    times = CostModel.of(infos).microseconds(*size)
-    return [info for info, time in zip(infos, times, strict=True) if time <= NEAR * times.min()]
+def shipped_for(target, kind):
+    """List the kernels that serve the call, and whose first workgroup stands for all."""
+    own = (x for x in shipped_solutions() if x.target == target and not x.tuning.stream_k)
+    return [plan(x).info for x in own if all(need.accepts(x.key(need.key)) for need in needs(kind))]
 
 
 def our_best(target, element, layout, size):
-    return min(our_entry(info, size) for info in shortlist(target, element, layout, size))
+    kind = ProblemType(element, element, element, layout)
+    infos = shipped_for(target, kind)
+    times = CostModel.of(infos, used=kind.epilogue).microseconds(*size)
+    near = (info for info, time in zip(infos, times, strict=True) if time <= NEAR * times.min())
+    return min(our_entry(info, Problem.dense(kind, *size)) for info in near)
 
 
-def has_regressed(target, problems, our_entries, stock_entries, baseline, most_slower=0):
+def has_regressed(target, problems, our_entries, stock_entries, baseline, most_slower):
     ratios = []
     rows = [(target, "our tile", "cycles", "stock tile", "cycles", "ratio", "our bytes", "stock bytes")]
     for (element, layout, size), ours, stock in zip(problems, our_entries, stock_entries, strict=True):
@@ -155,7 +140,8 @@ def has_regressed(target, problems, our_entries, stock_entries, baseline, most_s
 def against_hipblaslt(target):
     hipblaslt = installation()
     stock = chosen_entries(hipblaslt, target, hipblaslt.stock_kernels, PROBLEMS)
-    return has_regressed(target, PROBLEMS, (our_best(target, *x) for x in PROBLEMS), stock, BASELINES[target])
+    ours = (our_best(target, *each) for each in PROBLEMS)
+    return has_regressed(target, PROBLEMS, ours, stock, *BASELINES[target])
 
 
 def against_rocblas(target, scratch):

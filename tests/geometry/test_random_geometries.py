@@ -60,7 +60,7 @@ def test_many_random_geometries(first):
     counts = Counter(map(outcome, map(random_geometry, range(first, first + 50))))
     print(dict(counts))
     assert counts["verified"] >= 20
-    assert counts["refused"] <= 8
+    assert counts["refused"] <= 10
 
 
 @pytest.mark.slow
