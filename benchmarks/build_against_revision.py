@@ -22,10 +22,10 @@ HERE = Path(__file__).resolve().parents[1]
 NO_OPS = 3  # in each round
 RELEASE = "f68ab5a"
 BASELINES = {
-    "shipped, for each kernel": 0.92,
-    "shipped, no-op": 0.76,
-    "sweep, for each kernel": 0.82,
-    "sweep, no-op": 0.66,
+    "shipped, for each kernel": 0.91,
+    "shipped, no-op": 0.83,
+    "sweep, for each kernel": 0.83,
+    "sweep, no-op": 0.85,
 }
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from build_against_revision import HERE, RELEASE, check_out
 from build_harness import ENVIRONMENT, build, judge, write_spec
 
-BASELINES = {"a 2048^3 GEMM": 0.1}
+BASELINES = {"a 2048^3 GEMM": 0.15}
 SOLUTION = {"a": "bf16", "d": "f32", "layout": "TN", "tile": "256x256x64", "waves": "2x2"}
 
 _GEMM = """

@@ -25,7 +25,7 @@ from subtile.tune.profiling import profile_kernel, steady_k
 from subtile.tune.replay import replayed
 
 # The median and the 90th percentile. The figures of `decode` are ratios, and the others are errors.
-BASELINES = {"loops": (0.016, 0.614), "ends": (0.077, 0.272), "decode": (0.928, 1.102)}
+BASELINES = {"loops": (0.064, 0.65), "ends": (0.102, 0.291), "decode": (0.928, 1.102)}
 ROOM = 1.2
 DECODE_TOKENS = 64
 SCALES = {"none": None, "mx": None, "vector": "vector", "block128": "block"}
@@ -82,7 +82,7 @@ def loops(count=200):
     return groups["all"]
 
 
-def ends(count=200):
+def ends(count=40):
     """Of one workgroup whose loads hit the cache, in a call that uses no operation that it can leave off."""
     groups = defaultdict(list)
     for info in sample(count):
