@@ -1,6 +1,6 @@
 # The epilogues of training, in the layouts of each pass.
 usual_loss: 31
-worst_loss: 80
+worst_loss: 65
 smallest: 64x64x64
 defaults: {a: bf16, d: bf16, bias: any, activation: any}
 solutions:

@@ -1,25 +1,27 @@
 # Written by `subtile cover`, from the grid of this name.
 # yaml-language-server: $schema=spec.schema.json
-# Checksum: 7bc6a086
+# Checksum: 5ba31092
 targets: [gfx90a, gfx942, gfx950, gfx1250, gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153, gfx1200, gfx1201]
 defaults: {layout: NN, bias: any, aux: bf16, activation: any}
 solutions:
   - {only_on: &rdna3 [gfx1100, gfx1101, gfx1102, gfx1103, gfx1151], a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
   - {only_on: gfx1151, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, amax: true, scale_cd: true, tile: [64x32x128, 128x96x16], waves: 2x2}
   - {only_on: &like_gfx1150 [gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: [64x32x128, 128x128x64], waves: 2x2}
   - {only_on: &like_gfx1100 [gfx1100, gfx1101], a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: &like_gfx1102 [gfx1102, gfx1103, gfx1151], a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: &like_gfx1102 [gfx1102, gfx1103, gfx1151], a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx1151, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
   - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 96x96x64, waves: 2x2}
-  - {only_on: *like_gfx1100, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 96x96x64, waves: 2x2}
-  - {only_on: *like_gfx1150, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 128x96x16, waves: 2x2}
-  - {only_on: &rdna4 [gfx1200, gfx1201], a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 32x32x512, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 128x96x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 96x128x64, waves: 2x2}
+  - {only_on: &rdna4 [gfx1200, gfx1201], a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 128x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 192x192x64, waves: 2x4}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 32x32x128, waves: 2x2}
   - {only_on: gfx1250, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x32x128, waves: 2x2}
-  - {only_on: gfx1250, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x32x256, waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 48x64x128, waves: 1x4, stream_k: true}
+  - {only_on: gfx1250, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x48x128, waves: 4x1, stream_k: true}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 128x128x64, waves: 2x2, stream_k: true}
   - {only_on: gfx90a, a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 64x32x128, waves: 2x2, stream_k: true}
   - {only_on: gfx90a, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 64x64x32, waves: 2x2}
@@ -32,19 +34,24 @@ solutions:
   - {only_on: gfx950, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: [32x32x128, 64x64x128], waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 64x32x128, waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: bf16, d: bf16, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
-  - {only_on: gfx950, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 128x96x64, waves: 2x2}
+  - {only_on: gfx950, a: bf16, d: bf16, layout: TN, amax: true, scale_cd: true, tile: 96x96x64, waves: 2x2}
   - {only_on: gfx950, a: bf16, d: bf16, layout: [TN, NN], amax: true, scale_cd: true, tile: 256x128x64, waves: 2x2, stream_k: true}
 
-  - {only_on: *like_gfx1102, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
+  - {only_on: *rdna3, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
   - {only_on: gfx1151, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *like_gfx1150, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: [64x32x128, 96x96x64, 128x128x64], waves: 2x2}
-  - {only_on: *like_gfx1100, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 48x64x128, waves: 1x4, stream_k: true}
-  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: *rdna3, a: f16, d: f16, layout: [TN, NN], aux: f16, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
-  - {only_on: *like_gfx1150, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 128x96x16, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 32x32x512, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN], aux: f16, amax: true, scale_cd: true, tile: 128x96x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 64x32x128, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: [64x32x128, 128x128x64], waves: 2x2}
+  - {only_on: *like_gfx1100, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1102, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx1151, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 96x96x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 128x96x16, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN], aux: f16, amax: true, scale_cd: true, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN], aux: f16, amax: true, scale_cd: true, tile: 64x64x128, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 128x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 192x192x64, waves: 2x4}
   - {only_on: gfx1250, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 32x32x128, waves: 2x2}
   - {only_on: gfx1250, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 64x32x128, waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 48x64x128, waves: 1x4, stream_k: true}
@@ -61,7 +68,7 @@ solutions:
   - {only_on: gfx950, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: [32x32x128, 64x64x128], waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 64x32x128, waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: f16, d: f16, aux: f16, amax: true, scale_cd: true, tile: 128x64x64, waves: 2x2}
-  - {only_on: gfx950, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 128x96x64, waves: 2x2}
+  - {only_on: gfx950, a: f16, d: f16, layout: TN, aux: f16, amax: true, scale_cd: true, tile: 96x96x64, waves: 2x2}
   - {only_on: gfx950, a: f16, d: f16, layout: [TN, NN], aux: f16, amax: true, scale_cd: true, tile: 256x128x64, waves: 2x2, stream_k: true}
 
   - {only_on: *rdna4, a: fp8, d: [bf16, fp8], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: 32x32x1024, waves: 1x1, waves_k: 4}
@@ -71,20 +78,21 @@ solutions:
   - {only_on: gfx950, a: fp8, d: [bf16, fp8], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: [64x32x256, 128x96x128], waves: 2x2}
   - {only_on: gfx950, a: fp8, d: [bf16, fp8], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: [64x32x512, 256x128x128], waves: 2x2, stream_k: true}
 
-  - {only_on: gfx942, a: fp8_fnuz, d: [bf16, fp8_fnuz], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: 16x16x256, waves: 1x1, waves_k: 4}
-  - {only_on: gfx942, a: fp8_fnuz, d: [bf16, fp8_fnuz], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: [64x32x256, 128x128x128], waves: 2x2, stream_k: true}
-  - {only_on: gfx942, a: fp8_fnuz, d: [bf16, fp8_fnuz], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: 64x64x64, waves: 2x2}
+  - {only_on: gfx942, a: fp8_fnuz, d: [bf16, fp8_fnuz], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: [32x32x256, 64x64x64], waves: 2x2}
+  - {only_on: gfx942, a: fp8_fnuz, d: [bf16, fp8_fnuz], layout: TN, scale: scalar, amax: true, scale_cd: true, tile: [32x32x512, 128x128x128], waves: 2x2, stream_k: true}
 
   - {only_on: *like_gfx1102, a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: [64x32x128, 128x128x64], waves: 2x2}
-  - {only_on: *like_gfx1100, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 48x64x128, waves: 1x4, stream_k: true}
-  - {only_on: *like_gfx1100, a: bf16, d: bf16, bias: none, gradient: true, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: *like_gfx1150, a: bf16, d: bf16, bias: none, gradient: true, tile: 64x96x32, waves: 2x2}
-  - {only_on: *rdna3, a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: 128x64x64, waves: 2x2}
-  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 96x96x64, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 32x32x512, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, bias: none, gradient: true, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: 128x96x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: 64x32x128, waves: 2x2}
+  - {only_on: *like_gfx1100, a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1102, a: bf16, d: bf16, layout: [TN, NN], bias: none, gradient: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 96x96x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, bias: none, gradient: true, tile: 128x96x16, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, bias: none, gradient: true, tile: 96x128x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 128x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: bf16, bias: none, gradient: true, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: bf16, bias: none, gradient: true, tile: [64x64x128, 128x128x64], waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 96x128x64, waves: 2x2}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 32x32x128, waves: 2x2}
   - {only_on: gfx1250, a: bf16, d: bf16, bias: none, gradient: true, tile: 64x32x128, waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: TN, bias: none, gradient: true, tile: 48x64x128, waves: 1x4, stream_k: true}
@@ -102,15 +110,20 @@ solutions:
 
   - {only_on: *like_gfx1102, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
   - {only_on: gfx1151, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 32x32x256, waves: 1x1, waves_k: 4}
-  - {only_on: *like_gfx1150, a: f16, d: f16, layout: [TN, NN], bias: none, aux: f16, gradient: true, tile: [64x32x128, 128x128x64], waves: 2x2}
-  - {only_on: *like_gfx1100, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 48x64x128, waves: 1x4, stream_k: true}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 64x32x128, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 64x32x128, waves: 2x2}
+  - {only_on: *like_gfx1100, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 64x64x128, waves: 2x2, stream_k: true}
   - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: *like_gfx1150, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 64x96x32, waves: 2x2}
-  - {only_on: *rdna3, a: f16, d: f16, layout: [TN, NN], bias: none, aux: f16, gradient: true, tile: 128x64x64, waves: 2x2}
-  - {only_on: *like_gfx1150, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 96x96x64, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 32x32x512, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: f16, d: f16, layout: [TN, NN], bias: none, aux: f16, gradient: true, tile: 128x96x64, waves: 2x2}
+  - {only_on: *like_gfx1102, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: gfx1151, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 128x64x64, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: [96x96x64, 128x128x64], waves: 2x2}
+  - {only_on: *like_gfx1100, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 96x128x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 128x96x16, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 32x32x256, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: [64x64x128, 128x128x64], waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 96x128x64, waves: 2x2}
   - {only_on: gfx1250, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 32x32x128, waves: 2x2}
   - {only_on: gfx1250, a: f16, d: f16, bias: none, aux: f16, gradient: true, tile: 64x32x128, waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 48x64x128, waves: 1x4, stream_k: true}
@@ -129,13 +142,13 @@ solutions:
   - {only_on: gfx950, a: f16, d: f16, layout: TN, bias: none, aux: f16, gradient: true, tile: 96x96x64, waves: 2x2}
 
   - {only_on: gfx1151, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 32x16x512, waves: 1x1, waves_k: 4}
-  - {only_on: *like_gfx1150, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: [64x32x128, 128x128x64], waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x32x128, waves: 2x2}
   - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x96x32, waves: 2x2}
-  - {only_on: [gfx1102, gfx1103], a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 128x64x64, waves: 2x2}
   - {only_on: gfx1151, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x128x64, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 128x96x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 128x96x16, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: [64x64x128, 128x128x64], waves: 2x2}
   - {only_on: gfx1250, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: [64x32x128, 128x128x64], waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x64x64, waves: 2x2}
   - {only_on: gfx90a, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 64x32x128, waves: 2x2, stream_k: true}
@@ -146,11 +159,13 @@ solutions:
   - {only_on: gfx950, a: bf16, d: bf16, gradient: true, bias_gradient: d, tile: 128x64x64, waves: 2x2}
 
   - {only_on: gfx1151, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 32x16x512, waves: 1x1, waves_k: 4}
-  - {only_on: *like_gfx1150, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: [64x32x128, 96x128x64, 128x96x16], waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x32x128, waves: 2x2}
   - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103], a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: *rdna3, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x128x64, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x32x256, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 128x96x64, waves: 2x2}
+  - {only_on: gfx1151, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x128x64, waves: 2x2}
+  - {only_on: [gfx1100, gfx1101, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 128x96x16, waves: 2x2}
+  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 96x128x64, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 32x32x512, waves: 2x2, stream_k: true}
+  - {only_on: *rdna4, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: [64x64x128, 128x128x64], waves: 2x2}
   - {only_on: gfx1250, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: [64x32x128, 128x128x64], waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x64x64, waves: 2x2}
   - {only_on: gfx90a, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 64x32x128, waves: 2x2, stream_k: true}
@@ -160,11 +175,14 @@ solutions:
   - {only_on: gfx950, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: [64x32x128, 256x128x64], waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: f16, d: f16, aux: f16, gradient: true, bias_gradient: d, tile: 128x64x64, waves: 2x2}
 
-  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: [gfx1100, gfx1101, gfx1151], a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x64x32, waves: 2x2}
-  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 96x128x32, waves: 2x2}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx1151, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x32x128, waves: 2x2}
+  - {only_on: *rdna3, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: [64x64x128, 128x128x16], waves: 2x2}
+  - {only_on: *like_gfx1100, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x64x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 96x96x64, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1102, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 96x128x32, waves: 2x2}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: [true, false]}
+  - {only_on: *rdna4, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x128x64, waves: 2x2}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x64, waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x128x32, waves: 2x2}
   - {only_on: gfx90a, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
@@ -174,11 +192,14 @@ solutions:
   - {only_on: gfx950, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: [64x64x128, 256x128x64], waves: 2x2, stream_k: true}
   - {only_on: gfx950, a: bf16, d: bf16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x64x32, waves: 2x2}
 
-  - {only_on: [gfx1100, gfx1101, gfx1102, gfx1103, gfx1150, gfx1151, gfx1152, gfx1153], a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: [gfx1100, gfx1101, gfx1151], a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x64x32, waves: 2x2}
-  - {only_on: [gfx1102, gfx1103, gfx1150, gfx1152, gfx1153], a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 96x128x32, waves: 2x2}
-  - {only_on: *rdna4, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
-  - {only_on: *rdna4, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x128x32, waves: 2x2}
+  - {only_on: gfx1151, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x32x128, waves: 2x2}
+  - {only_on: *rdna3, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: [64x64x128, 128x128x16], waves: 2x2}
+  - {only_on: *like_gfx1100, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x64x32, waves: 2x2}
+  - {only_on: *like_gfx1150, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 96x96x64, waves: 2x2, stream_k: true}
+  - {only_on: *like_gfx1102, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 96x128x32, waves: 2x2}
+  - {only_on: *rdna4, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: [true, false]}
+  - {only_on: *rdna4, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x128x64, waves: 2x2}
   - {only_on: gfx1250, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x64, waves: 2x2, stream_k: true}
   - {only_on: gfx1250, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 128x128x32, waves: 2x2}
   - {only_on: gfx90a, a: f16, d: f16, layout: NT, aux: none, activation: none, bias_gradient: [a, b], tile: 64x64x128, waves: 2x2, stream_k: true}
