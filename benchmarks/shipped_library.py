@@ -35,7 +35,7 @@ from subtile.tune.sweeps import all_candidates
 from tests.synthetic import encode_index
 
 PROJECT = Path(__file__).parents[1]
-BASELINE, ROOM = (1.24, 1.8), 1.05  # at the 90th percentile, and at worst
+BASELINE, ROOM = (1.23, 1.76), 1.05  # at the 90th percentile, and at worst
 SIZES_FOR_EACH, CORE_SECONDS = 12, 2 * 60
 
 
