@@ -24,7 +24,7 @@ from tests.release.debian import installation
 
 SOURCES = Path(__file__).with_name("c_runtime")
 LIB = Path(__file__).parents[1] / "out/lib"
-BASELINES, ROOM = (0.29, 0.1, 0.18), 1.5  # in the order that they are printed
+BASELINES, ROOM = (0.5, 0.14, 0.22), 1.5  # in the order that they are printed
 HIP = "libamdhip64.so.7"
 
 

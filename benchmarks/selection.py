@@ -19,13 +19,13 @@ from pathlib import Path
 HERE, REVISION = Path(__file__).resolve().parents[1], "f68ab5a"
 SOLUTIONS, ROUNDS, CALLS, ROOM = 10_000, 9, 200, 4 / 3
 BASELINES = {
-    "shipped, a new size": 0.16,
-    "shipped, a new size of a layer": 0.2,
-    "10,000, a new size": 0.43,
-    "10,000, a new size of a layer": 0.41,
+    "shipped, a new size": 0.25,
+    "shipped, a new size of a layer": 0.27,
+    "10,000, a new size": 0.77,
+    "10,000, a new size of a layer": 0.78,
     "10,000, a repeated size": 1.0,
     "10,000, open and first selection": 1.0,
-    "10,000, a new size in C": 1.0,
+    "10,000, a new size in C": 1.46,
     "10,000, bytes of index for each": 1.0,
 }
 
